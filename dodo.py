@@ -1,0 +1,1 @@
+"""Build tasks for this checkout."""

@@ -1,0 +1,1 @@
+"""Does this harness make a coding agent better, and at what cost?"""

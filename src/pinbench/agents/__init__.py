@@ -1,0 +1,1 @@
+"""The agents that pinbench can run, one module each."""

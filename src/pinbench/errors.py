@@ -1,0 +1,32 @@
+"""The errors that a user sees as a message, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class PinbenchError(Exception):
+    """The work could not be finished. The message names the cause and the cure."""
+
+    exit_code = 1
+
+
+class RefusedError(PinbenchError):
+    """The work was refused before anything ran."""
+
+    exit_code = 2
+
+
+class StoppedError(PinbenchError):
+    """The user stopped the build."""
+
+    exit_code = 130
+
+
+def listing(heading: str, lines: Iterable[str], closing: str = "") -> str:
+    """Lay out a message that names every cause at once."""
+    indented = ("  " + line.replace("\n", "\n  ") for line in lines)
+    return "\n".join(filter(None, [heading, *indented, closing]))
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun: "1 run", "2 runs"."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The build graph. The only code that knows doit."""

@@ -1,0 +1,1 @@
+"""Model traffic: the relay, prices and the scripted model."""

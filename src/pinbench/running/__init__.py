@@ -1,0 +1,1 @@
+"""One run: set-up, steps, caps and budget."""

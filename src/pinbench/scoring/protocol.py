@@ -1,0 +1,61 @@
+"""What every suite runner does."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pinbench.sandbox.protocol import Mount, Sandbox
+from pinbench.spec.scenario import SuiteSpec
+
+ORACLE = "/opt/oracle"
+SCORER = "/opt/scorer"
+SCORER_TOOLS = "/opt/scorer-tools"
+
+Verdict = Literal["passed", "failed", "skipped", "timed-out"]
+
+
+@dataclass(frozen=True)
+class SuiteJob:
+    """One suite against one snapshot."""
+
+    suite: SuiteSpec
+    sandbox: Sandbox
+    workspace: Path
+    """A copy of the snapshot, made for this job alone."""
+    oracle: Path
+    scratch: Path
+    """An empty folder, removed afterwards."""
+    scorer: Path | None
+    """A copy of scoring/RUNNER, to mount at SCORER."""
+    mounts: Sequence[Mount]
+    """The kits: the runner's tools at SCORER_TOOLS, the suite's and the scenario's."""
+    path: Sequence[str]
+    """The kits' folders of programs."""
+    stop: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    """What a runner saw. A test that is missing here did not pass."""
+
+    verdicts: Mapping[str, Verdict]
+    """By test id. The same snapshot always gives the same ones."""
+    faults: Sequence[str] = ()
+    """Files that did not load, repeated names. On the reference these are the oracle's faults."""
+    flags: Sequence[str] = ()
+    """Plain attempts to fake a pass."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    """Why each test failed. Like `log`, it is bounded and may vary between scorings."""
+    log: str = ""
+
+
+class SuiteRunner(Protocol):
+    """Runs hidden tests of one kind."""
+
+    @property
+    def version(self) -> int:
+        """Part of every score's key: raise it when a change could alter a verdict."""
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        """Raises StoppedError if `job.stop` ended it, and PinbenchError if it could not score."""

@@ -1,0 +1,1 @@
+"""The files people write: their models, their reader and its errors."""

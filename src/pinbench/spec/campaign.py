@@ -1,0 +1,115 @@
+"""pins/NAME.yaml: everything that can change a result."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
+
+SCRIPTED = "scripted"
+"""The one model that is known to cost nothing."""
+
+Api = Literal["anthropic", "openai"]
+SandboxKind = Literal["bubblewrap", "docker"]
+Model = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$", max_length=128)]
+Repetitions = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class AgentSpec(Strict):
+    """The agent, which is the same in every arm."""
+
+    kind: Name
+    version: str = Field(min_length=1)
+    """The package's version. For `command`, a label of your choice."""
+    files: Inside | None = None
+    """A folder of the workspace, mounted read-only at /opt/agent. For `command`."""
+    run: Argv | None = None
+    """What to start in /workspace. For `command`."""
+    manual_name: Inside | None = None
+    """Where the arm's manual is written. By default, the file that the agent reads first."""
+    effort: str | None = None
+    disallowed_tools: list[str] = Field(default_factory=list)
+    env: dict[Variable, str] = Field(default_factory=dict)
+    """More variables for the agent, such as inference settings. They are stored: no secrets."""
+
+
+class ProviderSpec(Strict):
+    """Where model traffic goes. The defaults follow from the agent."""
+
+    api: Api | None = None
+    url: str | None = None
+    key_variable: Variable | None = None
+    """The variable of your environment that holds the key."""
+
+
+class Price(Strict):
+    """USD per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    cache_write_1h: float | None = Field(default=None, ge=0)
+
+
+class Caps(Strict):
+    """Limits on one run."""
+
+    step_seconds: float = Field(default=3600, gt=0)
+    step_tokens: int = Field(default=20_000_000, gt=0)
+    run_cost_usd: float = Field(gt=0)
+
+
+class Budget(Strict):
+    """Limits on an execution's spending, in the campaign's currency."""
+
+    currency: str = Field(default="USD", pattern=r"^[A-Z]{3}$")
+    per_usd: float = Field(default=1, gt=0)
+    """How much of the currency one USD buys. Required unless the currency is USD."""
+    warn: float | None = Field(default=None, ge=0)
+    ceiling: float = Field(gt=0)
+
+
+class Slice(Strict):
+    """A second model on some of the scenarios and arms."""
+
+    model: Model
+    scenarios: list[Name] = Field(min_length=1)
+    arms: list[Name] = Field(min_length=1)
+    repetitions: Repetitions = 1
+
+
+class CampaignSpec(Strict):
+    """A campaign: one agent does the same scenarios in each arm."""
+
+    format: Literal[1]
+    agent: AgentSpec
+    models: list[Model] = Field(min_length=1)
+    slices: list[Slice] = Field(default_factory=list)
+    scenarios: list[Name] = Field(min_length=1)
+    arms: list[Name] = Field(min_length=1)
+    repetitions: Repetitions | dict[Name, Repetitions] = 1
+    """One number, or one for each scenario."""
+    order_seed: int = 0
+    rules: Literal["v1", "v2"] = "v2"
+    approver: Literal["v1", "v2"] = "v2"
+    sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
+    image: str | None = None
+    """A Docker image of your own. The lock holds its digest."""
+    cpus: float | None = Field(default=None, gt=0)
+    """Needs `sandbox: docker`."""
+    memory_mb: int | None = Field(default=None, ge=64)
+    """Needs `sandbox: docker`."""
+    toolchain: dict[str, str] = Field(default_factory=dict)
+    """conda-forge packages to add to the toolchain, or other versions of its own."""
+    network: Literal["none", "open"] = "none"
+    """All traffic but the model's."""
+    model_access: Literal["relay", "direct"] = "relay"
+    provider: ProviderSpec = ProviderSpec()
+    prices: dict[Model, Price] = Field(default_factory=dict)
+    caps: Caps
+    budget: Budget
+
+    def repetitions_of(self, scenario: str) -> int:
+        """How often each arm does this scenario."""
+        return self.repetitions if isinstance(self.repetitions, int) else self.repetitions[scenario]

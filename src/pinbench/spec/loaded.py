@@ -1,0 +1,68 @@
+"""A campaign with all that it names, read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.folder import Folder
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.scenario import ScenarioSpec
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A scenario and its files. Texts have no byte-order mark, and their lines end in LF."""
+
+    name: str
+    spec: ScenarioSpec
+    seed: Folder
+    prompts: tuple[str, ...]
+    rules: Mapping[str, str]
+    """The text of each file under rules/, by its path there."""
+    oracles: Mapping[str, Folder]
+    """By suite name."""
+    reference: tuple[Folder, ...]
+    """One for each step; empty where the step adds nothing."""
+    script_folders: Mapping[str, Folder]
+    """What the steps' scripts `write`, by the path that they give."""
+    script_texts: Mapping[str, str]
+    """What the steps' scripts name in `unless_told`, by the path that they give."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """An arm and its files."""
+
+    name: str
+    spec: ArmSpec
+    manual: str | None
+    files: Folder
+    """Its folder, less arm.yaml: what the set-up sees."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A folder of scoring/: what one runner needs inside the scoring sandbox."""
+
+    name: str
+    files: Folder
+    """Its folder, less tools.yaml."""
+    tools: KitRequest | None
+    """From tools.yaml."""
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """A campaign and its inputs."""
+
+    name: str
+    workspace: Path
+    spec: CampaignSpec
+    agent_files: Folder | None
+    scenarios: Mapping[str, Scenario]
+    arms: Mapping[str, Arm]
+    """The listed arms, and the harness of any control whose harness is not listed."""
+    scorers: Mapping[str, Scorer]
+    """By name, for each runner in use that has a folder."""

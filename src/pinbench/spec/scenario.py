@@ -1,0 +1,72 @@
+"""scenarios/NAME/scenario.yaml: a seed project, its prompts and its oracle."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pinbench.spec.fields import Argv, Inside, Name, StepNumber, Strict
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.script import Move
+
+Category = Literal["A", "B", "C", "D", "E", "F", "G"]
+Steps = Annotated[list[StepNumber], Field(min_length=1)]
+
+DEFAULT_EXCLUSIONS = ("node_modules", "__pycache__", ".venv", ".pytest_cache")
+
+
+class StepSpec(Strict):
+    """One request to the agent, in a session of its own."""
+
+    prompt: Inside
+    script: list[Move] | None = None
+    """What the scripted model does here. By default it writes the step's reference solution."""
+
+
+class SuiteSpec(Strict):
+    """A group of hidden tests."""
+
+    name: Name
+    runner: Literal["node-test", "command"]
+    path: Inside
+    """The suite's folder, mounted read-only at /opt/oracle."""
+    run: Argv | None = None
+    """For the `command` runner: one test, which passes by exiting with 0."""
+    after: Steps
+    """The steps whose snapshots it scores. The final snapshot meets every suite."""
+    kit: KitRequest | None = None
+    """Packages that only the tests see."""
+    test_seconds: float = Field(default=120, gt=0)
+
+
+class AstCheck(Strict):
+    """Rules matched in the syntax of TypeScript code."""
+
+    name: Name
+    kind: Literal["ast"]
+    rules: list[Literal["undocumented-export", "wall-clock", "randomness", "throw"]] = Field(
+        min_length=1
+    )
+    under: Inside = "."
+    steps: Steps
+
+
+class ScenarioSpec(Strict):
+    """A task for the agent. Its folder also holds seed/, rules/ and reference/N/."""
+
+    format: Literal[1]
+    version: str = Field(min_length=1)
+    """A label for readers. Content decides what runs again."""
+    title: str | None = None
+    rationale: str | None = None
+    """Why this task was chosen."""
+    category: Category | None = None
+    collection: Name | None = None
+    needs: list[Name] = Field(default_factory=list)
+    """Capabilities that a harness must provide."""
+    dependencies: KitRequest | None = None
+    """Packages that the project needs, for the agent and for the tests."""
+    exclude: list[str] = Field(default_factory=lambda: list(DEFAULT_EXCLUSIONS))
+    """Names of files and folders that no snapshot holds, at any depth."""
+    steps: list[StepSpec] = Field(min_length=1, max_length=99)
+    suites: list[SuiteSpec] = Field(min_length=1)
+    checks: list[AstCheck] = Field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Keys, records, snapshots and locks: what a campaign keeps on disk."""

@@ -1,0 +1,17 @@
+"""Keys: hashes of content, and of nothing else."""
+
+import hashlib
+import json
+
+from pydantic_core import to_jsonable_python
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a value's canonical JSON, in which the order of keys does not count."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _plain(value: object) -> object:
+    # Defaults are left out so that a release which adds an optional field changes no key.
+    return to_jsonable_python(value, exclude_defaults=True)
