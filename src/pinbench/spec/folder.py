@@ -1,9 +1,18 @@
 """The content of a folder at one moment, as hashes."""
 
-from collections.abc import Collection, Mapping
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.spec.walk import Kind, printable, walk
+
+_CHUNK = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -11,6 +20,18 @@ class Entry(NamedTuple):
 
     kind: Literal["file", "executable", "link", "empty-folder"]
     sha256: str
+
+
+class FolderError(RefusedError):
+    """A folder that cannot be pinned. `faults` has each cause, by its path from the root."""
+
+    def __init__(self, root: Path, faults: Mapping[str, str]) -> None:
+        lines = (f"{printable(path)}: {fault}" for path, fault in faults.items())
+        super().__init__(listing(f"Cannot use {printable(str(root))}:", lines))
+        self.root, self.faults = root, faults
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.root, self.faults)
 
 
 @dataclass(frozen=True)
@@ -23,13 +44,127 @@ class Folder:
     @property
     def digest(self) -> str:
         """A SHA-256 of the entries alone: no time, owner or place enters it."""
-        raise NotImplementedError
+        total = hashlib.sha256()
+        for path in sorted(self.entries, key=os.fsencode):
+            kind, sha256 = self.entries[path]
+            total.update(f"{kind} {sha256} ".encode() + os.fsencode(path) + b"\0")
+        return total.hexdigest()
+
+    def without(self, path: str) -> "Folder":
+        """The same folder, less one entry."""
+        return Folder(self.root, {key: entry for key, entry in self.entries.items() if key != path})
+
+    def read(self, path: str) -> bytes:
+        """A file's bytes or a link's text. Refuses if it has changed since it was hashed."""
+        return b"".join(self._verified(path))
 
     def copy_to(self, target: Path) -> None:
-        """Lay these entries over `target`. Refuses if one has changed since it was read."""
-        raise NotImplementedError
+        """Lay these entries over `target`. Refuses if one has changed since it was read.
+
+        What is in the way is replaced, and no link below `target` is followed.
+        """
+        try:
+            if not target.is_dir():
+                target.mkdir(parents=True, exist_ok=True)
+                target.chmod(0o755)
+            ready = {target}
+            for path, entry in self.entries.items():
+                place = target / path
+                _make_folder(place if entry.kind == "empty-folder" else place.parent, ready)
+                if entry.kind == "link":
+                    text = self.read(path)
+                    _remove(place)
+                    os.symlink(text, place)
+                elif entry.kind != "empty-folder":
+                    self._copy_file(path, place)
+        except OSError as error:
+            raise PinbenchError(
+                printable(f"Cannot copy {self.root} to {target}: {error}.")
+            ) from error
+
+    def _copy_file(self, path: str, place: Path) -> None:
+        # Written aside first, so that bytes which fail the check never get the file's name.
+        partial = place.with_name(f".{os.urandom(8).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                file.writelines(self._verified(path))
+            partial.chmod(0o755 if self.entries[path].kind == "executable" else 0o644)
+            _remove(place)
+            partial.replace(place)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
+
+    def _verified(self, path: str) -> Iterator[bytes]:
+        entry, found = self.entries[path], hashlib.sha256()
+        cause = "has changed"
+        try:
+            for chunk in _content(self.root / path, entry.kind):
+                found.update(chunk)
+                yield chunk
+            if found.hexdigest() == entry.sha256:
+                return
+        except OSError as error:
+            cause = f"has become unreadable ({error.strerror})"
+        raise RefusedError(
+            f"{printable(str(self.root / path))} {cause} since this build read it. "
+            "Undo the change, or pin it, and start the build again."
+        )
 
 
 def read_folder(root: Path, skip: Collection[str] = ()) -> Folder:
     """Hash a folder, leaving out the names in `skip` at any depth. A missing one is empty."""
-    raise NotImplementedError
+    kinds, faults = walk(root, skip)
+    entries = {}
+    for path, kind in () if faults else sorted(kinds.items()):
+        found = hashlib.sha256()
+        try:
+            for chunk in _content(root / path, kind):
+                found.update(chunk)
+        except OSError as error:
+            faults[path] = f"cannot be read ({error.strerror}). Make it readable, or remove it."
+        entries[path] = Entry(kind, found.hexdigest())
+    if faults:
+        raise FolderError(root, faults)
+    return Folder(root, entries)
+
+
+def _content(path: Path, kind: Kind) -> Iterator[bytes]:
+    if kind == "link":
+        yield os.readlink(os.fsencode(path))
+    elif kind != "empty-folder":
+        # The file may have become a link or a FIFO since the walk: neither follow nor wait.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise OSError(0, "Not a regular file")
+            while chunk := os.read(descriptor, _CHUNK):
+                yield chunk
+        finally:
+            os.close(descriptor)
+
+
+def _is_real_folder(path: Path) -> bool:
+    return not path.is_symlink() and path.is_dir()
+
+
+def _make_folder(path: Path, ready: set[Path]) -> None:
+    if path in ready:
+        return
+    _make_folder(path.parent, ready)
+    if not _is_real_folder(path):
+        path.unlink(missing_ok=True)
+        path.mkdir()
+    path.chmod(0o755)
+    ready.add(path)
+
+
+def _remove(path: Path) -> None:
+    if not _is_real_folder(path):
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(0o700)
+    for parent, names, _ in os.walk(path):
+        for folder in filter(_is_real_folder, (Path(parent, name) for name in names)):
+            folder.chmod(0o700)
+    shutil.rmtree(path)
