@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
 
 
 def digest(value: object) -> str:
@@ -13,5 +13,7 @@ def digest(value: object) -> str:
 
 
 def _plain(value: object) -> object:
+    if not isinstance(value, BaseModel):
+        raise TypeError(f"{type(value).__name__} has no canonical form")
     # Defaults are left out so that a release which adds an optional field changes no key.
-    return to_jsonable_python(value, exclude_defaults=True)
+    return value.model_dump(mode="json", exclude_defaults=True)
