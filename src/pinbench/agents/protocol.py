@@ -97,6 +97,8 @@ class Report:
     """Each server's state, "connected" if it loaded. None when the agent does not say."""
     skills: Sequence[str] | None = None
     """The skills and commands that it loaded. None when the agent does not say."""
+    replies: int | None = None
+    """How many of the model's replies the stream shows. An agent's turns may be more."""
 
 
 class Watch(Protocol):

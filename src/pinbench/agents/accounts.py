@@ -1,0 +1,30 @@
+"""Arithmetic on what agents say they used."""
+
+from collections.abc import Mapping
+
+from pinbench.agents.stream import as_count, as_object
+from pinbench.store.usage import Tokens
+
+MOST_MODELS = 100
+"""No session uses more. A stream that names more must not fill the memory."""
+
+
+def read_tokens(usage: object, names: tuple[str, str, str, str]) -> Tokens:
+    """Counts by an agent's names for input, output, cache reads and cache writes."""
+    fresh, output, read, written = (as_count(as_object(usage).get(name)) or 0 for name in names)
+    return Tokens(input=fresh, output=output, cache_read=read, cache_write=written)
+
+
+def less(whole: Tokens, part: Tokens) -> Tokens | None:
+    """What is left of `whole`. None if it does not hold `part`."""
+    left = {kind: number - getattr(part, kind) for kind, number in whole}
+    return Tokens(**left) if min(left.values()) >= 0 else None
+
+
+def most(one: Tokens, other: Tokens) -> Tokens:
+    """The best lower bound that two lower bounds give."""
+    return Tokens(**{kind: max(number, getattr(other, kind)) for kind, number in one})
+
+
+def commonest(replies: Mapping[str, int]) -> str | None:
+    return max(replies, key=replies.__getitem__, default=None)

@@ -1,0 +1,114 @@
+"""Starting Claude Code, and knowing when it is finished."""
+
+from collections.abc import Iterator, Sequence
+
+from pinbench.agents.claude_code.report import read_report
+from pinbench.agents.claude_code.trace import read_trace
+from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.agents.settings import (
+    access_variables,
+    floating,
+    put_mcp_file,
+    session_to_resume,
+    unused,
+)
+from pinbench.agents.stream import Splitter
+from pinbench.agents.tracing import closing
+from pinbench.spec.campaign import AgentSpec, Api
+from pinbench.spec.kit import KitRequest
+from pinbench.store.trace import TraceEvent
+
+PACKAGE = "@anthropic-ai/claude-code"
+
+_ALIASES = ("default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "inherit")
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+# The package's own `claude` is a stub until an install script replaces it, and kits run none.
+# Only the sandbox knows its processor: Docker may emulate another one than the host's.
+_START = (
+    'case "$(uname -m)" in aarch64 | arm64) cpu=arm64 ;; *) cpu=x64 ;; esac; '
+    f'exec "{AGENT}/node_modules/{PACKAGE}-linux-$cpu/claude" "$@"'
+)
+
+_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_TELEMETRY": "1",
+    # A subscription would bring its owner's connectors into every arm.
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+    # The default of ten takes three minutes to give up on a bad key.
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+    # As root, which it is under rootless Docker, it bypasses permissions only with this.
+    "IS_SANDBOX": "1",
+}
+
+
+class ClaudeCode:
+    """The real CLI, in print mode."""
+
+    manual_name = "CLAUDE.md"
+    api: Api = "anthropic"
+    scripted_as = "claude-sonnet-4-5"
+    holds_cost_cap = True
+    reads_solution = False
+
+    def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
+        found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)
+        if spec.effort is not None and spec.effort not in _EFFORTS:
+            found.append(f"agent.effort is {spec.effort}. Choose from {', '.join(_EFFORTS)}.")
+        return found
+
+    def kit(self, spec: AgentSpec) -> KitRequest | None:
+        return KitRequest(npm={PACKAGE: spec.version})
+
+    def launch(self, session: Session) -> Launch:
+        argv = ["sh", "-c", _START, "claude", "--print", "--verbose"]
+        argv += ["--output-format", "stream-json", "--permission-mode", "bypassPermissions"]
+        argv += ["--setting-sources", "project", "--model", session.model]
+        argv += ["--max-budget-usd", repr(session.cost_cap_usd)]
+        if resumed := session_to_resume(session):
+            argv += ["--resume", resumed]
+        if session.spec.effort:
+            argv += ["--effort", session.spec.effort]
+        argv += [f"--disallowedTools={tool}" for tool in session.spec.disallowed_tools]
+        if session.mcp:
+            # Not --strict-mcp-config, which would drop the servers of the project's .mcp.json.
+            argv += ["--mcp-config", put_mcp_file(session)]
+        # A prompt that starts with "/" would be taken for a command, and never reach the model.
+        prompt = f" {session.message}" if session.message.startswith("/") else session.message
+        return Launch(argv, _VARIABLES | access_variables(session.access), prompt.encode())
+
+    def watch(self) -> Watch:
+        return _Watch()
+
+    def report(self, session: Session, output: Output) -> Report:
+        return read_report(session, output)
+
+    def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
+        yield from read_trace(output.stdout)
+        yield closing(self.report(session, output))
+
+
+class _Watch:
+    """A result is not the end while a background task can still wake the session."""
+
+    def __init__(self) -> None:
+        self._splitter = Splitter()
+        self._answered = False
+        self._waiting = False
+
+    def feed(self, chunk: bytes) -> None:
+        for event in self._splitter.feed(chunk):
+            kind, subtype = event.get("type"), event.get("subtype")
+            if kind == "result":
+                self._answered = True
+            elif kind in ("assistant", "user") or subtype in ("init", "api_retry"):
+                self._answered = False
+            elif subtype == "background_tasks_changed":
+                self._waiting = bool(event.get("tasks"))
+
+    @property
+    def finished(self) -> bool:
+        return self._answered and not self._waiting

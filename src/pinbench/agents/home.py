@@ -1,0 +1,78 @@
+"""Files in an agent's HOME, where an earlier start may have left anything at all.
+
+Nothing of the agent's is alive while these run, so what a check finds stays true.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+from pinbench.agents.stream import Event, events_in
+from pinbench.sandbox.protocol import HOME
+from pinbench.store.files import remove_tree
+
+OURS = ".pinbench"
+"""The folder of HOME for the files that an adapter hands to its agent."""
+
+_FILE_LIMIT = 256 * 2**20
+_MOST_ENTRIES = 10_000
+
+
+def clear(home: Path, name: str) -> Path:
+    """Make room for a file or folder: real folders lead to it, and nothing is there."""
+    *parents, last = PurePosixPath(name).parts
+    folder = home
+    folder.chmod(stat.S_IRWXU)
+    for part in parents:
+        folder /= part
+        if not stat.S_ISDIR(_mode(folder)):
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+        folder.chmod(stat.S_IRWXU)
+    path = folder / last
+    if stat.S_ISDIR(_mode(path)):
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)
+    return path
+
+
+def put(home: Path, name: str, content: str) -> str:
+    """Write a file over whatever has its name. Returns its path in the sandbox."""
+    with clear(home, name).open("xb") as file:
+        file.write(content.encode(errors="replace"))
+    return f"{HOME}/{name}"
+
+
+def find(home: Path, pattern: str) -> list[Path]:
+    """The regular files that match a pattern, part by part, with no link on the way."""
+    found = [home]
+    for part in PurePosixPath(pattern).parts:
+        entries = islice((entry for folder in found for entry in _listing(folder)), _MOST_ENTRIES)
+        found = [entry for entry in entries if fnmatchcase(entry.name, part)]
+    return sorted(path for path in found if stat.S_ISREG(_mode(path)))
+
+
+def events_at(home: Path, pattern: str) -> Iterator[Event]:
+    """The JSON lines of the last file that matches. One that cannot be read has none."""
+    for path in find(home, pattern)[-1:]:
+        with suppress(OSError), path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size <= _FILE_LIMIT:
+                yield from events_in(file)
+
+
+def _listing(folder: Path) -> Iterator[Path]:
+    if stat.S_ISDIR(_mode(folder)):
+        with suppress(OSError), os.scandir(folder) as entries:
+            yield from (Path(entry.path) for entry in entries)
+
+
+def _mode(path: Path) -> int:
+    try:
+        return path.lstat().st_mode
+    except OSError:
+        return 0

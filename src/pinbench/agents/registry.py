@@ -1,0 +1,52 @@
+"""Finding an agent by its name."""
+
+from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
+from typing import cast
+
+from pinbench.agents.protocol import Agent
+from pinbench.errors import RefusedError, listing
+
+GROUP = "pinbench.agents"
+
+BUILT_IN = {
+    "claude-code": "pinbench.agents.claude_code.agent:ClaudeCode",
+    "command": "pinbench.agents.command:CommandAgent",
+}
+
+
+def agent_kinds() -> list[str]:
+    """Every name that `agent.kind` may have."""
+    return sorted({*BUILT_IN, *entry_points(group=GROUP).names})
+
+
+def find_agent(kind: str) -> Agent:
+    """A built-in agent, or else one that an installed package offers."""
+    if kind in BUILT_IN:
+        return cast(Agent, resolve_name(BUILT_IN[kind])())
+    offers = list(entry_points(group=GROUP, name=kind))
+    if not offers:
+        cure = f"Choose one for agent.kind, or install a package that adds it to {GROUP}."
+        raise RefusedError(listing(f"There is no agent {kind}. There are:", agent_kinds(), cure))
+    if len(offers) > 1:
+        heading = f"Several packages offer the agent {kind}:"
+        raise RefusedError(listing(heading, sorted(map(_origin, offers)), "Uninstall all but one."))
+    return _load(offers[0])
+
+
+def _load(offer: EntryPoint) -> Agent:
+    heading = f"The agent {offer.name}, from {_origin(offer)}, cannot be used:"
+    cure = "Mend or reinstall that package."
+    members = [name for name in vars(Agent) if not name.startswith("_")]
+    try:
+        agent = offer.load()()
+        faults = [f"it has no `{name}`" for name in members if not hasattr(agent, name)]
+    except (Exception, SystemExit) as error:
+        raise RefusedError(listing(heading, [f"{type(error).__name__}: {error}"], cure)) from error
+    if faults:
+        raise RefusedError(listing(heading, faults, cure))
+    return cast(Agent, agent)
+
+
+def _origin(offer: EntryPoint) -> str:
+    return f"{offer.dist.name} {offer.dist.version} ({offer.value})" if offer.dist else offer.value

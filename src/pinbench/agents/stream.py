@@ -1,0 +1,131 @@
+"""Reading what an agent printed, in bounded memory and without trusting its shape."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+Event = dict[str, Any]
+
+LINE_LIMIT = 8 * 2**20
+"""A longer line is skipped."""
+
+MESSAGE_LIMIT = 100_000
+"""Characters kept of a last message."""
+
+_CHUNK = 2**20
+_MOST_CONTAINERS = 500_000  # Each "[]" of a line takes some 70 bytes once it is parsed.
+_LARGEST_COUNT = 2**53
+_OBJECT_LINE = re.compile(rb"\n[ \t\r]*(\{[^\n]*)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def parse(line: bytes) -> Event | None:
+    """The JSON object on a line, if that is what it holds."""
+    if len(line) > LINE_LIMIT or line.count(b"{") + line.count(b"[") > _MOST_CONTAINERS:
+        return None
+    try:
+        value = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+class Splitter:
+    """Finds the JSON objects, one a line, in a stream that comes in pieces."""
+
+    def __init__(self) -> None:
+        self._open = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        """The objects on the lines that this piece ends."""
+        first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
+        if first < 0:
+            self._extend(chunk)
+            return []
+        self._extend(chunk[:first])
+        lines = [bytes(self._open), *_OBJECT_LINE.findall(chunk, first, last)]
+        self._open.clear()
+        self._extend(chunk[last + 1 :])
+        return [event for line in lines if (event := parse(line)) is not None]
+
+    def _extend(self, piece: bytes) -> None:
+        # One byte over the limit is enough for `parse` to refuse the line.
+        self._open += piece[: LINE_LIMIT + 1 - len(self._open)]
+
+
+def events_in(file: BinaryIO, limit: float = math.inf) -> Iterator[Event]:
+    """The JSON objects in an open file, up to about `limit` bytes into it."""
+    splitter = Splitter()
+    while file.tell() < limit and (chunk := file.read(_CHUNK)):
+        yield from splitter.feed(chunk)
+    yield from splitter.feed(b"\n")
+
+
+def events(path: Path) -> Iterator[Event]:
+    """The JSON objects in a stored stream. Every other line is passed over."""
+    with path.open("rb") as file:
+        yield from events_in(file)
+
+
+def tail(path: Path, size: int) -> bytes:
+    """The last `size` bytes before the blank space that a file ends with."""
+    with path.open("rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(0, end - _CHUNK))
+            kept = len(file.read(end - start).rstrip())
+            end = start + kept
+            if kept:
+                break
+        start = file.seek(max(0, end - size))
+        return file.read(end - start)
+
+
+def last_words(path: Path) -> str:
+    """The end of a stream, where a program says why it failed."""
+    return tail(path, 2000).decode(errors="replace").strip()
+
+
+def as_text(value: object, limit: int = MESSAGE_LIMIT) -> str:
+    """A string that can be stored, with its middle cut out if it is long. Else empty."""
+    if not isinstance(value, str):
+        return ""
+    if len(value) > limit:
+        half = limit // 2
+        value = f"{value[:half]}\n[{len(value) - 2 * half} characters cut]\n{value[-half:]}"
+    # JavaScript cuts strings inside a pair, and UTF-8 cannot hold the half that is left.
+    return _SURROGATE.sub("\ufffd", value)
+
+
+def as_name(value: object) -> str:
+    """A short string, such as an id or the name of a tool. Else empty."""
+    return as_text(value, 256)
+
+
+def as_object(value: object) -> Event:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Event]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_names(value: object) -> list[str]:
+    return [name for item in value if (name := as_name(item))] if isinstance(value, list) else []
+
+
+def as_amount(value: object) -> float | None:
+    """A finite number that is not negative. Anything else is unknown."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return abs(float(value)) if 0 <= value <= _LARGEST_COUNT else None
+
+
+def as_count(value: object) -> int | None:
+    """A whole number that is not negative. Anything else is unknown."""
+    amount = as_amount(value)
+    return int(amount) if amount is not None and amount.is_integer() else None

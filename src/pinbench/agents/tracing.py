@@ -1,0 +1,57 @@
+"""Making trace events of a bounded size from whatever an agent printed."""
+
+import math
+from itertools import islice
+from typing import Literal
+
+from pydantic import JsonValue
+
+from pinbench.agents.protocol import Report
+from pinbench.agents.stream import as_name, as_object, as_objects, as_text
+from pinbench.store.trace import TraceEvent
+
+Action = Literal["shell", "read", "edit", "web", "skill", "mcp", "subagent", "other"]
+
+TEXT_LIMIT = 8000
+_MOST_ITEMS = 500
+_DEEPEST = 8
+
+
+def cut(value: object) -> str:
+    return as_text(value, TEXT_LIMIT)
+
+
+def content_text(content: object) -> str:
+    """The text of a message's content, which is a string or a list of blocks."""
+    if isinstance(content, str):
+        return cut(content)
+    return cut("\n".join(text for block in as_objects(content) if (text := cut(block.get("text")))))
+
+
+def details(value: object, depth: int = 0) -> dict[str, JsonValue]:
+    """An object as it can be stored: not too long, not too deep, and strictly JSON."""
+    items = islice(as_object(value).items(), _MOST_ITEMS)
+    return {as_name(key): _bounded(item, depth + 1) for key, item in items}
+
+
+def _bounded(value: object, depth: int) -> JsonValue:
+    if isinstance(value, str):
+        return cut(value)
+    if isinstance(value, dict | list) and depth > _DEEPEST:
+        return "[nested too deeply]"
+    if isinstance(value, dict):
+        return details(value, depth)
+    if isinstance(value, list):
+        return [_bounded(item, depth + 1) for item in value[:_MOST_ITEMS]]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int) and abs(value) < 2**63 else None
+
+
+def closing(report: Report) -> TraceEvent:
+    """A trace's last event: the final message, or why there is none."""
+    if report.ending == "done":
+        return TraceEvent(kind="final", text=cut(report.message))
+    return TraceEvent(
+        kind="error", text=cut(report.message), failed=True, details={"ending": report.ending}
+    )
