@@ -18,6 +18,11 @@ MODEL_URL = "http://model.pinbench.invalid"
 Sink = Callable[[bytes], object]
 
 
+def never() -> bool:
+    """The `stop` of a command that nobody stops."""
+    return False
+
+
 class SandboxError(PinbenchError):
     """The sandbox itself failed. It says nothing about the command."""
 

@@ -1,0 +1,170 @@
+"""A rootless sandbox that starts in milliseconds, and borrows the host's system libraries."""
+
+import os
+import platform
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from pinbench.errors import listing
+from pinbench.sandbox import boot, inside
+from pinbench.sandbox.borrowed import system_arguments
+from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
+from pinbench.sandbox.session import STOPPED_BEFORE_START, Session
+from pinbench.spec.campaign import SandboxKind
+
+_ID = 1000
+_CURE = """\
+bubblewrap needs user namespaces. Any one of these gives a working sandbox:
+  Ubuntu 23.10 and later: AppArmor allows them only to programs that have a profile. Run
+    `sudo apt install bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r
+    /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`. Or lift the rule with
+    `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.
+  Other systems: set the sysctls user.max_user_namespaces and, where it exists,
+    kernel.unprivileged_userns_clone above 0.
+  Use Docker: start its engine and set `sandbox: docker`."""
+
+
+class Bubblewrap:
+    """Runs each command in new namespaces, as user 1000 with no capabilities."""
+
+    kind: SandboxKind = "bubblewrap"
+
+    def __init__(self, toolchain: Path) -> None:
+        self._toolchain = toolchain
+        self._program: Path | None = None
+
+    def describe(self) -> dict[str, str]:
+        try:
+            release = platform.freedesktop_os_release()["PRETTY_NAME"]
+        except OSError:
+            release = "unknown"
+        return {"os": release, "libc": " ".join(platform.libc_ver()).strip() or "unknown"}
+
+    def probe(self) -> None:
+        """Run a command, or say why none can run and how to change that."""
+        self._program = self._working_program()
+
+    def run(
+        self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = never
+    ) -> Exit:
+        if stop():
+            return STOPPED_BEFORE_START
+        self._program = self._program or self._working_program()
+        return self._run(self._program, command, stdout, stderr, stop)
+
+    def _working_program(self) -> Path:
+        if sys.platform != "linux":
+            raise SandboxError("bubblewrap needs Linux. Start Docker and set `sandbox: docker`.")
+        # An AppArmor profile names a path, so the host's own may work where ours does not.
+        programs = [self._toolchain.absolute() / "bin/bwrap"]
+        if found := shutil.which("bwrap"):
+            programs.append(Path(found))
+        failures = []
+        for program in dict.fromkeys(programs):
+            said = bytearray()
+            try:
+                if self._run(program, Command(["true"]), said.extend, said.extend, never).succeeded:
+                    return program
+                failures.append(f"{program}: {said.decode(errors='replace').strip()}")
+            except SandboxError as error:
+                failures.append(f"{program}: {error}")
+        raise SandboxError(listing("bubblewrap cannot run a command here:", failures, _CURE))
+
+    def _run(
+        self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
+    ) -> Exit:
+        session = Session(command, inside.variables(command, {}), stdout, stderr)
+        mounts = inside.prepare_mounts(command, self._toolchain)
+        with _started(program, mounts, command.network) as link:
+            return session.run(link, stop)
+
+
+@dataclass(frozen=True)
+class _Link:
+    connection: socket.socket
+    errors: BinaryIO
+
+    def fileno(self) -> int:
+        return self.connection.fileno()
+
+    def unwrap(self, received: bytes) -> bytes:
+        return received
+
+    def last_words(self) -> str:
+        return os.pread(self.errors.fileno(), 4096, 0).decode(errors="replace")
+
+
+@contextmanager
+def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Link]:
+    with ExitStack() as kept:
+        try:
+            with ExitStack() as passed:
+                ours, theirs = socket.socketpair()
+                link = _Link(kept.enter_context(ours), kept.enter_context(_memory_file(b"")))
+                passed.enter_context(theirs)
+                etc = {
+                    name: passed.enter_context(_memory_file(text.encode())).fileno()
+                    for name, text in inside.etc_files(_ID, _ID).items()
+                }
+                arguments = "".join(f"{word}\0" for word in _arguments(mounts, etc, network))
+                options = passed.enter_context(_memory_file(os.fsencode(arguments))).fileno()
+                process = subprocess.Popen(
+                    [str(program), "--args", str(options), *boot.first_process()],
+                    stdin=theirs,
+                    stdout=theirs,
+                    stderr=link.errors,
+                    pass_fds=[options, *etc.values()],
+                    env={},
+                    umask=0o022,
+                    # The terminal's Ctrl-C would kill the agent before it has reported its cost.
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise SandboxError(f"The sandbox did not start: {error}") from error
+        try:
+            yield link
+        finally:
+            _end(process, ours)
+
+
+def _arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:
+    # Not --die-with-parent: it races at the start. The supervisor ends when its wire closes.
+    arguments = ["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
+    arguments += ["--uid", str(_ID), "--gid", str(_ID), "--hostname", inside.HOSTNAME]
+    arguments += ["--share-net"] if network else []
+    arguments += ["--proc", "/proc", "--dev", "/dev", "--dir", "/etc", "--chdir", "/"]
+    for name, descriptor in etc.items():
+        arguments += ["--file", str(descriptor), f"/etc/{name}"]
+    arguments += system_arguments(network)
+    for folder in inside.scratch_folders(mounts):
+        arguments += ["--tmpfs", folder]
+    for mount in mounts:
+        arguments += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+    return [*arguments, "--remount-ro", "/"]
+
+
+def _end(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
+    """Close the wire and wait. bwrap holds the other end, so it hangs up when all have exited."""
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_WR)
+        connection.settimeout(5)
+        while connection.recv(2**20):
+            pass
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _memory_file(content: bytes) -> BinaryIO:
+    file = os.fdopen(os.memfd_create("pinbench"), "r+b")
+    file.write(content)
+    file.seek(0)
+    return file

@@ -1,0 +1,92 @@
+"""What a command finds around it, alike in every sandbox: variables, /etc and mounts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE, Command, Mount, SandboxError
+
+HOSTNAME = "sandbox"
+USER = "agent"
+
+_SCRATCH = (HOME, WORKSPACE, "/tmp", "/var/tmp")
+_VARIABLES = {
+    "HOME": HOME,
+    "USER": USER,
+    "LOGNAME": USER,
+    "SHELL": f"{TOOLCHAIN}/bin/bash",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "DO_NOT_TRACK": "1",
+    # In Docker, a mount may seem to be another user's, and git would refuse to work in it.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
+
+
+def variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
+    """The command's whole environment. `system` holds those of an image."""
+    path = [*command.path, f"{TOOLCHAIN}/bin", system.get("PATH", "/usr/bin:/bin")]
+    return {**system, **_VARIABLES, "PATH": ":".join(path), **command.env}
+
+
+def etc_files(uid: int, gid: int) -> dict[str, str]:
+    """The files of /etc that name the user and the machine."""
+    return {
+        "passwd": "root:x:0:0::/root:/bin/false\n"
+        f"{USER}:x:{uid}:{gid}::{HOME}:{TOOLCHAIN}/bin/bash\n",
+        "group": f"root:x:0:\n{USER}:x:{gid}:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hostname": f"{HOSTNAME}\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }
+
+
+def prepare_mounts(command: Command, toolchain: Path) -> list[Mount]:
+    """All of a command's mounts, checked, outer ones first, each with a place to go."""
+    mounts: dict[PurePosixPath, Mount] = {}
+    for mount in (Mount(toolchain, TOOLCHAIN), *command.mounts):
+        target = PurePosixPath(mount.target)
+        if target.root != "/" or ".." in target.parts or not target.name or "\0" in mount.target:
+            raise SandboxError(f"Cannot mount at {mount.target!r}: give an absolute path below /.")
+        if target in mounts:
+            raise SandboxError(
+                f"Cannot mount both {mounts[target].source} and {mount.source} at {target}."
+            )
+        if not mount.source.exists():
+            raise SandboxError(f"Cannot mount {mount.source} at {target}: it does not exist.")
+        mounts[target] = replace(mount, source=mount.source.resolve(), target=str(target))
+    for target, mount in mounts.items():
+        if outer := next((mounts[parent] for parent in target.parents if parent in mounts), None):
+            _make_place(outer, mount)
+    return [mounts[target] for target in sorted(mounts)]
+
+
+def scratch_folders(mounts: list[Mount]) -> list[str]:
+    """The folders that are new, empty and writable, because no mount replaces them."""
+    return [
+        folder
+        for folder in _SCRATCH
+        if not any(PurePosixPath(folder).is_relative_to(mount.target) for mount in mounts)
+    ]
+
+
+def _make_place(outer: Mount, inner: Mount) -> None:
+    """Docker would make it as root, and either sandbox would follow a link that it met."""
+    parts = PurePosixPath(inner.target).relative_to(outer.target).parts
+    place = outer.source
+    for depth, part in enumerate(parts, 1):
+        place /= part
+        folder = depth < len(parts) or inner.source.is_dir()
+        problem = f"Cannot mount {inner.source} at {inner.target}: {place}"
+        if place.is_symlink() or (place.exists() and place.is_dir() != folder):
+            raise SandboxError(f"{problem} is not a plain {'folder' if folder else 'file'}.")
+        if place.exists():
+            continue
+        if not outer.writable:
+            raise SandboxError(f"{problem} must exist, because {outer.target} is read-only.")
+        try:
+            place.mkdir(exist_ok=True) if folder else place.touch()
+        except OSError as error:
+            raise SandboxError(f"{problem} could not be made: {error.strerror}.") from error

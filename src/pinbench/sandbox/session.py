@@ -1,0 +1,204 @@
+"""pinbench's side of the wire: one command, from its start to its exit."""
+
+import marshal
+import os
+import signal
+import socket
+import struct
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from pinbench.errors import listing
+from pinbench.sandbox import boot, wire
+from pinbench.sandbox.protocol import MODEL_URL, Command, Exit, SandboxError, Sink
+from pinbench.sandbox.wire import Channel, Wire, WireError
+
+PATIENCE_SECONDS = 60.0
+"""How long a supervisor may be silent when it should be starting or ending."""
+
+STOPPED_BEFORE_START = Exit(128 + signal.SIGINT, "stop", 0.0)
+
+_TICK_SECONDS = 0.05
+
+
+class Link(Protocol):
+    """The standard input and output of a sandbox's first process."""
+
+    def fileno(self) -> int: ...
+
+    def unwrap(self, received: bytes) -> bytes:
+        """The part of what was received that the process wrote to its standard output."""
+
+    def last_words(self) -> str:
+        """What the sandbox itself has said on standard error."""
+
+
+@dataclass
+class _Ending:
+    """An early end that is under way."""
+
+    reason: Literal["timeout", "output-limit", "stop"]
+    signals: list[int]
+    next_at: float = 0.0
+
+
+class Session:
+    """Sends a command to a supervisor, and serves it until it has exited."""
+
+    def __init__(
+        self, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
+    ) -> None:
+        self._command = command
+        self._order = _encode(command, env)
+        self._sinks = {wire.STDOUT: stdout, wire.STDERR: stderr}
+        self._unsent: memoryview | None = memoryview(command.stdin)
+        self._room = command.output_limit
+        self._started_at: float | None = None
+        self._ending: _Ending | None = None
+        self._exit: Exit | None = None
+
+    def run(self, link: Link, stop: Callable[[], bool]) -> Exit:
+        """The caller then closes the link, whatever happened, and that ends the sandbox."""
+        self._link = link
+        self._wire = Wire(link.fileno())
+        self._wire.outbox += boot.program()
+        self._wire.send(wire.COMMAND, 0, self._order)
+        self._heard_at = time.monotonic()
+        try:
+            while True:
+                self._wire.turn({link.fileno(): self._listen}, _TICK_SECONDS)
+                if self._exit:
+                    return self._exit
+                if self._started_at is not None:
+                    self._watch(self._started_at, stop)
+                elif stop():
+                    return STOPPED_BEFORE_START
+                else:
+                    self._expect_news("did not start")
+        except WireError as error:
+            raise self._failure(f"sent nonsense ({error})") from error
+        finally:
+            for channel in list(self._wire.channels.values()):
+                channel.close()
+
+    def _listen(self) -> None:
+        try:
+            received = os.read(self._link.fileno(), wire.WINDOW)
+        except BlockingIOError:
+            return
+        except OSError:
+            received = b""
+        if not received:
+            started = self._started_at is not None
+            raise self._failure("ended before its command did" if started else "did not start")
+        for kind, number, payload in self._wire.receive(self._link.unwrap(received)):
+            if kind == wire.DATA and number in self._sinks:
+                self._deliver(number, payload)
+            elif kind == wire.TAKEN and number == wire.STDIN:
+                self._feed(int.from_bytes(payload))
+            elif kind == wire.OPEN:
+                self._connect(number)
+            elif kind == wire.STARTED:
+                self._started_at = time.monotonic()
+                self._feed(wire.WINDOW)
+            elif kind == wire.EXITED:
+                self._exit = self._read_exit(payload)
+        self._heard_at = time.monotonic()
+
+    def _deliver(self, number: int, data: bytes) -> None:
+        if self._room > 0:
+            self._sinks[number](data[: self._room])
+        self._room -= len(data)
+        self._wire.acknowledge(number, len(data))
+
+    def _feed(self, size: int) -> None:
+        if self._unsent is None:
+            return
+        self._wire.send(wire.DATA, wire.STDIN, bytes(self._unsent[:size]))
+        self._unsent = self._unsent[size:] or None
+        if self._unsent is None:
+            self._wire.send(wire.END, wire.STDIN)
+
+    def _connect(self, number: int) -> None:
+        if not self._command.model_socket or number in self._wire.channels:
+            raise WireError(f"connection {number} was not expected")
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                # With Python's own timeout, connecting fails at once when the relay is busy.
+                connection.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 5, 0)
+                )
+                connection.connect(str(self._command.model_socket))
+                Channel(self._wire, number, connection.detach())
+        except OSError:
+            self._wire.send(wire.REFUSE, number)
+            self._wire.send(wire.END, number)
+
+    def _watch(self, started_at: float, stop: Callable[[], bool]) -> None:
+        now, timeout = time.monotonic(), self._command.timeout_seconds
+        if not self._ending:
+            # SIGINT first: it is the only signal after which Claude Code still reports its cost.
+            signals: list[int] = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
+            if self._room < 0:
+                self._ending = _Ending("output-limit", signals)
+            elif timeout is not None and now - started_at >= timeout:
+                self._ending = _Ending("timeout", signals)
+            elif stop():
+                self._ending = _Ending("stop", signals)
+            else:
+                return
+        if not self._ending.signals:
+            self._expect_news("did not end")
+        elif now >= self._ending.next_at:
+            self._wire.send(wire.SIGNAL, self._ending.signals.pop(0))
+            self._ending.next_at = now + self._command.grace_seconds
+            self._heard_at = now
+
+    def _read_exit(self, report: bytes) -> Exit:
+        try:
+            code, signalled, seconds = map(float, report.split())
+        except ValueError:
+            raise WireError(f"{report[:80]!r} is not an exit") from None
+        # A command that finished while the first signal was on its way was not ended early.
+        if self._ending and signalled:
+            return Exit(int(code), self._ending.reason, seconds)
+        return Exit(int(code), "output-limit" if self._room < 0 else "itself", seconds)
+
+    def _expect_news(self, otherwise: str) -> None:
+        if time.monotonic() - self._heard_at > PATIENCE_SECONDS:
+            raise self._failure(f"{otherwise} within {PATIENCE_SECONDS:g} seconds")
+
+    def _failure(self, what: str) -> SandboxError:
+        words = self._link.last_words().strip()
+        return SandboxError(
+            listing(f"The sandbox {what}{':' if words else '.'}", words.splitlines())
+        )
+
+
+def _encode(command: Command, env: Mapping[str, str]) -> bytes:
+    if not command.argv or not command.argv[0]:
+        raise SandboxError("Cannot run a command that names no program.")
+    name = repr(command.argv[0][:80])
+    if any("\0" in text for text in (*command.argv, *env, *env.values(), command.cwd)):
+        raise SandboxError(f"Cannot run {name}: an argument or a variable holds a NUL character.")
+    if any(not variable or "=" in variable for variable in env):
+        raise SandboxError(f"Cannot run {name}: a variable's name is empty or holds '='.")
+    if command.model_socket and not command.model_socket.is_socket():
+        raise SandboxError(f"Cannot run {name}: no relay listens at {command.model_socket}.")
+    order = (
+        [_bytes(argument) for argument in command.argv],
+        {_bytes(variable): _bytes(value) for variable, value in env.items()},
+        _bytes(command.cwd),
+        _bytes(MODEL_URL if command.model_socket else ""),
+    )
+    # Every Python 3 reads version 2.
+    encoded = marshal.dumps(order, 2)
+    if len(encoded) > wire.MAX_FRAME:
+        raise SandboxError(f"Cannot run {name}: its arguments and variables exceed 16 MiB.")
+    return encoded
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
