@@ -118,8 +118,8 @@ def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Lin
                 options = passed.enter_context(_memory_file(os.fsencode(arguments))).fileno()
                 process = subprocess.Popen(
                     [str(program), "--args", str(options), *boot.first_process()],
-                    stdin=theirs,
-                    stdout=theirs,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
                     stderr=link.errors,
                     pass_fds=[options, *etc.values()],
                     env={},
