@@ -42,6 +42,16 @@ class ProviderSpec(Strict):
     """The variable of your environment that holds the key."""
 
 
+class LongContext(Strict):
+    """Dearer rates for the whole of a call with much input."""
+
+    above: int = Field(gt=0)
+    """Input tokens, cached ones included."""
+    input_factor: float = Field(ge=1)
+    """Applies to the cache's rates too."""
+    output_factor: float = Field(ge=1)
+
+
 class Price(Strict):
     """USD per million tokens."""
 
@@ -50,6 +60,9 @@ class Price(Strict):
     cache_read: float | None = Field(default=None, ge=0)
     cache_write: float | None = Field(default=None, ge=0)
     cache_write_1h: float | None = Field(default=None, ge=0)
+    web_search: float | None = Field(default=None, ge=0)
+    """USD per thousand searches."""
+    long_context: LongContext | None = None
 
 
 class Caps(Strict):

@@ -1,0 +1,143 @@
+"""What happens to each request on a line: checked, written down, forwarded and counted."""
+
+import asyncio
+import hmac
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from pinbench.relay.account import Account, Pricing
+from pinbench.relay.ledger import Capped, Ledger
+from pinbench.relay.wire import (
+    BILLED,
+    BODY_LIMIT,
+    BrokenError,
+    Reply,
+    Request,
+    error_reply,
+    is_forwarded,
+    refusal,
+)
+from pinbench.spec.campaign import Api
+
+_CAP_SLACK = 1e-12
+"""So that a sum of prices that equals the cap on paper reaches it."""
+
+
+@dataclass
+class Handler:
+    """One line's requests. It lives on the relay's thread."""
+
+    api: Api
+    token: str
+    answer: Callable[[Request], AbstractAsyncContextManager[Reply]]
+    pricing: Pricing
+    ledger: Ledger
+    cap_usd: float | None
+    paid: bool
+    capped: bool = False
+    failure: str | None = None
+    in_flight: set[asyncio.Task[object]] = field(default_factory=set)
+
+    async def __call__(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        task = asyncio.current_task()
+        assert task is not None
+        self.in_flight.add(task)
+        try:
+            return await self._handle(incoming)
+        finally:
+            self.in_flight.discard(task)
+
+    async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        path, _, query = incoming.raw_path.partition("?")
+        if not self._holds_token(incoming):
+            return await self._refuse(incoming, 401, "this is not the key that the step was given.")
+        if not is_forwarded(self.api, incoming.method, path):
+            return await self._refuse(incoming, 404, f"only the {self.api} model API is served.")
+        if incoming.headers.get("Expect", "").lower() == "100-continue":
+            await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        body = bytearray()
+        async for chunk in incoming.content.iter_any():
+            body += chunk
+            if len(body) > BODY_LIMIT:
+                return await self._refuse(
+                    incoming, 413, f"a request may hold {BODY_LIMIT >> 20} MiB at most."
+                )
+        request = Request(incoming.method, path, query, list(incoming.headers.items()), bytes(body))
+        del body
+
+        wire = BILLED[self.api].get(path)
+        if wire is None:
+            return await self._forward(incoming, request, None)
+        if self.cap_usd is not None and self.ledger.tally().priced_usd >= self.cap_usd - _CAP_SLACK:
+            self.capped = True
+            self.ledger.note(Capped(cap_usd=self.cap_usd))
+            return await self._refuse(incoming, 400, "the run has reached its cost cap.")
+        try:
+            account = Account(self.ledger, self.pricing, wire, request)
+        except OSError as error:
+            return await self._unrecorded(incoming, error)
+        try:
+            if self.paid:
+                await asyncio.to_thread(self.ledger.sync)
+        except asyncio.CancelledError:
+            account.close(unbilled=True)
+            raise
+        except OSError as error:
+            account.close(unbilled=True)
+            return await self._unrecorded(incoming, error)
+        try:
+            return await self._forward(incoming, request, account)
+        finally:
+            account.close()
+
+    async def _forward(
+        self, incoming: web.BaseRequest, request: Request, account: Account | None
+    ) -> web.StreamResponse:
+        try:
+            async with self.answer(request) as reply:
+                return await _send(incoming, reply, account)
+        except BrokenError as error:
+            if account:
+                account.close(status=502, unbilled=not error.maybe_billed)
+            return await _send(incoming, error_reply(self.api, 502, f"pinbench: {error}"))
+
+    def _holds_token(self, incoming: web.BaseRequest) -> bool:
+        scheme, _, bearer = incoming.headers.get("Authorization", "").partition(" ")
+        offered = [incoming.headers.get("x-api-key", ""), bearer * (scheme.lower() == "bearer")]
+        return any(each.isascii() and hmac.compare_digest(each, self.token) for each in offered)
+
+    async def _unrecorded(self, incoming: web.BaseRequest, error: OSError) -> web.StreamResponse:
+        self.failure = f"A model call was refused because its ledger could not be written: {error}"
+        return await self._refuse(incoming, 507, "the call could not be recorded, so was not made.")
+
+    async def _refuse(self, incoming: web.BaseRequest, status: int, why: str) -> web.StreamResponse:
+        return await _send(incoming, refusal(self.api, status, why))
+
+
+async def _send(
+    incoming: web.BaseRequest, reply: Reply, account: Account | None = None
+) -> web.StreamResponse:
+    if account:
+        account.answered(reply)
+    # Always chunked: the agent then sees the end of a body only after it has been counted.
+    response = web.StreamResponse(status=reply.status, headers=reply.headers)
+    with suppress(ConnectionError):
+        await response.prepare(incoming)
+        try:
+            async for chunk in reply.body:
+                if account:
+                    account.feed(chunk)
+                if incoming.method != "HEAD":
+                    await response.write(chunk)
+        except BrokenError:
+            # Closing without the last chunk is how HTTP says that a body broke.
+            if incoming.transport:
+                incoming.transport.close()
+            return response
+        if account:
+            account.finish()
+        await response.write_eof()
+    return response

@@ -1,0 +1,89 @@
+"""Where paid calls go, and the key that pays for them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from pinbench.errors import RefusedError, listing
+from pinbench.spec.campaign import Api, ProviderSpec
+
+_OWN_URL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
+_URL_VARIABLE = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
+_KEY_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+}
+_VERSION = re.compile(r"/v\d+[a-z0-9]*(/|$)")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A real model API."""
+
+    api: Api
+    url: str
+    """The root, without /v1."""
+    key: str = field(repr=False)
+    key_variable: str
+    """The user's variable that the key came from."""
+
+    @property
+    def is_subscription(self) -> bool:
+        return self.api == "anthropic" and (
+            self.key_variable == "CLAUDE_CODE_OAUTH_TOKEN" or self.key.startswith("sk-ant-oat")
+        )
+
+    def credentials(self) -> dict[str, str]:
+        """The header that carries the key."""
+        bearer = self.is_subscription or self.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        if self.api == "anthropic" and not bearer:
+            return {"x-api-key": self.key}
+        return {"Authorization": f"Bearer {self.key}"}
+
+    def address(self, path: str) -> str:
+        """Where a call to a path such as /v1/messages goes."""
+        versioned = self.url.endswith("/v1") or _has_own_version(self.api, self.url)
+        return self.url + (path.removeprefix("/v1") if versioned else path)
+
+
+def find_provider(api: Api, spec: ProviderSpec, environ: Mapping[str, str]) -> Provider:
+    """The provider that a campaign and the user's variables name."""
+    problems = []
+
+    source = "provider.url" if spec.url else _URL_VARIABLE[api]
+    url = (spec.url or environ.get(source, "")).strip().rstrip("/") or _OWN_URL[api]
+    if not _is_plain_address(url):
+        # Not quoted, since it may hold a password.
+        problems.append(
+            f"{source} must be an http:// or https:// address with no user name, query or space."
+        )
+    elif not _has_own_version(api, url.removesuffix("/v1")):
+        url = url.removesuffix("/v1")
+
+    variables = (spec.key_variable,) if spec.key_variable else _KEY_VARIABLES[api]
+    keys = {name: "".join(environ.get(name, "").split()) for name in variables}
+    variable = next((name for name, key in keys.items() if key), "")
+    if not variable:
+        anything = "" if url == _OWN_URL[api] else " If your server needs none, any value will do."
+        problems.append(f"No key was found. Set {' or '.join(variables)}.{anything}")
+    elif not (keys[variable].isascii() and keys[variable].isprintable()):
+        problems.append(f"{variable} holds a character that no key has. Paste the key again.")
+
+    if problems:
+        raise RefusedError(listing(f"The {api} API cannot be used:", problems))
+    return Provider(api, url, keys[variable], variable)
+
+
+def _has_own_version(api: Api, url: str) -> bool:
+    # OpenAI's clients add no version, so compatible servers choose theirs: /v1beta/openai, /v4.
+    return api == "openai" and bool(_VERSION.search(urlsplit(url).path))
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return valid and "@" not in parts.netloc and not re.search(r"[\s?#]", url)

@@ -1,0 +1,153 @@
+"""What the model APIs have in common on the wire, and lenient reading of their JSON."""
+
+import json
+import re
+import zlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pinbench.spec.campaign import Api
+
+BODY_LIMIT = 64 * 2**20
+"""Bytes of a request, and of one event or unstreamed reply that is counted."""
+
+Json = dict[str, Any]
+Wire = Literal["messages", "responses", "chat"]
+Headers = Sequence[tuple[str, str]]
+
+BILLED: Mapping[Api, Mapping[str, Wire]] = {
+    "anthropic": {"/v1/messages": "messages"},
+    "openai": {
+        "/v1/responses": "responses",
+        "/v1/responses/compact": "responses",
+        "/v1/chat/completions": "chat",
+    },
+}
+COUNT_TOKENS = "/v1/messages/count_tokens"
+_MODELS = re.compile(r"/v1/models(/[A-Za-z0-9][\w.:@-]*)*", re.ASCII)
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """An agent's call."""
+
+    method: str
+    path: str
+    query: str
+    headers: Headers
+    body: bytes
+    """As it was sent, compressed or not."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer whose body may still be on its way."""
+
+    status: int
+    headers: Headers
+    body: AsyncIterator[bytes]
+
+
+class BrokenError(Exception):
+    """A call got no answer, or only part of one. The message may be shown to the agent."""
+
+    def __init__(self, message: str, *, maybe_billed: bool = True) -> None:
+        super().__init__(message)
+        self.maybe_billed = maybe_billed
+
+
+class Decoder:
+    """Undoes a body's compression piece by piece. `failed` says that it could not."""
+
+    def __init__(self, headers: Headers) -> None:
+        encoding = header(headers, "content-encoding").strip().lower()
+        compressed = encoding in ("gzip", "x-gzip", "deflate")
+        self._zlib = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
+        self.failed = not compressed and encoding not in ("", "identity")
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._zlib and not self.failed:
+            try:
+                chunk = self._zlib.decompress(chunk, BODY_LIMIT)
+                self.failed = bool(self._zlib.unconsumed_tail)
+            except zlib.error:
+                self.failed = True
+        return b"" if self.failed else chunk
+
+
+def is_forwarded(api: Api, method: str, path: str) -> bool:
+    """Whether a call belongs to the model API, and not to files, batches or the account."""
+    if method == "POST":
+        return path in BILLED[api] or (api, path) == ("anthropic", COUNT_TOKENS)
+    return method == "GET" and bool(_MODELS.fullmatch(path))
+
+
+def header(headers: Headers, name: str) -> str:
+    return ",".join(value for key, value in headers if key.lower() == name)
+
+
+def whole_reply(status: int, headers: Headers, pieces: Sequence[bytes]) -> Reply:
+    async def body() -> AsyncIterator[bytes]:
+        for piece in pieces:
+            yield piece
+
+    return Reply(status, headers, body())
+
+
+def json_reply(content: Json, status: int = 200, headers: Headers = ()) -> Reply:
+    kind = ("Content-Type", "application/json")
+    return whole_reply(status, [kind, *headers], [json.dumps(content).encode()])
+
+
+def error_reply(api: Api, status: int, message: str, headers: Headers = ()) -> Reply:
+    """An error in the API's own shape."""
+    kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+    error = {"type": kind, "message": message}
+    if api == "anthropic":
+        return json_reply({"type": "error", "error": error}, status, headers)
+    return json_reply({"error": {**error, "param": None, "code": None}}, status, headers)
+
+
+def refusal(api: Api, status: int, message: str) -> Reply:
+    """An error of the relay's own, which asking again will not mend."""
+    return error_reply(api, status, f"pinbench: {message}", [("x-should-retry", "false")])
+
+
+def parse(text: bytes | bytearray | str) -> Json:
+    """A JSON object, or an empty one for anything else."""
+    try:
+        return as_object(json.loads(text))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**53 else None
+
+
+def as_name(value: object) -> str | None:
+    """A model's name. Anything that could be prose is not one."""
+    return value if isinstance(value, str) and re.fullmatch(r"[!-~]{1,256}", value) else None
