@@ -34,7 +34,7 @@ def campaign_file(workspace: Path, name: str) -> Path:
 def locate(workspace: Path, name: str, *keys: str | int) -> str:
     """Where a key is in a campaign's file, as "pins/NAME.yaml:LINE"."""
     node = yaml.compose(_text(campaign_file(workspace, name)))
-    lines = [key.start_mark.line for key, _ in node.value if key.value in keys[:1]]
+    lines = [key.start_mark.line for key, _ in (node.value if node else ()) if key.value in keys]
     return f"pins/{name}.yaml:{lines[0] + 1 if lines else 1}"
 
 
