@@ -4,17 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from pinbench.agents.protocol import Ending, Launch, Output, Report, Session, Watch
 from pinbench.agents.settings import UntilExit, open_access_variables, put_mcp_file, unused
-from pinbench.agents.stream import last_words
+from pinbench.agents.stream import could_not_start, last_words
 from pinbench.agents.tracing import closing, cut
 from pinbench.agents.usage_line import read_usage_line
 from pinbench.spec.campaign import SCRIPTED, AgentSpec
 from pinbench.spec.kit import KitRequest
 from pinbench.store.trace import TraceEvent
-
-_NOT_STARTED = "pinbench: agent.run could not be started."
-
-# A script that calls a missing program also exits 127, and that is the agent's own failure.
-_START = f'shopt -s execfail; exec -- "$@"; code=$?; echo "{_NOT_STARTED}" >&2; exit $code'
 
 
 class CommandAgent:
@@ -25,6 +20,7 @@ class CommandAgent:
     scripted_as = SCRIPTED
     holds_cost_cap = False
     reads_solution = False
+    speaks_mcp = True
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         missing = "The command agent needs agent.run, such as [sh, /opt/agent/agent.sh]."
@@ -44,8 +40,7 @@ class CommandAgent:
             env["PINBENCH_RESUME"] = "1"
         if session.mcp:
             env["PINBENCH_MCP_CONFIG"] = put_mcp_file(session)
-        argv = ["bash", "--norc", "-c", _START, "pinbench", *(session.spec.run or ())]
-        return Launch(argv, env, session.message.encode())
+        return Launch(session.spec.run or (), env, session.message.encode())
 
     def watch(self) -> Watch:
         return UntilExit()
@@ -56,7 +51,7 @@ class CommandAgent:
         message = line.message
         if output.exit_code:
             why = last_words(output.stderr)
-            if output.exit_code in (126, 127) and why.endswith(_NOT_STARTED):
+            if could_not_start(output):
                 return Report("not-started", why, models={})
             ending = "crashed"
             message = f"Exit code {output.exit_code}. {why or cut(line.message)}".strip()

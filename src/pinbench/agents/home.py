@@ -5,7 +5,7 @@ Nothing of the agent's is alive while these run, so what a check finds stays tru
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -46,6 +46,16 @@ def put(home: Path, name: str, content: str) -> str:
     with clear(home, name).open("xb") as file:
         file.write(content.encode(errors="replace"))
     return f"{HOME}/{name}"
+
+
+def put_on_start(home: Path, name: str, content: str, argv: Sequence[str]) -> list[str]:
+    """A command that writes a file and then becomes `argv`.
+
+    The relay's address is known only in the sandbox, which fills it into arguments, not files.
+    """
+    clear(home, name)
+    script = 'printf %s "$2" > "$1" && shift 2 && exec "$@"'
+    return ["sh", "-c", script, "sh", f"{HOME}/{name}", content, *argv]
 
 
 def find(home: Path, pattern: str) -> list[Path]:

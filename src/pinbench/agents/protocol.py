@@ -133,6 +133,10 @@ class Agent(Protocol):
     @property
     def reads_solution(self) -> bool: ...
 
+    @property
+    def speaks_mcp(self) -> bool:
+        """Whether it can be given an arm's MCP servers."""
+
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         """What it cannot do of these settings (a floating model alias, say), each with its cure."""
 

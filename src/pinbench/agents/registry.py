@@ -11,7 +11,11 @@ GROUP = "pinbench.agents"
 
 BUILT_IN = {
     "claude-code": "pinbench.agents.claude_code.agent:ClaudeCode",
+    "codex": "pinbench.agents.codex.agent:Codex",
     "command": "pinbench.agents.command:CommandAgent",
+    "mini-swe-agent": "pinbench.agents.mini_swe_agent.agent:MiniSweAgent",
+    "reference": "pinbench.agents.reference:ReferenceAgent",
+    "wstack": "pinbench.agents.wstack.agent:Wstack",
 }
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from pinbench.agents.protocol import Output
+
 Event = dict[str, Any]
 
 LINE_LIMIT = 8 * 2**20
@@ -88,6 +90,18 @@ def tail(path: Path, size: int) -> bytes:
 def last_words(path: Path) -> str:
     """The end of a stream, where a program says why it failed."""
     return tail(path, 2000).decode(errors="replace").strip()
+
+
+def could_not_start(output: Output) -> bool:
+    """Whether the sandbox says so. A script that calls a missing program exits 127 as well."""
+    said = last_words(output.stderr)
+    alone = "\n" not in said and not output.stdout.stat().st_size
+    return output.exit_code in (126, 127) and said.startswith("pinbench: ") and alone
+
+
+def no_answer(output: Output) -> str:
+    """The message of a start that ended without giving one."""
+    return f"Exit code {output.exit_code}, with no answer. {last_words(output.stderr)}".strip()
 
 
 def as_text(value: object, limit: int = MESSAGE_LIMIT) -> str:

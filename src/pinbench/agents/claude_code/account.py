@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from pinbench.agents.accounts import MOST_MODELS, less, most, read_tokens
+from pinbench.agents.accounts import MOST_MODELS, less, most, read_tokens, total_tokens
 from pinbench.agents.protocol import Report
 from pinbench.agents.stream import Event, as_amount, as_name, as_object
 from pinbench.store.usage import ModelUsage, Tokens, by_model
@@ -88,7 +88,11 @@ def settle(results: Results, calls: Calls, earlier: Sequence[Report]) -> Account
     readings = [total]
     for carry in carried:
         rest = _without(total, carry)
-        if rest is not None and rest not in readings and less(_sum(rest), floor) is not None:
+        if (
+            rest is not None
+            and rest not in readings
+            and less(total_tokens(rest), floor) is not None
+        ):
             readings.append(rest)
     if len(readings) == 1 and all(start.models is not None for start in earlier):
         return total
@@ -118,10 +122,6 @@ def _account(value: object) -> Account | None:
         )
         for model, used in islice(value.items(), MOST_MODELS)
     }
-
-
-def _sum(account: Account) -> Tokens:
-    return sum((used.tokens for used in account.values()), Tokens())
 
 
 def _without(total: Account, carry: Account) -> Account | None:

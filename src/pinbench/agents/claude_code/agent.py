@@ -53,6 +53,7 @@ class ClaudeCode:
     scripted_as = "claude-sonnet-4-5"
     holds_cost_cap = True
     reads_solution = False
+    speaks_mcp = True
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)

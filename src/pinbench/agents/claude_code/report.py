@@ -15,7 +15,7 @@ from pinbench.agents.stream import (
     as_objects,
     as_text,
     events,
-    last_words,
+    no_answer,
 )
 
 _USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|credit balance", re.IGNORECASE)
@@ -78,7 +78,7 @@ def read_report(session: Session, output: Output) -> Report:
     message = _message(result) if result else ""
     ending = _ending(stream, result, message) if result else "crashed"
     if ending != "done" and not message:
-        message = f"Exit code {output.exit_code}, with no answer. {last_words(output.stderr)}"
+        message = no_answer(output)
     models = settle(stream.results, calls, session.earlier) if result else None
     if ending == "crashed" and init is None and not calls.count and not models:
         return Report("not-started", message.strip(), models={})

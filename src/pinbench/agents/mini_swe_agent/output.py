@@ -1,0 +1,87 @@
+"""The driver's lines, as a report and as a trace."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from pinbench.agents.accounts import MOST_MODELS, commonest, read_inclusive_tokens
+from pinbench.agents.protocol import Ending, Output, Report, Session
+from pinbench.agents.stream import Event, as_amount, as_count, as_name, as_text, events, no_answer
+from pinbench.agents.tracing import cut, details
+from pinbench.store.trace import TraceEvent
+from pinbench.store.usage import ModelUsage
+
+_COUNTS = ("input", "output", "cache_read", "cache_write")
+_USED_UP = re.compile(r"usage limit|credit balance|insufficient.quota|current quota", re.IGNORECASE)
+
+
+def read_report(session: Session, output: Output) -> Report:
+    began, counted = False, True
+    end: Event = {}
+    used: ModelUsage | None = None
+    replies: Counter[str] = Counter()
+    for event in events(output.stdout):
+        match event.get("type"):
+            case "start":
+                began = True
+            case "reply":
+                # The cost is 0 for a model that litellm has no price for.
+                cost = as_amount(event.get("cost")) or None
+                call = ModelUsage(tokens=read_inclusive_tokens(event, _COUNTS), cost_usd=cost)
+                used = used + call if used else call
+                counted = counted and call.tokens.total > 0
+                model = as_name(event.get("model")) if len(replies) < MOST_MODELS else ""
+                replies[model or session.model] += 1
+            case "end":
+                end = event
+    if not began:
+        return Report("not-started", no_answer(output), models={})
+    account = {session.model: used} if used else {}
+    whole = bool(end) and counted and not end.get("call_was_cut")
+    status, text = as_name(end.get("status")), as_text(end.get("text")).strip()
+    ending = _ending(status, as_count(end.get("http_status")), text)
+    if ending != "done":
+        text = ": ".join(filter(None, [status, text])) or no_answer(output)
+    return Report(
+        ending,
+        text,
+        models=account if whole else None,
+        seen={} if whole else account,
+        turns=replies.total(),
+        main_model=commonest(replies),
+        replies=replies.total(),
+    )
+
+
+def _ending(status: str, http_status: int | None, text: str) -> Ending:
+    if status == "Submitted":
+        return "done"
+    if status == "LimitsExceeded":
+        return "cost-cap"
+    if http_status is None or status == "ContextWindowExceededError":
+        return "crashed"
+    if _USED_UP.search(text):
+        return "usage-limit"
+    return "rate-limit" if http_status == 429 else "provider-error"
+
+
+def read_trace(stdout: Path) -> Iterator[TraceEvent]:
+    for event in events(stdout):
+        call = as_name(event.get("id"))
+        match event.get("type"):
+            case "start":
+                loaded = {"tools": ["bash"], "manual": event.get("manual")}
+                yield TraceEvent(kind="context", details=details(loaded))
+            case "reply" if text := cut(event.get("text")):
+                yield TraceEvent(kind="message", text=text)
+            case "command":
+                command = cut(event.get("command"))
+                yield TraceEvent(
+                    kind="tool-call", text=command, tool="bash", action="shell", call_id=call
+                )
+            case "output":
+                text, failed = cut(event.get("output")), event.get("code") != 0
+                yield TraceEvent(kind="tool-result", text=text, call_id=call, failed=failed)
+            case "retry":
+                yield TraceEvent(kind="retry", text=cut(event.get("text")))

@@ -1,0 +1,117 @@
+"""What WrongStack prints: one line with its result, and then the lines of its session log."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pinbench.agents.protocol import Ending, Output, Report, Session
+from pinbench.agents.stream import (
+    Event,
+    as_amount,
+    as_count,
+    as_name,
+    as_object,
+    as_text,
+    events,
+    no_answer,
+)
+from pinbench.agents.tracing import Action, content_text, cut, details
+from pinbench.store.trace import TraceEvent
+from pinbench.store.usage import ModelUsage, Tokens
+
+_SESSION_ID = re.compile(r"\w[\w./-]*", re.ASCII)
+_BAD_FLAG_OR_NO_PROGRAM = (2, 126, 127)
+_TOOLS: dict[Action, str] = {
+    "shell": "bash exec",
+    "read": "read grep search glob find codebase_search codebase_lsp_search",
+    "edit": "edit write replace patch multiedit multi_edit str_replace apply_patch",
+    "web": "fetch web_fetch web_search",
+    "skill": "skill",
+}
+_ACTIONS = {tool: action for action, tools in _TOOLS.items() for tool in tools.split()}
+
+
+def read_report(session: Session, output: Output) -> Report:
+    result: Event = {}
+    began = False
+    for event in events(output.stdout):
+        if "type" in event:
+            began = True
+        elif isinstance(event.get("status"), str):
+            result = event
+    if not result:
+        if not began and output.exit_code in _BAD_FLAG_OR_NO_PROGRAM:
+            return Report("not-started", no_answer(output), models={})
+        return Report("crashed", no_answer(output))
+
+    usage, error = as_object(result.get("usage")), result.get("error")
+    tokens = Tokens(
+        input=as_count(usage.get("input")) or 0, output=as_count(usage.get("output")) or 0
+    )
+    # It reports 0 for a model whose price it lacks. Its counts leave out the cached tokens, so
+    # they cannot be priced in its stead.
+    cost = as_amount(usage.get("cost")) or None
+    used = {session.model: ModelUsage(tokens=tokens, cost_usd=cost)}
+    why = as_text(error) or as_text(as_object(error).get("message"))
+    ending = _ending(result, as_name(as_object(error).get("code")), why)
+    said = as_text(result.get("finalText")).strip()
+    resumable = _SESSION_ID.fullmatch(as_name(result.get("sessionId")))
+    return Report(
+        ending,
+        said if ending == "done" else why or said or f"It ended as {as_name(result['status'])}.",
+        session_id=resumable[0] if resumable else None,
+        models=used if cost else {} if _used_nothing(usage, ending) else None,
+        seen=used if tokens.total and not cost else {},
+        turns=as_count(usage.get("iterations")),
+    )
+
+
+def _used_nothing(usage: Event, ending: Ending) -> bool:
+    refused = ending in ("rate-limit", "usage-limit", "provider-error")
+    return refused and as_count(usage.get("input")) == as_count(usage.get("output")) == 0
+
+
+def _ending(result: Event, code: str, why: str) -> Ending:
+    # Older builds exit 0 whatever the status, and give an error as a sentence with no code.
+    if as_object(result.get("budget")).get("exceeded") is True:
+        return "cost-cap"
+    if result["status"] in ("done", "completed"):
+        return "done"
+    if code and (not code.startswith("PROVIDER_") or code == "PROVIDER_CONTEXT_OVERFLOW"):
+        return "not-started" if code.startswith("CONFIG_") else "crashed"
+    if re.search(r"usage limit|credit balance|insufficient.quota", why, re.IGNORECASE):
+        return "usage-limit"
+    if code == "PROVIDER_RATE_LIMITED" or re.search(r"\b429\b|rate.?limit", why, re.IGNORECASE):
+        return "rate-limit"
+    return "provider-error" if code or re.search(r"HTTP [45]\d\d", why) else "crashed"
+
+
+def read_trace(stdout: Path) -> Iterator[TraceEvent]:
+    for event in events(stdout):
+        call, subagent = as_name(event.get("id")), bool(event.get("agentId"))
+        match event.get("type"):
+            case "tool_use":
+                tool, given = as_name(event.get("name")), as_object(event.get("input"))
+                subjects = (cut(given.get(key)) for key in ("command", "path", "url", "pattern"))
+                other: Action = "mcp" if tool.startswith("mcp__") else "other"
+                yield TraceEvent(
+                    kind="tool-call",
+                    text=next(filter(None, subjects), tool),
+                    tool=tool,
+                    action=_ACTIONS.get(tool.lower().replace("-", "_"), other),
+                    call_id=call,
+                    subagent=subagent,
+                    details=details(given),
+                )
+            case "tool_result":
+                yield TraceEvent(
+                    kind="tool-result",
+                    text=content_text(event.get("content")),
+                    call_id=call,
+                    failed=bool(event.get("isError")),
+                    subagent=subagent,
+                )
+            case "provider_retry":
+                yield TraceEvent(kind="retry", details=details(event))
+            case "provider_error":
+                yield TraceEvent(kind="error", details=details(event))
