@@ -23,10 +23,11 @@ from pinbench.spec.campaign import SandboxKind
 _ID = 1000
 _CURE = """\
 bubblewrap needs user namespaces. Any one of these gives a working sandbox:
-  Ubuntu 23.10 and later: AppArmor allows them only to programs that have a profile. Run
-    `sudo apt install bubblewrap apparmor-profiles`, then `sudo apparmor_parser -r
-    /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`. Or lift the rule with
-    `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.
+  Ubuntu: AppArmor allows them only to programs with a profile, such as Ubuntu's own bwrap.
+      sudo apt install bubblewrap apparmor-profiles
+    On 24.04, also load its profile:
+      sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
+      sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict
   Other systems: set the sysctls user.max_user_namespaces and, where it exists,
     kernel.unprivileged_userns_clone above 0.
   Use Docker: start its engine and set `sandbox: docker`."""

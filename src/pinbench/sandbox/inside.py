@@ -65,10 +65,13 @@ def prepare_mounts(command: Command, toolchain: Path) -> list[Mount]:
 
 def scratch_folders(mounts: list[Mount]) -> list[str]:
     """The folders that are new, empty and writable, because no mount replaces them."""
+    # Docker would make the folders on the way to a mount as root's.
+    on_the_way = {parent for mount in mounts for parent in PurePosixPath(mount.target).parents}
     return [
-        folder
-        for folder in _SCRATCH
-        if not any(PurePosixPath(folder).is_relative_to(mount.target) for mount in mounts)
+        str(folder)
+        for folder in sorted({*map(PurePosixPath, _SCRATCH), *on_the_way})
+        if any(map(folder.is_relative_to, _SCRATCH))
+        and not any(folder.is_relative_to(mount.target) for mount in mounts)
     ]
 
 
