@@ -1,0 +1,113 @@
+"""Moving through folders that an agent made: any depth, any mode, and no link followed."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, Self
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_SEARCHABLE = stat.S_IRUSR | stat.S_IXUSR
+
+
+class Cursor:
+    """The current folder of a walk.
+
+    It holds one descriptor and no path, so neither PATH_MAX nor the limit on open files bounds the
+    depth. A folder or file that its owner may not read is opened up, and its mode is put back.
+    Nothing else may move the folders meanwhile.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._modes: list[int | None] = []
+        self.descriptor = self._open(os.path.realpath(root), None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            while len(self._modes) > 1:
+                self.leave()
+            self._put_mode_back()
+        finally:
+            os.close(self.descriptor)
+
+    def enter(self, name: str) -> None:
+        self._move(self._open(name, self.descriptor))
+
+    def leave(self) -> None:
+        parent = os.open("..", _FOLDER, dir_fd=self.descriptor)
+        self._put_mode_back()
+        self._move(parent)
+
+    def names(self) -> Iterator[str]:
+        return iter(os.listdir(self.descriptor))
+
+    def open(self, name: str) -> BinaryIO:
+        """Open a regular file for reading."""
+        try:
+            descriptor = os.open(name, _FILE, dir_fd=self.descriptor)
+        except PermissionError:
+            mode = stat.S_IMODE(os.lstat(name, dir_fd=self.descriptor).st_mode)
+            os.chmod(name, mode | stat.S_IRUSR, dir_fd=self.descriptor)
+            try:
+                descriptor = os.open(name, _FILE, dir_fd=self.descriptor)
+            finally:
+                os.chmod(name, mode, dir_fd=self.descriptor)
+        return open(descriptor, "rb", buffering=0)
+
+    def _open(self, name: str, parent: int | None) -> int:
+        mode = os.lstat(name, dir_fd=parent).st_mode
+        closed = stat.S_ISDIR(mode) and mode & _SEARCHABLE != _SEARCHABLE
+        if closed:
+            os.chmod(name, stat.S_IMODE(mode) | _SEARCHABLE, dir_fd=parent)
+        descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
+        self._modes.append(stat.S_IMODE(mode) if closed else None)
+        return descriptor
+
+    def _put_mode_back(self) -> None:
+        if (mode := self._modes.pop()) is not None:
+            os.fchmod(self.descriptor, mode)
+
+    def _move(self, descriptor: int) -> None:
+        previous, self.descriptor = self.descriptor, descriptor
+        os.close(previous)
+
+
+def is_folder(path: Path) -> bool:
+    """Whether a path is a folder itself, rather than a link to one."""
+    try:
+        return stat.S_ISDIR(path.lstat().st_mode)
+    except FileNotFoundError:
+        return False
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is at a path, if anything is."""
+    if is_folder(path):
+        empty(path)
+        path.rmdir()
+    else:
+        path.unlink(missing_ok=True)
+
+
+def empty(folder: Path) -> None:
+    """Remove all that a folder holds."""
+    folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
+    with Cursor(folder) as cursor:
+        levels = [("", cursor.names())]
+        while levels:
+            name = next(levels[-1][1], None)
+            if name is None:
+                emptied, _ = levels.pop()
+                if levels:
+                    cursor.leave()
+                    os.rmdir(emptied, dir_fd=cursor.descriptor)
+            elif stat.S_ISDIR(os.lstat(name, dir_fd=cursor.descriptor).st_mode):
+                os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
+                cursor.enter(name)
+                levels.append((name, cursor.names()))
+            else:
+                os.unlink(name, dir_fd=cursor.descriptor)

@@ -1,0 +1,184 @@
+"""Keeping secrets out of what is stored or printed."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import BinaryIO
+
+from pinbench.store.secret_shapes import KEY_BLOCK_START, REACH, SHAPES
+
+MARK = b"[redacted]"
+SHORTEST_SECRET = 8
+
+_PIECE = 2**18
+_CONTEXT = 32
+_LONGEST_ESCAPE = 6
+_ESCAPE = re.compile(rb'\\(?:u[0-9A-Fa-f]{4}|["\\/bfnrt])')
+
+
+class Redactor:
+    """Replaces secrets with `[redacted]`. It is false when it knows no exact value."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = frozenset(value for value in secrets if len(value) >= SHORTEST_SECRET)
+        self._values = [_encode(value) for value in self._secrets]
+
+    def __bool__(self) -> bool:
+        return bool(self._secrets)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Redactor) and self._secrets == other._secrets
+
+    def __hash__(self) -> int:
+        return hash(self._secrets)
+
+    def exact(self, data: bytes) -> bytes:
+        """Replace the values that were passed in, and nothing else."""
+        if not any(value in data for value in self._values):
+            return data
+        return b"".join(self.exact_chunks([data]))
+
+    def exact_chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """`exact`, for data that does not fit in memory."""
+        scanner = _Scanner(self._values, shapes=False)
+        for chunk in chunks:
+            yield scanner.feed(chunk)
+        yield scanner.finish()
+
+    def finds(self, chunks: Iterable[bytes]) -> bool:
+        """Whether the data holds one of the values that were passed in."""
+        longest = max(map(len, self._values), default=1)
+        window = b""
+        for chunk in chunks:
+            window = window[-longest:] + chunk
+            if any(value in window for value in self._values):
+                return True
+        return False
+
+    def clean(self, text: str) -> str:
+        """Replace the values, also as JSON spells them, and all that has a known secret's shape.
+
+        JSON stays valid, unless a value that was passed in occurs outside its strings.
+        """
+        cleaned = _Scanner(self._spellings, shapes=True).finish(_encode(text))
+        return cleaned.decode("utf-8", "surrogatepass")
+
+    @contextmanager
+    def writer(self, file: BinaryIO) -> Iterator[Callable[[bytes], None]]:
+        """Give a function that cleans a stream, as `clean` would, on its way to a file.
+
+        Whole lines are passed on at once. The rest follows at the end, which leaves the file open.
+        """
+        scanner = _Scanner(self._spellings, shapes=True)
+
+        def write(chunk: bytes) -> None:
+            for start in range(0, len(chunk), _PIECE):
+                file.write(scanner.feed(chunk[start : start + _PIECE]))
+
+        try:
+            yield write
+        finally:
+            file.write(scanner.finish())
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        spellings = set(self._secrets)
+        # Twice, for a tool's JSON output inside an agent's JSON event.
+        for _ in range(2):
+            spellings |= {
+                json.dumps(value, ensure_ascii=only_ascii)[1:-1]
+                for value in spellings
+                for only_ascii in (True, False)
+            }
+        return [_encode(value) for value in spellings]
+
+
+class _Scanner:
+    """Replaces matches in a stream. How the stream is cut into chunks makes no difference."""
+
+    def __init__(self, values: Sequence[bytes], *, shapes: bool) -> None:
+        self._shapes = shapes
+        sources = [*map(re.escape, values), *(SHAPES if shapes else ())]
+        self._patterns = [re.compile(source) for source in sources]
+        self._reach = max([REACH, *map(len, values)])
+        self._by_line = shapes and not any(b"\n" in value for value in values)
+        self._buffer = b""
+        # All of these are places in the buffer.
+        self._searched = 0
+        self._resume = [0] * len(sources)
+        self._spans: list[tuple[int, int]] = []
+        self._emitted = 0
+
+    def feed(self, chunk: bytes) -> bytes:
+        buffer = self._buffer = self._buffer + chunk
+        # Whether a match starts before this place no longer depends on what comes next.
+        settled = len(buffer) - self._reach
+        if self._by_line:
+            key = buffer.find(KEY_BLOCK_START, max(settled, self._searched))
+            line = buffer.rfind(b"\n", self._searched, key if key >= 0 else None) + 1
+            if line > max(settled, 0):
+                return self._advance(line, line)
+        if settled < self._searched + self._reach:
+            return b""
+        return self._advance(settled, settled - _LONGEST_ESCAPE)
+
+    def finish(self, chunk: bytes = b"") -> bytes:
+        self._buffer += chunk
+        return self._advance(len(self._buffer), len(self._buffer))
+
+    def _advance(self, search_to: int, emit_to: int) -> bytes:
+        self._search(search_to)
+        buffer, pieces, waiting = self._buffer, [], []
+        for start, end in sorted(self._spans):
+            if start >= emit_to:
+                waiting.append((start, end))
+                continue
+            if start >= self._emitted:
+                pieces += [buffer[self._emitted : start], MARK]
+            self._emitted = max(self._emitted, end)
+        pieces.append(buffer[self._emitted : emit_to])
+
+        drop = max(emit_to - _CONTEXT, 0)
+        drop -= _backslashes_before(buffer, drop) % 2
+        self._buffer = buffer[drop:]
+        self._searched = search_to - drop
+        self._resume = [max(place, search_to) - drop for place in self._resume]
+        self._spans = [(start - drop, end - drop) for start, end in waiting]
+        self._emitted = max(self._emitted, emit_to) - drop
+        return b"".join(pieces)
+
+    def _search(self, limit: int) -> None:
+        for number, pattern in enumerate(self._patterns):
+            for match in pattern.finditer(self._buffer, self._resume[number]):
+                if match.start() >= limit:
+                    break
+                self._resume[number] = match.end()
+                start, end = match.span(match.lastindex or 0)
+                if self._shapes:
+                    start = _start_of_escape(self._buffer, start)
+                self._spans.append((start, end))
+
+
+def _start_of_escape(data: bytes, place: int) -> int:
+    """Move back to the start of a JSON escape that a replacement at `place` would cut in two."""
+    backslash = data.rfind(b"\\", max(place - _LONGEST_ESCAPE + 1, 0), place)
+    if backslash < 0 or _backslashes_before(data, backslash) % 2:
+        return place
+    escape = _ESCAPE.match(data, backslash)
+    return backslash if escape and escape.end() > place else place
+
+
+def _backslashes_before(data: bytes, place: int) -> int:
+    width = 8
+    while True:
+        window = data[max(place - width, 0) : place]
+        run = len(window) - len(window.rstrip(b"\\"))
+        if run < width:
+            return run
+        width *= 8
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
