@@ -33,6 +33,8 @@ class SuiteJob:
     path: Sequence[str]
     """The kits' folders of programs."""
     stop: Callable[[], bool]
+    suite_seconds: float = 900
+    """The limit for all of a suite's tests together, unless `test_seconds` is longer."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The programs that run hidden tests, one module a kind of suite."""
