@@ -114,14 +114,16 @@ class Toolbox:
         elif text and text.endswith("\n") and "apply_patch" in self.tools:
             added = "".join(f"+{line}\n" for line in text[:-1].split("\n"))
             patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n"
-            yield [self._run(f"rm -f {quoted}", purpose), ToolUse("apply_patch", patch, purpose)]
+            # Codex allows no `rm -f`, and a patch replaces a file but keeps its mode.
+            mode = self._run(f"test ! -x {quoted} || chmod 644 {quoted}", purpose)
+            yield [mode, ToolUse("apply_patch", patch, purpose)]
         else:
-            start = f"mkdir -p {shlex.quote(posixpath.dirname(path))} && rm -f {quoted} && "
-            end = f" && chmod {'755' if move.executable else '644'} {quoted}"
+            folder, bits = shlex.quote(posixpath.dirname(path)), 755 if move.executable else 644
             for offset in range(0, len(move.content) or 1, _PIECE):
                 piece = base64.b64encode(move.content[offset : offset + _PIECE]).decode()
-                command = f"printf %s '{piece}' | base64 -d >> {quoted}"
-                yield [self._run(command if offset else start + command + end, purpose)]
+                decode = f"printf %s '{piece}' | base64 -d"
+                create = f"mkdir -p {folder} && {decode} > {quoted} && chmod {bits} {quoted}"
+                yield [self._run(f"{decode} >> {quoted}" if offset else create, purpose)]
 
 
 def _absolute(path: str) -> str:
