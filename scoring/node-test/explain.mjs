@@ -8,7 +8,11 @@ export function explain(error) {
   try {
     const thrown = error?.code === "ERR_TEST_FAILURE" ? (error.cause ?? error) : error;
     const text = typeof thrown === "string" ? thrown : (thrown?.stack ?? inspect(thrown));
-    return `${text}`.slice(0, 4 * LIMIT).replace(MACHINERY, "").trim().slice(0, LIMIT);
+    return `${text}`
+      .slice(0, 4 * LIMIT)
+      .replace(MACHINERY, "")
+      .trim()
+      .slice(0, LIMIT);
   } catch {
     return "It threw a value that cannot be shown.";
   }

@@ -1,0 +1,2 @@
+export type { Json, JsonObject } from "./json.ts";
+export { resolvePointer } from "./pointer.ts";

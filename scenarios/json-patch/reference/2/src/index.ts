@@ -1,0 +1,3 @@
+export type { Json, JsonObject } from "./json.ts";
+export { applyPatch, type Operation } from "./patch.ts";
+export { resolvePointer } from "./pointer.ts";
