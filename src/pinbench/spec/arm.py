@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
+from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.script import Rehearsal
 
@@ -37,12 +37,14 @@ class ArmSpec(Strict):
     env: dict[Variable, str] = Field(default_factory=dict)
     """Variables for the set-up and the agent."""
     mcp: dict[Name, McpServer] = Field(default_factory=dict)
+    skills: list[str] = Field(default_factory=list)
+    """Skills or commands that the agent must have loaded, or the harness was not loaded."""
     git_identity: GitIdentity | None = None
-    strips: list[str] = Field(default_factory=list)
+    strips: list[Pattern] = Field(default_factory=list)
     """Patterns of files to take out of the seed before the set-up."""
-    owns: list[str] = Field(default_factory=list)
+    owns: list[Pattern] = Field(default_factory=list)
     """Patterns of the harness's own files, which are not the agent's code."""
-    information: list[str] = Field(default_factory=list)
+    information: list[Pattern] = Field(default_factory=list)
     """Patterns of the files that a control is generated from, read after the set-up."""
     generator: Literal["files", "openspec"] = "files"
     """How those files become a control's PROJECT_RULES.md."""

@@ -5,13 +5,24 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
+from pinbench.spec.kit import CondaName, Version
+from pinbench.spec.shapes import Shape, matching, project_file_fault, provider_url_fault
 
 SCRIPTED = "scripted"
 """The one model that is known to cost nothing."""
 
 Api = Literal["anthropic", "openai"]
 SandboxKind = Literal["bubblewrap", "docker"]
-Model = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$", max_length=128)]
+_MODEL_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$"
+Model = Annotated[
+    str,
+    Field(pattern=_MODEL_PATTERN, max_length=128),
+    matching(_MODEL_PATTERN, "a model", "Write the id that the provider's API takes."),
+]
+Currency = Annotated[str, matching("[A-Z]{3}", "a currency", "Write three capitals, like EUR.")]
+Image = Annotated[str, matching(r"\w[\w.:/@-]*", "an image", "Write one like debian:13.")]
+ProjectFile = Annotated[str, Field(min_length=1), Shape(project_file_fault)]
+ProviderUrl = Annotated[str, Shape(provider_url_fault)]
 Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 
@@ -25,7 +36,7 @@ class AgentSpec(Strict):
     """A folder of the workspace, mounted read-only at /opt/agent. For `command`."""
     run: Argv | None = None
     """What to start in /workspace. For `command`."""
-    manual_name: Inside | None = None
+    manual_name: ProjectFile | None = None
     """Where the arm's manual is written. By default, the file that the agent reads first."""
     effort: str | None = None
     disallowed_tools: list[str] = Field(default_factory=list)
@@ -37,7 +48,7 @@ class ProviderSpec(Strict):
     """Where model traffic goes. The defaults follow from the agent."""
 
     api: Api | None = None
-    url: str | None = None
+    url: ProviderUrl | None = None
     key_variable: Variable | None = None
     """The variable of your environment that holds the key."""
 
@@ -76,7 +87,7 @@ class Caps(Strict):
 class Budget(Strict):
     """Limits on an execution's spending, in the campaign's currency."""
 
-    currency: str = Field(default="USD", pattern=r"^[A-Z]{3}$")
+    currency: Currency = Field(default="USD", pattern=r"^[A-Z]{3}$")
     per_usd: float = Field(default=1, gt=0)
     """How much of the currency one USD buys. Required unless the currency is USD."""
     warn: float | None = Field(default=None, ge=0)
@@ -107,13 +118,13 @@ class CampaignSpec(Strict):
     rules: Literal["v1", "v2"] = "v2"
     approver: Literal["v1", "v2"] = "v2"
     sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
-    image: str | None = None
+    image: Image | None = None
     """A Docker image of your own. The lock holds its digest."""
     cpus: float | None = Field(default=None, gt=0)
     """Needs `sandbox: docker`."""
     memory_mb: int | None = Field(default=None, ge=64)
     """Needs `sandbox: docker`."""
-    toolchain: dict[str, str] = Field(default_factory=dict)
+    toolchain: dict[CondaName, Version] = Field(default_factory=dict)
     """conda-forge packages to add to the toolchain, or other versions of its own."""
     network: Literal["none", "open"] = "none"
     """All traffic but the model's."""

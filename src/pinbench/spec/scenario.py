@@ -7,8 +7,10 @@ from pydantic import Field
 from pinbench.spec.fields import Argv, Inside, Name, StepNumber, Strict
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.script import Move
+from pinbench.spec.shapes import Shape, file_name_fault
 
 Category = Literal["A", "B", "C", "D", "E", "F", "G"]
+FileName = Annotated[str, Shape(file_name_fault)]
 Steps = Annotated[list[StepNumber], Field(min_length=1)]
 
 DEFAULT_EXCLUSIONS = ("node_modules", "__pycache__", ".venv", ".pytest_cache")
@@ -65,7 +67,7 @@ class ScenarioSpec(Strict):
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None
     """Packages that the project needs, for the agent and for the tests."""
-    exclude: list[str] = Field(default_factory=lambda: list(DEFAULT_EXCLUSIONS))
+    exclude: list[FileName] = Field(default_factory=lambda: list(DEFAULT_EXCLUSIONS))
     """Names of files and folders that no snapshot holds, at any depth."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec] = Field(min_length=1)

@@ -1,88 +1,161 @@
 """Finding a campaign in a workspace, and reading it with all that it names."""
 
+import functools
+import os
+import re
 from pathlib import Path
 
-import yaml
-
 from pinbench import places
-from pinbench.errors import RefusedError
-from pinbench.spec.arm import ArmSpec
+from pinbench.errors import RefusedError, listing
 from pinbench.spec.campaign import CampaignSpec
-from pinbench.spec.folder import read_folder
+from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
+from pinbench.spec.fields import NAME_PATTERN
+from pinbench.spec.folder import Folder
+from pinbench.spec.home import Home
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.loaded import Arm, Campaign, Scenario, Scorer
+from pinbench.spec.loaded import Campaign, Scenario, Scorer
+from pinbench.spec.part import Part
+from pinbench.spec.problems import Problems, shown, suggest
+from pinbench.spec.programs import check_command
+from pinbench.spec.read_arms import read_arms
+from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
+from pinbench.spec.walk import printable
+
+# Loose on purpose: a misnamed file is then chosen, and reading it says how to rename it.
+_ENDING = re.compile(r"\.ya?ml\Z", re.IGNORECASE)
 
 
 def choose_campaign(workspace: Path, name: str | None) -> str:
-    """The campaign that was named, else the only one, else the demo."""
+    """The campaign that was named, else the workspace's only one, else its demo."""
+    shelves = _Shelves(workspace)
     if name:
-        return name.removeprefix("pins/").removesuffix(".yaml")
-    names = sorted(path.stem for path in workspace.glob("pins/*.yaml"))
-    if len(names) == 1:
-        return names[0]
-    if "demo" in names:
-        return "demo"
-    raise RefusedError(f"Name a campaign with pins=NAME. There are: {', '.join(names)}.")
+        name = _ENDING.sub("", name.removeprefix("./").removeprefix("pins/"))
+    else:
+        names = _campaigns(shelves.own)
+        if not names:
+            raise RefusedError(
+                f"{printable(str(workspace))} has no campaign: there is no pins/NAME.yaml. "
+                "Start a workspace with `pinbench init DIR`, or go to one with `pinbench -C DIR`."
+            )
+        if len(names) > 1 and "demo" not in names:
+            choices = [printable(f"pins={each}") for each in names]
+            raise RefusedError(listing("This workspace has several campaigns. Name one:", choices))
+        name = "demo" if "demo" in names else names[0]
+    shelves.of_campaign(name)
+    return name
 
 
 def campaign_file(workspace: Path, name: str) -> Path:
-    """The campaign's file: the workspace's own, or else the bundled one."""
-    return _find(workspace, f"pins/{name}.yaml")
+    """A campaign's file: the workspace's own, or else the bundled one, or where it would be."""
+    shelves, path = _Shelves(workspace), f"pins/{name}.yaml"
+    return (places.bundle() if shelves.holding(path) is shelves.bundled else workspace) / path
 
 
 def locate(workspace: Path, name: str, *keys: str | int) -> str:
-    """Where a key is in a campaign's file, as "pins/NAME.yaml:LINE"."""
-    node = yaml.compose(_text(campaign_file(workspace, name)))
-    lines = [key.start_mark.line for key, _ in (node.value if node else ()) if key.value in keys]
-    return f"pins/{name}.yaml:{lines[0] + 1 if lines else 1}"
+    """Where a key is written, as "pins/NAME.yaml:LINE". An absent key is at its parent's line."""
+    shelves, path = _Shelves(workspace), f"pins/{name}.yaml"
+    whole = (shelves.holding(path) or shelves.own).document(path, CampaignSpec)
+    return f"{path}:{functools.reduce(Part.__getitem__, keys, whole).line}"
 
 
 def load_campaign(workspace: Path, name: str) -> Campaign:
-    """Read a campaign and all that it names."""
-    spec = CampaignSpec.model_validate(yaml.safe_load(_text(campaign_file(workspace, name))))
-    scenarios = {each: _scenario(_find(workspace, f"scenarios/{each}")) for each in spec.scenarios}
-    arms = {each: _arm(_find(workspace, f"arms/{each}")) for each in spec.arms}
-    for harness in [arm.spec.controls for arm in arms.values() if arm.spec.controls]:
-        arms[harness] = _arm(_find(workspace, f"arms/{harness}"))
-    runners = {suite.runner for scenario in scenarios.values() for suite in scenario.spec.suites}
-    folders = [_find(workspace, f"scoring/{runner}") for runner in sorted(runners)]
-    scorers = {folder.name: _scorer(folder) for folder in folders if folder.is_dir()}
-    files = read_folder(workspace / spec.agent.files) if spec.agent.files else None
-    return Campaign(name, workspace, spec, files, scenarios, arms, scorers)
+    """Read a campaign and all that it names. One refusal lists every problem in every file."""
+    shelves = _Shelves(workspace)
+    shelf = shelves.of_campaign(name)
+    spec = shelf.document(f"pins/{name}.yaml", CampaignSpec, wanted=("scenarios", "arms"))
+    check_campaign(spec)
+
+    scenarios: dict[str, Scenario] = {}
+    runners: set[str] = set()
+    hidden: list[Path] = []
+    for listed in spec["scenarios"].readable():
+        if home := shelves.enter("scenarios", listed):
+            described = home.document("scenario.yaml", ScenarioSpec)
+            check_scenario(described)
+            if scenario := read_scenario(listed.value, home, described):
+                scenarios[scenario.name] = scenario
+            runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
+            hidden.append(home.root)
+    arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))
+    scorers = {each: scorer for each in sorted(runners) if (scorer := _scorer(shelves, each))}
+    agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
+
+    shelves.problems.refuse_if_any(f"The campaign {shown(name)}")
+    return Campaign(name, workspace.absolute(), spec.value, agent_files, scenarios, arms, scorers)
 
 
-def _find(workspace: Path, path: str) -> Path:
-    return workspace / path if (workspace / path).exists() else places.bundle() / path
+class _Shelves:
+    """The workspace and the bundle behind it."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.problems = Problems()
+        self.own = Home(Path(os.path.realpath(workspace)), "", self.problems)
+        self.bundled = Home(Path(os.path.realpath(places.bundle())), "(bundled) ", self.problems)
+
+    def holding(self, path: str) -> Home | None:
+        return next((shelf for shelf in (self.own, self.bundled) if shelf.has(path)), None)
+
+    def of_campaign(self, name: str) -> Home:
+        shelf = None if "/" in name else self.holding(f"pins/{name}.yaml")
+        if shelf is None:
+            cure = suggest(name, _campaigns(self.own) + _campaigns(self.bundled))
+            cure = cure or "Start a workspace with `pinbench init DIR`."
+            raise RefusedError(printable(f"There is no campaign {shown(name)} in pins/. {cure}"))
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise RefusedError(
+                printable(f"pins/{name}.yaml: rename it, using letters, digits, `.`, `_` and `-`.")
+            )
+        return shelf
+
+    def enter(self, section: str, name: Part) -> Home | None:
+        path = f"{section}/{name.value}"
+        shelf = self.holding(path)
+        if shelf and name.value in shelf.names(section):
+            return shelf.enter(path)
+        if shelf and not shelf.names(section):
+            return shelf.enter(path)  # The section's own folder is misspelled.
+        choices = [
+            each
+            for shelf in ([shelf] if shelf else [self.own, self.bundled])
+            for each in shelf.names(section)
+            if os.path.isdir(shelf.root / section / each)
+        ]
+        name.complain(f"there is no {path}/. {suggest(name.value, choices) or 'Create it.'}")
+        return None
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig")
+def _campaigns(shelf: Home) -> list[str]:
+    folders = [name for name in shelf.names() if name.lower() == "pins"]
+    files = [file for folder in folders for file in shelf.names(folder)]
+    return sorted({_ENDING.sub("", file) for file in files if _ENDING.search(file)})
 
 
-def _scenario(root: Path) -> Scenario:
-    spec = ScenarioSpec.model_validate(yaml.safe_load(_text(root / "scenario.yaml")))
-    moves = [move for step in spec.steps for move in step.script or ()]
-    return Scenario(
-        root.name,
-        spec,
-        read_folder(root / "seed", spec.exclude),
-        tuple(_text(root / step.prompt) for step in spec.steps),
-        {path: _text(root / "rules" / path) for path in read_folder(root / "rules").entries},
-        {suite.name: read_folder(root / suite.path) for suite in spec.suites},
-        tuple(read_folder(root / f"reference/{n + 1}") for n in range(len(spec.steps))),
-        {move.write: read_folder(root / move.write) for move in moves if move.write},
-        {move.unless_told: _text(root / move.unless_told) for move in moves if move.unless_told},
-    )
+def _scorer(shelves: _Shelves, runner: str) -> Scorer | None:
+    shelf = shelves.holding(f"scoring/{runner}")
+    if (home := shelf and shelf.enter(f"scoring/{runner}")) is None:
+        return None
+    tools = None
+    if home.has("tools.yaml"):
+        request = home.document("tools.yaml", KitRequest)
+        check_kit(request)
+        tools = request.value
+    files = home.folder(".")
+    return Scorer(runner, files.without("tools.yaml"), tools) if files else None
 
 
-def _arm(root: Path) -> Arm:
-    spec = ArmSpec.model_validate(yaml.safe_load(_text(root / "arm.yaml")))
-    manual = _text(root / spec.manual) if spec.manual else None
-    return Arm(root.name, spec, manual, read_folder(root).without("arm.yaml"))
-
-
-def _scorer(root: Path) -> Scorer:
-    file = root / "tools.yaml"
-    tools = KitRequest.model_validate(yaml.safe_load(_text(file))) if file.exists() else None
-    return Scorer(root.name, read_folder(root).without("tools.yaml"), tools)
+def _agent_files(agent: Part, own: Home, shelf: Home, scenarios: list[Path]) -> Folder | None:
+    if not (path := agent["files"]).value:
+        return None
+    home = own if own.has(path.value) else shelf
+    if (real := home.find(path.value, "folder", path)) is None:
+        return None
+    sections = [Path(os.path.realpath(home.root / name)) for name in ("scenarios", "outputs")]
+    if any(real.is_relative_to(each) or each.is_relative_to(real) for each in sections + scenarios):
+        path.complain(
+            "would show the agent the scenarios or the outputs. "
+            "Give it a folder of its own, like agents/NAME."
+        )
+        return None
+    check_command(agent["run"], "/opt/agent", home, path.value)
+    return home.folder(path.value, path)

@@ -1,0 +1,186 @@
+"""Reading a YAML tree as a model: each field's type says what its text means."""
+
+import functools
+import re
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from pinbench.spec import scalars
+from pinbench.spec.part import Part
+from pinbench.spec.problems import MistakeError, nearest, shown, suggest
+from pinbench.spec.shapes import Shape
+from pinbench.spec.syntax import REFUSED, is_empty, line_of
+
+_BOUNDS = {
+    "greater_than": "must be more than {gt:g}.",
+    "greater_than_equal": "must be at least {ge:g}.",
+    "less_than": "must be less than {lt:g}.",
+    "less_than_equal": "must be at most {le:g}.",
+    "string_too_short": "is empty. Give it a value.",
+    "string_too_long": "is longer than {max_length} characters. Shorten it.",
+    "too_short": "is empty. List at least one.",
+    "too_long": "has more than {max_length} items. Remove some.",
+}
+_NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+class _ReportedError(Exception):
+    """A part cannot be read for a reason that has been recorded already."""
+
+
+def decode(node: Node, annotation: Any, part: Part) -> None:
+    """Fill in a part from its node, recording every problem that is inside."""
+    part.given = True
+    kind, *marks = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    shape = next((mark for mark in marks if isinstance(mark, Shape)), None)
+    try:
+        value = _read(node, kind, shape, part)
+        part.value = _adapter(annotation).validate_python(value) if marks else value
+        part.ok = True
+    except MistakeError as mistake:
+        part.complain(str(mistake))
+    except ValidationError as error:
+        for detail in error.errors():
+            place = functools.reduce(Part.__getitem__, detail["loc"], part)
+            place.complain(_in_plain_words(detail))
+    except _ReportedError:
+        pass
+
+
+@functools.cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
+def _read(node: Node, kind: Any, shape: Shape | None, part: Part) -> object:
+    if node.tag == REFUSED:
+        raise _ReportedError
+    if is_empty(node):
+        if scalars.cut_at_hash(node):
+            raise MistakeError("has no value: YAML drops the text from `#` on. Put it in quotes.")
+        raise MistakeError('has no value. Give one ("" for empty text), or remove it.')
+    if get_origin(kind) in (Union, UnionType):
+        return _either(node, get_args(kind), part)
+    if kind is JsonValue:
+        if isinstance(node, ScalarNode):
+            return scalars.as_json(node)
+        kind = list[JsonValue] if isinstance(node, SequenceNode) else dict[str, JsonValue]
+    if not isinstance(node, _node_type(kind)):
+        raise MistakeError(_wrong_node(node, kind))
+
+    if get_origin(kind) is list:
+        for index, item in enumerate(node.value):
+            decode(item, get_args(kind)[0], part.add(index, line_of(item)))
+        return list(_values(part).values())
+    if get_origin(kind) is dict:
+        return _mapping(node, kind, part)
+    if get_origin(kind) is Literal:
+        return scalars.as_choice(node, get_args(kind))
+    if kind is str:
+        text = scalars.as_text(node, free=shape is None)
+        if shape and (fault := shape.fault(text)):
+            raise MistakeError(fault)
+        return text
+    if kind is int:
+        return scalars.as_whole_number(node)
+    if kind is float:
+        return scalars.as_number(node)
+    if kind is bool:
+        return scalars.as_boolean(node)
+    return _model(node, kind, part)
+
+
+def _node_type(kind: Any) -> type[Node]:
+    if get_origin(kind) is Annotated:
+        return _node_type(get_args(kind)[0])
+    if get_origin(kind) is list:
+        return SequenceNode
+    return ScalarNode if get_origin(kind) is Literal or kind in _NOUNS else MappingNode
+
+
+def _wrong_node(node: Node, kind: Any) -> str:
+    if _node_type(kind) is SequenceNode:
+        words = re.split(r"[,;\s]+", node.value) if isinstance(node, ScalarNode) else []
+        of_scalars = _node_type(get_args(kind)[0]) is ScalarNode
+        example = f", like {shown('[' + ', '.join(words) + ']')}" if words and of_scalars else ""
+        return f"must be a list. Start each item with `- `, or use brackets{example}."
+    if _node_type(kind) is MappingNode:
+        keys = "" if get_origin(kind) else f" The keys are: {', '.join(kind.model_fields)}."
+        return f"must be a mapping. Write `key: value` pairs, with a space after the colon.{keys}"
+    found = "a list" if isinstance(node, SequenceNode) else "a mapping"
+    if kind is str:
+        return f"must be text, not {found}. Quote text that starts with [ or {{, or holds `: `."
+    noun = _NOUNS.get(kind) or f"one of {', '.join(map(str, get_args(kind)))}"
+    return f"must be {noun}, not {found}. Give a single value."
+
+
+def _either(node: Node, options: tuple[Any, ...], part: Part) -> object:
+    if NoneType in options and scalars.is_null(node):
+        part.given = False
+        return None
+    kinds = [option for option in options if option is not NoneType]
+    fitting = [kind for kind in kinds if kind is JsonValue or isinstance(node, _node_type(kind))]
+    decode(node, (fitting or kinds)[0], part)
+    if not part.ok:
+        raise _ReportedError
+    # The field may have bounds of its own, which are yet to be checked.
+    value, part.value, part.ok = part.value, None, False
+    return value
+
+
+def _values(part: Part) -> dict[str | int, object]:
+    if not all(inner.ok for inner in part):
+        raise _ReportedError
+    return {key: inner.value for key, inner in part.parts.items() if inner.given}
+
+
+def _mapping(node: Node, kind: Any, part: Part) -> object:
+    key_kind, value_kind = get_args(kind)
+    for key, value in node.value:
+        name = Part(part.problems, part.file, line_of(key), part.keys)
+        decode(key, key_kind, name)
+        entry = part.add(name.value if name.ok else key.value, name.line)
+        decode(value, value_kind, entry)
+        if not name.ok:
+            entry.ok, entry.value = False, None
+    return _values(part)
+
+
+def _model(node: Node, model: type[BaseModel], part: Part) -> BaseModel:
+    fields = model.model_fields
+    written = {key.value for key, _ in node.value}
+    for key, value in node.value:
+        if field := fields.get(key.value):
+            inner = part.add(key.value, line_of(key))
+            if field.annotation is str and scalars.is_null(value):
+                inner.given = True
+                inner.complain("cannot be null. Give a value, or put the word in quotes.")
+            else:
+                decode(value, field.rebuild_annotation(), inner)
+            continue
+        place = Part(part.problems, part.file, line_of(key), part.keys)
+        place.complain(f"unknown key {shown(key.value)}. {suggest(key.value, fields)}")
+        # The key that was meant is neither missing nor at its default.
+        if (meant := nearest(key.value, fields)) and meant not in written:
+            part.add(meant, place.line).given = True
+    for name, field in fields.items():
+        if name not in part.parts:
+            absent = part.add(name, part.line)
+            if field.is_required():
+                absent.complain("is required. Add it.")
+            else:
+                absent.ok, absent.value = True, field.get_default(call_default_factory=True)
+    return model.model_validate(_values(part))
+
+
+def _in_plain_words(detail: ErrorDetails) -> str:
+    context = detail.get("ctx", {})
+    if detail["type"] == "value_error":
+        return str(context["error"])
+    if detail["type"] in _BOUNDS:
+        return _BOUNDS[detail["type"]].format(**context)
+    return f"{detail['msg']}."

@@ -1,0 +1,61 @@
+"""Gathering what is wrong with hand-written files, so that one refusal can name all of it."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pinbench.errors import RefusedError, count, listing
+from pinbench.spec.walk import printable
+
+
+class MistakeError(ValueError):
+    """What is wrong with one file or value, and the cure. Whoever catches it knows the place."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass
+class Problems:
+    """The problems found so far."""
+
+    by_file: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
+
+    def add(self, file: str, line: int, message: str) -> None:
+        """Record one. Line 0 stands for the whole file or folder."""
+        self.by_file.setdefault(file, []).append((line, message))
+
+    def refuse_if_any(self, subject: str) -> None:
+        """Raise one error that lists them all, by file and line."""
+        lines = [
+            printable(f"{file}:{line}: {message}" if line else f"{file}: {message}")
+            for file, found in self.by_file.items()
+            for line, message in sorted(dict.fromkeys(found), key=lambda problem: problem[0])
+        ]
+        if lines:
+            heading = printable(f"{subject} has {count(len(lines), 'problem')}:")
+            raise RefusedError(listing(heading, lines, "Nothing was run."))
+
+
+def shown(text: str) -> str:
+    """A user's text, quoted for a message and cut if it is long."""
+    return f"`{text[:77]}...`" if len(text) > 80 else f"`{text}`"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that a word is probably a slip for."""
+    by_spelling = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold()[:100], by_spelling, n=1, cutoff=0.65)
+    return by_spelling[close[0]] if close else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, or else with the choices."""
+    names = list(dict.fromkeys(choices))
+    if (near := nearest(word, names)) is None:
+        more = f" and {len(names) - 30} more" if len(names) > 30 else ""
+        return f"The choices are: {', '.join(names[:30])}{more}." if names else ""
+    if near.casefold() == word.casefold():
+        return f"Letter case counts: write {shown(near)}."
+    return f"Did you mean {shown(near)}?"

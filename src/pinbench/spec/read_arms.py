@@ -1,0 +1,63 @@
+"""Reading a campaign's arms, and checking them against each other."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.consistency import check_arm
+from pinbench.spec.home import Home
+from pinbench.spec.loaded import Arm
+from pinbench.spec.part import Part
+from pinbench.spec.problems import shown
+from pinbench.spec.programs import check_command
+
+
+class _Reading(NamedTuple):
+    spec: Part
+    arm: Arm | None
+
+
+def read_arms(listed: Part, home_of: Callable[[Part], Home | None]) -> dict[str, Arm]:
+    """Read the listed arms and the harnesses of their controls, and record their problems."""
+    readings: dict[str, _Reading] = {}
+
+    def read(name: Part) -> Part:
+        if name.value not in readings:
+            home = home_of(name)
+            unread = _Reading(Part(name.problems, name.file), None)
+            readings[name.value] = _read_arm(name.value, home) if home else unread
+        return readings[name.value].spec
+
+    specs = {name.value: read(name) for name in listed.readable()}
+    baselines = [name for name, spec in specs.items() if spec["role"].value == "baseline"]
+    if len(baselines) > 1:
+        listed.complain(f"{' and '.join(baselines)} each have `role: baseline`. List only one.")
+    elif not baselines and listed.ok and all(spec["role"].ok for spec in specs.values()):
+        listed.complain("none has `role: baseline`, which all are compared with. List one.")
+
+    for spec in specs.values():
+        if spec["role"].value == "control" and spec["controls"].value:
+            _check_controlled(spec["controls"], read(spec["controls"]))
+    return {name: reading.arm for name, reading in readings.items() if reading.arm}
+
+
+def _read_arm(name: str, home: Home) -> _Reading:
+    spec = home.document("arm.yaml", ArmSpec)
+    check_arm(spec)
+    manual = spec["manual"].value and home.text(spec["manual"].value, spec["manual"])
+    files = home.folder(".")
+    check_command(spec["setup"], "/opt/arm", home, ".")
+    if not spec.ok or files is None:
+        return _Reading(spec, None)
+    return _Reading(spec, Arm(name, spec.value, manual, files.without("arm.yaml")))
+
+
+def _check_controlled(controls: Part, harness: Part) -> None:
+    name, role = shown(controls.value), harness["role"]
+    if role.ok and role.value != "harness":
+        controls.complain(f"{name} is a {role.value}. Name an arm that has `role: harness`.")
+    elif role.ok and harness["information"].value == []:
+        controls.complain(
+            f"{name} has no `information`, so this control would get nothing. "
+            f"Add patterns for its files to {harness.file}."
+        )

@@ -1,0 +1,131 @@
+"""Reading a scenario's folder."""
+
+import os
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TypeVar
+
+from pinbench.spec.folder import Folder
+from pinbench.spec.home import Home
+from pinbench.spec.loaded import Scenario
+from pinbench.spec.part import Part
+from pinbench.spec.programs import check_command
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
+    """Read what a scenario file names. The result is whole only if no problem was recorded."""
+    exclude = spec["exclude"].value if spec["exclude"].ok else DEFAULT_EXCLUSIONS
+    moves = [move for step in spec["steps"] for move in step["script"]]
+
+    seed = home.optional_folder("seed", exclude)
+    prompts = {index: _prompt(home, step["prompt"]) for index, step in enumerate(spec["steps"])}
+    rules = _rules(home)
+    oracles = {suite["name"].value: _oracle(home, suite) for suite in spec["suites"]}
+    reference = _reference(home, len(prompts), exclude)
+    written = [move["write"] for move in moves if move["write"].value]
+    folders = {path.value: home.folder(path.value, path) for path in written}
+    told = [move["unless_told"] for move in moves if move["unless_told"].value]
+    texts = {path.value: _text(home, path) for path in told}
+    if not spec.ok or seed is None:
+        return None
+    return Scenario(
+        name=name,
+        spec=spec.value,
+        seed=seed,
+        prompts=tuple(_present(prompts).values()),
+        rules=_present(rules),
+        oracles=_present(oracles),
+        reference=tuple(_present(reference).values()),
+        script_folders=_present(folders),
+        script_texts=_present(texts),
+    )
+
+
+def _present(found: Mapping[_Key, _Value | None]) -> dict[_Key, _Value]:
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _text(home: Home, path: Part) -> str | None:
+    text = home.text(path.value, path)
+    if text is not None and not text.strip():
+        path.complain(f"{home.prefix}{path.value} is empty. Write its text.")
+    return text
+
+
+def _prompt(home: Home, path: Part) -> str | None:
+    if not path.ok:
+        return None
+    _check_hidden(home, path.value, path)
+    return _text(home, path)
+
+
+def _rules(home: Home) -> dict[str, str | None]:
+    folder = home.optional_folder("rules")
+    if folder is None or not folder.entries:
+        return {}
+    _check_hidden(home, "rules", among=("seed",))
+    files = [path for path, entry in folder.entries.items() if entry.kind != "empty-folder"]
+    return {path: home.text(f"rules/{path}") for path in files}
+
+
+def _oracle(home: Home, suite: Part) -> Folder | None:
+    path = suite["path"]
+    if not path.ok:
+        return None
+    _check_hidden(home, path.value, path)
+    folder = home.folder(path.value, path)
+    if folder is None:
+        return None
+    if suite["runner"].value == "command":
+        check_command(suite["run"], "/opt/oracle", home, path.value)
+    if suite["runner"].value == "node-test" and not any(
+        fnmatchcase(file.rpartition("/")[2], "*.test.*") and entry.kind != "empty-folder"
+        for file, entry in folder.entries.items()
+    ):
+        path.complain(
+            f"{home.prefix}{path.value} has no test. "
+            "Name its test files *.test.*, in lower case, like words.test.ts."
+        )
+    return folder
+
+
+def _reference(home: Home, steps: int, exclude: Collection[str]) -> dict[str, Folder | None]:
+    if not home.has("reference"):
+        home.complain(
+            "reference",
+            "does not exist. Put the files that a right solution writes in step N in reference/N/.",
+        )
+        return {}
+    # With no steps that could be read, every folder would look misplaced.
+    if (root := home.find("reference", "folder")) is None or not steps:
+        return {}
+    numbers = [str(number + 1) for number in range(steps)]
+    names = home.names("reference")
+    has_steps = any(name in numbers for name in names)
+    for name in (name for name in names if name not in numbers):
+        if os.path.isdir(root / name) or not (has_steps or name.startswith("README")):
+            home.complain(
+                f"reference/{name}",
+                f"is no step's number. Keep the solution in reference/N/, N from 1 to {steps}.",
+            )
+    for number in set(numbers).intersection(names):
+        _check_hidden(home, f"reference/{number}")
+    return {number: home.optional_folder(f"reference/{number}", exclude) for number in numbers}
+
+
+def _check_hidden(
+    home: Home, path: str, named: Part | None = None, among: tuple[str, ...] = ("seed", "rules")
+) -> None:
+    real = Path(os.path.realpath(home.root / path))
+    for shown in among:
+        if real.is_relative_to(os.path.realpath(home.root / shown)):
+            fault = f"lies inside {shown}/, so the agent would see it. Move it out."
+            if named:
+                named.complain(f"{home.prefix}{path} {fault}")
+            else:
+                home.complain(path, fault)

@@ -1,0 +1,33 @@
+"""Reading a text the same way whichever editor saved it."""
+
+import codecs
+import re
+from pathlib import Path
+
+from pinbench.spec.problems import MistakeError
+
+MAX_TEXT_BYTES = 4 << 20
+"""For a prompt, a manual or a rule."""
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The text of a UTF-8 or UTF-16 file, with no byte-order mark and with LF for line ends."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise MistakeError(f"cannot be read ({error.strerror}). Make it readable.") from error
+    if len(content) > limit:
+        raise MistakeError(f"is larger than the limit of {limit >> 10:,} KiB. Shorten it.")
+    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
+    try:
+        text = re.sub(r"\r\n?", "\n", content.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise MistakeError("is not UTF-8 text. Save the file as UTF-8.", line) from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise MistakeError("holds a NUL, so it is not UTF-8 text. Save the file as UTF-8.", line)
+    return text

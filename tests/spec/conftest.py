@@ -1,0 +1,3 @@
+from support.written_files import written
+
+__all__ = ["written"]
