@@ -21,6 +21,7 @@ from pinbench.sandbox.session import STOPPED_BEFORE_START, Session
 from pinbench.spec.campaign import SandboxKind
 
 _ID = 1000
+_EXIT_SECONDS = 10.0
 _CURE = """\
 bubblewrap needs user namespaces. Any one of these gives a working sandbox:
   Ubuntu: AppArmor allows them only to programs with a profile, such as Ubuntu's own bwrap.
@@ -156,7 +157,7 @@ def _end(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
     """Close the wire and wait. bwrap holds the other end, so it hangs up when all have exited."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_WR)
-        connection.settimeout(5)
+        connection.settimeout(_EXIT_SECONDS)
         while connection.recv(2**20):
             pass
     if process.poll() is None:

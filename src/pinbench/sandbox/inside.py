@@ -1,5 +1,6 @@
 """What a command finds around it, alike in every sandbox: variables, /etc and mounts."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -54,9 +55,12 @@ def prepare_mounts(command: Command, toolchain: Path) -> list[Mount]:
             raise SandboxError(
                 f"Cannot mount both {mounts[target].source} and {mount.source} at {target}."
             )
-        if not mount.source.exists():
-            raise SandboxError(f"Cannot mount {mount.source} at {target}: it does not exist.")
-        mounts[target] = replace(mount, source=mount.source.resolve(), target=str(target))
+        try:
+            source = Path(os.path.realpath(mount.source, strict=True))
+        except OSError as error:
+            message = f"Cannot mount {mount.source} at {target}: {error.strerror}."
+            raise SandboxError(message) from error
+        mounts[target] = replace(mount, source=source, target=str(target))
     for target, mount in mounts.items():
         if outer := next((mounts[parent] for parent in target.parents if parent in mounts), None):
             _make_place(outer, mount)

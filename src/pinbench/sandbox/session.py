@@ -201,4 +201,7 @@ def _encode(command: Command, env: Mapping[str, str]) -> bytes:
 
 
 def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise SandboxError("An argument or a variable of a command is not valid Unicode.") from None

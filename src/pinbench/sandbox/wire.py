@@ -12,7 +12,7 @@ import select
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
 COMMAND = 1  # to the supervisor: what to run
 SIGNAL = 2  # to the supervisor: the frame's number is the signal
@@ -54,10 +54,12 @@ class Wire:
     def acknowledge(self, number: int, size: int) -> None:
         self.send(TAKEN, number, size.to_bytes(4, "big"))
 
-    def receive(self, data: bytes) -> list[tuple[int, int, bytes]]:
-        """Hand whole frames to their channels, and return those that have none."""
+    def receive(self, data: bytes) -> "Iterator[tuple[int, int, bytes]]":
+        """Hand whole frames to their channels, and yield those that have none.
+
+        One at a time, because a frame may open the channel that the next one is for.
+        """
         self._inbox += data
-        frames = []
         while len(self._inbox) >= HEADER:
             header = int.from_bytes(self._inbox[:HEADER], "big")
             kind, number, size = header >> 64, header >> 32 & 0xFFFFFFFF, header & 0xFFFFFFFF
@@ -70,8 +72,7 @@ class Wire:
             if kind >= DATA and number in self.channels:
                 self.channels[number].receive(kind, payload)
             else:
-                frames.append((kind, number, payload))
-        return frames
+                yield kind, number, payload
 
     def turn(self, readers: "dict[int, Callable[[], object]]", seconds: "float | None") -> None:
         """Wait until something can move, and move it."""
