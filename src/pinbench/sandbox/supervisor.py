@@ -58,6 +58,8 @@ class Supervisor:
     def obey(self) -> None:
         try:
             data = os.read(0, wire.WINDOW)
+        except BlockingIOError:
+            return
         except OSError:
             data = b""
         if not data:
