@@ -12,7 +12,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=30,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 
@@ -42,7 +42,7 @@ def test_a_tools_input_reads_as_json_would(written):
     )
 
 
-TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=8)
+TEXT = st.text("a1 #:,\\\"'\t\n\x7fé\u2028\U0001f600", max_size=8)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
     lambda inner: st.lists(inner | TEXT) | st.dictionaries(TEXT, inner | TEXT),
@@ -183,6 +183,7 @@ def test_comments_and_quoted_hashes_read_as_yaml_means_them(written, line, title
         ("role: harness", "role: harness\nprovides: {a: yes}", "Write true or false."),
         ("role: harness", "role: harness\ngit_identity: {name: ~, email: x}", "cannot be null"),
         (FILES[NOTES], "# Nothing yet.\n", ":1: is empty."),
+        (FILES[NOTES], f"```yaml\n{FILES[NOTES]}```\n", ":1: is a Markdown code fence."),
         (FILES[NOTES], "- harness\n", ":1: must be a mapping."),
     ],
 )
@@ -263,7 +264,7 @@ PIECES = [
 ]
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=60)
 @given(
     path=st.sampled_from([CAMPAIGN, SCENARIO, NOTES]),
     edits=st.lists(

@@ -30,6 +30,7 @@ class AgentSpec(Strict):
     """The agent, which is the same in every arm."""
 
     kind: Name
+    """`claude-code`, `command`, or another agent that pinbench or a plugin offers."""
     version: str = Field(min_length=1)
     """The package's version. For `command`, a label of your choice."""
     files: Inside | None = None
@@ -39,7 +40,9 @@ class AgentSpec(Strict):
     manual_name: ProjectFile | None = None
     """Where the arm's manual is written. By default, the file that the agent reads first."""
     effort: str | None = None
+    """The reasoning effort, in the agent's own words."""
     disallowed_tools: list[str] = Field(default_factory=list)
+    """Tools that the agent may not use, by its own names for them."""
     env: dict[Variable, str] = Field(default_factory=dict)
     """More variables for the agent, such as inference settings. They are stored: no secrets."""
 
@@ -49,6 +52,7 @@ class ProviderSpec(Strict):
 
     api: Api | None = None
     url: ProviderUrl | None = None
+    """An http(s) address, with no credentials, query or fragment."""
     key_variable: Variable | None = None
     """The variable of your environment that holds the key."""
 
@@ -80,8 +84,11 @@ class Caps(Strict):
     """Limits on one run."""
 
     step_seconds: float = Field(default=3600, gt=0)
+    """The time that one step may take."""
     step_tokens: int = Field(default=20_000_000, gt=0)
+    """The tokens that one step may use."""
     run_cost_usd: float = Field(gt=0)
+    """What all the steps of a run may cost together."""
 
 
 class Budget(Strict):
@@ -91,6 +98,7 @@ class Budget(Strict):
     per_usd: float = Field(default=1, gt=0)
     """How much of the currency one USD buys. Required unless the currency is USD."""
     warn: float | None = Field(default=None, ge=0)
+    """The spending that draws a warning. At most the ceiling."""
     ceiling: float = Field(gt=0)
 
 
@@ -109,14 +117,18 @@ class CampaignSpec(Strict):
     format: Literal[1]
     agent: AgentSpec
     models: list[Model] = Field(min_length=1)
+    """Each is its own comparison. Any but `scripted` may cost money."""
     slices: list[Slice] = Field(default_factory=list)
     scenarios: list[Name] = Field(min_length=1)
     arms: list[Name] = Field(min_length=1)
     repetitions: Repetitions | dict[Name, Repetitions] = 1
     """One number, or one for each scenario."""
     order_seed: int = 0
+    """Decides the order of the runs."""
     rules: Literal["v1", "v2"] = "v2"
+    """The rules of scoring and analysis. Changing them starts no agent."""
     approver: Literal["v1", "v2"] = "v2"
+    """The fixed policy that answers an agent which stops to ask."""
     sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
     image: Image | None = None
     """A Docker image of your own. The lock holds its digest."""
@@ -129,6 +141,7 @@ class CampaignSpec(Strict):
     network: Literal["none", "open"] = "none"
     """All traffic but the model's."""
     model_access: Literal["relay", "direct"] = "relay"
+    """`direct` hands the agent your key. It needs `network: open` and a real model."""
     provider: ProviderSpec = ProviderSpec()
     prices: dict[Model, Price] = Field(default_factory=dict)
     caps: Caps

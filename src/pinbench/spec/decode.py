@@ -62,7 +62,8 @@ def _read(node: Node, kind: Any, shape: Shape | None, part: Part) -> object:
     if is_empty(node):
         if scalars.cut_at_hash(node):
             raise MistakeError("has no value: YAML drops the text from `#` on. Put it in quotes.")
-        raise MistakeError('has no value. Give one ("" for empty text), or remove it.')
+        or_empty = ' ("" for empty text)' if kind is str and shape is None else ""
+        raise MistakeError(f"has no value. Give one{or_empty}, or remove it.")
     if get_origin(kind) in (Union, UnionType):
         return _either(node, get_args(kind), part)
     if kind is JsonValue:

@@ -115,9 +115,7 @@ class Home:
             return whole
         if "format" in model.model_fields and (newer := _newer_format(root)):
             # Said alone, because the other keys of a newer format would look like mistakes.
-            fault = (
-                f"format {newer.value} is newer than this pinbench, which reads format {FORMAT}."
-            )
+            fault = f"format {newer.value} is too new: this pinbench reads format {FORMAT}."
             self.complain(path, f"{fault} Upgrade pinbench.", line_of(newer))
         else:
             decode(root, model, whole)

@@ -20,6 +20,7 @@ class StepSpec(Strict):
     """One request to the agent, in a session of its own."""
 
     prompt: Inside
+    """A text file of the scenario, outside seed/."""
     script: list[Move] | None = None
     """What the scripted model does here. By default it writes the step's reference solution."""
 
@@ -38,6 +39,7 @@ class SuiteSpec(Strict):
     kit: KitRequest | None = None
     """Packages that only the tests see."""
     test_seconds: float = Field(default=120, gt=0)
+    """The time that one test may take."""
 
 
 class AstCheck(Strict):
@@ -49,6 +51,7 @@ class AstCheck(Strict):
         min_length=1
     )
     under: Inside = "."
+    """The folder of the project to look in."""
     steps: Steps
 
 
@@ -63,6 +66,7 @@ class ScenarioSpec(Strict):
     """Why this task was chosen."""
     category: Category | None = None
     collection: Name | None = None
+    """A set of like scenarios. Results are pooled only where collection and category match."""
     needs: list[Name] = Field(default_factory=list)
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None

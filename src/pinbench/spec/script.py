@@ -19,6 +19,7 @@ class Failure(Strict):
     message: str = "Scripted failure."
     headers: dict[str, str] = Field(default_factory=dict)
     times: int = Field(default=1, ge=1, le=1000)
+    """How many requests in a row get it."""
 
 
 class Move(Strict):

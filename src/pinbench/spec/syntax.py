@@ -191,6 +191,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> MistakeError:
         return MistakeError("has a tab, which YAML does not allow here. Use spaces.", end + 1)
 
     lines = text.split("\n")
+    if any(line.startswith("```") for line in lines[end : end + 1]):
+        return MistakeError("is a Markdown code fence. Remove the lines with ```.", end + 1)
     # What was left open, or never became a key, is noticed only on a later line.
     opened = any(word in context for word in ("flow sequence", "flow mapping", "quoted", "key"))
     line = min(start if opened and "escape" not in problem else end, len(lines) - 1)
