@@ -108,7 +108,7 @@ def measure_redaction(mebibytes: int) -> None:
         "peak memory of this process", peak / (2**20 if sys.platform == "darwin" else 2**10), "MiB"
     )
     print("Redacting near misses: equal speeds at both sizes mean linear time")
-    for unit in ("sk-", "://a:", "Bearer ", "A", "\\", "-----BEGIN PRIVATE" + " KEY-----"):
+    for unit in ("sk-", "://a:", "Bearer ", "A", "-", "\\", "-----BEGIN PRIVATE" + " KEY-----"):
         for size in (1, 4):
             show(f"{unit!r}, {size} MiB", measure_stream(unit, size), "MB/s")
 

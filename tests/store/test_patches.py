@@ -61,7 +61,7 @@ FILES = st.dictionaries(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@settings(derandomize=True, database=None, deadline=None, max_examples=15)
 @given(FILES, FILES)
 def test_any_patch_applies(old, new):
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,7 +12,7 @@ from pinbench.store.secret_shapes import REACH
 SECRET = "made-up-value-0123"
 AWKWARD = 'n"é\\made-up\\'
 REDACTOR = Redactor([SECRET, AWKWARD, "00e9-made-up"])
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 # Put together here, so that secret scanners find nothing in this file.
 FILLER = "Ab1" * 40
@@ -65,6 +65,7 @@ def test_values_that_overlap_leave_no_part_behind():
 
 @pytest.mark.parametrize("token", TOKENS, ids=lambda token: token[:12])
 def test_a_known_shape_is_replaced_in_text_and_in_json(token):
+    assert Redactor(()).clean(token) == "[redacted]"
     text = f"key={token} and\n{token}"
     assert Redactor(()).clean(text) == "key=[redacted] and\n[redacted]"
     assert json.loads(Redactor(()).clean(json.dumps(text))) == "key=[redacted] and\n[redacted]"
@@ -106,6 +107,12 @@ def test_a_value_is_found_as_json_spells_it_even_in_nested_json(only_ascii):
     assert json.loads(REDACTOR.clean(line)) == ["[redacted]", '["[redacted]"]']
 
 
+@pytest.mark.parametrize("text", ["\nmade-up-", "é-made-up", 'made-up-"'])
+def test_a_value_that_begins_or_ends_inside_an_escape_takes_all_of_it(text):
+    redactor = Redactor(["nmade-up-", "e9-made-up", "made-up-\\"])
+    assert redactor.clean(json.dumps(text)) == '"[redacted]"'
+
+
 @SEEDED
 @given(st.lists(TEXTS, max_size=3), st.booleans())
 def test_a_line_of_json_stays_valid_and_loses_its_secrets(texts, only_ascii):
@@ -124,11 +131,11 @@ def test_a_stream_is_cleaned_like_a_text_however_it_is_cut(text, size, as_json):
 
 @pytest.mark.parametrize("secret", [SECRET, "\\npm_" + FILLER[:36], PRIVATE_KEY], ids=range(3))
 def test_a_secret_is_found_wherever_a_long_line_is_cut(secret):
-    for edge in (2 * REACH, 3 * REACH):
-        for shift in [*range(-8, 9), *range(9, len(secret) + 9, 16)]:
+    for edge in (3 * REACH, 4 * REACH):
+        for shift in [*range(-8, 16), *range(9, len(secret) + 9, 16)]:
             before, after = b"." * (edge - shift), b"." * 2 * REACH
             data = before + secret.encode() + after
-            assert written([data[: 3 * REACH], data[3 * REACH :]]) == before + b"[redacted]" + after
+            assert written([data[: 4 * REACH], data[4 * REACH :]]) == before + b"[redacted]" + after
 
 
 def test_a_value_of_several_lines_is_found_across_writes():

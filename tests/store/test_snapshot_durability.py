@@ -14,7 +14,7 @@ from pinbench.store.snapshots import Snapshots
 from support.real_git import contents, git, lay
 
 FEW = {"a": b"first\n", "b/c": b"second\n"}
-MANY = {f"f{number}": random.Random(number).randbytes(50) for number in range(100)}
+MANY = {f"f{number}": random.Random(number).randbytes(50) for number in range(40)}
 SIZES = pytest.mark.parametrize("files", [FEW, MANY], ids=["loose", "packed"])
 
 FILL_THE_DISK = """

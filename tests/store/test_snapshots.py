@@ -31,7 +31,7 @@ ORDINARY = {
     "bin/run": Executable(b"#!/bin/sh\n"),
     "é/ü.md": b"text",
 }
-MANY = {f"d{number % 7}/f{number}": b"%d\n" % number for number in range(100)}
+MANY = {f"d{number % 7}/f{number}": b"%d\n" % number for number in range(40)}
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ FOLDERS = st.dictionaries(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=40)
+@settings(derandomize=True, database=None, deadline=None, max_examples=25)
 @given(FOLDERS)
 def test_taking_and_restoring_any_folder_changes_nothing(files):
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,20 +3,19 @@
 Once a set-up or an agent has run, `.git` is untrusted data. Git never runs on it outside a sandbox.
 """
 
-import errno
 import heapq
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from graphlib import TopologicalSorter
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from pinbench.spec.arm import GitIdentity
 from pinbench.store.git import project
-from pinbench.store.git.folders import is_folder, remove
-from pinbench.store.git.objects import FOLDER, Stream, inflate, parse_tree
-from pinbench.store.git.packs import SIGNATURE
+from pinbench.store.git.folders import NO_ROOM, is_folder, remove
+from pinbench.store.git.objects import FOLDER, parse_tree
+from pinbench.store.git.screening import may_hide_a_secret
 from pinbench.store.git.untrusted import (
     Commit,
     UntrustedRepository,
@@ -31,10 +30,8 @@ MOST_MESSAGES = 200
 LONGEST_MESSAGE = 4000
 
 _MAIN = "refs/heads/main"
-_LARGEST_PACKED_OBJECT = 128 * 2**20
 _OTHER_FORMATS = {"extensions.objectformat", "extensions.refstorage"}
 _HISTORY = ("objects", "refs", "logs", "packed-refs", "info/refs", "shallow")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def start_repository(
@@ -62,7 +59,7 @@ def seal_setup(
         try:
             _seal(snapshots, tree, workspace / ".git", seed_commit, identity)
         except (ValueError, OSError) as error:
-            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
                 raise
             start_repository(snapshots, tree, workspace, identity)
 
@@ -75,7 +72,7 @@ def keep_history(
     with explained(f"keep the history of {workspace}"):
         if not os.access(workspace, os.X_OK) or not is_folder(git):
             return None
-        if redactor and _may_hide_a_secret(snapshots, git, redactor):
+        if redactor and may_hide_a_secret(git, redactor, snapshots.objects):
             return None
     try:
         return snapshots.take(git, (), redactor).tree
@@ -162,42 +159,6 @@ def _same_files(
         if theirs:
             return False
     return True
-
-
-def _may_hide_a_secret(snapshots: Snapshots, git: Path, redactor: Redactor) -> bool:
-    """Look where replacing bytes cannot work: in compressed objects, and in the index."""
-    try:
-        files, _ = files_on_disk(git)
-        with inspect(files) as repository:
-            for name, read in files.items():
-                start = next(iter(read()), b"")
-                # By content, so that submodules' objects and half-written ones are found too.
-                if start.startswith(b"x"):
-                    contents: Iterable[bytes] = _inflated_as_far_as_possible(read())
-                elif start.startswith(SIGNATURE):
-                    pack = Stream("blob", (git / name).stat().st_size, read())
-                    if pack.identify() in snapshots.objects:
-                        continue
-                    objects = repository.unpack(name, _LARGEST_PACKED_OBJECT)
-                    contents = chain.from_iterable(stream.chunks for stream in objects)
-                elif start.startswith(b"DIRC"):
-                    contents = read()
-                elif start.startswith((b"# v2 git bundle", b"# v3 git bundle")):
-                    return True
-                else:
-                    continue
-                if redactor.finds(contents):
-                    return True
-    except (ValueError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            raise
-        return True
-    return False
-
-
-def _inflated_as_far_as_possible(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    with suppress(ValueError):
-        yield from inflate(chunks)
 
 
 def _commits(snapshots: Snapshots, history: str, known: Mapping[str, Commit]) -> dict[str, Commit]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import BinaryIO
 
 from pinbench.store.secret_shapes import KEY_BLOCK_START, REACH, SHAPES
@@ -100,14 +100,13 @@ class _Scanner:
 
     def __init__(self, values: Sequence[bytes], *, shapes: bool) -> None:
         self._shapes = shapes
-        sources = [*map(re.escape, values), *(SHAPES if shapes else ())]
-        self._patterns = [re.compile(source) for source in sources]
-        self._reach = max([REACH, *map(len, values)])
+        self._values = values
+        self._reach = max([REACH, *map(len, values)]) + _LONGEST_ESCAPE
         self._by_line = shapes and not any(b"\n" in value for value in values)
         self._buffer = b""
         # All of these are places in the buffer.
         self._searched = 0
-        self._resume = [0] * len(sources)
+        self._resume: dict[re.Pattern[bytes], int] = {}
         self._spans: list[tuple[int, int]] = []
         self._emitted = 0
 
@@ -144,30 +143,44 @@ class _Scanner:
         drop -= _backslashes_before(buffer, drop) % 2
         self._buffer = buffer[drop:]
         self._searched = search_to - drop
-        self._resume = [max(place, search_to) - drop for place in self._resume]
+        self._resume = {key: end - drop for key, end in self._resume.items() if end > search_to}
         self._spans = [(start - drop, end - drop) for start, end in waiting]
         self._emitted = max(self._emitted, emit_to) - drop
         return b"".join(pieces)
 
     def _search(self, limit: int) -> None:
-        for number, pattern in enumerate(self._patterns):
-            for match in pattern.finditer(self._buffer, self._resume[number]):
+        for pattern in self._candidates():
+            for match in pattern.finditer(self._buffer, self._resume.get(pattern, self._searched)):
                 if match.start() >= limit:
                     break
-                self._resume[number] = match.end()
+                self._resume[pattern] = match.end()
                 start, end = match.span(match.lastindex or 0)
                 if self._shapes:
-                    start = _start_of_escape(self._buffer, start)
+                    start = _escape_around(self._buffer, start)[0]
+                    end = _escape_around(self._buffer, end)[1]
                 self._spans.append((start, end))
 
+    def _candidates(self) -> Iterator[re.Pattern[bytes]]:
+        for value in self._values:
+            if value in self._buffer:
+                yield re.compile(re.escape(value))
+        for sign, patterns in _compiled_shapes() if self._shapes else ():
+            if sign.search(self._buffer, self._searched):
+                yield from patterns
 
-def _start_of_escape(data: bytes, place: int) -> int:
-    """Move back to the start of a JSON escape that a replacement at `place` would cut in two."""
+
+@cache
+def _compiled_shapes() -> list[tuple[re.Pattern[bytes], list[re.Pattern[bytes]]]]:
+    return [(re.compile(sign), [*map(re.compile, shapes)]) for sign, shapes in SHAPES.items()]
+
+
+def _escape_around(data: bytes, place: int) -> tuple[int, int]:
+    """The JSON escape that a cut at `place` would split, or else an empty span there."""
     backslash = data.rfind(b"\\", max(place - _LONGEST_ESCAPE + 1, 0), place)
     if backslash < 0 or _backslashes_before(data, backslash) % 2:
-        return place
+        return place, place
     escape = _ESCAPE.match(data, backslash)
-    return backslash if escape and escape.end() > place else place
+    return escape.span() if escape and escape.end() > place else (place, place)
 
 
 def _backslashes_before(data: bytes, place: int) -> int:

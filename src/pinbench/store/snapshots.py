@@ -1,6 +1,5 @@
 """Snapshots: byte-exact copies of a folder, kept as trees in a git repository of our own."""
 
-import errno
 import os
 import threading
 from collections.abc import Collection, Iterator
@@ -13,7 +12,7 @@ from pinbench.errors import PinbenchError
 from pinbench.store.git.batch import Batch, Hasher, prepare_repository
 from pinbench.store.git.capture import Capture, Listing
 from pinbench.store.git.database import Database
-from pinbench.store.git.folders import empty
+from pinbench.store.git.folders import NO_ROOM, empty
 from pinbench.store.git.objects import FOLDER, Entry
 from pinbench.store.git.rebuild import rebuild
 from pinbench.store.redaction import Redactor
@@ -154,7 +153,7 @@ def explained(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in NO_ROOM:
             cause = "the disk is full. Free some space and try again"
         else:
             cause = str(error)

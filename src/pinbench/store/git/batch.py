@@ -20,7 +20,7 @@ from pinbench.store.git.packs import PackWriter
 
 # More objects than this go into one pack, which takes one sync. Fewer stay loose, because
 # thousands of tiny packs would slow every look-up.
-_MOST_LOOSE = 64
+_MOST_LOOSE = 32
 _MOST_HELD_BYTES = 16 * 2**20
 _ABANDONED_SECONDS = 24 * 3600
 

@@ -1,10 +1,13 @@
 """Moving through folders that an agent made: any depth, any mode, and no link followed."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
