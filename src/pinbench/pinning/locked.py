@@ -1,0 +1,166 @@
+"""What a kit's request resolved to: names, versions, builds and hashes, but no addresses."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from pinbench.errors import RefusedError
+from pinbench.spec.fields import Strict
+from pinbench.spec.kit import KitRequest
+from pinbench.store import keys
+
+NPM_CPU = {"linux-64": "x64", "linux-aarch64": "arm64"}
+"""The platforms that a sandbox can have, each with npm's name for its CPU."""
+
+NPM_NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+CondaFile = Annotated[
+    str, Field(pattern=r"^[a-z0-9-]+/\w[\w.+-]*-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)$")
+]
+"""A package's place in the channel: SUBDIR/NAME-VERSION-BUILD.conda."""
+WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
+NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
+"""A package's folder under node_modules."""
+
+
+class _Compact(Strict):
+    @model_serializer(mode="wrap")
+    def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        fields = {name: value for name, value in serialize(self).items() if value}
+        if "request" in type(self).model_fields:
+            fields["request"] = {k: v for k, v in fields.get("request", {}).items() if v}
+        return dict(sorted(fields.items(), key=lambda field: field[0] != "request"))
+
+
+class NpmPackage(_Compact):
+    """One tarball of the npm registry."""
+
+    name: str | None = Field(default=None, pattern=rf"^{NPM_NAME}$")
+    """Its name in the registry, where its folder has another."""
+    version: str = Field(pattern=r"^\d+\.\d+\.\d+[\w.+-]*$")
+    integrity: str = Field(pattern=r"^sha\d+-[A-Za-z0-9+/=]+( sha\d+-[A-Za-z0-9+/=]+)*$")
+    bin: dict[str, str] = Field(default_factory=dict)
+    only: dict[str, str] = Field(default_factory=dict)
+    """For an optional package: its `os`, `cpu` and `libc` lists, with spaces between words."""
+
+    def suits(self, platform: str) -> bool:
+        """Whether npm installs it on a platform."""
+        here = {"os": "linux", "cpu": NPM_CPU.get(platform, platform), "libc": "glibc"}
+        return all(_allows(words.split(), here.get(key, "")) for key, words in self.only.items())
+
+
+class PypiLock(Strict):
+    """The wheels for one version of Python. Every platform has the same versions."""
+
+    python: str = Field(pattern=r"^\d+\.\d+$")
+    wheels: dict[str, dict[WheelFile, Sha256]]
+    """By platform."""
+
+
+class KitLock(_Compact):
+    """A request and all that it resolved to, dependencies included."""
+
+    request: KitRequest
+    conda: dict[str, dict[CondaFile, Sha256]] = Field(default_factory=dict)
+    """By platform."""
+    npm: dict[NpmPlace, NpmPackage] = Field(default_factory=dict)
+    pypi: PypiLock | None = None
+    commit: str | None = Field(default=None, pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")
+
+    @model_validator(mode="after")
+    def _answers_its_request(self) -> Self:
+        missing = [name for name in self.request.npm if name not in self.npm]
+        for files in self.conda.values():
+            found = conda_versions(files)
+            missing += [name for name in self.request.conda if name.lower() not in found]
+        for wheels in self.pypi.wheels.values() if self.pypi else ():
+            found = wheel_versions(wheels)
+            missing += [name for name in self.request.pypi if project_name(name) not in found]
+        if self.request.git and not self.commit:
+            missing.append(self.request.git.url)
+        if missing:
+            raise ValueError(f"requested but not locked: {', '.join(sorted(set(missing)))}")
+        return self
+
+    def covers(self, platform: str) -> bool:
+        """Whether the lock says what to install on a platform."""
+        has_conda = not self.request.conda or platform in self.conda
+        return has_conda and (not self.request.pypi or bool(self.wheels(platform)))
+
+    def digest(self, platform: str) -> str:
+        """The hash of what is installed on one platform, however it was asked for."""
+        self._require(platform)
+        # This enters the keys of paid runs. A change to its shape would run them all again.
+        content = {
+            "conda": self.conda.get(platform),
+            "npm": {
+                place: [package.version, package.integrity]
+                for place, package in self.npm_packages(platform).items()
+            },
+            "pypi": self.wheels(platform),
+            "git": [self.commit, self.request.git.build] if self.request.git else None,
+        }
+        return keys.digest({name: part for name, part in content.items() if part})
+
+    def versions(self, platform: str) -> dict[str, str]:
+        """The exact version of each requested package, and the commit of a git source.
+
+        A name that several ecosystems share is written as "name (npm)".
+        """
+        self._require(platform)
+        conda = conda_versions(self.conda.get(platform, {}))
+        wheels = wheel_versions(self.wheels(platform))
+        found = [(name, "conda", conda[name.lower()]) for name in self.request.conda]
+        found += [(name, "npm", self.npm[name].version) for name in self.request.npm]
+        found += [(name, "pypi", wheels[project_name(name)]) for name in self.request.pypi]
+        if self.request.git and self.commit:
+            found.append((self.request.git.url, "git", self.commit))
+        names = [name for name, _, _ in found]
+        return {
+            name if names.count(name) == 1 else f"{name} ({ecosystem})": version
+            for name, ecosystem, version in found
+        }
+
+    def npm_packages(self, platform: str) -> dict[str, NpmPackage]:
+        """The npm packages that a platform gets, by their folder under node_modules."""
+        chosen: dict[str, NpmPackage] = {}
+        for place, package in sorted(self.npm.items()):
+            parent = place.rpartition("/node_modules/")[0]
+            if package.suits(platform) and (not parent or parent in chosen):
+                chosen[place] = package
+        return chosen
+
+    def wheels(self, platform: str) -> dict[str, str]:
+        """The wheels that a platform gets, each with its SHA-256."""
+        return self.pypi.wheels.get(platform, {}) if self.pypi else {}
+
+    def _require(self, platform: str) -> None:
+        if not self.covers(platform):
+            names = ", ".join([*self.request.conda, *self.request.pypi])
+            raise RefusedError(f"The lock has no {platform} packages for {names}. Run: doit pin")
+
+
+def conda_versions(files: Mapping[str, str]) -> dict[str, str]:
+    """Each package's version, from the names of its files."""
+    parts = (file.partition("/")[2].rsplit("-", 2) for file in files)
+    return {name: version for name, version, _ in parts}
+
+
+def wheel_versions(wheels: Mapping[str, str]) -> dict[str, str]:
+    """Each project's version, from the names of its wheels."""
+    return {project_name(wheel.split("-")[0]): wheel.split("-")[1] for wheel in wheels}
+
+
+def project_name(name: str) -> str:
+    """A PyPI name as the index spells it, without extras."""
+    return re.sub(r"[-_.]+", "-", name.partition("[")[0]).lower()
+
+
+def _allows(words: list[str], value: str) -> bool:
+    if words == ["any"]:
+        return True
+    wanted = [word for word in words if not word.startswith("!")]
+    return f"!{value}" not in words and (not wanted or value in wanted)

@@ -1,0 +1,86 @@
+"""The record of every file in an installed kit, and the check of the disk against it."""
+
+import contextlib
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from pinbench.store.files import write_atomically
+
+_Entries = dict[str, list[str]]
+"""For each relative path: what it holds, and its stat data when that was last confirmed."""
+
+
+def seal(root: Path, manifest: Path) -> None:
+    """Make a new kit readable by any sandbox's user, whatever the umask, and record it."""
+    root.chmod(0o755)
+    for name, status in _walk(root):
+        mode = 0o755 if stat.S_ISDIR(status.st_mode) or status.st_mode & 0o100 else 0o644
+        if not stat.S_ISLNK(status.st_mode) and stat.S_IMODE(status.st_mode) != mode:
+            (root / name).chmod(mode)
+    _write(manifest, {name: [_content(root / name, s), _stamp(s)] for name, s in _walk(root)})
+
+
+def damage(root: Path, manifest: Path) -> list[str]:
+    """A line for each path that differs from the record. Only files that look touched are read."""
+    try:
+        recorded_at = manifest.stat().st_mtime_ns
+        entries: _Entries = json.loads(manifest.read_bytes())
+        stamps = {name: stamp for name, (_, stamp) in entries.items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return ["its list of files is missing or unreadable"]
+    found, confirmed = {}, False
+    try:
+        for name, status in _walk(root):
+            stamp = stamps.pop(name, None)
+            if stamp is None:
+                found[name] = "added"
+            # A file as new as the record could have changed again within one tick of the clock.
+            elif stamp != _stamp(status) or status.st_ctime_ns >= recorded_at:
+                if _content(root / name, status) == entries[name][0]:
+                    entries[name][1], confirmed = _stamp(status), True
+                else:
+                    found[name] = "changed"
+    except OSError as error:
+        return [f"unreadable  {error.filename}: {error.strerror}"]
+    found |= dict.fromkeys(stamps, "missing")
+    if confirmed and not found:
+        with contextlib.suppress(OSError):  # It only makes the next check quicker.
+            _write(manifest, entries)
+    return [f"{how:8} {_printable(name)}" for name, how in sorted(found.items())]
+
+
+def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with os.scandir(f"{root}/{folder}") as listing:
+            for entry in listing:
+                name, status = folder + entry.name, entry.stat(follow_symlinks=False)
+                yield name, status
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(name + "/")
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _content(path: Path, status: os.stat_result) -> str:
+    if stat.S_ISLNK(status.st_mode):
+        return f"link {os.readlink(path)}"
+    if not stat.S_ISREG(status.st_mode):
+        return stat.filemode(status.st_mode)
+    with path.open("rb") as file:
+        return f"{stat.filemode(status.st_mode)} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
+
+
+def _write(manifest: Path, entries: _Entries) -> None:
+    write_atomically(manifest, json.dumps(entries, separators=(",", ":")).encode(), durable=False)
