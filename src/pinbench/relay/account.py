@@ -102,8 +102,7 @@ class Account:
         price = self._pricing(model, tier) if model else None
         if price is None or size.input_tokens is None or size.output_tokens is None:
             return None
-        # Gateways that translate another API open with a count of zero, which says nothing.
-        if known and known.tokens.total > known.tokens.output:
+        if known:
             longest = known.tokens.model_copy(update={"output": size.output_tokens})
             return self._cost(known.model_copy(update={"tokens": longest}))
         if (size.writes_cache and price.cache_write is None) or (

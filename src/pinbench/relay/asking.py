@@ -7,7 +7,6 @@ from pinbench.relay.wire import Json, Wire, as_name, as_object, as_objects, as_t
 
 _CODEX_EXIT = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 _CODEX_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-_MINI_EXIT = re.compile(r"\s*<returncode>(-?\d+)</returncode>")
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,10 @@ def read_request(wire: Wire, body: Json) -> Asking:
         if described.get("name") and tool.get("type") in (None, "custom", "function", "namespace"):
             asking.tools[as_text(described["name"])] = described
 
+    def exited_badly(text: str) -> bool:
+        # mini-swe-agent marks no result as an error, but gives the exit code in JSON.
+        return "bash" in asking.tools and bool(parse(text).get("returncode"))
+
     items = body.get("input" if wire == "responses" else "messages")
     asking.told += [_text(body.get("system")), _text(body.get("instructions")), as_text(items)]
     for item in as_objects(items):
@@ -50,14 +53,14 @@ def read_request(wire: Wire, body: Json) -> Asking:
             asking.results[as_text(item.get("call_id"))] = _codex_result(_text(item.get("output")))
         elif item.get("role") == "tool":
             text = _text(item.get("content"))
-            asking.results[as_text(item.get("tool_call_id"))] = _plain_result(text)
+            asking.results[as_text(item.get("tool_call_id"))] = Result(text, exited_badly(text))
         elif item.get("role"):
             asking.told.append(_text(item.get("content")))
             for block in as_objects(item.get("content")):
                 if block.get("type") == "tool_result":
                     text = _text(block.get("content"))
-                    result = Result(text, True) if block.get("is_error") else _plain_result(text)
-                    asking.results[as_text(block.get("tool_use_id"))] = result
+                    failed = bool(block.get("is_error")) or exited_badly(text)
+                    asking.results[as_text(block.get("tool_use_id"))] = Result(text, failed)
     asking.told += [result.text for result in asking.results.values()]
     return asking
 
@@ -70,17 +73,9 @@ def _codex_result(text: str) -> Result:
     # Codex marks no result as an error. A command's own output must not be taken for its heading.
     heading, found, _ = text.partition("\nOutput:")
     if not found:
-        plain = _plain_result(text)
         refused = re.match(r"(\w+ (verification )?failed|failed to|unsupported|aborted)", text)
-        return Result(text, plain.failed or bool(refused))
+        return Result(text, bool(refused))
     if running := _CODEX_RUNNING.search(heading):
         return Result(text, False, int(running[1]))
     code = _CODEX_EXIT.search(heading)
     return Result(text, bool(code and int(code[1])))
-
-
-def _plain_result(text: str) -> Result:
-    """mini-swe-agent gives the exit code as JSON or in a tag, depending on its configuration."""
-    tagged = _MINI_EXIT.match(re.sub(r"(?s)^<exception>.*?</exception>", "", text))
-    code = int(tagged[1]) if tagged else parse(text).get("returncode")
-    return Result(text, bool(code))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pinbench.relay.meter import tier_of
+from pinbench.relay.counts import tier_of
 from pinbench.relay.wire import Json, as_count, as_name, as_object, as_objects, as_text
 
 _ADDED_TOKENS = 2_000

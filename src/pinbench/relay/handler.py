@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from pinbench.relay.account import Account, Pricing
-from pinbench.relay.ledger import Capped, Ledger
+from pinbench.relay.ledger import Capped, Ledger, Tally
 from pinbench.relay.wire import (
     BILLED,
     BODY_LIMIT,
@@ -49,6 +49,12 @@ class Handler:
             return await self._handle(incoming)
         finally:
             self.in_flight.discard(task)
+
+    async def settled(self, seconds: float) -> Tally:
+        """The account, once no call is in flight or the time is up."""
+        if self.in_flight and seconds > 0:
+            await asyncio.wait(set(self.in_flight), timeout=seconds)
+        return self.ledger.tally()
 
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         path, _, query = incoming.raw_path.partition("?")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 _LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|[:|] ?|$)", re.MULTILINE)
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|\r?\n[ \t]*|.)")
+_ESCAPE = re.compile(r"\\(?:U000[0-9a-fA-F]{5}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|\r?\n[ \t]*|.)")
 _NAMED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "_": "\xa0"}
 _DEEPEST_QUOTING = 3
 """YAML, in a command's JSON output, in an agent's JSON tool result."""

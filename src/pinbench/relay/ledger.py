@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -91,7 +92,7 @@ class Tally(Part):
     priced_usd: float = 0.0
     """The part of the cost that has a price. The cap is held against this."""
     cap_holds: bool = True
-    """False once something had no price, or a call went uncounted."""
+    """False once something had no price, or a reply ended with no usage at all."""
     capped: bool = False
     last_status: int | None = None
     """The HTTP status of the last call that was forwarded."""
@@ -152,13 +153,17 @@ def _whole_lines(path: Path) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
+@cache
+def _adapter() -> TypeAdapter[LedgerLine]:
+    return TypeAdapter(LedgerLine)
+
+
 def _parse(content: bytes) -> tuple[list[LedgerLine], bool]:
     """The lines that can be read, and whether any could not."""
-    adapter: TypeAdapter[LedgerLine] = TypeAdapter(LedgerLine)
     lines, damaged = [], False
     for text in content.splitlines():
         try:
-            lines.append(adapter.validate_json(text))
+            lines.append(_adapter().validate_json(text))
         except ValidationError:
             damaged = True
     return lines, damaged
@@ -197,7 +202,7 @@ def _add_up(lines: Iterable[LedgerLine], damaged: bool) -> Tally:
         cost_usd=cost,
         at_most_usd=None if damaged else at_most,
         priced_usd=math.fsum(each.cost_usd or 0 for each in charges),
-        cap_holds=cost is not None and all(line.complete or line.charges for line in ended),
+        cap_holds=cost is not None and all(line.charges for line in ended if line.model),
         capped=capped,
         last_status=last.status if last else None,
         main_model=replies.most_common(1)[0][0] if replies else None,

@@ -24,8 +24,27 @@ def _claude(
 # docs/relay.md names the sources.
 LIST_PRICES: Mapping[str, Price] = {
     "claude-haiku-4-5": _claude(1, 5, 0.10),
-    "claude-opus-4-5": _claude(5, 25, 0.50),
+    "claude-haiku-5-5": _claude(
+        0.10, 0.50, 0.01, LongContext(above=100_000, input_factor=5, output_factor=5)
+    ),
     "claude-sonnet-4-5": _claude(3, 15, 0.30),
+    "claude-sonnet-4-6": _claude(3, 15, 0.30),
+    "claude-sonnet-5": _claude(2, 10, 0.20),
+    "claude-sonnet-5-5": _claude(2, 10, 0.10),
+    "claude-sonnet-5-6": _claude(2, 10, 0.10),
+    "claude-opus-4-5": _claude(5, 25, 0.50),
+    "claude-opus-4-6": _claude(5, 25, 0.50),
+    "claude-opus-4-7": _claude(5, 25, 0.50),
+    "claude-opus-4-8": _claude(5, 25, 0.50),
+    "claude-opus-5": _claude(5, 25, 0.50),
+    "claude-opus-5-5": _claude(4, 20, 0.20),
+    "claude-opus-5-6": _claude(4, 20, 0.20),
+    "gpt-5.5": Price(
+        input=5,
+        output=30,
+        cache_read=0.50,
+        long_context=LongContext(above=272_000, input_factor=2, output_factor=1.5),
+    ),
 }
 
 _CONTEXT = re.compile(r"\[\w+\]$")

@@ -43,7 +43,7 @@ class Provider:
 
     def address(self, path: str) -> str:
         """Where a call to a path such as /v1/messages goes."""
-        versioned = self.url.endswith("/v1") or _has_own_version(self.api, self.url)
+        versioned = _ends_in_v1(self.url) or _has_own_version(self.api, self.url)
         return self.url + (path.removeprefix("/v1") if versioned else path)
 
 
@@ -58,7 +58,7 @@ def find_provider(api: Api, spec: ProviderSpec, environ: Mapping[str, str]) -> P
         problems.append(
             f"{source} must be an http:// or https:// address with no user name, query or space."
         )
-    elif not _has_own_version(api, url.removesuffix("/v1")):
+    elif _ends_in_v1(url) and not _has_own_version(api, url.removesuffix("/v1")):
         url = url.removesuffix("/v1")
 
     variables = (spec.key_variable,) if spec.key_variable else _KEY_VARIABLES[api]
@@ -73,6 +73,10 @@ def find_provider(api: Api, spec: ProviderSpec, environ: Mapping[str, str]) -> P
     if problems:
         raise RefusedError(listing(f"The {api} API cannot be used:", problems))
     return Provider(api, url, keys[variable], variable)
+
+
+def _ends_in_v1(url: str) -> bool:
+    return urlsplit(url).path.endswith("/v1")
 
 
 def _has_own_version(api: Api, url: str) -> bool:

@@ -12,6 +12,7 @@ from yarl import URL
 from pinbench.errors import RefusedError
 from pinbench.relay.provider import Provider
 from pinbench.relay.wire import (
+    HEADER_LIMIT,
     BrokenError,
     Decoder,
     Headers,
@@ -72,6 +73,7 @@ class Upstream:
             connector=aiohttp.TCPConnector(ssl=self._tls),
             timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
             auto_decompress=False,
+            max_field_size=HEADER_LIMIT,
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         ) as session:
             try:

@@ -11,6 +11,7 @@ from pinbench.spec.campaign import Api
 
 BODY_LIMIT = 64 * 2**20
 """Bytes of a request, and of one event or unstreamed reply that is counted."""
+HEADER_LIMIT = 64 * 2**10
 
 Json = dict[str, Any]
 Wire = Literal["messages", "responses", "chat"]

@@ -1,0 +1,69 @@
+"""Each API's way of stating usage, as counts that do not overlap."""
+
+from pinbench.relay.ledger import Charge
+from pinbench.relay.wire import Json, Wire, as_count, as_name, as_object
+from pinbench.store.usage import Tokens
+
+_OTHER_RATES = {
+    "speed": ("fast",),
+    "service_tier": ("priority", "fast", "flex", "scale"),
+    "inference_geo": ("us",),
+}
+_INPUTS = (
+    "prompt_tokens",
+    "input_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+)
+
+
+def is_count(wire: Wire, usage: Json) -> bool:
+    """Whether a `usage` object states anything."""
+    names = ("prompt", "completion") if wire == "chat" else ("input", "output")
+    if any(as_count(usage.get(f"{name}_tokens")) is None for name in names):
+        return False
+    # No call is without input. Gateways say zero when they do not know.
+    return any(_count(usage, name) for name in _INPUTS)
+
+
+def anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
+    writes = as_object(usage.get("cache_creation"))
+    for_an_hour = _count(writes, "ephemeral_1h_input_tokens")
+    itemised = for_an_hour + _count(writes, "ephemeral_5m_input_tokens")
+    return Charge(
+        model=as_name(usage.get("model")) or model,
+        tokens=Tokens(
+            input=_count(usage, "input_tokens"),
+            output=_count(usage, "output_tokens"),
+            cache_read=_count(usage, "cache_read_input_tokens"),
+            cache_write=max(_count(usage, "cache_creation_input_tokens"), itemised),
+        ),
+        cache_write_1h=for_an_hour,
+        web_searches=_count(as_object(usage.get("server_tool_use")), "web_search_requests"),
+        tier=tier,
+    )
+
+
+def tier_of(part: Json) -> str | None:
+    """What a request or a reply says that takes it off the standard rates."""
+    found = [part[name] for name, values in _OTHER_RATES.items() if part.get(name) in values]
+    return "-".join(found) or None
+
+
+def openai_tokens(usage: Json) -> Tokens:
+    sent = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
+    output = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
+    details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    read = min(_count(details, "cached_tokens"), sent)
+    written = min(_count(details, "cache_write_tokens"), sent - read)
+    return Tokens(
+        input=sent - read - written,
+        # Some compatible servers count reasoning only in the total.
+        output=max(output, _count(usage, "total_tokens") - sent),
+        cache_read=read,
+        cache_write=written,
+    )
+
+
+def _count(part: Json, name: str) -> int:
+    return as_count(part.get(name)) or 0
