@@ -1,12 +1,23 @@
 """The errors that a user sees as a message, never as a traceback."""
 
+import errno
 from collections.abc import Iterable
+
+AFTER_FULL_DISK = "Every finished step is kept. Free some space, and run the same command again."
 
 
 class PinbenchError(Exception):
     """The work could not be finished. The message names the cause and the cure."""
 
     exit_code = 1
+
+    @staticmethod
+    def from_system(error: OSError) -> "PinbenchError":
+        """What the operating system refused, in words."""
+        where = f" ({error.filename})" if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return PinbenchError(f"The disk is full{where}.\n{AFTER_FULL_DISK}")
+        return PinbenchError(f"{error.strerror or error}{where}.")
 
 
 class RefusedError(PinbenchError):

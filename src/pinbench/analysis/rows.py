@@ -1,0 +1,191 @@
+"""A line of results.jsonl: one current run, scored."""
+
+import math
+from typing import Literal
+
+from pinbench.running.accounting import is_same_model
+from pinbench.running.patterns import matcher
+from pinbench.scoring.tally import RunScore, SuiteTally
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.loaded import Campaign
+from pinbench.store.observations import Cost, StepOutcome
+from pinbench.store.runs import Step, StoredRun
+from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
+
+SCRIPTED_NOTICE = (
+    "The model was scripted. This result is no evidence about any harness, and nothing was paid."
+)
+
+
+class StepRow(Part):
+    """One finished step."""
+
+    step: int
+    outcome: StepOutcome
+    tree: str
+    suites: dict[str, SuiteTally]
+    cost_usd: float
+    cost_is_bound: bool
+    seconds: float
+    turns: int | None
+    interventions: int
+
+
+class SetupRow(Part):
+    """M-K3: what the arm costs before its first step."""
+
+    cost_usd: float
+    cost_is_bound: bool
+    tokens: Tokens
+    seconds: float
+    manual_tokens: int
+    """The manual's bytes divided by 4, rounded up."""
+
+
+class Row(Part):
+    """A result or a loss."""
+
+    format: Literal[1] = 1
+    run: str
+    scenario: str
+    collection: str | None
+    category: str | None
+    arm: str
+    model: str
+    repetition: int
+    notice: str | None
+    """Set when the model was scripted."""
+    outcome: Literal["completed", "loss"]
+    loss: str | None
+    """Why it is a loss."""
+    passed: int
+    """Public hidden tests on the final snapshot. 0 if the run did not reach it."""
+    total: int
+    violations: int | None
+    """Summed over steps. None if the scenario has a check that was not scored."""
+    interventions: int
+    cost_usd: float
+    """Of the steps. An upper bound if `cost_is_bound`."""
+    cost_is_bound: bool
+    cost_at_least_usd: float
+    tokens: Tokens
+    """Of every model. Under rules v1, of the run's model alone."""
+    models: dict[str, ModelUsage]
+    seconds: float
+    turns: int | None
+    web_calls: int
+    harness_uses: int | None
+    retries: int
+    """Attempts that gave no result. Their cost is in the execution's spending, not here."""
+    final_tree: str | None
+    suites: dict[str, SuiteTally] | None
+    setup: SetupRow
+    steps: list[StepRow]
+    flags: dict[str, str]
+    """What a reader should know before trusting this run, by kind."""
+
+
+def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
+    """Join what was observed with what was scored."""
+    record, steps = run.record, run.steps
+    scenario, arm = campaign.scenarios[record.scenario].spec, campaign.arms[record.arm].spec
+    lacking = [
+        need for need in scenario.needs if arm.role == "harness" and not arm.provides.get(need)
+    ]
+    expected_failure = f"expected failure: it lacks {', '.join(lacking)}" if lacking else None
+    loss = "; ".join(filter(None, [run.ended_early, expected_failure])) or None
+    models = by_model(step.work.models for step in steps)
+    rows = [_step_row(step, score) for step in steps]
+    return Row(
+        run=record.id,
+        scenario=record.scenario,
+        collection=scenario.collection,
+        category=scenario.category,
+        arm=record.arm,
+        model=record.model,
+        repetition=record.repetition,
+        notice=SCRIPTED_NOTICE if record.model == SCRIPTED else None,
+        outcome="loss" if loss else "completed",
+        loss=loss,
+        passed=sum(tally.passed for tally in (score.final or {}).values()),
+        total=score.total,
+        violations=None if scenario.checks else 0,
+        interventions=sum(row.interventions for row in rows),
+        cost_usd=run.cost.usd,
+        cost_is_bound=run.cost.is_bound,
+        cost_at_least_usd=run.cost.at_least_usd,
+        tokens=_tokens(models, record.model_given if campaign.spec.rules == "v1" else None),
+        models=models,
+        seconds=round(sum(row.seconds for row in rows), 3),
+        turns=_sum_known([row.turns for row in rows]),
+        web_calls=sum(step.work.web_calls for step in steps),
+        harness_uses=_sum_known([step.work.harness_uses for step in steps], partly=True),
+        retries=len(run.mishaps),
+        final_tree=run.final_tree,
+        suites=None if score.final is None else dict(score.final),
+        setup=_setup_row(run),
+        steps=rows,
+        flags=_flags(run, arm, score),
+    )
+
+
+def _step_row(step: Step, score: RunScore) -> StepRow:
+    work = step.work
+    return StepRow.model_validate(
+        {
+            "step": step.number,
+            "outcome": work.outcome,
+            "tree": step.snapshot.tree,
+            "suites": score.steps[step.number],
+            "cost_usd": work.cost.usd,
+            "cost_is_bound": work.cost.is_bound,
+            "seconds": work.seconds,
+            "turns": work.turns,
+            "interventions": sum(each.cause in ("approval", "question") for each in work.sessions),
+        }
+    )
+
+
+def _setup_row(run: StoredRun) -> SetupRow:
+    work = run.work_of(0)
+    cost = work.cost if work else Cost()
+    return SetupRow(
+        cost_usd=cost.usd,
+        cost_is_bound=cost.is_bound,
+        tokens=_tokens(work.models if work else {}, None),
+        seconds=round(work.seconds, 3) if work else 0,
+        manual_tokens=math.ceil(run.record.manual_bytes / 4),
+    )
+
+
+def _tokens(models: dict[str, ModelUsage], only: str | None) -> Tokens:
+    chosen = (used for model, used in models.items() if not only or is_same_model(only, model))
+    return sum((used.tokens for used in chosen), Tokens())
+
+
+def _sum_known(counts: list[int | None], *, partly: bool = False) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known and (partly or len(known) == len(counts)) else None
+
+
+def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
+    steps, owns = run.steps, matcher(arm.owns)
+    flags = {kind: text for step in steps for kind, text in step.work.flags.items()}
+    if capped := [
+        f"{s.number} ({s.work.outcome})" for s in steps if s.work.outcome.endswith("cap")
+    ]:
+        flags["capped"] = f"Steps that ended at a cap: {', '.join(capped)}."
+    if steps and all(owns(path) for step in steps for path in step.snapshot.changed):
+        flags["no-source-change"] = "It changed no source file."
+    if arm.role == "harness" and _sum_known([s.work.harness_uses for s in steps], partly=True) == 0:
+        flags["harness-unused"] = "No tool call used the harness."
+    if any(attempt.start.build != run.record.build for attempt in run.attempts):
+        flags["resumed"] = "It was resumed by a later build."
+    if calls := sum(step.work.web_calls for step in steps):
+        flags["web"] = f"Calls of web tools: at least {calls}."
+    if redacted := sorted({path for step in run.snapshots for path in step.redacted}):
+        flags["redacted"] = f"A secret was replaced in {', '.join(redacted[:5])}."
+    if score.flags:
+        flags["tampering"] = " ".join(score.flags)
+    return flags

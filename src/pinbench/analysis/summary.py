@@ -1,0 +1,159 @@
+"""summary.json: an execution, added up."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pinbench.analysis.groups import Difference, Group, differences_of, groups_of
+from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.running.fitness import models_of
+from pinbench.running.plan import PlannedRun
+from pinbench.spec.campaign import SCRIPTED, Budget
+from pinbench.spec.loaded import Campaign
+from pinbench.store.observations import Cost
+from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Part
+
+
+class AttemptEntry(Part):
+    """An attempt that gave no result."""
+
+    run: str
+    arm: str
+    attempt: int
+    step: int
+    outcome: str
+    detail: str
+    cost: Cost
+
+
+class Superseded(Part):
+    """A run that the campaign's present pins no longer ask for."""
+
+    run: str
+    spent: Cost
+
+
+class Spending(Part):
+    """All that the execution has cost. The parts add up to the total."""
+
+    total: Cost
+    steps: Cost
+    """The finished steps of current runs."""
+    setups: Cost
+    mishaps: Cost
+    """Attempts of current runs that gave no result."""
+    superseded: Cost
+
+
+class Summary(Part):
+    """What the report is written from."""
+
+    format: Literal[1] = 1
+    campaign: str
+    execution: int
+    scripted: bool
+    notice: str | None
+    agent: str
+    rules: str
+    budget: Budget
+    planned_runs: int
+    scored_runs: int
+    unfinished: list[str]
+    """SCENARIO/ARM/MODEL/REPETITION of each run that has no row."""
+    groups: list[Group]
+    differences: list[Difference]
+    not_scored: list[str]
+    warnings: list[str]
+    spending: Spending
+    mishaps: list[AttemptEntry]
+    superseded: list[Superseded]
+    pins: dict[str, str]
+
+
+def notice_of(campaign: Campaign) -> str | None:
+    """What every output of a campaign with the scripted model must say."""
+    models = models_of(campaign.spec)
+    if SCRIPTED not in models:
+        return None
+    if len(models) == 1:
+        return SCRIPTED_NOTICE
+    return "The runs on the scripted model are no evidence about any harness, and were not paid."
+
+
+def summarize(
+    campaign: Campaign,
+    planned: Sequence[PlannedRun],
+    stored: Mapping[str, StoredRun],
+    rows: Sequence[Row],
+    *,
+    execution: int,
+    agent: str,
+    pins: Mapping[str, str],
+    warnings: Sequence[str],
+    control_setups: Cost,
+) -> Summary:
+    """`stored` holds every run of the execution, by key."""
+    keys = {run.key for run in planned}
+    current = [stored[run.key] for run in planned if run.key in stored]
+    old = [run for key, run in stored.items() if key not in keys]
+    scored = {row.run for row in rows}
+    groups = groups_of(campaign, rows)
+    return Summary(
+        campaign=campaign.name,
+        execution=execution,
+        scripted=SCRIPTED in models_of(campaign.spec),
+        notice=notice_of(campaign),
+        agent=agent,
+        rules=campaign.spec.rules,
+        budget=campaign.spec.budget,
+        planned_runs=len(planned),
+        scored_runs=len(rows),
+        unfinished=[
+            str(run.cell)
+            for run in planned
+            if run.key not in stored or stored[run.key].record.id not in scored
+        ],
+        groups=groups,
+        differences=differences_of(campaign, groups),
+        not_scored=[
+            f"{name}: the {check.kind} check {check.name} was not scored."
+            for name, scenario in campaign.scenarios.items()
+            for check in scenario.spec.checks
+        ],
+        warnings=[*warnings, *_systems(current)],
+        spending=_spending(current, old, control_setups),
+        mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
+        superseded=[Superseded(run=run.record.id, spent=run.spent) for run in old],
+        pins=dict(pins),
+    )
+
+
+def _spending(current: Sequence[StoredRun], old: Sequence[StoredRun], controls: Cost) -> Spending:
+    counting = [attempt for run in current for attempt in run.attempts if attempt.counts]
+    parts = {
+        "steps": Cost.sum(attempt.cost for attempt in counting if attempt.start.step),
+        "setups": Cost.sum([controls, *(a.cost for a in counting if not a.start.step)]),
+        "mishaps": Cost.sum(attempt.cost for run in current for attempt in run.mishaps),
+        "superseded": Cost.sum(run.spent for run in old),
+    }
+    return Spending(total=Cost.sum(parts.values()), **parts)
+
+
+def _mishaps(run: StoredRun) -> list[AttemptEntry]:
+    return [
+        AttemptEntry(
+            run=run.record.id,
+            arm=run.record.arm,
+            attempt=attempt.number,
+            step=attempt.start.step,
+            outcome=attempt.end.outcome if attempt.end else "killed",
+            detail=attempt.end.detail if attempt.end else "",
+            cost=attempt.cost,
+        )
+        for attempt in run.mishaps
+    ]
+
+
+def _systems(runs: Sequence[StoredRun]) -> list[str]:
+    systems = sorted({", ".join(run.record.system.values()) for run in runs})
+    return [f"The runs borrowed different systems: {'; '.join(systems)}."] * (len(systems) > 1)

@@ -1,0 +1,102 @@
+"""The last look before money is spent."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from pinbench.errors import RefusedError, count, listing
+from pinbench.graph.screen import Screen
+from pinbench.pinning.differences import resolved
+from pinbench.reporting.words import money
+from pinbench.running.access import Models
+from pinbench.running.bench import Bench
+from pinbench.running.budget import Budget
+from pinbench.running.controls import control_setups
+from pinbench.running.plan import Forecast
+from pinbench.spec.campaign import SCRIPTED
+from pinbench.store.observations import BuildRecord, Cost
+
+
+def spent_by(bench: Bench) -> Cost:
+    return Cost.sum([bench.execution.spent, control_setups(bench.execution)])
+
+
+def missing_requirements(bench: Bench, models: Models, wanted: Sequence[str]) -> list[str]:
+    """All that runs on these models would need and this machine lacks."""
+    missing = []
+    for model in wanted:
+        try:
+            models.provider(model)
+        except RefusedError as error:
+            missing.append(str(error))
+    try:
+        environment = bench.environment
+        if environment.platform != bench.equipment.platform:
+            missing.append(
+                f"This execution's runs were made on {environment.platform}. Finish it on such "
+                "a machine, or start another with fresh=yes."
+            )
+        elif bench.preferred_sandbox not in (None, environment.sandbox):
+            missing.append(
+                f"This execution's runs are made in {environment.sandbox}. To run them all again "
+                f"in {bench.preferred_sandbox}, use `sandbox: auto` and add fresh=yes."
+            )
+        else:
+            bench.sandbox()
+    except RefusedError as error:
+        missing.append(str(error))
+    return list(dict.fromkeys(missing))
+
+
+def open_budget(bench: Bench, pending: Sequence[Forecast], *, rehearsal: bool) -> Budget:
+    """A rehearsal pays nothing, so it has no ceiling."""
+    spec = bench.campaign.spec.budget
+    ceiling = math.inf if rehearsal else spec.ceiling / spec.per_usd
+    return Budget(ceiling, spent_by(bench).usd, {f.run.cell: f.worst_usd for f in pending})
+
+
+def ceiling_problem(bench: Bench, budget: Budget) -> str:
+    spec = bench.campaign.spec.budget
+    return (
+        f"The next set of arms may cost {money(budget.next_set, spec)}, with each run at its "
+        f"cap, and {money(budget.spent, spec)} are spent. That does not fit under the ceiling of "
+        f"{spec.ceiling:,.2f} {spec.currency}. To go on, raise `budget.ceiling`."
+    )
+
+
+def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
+    """Refuses unless the user agrees to every run that may cost money."""
+    paid = sum(each.run.cell.model != SCRIPTED for each in pending)
+    if not paid or spend:
+        return
+    answer = screen.confirm(f"Start {count(paid, 'run')} that may cost money?")
+    if answer is None:
+        raise refusal(
+            ["The runs may cost money, and there is no terminal to ask at. Add spend=yes."]
+        )
+    if not answer:
+        raise RefusedError("Nothing was run.")
+
+
+def refusal(problems: Sequence[str]) -> RefusedError:
+    if len(problems) == 1:
+        return RefusedError(f"{problems[0]}\nNothing was run.")
+    return RefusedError(
+        listing(f"{len(problems)} things are in the way:", problems, "Nothing was run.")
+    )
+
+
+def record_build(bench: Bench, pending: Sequence[Forecast]) -> int:
+    """Write down the order and the pins. With that, a new execution has begun."""
+    pins = resolved(bench.equipment.lock, bench.environment.platform)
+    number = bench.execution.add_build(
+        BuildRecord(
+            started=datetime.now(UTC),
+            environment=bench.environment,
+            order=[str(each.run.cell) for each in pending],
+            campaign=bench.campaign.spec.model_dump(mode="json", exclude_defaults=True),
+            pins={name: value for name, (value, _) in pins.items()},
+        )
+    )
+    bench.outputs.point_latest()
+    return number

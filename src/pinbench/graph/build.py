@@ -1,0 +1,238 @@
+"""One build: the stages that the graph's tasks call, and the state that they pass on."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from pinbench.analysis.summary import notice_of
+from pinbench.errors import RefusedError
+from pinbench.graph import approval
+from pinbench.graph.options import Options, read_options
+from pinbench.graph.pinned import Pinning
+from pinbench.graph.runs import Runs
+from pinbench.graph.screen import Screen
+from pinbench.pinning.equipment import Equipment
+from pinbench.pinning.roles import kind_of
+from pinbench.reporting.forecast import forecast_text
+from pinbench.reporting.results import Results
+from pinbench.running.access import Models
+from pinbench.running.bench import Bench
+from pinbench.running.controls import control_text, stored_control
+from pinbench.running.fitness import models_of
+from pinbench.running.keeping import recover
+from pinbench.running.plan import forecast, plan_runs
+from pinbench.running.rehearsal import as_rehearsal
+from pinbench.running.step import Wait
+from pinbench.scoring.calibration import calibrate, calibrate_suite, is_calibrated
+from pinbench.scoring.scores import Scores
+from pinbench.store.files import remove_tree
+from pinbench.store.outputs import Outputs
+from pinbench.store.redaction import Redactor
+
+T = TypeVar("T")
+
+Nodes = Iterator[tuple[str, Callable[[], object]]]
+"""The work that a stage has to do, each piece under its name. What is done is left out."""
+
+RUNNING_GOALS = frozenset({"campaign", "rehearse"})
+SCORING_GOALS = RUNNING_GOALS | {"score", "report"}
+
+
+class Build:
+    """The stages are methods, in the order that they run."""
+
+    bench: Bench
+    models: Models
+    scores: Scores
+    results: Results
+
+    def __init__(
+        self, workspace: Path, environ: Mapping[str, str] = os.environ, wait: Wait | None = None
+    ) -> None:
+        """`wait` replaces the clock on which rate limits are waited out."""
+        self.workspace = workspace.absolute()
+        self.screen = Screen()
+        self.stop = threading.Event()
+        self.goals: Collection[str] = ()
+        self.variables: Mapping[str, str] = {}
+        self.options = Options()
+        self.runs: Runs | None = None
+        self.resources = ExitStack()
+        self._environ, self._wait = environ, wait
+        self._refusals: list[str] = []
+
+    def wants(self, goals: Collection[str]) -> bool:
+        return any(goal in self.goals for goal in goals)
+
+    def open(self) -> None:
+        """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
+        self.options = options = read_options(self.variables)
+        self._refuse_misfits()
+        pinning = Pinning.read(self.workspace, options.pins)
+        campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
+        if "rehearse" in self.goals:
+            campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
+        if self.wants(SCORING_GOALS | {"check"}):
+            self.resources.enter_context(outputs.locked())
+            scratch = outputs.scratch
+        else:
+            scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
+            self.resources.callback(remove_tree, scratch)
+        if "pin" in self.goals:
+            lock = pinning.pin(self.screen, update=options.update)
+        else:
+            lock = pinning.checked_lock(self.screen)
+        self.bench = Bench(
+            campaign,
+            pinning.agent,
+            Equipment(campaign.spec, lock, pinning.kits, self.workspace, outputs.folder),
+            outputs,
+            outputs.current(fresh=options.fresh),
+            scratch,
+            options.sandbox,
+            self.stop,
+        )
+        self.models = Models(self.bench, self._environ, self.resources)
+        self.scores = Scores(self.bench)
+        if self.wants(RUNNING_GOALS):
+            self._recover()
+            if notice := notice_of(campaign):
+                self.screen.say(notice)
+        elif self.wants(SCORING_GOALS) and not self.bench.execution.begun:
+            raise RefusedError(f"{campaign.name} has no runs yet. To make them: doit campaign")
+
+    def kits(self) -> Nodes:
+        """Check every installed kit. The others are installed here only if they may be needed."""
+        equipment = self.bench.equipment
+        for role in equipment.lock.kits:
+            if equipment.is_installed(role):
+                check = partial(equipment.kit, role, repair="pin" in self.goals)
+                yield role, self._gathering(check)
+            elif self.wants(RUNNING_GOALS | {"check"}) and kind_of(role) != "system":
+                yield role, self._gathering(partial(self._install, role))
+
+    def prepare(self) -> None:
+        """Name every missing requirement at once, before anything slow starts."""
+        self._raise_gathered()
+        if not self.wants(RUNNING_GOALS):
+            return
+        wanted = models_of(self.bench.campaign.spec)
+        if self.bench.execution.begun:
+            pending = [run for run in plan_runs(self.bench, generate=False) if not run.finished]
+            # A control that has yet to be generated may turn out to be the one that was run.
+            wanted = list(dict.fromkeys(run.cell.model for run in pending if run.control != ""))
+        if wanted and (missing := approval.missing_requirements(self.bench, self.models, wanted)):
+            raise approval.refusal(missing)
+
+    def derivations(self) -> Nodes:
+        """The controls and the calibrations."""
+        bench, campaign = self.bench, self.bench.campaign
+        harnesses = {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}
+        for name, scenario in campaign.scenarios.items():
+            for harness in sorted(filter(None, harnesses)):
+                if stored_control(bench, name, harness) is None:
+                    generate = partial(control_text, bench, name, harness)
+                    yield f"control:{name}/{harness}", self._gathering(generate)
+            for suite in scenario.spec.suites if self.wants(SCORING_GOALS | {"check"}) else ():
+                if not is_calibrated(self.scores, scenario, suite):
+                    work = partial(calibrate_suite, self.scores, scenario, suite)
+                    yield f"calibrate:{name}/{suite.name}", self._gathering(work)
+
+    def approve(self) -> None:
+        """Settle the totals and the plan, and get the user's word for what costs money."""
+        bench, calibrations = self.bench, {}
+        self._raise_gathered()
+        if not self.wants(SCORING_GOALS):
+            return
+        for name, scenario in bench.campaign.scenarios.items():
+            if calibration := self._gathering(partial(calibrate, self.scores, scenario))():
+                calibrations[name] = calibration
+        self._raise_gathered()
+        planned = plan_runs(bench)
+        self.results = Results(self.scores, calibrations, planned)
+        pending = forecast(bench, planned) if self.wants(RUNNING_GOALS) else []
+        if pending:
+            spec, spent = bench.campaign.spec, approval.spent_by(bench)
+            self.screen.say(
+                forecast_text(bench.campaign.name, len(planned), pending, spent, spec.budget)
+            )
+            wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
+            budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
+            problems = approval.missing_requirements(bench, self.models, wanted)
+            if problems := problems + [approval.ceiling_problem(bench, budget)] * (
+                not budget.has_room
+            ):
+                raise approval.refusal(problems)
+            bench.freeze({each.run.cell.scenario for each in pending})
+            approval.ask(self.screen, pending, spend=self.options.spend)
+            bench.equipment.remove_leftovers()
+            self.runs = Runs(
+                bench,
+                self.models,
+                budget,
+                self.results,
+                self.screen,
+                pending=[each.run for each in pending],
+                build=approval.record_build(bench, pending),
+                wait=self._wait,
+            )
+        if pending or self.results.unscored:
+            self.results.withdraw_report()
+
+    def attempts(self) -> Nodes:
+        """Stored runs to score, then the runs to make, each scored as soon as it ends."""
+        if not self.wants(SCORING_GOALS):
+            return
+        for stored in self.results.unscored:
+            yield f"score:{stored.record.id}", partial(self.results.add, stored)
+        if runs := self.runs:
+            yield from ((f"attempt:{run.cell}", partial(runs.attempt, run)) for run in runs.pending)
+
+    def _refuse_misfits(self) -> None:
+        problems = []
+        if "rehearse" in self.goals and self.wants(SCORING_GOALS - {"rehearse"} | {"plan"}):
+            problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
+        if self.options.fresh and not self.wants(RUNNING_GOALS | {"plan"}):
+            problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
+        if self.options.update and "pin" not in self.goals:
+            problems.append("update=yes goes with `pin`.")
+        if problems:
+            raise approval.refusal(problems)
+
+    def _recover(self) -> None:
+        bench = self.bench
+        newest = bench.outputs.current() if self.options.fresh else bench.execution
+        secrets = []
+        is_direct = bench.campaign.spec.model_access == "direct"
+        if is_direct and any(run.awaiting_snapshot for run in newest.runs.values()):
+            providers = map(self.models.provider, models_of(bench.campaign.spec))
+            secrets = [provider.key for provider in providers if provider]
+        recover(bench.outputs, newest, Redactor(secrets))
+
+    def _install(self, role: str) -> None:
+        equipment = self.bench.equipment
+        versions = equipment.lock.kits[role].versions(equipment.platform)
+        names = ", ".join(f"{name} {version}" for name, version in versions.items())
+        self.screen.say(f"Installing {'the toolchain' if kind_of(role) == 'toolchain' else names}")
+        equipment.kit(role)
+
+    def _gathering(self, work: Callable[[], T]) -> Callable[[], T | None]:
+        """Let the rest of the stage go on after a refusal, so that all are named at once."""
+
+        def gathered() -> T | None:
+            try:
+                return work()
+            except RefusedError as error:
+                self._refusals.append(str(error))
+                return None
+
+        return gathered
+
+    def _raise_gathered(self) -> None:
+        if self._refusals:
+            raise RefusedError("\n".join(sorted(set(self._refusals))))

@@ -1,0 +1,46 @@
+"""Running doit, with pinbench's exit codes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from doit.cmd_base import ModuleTaskLoader
+from doit.doit_cmd import DoitMain
+
+from pinbench.errors import RefusedError
+from pinbench.graph.build import Build
+from pinbench.graph.names import GOALS
+from pinbench.graph.reporter import Outcome
+from pinbench.graph.tasks import task_namespace
+
+_DOIT_MISUSED = 3
+
+
+def dodo(workspace: Path) -> dict[str, Any]:
+    """The tasks and the configuration for a workspace's dodo.py."""
+    return task_namespace(Build(workspace))
+
+
+def run_tasks(build: Build, arguments: Sequence[str]) -> int:
+    """Do what `doit ARGUMENTS` does in the build's workspace, with no dodo.py."""
+    return run_doit(task_namespace(build), arguments)
+
+
+def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
+    outcome: Outcome = namespace["OUTCOME"]
+    arguments = [word for word in arguments if word]
+    if any(word in GOALS for word in arguments[:3]) and arguments[0] not in ("help", "info"):
+        arguments = _workers_first(arguments)
+        pairs = (word.partition("=") for word in arguments if not word.startswith("-"))
+        outcome.build.variables = {name: value for name, sign, value in pairs if sign}
+    code: int = DoitMain(ModuleTaskLoader(dict(namespace)), config_filenames=()).run(arguments)
+    return outcome.exit_code or (RefusedError.exit_code if code == _DOIT_MISUSED else min(code, 1))
+
+
+def _workers_first(arguments: list[str]) -> list[str]:
+    """doit reads an option after a task's name as that task's own."""
+    for place, word in enumerate(arguments):
+        if word.startswith("-n") and arguments[0] != "run":
+            end = place + (2 if word == "-n" else 1)
+            return [*arguments[place:end], *arguments[:place], *arguments[end:]]
+    return arguments

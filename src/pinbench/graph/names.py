@@ -1,0 +1,19 @@
+"""The tasks and variables that a user can name, with their help."""
+
+GOALS = {
+    "pin": "Write the lock, and say what changed and what that will cost.",
+    "check": "Prove the files, the pins, the controls and the hidden tests. Free.",
+    "plan": "Say what would run, why, and at what cost. Free.",
+    "rehearse": "Run each scenario and arm once with the scripted model. Free.",
+    "campaign": "Make the missing runs, score them and write the report.",
+    "score": "Score the stored runs. Starts no agent.",
+    "report": "Score the stored runs and show the comparison. Starts no agent.",
+}
+
+VARIABLES = {
+    "pins": "pins=NAME     The campaign in pins/NAME.yaml.",
+    "spend": "spend=yes     Start paid runs without asking.",
+    "fresh": "fresh=yes     Start another execution, which reuses no run.",
+    "update": "update=yes    With pin: resolve every version anew.",
+    "sandbox": "sandbox=KIND  What `sandbox: auto` means here: bubblewrap or docker.",
+}

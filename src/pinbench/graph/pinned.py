@@ -1,0 +1,104 @@
+"""The first node: read a campaign, and hold it against its lock."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinbench import places
+from pinbench.agents.protocol import Agent
+from pinbench.agents.registry import find_agent
+from pinbench.errors import RefusedError, count, listing
+from pinbench.graph.screen import Screen
+from pinbench.pinning.differences import Difference, differences, requested, resolved
+from pinbench.pinning.inputs import pin_inputs
+from pinbench.pinning.kits import Kits
+from pinbench.pinning.lock import Lock, lock_path, read_lock, write_lock
+from pinbench.pinning.resolve import lacks_platform, resolve_lock
+from pinbench.pinning.roles import wanted_kits
+from pinbench.pinning.toolchain import sandbox_platform
+from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.reporting.pins import difference_lines
+from pinbench.running.fitness import models_of, unfit
+from pinbench.spec.loaded import Campaign
+from pinbench.spec.workspace import choose_campaign, load_campaign, locate
+from pinbench.store.outputs import Outputs
+
+
+@dataclass
+class Pinning:
+    """A campaign that can be run, before it has met its lock."""
+
+    campaign: Campaign
+    agent: Agent
+
+    def __post_init__(self) -> None:
+        campaign, spec = self.campaign, self.campaign.spec
+        prices = pinned_prices(spec.prices)
+        self.kits = Kits(places.cache(), sandbox_platform())
+        self.path = lock_path(campaign.workspace, campaign.name)
+        self._shown = self.path.relative_to(campaign.workspace)
+        self._inputs = pin_inputs(campaign, {m: price_of(prices, m) for m in models_of(spec)})
+        self.wanted = wanted_kits(campaign, self.agent.kit(spec.agent), self.kits.platform)
+
+    @classmethod
+    def read(cls, workspace: Path, name: str | None) -> "Pinning":
+        name = choose_campaign(workspace, name)
+        campaign = load_campaign(workspace, name)
+        try:
+            agent = find_agent(campaign.spec.agent.kind)
+        except RefusedError as error:
+            raise RefusedError(f"{locate(workspace, name, 'agent', 'kind')}: {error}") from None
+        if problems := list(unfit(campaign, agent)):
+            raise RefusedError(listing(f"{name} cannot be run:", problems, "Nothing was run."))
+        return cls(campaign, agent)
+
+    def refuse_mismatch(self, lock: Lock) -> None:
+        requests = {role: kit.request for role, kit in lock.kits.items()}
+        found = differences(requested(lock.inputs, requests), requested(self._inputs, self.wanted))
+        if found:
+            raise RefusedError(
+                listing(
+                    f"{self._shown} does not match {count(len(found), 'input')}:",
+                    self._lines(found),
+                    f"Nothing was run. To accept the changes: doit pin pins={self.campaign.name}",
+                )
+            )
+
+    def checked_lock(self, screen: Screen) -> Lock:
+        """The lock, made if there is none. A mismatched one is refused and left as it is."""
+        old = read_lock(self.path)
+        if old:
+            self.refuse_mismatch(old)
+            if not lacks_platform(old, self.wanted, self.kits.platform):
+                return old
+        lock = self._write(old, update=False)
+        made = f"Added {self.kits.platform} to" if old else "Created"
+        screen.say(f"{made} {self._shown}.")
+        return lock
+
+    def pin(self, screen: Screen, *, update: bool) -> Lock:
+        """Bring the lock in line with the files, and say what that changed."""
+        old, platform = read_lock(self.path), self.kits.platform
+        lock = self._write(old, update=update)
+        found = differences(resolved(old, platform), resolved(lock, platform)) if old else []
+        if found:
+            heading = f"Pinned {count(len(found), 'change')} in {self._shown}:"
+            screen.result(listing(heading, self._lines(found), "To see what will run: doit plan"))
+        elif old == lock:
+            screen.result(f"{self._shown} is up to date.")
+        else:
+            screen.result(f"{'Updated' if old else 'Created'} {self._shown}.")
+        return lock
+
+    def resolve(self, old: Lock | None, *, update: bool = False) -> Lock:
+        workspace = self.campaign.workspace
+        return resolve_lock(self._inputs, self.wanted, self.kits, workspace, old, update=update)
+
+    def _write(self, old: Lock | None, *, update: bool) -> Lock:
+        lock = self.resolve(old, update=update)
+        if lock != old:
+            write_lock(self.path, lock)
+        return lock
+
+    def _lines(self, found: list[Difference]) -> list[str]:
+        execution = Outputs.of(self.campaign.workspace, self.campaign.name).current()
+        return difference_lines(self.campaign, execution, found, self.agent.reads_solution)

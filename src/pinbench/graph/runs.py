@@ -1,0 +1,132 @@
+"""The paid part of a build: which runs may start, and how far they have come."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from pinbench.errors import count
+from pinbench.graph.approval import ceiling_problem
+from pinbench.graph.screen import Screen
+from pinbench.reporting.results import Results
+from pinbench.reporting.tables import cost_of
+from pinbench.reporting.words import cost_text, duration, money
+from pinbench.running.access import Models
+from pinbench.running.bench import Bench
+from pinbench.running.budget import Budget
+from pinbench.running.cells import Cell
+from pinbench.running.plan import PlannedRun
+from pinbench.running.run import Runner
+from pinbench.running.step import Wait
+from pinbench.store.observations import AttemptEnd
+from pinbench.store.runs import Attempt
+
+SAME_ERROR_LIMIT = 3
+"""After this many like mishaps, with no result of those arms between them, nothing starts."""
+
+
+class Runs:
+    """Several workers may share one."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        models: Models,
+        budget: Budget,
+        results: Results,
+        screen: Screen,
+        *,
+        pending: Sequence[PlannedRun],
+        build: int,
+        wait: Wait | None,
+    ) -> None:
+        self.pending = pending
+        self.halted: str | None = None
+        """Why no further run starts."""
+        self._bench, self._budget, self._results, self._screen = bench, budget, results, screen
+        self._clock = wait or (lambda _, seconds: bench.stop.wait(seconds))
+        self._runner = Runner(bench, models, build, self._wait, self._on_attempt)
+        self._money = bench.campaign.spec.budget
+        self._counting = threading.RLock()
+        self._began = time.monotonic()
+        self._done = 0
+        self._steps_done = 0
+        self._steps = sum(self._steps_left(run) for run in pending)
+        self._streak: list[tuple[str, str]] = []
+        self._warned = False
+
+    def attempt(self, planned: PlannedRun) -> None:
+        """Carry out one run and score it, unless the campaign has stopped."""
+        cell, stop = planned.cell, self._bench.stop
+        if not self._budget.admit(cell, lambda: stop.is_set() or self.halted is not None):
+            if self._budget.closed:
+                self.halted = self.halted or ceiling_problem(self._bench, self._budget)
+            return
+        self._show_progress()
+        try:
+            run = self._runner.carry_out(planned)
+        except BaseException:
+            self.halted = self.halted or "An error stopped the build."
+            raise
+        finally:
+            self._budget.release(cell)
+        if run.finished and not stop.is_set():
+            with self._counting:
+                self._streak = [(arm, kind) for arm, kind in self._streak if arm != cell.arm]
+            row = self._results.add(run)
+            loss = f", a loss: {row.loss}" if row.loss else ""
+            cost = cost_text(cost_of(row), self._money)
+            self._finish(cell, f"{row.passed}/{row.total} tests, {cost}{loss}")
+        elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
+            self._finish(cell, f"no result ({end.outcome.replace('-', ' ')}): {end.detail[:500]}")
+
+    def _steps_left(self, run: PlannedRun) -> int:
+        steps = len(self._bench.campaign.scenarios[run.cell.scenario].prompts)
+        return steps - (len(run.stored.steps) if run.stored else 0)
+
+    def _wait(self, cell: Cell, seconds: float) -> None:
+        self._screen.say(f"{cell}: rate limited. Waiting {duration(seconds)}.")
+        self._clock(cell, seconds)
+
+    def _on_attempt(self, cell: Cell, attempt: Attempt) -> None:
+        self._budget.charge(cell, attempt.cost.usd)
+        with self._counting:
+            if attempt.end and not attempt.counts:
+                self._on_mishap(cell, attempt.end)
+            self._steps_done += attempt.counts and attempt.start.step > 0
+            warn, spent = self._money.warn, self._budget.spent * self._money.per_usd
+            if warn is not None and spent > warn and not self._warned:
+                self._warned = True
+                self._screen.say(
+                    f"Warning: spending has passed {warn:,.2f} {self._money.currency}."
+                )
+        self._show_progress()
+
+    def _on_mishap(self, cell: Cell, end: AttemptEnd) -> None:
+        self._streak.append((cell.arm, end.outcome))
+        alike = sum(outcome == end.outcome for _, outcome in self._streak)
+        if end.outcome == "usage-limit":
+            self.halted = self.halted or f"The provider's usage limit was reached: {end.detail}"
+        elif end.outcome == "disk-full":
+            self.halted = self.halted or "The disk is full. Free some space."
+        elif end.outcome != "interrupted" and alike >= SAME_ERROR_LIMIT:
+            error = end.outcome.replace("-", " ")
+            self.halted = self.halted or f"{alike} runs ended alike ({error}): {end.detail}"
+
+    def _finish(self, cell: Cell, text: str) -> None:
+        with self._counting:
+            self._done += 1
+            self._screen.say(f"{cell}: {text}  [{self._status()}]")
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        self._screen.progress(self._steps_done, self._steps, self._status())
+
+    def _status(self) -> str:
+        parts = [
+            f"{self._done} of {count(len(self.pending), 'run')} done",
+            f"{money(self._budget.spent, self._money)} spent",
+        ]
+        if self._steps_done and self._done < len(self.pending):
+            pace = (time.monotonic() - self._began) / self._steps_done
+            parts.append(f"about {duration(pace * (self._steps - self._steps_done))} left")
+        return ", ".join(parts)

@@ -1,0 +1,147 @@
+"""A lock's kits and sandboxes, each made ready when it is first needed."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from pinbench.errors import RefusedError, listing
+from pinbench.pinning.kits import Kit, Kits
+from pinbench.pinning.lock import Lock
+from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, TOOLCHAIN_ROLE, kind_of
+from pinbench.sandbox.protocol import Mount, Sandbox, SandboxError
+from pinbench.spec.campaign import CampaignSpec, SandboxKind
+from pinbench.store.keys import digest
+
+if TYPE_CHECKING:
+    from pinbench.sandbox.docker import Docker
+
+KINDS: tuple[SandboxKind, ...] = ("bubblewrap", "docker")
+"""In the order that `auto` tries them."""
+
+
+@dataclass(frozen=True)
+class Tools:
+    """Some kits, as a command is given them."""
+
+    mounts: tuple[Mount, ...]
+    path: tuple[str, ...]
+
+
+class Equipment:
+    """Several threads may share one."""
+
+    def __init__(self, spec: CampaignSpec, lock: Lock, kits: Kits, workspace: Path, owner: Path):
+        """`owner` is the folder whose builds may remove each other's containers."""
+        self.lock = lock
+        self.platform = kits.platform
+        self._spec = spec
+        self._kits = kits.with_toolchain(lock.kits[TOOLCHAIN_ROLE])
+        self._workspace = workspace
+        self._owner = digest(str(owner.resolve()))[:16]
+        self._ready: dict[str, Kit] = {}
+        self._digests: dict[tuple[str, str], str] = {}
+        self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
+        self._opening = threading.RLock()
+
+    def digest(self, role: str, platform: str | None = None) -> str | None:
+        """The hash of a kit's content. None if the campaign has no such kit."""
+        if role not in self.lock.kits:
+            return None
+        key = role, platform or self.platform
+        if key not in self._digests:
+            self._digests[key] = self.lock.kits[role].digest(key[1])
+        return self._digests[key]
+
+    def is_installed(self, role: str) -> bool:
+        return self._kits.is_installed(self.lock.kits[role], MOUNTS[kind_of(role)])
+
+    def kit(self, role: str, *, repair: bool = False) -> Kit:
+        """A kit, installed and checked against its lock."""
+        if repair or role not in self._ready:
+            self._ready[role] = self._kits.install(
+                self.lock.kits[role],
+                MOUNTS[kind_of(role)],
+                repair=repair,
+                sandbox=self.any_sandbox,
+                workspace=self._workspace,
+            )
+        return self._ready[role]
+
+    def tools(self, *roles: str) -> Tools:
+        """Those of these kits that the campaign has. Earlier ones come first on PATH."""
+        mounts: list[Mount] = []
+        path: list[str] = []
+        for role in filter(self.lock.kits.__contains__, roles):
+            kit = self.kit(role)
+            mounts.append(kit.mount)
+            path += kit.path
+            if self.lock.kits[role].npm and (target := PACKAGE_MOUNTS.get(kind_of(role))):
+                mounts.append(Mount(kit.root / "node_modules", target))
+        return Tools(tuple(mounts), tuple(path))
+
+    def programs(self, role: str) -> list[str]:
+        """The names of the programs that a kit puts on PATH."""
+        if role not in self.lock.kits:
+            return []
+        kit = self.kit(role)
+        folders = (kit.root / folder.removeprefix(f"{kit.mount.target}/") for folder in kit.path)
+        return sorted(entry.name for folder in folders for entry in folder.glob("*"))
+
+    def any_sandbox(self) -> Sandbox:
+        """The campaign's sandbox or, for `auto`, the first that works."""
+        return self.sandbox(KINDS if self._spec.sandbox == "auto" else [self._spec.sandbox])
+
+    def sandbox(self, kinds: Sequence[SandboxKind]) -> Sandbox:
+        """The first of these that works here."""
+        problems = []
+        with self._opening:
+            for kind in kinds:
+                if kind not in self._sandboxes:
+                    try:
+                        self._sandboxes[kind] = self.open(kind)
+                    except SandboxError as error:
+                        self._sandboxes[kind] = error
+                found = self._sandboxes[kind]
+                if not isinstance(found, SandboxError):
+                    return found
+                problems.append(f"{kind}: {found}")
+        raise RefusedError(
+            listing("No sandbox works here, and nothing runs without one:", problems)
+        )
+
+    def remove_leftovers(self) -> None:
+        """Remove the containers of the owner's dead builds. Call it while no command runs."""
+        docker = self._sandboxes.get("docker")
+        if docker and not isinstance(docker, SandboxError):
+            cast("Docker", docker).remove_leftovers()
+
+    def open(self, kind: SandboxKind) -> Sandbox:
+        """A new sandbox that has run a command. Raises SandboxError if it cannot."""
+        toolchain = self.kit(TOOLCHAIN_ROLE).root
+        if kind == "bubblewrap":
+            from pinbench.sandbox.bubblewrap import Bubblewrap
+
+            bubblewrap = Bubblewrap(toolchain)
+            bubblewrap.probe()
+            return bubblewrap
+        from pinbench.sandbox.docker import Docker
+
+        spec = self._spec
+        docker = Docker(
+            toolchain, self._image(), owner=self._owner, cpus=spec.cpus, memory_mb=spec.memory_mb
+        )
+        docker.probe()
+        return docker
+
+    def _image(self) -> str:
+        from pinbench.sandbox.image import assemble_image
+
+        if self.lock.image:
+            return self.lock.image
+        role = f"system/{self.platform}"
+        if role not in self.lock.kits:
+            raise SandboxError("the lock has no image for it. Set `sandbox: auto`, and pin.")
+        system = self.kit(role)
+        return assemble_image(system.root, system.digest)

@@ -1,0 +1,116 @@
+"""The hashes of a campaign's files, grouped by what reads them."""
+
+import json
+from collections.abc import Mapping
+
+from pydantic import BaseModel
+
+from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
+from pinbench.spec.campaign import SCRIPTED, Price
+from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.store.keys import digest
+
+
+def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs:
+    """Pin all that needs no registry. `prices` has an entry for each model."""
+    return Inputs(
+        settings=settings_of(campaign),
+        models={
+            model: _text(price) if price and model != SCRIPTED else "no price"
+            for model, price in prices.items()
+        },
+        scenarios={name: _scenario(scenario) for name, scenario in campaign.scenarios.items()},
+        arms={name: _arm(arm) for name, arm in campaign.arms.items()},
+        scorers={name: scorer.files.digest for name, scorer in campaign.scorers.items()},
+    )
+
+
+def settings_of(campaign: Campaign) -> dict[str, str]:
+    """The settings that every run depends on, as readable text. Unset ones are left out."""
+    spec = campaign.spec
+    settings: dict[str, object] = {
+        "agent.kind": spec.agent.kind,
+        "agent.version": spec.agent.version,
+        "agent.files": campaign.agent_files and campaign.agent_files.digest,
+        "agent.run": spec.agent.run,
+        "agent.manual_name": spec.agent.manual_name,
+        "agent.effort": spec.agent.effort,
+        "agent.disallowed_tools": sorted(spec.agent.disallowed_tools),
+        "agent.env": spec.agent.env,
+        "approver": spec.approver,
+        "caps.step_seconds": spec.caps.step_seconds,
+        "caps.step_tokens": spec.caps.step_tokens,
+        "caps.run_cost_usd": spec.caps.run_cost_usd,
+        "sandbox": spec.sandbox,
+        "image": spec.image,
+        "cpus": spec.cpus,
+        "memory_mb": spec.memory_mb,
+        "network": spec.network,
+        "model_access": spec.model_access,
+        "provider.api": spec.provider.api,
+        "provider.url": spec.provider.url,
+    }
+    return {name: _text(value) for name, value in settings.items() if value}
+
+
+def _text(value: object) -> str:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_none=True)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _scenario(scenario: Scenario) -> ScenarioPins:
+    spec = scenario.spec
+    scripts = {
+        str(n): step.script for n, step in enumerate(spec.steps, 1) if step.script is not None
+    }
+    return ScenarioPins(
+        seen={
+            "seed": scenario.seed.digest,
+            **{f"prompt {n}": digest(text) for n, text in enumerate(scenario.prompts, 1)},
+            **_fields(spec, "exclude"),
+        },
+        rules={f"rules/{path}": digest(text) for path, text in scenario.rules.items()},
+        solution={
+            **{f"reference/{n}": folder.digest for n, folder in enumerate(scenario.reference, 1)},
+            **{f"script {n}": digest(script) for n, script in scripts.items()},
+            **{f"script's {path}": item.digest for path, item in scenario.script_folders.items()},
+            **{f"script's {path}": digest(text) for path, text in scenario.script_texts.items()},
+        },
+        oracle={
+            **{
+                f"suite {suite.name}": digest(
+                    [
+                        suite.model_dump(exclude={"path", "kit"}, exclude_defaults=True),
+                        scenario.oracles[suite.name].digest,
+                    ]
+                )
+                for suite in spec.suites
+            },
+            **{f"check {check.name}": digest(check) for check in spec.checks},
+        },
+        labels=_fields(spec, "version", "title", "rationale", "category", "collection", "needs"),
+    )
+
+
+def _arm(arm: Arm) -> ArmPins:
+    spec = arm.spec
+    # Only a set-up can read the arm's folder. The manual is pinned as text, whatever its encoding.
+    readable = arm.files.entries if spec.setup else {}
+    return ArmPins(
+        seen={
+            **{path: digest(entry) for path, entry in readable.items() if path != spec.manual},
+            **({"the manual": digest(arm.manual)} if arm.manual is not None else {}),
+            **_fields(spec, "setup", "env", "mcp", "git_identity", "strips"),
+        },
+        information=_fields(spec, "information", "generator", "controls"),
+        rehearsal=_fields(spec, "rehearsal"),
+        labels=_fields(spec, "role", "owns", "provides", "skills"),
+    )
+
+
+def _fields(spec: BaseModel, *names: str) -> Hashes:
+    given = spec.model_dump(mode="json", include=set(names), exclude_defaults=True)
+    return {f"`{name}`": digest(value) for name, value in given.items()}

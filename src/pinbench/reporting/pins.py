@@ -1,0 +1,63 @@
+"""Differences between pins, each with what it will cost."""
+
+from collections.abc import Sequence
+
+from pinbench.errors import count
+from pinbench.pinning.differences import Difference, Reach
+from pinbench.reporting.tables import Table
+from pinbench.reporting.terminal import columns
+from pinbench.reporting.words import cost_text
+from pinbench.running.cells import Cell, ordered_cells
+from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+from pinbench.store.observations import Cost
+from pinbench.store.runs import StoredRun
+
+
+def difference_lines(
+    campaign: Campaign, execution: Execution, found: Sequence[Difference], reads_solution: bool
+) -> list[str]:
+    """A line for each difference, unindented."""
+    cells = set(ordered_cells(campaign.spec))
+    newest = {Cell.of(run.record): run for run in execution.runs.values() if run.steps}
+    runs = [run for cell, run in newest.items() if cell in cells]
+    body = [
+        [each.input, each.change, _consequence(campaign, each.reach, runs, reads_solution)]
+        for each in found
+    ]
+    return columns(Table(["", "", ""], body), indent="")
+
+
+def _consequence(
+    campaign: Campaign, reach: Reach, runs: Sequence[StoredRun], reads_solution: bool
+) -> str:
+    if reach.nodes == "report":
+        return "the report would be written again (free)"
+    arms = campaign.arms
+    runs = [run for run in runs if reach.scenario in (None, run.record.scenario)]
+    own = [run for run in runs if reach.arm in (None, run.record.arm)]
+    again: list[StoredRun] = []
+    sources = {reach.arm}
+    if reach.nodes == "runs":
+        again = own
+    elif reach.nodes == "set-ups":
+        again = [run for run in own if arms[run.record.arm].spec.setup]
+        sources = {name for name, arm in arms.items() if arm.spec.setup}
+    elif reach.nodes == "solution":
+        again = [run for run in own if run.record.model == SCRIPTED or reads_solution]
+    controls = []
+    if reach.nodes in ("runs", "set-ups", "control"):
+        controls = [r for r in runs if arms[r.record.arm].spec.controls in sources - {None}]
+    if reach.nodes == "control":
+        controls += [run for run in own if arms[run.record.arm].spec.controls]
+
+    parts = []
+    if again:
+        spent = cost_text(Cost.sum(run.cost for run in again), campaign.spec.budget)
+        parts.append(f"{count(len(again), 'run')} would run again (last time: {spent})")
+    if controls:
+        parts.append(f"{count(len(controls), 'control run')} would if the control's text changes")
+    if runs and not again and reach.nodes in ("scores", "solution") and reach.arm is None:
+        parts.append(f"up to {count(len(runs), 'run')} would be scored again (free)")
+    return ", and ".join(parts) or "no stored run depends on it"

@@ -1,0 +1,104 @@
+"""The files that an execution's results are read from."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pinbench.analysis.groups import row_order
+from pinbench.analysis.rows import Row, row_of
+from pinbench.analysis.summary import Summary, summarize
+from pinbench.pinning.differences import resolved
+from pinbench.pinning.lock import write_lock
+from pinbench.reporting.markdown import report
+from pinbench.reporting.site import page
+from pinbench.running.controls import control_setups
+from pinbench.running.plan import PlannedRun
+from pinbench.scoring.calibration import Calibration
+from pinbench.scoring.scores import Scores
+from pinbench.scoring.tally import is_scored, score_run
+from pinbench.store.files import write_atomically
+from pinbench.store.runs import StoredRun
+
+ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
+
+
+class Results:
+    """The rows of the current runs, kept on disk as they come. Several workers may share one."""
+
+    def __init__(
+        self, scores: Scores, calibrations: Mapping[str, Calibration], planned: Sequence[PlannedRun]
+    ) -> None:
+        self._scores, self._calibrations, self._planned = scores, calibrations, planned
+        self._bench = scores.bench
+        self._folder = self._bench.execution.folder
+        self._adding = threading.Lock()
+        self._rows: dict[str, Row] = {}
+        self.unscored: list[StoredRun] = []
+        """Finished runs that had a score missing when the build began."""
+        for run in planned:
+            if run.stored and run.finished:
+                if is_scored(scores, self._bench.campaign.scenarios[run.cell.scenario], run.stored):
+                    self._rows[run.key] = self._row(run.stored)
+                else:
+                    self.unscored.append(run.stored)
+
+    @property
+    def rows(self) -> list[Row]:
+        return sorted(self._rows.values(), key=lambda row: row_order(self._bench.campaign, row))
+
+    def withdraw_report(self) -> None:
+        """Before work that outdates them, so that a killed build leaves no stale number."""
+        for name in (SUMMARY, REPORT, SITE):
+            (self._folder / name).unlink(missing_ok=True)
+        self._write_rows()
+
+    def add(self, run: StoredRun) -> Row:
+        """Score a finished run, and append its row."""
+        row = self._row(run)
+        with self._adding, (self._folder / ROWS).open("ab", buffering=0) as file:
+            self._rows[run.record.key] = row
+            file.write(f"{row.model_dump_json()}\n".encode())
+        return row
+
+    def write(self) -> Summary:
+        """Write every file anew, from the rows so far."""
+        bench = self._bench
+        lock = bench.equipment.lock
+        pins = resolved(lock, bench.environment.platform)
+        summary = summarize(
+            bench.campaign,
+            self._planned,
+            bench.execution.runs,
+            self.rows,
+            execution=bench.execution.number,
+            agent=bench.agent_name,
+            pins={name: value for name, (value, _) in pins.items() if value != "listed"}
+            | {"sandbox": bench.environment.sandbox},
+            warnings=[text for each in self._calibrations.values() for text in each.warnings],
+            control_setups=control_setups(bench.execution),
+        )
+        markdown = report(summary, self.rows)
+        self._write_rows()
+        _update(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
+        _update(self._folder / REPORT, markdown)
+        _update(self._folder / SITE, page(f"{summary.campaign}: results", markdown))
+        write_lock(self._folder / "pins.lock.json", lock)
+        for run in self._planned:
+            if run.control and run.cell.repetition == 1:
+                cell = run.cell
+                _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
+        return summary
+
+    def _row(self, run: StoredRun) -> Row:
+        campaign, name = self._bench.campaign, run.record.scenario
+        score = score_run(self._scores, campaign.scenarios[name], self._calibrations[name], run)
+        return row_of(campaign, run, score)
+
+    def _write_rows(self) -> None:
+        _update(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))
+
+
+def _update(path: Path, text: str) -> None:
+    content = text.encode(errors="replace")
+    if not path.is_file() or path.read_bytes() != content:
+        write_atomically(path, content, durable=False)

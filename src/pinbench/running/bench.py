@@ -1,0 +1,134 @@
+"""All that the nodes of one build share."""
+
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from pinbench.agents.protocol import Agent
+from pinbench.errors import StoppedError
+from pinbench.pinning.equipment import KINDS, Equipment
+from pinbench.pinning.lock import PROVIDER
+from pinbench.sandbox.protocol import Sandbox
+from pinbench.spec.campaign import SandboxKind
+from pinbench.spec.folder import Folder
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+from pinbench.store.files import remove_tree
+from pinbench.store.keys import digest
+from pinbench.store.observations import Environment
+from pinbench.store.outputs import Outputs
+
+
+@dataclass
+class Bench:
+    """A pinned campaign, its tools and its execution."""
+
+    campaign: Campaign
+    agent: Agent
+    equipment: Equipment
+    outputs: Outputs
+    execution: Execution
+    scratch_root: Path
+    preferred_sandbox: SandboxKind | None = None
+    """What `auto` means in this build."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    _frozen: set[str] = field(default_factory=set)
+    _trees: dict[str, str] = field(default_factory=dict)
+    _locks: defaultdict[str, threading.Lock] = field(
+        default_factory=lambda: defaultdict(threading.Lock)
+    )
+    _guard: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def manual_name(self) -> str:
+        return self.campaign.spec.agent.manual_name or self.agent.manual_name
+
+    @property
+    def agent_name(self) -> str:
+        """The agent's kind and exact version."""
+        spec, kit = self.campaign.spec.agent, self.equipment.lock.kits.get("agent")
+        versions = kit.versions(self.environment.platform).values() if kit else [spec.version]
+        return f"{spec.kind} {next(iter(versions))}"
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Where the runs are made.
+
+        An execution keeps to what its last build used. Otherwise a sandbox that failed one day,
+        or a report made on another machine, would supersede every run.
+        """
+        declared = self.campaign.spec.sandbox
+        if self.execution.builds:
+            last = self.execution.builds[max(self.execution.builds)].environment
+            return last if declared == "auto" else last.model_copy(update={"sandbox": declared})
+        kind = self.scoring_sandbox().kind if declared == "auto" else declared
+        return Environment(sandbox=kind, provider=PROVIDER, platform=self.equipment.platform)
+
+    def sandbox(self) -> Sandbox:
+        """The one that runs are made in."""
+        return self.equipment.sandbox([self.environment.sandbox])
+
+    def scoring_sandbox(self) -> Sandbox:
+        """The one for derivations, which come out the same in any."""
+        declared = self.campaign.spec.sandbox
+        chosen = self.preferred_sandbox if declared == "auto" else declared
+        kinds: Sequence[SandboxKind] = [chosen] if chosen else KINDS
+        return self.equipment.sandbox(kinds)
+
+    def check_stop(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError("Stopped.")
+
+    def exclusively(self, key: str) -> threading.Lock:
+        """A lock for one key, so that two workers never derive the same thing."""
+        with self._guard:
+            return self._locks[key]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A new folder. Its path can be read from inside a sandbox, so it names nothing."""
+        self.scratch_root.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self.scratch_root))
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    def frozen(self, folder: Folder) -> Folder:
+        """A checked copy of an input, which edits made during the build cannot reach."""
+        key = folder.digest
+        copy = self.scratch_root / key
+        with self.exclusively(key):
+            if key not in self._frozen:
+                folder.copy_to(copy)
+                self._frozen.add(key)
+        return replace(folder, root=copy)
+
+    def freeze(self, scenarios: Collection[str]) -> None:
+        """Copy all that runs of these scenarios, and their scoring, will read."""
+        campaign = self.campaign
+        folders = [campaign.agent_files] if campaign.agent_files else []
+        folders += [arm.files for arm in campaign.arms.values() if arm.spec.setup]
+        folders += [scorer.files for scorer in campaign.scorers.values()]
+        for scenario in map(campaign.scenarios.__getitem__, scenarios):
+            folders += [scenario.seed, *scenario.reference, *scenario.oracles.values()]
+            folders += scenario.script_folders.values()
+        for folder in folders:
+            self.frozen(folder)
+
+    def tree_of(self, layers: Sequence[Folder], exclude: Sequence[str]) -> str:
+        """Store some inputs, each laid over the one before, as a snapshot."""
+        key = digest([[layer.digest for layer in layers], exclude])
+        with self.exclusively(key):
+            if key not in self._trees:
+                with self.scratch() as folder:
+                    for layer in layers:
+                        self.frozen(layer).copy_to(folder)
+                    self._trees[key] = self.execution.snapshots.take(folder, exclude).tree
+                    self.execution.snapshots.forget(folder)
+            return self._trees[key]

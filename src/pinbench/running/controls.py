@@ -1,0 +1,127 @@
+"""A control's PROJECT_RULES.md: the harness's information, as a program reads it after set-up."""
+
+from pinbench.errors import RefusedError, listing
+from pinbench.pinning.roles import TOOLCHAIN_ROLE
+from pinbench.running.bench import Bench
+from pinbench.running.generators import GENERATORS
+from pinbench.running.generators.markdown import words
+from pinbench.running.patterns import matcher
+from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
+from pinbench.spec.loaded import Arm, Scenario
+from pinbench.store.execution import Execution
+from pinbench.store.keys import digest
+from pinbench.store.observations import Cost
+from pinbench.store.records import Record, read_derivation, write_record
+
+
+class ControlRecord(Record):
+    """derived/controls/KEY.json: what a control arm receives."""
+
+    scenario: str
+    harness: str
+    text: str
+    cost: Cost = Cost()
+    """What the set-up that it was read from cost."""
+
+
+def control_key(bench: Bench, scenario: str, harness: str) -> str:
+    """Covers all that the harness's set-up and the generator read."""
+    inputs, platform = bench.equipment.lock.inputs, bench.environment.platform
+    roles = TOOLCHAIN_ROLE, f"arm/{harness}", f"scenario/{scenario}"
+    seen = inputs.scenarios[scenario].seen
+    return digest(
+        {
+            "generator": GENERATORS[bench.campaign.arms[harness].spec.generator].version,
+            "arm": [inputs.arms[harness].seen, inputs.arms[harness].information],
+            "manual": bench.manual_name,
+            "seed": {part: value for part, value in seen.items() if not part.startswith("prompt")},
+            "rules": inputs.scenarios[scenario].rules,
+            "kits": [bench.equipment.digest(role, platform) for role in roles],
+        }
+    )
+
+
+def stored_control(bench: Bench, scenario: str, harness: str) -> str | None:
+    """The control's text, if it has been generated."""
+    path = bench.execution.derivation("controls", control_key(bench, scenario, harness))
+    record = read_derivation(path, ControlRecord)
+    return record.text if record else None
+
+
+def control_text(bench: Bench, scenario: str, harness: str) -> str:
+    """The control's text, generated if need be."""
+    key = control_key(bench, scenario, harness)
+    path = bench.execution.derivation("controls", key)
+    with bench.exclusively(key):
+        if record := read_derivation(path, ControlRecord):
+            return record.text
+        campaign = bench.campaign
+        record = _as_received(bench, key, scenario, harness) or generate(
+            bench, campaign.scenarios[scenario], campaign.arms[harness]
+        )
+        write_record(path, record)
+        return record.text
+
+
+def control_setups(execution: Execution) -> Cost:
+    """What the set-ups that controls were read from have cost."""
+    paths = sorted(execution.derivation("controls", "*").parent.glob("*.json"))
+    records = (read_derivation(path, ControlRecord) for path in paths)
+    return Cost.sum(record.cost for record in records if record)
+
+
+def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
+    """Run the harness's own set-up on the seed, and write out what it holds."""
+    snapshots, cost = bench.execution.snapshots, Cost()
+    with bench.scratch() as project:
+        lay_out(bench, scenario, harness, project)
+        if harness.spec.setup:
+            end = run_setup(bench, bench.scoring_sandbox(), scenario, harness, project).end
+            bench.check_stop()
+            if end.outcome != "completed":
+                raise RefusedError(f"{end.detail}\nMend arms/{harness.name}, then: doit pin")
+            cost = end.cost
+        tree = snapshots.take(project, scenario.spec.exclude).tree
+        snapshots.forget(project)
+    named = matcher(harness.spec.information)
+    files = {
+        path: _text(snapshots.read(tree, path) or b"")
+        for path, entry in sorted(snapshots.files(tree).items())
+        if named(path) and entry.mode != 0o120000
+    }
+    text = GENERATORS[harness.spec.generator].write(files)
+    _refuse_gaps(scenario, harness, text, found_files=bool(files))
+    return ControlRecord(scenario=scenario.name, harness=harness.name, text=text, cost=cost)
+
+
+def _as_received(bench: Bench, key: str, scenario: str, harness: str) -> ControlRecord | None:
+    # A set-up that writes the time would give other bytes, and supersede the runs already paid.
+    for run in bench.execution.runs.values():
+        if run.record.control_key == key and run.snapshots:
+            text = bench.execution.snapshots.read(run.snapshots[0].tree, CONTROL_FILE)
+            if text is not None and digest(_text(text)) == run.record.pins.get("control"):
+                return ControlRecord(scenario=scenario, harness=harness, text=_text(text))
+    return None
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _refuse_gaps(scenario: Scenario, harness: Arm, text: str, *, found_files: bool) -> None:
+    passed_on = words(text)
+    gaps = [
+        f"scenarios/{scenario.name}/rules/{path}:{number}: {line.strip()[:80]}"
+        for path, rule in (scenario.rules.items() if harness.spec.setup else ())
+        for number, line in enumerate(rule.split("\n"), 1)
+        if words(line) not in passed_on
+    ]
+    cure = f"Make the set-up store the rules, and `information` in arms/{harness.name} name them."
+    if gaps:
+        heading = f"The control of {harness.name} would lack rules that the harness is given:"
+        raise RefusedError(listing(heading, gaps[:20], cure))
+    if not found_files and scenario.rules:
+        raise RefusedError(
+            f"After the set-up of {harness.name} on {scenario.name}, no file matches its "
+            f"`information`, so its control would be empty.\n{cure}"
+        )

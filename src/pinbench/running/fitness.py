@@ -1,0 +1,50 @@
+"""Reasons why a campaign whose files are each well-formed still cannot be run."""
+
+from collections.abc import Iterator
+
+from pinbench.agents.protocol import Agent
+from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.running.setup import CONTROL_FILE, stripped
+from pinbench.spec.campaign import SCRIPTED, CampaignSpec
+from pinbench.spec.loaded import Campaign
+from pinbench.spec.workspace import locate
+
+
+def models_of(spec: CampaignSpec) -> list[str]:
+    """Every model, a slice's too."""
+    return list(dict.fromkeys([*spec.models, *(part.model for part in spec.slices)]))
+
+
+def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
+    """Each reason, with its place and its cure."""
+    spec = campaign.spec
+    paid = [model for model in models_of(spec) if model != SCRIPTED]
+    for problem in agent.problems(spec.agent, models_of(spec)):
+        key = "models" if problem.startswith("The model") else "agent"
+        yield f"{locate(campaign.workspace, campaign.name, key)}: {problem}"
+    if agent.api and not agent.holds_cost_cap:
+        prices = pinned_prices(spec.prices)
+        for model in paid:
+            if price_of(prices, model) is None:
+                yield (
+                    f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no "
+                    f"price, so nothing could hold {spec.agent.kind} to the cost cap. Add "
+                    f"`prices: {{{model}: {{input: ..., output: ..., cache_read: ...}}}}`."
+                )
+    yield from _overwrites(campaign, spec.agent.manual_name or agent.manual_name)
+
+
+def _overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:
+    for arm in campaign.arms.values():
+        written = {manual_name: arm.manual is not None, CONTROL_FILE: bool(arm.spec.controls)}
+        for scenario in campaign.scenarios.values():
+            if not any(written.values()):
+                continue
+            seed = stripped(scenario.seed, arm).entries
+            for path, writes in written.items():
+                if writes and (path in seed or any(each.startswith(f"{path}/") for each in seed)):
+                    yield (
+                        f"arms/{arm.name}/arm.yaml: it would overwrite "
+                        f"scenarios/{scenario.name}/seed/{path}. "
+                        f"To replace that file, add `strips: [/{path}]`."
+                    )

@@ -1,0 +1,19 @@
+"""Generators: pure functions from a harness's files to its control's PROJECT_RULES.md."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from pinbench.running.generators import files, openspec
+
+
+class Generator(NamedTuple):
+    """Raise `version` when the same files would give other text."""
+
+    version: int
+    write: Callable[[Mapping[str, str]], str]
+
+
+GENERATORS = {
+    "files": Generator(1, files.write),
+    "openspec": Generator(1, openspec.write),
+}

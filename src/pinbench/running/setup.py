@@ -1,0 +1,106 @@
+"""Making the project that an agent meets: the seed, the arm's files and its set-up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pinbench.agents.usage_line import read_usage_line
+from pinbench.running.bench import Bench
+from pinbench.running.patterns import matcher
+from pinbench.sandbox.capture import capture
+from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
+from pinbench.spec.folder import Folder
+from pinbench.spec.loaded import Arm, Scenario
+from pinbench.store.observations import AttemptEnd, Cost
+from pinbench.store.redaction import Redactor
+
+CONTROL_FILE = "PROJECT_RULES.md"
+SETUP_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class SetupResult:
+    """How a set-up ended, and what it printed."""
+
+    end: AttemptEnd
+    log: str
+
+
+def stripped(seed: Folder, arm: Arm) -> Folder:
+    """The seed, less what the arm takes out."""
+    if not arm.spec.strips:
+        return seed
+    strips = matcher(arm.spec.strips)
+    kept = {path: entry for path, entry in seed.entries.items() if not strips(path)}
+    return replace(seed, entries=kept)
+
+
+def lay_out(
+    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
+) -> str:
+    """Write the seed and the arm's texts into a new repository. Gives its commit."""
+    from pinbench.store.history import start_repository
+
+    stripped(bench.frozen(scenario.seed), arm).copy_to(project)
+    texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
+    _write(project, {path: text for path, text in texts.items() if text is not None})
+    snapshots = bench.execution.snapshots
+    tree = snapshots.take(project, scenario.spec.exclude).tree
+    return start_repository(snapshots, tree, project, arm.spec.git_identity)
+
+
+def run_setup(
+    bench: Bench, sandbox: Sandbox, scenario: Scenario, arm: Arm, project: Path
+) -> SetupResult:
+    """Run the arm's set-up on a project that has been laid out."""
+    tools = bench.equipment.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
+    with bench.scratch() as scratch:
+        (rules := scratch / "rules").mkdir()
+        _write(rules, scenario.rules)
+        command = Command(
+            argv=arm.spec.setup or (),
+            mounts=[
+                Mount(project, WORKSPACE, writable=True),
+                Mount(bench.frozen(arm.files).root, "/opt/arm"),
+                Mount(rules, "/opt/rules"),
+                *tools.mounts,
+            ],
+            env=arm.spec.env,
+            path=tools.path,
+            network=bench.campaign.spec.network == "open",
+            timeout_seconds=SETUP_SECONDS,
+        )
+        captured = capture(sandbox, command, stop=bench.stop.is_set)
+        (printed := scratch / "stdout").write_text(captured.stdout, errors="replace")
+        usage = read_usage_line(printed, "set-up")
+    models = dict(usage.models or usage.seen)
+    costs = [used.cost_usd for used in models.values()]
+    # A set-up with no usage line ran no model. One with a line but no cost has an unknown cost.
+    cap = bench.campaign.spec.caps.run_cost_usd
+    unknown = None in costs
+    end = AttemptEnd(
+        outcome="completed",
+        cost=Cost(usd=cap, is_bound=True) if unknown else Cost.exactly(sum(filter(None, costs))),
+        cost_source="cap" if unknown else "agent",
+        models=models,
+        seconds=captured.exit.seconds,
+        turns=usage.turns,
+    )
+    if captured.exit.ended_by == "stop":
+        end = end.model_copy(update={"outcome": "interrupted"})
+    elif not captured.exit.succeeded:
+        how = f"exited with {captured.exit.code}"
+        if captured.exit.ended_by != "itself":
+            how = f"was ended by its {captured.exit.ended_by.replace('-', ' ')}"
+        said = Redactor([]).clean(captured.stderr.strip() or captured.stdout.strip())[-2000:]
+        detail = f"The set-up of {arm.name} {how}{f': {said}' if said else '.'}"
+        end = end.model_copy(update={"outcome": "setup-failed", "detail": detail})
+    return SetupResult(end, captured.stdout + captured.stderr)
+
+
+def _write(root: Path, texts: Mapping[str, str]) -> None:
+    for path, text in texts.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        with (root / path).open("xb") as file:
+            file.write(text.encode())
+        (root / path).chmod(0o644)

@@ -1,0 +1,188 @@
+"""One attempt at a step: sessions, one after another, until the protocol ends it."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pinbench.agents.protocol import Report, Session
+from pinbench.relay.ledger import Tally
+from pinbench.running.access import Link, Models
+from pinbench.running.accounting import Account, account, is_same_model
+from pinbench.running.bench import Bench
+from pinbench.running.cells import Cell
+from pinbench.running.session import SessionEnd, run_session
+from pinbench.running.tracing import Tracer
+from pinbench.running.verdict import End, Start, Used, what_follows
+from pinbench.sandbox.protocol import SandboxError
+from pinbench.spec.folder import Folder
+from pinbench.store.files import sync
+from pinbench.store.observations import AttemptEnd, SessionRecord
+from pinbench.store.redaction import Redactor
+from pinbench.store.runs import Attempt
+from pinbench.store.trace import TraceEvent
+
+Wait = Callable[[Cell, float], object]
+"""Waits out a rate limit for so many seconds, or until the build is stopped."""
+
+_KEPT_MESSAGE = 2000
+_FULL_BELOW = 2**20
+
+
+@dataclass
+class StepAttempt:
+    """The state of an attempt between its sessions."""
+
+    bench: Bench
+    models: Models
+    cell: Cell
+    attempt: Attempt
+    project: Path
+    wait: Wait
+    _reports: list[Report] = field(default_factory=list)
+    _sessions: list[SessionRecord] = field(default_factory=list)
+
+    def run(self) -> Redactor:
+        """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
+        bench, start = self.bench, self.attempt.start
+        opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
+        with bench.scratch() as home:
+            with opening as link:
+                arm = bench.campaign.arms[self.cell.arm].spec
+                programs = bench.equipment.programs(f"arm/{self.cell.arm}")
+                tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)
+                end = self._converse(link, home, tracer)
+            self.attempt.finish(self._record(end, link, tracer))
+        return link.redactor
+
+    def _converse(self, link: Link, home: Path, tracer: Tracer) -> End:
+        campaign = self.bench.campaign
+        prompt = campaign.scenarios[self.cell.scenario].prompts[self.attempt.start.step - 1]
+        move: End | Start = Start("prompt", prompt)
+        left = self.attempt.start.allowance_usd
+        while isinstance(move, Start):
+            if move.after_seconds:
+                self.wait(self.cell, move.after_seconds)
+            if self.bench.stop.is_set():
+                return End("interrupted")
+            try:
+                last = self._session(move, link, home, tracer, left)
+            except SandboxError as error:
+                self._reports.append(Report("crashed"))
+                return End("sandbox-error", str(error))
+            if link.line and link.line.failure:
+                return End("sandbox-error", link.line.failure)
+            if shutil.disk_usage(self.project).free < _FULL_BELOW:
+                return End("disk-full", "The disk filled up while the agent worked.")
+            so_far = self._account(link)
+            left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
+            used = Used(self._sessions, so_far.tokens.total, left)
+            arm = campaign.arms[self.cell.arm].spec
+            move = what_follows(last, self._tally(link), used, campaign.spec, arm)
+        return move
+
+    def _session(
+        self, start: Start, link: Link, home: Path, tracer: Tracer, usd_left: float
+    ) -> SessionEnd:
+        bench, campaign = self.bench, self.bench.campaign
+        session = Session(
+            spec=campaign.spec.agent,
+            model=link.model,
+            step=self.attempt.start.step,
+            message=start.message,
+            home=home,
+            access=link.access,
+            cost_cap_usd=usd_left,
+            mcp=campaign.arms[self.cell.arm].spec.mcp,
+            earlier=tuple(self._reports),
+            solution=self._solution(),
+        )
+        tracer.write([_opening(start)])
+        last = run_session(
+            bench,
+            self.cell,
+            session,
+            link,
+            project=self.project,
+            keep_in=self.attempt.folder,
+            seconds=campaign.spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
+        )
+        self._reports.append(last.report)
+        self._sessions.append(
+            SessionRecord(
+                cause=start.cause,
+                waited_seconds=start.after_seconds,
+                ending=last.cut_by or last.report.ending,
+                exit_code=last.output.exit_code,
+                seconds=round(last.seconds, 3),
+                turns=last.report.turns,
+                message=link.redactor.clean(last.report.message)[-_KEPT_MESSAGE:],
+            )
+        )
+        tracer.write(bench.agent.trace(session, last.output))
+        return last
+
+    def _solution(self) -> Folder | None:
+        if not self.bench.agent.reads_solution:
+            return None
+        reference = self.bench.campaign.scenarios[self.cell.scenario].reference
+        return self.bench.frozen(reference[self.attempt.start.step - 1])
+
+    def _tally(self, link: Link) -> Tally | None:
+        tally = link.line.tally() if link.line else None
+        # A program that is not known to use the relay, and did not, has not shown that it is free.
+        expected = self.bench.agent.api or self.bench.campaign.spec.provider.api
+        return tally if expected or tally != Tally() else None
+
+    def _account(self, link: Link) -> Account:
+        reports = self._reports or [Report("done", models={})]
+        allowance = self.attempt.start.allowance_usd
+        return account(reports, self._tally(link), self.models.prices, allowance)
+
+    def _record(self, end: End, link: Link, tracer: Tracer) -> AttemptEnd:
+        total, tally = self._account(link), self._tally(link)
+        flags = dict(total.flags)
+        mains = [report.main_model for report in self._reports] + [tally and tally.main_model]
+        if others := {m for m in mains if isinstance(m, str) and not is_same_model(link.model, m)}:
+            names = ", ".join(sorted(others))
+            flags["switched-model"] = f"{names} did the main work, not {link.model}."
+        if link.scripted and link.scripted.failed_calls:
+            failed = link.redactor.clean(link.scripted.failed_calls[0])
+            flags["scripted-call-failed"] = f"A scripted tool call failed: {failed}"
+        turns = [session.turns for session in self._sessions if session.turns is not None]
+        return AttemptEnd(
+            outcome=end.outcome,
+            detail=link.redactor.clean(end.detail)[:_KEPT_MESSAGE],
+            cost=total.cost,
+            cost_source=total.source,
+            models=dict(total.models),
+            seconds=round(sum(session.seconds for session in self._sessions), 3),
+            turns=sum(turns) if turns else None,
+            sessions=self._sessions,
+            web_calls=tracer.web_calls,
+            harness_uses=tracer.harness_uses,
+            flags=flags,
+            files=seal_files(self.attempt.folder),
+        )
+
+
+def seal_files(folder: Path) -> dict[str, str]:
+    """Make an attempt's streams and logs durable, and hash them. Empty ones are dropped."""
+    hashes = {}
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or not path.stat().st_size:
+            path.unlink()
+        elif path.suffix != ".json":
+            sync(path)
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def _opening(start: Start) -> TraceEvent:
+    if start.cause == "prompt":
+        return TraceEvent(kind="prompt", text=start.message)
+    if start.cause == "rate-limit":
+        return TraceEvent(kind="retry", text=start.message, details={"waited": start.after_seconds})
+    return TraceEvent(kind="approval", text=start.message, details={"answers": start.cause})

@@ -1,0 +1,106 @@
+"""What follows a session: the step ends, the approver replies, or a rate limit is waited out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pinbench.agents.protocol import Ending, Report
+from pinbench.relay.ledger import Tally
+from pinbench.running.approver import INTERVENTIONS_PER_STEP, REPLIES, waits_for
+from pinbench.running.session import OUTPUT_LIMIT, SessionEnd
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import CampaignSpec
+from pinbench.store.observations import Mishap, SessionRecord, StepOutcome
+
+RATE_LIMIT_WAITS = (2 * 60, 5 * 60, 15 * 60, 30 * 60)
+"""Seconds. They are the step's, not each rejection's."""
+
+
+@dataclass(frozen=True)
+class End:
+    """The attempt is over."""
+
+    outcome: StepOutcome | Mishap
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Start:
+    """The agent is to be started with this message."""
+
+    cause: Literal["prompt", "approval", "question", "rate-limit"]
+    message: str
+    after_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Used:
+    """What the step has taken so far, its last session included."""
+
+    sessions: Sequence[SessionRecord]
+    tokens: int
+    usd_left: float
+
+
+def what_follows(
+    last: SessionEnd, tally: Tally | None, used: Used, spec: CampaignSpec, arm: ArmSpec
+) -> End | Start:
+    """The protocol of a step, as one function with no I/O."""
+    report, ending = last.report, _ending(last, tally)
+    if last.cut_by == "interrupt":
+        return End("interrupted")
+    if ending == "not-started" and last.cut_by is None:
+        return End("agent-not-started", report.message)
+    if missing := _not_loaded(report, arm):
+        return End("harness-not-loaded", missing)
+    if last.cut_by == "output-limit":
+        return End("output-limit", f"It printed more than {OUTPUT_LIMIT // 2**20} MiB.")
+    if ending == "cost-cap":
+        return End("cost-cap")
+    if ending == "provider-error" or ending == "usage-limit":
+        return End(ending, report.message)
+    if last.cut_by == "timeout":
+        return End("time-cap")
+    if ending == "crashed":
+        return End("crashed", report.message)
+
+    causes = [session.cause for session in used.sessions]
+    wait = waits_for(report.message, spec.approver) if ending == "done" else None
+    if ending == "done" and wait is None:
+        return End("completed")
+    if used.usd_left <= 0:
+        return End("cost-cap")
+    if used.tokens > spec.caps.step_tokens:
+        return End("token-cap")
+    if sum(session.seconds for session in used.sessions) >= spec.caps.step_seconds:
+        return End("time-cap")
+    if wait:
+        if sum(cause in REPLIES for cause in causes) >= INTERVENTIONS_PER_STEP:
+            return End("intervention-cap")
+        return Start(wait, REPLIES[wait])
+    if (waits := causes.count("rate-limit")) == len(RATE_LIMIT_WAITS):
+        return End("usage-limit", f"The rate limit held after {waits} waits. {report.message}")
+    return Start("rate-limit", "Continue.", RATE_LIMIT_WAITS[waits])
+
+
+def _ending(last: SessionEnd, tally: Tally | None) -> Ending:
+    """The agent's own word, unless the relay knows better why it failed."""
+    ending = last.report.ending
+    if tally and tally.capped:
+        return "cost-cap"
+    status = (tally and tally.last_status) or 200
+    if ending == "crashed" and status == 429:
+        return "rate-limit" if last.cut_by is None else "provider-error"
+    if ending == "crashed" and (status in (401, 402, 403, 404) or status >= 500):
+        return "provider-error"
+    return ending
+
+
+def _not_loaded(report: Report, arm: ArmSpec) -> str:
+    problems = []
+    if report.mcp_servers is not None:
+        states = {name: report.mcp_servers.get(name, "missing") for name in arm.mcp}
+        problems += [f"MCP server {n} is {s}" for n, s in states.items() if s != "connected"]
+    if report.skills is not None:
+        problems += [f"skill {name} is missing" for name in arm.skills if name not in report.skills]
+    return "; ".join(problems)

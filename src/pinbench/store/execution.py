@@ -1,0 +1,62 @@
+"""One execution of a campaign: the only place where its runs are reused."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pinbench.store.observations import BuildRecord, Cost, RunRecord
+from pinbench.store.records import read_record, write_record
+from pinbench.store.runs import StoredRun, numbers_in
+
+if TYPE_CHECKING:
+    from pinbench.store.snapshots import Snapshots
+
+
+class Execution:
+    """The folder outputs/NAME/N."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.number = int(folder.name)
+
+    @property
+    def begun(self) -> bool:
+        """Before its first run is approved, it is a draft that holds only derivations."""
+        return (self.folder / "runs").exists() or bool(numbers_in(self.folder / "builds"))
+
+    @cached_property
+    def snapshots(self) -> "Snapshots":
+        from pinbench.store.snapshots import Snapshots
+
+        return Snapshots(self.folder / "snapshots.git")
+
+    @cached_property
+    def runs(self) -> dict[str, StoredRun]:
+        """Every run, superseded ones too, by key and oldest first."""
+        folders = (folder for folder in self.folder.glob("runs/*") if folder.is_dir())
+        runs = filter(None, map(StoredRun.read, folders))
+        return {run.record.key: run for run in sorted(runs, key=lambda run: run.record.started)}
+
+    @cached_property
+    def builds(self) -> dict[int, BuildRecord]:
+        folder = self.folder / "builds"
+        found = ((n, read_record(folder / f"{n}.json", BuildRecord)) for n in numbers_in(folder))
+        return {number: build for number, build in found if build}
+
+    @property
+    def spent(self) -> Cost:
+        return Cost.sum(run.spent for run in list(self.runs.values()))
+
+    def add_build(self, record: BuildRecord) -> int:
+        number = max(self.builds, default=0) + 1
+        write_record(self.folder / "builds" / f"{number}.json", record)
+        self.builds[number] = record
+        return number
+
+    def add_run(self, record: RunRecord) -> StoredRun:
+        run = self.runs[record.key] = StoredRun.create(self.folder / "runs" / record.id, record)
+        return run
+
+    def derivation(self, kind: str, key: str) -> Path:
+        """Where the derivation with this key is kept."""
+        return self.folder / "derived" / kind / f"{key}.json"

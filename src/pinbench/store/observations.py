@@ -1,0 +1,174 @@
+"""What is recorded of a run. Each record is written once and never changed."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from math import fsum
+from typing import Literal, get_args
+
+from pydantic import Field, JsonValue
+
+from pinbench.spec.campaign import SandboxKind
+from pinbench.store.records import Record
+from pinbench.store.usage import ModelUsage, Part
+
+StepOutcome = Literal[
+    "completed",
+    "time-cap",
+    "token-cap",
+    "intervention-cap",
+    "cost-cap",
+    "output-limit",
+    "crashed",
+]
+"""How an attempt ends when its step counts, however badly the agent did."""
+
+Mishap = Literal[
+    "interrupted",
+    "killed",
+    "provider-error",
+    "usage-limit",
+    "sandbox-error",
+    "disk-full",
+    "setup-failed",
+    "agent-not-started",
+    "harness-not-loaded",
+]
+"""How an attempt ends when the fault is ours or the provider's. Its step is tried again."""
+
+STEP_OUTCOMES = frozenset(get_args(StepOutcome))
+
+
+class Cost(Part):
+    """USD at API prices, whatever the real billing."""
+
+    usd: float = Field(default=0, ge=0)
+    """The cost, or its upper bound. Budgets count this."""
+    at_least_usd: float = Field(default=0, ge=0)
+    is_bound: bool = False
+
+    @classmethod
+    def exactly(cls, usd: float) -> "Cost":
+        return cls.sum([cls(usd=usd, at_least_usd=usd)])
+
+    @classmethod
+    def sum(cls, costs: Iterable["Cost"]) -> "Cost":
+        """The total, rounded far below any price so that binary fractions do not show."""
+        parts = list(costs)
+        return cls(
+            usd=round(fsum(part.usd for part in parts), 12),
+            at_least_usd=round(fsum(part.at_least_usd for part in parts), 12),
+            is_bound=any(part.is_bound for part in parts),
+        )
+
+
+class Environment(Part):
+    """Which of the lock's sandboxes and toolchains a build used."""
+
+    sandbox: SandboxKind
+    provider: str
+    platform: str
+
+
+class BuildRecord(Record):
+    """builds/N.json: one start of `campaign` that had something to run."""
+
+    started: datetime
+    environment: Environment
+    order: list[str]
+    """The runs that it meant to start, first to last."""
+    campaign: dict[str, JsonValue]
+    pins: dict[str, str]
+    """The lock, one line for each input."""
+
+
+class RunRecord(Record):
+    """run.json: what a run is, written before it starts."""
+
+    id: str
+    key: str
+    scenario: str
+    arm: str
+    model: str
+    model_given: str
+    """The name that the agent was given. It differs only for the scripted model."""
+    repetition: int
+    pins: dict[str, str]
+    """All that the key covers besides the names above."""
+    agent: str
+    """Its kind and exact version."""
+    steps: int
+    cost_cap_usd: float
+    exclude: list[str]
+    seed_tree: str
+    manual_bytes: int
+    control_key: str | None
+    environment: Environment
+    system: dict[str, str]
+    """What the sandbox says of the system under the toolchain."""
+    build: int
+    started: datetime
+
+
+class AttemptStart(Record):
+    """attempts/N/start.json: written before anything can be spent on a step."""
+
+    step: int
+    """0 is the arm's set-up."""
+    build: int
+    started: datetime
+    allowance_usd: float
+    """What was left of the run's cost cap."""
+    relayed: bool
+    """Whether all model traffic went through the relay, and so into calls.jsonl."""
+
+
+class SessionRecord(Part):
+    """One start of the agent within a step."""
+
+    cause: Literal["prompt", "approval", "question", "rate-limit"]
+    waited_seconds: float = 0
+    ending: str
+    exit_code: int
+    seconds: float
+    turns: int | None
+    message: str
+    """Its last message, cut if it is long. The trace holds more."""
+
+
+class AttemptEnd(Record):
+    """attempts/N/end.json: written as soon as the agent has ended, before the snapshot."""
+
+    outcome: StepOutcome | Mishap
+    detail: str = ""
+    cost: Cost
+    cost_source: Literal["agent", "relay", "prices", "cap"]
+    models: dict[str, ModelUsage] = Field(default_factory=dict)
+    seconds: float = 0
+    """Time in the sandbox. Waits for a rate limit are left out."""
+    turns: int | None = None
+    sessions: list[SessionRecord] = Field(default_factory=list)
+    web_calls: int = 0
+    """Calls of web tools. A lower bound: the shell's network use is not seen."""
+    harness_uses: int | None = None
+    """Tool calls that used the harness. None where the agent shows no tool calls."""
+    flags: dict[str, str] = Field(default_factory=dict)
+    """Doubts about the figures, by kind."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of each stream, trace and log beside this record."""
+
+
+class StepRecord(Record):
+    """steps/N.json: the project as a step left it. Step 0 is the set-up."""
+
+    attempt: int | None
+    """None for the step 0 of an arm with no set-up."""
+    tree: str
+    history: str | None
+    """The project's .git, as a tree."""
+    changed: list[str]
+    """Paths that differ from the step before, or from the seed. At most 10,000."""
+    commit_messages: list[str] = Field(default_factory=list)
+    redacted: list[str] = Field(default_factory=list)
+    """Files in which a secret was replaced."""
+    skipped: list[str] = Field(default_factory=list)
+    """Sockets and pipes, which a snapshot cannot hold."""

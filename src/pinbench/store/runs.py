@@ -1,0 +1,200 @@
+"""A run's folder, and what its records add up to."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pinbench.store.files import sync
+from pinbench.store.observations import (
+    STEP_OUTCOMES,
+    AttemptEnd,
+    AttemptStart,
+    Cost,
+    RunRecord,
+    StepRecord,
+)
+from pinbench.store.records import DamagedError, read_record, write_record
+
+LOAD_TRIES = 3
+"""A harness that fails to load this often in one run has lost it."""
+
+_ENDS_THE_RUN = {
+    "crashed": "the agent crashed",
+    "output-limit": "the agent's output passed its bound",
+}
+
+
+@dataclass
+class Attempt:
+    """One try at a step."""
+
+    number: int
+    folder: Path
+    start: AttemptStart
+    end: AttemptEnd | None = None
+
+    @property
+    def ledger(self) -> Path:
+        return self.folder / "calls.jsonl"
+
+    @property
+    def counts(self) -> bool:
+        """Whether it ended in a way that finishes its step."""
+        return self.end is not None and self.end.outcome in STEP_OUTCOMES
+
+    @property
+    def cost(self) -> Cost:
+        """Until it has ended, all that it was allowed to spend."""
+        allowed = self.start.allowance_usd
+        return self.end.cost if self.end else Cost(usd=allowed, is_bound=allowed > 0)
+
+    def finish(self, end: AttemptEnd) -> None:
+        write_record(self.folder / "end.json", end)
+        self.end = end
+
+
+@dataclass(frozen=True)
+class Step:
+    """A finished step: its snapshot and the attempt that made it."""
+
+    number: int
+    snapshot: StepRecord
+    work: AttemptEnd
+
+
+@dataclass
+class StoredRun:
+    """A run as far as it has come."""
+
+    folder: Path
+    record: RunRecord
+    attempts: list[Attempt] = field(default_factory=list)
+    snapshots: list[StepRecord] = field(default_factory=list)
+    """The set-up's, then each finished step's."""
+
+    @classmethod
+    def create(cls, folder: Path, record: RunRecord) -> "StoredRun":
+        write_record(folder / "run.json", record)
+        sync(folder.parent)
+        return cls(folder, record)
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredRun | None":
+        """None for a folder that a killed build left before it recorded anything."""
+        record = read_record(folder / "run.json", RunRecord)
+        if record is None:
+            if (folder / "attempts").exists() or (folder / "steps").exists():
+                raise DamagedError(folder, "run.json is missing")
+            return None
+        run = cls(folder, record)
+        # Steps first: a build that is still running writes a step's attempt before the step.
+        for number in numbers_in(folder / "steps"):
+            snapshot = read_record(folder / "steps" / f"{number}.json", StepRecord)
+            if snapshot is None or number != len(run.snapshots):
+                raise DamagedError(folder, f"steps/{len(run.snapshots)}.json is missing")
+            run.snapshots.append(snapshot)
+        for number in numbers_in(folder / "attempts"):
+            run._read_attempt(number)
+        counting = {attempt.number for attempt in run.attempts if attempt.counts}
+        for snapshot in run.snapshots:
+            if snapshot.attempt is not None and snapshot.attempt not in counting:
+                raise DamagedError(folder, f"a record of attempts/{snapshot.attempt} is missing")
+        return run
+
+    def _read_attempt(self, number: int) -> None:
+        folder = self.folder / "attempts" / str(number)
+        end = read_record(folder / "end.json", AttemptEnd)
+        start = read_record(folder / "start.json", AttemptStart)
+        if start is None and end is None:
+            return
+        if start is None or number != len(self.attempts) + 1:
+            raise DamagedError(self.folder, f"attempts/{len(self.attempts) + 1} has no start.json")
+        self.attempts.append(Attempt(number, folder, start, end))
+
+    def begin(self, start: AttemptStart) -> Attempt:
+        number = len(self.attempts) + 1
+        attempt = Attempt(number, self.folder / "attempts" / str(number), start)
+        write_record(attempt.folder / "start.json", start)
+        sync(attempt.folder.parent)
+        self.attempts.append(attempt)
+        return attempt
+
+    def add_snapshot(self, snapshot: StepRecord) -> None:
+        write_record(self.folder / "steps" / f"{len(self.snapshots)}.json", snapshot)
+        self.snapshots.append(snapshot)
+
+    def work_of(self, step: int) -> AttemptEnd | None:
+        """The end of the attempt that finished a step."""
+        attempt = self.snapshots[step].attempt
+        return None if attempt is None else self.attempts[attempt - 1].end
+
+    @property
+    def steps(self) -> list[Step]:
+        return [
+            Step(number, snapshot, work)
+            for number, snapshot in enumerate(self.snapshots)
+            if number > 0 and (work := self.work_of(number))
+        ]
+
+    @property
+    def awaiting_snapshot(self) -> Attempt | None:
+        """An attempt that finished its step just before its build died."""
+        last = self.attempts[-1] if self.attempts else None
+        return last if last and last.counts and last.start.step >= len(self.snapshots) else None
+
+    @property
+    def mishaps(self) -> list[Attempt]:
+        """The attempts that gave no result."""
+        return [attempt for attempt in self.attempts if not attempt.counts]
+
+    @property
+    def cost(self) -> Cost:
+        """Of the finished steps. The set-up and mishaps are apart."""
+        return Cost.sum(step.work.cost for step in self.steps)
+
+    @property
+    def spent(self) -> Cost:
+        """Of every attempt."""
+        return Cost.sum(attempt.cost for attempt in self.attempts)
+
+    @property
+    def allowance_usd(self) -> float:
+        """What is left of the cost cap. A mishap is not the arm's doing, so it uses up none."""
+        return max(0.0, round(self.record.cost_cap_usd - self.cost.usd, 9))
+
+    @property
+    def ended_early(self) -> str | None:
+        """Why the run will never reach its final snapshot."""
+        unloaded = [a for a in self.attempts if a.end and a.end.outcome == "harness-not-loaded"]
+        if len(unloaded) >= LOAD_TRIES:
+            return f"the harness failed to load {LOAD_TRIES} times"
+        if not (steps := self.steps):
+            return None
+        last = steps[-1]
+        if reason := _ENDS_THE_RUN.get(last.work.outcome):
+            return f"{reason} in step {last.number}"
+        if last.number == self.record.steps:
+            return None
+        if last.work.cost.is_bound and not self.allowance_usd:
+            return f"the cost of step {last.number} is unknown, so it used up the cost cap"
+        if last.work.outcome == "cost-cap" or not self.allowance_usd:
+            return f"the cost cap was reached in step {last.number}"
+        return None
+
+    @property
+    def final_tree(self) -> str | None:
+        reached = len(self.snapshots) > self.record.steps and not self.ended_early
+        return self.snapshots[-1].tree if reached else None
+
+    @property
+    def finished(self) -> bool:
+        """Whether it is a result or a loss. Either way, it is never run again."""
+        return len(self.snapshots) > self.record.steps or self.ended_early is not None
+
+
+def numbers_in(folder: Path) -> list[int]:
+    """The numbers that name the entries of a folder, such as 2 and 10.json, in order."""
+    try:
+        stems = [entry.name.removesuffix(".json") for entry in folder.iterdir()]
+    except FileNotFoundError:
+        return []
+    return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
