@@ -181,7 +181,7 @@ def test_a_broken_repository_is_replaced(work, seal, files):
 
 @pytest.mark.parametrize("name", ["", "objects", "objects/pack", "refs/heads", "index", "config"])
 def test_sealing_never_writes_through_a_link(work, seal, tmp_path, name):
-    commit_all(work, "Set up")
+    commit_all(lay(work, {"one": b"1"}), "Set up")
     outside = lay(tmp_path / "outside", {})
     (work / ".git" / name).rename(outside / "moved")
     (work / ".git" / name).symlink_to(outside / "moved")
