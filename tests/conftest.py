@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from pinbench import places
+from pinbench.pinning.kits import Kits
+from pinbench.pinning.toolchain import sandbox_platform, toolchain_request
+from pinbench.sandbox.bubblewrap import Bubblewrap
+from pinbench.sandbox.protocol import TOOLCHAIN, SandboxError
+from support.locks import known_locks
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # No test may spend the money of whoever runs it.
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
+            del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def toolchain_lock():
+    bare = Kits(places.cache(), sandbox_platform())
+    return bare.resolve(toolchain_request({}), known=known_locks())
+
+
+@pytest.fixture(scope="session")
+def kits(toolchain_lock):
+    return Kits(places.cache(), sandbox_platform()).with_toolchain(toolchain_lock)
+
+
+@pytest.fixture(scope="session")
+def toolchain(kits, toolchain_lock):
+    return kits.install(toolchain_lock, TOOLCHAIN)
+
+
+@pytest.fixture(scope="session")
+def bubblewrap(toolchain):
+    sandbox = Bubblewrap(toolchain.root)
+    try:
+        sandbox.probe()
+    except SandboxError as error:
+        pytest.skip(f"bubblewrap does not work here: {error}")
+    return sandbox
