@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 from pathlib import Path
 
@@ -93,14 +94,15 @@ def test_a_supervisor_that_hangs_is_killed(bubblewrap, monkeypatch):
     def freeze(_):
         monkeypatch.setattr(session, "PATIENCE_SECONDS", 0.1)
         monkeypatch.setattr("pinbench.sandbox.bubblewrap._EXIT_SECONDS", 0.1)
-        frozen.append(only_child(only_child(os.getpid())))
-        os.kill(frozen[0], signal.SIGSTOP)
+        frozen.append(os.pidfd_open(only_child(only_child(os.getpid()))))
+        signal.pidfd_send_signal(frozen[0], signal.SIGSTOP)
 
     command = Command(["bash", "-c", "echo; sleep 60"], grace_seconds=0)
     with pytest.raises(SandboxError, match="did not end within"):
         bubblewrap.run(command, freeze, freeze, lambda: bool(frozen))
-    with pytest.raises(FileNotFoundError):
-        os.stat(f"/proc/{frozen[0]}/root/opt/toolchain")
+    dead, _, _ = select.select(frozen, [], [], 20)
+    os.close(frozen[0])
+    assert dead == frozen
 
 
 def test_the_process_list_shows_no_variable_and_bwrap_has_none(bubblewrap, monkeypatch):
