@@ -73,31 +73,31 @@ def script(moves):
         (CONTROL, "controls: notes", "controls: note", "no arms/note/. Did you mean `notes`?"),
     ],
 )
-def test_keys_that_do_not_fit_together_are_refused(written, path, old, new, expected):
-    problem = written.change(path, old, new).problem()
+def test_keys_that_do_not_fit_together_are_refused(edited, path, old, new, expected):
+    problem = edited.change(path, old, new).problem()
     assert problem.startswith(path)
     assert expected in problem
 
 
-def test_two_baselines_are_both_named(written):
-    written.write(CONTROL, "format: 1\nrole: baseline\n")
-    assert "plain and notes-docs each have `role: baseline`" in written.problem()
+def test_two_baselines_are_both_named(edited):
+    edited.write(CONTROL, "format: 1\nrole: baseline\n")
+    assert "plain and notes-docs each have `role: baseline`" in edited.problem()
 
 
-def test_a_control_needs_a_harness_with_information(written):
-    problem = written.change(NOTES, "information: [notes/*.md]\n", "").problem()
+def test_a_control_needs_a_harness_with_information(edited):
+    problem = edited.change(NOTES, "information: [notes/*.md]\n", "").problem()
     assert problem.startswith(f"{CONTROL}:3: controls: `notes` has no `information`")
 
 
-def test_keys_that_fit_together_are_read(written):
-    written.change(CAMPAIGN, "repetitions: 2", "repetitions: {greet: 4}")
-    written.change(CAMPAIGN, "{ceiling", "{currency: EUR, per_usd: 0.9, warn: 10, ceiling")
-    written.change(CAMPAIGN, "", f"slices: [{SLICE}, {SLICE.replace('notes', 'plain')}]")
-    written.change(CAMPAIGN, "", "sandbox: docker\nimage: a.test:5000/b:1\ncpus: 0.5")
-    written.change(CAMPAIGN, "", "model_access: direct\nnetwork: open")
-    written.change(CAMPAIGN, "", "provider: {url: 'http://localhost:8000/@team/v1'}")
-    written.change(NOTES, "", r"owns: [/notes/, '!notes/keep', '\[id\].md']")
-    spec = written.load().spec
+def test_keys_that_fit_together_are_read(edited):
+    edited.change(CAMPAIGN, "repetitions: 2", "repetitions: {greet: 4}")
+    edited.change(CAMPAIGN, "{ceiling", "{currency: EUR, per_usd: 0.9, warn: 10, ceiling")
+    edited.change(CAMPAIGN, "", f"slices: [{SLICE}, {SLICE.replace('notes', 'plain')}]")
+    edited.change(CAMPAIGN, "", "sandbox: docker\nimage: a.test:5000/b:1\ncpus: 0.5")
+    edited.change(CAMPAIGN, "", "model_access: direct\nnetwork: open")
+    edited.change(CAMPAIGN, "", "provider: {url: 'http://localhost:8000/@team/v1'}")
+    edited.change(NOTES, "", r"owns: [/notes/, '!notes/keep', '\[id\].md']")
+    spec = edited.load().spec
     assert (spec.repetitions_of("greet"), spec.cpus, len(spec.slices)) == (4, 0.5, 2)
 
 
@@ -109,8 +109,8 @@ def test_keys_that_fit_together_are_read(written):
         "{key_variable: sk-made-up}",
     ],
 )
-def test_a_pasted_key_is_refused_without_being_repeated(written, provider):
-    problem = written.change(CAMPAIGN, "", f"provider: {provider}").problem()
+def test_a_pasted_key_is_refused_without_being_repeated(edited, provider):
+    problem = edited.change(CAMPAIGN, "", f"provider: {provider}").problem()
     assert problem.startswith("pins/trial.yaml:13: provider.")
     assert "made-up" not in problem
 
@@ -142,17 +142,17 @@ def test_a_pasted_key_is_refused_without_being_repeated(written, provider):
         "git: {url: a, revision: 'a:b'}",
     ],
 )
-def test_a_package_that_reads_as_an_option_or_an_address_is_refused(written, kit):
-    problem = written.change(NOTES, "", f"harness: {{{kit}}}").problem()
+def test_a_package_that_reads_as_an_option_or_an_address_is_refused(edited, kit):
+    problem = edited.change(NOTES, "", f"harness: {{{kit}}}").problem()
     assert problem.startswith(f"{NOTES}:6: harness.{kit.partition(':')[0]}")
 
 
-def test_ordinary_packages_and_versions_keep_their_text(written):
+def test_ordinary_packages_and_versions_keep_their_text(edited):
     kit = {
         "npm": {"@a/b.js": "^1.10 || 2 - 3", "c": "npm:@a/d@1.0.0-rc.1", "e": "latest"},
         "pypi": {"A_b[x,y]": ">=1.10,!=2.*"},
         "conda": {"_a": "*", "sysroot_linux-64": "2.30"},
         "git": {"url": "ssh://git@x.test/a.git", "revision": "0123456"},
     }
-    harness = written.change(NOTES, "", f"harness: {kit}").load().arms["notes"].spec.harness
+    harness = edited.change(NOTES, "", f"harness: {kit}").load().arms["notes"].spec.harness
     assert harness.model_dump(exclude_defaults=True) == kit

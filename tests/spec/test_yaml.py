@@ -18,25 +18,23 @@ seeded = settings(
 
 
 @pytest.mark.parametrize("text", ["1.10", "no", "0123456", "1:30", "2026-01-01", "1e3", "True"])
-def test_text_is_kept_wherever_text_is_meant(written, text):
-    written.change(CAMPAIGN, "version: first", f"version: {text}")
-    written.change(CAMPAIGN, "[none]", f"[{text}]")
-    written.change(NOTES, "install.sh]", f"install.sh, {text}, null, ~]\nenv: {{NO: {text}}}")
-    campaign = written.load()
+def test_text_is_kept_wherever_text_is_meant(edited, text):
+    edited.change(CAMPAIGN, "version: first", f"version: {text}")
+    edited.change(CAMPAIGN, "[none]", f"[{text}]")
+    edited.change(NOTES, "install.sh]", f"install.sh, {text}, null, ~]\nenv: {{NO: {text}}}")
+    campaign = edited.load()
     assert (campaign.spec.agent.version, campaign.spec.models) == (text, [text])
     assert campaign.arms["notes"].spec.setup[2:] == [text, "null", "~"]
     assert campaign.arms["notes"].spec.env == {"NO": text}
 
 
-def call_input(written, text):
-    written.write(
-        NOTES, FILES[NOTES] + f"rehearsal:\n before:\n - call: {{name: t, input: {text}}}"
-    )
-    return written.load().arms["notes"].spec.rehearsal.before[0].call.input
+def call_input(edited, text):
+    edited.write(NOTES, FILES[NOTES] + f"rehearsal:\n before:\n - call: {{name: t, input: {text}}}")
+    return edited.load().arms["notes"].spec.rehearsal.before[0].call.input
 
 
-def test_a_tools_input_reads_as_json_would(written):
-    found = call_input(written, "{1: [1, -2.5, true, null, '3', no, 012, 1:30, .nan, {b: True}]}")
+def test_a_tools_input_reads_as_json_would(edited):
+    found = call_input(edited, "{1: [1, -2.5, true, null, '3', no, 012, 1:30, .nan, {b: True}]}")
     assert json.dumps(found) == json.dumps(
         {"1": [1, -2.5, True, None, "3", "no", "012", "1:30", ".nan", {"b": "True"}]}
     )
@@ -52,9 +50,9 @@ JSON = st.recursive(
 
 @seeded
 @given(value=JSON)
-def test_any_json_comes_back_unchanged(written, value):
+def test_any_json_comes_back_unchanged(edited, value):
     text = json.dumps({"value": value})
-    assert json.dumps(call_input(written, text)) == text
+    assert json.dumps(call_input(edited, text)) == text
 
 
 @pytest.mark.parametrize(
@@ -76,36 +74,36 @@ def test_any_json_comes_back_unchanged(written, value):
     ],
     ids=lambda text: text[:12],
 )
-def test_a_whole_number_is_strict(written, text, cure):
-    problem = written.change(CAMPAIGN, "repetitions: 2", f"repetitions: {text}").problem()
+def test_a_whole_number_is_strict(edited, text, cure):
+    problem = edited.change(CAMPAIGN, "repetitions: 2", f"repetitions: {text}").problem()
     assert problem.startswith("pins/trial.yaml:10: repetitions: ")
     assert cure in problem
 
 
 @pytest.mark.parametrize("text", [".nan", ".inf", "inf", "1e999", "1:30", "$5", "5 EUR", "'0,5'"])
-def test_an_amount_is_a_finite_decimal(written, text):
-    problem = written.change(CAMPAIGN, "ceiling: 10", f"ceiling: {text}").problem()
+def test_an_amount_is_a_finite_decimal(edited, text):
+    problem = edited.change(CAMPAIGN, "ceiling: 10", f"ceiling: {text}").problem()
     assert problem.startswith("pins/trial.yaml:12: budget.ceiling: `")
     assert "is not a number" in problem
 
 
 @pytest.mark.parametrize("text", ["1,50", "1,000,000"])
-def test_a_comma_in_a_number_inside_braces_does_not_cut_it(written, text):
-    problem = written.change(CAMPAIGN, "ceiling: 10", f"warn: 5, ceiling: {text}").problem()
+def test_a_comma_in_a_number_inside_braces_does_not_cut_it(edited, text):
+    problem = edited.change(CAMPAIGN, "ceiling: 10", f"warn: 5, ceiling: {text}").problem()
     assert problem.startswith("pins/trial.yaml:12: has a number with a comma")
 
 
 @pytest.mark.parametrize(
     ("text", "value"), [("1_000", 1000), ("2.50", 2.5), (".5", 0.5), ("1e2", 100), ('"7"', 7)]
 )
-def test_usual_ways_to_write_an_amount(written, text, value):
-    written.change(CAMPAIGN, "ceiling: 10", f"ceiling: {text}")
-    assert written.load().spec.budget.ceiling == value
+def test_usual_ways_to_write_an_amount(edited, text, value):
+    edited.change(CAMPAIGN, "ceiling: 10", f"ceiling: {text}")
+    assert edited.load().spec.budget.ceiling == value
 
 
-def test_booleans_and_choices_read_in_any_letter_case(written):
-    written.change(NOTES, "role: harness", "role: Harness\nprovides: {a: TRUE, b: false}")
-    spec = written.load().arms["notes"].spec
+def test_booleans_and_choices_read_in_any_letter_case(edited):
+    edited.change(NOTES, "role: harness", "role: Harness\nprovides: {a: TRUE, b: false}")
+    spec = edited.load().arms["notes"].spec
     assert (spec.role, spec.provides) == ("harness", {"a": True, "b": False})
 
 
@@ -152,8 +150,8 @@ def test_booleans_and_choices_read_in_any_letter_case(written):
         ("needs: [a/b]", "`a/b` is not a name"),
     ],
 )
-def test_a_slip_is_refused_once_with_its_line_and_cure(written, line, words):
-    problem = written.change(SCENARIO, "", line).problem()
+def test_a_slip_is_refused_once_with_its_line_and_cure(edited, line, words):
+    problem = edited.change(SCENARIO, "", line).problem()
     assert problem.startswith(f"{SCENARIO}:13: ")
     assert words in problem
 
@@ -169,8 +167,8 @@ def test_a_slip_is_refused_once_with_its_line_and_cure(written, line, words):
         ("category: A #first", None),
     ],
 )
-def test_comments_and_quoted_hashes_read_as_yaml_means_them(written, line, title):
-    assert written.change(SCENARIO, "", line).load().scenarios["greet"].spec.title == title
+def test_comments_and_quoted_hashes_read_as_yaml_means_them(edited, line, title):
+    assert edited.change(SCENARIO, "", line).load().scenarios["greet"].spec.title == title
 
 
 @pytest.mark.parametrize(
@@ -187,13 +185,13 @@ def test_comments_and_quoted_hashes_read_as_yaml_means_them(written, line, title
         (FILES[NOTES], "- harness\n", ":1: must be a mapping."),
     ],
 )
-def test_one_cause_gives_one_problem(written, old, new, problem):
-    assert problem in written.change(NOTES, old, new).problem()
+def test_one_cause_gives_one_problem(edited, old, new, problem):
+    assert problem in edited.change(NOTES, old, new).problem()
 
 
-def test_anchors_and_merges_are_written_out(written):
-    written.change(NOTES, "", "env: &e {A: 1, B: 2}\nmcp: {m: {run: [m], env: {<<: *e, B: 3}}}")
-    assert written.load().arms["notes"].spec.mcp["m"].env == {"A": "1", "B": "3"}
+def test_anchors_and_merges_are_written_out(edited):
+    edited.change(NOTES, "", "env: &e {A: 1, B: 2}\nmcp: {m: {run: [m], env: {<<: *e, B: 3}}}")
+    assert edited.load().arms["notes"].spec.mcp["m"].env == {"A": "1", "B": "3"}
 
 
 def doubling(first, template, times):
@@ -212,8 +210,8 @@ def doubling(first, template, times):
     ],
     ids=["size", "nesting", "aliased values", "aliased text", "aliased nesting"],
 )
-def test_a_file_past_a_limit_is_refused(written, text, limit):
-    assert limit in written.change(SCENARIO, "", text).problem()
+def test_a_file_past_a_limit_is_refused(edited, text, limit):
+    assert limit in edited.change(SCENARIO, "", text).problem()
 
 
 @pytest.mark.parametrize(
@@ -226,20 +224,20 @@ def test_a_file_past_a_limit_is_refused(written, text, limit):
         lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     ],
 )
-def test_any_editors_way_of_saving_reads_like_a_clean_file(written, save):
-    clean = written.load()
+def test_any_editors_way_of_saving_reads_like_a_clean_file(edited, save):
+    clean = edited.load()
     for path, text in FILES.items():
         if path.endswith((".yaml", ".md")) and "/seed/" not in path:
-            written.write(path, save(text))
-    saved = written.load()
+            edited.write(path, save(text))
+    saved = edited.load()
     assert (saved.spec, saved.scenarios) == (clean.spec, clean.scenarios)
     assert saved.arms["notes"].spec == clean.arms["notes"].spec
     assert saved.arms["notes"].manual == "Keep notes.\n"
 
 
 @pytest.mark.parametrize("content", ["a\ncafé".encode("cp1252"), b"a\nb\0c\0"])
-def test_text_that_is_not_unicode_is_refused_at_its_line(written, content):
-    problem = written.write("scenarios/greet/prompts/bye.md", content).problem()
+def test_text_that_is_not_unicode_is_refused_at_its_line(edited, content):
+    problem = edited.write("scenarios/greet/prompts/bye.md", content).problem()
     assert problem.startswith("scenarios/greet/prompts/bye.md:2: ")
     assert problem.endswith("Save the file as UTF-8.")
 
@@ -273,12 +271,12 @@ PIECES = [
         max_size=3,
     ),
 )
-def test_any_damage_gives_a_campaign_or_a_refusal(written, path, edits):
+def test_any_damage_gives_a_campaign_or_a_refusal(edited, path, edits):
     text = FILES[path]
     for start, length, piece in edits:
         text = text[:start] + piece + text[start + length :]
     try:
-        campaign = written.write(path, text).load()
+        campaign = edited.write(path, text).load()
     except RefusedError as refusal:
         lines = str(refusal).splitlines()[1:-1]
     else:
@@ -286,6 +284,6 @@ def test_any_damage_gives_a_campaign_or_a_refusal(written, path, edits):
         assert set(campaign.arms) >= set(campaign.spec.arms)
         return
     finally:
-        written.write(path, FILES[path])
+        edited.write(path, FILES[path])
     assert lines
     assert all(line.startswith(("  pins/", "  scenarios/", "  arms/")) for line in lines)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from pinbench import places
 from pinbench.errors import RefusedError
 from pinbench.spec.workspace import load_campaign
 
@@ -70,11 +69,12 @@ class Written:
     """A workspace in which the campaign `trial` loads."""
 
     def __init__(self, root):
-        self.root = root
+        self.root, self.touched = root, set()
         for path, content in FILES.items():
             self.write(path, content)
 
     def write(self, path, content):
+        self.touched.add(path)
         file = self.root / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -106,9 +106,3 @@ class Written:
         """The one problem that there must be."""
         (only,) = self.problems()
         return only
-
-
-@pytest.fixture
-def written(tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "bundle", lambda: tmp_path / "bundle")
-    return Written(tmp_path / "workspace")
