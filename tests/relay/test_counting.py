@@ -159,6 +159,12 @@ def test_a_dearer_tier_needs_a_price_of_its_own(tally_of):
     assert tally_of({"model": SONNET, "usage": USAGE | {"speed": "fast"}}).cost_usd is None
 
 
+@pytest.mark.parametrize("place", ["global", "not_available", "", None])
+def test_the_standard_tier_has_the_plain_price(tally_of, place):
+    usage = USAGE | {"service_tier": "standard", "speed": "standard", "inference_geo": place}
+    assert tally_of({"model": SONNET, "usage": usage}).cost_usd == pytest.approx(0.0066)
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -4,11 +4,12 @@ from pinbench.relay.ledger import Charge
 from pinbench.relay.wire import Json, Wire, as_count, as_name, as_object
 from pinbench.store.usage import Tokens
 
-_OTHER_RATES = {
-    "speed": ("fast",),
-    "service_tier": ("priority", "fast", "flex", "scale"),
-    "inference_geo": ("us",),
+_STANDARD = {
+    "speed": ("standard",),
+    "service_tier": ("auto", "default", "on_demand", "standard", "standard_only"),
+    "inference_geo": ("global", "not_available"),
 }
+"""New tiers keep appearing, so every other value is taken to have rates of its own."""
 _INPUTS = (
     "prompt_tokens",
     "input_tokens",
@@ -46,8 +47,8 @@ def anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
 
 def tier_of(part: Json) -> str | None:
     """What a request or a reply says that takes it off the standard rates."""
-    found = [part[name] for name, values in _OTHER_RATES.items() if part.get(name) in values]
-    return "-".join(found) or None
+    found = [as_name(part.get(name)) for name in _STANDARD if part.get(name) not in _STANDARD[name]]
+    return "-".join(filter(None, found)) or None
 
 
 def openai_tokens(usage: Json) -> Tokens:

@@ -43,6 +43,7 @@ LIST_PRICES: Mapping[str, Price] = {
         input=5,
         output=30,
         cache_read=0.50,
+        web_search=10,
         long_context=LongContext(above=272_000, input_factor=2, output_factor=1.5),
     ),
 }

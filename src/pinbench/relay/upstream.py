@@ -1,16 +1,13 @@
 """Forwarding a call to a real provider, with the user's key in place of the agent's token."""
 
-import os
-import ssl
-import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import aiohttp
 from yarl import URL
 
-from pinbench.errors import RefusedError
 from pinbench.relay.provider import Provider
+from pinbench.relay.route import proxy_for, trust
 from pinbench.relay.wire import (
     HEADER_LIMIT,
     BrokenError,
@@ -38,7 +35,6 @@ _HOP_BY_HOP = {
     "upgrade",
 }
 _REPLACED = {"accept-encoding", "authorization", "x-api-key"}
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _OAUTH_BETA = "oauth-2025-04-20"
 _ERROR_LIMIT = 2**20
 _CONNECT_SECONDS = 30
@@ -60,8 +56,8 @@ class Upstream:
     def __init__(self, provider: Provider, token: str) -> None:
         self._provider, self._token = provider, token
         url = URL(provider.url)
-        self._proxy = _proxy_for(url)
-        self._tls = _trust() if url.scheme == "https" else True
+        self._proxy = proxy_for(url)
+        self._tls = trust() if url.scheme == "https" else True
 
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
@@ -185,34 +181,3 @@ def _describe(error: Exception) -> str:
         return f"{error}."
     # The others may quote the request, or a proxy's address with its password.
     return f"{type(error).__name__}."
-
-
-def _proxy_for(url: URL) -> str | None:
-    # Not aiohttp's trust_env, which would also send what ~/.netrc holds.
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
-        return None
-    if "://" not in proxy:
-        return f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        raise RefusedError(
-            f"Only an HTTP proxy can lead to the provider. Set {url.scheme.upper()}_PROXY to one, "
-            f"or add {url.host} to NO_PROXY."
-        )
-    return proxy
-
-
-def _trust() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    for variable in _CA_VARIABLES:
-        if path := os.environ.get(variable):
-            try:
-                context.load_verify_locations(
-                    **{"capath" if os.path.isdir(path) else "cafile": path}
-                )
-            except OSError as error:
-                raise RefusedError(
-                    f"{variable} names {path}, where no certificate can be read. Mend or unset it."
-                ) from error
-    return context
