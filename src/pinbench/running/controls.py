@@ -33,7 +33,7 @@ def control_key(bench: Bench, scenario: str, harness: str) -> str:
         {
             "generator": GENERATORS[bench.campaign.arms[harness].spec.generator].version,
             "arm": [inputs.arms[harness].seen, inputs.arms[harness].information],
-            "manual": bench.manual_name,
+            "agent": [bench.campaign.spec.agent.kind, bench.manual_name],
             "seed": {part: value for part, value in seen.items() if not part.startswith("prompt")},
             "rules": inputs.scenarios[scenario].rules,
             "kits": [bench.equipment.digest(role, platform) for role in roles],

@@ -65,7 +65,11 @@ def run_setup(
                 Mount(rules, "/opt/rules"),
                 *tools.mounts,
             ],
-            env=arm.spec.env,
+            env={
+                **arm.spec.env,
+                "PINBENCH_AGENT": bench.campaign.spec.agent.kind,
+                "PINBENCH_MANUAL": bench.manual_name,
+            },
             path=tools.path,
             network=bench.campaign.spec.network == "open",
             timeout_seconds=SETUP_SECONDS,
