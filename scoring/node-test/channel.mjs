@@ -7,6 +7,7 @@ import fs from "node:fs";
 const { hash } = crypto;
 const { writeSync } = fs;
 const { stringify } = JSON;
+const { reallyExit } = process;
 
 /** Returns `send(event, name, detail)`. The key stays in its closure, so imports cannot reach it. */
 export function openChannel(key) {
@@ -14,7 +15,12 @@ export function openChannel(key) {
   return (event, name = "", detail = "") => {
     // No prototype, so that no inherited toJSON rewrites the record.
     const record = stringify({ __proto__: null, event, name, detail });
-    // Synchronous: an endless loop may be the next thing that this process does.
-    writeSync(3, `\n${hash("sha256", `${number++} ${record} ${key}`)} ${record}\n`);
+    const signature = hash("sha256", `${number++} ${record} ${key}`);
+    try {
+      // Synchronous: an endless loop may be the next thing that this process does.
+      writeSync(3, `\n${signature} ${record}\n`);
+    } catch {
+      reallyExit(1);
+    }
   };
 }

@@ -3,7 +3,8 @@
 import { Transform } from "node:stream";
 import { after } from "node:test";
 import { explain } from "./explain.mjs";
-import { fullName } from "./oracle-test.mjs";
+import { tampered } from "./guards.mjs";
+import { fullName, ranToItsEnd } from "./oracle-test.mjs";
 
 const reporter = new Transform({ objectMode: true, transform: (_event, _, done) => done() });
 export default reporter;
@@ -43,7 +44,9 @@ export async function follow(send) {
       return;
     }
     if (type === "test" && !hasChildren) {
-      send(verdict(test, passed), name, passed ? "" : explain(error));
+      const verdict = verdictOf(test, passed);
+      if (verdict === "passed" && !ranToItsEnd(name)) tampered("node:test");
+      send(verdict, name, passed ? "" : explain(error));
     } else if (!passed && !test.todo && error.failureType !== "subtestsFailed") {
       send("fault", "", `"${name}" failed outside its tests: ${explain(error)}`);
     }
@@ -58,7 +61,7 @@ export async function follow(send) {
   return { idle: () => running === null, reported: () => reported };
 }
 
-function verdict(test, passed) {
+function verdictOf(test, passed) {
   if (test.skip !== undefined || test.todo !== undefined) return "skipped";
   if (passed) return "passed";
   return test.details.error.failureType === "testTimeoutFailure" ? "timed-out" : "failed";

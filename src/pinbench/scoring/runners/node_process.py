@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import cast, get_args
 
 from pinbench.errors import PinbenchError, listing
@@ -12,9 +12,13 @@ from pinbench.sandbox.protocol import Command, Exit
 from pinbench.scoring.protocol import ORACLE, SCORER, SuiteJob, Verdict
 from pinbench.scoring.runners import common
 from pinbench.scoring.runners.node_channel import Channel, Record
+from pinbench.scoring.runners.node_findings import Findings
 
 START_SECONDS = 120
 """For the sandbox and Node to come up. It is no part of any test's time."""
+
+LOAD_SECONDS = 30
+"""The least that a test file gets to compile and load, however short `test_seconds` is."""
 
 # Records get the real standard output as descriptor 3, and all that is printed goes to the log.
 ARGV = (
@@ -22,18 +26,6 @@ ARGV = (
     *("node", f"--test-reporter={SCORER}/reporter.mjs", f"{SCORER}/main.mjs"),
 )
 PRINTED_PASS = re.compile(r"^ *(ok \d+ - |(#|\u2139) pass \d|\u2714 .* \([\d.]+ms\)$)", re.M)
-
-
-@dataclass
-class Findings:
-    """What the processes of one file have shown so far, by the tests' full names."""
-
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    details: dict[str, str] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
-    flags: set[str] = field(default_factory=set)
-    settled: set[str] = field(default_factory=set)
-    """ "test NAME" or "suite NAME" for each one that a new process must pass over."""
 
 
 @dataclass
@@ -55,7 +47,8 @@ class NodeProcess:
         self._channel = Channel()
         self._settled_before = frozenset(found.settled)
         self._running: list[_Running] = []
-        self._deadline = time.monotonic() + START_SECONDS
+        self._limit: float = START_SECONDS
+        self._deadline = time.monotonic() + self._limit
         self._ready = self._done = self._hung = self._stopped = False
         self._tampering = self._abort_reason = ""
 
@@ -107,9 +100,11 @@ class NodeProcess:
                 self._take(record)
 
     def _take(self, record: Record) -> None:
+        limit = self._job.suite.test_seconds
         match record.event:
             case "ready":
                 self._ready = True
+                limit = max(limit, LOAD_SECONDS)
             case "test-began" | "suite-began":
                 if self._running:
                     self._running[-1].has_children = True
@@ -122,7 +117,7 @@ class NodeProcess:
                 self._note(record)
                 return
         # Only progress winds the watchdog, since the project's code can cause the other records.
-        self._deadline = time.monotonic() + self._job.suite.test_seconds
+        self._limit, self._deadline = limit, time.monotonic() + limit
 
     def _note(self, record: Record) -> None:
         match record.event:
@@ -141,15 +136,9 @@ class NodeProcess:
     def _settle(self, name: str, verdict: Verdict, detail: str) -> None:
         if f"test {name}" in self._settled_before:
             return
-        if name in self._found.verdicts:
-            self._found.faults.append(f'two tests are named "{name}"')
-            verdict, detail = "failed", "Two tests have this name."
-        elif verdict == "passed" and self._tampering:
+        if verdict == "passed" and self._tampering:
             verdict, detail = "failed", f"It cannot be trusted: {self._tampering}."
-        self._found.settled.add(f"test {name}")
-        self._found.verdicts[name] = verdict
-        if verdict in ("failed", "timed-out"):
-            self._found.details[name] = detail[: common.DETAIL_CHARACTERS]
+        self._found.settle(name, verdict, detail)
 
     def _blame(self, ended: Exit) -> None:
         """Charge an early end to whatever was running."""
@@ -169,7 +158,7 @@ class NodeProcess:
 
     def _cause(self, ended: Exit) -> tuple[Verdict, str]:
         if self._hung:
-            return "timed-out", common.out_of_time(self._job.suite.test_seconds)
+            return "timed-out", common.out_of_time(self._limit)
         if ended.ended_by == "timeout":
             return "timed-out", "The whole suite ran out of time."
         if ended.ended_by == "output-limit":

@@ -8,7 +8,8 @@ from pinbench.errors import PinbenchError
 from pinbench.sandbox.capture import Excerpt
 from pinbench.scoring.protocol import SuiteJob, SuiteRun
 from pinbench.scoring.runners import common
-from pinbench.scoring.runners.node_process import Findings, NodeProcess
+from pinbench.scoring.runners.node_findings import Findings
+from pinbench.scoring.runners.node_process import NodeProcess
 
 TEST_FILE = re.compile(r"\.test\.[cm]?[jt]s\Z")
 

@@ -1,0 +1,71 @@
+"""Runs suites with the real runners, sandbox and kits."""
+
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from pinbench import places
+from pinbench.sandbox.protocol import Mount
+from pinbench.scoring.protocol import SCORER_TOOLS, SuiteJob
+from pinbench.scoring.runners.registry import RUNNERS
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.scenario import SuiteSpec
+from support.locks import known_locks
+
+SCORER = places.bundle() / "scoring" / "node-test"
+PRELUDE = """
+import assert from "node:assert/strict";
+import { after, before, beforeEach, describe, it, test } from "node:test";
+const load = () => import("/workspace/index.ts");
+"""
+
+_locks = []
+
+
+class SuiteBench:
+    def __init__(self, sandbox, kits, folder):
+        self.sandbox, self.kits, self.folder = sandbox, kits, folder
+        request = KitRequest(**yaml.safe_load((SCORER / "tools.yaml").read_text()))
+        self.tools = self.kit(request, SCORER_TOOLS).mount
+
+    def kit(self, request, mount):
+        # Resolving asks the registry, so each request is resolved once for all modules.
+        _locks.append(self.kits.resolve(request, known=[*_locks, *known_locks()]))
+        return self.kits.install(_locks[-1], mount)
+
+    def write(self, files):
+        root = Path(tempfile.mkdtemp(dir=self.folder))
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        return root
+
+    def run(self, suite, oracle, workspace, *, packages=None, **changes):
+        """`packages` is the suite's node_modules folder."""
+        node = suite.runner == "node-test"
+        kit = [Mount(packages, "/opt/node_modules")] if packages else []
+        job = {
+            "suite": suite,
+            "sandbox": self.sandbox,
+            "workspace": workspace,
+            "oracle": oracle,
+            "scratch": self.write({}),
+            "scorer": SCORER if node else None,
+            "mounts": [self.tools, *kit] if node else kit,
+            "path": (),
+            "stop": lambda: False,
+        }
+        return RUNNERS[suite.runner].run(SuiteJob(**job | changes))
+
+    def node(self, tests, project=None, *, seconds=120, **changes):
+        """Text stands for a.test.ts, after the usual imports, or for the project's index.ts."""
+        tests = {"a.test.ts": PRELUDE + tests} if isinstance(tests, str) else tests
+        project = {"index.ts": project} if isinstance(project, str) else project or {}
+        suite = SuiteSpec(name="s", runner="node-test", path=".", after=[1], test_seconds=seconds)
+        return self.run(suite, self.write(tests), self.write(project), **changes)
+
+
+def by_name(values):
+    """Verdicts or details of a.test.ts, without the file's name."""
+    return {test.removeprefix("a.test.ts::"): value for test, value in values.items()}
