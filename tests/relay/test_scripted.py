@@ -133,7 +133,7 @@ def test_mini_swe_agent_reads_a_skill_and_submits_its_message(agent, tmp_path, m
     (tmp_path / ".claude/skills/s").mkdir(parents=True)
     (tmp_path / ".claude/skills/s/SKILL.md").write_text("How to.")
     text = "-n It's $HOME, 100%s \\n\n\nShall I?"
-    asker = agent([Skill("s"), Say(text)], "chat", MINI)
+    asker = agent([Skill("s"), Call("mcp__t__r", {}), Say(text)], "chat", MINI)
 
     def printed():
         (call,) = asker.reply({"role": "user", "content": f"End with echo {SUBMIT}"})["tool_calls"]
@@ -141,6 +141,7 @@ def test_mini_swe_agent_reads_a_skill_and_submits_its_message(agent, tmp_path, m
         return subprocess.check_output(["sh", "-c", command], text=True)
 
     assert [printed() for _ in range(3)] == ["How to.", f"{SUBMIT}\n{text}", f"{SUBMIT}\nDone."]
+    assert asker.model.failed_calls == ["call mcp__t__r: the agent offers no tool for this"]
 
 
 def test_side_calls_use_up_no_move(agent):

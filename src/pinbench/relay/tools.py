@@ -97,6 +97,9 @@ class Toolbox:
         namespace, _, name = move.name.rpartition("__")
         if move.name not in self.tools and namespace and "exec_command" in self.tools:
             return ToolUse(name, arguments, purpose, namespace)
+        # Claude Code has tools that it does not list. mini-swe-agent drops a call that it lacks.
+        if move.name not in self.tools and (self.submits or not self.tools):
+            raise NoToolError(purpose)
         if "format" in as_object(self.tools.get(move.name)):
             return ToolUse(move.name, str(arguments.get("input", "")), purpose)
         return ToolUse(move.name, arguments, purpose)
