@@ -54,12 +54,16 @@ def check_scenario(scenario: Part) -> None:
                 number.complain(f"there is no step {number.value}. The last step is {last}.")
     for check in checks:
         _check_distinct(check["rules"])
+        for region in check["regions"]:
+            _check_span(region["lines"])
+    _check_decisions(scenario["decisions"], checks)
     for suite in suites:
         check_kit(suite["kit"])
-        if suite["runner"].value == "command" and not suite["run"].given:
-            suite["run"].complain("the `command` runner needs it, like [sh, /opt/oracle/check.sh].")
-        if suite["runner"].value == "node-test" and suite["run"].given:
-            suite["run"].complain("`node-test` runs the suite's *.test.* files itself. Remove it.")
+        runner, run = suite["runner"].value, suite["run"]
+        if runner in ("command", "junit") and not run.given:
+            run.complain(f"the `{runner}` runner needs it, like [sh, /opt/oracle/check.sh].")
+        if runner in ("node-test", "pytest") and run.given:
+            run.complain(f"`{runner}` runs the suite's test files itself. Remove it.")
 
 
 def check_arm(arm: Part) -> None:
@@ -98,6 +102,23 @@ def _check_distinct(items: Iterable[Part]) -> None:
                 f"{shown(str(item.value))} is on line {first.line} already{case}. "
                 "Remove or rename one."
             )
+
+
+def _check_span(lines: Part) -> None:
+    if lines.ok and len(lines.value) != 2:
+        lines.complain("must be the first line and the last, like [10, 14], or [10, 10] for one.")
+    elif lines.ok and lines.value[0] > lines.value[1]:
+        lines.complain(f"ends before it starts. Write {sorted(lines.value)}.")
+
+
+def _check_decisions(decisions: Part, checks: Part) -> None:
+    _check_distinct(decision["id"] for decision in decisions)
+    readable = checks.ok or (checks.parts and all(check["name"].ok for check in checks))
+    content = [check["name"].value for check in checks if check["kind"].value == "content"]
+    for named in (decision["revised_by"] for decision in decisions):
+        if readable and named.value is not None and named.value not in content:
+            cure = suggest(named.value, content) or "Add one that looks for the revision's record."
+            named.complain(f"{shown(named.value)} is not a check of kind `content`. {cure}")
 
 
 def _check_listed(name: str, place: Part, listed: Part) -> None:

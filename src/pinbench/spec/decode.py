@@ -125,12 +125,34 @@ def _either(node: Node, options: tuple[Any, ...], part: Part) -> object:
         return None
     kinds = [option for option in options if option is not NoneType]
     fitting = [kind for kind in kinds if kind is JsonValue or isinstance(node, _node_type(kind))]
+    if len(kinds) > 1 and all("kind" in getattr(kind, "model_fields", ()) for kind in kinds):
+        fitting = [_tagged(node, kinds, part)]
     decode(node, (fitting or kinds)[0], part)
     if not part.ok:
         raise _ReportedError
     # The field may have bounds of its own, which are yet to be checked.
     value, part.value, part.ok = part.value, None, False
     return value
+
+
+def _tagged(node: Node, models: list[Any], part: Part) -> Any:
+    """The model that a mapping's `kind` names. Its other keys mean nothing until that is known."""
+    by_tag = {get_args(model.model_fields["kind"].annotation)[0]: model for model in models}
+    choices = f"The kinds are: {', '.join(by_tag)}."
+    if not isinstance(node, MappingNode):
+        raise MistakeError(
+            f"must be a mapping with a `kind`, and a space after each colon. {choices}"
+        )
+    for key, value in node.value:
+        if key.value == "kind":
+            decode(value, Literal[tuple(by_tag)], tag := part.add("kind", line_of(key)))
+            if not tag.ok:
+                raise _ReportedError
+            return by_tag[tag.value]
+    slip = next((key.value for key, _ in node.value if nearest(key.value, ["kind"])), None)
+    cure = f"Is {shown(slip)} meant to be it?" if slip else "Add it."
+    part["kind"].complain(f"is required. {cure} {choices}")
+    raise _ReportedError
 
 
 def _values(part: Part) -> dict[str | int, object]:

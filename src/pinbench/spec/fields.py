@@ -45,3 +45,4 @@ Variable = Annotated[
     ),
 ]
 StepNumber = Annotated[int, Field(ge=1, le=99)]
+Steps = Annotated[list[StepNumber], Field(min_length=1)]

@@ -1,7 +1,7 @@
 """A campaign with all that it names, read and checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinbench.spec.arm import ArmSpec
@@ -29,6 +29,8 @@ class Scenario:
     """What the steps' scripts `write`, by the path that they give."""
     script_texts: Mapping[str, str]
     """What the steps' scripts name in `unless_told`, by the path that they give."""
+    wrong: Mapping[str, Folder] = field(default_factory=dict)
+    """Solutions that must be caught, by name. Each is laid over the final reference."""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,28 @@
 """Reading a scenario's folder."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
+from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.folder import Folder
 from pinbench.spec.home import Home
 from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.programs import check_command
+from pinbench.spec.read_checks import check_against_files
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+
+_TEST_FILES = {
+    "node-test": (("*.test.*",), "words.test.ts"),
+    "pytest": (("test_*.py", "*_test.py"), "test_words.py"),
+}
 
 
 def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
@@ -23,7 +31,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     moves = [move for step in spec["steps"] for move in step["script"]]
 
     seed = home.optional_folder("seed", exclude)
-    prompts = {index: _prompt(home, step["prompt"]) for index, step in enumerate(spec["steps"])}
+    prompts = {n: _prompt(home, step["prompt"]) for n, step in enumerate(spec["steps"], 1)}
     rules = _rules(home)
     oracles = {suite["name"].value: _oracle(home, suite) for suite in spec["suites"]}
     reference = _reference(home, len(prompts), exclude)
@@ -31,6 +39,8 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     folders = {path.value: home.folder(path.value, path) for path in written}
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
     texts = {path.value: _text(home, path) for path in told}
+    wrong = _wrong(home, exclude)
+    check_against_files(spec["checks"], seed, prompts)
     if not spec.ok or seed is None:
         return None
     return Scenario(
@@ -43,6 +53,20 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
         reference=tuple(_present(reference).values()),
         script_folders=_present(folders),
         script_texts=_present(texts),
+        wrong=_present(wrong),
+    )
+
+
+def lacks_tests(runner: str, folder: Folder) -> str | None:
+    """What to say of a suite's folder in which its runner would find no test."""
+    if runner not in _TEST_FILES:
+        return None
+    patterns, example = _TEST_FILES[runner]
+    files = (path for path, entry in folder.entries.items() if entry.kind != "empty-folder")
+    if any(fnmatchcase(file.rpartition("/")[2], each) for file in files for each in patterns):
+        return None
+    return (
+        f"has no test. Name its test files {' or '.join(patterns)}, in lower case, like {example}."
     )
 
 
@@ -81,16 +105,10 @@ def _oracle(home: Home, suite: Part) -> Folder | None:
     folder = home.folder(path.value, path)
     if folder is None:
         return None
-    if suite["runner"].value == "command":
+    if suite["runner"].value in ("command", "junit"):
         check_command(suite["run"], "/opt/oracle", home, path.value)
-    if suite["runner"].value == "node-test" and not any(
-        fnmatchcase(file.rpartition("/")[2], "*.test.*") and entry.kind != "empty-folder"
-        for file, entry in folder.entries.items()
-    ):
-        path.complain(
-            f"{home.prefix}{path.value} has no test. "
-            "Name its test files *.test.*, in lower case, like words.test.ts."
-        )
+    if fault := lacks_tests(suite["runner"].value, folder):
+        path.complain(f"{home.prefix}{path.value} {fault}")
     return folder
 
 
@@ -116,6 +134,24 @@ def _reference(home: Home, steps: int, exclude: Collection[str]) -> dict[str, Fo
     for number in set(numbers).intersection(names):
         _check_hidden(home, f"reference/{number}")
     return {number: home.optional_folder(f"reference/{number}", exclude) for number in numbers}
+
+
+def _wrong(home: Home, exclude: Collection[str]) -> dict[str, Folder | None]:
+    if not home.has("wrong") or (root := home.find("wrong", "folder")) is None:
+        return {}
+    found = {}
+    for name in home.names("wrong"):
+        path = f"wrong/{name}"
+        if name.startswith("README") and not os.path.isdir(root / name):
+            continue
+        if not re.fullmatch(NAME_PATTERN, name):
+            home.complain(path, "is not a name. Use letters, digits, `.`, `_` and `-`.")
+            continue
+        _check_hidden(home, path)
+        found[name] = folder = home.folder(path, skip=exclude)
+        if folder and not folder.entries:
+            home.complain(path, "is empty. Put the files there that differ from the reference.")
+    return found
 
 
 def _check_hidden(

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, StepNumber, Strict
+from pinbench.spec.checks import Check, Decision
+from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.script import Move
 from pinbench.spec.shapes import Shape, file_name_fault
 
 Category = Literal["A", "B", "C", "D", "E", "F", "G"]
 FileName = Annotated[str, Shape(file_name_fault)]
-Steps = Annotated[list[StepNumber], Field(min_length=1)]
 
 DEFAULT_EXCLUSIONS = ("node_modules", "__pycache__", ".venv", ".pytest_cache")
 
@@ -29,11 +29,11 @@ class SuiteSpec(Strict):
     """A group of hidden tests."""
 
     name: Name
-    runner: Literal["node-test", "command"]
+    runner: Literal["node-test", "pytest", "junit", "command"]
     path: Inside
     """The suite's folder, mounted read-only at /opt/oracle."""
     run: Argv | None = None
-    """For the `command` runner: one test, which passes by exiting with 0."""
+    """For `command`, one test, which passes by exiting with 0. For `junit`, a test command."""
     after: Steps
     """The steps whose snapshots it scores. The final snapshot meets every suite."""
     kit: KitRequest | None = None
@@ -42,21 +42,8 @@ class SuiteSpec(Strict):
     """The time that one test may take."""
 
 
-class AstCheck(Strict):
-    """Rules matched in the syntax of TypeScript code."""
-
-    name: Name
-    kind: Literal["ast"]
-    rules: list[Literal["undocumented-export", "wall-clock", "randomness", "throw"]] = Field(
-        min_length=1
-    )
-    under: Inside = "."
-    """The folder of the project to look in."""
-    steps: Steps
-
-
 class ScenarioSpec(Strict):
-    """A task for the agent. Its folder also holds seed/, rules/ and reference/N/."""
+    """A task for the agent. Its folder also holds seed/, rules/, reference/N/ and wrong/NAME/."""
 
     format: Literal[1]
     version: str = Field(min_length=1)
@@ -75,4 +62,5 @@ class ScenarioSpec(Strict):
     """Names of files and folders that no snapshot holds, at any depth."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec] = Field(min_length=1)
-    checks: list[AstCheck] = Field(default_factory=list)
+    checks: list[Check] = Field(default_factory=list)
+    decisions: list[Decision] = Field(default_factory=list)

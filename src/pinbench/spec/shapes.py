@@ -54,6 +54,11 @@ def file_name_fault(text: str) -> str | None:
     return None
 
 
+def phrase_fault(text: str) -> str | None:
+    """For words that a content check looks for."""
+    return None if text.strip() else "a blank phrase would match any text. Write its words."
+
+
 def pattern_fault(text: str) -> str | None:
     """For a line of a .gitignore."""
     from pathspec import GitIgnoreSpec

@@ -31,3 +31,16 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise MistakeError("holds a NUL, so it is not UTF-8 text. Save the file as UTF-8.", line)
     return text
+
+
+def text_of(content: bytes) -> str | None:
+    """A project file's text with LF for line ends, or None if it is binary. Nothing is refused."""
+    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
+    text = content.decode(encoding, "replace")
+    # Git's test for a binary file.
+    return None if "\0" in text[:8000] else text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def lines_of(text: str) -> list[str]:
+    """A text's lines as an editor numbers them: `splitlines` also breaks at a form feed."""
+    return text.removesuffix("\n").split("\n") if text else []
