@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pinbench.agents.stream import as_count, as_object
 from pinbench.store.usage import ModelUsage, Tokens
 
+Account = Mapping[str, ModelUsage]
+
 MOST_MODELS = 100
 """No session uses more. A stream that names more must not fill the memory."""
 
@@ -22,7 +24,7 @@ def read_inclusive_tokens(usage: object, names: tuple[str, str, str, str]) -> To
     return tokens.model_copy(update={"input": fresh})
 
 
-def total_tokens(account: Mapping[str, ModelUsage]) -> Tokens:
+def total_tokens(account: Account) -> Tokens:
     return sum((used.tokens for used in account.values()), Tokens())
 
 
@@ -30,6 +32,21 @@ def less(whole: Tokens, part: Tokens) -> Tokens | None:
     """What is left of `whole`. None if it does not hold `part`."""
     left = {kind: number - getattr(part, kind) for kind, number in whole}
     return Tokens(**left) if min(left.values()) >= 0 else None
+
+
+def without(total: Account, carried: Account) -> Account | None:
+    """A running total less what earlier starts used. None if it cannot include that."""
+    rest = dict(total)
+    for model, before in carried.items():
+        if model not in rest or (tokens := less(rest[model].tokens, before.tokens)) is None:
+            return None
+        now = rest.pop(model)
+        cost = None
+        if now.cost_usd is not None and before.cost_usd is not None:
+            cost = max(0.0, now.cost_usd - before.cost_usd)
+        if tokens.total:
+            rest[model] = now.model_copy(update={"tokens": tokens, "cost_usd": cost})
+    return rest
 
 
 def most(one: Tokens, other: Tokens) -> Tokens:

@@ -11,14 +11,14 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from pinbench.agents.stream import Event, events_in
+from pinbench.agents.stream import Event, events
 from pinbench.sandbox.protocol import HOME
 from pinbench.store.files import remove_tree
 
 OURS = ".pinbench"
 """The folder of HOME for the files that an adapter hands to its agent."""
 
-_FILE_LIMIT = 256 * 2**20
+_MOST_BYTES = 256 * 2**20
 _MOST_ENTRIES = 10_000
 
 
@@ -59,20 +59,19 @@ def put_on_start(home: Path, name: str, content: str, argv: Sequence[str]) -> li
 
 
 def find(home: Path, pattern: str) -> list[Path]:
-    """The regular files that match a pattern, part by part, with no link on the way."""
+    """The regular files that match, with no link on the way. None if they are too large in all."""
     found = [home]
     for part in PurePosixPath(pattern).parts:
         entries = islice((entry for folder in found for entry in _listing(folder)), _MOST_ENTRIES)
         found = [entry for entry in entries if fnmatchcase(entry.name, part)]
-    return sorted(path for path in found if stat.S_ISREG(_mode(path)))
+    files = sorted(path for path in found if stat.S_ISREG(_mode(path)))
+    return files if sum(path.lstat().st_size for path in files) <= _MOST_BYTES else []
 
 
-def events_at(home: Path, pattern: str) -> Iterator[Event]:
-    """The JSON lines of the last file that matches. One that cannot be read has none."""
-    for path in find(home, pattern)[-1:]:
-        with suppress(OSError), path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size <= _FILE_LIMIT:
-                yield from events_in(file)
+def events_of(found: Path) -> Iterator[Event]:
+    """The JSON lines of a file that `find` gave. One that cannot be read has none."""
+    with suppress(OSError):
+        yield from events(found)
 
 
 def _listing(folder: Path) -> Iterator[Path]:

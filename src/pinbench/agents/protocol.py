@@ -44,7 +44,7 @@ class Session:
     """What this start may spend. Always above zero."""
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     earlier: Sequence["Report"] = ()
-    """The step's earlier starts. If there are any, this one resumes them."""
+    """The step's earlier starts. This one resumes them, unless none of them began a session."""
     solution: Folder | None = None
     """The step's reference solution. Only an agent with `reads_solution` gets it."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from pinbench.agents.home import OURS, put
 from pinbench.agents.protocol import ModelAccess, Session
+from pinbench.relay.provider import Provider
 from pinbench.spec.campaign import AgentSpec
 
 SUBSCRIPTION_VARIABLES = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
@@ -33,6 +34,11 @@ def unused(spec: AgentSpec, *fields: str) -> list[str]:
     ]
 
 
+def adjustable(spec: AgentSpec, variable: str, default: str) -> dict[str, str]:
+    """A variable that `agent.env` may set. An adapter's other variables win over it."""
+    return {variable: spec.env.get(variable, default)}
+
+
 def floating(models: Iterable[str], example: str, aliases: Iterable[str] = ()) -> list[str]:
     """A problem for each name that may stand for another model tomorrow."""
     return [
@@ -43,13 +49,20 @@ def floating(models: Iterable[str], example: str, aliases: Iterable[str] = ()) -
     ]
 
 
+def versioned_url(access: ModelAccess) -> str | None:
+    """The address with its /v1, or with the version that a compatible server has chosen."""
+    if access.url is None:
+        return None
+    return Provider(access.api, access.url, access.key, access.key_variable).address("/v1")
+
+
 def access_variables(access: ModelAccess | None) -> dict[str, str]:
     """The address and the key, in the variables that the API's own SDK reads."""
     if access is None:
         return {}
     if access.api == "openai":
-        variables = {"OPENAI_API_KEY": access.key}
-        return variables | ({"OPENAI_BASE_URL": f"{access.url}/v1"} if access.url else {})
+        url = versioned_url(access)
+        return {"OPENAI_API_KEY": access.key} | ({"OPENAI_BASE_URL": url} if url else {})
     bearer = access.key_variable in SUBSCRIPTION_VARIABLES
     variables = {access.key_variable if bearer else "ANTHROPIC_API_KEY": access.key}
     return variables | ({"ANTHROPIC_BASE_URL": access.url} if access.url else {})

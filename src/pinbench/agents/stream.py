@@ -1,12 +1,11 @@
 """Reading what an agent printed, in bounded memory and without trusting its shape."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from pinbench.agents.protocol import Output
 
@@ -17,6 +16,9 @@ LINE_LIMIT = 8 * 2**20
 
 MESSAGE_LIMIT = 100_000
 """Characters kept of a last message."""
+
+USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
+"""How providers say that waiting a few minutes will not help."""
 
 _CHUNK = 2**20
 _MOST_CONTAINERS = 500_000  # Each "[]" of a line takes some 70 bytes once it is parsed.
@@ -59,18 +61,13 @@ class Splitter:
         self._open += piece[: LINE_LIMIT + 1 - len(self._open)]
 
 
-def events_in(file: BinaryIO, limit: float = math.inf) -> Iterator[Event]:
-    """The JSON objects in an open file, up to about `limit` bytes into it."""
-    splitter = Splitter()
-    while file.tell() < limit and (chunk := file.read(_CHUNK)):
-        yield from splitter.feed(chunk)
-    yield from splitter.feed(b"\n")
-
-
 def events(path: Path) -> Iterator[Event]:
     """The JSON objects in a stored stream. Every other line is passed over."""
+    splitter = Splitter()
     with path.open("rb") as file:
-        yield from events_in(file)
+        while chunk := file.read(_CHUNK):
+            yield from splitter.feed(chunk)
+    yield from splitter.feed(b"\n")
 
 
 def tail(path: Path, size: int) -> bytes:
@@ -102,6 +99,11 @@ def could_not_start(output: Output) -> bool:
 def no_answer(output: Output) -> str:
     """The message of a start that ended without giving one."""
     return f"Exit code {output.exit_code}, with no answer. {last_words(output.stderr)}".strip()
+
+
+def says(error: str, words: str) -> bool:
+    """Whether an error's opening has these words. The rest may quote a whole request."""
+    return bool(re.search(words, error[:300], re.IGNORECASE))
 
 
 def as_text(value: object, limit: int = MESSAGE_LIMIT) -> str:

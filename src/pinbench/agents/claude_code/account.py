@@ -1,15 +1,22 @@
 """What one start of Claude Code used, whichever way its version counts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from pinbench.agents.accounts import MOST_MODELS, less, most, read_tokens, total_tokens
-from pinbench.agents.protocol import Report
+from pinbench.agents.accounts import (
+    MOST_MODELS,
+    Account,
+    less,
+    most,
+    read_tokens,
+    total_tokens,
+    without,
+)
+from pinbench.agents.home import events_of, find
+from pinbench.agents.protocol import Session
+from pinbench.agents.settings import session_to_resume
 from pinbench.agents.stream import Event, as_amount, as_name, as_object
 from pinbench.store.usage import ModelUsage, Tokens, by_model
-
-Account = Mapping[str, ModelUsage]
 
 _API = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _CLI = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -74,31 +81,43 @@ class Results:
             self.total = {model: ModelUsage(tokens=self.main_loop, cost_usd=cost)}
 
 
-def settle(results: Results, calls: Calls, earlier: Sequence[Report]) -> Account | None:
-    """This start's own account. None if the stream does not settle it."""
-    shown = sum(calls.tokens.values(), Tokens())
-    floor = most(shown, results.main_loop)
+def settle(results: Results, calls: Calls, session: Session) -> Account | None:
+    """This start's own account. None if nothing settles it."""
+    floor = most(sum(calls.tokens.values(), Tokens()), results.main_loop)
     if results.own or (results.own is not None and not floor.total):
         return results.own
     total = results.total
     if total is None or (floor.total and not total):
         return None
-    # A version that carries a total over starts again from zero after a kill.
-    carried = [by_model(start.models or {} for start in earlier[n:]) for n in range(len(earlier))]
-    readings = [total]
-    for carry in carried:
-        rest = _without(total, carry)
-        if (
-            rest is not None
-            and rest not in readings
-            and less(total_tokens(rest), floor) is not None
-        ):
-            readings.append(rest)
-    if len(readings) == 1 and all(start.models is not None for start in earlier):
+    carried = by_model(start.models or start.seen for start in session.earlier)
+    if not carried:
         return total
-    # Side calls are in the totals but not in the stream, so only an exact match is proof.
-    proven = [reading for reading in readings if _matches(reading, calls)]
-    return proven[0] if len(proven) == 1 else None
+
+    # The total of 2.1.260 covers one start, and that of 2.1.300 the session. Neither says which.
+    rest = without(total, carried)
+    if rest is not None and less(total_tokens(rest), floor) is None:
+        rest = None
+    # After a start with no account, what it carries over is anybody's guess.
+    known = all(start.models is not None for start in session.earlier)
+    if (rest is None and known) or _matches(total, calls):
+        return total
+    if known and rest is not None and _matches(rest, calls):
+        return rest
+    # Side calls are in the total but not in the stream, so neither reading matched.
+    match _carries_totals_over(session):
+        case False:
+            return total
+        case True if known:
+            return rest
+        case _:
+            return None
+
+
+def _carries_totals_over(session: Session) -> bool | None:
+    """Versions that do so keep the total in the session's transcript."""
+    found = find(session.home, f".claude/projects/*/{session_to_resume(session)}.jsonl")
+    kinds = (event.get("type") for path in found for event in events_of(path))
+    return "cost-state" in kinds if found else None
 
 
 def lower_bound(results: Results, calls: Calls) -> Account:
@@ -122,21 +141,6 @@ def _account(value: object) -> Account | None:
         )
         for model, used in islice(value.items(), MOST_MODELS)
     }
-
-
-def _without(total: Account, carry: Account) -> Account | None:
-    """None if the total cannot include the carry."""
-    rest = dict(total)
-    for model, before in carry.items():
-        if model not in rest or (tokens := less(rest[model].tokens, before.tokens)) is None:
-            return None
-        now = rest.pop(model)
-        cost = None
-        if now.cost_usd is not None and before.cost_usd is not None:
-            cost = max(0.0, now.cost_usd - before.cost_usd)
-        if tokens.total:
-            rest[model] = now.model_copy(update={"tokens": tokens, "cost_usd": cost})
-    return rest
 
 
 def _matches(reading: Account, calls: Calls) -> bool:

@@ -7,12 +7,13 @@ from pinbench.agents.claude_code.trace import read_trace
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
 from pinbench.agents.settings import (
     access_variables,
+    adjustable,
     floating,
     put_mcp_file,
     session_to_resume,
     unused,
 )
-from pinbench.agents.stream import Splitter
+from pinbench.agents.stream import Splitter, as_name, as_objects
 from pinbench.agents.tracing import closing
 from pinbench.spec.campaign import AgentSpec, Api
 from pinbench.spec.kit import KitRequest
@@ -21,6 +22,7 @@ from pinbench.store.trace import TraceEvent
 PACKAGE = "@anthropic-ai/claude-code"
 
 _ALIASES = ("default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "inherit")
+_MOST_TASKS = 1000
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 # The package's own `claude` is a stub until an install script replaces it, and kits run none.
@@ -38,8 +40,6 @@ _VARIABLES = {
     "DISABLE_TELEMETRY": "1",
     # A subscription would bring its owner's connectors into every arm.
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
-    # The default of ten takes three minutes to give up on a bad key.
-    "CLAUDE_CODE_MAX_RETRIES": "2",
     # As root, which it is under rootless Docker, it bypasses permissions only with this.
     "IS_SANDBOX": "1",
 }
@@ -79,7 +79,10 @@ class ClaudeCode:
             argv += ["--mcp-config", put_mcp_file(session)]
         # A prompt that starts with "/" would be taken for a command, and never reach the model.
         prompt = f" {session.message}" if session.message.startswith("/") else session.message
-        return Launch(argv, _VARIABLES | access_variables(session.access), prompt.encode())
+        # The default of ten retries takes three minutes to give up on a bad key.
+        retries = adjustable(session.spec, "CLAUDE_CODE_MAX_RETRIES", "2")
+        env = _VARIABLES | retries | access_variables(session.access)
+        return Launch(argv, env, prompt.encode())
 
     def watch(self) -> Watch:
         return _Watch()
@@ -98,18 +101,24 @@ class _Watch:
     def __init__(self) -> None:
         self._splitter = Splitter()
         self._answered = False
-        self._waiting = False
+        self._tasks: set[str] = set()
 
     def feed(self, chunk: bytes) -> None:
         for event in self._splitter.feed(chunk):
-            kind, subtype = event.get("type"), event.get("subtype")
-            if kind == "result":
-                self._answered = True
-            elif kind in ("assistant", "user") or subtype in ("init", "api_retry"):
-                self._answered = False
-            elif subtype == "background_tasks_changed":
-                self._waiting = bool(event.get("tasks"))
+            match event.get("type"), event.get("subtype"):
+                case "result", _:
+                    self._answered = True
+                case ("assistant" | "user", _) | ("system", "init" | "api_retry"):
+                    self._answered = False
+                case "system", "task_started" if len(self._tasks) < _MOST_TASKS:
+                    self._tasks.add(as_name(event.get("task_id")))
+                case "system", "task_notification":
+                    self._tasks.discard(as_name(event.get("task_id")))
+                    self._answered = False
+                case "system", "background_tasks_changed":
+                    tasks = as_objects(event.get("tasks"))
+                    self._tasks = {as_name(task.get("task_id")) for task in tasks}
 
     @property
     def finished(self) -> bool:
-        return self._answered and not self._waiting
+        return self._answered and not self._tasks

@@ -1,12 +1,11 @@
 """How a start of Claude Code ended, from its stream."""
 
-import re
-
 from pinbench.agents.accounts import commonest
 from pinbench.agents.claude_code.account import Calls, Results, lower_bound, settle
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
 from pinbench.agents.stream import (
+    USED_UP,
     Event,
     as_count,
     as_name,
@@ -16,11 +15,8 @@ from pinbench.agents.stream import (
     as_text,
     events,
     no_answer,
+    says,
 )
-
-_USED_UP = re.compile(r"usage limit|hit your .{0,20}limit|credit balance", re.IGNORECASE)
-_RATE_LIMIT = re.compile(r"rate.?limit", re.IGNORECASE)
-_OWN_DOING = re.compile(r"prompt is too long|output token maximum", re.IGNORECASE)
 
 
 class _Stream:
@@ -79,7 +75,7 @@ def read_report(session: Session, output: Output) -> Report:
     ending = _ending(stream, result, message) if result else "crashed"
     if ending != "done" and not message:
         message = no_answer(output)
-    models = settle(stream.results, calls, session.earlier) if result else None
+    models = settle(stream.results, calls, session) if result else None
     if ending == "crashed" and init is None and not calls.count and not models:
         return Report("not-started", message.strip(), models={})
     loaded = init or {}
@@ -116,9 +112,10 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
         return "crashed" if reason.startswith("aborted") else "done"
     if not (status or stream.error or reason == "api_error" or message.startswith("API Error")):
         return "crashed"
-    if stream.error == "billing_error" or _USED_UP.search(message):
+    if stream.error == "billing_error" or says(message, f"{USED_UP}|hit your .*limit"):
         return "usage-limit"
-    if status == 429 or stream.error == "rate_limit" or _RATE_LIMIT.search(message):
+    if status == 429 or stream.error == "rate_limit" or says(message, "rate.?limit"):
         return "usage-limit" if stream.subscription_refused else "rate-limit"
     # Trying again after the agent overfilled its own context would be a second chance.
-    return "crashed" if _OWN_DOING.search(message) else "provider-error"
+    own_doing = says(message, "prompt is too long|output token maximum")
+    return "crashed" if own_doing else "provider-error"

@@ -7,7 +7,7 @@ from pinbench.agents.codex.report import read_report
 from pinbench.agents.codex.trace import read_trace
 from pinbench.agents.home import put_on_start
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
-from pinbench.agents.settings import floating, session_to_resume, unused
+from pinbench.agents.settings import floating, session_to_resume, unused, versioned_url
 from pinbench.agents.stream import Splitter
 from pinbench.agents.tracing import closing
 from pinbench.sandbox.protocol import WORKSPACE
@@ -79,7 +79,7 @@ def _config(session: Session) -> dict[str, object]:
         "stream_max_retries": 2,
     }
     if session.access and session.access.url:
-        provider["base_url"] = f"{session.access.url}/v1"
+        provider["base_url"] = versioned_url(session.access)
     config: dict[str, object] = {
         "model_provider": "pinbench",
         "model_providers": {"pinbench": provider},

@@ -2,16 +2,16 @@
 
 import re
 
-from pinbench.agents.accounts import less, total_tokens
-from pinbench.agents.codex.rollout import read_rollout, read_usage
+from pinbench.agents.accounts import Account, total_tokens, without
+from pinbench.agents.codex.rollout import Thread, read_threads, read_usage
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
-from pinbench.agents.stream import Event, as_object, as_text, events, no_answer
-from pinbench.store.usage import ModelUsage, Tokens
+from pinbench.agents.stream import USED_UP, Event, as_object, as_text, events, no_answer, says
+from pinbench.store.usage import ModelUsage, Tokens, by_model
 
 # A failure comes as a sentence, with no status or code beside it.
 _FAILURES: list[tuple[Ending, str]] = [
-    ("usage-limit", r"usage limit|quota|out of credits|spend cap"),
+    ("usage-limit", USED_UP),
     ("rate-limit", r"status:? 429|rate.?limit"),
     ("crashed", r"context window|context_length_exceeded"),
 ]
@@ -39,37 +39,50 @@ def read_report(session: Session, output: Output) -> Report:
         ending, message = "crashed", no_answer(output)
     elif end["type"] == "turn.failed":
         message = as_text(as_object(end.get("error")).get("message"))
-        found = (kind for kind, words in _FAILURES if re.search(words, message, re.IGNORECASE))
+        found = (kind for kind, words in _FAILURES if says(message, words))
         ending = next(found, "provider-error")
 
-    # Both the stream and the rollout count from the thread's first start, failed ones included.
-    before = [start for start in session.earlier if start.session_id == thread]
-    carried = sum((total_tokens(start.models or start.seen) for start in before), Tokens())
-    rollout = read_rollout(session.home, thread, carried)
-    stated = read_usage(end.get("usage"))
-    total = stated if stated.total else rollout.total
-    own = less(total, carried) if total is not None else None
-    model = rollout.model or session.model
-    used = {model: ModelUsage(tokens=own)} if own is not None and own.total else {}
+    threads = read_threads(session.home)
+    main = threads.pop(thread, None)
+    total = _thread_total(main, read_usage(end.get("usage")), session.model)
+    # Every figure counts from the thread's first start, failed ones included.
+    carried = by_model(start.models or start.seen for start in session.earlier)
+    own = without(by_model([total, *(other.models for other in threads.values())]), carried)
+    # A subagent's tokens are only in its own file, which lacks a call that was cut off.
+    settled = all(other.models and not other.working for other in threads.values())
     # A turn that was completed for no tokens was answered by a server that does not count them.
-    whole = bool(end) and own is not None and rollout.alone and (bool(used) or ending != "done")
+    counted = bool(own) if ending == "done" else main is not None
+    whole = bool(end) and own is not None and settled and counted
     return Report(
         ending,
         message.strip(),
         session_id=thread,
-        models=used if whole else None,
-        seen={} if whole else used,
-        turns=rollout.replies or None,
-        main_model=rollout.model if used else None,
+        models=own if whole else None,
+        seen={} if whole else own or {},
+        turns=main.replies if main else None,
+        main_model=main.model if main and main.replies else None,
         mcp_servers=dict.fromkeys(session.mcp, "connected"),
-        replies=None if rollout.total is None else rollout.replies,
+        skills=main.skills if main else None,
+        replies=main.replies if main else None,
     )
 
 
+def _thread_total(recorded: Thread | None, stated: Tokens, model: str) -> Account:
+    """The stream's figure comes first, since the agent's commands can write to the file."""
+    recorded = recorded or Thread()
+    total = stated if stated.total else recorded.total
+    if total_tokens(recorded.models) == total:
+        return recorded.models
+    return {recorded.model or model: ModelUsage(tokens=total)} if total.total else {}
+
+
 def _not_started(session: Session, why: str) -> Report:
-    _, refused, reasons = why.partition("required MCP servers failed to initialize")
+    reasons = why.partition("required MCP servers failed to initialize")[2]
     states = {
         name: "failed" if re.search(rf"[:;] {re.escape(name)}: ", reasons) else "connected"
         for name in session.mcp
     }
-    return Report("not-started", why, models={}, mcp_servers=states if refused else None)
+    if "failed" in states.values():
+        # The program itself is sound, so this is not a failure to start it.
+        return Report("crashed", why, models={}, mcp_servers=states)
+    return Report("not-started", why, models={})

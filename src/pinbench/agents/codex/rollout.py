@@ -1,45 +1,66 @@
-"""The file in which Codex records a thread. It has figures that the stream lacks."""
+"""The files in which Codex records its threads. They have figures that the stream lacks."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinbench.agents.accounts import read_inclusive_tokens
-from pinbench.agents.home import events_at, find
-from pinbench.agents.stream import as_name, as_object
-from pinbench.store.usage import Tokens
+from pinbench.agents.accounts import MOST_MODELS, read_inclusive_tokens
+from pinbench.agents.home import events_of, find
+from pinbench.agents.stream import Event, as_name, as_object, as_objects, as_text
+from pinbench.store.usage import ModelUsage, Tokens, by_model
 
-_FOLDERS = ".codex/sessions/*/*/*"
+_FILES = ".codex/sessions/*/*/*/rollout-*.jsonl"
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+_SKILL = re.compile(r"^- (\S{1,256}): .*\(file: ", re.MULTILINE)
 
 
 @dataclass
-class Rollout:
-    """What the file says of a thread."""
+class Thread:
+    """What a file says of a thread, over all of its starts."""
 
-    total: Tokens | None = None
-    """Over all of its starts. None if there is no file."""
-    replies: int = 0
-    """In the latest start."""
+    total: Tokens = field(default_factory=Tokens)
+    models: dict[str, ModelUsage] = field(default_factory=dict)
+    """From the records of single calls, which older versions do not write."""
     model: str | None = None
-    alone: bool = True
-    """False if there are other threads, such as a subagent's, whose tokens are not in `total`."""
+    """That of its latest turn."""
+    replies: int = 0
+    """In its latest turn."""
+    working: bool = False
+    skills: list[str] | None = None
+
+    def read(self, event: Event, identity: str) -> None:
+        payload = as_object(event.get("payload"))
+        match event.get("type"), payload.get("type"):
+            case "turn_context", _:
+                self.model = as_name(payload.get("model")) or None
+            # A forked thread starts with a copy of its parent's history.
+            case "token_usage_record", _ if payload.get("thread_id") == identity:
+                if len(self.models) < MOST_MODELS:
+                    used = ModelUsage(tokens=read_usage(payload.get("usage")))
+                    self.models = by_model([self.models, {as_name(payload.get("model")): used}])
+            case "event_msg", "token_count":
+                total = read_usage(as_object(payload.get("info")).get("total_token_usage"))
+                if total.total > self.total.total:
+                    self.total, self.replies = total, self.replies + 1
+            case "event_msg", "task_started":
+                self.working, self.replies = True, 0
+            case "event_msg", "task_complete":
+                self.working = False
+            case "response_item", "message" if payload.get("role") == "developer":
+                for block in as_objects(payload.get("content")):
+                    if (text := as_text(block.get("text"))).startswith("<skills_instructions>"):
+                        self.skills = _SKILL.findall(text) or None
 
 
 def read_usage(usage: object) -> Tokens:
     return read_inclusive_tokens(usage, _COUNTS)
 
 
-def read_rollout(home: Path, thread: str, carried: Tokens) -> Rollout:
-    """`carried` is what the thread's earlier starts used."""
-    rollout = Rollout(alone=len(find(home, f"{_FOLDERS}/rollout-*.jsonl")) <= 1)
-    for event in events_at(home, f"{_FOLDERS}/rollout-*-{thread}.jsonl"):
-        rollout.total = rollout.total or Tokens()
-        payload = as_object(event.get("payload"))
-        if event.get("type") == "turn_context":
-            rollout.model = as_name(payload.get("model")) or None
-        elif payload.get("type") == "token_count":
-            total = read_usage(as_object(payload.get("info")).get("total_token_usage"))
-            if total.total > rollout.total.total:
-                rollout.total = total
-                rollout.replies += total.total > carried.total
-    return rollout
+def read_threads(home: Path) -> dict[str, Thread]:
+    """Every thread by its id: the agent's own, and one for each subagent."""
+    threads: dict[str, Thread] = {}
+    for path in find(home, _FILES):
+        identity = path.stem[-36:]
+        for event in events_of(path):
+            threads.setdefault(identity, Thread()).read(event, identity)
+    return threads

@@ -19,7 +19,11 @@ _ACTIONS: dict[str, Action] = {
 
 def read_trace(stdout: Path, report: Report) -> Iterator[TraceEvent]:
     if report.session_id:
-        loaded = {"model": report.main_model, "mcp_servers": report.mcp_servers}
+        loaded = {
+            "model": report.main_model,
+            "skills": report.skills,
+            "mcp_servers": report.mcp_servers,
+        }
         yield TraceEvent(kind="context", details=details(loaded))
     started: set[str] = set()
     for event in events(stdout):
@@ -39,7 +43,9 @@ def read_trace(stdout: Path, report: Report) -> Iterator[TraceEvent]:
             case "item.completed" if kind == "agent_message":
                 yield TraceEvent(kind="message", text=cut(item.get("text")))
             case "item.completed" if kind == "error":
-                yield TraceEvent(kind="error", text=cut(item.get("message")))
+                # It warns on every start about a flag that the adapter gives it.
+                if not (text := cut(item.get("message"))).startswith("`--dangerously-bypass"):
+                    yield TraceEvent(kind="error", text=text)
 
 
 def _calls(kind: str, item: Event) -> Iterator[TraceEvent]:

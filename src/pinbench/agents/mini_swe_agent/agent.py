@@ -7,7 +7,7 @@ from pathlib import Path
 from pinbench.agents.home import OURS, put
 from pinbench.agents.mini_swe_agent.output import read_report, read_trace
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
-from pinbench.agents.settings import UntilExit, floating, open_access_variables, unused
+from pinbench.agents.settings import UntilExit, adjustable, floating, open_access_variables, unused
 from pinbench.agents.tracing import closing
 from pinbench.errors import RefusedError
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN
@@ -20,7 +20,6 @@ _VARIABLES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
-    "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "3",
     "MSWEA_SILENT_STARTUP": "1",
 }
 
@@ -68,11 +67,12 @@ class MiniSweAgent:
             "message": session.message,
             "resume": bool(session.earlier),
         }
+        attempts = adjustable(session.spec, "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT", "3")
         source = Path(__file__).with_name("driver.py").read_text(encoding="utf-8")
         driver = put(session.home, f"{OURS}/driver.py", source)
         return Launch(
             [f"{TOOLCHAIN}/bin/python3", "-I", driver],
-            {**_VARIABLES, **open_access_variables(access)},
+            {**_VARIABLES, **attempts, **open_access_variables(access)},
             json.dumps(settings).encode(),
         )
 

@@ -5,6 +5,7 @@ This file is handed to the toolchain's Python, so it imports nothing of pinbench
 """
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -55,7 +56,13 @@ class Reporter:
             self.emit("output", id=call, output=output[:100_000], code=done["returncode"])
             return done
 
+        def reported_retry(record: logging.LogRecord) -> bool:
+            if record.getMessage().startswith("Retrying"):
+                self.emit("retry", text=record.getMessage())
+            return True
+
         model.query, shell.execute = reported_query, reported_execute
+        logging.getLogger("litellm_model").addFilter(reported_retry)
 
     def reply(self, extra: Message) -> None:
         response = extra["response"]

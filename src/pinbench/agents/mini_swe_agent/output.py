@@ -1,19 +1,27 @@
 """The driver's lines, as a report and as a trace."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from pinbench.agents.accounts import MOST_MODELS, commonest, read_inclusive_tokens
 from pinbench.agents.protocol import Ending, Output, Report, Session
-from pinbench.agents.stream import Event, as_amount, as_count, as_name, as_text, events, no_answer
+from pinbench.agents.stream import (
+    USED_UP,
+    Event,
+    as_amount,
+    as_count,
+    as_name,
+    as_text,
+    events,
+    no_answer,
+    says,
+)
 from pinbench.agents.tracing import cut, details
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
 _COUNTS = ("input", "output", "cache_read", "cache_write")
-_USED_UP = re.compile(r"usage limit|credit balance|insufficient.quota|current quota", re.IGNORECASE)
 
 
 def read_report(session: Session, output: Output) -> Report:
@@ -61,7 +69,7 @@ def _ending(status: str, http_status: int | None, text: str) -> Ending:
         return "cost-cap"
     if http_status is None or status == "ContextWindowExceededError":
         return "crashed"
-    if _USED_UP.search(text):
+    if says(text, USED_UP):
         return "usage-limit"
     return "rate-limit" if http_status == 429 else "provider-error"
 

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from pinbench.agents.home import OURS, events_at, put, put_on_start
+from pinbench.agents.home import OURS, events_of, find, put, put_on_start
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
 from pinbench.agents.settings import (
     UntilExit,
@@ -12,6 +13,7 @@ from pinbench.agents.settings import (
     put_mcp_file,
     session_to_resume,
     unused,
+    versioned_url,
 )
 from pinbench.agents.tracing import closing
 from pinbench.agents.wstack.output import read_report, read_trace
@@ -72,8 +74,7 @@ class Wstack:
         provider, model = str(access.api if access else self.api), session.model
         argv = ["sh", "-c", _START, "wstack", *_FLAGS]
         config: dict[str, object] = {"yolo": True, "session": {"auditLevel": "standard"}}
-        if access and access.url:
-            address = f"{access.url}/v1"
+        if access and (address := versioned_url(access)):
             family = "anthropic" if access.api == "anthropic" else "openai-compatible"
             endpoint = {"family": family, "baseUrl": address, "envVars": [access.key_variable]}
             config["providers"] = {provider: endpoint | {"models": [model]}}
@@ -110,8 +111,9 @@ class Wstack:
 def _with_history(session: Session) -> str:
     """Older builds cannot resume, and a reply alone would tell a new session nothing."""
     prompt = session.message
-    heard = next(events_at(session.home, _HEARD), {}).get("prompt") if session.earlier else None
-    if isinstance(heard, str) and heard != prompt:
+    kept = [event for path in find(session.home, _HEARD) for event in islice(events_of(path), 1)]
+    heard = kept[0].get("prompt") if kept else None
+    if session.earlier and isinstance(heard, str) and heard != prompt:
         last = session.earlier[-1]
         answer = f"You answered:\n{last.message}\n\n" if last.ending == "done" else ""
         prompt = f"{heard.encode(errors='replace').decode()}\n\n{answer}{prompt}"

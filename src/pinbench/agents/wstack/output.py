@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.stream import (
+    USED_UP,
     Event,
     as_amount,
     as_count,
@@ -14,6 +15,7 @@ from pinbench.agents.stream import (
     as_text,
     events,
     no_answer,
+    says,
 )
 from pinbench.agents.tracing import Action, content_text, cut, details
 from pinbench.store.trace import TraceEvent
@@ -79,11 +81,11 @@ def _ending(result: Event, code: str, why: str) -> Ending:
         return "done"
     if code and (not code.startswith("PROVIDER_") or code == "PROVIDER_CONTEXT_OVERFLOW"):
         return "not-started" if code.startswith("CONFIG_") else "crashed"
-    if re.search(r"usage limit|credit balance|insufficient.quota", why, re.IGNORECASE):
+    if says(why, USED_UP):
         return "usage-limit"
-    if code == "PROVIDER_RATE_LIMITED" or re.search(r"\b429\b|rate.?limit", why, re.IGNORECASE):
+    if code == "PROVIDER_RATE_LIMITED" or says(why, r"\b429\b|rate.?limit"):
         return "rate-limit"
-    return "provider-error" if code or re.search(r"HTTP [45]\d\d", why) else "crashed"
+    return "provider-error" if code or says(why, r"HTTP [45]\d\d") else "crashed"
 
 
 def read_trace(stdout: Path) -> Iterator[TraceEvent]:

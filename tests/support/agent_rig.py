@@ -1,0 +1,138 @@
+"""Starting an adapter's agent as a run would, and handing an adapter a stream to read."""
+
+import json
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pinbench.agents.protocol import ModelAccess, Output, Report, Session
+from pinbench.agents.registry import find_agent
+from pinbench.relay.scripted import Scripted
+from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
+from pinbench.spec.campaign import AgentSpec
+from pinbench.store.trace import TraceEvent
+
+KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+THREAD = "01a2acf0-019f-7c10-b6b7-cd313b456423"
+
+
+def session_of(kind, home, *, spec=None, **fields):
+    home.mkdir(exist_ok=True)
+    defaults = {"model": "m", "step": 1, "message": "Do it.", "access": None, "cost_cap_usd": 1.0}
+    agent = AgentSpec(**{"kind": kind, "version": "1", **(spec or {})})
+    return Session(agent, home=home, **defaults | fields)
+
+
+def as_bytes(lines):
+    return b"".join(
+        line if isinstance(line, bytes) else json.dumps(line).encode() + b"\n" for line in lines
+    )
+
+
+@dataclass
+class Start:
+    """What an adapter made of one start."""
+
+    report: Report
+    trace: list[TraceEvent]
+    finished: bool
+    exit: Exit | None = None
+    model: Scripted | None = None
+
+    @property
+    def tokens(self):
+        return {name: used.tokens for name, used in self.report.models.items()}
+
+    @property
+    def cost(self):
+        return sum(used.cost_usd for used in self.report.models.values())
+
+    @property
+    def calls(self):
+        return [(event.action, event.text) for event in self.of("tool-call")]
+
+    def of(self, kind):
+        return [event for event in self.trace if event.kind == kind]
+
+
+def digest(session, folder, stdout, stderr, exit_code):
+    agent = find_agent(session.spec.kind)
+    output = Output(folder / "stdout", folder / "stderr", exit_code)
+    output.stdout.write_bytes(stdout)
+    output.stderr.write_bytes(stderr)
+    watch = agent.watch()
+    watch.feed(stdout)
+    trace = list(agent.trace(session, output))
+    for event in trace:
+        assert TraceEvent.model_validate_json(event.model_dump_json()) == event
+    report = agent.report(session, output)
+    report.message.encode()
+    return Start(report, trace, watch.finished)
+
+
+def read(kind, folder, *lines, exit_code=0, stderr=b"", **fields):
+    """Read a stream made of JSON values, each on its line, and of raw bytes."""
+    session = session_of(kind, folder / "home", **fields)
+    return digest(session, folder, as_bytes(lines), stderr, exit_code)
+
+
+@dataclass
+class Rig:
+    """One step of an agent, in a real sandbox, with the scripted model behind the relay."""
+
+    kind: str
+    folder: Path
+    sandbox: object
+    relay: object = None
+    mounts: tuple = ()
+    path: tuple = ()
+    earlier: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.agent = find_agent(self.kind)
+        self.home, self.project = self.folder / "home", self.folder / "project"
+        self.project.mkdir(parents=True)
+        self.home.mkdir()
+
+    def write(self, name, text):
+        (self.project / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.project / name).write_text(text)
+
+    def run(self, session, socket=None, stop=lambda: False):
+        launch = self.agent.launch(session)
+        stdout, stderr = bytearray(), bytearray()
+        command = Command(
+            launch.argv,
+            [Mount(self.project, WORKSPACE, True), Mount(self.home, HOME, True), *self.mounts],
+            env={**launch.env, **session.spec.env},
+            path=self.path,
+            stdin=launch.stdin,
+            model_socket=socket,
+            timeout_seconds=90,
+        )
+        ended = self.sandbox.run(command, stdout.extend, stderr.extend, stop)
+        start = digest(session, self.folder, bytes(stdout), bytes(stderr), ended.code)
+        start.exit = ended
+        self.earlier.append(start.report)
+        return start
+
+    def alone(self, **fields):
+        """Start an agent that has no model."""
+        return self.run(session_of(self.kind, self.home, earlier=tuple(self.earlier), **fields))
+
+    def start(self, *moves, api=None, key_variable=None, relay_cap=None, until=None, **fields):
+        """Start or resume it. It is interrupted once the project has the file `until`."""
+        if not (self.project / ".git").exists():
+            subprocess.run(["git", "init", "-q", self.project], check=True, env={})
+        api = api or self.agent.api
+        model = Scripted(lambda heard: iter(moves), api)
+        ledger = self.folder / f"ledger-{len(self.earlier)}"
+        with self.relay.line(model, prices={}, ledger=ledger, cap_usd=relay_cap) as line:
+            access = ModelAccess(api, MODEL_URL, line.token, key_variable or KEY_VARIABLES[api])
+            given = {"model": self.agent.scripted_as, "earlier": tuple(self.earlier), **fields}
+            session = session_of(self.kind, self.home, access=access, **given)
+            start = self.run(
+                session, line.socket, lambda: bool(until) and (self.project / until).exists()
+            )
+        start.model = model
+        return start
