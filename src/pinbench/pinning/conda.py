@@ -14,11 +14,9 @@ from rattler.networking import Client, RetryMiddleware
 from rattler.package_streaming import download_to_path
 
 from pinbench.errors import PinbenchError, RefusedError
+from pinbench.pinning.toolchain import GLIBC_MINOR
 from pinbench.pinning.tools import failure, wording
 from pinbench.store.files import remove_tree
-
-GLIBC = "2.28"
-"""The oldest that packages must run on. It is fixed, so that every machine resolves alike."""
 
 _DOWNLOADS_AT_ONCE = 8
 _T = TypeVar("_T")
@@ -129,7 +127,8 @@ def _system(platform: str, wanted: Mapping[str, str]) -> list[rattler.GenericVir
     else:
         # A sysroot asks the system for a glibc as new as its own, but never loads that one.
         only_sysroot = all(name.startswith("sysroot_") for name in wanted)
-        offered = {"__unix": "0", "__linux": "4.18", "__glibc": "99" if only_sysroot else GLIBC}
+        glibc = "99" if only_sysroot else f"2.{GLIBC_MINOR}"
+        offered = {"__unix": "0", "__linux": "4.18", "__glibc": glibc}
     return [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")

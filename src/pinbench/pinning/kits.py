@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning import manifest, npm
+from pinbench.pinning import layout, manifest
 from pinbench.pinning.locked import KitLock, conda_versions
 from pinbench.pinning.scratch import scratch
 from pinbench.pinning.toolchain import host_platform
@@ -17,8 +18,8 @@ from pinbench.sandbox.protocol import TOOLCHAIN, Mount, Sandbox
 from pinbench.spec.kit import KitRequest
 from pinbench.store import keys
 
-_LAYOUT = 1
-"""Raise it when the same lock should give other files. No run's key depends on it."""
+if TYPE_CHECKING:
+    from pinbench.pinning.ecosystems import Ecosystems
 
 _MOST_NAMED = 10
 
@@ -43,7 +44,7 @@ class Kits:
         self.cache = cache.absolute()
         self.platform = platform
         self._toolchain: KitLock | None = None
-        self._checked: set[str] = set()
+        self._checked: set[Path] = set()
 
     def with_toolchain(self, lock: KitLock) -> "Kits":
         """The same cache, able to handle npm, PyPI and git with this toolchain's versions."""
@@ -56,18 +57,10 @@ class Kits:
     ) -> KitLock:
         """Exact versions for a request. What a known lock has settled for it stays settled."""
         old = next((lock for lock in known if lock.request == request), None)
-        if old and old.covers(self.platform):
+        if old and old.covers(self.platform) and self._suits_python(old):
             return old
-        npm.check_request(request.npm)
-        files, packages = (dict(old.conda), old.npm) if old else ({}, {})
         with self._reporting("resolve a kit"), scratch(self.cache) as work:
-            if request.conda and self.platform not in files:
-                from pinbench.pinning import conda
-
-                files[self.platform] = conda.resolve(request.conda, self.platform, self.cache)
-            if request.npm and not packages:
-                packages = self._npm().resolve(request.npm, work)
-        return KitLock(request=request, conda=dict(sorted(files.items())), npm=packages)
+            return self._ecosystems(work, workspace).resolve(request, old)
 
     def is_installed(self, lock: KitLock, mount: str) -> bool:
         """Whether an install has finished. It is `install` that checks the files."""
@@ -82,12 +75,20 @@ class Kits:
         sandbox: Callable[[], Sandbox] | None = None,
         workspace: Path | None = None,
     ) -> Kit:
-        """The kit, installed if need be. A damaged one is refused, or with `repair` replaced."""
+        """The kit, installed if need be. A damaged one is refused, or with `repair` replaced.
+
+        A git source needs `sandbox` if it has a build, and `workspace` if its path is relative.
+        """
+        if lock.pypi and not self._suits_python(lock):
+            raise RefusedError(
+                f"The lock has {wording(lock.request.pypi)} for Python {lock.pypi.python}, "
+                f"and the toolchain has {self._python()}. Run: doit pin"
+            )
         folder = self._folder(lock, mount)
         root, record = folder / "root", folder / "manifest.json"
-        if repair or folder.name not in self._checked:
-            self._checked.discard(folder.name)
+        if repair or folder not in self._checked:
             with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
+                self._checked.discard(folder)
                 damage = manifest.damage(root, record) if folder.exists() else []
                 if damage and not repair:
                     raise self._refusal(lock, root, damage)
@@ -95,40 +96,54 @@ class Kits:
                     with scratch(self.cache) as work:
                         new = work / "kit"
                         (new / "root").mkdir(parents=True)
-                        self._fill(lock, mount, new / "root", work)
+                        self._ecosystems(work, workspace).fill(lock, new / "root", mount, sandbox)
                         manifest.seal(new / "root", new / record.name)
                         if damage:
                             folder.rename(work / "damaged")
                         new.rename(folder)
-            self._checked.add(folder.name)
-        programs = [("node_modules/.bin", lock.npm), ("bin", lock.conda)]
-        path = tuple(f"{mount}/{name}" for name, used in programs if used)
-        return Kit(root, Mount(root, mount), path, lock.digest(self.platform))
+                self._checked.add(folder)
+        path = tuple(f"{mount}/{name}" for name in layout.PROGRAMS if (root / name).is_dir())
+        python_path = f"{mount}/{layout.PYPI_SITE}" if lock.pypi else None
+        return Kit(root, Mount(root, mount), path, lock.digest(self.platform), python_path)
 
     def _folder(self, lock: KitLock, mount: str) -> Path:
-        # Only conda writes the mount point into files.
-        key = [_LAYOUT, self.platform, lock.digest(self.platform), mount if lock.conda else None]
+        key = [layout.VERSION, self.platform, lock.digest(self.platform)]
+        if lock.conda:
+            key.append(mount)  # Only conda writes the mount point into files.
+        if lock.request.git and lock.request.git.build:
+            key.append(self._toolchain_lock().digest(self.platform))
         return self.cache / "kits" / keys.digest(key)[:32]
 
-    def _fill(self, lock: KitLock, mount: str, root: Path, work: Path) -> None:
-        if files := lock.conda.get(self.platform):
-            from pinbench.pinning import conda
+    def _ecosystems(self, work: Path, workspace: Path | None) -> "Ecosystems":
+        from pinbench.pinning.ecosystems import Ecosystems
 
-            conda.install(files, self.platform, root, mount=mount, cache=self.cache, work=work)
-        if packages := lock.npm_packages(self.platform):
-            self._npm().install(packages, root, work)
+        return Ecosystems(
+            self.platform, self.cache, work, workspace, self._python, self._host_prefix
+        )
 
-    def _npm(self) -> npm.Npm:
+    def _toolchain_lock(self) -> KitLock:
         if self._toolchain is None:
-            raise ValueError("npm needs a toolchain: use Kits.with_toolchain")
+            raise ValueError("npm, PyPI and git need a toolchain: use Kits.with_toolchain")
+        return self._toolchain
+
+    def _version(self, package: str) -> str:
+        versions = conda_versions(self._toolchain_lock().conda.get(self.platform, {}))
+        if package not in versions:
+            raise RefusedError(f"The toolchain has no {package} for {self.platform}. Run: doit pin")
+        return versions[package]
+
+    def _python(self) -> str:
+        return ".".join(self._version("python").split(".")[:2])
+
+    def _suits_python(self, lock: KitLock) -> bool:
+        return not lock.pypi or not self._toolchain or lock.pypi.python == self._python()
+
+    def _host_prefix(self) -> Path:
         if host_platform() == self.platform:
-            prefix = self.install(self._toolchain, TOOLCHAIN).root
-        else:
-            version = conda_versions(self._toolchain.conda[self.platform])["nodejs"]
-            host = Kits(self.cache, host_platform())
-            lock = host.resolve(KitRequest(conda={"nodejs": f"=={version}"}))
-            prefix = host.install(lock, TOOLCHAIN, repair=True).root
-        return npm.Npm(prefix, self.platform, self.cache)
+            return self.install(self._toolchain_lock(), TOOLCHAIN).root
+        host = Kits(self.cache, host_platform())
+        wanted = {"nodejs": f"=={self._version('nodejs')}", "python": self._python()}
+        return host.install(host.resolve(KitRequest(conda=wanted)), TOOLCHAIN, repair=True).root
 
     def _refusal(self, lock: KitLock, root: Path, damage: list[str]) -> RefusedError:
         if len(damage) > _MOST_NAMED:

@@ -46,11 +46,6 @@ class NpmPackage(_Compact):
     only: dict[str, str] = Field(default_factory=dict)
     """For an optional package: its `os`, `cpu` and `libc` lists, with spaces between words."""
 
-    def suits(self, platform: str) -> bool:
-        """Whether npm installs it on a platform."""
-        here = {"os": "linux", "cpu": NPM_CPU.get(platform, platform), "libc": "glibc"}
-        return all(_allows(words.split(), here.get(key, "")) for key, words in self.only.items())
-
 
 class PypiLock(Strict):
     """The wheels for one version of Python. Every platform has the same versions."""
@@ -68,7 +63,7 @@ class KitLock(_Compact):
     """By platform."""
     npm: dict[NpmPlace, NpmPackage] = Field(default_factory=dict)
     pypi: PypiLock | None = None
-    commit: str | None = Field(default=None, pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
 
     @model_validator(mode="after")
     def _answers_its_request(self) -> Self:
@@ -129,7 +124,7 @@ class KitLock(_Compact):
         chosen: dict[str, NpmPackage] = {}
         for place, package in sorted(self.npm.items()):
             parent = place.rpartition("/node_modules/")[0]
-            if package.suits(platform) and (not parent or parent in chosen):
+            if npm_suits(package.only, platform) and (not parent or parent in chosen):
                 chosen[place] = package
         return chosen
 
@@ -157,6 +152,12 @@ def wheel_versions(wheels: Mapping[str, str]) -> dict[str, str]:
 def project_name(name: str) -> str:
     """A PyPI name as the index spells it, without extras."""
     return re.sub(r"[-_.]+", "-", name.partition("[")[0]).lower()
+
+
+def npm_suits(only: Mapping[str, str], platform: str) -> bool:
+    """Whether npm installs a package with these `os`, `cpu` and `libc` lists on a platform."""
+    here = {"os": "linux", "cpu": NPM_CPU.get(platform, platform), "libc": "glibc"}
+    return all(_allows(words.split(), here.get(key, "")) for key, words in only.items())
 
 
 def _allows(words: list[str], value: str) -> bool:

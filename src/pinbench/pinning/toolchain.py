@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from pinbench.errors import RefusedError
 from pinbench.spec.kit import KitRequest
 
+GLIBC_MINOR = 28
+"""Packages must run on glibc 2.28. It is fixed, so that every machine resolves alike."""
+
 # A Docker image may have none of these, so the toolchain brings even the shell's own tools.
 _PACKAGES = {
     "bash": "*",

@@ -29,7 +29,8 @@ _CAUSES: list[tuple[str, type[PinbenchError], str]] = [
     ),
     (
         r"E404|ETARGET|ERESOLVE|EINVALID|EBADPLATFORM|no solution found|cannot solve"
-        r"|no candidates|404 not found",
+        r"|no candidates|404 not found|couldn't find remote ref|needed a single revision"
+        r"|does not appear to be a git repository",
         RefusedError,
         "Check the names and versions.",
     ),

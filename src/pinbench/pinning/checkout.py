@@ -1,0 +1,133 @@
+"""An npm package in a checkout: its dependencies, its build and its programs."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.pinning.locked import npm_suits
+from pinbench.pinning.npm import Npm, limits
+from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
+
+_BUILD_SECONDS = 1800
+_NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
+_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A commit's files. They are a stranger's, so on the host no path may lead out of them."""
+
+    folder: Path
+    name: str
+    """What messages call it."""
+
+    def install_dependencies(self, npm: Callable[[], Npm]) -> None:
+        """Run `npm ci` with the commit's own lock."""
+        package = self._read("package.json")
+        if not any(package.get(key) for key in _NEEDS):
+            return
+        lock = next((name for name in _LOCKS if (self.folder / name).exists()), None)
+        if lock is None:
+            raise self._refusal("it has dependencies and no package-lock.json. Commit one.")
+        entries = self._read(lock).get("packages")
+        if not isinstance(entries, dict) or not all(isinstance(e, dict) for e in entries.values()):
+            raise self._refusal(f"its {lock} is not one that npm 7 or later wrote.")
+        for place, entry in entries.items():
+            self._check_entry(place, entry)
+        # Its settings could send the user's variables to any server, or name a program to run.
+        (self.folder / ".npmrc").unlink(missing_ok=True)
+        tool = npm()
+        doing = f"install the dependencies of {self.name}"
+        tool.run(["ci", "--prefer-offline"], doing, self.folder)
+        # npm passes in silence over a platform's binary that it cannot download.
+        missing = [
+            place
+            for place, entry in entries.items()
+            if (only := limits(entry))
+            and npm_suits(only, tool.platform)
+            and (self.folder / place.rpartition("node_modules/")[0]).exists()
+            and not (self.folder / place).exists()
+        ]
+        if missing:
+            cure = "Check the network, and the hashes in its lock."
+            raise PinbenchError(listing(f"Could not {doing}. npm left out:", missing, cure))
+
+    def build(self, argv: Sequence[str], sandbox: Sandbox) -> None:
+        """Run the package's build, with no network."""
+        tail = bytearray()
+
+        def keep(chunk: bytes) -> None:
+            tail[:] = (tail + chunk)[-2000:]
+
+        command = Command(
+            argv,
+            mounts=[Mount(self.folder, WORKSPACE, writable=True)],
+            env={"CI": "true", "DO_NOT_TRACK": "1", "npm_config_update_notifier": "false"},
+            path=[f"{WORKSPACE}/node_modules/.bin"],
+            timeout_seconds=_BUILD_SECONDS,
+        )
+        end = sandbox.run(command, keep, keep)
+        if not end.succeeded:
+            how = f"code {end.code}" if end.ended_by == "itself" else end.ended_by
+            raise PinbenchError(
+                listing(
+                    f"The build of {self.name} failed ({how}):",
+                    tail.decode(errors="replace").splitlines(),
+                    "Check `build`. It runs in the checkout, with no network.",
+                )
+            )
+
+    def link_programs(self, programs: Path) -> None:
+        """Put a link in `programs` for each of the package's `bin` entries."""
+        package = self._read("package.json")
+        entries = package.get("bin") or {}
+        if not isinstance(entries, dict):
+            entries = {str(package.get("name", "")).rpartition("/")[2]: entries}
+        programs.mkdir()
+        for name, file in entries.items():
+            if not re.fullmatch(r"\w[\w.+-]*", name):
+                raise self._refusal(f"{name!r} in its `bin` is not the name of a program.")
+            target = self._inside(str(file))
+            if not target.is_file():
+                raise self._refusal(f"its program {file} is not there. Does it need a `build`?")
+            target.chmod(0o755)
+            (programs / name).symlink_to(os.path.relpath(target, programs.resolve()))
+
+    def _check_entry(self, place: str, entry: Mapping[str, Any]) -> None:
+        source = str(entry.get("resolved", ""))
+        self._inside(place)
+        # `npm ci` begins by emptying these, wherever they lead.
+        self._inside(os.path.join(place, "node_modules"))
+        if entry.get("link") or source.startswith("file:"):
+            self._inside(source.removeprefix("file:"))
+        elif "node_modules/" in place and not entry.get("inBundle"):
+            from_registry = not source or source.startswith(("https://", "http://"))
+            if not from_registry or not entry.get("integrity"):
+                raise self._refusal(f"its lock does not give {place} as a tarball with a hash.")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self._inside(name)
+        if not path.is_file():
+            raise self._refusal(f"it has no {name}.")
+        try:
+            content = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            content = None
+        if not isinstance(content, dict):
+            raise self._refusal(f"its {name} is not a JSON object.")
+        return content
+
+    def _inside(self, name: str) -> Path:
+        if name.isprintable() and not name.startswith("~"):
+            path = Path(os.path.realpath(self.folder / name))
+            if path.is_relative_to(self.folder.resolve()):
+                return path
+        raise self._refusal(f"{name!r} leads out of the repository.")
+
+    def _refusal(self, reason: str) -> RefusedError:
+        return RefusedError(f"Could not install {self.name}: {reason}")

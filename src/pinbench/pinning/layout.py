@@ -1,0 +1,14 @@
+"""Where each ecosystem's files are in a kit. A conda prefix is the kit's root itself."""
+
+CONDA_BIN = "bin"
+NPM_BIN = "node_modules/.bin"
+PYPI_BIN = "pypi/bin"
+PYPI_SITE = "pypi/site-packages"
+GIT_BIN = "git/bin"
+GIT_SOURCE = "git/source"
+
+PROGRAMS = (GIT_BIN, NPM_BIN, PYPI_BIN, CONDA_BIN)
+"""In their order on PATH."""
+
+VERSION = 2
+"""Raise it when the same lock should give other files. No run's key depends on it."""

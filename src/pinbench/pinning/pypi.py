@@ -1,0 +1,160 @@
+"""Wheels from PyPI, through uv. Nothing is built, so no package's code runs on the host."""
+
+import contextlib
+import os
+import re
+import sys
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import uv
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from pinbench.errors import RefusedError, listing
+from pinbench.pinning.locked import PypiLock, wheel_versions
+from pinbench.pinning.toolchain import GLIBC_MINOR
+from pinbench.pinning.tools import run_tool, wording
+from pinbench.sandbox.protocol import TOOLCHAIN
+
+_CPUS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+_NAME = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
+
+# These say how to reach an index. uv's other variables would shape the result.
+_KEPT = re.compile(
+    r"UV_(DEFAULT_INDEX|INDEX.*|EXTRA_INDEX_URL|HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST"
+    r"|KEYRING_PROVIDER|OFFLINE|NO_CONFIG|CONFIG_FILE)"
+)
+
+_SHEBANG = f"#!{TOOLCHAIN}/bin/python3\n"
+# uv's first line names the host's Python, by way of /bin/sh if the path is long or has a space.
+_UV_SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!/.*/python[\d.]*\n")
+_LAUNCHER = f"""{_SHEBANG}import os, runpy, site, sys
+
+launcher = os.path.realpath(__file__)
+packages = os.path.join(os.path.dirname(os.path.dirname(launcher)), "site-packages")
+sys.path[0] = packages
+site.addsitedir(packages)
+runpy.run_path(os.path.join(packages, "bin", os.path.basename(launcher)), run_name="__main__")
+"""
+
+
+@dataclass(frozen=True)
+class Uv:
+    """uv, working for a sandbox's platform and a version of Python such as "3.12"."""
+
+    python: str
+    platform: str
+    cache: Path
+
+    def resolve(self, wanted: Mapping[str, str], old: PypiLock | None, work: Path) -> PypiLock:
+        """This platform's wheels, and the same versions for each other platform that has them."""
+        wheels = dict(old.wheels) if old and old.python == self.python else {}
+        held = {n: v for files in wheels.values() for n, v in wheel_versions(files).items()}
+        wheels[self.platform] = self._wheels(wanted, held, self.platform, work)
+        held |= wheel_versions(wheels[self.platform])
+        for platform in _CPUS.keys() - wheels.keys():
+            with contextlib.suppress(RefusedError):
+                wheels[platform] = self._wheels(wanted, held, platform, work)
+        return PypiLock(python=self.python, wheels=dict(sorted(wheels.items())))
+
+    def install(self, wheels: Mapping[str, str], site: Path, programs: Path, work: Path) -> None:
+        """Unpack exactly these wheels in `site`, with launchers in its sibling `programs`."""
+        pins = (
+            "{}=={} --hash=sha256:{}\n".format(*wheel.split("-")[:2], sha256)
+            for wheel, sha256 in wheels.items()
+        )
+        (work / "wheels.txt").write_text("".join(pins))
+        arguments = ["install", "-r", "wheels.txt", "--require-hashes", "--no-deps"]
+        # uv trusts what it has unpacked before, so a shared cache could bring damage back.
+        arguments += [f"--target={site}", f"--cache-dir={work / 'uv'}", "--link-mode=hardlink"]
+        self._run(arguments, self.platform, "install packages from PyPI", work)
+        programs.mkdir()
+        for script in site.glob("bin/*"):
+            if script.is_file():
+                _add_launcher(script, programs / script.name)
+
+    def _wheels(
+        self, wanted: Mapping[str, str], held: Mapping[str, str], platform: str, work: Path
+    ) -> dict[str, str]:
+        (work / "wanted.txt").write_text("\n".join(requirements(wanted)))
+        (work / "held.txt").write_text("".join(f"{name}=={held[name]}\n" for name in held))
+        arguments = ["compile", "wanted.txt", "-c", "held.txt", "--format=pylock.toml"]
+        arguments += ["--resolution=highest", "--refresh", f"--cache-dir={self.cache / 'uv'}"]
+        doing = f"resolve {wording(wanted)} from PyPI for Python {self.python} on {platform}"
+        packages = tomllib.loads(self._run(arguments, platform, doing, work))["packages"]
+        ranks = _ranks(self.python, _CPUS[platform])
+        return dict(sorted(_best_wheel(package, ranks) for package in packages))
+
+    def _run(self, arguments: list[str], platform: str, doing: str, work: Path) -> str:
+        env = {k: v for k, v in os.environ.items() if k[:3] != "UV_" or _KEPT.fullmatch(k)}
+        if "PIP_INDEX_URL" in env and "UV_INDEX_URL" not in env:
+            env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
+        (work / "uv.toml").touch()  # uv would look for a project's settings further up.
+        argv = [uv.find_uv_bin(), "pip", *arguments, "--only-binary=:all:", "--no-sources"]
+        argv += [f"--python={sys.executable}", f"--python-version={self.python}"]
+        argv += [f"--python-platform={_CPUS[platform]}-manylinux_2_{GLIBC_MINOR}"]
+        argv += ["--no-python-downloads", "--quiet", "--color=never"]
+        return run_tool(argv, doing, cwd=work, env=env)
+
+
+def requirements(wanted: Mapping[str, str]) -> list[str]:
+    """The lines of a requirements file. A bare version is exact, as in `name==1.2`."""
+    lines, bad = [], []
+    for name, version in wanted.items():
+        spec = "" if version in ("latest", "*") else re.sub(r"^(?=\d)", "==", version.strip())
+        try:
+            lines.append(f"{name}{SpecifierSet(spec)}")
+        except InvalidSpecifier:
+            spec = "?"
+        named = re.fullmatch(rf"{_NAME}(\[{_NAME}(,{_NAME})*\])?", name, re.ASCII)
+        # uv takes a name that ends like an archive for a file.
+        is_file = name.endswith((".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz"))
+        if not named or is_file or not re.fullmatch(r"[\w.*+!<>=~, -]*", spec, re.ASCII):
+            bad.append(f"{name!r}: {version!r}")
+    if bad:
+        cure = "Give a name and a version such as 1.2.3, 1.2.*, >=1.2,<2 or latest."
+        raise RefusedError(listing("These are not packages of PyPI:", bad, cure))
+    return lines
+
+
+def _ranks(python: str, cpu: str) -> dict[tags.Tag, int]:
+    version = tuple(map(int, python.split(".")))
+    systems = [f"manylinux_2_{minor}_{cpu}" for minor in range(GLIBC_MINOR, 4, -1)]
+    systems += [f"{old}_{cpu}" for old in ("manylinux2014", "manylinux2010", "manylinux1", "linux")]
+    interpreter = f"cp{python.replace('.', '')}"
+    best_first = [
+        *tags.cpython_tags(version, [interpreter], systems),
+        *tags.compatible_tags(version, interpreter, systems),
+    ]
+    return {tag: rank for rank, tag in enumerate(best_first)}
+
+
+def _best_wheel(package: Mapping[str, Any], ranks: Mapping[tags.Tag, int]) -> tuple[str, str]:
+    found = []
+    for wheel in package.get("wheels", ()):
+        address = unquote(urlsplit(wheel.get("url", "")).path) or wheel.get("path", "")
+        name = wheel.get("name") or address.rpartition("/")[2]
+        offered = tags.parse_tag("-".join(name.removesuffix(".whl").split("-")[-3:]))
+        if sha256 := wheel.get("hashes", {}).get("sha256"):
+            found += [(ranks[tag], name, sha256) for tag in offered if tag in ranks]
+    if not found:
+        raise RefusedError(
+            f"The PyPI package {package['name']} cannot be pinned: the index has no wheel of it "
+            "with a SHA-256. Choose another version, or take it from conda-forge."
+        )
+    return min(found)[1:]
+
+
+def _add_launcher(script: Path, launcher: Path) -> None:
+    content = script.read_bytes()
+    if shebang := _UV_SHEBANG.match(content):
+        script.write_bytes(_SHEBANG.encode() + content[shebang.end() :])
+        launcher.write_text(_LAUNCHER)
+        launcher.chmod(0o755)
+    else:
+        launcher.symlink_to(os.path.relpath(script, launcher.parent))
