@@ -43,7 +43,7 @@ class Checkout:
         (self.folder / ".npmrc").unlink(missing_ok=True)
         tool = npm()
         doing = f"install the dependencies of {self.name}"
-        tool.run(["ci", "--prefer-offline"], doing, self.folder)
+        tool.run(["ci"], doing, self.folder)
         # npm passes in silence over a platform's binary that it cannot download.
         missing = [
             place
@@ -103,6 +103,9 @@ class Checkout:
         self._inside(place)
         # `npm ci` begins by emptying these, wherever they lead.
         self._inside(os.path.join(place, "node_modules"))
+        if isinstance(programs := entry.get("bin"), dict):
+            for file in programs.values():  # npm makes each executable, wherever it leads.
+                self._inside(os.path.join(place, str(file)))
         if entry.get("link") or source.startswith("file:"):
             self._inside(source.removeprefix("file:"))
         elif "node_modules/" in place and not entry.get("inBundle"):

@@ -33,6 +33,7 @@ _SETTINGS = [
     "--include=dev",
     "--include=optional",
     "--include=peer",
+    "--prefer-online",
     "--audit=false",
     "--fund=false",
     "--update-notifier=false",
@@ -70,7 +71,7 @@ class Npm:
         entries = _entries(packages)
         _write(work / "package.json", entries[""])
         _write(work / "package-lock.json", {"lockfileVersion": 3, "packages": entries})
-        self.run(["ci", "--prefer-offline"], "install packages from npm", work)
+        self.run(["ci"], "install packages from npm", work)
         if missing := [place for place in entries if not (work / place / "package.json").exists()]:
             raise failure("install packages from npm", f"npm left out {', '.join(missing)}")
         (work / "node_modules/.package-lock.json").unlink(missing_ok=True)
@@ -81,6 +82,9 @@ class Npm:
         env = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
         env["PATH"] = f"{self.prefix}/bin{os.pathsep}{env.get('PATH', os.defpath)}"
         env["NODE_DISABLE_COMPILE_CACHE"] = "1"
+        # By itself, npm takes over a minute to admit that there is no network.
+        env.setdefault("npm_config_fetch_retry_mintimeout", "1000")
+        env.setdefault("npm_config_fetch_retry_maxtimeout", "5000")
         if "SSL_CERT_FILE" in env:
             env.setdefault("NODE_EXTRA_CA_CERTS", env["SSL_CERT_FILE"])
         npm = [self.prefix / "bin/node", self.prefix / "lib/node_modules/npm/bin/npm-cli.js"]
