@@ -33,12 +33,16 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text
 
 
-def text_of(content: bytes) -> str | None:
-    """A project file's text with LF for line ends, or None if it is binary. Nothing is refused."""
+def decoded(content: bytes) -> str:
+    """A project file as text, with LF for line ends. Unlike `read_text`, it refuses nothing."""
     encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
-    text = content.decode(encoding, "replace")
-    # Git's test for a binary file.
-    return None if "\0" in text[:8000] else text.replace("\r\n", "\n").replace("\r", "\n")
+    return content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_of(content: bytes) -> str | None:
+    """A project file's text, or None if it is binary by git's test: a NUL near its start."""
+    text = decoded(content)
+    return None if "\0" in text[:8000] else text
 
 
 def lines_of(text: str) -> list[str]:

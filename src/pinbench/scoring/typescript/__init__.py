@@ -1,0 +1,1 @@
+"""Reading TypeScript from its syntax alone, with no type checker."""

@@ -1,0 +1,184 @@
+"""What a file imports and exports."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from pinbench.scoring.typescript.source import Source, descendants, parts
+
+FUNCTIONS = frozenset(
+    {"function_declaration", "generator_function_declaration", "function_signature"}
+)
+FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generator_function"})
+NAMESPACES = frozenset({"internal_module", "module"})
+VARIABLES = frozenset({"lexical_declaration", "variable_declaration"})
+
+_WRAPPERS = frozenset(
+    {"parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression"}
+)
+_MOST_NAMESPACES = 32
+
+
+class Declaration(NamedTuple):
+    """One name that a statement declares. Each overload is one."""
+
+    name: Node | None
+    """None after `export default`, which needs no name."""
+    node: Node
+    """The declaration, one variable's declarator, or the expression that is the default."""
+    statement: Node
+    keyword: str = ""
+    """A variable's `const`, `let` or `var`."""
+
+
+class Export(NamedTuple):
+    """A declaration of this file, under a name by which others reach it."""
+
+    name: str
+    """Dotted inside a namespace."""
+    declaration: Declaration
+
+
+class Link(NamedTuple):
+    """A name that comes from another module. `original` is `*` for the module itself."""
+
+    name: str
+    module: str
+    original: str
+
+
+def unwrapped(node: Node | None) -> Node | None:
+    """An expression, less the parentheses and type assertions around it."""
+    while node and parts(node) and (node.type in _WRAPPERS or node.type == "type_assertion"):
+        node = parts(node)[-1 if node.type == "type_assertion" else 0]
+    return node
+
+
+def function_held(declaration: Declaration) -> Node | None:
+    """The function that a variable or a default export is given, if it is given one."""
+    node = declaration.node
+    if node.type == "variable_declarator":
+        is_whole = node.child_by_field_name("name") == declaration.name
+        value = unwrapped(node.child_by_field_name("value")) if is_whole else None
+    else:
+        value = unwrapped(node)
+    return value if value and value.type in FUNCTION_VALUES else None
+
+
+def imports_of(source: Source) -> dict[str, Link]:
+    """By local name."""
+    links = []
+    for statement in (each for each in source.statements if each.type == "import_statement"):
+        nodes = list(descendants([statement]))
+        modules = (node.child_by_field_name("source") for node in nodes)
+        module = name_of(source, next(filter(None, modules), None))
+        for node in nodes:
+            if node.type == "import_specifier":
+                links.append(_specified(source, node, module))
+            elif node.type in ("import_clause", "namespace_import", "import_require_clause"):
+                original = "default" if node.type == "import_clause" else "*"
+                names = (each for each in parts(node) if each.type == "identifier")
+                links += [Link(source.of(name), module, original) for name in names]
+    return {link.name: link for link in links}
+
+
+def exports_of(source: Source) -> list[Export | Link]:
+    """All that a file exports, with the members of its exported namespaces."""
+    found = list(_exports(source, source.statements, imports_of(source)))
+    seen = set()
+    for each in found:  # It grows while it is read.
+        if isinstance(each, Link) or each.declaration.node.type not in NAMESPACES:
+            continue
+        node = each.declaration.node
+        if each.name.count(".") < _MOST_NAMESPACES and node.start_byte not in seen:
+            seen.add(node.start_byte)
+            members = _exports(source, parts(node.child_by_field_name("body")), {})
+            found += [inner._replace(name=f"{each.name}.{inner.name}") for inner in members]
+    return found
+
+
+def name_of(source: Source, node: Node | None) -> str:
+    """An identifier, or what a string holds."""
+    if node is None:
+        return ""
+    text = source.of(node)
+    return text[1:-1] if node.type == "string" else re.sub(r"\s+", "", text)
+
+
+def _exports(
+    source: Source, statements: Sequence[Node], imports: dict[str, Link]
+) -> Iterator[Export | Link]:
+    declared: dict[str, list[Declaration]] = {}
+    listed: list[Link] = []
+    for statement in statements:
+        marks = {child.type for child in statement.children}
+        own = list(_declarations(statement))
+        for each in own:
+            declared.setdefault(name_of(source, each.name).partition(".")[0], []).append(each)
+        if statement.type != "export_statement":
+            continue
+        name = "default" if marks & {"default", "="} else ""
+        yield from (Export(name or name_of(source, each.name), each) for each in own)
+        module = name_of(source, statement.child_by_field_name("source"))
+        for part in parts(statement):
+            if part.type == "export_clause":
+                listed += [_specified(source, each, module) for each in parts(part)]
+            elif part.type == "namespace_export":
+                yield Link(name_of(source, part.children[-1]), module, "*")
+        if "*" in marks:
+            yield Link("*", module, "*")
+        elif name and not own and parts(statement):
+            value = parts(statement)[-1]
+            if value.type == "identifier":
+                listed.append(Link(name, "", source.of(value)))
+            else:
+                yield Export(name, Declaration(None, value, statement))
+
+    for link in dict.fromkeys(listed):
+        if link.module or link.original not in declared:
+            imported = None if link.module else imports.get(link.original)
+            yield imported._replace(name=link.name) if imported else link
+            continue
+        for each in declared[link.original]:
+            rest = name_of(source, each.name).removeprefix(link.original)
+            yield Export(link.name + rest, each)
+
+
+def _specified(source: Source, specifier: Node, module: str) -> Link:
+    original = name_of(source, specifier.child_by_field_name("name"))
+    return Link(
+        name_of(source, specifier.child_by_field_name("alias")) or original, module, original
+    )
+
+
+def _declarations(statement: Node) -> Iterator[Declaration]:
+    node: Node | None = statement
+    if statement.type == "export_statement":
+        node = statement.child_by_field_name("declaration")
+    while node and node.type in ("ambient_declaration", "expression_statement"):
+        node = next(iter(parts(node)), None)
+    if node is None:
+        return
+    if node.type in VARIABLES:
+        for declarator in parts(node):
+            for name in _bound_names(declarator.child_by_field_name("name")):
+                yield Declaration(name, declarator, statement, node.children[0].type)
+    elif node.type == "import_alias":
+        yield Declaration(parts(node)[0], node, statement)
+    elif node.type.endswith("_declaration") or node.type in FUNCTIONS | NAMESPACES:
+        yield Declaration(node.child_by_field_name("name"), node, statement)
+
+
+def _bound_names(pattern: Node | None) -> Iterator[Node]:
+    waiting = [pattern]
+    while waiting:
+        if (node := waiting.pop()) is None:
+            continue
+        if node.type in ("identifier", "shorthand_property_identifier_pattern"):
+            yield node
+        elif inner := node.child_by_field_name("value") or node.child_by_field_name("left"):
+            waiting.append(inner)
+        else:
+            waiting += parts(node)

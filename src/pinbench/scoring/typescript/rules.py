@@ -1,0 +1,152 @@
+"""The rules that an ast check can name."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from pinbench.scoring.typescript.documented import undocumented
+from pinbench.scoring.typescript.exports import imports_of, name_of, unwrapped
+from pinbench.scoring.typescript.source import Source, descendants, parts
+from pinbench.scoring.typescript.tokens import CLOSERS, OPENERS, Token
+
+_Path = tuple[str, ...]
+"""A chain of names, like `Date.now`. It starts with `crypto` for that module as for the global."""
+
+_GLOBALS = frozenset({"globalThis", "global", "window", "self"})
+_CRYPTO_MODULES = frozenset({"crypto", "node:crypto"})
+_CRYPTO_RANDOM = frozenset(
+    {"getRandomValues", "randomBytes", "randomFill", "randomFillSync", "randomInt", "randomUUID"}
+)
+_LOADS_CRYPTO = re.compile(rb"""(?:require|import)\s*\(\s*["'`](?:node:)?crypto["'`]\s*\)""")
+_LONGEST_PATH = 5
+
+
+class Violation(NamedTuple):
+    offset: int
+    rule: str
+    message: str
+
+
+def violations(source: Source) -> list[Violation]:
+    """What breaks any of the rules, in order."""
+    nodes = list(descendants(source.statements))
+    names = _imported_names(source, nodes)
+    found = list(_in_tree(source, nodes, names))
+    # Where the parser met an error it may have skipped code, so the tokens are read as well.
+    code = [token for token in source.tokens if token.kind != "comment"]
+    offsets = {each.offset for each in found}
+    found += (each for each in _in_tokens(code, names) if each.offset not in offsets)
+    for offset, name in undocumented(source, nodes):
+        found.append(Violation(offset, "undocumented-export", f"`{name}` has no `/** */` comment"))
+    return sorted(found)
+
+
+def _judge(path: _Path, offset: int, *, is_new: bool, is_bare: bool) -> Iterator[Violation]:
+    path = path[1:] if path and path[0] in _GLOBALS else path
+    if is_new:
+        if path == ("Date",) and is_bare:
+            yield Violation(offset, "wall-clock", "`new Date()` reads the clock")
+    elif path == ("Date", "now"):
+        yield Violation(offset, "wall-clock", "`Date.now()` reads the clock")
+    elif path == ("Math", "random") or (
+        path[:1] == ("crypto",)
+        and path[-1] in _CRYPTO_RANDOM
+        and {"default", "webcrypto"}.issuperset(path[1:-1])
+    ):
+        yield Violation(offset, "randomness", f"`{path[0]}.{path[-1]}()` is random")
+
+
+def _thrown(offset: int) -> Violation:
+    return Violation(offset, "throw", "an error is thrown")
+
+
+def _in_tree(source: Source, nodes: list[Node], names: Mapping[str, _Path]) -> Iterator[Violation]:
+    for node in nodes:
+        if node.type == "throw_statement":
+            yield _thrown(node.start_byte)
+        elif node.type == "call_expression":
+            path, offset = _path(source, node.child_by_field_name("function"), names)
+            yield from _judge(path, offset, is_new=False, is_bare=False)
+        elif node.type == "new_expression":
+            path, offset = _path(source, node.child_by_field_name("constructor"), names)
+            is_bare = not parts(node.child_by_field_name("arguments"))
+            yield from _judge(path, offset, is_new=True, is_bare=is_bare)
+
+
+def _path(source: Source, node: Node | None, names: Mapping[str, _Path]) -> tuple[_Path, int]:
+    """The chain of names that an expression is, if it is one, and where its last name is."""
+    chain: list[Node] = []
+    while (node := unwrapped(node)) and len(chain) <= _LONGEST_PATH:
+        key = node.child_by_field_name("property") or node.child_by_field_name("index")
+        if node.type in ("await_expression", "unary_expression") and parts(node):
+            # Also because the parser reads `await f<T>()` as a call of `await f`.
+            node = parts(node)[-1]
+        elif key and (node.type == "member_expression" or key.type == "string"):
+            chain.insert(0, key)
+            node = node.child_by_field_name("object")
+        else:
+            rest, last = tuple(name_of(source, each) for each in chain), [node, *chain][-1]
+            if _LOADS_CRYPTO.fullmatch(source.text, node.start_byte, node.end_byte):
+                return ("crypto", *rest), last.start_byte
+            if node.type == "identifier":
+                return names.get(name := source.of(node), (name,)) + rest, last.start_byte
+            break
+    return (), 0
+
+
+def _imported_names(source: Source, nodes: list[Node]) -> dict[str, _Path]:
+    """What each imported name stands for, whether by `import`, `import()` or `require()`."""
+    names: dict[str, _Path] = {}
+    for name, link in imports_of(source).items():
+        member = () if link.original == "*" else (link.original,)
+        names[name] = ("crypto", *member) if link.module in _CRYPTO_MODULES else ("(imported)",)
+    for node in (node for node in nodes if node.type == "variable_declarator"):
+        target, value = node.child_by_field_name("name"), node.child_by_field_name("value")
+        # An alias of the global is no import.
+        path, _ = _path(source, value, {"crypto": ("(global)",)})
+        if target is None or path[:1] != ("crypto",):
+            continue
+        if target.type == "identifier":
+            names[source.of(target)] = path
+        for part in parts(target) if target.type == "object_pattern" else ():
+            key, local = part.child_by_field_name("key"), part.child_by_field_name("value")
+            names[source.of(local or part)] = (*path, name_of(source, key or part))
+    return names
+
+
+def _in_tokens(tokens: Sequence[Token], names: Mapping[str, _Path]) -> Iterator[Violation]:
+    words = [token.text for token in tokens if token.text != b"?"] + [b""] * 3
+    starts = [token.start for token in tokens if token.text != b"?"]
+    closed_at = _closers(words)
+    for index, word in enumerate(words[:-3]):
+        if words[index - 1] == b".":
+            continue
+        if word == b"throw":
+            after = words[closed_at.get(index + 1, index) + 1]
+            is_a_name = after in (b":", b"{") if words[index + 1] == b"(" else after in b":,;=}<"
+            if not is_a_name:
+                yield _thrown(starts[index])
+            continue
+        name, last = word.decode(errors="replace"), index
+        path = names.get(name, (name,))
+        while words[last + 1] == b"." and words[last + 2] not in (b"(", b""):
+            last += 2
+            path = (*path[:_LONGEST_PATH], words[last].decode(errors="replace"))
+        call = last + 1 + (words[last + 1] == b".")
+        is_new, is_call = words[index - 1] == b"new", words[call] == b"("
+        if is_new or is_call:
+            is_bare = not is_call or words[call + 1] == b")"
+            yield from _judge(path, starts[last], is_new=is_new, is_bare=is_bare)
+
+
+def _closers(words: Sequence[bytes]) -> dict[int, int]:
+    """For each `(`, where it is closed."""
+    closed_at, opened = {}, []
+    for index, word in enumerate(words):
+        if word in OPENERS:
+            opened.append(index)
+        elif word in CLOSERS and opened and words[start := opened.pop()] == b"(":
+            closed_at[start] = index
+    return closed_at
