@@ -1,4 +1,4 @@
-"""Runs suites with the real runners, sandbox and kits."""
+"""Runs suites and quality scorers with the real tools, sandbox and kits."""
 
 import tempfile
 from pathlib import Path
@@ -8,12 +8,14 @@ import yaml
 from pinbench import places
 from pinbench.sandbox.protocol import Mount
 from pinbench.scoring.protocol import SCORER_TOOLS, SuiteJob
+from pinbench.scoring.quality.protocol import QualityJob, is_measured
+from pinbench.scoring.quality.registry import QUALITY
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import SuiteSpec
 from support.locks import known_locks
 
-SCORER = places.bundle() / "scoring" / "node-test"
+SCORERS = places.bundle() / "scoring"
 PRELUDE = """
 import assert from "node:assert/strict";
 import { after, before, beforeEach, describe, it, test } from "node:test";
@@ -26,8 +28,10 @@ _locks = []
 class SuiteBench:
     def __init__(self, sandbox, kits, folder):
         self.sandbox, self.kits, self.folder = sandbox, kits, folder
-        request = KitRequest(**yaml.safe_load((SCORER / "tools.yaml").read_text()))
-        self.tools = self.kit(request, SCORER_TOOLS).mount
+
+    def tools(self, scorer):
+        request = KitRequest(**yaml.safe_load((SCORERS / scorer / "tools.yaml").read_text()))
+        return self.kit(request, SCORER_TOOLS)
 
     def kit(self, request, mount):
         # Resolving asks the registry, so each request is resolved once for all modules.
@@ -43,7 +47,8 @@ class SuiteBench:
 
     def run(self, suite, oracle, workspace, *, packages=None, **changes):
         """`packages` is the suite's node_modules folder."""
-        node = suite.runner == "node-test"
+        scorer = SCORERS / suite.runner
+        tools = [self.tools(suite.runner)] if scorer.exists() else []
         kit = [Mount(packages, "/opt/node_modules")] if packages else []
         job = {
             "suite": suite,
@@ -51,8 +56,8 @@ class SuiteBench:
             "workspace": workspace,
             "oracle": oracle,
             "scratch": self.write({}),
-            "scorer": SCORER if node else None,
-            "mounts": [self.tools, *kit] if node else kit,
+            "scorer": scorer if tools else None,
+            "mounts": [*(each.mount for each in tools), *kit],
             "path": (),
             "stop": lambda: False,
         }
@@ -64,6 +69,26 @@ class SuiteBench:
         project = {"index.ts": project} if isinstance(project, str) else project or {}
         suite = SuiteSpec(name="s", runner="node-test", path=".", after=[1], test_seconds=seconds)
         return self.run(suite, self.write(tests), self.write(project), **changes)
+
+    def quality(self, name, project, *, extra=(), **changes):
+        """Measures every source file of a project, which is a folder or its files' texts."""
+        root = project if isinstance(project, Path) else self.write(project)
+        paths = (path.relative_to(root).as_posix() for path in root.rglob("*"))
+        tools = self.tools(name)
+        job = {
+            "sandbox": self.sandbox,
+            "workspace": root,
+            "files": list(filter(is_measured, paths)),
+            "scratch": self.write({}),
+            "scorer": SCORERS / name,
+            "mounts": [tools.mount, *extra],
+            "path": tools.path,
+            "stop": lambda: False,
+        }
+        result, log = QUALITY[name].run(QualityJob(**job | changes))
+        print(log.encode(errors="replace").decode())
+        assert QUALITY[name].result.model_validate_json(result.model_dump_json()) == result
+        return result
 
 
 def by_name(values):

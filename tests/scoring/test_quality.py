@@ -1,0 +1,215 @@
+"""The real ESLint, jscpd and c8, on projects that are small enough to count by eye."""
+
+import json
+import os
+
+import pytest
+
+from pinbench.errors import PinbenchError, StoppedError
+from pinbench.sandbox.protocol import Mount
+from pinbench.scoring.quality.protocol import (
+    MOST_FINDINGS,
+    Coverage,
+    Duplication,
+    is_measured,
+    is_test,
+)
+from pinbench.scoring.quality.registry import QUALITY
+from support.suite_bench import SuiteBench
+
+ENDINGS = ["ts", "tsx", "mts", "cts", "js", "jsx", "mjs", "cjs"]
+ODD_NAMES = ["-rf.ts", "[id]/{a,b}*.ts", "with space/é#1%?.ts", ".hidden/a.ts", "!not.ts"]
+
+BLOCK = """\
+export function price(items, rate) {
+  let sum = 0;
+  for (const item of items) {
+    sum += item.count * item.price - item.discount;
+  }
+  const tax = Math.round(sum * rate) / 100;
+  return { sum, tax, total: sum + tax };
+}
+"""
+
+HALF = """\
+export function used() {
+  return 1;
+}
+function unused() {
+  return 2;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def bench(bubblewrap, kits, tmp_path_factory):
+    return SuiteBench(bubblewrap, kits, tmp_path_factory.mktemp("quality"))
+
+
+def package(script, **more):
+    return {"package.json": json.dumps({"type": "module", "scripts": {"test": script}, **more})}
+
+
+def found(lint):
+    return [(finding.file, finding.line, finding.rule) for finding in lint.found]
+
+
+def test_source_files_are_measured_but_not_declarations_or_packages():
+    measured = [*(f"src/a.{ending}" for ending in ENDINGS), "dist/a.js", "a.test.ts", "d.ts"]
+    others = ["a.d.ts", "a.d.mts", "node_modules/a.js", "x/node_modules/a/b.ts", "a.json", "a.ts/b"]
+    assert list(filter(is_measured, measured + others)) == measured
+
+
+def test_tests_are_known_by_their_folder_or_name():
+    tests = ["test/a.ts", "x/tests/a.js", "__tests__/a.js", "a.test.ts", "a.spec.tsx", "a_test.js"]
+    others = ["src/latest.ts", "contest/a.ts", "src/spec.ts", "a.test.d/b.ts", "testing.ts"]
+    assert list(filter(is_test, tests + others)) == tests
+
+
+def test_lint_counts_findings_and_each_functions_complexity(bench):
+    lint = bench.quality(
+        "lint",
+        {
+            "a.ts": "export function f(a: any, b: number) {\n  return a && b ? 1 : 2;\n}\n",
+            "b.ts": "export class B {\n  n = 1 + 1;\n  static {\n    B.name.at(0);\n  }\n"
+            "  m = () => 1;\n}\n\n\n",
+            "broken.ts": "const a = 1;\nfunction ( {\nvar x: any\n",
+            "globals.js": "const name = process.argv;\nfetch(new URL(name), document, nowhere);\n",
+            "view.jsx": "export default <a>{Buffer.name}</a>;",
+            "view.tsx": "export default <a>{1 as number}</a>;",
+            "cast.ts": "export default <number>Date.now();",
+            "empty.mjs": "",
+        },
+    )
+    assert found(lint) == [
+        ("a.ts", 1, "@typescript-eslint/no-explicit-any"),
+        ("broken.ts", 2, "parse-error"),
+        ("globals.js", 2, "no-undef"),
+    ]
+    assert (lint.findings, lint.lines) == (3, 18)
+    assert (lint.functions, lint.complexity_sum, lint.complexity_max) == (2, 4, 3)
+
+
+def test_no_setting_comment_or_name_hides_a_finding_and_no_code_runs(bench, tmp_path):
+    code = "/* eslint-disable */ /* eslint no-debugger: off */\ndebugger; // eslint-disable-line\n"
+    names = [*ODD_NAMES, *(f"a.{ending}" for ending in ENDINGS), os.fsdecode(b"\xff.ts")]
+    project = bench.write(
+        dict.fromkeys(names, code)
+        | {
+            "eslint.config.js": "process.exit(3);\n",
+            ".eslintignore": "*",
+            ".gitignore": "*",
+            "tsconfig.json": "{",
+            "package.json": '{"eslintConfig": {"rules": {"no-debugger": "off"}}}',
+        }
+    )
+    (tmp_path / "outside.ts").write_text("debugger;")
+    (project / "link.ts").symlink_to(tmp_path / "outside.ts")
+    lint = bench.quality("lint", project)
+    shown = [name.replace("\udcff", "\\udcff") for name in sorted(names)]
+    assert found(lint) == [(name, 2, "no-debugger") for name in shown]
+    assert lint.lines == 2 * len(names) + 1
+
+
+def test_all_findings_count_but_few_are_listed_and_endless_nesting_is_one(bench):
+    deep = f"export default {'[' * 20000}{']' * 20000};"
+    lint = bench.quality("lint", {"a.js": deep, "b.js": "debugger;\n" * 300})
+    assert (lint.findings, len(lint.found)) == (301, MOST_FINDINGS)
+    assert found(lint)[:2] == [("a.js", 1, "parse-error"), ("b.js", 1, "no-debugger")]
+
+
+def test_each_copy_after_the_first_is_duplicated_and_small_files_count_as_lines(bench):
+    project = {"a.ts": BLOCK, "b.ts": BLOCK, "c.ts": BLOCK, "small.ts": "export {};\n"}
+    assert bench.quality("duplication", project) == Duplication(duplicated_lines=16, lines=25)
+
+
+@pytest.mark.parametrize(("tokens", "duplicated"), [(48, 0), (52, 13)])
+def test_a_block_needs_fifty_tokens(bench, tokens, duplicated):
+    code = "".join(f"a{n} = {n};\n" for n in range(tokens // 4))
+    result = bench.quality("duplication", {"a.js": code, "b.js": code})
+    assert result.duplicated_lines == duplicated
+
+
+def test_every_kind_of_source_is_searched_for_copies(bench):
+    project = {
+        f"{copy}.{ending}": BLOCK.replace("item", ending).replace("sum", f"{ending}Sum")
+        for ending in ENDINGS
+        for copy in "ab"
+    }
+    assert bench.quality("duplication", project) == Duplication(duplicated_lines=64, lines=128)
+
+
+def test_no_setting_comment_name_or_size_hides_a_copy(bench):
+    project = dict.fromkeys(ODD_NAMES, BLOCK) | {
+        "marked.ts": f"// jscpd:ignore-start\n{BLOCK}// jscpd:ignore-end\n",
+        "large.ts": f"// {'x' * 2**21}\n{BLOCK}",
+        "long.ts": BLOCK + "// filler\n" * 3000,
+        ".jscpd.json": '{"minTokens": 5000, "ignore": ["**"]}',
+        "package.json": '{"jscpd": {"minTokens": 5000}}',
+        ".gitignore": "*",
+    }
+    assert bench.quality("duplication", project).duplicated_lines == 7 * 8
+
+
+@pytest.mark.parametrize(("expected", "tests"), [(1, "passed"), (2, "failed")])
+def test_coverage_counts_lines_that_ran_whether_the_tests_pass_or_fail(bench, expected, tests):
+    test = f"import {{ used }} from '../a.ts'; process.exitCode = used() - {expected};"
+    project = {"a.ts": HALF, "never.ts": HALF, "test/a.ts": test} | package("node --test")
+    assert bench.quality("coverage", project) == Coverage(covered=3, total=12, tests=tests)
+
+
+def test_no_setting_comment_name_or_planted_report_changes_coverage(bench):
+    names = [*ODD_NAMES, "opt/a.ts", "coverage/a.ts"]
+    marked = "/* c8 ignore start */ /* node:coverage disable */" + HALF
+    whole = {"functionName": "", "ranges": [{"startOffset": 0, "endOffset": 999, "count": 1}]}
+    planted = {"result": [{"url": "file:///workspace/never.ts", "functions": [whole]}]}
+    test = f"""import {{ pathToFileURL }} from "node:url";
+    for (const name of {json.dumps(names)}) (await import(pathToFileURL(name))).used();"""
+    project = (
+        dict.fromkeys([*names, "never.ts"], marked)
+        | package("node a.test.js", c8={"exclude": ["**"]})
+        | {
+            "a.test.js": test,
+            ".c8rc.json": '{"exclude": ["**"]}',
+            ".gitignore": "*",
+            "coverage/tmp/coverage-1-1-0.json": json.dumps(planted),
+        }
+    )
+    assert bench.quality("coverage", project) == Coverage(covered=21, total=48, tests="passed")
+
+
+@pytest.mark.parametrize("option", ["", "--temp-directory=own"])
+def test_a_project_with_its_own_c8_and_a_compiler_is_covered_alike(bench, option):
+    tools = {"coverage": "/opt/own-c8", "node-test": "/opt/own-tsx"}
+    mounts = [Mount(bench.tools(name).root, target) for name, target in tools.items()]
+    c8 = f"/opt/own-c8/node_modules/.bin/c8 {option}"
+    tsx = "--import=/opt/own-tsx/node_modules/tsx/dist/loader.mjs"
+    project = package(f"{c8} node {tsx} a.test.ts") | {
+        "a.ts": f"export enum Kind {{\n  A,\n}}\n{HALF}export {{ unused }};\n",
+        "a.test.ts": "import { used } from './a'; used();",
+        ".c8rc.json": '{"exclude": ["**"]}',
+    }
+    result = bench.quality("coverage", project, extra=mounts)
+    assert result == Coverage(covered=7, total=10, tests="passed")
+
+
+@pytest.mark.parametrize("text", [None, "{", "[]", '{"scripts": {"test": " "}}'])
+def test_without_a_test_script_nothing_is_covered(bench, text):
+    project = {"a.ts": HALF} | ({"package.json": text} if text else {})
+    assert bench.quality("coverage", project) == Coverage(covered=0, total=6, tests="no-script")
+
+
+def test_tests_that_never_end_or_cannot_start_are_the_projects_result(bench):
+    hung = bench.quality("coverage", {"a.ts": HALF} | package("sleep 60"), test_seconds=0.5)
+    assert hung == Coverage(covered=0, total=6, tests="timed-out")
+    missing = bench.quality("coverage", {"a.ts": HALF} | package("c8 node a.ts"))
+    assert missing == Coverage(covered=0, total=6, tests="failed")
+
+
+@pytest.mark.parametrize("name", QUALITY)
+def test_a_tool_that_fails_gives_an_error_and_a_stop_no_result(bench, name):
+    project = {"a.ts": HALF} | package("true")
+    with pytest.raises(PinbenchError, match=r"(?s)was not measured.*Cannot find module"):
+        bench.quality(name, project, mounts=[])
+    with pytest.raises(StoppedError):
+        bench.quality(name, project, stop=lambda: True)
