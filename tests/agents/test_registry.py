@@ -1,10 +1,12 @@
 import sys
+from pathlib import Path
 
 import pytest
 
 from pinbench.agents.protocol import Agent
 from pinbench.agents.registry import BUILT_IN, agent_kinds, find_agent
 from pinbench.errors import RefusedError
+from support.agent_rig import session_of
 
 WORKING = """
 from pinbench.agents.command import CommandAgent
@@ -40,6 +42,14 @@ def test_a_package_adds_an_agent(install):
     install(WORKING)
     assert find_agent("mine").manual_name == "MINE.md"
     assert "mine" in agent_kinds()
+
+
+def test_the_example_in_the_docs_works(install, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    install(page.split("```python")[1].split("```")[0] + "\nMine = MyAgent")
+    agent, session = find_agent("mine"), session_of("mine", tmp_path / "home")
+    assert agent.kit(session.spec).npm == {"my-agent-cli": "1"}
+    assert agent.launch(session).argv == ["my-agent", "--model", "m"]
 
 
 def test_a_package_cannot_replace_a_built_in_agent(install):

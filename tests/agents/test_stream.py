@@ -106,5 +106,9 @@ def test_an_overlong_line_is_passed_over_without_being_held():
     assert found == [{"n": 1}, {"n": 4}]
 
 
+def test_a_line_of_a_million_values_is_passed_over():
+    assert Splitter().feed(b'{"a": [' + b"0," * 10**6 + b'0]}\n{"n": 1}\n') == [{"n": 1}]
+
+
 def test_a_long_text_keeps_both_ends_and_can_be_stored():
     assert as_text("ab" + "-" * 96 + "c\ud83d", 4) == "ab\n[96 characters cut]\nc\ufffd"

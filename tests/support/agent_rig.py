@@ -120,7 +120,16 @@ class Rig:
         """Start an agent that has no model."""
         return self.run(session_of(self.kind, self.home, earlier=tuple(self.earlier), **fields))
 
-    def start(self, *moves, api=None, key_variable=None, relay_cap=None, until=None, **fields):
+    def start(
+        self,
+        *moves,
+        api=None,
+        key_variable=None,
+        url=MODEL_URL,
+        relay_cap=None,
+        until=None,
+        **fields,
+    ):
         """Start or resume it. It is interrupted once the project has the file `until`."""
         if not (self.project / ".git").exists():
             subprocess.run(["git", "init", "-q", self.project], check=True, env={})
@@ -128,7 +137,7 @@ class Rig:
         model = Scripted(lambda heard: iter(moves), api)
         ledger = self.folder / f"ledger-{len(self.earlier)}"
         with self.relay.line(model, prices={}, ledger=ledger, cap_usd=relay_cap) as line:
-            access = ModelAccess(api, MODEL_URL, line.token, key_variable or KEY_VARIABLES[api])
+            access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api])
             given = {"model": self.agent.scripted_as, "earlier": tuple(self.earlier), **fields}
             session = session_of(self.kind, self.home, access=access, **given)
             start = self.run(

@@ -59,7 +59,7 @@ def put_on_start(home: Path, name: str, content: str, argv: Sequence[str]) -> li
 
 
 def find(home: Path, pattern: str) -> list[Path]:
-    """The regular files that match, with no link on the way. None if they are too large in all."""
+    """The regular files that match with no link on the way, unless they are too large in all."""
     found = [home]
     for part in PurePosixPath(pattern).parts:
         entries = islice((entry for folder in found for entry in _listing(folder)), _MOST_ENTRIES)

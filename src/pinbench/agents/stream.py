@@ -21,7 +21,7 @@ USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan an
 """How providers say that waiting a few minutes will not help."""
 
 _CHUNK = 2**20
-_MOST_CONTAINERS = 500_000  # Each "[]" of a line takes some 70 bytes once it is parsed.
+_MOST_VALUES = 500_000  # A value of two bytes can take 70 once it is parsed.
 _LARGEST_COUNT = 2**53
 _OBJECT_LINE = re.compile(rb"\n[ \t\r]*(\{[^\n]*)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,7 +29,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def parse(line: bytes) -> Event | None:
     """The JSON object on a line, if that is what it holds."""
-    if len(line) > LINE_LIMIT or line.count(b"{") + line.count(b"[") > _MOST_CONTAINERS:
+    if len(line) > LINE_LIMIT or sum(map(line.count, b"{[,")) > _MOST_VALUES:
         return None
     try:
         value = json.loads(line.decode(errors="replace"))

@@ -10,6 +10,7 @@ from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Wat
 from pinbench.agents.settings import UntilExit, adjustable, floating, open_access_variables, unused
 from pinbench.agents.tracing import closing
 from pinbench.errors import RefusedError
+from pinbench.pinning.layout import PYPI_SITE
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN
 from pinbench.spec.campaign import AgentSpec, Api
 from pinbench.spec.kit import KitRequest
@@ -52,6 +53,7 @@ class MiniSweAgent:
             "model_name": f"{access.api}/{session.model}"
             if access and access.url
             else session.model,
+            "model_class": "litellm",
             "cost_tracking": "ignore_errors",
             "model_kwargs": {"reasoning_effort": effort} if effort else {},
         }
@@ -62,7 +64,7 @@ class MiniSweAgent:
         }
         settings = {
             "config": {"agent": loop, "model": model},
-            "packages": f"{AGENT}/site-packages",
+            "packages": f"{AGENT}/{PYPI_SITE}",
             "manual": session.spec.manual_name or self.manual_name,
             "message": session.message,
             "resume": bool(session.earlier),

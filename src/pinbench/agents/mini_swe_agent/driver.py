@@ -7,7 +7,9 @@ This file is handed to the toolchain's Python, so it imports nothing of pinbench
 import json
 import logging
 import os
+import site
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -83,11 +85,11 @@ class Reporter:
 
 def build(settings: Message) -> Any:
     """The default agent with the packaged mini.yaml, as `mini` would set it up."""
-    from importlib import import_module
-
     import yaml
 
     package = import_module("minisweagent")
+    # It prices calls with this module but does not import it, and nor does litellm 1.114.
+    import_module("litellm.cost_calculator")
     merge = import_module("minisweagent.utils.serialize").recursive_merge
     config = merge(
         yaml.safe_load((package.package_dir / "config/mini.yaml").read_text()),
@@ -125,6 +127,7 @@ def main() -> None:
     settings = json.load(sys.stdin)
     # Not PYTHONPATH, which the agent's own commands would inherit.
     sys.path.insert(0, settings["packages"])
+    site.addsitedir(settings["packages"])
     agent = build(settings)
     reporter.follow(agent.model, agent.env)
     manual_file, saved = Path(settings["manual"]), agent.config.output_path

@@ -1,0 +1,99 @@
+"""The real mini-swe-agent, in a real sandbox. Each start spends seconds on importing litellm."""
+
+import pytest
+
+from pinbench.agents.registry import find_agent
+from pinbench.errors import RefusedError
+from pinbench.relay.moves import Call, Fail, Run, Say, Write
+from pinbench.sandbox.protocol import MODEL_URL
+from pinbench.spec.arm import McpServer
+from pinbench.store.usage import ModelUsage, Tokens
+from support.agent_rig import read, session_of
+
+KIND = "mini-swe-agent"
+ONE_ATTEMPT = {"env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
+
+
+def test_a_conversation_goes_on_after_a_question_and_after_a_rate_limit(real):
+    rig = real(KIND)
+    manual = "Money is in {{ cents }}."
+    rig.write("AGENTS.md", manual)
+    rig.write("yaml.py", "raise SystemExit('The project was on the path.')")
+    prompt = "- " + "A long task. " * 16_000 + "{% The end."
+
+    asked = rig.start(
+        Write("a.txt", b"42\n"), Run("echo ${PYTHONPATH-unset}"), Say("Shall I?"), message=prompt
+    )
+    limited = rig.start(Run("echo halfway"), Fail(429), message="/yes", spec=ONE_ATTEMPT)
+    capped = rig.start(Run("true"), Run("true"), Say("No."), message="Go on.", cost_cap_usd=0.01)
+
+    starts = [asked, limited, capped]
+    assert [start.report.ending for start in starts] == ["done", "rate-limit", "cost-cap"]
+    assert asked.report.message == "Shall I?"
+    assert (rig.project / "a.txt").read_text() == "42\n"
+    assert asked.of("tool-result")[1].text == "unset\n"
+    assert asked.trace[0].details["manual"] == "AGENTS.md"
+    assert all(start.tokens == start.model.billed for start in starts)
+    assert [start.cost for start in starts] == pytest.approx([0.0198, 0.0066, 0.0132])
+    assert all(capped.model.heard(text) for text in (manual, prompt, "/yes", "halfway", "Go on."))
+
+
+def test_an_unpriced_model_on_the_openai_api_is_counted_up_to_an_interrupt(real):
+    start = real(KIND).start(
+        Call("bash", {"misspelt": "ls"}),
+        Run("touch now; sleep 60"),
+        api="openai",
+        model="local/tiny-1b",
+        until="now",
+    )
+    assert (start.exit.ended_by, start.report.ending) == ("stop", "crashed")
+    assert start.tokens == start.model.billed
+    assert start.report.models["local/tiny-1b"].cost_usd is None
+    assert start.report.turns == 2
+
+
+def test_with_direct_access_litellm_finds_the_provider_and_a_bad_key_is_its_error(real):
+    settings = {
+        "HOSTED_VLLM_API_BASE": f"{MODEL_URL}/v1",
+        "PINBENCH_MINI_CONFIG": "{environment: {env: {WORD: configured}}}",
+    }
+    start = real(KIND).start(
+        Run("echo $WORD"),
+        Fail(401, "Revoked."),
+        api="openai",
+        url=None,
+        key_variable="HOSTED_VLLM_API_KEY",
+        model="hosted_vllm/tiny",
+        spec={"env": settings},
+    )
+    assert start.report.ending == "provider-error"
+    assert "Revoked." in start.report.message
+    assert start.tokens == {"hosted_vllm/tiny": start.model.billed["tiny"]}
+    assert start.of("tool-result")[0].text == "configured\n"
+
+
+REPLY = {"type": "reply", "input": 30, "cache_read": 20, "output": 1, "cost": 0.5}
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        [],
+        [{"type": "end", "status": "KeyboardInterrupt", "call_was_cut": True}],
+    ],
+)
+def test_a_call_that_may_have_been_cut_leaves_a_lower_bound(tmp_path, rest):
+    report = read(KIND, tmp_path, {"type": "start"}, REPLY, *rest, exit_code=1).report
+    used = ModelUsage(tokens=Tokens(input=10, cache_read=20, output=1), cost_usd=0.5)
+    assert (report.ending, report.models, report.seen) == ("crashed", None, {"m": used})
+
+
+def test_a_server_that_counts_no_tokens_is_not_free(tmp_path):
+    lines = [{"type": "start"}, {"type": "reply"}, {"type": "end", "status": "Submitted"}]
+    assert read(KIND, tmp_path, *lines).report.models is None
+
+
+def test_an_arm_with_mcp_servers_is_refused_before_anything_is_spent(tmp_path):
+    session = session_of(KIND, tmp_path, mcp={"tiny": McpServer(run=["serve"])})
+    with pytest.raises(RefusedError, match="cannot use MCP servers, and this arm has tiny"):
+        find_agent(KIND).launch(session)
