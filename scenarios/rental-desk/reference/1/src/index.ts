@@ -1,0 +1,96 @@
+import { priceOf, readRates, type Rates } from "./pricing.ts";
+import { readPeriod, writePeriod, type Period, type Span } from "./time.ts";
+
+export type { Period };
+
+export interface NewItem extends Rates {
+  id: string;
+  name: string;
+}
+
+export interface Enquiry extends Period {
+  itemId: string;
+}
+
+export interface Booking extends Enquiry {
+  id: string;
+  customer: string;
+  price: number;
+}
+
+interface Item {
+  name: string;
+  rates: Rates;
+}
+
+interface Rental extends Span {
+  id: string;
+  itemId: string;
+  customer: string;
+  price: number;
+}
+
+function bookingOf(rental: Rental): Booking {
+  const { id, itemId, customer, price } = rental;
+  return { id, itemId, customer, ...writePeriod(rental), price };
+}
+
+/** Items and their bookings. A method that refuses throws, and leaves the desk as it was. */
+class Desk {
+  readonly #items = new Map<string, Item>();
+  readonly #rentals = new Map<string, Rental>();
+  #issued = 0;
+
+  addItem(item: NewItem): void {
+    const { id, name } = item;
+    if (this.#items.has(id)) throw new Error(`There is already an item ${id}.`);
+    this.#items.set(id, { name, rates: readRates(item) });
+  }
+
+  setDayRate(itemId: string, dayRate: number): void {
+    const item = this.#item(itemId);
+    item.rates = readRates({ ...item.rates, dayRate });
+  }
+
+  quote(enquiry: Enquiry): number {
+    return priceOf(this.#item(enquiry.itemId).rates, readPeriod(enquiry));
+  }
+
+  book(request: Enquiry & { customer: string }): Booking {
+    const { itemId, customer } = request;
+    const { rates } = this.#item(itemId);
+    const span = readPeriod(request);
+    const price = priceOf(rates, span);
+    if (!this.#isFree(itemId, span)) throw new Error(`The item ${itemId} is taken then.`);
+    const rental = { id: `B${++this.#issued}`, itemId, customer, ...span, price };
+    this.#rentals.set(rental.id, rental);
+    return bookingOf(rental);
+  }
+
+  listBookings(itemId: string): Booking[] {
+    this.#item(itemId);
+    return this.#rentalsOf(itemId).map(bookingOf);
+  }
+
+  #item(id: string): Item {
+    const item = this.#items.get(id);
+    if (!item) throw new Error(`There is no item ${id}.`);
+    return item;
+  }
+
+  #rentalsOf(itemId: string): Rental[] {
+    const rentals = [...this.#rentals.values()].filter((rental) => rental.itemId === itemId);
+    return rentals.sort((a, b) => a.start - b.start);
+  }
+
+  #isFree(itemId: string, span: Span): boolean {
+    return !this.#rentalsOf(itemId).some(({ start, end }) => span.start < end && start < span.end);
+  }
+}
+
+export type { Desk };
+
+/** A new, empty desk. */
+export function createDesk(): Desk {
+  return new Desk();
+}
