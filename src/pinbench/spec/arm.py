@@ -46,7 +46,7 @@ class ArmSpec(Strict):
     """Patterns of the harness's own files, which are not the agent's code."""
     information: list[Pattern] = Field(default_factory=list)
     """Patterns of the files that a control is generated from, read after the set-up."""
-    generator: Literal["files", "openspec"] = "files"
+    generator: Literal["files", "openspec", "wingfoil"] = "files"
     """How those files become a control's PROJECT_RULES.md."""
     controls: Name | None = None
     """For a control: the harness arm whose information it gets."""

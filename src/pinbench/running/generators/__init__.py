@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from pinbench.running.generators import files, openspec
+from pinbench.running.generators import files, openspec, wingfoil
 
 
 class Generator(NamedTuple):
@@ -14,6 +14,7 @@ class Generator(NamedTuple):
 
 
 GENERATORS = {
-    "files": Generator(1, files.write),
-    "openspec": Generator(1, openspec.write),
+    "files": Generator(2, files.write),
+    "openspec": Generator(2, openspec.write),
+    "wingfoil": Generator(1, wingfoil.write),
 }

@@ -1,22 +1,20 @@
 """For any harness: each file's whole text, under its name."""
 
+from collections import Counter
 from collections.abc import Mapping
+from posixpath import basename
 
-from pinbench.running.generators.markdown import document, nested
+from pinbench.running.generators.markdown import document, fenced, heading, nested
 
 
 def write(files: Mapping[str, str]) -> str:
-    return document(section(path, text) for path, text in sorted(files.items()))
-
-
-def section(path: str, text: str) -> str:
-    """One file. Anything but prose goes in a fence, where `#` is not a heading."""
-    if not text.strip() or "\0" in text:
-        return ""
-    name = path.rpartition("/")[2]
-    if name.lower().endswith((".md", ".mdc", ".markdown", ".txt")) or "." not in name:
-        return f"## {name}\n\n{nested(text, 2)}"
-    fence = "```"
-    while fence in text:
-        fence += "`"
-    return f"## {name}\n\n{fence}\n{text.rstrip()}\n{fence}"
+    texts = {path: text for path, text in files.items() if text.strip() and "\0" not in text}
+    uses = Counter(map(basename, texts))
+    blocks = []
+    for path, text in sorted(texts.items()):
+        name = basename(path)
+        # The top folder is the harness's own, which the control does not have.
+        title = name if uses[name] == 1 else path.split("/", 1)[-1]
+        is_prose = name.lower().endswith((".md", ".mdc", ".markdown", ".txt")) or "." not in name
+        blocks += [heading(2, title), nested(text, 2) if is_prose else fenced(text)]
+    return document(blocks)
