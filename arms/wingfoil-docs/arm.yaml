@@ -1,0 +1,4 @@
+format: 1
+role: control
+controls: wingfoil
+manual: manual.md
