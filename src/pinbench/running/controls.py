@@ -5,6 +5,7 @@ from pinbench.pinning.roles import TOOLCHAIN_ROLE
 from pinbench.running.bench import Bench
 from pinbench.running.generators import GENERATORS
 from pinbench.running.generators.markdown import words
+from pinbench.running.leaks import leaks_in
 from pinbench.running.patterns import matcher
 from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
 from pinbench.spec.loaded import Arm, Scenario
@@ -89,6 +90,9 @@ def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
         for path, entry in sorted(snapshots.files(tree).items())
         if named(path) and entry.mode != 0o120000
     }
+    if leaked := leaks_in(scenario, files):
+        heading = f"The set-up of {harness.name} on {scenario.name} gives away hidden tests:"
+        raise RefusedError(listing(heading, leaked))
     text = GENERATORS[harness.spec.generator].write(files)
     _refuse_gaps(scenario, harness, text, found_files=bool(files))
     return ControlRecord(scenario=scenario.name, harness=harness.name, text=text, cost=cost)

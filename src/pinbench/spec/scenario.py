@@ -60,6 +60,8 @@ class ScenarioSpec(Strict):
     """Packages that the project needs, for the agent and for the tests."""
     exclude: list[FileName] = Field(default_factory=lambda: list(DEFAULT_EXCLUSIONS))
     """Names of files and folders that no snapshot holds, at any depth."""
+    shared_text: list[str] = Field(default_factory=list)
+    """Texts that the leak scan lets the agent see, though a hidden test or a harness has them."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec] = Field(min_length=1)
     checks: list[Check] = Field(default_factory=list)
