@@ -6,13 +6,27 @@ from pathlib import Path
 
 from pinbench.graph.main import dodo
 
-globals().update(dodo(Path(__file__).absolute().parent))
+ROOT = Path(__file__).absolute().parent
+globals().update(dodo(ROOT))
 
 
 def task_test() -> dict[str, object]:
     """Run the tests. Paths after the task's name choose some."""
 
     def pytest(paths: list[str]) -> bool:
-        return subprocess.call([sys.executable, "-m", "pytest", "-n", "auto", *paths]) == 0
+        parallel = ["-n", "auto", "--maxprocesses", "8", "--dist", "worksteal"]
+        return subprocess.call([sys.executable, "-m", "pytest", *parallel, *paths]) == 0
 
     return {"actions": [pytest], "pos_arg": "paths"}
+
+
+def task_schemas() -> dict[str, object]:
+    """Write docs/schemas from the models."""
+
+    def write() -> None:
+        from pinbench.reporting.schemas import schema_files
+
+        for name, text in schema_files().items():
+            (ROOT / "docs" / "schemas" / name).write_text(text)
+
+    return {"actions": [write]}

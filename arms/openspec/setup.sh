@@ -14,5 +14,9 @@ if [ "$(printf %s "$rules" | wc -c)" -gt 51200 ]; then
   exit 1
 fi
 if [ -n "$rules" ]; then
+  if grep -q '^context:' openspec/config.yaml; then
+    echo "The seed's openspec/config.yaml has a context already. Move the rules into it." >&2
+    exit 1
+  fi
   { printf '\ncontext: |2\n'; printf '%s\n' "$rules" | sed 's/^./  &/'; } >>openspec/config.yaml
 fi

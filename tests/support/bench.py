@@ -14,6 +14,7 @@ from unittest import mock
 
 import yaml
 
+from pinbench import places
 from pinbench.graph.build import Build
 from pinbench.graph.main import run_tasks
 from pinbench.sandbox.bubblewrap import Bubblewrap
@@ -203,14 +204,19 @@ class Lab:
         assert "Traceback" not in err, err
         return Built(process.returncode, out, err)
 
-    def wait_for(self, pattern, process):
-        """Until a file of the outputs exists."""
+    def wait_until(self, condition, process=None):
+        """Gives the condition's value. Fails if the process ends first."""
         deadline = time.monotonic() + 300
-        while not (found := list((self.root / "outputs/lab").glob(pattern))):
-            assert process.poll() is None, process.communicate()
+        while not (value := condition()):
+            assert process is None or process.poll() is None, process.communicate()
             assert time.monotonic() < deadline
             time.sleep(0.02)
-        return found[0]
+        return value
+
+    @staticmethod
+    def other_home(home):
+        """Variables that move HOME, and leave the kits where they are."""
+        return {"HOME": str(home), "PINBENCH_CACHE": str(places.cache())}
 
     @property
     def latest(self):

@@ -95,7 +95,7 @@ def campaign(build: Build) -> None:
     if not summary.unfinished:
         return
     left = (
-        f"{len(summary.unfinished)} of {count(summary.planned_runs, 'run')} have no result yet. "
+        f"No result yet for {len(summary.unfinished)} of {count(summary.planned_runs, 'run')}. "
         "Every finished step is kept: the same command, without fresh=yes, goes on from there."
     )
     if build.stop.is_set():

@@ -27,6 +27,7 @@ class Tools:
 
     mounts: tuple[Mount, ...]
     path: tuple[str, ...]
+    python_path: tuple[str, ...] = ()
 
 
 class Equipment:
@@ -73,13 +74,15 @@ class Equipment:
         """Those of these kits that the campaign has. Earlier ones come first on PATH."""
         mounts: list[Mount] = []
         path: list[str] = []
+        python_path: list[str] = []
         for role in filter(self.lock.kits.__contains__, roles):
             kit = self.kit(role)
             mounts.append(kit.mount)
             path += kit.path
+            python_path += filter(None, [kit.python_path])
             if self.lock.kits[role].npm and (target := PACKAGE_MOUNTS.get(kind_of(role))):
                 mounts.append(Mount(kit.root / "node_modules", target))
-        return Tools(tuple(mounts), tuple(path))
+        return Tools(tuple(mounts), tuple(path), tuple(python_path))
 
     def programs(self, role: str) -> list[str]:
         """The names of the programs that a kit puts on PATH."""
@@ -136,9 +139,10 @@ class Equipment:
         return docker
 
     def _image(self) -> str:
-        from pinbench.sandbox.image import assemble_image
+        from pinbench.sandbox.image import assemble_image, pin_image
 
         if self.lock.image:
+            pin_image(self.lock.image)  # pulls it on a machine that lacks it
             return self.lock.image
         role = f"system/{self.platform}"
         if role not in self.lock.kits:

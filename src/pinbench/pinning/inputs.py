@@ -80,13 +80,9 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
             **{f"script's {path}": digest(text) for path, text in scenario.script_texts.items()},
         },
         oracle={
+            **{suite.path: scenario.oracles[suite.name].digest for suite in spec.suites},
             **{
-                f"suite {suite.name}": digest(
-                    [
-                        suite.model_dump(exclude={"path", "kit"}, exclude_defaults=True),
-                        scenario.oracles[suite.name].digest,
-                    ]
-                )
+                f"suite {suite.name}": digest(suite.model_copy(update={"kit": None}))
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
@@ -102,8 +98,8 @@ def _arm(arm: Arm) -> ArmPins:
     return ArmPins(
         seen={
             **{path: digest(entry) for path, entry in readable.items() if path != spec.manual},
-            **({"the manual": digest(arm.manual)} if arm.manual is not None else {}),
-            **_fields(spec, "setup", "env", "mcp", "git_identity", "strips"),
+            **({spec.manual: digest(arm.manual)} if spec.manual else {}),
+            **_fields(spec, "manual", "setup", "env", "mcp", "git_identity", "strips"),
         },
         information=_fields(spec, "information", "generator", "controls"),
         rehearsal=_fields(spec, "rehearsal"),

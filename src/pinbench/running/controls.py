@@ -1,5 +1,7 @@
 """A control's PROJECT_RULES.md: the harness's information, as a program reads it after set-up."""
 
+from collections.abc import Mapping
+
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.roles import TOOLCHAIN_ROLE
 from pinbench.running.bench import Bench
@@ -54,9 +56,11 @@ def control_text(bench: Bench, scenario: str, harness: str) -> str:
     key = control_key(bench, scenario, harness)
     path = bench.execution.derivation("controls", key)
     with bench.exclusively(key):
-        if record := read_derivation(path, ControlRecord):
-            return record.text
         campaign = bench.campaign
+        if record := read_derivation(path, ControlRecord):
+            # The hidden tests may have changed since it was generated.
+            _refuse_leaks(campaign.scenarios[scenario], harness, {CONTROL_FILE: record.text})
+            return record.text
         record = _as_received(bench, key, scenario, harness) or generate(
             bench, campaign.scenarios[scenario], campaign.arms[harness]
         )
@@ -90,9 +94,7 @@ def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
         for path, entry in sorted(snapshots.files(tree).items())
         if named(path) and entry.mode != 0o120000
     }
-    if leaked := leaks_in(scenario, files):
-        heading = f"The set-up of {harness.name} on {scenario.name} gives away hidden tests:"
-        raise RefusedError(listing(heading, leaked))
+    _refuse_leaks(scenario, harness.name, files)
     text = GENERATORS[harness.spec.generator].write(files)
     _refuse_gaps(scenario, harness, text, found_files=bool(files))
     return ControlRecord(scenario=scenario.name, harness=harness.name, text=text, cost=cost)
@@ -110,6 +112,12 @@ def _as_received(bench: Bench, key: str, scenario: str, harness: str) -> Control
 
 def _text(content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _refuse_leaks(scenario: Scenario, harness: str, files: Mapping[str, str]) -> None:
+    if leaked := leaks_in(scenario, files):
+        heading = f"The set-up of {harness} on {scenario.name} gives away hidden tests:"
+        raise RefusedError(listing(heading, leaked))
 
 
 def _refuse_gaps(scenario: Scenario, harness: Arm, text: str, *, found_files: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pinbench.agents.protocol import Agent
 from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.running.leaks import leaks
 from pinbench.running.setup import CONTROL_FILE, stripped
 from pinbench.spec.campaign import SCRIPTED, CampaignSpec
 from pinbench.spec.loaded import Campaign
@@ -31,7 +32,14 @@ def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
                     f"price, so nothing could hold {spec.agent.kind} to the cost cap. Add "
                     f"`prices: {{{model}: {{input: ..., output: ..., cache_read: ...}}}}`."
                 )
+    for name in spec.arms:
+        if campaign.arms[name].spec.mcp and not agent.speaks_mcp:
+            yield (
+                f"arms/{name}/arm.yaml: it has MCP servers, which {spec.agent.kind} cannot use. "
+                "Leave the arm out, or choose another agent."
+            )
     yield from _overwrites(campaign, spec.agent.manual_name or agent.manual_name)
+    yield from leaks(campaign)
 
 
 def _overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:

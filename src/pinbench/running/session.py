@@ -1,20 +1,27 @@
 """One start of the agent in its sandbox, with its output kept and cleaned of secrets."""
 
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pinbench.agents.protocol import AGENT, Output, Report, Session
+from pinbench.agents.protocol import AGENT, Output, Report, Session, Watch
 from pinbench.running.access import Link
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.sandbox.protocol import HOME, WORKSPACE, Command, Mount
 
+if TYPE_CHECKING:
+    from pinbench.relay.relay import Line
+
 OUTPUT_LIMIT = 256 * 2**20
 
 LINGER_SECONDS = 10
 """How long an agent that has given its result may take to exit."""
+
+RATE_LIMIT_SECONDS = 60
+"""How long an agent may sit out a rate limit by itself. Codex would obey any Retry-After."""
 
 GRACE_SECONDS = 5
 
@@ -26,7 +33,7 @@ class SessionEnd:
     report: Report
     output: Output
     seconds: float
-    cut_by: Literal["timeout", "output-limit", "interrupt"] | None
+    cut_by: Literal["timeout", "output-limit", "interrupt", "rate-limit"] | None
 
 
 def run_session(
@@ -41,7 +48,7 @@ def run_session(
 ) -> SessionEnd:
     """Start the agent, and wait until nothing that it started is alive."""
     campaign, agent = bench.campaign, bench.agent
-    launch, watch = agent.launch(session), agent.watch()
+    launch = agent.launch(session)
     tools = bench.equipment.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
     mounts = [Mount(project, WORKSPACE, writable=True), Mount(session.home, HOME, writable=True)]
     if campaign.agent_files:
@@ -59,15 +66,7 @@ def run_session(
         # SIGINT comes first, and only after that one does Claude Code still report its cost.
         grace_seconds=GRACE_SECONDS,
     )
-    last_output, interrupted, lingered = time.monotonic(), False, False
-
-    def should_stop() -> bool:
-        nonlocal interrupted, lingered
-        if not (interrupted or lingered):
-            lingered = watch.finished and time.monotonic() - last_output > LINGER_SECONDS
-            interrupted = not watch.finished and bench.stop.is_set()
-        return interrupted or lingered
-
+    watcher = _Watcher(agent.watch(), bench.stop, link.line)
     number = len(session.earlier) + 1
     stdout, stderr = keep_in / f"stdout-{number}.txt", keep_in / f"stderr-{number}.txt"
     with (
@@ -78,17 +77,42 @@ def run_session(
     ):
 
         def on_output(chunk: bytes) -> None:
-            nonlocal last_output
-            last_output = time.monotonic()
-            watch.feed(chunk)
+            watcher.feed(chunk)
             write_out(chunk)
 
-        ended = bench.sandbox().run(command, on_output, write_err, should_stop)
+        ended = bench.sandbox().run(command, on_output, write_err, watcher.should_stop)
+    reason = watcher.reason if ended.ended_by == "stop" else ended.ended_by
     # An agent that we ended after its result has not failed, whatever the signal did to its code.
-    output = Output(stdout, stderr, 0 if lingered else ended.code)
-    cut_by: Literal["timeout", "output-limit", "interrupt"] | None = None
-    if ended.ended_by == "timeout" or ended.ended_by == "output-limit":
-        cut_by = ended.ended_by
-    elif ended.ended_by == "stop" and interrupted:
-        cut_by = "interrupt"
-    return SessionEnd(agent.report(session, output), output, ended.seconds, cut_by)
+    output = Output(stdout, stderr, 0 if reason == "lingering" else ended.code)
+    worked = ended.seconds - (RATE_LIMIT_SECONDS if reason == "rate-limit" else 0)
+    cut_by = None if reason == "itself" or reason == "lingering" else reason
+    return SessionEnd(agent.report(session, output), output, max(worked, 0), cut_by)
+
+
+class _Watcher:
+    """Decides when a session is to be ended before its time."""
+
+    def __init__(self, watch: Watch, stop: threading.Event, line: "Line | None") -> None:
+        self.reason: Literal["lingering", "interrupt", "rate-limit"] | None = None
+        self._watch, self._stop, self._line = watch, stop, line
+        self._last_output = self._last_look = self._last_unlimited = time.monotonic()
+
+    def feed(self, chunk: bytes) -> None:
+        self._last_output = time.monotonic()
+        self._watch.feed(chunk)
+
+    def should_stop(self) -> bool:
+        self.reason = self.reason or self._reason(time.monotonic())
+        return self.reason is not None
+
+    def _reason(self, now: float) -> Literal["lingering", "interrupt", "rate-limit"] | None:
+        if self._watch.finished:
+            return "lingering" if now - self._last_output > LINGER_SECONDS else None
+        if self._stop.is_set():
+            return "interrupt"
+        if self._line is None or now - self._last_look < 1:
+            return None
+        self._last_look = now
+        if self._line.tally(0).last_status != 429:
+            self._last_unlimited = now
+        return "rate-limit" if now - self._last_unlimited > RATE_LIMIT_SECONDS else None

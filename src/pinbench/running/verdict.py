@@ -88,6 +88,8 @@ def _ending(last: SessionEnd, tally: Tally | None) -> Ending:
     ending = last.report.ending
     if tally and tally.capped:
         return "cost-cap"
+    if last.cut_by == "rate-limit":
+        return "rate-limit"
     status = (tally and tally.last_status) or 200
     if ending == "crashed" and status == 429:
         return "rate-limit" if last.cut_by is None else "provider-error"

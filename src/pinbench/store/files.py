@@ -2,9 +2,9 @@
 
 import os
 import secrets
-import shutil
-import stat
 from pathlib import Path
+
+from pinbench.store.git import folders
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -35,15 +35,5 @@ def sync(path: Path) -> None:
 
 
 def remove_tree(root: Path) -> None:
-    """Remove a folder whatever modes an agent left in it. Links are not followed."""
-    try:
-        shutil.rmtree(root)
-    except FileNotFoundError:
-        pass
-    except PermissionError:
-        root.chmod(stat.S_IRWXU)
-        for parent, names, _ in os.walk(root):
-            for name in names:
-                if not (folder := Path(parent, name)).is_symlink():
-                    folder.chmod(stat.S_IRWXU)
-        shutil.rmtree(root)
+    """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
+    folders.remove(root)

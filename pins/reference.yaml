@@ -1,0 +1,19 @@
+# A paid campaign. `doit rehearse pins=reference` tries all of it for nothing, and
+# `doit plan pins=reference` shows the most that it can cost.
+format: 1
+agent:
+  kind: claude-code
+  version: 2.1.358
+models: [claude-sonnet-4-5]
+slices:
+  - {model: claude-haiku-4-5, scenarios: [json-patch], arms: [openspec], repetitions: 1}
+scenarios: [json-patch]
+arms: [baseline, baseline-docs, openspec, speckit-docs, speckit]
+repetitions: 3
+order_seed: 1
+rules: v2
+approver: v2
+sandbox: auto
+network: none
+caps: {step_seconds: 3600, step_tokens: 20000000, run_cost_usd: 8}
+budget: {currency: EUR, per_usd: 0.8851, warn: 75, ceiling: 100}

@@ -1,0 +1,87 @@
+"""The bundled campaigns, and pinbench as a user installs it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from uv import find_uv_bin
+
+from pinbench import places
+from pinbench.graph.pinned import Pinning
+from pinbench.pinning.lock import read_lock
+
+ROOT = places.bundle()
+NOTICE = "The model was scripted. This result is no evidence"
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("pins/*.yaml")))
+def test_a_bundled_campaign_matches_its_lock(name):
+    pinning = Pinning.read(ROOT, name)
+    pinning.refuse_mismatch(read_lock(pinning.path))
+    assert "://" not in pinning.path.read_text()
+
+
+def install(source, target):
+    """An environment of its own for pinbench. Its dependencies are borrowed from ours."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", target], check=True)
+    python = target / "bin/python"
+    subprocess.run(
+        [find_uv_bin(), "pip", "install", "-q", "--no-deps", "-p", python, source], check=True
+    )
+    (site,) = target.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    where = [python, "-c", "from pinbench import places; print(places.bundle())"]
+    assert subprocess.check_output(where, text=True, cwd=target).startswith(str(site))
+
+    def pinbench(*words):
+        env = os.environ | {"PATH": f"{os.path.dirname(find_uv_bin())}:{os.environ['PATH']}"}
+        command = [target / "bin/pinbench", *words]
+        done = subprocess.run(command, cwd=target, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return pinbench
+
+
+def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    pinbench = install(next(tmp_path.glob("*.whl")), tmp_path / "env")
+    pinbench("init", "w")
+    assert NOTICE in pinbench("-C", "w", "campaign", "-n", "2")
+
+    latest = tmp_path / "env/w/outputs/demo/latest"
+    rows = [json.loads(line) for line in (latest / "results.jsonl").read_text().splitlines()]
+    assert {row["arm"] for row in rows} == {"baseline", "baseline-docs", "openspec"}
+    for row in rows:
+        assert (row["passed"], row["flags"]) == (row["total"], {})
+        assert bool(row["harness_uses"]) == (row["arm"] == "openspec")
+    assert {row["total"] for row in rows if row["scenario"] == "json-patch"} == {148}
+    for name in ("report.md", "summary.json", "results.jsonl", "site/index.html"):
+        assert NOTICE in (latest / name).read_text()
+
+    stamps = {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")}
+    assert NOTICE in pinbench("-C", "w", "campaign")
+    assert {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")} == stamps
+
+
+def test_from_a_git_url_init_gives_a_demo_that_matches_its_lock(tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    for name in ("src", "arms", "pins", "scenarios", "scoring"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".gitattributes"):
+        shutil.copy(ROOT / name, source)
+    git = ["git", "-C", source, "-c", "user.name=Test", "-c", "user.email=test@example.test"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
+        subprocess.run([*git, *words], check=True)
+    pinbench = install(f"git+{source.as_uri()}", tmp_path / "env")
+    pinbench("init", "w")
+    assert "is up to date" in pinbench("-C", "w", "pin")
