@@ -1,0 +1,3 @@
+export type { Problem, Result } from "./domain/result.ts";
+export type { Changes, Draft, Priority, Task } from "./domain/task.ts";
+export { createTodoList, openTodoList, type TodoList } from "./todo-list.ts";
