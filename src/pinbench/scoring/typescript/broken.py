@@ -15,10 +15,8 @@ _KEYWORDS = _AFTER_EXPORT | frozenset(
 )
 _NEED_AN_OPERAND = frozenset(b"= => + - * / % ^ & | ~ < ... @".split())
 _ENDS = CLOSERS | {b";", b",", b""}
-_NEVER_TOGETHER = frozenset(
-    tuple(pair.split())
-    for pair in (b"( ,", b"{ ,", b": )", b": ]", b": ,", b": =", b": :", b": =>", b"= :")
-)
+_NEED_ONE_BEFORE = frozenset({b":", b"=", b"=>", b"%", b"^"})
+_STARTS = frozenset({b"(", b"[", b"{", b",", b";", b":", b"=>", b""})
 
 
 def is_broken(tokens: Sequence[Token], text: bytes, *, jsx: bool) -> bool:
@@ -41,7 +39,10 @@ def _brackets_or_exports_fail(words: list[bytes]) -> bool:
     for before, word, after in _triples(words):
         if word in OPENERS:
             awaited.append(OPENERS[word])
-        elif word in CLOSERS and (not awaited or awaited.pop() != word):
+        elif word in CLOSERS:
+            if not awaited or awaited.pop() != word:
+                return True
+        elif word == after == b"," and awaited[-1:] != [b"]"]:
             return True
         elif not awaited and word == b"export" and before != b".":
             if after not in _AFTER_EXPORT and after not in _KEYWORDS:
@@ -60,21 +61,36 @@ def _lacks_a_name(keyword: bytes, after: bytes) -> bool:
 
 def _cannot_follow(before: bytes, word: bytes, after: bytes) -> bool:
     if word == b".":
-        return after in _ENDS and not before[-1:].isdigit()
+        if before[-1:].isdigit() or after[:1].isdigit():
+            return False
+        lacks_a_name = after in _ENDS or after == b"." or (after == b"(" and before != b"?")
+        return lacks_a_name or before in _STARTS or before in (b"=", b"&", b"|")
     if (word, after) == (b"(", b";"):
         return before != b"for"
-    return (word in _NEED_AN_OPERAND and after in _ENDS) or (word, after) in _NEVER_TOGETHER
+    if word in (b"(", b"{", b":") and after == b",":
+        return True
+    return (
+        (word in _NEED_AN_OPERAND and after in _ENDS)
+        or (word == b":" and after in (b")", b"]"))
+        or (word in _STARTS and after in _NEED_ONE_BEFORE)
+    )
 
 
 def _has_two_operands_in_a_row(tokens: Sequence[Token], text: bytes) -> bool:
-    last, in_decorator = None, False
+    last, before, in_decorator = None, b"", False
+    holds_statements = [True]  # Only between statements or members does a line break separate.
     for token in tokens:
         # Beyond ASCII, a word may be a kind of space.
         plain = token.kind == "word" and token.text.isascii() and token.text not in _KEYWORDS
         is_operand = plain or token.kind == "string"
-        if last and is_operand and not in_decorator and b"\n" not in text[last.end : token.start]:
+        is_apart = holds_statements[-1] and last and b"\n" in text[last : token.start]
+        if last and is_operand and not in_decorator and not is_apart:
             return True
+        if token.text in OPENERS:
+            holds_statements.append(token.text == b"{" and before not in (b"import", b"export"))
+        elif token.text in CLOSERS:
+            holds_statements.pop()
         if token.kind == "mark" and token.text not in b".!":
             in_decorator = token.text == b"@"
-        last = token if is_operand else None
+        last, before = token.end if is_operand else None, token.text
     return False

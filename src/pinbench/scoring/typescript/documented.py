@@ -1,6 +1,7 @@
 """Exported functions that have no documentation block."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 
 from tree_sitter import Node
 
@@ -22,11 +23,12 @@ def undocumented(source: Source, nodes: list[Node]) -> Iterator[tuple[int, str]]
     for export in (each for each in exports_of(source) if isinstance(each, Export)):
         if export.declaration.node.type in FUNCTIONS or function_held(export.declaration):
             overloads.setdefault(export.name, []).append(export.declaration)
+    has_doc = cache(partial(_has_doc, source.text, comments=comments))
     reported = set()
     for name, group in overloads.items():
         offset = (group[0].name or group[0].statement).start_byte
         starts = (node.start_byte for each in group for node in (each.statement, each.node))
-        if offset not in reported and not any(_has_doc(source.text, at, comments) for at in starts):
+        if offset not in reported and not any(map(has_doc, starts)):
             yield offset, name
         reported.add(offset)
 

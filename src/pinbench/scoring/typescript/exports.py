@@ -1,6 +1,7 @@
 """What a file imports and exports."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,10 +16,12 @@ FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generator
 NAMESPACES = frozenset({"internal_module", "module"})
 VARIABLES = frozenset({"lexical_declaration", "variable_declaration"})
 
-_WRAPPERS = frozenset(
-    {"parenthesized_expression", "as_expression", "satisfies_expression", "non_null_expression"}
-)
-_MOST_NAMESPACES = 32
+_ASSERTIONS = frozenset({"as_expression", "satisfies_expression"})
+_WRAPPERS = frozenset({"parenthesized_expression", "non_null_expression", "type_assertion"})
+# Names multiply with members and overloads, so without these a small file could fill the memory.
+_LONGEST_NAME = 300
+_MOST_NAMESPACES = 8
+MOST_ALIASES = 16
 
 
 class Declaration(NamedTuple):
@@ -51,8 +54,17 @@ class Link(NamedTuple):
 
 def unwrapped(node: Node | None) -> Node | None:
     """An expression, less the parentheses and type assertions around it."""
-    while node and parts(node) and (node.type in _WRAPPERS or node.type == "type_assertion"):
-        node = parts(node)[-1 if node.type == "type_assertion" else 0]
+    while node:
+        inner: Node | None = node
+        # The parser reads `a as B.C.D` as `(a as B.C).D`.
+        while inner and inner.type == "member_expression":
+            inner = inner.child_by_field_name("object")
+        if inner and inner.type in _ASSERTIONS:
+            node = inner
+        elif node.type not in _WRAPPERS:
+            break
+        operands = (part for part in parts(node) if part.type != "type_arguments")
+        node = next(operands, None)
     return node
 
 
@@ -87,23 +99,39 @@ def imports_of(source: Source) -> dict[str, Link]:
 def exports_of(source: Source) -> list[Export | Link]:
     """All that a file exports, with the members of its exported namespaces."""
     found = list(_exports(source, source.statements, imports_of(source)))
-    seen = set()
+    seen: set[Node] = set()
+    ambient: set[Node] = set()
     for each in found:  # It grows while it is read.
         if isinstance(each, Link) or each.declaration.node.type not in NAMESPACES:
             continue
-        node = each.declaration.node
-        if each.name.count(".") < _MOST_NAMESPACES and node.start_byte not in seen:
-            seen.add(node.start_byte)
-            members = _exports(source, parts(node.child_by_field_name("body")), {})
-            found += [inner._replace(name=f"{each.name}.{inner.name}") for inner in members]
+        _, node, statement, _ = each.declaration
+        if node in seen or each.name.count(".") >= _MOST_NAMESPACES:
+            continue
+        seen.add(node)
+        body = parts(node.child_by_field_name("body"))
+        members = list(_exports(source, body, {}))
+        kinds = {part.type for part in [statement, *parts(statement)]}
+        if "ambient_declaration" in kinds or statement in ambient:
+            ambient.update(body)
+            members += _exported_unasked(source, body)
+        found += [inner._replace(name=f"{each.name}.{inner.name}") for inner in members]
     return found
+
+
+def _exported_unasked(source: Source, body: list[Node]) -> list[Export]:
+    """A `declare namespace` exports all its members, unless it lists some."""
+    if any(part.type == "export_clause" for statement in body for part in parts(statement)):
+        return []
+    unmarked = (each for each in body if each.type not in ("export_statement", "import_alias"))
+    declarations = (each for statement in unmarked for each in _declarations(statement))
+    return [Export(name_of(source, each.name), each) for each in declarations]
 
 
 def name_of(source: Source, node: Node | None) -> str:
     """An identifier, or what a string holds."""
     if node is None:
         return ""
-    text = source.of(node)
+    text = source.of(node)[:_LONGEST_NAME]
     return text[1:-1] if node.type == "string" else re.sub(r"\s+", "", text)
 
 
@@ -136,12 +164,14 @@ def _exports(
             else:
                 yield Export(name, Declaration(None, value, statement))
 
+    aliases: Counter[str] = Counter()
     for link in dict.fromkeys(listed):
         if link.module or link.original not in declared:
             imported = None if link.module else imports.get(link.original)
             yield imported._replace(name=link.name) if imported else link
             continue
-        for each in declared[link.original]:
+        aliases[link.original] += 1
+        for each in declared[link.original] if aliases[link.original] <= MOST_ALIASES else ():
             rest = name_of(source, each.name).removeprefix(link.original)
             yield Export(link.name + rest, each)
 

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pinbench.scoring.typescript.tokens import tokens_of
 
 _STRING = rb"""(?:"[^"'`\n\\*]*+"|'[^"'`\n\\*]*+')"""
+_TYPE_PARAMETER = rb"(?=[\w$]++\s*+(?:[,>=]|extends\b))"
 _ATTRIBUTES = rb"""\{[\w\s:,"'{}-]{0,200}\}"""
 
 
@@ -32,8 +33,11 @@ _GAPS: list[tuple[bytes, Callable[[bytes], bytes]]] = [
     (rb"\bimport\s++(defer)\s*+\*", _blank),
     # static accessor a = 1
     (rb"\b(?:static|override|abstract|declare)\s++(accessor)[ \t]++(?=[\w$#\[\"'])", _blank),
-    # interface A<in out T>
-    (rb"[<,]\s*+(?:const\s++)?(in\s++out|in|out)\s++(?=[\w$]++\s*+(?:[,>=]|extends\b))", _blank),
+    # interface A<in T, out U, in out V>
+    (rb"(?:[<,]|\*/)\s*+(?:const\s++)?(in)\s++" + _TYPE_PARAMETER, _blank),
+    (rb"\b((?:in[ \t]++)?out)[ \t]++" + _TYPE_PARAMETER, _blank),
+    # type A = `a \`b\``
+    (rb"(\\[\\`$\w])", _word),
     # import("a").B<string>[] and f<typeof import("a")>()
     (rb"\b(import\(\s*+%b\s*+(?:,\s*+%b\s*+)?\))" % (_STRING, _ATTRIBUTES), _word),
     # for (using a of b)

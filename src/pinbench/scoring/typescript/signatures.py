@@ -37,6 +37,7 @@ _WITH_A_VALUE = frozenset(
     }
 )
 _PLACEHOLDER = b"\x7f"
+_BEFORE_A_TYPE = frozenset({"=", ":", "(", "[", "<", ",", "=>", "?", "extends", "in", "is", "as"})
 _NO_SPACE_AFTER = frozenset({"(", "[", "<", ".", "...", "@", "-", "+", "${"})
 _NO_SPACE_BEFORE = frozenset({")", "]", ">", ",", ";", ":", ".", "?", "!", "*"})
 _SPACE_AFTER = frozenset(
@@ -157,7 +158,7 @@ def _tidied(text: bytes) -> list[str]:
             word = '"' + re.sub(r"""\\.|["]""", _requoted, word[1:-1]) + '"'
         if word in (";", ",") and last in (";", "{"):
             continue
-        if word in ("|", "&") and last in ("=", ":", "(", "[", "<", ",", "=>", "?", "extends"):
+        if word in ("|", "&") and last in _BEFORE_A_TYPE:
             continue
         if word in (")", "]", "}", ">") and last in (",", ";"):
             words.pop()

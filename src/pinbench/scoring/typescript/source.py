@@ -4,14 +4,14 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal
 
-import tree_sitter_typescript
-from tree_sitter import Language, Node, Parser, Range
+from tree_sitter import Node
 
 from pinbench.scoring.typescript.broken import is_broken
 from pinbench.scoring.typescript.gaps import with_members_ended, with_stand_ins
+from pinbench.scoring.typescript.parser import BoundedParser
 from pinbench.scoring.typescript.tokens import CLOSERS, OPENERS, Token, tokens_of
 from pinbench.spec.text import decoded
 
@@ -20,10 +20,6 @@ _NOT_SOURCE = re.compile(
 )
 _STARTS = frozenset(b"abstract async class const enum function interface let type var".split())
 
-# Work is counted, not timed, so that a busy machine gives the same result.
-_READ_BYTES = 1024
-_MOST_REREADS = 2000
-_MOST_RECOVERY = 400  # In hundreds of the parser's operations.
 _MOST_FAILED_STATEMENTS = 100
 
 
@@ -75,10 +71,10 @@ def parse(path: str, content: bytes) -> Source:
     # The compiler allows a NUL in a comment or a string, where the parser takes it for the end.
     text = decoded(content).replace("\0", "\x01").encode()
     jsx, readable = path.endswith(".tsx"), text
-    root = _Reader(jsx).root(text)
+    root = BoundedParser(jsx).root(text)
     for mend in (with_stand_ins, with_members_ended):
         if _errors(root) and (mended := mend(readable)) != readable:
-            better = _Reader(jsx).root(mended)
+            better = BoundedParser(jsx).root(mended)
             if _errors(better) < _errors(root) or mend is with_stand_ins:
                 root, readable = better, mended
     if root and not root.has_error:
@@ -87,44 +83,10 @@ def parse(path: str, content: bytes) -> Source:
     code = _without_prose(text, root)
     tokens = list(tokens_of(code))
     significant = [token for token in tokens if token.kind != "comment"]
-    statements, is_whole = _one_by_one(readable, significant, _Reader(jsx))
+    statements, is_whole = _one_by_one(readable, significant, BoundedParser(jsx))
     if is_broken(significant, code, jsx=jsx):
         return Source(text, statements, "broken", tokens)
     return Source(text, statements, "read" if is_whole else "unread", tokens)
-
-
-@cache
-def _language(jsx: bool) -> Language:
-    grammars = tree_sitter_typescript
-    return Language(grammars.language_tsx() if jsx else grammars.language_typescript())
-
-
-class _Reader:
-    """A parser with a limit on its work: hostile text can take it quadratic time."""
-
-    def __init__(self, jsx: bool) -> None:
-        self._language = _language(jsx)
-        self._reads, self._recovery = _MOST_REREADS, _MOST_RECOVERY
-
-    def root(self, text: bytes, start: int = 0) -> Node | None:
-        """The tree of a text that lies at `start` in its file, or None past the limit."""
-
-        def read(offset: int, _: object) -> bytes:
-            self._reads -= 1
-            return text[offset - start : offset - start + _READ_BYTES] if self._reads > 0 else b""
-
-        def is_spent(_: int, is_recovering: bool) -> bool:
-            self._recovery -= is_recovering
-            return self._recovery <= 0
-
-        self._reads += 20 * (len(text) // _READ_BYTES + 2)
-        span = Range((0, 0), (1 << 30, 0), start, start + len(text))
-        try:
-            parser = Parser(self._language, included_ranges=[span])
-            tree = parser.parse(read, progress_callback=is_spent)
-        except ValueError:
-            return None
-        return tree.root_node if self._reads > 0 else None
 
 
 def _errors(root: Node | None) -> float:
@@ -153,18 +115,18 @@ def _without_prose(text: bytes, root: Node | None) -> bytes:
     return bytes(code)
 
 
-def _one_by_one(text: bytes, tokens: list[Token], reader: _Reader) -> tuple[list[Node], bool]:
+def _one_by_one(text: bytes, tokens: list[Token], parser: BoundedParser) -> tuple[list[Node], bool]:
     """Each statement parsed alone, and whether all were."""
     statements: list[Node] = []
     failed = 0
     for statement in _split(text, tokens):
         start = statement[0].start
         piece = text[start : statement[-1].end]
-        root = reader.root(piece, start)
+        root = parser.root(piece, start)
         if root and root.has_error:
             failed += 1
             # What lies inside the brackets is still in the real text, and in the tokens.
-            hollow = (reader.root(_hollow(piece, statement, depth), start) for depth in (2, 1))
+            hollow = (parser.root(_hollow(piece, statement, depth), start) for depth in (2, 1))
             root = next((each for each in hollow if each and not each.has_error), root)
         if root is None or failed > _MOST_FAILED_STATEMENTS:
             return statements, False

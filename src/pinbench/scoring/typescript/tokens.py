@@ -62,6 +62,8 @@ def tokens_of(text: bytes) -> Iterator[Token]:
         if kind != "comment" and piece != b"!":
             wants_operand = _comes_before_an_operand(token)
         yield token
+    if any(braces):
+        yield Token("invalid", b"", len(text))
 
 
 def _comes_before_an_operand(token: Token) -> bool:
