@@ -139,16 +139,19 @@ def test_every_kind_of_source_is_searched_for_copies(bench):
     assert bench.quality("duplication", project) == Duplication(duplicated_lines=64, lines=128)
 
 
-def test_no_setting_comment_name_or_size_hides_a_copy(bench):
+def test_no_setting_comment_name_size_or_encoding_hides_a_copy(bench):
     project = dict.fromkeys(ODD_NAMES, BLOCK) | {
         "marked.ts": f"// jscpd:ignore-start\n{BLOCK}// jscpd:ignore-end\n",
         "large.ts": f"// {'x' * 2**21}\n{BLOCK}",
         "long.ts": BLOCK + "// filler\n" * 3000,
+        "returns.ts": BLOCK.replace("\n", "\r"),
         ".jscpd.json": '{"minTokens": 5000, "ignore": ["**"]}',
         "package.json": '{"jscpd": {"minTokens": 5000}}',
         ".gitignore": "*",
     }
-    assert bench.quality("duplication", project).duplicated_lines == 7 * 8
+    root = bench.write(project)
+    (root / "latin.ts").write_bytes(b"// caf\xe9\n" + BLOCK.encode())
+    assert bench.quality("duplication", root).duplicated_lines == 9 * 8
 
 
 @pytest.mark.parametrize(("expected", "tests"), [(1, "passed"), (2, "failed")])

@@ -7,9 +7,11 @@ from pinbench.sandbox.protocol import WORKSPACE, Mount
 
 
 def read_source(workspace: Path, file: str) -> bytes:
-    """A link has no code of its own, and may lead out of the snapshot."""
+    """A file as valid UTF-8 with plain line ends, since jscpd passes over any other in silence."""
     path = workspace.resolve() / file
-    return path.read_bytes() if not path.is_symlink() and path.resolve() == path else b""
+    if path.is_symlink() or path.resolve() != path:
+        return b""  # A link has no code of its own, and may lead out of the snapshot.
+    return path.read_text("utf-8", errors="replace").encode()
 
 
 def line_count(source: bytes) -> int:
