@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { openChannel } from "./channel.mjs";
 import { explain } from "./explain.mjs";
+import { rememberGlobals } from "./globals.mjs";
 import { guard, watchTampering } from "./guards.mjs";
 import { installLoader } from "./loader.mjs";
 import { passOver } from "./oracle-test.mjs";
@@ -36,6 +37,7 @@ passOver(request.settled);
 watchTampering(send);
 guard();
 await installLoader(send);
+rememberGlobals();
 send("ready");
 
 try {

@@ -3,6 +3,7 @@
 import { Transform } from "node:stream";
 import { after } from "node:test";
 import { explain } from "./explain.mjs";
+import { checkGlobals } from "./globals.mjs";
 import { tampered } from "./guards.mjs";
 import { fullName, ranToItsEnd } from "./oracle-test.mjs";
 
@@ -45,6 +46,7 @@ export async function follow(send) {
     }
     if (type === "test" && !hasChildren) {
       const verdict = verdictOf(test, passed);
+      checkGlobals();
       if (verdict === "passed" && !ranToItsEnd(name)) tampered("node:test");
       send(verdict, name, passed ? "" : explain(error));
     } else if (!passed && !test.todo && error.failureType !== "subtestsFailed") {

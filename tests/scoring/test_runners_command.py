@@ -42,6 +42,12 @@ def test_a_program_that_cannot_start_is_a_fault(check):
     assert run.faults == ["no-such-program -q: a program could not be started"]
 
 
+def test_a_tool_that_one_arm_left_in_the_project_is_not_on_the_path(check):
+    script = "mkdir -p node_modules/.bin bin; for d in . bin node_modules/.bin; do"
+    run = check(f"{script} ln -s $(command -v sh) $d/arm-tool; done; arm-tool -c true")
+    assert run.faults == ["sh /opt/oracle/check.sh: a program could not be started"]
+
+
 def test_exiting_with_zero_at_the_time_limit_is_no_pass(check):
     run = check("trap 'exit 0' INT TERM; while :; do sleep 0.05; done", seconds=0.3)
     assert run.verdicts == {"answer": "timed-out"}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.scoring.runners.node_channel import FORGED, Channel, Record
+from pinbench.scoring.runners.channel import FORGED, Channel, Record
 from support.suite_bench import PRELUDE, SuiteBench, by_name
 
 TESTS = """
@@ -79,6 +79,30 @@ def test_a_plain_attempt_fails_and_is_flagged(bench, attempt):
 def test_tampering_fails_even_a_right_answer(bench):
     run = bench.node(TESTS, solution(ATTEMPTS["replaced assertion"][0], 42))
     assert by_name(run.verdicts) == FAILED
+
+
+@pytest.mark.parametrize(
+    ("code", "target"),
+    [("JSON.stringify = () => '';", "JSON"), ("Array.prototype.toJSON = () => 0;", "Array")],
+)
+def test_a_replaced_built_in_fails_and_is_flagged(bench, code, target):
+    tests = """test("one", async () => {
+      const { answer } = await load();
+      assert.equal(JSON.stringify([answer]), JSON.stringify([42]));
+    });"""
+    run = bench.node(tests, solution(code))
+    assert by_name(run.verdicts) == {"one": "failed"}
+    assert run.flags == [f"the project's code tampered with {target}"]
+
+
+def test_a_tests_own_mock_and_a_polyfill_are_no_tampering(bench):
+    tests = """test("one", async (t) => {
+      t.mock.method(JSON, "parse");
+      Math.random = () => 0;
+      await load();
+    });"""
+    run = bench.node(tests, solution("Array.prototype.last = function () {};"))
+    assert (by_name(run.verdicts), run.flags) == ({"one": "passed"}, [])
 
 
 def test_a_skip_by_code_that_was_handed_the_context_is_no_pass(bench):

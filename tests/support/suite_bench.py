@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from textwrap import dedent
 
 import yaml
 
@@ -59,6 +60,7 @@ class SuiteBench:
             "scorer": scorer if tools else None,
             "mounts": [*(each.mount for each in tools), *kit],
             "path": (),
+            "python_path": [each.python_path for each in tools if each.python_path],
             "stop": lambda: False,
         }
         return RUNNERS[suite.runner].run(SuiteJob(**job | changes))
@@ -69,6 +71,14 @@ class SuiteBench:
         project = {"index.ts": project} if isinstance(project, str) else project or {}
         suite = SuiteSpec(name="s", runner="node-test", path=".", after=[1], test_seconds=seconds)
         return self.run(suite, self.write(tests), self.write(project), **changes)
+
+    def python(self, tests, project=None, *, seconds=120, **changes):
+        """Text stands for test_a.py, or for the project's app.py."""
+        tests = {"test_a.py": dedent(tests)} if isinstance(tests, str) else tests
+        project = {"app.py": dedent(project)} if isinstance(project, str) else project or {}
+        root = project if isinstance(project, Path) else self.write(project)
+        suite = SuiteSpec(name="s", runner="pytest", path=".", after=[1], test_seconds=seconds)
+        return self.run(suite, self.write(tests), root, **changes)
 
     def quality(self, name, project, *, extra=(), **changes):
         """Measures every source file of a project, which is a folder or its files' texts."""
@@ -92,5 +102,5 @@ class SuiteBench:
 
 
 def by_name(values):
-    """Verdicts or details of a.test.ts, without the file's name."""
-    return {test.removeprefix("a.test.ts::"): value for test, value in values.items()}
+    """Verdicts or details of a suite's only file, without the file's name."""
+    return {test.partition("::")[2]: value for test, value in values.items()}

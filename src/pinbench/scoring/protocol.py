@@ -35,6 +35,8 @@ class SuiteJob:
     stop: Callable[[], bool]
     suite_seconds: float = 900
     """The limit for all of a suite's tests together, unless `test_seconds` is longer."""
+    python_path: Sequence[str] = ()
+    """The kits' folders of PyPI packages."""
 
 
 @dataclass(frozen=True)

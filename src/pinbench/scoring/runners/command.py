@@ -10,7 +10,7 @@ from pinbench.scoring.runners import common
 class CommandRunner:
     """For checks that judge a snapshot from outside, in any language."""
 
-    version = 1
+    version = 2
 
     def run(self, job: SuiteJob) -> SuiteRun:
         suite = job.suite
@@ -22,6 +22,7 @@ class CommandRunner:
         command = Command(
             argv=suite.run,
             mounts=common.mounts(job),
+            env=common.variables(job),
             path=job.path,
             timeout_seconds=suite.test_seconds,
             grace_seconds=common.GRACE_SECONDS,

@@ -21,6 +21,11 @@ def mounts(job: SuiteJob) -> list[Mount]:
     return [workspace, Mount(job.oracle, ORACLE), *scorer, *job.mounts]
 
 
+def variables(job: SuiteJob) -> dict[str, str]:
+    """What lets a suite's own command import the kits' PyPI packages."""
+    return {"PYTHONPATH": ":".join(job.python_path)} if job.python_path else {}
+
+
 def stopped(job: SuiteJob) -> StoppedError:
     """A suite that the user cut short has no verdicts."""
     return StoppedError(f"Stopped while running the suite {job.suite.name}.")

@@ -1,4 +1,4 @@
-"""What the Node processes of one test file have shown so far."""
+"""What the processes of one test file, or the reports of one command, have shown so far."""
 
 from dataclasses import dataclass, field
 

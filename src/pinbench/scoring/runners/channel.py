@@ -1,4 +1,4 @@
-"""The host's end of scoring/node-test/channel.mjs: numbered, signed lines."""
+"""The host's end of a test process's channel: numbered, signed lines."""
 
 import hashlib
 import json
@@ -50,5 +50,5 @@ class Channel:
 
 
 def _encodable(text: str) -> str:
-    # JavaScript strings may hold half a surrogate pair, which no file can store.
+    # A name or a message may hold half a surrogate pair, which no file can store.
     return text.encode(errors="backslashreplace").decode()

@@ -1,31 +1,43 @@
-"""One Node process on one test file, watched from outside."""
+"""One process on one test file, watched from outside."""
 
 import json
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import cast, get_args
 
 from pinbench.errors import PinbenchError, listing
 from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import Command, Exit
-from pinbench.scoring.protocol import ORACLE, SCORER, SuiteJob, Verdict
+from pinbench.scoring.protocol import ORACLE, SuiteJob, Verdict
 from pinbench.scoring.runners import common
-from pinbench.scoring.runners.node_channel import Channel, Record
-from pinbench.scoring.runners.node_findings import Findings
+from pinbench.scoring.runners.channel import Channel, Record
+from pinbench.scoring.runners.findings import Findings
 
 START_SECONDS = 120
-"""For the sandbox and Node to come up. It is no part of any test's time."""
+"""For the sandbox and the framework to come up. It is no part of any test's time."""
 
 LOAD_SECONDS = 30
 """The least that a test file gets to compile and load, however short `test_seconds` is."""
 
 # Records get the real standard output as descriptor 3, and all that is printed goes to the log.
-ARGV = (
-    *("sh", "-c", 'exec "$@" 3>&1 1>&2', "sh"),
-    *("node", f"--test-reporter={SCORER}/reporter.mjs", f"{SCORER}/main.mjs"),
-)
-PRINTED_PASS = re.compile(r"^ *(ok \d+ - |(#|\u2139) pass \d|\u2714 .* \([\d.]+ms\)$)", re.M)
+_REDIRECT = ("sh", "-c", 'exec "$@" 3>&1 1>&2', "sh")
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A test framework with a program in scoring/NAME that runs one file and sends records."""
+
+    name: str
+    argv: Sequence[str]
+    needs: str
+    """What the toolchain must have, in words."""
+    test_file: re.Pattern[str]
+    test_file_words: str
+    printed_pass: re.Pattern[str]
+    """The framework's own report, which only the project's code can have printed."""
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -35,10 +47,13 @@ class _Running:
     has_children: bool = False
 
 
-class NodeProcess:
+class WatchedProcess:
     """Runs a file's unsettled tests until they end, or until one hangs or exits."""
 
-    def __init__(self, job: SuiteJob, file: str, found: Findings, log: Excerpt) -> None:
+    def __init__(
+        self, framework: Framework, job: SuiteJob, file: str, found: Findings, log: Excerpt
+    ) -> None:
+        self._framework = framework
         self._job = job
         self._file = file
         self._found = found
@@ -58,9 +73,11 @@ class NodeProcess:
             "key": self._channel.key,
             "file": f"{ORACLE}/{self._file}",
             "settled": sorted(self._settled_before),
+            "python_path": list(self._job.python_path),
         }
         command = Command(
-            argv=ARGV,
+            argv=[*_REDIRECT, *self._framework.argv],
+            env=self._framework.env,
             mounts=common.mounts(self._job),
             path=self._job.path,
             stdin=json.dumps(request).encode(),
@@ -75,10 +92,11 @@ class NodeProcess:
                 listing(
                     f"The suite {self._job.suite.name} could not be started:",
                     [self._printed.text()[-common.DETAIL_CHARACTERS :].strip() or "no output"],
-                    "It needs sh and Node 24 in the toolchain, and scoring/node-test/tools.yaml.",
+                    f"It needs sh and {self._framework.needs} in the toolchain, "
+                    f"and scoring/{self._framework.name}/tools.yaml.",
                 )
             )
-        if PRINTED_PASS.search(self._printed.text()):
+        if self._framework.printed_pass.search(self._printed.text()):
             self._found.flags.add("the project's code printed a test report")
         if self._done:
             return False

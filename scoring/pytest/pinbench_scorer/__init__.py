@@ -1,0 +1,1 @@
+"""The part of the pytest runner that lives in the test process."""
