@@ -1,0 +1,12 @@
+export type { Product, ProductDraft } from "./catalogue.ts";
+export type { Coupon, CouponDraft } from "./coupons.ts";
+export type { Customer, CustomerDraft, Zone } from "./customers.ts";
+export { type ErrorCode, ShopError } from "./errors.ts";
+export { formatEuros } from "./money.ts";
+export type { Order, OrderRequest, Status } from "./orders.ts";
+export type { Item, Line, Quote } from "./pricing.ts";
+export type { BestSeller, Reorder, Takings } from "./reports.ts";
+export type { Refund, ReturnRequest } from "./returns.ts";
+export { Shop } from "./shop.ts";
+export type { Lot, LotDraft } from "./stock.ts";
+export type { VatEntry } from "./vat.ts";
