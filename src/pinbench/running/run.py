@@ -1,12 +1,10 @@
 """One run, from its set-up or its last finished step to its end or its next mishap."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pinbench.errors import AFTER_FULL_DISK, PinbenchError
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
@@ -21,6 +19,7 @@ from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
 from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord
 from pinbench.store.redaction import Redactor
+from pinbench.store.room import FullDiskError, has_room
 from pinbench.store.runs import Attempt, StoredRun
 
 _ROOM_FOR_A_STEP = 8 * 2**20
@@ -137,11 +136,8 @@ class Runner:
         return attempt.counts
 
     def _begin(self, run: StoredRun, project: Path, allowance: float, relayed: bool) -> Attempt:
-        if (free := shutil.disk_usage(project).free) < _ROOM_FOR_A_STEP:
-            raise PinbenchError(
-                f"The disk of {self.bench.outputs.folder} is full: {free // 1024} KiB are left.\n"
-                + AFTER_FULL_DISK
-            )
+        if not has_room(project, _ROOM_FOR_A_STEP):
+            raise FullDiskError.at(self.bench.outputs.folder)
         start = AttemptStart(
             step=len(run.snapshots),
             build=self.build,

@@ -1,7 +1,6 @@
 """One attempt at a step: sessions, one after another, until the protocol ends it."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +17,10 @@ from pinbench.running.verdict import End, Start, Used, what_follows
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.spec.folder import Folder
 from pinbench.store.files import sync
+from pinbench.store.git.folders import NO_ROOM
 from pinbench.store.observations import AttemptEnd, SessionRecord
 from pinbench.store.redaction import Redactor
+from pinbench.store.room import Room, reserved, watched
 from pinbench.store.runs import Attempt
 from pinbench.store.trace import TraceEvent
 
@@ -27,7 +28,7 @@ Wait = Callable[[Cell, float], object]
 """Waits out a rate limit for so many seconds, or until the build is stopped."""
 
 _KEPT_MESSAGE = 2000
-_FULL_BELOW = 2**20
+_DISK_FULL = End("disk-full", "The disk filled up while the agent worked.")
 
 
 @dataclass
@@ -47,16 +48,16 @@ class StepAttempt:
         """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
         bench, start = self.bench, self.attempt.start
         opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
-        with bench.scratch() as home:
-            with opening as link:
+        with bench.scratch() as home, bench.scratch() as spare:
+            with reserved(spare / "reserve"), watched(self.project) as room, opening as link:
                 arm = bench.campaign.arms[self.cell.arm].spec
                 programs = bench.equipment.programs(f"arm/{self.cell.arm}")
                 tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)
-                end = self._converse(link, home, tracer)
+                end = self._converse(link, home, tracer, room)
             self.attempt.finish(self._record(end, link, tracer))
         return link.redactor
 
-    def _converse(self, link: Link, home: Path, tracer: Tracer) -> End:
+    def _converse(self, link: Link, home: Path, tracer: Tracer, room: Room) -> End:
         campaign = self.bench.campaign
         prompt = campaign.scenarios[self.cell.scenario].prompts[self.attempt.start.step - 1]
         move: End | Start = Start("prompt", prompt)
@@ -66,15 +67,22 @@ class StepAttempt:
                 self.wait(self.cell, move.after_seconds)
             if self.bench.stop.is_set():
                 return End("interrupted")
+            reported = len(self._reports)
             try:
                 last = self._session(move, link, home, tracer, left)
             except SandboxError as error:
                 self._reports.append(Report("crashed"))
                 return End("sandbox-error", str(error))
+            except OSError as error:
+                if error.errno not in NO_ROOM:
+                    raise
+                if len(self._reports) == reported:
+                    self._reports.append(Report("crashed"))
+                return _DISK_FULL
+            if room.filled("" if last.report.ending == "done" else last.report.message):
+                return _DISK_FULL
             if link.line and link.line.failure:
                 return End("sandbox-error", link.line.failure)
-            if shutil.disk_usage(self.project).free < _FULL_BELOW:
-                return End("disk-full", "The disk filled up while the agent worked.")
             so_far = self._account(link)
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
             used = Used(self._sessions, so_far.tokens.total, left)

@@ -16,6 +16,7 @@ from pinbench.store.git.folders import NO_ROOM, empty
 from pinbench.store.git.objects import FOLDER, Entry
 from pinbench.store.git.rebuild import rebuild
 from pinbench.store.redaction import Redactor
+from pinbench.store.room import FullDiskError
 
 
 @dataclass(frozen=True)
@@ -154,10 +155,9 @@ def explained(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in NO_ROOM:
-            cause = "the disk is full. Free some space and try again"
-        else:
-            cause = str(error)
-        raise PinbenchError(f"Could not {action}: {cause}.") from error
+            cure = "Free some space and try again"
+            raise FullDiskError(f"Could not {action}: the disk is full. {cure}.") from error
+        raise PinbenchError(f"Could not {action}: {error}.") from error
 
 
 def _file_or_folder(entry: Entry | None) -> tuple[FileEntry | None, str | None]:

@@ -1,0 +1,87 @@
+"""Noticing a full disk. What fails on one is neither an agent's loss nor a failed test."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pinbench.errors import AFTER_FULL_DISK, PinbenchError
+
+_FULL_BELOW = 2**20
+_FEWEST_NAMES = 16
+_SCARCE_BELOW = 2**30
+_LOOK_SECONDS = 0.05
+_RESERVE = 2**18
+_COMPLAINT = re.compile("no space left on device|disk quota exceeded", re.IGNORECASE)
+
+
+class FullDiskError(PinbenchError):
+    """The work says nothing about an agent or a tool, and must be done again."""
+
+    @classmethod
+    def at(cls, folder: Path) -> "FullDiskError":
+        return cls(f"The disk is full ({folder}).\n{AFTER_FULL_DISK}")
+
+
+def has_room(folder: Path, size: int) -> bool:
+    """Whether so many bytes are free, and some inodes where the filesystem counts them."""
+    status = os.statvfs(folder)
+    has_names = not status.f_files or status.f_favail >= _FEWEST_NAMES
+    return has_names and status.f_bavail * status.f_frsize >= size
+
+
+class Room:
+    """The disk under a folder, while a command works on it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._filled = False
+
+    def filled(self, said: str = "") -> bool:
+        """Whether it has been full. `said` is what a failed command printed.
+
+        A command can fill the disk, fail and tidy up between two looks. Its complaint counts only
+        while space is scarce, or one that always complained could never be given its loss.
+        """
+        if not has_room(self._folder, _SCARCE_BELOW if _COMPLAINT.search(said) else _FULL_BELOW):
+            self._filled = True
+        return self._filled
+
+    def check(self, said: str = "") -> None:
+        if self.filled(said):
+            raise FullDiskError.at(self._folder)
+
+
+@contextmanager
+def watched(folder: Path) -> Iterator[Room]:
+    """Look at the disk many times a second. An error that is raised on a full one says so."""
+    room, over = Room(folder), threading.Event()
+
+    def watch() -> None:
+        with suppress(OSError):
+            while not over.wait(_LOOK_SECONDS) and not room.filled():
+                pass
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield room
+    except PinbenchError as error:
+        room.check(str(error))
+        raise
+    finally:
+        over.set()
+        thread.join()
+
+
+@contextmanager
+def reserved(path: Path) -> Iterator[None]:
+    """Hold some space in a file, so that a record can be written after the disk has filled."""
+    try:
+        # A filesystem that compresses would keep nothing for zeros.
+        path.write_bytes(os.urandom(_RESERVE))
+        yield
+    finally:
+        path.unlink(missing_ok=True)
