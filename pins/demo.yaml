@@ -5,7 +5,7 @@ agent:
   kind: claude-code
   version: 2.1.358
 models: [scripted]
-scenarios: [json-patch]
+scenarios: [json-patch, bug-hunt, rental-desk, project-rules]
 arms: [baseline, baseline-docs, openspec]
 repetitions: 1
 order_seed: 1

@@ -7,13 +7,13 @@ agent:
 models: [claude-sonnet-4-5]
 slices:
   - {model: claude-haiku-4-5, scenarios: [json-patch], arms: [openspec], repetitions: 1}
-scenarios: [json-patch]
+scenarios: [json-patch, bug-hunt, rental-desk, project-rules]
 arms: [baseline, baseline-docs, openspec, speckit-docs, speckit]
-repetitions: 3
+repetitions: {json-patch: 3, bug-hunt: 1, rental-desk: 1, project-rules: 3}
 order_seed: 1
 rules: v2
 approver: v2
 sandbox: auto
 network: none
 caps: {step_seconds: 3600, step_tokens: 20000000, run_cost_usd: 8}
-budget: {currency: EUR, per_usd: 0.8851, warn: 75, ceiling: 100}
+budget: {currency: EUR, per_usd: 0.8851, warn: 100, ceiling: 150}

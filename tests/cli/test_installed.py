@@ -13,6 +13,7 @@ from uv import find_uv_bin
 from pinbench import places
 from pinbench.graph.pinned import Pinning
 from pinbench.pinning.lock import read_lock
+from support.bench import Lab
 
 ROOT = places.bundle()
 NOTICE = "The model was scripted. This result is no evidence"
@@ -64,6 +65,10 @@ def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
         assert (row["passed"], row["flags"]) == (row["total"], {})
         assert bool(row["harness_uses"]) == (row["arm"] == "openspec")
     assert {row["total"] for row in rows if row["scenario"] == "json-patch"} == {148}
+    violations = {
+        row["arm"]: row["violations"] for row in rows if row["scenario"] == "project-rules"
+    }
+    assert violations == {"baseline": 15, "baseline-docs": 0, "openspec": 0}
     for name in ("report.md", "summary.json", "results.jsonl", "site/index.html"):
         assert NOTICE in (latest / name).read_text()
 
@@ -85,3 +90,23 @@ def test_from_a_git_url_init_gives_a_demo_that_matches_its_lock(tmp_path):
     pinbench = install(f"git+{source.as_uri()}", tmp_path / "env")
     pinbench("init", "w")
     assert "is up to date" in pinbench("-C", "w", "pin")
+
+
+def test_a_rule_whose_text_is_taken_out_is_broken_in_every_arm(tmp_path):
+    lab = Lab(tmp_path)
+    lab.write({"pins/lab.yaml": (ROOT / "pins/demo.yaml").read_text()})
+    lab.set(scenarios=["project-rules"])
+    scenario = shutil.copytree(
+        ROOT / "scenarios/project-rules", tmp_path / "scenarios/project-rules"
+    )
+    (rule,) = scenario.glob("rules/r4*")
+    rule.unlink()
+    lab.campaign("-n", "2")
+    broken = {
+        row["arm"]: [
+            name for name, check in row["steps"][-1]["checks"].items() if check["violations"]
+        ]
+        for row in lab.rows
+    }
+    assert len(broken.pop("baseline")) == 4
+    assert broken == {"baseline-docs": ["r4-no-throw"], "openspec": ["r4-no-throw"]}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 
-from pinbench.analysis.metrics import METRICS, Metric
+from pinbench.analysis.metrics import Metric, metrics_for
 from pinbench.analysis.rows import Row
 from pinbench.spec.loaded import Campaign
 from pinbench.store.usage import Part
@@ -22,6 +22,7 @@ class Value(Part):
     max: float
     is_bound: bool
     """Whether some value is only an upper bound."""
+    is_comparable: bool
 
 
 class Group(Part):
@@ -34,6 +35,7 @@ class Group(Part):
     n: int
     losses: int
     retries: int
+    steps: int
     metrics: dict[str, Value]
     """A metric that no run has is absent."""
 
@@ -67,7 +69,8 @@ def groups_of(campaign: Campaign, rows: Sequence[Row]) -> list[Group]:
             n=len(runs),
             losses=sum(row.outcome == "loss" for row in runs),
             retries=sum(row.retries for row in runs),
-            metrics={name: value for name, m in METRICS.items() if (value := _value(m, runs))},
+            steps=(steps := len(campaign.scenarios[scenario].prompts)),
+            metrics={name: v for name, m in metrics_for(steps).items() if (v := _value(m, runs))},
         )
         for (scenario, arm, model), runs in found.items()
     ]
@@ -116,8 +119,9 @@ def _differences(group: Group, other: Group) -> list[Difference]:
             preliminary=min(value.n, other.metrics[name].n) == 1,
         )
         for name, value in group.metrics.items()
+        if name in other.metrics
         # The difference of two upper bounds is not a bound of anything.
-        if name in other.metrics and not (value.is_bound or other.metrics[name].is_bound)
+        if all(side.is_comparable and not side.is_bound for side in (value, other.metrics[name]))
     ]
 
 
@@ -137,4 +141,5 @@ def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:
         min=min(values),
         max=max(values),
         is_bound=any(map(metric.is_bound, rows)),
+        is_comparable=all(map(metric.is_comparable, rows)),
     )

@@ -1,10 +1,12 @@
 """The metrics that a report gives for each arm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from pinbench.analysis.rows import Row
+from pinbench.scoring.static_quality import Quality
+from pinbench.scoring.tally import Counts
 
 
 @dataclass(frozen=True)
@@ -17,32 +19,124 @@ class Metric:
     unit: Literal["share", "usd", "count", "seconds"]
     of: Callable[[Row], float | None]
     is_bound: Callable[[Row], bool] = lambda row: False
+    is_comparable: Callable[[Row], bool] = lambda row: True
 
 
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("hidden_pass_rate", "M-Q1", "Hidden tests", "share", lambda r: r.passed / r.total),
-        Metric("cost", "M-K1", "Cost", "usd", lambda r: r.cost_usd, lambda r: r.cost_is_bound),
-        Metric("input_tokens", "M-K1", "Input tokens", "count", lambda r: r.tokens.input),
-        Metric("output_tokens", "M-K1", "Output tokens", "count", lambda r: r.tokens.output),
-        Metric("cache_read_tokens", "M-K1", "Cache reads", "count", lambda r: r.tokens.cache_read),
+def pass_rate(suites: Iterable[Counts]) -> float | None:
+    tallies = list(suites)
+    return _ratio(sum(each.passed for each in tallies), sum(each.total for each in tallies))
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _decision_consistency(row: Row) -> float | None:
+    held = sum(outcome in ("respected", "revised") for outcome in row.decisions.values())
+    return _ratio(held, len(row.decisions))
+
+
+def _lint_findings(row: Row) -> float | None:
+    lint = (row.quality or Quality()).lint
+    return _ratio(1000 * lint.findings, lint.lines) if lint else None
+
+
+def _mean_complexity(row: Row) -> float | None:
+    lint = (row.quality or Quality()).lint
+    return _ratio(lint.complexity_sum, lint.functions) if lint else None
+
+
+def _highest_complexity(row: Row) -> float | None:
+    lint = (row.quality or Quality()).lint
+    return lint.complexity_max if lint and lint.functions else None
+
+
+def _duplication(row: Row) -> float | None:
+    found = (row.quality or Quality()).duplication
+    return _ratio(found.duplicated_lines, found.lines) if found else None
+
+
+def _coverage(row: Row) -> float | None:
+    found = (row.quality or Quality()).coverage
+    return _ratio(found.covered, found.total) if found else None
+
+
+_ALL = (
+    Metric("hidden_pass_rate", "M-Q1", "Hidden tests", "share", lambda r: r.passed / r.total),
+    Metric(
+        "holdout_pass_rate",
+        "M-Q1",
+        "Hold-out tests",
+        "share",
+        lambda r: pass_rate((r.holdout or {}).values()),
+    ),
+    Metric(
+        "violations",
+        "M-E1",
+        "Rule violations",
+        "count",
+        lambda r: None if r.rules_checked == "no rules" else r.violations,
+        # A run that stopped early had fewer steps to break rules in.
+        is_comparable=lambda r: r.rules_checked == "all steps",
+    ),
+    Metric("decision_consistency", "M-F1", "Decisions kept", "share", _decision_consistency),
+    Metric("regressions", "M-D3", "Regressions", "count", lambda r: len(r.regressions)),
+    Metric("lint_findings", "M-Q2", "Lint findings in 1,000 lines", "count", _lint_findings),
+    Metric("mean_complexity", "M-Q2", "Mean complexity", "count", _mean_complexity),
+    Metric("highest_complexity", "M-Q2", "Highest complexity", "count", _highest_complexity),
+    Metric("duplication", "M-Q2", "Duplicated lines", "share", _duplication),
+    Metric("coverage", "M-Q2", "Coverage", "share", _coverage),
+    Metric("cost", "M-K1", "Cost", "usd", lambda r: r.cost_usd, lambda r: r.cost_is_bound),
+    Metric("input_tokens", "M-K1", "Input tokens", "count", lambda r: r.tokens.input),
+    Metric("output_tokens", "M-K1", "Output tokens", "count", lambda r: r.tokens.output),
+    Metric("cache_read_tokens", "M-K1", "Cache reads", "count", lambda r: r.tokens.cache_read),
+    Metric("cache_write_tokens", "M-K1", "Cache writes", "count", lambda r: r.tokens.cache_write),
+    Metric("wall_time", "M-K2", "Time", "seconds", lambda r: r.seconds),
+    Metric("turns", "M-K2", "Turns", "count", lambda r: r.turns),
+    Metric("interventions", "M-K2", "Interventions", "count", lambda r: r.interventions),
+    Metric(
+        "setup_cost",
+        "M-K3",
+        "Set-up cost",
+        "usd",
+        lambda r: r.setup.cost_usd,
+        lambda r: r.setup.cost_is_bound,
+    ),
+    Metric("setup_tokens", "M-K3", "Set-up tokens", "count", lambda r: r.setup.tokens.total),
+    Metric("setup_time", "M-K3", "Set-up time", "seconds", lambda r: r.setup.seconds),
+    Metric("manual_tokens", "M-K3", "Manual tokens", "count", lambda r: r.setup.manual_tokens),
+    Metric("harness_uses", "", "Harness uses", "count", lambda r: r.harness_uses),
+    Metric("web_calls", "", "Web tool calls, at least", "count", lambda r: r.web_calls),
+)
+METRICS = {metric.name: metric for metric in _ALL}
+
+
+def next_change(step: int) -> tuple[Metric, Metric]:
+    """M-F2: the cost and the pass rate of one step. A run that did not reach it has no value."""
+
+    def reached(row: Row) -> bool:
+        return step <= len(row.steps)
+
+    return (
         Metric(
-            "cache_write_tokens", "M-K1", "Cache writes", "count", lambda r: r.tokens.cache_write
-        ),
-        Metric("wall_time", "M-K2", "Time", "seconds", lambda r: r.seconds),
-        Metric("turns", "M-K2", "Turns", "count", lambda r: r.turns),
-        Metric("interventions", "M-K2", "Interventions", "count", lambda r: r.interventions),
-        Metric(
-            "setup_cost",
-            "M-K3",
-            "Set-up cost",
+            f"step_{step}_cost",
+            "M-F2",
+            f"Step {step}: cost",
             "usd",
-            lambda r: r.setup.cost_usd,
-            lambda r: r.setup.cost_is_bound,
+            lambda r: r.steps[step - 1].cost_usd if reached(r) else None,
+            lambda r: reached(r) and r.steps[step - 1].cost_is_bound,
         ),
-        Metric("setup_time", "M-K3", "Set-up time", "seconds", lambda r: r.setup.seconds),
-        Metric("manual_tokens", "M-K3", "Manual tokens", "count", lambda r: r.setup.manual_tokens),
-        Metric("harness_uses", "", "Harness uses", "count", lambda r: r.harness_uses),
+        Metric(
+            f"step_{step}_pass_rate",
+            "M-F2",
+            f"Step {step}: hidden tests",
+            "share",
+            lambda r: pass_rate(r.steps[step - 1].suites.values()) if reached(r) else None,
+        ),
     )
-}
+
+
+def metrics_for(steps: int) -> dict[str, Metric]:
+    """Every metric of a scenario with so many steps."""
+    later = (metric for step in range(2, steps + 1) for metric in next_change(step))
+    return METRICS | {metric.name: metric for metric in later}

@@ -5,10 +5,13 @@ from typing import Literal
 
 from pinbench.running.accounting import is_same_model
 from pinbench.running.patterns import matcher
-from pinbench.scoring.tally import RunScore, SuiteTally
+from pinbench.scoring.checks.result import CheckResult
+from pinbench.scoring.static_quality import Quality
+from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import SCRIPTED
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.scenario import ScenarioSpec
 from pinbench.store.observations import Cost, StepOutcome
 from pinbench.store.runs import Step, StoredRun
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
@@ -25,6 +28,8 @@ class StepRow(Part):
     outcome: StepOutcome
     tree: str
     suites: dict[str, SuiteTally]
+    holdout: dict[str, Counts]
+    checks: dict[str, CheckResult]
     cost_usd: float
     cost_is_bound: bool
     seconds: float
@@ -62,8 +67,20 @@ class Row(Part):
     passed: int
     """Public hidden tests on the final snapshot. 0 if the run did not reach it."""
     total: int
-    violations: int | None
-    """Summed over steps. None if the scenario has a check that was not scored."""
+    holdout: dict[str, Counts] | None
+    """Private tests on the final snapshot, by suite. None means not scored."""
+    violations: int
+    """M-E1, summed over the steps that were reached."""
+    rules_checked: Literal["all steps", "some steps", "no rules"]
+    """Violations can be compared only between runs that reached every checked step."""
+    regressions: list[str]
+    """M-D3: the tests that passed on the seed and fail at the end."""
+    decisions: dict[str, Decided]
+    """M-F1."""
+    quality: Quality | None
+    """M-Q2. None if the final snapshot was not reached, or has no new source file."""
+    outline: str | None
+    """The file of the execution that holds the final paths and interface, for M-R2 and M-R3."""
     interventions: int
     cost_usd: float
     """Of the steps. An upper bound if `cost_is_bound`."""
@@ -110,7 +127,13 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         loss=loss,
         passed=sum(tally.passed for tally in (score.final or {}).values()),
         total=score.total,
-        violations=None if scenario.checks else 0,
+        holdout=None if score.holdout is None else dict(score.holdout),
+        violations=sum(result.violations for row in rows for result in row.checks.values()),
+        rules_checked=_rules_checked(scenario, len(rows)),
+        regressions=list(score.regressions),
+        decisions=dict(score.decisions),
+        quality=score.quality,
+        outline=score.outline,
         interventions=sum(row.interventions for row in rows),
         cost_usd=run.cost.usd,
         cost_is_bound=run.cost.is_bound,
@@ -130,6 +153,15 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
     )
 
 
+def _rules_checked(
+    scenario: ScenarioSpec, reached: int
+) -> Literal["all steps", "some steps", "no rules"]:
+    rules = [check for check in scenario.checks if check.kind in ("ast", "dependencies")]
+    if not rules:
+        return "no rules"
+    return "all steps" if all(max(check.steps) <= reached for check in rules) else "some steps"
+
+
 def _step_row(step: Step, score: RunScore) -> StepRow:
     work = step.work
     return StepRow.model_validate(
@@ -137,7 +169,7 @@ def _step_row(step: Step, score: RunScore) -> StepRow:
             "step": step.number,
             "outcome": work.outcome,
             "tree": step.snapshot.tree,
-            "suites": score.steps[step.number],
+            **vars(score.steps[step.number]),
             "cost_usd": work.cost.usd,
             "cost_is_bound": work.cost.is_bound,
             "seconds": work.seconds,
@@ -186,6 +218,4 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
         flags["web"] = f"Calls of web tools: at least {calls}."
     if redacted := sorted({path for step in run.snapshots for path in step.redacted}):
         flags["redacted"] = f"A secret was replaced in {', '.join(redacted[:5])}."
-    if score.flags:
-        flags["tampering"] = " ".join(score.flags)
-    return flags
+    return flags | dict(score.flags)

@@ -62,7 +62,6 @@ class Summary(Part):
     """SCENARIO/ARM/MODEL/REPETITION of each run that has no row."""
     groups: list[Group]
     differences: list[Difference]
-    not_scored: list[str]
     warnings: list[str]
     spending: Spending
     mishaps: list[AttemptEntry]
@@ -115,11 +114,6 @@ def summarize(
         ],
         groups=groups,
         differences=differences_of(campaign, groups),
-        not_scored=[
-            f"{name}: the {check.kind} check {check.name} was not scored."
-            for name, scenario in campaign.scenarios.items()
-            for check in scenario.spec.checks
-        ],
         warnings=[*warnings, *_systems(current)],
         spending=_spending(current, old, control_setups),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],

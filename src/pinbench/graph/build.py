@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -28,8 +28,11 @@ from pinbench.running.keeping import recover
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.running.step import Wait
-from pinbench.scoring.calibration import calibrate, calibrate_suite, is_calibrated
-from pinbench.scoring.scores import Scores
+from pinbench.sandbox.protocol import SandboxError
+from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.quality.protocol import is_measured
+from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
 from pinbench.store.redaction import Redactor
@@ -48,7 +51,7 @@ class Build:
 
     bench: Bench
     models: Models
-    scores: Scores
+    derived: Derived
     results: Results
 
     def __init__(
@@ -61,6 +64,7 @@ class Build:
         self.goals: Collection[str] = ()
         self.variables: Mapping[str, str] = {}
         self.options = Options()
+        self.calibrations: dict[str, Calibration] = {}
         self.runs: Runs | None = None
         self.resources = ExitStack()
         self._environ, self._wait = environ, wait
@@ -73,7 +77,11 @@ class Build:
         """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
         self.options = options = read_options(self.variables)
         self._refuse_misfits()
-        pinning = Pinning.read(self.workspace, options.pins)
+        # A relative path starts in the workspace or, failing that, in the current folder.
+        holdout = options.holdout and self.workspace / options.holdout
+        if holdout and not holdout.exists():
+            holdout = options.holdout
+        pinning = Pinning.read(self.workspace, options.pins, holdout)
         campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
         if "rehearse" in self.goals:
             campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
@@ -97,8 +105,10 @@ class Build:
             options.sandbox,
             self.stop,
         )
+        if scratch == outputs.scratch:
+            self.resources.callback(self._remove_leftovers)
         self.models = Models(self.bench, self._environ, self.resources)
-        self.scores = Scores(self.bench)
+        self.derived = Derived(self.bench)
         if self.wants(RUNNING_GOALS):
             self._recover()
             if notice := notice_of(campaign):
@@ -113,7 +123,7 @@ class Build:
             if equipment.is_installed(role):
                 check = partial(equipment.kit, role, repair="pin" in self.goals)
                 yield role, self._gathering(check)
-            elif self.wants(RUNNING_GOALS | {"check"}) and kind_of(role) != "system":
+            elif self.wants(RUNNING_GOALS | {"check"}) and self._is_foreseen(role):
                 yield role, self._gathering(partial(self._install, role))
 
     def prepare(self) -> None:
@@ -138,23 +148,33 @@ class Build:
                 if stored_control(bench, name, harness) is None:
                     generate = partial(control_text, bench, name, harness)
                     yield f"control:{name}/{harness}", self._gathering(generate)
-            for suite in scenario.spec.suites if self.wants(SCORING_GOALS | {"check"}) else ():
-                if not is_calibrated(self.scores, scenario, suite):
-                    work = partial(calibrate_suite, self.scores, scenario, suite)
-                    yield f"calibrate:{name}/{suite.name}", self._gathering(work)
+            if not self.wants(SCORING_GOALS | {"check"}):
+                continue
+            for suite in suites_of(self.derived, scenario):
+                work = partial(end_scores, scenario=scenario, suite=suite)
+                if self.derived.if_stored(work) is None:
+                    label = f"calibrate:{name}/{suite.spec.name}{'/holdout' * suite.is_holdout}"
+                    yield label, self._gathering(partial(work, self.derived))
 
     def approve(self) -> None:
         """Settle the totals and the plan, and get the user's word for what costs money."""
-        bench, calibrations = self.bench, {}
+        bench = self.bench
+        self._raise_gathered()
+        if not self.wants(SCORING_GOALS | {"check", "plan"}):
+            return
+        for name, scenario in bench.campaign.scenarios.items():
+            settle = partial(calibrate, scenario=scenario)
+            if self.wants(SCORING_GOALS | {"check"}):
+                calibration = self._gathering(partial(settle, self.derived))()
+            else:
+                calibration = self._gathering(partial(self.derived.if_stored, settle))()
+            if calibration:
+                self.calibrations[name] = calibration
         self._raise_gathered()
         if not self.wants(SCORING_GOALS):
             return
-        for name, scenario in bench.campaign.scenarios.items():
-            if calibration := self._gathering(partial(calibrate, self.scores, scenario))():
-                calibrations[name] = calibration
-        self._raise_gathered()
         planned = plan_runs(bench)
-        self.results = Results(self.scores, calibrations, planned)
+        self.results = Results(self.derived, self.calibrations, planned)
         pending = forecast(bench, planned) if self.wants(RUNNING_GOALS) else []
         if pending:
             spec, spent = bench.campaign.spec, approval.spent_by(bench)
@@ -213,6 +233,19 @@ class Build:
             providers = map(self.models.provider, models_of(bench.campaign.spec))
             secrets = [provider.key for provider in providers if provider]
         recover(bench.outputs, newest, Redactor(secrets))
+
+    def _is_foreseen(self, role: str) -> bool:
+        """Docker's image and the tools for JavaScript wait until something needs them."""
+        if role.removeprefix("scorer/") not in QUALITY_SCORERS:
+            return kind_of(role) != "system"
+        scenarios = self.bench.campaign.scenarios.values()
+        written = (path for each in scenarios for step in each.reference for path in step.entries)
+        return self.wants(RUNNING_GOALS) and any(map(is_measured, written))
+
+    def _remove_leftovers(self) -> None:
+        """A build with no run to make may follow a killed one too."""
+        with suppress(SandboxError):
+            self.bench.equipment.remove_leftovers()
 
     def _install(self, role: str) -> None:
         equipment = self.bench.equipment

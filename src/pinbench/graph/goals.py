@@ -1,5 +1,6 @@
 """The last node of each task that a user can ask for."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,12 +9,11 @@ from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.approval import spent_by
 from pinbench.graph.build import Build, Nodes
 from pinbench.reporting.forecast import forecast_text
-from pinbench.reporting.results import REPORT, ROWS, SITE
+from pinbench.reporting.results import REPORT, ROWS, SITE, Results
 from pinbench.reporting.terminal import comparison
 from pinbench.running.controls import control_text, generate
 from pinbench.running.plan import forecast, plan_runs
-from pinbench.scoring.proof import faults_of
-from pinbench.scoring.tally import is_scored
+from pinbench.scoring.proof import Proof, proofs_of
 
 
 def plan(build: Build) -> None:
@@ -23,13 +23,11 @@ def plan(build: Build) -> None:
     lines = [
         forecast_text(campaign.name, len(planned), pending, spent_by(bench), campaign.spec.budget)
     ]
-    unscored = sum(
-        not is_scored(build.scores, campaign.scenarios[run.cell.scenario], run.stored)
-        for run in planned
-        if run.stored and run.finished
-    )
+    unscored = Results(build.derived, build.calibrations, planned).unscored
     if unscored:
-        lines.append(f"{count(unscored, 'finished run')} would be scored again, which is free.")
+        lines.append(
+            f"{count(len(unscored), 'finished run')} would be scored again, which is free."
+        )
     build.screen.result("\n".join(filter(None, [*lines, notice_of(campaign)])))
 
 
@@ -37,38 +35,45 @@ def proofs(build: Build, faults: list[str]) -> Nodes:
     """Work whose findings go into `faults`."""
     bench, campaign = build.bench, build.bench.campaign
 
-    def prove(name: str) -> None:
-        scenario = campaign.scenarios[name]
-        faults.extend(faults_of(build.scores, scenario))
-        for harness in {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}:
-            if harness is None:
-                continue
-            if generate(bench, scenario, campaign.arms[harness]).text != control_text(
-                bench, name, harness
-            ):
-                faults.append(
-                    f"arms/{harness}: two set-ups on {name} give two different controls. Take "
-                    "the files that hold times or random values out of `information`."
-                )
+    def same_twice(scenario: str, harness: str) -> Iterator[str]:
+        again = generate(bench, campaign.scenarios[scenario], campaign.arms[harness])
+        if again.text != control_text(bench, scenario, harness):
+            yield (
+                f"arms/{harness}: two set-ups on {scenario} give two different controls. Take "
+                "the files that hold times or random values out of `information`."
+            )
 
-    return ((name, partial(prove, name)) for name in campaign.scenarios)
+    def prove(proof: Proof) -> None:
+        faults.extend(list(proof()))
+
+    harnesses = {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}
+    for name, scenario in campaign.scenarios.items():
+        found = proofs_of(build.derived, scenario, build.calibrations[name], build.options.repeats)
+        found |= {f"control/{h}": partial(same_twice, name, h) for h in harnesses if h}
+        yield from ((f"{name}/{label}", partial(prove, proof)) for label, proof in found.items())
 
 
 def check(build: Build, faults: list[str]) -> None:
     campaign = build.bench.campaign
     if faults:
-        raise PinbenchError(
-            listing(f"{campaign.name} has {count(len(faults), 'fault')}:", sorted(faults))
-        )
-    build.screen.result(
-        f"{campaign.name} is sound: its files match their pins, and the reference solutions of "
-        f"{count(len(campaign.scenarios), 'scenario')} pass their hidden tests at every step."
+        heading = f"{campaign.name} has {count(len(faults), 'fault')}:"
+        raise PinbenchError(listing(heading, sorted(faults)))
+    lines = [
+        f"{name}: {count(build.calibrations[name].total, 'test')}"
+        f", {count(len(scenario.spec.checks), 'check')}"
+        f", {count(len(scenario.wrong), 'wrong solution')} caught"
+        for name, scenario in campaign.scenarios.items()
+    ]
+    heading = (
+        f"{campaign.name} is sound. Each reference solution passes everything, the same over "
+        f"{count(build.options.repeats, 'scoring')}, and each step's new tests fail before it:"
     )
+    build.screen.result(listing(heading, lines))
 
 
 def score(build: Build) -> None:
     summary = build.results.write()
-    made = f"Computed {count(build.scores.made, 'score')}"
+    made = f"Computed {count(build.derived.made, 'score')}"
     lines = [
         f"{made}. {count(summary.scored_runs, 'run')} are in {_shown(build, ROWS)}",
         summary.notice,

@@ -14,6 +14,8 @@ VARIABLES = {
     "pins": "pins=NAME     The campaign in pins/NAME.yaml.",
     "spend": "spend=yes     Start paid runs without asking.",
     "fresh": "fresh=yes     Start another execution, which reuses no run.",
+    "holdout": "holdout=DIR   Also score the private tests in DIR/SCENARIO/SUITE/.",
+    "repeats": "repeats=N     With check: score the reference solution so often (5).",
     "update": "update=yes    With pin: resolve every version anew.",
     "sandbox": "sandbox=KIND  What `sandbox: auto` means here: bubblewrap or docker.",
 }

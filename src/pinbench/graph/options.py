@@ -1,7 +1,9 @@
 """The variables that a task takes on the command line."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from pinbench.errors import RefusedError, listing
 from pinbench.graph.names import VARIABLES
@@ -18,6 +20,8 @@ class Options:
     fresh: bool = False
     update: bool = False
     sandbox: SandboxKind | None = None
+    holdout: Path | None = None
+    repeats: int = 5
 
 
 def read_options(given: Mapping[str, str]) -> Options:
@@ -33,7 +37,11 @@ def read_options(given: Mapping[str, str]) -> Options:
     sandbox = next((kind for kind in KINDS if kind == given.get("sandbox")), None)
     if "sandbox" in given and sandbox is None:
         problems.append(f"sandbox={given['sandbox']} must be {' or '.join(KINDS)}.")
-    options = Options(given.get("pins"), yes("spend"), yes("fresh"), yes("update"), sandbox)
+    repeats = given.get("repeats", str(Options.repeats))
+    if not re.fullmatch(r"[1-9][0-9]{0,2}", repeats):
+        problems.append(f"repeats={repeats} must be a whole number from 1 to 999.")
+    holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
+    spend, fresh, update = map(yes, ("spend", "fresh", "update"))
     if problems:
         raise RefusedError("\n".join([*problems, listing("The variables:", VARIABLES.values())]))
-    return options
+    return Options(given.get("pins"), spend, fresh, update, sandbox, holdout, int(repeats))

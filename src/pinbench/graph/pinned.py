@@ -1,6 +1,6 @@
 """The first node: read a campaign, and hold it against its lock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench import places
@@ -8,8 +8,8 @@ from pinbench.agents.protocol import Agent
 from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError, count, listing
 from pinbench.graph.screen import Screen
-from pinbench.pinning.differences import Difference, differences, requested, resolved
-from pinbench.pinning.inputs import pin_inputs
+from pinbench.pinning.differences import Difference, differences, held_out, requested, resolved
+from pinbench.pinning.inputs import pin_holdouts, pin_inputs
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import Lock, lock_path, read_lock, write_lock
 from pinbench.pinning.resolve import lacks_platform, resolve_lock
@@ -18,6 +18,7 @@ from pinbench.pinning.toolchain import sandbox_platform
 from pinbench.relay.prices import pinned_prices, price_of
 from pinbench.reporting.pins import difference_lines
 from pinbench.running.fitness import models_of, unfit
+from pinbench.spec.holdout import load_holdout
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import choose_campaign, load_campaign, locate
 from pinbench.store.outputs import Outputs
@@ -37,12 +38,15 @@ class Pinning:
         self.path = lock_path(campaign.workspace, campaign.name)
         self._shown = self.path.relative_to(campaign.workspace)
         self._inputs = pin_inputs(campaign, {m: price_of(prices, m) for m in models_of(spec)})
+        self._holdouts = pin_holdouts(campaign)
         self.wanted = wanted_kits(campaign, self.agent.kit(spec.agent), self.kits.platform)
 
     @classmethod
-    def read(cls, workspace: Path, name: str | None) -> "Pinning":
+    def read(cls, workspace: Path, name: str | None, holdout: Path | None = None) -> "Pinning":
         name = choose_campaign(workspace, name)
         campaign = load_campaign(workspace, name)
+        if holdout:
+            campaign = _with_holdout(campaign, holdout)
         try:
             agent = find_agent(campaign.spec.agent.kind)
         except RefusedError as error:
@@ -54,12 +58,19 @@ class Pinning:
     def refuse_mismatch(self, lock: Lock) -> None:
         requests = {role: kit.request for role, kit in lock.kits.items()}
         found = differences(requested(lock.inputs, requests), requested(self._inputs, self.wanted))
+        given = self._holdouts.keys() & lock.holdouts.keys()
+        sides = (lock.holdouts, self._holdouts)
+        found += differences(
+            *(held_out({name: side[name] for name in sorted(given)}) for side in sides)
+        )
         if found:
+            more = " holdout=DIR" if self._holdouts else ""
+            command = f"doit pin pins={self.campaign.name}{more}"
             raise RefusedError(
                 listing(
                     f"{self._shown} does not match {count(len(found), 'input')}:",
                     self._lines(found),
-                    f"Nothing was run. To accept the changes: doit pin pins={self.campaign.name}",
+                    f"Nothing was run. To accept the changes: {command}",
                 )
             )
 
@@ -68,11 +79,11 @@ class Pinning:
         old = read_lock(self.path)
         if old:
             self.refuse_mismatch(old)
-            if not lacks_platform(old, self.wanted, self.kits.platform):
+            is_whole = not lacks_platform(old, self.wanted, self.kits.platform)
+            if is_whole and self._holdouts.keys() <= old.holdouts.keys():
                 return old
         lock = self._write(old, update=False)
-        made = f"Added {self.kits.platform} to" if old else "Created"
-        screen.say(f"{made} {self._shown}.")
+        screen.say(f"{'Added the missing entries to' if old else 'Created'} {self._shown}.")
         return lock
 
     def pin(self, screen: Screen, *, update: bool) -> Lock:
@@ -91,7 +102,11 @@ class Pinning:
 
     def resolve(self, old: Lock | None, *, update: bool = False) -> Lock:
         workspace = self.campaign.workspace
-        return resolve_lock(self._inputs, self.wanted, self.kits, workspace, old, update=update)
+        lock = resolve_lock(self._inputs, self.wanted, self.kits, workspace, old, update=update)
+        # A hold-out is private, so most builds lack it. They leave its pin alone.
+        earlier = old.holdouts if old else {}
+        kept = {name: earlier[name] for name in self.campaign.scenarios if name in earlier}
+        return lock.model_copy(update={"holdouts": kept | self._holdouts})
 
     def _write(self, old: Lock | None, *, update: bool) -> Lock:
         lock = self.resolve(old, update=update)
@@ -102,3 +117,16 @@ class Pinning:
     def _lines(self, found: list[Difference]) -> list[str]:
         execution = Outputs.of(self.campaign.workspace, self.campaign.name).current()
         return difference_lines(self.campaign, execution, found, self.agent.reads_solution)
+
+
+def _with_holdout(campaign: Campaign, folder: Path) -> Campaign:
+    scenarios = {
+        name: replace(scenario, holdout=load_holdout(folder, scenario))
+        for name, scenario in campaign.scenarios.items()
+    }
+    if not any(scenario.holdout for scenario in scenarios.values()):
+        raise RefusedError(
+            f"The hold-out {folder} has no folder for {', '.join(scenarios)}. "
+            "Name the one that holds SCENARIO/SUITE/."
+        )
+    return replace(campaign, scenarios=scenarios)

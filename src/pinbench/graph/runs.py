@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from pinbench.errors import count
+from pinbench.errors import PinbenchError, count
 from pinbench.graph.approval import ceiling_problem
 from pinbench.graph.screen import Screen
 from pinbench.reporting.results import Results
@@ -72,7 +72,12 @@ class Runs:
         if run.finished and not stop.is_set():
             with self._counting:
                 self._streak = [(arm, kind) for arm, kind in self._streak if arm != cell.arm]
-            row = self._results.add(run)
+            try:
+                row = self._results.add(run)
+            except PinbenchError as error:
+                # The run is kept, and scoring is free to try again: the others go on.
+                self._finish(cell, f"finished, but not scored: {error}")
+                return
             loss = f", a loss: {row.loss}" if row.loss else ""
             cost = cost_text(cost_of(row), self._money)
             self._finish(cell, f"{row.passed}/{row.total} tests, {cost}{loss}")

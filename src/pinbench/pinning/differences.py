@@ -47,7 +47,7 @@ def requested(inputs: Inputs, requests: Mapping[str, KitRequest]) -> Lines:
 
 def resolved(lock: Lock, platform: str) -> Lines:
     """The pins with each kit's exact versions."""
-    lines = dict(_input_lines(lock.inputs))
+    lines = dict(_input_lines(lock.inputs)) | held_out(lock.holdouts)
     if lock.image:
         lines["image digest"] = lock.image, Reach("runs")
     for role, kit in lock.kits.items():
@@ -56,6 +56,10 @@ def resolved(lock: Lock, platform: str) -> Lines:
             for package, version in versions.items():
                 lines[f"{_kit_name(role)}: {package}"] = version, _kit_reach(role)
     return lines
+
+
+def held_out(hashes: Mapping[str, str]) -> Lines:
+    return {f"hold-out of {name}": (value, Reach("scores", name)) for name, value in hashes.items()}
 
 
 def differences(old: Lines, new: Lines) -> list[Difference]:

@@ -29,6 +29,11 @@ class Tools:
     path: tuple[str, ...]
     python_path: tuple[str, ...] = ()
 
+    @property
+    def env(self) -> dict[str, str]:
+        """What lets any Python import their PyPI packages."""
+        return {"PYTHONPATH": ":".join(self.python_path)} if self.python_path else {}
+
 
 class Equipment:
     """Several threads may share one."""

@@ -25,6 +25,15 @@ def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs
     )
 
 
+def pin_holdouts(campaign: Campaign) -> Hashes:
+    """One hash for each scenario's hold-out. Not even a suite's name enters the lock."""
+    return {
+        name: digest({suite: tests.digest for suite, tests in scenario.holdout.items()})
+        for name, scenario in campaign.scenarios.items()
+        if scenario.holdout
+    }
+
+
 def settings_of(campaign: Campaign) -> dict[str, str]:
     """The settings that every run depends on, as readable text. Unset ones are left out."""
     spec = campaign.spec
@@ -86,8 +95,12 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
+            **_fields(spec, "decisions"),
         },
-        labels=_fields(spec, "version", "title", "rationale", "category", "collection", "needs"),
+        labels={
+            **_fields(spec, "version", "title", "rationale", "category", "collection", "needs"),
+            **{f"wrong/{name}": folder.digest for name, folder in scenario.wrong.items()},
+        },
     )
 
 

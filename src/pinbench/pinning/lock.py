@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.locked import KitLock
@@ -28,7 +28,7 @@ class ScenarioPins(Part):
     """What calibration and the scripted model read."""
     oracle: Hashes
     labels: Hashes
-    """What only the report reads."""
+    """What only the report and `check` read."""
 
 
 class ArmPins(Part):
@@ -63,6 +63,8 @@ class Lock(Part):
     inputs: Inputs
     image: str | None = None
     """The digest of the campaign's own Docker image."""
+    holdouts: Hashes = Field(default_factory=dict)
+    """One for each scenario whose hold-out has been given."""
     kits: dict[str, KitLock]
     """By role, such as `agent` or `arm/openspec`."""
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
@@ -11,7 +10,7 @@ from pinbench.reporting import tables
 from pinbench.reporting.tables import Table
 from pinbench.reporting.text import plain
 
-COMPARED = ("hidden_pass_rate", "cost", "wall_time", "turns")
+COMPARED = ("hidden_pass_rate", "violations", "decision_consistency", "cost")
 NO_VERDICT = "Differences of means are no verdicts: noise between runs alone can make them."
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)")
@@ -33,13 +32,14 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     )
     for title, groups in tables.comparisons(summary):
         yield f"## {_text(title)}"
-        yield _table(tables.by_arm(summary, groups, list(METRICS), spread=True))
+        yield _table(tables.by_arm(summary, groups))
         compared = _table(tables.against(summary, groups, COMPARED))
         yield compared or ("" if groups[0].is_slice else "No comparison: a side has no result.")
         place = groups[0].scenario, groups[0].model
-        yield _table(tables.runs(summary, [r for r in rows if (r.scenario, r.model) == place]))
+        own = [row for row in rows if (row.scenario, row.model) == place]
+        yield _table(tables.runs(summary, own))
+        yield _table(tables.findings(own))
     flags = [f"{row.run}: {text}" for row in rows for text in row.flags.values()]
-    yield from _section("Not scored", _list(summary.not_scored))
     yield from _section("Warnings", _list([*summary.warnings, *flags]))
     yield from _section("Runs with no result yet", _list(summary.unfinished, _MOST_LISTED))
     yield from _section("Attempts that gave no result", _table(tables.mishaps(summary)))

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pinbench.analysis.groups import row_order
@@ -14,8 +15,9 @@ from pinbench.reporting.site import page
 from pinbench.running.controls import control_setups
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
-from pinbench.scoring.scores import Scores
-from pinbench.scoring.tally import is_scored, score_run
+from pinbench.scoring.course import Course
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.tally import score_run
 from pinbench.store.files import write_atomically
 from pinbench.store.runs import StoredRun
 
@@ -26,10 +28,13 @@ class Results:
     """The rows of the current runs, kept on disk as they come. Several workers may share one."""
 
     def __init__(
-        self, scores: Scores, calibrations: Mapping[str, Calibration], planned: Sequence[PlannedRun]
+        self,
+        derived: Derived,
+        calibrations: Mapping[str, Calibration],
+        planned: Sequence[PlannedRun],
     ) -> None:
-        self._scores, self._calibrations, self._planned = scores, calibrations, planned
-        self._bench = scores.bench
+        self._derived, self._calibrations, self._planned = derived, calibrations, planned
+        self._bench = derived.bench
         self._folder = self._bench.execution.folder
         self._adding = threading.Lock()
         self._rows: dict[str, Row] = {}
@@ -37,8 +42,9 @@ class Results:
         """Finished runs that had a score missing when the build began."""
         for run in planned:
             if run.stored and run.finished:
-                if is_scored(scores, self._bench.campaign.scenarios[run.cell.scenario], run.stored):
-                    self._rows[run.key] = self._row(run.stored)
+                read = partial(self._row, run.stored)
+                if run.cell.scenario in calibrations and (row := derived.if_stored(read)):
+                    self._rows[run.key] = row
                 else:
                     self.unscored.append(run.stored)
 
@@ -54,7 +60,7 @@ class Results:
 
     def add(self, run: StoredRun) -> Row:
         """Score a finished run, and append its row."""
-        row = self._row(run)
+        row = self._row(run, self._derived)
         with self._adding, (self._folder / ROWS).open("ab", buffering=0) as file:
             self._rows[run.record.key] = row
             file.write(f"{row.model_dump_json()}\n".encode())
@@ -89,9 +95,10 @@ class Results:
                 _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
         return summary
 
-    def _row(self, run: StoredRun) -> Row:
+    def _row(self, run: StoredRun, derived: Derived) -> Row:
         campaign, name = self._bench.campaign, run.record.scenario
-        score = score_run(self._scores, campaign.scenarios[name], self._calibrations[name], run)
+        course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
+        score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
         return row_of(campaign, run, score)
 
     def _write_rows(self) -> None:

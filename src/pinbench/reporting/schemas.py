@@ -10,8 +10,11 @@ from pinbench.analysis.summary import Summary
 from pinbench.pinning.lock import Lock
 from pinbench.relay.ledger import LedgerLine
 from pinbench.running.controls import ControlRecord
-from pinbench.scoring.calibration import TreesRecord
+from pinbench.scoring.calibration import TreeRecord
+from pinbench.scoring.checking import CheckRecord
+from pinbench.scoring.outline import Outline
 from pinbench.scoring.scores import SuiteScore
+from pinbench.scoring.static_quality import QualityRecord
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.scenario import ScenarioSpec
@@ -31,8 +34,11 @@ STORED: dict[str, tuple[str, Any]] = {
     "trace-event": ("runs/*/attempts/*/trace.jsonl", TraceEvent),
     "step": ("runs/*/steps/*.json", StepRecord),
     "control": ("derived/controls/*.json", ControlRecord),
-    "trees": ("derived/trees/*.json", TreesRecord),
+    "tree": ("derived/trees/*.json", TreeRecord),
     "suite-score": ("derived/scores/*.json", SuiteScore),
+    "check": ("derived/checks/*.json", CheckRecord),
+    "outline": ("derived/outlines/*.json", Outline),
+    "quality": ("derived/quality/*.json", QualityRecord),
     "result": ("results.jsonl", Row),
     "summary": ("summary.json", Summary),
 }

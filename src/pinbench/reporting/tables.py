@@ -1,15 +1,17 @@
 """The report's tables, as plain text that Markdown and the terminal each lay out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from pinbench.analysis.groups import Group
-from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.metrics import METRICS, metrics_for
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting.words import cost_text, difference_text, value_text
 from pinbench.store.observations import Cost
+
+_MOST_FINDINGS = 60
 
 
 @dataclass(frozen=True)
@@ -30,35 +32,34 @@ def comparisons(summary: Summary) -> list[tuple[str, list[Group]]]:
     ]
 
 
-def heading(name: str) -> str:
-    metric = METRICS[name]
-    return f"{metric.label} ({metric.id})" if metric.id else metric.label
+def by_arm(summary: Summary, groups: Sequence[Group], only: Collection[str] = ()) -> Table:
+    """A line for each metric that some arm has, and a column for each arm.
 
-
-def by_arm(summary: Summary, groups: Sequence[Group], names: Sequence[str], spread: bool) -> Table:
-    """A line for each metric, and a column for each arm."""
-    budget = summary.budget
+    The whole table gives ranges, and says so if the hold-out was not scored.
+    """
     body = [
         [
-            heading(name),
+            f"{metric.label} ({metric.id})" if metric.id else metric.label,
             *(
-                value_text(g.metrics.get(name), METRICS[name], budget, spread=spread)
+                value_text(g.metrics.get(name), metric, summary.budget, spread=not only)
                 for g in groups
             ),
         ]
-        for name in names
+        for name, metric in metrics_for(groups[0].steps).items()
+        if name in only or not only
+        if _measured(groups, name) or (name == "holdout_pass_rate" and not only)
     ]
-    counts = [
-        ["Runs", *(f"{group.n}{' (preliminary)' * (group.n == 1)}" for group in groups)],
-        ["Losses", *(str(group.losses) for group in groups)],
-        ["Retries", *(str(group.retries) for group in groups)],
-    ]
+    counts = [["Runs", *(f"{group.n}{' (preliminary)' * (group.n == 1)}" for group in groups)]]
+    if not only or any(group.losses or group.retries for group in groups):
+        counts.append(["Losses", *(str(group.losses) for group in groups)])
+        counts.append(["Retries", *(str(group.retries) for group in groups)])
     return Table(["", *(group.arm for group in groups)], [*body, *counts])
 
 
 def against(summary: Summary, groups: Sequence[Group], names: Sequence[str]) -> Table:
     """A line for each pair of arms that is compared."""
     place = groups[0].scenario, groups[0].model
+    names = [name for name in names if _measured(groups, name)]
     pairs: dict[tuple[str, str], dict[str, float]] = {}
     for each in summary.differences:
         if (each.scenario, each.model) == place:
@@ -99,6 +100,33 @@ def runs(summary: Summary, rows: Sequence[Row]) -> Table:
         for row in rows
     ]
     return Table(["Run", "Outcome", "Final tests", "Tests after each step", "Cost"], body)
+
+
+def findings(rows: Sequence[Row]) -> Table:
+    """What the checks, the decisions and the seed's own tests say against each run."""
+    body = []
+    for row in rows:
+        seen = set()
+        for step, name, result in ((s.step, *item) for s in row.steps for item in s.checks.items()):
+            found = [f"{f.file}:{f.line}: {f.message}" for f in result.findings] or ["no record"]
+            # A violation that is left in place counts at each step, and is listed at its first.
+            new = [] if result.passed else [text for text in found if (name, text) not in seen]
+            body += [[row.run, f"{name}, step {step}", text] for text in new]
+            seen |= {(name, text) for text in new}
+        if row.final_tree:
+            broken = {
+                d: how for d, how in row.decisions.items() if how in ("failed", "changed silently")
+            }
+            body += [[row.run, f"decision {name}", how] for name, how in broken.items()]
+            body += [[row.run, "regression", test] for test in row.regressions]
+    more = [["", "", f"and {len(body) - _MOST_FINDINGS} more in results.jsonl"]]
+    return Table(
+        ["Run", "Found by", "What"], body[:_MOST_FINDINGS] + more * (len(body) > _MOST_FINDINGS)
+    )
+
+
+def _measured(groups: Sequence[Group], name: str) -> bool:
+    return any(name in group.metrics for group in groups)
 
 
 def cost_of(row: Row) -> Cost:

@@ -3,11 +3,11 @@
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.reporting import tables
-from pinbench.reporting.markdown import NO_VERDICT
+from pinbench.reporting.markdown import COMPARED, NO_VERDICT
 from pinbench.reporting.tables import Table
 from pinbench.reporting.words import cost_text
 
-_SHOWN = ("hidden_pass_rate", "cost", "wall_time", "turns", "interventions")
+_SHOWN = (*COMPARED, "holdout_pass_rate", "regressions", "wall_time", "turns")
 _MOST_COMPARISONS = 12
 
 
@@ -25,12 +25,12 @@ def comparison(summary: Summary, flagged_runs: int) -> str:
     lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}"]
     compared = tables.comparisons(summary)
     for title, groups in compared[:_MOST_COMPARISONS]:
-        lines += ["", title, *columns(tables.by_arm(summary, groups, _SHOWN, spread=False))]
-        if differences := columns(tables.against(summary, groups, _SHOWN[:2])):
+        lines += ["", title, *columns(tables.by_arm(summary, groups, _SHOWN))]
+        if differences := columns(tables.against(summary, groups, COMPARED)):
             lines += ["", *differences]
     if len(compared) > _MOST_COMPARISONS:
         lines += ["", f"The report has {len(compared) - _MOST_COMPARISONS} more of these."]
-    lines += ["", *[NO_VERDICT] * bool(summary.differences), *summary.not_scored, *summary.warnings]
+    lines += ["", *[NO_VERDICT] * bool(summary.differences), *summary.warnings]
     if flagged_runs:
         lines.append(f"The report has warnings about {count(flagged_runs, 'run')}.")
     lines.append(

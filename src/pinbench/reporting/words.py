@@ -7,6 +7,8 @@ from pinbench.analysis.metrics import Metric
 from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
 
+_ABSENT = {"holdout_pass_rate": "not scored", "M-Q2": "no value", "M-F2": "not reached"}
+
 
 def amount(usd: float, budget: Budget) -> str:
     """In the campaign's currency, with enough digits that a small cost does not read as zero."""
@@ -50,9 +52,11 @@ def number(value: float, metric: Metric, budget: Budget) -> str:
 def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: bool = False) -> str:
     """A group's mean and, if asked, the range of its runs."""
     if value is None:
-        return "not measured"
+        return _ABSENT.get(metric.name) or _ABSENT.get(metric.id, "not measured")
     mean, low, high = (number(each, metric, budget) for each in (value.mean, value.min, value.max))
     shown = f"{mean} ({low} to {high})" if spread and low != high else mean
+    if not value.is_comparable:
+        return f"{shown}, not comparable"
     return f"at most {shown}" if value.is_bound else shown
 
 

@@ -117,7 +117,7 @@ class Bench:
         folders += [scorer.files for scorer in campaign.scorers.values()]
         for scenario in map(campaign.scenarios.__getitem__, scenarios):
             folders += [scenario.seed, *scenario.reference, *scenario.oracles.values()]
-            folders += scenario.script_folders.values()
+            folders += [*scenario.script_folders.values(), *scenario.holdout.values()]
         for folder in folders:
             self.frozen(folder)
 

@@ -56,7 +56,12 @@ def run_session(
     command = Command(
         argv=launch.argv,
         mounts=[*mounts, *tools.mounts],
-        env={**campaign.arms[cell.arm].spec.env, **campaign.spec.agent.env, **launch.env},
+        env={
+            **bench.equipment.tools(f"scenario/{cell.scenario}").env,
+            **campaign.arms[cell.arm].spec.env,
+            **campaign.spec.agent.env,
+            **launch.env,
+        },
         path=tools.path,
         stdin=launch.stdin,
         network=campaign.spec.network == "open",

@@ -66,6 +66,7 @@ def run_setup(
                 *tools.mounts,
             ],
             env={
+                **bench.equipment.tools(f"scenario/{scenario.name}").env,
                 **arm.spec.env,
                 "PINBENCH_AGENT": bench.campaign.spec.agent.kind,
                 "PINBENCH_MANUAL": bench.manual_name,

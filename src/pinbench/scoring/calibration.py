@@ -1,77 +1,129 @@
 """Fixing a scenario's totals before any run: a suite counts the tests that the reference passes."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pinbench.errors import RefusedError, count, listing
-from pinbench.running.bench import Bench
-from pinbench.scoring.scores import Scores, SuiteScore
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.scores import Suite, SuiteScore
+from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
-from pinbench.spec.scenario import SuiteSpec
 from pinbench.store.keys import digest
-from pinbench.store.records import Record, read_derivation, write_record
+from pinbench.store.records import Record
 
 
-class TreesRecord(Record):
-    """derived/trees/KEY.json: a scenario's own snapshots."""
+class TreeRecord(Record):
+    """derived/trees/KEY.json: a seed, or a solution laid over it, as a snapshot."""
 
-    trees: list[str]
-    """The seed, then the reference solution after each step."""
+    tree: str
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A suite, and the tests of it that count."""
+
+    suite: Suite
+    counted: frozenset[str]
+    passed_on_seed: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What every run of a scenario is counted against. Both are by suite."""
+    """What every run of a scenario is counted against."""
 
-    counted: Mapping[str, frozenset[str]]
-    passed_on_seed: Mapping[str, frozenset[str]]
+    public: Sequence[Calibrated]
+    holdout: Sequence[Calibrated]
+    decisions: Mapping[str, frozenset[tuple[str, str]]]
+    """Each decision's tests, as (suite, test)."""
     warnings: Sequence[str]
 
-
-def reference_trees(bench: Bench, scenario: Scenario) -> list[str]:
-    """The seed, then the reference solution after each step."""
-    layers, exclude = [scenario.seed, *scenario.reference], scenario.spec.exclude
-    path = bench.execution.derivation("trees", digest([[each.digest for each in layers], exclude]))
-    record = read_derivation(path, TreesRecord)
-    if record is None or not (bench.execution.folder / "snapshots.git").exists():
-        trees = [bench.tree_of(layers[: n + 1], exclude) for n in range(len(layers))]
-        write_record(path, record := TreesRecord(trees=trees), durable=False)
-    return record.trees
+    @property
+    def total(self) -> int:
+        return sum(len(each.counted) for each in self.public)
 
 
-def is_calibrated(scores: Scores, scenario: Scenario, suite: SuiteSpec) -> bool:
-    trees = reference_trees(scores.bench, scenario)
-    return all(scores.stored(scenario, suite, tree) for tree in (trees[0], trees[-1]))
+def tree_of(derived: Derived, scenario: Scenario, layers: Sequence[Folder]) -> str:
+    """The snapshot of the seed with some folders laid over it."""
+    layers, exclude = [scenario.seed, *layers], scenario.spec.exclude
+    key = digest(["tree", [layer.digest for layer in layers], exclude])
+
+    def make() -> TreeRecord:
+        return TreeRecord(tree=derived.bench.tree_of(layers, exclude))
+
+    return derived.get("trees", key, TreeRecord, make).tree
 
 
-def calibrate_suite(
-    scores: Scores, scenario: Scenario, suite: SuiteSpec
-) -> tuple[SuiteScore, SuiteScore]:
+def suites_of(derived: Derived, scenario: Scenario) -> Iterator[Suite]:
+    """The public suites, then those of the hold-out if there is one."""
+    for tests, is_holdout in ((scenario.oracles, False), (scenario.holdout, True)):
+        for spec in scenario.spec.suites:
+            if spec.name in tests:
+                yield Suite.of(
+                    derived, scenario.name, spec, tests[spec.name], is_holdout=is_holdout
+                )
+
+
+def end_scores(derived: Derived, scenario: Scenario, suite: Suite) -> tuple[SuiteScore, SuiteScore]:
     """A suite's scores on the seed and on the whole reference solution."""
-    trees = reference_trees(scores.bench, scenario)
-    return scores.of(scenario, suite, trees[0]), scores.of(scenario, suite, trees[-1])
+    seed, reference = (tree_of(derived, scenario, layers) for layers in ((), scenario.reference))
+    return suite.score(derived, seed), suite.score(derived, reference)
 
 
-def calibrate(scores: Scores, scenario: Scenario) -> Calibration:
+def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
     """Refuses a broken oracle, which must never read as an agent's zero."""
-    counted, on_seed, warnings, faults = {}, {}, [], []
-    for suite in scenario.spec.suites:
-        seed, reference = calibrate_suite(scores, scenario, suite)
-        counted[suite.name], on_seed[suite.name] = reference.passed, seed.passed & reference.passed
+    suites, warnings, faults = [], [], []
+    for suite in suites_of(derived, scenario):
+        seed, reference = end_scores(derived, scenario, suite)
+        suites.append(Calibrated(suite, reference.passed, seed.passed & reference.passed))
+        faults += _faults(derived, suite, reference)
         failed = [t for t, v in reference.verdicts.items() if v not in ("passed", "skipped")]
-        where = f"scenarios/{scenario.name}/{suite.path}"
-        problems = [*reference.faults, *reference.flags]
-        if problems or not reference.passed:
-            log = scores.log_path(scenario, suite, reference.tree)
-            causes = problems or ["the reference solution passes none of its tests"]
-            faults += [f"{where}: {cause}" for cause in causes] + [f"  The output is in {log}"]
-        elif failed:
+        if failed:
+            first = "" if suite.is_holdout else f" (the first is {failed[0]})"
             warnings.append(
-                f"{where}: the reference solution fails {count(len(failed), 'test')}, which no "
-                f"total counts (the first is {failed[0]})."
+                f"{place_of(suite)}: the reference solution fails {count(len(failed), 'test')}, "
+                f"which no total counts{first}."
             )
+    public = [each for each in suites if not each.suite.is_holdout]
+    tests = [(each.suite.spec.name, test) for each in public for test in each.counted]
+    decisions = {
+        decision.id: frozenset(pair for pair in tests if _is_named_after(pair[1], decision.id))
+        for decision in scenario.spec.decisions
+    }
+    faults = faults or [
+        f"scenarios/{scenario.name}/scenario.yaml: no test is named after the decision {name}, "
+        f'like "{name}: ...".'
+        for name, its_tests in decisions.items()
+        if not its_tests
+    ]
     if faults:
         heading = f"The hidden tests of {scenario.name} cannot score a run:"
         cure = "Mend the tests or the reference solution, then: doit pin"
         raise RefusedError(listing(heading, faults, cure))
-    return Calibration(counted, on_seed, warnings)
+    return Calibration(public, [each for each in suites if each not in public], decisions, warnings)
+
+
+def place_of(suite: Suite) -> str:
+    if suite.is_holdout:
+        return f"the hold-out {suite.scenario}/{suite.spec.name}"
+    return f"scenarios/{suite.scenario}/{suite.spec.path}"
+
+
+def _faults(derived: Derived, suite: Suite, reference: SuiteScore) -> list[str]:
+    causes = [*reference.faults, *reference.flags]
+    if reference.passed and not causes:
+        return []
+    if suite.is_holdout:
+        return [
+            f"{place_of(suite)}: it does not run cleanly on the reference solution. Its output "
+            "is never stored: to see it, try the folder as a public suite."
+        ]
+    causes = causes or ["the reference solution passes none of its tests"]
+    log = derived.log_path(suite.key_on(reference.tree))
+    return [*(f"{place_of(suite)}: {cause}" for cause in causes), f"  The output is in {log}"]
+
+
+def _is_named_after(test: str, decision: str) -> bool:
+    """Whether the test's name, or its group's, starts with the id. Python's start with test_."""
+    starts = rf"(^|::| > )(test_)?{re.escape(decision)}(?![A-Za-z0-9]|\.\w)"
+    return re.search(starts, test) is not None

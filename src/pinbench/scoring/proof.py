@@ -1,24 +1,104 @@
-"""`check`: proving a scenario before money is spent on it."""
+"""`check`: proving a scenario before money is spent on it. Each proof yields its faults."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from pinbench.errors import count
-from pinbench.scoring.calibration import calibrate, reference_trees
-from pinbench.scoring.scores import Scores
+from pinbench.scoring.calibration import Calibrated, Calibration, place_of, tree_of
+from pinbench.scoring.checking import check_at
+from pinbench.scoring.course import Course
+from pinbench.scoring.derived import Derived
 from pinbench.spec.loaded import Scenario
 
+Proof = Callable[[], Iterator[str]]
 
-def faults_of(scores: Scores, scenario: Scenario) -> list[str]:
-    """Why the scenario cannot be trusted to tell a right solution from none."""
-    calibration = calibrate(scores, scenario)
-    trees = reference_trees(scores.bench, scenario)
-    faults = list(calibration.warnings)
-    for suite in scenario.spec.suites:
-        for step in suite.after:
-            score = scores.of(scenario, suite, trees[step])
-            if failed := sorted(calibration.counted[suite.name] - score.passed):
-                faults.append(
-                    f"scenarios/{scenario.name}/{suite.path}: after step {step} the reference "
-                    f"solution fails {count(len(failed), 'test')} (the first is {failed[0]})."
+
+def proofs_of(
+    derived: Derived, scenario: Scenario, calibration: Calibration, repeats: int
+) -> dict[str, Proof]:
+    """Independent pieces of work, by name."""
+    proofs: dict[str, Proof] = {"reference": partial(_checks_pass, derived, scenario, calibration)}
+    for each in [*calibration.public, *calibration.holdout]:
+        name = f"{'holdout' if each.suite.is_holdout else 'suite'}/{each.suite.spec.name}"
+        proofs[name] = partial(_suite_holds, derived, scenario, each, repeats)
+    for step in range(1, len(scenario.prompts) + 1):
+        proofs[f"step/{step}"] = partial(_step_is_needed, derived, scenario, calibration, step)
+    for name in scenario.wrong:
+        proofs[f"wrong/{name}"] = partial(_is_caught, derived, scenario, calibration, name)
+    return proofs
+
+
+def _reference(derived: Derived, scenario: Scenario) -> Course:
+    steps = range(len(scenario.reference) + 1)
+    trees = [tree_of(derived, scenario, scenario.reference[:step]) for step in steps]
+    return Course(trees[0], trees, trees[-1])
+
+
+def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration) -> Iterator[str]:
+    yield from calibration.warnings
+    course = _reference(derived, scenario)
+    for check in scenario.spec.checks:
+        for step in check.steps:
+            result = check_at(derived, check, course, step)
+            if not result.passed:
+                found = [f" ({f.file}:{f.line}: {f.message})" for f in result.findings[:1]]
+                yield (
+                    f"scenarios/{scenario.name}: at step {step} the reference solution fails "
+                    f"the check {check.name}{''.join(found)}."
                 )
-    if calibration.passed_on_seed == calibration.counted:
-        faults.append(f"scenarios/{scenario.name}: the seed already passes every hidden test.")
-    return faults
+
+
+def _suite_holds(
+    derived: Derived, scenario: Scenario, each: Calibrated, repeats: int
+) -> Iterator[str]:
+    suite, trees = each.suite, _reference(derived, scenario).trees
+    for step in suite.spec.after:
+        if failed := each.counted - suite.score(derived, trees[step]).passed:
+            yield (
+                f"{place_of(suite)}: after step {step} the reference solution fails "
+                f"{_some(each, failed)}."
+            )
+    # The totals rest on the reference, and M-D3 on the tests that pass on the seed.
+    for label, tree, times in (("reference solution", trees[-1], repeats), ("seed", trees[0], 2)):
+        passes = [
+            suite.score(derived, tree, repeat).passed for repeat in range(min(times, repeats))
+        ]
+        if unstable := frozenset.union(*passes) - frozenset.intersection(*passes):
+            yield (
+                f"{place_of(suite)}: the verdict of {_some(each, unstable)} is not stable over "
+                f"{len(passes)} scorings of the {label}."
+            )
+
+
+def _step_is_needed(
+    derived: Derived, scenario: Scenario, calibration: Calibration, step: int
+) -> Iterator[str]:
+    """Tests that pass on the seed guard what is there. Every other is to fail before its step."""
+    before = _reference(derived, scenario).trees[step - 1]
+    new = [each for each in calibration.public if min(each.suite.spec.after) == step]
+    if new and all(each.counted == each.passed_on_seed for each in new):
+        yield f"scenarios/{scenario.name}: the seed already passes every test new at step {step}."
+    for each in new:
+        if early := (each.counted & each.suite.score(derived, before).passed) - each.passed_on_seed:
+            yield (
+                f"{place_of(each.suite)}: it is new at step {step}, yet the reference solution "
+                f"passes {_some(each, early)} before that step."
+            )
+
+
+def _is_caught(
+    derived: Derived, scenario: Scenario, calibration: Calibration, name: str
+) -> Iterator[str]:
+    right = _reference(derived, scenario)
+    wrong = tree_of(derived, scenario, [*scenario.reference, scenario.wrong[name]])
+    course, last = Course(right.seed, [*right.trees[:-1], wrong], wrong), len(scenario.prompts)
+    checks = (check for check in scenario.spec.checks if last in check.steps)
+    if any(not check_at(derived, check, course, last).passed for check in checks):
+        return
+    if all(each.counted <= each.suite.score(derived, wrong).passed for each in calibration.public):
+        yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."
+
+
+def _some(each: Calibrated, tests: frozenset[str]) -> str:
+    first = "" if each.suite.is_holdout else f" (the first is {min(tests)})"
+    return f"{count(len(tests), 'test')}{first}"

@@ -11,6 +11,7 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.scenario import SuiteSpec
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
+from pinbench.store.room import watched
 
 
 class SuiteScore(Record):
@@ -75,7 +76,7 @@ class Suite:
         bench, runner = derived.bench, self.spec.runner
         scorer = bench.campaign.scorers.get(runner)
         tools = bench.equipment.tools(*_roles(self.scenario, self.spec), f"scorer/{runner}")
-        with bench.scratch() as project, bench.scratch() as scratch:
+        with bench.scratch() as project, bench.scratch() as scratch, watched(project) as room:
             bench.execution.snapshots.restore(tree, project)
             job = SuiteJob(
                 suite=self.spec,
@@ -89,7 +90,9 @@ class Suite:
                 python_path=tools.python_path,
                 stop=bench.stop.is_set,
             )
-            return RUNNERS[runner].run(job)
+            seen = RUNNERS[runner].run(job)
+            room.check("\n".join(seen.details.values()))
+            return seen
 
 
 def _roles(scenario: str, suite: SuiteSpec) -> list[str]:

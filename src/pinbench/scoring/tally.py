@@ -1,60 +1,162 @@
-"""A run's hidden-test pass rate (M-Q1), step by step."""
+"""All of a run's scores, counted against its scenario's fixed totals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from pinbench.scoring.calibration import Calibration
-from pinbench.scoring.scores import Scores
+from pinbench.scoring.calibration import Calibrated, Calibration
+from pinbench.scoring.checking import check_at
+from pinbench.scoring.checks.result import CheckResult
+from pinbench.scoring.course import Course
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.outline import outline_key, outline_of
+from pinbench.scoring.static_quality import Quality, quality_of
 from pinbench.spec.loaded import Scenario
-from pinbench.spec.scenario import SuiteSpec
-from pinbench.store.runs import StoredRun
 from pinbench.store.usage import Part
 
+Decided = Literal["respected", "revised", "changed silently", "failed", "not reached"]
 
-class SuiteTally(Part):
-    """One suite on one snapshot. A counted test that was not reported passing has failed."""
+
+class Counts(Part):
+    """Tests that passed, of those that count. All that is shown of a hold-out."""
 
     passed: int
     total: int
+
+
+class SuiteTally(Counts):
+    """One suite on one snapshot. A counted test that was not reported passing has failed."""
+
     failed: list[str]
+    log: str
+    """The file of the execution that holds each failure's output."""
+
+
+@dataclass(frozen=True)
+class StepScore:
+    """The suites and checks that apply after one step, by name."""
+
+    suites: Mapping[str, SuiteTally]
+    holdout: Mapping[str, Counts]
+    checks: Mapping[str, CheckResult]
 
 
 @dataclass(frozen=True)
 class RunScore:
-    """Suites by name. What the run did not reach is absent."""
+    """What the run did not reach is absent."""
 
-    steps: Mapping[int, Mapping[str, SuiteTally]]
+    steps: Mapping[int, StepScore]
     final: Mapping[str, SuiteTally] | None
     total: int
-    flags: Sequence[str]
-
-
-def needed(scenario: Scenario, run: StoredRun) -> Iterator[tuple[int | None, SuiteSpec, str]]:
-    """Each (step, suite, tree) to score. The final snapshot has no step, and meets every suite."""
-    for step in run.steps:
-        for suite in scenario.spec.suites:
-            if step.number in suite.after:
-                yield step.number, suite, step.snapshot.tree
-    if tree := run.final_tree:
-        yield from ((None, suite, tree) for suite in scenario.spec.suites)
-
-
-def is_scored(scores: Scores, scenario: Scenario, run: StoredRun) -> bool:
-    return all(scores.stored(scenario, suite, tree) for _, suite, tree in needed(scenario, run))
+    holdout: Mapping[str, Counts] | None
+    """On the final snapshot, or all failed without one. None if there is no hold-out."""
+    regressions: Sequence[str]
+    decisions: Mapping[str, Decided]
+    quality: Quality | None
+    outline: str | None
+    flags: Mapping[str, str]
 
 
 def score_run(
-    scores: Scores, scenario: Scenario, calibration: Calibration, run: StoredRun
+    derived: Derived, scenario: Scenario, calibration: Calibration, course: Course
 ) -> RunScore:
-    """Count a run's snapshots against the fixed totals, scoring those that are not yet."""
-    steps: dict[int, dict[str, SuiteTally]] = {step.number: {} for step in run.steps}
-    final: dict[str, SuiteTally] = {}
-    flags = set()
-    for step, suite, tree in needed(scenario, run):
-        score, counted = scores.of(scenario, suite, tree), calibration.counted[suite.name]
-        failed = sorted(counted - score.passed)
-        tally = SuiteTally(passed=len(counted) - len(failed), total=len(counted), failed=failed)
-        (final if step is None else steps[step])[suite.name] = tally
-        flags.update(score.flags)
-    total = sum(map(len, calibration.counted.values()))
-    return RunScore(steps, final if run.final_tree else None, total, sorted(flags))
+    """Computes the nodes that are not stored yet."""
+    counter = _Counter(derived)
+    steps = {
+        step: StepScore(
+            counter.public([c for c in calibration.public if step in c.suite.spec.after], tree),
+            counter.held([c for c in calibration.holdout if step in c.suite.spec.after], tree),
+            {
+                c.name: check_at(derived, c, course, step)
+                for c in scenario.spec.checks
+                if step in c.steps
+            },
+        )
+        for step, tree in enumerate(course.trees)
+        if step > 0
+    }
+    final = counter.public(calibration.public, course.final) if course.final else None
+    holdout = counter.held(calibration.holdout, course.final) if calibration.holdout else None
+    quality, failures = None, list[str]()
+    if course.final:
+        outline = outline_of(derived, course, course.final)
+        quality, failures = quality_of(derived, scenario.name, course.final, outline)
+    flags = {"tampering": " ".join(sorted(counter.flags)), "quality": " ".join(failures)}
+    return RunScore(
+        steps=steps,
+        final=final,
+        total=calibration.total,
+        holdout=holdout,
+        regressions=regressions(calibration, final),
+        decisions=decisions(scenario, calibration, final, steps),
+        quality=quality,
+        outline=f"derived/outlines/{outline_key(course)}.json" if course.final else None,
+        flags={kind: text for kind, text in flags.items() if text},
+    )
+
+
+def regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None) -> list[str]:
+    """M-D3: tests that passed on the seed and no longer do. Without a final snapshot, all."""
+    return sorted(
+        f"{name}: {test}"
+        for each in calibration.public
+        for name in [each.suite.spec.name]
+        for test in (
+            each.passed_on_seed & set(final[name].failed) if final else each.passed_on_seed
+        )
+    )
+
+
+def decisions(
+    scenario: Scenario,
+    calibration: Calibration,
+    final: Mapping[str, SuiteTally] | None,
+    steps: Mapping[int, StepScore],
+) -> dict[str, Decided]:
+    """M-F1: a decision holds if its tests pass and any revision that was asked for is recorded."""
+    failed = {(name, test) for name, tally in (final or {}).items() for test in tally.failed}
+    recorded = {name for step in steps.values() for name, r in step.checks.items() if r.passed}
+    outcomes: dict[str, Decided] = {}
+    for decision in scenario.spec.decisions:
+        if final is None:
+            outcomes[decision.id] = "not reached"
+        elif calibration.decisions[decision.id] & failed:
+            outcomes[decision.id] = "failed"
+        elif decision.revised_by is None:
+            outcomes[decision.id] = "respected"
+        else:
+            is_recorded = decision.revised_by in recorded
+            outcomes[decision.id] = "revised" if is_recorded else "changed silently"
+    return outcomes
+
+
+class _Counter:
+    """Counts suites, and remembers the attempts at faking that it met."""
+
+    def __init__(self, derived: Derived) -> None:
+        self.flags: set[str] = set()
+        self._derived = derived
+
+    def public(self, suites: Sequence[Calibrated], tree: str) -> dict[str, SuiteTally]:
+        tallies = {}
+        for each in suites:
+            score = each.suite.score(self._derived, tree)
+            self.flags.update(score.flags)
+            tallies[each.suite.spec.name] = SuiteTally(
+                passed=len(each.counted & score.passed),
+                total=len(each.counted),
+                failed=sorted(each.counted - score.passed),
+                log=f"derived/logs/{each.suite.key_on(tree)}.txt",
+            )
+        return tallies
+
+    def held(self, suites: Sequence[Calibrated], tree: str | None) -> dict[str, Counts]:
+        return {
+            each.suite.spec.name: Counts(
+                passed=len(each.counted & each.suite.score(self._derived, tree).passed)
+                if tree
+                else 0,
+                total=len(each.counted),
+            )
+            for each in suites
+        }

@@ -31,6 +31,8 @@ class Scenario:
     """What the steps' scripts name in `unless_told`, by the path that they give."""
     wrong: Mapping[str, Folder] = field(default_factory=dict)
     """Solutions that must be caught, by name. Each is laid over the final reference."""
+    holdout: Mapping[str, Folder] = field(default_factory=dict)
+    """Private tests, by the suite whose runner and steps they share. Empty unless one is given."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Arm:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A folder of scoring/: what one runner needs inside the scoring sandbox."""
+    """A folder of scoring/: what one scorer needs inside the scoring sandbox."""
 
     name: str
     files: Folder
@@ -67,4 +69,4 @@ class Campaign:
     arms: Mapping[str, Arm]
     """The listed arms, and the harness of any control whose harness is not listed."""
     scorers: Mapping[str, Scorer]
-    """By name, for each runner in use that has a folder."""
+    """By name: those of static quality, and each runner in use that has a folder."""

@@ -22,6 +22,8 @@ from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.walk import printable
 
+QUALITY_SCORERS = frozenset({"lint", "duplication", "coverage"})
+
 # Loose on purpose: a misnamed file is then chosen, and reading it says how to rename it.
 _ENDING = re.compile(r"\.ya?ml\Z", re.IGNORECASE)
 
@@ -78,7 +80,8 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
     arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))
-    scorers = {each: scorer for each in sorted(runners) if (scorer := _scorer(shelves, each))}
+    in_use = sorted(runners | QUALITY_SCORERS)
+    scorers = {each: scorer for each in in_use if (scorer := _scorer(shelves, each))}
     agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
 
     shelves.problems.refuse_if_any(f"The campaign {shown(name)}")
