@@ -11,7 +11,7 @@ from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
 from pinbench.reporting.markdown import report
-from pinbench.reporting.site import page
+from pinbench.reporting.site.write import write_site
 from pinbench.running.controls import control_setups
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
@@ -87,12 +87,13 @@ class Results:
         self._write_rows()
         _update(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
         _update(self._folder / REPORT, markdown)
-        _update(self._folder / SITE, page(f"{summary.campaign}: results", markdown))
         write_lock(self._folder / "pins.lock.json", lock)
         for run in self._planned:
             if run.control and run.cell.repetition == 1:
                 cell = run.cell
                 _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
+        site = (self._folder / SITE).parent
+        write_site(bench.campaign, bench.execution, summary, self.rows, target=site)
         return summary
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:

@@ -1,0 +1,1 @@
+"""The results as static pages that need no network and no script."""
