@@ -101,6 +101,11 @@ def _text(path: Path) -> str:
         return ""
 
 
+def _verdicts(step: Any) -> object:
+    suites = step["suites"].items()
+    return step["outcome"], {name: (suite["passed"], suite["total"]) for name, suite in suites}
+
+
 class Trial:
     """One campaign, from nothing to its report."""
 
@@ -118,24 +123,28 @@ class Trial:
         key, folder = f"made-up-{self.root.name}-{self._starts}", workspaces.execution(self.root)
         before = {*folder.glob("builds/*"), *folder.glob("runs/*/attempts/*/start.json")}
         process = workspaces.start(self.root, "campaign", "spend=yes", "-n", "2", WITNESS_KEY=key)
-        looked = time.monotonic()
+        looked, earlier = time.monotonic(), list[Activity]()
         deadline = looked + LONGEST_BUILD_SECONDS
         while process.poll() is None:
             found, now = list(activities(self.root, process.pid, before)), time.monotonic()
             for activity in found:
-                self.seconds[activity] += now - looked
+                self.seconds[activity] += (now - looked) * (activity in earlier)
             if due := [delays[phase] for phase, _ in found if phase in delays]:
                 time.sleep(due[0])
             if due or now > deadline:
                 process.kill()
                 process.wait()
-            looked = now
-            time.sleep(0.004)
+            looked, earlier = now, found
+            # The report follows the last scoring, and may be over in a few milliseconds.
+            is_close = found and {phase for phase, _ in found} <= {"scoring", "report"}
+            time.sleep(0 if is_close else 0.004)
         killed = process.returncode == -9 and looked <= deadline
         if not killed and process.returncode:
             self.violations.append(f"exit {process.returncode}: {workspaces.printed(self.root)}")
         figures, ended = self.audit.figures, time.monotonic()
-        figures["kills that met a live sandbox"] += killed and bool(self._leftovers.alive())
+        figures["kills with a sandbox seen alive just after"] += killed and bool(
+            self._leftovers.alive()
+        )
         self.violations += self._leftovers.outlasting(unstarted_too=not killed)
         self.slowest_end = max(self.slowest_end, time.monotonic() - ended)
         figures["kills that left an unstarted container"] += bool(self._leftovers.containers())
@@ -156,9 +165,9 @@ class Trial:
             return []
         ours = [call for call in self._witness.calls if f"-{self.root.name}-" in call.key]
         self.violations += self.audit.at_end(ours)
-        fields = ("scenario", "arm", "outcome", "passed", "total", "suites")
+        fields = ("scenario", "arm", "outcome", "passed", "total")
         scores = [
-            [*map(row.get, fields), [(step["outcome"], step["suites"]) for step in row["steps"]]]
+            [*map(row.get, fields), *map(_verdicts, row["steps"])]
             for row in workspaces.rows(self.root)
         ]
         if expected is not None and scores != expected:

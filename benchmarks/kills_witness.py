@@ -19,7 +19,7 @@ from workspaces import read
 
 PRICES = {"input": 3, "output": 15}
 CALLS_PER_STEP = 2
-_PAUSE_SECONDS = 0.03
+_PAUSE_SECONDS = 0.1
 _ROUNDING = 1e-9
 
 
@@ -146,6 +146,7 @@ class Audit:
                 yield f"{name} ended as {outcome}"
             self.figures["attempts"] += 1
             self.figures["killed attempts"] += outcome == "killed"
+            self.figures["killed attempts that were billed"] += outcome == "killed" and bool(calls)
             self.figures["attempts at a bound"] += any(cost["is_bound"] for cost in costs)
         nonces = []
         for step in row["steps"]:
