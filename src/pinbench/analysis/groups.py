@@ -4,25 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 
 from pinbench.analysis.metrics import Metric, metrics_for
+from pinbench.analysis.model import Value as Value
 from pinbench.analysis.rows import Row
 from pinbench.spec.loaded import Campaign
 from pinbench.store.usage import Part
-
-
-class Value(Part):
-    """A metric over a group's runs. Money is in USD."""
-
-    id: str
-    n: int
-    runs: list[str]
-    values: list[float]
-    mean: float
-    median: float
-    min: float
-    max: float
-    is_bound: bool
-    """Whether some value is only an upper bound."""
-    is_comparable: bool
 
 
 class Group(Part):

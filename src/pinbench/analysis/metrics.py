@@ -87,6 +87,7 @@ _ALL = (
     Metric("duplication", "M-Q2", "Duplicated lines", "share", _duplication),
     Metric("coverage", "M-Q2", "Coverage", "share", _coverage),
     Metric("cost", "M-K1", "Cost", "usd", lambda r: r.cost_usd, lambda r: r.cost_is_bound),
+    Metric("tokens", "M-K1", "Tokens", "count", lambda r: r.tokens.total),
     Metric("input_tokens", "M-K1", "Input tokens", "count", lambda r: r.tokens.input),
     Metric("output_tokens", "M-K1", "Output tokens", "count", lambda r: r.tokens.output),
     Metric("cache_read_tokens", "M-K1", "Cache reads", "count", lambda r: r.tokens.cache_read),

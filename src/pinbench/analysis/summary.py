@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from pinbench.analysis.analyse import analyse
+from pinbench.analysis.from_rows import design_of, run_of
 from pinbench.analysis.groups import Difference, Group, differences_of, groups_of
+from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.running.fitness import models_of
 from pinbench.running.plan import PlannedRun
+from pinbench.scoring.outline import Outline
 from pinbench.spec.campaign import SCRIPTED, Budget
 from pinbench.spec.loaded import Campaign
 from pinbench.store.observations import Cost
@@ -62,6 +66,7 @@ class Summary(Part):
     """SCENARIO/ARM/MODEL/REPETITION of each run that has no row."""
     groups: list[Group]
     differences: list[Difference]
+    analysis: Analysis
     warnings: list[str]
     spending: Spending
     mishaps: list[AttemptEntry]
@@ -90,13 +95,16 @@ def summarize(
     pins: Mapping[str, str],
     warnings: Sequence[str],
     control_setups: Cost,
+    outlines: Mapping[str, Outline],
 ) -> Summary:
-    """`stored` holds every run of the execution, by key."""
+    """`stored` holds every run of the execution, by key. `outlines` is by the run's id."""
     keys = {run.key for run in planned}
     current = [stored[run.key] for run in planned if run.key in stored]
     old = [run for key, run in stored.items() if key not in keys]
     scored = {row.run for row in rows}
     groups = groups_of(campaign, rows)
+    run_pins = {run.record.id: run.record.pins for run in current}
+    runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
     return Summary(
         campaign=campaign.name,
         execution=execution,
@@ -114,6 +122,7 @@ def summarize(
         ],
         groups=groups,
         differences=differences_of(campaign, groups),
+        analysis=analyse(runs, design_of(campaign)),
         warnings=[*warnings, *_systems(current)],
         spending=_spending(current, old, control_setups),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],

@@ -17,8 +17,10 @@ from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.outline import Outline
 from pinbench.scoring.tally import score_run
 from pinbench.store.files import write_atomically
+from pinbench.store.records import read_derivation
 from pinbench.store.runs import StoredRun
 
 ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
@@ -82,6 +84,11 @@ class Results:
             | {"sandbox": bench.environment.sandbox},
             warnings=[text for each in self._calibrations.values() for text in each.warnings],
             control_setups=control_setups(bench.execution),
+            outlines={
+                row.run: outline
+                for row in self.rows
+                if row.outline and (outline := read_derivation(self._folder / row.outline, Outline))
+            },
         )
         markdown = report(summary, self.rows)
         self._write_rows()

@@ -2,10 +2,13 @@
 
 import re
 
-from pinbench.analysis.groups import Value
-from pinbench.analysis.metrics import Metric
+from pinbench.analysis.metrics import METRICS, Metric
+from pinbench.analysis.model import BreakEven, Comparison, Needed, Value, Verdict
+from pinbench.errors import count
 from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
+
+SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
 
 _ABSENT = {"holdout_pass_rate": "not scored", "M-Q2": "no value", "M-F2": "not reached"}
 
@@ -65,3 +68,78 @@ def difference_text(difference: float, metric: Metric, budget: Budget) -> str:
     if metric.unit == "share":
         return f"{sign}{abs(difference) * 100:.1f} points"
     return f"{sign}{number(abs(difference), metric, budget)}"
+
+
+def verdict_text(verdict: Verdict) -> str:
+    """The word, after its symbol if it has one: "▲ better"."""
+    return f"{SYMBOLS.get(verdict, '')} {verdict}".strip()
+
+
+def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
+    """A difference on a comparison's scale: "+4.0 points", "1.55 times"."""
+    if comparison.scale == "relative":
+        ratio = 1 + difference
+        return f"{ratio:,.2f} times" if 0.1 <= ratio < 1000 else f"{ratio:.2g} times"
+    return difference_text(difference, METRICS[comparison.name], budget)
+
+
+def effect_text(comparison: Comparison, budget: Budget) -> str:
+    """The effect and its 95% interval: "+4.0 points (-1.2 to +9.2)"."""
+    if comparison.difference is None:
+        return comparison.reason or "not measured"
+    text = size_text(comparison.difference, comparison, budget)
+    if comparison.interval:
+        ends = (size_text(end, comparison, budget) for end in comparison.interval)
+        low, high = (re.sub(r" (points|times|[A-Z]{3})$", "", end) for end in ends)
+        text += f" ({low} to {high})"
+    sides = comparison.value, comparison.against_value
+    return f"{text}, between upper bounds" if any(s and s.is_bound for s in sides) else text
+
+
+def labels_text(comparison: Comparison) -> str:
+    """How far to trust a verdict: "primary, preliminary"."""
+    role = "primary" if comparison.primary else "exploratory"
+    certainty = "preliminary" if comparison.preliminary else comparison.variance
+    return ", ".join(filter(None, [role, certainty]))
+
+
+def method_text(comparison: Comparison) -> str:
+    """The test and its p-values: "paired t, p = 0.012, Holm p = 0.024"."""
+    named = {"p": comparison.p_value, "sign-flip p": comparison.p_sign_flip}
+    if comparison.p_holm != comparison.p_value:
+        named["Holm p"] = comparison.p_holm
+    shown = (
+        f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.3f}"
+        for name, p in named.items()
+        if p is not None
+    )
+    return ", ".join([comparison.method, *shown]) if comparison.method else ""
+
+
+def pool_text(comparison: Comparison) -> str:
+    """What a comparison covers: "json-patch", "12 scenarios of polyglot"."""
+    if only := comparison.scenario or (len(comparison.scenarios) == 1 and comparison.scenarios[0]):
+        return only
+    names = [comparison.collection, comparison.category and f"category {comparison.category}"]
+    pool = ", ".join(filter(None, names))
+    return f"{count(len(comparison.scenarios), 'scenario')}{' of ' * bool(pool)}{pool}"
+
+
+def sizes_text(needed: Needed) -> str:
+    """The campaigns that would do: "9 repetitions or 40 scenarios"."""
+    ways = {"repetition": needed.repetitions, "scenario": needed.scenarios}
+    shown = [count(number, noun) for noun, number in ways.items() if number]
+    return " or ".join(shown) or "more runs than a campaign can hold"
+
+
+def needed_text(comparison: Comparison, budget: Budget) -> str:
+    """What would settle an inconclusive comparison. Empty for any other."""
+    if (needed := comparison.needed) is None:
+        return ""
+    effect = size_text(needed.effect, comparison, budget).removeprefix("+")
+    return f"Finding an effect of {effect} would take {sizes_text(needed)} in all, {needed.basis}."
+
+
+def break_even_text(found: BreakEven) -> str:
+    text = found.outcome if found.steps is None else f"{found.steps:,.1f} steps"
+    return f"{text}, with costs at their upper bounds" if found.is_bound else text

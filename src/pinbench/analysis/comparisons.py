@@ -1,0 +1,189 @@
+"""Each arm against its references, over one scenario or a pool of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import expm1, log, log1p
+from typing import Any
+
+from pinbench.analysis import exact
+from pinbench.analysis.categories import COMPARED, Compared, metrics_of, primary_of
+from pinbench.analysis.estimates import (
+    ALPHA,
+    Estimate,
+    Sides,
+    at_every_bound,
+    differences_of,
+    estimate,
+    mean,
+)
+from pinbench.analysis.model import Comparison, Paired, Value
+from pinbench.analysis.record import Design, Run, grouped, value_of
+from pinbench.analysis.verdicts import decide
+
+_LARGEST_LOG = 30
+
+RunsByScenario = Mapping[str, Sequence[Run]]
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A comparison that waits for those of the other arms."""
+
+    comparison: Comparison
+    sides: Sequence[Sides] = ()
+    found: Estimate | None = None
+
+
+def compare(runs: Sequence[Run], design: Design, *, pooled: bool) -> Iterator[Comparison]:
+    """`runs` share a model, a collection and a category. Unless pooled, a scenario too."""
+    first = runs[0]
+    measured = [m.id for m in COMPARED.values() if any(m.name in run.values for run in runs)]
+    primary = primary_of(first.category, design.primary, measured)
+    own = metrics_of(first.category)
+    by_arm = {
+        arm: grouped(each, lambda run: run.scenario)
+        for arm, each in grouped(runs, lambda run: run.arm).items()
+    }
+    drafts = []
+    for arm, against, pairing in design.pairs(by_arm):
+        for metric in (COMPARED[id] for id in dict.fromkeys([primary, *own, *measured])):
+            blank = Comparison(
+                model=first.model,
+                arm=arm,
+                against=against,
+                pairing=pairing,
+                scenario=None if pooled else first.scenario,
+                scenarios=[],
+                collection=first.collection,
+                category=first.category,
+                metric=metric.id,
+                name=metric.name,
+                label=metric.label,
+                unit=metric.unit,
+                higher_is_better=metric.higher_is_better,
+                primary=metric.id == primary,
+                of_category=metric.id in own,
+            )
+            sides = by_arm.get(arm, {}), by_arm.get(against, {})
+            drafts.append(_draft(blank, metric, *sides, design))
+    yield from _decided(drafts, design)
+
+
+def _draft(
+    blank: Comparison, metric: Compared, arm: RunsByScenario, other: RunsByScenario, design: Design
+) -> _Draft:
+    name = metric.name
+    mine, theirs = (
+        {s: had for s, runs in side.items() if (had := [r for r in runs if name in r.values])}
+        for side in (arm, other)
+    )
+    shared = [scenario for scenario in mine if scenario in theirs]
+    value, against = (
+        value_of(name, metric.id, (run for s in shared or side for run in side[s]))
+        for side in (mine, theirs)
+    )
+    fields: dict[str, Any] = {"scenarios": shared, "value": value, "against_value": against}
+    if not (arm and other):
+        fields["reason"] = f"{blank.against if arm else blank.arm} has no result"
+    elif not (value and against):
+        fields["reason"] = "not measured"
+    elif not shared:
+        fields["reason"] = "the two arms have no scenario in common"
+    elif not (value.is_comparable and against.is_comparable):
+        stopped = blank.against if value.is_comparable else blank.arm
+        fields["reason"] = f"a run of {stopped} did not reach every step that the rules check"
+    if "reason" in fields or not (value and against):
+        return _Draft(blank.model_copy(update=fields))
+
+    pairs = [(mine[scenario], theirs[scenario]) for scenario in shared]
+    lowest = min(r.at_least.get(name, r.values[name]) for p in pairs for side in p for r in side)
+    as_ratio = metric.as_ratio and design.rules == "v2" and lowest > 0
+
+    def read(side: Sequence[Run], least: bool) -> list[float]:
+        values = [(r.at_least if least and name in r.at_least else r.values)[name] for r in side]
+        return list(map(log, values)) if as_ratio else values
+
+    def at(arm_least: bool, other_least: bool) -> list[Sides]:
+        return [(read(one, arm_least), read(two, other_least)) for one, two in pairs]
+
+    sides = at(False, False)
+    differences = differences_of(sides)
+    difference = _on_scale(mean(differences), as_ratio)
+    preliminary = any(len(side) == 1 for pair in pairs for side in pair)
+    fields |= {
+        "scale": "relative" if as_ratio else "absolute",
+        "difference": difference,
+        "ratio": round(1 + difference, 12) if as_ratio else None,
+        "preliminary": preliminary,
+        "variance": None if preliminary or len(shared) > 1 else _variance(value, against),
+        "paired": [
+            Paired(
+                scenario=scenario,
+                value=round(mean([run.values[name] for run in one]), 12),
+                against_value=round(mean([run.values[name] for run in two]), 12),
+                difference=_on_scale(each, as_ratio),
+            )
+            for scenario, (one, two), each in zip(shared, pairs, differences, strict=True)
+            if blank.scenario is None
+        ],
+    }
+    if design.rules == "v1":
+        direction = "better" if (difference > 0) == metric.higher_is_better else "worse"
+        fields |= {"verdict": direction if difference else "same", "method": "difference of means"}
+        return _Draft(blank.model_copy(update=fields))
+
+    found = estimate(sides, is_share=metric.unit == "share")
+    if value.is_bound or against.is_bound:
+        extremes = [estimate(at(least, not least), is_share=False) for least in (True, False)]
+        found = at_every_bound(found, extremes)
+    elif len(shared) > 1:
+        fields["p_sign_flip"] = exact.sign_flip(differences)
+    if as_ratio or not metric.as_ratio:
+        fields["margin"] = design.margins.get(metric.id)
+    if found.interval:
+        fields["method"] = found.method + (
+            ", on logarithms"
+            if as_ratio
+            else ", on differences, since a value may be zero" * metric.as_ratio
+        )
+        low, high = (_on_scale(end, as_ratio) for end in found.interval(ALPHA))
+        fields["interval"] = (max(low, -1), min(high, 1)) if metric.unit == "share" else (low, high)
+    return _Draft(blank.model_copy(update=fields | {"p_value": found.p_value}), sides, found)
+
+
+def _on_scale(difference: float, as_ratio: bool) -> float:
+    return round(expm1(min(difference, _LARGEST_LOG)) if as_ratio else difference, 12) + 0.0
+
+
+def _variance(one: Value, other: Value) -> str:
+    apart = one.min > other.max or one.max < other.min
+    return "beyond variance" if apart and min(one.n, other.n) >= 3 else "within variance"
+
+
+def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
+    # An arm with no p-value yet still counts, or its missing runs would flatter the others.
+    primary = [draft.comparison for draft in drafts if draft.comparison.primary]
+    corrected = {
+        (each.arm, each.against): (p_holm, len(family))
+        for family in grouped(primary, lambda each: each.pairing).values()
+        for each, p_holm in zip(
+            family, exact.holm([1 if c.p_value is None else c.p_value for c in family]), strict=True
+        )
+    }
+    for draft in drafts:
+        each = draft.comparison
+        if draft.found is None:
+            yield each
+            continue
+        tested = each.primary and each.p_value is not None
+        p_holm, family = corrected[each.arm, each.against] if tested else (None, 1)
+        ruling = decide(
+            draft.found,
+            draft.sides,
+            higher_is_better=each.higher_is_better,
+            is_share=each.unit == "share",
+            margin=log1p(each.margin) if each.margin and each.ratio is not None else each.margin,
+            p_holm=p_holm,
+            family=family,
+        )
+        yield each.model_copy(update={**vars(ruling), "p_holm": p_holm})

@@ -1,0 +1,151 @@
+"""From two arms' values to a difference, its interval and its p-value."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import fsum, hypot, sqrt
+
+from pinbench.analysis import exact
+from pinbench.analysis.distributions import lowest_share, t_critical, t_tails
+
+ALPHA = 0.05
+FEWEST = 3
+"""Runs a side, or scenarios. Two lumpy values agree by chance too often for a t test."""
+
+_MOST_PERMUTED = 24
+
+Sides = tuple[Sequence[float], Sequence[float]]
+"""One scenario's values: the arm's, and those that it is compared against."""
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The arm less the other."""
+
+    difference: float
+    method: str
+    p_value: float | None = None
+    interval: Callable[[float], Interval] | None = None
+    """For a given chance of missing."""
+    caveat: str | None = None
+    """Why there is no interval, or why the p-value is not the interval's own."""
+
+
+def mean(values: Sequence[float]) -> float:
+    return fsum(values) / len(values)
+
+
+def variance(values: Sequence[float]) -> float:
+    centre = mean(values)
+    return fsum([(each - centre) ** 2 for each in values]) / (len(values) - 1)
+
+
+def differences_of(scenarios: Sequence[Sides]) -> list[float]:
+    # Rounded, so that differences which are equal but for binary fractions have no spread.
+    return [round(mean(arm) - mean(other), 12) + 0.0 for arm, other in scenarios]
+
+
+def estimate(scenarios: Sequence[Sides], *, is_share: bool) -> Estimate:
+    """The unit is the scenario or, where there is only one, the run."""
+    differences = differences_of(scenarios)
+    if len(scenarios) > 1:
+        return _across(differences)
+    arm, other = ([round(each, 12) for each in side] for side in scenarios[0])
+    if min(len(arm), len(other)) == 1:
+        return Estimate(differences[0], "none", caveat="a single run shows nothing of the noise")
+    levels = sorted({*arm, *other})
+    if len(levels) > 2:
+        return _welch(differences[0], arm, other)
+    if len(levels) == 2:
+        return _two_valued(differences[0], arm, other, levels[1], levels[1] - levels[0])
+    if is_share:
+        return _constant_share(levels[0], len(arm), len(other))
+    return Estimate(0.0, "none", caveat="every run gave the same value")
+
+
+def _student(difference: float, error: float, df: float, method: str) -> Estimate:
+    def interval(alpha: float) -> Interval:
+        reach = t_critical(alpha, df) * error
+        return difference - reach, difference + reach
+
+    return Estimate(difference, method, t_tails(difference / error, df), interval)
+
+
+def _across(differences: Sequence[float]) -> Estimate:
+    n, centre = len(differences), mean(differences)
+    if max(differences) - min(differences) > 1e-10 * max(1.0, abs(centre)):
+        found = _student(centre, sqrt(variance(differences) / n), n - 1, "paired t")
+        if n >= FEWEST:
+            return found
+        caveat = "two scenarios agree by chance half of the time"
+        return replace(found, p_value=max(found.p_value or 0, 0.5), caveat=caveat)
+    if not centre:
+        return Estimate(0.0, "none", caveat="no scenario shows any difference")
+
+    def interval(alpha: float) -> Interval:
+        # As many scenarios as the sign test cannot rule out might have gone the other way.
+        ends = centre, centre * (2 * lowest_share(n, n, alpha) - 1)
+        return min(ends), max(ends)
+
+    return Estimate(centre, "exact sign test", 2.0 ** (1 - n), interval)
+
+
+def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> Estimate:
+    mine, theirs = variance(arm) / len(arm), variance(other) / len(other)
+    df = (mine + theirs) ** 2 / (mine**2 / (len(arm) - 1) + theirs**2 / (len(other) - 1))
+    found = _student(difference, sqrt(mine + theirs), df, "Welch's t")
+    apart = min(arm) > max(other) or max(arm) < min(other)
+    if (
+        (found.p_value or 0) >= ALPHA
+        or (apart and min(len(arm), len(other)) >= FEWEST)
+        or len(arm) + len(other) > _MOST_PERMUTED
+    ):
+        return found
+    # Welch's t alone raises too many false alarms on few, lumpy values, as near a ceiling.
+    p_value = max(found.p_value or 0, exact.permutation(arm, other))
+    caveat = f"an exact permutation test does not confirm it (p = {p_value:.2g})"
+    return replace(found, p_value=p_value, caveat=caveat if p_value >= ALPHA else None)
+
+
+def _two_valued(
+    difference: float, arm: Sequence[float], other: Sequence[float], high: float, gap: float
+) -> Estimate:
+    counts = (arm.count(high), len(arm)), (other.count(high), len(other))
+
+    def interval(alpha: float) -> Interval:
+        # Newcombe's way to join two shares' limits, here the exact ones.
+        down = [hits / n - lowest_share(hits, n, alpha) for hits, n in counts]
+        up = [1 - hits / n - lowest_share(n - hits, n, alpha) for hits, n in counts]
+        return difference - gap * hypot(down[0], up[1]), difference + gap * hypot(up[0], down[1])
+
+    return Estimate(
+        difference, "Fisher's exact test", exact.fisher(*counts[0], *counts[1]), interval
+    )
+
+
+def _constant_share(level: float, n: int, other_n: int) -> Estimate:
+    def interval(alpha: float) -> Interval:
+        # The runs that were not seen could score anything from 0 to 1.
+        mine, theirs = (1 - lowest_share(each, each, alpha) for each in (n, other_n))
+        return -hypot(mine * level, theirs * (1 - level)), hypot(mine * (1 - level), theirs * level)
+
+    return Estimate(0.0, "exact binomial limits", 1.0, interval)
+
+
+def at_every_bound(recorded: Estimate, extremes: Sequence[Estimate]) -> Estimate:
+    """An estimate that holds wherever the unknown values lie between their bounds."""
+    every = [recorded, *extremes]
+    intervals = [each.interval for each in every if each.interval]
+    if len(intervals) < len(every):
+        return replace(next(e for e in every if not e.interval), difference=recorded.difference)
+
+    def interval(alpha: float) -> Interval:
+        lows, highs = zip(*(each(alpha) for each in intervals), strict=True)
+        return min(lows), max(highs)
+
+    one_way = all(each.difference * recorded.difference > 0 for each in every)
+    weakest = max(every, key=lambda each: each.p_value or 0)
+    method = f"{weakest.method}, at both bounds of the unknown costs"
+    p_value = weakest.p_value if one_way else 1.0
+    return Estimate(recorded.difference, method, p_value, interval, weakest.caveat)

@@ -1,0 +1,105 @@
+"""All that the analysis reads: light records of runs, and the design that they follow."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, median
+from typing import TypeVar
+
+from pinbench.analysis.model import Pairing, Rules, Value
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run, whether it is ours or a line of someone's file."""
+
+    id: str
+    scenario: str
+    arm: str
+    model: str
+    repetition: int
+    total: int
+    values: Mapping[str, float]
+    """By the metric's name. One that was not measured is absent."""
+    at_least: Mapping[str, float] = field(default_factory=dict)
+    """The lower bound of each value that is only an upper bound."""
+    incomparable: frozenset[str] = frozenset()
+    collection: str | None = None
+    category: str | None = None
+    loss: str | None = None
+    reached_final: bool = True
+    steps: int = 1
+    """Those that it finished."""
+    failed: frozenset[str] | None = None
+    """The final snapshot's public tests that failed."""
+    paths: frozenset[str] | None = None
+    interface: frozenset[tuple[str, str]] | None = None
+    pins: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is compared with what, and by which rules."""
+
+    baseline: str = "baseline"
+    rules: Rules = "v2"
+    controls: Mapping[str, str] = field(default_factory=dict)
+    """The harness of each control."""
+    second_baseline: str | None = None
+    arms: Sequence[str] = ()
+    """Those that were planned, whether or not they have a run."""
+    slice_models: frozenset[str] = frozenset()
+    primary: str | None = None
+    """A metric's id. By default each category's first."""
+    margins: Mapping[str, float] = field(default_factory=dict)
+    """By the metric's id."""
+    wanted_effect: float | None = None
+    """In the pass rate."""
+
+    def pairs(self, arms: Iterable[str]) -> list[tuple[str, str, Pairing]]:
+        """Each arm with what it is compared against."""
+        names = sorted({*self.arms, *arms} - {self.baseline})
+        pairs: list[tuple[str, str, Pairing]] = []
+        for arm in names:
+            pairs.append(
+                (arm, self.baseline, "noise" if arm == self.second_baseline else "baseline")
+            )
+            pairs += [(arm, other, "control") for other in names if self.controls.get(other) == arm]
+        return pairs
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In the order of first appearance."""
+    found: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        found[key(item)].append(item)
+    return dict(found)
+
+
+def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
+    """A metric over the runs that have it."""
+    if not (measured := [run for run in runs if name in run.values]):
+        return None
+    values = [run.values[name] for run in measured]
+    scenarios = grouped(measured, lambda run: run.scenario).values()
+    return Value(
+        id=id,
+        n=len(values),
+        runs=[run.id for run in measured],
+        values=values,
+        mean=round(fmean([fmean([run.values[name] for run in each]) for each in scenarios]), 12),
+        median=round(median(values), 12),
+        min=min(values),
+        max=max(values),
+        is_bound=any(name in run.at_least for run in measured),
+        is_comparable=not any(name in run.incomparable for run in measured),
+    )
+
+
+def differing_pins(runs: Sequence[Run], among: Callable[[str], bool] = bool) -> list[str]:
+    """The names of the pins that these runs do not all have alike."""
+    names = sorted({name for run in runs for name in run.pins if among(name)})
+    return [name for name in names if len({run.pins.get(name) for run in runs}) > 1]
