@@ -18,7 +18,7 @@ rehearsal:
     - run: |
         set -e
         openspec new change step-{step}
-        openspec instructions proposal --change step-{step} --json
+        [ {step} != 1 ] || openspec instructions proposal --change step-{step} --json
     - run: |
         set -e
         cd openspec/changes/step-{step}

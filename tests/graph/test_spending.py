@@ -78,6 +78,13 @@ def test_two_workers_really_work_at_once(tmp_path):
     assert lab.campaign("-n", "2", on_start=lambda _: both.wait()).agents == 2
 
 
+def test_unless_workers_are_asked_for_paid_runs_go_one_at_a_time(tmp_path):
+    lab = Lab.one_run(tmp_path / "lab", scenario="single", repetitions=4)
+    finished = []
+    lab.campaign(on_start=lambda _: finished.append(len(lab.rows)))
+    assert finished == [0, 1, 2, 3]
+
+
 def test_a_missing_key_and_a_missing_sandbox_are_named_at_once(tmp_path):
     lab = Lab.one_run(tmp_path / "lab", sandbox="docker", models=["claude-sonnet-4-5"])
     lab.set(agent=CLAUDE)

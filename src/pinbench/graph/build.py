@@ -32,6 +32,7 @@ from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.quality.protocol import is_measured
+from pinbench.spec.campaign import SCRIPTED
 from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
@@ -64,6 +65,7 @@ class Build:
         self.goals: Collection[str] = ()
         self.variables: Mapping[str, str] = {}
         self.options = Options()
+        self.workers_were_chosen = True
         self.calibrations: dict[str, Calibration] = {}
         self.runs: Runs | None = None
         self.resources = ExitStack()
@@ -72,6 +74,12 @@ class Build:
 
     def wants(self, goals: Collection[str]) -> bool:
         return any(goal in self.goals for goal in goals)
+
+    @property
+    def runs_one_at_a_time(self) -> bool:
+        """Free work uses every core unasked. Paid runs in parallel are the user's decision."""
+        is_free = models_of(self.bench.campaign.spec) == [SCRIPTED]
+        return not (is_free or self.workers_were_chosen)
 
     def open(self) -> None:
         """Read the campaign, check its lock and, if anything will be written, lock its outputs."""

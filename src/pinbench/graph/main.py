@@ -1,5 +1,6 @@
 """Running doit, with pinbench's exit codes."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pinbench.graph.reporter import Outcome
 from pinbench.graph.tasks import task_namespace
 
 _DOIT_MISUSED = 3
+_MOST_WORKERS = 4
 
 
 def dodo(workspace: Path) -> dict[str, Any]:
@@ -31,10 +33,18 @@ def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
     arguments = [word for word in arguments if word]
     if any(word in GOALS for word in arguments[:3]) and arguments[0] not in ("help", "info"):
         arguments = _workers_first(arguments)
+        if not any(word.startswith(("-n", "--process")) for word in arguments):
+            outcome.build.workers_were_chosen = False
+            config = namespace["DOIT_CONFIG"] | {"num_process": min(_cores(), _MOST_WORKERS)}
+            namespace = {**namespace, "DOIT_CONFIG": config}
         pairs = (word.partition("=") for word in arguments if not word.startswith("-"))
         outcome.build.variables = {name: value for name, sign, value in pairs if sign}
     code: int = DoitMain(ModuleTaskLoader(dict(namespace)), config_filenames=()).run(arguments)
     return outcome.exit_code or (RefusedError.exit_code if code == _DOIT_MISUSED else min(code, 1))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _workers_first(arguments: list[str]) -> list[str]:

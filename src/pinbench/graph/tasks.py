@@ -49,7 +49,11 @@ def task_namespace(build: Build) -> dict[str, Any]:
             if outcome.failed:
                 yield {"name": "failed", "actions": [lambda: TaskFailed("", report=False)]}
             else:
-                yield from ({"name": name, **action(work)} for name, work in found)
+                earlier: list[str] = []
+                for name, work in found:
+                    yield {"name": name, **action(work), "task_dep": earlier}
+                    if name.startswith("attempt:") and build.runs_one_at_a_time:
+                        earlier = [f"_run:{name}"]
 
         decorated: Callable[[], Iterator[Task]] = create_after(executed=after)(creator)
         return decorated
