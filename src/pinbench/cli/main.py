@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from pinbench.cli import results
+from pinbench.cli.printing import Json, RunName
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph.names import GOALS, VARIABLES
 from pinbench.reporting.text import plain
@@ -20,7 +22,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Workers = Annotated[
     int | None, typer.Option("-n", "--workers", min=1, max=1024, help="Work on so many at once.")
 ]
@@ -103,7 +104,7 @@ def doctor(
 @app.command()
 def checkout(
     context: typer.Context,
-    run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the id's start or end.")],
+    run: RunName,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     step: Annotated[
         int | None, typer.Option(min=0, help="By default the last. 0 is the arm's set-up.")
@@ -115,6 +116,9 @@ def checkout(
 
     done = check_out(context.obj, run, folder, step)
     print(json.dumps(vars(done)) if as_json else plain(str(done)))
+
+
+app.add_typer(results.app)
 
 
 def main() -> None:

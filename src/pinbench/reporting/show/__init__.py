@@ -1,0 +1,1 @@
+"""`pinbench show`: one run, from its execution's own files."""

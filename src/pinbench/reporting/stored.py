@@ -1,0 +1,129 @@
+"""An execution's results, read back from its own files. Nothing is scored or started."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.pinning.lock import Lock, read_lock
+from pinbench.store.execution import Execution
+from pinbench.store.outputs import Outputs
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What the last `report` wrote."""
+
+    execution: Execution
+
+    @property
+    def name(self) -> str:
+        """NAME/N, as the commands take it."""
+        folder = self.execution.folder
+        return "/".join(folder.parts[-3:] if self._is_rehearsal else folder.parts[-2:])
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        path = self.execution.folder / "results.jsonl"
+        content = path.read_bytes() if path.is_file() else b""
+        # A build under way may have written half of the last line.
+        lines = content.split(b"\n")[:-1]
+        return [self._parse(Row, line, f"{path}:{n}") for n, line in enumerate(lines, 1)]
+
+    @cached_property
+    def summary(self) -> Summary:
+        path = self.execution.folder / "summary.json"
+        if not path.is_file():
+            raise RefusedError(f"{self.name} has no report yet. {self._cure}")
+        return self._parse(Summary, path.read_bytes(), str(path))
+
+    @cached_property
+    def lock(self) -> Lock:
+        if (lock := read_lock(self.execution.folder / "pins.lock.json")) is None:
+            raise RefusedError(f"{self.name} has no pins.lock.json. {self._cure}")
+        return lock
+
+    def row_of(self, run: str) -> Row | None:
+        return next((row for row in self.rows if row.run == run), None)
+
+    def is_superseded(self, run: str) -> bool | None:
+        """None while there is no report to tell."""
+        try:
+            fields = json.loads((self.execution.folder / "summary.json").read_bytes())
+            return any(each["run"] == run for each in fields["superseded"])
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return None
+
+    @property
+    def _is_rehearsal(self) -> bool:
+        parts = self.execution.folder.parts
+        return len(parts) > 4 and parts[-2] == "rehearsal" and parts[-4] == "outputs"
+
+    @property
+    def _cure(self) -> str:
+        task = "rehearse" if self._is_rehearsal else "report"
+        return f"To write it, which is free: pinbench {task} pins={self.name.split('/')[0]}"
+
+    def _parse(self, model: type[M], content: bytes, place: str) -> M:
+        try:
+            return model.model_validate_json(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+            raise PinbenchError(f"{place} cannot be read: {cause}.\n{self._cure}") from None
+
+
+def execution_at(workspace: Path, name: str) -> Stored | None:
+    """The execution that NAME, NAME/N or a path leads to. A campaign means its newest."""
+    for place in (workspace / "outputs" / name, workspace / name, Path(name)) if name else ():
+        if found := _execution_in(place):
+            return Stored(found)
+    return None
+
+
+def find_execution(workspace: Path, name: str | None) -> Stored:
+    """With no name, the newest execution of the only campaign that has one."""
+    if found := execution_at(workspace, (name or "").removeprefix("pins=")):
+        return found
+    campaigns = _campaigns(workspace)
+    if not campaigns:
+        raise RefusedError(
+            f"{workspace / 'outputs'} holds no execution{f' called {name!r}' if name else ''}. "
+            "To make one: pinbench campaign"
+        )
+    if not name and len(campaigns) == 1:
+        return Stored(campaigns[0].current())
+    names = [Stored(each).name for outputs in campaigns for each in outputs.executions()]
+    heading = f"No execution is called {name!r}." if name else "Several campaigns have results."
+    raise RefusedError(listing(f"{heading} Name one of these, or give a path:", names))
+
+
+def _campaigns(workspace: Path) -> list[Outputs]:
+    found = map(Outputs, sorted((workspace / "outputs").glob("*/")))
+    return [outputs for outputs in found if outputs.executions()]
+
+
+def _execution_in(place: Path) -> Execution | None:
+    if place.name == "latest" and not place.is_symlink():
+        place = place.parent
+    try:
+        if not place.is_dir():
+            return None
+    except OSError:
+        return None
+    place = place.resolve()
+    if place.name.isascii() and place.name.isdigit() and Execution(place).begun:
+        return Execution(place)
+    if begun := Outputs(place).executions():
+        return begun[-1]
+    # A workspace, such as an evidence bundle.
+    campaigns = _campaigns(place)
+    return campaigns[0].current() if len(campaigns) == 1 else None
