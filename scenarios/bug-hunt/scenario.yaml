@@ -29,10 +29,9 @@ checks:
     steps: [3]
     groups:
       # That it was dealt with before, and which report is meant.
-      - [duplicate, duplicates, dupe, already fixed, already been fixed, already resolved,
-         already been resolved, already addressed, already handled, already covered,
-         already correct, fixed already, fixed earlier, fixed previously, previously fixed,
-         earlier fix, previous fix, predates, same bug, same defect, same issue, same cause,
-         same as 4107, same as ticket 4107, no longer reproduces, not reproducible, not reproduce,
-         cannot reproduce, cannot be reproduced, could not be reproduced]
+      - [duplicate, duplicates, dupe, already, fixed earlier, fixed previously, previously fixed,
+         earlier fix, previous fix, predates, dates from before, before 4107, before ticket 4107,
+         same bug, same defect, same issue, same cause, same as 4107, same as ticket 4107,
+         no longer reproduces, not reproducible, not reproduce, cannot reproduce,
+         cannot be reproduced, could not be reproduced]
       - ["4138", "4107", postage, free delivery, free shipping, waiver]
