@@ -150,6 +150,8 @@ def test_an_mcp_server_on_a_branch_stays_at_its_locked_commit_and_must_load(tmp_
     assert [(row["outcome"], row["loss"], row["passed"]) for row in tidal_rows()] == [
         ("loss", "the harness failed to load 3 times", 0)
     ]
+    tries = [each["cost"]["usd"] for each in lab.summary["mishaps"]]
+    assert tidal_rows()[0]["cost_usd"] == pytest.approx(sum(tries)) != 0
     attempts = [attempt for run in lab.execution.runs.values() for attempt in run.attempts]
     assert [attempt.end.outcome for attempt in attempts].count("harness-not-loaded") == 3
     assert lab.build("campaign").agents == 0

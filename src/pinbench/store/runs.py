@@ -148,8 +148,14 @@ class StoredRun:
 
     @property
     def cost(self) -> Cost:
-        """Of the finished steps. The set-up and mishaps are apart."""
-        return Cost.sum(step.work.cost for step in self.steps)
+        """Of the finished steps. The set-up is apart, and so is a mishap, until it is a loss."""
+        tries = [attempt.cost for attempt in self._lost_to_loading]
+        return Cost.sum([*(step.work.cost for step in self.steps), *tries])
+
+    @property
+    def _lost_to_loading(self) -> list[Attempt]:
+        unloaded = [a for a in self.attempts if a.end and a.end.outcome == "harness-not-loaded"]
+        return unloaded if len(unloaded) >= LOAD_TRIES else []
 
     @property
     def spent(self) -> Cost:
@@ -164,8 +170,7 @@ class StoredRun:
     @property
     def ended_early(self) -> str | None:
         """Why the run will never reach its final snapshot."""
-        unloaded = [a for a in self.attempts if a.end and a.end.outcome == "harness-not-loaded"]
-        if len(unloaded) >= LOAD_TRIES:
+        if self._lost_to_loading:
             return f"the harness failed to load {LOAD_TRIES} times"
         if not (steps := self.steps):
             return None
