@@ -33,6 +33,8 @@ class Scenario:
     """Solutions that must be caught, by name. Each is laid over the final reference."""
     holdout: Mapping[str, Folder] = field(default_factory=dict)
     """Private tests, by the suite whose runner and steps they share. Empty unless one is given."""
+    notice: str | None = None
+    """NOTICE.md: the sources and licences of third-party material. Only the site reads it."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
     texts = {path.value: _text(home, path) for path in told}
     wrong = _wrong(home, exclude)
+    notice = home.text("NOTICE.md") if "NOTICE.md" in home.names() else None
     check_against_files(spec["checks"], seed, prompts)
     if not spec.ok or seed is None:
         return None
@@ -54,6 +55,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
         script_folders=_present(folders),
         script_texts=_present(texts),
         wrong=_present(wrong),
+        notice=notice,
     )
 
 

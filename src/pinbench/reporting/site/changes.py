@@ -1,0 +1,121 @@
+"""What a step changed, cut to what a page can hold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pinbench.running.patterns import matcher
+from pinbench.store.patches import patch
+from pinbench.store.runs import StoredRun
+from pinbench.store.snapshots import FileEntry, Snapshots, printable
+
+MOST_NAMED = 200
+MOST_DIFFED = 40
+LARGEST_FILE = 256 * 1024
+MOST_LINES_A_FILE = 400
+MOST_LINES = 1500
+LONGEST_LINE = 400
+
+_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """One file, and as much of its diff as is shown."""
+
+    path: str
+    how: str
+    lines: Sequence[tuple[str, str]] = ()
+    """Each with its kind: added, removed, hunk or nothing."""
+    added: int = 0
+    removed: int = 0
+    note: str = ""
+    """What is not shown, and why."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The first files of `total`."""
+
+    files: Sequence[FileChange]
+    total: int
+
+
+def changes_of(
+    snapshots: Snapshots, run: StoredRun, owns: Sequence[str]
+) -> list[tuple[Changes, Changes]]:
+    """For the set-up and then each step: the project's files, and the harness's own."""
+    trees = [step.tree for step in run.snapshots]
+    if not trees:
+        return []
+    set_up, owned = snapshots.differences(run.record.seed_tree, trees[0]), matcher(owns)
+    named = [FileChange(printable(path), _how(*sides)) for path, sides in set_up.items()]
+
+    def is_harness_file(path: str) -> bool:
+        return path in set_up or owned(path)
+
+    return [
+        (Changes([], 0), Changes(named[:MOST_NAMED], len(named))),
+        *(
+            (
+                _changes(snapshots, old, new, lambda path: not is_harness_file(path)),
+                _changes(snapshots, old, new, is_harness_file),
+            )
+            for old, new in pairwise(trees)
+        ),
+    ]
+
+
+def _changes(snapshots: Snapshots, old: str, new: str, wanted: Callable[[str], bool]) -> Changes:
+    found = [item for item in snapshots.differences(old, new).items() if wanted(item[0])]
+    files, room = list[FileChange](), MOST_LINES
+    for path, sides in found[:MOST_NAMED]:
+        name, how = printable(path), _how(*sides)
+        full = len(files) >= MOST_DIFFED or not room
+        if note := "not shown: the step changed too much" if full else _unfit(snapshots, sides):
+            files.append(FileChange(name, how, note=note))
+            continue
+        diff = patch(snapshots, old, new, leave_out=path.__ne__)
+        files.append(_file_change(name, how, diff, min(room, MOST_LINES_A_FILE)))
+        room -= len(files[-1].lines)
+    return Changes(files, len(found))
+
+
+def _how(before: FileEntry | None, after: FileEntry | None) -> str:
+    if before and after:
+        return "changed" if before.mode == after.mode else f"changed to mode {after.mode:o}"
+    return "added" if after else "removed"
+
+
+def _unfit(snapshots: Snapshots, sides: Sequence[FileEntry | None]) -> str:
+    for entry in filter(None, reversed(sides)):
+        stream = snapshots.objects.open(entry.blob, "blob")
+        if stream.size > LARGEST_FILE:
+            return f"not shown: {stream.size:,} bytes"
+        if b"\0" in b"".join(stream.chunks):
+            return f"binary, {stream.size:,} bytes"
+    return ""
+
+
+def _file_change(name: str, how: str, diff: bytes, most: int) -> FileChange:
+    if diff.startswith(b"#"):
+        return FileChange(name, how, note="not shown: git refuses the path")
+    lines, in_hunk = [], False
+    for line in diff.decode(errors="replace").split("\n")[:-1]:
+        in_hunk = line.startswith("@@ ") or (in_hunk and not line.startswith("diff --git "))
+        if in_hunk:
+            lines.append((_KINDS.get(line[:1], ""), line))
+    kinds = [kind for kind, _ in lines]
+    return FileChange(
+        name,
+        how,
+        [(kind, _cut(line)) for kind, line in lines[:most]],
+        kinds.count("added"),
+        kinds.count("removed"),
+        f"the first {most:,} of {len(lines):,} lines" if len(lines) > most else "",
+    )
+
+
+def _cut(line: str) -> str:
+    more = len(line) - LONGEST_LINE
+    return (f"{line[:LONGEST_LINE]} [{more:,} more characters]" if more > 0 else line).expandtabs(4)

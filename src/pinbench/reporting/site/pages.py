@@ -1,0 +1,107 @@
+"""Which pages a site has, and what each is made from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.reporting.site import paths
+from pinbench.spec.campaign import Budget
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+from pinbench.store.keys import digest
+from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Part
+
+Context = Mapping[str, object]
+
+
+class Frame(Part):
+    """What every page shows."""
+
+    campaign: str
+    execution: int
+    notice: str | None
+    budget: Budget
+    label: str | None
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A page that has not been rendered."""
+
+    template: str
+    key: str
+    context: Callable[[], Context]
+    """Called only if the stored page has another key."""
+
+
+def pages_of(
+    campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
+) -> dict[str, Page]:
+    """By path. The landing page comes last, so that it never leads to a missing page."""
+    stored = {run.record.id: run for run in execution.runs.values()}
+    pages = {paths.run(row.run): _run(campaign, execution, row, stored[row.run]) for row in rows}
+    pages |= {paths.scenario(s): _scenario(campaign, execution, s) for s in campaign.spec.scenarios}
+    for name in campaign.spec.arms:
+        arm = campaign.arms[name]
+        context = {"arm": arm, "arms": campaign.spec.arms}
+        key = digest([arm.spec, arm.manual, campaign.spec.arms])
+        pages[paths.arm(name)] = Page("arm.html", key, context.copy)
+
+    # The order of the runs is the only thing below that no other page's key covers.
+    starts = [[run.record.id, run.record.started.isoformat()] for run in stored.values()]
+    whole = digest([summary, campaign.spec, starts, [page.key for page in pages.values()]])
+
+    @cache
+    def view() -> object:
+        from pinbench.reporting.site.view import View
+
+        return View(campaign, execution, summary, rows)
+
+    def overview(template: str, **more: object) -> Page:
+        return Page(template, whole, lambda: {"view": view(), "summary": summary, **more})
+
+    for letter in {campaign.scenarios[name].spec.category for name in campaign.spec.scenarios}:
+        pages[paths.category(letter)] = overview("category.html", letter=letter)
+    for path in (paths.METHOD, paths.MATERIALS, paths.EXECUTION, paths.INDEX):
+        pages[path] = overview(path)
+    return pages
+
+
+def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> Page:
+    prompts, owns = campaign.scenarios[row.scenario].prompts, campaign.arms[row.arm].spec.owns
+    ends = [attempt.end for attempt in run.attempts]
+    key = digest([row, run.record, run.snapshots, ends, prompts, owns])
+    return Page("run.html", key, partial(_run_context, execution, row, run, prompts, owns))
+
+
+def _run_context(
+    execution: Execution, row: Row, run: StoredRun, prompts: Sequence[str], owns: Sequence[str]
+) -> Context:
+    from pinbench.reporting.site.changes import changes_of
+
+    changes = changes_of(execution.snapshots, run, owns)
+    return {"row": row, "run": run, "prompts": prompts, "changes": changes}
+
+
+def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
+    scenario = campaign.scenarios[name]
+    controls = {
+        arm: file.read_text(encoding="utf-8", errors="replace")
+        for arm in campaign.spec.arms
+        if campaign.arms[arm].spec.controls
+        if (file := execution.folder / "controls" / name / f"{arm}.md").is_file()
+    }
+    # Not the scenario itself: a template must have no way to its oracle or its hold-out.
+    context: dict[str, object] = {
+        "name": name,
+        "spec": scenario.spec,
+        "prompts": scenario.prompts,
+        "rules": dict(scenario.rules),
+        "notice": scenario.notice,
+        "controls": controls,
+    }
+    return Page("scenario.html", digest(context), context.copy)

@@ -1,0 +1,25 @@
+"""Where each page is, from the site's root."""
+
+INDEX, METHOD, EXECUTION, MATERIALS = (
+    "index.html",
+    "method.html",
+    "execution.html",
+    "materials.html",
+)
+FOLDERS = ("arms", "categories", "runs", "scenarios")
+
+
+def arm(name: str) -> str:
+    return f"arms/{name}.html"
+
+
+def category(letter: str | None) -> str:
+    return f"categories/{letter or 'none'}.html"
+
+
+def run(name: str) -> str:
+    return f"runs/{name}.html"
+
+
+def scenario(name: str) -> str:
+    return f"scenarios/{name}.html"

@@ -1,0 +1,196 @@
+"""An execution's results, sorted into what the pages show. Nothing here is a statistic."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import TypeVar
+
+from pinbench.analysis.groups import Group
+from pinbench.analysis.headline import is_counted
+from pinbench.analysis.metrics import Metric, metrics_for
+from pinbench.analysis.model import BreakEven, Comparison, Determinism, Loss, Saturated, Tally
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.reporting import tables
+from pinbench.reporting.site.charts import Axis
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One arm against the baseline, at a glance."""
+
+    tally: Tally
+    differing: Sequence[Comparison]
+    """Those that it counts as better or worse."""
+    preliminary: int
+    """Of the comparisons that the tally counts."""
+    losses: int
+    baseline_losses: int
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Comparisons that share an axis: one metric, on one model, over one pool."""
+
+    comparisons: Sequence[Comparison]
+    axis: Axis
+
+
+@dataclass(frozen=True)
+class Place:
+    """One scenario on one model: the arms that stand side by side."""
+
+    scenario: str
+    model: str
+    is_slice: bool
+    groups: Sequence[Group]
+    rows: Sequence[Row]
+    metrics: Sequence[Metric]
+    """Those that some arm has, and always the hold-out."""
+    comparisons: Sequence[Comparison]
+    break_even: Sequence[BreakEven]
+    determinism: Sequence[Determinism]
+    losses: Sequence[Loss]
+    saturated: Sequence[Saturated]
+
+
+class View:
+    """What the pages that span several runs are given."""
+
+    main_metrics = (
+        "hidden_pass_rate",
+        "violations",
+        "decision_consistency",
+        "cost",
+        "holdout_pass_rate",
+        "regressions",
+        "wall_time",
+    )
+
+    def __init__(
+        self, campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
+    ) -> None:
+        self.campaign, self.spec, self.analysis = campaign, campaign.spec, summary.analysis
+        self.arms = sorted(
+            self.spec.arms, key=lambda name: (campaign.arms[name].spec.role != "baseline", name)
+        )
+        self.rows = {row.run: row for row in rows}
+        self.started = list(execution.runs.values())
+        self.superseded = {each.run for each in summary.superseded}
+        self.spending, self.mishaps = tables.spending(summary), tables.mishaps(summary)
+        self.pins = _pins(summary)
+        self.has_control = any(campaign.arms[name].spec.controls for name in self.arms)
+        self.has_holdout = any(row.holdout for row in rows)
+        self.categories = {each.id: each for each in self.analysis.categories}
+        self.places = _places(summary, rows)
+        self.panels = _panels(self.analysis.comparisons)
+        self.has_margin = any(c.margin for panel in self.panels for c in panel.comparisons)
+        self.answers = sorted(
+            map(self._answer, self.analysis.tallies),
+            key=lambda answer: self.role(answer.tally.arm) != "harness",
+        )
+
+    def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
+        """The comparisons over several scenarios, by model and collection."""
+        own = (each for each in self.analysis.comparisons if each.category == category)
+        pools = _grouped(own, attrgetter("model", "collection"))
+        return {key: pool for key, pool in pools.items() if any(c.scenarios[1:] for c in pool)}
+
+    def role(self, arm: str) -> str:
+        spec = self.campaign.arms[arm].spec
+        return f"control of {spec.controls}" if spec.controls else spec.role
+
+    def category_of(self, scenario: str) -> str | None:
+        return self.campaign.scenarios[scenario].spec.category
+
+    def scenarios_in(self, category: str | None) -> list[str]:
+        return [name for name in self.spec.scenarios if self.category_of(name) == category]
+
+    def title(self, category: str | None) -> str:
+        return f"{category} · {self.categories[category].name}" if category else "No category"
+
+    def _answer(self, tally: Tally) -> Answer:
+        analysis = self.analysis
+        lost = Counter(loss.arm for loss in analysis.losses if loss.model == tally.model)
+        counted = [
+            each
+            for each in analysis.comparisons
+            if (each.model, each.arm) == (tally.model, tally.arm)
+            if is_counted(each, analysis.rules)
+        ]
+        differing = [each for each in counted if each.verdict in ("better", "worse")]
+        preliminary = sum(each.preliminary for each in counted)
+        return Answer(tally, differing, preliminary, lost[tally.arm], lost[analysis.baseline])
+
+
+def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
+    def by_place(items: Iterable[_Item]) -> dict[tuple[str, str], list[_Item]]:
+        return _grouped(items, attrgetter("scenario", "model"))
+
+    analysis = summary.analysis
+    runs, comparisons = by_place(rows), by_place(analysis.by_scenario)
+    break_even, determinism = by_place(analysis.break_even), by_place(analysis.determinism)
+    losses, saturated = by_place(analysis.losses), by_place(analysis.saturated)
+    return [
+        Place(
+            *place,
+            is_slice=groups[0].is_slice,
+            groups=groups,
+            rows=runs[place],
+            metrics=[
+                metric
+                for name, metric in metrics_for(groups[0].steps).items()
+                if name == "holdout_pass_rate" or any(name in group.metrics for group in groups)
+            ],
+            comparisons=comparisons[place],
+            break_even=break_even[place],
+            determinism=determinism[place],
+            losses=losses[place],
+            saturated=saturated[place],
+        )
+        for place, groups in by_place(summary.groups).items()
+    ]
+
+
+def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
+    leading = (
+        each
+        for each in comparisons
+        if each.primary or each.of_category or (each.name == "cost" and not each.category)
+    )
+    ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
+    pools = _grouped(ordered, attrgetter("model", "category", "collection", "name"))
+    return [
+        Panel(alike, Axis.of(alike)) for pool in pools.values() for alike in _on_one_scale(pool)
+    ]
+
+
+def _on_one_scale(pool: Sequence[Comparison]) -> Iterable[list[Comparison]]:
+    # A comparison with no difference has nothing to draw, so it fits either scale.
+    scale = next((each.scale for each in pool if each.difference is not None), pool[0].scale)
+    return _grouped(pool, lambda c: scale if c.difference is None else c.scale).values()
+
+
+def _pins(summary: Summary) -> dict[str, list[tuple[str, str]]]:
+    def owner(pin: tuple[str, str]) -> str:
+        name, value = pin
+        if not re.fullmatch("[0-9a-f]{64}", value):
+            return "Settings and versions"
+        found = re.match("(scenario|arm)s/([^/:]+)", name)
+        return f"Content of the {found[1]} {found[2]}" if found else "Content of the tools"
+
+    return _grouped(summary.pins.items(), owner)
+
+
+def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
