@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
 
 if TYPE_CHECKING:
@@ -18,3 +20,14 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the id's
 def print_result(result: "BaseModel", text: Callable[[], str], *, as_json: bool) -> None:
     # As ASCII, since pydantic's own JSON leaves in characters that a terminal obeys.
     print(json.dumps(result.model_dump(mode="json")) if as_json else plain(text()).rstrip("\n"))
+
+
+def deliver(text: str, file: Path | None, notice: str | None, *, replace: bool) -> str:
+    """Write a document to a file, if one is named. Gives what is left to print."""
+    if file is None:
+        return text
+    if file.is_dir() or (file.exists() and not replace):
+        raise RefusedError(f"{file} is in the way, and was left as it is. Name a new file.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.encode())
+    return "\n".join(filter(None, [f"Wrote {file}", notice]))

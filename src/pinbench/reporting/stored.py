@@ -1,6 +1,7 @@
 """An execution's results, read back from its own files. Nothing is scored or started."""
 
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,8 @@ from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.pinning.lock import Lock, read_lock
 from pinbench.store.execution import Execution
 from pinbench.store.outputs import Outputs
+from pinbench.store.records import DamagedError
+from pinbench.store.runs import StoredRun
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -50,6 +53,14 @@ class Stored:
         if (lock := read_lock(self.execution.folder / "pins.lock.json")) is None:
             raise RefusedError(f"{self.name} has no pins.lock.json. {self._cure}")
         return lock
+
+    @property
+    def platform(self) -> str:
+        """The one that its runs were made on."""
+        builds = self.execution.builds
+        if not builds:
+            raise DamagedError(self.execution.folder, "builds/1.json is missing")
+        return builds[max(builds)].environment.platform
 
     def row_of(self, run: str) -> Row | None:
         return next((row for row in self.rows if row.run == run), None)
@@ -89,6 +100,17 @@ def execution_at(workspace: Path, name: str) -> Stored | None:
     return None
 
 
+def run_at(workspace: Path, path: str) -> tuple[Execution, StoredRun] | None:
+    """The run whose folder this is, in any workspace."""
+    for place in (workspace / path, Path(path)):
+        if os.path.isfile(place / "run.json"):
+            folder = place.resolve()
+            execution = _execution_in(folder.parent.parent)
+            if execution and (run := StoredRun.read(folder)):
+                return execution, run
+    return None
+
+
 def find_execution(workspace: Path, name: str | None) -> Stored:
     """With no name, the newest execution of the only campaign that has one."""
     if found := execution_at(workspace, (name or "").removeprefix("pins=")):
@@ -112,12 +134,9 @@ def _campaigns(workspace: Path) -> list[Outputs]:
 
 
 def _execution_in(place: Path) -> Execution | None:
-    if place.name == "latest" and not place.is_symlink():
+    if place.name == "latest":
         place = place.parent
-    try:
-        if not place.is_dir():
-            return None
-    except OSError:
+    if not os.path.isdir(place):
         return None
     place = place.resolve()
     if place.name.isascii() and place.name.isdigit() and Execution(place).begun:

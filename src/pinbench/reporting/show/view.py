@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, StepRow
 from pinbench.errors import RefusedError
 from pinbench.reporting.show.suites import SuiteView, counted_suites, stored_suites
-from pinbench.reporting.stored import Stored
+from pinbench.reporting.stored import Stored, run_at
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.tally import Counts
 from pinbench.spec.campaign import SCRIPTED
@@ -84,7 +84,7 @@ class RunView(Part):
 
 def view_of(workspace: Path, name: str, *, step: int | None = None, diff: bool = False) -> RunView:
     """With `step`, only that step and its attempts."""
-    execution, run = find_run(workspace, name)
+    execution, run = run_at(workspace, name) or find_run(workspace, name)
     stored, record = Stored(execution), run.record
     last = max([len(run.snapshots) - 1, *(each.start.step for each in run.attempts)])
     if step is not None and step > last:

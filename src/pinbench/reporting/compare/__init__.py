@@ -1,0 +1,1 @@
+"""`pinbench compare`: two runs, or two executions."""

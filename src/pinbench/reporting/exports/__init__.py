@@ -1,0 +1,1 @@
+"""`pinbench export`: results in the forms that other tools take."""

@@ -1,0 +1,51 @@
+"""CSV: a line for each current run."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+from pinbench.analysis.metrics import METRICS, Metric
+from pinbench.analysis.rows import Row
+from pinbench.reporting.text import plain
+
+Cell = str | int | float | None
+
+_FIELDS = (
+    *("run", "scenario", "collection", "category", "arm", "model", "repetition"),
+    *("outcome", "loss", "passed", "total", "rules_checked", "retries", "final_tree"),
+)
+_SUFFIXES = {"usd": "_usd", "seconds": "_seconds"}
+
+# Where the locale splits cells at semicolons, quotes do not keep the rest of a text in its cell.
+_FORMULA = re.compile('(^|[;,])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
+    """An empty cell was not measured. Texts are quoted, and numbers are not."""
+    head = [*_FIELDS, *map(_column, METRICS.values())]
+    head += ["cost_is_bound", "cost_at_least_usd", "setup_cost_is_bound", "warnings", "notice"]
+    lines: list[list[Cell]] = [[*head, *["label"] * bool(label)]]
+    for row in rows:
+        lines.append(
+            [
+                *(getattr(row, name) for name in _FIELDS),
+                *(metric.of(row) for metric in METRICS.values()),
+                *(int(row.cost_is_bound), row.cost_at_least_usd, int(row.setup.cost_is_bound)),
+                *(" ".join(row.flags.values()), row.notice),
+                *[label] * bool(label),
+            ]
+        )
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([inert(c) if isinstance(c, str) else c for c in line] for line in lines)
+    return text.getvalue()
+
+
+def inert(text: str) -> str:
+    """One line, with an apostrophe wherever a spreadsheet could start a formula."""
+    return _FORMULA.sub(r"\1'", " ".join(plain(text).split()))
+
+
+def _column(metric: Metric) -> str:
+    return metric.name + _SUFFIXES.get(metric.unit, "")
