@@ -44,7 +44,7 @@ Nodes = Iterator[tuple[str, Callable[[], object]]]
 """The work that a stage has to do, each piece under its name. What is done is left out."""
 
 RUNNING_GOALS = frozenset({"campaign", "rehearse"})
-SCORING_GOALS = RUNNING_GOALS | {"score", "report"}
+SCORING_GOALS = RUNNING_GOALS | {"score", "report", "publish"}
 
 
 class Build:
@@ -69,7 +69,8 @@ class Build:
         self.calibrations: dict[str, Calibration] = {}
         self.runs: Runs | None = None
         self.resources = ExitStack()
-        self._environ, self._wait = environ, wait
+        self.holdout: Path | None = None
+        self.environ, self._wait = environ, wait
         self._refusals: list[str] = []
 
     def wants(self, goals: Collection[str]) -> bool:
@@ -89,6 +90,7 @@ class Build:
         holdout = options.holdout and self.workspace / options.holdout
         if holdout and not holdout.exists():
             holdout = options.holdout
+        self.holdout = holdout
         pinning = Pinning.read(self.workspace, options.pins, holdout)
         campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
         if "rehearse" in self.goals:
@@ -115,7 +117,7 @@ class Build:
         )
         if scratch == outputs.scratch:
             self.resources.callback(self._remove_leftovers)
-        self.models = Models(self.bench, self._environ, self.resources)
+        self.models = Models(self.bench, self.environ, self.resources)
         self.derived = Derived(self.bench)
         if self.wants(RUNNING_GOALS):
             self._recover()

@@ -1,0 +1,1 @@
+"""`publish`: the gate, and the evidence that goes with a result."""

@@ -1,0 +1,85 @@
+"""What a publication says of itself."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pinbench.errors import count
+from pinbench.reporting.exports.formats import FORMATS
+from pinbench.reporting.exports.pull_request import label_lines
+from pinbench.reporting.markup import document, table
+from pinbench.reporting.tables import Table
+from pinbench.store.usage import Part
+
+MANIFEST = "publication.json"
+
+
+class Publication(Part):
+    """publication.json, at the root of an evidence bundle."""
+
+    format: Literal[1] = 1
+    campaign: str
+    execution: int
+    label: Literal["internal", "reviewable"]
+    reasons: list[str]
+    """Why it is internal."""
+    notice: str | None
+    runs: list[str]
+    """Every run in the bundle, whatever became of it."""
+    superseded: list[str]
+    holdouts: list[str]
+    """The scenarios whose hold-out counts are in the results, and cannot be recomputed."""
+    redacted: list[str]
+    """The execution's test logs in which a secret was replaced."""
+    harmless: list[str]
+    """Fingerprints of texts with a secret's shape that the publisher declared harmless."""
+    links: dict[str, str]
+    """Each symbolic link, which SHA256SUMS cannot list, with its target."""
+
+
+def readme(publication: Publication, *, in_bundle: bool) -> str:
+    return document(_blocks(publication, in_bundle))
+
+
+def _blocks(publication: Publication, in_bundle: bool) -> Iterator[str | None]:
+    name, number = publication.campaign, publication.execution
+    yield f"# {'The evidence of ' * in_bundle}`{name}`, execution {number}"
+    yield from label_lines(publication.label, publication.reasons)
+    yield publication.notice
+    if in_bundle:
+        contents = {
+            "site/index.html": "The results, as pages.",
+            "pins/, scenarios/, arms/, scoring/": "The campaign, its lock and what it pins.",
+            f"outputs/{name}/{number}/": "Records, traces, snapshots, scores and the report.",
+            "patches/RUN/": "Each step's changes, with the harness's own files apart.",
+            MANIFEST: "The label, the runs and what was redacted.",
+        }
+    else:
+        contents = {
+            "site/index.html": "The results, as pages.",
+            **{each.file: each.about for each in FORMATS.values()},
+            "evidence/": "A pinbench workspace with all that the results rest on.",
+            "evidence.tar.gz": "The same, as one file.",
+        }
+    yield table(Table(["Path", "What it holds"], [*contents.items()]))
+    yield "To check every file:\n\n```\nsha256sum --quiet -c SHA256SUMS\n```"
+    if in_bundle:
+        yield (
+            "To read a run, and to write the report again, with no key and no agent:\n\n"
+            "```\npinbench show RUN\npinbench report\n```"
+        )
+    yield "## What is not here"
+    yield "\n".join(f"- {line}" for line in _left_out(publication))
+
+
+def _left_out(publication: Publication) -> Iterator[str]:
+    yield "Installed tools. The lock says how to fetch the same ones."
+    if publication.holdouts:
+        names = ", ".join(f"`{name}`" for name in publication.holdouts)
+        yield f"The hold-out tests of {names}. Their counts cannot be checked from these files."
+    if publication.superseded:
+        runs = count(len(publication.superseded), "superseded run")
+        yield f"The earlier definitions behind {runs}. Such a run's records are here."
+    if publication.execution > 1:
+        yield "The campaign's earlier executions, which no number here uses."
+    if publication.redacted:
+        yield f"Secrets in {count(len(publication.redacted), 'test log')}, which {MANIFEST} lists."
