@@ -9,7 +9,7 @@ import pytest
 
 from pinbench.reporting import results
 from pinbench.reporting.site import changes, render
-from pinbench.reporting.site.write import write_site
+from pinbench.reporting.site.write import withdraw_site, write_site
 from pinbench.sandbox.protocol import SandboxError
 from support import browser
 from support.bench import USAGE, Lab, command_suite
@@ -223,7 +223,7 @@ def test_two_presses_of_enter_lead_from_a_number_to_its_run_with_no_script(chrom
 
 def test_a_category_has_each_value_with_its_runs_and_keeps_slices_apart(tab):
     text = text_of(tab, "categories/C.html")
-    assert "Hidden tests M-Q1 50.0% n = 2, median 50.0%, range 50.0% to 50.0%" in text
+    assert "Hidden tests M-Q1 50.0% n = 2, median 50.0% range 50.0% to 50.0%" in text
     assert "Cost M-K1 0.40 EUR n = 2" in text
     assert "0, not comparable" in text
     assert re.search(r"tide hold-out( ?1/1){4}( ?0/1){2}", text)
@@ -269,6 +269,18 @@ def test_no_page_holds_an_oracle_a_log_a_hold_out_or_a_transcript(lab, site):
 def test_the_same_inputs_give_the_same_bytes_in_any_folder(inputs, site, tmp_path):
     write_site(*inputs, target=tmp_path)
     assert files_in(tmp_path) == site
+    (tmp_path / "method.html").write_bytes(site["method.html"][:-100])
+    (tmp_path / "index.html").write_bytes(site["index.html"].replace(b"50.0%", b"99.0%"))
+    write_site(*inputs, target=tmp_path)
+    assert files_in(tmp_path) == site
+
+
+def test_a_withdrawn_site_keeps_no_result_but_those_of_runs_that_still_stand(inputs, tmp_path):
+    write_site(*inputs, target=tmp_path)
+    standing = inputs[3][0]
+    withdraw_site(tmp_path, [standing])
+    left = {path for path in files_in(tmp_path) if not path.startswith(("arms/", "scenarios/"))}
+    assert left == {f"runs/{standing.run}.html", "materials.html", "method.html"}
 
 
 def test_every_page_shows_the_label_and_that_the_model_was_scripted(inputs, site, tmp_path):
@@ -303,3 +315,13 @@ def test_a_build_renders_only_the_pages_whose_inputs_changed(lab, site, tmp_path
     )
     assert {"categories/none.html", "scenarios/single.html"} <= set(site) - set(after)
     assert after["execution.html"].count(b"<td>superseded</td>") == 7
+
+
+def test_rules_v1_have_their_own_verdicts_and_method(lab, tmp_path):
+    lab, holdout = lab.copy(tmp_path / "lab"), lab.holdout
+    lab.set(rules="v1")
+    assert lab.build("pin", "report", holdout).code == 0
+    pages = {path: page.decode() for path, page in files_in(lab.latest / "site").items()}
+    assert "= same" in pages["index.html"]
+    assert "whenever its mean differs" in pages["method.html"]
+    assert [path for path, page in pages.items() if re.search("inconclusive|95%", page)] == []

@@ -1,7 +1,7 @@
-"""Writing the site into a folder. Each page starts with the key of all that it was made from."""
+"""Writing the site into a folder. Each page starts with a stamp of all that it was made from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pinbench.store.files import write_atomically
 from pinbench.store.keys import digest
 
 _OPENING = b"<!doctype html>\n<!-- pinbench "
-_KEY_LENGTH = 64
+_CLOSING = b" -->\n"
 
 
 def write_site(
@@ -41,27 +41,35 @@ def write_site(
         reasons=list(reasons),
     )
     pages = pages_of(campaign, execution, summary, rows)
-    for folder in paths.FOLDERS:
-        for file in (target / folder).glob("*.html"):
-            if f"{folder}/{file.name}" not in pages and _key_of(file):
-                file.unlink()
+    _remove_all_but(pages, target, paths.FOLDERS)
     shared = digest([_implementation(), frame])
     for path, page in pages.items():
-        key = digest([shared, page.key]).encode()
-        if _key_of(target / path) != key:
+        key, file = digest([shared, page.key]), target / path
+        stored = file.read_bytes() if file.is_file() else b""
+        if stored != _stamped(key, stored.partition(_CLOSING)[2]):
             from pinbench.reporting.site.render import render
 
             html = render(page.template, path, frame, page.context()).encode()
-            write_atomically(target / path, _OPENING + key + b" -->\n" + html, durable=False)
+            write_atomically(file, _stamped(key, html), durable=False)
 
 
-def _key_of(file: Path) -> bytes | None:
-    try:
-        with file.open("rb") as stream:
-            start = stream.read(len(_OPENING) + _KEY_LENGTH)
-    except FileNotFoundError:
-        return None
-    return start.removeprefix(_OPENING) if start.startswith(_OPENING) else None
+def withdraw_site(target: Path, rows: Sequence[Row]) -> None:
+    """Remove every page with a result on it, but for those of these runs."""
+    for path in (paths.INDEX, paths.EXECUTION):
+        (target / path).unlink(missing_ok=True)
+    _remove_all_but({paths.run(row.run) for row in rows}, target, ("categories", "runs"))
+
+
+def _remove_all_but(wanted: Container[str], target: Path, folders: Sequence[str]) -> None:
+    for folder in folders:
+        for file in (target / folder).glob("*.html"):
+            if f"{folder}/{file.name}" not in wanted and file.read_bytes().startswith(_OPENING):
+                file.unlink()
+
+
+def _stamped(key: str, html: bytes) -> bytes:
+    # The stamp covers the page too, so one that was cut short or edited is made again.
+    return _OPENING + hashlib.sha256(key.encode() + html).hexdigest().encode() + _CLOSING + html
 
 
 @cache
