@@ -105,6 +105,8 @@ class View:
 
     def role(self, arm: str) -> str:
         spec = self.campaign.arms[arm].spec
+        if spec.role == "baseline" and arm != self.analysis.baseline:
+            return "second baseline"
         return f"control of {spec.controls}" if spec.controls else spec.role
 
     def category_of(self, scenario: str) -> str | None:
