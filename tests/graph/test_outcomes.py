@@ -183,8 +183,9 @@ def test_a_failed_set_up_is_no_result_and_keeps_its_reason(tmp_path):
     lab.write({"arms/guided/setup.sh": "echo '<b>no|licence</b>' >&2; yes | head -9999; exit 3\n"})
     built = lab.campaign(expect=1)
     assert "exited with 3: <b>no|licence</b>" in built.err
-    assert ([row["arm"] for row in lab.rows], lab.summary["differences"]) == (["plain"], [])
-    assert "No comparison" in lab.report
+    verdicts = {each["verdict"] for each in lab.summary["analysis"]["comparisons"]}
+    assert ([row["arm"] for row in lab.rows], verdicts) == (["plain"], {"no comparison"})
+    assert "has no comparison" in lab.report
     page = (lab.latest / "site/index.html").read_text()
     assert "&lt;b&gt;no|licence&lt;/b&gt;" in page
 

@@ -173,8 +173,8 @@ def test_a_loss_keeps_no_decision_regresses_everything_and_is_not_comparable(tmp
     assert set(lost["decisions"].values()) == {"not reached"}
     assert (lost["quality"], lost["rules_checked"]) == (None, "some steps")
     assert "| 0 | 0, not comparable |" in lab.report
-    compared = {each["metric"]: each["difference"] for each in lab.summary["differences"]}
-    assert "violations" not in compared
+    compared = {each["name"]: each["difference"] for each in lab.summary["analysis"]["comparisons"]}
+    assert compared["violations"] is None
     assert (compared["decision_consistency"], compared["regressions"]) == (-0.5, 2)
 
 

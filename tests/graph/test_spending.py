@@ -133,4 +133,4 @@ def test_a_slice_is_shown_apart_with_no_comparison(tmp_path):
         ("none", "guided", False),
         ("other", "guided", True),
     ]
-    assert {each["model"] for each in lab.summary["differences"]} == {"none"}
+    assert {each["model"] for each in lab.summary["analysis"]["comparisons"]} == {"none"}

@@ -37,7 +37,9 @@ def analyse(runs: Sequence[Run], design: Design) -> Analysis:
         comparisons=pooled,
         by_scenario=by_scenario,
         break_even=list(filter(None, break_even)),
-        determinism=[determinism_of(g, design.rules) for g in groups.values() if len(g) > 1],
+        determinism=[
+            determinism_of(g, design.rules) for g in groups.values() if len(g) > 1 and _has_shape(g)
+        ],
         losses=[
             Loss(run=run.id, scenario=run.scenario, arm=run.arm, model=run.model, reason=run.loss)
             for run in runs
@@ -47,6 +49,11 @@ def analyse(runs: Sequence[Run], design: Design) -> Analysis:
         saturated=[found for each in scenarios.values() if (found := _saturated(each))],
         costs=list(_costs(runs, design)),
     )
+
+
+def _has_shape(runs: Sequence[Run]) -> bool:
+    """Whether there is anything for M-R1 to M-R3 to read, or a loss to explain that."""
+    return any(run.failed is not None or run.paths or run.interface or run.loss for run in runs)
 
 
 def _slices(

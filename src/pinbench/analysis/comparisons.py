@@ -17,6 +17,7 @@ from pinbench.analysis.estimates import (
     mean,
 )
 from pinbench.analysis.model import Comparison, Paired, Value
+from pinbench.analysis.needed import needed_for
 from pinbench.analysis.record import Design, Run, grouped, value_of
 from pinbench.analysis.verdicts import decide
 
@@ -83,6 +84,7 @@ def _draft(
         for side in (mine, theirs)
     )
     fields: dict[str, Any] = {"scenarios": shared, "value": value, "against_value": against}
+    fields["left_out"] = sorted(arm.keys() ^ other.keys())
     if not (arm and other):
         fields["reason"] = f"{blank.against if arm else blank.arm} has no result"
     elif not (value and against):
@@ -175,8 +177,8 @@ def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
         if draft.found is None:
             yield each
             continue
-        tested = each.primary and each.p_value is not None
-        p_holm, family = corrected[each.arm, each.against] if tested else (None, 1)
+        p_holm, family = corrected[each.arm, each.against] if each.primary else (None, 1)
+        p_holm = None if each.p_value is None else p_holm
         ruling = decide(
             draft.found,
             draft.sides,
@@ -186,4 +188,6 @@ def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
             p_holm=p_holm,
             family=family,
         )
-        yield each.model_copy(update={**vars(ruling), "p_holm": p_holm})
+        is_open = ruling.verdict == "inconclusive" and each.primary and each.scenario is None
+        needed = needed_for(each, draft.sides, family, design) if is_open else None
+        yield each.model_copy(update={**vars(ruling), "p_holm": p_holm, "needed": needed})

@@ -15,8 +15,13 @@ _READ = [METRICS[name] for name in (*(each.name for each in COMPARED.values()), 
 def design_of(campaign: Campaign) -> Design:
     spec = campaign.spec
     arms = {name: campaign.arms[name].spec for name in spec.arms}
+    baselines = [name for name, arm in arms.items() if arm.role == "baseline"]
     return Design(
-        baseline=next((name for name, arm in arms.items() if arm.role == "baseline"), "baseline"),
+        baseline=baselines[0],
+        second_baseline=baselines[1] if spec.second_baseline else None,
+        primary=spec.primary,
+        margins={str(metric): margin for metric, margin in spec.margins.items()},
+        wanted_effect=spec.wanted_effect,
         rules=spec.rules,
         controls={name: arm.controls for name, arm in arms.items() if arm.controls},
         arms=list(arms),

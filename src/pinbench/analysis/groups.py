@@ -25,20 +25,6 @@ class Group(Part):
     """A metric that no run has is absent."""
 
 
-class Difference(Part):
-    """An arm's mean less another's. It is a description, and no verdict."""
-
-    scenario: str
-    model: str
-    arm: str
-    against: str
-    metric: str
-    id: str
-    difference: float
-    preliminary: bool
-    """Whether either side is a single run."""
-
-
 def groups_of(campaign: Campaign, rows: Sequence[Row]) -> list[Group]:
     """By model and scenario as the campaign lists them; the baseline first, then by name."""
     spec = campaign.spec
@@ -71,43 +57,6 @@ def row_order(campaign: Campaign, row: Row) -> tuple[int, str, int, bool, str, i
         row.arm,
         row.repetition,
     )
-
-
-def differences_of(campaign: Campaign, groups: Sequence[Group]) -> list[Difference]:
-    """Each arm against the baseline, and each harness against its controls. Never a slice."""
-    by_place = {(g.scenario, g.model, g.arm): g for g in groups if not g.is_slice}
-    return [
-        difference
-        for (scenario, model, arm), group in by_place.items()
-        for against in _references(campaign, arm)
-        if (other := by_place.get((scenario, model, against)))
-        for difference in _differences(group, other)
-    ]
-
-
-def _references(campaign: Campaign, arm: str) -> list[str]:
-    specs = {name: campaign.arms[name].spec for name in campaign.spec.arms}
-    baselines = [name for name, spec in specs.items() if spec.role == "baseline" and name != arm]
-    return baselines + sorted(name for name, spec in specs.items() if spec.controls == arm)
-
-
-def _differences(group: Group, other: Group) -> list[Difference]:
-    return [
-        Difference(
-            scenario=group.scenario,
-            model=group.model,
-            arm=group.arm,
-            against=other.arm,
-            metric=name,
-            id=value.id,
-            difference=round(value.mean - other.metrics[name].mean, 12),
-            preliminary=min(value.n, other.metrics[name].n) == 1,
-        )
-        for name, value in group.metrics.items()
-        if name in other.metrics
-        # The difference of two upper bounds is not a bound of anything.
-        if all(side.is_comparable and not side.is_bound for side in (value, other.metrics[name]))
-    ]
 
 
 def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:

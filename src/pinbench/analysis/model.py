@@ -17,7 +17,8 @@ Pairing = Literal["baseline", "control", "noise"]
 DeviationKind = Literal[
     "not-interleaved",
     "repetitions-added",
-    "scenarios-changed",
+    "scenarios-added",
+    "runs-dropped",
     "oracle-changed",
     "analysis-changed",
     "other-model",
@@ -78,6 +79,8 @@ class Comparison(Part):
     """None in a pooled comparison, even of a pool of one."""
     scenarios: list[str]
     """Those that both sides have a value for."""
+    left_out: list[str] = Field(default_factory=list)
+    """Scenarios of the pool in which only one side has a result."""
     collection: str | None
     category: str | None
     metric: str
@@ -116,7 +119,7 @@ class Comparison(Part):
     """None where it is preliminary, or covers several scenarios."""
     paired: list[Paired] = Field(default_factory=list)
     needed: Needed | None = None
-    """What would settle an inconclusive primary comparison."""
+    """What would settle an inconclusive comparison that is pooled and primary."""
 
 
 class Category(Part):

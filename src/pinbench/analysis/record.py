@@ -7,6 +7,7 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from pinbench.analysis.model import Pairing, Rules, Value
+from pinbench.spec.campaign import WANTED_EFFECT
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class Design:
     """A metric's id. By default each category's first."""
     margins: Mapping[str, float] = field(default_factory=dict)
     """By the metric's id."""
-    wanted_effect: float | None = None
+    wanted_effect: float = WANTED_EFFECT
     """In the pass rate."""
 
     def pairs(self, arms: Iterable[str]) -> list[tuple[str, str, Pairing]]:
@@ -99,7 +100,7 @@ def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
     )
 
 
-def differing_pins(runs: Sequence[Run], among: Callable[[str], bool] = bool) -> list[str]:
+def differing_pins(runs: Sequence[Run]) -> list[str]:
     """The names of the pins that these runs do not all have alike."""
-    names = sorted({name for run in runs for name in run.pins if among(name)})
+    names = sorted({name for run in runs for name in run.pins})
     return [name for name in names if len({run.pins.get(name) for run in runs}) > 1]

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from pinbench.analysis.after_setup import TreeDifferences, arm_differences_of
 from pinbench.analysis.analyse import analyse
+from pinbench.analysis.deviations import Builds, deviations_of
 from pinbench.analysis.from_rows import design_of, run_of
-from pinbench.analysis.groups import Difference, Group, differences_of, groups_of
+from pinbench.analysis.groups import Group, groups_of
 from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.pinning.differences import Lines
 from pinbench.running.fitness import models_of
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.outline import Outline
@@ -65,7 +68,6 @@ class Summary(Part):
     unfinished: list[str]
     """SCENARIO/ARM/MODEL/REPETITION of each run that has no row."""
     groups: list[Group]
-    differences: list[Difference]
     analysis: Analysis
     warnings: list[str]
     spending: Spending
@@ -96,8 +98,14 @@ def summarize(
     warnings: Sequence[str],
     control_setups: Cost,
     outlines: Mapping[str, Outline],
+    builds: Builds,
+    lines: Lines,
+    between: TreeDifferences,
 ) -> Summary:
-    """`stored` holds every run of the execution, by key. `outlines` is by the run's id."""
+    """`stored` holds every run of the execution, by key. `outlines` is by the run's id.
+
+    `lines` are today's pins, whole. `between` tells two snapshots apart.
+    """
     keys = {run.key for run in planned}
     current = [stored[run.key] for run in planned if run.key in stored]
     old = [run for key, run in stored.items() if key not in keys]
@@ -105,6 +113,11 @@ def summarize(
     groups = groups_of(campaign, rows)
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
+    design = design_of(campaign)
+    from_records = {
+        "deviations": list(deviations_of(campaign.spec, lines, builds, [*stored.values()], rows)),
+        "arm_differences": list(arm_differences_of(campaign, design.baseline, current, between)),
+    }
     return Summary(
         campaign=campaign.name,
         execution=execution,
@@ -121,8 +134,7 @@ def summarize(
             if run.key not in stored or stored[run.key].record.id not in scored
         ],
         groups=groups,
-        differences=differences_of(campaign, groups),
-        analysis=analyse(runs, design_of(campaign)),
+        analysis=analyse(runs, design).model_copy(update=from_records),
         warnings=[*warnings, *_systems(current)],
         spending=_spending(current, old, control_setups),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],

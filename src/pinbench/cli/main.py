@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from pinbench.cli import results
+from pinbench.cli.analyze import analyze
 from pinbench.cli.printing import Json, RunName
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph.names import GOALS, VARIABLES
@@ -118,6 +119,7 @@ def checkout(
     print(json.dumps(vars(done)) if as_json else plain(str(done)))
 
 
+app.command()(analyze)
 app.add_typer(results.app)
 
 

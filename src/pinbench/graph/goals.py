@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from pinbench.analysis.outlook import outlooks_of
 from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.approval import spent_by
 from pinbench.graph.build import Build, Nodes
-from pinbench.reporting.forecast import forecast_text
+from pinbench.reporting.forecast import forecast_text, outlook_text
 from pinbench.reporting.results import REPORT, ROWS, SITE, Results
 from pinbench.reporting.terminal import comparison
 from pinbench.running.controls import control_text, generate
@@ -23,11 +24,13 @@ def plan(build: Build) -> None:
     lines = [
         forecast_text(campaign.name, len(planned), pending, spent_by(bench), campaign.spec.budget)
     ]
-    unscored = Results(build.derived, build.calibrations, planned).unscored
-    if unscored:
+    results = Results(build.derived, build.calibrations, planned)
+    if unscored := results.unscored:
         lines.append(
             f"{count(len(unscored), 'finished run')} would be scored again, which is free."
         )
+    outlooks = list(outlooks_of(campaign, results.rows))
+    lines.append(outlook_text(outlooks, campaign.spec, pending, results.rows))
     build.screen.result("\n".join(filter(None, [*lines, notice_of(campaign)])))
 
 
@@ -75,7 +78,7 @@ def score(build: Build) -> None:
     summary = build.results.write()
     made = f"Computed {count(build.derived.made, 'score')}"
     lines = [
-        f"{made}. {count(summary.scored_runs, 'run')} are in {_shown(build, ROWS)}",
+        f"{made}, and wrote {count(summary.scored_runs, 'row')} to {_shown(build, ROWS)}",
         summary.notice,
     ]
     build.screen.result("\n".join(filter(None, lines)))
@@ -120,6 +123,21 @@ def rehearse(build: Build) -> None:
     ]
     if faults:
         raise PinbenchError(listing("The rehearsal failed:", faults))
+
+
+def publish(build: Build) -> None:
+    from pinbench.reporting.publishing.publish import PUBLISHED, outcome_text, write_publication
+
+    summary = build.results.write()
+    publication = write_publication(
+        build.derived,
+        build.calibrations,
+        summary,
+        build.results.rows,
+        environ=build.environ,
+        holdout=build.holdout,
+    )
+    build.screen.result(outcome_text(publication, _shown(build, PUBLISHED)))
 
 
 def _shown(build: Build, name: str) -> Path:

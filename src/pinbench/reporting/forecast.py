@@ -1,17 +1,25 @@
 """What a build is about to run, why, and what that may cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import fsum
+from statistics import fmean
 
+from pinbench.analysis.outlook import Outlook
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
 from pinbench.errors import count
 from pinbench.reporting.tables import Table
-from pinbench.reporting.terminal import columns
+from pinbench.reporting.terminal import columns, wrapped
 from pinbench.reporting.words import cost_text, money
 from pinbench.running.plan import Forecast
-from pinbench.spec.campaign import Budget
+from pinbench.spec.campaign import Budget, CampaignSpec
 from pinbench.store.observations import Cost
 
 _MOST_LINES = 40
+_ASSUMED = (
+    "Until runs show the noise, each is assumed to pass or fail whole, and scenarios to vary "
+    "widely in difficulty. Graded scores are less noisy."
+)
 
 
 def forecast_text(
@@ -65,3 +73,60 @@ def _against_budget(pending: Sequence[Forecast], spent: Cost, budget: Budget) ->
         level = f"{budget.warn:,.2f} {budget.currency}"
         return [f"Warning: the total may pass {level}. The ceiling is {ceiling}."]
     return [f"The ceiling is {ceiling}."]
+
+
+def outlook_text(
+    outlooks: Sequence[Outlook],
+    spec: CampaignSpec,
+    pending: Sequence[Forecast],
+    rows: Sequence[Row],
+) -> str:
+    """The smallest effect that the campaign could detect, and what the wanted one would take."""
+    if not outlooks:
+        return ""
+    known = [
+        (r.model, r.scenario, r.cost_usd + r.setup.cost_usd) for r in rows if not r.cost_is_bound
+    ] + [
+        (each.run.cell.model, each.run.cell.scenario, each.expected_usd)
+        for each in pending
+        if each.expected_usd is not None and not each.run.stored
+    ]
+    costs = {
+        place: fmean(usd for *_, usd in own)
+        for place, own in grouped(known, lambda each: each[:2]).items()
+    }
+    body = [_outlook_line(each, spec, costs) for each in outlooks[:_MOST_LINES]]
+    wanted = f"To detect {spec.wanted_effect * 100:g} points"
+    head = ["Pool", "Scenarios x runs", "Smallest effect", wanted, "That costs, in all"]
+    notes = [
+        "These hold for hidden tests (M-Q1), found 4 times in 5 with a 5% risk of a false alarm.",
+        *[_ASSUMED] * any(not each.is_measured for each in outlooks),
+        *["Measured noise is that of the runs so far."] * any(e.is_measured for e in outlooks),
+    ]
+    if others := sorted({each.primary for each in outlooks} - {"M-Q1"}):
+        notes.append(f"Nothing is known beforehand of the noise of {' and '.join(others)}.")
+    title = "What this campaign could detect:"
+    return "\n".join([title, *columns(Table(head, body)), wrapped(" ".join(notes))])
+
+
+def _outlook_line(
+    outlook: Outlook, spec: CampaignSpec, costs: Mapping[tuple[str, str], float]
+) -> list[str]:
+    size, names = outlook.size, outlook.scenarios
+    pool = ", ".join(filter(None, [outlook.collection, outlook.category])) or "unlabelled"
+    smallest = "none" if outlook.smallest is None else f"{outlook.smallest * 100:.3g} points"
+    ways = [
+        (size.scenarios, outlook.repetitions_for_wanted),
+        (outlook.scenarios_for_wanted, size.repetitions),
+    ]
+    possible = [(scenarios, runs) for scenarios, runs in ways if scenarios and runs]
+    priced = [costs[outlook.model, name] for name in names if (outlook.model, name) in costs]
+    each = fmean(priced) if priced else spec.caps.run_cost_usd
+    totals = [money(k * runs * len(spec.arms) * each, spec.budget) for k, runs in possible]
+    return [
+        (pool if names[1:] else names[0]) + f" on {outlook.model}" * (len(spec.models) > 1),
+        f"{size.scenarios} x {size.repetitions}",
+        smallest + ", measured noise" * outlook.is_measured,
+        " or ".join(f"{k:,} x {runs:,}" for k, runs in possible) or "out of reach",
+        f"{'about' if priced else 'at most'} {' or '.join(totals)}" if totals else "",
+    ]

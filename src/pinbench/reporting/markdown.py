@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
-from pinbench.reporting import tables
+from pinbench.reporting import tables, verdict_tables
 from pinbench.reporting.tables import Table
 from pinbench.reporting.text import plain
 
-COMPARED = ("hidden_pass_rate", "violations", "decision_consistency", "cost")
-NO_VERDICT = "Differences of means are no verdicts: noise between runs alone can make them."
-
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)")
 _MOST_LISTED = 50
+_HOW_TO_READ = (
+    "An arm is better or worse only where the 95% interval rules out that there is no difference. "
+    "Inconclusive does not mean equal. Only primary verdicts are corrected for the number of arms."
+)
 
 
 def report(summary: Summary, rows: Sequence[Row]) -> str:
@@ -25,16 +26,25 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield f"# {_text(summary.campaign)}, execution {summary.execution}"
     if summary.notice:
         yield f"> **{summary.notice}**"
+    analysis, budget = summary.analysis, summary.budget
+    yield _list(analysis.headline)
     yield (
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} by "
         f"{_text(summary.agent)}, scored under rules {summary.rules}. "
-        f"Each value is a mean, with its range where the runs differ. {NO_VERDICT}"
+        + (verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ)
     )
+    yield from _verdicts(summary)
+    yield from _section("Deviations", _list([each.text for each in analysis.deviations]))
+    yield from _section("Losses", _table(verdict_tables.losses(analysis)))
+    yield from _section("Slices, with no verdict", _table(verdict_tables.slices(analysis, budget)))
+    yield from _section("Break-even (M-K4)", _table(verdict_tables.break_even(analysis, budget)))
+    yield from _section("Determinism", _table(verdict_tables.determinism(analysis)))
+    after_setup = _table(verdict_tables.after_setup(analysis))
+    yield from _section("Differences from the baseline after set-up", after_setup)
     for title, groups in tables.comparisons(summary):
         yield f"## {_text(title)}"
+        yield "Each value is a mean. Where the runs differ, their range and median follow."
         yield _table(tables.by_arm(summary, groups))
-        compared = _table(tables.against(summary, groups, COMPARED))
-        yield compared or ("" if groups[0].is_slice else "No comparison: a side has no result.")
         place = groups[0].scenario, groups[0].model
         own = [row for row in rows if (row.scenario, row.model) == place]
         yield _table(tables.runs(summary, own))
@@ -44,7 +54,6 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield from _section("Runs with no result yet", _list(summary.unfinished, _MOST_LISTED))
     yield from _section("Attempts that gave no result", _table(tables.mishaps(summary)))
     yield from _section("Superseded runs", _list([each.run for each in summary.superseded]))
-    budget = summary.budget
     rate = "" if budget.currency == "USD" else f" 1 USD is {budget.per_usd:g} {budget.currency}."
     yield "## Spending"
     yield f"At API prices. The ceiling is {budget.ceiling:,.2f} {budget.currency}.{rate}"
@@ -53,6 +62,23 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
         [k, re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", v)] for k, v in summary.pins.items()
     ]
     yield from _section("Pins", _table(Table(["Input", "Pin"], shortened)))
+
+
+def _verdicts(summary: Summary) -> Iterator[str]:
+    analysis, budget = summary.analysis, summary.budget
+    yield "## Verdicts" if analysis.comparisons else ""
+    for title, own in verdict_tables.by_pool(analysis.comparisons, analysis).items():
+        leading = list(filter(verdict_tables.leads, own))
+        yield f"### {_text(title)}"
+        yield _table(verdict_tables.verdicts(leading, budget))
+        yield _list(verdict_tables.notes(leading, budget))
+        yield _table(verdict_tables.paired(own, budget))
+        # The rest are in summary.json. One that found something is never left out here.
+        found = [c for c in own if c.verdict in ("better", "worse") and not verdict_tables.leads(c)]
+        if found:
+            yield "Other metrics that differ:"
+            yield _table(verdict_tables.verdicts(found, budget))
+    yield from map(_text, verdict_tables.saturated(analysis))
 
 
 def _section(title: str, body: str) -> list[str]:

@@ -1,5 +1,7 @@
 """The files that an execution's results are read from."""
 
+import errno
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,7 +13,7 @@ from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
 from pinbench.reporting.markdown import report
-from pinbench.reporting.site.write import write_site
+from pinbench.reporting.site.write import withdraw_site, write_site
 from pinbench.running.controls import control_setups
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
@@ -56,16 +58,22 @@ class Results:
 
     def withdraw_report(self) -> None:
         """Before work that outdates them, so that a killed build leaves no stale number."""
-        for name in (SUMMARY, REPORT, SITE):
+        for name in (SUMMARY, REPORT):
             (self._folder / name).unlink(missing_ok=True)
+        withdraw_site((self._folder / SITE).parent, self.rows)
         self._write_rows()
 
     def add(self, run: StoredRun) -> Row:
         """Score a finished run, and append its row."""
         row = self._row(run, self._derived)
+        line = f"{row.model_dump_json()}\n".encode()
         with self._adding, (self._folder / ROWS).open("ab", buffering=0) as file:
             self._rows[run.record.key] = row
-            file.write(f"{row.model_dump_json()}\n".encode())
+            end = file.tell()
+            if file.write(line) != len(line):
+                # A full disk takes what fits, which would leave half a row.
+                file.truncate(end)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
         return row
 
     def write(self) -> Summary:
@@ -84,6 +92,9 @@ class Results:
             | {"sandbox": bench.environment.sandbox},
             warnings=[text for each in self._calibrations.values() for text in each.warnings],
             control_setups=control_setups(bench.execution),
+            builds=bench.execution.builds,
+            lines=pins,
+            between=bench.execution.snapshots.differences,
             outlines={
                 row.run: outline
                 for row in self.rows

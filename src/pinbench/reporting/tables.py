@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from pinbench.analysis.groups import Group
-from pinbench.analysis.metrics import METRICS, metrics_for
+from pinbench.analysis.metrics import metrics_for
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.reporting.words import cost_text, difference_text, value_text
+from pinbench.reporting.words import cost_text, value_text
 from pinbench.store.observations import Cost
 
 _MOST_FINDINGS = 60
@@ -54,29 +54,6 @@ def by_arm(summary: Summary, groups: Sequence[Group], only: Collection[str] = ()
         counts.append(["Losses", *(str(group.losses) for group in groups)])
         counts.append(["Retries", *(str(group.retries) for group in groups)])
     return Table(["", *(group.arm for group in groups)], [*body, *counts])
-
-
-def against(summary: Summary, groups: Sequence[Group], names: Sequence[str]) -> Table:
-    """A line for each pair of arms that is compared."""
-    place = groups[0].scenario, groups[0].model
-    names = [name for name in names if _measured(groups, name)]
-    pairs: dict[tuple[str, str], dict[str, float]] = {}
-    for each in summary.differences:
-        if (each.scenario, each.model) == place:
-            pairs.setdefault((each.arm, each.against), {})[each.metric] = each.difference
-    body = [
-        [
-            f"{arm} against {other}",
-            *(
-                difference_text(found[name], METRICS[name], summary.budget)
-                if name in found
-                else "no comparison"
-                for name in names
-            ),
-        ]
-        for (arm, other), found in pairs.items()
-    ]
-    return Table(["Difference of means", *(METRICS[name].label for name in names)], body)
 
 
 def runs(summary: Summary, rows: Sequence[Row]) -> Table:

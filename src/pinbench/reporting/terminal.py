@@ -1,14 +1,20 @@
 """Results as lines of plain text."""
 
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.model import Analysis, Comparison
+from pinbench.analysis.record import grouped
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
-from pinbench.reporting import tables
-from pinbench.reporting.markdown import COMPARED, NO_VERDICT
+from pinbench.reporting import verdict_tables, words
 from pinbench.reporting.tables import Table
-from pinbench.reporting.words import cost_text
+from pinbench.spec.campaign import Budget
 
-_SHOWN = (*COMPARED, "holdout_pass_rate", "regressions", "wall_time", "turns")
-_MOST_COMPARISONS = 12
+_MOST_POOLS = 12
+_MOST_NOTES = 6
+_WIDTH = 100
 
 
 def columns(table: Table, indent: str = "  ") -> list[str]:
@@ -20,21 +26,102 @@ def columns(table: Table, indent: str = "  ") -> list[str]:
     return [(indent + "   ".join(map(str.ljust, cells, widths))).rstrip() for cells in lines]
 
 
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
 def comparison(summary: Summary, flagged_runs: int) -> str:
     """The heart of the report."""
-    lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}"]
-    compared = tables.comparisons(summary)
-    for title, groups in compared[:_MOST_COMPARISONS]:
-        lines += ["", title, *columns(tables.by_arm(summary, groups, _SHOWN))]
-        if differences := columns(tables.against(summary, groups, COMPARED)):
-            lines += ["", *differences]
-    if len(compared) > _MOST_COMPARISONS:
-        lines += ["", f"The report has {len(compared) - _MOST_COMPARISONS} more of these."]
-    lines += ["", *[NO_VERDICT] * bool(summary.differences), *summary.warnings]
+    lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}", ""]
+    lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
+    if not summary.analysis.comparisons:
+        lines += _alone(summary)
     if flagged_runs:
         lines.append(f"The report has warnings about {count(flagged_runs, 'run')}.")
     lines.append(
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} scored. "
-        f"Spent: {cost_text(summary.spending.total, summary.budget)} at API prices."
+        f"Spent: {words.cost_text(summary.spending.total, summary.budget)} at API prices."
     )
     return "\n".join(lines)
+
+
+def analysis_text(analysis: Analysis) -> str:
+    """For a file that belongs to no campaign."""
+    dollars = Budget(ceiling=1)
+    slices = columns(verdict_tables.slices(analysis, dollars))
+    lines = [*_findings(analysis, dollars, None), *["Slices, with no verdict:"] * bool(slices)]
+    return "\n".join([*lines, *slices])
+
+
+def _alone(summary: Summary) -> list[str]:
+    shown = [METRICS["hidden_pass_rate"], METRICS["cost"]]
+    body = [
+        [
+            f"{group.scenario}, {group.arm} on {group.model}",
+            *(words.value_text(group.metrics.get(m.name), m, summary.budget) for m in shown),
+            str(group.n),
+        ]
+        for group in summary.groups[:_MOST_POOLS]
+    ]
+    return columns(Table(["", *(metric.label for metric in shown), "Runs"], body))
+
+
+def _findings(analysis: Analysis, budget: Budget, most: int | None) -> Iterator[str]:
+    yield from map(wrapped, analysis.headline)
+    # The report has the other comparisons with a control.
+    leading = [
+        each
+        for each in filter(verdict_tables.leads, analysis.comparisons)
+        if each.pairing != "control" or (each.primary and each.difference)
+    ]
+    pools = list(verdict_tables.by_pool(leading, analysis).items())
+    for title, own in pools[:most]:
+        yield from ["", title, *columns(_verdicts(own, budget))]
+        notes = [text for c in own if (text := verdict_tables.why_text(c)) and c.interval]
+        yield from (wrapped(f"  * {text}") for text in dict.fromkeys(notes))
+        gaps = (verdict_tables.left_out_text(each) for each in own if each.primary)
+        yield from (wrapped(f"  {text}") for text in dict.fromkeys(gaps) if text)
+    if most and len(pools) > most:
+        yield from ["", f"The report has {len(pools) - most} more of these."]
+    yield ""
+    closing = [
+        *[verdict_tables.V1_CAVEAT] * (analysis.rules == "v1"),
+        *_to_settle([each for _, own in pools[:most] for each in own], budget),
+        *verdict_tables.saturated(analysis),
+        *(f"Deviation: {e.text}" for e in analysis.deviations if e.kind != "scripted" or not most),
+    ]
+    if analysis.losses:
+        arms = grouped(analysis.losses, lambda each: each.arm)
+        closing.append(f"Losses: {', '.join(f'{len(own)} in {arm}' for arm, own in arms.items())}.")
+    yield from map(wrapped, closing)
+
+
+def _verdicts(comparisons: Sequence[Comparison], budget: Budget) -> Table:
+    body = []
+    for same in grouped(comparisons, lambda each: each.metric).values():
+        for place, each in enumerate(same):
+            metric = METRICS[each.name]
+            sides = [words.value_text(v, metric, budget) for v in (each.value, each.against_value)]
+            sides[0] = sides[0].removesuffix(f" {budget.currency}")
+            explained = bool(each.interval and verdict_tables.why_text(each))
+            body.append(
+                [
+                    "" if place else each.label + ", primary" * each.primary,
+                    each.arm if each.pairing != "control" else f"{each.arm} vs {each.against}",
+                    words.verdict_text(each.verdict) + " *" * explained,
+                    words.effect_text(each, budget),
+                    "" if each.difference is None else " vs ".join(sides),
+                ]
+            )
+    return Table([""] * 5, body)
+
+
+def _to_settle(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
+    open_ones = [each for each in comparisons if each.needed and each.pairing == "baseline"]
+    needs = [each.needed for each in open_ones if each.needed]
+    if len(needs) > 1 and len({(words.sizes_text(each), each.basis) for each in needs}) == 1:
+        sizes = words.sizes_text(needs[0])
+        return [f"Finding a difference would take {sizes} in all, {needs[0].basis}."]
+    notes = [f"{c.arm} in {words.pool_text(c)}: {words.needed_text(c, budget)}" for c in open_ones]
+    more = len(notes) - _MOST_NOTES
+    return notes[:_MOST_NOTES] + [f"And {more} more like these."] * (more > 0)

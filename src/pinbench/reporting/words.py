@@ -57,7 +57,8 @@ def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: b
     if value is None:
         return _ABSENT.get(metric.name) or _ABSENT.get(metric.id, "not measured")
     mean, low, high = (number(each, metric, budget) for each in (value.mean, value.min, value.max))
-    shown = f"{mean} ({low} to {high})" if spread and low != high else mean
+    median = f", median {number(value.median, metric, budget)}" * (value.n > 2)
+    shown = f"{mean} ({low} to {high}{median})" if spread and low != high else mean
     if not value.is_comparable:
         return f"{shown}, not comparable"
     return f"at most {shown}" if value.is_bound else shown
@@ -66,8 +67,15 @@ def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: b
 def difference_text(difference: float, metric: Metric, budget: Budget) -> str:
     sign = "+" if difference > 0 else "-" if difference < 0 else ""
     if metric.unit == "share":
-        return f"{sign}{abs(difference) * 100:.1f} points"
+        return f"{sign}{_not_zero(abs(difference) * 100)} points"
+    if metric.unit == "count" and 0 < abs(difference) < 0.05:
+        return f"{sign}{_not_zero(abs(difference))}"
     return f"{sign}{number(abs(difference), metric, budget)}"
+
+
+def _not_zero(value: float) -> str:
+    # An interval that ends just short of zero must not read as if it reached it.
+    return f"{value:.1g}" if 0 < value < 0.05 else f"{value:.1f}"
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -79,6 +87,8 @@ def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
     """A difference on a comparison's scale: "+4.0 points", "1.55 times"."""
     if comparison.scale == "relative":
         ratio = 1 + difference
+        if 0 < abs(difference) < 0.005:
+            return f"{ratio:.4f} times"
         return f"{ratio:,.2f} times" if 0.1 <= ratio < 1000 else f"{ratio:.2g} times"
     return difference_text(difference, METRICS[comparison.name], budget)
 

@@ -23,6 +23,11 @@ Currency = Annotated[str, matching("[A-Z]{3}", "a currency", "Write three capita
 Image = Annotated[str, matching(r"\w[\w.:/@-]*", "an image", "Write one like debian:13.")]
 ProjectFile = Annotated[str, Field(min_length=1), Shape(project_file_fault)]
 ProviderUrl = Annotated[str, Shape(provider_url_fault)]
+ComparedMetric = Literal[
+    "M-Q1", "M-Q1 hold-out", "M-E1", "M-F1", "M-D3", "M-K1", "M-K1 tokens", "M-K2"
+]
+SHARES = ("M-Q1", "M-Q1 hold-out", "M-F1")
+WANTED_EFFECT = 0.05
 Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 
@@ -127,6 +132,14 @@ class CampaignSpec(Strict):
     """Decides the order of the runs."""
     rules: Literal["v1", "v2"] = "v2"
     """The rules of scoring and analysis. Changing them starts no agent."""
+    primary: ComparedMetric | None = None
+    """The metric that decides. By default, the first of each scenario's category."""
+    margins: dict[ComparedMetric, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    """Arms this close are equivalent: 0.05 is 5 points of a share, or 5% of a cost."""
+    wanted_effect: float = Field(default=WANTED_EFFECT, ge=0.001, lt=1)
+    """The gain in the pass rate that `plan` works out a size and a cost for."""
+    second_baseline: bool = False
+    """Run the baseline again as an arm of its own, to show the campaign's noise."""
     approver: Literal["v1", "v2"] = "v2"
     """The fixed policy that answers an agent which stops to ask."""
     sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"

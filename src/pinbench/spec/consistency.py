@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import SCRIPTED, SHARES
 from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
@@ -20,6 +20,9 @@ def check_campaign(campaign: Part) -> None:
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
     _check_budget(campaign["budget"])
+    for margin in campaign["margins"].readable():
+        if margin.keys[-1] in SHARES and margin.value >= 1:
+            margin.complain("is a share, so it must be less than 1. For 5 points, write 0.05.")
 
     if campaign["sandbox"].ok and campaign["sandbox"].value != "docker":
         for key in ("image", "cpus", "memory_mb"):

@@ -46,6 +46,8 @@ class Arm:
     manual: str | None
     files: Folder
     """Its folder, less arm.yaml: what the set-up sees."""
+    copy_of: str | None = None
+    """For the second baseline, which has no folder: the arm whose folder it shares."""
 
 
 @dataclass(frozen=True)

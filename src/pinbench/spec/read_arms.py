@@ -1,6 +1,7 @@
 """Reading a campaign's arms, and checking them against each other."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from pinbench.spec.arm import ArmSpec
@@ -39,6 +40,17 @@ def read_arms(listed: Part, home_of: Callable[[Part], Home | None]) -> dict[str,
         if spec["role"].value == "control" and spec["controls"].value:
             _check_controlled(spec["controls"], read(spec["controls"]))
     return {name: reading.arm for name, reading in readings.items() if reading.arm}
+
+
+def second_baseline(wanted: Part, listed: Part, arms: dict[str, Arm]) -> dict[str, Arm]:
+    """If it is wanted, the baseline under another name, which gives it runs of its own."""
+    first = next((arm for arm in arms.values() if arm.spec.role == "baseline"), None)
+    if not wanted.value or first is None:
+        return {}
+    name = f"{first.name[:58]}-again"
+    if name.casefold() in map(str.casefold, [*arms, *(each.value for each in listed.readable())]):
+        wanted.complain(f"would be the arm {shown(name)}, and that name is taken. Rename that arm.")
+    return {name: replace(first, name=name, copy_of=first.name)}
 
 
 def _read_arm(name: str, home: Home) -> _Reading:

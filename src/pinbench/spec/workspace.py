@@ -17,7 +17,7 @@ from pinbench.spec.loaded import Campaign, Scenario, Scorer
 from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.programs import check_command
-from pinbench.spec.read_arms import read_arms
+from pinbench.spec.read_arms import read_arms, second_baseline
 from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.walk import printable
@@ -80,12 +80,16 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
     arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))
+    again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     in_use = sorted(runners | QUALITY_SCORERS)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(shelves, each))}
     agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
 
     shelves.problems.refuse_if_any(f"The campaign {shown(name)}")
-    return Campaign(name, workspace.absolute(), spec.value, agent_files, scenarios, arms, scorers)
+    whole = spec.value.model_copy(update={"arms": [*spec.value.arms, *again]})
+    return Campaign(
+        name, workspace.absolute(), whole, agent_files, scenarios, arms | again, scorers
+    )
 
 
 class _Shelves:

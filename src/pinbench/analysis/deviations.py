@@ -1,0 +1,159 @@
+"""The ways in which an execution left its method, read from its own records."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from pinbench.analysis.model import Deviation, DeviationKind
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
+from pinbench.errors import count
+from pinbench.pinning.differences import Lines
+from pinbench.running.cells import Cell, ordered_cells
+from pinbench.spec.campaign import SCRIPTED, CampaignSpec
+from pinbench.store.observations import BuildRecord
+from pinbench.store.runs import StoredRun
+
+Builds = Mapping[int, BuildRecord]
+
+_FLAGGED: dict[str, tuple[DeviationKind, str]] = {
+    "switched-model": ("other-model", "A model other than the pinned one did the main work"),
+    "resumed": ("resumed", "Work was resumed after an interruption"),
+    "web": ("web", "The agent used web tools"),
+}
+_MOST_NAMED = 8
+
+
+def deviations_of(
+    spec: CampaignSpec,
+    pins: Lines,
+    builds: Builds,
+    stored: Sequence[StoredRun],
+    rows: Sequence[Row],
+) -> Iterator[Deviation]:
+    """`stored` holds superseded runs too. `pins` are today's."""
+    scored = {row.run for row in rows}
+    current = [run for run in stored if run.record.id in scored]
+    # A build that started no run has shown nobody any result.
+    used = {run.record.build for run in stored}
+    builds = {number: builds[number] for number in sorted(used & builds.keys())}
+    if scripted := [row.run for row in rows if row.model == SCRIPTED]:
+        yield scripted_deviation(scripted)
+    yield from _not_interleaved(builds, stored, current)
+    if builds:
+        yield from _resized(spec, builds, stored)
+        yield from _oracles(pins, builds, current)
+        yield from _analysis(spec, builds)
+    for flag, (kind, text) in _FLAGGED.items():
+        if runs := [row.run for row in rows if flag in row.flags]:
+            yield Deviation(kind=kind, text=f"{text} in {count(len(runs), 'run')}.", runs=runs)
+
+
+def scripted_deviation(runs: list[str]) -> Deviation:
+    text = f"The model was scripted in {count(len(runs), 'run')}."
+    return Deviation(kind="scripted", text=text, runs=runs)
+
+
+def _not_interleaved(
+    builds: Builds, stored: Sequence[StoredRun], current: Sequence[StoredRun]
+) -> Iterator[Deviation]:
+    orders = {number: set(build.order) for number, build in builds.items()}
+    in_cell = grouped((run.record for run in stored), Cell.of)
+    late = []
+    for runs in grouped((run.record for run in current), lambda r: Cell.of(r).set_of_arms).values():
+        first = min(run.build for run in runs)
+        for run in (run for run in runs if run.build > first):
+            # A build that was only interrupted had this very run in its order.
+            added = str(Cell.of(run)) not in orders.get(first, ())
+            replaced = any(first <= old.build < run.build for old in in_cell[Cell.of(run)])
+            if (
+                added
+                or replaced
+                or _arm(builds, first, run.arm) != _arm(builds, run.build, run.arm)
+            ):
+                late.append(run)
+    for arm, runs in grouped(late, lambda run: run.arm).items():
+        yield Deviation(
+            kind="not-interleaved",
+            text=f"{arm} was added or changed later, so {count(len(runs), 'run')} of it did not "
+            "alternate with the other arms.",
+            runs=[run.id for run in runs],
+        )
+
+
+def _arm(builds: Builds, number: int, arm: str) -> dict[str, str]:
+    pins = builds[number].pins if number in builds else {}
+    return {k: v for k, v in pins.items() if k.startswith((f"arms/{arm}/", f"arms/{arm}:"))}
+
+
+def _resized(
+    spec: CampaignSpec, builds: Builds, stored: Sequence[StoredRun]
+) -> Iterator[Deviation]:
+    planned = set(ordered_cells(spec))
+    finished = [run.record for run in stored if run.finished]
+    first_result = min((run.build for run in finished), default=max(builds))
+    # The most repetitions of each scenario that were planned before any result was known.
+    before: dict[tuple[str, str], int] = {}
+    for cell in (cell for n, b in builds.items() if n <= first_result for cell in b.order):
+        scenario, _, rest = cell.split("/", 2)
+        model, _, repetition = rest.rpartition("/")
+        before[scenario, model] = max(before.get((scenario, model), 0), int(repetition))
+    models = {model for _, model in before}
+    runs = [r.record for r in stored if Cell.of(r.record) in planned and r.record.model in models]
+    repeated = [r for r in runs if r.repetition > before.get((r.scenario, r.model), r.repetition)]
+    new = [run for run in runs if (run.scenario, run.model) not in before]
+    dropped = [run for run in finished if Cell.of(run) not in planned]
+    risk = "Adding runs until a verdict appears makes a false one likelier."
+    for kind, own, text in (
+        (
+            "repetitions-added",
+            repeated,
+            f"Repetitions were added after results existed: {{}}. {risk}",
+        ),
+        ("scenarios-added", new, f"Scenarios were added after results existed: {{}}. {risk}"),
+        ("runs-dropped", dropped, "Finished runs of {} were taken out of the campaign."),
+    ):
+        if own:
+            names = _named(list(dict.fromkeys(run.scenario for run in own)))
+            fields = {"kind": kind, "text": text.format(names), "runs": [run.id for run in own]}
+            yield Deviation.model_validate(fields)
+
+
+def _oracles(pins: Lines, builds: Builds, current: Sequence[StoredRun]) -> Iterator[Deviation]:
+    read_by = grouped(pins, lambda name: (pins[name][1].nodes, pins[name][1].scenario))
+    for scenario, runs in grouped(current, lambda run: run.record.scenario).items():
+        then = next((b.pins for b in builds.values() if f"scenarios/{scenario}" in b.pins), None)
+        if then is None:
+            continue
+        judges = re.compile(rf"scenarios/{re.escape(scenario)}: (suite |check |`decisions`)")
+        changed = [
+            name
+            for name in read_by.get(("scores", scenario), ())
+            # A hold-out is given only when it is to be scored, so its coming is no change.
+            if then.get(name) != pins[name][0] and (name in then or name.startswith("scenarios/"))
+        ] + [name for name in then if name not in pins and judges.match(name)]
+        if changed:
+            yield Deviation(
+                kind="oracle-changed",
+                text=f"The oracle of {scenario} changed after its first run: {_named(changed)}.",
+                runs=[run.record.id for run in runs],
+            )
+
+
+def _analysis(spec: CampaignSpec, builds: Builds) -> Iterator[Deviation]:
+    first = builds[min(builds)].campaign
+    for key, default in (("rules", "v2"), ("primary", None), ("margins", {})):
+        then, now = first.get(key, default), getattr(spec, key)
+        if then != now:
+            text = f"`{key}` changed after the first run, from {_setting(then)} to {_setting(now)}."
+            yield Deviation(kind="analysis-changed", text=text)
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, dict):
+        return " and ".join(f"{key} {margin}" for key, margin in value.items()) or "none"
+    return str(value or "the default")
+
+
+def _named(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,167 @@
+"""Reading and analysing a results.jsonl that any tool may have written."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import ValidationError
+
+from pinbench.analysis.analyse import analyse
+from pinbench.analysis.deviations import scripted_deviation
+from pinbench.analysis.foreign_line import Line
+from pinbench.analysis.model import Analysis, Deviation
+from pinbench.analysis.record import Design, Run, differing_pins, grouped
+from pinbench.errors import RefusedError, count, listing
+from pinbench.spec.campaign import SCRIPTED
+
+_LONGEST_LINE = 16 << 20
+_MOST_PROBLEMS = 20
+_OF_THE_ARM = re.compile(r"(arms?|harness|manual|control|rules|script|setup)(?![a-z])")
+
+
+def analyse_file(path: Path, design: Design) -> Analysis:
+    """A model that has no run of the baseline is a slice."""
+    lines = read_runs(path)
+    runs = list(lines.values())
+    arms = sorted({run.arm for run in runs})
+    if design.baseline not in arms:
+        raise RefusedError(
+            f"{path}: no line has the arm `{design.baseline}`, so there is no comparison. "
+            f"Its arms are: {', '.join(arms[:20])}. Name the reference with --baseline."
+        )
+    if unknown := sorted({*design.controls, *design.controls.values()} - set(arms)):
+        raise RefusedError(f"--control names {unknown[0]}, which is not an arm of {path}.")
+    _refuse(path, [*_clashes(lines), *_pin_problems(lines)])
+    slices = {run.model for run in runs} - {r.model for r in runs if r.arm == design.baseline}
+    analysis = analyse(runs, replace(design, slice_models=frozenset(slices)))
+    return analysis.model_copy(update={"deviations": list(_deviations(runs))})
+
+
+def read_runs(path: Path) -> dict[int, Run]:
+    """By line number. A UTF-8 byte-order mark, CRLF and blank lines do no harm."""
+    runs, problems = {}, []
+    try:
+        with path.open("rb") as file:
+            for number, text in _lines(path, file):
+                try:
+                    runs[number] = _run(text)
+                except ValueError as error:
+                    problems.append(f"{path}:{number}: {error}")
+                    if len(problems) > _MOST_PROBLEMS:
+                        break
+    except OSError as error:
+        raise RefusedError(f"{path}: {error.strerror}. Name a results.jsonl file.") from None
+    _refuse(path, problems)
+    if not runs:
+        raise RefusedError(f"{path} holds no run. Write one JSON object on each line.")
+    return runs
+
+
+def _lines(path: Path, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), 1):
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise RefusedError(f"{path}:{number}: it is in UTF-16. Save the file as UTF-8.")
+        if len(line) > _LONGEST_LINE:
+            raise RefusedError(f"{path}:{number}: it is longer than 16 MB. Write one run a line.")
+        if text := line.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, text
+
+
+def _run(text: bytes) -> Run:
+    try:
+        found = json.loads(text.decode(), object_pairs_hook=_once_each)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8. Save the file as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise ValueError(f"it is not JSON ({where}). Write one object on each line.") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply. Keep only the run's figures.") from None
+    if not isinstance(found, dict):
+        raise ValueError("it is not a JSON object. Write one object on each line.")
+    try:
+        return Line.model_validate(found).as_run()
+    except ValidationError as error:
+        raise ValueError(_in_words(error)) from None
+
+
+def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        twice = next(k for k, same in grouped(pairs, lambda pair: pair[0]).items() if len(same) > 1)
+        raise ValueError(f"`{twice[:64]}` is given twice. Keep one.")
+    return found
+
+
+def _in_words(error: ValidationError) -> str:
+    said: dict[str, str] = {}
+    for each in error.errors(include_url=False):
+        key = f"`{each['loc'][0]}`" if each["loc"] else ""
+        if each["type"] == "missing":
+            text = f"{key} lacks `{each['loc'][-1]}`" if each["loc"][1:] else f"{key} is missing"
+        elif each["type"] == "value_error":
+            text = f"in {key}, " * bool(key) + str(each["ctx"]["error"])
+        else:
+            value = each["input"]
+            shown = "that" if isinstance(value, dict | list) else json.dumps(value)[:40]
+            text = f"{key} {each['msg'].removeprefix('Input ').lower()}, not {shown}"
+        said.setdefault(key, text)
+    return "; ".join(said.values()) + "."
+
+
+def _clashes(lines: Mapping[int, Run]) -> Iterator[str]:
+    cells: dict[tuple[str, str, str, int], int] = {}
+    ids: dict[str, int] = {}
+    scenarios: dict[str, int] = {}
+    for number, run in lines.items():
+        first = cells.setdefault((run.scenario, run.arm, run.model, run.repetition), number)
+        if first != number:
+            yield (
+                f"line {number} repeats the scenario, arm, model and repetition of line {first}. "
+                "Remove it, or give it its own `repetition`."
+            )
+        elif (first := ids.setdefault(run.id, number)) != number:
+            yield f"line {number} has the same `run` as line {first}. Give each its own, or none."
+        other = lines[first := scenarios.setdefault(run.scenario, number)]
+        if (run.collection, run.category) != (other.collection, other.category):
+            yield f"line {number} gives {run.scenario} another pool than line {first} does."
+
+
+def _pin_problems(lines: Mapping[int, Run]) -> Iterator[str]:
+    """The agent must match on a model, the arm's own pins in an arm, and the rest in a scenario."""
+    pinned = [number for number, run in lines.items() if run.pins]
+    places = grouped(pinned, lambda n: (lines[n].model,))
+    scenarios = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario))
+    arms = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario, lines[n].arm))
+    for depth, groups in enumerate([places.values(), scenarios.values(), arms.values()]):
+        for numbers in groups:
+            for name in differing_pins([lines[number] for number in numbers]):
+                if depth == (
+                    0 if name.startswith("agent") else 2 if _OF_THE_ARM.match(name) else 1
+                ):
+                    one = lines[numbers[0]].pins.get(name)
+                    other = next(n for n in numbers if lines[n].pins.get(name) != one)
+                    yield (
+                        f"the pin `{name}` differs between lines {numbers[0]} and {other}, so "
+                        "their runs cannot be compared. Analyse them apart."
+                    )
+
+
+def _deviations(runs: Sequence[Run]) -> Iterator[Deviation]:
+    if scripted := [run.id for run in runs if run.model == SCRIPTED]:
+        yield scripted_deviation(scripted)
+    for (_, scenario), own in grouped(runs, lambda run: (run.model, run.scenario)).items():
+        if len(totals := {run.total for run in own}) > 1:
+            text = f"The runs of {scenario} count from {min(totals)} to {max(totals)} tests."
+            yield Deviation(kind="oracle-changed", text=text, runs=[run.id for run in own])
+
+
+def _refuse(path: Path, problems: Sequence[str]) -> None:
+    if problems:
+        many = len(problems) > _MOST_PROBLEMS
+        found = f"over {_MOST_PROBLEMS} problems" if many else count(len(problems), "problem")
+        closing = "Nothing was analysed."
+        raise RefusedError(listing(f"{path} has {found}:", problems[:_MOST_PROBLEMS], closing))
