@@ -8,6 +8,7 @@ GOALS = {
     "campaign": "Make the missing runs, score them and write the report.",
     "score": "Score the stored runs. Starts no agent.",
     "report": "Score the stored runs and show the comparison. Starts no agent.",
+    "publish": "Write the site and the evidence, labelled by the gate. Starts no agent.",
 }
 
 VARIABLES = {

@@ -75,6 +75,7 @@ def task_namespace(build: Build) -> dict[str, Any]:
         "campaign": ("_run", partial(goals.campaign, build)),
         "score": ("_run", partial(goals.score, build)),
         "report": ("_run", partial(goals.report, build)),
+        "publish": ("_run", partial(goals.publish, build)),
     }
     creators |= {name: single(*last[name], doc) for name, doc in GOALS.items()}
     return {
