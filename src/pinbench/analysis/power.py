@@ -57,7 +57,8 @@ def power(effect: float, size: Size, noise: Noise | None = None) -> float:
         spread, df = (noise.between + noise.within / n) / size.scenarios, size.scenarios - 1
         return _t_power(effect, spread, df, alpha)
     if noise:
-        return _t_power(effect, noise.within / n, 2 * n - 2, alpha)
+        # The fewest degrees of freedom that Welch's t can have: one arm often has all the noise.
+        return _t_power(effect, noise.within / n, n - 1, alpha)
     if n > _MOST_ENUMERATED:
         return _t_power(max(0, effect - 1 / n), (1 - effect**2) / 2 / n, 2 * n - 2, alpha)
     chances = assumed.passes((1 + effect) / 2, n)

@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from pinbench.analysis.foreign import analyse_file
+from pinbench.analysis.foreign_line import Line
+from pinbench.analysis.record import Design
+from pinbench.cli.main import app
+from pinbench.errors import RefusedError
+
+
+def line(arm="tool", **more):
+    run = {"scenario": "s", "arm": arm, "model": "m", "repetition": 1, "passed": 1, "total": 2}
+    return json.dumps(run | more)
+
+
+def written(folder, *lines, start="", end="\n", encoding="utf-8"):
+    path = folder / "results.jsonl"
+    path.write_bytes((start + end.join(lines) + end).encode(encoding))
+    return path
+
+
+SINGLES = [
+    line(arm, scenario=f"t{n}", passed=passed, total=10, cost_usd=1 + n)
+    for n in range(6)
+    for arm, passed in (("baseline", 5), ("tool", 7 + n % 2))
+]
+
+
+def test_the_command_prints_pooled_comparisons_and_needs_no_scipy_for_single_runs(tmp_path):
+    path = written(tmp_path, *SINGLES, "", start="\ufeff", end="\r\n")
+    program = "import sys; sys.modules['scipy'] = None; from pinbench.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "analyze", path.name, "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    found = json.loads(done.stdout)["comparisons"][0]
+    keys = ("model", "arm", "against", "metric", "difference", "verdict")
+    assert [found[key] for key in keys] == ["m", "tool", "baseline", "M-Q1", 0.25, "better"]
+    assert found["interval"] == pytest.approx([0.19252, 0.30748], abs=1e-5)
+
+
+def test_options_choose_the_rules_the_primary_metric_and_margins(tmp_path):
+    def ask(*options):
+        return CliRunner().invoke(app, ["analyze", str(written(tmp_path, *SINGLES)), *options])
+
+    assert "▲ better" in ask().output
+    assert "= same" in ask("--rules", "v1").output
+    chosen = ask("--primary", "M-K1", "--margin", "0.2", "--margin", "M-Q1=0.1", "--json")
+    found = json.loads(chosen.output)["comparisons"]
+    assert [(c["metric"], c["primary"], c["margin"]) for c in found] == [
+        ("M-K1", True, 0.2),
+        ("M-Q1", False, 0.1),
+    ]
+    for bad in ("--margin=5", "--margin=nan", "--primary=M-X", "--primary=M-E1", "--control=a=b"):
+        assert isinstance(ask(bad).exception, RefusedError)
+
+
+@pytest.mark.parametrize(
+    ("bad", "said"),
+    [
+        (line(passed=float("nan")), ":2: `passed` should be a finite number, not NaN"),
+        (line(cost_usd=float("inf")), ":2: `cost_usd` should be a finite number"),
+        (line(total=0, passed=0), ":2: `total` should be greater than or equal to 1, not 0"),
+        (line(passed=3), ":2: `passed` is 3, more than `total`, 2"),
+        (line(passed=True), ":2: `passed` should be a valid number, not true"),
+        (line(passed=-1), ":2: `passed` should be greater than or equal to 0"),
+        ('{"arm": "tool"}', "`scenario` is missing"),
+        (line()[:-1] + ', "passed": 2}', ":2: `passed` is given twice"),
+        (line()[:-9], ":2: it is not JSON"),
+        ("[1]", ":2: it is not a JSON object"),
+        pytest.param("[" * 100_000, ":2: it is nested too deeply", id="nested"),
+        (line("baseline"), "line 2 repeats the scenario, arm, model and repetition of line 1"),
+        (line(category="C"), "line 2 gives s another pool than line 1"),
+    ],
+)
+def test_a_bad_line_is_refused_by_its_number(tmp_path, bad, said):
+    with pytest.raises(RefusedError) as refusal:
+        analyse_file(written(tmp_path, line("baseline"), bad), Design())
+    assert said in str(refusal.value)
+
+
+def test_a_file_with_no_baseline_no_run_or_another_encoding_is_refused(tmp_path):
+    for lines, encoding, said in [
+        ([line()], "utf-8", "no line has the arm `baseline`, so there is no comparison"),
+        ([], "utf-8", "holds no run"),
+        ([line()], "utf-16", ":1: it is in UTF-16"),
+        (['{"arm": "é"}'], "latin-1", ":1: it is not UTF-8"),
+    ]:
+        with pytest.raises(RefusedError, match=said):
+            analyse_file(written(tmp_path, *lines, encoding=encoding), Design())
+
+
+@pytest.mark.parametrize(
+    ("other", "pin"),
+    [
+        ({"pins": {"seed": "2", "harness": "1", "agent": "1"}}, "seed"),
+        ({"pins": {"seed": "2", "agent": "2"}, "scenario": "t"}, "agent"),
+        ({"pins": {"seed": "1", "harness": "2", "agent": "1"}, "arm": "baseline"}, "harness"),
+        ({"pins": {"seed": "1", "harness": "2", "agent": "1"}}, None),
+    ],
+)
+def test_pins_that_must_match_are_refused_by_name(tmp_path, other, pin):
+    first = line("baseline", pins={"seed": "1", "harness": "1", "agent": "1"})
+    path = written(tmp_path, first, line(repetition=2, **other))
+    if pin is None:
+        assert analyse_file(path, Design()).comparisons[0].difference == 0
+        return
+    with pytest.raises(
+        RefusedError, match=f"1 problem:\n  the pin `{pin}` differs between lines 1"
+    ):
+        analyse_file(path, Design())
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(key=st.sampled_from(sorted(Line.model_fields)), value=anything)
+def test_any_value_of_any_key_is_analysed_or_refused(tmp_path_factory, key, value):
+    lines = [line("baseline", cost_usd=1, seconds=2), line(**{"cost_usd": 2, key: value})]
+    try:
+        found = analyse_file(written(tmp_path_factory.getbasetemp(), *lines), Design())
+    except RefusedError as refusal:
+        assert "results.jsonl" in str(refusal)  # noqa: PT017
+    else:
+        json.dumps(found.model_dump(mode="json"), allow_nan=False)
