@@ -85,6 +85,8 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
                 f"which no total counts{first}."
             )
     public = [each for each in suites if not each.suite.is_holdout]
+    if not faults and all(each.counted == each.passed_on_seed for each in public):
+        warnings.append(f"scenarios/{scenario.name}: the seed already passes every hidden test.")
     tests = [(each.suite.spec.name, test) for each in public for test in each.counted]
     decisions = {
         decision.id: frozenset(pair for pair in tests if _is_named_after(pair[1], decision.id))

@@ -1,22 +1,33 @@
 """A check's result at one step, kept under a key of only what that kind of check reads."""
 
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from pydantic import Field
+
+from pinbench.running.patterns import matcher
 from pinbench.scoring.checks.registry import READS, READS_RULES, VERSIONS, run_check
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.checks.view import StepView, TreeFiles
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.quality.protocol import is_measured, is_test
+from pinbench.scoring.typescript.source import is_source
 from pinbench.spec.checks import Check
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
+from pinbench.store.snapshots import printable
 
 
 class CheckRecord(Record):
     """derived/checks/KEY.json: one check on one step."""
 
     result: CheckResult
+    unread: list[str] = Field(default_factory=list)
+    """Links and JavaScript that the run wrote where an `ast` check looks. It reads neither."""
 
 
-def check_at(derived: Derived, check: Check, course: Course, step: int) -> CheckResult:
+def check_at(derived: Derived, check: Check, course: Course, step: int) -> CheckRecord:
     rules = derived.bench.campaign.spec.rules
     messages = course.messages[step] if course.messages else []
     trees = {
@@ -42,11 +53,35 @@ def check_at(derived: Derived, check: Check, course: Course, step: int) -> Check
     def make() -> CheckRecord:
 
         snapshots = derived.bench.execution.snapshots
-        view = StepView(
-            **{name: TreeFiles(snapshots, tree) for name, tree in trees.items()},
-            commit_messages=messages,
-            is_harness_file=course.is_harness_file(derived),
-        )
-        return CheckRecord(result=run_check(check, view, rules))
+        files = {name: TreeFiles(snapshots, tree) for name, tree in trees.items()}
+        is_harness_file, unread = course.is_harness_file(derived), []
+        if check.kind == "ast":
+            is_harness_file = _not_the_agents(files, course.owns)
+            written = snapshots.changed(trees["setup"], trees["after"])
+            present = snapshots.files(trees["after"])
+            unread = [
+                printable(path)
+                for path in written
+                if path in present and PurePosixPath(path).is_relative_to(check.under)
+                if not is_harness_file(path) and _escapes_the_rules(path, files["after"])
+            ]
+        view = StepView(**files, commit_messages=messages, is_harness_file=is_harness_file)
+        return CheckRecord(result=run_check(check, view, rules), unread=unread[:20])
 
-    return derived.get("checks", key, CheckRecord, make).result
+    return derived.get("checks", key, CheckRecord, make)
+
+
+def _not_the_agents(files: Mapping[str, TreeFiles], owns: Sequence[str]) -> Callable[[str], bool]:
+    """A set-up that merely touches a source file must not hide that file's violations."""
+    owned, setup, after = matcher(owns), files["setup"].blobs, files["after"].blobs
+
+    def is_theirs(path: str) -> bool:
+        as_set_up = path not in files["seed"] and path in setup and setup[path] == after.get(path)
+        return as_set_up or owned(path)
+
+    return is_theirs
+
+
+def _escapes_the_rules(path: str, regular: TreeFiles) -> bool:
+    is_javascript = is_measured(path) and not is_test(path) and not is_source(path)
+    return path not in regular or is_javascript

@@ -39,7 +39,7 @@ def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration)
     course = _reference(derived, scenario)
     for check in scenario.spec.checks:
         for step in check.steps:
-            result = check_at(derived, check, course, step)
+            result = check_at(derived, check, course, step).result
             if not result.passed:
                 found = [f" ({f.file}:{f.line}: {f.message})" for f in result.findings[:1]]
                 yield (
@@ -93,7 +93,7 @@ def _is_caught(
     wrong = tree_of(derived, scenario, [*scenario.reference, scenario.wrong[name]])
     course, last = Course(right.seed, [*right.trees[:-1], wrong], wrong), len(scenario.prompts)
     checks = (check for check in scenario.spec.checks if last in check.steps)
-    if any(not check_at(derived, check, course, last).passed for check in checks):
+    if any(not check_at(derived, check, course, last).result.passed for check in checks):
         return
     if all(each.counted <= each.suite.score(derived, wrong).passed for each in calibration.public):
         yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."

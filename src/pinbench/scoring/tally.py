@@ -62,15 +62,17 @@ def score_run(
 ) -> RunScore:
     """Computes the nodes that are not stored yet."""
     counter = _Counter(derived)
+    checked = {
+        (step, check.name): check_at(derived, check, course, step)
+        for check in scenario.spec.checks
+        for step in course.reached(check.steps)
+    }
+    unread = sorted({path for record in checked.values() for path in record.unread})
     steps = {
         step: StepScore(
             counter.public([c for c in calibration.public if step in c.suite.spec.after], tree),
             counter.held([c for c in calibration.holdout if step in c.suite.spec.after], tree),
-            {
-                c.name: check_at(derived, c, course, step)
-                for c in scenario.spec.checks
-                if step in c.steps
-            },
+            {name: record.result for (at, name), record in checked.items() if at == step},
         )
         for step, tree in enumerate(course.trees)
         if step > 0
@@ -82,6 +84,10 @@ def score_run(
         outline = outline_of(derived, course, course.final)
         quality, failures = quality_of(derived, scenario.name, course.final, outline)
     flags = {"tampering": " ".join(sorted(counter.flags)), "quality": " ".join(failures)}
+    if unread:
+        flags["unchecked"] = (
+            f"Violations may be missed: no rule check reads {', '.join(unread[:5])}."
+        )
     return RunScore(
         steps=steps,
         final=final,

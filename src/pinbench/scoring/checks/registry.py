@@ -11,7 +11,7 @@ from pinbench.scoring.checks.unchanged import check_unchanged
 from pinbench.scoring.checks.view import StepView
 from pinbench.spec.checks import Check
 
-VERSIONS: Mapping[str, int] = {"content": 1, "unchanged": 1, "dependencies": 1, "ast": 1}
+VERSIONS: Mapping[str, int] = {"content": 1, "unchanged": 1, "dependencies": 1, "ast": 2}
 """By kind. Raise one with any change that can alter its results, so that it scores again."""
 
 READS: Mapping[str, frozenset[str]] = {

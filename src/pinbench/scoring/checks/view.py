@@ -55,7 +55,7 @@ class StepView:
     commit_messages: Sequence[str]
     """Of the commits that the agent made in this step."""
     is_harness_file: Callable[[str], bool]
-    """Whether the set-up touched a path, or the arm owns it."""
+    """Whether a path is the arm's, and so not the agent's work."""
 
 
 def identities(old: Files, new: Files) -> tuple[Mapping[str, object], Mapping[str, object]]:
