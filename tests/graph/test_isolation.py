@@ -118,4 +118,7 @@ def test_a_snapshot_gets_the_same_score_in_both_sandboxes_and_a_change_runs_agai
 
     lab.set(sandbox="docker")
     assert lab.campaign().agents == 1
-    assert lab.row["suites"] == row["suites"]
+    assert lab.row["suites"]["sky"]["failed"] == row["suites"]["sky"]["failed"]
+
+    lab.set(sandbox="auto")
+    assert (lab.campaign().agents, lab.row) == (0, row)

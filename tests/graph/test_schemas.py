@@ -39,6 +39,7 @@ def test_the_bundled_files_meet_their_schema_and_an_unknown_key_does_not(name, p
 def test_all_that_a_real_build_stores_meets_its_schema(tmp_path):
     lab = Lab(tmp_path / "lab", scenarios=["single"], models=["scripted"])
     lab.set(agent={"kind": "claude-code", "version": "2.1.358"})
+    lab.append("arms/guided/setup.sh", """echo '{"cost_usd": 0.01}'\n""")
     lab.campaign()
     covered = set()
     for name, (pattern, _) in STORED.items():

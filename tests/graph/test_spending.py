@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import subprocess
 import sys
 import threading
@@ -134,3 +135,16 @@ def test_a_slice_is_shown_apart_with_no_comparison(tmp_path):
         ("other", "guided", True),
     ]
     assert {each["model"] for each in lab.summary["analysis"]["comparisons"]} == {"none"}
+
+
+def test_set_ups_that_spend_are_in_the_total_for_good_and_under_the_ceiling(tmp_path):
+    lab = Lab(tmp_path / "lab", scenarios=["single"], budget={"ceiling": 4})
+    lab.append("arms/guided/setup.sh", """echo '{"cost_usd": 0.625}'\n""")
+    assert "The next set of arms may cost 3.62 USD" in lab.campaign(expect=2).err
+    lab.set(budget={"ceiling": 5})
+    lab.campaign()
+    assert lab.summary["spending"]["total"]["usd"] == 2 * 0.625 + 3 * 0.25
+    shutil.rmtree(lab.latest / "derived")
+    assert (lab.campaign().setups, lab.summary["spending"]["total"]["usd"]) == (0, 2)
+    assert lab.build("publish").code == 0
+    assert len(list(lab.latest.glob("published/evidence/outputs/lab/1/setups/*.json"))) == 1

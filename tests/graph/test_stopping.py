@@ -81,6 +81,8 @@ def test_after_a_kill_nothing_lives_and_the_attempt_counts_at_its_bound(tmp_path
     assert (second.code, second.commands) == (2, [])
     assert f"Another build (process {process.pid}) is running" in second.err
     assert lab.build("plan").code == 0
+    process.send_signal(signal.SIGTSTP)
+    assert any("A suspended build" in line for line in process.stderr)
 
     assert processes_in(tmp_path) or not Path("/proc").exists()
     process.kill()

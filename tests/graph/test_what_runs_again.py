@@ -211,7 +211,17 @@ def test_another_effort_runs_the_real_agent_again(tmp_path):
 
 def test_naming_the_sandbox_that_auto_chose_starts_nothing(lab):
     lab.set(sandbox=next(iter(lab.execution.runs.values())).record.environment.sandbox)
-    assert starts(lab.campaign()) == (0, 0, 0)
+    built = lab.campaign()
+    assert starts(built) == (0, 0, 0)
+    assert "would run again" not in built.out
+
+
+def test_a_margin_rewrites_only_the_report(lab):
+    summary = lab.summary
+    lab.set(margins={"M-Q1": 0.05})
+    built = lab.build("campaign")
+    assert (built.code, starts(built)) == (0, (0, 0, 0))
+    assert lab.summary["analysis"] != summary["analysis"]
 
 
 def test_superseded_runs_stay_and_count_in_the_spending_and_come_back_for_free(lab):

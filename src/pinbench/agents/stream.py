@@ -17,9 +17,6 @@ LINE_LIMIT = 8 * 2**20
 MESSAGE_LIMIT = 100_000
 """Characters kept of a last message."""
 
-USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
-"""How providers say that waiting a few minutes will not help."""
-
 _CHUNK = 2**20
 _MOST_VALUES = 500_000  # A value of two bytes can take 70 once it is parsed.
 _LARGEST_COUNT = 2**53

@@ -11,14 +11,9 @@ from pinbench.reporting.words import money
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench
 from pinbench.running.budget import Budget
-from pinbench.running.controls import control_setups
 from pinbench.running.plan import Forecast
 from pinbench.spec.campaign import SCRIPTED
-from pinbench.store.observations import BuildRecord, Cost
-
-
-def spent_by(bench: Bench) -> Cost:
-    return Cost.sum([bench.execution.spent, control_setups(bench.execution)])
+from pinbench.store.observations import BuildRecord
 
 
 def missing_requirements(bench: Bench, models: Models, wanted: Sequence[str]) -> list[str]:
@@ -52,7 +47,7 @@ def open_budget(bench: Bench, pending: Sequence[Forecast], *, rehearsal: bool) -
     """A rehearsal pays nothing, so it has no ceiling."""
     spec = bench.campaign.spec.budget
     ceiling = math.inf if rehearsal else spec.ceiling / spec.per_usd
-    return Budget(ceiling, spent_by(bench).usd, {f.run.cell: f.worst_usd for f in pending})
+    return Budget(ceiling, bench.execution.spent.usd, {f.run.cell: f.worst_usd for f in pending})
 
 
 def ceiling_problem(bench: Bench, budget: Budget) -> str:

@@ -187,7 +187,7 @@ class Build:
         self.results = Results(self.derived, self.calibrations, planned)
         pending = forecast(bench, planned) if self.wants(RUNNING_GOALS) else []
         if pending:
-            spec, spent = bench.campaign.spec, approval.spent_by(bench)
+            spec, spent = bench.campaign.spec, bench.execution.spent
             self.screen.say(
                 forecast_text(bench.campaign.name, len(planned), pending, spent, spec.budget)
             )

@@ -7,7 +7,6 @@ from pathlib import Path
 from pinbench.analysis.outlook import outlooks_of
 from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
-from pinbench.graph.approval import spent_by
 from pinbench.graph.build import Build, Nodes
 from pinbench.reporting.forecast import forecast_text, outlook_text
 from pinbench.reporting.results import REPORT, ROWS, SITE, Results
@@ -22,7 +21,9 @@ def plan(build: Build) -> None:
     planned = plan_runs(bench)
     pending = forecast(bench, planned)
     lines = [
-        forecast_text(campaign.name, len(planned), pending, spent_by(bench), campaign.spec.budget)
+        forecast_text(
+            campaign.name, len(planned), pending, bench.execution.spent, campaign.spec.budget
+        )
     ]
     results = Results(build.derived, build.calibrations, planned)
     if unscored := results.unscored:

@@ -40,6 +40,8 @@ def read_options(given: Mapping[str, str]) -> Options:
     repeats = given.get("repeats", str(Options.repeats))
     if not re.fullmatch(r"[1-9][0-9]{0,2}", repeats):
         problems.append(f"repeats={repeats} must be a whole number from 1 to 999.")
+    if given.get("holdout") == "":
+        problems.append("holdout= needs a folder.")
     holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
     spend, fresh, update = map(yes, ("spend", "fresh", "update"))
     if problems:

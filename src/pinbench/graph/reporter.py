@@ -58,6 +58,10 @@ class Outcome:
         os._exit(StoppedError.exit_code)
 
 
+def _refuse_suspension(*_: object) -> None:
+    os.write(2, b"\nA suspended build would run its agents and tests out of time. Use Ctrl-C.\n")
+
+
 def reporter_for(outcome: Outcome, goals: Collection[str]) -> type:
     """doit tells only its reporter which tasks were asked for, and when the last has ended."""
     build = outcome.build
@@ -73,6 +77,8 @@ def reporter_for(outcome: Outcome, goals: Collection[str]) -> type:
                     if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                         before = signal.signal(number, outcome.on_signal)
                         build.resources.callback(signal.signal, number, before)
+                before = signal.signal(signal.SIGTSTP, _refuse_suspension)
+                build.resources.callback(signal.signal, signal.SIGTSTP, before)
 
         def add_failure(self, task: Any, failure: Any) -> None:
             if failure.report and type(failure).__name__ != "UnmetDependency":

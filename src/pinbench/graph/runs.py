@@ -82,7 +82,9 @@ class Runs:
             cost = cost_text(cost_of(row), self._money)
             self._finish(cell, f"{row.passed}/{row.total} tests, {cost}{loss}")
         elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
-            self._finish(cell, f"no result ({end.outcome.replace('-', ' ')}): {end.detail[:500]}")
+            self._finish(
+                cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"
+            )
 
     def _steps_left(self, run: PlannedRun) -> int:
         steps = len(self._bench.campaign.scenarios[run.cell.scenario].prompts)
@@ -135,3 +137,9 @@ class Runs:
             pace = (time.monotonic() - self._began) / self._steps_done
             parts.append(f"about {duration(pace * (self._steps - self._steps_done))} left")
         return ", ".join(parts)
+
+
+def _one_line(detail: str) -> str:
+    """Its two ends, since a traceback says what happened last."""
+    line = " ".join(detail.split())
+    return line if len(line) <= 500 else f"{line[:150]} ... {line[-345:]}"

@@ -14,9 +14,13 @@ from pinbench.spec.kit import KitRequest
 class Reach:
     """What reads an input: a kind of node, in one scenario or arm or in all."""
 
-    nodes: Literal["runs", "set-ups", "control", "solution", "scores", "report", "new runs"]
+    nodes: Literal[
+        "runs", "set-ups", "control", "solution", "scores", "report", "prices", "new runs"
+    ]
     scenario: str | None = None
     arm: str | None = None
+    sandboxes: tuple[str, ...] = ("bubblewrap", "docker")
+    """It reaches only the runs that were made in these."""
 
 
 Lines = dict[str, tuple[str, Reach]]
@@ -82,9 +86,18 @@ def _change(before: str | None, after: str | None) -> str:
 
 def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
     for name, value in inputs.settings.items():
-        yield name, (value, Reach("runs"))
+        others = {"auto": (), "bubblewrap": ("docker",), "docker": ("bubblewrap",)}
+        yield (
+            name,
+            (
+                value,
+                Reach("runs", sandboxes=others.get(value, ()))
+                if name == "sandbox"
+                else Reach("runs"),
+            ),
+        )
     for model, price in inputs.models.items():
-        yield f"model {model}", (price, Reach("new runs"))
+        yield f"model {model}", (price, Reach("prices"))
     for name, value in inputs.scorers.items():
         yield f"scoring/{name}", (value, Reach("scores"))
     for name, scenario in inputs.scenarios.items():
@@ -135,4 +148,5 @@ def _kit_reach(role: str) -> Reach:
         "scenario": Reach("runs", scenario=name),
         "suite": Reach("scores", scenario=name.partition("/")[0]),
         "scorer": Reach("scores"),
+        "system": Reach("runs", sandboxes=("docker",)),
     }.get(kind, Reach("runs"))

@@ -1,13 +1,17 @@
 """One billed call's lines in the ledger."""
 
+import re
 from collections.abc import Callable
 
 from pinbench.relay.bound import size_of
-from pinbench.relay.ledger import Began, Charge, Ended, Ledger, Sent
+from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import Meter
 from pinbench.relay.prices import cost, dearest_cost
+from pinbench.relay.provider import USED_UP
 from pinbench.relay.wire import Decoder, Reply, Request, Wire, parse
 from pinbench.spec.campaign import Price
+
+_REFUSAL_BYTES = 8192
 
 Pricing = Callable[[str, str | None], Price | None]
 """The price of a model at a tier."""
@@ -23,6 +27,8 @@ class Account:
         self._call = ledger.next_call()
         self._status: int | None = None
         self._meter: Meter | None = None
+        self._refusal: Decoder | None = None
+        self._refusal_text = b""
         self._began = self._closed = False
         ledger.write(
             Sent(
@@ -39,10 +45,15 @@ class Account:
         self._status = reply.status
         if reply.status < 300:
             self._meter = Meter(self._wire, self._size.model, reply.headers)
+        elif reply.status == 400:
+            # Only its text tells an empty account from a bad request.
+            self._refusal = Decoder(reply.headers)
         else:
             self.close(unbilled=True)
 
     def feed(self, chunk: bytes) -> None:
+        if self._refusal and len(self._refusal_text) < _REFUSAL_BYTES:
+            self._refusal_text += self._refusal.feed(chunk)[:_REFUSAL_BYTES]
         if self._closed or self._meter is None or self._status is None:
             return
         self._meter.feed(chunk)
@@ -66,22 +77,32 @@ class Account:
         """The reply has arrived whole."""
         if self._meter and not self._closed:
             self._meter.finish()
-        self.close()
+        self.close(broken=bool(self._meter and self._meter.broke_off))
 
-    def close(self, *, status: int | None = None, unbilled: bool = False) -> None:
+    def close(
+        self, *, status: int | None = None, unbilled: bool = False, broken: bool = False
+    ) -> None:
         if self._closed:
             return
         self._closed = True
-        meter = self._meter
+        meter, status = self._meter, self._status or status
+        unbilled = unbilled or status == 400
         self._ledger.note(
             Ended(
                 call=self._call,
-                status=self._status or status,
+                status=status,
                 model=meter.model if meter and not meter.only_failed else None,
                 charges=self._charges(),
                 complete=unbilled or bool(meter and (meter.final or meter.only_failed)),
+                fault=self._fault(status or 200, broken),
             )
         )
+
+    def _fault(self, status: int, broken: bool) -> Fault | None:
+        if status == 400 and re.search(USED_UP, self._refusal_text.decode(errors="replace"), re.I):
+            return "usage-limit"
+        failed = broken or status in (401, 402, 403, 404, 408) or status >= 500
+        return "provider-error" if failed else None
 
     def _charges(self) -> list[Charge]:
         charges = self._meter.charges() if self._meter else []

@@ -139,6 +139,8 @@ async def _send(
                 if incoming.method != "HEAD":
                     await response.write(chunk)
         except BrokenError:
+            if account:
+                account.close(broken=True)
             # Closing without the last chunk is how HTTP says that a body broke.
             if incoming.transport:
                 incoming.transport.close()

@@ -12,6 +12,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
 
+Fault = Literal["usage-limit", "provider-error"]
+"""Why a call failed, where the agent's request was not the cause."""
+
 
 class Charge(Part):
     """What one model used in a call."""
@@ -64,6 +67,7 @@ class Ended(Part):
     charges: list[Charge]
     complete: bool
     """Whether the charges are all that the call was billed."""
+    fault: Fault | None = None
 
 
 class Capped(Part):
@@ -96,6 +100,7 @@ class Tally(Part):
     capped: bool = False
     last_status: int | None = None
     """The HTTP status of the last call that was forwarded."""
+    last_fault: Fault | None = None
     main_model: str | None = None
     """The model that gave the most replies."""
 
@@ -205,6 +210,7 @@ def _add_up(lines: Iterable[LedgerLine], damaged: bool) -> Tally:
         cap_holds=cost is not None and all(line.charges for line in ended if line.model),
         capped=capped,
         last_status=last.status if last else None,
+        last_fault=last.fault if isinstance(last, Ended) else None,
         main_model=replies.most_common(1)[0][0] if replies else None,
     )
 

@@ -89,6 +89,11 @@ class Meter:
         return self._ended and self._counted and understood
 
     @property
+    def broke_off(self) -> bool:
+        """After `finish`: whether the body ended in an error, or before its reply did."""
+        return self.only_failed or not self._ended
+
+    @property
     def _iterations(self) -> list[Json]:
         return as_objects(self._usage.get("iterations"))
 

@@ -8,6 +8,9 @@ from urllib.parse import urlsplit
 from pinbench.errors import RefusedError, listing
 from pinbench.spec.campaign import Api, ProviderSpec
 
+USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
+"""How providers say that there is nothing left to spend."""
+
 _OWN_URL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 _URL_VARIABLE = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _KEY_VARIABLES = {

@@ -34,7 +34,10 @@ def _consequence(
 ) -> str:
     if reach.nodes == "report":
         return "the report would be written again (free)"
+    if reach.nodes == "prices":
+        return "stored runs keep the cost that they were counted at"
     arms = campaign.arms
+    runs = [run for run in runs if run.record.environment.sandbox in reach.sandboxes]
     runs = [run for run in runs if reach.scenario in (None, run.record.scenario)]
     own = [run for run in runs if reach.arm in (None, run.record.arm)]
     again: list[StoredRun] = []

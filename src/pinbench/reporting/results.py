@@ -14,7 +14,6 @@ from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
 from pinbench.reporting.markdown import report
 from pinbench.reporting.site.write import withdraw_site, write_site
-from pinbench.running.controls import control_setups
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.course import Course
@@ -22,6 +21,7 @@ from pinbench.scoring.derived import Derived
 from pinbench.scoring.outline import Outline
 from pinbench.scoring.tally import score_run
 from pinbench.store.files import write_atomically
+from pinbench.store.observations import Cost
 from pinbench.store.records import read_derivation
 from pinbench.store.runs import StoredRun
 
@@ -91,7 +91,7 @@ class Results:
             pins={name: value for name, (value, _) in pins.items() if value != "listed"}
             | {"sandbox": bench.environment.sandbox},
             warnings=[text for each in self._calibrations.values() for text in each.warnings],
-            control_setups=control_setups(bench.execution),
+            control_setups=Cost.sum(each.cost for each in bench.execution.paid_setups),
             builds=bench.execution.builds,
             lines=pins,
             between=bench.execution.snapshots.differences,
@@ -118,7 +118,15 @@ class Results:
         campaign, name = self._bench.campaign, run.record.scenario
         course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
         score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
-        return row_of(campaign, run, score)
+        row = row_of(campaign, run, score)
+        model, builds = run.record.model, self._bench.execution.builds
+        price = self._bench.equipment.lock.inputs.models[model]
+        used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)
+        if old := {build.pins.get(f"model {model}", price) for build in used} - {price}:
+            row.flags["old-price"] = (
+                f"Its cost was counted at another price than today's: {min(old)}."
+            )
+        return row
 
     def _write_rows(self) -> None:
         _update(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))

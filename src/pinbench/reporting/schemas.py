@@ -18,7 +18,14 @@ from pinbench.scoring.static_quality import QualityRecord
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.scenario import ScenarioSpec
-from pinbench.store.observations import AttemptEnd, AttemptStart, BuildRecord, RunRecord, StepRecord
+from pinbench.store.observations import (
+    AttemptEnd,
+    AttemptStart,
+    BuildRecord,
+    PaidSetup,
+    RunRecord,
+    StepRecord,
+)
 from pinbench.store.records import Record
 from pinbench.store.trace import TraceEvent
 
@@ -27,6 +34,7 @@ WRITTEN: dict[str, Any] = {"campaign": CampaignSpec, "scenario": ScenarioSpec, "
 STORED: dict[str, tuple[str, Any]] = {
     "lock": ("pins.lock.json", Lock),
     "build": ("builds/*.json", BuildRecord),
+    "paid-setup": ("setups/*.json", PaidSetup),
     "run": ("runs/*/run.json", RunRecord),
     "attempt-start": ("runs/*/attempts/*/start.json", AttemptStart),
     "attempt-end": ("runs/*/attempts/*/end.json", AttemptEnd),

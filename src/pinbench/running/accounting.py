@@ -52,6 +52,8 @@ def account(
         flags = _guesses(priced)
         if tally and tally.complete and tally.calls:
             flags |= _disagreement(claimed, tally.models)
+        elif tally and not tally.complete:
+            flags["cut-call"] = "A model call was cut off. The agent's account may lack part of it."
         source: Literal["agent", "prices"] = "agent" if priced == claimed else "prices"
         return Account(Cost.exactly(stated), source, priced, flags)
 

@@ -59,13 +59,15 @@ class Bench:
     def environment(self) -> Environment:
         """Where the runs are made.
 
-        An execution keeps to what its last build used. Otherwise a sandbox that failed one day,
+        An execution keeps to what `auto` meant before. Otherwise a sandbox that failed one day,
         or a report made on another machine, would supersede every run.
         """
         declared = self.campaign.spec.sandbox
-        if self.execution.builds:
-            last = self.execution.builds[max(self.execution.builds)].environment
-            return last if declared == "auto" else last.model_copy(update={"sandbox": declared})
+        if builds := list(self.execution.builds.values()):
+            if declared != "auto":
+                return builds[-1].environment.model_copy(update={"sandbox": declared})
+            chosen = [build for build in builds if "sandbox" not in build.campaign]
+            return (chosen or builds)[-1].environment
         kind = self.scoring_sandbox().kind if declared == "auto" else declared
         return Environment(sandbox=kind, provider=PROVIDER, platform=self.equipment.platform)
 

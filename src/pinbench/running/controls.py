@@ -11,9 +11,8 @@ from pinbench.running.leaks import leaks_in
 from pinbench.running.patterns import matcher
 from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
 from pinbench.spec.loaded import Arm, Scenario
-from pinbench.store.execution import Execution
 from pinbench.store.keys import digest
-from pinbench.store.observations import Cost
+from pinbench.store.observations import PaidSetup
 from pinbench.store.records import Record, read_derivation, write_record
 
 
@@ -23,8 +22,6 @@ class ControlRecord(Record):
     scenario: str
     harness: str
     text: str
-    cost: Cost = Cost()
-    """What the set-up that it was read from cost."""
 
 
 def control_key(bench: Bench, scenario: str, harness: str) -> str:
@@ -68,24 +65,19 @@ def control_text(bench: Bench, scenario: str, harness: str) -> str:
         return record.text
 
 
-def control_setups(execution: Execution) -> Cost:
-    """What the set-ups that controls were read from have cost."""
-    paths = sorted(execution.derivation("controls", "*").parent.glob("*.json"))
-    records = (read_derivation(path, ControlRecord) for path in paths)
-    return Cost.sum(record.cost for record in records if record)
-
-
 def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
     """Run the harness's own set-up on the seed, and write out what it holds."""
-    snapshots, cost = bench.execution.snapshots, Cost()
+    snapshots = bench.execution.snapshots
     with bench.scratch() as project:
         lay_out(bench, scenario, harness, project)
         if harness.spec.setup:
             end = run_setup(bench, bench.scoring_sandbox(), scenario, harness, project).end
+            if end.cost.usd:
+                paid = PaidSetup(scenario=scenario.name, arm=harness.name, cost=end.cost)
+                bench.execution.add_paid_setup(paid)
             bench.check_stop()
             if end.outcome != "completed":
                 raise RefusedError(f"{end.detail}\nMend arms/{harness.name}, then: doit pin")
-            cost = end.cost
         tree = snapshots.take(project, scenario.spec.exclude).tree
         snapshots.forget(project)
     named = matcher(harness.spec.information)
@@ -97,7 +89,7 @@ def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
     _refuse_leaks(scenario, harness.name, files)
     text = GENERATORS[harness.spec.generator].write(files)
     _refuse_gaps(scenario, harness, text, found_files=bool(files))
-    return ControlRecord(scenario=scenario.name, harness=harness.name, text=text, cost=cost)
+    return ControlRecord(scenario=scenario.name, harness=harness.name, text=text)
 
 
 def _as_received(bench: Bench, key: str, scenario: str, harness: str) -> ControlRecord | None:

@@ -9,7 +9,7 @@ from pinbench.running.accounting import account
 from pinbench.running.step import seal_files
 from pinbench.store.execution import Execution
 from pinbench.store.files import remove_tree
-from pinbench.store.observations import AttemptEnd, Cost, StepRecord
+from pinbench.store.observations import AttemptEnd, StepRecord
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import DamagedError
 from pinbench.store.redaction import Redactor
@@ -78,7 +78,7 @@ def _killed(attempt: Attempt) -> AttemptEnd:
     return AttemptEnd(
         outcome="killed",
         detail="The build died during this attempt.",
-        cost=total.cost if start.step else Cost(),
+        cost=total.cost if start.step else attempt.cost,
         cost_source=total.source,
         models=dict(total.models),
         files=seal_files(attempt.folder),

@@ -67,9 +67,11 @@ def forecast(bench: Bench, planned: Sequence[PlannedRun]) -> list[Forecast]:
     others = [e for e in bench.outputs.executions() if e.number != bench.execution.number]
     prices = _mean_costs(run for each in [*others, bench.execution] for run in each.runs.values())
     earlier = {Cell.of(run.record): run for run in bench.execution.runs.values()}
-    forecasts = []
+    forecasts, setups = [], bench.execution.dearest_setups()
     for run in pending:
         worst = run.stored.allowance_usd if run.stored else bench.campaign.spec.caps.run_cost_usd
+        if not (run.stored and run.stored.snapshots):
+            worst += setups.get(run.cell.arm, 0)
         expected = prices.get(_likeness(run.cell, run.pins))
         if expected is not None and run.stored:
             expected *= 1 - len(run.stored.steps) / run.stored.record.steps
@@ -93,11 +95,12 @@ def _mean_costs(runs: Iterable[StoredRun]) -> dict[str, float]:
 
 
 def _reason(run: PlannedRun, earlier: StoredRun | None) -> str:
+    if run.stored and run.stored.awaiting_snapshot:
+        return "goes on once its last step's work is stored"
     if run.stored:
         last = run.stored.attempts[-1] if run.stored.attempts else None
         after = last.end.outcome if last and last.end and not last.counts else "interrupted"
-        done = len(run.stored.steps) + bool(run.stored.awaiting_snapshot)
-        return f"goes on from step {max(done + 1, 1)} ({after.replace('-', ' ')})"
+        return f"goes on from step {len(run.stored.steps) + 1} ({after.replace('-', ' ')})"
     if earlier is None:
         return "not run yet"
     old, new = earlier.record.pins, run.pins

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from pinbench.running.access import Models
@@ -35,6 +36,10 @@ class Runner:
     wait: Wait
     on_attempt: Callable[[Cell, Attempt], None]
     """Told of each attempt once it is over."""
+
+    @cached_property
+    def paying_setups(self) -> dict[str, float]:
+        return self.bench.execution.dearest_setups()
 
     def carry_out(self, planned: PlannedRun) -> StoredRun:
         """Go as far as possible. The run is unfinished if a mishap or a stop came first."""
@@ -92,7 +97,9 @@ class Runner:
         if not arm.spec.setup:
             keep_snapshot(snapshots, run, project, None)
             return True
-        attempt = self._begin(run, project, allowance=0, relayed=False)
+        # Only a set-up that is known to spend is counted at the cap if it is cut off.
+        may_cost = run.record.cost_cap_usd if self.paying_setups.get(cell.arm) else 0
+        attempt = self._begin(run, project, allowance=may_cost, relayed=False)
         try:
             result = run_setup(bench, bench.sandbox(), scenario, arm, project)
         except SandboxError as error:
@@ -102,6 +109,8 @@ class Runner:
         else:
             (attempt.folder / "setup.txt").write_bytes(Redactor([]).clean(result.log).encode())
             end = result.end.model_copy(update={"files": seal_files(attempt.folder)})
+        if end.outcome in ("interrupted", "sandbox-error") and not end.cost.usd:
+            end = end.model_copy(update={"cost": attempt.cost, "cost_source": "cap"})
         if end.outcome == "completed":
             tree = snapshots.take(project, run.record.exclude).tree
             seal_setup(snapshots, tree, project, commit, arm.spec.git_identity)

@@ -34,6 +34,8 @@ class SessionEnd:
     output: Output
     seconds: float
     cut_by: Literal["timeout", "output-limit", "interrupt", "rate-limit"] | None
+    unanswered_seconds: float = 0
+    """How long its last model call had waited for an answer."""
 
 
 def run_session(
@@ -91,7 +93,9 @@ def run_session(
     output = Output(stdout, stderr, 0 if reason == "lingering" else ended.code)
     worked = ended.seconds - (RATE_LIMIT_SECONDS if reason == "rate-limit" else 0)
     cut_by = None if reason == "itself" or reason == "lingering" else reason
-    return SessionEnd(agent.report(session, output), output, max(worked, 0), cut_by)
+    return SessionEnd(
+        agent.report(session, output), output, max(worked, 0), cut_by, watcher.unanswered
+    )
 
 
 class _Watcher:
@@ -99,7 +103,9 @@ class _Watcher:
 
     def __init__(self, watch: Watch, stop: threading.Event, line: "Line | None") -> None:
         self.reason: Literal["lingering", "interrupt", "rate-limit"] | None = None
+        self.unanswered = 0.0
         self._watch, self._stop, self._line = watch, stop, line
+        self._replies = 0
         self._last_output = self._last_look = self._last_unlimited = time.monotonic()
 
     def feed(self, chunk: bytes) -> None:
@@ -117,7 +123,12 @@ class _Watcher:
             return "interrupt"
         if self._line is None or now - self._last_look < 1:
             return None
-        self._last_look = now
-        if self._line.tally(0).last_status != 429:
+        tally = self._line.tally(0)
+        is_waiting = (
+            not tally.complete and tally.last_status is None and tally.calls == self._replies
+        )
+        self.unanswered = self.unanswered + now - self._last_look if is_waiting else 0
+        self._last_look, self._replies = now, tally.calls
+        if tally.last_status != 429:
             self._last_unlimited = now
         return "rate-limit" if now - self._last_unlimited > RATE_LIMIT_SECONDS else None

@@ -87,7 +87,14 @@ class StepAttempt:
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
             used = Used(self._sessions, so_far.tokens.total, left)
             arm = campaign.arms[self.cell.arm].spec
-            move = what_follows(last, self._tally(link), used, campaign.spec, arm)
+            move = what_follows(
+                last,
+                self._tally(link),
+                used,
+                campaign.spec,
+                arm,
+                knows_its_api=bool(self.bench.agent.api),
+            )
         return move
 
     def _session(

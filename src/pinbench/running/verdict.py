@@ -15,6 +15,9 @@ from pinbench.store.observations import Mishap, SessionRecord, StepOutcome
 RATE_LIMIT_WAITS = (2 * 60, 5 * 60, 15 * 60, 30 * 60)
 """Seconds. They are the step's, not each rejection's."""
 
+OUTAGE_SECONDS = 300
+"""A call with no answer for this long at the time cap is an outage, not a slow agent."""
+
 
 @dataclass(frozen=True)
 class End:
@@ -43,10 +46,16 @@ class Used:
 
 
 def what_follows(
-    last: SessionEnd, tally: Tally | None, used: Used, spec: CampaignSpec, arm: ArmSpec
+    last: SessionEnd,
+    tally: Tally | None,
+    used: Used,
+    spec: CampaignSpec,
+    arm: ArmSpec,
+    *,
+    knows_its_api: bool,
 ) -> End | Start:
     """The protocol of a step, as one function with no I/O."""
-    report, ending = last.report, _ending(last, tally)
+    report, ending = last.report, _ending(last, tally, knows_its_api)
     if last.cut_by == "interrupt":
         return End("interrupted")
     if ending == "not-started" and last.cut_by is None:
@@ -58,7 +67,17 @@ def what_follows(
     if ending == "cost-cap":
         return End("cost-cap")
     if ending == "provider-error" or ending == "usage-limit":
-        return End(ending, report.message)
+        seen = (
+            f"The last call got HTTP {tally.last_status}. "
+            if tally and ending != report.ending
+            else ""
+        )
+        return End(ending, f"{seen}{report.message[-1500:]}")
+    if last.cut_by == "timeout" and last.unanswered_seconds > OUTAGE_SECONDS:
+        silence = f"{last.unanswered_seconds:.0f} s"
+        return End(
+            "provider-error", f"At the time cap, the provider had been silent for {silence}."
+        )
     if last.cut_by == "timeout":
         return End("time-cap")
     if ending == "crashed":
@@ -83,19 +102,24 @@ def what_follows(
     return Start("rate-limit", "Continue.", RATE_LIMIT_WAITS[waits])
 
 
-def _ending(last: SessionEnd, tally: Tally | None) -> Ending:
-    """The agent's own word, unless the relay knows better why it failed."""
+def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Ending:
+    """The agent's own word, unless the relay knows better why its last call failed."""
     ending = last.report.ending
-    if tally and tally.capped:
+    if tally is None:
+        return ending
+    if tally.capped:
         return "cost-cap"
     if last.cut_by == "rate-limit":
         return "rate-limit"
-    status = (tally and tally.last_status) or 200
-    if ending == "crashed" and status == 429:
+    # A program of the user's own may well exit with 0 after a call that failed.
+    if ending != "crashed" and (knows_its_api or ending != "done"):
+        return ending
+    if tally.last_status == 429:
         return "rate-limit" if last.cut_by is None else "provider-error"
-    if ending == "crashed" and (status in (401, 402, 403, 404) or status >= 500):
-        return "provider-error"
-    return ending
+    # Inside a stream, an error may also be the agent's own doing, such as a full context.
+    if knows_its_api and tally.last_status == 200:
+        return ending
+    return tally.last_fault or ending
 
 
 def _not_loaded(report: Report, arm: ArmSpec) -> str:

@@ -1,10 +1,11 @@
 """One execution of a campaign: the only place where its runs are reused."""
 
+import secrets
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinbench.store.observations import BuildRecord, Cost, RunRecord
+from pinbench.store.observations import BuildRecord, Cost, PaidSetup, RunRecord
 from pinbench.store.records import read_record, write_record
 from pinbench.store.runs import StoredRun, numbers_in
 
@@ -44,8 +45,26 @@ class Execution:
         return {number: build for number, build in found if build}
 
     @property
+    def paid_setups(self) -> list[PaidSetup]:
+        found = (read_record(path, PaidSetup) for path in sorted(self.folder.glob("setups/*.json")))
+        return [setup for setup in found if setup]
+
+    @property
     def spent(self) -> Cost:
-        return Cost.sum(run.spent for run in list(self.runs.values()))
+        runs = [run.spent for run in list(self.runs.values())]
+        return Cost.sum([*runs, *(setup.cost for setup in self.paid_setups)])
+
+    def dearest_setups(self) -> dict[str, float]:
+        """By arm, the most that its set-up has cost here."""
+        costs = [(setup.arm, setup.cost.usd) for setup in self.paid_setups]
+        for run in list(self.runs.values()):
+            costs += [
+                (run.record.arm, a.cost.usd) for a in run.attempts if a.end and not a.start.step
+            ]
+        return dict(sorted(costs))
+
+    def add_paid_setup(self, setup: PaidSetup) -> None:
+        write_record(self.folder / "setups" / f"{secrets.token_hex(8)}.json", setup)
 
     def add_build(self, record: BuildRecord) -> int:
         number = max(self.builds, default=0) + 1

@@ -81,6 +81,14 @@ class BuildRecord(Record):
     """The lock, one line for each input."""
 
 
+class PaidSetup(Record):
+    """setups/ID.json: a set-up outside any run, made for a control, that reported a cost."""
+
+    scenario: str
+    arm: str
+    cost: Cost
+
+
 class RunRecord(Record):
     """run.json: what a run is, written before it starts."""
 

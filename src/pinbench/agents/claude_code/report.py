@@ -5,7 +5,6 @@ from pinbench.agents.claude_code.account import Calls, Results, lower_bound, set
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
 from pinbench.agents.stream import (
-    USED_UP,
     Event,
     as_count,
     as_name,
@@ -17,6 +16,7 @@ from pinbench.agents.stream import (
     no_answer,
     says,
 )
+from pinbench.relay.provider import USED_UP
 
 
 class _Stream:

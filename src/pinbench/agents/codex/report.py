@@ -6,7 +6,8 @@ from pinbench.agents.accounts import Account, total_tokens, without
 from pinbench.agents.codex.rollout import Thread, read_threads, read_usage
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
-from pinbench.agents.stream import USED_UP, Event, as_object, as_text, events, no_answer, says
+from pinbench.agents.stream import Event, as_object, as_text, events, no_answer, says
+from pinbench.relay.provider import USED_UP
 from pinbench.store.usage import ModelUsage, Tokens, by_model
 
 # A failure comes as a sentence, with no status or code beside it.

@@ -7,7 +7,6 @@ from pathlib import Path
 from pinbench.agents.accounts import MOST_MODELS, commonest, read_inclusive_tokens
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.stream import (
-    USED_UP,
     Event,
     as_amount,
     as_count,
@@ -18,6 +17,7 @@ from pinbench.agents.stream import (
     says,
 )
 from pinbench.agents.tracing import cut, details
+from pinbench.relay.provider import USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
