@@ -21,7 +21,7 @@ def analyse(runs: Sequence[Run], design: Design) -> Analysis:
     pooled = [each for pool in pools.values() for each in compare(pool, design, pooled=True)]
     by_scenario = [c for each in scenarios.values() for c in compare(each, design, pooled=False)]
     categories = categories_of({run.scenario: run.category for run in main})
-    tallies = tallies_of(pooled, design.rules)
+    tallies = tallies_of(pooled, runs, design.rules)
     break_even = (
         break_even_of(c, groups[c.model, name, c.arm], groups[c.model, name, c.against])
         for c in by_scenario

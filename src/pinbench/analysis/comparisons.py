@@ -20,6 +20,7 @@ from pinbench.analysis.model import Comparison, Paired, Value
 from pinbench.analysis.needed import needed_for
 from pinbench.analysis.record import Design, Run, grouped, value_of
 from pinbench.analysis.verdicts import decide
+from pinbench.errors import count
 
 _LARGEST_LOG = 30
 
@@ -91,6 +92,8 @@ def _draft(
         fields["reason"] = "not measured"
     elif not shared:
         fields["reason"] = "the two arms have no scenario in common"
+    elif metric.as_ratio and (unknown := _lacking(name, arm, other)):
+        fields["reason"] = f"it is not known for {count(unknown, 'run')}"
     elif not (value.is_comparable and against.is_comparable):
         stopped = blank.against if value.is_comparable else blank.arm
         fields["reason"] = f"a run of {stopped} did not reach every step that the rules check"
@@ -144,13 +147,19 @@ def _draft(
         fields["margin"] = design.margins.get(metric.id)
     if found.interval:
         fields["method"] = found.method + (
-            ", on logarithms"
+            ", on logarithms, so of geometric means"
             if as_ratio
             else ", on differences, since a value may be zero" * metric.as_ratio
         )
         low, high = (_on_scale(end, as_ratio) for end in found.interval(ALPHA))
         fields["interval"] = (max(low, -1), min(high, 1)) if metric.unit == "share" else (low, high)
     return _Draft(blank.model_copy(update=fields | {"p_value": found.p_value}), sides, found)
+
+
+def _lacking(name: str, arm: RunsByScenario, other: RunsByScenario) -> int:
+    """Every run has a cost, tokens and a time. To drop the unknown ones could flatter an arm."""
+    runs = (run for s in arm.keys() & other.keys() for side in (arm, other) for run in side[s])
+    return sum(name not in run.values for run in runs)
 
 
 def _on_scale(difference: float, as_ratio: bool) -> float:

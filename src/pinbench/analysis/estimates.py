@@ -95,6 +95,12 @@ def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> E
     mine, theirs = variance(arm) / len(arm), variance(other) / len(other)
     df = (mine + theirs) ** 2 / (mine**2 / (len(arm) - 1) + theirs**2 / (len(other) - 1))
     found = _student(difference, sqrt(mine + theirs), df, "Welch's t")
+    if len(arm) != len(other) and (found.p_value or 0) < ALPHA:
+        # A few runs that happen to agree would otherwise claim less noise than the many show.
+        if (pooled := _pooled_p(difference, arm, other)) >= ALPHA:
+            caveat = f"not if the fewer runs are as noisy as the others (p = {pooled:.2g})"
+            return replace(found, p_value=pooled, caveat=caveat)
+        found = replace(found, p_value=max(found.p_value or 0, pooled))
     apart = min(arm) > max(other) or max(arm) < min(other)
     if (
         (found.p_value or 0) >= ALPHA
@@ -106,6 +112,12 @@ def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> E
     p_value = max(found.p_value or 0, exact.permutation(arm, other))
     caveat = f"an exact permutation test does not confirm it (p = {p_value:.2g})"
     return replace(found, p_value=p_value, caveat=caveat if p_value >= ALPHA else None)
+
+
+def _pooled_p(difference: float, arm: Sequence[float], other: Sequence[float]) -> float:
+    df = len(arm) + len(other) - 2
+    spread = fsum(variance(side) * (len(side) - 1) for side in (arm, other)) / df
+    return t_tails(difference / sqrt(spread * (1 / len(arm) + 1 / len(other))), df)
 
 
 def _two_valued(

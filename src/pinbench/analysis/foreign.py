@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +38,11 @@ def analyse_file(path: Path, design: Design) -> Analysis:
         raise RefusedError(f"--control names {unknown[0]}, which is not an arm of {path}.")
     _refuse(path, [*_clashes(lines), *_pin_problems(lines)])
     slices = {run.model for run in runs} - {r.model for r in runs if r.arm == design.baseline}
-    analysis = analyse(runs, replace(design, slice_models=frozenset(slices)))
+    again = f"{design.baseline}-again"
+    design = replace(
+        design, slice_models=frozenset(slices), second_baseline=again if again in arms else None
+    )
+    analysis = analyse(runs, design)
     return analysis.model_copy(update={"deviations": list(_deviations(runs))})
 
 
@@ -116,7 +121,13 @@ def _clashes(lines: Mapping[int, Run]) -> Iterator[str]:
     cells: dict[tuple[str, str, str, int], int] = {}
     ids: dict[str, int] = {}
     scenarios: dict[str, int] = {}
+    spellings: dict[tuple[str, str], int] = {}
     for number, run in lines.items():
+        for key in ("scenario", "arm", "model"):
+            name = getattr(run, key)
+            plain = unicodedata.normalize("NFKC", name).casefold().strip()
+            if getattr(lines[first := spellings.setdefault((key, plain), number)], key) != name:
+                yield f"line {number} spells its `{key}` almost as line {first} does. Use one."
         first = cells.setdefault((run.scenario, run.arm, run.model, run.repetition), number)
         if first != number:
             yield (

@@ -89,7 +89,8 @@ class Line(_Tests):
             at_least={k: v for k, v in bounds.items() if v is not False and v is not None},
             incomparable=frozenset(["violations"] if stopped else []),
             collection=self.collection,
-            category=self.category,
+            category=self.category
+            and (self.category.upper() if len(self.category) == 1 else self.category),
             loss=loss,
             reached_final=reached,
             steps=steps if isinstance(steps, int) else len(steps),

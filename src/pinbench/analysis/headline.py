@@ -1,11 +1,12 @@
 """The first thing that a reader sees, generated from the pooled comparisons."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import fsum
+from statistics import fmean
 
 from pinbench.analysis.model import Category, Comparison, Rules, Tally, Verdict
-from pinbench.analysis.record import grouped
+from pinbench.analysis.record import Run, grouped
 from pinbench.errors import count
 
 _VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
@@ -20,29 +21,42 @@ def is_counted(comparison: Comparison, rules: Rules) -> bool:
     return chosen and comparison.pairing == "baseline" and comparison.verdict != "no comparison"
 
 
-def tallies_of(pooled: Sequence[Comparison], rules: Rules) -> list[Tally]:
+def tallies_of(pooled: Sequence[Comparison], runs: Sequence[Run], rules: Rules) -> list[Tally]:
     against_baseline = (each for each in pooled if each.pairing == "baseline")
+    setups = {
+        place: fmean(run.values.get("setup_cost", 0) for run in own)
+        for place, own in grouped(runs, lambda run: (run.model, run.scenario, run.arm)).items()
+    }
     tallies = []
     for (model, arm), own in grouped(against_baseline, lambda c: (c.model, c.arm)).items():
         found = Counter(each.verdict for each in own if is_counted(each, rules))
+        costs = [each for each in own if each.metric == "M-K1"]
+        ratio, with_setup = _cost_ratio(costs, {}), _cost_ratio(costs, setups)
         tallies.append(
             Tally(
                 model=model,
                 arm=arm,
                 verdicts={verdict: found[verdict] for verdict in _VERDICTS[rules]},
                 of=found.total(),
-                cost_ratio=_cost_ratio([each for each in own if each.metric == "M-K1"]),
+                cost_ratio=ratio,
+                cost_ratio_with_setup=None if with_setup == ratio else with_setup,
             )
         )
     return tallies
 
 
-def _cost_ratio(costs: Sequence[Comparison]) -> float | None:
-    if any(side and side.is_bound for c in costs for side in (c.value, c.against_value)):
+def _cost_ratio(
+    costs: Sequence[Comparison], setups: Mapping[tuple[str, str, str], float]
+) -> float | None:
+    is_bound = any(side and side.is_bound for c in costs for side in (c.value, c.against_value))
+    if is_bound or any(each.scenarios and not each.paired for each in costs):
         return None
-    pairs = [pair for each in costs for pair in each.paired]
-    theirs = fsum(pair.against_value for pair in pairs)
-    return round(fsum(pair.value for pair in pairs) / theirs, 12) if theirs else None
+    pairs = [(each, pair) for each in costs for pair in each.paired]
+    mine = fsum(p.value + setups.get((c.model, p.scenario, c.arm), 0) for c, p in pairs)
+    theirs = fsum(
+        p.against_value + setups.get((c.model, p.scenario, c.against), 0) for c, p in pairs
+    )
+    return round(mine / theirs, 12) if theirs else None
 
 
 def headline_of(
@@ -58,6 +72,9 @@ def headline_of(
         start = f"On {tally.model}, against" if several else "Against"
         found = _found(tally, by_arm.get((tally.model, tally.arm), []), rules)
         yield f"{start} the baseline, {tally.arm} {found}."
+        if rules == "v2":
+            own = [each for each in pooled if (each.model, each.arm) == (tally.model, tally.arm)]
+            yield from _qualifications(tally, own)
     if not tallies:
         yield "There is no comparison: it takes results of the baseline and of another arm."
     noise = [c for c in pooled if c.pairing == "noise" and c.primary and c.difference is not None]
@@ -77,6 +94,24 @@ def headline_of(
         yield f"Not covered: {_categories(missing)}."
 
 
+def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
+    """What would mislead a reader of the arm's sentence alone."""
+    opposite = "better" if (tally.cost_ratio or 1) > 1 else "worse"
+    costs = (each for each in own if each.metric == "M-K1" and each.pairing == "baseline")
+    if tally.cost_ratio and any(each.verdict == opposite for each in costs):
+        yield (
+            f"The dearest scenarios decide that total: in a typical one, {tally.arm} costs "
+            f"{'less' if opposite == 'better' else 'more'} than the baseline."
+        )
+    controls = (each for each in own if each.pairing == "control" and each.primary)
+    for control, against in grouped(controls, lambda each: each.against).items():
+        if tally.verdicts["better"] and all(each.verdict != "better" for each in against):
+            yield (
+                f"Against {control}, which has the same information as plain text, "
+                f"{tally.arm} is not shown to be better."
+            )
+
+
 def _found(tally: Tally, counted: Sequence[Comparison], rules: Rules) -> str:
     if not counted:
         return "has no comparison"
@@ -90,7 +125,9 @@ def _found(tally: Tally, counted: Sequence[Comparison], rules: Rules) -> str:
     if all(each.category for each in counted):
         text += f" across {_categories(each.category for each in counted)}"
     if rules == "v2" and tally.cost_ratio is not None:
-        text += f", and cost {tally.cost_ratio:.2f} times as much"
+        text += f", and cost {tally.cost_ratio:.2f} times as much in all"
+        if tally.cost_ratio_with_setup is not None:
+            text += f" ({tally.cost_ratio_with_setup:.2f} times with the set-ups)"
     return text
 
 

@@ -143,6 +143,8 @@ class Tally(Part):
     of: int
     cost_ratio: float | None
     """Of the summed mean costs of the scenarios that both ran. None if it is not known."""
+    cost_ratio_with_setup: float | None = None
+    """The same with each side's set-up. None unless that is another figure."""
 
 
 class BreakEven(Part):

@@ -24,17 +24,25 @@ def needed_for(
     if not effect:
         return None
 
-    if (noise := power.measured_noise(scenarios)) is None:
-        fewest = power.fewest_without_noise(size)
+    noise = power.measured_noise(scenarios)
+    if noise is None and seen:
+        effect, fewest = seen, power.fewest_without_noise(size)
         if fewest <= (size.scenarios if across else runs):
             return None
         repetitions, more = (None, fewest) if across else (fewest, None)
         basis = "if the runs hardly vary"
+    elif noise is None and comparison.unit != "share":
+        return None
     else:
         # Single runs do not tell the noise that repetitions remove from that which they leave.
-        repetitions = power.repetitions_for(abs(effect), size, noise) if runs > 1 else None
+        can_tell = runs > 1 or noise is None
+        repetitions = power.repetitions_for(abs(effect), size, noise) if can_tell else None
         more = power.scenarios_for(abs(effect), size, noise) if across else None
-        basis = "if the noise is as measured so far"
+        basis = (
+            "if the noise is as measured so far"
+            if noise
+            else "at the noise that `plan` assumes, since the runs so far show none"
+        )
     return Needed(
         effect=round(expm1(min(effect, 30)) if relative else effect, 12),
         repetitions=repetitions and max(repetitions, runs + 1),

@@ -7,6 +7,9 @@ from math import fsum, hypot
 from pinbench.analysis.estimates import ALPHA, Estimate, Interval, Sides, mean
 from pinbench.analysis.model import Verdict
 
+_RUNS_TO_SEE_AN_OUTLIER = 30
+"""So many miss what happens one time in ten less often than one time in twenty."""
+
 
 @dataclass(frozen=True)
 class Ruling:
@@ -56,9 +59,15 @@ def decide(
         why = "there are too few runs to rule out a rare total failure"
     elif not is_share and found.method.startswith(("Fisher", "exact")):
         why = "values with so little spread do not show how far another run could lie"
+    elif not is_share and _fewest_runs(scenarios) < _RUNS_TO_SEE_AN_OUTLIER:
+        why = f"fewer than {_RUNS_TO_SEE_AN_OUTLIER} runs a side could miss a rare extreme one"
     else:
         return Ruling("equivalent", reason)
     return Ruling("inconclusive", f"the interval is within the margin, but {why}")
+
+
+def _fewest_runs(scenarios: Sequence[Sides]) -> int:
+    return min(sum(len(each[side]) for each in scenarios) for side in (0, 1))
 
 
 def _within(interval: Interval, margin: float) -> bool:

@@ -1,0 +1,92 @@
+"""Data on which a correct test could still mislead its reader."""
+
+import json
+import random
+
+import pytest
+
+from pinbench.analysis.estimates import ALPHA, estimate
+from pinbench.analysis.foreign import analyse_file
+from pinbench.analysis.record import Design
+from pinbench.errors import RefusedError
+
+
+def run(arm, repetition, scenario="s", passed=1, **more):
+    place = {"scenario": scenario, "arm": arm, "model": "m", "repetition": repetition}
+    return place | {"passed": passed, "total": 1} | more
+
+
+@pytest.fixture
+def analysed(tmp_path):
+    def analyse(rows, **design):
+        (path := tmp_path / "results.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        return analyse_file(path, Design(**design))
+
+    return analyse
+
+
+def of(analysis, metric):
+    return next(each for each in analysis.comparisons if each.metric == metric)
+
+
+def test_runs_that_all_agree_do_not_promise_that_one_more_will_do(analysed):
+    found = of(analysed([run(arm, n) for arm in ("baseline", "tool") for n in range(3)]), "M-Q1")
+    assert (found.needed.effect, found.needed.repetitions > 1000) == (0.05, True)
+
+
+def test_the_headline_names_a_dear_set_up(analysed):
+    setups = {"baseline": 0, "tool": 0.5}
+    rows = [run(arm, 1, cost_usd=0.01, setup={"cost_usd": usd}) for arm, usd in setups.items()]
+    assert "1.00 times as much in all (51.00 times with the set-ups)" in analysed(rows).headline[0]
+
+
+def test_the_headline_says_when_the_total_and_the_typical_cost_disagree(analysed):
+    costs = [(f"s{n}", 0.01, 0.003 + n / 1e4) for n in range(9)] + [("dear", 1, 1.5)]
+    rows = [
+        run(arm, 1, name, cost_usd=usd)
+        for name, *both in costs
+        for arm, usd in zip(("baseline", "tool"), both, strict=True)
+    ]
+    found = analysed(rows)
+    assert (of(found, "M-K1").verdict, found.tallies[0].cost_ratio > 1) == ("better", True)
+    assert found.headline[1].endswith("in a typical one, tool costs less than the baseline.")
+
+
+def test_the_headline_says_when_plain_text_did_as_well(analysed):
+    arms = {"baseline": 0, "docs": 1, "tool": 1}
+    rows = [run(arm, n, passed=passed) for arm, passed in arms.items() for n in range(6)]
+    assert analysed(rows, controls={"docs": "tool"}).headline[2].startswith("Against docs, which")
+
+
+@pytest.mark.parametrize("sizes", [(3, 30), (5, 25)])
+def test_a_few_runs_against_many_raise_no_more_false_alarms(sizes):
+    draw = random.Random(1)
+
+    def is_alarm():
+        sides = [[1 - int(draw.expovariate(0.16)) / 100 for _ in range(n)] for n in sizes]
+        return estimate([tuple(sides)], is_share=True).p_value < ALPHA
+
+    assert sum(is_alarm() for _ in range(1000)) <= 60
+
+
+def test_unknown_costs_are_not_dropped(analysed):
+    rows = [run("baseline", n, cost_usd=2 + n / 100) for n in range(8)]
+    rows += [run("tool", n, cost_usd=1 + n / 100 if n < 4 else None) for n in range(8)]
+    found = analysed(rows)
+    cost = of(found, "M-K1")
+    assert (cost.verdict, cost.reason) == ("no comparison", "it is not known for 4 runs")
+    assert found.tallies[0].cost_ratio is None
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [(5, "inconclusive"), (30, "equivalent")])
+def test_equal_costs_are_equivalent_only_over_many_runs(analysed, runs, verdict):
+    arms = ("baseline", "tool")
+    rows = [run(arm, n, cost_usd=1 + n % 5 / 100) for arm in arms for n in range(runs)]
+    assert of(analysed(rows, primary="M-K1", margins={"M-K1": 0.1}), "M-K1").verdict == verdict
+
+
+def test_a_category_reads_in_either_case_and_a_name_spelt_two_ways_is_refused(analysed):
+    rows = [run(arm, 1, category="e", violations=0) for arm in ("baseline", "tool")]
+    assert of(analysed(rows), "M-E1").primary
+    with pytest.raises(RefusedError, match="line 3 spells its `arm` almost as line 1"):
+        analysed([*rows, run("Baseline ", 2, category="e")])
