@@ -90,7 +90,7 @@ def test_a_rate_limit_is_waited_out(tmp_path, kind, billed, monkeypatch):
 def test_a_rate_limit_that_outlasts_the_four_waits_stops_the_campaign(tmp_path):
     limit = {"fail": {"status": 429, "headers": {"retry-after": "3600"}, "times": 99}}
     lab = scripted(tmp_path, "claude-code", [limit], repetitions=2)
-    built = lab.campaign(expect=1)
+    built = lab.campaign("-n", "1", expect=1)
     assert (built.waits, built.agents, lab.rows) == ([120, 300, 900, 1800], 5, [])
     assert "usage limit was reached" in built.err
 

@@ -120,7 +120,7 @@ class Results:
         score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
         row = row_of(campaign, run, score)
         model, builds = run.record.model, self._bench.execution.builds
-        price = self._bench.equipment.lock.inputs.models[model]
+        price = self._bench.equipment.lock.inputs.models.get(model, "")
         used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)
         if old := {build.pins.get(f"model {model}", price) for build in used} - {price}:
             row.flags["old-price"] = (
