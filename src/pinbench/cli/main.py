@@ -10,6 +10,7 @@ import typer
 from pinbench.cli import results
 from pinbench.cli.analyze import analyze
 from pinbench.cli.printing import Json, RunName
+from pinbench.cli.prune import prune
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph.names import GOALS, VARIABLES
 from pinbench.reporting.text import plain
@@ -120,6 +121,7 @@ def checkout(
 
 
 app.command()(analyze)
+app.command()(prune)
 app.add_typer(results.app)
 
 

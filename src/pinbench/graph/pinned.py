@@ -74,6 +74,15 @@ class Pinning:
                 )
             )
 
+    def existing_lock(self) -> Lock:
+        """The lock, for work that writes none. Refuses one that is missing or mismatched."""
+        if (lock := read_lock(self.path)) is None:
+            raise RefusedError(f"{self._shown} is missing.")
+        self.refuse_mismatch(lock)
+        if lacks_platform(lock, self.wanted, self.kits.platform):
+            raise RefusedError(f"{self._shown} lacks entries for this machine.")
+        return lock
+
     def checked_lock(self, screen: Screen) -> Lock:
         """The lock, made if there is none. A mismatched one is refused and left as it is."""
         old = read_lock(self.path)

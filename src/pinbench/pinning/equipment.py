@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.kits import Kit, Kits
+from pinbench.pinning.leases import Lease, image_record
 from pinbench.pinning.lock import Lock
 from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, TOOLCHAIN_ROLE, kind_of
 from pinbench.sandbox.protocol import Mount, Sandbox, SandboxError
@@ -49,6 +50,7 @@ class Equipment:
         self._ready: dict[str, Kit] = {}
         self._digests: dict[tuple[str, str], str] = {}
         self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
+        self._image_lease: Lease | None = None
         self._opening = threading.RLock()
 
     def digest(self, role: str, platform: str | None = None) -> str | None:
@@ -144,7 +146,7 @@ class Equipment:
         return docker
 
     def _image(self) -> str:
-        from pinbench.sandbox.image import assemble_image, pin_image
+        from pinbench.sandbox.image import assemble_image, image_name, pin_image
 
         if self.lock.image:
             pin_image(self.lock.image)  # pulls it on a machine that lacks it
@@ -153,4 +155,5 @@ class Equipment:
         if role not in self.lock.kits:
             raise SandboxError("the lock has no image for it. Set `sandbox: auto`, and pin.")
         system = self.kit(role)
+        self._image_lease = Lease(image_record(self._kits.cache, image_name(system.digest)))
         return assemble_image(system.root, system.digest)

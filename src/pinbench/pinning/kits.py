@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning import layout, manifest
+from pinbench.pinning.leases import Lease
 from pinbench.pinning.locked import KitLock, conda_versions
 from pinbench.pinning.scratch import scratch
 from pinbench.pinning.toolchain import host_platform
@@ -45,11 +46,12 @@ class Kits:
         self.platform = platform
         self._toolchain: KitLock | None = None
         self._checked: set[Path] = set()
+        self._leases: dict[Path, Lease] = {}
 
     def with_toolchain(self, lock: KitLock) -> "Kits":
         """The same cache, able to handle npm, PyPI and git with this toolchain's versions."""
         kits = Kits(self.cache, self.platform)
-        kits._toolchain, kits._checked = lock, self._checked
+        kits._toolchain, kits._checked, kits._leases = lock, self._checked, self._leases
         return kits
 
     def resolve(
@@ -64,7 +66,7 @@ class Kits:
 
     def is_installed(self, lock: KitLock, mount: str) -> bool:
         """Whether an install has finished. It is `install` that checks the files."""
-        return lock.covers(self.platform) and self._folder(lock, mount).exists()
+        return lock.covers(self.platform) and self.folder(lock, mount).exists()
 
     def install(
         self,
@@ -84,10 +86,11 @@ class Kits:
                 f"The lock has {wording(lock.request.pypi)} for Python {lock.pypi.python}, "
                 f"and the toolchain has {self._python()}. Run: doit pin"
             )
-        folder = self._folder(lock, mount)
+        folder = self.folder(lock, mount)
         root, record = folder / "root", folder / "manifest.json"
         if repair or folder not in self._checked:
             with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
+                self._leases[folder] = Lease(folder)
                 self._checked.discard(folder)
                 damage = manifest.damage(root, record) if folder.exists() else []
                 if damage and not repair:
@@ -106,7 +109,8 @@ class Kits:
         python_path = f"{mount}/{layout.PYPI_SITE}" if lock.pypi else None
         return Kit(root, Mount(root, mount), path, lock.digest(self.platform), python_path)
 
-    def _folder(self, lock: KitLock, mount: str) -> Path:
+    def folder(self, lock: KitLock, mount: str) -> Path:
+        """Where a kit is, or would be, in the cache."""
         key = [layout.VERSION, self.platform, lock.digest(self.platform)]
         if lock.conda:
             key.append(mount)  # Only conda writes the mount point into files.

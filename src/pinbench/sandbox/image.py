@@ -15,6 +15,7 @@ from pinbench.sandbox.protocol import TOOLCHAIN, SandboxError
 from pinbench.store import keys
 
 IMAGE_LABEL = "pinbench.system"
+IMAGE_NAME = "pinbench-system"
 
 _LAYOUT = 1
 """Raise it when the same kit should give another image."""
@@ -54,9 +55,13 @@ _Entry = bytes | str | Path
 _assembling = threading.Lock()
 
 
+def image_name(key: str) -> str:
+    return f"{IMAGE_NAME}:{keys.digest([_LAYOUT, key])[:32]}"
+
+
 def assemble_image(system: Path, key: str) -> str:
     """The default image's name, loaded if need be. `key` stands for the content of `system`."""
-    name = f"pinbench-system:{keys.digest([_LAYOUT, key])[:32]}"
+    name = image_name(key)
     with _assembling, Engine().client(f"load the image {name}") as client:
         if find_image(client, name) is None:
             # Unlike an import, a load gives the same id each time: a race leaves no second image.

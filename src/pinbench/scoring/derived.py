@@ -1,6 +1,7 @@
 """Scoring's nodes: each is made once, and kept under the key of all that it read."""
 
 import copy
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
@@ -29,6 +30,11 @@ class Derived:
         self._computes = True
         self._known: dict[str, Record] = {}
         self._tools: dict[tuple[str, ...], str] = {}
+
+    @property
+    def keys_read(self) -> frozenset[str]:
+        """Those of every node that has been asked for and found."""
+        return frozenset(self._known)
 
     def if_stored(self, work: Callable[["Derived"], T]) -> T | None:
         """What `work` gives, or None if it needs a node that is not stored. Nothing is started."""
@@ -68,4 +74,8 @@ class Derived:
         return self.bench.execution.derivation("logs", key).with_suffix(".txt")
 
     def keep_log(self, key: str, text: str) -> None:
-        write_atomically(self.log_path(key), text.encode(errors="replace"), durable=False)
+        """Its hash goes beside it, since scoring again cannot confirm a log."""
+        log, content = self.log_path(key), text.encode(errors="replace")
+        (hashed := log.with_suffix(".sha256")).unlink(missing_ok=True)
+        write_atomically(log, content, durable=False)
+        write_atomically(hashed, f"{hashlib.sha256(content).hexdigest()}\n".encode(), durable=False)
