@@ -19,6 +19,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
             del os.environ[name]
+    # The tests expect conda-forge's toolchain, inside `nix develop` too.
+    os.environ.pop("PINBENCH_NIX_TOOLCHAIN", None)
 
 
 @pytest.fixture(scope="session")

@@ -82,8 +82,7 @@ class Build:
         is_free = models_of(self.bench.campaign.spec) == [SCRIPTED]
         return not (is_free or self.workers_were_chosen)
 
-    def open(self) -> None:
-        """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
+    def read_variables(self) -> Options:
         self.options = options = read_options(self.variables)
         self._refuse_misfits()
         # A relative path starts in the workspace or, failing that, in the current folder.
@@ -91,7 +90,12 @@ class Build:
         if holdout and not holdout.exists():
             holdout = options.holdout
         self.holdout = holdout
-        pinning = Pinning.read(self.workspace, options.pins, holdout)
+        return options
+
+    def open(self) -> None:
+        """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
+        options = self.read_variables()
+        pinning = Pinning.read(self.workspace, options.pins, self.holdout)
         campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
         if "rehearse" in self.goals:
             campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
@@ -101,6 +105,10 @@ class Build:
         else:
             scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
             self.resources.callback(remove_tree, scratch)
+        execution = outputs.current(fresh=options.fresh)
+        pinning.follow(execution)
+        if execution.begun and (notice := pinning.provider_notice):
+            self.screen.say(notice)
         if "pin" in self.goals:
             lock = pinning.pin(self.screen, update=options.update)
         else:
@@ -110,7 +118,7 @@ class Build:
             pinning.agent,
             Equipment(campaign.spec, lock, pinning.kits, self.workspace, outputs.folder),
             outputs,
-            outputs.current(fresh=options.fresh),
+            execution,
             scratch,
             options.sandbox,
             self.stop,
@@ -227,6 +235,8 @@ class Build:
         problems = []
         if "rehearse" in self.goals and self.wants(SCORING_GOALS - {"rehearse"} | {"plan"}):
             problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
+        if "verify" in self.goals and len(set(self.goals)) > 1:
+            problems.append("`verify` must see the execution at rest, so run it alone.")
         if self.options.fresh and not self.wants(RUNNING_GOALS | {"plan"}):
             problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
         if self.options.update and "pin" not in self.goals:

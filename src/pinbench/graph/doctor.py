@@ -123,4 +123,4 @@ def _usable_lock(pinning: Pinning) -> Lock:
         old = read_lock(pinning.path)
     except RefusedError:
         old = None
-    return pinning.resolve(old)
+    return pinning.resolve(old).for_provider(pinning.provider)

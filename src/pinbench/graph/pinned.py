@@ -1,17 +1,34 @@
 """The first node: read a campaign, and hold it against its lock."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.protocol import Agent
 from pinbench.agents.registry import find_agent
-from pinbench.errors import RefusedError, count, listing
+from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.graph.screen import Screen
-from pinbench.pinning.differences import Difference, differences, held_out, requested, resolved
+from pinbench.pinning.differences import (
+    Difference,
+    differences,
+    from_nix,
+    held_out,
+    requested,
+    resolved,
+)
 from pinbench.pinning.inputs import pin_holdouts, pin_inputs
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.lock import Lock, lock_path, read_lock, write_lock
+from pinbench.pinning.lock import (
+    CONDA_FORGE,
+    NIX,
+    Lock,
+    lock_path,
+    read_lock,
+    toolchain_role,
+    write_lock,
+)
+from pinbench.pinning.nix import Shell
 from pinbench.pinning.resolve import lacks_platform, resolve_lock
 from pinbench.pinning.roles import wanted_kits
 from pinbench.pinning.toolchain import sandbox_platform
@@ -21,6 +38,7 @@ from pinbench.running.fitness import models_of, unfit
 from pinbench.spec.holdout import load_holdout
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import choose_campaign, load_campaign, locate
+from pinbench.store.execution import Execution
 from pinbench.store.outputs import Outputs
 
 
@@ -39,7 +57,22 @@ class Pinning:
         self._shown = self.path.relative_to(campaign.workspace)
         self._inputs = pin_inputs(campaign, {m: price_of(prices, m) for m in models_of(spec)})
         self._holdouts = pin_holdouts(campaign)
-        self.wanted = wanted_kits(campaign, self.agent.kit(spec.agent), self.kits.platform)
+        self._shell = Shell.entered()
+        self._offered = NIX if self._shell else CONDA_FORGE
+        self.follow(Outputs.of(campaign.workspace, campaign.name).current())
+
+    def follow(self, execution: Execution) -> None:
+        """Keep to the provider that an execution began with.
+
+        Otherwise entering or leaving `nix develop` would supersede every run.
+        """
+        self.provider = self._offered
+        # Damage is reported by whatever goes on to read the execution.
+        with suppress(PinbenchError):
+            if builds := list(execution.builds.values()):
+                self.provider = NIX if builds[0].environment.provider == NIX else CONDA_FORGE
+        agent = self.agent.kit(self.campaign.spec.agent)
+        self.wanted = wanted_kits(self.campaign, agent, self.kits.platform, self.provider)
 
     @classmethod
     def read(cls, workspace: Path, name: str | None, holdout: Path | None = None) -> "Pinning":
@@ -55,9 +88,24 @@ class Pinning:
             raise RefusedError(listing(f"{name} cannot be run:", problems, "Nothing was run."))
         return cls(campaign, agent)
 
+    @property
+    def provider_notice(self) -> str | None:
+        if self.provider == self._offered:
+            return None
+        return (
+            f"This execution keeps its toolchain from {self.provider}. "
+            f"To start one with {self._offered}'s, add fresh=yes."
+        )
+
     def refuse_mismatch(self, lock: Lock) -> None:
-        requests = {role: kit.request for role, kit in lock.kits.items()}
+        role = toolchain_role(self.provider)
+        # A provider's entry that is missing will be added, but not for a request that has changed.
+        kits = lock.for_provider(self.provider).kits if role in lock.kits else lock.kits
+        requests = {role: kit.request for role, kit in kits.items()}
         found = differences(requested(lock.inputs, requests), requested(self._inputs, self.wanted))
+        pinned = kits[role].nix.get(self.kits.platform) if role in kits else None
+        if pinned and (shell := self._shell):
+            found += differences(*(from_nix(side.path, side.revision) for side in (pinned, shell)))
         given = self._holdouts.keys() & lock.holdouts.keys()
         sides = (lock.holdouts, self._holdouts)
         found += differences(
@@ -81,7 +129,7 @@ class Pinning:
         self.refuse_mismatch(lock)
         if lacks_platform(lock, self.wanted, self.kits.platform):
             raise RefusedError(f"{self._shown} lacks entries for this machine.")
-        return lock
+        return lock.for_provider(self.provider)
 
     def checked_lock(self, screen: Screen) -> Lock:
         """The lock, made if there is none. A mismatched one is refused and left as it is."""
@@ -90,16 +138,24 @@ class Pinning:
             self.refuse_mismatch(old)
             is_whole = not lacks_platform(old, self.wanted, self.kits.platform)
             if is_whole and self._holdouts.keys() <= old.holdouts.keys():
-                return old
-        lock = self._write(old, update=False)
+                return old.for_provider(self.provider)
+        lock = self._write(old, self.resolve(old))
         screen.say(f"{'Added the missing entries to' if old else 'Created'} {self._shown}.")
-        return lock
+        return lock.for_provider(self.provider)
 
     def pin(self, screen: Screen, *, update: bool) -> Lock:
         """Bring the lock in line with the files, and say what that changed."""
         old, platform = read_lock(self.path), self.kits.platform
-        lock = self._write(old, update=update)
-        found = differences(resolved(old, platform), resolved(lock, platform)) if old else []
+        lock = self._write(old, self._with_offered(self.resolve(old, update=update), update=update))
+        used, found = lock.for_provider(self.provider), []
+        if old:
+            before = resolved(old.for_provider(self.provider), platform)
+            # A provider's first entry changes nothing that was pinned.
+            if toolchain_role(self.provider) not in old.kits:
+                before = {
+                    n: v for n, v in resolved(used, platform).items() if n.startswith("toolchain: ")
+                } | before
+            found = differences(before, resolved(used, platform))
         if found:
             heading = f"Pinned {count(len(found), 'change')} in {self._shown}:"
             screen.result(listing(heading, self._lines(found), "To see what will run: doit plan"))
@@ -107,18 +163,35 @@ class Pinning:
             screen.result(f"{self._shown} is up to date.")
         else:
             screen.result(f"{'Updated' if old else 'Created'} {self._shown}.")
-        return lock
+        return used
 
     def resolve(self, old: Lock | None, *, update: bool = False) -> Lock:
         workspace = self.campaign.workspace
-        lock = resolve_lock(self._inputs, self.wanted, self.kits, workspace, old, update=update)
+        lock = resolve_lock(
+            self._inputs, self.wanted, self.kits, workspace, old, shell=self._shell, update=update
+        )
         # A hold-out is private, so most builds lack it. They leave its pin alone.
         earlier = old.holdouts if old else {}
         kept = {name: earlier[name] for name in self.campaign.scenarios if name in earlier}
         return lock.model_copy(update={"holdouts": kept | self._holdouts})
 
-    def _write(self, old: Lock | None, *, update: bool) -> Lock:
-        lock = self.resolve(old, update=update)
+    def _with_offered(self, lock: Lock, *, update: bool) -> Lock:
+        """Also the toolchain that the next execution would have here, if the lock has its like.
+
+        Otherwise nothing could accept a change to it.
+        """
+        role = toolchain_role(self._offered)
+        if self._offered == self.provider or role not in lock.kits:
+            return lock
+        wanted = {role: self.wanted[toolchain_role(self.provider)]}
+        old = lock.model_copy(update={"kits": {role: lock.kits[role]}})
+        workspace = self.campaign.workspace
+        new = resolve_lock(
+            lock.inputs, wanted, self.kits, workspace, old, shell=self._shell, update=update
+        )
+        return lock.model_copy(update={"kits": lock.kits | new.kits})
+
+    def _write(self, old: Lock | None, lock: Lock) -> Lock:
         if lock != old:
             write_lock(self.path, lock)
         return lock

@@ -59,7 +59,16 @@ def resolved(lock: Lock, platform: str) -> Lines:
             versions = {**kit.versions(platform), "all packages": kit.digest(platform)}
             for package, version in versions.items():
                 lines[f"{_kit_name(role)}: {package}"] = version, _kit_reach(role)
+        if entry := kit.nix.get(platform):
+            lines |= from_nix(entry.path, entry.revision)
     return lines
+
+
+def from_nix(path: str, revision: str) -> Lines:
+    return {
+        "toolchain: Nix store path": (path, Reach("runs")),
+        "toolchain: nixpkgs revision": (revision, Reach("report")),
+    }
 
 
 def held_out(hashes: Mapping[str, str]) -> Lines:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, cast
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.kits import Kit, Kits
 from pinbench.pinning.leases import Lease, image_record
-from pinbench.pinning.lock import Lock
-from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, TOOLCHAIN_ROLE, kind_of
+from pinbench.pinning.lock import Lock, toolchain_role
+from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, kind_of
 from pinbench.sandbox.protocol import Mount, Sandbox, SandboxError
 from pinbench.spec.campaign import CampaignSpec, SandboxKind
 from pinbench.store.keys import digest
@@ -42,9 +42,10 @@ class Equipment:
     def __init__(self, spec: CampaignSpec, lock: Lock, kits: Kits, workspace: Path, owner: Path):
         """`owner` is the folder whose builds may remove each other's containers."""
         self.lock = lock
+        self.toolchain_role = toolchain_role(lock.provider)
         self.platform = kits.platform
         self._spec = spec
-        self._kits = kits.with_toolchain(lock.kits[TOOLCHAIN_ROLE])
+        self._kits = kits.with_toolchain(lock.kits[self.toolchain_role])
         self._workspace = workspace
         self._owner = digest(str(owner.resolve()))[:16]
         self._ready: dict[str, Kit] = {}
@@ -129,18 +130,23 @@ class Equipment:
 
     def open(self, kind: SandboxKind) -> Sandbox:
         """A new sandbox that has run a command. Raises SandboxError if it cannot."""
-        toolchain = self.kit(TOOLCHAIN_ROLE).root
+        toolchain = self.kit(self.toolchain_role)
         if kind == "bubblewrap":
             from pinbench.sandbox.bubblewrap import Bubblewrap
 
-            bubblewrap = Bubblewrap(toolchain)
+            bubblewrap = Bubblewrap(toolchain.root, toolchain.closure)
             bubblewrap.probe()
             return bubblewrap
         from pinbench.sandbox.docker import Docker
 
         spec = self._spec
         docker = Docker(
-            toolchain, self._image(), owner=self._owner, cpus=spec.cpus, memory_mb=spec.memory_mb
+            toolchain.root,
+            self._image(),
+            closure=toolchain.closure,
+            owner=self._owner,
+            cpus=spec.cpus,
+            memory_mb=spec.memory_mb,
         )
         docker.probe()
         return docker

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning import layout, manifest
+from pinbench.pinning import layout, manifest, nix
 from pinbench.pinning.leases import Lease
-from pinbench.pinning.locked import KitLock, conda_versions
+from pinbench.pinning.locked import KitLock
 from pinbench.pinning.scratch import scratch
 from pinbench.pinning.toolchain import host_platform
 from pinbench.pinning.tools import failure, wording
@@ -36,6 +36,8 @@ class Kit:
     digest: str
     python_path: str | None = None
     """The PYTHONPATH with which to import its PyPI packages."""
+    closure: tuple[Path, ...] = ()
+    """What a toolchain from Nix needs mounted, each at its own path."""
 
 
 class Kits:
@@ -58,7 +60,7 @@ class Kits:
         self, request: KitRequest, *, known: Iterable[KitLock] = (), workspace: Path | None = None
     ) -> KitLock:
         """Exact versions for a request. What a known lock has settled for it stays settled."""
-        old = next((lock for lock in known if lock.request == request), None)
+        old = next((lock for lock in known if lock.request == request and not lock.nix), None)
         if old and old.covers(self.platform) and self._suits_python(old):
             return old
         with self._reporting("resolve a kit"), scratch(self.cache) as work:
@@ -66,6 +68,8 @@ class Kits:
 
     def is_installed(self, lock: KitLock, mount: str) -> bool:
         """Whether an install has finished. It is `install` that checks the files."""
+        if entry := lock.nix.get(self.platform):
+            return nix.is_present(entry)
         return lock.covers(self.platform) and self.folder(lock, mount).exists()
 
     def install(
@@ -81,6 +85,10 @@ class Kits:
 
         A git source needs `sandbox` if it has a build, and `workspace` if its path is relative.
         """
+        if entry := lock.nix.get(self.platform):
+            root, closure = nix.root_of(entry), tuple(map(Path, entry.closure))
+            digest = lock.digest(self.platform)
+            return Kit(root, Mount(root, mount), (f"{mount}/bin",), digest, closure=closure)
         if lock.pypi and not self._suits_python(lock):
             raise RefusedError(
                 f"The lock has {wording(lock.request.pypi)} for Python {lock.pypi.python}, "
@@ -131,7 +139,7 @@ class Kits:
         return self._toolchain
 
     def _version(self, package: str) -> str:
-        versions = conda_versions(self._toolchain_lock().conda.get(self.platform, {}))
+        versions = self._toolchain_lock().native_versions(self.platform)
         if package not in versions:
             raise RefusedError(f"The toolchain has no {package} for {self.platform}. Run: doit pin")
         return versions[package]

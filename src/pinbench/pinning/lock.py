@@ -11,7 +11,8 @@ from pinbench.pinning.locked import KitLock
 from pinbench.store.files import write_atomically
 from pinbench.store.usage import Part
 
-PROVIDER = "conda-forge"
+CONDA_FORGE, NIX = "conda-forge", "nix"
+"""The providers of a toolchain."""
 
 Hashes = dict[str, str]
 """A SHA-256 for each file or folder, by its path."""
@@ -67,6 +68,24 @@ class Lock(Part):
     """One for each scenario whose hold-out has been given."""
     kits: dict[str, KitLock]
     """By role, such as `agent` or `arm/openspec`."""
+
+    @property
+    def provider(self) -> str:
+        """That of a lock which `for_provider` gave."""
+        return NIX if self.kits.keys() & _TOOLCHAINS == {toolchain_role(NIX)} else CONDA_FORGE
+
+    def for_provider(self, provider: str) -> "Lock":
+        """Without the other provider's toolchain, so that no key or report depends on it."""
+        others = _TOOLCHAINS - {toolchain_role(provider)}
+        kits = {role: kit for role, kit in self.kits.items() if role not in others}
+        return self.model_copy(update={"kits": kits})
+
+
+def toolchain_role(provider: str) -> str:
+    return f"toolchain/{provider}"
+
+
+_TOOLCHAINS = {toolchain_role(CONDA_FORGE), toolchain_role(NIX)}
 
 
 def lock_path(workspace: Path, campaign: str) -> Path:

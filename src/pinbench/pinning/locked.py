@@ -24,6 +24,7 @@ CondaFile = Annotated[
 WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
 NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
 """A package's folder under node_modules."""
+StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
 
 
 class _Compact(Strict):
@@ -55,6 +56,18 @@ class PypiLock(Strict):
     """By platform."""
 
 
+class NixLock(Strict):
+    """A toolchain in the Nix store."""
+
+    path: StorePath
+    revision: str = Field(pattern=r"^[0-9a-f]{40}$")
+    """That of nixpkgs in flake.lock."""
+    versions: dict[str, str]
+    """Those of its programs, by conda-forge's names for them."""
+    closure: list[StorePath]
+    """All that it refers to."""
+
+
 class KitLock(_Compact):
     """A request and all that it resolved to, dependencies included."""
 
@@ -64,6 +77,8 @@ class KitLock(_Compact):
     npm: dict[NpmPlace, NpmPackage] = Field(default_factory=dict)
     pypi: PypiLock | None = None
     commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    nix: dict[str, NixLock] = Field(default_factory=dict)
+    """By platform. It answers the request's `conda` part instead."""
 
     @model_validator(mode="after")
     def _answers_its_request(self) -> Self:
@@ -71,6 +86,8 @@ class KitLock(_Compact):
         for files in self.conda.values():
             found = conda_versions(files)
             missing += [name for name in self.request.conda if name.lower() not in found]
+        for entry in self.nix.values():
+            missing += [name for name in self.request.conda if name.lower() not in entry.versions]
         for wheels in self.pypi.wheels.values() if self.pypi else ():
             found = wheel_versions(wheels)
             missing += [name for name in self.request.pypi if project_name(name) not in found]
@@ -82,7 +99,7 @@ class KitLock(_Compact):
 
     def covers(self, platform: str) -> bool:
         """Whether the lock says what to install on a platform."""
-        has_conda = not self.request.conda or platform in self.conda
+        has_conda = not self.request.conda or platform in self.conda or platform in self.nix
         return has_conda and (not self.request.pypi or bool(self.wheels(platform)))
 
     def digest(self, platform: str) -> str:
@@ -97,6 +114,8 @@ class KitLock(_Compact):
             },
             "pypi": self.wheels(platform),
             "git": [self.commit, self.request.git.build] if self.request.git else None,
+            # A store path is a hash of all its inputs, so it stands for its closure too.
+            "nix": self.nix[platform].path if platform in self.nix else None,
         }
         return keys.digest({name: part for name, part in content.items() if part})
 
@@ -106,7 +125,7 @@ class KitLock(_Compact):
         A name that several ecosystems share is written as "name (npm)".
         """
         self._require(platform)
-        conda = conda_versions(self.conda.get(platform, {}))
+        conda = self.native_versions(platform)
         wheels = wheel_versions(self.wheels(platform))
         found = [(name, "conda", conda[name.lower()]) for name in self.request.conda]
         found += [(name, "npm", self.npm[name].version) for name in self.request.npm]
@@ -118,6 +137,11 @@ class KitLock(_Compact):
             name if names.count(name) == 1 else f"{name} ({ecosystem})": version
             for name, ecosystem, version in found
         }
+
+    def native_versions(self, platform: str) -> dict[str, str]:
+        """The version of each package that conda-forge, or Nix, provides."""
+        entry = self.nix.get(platform)
+        return entry.versions if entry else conda_versions(self.conda.get(platform, {}))
 
     def npm_packages(self, platform: str) -> dict[str, NpmPackage]:
         """The npm packages that a platform gets, by their folder under node_modules."""

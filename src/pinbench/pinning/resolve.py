@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pinbench import places
+from pinbench.pinning import nix
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.lock import Inputs, Lock, read_lock
+from pinbench.pinning.lock import NIX, Inputs, Lock, read_lock, toolchain_role
 from pinbench.pinning.locked import KitLock
-from pinbench.pinning.roles import TOOLCHAIN_ROLE, kind_of
+from pinbench.pinning.roles import kind_of
 from pinbench.spec.kit import KitRequest
 
 
@@ -18,17 +19,22 @@ def resolve_lock(
     workspace: Path,
     old: Lock | None,
     *,
+    shell: nix.Shell | None = None,
     update: bool = False,
 ) -> Lock:
     """Pin everything. Without `update`, what was settled for an unchanged request stays."""
     settled = {} if update or old is None else old.kits
     known = [] if update else [*settled.values(), *bundled_kits()]
-    locked: dict[str, KitLock] = {}
+    # The toolchain of a provider that is not in use stays as it is.
+    locked = {r: kit for r, kit in (old.kits if old else {}).items() if kind_of(r) == "toolchain"}
     for role, request in wanted.items():
-        own = [settled[role]] if role in settled else []
-        locked[role] = kits.resolve(request, known=[*own, *known], workspace=workspace)
-        known.append(locked[role])
-        if role == TOOLCHAIN_ROLE:
+        if role == toolchain_role(NIX):
+            locked[role] = nix.resolve(request, kits.platform, shell, locked.get(role))
+        else:
+            own = [settled[role]] if role in settled else []
+            locked[role] = kits.resolve(request, known=[*own, *known], workspace=workspace)
+            known.append(locked[role])
+        if kind_of(role) == "toolchain":
             kits = kits.with_toolchain(locked[role])
     if any(kind_of(role) == "system" for role in wanted):
         locked |= {

@@ -1,12 +1,10 @@
 """The kits that a campaign needs, each under the name of its role."""
 
-from pinbench.pinning.lock import PROVIDER
+from pinbench.pinning.lock import toolchain_role
 from pinbench.pinning.toolchain import system_request, toolchain_request
 from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign
-
-TOOLCHAIN_ROLE = f"toolchain/{PROVIDER}"
 
 MOUNTS = {
     "toolchain": TOOLCHAIN,
@@ -28,13 +26,13 @@ def kind_of(role: str) -> str:
 
 
 def wanted_kits(
-    campaign: Campaign, agent: KitRequest | None, platform: str
+    campaign: Campaign, agent: KitRequest | None, platform: str, provider: str
 ) -> dict[str, KitRequest]:
     """Every kit's request, the toolchain first."""
     spec = campaign.spec
     default_image = spec.sandbox != "bubblewrap" and spec.image is None
     wanted = {
-        TOOLCHAIN_ROLE: toolchain_request(spec.toolchain),
+        toolchain_role(provider): toolchain_request(spec.toolchain),
         f"system/{platform}": system_request(platform) if default_image else None,
         "agent": agent,
         **{f"arm/{name}": arm.spec.harness for name, arm in campaign.arms.items()},

@@ -12,7 +12,6 @@ from pathlib import Path
 from pinbench.agents.protocol import Agent
 from pinbench.errors import StoppedError
 from pinbench.pinning.equipment import KINDS, Equipment
-from pinbench.pinning.lock import PROVIDER
 from pinbench.sandbox.protocol import Sandbox
 from pinbench.spec.campaign import SandboxKind
 from pinbench.spec.folder import Folder
@@ -69,7 +68,8 @@ class Bench:
             chosen = [build for build in builds if "sandbox" not in build.campaign]
             return (chosen or builds)[-1].environment
         kind = self.scoring_sandbox().kind if declared == "auto" else declared
-        return Environment(sandbox=kind, provider=PROVIDER, platform=self.equipment.platform)
+        provider = self.equipment.lock.provider
+        return Environment(sandbox=kind, provider=provider, platform=self.equipment.platform)
 
     def sandbox(self) -> Sandbox:
         """The one that runs are made in."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning.roles import TOOLCHAIN_ROLE
 from pinbench.running.bench import Bench
 from pinbench.running.generators import GENERATORS
 from pinbench.running.generators.markdown import words
@@ -27,7 +26,7 @@ class ControlRecord(Record):
 def control_key(bench: Bench, scenario: str, harness: str) -> str:
     """Covers all that the harness's set-up and the generator read."""
     inputs, platform = bench.equipment.lock.inputs, bench.environment.platform
-    roles = TOOLCHAIN_ROLE, f"arm/{harness}", f"scenario/{scenario}"
+    roles = bench.equipment.toolchain_role, f"arm/{harness}", f"scenario/{scenario}"
     seen = inputs.scenarios[scenario].seen
     return digest(
         {

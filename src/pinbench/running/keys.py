@@ -1,6 +1,5 @@
 """A run's key: all that the agent could have been affected by, and nothing else."""
 
-from pinbench.pinning.roles import TOOLCHAIN_ROLE
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.spec.campaign import SCRIPTED
@@ -29,7 +28,7 @@ def run_pins(bench: Bench, cell: Cell, control: str | None) -> dict[str, str]:
         "image": (equipment.lock.image or kit(f"system/{environment.platform}"))
         if in_docker
         else None,
-        "toolchain": kit(TOOLCHAIN_ROLE),
+        "toolchain": kit(equipment.toolchain_role),
         # Where there is a package, its content counts and the way it was asked for does not.
         "agent.version": kit("agent") or inputs.settings["agent.version"],
         "seed and prompts": digest(scenario.seen),

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +39,10 @@ class Bubblewrap:
 
     kind: SandboxKind = "bubblewrap"
 
-    def __init__(self, toolchain: Path) -> None:
+    def __init__(self, toolchain: Path, closure: Sequence[Path] = ()) -> None:
+        """`closure` is what the toolchain needs mounted, each at its own path."""
         self._toolchain = toolchain
+        self._closure = closure
         self._program: Path | None = None
 
     def describe(self) -> dict[str, str]:
@@ -84,7 +86,7 @@ class Bubblewrap:
         self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
     ) -> Exit:
         session = Session(command, inside.variables(command, {}), stdout, stderr)
-        mounts = inside.prepare_mounts(command, self._toolchain)
+        mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         with _started(program, mounts, command.network) as link:
             return session.run(link, stop)
 

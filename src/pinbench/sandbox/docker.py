@@ -5,7 +5,7 @@ import secrets
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,10 +61,12 @@ class Docker:
         image: str,
         *,
         owner: str,
+        closure: Sequence[Path] = (),
         cpus: float | None = None,
         memory_mb: int | None = None,
     ) -> None:
         self._toolchain = toolchain.absolute()
+        self._closure = closure
         self._image = image
         self._owner = owner
         self._cpus = cpus
@@ -97,10 +99,11 @@ class Docker:
         if stop():
             return STOPPED_BEFORE_START
         session = Session(command, inside.variables(command, self._facts.variables), stdout, stderr)
-        mounts = inside.prepare_mounts(command, self._toolchain)
+        mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         # Elsewhere, Docker Desktop's file sharing lets any user in.
         must_lend = os.getuid() == 0 and sys.platform == "linux"
-        loans = [mount for mount in mounts if must_lend and mount.target != TOOLCHAIN]
+        public = {TOOLCHAIN, *map(str, self._closure)}
+        loans = [mount for mount in mounts if must_lend and mount.target not in public]
         with lending.lent(loans, self._toolchain), self._started(mounts, command.network) as link:
             return session.run(link, stop)
 

@@ -1,7 +1,7 @@
 """What a command finds around it, alike in every sandbox: variables, /etc and mounts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -44,10 +44,11 @@ def etc_files(uid: int, gid: int) -> dict[str, str]:
     }
 
 
-def prepare_mounts(command: Command, toolchain: Path) -> list[Mount]:
+def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = ()) -> list[Mount]:
     """All of a command's mounts, checked, outer ones first, each with a place to go."""
     mounts: dict[PurePosixPath, Mount] = {}
-    for mount in (Mount(toolchain, TOOLCHAIN), *command.mounts):
+    needed = (Mount(path, str(path)) for path in closure)
+    for mount in (Mount(toolchain, TOOLCHAIN), *needed, *command.mounts):
         target = PurePosixPath(mount.target)
         if target.root != "/" or ".." in target.parts or not target.name or "\0" in mount.target:
             raise SandboxError(f"Cannot mount at {mount.target!r}: give an absolute path below /.")

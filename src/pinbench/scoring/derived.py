@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
-from pinbench.pinning.roles import TOOLCHAIN_ROLE
 from pinbench.running.bench import Bench
 from pinbench.store.files import write_atomically
 from pinbench.store.keys import digest
@@ -64,7 +63,7 @@ class Derived:
         """Covers a scorer's own files and kit, these other kits, and what they all run on."""
         if (scorer, *roles) not in self._tools:
             equipment = self.bench.equipment
-            kits = map(equipment.digest, [TOOLCHAIN_ROLE, f"scorer/{scorer}", *roles])
+            kits = map(equipment.digest, [equipment.toolchain_role, f"scorer/{scorer}", *roles])
             files = equipment.lock.inputs.scorers.get(scorer)
             self._tools[scorer, *roles] = digest([scorer, files, equipment.lock.image, *kits])
         return self._tools[scorer, *roles]
