@@ -126,7 +126,7 @@ def test_outdated_scores_go_and_nothing_is_run_or_scored_again(cache, tmp_path):
     lab.write({"outputs/lab/.work/projects/p/paid": "work", held_out: "{}"})
     before = files(lab.root)
 
-    assert len(prune(lab.root, days=30, dry_run=True).removed) == len(outdated) == 10
+    assert len(prune(lab.root, days=30, dry_run=True).removed) == len(outdated) == 15
     assert files(lab.root) == before
     prune(lab.root, days=30, dry_run=False)
     assert files(lab.root) == {path: data for path, data in before.items() if path not in outdated}

@@ -8,6 +8,7 @@ GOALS = {
     "campaign": "Make the missing runs, score them and write the report.",
     "score": "Score the stored runs. Starts no agent.",
     "report": "Score the stored runs and show the comparison. Starts no agent.",
+    "verify": "Check every stored file, and recompute every score and page. Changes nothing.",
     "publish": "Write the site and the evidence, labelled by the gate. Starts no agent.",
 }
 
@@ -16,7 +17,7 @@ VARIABLES = {
     "spend": "spend=yes     Start paid runs without asking.",
     "fresh": "fresh=yes     Start another execution, which reuses no run.",
     "holdout": "holdout=DIR   Also score the private tests in DIR/SCENARIO/SUITE/.",
-    "repeats": "repeats=N     With check: score the reference solution so often (5).",
+    "repeats": "repeats=N     How often check scores a solution (5), or verify a doubt (10).",
     "update": "update=yes    With pin: resolve every version anew.",
     "sandbox": "sandbox=KIND  What `sandbox: auto` means here: bubblewrap or docker.",
 }

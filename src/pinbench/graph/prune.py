@@ -107,7 +107,8 @@ def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
             kind == "controls" and execution.paid_setups
         ):
             continue
-        for path in sorted(folder.glob("*.txt" if kind == "logs" else "*.json")):
+        patterns = ("*.txt", "*.sha256") if kind == "logs" else ("*.json",)
+        for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
             # A hold-out's keys cannot be known without it. Its scores are those with no log.
             log = execution.derivation("logs", path.stem).with_suffix(".txt")
             held_out = kind == "scores" and not log.exists()

@@ -53,6 +53,10 @@ class Outcome:
             build.stop.set()
             os.write(2, b"\nStopping the agents. Press Ctrl-C again to quit without waiting.\n")
             return
+        if "verify" in build.goals and not build.stop.is_set():
+            # Quitting at once would leave its copy of the snapshots in the temporary folder.
+            build.stop.set()
+            return
         # The store is safe against a kill at any moment, and the sandboxes end with their parent.
         os.write(2, b"\x1b[?25h" * os.isatty(2) + b"\nStopped.\n")
         os._exit(StoppedError.exit_code)

@@ -12,6 +12,7 @@ from pinbench.graph import goals
 from pinbench.graph.build import Build, Nodes
 from pinbench.graph.names import GOALS
 from pinbench.graph.reporter import Outcome, reporter_for
+from pinbench.graph.verification import Verification
 
 Task = dict[str, Any]
 
@@ -19,6 +20,7 @@ Task = dict[str, Any]
 def task_namespace(build: Build) -> dict[str, Any]:
     """What a dodo.py holds: the task creators and doit's configuration."""
     outcome, faults = Outcome(build), list[str]()
+    verification = Verification(build)
 
     def action(work: Callable[[], object]) -> Task:
         def guarded() -> TaskFailed | None:
@@ -66,6 +68,9 @@ def task_namespace(build: Build) -> dict[str, Any]:
         "_approve": single("_derive", build.approve),
         "_run": stage("_approve", build.attempts),
         "_prove": stage("_approve", partial(goals.proofs, build, faults)),
+        "_inspect": single(None, verification.inspect),
+        "_rescore": stage("_inspect", verification.scores),
+        "_recount": stage("_rescore", verification.rows),
     }
     last: dict[str, tuple[str, Callable[[], object]]] = {
         "pin": ("_prepare", lambda: None),
@@ -75,6 +80,7 @@ def task_namespace(build: Build) -> dict[str, Any]:
         "campaign": ("_run", partial(goals.campaign, build)),
         "score": ("_run", partial(goals.score, build)),
         "report": ("_run", partial(goals.report, build)),
+        "verify": ("_recount", verification.conclude),
         "publish": ("_run", partial(goals.publish, build)),
     }
     creators |= {name: single(*last[name], doc) for name, doc in GOALS.items()}

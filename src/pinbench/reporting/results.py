@@ -13,6 +13,7 @@ from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
 from pinbench.reporting.markdown import report
+from pinbench.reporting.seal import SEAL, write_seal
 from pinbench.reporting.site.write import withdraw_site, write_site
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
@@ -58,7 +59,7 @@ class Results:
 
     def withdraw_report(self) -> None:
         """Before work that outdates them, so that a killed build leaves no stale number."""
-        for name in (SUMMARY, REPORT):
+        for name in (SEAL, SUMMARY, REPORT):
             (self._folder / name).unlink(missing_ok=True)
         withdraw_site((self._folder / SITE).parent, self.rows)
         self._write_rows()
@@ -111,7 +112,9 @@ class Results:
                 cell = run.cell
                 _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
         site = (self._folder / SITE).parent
-        write_site(bench.campaign, bench.execution, summary, self.rows, target=site)
+        pages = write_site(bench.campaign, bench.execution, summary, self.rows, target=site)
+        written = [ROWS, SUMMARY, REPORT, "pins.lock.json", *(f"site/{page}" for page in pages)]
+        write_seal(self._folder, written)
         return summary
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:

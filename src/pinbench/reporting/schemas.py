@@ -9,6 +9,7 @@ from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.pinning.lock import Lock
 from pinbench.relay.ledger import LedgerLine
+from pinbench.reporting.seal import SEAL, Seal
 from pinbench.running.controls import ControlRecord
 from pinbench.scoring.calibration import TreeRecord
 from pinbench.scoring.checking import CheckRecord
@@ -49,6 +50,7 @@ STORED: dict[str, tuple[str, Any]] = {
     "quality": ("derived/quality/*.json", QualityRecord),
     "result": ("results.jsonl", Row),
     "summary": ("summary.json", Summary),
+    "seal": (SEAL, Seal),
 }
 """Each with its files in an execution. A .jsonl file has one on each line."""
 

@@ -64,8 +64,9 @@ def _blocks(publication: Publication, in_bundle: bool) -> Iterator[str | None]:
     yield "To check every file:\n\n```\nsha256sum --quiet -c SHA256SUMS\n```"
     if in_bundle:
         yield (
-            "To read a run, and to write the report again, with no key and no agent:\n\n"
-            "```\npinbench show RUN\npinbench report\n```"
+            "To recompute every score and page, to read a run, and to write the report again, "
+            "with no key and no agent:\n\n"
+            "```\npinbench verify\npinbench show RUN\npinbench report\n```"
         )
     yield "## What is not here"
     yield "\n".join(f"- {line}" for line in _left_out(publication))

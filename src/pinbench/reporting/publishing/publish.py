@@ -19,6 +19,7 @@ from pinbench.reporting.publishing.sealing import links_in, write_archive, write
 from pinbench.reporting.publishing.secrets import keys_in
 from pinbench.reporting.publishing.trees import copy_snapshots, patches_of
 from pinbench.reporting.results import REPORT, ROWS, SUMMARY
+from pinbench.reporting.seal import SEAL
 from pinbench.reporting.site.write import write_site
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Derived
@@ -143,7 +144,7 @@ def _named_roots(execution: Execution, trees: Mapping[str, set[str]]) -> dict[st
 
 def _copy_report(campaign: Campaign, execution: Execution, copy: Execution) -> None:
     controls = [f"controls/{each}/{arm}.md" for each in campaign.scenarios for arm in campaign.arms]
-    for name in (ROWS, SUMMARY, REPORT, "pins.lock.json", *controls):
+    for name in (ROWS, SUMMARY, REPORT, SEAL, "pins.lock.json", *controls):
         if name not in controls or (execution.folder / name).is_file():
             content = (execution.folder / name).read_bytes()
             write_atomically(copy.folder / name, content, durable=False)

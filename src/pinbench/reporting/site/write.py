@@ -27,10 +27,10 @@ def write_site(
     target: Path,
     label: str | None = None,
     reasons: Sequence[str] = (),
-) -> None:
+) -> list[str]:
     """Bring the site in `target` up to date. Every page shows the label and its reasons.
 
-    Files there that pinbench did not write are left alone.
+    Files there that pinbench did not write are left alone. Gives the pages' paths.
     """
     frame = Frame(
         campaign=summary.campaign,
@@ -51,6 +51,12 @@ def write_site(
 
             html = render(page.template, path, frame, page.context()).encode()
             write_atomically(file, _stamped(key, html), durable=False)
+    return list(pages)
+
+
+def unstamped(content: bytes) -> bytes:
+    """A page without its stamp, which differs between releases. Any other file as it is."""
+    return content.partition(_CLOSING)[2] if content.startswith(_OPENING) else content
 
 
 def withdraw_site(target: Path, rows: Sequence[Row]) -> None:

@@ -24,7 +24,11 @@ _MOST_LOOSE = 32
 _MOST_HELD_BYTES = 16 * 2**20
 _ABANDONED_SECONDS = 24 * 3600
 
-_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
+FIXED_FILES = {
+    "config": b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n",
+    "HEAD": b"ref: refs/heads/main\n",
+}
+"""HEAD comes last: it marks the repository as made."""
 
 
 def prepare_repository(path: Path) -> None:
@@ -34,8 +38,8 @@ def prepare_repository(path: Path) -> None:
     if not (path / "HEAD").exists():
         for folder in ("objects", "refs", ".."):
             sync(path / folder)
-        write_atomically(path / "config", _CONFIG)
-        write_atomically(path / "HEAD", b"ref: refs/heads/main\n")
+        for name, content in FIXED_FILES.items():
+            write_atomically(path / name, content)
     for leftover in (path / "objects").glob("tmp_*"):
         with suppress(FileNotFoundError):
             if leftover.stat().st_mtime < time.time() - _ABANDONED_SECONDS:

@@ -1,0 +1,226 @@
+"""The stages of `verify`. It shares none with the other tasks, since those write."""
+
+import fcntl
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.graph.build import Build, Nodes
+from pinbench.graph.pinned import Pinning
+from pinbench.pinning.equipment import Equipment
+from pinbench.pinning.lock import Lock, read_lock
+from pinbench.pinning.resolve import lacks_platform
+from pinbench.pinning.roles import kind_of
+from pinbench.reporting.verifying.findings import Findings, changed_fields
+from pinbench.running.bench import Bench
+from pinbench.spec.workspace import choose_campaign
+from pinbench.store.execution import Execution
+from pinbench.store.files import remove_tree
+from pinbench.store.outputs import Outputs
+
+if TYPE_CHECKING:
+    from pinbench.reporting.verifying.replay import Replay
+
+T = TypeVar("T")
+
+_BASE_KITS = ("toolchain", "system")
+
+TRIES = 10
+"""How often a suite is run again to see a stored verdict that its first run did not give."""
+
+
+class Verification:
+    """The stages are methods, in the order that they run. A fault is kept, and the rest goes on."""
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._findings = Findings()
+        self._replay: Replay | None = None
+        self._name, self._in_bundle, self._broke = "", False, False
+
+    def inspect(self) -> None:
+        """Hold every file against its hash, and lay out the scratch copy."""
+        from pinbench.reporting.verifying.integrity import OBSERVATIONS, check_integrity
+        from pinbench.reporting.verifying.sums import is_bundle, publication_faults
+
+        build, findings = self._build, self._findings
+        name = choose_campaign(build.workspace, build.read_variables().pins)
+        outputs = Outputs.of(build.workspace, name)
+        if not (stored := outputs.current()).begun:
+            raise RefusedError(f"{name} has no runs yet. To make them: doit campaign")
+        self._keep_builds_out(outputs)
+        self._name, self._in_bundle = f"{name}/{stored.number}", is_bundle(build.workspace)
+        if self._in_bundle:
+            findings.differences += publication_faults(build.workspace, build.workspace)
+        check_integrity(stored.folder, findings, in_bundle=self._in_bundle)
+        needed = (*OBSERVATIONS, "results.jsonl", "summary.json")
+        if not any(place.startswith(needed) for place, _ in findings.differences):
+            self._kept(f"pins/{name}.lock.json", partial(self._open, name, stored))()
+
+    def scores(self) -> Nodes:
+        if replay := self._replay:
+            equipment = replay.bench.equipment
+            for role in filter(equipment.is_installed, equipment.lock.kits):
+                yield f"kit:{role}", self._kept(f"the kit {role}", partial(equipment.kit, role))
+            yield from self._stage(replay.scores)
+
+    def rows(self) -> Nodes:
+        if self._replay and not self._broke:
+            yield from self._stage(self._replay.counts)
+
+    def conclude(self) -> None:
+        findings, replay = self._findings, self._replay
+        if replay and not self._broke:
+            self._kept("the report", partial(self._compare, replay))()
+        self._check_stop()
+        if self._broke or not replay:
+            findings.unchecked.append("The rows, the summary and the pages, until that is mended.")
+        if findings.differences or not replay:
+            raise PinbenchError("\n".join([*findings.apart(), findings.failure(self._name)]))
+        again = [
+            count(len(replay.tested), "score"),
+            count(len(replay.rows), "row"),
+            "the spending" if findings.reworded else "the summary, the report and every page",
+        ]
+        verdict = (
+            f"{self._name} verifies{' in part' * bool(findings.reworded)}. "
+            f"{count(findings.files, 'file')} are sound, and every snapshot was rebuilt. "
+            f"Computed again: {', '.join(again)}."
+        )
+        lines = [*findings.apart(), verdict, replay.summary.get("notice")]
+        self._build.screen.result("\n".join(filter(None, lines)))
+
+    def _open(self, name: str, stored: Execution) -> None:
+        from pinbench.reporting.verifying.replay import Replay, copy_observations, stored_rows
+
+        build = self._build
+        pinning = Pinning.read(build.workspace, name, build.holdout)
+        lock = self._lock(pinning, stored).for_provider(pinning.provider)
+        # A report that was made without a hold-out is made again without it.
+        held = {row["scenario"] for row in stored_rows(stored) if row["holdout"] is not None}
+        scenarios = {
+            name: scenario if name in held else replace(scenario, holdout={})
+            for name, scenario in pinning.campaign.scenarios.items()
+        }
+        campaign = replace(pinning.campaign, scenarios=scenarios)
+        scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
+        build.resources.callback(remove_tree, scratch)
+        outputs = Outputs(scratch)
+        bench = Bench(
+            campaign,
+            pinning.agent,
+            Equipment(campaign.spec, lock, pinning.kits, build.workspace, scratch),
+            outputs,
+            copy_observations(stored, scratch / stored.folder.name),
+            outputs.scratch,
+            build.options.sandbox,
+            build.stop,
+        )
+        if bench.environment.platform != bench.equipment.platform:
+            self._findings.other_release = f"on {bench.environment.platform}"
+        build.screen.say(f"Computing {self._name} again. Tools that are missing are installed.")
+        bench.scoring_sandbox()
+        tries = build.options.repeats if "repeats" in build.variables else TRIES
+        self._replay = Replay(bench, stored, tries, self._findings)
+
+    def _lock(self, pinning: Pinning, stored: Execution) -> Lock:
+        """The lock to score under, which is never written."""
+        if (lock := read_lock(pinning.path)) is None:
+            raise PinbenchError("it is missing")
+        lock = lock.for_provider(pinning.provider)
+        try:
+            copy = read_lock(stored.folder / "pins.lock.json")
+        except RefusedError:
+            copy = None
+        used = lock.for_provider(pinning.provider)
+        sides = (each.model_dump(mode="json") for each in (copy or used, used))
+        if change := changed_fields(*sides):
+            self._findings.differs("pins.lock.json", f"it is not the workspace's lock: {change}")
+        try:
+            pinning.refuse_mismatch(lock)
+        except RefusedError:
+            lock = _across_releases(pinning, lock)
+            self._findings.other_release = "with other scoring folders, tools or prices"
+        if lacks_platform(lock, pinning.wanted, pinning.kits.platform):
+            return pinning.resolve(lock)
+        return lock
+
+    def _compare(self, replay: "Replay") -> None:
+        from pinbench.reporting.verifying.comparing import compare_bundle, compare_execution
+        from pinbench.reporting.verifying.sums import read_publication
+
+        summary, workspace = replay.report(), self._build.workspace
+        compare_execution(replay, in_bundle=self._in_bundle)
+        if self._in_bundle and (publication := read_publication(workspace)):
+            compare_bundle(replay, summary, workspace, publication)
+
+    def _stage(self, nodes: Callable[[], Nodes]) -> Nodes:
+        found: list[tuple[str, Callable[[], object]]] = []
+        self._kept("the scenarios", lambda: found.extend(nodes()))()
+        for number, (place, work) in enumerate(found):
+            yield str(number), self._kept(place, work)
+
+    def _kept(self, place: str, work: Callable[[], object]) -> Callable[[], None]:
+        def kept() -> None:
+            self._check_stop()
+            try:
+                work()
+            except StoppedError:
+                raise
+            except PinbenchError as error:
+                self._broke = True
+                self._findings.differs(place, str(error))
+            except (LookupError, TypeError, ValueError) as error:
+                # Stored rows are read as plain JSON. One that fails its schema may have any shape.
+                if not (self._findings.differences or self._findings.reworded):
+                    raise
+                self._broke = True
+                self._findings.differs(place, f"the stored results cannot be read: {error!r}")
+
+        return kept
+
+    def _check_stop(self) -> None:
+        if self._build.stop.is_set():
+            raise StoppedError("Stopped.")
+
+    def _keep_builds_out(self, outputs: Outputs) -> None:
+        """Share the builds' lock if there is one. Making it would change a bundle."""
+        if not (path := outputs.folder / ".lock").is_file():
+            return
+        try:
+            file = self._build.resources.enter_context(path.open("rb"))
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RefusedError(
+                f"A build is running in {outputs.folder}. Verify when it has ended."
+            ) from None
+
+
+def _across_releases(pinning: Pinning, lock: Lock) -> Lock:
+    """Refuses a mismatch, unless it lies in what a release brings along.
+
+    The toolchain and the prices stay as they were locked. The scoring folders that the workspace
+    takes from pinbench are today's, since the earlier ones are gone.
+    """
+    today, workspace = pinning.resolve(lock), pinning.campaign.workspace
+
+    def is_bundled(role: str) -> bool:
+        kind, _, name = role.partition("/")
+        return kind == "scorer" and not (workspace / "scoring" / name).exists()
+
+    def mixed(old: Mapping[str, T], new: Mapping[str, T], prefix: str = "") -> dict[str, T]:
+        own = {name: pin for name, pin in old.items() if not is_bundled(prefix + name)}
+        return own | {name: pin for name, pin in new.items() if is_bundled(prefix + name)}
+
+    scorers = mixed(lock.inputs.scorers, today.inputs.scorers, "scorer/")
+    inputs = lock.inputs.model_copy(update={"scorers": scorers})
+    kits = mixed(lock.kits, today.kits)
+    base = {role: kit for role, kit in today.kits.items() if kind_of(role) in _BASE_KITS}
+    prices = {model: today.inputs.models.get(model, old) for model, old in inputs.models.items()}
+    as_today = {"inputs": inputs.model_copy(update={"models": prices}), "kits": kits | base}
+    pinning.refuse_mismatch(lock.model_copy(update=as_today))
+    return lock.model_copy(update={"inputs": inputs, "kits": kits})

@@ -1,0 +1,1 @@
+"""`verify`: holding an execution against its own hashes, and against a fresh computation."""

@@ -1,0 +1,164 @@
+"""What was stored, against what the replay made."""
+
+import json
+from collections.abc import Callable
+from itertools import zip_longest
+from pathlib import Path
+
+from pinbench.analysis.summary import Summary
+from pinbench.errors import count
+from pinbench.reporting.publishing.gate import INTERNAL, REVIEWABLE, reasons_against
+from pinbench.reporting.publishing.manifest import MANIFEST, Publication, readme
+from pinbench.reporting.publishing.trees import patches_of
+from pinbench.reporting.results import REPORT, ROWS, SUMMARY
+from pinbench.reporting.site.write import unstamped, write_site
+from pinbench.reporting.verifying.findings import Findings, changed_fields
+from pinbench.reporting.verifying.replay import Replay, stored_rows
+from pinbench.scoring.quality.protocol import Coverage
+from pinbench.scoring.static_quality import QualityRecord
+from pinbench.store.records import read_derivation
+
+ROW_CONTRACT = (
+    *("run", "scenario", "collection", "category", "arm", "model", "repetition", "outcome"),
+    *("passed", "total", "violations", "interventions", "cost_usd", "cost_is_bound", "final_tree"),
+)
+SUMMARY_CONTRACT = ("campaign", "execution", "scripted", "planned_runs", "scored_runs", "spending")
+"""These come out the same in every release."""
+
+
+def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
+    findings, stored, made = replay.findings, replay.stored.folder, replay.bench.execution.folder
+    _compare_derivations(replay, in_bundle)
+    _compare_rows(replay)
+    summary = json.loads((made / SUMMARY).read_bytes())
+    sides = (
+        {name: side.get(name) for name in SUMMARY_CONTRACT} for side in (replay.summary, summary)
+    )
+    if change := changed_fields(*sides):
+        findings.differs(SUMMARY, change)
+    elif change := changed_fields(replay.summary, summary):
+        findings.differs_in_this_release(SUMMARY, change)
+    names = {REPORT, *_files(made, "controls")}
+    if not in_bundle or (stored / "site").exists():
+        names |= _files(made, "site") | _files(stored, "site")
+    for name in names:
+        _compare_file(findings, name, _read(stored / name), _read(made / name))
+
+
+def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publication) -> None:
+    """The label, the labelled site, the README and the patches."""
+    bench, findings = replay.bench, replay.findings
+    campaign, execution = bench.campaign, bench.execution
+    facts = {
+        "campaign": campaign.name,
+        "execution": execution.number,
+        "runs": [run.record.id for run in execution.runs.values()],
+        "superseded": [each.run for each in summary.superseded],
+        "label": INTERNAL if claimed.reasons else REVIEWABLE,
+    }
+    if change := changed_fields(claimed.model_dump(include=set(facts)), facts):
+        findings.differs(MANIFEST, change)
+    for reason in set(reasons_against(bench, summary, ())) - set(claimed.reasons):
+        report = findings.differs_in_this_release if claimed.reasons else findings.differs
+        report(MANIFEST, f"it leaves out a reason against the result: {reason}")
+    with bench.scratch() as made:
+        label, rows = INTERNAL if claimed.reasons else None, replay.results.rows
+        site = made / "site"
+        write_site(
+            campaign, execution, summary, rows, target=site, label=label, reasons=claimed.reasons
+        )
+        for name in _files(made, "site") | _files(bundle, "site"):
+            _compare_file(findings, name, _read(bundle / name), _read(made / name))
+    text = readme(claimed, in_bundle=True).encode(errors="replace")
+    _compare_file(findings, "README.md", _read(bundle / "README.md"), text)
+    left = _files(bundle, "patches")
+    for run in execution.runs.values():
+        arm = campaign.arms.get(run.record.arm)
+        for name, content in patches_of(execution.snapshots, run, arm.spec.owns if arm else ()):
+            left.discard(place := f"patches/{run.record.id}/{name}")
+            _compare_file(findings, place, _read(bundle / place), content)
+    for place in left:
+        _compare_file(findings, place, b"", None)
+
+
+def _compare_derivations(replay: Replay, in_bundle: bool) -> None:
+    findings, stored, made = replay.findings, replay.stored.folder, replay.bench.execution.folder
+    kept, fresh = (
+        {name for name in _files(folder, "derived") if name.endswith(".json")}
+        for folder in (stored, made)
+    )
+    kept -= {f"derived/scores/{key}.json" for key in replay.tested}
+    for name in kept & fresh:
+        record = read_derivation(made / name, QualityRecord)
+        if record and isinstance(record.result, Coverage):
+            continue
+        if (stored / name).read_bytes() != (made / name).read_bytes():
+            findings.differs(name, _json_change(stored / name, made / name))
+    if unused := kept - fresh:
+        findings.unchecked.append(
+            f"{count(len(unused), 'derivation')} that no result of today's suites and scorers "
+            "needs, beyond schema and checksum."
+        )
+    if not findings.other_release:
+        # Retries are ours alone. A row names the other scores, but for those of a hold-out.
+        logs = {
+            tally["log"]
+            for row in replay.rows
+            for part in [row, *row["steps"]]
+            for tally in (part["suites"] or {}).values()
+        }
+        named = {log.replace("logs/", "scores/").replace(".txt", ".json") for log in logs}
+        others = {name for name in fresh if not name.startswith(("derived/sc", "derived/q"))}
+        for name in named | others | (set() if in_bundle else logs):
+            if not (stored / name).is_file():
+                findings.differs(name, "it is missing")
+
+
+def _compare_rows(replay: Replay) -> None:
+    findings, rows = replay.findings, stored_rows(replay.bench.execution)
+    stored, made = ({row["run"]: row for row in side} for side in (replay.rows, rows))
+    if len(stored) != len(replay.rows):
+        findings.differs(ROWS, "a run has more than one row")
+    for run in stored.keys() | made.keys():
+        place = f"{ROWS}, {run}"
+        if run not in made or run not in stored:
+            findings.differs(place, "it has no row" if run in made else "no current run gives it")
+            continue
+        sides = ({name: side[run].get(name) for name in ROW_CONTRACT} for side in (stored, made))
+        if change := changed_fields(*sides):
+            findings.differs(place, change)
+        elif change := changed_fields(stored[run], made[run]):
+            findings.differs_in_this_release(place, change)
+
+
+def _compare_file(findings: Findings, place: str, stored: bytes | None, made: bytes | None) -> None:
+    report: Callable[[str, str], None] = findings.differs_in_this_release
+    if stored is None or made is None:
+        report(place, "it is missing" if stored is None else "nothing gives it")
+        return
+    # A stamp covers the release, and the page is the claim.
+    old, new = unstamped(stored), unstamped(made)
+    if old != new:
+        pairs = enumerate(zip_longest(old.split(b"\n"), new.split(b"\n")), 1)
+        line = next(number for number, (ours, theirs) in pairs if ours != theirs)
+        line += stored.count(b"\n") - old.count(b"\n")
+        report(place, f"it comes out otherwise, first in line {line}")
+    elif stored != made and not findings.other_release:
+        report(place, "its stamp comes out otherwise")
+
+
+def _json_change(stored: Path, made: Path) -> str:
+    try:
+        change = changed_fields(json.loads(stored.read_bytes()), json.loads(made.read_bytes()))
+    except (ValueError, RecursionError):
+        return "it is not JSON"
+    return change or "its bytes come out otherwise"
+
+
+def _files(folder: Path, inside: str) -> set[str]:
+    paths = filter(Path.is_file, (folder / inside).rglob("[!.]*"))
+    return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

@@ -1,0 +1,81 @@
+"""What a verification has found."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pinbench.errors import count, listing
+from pinbench.store.snapshots import printable
+
+_MOST_FIELDS = 8
+_ABSENT = object()
+
+
+@dataclass
+class Findings:
+    """Only `differences` fail it. Several workers may share one."""
+
+    differences: list[tuple[str, str]] = field(default_factory=list)
+    """A place, and what is wrong there."""
+    varying: list[str] = field(default_factory=list)
+    """Unstable tests, set-ups that vary, and coverage."""
+    unchecked: list[str] = field(default_factory=list)
+    other_release: str | None = None
+    """What made the report, if that is not what runs now."""
+    reworded: list[tuple[str, str]] = field(default_factory=list)
+    """Differences that another release accounts for."""
+    files: int = 0
+
+    def differs(self, place: str, what: str) -> None:
+        self.differences.append((place, what))
+
+    def differs_in_this_release(self, place: str, what: str) -> None:
+        """For what a release is free to change."""
+        (self.reworded if self.other_release else self.differences).append((place, what))
+
+    def apart(self) -> list[str]:
+        """The paragraphs on all that is no failure."""
+        sections = {
+            "These vary between computations, and the stored values were used:": self.varying,
+            "Not checked:": self.unchecked,
+            f"NOT CONFIRMED. The report was made {self.other_release}, and these come out "
+            "otherwise now. To confirm them, verify with what made them:": _lines(self.reworded),
+        }
+        return [listing(title, sorted(set(lines))) for title, lines in sections.items() if lines]
+
+    def failure(self, name: str) -> str:
+        lines = _lines(self.differences)
+        return listing(
+            f"{name} does not verify: {count(len(lines), 'difference')}.",
+            lines,
+            "Nothing was changed. Restore a damaged observation from a backup. If the report is "
+            "only out of date: doit report",
+        )
+
+
+def changed_fields(stored: object, found: object) -> str:
+    """Where two JSON values differ, in words. Empty if they do not."""
+    changes = list(_changes(stored, found, ""))
+    more = [f"and {len(changes) - _MOST_FIELDS} more"] * (len(changes) > _MOST_FIELDS)
+    return "; ".join(changes[:_MOST_FIELDS] + more)
+
+
+def _changes(stored: object, found: object, path: str) -> Iterator[str]:
+    if isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
+        stored, found = dict(enumerate(stored)), dict(enumerate(found))
+    if isinstance(stored, dict) and isinstance(found, dict):
+        for name in {**stored, **found}:
+            if path or name != "checksum":
+                sides = stored.get(name, _ABSENT), found.get(name, _ABSENT)
+                yield from _changes(*sides, f"{path}.{name}" if path else str(name))
+    elif stored != found:
+        yield f"{path or 'it'} is {_shown(stored)}, and should be {_shown(found)}"
+
+
+def _shown(value: object) -> str:
+    text = "absent" if value is _ABSENT else json.dumps(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _lines(found: list[tuple[str, str]]) -> list[str]:
+    return sorted({f"{printable(place)}: {what}" for place, what in found})

@@ -1,0 +1,3 @@
+mkdir .guide
+echo 'Be brief.' > .guide/style.md
+cp -r /opt/rules/. .guide/

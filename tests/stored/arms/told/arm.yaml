@@ -1,0 +1,3 @@
+controls: guided
+format: 1
+role: control

@@ -1,0 +1,1 @@
+grep -qx in tide
