@@ -70,9 +70,9 @@ def faults(folder):
 
 
 def forge(path, **changes):
-    """Edit a record, and its checksum to match."""
+    """Edit a record, and its checksum to match. `...` takes a field out."""
     fields = json.loads(path.read_text()) | changes
-    del fields["checksum"]
+    fields = {name: v for name, v in fields.items() if name != "checksum" and v is not ...}
     path.write_text(json.dumps(fields | {"checksum": digest(fields)}, indent=1) + "\n")
 
 
@@ -309,6 +309,8 @@ def later_release(tmp_path, monkeypatch):
 
 
 def test_the_stored_execution_verifies_in_a_later_release(later_release):
+    # As if that optional field had been added since.
+    forge(next(later_release.root.glob("outputs/lab/1/derived/checks/*")), unread=...)
     built = later_release.build("verify")
     assert built.code == 0, built.err
     assert "NOT CONFIRMED" in built.out

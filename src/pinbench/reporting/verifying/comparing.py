@@ -11,6 +11,7 @@ from pinbench.reporting.publishing.gate import INTERNAL, REVIEWABLE, reasons_aga
 from pinbench.reporting.publishing.manifest import MANIFEST, Publication, readme
 from pinbench.reporting.publishing.trees import patches_of
 from pinbench.reporting.results import REPORT, ROWS, SUMMARY
+from pinbench.reporting.schemas import STORED
 from pinbench.reporting.site.write import unstamped, write_site
 from pinbench.reporting.verifying.findings import Findings, changed_fields
 from pinbench.reporting.verifying.replay import Replay, stored_rows
@@ -89,11 +90,14 @@ def _compare_derivations(replay: Replay, in_bundle: bool) -> None:
     )
     kept -= {f"derived/scores/{key}.json" for key in replay.tested}
     for name in kept & fresh:
-        record = read_derivation(made / name, QualityRecord)
-        if record and isinstance(record.result, Coverage):
-            continue
-        if (stored / name).read_bytes() != (made / name).read_bytes():
-            findings.differs(name, _json_change(stored / name, made / name))
+        # As records, not bytes: an earlier release wrote no field that was added since.
+        model = next(model for pattern, model in STORED.values() if Path(name).match(pattern))
+        old, new = (read_derivation(folder / name, model) for folder in (stored, made))
+        varies = isinstance(new, QualityRecord) and isinstance(new.result, Coverage)
+        # The first pass has named one that cannot be read.
+        if old and new and old != new and not varies:
+            sides = (record.model_dump(mode="json") for record in (old, new))
+            findings.differs(name, changed_fields(*sides))
     if unused := kept - fresh:
         findings.unchecked.append(
             f"{count(len(unused), 'derivation')} that no result of today's suites and scorers "
@@ -145,14 +149,6 @@ def _compare_file(findings: Findings, place: str, stored: bytes | None, made: by
         report(place, f"it comes out otherwise, first in line {line}")
     elif stored != made and not findings.other_release:
         report(place, "its stamp comes out otherwise")
-
-
-def _json_change(stored: Path, made: Path) -> str:
-    try:
-        change = changed_fields(json.loads(stored.read_bytes()), json.loads(made.read_bytes()))
-    except (ValueError, RecursionError):
-        return "it is not JSON"
-    return change or "its bytes come out otherwise"
 
 
 def _files(folder: Path, inside: str) -> set[str]:
