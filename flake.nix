@@ -70,6 +70,11 @@
             PINBENCH_NIX_REVISION = nixpkgs.rev;
             shellHook = ''
               export PINBENCH_CLONE="$(git rev-parse --show-toplevel 2>/dev/null || pwd)"
+              # The commands run that folder's code, so it must not be just any repository.
+              if ! cmp -s "$PINBENCH_CLONE/flake.nix" ${./flake.nix}; then
+                echo "Enter this shell from the clone of pinbench, and change folder after." >&2
+                unset PINBENCH_CLONE
+              fi
             '';
           };
 

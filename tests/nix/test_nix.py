@@ -133,6 +133,8 @@ def test_the_shells_commands_reach_the_clone_with_their_arguments(flake, tmp_pat
     (tmp_path / "pins").mkdir()
     (tmp_path / "workspace/pins").mkdir(parents=True)
     script = f". {flake.build(f'devShells.{SYSTEM}.default')}; doit a 'b c'; pinbench doctor"
+    assert flake.run("sh", "-c", f"{{ {script}; }} 2>/dev/null; true", cwd=tmp_path) == ""
+    shutil.copy(ROOT / "flake.nix", tmp_path)
     said = flake.run("sh", "-ec", f"{script}; cd workspace; doit verify", cwd=tmp_path)
     assert said == "[a][b c]\ndoctor\nverify"
 

@@ -11,6 +11,7 @@ from functools import cache
 import pytest
 
 from pinbench import places
+from pinbench.graph import prune
 from pinbench.reporting import seal
 from pinbench.reporting.publishing.sealing import write_checksums
 from pinbench.reporting.verifying import integrity, records
@@ -317,6 +318,7 @@ def test_the_stored_execution_verifies_in_a_later_release(later_release):
     assert "report.md: it comes out otherwise" in built.out
     assert "lab/1 verifies in part." in built.out
     assert "3 rows, the spending." in built.out
+    assert later_release.build("verify", "strict=yes").code == 1
 
 
 def test_a_later_release_still_holds_the_rows_to_their_contract(later_release):
@@ -326,3 +328,34 @@ def test_a_later_release_still_holds_the_rows_to_their_contract(later_release):
     built = later_release.build("verify")
     assert built.code == 1
     assert "passed is 2, and should be 0" in built.err
+
+
+def test_without_its_seal_a_report_does_not_verify(lab):
+    (lab.latest / "seal.json").unlink()
+    assert [place for place, _ in faults(lab.latest.resolve())] == ["seal.json"]
+
+
+def test_a_published_site_or_archive_that_is_not_the_evidences_is_found(lab):
+    published = lab.latest / "published"
+    swap(published / "site/index.html", "inconclusive", "better")
+    (published / "evidence.tar.gz").write_text("junk")
+    (published / "SHA256SUMS").unlink()
+    write_checksums(published)
+    built = lab.build("verify")
+    assert built.code == 1
+    assert "published/site/index.html: it is not as in evidence/site" in built.err
+    assert "published/evidence.tar.gz: it cannot be unpacked" in built.err
+
+
+def test_a_page_added_to_a_bundle_under_another_execution_is_found(bundle):
+    bundle.write({"outputs/lab/0/site/index.html": "Better!"})
+    assert (
+        "outputs/lab/0/site/index.html: SHA256SUMS does not list it" in bundle.build("verify").err
+    )
+
+
+def test_prune_leaves_a_bundle_as_it_is(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("PINBENCH_CACHE", str(tmp_path / "cache"))
+    before = state(bundle.root)
+    assert "this evidence bundle" in str(prune.prune(bundle.root, days=30, dry_run=False))
+    assert state(bundle.root) == before

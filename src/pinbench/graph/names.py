@@ -18,6 +18,7 @@ VARIABLES = {
     "fresh": "fresh=yes     Start another execution, which reuses no run.",
     "holdout": "holdout=DIR   Also score the private tests in DIR/SCENARIO/SUITE/.",
     "repeats": "repeats=N     How often check scores a solution (5), or verify a doubt (10).",
+    "strict": "strict=yes    With verify: fail on what another release cannot confirm.",
     "update": "update=yes    With pin: resolve every version anew.",
     "sandbox": "sandbox=KIND  What `sandbox: auto` means here: bubblewrap or docker.",
 }

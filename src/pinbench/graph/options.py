@@ -22,6 +22,7 @@ class Options:
     sandbox: SandboxKind | None = None
     holdout: Path | None = None
     repeats: int = 5
+    strict: bool = False
 
 
 def read_options(given: Mapping[str, str]) -> Options:
@@ -43,7 +44,7 @@ def read_options(given: Mapping[str, str]) -> Options:
     if given.get("holdout") == "":
         problems.append("holdout= needs a folder.")
     holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
-    spend, fresh, update = map(yes, ("spend", "fresh", "update"))
+    spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
     if problems:
         raise RefusedError("\n".join([*problems, listing("The variables:", VARIABLES.values())]))
-    return Options(given.get("pins"), spend, fresh, update, sandbox, holdout, int(repeats))
+    return Options(given.get("pins"), spend, fresh, update, sandbox, holdout, int(repeats), strict)

@@ -15,6 +15,7 @@ from pinbench.pinning.equipment import Equipment
 from pinbench.pinning.lock import Lock, read_lock
 from pinbench.pinning.pruning import Removal, prune_images, prune_kits
 from pinbench.reporting.results import ROWS, Results
+from pinbench.reporting.verifying.sums import is_bundle
 from pinbench.running.bench import Bench
 from pinbench.running.controls import control_key
 from pinbench.running.plan import plan_runs
@@ -65,6 +66,9 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
             pruned.removed.append(removal)
     except SandboxError as error:
         pruned.left_alone.append(f"Docker's images. {error}")
+    if is_bundle(workspace):
+        pruned.left_alone.append("this evidence bundle, whose checksums cover its derivations.")
+        return pruned
     for folder in sorted(workspace.glob("outputs/*/")):
         outputs = Outputs(folder)
         try:

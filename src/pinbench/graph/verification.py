@@ -45,7 +45,7 @@ class Verification:
     def inspect(self) -> None:
         """Hold every file against its hash, and lay out the scratch copy."""
         from pinbench.reporting.verifying.integrity import OBSERVATIONS, check_integrity
-        from pinbench.reporting.verifying.sums import is_bundle, publication_faults
+        from pinbench.reporting.verifying.sums import copy_faults, is_bundle, publication_faults
 
         build, findings = self._build, self._findings
         name = choose_campaign(build.workspace, build.read_variables().pins)
@@ -57,6 +57,11 @@ class Verification:
         if self._in_bundle:
             findings.differences += publication_faults(build.workspace, build.workspace)
         check_integrity(stored.folder, findings, in_bundle=self._in_bundle)
+        if (published := stored.folder / "published").is_dir():
+            findings.differences += ((f"published/{n}", what) for n, what in copy_faults(published))
+            findings.unchecked.append(
+                "The results in published/, beyond their hashes. Verify published/evidence."
+            )
         needed = (*OBSERVATIONS, "results.jsonl", "summary.json")
         if not any(place.startswith(needed) for place, _ in findings.differences):
             self._kept(f"pins/{name}.lock.json", partial(self._open, name, stored))()
@@ -93,6 +98,8 @@ class Verification:
         )
         lines = [*findings.apart(), verdict, replay.summary.get("notice")]
         self._build.screen.result("\n".join(filter(None, lines)))
+        if findings.reworded and self._build.options.strict:
+            raise PinbenchError("With strict=yes, a part is not enough.")
 
     def _open(self, name: str, stored: Execution) -> None:
         from pinbench.reporting.verifying.replay import Replay, copy_observations, stored_rows

@@ -74,8 +74,7 @@ class _Pass:
         findings, written = self._findings, (ROWS, SUMMARY, REPORT, LOCK_COPY)
         seal = read_derivation(self._folder / SEAL, Seal) if SEAL in self._present else None
         if seal is None:
-            findings.other_release = "by an unknown release"
-            findings.unchecked.append(f"The report's hashes, for want of a sound {SEAL}.")
+            findings.differs(SEAL, "it is missing or damaged, so no page can be held to its hash")
             self._take(r"site/.+\.html")
             self._left -= set(written)
             for name in set(written) - self._present:

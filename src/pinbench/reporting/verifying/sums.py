@@ -1,22 +1,24 @@
 """A publication's files against its SHA256SUMS, and its links against publication.json."""
 
+import hashlib
 import os
 import re
+import tarfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from pinbench.reporting.publishing.manifest import MANIFEST, Publication
+from pinbench.reporting.publishing.publish import ARCHIVE, EVIDENCE
 from pinbench.reporting.publishing.sealing import CHECKSUMS, entries_of, links_in
 from pinbench.reporting.seal import sha256_of
 
 _LINE = re.compile(rb"(\\?)([0-9a-f]{64})  ([^\n]+)\n")
 _ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
 # What `report` adds when it is run in a bundle. The seal covers those pages.
-_ADDED_BY_A_BUILD = re.compile(
-    r"(evidence/)?outputs/[^/]+/(latest|\.lock|\.lock-holder|\d+/site/.+\.html)"
-)
+_ADDED_BY_A_BUILD = r"(evidence/)?outputs/{}/(latest|\.lock|\.lock-holder|{}/site/.+\.html)"
 
 
 def is_bundle(workspace: Path) -> bool:
@@ -33,18 +35,51 @@ def read_publication(bundle: Path) -> Publication | None:
 
 def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
     """`folder` is the bundle, or the published/ around it. Each fault comes with its place."""
-    yield from _sum_faults(folder)
+    publication = read_publication(bundle)
+    place = (re.escape(publication.campaign), publication.execution) if publication else ("", "")
+    added = re.compile(_ADDED_BY_A_BUILD.format(*place))
+    yield from _sum_faults(folder, added)
     inside = "" if bundle == folder else f"{bundle.name}/"
-    if (publication := read_publication(bundle)) is None:
+    if publication is None:
         yield inside + MANIFEST, "it is missing, or cannot be read"
         return
     links = links_in(bundle)
     for name, _ in links.items() ^ publication.links.items():
-        if not _ADDED_BY_A_BUILD.fullmatch(name):
+        if not added.fullmatch(name):
             yield inside + name, f"this link is not as {MANIFEST} has it"
 
 
-def _sum_faults(folder: Path) -> Iterator[tuple[str, str]]:
+def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
+    """The site and the archive that people read and pass on, against the evidence beside them."""
+    evidence = published / EVIDENCE
+    shown, proved = _hashes(published / "site"), _hashes(evidence / "site")
+    for name in {name for name, _ in shown.items() ^ proved.items()}:
+        yield f"site/{name}", f"it is not as in {EVIDENCE}/site"
+    packed = {}
+    try:
+        with tarfile.open(published / ARCHIVE) as archive:
+            for member in archive:
+                if member.isfile() and (content := archive.extractfile(member)):
+                    sha = hashlib.sha256()
+                    while chunk := content.read(2**20):
+                        sha.update(chunk)
+                    packed[member.name.removeprefix(f"{EVIDENCE}/")] = sha.hexdigest()
+    except (OSError, EOFError, tarfile.TarError, zlib.error):
+        yield ARCHIVE, "it cannot be unpacked"
+        return
+    unpacked = _hashes(evidence)
+    if wrong := [n for n in sorted({*packed, CHECKSUMS}) if packed.get(n) != unpacked.get(n)]:
+        yield ARCHIVE, f"its {wrong[0]} is not as in {EVIDENCE}/"
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    files = (p for p in entries_of(folder) if p.is_file() and not p.is_symlink())
+    return (
+        {p.relative_to(folder).as_posix(): sha256_of(p) for p in files} if folder.is_dir() else {}
+    )
+
+
+def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     if not (folder / CHECKSUMS).is_file():
         yield CHECKSUMS, "it is missing"
         return
@@ -63,7 +98,7 @@ def _sum_faults(folder: Path) -> Iterator[tuple[str, str]]:
         if path.is_symlink() or path.is_dir() or place == CHECKSUMS:
             continue
         if (expected := listed.pop(place, None)) is None:
-            if not _ADDED_BY_A_BUILD.fullmatch(place):
+            if not added.fullmatch(place):
                 yield place, f"{CHECKSUMS} does not list it"
         elif not path.is_file() or sha256_of(path) != expected:
             yield place, f"it does not match {CHECKSUMS}"
