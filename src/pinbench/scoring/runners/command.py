@@ -1,10 +1,10 @@
 """The `command` runner: one program is one test, which passes by exiting with 0."""
 
 from pinbench.errors import PinbenchError
-from pinbench.sandbox.capture import Excerpt
-from pinbench.sandbox.protocol import Command, Exit
+from pinbench.sandbox.protocol import Exit
 from pinbench.scoring.protocol import SuiteJob, SuiteRun
 from pinbench.scoring.runners import common
+from pinbench.scoring.runners.own_command import run_to_end
 
 
 class CommandRunner:
@@ -19,19 +19,7 @@ class CommandRunner:
                 f"The suite {suite.name} has nothing to run. "
                 "Give it a command, such as `run: [sh, /opt/oracle/check.sh]`."
             )
-        command = Command(
-            argv=suite.run,
-            mounts=common.mounts(job),
-            env=common.variables(job),
-            path=job.path,
-            timeout_seconds=suite.test_seconds,
-            grace_seconds=common.GRACE_SECONDS,
-        )
-        output = Excerpt(common.LOG_BYTES)
-        ended = job.sandbox.run(command, output, output, job.stop)
-        if ended.ended_by == "stop":
-            raise common.stopped(job)
-        log = output.text()
+        ended, log = run_to_end(job, suite.run)
         if ended.succeeded:
             return SuiteRun({suite.name: "passed"}, log=log)
 

@@ -4,11 +4,11 @@ from itertools import islice
 from pathlib import Path
 
 from pinbench.errors import PinbenchError
-from pinbench.sandbox.capture import Excerpt
-from pinbench.sandbox.protocol import Command, Exit, Mount
+from pinbench.sandbox.protocol import Exit, Mount
 from pinbench.scoring.protocol import SuiteJob, SuiteRun
 from pinbench.scoring.runners import common
 from pinbench.scoring.runners.findings import Findings
+from pinbench.scoring.runners.own_command import run_to_end
 from pinbench.scoring.runners.walk import plain_files
 
 REPORTS = "/opt/reports"
@@ -36,21 +36,11 @@ class JUnitRunner:
             )
         reports = job.scratch / "reports"
         (reports / "junit").mkdir(parents=True)
-        command = Command(
-            argv=suite.run,
-            mounts=[*common.mounts(job), Mount(reports, REPORTS, writable=True)],
-            env=common.variables(job) | _VARIABLES,
-            path=job.path,
-            timeout_seconds=suite.test_seconds,
-            grace_seconds=common.GRACE_SECONDS,
-        )
-        output = Excerpt(common.LOG_BYTES)
-        ended = job.sandbox.run(command, output, output, job.stop)
-        if ended.ended_by == "stop":
-            raise common.stopped(job)
+        writable = [Mount(reports, REPORTS, writable=True)]
+        ended, log = run_to_end(job, suite.run, writable, _VARIABLES)
         found = _judge(ended, reports, suite.test_seconds)
         faults = list(dict.fromkeys(found.faults))
-        return SuiteRun(found.verdicts, faults, details=found.details, log=output.text())
+        return SuiteRun(found.verdicts, faults, details=found.details, log=log)
 
 
 def _judge(ended: Exit, reports: Path, seconds: float) -> Findings:

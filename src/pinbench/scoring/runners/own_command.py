@@ -1,0 +1,30 @@
+"""Running the command that a suite gives in `run`."""
+
+from collections.abc import Mapping, Sequence
+
+from pinbench.sandbox.capture import Excerpt
+from pinbench.sandbox.protocol import Command, Exit, Mount
+from pinbench.scoring.protocol import SuiteJob
+from pinbench.scoring.runners import common
+
+
+def run_to_end(
+    job: SuiteJob,
+    argv: Sequence[str],
+    mounts: Sequence[Mount] = (),
+    variables: Mapping[str, str] | None = None,
+) -> tuple[Exit, str]:
+    """How it ended within `test_seconds`, and what it printed."""
+    command = Command(
+        argv=argv,
+        mounts=[*common.mounts(job), *mounts],
+        env={**common.variables(job), **(variables or {})},
+        path=job.path,
+        timeout_seconds=job.suite.test_seconds,
+        grace_seconds=common.GRACE_SECONDS,
+    )
+    output = Excerpt(common.LOG_BYTES)
+    ended = job.sandbox.run(command, output, output, job.stop)
+    if ended.ended_by == "stop":
+        raise common.stopped(job)
+    return ended, output.text()
