@@ -22,21 +22,21 @@ def task_namespace(build: Build) -> dict[str, Any]:
     outcome, faults = Outcome(build), list[str]()
     verification = Verification(build)
 
-    def action(work: Callable[[], object]) -> Task:
-        def guarded() -> TaskFailed | None:
-            try:
-                work()
-            except StoppedError as error:
-                # The runs that are left return at once, and the report is still written.
-                outcome.errors.append(error)
-            except PinbenchError as error:
-                return outcome.failure(error)
-            except OSError as error:
-                return outcome.failure(PinbenchError.from_system(error))
-            return None
+    def guarded(work: Callable[[], object]) -> TaskFailed | None:
+        try:
+            work()
+        except StoppedError as error:
+            # The runs that are left return at once, and the report is still written.
+            outcome.errors.append(error)
+        except PinbenchError as error:
+            return outcome.failure(error)
+        except OSError as error:
+            return outcome.failure(PinbenchError.from_system(error))
+        return None
 
+    def action(work: Callable[[], object]) -> Task:
         # Without this, doit swaps sys.stdout for each action, which threads cannot share.
-        return {"actions": [guarded], "io": {"capture": False}, "verbosity": 0}
+        return {"actions": [lambda: guarded(work)], "io": {"capture": False}, "verbosity": 0}
 
     def single(after: str | None, work: Callable[[], object], doc: str = "") -> Callable[[], Task]:
         return lambda: {**action(work), "task_dep": [after] if after else [], "doc": doc}
@@ -47,7 +47,7 @@ def task_namespace(build: Build) -> dict[str, Any]:
         def creator() -> Iterator[Task]:
             found: list[tuple[str, Callable[[], object]]] = []
             if build.goals and not outcome.failed:
-                action(lambda: found.extend(nodes()))["actions"][0]()
+                guarded(lambda: found.extend(nodes()))
             if outcome.failed:
                 yield {"name": "failed", "actions": [lambda: TaskFailed("", report=False)]}
             else:
