@@ -52,7 +52,7 @@ def test_what_is_already_redacted_is_no_secret():
     ("name", "content"),
     [
         ("page.html", b"acme&lt;key&gt;7f3a9c1e55"),
-        ("log.gz", gzip.compress(KEY.encode() * 9)),
+        ("log.gz", gzip.compress(KEY.encode() * 9, mtime=0)),
         (KEY, b""),
     ],
 )
