@@ -23,6 +23,12 @@ from pathlib import Path
 
 for name in json.load(sys.stdin):
     source, target = Path(sys.argv[1], name), Path(name)
+    if not os.path.lexists(source):
+        if not any(folder.is_symlink() for folder in target.parents):
+            shutil.rmtree(target, ignore_errors=True)
+            if os.path.lexists(target):
+                target.unlink()
+        continue
     for place in [*reversed(target.parents), target]:
         wanted = place != target or (source.is_dir() and not source.is_symlink())
         if place.is_symlink() or (os.path.lexists(place) and not place.is_dir()):

@@ -80,7 +80,7 @@ def _slices(
 
 
 def _saturated(runs: Sequence[Run]) -> Saturated | None:
-    rates = {run.values["hidden_pass_rate"] for run in runs}
+    rates = {run.values.get("hidden_pass_rate") for run in runs}
     if rates not in ({0}, {1}) or len({run.arm for run in runs}) < 2:
         return None
     first = runs[0]

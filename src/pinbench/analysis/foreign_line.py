@@ -42,7 +42,8 @@ class Line(_Tests):
     arm: Name
     model: Name
     repetition: Number
-    total: Annotated[float, Field(ge=1, le=1e15)]
+    total: Annotated[float, Field(ge=0, le=1e15)]
+    """0 for a run that was not graded."""
     run: Name | Number | None = None
     collection: Name | None = None
     category: Name | None = None
@@ -108,7 +109,7 @@ class Line(_Tests):
         kept = [how in ("respected", "revised") for how in (self.decisions or {}).values()]
         tokens, broken = self.tokens, self.regressions
         return {
-            "hidden_pass_rate": self.passed / self.total,
+            "hidden_pass_rate": self.passed / self.total if self.total else None,
             "holdout_pass_rate": sum(e.passed for e in held) / held_total if held_total else None,
             "violations": None if self.rules_checked == "no rules" else self.violations,
             "decision_consistency": sum(kept) / len(kept) if kept else None,

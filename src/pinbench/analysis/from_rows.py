@@ -34,7 +34,9 @@ def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | N
         "cost": row.cost_at_least_usd if row.cost_is_bound else None,
         "setup_cost": 0.0 if row.setup.cost_is_bound else None,
     }
-    failed = (f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed)
+    failed = [f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed]
+    if row.resolved is not None:
+        failed = [] if row.resolved else ["the task"]
     return Run(
         id=row.run,
         scenario=row.scenario,
@@ -50,7 +52,7 @@ def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | N
         loss=row.loss,
         reached_final=row.final_tree is not None,
         steps=len(row.steps),
-        failed=None if row.suites is None else frozenset(failed),
+        failed=None if row.suites is None or not row.total else frozenset(failed),
         paths=frozenset(outline.paths) if outline else None,
         interface=frozenset(outline.interface) if outline else None,
         pins=pins or {},

@@ -62,7 +62,7 @@ def _coverage(row: Row) -> float | None:
 
 
 _ALL = (
-    Metric("hidden_pass_rate", "M-Q1", "Hidden tests", "share", lambda r: r.passed / r.total),
+    Metric("hidden_pass_rate", "M-Q1", "Hidden tests", "share", lambda r: r.pass_rate),
     Metric(
         "holdout_pass_rate",
         "M-Q1",

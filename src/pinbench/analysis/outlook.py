@@ -37,9 +37,10 @@ def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
         return
     described = {name: campaign.scenarios[name].spec for name in spec.scenarios}
     pools = grouped(described, lambda name: (described[name].collection, described[name].category))
+    graded = [row for row in rows if row.total]
     rates = {
         place: [row.passed / row.total for row in own]
-        for place, own in grouped(rows, lambda row: (row.model, row.scenario, row.arm)).items()
+        for place, own in grouped(graded, lambda row: (row.model, row.scenario, row.arm)).items()
     }
     for model in spec.models:
         for (collection, category), names in pools.items():

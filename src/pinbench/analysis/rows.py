@@ -67,6 +67,9 @@ class Row(Part):
     passed: int
     """Public hidden tests on the final snapshot. 0 if the run did not reach it."""
     total: int
+    """1 for a mined or imported task, which is resolved or not. 0 if it is not graded."""
+    resolved: bool | None = None
+    """For a mined or imported task: whether every test that counts passed."""
     holdout: dict[str, Counts] | None
     """Private tests on the final snapshot, by suite. None means not scored."""
     violations: int
@@ -102,6 +105,16 @@ class Row(Part):
     flags: dict[str, str]
     """What a reader should know before trusting this run, by kind."""
 
+    @property
+    def pass_rate(self) -> float | None:
+        return self.passed / self.total if self.total else None
+
+    @property
+    def tests_text(self) -> str:
+        if self.resolved is not None:
+            return "resolved" if self.resolved else "not resolved"
+        return f"{self.passed}/{self.total}" if self.total else "not graded"
+
 
 def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
     """Join what was observed with what was scored."""
@@ -114,6 +127,8 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
     loss = "; ".join(filter(None, [run.ended_early, expected_failure])) or None
     models = by_model(step.work.models for step in steps)
     rows = [_step_row(step, score) for step in steps]
+    passed, total = sum(tally.passed for tally in (score.final or {}).values()), score.total
+    resolved = passed == total if total and scenario.origin != "written" else None
     return Row(
         run=record.id,
         scenario=record.scenario,
@@ -125,8 +140,9 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         notice=SCRIPTED_NOTICE if record.model == SCRIPTED else None,
         outcome="loss" if loss else "completed",
         loss=loss,
-        passed=sum(tally.passed for tally in (score.final or {}).values()),
-        total=score.total,
+        passed=passed if resolved is None else int(resolved),
+        total=total if resolved is None else 1,
+        resolved=resolved,
         holdout=None if score.holdout is None else dict(score.holdout),
         violations=sum(result.violations for row in rows for result in row.checks.values()),
         rules_checked=_rules_checked(scenario, len(rows)),

@@ -10,8 +10,10 @@ from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.build import Build, Nodes
 from pinbench.reporting.forecast import forecast_text, outlook_text
 from pinbench.reporting.results import REPORT, ROWS, SITE, Results
+from pinbench.reporting.sections import sections_of
 from pinbench.reporting.terminal import comparison
 from pinbench.running.controls import control_text, generate
+from pinbench.running.leaks import leaks
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.scoring.proof import Proof, proofs_of
 
@@ -64,6 +66,7 @@ def check(build: Build, faults: list[str]) -> None:
         raise PinbenchError(listing(heading, sorted(faults)))
     lines = [
         f"{name}: {count(build.calibrations[name].total, 'test')}"
+        f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
         f", {count(len(scenario.spec.checks), 'check')}"
         f", {count(len(scenario.wrong), 'wrong solution')} caught"
         for name, scenario in campaign.scenarios.items()
@@ -73,6 +76,9 @@ def check(build: Build, faults: list[str]) -> None:
         f"{count(build.options.repeats, 'scoring')}, and each step's new tests fail before it:"
     )
     build.screen.result(listing(heading, lines))
+    warnings = [text for each in build.calibrations.values() for text in each.warnings]
+    if warnings := [*warnings, *leaks(campaign, written=False)]:
+        build.screen.result(listing("Warnings about mined and imported tasks:", warnings))
 
 
 def score(build: Build) -> None:
@@ -89,7 +95,7 @@ def report(build: Build) -> Summary:
     summary = build.results.write()
     flagged = sum(bool(row.flags) for row in build.results.rows)
     lines = [
-        comparison(summary, flagged),
+        comparison(summary, flagged, sections_of(summary, build.results.rows)),
         summary.notice,
         f"Report: {_shown(build, REPORT)}",
         f"As a page: {_shown(build, SITE)}",

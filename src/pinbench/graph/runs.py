@@ -80,7 +80,8 @@ class Runs:
                 return
             loss = f", a loss: {row.loss}" if row.loss else ""
             cost = cost_text(cost_of(row), self._money)
-            self._finish(cell, f"{row.passed}/{row.total} tests, {cost}{loss}")
+            tests = row.tests_text + " tests" * bool(row.total and row.resolved is None)
+            self._finish(cell, f"{tests}, {cost}{loss}")
         elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
             self._finish(
                 cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"

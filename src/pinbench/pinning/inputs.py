@@ -95,7 +95,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
-            **_fields(spec, "decisions"),
+            **_fields(spec, "decisions", "origin"),
         },
         labels={
             **_fields(spec, "version", "title", "rationale", "category", "collection", "needs"),

@@ -7,6 +7,7 @@ from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.reporting import markup, tables, verdict_tables
+from pinbench.reporting.sections import sections_of
 from pinbench.reporting.tables import Table
 
 _MOST_LISTED = 50
@@ -31,6 +32,8 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
         f"{markup.text(summary.agent)}, scored under rules {summary.rules}. "
         + (verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ)
     )
+    for section in sections_of(summary, rows):
+        yield from section.markdown()
     yield from _verdicts(summary)
     yield from _section("Deviations", markup.bullets([each.text for each in analysis.deviations]))
     yield from _section("Losses", markup.table(verdict_tables.losses(analysis)))

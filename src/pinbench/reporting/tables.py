@@ -70,7 +70,7 @@ def runs(summary: Summary, rows: Sequence[Row]) -> Table:
         [
             row.run,
             f"loss: {row.loss}" if row.loss else row.outcome,
-            f"{row.passed}/{row.total}{' (not reached)' * (row.final_tree is None)}",
+            f"{row.tests_text}{' (not reached)' * (row.final_tree is None)}",
             steps(row),
             cost_text(cost_of(row), summary.budget),
         ]

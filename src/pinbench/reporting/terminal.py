@@ -9,6 +9,7 @@ from pinbench.analysis.record import grouped
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.reporting import verdict_tables, words
+from pinbench.reporting.section import Section
 from pinbench.reporting.tables import Table
 from pinbench.spec.campaign import Budget
 
@@ -30,12 +31,18 @@ def wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def comparison(summary: Summary, flagged_runs: int) -> str:
+def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] = ()) -> str:
     """The heart of the report."""
     lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}", ""]
     lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
-    if not summary.analysis.comparisons:
+    shown = [section for section in sections if section.in_terminal]
+    if not (summary.analysis.comparisons or shown):
         lines += _alone(summary)
+    for section in shown:
+        lines += [*[""] * bool(lines[-1]), section.title]
+        for block in section.blocks:
+            lines += [wrapped(block)] if isinstance(block, str) else columns(block)
+        lines.append("")
     if flagged_runs:
         lines.append(f"The report has warnings about {count(flagged_runs, 'run')}.")
     lines.append(

@@ -37,12 +37,14 @@ class _Secret(NamedTuple):
     place: str
 
 
-def leaks(campaign: Campaign) -> list[str]:
-    """Each leak in the campaign's scenarios and arms, with its file, its line and its cure."""
+def leaks(campaign: Campaign, *, written: bool = True) -> list[str]:
+    """Each leak in the arms and the written scenarios, or else in the mined and imported ones."""
     harnesses = [arm for arm in campaign.arms.values() if arm.spec.role == "harness"]
     packages = {name for arm in harnesses for name in _package_names(arm.spec.harness)}
     found: list[str] = []
     for scenario in campaign.scenarios.values():
+        if (scenario.spec.origin == "written") != written:
+            continue
         found += _harness_names(scenario, packages)
         found += _scan(scenario, _seen(scenario, campaign.arms.values()))
     return list(dict.fromkeys(found))
@@ -50,6 +52,8 @@ def leaks(campaign: Campaign) -> list[str]:
 
 def leaks_in(scenario: Scenario, texts: Mapping[str, str]) -> list[str]:
     """The same for files that a set-up wrote, by their paths."""
+    if scenario.spec.origin != "written":
+        return []
     return _scan(scenario, ((path, text.encode()) for path, text in texts.items()))
 
 

@@ -62,6 +62,8 @@ def _writes(folder: Folder) -> Iterator[moves.Move]:
     for path, entry in folder.entries.items():
         if entry.kind == "empty-folder":
             yield moves.Run(shlex.join(["mkdir", "-p", "--", path]))
+        elif entry.kind == "removed":
+            yield moves.Run(shlex.join(["rm", "-rf", "--", path]))
         elif entry.kind == "link":
             parent = shlex.join(["mkdir", "-p", "--", path.rpartition("/")[0] or "."])
             link = shlex.join(["ln", "-sfn", "--", folder.read(path).decode(), path])

@@ -12,6 +12,9 @@ from pinbench.spec.loaded import Scenario
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
 
+MANY_FAILURES = 0.1
+"""The share of a real project's tests that its own fix may fail here without a warning."""
+
 
 class TreeRecord(Record):
     """derived/trees/KEY.json: a seed, or a solution laid over it, as a snapshot."""
@@ -26,6 +29,8 @@ class Calibrated:
     suite: Suite
     counted: frozenset[str]
     passed_on_seed: frozenset[str]
+    usual_flags: frozenset[str] = frozenset()
+    """What a real project does by itself that would otherwise look like an agent's faking."""
 
 
 @dataclass(frozen=True)
@@ -73,19 +78,28 @@ def end_scores(derived: Derived, scenario: Scenario, suite: Suite) -> tuple[Suit
 def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
     """Refuses a broken oracle, which must never read as an agent's zero."""
     suites, warnings, faults = [], [], []
+    is_written = scenario.spec.origin == "written"
     for suite in suites_of(derived, scenario):
         seed, reference = end_scores(derived, scenario, suite)
-        suites.append(Calibrated(suite, reference.passed, seed.passed & reference.passed))
-        faults += _faults(derived, suite, reference)
-        failed = [t for t, v in reference.verdicts.items() if v not in ("passed", "skipped")]
-        if failed:
+        counted = _counted(scenario, suite, reference)
+        usual = frozenset([] if is_written else [*seed.flags, *reference.flags])
+        suites.append(Calibrated(suite, counted, seed.passed & counted, usual))
+        if not scenario.has_reference:
+            continue
+        faults += _faults(derived, suite, reference, counted, is_written=is_written)
+        failed = [
+            test
+            for test, verdict in reference.verdicts.items()
+            if verdict not in ("passed", "skipped") and test not in suite.spec.leave_out
+        ]
+        if len(failed) > (0 if is_written else MANY_FAILURES * len(reference.verdicts)):
             first = "" if suite.is_holdout else f" (the first is {failed[0]})"
             warnings.append(
                 f"{place_of(suite)}: the reference solution fails {count(len(failed), 'test')}, "
                 f"which no total counts{first}."
             )
     public = [each for each in suites if not each.suite.is_holdout]
-    if not faults and all(each.counted == each.passed_on_seed for each in public):
+    if public and not faults and all(each.counted == each.passed_on_seed for each in public):
         warnings.append(f"scenarios/{scenario.name}: the seed already passes every hidden test.")
     tests = [(each.suite.spec.name, test) for each in public for test in each.counted]
     decisions = {
@@ -111,9 +125,30 @@ def place_of(suite: Suite) -> str:
     return f"scenarios/{suite.scenario}/{suite.spec.path}"
 
 
-def _faults(derived: Derived, suite: Suite, reference: SuiteScore) -> list[str]:
-    causes = [*reference.faults, *reference.flags]
-    if reference.passed and not causes:
+def _counted(scenario: Scenario, suite: Suite, reference: SuiteScore) -> frozenset[str]:
+    spec = suite.spec
+    if suite.is_holdout:
+        return reference.passed
+    if spec.tests is None and scenario.has_reference:
+        return reference.passed.difference(spec.leave_out)
+    # The `command` runner's one test has the suite's name.
+    return frozenset(spec.tests or [spec.name]).difference(spec.leave_out)
+
+
+def _faults(
+    derived: Derived,
+    suite: Suite,
+    reference: SuiteScore,
+    counted: frozenset[str],
+    *,
+    is_written: bool,
+) -> list[str]:
+    # A real project has test files that do not load here, and hooks of its own.
+    causes = [*reference.faults, *reference.flags] if is_written or not counted else []
+    if missing := counted - reference.passed:
+        lacking = f"{count(len(missing), 'test')} of `tests` (the first is {min(missing)})"
+        causes.append(f"the reference solution does not pass {lacking}")
+    if counted and not causes:
         return []
     if suite.is_holdout:
         return [

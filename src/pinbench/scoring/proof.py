@@ -17,8 +17,10 @@ def proofs_of(
     derived: Derived, scenario: Scenario, calibration: Calibration, repeats: int
 ) -> dict[str, Proof]:
     """Independent pieces of work, by name."""
-    proofs: dict[str, Proof] = {"reference": partial(_checks_pass, derived, scenario, calibration)}
-    for each in [*calibration.public, *calibration.holdout]:
+    proofs: dict[str, Proof] = {}
+    if scenario.has_reference:
+        proofs["reference"] = partial(_checks_pass, derived, scenario, calibration)
+    for each in [*calibration.public, *calibration.holdout] * scenario.has_reference:
         name = f"{'holdout' if each.suite.is_holdout else 'suite'}/{each.suite.spec.name}"
         proofs[name] = partial(_suite_holds, derived, scenario, each, repeats)
     for step in range(1, len(scenario.prompts) + 1):
@@ -35,7 +37,8 @@ def _reference(derived: Derived, scenario: Scenario) -> Course:
 
 
 def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration) -> Iterator[str]:
-    yield from calibration.warnings
+    if scenario.spec.origin == "written":
+        yield from calibration.warnings
     course = _reference(derived, scenario)
     for check in scenario.spec.checks:
         for step in check.steps:
@@ -63,7 +66,8 @@ def _suite_holds(
         passes = [
             suite.score(derived, tree, repeat).passed for repeat in range(min(times, repeats))
         ]
-        if unstable := frozenset.union(*passes) - frozenset.intersection(*passes):
+        unstable = frozenset.union(*passes) - frozenset.intersection(*passes)
+        if unstable := unstable.difference(suite.spec.leave_out):
             yield (
                 f"{place_of(suite)}: the verdict of {_some(each, unstable)} is not stable over "
                 f"{len(passes)} scorings of the {label}."

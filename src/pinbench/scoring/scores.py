@@ -13,6 +13,9 @@ from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.room import watched
 
+_NOT_READ = {"path", "after", "kit", "tests", "leave_out"}
+"""The fields of a suite that cannot change a verdict."""
+
 
 class SuiteScore(Record):
     """derived/scores/KEY.json. For a hold-out, each text is replaced by its hash."""
@@ -44,7 +47,7 @@ class Suite:
         parts = [
             RUNNERS[spec.runner].version,
             derived.tools_key(spec.runner, *_roles(scenario, spec)),
-            spec.model_dump(exclude={"path", "after", "kit"}, exclude_defaults=True),
+            spec.model_dump(exclude=_NOT_READ, exclude_defaults=True),
             tests.digest,
             is_holdout,
         ]

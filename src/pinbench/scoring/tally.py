@@ -147,7 +147,7 @@ class _Counter:
         tallies = {}
         for each in suites:
             score = each.suite.score(self._derived, tree)
-            self.flags.update(score.flags)
+            self.flags.update(set(score.flags) - each.usual_flags)
             tallies[each.suite.spec.name] = SuiteTally(
                 passed=len(each.counted & score.passed),
                 total=len(each.counted),

@@ -44,6 +44,8 @@ def check_scenario(scenario: Part) -> None:
     """Record what a scenario file says against itself."""
     suites, checks = scenario["suites"], scenario["checks"]
     _check_distinct(suite["name"] for suite in suites)
+    if suites.value == [] and scenario["origin"].value != "imported":
+        suites.complain("is empty. Add a suite of hidden tests.")
     _check_distinct(check["name"] for check in checks)
     check_kit(scenario["dependencies"])
     for step in scenario["steps"]:

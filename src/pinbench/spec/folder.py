@@ -6,19 +6,21 @@ import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.spec.walk import Kind, printable, walk
 
 _CHUNK = 1 << 20
+_shared_hashes: dict[tuple[int, ...], str] = {}
 
 
 class Entry(NamedTuple):
     """One thing in a folder. A link is hashed by its text and never followed."""
 
-    kind: Literal["file", "executable", "link", "empty-folder"]
+    kind: Literal["file", "executable", "link", "empty-folder", "removed"]
+    """`removed` is on no disk. It deletes what the folder is laid over."""
     sha256: str
 
 
@@ -54,6 +56,11 @@ class Folder:
         """The same folder, less one entry."""
         return Folder(self.root, {key: entry for key, entry in self.entries.items() if key != path})
 
+    def removing(self, paths: Collection[str]) -> "Folder":
+        """The same folder, which first deletes these paths wherever it is laid."""
+        names = sorted({str(PurePosixPath(path)) for path in paths} - self.entries.keys())
+        return Folder(self.root, {**dict.fromkeys(names, Entry("removed", "")), **self.entries})
+
     def read(self, path: str) -> bytes:
         """A file's bytes or a link's text. Refuses if it has changed since it was hashed."""
         return b"".join(self._verified(path))
@@ -70,6 +77,10 @@ class Folder:
             ready = {target}
             for path, entry in self.entries.items():
                 place = target / path
+                if entry.kind == "removed":
+                    if all(_is_real_folder(target / p) for p in PurePosixPath(path).parents[:-1]):
+                        _remove(place)
+                    continue
                 _make_folder(place if entry.kind == "empty-folder" else place.parent, ready)
                 if entry.kind == "link":
                     text = self.read(path)
@@ -117,22 +128,33 @@ def read_folder(root: Path, skip: Collection[str] = ()) -> Folder:
     kinds, faults = walk(root, skip)
     entries = {}
     for path, kind in () if faults else sorted(kinds.items()):
-        found = hashlib.sha256()
         try:
-            for chunk in _content(root / path, kind):
-                found.update(chunk)
+            entries[path] = Entry(kind, _hash(root / path, kind))
         except OSError as error:
             faults[path] = f"cannot be read ({error.strerror}). Make it readable, or remove it."
-        entries[path] = Entry(kind, found.hexdigest())
     if faults:
         raise FolderError(root, faults)
     return Folder(root, entries)
 
 
-def _content(path: Path, kind: Kind) -> Iterator[bytes]:
+def _hash(path: Path, kind: Kind) -> str:
+    """Seeds of one repository share their files through hard links, so each is read once."""
+    status = path.lstat()
+    same = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if same in _shared_hashes:
+        return _shared_hashes[same]
+    found = hashlib.sha256()
+    for chunk in _content(path, kind):
+        found.update(chunk)
+    if status.st_nlink > 1 and kind != "empty-folder":
+        _shared_hashes[same] = found.hexdigest()
+    return found.hexdigest()
+
+
+def _content(path: Path, kind: str) -> Iterator[bytes]:
     if kind == "link":
         yield os.readlink(os.fsencode(path))
-    elif kind != "empty-folder":
+    elif kind in ("file", "executable"):
         # The file may have become a link or a FIFO since the walk: neither follow nor wait.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:

@@ -36,6 +36,11 @@ class Scenario:
     notice: str | None = None
     """NOTICE.md: the sources and licences of third-party material. Only the site reads it."""
 
+    @property
+    def has_reference(self) -> bool:
+        """An imported task may come with no solution. Its suites then declare their tests."""
+        return self.spec.origin != "imported" or any(step.entries for step in self.reference)
+
 
 @dataclass(frozen=True)
 class Arm:

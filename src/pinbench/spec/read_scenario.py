@@ -34,7 +34,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     prompts = {n: _prompt(home, step["prompt"]) for n, step in enumerate(spec["steps"], 1)}
     rules = _rules(home)
     oracles = {suite["name"].value: _oracle(home, suite) for suite in spec["suites"]}
-    reference = _reference(home, len(prompts), exclude)
+    reference = _reference(home, spec, exclude)
     written = [move["write"] for move in moves if move["write"].value]
     folders = {path.value: home.folder(path.value, path) for path in written}
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
@@ -114,7 +114,19 @@ def _oracle(home: Home, suite: Part) -> Folder | None:
     return folder
 
 
-def _reference(home: Home, steps: int, exclude: Collection[str]) -> dict[str, Folder | None]:
+def _reference(home: Home, spec: Part, exclude: Collection[str]) -> dict[str, Folder | None]:
+    removed = {str(n): step["removes"].value or () for n, step in enumerate(spec["steps"], 1)}
+    if not home.has("reference") and (spec["origin"].value == "imported" or any(removed.values())):
+        folders: dict[str, Folder | None] = dict.fromkeys(removed, Folder(home.root, {}))
+        for suite in () if any(removed.values()) else spec["suites"]:
+            if suite.ok and suite["runner"].value != "command" and not suite["tests"].given:
+                suite["tests"].complain("is needed, since no reference solution shows which count.")
+    else:
+        folders = _solutions(home, len(removed), exclude)
+    return {n: folder and folder.removing(removed[n]) for n, folder in folders.items()}
+
+
+def _solutions(home: Home, steps: int, exclude: Collection[str]) -> dict[str, Folder | None]:
     if not home.has("reference"):
         home.complain(
             "reference",

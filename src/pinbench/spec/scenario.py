@@ -23,6 +23,8 @@ class StepSpec(Strict):
     """A text file of the scenario, outside seed/."""
     script: list[Move] | None = None
     """What the scripted model does here. By default it writes the step's reference solution."""
+    removes: list[Inside] = Field(default_factory=list)
+    """Files and folders that a right solution deletes in this step."""
 
 
 class SuiteSpec(Strict):
@@ -40,6 +42,10 @@ class SuiteSpec(Strict):
     """Packages that only the tests see."""
     test_seconds: float = Field(default=120, gt=0)
     """The time that one test may take."""
+    tests: list[str] | None = Field(default=None, min_length=1)
+    """The ids of the tests that count. By default, those that the reference solution passes."""
+    leave_out: list[str] = Field(default_factory=list)
+    """The ids of tests that never count, such as flaky ones."""
 
 
 class ScenarioSpec(Strict):
@@ -54,6 +60,8 @@ class ScenarioSpec(Strict):
     category: Category | None = None
     collection: Name | None = None
     """A set of like scenarios. Results are pooled only where collection and category match."""
+    origin: Literal["written", "mined", "imported"] = "written"
+    """A mined or imported task is resolved or not: all its tests together count as one."""
     needs: list[Name] = Field(default_factory=list)
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None
@@ -63,6 +71,7 @@ class ScenarioSpec(Strict):
     shared_text: list[str] = Field(default_factory=list)
     """Texts that the leak scan lets the agent see, though a hidden test or a harness has them."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
-    suites: list[SuiteSpec] = Field(min_length=1)
+    suites: list[SuiteSpec]
+    """An imported task may have none. Its runs are then not graded."""
     checks: list[Check] = Field(default_factory=list)
     decisions: list[Decision] = Field(default_factory=list)

@@ -103,7 +103,7 @@ class _Writer:
         if not (row := view.result):
             return
         reached = "" if row.final_tree else " (the final snapshot was not reached)"
-        yield f"Hidden tests: {row.passed} of {row.total}{reached}"
+        yield f"Hidden tests: {row.tests_text.replace('/', ' of ')}{reached}"
         held = [f"{k} {v.passed} of {v.total}" for k, v in (row.holdout or {}).items()]
         yield f"Hold-out: {', '.join(held) or 'not scored'}"
         if row.rules_checked != "no rules":

@@ -1,0 +1,13 @@
+"""The sections that stand right under the headline."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.reporting.section import Section
+
+_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = ()
+
+
+def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
+    return [section for make in _MAKERS for section in make(summary, rows)]

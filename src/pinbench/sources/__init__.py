@@ -1,0 +1,1 @@
+"""Scenarios and arms from repositories and from other suites."""
