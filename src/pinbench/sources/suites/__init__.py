@@ -1,0 +1,1 @@
+"""Standard suites, each a source of scenarios."""
