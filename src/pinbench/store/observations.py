@@ -163,6 +163,8 @@ class AttemptEnd(Record):
     """Doubts about the figures, by kind."""
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each stream, trace and log beside this record."""
+    service_changes: list[str] = Field(default_factory=list)
+    """The files of services that the step added, changed or removed, as /srv/NAME/PATH."""
 
 
 class StepRecord(Record):
