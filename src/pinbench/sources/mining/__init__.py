@@ -1,0 +1,1 @@
+"""Scenarios from the commits of a git repository."""
