@@ -1,16 +1,16 @@
 """Making the project that an agent meets: the seed, the arm's files and its set-up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pinbench.agents.usage_line import read_usage_line
 from pinbench.running.bench import Bench
 from pinbench.running.patterns import matcher
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
-from pinbench.spec.folder import Folder
-from pinbench.spec.loaded import Arm, Scenario
+from pinbench.spec.folder import Entry, Folder
+from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.store.observations import AttemptEnd, Cost
 from pinbench.store.redaction import Redactor
 
@@ -33,6 +33,41 @@ def stripped(seed: Folder, arm: Arm) -> Folder:
     strips = matcher(arm.spec.strips)
     kept = {path: entry for path, entry in seed.entries.items() if not strips(path)}
     return replace(seed, entries=kept)
+
+
+def overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:
+    """Each place where an arm would replace a file of a seed, or one of its own, and the cure."""
+    for arm in (arm for arm in campaign.arms.values() if not arm.copy_of):
+        texts = {manual_name: arm.manual is not None, CONTROL_FILE: bool(arm.spec.generated_from)}
+        written = {path: Entry("file", "") for path, writes in texts.items() if writes}
+        laid = arm.overlay.entries if arm.overlay else {}
+        for path in _in_the_way(laid, written):
+            yield (
+                f"arms/{arm.name}/arm.yaml: its manual would overwrite {arm.spec.files}/{path}. "
+                "Remove that file, or `manual`."
+            )
+        found: dict[str, str] = {}
+        for scenario in campaign.scenarios.values() if written or laid else ():
+            for path in _in_the_way(stripped(scenario.seed, arm).entries, {**laid, **written}):
+                found.setdefault(path, scenario.name)
+        for path, name in found.items():
+            yield (
+                f"arms/{arm.name}/arm.yaml: it would overwrite scenarios/{name}/seed/{path}. "
+                f"To replace that file, add `strips: [/{path}]`."
+            )
+
+
+def _in_the_way(below: Mapping[str, Entry], above: Mapping[str, Entry]) -> list[str]:
+    """The paths that are in both, unless both have a folder there."""
+    (files, folders), (new_files, new_folders) = _places(below), _places(above)
+    return sorted(files & (new_files | new_folders) | folders & new_files)
+
+
+def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
+    files = {path for path, entry in entries.items() if entry.kind != "empty-folder"}
+    holders = map(PurePosixPath, {path.rpartition("/")[0] for path in entries})
+    above = {str(each) for holder in holders for each in (holder, *holder.parents)}
+    return files, above | (entries.keys() - files)
 
 
 def lay_out(

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.parts import HarnessPart
 from pinbench.spec.script import Rehearsal
 
 
@@ -30,6 +31,10 @@ class ArmSpec(Strict):
     role: Literal["baseline", "control", "harness"]
     manual: Inside | None = None
     """Written into the project under the name that the agent reads."""
+    files: Inside | None = None
+    """A folder of the arm that is laid over the seed, with its links."""
+    parts: list[HarnessPart] = Field(default_factory=list)
+    """What `ablate` can leave out."""
     harness: KitRequest | None = None
     """Its programs are on PATH, for the set-up and for the agent."""
     setup: Argv | None = None
@@ -53,3 +58,8 @@ class ArmSpec(Strict):
     provides: dict[Name, bool] = Field(default_factory=dict)
     """Capabilities. One that is not listed is not provided."""
     rehearsal: Rehearsal = Rehearsal()
+
+    @property
+    def generated_from(self) -> str | None:
+        """For a control that brings no files of its own: the harness that its text comes from."""
+        return None if self.files else self.controls
