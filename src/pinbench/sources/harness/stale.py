@@ -1,0 +1,118 @@
+"""What a harness names and the project lacks. It would rather miss one than raise a false alarm."""
+
+import posixpath
+import re
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pathspec import GitIgnoreSpec
+
+from pinbench.sources.harness.commands import Commands
+from pinbench.sources.harness.detect import DOCUMENTS
+from pinbench.sources.harness.links import (
+    Tree,
+    beside,
+    imports_in,
+    lines_of,
+    links_in,
+    real_path,
+    spans,
+    text_of,
+)
+
+_SHELLS = {"", "sh", "bash", "shell", "zsh", "console"}
+_PATH = re.compile(r"(?:\./)?[\w.@-]+(?:/[\w.@-]+)+/?")
+_PLACEHOLDER = re.compile(
+    r"(?:^|[/_.-])(?:foo|bar|baz|my|your|some|x{1,3}|y|N{1,4}|X{1,4}|name|path|file|example|new)"
+    r"(?:$|[/_.-])|\.\.\."
+)
+_TO_BE_MADE = re.compile(
+    r"\b(?:creat|generat|writ|sav|remov|delet|renam)(?:e|es|ed|ing)\b|\bno longer\b|\bmkdir\b|> ",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Stale:
+    """One thing that a line of the harness names in vain."""
+
+    file: str
+    line: int
+    text: str
+    """What it names, such as scripts/build.sh or `pnpm check`."""
+    kind: str = "path"
+    """path, script, target, extra or group."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: no such {self.kind}: {self.text}"
+
+
+def stale_references(harness: Tree, project: Tree) -> list[Stale]:
+    """The paths, scripts, make targets and extras in the harness that neither tree has."""
+    tree: Tree = ChainMap(harness, project)  # type: ignore[arg-type]
+    paths, commands = _Paths(tree), Commands(tree)
+    found: dict[tuple[str, str], Stale] = {}
+    for file in sorted(path for path in harness if path.endswith(DOCUMENTS)):
+        for number, line, language in lines_of(text_of(harness[file])):
+            if language is not None and language not in _SHELLS:
+                continue
+            code = spans(line) if language is None else [re.sub(r"(?:^|\s)#.*", "", line)]
+            lacking = [("path", path) for path in paths.lacking(file, line, code, language)]
+            lacking += [each for piece in code for each in commands.lacking(piece)]
+            for kind, text in lacking:
+                found.setdefault((file, text), Stale(file, number, text, kind))
+    return list(found.values())
+
+
+class _Paths:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._known = {"."}
+        self._tails: set[str] = set()
+        for path in tree:
+            while path and path not in self._known:
+                self._known.add(path)
+                names = path.split("/")
+                self._tails.update("/".join(names[start:]) for start in range(len(names)))
+                path = posixpath.dirname(path)
+        ignored = text_of(tree[".gitignore"]) if ".gitignore" in tree else ""
+        self._ignored = GitIgnoreSpec.from_lines(filter(_is_pattern, ignored.split("\n")))
+
+    def lacking(self, file: str, line: str, code: list[str], language: str | None) -> Iterator[str]:
+        if language is None:
+            imports = [name for name in imports_in(line) if name.endswith(DOCUMENTS)]
+            for target in (*links_in(line), *imports):
+                plain = re.fullmatch(r"[\w./ -]+", target) and re.search(r"\w[./]", target)
+                if plain and beside(file, target) and self._missing(file, target):
+                    yield target
+        if _TO_BE_MADE.search(line):
+            return
+        for word in (word for piece in code for word in piece.split()):
+            path = word.strip("\"'(),;").partition(":")[0]
+            # Many things have a slash. Only one that starts in a real folder is taken for a path.
+            first = path.removeprefix("./").partition("/")[0]
+            rooted = first in self._known or beside(file, first) in self._known
+            shaped = _PATH.fullmatch(path) and re.search(r"\.[a-z]{1,5}$|/$", path)
+            if shaped and rooted and first != ".." and self._missing(file, path):
+                yield path
+
+    def _missing(self, file: str, target: str) -> bool:
+        path = posixpath.normpath(target).lstrip("/")
+        if path in self._tails or _PLACEHOLDER.search(target):
+            return False
+        places = [place for place in (path, beside(file, target)) if place]
+        return not any(
+            real_path(self._tree, place) in self._known
+            or self._ignored.match_file(place)
+            or self._ignored.match_file(f"{place}/")
+            for place in places
+        )
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
