@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Strict
+from pinbench.spec.fields import Argv, Inside, Strict
 from pinbench.spec.shapes import Shape, git_url_fault, matching
 
 # Installers take a leading dash for an option, a colon or a slash for an address, and these
@@ -29,6 +29,63 @@ CondaName = Annotated[str, matching(rf"{_NO_FILE}\w[\w.+-]*", "a conda package",
 Revision = Annotated[
     str, matching(r"\w[\w./@+-]*", "a revision", "Write a commit, a tag or a branch.")
 ]
+Day = Annotated[str, matching(r"\d{4}-\d\d-\d\d", "a day", "Write one like 2026-03-31.")]
+FileHash = Annotated[str, matching(r"[0-9a-f]{64}", "a SHA-256", "Give what sha256sum prints.")]
+ProjectName = Annotated[str, matching(_WORD, "a Python package's name", "Write one like my-tool.")]
+Requirement = Annotated[
+    str,
+    matching(
+        rf"{_NO_FILE}{_WORD}[^@/\\#\r\n]*",
+        "a requirement",
+        "Write one like click>=8.1, with no address or file.",
+    ),
+]
+
+
+class OwnPackage(Strict):
+    """A Python package of the project itself. It is imported from /workspace."""
+
+    name: ProjectName
+    version: Annotated[str, matching(r"\w[\w.+!-]*", "a version", "Write one like 1.2.3.")]
+    folder: Inside = "."
+    """Where its pyproject.toml is."""
+    paths: list[Inside] = Field(default_factory=lambda: ["."])
+    """The project's folders that its modules are imported from, such as src."""
+    entry_points: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """By group, such as console_scripts, and name."""
+
+
+class PythonProject(Strict):
+    """A project's Python environment."""
+
+    files: dict[Inside, FileHash] = Field(default_factory=dict)
+    """uv.lock, or requirements files. A seed or a reference solution must hold each."""
+    groups: list[str] = Field(default_factory=list)
+    """The dependency groups of uv.lock to install."""
+    extras: list[str] = Field(default_factory=list)
+    """The project's extras in uv.lock to install."""
+    requires: list[Requirement] = Field(default_factory=list)
+    """More packages, as pyproject.toml writes them."""
+    as_of: Day | None = None
+    """What no file pins gets its newest version at the end of this day, in UTC."""
+    without: list[ProjectName] = Field(default_factory=list)
+    """Packages that are not installed, whatever needs them."""
+    own: list[OwnPackage] = Field(default_factory=list)
+
+
+class NodeProject(Strict):
+    """A project's node_modules, and those of its workspace's packages."""
+
+    files: dict[Inside, FileHash] = Field(min_length=1)
+    """pnpm-lock.yaml, package-lock.json, or each package.json. A seed or a solution holds them."""
+    as_of: Day | None = None
+    """With no lock, packages get their newest versions at the end of this day, in UTC."""
+    own: dict[NpmName, Inside] = Field(default_factory=dict)
+    """The folders of the project's packages. A link to one replaces each installed copy of it."""
+    dev_only: list[Inside] = Field(default_factory=list)
+    """Packages of a pnpm workspace, such as a website, that get only their devDependencies."""
+    hoist: list[str] = Field(default_factory=list)
+    """pnpm's publicHoistPattern."""
 
 
 class GitSource(Strict):
@@ -50,3 +107,7 @@ class KitRequest(Strict):
     conda: dict[CondaName, Version] = Field(default_factory=dict)
     """Packages from conda-forge."""
     git: GitSource | None = None
+    python: PythonProject | None = None
+    """For a scenario only."""
+    node: NodeProject | None = None
+    """For a scenario only."""
