@@ -1,0 +1,49 @@
+"""What a scenario has around its project: services, and programs that no kit can supply."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable
+from pinbench.spec.shapes import matching
+
+SERVICES = "/srv"
+ATTACHMENTS = "/opt/attachments"
+
+_RELEASE = r"^[0-9]{1,9}(\.[0-9]{1,9}){0,5}$"
+Release = Annotated[
+    str, Field(pattern=_RELEASE), matching(_RELEASE, "a version", "Write one like 120 or 3.45.1.")
+]
+
+
+class ServiceSpec(Strict):
+    """Something outside the project that the agent can reach, such as a database."""
+
+    name: Name
+    path: Inside
+    """A folder of the scenario. Each step gets a new, writable copy at /srv/NAME."""
+    run: Argv | None = None
+    """Started in that copy before the agent, and killed when the agent ends."""
+    ready: Argv | None = None
+    """Tried until it exits with 0. Only then does the agent start."""
+    ready_seconds: float = Field(default=60, gt=0, le=3600)
+    own_files: list[Pattern] = Field(default_factory=list)
+    """Files that the service changes by itself, such as its log. They never count as changed."""
+
+    @property
+    def mount(self) -> str:
+        return f"{SERVICES}/{self.name}"
+
+
+class ProgramSpec(Strict):
+    """A program of the system under the toolchain, for the agent and for the tests."""
+
+    variable: Variable
+    """It holds the program's path."""
+    candidates: list[str] = Field(min_length=1)
+    """Paths, or names on PATH. The first whose `--version` fits is taken."""
+    at_least: Release | None = None
+    version: Release | None = None
+    """What its version must start with."""
+    install: str = ""
+    """What to tell someone who lacks it."""
