@@ -10,6 +10,7 @@ from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.checks import VIOLATING
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.store.observations import Cost, StepOutcome
@@ -145,7 +146,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         resolved=resolved,
         holdout=None if score.holdout is None else dict(score.holdout),
         violations=sum(result.violations for row in rows for result in row.checks.values()),
-        rules_checked=_rules_checked(scenario, len(rows)),
+        rules_checked=_rules_checked(scenario, rows),
         regressions=list(score.regressions),
         decisions=dict(score.decisions),
         quality=score.quality,
@@ -170,12 +171,15 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
 
 
 def _rules_checked(
-    scenario: ScenarioSpec, reached: int
+    scenario: ScenarioSpec, steps: list[StepRow]
 ) -> Literal["all steps", "some steps", "no rules"]:
-    rules = [check for check in scenario.checks if check.kind in ("ast", "dependencies")]
+    results = [each for step in steps for each in step.checks.items()]
+    counted = {name for name, result in results if not result.not_counted}
+    void = {name for name, _ in results} - counted
+    rules = [c for c in scenario.checks if c.kind in VIOLATING and c.name not in void]
     if not rules:
         return "no rules"
-    return "all steps" if all(max(check.steps) <= reached for check in rules) else "some steps"
+    return "all steps" if all(max(check.steps) <= len(steps) for check in rules) else "some steps"
 
 
 def _step_row(step: Step, score: RunScore) -> StepRow:

@@ -6,14 +6,17 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from pinbench.running.patterns import matcher
+from pinbench.scoring.calibration import tree_of
 from pinbench.scoring.checks.registry import READS, READS_RULES, VERSIONS, run_check
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.checks.view import StepView, TreeFiles
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.project_command import run_command
 from pinbench.scoring.quality.protocol import is_measured, is_test
 from pinbench.scoring.typescript.source import is_source
-from pinbench.spec.checks import Check
+from pinbench.spec.checks import Check, ProjectRule
+from pinbench.spec.loaded import Scenario
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.snapshots import printable
@@ -27,7 +30,33 @@ class CheckRecord(Record):
     """Links and JavaScript that the run wrote where an `ast` check looks. It reads neither."""
 
 
-def check_at(derived: Derived, check: Check, course: Course, step: int) -> CheckRecord:
+def check_at(
+    derived: Derived, scenario: Scenario, check: Check, course: Course, step: int
+) -> CheckRecord:
+    if isinstance(check, ProjectRule) and (reason := not_counted(derived, scenario, check, step)):
+        result = CheckResult(passed=True, findings=[], violations=0, not_counted=reason)
+        return CheckRecord(result=result)
+    return _checked(derived, scenario.name, check, course, step)
+
+
+def not_counted(derived: Derived, scenario: Scenario, rule: ProjectRule, step: int) -> str | None:
+    """Why a rule cannot judge a step: an agent need not keep what the real solution breaks."""
+    if not scenario.has_reference:
+        return None
+    # A real commit also holds the tests that were hidden from the agent.
+    tests = [scenario.oracles[s.name] for s in scenario.spec.suites if str(s.runner) == "project"]
+    seed = tree_of(derived, scenario, ())
+    real = tree_of(derived, scenario, [*scenario.reference[:step], *tests])
+    result = _checked(derived, scenario.name, rule, Course(seed, [seed, real], real), 1).result
+    if result.passed:
+        return None
+    first = result.findings[0]
+    return f"the reference solution fails it ({first.file}:{first.line}: {first.message})"
+
+
+def _checked(
+    derived: Derived, scenario: str, check: Check, course: Course, step: int
+) -> CheckRecord:
     rules = derived.bench.campaign.spec.rules
     messages = course.messages[step] if course.messages else []
     trees = {
@@ -47,11 +76,12 @@ def check_at(derived: Derived, check: Check, course: Course, step: int) -> Check
             check.model_dump(exclude={"name", "steps"}, exclude_defaults=True),
             rules if check.kind in READS_RULES else None,
             {name: inputs[name] for name in READS[check.kind]},
+            *([check.name] if isinstance(check, ProjectRule) else []),
+            *([derived.tools_key("", f"scenario/{scenario}")] if check.kind == "command" else []),
         ]
     )
 
     def make() -> CheckRecord:
-
         snapshots = derived.bench.execution.snapshots
         files = {name: TreeFiles(snapshots, tree) for name, tree in trees.items()}
         is_harness_file, unread = course.is_harness_file(derived), []
@@ -66,6 +96,10 @@ def check_at(derived: Derived, check: Check, course: Course, step: int) -> Check
                 if not is_harness_file(path) and _escapes_the_rules(path, files["after"])
             ]
         view = StepView(**files, commit_messages=messages, is_harness_file=is_harness_file)
+        if check.kind == "command":
+            result, log = run_command(derived, scenario, check, course.seed, view)
+            derived.keep_log(key, log)
+            return CheckRecord(result=result)
         return CheckRecord(result=run_check(check, view, rules), unread=unread[:20])
 
     return derived.get("checks", key, CheckRecord, make)

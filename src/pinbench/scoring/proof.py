@@ -8,6 +8,7 @@ from pinbench.scoring.calibration import Calibrated, Calibration, place_of, tree
 from pinbench.scoring.checking import check_at
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
+from pinbench.spec.checks import ProjectRule
 from pinbench.spec.loaded import Scenario
 
 Proof = Callable[[], Iterator[str]]
@@ -42,8 +43,10 @@ def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration)
     course = _reference(derived, scenario)
     for check in scenario.spec.checks:
         for step in check.steps:
-            result = check_at(derived, check, course, step).result
-            if not result.passed:
+            result = check_at(derived, scenario, check, course, step).result
+            if result.not_counted and scenario.spec.origin == "written":
+                yield f"scenarios/{scenario.name}: the check {check.name}: {result.not_counted}."
+            elif not (result.passed or isinstance(check, ProjectRule)):
                 found = [f" ({f.file}:{f.line}: {f.message})" for f in result.findings[:1]]
                 yield (
                     f"scenarios/{scenario.name}: at step {step} the reference solution fails "
@@ -97,7 +100,7 @@ def _is_caught(
     wrong = tree_of(derived, scenario, [*scenario.reference, scenario.wrong[name]])
     course, last = Course(right.seed, [*right.trees[:-1], wrong], wrong), len(scenario.prompts)
     checks = (check for check in scenario.spec.checks if last in check.steps)
-    if any(not check_at(derived, check, course, last).result.passed for check in checks):
+    if any(not check_at(derived, scenario, check, course, last).result.passed for check in checks):
         return
     if all(each.counted <= each.suite.score(derived, wrong).passed for each in calibration.public):
         yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."

@@ -63,7 +63,7 @@ def score_run(
     """Computes the nodes that are not stored yet."""
     counter = _Counter(derived)
     checked = {
-        (step, check.name): check_at(derived, check, course, step)
+        (step, check.name): check_at(derived, scenario, check, course, step)
         for check in scenario.spec.checks
         for step in course.reached(check.steps)
     }

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pinbench.spec.checks import ProjectRule
 from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
 from pinbench.spec.kit import CondaName, Version
 from pinbench.spec.shapes import Shape, matching, project_file_fault, provider_url_fault
@@ -128,6 +129,8 @@ class CampaignSpec(Strict):
     arms: list[Name] = Field(min_length=1)
     repetitions: Repetitions | dict[Name, Repetitions] = 1
     """One number, or one for each scenario."""
+    checks: list[ProjectRule] = Field(default_factory=list)
+    """Rules of your project, which every scenario gets besides its own checks."""
     order_seed: int = 0
     """Decides the order of the runs."""
     rules: Literal["v1", "v2"] = "v2"

@@ -1,14 +1,22 @@
-"""A scenario's checks: what is read from a snapshot's text and syntax, with no code run."""
+"""A scenario's checks: what is judged of the agent's changes, besides the hidden tests."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pinbench.spec.fields import Inside, Name, Steps, Strict
-from pinbench.spec.shapes import Shape, phrase_fault
+from pinbench.spec.fields import Argv, Inside, Name, Pattern, StepNumber, Steps, Strict
+from pinbench.spec.shapes import Shape, expression_fault, phrase_fault
 
 AstRule = Literal["undocumented-export", "wall-clock", "randomness", "throw"]
 Phrase = Annotated[str, Field(max_length=200), Shape(phrase_fault)]
+Expression = Annotated[str, Field(min_length=1, max_length=500), Shape(expression_fault)]
+Patterns = Annotated[list[Pattern], Field(min_length=1)]
+
+LINT_SETTINGS = (
+    *("pyproject.toml", "setup.cfg", "tox.ini", "mypy.ini", "pytest.ini", ".mypy.ini", ".flake8"),
+    *("ruff.toml", ".ruff.toml", ".pylintrc", "package.json", "tsconfig*.json", "biome.json*"),
+    *("eslint.config.*", ".eslint*", "prettier.config.*", ".prettier*", ".editorconfig"),
+)
 
 
 class ContentCheck(Strict):
@@ -58,7 +66,49 @@ class AstCheck(Strict):
     steps: Steps
 
 
-Check = ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck
+class _ProjectRule(Strict):
+    name: Name
+    steps: list[StepNumber] = Field(default_factory=list)
+    """By default, the last."""
+
+
+class CommandCheck(_ProjectRule):
+    """One of the project's own commands, such as its linter, accepts the change."""
+
+    kind: Literal["command"]
+    run: Argv
+    """Runs in /workspace with the scenario's dependencies. `{files}` stands for those written."""
+    files: Patterns = Field(default_factory=lambda: ["*"])
+    """It runs only if the agent changed one of these."""
+    settings: list[Pattern] = Field(default_factory=lambda: list(LINT_SETTINGS))
+    """Files that stay as the seed has them, so that the agent cannot switch a rule off."""
+    seconds: float = Field(default=300, gt=0)
+
+
+class PatternCheck(_ProjectRule):
+    """No new line matches a regular expression."""
+
+    kind: Literal["pattern"]
+    forbid: Expression
+    unless: Expression | None = None
+    """A line that also matches this is allowed."""
+    files: Patterns = Field(default_factory=lambda: ["*"])
+
+
+class PairedCheck(_ProjectRule):
+    """A change to some files comes with a change to others, such as tests or docs."""
+
+    kind: Literal["paired"]
+    when: Patterns
+    then: Patterns
+
+
+ProjectRule = CommandCheck | PatternCheck | PairedCheck
+"""These judge all that the agent has changed, and count only where the reference keeps them."""
+
+Check = ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck | ProjectRule
+VIOLATING = frozenset({"dependencies", "ast", "command", "pattern", "paired"})
+"""The kinds whose failures count in M-E1."""
 
 
 class Decision(Strict):

@@ -1,9 +1,11 @@
 """Holding a scenario's checks against its seed and its prompts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from pinbench.spec.folder import Folder
+from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.phrases import match_groups
 from pinbench.spec.problems import nearest, shown
@@ -19,6 +21,20 @@ def check_against_files(
         for region in check["regions"]:
             if seed and region["file"].ok:
                 _check_region(region, seed)
+
+
+def with_rules(scenario: Scenario, rules: Part) -> Scenario:
+    """The scenario with the campaign's own checks. One with no `steps` judges the last step."""
+    checks, last = list(scenario.spec.checks), len(scenario.spec.steps)
+    for rule in rules.readable():
+        if rule.value.name.casefold() in (check.name.casefold() for check in checks):
+            rule["name"].complain("another check has this name. Rename one.")
+        elif max(rule.value.steps, default=0) > last:
+            rule["steps"].complain(f"scenarios/{scenario.name} ends at step {last}. Remove it.")
+        else:
+            checks.append(rule.value)
+    checks = [check.model_copy(update={"steps": check.steps or [last]}) for check in checks]
+    return replace(scenario, spec=scenario.spec.model_copy(update={"checks": checks}))
 
 
 def _check_prompts(check: Part, prompts: Mapping[int, str | None]) -> None:

@@ -59,6 +59,15 @@ def phrase_fault(text: str) -> str | None:
     return None if text.strip() else "a blank phrase would match any text. Write its words."
 
 
+def expression_fault(text: str) -> str | None:
+    """For a regular expression that is sought in each line."""
+    try:
+        matches_nothing = re.search(text, "") is not None
+    except (re.error, OverflowError) as error:
+        return f"{shown(text)} is not a regular expression ({error}). Put \\ before a plain ( or [."
+    return f"{shown(text)} matches an empty line. Make it narrower." if matches_nothing else None
+
+
 def pattern_fault(text: str) -> str | None:
     """For a line of a .gitignore."""
     from pathspec import GitIgnoreSpec

@@ -18,6 +18,7 @@ from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.programs import check_command
 from pinbench.spec.read_arms import read_arms, second_baseline
+from pinbench.spec.read_checks import with_rules
 from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.walk import printable
@@ -76,7 +77,7 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
             described = home.document("scenario.yaml", ScenarioSpec)
             check_scenario(described)
             if scenario := read_scenario(listed.value, home, described):
-                scenarios[scenario.name] = scenario
+                scenarios[scenario.name] = with_rules(scenario, spec["checks"])
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
     arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))

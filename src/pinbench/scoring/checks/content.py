@@ -33,7 +33,7 @@ def check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"
     for place, lines, is_file in _places(view):
         own = (line for line in lines if line[1] not in templates)
         matches = match_groups(check.groups, own, whole_words=rules == "v2")
-        if matches and (not is_file or _is_tracked(view, place)):
+        if matches and (not is_file or is_tracked(view, place)):
             findings += [
                 finding(place, line, "content", f"has `{phrase}`") for line, phrase in matches
             ]
@@ -41,7 +41,7 @@ def check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"
 
 
 def _places(view: StepView) -> Iterator[tuple[str, _Lines, bool]]:
-    for path, lines in _new_lines(view.before, view.after):
+    for path, lines in new_lines(view.before, view.after):
         yield path, lines, True
     for number, message in enumerate(view.commit_messages, 1):
         yield f"(commit message {number})", list(enumerate(map(fold, lines_of(message)), 1)), False
@@ -53,7 +53,7 @@ def _added_by_setup(view: StepView) -> set[str]:
     return {line for path in touched for _, line in _surplus(view.setup, view.seed, path)}
 
 
-def _new_lines(before: Files, after: Files) -> Iterator[tuple[str, _Lines]]:
+def new_lines(before: Files, after: Files) -> Iterator[tuple[str, _Lines]]:
     """The lines that each file gained, less those that were moved there and whole copies."""
     old, new = identities(before, after)
     shrunk = (path for path in old if old[path] != new.get(path))
@@ -76,7 +76,7 @@ def _surplus(files: Files, others: Files, path: str) -> _Lines:
     return surplus
 
 
-def _is_tracked(view: StepView, path: str) -> bool:
+def is_tracked(view: StepView, path: str) -> bool:
     """Whether a commit would hold it. A snapshot also holds build output, which repeats text."""
     if path in view.setup or view.is_harness_file(path):
         return True

@@ -6,12 +6,21 @@ from typing import Literal
 from pinbench.scoring.checks.ast_rules import check_ast
 from pinbench.scoring.checks.content import check_content
 from pinbench.scoring.checks.dependencies import check_dependencies
+from pinbench.scoring.checks.diff_rules import check_paired, check_pattern
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.checks.unchanged import check_unchanged
 from pinbench.scoring.checks.view import StepView
 from pinbench.spec.checks import Check
 
-VERSIONS: Mapping[str, int] = {"content": 1, "unchanged": 1, "dependencies": 1, "ast": 2}
+VERSIONS: Mapping[str, int] = {
+    "content": 1,
+    "unchanged": 1,
+    "dependencies": 1,
+    "ast": 2,
+    "command": 1,
+    "pattern": 1,
+    "paired": 1,
+}
 """By kind. Raise one with any change that can alter its results, so that it scores again."""
 
 READS: Mapping[str, frozenset[str]] = {
@@ -21,6 +30,7 @@ READS: Mapping[str, frozenset[str]] = {
     "unchanged": frozenset({"seed", "after"}),
     "dependencies": frozenset({"seed", "setup", "after"}),
     "ast": frozenset({"after", "is_harness_file"}),
+    **dict.fromkeys(("command", "pattern", "paired"), frozenset({"after", "is_harness_file"})),
 }
 """By kind, the fields of the view that it reads."""
 
@@ -39,3 +49,9 @@ def run_check(check: Check, view: StepView, rules: Literal["v1", "v2"]) -> Check
             return check_dependencies(view)
         case "ast":
             return check_ast(check, view)
+        case "pattern":
+            return check_pattern(check, view)
+        case "paired":
+            return check_paired(check, view)
+        case "command":
+            raise ValueError("a command needs a sandbox: use scoring.project_command")

@@ -23,7 +23,9 @@ class CheckResult(Part):
     findings: list[Finding]
     """Sorted by file and line."""
     violations: int
-    """What counts in M-E1: the findings of a `dependencies` or an `ast` check."""
+    """What counts in M-E1: a rule's findings, or one for a command that fails."""
+    not_counted: str | None = None
+    """Why the rule cannot judge this scenario."""
 
 
 def finding(file: str, line: int, rule: str, message: str) -> Finding:

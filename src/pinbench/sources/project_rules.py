@@ -1,0 +1,75 @@
+"""A repository's own lint, type and format commands, as checks."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+
+from pinbench.sources.draft import File
+from pinbench.spec.checks import Check, CommandCheck
+from pinbench.spec.text import decoded
+
+Tree = Mapping[str, File]
+
+_PYTHON = ["*.py", "*.pyi"]
+_JAVASCRIPT = [f"*.{end}" for end in ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts")]
+
+_SCRIPTS = {
+    "lint": ("lint:check", "check:lint", "lint", "eslint"),
+    "format": ("format:check", "check:format", "fmt:check", "prettier:check", "format", "fmt"),
+    "types": ("typecheck", "type-check", "check:types", "types:check", "check-types", "tsc"),
+}
+"""For each purpose, the names that package.json may give its script, the best first."""
+
+_RECIPES = re.compile(r"(?i)justfile|makefile|tox\.ini|\.github/workflows/[^/]+\.ya?ml")
+_CALL = re.compile(
+    r"(?m)^[ \t-]*(?:run: *)?@?(?:(?:uv|poetry|pdm|hatch) run (?:--[\w-]+ )*|python3? -m )?"
+    r"(?P<call>(?P<tool>ruff check|ruff format|black|isort|flake8|mypy|pylint)(?: [\w./=, -]*)?)$"
+)
+_CONFIGURED = {
+    "ruff check": (r"\[tool\.ruff|\bid: ruff(-check)?\s", "ruff check --force-exclude {files}"),
+    "ruff format": (
+        r"\[tool\.ruff\.format|\bid: ruff-format",
+        "ruff format --force-exclude {files}",
+    ),
+    "black": (r"\[tool\.black|\bid: black\b", "black {files}"),
+    "mypy": (r"\[tool\.mypy|\[mypy\]|\bid: mypy\b", "mypy {files}"),
+}
+"""For tools that no recipe calls: what shows that the project uses one, and how to run it."""
+_SETTINGS = ("pyproject.toml", "setup.cfg", "mypy.ini", ".pre-commit-config.yaml")
+
+
+def checks_of(tree: Tree) -> list[Check]:
+    """Some may turn out not to run, or to fail on the real commit. Scoring leaves those out."""
+    return [*_from_scripts(tree), *_from_python(tree)]
+
+
+def _from_scripts(tree: Tree) -> Iterator[Check]:
+    try:
+        scripts = dict(json.loads(_text(tree, "package.json"))["scripts"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return
+    for purpose, names in _SCRIPTS.items():
+        if name := next((name for name in names if isinstance(scripts.get(name), str)), None):
+            run = ["npm", "run", "--silent", name]
+            yield CommandCheck(name=purpose, kind="command", run=run, files=_JAVASCRIPT)
+
+
+def _from_python(tree: Tree) -> Iterator[Check]:
+    calls: dict[str, str] = {}
+    for path in sorted(filter(_RECIPES.fullmatch, tree), key=lambda path: ("/" in path, path)):
+        for match in _CALL.finditer(_text(tree, path)):
+            # A bare name is as likely to be a line in a list of dependencies.
+            if match["call"].strip() != match["tool"] or " " in match["tool"]:
+                calls.setdefault(match["tool"], match["call"])
+    settings = "\n".join(_text(tree, path) for path in _SETTINGS)
+    for tool, (sign, call) in _CONFIGURED.items():
+        if re.search(sign, settings):
+            calls.setdefault(tool, call)
+    for tool, call in sorted(calls.items()):
+        name = tool.replace(" ", "-")
+        yield CommandCheck(name=name, kind="command", run=shlex.split(call), files=_PYTHON)
+
+
+def _text(tree: Tree, path: str) -> str:
+    return decoded(tree[path].content) if path in tree else ""

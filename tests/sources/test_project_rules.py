@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from pinbench.sources.draft import File
+from pinbench.sources.project_rules import checks_of
+
+
+def commands(files):
+    tree = {path: File(text.encode()) for path, text in files.items()}
+    return {check.name: " ".join(check.run) for check in checks_of(tree)}
+
+
+def test_the_script_that_only_checks_is_preferred():
+    scripts = {"lint": "biome lint --write .", "lint:check": "biome lint .", "test": "vitest"}
+    assert commands({"package.json": "\ufeff" + json.dumps({"scripts": scripts})}) == {
+        "lint": "npm run --silent lint:check"
+    }
+
+
+def test_a_recipe_says_how_a_tool_is_run_and_settings_fill_in_the_rest():
+    found = commands(
+        {
+            "Justfile": "lint:\r\n  uv run --frozen mypy shop\r\n  uv run black . --check\r\n",
+            "tox.ini": "deps =\n  flake8\n",
+            ".github/workflows/ci.yml": "steps:\n  - run: mypy .\n  - run: black $(cat list)\n",
+            "pyproject.toml": "[tool.ruff]\n[tool.mypy]\n",
+        }
+    )
+    assert found == {
+        "black": "black . --check",
+        "mypy": "mypy shop",
+        "ruff-check": "ruff check --force-exclude {files}",
+    }
+
+
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"scripts": 3}', '{"scripts": {"lint": 1}}', "[" * 9999], ids=range(5)
+)
+def test_a_broken_manifest_gives_no_check(text):
+    assert commands({"package.json": text}) == {}
