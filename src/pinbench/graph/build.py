@@ -160,7 +160,7 @@ class Build:
     def derivations(self) -> Nodes:
         """The controls and the calibrations."""
         bench, campaign = self.bench, self.bench.campaign
-        harnesses = {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}
+        harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
         for name, scenario in campaign.scenarios.items():
             for harness in sorted(filter(None, harnesses)):
                 if stored_control(bench, name, harness) is None:

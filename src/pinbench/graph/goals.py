@@ -52,7 +52,7 @@ def proofs(build: Build, faults: list[str]) -> Nodes:
     def prove(proof: Proof) -> None:
         faults.extend(list(proof()))
 
-    harnesses = {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}
+    harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
     for name, scenario in campaign.scenarios.items():
         found = proofs_of(build.derived, scenario, build.calibrations[name], build.options.repeats)
         found |= {f"control/{h}": partial(same_twice, name, h) for h in harnesses if h}

@@ -135,7 +135,7 @@ def _needed(bench: Bench) -> set[str]:
         raise unscored
     if Results(derived, calibrations, planned).unscored:
         raise unscored
-    harnesses = {campaign.arms[arm].spec.controls for arm in campaign.spec.arms}
+    harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
     rows = execution.folder / ROWS
     return {
         *derived.keys_read,

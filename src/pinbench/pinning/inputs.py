@@ -108,15 +108,18 @@ def _arm(arm: Arm) -> ArmPins:
     spec = arm.spec
     # Only a set-up can read the arm's folder. The manual is pinned as text, whatever its encoding.
     readable = arm.files.entries if spec.setup else {}
+    laid, edits = arm.overlay.entries if arm.overlay else {}, arm.rewritten.items()
     return ArmPins(
         seen={
             **{path: digest(entry) for path, entry in readable.items() if path != spec.manual},
             **({spec.manual: digest(arm.manual)} if spec.manual else {}),
+            **{f"`files` {path}": digest(entry) for path, entry in laid.items()},
+            **{f"`files` {path}": digest([laid[path].kind, text]) for path, text in edits},
             **_fields(spec, "manual", "setup", "env", "mcp", "git_identity", "strips"),
         },
         information=_fields(spec, "information", "generator", "controls"),
         rehearsal=_fields(spec, "rehearsal"),
-        labels=_fields(spec, "role", "owns", "provides", "skills"),
+        labels=_fields(spec, "role", "owns", "provides", "skills", "parts"),
     )
 
 

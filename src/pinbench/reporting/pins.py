@@ -51,9 +51,9 @@ def _consequence(
         again = [run for run in own if run.record.model == SCRIPTED or reads_solution]
     controls = []
     if reach.nodes in ("runs", "set-ups", "control"):
-        controls = [r for r in runs if arms[r.record.arm].spec.controls in sources - {None}]
+        controls = [r for r in runs if arms[r.record.arm].spec.generated_from in sources - {None}]
     if reach.nodes == "control":
-        controls += [run for run in own if arms[run.record.arm].spec.controls]
+        controls += [run for run in own if arms[run.record.arm].spec.generated_from]
 
     parts = []
     if again:

@@ -116,6 +116,7 @@ class Bench:
         campaign = self.campaign
         folders = [campaign.agent_files] if campaign.agent_files else []
         folders += [arm.files for arm in campaign.arms.values() if arm.spec.setup]
+        folders += [arm.overlay for arm in campaign.arms.values() if arm.overlay]
         folders += [scorer.files for scorer in campaign.scorers.values()]
         for scenario in map(campaign.scenarios.__getitem__, scenarios):
             folders += [scenario.seed, *scenario.reference, *scenario.oracles.values()]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pinbench.agents.protocol import Agent
 from pinbench.relay.prices import pinned_prices, price_of
 from pinbench.running.leaks import leaks
-from pinbench.running.setup import CONTROL_FILE, stripped
+from pinbench.running.setup import overwrites
 from pinbench.spec.campaign import SCRIPTED, CampaignSpec
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import locate
@@ -38,21 +38,5 @@ def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
                 f"arms/{name}/arm.yaml: it has MCP servers, which {spec.agent.kind} cannot use. "
                 "Leave the arm out, or choose another agent."
             )
-    yield from _overwrites(campaign, spec.agent.manual_name or agent.manual_name)
+    yield from overwrites(campaign, spec.agent.manual_name or agent.manual_name)
     yield from leaks(campaign)
-
-
-def _overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:
-    for arm in campaign.arms.values():
-        written = {manual_name: arm.manual is not None, CONTROL_FILE: bool(arm.spec.controls)}
-        for scenario in campaign.scenarios.values():
-            if not any(written.values()):
-                continue
-            seed = stripped(scenario.seed, arm).entries
-            for path, writes in written.items():
-                if writes and (path in seed or any(each.startswith(f"{path}/") for each in seed)):
-                    yield (
-                        f"arms/{arm.name}/arm.yaml: it would overwrite "
-                        f"scenarios/{scenario.name}/seed/{path}. "
-                        f"To replace that file, add `strips: [/{path}]`."
-                    )

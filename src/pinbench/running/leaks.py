@@ -94,6 +94,9 @@ def _seen(scenario: Scenario, arms: Iterable[Arm]) -> _Files:
     for arm in arms:
         if arm.manual is not None:
             yield f"arms/{arm.name}/{arm.spec.manual}", arm.manual.encode()
+        if arm.overlay and not arm.copy_of:
+            for path, content in _texts(arm.overlay):
+                yield f"arms/{arm.name}/{arm.spec.files}/{path}", content
         if arm.spec.setup:
             for path, content in _texts(arm.files.without(arm.spec.manual or "")):
                 yield f"arms/{arm.name}/{path}", content

@@ -50,7 +50,7 @@ def plan_runs(bench: Bench, *, generate: bool = True) -> list[PlannedRun]:
         group = cell.scenario, cell.arm, cell.model
         if group not in shared:
             control = None
-            if harness := bench.campaign.arms[cell.arm].spec.controls:
+            if harness := bench.campaign.arms[cell.arm].spec.generated_from:
                 find = control_text if generate else stored_control
                 control = find(bench, cell.scenario, harness) or ""
             shared[group] = run_pins(bench, cell, control), control

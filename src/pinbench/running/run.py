@@ -64,7 +64,7 @@ class Runner:
         unique = digest(
             [campaign.name, bench.outputs.folder.name, bench.execution.number, planned.key]
         )
-        harness = arm.spec.controls
+        harness = arm.spec.generated_from
         return RunRecord(
             id=f"{cell.scenario}.{cell.arm}.{cell.repetition}.{unique[:8]}",
             key=planned.key,

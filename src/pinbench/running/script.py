@@ -28,7 +28,7 @@ def script_of(bench: Bench, cell: Cell, step: int) -> moves.Script:
     def script(heard: moves.Heard) -> Iterator[moves.Move]:
         if arm.manual is not None:
             yield moves.Read(bench.manual_name)
-        if arm.spec.controls:
+        if arm.spec.generated_from:
             yield moves.Read(CONTROL_FILE)
         yield from play(arm.spec.rehearsal.before, heard)
         if own is None:

@@ -52,7 +52,13 @@ class Arm:
     files: Folder
     """Its folder, less arm.yaml: what the set-up sees."""
     copy_of: str | None = None
-    """For the second baseline, which has no folder: the arm whose folder it shares."""
+    """For a second baseline or an ablation, which have no folder: the arm whose folder it is."""
+    overlay: Folder | None = None
+    """The folder that `files` names, to be laid over the seed."""
+    rewritten: Mapping[str, str] = field(default_factory=dict)
+    """For an ablation: the files of the overlay that get another text."""
+    left_out: tuple[str, ...] = ()
+    """For an ablation: the parts that it lacks."""
 
 
 @dataclass(frozen=True)

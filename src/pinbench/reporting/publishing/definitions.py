@@ -42,8 +42,11 @@ def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
             **scenario.script_folders,
         }
         yield from ((f"scenarios/{name}/{path}", folder) for path, folder in folders.items())
-    # Without a set-up nothing reads an arm's folder, so only its manual is pinned.
+    # Without a set-up nothing reads an arm's folder, so only its manual and `files` are pinned.
     yield from ((f"arms/{n}", arm.files) for n, arm in _arms(campaign).items() if arm.spec.setup)
+    for name, arm in _arms(campaign).items():
+        if arm.overlay:
+            yield f"arms/{name}/{arm.spec.files}", arm.overlay
     yield from ((f"scoring/{name}", scorer.files) for name, scorer in campaign.scorers.items())
 
 
@@ -75,7 +78,7 @@ def _files(campaign: Campaign) -> Iterator[tuple[str, bytes]]:
 
 
 def _arms(campaign: Campaign) -> dict[str, Arm]:
-    """Those with a folder, which a second baseline has not."""
+    """Those with a folder, which a second baseline and an ablation have not."""
     return {name: arm for name, arm in campaign.arms.items() if arm.copy_of is None}
 
 

@@ -92,7 +92,7 @@ def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
     controls = {
         arm: file.read_text(encoding="utf-8", errors="replace")
         for arm in campaign.spec.arms
-        if campaign.arms[arm].spec.controls
+        if campaign.arms[arm].spec.generated_from
         if (file := execution.folder / "controls" / name / f"{arm}.md").is_file()
     }
     # Not the scenario itself: a template must have no way to its oracle or its hold-out.

@@ -69,7 +69,8 @@ class Replay:
         for name, scenario in bench.campaign.scenarios.items():
             for layers in ((), scenario.reference):
                 tree_of(derived, scenario, layers)
-            controls = {bench.campaign.arms[a].spec.controls: a for a in bench.campaign.spec.arms}
+            arms = bench.campaign.arms
+            controls = {arms[arm].spec.generated_from: arm for arm in bench.campaign.spec.arms}
             for harness, arm in controls.items():
                 if harness:
                     yield f"controls/{name}/{arm}.md", partial(self._control, name, harness, arm)
