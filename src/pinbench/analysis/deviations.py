@@ -124,7 +124,9 @@ def _oracles(pins: Lines, builds: Builds, current: Sequence[StoredRun]) -> Itera
         then = next((b.pins for b in builds.values() if f"scenarios/{scenario}" in b.pins), None)
         if then is None:
             continue
-        judges = re.compile(rf"scenarios/{re.escape(scenario)}: (suite |check |`decisions`)")
+        judges = re.compile(
+            rf"scenarios/{re.escape(scenario)}: (suite |check |`decisions`|`rubric`)"
+        )
         changed = [
             name
             for name in read_by.get(("scores", scenario), ())

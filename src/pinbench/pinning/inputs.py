@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
 from pinbench.spec.campaign import SCRIPTED, Price
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.spec.rubric import criteria_of
 from pinbench.store.keys import digest
 
 
@@ -96,12 +97,21 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
             **_fields(spec, "decisions", "origin"),
+            **_rubric(scenario),
         },
         labels={
             **_fields(spec, "version", "title", "rationale", "category", "collection", "needs"),
             **{f"wrong/{name}": folder.digest for name, folder in scenario.wrong.items()},
         },
     )
+
+
+def _rubric(scenario: Scenario) -> Hashes:
+    """The default criteria count too: a release that rewords one changes the rubric."""
+    if (rubric := scenario.spec.rubric) is None:
+        return {}
+    given = rubric.model_dump(mode="json", exclude_defaults=True)
+    return {"`rubric`": digest([given, [vars(each) for each in criteria_of(rubric)]])}
 
 
 def _arm(arm: Arm) -> ArmPins:

@@ -25,9 +25,9 @@ Image = Annotated[str, matching(r"\w[\w.:/@-]*", "an image", "Write one like deb
 ProjectFile = Annotated[str, Field(min_length=1), Shape(project_file_fault)]
 ProviderUrl = Annotated[str, Shape(provider_url_fault)]
 ComparedMetric = Literal[
-    "M-Q1", "M-Q1 hold-out", "M-E1", "M-F1", "M-D3", "M-K1", "M-K1 tokens", "M-K2"
+    "M-Q1", "M-Q1 hold-out", "M-E1", "M-F1", "M-D3", "M-K1", "M-K1 tokens", "M-K2", "rubric"
 ]
-SHARES = ("M-Q1", "M-Q1 hold-out", "M-F1")
+SHARES = ("M-Q1", "M-Q1 hold-out", "M-F1", "rubric")
 WANTED_EFFECT = 0.05
 Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 

@@ -7,6 +7,7 @@ from pinbench.spec.campaign import SCRIPTED, SHARES
 from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
+from pinbench.spec.rubric import check_rubric
 from pinbench.spec.script import Move
 
 _ACTIONS = [name for name in Move.model_fields if name != "unless_told"]
@@ -62,6 +63,7 @@ def check_scenario(scenario: Part) -> None:
         for region in check["regions"]:
             _check_span(region["lines"])
     _check_decisions(scenario["decisions"], checks)
+    check_rubric(scenario)
     for suite in suites:
         check_kit(suite["kit"])
         runner, run = suite["runner"].value, suite["run"]

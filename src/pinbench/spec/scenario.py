@@ -7,6 +7,7 @@ from pydantic import Field
 from pinbench.spec.checks import Check, Decision
 from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.script import Move
 from pinbench.spec.shapes import Shape, file_name_fault
 
@@ -75,3 +76,5 @@ class ScenarioSpec(Strict):
     """An imported task may have none. Its runs are then not graded."""
     checks: list[Check] = Field(default_factory=list)
     decisions: list[Decision] = Field(default_factory=list)
+    rubric: RubricSpec | None = None
+    """Score each run out of 100, for its conduct as well as its result."""
