@@ -70,6 +70,7 @@ class Output:
 Ending = Literal[
     "done",  # the agent ended its turn
     "cost-cap",  # it stopped itself at the cost cap
+    "turn-cap",  # it stopped itself at `agent.max_turns`
     "rate-limit",  # worth waiting for
     "usage-limit",  # the subscription or the credit is used up
     "provider-error",  # bad key, unknown model, outage: no fault of the agent's

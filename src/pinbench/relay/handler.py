@@ -37,7 +37,9 @@ class Handler:
     ledger: Ledger
     cap_usd: float | None
     paid: bool
+    max_turns: int | None = None
     capped: bool = False
+    out_of_turns: bool = False
     failure: str | None = None
     in_flight: set[asyncio.Task[object]] = field(default_factory=set)
 
@@ -81,6 +83,9 @@ class Handler:
             self.capped = True
             self.ledger.note(Capped(cap_usd=self.cap_usd))
             return await self._refuse(incoming, 400, "the run has reached its cost cap.")
+        if self.max_turns is not None and self.ledger.tally().calls >= self.max_turns:
+            self.out_of_turns = True
+            return await self._refuse(incoming, 400, "the step has used all its turns.")
         try:
             account = Account(self.ledger, self.pricing, wire, request)
         except OSError as error:

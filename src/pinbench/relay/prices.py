@@ -21,6 +21,18 @@ def _claude(
     )
 
 
+def _gpt(fresh: float, output: float, cache_read: float, *, long: bool = False) -> Price:
+    return Price(
+        input=fresh,
+        output=output,
+        cache_read=cache_read,
+        web_search=10,
+        long_context=LongContext(above=272_000, input_factor=2, output_factor=1.5)
+        if long
+        else None,
+    )
+
+
 # docs/relay.md names the sources.
 LIST_PRICES: Mapping[str, Price] = {
     "claude-haiku-4-5": _claude(1, 5, 0.10),
@@ -39,12 +51,21 @@ LIST_PRICES: Mapping[str, Price] = {
     "claude-opus-5": _claude(5, 25, 0.50),
     "claude-opus-5-5": _claude(4, 20, 0.20),
     "claude-opus-5-6": _claude(4, 20, 0.20),
-    "gpt-5.5": Price(
-        input=5,
-        output=30,
-        cache_read=0.50,
-        web_search=10,
-        long_context=LongContext(above=272_000, input_factor=2, output_factor=1.5),
+    "gpt-5": _gpt(1.25, 10, 0.125),
+    "gpt-5-mini": _gpt(0.25, 2, 0.025),
+    "gpt-5.1": _gpt(1.25, 10, 0.125),
+    "gpt-5.2": _gpt(1.75, 14, 0.175),
+    "gpt-5.3-codex": _gpt(1.75, 14, 0.175),
+    "gpt-5.4": _gpt(2.50, 15, 0.25, long=True).model_copy(update={"web_search": None}),
+    "gpt-5.4-mini": _gpt(0.75, 4.50, 0.075),
+    "gpt-5.4-nano": _gpt(0.20, 1.25, 0.02),
+    "gpt-5.5": _gpt(5, 30, 0.50, long=True),
+    "gemini-2.5-flash": Price(input=0.30, output=2.50, cache_read=0.03),
+    "gemini-2.5-pro": Price(
+        input=1.25,
+        output=10,
+        cache_read=0.125,
+        long_context=LongContext(above=200_000, input_factor=2, output_factor=1.5),
     ),
 }
 

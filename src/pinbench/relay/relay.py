@@ -43,6 +43,11 @@ class Line:
         return self._handler.capped
 
     @property
+    def out_of_turns(self) -> bool:
+        """Whether a call was refused because `max_turns` calls had been answered."""
+        return self._handler.out_of_turns
+
+    @property
     def failure(self) -> str | None:
         """Why the relay itself had to refuse a call, such as a full disk. No fault of the agent."""
         return self._handler.failure
@@ -80,6 +85,7 @@ class Relay:
         prices: Mapping[str, Price],
         ledger: Path,
         cap_usd: float | None,
+        max_turns: int | None = None,
     ) -> Iterator[Line]:
         """Open a line. An existing ledger is added to, and counts towards the cap."""
         token = f"pinbench-{secrets.token_hex(24)}"
@@ -95,6 +101,7 @@ class Relay:
                     ledger=Ledger(ledger),
                     cap_usd=cap_usd,
                     paid=paid,
+                    max_turns=max_turns,
                 )
                 socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")
                 stack.callback(shutil.rmtree, socket.parent, ignore_errors=True)

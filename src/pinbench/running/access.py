@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,8 @@ class Link:
     access: ModelAccess | None = None
     line: "Line | None" = None
     scripted: "Scripted | None" = None
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """Doubts about who answers, by kind."""
 
 
 def api_of(spec: CampaignSpec, agent: Agent, model: str) -> Api | None:
