@@ -271,7 +271,9 @@ class Build:
         equipment = self.bench.equipment
         versions = equipment.lock.kits[role].versions(equipment.platform)
         names = ", ".join(f"{name} {version}" for name, version in versions.items())
-        self.screen.say(f"Installing {'the toolchain' if kind_of(role) == 'toolchain' else names}")
+        names = "the toolchain" if kind_of(role) == "toolchain" else names
+        if not equipment.is_installed(role):  # Many scenarios may share one kit.
+            self.screen.say(f"Installing {names}")
         equipment.kit(role)
 
     def _gathering(self, work: Callable[[], T]) -> Callable[[], T | None]:

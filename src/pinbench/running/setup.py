@@ -81,7 +81,8 @@ def lay_out(
     _write(project, {path: text for path, text in texts.items() if text is not None})
     snapshots = bench.execution.snapshots
     tree = snapshots.take(project, scenario.spec.exclude).tree
-    return start_repository(snapshots, tree, project, arm.spec.git_identity)
+    is_mined = scenario.spec.origin == "mined"
+    return start_repository(snapshots, tree, project, arm.spec.git_identity, as_clone=is_mined)
 
 
 def run_setup(

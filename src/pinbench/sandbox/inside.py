@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -64,8 +65,8 @@ def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = 
         mounts[target] = replace(mount, source=source, target=str(target))
     for target, mount in mounts.items():
         if outer := next((mounts[parent] for parent in target.parents if parent in mounts), None):
-            _make_place(outer, mount)
-    return [mounts[target] for target in sorted(mounts)]
+            (_copy_links if mount.copied else _make_place)(outer, mount)
+    return [mounts[target] for target in sorted(mounts) if not mounts[target].copied]
 
 
 def scratch_folders(mounts: list[Mount]) -> list[str]:
@@ -78,6 +79,18 @@ def scratch_folders(mounts: list[Mount]) -> list[str]:
         if any(map(folder.is_relative_to, _SCRATCH))
         and not any(folder.is_relative_to(mount.target) for mount in mounts)
     ]
+
+
+def _copy_links(outer: Mount, inner: Mount) -> None:
+    """An agent may have left anything on the way. That costs it the links, and not its score."""
+    place = outer.source / PurePosixPath(inner.target).relative_to(outer.target)
+    if not outer.writable or os.path.realpath(place) != str(place):
+        return
+    with suppress(FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError):
+        place.mkdir(exist_ok=True)
+        for link in inner.source.iterdir():
+            with suppress(FileExistsError):
+                (place / link.name).symlink_to(link.readlink())
 
 
 def _make_place(outer: Mount, inner: Mount) -> None:

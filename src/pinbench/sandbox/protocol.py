@@ -34,6 +34,11 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+    copied: bool = False
+    """The folder holds only links. They are copied into the writable mount around `target`.
+
+    So tools can write beside them. What is there stays, and with no place to go they are left out.
+    """
 
 
 @dataclass(frozen=True)

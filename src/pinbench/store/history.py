@@ -30,22 +30,29 @@ MOST_MESSAGES = 200
 LONGEST_MESSAGE = 4000
 
 _MAIN = "refs/heads/main"
+_UPSTREAM = tuple(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master"))
 _OTHER_FORMATS = {"extensions.objectformat", "extensions.refstorage"}
 _HISTORY = ("objects", "refs", "logs", "packed-refs", "info/refs", "shallow")
 
 
 def start_repository(
-    snapshots: Snapshots, tree: str, workspace: Path, identity: GitIdentity | None
+    snapshots: Snapshots,
+    tree: str,
+    workspace: Path,
+    identity: GitIdentity | None,
+    *,
+    as_clone: bool = False,
 ) -> str:
     """Give a workspace that holds `tree` a new repository of one commit, and return its id.
 
     The id depends on the tree alone. `identity` is who makes the commits that follow.
+    With `as_clone`, origin/main names the commit too, so `git diff origin/main...` works.
     """
     git = workspace / ".git"
     with explained(f"start a repository in {workspace}"):
         remove(git)
         project.write_config(git, identity)
-        return _start_history(snapshots, tree, git, _MAIN, ())
+        return _start_history(snapshots, tree, git, _MAIN, _UPSTREAM if as_clone else ())
 
 
 def seal_setup(
