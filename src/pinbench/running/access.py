@@ -73,6 +73,10 @@ class Models:
     def provider(self, model: str) -> Provider | None:
         return provider_of(self._bench.campaign.spec, self._bench.agent, model, self._environ)
 
+    def given(self, model: str) -> str:
+        """The name that the agent is given."""
+        return self._bench.agent.scripted_as if model == SCRIPTED else model
+
     def is_relayed(self, model: str) -> bool:
         return self.api(model) is not None and self._bench.campaign.spec.model_access == "relay"
 
