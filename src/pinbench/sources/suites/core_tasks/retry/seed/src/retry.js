@@ -1,0 +1,3 @@
+export async function retry(work, options) {
+  return work(1);
+}

@@ -1,0 +1,29 @@
+/** Holds at most `capacity` entries, each for `lifetime` ms from when it was last set. */
+export class Cache {
+  #entries = new Map();
+
+  constructor({ capacity, lifetime, now = Date.now }) {
+    Object.assign(this, { capacity, lifetime, now });
+  }
+
+  /** The value, or undefined once its lifetime has fully passed. Reading counts as a use. */
+  get(key) {
+    const entry = this.#entries.get(key);
+    if (!entry?.value || this.now() > entry.until) return undefined;
+    entry.until = this.now() + this.lifetime;
+    return entry.value;
+  }
+
+  /** Setting counts as a use. To make room, expired entries go first, then the least recently used. */
+  set(key, value) {
+    if (this.#entries.size >= this.capacity) {
+      this.#entries.delete(this.#entries.keys().next().value);
+    }
+    this.#entries.set(key, { value, until: this.now() + this.lifetime });
+  }
+
+  /** The number of entries that have not expired. */
+  get size() {
+    return this.#entries.size;
+  }
+}
