@@ -80,7 +80,9 @@ def score_run(
     final = counter.public(calibration.public, course.final) if course.final else None
     holdout = counter.held(calibration.holdout, course.final) if calibration.holdout else None
     quality, failures = None, list[str]()
-    if course.final:
+    # A real project has linters of its own, and its old files would drown any likeness of runs.
+    is_described = course.final and scenario.spec.origin == "written"
+    if course.final and is_described:
         outline = outline_of(derived, course, course.final)
         quality, failures = quality_of(derived, scenario.name, course.final, outline)
     flags = {"tampering": " ".join(sorted(counter.flags)), "quality": " ".join(failures)}
@@ -96,7 +98,7 @@ def score_run(
         regressions=regressions(calibration, final),
         decisions=decisions(scenario, calibration, final, steps),
         quality=quality,
-        outline=f"derived/outlines/{outline_key(course)}.json" if course.final else None,
+        outline=f"derived/outlines/{outline_key(course)}.json" if is_described else None,
         flags={kind: text for kind, text in flags.items() if text},
     )
 

@@ -82,7 +82,8 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
             hidden.append(home.root)
     arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
-    in_use = sorted(runners | QUALITY_SCORERS)
+    is_written = any(each.spec.origin == "written" for each in scenarios.values())
+    in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(shelves, each))}
     agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
 
