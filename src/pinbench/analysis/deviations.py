@@ -9,7 +9,7 @@ from pinbench.analysis.rows import Row
 from pinbench.errors import count
 from pinbench.pinning.differences import Lines
 from pinbench.running.cells import Cell, ordered_cells
-from pinbench.spec.campaign import SCRIPTED, CampaignSpec
+from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.store.observations import BuildRecord
 from pinbench.store.runs import StoredRun
 
@@ -36,7 +36,7 @@ def deviations_of(
     # A build that started no run has shown nobody any result.
     used = {run.record.build for run in stored}
     builds = {number: builds[number] for number in sorted(used & builds.keys())}
-    if scripted := [row.run for row in rows if row.model == SCRIPTED]:
+    if scripted := [row.run for row in rows if is_scripted(row.model)]:
         yield scripted_deviation(scripted)
     yield from _not_interleaved(builds, stored, current)
     if builds:

@@ -17,7 +17,7 @@ from pinbench.analysis.foreign_line import Line
 from pinbench.analysis.model import Analysis, Deviation
 from pinbench.analysis.record import Design, Run, differing_pins, grouped
 from pinbench.errors import RefusedError, count, listing
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 
 _LONGEST_LINE = 16 << 20
 _MOST_PROBLEMS = 20
@@ -162,7 +162,7 @@ def _pin_problems(lines: Mapping[int, Run]) -> Iterator[str]:
 
 
 def _deviations(runs: Sequence[Run]) -> Iterator[Deviation]:
-    if scripted := [run.id for run in runs if run.model == SCRIPTED]:
+    if scripted := [run.id for run in runs if is_scripted(run.model)]:
         yield scripted_deviation(scripted)
     for (_, scenario), own in grouped(runs, lambda run: (run.model, run.scenario)).items():
         if len(totals := {run.total for run in own}) > 1:

@@ -9,7 +9,7 @@ from pinbench.analysis.estimates import Sides, mean
 from pinbench.analysis.from_rows import design_of
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.loaded import Campaign
 
 
@@ -55,7 +55,7 @@ def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
                 ]
                 for arm in arms
             ]
-            noise = None if model == SCRIPTED else _noise(seen, len(names))
+            noise = None if is_scripted(model) else _noise(seen, len(names))
             wanted = design.wanted_effect
             yield Outlook(
                 model=model,

@@ -9,7 +9,7 @@ from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.checks import VIOLATING
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.scenario import ScenarioSpec
@@ -59,6 +59,8 @@ class Row(Part):
     category: str | None
     arm: str
     model: str
+    label: str | None = None
+    """The campaign's own name for the model."""
     repetition: int
     notice: str | None
     """Set when the model was scripted."""
@@ -137,8 +139,9 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         category=scenario.category,
         arm=record.arm,
         model=record.model,
+        label=campaign.spec.labels.get(record.model),
         repetition=record.repetition,
-        notice=SCRIPTED_NOTICE if record.model == SCRIPTED else None,
+        notice=SCRIPTED_NOTICE if is_scripted(record.model) else None,
         outcome="loss" if loss else "completed",
         loss=loss,
         passed=passed if resolved is None else int(resolved),

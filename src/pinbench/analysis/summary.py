@@ -14,7 +14,7 @@ from pinbench.pinning.differences import Lines
 from pinbench.running.fitness import models_of
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.outline import Outline
-from pinbench.spec.campaign import SCRIPTED, Budget
+from pinbench.spec.campaign import Budget, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.store.observations import Cost
 from pinbench.store.runs import StoredRun
@@ -79,9 +79,9 @@ class Summary(Part):
 def notice_of(campaign: Campaign) -> str | None:
     """What every output of a campaign with the scripted model must say."""
     models = models_of(campaign.spec)
-    if SCRIPTED not in models:
+    if not any(map(is_scripted, models)):
         return None
-    if len(models) == 1:
+    if all(map(is_scripted, models)):
         return SCRIPTED_NOTICE
     return "The runs on the scripted model are no evidence about any harness, and were not paid."
 
@@ -121,7 +121,7 @@ def summarize(
     return Summary(
         campaign=campaign.name,
         execution=execution,
-        scripted=SCRIPTED in models_of(campaign.spec),
+        scripted=any(map(is_scripted, models_of(campaign.spec))),
         notice=notice_of(campaign),
         agent=agent,
         rules=campaign.spec.rules,

@@ -12,7 +12,7 @@ from pinbench.running.access import Models
 from pinbench.running.bench import Bench
 from pinbench.running.budget import Budget
 from pinbench.running.plan import Forecast
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.store.observations import BuildRecord
 
 
@@ -61,7 +61,7 @@ def ceiling_problem(bench: Bench, budget: Budget) -> str:
 
 def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
     """Refuses unless the user agrees to every run that may cost money."""
-    paid = sum(each.run.cell.model != SCRIPTED for each in pending)
+    paid = sum(not is_scripted(each.run.cell.model) for each in pending)
     if not paid or spend:
         return
     answer = screen.confirm(f"Start {count(paid, 'run')} that may cost money?")

@@ -32,7 +32,7 @@ from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.quality.protocol import is_measured
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
@@ -79,7 +79,7 @@ class Build:
     @property
     def runs_one_at_a_time(self) -> bool:
         """Free work uses every core unasked. Paid runs in parallel are the user's decision."""
-        is_free = models_of(self.bench.campaign.spec) == [SCRIPTED]
+        is_free = all(map(is_scripted, models_of(self.bench.campaign.spec)))
         return not (is_free or self.workers_were_chosen)
 
     def read_variables(self) -> Options:

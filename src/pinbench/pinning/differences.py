@@ -21,6 +21,8 @@ class Reach:
     arm: str | None = None
     sandboxes: tuple[str, ...] = ("bubblewrap", "docker")
     """It reaches only the runs that were made in these."""
+    provider: str | None = None
+    """It reaches only the models of this entry of `providers`."""
 
 
 Lines = dict[str, tuple[str, Reach]]
@@ -95,6 +97,9 @@ def _change(before: str | None, after: str | None) -> str:
 
 def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
     for name, value in inputs.settings.items():
+        if name.startswith("providers."):
+            yield name, (value, Reach("runs", provider=name.removeprefix("providers.")))
+            continue
         others = {"auto": (), "bubblewrap": ("docker",), "docker": ("bubblewrap",)}
         yield (
             name,

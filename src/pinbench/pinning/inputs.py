@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
-from pinbench.spec.campaign import SCRIPTED, Price
+from pinbench.spec.campaign import Price, is_scripted
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.spec.rubric import criteria_of
 from pinbench.store.keys import digest
@@ -17,7 +17,7 @@ def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs
     return Inputs(
         settings=settings_of(campaign),
         models={
-            model: _text(price) if price and model != SCRIPTED else "no price"
+            model: _text(price) if price and not is_scripted(model) else "no price"
             for model, price in prices.items()
         },
         scenarios={name: _scenario(scenario) for name, scenario in campaign.scenarios.items()},
@@ -45,6 +45,7 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
         "agent.run": spec.agent.run,
         "agent.manual_name": spec.agent.manual_name,
         "agent.effort": spec.agent.effort,
+        "agent.max_turns": spec.agent.max_turns,
         "agent.disallowed_tools": sorted(spec.agent.disallowed_tools),
         "agent.env": spec.agent.env,
         "approver": spec.approver,
@@ -59,6 +60,10 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
         "model_access": spec.model_access,
         "provider.api": spec.provider.api,
         "provider.url": spec.provider.url,
+        **{
+            f"providers.{name}": provider.model_copy(update={"key_variable": None})
+            for name, provider in spec.providers.items()
+        },
     }
     return {name: _text(value) for name, value in settings.items() if value}
 

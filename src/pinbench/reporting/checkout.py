@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.errors import RefusedError
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.store.outputs import find_run
 
 
@@ -37,5 +37,5 @@ def check_out(workspace: Path, name: str, folder: Path, step: int | None) -> Che
     step = last if step is None else step
     tree = run.snapshots[step].tree
     execution.snapshots.restore(tree, folder.resolve())
-    notice = SCRIPTED_NOTICE if run.record.model == SCRIPTED else None
+    notice = SCRIPTED_NOTICE if is_scripted(run.record.model) else None
     return Checkout(run.record.id, step, tree, str(folder), notice)

@@ -8,7 +8,7 @@ from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
 from pinbench.reporting.words import cost_text
 from pinbench.running.cells import Cell, ordered_cells
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.observations import Cost
@@ -39,6 +39,7 @@ def _consequence(
     arms = campaign.arms
     runs = [run for run in runs if run.record.environment.sandbox in reach.sandboxes]
     runs = [run for run in runs if reach.scenario in (None, run.record.scenario)]
+    runs = [r for r in runs if reach.provider in (None, r.record.model.partition("/")[0])]
     own = [run for run in runs if reach.arm in (None, run.record.arm)]
     again: list[StoredRun] = []
     sources = {reach.arm}
@@ -48,7 +49,7 @@ def _consequence(
         again = [run for run in own if arms[run.record.arm].spec.setup]
         sources = {name for name, arm in arms.items() if arm.spec.setup}
     elif reach.nodes == "solution":
-        again = [run for run in own if run.record.model == SCRIPTED or reads_solution]
+        again = [run for run in own if is_scripted(run.record.model) or reads_solution]
     controls = []
     if reach.nodes in ("runs", "set-ups", "control"):
         controls = [r for r in runs if arms[r.record.arm].spec.generated_from in sources - {None}]

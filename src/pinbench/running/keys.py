@@ -2,7 +2,7 @@
 
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.store.keys import digest
 
 PROTOCOL = 1
@@ -19,10 +19,11 @@ def run_pins(bench: Bench, cell: Cell, control: str | None) -> dict[str, str]:
         return equipment.digest(role, environment.platform)
 
     in_docker = environment.sandbox == "docker"
-    follows_solution = cell.model == SCRIPTED or bench.agent.reads_solution
+    follows_solution = is_scripted(cell.model) or bench.agent.reads_solution
     has_rules = bench.campaign.arms[cell.arm].spec.setup and scenario.rules
+    own = f"providers.{bench.campaign.spec.provider_name(cell.model)}"
     pins: dict[str, str | None] = {
-        **inputs.settings,
+        **{n: v for n, v in inputs.settings.items() if n == own or not n.startswith("providers.")},
         "protocol": str(PROTOCOL),
         "sandbox": environment.sandbox,
         "image": (equipment.lock.image or kit(f"system/{environment.platform}"))

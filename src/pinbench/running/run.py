@@ -15,7 +15,6 @@ from pinbench.running.plan import PlannedRun
 from pinbench.running.setup import lay_out, run_setup
 from pinbench.running.step import StepAttempt, Wait, seal_files
 from pinbench.sandbox.protocol import SandboxError
-from pinbench.spec.campaign import SCRIPTED
 from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
 from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord
@@ -71,7 +70,7 @@ class Runner:
             scenario=cell.scenario,
             arm=cell.arm,
             model=cell.model,
-            model_given=bench.agent.scripted_as if cell.model == SCRIPTED else cell.model,
+            model_given=self.models.given(cell.model),
             repetition=cell.repetition,
             pins=planned.pins,
             agent=bench.agent_name,

@@ -83,6 +83,8 @@ class StepAttempt:
                 return _DISK_FULL
             if link.line and link.line.failure:
                 return End("sandbox-error", link.line.failure)
+            if link.line and link.line.out_of_turns:
+                return End("turn-cap")
             so_far = self._account(link)
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
             used = Used(self._sessions, so_far.tokens.total, left)
@@ -147,7 +149,9 @@ class StepAttempt:
     def _tally(self, link: Link) -> Tally | None:
         tally = link.line.tally() if link.line else None
         # A program that is not known to use the relay, and did not, has not shown that it is free.
-        expected = self.bench.agent.api or self.bench.campaign.spec.provider.api
+        expected = (
+            self.bench.agent.api or self.bench.campaign.spec.provider_for(self.cell.model).api
+        )
         return tally if expected or tally != Tally() else None
 
     def _account(self, link: Link) -> Account:
@@ -157,7 +161,7 @@ class StepAttempt:
 
     def _record(self, end: End, link: Link, tracer: Tracer) -> AttemptEnd:
         total, tally = self._account(link), self._tally(link)
-        flags = dict(total.flags)
+        flags = {**total.flags, **link.flags}
         mains = [report.main_model for report in self._reports] + [tally and tally.main_model]
         if others := {m for m in mains if isinstance(m, str) and not is_same_model(link.model, m)}:
             names = ", ".join(sorted(others))

@@ -1,5 +1,6 @@
 """What follows a session: the step ends, the approver replies, or a rate limit is waited out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -64,8 +65,8 @@ def what_follows(
         return End("harness-not-loaded", missing)
     if last.cut_by == "output-limit":
         return End("output-limit", f"It printed more than {OUTPUT_LIMIT // 2**20} MiB.")
-    if ending == "cost-cap":
-        return End("cost-cap")
+    if ending == "cost-cap" or ending == "turn-cap":
+        return End(ending)
     if ending == "provider-error" or ending == "usage-limit":
         seen = (
             f"The last call got HTTP {tally.last_status}. "
@@ -91,6 +92,8 @@ def what_follows(
         return End("cost-cap")
     if used.tokens > spec.caps.step_tokens:
         return End("token-cap")
+    if sum(session.turns or 0 for session in used.sessions) >= (spec.agent.max_turns or math.inf):
+        return End("turn-cap")
     if sum(session.seconds for session in used.sessions) >= spec.caps.step_seconds:
         return End("time-cap")
     if wait:

@@ -32,6 +32,11 @@ WANTED_EFFECT = 0.05
 Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 
+def is_scripted(model: str) -> bool:
+    """Behind a provider's name too, which then only chooses the API that it speaks."""
+    return model.rpartition("/")[2] == SCRIPTED
+
+
 class AgentSpec(Strict):
     """The agent, which is the same in every arm."""
 
@@ -47,6 +52,8 @@ class AgentSpec(Strict):
     """Where the arm's manual is written. By default, the file that the agent reads first."""
     effort: str | None = None
     """The reasoning effort, in the agent's own words."""
+    max_turns: int | None = Field(default=None, ge=1)
+    """The replies of the model that one step may take."""
     disallowed_tools: list[str] = Field(default_factory=list)
     """Tools that the agent may not use, by its own names for them."""
     env: dict[Variable, str] = Field(default_factory=dict)
@@ -117,6 +124,16 @@ class Slice(Strict):
     repetitions: Repetitions = 1
 
 
+class StandardSuite(Strict):
+    """What a leaderboard says of the suite that its scenarios came from."""
+
+    name: Name
+    notice: str | None = None
+    """What every reader of the results must be told."""
+    skipped: dict[str, str] = Field(default_factory=dict)
+    """Each task that could not be run here, with the reason."""
+
+
 class CampaignSpec(Strict):
     """A campaign: one agent does the same scenarios in each arm."""
 
@@ -124,6 +141,13 @@ class CampaignSpec(Strict):
     agent: AgentSpec
     models: list[Model] = Field(min_length=1)
     """Each is its own comparison. Any but `scripted` may cost money."""
+    compare: Literal["arms", "models"] = "arms"
+    """What varies. With `models` there is one arm, and the models are ranked."""
+    labels: dict[Model, Annotated[str, Field(min_length=1, max_length=128)]] = Field(
+        default_factory=dict
+    )
+    """What a leaderboard calls each model."""
+    suite: StandardSuite | None = None
     slices: list[Slice] = Field(default_factory=list)
     scenarios: list[Name] = Field(min_length=1)
     arms: list[Name] = Field(min_length=1)
@@ -159,9 +183,24 @@ class CampaignSpec(Strict):
     model_access: Literal["relay", "direct"] = "relay"
     """`direct` hands the agent your key. It needs `network: open` and a real model."""
     provider: ProviderSpec = ProviderSpec()
+    providers: dict[Name, ProviderSpec] = Field(default_factory=dict)
+    """A model that is written NAME/ID goes to the provider NAME, and is asked for as ID."""
     prices: dict[Model, Price] = Field(default_factory=dict)
     caps: Caps
     budget: Budget
+
+    def provider_name(self, model: str) -> str | None:
+        """The entry of `providers` that serves a model. None if `provider` does."""
+        name, _, rest = model.partition("/")
+        return name if rest and name in self.providers else None
+
+    def provider_for(self, model: str) -> ProviderSpec:
+        name = self.provider_name(model)
+        return self.providers[name] if name else self.provider
+
+    def id_of(self, model: str) -> str:
+        """The name that its provider knows it by."""
+        return model.partition("/")[2] if self.provider_name(model) else model
 
     def repetitions_of(self, scenario: str) -> int:
         """How often each arm does this scenario."""

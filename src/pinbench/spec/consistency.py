@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
-from pinbench.spec.campaign import SCRIPTED, SHARES
+from pinbench.spec.campaign import SCRIPTED, SHARES, is_scripted
 from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
@@ -20,6 +20,7 @@ def check_campaign(campaign: Part) -> None:
     _check_agent(campaign["agent"])
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
+    _check_ranking(campaign)
     _check_budget(campaign["budget"])
     for margin in campaign["margins"].readable():
         if margin.keys[-1] in SHARES and margin.value >= 1:
@@ -32,12 +33,12 @@ def check_campaign(campaign: Part) -> None:
 
     models = [*campaign["models"], *(each["model"] for each in campaign["slices"])]
     for model in models:
-        if model.ok and model.value != SCRIPTED and model.value.lower() == SCRIPTED:
+        if model.ok and not is_scripted(model.value) and is_scripted(model.value.lower()):
             model.complain(f"would count as a paid model. {suggest(model.value, [SCRIPTED])}")
     if (access := campaign["model_access"]).value == "direct":
         if campaign["network"].value == "none":
             access.complain("`direct` needs a way to the provider. Set `network: open`.")
-        if any(model.value == SCRIPTED for model in models):
+        if any(model.ok and is_scripted(model.value) for model in models):
             access.complain(f"only the relay serves `{SCRIPTED}`. Use `relay`, or a real model.")
 
 
@@ -149,6 +150,19 @@ def _check_repetitions(repetitions: Part, scenarios: Part) -> None:
         for scenario in scenarios.readable():
             if scenario.value not in repetitions.parts:
                 repetitions.complain(f"has no number for {shown(scenario.value)}. Add one.")
+
+
+def _check_ranking(campaign: Part) -> None:
+    _check_distinct(campaign["labels"])
+    for model, label in campaign["labels"].parts.items():
+        _check_listed(str(model), label, campaign["models"])
+    if campaign["compare"].value != "models":
+        return
+    if len(campaign["arms"].parts) > 1:
+        campaign["arms"].complain("a campaign varies one thing. With `compare: models`, list one.")
+    for key in ("slices", "second_baseline"):
+        if campaign[key].value:
+            campaign[key].complain("has no place in a ranking of models. Remove it.")
 
 
 def _check_slices(campaign: Part) -> None:

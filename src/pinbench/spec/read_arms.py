@@ -18,7 +18,9 @@ class _Reading(NamedTuple):
     arm: Arm | None
 
 
-def read_arms(listed: Part, home_of: Callable[[Part], Home | None]) -> dict[str, Arm]:
+def read_arms(
+    listed: Part, home_of: Callable[[Part], Home | None], *, compared: bool = True
+) -> dict[str, Arm]:
     """Read the listed arms and the harnesses of their controls, and record their problems."""
     readings: dict[str, _Reading] = {}
 
@@ -33,7 +35,7 @@ def read_arms(listed: Part, home_of: Callable[[Part], Home | None]) -> dict[str,
     baselines = [name for name, spec in specs.items() if spec["role"].value == "baseline"]
     if len(baselines) > 1:
         listed.complain(f"{' and '.join(baselines)} each have `role: baseline`. List only one.")
-    elif not baselines and listed.ok and all(spec["role"].ok for spec in specs.values()):
+    elif compared and not baselines and listed.ok and all(s["role"].ok for s in specs.values()):
         listed.complain("none has `role: baseline`, which all are compared with. List one.")
 
     for spec in specs.values():

@@ -80,7 +80,8 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
                 scenarios[scenario.name] = with_rules(scenario, spec["checks"])
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
-    arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"))
+    compared = spec["compare"].value != "models"
+    arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"), compared=compared)
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)

@@ -15,6 +15,7 @@ StepOutcome = Literal[
     "completed",
     "time-cap",
     "token-cap",
+    "turn-cap",
     "intervention-cap",
     "cost-cap",
     "output-limit",

@@ -9,7 +9,7 @@ from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.errors import RefusedError, listing
 from pinbench.reporting.finding.values import OF_GROUPS, Measured, measured
 from pinbench.reporting.stored import Stored
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.keys import digest
 from pinbench.store.usage import Part
@@ -66,7 +66,7 @@ def facts_of(
     pins = inputs.scenarios[scenario]
     return Facts(
         execution=stored.name,
-        notice=SCRIPTED_NOTICE if model == SCRIPTED else None,
+        notice=SCRIPTED_NOTICE if is_scripted(model) else None,
         scenario=scenario,
         scenario_version=_version(stored, scenario),
         seen_hash=digest(pins.seen),

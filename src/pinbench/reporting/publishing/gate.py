@@ -7,7 +7,7 @@ from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.running.bench import Bench
 from pinbench.running.fitness import models_of
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 
 INTERNAL: Final = "internal"
 REVIEWABLE: Final = "reviewable"
@@ -40,7 +40,7 @@ def _model_reasons(bench: Bench) -> Iterator[str]:
         yield "The agent copied the reference solution, and used no model."
     elif unnamed := [model for model in models if model.lower() in _NO_NAMES]:
         yield f"The model is not named: the campaign calls it {_some(unnamed, ', ')}."
-    if SCRIPTED in models:
+    if any(map(is_scripted, models)):
         yield "The model was scripted."
 
 

@@ -44,6 +44,8 @@ def write_publication(
     bench = derived.bench
     target = bench.execution.folder / PUBLISHED
     keys = keys_in(environ, bench.campaign.spec.provider.key_variable)
+    for provider in bench.campaign.spec.providers.values():
+        keys |= keys_in(environ, provider.key_variable)
     with bench.scratch() as scratch:
         draft = scratch / PUBLISHED
         try:

@@ -12,7 +12,7 @@ from pinbench.reporting.show.suites import SuiteView, counted_suites, stored_sui
 from pinbench.reporting.stored import Stored, run_at
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.tally import Counts
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.store.observations import Cost, Environment
 from pinbench.store.outputs import find_run
 from pinbench.store.runs import Attempt, StoredRun
@@ -100,7 +100,7 @@ def view_of(workspace: Path, name: str, *, step: int | None = None, diff: bool =
         model=record.model,
         repetition=record.repetition,
         agent=record.agent,
-        notice=SCRIPTED_NOTICE if record.model == SCRIPTED else None,
+        notice=SCRIPTED_NOTICE if is_scripted(record.model) else None,
         state=_state(stored, run, row),
         outcome="loss" if loss else "completed" if run.finished else "no result",
         loss=loss,
