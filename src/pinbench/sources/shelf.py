@@ -37,9 +37,11 @@ class Shelf:
         (shared / ".gitignore").write_text("*\n")
         target = self.folder / draft.name
         new, old = (shared / f"{secrets.token_hex(8)}.partial" for _ in range(2))
+        # A mined suite holds all the tests of its commit, most of which its neighbours have too.
+        alike = ("seed/", "oracle/") if draft.spec.origin == "mined" else ("seed/",)
         try:
             for path, file in files.items():
-                self._put(new / path, file, share=path.startswith("seed/"))
+                self._put(new / path, file, share=path.startswith(alike))
             if target.exists():
                 target.rename(old)
             new.rename(target)

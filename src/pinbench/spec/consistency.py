@@ -7,6 +7,7 @@ from pinbench.spec.campaign import SCRIPTED, SHARES, is_scripted
 from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
+from pinbench.spec.project_tests import check_project
 from pinbench.spec.rubric import check_rubric
 from pinbench.spec.script import Move
 
@@ -67,6 +68,7 @@ def check_scenario(scenario: Part) -> None:
     check_rubric(scenario)
     for suite in suites:
         check_kit(suite["kit"])
+        check_project(suite)
         runner, run = suite["runner"].value, suite["run"]
         if runner in ("command", "junit") and not run.given:
             run.complain(f"the `{runner}` runner needs it, like [sh, /opt/oracle/check.sh].")

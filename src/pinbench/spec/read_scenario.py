@@ -13,6 +13,7 @@ from pinbench.spec.home import Home
 from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.programs import check_command
+from pinbench.spec.prompt_book import booked_prompt
 from pinbench.spec.read_checks import check_against_files
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 
@@ -31,7 +32,11 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     moves = [move for step in spec["steps"] for move in step["script"]]
 
     seed = home.optional_folder("seed", exclude)
-    prompts = {n: _prompt(home, step["prompt"]) for n, step in enumerate(spec["steps"], 1)}
+    booked = booked_prompt(name, home, spec)
+    prompts = {
+        n: _prompt(home, step["prompt"]) if booked is None else booked
+        for n, step in enumerate(spec["steps"], 1)
+    }
     rules = _rules(home)
     oracles = {suite["name"].value: _oracle(home, suite) for suite in spec["suites"]}
     reference = _reference(home, spec, exclude)

@@ -7,6 +7,7 @@ from pydantic import Field
 from pinbench.spec.checks import Check, Decision
 from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.project_tests import ProjectTests
 from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.script import Move
 from pinbench.spec.shapes import Shape, file_name_fault
@@ -32,11 +33,13 @@ class SuiteSpec(Strict):
     """A group of hidden tests."""
 
     name: Name
-    runner: Literal["node-test", "pytest", "junit", "command"]
+    runner: Literal["node-test", "pytest", "junit", "command", "project"]
     path: Inside
     """The suite's folder, mounted read-only at /opt/oracle."""
     run: Argv | None = None
     """For `command`, one test, which passes by exiting with 0. For `junit`, a test command."""
+    project: ProjectTests | None = None
+    """For `project`: how the project's own tests are run."""
     after: Steps
     """The steps whose snapshots it scores. The final snapshot meets every suite."""
     kit: KitRequest | None = None

@@ -68,7 +68,7 @@ def walk(root: Path, skip: Collection[str]) -> tuple[dict[str, Kind], dict[str, 
         if folder and entries == before:
             kinds[folder[:-1]] = "empty-folder"
     for path, text in links.items():
-        if fault := _link_fault(path, links):
+        if fault := link_fault(path, links):
             faults[path] = f"is a link to {printable(text)}, which {fault}. {_LINK_CURE}"
     return kinds, dict(sorted(faults.items()))
 
@@ -78,7 +78,8 @@ def _too_large(entries: int) -> str:
     return f"holds more than {limit}. Take out what can be built or installed."
 
 
-def _link_fault(path: str, links: Mapping[str, str]) -> str | None:
+def link_fault(path: str, links: Mapping[str, str]) -> str | None:
+    """Why a link cannot be pinned. `links` has the text of each link of its folder."""
     # Resolved on the listing and not on the disk: a link that goes out and back in by the
     # folder's own name works here, but leads elsewhere from a copy.
     *here, name = path.split("/")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def plain_files(root: Path) -> Iterator[tuple[str, Path]]:
+def plain_files(root: Path, *, links: bool = False) -> Iterator[tuple[str, Path]]:
     """Each regular file, with its name from the root. No link is followed, and no pipe listed."""
     folders = [("", root)]
     while folders:
@@ -14,5 +14,5 @@ def plain_files(root: Path) -> Iterator[tuple[str, Path]]:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((f"{prefix}{entry.name}/", Path(entry)))
-                elif entry.is_file(follow_symlinks=False):
+                elif entry.is_file(follow_symlinks=False) or (links and entry.is_symlink()):
                     yield prefix + entry.name, Path(entry)
