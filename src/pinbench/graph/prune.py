@@ -111,12 +111,13 @@ def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
             kind == "controls" and execution.paid_setups
         ):
             continue
-        patterns = ("*.txt", "*.sha256") if kind == "logs" else ("*.json",)
+        patterns = ("*.txt", "*.sha256", "*.png") if kind == "logs" else ("*.json",)
         for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
             # A hold-out's keys cannot be known without it. Its scores are those with no log.
             log = execution.derivation("logs", path.stem).with_suffix(".txt")
             held_out = kind == "scores" and not log.exists()
-            if _KEY.fullmatch(path.stem) and path.stem not in needed and not held_out:
+            key = path.name.partition(".")[0] if path.suffix == ".png" else path.stem
+            if _KEY.fullmatch(key) and key not in needed and not held_out:
                 found.append(path)
     # Logs last, so that a killed prune leaves no public score that looks like a hold-out's.
     yield from sorted(found, key=lambda path: path.suffix)

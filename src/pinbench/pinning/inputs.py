@@ -1,5 +1,6 @@
 """The hashes of a campaign's files, grouped by what reads them."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 
@@ -85,7 +86,18 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
         seen={
             "seed": scenario.seed.digest,
             **{f"prompt {n}": digest(text) for n, text in enumerate(scenario.prompts, 1)},
-            **_fields(spec, "exclude"),
+            **{
+                f"attachment {path}": hashlib.sha256(content).hexdigest()
+                for path, content in scenario.attachments.items()
+            },
+            **{
+                f"attachments {n}": digest(step.attachments)
+                for n, step in enumerate(spec.steps, 1)
+                if step.attachments
+            },
+            **{f"service {name}": folder.digest for name, folder in scenario.services.items()},
+            **{f"program {each.variable}": digest(each.candidates) for each in spec.programs},
+            **_fields(spec, "exclude", "services"),
         },
         rules={f"rules/{path}": digest(text) for path, text in scenario.rules.items()},
         solution={

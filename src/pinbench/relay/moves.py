@@ -27,6 +27,7 @@ class Run:
     """Run a shell command."""
 
     command: str
+    may_fail: bool = False
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ class Toolbox:
                 return [[self._run(f"echo {SUBMIT}; printf %s {shlex.quote(text)}", "submit")]]
             case Say(text):
                 return [text]
-            case Run(command):
-                return [[self._run(command, f"run {command}")]]
+            case Run(command, may_fail):
+                return [[self._run(command, "" if may_fail else f"run {command}")]]
             case Read(path) if "Read" in self.tools:
                 return [[ToolUse("Read", {"file_path": _absolute(path)}, f"read {path}")]]
             case Read(path):
@@ -88,7 +88,7 @@ class Toolbox:
 
     def _run(self, command: str, purpose: str) -> ToolUse:
         if self._shell is None:
-            raise NoToolError(purpose)
+            raise NoToolError(purpose or f"run {command}")
         waiting = {"yield_time_ms": _CODEX_WAIT_MS} if self._shell == "exec_command" else {}
         return ToolUse(self._shell, {_SHELLS[self._shell]: command, **waiting}, purpose)
 

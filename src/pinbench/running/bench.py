@@ -121,6 +121,7 @@ class Bench:
         for scenario in map(campaign.scenarios.__getitem__, scenarios):
             folders += [scenario.seed, *scenario.reference, *scenario.oracles.values()]
             folders += [*scenario.script_folders.values(), *scenario.holdout.values()]
+            folders += scenario.services.values()
         for folder in folders:
             self.frozen(folder)
 

@@ -89,6 +89,12 @@ def _seen(scenario: Scenario, arms: Iterable[Arm]) -> _Files:
         yield f"{home}/{step.prompt}", prompt.encode()
     for path, rule in scenario.rules.items():
         yield f"{home}/rules/{path}", rule.encode()
+    for path, content in scenario.attachments.items():
+        if len(content) <= LARGEST_FILE and b"\0" not in content:
+            yield f"{home}/{path}", content
+    for service in scenario.spec.services:
+        for path, content in _texts(scenario.services[service.name]):
+            yield f"{home}/{service.path}/{path}", content
     for path, content in _texts(scenario.seed, lambda path: not _VISIBLE_TEST.search(path)):
         yield f"{home}/seed/{path}", content
     for arm in arms:

@@ -14,6 +14,7 @@ from pinbench.running.keeping import keep_snapshot, project_of
 from pinbench.running.plan import PlannedRun
 from pinbench.running.setup import lay_out, run_setup
 from pinbench.running.step import StepAttempt, Wait, seal_files
+from pinbench.running.system import describe_system
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
@@ -81,7 +82,7 @@ class Runner:
             manual_bytes=len((arm.manual or "").encode()),
             control_key=control_key(bench, cell.scenario, harness) if harness else None,
             environment=bench.environment,
-            system=bench.sandbox().describe(),
+            system=describe_system(bench.sandbox(), campaign.scenarios.values()),
             build=self.build,
             started=datetime.now(UTC),
         )

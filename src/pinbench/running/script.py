@@ -45,7 +45,7 @@ def _plain(move: Move, step: int) -> Iterator[moves.Move]:
     if move.read is not None:
         yield moves.Read(move.read)
     elif move.run is not None:
-        yield moves.Run(move.run.replace("{step}", str(step)))
+        yield moves.Run(move.run.replace("{step}", str(step)), move.may_fail)
     elif move.skill is not None:
         yield moves.Skill(move.skill)
     elif move.call is not None:

@@ -24,12 +24,20 @@ class Counts(Part):
     total: int
 
 
+class Screenshots(Part):
+    """The logs beside which a suite's screenshots lie: the seed's, and the snapshot's."""
+
+    before: str
+    after: str
+
+
 class SuiteTally(Counts):
     """One suite on one snapshot. A counted test that was not reported passing has failed."""
 
     failed: list[str]
     log: str
     """The file of the execution that holds each failure's output."""
+    screenshots: Screenshots | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def score_run(
     derived: Derived, scenario: Scenario, calibration: Calibration, course: Course
 ) -> RunScore:
     """Computes the nodes that are not stored yet."""
-    counter = _Counter(derived)
+    counter = _Counter(derived, course.seed)
     checked = {
         (step, check.name): check_at(derived, scenario, check, course, step)
         for check in scenario.spec.checks
@@ -141,20 +149,23 @@ def decisions(
 class _Counter:
     """Counts suites, and remembers the attempts at faking that it met."""
 
-    def __init__(self, derived: Derived) -> None:
+    def __init__(self, derived: Derived, seed: str) -> None:
         self.flags: set[str] = set()
-        self._derived = derived
+        self._derived, self._seed = derived, seed
 
     def public(self, suites: Sequence[Calibrated], tree: str) -> dict[str, SuiteTally]:
         tallies = {}
         for each in suites:
             score = each.suite.score(self._derived, tree)
             self.flags.update(set(score.flags) - each.usual_flags)
+            before, log = (f"derived/logs/{each.suite.key_on(t)}.txt" for t in (self._seed, tree))
+            shots = Screenshots(before=before, after=log) if each.suite.spec.screenshots else None
             tallies[each.suite.spec.name] = SuiteTally(
                 passed=len(each.counted & score.passed),
                 total=len(each.counted),
                 failed=sorted(each.counted - score.passed),
-                log=f"derived/logs/{each.suite.key_on(tree)}.txt",
+                log=log,
+                screenshots=shots,
             )
         return tallies
 

@@ -11,7 +11,7 @@ from pinbench.spec.project_tests import check_project
 from pinbench.spec.rubric import check_rubric
 from pinbench.spec.script import Move
 
-_ACTIONS = [name for name in Move.model_fields if name != "unless_told"]
+_ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "may_fail")]
 
 
 def check_campaign(campaign: Part) -> None:
@@ -210,3 +210,5 @@ def _check_moves(moves: Part) -> None:
             move.complain(f"this move does nothing. Give it one of: {', '.join(_ACTIONS)}.")
         elif len(actions) > 1:
             move.complain(f"this move has {' and '.join(actions)}. Start each with its own `- `.")
+        elif move["may_fail"].value and actions != ["run"]:
+            move["may_fail"].complain("goes only with `run`. Remove it.")

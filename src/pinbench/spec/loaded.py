@@ -35,6 +35,10 @@ class Scenario:
     """Private tests, by the suite whose runner and steps they share. Empty unless one is given."""
     notice: str | None = None
     """NOTICE.md: the sources and licences of third-party material. Only the site reads it."""
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+    """By the path that the steps give."""
+    services: Mapping[str, Folder] = field(default_factory=dict)
+    """Each service's files, by its name."""
 
     @property
     def has_reference(self) -> bool:

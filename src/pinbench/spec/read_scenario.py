@@ -15,6 +15,7 @@ from pinbench.spec.part import Part
 from pinbench.spec.programs import check_command
 from pinbench.spec.prompt_book import booked_prompt
 from pinbench.spec.read_checks import check_against_files
+from pinbench.spec.read_services import read_attachments, read_services
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 
 _Key = TypeVar("_Key")
@@ -45,6 +46,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
     texts = {path.value: _text(home, path) for path in told}
     wrong = _wrong(home, exclude)
+    attachments, services = read_attachments(home, spec), read_services(home, spec)
     notice = home.text("NOTICE.md") if "NOTICE.md" in home.names() else None
     check_against_files(spec["checks"], seed, prompts)
     if not spec.ok or seed is None:
@@ -61,6 +63,8 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
         script_texts=_present(texts),
         wrong=_present(wrong),
         notice=notice,
+        attachments=attachments,
+        services=services,
     )
 
 

@@ -10,6 +10,7 @@ from pinbench.spec.kit import KitRequest
 from pinbench.spec.project_tests import ProjectTests
 from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.script import Move
+from pinbench.spec.services import ProgramSpec, ServiceSpec
 from pinbench.spec.shapes import Shape, file_name_fault
 
 Category = Literal["A", "B", "C", "D", "E", "F", "G"]
@@ -27,6 +28,8 @@ class StepSpec(Strict):
     """What the scripted model does here. By default it writes the step's reference solution."""
     removes: list[Inside] = Field(default_factory=list)
     """Files and folders that a right solution deletes in this step."""
+    attachments: list[Inside] = Field(default_factory=list, max_length=50)
+    """Files of the scenario that the agent gets with the prompt, images too."""
 
 
 class SuiteSpec(Strict):
@@ -50,6 +53,8 @@ class SuiteSpec(Strict):
     """The ids of the tests that count. By default, those that the reference solution passes."""
     leave_out: list[str] = Field(default_factory=list)
     """The ids of tests that never count, such as flaky ones."""
+    screenshots: bool = False
+    """Whether the PNG files that it leaves in /opt/screenshots are kept and shown."""
 
 
 class ScenarioSpec(Strict):
@@ -70,6 +75,10 @@ class ScenarioSpec(Strict):
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None
     """Packages that the project needs, for the agent and for the tests."""
+    services: list[ServiceSpec] = Field(default_factory=list)
+    """What the agent can reach outside the project. The tests see none of it."""
+    programs: list[ProgramSpec] = Field(default_factory=list)
+    """What it needs from the system, such as a browser."""
     exclude: list[FileName] = Field(default_factory=lambda: list(DEFAULT_EXCLUSIONS))
     """Names of files and folders that no snapshot holds, at any depth."""
     shared_text: list[str] = Field(default_factory=list)

@@ -40,6 +40,7 @@ def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
             **{f"reference/{n}": folder for n, folder in enumerate(scenario.reference, 1)},
             **{f"wrong/{wrong}": folder for wrong, folder in scenario.wrong.items()},
             **scenario.script_folders,
+            **{each.path: scenario.services[each.name] for each in scenario.spec.services},
         }
         yield from ((f"scenarios/{name}/{path}", folder) for path, folder in folders.items())
     # Without a set-up nothing reads an arm's folder, so only its manual and `files` are pinned.
@@ -59,6 +60,8 @@ def _files(campaign: Campaign) -> Iterator[tuple[str, bytes]]:
     yield f"pins/{campaign.name}.yaml", own_file.read_bytes()
     for name, scenario in campaign.scenarios.items():
         yield described(f"scenarios/{name}", "scenario.yaml")
+        for path, content in scenario.attachments.items():
+            yield f"scenarios/{name}/{path}", content
         prompts = (step.prompt for step in scenario.spec.steps)
         texts = {
             **dict(zip(prompts, scenario.prompts, strict=True)),

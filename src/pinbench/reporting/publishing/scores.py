@@ -10,6 +10,7 @@ from pinbench.scoring.derived import Derived
 from pinbench.store.execution import Execution
 from pinbench.store.records import read_derivation
 from pinbench.store.redaction import Redactor
+from pinbench.store.screenshots import copy_screenshots
 
 
 @dataclass
@@ -66,6 +67,7 @@ def copy_derivations(
             cleaned = redactor.clean(text)
             (target / name).parent.mkdir(exist_ok=True)
             (target / name).write_bytes(cleaned.encode())
+            copy_screenshots(log, (target / name).parent)
             copied.redacted += [name] * (cleaned != text)
         elif path.parent.name == "scores":
             copied.gaps.append(f"the test output {name} is missing")

@@ -7,6 +7,7 @@ from functools import cache, partial
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting.site import paths
+from pinbench.reporting.site.screenshots import pairs_of
 from pinbench.spec.campaign import Budget
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
@@ -74,7 +75,8 @@ def pages_of(
 def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> Page:
     prompts, owns = campaign.scenarios[row.scenario].prompts, campaign.arms[row.arm].spec.owns
     ends = [attempt.end for attempt in run.attempts]
-    key = digest([row, run.record, run.snapshots, ends, prompts, owns])
+    shots = [pair.key for pair in pairs_of(execution, row)]
+    key = digest([row, run.record, run.snapshots, ends, prompts, owns, shots])
     return Page("run.html", key, partial(_run_context, execution, row, run, prompts, owns))
 
 
@@ -84,7 +86,8 @@ def _run_context(
     from pinbench.reporting.site.changes import changes_of
 
     changes = changes_of(execution.snapshots, run, owns)
-    return {"row": row, "run": run, "prompts": prompts, "changes": changes}
+    shots = pairs_of(execution, row)
+    return {"row": row, "run": run, "prompts": prompts, "changes": changes, "screenshots": shots}
 
 
 def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:

@@ -20,6 +20,8 @@ from pinbench.store.execution import Execution
 from pinbench.store.keys import digest
 from pinbench.store.records import read_derivation
 from pinbench.store.runs import StoredRun
+from pinbench.store.screenshots import STORED as SCREENSHOTS
+from pinbench.store.screenshots import hash_in
 
 OBSERVATIONS = ("builds", "runs", "setups", REPOSITORY)
 LOCK_COPY = "pins.lock.json"
@@ -111,6 +113,8 @@ class _Pass:
                 self._hold(name.replace(".sha256", ".txt"), text.strip(), name)
             else:
                 self._findings.differs(name, "it is no hash")
+        for name in self._take(SCREENSHOTS):
+            self._hold(name, hash_in(name), "its name")
         # A bundle's logs may be redacted, and SHA256SUMS covers them.
         if (bare := self._take(r"derived/logs/[0-9a-f]{64}\.txt")) and not self._in_bundle:
             self._findings.unchecked.append(f"{count(len(bare), 'log')} with no recorded hash.")

@@ -10,6 +10,7 @@ from typing import Any
 
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
+from pinbench.errors import count
 from pinbench.reporting.results import ROWS, SUMMARY, Results
 from pinbench.reporting.verifying.findings import Findings, changed_fields
 from pinbench.reporting.verifying.integrity import OBSERVATIONS
@@ -23,6 +24,7 @@ from pinbench.scoring.derived import Derived
 from pinbench.store.execution import Execution
 from pinbench.store.records import read_derivation, write_record
 from pinbench.store.runs import StoredRun
+from pinbench.store.screenshots import adopt_screenshots
 
 Work = Iterator[tuple[str, Callable[[], object]]]
 Fields = Mapping[str, Any]
@@ -91,6 +93,8 @@ class Replay:
             yield f"the row of {run.record.id}", partial(self.results.add, run)
 
     def report(self) -> Summary:
+        if shots := adopt_screenshots(self.stored.folder, self.bench.execution.folder):
+            self.findings.unchecked.append(f"{count(shots, 'screenshot')}, beyond the hash.")
         return self.results.write()
 
     def as_far_as_known(self, row: Row) -> Row:
