@@ -73,10 +73,14 @@ def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
 def lay_out(
     bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
 ) -> str:
-    """Write the seed and the arm's texts into a new repository. Gives its commit."""
+    """Write the seed and the arm's files into a new repository. Gives its commit."""
     from pinbench.store.history import start_repository
 
     stripped(bench.frozen(scenario.seed), arm).copy_to(project)
+    if arm.overlay:
+        bench.frozen(arm.overlay).copy_to(project)
+    for path, text in arm.rewritten.items():
+        (project / path).write_bytes(text.encode())
     texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
     snapshots = bench.execution.snapshots

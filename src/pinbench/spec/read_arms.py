@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.consistency import check_arm
+from pinbench.spec.folder import Folder
 from pinbench.spec.home import Home
 from pinbench.spec.loaded import Arm
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown
 from pinbench.spec.programs import check_command
+from pinbench.spec.read_parts import check_parts
 
 
 class _Reading(NamedTuple):
@@ -40,7 +42,7 @@ def read_arms(
 
     for spec in specs.values():
         if spec["role"].value == "control" and spec["controls"].value:
-            _check_controlled(spec["controls"], read(spec["controls"]))
+            _check_controlled(spec, read(spec["controls"]))
     return {name: reading.arm for name, reading in readings.items() if reading.arm}
 
 
@@ -61,16 +63,28 @@ def _read_arm(name: str, home: Home) -> _Reading:
     manual = spec["manual"].value and home.text(spec["manual"].value, spec["manual"])
     files = home.folder(".")
     check_command(spec["setup"], "/opt/arm", home, ".")
-    if not spec.ok or files is None:
+    overlay = _overlay(spec["files"], home) if spec["files"].value and files else None
+    if not spec.ok or files is None or (spec["files"].value and overlay is None):
         return _Reading(spec, None)
-    return _Reading(spec, Arm(name, spec.value, manual, files.without("arm.yaml")))
+    arm = Arm(name, spec.value, manual, files.without("arm.yaml"), overlay=overlay)
+    check_parts(arm, spec["parts"])
+    return _Reading(spec, arm)
 
 
-def _check_controlled(controls: Part, harness: Part) -> None:
+def _overlay(named: Part, home: Home) -> Folder | None:
+    overlay = home.folder(named.value, named)
+    if overlay and overlay.root == home.root:
+        named.complain("would show the agent arm.yaml. Use a folder inside the arm's, like files.")
+        return None
+    return overlay
+
+
+def _check_controlled(control: Part, harness: Part) -> None:
+    controls = control["controls"]
     name, role = shown(controls.value), harness["role"]
     if role.ok and role.value != "harness":
         controls.complain(f"{name} is a {role.value}. Name an arm that has `role: harness`.")
-    elif role.ok and harness["information"].value == []:
+    elif role.ok and harness["information"].value == [] and not control["files"].given:
         controls.complain(
             f"{name} has no `information`, so this control would get nothing. "
             f"Add patterns for its files to {harness.file}."

@@ -40,7 +40,12 @@ def source_of(arm: Arm, part: HarnessPart) -> str | None:
         return arm.manual
     if arm.overlay is None or path not in arm.overlay.entries:
         return None
-    return decoded(arm.overlay.read(path))
+    content = arm.overlay.read(path)
+    try:
+        # As it is, line ends and all, so that leaving a part out changes nothing else.
+        return content.decode()
+    except UnicodeDecodeError:
+        return decoded(content)
 
 
 def paths_of(arm: Arm, part: HarnessPart) -> list[str]:
