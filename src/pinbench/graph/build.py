@@ -95,7 +95,7 @@ class Build:
     def open(self) -> None:
         """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
         options = self.read_variables()
-        pinning = Pinning.read(self.workspace, options.pins, self.holdout)
+        pinning = Pinning.read(self.workspace, options.pins, self.holdout, anew="pin" in self.goals)
         campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
         if "rehearse" in self.goals:
             campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal

@@ -75,9 +75,13 @@ class Pinning:
         self.wanted = wanted_kits(self.campaign, agent, self.kits.platform, self.provider)
 
     @classmethod
-    def read(cls, workspace: Path, name: str | None, holdout: Path | None = None) -> "Pinning":
+    def read(
+        cls, workspace: Path, name: str | None, holdout: Path | None = None, *, anew: bool = False
+    ) -> "Pinning":
+        """`anew` chooses again what `ablate` leaves out, if no run could depend on the choice."""
         name = choose_campaign(workspace, name)
-        campaign = load_campaign(workspace, name)
+        regroup = anew and not Outputs.of(workspace, name).executions()
+        campaign = load_campaign(workspace, name, regroup=regroup)
         if holdout:
             campaign = _with_holdout(campaign, holdout)
         try:

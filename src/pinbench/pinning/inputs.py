@@ -24,6 +24,7 @@ def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs
         scenarios={name: _scenario(scenario) for name, scenario in campaign.scenarios.items()},
         arms={name: _arm(arm) for name, arm in campaign.arms.items()},
         scorers={name: scorer.files.digest for name, scorer in campaign.scorers.items()},
+        ablation=campaign.ablation,
     )
 
 
@@ -113,7 +114,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
-            **_fields(spec, "decisions", "origin"),
+            **_fields(spec, "decisions", "origin", "trace_eval"),
             **_rubric(scenario),
         },
         labels={

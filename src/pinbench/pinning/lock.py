@@ -8,6 +8,8 @@ from pydantic import Field, ValidationError
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.locked import KitLock
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.stages import Choice
 from pinbench.store.files import write_atomically
 from pinbench.store.usage import Part
 
@@ -55,6 +57,7 @@ class Inputs(Part):
     scenarios: dict[str, ScenarioPins]
     arms: dict[str, ArmPins]
     scorers: Hashes
+    ablation: Choice | None = None
 
 
 class Lock(Part):
@@ -95,7 +98,7 @@ def lock_path(workspace: Path, campaign: str) -> Path:
 def read_lock(path: Path) -> Lock | None:
     """None if there is no lock yet."""
     try:
-        return Lock.model_validate(json.loads(path.read_bytes()))
+        return _spelled_out(Lock.model_validate(json.loads(path.read_bytes())))
     except FileNotFoundError:
         return None
     except json.JSONDecodeError as error:
@@ -103,6 +106,8 @@ def read_lock(path: Path) -> Lock | None:
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc'])) or 'its content'}: {first['msg']}"
+    except KeyError as error:
+        cause = f"a kit has the packages of {error}, and no earlier kit has that name"
     except (ValueError, RecursionError):
         cause = "it is not JSON"
     raise RefusedError(
@@ -112,5 +117,27 @@ def read_lock(path: Path) -> Lock | None:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    fields = lock.model_dump(mode="json", exclude_defaults=True)
+    fields = _without_repeats(lock).model_dump(mode="json", exclude_defaults=True)
     write_atomically(path, f"{json.dumps(fields, indent=1)}\n".encode())
+
+
+def _without_repeats(lock: Lock) -> Lock:
+    """Scenarios and suites that have the same packages list them once."""
+    kits, distinct = dict(lock.kits), dict[str, KitLock]()
+    for role, kit in lock.kits.items():
+        if role.startswith(("scenario/", "suite/")):
+            packages = kit.model_copy(update={"request": KitRequest()})
+            if first := next((r for r, other in distinct.items() if other == packages), None):
+                kits[role] = KitLock(request=kit.request, packages_of=first)
+            else:
+                distinct[role] = packages
+    return lock.model_copy(update={"kits": kits})
+
+
+def _spelled_out(lock: Lock) -> Lock:
+    kits: dict[str, KitLock] = {}
+    for role, kit in lock.kits.items():
+        if kit.packages_of:
+            kit = KitLock(**{**dict(kits[kit.packages_of]), "request": kit.request})
+        kits[role] = kit
+    return lock.model_copy(update={"kits": kits})

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pinbench.agents.protocol import Agent
 from pinbench.spec.campaign import SCRIPTED, ProviderSpec
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.stages import PILOT_TASKS
 
 
 def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
-    """Each scenario once in each arm, with the scripted model."""
+    """Each scenario once in each arm, with the scripted model. Of a study, only the pilot's."""
     spec = campaign.spec
+    names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
     changes = {
         "models": [SCRIPTED],
+        "scenarios": names,
         "slices": [],
         "repetitions": 1,
         "model_access": "relay",
@@ -20,4 +23,5 @@ def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
         "network": spec.network if agent.api else "none",
         "budget": spec.budget.model_copy(update={"warn": None}),
     }
-    return replace(campaign, spec=spec.model_copy(update=changes))
+    scenarios = {name: campaign.scenarios[name] for name in names}
+    return replace(campaign, spec=spec.model_copy(update=changes), scenarios=scenarios)

@@ -8,6 +8,7 @@ from pinbench.spec.checks import ProjectRule
 from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
 from pinbench.spec.kit import CondaName, Version
 from pinbench.spec.shapes import Shape, matching, project_file_fault, provider_url_fault
+from pinbench.spec.stages import AblationSpec, StudySpec
 
 SCRIPTED = "scripted"
 """The one model that is known to cost nothing."""
@@ -167,6 +168,10 @@ class CampaignSpec(Strict):
     """The gain in the pass rate that `plan` works out a size and a cost for."""
     second_baseline: bool = False
     """Run the baseline again as an arm of its own, to show the campaign's noise."""
+    ablate: Name | None = None
+    """A harness among `arms`. Arms are added that each leave out one of its parts, or a group."""
+    ablation: AblationSpec = AblationSpec()
+    study: StudySpec | None = None
     approver: Literal["v1", "v2"] = "v2"
     """The fixed policy that answers an agent which stops to ask."""
     sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"

@@ -9,6 +9,7 @@ from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ScenarioSpec
+from pinbench.spec.stages import Choice
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,4 @@ class Campaign:
     """The listed arms, and the harness of any control whose harness is not listed."""
     scorers: Mapping[str, Scorer]
     """By name: those of static quality, and each runner in use that has a folder."""
+    ablation: Choice | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.errors import RefusedError, listing
+from pinbench.spec.ablation import ablations
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
 from pinbench.spec.fields import NAME_PATTERN
@@ -62,8 +63,11 @@ def locate(workspace: Path, name: str, *keys: str | int) -> str:
     return f"{path}:{functools.reduce(Part.__getitem__, keys, whole).line}"
 
 
-def load_campaign(workspace: Path, name: str) -> Campaign:
-    """Read a campaign and all that it names. One refusal lists every problem in every file."""
+def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campaign:
+    """Read a campaign and all that it names. One refusal lists every problem in every file.
+
+    What `ablate` leaves out is taken from the lock, unless `regroup` asks for a new choice.
+    """
     shelves = _Shelves(workspace)
     shelf = shelves.of_campaign(name)
     spec = shelf.document(f"pins/{name}.yaml", CampaignSpec, wanted=("scenarios", "arms"))
@@ -84,14 +88,17 @@ def load_campaign(workspace: Path, name: str) -> Campaign:
     arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"), compared=compared)
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
+    lock = None if regroup else workspace / "pins" / f"{name}.lock.json"
+    choice, ablated = ablations(spec, arms | again, scenarios, lock)
+    added = again | ablated
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(shelves, each))}
     agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
 
     shelves.problems.refuse_if_any(f"The campaign {shown(name)}")
-    whole = spec.value.model_copy(update={"arms": [*spec.value.arms, *again]})
+    whole = spec.value.model_copy(update={"arms": [*spec.value.arms, *added]})
     return Campaign(
-        name, workspace.absolute(), whole, agent_files, scenarios, arms | again, scorers
+        name, workspace.absolute(), whole, agent_files, scenarios, arms | added, scorers, choice
     )
 
 
