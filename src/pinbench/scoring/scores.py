@@ -1,17 +1,21 @@
 """One suite's verdicts on one snapshot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import Field
 
+from pinbench.running.system import programs_of
+from pinbench.sandbox.protocol import Mount
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.protocol import SuiteJob, SuiteRun, Verdict
+from pinbench.scoring.protocol import SCREENSHOTS, SuiteJob, SuiteRun, Verdict
 from pinbench.scoring.runners.registry import RUNNERS
+from pinbench.scoring.screenshots import Collected, collect
 from pinbench.spec.folder import Folder
 from pinbench.spec.scenario import SuiteSpec
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.room import watched
+from pinbench.store.screenshots import keep_screenshots
 
 _NOT_READ = {"path", "after", "kit", "tests", "leave_out"}
 """The fields of a suite that cannot change a verdict."""
@@ -51,6 +55,8 @@ class Suite:
             tests.digest,
             is_holdout,
         ]
+        if programs := derived.bench.campaign.scenarios[scenario].spec.programs:
+            parts.append([each.model_dump(exclude={"install"}) for each in programs])
         return cls(scenario, spec, tests, digest(parts), is_holdout)
 
     def key_on(self, tree: str, repeat: int = 0) -> str:
@@ -61,10 +67,12 @@ class Suite:
         key = self.key_on(tree, repeat)
 
         def make() -> SuiteScore:
-            seen = self._run(derived, tree)
+            seen, images = self._run(derived, tree)
             if not self.is_holdout:
                 failures = [f"--- {test}\n{why}" for test, why in sorted(seen.details.items())]
                 derived.keep_log(key, "\n".join([*failures, "--- output", seen.log]))
+                if self.spec.screenshots:
+                    keep_screenshots(derived.log_path(key), images)
             name = digest if self.is_holdout else str
             return SuiteScore(
                 tree=tree,
@@ -75,11 +83,18 @@ class Suite:
 
         return derived.get("scores", key, SuiteScore, make)
 
-    def _run(self, derived: Derived, tree: str) -> SuiteRun:
+    def _run(self, derived: Derived, tree: str) -> tuple[SuiteRun, dict[str, bytes]]:
         bench, runner = derived.bench, self.spec.runner
         scorer = bench.campaign.scorers.get(runner)
         tools = bench.equipment.tools(*_roles(self.scenario, self.spec), f"scorer/{runner}")
-        with bench.scratch() as project, bench.scratch() as scratch, watched(project) as room:
+        programs = programs_of(bench.scoring_sandbox(), bench.campaign.scenarios[self.scenario])
+        with (
+            bench.scratch() as project,
+            bench.scratch() as scratch,
+            bench.scratch() as shots,
+            watched(project) as room,
+        ):
+            more = [Mount(shots, SCREENSHOTS, writable=True)] * self.spec.screenshots
             bench.execution.snapshots.restore(tree, project)
             job = SuiteJob(
                 suite=self.spec,
@@ -88,14 +103,17 @@ class Suite:
                 oracle=bench.frozen(self.tests).root,
                 scratch=scratch,
                 scorer=bench.frozen(scorer.files).root if scorer else None,
-                mounts=tools.mounts,
+                mounts=[*tools.mounts, *more],
                 path=tools.path,
                 python_path=tools.python_path,
+                env={name: program.path for name, program in programs.items()},
                 stop=bench.stop.is_set,
             )
             seen = RUNNERS[runner].run(job)
             room.check("\n".join(seen.details.values()))
-            return seen
+            taken = collect(shots) if self.spec.screenshots else Collected()
+        notes = [*(f"{name} is {each.version}" for name, each in programs.items()), *taken.notes]
+        return replace(seen, log="\n".join([*notes, seen.log])), taken.images
 
 
 def _roles(scenario: str, suite: SuiteSpec) -> list[str]:

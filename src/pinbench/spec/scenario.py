@@ -12,6 +12,7 @@ from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.script import Move
 from pinbench.spec.services import ProgramSpec, ServiceSpec
 from pinbench.spec.shapes import Shape, file_name_fault
+from pinbench.spec.trace_eval import TraceEval
 
 Category = Literal["A", "B", "C", "D", "E", "F", "G"]
 FileName = Annotated[str, Shape(file_name_fault)]
@@ -43,6 +44,8 @@ class SuiteSpec(Strict):
     """For `command`, one test, which passes by exiting with 0. For `junit`, a test command."""
     project: ProjectTests | None = None
     """For `project`: how the project's own tests are run."""
+    prepare: Argv | None = None
+    """Run once a build, on the folder's prepare/ alone. The tests see its /opt/prepared."""
     after: Steps
     """The steps whose snapshots it scores. The final snapshot meets every suite."""
     kit: KitRequest | None = None
@@ -88,5 +91,7 @@ class ScenarioSpec(Strict):
     """An imported task may have none. Its runs are then not graded."""
     checks: list[Check] = Field(default_factory=list)
     decisions: list[Decision] = Field(default_factory=list)
+    trace_eval: TraceEval | None = None
+    """What a run's trace should show. It changes no verdict."""
     rubric: RubricSpec | None = None
     """Score each run out of 100, for its conduct as well as its result."""
