@@ -6,6 +6,7 @@ from typing import Literal
 from pinbench.running.accounting import is_same_model
 from pinbench.running.patterns import matcher
 from pinbench.scoring.checks.result import CheckResult
+from pinbench.scoring.funnel import Funnel
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
@@ -103,6 +104,8 @@ class Row(Part):
     """Attempts that gave no result. Their cost is in the execution's spending, not here."""
     final_tree: str | None
     suites: dict[str, SuiteTally] | None
+    funnel: Funnel | None = None
+    """For a scenario with `trace_eval`, if the agent reports its tool calls."""
     setup: SetupRow
     steps: list[StepRow]
     flags: dict[str, str]

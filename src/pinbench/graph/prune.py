@@ -25,7 +25,7 @@ from pinbench.scoring.derived import Derived
 from pinbench.store.outputs import Outputs
 
 _KEY = re.compile(r"[0-9a-f]{64}")
-_KINDS = ("checks", "controls", "logs", "outlines", "quality", "scores", "trees")
+_KINDS = ("checks", "controls", "funnels", "logs", "outlines", "quality", "scores", "trees")
 
 
 @dataclass

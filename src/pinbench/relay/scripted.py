@@ -81,7 +81,7 @@ class Scripted:
             return error_reply(self.api, turn.status, turn.message, list(turn.headers.items()))
 
         # Unique, since a resumed session holds the replies of an earlier script.
-        identity = secrets.token_hex(12)
+        identity = f"scripted{secrets.token_hex(8)}"  # So that any log of it can be told apart.
         if isinstance(turn, str):
             content: Content = turn
         else:

@@ -19,6 +19,7 @@ from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.funnel import funnel_of
 from pinbench.scoring.outline import Outline
 from pinbench.scoring.tally import score_run
 from pinbench.store.files import write_atomically
@@ -122,6 +123,8 @@ class Results:
         course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
         score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
         row = row_of(campaign, run, score)
+        if funnel := funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run):
+            row = row.model_copy(update={"funnel": funnel})
         model, builds = run.record.model, self._bench.execution.builds
         price = self._bench.equipment.lock.inputs.models.get(model, "")
         used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)

@@ -13,6 +13,7 @@ from pinbench.reporting.seal import SEAL, Seal
 from pinbench.running.controls import ControlRecord
 from pinbench.scoring.calibration import TreeRecord
 from pinbench.scoring.checking import CheckRecord
+from pinbench.scoring.funnel import FunnelRecord
 from pinbench.scoring.outline import Outline
 from pinbench.scoring.scores import SuiteScore
 from pinbench.scoring.static_quality import QualityRecord
@@ -46,6 +47,7 @@ STORED: dict[str, tuple[str, Any]] = {
     "tree": ("derived/trees/*.json", TreeRecord),
     "suite-score": ("derived/scores/*.json", SuiteScore),
     "check": ("derived/checks/*.json", CheckRecord),
+    "funnel": ("derived/funnels/*.json", FunnelRecord),
     "outline": ("derived/outlines/*.json", Outline),
     "quality": ("derived/quality/*.json", QualityRecord),
     "result": ("results.jsonl", Row),

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
+from pinbench.reporting.funnel import funnel_sections
 from pinbench.reporting.section import Section
 
-_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = ()
+_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (funnel_sections,)
 
 
 def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:

@@ -1,0 +1,27 @@
+"""The report's section on trace evaluation."""
+
+from collections.abc import Iterator, Sequence
+
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.reporting.section import Section
+from pinbench.reporting.tables import Table
+
+
+def funnel_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    body = []
+    measured = [(row, row.funnel) for row in rows if row.funnel]
+    for (model, arm), own in grouped(measured, lambda each: (each[0].model, each[0].arm)).items():
+        retrieved = [funnel for _, funnel in own if funnel.retrieval]
+        meant = [funnel for funnel in retrieved if funnel.intent]
+        counts = len(own), len(retrieved), len(meant), sum(each.application for each in meant)
+        body.append([model, arm, *map(_share, counts[1:], counts)])
+    if body:
+        head = ["Model", "Arm", "Retrieved the evidence", "Then meant the edit", "Then applied it"]
+        note = "Each stage counts only the runs that passed the stage before."
+        yield Section("Trace evaluation", [Table(head, body), note])
+
+
+def _share(passed: int, eligible: int) -> str:
+    return f"{passed} of {eligible} ({passed / eligible:.0%})" if eligible else "-"

@@ -1,0 +1,1 @@
+"""Cases for trace evaluation, from the logs of real sessions."""
