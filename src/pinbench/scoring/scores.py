@@ -7,6 +7,7 @@ from pydantic import Field
 from pinbench.running.system import programs_of
 from pinbench.sandbox.protocol import Mount
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.prepared import prepared
 from pinbench.scoring.protocol import SCREENSHOTS, SuiteJob, SuiteRun, Verdict
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.scoring.screenshots import Collected, collect
@@ -103,7 +104,7 @@ class Suite:
                 oracle=bench.frozen(self.tests).root,
                 scratch=scratch,
                 scorer=bench.frozen(scorer.files).root if scorer else None,
-                mounts=[*tools.mounts, *more],
+                mounts=[*tools.mounts, *more, *prepared(bench, self.spec, self.tests, tools)],
                 path=tools.path,
                 python_path=tools.python_path,
                 env={name: program.path for name, program in programs.items()},
