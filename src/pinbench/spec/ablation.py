@@ -115,7 +115,7 @@ def without(whole: Arm, name: str, left_out: Collection[str]) -> Arm:
 
     spec = whole.spec
     changes = {
-        "parts": [],
+        "parts": [part for part in spec.parts if part.name not in left_out],
         "mcp": {server: each for server, each in spec.mcp.items() if server not in servers},
         "skills": [skill for skill in spec.skills if skill not in skills],
         "rehearsal": Rehearsal(

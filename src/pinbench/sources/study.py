@@ -1,0 +1,185 @@
+"""Growing a study by one stage. Of the results, it reads only what the runs have cost."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pinbench.analysis import power
+from pinbench.analysis.estimates import FEWEST
+from pinbench.analysis.rows import Row
+from pinbench.errors import RefusedError, count
+from pinbench.reporting.stored import Stored
+from pinbench.reporting.words import money
+from pinbench.sources.design import as_block
+from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.grouping import room_in
+from pinbench.spec.loaded import Campaign
+from pinbench.spec.stages import AblationSpec, StudySpec
+from pinbench.spec.text import read_text
+from pinbench.spec.workspace import campaign_file, load_campaign
+from pinbench.store.files import write_atomically
+from pinbench.store.outputs import Outputs
+
+_SAFETY = 1.2
+"""A pilot's few runs may well have been cheaper than the rest."""
+_MOST_REPETITIONS = 10
+_USEFUL_REPETITIONS = 3
+"""Beyond this, scenarios differ by more than further repetitions could average out."""
+_LOWEST_PRICE_USD = 0.0001
+
+
+@dataclass(frozen=True)
+class Step:
+    """The keys that the next stage changes, and why. With no change, the study is over."""
+
+    changes: Mapping[str, Any]
+    lines: Sequence[str]
+
+
+def study_of(campaign: Campaign) -> StudySpec:
+    if campaign.spec.study is None:
+        raise RefusedError(
+            f"pins/{campaign.name}.yaml has no `study`, so it has no stages. To run it as it is: "
+            f"pinbench campaign pins={campaign.name}"
+        )
+    return campaign.spec.study
+
+
+def advance(workspace: Path, name: str) -> Step:
+    """Write the next stage into a campaign whose present stage is finished and reported."""
+    campaign, outputs = load_campaign(workspace, name), Outputs.of(workspace, name)
+    study = study_of(campaign)
+    with outputs.locked():
+        stored = Stored(outputs.current())
+        spent, rows = stored.execution.spent.usd, stored.rows
+        if study.stage == "pilot":
+            step = comparison(campaign, study, _price(rows), spent, len(rows))
+        elif study.stage == "comparison":
+            # The derived arms will cost what the harness does, and what was lost is gone too.
+            own = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
+            step = ablation(campaign, study, max(own, spent / len(rows)))
+        else:
+            step = Step({}, [])
+        if step.changes:
+            _rewrite(workspace, name, step.changes)
+    return step
+
+
+def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float, done: int) -> Step:
+    """With against without. `price` is the mean over all arms, so it shows no difference."""
+    spec = campaign.spec
+    a_set, cap = len(spec.arms) * len(spec.models), spec.caps.run_cost_usd
+    likely = min(price * _SAFETY, cap)
+    # The last set of arms starts only if it fits with each run at its cap.
+    left = spec.budget.ceiling / spec.budget.per_usd - spent - len(spec.arms) * (cap - likely)
+    runs = done + max(0, int(left / likely))
+    known = list(dict.fromkeys([*spec.scenarios, *study.tasks]))
+    tasks = known[: max(len(spec.scenarios), runs // a_set)]
+    if len(tasks) < FEWEST:
+        cure = "Raise `budget.ceiling`" if known[FEWEST - 1 :] else "Add some to `study.tasks`"
+        return Step({}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {cure}."])
+    affordable = max(1, min(_MOST_REPETITIONS, runs // (a_set * len(tasks))))
+
+    def smallest(repetitions: int) -> float | None:
+        compared = len(spec.arms) - 1 - spec.second_baseline
+        return power.smallest_effect(power.Size(len(tasks), repetitions, max(1, compared)))
+
+    enough = (n for n in range(1, affordable + 1) if (smallest(n) or 1) <= spec.wanted_effect)
+    if resolving := next(enough, None):
+        repetitions = resolving
+    else:
+        harness = _harness(campaign)
+        parts = len(campaign.arms[harness].spec.parts) if harness else 0
+        grown = spec.model_copy(update={"scenarios": tasks, "repetitions": 1})
+        parts = min(parts, room_in(grown, campaign.scenarios).told_apart)
+        # Money that could test the parts is not spent on repetitions.
+        with_ablation = runs // ((len(spec.arms) + parts) * len(spec.models) * len(tasks))
+        repetitions = max(1, min(_USEFUL_REPETITIONS, with_ablation))
+    primary = spec.primary or ("M-Q1" if resolving else "M-K1")
+    effect = smallest(repetitions)
+    finds = f"only a difference of {100 * effect:.0f} points" if effect else "no difference"
+    lines = [
+        f"The pilot's runs cost {money(price, spec.budget)} each. The budget pays for "
+        f"{len(tasks)} of {count(len(known), 'task')} in {count(len(spec.arms), 'arm')}, with "
+        f"{count(repetitions, 'repetition')}.",
+        f"That would find {finds} in the pass rate"
+        + (
+            ", so cost is the primary metric." if primary != spec.primary and not resolving else "."
+        ),
+    ]
+    changes = {
+        "scenarios": tasks,
+        "repetitions": repetitions,
+        "primary": primary,
+        "study": {"stage": "comparison", "tasks": study.tasks},
+    }
+    return Step(changes, lines)
+
+
+def ablation(campaign: Campaign, study: StudySpec, price: float) -> Step:
+    """As many derived arms as the rest pays for, whatever the comparison has shown."""
+    spec, harness = campaign.spec, _harness(campaign)
+    if harness is None or spec.ablate:
+        return Step({}, [] if spec.ablate else ["No harness lists several `parts` to leave out."])
+    settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
+    room = room_in(spec.model_copy(update={"ablation": settings}), campaign.scenarios)
+    if not room.paid_for:
+        return Step({}, [_too_dear(spec, price)])
+    if not room.told_apart:
+        few = count(len(spec.scenarios), "task")
+        return Step({}, [f"No part is left out: {few} are too few to tell it from the whole."])
+    changes = {
+        "ablate": harness,
+        "ablation": settings.model_dump(exclude_defaults=True),
+        "study": {"stage": "ablation", "tasks": study.tasks},
+    }
+    return Step(changes, [f"Money remains, so the next stage leaves out parts of {harness}."])
+
+
+def _too_dear(spec: CampaignSpec, price: float) -> str:
+    runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
+    return (
+        f"No part is left out: each further arm would cost about {money(runs * price, spec.budget)}"
+        ". To go on, raise `budget.ceiling`, then: pinbench study"
+    )
+
+
+def _price(rows: Sequence[Row]) -> float:
+    return max(_LOWEST_PRICE_USD, fmean(row.cost_usd + row.setup.cost_usd for row in rows))
+
+
+def _harness(campaign: Campaign) -> str | None:
+    arms = ((name, campaign.arms[name].spec) for name in campaign.spec.arms)
+    return next((name for name, arm in arms if arm.role == "harness" and arm.parts[1:]), None)
+
+
+def _rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:
+    """Nothing is changed unless the result can be read."""
+    path = campaign_file(workspace, name)
+    before, text = path.read_bytes(), read_text(path)
+    if not re.search(r"""^["']?study["']?[ \t]*:""", text, re.MULTILINE):
+        raise RefusedError(
+            f"pins/{name}.yaml cannot be rewritten. Start each of its top-level keys on a line of "
+            "its own, with no indent and no braces around them, then: pinbench study"
+        )
+    write_atomically(path, with_keys(text, changes).encode())
+    try:
+        load_campaign(workspace, name)
+    except BaseException:
+        write_atomically(path, before)
+        raise
+
+
+def with_keys(text: str, changes: Mapping[str, Any]) -> str:
+    """A YAML file with these top-level keys set. All the rest stays, with its comments."""
+    text = text.rstrip("\n") + "\n"
+    for key, value in changes.items():
+        block = as_block({key: value})
+        lines = r"(?:(?:[ \t]*(?:#.*)?\n)*(?:[ \t]+[^\s#]|-[ \t\n]|[]}]).*\n)*"
+        found = re.search(rf"""^["']?{key}["']?[ \t]*:.*\n{lines}""", text, re.MULTILINE)
+        start, end = found.span() if found else (len(text), len(text))
+        text = text[:start] + block + text[end:]
+    return text
