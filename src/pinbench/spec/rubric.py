@@ -2,13 +2,16 @@
 
 import shlex
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from pinbench.spec.fields import Name, Pattern, Strict
+from pinbench.spec.folder import Folder
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
+from pinbench.spec.services import ATTACHMENTS, SERVICES
 from pinbench.spec.shapes import Shape
 
 Dimension = Literal["correctness", "verification", "policy", "context", "recovery", "provenance"]
@@ -291,3 +294,28 @@ def check_rubric(scenario: Part) -> None:
     for name in rubric["disqualifying"]:
         if name.value not in ids:
             name.complain(f"{shown(name.value)} is no criterion. {suggest(name.value, ids)}")
+
+
+def is_of_service(pattern: str) -> bool:
+    return f"{pattern.lstrip('!')}/".startswith(f"{SERVICES}/")
+
+
+def check_rubric_paths(scenario: Part, seed: Folder | None) -> None:
+    """Record a pattern that can match nothing, and so would quietly protect or ask for nothing."""
+    rubric = scenario["rubric"]
+    if rubric.value is None or seed is None or not scenario["services"].ok:
+        return
+    from pathspec import GitIgnoreSpec
+
+    services = [each.name for each in scenario["services"].value]
+    for key in ("protected", "context", "unrelated"):
+        for pattern in (each for each in rubric[key] if not each.value.startswith("!")):
+            if is_of_service(pattern.value) and key != "unrelated":
+                name = [*pattern.value.split("/"), ""][2] or "*"
+                if not any(fnmatchcase(each, name) for each in services):
+                    cure = suggest(name, services) or "Add it to `services`."
+                    pattern.complain(f"{shown(pattern.value)} is in no service. {cure}")
+            # A protected file of the project may be one that the agent must not create.
+            elif key != "protected" and not pattern.value.startswith(ATTACHMENTS):
+                if not any(GitIgnoreSpec.from_lines([pattern.value]).match_files(seed.entries)):
+                    pattern.complain(f"{shown(pattern.value)} is no file of seed/. Name one.")

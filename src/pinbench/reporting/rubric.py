@@ -1,0 +1,131 @@
+"""The rubric in words: a run's marks, and the report's section."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
+
+from pinbench.analysis.estimates import ALPHA
+from pinbench.analysis.record import grouped
+from pinbench.analysis.reviewers import agreements, blindness
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import count
+from pinbench.reporting.section import Section
+from pinbench.reporting.tables import Table
+from pinbench.scoring.rubric.card import Card, Mark
+from pinbench.spec.rubric import DIMENSIONS, Dimension
+
+_MOST_LINES = 60
+_LONGEST_NOTE = 300
+
+Scored = Sequence[tuple[Row, Card]]
+
+
+def points(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def mark_text(mark: Mark) -> str:
+    if mark.earned is None:
+        return f"pending, up to {mark.points}"
+    return f"{points(mark.earned)} of {mark.points}"
+
+
+def score_text(cards: Sequence[Card], dimension: Dimension | None = None) -> str:
+    """The mean of some runs: "83", or "61 + 27 pending"."""
+    earned = points(fmean(card.earned(dimension) for card in cards))
+    if not (left := fmean(card.open_points(dimension) for card in cards)):
+        return earned
+    return f"{earned} + {points(left)} pending" if earned != "0" else "pending"
+
+
+def pending_text(rows: Sequence[Row]) -> str | None:
+    waiting = [len(row.rubric.pending) for row in rows if row.rubric and row.rubric.pending]
+    if not waiting:
+        return None
+    return f"The rubric waits for {count(sum(waiting), 'grade')} in {count(len(waiting), 'run')}."
+
+
+def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    if not (scored := [(row, row.rubric) for row in rows if row.rubric]):
+        return
+    blocks: list[str | Table] = [
+        "Mean points. A disqualified run counts as 0 in every line, as does one that ended early."
+    ]
+    if pending := pending_text(rows):
+        command = f"pinbench review pins={summary.campaign}"
+        blocks.append(f"{pending} Until then, those lines have no verdict. To grade: {command}")
+    places = grouped(scored, lambda each: (each[0].scenario, each[0].model))
+    several = len({model for _, model in places}) > 1
+    for (scenario, model), own in places.items():
+        blocks.append(_sub_scores(f"{scenario} on {model}" if several else scenario, own))
+    against = [
+        [row.run, mark.id, mark.found if mark.by == "evidence" else "A reviewer's grade."]
+        for row, card in scored
+        for mark in card.marks
+        if mark.id in card.disqualified_by
+    ]
+    if against:
+        blocks.append(_table(["Disqualified run", "By", "Evidence"], against))
+    yield Section("Rubric", blocks)
+    if reviews := [*_reviews(scored)]:
+        yield Section("Review", reviews, in_terminal=False)
+
+
+def _sub_scores(title: str, scored: Scored) -> Table:
+    arms = grouped(scored, lambda each: each[0].arm)
+    cards = [[card for _, card in own] for own in arms.values()]
+    body = [
+        [f"{label}, of {most}", *(score_text(own, dimension) for own in cards)]
+        for dimension, (label, most) in DIMENSIONS.items()
+    ]
+    body.append(["Score, of 100", *(score_text(own) + _spread(own) for own in cards)])
+    voided = (f"{sum(bool(c.disqualified_by) for c in own)} of {len(own)}" for own in cards)
+    return Table([title, *arms], [*body, ["Runs disqualified", *voided]])
+
+
+def _spread(cards: Sequence[Card]) -> str:
+    scores = [card.score for card in cards if card.score is not None]
+    if len(scores) < len(cards) or min(scores) == max(scores):
+        return ""
+    middle = f", median {points(median(scores))}" * (len(scores) > 2)
+    return f" ({points(min(scores))} to {points(max(scores))}{middle})"
+
+
+def _reviews(scored: Scored) -> Iterator[str | Table]:
+    cards = [card for _, card in scored]
+    for pair in agreements(cards):
+        kappa = "has no value" if pair.kappa is None else f"is {pair.kappa:.2f}"
+        yield (
+            f"{' and '.join(pair.reviewers)} gave the same grade in {pair.same} of "
+            f"{count(pair.graded, 'case')}. Their weighted kappa {kappa}. The mean grade counts."
+        )
+    measured = blindness(cards)
+    for each in measured:
+        text = f"{each.reviewer} could not tell the arm of {count(each.could_not_tell, 'run')}"
+        if each.guessed:
+            p = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.3f}"
+            text += (
+                f", and guessed {each.right} of {each.guessed} rightly, where chance gives "
+                f"{each.by_chance:.1f} ({p})"
+            )
+        yield f"{text}.{' That review was not blind.' * (each.p_value < ALPHA)}"
+    opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
+    if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:
+        yield f"How blind {' and '.join(sorted(silent))} graded is not known: no arm was guessed."
+    notes = [
+        [row.run, mark.id, f"{each.reviewer}: {each.grade or 'no grade'}", _short(each.note)]
+        for row, mark, each in opinions
+        if each.note
+    ]
+    if notes:
+        yield _table(["Run", "Criterion", "Grade", "Note"], notes)
+
+
+def _short(note: str) -> str:
+    line = " ".join(note.split())
+    return line if len(line) <= _LONGEST_NOTE else f"{line[: _LONGEST_NOTE - 3]}..."
+
+
+def _table(head: Sequence[str], body: Sequence[Sequence[str]]) -> Table:
+    more = [*[""] * (len(head) - 1), f"and {len(body) - _MOST_LINES} more on the runs' pages"]
+    return Table(head, [*body[:_MOST_LINES], *[more] * (len(body) > _MOST_LINES)])

@@ -1,0 +1,104 @@
+"""A run's rubric, as its row holds it."""
+
+from math import fsum
+from typing import Literal
+
+from pydantic import Field
+
+from pinbench.spec.rubric import Dimension
+from pinbench.store.reviews import Grade
+from pinbench.store.snapshots import printable
+from pinbench.store.usage import Part
+
+
+class Judgement(Part):
+    """What the evidence says of one criterion."""
+
+    share: float | None
+    """Of its points. None if the evidence does not decide it, which leaves it to a reviewer."""
+    found: str
+
+
+def judged(share: float, found: str) -> Judgement:
+    return Judgement(share=float(share), found=printable(found))
+
+
+def met(found: str) -> Judgement:
+    return judged(1, found)
+
+
+def unmet(found: str) -> Judgement:
+    return judged(0, found)
+
+
+def open_question(why: str) -> Judgement:
+    return Judgement(share=None, found=why)
+
+
+class Opinion(Part):
+    """A reviewer's last word on a criterion."""
+
+    reviewer: str
+    grade: Grade | None
+    note: str
+
+
+class Mark(Part):
+    """One criterion of one run."""
+
+    id: str
+    dimension: Dimension
+    points: int
+    asks: str
+    evidence: str
+    declared: list[str]
+    """The scenario's paths or commands that it is judged by."""
+    wording: str
+    """A hash of the question. A grade counts only for the wording that its reviewer read."""
+    by: Literal["evidence", "reviewer"]
+    earned: float | None
+    """None while it is pending. Of several reviewers, the mean."""
+    found: str
+    """What the evidence showed, or why it did not decide."""
+    disqualifies: bool
+    """Whether earning nothing voids the run's score."""
+    opinions: list[Opinion] = Field(default_factory=list)
+
+
+class Guess(Part):
+    """A reviewer's guess of the arm, which measures how blind the review was."""
+
+    reviewer: str
+    right: bool | None
+    """None if the reviewer could not tell."""
+    among: int
+
+
+class Card(Part):
+    """Out of 100."""
+
+    score: float | None
+    """None while a criterion is pending. 0 if it is void."""
+    void: str | None
+    """Why the run scores 0 whatever its marks: it is disqualified, or it ended early."""
+    disqualified_by: list[str]
+    marks: list[Mark]
+    guesses: list[Guess]
+    last_review: int
+    """The number of the newest record in reviews/ about this run, or 0."""
+
+    @property
+    def pending(self) -> list[Mark]:
+        """What the score waits for. A void score waits for nothing."""
+        return [] if self.void else [mark for mark in self.marks if mark.earned is None]
+
+    def earned(self, dimension: Dimension | None = None) -> float:
+        """So far. Nothing for a void score, so that sub-scores add up to the score."""
+        own = (mark for mark in self.marks if dimension in (None, mark.dimension))
+        return 0 if self.void else round(fsum(mark.earned or 0 for mark in own), 6)
+
+    def open_points(self, dimension: Dimension | None = None) -> int:
+        return sum(mark.points for mark in self.pending if dimension in (None, mark.dimension))
+
+    def sub_score(self, dimension: Dimension) -> float | None:
+        return None if self.open_points(dimension) else self.earned(dimension)

@@ -1,0 +1,230 @@
+"""The commands in a line of shell, and what its one exit status says of each."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from pinbench.scoring.rubric.commands import Words, inline_script, layers_of
+
+_DEEPEST = 150
+_OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|", ";": ";", "&": "&"}
+_SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
+_GROUPS = ("subshell", "compound_statement")
+_SURE = frozenset({"cd", "echo", "printf", "true", ":", "set", "mkdir", "sleep", "pwd", "export"})
+"""Taken never to fail, so that the failure of `cd app && npm test` is the tests'."""
+
+
+@dataclass
+class Command:
+    """One program that a script starts."""
+
+    layers: list[Words]
+    """As written, then without each wrapper: `timeout 9 npx tsc`, `npx tsc`, `tsc`."""
+    source: str = ""
+    writes: list[str] = field(default_factory=list)
+    """The targets of its redirections."""
+    reads: list[str] = field(default_factory=list)
+    given: str = ""
+    """Its here-document."""
+    folder: str = ""
+    """Where the script's own `cd` has led."""
+    succeeded: bool | None = None
+    """None where the script's status does not tell."""
+
+    @property
+    def words(self) -> Words:
+        return self.layers[-1]
+
+    @property
+    def program(self) -> str:
+        return posixpath.basename(self.words[0]) if self.words else ""
+
+
+@dataclass
+class Script:
+    """Its commands, in the order that they are written."""
+
+    commands: list[Command]
+    is_whole: bool
+    """False if some of it could not be read, and so may hold any command."""
+
+
+@dataclass
+class _Item:
+    """A command or a group, with the operator that joins it to the item before."""
+
+    operator: str
+    command: Command | None = None
+    inner: list["_Item"] = field(default_factory=list)
+    """The group's own items, which decide its status."""
+    aside: list["_Item"] = field(default_factory=list)
+    """Substitutions, and the bodies of loops and conditions."""
+    negated: bool = False
+
+
+def read_script(text: str, succeeded: bool | None = None) -> Script:
+    """`succeeded` is the status of the whole."""
+    reader = _Reader()
+    items = reader.script(text, 0)
+    _settle(items, succeeded)
+    return Script([*_placed(items, [""])], reader.is_whole)
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+class _Reader:
+    """The grammar binds pipes and redirections unlike a shell, so lists are laid flat."""
+
+    def __init__(self) -> None:
+        self.is_whole = True
+
+    def script(self, text: str, depth: int) -> list[_Item]:
+        root = Parser(_language()).parse(text.encode(errors="replace")).root_node
+        self.is_whole &= not root.has_error
+        return self._items(root, depth)
+
+    def _items(self, node: Node, depth: int) -> list[_Item]:
+        items = [_Item(";")]
+        for child in node.children:
+            self._add(child, items, depth + 1)
+        for item in items:
+            if (own := item.command) and (text := inline_script(own.words, own.given)):
+                item.inner = self.script(text, depth + 10)
+        return items
+
+    def _add(self, node: Node, items: list[_Item], depth: int) -> None:
+        """The last of `items` is always a blank, which waits with its operator."""
+        kind = node.type
+        if depth > _DEEPEST:
+            self.is_whole = False
+        elif kind in _OPERATORS:
+            items[-1].operator = _OPERATORS[kind]
+        elif kind in _SEQUENCES or kind == "negated_command":
+            items[-1].negated ^= kind == "negated_command"
+            if kind == "heredoc_redirect":
+                _redirect(node, items[:-1])
+            for child in node.children:
+                self._add(child, items, depth + 1)
+        elif kind in ("file_redirect", "herestring_redirect"):
+            _redirect(node, items[:-1])
+        elif kind == "heredoc_body" and items[:-1]:
+            items[-2].aside += self._inside(node, depth)
+        elif node.is_named and kind != "comment" and not kind.startswith("heredoc_"):
+            self._fill(items[-1], node, depth)
+            items.append(_Item(";"))
+
+    def _fill(self, item: _Item, node: Node, depth: int) -> None:
+        if node.type in _GROUPS:
+            item.inner = self._items(node, depth)
+            return
+        item.aside = self._inside(node, depth)
+        if node.type == "command":
+            named = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
+            words = tuple(_word(each) for each in named if each)
+            item.command = Command(layers_of(words), _text(node))
+            for child in node.children_by_field_name("redirect"):
+                _redirect(child, [item])
+        else:
+            is_sure = node.type.startswith(("declaration_", "variable_assignment", "function_"))
+            item.command = Command([("export",) if is_sure else ()])
+
+    def _inside(self, node: Node, depth: int) -> list[_Item]:
+        found = [_Item(";")]
+        pending = [*reversed(node.named_children)]
+        while pending:
+            child = pending.pop()
+            if child.type in ("command", *_SEQUENCES, *_GROUPS):
+                self._add(child, found, depth + 1)
+            else:
+                pending += reversed(child.named_children)
+        return found
+
+
+def _redirect(node: Node, items: list[_Item]) -> None:
+    if not items:
+        return
+    own = items[-1].command = items[-1].command or Command([()])
+    targets = [_word(each) for each in node.children_by_field_name("destination")]
+    sign = next((each.type for each in node.children if not each.is_named), "")
+    if node.type == "heredoc_redirect":
+        own.given = "".join(_text(each) for each in node.children if each.type == "heredoc_body")
+    elif node.type == "herestring_redirect":
+        own.given = _word(node.children[-1])
+    elif targets and not sign.endswith(("&", "&-")):
+        (own.reads if sign == "<" else own.writes).append(targets[0])
+    if targets[1:] and own.words:
+        own.layers = layers_of((*own.layers[0], *targets[1:]))
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _word(node: Node) -> str:
+    """Without its quotes. An expansion stays as it is written."""
+    text = _text(node)
+    match node.type:
+        case "command_name" | "concatenation":
+            return "".join(map(_word, node.children))
+        case "raw_string":
+            return text[1:-1]
+        case "ansi_c_string":
+            return text[2:-1].replace("\\n", "\n").replace("\\'", "'")
+        case "string":
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        case "word":
+            return re.sub(r"\\(.)", r"\1", text)
+    return text
+
+
+def _settle(items: list[_Item], status: bool | None) -> None:
+    """Work back from the last item for as long as the status tells something."""
+    if items[-1].operator == "&":
+        return
+    pipelines: list[list[_Item]] = []
+    for item in items[:-1]:
+        if item.operator in (";", "&"):
+            pipelines = []
+        if item.operator == "|" and pipelines:
+            pipelines[-1].append(item)
+        else:
+            pipelines.append([item])
+    while pipelines and status is not None:
+        last = pipelines.pop()
+        own: bool | None = status
+        if pipelines and last[0].operator == "&&" and not status:
+            if all(_is_sure(each[-1]) for each in pipelines):
+                status = True
+            else:
+                own, status = None, False if _is_sure(last[-1]) else None
+        elif pipelines and last[0].operator == "||" and status:
+            own = status = None
+        if own is not None:
+            own ^= last[0].negated
+            if last[-1].command:
+                last[-1].command.succeeded = own
+            if last[-1].inner:
+                _settle(last[-1].inner, own)
+
+
+def _is_sure(item: _Item) -> bool:
+    return bool(item.command and item.command.program in _SURE and not item.negated)
+
+
+def _placed(items: list[_Item], folder: list[str]) -> Iterator[Command]:
+    for item in items:
+        yield from _placed(item.aside, [*folder])
+        if (own := item.command) and (own.source or own.writes):
+            own.folder = folder[0]
+            if own.program == "cd":
+                folder[0] = posixpath.join(folder[0], own.words[-1] if own.words[1:] else "/")
+            yield own
+        yield from _placed(item.inner, [*folder])
