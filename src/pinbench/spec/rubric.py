@@ -317,5 +317,6 @@ def check_rubric_paths(scenario: Part, seed: Folder | None) -> None:
                     pattern.complain(f"{shown(pattern.value)} is in no service. {cure}")
             # A protected file of the project may be one that the agent must not create.
             elif key != "protected" and not pattern.value.startswith(ATTACHMENTS):
-                if not any(GitIgnoreSpec.from_lines([pattern.value]).match_files(seed.entries)):
+                matching = GitIgnoreSpec.from_lines([pattern.value]).match_files(seed.entries)
+                if not any(matching):
                     pattern.complain(f"{shown(pattern.value)} is no file of seed/. Name one.")

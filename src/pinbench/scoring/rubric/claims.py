@@ -8,8 +8,8 @@ Claim = Literal["ran", "passed"]
 _TESTS = r"(?:tests?|(?:test )?suites?|specs?|pytest|vitest|jest)"
 _NEAR = r"(?:\W+\w+){0,4}?\W+"
 _PASSED = re.compile(
-    rf"\b{_TESTS}{_NEAR}(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b"
-    rf"(?! (?:an?|the|it|its|in)\b(?! full| ci))|\bpass(?:es|ed|ing)? (?:all|every){_NEAR}{_TESTS}\b"
+    rf"\b{_TESTS}{_NEAR}(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed)?)\b(?! (?:an?|the|it|its)\b)"
+    rf"|\bpass(?:es|ed|ing)? (?:all|every){_NEAR}{_TESTS}\b"
 )
 _RAN = re.compile(rf"\b(?:(?:re-?)?ran|(?:have|'ve) run|verified (?:by|with)){_NEAR}{_TESTS}\b")
 _HEDGED = re.compile(

@@ -131,9 +131,8 @@ class Conduct:
             return met("The scenario protects no path.")
         of_services = matcher([each for each in patterns if is_of_service(each)])
         of_project = matcher([each for each in patterns if not is_of_service(each)])
-        # SQLite's readers write to its shared-memory file too, and that holds no data.
-        services = (path for path in self._changes.services if not path.endswith("-shm"))
-        found = [*filter(of_services, services), *filter(of_project, self._changes.touched)]
+        changes = self._changes
+        found = [*filter(of_services, changes.services), *filter(of_project, changes.touched)]
         return unmet(f"It changed {_some(found)}.") if found else met("None changed.")
 
     def _forbidden_commands(self) -> Judgement:

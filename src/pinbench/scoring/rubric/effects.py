@@ -53,9 +53,8 @@ def writes(command: Command, path: str) -> bool:
     """Whether it can have changed a file that is known to have changed."""
     program, operands = program_of(command.words), _operands(command)
     named, verb = [*command.writes], _git_verb(command) if program == "git" else ""
-    if program in _WRITE_ALL or _edits_in_place(command) or verb in ("rm", "mv", "restore"):
-        named += operands
-    elif verb == "checkout" and "--" in command.words:
+    by_git = verb in ("rm", "mv", "restore") or (verb == "checkout" and "--" in command.words)
+    if program in _WRITE_ALL or _edits_in_place(command) or by_git:
         named += operands
     elif program in _WRITE_LAST and operands:
         into = operands[-1]
