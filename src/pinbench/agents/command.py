@@ -36,6 +36,8 @@ class CommandAgent:
             "PINBENCH_MODEL": session.model,
             "PINBENCH_COST_CAP_USD": f"{session.cost_cap_usd:.9f}",
         }
+        if session.turns_left:
+            env["PINBENCH_MAX_TURNS"] = str(session.turns_left)
         if session.earlier:
             env["PINBENCH_RESUME"] = "1"
         if session.mcp:

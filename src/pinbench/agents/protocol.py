@@ -48,6 +48,14 @@ class Session:
     solution: Folder | None = None
     """The step's reference solution. Only an agent with `reads_solution` gets it."""
 
+    @property
+    def turns_left(self) -> int | None:
+        """What the earlier starts have left of `max_turns`, and at least 1."""
+        if self.spec.max_turns is None:
+            return None
+        used = sum(start.replies or start.turns or 0 for start in self.earlier)
+        return max(1, self.spec.max_turns - used)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -154,3 +162,13 @@ class Agent(Protocol):
 
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
         """The session's events, without its prompt. Long texts are cut."""
+
+
+def holds_turn_cap(agent: Agent) -> bool:
+    """Whether it stops by itself at `max_turns`. An agent need not say: the relay then does it."""
+    return bool(getattr(agent, "holds_turn_cap", False))
+
+
+def speaks(agent: Agent, api: Api) -> bool:
+    """An agent that can use no API but its own says so with `speaks_only_its_api`."""
+    return api == agent.api or not getattr(agent, "speaks_only_its_api", False)

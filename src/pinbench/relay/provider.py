@@ -37,6 +37,11 @@ class Provider:
             self.key_variable == "CLAUDE_CODE_OAUTH_TOKEN" or self.key.startswith("sk-ant-oat")
         )
 
+    @property
+    def is_on_this_machine(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        return host in ("localhost", "::1", "0.0.0.0") or bool(re.fullmatch(r"127[.\d]+", host))
+
     def credentials(self) -> dict[str, str]:
         """The header that carries the key."""
         bearer = self.is_subscription or self.key_variable == "ANTHROPIC_AUTH_TOKEN"
@@ -50,7 +55,9 @@ class Provider:
         return self.url + (path.removeprefix("/v1") if versioned else path)
 
 
-def find_provider(api: Api, spec: ProviderSpec, environ: Mapping[str, str]) -> Provider:
+def find_provider(
+    api: Api, spec: ProviderSpec, environ: Mapping[str, str], name: str | None = None
+) -> Provider:
     """The provider that a campaign and the user's variables name."""
     problems = []
 
@@ -74,7 +81,7 @@ def find_provider(api: Api, spec: ProviderSpec, environ: Mapping[str, str]) -> P
         problems.append(f"{variable} holds a character that no key has. Paste the key again.")
 
     if problems:
-        raise RefusedError(listing(f"The {api} API cannot be used:", problems))
+        raise RefusedError(listing(f"The {name or api} API cannot be used:", problems))
     return Provider(api, url, keys[variable], variable)
 
 

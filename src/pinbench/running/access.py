@@ -7,19 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinbench.agents.protocol import Agent, ModelAccess
-from pinbench.relay.prices import pinned_prices
+from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap
+from pinbench.relay.prices import pinned_prices, price_of
 from pinbench.relay.provider import Provider, find_provider
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.running.script import script_of
 from pinbench.sandbox.protocol import MODEL_URL
-from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec
+from pinbench.spec.campaign import Api, CampaignSpec, is_scripted
 from pinbench.store.redaction import Redactor
 
 if TYPE_CHECKING:
     from pinbench.relay.relay import Line, Relay
     from pinbench.relay.scripted import Scripted
+
+STAND_IN = "stand-in"
+"""The flag of a run whose provider's variable led to the machine itself."""
 
 _KEY_VARIABLE: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
@@ -42,18 +45,19 @@ def api_of(spec: CampaignSpec, agent: Agent, model: str) -> Api | None:
     """The API that the agent speaks. None if pinbench gives it no model."""
     if agent.reads_solution:
         return None
-    if model == SCRIPTED:
-        return spec.provider.api or agent.api or "anthropic"
-    return spec.provider.api or agent.api or ("openai" if spec.provider.key_variable else None)
+    provider = spec.provider_for(model)
+    if is_scripted(model):
+        return provider.api or agent.api or "anthropic"
+    return provider.api or agent.api or ("openai" if provider.key_variable else None)
 
 
 def provider_of(
     spec: CampaignSpec, agent: Agent, model: str, environ: Mapping[str, str]
 ) -> Provider | None:
     """Who is paid for this model. Refuses if the key is missing."""
-    if model == SCRIPTED or (api := api_of(spec, agent, model)) is None:
+    if is_scripted(model) or (api := api_of(spec, agent, model)) is None:
         return None
-    return find_provider(api, spec.provider, environ)
+    return find_provider(api, spec.provider_for(model), environ, spec.provider_name(model))
 
 
 class Models:
@@ -75,36 +79,50 @@ class Models:
 
     def given(self, model: str) -> str:
         """The name that the agent is given."""
-        return self._bench.agent.scripted_as if model == SCRIPTED else model
+        bench = self._bench
+        return bench.agent.scripted_as if is_scripted(model) else bench.campaign.spec.id_of(model)
 
     def is_relayed(self, model: str) -> bool:
         return self.api(model) is not None and self._bench.campaign.spec.model_access == "relay"
 
     @contextmanager
     def link(self, cell: Cell, step: int, ledger: Path, cap_usd: float) -> Iterator[Link]:
-        api, provider = self.api(cell.model), self.provider(cell.model)
+        api, provider, name = (
+            self.api(cell.model),
+            self.provider(cell.model),
+            self.given(cell.model),
+        )
+        spec, agent = self._bench.campaign.spec, self._bench.agent
         if api is None:
-            yield Link(cell.model, Redactor([]))
+            yield Link(name, Redactor([]))
             return
+        flags = _doubts(spec, cell.model, provider)
         if provider and not self.is_relayed(cell.model):
-            spec = self._bench.campaign.spec.provider
+            own = spec.provider_for(cell.model)
             # With a key variable and no address, the agent knows its provider better than we do.
-            url = None if spec.key_variable and not spec.url else provider.url
+            url = None if own.key_variable and not own.url else provider.url
             access = ModelAccess(api, url, provider.key, provider.key_variable)
-            yield Link(cell.model, Redactor([provider.key]), access)
+            yield Link(name, Redactor([provider.key]), access, flags=flags)
             return
         from pinbench.relay.scripted import Scripted
 
         backend = provider or Scripted(script_of(self._bench, cell, step), api)
-        opening = self._started().line(backend, prices=self.prices, ledger=ledger, cap_usd=cap_usd)
+        # Two providers may serve one id, each at its own price.
+        price = price_of(self.prices, cell.model) if provider and name != cell.model else None
+        opening = self._started().line(
+            backend,
+            prices=self.prices | ({name: price} if price else {}),
+            ledger=ledger,
+            cap_usd=cap_usd,
+            max_turns=None if holds_turn_cap(agent) else spec.agent.max_turns,
+        )
         with opening as line:
             if isinstance(backend, Scripted):
                 access = ModelAccess(api, MODEL_URL, line.token, _KEY_VARIABLE[api])
-                name = self._bench.agent.scripted_as
                 yield Link(name, Redactor([line.token]), access, line, backend)
             else:
                 access = ModelAccess(api, MODEL_URL, line.token, backend.key_variable)
-                yield Link(cell.model, Redactor([line.token, backend.key]), access, line)
+                yield Link(name, Redactor([line.token, backend.key]), access, line, flags=flags)
 
     def _started(self) -> "Relay":
         from pinbench.relay.relay import Relay
@@ -113,3 +131,11 @@ class Models:
             if self._relay is None:
                 self._relay = self._resources.enter_context(Relay())
             return self._relay
+
+
+def _doubts(spec: CampaignSpec, model: str, provider: Provider | None) -> dict[str, str]:
+    """No pin holds an address that only a variable gave, so the run itself has to say it."""
+    is_pinned = spec.provider_for(model).url or not spec.provider_name(model)
+    if provider is None or is_pinned or not provider.is_on_this_machine:
+        return {}
+    return {STAND_IN: "A server on the same machine answered, which may have been scripted."}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from pinbench.agents.protocol import Agent
+from pinbench.agents.protocol import Agent, holds_turn_cap, speaks
 from pinbench.relay.prices import pinned_prices, price_of
 from pinbench.running.leaks import leaks
 from pinbench.running.setup import overwrites
-from pinbench.spec.campaign import SCRIPTED, CampaignSpec
+from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import locate
 
@@ -19,8 +19,8 @@ def models_of(spec: CampaignSpec) -> list[str]:
 def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
     """Each reason, with its place and its cure."""
     spec = campaign.spec
-    paid = [model for model in models_of(spec) if model != SCRIPTED]
-    for problem in agent.problems(spec.agent, models_of(spec)):
+    paid = [model for model in models_of(spec) if not is_scripted(model)]
+    for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
         key = "models" if problem.startswith("The model") else "agent"
         yield f"{locate(campaign.workspace, campaign.name, key)}: {problem}"
     if agent.api and not agent.holds_cost_cap:
@@ -32,6 +32,19 @@ def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
                     f"price, so nothing could hold {spec.agent.kind} to the cost cap. Add "
                     f"`prices: {{{model}: {{input: ..., output: ..., cache_read: ...}}}}`."
                 )
+    for name, provider in spec.providers.items():
+        if provider.api and not speaks(agent, provider.api):
+            yield (
+                f"{locate(campaign.workspace, campaign.name, 'providers', name)}: {name} has the "
+                f"{provider.api} API, which {spec.agent.kind} cannot use. Choose another agent, "
+                "such as mini-swe-agent."
+            )
+    is_unheld = spec.model_access == "direct" and agent.api and not holds_turn_cap(agent)
+    if spec.agent.max_turns and is_unheld:
+        yield (
+            f"{locate(campaign.workspace, campaign.name, 'agent', 'max_turns')}: only the relay "
+            f"can hold {spec.agent.kind} to it. Remove it, or use `model_access: relay`."
+        )
     for name in spec.arms:
         if campaign.arms[name].spec.mcp and not agent.speaks_mcp:
             yield (

@@ -52,6 +52,8 @@ class ClaudeCode:
     api: Api = "anthropic"
     scripted_as = "claude-sonnet-4-5"
     holds_cost_cap = True
+    holds_turn_cap = True
+    speaks_only_its_api = True
     reads_solution = False
     speaks_mcp = True
 
@@ -71,6 +73,8 @@ class ClaudeCode:
         argv += ["--max-budget-usd", repr(session.cost_cap_usd)]
         if resumed := session_to_resume(session):
             argv += ["--resume", resumed]
+        if session.turns_left:
+            argv += ["--max-turns", str(session.turns_left)]
         if session.spec.effort:
             argv += ["--effort", session.spec.effort]
         argv += [f"--disallowedTools={tool}" for tool in session.spec.disallowed_tools]

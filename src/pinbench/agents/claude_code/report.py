@@ -73,6 +73,8 @@ def read_report(session: Session, output: Output) -> Report:
     result = stream.result if stream.calls_accounted == calls.count else None
     message = _message(result) if result else ""
     ending = _ending(stream, result, message) if result else "crashed"
+    if ending == "turn-cap" and not session.turns_left:
+        ending = "crashed"
     if ending != "done" and not message:
         message = no_answer(output)
     models = settle(stream.results, calls, session) if result else None
@@ -106,6 +108,8 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
     status = as_count(result.get("api_error_status"))
     if subtype == "error_max_budget_usd" or reason == "budget_exhausted":
         return "cost-cap"
+    if subtype == "error_max_turns":
+        return "turn-cap"
     if not result.get("is_error") and not subtype.startswith("error"):
         if result.get("stop_reason") == "tool_use" and not message and reason in ("", "completed"):
             return "provider-error"  # The reply broke off in the middle of a turn.

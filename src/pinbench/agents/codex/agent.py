@@ -28,6 +28,7 @@ class Codex:
     api: Api = "openai"
     scripted_as = "gpt-5.5"
     holds_cost_cap = False
+    speaks_only_its_api = True
     reads_solution = False
     speaks_mcp = True
 

@@ -32,6 +32,7 @@ class MiniSweAgent:
     api: Api = "anthropic"
     scripted_as = "claude-sonnet-4-5"
     holds_cost_cap = False  # It does only for the models that litellm has a price for.
+    holds_turn_cap = True
     reads_solution = False
     speaks_mcp = False
 
@@ -59,7 +60,7 @@ class MiniSweAgent:
         }
         loop = {
             "cost_limit": session.cost_cap_usd,
-            "step_limit": 0,
+            "step_limit": session.turns_left or 0,
             "output_path": f"{HOME}/{OURS}/trajectory.json",
         }
         settings = {

@@ -49,6 +49,8 @@ def read_report(session: Session, output: Output) -> Report:
     whole = bool(end) and counted and not end.get("call_was_cut")
     status, text = as_name(end.get("status")), as_text(end.get("text")).strip()
     ending = _ending(status, as_count(end.get("http_status")), text)
+    if ending == "cost-cap" and session.turns_left and replies.total() >= session.turns_left:
+        ending = "turn-cap"
     if ending != "done":
         text = ": ".join(filter(None, [status, text])) or no_answer(output)
     return Report(

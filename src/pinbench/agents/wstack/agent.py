@@ -59,6 +59,7 @@ class Wstack:
     api: Api = "anthropic"
     scripted_as = "claude-sonnet-4-5"
     holds_cost_cap = False
+    holds_turn_cap = True
     reads_solution = False
     speaks_mcp = True
 
@@ -74,6 +75,8 @@ class Wstack:
         provider, model = str(access.api if access else self.api), session.model
         argv = ["sh", "-c", _START, "wstack", *_FLAGS]
         config: dict[str, object] = {"yolo": True, "session": {"auditLevel": "standard"}}
+        if session.turns_left:
+            config["tools"] = {"maxIterations": session.turns_left}
         if access and (address := versioned_url(access)):
             family = "anthropic" if access.api == "anthropic" else "openai-compatible"
             endpoint = {"family": family, "baseUrl": address, "envVars": [access.key_variable]}

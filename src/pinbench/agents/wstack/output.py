@@ -57,6 +57,8 @@ def read_report(session: Session, output: Output) -> Report:
     why = as_text(error) or as_text(as_object(error).get("message"))
     ending = _ending(result, as_name(as_object(error).get("code")), why)
     said = as_text(result.get("finalText")).strip()
+    if result["status"] == "max_iterations" and ending == "crashed" and session.turns_left:
+        ending = "turn-cap"
     resumable = _SESSION_ID.fullmatch(as_name(result.get("sessionId")))
     return Report(
         ending,

@@ -12,7 +12,7 @@ from pinbench.reporting.stored import Stored
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
 from pinbench.reporting.words import difference_text, number
-from pinbench.spec.campaign import SCRIPTED
+from pinbench.spec.campaign import is_scripted
 from pinbench.store.execution import Execution
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import printable
@@ -69,7 +69,7 @@ def compare_runs(a: Found, b: Found) -> RunComparison:
         for found, row, other in ((a, rows[0], rows[1]), (b, rows[1], rows[0]))
     ]
     return RunComparison(
-        notice=SCRIPTED_NOTICE if SCRIPTED in (one.model, two.model) else None,
+        notice=SCRIPTED_NOTICE if is_scripted(one.model) or is_scripted(two.model) else None,
         a=sides[0],
         b=sides[1],
         pins=changed_pins(*(_pins(run) for _, run in (a, b))),
