@@ -17,7 +17,7 @@ def design_of(campaign: Campaign) -> Design:
     arms = {name: campaign.arms[name].spec for name in spec.arms}
     baselines = [name for name, arm in arms.items() if arm.role == "baseline"]
     return Design(
-        baseline=baselines[0],
+        baseline=(baselines or spec.arms)[0],
         second_baseline=baselines[1] if spec.second_baseline else None,
         primary=spec.primary,
         margins={str(metric): margin for metric, margin in spec.margins.items()},

@@ -20,6 +20,9 @@ from pinbench.store.runs import StoredRun
 
 M = TypeVar("M", bound=BaseModel)
 
+COMPARISON = "compare.md"
+"""What `compare` leaves in the second of two leaderboards. No result depends on it."""
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -32,6 +35,12 @@ class Stored:
         """NAME/N, as the commands take it."""
         folder = self.execution.folder
         return "/".join(folder.parts[-3:] if self._is_rehearsal else folder.parts[-2:])
+
+    @property
+    def workspace(self) -> Path | None:
+        """None for a rehearsal, and for a copy that lies in no workspace."""
+        parents = self.execution.folder.parents
+        return parents[2] if len(parents) > 2 and parents[1].name == "outputs" else None
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -92,6 +101,13 @@ class Stored:
             raise PinbenchError(f"{place} cannot be read: {cause}.\n{self._cure}") from None
 
 
+class _Copy(Execution):
+    """An execution that was copied under a name which is not its number."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.number = folder, 0
+
+
 def execution_at(workspace: Path, name: str) -> Stored | None:
     """The execution that NAME, NAME/N or a path leads to. A campaign means its newest."""
     for place in (workspace / "outputs" / name, workspace / name, Path(name)) if name else ():
@@ -134,7 +150,7 @@ def _campaigns(workspace: Path) -> list[Outputs]:
 
 
 def _execution_in(place: Path) -> Execution | None:
-    if place.name == "latest":
+    if place.name == "latest" and Outputs(place.parent).executions():
         place = place.parent
     if not os.path.isdir(place):
         return None
@@ -143,6 +159,10 @@ def _execution_in(place: Path) -> Execution | None:
         return Execution(place)
     if begun := Outputs(place).executions():
         return begun[-1]
+    if (place / "summary.json").is_file() and _Copy(place).begun:
+        return _Copy(place)
     # A workspace, such as an evidence bundle.
     campaigns = _campaigns(place)
+    if len(campaigns) > 1 and (place / "latest").is_symlink():
+        return _execution_in((place / "latest").resolve())
     return campaigns[0].current() if len(campaigns) == 1 else None
