@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pinbench.analysis.model import Deviation, DeviationKind
+from pinbench.analysis.pilot import pilot_deviation, sized_in
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.errors import count
@@ -40,6 +41,7 @@ def deviations_of(
         yield scripted_deviation(scripted)
     yield from _not_interleaved(builds, stored, current)
     if builds:
+        yield from pilot_deviation(builds, current)
         yield from _resized(spec, builds, stored)
         yield from _oracles(pins, builds, current)
         yield from _analysis(spec, builds)
@@ -91,6 +93,7 @@ def _resized(
     planned = set(ordered_cells(spec))
     finished = [run.record for run in stored if run.finished]
     first_result = min((run.build for run in finished), default=max(builds))
+    first_result = max(first_result, sized_in(builds))
     # The most repetitions of each scenario that were planned before any result was known.
     before: dict[tuple[str, str], int] = {}
     for cell in (cell for n, b in builds.items() if n <= first_result for cell in b.order):
@@ -142,7 +145,7 @@ def _oracles(pins: Lines, builds: Builds, current: Sequence[StoredRun]) -> Itera
 
 
 def _analysis(spec: CampaignSpec, builds: Builds) -> Iterator[Deviation]:
-    first = builds[min(builds)].campaign
+    first = builds[sized_in(builds)].campaign
     for key, default in (("rules", "v2"), ("primary", None), ("margins", {})):
         then, now = first.get(key, default), getattr(spec, key)
         if then != now:

@@ -18,6 +18,7 @@ DeviationKind = Literal[
     "not-interleaved",
     "repetitions-added",
     "scenarios-added",
+    "sized-after-pilot",
     "runs-dropped",
     "oracle-changed",
     "analysis-changed",

@@ -52,6 +52,8 @@ class Design:
     second_baseline: str | None = None
     arms: Sequence[str] = ()
     """Those that were planned, whether or not they have a run."""
+    ablations: frozenset[str] = frozenset()
+    """Compared with their own harness alone, so that they change no other verdict."""
     slice_models: frozenset[str] = frozenset()
     primary: str | None = None
     """A metric's id. By default each category's first."""
@@ -62,7 +64,7 @@ class Design:
 
     def pairs(self, arms: Iterable[str]) -> list[tuple[str, str, Pairing]]:
         """Each arm with what it is compared against."""
-        names = sorted({*self.arms, *arms} - {self.baseline})
+        names = sorted({*self.arms, *arms} - {self.baseline, *self.ablations})
         pairs: list[tuple[str, str, Pairing]] = []
         for arm in names:
             pairs.append(

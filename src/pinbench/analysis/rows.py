@@ -236,7 +236,8 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
         flags["capped"] = f"Steps that ended at a cap: {', '.join(capped)}."
     if steps and all(owns(path) for step in steps for path in step.snapshot.changed):
         flags["no-source-change"] = "It changed no source file."
-    if arm.role == "harness" and _sum_known([s.work.harness_uses for s in steps], partly=True) == 0:
+    needs_a_call = arm.role == "harness" and all(part.loaded != "always" for part in arm.parts)
+    if needs_a_call and _sum_known([s.work.harness_uses for s in steps], partly=True) == 0:
         flags["harness-unused"] = "No tool call used the harness."
     if any(attempt.start.build != run.record.build for attempt in run.attempts):
         flags["resumed"] = "It was resumed by a later build."

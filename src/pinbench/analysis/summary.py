@@ -3,6 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from pydantic import Field
+
+from pinbench.analysis.ablation import ablations_of
+from pinbench.analysis.ablation_model import Ablation
 from pinbench.analysis.after_setup import TreeDifferences, arm_differences_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
@@ -16,6 +20,7 @@ from pinbench.running.plan import PlannedRun
 from pinbench.scoring.outline import Outline
 from pinbench.spec.campaign import Budget, is_scripted
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.stages import Stage
 from pinbench.store.observations import Cost
 from pinbench.store.runs import StoredRun
 from pinbench.store.usage import Part
@@ -74,6 +79,10 @@ class Summary(Part):
     mishaps: list[AttemptEntry]
     superseded: list[Superseded]
     pins: dict[str, str]
+    stage: Stage | None = None
+    """How far a study has come."""
+    ablations: list[Ablation] = Field(default_factory=list)
+    """The parts of each harness that lists some."""
 
 
 def notice_of(campaign: Campaign) -> str | None:
@@ -140,6 +149,8 @@ def summarize(
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
         superseded=[Superseded(run=run.record.id, spent=run.spent) for run in old],
         pins=dict(pins),
+        stage=campaign.spec.study.stage if campaign.spec.study else None,
+        ablations=list(ablations_of(campaign, rows, current)),
     )
 
 

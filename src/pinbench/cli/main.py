@@ -11,6 +11,7 @@ from pinbench.cli import results
 from pinbench.cli.analyze import analyze
 from pinbench.cli.printing import Json, RunName
 from pinbench.cli.prune import prune
+from pinbench.cli.study import study
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph.names import GOALS, VARIABLES
 from pinbench.reporting.text import plain
@@ -122,6 +123,7 @@ def checkout(
 
 app.command()(analyze)
 app.command()(prune)
+app.command()(study)
 app.add_typer(results.app)
 
 

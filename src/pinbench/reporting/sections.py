@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
+from pinbench.reporting.ablation import ablation_sections
 from pinbench.reporting.funnel import funnel_sections
 from pinbench.reporting.section import Section
 
-_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (funnel_sections,)
+_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
+    ablation_sections,
+    funnel_sections,
+)
 
 
 def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
