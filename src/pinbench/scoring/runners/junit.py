@@ -16,7 +16,7 @@ MOST_FILES = 10_000
 MOST_BYTES = 32 * 2**20
 
 # Inside the mount, because some tools remove the folder and make it again.
-_VARIABLES = {
+VARIABLES = {
     "PINBENCH_JUNIT_DIR": f"{REPORTS}/junit",
     "PINBENCH_JUNIT_FILE": f"{REPORTS}/junit/junit.xml",
 }
@@ -37,13 +37,14 @@ class JUnitRunner:
         reports = job.scratch / "reports"
         (reports / "junit").mkdir(parents=True)
         writable = [Mount(reports, REPORTS, writable=True)]
-        ended, log = run_to_end(job, suite.run, writable, _VARIABLES)
-        found = _judge(ended, reports, suite.test_seconds)
+        ended, log = run_to_end(job, suite.run, writable, VARIABLES)
+        found = judge(ended, reports, suite.test_seconds)
         faults = list(dict.fromkeys(found.faults))
         return SuiteRun(found.verdicts, faults, details=found.details, log=log)
 
 
-def _judge(ended: Exit, reports: Path, seconds: float) -> Findings:
+def judge(ended: Exit, reports: Path, seconds: float) -> Findings:
+    """The verdicts of a command that was given VARIABLES, with `reports` mounted at REPORTS."""
     # What a command had written when it was cut short is a matter of timing.
     if ended.ended_by == "timeout":
         return Findings(faults=[f"the command did not end within {seconds:g} s"])

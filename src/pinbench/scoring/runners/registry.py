@@ -6,11 +6,13 @@ from pinbench.scoring.protocol import SuiteRunner
 from pinbench.scoring.runners.command import CommandRunner
 from pinbench.scoring.runners.junit import JUnitRunner
 from pinbench.scoring.runners.node_test import NodeTestRunner
+from pinbench.scoring.runners.project import ProjectRunner
 from pinbench.scoring.runners.pytest import PytestRunner
 
 RUNNERS: Mapping[str, SuiteRunner] = {
     "command": CommandRunner(),
     "junit": JUnitRunner(),
     "node-test": NodeTestRunner(),
+    "project": ProjectRunner(),
     "pytest": PytestRunner(),
 }

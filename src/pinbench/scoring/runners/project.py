@@ -1,0 +1,106 @@
+"""The `project` runner: a project's own tests, run in place by its own framework."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pinbench.errors import PinbenchError
+from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Mount
+from pinbench.scoring.protocol import SCORER, SuiteJob, SuiteRun
+from pinbench.scoring.runners import junit
+from pinbench.scoring.runners.own_command import run_to_end
+from pinbench.scoring.runners.planted import planted_for_pytest
+from pinbench.scoring.runners.project_report import REPORT, read_verdicts
+from pinbench.scoring.runners.walk import plain_files
+from pinbench.spec.folder import Folder, read_folder
+from pinbench.spec.project_tests import ProjectTests, steers_tests
+
+_VARIABLES = {
+    # Keeps the frameworks from watching, and from writing the snapshots that they should compare.
+    "CI": "true",
+    "NO_COLOR": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PINBENCH_REPORT": f"{junit.REPORTS}/{REPORT}",
+}
+
+
+class ProjectRunner:
+    """The build and the tests each get `test_seconds`."""
+
+    version = 1
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        tests = job.suite.project or ProjectTests()
+        if job.scorer is None:
+            raise PinbenchError(
+                f"The suite {job.suite.name} needs the folder scoring/project, which is missing. "
+                "Install pinbench again."
+            )
+        flags = sorted(planted_for_pytest(job.workspace)) * (tests.framework in ("pytest", None))
+        oracle, variables = read_folder(job.oracle), {**_VARIABLES, **tests.env}
+        _lay_over(job, oracle, tests.removes)
+        faults, log = [], ""
+        if tests.build:
+            built, log = run_to_end(job, tests.build, variables=variables)
+            # A compiler may complain and still write its output, so the tests decide.
+            faults = ["the build failed"] * (not built.succeeded)
+            # The build's script is the agent's to change.
+            _lay_over(job, oracle, ())
+        seen = _run_tests(job, tests, variables)
+        return replace(seen, faults=[*faults, *seen.faults], flags=flags, log=log + seen.log)
+
+
+def _lay_over(job: SuiteJob, oracle: Folder, removes: Sequence[str]) -> None:
+    steering = (
+        path
+        for path, _ in plain_files(job.workspace, links=True)
+        if steers_tests(path) and "node_modules" not in path.split("/")
+    )
+    inside = (path for path in removes if posixpath.normpath(path) != ".")
+    Folder(job.oracle, {}).removing([*inside, *steering]).copy_to(job.workspace)
+    oracle.copy_to(job.workspace)
+
+
+def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str]) -> SuiteRun:
+    reports = job.scratch / "reports"
+    (reports / "junit").mkdir(parents=True)
+    # Old releases of the frameworks take their folder from nowhere but the process.
+    start = ["sh", "-c", 'cd -- "$0" && exec "$@"', _whole(tests.under)]
+    if job.suite.run:
+        any_pytest = f"--junitxml={junit.VARIABLES['PINBENCH_JUNIT_FILE']}"
+        variables = {"PYTEST_ADDOPTS": any_pytest, **variables, **junit.VARIABLES}
+    writable = [Mount(reports, junit.REPORTS, writable=True)]
+    ended, log = run_to_end(job, [*start, *_command(job, tests)], writable, variables)
+    if job.suite.run or ended.ended_by != "itself":
+        found = junit.judge(ended, reports, job.suite.test_seconds)
+    else:
+        found = read_verdicts(reports, ended.code)
+    return SuiteRun(found.verdicts, list(dict.fromkeys(found.faults)), (), found.details, log)
+
+
+def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
+    files = [_whole(path) for path in tests.files]
+    settings = tests.settings and _whole(tests.settings)
+    match tests.framework:
+        case "pytest":
+            script = [f"{TOOLCHAIN}/bin/python", f"{SCORER}/run_pytest.py"]
+            return [*script, "-c", settings or f"{SCORER}/empty.ini", *tests.options, *files]
+        case "node-test":
+            reporter = f"--test-reporter={SCORER}/node-reporter.mjs"
+            # Node reads a file's name as a pattern.
+            literal = [path.replace("[", "[[]") for path in files]
+            return ["node", *tests.options, "--test", reporter, *literal]
+        case "vitest":
+            config = ["--config", settings] if settings else []
+            return ["node", f"{SCORER}/run-vitest.mjs", *files, "--", *config, *tests.options]
+        case "jest":
+            chosen = ["--runTestsByPath", *files] if files else []
+            script = ["node", f"{SCORER}/run-jest.cjs", "--config", settings or "{}"]
+            return [*script, *tests.options, *chosen]
+    relative = [posixpath.relpath(path, _whole(tests.under)) for path in files]
+    return [*(job.suite.run or ()), *tests.options, *relative]
+
+
+def _whole(path: str) -> str:
+    return posixpath.normpath(f"{WORKSPACE}/{path}")

@@ -1,0 +1,56 @@
+"""Signs that a task would measure something other than the harness."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from pinbench.errors import count
+from pinbench.sources.draft import File
+from pinbench.sources.harness.stale import stale_references
+from pinbench.sources.mining.change import Change, text_in
+from pinbench.sources.mining.fix import Fix, words_in
+from pinbench.store.usage import Part
+
+_FEWEST_WORDS = 4
+
+
+class Flag(Part):
+    """A reason to read a task before paying for it."""
+
+    kind: Literal["prompt", "harness", "stale"]
+    text: str
+
+
+def prompt_flags(prompt: str, written: str, fix: Fix) -> Iterator[Flag]:
+    """`written` is the part that mining adds, which shows signatures on purpose."""
+    ours = set(written.split("\n"))
+    request = "\n".join(line for line in prompt.split("\n") if line not in ours)
+    if quoted := fix.quoted_in(request):
+        yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
+    elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
+        text = f"the prompt may spell out the fix: it names {_some(named)}, which no test uses"
+        yield Flag(kind="prompt", text=text)
+    elif len(request.split()) < _FEWEST_WORDS:
+        yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
+
+
+def harness_flags(
+    harness: Mapping[str, File], today: Mapping[str, File], change: Change, fix: Fix
+) -> Iterator[Flag]:
+    """Today's harness goes to every seed, though it was written with hindsight."""
+    for path in harness:
+        text = text_in(harness, path)
+        if quoted := fix.quoted_in(text):
+            yield Flag(
+                kind="harness", text=f"{path} quotes {count(len(quoted), 'line')} of the fix"
+            )
+        elif named := fix.new_names & words_in(text):
+            yield Flag(kind="harness", text=f"{path} names {_some(named)}, which the fix adds")
+    lacking = {each.text for each in stale_references(harness, change.before)}
+    if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
+        yield Flag(kind="stale", text=f"the harness names {_some(lacking)}, which the seed lacks")
+
+
+def _some(names: set[str]) -> str:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(f"`{name}`" for name in sorted(names)[:3]) + more

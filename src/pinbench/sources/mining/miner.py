@@ -1,0 +1,156 @@
+"""Making one commit a task, or finding why it is none."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.sandbox.protocol import SandboxError
+from pinbench.scoring.runners.registry import RUNNERS
+from pinbench.sources.dependencies.detect import dependencies_of
+from pinbench.sources.draft import File, scenario_name
+from pinbench.sources.mining.campaign import campaign_of
+from pinbench.sources.mining.change import Change, touches_both
+from pinbench.sources.mining.drafting import PROMPT, draft_of
+from pinbench.sources.mining.fix import BUILT, Fix
+from pinbench.sources.mining.frameworks import OwnCommand, plans_of
+from pinbench.sources.mining.interface import interface_of
+from pinbench.sources.mining.outcome import Outcome
+from pinbench.sources.mining.repository import Commit, Repository
+from pinbench.sources.mining.trials import Trials
+from pinbench.sources.mining.validation import NoTaskError, validate
+from pinbench.sources.project_rules import checks_of
+from pinbench.sources.shelf import Shelf, as_yaml
+from pinbench.spec.syntax import MAX_VALUES, MAX_YAML_BYTES
+from pinbench.store.keys import digest
+from pinbench.store.records import read_derivation, write_record
+from pinbench.store.room import FullDiskError
+
+VERSION = 1
+"""Raise it when a commit that was tried before could now end otherwise."""
+
+RECORDS = "mined"
+
+
+class Miner:
+    """Several threads may mine different commits at once."""
+
+    def __init__(
+        self, repository: Repository, workspace: Path, command: OwnCommand | None, repeats: int
+    ) -> None:
+        self.repository, self.workspace = repository, workspace
+        self.collection = scenario_name(repository.name[:40])
+        self.reused: set[str] = set()
+        self._command, self._repeats = command, repeats
+        self._like = campaign_of(workspace, f"{self.collection}-")
+        self.trials = Trials(workspace, self._like, workspace / RECORDS / "kits.json")
+
+    @cached_property
+    def toolchain(self) -> Mapping[str, str]:
+        """A campaign has one for all its tasks: that of today's commit, until it has been pinned."""
+        if self._like:
+            return self._like.toolchain
+        head = self.repository.head
+        try:
+            return dependencies_of(self.repository.tree(head), self.repository.date(head)).toolchain
+        except RefusedError:
+            return {}
+
+    def change_of(self, commit: Commit) -> Change:
+        return Change.between(*map(self.repository.tree, (commit.parent or "", commit.id)))
+
+    def mine(self, commit: Commit) -> Outcome:
+        """Reuses an earlier outcome that still holds."""
+        path = self.workspace / RECORDS / "commits" / f"{commit.id}.json"
+        old = read_derivation(path, Outcome)
+        outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
+        trees = map(self.repository.tree, (commit.parent or "", commit.id))
+        if reason := touches_both(*trees) if commit.parent else "has no parent":
+            outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
+        elif old and self._holds(old):
+            self.reused.add(commit.id)
+            return old
+        else:
+            outcome = self._tried(commit, outcome)
+        if outcome != old:
+            write_record(path, outcome, durable=False)
+        return outcome
+
+    def _key(self, toolchain: Mapping[str, str]) -> str:
+        command = self._command and self._command.text
+        return digest([VERSION, RUNNERS["project"].version, command, self._repeats, toolchain])
+
+    def _holds(self, old: Outcome) -> bool:
+        is_there = not old.scenario or (self.workspace / "scenarios" / old.scenario).is_dir()
+        return is_there and old.key == self._key({**old.toolchain, **self.toolchain})
+
+    def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
+        started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
+        try:
+            self._make_task(commit, found)
+        except NoTaskError as error:
+            found |= {"reason": error.reason, "detail": error.detail}
+        except (StoppedError, FullDiskError, SandboxError):
+            raise
+        except PinbenchError as error:
+            # It may have been the network, so the next call tries again.
+            found |= {"reason": "could not be set up", "detail": str(error)[:2000], "key": None}
+        outcome = blank.model_copy(update=found | {"seconds": round(time.monotonic() - started, 1)})
+        return outcome.model_copy(update={"key": found.get("key", self._key(outcome.toolchain))})
+
+    def _make_task(self, commit: Commit, found: dict[str, object]) -> None:
+        """Fills in the fields of the outcome as they become known."""
+        change = self.change_of(commit)
+        if reason := touches_both(change.before, change.after):
+            raise NoTaskError(f"{reason} outside the harness")
+        if not (plans := plans_of(change, self._command)):
+            raise NoTaskError("has no test for pytest, node:test, vitest or jest", "give --test")
+        fix = Fix(change)
+        copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
+        change = Change(change.before.without(copies), change.after)
+        needs = dependencies_of(change.after, self.repository.date(commit.id))
+        warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
+        toolchain = {**needs.toolchain, **self.toolchain}
+        found |= {"toolchain": toolchain, "warnings": warnings}
+        draft = draft_of(
+            f"{self.collection}-{commit.id[:9]}",
+            commit,
+            change,
+            plans,
+            collection=self.collection,
+            dependencies=needs.request,
+            checks=checks_of(change.before),
+        )
+        sources = {bool(BUILT.search(path)) for path in change.sources}
+        with self.trials.of(draft, toolchain) as trial:
+            must_build = bool(copies) or len(sources) == 2
+            valid = validate(trial, needs.build, self._repeats, must_build=must_build)
+            if copy := next(fix.copies_in(trial.kits()), None):
+                raise NoTaskError("the sandbox would hold the fix", copy)
+        spec = draft.spec.model_copy(update={"suites": valid.suites})
+        if (
+            len(text := as_yaml(spec).encode()) > MAX_YAML_BYTES
+            or text.count(b"\n") > MAX_VALUES / 2
+        ):
+            raise NoTaskError("has too many flaky tests to list")
+        own_prompt = self.workspace / "scenarios" / draft.name / PROMPT
+        files = {**draft.files, **_kept(own_prompt)}
+        Shelf(self.workspace).write(replace(draft, spec=spec, files=files))
+        flaky = f", {valid.flaky} flaky left out" if valid.flaky else ""
+        found |= {
+            "scenario": draft.name,
+            "reason": f"{count(valid.newly_passing, 'test')} to make pass, "
+            f"{valid.still_passing} to keep passing{flaky}",
+            "newly_passing": valid.newly_passing,
+            "still_passing": valid.still_passing,
+            "flaky": valid.flaky,
+            "warnings": [*warnings, *valid.warnings],
+            "interface": interface_of(change, fix),
+        }
+
+
+def _kept(prompt: Path) -> dict[str, File]:
+    """A prompt that the user has moved into the scenario outlasts its rewriting."""
+    return {PROMPT: File(prompt.read_bytes())} if prompt.is_file() else {}

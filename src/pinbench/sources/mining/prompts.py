@@ -1,0 +1,102 @@
+"""A task's prompt, from the words of its commit or of its pull request and issues."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pinbench.errors import RefusedError
+from pinbench.sources.mining.repository import Commit, Repository
+from pinbench.spec.home import Home
+from pinbench.spec.problems import MistakeError, Problems
+from pinbench.spec.prompt_book import BOOK, read_book, section
+from pinbench.spec.text import read_text
+from pinbench.spec.walk import printable
+from pinbench.store.files import write_atomically
+
+_PREFACE = """\
+The agent is given the text below each `# task:` line, and nothing above the first.
+Edit it freely, then run `pinbench pin`. Mining again only adds the tasks that are missing.
+"""
+_TRAILER = re.compile(
+    r"(?im)^([a-z]+(-[a-z]+)*-(by|id|session)|cc):\s.*$|^.{0,4}Generated with \[.*$|^-{5,}$"
+)
+_MERGE = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit) ")
+_KEY = re.compile(r"[0-9]+|[0-9a-f]{7,64}")
+_LARGEST_EXPORT = 64 << 20
+
+
+def read_texts(folder: Path) -> dict[str, str]:
+    """Supplied texts, by the number of a pull request or an issue, or by a commit's id."""
+    if not folder.is_dir():
+        raise RefusedError(f"{folder} is not a folder. Give one with files like 123.md.")
+    texts, problems = {}, Problems()
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        try:
+            if path.suffix.lower() == ".json":
+                texts |= dict(_exported(read_text(path, _LARGEST_EXPORT)))
+            elif _KEY.fullmatch(key := path.stem.lower().lstrip("#")):
+                texts[key] = read_text(path)
+            else:
+                raise MistakeError("is named after no number and no commit. Name it like 123.md.")
+        except MistakeError as mistake:
+            problems.add(str(path), mistake.line, str(mistake))
+    problems.refuse_if_any("The folder of texts")
+    return texts
+
+
+def _exported(text: str) -> Iterator[tuple[str, str]]:
+    try:
+        for each in json.loads(text):
+            whole = f"{each['title']}\n\n{each.get('body') or ''}".replace("\r\n", "\n")
+            yield str(each["number"]), whole
+            if merged := each.get("mergeCommit"):
+                yield str(merged["oid"]), whole
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise MistakeError(
+            "is not a list of pull requests or issues. "
+            "Write it with `gh pr list --state merged --json number,title,body,mergeCommit`."
+        ) from None
+
+
+def request_of(repository: Repository, commit: Commit, texts: Mapping[str, str]) -> str:
+    """What was asked for. Supplied texts take the place of the commit's message."""
+    own = [text for key, text in texts.items() if len(key) >= 7 and commit.id.startswith(key)]
+    numbers = re.findall(r"(?<![\w/])#(\d+)", "\n".join([commit.message, *own]))
+    supplied = [*own, *(texts[number] for number in numbers if number in texts)]
+    closed = re.findall(r"(?i)\b(?:close|fixe?|resolve)[sd]?:? #(\d+)", "\n".join(supplied))
+    supplied += [texts[number] for number in closed if number in texts]
+    parts = list(dict.fromkeys(supplied)) or [commit.message]
+    if not supplied and _MERGE.match(commit.subject):
+        merged = (each.message for each in repository.brought_in(commit))
+        body = commit.message.strip().partition("\n")[2].strip()
+        parts = [body] if body else [text for text in merged if not _MERGE.match(text)]
+    text = re.sub(r"(?s)<!--.*?-->|\0", "", "\n\n".join(parts))
+    # The number would lead an agent with a network to the answer.
+    text = re.sub(r"(?m) *\(#\d+\)$", "", _TRAILER.sub("", text))
+    return re.sub(r"\n\s*\n", "\n\n", text).strip()
+
+
+def prompt_of(request: str, interface: str) -> str:
+    return (
+        "\n\n".join(filter(None, ["Make this change to the project.", request, interface])) + "\n"
+    )
+
+
+def prompts_in(workspace: Path) -> Mapping[str, str]:
+    home = Home(workspace.resolve(), "", Problems())
+    prompts = read_book(home)
+    home.problems.refuse_if_any("The file of prompts")
+    return prompts
+
+
+def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
+    """Append those that the file lacks. What it holds stays as it is."""
+    present, path = prompts_in(workspace), workspace / BOOK
+    if missing := [section(name, text) for name, text in prompts.items() if name not in present]:
+        try:
+            old = read_text(path) if path.exists() else _PREFACE
+        except MistakeError as mistake:
+            raise RefusedError(printable(f"{path} {mistake}")) from None
+        text = "\n".join([old if old.endswith("\n") else f"{old}\n", *missing])
+        write_atomically(path.resolve(), text.encode(errors="replace"))
