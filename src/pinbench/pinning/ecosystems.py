@@ -9,7 +9,10 @@ from pinbench.errors import RefusedError
 from pinbench.pinning import conda, npm, pypi, repository
 from pinbench.pinning.checkout import Checkout
 from pinbench.pinning.layout import GIT_BIN, GIT_SOURCE, PYPI_BIN, PYPI_SITE
-from pinbench.pinning.locked import KitLock, conda_versions
+from pinbench.pinning.locked import KitLock, PypiLock, conda_versions
+from pinbench.pinning.project import modules, node
+from pinbench.pinning.project.files import find
+from pinbench.pinning.project.python import PythonResolver
 from pinbench.pinning.toolchain import host_platform
 from pinbench.pinning.tools import run_tool
 from pinbench.sandbox.protocol import Sandbox
@@ -41,14 +44,20 @@ class Ecosystems:
             files[self.platform] = self._conda_files(request.conda, old)
         if request.npm and not packages:
             packages = self._npm().resolve(request.npm, self.work)
-        if request.pypi:
+        if request.pypi or request.python:
             uv = pypi.Uv(self.python(), self.platform, self.cache)
             if not wheels or wheels.python != uv.python or self.platform not in wheels.wheels:
-                wheels = uv.resolve(request.pypi, wheels, self.work)
+                wheels = self._wheels(request, wheels, uv)
+        tree = old.node if old else None
+        if request.node and not tree:
+            texts = find(request.node.files, self.workspace)
+            tree = node.resolve(request.node, texts, self._npm, self.work).locked()
         if (git := request.git) and not commit:
             commit = repository.fetch(git.url, git.revision, self.workspace, self.work)
         files = dict(sorted(files.items()))
-        return KitLock(request=request, conda=files, npm=packages, pypi=wheels, commit=commit)
+        return KitLock(
+            request=request, conda=files, npm=packages, pypi=wheels, commit=commit, node=tree
+        )
 
     def fill(
         self, lock: KitLock, root: Path, mount: str, sandbox: Callable[[], Sandbox] | None
@@ -60,6 +69,8 @@ class Ecosystems:
                 self._compile(root, root / "lib", root)
         if packages := lock.npm_packages(self.platform):
             self._npm().install(packages, root, self.work)
+        if lock.node:
+            modules.install(lock.node.on(self.platform), self._npm, root, mount, self.work)
         if wheels := lock.wheels(self.platform):
             uv = pypi.Uv(self.python(), self.platform, self.cache)
             uv.install(wheels, root / PYPI_SITE, root / PYPI_BIN, self.work)
@@ -75,6 +86,12 @@ class Ecosystems:
                     raise ValueError("a git source with a build needs a sandbox")
                 checkout.build(git.build, sandbox())
             checkout.link_programs(root / GIT_BIN)
+
+    def _wheels(self, request: KitRequest, old: PypiLock | None, uv: pypi.Uv) -> PypiLock:
+        if not (project := request.python):
+            return uv.resolve(request.pypi, old, self.work)
+        texts, more = find(project.files, self.workspace), pypi.requirements(request.pypi)
+        return PythonResolver(project, texts, more, uv).resolve(old, self.work)
 
     def _conda_files(self, wanted: Mapping[str, str], old: KitLock | None) -> dict[str, str]:
         # A new platform gets the versions that another already has, where they were built for it.

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, cast
 
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.kits import Kit, Kits
+from pinbench.pinning.layout import NODE_LINKS
 from pinbench.pinning.leases import Lease, image_record
 from pinbench.pinning.lock import Lock, toolchain_role
 from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, kind_of
-from pinbench.sandbox.protocol import Mount, Sandbox, SandboxError
+from pinbench.sandbox.protocol import WORKSPACE, Mount, Sandbox, SandboxError
 from pinbench.spec.campaign import CampaignSpec, SandboxKind
 from pinbench.store.keys import digest
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 KINDS: tuple[SandboxKind, ...] = ("bubblewrap", "docker")
 """In the order that `auto` tries them."""
+
+_SHARED = ("scenario", "suite")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Equipment:
         self._workspace = workspace
         self._owner = digest(str(owner.resolve()))[:16]
         self._ready: dict[str, Kit] = {}
+        self._linking: dict[str, Kit | None] = {}
+        self._repairing: dict[object, threading.Lock] = {}
+        self._repaired_by: dict[object, str] = {}
         self._digests: dict[tuple[str, str], str] = {}
         self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
         self._image_lease: Lease | None = None
@@ -69,13 +75,18 @@ class Equipment:
     def kit(self, role: str, *, repair: bool = False) -> Kit:
         """A kit, installed and checked against its lock."""
         if repair or role not in self._ready:
-            self._ready[role] = self._kits.install(
-                self.lock.kits[role],
-                MOUNTS[kind_of(role)],
-                repair=repair,
-                sandbox=self.any_sandbox,
-                workspace=self._workspace,
-            )
+            lock, mount = self.lock.kits[role], MOUNTS[kind_of(role)]
+            # Many scenarios may share a kit. One repair does for all of them.
+            shared = self._kits.folder(lock, mount) if kind_of(role) in _SHARED else role
+            with self._repairing.setdefault(shared, threading.Lock()):
+                is_due = repair and self._repaired_by.get(shared, role) == role
+                kit = self._kits.install(
+                    lock, mount, repair=is_due, sandbox=self.any_sandbox, workspace=self._workspace
+                )
+                if is_due:
+                    self._repaired_by[shared] = role
+            self._linking[role] = self._kits.linking(lock, repair=repair)
+            self._ready[role] = kit
         return self._ready[role]
 
     def tools(self, *roles: str) -> Tools:
@@ -84,13 +95,26 @@ class Equipment:
         path: list[str] = []
         python_path: list[str] = []
         for role in filter(self.lock.kits.__contains__, roles):
-            kit = self.kit(role)
-            mounts.append(kit.mount)
-            path += kit.path
-            python_path += filter(None, [kit.python_path])
-            if self.lock.kits[role].npm and (target := PACKAGE_MOUNTS.get(kind_of(role))):
-                mounts.append(Mount(kit.root / "node_modules", target))
+            packages = self.kit(role)
+            for kit in filter(None, [self._linking[role], packages]):
+                mounts.append(kit.mount)
+                path += kit.path
+                python_path += filter(None, [kit.python_path])
+            mounts += self._node_mounts(role, packages.root)
         return Tools(tuple(mounts), tuple(path), tuple(python_path))
+
+    def _node_mounts(self, role: str, root: Path) -> list[Mount]:
+        lock, target = self.lock.kits[role], PACKAGE_MOUNTS.get(kind_of(role))
+        if not (lock.node and target):
+            return [Mount(root / "node_modules", target)] if lock.npm and target else []
+        links = root / NODE_LINKS
+        return [
+            Mount(links / "node_modules", target),
+            *(
+                Mount(links / folder, f"{WORKSPACE}/{folder}", copied=True)
+                for folder in lock.node.on(self.platform).folders()
+            ),
+        ]
 
     def programs(self, role: str) -> list[str]:
         """The names of the programs that a kit puts on PATH."""

@@ -12,11 +12,12 @@ from pinbench.errors import RefusedError, listing
 from pinbench.pinning import layout, manifest, nix
 from pinbench.pinning.leases import Lease
 from pinbench.pinning.locked import KitLock
+from pinbench.pinning.project import linking
 from pinbench.pinning.scratch import scratch
 from pinbench.pinning.toolchain import host_platform
 from pinbench.pinning.tools import failure, wording
 from pinbench.sandbox.protocol import TOOLCHAIN, Mount, Sandbox
-from pinbench.spec.kit import KitRequest
+from pinbench.spec.kit import KitRequest, OwnPackage
 from pinbench.store import keys
 
 if TYPE_CHECKING:
@@ -60,7 +61,10 @@ class Kits:
         self, request: KitRequest, *, known: Iterable[KitLock] = (), workspace: Path | None = None
     ) -> KitLock:
         """Exact versions for a request. What a known lock has settled for it stays settled."""
-        old = next((lock for lock in known if lock.request == request and not lock.nix), None)
+        alike = _less_labels(request)
+        old = next((k for k in known if _less_labels(k.request) == alike and not k.nix), None)
+        if old and old.request != request:
+            old = old.model_copy(update={"request": request})
         if old and old.covers(self.platform) and self._suits_python(old):
             return old
         with self._reporting("resolve a kit"), scratch(self.cache) as work:
@@ -91,40 +95,67 @@ class Kits:
             return Kit(root, Mount(root, mount), (f"{mount}/bin",), digest, closure=closure)
         if lock.pypi and not self._suits_python(lock):
             raise RefusedError(
-                f"The lock has {wording(lock.request.pypi)} for Python {lock.pypi.python}, "
+                f"The lock has {wording(lock.request.pypi) or 'packages'} "
+                f"for Python {lock.pypi.python}, "
                 f"and the toolchain has {self._python()}. Run: doit pin"
             )
         folder = self.folder(lock, mount)
-        root, record = folder / "root", folder / "manifest.json"
-        if repair or folder not in self._checked:
-            with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
-                self._leases[folder] = Lease(folder)
-                self._checked.discard(folder)
-                damage = manifest.damage(root, record) if folder.exists() else []
-                if damage and not repair:
-                    raise self._refusal(lock, root, damage)
-                if damage or not folder.exists():
-                    with scratch(self.cache) as work:
-                        new = work / "kit"
-                        (new / "root").mkdir(parents=True)
-                        self._ecosystems(work, workspace).fill(lock, new / "root", mount, sandbox)
-                        manifest.seal(new / "root", new / record.name)
-                        if damage:
-                            folder.rename(work / "damaged")
-                        new.rename(folder)
-                self._checked.add(folder)
+        root = folder / "root"
+
+        def fill(new: Path, work: Path) -> None:
+            self._ecosystems(work, workspace).fill(lock, new, mount, sandbox)
+
+        self._make_sure(folder, fill, wording(lock.versions(self.platform)), repair)
         path = tuple(f"{mount}/{name}" for name in layout.PROGRAMS if (root / name).is_dir())
         python_path = f"{mount}/{layout.PYPI_SITE}" if lock.pypi else None
         return Kit(root, Mount(root, mount), path, lock.digest(self.platform), python_path)
 
+    def linking(self, lock: KitLock, *, repair: bool = False) -> Kit | None:
+        """The kit that links a scenario's project to /workspace, if it asks for one."""
+        if not (lock.request.python or lock.request.node):
+            return None
+        files = linking.linking_files(lock.request)
+        key = keys.digest(files)
+        folder = self.cache / "kits" / key[:32]
+        self._make_sure(folder, lambda root, _: linking.write(files, root), "the project", repair)
+        root, mount = folder / "root", linking.MOUNT
+        site = f"{mount}/{linking.SITE}" if lock.request.python else None
+        return Kit(root, Mount(root, mount), (f"{mount}/{linking.BIN}",), key, site)
+
     def folder(self, lock: KitLock, mount: str) -> Path:
         """Where a kit is, or would be, in the cache."""
-        key = [layout.VERSION, self.platform, lock.digest(self.platform)]
-        if lock.conda:
-            key.append(mount)  # Only conda writes the mount point into files.
+        key = [layout.VERSION, self.platform, lock.packages_digest(self.platform)]
+        if lock.conda or lock.node:
+            key.append(mount)  # Only these write the mount point into files.
         if lock.request.git and lock.request.git.build:
             key.append(self._toolchain_lock().digest(self.platform))
         return self.cache / "kits" / keys.digest(key)[:32]
+
+    def _make_sure(
+        self, folder: Path, fill: Callable[[Path, Path], None], name: str, repair: bool
+    ) -> None:
+        """Check a kit, or have `fill` make its root, with a folder to work in."""
+        if folder in self._checked and not repair:
+            return
+        root, record = folder / "root", folder / "manifest.json"
+        with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
+            if folder in self._checked and not repair:
+                return  # Another thread had the lock first.
+            self._leases[folder] = Lease(folder)
+            self._checked.discard(folder)
+            damage = manifest.damage(root, record) if folder.exists() else []
+            if damage and not repair:
+                raise _refusal(name, root, damage)
+            if damage or not folder.exists():
+                with scratch(self.cache) as work:
+                    new = work / "kit"
+                    (new / "root").mkdir(parents=True)
+                    fill(new / "root", work)
+                    manifest.seal(new / "root", new / record.name)
+                    if damage:
+                        folder.rename(work / "damaged")
+                    new.rename(folder)
+            self._checked.add(folder)
 
     def _ecosystems(self, work: Path, workspace: Path | None) -> "Ecosystems":
         from pinbench.pinning.ecosystems import Ecosystems
@@ -157,15 +188,24 @@ class Kits:
         wanted = {"nodejs": f"=={self._version('nodejs')}", "python": self._python()}
         return host.install(host.resolve(KitRequest(conda=wanted)), TOOLCHAIN, repair=True).root
 
-    def _refusal(self, lock: KitLock, root: Path, damage: list[str]) -> RefusedError:
-        if len(damage) > _MOST_NAMED:
-            damage = [*damage[:_MOST_NAMED], f"and {len(damage) - _MOST_NAMED} more"]
-        heading = f"The kit of {wording(lock.versions(self.platform))} in {root} has changed:"
-        return RefusedError(listing(heading, damage, "To install it again: doit pin"))
-
     @contextlib.contextmanager
     def _reporting(self, doing: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise failure(f"{doing} in {self.cache}", str(error)) from error
+
+
+def _refusal(name: str, root: Path, damage: list[str]) -> RefusedError:
+    if len(damage) > _MOST_NAMED:
+        damage = [*damage[:_MOST_NAMED], f"and {len(damage) - _MOST_NAMED} more"]
+    heading = f"The kit of {name} in {root} has changed:"
+    return RefusedError(listing(heading, damage, "To install it again: doit pin"))
+
+
+def _less_labels(request: KitRequest) -> KitRequest:
+    """A request, with no more of the project's own packages than resolving it reads."""
+    if not (python := request.python):
+        return request
+    own = [OwnPackage(name=package.name, version="0") for package in python.own]
+    return request.model_copy(update={"python": python.model_copy(update={"own": own})})

@@ -6,8 +6,12 @@ PYPI_BIN = "pypi/bin"
 PYPI_SITE = "pypi/site-packages"
 GIT_BIN = "git/bin"
 GIT_SOURCE = "git/source"
+NODE_TREE = "node"
+"""Mirrors the project's folders, each with its node_modules."""
+NODE_LINKS = "node-links"
+"""The same, with a link for each entry of a node_modules. These are copied into the project."""
 
-PROGRAMS = (GIT_BIN, NPM_BIN, PYPI_BIN, CONDA_BIN)
+PROGRAMS = (GIT_BIN, f"{NODE_TREE}/{NPM_BIN}", NPM_BIN, PYPI_BIN, CONDA_BIN)
 """In their order on PATH."""
 
 VERSION = 2

@@ -24,13 +24,18 @@ CondaFile = Annotated[
 WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
 NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
 """A package's folder under node_modules."""
+_PART = r"(?:[^/\x00.]|\.[^/\x00.]|\.\.[^/\x00])[^/\x00]*"
+ModulePath = Annotated[str, Field(pattern=rf"^({_PART}/)*node_modules(/{_PART})+$")]
+"""From the project's root to something in a node_modules folder."""
+ProjectPath = Annotated[str, Field(pattern=rf"^(\.|{_PART}(/{_PART})*)$")]
 StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
 
 
 class _Compact(Strict):
     @model_serializer(mode="wrap")
     def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        fields = {name: value for name, value in serialize(self).items() if value}
+        # An empty `node` is an answer: the project needs no package.
+        fields = {k: v for k, v in serialize(self).items() if v or (k, v) == ("node", {})}
         if "request" in type(self).model_fields:
             fields["request"] = {k: v for k, v in fields.get("request", {}).items() if v}
         return dict(sorted(fields.items(), key=lambda field: field[0] != "request"))
@@ -56,6 +61,33 @@ class PypiLock(Strict):
     """By platform."""
 
 
+class NodeLock(Strict):
+    """A project's node_modules folders."""
+
+    packages: dict[ModulePath, NpmPackage] = Field(default_factory=dict)
+    links: dict[ModulePath, ProjectPath] = Field(default_factory=dict)
+    """Each leads to one of the packages, or else into the project."""
+
+    def on(self, platform: str) -> "NodeLock":
+        """What one platform gets."""
+        packages: dict[str, NpmPackage] = {}
+        for place, package in sorted(self.packages.items()):
+            parent = place.rpartition("/node_modules/")[0]
+            is_orphan = parent in self.packages and parent not in packages
+            if npm_suits(package.only, platform) and not is_orphan:
+                packages[place] = package
+        lost = self.packages.keys() - packages.keys()
+        links = {place: target for place, target in self.links.items() if target not in lost}
+        return NodeLock.model_construct(packages=packages, links=links)
+
+    def folders(self) -> list[str]:
+        """The node_modules of the project's root and of its packages."""
+        owners = {
+            f"/{place}".partition("/node_modules/")[0] for place in self.packages | self.links
+        }
+        return sorted(f"{owner}/node_modules"[1:] for owner in {"", *owners})
+
+
 class NixLock(Strict):
     """A toolchain in the Nix store."""
 
@@ -79,10 +111,16 @@ class KitLock(_Compact):
     commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     nix: dict[str, NixLock] = Field(default_factory=dict)
     """By platform. It answers the request's `conda` part instead."""
+    node: NodeLock | None = None
+    packages_of: str | None = None
+    """Only in the file: the role of an earlier kit that has the very same packages."""
 
     @model_validator(mode="after")
     def _answers_its_request(self) -> Self:
+        if self.packages_of:
+            return self
         missing = [name for name in self.request.npm if name not in self.npm]
+        missing += list(self.request.node.files) if self.request.node and not self.node else []
         for files in self.conda.values():
             found = conda_versions(files)
             missing += [name for name in self.request.conda if name.lower() not in found]
@@ -100,11 +138,21 @@ class KitLock(_Compact):
     def covers(self, platform: str) -> bool:
         """Whether the lock says what to install on a platform."""
         has_conda = not self.request.conda or platform in self.conda or platform in self.nix
+        if self.request.python and not (self.pypi and platform in self.pypi.wheels):
+            return False
         return has_conda and (not self.request.pypi or bool(self.wheels(platform)))
 
     def digest(self, platform: str) -> str:
         """The hash of what is installed on one platform, however it was asked for."""
+        packages = self.packages_digest(platform)
+        if python := self.request.python:
+            return keys.digest([packages, [own.model_dump(mode="json") for own in python.own]])
+        return packages
+
+    def packages_digest(self, platform: str) -> str:
+        """The same, less what the project says of itself. Kits that agree in it share a folder."""
         self._require(platform)
+        node = self.node.on(platform) if self.node else None
         # This enters the keys of paid runs. A change to its shape would run them all again.
         content = {
             "conda": self.conda.get(platform),
@@ -116,6 +164,9 @@ class KitLock(_Compact):
             "git": [self.commit, self.request.git.build] if self.request.git else None,
             # A store path is a hash of all its inputs, so it stands for its closure too.
             "nix": self.nix[platform].path if platform in self.nix else None,
+            "node": [{p: [e.version, e.integrity] for p, e in node.packages.items()}, node.links]
+            if node
+            else None,
         }
         return keys.digest({name: part for name, part in content.items() if part})
 
@@ -132,6 +183,11 @@ class KitLock(_Compact):
         found += [(name, "pypi", wheels[project_name(name)]) for name in self.request.pypi]
         if self.request.git and self.commit:
             found.append((self.request.git.url, "git", self.commit))
+        if self.request.python:
+            found.append(("the project's Python packages", "pypi", f"({len(wheels)})"))
+        if self.node:
+            count = len(self.node.on(platform).packages)
+            found.append(("the project's npm packages", "npm", f"({count})"))
         names = [name for name, _, _ in found]
         return {
             name if names.count(name) == 1 else f"{name} ({ecosystem})": version
@@ -158,7 +214,7 @@ class KitLock(_Compact):
 
     def _require(self, platform: str) -> None:
         if not self.covers(platform):
-            names = ", ".join([*self.request.conda, *self.request.pypi])
+            names = ", ".join([*self.request.conda, *self.request.pypi]) or "the project"
             raise RefusedError(f"The lock has no {platform} packages for {names}. Run: doit pin")
 
 

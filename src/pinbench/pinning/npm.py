@@ -93,15 +93,17 @@ class Npm:
         run_tool([*npm, *arguments, *_SETTINGS, cpu, *places], doing, cwd=project, env=env)
 
 
-def check_request(wanted: Mapping[str, str]) -> None:
-    """Refuse all that is not a package of the registry: paths, addresses and repositories."""
+def is_from_registry(name: str, wanted: object) -> bool:
+    """Whether a dependency is no path, address or repository."""
     version = r"(?!\s*\.|.*\.(tgz|tar|tar\.gz)\s*$)[\w .*+^~<>=|-]+"
     spec = re.compile(rf"npm:{NPM_NAME}(@{version})?|{version}", re.ASCII | re.IGNORECASE)
-    bad = [
-        f"{name!r}: {wanted[name]!r}"
-        for name in wanted
-        if not re.fullmatch(NPM_NAME, name, re.ASCII) or not spec.fullmatch(wanted[name])
-    ]
+    is_named = re.fullmatch(NPM_NAME, name, re.ASCII)
+    return bool(is_named and isinstance(wanted, str) and spec.fullmatch(wanted))
+
+
+def check_request(wanted: Mapping[str, str]) -> None:
+    """Refuse all that is not a package of the registry."""
+    bad = [f"{name!r}: {v!r}" for name, v in wanted.items() if not is_from_registry(name, v)]
     if bad:
         cure = "Give a name and a version such as 1.2.3, ^1.2 or latest. For a repository, use git."
         raise RefusedError(listing("These are not packages of the npm registry:", bad, cure))

@@ -1,12 +1,13 @@
 """Wheels from PyPI, through uv. Nothing is built, so no package's code runs on the host."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -44,6 +45,19 @@ runpy.run_path(os.path.join(packages, "bin", os.path.basename(launcher)), run_na
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """What to resolve. Each line has been checked to name nothing but a package of the index."""
+
+    lines: Sequence[str]
+    words: str
+    """What messages call it."""
+    limits: Sequence[str] = ()
+    without: Sequence[str] = ()
+    as_of: str | None = None
+    hashes: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Uv:
     """uv, working for a sandbox's platform and a version of Python such as "3.12"."""
 
@@ -78,17 +92,25 @@ class Uv:
             if script.is_file():
                 _add_launcher(script, programs / script.name)
 
+    def wheels(self, wanted: Wanted, platform: str, work: Path) -> dict[str, str]:
+        """One platform's wheels, each with its SHA-256."""
+        # An override whose marker never holds takes a package out, and all that only it needs.
+        never = [f"{name}; sys_platform == 'never'" for name in wanted.without]
+        for name, lines in ("wanted", wanted.lines), ("held", wanted.limits), ("never", never):
+            (work / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+        arguments = ["compile", "wanted.txt", "-c", "held.txt", "--format=pylock.toml"]
+        arguments += ["--resolution=highest", "--refresh", f"--cache-dir={self.cache / 'uv'}"]
+        arguments += ["--overrides=never.txt"] if never else []
+        arguments += [f"--exclude-newer={wanted.as_of}T23:59:59.999Z"] if wanted.as_of else []
+        doing = f"resolve {wanted.words} from PyPI for Python {self.python} on {platform}"
+        found = tomllib.loads(self._run(arguments, platform, doing, work)).get("packages", ())
+        return dict(sorted(_pinned(each, wanted, self.python, platform) for each in found))
+
     def _wheels(
         self, wanted: Mapping[str, str], held: Mapping[str, str], platform: str, work: Path
     ) -> dict[str, str]:
-        (work / "wanted.txt").write_text("\n".join(requirements(wanted)))
-        (work / "held.txt").write_text("".join(f"{name}=={held[name]}\n" for name in held))
-        arguments = ["compile", "wanted.txt", "-c", "held.txt", "--format=pylock.toml"]
-        arguments += ["--resolution=highest", "--refresh", f"--cache-dir={self.cache / 'uv'}"]
-        doing = f"resolve {wording(wanted)} from PyPI for Python {self.python} on {platform}"
-        packages = tomllib.loads(self._run(arguments, platform, doing, work))["packages"]
-        ranks = _ranks(self.python, _CPUS[platform])
-        return dict(sorted(_best_wheel(package, ranks) for package in packages))
+        limits = [f"{name}=={version}" for name, version in held.items()]
+        return self.wheels(Wanted(requirements(wanted), wording(wanted), limits), platform, work)
 
     def _run(self, arguments: list[str], platform: str, doing: str, work: Path) -> str:
         env = {k: v for k, v in os.environ.items() if k[:3] != "UV_" or _KEPT.fullmatch(k)}
@@ -122,6 +144,7 @@ def requirements(wanted: Mapping[str, str]) -> list[str]:
     return lines
 
 
+@functools.cache
 def _ranks(python: str, cpu: str) -> dict[tags.Tag, int]:
     version = tuple(map(int, python.split(".")))
     systems = [f"manylinux_2_{minor}_{cpu}" for minor in range(GLIBC_MINOR, 4, -1)]
@@ -134,20 +157,50 @@ def _ranks(python: str, cpu: str) -> dict[tags.Tag, int]:
     return {tag: rank for rank, tag in enumerate(best_first)}
 
 
-def _best_wheel(package: Mapping[str, Any], ranks: Mapping[tags.Tag, int]) -> tuple[str, str]:
-    found = []
-    for wheel in package.get("wheels", ()):
+def markers(python: str, platform: str) -> dict[str, str]:
+    """What a requirement's marker sees in a sandbox."""
+    return {
+        "implementation_name": "cpython",
+        "implementation_version": f"{python}.99",
+        "os_name": "posix",
+        "platform_machine": _CPUS[platform],
+        "platform_python_implementation": "CPython",
+        "platform_release": "6",
+        "platform_system": "Linux",
+        "platform_version": "",
+        "python_full_version": f"{python}.99",
+        "python_version": python,
+        "sys_platform": "linux",
+    }
+
+
+def best_wheel(
+    wheels: Iterable[Mapping[str, Any]], python: str, platform: str
+) -> tuple[str, str] | None:
+    """The name and SHA-256 of the best of a package's wheels, as pylock.toml lists them."""
+    found, ranks = [], _ranks(python, _CPUS[platform])
+    for wheel in wheels:
         address = unquote(urlsplit(wheel.get("url", "")).path) or wheel.get("path", "")
         name = wheel.get("name") or address.rpartition("/")[2]
         offered = tags.parse_tag("-".join(name.removesuffix(".whl").split("-")[-3:]))
         if sha256 := wheel.get("hashes", {}).get("sha256"):
             found += [(ranks[tag], name, sha256) for tag in offered if tag in ranks]
-    if not found:
+    return min(found)[1:] if found else None
+
+
+def _pinned(
+    package: Mapping[str, Any], wanted: Wanted, python: str, platform: str
+) -> tuple[str, str]:
+    wheels, allowed = package.get("wheels", ()), wanted.hashes.get(package["name"])
+    if allowed:
+        wheels = [wheel for wheel in wheels if wheel.get("hashes", {}).get("sha256") in allowed]
+    if not (found := best_wheel(wheels, python, platform)):
         raise RefusedError(
             f"The PyPI package {package['name']} cannot be pinned: the index has no wheel of it "
-            "with a SHA-256. Choose another version, or take it from conda-forge."
+            f"with a SHA-256{' that the project allows' if allowed else ''}. "
+            "Choose another version, or take it from conda-forge."
         )
-    return min(found)[1:]
+    return found
 
 
 def _add_launcher(script: Path, launcher: Path) -> None:

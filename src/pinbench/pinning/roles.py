@@ -1,5 +1,6 @@
 """The kits that a campaign needs, each under the name of its role."""
 
+from pinbench.errors import RefusedError
 from pinbench.pinning.lock import toolchain_role
 from pinbench.pinning.toolchain import system_request, toolchain_request
 from pinbench.sandbox.protocol import TOOLCHAIN
@@ -41,4 +42,10 @@ def wanted_kits(
     for name, scenario in campaign.scenarios.items():
         wanted[f"scenario/{name}"] = scenario.spec.dependencies
         wanted |= {f"suite/{name}/{suite.name}": suite.kit for suite in scenario.spec.suites}
+    for role, request in wanted.items():
+        if request and (request.python or request.node) and kind_of(role) != "scenario":
+            raise RefusedError(
+                f"The kit of {role} has `python` or `node`, which only a scenario's "
+                "`dependencies` may have. Use `pypi` or `npm`."
+            )
     return {role: request for role, request in wanted.items() if request}

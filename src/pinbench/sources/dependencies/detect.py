@@ -1,34 +1,39 @@
 """What a project needs installed, read from its files. None of its code runs."""
 
-import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
-from packaging.requirements import Requirement
-
+from pinbench.errors import RefusedError
+from pinbench.pinning.project.files import reading
+from pinbench.sources.dependencies.found import Dependencies, Files
+from pinbench.sources.dependencies.node import node_dependencies
+from pinbench.sources.dependencies.python import python_dependencies
 from pinbench.sources.draft import File
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.walk import printable
 
-
-@dataclass(frozen=True)
-class Dependencies:
-    """All that a scenario and its campaign must say for a project's tests to run."""
-
-    request: KitRequest | None = None
-    """For the scenario's `dependencies`."""
-    toolchain: dict[str, str] = field(default_factory=dict)
-    """conda-forge packages for the campaign's `toolchain`."""
-    build: list[str] | None = None
-    """A command to run in /workspace before the tests."""
-    warnings: list[str] = field(default_factory=list)
+__all__ = ["Dependencies", "dependencies_of"]
 
 
 def dependencies_of(tree: Mapping[str, File], date: datetime) -> Dependencies:
-    """`tree` is a commit's files. The scenario's seed/ or reference/ must hold its lock files."""
-    if "pyproject.toml" not in tree:
-        return Dependencies()
-    project = tomllib.loads(tree["pyproject.toml"].content.decode()).get("project", {})
-    needs = map(Requirement, [*project.get("dependencies", []), "pytest"])
-    pypi = {need.name: str(need.specifier) or "latest" for need in needs if not need.marker}
-    return Dependencies(KitRequest(pypi=pypi))
+    """`tree` is a commit's files. The scenario's seed/ or reference/ must hold its lock files.
+
+    A manifest that cannot be read gives a warning, and no request for its language.
+    """
+    files = Files(tree)
+    day = (date.astimezone(UTC) if date.tzinfo else date).date().isoformat()
+    parts = []
+    for language, detect in ("Python", python_dependencies), ("Node", node_dependencies):
+        try:
+            with reading(f"A manifest of the {language} project"):
+                parts.append(detect(files, day))
+        except RefusedError as error:
+            parts.append(Dependencies(warnings=[f"No {language} package is installed. {error}"]))
+    requests = [part.request for part in parts if part.request]
+    asked = {source: value for request in requests for source, value in request if value}
+    return Dependencies(
+        request=KitRequest(**asked) if asked else None,
+        toolchain={name: version for part in parts for name, version in part.toolchain.items()},
+        build=next((part.build for part in parts if part.build), None),
+        warnings=[printable(warning) for part in parts for warning in part.warnings],
+    )

@@ -1,0 +1,1 @@
+"""The environment of a scenario's own project: its lock files, and its links to /workspace."""
