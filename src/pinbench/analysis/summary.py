@@ -12,6 +12,7 @@ from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
 from pinbench.analysis.from_rows import design_of, run_of
 from pinbench.analysis.groups import Group, groups_of
+from pinbench.analysis.leaderboard_model import Leaderboard
 from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.pinning.differences import Lines
@@ -74,6 +75,7 @@ class Summary(Part):
     """SCENARIO/ARM/MODEL/REPETITION of each run that has no row."""
     groups: list[Group]
     analysis: Analysis
+    leaderboard: Leaderboard | None = None
     warnings: list[str]
     spending: Spending
     mishaps: list[AttemptEntry]

@@ -26,11 +26,13 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     if summary.notice:
         yield f"> **{summary.notice}**"
     analysis, budget = summary.analysis, summary.budget
+    is_ranking = summary.leaderboard is not None and summary.leaderboard.is_ranked
+    how = verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ
     yield markup.bullets(analysis.headline)
     yield (
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} by "
-        f"{markup.text(summary.agent)}, scored under rules {summary.rules}. "
-        + (verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ)
+        f"{markup.text(summary.agent)}, scored under rules {summary.rules}."
+        + ("" if is_ranking else f" {how}")
     )
     for section in sections_of(summary, rows):
         yield from section.markdown()
@@ -43,10 +45,12 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield from _section(
         "Break-even (M-K4)", markup.table(verdict_tables.break_even(analysis, budget))
     )
-    yield from _section("Determinism", markup.table(verdict_tables.determinism(analysis)))
+    if not is_ranking:
+        yield from _section("Determinism", markup.table(verdict_tables.determinism(analysis)))
     after_setup = markup.table(verdict_tables.after_setup(analysis))
     yield from _section("Differences from the baseline after set-up", after_setup)
-    for title, groups in tables.comparisons(summary):
+    # A leaderboard's matrix says the same in one table.
+    for title, groups in [] if is_ranking else tables.comparisons(summary):
         yield f"## {markup.text(title)}"
         yield "Each value is a mean. Where the runs differ, their range and median follow."
         yield markup.table(tables.by_arm(summary, groups))

@@ -12,6 +12,7 @@ from pinbench.analysis.rows import Row, row_of
 from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
+from pinbench.reporting.leaderboard_summary import with_leaderboard
 from pinbench.reporting.markdown import report
 from pinbench.reporting.seal import SEAL, write_seal
 from pinbench.reporting.site.write import withdraw_site, write_site
@@ -41,7 +42,7 @@ class Results:
     ) -> None:
         self._derived, self._calibrations, self._planned = derived, calibrations, planned
         self._bench = derived.bench
-        self._folder = self._bench.execution.folder
+        self._folder = self._logs = self._bench.execution.folder
         self._adding = threading.Lock()
         self._rows: dict[str, Row] = {}
         self.unscored: list[StoredRun] = []
@@ -103,6 +104,7 @@ class Results:
                 if row.outline and (outline := read_derivation(self._folder / row.outline, Outline))
             },
         )
+        summary = with_leaderboard(summary, bench, self.rows, pins, logs=self._logs)
         markdown = report(summary, self.rows)
         self._write_rows()
         _update(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")

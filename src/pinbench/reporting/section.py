@@ -15,6 +15,8 @@ class Section:
     blocks: Sequence[str | Table]
     """Paragraphs and tables. On the site, a cell that is a run's id leads to that run."""
     in_terminal: bool = True
+    brief: Sequence[str | Table] | None = None
+    """What the terminal shows, where `blocks` would be too much."""
 
     def markdown(self) -> Iterator[str]:
         yield f"## {markup.text(self.title)}"

@@ -40,7 +40,7 @@ def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] 
         lines += _alone(summary)
     for section in shown:
         lines += [*[""] * bool(lines[-1]), section.title]
-        for block in section.blocks:
+        for block in section.brief or section.blocks:
             lines += [wrapped(block)] if isinstance(block, str) else columns(block)
         lines.append("")
     if flagged_runs:

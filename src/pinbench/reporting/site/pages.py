@@ -69,6 +69,8 @@ def pages_of(
         pages[paths.category(letter)] = overview("category.html", letter=letter)
     for path in (paths.METHOD, paths.MATERIALS, paths.EXECUTION, paths.INDEX):
         pages[path] = overview(path)
+    if campaign.spec.compare == "models":
+        pages[paths.INDEX] = overview("leaderboard.html")
     return pages
 
 

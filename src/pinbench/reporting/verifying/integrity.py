@@ -9,6 +9,7 @@ from pinbench.reporting.publishing.sealing import entries_of
 from pinbench.reporting.results import REPORT, ROWS, SUMMARY
 from pinbench.reporting.schemas import STORED
 from pinbench.reporting.seal import SEAL, Seal, sha256_of, this_release
+from pinbench.reporting.stored import COMPARISON
 from pinbench.reporting.verifying.findings import Findings
 from pinbench.reporting.verifying.records import damage_of, misfit_of
 from pinbench.reporting.verifying.repository import REPOSITORY, repository_faults, roots_of
@@ -69,6 +70,8 @@ class _Pass:
         if (published := self._folder / PUBLISHED).is_dir():
             for name, what in publication_faults(published, published / EVIDENCE):
                 self._findings.differs(f"{PUBLISHED}/{name}", what)
+        if not self._in_bundle and self._take(re.escape(COMPARISON)):
+            self._findings.unchecked.append(f"{COMPARISON}, which `compare` wrote.")
         for name in self._left:
             self._findings.differs(name, "no record accounts for it")
 

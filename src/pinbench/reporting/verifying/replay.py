@@ -171,6 +171,8 @@ class _Results(Results):
     ) -> None:
         self._replay = replay
         super().__init__(derived, calibrations, planned)
+        # A test's output may vary, so a summary quotes the stored one, which has its own hash.
+        self._logs = replay.stored.folder
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:
         return self._replay.as_far_as_known(super()._row(run, derived))
