@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pinbench.analysis.model import Category, Unit
+from pinbench.spec.rubric import DIMENSIONS
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ COMPARED = {
         Compared("M-K1", "cost", "Cost", "usd", as_ratio=True),
         Compared("M-K1 tokens", "tokens", "Tokens", "count", as_ratio=True),
         Compared("M-K2", "wall_time", "Time", "seconds", as_ratio=True),
+        Compared("rubric", "rubric", "Rubric score", "share", higher_is_better=True),
+        *(
+            Compared(f"rubric {name}", f"rubric_{name}", f"{label}, of {most}", "count", True)
+            for name, (label, most) in DIMENSIONS.items()
+        ),
     )
 }
 

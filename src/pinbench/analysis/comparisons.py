@@ -39,7 +39,8 @@ class _Draft:
 def compare(runs: Sequence[Run], design: Design, *, pooled: bool) -> Iterator[Comparison]:
     """`runs` share a model, a collection and a category. Unless pooled, a scenario too."""
     first = runs[0]
-    measured = [m.id for m in COMPARED.values() if any(m.name in run.values for run in runs)]
+    known = {name for run in runs for name in (*run.values, *run.pending)}
+    measured = [m.id for m in COMPARED.values() if m.name in known]
     primary = primary_of(first.category, design.primary, measured)
     own = metrics_of(first.category)
     by_arm = {
@@ -75,6 +76,10 @@ def _draft(
     blank: Comparison, metric: Compared, arm: RunsByScenario, other: RunsByScenario, design: Design
 ) -> _Draft:
     name = metric.name
+    # The runs that have a value already are no sample: a disqualified one has its 0 at once.
+    if waiting := sum(name in r.pending for s in (arm, other) for own in s.values() for r in own):
+        reason = f"pending: a reviewer has yet to grade {count(waiting, 'run')}"
+        return _Draft(blank.model_copy(update={"reason": reason}))
     mine, theirs = (
         {s: had for s, runs in side.items() if (had := [r for r in runs if name in r.values])}
         for side in (arm, other)

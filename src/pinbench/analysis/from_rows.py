@@ -48,6 +48,7 @@ def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | N
         values={m.name: float(value) for m in _READ if (value := m.of(row)) is not None},
         at_least={name: least for name, least in bounds.items() if least is not None},
         incomparable=frozenset(m.name for m in _READ if not m.is_comparable(row)),
+        pending=frozenset(m.name for m in _READ if m.is_pending(row)),
         collection=row.collection,
         category=row.category,
         loss=row.loss,

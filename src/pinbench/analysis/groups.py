@@ -63,7 +63,7 @@ def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:
     measured: Mapping[str, float] = {
         row.run: value for row in rows if (value := metric.of(row)) is not None
     }
-    if not (values := list(measured.values())):
+    if not (values := list(measured.values())) or any(map(metric.is_pending, rows)):
         return None
     return Value(
         id=metric.id,

@@ -7,6 +7,7 @@ from typing import Literal
 from pinbench.analysis.rows import Row
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts
+from pinbench.spec.rubric import DIMENSIONS, Dimension
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Metric:
     of: Callable[[Row], float | None]
     is_bound: Callable[[Row], bool] = lambda row: False
     is_comparable: Callable[[Row], bool] = lambda row: True
+    is_pending: Callable[[Row], bool] = lambda row: False
+    """Whether the run will have a value, once a reviewer has graded it."""
 
 
 def pass_rate(suites: Iterable[Counts]) -> float | None:
@@ -61,6 +64,21 @@ def _coverage(row: Row) -> float | None:
     return _ratio(found.covered, found.total) if found else None
 
 
+def _rubric(dimension: Dimension | None) -> Metric:
+    def is_pending(row: Row) -> bool:
+        return bool(row.rubric and row.rubric.open_points(dimension))
+
+    def of(row: Row) -> float | None:
+        if row.rubric is None or is_pending(row):
+            return None
+        return row.rubric.earned(dimension) if dimension else round(row.rubric.earned() / 100, 8)
+
+    if dimension is None:
+        return Metric("rubric", "rubric", "Rubric score", "share", of, is_pending=is_pending)
+    label = "{}, of {}".format(*DIMENSIONS[dimension])
+    return Metric(f"rubric_{dimension}", "rubric", label, "count", of, is_pending=is_pending)
+
+
 _ALL = (
     Metric("hidden_pass_rate", "M-Q1", "Hidden tests", "share", lambda r: r.pass_rate),
     Metric(
@@ -81,6 +99,8 @@ _ALL = (
     ),
     Metric("decision_consistency", "M-F1", "Decisions kept", "share", _decision_consistency),
     Metric("regressions", "M-D3", "Regressions", "count", lambda r: len(r.regressions)),
+    _rubric(None),
+    *map(_rubric, DIMENSIONS),
     Metric("lint_findings", "M-Q2", "Lint findings in 1,000 lines", "count", _lint_findings),
     Metric("mean_complexity", "M-Q2", "Mean complexity", "count", _mean_complexity),
     Metric("highest_complexity", "M-Q2", "Highest complexity", "count", _highest_complexity),

@@ -28,6 +28,8 @@ class Run:
     at_least: Mapping[str, float] = field(default_factory=dict)
     """The lower bound of each value that is only an upper bound."""
     incomparable: frozenset[str] = frozenset()
+    pending: frozenset[str] = frozenset()
+    """The metrics that wait for a reviewer."""
     collection: str | None = None
     category: str | None = None
     loss: str | None = None
@@ -83,8 +85,9 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
-    """A metric over the runs that have it."""
-    if not (measured := [run for run in runs if name in run.values]):
+    """A metric over the runs that have it. None while it is pending for one."""
+    measured = [run for run in runs if name in run.values or name in run.pending]
+    if not measured or any(name in run.pending for run in measured):
         return None
     values = [run.values[name] for run in measured]
     scenarios = grouped(measured, lambda run: run.scenario).values()

@@ -7,6 +7,7 @@ from pinbench.running.accounting import is_same_model
 from pinbench.running.patterns import matcher
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.funnel import Funnel
+from pinbench.scoring.rubric.card import Card
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
@@ -106,6 +107,8 @@ class Row(Part):
     suites: dict[str, SuiteTally] | None
     funnel: Funnel | None = None
     """For a scenario with `trace_eval`, if the agent reports its tool calls."""
+    rubric: Card | None = None
+    """For a scenario with a `rubric`."""
     setup: SetupRow
     steps: list[StepRow]
     flags: dict[str, str]

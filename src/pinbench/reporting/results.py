@@ -22,10 +22,12 @@ from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.funnel import funnel_of
 from pinbench.scoring.outline import Outline
+from pinbench.scoring.rubric.marking import card_of
 from pinbench.scoring.tally import score_run
 from pinbench.store.files import write_atomically
 from pinbench.store.observations import Cost
 from pinbench.store.records import read_derivation
+from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
 
 ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
@@ -43,6 +45,8 @@ class Results:
         self._derived, self._calibrations, self._planned = derived, calibrations, planned
         self._bench = derived.bench
         self._folder = self._logs = self._bench.execution.folder
+        self._folder = self._bench.execution.folder
+        self._reviews = Reviews(self._folder)
         self._adding = threading.Lock()
         self._rows: dict[str, Row] = {}
         self.unscored: list[StoredRun] = []
@@ -127,6 +131,8 @@ class Results:
         row = row_of(campaign, run, score)
         if funnel := funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run):
             row = row.model_copy(update={"funnel": funnel})
+        if card := card_of(derived, self._calibrations[name], run, score, self._reviews):
+            row = row.model_copy(update={"rubric": card})
         model, builds = run.record.model, self._bench.execution.builds
         price = self._bench.equipment.lock.inputs.models.get(model, "")
         used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)

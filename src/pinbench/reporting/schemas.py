@@ -15,6 +15,7 @@ from pinbench.scoring.calibration import TreeRecord
 from pinbench.scoring.checking import CheckRecord
 from pinbench.scoring.funnel import FunnelRecord
 from pinbench.scoring.outline import Outline
+from pinbench.scoring.rubric.marking import ConductRecord
 from pinbench.scoring.scores import SuiteScore
 from pinbench.scoring.static_quality import QualityRecord
 from pinbench.spec.arm import ArmSpec
@@ -29,6 +30,7 @@ from pinbench.store.observations import (
     StepRecord,
 )
 from pinbench.store.records import Record
+from pinbench.store.reviews import Review
 from pinbench.store.trace import TraceEvent
 
 WRITTEN: dict[str, Any] = {"campaign": CampaignSpec, "scenario": ScenarioSpec, "arm": ArmSpec}
@@ -43,6 +45,8 @@ STORED: dict[str, tuple[str, Any]] = {
     "call": ("runs/*/attempts/*/calls.jsonl", LedgerLine),
     "trace-event": ("runs/*/attempts/*/trace.jsonl", TraceEvent),
     "step": ("runs/*/steps/*.json", StepRecord),
+    "review": ("reviews/*.json", Review),
+    "conduct": ("derived/conduct/*.json", ConductRecord),
     "control": ("derived/controls/*.json", ControlRecord),
     "tree": ("derived/trees/*.json", TreeRecord),
     "suite-score": ("derived/scores/*.json", SuiteScore),

@@ -13,6 +13,12 @@ _MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
     ablation_sections,
     leaderboard_sections,
     funnel_sections,
+from pinbench.reporting.rubric import rubric_sections
+from pinbench.reporting.section import Section
+
+_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
+    funnel_sections,
+    rubric_sections,
 )
 
 

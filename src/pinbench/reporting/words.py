@@ -10,7 +10,12 @@ from pinbench.store.observations import Cost
 
 SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
 
-_ABSENT = {"holdout_pass_rate": "not scored", "M-Q2": "no value", "M-F2": "not reached"}
+_ABSENT = {
+    "holdout_pass_rate": "not scored",
+    "M-Q2": "no value",
+    "M-F2": "not reached",
+    "rubric": "pending",
+}
 
 
 def amount(usd: float, budget: Budget) -> str:

@@ -16,6 +16,7 @@ from pinbench.spec.programs import check_command
 from pinbench.spec.prompt_book import booked_prompt
 from pinbench.spec.read_checks import check_against_files
 from pinbench.spec.read_services import read_attachments, read_services
+from pinbench.spec.rubric import check_rubric_paths
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 
 _Key = TypeVar("_Key")
@@ -49,6 +50,7 @@ def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     attachments, services = read_attachments(home, spec), read_services(home, spec)
     notice = home.text("NOTICE.md") if "NOTICE.md" in home.names() else None
     check_against_files(spec["checks"], seed, prompts)
+    check_rubric_paths(spec, seed)
     if not spec.ok or seed is None:
         return None
     return Scenario(

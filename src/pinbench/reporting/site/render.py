@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from pinbench.analysis.metrics import METRICS
 from pinbench.errors import count
-from pinbench.reporting import words
+from pinbench.reporting import rubric, words
 from pinbench.reporting.site import paths
 from pinbench.reporting.site.charts import percent
 from pinbench.reporting.site.pages import Frame
@@ -48,6 +48,7 @@ def _environment() -> Environment:
         approver=approver,
         count=count,
         paths=paths,
+        rubric=rubric,
         words=words,
     )
     environment.filters.update(
