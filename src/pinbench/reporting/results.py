@@ -45,7 +45,6 @@ class Results:
         self._derived, self._calibrations, self._planned = derived, calibrations, planned
         self._bench = derived.bench
         self._folder = self._logs = self._bench.execution.folder
-        self._folder = self._bench.execution.folder
         self._reviews = Reviews(self._folder)
         self._adding = threading.Lock()
         self._rows: dict[str, Row] = {}
