@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli import results
+from pinbench.cli import mine, results
 from pinbench.cli.analyze import analyze
 from pinbench.cli.printing import Json, RunName
 from pinbench.cli.prune import prune
@@ -124,6 +124,7 @@ def checkout(
 app.command()(analyze)
 app.command()(prune)
 app.command()(study)
+app.add_typer(mine.app)
 app.add_typer(results.app)
 
 
