@@ -23,12 +23,18 @@ _REFUSED_LINK = re.compile(
 
 
 def patch(
-    snapshots: Snapshots, old: str, new: str, leave_out: Callable[[str], bool] = lambda _: False
+    snapshots: Snapshots,
+    old: str,
+    new: str,
+    leave_out: Callable[[str], bool] = lambda _: False,
+    *,
+    utf8: bool = False,
 ) -> bytes:
     """A patch that turns the files of `old` into those of `new`. It is empty if none differs.
 
     Git refuses a whole patch for one path that it will not write, so such a path is only named in
-    a comment at the top. No patch can hold an empty folder.
+    a comment at the top. No patch can hold an empty folder. With `utf8`, a file in another encoding
+    counts as binary, so that the patch can travel as text.
     """
     notes: list[bytes] = []
     sections: list[bytes] = []
@@ -44,15 +50,15 @@ def patch(
         ):
             notes.append(b"# Left out, because git refuses the path: %s\n" % _quoted(name))
         elif any(links) and not all(links):
-            sections += _section(snapshots, name, before, None)
-            sections += _section(snapshots, name, None, after)
+            sections += _section(snapshots, name, before, None, utf8)
+            sections += _section(snapshots, name, None, after, utf8)
         else:
-            sections += _section(snapshots, name, before, after)
+            sections += _section(snapshots, name, before, after, utf8)
     return b"".join(notes + sections)
 
 
 def _section(
-    snapshots: Snapshots, name: bytes, before: FileEntry | None, after: FileEntry | None
+    snapshots: Snapshots, name: bytes, before: FileEntry | None, after: FileEntry | None, utf8: bool
 ) -> Iterator[bytes]:
     old_name, new_name = _quoted(b"a/" + name), _quoted(b"b/" + name)
     yield b"diff --git %s %s\n" % (old_name, new_name)
@@ -71,7 +77,7 @@ def _section(
         return
     yield f"index {old_blob}..{new_blob}{same_mode}\n".encode()
     old, new = (snapshots.objects.blob(entry.blob) if entry else b"" for entry in (before, after))
-    if any(b"\0" in content or len(content) > _LARGEST_TEXT for content in (old, new)):
+    if _is_binary(old, utf8) or _is_binary(new, utf8):
         yield b"GIT binary patch\n"
         yield from _literal(new)
         yield from _literal(old)
@@ -79,6 +85,12 @@ def _section(
         yield b"--- %s\n" % (old_name if before else b"/dev/null")
         yield b"+++ %s\n" % (new_name if after else b"/dev/null")
         yield _hunks(old, new)
+
+
+def _is_binary(content: bytes, utf8: bool) -> bool:
+    if b"\0" in content or len(content) > _LARGEST_TEXT:
+        return True
+    return utf8 and content.decode(errors="ignore").encode() != content
 
 
 def _hunks(old: bytes, new: bytes) -> bytes:
