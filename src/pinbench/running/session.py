@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -10,6 +11,8 @@ from pinbench.agents.protocol import AGENT, Output, Report, Session, Watch
 from pinbench.running.access import Link
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
+from pinbench.running.services import Services
+from pinbench.running.system import program_paths
 from pinbench.sandbox.protocol import HOME, WORKSPACE, Command, Mount
 
 if TYPE_CHECKING:
@@ -47,8 +50,13 @@ def run_session(
     project: Path,
     keep_in: Path,
     seconds: float,
+    services: Services,
+    attachments: Sequence[Mount],
 ) -> SessionEnd:
-    """Start the agent, and wait until nothing that it started is alive."""
+    """Start the agent, and wait until nothing that it started is alive.
+
+    Raises ServiceError if a service kept it from starting.
+    """
     campaign, agent = bench.campaign, bench.agent
     launch = agent.launch(session)
     tools = bench.equipment.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
@@ -57,9 +65,10 @@ def run_session(
         mounts.append(Mount(bench.frozen(campaign.agent_files).root, AGENT))
     command = Command(
         argv=launch.argv,
-        mounts=[*mounts, *tools.mounts],
+        mounts=[*mounts, *attachments, *tools.mounts],
         env={
             **bench.equipment.tools(f"scenario/{cell.scenario}").env,
+            **program_paths(bench.sandbox(), campaign.scenarios[cell.scenario]),
             **campaign.arms[cell.arm].spec.env,
             **campaign.spec.agent.env,
             **launch.env,
@@ -87,22 +96,36 @@ def run_session(
             watcher.feed(chunk)
             write_out(chunk)
 
-        ended = bench.sandbox().run(command, on_output, write_err, watcher.should_stop)
+        def on_error(chunk: bytes) -> None:
+            write_err(services.sift(chunk))
+
+        def should_stop() -> bool:
+            # The sandbox's own limit also covers the services' start, which is not the agent's.
+            since = services.started_at
+            return watcher.should_stop(since is not None and time.monotonic() - since > seconds)
+
+        ended = bench.sandbox().run(services.around(command), on_output, on_error, should_stop)
+    services.check_started()
+    since = services.started_at
+    spent = ended.seconds if since is None else min(ended.seconds, time.monotonic() - since)
     reason = watcher.reason if ended.ended_by == "stop" else ended.ended_by
     # An agent that we ended after its result has not failed, whatever the signal did to its code.
     output = Output(stdout, stderr, 0 if reason == "lingering" else ended.code)
-    worked = ended.seconds - (RATE_LIMIT_SECONDS if reason == "rate-limit" else 0)
+    worked = spent - (RATE_LIMIT_SECONDS if reason == "rate-limit" else 0)
     cut_by = None if reason == "itself" or reason == "lingering" else reason
     return SessionEnd(
         agent.report(session, output), output, max(worked, 0), cut_by, watcher.unanswered
     )
 
 
+_Reason = Literal["lingering", "interrupt", "rate-limit", "timeout"]
+
+
 class _Watcher:
     """Decides when a session is to be ended before its time."""
 
     def __init__(self, watch: Watch, stop: threading.Event, line: "Line | None") -> None:
-        self.reason: Literal["lingering", "interrupt", "rate-limit"] | None = None
+        self.reason: _Reason | None = None
         self.unanswered = 0.0
         self._watch, self._stop, self._line = watch, stop, line
         self._replies = 0
@@ -112,11 +135,11 @@ class _Watcher:
         self._last_output = time.monotonic()
         self._watch.feed(chunk)
 
-    def should_stop(self) -> bool:
-        self.reason = self.reason or self._reason(time.monotonic())
+    def should_stop(self, out_of_time: bool = False) -> bool:
+        self.reason = self.reason or ("timeout" if out_of_time else self._reason(time.monotonic()))
         return self.reason is not None
 
-    def _reason(self, now: float) -> Literal["lingering", "interrupt", "rate-limit"] | None:
+    def _reason(self, now: float) -> _Reason | None:
         if self._watch.finished:
             return "lingering" if now - self._last_output > LINGER_SECONDS else None
         if self._stop.is_set():

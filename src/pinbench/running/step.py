@@ -9,12 +9,14 @@ from pinbench.agents.protocol import Report, Session
 from pinbench.relay.ledger import Tally
 from pinbench.running.access import Link, Models
 from pinbench.running.accounting import Account, account, is_same_model
+from pinbench.running.attachments import lay_out_attachments, prompt_of
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
+from pinbench.running.services import ServiceError, Services
 from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
 from pinbench.running.verdict import End, Start, Used, what_follows
-from pinbench.sandbox.protocol import SandboxError
+from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.folder import Folder
 from pinbench.store.files import sync
 from pinbench.store.git.folders import NO_ROOM
@@ -43,12 +45,17 @@ class StepAttempt:
     wait: Wait
     _reports: list[Report] = field(default_factory=list)
     _sessions: list[SessionRecord] = field(default_factory=list)
+    _services: Services = field(init=False)
+    _attachments: list[Mount] = field(init=False)
 
     def run(self) -> Redactor:
         """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
         bench, start = self.bench, self.attempt.start
         opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
         with bench.scratch() as home, bench.scratch() as spare:
+            scenario = bench.campaign.scenarios[self.cell.scenario]
+            self._services = Services(bench, scenario, spare)
+            self._attachments = lay_out_attachments(scenario, start.step, spare / "attachments")
             with reserved(spare / "reserve"), watched(self.project) as room, opening as link:
                 arm = bench.campaign.arms[self.cell.arm].spec
                 programs = bench.equipment.programs(f"arm/{self.cell.arm}")
@@ -59,7 +66,7 @@ class StepAttempt:
 
     def _converse(self, link: Link, home: Path, tracer: Tracer, room: Room) -> End:
         campaign = self.bench.campaign
-        prompt = campaign.scenarios[self.cell.scenario].prompts[self.attempt.start.step - 1]
+        prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
         left = self.attempt.start.allowance_usd
         while isinstance(move, Start):
@@ -70,6 +77,9 @@ class StepAttempt:
             reported = len(self._reports)
             try:
                 last = self._session(move, link, home, tracer, left)
+            except ServiceError as error:
+                stopped = self.bench.stop.is_set()
+                return End("interrupted") if stopped else End("setup-failed", str(error))
             except SandboxError as error:
                 self._reports.append(Report("crashed"))
                 return End("sandbox-error", str(error))
@@ -124,6 +134,8 @@ class StepAttempt:
             project=self.project,
             keep_in=self.attempt.folder,
             seconds=campaign.spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
+            services=self._services,
+            attachments=self._attachments,
         )
         self._reports.append(last.report)
         self._sessions.append(
@@ -137,6 +149,7 @@ class StepAttempt:
                 message=link.redactor.clean(last.report.message)[-_KEPT_MESSAGE:],
             )
         )
+        self._services.note_changes()
         tracer.write(bench.agent.trace(session, last.output))
         return last
 
@@ -183,6 +196,7 @@ class StepAttempt:
             harness_uses=tracer.harness_uses,
             flags=flags,
             files=seal_files(self.attempt.folder),
+            service_changes=[link.redactor.clean(path) for path in self._services.changes],
         )
 
 

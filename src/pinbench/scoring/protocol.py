@@ -9,6 +9,7 @@ from pinbench.sandbox.protocol import Mount, Sandbox
 from pinbench.spec.scenario import SuiteSpec
 
 ORACLE = "/opt/oracle"
+SCREENSHOTS = "/opt/screenshots"
 SCORER = "/opt/scorer"
 SCORER_TOOLS = "/opt/scorer-tools"
 
@@ -29,7 +30,10 @@ class SuiteJob:
     scorer: Path | None
     """A copy of scoring/RUNNER, to mount at SCORER."""
     mounts: Sequence[Mount]
-    """The kits: the runner's tools at SCORER_TOOLS, the suite's and the scenario's."""
+    """The kits: the runner's tools at SCORER_TOOLS, the suite's and the scenario's.
+
+    For a suite that takes screenshots, also a writable folder at SCREENSHOTS.
+    """
     path: Sequence[str]
     """The kits' folders of programs."""
     stop: Callable[[], bool]
@@ -37,6 +41,8 @@ class SuiteJob:
     """The limit for all of a suite's tests together, unless `test_seconds` is longer."""
     python_path: Sequence[str] = ()
     """The kits' folders of PyPI packages."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The variables that lead to the scenario's programs of the system."""
 
 
 @dataclass(frozen=True)

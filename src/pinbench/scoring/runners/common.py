@@ -15,15 +15,15 @@ TOO_MUCH_OUTPUT = "It printed more than the sandbox allows."
 
 
 def mounts(job: SuiteJob) -> list[Mount]:
-    """All that a suite sees. Only the copy of the snapshot is writable."""
+    """All that a suite sees. Only the copy of the snapshot and any screenshots are writable."""
     scorer = [Mount(job.scorer, SCORER)] if job.scorer else []
     workspace = Mount(job.workspace, WORKSPACE, writable=True)
     return [workspace, Mount(job.oracle, ORACLE), *scorer, *job.mounts]
 
 
 def variables(job: SuiteJob) -> dict[str, str]:
-    """What lets a suite's own command import the kits' PyPI packages."""
-    return {"PYTHONPATH": ":".join(job.python_path)} if job.python_path else {}
+    """What lets a suite's own command import the kits' PyPI packages, and find its programs."""
+    return {**job.env, **({"PYTHONPATH": ":".join(job.python_path)} if job.python_path else {})}
 
 
 def stopped(job: SuiteJob) -> StoppedError:

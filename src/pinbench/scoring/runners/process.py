@@ -77,7 +77,7 @@ class WatchedProcess:
         }
         command = Command(
             argv=[*_REDIRECT, *self._framework.argv],
-            env=self._framework.env,
+            env={**self._job.env, **self._framework.env},
             mounts=common.mounts(self._job),
             path=self._job.path,
             stdin=json.dumps(request).encode(),
