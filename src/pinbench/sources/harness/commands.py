@@ -13,7 +13,7 @@ from pinbench.sources.harness.links import Tree, text_of
 _START = r"(?:^|[;&|(]|^\s*\$)\s*(?:\w+=\S*\s+)*"
 _END = r"(?=$|[\s;&|)])"
 _RUN = re.compile(rf"{_START}((?:npm|pnpm|yarn|bun) run(?:-script)? ([a-z][\w:.-]*)){_END}")
-# Without `run` a word may also be a built-in command or a dependency's program, unless it has a colon.
+# With no `run`, a word with no colon may be a built-in command or a dependency's program.
 _SHORT = re.compile(rf"{_START}((?:pnpm|yarn) ([a-z][\w.-]*:[\w:.-]*\w)){_END}")
 _USUAL = re.compile(
     rf"{_START}((?:pnpm|yarn) (build|test|lint|format|dev|typecheck|fix|bench)|npm (test)){_END}"

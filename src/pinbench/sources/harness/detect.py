@@ -4,7 +4,15 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 
-from pinbench.sources.harness.links import Tree, imported, linked, real_path, text_of, under
+from pinbench.sources.harness.links import (
+    Tree,
+    imported,
+    is_link,
+    linked,
+    real_path,
+    text_of,
+    under,
+)
 
 MANUALS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md")
 DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
@@ -16,7 +24,7 @@ _FILES = {
 }
 # A page of a product's documentation may well be called agent.md, agents.md or claude.md.
 _UPPER_CASE = {*MANUALS, "GEMINI.md", "AGENT.md", "QWEN.md"}
-_FOLDER = re.compile(
+AGENTS_FOLDER = re.compile(
     r"(?:^|/)(?:\.(?:claude|codex|agents|cursor|windsurf|gemini|clinerules|roo|kiro|junie|amazonq"
     r"|opencode|augment)|\.github/(?:instructions|prompts|agents|chatmodes|skills"
     r"|copilot-instructions\.md)|\.vscode/mcp\.json)(?:/|$)"
@@ -33,7 +41,7 @@ _FOR_PEOPLE = re.compile(
 _SITES = re.compile(r"conf\.py|(?:docusaurus|astro|next)\.config\.\w+|book\.toml|_config\.yml")
 _MAY_MENTION = (*DOCUMENTS, ".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".sh", ".toml", ".cfg")
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts")
-_SETTINGS = ("settings.json", "settings.local.json", ".mcp.json", "hooks.json", "config.toml")
+SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "hooks.json", "config.toml")
 
 
 def harness_paths(tree: Tree) -> set[str]:
@@ -48,14 +56,14 @@ def harness_paths(tree: Tree) -> set[str]:
 def for_agents(path: str) -> bool:
     """Whether some agent looks for a file of this name and place."""
     name = posixpath.basename(path)
-    if name in _UPPER_CASE or _FOLDER.search(path):
+    if name in _UPPER_CASE or AGENTS_FOLDER.search(path):
         return True
     return name.lower() in _FILES and (name == path or not name.endswith(".md"))
 
 
 def shipped(tree: Tree, path: str) -> bool:
     """Whether an agents' file is the product's: a sample, or a folder inside a package."""
-    folder = _FOLDER.search(path)
+    folder = AGENTS_FOLDER.search(path)
     above = path[: folder.start()] if folder else posixpath.dirname(path)
     if _SAMPLES.search(f"{above}/"):
         return True
@@ -70,10 +78,10 @@ def shipped(tree: Tree, path: str) -> bool:
 
 def leads_to(tree: Tree, path: str) -> list[str]:
     """A link's target, a document's imported and linked documents, or a setting's scripts."""
-    if tree[path].kind == "link":
+    if is_link(tree, path):
         target = real_path(tree, path)
         return under(tree, target) if target else []
-    if posixpath.basename(path) in _SETTINGS:
+    if posixpath.basename(path) in SETTINGS_FILES:
         return scripts_in(tree, text_of(tree[path]))
     if not path.endswith(DOCUMENTS):
         return []
@@ -155,7 +163,7 @@ def _mentions(reader: str, content: bytes, path: str) -> bool:
 
 def _links_into(tree: Tree, found: set[str]) -> set[str]:
     """The other symbolic links that would be left pointing at nothing."""
-    links = [path for path in tree if found and path not in found and tree[path].kind == "link"]
+    links = [path for path in tree if found and path not in found and is_link(tree, path)]
     targets = {link: under(tree, real_path(tree, link) or link) for link in links}
     return {link for link, files in targets.items() if files and found.issuperset(files)}
 

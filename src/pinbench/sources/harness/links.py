@@ -6,26 +6,52 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from pinbench.sources.draft import File
+from pinbench.sources.mining import repository
+from pinbench.spec import text as texts
 
 Tree = Mapping[str, File]
 """A commit's files, by their paths in the repository."""
 
 _MOST_LINKS = 40
 _FENCE = re.compile(r"[ \t>]*(`{3,}|~{3,})[ \t]*([^`\s]*)[^`]*$")
+_COMMENT = re.compile(r"^ {0,3}<!--.*?(?:(-->)|\Z)", re.DOTALL | re.MULTILINE)
 _SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.+?)(?<!`)\1(?!`)")
 _IMPORT = re.compile(r"(?:^|(?<=\s))@((?:[^\s\\]|\\ )+)")
 _LINK = re.compile(r"\]\(\s*(?:<([^>\n]+)>|([^)\s]+))|^ {0,3}\[[^\]^][^\]]*\]:\s+(\S+)\s*$")
 
 
+class Layered(Mapping[str, File]):
+    """One tree over another. Unlike a merged copy, it reads no file until it is asked for."""
+
+    def __init__(self, upper: Tree, lower: Tree) -> None:
+        self.upper, self.lower = upper, lower
+        self._paths = dict.fromkeys([*lower, *upper])
+
+    def __getitem__(self, path: str) -> File:
+        return (self.upper if path in self.upper else self.lower)[path]
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
 def text_of(file: File) -> str:
     """A file's text with LF line ends. A binary file or a link has none."""
-    if file.kind == "link":
-        return ""
-    if file.content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return file.content.decode("utf-16", "replace").replace("\r\n", "\n")
-    if b"\0" in file.content:
-        return ""
-    return file.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return "" if file.kind == "link" else texts.text_of(file.content) or ""
+
+
+def is_link(tree: Tree, path: str) -> bool:
+    """Of a repository's tree, this reads no file."""
+    if isinstance(tree, Layered):
+        return is_link(tree.upper if path in tree.upper else tree.lower, path)
+    if isinstance(tree, repository.Tree):
+        return path in tree and tree.entries[path][1] == "link"
+    return path in tree and tree[path].kind == "link"
 
 
 def beside(source: str, target: str) -> str | None:
@@ -40,7 +66,7 @@ def real_path(tree: Tree, path: str) -> str | None:
         names = path.split("/")
         for depth in range(1, len(names) + 1):
             link = "/".join(names[:depth])
-            if link in tree and tree[link].kind == "link":
+            if is_link(tree, link):
                 target = beside(link, tree[link].content.decode("utf-8", "replace"))
                 if target is None:
                     return None
@@ -53,7 +79,8 @@ def real_path(tree: Tree, path: str) -> str | None:
 
 def under(tree: Tree, path: str) -> list[str]:
     """The file at a path, or the files of the folder there."""
-    return [path] if path in tree else sorted(p for p in tree if p.startswith(f"{path}/"))
+    folder = f"{path}/"
+    return [path] if path in tree else sorted([p for p in tree if p.startswith(folder)])
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str, str | None]]:
@@ -69,6 +96,11 @@ def lines_of(text: str) -> Iterator[tuple[int, str, str | None]]:
             yield number, line, language if fence else None
 
 
+def without_comments(text: str) -> str:
+    """Less the HTML comments that stand on lines of their own, which Claude Code drops."""
+    return _COMMENT.sub(lambda comment: comment[0] if not comment[1] else "", text)
+
+
 def spans(line: str) -> list[str]:
     """What a line of prose sets as code."""
     return [match[2].strip() for match in _SPAN.finditer(line)]
@@ -77,7 +109,7 @@ def spans(line: str) -> list[str]:
 def imports_in(line: str) -> list[str]:
     """What a line of prose may import with `@path`. Claude Code skips what is set as code."""
     found = (name.replace("\\ ", " ") for name in _IMPORT.findall(_SPAN.sub(" ", line)))
-    return [name for name in (name.partition("#")[0] for name in found) if name]
+    return [name for name in (name.partition("#")[0].rstrip(".,;:!?)") for name in found) if name]
 
 
 def links_in(line: str) -> list[str]:
@@ -104,7 +136,8 @@ def linked(tree: Tree, path: str) -> list[str]:
 
 
 def _prose(file: File) -> list[str]:
-    return [line for _, line, language in lines_of(text_of(file)) if language is None]
+    text = without_comments(text_of(file))
+    return [line for _, line, language in lines_of(text) if language is None]
 
 
 def _found(tree: Tree, path: str | None) -> str | None:

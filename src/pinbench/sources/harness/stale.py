@@ -2,15 +2,15 @@
 
 import posixpath
 import re
-from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
 from pinbench.sources.harness.commands import Commands
-from pinbench.sources.harness.detect import DOCUMENTS
+from pinbench.sources.harness.detect import DOCUMENTS, SETTINGS_FILES
 from pinbench.sources.harness.links import (
+    Layered,
     Tree,
     beside,
     imports_in,
@@ -23,12 +23,15 @@ from pinbench.sources.harness.links import (
 
 _SHELLS = {"", "sh", "bash", "shell", "zsh", "console"}
 _PATH = re.compile(r"(?:\./)?[\w.@-]+(?:/[\w.@-]+)+/?")
+_COMMAND = re.compile(r'"command"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_ROOT = re.compile(r"\$\{?CLAUDE_PROJECT_DIR\}?/")
 _PLACEHOLDER = re.compile(
     r"(?:^|[/_.-])(?:foo|bar|baz|my|your|some|x{1,3}|y|N{1,4}|X{1,4}|name|path|file|example|new)"
     r"(?:$|[/_.-])|\.\.\."
 )
-_TO_BE_MADE = re.compile(
-    r"\b(?:creat|generat|writ|sav|remov|delet|renam)(?:e|es|ed|ing)\b|\bno longer\b|\bmkdir\b|> ",
+_NOT_MEANT_TO_EXIST = re.compile(
+    r"\b(?:creat|generat|writ|sav|remov|delet|renam)(?:e|es|ed|ing)\b|\bno longer\b|\bmkdir\b|> "
+    r"|\b(?:that|another|other|their) repo",
     re.IGNORECASE,
 )
 
@@ -50,19 +53,28 @@ class Stale:
 
 def stale_references(harness: Tree, project: Tree) -> list[Stale]:
     """The paths, scripts, make targets and extras in the harness that neither tree has."""
-    tree: Tree = ChainMap(harness, project)  # type: ignore[arg-type]
+    tree = Layered(harness, project)
     paths, commands = _Paths(tree), Commands(tree)
     found: dict[tuple[str, str], Stale] = {}
-    for file in sorted(path for path in harness if path.endswith(DOCUMENTS)):
-        for number, line, language in lines_of(text_of(harness[file])):
-            if language is not None and language not in _SHELLS:
-                continue
+    for file in sorted(harness):
+        for number, line, language in _lines(harness, file):
             code = spans(line) if language is None else [re.sub(r"(?:^|\s)#.*", "", line)]
             lacking = [("path", path) for path in paths.lacking(file, line, code, language)]
             lacking += [each for piece in code for each in commands.lacking(piece)]
             for kind, text in lacking:
                 found.setdefault((file, text), Stale(file, number, text, kind))
     return list(found.values())
+
+
+def _lines(harness: Tree, file: str) -> Iterator[tuple[int, str, str | None]]:
+    """The prose and the shell of a document, or the commands of a file of settings."""
+    if file.endswith(DOCUMENTS):
+        lines = lines_of(text_of(harness[file]))
+        yield from (line for line in lines if line[2] is None or line[2] in _SHELLS)
+    elif posixpath.basename(file) in SETTINGS_FILES:
+        for number, line in enumerate(text_of(harness[file]).split("\n"), 1):
+            for command in _COMMAND.findall(line):
+                yield number, _ROOT.sub("", command.replace('\\"', "")), "sh"
 
 
 class _Paths:
@@ -86,7 +98,7 @@ class _Paths:
                 plain = re.fullmatch(r"[\w./ -]+", target) and re.search(r"\w[./]", target)
                 if plain and beside(file, target) and self._missing(file, target):
                     yield target
-        if _TO_BE_MADE.search(line):
+        if _NOT_MEANT_TO_EXIST.search(line):
             return
         for word in (word for piece in code for word in piece.split()):
             path = word.strip("\"'(),;").partition(":")[0]

@@ -1,0 +1,214 @@
+"""`pinbench init --from-repo`: from a repository to a campaign that tests its harness."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from pinbench.errors import PinbenchError, RefusedError
+from pinbench.sources.design import CAMPAIGN, write_design
+from pinbench.sources.harness.account import Account
+from pinbench.sources.harness.agents import habits_of
+from pinbench.sources.harness.detect import harness_paths
+from pinbench.sources.harness.entries import INVENTORY
+from pinbench.sources.harness.ledger import LEDGER, read_ledger
+from pinbench.sources.harness.prices import Pricing
+from pinbench.sources.harness.stock import Revision, Stock, take_stock
+from pinbench.sources.harness.worktree import commit_of, differing, work_tree
+from pinbench.sources.mining.mine import mine_commits
+from pinbench.sources.mining.repository import Repository
+from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
+from pinbench.spec.home import Home
+from pinbench.spec.problems import Problems, shown
+from pinbench.spec.starter import write_basics
+from pinbench.store.keys import digest
+from pinbench.store.outputs import Outputs
+from pinbench.store.records import write_record
+
+ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The command's options."""
+
+    budget: float | None = None
+    currency: str = "USD"
+    per_usd: float | None = None
+    agent: str = "claude-code"
+    model: str | None = None
+    revision: str = "HEAD"
+    last: int = 100
+    test: str | None = None
+    tasks: int | None = None
+    """The most to mine. 0 stops after the inventory and the arms."""
+
+
+def init_from_repo(
+    workspace: Path, path: Path, wishes: Wishes, say: Callable[[str], None]
+) -> Account:
+    """Write the inventory, the arms, the tasks and the campaign. `say` gets all of it in words."""
+    habits, budget = habits_of(wishes.agent), _budget(wishes)
+    model = _model(wishes.model or habits.model)
+    agent = AgentSpec(kind=habits.kind, version=habits.version)
+    repository = Repository(path)
+    _refuse_place(workspace, repository)
+    kept = _kept_campaign(workspace)
+    if kept and kept.agent.kind != agent.kind:
+        raise RefusedError(
+            f"pins/{CAMPAIGN}.yaml is for {kept.agent.kind}, and the arms fit one agent. "
+            f"Add --agent {kept.agent.kind}, or name another folder."
+        )
+    revision = _revision(repository, wishes.revision)
+    stock = take_stock(workspace, revision, habits, Pricing(model, budget))
+    write_basics(workspace)
+    account = stock.account
+    if wishes.per_usd is None and budget.currency != "USD":
+        rate = f"{budget.per_usd:g} {budget.currency}"
+        account.notes.append(f"1 USD is assumed to buy {rate}. --per-usd sets today's rate.")
+    for line in [*account.in_words(), ""]:
+        say(line)
+    if wishes.tasks == 0:
+        account.next_steps = [f"Wrote {INVENTORY} and arms/. To mine tasks, drop `--tasks 0`."]
+    else:
+        _design(workspace, repository, wishes, stock, (agent, model, budget), say)
+    for line in account.next_steps:
+        say(line)
+    return account
+
+
+def _design(
+    workspace: Path,
+    repository: Repository,
+    wishes: Wishes,
+    stock: Stock,
+    settings: tuple[AgentSpec, str, Budget],
+    say: Callable[[str], None],
+) -> None:
+    mined = mine_commits(
+        repository.path,
+        workspace,
+        last=wishes.last,
+        test=wishes.test,
+        most=wishes.tasks,
+        say=say,
+        harness=stock.files,
+        programs=stock.toolchain,
+    )
+    for line in [*mined.lines(), ""]:
+        say(line)
+    if not mined.scenarios:
+        raise PinbenchError(
+            "No commit became a task, so there is no campaign. The reasons are above.\n"
+            "Look further back with --last, or say with --test how the tests are run."
+        )
+    account, (agent, model, budget) = stock.account, settings
+    account.scenarios, toolchain = list(mined.scenarios), {**stock.toolchain, **mined.toolchain}
+    file = workspace / "pins" / f"{CAMPAIGN}.yaml"
+    if (kept := _kept_campaign(workspace)) is None:
+        file.unlink(missing_ok=True)
+    lines = write_design(
+        workspace,
+        scenarios=account.scenarios,
+        arms=account.arms,
+        agent=agent,
+        model=model,
+        budget=budget,
+        toolchain=toolchain,
+    )
+    written = (stock.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
+    ledger = stock.ledger.model_copy(update={"finished": True, "campaign": written})
+    write_record(workspace / LEDGER, ledger)
+    account.next_steps = [*(_unmet(kept, account, budget, toolchain) if kept else ()), *lines]
+    if file.with_suffix(".lock.json").exists():
+        account.next_steps.append("If anything changed, first accept it with the task `pin`.")
+
+
+def _kept_campaign(workspace: Path) -> CampaignSpec | None:
+    """The campaign, if it must stay as it is: it was edited, or runs may have been paid for."""
+    name = f"pins/{CAMPAIGN}.yaml"
+    if not (workspace / name).exists():
+        return None
+    text = (workspace / name).read_bytes().decode(errors="replace")
+    is_ours = digest(text) == read_ledger(workspace).campaign
+    if is_ours and not Outputs.of(workspace, CAMPAIGN).executions():
+        return None
+    home = Home(workspace.resolve(), "", Problems())
+    spec: CampaignSpec = home.document(name, CampaignSpec).value
+    home.problems.refuse_if_any(f"The campaign `{CAMPAIGN}`")
+    return spec
+
+
+def _unmet(
+    kept: CampaignSpec, account: Account, budget: Budget, toolchain: Mapping[str, str]
+) -> Iterator[str]:
+    """Each option or finding that a kept campaign does not follow."""
+    tasks = kept.study.tasks if kept.study else kept.scenarios
+    lacking = {
+        "models": [account.model] if account.model not in kept.models else [],
+        "arms": [arm for arm in account.arms if arm not in kept.arms],
+        "toolchain": [name for name in toolchain if name not in kept.toolchain],
+        "study.tasks" if kept.study else "scenarios": [
+            task for task in account.scenarios if task not in tasks
+        ],
+    }
+    for key, names in lacking.items():
+        if names:
+            yield f"pins/{CAMPAIGN}.yaml lacks {_some(names)} under `{key}`. Change it there."
+    if kept.budget.model_copy(update={"warn": None}) != budget:
+        has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
+        yield f"pins/{CAMPAIGN}.yaml keeps its `budget` of {has}. Change it there."
+
+
+def _revision(repository: Repository, name: str) -> Revision:
+    commit = commit_of(repository.path, name)
+    tree, notes = repository.tree(commit), []
+    if (root := work_tree(repository.path)) and (
+        paths := differing(root, tree, harness_paths(tree))
+    ):
+        notes.append(f"The work tree differs in {_some(paths)}. The arm has the commit's files.")
+    return Revision(repository.name, commit, tree, notes)
+
+
+def _budget(wishes: Wishes) -> Budget:
+    currency = wishes.currency.upper()
+    if not re.fullmatch("[A-Z]{3}", currency):
+        raise RefusedError(f"--currency: {shown(wishes.currency)} is no code. Write one like EUR.")
+    if wishes.budget is None and wishes.tasks != 0:
+        raise RefusedError("Say what the paid runs may cost in all, as in: --budget 150")
+    for option, value in (("--budget", wishes.budget), ("--per-usd", wishes.per_usd)):
+        if value is not None and not (math.isfinite(value) and value > 0):
+            raise RefusedError(f"{option} must be a number above 0.")
+    rate = wishes.per_usd or ASSUMED_RATES.get(currency)
+    if rate is None:
+        raise RefusedError(f"Say with --per-usd how many {currency} one USD buys.")
+    if currency == "USD" and rate != 1:
+        raise RefusedError("--per-usd needs a --currency other than USD.")
+    return Budget(currency=currency, per_usd=rate, ceiling=wishes.budget or 1)
+
+
+def _model(model: str) -> str:
+    try:
+        return TypeAdapter[str](Model).validate_python(model)
+    except ValidationError:
+        raise RefusedError(f"--model: {shown(model)} is not a model's id.") from None
+
+
+def _refuse_place(workspace: Path, repository: Repository) -> None:
+    if workspace.exists() and not workspace.is_dir():
+        raise RefusedError(f"{workspace} is a file. Name a folder.")
+    for folder in filter(None, (repository.path, work_tree(repository.path))):
+        if workspace.resolve().is_relative_to(folder):
+            raise RefusedError(
+                f"{workspace} is inside the repository, which pinbench never changes. "
+                f"Name a folder beside it, such as {folder}-bench."
+            )
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

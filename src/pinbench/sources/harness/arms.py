@@ -1,0 +1,155 @@
+"""The three arms that test a repository's harness."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pinbench.errors import RefusedError, listing
+from pinbench.sources.draft import File, files_of
+from pinbench.sources.harness.agents import front_matter
+from pinbench.sources.harness.control import MANUAL, control_files
+from pinbench.sources.harness.item import Item
+from pinbench.sources.harness.links import text_of
+from pinbench.sources.harness.overlay import Overlay
+from pinbench.sources.harness.servers import Package, Pinned
+from pinbench.sources.harness.survey import Survey
+from pinbench.sources.shelf import as_yaml
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.folder import read_folder
+from pinbench.spec.parts import HarnessPart
+from pinbench.store.files import remove_tree
+from pinbench.store.keys import digest
+
+WITHOUT, WITH, PLAIN = "without-harness", "with-harness", "plain-files"
+Arms = Mapping[str, Mapping[str, File]]
+"""The files of each arm's folder."""
+
+_HEADING = "# Written by `pinbench init` from inventory.yaml.\n"
+
+
+def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Arms:
+    """`pinned` has the package of each MCP server in the arm that has one, by the part's name."""
+    items = [item for item in overlay.items if item.in_arm]
+    skills = [item for item in items if item.loads_as]
+    harness = {
+        "role": "harness",
+        "files": "files" if overlay.files else None,
+        "parts": [part for item in items if (part := _part(item))],
+        "skills": [item.loads_as for item in skills],
+        "owns": _patterns(overlay.files),
+        "rehearsal": {"before": [{"skill": i.loads_as} for i in skills if _simple(i, overlay)][:1]},
+        **_servers(found, items, pinned),
+    }
+    arms = {WITHOUT: _folder({"role": "baseline"}, {}), WITH: _folder(harness, overlay.files)}
+    if plain := control_files(found, overlay):
+        control = {"role": "control", "controls": WITH, "manual": "manual.md", "files": "files"}
+        arms[PLAIN] = _folder(control | {"owns": _patterns(plain)}, plain)
+        arms[PLAIN]["manual.md"] = File(MANUAL.encode())
+    return arms
+
+
+def digests(arms: Arms) -> dict[str, str]:
+    return {name: _digest(files) for name, files in arms.items()}
+
+
+def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Arms:
+    """Those that change. If that would undo an edit made by hand, it is refused."""
+    changing, edited = {}, []
+    for name, wanted in digests(arms).items():
+        folder = workspace / "arms" / name
+        if folder.exists():
+            files = files_of(read_folder(folder), "")
+            present = _digest({path[1:]: file for path, file in files.items()})
+            if wanted in (present, written.get(name)):
+                continue
+            if present != written.get(name):
+                edited.append(f"arms/{name}/")
+        changing[name] = arms[name]
+    if edited:
+        cure = "Move each away, run this again, and repeat your edits there. Nothing was written."
+        raise RefusedError(listing("These must change, and have edits of yours:", edited, cure))
+    return changing
+
+
+def write_arms(workspace: Path, arms: Arms) -> None:
+    """Replace each folder, whole or not at all."""
+    for name, files in arms.items():
+        target = workspace / "arms" / name
+        new, old = (target.with_name(f".{secrets.token_hex(8)}.partial") for _ in range(2))
+        try:
+            for path, file in files.items():
+                if ".." in path.split("/") or any(p in files for p in map(str, Path(path).parents)):
+                    raise RefusedError(f"The harness's path {path!r} leads out of its folder.")
+                (new / path).parent.mkdir(parents=True, exist_ok=True)
+                if file.kind == "link":
+                    os.symlink(file.content, new / path)
+                else:
+                    (new / path).write_bytes(file.content)
+                    (new / path).chmod(0o755 if file.kind == "executable" else 0o644)
+            if target.exists():
+                target.rename(old)
+            new.rename(target)
+        finally:
+            remove_tree(new)
+            remove_tree(old)
+
+
+def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, File]:
+    text = _HEADING + as_yaml(ArmSpec.model_validate({"format": 1, **fields}))
+    return {"arm.yaml": File(text.encode())} | {f"files/{p}": file for p, file in files.items()}
+
+
+def _part(item: Item) -> HarnessPart | None:
+    """A file that the agent never loads is worth no arm, unless the user gave it a group."""
+    if item.kind == "settings" or (item.kind == "other" and not item.group):
+        return None
+    place: dict[str, Any] = {"paths": _patterns(item.paths)}
+    if not item.paths:
+        place = {item.kind: item.key, "file": None if item.kind == "mcp" else item.file}
+    # An MCP server's tools are there all the time, but do nothing until they are called.
+    loaded = "on-demand" if item.kind == "mcp" else item.loaded
+    return HarnessPart.model_validate(
+        {"name": item.name, "loaded": loaded, "group": item.group, **place}
+    )
+
+
+def _servers(found: Survey, items: list[Item], pinned: Mapping[str, Pinned]) -> dict[str, Any]:
+    servers, kit = {}, dict[str, dict[str, str]]()
+    for item in (item for item in items if item.kind == "mcp"):
+        server = found.servers[item.key or ""]
+        if start := server.start:
+            if server.package:
+                _add(kit, server.package._replace(version=pinned[item.name].version))
+                run = [start.run[0] or pinned[item.name].program, *start.run[1:]]
+                start = start.model_copy(update={"run": run})
+            servers[item.key] = start
+    return {"mcp": servers, "harness": kit or None}
+
+
+def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
+    packages = kit.setdefault(package.registry, {})
+    if packages.setdefault(package.name, package.version) != package.version:
+        raise RefusedError(
+            f"Two MCP servers ask for different versions of {package.name}. "
+            "Give both one `version` in inventory.yaml."
+        )
+
+
+def _simple(skill: Item, overlay: Overlay) -> bool:
+    """Whether a rehearsal can load it: it starts no subagent, other model or command."""
+    file = overlay.files.get(f"{skill.file}/SKILL.md")
+    fields, body = front_matter(text_of(file)) if file else ({"context": ""}, "")
+    return fields.keys().isdisjoint({"context", "model", "hooks"}) and "!`" not in body
+
+
+def _patterns(paths: Iterable[str]) -> list[str]:
+    escaped = (re.sub(r"[][#! ]", r"\\\g<0>", path) for path in paths)
+    return ["/" + re.sub(r"\\(?![][#! ])|[\x00-\x1f\udc80-\udcff]", "?", path) for path in escaped]
+
+
+def _digest(files: Mapping[str, File]) -> str:
+    return digest({p: [f.kind, hashlib.sha256(f.content).hexdigest()] for p, f in files.items()})

@@ -1,0 +1,130 @@
+"""The files that the harness arm lays over each seed, once the user's edits are made."""
+
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from pinbench.sources.draft import File
+from pinbench.sources.harness.agents import file_at
+from pinbench.sources.harness.item import Item, tokens_in
+from pinbench.sources.harness.links import real_path, text_of, under
+from pinbench.sources.harness.servers import without_servers
+from pinbench.sources.harness.settings import settings_of, workable
+from pinbench.sources.harness.survey import Survey
+from pinbench.spec.parts import OPENING, named_sections, without_hooks
+
+_MOVED = "agent-notes"
+
+
+@dataclass
+class Overlay:
+    """The harness arm's files, and each part as it lies in them."""
+
+    files: dict[str, File]
+    items: list[Item] = field(default_factory=list)
+    taken: set[str] = field(default_factory=set)
+    """The files that leave every seed."""
+    kept: set[str] = field(default_factory=set)
+    """The files and folders that stay in every seed."""
+
+
+def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
+    """`items` are the survey's, with edits."""
+    overlay = Overlay(dict(found.files), taken=set(found.paths))
+    for before, item in zip(found.items, items, strict=True):
+        overlay.items.append(_move(overlay, found, before, item) if item.paths else item)
+    for path in {item.file for item in items if item.kind == "section"}:
+        _rewrite_manual(overlay, path)
+    _rewrite_settings(overlay, found)
+    _drop_servers(overlay, found)
+    return overlay
+
+
+def _move(overlay: Overlay, found: Survey, before: Item, item: Item) -> Item:
+    """Put whole files where the user wants them."""
+    if before.loaded == item.loaded:
+        return item
+    files = {path for place in item.paths for path in under(found.tree, place)}
+    if item.loaded == "product":
+        overlay.taken -= files
+        overlay.kept.update(item.paths)
+    else:
+        overlay.taken |= files
+    if not item.in_arm:
+        for path in files:
+            overlay.files.pop(path, None)
+        # What a manual imports is loaded whoever's it is.
+        return replace(item, imported=item.loaded == "product" and before.loaded == "always")
+    overlay.files |= {path: found.tree[path] for path in files}
+    if item.loaded == "on-demand":
+        return item
+    rule = f"{found.habits.rules}/{item.name}.md"
+    link = real_path(found.tree, rule) or rule
+    target = posixpath.relpath(f"/{item.file}", f"/{posixpath.dirname(link)}")
+    overlay.files[link] = File(target.encode(), "link")
+    return replace(item, paths=(*item.paths, link))
+
+
+def _rewrite_manual(overlay: Overlay, path: str) -> None:
+    """Cut sections out. One that is now on demand moves to a file, and leaves a link behind."""
+    text = text_of(overlay.files[path])
+    sections = named_sections(text)
+    mine = [(n, i) for n, i in enumerate(overlay.items) if i.kind == "section" and i.file == path]
+    if all(item.loaded == "always" for _, item in mine):
+        return
+    for index, item in reversed(mine):
+        section, left = sections[item.key or ""], ""
+        if item.loaded == "on-demand":
+            moved = f"{_MOVED}/{item.name}.md"
+            link = posixpath.relpath(f"/{moved}", f"/{posixpath.dirname(path)}")
+            title = "the introduction" if item.key == OPENING else item.key
+            heading = f"{'#' * section.level} {item.key}\n\n" if section.level else ""
+            left = f"{heading}When it bears on your task, read [{title}]({link}).\n\n"
+            overlay.files[moved] = File(section.text.encode())
+            overlay.items[index] = replace(item, paths=(moved,), listed_tokens=tokens_in(left))
+        if item.loaded != "always":
+            text = text[: section.start] + left + text[section.end :]
+    overlay.files[path] = File(text.encode())
+    # A title's second use is named by its number, which a cut before it changes.
+    now = {section.text: title for title, section in named_sections(text).items()}
+    for index, item in mine:
+        if item.loaded == "always":
+            key = now.get(sections[item.key or ""].text, item.key)
+            overlay.items[index] = replace(item, key=key)
+
+
+def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
+    path = file_at(found.tree, found.habits.hooks)
+    if path is None or path not in overlay.files:
+        return
+    with suppress(ValueError):
+        settings = settings_of(found.tree, found.habits)
+        gone = [item for item in overlay.items if item.file == path and not item.in_arm]
+        hooks = [item.key or "" for item in gone if item.kind == "hook"]
+        kept = json.loads(without_hooks(json.dumps(workable(settings)[0]), hooks))
+        if any(item.kind == "settings" for item in gone):
+            kept = {"hooks": kept.get("hooks", {})}
+        if kept != settings:
+            overlay.files[path] = File(f"{json.dumps(kept, indent=2)}\n".encode())
+    numbers: dict[str, int] = {}
+    for index, item in enumerate(overlay.items):
+        if item.kind == "hook" and item.in_arm:
+            event = re.sub(r"/\d+$", "", item.key or "")
+            numbers[event] = numbers.get(event, 0) + 1
+            overlay.items[index] = replace(item, key=f"{event}/{numbers[event]}")
+
+
+def _drop_servers(overlay: Overlay, found: Survey) -> None:
+    """The arm starts the servers, pinned. The agent must not start them again as they were."""
+    given = found.habits.servers
+    path = file_at(found.tree, given)
+    if path is None or path not in overlay.files:
+        return
+    if given.endswith(".toml"):
+        with suppress(ValueError):
+            overlay.files[path] = File(without_servers(text_of(overlay.files[path])).encode())
+    else:
+        overlay.files.pop(given, None)

@@ -1,0 +1,209 @@
+"""A project's MCP servers: each is pinned as a package, or left out with the reason."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from pinbench import places
+from pinbench.errors import PinbenchError, RefusedError
+from pinbench.sources.harness.agents import Habits, file_at
+from pinbench.sources.harness.detect import scripts_in
+from pinbench.sources.harness.item import Item
+from pinbench.sources.harness.links import Tree, text_of
+from pinbench.sources.harness.settings import json_object, settings_of
+from pinbench.spec.arm import McpServer
+from pinbench.spec.fields import NAME_PATTERN
+from pinbench.spec.kit import KitRequest
+
+_SECRET = re.compile(r"key|token|secret|password|credential|auth|_pat$|dsn", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_ROOTS = dict.fromkeys(("CLAUDE_PROJECT_DIR", "PWD", "workspaceFolder"), "/workspace")
+_BROWSER = re.compile(r"chrome|playwright|puppeteer|browser")
+_SERVICE = re.compile(
+    r"context7|fetch|github|gitlab|search|sentry|supabase|linear|slack|notion|figma|firecrawl"
+    r"|postgres|mcp-remote|shadcn"
+)
+_IN_THE_TOOLCHAIN = ("node", "python", "python3", "sh", "bash")
+_NPM = re.compile(r"(@?[^@]+)(?:@(.+))?")
+_PYPI = re.compile(r"([^@=]+)(?:(?:@|==)(.+))?")
+
+
+class Package(NamedTuple):
+    """What a launcher such as npx would download."""
+
+    registry: Literal["npm", "pypi"]
+    name: str
+    version: str
+
+
+class Pinned(NamedTuple):
+    """An exact version, and the program that the package puts on PATH."""
+
+    version: str
+    program: str
+
+
+Resolve = Callable[[Package], Pinned]
+
+
+@dataclass(frozen=True)
+class Server:
+    """With a package, `start.run` has an empty first item unless the program was named."""
+
+    item: Item
+    start: McpServer | None = None
+    package: Package | None = None
+
+
+def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, Server]:
+    """By their names in the project."""
+    if (path := file_at(tree, habits.servers)) not in files or path is None:
+        return {}
+    try:
+        if habits.servers.endswith(".toml"):
+            listed = tomllib.loads(text_of(tree[path])).get("mcp_servers")
+        else:
+            listed = json_object(text_of(tree[path])).get("mcpServers")
+    except (ValueError, RecursionError) as error:
+        notes.append(f"{path} is not valid ({error}), so none of its MCP servers is started.")
+        return {}
+    servers = {}
+    for name, given in listed.items() if isinstance(listed, dict) else ():
+        item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)
+        fields = given if isinstance(given, dict) else {}
+        if fault := _unpinnable(name, fields):
+            servers[name] = Server(replace(item, note=fault))
+        else:
+            servers[name] = _server(item, fields, tree, files, _switched_off(tree, habits))
+    return servers
+
+
+def resolve(package: Package) -> Pinned:
+    """Ask the registry."""
+    from pinbench.pinning.kits import Kits
+    from pinbench.pinning.resolve import bundled_kits
+    from pinbench.pinning.toolchain import sandbox_platform, toolchain_request
+
+    kits = Kits(places.cache(), sandbox_platform())
+    kits = kits.with_toolchain(kits.resolve(toolchain_request({}), known=bundled_kits()))
+    try:
+        request = KitRequest.model_validate({package.registry: {package.name: package.version}})
+    except ValidationError:
+        raise RefusedError(f"{package.version} is no version of a registry's package.") from None
+    lock = kits.resolve(request)
+    short = package.name.rpartition("/")[2].partition("[")[0]
+    programs = sorted(lock.npm[package.name].bin) if package.registry == "npm" else [short]
+    if not programs:
+        raise PinbenchError(f"{package.name} has no program.")
+    program = short if short in programs else programs[0]
+    return Pinned(lock.versions(kits.platform)[package.name], program)
+
+
+def without_servers(config: str) -> str:
+    """Codex's config.toml less its MCP servers, which the arm starts instead."""
+    fields = tomllib.loads(config)
+    if fields.pop("mcp_servers", None) is None:
+        return config
+    return "".join(f"{_toml(key)} = {_toml(value)}\n" for key, value in fields.items())
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _switched_off(tree: Tree, habits: Habits) -> list[Any]:
+    try:
+        names = settings_of(tree, habits).get("disabledMcpjsonServers")
+    except ValueError:
+        return []
+    return names if isinstance(names, list) else []
+
+
+def _words(fields: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
+    def filled(value: object) -> str:
+        def known(match: re.Match[str]) -> str:
+            return _ROOTS.get(match[1], match[0] if match[2] is None else match[2])
+
+        return _VARIABLE.sub(known, str(value))
+
+    args, env = fields.get("args"), fields.get("env")
+    words = [
+        filled(word) for word in [fields["command"], *(args if isinstance(args, list) else ())]
+    ]
+    env = {name: filled(value) for name, value in env.items()} if isinstance(env, dict) else {}
+    return words[2:] if words[:2] == ["cmd", "/c"] and words[2:] else words, env
+
+
+def _unpinnable(name: str, fields: dict[str, Any]) -> str | None:
+    if "url" in fields:
+        return "It is remote, and the sandbox has no network."
+    if not fields.get("command"):
+        return "It has no command."
+    words, env = _words(fields)
+    keys = [*filter(_SECRET.search, env), *map(str, fields.get("env_vars") or ())]
+    keys += [word.partition("=")[0] for word in words if word[:2] == "--" and _SECRET.search(word)]
+    keys += [match[1] for value in (*words, *env.values()) for match in _VARIABLE.finditer(value)]
+    if keys:
+        return f"It needs a key or a value of your own ({keys[0]}), and no run gets those."
+    if any("://" in value for value in (*words, *env.values())):
+        return "It needs the network."
+    if not re.fullmatch(NAME_PATTERN, name) or not all(map(str.isidentifier, env)):
+        return "Its name, or a variable's, has characters that an arm cannot hold."
+    return None
+
+
+def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: list[Any]) -> Server:
+    words, env = _words(fields)
+    package, run = _launched(words)
+    scripts = scripts_in(tree, " ".join(words).replace("/workspace/", ""))
+    if package is None and not (scripts and (words[0] in _IN_THE_TOOLCHAIN or "/" in words[0])):
+        note = (
+            f"It runs {words[0]}, which is no package of npm or PyPI and no script of the commit."
+        )
+        return Server(replace(item, note=note))
+    doubt = None
+    if item.key in off or fields.get("enabled") is False:
+        doubt = "The project's settings turn it off."
+    elif package and _BROWSER.search(package.name):
+        doubt = f"{package.name} needs a browser, and the sandbox has none."
+    elif package and _SERVICE.search(package.name):
+        doubt = f"{package.name} needs the network."
+    elif not package and scripts[0] not in files:
+        doubt = f"It runs the project's own {scripts[0]}, which older seeds may lack."
+    item = replace(
+        item,
+        loaded="left-out" if doubt else "always",
+        others=("always",) if doubt else ("left-out",),
+        version=package.version if package else None,
+        note=doubt or f"Runs {package.name if package else scripts[0]}.",
+    )
+    return Server(item, McpServer(run=run, env=env), package)
+
+
+def _launched(words: list[str]) -> tuple[Package | None, list[str]]:
+    """The package that a command downloads, and what it then runs."""
+    launcher = 2 if words[1:2] == ["dlx"] or words[:2] == ["pipx", "run"] else 1
+    if launcher == 1 and words[0] not in ("npx", "bunx", "uvx"):
+        return None, words
+    rest, named = words[launcher:], None
+    while rest and rest[0].startswith("-"):
+        option, _, value = rest.pop(0).partition("=")
+        if option in ("--from", "--package", "--spec") or (option == "-p" and words[0] == "npx"):
+            named = value or (rest.pop(0) if rest else None)
+        elif option not in ("-y", "--yes", "-q", "--quiet"):
+            return None, words
+    is_npm = words[0] not in ("uvx", "pipx")
+    match = (_NPM if is_npm else _PYPI).fullmatch(named or (rest[0] if rest else ""))
+    if not match or not rest:
+        return None, words
+    package = Package("npm" if is_npm else "pypi", match[1], match[2] or "latest")
+    return package, rest if named else ["", *rest[1:]]
