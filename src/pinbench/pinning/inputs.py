@@ -114,7 +114,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
-            **_fields(spec, "decisions", "origin", "trace_eval"),
+            **_fields(spec, "decisions", "origin", "trace_eval", "prediction"),
             **_rubric(scenario),
         },
         labels={

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from pinbench.analysis.graded import with_grade
 from pinbench.analysis.groups import row_order
 from pinbench.analysis.rows import Row, row_of
 from pinbench.analysis.summary import Summary, summarize
@@ -132,6 +133,8 @@ class Results:
             row = row.model_copy(update={"funnel": funnel})
         if card := card_of(derived, self._calibrations[name], run, score, self._reviews):
             row = row.model_copy(update={"rubric": card})
+        if (prediction := campaign.scenarios[name].spec.prediction) and not row.total:
+            row = with_grade(row, self._bench.execution, run, prediction, course.owns)
         model, builds = run.record.model, self._bench.execution.builds
         price = self._bench.equipment.lock.inputs.models.get(model, "")
         used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)

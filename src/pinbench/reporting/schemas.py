@@ -21,6 +21,7 @@ from pinbench.scoring.static_quality import QualityRecord
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.scenario import ScenarioSpec
+from pinbench.store.grades import Grade
 from pinbench.store.observations import (
     AttemptEnd,
     AttemptStart,
@@ -39,6 +40,7 @@ STORED: dict[str, tuple[str, Any]] = {
     "lock": ("pins.lock.json", Lock),
     "build": ("builds/*.json", BuildRecord),
     "paid-setup": ("setups/*.json", PaidSetup),
+    "grade": ("grades/*.json", Grade),
     "run": ("runs/*/run.json", RunRecord),
     "attempt-start": ("runs/*/attempts/*/start.json", AttemptStart),
     "attempt-end": ("runs/*/attempts/*/end.json", AttemptEnd),

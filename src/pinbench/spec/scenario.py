@@ -7,6 +7,7 @@ from pydantic import Field
 from pinbench.spec.checks import Check, Decision
 from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.prediction import PredictionSpec
 from pinbench.spec.project_tests import ProjectTests
 from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.script import Move
@@ -89,6 +90,8 @@ class ScenarioSpec(Strict):
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec]
     """An imported task may have none. Its runs are then not graded."""
+    prediction: PredictionSpec | None = None
+    """For a task with no suite: how SWE-bench's harness can grade it."""
     checks: list[Check] = Field(default_factory=list)
     decisions: list[Decision] = Field(default_factory=list)
     trace_eval: TraceEval | None = None

@@ -18,6 +18,7 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
     expected: dict[Path, str | None] = {
         execution.folder / "builds" / f"{number}.json": None for number in execution.builds
     }
+    expected |= dict.fromkeys(execution.folder.glob("grades/[!.]*.json"))
     if execution.paid_setups:
         expected |= dict.fromkeys(execution.folder.glob("setups/*.json"))
     for run in execution.runs.values():
@@ -26,7 +27,7 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
     # Going by the disk as well as by the records, so that no new kind of file is quietly dropped.
     on_disk = {
         path
-        for folder in ("builds", "runs", "setups")
+        for folder in ("builds", "grades", "runs", "setups")
         for path in (execution.folder / folder).rglob("*")
         if not path.name.startswith(".") and (path.is_symlink() or not path.is_dir())
     }

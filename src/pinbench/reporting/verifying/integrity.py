@@ -24,7 +24,7 @@ from pinbench.store.runs import StoredRun
 from pinbench.store.screenshots import STORED as SCREENSHOTS
 from pinbench.store.screenshots import hash_in
 
-OBSERVATIONS = ("builds", "runs", "setups", REPOSITORY)
+OBSERVATIONS = ("builds", "grades", "runs", "setups", REPOSITORY)
 LOCK_COPY = "pins.lock.json"
 
 _LEFTOVER = re.compile(r"(.*/)?\.[^/]+\.[0-9a-f]{8}\.partial|snapshots\.git/objects/tmp_\w+")
