@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
+from pinbench.reporting.rubric import pending_text
 from pinbench.running.bench import Bench
 from pinbench.running.fitness import models_of
 from pinbench.spec.campaign import is_scripted
@@ -16,7 +18,9 @@ _NO_NAMES = frozenset({"none", "unknown", "default"})
 _MOST_NAMED = 5
 
 
-def reasons_against(bench: Bench, summary: Summary, gaps: Sequence[str]) -> list[str]:
+def reasons_against(
+    bench: Bench, summary: Summary, gaps: Sequence[str], rows: Sequence[Row] = ()
+) -> list[str]:
     """`gaps` are what the bundle found missing."""
     reasons = [*_model_reasons(bench)]
     reasons += [
@@ -29,6 +33,8 @@ def reasons_against(bench: Bench, summary: Summary, gaps: Sequence[str]) -> list
             f"No result yet for {len(left)} of {count(summary.planned_runs, 'run')}: "
             f"{_some(left, ', ')}."
         )
+    if pending := pending_text(rows):
+        reasons.append(pending)
     if gaps:
         reasons.append(f"The evidence is not complete: {_some(gaps, '; ')}.")
     return reasons

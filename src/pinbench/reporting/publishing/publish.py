@@ -97,7 +97,7 @@ def _write(
     _copy_report(campaign, execution, copy)
     _write_patches(campaign, copy, evidence / "patches")
 
-    reasons = reasons_against(bench, summary, [*gaps, *scores.gaps])
+    reasons = reasons_against(bench, summary, [*gaps, *scores.gaps], rows)
     label = INTERNAL if reasons else REVIEWABLE
     # From the copy, so that the pages can show nothing that the evidence lacks or has redacted.
     shown = label if reasons else None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pinbench.errors import PinbenchError, count, listing
 from pinbench.store.execution import Execution
+from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
 
 _MOST_LISTED = 40
@@ -43,6 +44,10 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
             found = _copy(path, target / name)
             if expected[path] not in (None, found):
                 faults.append(f"{name}: it does not match its recorded hash")
+    # By number, and not by the disk: a reviewer may be adding one now.
+    reviews = Reviews(execution.folder)
+    for path in map(reviews.path, range(1, reviews.count + 1)):
+        _copy(path, target / path.relative_to(execution.folder))
     if faults:
         more = [f"and {len(faults) - _MOST_LISTED} more"] * (len(faults) > _MOST_LISTED)
         raise PinbenchError(

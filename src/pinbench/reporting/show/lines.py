@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from pinbench.errors import count
+from pinbench.reporting.rubric import mark_text, score_text
 from pinbench.reporting.show.suites import SuiteView
 from pinbench.reporting.show.view import AttemptView, RunView, StepView
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
 from pinbench.reporting.text import plain
 from pinbench.reporting.words import cost_text, duration, money
+from pinbench.scoring.rubric.card import Card
 from pinbench.spec.campaign import Budget
+from pinbench.spec.rubric import DIMENSIONS
 from pinbench.store.trace import TraceEvent
 
 USD = Budget(ceiling=1)
@@ -112,6 +115,17 @@ class _Writer:
             yield f"Decisions: {', '.join(f'{k} {v}' for k, v in row.decisions.items())}"
         yield from self._items([f"Regression: {test}" for test in row.regressions], "")
         yield from (f"Warning: {_one_line(text)}" for text in row.flags.values())
+        yield from self._rubric(row.rubric) if row.rubric else ()
+
+    def _rubric(self, card: Card) -> Iterator[str]:
+        yield f"Rubric, of 100: {score_text([card])}{f', since {card.void}' if card.void else ''}"
+        for dimension, (label, most) in DIMENSIONS.items():
+            yield f"  {label}" + f", of {most}: {score_text([card], dimension)}" * (not card.void)
+            for mark in (mark for mark in card.marks if mark.dimension == dimension):
+                yield f"    {mark.id}: {mark_text(mark)}. {self._line(mark.found)}".rstrip()
+                for each in mark.opinions:
+                    said = f"{each.reviewer}: {each.grade or 'no grade yet'}."
+                    yield f"      {said} {self._line(each.note)}".rstrip()
 
     def step(
         self, number: int, step: StepView | None, attempts: Sequence[AttemptView]

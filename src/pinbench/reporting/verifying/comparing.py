@@ -49,7 +49,7 @@ def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
 def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publication) -> None:
     """The label, the labelled site, the README and the patches."""
     bench, findings = replay.bench, replay.findings
-    campaign, execution = bench.campaign, bench.execution
+    campaign, execution, rows = bench.campaign, bench.execution, replay.results.rows
     facts = {
         "campaign": campaign.name,
         "execution": execution.number,
@@ -59,11 +59,11 @@ def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publ
     }
     if change := changed_fields(claimed.model_dump(include=set(facts)), facts):
         findings.differs(MANIFEST, change)
-    for reason in set(reasons_against(bench, summary, ())) - set(claimed.reasons):
+    for reason in set(reasons_against(bench, summary, (), rows)) - set(claimed.reasons):
         report = findings.differs_in_this_release if claimed.reasons else findings.differs
         report(MANIFEST, f"it leaves out a reason against the result: {reason}")
     with bench.scratch() as made:
-        label, rows = INTERNAL if claimed.reasons else None, replay.results.rows
+        label = INTERNAL if claimed.reasons else None
         site = made / "site"
         write_site(
             campaign, execution, summary, rows, target=site, label=label, reasons=claimed.reasons

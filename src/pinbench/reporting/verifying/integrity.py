@@ -20,11 +20,12 @@ from pinbench.running.keys import run_key
 from pinbench.store.execution import Execution
 from pinbench.store.keys import digest
 from pinbench.store.records import read_derivation
+from pinbench.store.reviews import REVIEWS, Reviews
 from pinbench.store.runs import StoredRun
 from pinbench.store.screenshots import STORED as SCREENSHOTS
 from pinbench.store.screenshots import hash_in
 
-OBSERVATIONS = ("builds", "grades", "runs", "setups", REPOSITORY)
+OBSERVATIONS = ("builds", "grades", "runs", "setups", REVIEWS, REPOSITORY)
 LOCK_COPY = "pins.lock.json"
 
 _LEFTOVER = re.compile(r"(.*/)?\.[^/]+\.[0-9a-f]{8}\.partial|snapshots\.git/objects/tmp_\w+")
@@ -59,6 +60,7 @@ class _Pass:
         self._records()
         self._logs()
         self._controls()
+        self._reviews()
         try:
             roots = self._runs()
         except PinbenchError as error:
@@ -132,6 +134,16 @@ class _Pass:
             text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
             if (name.split("/")[1], digest(text)) not in texts:
                 self._findings.differs(name, "no run received this text, and no set-up gave it")
+
+    def _reviews(self) -> None:
+        try:
+            reviews = Reviews(self._folder)
+        except PinbenchError as error:
+            cause = str(error).partition("\n")[0].replace(f"{self._folder}/", "")
+            self._findings.differs(REVIEWS, cause)
+            return
+        numbered = {f"{REVIEWS}/{number}.json" for number in range(1, reviews.count + 1)}
+        self._left |= {name for name in self._present - numbered if name.startswith(f"{REVIEWS}/")}
 
     def _readable_runs(self) -> list[StoredRun]:
         runs: list[StoredRun] = []

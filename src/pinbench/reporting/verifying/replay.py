@@ -23,6 +23,7 @@ from pinbench.scoring.calibration import Calibration, calibrate, tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.store.execution import Execution
 from pinbench.store.records import read_derivation, write_record
+from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
 from pinbench.store.screenshots import adopt_screenshots
 
@@ -62,6 +63,7 @@ class Replay:
         self.tested: set[str] = set()
         """The keys of the scores that `try_claim` has judged."""
         self._tries = tries
+        self._drop_later_reviews()
 
     def scores(self) -> Work:
         """With the snapshots and the controls, which need no score."""
@@ -122,6 +124,18 @@ class Replay:
                 kept = {kind: others.get(kind, flags[0]) for kind in stored["flags"]}
                 fields["flags"] = kept | others
         return Row.model_validate(fields)
+
+    def _drop_later_reviews(self) -> None:
+        """The report is held against the reviews that it had. A reviewer may have gone on."""
+        reviews = Reviews(self.bench.execution.folder)
+        cards = {row["run"]: card for row in self.rows if (card := row.get("rubric"))}
+        read = max((card["last_review"] for card in cards.values()), default=0)
+        for number in range(read + 1, reviews.count + 1):
+            reviews.path(number).unlink()
+        if later := sum(each.number > read for run in cards for each in reviews.about(run)):
+            self.findings.unchecked.append(
+                f"{count(later, 'review')} saved after the report. To take them in: doit report"
+            )
 
     def _rebuild(self, tree: str) -> None:
         with self.bench.scratch() as folder:

@@ -1,0 +1,1 @@
+"""`pinbench review`: a local page on which a person grades runs without knowing their arms."""

@@ -1,0 +1,133 @@
+"""One reviewer's runs: their neutral ids, their order, and what has been decided."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinbench.analysis.rows import Row
+from pinbench.errors import RefusedError
+from pinbench.reporting.review.evidence import StepEvidence, evidence_of
+from pinbench.reporting.review.mask import Mask
+from pinbench.reporting.stored import Stored
+from pinbench.running.cells import ordered_cells
+from pinbench.scoring.rubric.card import Card, Mark
+from pinbench.scoring.rubric.marking import condition_of
+from pinbench.spec.loaded import Campaign
+from pinbench.spec.workspace import choose_campaign, load_campaign
+from pinbench.store.execution import Execution
+from pinbench.store.keys import digest
+from pinbench.store.outputs import Outputs
+from pinbench.store.reviews import ArmGuess, Decision, Reviews
+from pinbench.store.runs import StoredRun
+
+
+@dataclass(frozen=True)
+class Case:
+    """A run that has criteria for a reviewer."""
+
+    id: str
+    """All that the browser knows it by."""
+    row: Row
+    run: StoredRun
+    marks: Sequence[Mark]
+
+
+class Desk:
+    """It holds the runs that were scored when it was opened, and takes no build's lock."""
+
+    def __init__(self, campaign: Campaign, execution: Execution, reviewer: str) -> None:
+        self.campaign, self.execution, self.reviewer = campaign, execution, reviewer.casefold()
+        self._reviews = Reviews(execution.folder)
+        self._masks: dict[str, Mask] = {}
+        # The rows first: a build that is running writes a run's records before its row.
+        rows = Stored(execution).rows
+        runs = {run.record.id: run for run in execution.runs.values()}
+        cases = [
+            Case(self._neutral_id(runs[row.run]), row, runs[row.run], marks)
+            for row in rows
+            if row.run in runs and row.arm in campaign.arms and row.scenario in campaign.scenarios
+            if row.rubric and (marks := _open_marks(row, row.rubric))
+        ]
+        self.cases = {c.id: c for c in sorted(cases, key=lambda c: (c.row.scenario, c.id))}
+
+    @classmethod
+    def open(cls, workspace: Path, name: str | None, reviewer: str, *, rehearsal: bool) -> "Desk":
+        campaign = load_campaign(workspace, choose_campaign(workspace, name))
+        if not any(each.spec.rubric for each in campaign.scenarios.values()):
+            raise RefusedError(
+                f"No scenario of {campaign.name} has a rubric. Add `rubric: {{}}` to a "
+                "scenario.yaml, then: pinbench pin report"
+            )
+        outputs = Outputs.of(workspace, campaign.name)
+        execution = (outputs.rehearsal if rehearsal else outputs).current()
+        if not execution.begun:
+            task = "rehearse" if rehearsal else "campaign"
+            cure = f"To make them: pinbench {task} pins={campaign.name}"
+            raise RefusedError(f"{campaign.name} has no runs yet. {cure}")
+        if not (desk := cls(campaign, execution, reviewer)).cases:
+            raise RefusedError(
+                f"No scored run of {campaign.name} has a criterion for a reviewer. "
+                f"If the rubric is new: pinbench pin report pins={campaign.name}"
+            )
+        return desk
+
+    def decisions(self, case: Case) -> dict[str, Decision]:
+        """This reviewer's own, by criterion, on today's wording."""
+        wordings = {mark.wording for mark in case.marks}
+        own = (r.decision for r in self._reviews.about(case.row.run) if r.reviewer == self.reviewer)
+        return {each.criterion: each for each in own if each and each.wording in wordings}
+
+    def graded(self, case: Case) -> int:
+        return sum(bool(each.grade) for each in self.decisions(case).values())
+
+    def is_graded(self, case: Case) -> bool:
+        return self.graded(case) == len(case.marks)
+
+    def ungraded(self) -> list[Case]:
+        return [case for case in self.cases.values() if not self.is_graded(case)]
+
+    def guess(self, case: Case) -> ArmGuess | None:
+        own = (r.guess for r in self._reviews.about(case.row.run) if r.reviewer == self.reviewer)
+        return [None, *filter(None, own)][-1]
+
+    def choices(self, case: Case) -> list[str]:
+        """The arms to guess among. No name is given out until the run is graded."""
+        cells = ordered_cells(self.campaign.spec) if self.is_graded(case) else []
+        own = (cell for cell in cells if cell.scenario == case.row.scenario)
+        names = sorted({condition_of(self.campaign, cell.arm, cell.model) for cell in own})
+        return names if names[1:] else []
+
+    def decide(self, case: Case, decision: Decision) -> None:
+        if (decision.criterion, decision.wording) not in {(m.id, m.wording) for m in case.marks}:
+            raise RefusedError("This run has no such criterion now. Load the page again.")
+        self._reviews.refresh()
+        if self.decisions(case).get(decision.criterion) != decision:
+            self._reviews.add(case.row.run, self.reviewer, decision)
+
+    def name_arm(self, case: Case, arm: str | None) -> None:
+        if not (choices := self.choices(case)) or arm not in (None, *choices):
+            raise RefusedError("Grade every criterion first, then choose among those shown.")
+        if (guess := ArmGuess(arm=arm, among=len(choices))) != self.guess(case):
+            self._reviews.add(case.row.run, self.reviewer, guess)
+
+    def mask(self, case: Case) -> Mask:
+        if (name := case.row.scenario) not in self._masks:
+            runs = [run for run in self.execution.runs.values() if run.record.scenario == name]
+            self._masks[name] = Mask(self.campaign, self.execution.snapshots, runs)
+        return self._masks[name]
+
+    def evidence(self, case: Case) -> list[StepEvidence]:
+        return evidence_of(self.execution.snapshots, case.run, self.mask(case))
+
+    def _neutral_id(self, run: StoredRun) -> str:
+        """It outlasts a restart, and its order is another shuffle for each reviewer."""
+        record = run.record
+        return digest(["review", self.reviewer, record.key, record.started.isoformat()])[:10]
+
+
+def _open_marks(row: Row, card: Card) -> list[Mark]:
+    """None if no grade could change the score. A reviewer's own veto can be taken back."""
+    is_barred = any(m.by == "evidence" and m.id in card.disqualified_by for m in card.marks)
+    if is_barred or row.final_tree is None:
+        return []
+    return [mark for mark in card.marks if mark.by == "reviewer"]

@@ -1,0 +1,100 @@
+"""What a reviewer sees of a run. It has no cost, time or count of tokens, which mark an arm."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+
+from pinbench.reporting.review.mask import Mask
+from pinbench.reporting.site.changes import Changes, FileChange, changes_between
+from pinbench.scoring.rubric.activity import Act, acts_of, traces_of
+from pinbench.store.runs import StoredRun
+from pinbench.store.snapshots import Snapshots
+from pinbench.store.trace import TraceEvent
+
+_LABELS = {"shell": "Ran", "read": "Read", "edit": "Wrote", "web": "Fetched", "subagent": "Asked"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of a trace. A tool has no name here, since a harness may bring its own."""
+
+    label: str
+    text: str
+    output: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class StepEvidence:
+    """One finished step, masked."""
+
+    prompt: str
+    changes: Changes
+    commits: Sequence[str]
+    trace: Sequence[Entry]
+
+
+def evidence_of(snapshots: Snapshots, run: StoredRun, mask: Mask) -> list[StepEvidence]:
+    found = []
+    for (old, new), trace in zip(pairwise(run.snapshots), traces_of(run), strict=True):
+        changes = changes_between(snapshots, old.tree, new.tree, lambda p: not mask.hides(p))
+        found.append(
+            StepEvidence(
+                prompt=next((event.text for event in trace if event.kind == "prompt"), ""),
+                changes=replace(changes, files=[_file(each, mask) for each in changes.files]),
+                commits=[*filter(None, map(mask.prose, new.commit_messages))],
+                trace=entries_of(trace, mask),
+            )
+        )
+    return found
+
+
+def entries_of(trace: Sequence[TraceEvent], mask: Mask) -> list[Entry]:
+    acts = acts_of(0, trace, also=("message", "final", "approval"))
+    entries = (entry for act in acts for entry in _entry(act, mask) if entry.text)
+    # A closing message repeats the last one, while a command that is repeated matters.
+    return [
+        each
+        for entry, same in groupby(entries)
+        for each in ([entry] if entry.label == "Said" else same)
+    ]
+
+
+def _entry(act: Act, mask: Mask) -> Iterator[Entry]:
+    event = act.event
+    if event.kind in ("message", "final"):
+        yield Entry("Said", mask.prose(event.text))
+    elif event.kind == "approval" and event.details.get("answers") == "question":
+        yield Entry("Was told", event.text)
+    elif event.action == "shell":
+        yield _shell(act, mask)
+    elif event.action in _LABELS:
+        subjects = (event.text, event.details.get("path"))
+        if not any(isinstance(each, str) and mask.gives_away(each) for each in subjects):
+            output = "" if event.action == "edit" and not act.failed else mask.output(act.output)
+            yield Entry(_LABELS[event.action], mask.output(event.text), output, act.failed)
+
+
+def _shell(act: Act, mask: Mask) -> Entry:
+    kept = [
+        each
+        for each in act.commands
+        if not any(map(mask.gives_away, [*each.layers[0], *each.reads, *each.writes]))
+    ]
+    if len(kept) == len(act.commands):
+        return Entry("Ran", mask.output(act.event.text), mask.output(act.output), act.failed)
+    # What the rest printed cannot be told from what the harness did.
+    if all(each.program in ("cd", "echo", "head", "tail", "true") for each in kept):
+        kept = []
+    failed = any(each.succeeded is False for each in kept)
+    return Entry("Ran", mask.output("; ".join(each.source for each in kept)), failed=failed)
+
+
+def _file(change: FileChange, mask: Mask) -> FileChange:
+    lines = [
+        (kind, "@@" if kind == "hunk" else mask.blotted(line))
+        for kind, line in change.lines
+        # A set-up's own lines may stand around the agent's, and shift their numbers.
+        if kind or not mask.gives_away(line)
+    ]
+    return replace(change, path=mask.blotted(change.path), lines=lines)

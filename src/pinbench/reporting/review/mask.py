@@ -1,0 +1,155 @@
+"""Hiding what would tell a reviewer a run's arm.
+
+One mask serves every run of a scenario, since what is hidden in one arm alone would mark that arm.
+For the same reason, text is dropped without a trace wherever it can be.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+
+from pinbench.running.patterns import matcher
+from pinbench.running.setup import CONTROL_FILE
+from pinbench.scoring.rubric.commands import in_project
+from pinbench.spec.loaded import Arm, Campaign
+from pinbench.store.runs import StoredRun
+from pinbench.store.snapshots import FileEntry, Snapshots
+
+BLOT = "\u2588\u2588\u2588"
+
+_MANUALS = ("AGENTS.md", "CLAUDE.md", CONTROL_FILE)
+_TOKEN = re.compile(r"[\w.@+/-]*[\w/]")
+_SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")
+_TALK = re.compile(r"(?i)\b(harness|skills?|mcp|project(['\u2019]s)? (guide|rules|manual))\b")
+_SIZES = re.compile(r"^total [\d.]+\w?$|^ ?\d+ files? changed|^\d+ director(y|ies), \d+ file")
+_LINKS = re.compile(r"^(d[rwxst-]{9}\S*) +\d+ ")
+_COMMIT = re.compile(r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b")
+_CUT = re.compile(r"\[\d+ characters cut\]")
+_LEAD = re.compile(r"^[\s\d>*+#\u2192:-]*")
+_SHORTEST_QUOTE = 12
+_LARGEST_QUOTED = 256 * 1024
+
+
+class Mask:
+    """For the runs of one scenario."""
+
+    def __init__(self, campaign: Campaign, snapshots: Snapshots, runs: Sequence[StoredRun]) -> None:
+        arms = campaign.arms.values()
+        self._owned = [matcher(arm.spec.owns) for arm in arms]
+        self._paths = {*_MANUALS, *filter(None, [campaign.spec.agent.manual_name])}
+        self._quotes: set[str] = set()
+        starts = {(run.record.seed_tree, run.snapshots[0].tree) for run in runs if run.snapshots}
+        for seed, start in starts:
+            for path, (before, after) in snapshots.differences(seed, start).items():
+                # A file that a set-up only edited is the project's, and the agent may work on it.
+                self._paths |= set() if before and after else {path}
+                self._quotes |= _lines_of(snapshots, before) ^ _lines_of(snapshots, after)
+        seeded = {path for seed in {seed for seed, _ in starts} for path in snapshots.files(seed)}
+        written = {path for run in runs for step in run.snapshots[1:] for path in step.changed}
+        project = {path for path in seeded | written if not self.hides(path)}
+        self._folders = _folders(self._paths) - _folders(project)
+        self._file_names = {*map(posixpath.basename, self._paths)}
+        self._file_names -= {*map(posixpath.basename, project)}
+        prompts = (p for run in runs[:1] for p in campaign.scenarios[run.record.scenario].prompts)
+        self._names = _pattern(
+            [*(name for arm in arms for name in _names_of(arm)), *_models_of(campaign)],
+            unless_in="\n".join([*prompts, *(seeded & project)]),
+        )
+
+    def hides(self, path: str) -> bool:
+        """Whether a file is some arm's own."""
+        return path in self._paths or any(owns(path) for owns in self._owned)
+
+    def gives_away(self, text: str) -> bool:
+        """Whether one line, path or word names an arm or its files, or quotes them."""
+        tokens = _TOKEN.findall(text)
+        # A listing ends its lines with a name. Elsewhere a folder's name may be a plain word.
+        last = tokens[-1] if tokens and text.rstrip().endswith(tokens[-1]) else ""
+        return (
+            bool(self._names.search(text))
+            or _quote(text) in self._quotes
+            or any(map(self._is_path, [*tokens, f"{last}/"]))
+        )
+
+    def blotted(self, text: str) -> str:
+        """For code and paths, which make no sense with parts dropped."""
+        text = _TOKEN.sub(lambda found: BLOT if self._is_path(found[0]) else found[0], text)
+        return self._names.sub(BLOT, text)
+
+    def output(self, text: str) -> str:
+        """Without the lines that tell, and without what counts or hashes the project's files."""
+        lines = (line for line in text.split("\n") if not _SIZES.match(line))
+        kept = "\n".join(_LINKS.sub(r"\1 ", line) for line in lines if not self.gives_away(line))
+        return _CUT.sub("[cut]", _COMMIT.sub("0000000", kept)).strip("\n")
+
+    def prose(self, text: str) -> str:
+        """Without the sentences that tell."""
+        kept = []
+        for line in text.split("\n"):
+            sentences = [] if _quote(line) in self._quotes else _SENTENCE.split(line)
+            left = [s for s in sentences if not (self.gives_away(s) or _TALK.search(s))]
+            kept += ["".join(left)] * bool(left)
+        return self.output("\n".join(kept)).strip()
+
+    def _is_path(self, token: str) -> bool:
+        path = in_project(token).lstrip("/")
+        parts = path.split("/")
+        if path.startswith("."):
+            parts.append("")
+        # A diff's header puts a/ or b/ first, and a shell may stand in any folder.
+        ends = ("/".join(parts[start:]) for start in range(min(len(parts), 8)))
+        return posixpath.basename(path) in self._file_names or any(
+            self.hides(end.rstrip("/")) or self.hides(end) or self._in_own_folder(end)
+            for end in ends
+            if end.strip("./")
+        )
+
+    def _in_own_folder(self, path: str) -> bool:
+        return any(path[: found.start()] in self._folders for found in re.finditer("/", path))
+
+
+def _names_of(arm: Arm) -> Iterator[str]:
+    spec = arm.spec
+    yield from (arm.name, *spec.skills, *spec.mcp)
+    # Only an agent that has the variable would name it.
+    yield from spec.env
+    if spec.git_identity:
+        yield from (spec.git_identity.name, spec.git_identity.email)
+    if kit := spec.harness:
+        repository = [kit.git.url.rstrip("/").removesuffix(".git")] if kit.git else []
+        for package in (*kit.npm, *kit.pypi, *kit.conda, *repository):
+            name = package.rpartition("/")[2]
+            yield from (package, name, name.removesuffix("-cli"))
+
+
+def _models_of(campaign: Campaign) -> list[str]:
+    spec = campaign.spec
+    models = [*spec.models, *(each.model for each in spec.slices)]
+    return [*models, *map(spec.id_of, models), *spec.labels.values()] if models[1:] else []
+
+
+def _pattern(names: Iterable[str], unless_in: str) -> re.Pattern[str]:
+    """A word that the task itself uses tells nothing, and hiding it would hide the work."""
+    words = (
+        rf"(?<![a-z0-9]){'[-_ ]?'.join(map(re.escape, re.split('[-_ ]', name)))}(?![a-z0-9])"
+        for name in sorted(set(names), key=lambda name: (-len(name), name))
+        if name.strip("-_ ")
+    )
+    telling = [word for word in words if not re.search(word, unless_in, re.IGNORECASE)]
+    return re.compile("|".join(telling) or "(?!)", re.IGNORECASE)
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents} - {"."}
+
+
+def _quote(line: str) -> str:
+    return " ".join(_LEAD.sub("", line).split())
+
+
+def _lines_of(snapshots: Snapshots, entry: FileEntry | None) -> set[str]:
+    if entry is None or (blob := snapshots.objects.open(entry.blob, "blob")).size > _LARGEST_QUOTED:
+        return set()
+    quotes = map(_quote, b"".join(blob.chunks).decode(errors="replace").split("\n"))
+    return {each for each in quotes if len(each) >= _SHORTEST_QUOTE}
