@@ -9,6 +9,7 @@ import typer
 
 from pinbench.cli import mine, results
 from pinbench.cli.analyze import analyze
+from pinbench.cli.init import init
 from pinbench.cli.printing import Json, RunName
 from pinbench.cli.prune import prune
 from pinbench.cli.study import study
@@ -76,14 +77,7 @@ for _name, _help in GOALS.items():
     app.command(_name, help=_help, epilog="\b\n" + "\n".join(VARIABLES.values()))(_task)
 
 
-@app.command()
-def init(context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Make a workspace that holds the demo, to run and to edit."""
-    from pinbench.spec.starter import make_workspace
-
-    make_workspace(context.obj / folder)
-    print(f"Made {folder}. The demo is free, since its model is scripted:")
-    print(f"  pinbench -C {folder} campaign")
+app.command()(init)
 
 
 @app.command()

@@ -97,6 +97,11 @@ class Build:
         options = self.read_variables()
         pinning = Pinning.read(self.workspace, options.pins, self.holdout, anew="pin" in self.goals)
         campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
+        looks_ahead = self.wants({"pin", "plan", "rehearse", "campaign"})
+        if looks_ahead and (self.workspace / "inventory.yaml").exists():
+            from pinbench.sources.harness.ledger import refuse_unapplied
+
+            refuse_unapplied(self.workspace, campaign.arms)
         if "rehearse" in self.goals:
             campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
         if self.wants(SCORING_GOALS | {"check"}):

@@ -33,6 +33,11 @@ def make_workspace(target: Path) -> None:
         )
     for name, folder in folders.items():
         folder.copy_to(target / name)
+    write_basics(target)
+
+
+def write_basics(target: Path) -> None:
+    """What every workspace has, unless this one has its own."""
     for name, text in _WRITTEN.items():
         if not (target / name).exists():
             (target / name).write_text(text, encoding="utf-8")

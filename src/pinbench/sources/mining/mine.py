@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from pinbench.errors import RefusedError, count
+from pinbench.sources.draft import File
 from pinbench.sources.harness.detect import harness_paths
 from pinbench.sources.mining.campaign import CAMPAIGN, campaign_files, campaign_of, write_campaign
 from pinbench.sources.mining.drafting import PROMPT
@@ -42,18 +43,23 @@ def mine_commits(
     texts: Path | None = None,
     repeats: int = REPEATS,
     workers: int | None = None,
+    harness: Mapping[str, File] | None = None,
+    programs: Mapping[str, str] | None = None,
 ) -> Mined:
-    """Write the tasks and their prompts, but no campaign. `most` stops at so many of the newest."""
+    """Write the tasks and their prompts, but no campaign. `most` stops at so many of the newest.
+
+    `harness` is what the flags are about, by default today's. `programs` join the toolchain.
+    """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
     _refuse_misplaced(source, workspace)
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
-    miner, commits = Miner(source, workspace, command, repeats), source.history(last)
+    miner, commits = Miner(source, workspace, command, repeats, programs), source.history(last)
     with miner.trials.outputs.locked():
         outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
         Shelf(workspace).sweep()
-        outcomes, notes = _with_prompts(miner, outcomes, supplied)
+        outcomes, notes = _with_prompts(miner, outcomes, supplied, harness)
     kept = [each for each in outcomes if each.scenario]
     return Mined(
         repository=source.name,
@@ -129,12 +135,16 @@ def _in_parallel(
 
 
 def _with_prompts(
-    miner: Miner, outcomes: Sequence[Outcome], texts: Mapping[str, str]
+    miner: Miner,
+    outcomes: Sequence[Outcome],
+    texts: Mapping[str, str],
+    harness: Mapping[str, File] | None,
 ) -> tuple[list[Outcome], list[str]]:
     """Flags are for the prompts and the harness as they are now, so they are never stored."""
     source, workspace = miner.repository, miner.workspace
     today, present = source.tree(source.head), prompts_in(workspace)
-    harness = {path: today[path] for path in sorted(harness_paths(today))}
+    if harness is None:
+        harness = {path: today[path] for path in sorted(harness_paths(today))}
     new, flagged, unread = {}, [], 0
     for outcome in outcomes:
         if name := outcome.scenario:

@@ -7,10 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.pinning.toolchain import toolchain_request
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.sources.dependencies.detect import dependencies_of
 from pinbench.sources.draft import File, scenario_name
+from pinbench.sources.harness.ledger import Seeding
 from pinbench.sources.mining.campaign import campaign_of
 from pinbench.sources.mining.change import Change, touches_both
 from pinbench.sources.mining.drafting import PROMPT, draft_of
@@ -38,28 +40,36 @@ class Miner:
     """Several threads may mine different commits at once."""
 
     def __init__(
-        self, repository: Repository, workspace: Path, command: OwnCommand | None, repeats: int
+        self,
+        repository: Repository,
+        workspace: Path,
+        command: OwnCommand | None,
+        repeats: int,
+        programs: Mapping[str, str] | None = None,
     ) -> None:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
         self.reused: set[str] = set()
         self._command, self._repeats = command, repeats
+        self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
         self.trials = Trials(workspace, self._like, workspace / RECORDS / "kits.json")
 
     @cached_property
     def toolchain(self) -> Mapping[str, str]:
-        """A campaign has one for all its tasks: that of today's commit, until it has been pinned."""
+        """A campaign has one for all its tasks: its own, or else that of today's commit."""
         if self._like:
-            return self._like.toolchain
+            return self._programs | self._like.toolchain
         head = self.repository.head
         try:
-            return dependencies_of(self.repository.tree(head), self.repository.date(head)).toolchain
+            needs = dependencies_of(self.repository.tree(head), self.repository.date(head))
         except RefusedError:
-            return {}
+            return self._programs
+        return {**self._programs, **needs.toolchain}
 
     def change_of(self, commit: Commit) -> Change:
-        return Change.between(*map(self.repository.tree, (commit.parent or "", commit.id)))
+        before, after = map(self.repository.tree, (commit.parent or "", commit.id))
+        return Change.between(before, after, self._seeding.harness_paths)
 
     def mine(self, commit: Commit) -> Outcome:
         """Reuses an earlier outcome that still holds."""
@@ -78,13 +88,16 @@ class Miner:
             write_record(path, outcome, durable=False)
         return outcome
 
-    def _key(self, toolchain: Mapping[str, str]) -> str:
+    def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
         command = self._command and self._command.text
-        return digest([VERSION, RUNNERS["project"].version, command, self._repeats, toolchain])
+        settings = [VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
+        ends = (self.repository.commit(commit).parent or "", commit)
+        excepted = [self._seeding.exceptions(self.repository.tree(end)) for end in ends]
+        return digest(settings + excepted * any(excepted))
 
     def _holds(self, old: Outcome) -> bool:
         is_there = not old.scenario or (self.workspace / "scenarios" / old.scenario).is_dir()
-        return is_there and old.key == self._key({**old.toolchain, **self.toolchain})
+        return is_there and old.key == self._key(old.commit, {**old.toolchain, **self.toolchain})
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -98,7 +111,8 @@ class Miner:
             # It may have been the network, so the next call tries again.
             found |= {"reason": "could not be set up", "detail": str(error)[:2000], "key": None}
         outcome = blank.model_copy(update=found | {"seconds": round(time.monotonic() - started, 1)})
-        return outcome.model_copy(update={"key": found.get("key", self._key(outcome.toolchain))})
+        key = found.get("key", self._key(commit.id, outcome.toolchain))
+        return outcome.model_copy(update={"key": key})
 
     def _make_task(self, commit: Commit, found: dict[str, object]) -> None:
         """Fills in the fields of the outcome as they become known."""
@@ -112,7 +126,11 @@ class Miner:
         change = Change(change.before.without(copies), change.after)
         needs = dependencies_of(change.after, self.repository.date(commit.id))
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
-        toolchain = {**needs.toolchain, **self.toolchain}
+        # An older commit may add a program, but another Python or Node would be every task's.
+        shared = toolchain_request({}).conda
+        toolchain = {n: v for n, v in needs.toolchain.items() if n not in shared} | {
+            **self.toolchain
+        }
         found |= {"toolchain": toolchain, "warnings": warnings}
         draft = draft_of(
             f"{self.collection}-{commit.id[:9]}",
