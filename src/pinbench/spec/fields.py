@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
+from pinbench.spec.described import EXACT
 from pinbench.spec.shapes import Shape, matching, path_fault, pattern_fault
 
 
 class Strict(BaseModel):
     """A part of a hand-written file. An unknown key is a mistake, so it is refused."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = EXACT
 
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
+
+from pinbench.spec.described import EXACT
 
 
 class Part(BaseModel):
     """A part of a stored record."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = EXACT
 
 
 class Tokens(Part):

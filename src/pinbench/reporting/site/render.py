@@ -3,15 +3,21 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC
 from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+from pinbench import places
 from pinbench.analysis.metrics import METRICS
 from pinbench.errors import count
 from pinbench.reporting import rubric, words
@@ -21,6 +27,7 @@ from pinbench.reporting.site.pages import Frame
 from pinbench.reporting.site.prose import prose
 from pinbench.reporting.text import plain
 from pinbench.running import approver
+from pinbench.store.keys import digest
 
 
 def render(template: str, path: str, frame: Frame, context: Mapping[str, object]) -> str:
@@ -40,6 +47,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=_compiled_templates(),
     )
     environment.globals.update(
         METRICS=METRICS,
@@ -67,6 +75,34 @@ def _environment() -> Environment:
         whole=lambda number: f"{number:,}",
     )
     return environment
+
+
+def _compiled_templates() -> BytecodeCache | None:
+    """Compiling the templates takes longer than rendering a small site."""
+    # Jinja checks a template's source and Python's version, and not its own or its options.
+    folder = (
+        places.cache() / "templates" / digest([version("jinja2"), Path(__file__).read_text()])[:16]
+    )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return _Compiled(str(folder))
+
+
+class _Compiled(FileSystemBytecodeCache):
+    """A page is worth having even if the cache is read-only, full or damaged."""
+
+    def get_cache_key(self, name: str, filename: str | None = None) -> str:
+        return name
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 def anchor(*names: str) -> str:
