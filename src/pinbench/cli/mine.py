@@ -1,5 +1,6 @@
 """`pinbench mine`."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -13,6 +14,20 @@ from pinbench.reporting.text import plain
 app = typer.Typer(
     name="mine", help="Make scenarios from real work.", no_args_is_help=True, rich_markup_mode=None
 )
+
+
+@app.command()
+def transcript(
+    context: typer.Context,
+    log: Annotated[Path, typer.Argument(metavar="FILE", help="Of WrongStack or Claude Code.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder of your manifest.")],
+    as_json: Json = False,
+) -> None:
+    """Draft a case of trace evaluation for each edit in a session's log."""
+    from pinbench.sources.transcripts.drafts import mine_transcript
+
+    drafted = mine_transcript(context.obj / log, context.obj / out)
+    print(json.dumps(vars(drafted)) if as_json else plain(str(drafted)))
 
 
 @app.command()
