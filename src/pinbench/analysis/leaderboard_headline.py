@@ -31,7 +31,7 @@ def ranking_sentences(board: Board) -> Iterator[str]:
     elif len(shown) < len(scored) * (len(scored) - 1) // 2:
         yield "No other two models are told apart, so the rest of the order may be chance."
     if len({frozenset(t for t, own in each.tasks.items() if own.graded) for each in scored}) > 1:
-        yield "The models were not graded on the same tasks. Each pair is judged on those it shares."
+        yield "The models were graded on different tasks. Each pair is judged on those it shares."
     if ungraded := sum(each.runs - each.graded for each in board.standings if not each.broken):
         yield f"Not graded, and so neither passed nor failed: {count(ungraded, 'run')}."
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from pinbench.cli.printing import Json, RunName, deliver, print_result
+from pinbench.errors import RefusedError
 
 app = typer.Typer()
 
@@ -43,11 +44,16 @@ def compare(
     b: Annotated[str, typer.Argument(metavar="B", help="Another of the same kind.")],
     as_json: Json = False,
 ) -> None:
-    """Set two runs or two executions side by side, and name the pins that differ."""
+    """Set two runs or two executions side by side, and name the pins that differ.
+
+    Two leaderboards are ranked as one if their fingerprints match. compare.md goes into B.
+    """
     from pinbench.reporting.compare import either
 
     found = either.compare(context.obj, a, b)
     print_result(found, lambda: either.comparison_text(found), as_json=as_json)
+    if either.is_refusal(found):
+        raise typer.Exit(RefusedError.exit_code)
 
 
 @app.command()

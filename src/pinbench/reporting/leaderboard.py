@@ -20,7 +20,7 @@ HOW_TO_READ = (
 HOW_RANKED = (
     "A model's rank is one more than the number that are shown to be better, and = marks a shared "
     "one. Two models are told apart only if a paired t test and an exact sign-flip test over "
-    "their tasks both give p < 0.05, after Holm's correction. Their own intervals may still overlap."
+    "their tasks both give p < 0.05, after Holm's correction. Their intervals may still overlap."
 )
 
 _MOST_FAILURES = 200

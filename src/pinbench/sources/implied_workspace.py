@@ -1,0 +1,66 @@
+"""Writing an implied campaign into the folder that `pinbench run` keeps as its workspace."""
+
+import os
+from pathlib import Path
+
+from pinbench.errors import RefusedError
+from pinbench.sources.implied import Implied
+from pinbench.sources.implied_agent import FOLDER
+from pinbench.sources.shelf import Shelf, as_yaml
+from pinbench.store.files import remove_tree, write_atomically
+from pinbench.store.outputs import Outputs
+
+MARK = ".pinbench-run"
+
+_OURS = ("pins", "scenarios", "arms", "agents", "outputs", "latest")
+_HEADING = "# Written by `pinbench run`, which writes it anew each time.\n"
+
+
+def write_workspace(out: Path, implied: Implied) -> None:
+    """Stored runs are never touched, and nor is a folder that holds someone's own files."""
+    _claim(out)
+    # Each suite's campaign has its own copy, so that one suite's flags leave another's alone.
+    own = f"agents/{implied.name}"
+    agent = implied.spec.agent
+    spec = implied.spec.model_copy(
+        update={"agent": agent.model_copy(update={"files": agent.files and own})}
+    )
+    with Outputs.of(out, implied.name).locked():
+        shelf = Shelf(out)
+        for draft in implied.collection.drafts:
+            shelf.write(draft)
+        arms = {*spec.arms, *(p.split("/")[1] for p in implied.files if p.startswith("arms/"))}
+        for folder in (own, *(f"arms/{arm}" for arm in arms)):
+            remove_tree(out / folder)
+        for path, file in implied.files.items():
+            place = out / (path if path.startswith("arms/") else own + path.removeprefix(FOLDER))
+            folder_of_it = place if file.kind == "empty-folder" else place.parent
+            folder_of_it.mkdir(parents=True, exist_ok=True)
+            if file.kind == "link":
+                os.symlink(file.content, place)
+            elif file.kind != "empty-folder":
+                place.write_bytes(file.content)
+                place.chmod(0o755 if file.kind == "executable" else 0o644)
+        write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
+
+
+def point_latest(out: Path, name: str) -> None:
+    """Make OUT/latest lead to the results that were just written."""
+    link = out / "latest"
+    if link.is_symlink():
+        link.unlink()
+    if not link.exists():
+        link.symlink_to(Outputs.of(Path(), name).latest)
+
+
+def _claim(out: Path) -> None:
+    if (out / MARK).is_file():
+        return
+    if os.path.lexists(out) and not out.is_dir():
+        raise RefusedError(f"--out: {out} is not a folder. Name a new one.")
+    if taken := [name for name in _OURS if os.path.lexists(out / name)]:
+        raise RefusedError(
+            f"--out: {out} has a {taken[0]}/ that `pinbench run` did not make, and might be "
+            "overwritten. Name a new folder."
+        )
+    write_atomically(out / MARK, b"`pinbench run` rewrites all here but outputs/.\n")
