@@ -1,4 +1,4 @@
-"""Growing a study by one stage. Of the results, it reads only what the runs have cost."""
+"""Growing a study by one stage. It reads what the runs cost and used, and never a verdict."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -60,7 +60,7 @@ def advance(workspace: Path, name: str) -> Step:
         elif study.stage == "comparison":
             # The derived arms will cost what the harness does, and what was lost is gone too.
             own = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
-            step = ablation(campaign, study, max(own, spent / len(rows)))
+            step = ablation(campaign, study, max(own, spent / len(rows)), _idle(campaign, stored))
         else:
             step = Step({}, [])
         if step.changes:
@@ -119,7 +119,7 @@ def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float,
     return Step(changes, lines)
 
 
-def ablation(campaign: Campaign, study: StudySpec, price: float) -> Step:
+def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[str]) -> Step:
     """As many derived arms as the rest pays for, whatever the comparison has shown."""
     spec, harness = campaign.spec, _harness(campaign)
     if harness is None or spec.ablate:
@@ -131,12 +131,20 @@ def ablation(campaign: Campaign, study: StudySpec, price: float) -> Step:
     if not room.told_apart:
         few = count(len(spec.scenarios), "task")
         return Step({}, [f"No part is left out: {few} are too few to tell it from the whole."])
+    parts, lines = campaign.arms[harness].spec.parts, []
+    if len(idle) == len(parts) > min(room):
+        return Step({}, ["No part is left out, since these tasks exercised none."])
+    if idle and len(parts) > min(room):
+        settings = settings.model_copy(update={"skip": list(idle)})
+        lines = [f"It passes over those that no run exercised: {', '.join(idle)}."]
     changes = {
         "ablate": harness,
         "ablation": settings.model_dump(exclude_defaults=True),
         "study": {"stage": "ablation", "tasks": study.tasks},
     }
-    return Step(changes, [f"Money remains, so the next stage leaves out parts of {harness}."])
+    return Step(
+        changes, [f"Money remains, so the next stage leaves out parts of {harness}.", *lines]
+    )
 
 
 def _too_dear(spec: CampaignSpec, price: float) -> str:
@@ -145,6 +153,13 @@ def _too_dear(spec: CampaignSpec, price: float) -> str:
         f"No part is left out: each further arm would cost about {money(runs * price, spec.budget)}"
         ". To go on, raise `budget.ceiling`, then: pinbench study"
     )
+
+
+def _idle(campaign: Campaign, stored: Stored) -> list[str]:
+    """The harness's parts that no run exercised, on any model."""
+    found = [each.parts for each in stored.summary.ablations if each.arm == _harness(campaign)]
+    on_each = zip(*found, strict=True)
+    return [same[0].name for same in on_each if all(p.outcome == "not exercised" for p in same)]
 
 
 def _price(rows: Sequence[Row]) -> float:

@@ -61,8 +61,17 @@ def _choice(
     if campaign.problems.by_file:
         return None
     if campaign["ablation"]["leave_out"].value:
+        if campaign["ablation"]["skip"].given:
+            campaign["ablation"]["skip"].complain("has no effect beside `leave_out`. Remove it.")
         return _named(campaign["ablation"]["leave_out"], whole)
     known = {part.name for part in whole.spec.parts}
+    skip = campaign["ablation"]["skip"]
+    for name in (name for name in skip if name.value not in known):
+        cure = suggest(name.value, sorted(known))
+        name.complain(f"{whole.name} has no part {shown(name.value)}. {cure}")
+    if known <= {name.value for name in skip}:
+        skip.complain("leaves no part to test. Remove `ablate`, or skip fewer.")
+        return None
     pinned = pinned_choice(lock) if lock else None
     if pinned and pinned.arm == whole.name and all(map(known.issuperset, pinned.units.values())):
         return pinned

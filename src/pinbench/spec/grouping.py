@@ -46,10 +46,16 @@ def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> Room:
 
 def choose(arm: Arm, spec: CampaignSpec, room: Room) -> Choice:
     """Each part alone if there is room; else the arm's groups; else neighbours, smallest first."""
-    parts, most = arm.spec.parts, max(1, int(min(room)))
+    parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
+    most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
+    aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""
     if len(parts) <= most:
         units = {part.name: [part.name] for part in parts}
-        return Choice(arm=arm.name, units=units, why="Each part is left out by itself.")
+        return Choice(
+            arm=arm.name,
+            units=units,
+            why=f"{aside}Each {'other ' * bool(aside)}part is left out by itself.",
+        )
 
     tokens = {part.name: tokens_of(arm, part) or Tokens(0, 0) for part in parts}
     always = {part.name for part in parts if part.loaded == "always"}
@@ -83,7 +89,7 @@ def choose(arm: Arm, spec: CampaignSpec, room: Room) -> Choice:
             line[at : at + 2] = [("", line[at][1] + line[at + 1][1])]
         units = {name or f"{names[0]}-and-{len(names) - 1}-more": names for name, names in line}
         how = "neighbours are left out together, beginning with those of the fewest tokens"
-    why = f"There are {len(parts)} parts, and {_limit(spec, room)}. So {how}."
+    why = f"{aside}There are {len(parts)} parts to test, and {_limit(spec, room)}. So {how}."
     return Choice(arm=arm.name, units=units, why=why)
 
 

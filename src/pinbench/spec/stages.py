@@ -25,6 +25,8 @@ class AblationSpec(Strict):
 
     leave_out: list[Name] = Field(default_factory=list)
     """A part or a group for each derived arm. By default, as many as the budget can tell apart."""
+    skip: list[Name] = Field(default_factory=list)
+    """Parts that the budget's choice passes over."""
     run_cost_usd: float | None = Field(default=None, gt=0)
     """What a run is expected to cost, for that choice. By default, the cap."""
 

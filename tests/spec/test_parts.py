@@ -1,0 +1,223 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pinbench.errors import RefusedError
+from pinbench.pinning.inputs import pin_inputs
+from pinbench.running.setup import overwrites
+from pinbench.spec.part_sizes import Tokens, tokens_of
+from pinbench.spec.parts import OPENING, named_sections, split_sections, without_sections
+from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
+
+
+def titles(text):
+    return [section.title for section in split_sections(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# Title\n\nIntro.\n\n## A\n\n### Deep\n\n## B\n", [OPENING, "A", "B"]),
+        ("# A\n## Deep\n## Deeper\n# B\n", ["A", "B"]),
+        ("## A\n```sh\n## no\n```\n~~~\n## no\n~~~\n    ## no\n## B\n", ["A", "B"]),
+        ("A\n---\ntext\n\nB\n---\n", ["A", "B"]),
+        ("\ufeff## A\r\ntext\r\n\r\nB\r\n--\r\n", ["A", "B"]),
+        ("---\nname: x\n# no\n---\n## A\n## B ##\n", [OPENING, "A", "B"]),
+        ("## A\n<!--\n## no\n-->\n> ## no\n\n## A\n## A (2)\n", ["A", "A (2)", "A (2) (2)"]),
+        ("Only prose.\n", [OPENING]),
+        ("# Only a title\nProse.\n", ["Only a title"]),
+        ("\n", []),
+    ],
+)
+def test_a_manual_is_cut_at_its_real_headings(text, expected):
+    assert titles(text) == expected
+
+
+LINES = ["# A", "## B", "## B", "### C", "text", "```", "---", "===", "", "a: b", "\f", "\u2028"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(LINES), st.sampled_from(["\n", "\r\n", "\r"]))))
+def test_sections_join_to_the_text_and_each_comes_out_alone(lines):
+    text = "".join(line + end for line, end in lines)
+    sections = split_sections(text)
+    assert "".join(each.text for each in sections).lstrip() == text.lstrip()
+    assert len({each.title for each in sections}) == len(sections)
+    for each in sections:
+        assert without_sections(text, [each.title]) == text[: each.start] + text[each.end :]
+
+
+def test_a_deeper_heading_can_be_named_and_may_lie_in_another_that_goes():
+    text = "## A\n### One\n1\n### Two\n2\n## B\n"
+    assert named_sections(text)["One"].text == "### One\n1\n"
+    assert without_sections(text, ["One", "A"]) == "## B\n"
+
+
+def refusal(lab):
+    with pytest.raises(RefusedError) as error:
+        loaded(lab)
+    return str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [
+        ({"file": "CLAUDE.md", "section": "Stile"}, "no section `Stile`. Did you mean `Style`?"),
+        ({"section": "Style"}, "there is no manual"),
+        ({"file": "NOTES.md", "section": "Style"}, "`NOTES.md` is not among the arm's `files`"),
+        ({"paths": ["/nothing/"]}, "names none of the arm's `files`"),
+        ({"mcp": "serch"}, "Did you mean `search`?"),
+        ({"hook": "PostToolUse/3"}, "has no hook `PostToolUse/3`"),
+        ({"hook": "Stop", "file": "AGENTS.md"}, "AGENTS.md is not JSON"),
+        ({"mcp": "search", "hook": "Stop"}, "this part has mcp and hook"),
+        ({"mcp": "search", "name": "Style"}, "`Style` is on line"),
+        ({"mcp": "search", "group": "style"}, "`style` is a part outside it"),
+        ({}, "nothing to leave out"),
+    ],
+)
+def test_a_part_that_is_not_in_the_arm_is_refused(tmp_path, part, message):
+    lab = harness_lab(tmp_path / "lab", 1, everything=True)
+    lab.edit("arms/harness/arm.yaml", parts=[*PARTS, {"name": "odd"} | part])
+    assert message in refusal(lab)
+
+
+def test_files_may_not_be_the_arms_whole_folder(tmp_path):
+    lab = harness_lab(tmp_path / "lab", 1)
+    lab.edit("arms/harness/arm.yaml", files=".")
+    assert "would show the agent arm.yaml" in refusal(lab)
+
+
+@pytest.mark.parametrize(
+    ("seeded", "strips", "named"),
+    [
+        ("CLAUDE.md", [], ["CLAUDE.md"]),
+        ("CLAUDE.md", ["/CLAUDE.md"], []),
+        ("docs", [], ["docs"]),
+        ("AGENTS.md/inside", [], ["AGENTS.md"]),
+        ("docs/other.md", [], []),
+    ],
+)
+def test_files_never_replace_a_seeds_own_unasked(tmp_path, seeded, strips, named):
+    lab = harness_lab(tmp_path / "lab", 1, everything=True)
+    lab.write({f"scenarios/task-0/seed/{seeded}": "mine\n"})
+    lab.edit("arms/harness/arm.yaml", strips=strips)
+    assert list(overwrites(loaded(lab), "AGENTS.md")) == [
+        f"arms/harness/arm.yaml: it would overwrite scenarios/task-0/seed/{path}. "
+        f"To replace that file, add `strips: [/{path}]`."
+        for path in named
+    ]
+
+
+def test_a_manual_never_replaces_one_of_the_files(tmp_path):
+    lab = harness_lab(tmp_path / "lab", 1)
+    lab.write({"arms/harness/manual.md": "Other.\n"})
+    lab.edit("arms/harness/arm.yaml", manual="manual.md")
+    (problem,) = overwrites(loaded(lab), "AGENTS.md")
+    assert "its manual would overwrite files/AGENTS.md" in problem
+
+
+def test_files_are_in_a_runs_pins_and_the_list_of_parts_is_not(tmp_path):
+    lab = harness_lab(tmp_path / "lab", 1)
+
+    def seen():
+        return pin_inputs(loaded(lab), {}).arms["harness"].seen
+
+    before = seen()
+    lab.edit("arms/harness/arm.yaml", parts=PARTS[:2])
+    assert seen() == before
+    lab.append("arms/harness/files/AGENTS.md", "More.\n")
+    assert [name for name, pin in seen().items() if before[name] != pin] == ["`files` AGENTS.md"]
+
+
+def test_each_derived_arm_lacks_its_part_and_nothing_else(tmp_path):
+    names = ["style", "ship", "search", "format"]
+    settings = {"ablate": "harness", "ablation": {"leave_out": names}}
+    lab = harness_lab(tmp_path / "lab", 1, everything=True, **settings)
+    crlf = MANUAL.replace("\n", "\r\n")
+    lab.write({"arms/harness/files/AGENTS.md": crlf})
+    campaign = loaded(lab)
+    whole = campaign.arms["harness"]
+    style, ship, search, hook = (campaign.arms[f"harness-without-{name}"] for name in names)
+
+    gone = "## Style\r\n\r\nPrefer short words.\r\n\r\n"
+    assert style.rewritten == {"AGENTS.md": crlf.replace(gone, "")}
+    assert style.overlay == whole.overlay
+    assert whole.overlay.entries.keys() - ship.overlay.entries == {".claude/skills/ship/SKILL.md"}
+    assert (ship.spec.skills, style.spec.skills) == ([], ["ship"])
+    assert [move.read for move in ship.spec.rehearsal.before] == ["CLAUDE.md"]
+    assert search.spec.mcp == {}
+    assert json.loads(search.rewritten[".mcp.json"]) == {"mcpServers": {"other": {}}}
+    hooks = SETTINGS["hooks"] | {"PostToolUse": SETTINGS["hooks"]["PostToolUse"][1:]}
+    assert json.loads(hook.rewritten[".claude/settings.json"]) == SETTINGS | {"hooks": hooks}
+    pins = pin_inputs(campaign, {}).arms
+    assert len({json.dumps(each.seen) for each in pins.values()}) == len(pins) == 6
+
+
+def test_a_section_of_the_manual_can_be_left_out(tmp_path):
+    lab = harness_lab(tmp_path / "lab", 1, ablate="guided", arms=["plain", "guided"])
+    lab.write({"arms/guided/manual.md": "## A\n1\n## B\n2\n"})
+    lab.edit("arms/guided/arm.yaml", parts=[{"name": "a", "section": "A"}])
+    assert loaded(lab).arms["guided-without-a"].manual == "## B\n2\n"
+
+
+def test_a_skill_always_costs_its_description(tmp_path):
+    arm = loaded(harness_lab(tmp_path / "lab", 1, everything=True)).arms["harness"]
+    tokens = {part.name: tokens_of(arm, part) for part in arm.spec.parts}
+    assert tokens["style"] == Tokens(always=8, on_demand=0)
+    assert tokens["ship"] == Tokens(always=8, on_demand=12)
+    assert tokens["guide"] == Tokens(always=0, on_demand=4)
+    assert tokens["search"] is None
+
+
+def budgeted(root, ceiling, tasks=10, **more):
+    budget = {"ceiling": ceiling}
+    return harness_lab(root, tasks, ablate="harness", budget=budget, **more)
+
+
+@pytest.mark.parametrize(
+    ("ceiling", "units"),
+    [
+        (70, [["layout"], ["style"], ["finishing"], ["tone"], ["releases"]]),
+        (69, [["layout"], ["style", "finishing"], ["tone"], ["releases"]]),
+        (40, [["layout", "style", "finishing"], ["tone", "releases"]]),
+        (30, [["tone"]]),
+    ],
+)
+def test_as_many_arms_are_derived_as_the_budget_pays_for(tmp_path, ceiling, units):
+    assert list(loaded(budgeted(tmp_path / "lab", ceiling)).ablation.units.values()) == units
+
+
+def test_no_more_arms_are_derived_than_the_tasks_can_tell_apart(tmp_path):
+    choice = loaded(budgeted(tmp_path / "lab", 1000, tasks=7)).ablation
+    assert len(choice.units) == 3
+    assert "can be sure to tell at most 3 arms from the whole" in choice.why
+
+
+def test_groups_stay_together_unless_there_is_room_to_split_them(tmp_path):
+    lab = budgeted(tmp_path / "lab", 50)
+    groups = ["code", "code", "code", "talk", "talk"]
+    parts = [part | {"group": group} for part, group in zip(PARTS, groups, strict=True)]
+    lab.edit("arms/harness/arm.yaml", parts=parts)
+    assert list(loaded(lab).ablation.units) == ["code", "tone", "releases"]
+    lab.set(ablation={"leave_out": ["talk", "style"]})
+    assert loaded(lab).ablation.units == {"talk": ["tone", "releases"], "style": ["style"]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"budget": {"ceiling": 29}}, "the budget pays for no further arm"),
+        ({"ablate": "harnes"}, "Did you mean `harness`?"),
+        ({"ablate": "plain"}, "needs `role: harness` and `parts`"),
+        ({"ablate": None, "ablation": {"run_cost_usd": 1}}, "goes with `ablate`"),
+        ({"ablation": {"skip": ["stile"]}}, "Did you mean `style`?"),
+        ({"ablation": {"skip": [part["name"] for part in PARTS]}}, "leaves no part to test"),
+        ({"ablation": {"leave_out": ["stile"]}}, "Did you mean `style`?"),
+        ({"ablation": {"leave_out": ["style", "style"]}}, "the same as an earlier one"),
+    ],
+)
+def test_an_ablation_that_cannot_be_made_is_refused(tmp_path, settings, message):
+    lab = budgeted(tmp_path / "lab", 100)
+    lab.set(**settings)
+    assert message in refusal(lab)
