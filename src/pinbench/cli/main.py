@@ -12,6 +12,8 @@ from pinbench.cli.analyze import analyze
 from pinbench.cli.init import init
 from pinbench.cli.printing import Json, RunName
 from pinbench.cli.prune import prune
+from pinbench.cli.run import app as suite_commands
+from pinbench.cli.run import report_folder
 from pinbench.cli.study import study
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph.names import GOALS, VARIABLES
@@ -64,10 +66,12 @@ def _task(
     from pinbench.graph.build import Build
     from pinbench.graph.main import run_tasks
 
-    if strays := [word for word in words or () if "=" not in word and word not in GOALS]:
-        raise RefusedError(f"{strays[0]} is neither a task nor NAME=VALUE. Try: pins={strays[0]}")
     workers = workers or context.meta["workers"]
     options = ["-n", str(workers)] if workers else []
+    if strays := [word for word in words or () if "=" not in word and word not in GOALS]:
+        if context.info_name == "report":
+            report_folder(context.obj, words or (), options)
+        raise RefusedError(f"{strays[0]} is neither a task nor NAME=VALUE. Try: pins={strays[0]}")
     raise typer.Exit(
         run_tasks(Build(context.obj), [*options, str(context.info_name), *(words or ())])
     )
@@ -120,6 +124,7 @@ app.command()(prune)
 app.command()(study)
 app.add_typer(mine.app)
 app.add_typer(results.app)
+app.add_typer(suite_commands)
 
 
 def main() -> None:
