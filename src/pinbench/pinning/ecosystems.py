@@ -1,6 +1,7 @@
 """One kit from several ecosystems: which tool does what, and where its files go."""
 
 import contextlib
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,20 @@ from pinbench.pinning import conda, npm, pypi, repository
 from pinbench.pinning.checkout import Checkout
 from pinbench.pinning.layout import GIT_BIN, GIT_SOURCE, PYPI_BIN, PYPI_SITE
 from pinbench.pinning.locked import KitLock, PypiLock, conda_versions
-from pinbench.pinning.project import modules, node
+from pinbench.pinning.project import bytecode, modules, node
 from pinbench.pinning.project.files import find
 from pinbench.pinning.project.python import PythonResolver
 from pinbench.pinning.toolchain import host_platform
 from pinbench.pinning.tools import run_tool
 from pinbench.sandbox.protocol import Sandbox
 from pinbench.spec.kit import KitRequest
+
+_COMPILE = """import compileall, json, os, py_compile, sys
+how = dict(force=True, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+"""
+_ALL = "compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], workers=0, **how)"
+_SOME = """for name in json.load(open(sys.argv[2])):
+    compileall.compile_file(os.path.join(sys.argv[1], name), ddir=os.path.dirname(name), **how)"""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,8 @@ class Ecosystems:
         if wheels := lock.wheels(self.platform):
             uv = pypi.Uv(self.python(), self.platform, self.cache)
             uv.install(wheels, root / PYPI_SITE, root / PYPI_BIN, self.work)
-            self._compile(self.host_prefix(), root / PYPI_SITE, root)
+            left = bytecode.borrow(self.cache, root, uv.python) if lock.request.python else None
+            self._compile(self.host_prefix(), root / PYPI_SITE, root, left)
         if (git := lock.request.git) and lock.commit:
             repository.check_source(git)
             repository.fetch(git.url, lock.commit, self.workspace, self.work)
@@ -105,7 +114,9 @@ class Ecosystems:
     def _npm(self) -> npm.Npm:
         return npm.Npm(self.host_prefix(), self.platform, self.cache)
 
-    def _compile(self, prefix: Path, folder: Path, root: Path) -> None:
+    def _compile(
+        self, prefix: Path, folder: Path, root: Path, only: list[str] | None = None
+    ) -> None:
         """Write bytecode, which Python could not keep in a read-only mount.
 
         It is tied to no mtime, so Python never finds it stale. Packages do ship files that are
@@ -113,11 +124,11 @@ class Ecosystems:
         """
         if not (python := prefix / "bin/python3").exists():
             return
-        program = (
-            "import compileall, py_compile, sys\n"
-            "compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], force=True, quiet=2, workers=0,"
-            " invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)"
-        )
+        where = [str(folder), str(folder.relative_to(root))]
+        if only is not None:
+            (self.work / "sources.json").write_text(json.dumps(only))
+            where = [str(root), str(self.work / "sources.json")]
+        program = _COMPILE + (_ALL if only is None else _SOME)
         # -S keeps the packages' .pth files from running on the host.
-        argv = [python, "-I", "-S", "-B", "-c", program, folder, folder.relative_to(root)]
-        run_tool([str(word) for word in argv], "compile bytecode", cwd=self.work, env={})
+        argv = [str(python), "-I", "-S", "-B", "-c", program, *where]
+        run_tool(argv, "compile bytecode", cwd=self.work, env={})

@@ -53,6 +53,15 @@ def damage(root: Path, manifest: Path) -> list[str]:
     return [f"{how:8} {_printable(name)}" for name, how in sorted(found.items())]
 
 
+def hashes(manifest: Path) -> dict[str, str]:
+    """The SHA-256 that each file had at its install. Nothing if the record cannot be read."""
+    try:
+        entries: _Entries = json.loads(manifest.read_bytes())
+        return {name: content.rpartition(" ")[2] for name, (content, _) in entries.items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+
+
 def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
     folders = [""]
     while folders:

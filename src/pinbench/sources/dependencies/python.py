@@ -105,7 +105,7 @@ def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> Py
     pinned = {project_name(r.name) for r in listed.wanted if str(r.specifier).startswith("==")}
     names = {project_name(re.split(r"[^\w.-]", line)[0]) for line in requires}
     if "pytest" not in {*names, *own, *(project_name(r.name) for r in listed.wanted)}:
-        requires, names = [*requires, "pytest"], names | {"pytest"}
+        requires, names = sorted([*requires, "pytest"], key=str.lower), names | {"pytest"}
     is_compiled = any(re.search(r"# via|--hash", files.text(path) or "") for path in listed.files)
     all_named = names | {project_name(r.name) for r in listed.wanted}
     return PythonProject(
