@@ -159,6 +159,8 @@ def _unmet(
     for key, names in lacking.items():
         if names:
             yield f"pins/{CAMPAIGN}.yaml lacks {_some(names)} under `{key}`. Change it there."
+    if others := [task for task in tasks if task not in account.scenarios]:
+        yield f"Not mined this time, so their seeds are as they were: {_some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
         has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
         yield f"pins/{CAMPAIGN}.yaml keeps its `budget` of {has}. Change it there."

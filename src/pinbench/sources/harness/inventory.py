@@ -34,7 +34,7 @@ def entry_of(item: Item, pricing: Pricing) -> Entry:
         group=item.group,
         version=item.version,
         kind=item.kind,
-        where=_tidy(f"{item.file}: {item.key}" if item.key else item.file),
+        where=_where(item),
         tokens=item.tokens if has_text else None,
         tokens_always=item.always_tokens if may_be_read or item.imported else None,
         price=pricing.carried(item.always_tokens) if has_text else None,
@@ -63,11 +63,16 @@ def with_edits(
             parts[name].complain(f"there is no such part. {suggest(name, by_name)}")
             continue
         edits = {k: getattr(entry, k) for k in EDITABLE if getattr(entry, k) != getattr(found, k)}
+        if entry.version is None:
+            edits.pop("version", None)
         _check_figures(parts[name], before.get(name))
         if item is None and edits:
             notes.append(f"Your edit of {name} is dropped: the harness has no such part any more.")
         elif item:
-            by_name[name] = _edited(item, edits, parts[name])
+            new = [k for k in edits if name not in before or edits[k] != getattr(before[name], k)]
+            by_name[name] = _edited(item, edits, new, parts[name])
+            if edits and isinstance(found, Entry) and (now := _moved(item, found)):
+                notes.append(f"Your edit of {name} now applies to {now}. Check that it should.")
     _check_groups(by_name, parts)
     document.problems.refuse_if_any("The inventory")
     return list(by_name.values())
@@ -82,18 +87,29 @@ def inventory_text(inventory: Inventory, heading: Iterable[str], closing: Iterab
     return "\n".join([*lines, *_comment(closing)]).rstrip() + "\n"
 
 
-def _edited(item: Item, edits: dict[str, Any], place: Part) -> Item:
+def _edited(item: Item, edits: dict[str, Any], new: list[str], place: Part) -> Item:
     choices = (item.loaded, *item.others)
     if edits.get("loaded", item.loaded) not in choices:
         why = f" {item.note}" if item.note and not item.others else ""
         place["loaded"].complain(f"this {item.kind} can only be {' or '.join(choices)}.{why}")
         return item
     edited = replace(item, **edits)
-    if "version" in edits and not (item.version and edited.version and edited.in_arm):
+    if "version" in new and not (item.version and edited.version and edited.in_arm):
         place["version"].complain("goes with a package's MCP server in the arm. Put it back.")
-    if edits.get("group") and (item.kind == "settings" or not edited.in_arm):
+    if "group" in new and edited.group and (item.kind == "settings" or not edited.in_arm):
         place["group"].complain("is for parts that the harness arm can do without. Remove it.")
     return edited
+
+
+def _where(item: Item) -> str:
+    return _tidy(f"{item.file}: {item.key}" if item.key else item.file)
+
+
+def _moved(item: Item, found: Entry) -> str | None:
+    """What a name stands for now, if that has changed. A hook is known only by its number."""
+    if item.kind == "hook" and _tidy(item.note or "") != found.note:
+        return f"{_where(item)} ({item.note})"
+    return _where(item) if _where(item) != found.where else None
 
 
 def _check_figures(place: Part, written: Entry | None) -> None:

@@ -24,7 +24,7 @@ Kind = Literal[
 ]
 
 GROUPS: dict[Kind, str] = {
-    "rule": "rules",
+    "rule": "rule-files",
     "manual": "nested-manuals",
     "skill": "skills",
     "command": "commands",

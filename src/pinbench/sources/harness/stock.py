@@ -97,8 +97,11 @@ def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pri
         kept=sorted(overlay.kept),
         campaign=old.campaign,
     )
-    same_seeds = (old.taken, old.kept) == (ledger.taken, ledger.kept) and old.finished
-    ledger = ledger.model_copy(update={"finished": same_seeds or old.campaign is None})
+    if (
+        ledger.model_copy(update={"finished": True}) == old
+        or not (workspace / "scenarios").exists()
+    ):
+        ledger = ledger.model_copy(update={"finished": True})
     write_arms(workspace, changing)
     text = inventory_text(inventory, [account.heading, account.assumptions], account.findings())
     write_atomically(workspace / INVENTORY, text.encode())

@@ -1,6 +1,7 @@
 """Sorting the files of a harness into parts, by how one agent meets them."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -165,7 +166,9 @@ class _Sorter:
     def _sections(self, path: str, text: str) -> Iterator[Item]:
         for section in split_sections(text):
             said = without_comments(section.text) if self._habits.import_hops else section.text
-            if all(imports_in(word) for word in said.split()):
+            # A bare title, or a list of imports, says nothing that could be tested.
+            words = re.sub(r"(?m)^#{1,6} .*", "", said).split()
+            if all(imports_in(word) for word in words):
                 continue
             name = f"{stem(path)} opening" if section.title == OPENING else section.title
             others: tuple[Loaded, ...] = ("on-demand", "left-out")

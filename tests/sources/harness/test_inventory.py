@@ -1,0 +1,278 @@
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from pinbench import places
+from pinbench.errors import PinbenchError, RefusedError
+from pinbench.sources.harness import servers
+from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
+from pinbench.sources.harness.detect import for_agents
+from pinbench.sources.harness.ledger import Seeding, refuse_unapplied
+from support.real_git import Link, contents
+from support.stocktaking import Shop, hooks, skill, tree_of
+
+MANUAL = "# Shop\n\n## Style\n\nBe brief. See [money](notes/money.md).\n\n## Releases\n\nTag it.\n"
+FILES = {
+    "AGENTS.md": MANUAL,
+    "CLAUDE.md": "@AGENTS.md\n",
+    "notes/money.md": "Whole cents.\n",
+    "wiki/tips.md": "A tip.\n",
+    "src/AGENTS.md": "No globals.\n",
+    "src/CLAUDE.md": Link("AGENTS.md"),
+    ".agents/skills/ship/SKILL.md": skill("ship"),
+    ".claude/skills/ship": Link("../../.agents/skills/ship"),
+    ".claude/rules/tone.md": "Be kind.\n",
+    ".claude/rules/sql.md": "---\npaths: ['*.sql']\n---\nNo stars.\n",
+    ".claude/commands/git/tidy.md": "Tidy up.\n",
+    ".claude/agents/critic.md": skill("critic"),
+    ".claude/settings.json": hooks(Stop=["afplay done.aiff", "jq . | tee log"]),
+    "lib/__init__.py": "",
+    "lib/.agents/skills/use/SKILL.md": skill("use"),
+}
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path, FILES)
+
+
+def test_each_part_is_sorted_by_how_claude_code_loads_it(shop):
+    assert shop.loading == {
+        "style": "always",
+        "releases": "always",
+        "rule-tone": "always",
+        "rule-sql": "on-demand",
+        "skill-ship": "on-demand",
+        "command-git-tidy": "on-demand",
+        "subagent-critic": "on-demand",
+        "manual-src": "on-demand",
+        "doc-money": "on-demand",
+        "hook-stop": "left-out",
+        "hook-stop-2": "always",
+        "shipped-lib-agents": "product",
+    }
+    assert shop.arm.skills == ["ship"]
+    assert shop.stock.toolchain == {"jq": "*"}
+
+
+def test_codex_loads_other_things(tmp_path):
+    shop = Shop(tmp_path, FILES, CODEX)
+    assert [name for name, how in shop.loading.items() if how == "always"] == ["style", "releases"]
+    assert [part.name for part in shop.arm.parts] == [
+        *("style", "releases", "skill-ship", "manual-src", "doc-money")
+    ]
+
+
+@pytest.mark.parametrize(("habits", "campaign"), [(CLAUDE_CODE, "demo"), (CODEX, "demo-codex")])
+def test_the_habits_are_those_of_the_bundled_version(habits, campaign):
+    pins = yaml.safe_load((places.bundle() / "pins" / f"{campaign}.yaml").read_text())
+    assert pins["agent"] == {"kind": habits.kind, "version": habits.version}
+
+
+def test_a_price_is_one_cache_write_and_a_read_for_each_later_call(tmp_path):
+    shop = Shop(
+        tmp_path, {"CLAUDE.md": "x" * 4000 + "\n<!-- unseen -->", "a/CLAUDE.md": "y" * 8000}
+    )
+    manual, nested = shop.parts.values()
+    assert (manual.tokens, manual.price) == (1001, round(1001 * (3.75 + 39 * 0.3) / 1e6, 5))
+    assert (nested.price, nested.price_if_read) == (0, round(2000 * (3.75 + 19 * 0.3) / 1e6, 5))
+
+
+def test_imports_are_followed_for_four_hops(tmp_path):
+    chain = {f"{n}.md": f"Step. @{n + 1}.md" for n in range(1, 6)}
+    shop = Shop(tmp_path, {"CLAUDE.md": "@1.md @README.md", "README.md": "Read.", **chain})
+    assert shop.loading == {
+        **{f"import-{n}": "always" for n in range(1, 5)},
+        "import-readme-md": "product",
+        "doc-5": "on-demand",
+    }
+    assert shop.parts["import-readme-md"].tokens_always == 2
+
+
+def test_a_manual_that_the_agent_would_miss_is_linked_or_reported(tmp_path):
+    assert Shop(tmp_path / "a", {"AGENTS.md": MANUAL}).loading["style"] == "always"
+    both = Shop(tmp_path / "b", {"AGENTS.md": MANUAL, "CLAUDE.md": "Hello."})
+    assert "does not load AGENTS.md, since it finds CLAUDE.md" in both.notes
+    codex = Shop(tmp_path / "c", {"CLAUDE.md": MANUAL}, CODEX)
+    assert (codex.laid()["AGENTS.md"], codex.loading["style"]) == (MANUAL, "always")
+
+
+def test_the_control_has_all_the_text_where_no_agent_loads_it(shop):
+    plain = shop.laid("plain-files")
+    assert not any(map(for_agents, plain))
+    for said in ("Tag it", "Be kind", "No stars", "How to ship", "Tidy up", "No globals", "cents"):
+        assert any(said in text for text in plain.values()), said
+    assert plain["PROJECT_RULES.md"].startswith(MANUAL + "\nBe kind.\n")
+    assert "- project-notes/agents/skills/ship/SKILL.md: For ship." in plain["PROJECT_RULES.md"]
+    assert "How to ship" not in plain["PROJECT_RULES.md"]
+    assert (plain["notes/money.md"], plain["src/PROJECT_RULES.md"]) == (
+        "Whole cents.\n",
+        "No globals.\n",
+    )
+
+
+def test_settings_lose_only_what_would_break_a_run(tmp_path):
+    settings = hooks(Stop=["~/bin/ding", "sh .claude/gone.sh", "echo ok"]) | {
+        "env": {"ANTHROPIC_BASE_URL": "elsewhere", "COLOUR": "no"},
+        "permissions": {"deny": ["Read(.env)"], "disableBypassPermissionsMode": "disable"},
+    }
+    shop = Shop(tmp_path, {".claude/settings.json": settings})
+    assert json.loads(shop.laid()[".claude/settings.json"]) == hooks(Stop=["echo ok"]) | {
+        "env": {"COLOUR": "no"},
+        "permissions": {"deny": ["Read(.env)"]},
+    }
+    assert [(part.name, part.hook) for part in shop.arm.parts] == [("hook-stop-3", "Stop/1")]
+    assert "~/bin/ding" in shop.parts["hook-stop"].note
+    assert "without env.ANTHROPIC_BASE_URL" in shop.notes
+    assert shop.stock.account.arms == ["without-harness", "with-harness"]
+
+
+def test_broken_files_are_reported(tmp_path):
+    files = {".claude/settings.json": "{,}", ".mcp.json": "[]", "CLAUDE.md": Link("../out.md")}
+    notes = Shop(tmp_path, files).notes
+    for said in ("settings.json is not valid", ".mcp.json is not valid", "leads to nothing"):
+        assert said in notes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_manual_as_windows_saves_it_reads_the_same(tmp_path, encoding):
+    saved = Shop(tmp_path / "a", {"CLAUDE.md": MANUAL.replace("\n", "\r\n").encode(encoding)})
+    assert saved.parts == Shop(tmp_path / "b", {"CLAUDE.md": MANUAL}).parts
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    packages = []
+
+    def resolve(package):
+        packages.append(package)
+        if package.name == "private":
+            raise PinbenchError("Not found.")
+        return servers.Pinned(package.version.replace("latest", "2.0.0"), "serve")
+
+    monkeypatch.setattr(servers, "resolve", resolve)
+    return packages
+
+
+def mcp(**commands):
+    listed = {name: line.split() for name, line in commands.items()}
+    return {name: {"command": words[0], "args": words[1:]} for name, words in listed.items()}
+
+
+def test_mcp_servers_are_pinned_once_or_left_out_with_the_reason(tmp_path, asked):
+    listed = mcp(
+        think="npx -y @acme/think@latest --root ${PWD}",
+        clock="uvx --from clock==1.0 tick",
+        own="node .claude/own.js",
+        browser="npx -y chrome-devtools-mcp@latest",
+        private="npx private",
+        boxed="docker run thing",
+    )
+    listed["far"] = {"type": "http", "url": "https://example.invalid"}
+    listed["paid"] = mcp(x="npx paid")["x"] | {"env": {"PAID_TOKEN": "hush-hush"}}
+    shop = Shop(tmp_path, {".mcp.json": {"mcpServers": listed}, ".claude/own.js": ""}).take()
+    assert {name: server.run for name, server in shop.arm.mcp.items()} == {
+        "think": ["serve", "--root", "/workspace"],
+        "clock": ["tick"],
+        "own": ["node", ".claude/own.js"],
+    }
+    kit = shop.arm.harness
+    assert (kit.npm, kit.pypi) == ({"@acme/think": "2.0.0"}, {"clock": "1.0"})
+    assert [package.name for package in asked].count("@acme/think") == 1
+    reasons = {"browser": "browser", "private": "Not found", "boxed": "docker", "far": "remote"}
+    for name, reason in (reasons | {"paid": "PAID_TOKEN"}).items():
+        assert shop.parts[f"mcp-{name}"].loaded == "left-out"
+        assert reason in shop.parts[f"mcp-{name}"].note
+    assert "hush-hush" not in str(contents(tmp_path))
+
+    shop.edit("mcp-browser", loaded="always").edit("mcp-think", version="1.10").take().take()
+    assert shop.arm.harness.npm == {"@acme/think": "1.10", "chrome-devtools-mcp": "2.0.0"}
+    assert "browser" not in shop.edit("mcp-browser", loaded="left-out").take().arm.mcp
+
+
+def test_codex_keeps_its_settings_without_the_unpinned_servers(tmp_path, asked):
+    config = "[mcp_servers.a]\ncommand = 'npx'\nargs = ['a']\n[tools]\nlist = [{x = 1}, true]\n"
+    shop = Shop(tmp_path, {".codex/config.toml": config}, CODEX)
+    assert tomllib.loads(shop.laid()[".codex/config.toml"]) == {"tools": {"list": [{"x": 1}, True]}}
+    assert shop.arm.mcp["a"].run == ["serve"]
+
+
+def test_taking_stock_again_changes_no_byte(shop):
+    before = contents(shop.root)
+    assert contents(shop.take().root) | {".inventory.json": 0} == before | {".inventory.json": 0}
+
+
+def test_edits_rewrite_the_arms_and_outlast_a_change_of_the_harness(shop):
+    shop.edit("releases", loaded="on-demand").edit("style", group="words")
+    shop.edit("skill-ship", loaded="left-out").edit("doc-money", loaded="always").take()
+    shop.files["AGENTS.md"] += "\n## Tests\n\nRun them.\n"
+    laid = shop.take().laid()
+    assert "Tag it" not in laid["AGENTS.md"]
+    assert "(agent-notes/releases.md).\n\n## Tests" in laid["AGENTS.md"]
+    assert laid["agent-notes/releases.md"] == "## Releases\n\nTag it.\n\n"
+    assert laid[".claude/rules/doc-money.md"] == "Whole cents.\n"
+    assert "ship" not in str(laid) + str(shop.laid("plain-files")) + str(shop.arm)
+    assert "Whole cents" in shop.laid("plain-files")["PROJECT_RULES.md"]
+    assert (shop.arm.parts[0].name, shop.arm.parts[0].group) == ("style", "words")
+
+
+def test_edits_decide_what_leaves_a_seed(shop):
+    older = tree_of({"notes/money.md": "", "wiki/tips.md": "", "src/AGENTS.md": "", "a.py": ""})
+    assert Seeding(shop.root).harness_paths(older) == {"notes/money.md", "src/AGENTS.md"}
+    before = Seeding(shop.root).exceptions(older)
+    shop.edit("manual-src", loaded="product").edit(also=["wiki/"])
+    shop.edit("shipped-lib-agents", loaded="on-demand").take()
+    assert Seeding(shop.root).harness_paths(older) == {"notes/money.md", "wiki/tips.md"}
+    assert Seeding(shop.root).exceptions(older) != before
+    assert {"wiki/tips.md", "lib/.agents/skills/use/SKILL.md"} <= shop.laid().keys()
+    assert not {"src/AGENTS.md", "src/CLAUDE.md"} & shop.laid().keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "said"),
+    [
+        ("style", {"loaded": "product"}, "can only be always or on-demand or left-out"),
+        ("style", {"loaded": "never"}, "parts.style.loaded"),
+        ("style", {"tokens": 1}, "would do nothing"),
+        ("style", {"version": "1"}, "MCP server"),
+        ("style", {"group": "releases"}, "a part outside it"),
+        ("hook-stop", {"group": "mine"}, "can do without"),
+        ("stile", {"loaded": "left-out"}, "Did you mean `style`"),
+        (None, {"also": ["gone/"]}, "names no file"),
+        (None, {"parts": {}}, "`style` is missing"),
+    ],
+)
+def test_an_edit_that_would_do_nothing_is_refused(shop, name, changes, said):
+    before = contents(shop.edit(name, **changes).root)
+    with pytest.raises(RefusedError, match=rf"inventory.yaml:\d+: .*{said}"):
+        shop.take()
+    assert contents(shop.root) == before
+
+
+def test_an_edit_whose_part_went_or_moved_is_reported(shop):
+    shop.edit("releases", loaded="left-out").edit("hook-stop-2", loaded="left-out").take()
+    shop.files["AGENTS.md"] = MANUAL.replace("Releases", "Shipping")
+    shop.files[".claude/settings.json"] = hooks(Stop=["true", "false"])
+    assert "Your edit of releases is dropped" in shop.take().notes
+    assert "Your edit of hook-stop-2 now applies to" in shop.notes
+
+
+def test_a_build_refuses_edits_until_the_seeds_have_followed(shop):
+    refuse_unapplied(shop.root, ["with-harness"])
+    shop.edit("style", loaded="left-out")
+    refuse_unapplied(shop.root, ["unrelated"])
+    with pytest.raises(RefusedError, match="has edits that the arms and seeds lack"):
+        refuse_unapplied(shop.root, ["with-harness"])
+    with pytest.raises(RefusedError, match="seeds have not followed"):
+        refuse_unapplied(shop.take().root, ["with-harness"])
+
+
+def test_an_arm_edited_by_hand_is_never_overwritten(shop):
+    manual = shop.root / "arms/with-harness/files/notes/money.md"
+    manual.write_text("Mine.\n")
+    assert shop.take().laid()["notes/money.md"] == "Mine.\n"
+    with pytest.raises(RefusedError, match="edits of yours:\n  arms/with-harness/"):
+        shop.edit("style", loaded="left-out").take()
+    assert manual.read_text() == "Mine.\n"
