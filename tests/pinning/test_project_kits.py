@@ -194,13 +194,17 @@ def test_a_pnpm_workspace_gets_the_locks_versions_and_links_to_itself(registry, 
 def test_an_npm_workspace_with_no_lock_is_resolved_as_of_its_day(registry, resolve, run):
     tarball(registry, "a", "1.0.0", "2025-03-10")
     tarball(registry, "a", "1.1.0", "2025-03-11")
-    needs = {"a": "^1", "own": "workspace:*", "far": "github:x/far"}
+    tarball(registry, "vitest", "1.0.0")
+    needs = {"a": "^1", "vitest": "1", "own": "workspace:*", "far": "github:x/far"}
     files = {
         "package.json": {"workspaces": ["lib"], "dependencies": needs},
         "lib/package.json": {"name": "own", "version": "1.0.0"},
         "lib/index.js": "module.exports = require('a')",
     }
-    script = """npm ci; node -p 'require("own")'"""
+    script = """
+        npm ci; node -p 'require("own")'
+        echo cache > node_modules/vitest/dist/tsconfig.tmp.tsbuildinfo
+    """
     assert run(resolve(files), script) == lines(INSTALLED, "a 1.0.0")
 
 

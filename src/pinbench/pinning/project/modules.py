@@ -14,6 +14,9 @@ from pinbench.pinning.npm import Npm
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.store.files import remove_tree
 
+_WRITTEN = {"vitest": "dist/tsconfig.tmp.tsbuildinfo"}
+"""Files that a package writes in its own folder. Each becomes a link into the sandbox's /tmp."""
+
 
 def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work: Path) -> None:
     """`lock` is what one platform gets. npm only downloads, checks and unpacks."""
@@ -21,6 +24,9 @@ def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work
     (tree / "node_modules").mkdir()
     _unpack(lock, npm, tree, work / "tarballs")
     _link_programs(lock, tree)
+    for place in lock.packages:
+        if file := _WRITTEN.get(_split(place)[1]):
+            _cleared(tree, f"{place}/{file}").symlink_to(f"/tmp/{posixpath.basename(file)}")
     for place, target in lock.links.items():
         is_ours = target in lock.packages
         text = _relative(target, place) if is_ours else posixpath.normpath(f"{WORKSPACE}/{target}")
