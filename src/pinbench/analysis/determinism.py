@@ -1,8 +1,9 @@
 """M-R1 to M-R3: how alike the repetitions of one scenario in one arm are."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence, Set
 from itertools import combinations
-from statistics import fmean
+from math import comb, fsum
 
 from pinbench.analysis.model import Agreement, Determinism, Overlap, Rules, Similarity
 from pinbench.analysis.record import Run, differing_pins
@@ -53,9 +54,15 @@ def _similarity(
     # Projects with no TypeScript have no interface to be alike in.
     if len(entries) < len(runs) or not any(entries.values()):
         return None
+    # Many runs are alike, and there are too many pairs to compare one by one.
+    kinds, total = Counter(map(frozenset, entries.values())), comb(len(entries), 2)
+    unlike = fsum(
+        kinds[mine] * kinds[theirs] * len(mine ^ theirs) / len(mine | theirs)
+        for mine, theirs in combinations(kinds, 2)
+    )
+    listed = combinations(entries.items(), 2) if total <= _MOST_LISTED_PAIRS else ()
     pairs = [
         Overlap(runs=(one, other), shared=len(mine & theirs), all=len(mine | theirs))
-        for (one, mine), (other, theirs) in combinations(entries.items(), 2)
+        for (one, mine), (other, theirs) in listed
     ]
-    mean = fmean(pair.shared / pair.all if pair.all else 1 for pair in pairs)
-    return Similarity(mean=round(mean, 12), pairs=pairs if len(pairs) <= _MOST_LISTED_PAIRS else [])
+    return Similarity(mean=round(1 - unlike / total, 12), pairs=pairs)

@@ -16,6 +16,7 @@ from pinbench.graph.options import Options, read_options
 from pinbench.graph.pinned import Pinning
 from pinbench.graph.runs import Runs
 from pinbench.graph.screen import Screen
+from pinbench.graph.settled import Settled
 from pinbench.pinning.equipment import Equipment
 from pinbench.pinning.roles import kind_of
 from pinbench.reporting.forecast import forecast_text
@@ -54,6 +55,7 @@ class Build:
     models: Models
     derived: Derived
     results: Results
+    settled: Settled
 
     def __init__(
         self, workspace: Path, environ: Mapping[str, str] = os.environ, wait: Wait | None = None
@@ -68,13 +70,15 @@ class Build:
         self.workers_were_chosen = True
         self.calibrations: dict[str, Calibration] = {}
         self.runs: Runs | None = None
+        self.unchanged: str | None = None
+        """The last build's comparison, if it still stands. Every later stage is then skipped."""
         self.resources = ExitStack()
         self.holdout: Path | None = None
         self.environ, self._wait = environ, wait
         self._refusals: list[str] = []
 
     def wants(self, goals: Collection[str]) -> bool:
-        return any(goal in self.goals for goal in goals)
+        return self.unchanged is None and any(goal in self.goals for goal in goals)
 
     @property
     def runs_one_at_a_time(self) -> bool:
@@ -132,10 +136,13 @@ class Build:
             self.resources.callback(self._remove_leftovers)
         self.models = Models(self.bench, self.environ, self.resources)
         self.derived = Derived(self.bench)
+        if self.wants(RUNNING_GOALS) and (notice := notice_of(campaign)):
+            self.screen.say(notice)
+        self.settled = Settled(self.bench)
+        if {"campaign", "report"} >= set(self.goals) - {"pin"} != set():
+            self.unchanged = self.settled.recall()
         if self.wants(RUNNING_GOALS):
             self._recover()
-            if notice := notice_of(campaign):
-                self.screen.say(notice)
         elif self.wants(SCORING_GOALS) and not self.bench.execution.begun:
             raise RefusedError(f"{campaign.name} has no runs yet. To make them: doit campaign")
 
@@ -143,6 +150,8 @@ class Build:
         """Check every installed kit. The others are installed here only if they may be needed."""
         equipment = self.bench.equipment
         for role in equipment.lock.kits:
+            if kind_of(role) == "system" and "pin" not in self.goals:
+                continue  # Docker checks it when it assembles its image, and nothing else reads it.
             if equipment.is_installed(role):
                 check = partial(equipment.kit, role, repair="pin" in self.goals)
                 yield role, self._gathering(check)

@@ -91,23 +91,25 @@ def score(build: Build) -> None:
     build.screen.result("\n".join(filter(None, lines)))
 
 
-def report(build: Build) -> Summary:
-    summary = build.results.write()
-    flagged = sum(bool(row.flags) for row in build.results.rows)
-    lines = [
-        comparison(summary, flagged, sections_of(summary, build.results.rows)),
-        summary.notice,
-        f"Report: {_shown(build, REPORT)}",
-        f"As a page: {_shown(build, SITE)}",
-    ]
-    build.screen.result("\n".join(filter(None, lines)))
+def report(build: Build) -> Summary | None:
+    """None if the stored report still stands."""
+    summary, text = None, build.unchanged
+    if text is None:
+        summary, rows = build.results.write(), build.results.rows
+        found = comparison(summary, sum(bool(r.flags) for r in rows), sections_of(summary, rows))
+        text = "\n".join(filter(None, [found, summary.notice]))
+        # A quality tool that failed is tried again by the next build.
+        if not (summary.unfinished or any("quality" in row.flags for row in rows)):
+            build.settled.remember(text)
+    places = f"Report: {_shown(build, REPORT)}\nAs a page: {_shown(build, SITE)}"
+    build.screen.result(f"{text}\n{places}")
     return summary
 
 
 def campaign(build: Build) -> None:
     """Report what there is, and fail if a run still has no result."""
     summary = report(build)
-    if not summary.unfinished:
+    if not (summary and summary.unfinished):
         return
     left = (
         f"No result yet for {len(summary.unfinished)} of {count(summary.planned_runs, 'run')}. "

@@ -117,7 +117,9 @@ def run_implied(
         for path, content in earlier.items():
             write_atomically(path, content)
         return Ran(code, None)
-    if not (hasattr(first, "results") and (execution.folder / SUMMARY).is_file()):
+    if not (
+        (first.unchanged or hasattr(first, "results")) and (execution.folder / SUMMARY).is_file()
+    ):
         return Ran(code, None)
     point_latest(out, name)
     if exports and not first.stop.is_set():

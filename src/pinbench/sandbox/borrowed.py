@@ -3,6 +3,7 @@
 import os
 import pwd
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -22,6 +23,11 @@ _NETWORK = (
 
 def system_arguments(network: bool) -> list[str]:
     """The arguments of bwrap that lend the system's folders, without the user's files in them."""
+    return list(_arguments(network, os.environ.get("HOME", "/"), os.getuid()))
+
+
+@cache
+def _arguments(network: bool, home: str, user: int) -> list[str]:
     arguments = []
     borrowed = []
     for folder in map(Path, _SYSTEM):
@@ -32,15 +38,15 @@ def system_arguments(network: bool) -> list[str]:
             borrowed.append(folder)
     for path in _SYSTEM_LINKS + (_NETWORK if network else ()):
         arguments += ["--ro-bind-try", path, path]
-    for folder in _hidden(borrowed):
+    for folder in _hidden(borrowed, home, user):
         arguments += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
     return arguments
 
 
-def _hidden(borrowed: list[Path]) -> list[Path]:
-    private = [*_USERS_OWN, os.environ.get("HOME", "/")]
+def _hidden(borrowed: list[Path], home: str, user: int) -> list[Path]:
+    private = [*_USERS_OWN, home]
     with suppress(KeyError):
-        private.append(pwd.getpwuid(os.getuid()).pw_dir)
+        private.append(pwd.getpwuid(user).pw_dir)
     # Some service accounts have /bin or /usr/sbin for a home.
     needed = {Path(prefix + folder) for folder in _SYSTEM for prefix in ("", "/usr")}
     hidden: list[Path] = []

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE, Command, Mount, SandboxError
@@ -71,13 +72,18 @@ def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = 
 
 def scratch_folders(mounts: list[Mount]) -> list[str]:
     """The folders that are new, empty and writable, because no mount replaces them."""
+    return list(_scratch_folders(tuple(mount.target for mount in mounts)))
+
+
+@lru_cache(maxsize=256)
+def _scratch_folders(targets: tuple[str, ...]) -> list[str]:
     # Docker would make the folders on the way to a mount as root's.
-    on_the_way = {parent for mount in mounts for parent in PurePosixPath(mount.target).parents}
+    on_the_way = {parent for target in targets for parent in PurePosixPath(target).parents}
     return [
         str(folder)
         for folder in sorted({*map(PurePosixPath, _SCRATCH), *on_the_way})
         if any(map(folder.is_relative_to, _SCRATCH))
-        and not any(folder.is_relative_to(mount.target) for mount in mounts)
+        and not any(map(folder.is_relative_to, targets))
     ]
 
 
