@@ -3,6 +3,8 @@ import tomllib
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pinbench import places
 from pinbench.errors import PinbenchError, RefusedError
@@ -10,6 +12,7 @@ from pinbench.sources.harness import servers
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
 from pinbench.sources.harness.detect import for_agents
 from pinbench.sources.harness.ledger import Seeding, refuse_unapplied
+from pinbench.spec.parts import split_sections
 from support.real_git import Link, contents
 from support.stocktaking import Shop, hooks, skill, tree_of
 
@@ -114,11 +117,11 @@ def test_the_control_has_all_the_text_where_no_agent_loads_it(shop):
 
 
 def test_settings_lose_only_what_would_break_a_run(tmp_path):
-    settings = hooks(Stop=["~/bin/ding", "sh .claude/gone.sh", "echo ok"]) | {
+    written = hooks(Stop=["~/bin/ding", "sh .claude/gone.sh", "echo ok"]) | {
         "env": {"ANTHROPIC_BASE_URL": "elsewhere", "COLOUR": "no"},
         "permissions": {"deny": ["Read(.env)"], "disableBypassPermissionsMode": "disable"},
     }
-    shop = Shop(tmp_path, {".claude/settings.json": settings})
+    shop = Shop(tmp_path, {".claude/settings.json": written})
     assert json.loads(shop.laid()[".claude/settings.json"]) == hooks(Stop=["echo ok"]) | {
         "env": {"COLOUR": "no"},
         "permissions": {"deny": ["Read(.env)"]},
@@ -216,6 +219,24 @@ def test_edits_rewrite_the_arms_and_outlast_a_change_of_the_harness(shop):
     assert "ship" not in str(laid) + str(shop.laid("plain-files")) + str(shop.arm)
     assert "Whole cents" in shop.laid("plain-files")["PROJECT_RULES.md"]
     assert (shop.arm.parts[0].name, shop.arm.parts[0].group) == ("style", "words")
+
+
+@settings(max_examples=10)
+@given(st.data())
+def test_whatever_is_chosen_the_harness_arm_keeps_exactly_the_chosen_sections(
+    tmp_path_factory, data
+):
+    heads = data.draw(st.lists(st.sampled_from(["# A", "## A", "## B"]), min_size=2, max_size=4))
+    manual = "".join(f"{head}\n\nword{n}\n\n" for n, head in enumerate(heads))
+    shop = Shop(tmp_path_factory.mktemp("shop"), {"CLAUDE.md": f"first\n\n{manual}"})
+    texts = [section.text for section in split_sections(shop.files["CLAUDE.md"])]
+    chosen = [data.draw(st.sampled_from(["always", "on-demand", "left-out"])) for _ in texts]
+    for name, loaded in zip(shop.parts, chosen, strict=True):
+        shop.edit(name, loaded=loaded)
+    laid = shop.take().laid()
+    for text, loaded in zip(texts, chosen, strict=True):
+        holders = [path == "CLAUDE.md" for path in laid if text in laid[path]]
+        assert holders == {"always": [True], "on-demand": [False], "left-out": []}[loaded]
 
 
 def test_edits_decide_what_leaves_a_seed(shop):

@@ -1,6 +1,7 @@
 """Taking stock of a harness: its inventory and its arms, written into a workspace."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -162,7 +163,7 @@ def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]
         cure = " To change that, add the line @AGENTS.md there." if found.habits.import_hops else ""
         first = root_manuals(found.tree, found.habits)[0]
         remarks.append(f"{title} does not load AGENTS.md, since it finds {first}.{cure}")
-    if skills := sum("/skills/" in item.file for item in unread):
+    if skills := sum(bool(re.match(r"\.\w+/skills/", item.file)) for item in unread):
         folder = found.habits.skills[0]
         remarks.append(f"{title} does not see {skills} of the skills: they are not in {folder}/.")
     texts = (text_of(file) for path, file in overlay.files.items() if path.endswith(DOCUMENTS))

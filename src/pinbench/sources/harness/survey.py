@@ -150,6 +150,8 @@ class _Sorter:
             note = f"{habits.title} does not load it by itself."
             if scripts.intersection(under(self._tree, place)):
                 note = "A hook or an MCP server runs it."
+            elif any(f"/{folder}/" in f"{place}/" for folder in habits.skills):
+                note = f"It is for one folder, and {habits.title} does not load it at its start."
             yield self._whole(place, "other", place, "on-demand", note=note)
 
     def product(self, harness: set[str]) -> Iterator[Item]:

@@ -1,0 +1,153 @@
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from pinbench.cli.main import app
+from pinbench.errors import PinbenchError, RefusedError
+from pinbench.store.outputs import Outputs
+from support.bench import Lab
+from support.real_git import Executable, Link, commit_all, contents, git, lay
+from support.stocktaking import hooks, skill
+
+MANUAL = "# Sums\n\n## Style\n\nSee [money](notes/money.md).\n\n## Checks\n\n`npm run gone`\n"
+SERVER = b"""
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, params } = JSON.parse(line);
+  const serverInfo = { name: "tiny", version: "1" };
+  const result = { protocolVersion: params?.protocolVersion, capabilities: {}, serverInfo };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+});
+"""
+SERVERS = {"mcpServers": {"tiny": {"command": "node", "args": [".claude/tiny.cjs"]}}}
+HARNESS = {
+    "AGENTS.md": MANUAL.encode(),
+    "CLAUDE.md": Link("AGENTS.md"),
+    "notes/money.md": b"Whole cents.\n",
+    ".claude/skills/add/SKILL.md": skill("add").encode(),
+    ".claude/settings.json": json.dumps(
+        hooks(PostToolUse=['"$CLAUDE_PROJECT_DIR"/bin/mark.sh'])
+    ).encode(),
+    "bin/mark.sh": Executable(b"#!/bin/sh\necho ran > hook.log\n"),
+    ".mcp.json": json.dumps(SERVERS).encode(),
+    ".claude/tiny.cjs": SERVER,
+}
+TEST = b"""import assert from "node:assert";
+import test from "node:test";
+import { sum } from "../sum.js";
+test("two and three", () => assert.equal(sum(2, 3), 5));
+"""
+
+
+def make_repository(root):
+    package = {"name": "sums", "type": "module", "scripts": {"test": "node --test"}}
+    lay(root, {"package.json": json.dumps(package).encode(), **HARNESS})
+    lay(root, {"sum.js": b"export const sum = (a, b) => a - b;\n"})
+    git(root, "init", "-q")
+    commit_all(root, "Start")
+    lay(root, {"sum.js": b"export const sum = (a, b) => a + b;\n", "test/sum.test.js": TEST})
+    commit_all(root, "Make sum add")
+    return root
+
+
+def init(workspace, repository, *options):
+    arguments = ["init", str(workspace), "--from-repo", str(repository), *options, "--json"]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return json.loads(result.stdout)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return make_repository(tmp_path / "sums")
+
+
+def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(repository, bubblewrap):
+    workspace = repository.with_name("bench")
+    untouched = contents(repository), contents(repository / ".git")
+    account = init(workspace, repository, "--budget", "150", "--currency", "eur")
+    (task,) = account["scenarios"]
+    seed = workspace / "scenarios" / task / "seed"
+    assert sorted(path.name for path in seed.iterdir()) == ["package.json", "sum.js"]
+    assert [stale["text"] for stale in account["stale"]] == ["npm run gone"]
+    assert "1 USD is assumed to buy 0.9 EUR" in account["notes"][-1]
+
+    lab = Lab(workspace)
+    built = lab.build("rehearse")
+    assert built.code == 0, built.out + built.err
+    outputs = Outputs.of(workspace, "repo").rehearsal
+    assert "scripted" in (outputs.latest / "report.md").read_text()
+    rows = map(json.loads, (outputs.latest / "results.jsonl").read_text().splitlines())
+    assert {row["arm"]: row["passed"] for row in rows} == dict.fromkeys(account["arms"], 1)
+    execution, loaded = outputs.current(), {}
+    for run in execution.runs.values():
+        (transcript,) = run.folder.rglob("stdout-1.txt")
+        events = list(map(json.loads, transcript.read_text().splitlines()))
+        start = next(event for event in events if event.get("subtype") == "init")
+        loaded[run.record.arm] = (
+            "add" in start["skills"],
+            "How to add." in str(events),
+            [server["status"] for server in start["mcp_servers"]],
+            execution.snapshots.read(run.snapshots[-1].tree, "hook.log"),
+        )
+    assert loaded == {
+        "without-harness": (False, False, [], None),
+        "with-harness": (True, True, ["connected"], b"ran\n"),
+        "plain-files": (False, False, [], None),
+    }
+
+    inventory = yaml.safe_load((workspace / "inventory.yaml").read_text())
+    inventory["parts"]["doc-money"]["loaded"] = "product"
+    lab.write({"inventory.yaml": inventory})
+    refused = lab.build("rehearse")
+    assert (refused.code, "inventory.yaml has edits" in refused.err) == (2, True)
+    init(workspace, repository, "--budget", "90")
+    assert (seed / "notes/money.md").read_text() == "Whole cents.\n"
+    assert yaml.safe_load((workspace / "pins/repo.yaml").read_text())["budget"] == {"ceiling": 90}
+    assert lab.build("pin").code == 0
+    assert (contents(repository), contents(repository / ".git")) == untouched
+
+
+def test_the_arm_has_the_revision_and_not_the_work_tree(repository):
+    first, workspace = git(repository, "rev-parse", "HEAD"), repository.with_name("bench")
+    lay(repository, {"AGENTS.md": b"Newer.\n"})
+    commit_all(repository, "Rewrite the manual")
+    lay(repository, {".claude/rules/new.md": b"Not committed.\n"})
+    account = init(workspace, repository, "--tasks", "0", "--revision", "HEAD~1")
+    assert account["revision"] == first
+    assert "differs in .claude/rules/new.md, AGENTS.md." in account["notes"][0]
+    assert (workspace / "arms/with-harness/files/CLAUDE.md").read_text() == MANUAL
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "said"),
+    [
+        ("sums/bench", "--budget 1", "inside the repository"),
+        ("bench", "", "--budget 150"),
+        ("bench", "--budget nan", "above 0"),
+        ("bench", "--budget 1 --currency CHF", "--per-usd"),
+        ("bench", "--budget 1 --per-usd 2", "other than USD"),
+        ("bench", "--budget 1 --agent claude", "claude-code"),
+        ("bench", "--budget 1 --model ?", "not a model"),
+        ("bench", "--budget 1 --revision gone", "no commit, branch or tag `gone`"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(repository, folder, options, said):
+    with pytest.raises(RefusedError, match=said):
+        init(repository.parent / folder, repository, *options.split())
+    assert not (repository.parent / folder).exists()
+
+
+def test_a_repository_with_no_harness_or_no_task_is_told_so(repository, toolchain):
+    commit_all(repository, "Nothing")
+    with pytest.raises(PinbenchError, match="No commit became a task"):
+        init(repository.with_name("a"), repository, "--budget", "1", "--last", "1")
+    git(repository, "rm", "-rq", *HARNESS)
+    commit_all(repository, "Do without")
+    with pytest.raises(RefusedError, match="has no harness"):
+        init(repository.with_name("b"), repository, "--budget", "1")
+
+
+def test_the_demo_takes_no_option_of_a_repository(tmp_path):
+    with pytest.raises(RefusedError, match="--budget needs --from-repo"):
+        CliRunner().invoke(app, ["init", str(tmp_path), "--budget", "1"], catch_exceptions=False)
