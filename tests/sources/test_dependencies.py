@@ -160,19 +160,16 @@ def test_a_pnpm_workspace_names_its_lock_its_own_packages_and_its_website():
 
 
 @pytest.mark.parametrize(
-    ("exports", "imported", "expected"),
+    ("exports", "expected"),
     [
-        ("./dist/index.js", "lib", ["npm", "run", "build"]),
-        ("./dist/index.js", "../dist/index.js", ["npm", "run", "build"]),
-        ("./dist/index.js", "../src/index.ts", None),
-        ({"source": "./src/index.ts", "default": "./dist/index.js"}, "lib", None),
+        ("./src/index.ts", None),
+        ({"source": "./src/index.ts", "default": "./dist/index.js"}, ["npm", "run", "build"]),
     ],
 )
-def test_a_build_is_needed_only_where_tests_import_what_it_writes(exports, imported, expected):
+def test_a_build_is_offered_where_it_writes_an_entry_file(exports, expected):
     files = {
         "package.json": {"name": "lib", "exports": exports, "scripts": {"build": "tsc"}},
         "src/index.ts": "",
-        "test/a.test.ts": f"import {{ a }} from '{imported}'",
     }
     assert detected(files).build == expected
 

@@ -127,6 +127,8 @@ class Kits:
         key = [layout.VERSION, self.platform, lock.packages_digest(self.platform)]
         if lock.conda or lock.node:
             key.append(mount)  # Only these write the mount point into files.
+        if lock.node:
+            key.append(keys.digest(layout.NODE_WRITTEN))
         if lock.request.git and lock.request.git.build:
             key.append(self._toolchain_lock().digest(self.platform))
         return self.cache / "kits" / keys.digest(key)[:32]

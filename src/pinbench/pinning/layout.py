@@ -10,6 +10,8 @@ NODE_TREE = "node"
 """Mirrors the project's folders, each with its node_modules."""
 NODE_LINKS = "node-links"
 """The same, with a link for each entry of a node_modules. These are copied into the project."""
+NODE_WRITTEN = {"vitest": "dist/tsconfig.tmp.tsbuildinfo"}
+"""Files that a package writes in its own folder. Each becomes a link into the sandbox's /tmp."""
 
 PROGRAMS = (GIT_BIN, f"{NODE_TREE}/{NPM_BIN}", NPM_BIN, PYPI_BIN, CONDA_BIN)
 """In their order on PATH."""

@@ -8,14 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.pinning.layout import NODE_LINKS, NODE_TREE
+from pinbench.pinning.layout import NODE_LINKS, NODE_TREE, NODE_WRITTEN
 from pinbench.pinning.locked import NodeLock
 from pinbench.pinning.npm import Npm
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.store.files import remove_tree
-
-_WRITTEN = {"vitest": "dist/tsconfig.tmp.tsbuildinfo"}
-"""Files that a package writes in its own folder. Each becomes a link into the sandbox's /tmp."""
 
 
 def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work: Path) -> None:
@@ -25,7 +22,7 @@ def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work
     _unpack(lock, npm, tree, work / "tarballs")
     _link_programs(lock, tree)
     for place in lock.packages:
-        if file := _WRITTEN.get(_split(place)[1]):
+        if file := NODE_WRITTEN.get(_split(place)[1]):
             _cleared(tree, f"{place}/{file}").symlink_to(f"/tmp/{posixpath.basename(file)}")
     for place, target in lock.links.items():
         is_ours = target in lock.packages

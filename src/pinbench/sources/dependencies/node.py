@@ -26,7 +26,6 @@ from pinbench.spec.kit import KitRequest, NodeProject
 _Manifests = Mapping[str, Mapping[str, Any]]
 
 _SITE = re.compile(r"(.*/)?(docs?|documentation|website|site|www|storybook)([-_][^/]*)?")
-_TEST = r"(.*/)?((tests?|__tests__)/.*|[^/]*\.(test|spec))\.[cm]?[jt]sx?"
 _UNREAD_LOCKS = ("yarn.lock", "bun.lock", "bun.lockb")
 _NEWEST_PNPM = 11
 """Later ones are native programs that need their install script."""
@@ -124,19 +123,13 @@ def _hoisted(files: Files, settings: Mapping[str, Any], pnpm: str | None) -> lis
 
 
 def _build(files: Files, manifests: _Manifests, has_pnpm: bool) -> list[str] | None:
-    """A build is needed where tests import what only a build writes."""
-    unbuilt = {
-        folder: manifest
+    """The build, if a package has entry files that only it writes. Tests may still not need it."""
+    unbuilt = [
+        folder
         for folder, manifest in manifests.items()
         if table(manifest, "scripts.build") and _is_unbuilt(files, folder, manifest)
-    }
+    ]
     if not unbuilt:
-        return None
-    names = [re.escape(manifest["name"]) for manifest in unbuilt.values() if "name" in manifest]
-    missing = [f for f in ("dist", "build", "lib", "out") if not files.matching(rf"(.*/)?{f}/.*")]
-    built = "|".join([*names, r"\.\.(?=/?['\"])", *(rf"[./]+/{folder}" for folder in missing)])
-    imports = re.compile(rf"""(from|import|require)\s*\(?\s*['"]({built})['"/]""")
-    if not any(imports.search(files.text(path) or "") for path in files.matching(_TEST)):
         return None
     if table(manifests["."], "scripts.build"):
         return ["pnpm" if has_pnpm else "npm", "run", "build"]
@@ -146,11 +139,9 @@ def _build(files: Files, manifests: _Manifests, has_pnpm: bool) -> list[str] | N
 
 
 def _is_unbuilt(files: Files, folder: str, manifest: Mapping[str, Any]) -> bool:
-    """Whether it has entry files and none is there. One that also exports its source needs none."""
-    entries = [e for e in _strings([manifest.get("exports"), manifest.get("main")]) if "*" not in e]
-    entries = [under(folder, e) for e in entries if not e.endswith((".json", ".d.ts"))]
-    endings = ("", ".js", "/index.js")
-    return bool(entries) and not files.paths & {e + end for e in entries for end in endings}
+    entries = _strings([manifest.get(key) for key in ("exports", "main", "bin")])
+    paths = [under(folder, entry) for entry in entries if "*" not in entry]
+    return any(files.paths.isdisjoint([p, f"{p}.js", f"{p}/index.js"]) for p in paths)
 
 
 def _strings(value: object) -> Iterator[str]:
