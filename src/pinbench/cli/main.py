@@ -12,6 +12,7 @@ from pinbench.cli.analyze import analyze
 from pinbench.cli.init import init
 from pinbench.cli.printing import Json, RunName
 from pinbench.cli.prune import prune
+from pinbench.cli.review import review
 from pinbench.cli.run import app as suite_commands
 from pinbench.cli.run import report_folder
 from pinbench.cli.study import study
@@ -121,6 +122,7 @@ def checkout(
 
 app.command()(analyze)
 app.command()(prune)
+app.command()(review)
 app.command()(study)
 app.add_typer(mine.app)
 app.add_typer(results.app)

@@ -58,15 +58,17 @@ def changes_of(
         (Changes([], 0), Changes(named[:MOST_NAMED], len(named))),
         *(
             (
-                _changes(snapshots, old, new, lambda path: not is_harness_file(path)),
-                _changes(snapshots, old, new, is_harness_file),
+                changes_between(snapshots, old, new, lambda path: not is_harness_file(path)),
+                changes_between(snapshots, old, new, is_harness_file),
             )
             for old, new in pairwise(trees)
         ),
     ]
 
 
-def _changes(snapshots: Snapshots, old: str, new: str, wanted: Callable[[str], bool]) -> Changes:
+def changes_between(
+    snapshots: Snapshots, old: str, new: str, wanted: Callable[[str], bool]
+) -> Changes:
     found = [item for item in snapshots.differences(old, new).items() if wanted(item[0])]
     files, room = list[FileChange](), MOST_LINES
     for path, sides in found[:MOST_NAMED]:
