@@ -1,4 +1,5 @@
 // Runs the project's vitest. The arguments are the test files, `--`, and vitest's own options.
+import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, relative } from "node:path";
 import Report from "./report.cjs";
@@ -7,6 +8,8 @@ const split = process.argv.indexOf("--", 2);
 const files = process.argv.slice(2, split);
 const given = process.argv.slice(split + 1);
 
+// Vite compiles its settings into the nearest node_modules, and a kit's is read-only.
+mkdirSync("node_modules", { recursive: true });
 const manifest = createRequire(join(process.cwd(), "/")).resolve("vitest/package.json");
 const { parseCLI, startVitest } = await import(join(dirname(manifest), "dist/node.js"));
 // Before 1.3 vitest has no parseCLI.

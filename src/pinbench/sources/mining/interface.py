@@ -119,12 +119,12 @@ def _of_typescript(path: str, text: str) -> Iterator[Signature]:
             continue
         line = f"export {signature_of(source, export.declaration).replace(NAME, export.name)}"
         name = export.name.rpartition(".")[2]
-        if body := export.declaration.node.child_by_field_name("body"):
-            if body.type in ("class_body", "interface_body"):
-                line, members = _members(line)
-                for member in members:
-                    own = re.search(r"([\w$]+)\"?[?!]?(?:[(<:]|$)", member)
-                    yield (own[1] if own else ""), line, member
+        body = export.declaration.node.child_by_field_name("body")
+        if body and body.type in ("class_body", "interface_body"):
+            line, members = _members(line)
+            for member in members:
+                own = re.search(r"([\w$]+)\"?[?!]?(?:[(<:]|$)", member)
+                yield (own[1] if own else ""), line, member
         yield name, "", line
     for name in re.findall(r"(?m)^(?:module\.)?exports\.([\w$]+) *=", text):
         yield name, "", f"exports.{name}"

@@ -61,7 +61,8 @@ class Mined(Part):
         before = f"; {self.reused} of them had been tried before" if self.reused else ""
         yield (
             f"{count(len(self.scenarios), 'task')} from {count(len(self.commits), 'commit')} of "
-            f"{self.repository} in {self.seconds:.0f} s ({count(len(candidates), 'candidate')}{before})."
+            f"{self.repository} in {self.seconds:.0f} s "
+            f"({count(len(candidates), 'candidate')}{before})."
         )
         dropped = Counter(each.reason for each in self.commits if not each.scenario)
         yield from (f"{number:5} dropped: {reason}" for reason, number in dropped.most_common())
