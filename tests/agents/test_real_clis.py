@@ -76,6 +76,12 @@ def test_a_rate_limit_on_the_first_call_does_not_lose_the_prompt(real, kind):
     assert billed_rightly(ended)
 
 
+def test_claude_code_stops_at_max_turns(real):
+    start = real("claude-code").start(*[Run("true")] * 9, spec={"max_turns": 2})
+    assert (start.report.ending, start.report.replies) == ("turn-cap", 2)
+    assert billed_rightly(start)
+
+
 @both
 def test_a_bad_key_is_given_up_on_after_two_retries(real, kind):
     start = real(kind).start(*[Fail(401)] * 20)

@@ -74,7 +74,7 @@ def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     if sum(each.graded > 0 for each in board.standings) > 1:
         differing = board.disagreements
         said = f"The pass rates differ on {len(differing)} of {count(len(board.tasks), 'task')}."
-        brief = [f"{said} {_some(differing)}".strip()]
+        brief = [f"{said[:-1]}: {_some(differing)}." if differing else said]
         yield Section(f"Disagreements{place}", [said, tables.matrix(board, differing)], brief=brief)
 
 

@@ -1,6 +1,7 @@
 """Adding the leaderboard to a summary, with what only the traces and the test logs hold."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -114,7 +115,7 @@ def _failure(row: Row, conduct: Conduct, logs: Path) -> Failure:
         log = logs / tally.log
         text = log.read_bytes().decode(errors="replace") if log.is_file() else ""
         why, _, output = f"\n{text}".partition("\n--- output\n")
-        details = why.replace("\n--- ", "\n").strip()
+        details = re.sub(r"\n--- (.+)", r" \1:", why).strip()
         said.append(details or f"Failed: {', '.join(tally.failed[:5])}. {output}")
     return Failure(
         run=row.run,

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -82,6 +83,9 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
         flags.price, keys["models"], keys.get("labels", {})
     )
     _refuse_unpriced(agent, keys)
+    is_unversioned = "@" not in (flags.agent or "") and (flags.agent or flags.cell or flags.models)
+    if is_unversioned:
+        agent = _at_earlier_version(agent, flags.out / f"pins/{name}.yaml")
     arms, arm_files = _arms(workspace, flags.arms)
     seconds, repeats = int(config.timeout_ms) / 1000, flags.repeats or int(config.repeats)
     collection = SUITES[name].load(Wanted(flags.source, flags.limit, seconds, flags.out))
@@ -129,11 +133,23 @@ def saved_campaign(workspace: Path) -> CampaignSpec | None:
         raise RefusedError(
             "This workspace has several campaigns, so no one model. Name some with --cell."
         ) from None
+    return _read_campaign(path)
+
+
+def _read_campaign(path: Path) -> CampaignSpec:
     problems = Problems()
     read = Home(path.parents[1].resolve(), "", problems).document(f"pins/{path.name}", CampaignSpec)
-    problems.refuse_if_any("The workspace's campaign")
+    problems.refuse_if_any(f"The campaign in {path.parents[1]}")
     spec: CampaignSpec = read.value
     return spec
+
+
+def _at_earlier_version(agent: AgentSpec, campaign: Path) -> AgentSpec:
+    """Otherwise a release with a newer default would pay for every run again."""
+    with suppress(RefusedError):
+        if (then := _read_campaign(campaign).agent).kind == agent.kind:
+            return agent.model_copy(update={"version": then.version})
+    return agent
 
 
 def _agent_and_models(
