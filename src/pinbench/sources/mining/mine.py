@@ -82,7 +82,9 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
     old = campaign_of(workspace, "" if is_ours else mined.scenarios[0].rpartition("-")[0])
     listed = old.scenarios if old else []
     if is_ours or not campaign_files(workspace):
-        earlier = (name for name in listed if (workspace / "scenarios" / name).is_dir())
+        seen = tuple(each.commit[:9] for each in mined.commits)
+        unseen = (name for name in listed if not name.endswith(seen))
+        earlier = (name for name in unseen if (workspace / "scenarios" / name).is_dir())
         names = list(dict.fromkeys([*mined.scenarios, *earlier]))
         toolchain = {**mined.toolchain, **(old.toolchain if old else {})}
         write_atomically(written, write_campaign(workspace, names, toolchain).encode())

@@ -141,12 +141,13 @@ class Miner:
             dependencies=needs.request,
             checks=checks_of(change.before),
         )
-        sources = {bool(BUILT.search(path)) for path in change.sources}
+        # Where built files are committed, an agent that mends only their source is right too.
+        built = [path for path in change.sources if BUILT.search(path)]
+        must_build = bool(copies) or 0 < len(built) < len(change.sources)
         with self.trials.of(draft, toolchain) as trial:
-            must_build = bool(copies) or len(sources) == 2
-            valid = validate(trial, needs.build, self._repeats, must_build=must_build)
             if copy := next(fix.copies_in(trial.kits()), None):
                 raise NoTaskError("the sandbox would hold the fix", copy)
+            valid = validate(trial, needs.build, self._repeats, must_build=must_build)
         spec = draft.spec.model_copy(update={"suites": valid.suites})
         if (
             len(text := as_yaml(spec).encode()) > MAX_YAML_BYTES

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.registry import find_agent
+from pinbench.errors import RefusedError
 from pinbench.pinning.equipment import Equipment
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.kits import Kits
@@ -18,6 +19,7 @@ from pinbench.pinning.resolve import resolve_lock
 from pinbench.pinning.roles import kind_of, wanted_kits
 from pinbench.pinning.toolchain import sandbox_platform
 from pinbench.running.bench import Bench
+from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
@@ -92,6 +94,11 @@ class Trials:
             bench = Bench(
                 campaign, agent, equipment, self.outputs, self._execution, scratch, stop=self.stop
             )
+            try:
+                bench.scoring_sandbox()
+            except RefusedError as error:
+                # No commit is to blame, and none would fare better.
+                raise SandboxError(str(error)) from None
             yield Trial(Derived(bench), campaign.scenarios[draft.name])
         finally:
             remove_tree(stage)
