@@ -84,7 +84,7 @@ def plans_of(change: Change, command: OwnCommand | None) -> list[Plan]:
         return [Plan(ProjectTests(files=sorted({*files, *others})), run, _recipes(tree))]
     groups: defaultdict[tuple[Framework, str], list[str]] = defaultdict(list)
     for path in files:
-        framework = _framework(tree, path, command and command.framework)
+        framework = _framework(tree, path, command.framework if command else None)
         if framework and (command is None or framework == command.framework):
             groups[framework, _start(tree, framework, path)].append(path)
     options = list(command.options) if command else []

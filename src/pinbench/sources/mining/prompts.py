@@ -30,7 +30,7 @@ def read_texts(folder: Path) -> dict[str, str]:
     """Supplied texts, by the number of a pull request or an issue, or by a commit's id."""
     if not folder.is_dir():
         raise RefusedError(f"{folder} is not a folder. Give one with files like 123.md.")
-    texts, problems = {}, Problems()
+    texts, problems = dict[str, str](), Problems()
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
         try:
             if path.suffix.lower() == ".json":
