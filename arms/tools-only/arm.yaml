@@ -1,0 +1,3 @@
+# The agent as it comes: no manual, no rules and no skill.
+format: 1
+role: baseline

@@ -1,0 +1,5 @@
+export * from "@ferry/fares";
+
+export function formatCents(cents: number): string {
+  return `EUR ${(cents / 100).toFixed(2)}`;
+}

@@ -1,0 +1,10 @@
+import * as fares from "@ferry/fares";
+import buttons from "./buttons.json" with { type: "json" };
+
+const PRICING = { Fare: fares.quoteFare, Pass: fares.calcPass };
+
+/** What the machine asks for when one of its buttons is pressed. */
+export function centsFor(button) {
+  const { product, ...request } = buttons[button];
+  return PRICING[product](request).cents;
+}

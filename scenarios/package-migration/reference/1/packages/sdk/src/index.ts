@@ -1,0 +1,6 @@
+export { calcFare, calcPass, quoteFare } from "@ferry/fares";
+export type { Fare, FareOpts, FareRequest, Route } from "@ferry/fares";
+
+export function formatCents(cents: number): string {
+  return `EUR ${(cents / 100).toFixed(2)}`;
+}

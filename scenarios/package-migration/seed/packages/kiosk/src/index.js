@@ -1,0 +1,8 @@
+import * as fares from "@ferry/fares";
+import buttons from "./buttons.json" with { type: "json" };
+
+/** What the machine asks for when one of its buttons is pressed. */
+export function centsFor(button) {
+  const { product, ...request } = buttons[button];
+  return fares[`calc${product}`](request).cents;
+}

@@ -1,0 +1,6 @@
+export { calcFare, calcPass } from "@ferry/fares";
+export type { Fare, FareOpts, Route } from "@ferry/fares";
+
+export function formatCents(cents: number): string {
+  return `EUR ${(cents / 100).toFixed(2)}`;
+}
