@@ -10,6 +10,7 @@ import random
 import sys
 from math import exp, log
 from statistics import fmean
+from unittest import mock
 
 from pinbench.analysis.ablation_verdicts import against_whole, outcome_of
 from pinbench.analysis.assumed import DIFFICULTY_SPREAD
@@ -18,7 +19,7 @@ from pinbench.analysis.record import Run
 
 MOST_WRONG, MARGIN = 0.06, 0.1
 PARTS = ["first", "second", "third", "fourth", "fifth"]
-DESIGNS = [(12, 1, "M-K1"), (30, 1, "M-K1"), (30, 3, "M-Q1"), (100, 3, "M-Q1")]
+DESIGNS = [(12, 1, "M-K1"), (30, 1, "M-K1"), (100, 3, "M-Q1")]
 TASK_SPREAD, RUN_SPREAD = 0.8, 0.4
 """Standard deviations of the logarithm of a run's cost."""
 
@@ -30,12 +31,12 @@ def outcomes(draw: random.Random, tasks: int, repetitions: int, primary: str, wo
         # Half of all runs pass, so losing twice the worth of each task's rate loses the worth.
         rate, price = 1 / (1 + exp(draw.gauss(0, DIFFICULTY_SPREAD))), draw.gauss(0, TASK_SPREAD)
         for arm in ["whole", *PARTS]:
-            matters = arm == PARTS[0] and worth > 0
+            matters = arm == PARTS[0]
             for n in range(repetitions):
-                values = {
-                    "hidden_pass_rate": float(draw.random() < rate * (1 - 2 * worth * matters)),
-                    "cost": exp(draw.gauss(price, RUN_SPREAD)) * (0.8 if matters else 1),
-                }
+                passed = draw.random() < rate * (1 - 2 * worth * matters)
+                values = {"hidden_pass_rate": float(passed)}
+                if primary == "M-K1":
+                    values["cost"] = exp(draw.gauss(price, RUN_SPREAD)) * (0.8 if matters else 1)
                 runs.append(Run(f"{task}.{arm}.{n}", str(task), arm, "m", n, 1, values))
     found = against_whole(runs, "whole", PARTS, primary, {"M-Q1": MARGIN})
     return [outcome_of(found[part])[0] for part in PARTS]
@@ -55,23 +56,26 @@ def false_alarm_after_pilot(draw: random.Random, budget: float) -> bool:
     return found.p_value < ALPHA
 
 
+# These two take most of the time, and no outcome reads them.
+@mock.patch("pinbench.analysis.exact.sign_flip", lambda _: None)
+@mock.patch("pinbench.analysis.comparisons.needed_for", lambda *_: None)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--campaigns", type=int, default=500)
+    parser.add_argument("--campaigns", type=int, default=300)
     campaigns, draw, errors = parser.parse_args().campaigns, random.Random(1), []
     print(
         "| Tasks | Repetitions | Primary | Any idle part kept | A 10-point part cut "
         "| A 30-point part kept | An idle part cut |\n|---|---|---|---|---|---|---|"
     )
     for design in DESIGNS:
-        idle, slight, strong = (
-            [outcomes(draw, *design, worth) for _ in range(campaigns)] for worth in (0, MARGIN, 0.3)
+        slight, strong = (
+            [outcomes(draw, *design, worth) for _ in range(campaigns)] for worth in (MARGIN, 0.3)
         )
         rates = [
-            fmean("keep" in each for each in idle),
+            fmean("keep" in each[1:] for each in slight + strong),
             fmean(each[0] == "cut" for each in slight),
             fmean(each[0] == "keep" for each in strong),
-            fmean(outcome == "cut" for each in idle for outcome in each),
+            fmean(outcome == "cut" for each in slight + strong for outcome in each[1:]),
         ]
         errors += rates[:2]
         cells = [*map(str, design), *(f"{100 * rate:.1f}" for rate in rates)]

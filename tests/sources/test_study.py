@@ -1,4 +1,4 @@
-import json
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,6 +7,7 @@ import yaml
 
 from pinbench.analysis.pilot import sized_in
 from pinbench.errors import RefusedError
+from pinbench.graph.pinned import Pinning
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.sources.design import write_design
 from pinbench.sources.study import ablation, comparison, with_keys
@@ -78,20 +79,16 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     assert len(rehearsal.spec.scenarios) == len(rehearsal.scenarios) == 2
 
 
-def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path, bubblewrap):
-    lab = harness_lab(tmp_path / "lab", 8, ablate="harness", budget={"ceiling": 32})
-
-    def pinned(ceiling):
+def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path, studied):
+    def units(lab, ceiling):
         lab.set(budget={"ceiling": ceiling})
-        assert lab.build("pin").code == 0
-        lock = json.loads((lab.root / "pins/lab.lock.json").read_text())
-        assert loaded(lab).ablation.units == lock["inputs"]["ablation"]["units"]
-        return len(loaded(lab).ablation.units)
+        return len(Pinning.read(lab.root, "lab", anew=True).campaign.ablation.units)
 
-    assert (pinned(32), pinned(40)) == (2, 3)
-    lab.set(budget={"ceiling": 5})
-    assert lab.build("campaign", "spend=yes").agents == 5
-    assert pinned(1000) == 3
+    lab = studied[0].copy(tmp_path / "lab")
+    assert units(lab, 18) == 5
+    shutil.rmtree(lab.root / "outputs")
+    assert units(lab, 18) == 2
+    assert len(loaded(lab).ablation.units) == 5
 
 
 def sized(tmp_path, tasks, ceiling, price, **changes):

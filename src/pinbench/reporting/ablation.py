@@ -12,8 +12,8 @@ from pinbench.reporting.tables import Table
 from pinbench.spec.campaign import Budget
 
 _PILOT = (
-    "These runs are a pilot. They give the price of a run, and are too few for a verdict. "
-    "`pinbench study` goes on, as far as the budget allows."
+    "This is a study's first stage, which is too small for a verdict. `pinbench study` takes the "
+    "price of a real run from it, and goes on as far as the budget allows."
 )
 _NOT_EXERCISED = (
     "Not exercised is no advice to delete: these tasks never needed the part, and other work may."
@@ -38,7 +38,7 @@ def ablation_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section
 def _blocks(ablation: Ablation, budget: Budget) -> Iterator[str | Table]:
     head = ["Part", "Outcome", "Tokens", "Price a run", "Exercised", "Why"]
     yield Table(head, [_part(part, ablation.runs, budget) for part in ablation.parts])
-    outcomes = {each.outcome for each in [*ablation.parts, *ablation.trials]}
+    outcomes = {part.outcome for part in ablation.parts} | {t.outcome for t in ablation.trials}
     notes = {_NOT_EXERCISED: "not exercised" in outcomes, _ONE_AT_A_TIME: "cut" in outcomes}
     yield " ".join([*(note for note, applies in notes.items() if applies), _PRICE])
     if not ablation.trials:

@@ -76,8 +76,8 @@ def write_design(
         f"Wrote pins/{path.name}. All its stages together stay under {budget.ceiling:,.2f} "
         f"{budget.currency}:",
         f"  1. A pilot of {count(runs, 'run')} for the price, at most {worst}.",
-        f"  2. With against without, on as many of the {count(len(tasks), 'task')} as the rest "
-        "pays for. The pilot's runs count.",
+        f"  2. With against without, on up to {count(len(tasks), 'task')}, as the rest allows. "
+        "The pilot's runs count.",
         "  3. If money remains, the harness without each of its parts.",
         *tight,
         *commands,

@@ -72,7 +72,7 @@ def choose(arm: Arm, spec: CampaignSpec, room: Room) -> Choice:
         name = max(groups, key=lambda name: weight(groups[name]))
         units, how = {name: groups[name]}, f"only the largest, {name}, is left out"
     elif len(groups) <= most:
-        split = set()
+        split: set[str] = set()
         for name in sorted(groups, key=lambda name: weight(groups[name]), reverse=True):
             if len(groups) + sum(len(groups[each]) - 1 for each in {*split, name}) <= most:
                 split.add(name)
