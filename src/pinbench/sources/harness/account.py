@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 from pinbench.errors import count
 from pinbench.sources.harness.arms import PLAIN, WITH, WITHOUT
 from pinbench.sources.harness.entries import INVENTORY, Entry
+from pinbench.sources.harness.item import Loaded
 from pinbench.sources.harness.stale import Stale
 
-_TITLES = {
+_TITLES: dict[Loaded, str] = {
     "always": "Always loaded",
     "on-demand": "On demand",
     "product": "Part of the product",

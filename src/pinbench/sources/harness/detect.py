@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from pinbench.sources.harness.links import (
     Tree,
@@ -47,9 +48,14 @@ SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "hooks.js
 def harness_paths(tree: Tree) -> set[str]:
     """The harness: agents' own files, what only they lead to, and symbolic links to those."""
     own = {path for path in tree if for_agents(path) and not shipped(tree, path)}
-    near = _reached(own, lambda path: leads_to(tree, path)) - own
-    shared = _shared(tree, own, near)
-    found = _reached(own, lambda path: (p for p in leads_to(tree, path) if p not in shared))
+    sites = _sites(tree)
+
+    @cache
+    def onward(path: str) -> list[str]:
+        return [p for p in leads_to(tree, path) if p in own or not _the_products(tree, p, sites)]
+
+    shared = _mentioned(tree, own, _reached(own, onward) - own)
+    found = _reached(own, lambda path: (p for p in onward(path) if p not in shared))
     return found | _links_into(tree, found)
 
 
@@ -110,15 +116,9 @@ def _reached(start: Iterable[str], onward: Callable[[str], Iterable[str]]) -> se
     return found
 
 
-def _shared(tree: Tree, own: set[str], near: set[str]) -> set[str]:
-    """Those of the files near the harness that the product or its people use too."""
-    sites = _sites(tree)
-    shared = {
-        path
-        for path in near
-        if _FOR_PEOPLE.search(path) or path.startswith(sites) or _in_the_product(tree, path)
-    }
-    doubtful = near - shared
+def _mentioned(tree: Tree, own: set[str], near: set[str]) -> set[str]:
+    """Those of the files near the harness that the product or its people name too."""
+    doubtful = set(near)
     # Workflows that start an agent name its documents, and that does not make them the product's.
     readers = [p for p in tree if p not in own and p not in doubtful and _may_mention(p)]
     while readers and doubtful:
@@ -130,7 +130,9 @@ def _shared(tree: Tree, own: set[str], near: set[str]) -> set[str]:
     return near - doubtful
 
 
-def _in_the_product(tree: Tree, path: str) -> bool:
+def _the_products(tree: Tree, path: str, sites: tuple[str, ...]) -> bool:
+    if _FOR_PEOPLE.search(path) or path.startswith(sites):
+        return True
     package = f"{posixpath.dirname(path)}/__init__.py" in tree
     source = path.endswith(_SCRIPTS) and bool(re.search(r"(?:^|/)(?:src|lib|dist|tests?)/", path))
     return package or source or shipped(tree, path)
