@@ -85,6 +85,8 @@ def test_a_python_project_is_the_only_copy_of_itself_and_its_commands_work_offli
     script = """
         pip install -e '.[test]' plugin==1.0; python -m pip install -e .; uv sync --frozen
         uv run --frozen --python 3.12 pytest -q; cd /tmp; own a; cd /workspace
+        echo 'print("planted")' > src/usercustomize.py
+        PYTHONPATH=/tmp python -c 'import plugin, pytest; pytest.main()' b
         . .venv/bin/activate
         uv run python -c 'import importlib.metadata as m; print(m.version("own"))'
         uv pip install plugin==2.0 2>&1 || uv add rich 2>/dev/null || echo refused
@@ -93,6 +95,7 @@ def test_a_python_project_is_the_only_copy_of_itself_and_its_commands_work_offli
         *[INSTALLED] * 3,
         "/workspace/src/own/__init__.py -q",
         "/workspace/src/own/__init__.py a",
+        "/workspace/src/own/__init__.py b",
         "1.0",
         "Not installed, and this sandbox's uv adds nothing: plugin==2.0",
         "refused",

@@ -11,6 +11,7 @@ from pinbench.pinning.kits import Kit, Kits
 from pinbench.pinning.layout import NODE_LINKS
 from pinbench.pinning.leases import Lease, image_record
 from pinbench.pinning.lock import Lock, toolchain_role
+from pinbench.pinning.project import linking
 from pinbench.pinning.roles import MOUNTS, PACKAGE_MOUNTS, kind_of
 from pinbench.sandbox.protocol import WORKSPACE, Mount, Sandbox, SandboxError
 from pinbench.spec.campaign import CampaignSpec, SandboxKind
@@ -36,7 +37,11 @@ class Tools:
     @property
     def env(self) -> dict[str, str]:
         """What lets any Python import their PyPI packages."""
-        return {"PYTHONPATH": ":".join(self.python_path)} if self.python_path else {}
+        found = {"PYTHONPATH": ":".join(self.python_path)} if self.python_path else {}
+        if f"{linking.MOUNT}/{linking.SITE}" in self.python_path:
+            # A second way in, for a command such as `PYTHONPATH=src python -m pytest`.
+            found["PYTHONUSERBASE"] = linking.MOUNT
+        return found
 
 
 class Equipment:

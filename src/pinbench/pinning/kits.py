@@ -114,7 +114,7 @@ class Kits:
         """The kit that links a scenario's project to /workspace, if it asks for one."""
         if not (lock.request.python or lock.request.node):
             return None
-        files = linking.linking_files(lock.request)
+        files = linking.linking_files(lock)
         key = keys.digest(files)
         folder = self.cache / "kits" / key[:32]
         self._make_sure(folder, lambda root, _: linking.write(files, root), "the project", repair)

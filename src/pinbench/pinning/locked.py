@@ -146,7 +146,8 @@ class KitLock(_Compact):
         """The hash of what is installed on one platform, however it was asked for."""
         packages = self.packages_digest(platform)
         if python := self.request.python:
-            return keys.digest([packages, [own.model_dump(mode="json") for own in python.own]])
+            own = [package.model_dump(exclude_defaults=True) for package in python.own]
+            return keys.digest([packages, own])
         return packages
 
     def packages_digest(self, platform: str) -> str:

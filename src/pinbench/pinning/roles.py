@@ -2,6 +2,7 @@
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.lock import toolchain_role
+from pinbench.pinning.project.linking import DEPENDENCIES
 from pinbench.pinning.toolchain import system_request, toolchain_request
 from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.spec.kit import KitRequest
@@ -12,7 +13,7 @@ MOUNTS = {
     "system": "/opt/system",
     "agent": "/opt/agent",
     "arm": "/opt/harness",
-    "scenario": "/opt/dependencies",
+    "scenario": DEPENDENCIES,
     "suite": "/opt/suite-tools",
     "scorer": "/opt/scorer-tools",
 }

@@ -10,20 +10,23 @@ from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 
-from pinbench.pinning.locked import project_name
-from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE
-from pinbench.spec.kit import KitRequest, OwnPackage
+from pinbench.pinning.layout import PYPI_SITE
+from pinbench.pinning.locked import KitLock, project_name
+from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE
+from pinbench.spec.kit import OwnPackage
 
 MOUNT = "/opt/project"
 BIN = "bin"
 SITE = "site-packages"
+DEPENDENCIES = "/opt/dependencies"
 
 _PYTHON = f"#!{TOOLCHAIN}/bin/python3"
 _CALLABLE = re.compile(r"([\w.]+)\s*:\s*([\w.]+)(\s*\[.*\])?")
 
 
-def linking_files(request: KitRequest) -> dict[str, str]:
+def linking_files(lock: KitLock) -> dict[str, str]:
     """Each file's text, by its path."""
+    request = lock.request
     managers = ["npm", "pnpm"] if request.node else []
     files = {}
     if request.python:
@@ -33,6 +36,11 @@ def linking_files(request: KitRequest) -> dict[str, str]:
         files[f"{SITE}/editable.pth"] = "import _editable_project\n"
         files[f"{SITE}/_editable_project.py"] = _source("editable_project.py")
         files[f"{SITE}/sitecustomize.py"] = _source("customize.py")
+        # Python would otherwise run the project's file of this name, in scoring too.
+        files[f"{SITE}/usercustomize.py"] = ""
+        user = f"lib/python{lock.pypi.python if lock.pypi else ''}/site-packages"
+        folders = [f"{MOUNT}/{SITE}", f"{DEPENDENCIES}/{PYPI_SITE}", f"{HOME}/.local/{user}"]
+        files[f"{user}/kits.pth"] = "".join(f"{folder}\n" for folder in folders)
         for package in request.python.own:
             files.update(_installed(package))
     program = f"{_PYTHON} -I\n{_source('managers.py')}"

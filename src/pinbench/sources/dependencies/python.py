@@ -31,7 +31,7 @@ def python_dependencies(files: Files, day: str) -> Dependencies:
     declares = {UV_LOCK, *MANIFESTS} & files.paths or files.matching(_REQUIREMENTS)
     if not declares and (not has_tests or "package.json" in files.paths):
         return Dependencies()
-    root, warnings = read_manifest(files, "."), []
+    root, warnings = read_manifest(files, "."), list[str]()
     python = _python(root.python, files.text(".python-version") or "", warnings)
     if (lock := files.text(UV_LOCK)) is not None:
         project = _locked(files, UvLock(lock), python, day, warnings)

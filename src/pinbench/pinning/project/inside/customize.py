@@ -8,8 +8,8 @@ import sys
 
 def open_kits() -> None:
     # Python reads no .pth file in the folders of PYTHONPATH.
-    for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep):
-        if folder.startswith("/opt/") and folder.endswith("/site-packages"):
+    for folder in list(sys.path):
+        if folder.startswith(("/opt/project/site-packages", "/opt/dependencies/pypi/")):
             site.addsitedir(folder)
     paths = importlib.import_module("_editable_project").finder.paths
     sys.path += [path for path in paths if path not in sys.path]

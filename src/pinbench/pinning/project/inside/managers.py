@@ -13,6 +13,7 @@ from typing import NoReturn
 
 WORKSPACE = Path("/workspace")
 LINKS = Path("/opt/dependencies/node-links")
+SITES = ("/opt/project/site-packages", "/opt/dependencies/pypi/site-packages")
 INSTALLED = "The project's dependencies are installed already. Nothing was changed."
 
 # The options that take the next word as their value.
@@ -59,7 +60,7 @@ def is_stand_in(program: Path) -> bool:
 def versions() -> dict[str, str]:
     from importlib.metadata import distributions
 
-    found = distributions(path=[*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path])
+    found = distributions(path=[*SITES, *sys.path])
     return {plain(each.metadata["Name"]): each.version for each in reversed(list(found))}
 
 
@@ -98,6 +99,7 @@ def pip(words: list[str]) -> None:
         return
     python = os.environ.setdefault("PIP_DIVERTED", sys.executable)
     os.environ.setdefault("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    os.environ.pop("PYTHONUSERBASE", None)  # It is read-only.
     os.environ.setdefault("PIP_RETRIES", "0")
     start([python, "-m", "pip", *words])
 
