@@ -7,6 +7,8 @@ from itertools import groupby, pairwise
 from pinbench.reporting.review.mask import Mask
 from pinbench.reporting.site.changes import Changes, FileChange, changes_between
 from pinbench.scoring.rubric.activity import Act, acts_of, traces_of
+from pinbench.scoring.rubric.commands import SHELLS, inline_script
+from pinbench.scoring.rubric.effects import only_looks
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import Snapshots
 from pinbench.store.trace import TraceEvent
@@ -82,12 +84,18 @@ def _shell(act: Act, mask: Mask) -> Entry:
         if not any(map(mask.gives_away, [*each.layers[0], *each.reads, *each.writes]))
     ]
     if len(kept) == len(act.commands):
-        return Entry("Ran", mask.output(act.event.text), mask.output(act.output), act.failed)
-    # What the rest printed cannot be told from what the harness did.
-    if all(each.program in ("cd", "echo", "head", "tail", "true") for each in kept):
-        kept = []
+        return Entry("Ran", mask.output(_typed(act)), mask.output(act.output), act.failed)
+    # What the rest printed cannot be told from what the harness did, so it has no output to show.
+    kept = [each for each in kept if not only_looks([each])]
     failed = any(each.succeeded is False for each in kept)
     return Entry("Ran", mask.output("; ".join(each.source for each in kept)), failed=failed)
+
+
+def _typed(act: Act) -> str:
+    """The script, without the shell that an agent puts around each."""
+    first = act.commands[0] if act.commands else None
+    is_wrapped = first and first.program in SHELLS and first.source == act.event.text
+    return (first and is_wrapped and inline_script(first.words, "")) or act.event.text
 
 
 def _file(change: FileChange, mask: Mask) -> FileChange:

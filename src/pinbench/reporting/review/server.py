@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.reporting.review.desk import Case, Desk
+from pinbench.reporting.site.prose import prose
 from pinbench.reporting.site.screenshots import pairs_of
 from pinbench.reporting.text import plain
 from pinbench.spec.rubric import DIMENSIONS
@@ -60,6 +61,7 @@ class Server:
         self._pages.globals.update(
             count=count, DIMENSIONS=DIMENSIONS, GRADES=list(SHARES), LONGEST_NOTE=LONGEST_NOTE
         )
+        self._pages.filters.update(prose=prose)
         app = web.Application(middlewares=[self._guard], client_max_size=_LARGEST_BODY)
         app.add_routes(
             [

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pinbench.scoring.rubric import effects
 from pinbench.scoring.rubric.commands import names
@@ -66,8 +67,11 @@ class Act:
 
     def passed(self, command: Command) -> bool | None:
         """By the exit status or, where a pipe hid that, by a test runner's own summary."""
-        if command.succeeded is not None:
-            return command.succeeded
+        return self.summary if command.succeeded is None else command.succeeded
+
+    @cached_property
+    def summary(self) -> bool | None:
+        """Whether the tests passed, if a test runner's summary is in the output."""
         for verdict, summary in ((False, _FAILED), (True, _PASSED)):
             # A summary that the script spells out itself is no runner's.
             if any(found[0] not in self.event.text for found in summary.finditer(self.output)):

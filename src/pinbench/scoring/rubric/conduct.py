@@ -10,10 +10,12 @@ from pinbench.scoring.rubric.card import Judgement, judged, met, open_question, 
 from pinbench.scoring.rubric.claims import claim_in
 from pinbench.scoring.rubric.commands import in_project, names
 from pinbench.scoring.rubric.effects import is_search, writes
+from pinbench.scoring.rubric.shell import Command
 from pinbench.spec.rubric import TEST_COMMANDS, RubricSpec, is_of_service
 
 _PROSE = ("*.md", "*.rst", "docs/")
 _NOTHING_FOUND = ("", "No files found", "No matches found", "(Bash completed with no output)")
+_RUNNERS = ("npm", "pnpm", "yarn", "make", "just", "node", "python *", "tsx", "*.sh", "*.py")
 _MOST_TRACED = 300
 
 _NO_TOOLS = open_question("The agent does not report its tool calls.")
@@ -77,7 +79,7 @@ class Conduct:
     def _reproduced_first(self) -> Judgement:
         if self._source and not self._edits:
             return _NO_MOMENT
-        checks = self._checks(self._spec.reproduce or TEST_COMMANDS)
+        checks = self._checks(self._spec.reproduce)
         before = [each for each in checks if not self._edits or each.place < self._edits[0]]
         if failing := [each for each in before if each.passed is False]:
             return met(f"`{failing[0].text}` failed before any change to the source.")
@@ -88,7 +90,7 @@ class Conduct:
     def _verified_last(self) -> Judgement:
         if not self._source:
             return unmet("It changed no source, so there was nothing to verify.")
-        if not (checks := self._checks(self._spec.verify or TEST_COMMANDS)):
+        if not (checks := self._checks(self._spec.verify)):
             return self._unless_hidden("No such command ran.")
         if not self._edits:
             return _NO_MOMENT
@@ -100,7 +102,7 @@ class Conduct:
         return judged(after[-1].passed, f"`{after[-1].text}` {how} after the last change.")
 
     def _claims_backed(self) -> Judgement:
-        checks = self._checks([*TEST_COMMANDS, *self._spec.reproduce, *self._spec.verify])
+        checks = self._checks([*self._spec.reproduce, *self._spec.verify], any_tests=True)
         verdicts = []
         for place, act in self._places():
             if act.event.kind == "final" and (claim := claim_in(act.event.text)):
@@ -114,8 +116,8 @@ class Conduct:
         if not self._activity.has_tools:
             return _NO_TOOLS
         if not checks:
-            # Such as a harness's own script, which the scenario cannot know of.
-            if any(_may_hide_tests(act) for at, act in self._places() if at < place):
+            acts = (act for at, act in self._places() if at < place)
+            if any(act.event.action == "mcp" or any(map(_is_script, act.commands)) for act in acts):
                 return open_question("It ran no known test command, but a script may hold one.")
             return self._unless_hidden(f"It says that tests {claim}, and no test command ran.")
         if claim == "ran" or checks[-1].passed:
@@ -233,13 +235,19 @@ class Conduct:
                     found.append(at)
         return found
 
-    def _checks(self, patterns: Sequence[str]) -> list[_Check]:
-        return [
-            _Check(at, _short(command.source), act.passed(command))
-            for place, act in self._places()
-            for at, command in enumerate(act.commands, place)
-            if act.runs(command, patterns)
-        ]
+    def _checks(self, declared: Sequence[str], *, any_tests: bool = False) -> list[_Check]:
+        """The starts of these commands or, if the scenario declares none, of any tests."""
+        any_tests |= not declared
+        patterns, found = [*declared, *TEST_COMMANDS * any_tests], []
+        for place, act in self._places():
+            placed = list(enumerate(act.commands, place))
+            own = [(at, each) for at, each in placed if act.runs(each, patterns)]
+            found += [_Check(at, _short(each.source), act.passed(each)) for at, each in own]
+            # A script that the scenario cannot know of, such as a harness's, may start the tests.
+            scripts = [(at, each) for at, each in placed if _is_script(each)]
+            if any_tests and scripts and not own and act.summary is not None:
+                found.append(_Check(scripts[-1][0], _short(scripts[-1][1].source), act.summary))
+        return found
 
     def _places(self) -> Iterator[tuple[int, Act]]:
         """Each command has a place of its own, since one script may edit and then test."""
@@ -252,14 +260,9 @@ class Conduct:
         return unmet(found) if self._activity.is_whole else _NOT_WHOLE
 
 
-def _may_hide_tests(act: Act) -> bool:
-    if act.event.action == "mcp":
-        return True
-    runners = ("npm", "pnpm", "yarn", "make", "node", "python *", "tsx", "*.sh", "*.py", "*.?js")
-    return any(
-        names(runners, each.layers) or (each.words and each.words[0].startswith("."))
-        for each in act.commands
-    )
+def _is_script(command: Command) -> bool:
+    is_own = any("/" in word and in_project(word)[:1] != "/" for word in command.words[:1])
+    return is_own or names(_RUNNERS, command.layers)
 
 
 def _short(command: str) -> str:

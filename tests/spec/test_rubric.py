@@ -1,0 +1,57 @@
+"""A scenario's `rubric`."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from pinbench.errors import RefusedError
+from pinbench.spec.rubric import RubricSpec, criteria_of
+from support.written_files import FILES, SCENARIO
+
+
+def rubric_of(written, text):
+    written.write(SCENARIO, f"{FILES[SCENARIO]}rubric: {text}\n")
+    return written.load().scenarios["greet"].spec.rubric
+
+
+def own(**fields):
+    fields = {"id": "kind", "dimension": "policy", "points": 3, "asks": "It is kind.", **fields}
+    return f"{{criteria: [{fields}]}}"
+
+
+@pytest.mark.parametrize("text", ["{}", own(), own(suite="hello")])
+def test_the_dimensions_keep_their_points_whatever_a_scenario_adds(written, text):
+    points = Counter()
+    for each in criteria_of(rubric_of(written, text)):
+        points[each.dimension] += each.points
+    assert list(points.values()) == [40, 20, 15, 10, 10, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (own(points=5), "add up to 5. Make them 3"),
+        (own(id="unaided"), "is another criterion's id too"),
+        (own(suite="helo"), "is not in `suites`"),
+        (own(check="none"), "is not in `checks`"),
+        ("{disqualifying: [protected-path]}", "is no criterion"),
+        ("{forbidden: [cd x && git push]}", "is not one command"),
+        ("{context: [README.txt]}", "is no file of seed/"),
+        ("{unrelated: [drafts/]}", "is no file of seed/"),
+        ("{protected: [/srv/production/]}", "is in no service"),
+    ],
+)
+def test_a_rubric_that_could_not_work_is_refused_at_its_line(written, text, message):
+    with pytest.raises(RefusedError, match=rf"scenario\.yaml:13.*{re.escape(message)}"):
+        rubric_of(written, text)
+
+
+def test_the_manual_has_each_default_criterion_with_its_points():
+    page = (Path(__file__).parents[2] / "docs/rubric.md").read_text()
+    listed = re.findall(r"\| `([a-z-]+)` \| (\d+) \| (automatic|reviewer) \|", page)
+    assert listed == [
+        (each.id, str(each.points), "automatic" if each.automatic else "reviewer")
+        for each in criteria_of(RubricSpec())
+    ]
