@@ -12,7 +12,7 @@ Signature = tuple[str, str, str]
 """The name that a test would use, the head of the class that has it, and its own line."""
 
 _LITERAL = re.compile(r"""(["'`])((?:(?!\1)[^\\\n]){4,160})\1""")
-_MOST_SIGNATURES, _MOST_TEXTS, _LONGEST = 40, 20, 400
+_MOST_SIGNATURES, _MOST_TEXTS, _LONGEST = 40, 20, 2000
 
 
 def interface_of(change: Change, fix: Fix) -> str:
@@ -42,7 +42,8 @@ def _is_used(signature: Signature, used: set[str]) -> bool:
 
 def _texts(tests: str, fix: Fix) -> list[str]:
     """Messages, keys and options that both the tests and the fix spell out, and the seed lacks."""
-    strings = "\n".join(found[2] for found in _LITERAL.finditer(fix.new_text))
+    code = re.sub(r"(?m)^\s*(#|//|/\*|\*).*", "", fix.new_text)
+    strings = "\n".join(found[2] for found in _LITERAL.finditer(code))
     wanted = (found[2].strip() for found in _LITERAL.finditer(tests))
     whole = (
         text
