@@ -235,6 +235,8 @@ def test_the_bundled_scenarios_and_arms_leak_nothing(written):
     root = Path(__file__).parents[2]
     for key, old in {"scenarios": "[greet]", "arms": "[plain, notes, notes-docs]"}.items():
         names = [path.parent.name for path in sorted((root / key).glob("*/*.yaml"))]
+        # A campaign has one baseline, and this one has no text.
+        names = [name for name in names if name != "tools-only"]
         written.change(CAMPAIGN, old, f"[{', '.join(names)}]")
     campaign = load_campaign(written.root, "trial")
     assert leaks(campaign) == []
