@@ -3,8 +3,8 @@
     .venv/bin/python benchmarks/scale.py [--folder DIR] [--sizes 10 1000 10000]
 
 Every run is really made, so the largest size takes many minutes. `--folder` keeps the runs for the
-next time. Exits 1 if 1,000 runs take over 3 times as long as 10, or 10,000 over 12 times the time or
-the memory of 1,000.
+next time. Exits 1 if 1,000 runs take over 3 times as long as 10, or 10,000 over 12 times the time
+or the memory of 1,000.
 """
 
 import argparse

@@ -3,15 +3,17 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
 
 from pinbench.analysis.summary import notice_of
 from pinbench.errors import RefusedError
 from pinbench.graph import approval
+from pinbench.graph.cluster.use import Cluster
 from pinbench.graph.options import Options, read_options
 from pinbench.graph.pinned import Pinning
 from pinbench.graph.runs import Runs
@@ -73,6 +75,7 @@ class Build:
         self.unchanged: str | None = None
         """The last build's comparison, if it still stands. Every later stage is then skipped."""
         self.resources = ExitStack()
+        self.cluster = Cluster(self.resources)
         self.holdout: Path | None = None
         self.environ, self._wait = environ, wait
         self._refusals: list[str] = []
@@ -161,15 +164,24 @@ class Build:
     def prepare(self) -> None:
         """Name every missing requirement at once, before anything slow starts."""
         self._raise_gathered()
-        if not self.wants(RUNNING_GOALS):
-            return
-        wanted = models_of(self.bench.campaign.spec)
-        if self.bench.execution.begun:
+        wanted = models_of(self.bench.campaign.spec) if self.wants(RUNNING_GOALS) else []
+        if wanted and self.bench.execution.begun:
             pending = [run for run in plan_runs(self.bench, generate=False) if not run.finished]
             # A control that has yet to be generated may turn out to be the one that was run.
             wanted = list(dict.fromkeys(run.cell.model for run in pending if run.control != ""))
-        if wanted and (missing := approval.missing_requirements(self.bench, self.models, wanted)):
+        missing = self._missing(wanted) if wanted else []
+        if not missing and self.options.cluster and self.wants(SCORING_GOALS | {"check"}):
+            kits = list(filter(self._is_foreseen, self.bench.equipment.lock.kits))
+            missing = self.cluster.join(
+                self.options.cluster, self.derived, kits, wanted, self.screen
+            )
+        if missing:
             raise approval.refusal(missing)
+
+    def _missing(self, models: Sequence[str]) -> list[str]:
+        """With a cluster, the keys are its workers' affair."""
+        models = [] if self.options.cluster else models
+        return approval.missing_requirements(self.bench, self.models, models)
 
     def derivations(self) -> Nodes:
         """The controls and the calibrations."""
@@ -186,7 +198,8 @@ class Build:
                 work = partial(end_scores, scenario=scenario, suite=suite)
                 if self.derived.if_stored(work) is None:
                     label = f"calibrate:{name}/{suite.spec.name}{'/holdout' * suite.is_holdout}"
-                    yield label, self._gathering(partial(work, self.derived))
+                    here = self._gathering(partial(work, self.derived))
+                    yield label, self.cluster.first(methodcaller("calibrate", suite), here)
 
     def approve(self) -> None:
         """Settle the totals and the plan, and get the user's word for what costs money."""
@@ -215,7 +228,7 @@ class Build:
             )
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
-            problems = approval.missing_requirements(bench, self.models, wanted)
+            problems = self._missing(wanted)
             if problems := problems + [approval.ceiling_problem(bench, budget)] * (
                 not budget.has_room
             ):
@@ -232,6 +245,7 @@ class Build:
                 pending=[each.run for each in pending],
                 build=approval.record_build(bench, pending),
                 wait=self._wait,
+                remote=self.cluster.remote,
             )
         if pending or self.results.unscored:
             self.results.withdraw_report()
@@ -241,7 +255,10 @@ class Build:
         if not self.wants(SCORING_GOALS):
             return
         for stored in self.results.unscored:
-            yield f"score:{stored.record.id}", partial(self.results.add, stored)
+            add = self.cluster.first(
+                methodcaller("score", stored), partial(self.results.add, stored)
+            )
+            yield f"score:{stored.record.id}", add
         if runs := self.runs:
             yield from ((f"attempt:{run.cell}", partial(runs.attempt, run)) for run in runs.pending)
 
@@ -253,6 +270,8 @@ class Build:
             problems.append("`verify` must see the execution at rest, so run it alone.")
         if self.options.fresh and not self.wants(RUNNING_GOALS | {"plan"}):
             problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
+        if self.options.cluster and not self.wants(SCORING_GOALS | {"check"}):
+            problems.append("cluster= goes with a task that runs or scores.")
         if self.options.update and "pin" not in self.goals:
             problems.append("update=yes goes with `pin`.")
         if problems:

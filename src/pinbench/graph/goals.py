@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 from pinbench.analysis.outlook import outlooks_of
@@ -55,8 +56,11 @@ def proofs(build: Build, faults: list[str]) -> Nodes:
     harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
     for name, scenario in campaign.scenarios.items():
         found = proofs_of(build.derived, scenario, build.calibrations[name], build.options.repeats)
-        found |= {f"control/{h}": partial(same_twice, name, h) for h in harnesses if h}
-        yield from ((f"{name}/{label}", partial(prove, proof)) for label, proof in found.items())
+        for label, proof in found.items():
+            there = methodcaller("prove", name, label, build.options.repeats)
+            yield f"{name}/{label}", build.cluster.first(there, partial(prove, proof))
+        for harness in sorted(filter(None, harnesses)):
+            yield f"{name}/control/{harness}", partial(prove, partial(same_twice, name, harness))
 
 
 def check(build: Build, faults: list[str]) -> None:

@@ -33,12 +33,15 @@ def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
     arguments = [word for word in arguments if word]
     if any(word in GOALS for word in arguments[:3]) and arguments[0] not in ("help", "info"):
         arguments = _workers_first(arguments)
-        if not any(word.startswith(("-n", "--process")) for word in arguments):
-            outcome.build.workers_were_chosen = False
-            config = namespace["DOIT_CONFIG"] | {"num_process": min(_cores(), _MOST_WORKERS)}
-            namespace = {**namespace, "DOIT_CONFIG": config}
+        build = outcome.build
         pairs = (word.partition("=") for word in arguments if not word.startswith("-"))
-        outcome.build.variables = {name: value for name, sign, value in pairs if sign}
+        build.variables = {name: value for name, sign, value in pairs if sign}
+        if not any(word.startswith(("-n", "--process")) for word in arguments):
+            address = build.variables.get("cluster")
+            build.workers_were_chosen = bool(address)
+            workers = build.cluster.threads(address) if address else min(_cores(), _MOST_WORKERS)
+            config = namespace["DOIT_CONFIG"] | {"num_process": workers}
+            namespace = {**namespace, "DOIT_CONFIG": config}
     code: int = DoitMain(ModuleTaskLoader(dict(namespace)), config_filenames=()).run(arguments)
     return outcome.exit_code or (RefusedError.exit_code if code == _DOIT_MISUSED else min(code, 1))
 

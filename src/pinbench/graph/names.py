@@ -17,6 +17,7 @@ VARIABLES = {
     "spend": "spend=yes     Start paid runs without asking.",
     "fresh": "fresh=yes     Start another execution, which reuses no run.",
     "holdout": "holdout=DIR   Also score the private tests in DIR/SCENARIO/SUITE/.",
+    "cluster": "cluster=ADDR  Run and score on the workers of the Dask scheduler at this address.",
     "repeats": "repeats=N     How often check scores a solution (5), or verify a doubt (10).",
     "strict": "strict=yes    With verify: fail on what another release cannot confirm.",
     "update": "update=yes    With pin: resolve every version anew.",

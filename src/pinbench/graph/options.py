@@ -23,6 +23,7 @@ class Options:
     holdout: Path | None = None
     repeats: int = 5
     strict: bool = False
+    cluster: str | None = None
 
 
 def read_options(given: Mapping[str, str]) -> Options:
@@ -43,8 +44,11 @@ def read_options(given: Mapping[str, str]) -> Options:
         problems.append(f"repeats={repeats} must be a whole number from 1 to 999.")
     if given.get("holdout") == "":
         problems.append("holdout= needs a folder.")
+    if given.get("cluster") == "":
+        problems.append("cluster= needs a scheduler's address, like tls://scheduler:8786.")
     holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
     spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
     if problems:
         raise RefusedError("\n".join([*problems, listing("The variables:", VARIABLES.values())]))
-    return Options(given.get("pins"), spend, fresh, update, sandbox, holdout, int(repeats), strict)
+    pins, cluster = given.get("pins"), given.get("cluster")
+    return Options(pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster)

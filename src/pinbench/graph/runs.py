@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pinbench.errors import PinbenchError, count
 from pinbench.graph.approval import ceiling_problem
@@ -18,7 +19,10 @@ from pinbench.running.plan import PlannedRun
 from pinbench.running.run import Runner
 from pinbench.running.step import Wait
 from pinbench.store.observations import AttemptEnd
-from pinbench.store.runs import Attempt
+from pinbench.store.runs import Attempt, StoredRun
+
+if TYPE_CHECKING:
+    from pinbench.graph.cluster.remote import Remote
 
 SAME_ERROR_LIMIT = 3
 """After this many like mishaps, with no result of those arms between them, nothing starts."""
@@ -38,13 +42,16 @@ class Runs:
         pending: Sequence[PlannedRun],
         build: int,
         wait: Wait | None,
+        remote: "Remote | None" = None,
     ) -> None:
         self.pending = pending
         self.halted: str | None = None
         """Why no further run starts."""
         self._bench, self._budget, self._results, self._screen = bench, budget, results, screen
         self._clock = wait or (lambda _, seconds: bench.stop.wait(seconds))
-        self._runner = Runner(bench, models, build, self._wait, self._on_attempt)
+        setups = bench.execution.dearest_setups()
+        self._runner = Runner(bench, models, build, self._wait, self._on_attempt, setups)
+        self._remote = remote
         self._money = bench.campaign.spec.budget
         self._counting = threading.RLock()
         self._began = time.monotonic()
@@ -63,12 +70,14 @@ class Runs:
             return
         self._show_progress()
         try:
-            run = self._runner.carry_out(planned)
+            run = self._carry_out(planned)
         except BaseException:
             self.halted = self.halted or "An error stopped the build."
             raise
         finally:
             self._budget.release(cell)
+        if run is None:
+            return
         if run.finished and not stop.is_set():
             with self._counting:
                 self._streak = [(arm, kind) for arm, kind in self._streak if arm != cell.arm]
@@ -86,6 +95,14 @@ class Runs:
             self._finish(
                 cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"
             )
+
+    def _carry_out(self, planned: PlannedRun) -> StoredRun | None:
+        def may_repeat(usd: float) -> bool:
+            return not self.halted and self._budget.readmit(planned.cell, usd)
+
+        if self._remote:
+            return self._remote.carry_out(self._runner, may_repeat, planned)
+        return self._runner.carry_out(planned)
 
     def _steps_left(self, run: PlannedRun) -> int:
         steps = len(self._bench.campaign.scenarios[run.cell.scenario].prompts)
@@ -116,7 +133,7 @@ class Runs:
             self.halted = self.halted or f"The provider's usage limit was reached: {end.detail}"
         elif end.outcome == "disk-full":
             self.halted = self.halted or "The disk is full. Free some space."
-        elif end.outcome != "interrupted" and alike >= SAME_ERROR_LIMIT:
+        elif end.outcome not in ("interrupted", "killed") and alike >= SAME_ERROR_LIMIT:
             error = end.outcome.replace("-", " ")
             self.halted = self.halted or f"{alike} runs ended alike ({error}): {end.detail}"
 

@@ -57,6 +57,14 @@ class Budget:
             self.spent += usd
             self._reserved[cell] = max(0, self._reserved[cell] - usd)
 
+    def readmit(self, cell: Cell, usd: float) -> bool:
+        """Whether a run that was cut off may go on at once, and spend so much more."""
+        with self._changed:
+            others = fsum(held for each, held in self._reserved.items() if each != cell)
+            if fits := self.spent + others + usd <= self._ceiling + _SLACK:
+                self._reserved[cell] = usd
+            return fits
+
     def release(self, cell: Cell) -> None:
         """Give back what a run did not spend."""
         with self._changed:

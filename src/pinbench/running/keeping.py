@@ -59,9 +59,7 @@ def keep_snapshot(
 def recover(outputs: Outputs, execution: Execution, redactor: Redactor) -> None:
     """Close what a dead build left open. Only the holder of the campaign's lock may."""
     for run in execution.runs.values():
-        for attempt in run.attempts:
-            if attempt.end is None:
-                attempt.finish(_killed(attempt))
+        close_attempts(run, "The build died during this attempt.")
         if attempt_left := run.awaiting_snapshot:
             project = project_of(outputs, run)
             if not project.is_dir():
@@ -71,13 +69,20 @@ def recover(outputs: Outputs, execution: Execution, redactor: Redactor) -> None:
     remove_tree(outputs.projects)
 
 
-def _killed(attempt: Attempt) -> AttemptEnd:
+def close_attempts(run: StoredRun, why: str) -> None:
+    """Record an end for each attempt that will never have one of its own."""
+    for attempt in run.attempts:
+        if attempt.end is None:
+            attempt.finish(_killed(attempt, why))
+
+
+def _killed(attempt: Attempt, why: str) -> AttemptEnd:
     start = attempt.start
-    tally = read_ledger(attempt.ledger) if start.relayed else None
+    tally = read_ledger(attempt.ledger) if start.relayed and not start.remote else None
     total = account([Report("crashed")], tally, {}, start.allowance_usd)
     return AttemptEnd(
         outcome="killed",
-        detail="The build died during this attempt.",
+        detail=why,
         cost=total.cost if start.step else attempt.cost,
         cost_source=total.source,
         models=dict(total.models),

@@ -1,9 +1,8 @@
 """One run, from its set-up or its last finished step to its end or its next mishap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 
 from pinbench.running.access import Models
@@ -36,10 +35,10 @@ class Runner:
     wait: Wait
     on_attempt: Callable[[Cell, Attempt], None]
     """Told of each attempt once it is over."""
-
-    @cached_property
-    def paying_setups(self) -> dict[str, float]:
-        return self.bench.execution.dearest_setups()
+    paying_setups: Mapping[str, float]
+    """By arm, the most that its set-up has cost."""
+    hand_in: Callable[[], None] | None = None
+    """On a cluster's worker: waits until the build has stored that an attempt begins."""
 
     def carry_out(self, planned: PlannedRun) -> StoredRun:
         """Go as far as possible. The run is unfinished if a mishap or a stop came first."""
@@ -153,5 +152,9 @@ class Runner:
             started=datetime.now(UTC),
             allowance_usd=allowance,
             relayed=relayed,
+            remote=self.hand_in is not None,
         )
-        return run.begin(start)
+        attempt = run.begin(start)
+        if self.hand_in:
+            self.hand_in()
+        return attempt

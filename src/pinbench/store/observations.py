@@ -129,6 +129,8 @@ class AttemptStart(Record):
     """What was left of the run's cost cap."""
     relayed: bool
     """Whether all model traffic went through the relay, and so into calls.jsonl."""
+    remote: bool = False
+    """Whether a cluster's worker made it. Its files then come here only once it has ended."""
 
 
 class SessionRecord(Part):

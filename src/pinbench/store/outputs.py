@@ -9,6 +9,7 @@ from pathlib import Path
 from pinbench.errors import RefusedError, listing
 from pinbench.store.execution import Execution
 from pinbench.store.files import remove_tree
+from pinbench.store.parcels import finish_unpacking
 from pinbench.store.runs import StoredRun, numbers_in
 
 
@@ -95,6 +96,7 @@ class Outputs:
             holder.write_text(f"{os.getpid()}\n")
             self.point_latest()
             remove_tree(self.scratch)
+            finish_unpacking(self.folder)
             yield
         finally:
             remove_tree(self.scratch)

@@ -2,18 +2,19 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pinbench.errors import PinbenchError
 from pinbench.store.git.batch import Batch, Hasher, prepare_repository
-from pinbench.store.git.capture import Capture, Listing
+from pinbench.store.git.capture import LARGE, Capture, Listing
 from pinbench.store.git.database import Database
 from pinbench.store.git.folders import NO_ROOM, empty
-from pinbench.store.git.objects import FOLDER, Entry
+from pinbench.store.git.objects import FOLDER, Entry, Stream
 from pinbench.store.git.rebuild import rebuild
 from pinbench.store.redaction import Redactor
 from pinbench.store.room import FullDiskError
@@ -69,6 +70,22 @@ class Snapshots:
         return Snapshot(
             listing.tree, tuple(sorted(set(capture.redacted))), tuple(sorted(capture.skipped))
         )
+
+    def adopt(self, trees: Collection[str], objects: Iterable[tuple[str, bytes]]) -> None:
+        """Store snapshots that were taken elsewhere, from the objects that are not here yet."""
+        with explained(f"store snapshots in {self.path}"):
+            self._prepare()
+            for tree in trees:
+                with closing(Batch(self.objects, self._lock)) as batch:
+                    for kind, content in objects:
+                        if len(content) > LARGE:
+                            batch.add_large(partial(Stream.of, kind, content))
+                        else:
+                            batch.add(kind, content)
+                    batch.commit(tree)
+                objects = ()
+                if any(name not in self.objects for _, (_, name) in self.objects.walk(tree)):
+                    raise PinbenchError(f"Snapshot {tree} did not arrive whole.")
 
     def forget(self, folder: Path) -> None:
         """Free what is remembered about a folder."""

@@ -22,7 +22,7 @@ from pinbench.store.git.objects import (
 )
 from pinbench.store.redaction import Redactor
 
-_LARGE = 4 * 2**20
+LARGE = 4 * 2**20
 
 # File times advance in ticks, so an edit in the tick that we read a file in would leave no trace.
 # Files this fresh are not cached. A time with no fraction means a filesystem with long ticks.
@@ -120,7 +120,7 @@ class Capture:
         mode = EXECUTABLE if info.st_mode & stat.S_IXUSR else FILE
         if stat.S_ISLNK(info.st_mode):
             mode, content = LINK, os.readlink(os.fsencode(name), dir_fd=cursor.descriptor)
-        elif info.st_size <= _LARGE:
+        elif info.st_size <= LARGE:
             with cursor.open(name) as file:
                 content = file.read()
         else:
