@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from pinbench.sources.harness.links import (
+    Layered,
     Tree,
     imported,
     is_link,
@@ -47,6 +48,7 @@ SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "hooks.js
 
 def harness_paths(tree: Tree) -> set[str]:
     """The harness: agents' own files, what only they lead to, and symbolic links to those."""
+    tree = Layered({}, tree)
     own = {path for path in tree if for_agents(path) and not shipped(tree, path)}
     sites = _sites(tree)
 
@@ -159,8 +161,13 @@ def _mentions(reader: str, content: bytes, path: str) -> bool:
     if posixpath.basename(path).encode(errors="replace") not in content:
         return False
     relative = posixpath.relpath(f"/{path}", f"/{posixpath.dirname(reader)}")
-    pattern = rf"(?<![\w-]){re.escape(path)}|(?<![\w/-])(?:\./)?{re.escape(relative)}"
-    return bool(re.search(pattern, content.decode(errors="replace")))
+    text = content.decode(errors="replace")
+    # The name comes first in each pattern, so that the search can skip to it.
+    whole, near = re.escape(path), re.escape(relative)
+    return bool(
+        re.search(rf"{whole}(?<![\w-]{whole})", text)
+        or re.search(rf"{near}(?:(?<![\w/-]{near})|(?<=[^.]\./{near}))", text)
+    )
 
 
 def _links_into(tree: Tree, found: set[str]) -> set[str]:

@@ -3,6 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from pinbench.sources.draft import File
@@ -38,6 +40,11 @@ class Layered(Mapping[str, File]):
 
     def __len__(self) -> int:
         return len(self._paths)
+
+    @cached_property
+    def folders(self) -> set[str]:
+        holders = {posixpath.dirname(path) for path in self._paths}
+        return holders | {str(above) for each in holders for above in PurePosixPath(each).parents}
 
 
 def text_of(file: File) -> str:
@@ -79,6 +86,8 @@ def real_path(tree: Tree, path: str) -> str | None:
 
 def under(tree: Tree, path: str) -> list[str]:
     """The file at a path, or the files of the folder there."""
+    if isinstance(tree, Layered) and path not in tree and path not in tree.folders:
+        return []
     folder = f"{path}/"
     return [path] if path in tree else sorted([p for p in tree if p.startswith(folder)])
 
