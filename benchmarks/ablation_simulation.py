@@ -56,9 +56,12 @@ def false_alarm_after_pilot(draw: random.Random, budget: float) -> bool:
     return found.p_value < ALPHA
 
 
-# These two take most of the time, and no outcome reads them.
-@mock.patch("pinbench.analysis.exact.sign_flip", lambda _: None)
-@mock.patch("pinbench.analysis.comparisons.needed_for", lambda *_: None)
+def skipped(*_: object) -> None:
+    """Stands in for two figures that take most of the time, and that no outcome reads."""
+
+
+@mock.patch("pinbench.analysis.exact.sign_flip", skipped)
+@mock.patch("pinbench.analysis.comparisons.needed_for", skipped)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--campaigns", type=int, default=300)
