@@ -11,6 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -56,8 +57,14 @@ def failed_tests(workspace, row):
     return [test for test, verdict in score["verdicts"].items() if verdict != "passed"]
 
 
-def measure(checkout, workspace, language, limit, workers):
-    suite = load_polyglot(checkout, languages=[language], limit=limit)
+def measure(checkout, workspace, language, only, workers):
+    suite = load_polyglot(checkout, languages=[language])
+    if only:
+        suite = replace(
+            suite,
+            drafts=[draft for draft in suite.drafts if draft.name.partition("-")[2] in only],
+            skipped=[each for each in suite.skipped if each.task.partition("/")[2] in only],
+        )
     notes = [f"{task} is skipped: {reason}" for task, reason in suite.skipped]
     # These run too, to show that they are skipped with good cause. go/counter has no test to run.
     doubted = [
@@ -91,7 +98,7 @@ def main():
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--work", type=Path)
     parser.add_argument("--languages", default=",".join(LANGUAGES))
-    parser.add_argument("--limit", type=int, help="exercises of each language")
+    parser.add_argument("--only", nargs="+", metavar="EXERCISE")
     parser.add_argument("--workers", type=int, default=1)
     given = parser.parse_args()
     work, is_right = given.work or Path(tempfile.mkdtemp(prefix="polyglot-")), True
@@ -99,7 +106,7 @@ def main():
     for language in given.languages.split(","):
         try:
             line, notes = measure(
-                given.checkout, work / language, language, given.limit, given.workers
+                given.checkout, work / language, language, given.only, given.workers
             )
         except RuntimeError as error:
             line, notes = f"{language}:", [f"WRONG: {error}"]

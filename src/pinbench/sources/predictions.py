@@ -193,5 +193,5 @@ def _state(execution: Execution, batch: _Batch, path: Path) -> list[str]:
         harness = ["python", "-m", "swebench.harness.run_evaluation", "--dataset_name"]
         harness += [batch.dataset, "--predictions_path", str(path), "--run_id", batch.run_id]
         lines.append(f"  To grade: {shlex.join(harness)}")
-        lines.append("  Then, in the same folder, run this command again.")
+        lines.append("  Then run pinbench again as before, from the same folder.")
     return lines

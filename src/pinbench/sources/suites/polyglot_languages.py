@@ -58,6 +58,7 @@ def _javascript(exercise: Exercise) -> Plan:
 
 _GO_PREPARE = """\
 export GOCACHE=/opt/prepared/cache GOTOOLCHAIN=local CGO_ENABLED=0
+go telemetry off
 go build testing testing/internal/testdeps container/heap container/list crypto/rand log maps \\
     math/big math/rand regexp slices
 """

@@ -20,7 +20,7 @@ from pinbench.store.keys import digest
 
 NAME = "swebench"
 NOTICE = (
-    "Only SWE-bench's own harness, or another grader of yours, grades these runs. The agent had the "
+    "Only SWE-bench's own harness, or a grader of yours, grades these runs. The agent had the "
     "repository but not its environment, so it may have been unable to run the tests."
 )
 _REQUEST = (

@@ -15,6 +15,7 @@ def main() -> None:
     cache, binary = SCRATCH / "cache", SCRATCH / "tests"
     shutil.copytree(PREPARED / "cache", cache, copy_function=os.symlink)
     os.environ.update(GOCACHE=str(cache), GOTOOLCHAIN="local", GOPROXY="off", CGO_ENABLED="0")
+    run(["go", "telemetry", "off"])
     build(["go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-o", binary, "."])
     output = run([binary, "-test.v=test2json", "-test.paniconexit0"]).stdout
     cases, start = [], 0
