@@ -86,6 +86,7 @@ class Results:
     def write(self) -> Summary:
         """Write every file anew, from the rows so far."""
         bench = self._bench
+        bench.execution.sort_runs()
         lock = bench.equipment.lock
         pins = resolved(lock, bench.environment.platform)
         summary = summarize(

@@ -1,6 +1,7 @@
 """One execution of a campaign: the only place where its runs are reused."""
 
 import secrets
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,8 +36,11 @@ class Execution:
     def runs(self) -> dict[str, StoredRun]:
         """Every run, superseded ones too, by key and oldest first."""
         folders = (folder for folder in self.folder.glob("runs/*") if folder.is_dir())
-        runs = filter(None, map(StoredRun.read, folders))
-        return {run.record.key: run for run in sorted(runs, key=lambda run: run.record.started)}
+        return _oldest_first(filter(None, map(StoredRun.read, folders)))
+
+    def sort_runs(self) -> None:
+        """Workers may add runs in another order than they started in. Call it when they rest."""
+        self.runs = _oldest_first(self.runs.values())
 
     @cached_property
     def builds(self) -> dict[int, BuildRecord]:
@@ -79,3 +83,7 @@ class Execution:
     def derivation(self, kind: str, key: str) -> Path:
         """Where the derivation with this key is kept."""
         return self.folder / "derived" / kind / f"{key}.json"
+
+
+def _oldest_first(runs: Iterable[StoredRun]) -> dict[str, StoredRun]:
+    return {run.record.key: run for run in sorted(runs, key=lambda run: run.record.started)}
