@@ -17,7 +17,7 @@ from support.bench import AGENT, Lab
 from support.cluster import Dask
 
 SECRET = "made-up-key-of-a-worker"
-WAIT = "test $PINBENCH_STEP = 1 || sleep 4\n"
+WAIT = "test $PINBENCH_STEP = 2 && grep -q /worker-1/ /proc/self/mountinfo && sleep 100\n"
 
 
 def scores(lab):
@@ -57,10 +57,12 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
         assert "NO_KEY" in refusal
 
         lab.set(provider={"key_variable": "LAB_KEY", "url": "http://127.0.0.1:9"})
+        workers[1].terminate()
+        workers[1].wait()
         process = lab.start("pin", "campaign", "spend=yes", cluster)
         lab.wait_until(lambda: list(lab.latest.glob("runs/*/attempts/2/start.json")), process)
-        (busy,) = {path.relative_to(dask.root).parts[0] for path in dask.root.rglob("run.json")}
-        workers[int(busy[-1]) - 1].kill()
+        workers[0].kill()
+        dask.add_worker(LAB_KEY=SECRET)
         err = process.communicate(timeout=600)[1]
         assert process.returncode == 0, err
         assert "was lost" in err
