@@ -7,11 +7,13 @@ from itertools import groupby, pairwise
 from pinbench.reporting.review.mask import Mask
 from pinbench.reporting.site.changes import Changes, FileChange, changes_between
 from pinbench.scoring.rubric.activity import Act, acts_of, traces_of
-from pinbench.scoring.rubric.commands import SHELLS, inline_script
+from pinbench.scoring.rubric.commands import SHELLS, inline_script, names
 from pinbench.scoring.rubric.effects import only_looks
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import Snapshots
 from pinbench.store.trace import TraceEvent
+
+CHECKS = "[the tests]"
 
 _LABELS = {"shell": "Ran", "read": "Read", "edit": "Wrote", "web": "Fetched", "subagent": "Asked"}
 
@@ -78,17 +80,25 @@ def _entry(act: Act, mask: Mask) -> Iterator[Entry]:
 
 
 def _shell(act: Act, mask: Mask) -> Entry:
+    # A shell that is handed a script adds nothing to the commands in it.
+    commands = [each for each in act.commands if not inline_script(each.words, each.given)]
+    checks = [each for each in commands if names(mask.checks, each.layers)]
     kept = [
         each
-        for each in act.commands
-        if not any(map(mask.gives_away, [*each.layers[0], *each.reads, *each.writes]))
+        for each in commands
+        if each in checks
+        or not any(map(mask.gives_away, [*each.layers[0], *each.reads, *each.writes]))
     ]
-    if len(kept) == len(act.commands):
-        return Entry("Ran", mask.output(_typed(act)), mask.output(act.output), act.failed)
-    # What the rest printed cannot be told from what the harness did, so it has no output to show.
-    kept = [each for each in kept if not only_looks([each])]
-    failed = any(each.succeeded is False for each in kept)
-    return Entry("Ran", mask.output("; ".join(each.source for each in kept)), failed=failed)
+    if len(kept) == len(commands):
+        text, output, failed = _typed(act), mask.output(act.output), act.failed
+    else:
+        # What the rest printed cannot be told from what the harness did.
+        kept = [each for each in kept if not only_looks([each])]
+        text, output = "; ".join(each.source for each in kept), ""
+        failed = any(each.succeeded is False for each in kept)
+    for source in sorted({each.source for each in checks}, key=len, reverse=True):
+        text = text.replace(source, CHECKS)
+    return Entry("Ran", mask.output(text), output, failed)
 
 
 def _typed(act: Act) -> str:

@@ -13,6 +13,7 @@ from pinbench.running.patterns import matcher
 from pinbench.running.setup import CONTROL_FILE
 from pinbench.scoring.rubric.commands import in_project
 from pinbench.spec.loaded import Arm, Campaign
+from pinbench.spec.rubric import TEST_COMMANDS, RubricSpec
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots
 
@@ -27,6 +28,7 @@ _LINKS = re.compile(r"^(d[rwxst-]{9}\S*) +\d+ ")
 _COMMIT = re.compile(r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b")
 _CUT = re.compile(r"\[\d+ characters cut\]")
 _LEAD = re.compile(r"^[\s\d>*+#\u2192:-]*")
+_PRINTED = re.compile(r"""\b(?:echo|printf?|console\.log)[ (]+(["'])(.+?)(?:\\n)?\1""")
 _SHORTEST_QUOTE = 12
 _LARGEST_QUOTED = 256 * 1024
 
@@ -51,10 +53,13 @@ class Mask:
         self._folders = _folders(self._paths) - _folders(project)
         self._file_names = {*map(posixpath.basename, self._paths)}
         self._file_names -= {*map(posixpath.basename, project)}
-        prompts = (p for run in runs[:1] for p in campaign.scenarios[run.record.scenario].prompts)
+        scenario = campaign.scenarios[runs[0].record.scenario]
+        rubric = scenario.spec.rubric or RubricSpec()
+        self.checks = [*TEST_COMMANDS, *rubric.reproduce, *rubric.verify]
+        """Commands that all read alike to a reviewer, so that a harness's own can be shown."""
         self._names = _pattern(
             [*(name for arm in arms for name in _names_of(arm)), *_models_of(campaign)],
-            unless_in="\n".join([*prompts, *(seeded & project)]),
+            unless_in="\n".join([*scenario.prompts, *(seeded & project)]),
         )
 
     def hides(self, path: str) -> bool:
@@ -64,11 +69,12 @@ class Mask:
     def gives_away(self, text: str) -> bool:
         """Whether one line, path or word names an arm or its files, or quotes them."""
         tokens = _TOKEN.findall(text)
-        # A listing ends its lines with a name. Elsewhere a folder's name may be a plain word.
+        # A listing ends its lines with a name. Elsewhere a name may be a plain word.
         last = tokens[-1] if tokens and text.rstrip().endswith(tokens[-1]) else ""
         return (
             bool(self._names.search(text))
             or _quote(text) in self._quotes
+            or last in self._file_names
             or any(map(self._is_path, [*tokens, f"{last}/"]))
         )
 
@@ -99,7 +105,8 @@ class Mask:
             parts.append("")
         # A diff's header puts a/ or b/ first, and a shell may stand in any folder.
         ends = ("/".join(parts[start:]) for start in range(min(len(parts), 8)))
-        return posixpath.basename(path) in self._file_names or any(
+        name = posixpath.basename(path)
+        return ("." in name and name in self._file_names) or any(
             self.hides(end.rstrip("/")) or self.hides(end) or self._in_own_folder(end)
             for end in ends
             if end.strip("./")
@@ -151,5 +158,6 @@ def _quote(line: str) -> str:
 def _lines_of(snapshots: Snapshots, entry: FileEntry | None) -> set[str]:
     if entry is None or (blob := snapshots.objects.open(entry.blob, "blob")).size > _LARGEST_QUOTED:
         return set()
-    quotes = map(_quote, b"".join(blob.chunks).decode(errors="replace").split("\n"))
-    return {each for each in quotes if len(each) >= _SHORTEST_QUOTE}
+    text = b"".join(blob.chunks).decode(errors="replace")
+    lines = {each for each in map(_quote, text.split("\n")) if len(each) >= _SHORTEST_QUOTE}
+    return lines | {_quote(found[2]) for found in _PRINTED.finditer(text)} - {""}
