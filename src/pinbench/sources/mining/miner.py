@@ -21,7 +21,7 @@ from pinbench.sources.mining.frameworks import OwnCommand, plans_of
 from pinbench.sources.mining.interface import interface_of
 from pinbench.sources.mining.outcome import Outcome
 from pinbench.sources.mining.repository import Commit, Repository
-from pinbench.sources.mining.trials import Trials
+from pinbench.sources.mining.trials import Trials, UnresolvedError
 from pinbench.sources.mining.validation import NoTaskError, validate
 from pinbench.sources.project_rules import checks_of
 from pinbench.sources.shelf import Shelf, as_yaml
@@ -102,7 +102,11 @@ class Miner:
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
         try:
-            self._make_task(commit, found)
+            try:
+                self._make_task(commit, commit.id, found)
+            except UnresolvedError:
+                # The releases of an old day may have no wheels for today's Python.
+                self._make_task(commit, self.repository.head, found)
         except NoTaskError as error:
             found |= {"reason": error.reason, "detail": error.detail}
         except (StoppedError, FullDiskError, SandboxError):
@@ -114,8 +118,8 @@ class Miner:
         key = found.get("key", self._key(commit.id, outcome.toolchain))
         return outcome.model_copy(update={"key": key})
 
-    def _make_task(self, commit: Commit, found: dict[str, object]) -> None:
-        """Fills in the fields of the outcome as they become known."""
+    def _make_task(self, commit: Commit, as_of: str, found: dict[str, object]) -> None:
+        """Fills in the outcome's fields as they become known. `as_of` dates the dependencies."""
         change = self.change_of(commit)
         if reason := touches_both(change.before, change.after):
             raise NoTaskError(f"{reason} outside the harness")
@@ -124,8 +128,10 @@ class Miner:
         fix = Fix(change)
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)
-        needs = dependencies_of(change.after, self.repository.date(commit.id))
+        needs = dependencies_of(change.after, self.repository.date(as_of))
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
+        if as_of != commit.id:
+            warnings.append("the packages of its own day cannot be had, so it gets later ones")
         # An older commit may add a program, but another Python or Node would be every task's.
         shared = toolchain_request({}).conda
         toolchain = {n: v for n, v in needs.toolchain.items() if n not in shared} | {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.registry import find_agent
-from pinbench.errors import RefusedError
+from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.equipment import Equipment
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.kits import Kits
@@ -34,6 +34,10 @@ from pinbench.spec.workspace import load_campaign
 from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
 from pinbench.store.outputs import Outputs
+
+
+class UnresolvedError(PinbenchError):
+    """A draft's packages could not be pinned."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,10 @@ class Trials:
             Shelf(stage).write(replace(draft, files={**draft.files, PROMPT: File(b"None yet.\n")}))
             write_campaign(stage, [draft.name], toolchain, self._like)
             campaign = load_campaign(stage, CAMPAIGN)
-            lock = self._lock(campaign)
+            try:
+                lock = self._lock(campaign)
+            except PinbenchError as error:
+                raise UnresolvedError(str(error)) from None
             equipment = Equipment(campaign.spec, lock, self._kits, stage, self.outputs.folder)
             agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
             bench = Bench(
