@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from pinbench.relay.moves import Say
+from support.bench import Lab
+from support.instances import write_instance
 from support.suite_runs import pinbench, rows_of, runs_in, scripted_provider, summary_of, write
 
 AGENT = """
@@ -54,7 +56,7 @@ def test_every_output_has_the_leaderboard(ranked):
         assert "cannot tell the models apart" in text
         assert "grep: two: No such file" in " ".join(text.split())
     assert "| local-two | pass | fail |" in report
-    assert "Which model did best on local?" in page
+    assert "How did the models do on local?" in page
     assert "&lt;b&gt;Tried.&lt;/b&gt;" in page
 
 
@@ -196,6 +198,28 @@ def test_the_smoke_suite_is_solvable_and_says_what_it_is(tmp_path, bubblewrap):
     assert summary["warnings"] == []  # One would say that a seed passes already.
     assert "wiring check" in said.out
     assert "wiring check" in summary["notice"]
+
+
+def test_swebench_writes_predictions_and_shows_a_dash_until_they_are_graded(tmp_path, bubblewrap):
+    write_instance(tmp_path / "data", "sums__sums-1")
+    agent = ["--agent-command", "sed -i s/-/+/ sum.py", "--spend"]
+    said = pinbench(tmp_path, "run", "--dataset-dir", "data", *agent)
+    assert said.code == 0, said.err
+    (predictions,) = (tmp_path / "bench-results").glob("**/predictions-*.jsonl")
+    assert "+    return a + b" in json.loads(predictions.read_text())["model_patch"]
+    assert (said.out.count("Leaderboard"), predictions.name in said.out) == (1, True)
+    assert "| none | — | — | — | — |" in (tmp_path / "bench-results/latest/report.md").read_text()
+
+
+def test_a_campaign_ranks_models_in_one_arm_of_any_role(tmp_path, bubblewrap):
+    models = ["a/scripted", "b/scripted"]
+    lab = Lab(tmp_path / "lab", compare="models", models=models, scenarios=["single"])
+    assert "With `compare: models`, list one." in lab.build("plan").err
+    lab.set(arms=["guided"])
+    assert "The model was scripted" in lab.build("campaign").out
+    (board,) = lab.summary["leaderboard"]["boards"]
+    assert [(s["model"], s["pass_at_1"]) for s in board["standings"]] == [(m, 1) for m in models]
+    assert lab.summary["analysis"]["comparisons"] == []
 
 
 def test_list_names_the_suites_and_the_cells(tmp_path):

@@ -125,7 +125,7 @@ def run_implied(
     if exports and not first.stop.is_set():
         lines = finish(out, name, grader=grader)
         code = build("report", shown=True)[1] or code
-        (first.screen.result if shows_results else first.screen.say)("\n".join(lines))
+        (Screen().result if shows_results else first.screen.say)("\n".join(lines))
     results = Stored(execution)
     if broken := _broken(results.summary):
         again = "A crash is a result, so once its cause is mended, add --fresh." * (not code)

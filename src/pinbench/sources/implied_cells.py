@@ -104,7 +104,7 @@ def parse_prices(
     given: Sequence[str], models: Sequence[str], labels: Mapping[str, str]
 ) -> dict[str, Price]:
     """Each text is `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]`."""
-    prices = {}
+    prices: dict[str, Price] = {}
     for text in given:
         name, _, rates = (part.strip() for part in text.rpartition("="))
         try:

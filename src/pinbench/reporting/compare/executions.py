@@ -68,7 +68,7 @@ def compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
     by_model = any(len({c.model for c in s.analysis.comparisons}) > 1 for s in summaries)
     one, two = (_by_key(summary, by_model) for summary in summaries)
     return ExecutionComparison(
-        notice=SCRIPTED_NOTICE if any(summary.scripted for summary in summaries) else None,
+        notice=" ".join(dict.fromkeys(filter(None, map(_notice, summaries)))) or None,
         a=a.name,
         b=b.name,
         pins=_pin_changes(a, b),
@@ -109,6 +109,12 @@ def executions_text(found: ExecutionComparison) -> str:
         lines += columns(Table(["Arm", "Scenarios", "Metric", "In A", "In B"], body))
         lines += ["", "Two verdicts can differ by chance: that alone shows no change."]
     return "\n".join([*lines, *found.warnings])
+
+
+def _notice(summary: Summary) -> str | None:
+    if summary.leaderboard:
+        return summary.notice
+    return SCRIPTED_NOTICE if summary.scripted else None
 
 
 def _by_key(summary: Summary, by_model: bool) -> dict[Key, Comparison]:

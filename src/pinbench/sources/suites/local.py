@@ -7,7 +7,7 @@ from pinbench.errors import RefusedError
 from pinbench.sources.draft import Collection, Draft, File, files_of, scenario_name
 from pinbench.sources.suites.local_json import read_json
 from pinbench.sources.suites.local_manifest import Manifest, Task
-from pinbench.spec.folder import Folder, read_folder
+from pinbench.spec.folder import Entry, Folder, read_folder
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec, StepSpec, SuiteSpec
 
@@ -110,7 +110,7 @@ def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Fo
 
 
 def _protected(seed: Folder, task: Task) -> Folder:
-    entries = {}
+    entries: dict[str, Entry] = {}
     for path in task.protect:
         own = {p: e for p, e in seed.entries.items() if p == path or p.startswith(f"{path}/")}
         if not own:
