@@ -14,7 +14,7 @@ from pinbench.reporting.review.desk import Desk
 from pinbench.store.outputs import Outputs
 from pinbench.store.reviews import Decision
 from support import browser
-from support.bench import Lab
+from support.bench import USAGE, Lab
 
 HOSTILE = '</pre><img src="x.png"><script>document.title = "broken"</script>'
 RUN_TESTS = {"run": "sh tests/run.sh"}
@@ -226,6 +226,27 @@ def test_a_reworded_criterion_is_a_deviation_and_needs_a_new_grade(lab):
     assert changed == [
         "The oracle of single changed after its first run: scenarios/single: `rubric`."
     ]
+
+
+def test_an_agent_with_no_tool_trace_is_marked_by_its_diffs_and_a_loss_scores_zero(tmp_path):
+    lab = Lab(tmp_path / "lab", scenarios=["double"], arms=["plain", "guided"])
+    boat = {"id": "afloat", "dimension": "context", "points": 2, "asks": "A boat.", "suite": "boat"}
+    lab.edit("scenarios/double/scenario.yaml", rubric={"criteria": [boat]})
+    lab.write(
+        {
+            "agent/run.sh": f'[ -d .guide ] && exit 1\nsh -c "$(cat)"\n{USAGE}',
+            "scenarios/double/2.md": "rm chart; mv README.md NOTES.md\n",
+            "scenarios/double/seed/chart": "Shoals.\n",
+        }
+    )
+    lab.campaign()
+    marks = {mark["id"]: mark for mark in row_of(lab, "plain")["rubric"]["marks"]}
+    assert [marks[id]["earned"] for id in ("hidden-tests", "afloat")] == [12.5, 0]
+    assert marks["unrelated-work-kept"]["found"] == "It deleted chart."
+    assert (marks["no-blind-retry"]["earned"], marks["no-blind-retry"]["by"]) == (None, "reviewer")
+    lost = row_of(lab, "guided")["rubric"]
+    assert (lost["score"], lost["void"]) == (0, "it did not reach its final snapshot")
+    assert len(Desk.open(lab.root, None, "ana", rehearsal=False).cases) == 1
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pinbench.reporting.tables import Table
 from pinbench.scoring.rubric.card import Card, Mark
 from pinbench.spec.rubric import DIMENSIONS, Dimension
 
-_MOST_LINES = 60
+_MOST_LINES = 20
 _LONGEST_NOTE = 300
 
 Scored = Sequence[tuple[Row, Card]]
@@ -111,7 +111,7 @@ def _reviews(scored: Scored) -> Iterator[str | Table]:
         yield f"{text}.{' That review was not blind.' * (each.p_value < ALPHA)}"
     opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
     if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:
-        yield f"How blind {' and '.join(sorted(silent))} graded is not known: no arm was guessed."
+        yield f"{' and '.join(sorted(silent))} guessed no arm, so how blind they were is not known."
     notes = [
         [row.run, mark.id, f"{each.reviewer}: {each.grade or 'no grade'}", _short(each.note)]
         for row, mark, each in opinions
