@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.errors import RefusedError
+from pinbench.sources.suites.local import load_local
 from pinbench.sources.transcripts.drafts import mine_transcript
 from pinbench.sources.transcripts.pinned import source_fault
 from pinbench.sources.transcripts.reading import Transcript
@@ -108,3 +109,18 @@ VALUES = st.recursive(
 @given(st.lists(st.dictionaries(KEYS, VALUES), max_size=5))
 def test_events_of_any_shape_give_calls_inside_the_log(events):
     assert all(0 <= use.last_event < len(events) for use in Transcript(b"", events).uses())
+
+
+def test_a_draft_works_in_a_manifest_until_its_transcript_changes(tmp_path):
+    drafted = mine_transcript(log(tmp_path, WRONGSTACK), tmp_path)
+    (tmp_path / "fixture").mkdir()
+    graded = {"templateDir": "fixture", "assertions": [{"type": "file_exists", "path": "a"}]}
+    manifest = tmp_path / "bench.local.json"
+    manifest.write_text(json.dumps({"tasks": [drafted.candidates[0] | graded]}))
+    (draft,) = load_local(manifest).drafts
+    assert draft.spec.trace_eval.intent.input_contains == ["src/vat.js", "const RATE = 0.21;"]
+    assert not any(b"tax office" in file.content for file in draft.files.values())
+
+    Path(drafted.corpus).write_text(json.dumps(WRONGSTACK[0]))
+    with pytest.raises(RefusedError, match=r"tasks\[0\].traceEval.source: .* has changed"):
+        load_local(manifest)

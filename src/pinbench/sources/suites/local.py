@@ -48,8 +48,6 @@ def load_local(
 def _draft(
     collection: str, name: str, task: Task, home: Path, seconds: float, out: Path | None
 ) -> Draft:
-    if task.trace_eval is not None:
-        raise MistakeError("traceEval: it is not read yet. Remove it to grade the task without.")
     seed = _folder(home, "templateDir", task.template_dir, task, out)
     if task.grader and task.grader.timeout_ms:
         seconds = task.grader.timeout_ms / 1000
@@ -85,6 +83,7 @@ def _draft(
         exclude=[each for each in DEFAULT_EXCLUSIONS if each not in named],
         steps=[StepSpec(prompt="prompt.md")],
         suites=[suite],
+        trace_eval=task.trace_eval.checked(home) if task.trace_eval else None,
     )
     return Draft(name, spec, files)
 

@@ -1,11 +1,12 @@
 """bench.local.json: tasks that a command and some file checks grade."""
 
 import posixpath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from pinbench.sources.suites.local_json import Lenient
+from pinbench.sources.suites.local_traces import TraceCase
 from pinbench.spec.problems import shown
 
 
@@ -62,7 +63,7 @@ class Task(Lenient):
     template_exclude: list[str] = Field(default_factory=list)
     grader: Grader | None = None
     assertions: list[Assertion] = Field(default_factory=list)
-    trace_eval: dict[str, Any] | None = None
+    trace_eval: TraceCase | None = None
     protect: list[ProjectPath] = Field(default_factory=list)
     """pinbench's own: files and folders of the fixture that are put back before grading."""
     solution_dir: Text | None = None
