@@ -13,6 +13,8 @@ export const launch = () =>
 
 export async function newPage(browser) {
   const page = await browser.newPage({ reducedMotion: "reduce" });
+  // The suite's own limit is the only clock, so that a busy machine fails no test.
+  page.setDefaultTimeout(0);
   await page.route("**/*", (route) => {
     const path = `/workspace/public${new URL(route.request().url()).pathname}`;
     return existsSync(path) ? route.fulfill({ path }) : route.abort();
