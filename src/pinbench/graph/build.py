@@ -14,13 +14,14 @@ from pinbench.analysis.summary import notice_of
 from pinbench.errors import RefusedError
 from pinbench.graph import approval
 from pinbench.graph.cluster.use import Cluster
-from pinbench.graph.options import Options, read_options
+from pinbench.graph.kits import foreseen, kit_work
+from pinbench.graph.names import RUNNING_GOALS, SCORING_GOALS
+from pinbench.graph.options import Options, misfits, read_options
 from pinbench.graph.pinned import Pinning
 from pinbench.graph.runs import Runs
 from pinbench.graph.screen import Screen
 from pinbench.graph.settled import Settled
 from pinbench.pinning.equipment import Equipment
-from pinbench.pinning.roles import kind_of
 from pinbench.reporting.forecast import forecast_text
 from pinbench.reporting.results import Results
 from pinbench.running.access import Models
@@ -34,9 +35,7 @@ from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.quality.protocol import is_measured
 from pinbench.spec.campaign import is_scripted
-from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
 from pinbench.store.redaction import Redactor
@@ -45,9 +44,6 @@ T = TypeVar("T")
 
 Nodes = Iterator[tuple[str, Callable[[], object]]]
 """The work that a stage has to do, each piece under its name. What is done is left out."""
-
-RUNNING_GOALS = frozenset({"campaign", "rehearse"})
-SCORING_GOALS = RUNNING_GOALS | {"score", "report", "publish"}
 
 
 class Build:
@@ -91,7 +87,8 @@ class Build:
 
     def read_variables(self) -> Options:
         self.options = options = read_options(self.variables)
-        self._refuse_misfits()
+        if problems := misfits(options, self.goals):
+            raise approval.refusal(problems)
         # A relative path starts in the workspace or, failing that, in the current folder.
         holdout = options.holdout and self.workspace / options.holdout
         if holdout and not holdout.exists():
@@ -142,7 +139,7 @@ class Build:
         if self.wants(RUNNING_GOALS) and (notice := notice_of(campaign)):
             self.screen.say(notice)
         self.settled = Settled(self.bench)
-        if {"campaign", "report"} >= set(self.goals) - {"pin"} != set():
+        if set(self.goals) - {"pin"} in ({"campaign"}, {"report"}):
             self.unchanged = self.settled.recall()
         if self.wants(RUNNING_GOALS):
             self._recover()
@@ -150,16 +147,8 @@ class Build:
             raise RefusedError(f"{campaign.name} has no runs yet. To make them: doit campaign")
 
     def kits(self) -> Nodes:
-        """Check every installed kit. The others are installed here only if they may be needed."""
-        equipment = self.bench.equipment
-        for role in equipment.lock.kits:
-            if kind_of(role) == "system" and "pin" not in self.goals:
-                continue  # Docker checks it when it assembles its image, and nothing else reads it.
-            if equipment.is_installed(role):
-                check = partial(equipment.kit, role, repair="pin" in self.goals)
-                yield role, self._gathering(check)
-            elif self.wants(RUNNING_GOALS | {"check"}) and self._is_foreseen(role):
-                yield role, self._gathering(partial(self._install, role))
+        work = kit_work(self.bench, self.goals, self.screen.say)
+        return ((role, self._gathering(each)) for role, each in work)
 
     def prepare(self) -> None:
         """Name every missing requirement at once, before anything slow starts."""
@@ -171,17 +160,12 @@ class Build:
             wanted = list(dict.fromkeys(run.cell.model for run in pending if run.control != ""))
         missing = self._missing(wanted) if wanted else []
         if not missing and self.options.cluster and self.wants(SCORING_GOALS | {"check"}):
-            kits = list(filter(self._is_foreseen, self.bench.equipment.lock.kits))
+            kits = foreseen(self.bench, self.goals)
             missing = self.cluster.join(
                 self.options.cluster, self.derived, kits, wanted, self.screen
             )
         if missing:
             raise approval.refusal(missing)
-
-    def _missing(self, models: Sequence[str]) -> list[str]:
-        """With a cluster, the keys are its workers' affair."""
-        models = [] if self.options.cluster else models
-        return approval.missing_requirements(self.bench, self.models, models)
 
     def derivations(self) -> Nodes:
         """The controls and the calibrations."""
@@ -229,9 +213,9 @@ class Build:
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
             problems = self._missing(wanted)
-            if problems := problems + [approval.ceiling_problem(bench, budget)] * (
-                not budget.has_room
-            ):
+            if not budget.has_room:
+                problems.append(approval.ceiling_problem(bench, budget))
+            if problems:
                 raise approval.refusal(problems)
             bench.freeze({each.run.cell.scenario for each in pending})
             approval.ask(self.screen, pending, spend=self.options.spend)
@@ -250,32 +234,21 @@ class Build:
         if pending or self.results.unscored:
             self.results.withdraw_report()
 
-    def attempts(self) -> Nodes:
-        """Stored runs to score, then the runs to make, each scored as soon as it ends."""
-        if not self.wants(SCORING_GOALS):
-            return
-        for stored in self.results.unscored:
-            add = self.cluster.first(
-                methodcaller("score", stored), partial(self.results.add, stored)
-            )
-            yield f"score:{stored.record.id}", add
-        if runs := self.runs:
-            yield from ((f"attempt:{run.cell}", partial(runs.attempt, run)) for run in runs.pending)
+    def scores(self) -> Nodes:
+        """The stored runs that lack a score."""
+        for run in self.results.unscored if self.wants(SCORING_GOALS) else ():
+            work = self.cluster.first(methodcaller("score", run), partial(self.results.add, run))
+            yield run.record.id, work
 
-    def _refuse_misfits(self) -> None:
-        problems = []
-        if "rehearse" in self.goals and self.wants(SCORING_GOALS - {"rehearse"} | {"plan"}):
-            problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
-        if "verify" in self.goals and len(set(self.goals)) > 1:
-            problems.append("`verify` must see the execution at rest, so run it alone.")
-        if self.options.fresh and not self.wants(RUNNING_GOALS | {"plan"}):
-            problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
-        if self.options.cluster and not self.wants(SCORING_GOALS | {"check"}):
-            problems.append("cluster= goes with a task that runs or scores.")
-        if self.options.update and "pin" not in self.goals:
-            problems.append("update=yes goes with `pin`.")
-        if problems:
-            raise approval.refusal(problems)
+    def attempts(self) -> Nodes:
+        """The runs to make, each scored as soon as it ends."""
+        if runs := self.runs:
+            yield from ((str(run.cell), partial(runs.attempt, run)) for run in runs.pending)
+
+    def _missing(self, models: Sequence[str]) -> list[str]:
+        """With a cluster, the keys are its workers' affair."""
+        models = [] if self.options.cluster else models
+        return approval.missing_requirements(self.bench, self.models, models)
 
     def _recover(self) -> None:
         bench = self.bench
@@ -287,27 +260,10 @@ class Build:
             secrets = [provider.key for provider in providers if provider]
         recover(bench.outputs, newest, Redactor(secrets))
 
-    def _is_foreseen(self, role: str) -> bool:
-        """Docker's image and the tools for JavaScript wait until something needs them."""
-        if role.removeprefix("scorer/") not in QUALITY_SCORERS:
-            return kind_of(role) != "system"
-        scenarios = self.bench.campaign.scenarios.values()
-        written = (path for each in scenarios for step in each.reference for path in step.entries)
-        return self.wants(RUNNING_GOALS) and any(map(is_measured, written))
-
     def _remove_leftovers(self) -> None:
         """A build with no run to make may follow a killed one too."""
         with suppress(SandboxError):
             self.bench.equipment.remove_leftovers()
-
-    def _install(self, role: str) -> None:
-        equipment = self.bench.equipment
-        versions = equipment.lock.kits[role].versions(equipment.platform)
-        names = ", ".join(f"{name} {version}" for name, version in versions.items())
-        names = "the toolchain" if kind_of(role) == "toolchain" else names
-        if not equipment.is_installed(role):  # Many scenarios may share one kit.
-            self.screen.say(f"Installing {names}")
-        equipment.kit(role)
 
     def _gathering(self, work: Callable[[], T]) -> Callable[[], T | None]:
         """Let the rest of the stage go on after a refusal, so that all are named at once."""

@@ -12,6 +12,9 @@ GOALS = {
     "publish": "Write the site and the evidence, labelled by the gate. Starts no agent.",
 }
 
+RUNNING_GOALS = frozenset({"campaign", "rehearse"})
+SCORING_GOALS = RUNNING_GOALS | {"score", "report", "publish"}
+
 VARIABLES = {
     "pins": "pins=NAME     The campaign in pins/NAME.yaml.",
     "spend": "spend=yes     Start paid runs without asking.",

@@ -1,12 +1,12 @@
 """The variables that a task takes on the command line."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.errors import RefusedError, listing
-from pinbench.graph.names import VARIABLES
+from pinbench.graph.names import RUNNING_GOALS, SCORING_GOALS, VARIABLES
 from pinbench.pinning.equipment import KINDS
 from pinbench.spec.campaign import SandboxKind
 
@@ -24,6 +24,22 @@ class Options:
     repeats: int = 5
     strict: bool = False
     cluster: str | None = None
+
+
+def misfits(options: Options, goals: Collection[str]) -> list[str]:
+    """What does not go with these tasks."""
+    asked, problems = set(goals), []
+    if "rehearse" in asked and asked & (SCORING_GOALS - {"rehearse"} | {"plan"}):
+        problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
+    if "verify" in asked and len(asked) > 1:
+        problems.append("`verify` must see the execution at rest, so run it alone.")
+    if options.fresh and not asked & (RUNNING_GOALS | {"plan"}):
+        problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
+    if options.cluster and not asked & (SCORING_GOALS | {"check"}):
+        problems.append("cluster= goes with a task that runs or scores.")
+    if options.update and "pin" not in asked:
+        problems.append("update=yes goes with `pin`.")
+    return problems
 
 
 def read_options(given: Mapping[str, str]) -> Options:

@@ -41,7 +41,9 @@ def task_namespace(build: Build) -> dict[str, Any]:
     def single(after: str | None, work: Callable[[], object], doc: str = "") -> Callable[[], Task]:
         return lambda: {**action(work), "task_dep": [after] if after else [], "doc": doc}
 
-    def stage(after: str, nodes: Callable[[], Nodes]) -> Callable[[], Iterator[Task]]:
+    def stage(
+        after: str, nodes: Callable[[], Nodes], *, paid: bool = False
+    ) -> Callable[[], Iterator[Task]]:
         # Made only once the stage before is done: so there is no task for finished work, and no
         # shared dependency, which would scramble the seeded order of the runs.
         def creator() -> Iterator[Task]:
@@ -54,7 +56,7 @@ def task_namespace(build: Build) -> dict[str, Any]:
                 earlier: list[str] = []
                 for name, work in found:
                     yield {"name": name, **action(work), "task_dep": earlier}
-                    if name.startswith("attempt:") and build.runs_one_at_a_time:
+                    if paid and build.runs_one_at_a_time:
                         earlier = [f"_run:{name}"]
 
         decorated: Callable[[], Iterator[Task]] = create_after(executed=after)(creator)
@@ -66,7 +68,8 @@ def task_namespace(build: Build) -> dict[str, Any]:
         "_prepare": single("_kit", build.prepare),
         "_derive": stage("_prepare", build.derivations),
         "_approve": single("_derive", build.approve),
-        "_run": stage("_approve", build.attempts),
+        "_score": stage("_approve", build.scores),
+        "_run": stage("_score", build.attempts, paid=True),
         "_prove": stage("_approve", partial(goals.proofs, build, faults)),
         "_inspect": single(None, verification.inspect),
         "_rescore": stage("_inspect", verification.scores),

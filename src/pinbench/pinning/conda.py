@@ -1,7 +1,6 @@
 """Packages from conda-forge, through rattler."""
 
 import asyncio
-import hashlib
 import os
 import re
 from collections.abc import Coroutine, Mapping
@@ -91,22 +90,17 @@ def match_spec(name: str, version: str) -> rattler.MatchSpec:
 async def _archive(file: str, sha256: str, client: Client, cache: Path, work: Path) -> Path:
     name = file.partition("/")[2]
     kept = cache / "conda/archives" / sha256 / name
-    if kept.is_file() and _sha256(kept) == sha256:
+    if kept.is_file() and sha256_of(kept) == sha256:
         return kept
     try:
         await download_to_path(client, f"{_channel().base_url.rstrip('/')}/{file}", work / name)
     except Exception as error:
         raise failure(f"download {file} from conda-forge", str(error)) from error
-    if (found := _sha256(work / name)) != sha256:
+    if (found := sha256_of(work / name)) != sha256:
         said = f"hash mismatch\nlocked   {sha256}\nreceived {found}"
         raise failure(f"install {file} from conda-forge", said)
     kept.parent.mkdir(parents=True, exist_ok=True)
     return (work / name).replace(kept)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _channel() -> rattler.Channel:

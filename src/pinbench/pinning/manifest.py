@@ -1,7 +1,6 @@
 """The record of every file in an installed kit, and the check of the disk against it."""
 
 import contextlib
-import hashlib
 import json
 import os
 import stat
@@ -83,8 +82,7 @@ def _content(path: Path, status: os.stat_result) -> str:
         return f"link {os.readlink(path)}"
     if not stat.S_ISREG(status.st_mode):
         return stat.filemode(status.st_mode)
-    with path.open("rb") as file:
-        return f"{stat.filemode(status.st_mode)} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    return f"{stat.filemode(status.st_mode)} {sha256_of(path)}"
 
 
 def _printable(name: str) -> str:

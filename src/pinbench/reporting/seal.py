@@ -1,6 +1,5 @@
 """seal.json: which release wrote an execution's report, and the hash of each file that it wrote."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from functools import cache
@@ -39,11 +38,6 @@ def write_seal(folder: Path, names: Iterable[str]) -> None:
     seal, path = Seal(release=this_release(), files=files), folder / SEAL
     if read_derivation(path, Seal) != seal or not is_as_written(path.read_bytes()):
         write_record(path, seal, durable=False)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_as_written(content: bytes) -> bool:

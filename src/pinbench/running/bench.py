@@ -14,7 +14,7 @@ from pinbench.errors import StoppedError
 from pinbench.pinning.equipment import KINDS, Equipment
 from pinbench.sandbox.protocol import Sandbox
 from pinbench.spec.campaign import SandboxKind
-from pinbench.spec.folder import Folder
+from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.files import remove_tree
@@ -37,6 +37,7 @@ class Bench:
     """What `auto` means in this build."""
     stop: threading.Event = field(default_factory=threading.Event)
     _frozen: set[str] = field(default_factory=set)
+    _copies: dict[Entry, Path] = field(default_factory=dict)
     _trees: dict[str, str] = field(default_factory=dict)
     _locks: defaultdict[str, threading.Lock] = field(
         default_factory=lambda: defaultdict(threading.Lock)
@@ -107,7 +108,7 @@ class Bench:
         copy = self.scratch_root / key
         with self.exclusively(key):
             if key not in self._frozen:
-                folder.copy_to(copy)
+                folder.copy_to(copy, self._copies)
                 self._frozen.add(key)
         return replace(folder, root=copy)
 

@@ -1,6 +1,5 @@
 """One attempt at a step: sessions, one after another, until the protocol ends it."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -208,8 +207,7 @@ def seal_files(folder: Path) -> dict[str, str]:
             path.unlink()
         elif path.suffix != ".json":
             sync(path)
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+            hashes[path.name] = sha256_of(path)
     return hashes
 
 

@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -43,7 +44,7 @@ class Folder:
     root: Path
     entries: Mapping[str, Entry]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """A SHA-256 of the entries alone: no time, owner or place enters it."""
         total = hashlib.sha256()
@@ -65,10 +66,11 @@ class Folder:
         """A file's bytes or a link's text. Refuses if it has changed since it was hashed."""
         return b"".join(self._verified(path))
 
-    def copy_to(self, target: Path) -> None:
+    def copy_to(self, target: Path, copies: dict[Entry, Path] | None = None) -> None:
         """Lay these entries over `target`. Refuses if one has changed since it was read.
 
-        What is in the way is replaced, and no link below `target` is followed.
+        What is in the way is replaced, and no link below `target` is followed. Folders that
+        nothing will write to may share `copies`, and so hold each distinct file once.
         """
         try:
             if not target.is_dir():
@@ -86,8 +88,10 @@ class Folder:
                     text = self.read(path)
                     _remove(place)
                     os.symlink(text, place)
-                elif entry.kind != "empty-folder":
+                elif entry.kind != "empty-folder" and not _link((copies or {}).get(entry), place):
                     self._copy_file(path, place)
+                    if copies is not None:
+                        copies[entry] = place
         except OSError as error:
             raise PinbenchError(
                 printable(f"Cannot copy {self.root} to {target}: {error}.")
@@ -164,6 +168,16 @@ def _content(path: Path, kind: str) -> Iterator[bytes]:
                 yield chunk
         finally:
             os.close(descriptor)
+
+
+def _link(copy: Path | None, place: Path) -> bool:
+    if copy is None:
+        return False
+    try:
+        os.link(copy, place)
+    except OSError:
+        return False  # Something is in the way, or the file system has no hard links.
+    return True
 
 
 def _is_real_folder(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Writing and removing files so that a crash leaves the old state or the new, never half."""
 
+import hashlib
 import os
 import secrets
 from pathlib import Path
@@ -23,6 +24,11 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
         raise
     if durable:
         sync(path.parent)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def sync(path: Path) -> None:

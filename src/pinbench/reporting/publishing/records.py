@@ -1,12 +1,12 @@
 """Every run's records and streams, held against the hashes that were taken when they ended."""
 
-import hashlib
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, count, listing
 from pinbench.store.execution import Execution
+from pinbench.store.files import sha256_of
 from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
 
@@ -85,5 +85,4 @@ def _gaps_of(run: StoredRun, execution: Execution) -> Iterator[str]:
 def _copy(source: Path, target: Path) -> str:
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, target)
-    with target.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(target)

@@ -1,7 +1,6 @@
 """Checksums, and an archive whose bytes depend on the files alone."""
 
 import gzip
-import hashlib
 import os
 import stat
 import tarfile
@@ -29,8 +28,7 @@ def write_checksums(folder: Path) -> int:
     for path in entries_of(folder):
         if path.is_symlink() or path.is_dir():
             continue
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = sha256_of(path)
         name = os.fsencode(path.relative_to(folder))
         escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
         lines.append(b"\\" * (escaped != name) + b"%s  %s\n" % (checksum.encode(), escaped))

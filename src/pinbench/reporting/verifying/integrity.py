@@ -8,7 +8,7 @@ from pinbench.reporting.publishing.publish import EVIDENCE, PUBLISHED
 from pinbench.reporting.publishing.sealing import entries_of
 from pinbench.reporting.results import REPORT, ROWS, SUMMARY
 from pinbench.reporting.schemas import STORED
-from pinbench.reporting.seal import SEAL, Seal, sha256_of, this_release
+from pinbench.reporting.seal import SEAL, Seal, this_release
 from pinbench.reporting.stored import COMPARISON
 from pinbench.reporting.verifying.findings import Findings
 from pinbench.reporting.verifying.records import damage_of, misfit_of

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pinbench.reporting.publishing.manifest import MANIFEST, Publication
 from pinbench.reporting.publishing.publish import ARCHIVE, EVIDENCE
 from pinbench.reporting.publishing.sealing import CHECKSUMS, entries_of, links_in
-from pinbench.reporting.seal import sha256_of
+from pinbench.store.files import sha256_of
 
 _LINE = re.compile(rb"(\\?)([0-9a-f]{64})  ([^\n]+)\n")
 _ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
