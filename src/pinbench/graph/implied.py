@@ -7,8 +7,9 @@ from pathlib import Path
 from pinbench.analysis.leaderboard_headline import broken_sentences
 from pinbench.analysis.summary import Summary
 from pinbench.errors import PinbenchError, RefusedError, listing
-from pinbench.graph.build import RUNNING_GOALS, Build
+from pinbench.graph.build import Build
 from pinbench.graph.main import run_tasks
+from pinbench.graph.names import RUNNING_GOALS
 from pinbench.graph.screen import Screen
 from pinbench.reporting.markdown import report
 from pinbench.reporting.results import REPORT, SUMMARY

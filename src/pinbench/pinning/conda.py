@@ -15,7 +15,7 @@ from rattler.package_streaming import download_to_path
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.toolchain import GLIBC_MINOR
 from pinbench.pinning.tools import failure, wording
-from pinbench.store.files import remove_tree
+from pinbench.store.files import remove_tree, sha256_of
 
 _DOWNLOADS_AT_ONCE = 8
 _T = TypeVar("_T")

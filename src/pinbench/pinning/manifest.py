@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pinbench.store.files import write_atomically
+from pinbench.store.files import sha256_of, write_atomically
 
 _Entries = dict[str, list[str]]
 """For each relative path: what it holds, and its stat data when that was last confirmed."""

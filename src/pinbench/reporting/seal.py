@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from pinbench.store.files import sha256_of
 from pinbench.store.keys import digest
 from pinbench.store.records import Record, read_derivation, write_record
 

@@ -17,7 +17,7 @@ from pinbench.running.tracing import Tracer
 from pinbench.running.verdict import End, Start, Used, what_follows
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.folder import Folder
-from pinbench.store.files import sync
+from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
 from pinbench.store.observations import AttemptEnd, SessionRecord
 from pinbench.store.redaction import Redactor

@@ -6,6 +6,8 @@ import stat
 import tarfile
 from pathlib import Path
 
+from pinbench.store.files import sha256_of
+
 CHECKSUMS = "SHA256SUMS"
 
 

@@ -18,6 +18,7 @@ from pinbench.running.cells import Cell
 from pinbench.running.controls import ControlRecord
 from pinbench.running.keys import run_key
 from pinbench.store.execution import Execution
+from pinbench.store.files import sha256_of
 from pinbench.store.keys import digest
 from pinbench.store.records import read_derivation
 from pinbench.store.reviews import REVIEWS, Reviews
