@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from pinbench.analysis.rewarded import rewarded
 from pinbench.running.accounting import is_same_model
 from pinbench.running.patterns import matcher
 from pinbench.scoring.checks.result import CheckResult
@@ -75,6 +76,8 @@ class Row(Part):
     """1 for a mined or imported task, which is resolved or not. 0 if it is not graded."""
     resolved: bool | None = None
     """For a mined or imported task: whether every test that counts passed."""
+    rewards: dict[str, float] | None = None
+    """For a Harbor task: its rewards by name, which decide `resolved`. None is not 0."""
     holdout: dict[str, Counts] | None
     """Private tests on the final snapshot, by suite. None means not scored."""
     violations: int
@@ -138,6 +141,10 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
     rows = [_step_row(step, score) for step in steps]
     passed, total = sum(tally.passed for tally in (score.final or {}).values()), score.total
     resolved = passed == total if total and scenario.origin != "written" else None
+    flags = _flags(run, arm, score)
+    if earned := rewarded(scenario, score):
+        passed, total, resolved = 0, 0, earned.resolved
+        flags |= {"no-reward": f"It has no reward: {earned.error}."} if earned.error else {}
     return Row(
         run=record.id,
         scenario=record.scenario,
@@ -153,6 +160,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         passed=passed if resolved is None else int(resolved),
         total=total if resolved is None else 1,
         resolved=resolved,
+        rewards=earned.rewards if earned else None,
         holdout=None if score.holdout is None else dict(score.holdout),
         violations=sum(result.violations for row in rows for result in row.checks.values()),
         rules_checked=_rules_checked(scenario, rows),
@@ -175,7 +183,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         suites=None if score.final is None else dict(score.final),
         setup=_setup_row(run),
         steps=rows,
-        flags=_flags(run, arm, score),
+        flags=flags,
     )
 
 

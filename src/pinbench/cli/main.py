@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli import mine, results
+from pinbench.cli import importing, mine, results
 from pinbench.cli.analyze import analyze
 from pinbench.cli.init import init
 from pinbench.cli.printing import Json, RunName
@@ -125,6 +125,7 @@ app.command()(prune)
 app.command()(review)
 app.command()(study)
 app.add_typer(mine.app)
+app.add_typer(importing.app)
 app.add_typer(results.app)
 app.add_typer(suite_commands)
 

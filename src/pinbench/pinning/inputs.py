@@ -98,7 +98,8 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
             },
             **{f"service {name}": folder.digest for name, folder in scenario.services.items()},
             **{f"program {each.variable}": digest(each.candidates) for each in spec.programs},
-            **_fields(spec, "exclude", "services"),
+            **{f"seconds {n}": digest(s.seconds) for n, s in enumerate(spec.steps, 1) if s.seconds},
+            **_fields(spec, "workdir", "env", "exclude", "services"),
         },
         rules={f"rules/{path}": digest(text) for path, text in scenario.rules.items()},
         solution={
@@ -114,7 +115,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 for suite in spec.suites
             },
             **{f"check {check.name}": digest(check) for check in spec.checks},
-            **_fields(spec, "decisions", "origin", "trace_eval", "prediction"),
+            **_fields(spec, "reward", "decisions", "origin", "trace_eval", "prediction"),
             **_rubric(scenario),
         },
         labels={

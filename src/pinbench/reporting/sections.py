@@ -7,6 +7,7 @@ from pinbench.analysis.summary import Summary
 from pinbench.reporting.ablation import ablation_sections
 from pinbench.reporting.funnel import funnel_sections
 from pinbench.reporting.leaderboard import leaderboard_sections
+from pinbench.reporting.rewards import reward_sections
 from pinbench.reporting.rubric import rubric_sections
 from pinbench.reporting.section import Section
 
@@ -14,6 +15,7 @@ _MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
     ablation_sections,
     leaderboard_sections,
     funnel_sections,
+    reward_sections,
     rubric_sections,
 )
 

@@ -11,9 +11,10 @@ from pinbench.agents.protocol import AGENT, Output, Report, Session, Watch
 from pinbench.running.access import Link
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
+from pinbench.running.place import joined, project_mounts
 from pinbench.running.services import Services
 from pinbench.running.system import program_paths
-from pinbench.sandbox.protocol import HOME, WORKSPACE, Command, Mount
+from pinbench.sandbox.protocol import HOME, Command, Mount
 
 if TYPE_CHECKING:
     from pinbench.relay.relay import Line
@@ -60,14 +61,15 @@ def run_session(
     campaign, agent = bench.campaign, bench.agent
     launch = agent.launch(session)
     tools = bench.equipment.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
-    mounts = [Mount(project, WORKSPACE, writable=True), Mount(session.home, HOME, writable=True)]
+    scenario = campaign.scenarios[cell.scenario].spec
+    mounts = [*project_mounts(project, scenario.workdir), Mount(session.home, HOME, writable=True)]
     if campaign.agent_files:
         mounts.append(Mount(bench.frozen(campaign.agent_files).root, AGENT))
     command = Command(
         argv=launch.argv,
         mounts=[*mounts, *attachments, *tools.mounts],
         env={
-            **bench.equipment.tools(f"scenario/{cell.scenario}").env,
+            **joined(scenario.env, bench.equipment.tools(f"scenario/{cell.scenario}").env),
             **program_paths(bench.sandbox(), campaign.scenarios[cell.scenario]),
             **campaign.arms[cell.arm].spec.env,
             **campaign.spec.agent.env,

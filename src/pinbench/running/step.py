@@ -16,6 +16,7 @@ from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
 from pinbench.running.verdict import End, Start, Used, what_follows
 from pinbench.sandbox.protocol import Mount, SandboxError
+from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
 from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
@@ -102,7 +103,7 @@ class StepAttempt:
                 last,
                 self._tally(link),
                 used,
-                campaign.spec,
+                self._spec,
                 arm,
                 knows_its_api=bool(self.bench.agent.api),
             )
@@ -132,7 +133,7 @@ class StepAttempt:
             link,
             project=self.project,
             keep_in=self.attempt.folder,
-            seconds=campaign.spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
+            seconds=self._spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
             services=self._services,
             attachments=self._attachments,
         )
@@ -151,6 +152,15 @@ class StepAttempt:
         self._services.note_changes()
         tracer.write(bench.agent.trace(session, last.output))
         return last
+
+    @property
+    def _spec(self) -> CampaignSpec:
+        """The campaign, with the step's own time limit where that is the shorter."""
+        spec, scenario = self.bench.campaign.spec, self.bench.campaign.scenarios[self.cell.scenario]
+        own = scenario.spec.steps[self.attempt.start.step - 1].seconds
+        if own is None or own >= spec.caps.step_seconds:
+            return spec
+        return spec.model_copy(update={"caps": spec.caps.model_copy(update={"step_seconds": own})})
 
     def _solution(self) -> Folder | None:
         if not self.bench.agent.reads_solution:

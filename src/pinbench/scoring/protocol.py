@@ -58,6 +58,10 @@ class SuiteRun:
     details: Mapping[str, str] = field(default_factory=dict)
     """Why each test failed. Like `log`, it is bounded and may vary between scorings."""
     log: str = ""
+    rewards: Mapping[str, float] | None = None
+    """What a Harbor task's tests gave, by name."""
+    no_reward: str | None = None
+    """Why they ended without giving any."""
 
 
 class SuiteRunner(Protocol):

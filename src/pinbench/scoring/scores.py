@@ -29,6 +29,8 @@ class SuiteScore(Record):
     verdicts: dict[str, Verdict]
     faults: list[str] = Field(default_factory=list)
     flags: list[str] = Field(default_factory=list)
+    rewards: dict[str, float] | None = None
+    no_reward: str | None = None
 
     @property
     def passed(self) -> frozenset[str]:
@@ -80,6 +82,8 @@ class Suite:
                 verdicts=dict(sorted((name(test), v) for test, v in seen.verdicts.items())),
                 faults=sorted(map(name, seen.faults)),
                 flags=sorted(map(name, seen.flags)),
+                rewards=dict(seen.rewards) if seen.rewards and not self.is_holdout else None,
+                no_reward=seen.no_reward and name(seen.no_reward),
             )
 
         return derived.get("scores", key, SuiteScore, make)

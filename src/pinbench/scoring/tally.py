@@ -38,6 +38,10 @@ class SuiteTally(Counts):
     log: str
     """The file of the execution that holds each failure's output."""
     screenshots: Screenshots | None = None
+    rewards: dict[str, float] | None = None
+    """Of a `harbor` suite."""
+    no_reward: str | None = None
+    """Why a `harbor` suite ended without giving any."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ class _Counter:
                 failed=sorted(each.counted - score.passed),
                 log=log,
                 screenshots=shots,
+                rewards=score.rewards,
+                no_reward=score.no_reward,
             )
         return tallies
 

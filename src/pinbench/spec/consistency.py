@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 
 from pinbench.spec.campaign import SCRIPTED, SHARES, is_scripted
+from pinbench.spec.harbor import check_harbor
 from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
@@ -69,6 +70,7 @@ def check_scenario(scenario: Part) -> None:
     for suite in suites:
         check_kit(suite["kit"])
         check_project(suite)
+        check_harbor(suite)
         runner, run = suite["runner"].value, suite["run"]
         if runner in ("command", "junit") and not run.given:
             run.complain(f"the `{runner}` runner needs it, like [sh, /opt/oracle/check.sh].")

@@ -25,6 +25,7 @@ _Value = TypeVar("_Value")
 _TEST_FILES = {
     "node-test": (("*.test.*",), "words.test.ts"),
     "pytest": (("test_*.py", "*_test.py"), "test_words.py"),
+    "harbor": (("test.sh",), "test.sh"),
 }
 
 

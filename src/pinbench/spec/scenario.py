@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pinbench.spec.checks import Check, Decision
-from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict
+from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict, Variable
+from pinbench.spec.harbor import HarborTests, Workdir
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.prediction import PredictionSpec
 from pinbench.spec.project_tests import ProjectTests
@@ -32,19 +33,23 @@ class StepSpec(Strict):
     """Files and folders that a right solution deletes in this step."""
     attachments: list[Inside] = Field(default_factory=list, max_length=50)
     """Files of the scenario that the agent gets with the prompt, images too."""
+    seconds: float | None = Field(default=None, gt=0)
+    """The time that the agent gets, if it is less than the campaign's `step_seconds`."""
 
 
 class SuiteSpec(Strict):
     """A group of hidden tests."""
 
     name: Name
-    runner: Literal["node-test", "pytest", "junit", "command", "project"]
+    runner: Literal["node-test", "pytest", "junit", "command", "project", "harbor"]
     path: Inside
     """The suite's folder, mounted read-only at /opt/oracle."""
     run: Argv | None = None
     """For `command`, one test, which passes by exiting with 0. For `junit`, a test command."""
     project: ProjectTests | None = None
     """For `project`: how the project's own tests are run."""
+    harbor: HarborTests | None = None
+    """For `harbor`: where and with what the folder's test.sh is run."""
     prepare: Argv | None = None
     """Run once a build, on the folder's prepare/ alone. The tests see its /opt/prepared."""
     after: Steps
@@ -79,6 +84,12 @@ class ScenarioSpec(Strict):
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None
     """Packages that the project needs, for the agent and for the tests."""
+    workdir: Workdir | None = None
+    """A second place, such as /app, at which the agent finds the project."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    """More variables for the agent."""
+    reward: Literal["mean", "final"] = "mean"
+    """How the rewards of several steps' `harbor` suites become the run's."""
     services: list[ServiceSpec] = Field(default_factory=list)
     """What the agent can reach outside the project. The tests see none of it."""
     programs: list[ProgramSpec] = Field(default_factory=list)
