@@ -100,7 +100,7 @@ def _move_in(outputs: Path, staged: Path) -> None:
         late = folder.name == "steps", name != "run.json"
         return *late, len(folder.name), folder, name != "start.json", name == "end.json", len(name)
 
-    touched = set()
+    touched: set[Path] = set()
     for path in sorted(filter(Path.is_file, staged.rglob("*")), key=order):
         inside = path.relative_to(staged)
         (outputs / inside).parent.mkdir(parents=True, exist_ok=True)
