@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
 from pinbench.spec.campaign import Price, is_scripted
+from pinbench.spec.criteria import criteria_of
 from pinbench.spec.loaded import Arm, Campaign, Scenario
-from pinbench.spec.rubric import criteria_of
 from pinbench.store.keys import digest
 
 

@@ -15,8 +15,8 @@ from pinbench.spec.part import Part
 from pinbench.spec.programs import check_command
 from pinbench.spec.prompt_book import booked_prompt
 from pinbench.spec.read_checks import check_against_files
+from pinbench.spec.read_rubric import check_rubric_paths
 from pinbench.spec.read_services import read_attachments, read_services
-from pinbench.spec.rubric import check_rubric_paths
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 
 _Key = TypeVar("_Key")
