@@ -33,11 +33,14 @@ def rows_of(workspace, agent, scenarios, workers):
         "agent": AGENTS[agent],
         "models": ["none"],
         "scenarios": scenarios,
-        "arms": ["baseline"],
+        "arms": ["plain"],
         "caps": {"run_cost_usd": 0.01},
         "budget": {"ceiling": 100},
     }
-    (workspace / "pins").mkdir(exist_ok=True)
+    for folder in ("pins", "arms/plain"):
+        (workspace / folder).mkdir(parents=True, exist_ok=True)
+    # With no manual, a run's snapshot is one that the calibration has scored.
+    (workspace / "arms/plain/arm.yaml").write_text("format: 1\nrole: baseline\n")
     (workspace / "pins/polyglot.yaml").write_text(yaml.safe_dump(campaign))
     command = [Path(sys.executable).with_name("pinbench"), "-C", workspace, "-n", str(workers)]
     with (log := workspace / f"{agent}.log").open("w") as file:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.sources.draft import File
+from pinbench.sources.draft import File, files_of
 from pinbench.spec.folder import read_folder
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import read_text
@@ -61,8 +61,8 @@ def read_exercise(folder: Path) -> Exercise:
         raise RefusedError(
             f"{place} is not JSON with the lists files.solution and files.example. {_CURE}"
         ) from None
-    read = read_folder(folder, _LEFTOVERS)
-    files = {path: File(read.read(path), entry.kind) for path, entry in read.entries.items()}
+    found = files_of(read_folder(folder, _LEFTOVERS), ".")
+    files = {path.removeprefix("./"): file for path, file in found.items()}
     if missing := [path for path in [*solutions, *examples] if path not in files]:
         raise RefusedError(f"{place} names {missing[0]}, which is missing. {_CURE}")
     texts = [folder / ".docs" / name for name in _TEXTS]
