@@ -89,15 +89,23 @@ def finding(
 @app.command()
 def export(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="FORMAT", help="csv or summary.")],
+    name: Annotated[str, typer.Argument(metavar="FORMAT", help="csv, summary or atif.")],
     execution: ExecutionName = None,
     output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Write the results for a spreadsheet or a pull request."""
+    """Write the results for a spreadsheet or a pull request, or the traces for Harbor.
+
+    `atif` writes a file for each run, into the folder that -o names, or else into ./atif.
+    """
+    from pinbench.reporting.exports.atif import write_trajectories
     from pinbench.reporting.exports.formats import Export, Source, find_format
     from pinbench.reporting.stored import find_execution
 
+    if name == "atif":
+        written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
+        print_result(written, written.text, as_json=as_json)
+        return
     chosen, stored = find_format(name), find_execution(context.obj, execution)
     text, notice = chosen.write(Source(stored.summary, stored.rows)), stored.summary.notice
     said = deliver(text, output, notice, replace=True)

@@ -59,5 +59,6 @@ FORMATS = {
 def find_format(name: str) -> Format:
     if name not in FORMATS:
         choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
+        choices.append("atif     A trajectory for each run, in Harbor's format.")
         raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
     return FORMATS[name]

@@ -1,0 +1,174 @@
+"""A task's environment: where it runs, and the files that its agent starts from."""
+
+import glob
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from pinbench.running.patterns import matcher
+from pinbench.running.place import project_mounts
+from pinbench.sandbox.protocol import Mount, SandboxError
+from pinbench.sources.draft import File
+from pinbench.sources.harbor import images
+from pinbench.sources.harbor.dockerfile import (
+    Copy,
+    Recipe,
+    Run,
+    base_of,
+    is_stock,
+    only_docker,
+    read_recipe,
+    usable,
+)
+from pinbench.sources.harbor.task import Task, UnfitError, inside, resolved, text_at
+from pinbench.sources.harbor.workshop import Workshop, last_words
+from pinbench.spec.folder import Folder, read_folder
+from pinbench.spec.harbor import workdir_fault
+from pinbench.spec.walk import ALWAYS_SKIPPED
+
+_DOCKERFILE = "environment/Dockerfile"
+
+
+@dataclass(frozen=True)
+class Environment:
+    """With no `image`, the toolchain stands for the recipe's base."""
+
+    workdir: str
+    env: Mapping[str, str]
+    image: images.Image | None
+    recipe: Recipe = field(default_factory=Recipe)
+
+
+def environment_of(task: Task, *, own_images: bool) -> Environment:
+    """Docker is used only where the task cannot do without its image, or `own_images` asks."""
+    settings, image = task.settings.environment, None
+    text = text_at(task.folder, _DOCKERFILE) if (task.folder / _DOCKERFILE).exists() else None
+    if text is None and not settings.docker_image:
+        raise UnfitError(f"it has neither {_DOCKERFILE} nor a `docker_image`")
+    recipe = Recipe(base=settings.docker_image or "")
+    if text is not None and not own_images:
+        base = base_of(text) or "$"
+        recipe = read_recipe(text) if "$" in base or is_stock(base) else Recipe(base=base)
+    if own_images or not is_stock(recipe.base):
+        try:
+            if settings.docker_image:
+                image = images.pulled(settings.docker_image)
+            else:
+                context = read_folder(inside(task.folder, "environment"))
+                image = images.built(context.root, context.digest, settings.build_timeout_sec)
+        except SandboxError as error:
+            raise UnfitError(f"it needs its own image. {error}") from None
+        recipe = Recipe()
+    workdir = (settings.workdir or (image or recipe).workdir).rstrip("/")
+    if not workdir:
+        raise UnfitError("it works in /, which no snapshot holds. Set `workdir` in task.toml")
+    if fault := workdir_fault(workdir):
+        raise UnfitError(f"its working directory {workdir} {fault}")
+    return Environment(workdir, usable(recipe.env | resolved(settings.env)), image, recipe)
+
+
+def lay_seed(
+    task: Task, environment: Environment, shop: Workshop, project: Path, installs: set[str]
+) -> None:
+    """Fill an empty folder as Harbor fills the working directory."""
+    context, workdir = inside(task.folder, "environment"), environment.workdir
+    if environment.image:
+        _lay(images.files_in(environment.image, workdir), project, shop)
+    with shop.folder() as temporary:
+        places = {workdir: project, "/tmp": temporary}
+        for action in environment.recipe.actions:
+            if isinstance(action, Copy):
+                _copy(action, _context(context), places, shop)
+            else:
+                mounts = [*project_mounts(project, workdir), Mount(temporary, "/tmp", True)]
+                _run(action, mounts, task, shop, installs)
+    if not (task.has_compose or (task.folder / _DOCKERFILE).exists()):
+        read_folder(context).copy_to(project)
+    for step in task.settings.steps[:1]:
+        read_folder(inside(task.folder, f"steps/{step.name}/workdir")).copy_to(project)
+        if (task.folder / "steps" / step.name / "workdir/setup.sh").exists():
+            setup = Run(0, ["bash", "setup.sh"], workdir, environment.env)
+            _run(setup, project_mounts(project, workdir), task, shop, installs)
+
+
+def _run(run: Run, mounts: list[Mount], task: Task, shop: Workshop, installs: set[str]) -> None:
+    argv = ["bash", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', run.cwd, *run.argv]
+    seconds = task.settings.environment.build_timeout_sec
+    ran = shop.run(argv, mounts, cwd="/", env=usable(run.env), seconds=seconds, installs=installs)
+    if not ran.exit.succeeded:
+        if not run.line:
+            raise UnfitError(f"its setup.sh fails in a sandbox{last_words(ran.log)}")
+        raise only_docker(run.line, f"a RUN that fails in a sandbox{last_words(ran.log)}")
+
+
+def _context(folder: Path) -> Folder:
+    """What Docker is sent. Unlike git's, its patterns all start at the top."""
+    found, patterns = read_folder(folder), []
+    if ".dockerignore" in found.entries:
+        for line in map(str.strip, text_at(folder, ".dockerignore").splitlines()):
+            if line and not line.startswith("#"):
+                path = posixpath.normpath("/" + line.removeprefix("!").lstrip("/"))
+                patterns.append("!" * line.startswith("!") + path)
+    ignores = matcher(patterns)
+    return Folder(folder, {path: e for path, e in found.entries.items() if not ignores(path)})
+
+
+def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Workshop) -> None:
+    def place_of(path: str) -> str:
+        if found := [each for each in places if PurePosixPath(path).is_relative_to(each)]:
+            return found[0]
+        raise only_docker(copy.line, f"a COPY to {path}, outside the working directory,")
+
+    def is_folder(path: str) -> bool:
+        top = place_of(path)
+        return (places[top] / posixpath.relpath(path, top)).is_dir()
+
+    files: dict[str, dict[str, File]] = {}
+    for pattern in copy.sources:
+        pattern = posixpath.normpath("/" + pattern.lstrip("/")).lstrip("/") or "."
+        sources = sorted(glob.glob(pattern, root_dir=context.root, include_hidden=True))
+        if not sources and not glob.has_magic(pattern):
+            raise UnfitError(f"{_DOCKERFILE}:{copy.line}: there is no {pattern} to copy")
+        for source in sources:
+            for path, entry in context.entries.items():
+                if path == source and entry.kind != "empty-folder":
+                    into = copy.target.endswith("/") or is_folder(copy.target)
+                    name = posixpath.basename(path) if into else "."
+                elif PurePosixPath(path).is_relative_to(source):
+                    name = posixpath.relpath(path, source)
+                else:
+                    continue
+                target = posixpath.normpath(posixpath.join(copy.target, name))
+                kind = "executable" if copy.executable and entry.kind == "file" else entry.kind
+                assert kind != "removed"
+                if (top := place_of(target)) != target:
+                    file = File(context.read(path), kind)
+                    files.setdefault(top, {})[posixpath.relpath(target, top)] = file
+    for top, own in files.items():
+        _lay(own, places[top], shop)
+
+
+def _lay(files: Mapping[str, File], target: Path, shop: Workshop) -> None:
+    """By way of a folder of its own, so that no link that a RUN has left is followed."""
+    with shop.folder() as stage:
+        for path, file in files.items():
+            parts = PurePosixPath(path).parts
+            if (
+                path.startswith("/")
+                or ".." in parts
+                or any(
+                    str(each) in files and files[str(each)].kind != "empty-folder"
+                    for each in PurePosixPath(path).parents
+                )
+            ):
+                raise UnfitError(f"the path {path} leads out of the working directory")
+            if ALWAYS_SKIPPED.isdisjoint(parts):
+                place = stage / path
+                (place if file.kind == "empty-folder" else place.parent).mkdir(0o755, True, True)
+                if file.kind == "link":
+                    place.symlink_to(file.content.decode(errors="surrogateescape"))
+                elif file.kind != "empty-folder":
+                    place.write_bytes(file.content)
+                    place.chmod(0o755 if file.kind == "executable" else 0o644)
+        read_folder(stage).copy_to(target)
