@@ -26,7 +26,7 @@ def stages(*calls):
             TraceEvent(kind="tool-result", text=output, call_id=str(number), failed=failed)
         )
     funnel = judge(TraceEval.model_validate(CASE), calls_in(trace))
-    return funnel and tuple(funnel.model_dump().values())
+    return tuple(funnel.model_dump().values())
 
 
 def shell(command, output=""):
@@ -51,8 +51,15 @@ def test_a_shell_reads_and_edits_but_a_search_is_no_edit():
     assert stages(cat, shell("""grep 'is "up"' sun 2>&1 >/dev/null""")) == (True, False, False)
 
 
-def test_a_trace_with_no_tool_result_is_not_evaluated():
-    assert stages() is None
+def test_a_model_that_calls_no_tool_has_retrieved_nothing():
+    assert stages() == (False, False, False)
+
+
+def test_an_agent_that_reports_no_tool_result_is_not_evaluated(tmp_path, bubblewrap):
+    lab = Lab.one_run(tmp_path / "lab", "echo up > sun", "single")
+    lab.edit("scenarios/single/scenario.yaml", trace_eval=CASE)
+    lab.campaign()
+    assert (lab.row["funnel"], "Trace evaluation" in lab.report) == (None, False)
 
 
 def test_a_real_agents_funnel_is_reported_and_its_scripted_log_is_no_corpus(tmp_path, bubblewrap):

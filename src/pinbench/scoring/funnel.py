@@ -19,7 +19,7 @@ from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import Part
 
-VERSION = 1
+VERSION = 2
 
 READING = frozenset(
     {"read", "grep", "search", "glob", "find", "codebase_search", "codebase_lsp_search"}
@@ -27,6 +27,7 @@ READING = frozenset(
 EDITING = frozenset(
     {"edit", "write", "replace", "patch", "multiedit", "multi_edit", "str_replace", "apply_patch"}
 )
+_SILENT_AGENTS = ("command", "reference")
 _SHELL = frozenset({"bash", "exec", "shell"})
 _WRITES = re.compile(
     r"(?<![\d=>-])>>?\s*(?!/dev/null|&)[\w./'\"$]|\b(sed|perl)\b[^|;&\n]{0,200}\s-\w*i"
@@ -47,7 +48,7 @@ class FunnelRecord(Record):
     """derived/funnels/KEY.json."""
 
     funnel: Funnel | None
-    """None for an agent that reports no tool's result."""
+    """None only in a record of version 1."""
 
 
 @dataclass
@@ -79,7 +80,7 @@ def plain_name(tool: str) -> str:
 
 
 def funnel_of(derived: Derived, case: TraceEval | None, run: StoredRun) -> Funnel | None:
-    if case is None:
+    if case is None or derived.bench.campaign.spec.agent.kind in _SILENT_AGENTS:
         return None
     read = [[step.work.files, step.snapshot.tree] for step in run.steps]
     key = digest(["funnel", VERSION, case.retrieval, case.intent, read])
@@ -90,10 +91,8 @@ def funnel_of(derived: Derived, case: TraceEval | None, run: StoredRun) -> Funne
     return derived.get("funnels", key, FunnelRecord, make).funnel
 
 
-def judge(case: TraceEval, calls: Sequence[Call]) -> Funnel | None:
-    """The order of the calls does not count."""
-    if all(call.failed is None for call in calls):
-        return None
+def judge(case: TraceEval, calls: Sequence[Call]) -> Funnel:
+    """The order of the calls does not count. A model that made none has failed every stage."""
     done = [call for call in calls if call.failed is False]
     meant = [
         call
