@@ -60,6 +60,12 @@ def test_an_ungraded_model_shows_dashes():
     assert list(ranking_sentences(found))[-1].endswith("neither passed nor failed: 4 runs.")
 
 
+def test_the_headline_counts_only_the_tasks_that_were_graded():
+    assert next(ranking_sentences(board(standing("a", "p u u")))) == (
+        "Pass@1 on 1 of the 3 tasks: a 100.0%."
+    )
+
+
 def test_single_runs_give_the_exact_binomial_limits():
     exact = (0.153909, 0.592189)  # As SciPy's binomtest(7, 20) has them.
     assert pass_interval(attempts([1] * 7 + [0] * 13, 1)) == pytest.approx(exact, abs=1e-6)

@@ -9,6 +9,7 @@ from pinbench.analysis.leaderboard_ranks import pass_interval, ranked
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.errors import count
+from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.loaded import Campaign
 from pinbench.store.observations import Cost
 from pinbench.store.usage import Tokens
@@ -27,6 +28,22 @@ class Conduct:
 
 def has_passed(row: Row) -> bool:
     return row.total > 0 and row.passed == row.total
+
+
+def has_leaderboard(spec: CampaignSpec) -> bool:
+    return spec.compare == "models" or spec.suite is not None
+
+
+def without_broken_scores(spec: CampaignSpec, rows: Sequence[Row]) -> Sequence[Row]:
+    """The runs of a model that has a dash on the leaderboard are not zeros anywhere else."""
+    if not has_leaderboard(spec):
+        return rows
+    places = grouped(rows, lambda row: (row.model, row.arm))
+    broken = {place for place, own in places.items() if _all_crashed(own)}
+    ungraded = {"total": 0, "decisions": {}} | dict.fromkeys(["resolved", "holdout", "rubric"])
+    return [
+        row.model_copy(update=ungraded) if (row.model, row.arm) in broken else row for row in rows
+    ]
 
 
 def boards_of(
@@ -131,10 +148,14 @@ def disagreements(tasks: Iterable[str], standings: Sequence[Standing]) -> list[s
 def _broken(rows: Sequence[Row], conduct: Mapping[str, Conduct], mishap: str | None) -> str | None:
     if not rows:
         return mishap and f"No run gave a result. The last attempt: {mishap}"
-    if all(row.steps and row.steps[0].outcome == "crashed" for row in rows):
+    if _all_crashed(rows):
         said = conduct.get(rows[-1].run, Conduct()).last_words
         return f"The agent crashed in {len(rows)} of {count(len(rows), 'run')}. {said}".strip()
     return None
+
+
+def _all_crashed(rows: Sequence[Row]) -> bool:
+    return all(row.steps and row.steps[0].outcome == "crashed" for row in rows)
 
 
 def _share(part: int, whole: int) -> float | None:

@@ -18,7 +18,9 @@ def ranking_sentences(board: Board) -> Iterator[str]:
     if not scored:
         yield f"No model has a score on the {tasks}."
     else:
-        yield f"Pass@1 on {tasks}: {', '.join(map(_with_rate, scored))}."
+        graded = {task for each in scored for task, own in each.tasks.items() if own.graded}
+        part = f"{len(graded)} of the " * (len(graded) < len(board.tasks))
+        yield f"Pass@1 on {part}{tasks}: {', '.join(map(_with_rate, scored))}."
     shown = [gap for gap in board.gaps if gap.is_shown]
     for standing in scored:
         if lower := [gap.lower for gap in shown if gap.higher == standing.label]:

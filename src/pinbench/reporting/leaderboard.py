@@ -49,6 +49,15 @@ def leaderboard_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Sect
     yield Section("Fingerprint", [said, parts], brief=[said])
 
 
+def without_excerpts(summary: Summary) -> Summary:
+    """For the site, which shows nothing of a hidden test's output or of a transcript."""
+    if (leaderboard := summary.leaderboard) is None:
+        return summary
+    bare = [each.model_copy(update={"grader": "", "agent": ""}) for each in leaderboard.failures]
+    leaderboard = leaderboard.model_copy(update={"failures": bare})
+    return summary.model_copy(update={"leaderboard": leaderboard})
+
+
 def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     standings = tables.standings(board)
     blocks: list[str | Table] = [standings, HOW_TO_READ]
@@ -85,6 +94,10 @@ def _failures(leaderboard: Leaderboard) -> Section:
         for each in failures[:_MOST_FAILURES]
     ]
     table = Table(["Run", "Model", "Status", "The grader said", "The agent said"], body)
+    blocks: list[str | Table] = [table]
+    if not any(each.grader or each.agent for each in failures):
+        rest = "For what the grader and the agent said: pinbench show RUN"
+        blocks = [Table(table.head[:3], [cells[:3] for cells in body]), rest]
     brief = [
         f"{each.run} on {each.label}, {each.status}: {each.grader or each.agent}"
         for each in failures[:_FAILURES_IN_TERMINAL]
@@ -95,7 +108,7 @@ def _failures(leaderboard: Leaderboard) -> Section:
 
     return Section(
         "Failures",
-        [table, *more(len(body), "summary.json")],
+        [*blocks, *more(len(body), "summary.json")],
         brief=[*brief, *more(len(brief), "The report")],
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pinbench.analysis.leaderboard import Conduct, boards_of, has_passed
+from pinbench.analysis.leaderboard import Conduct, boards_of, has_leaderboard, has_passed
 from pinbench.analysis.leaderboard_fingerprint import fingerprint_of
 from pinbench.analysis.leaderboard_headline import broken_sentences, listed, ranking_sentences
 from pinbench.analysis.leaderboard_model import Failure, Leaderboard
@@ -26,7 +26,7 @@ def with_leaderboard(
 ) -> Summary:
     """The same summary if the campaign has none. `logs` is the execution whose logs to quote."""
     spec = bench.campaign.spec
-    if spec.compare != "models" and spec.suite is None:
+    if not has_leaderboard(spec):
         return summary
     stored = {run.record.id: run for run in bench.execution.runs.values()}
     conduct = {row.run: _conduct(stored[row.run]) for row in rows}
@@ -115,8 +115,12 @@ def _failure(row: Row, conduct: Conduct, logs: Path) -> Failure:
         log = logs / tally.log
         text = log.read_bytes().decode(errors="replace") if log.is_file() else ""
         why, _, output = f"\n{text}".partition("\n--- output\n")
+        # A manifest's grader is wrapped, and the wrapper's exit code is not the command's.
+        why = why.removeprefix("\n--- grader\nIt exited with 1.")
         details = re.sub(r"\n--- (.+)", r" \1:", why).strip()
         said.append(details or f"Failed: {', '.join(tally.failed[:5])}. {output}")
+    if row.resolved is False and not (row.suites or row.loss):
+        said.append(row.flags.get("grade", "Not resolved."))
     return Failure(
         run=row.run,
         task=row.scenario,
