@@ -1,6 +1,7 @@
 """Running the campaign that `pinbench run` implies, on the ordinary graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from pinbench.sources.implied import Implied
 from pinbench.sources.implied_workspace import point_latest, write_workspace
 from pinbench.sources.predictions import finish, grader_command
 from pinbench.sources.suites.local import GRADE
+from pinbench.sources.suites.local_lacks import lack_in
 from pinbench.store.files import write_atomically
 from pinbench.store.outputs import Outputs
 
@@ -28,6 +30,15 @@ _AS_FLAGS = {
     "`budget.ceiling`": "--budget",
     "\nTo see what will run: doit plan": "",
 }
+_FOR_A_GRADER = (
+    "A grader has no network and no .git. Add a program's conda-forge package, as in --toolchain "
+    "pytest, or install node_modules in the fixture. If mending this is the task, give it a "
+    "solutionDir.\nNothing was run."
+)
+_AFTER_CRASHES = (
+    "A crash is a result, so the same command starts nothing. A changed agent runs again. If the "
+    "cause lay elsewhere, add --fresh, which pays again for every cell that you name."
+)
 
 
 @dataclass(frozen=True)
@@ -71,19 +82,23 @@ class _Build(Build):
     def approve(self) -> None:
         """A manifest may have no solution to prove a grader with, but it must at least start."""
         self._raise_gathered()
-        scenarios = self.bench.campaign.scenarios.values() if self.wants(RUNNING_GOALS) else ()
-        lacking = [
-            f"{scenario.name}: {self.derived.log_path(suite.key_on(seed.tree))}"
-            for scenario in scenarios
-            for suite in suites_of(self.derived, scenario)
-            if suite.spec.run == GRADE
-            if (seed := end_scores(self.derived, scenario, suite)[0]).faults
-        ]
-        if lacking:
-            heading = "The sandbox lacks the program that these graders run. Their logs name it:"
-            cure = "Add its conda-forge package, as in --toolchain pytest.\nNothing was run."
-            raise RefusedError(listing(heading, lacking, cure))
+        if lacking := list(self._lacks()) if self.wants(RUNNING_GOALS) else []:
+            heading = "The sandbox lacks what these graders need, so every run would fail:"
+            raise RefusedError(listing(heading, lacking, _FOR_A_GRADER))
         super().approve()
+
+    def _lacks(self) -> Iterator[str]:
+        for scenario in self.bench.campaign.scenarios.values():
+            for suite in suites_of(self.derived, scenario):
+                if suite.spec.run != GRADE:
+                    continue
+                seed, solved = end_scores(self.derived, scenario, suite)
+                if solved.passed:
+                    continue
+                log = self.derived.log_path(suite.key_on(solved.tree))
+                lack = lack_in(log.read_text("utf-8", "replace")) if log.is_file() else None
+                if lack or seed.faults:
+                    yield f"{scenario.name}: {lack or f'see {log}'}"
 
 
 def run_implied(
@@ -101,8 +116,7 @@ def run_implied(
     name, exports = implied.name, implied.name == "swebench"
     if grader is not None:
         grader_command(grader)
-    earlier = {path: path.read_bytes() for path in (out / "pins").glob(f"{name}.*")}
-    write_workspace(out, implied)
+    replaced = write_workspace(out, implied)
 
     def build(*words: str, shown: bool) -> tuple[Build, int]:
         made = _Build(out, environ, shows_results=shown and shows_results)
@@ -113,10 +127,14 @@ def run_implied(
     asked = [*["spend=yes"] * (spend or is_free), *["fresh=yes"] * fresh]
     first, code = build("pin", "campaign", *asked, shown=not exports)
     execution = Outputs.of(out, name).current()
-    if code == RefusedError.exit_code and not first.runs:
-        # The earlier results still stand, and so must the campaign that they came from.
-        for path, content in earlier.items():
-            write_atomically(path, content)
+    # Refused, interrupted at the question, or stopped by a kit that could not be installed.
+    is_called_off = code and not first.runs
+    if is_called_off:
+        # Another command may have taken the folder meanwhile, and then what is there is its own.
+        with suppress(RefusedError):
+            replaced.put_back()
+    replaced.drop()
+    if is_called_off:
         return Ran(code, None)
     if not (
         (first.unchanged or hasattr(first, "results")) and (execution.folder / SUMMARY).is_file()
@@ -129,7 +147,7 @@ def run_implied(
         (Screen().result if shows_results else first.screen.say)("\n".join(lines))
     results = Stored(execution)
     if broken := _broken(results.summary):
-        again = "A crash is a result, so once its cause is mended, add --fresh." * (not code)
+        again = _AFTER_CRASHES * (not code)
         first.screen.say(listing("This is a broken run, not a score:", broken, again))
     return Ran(code or (PinbenchError.exit_code if broken else 0), results)
 
