@@ -48,19 +48,31 @@ def build(tmp_path, behaviour, then="", expect=1, **settings):
         (refusing(400, "Your credit balance is too low."), "", "usage-limit"),
         (refusing(408, "Too slow."), "", "provider-error"),
         (refusing(401, "Who?"), "echo Done.", "provider-error"),
+        (refusing(400, "Model Not Exist"), "echo Done.", "provider-error"),
+        (refusing(400, "API key not valid."), "", "provider-error"),
         (lambda e: e.whole(sse({"type": "error", "error": {}})), "", "provider-error"),
         (lambda e: e.whole(START), "", "provider-error"),
         (cut_off, "", "provider-error"),
     ],
-    ids=["no credit", "time-out", "exit 0", "error event", "ended early", "cut off"],
+    ids=[
+        "no credit",
+        "time-out",
+        "exit 0",
+        "model",
+        "key",
+        "error event",
+        "ended early",
+        "cut off",
+    ],
 )
 def test_a_failed_last_call_is_no_result(tmp_path, behaviour, then, outcome):
     lab = build(tmp_path, behaviour, then)
     assert (lab.rows, [each["outcome"] for each in lab.summary["mishaps"]]) == ([], [outcome])
 
 
-def test_the_agents_own_bad_request_is_its_loss(tmp_path):
-    lab = build(tmp_path, refusing(400, "The prompt is too long."), expect=0)
+@pytest.mark.parametrize("then", ["", "echo Done."])
+def test_the_agents_own_bad_request_is_its_loss(tmp_path, then):
+    lab = build(tmp_path, refusing(400, "The prompt is too long."), then, expect=0)
     assert (lab.row["outcome"], lab.row["cost_usd"], lab.row["cost_is_bound"]) == ("loss", 0, False)
 
 

@@ -12,6 +12,7 @@ from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
 from pinbench.analysis.from_rows import design_of, run_of
 from pinbench.analysis.groups import Group, groups_of
+from pinbench.analysis.leaderboard import without_broken_scores
 from pinbench.analysis.leaderboard_model import Leaderboard
 from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
@@ -121,6 +122,7 @@ def summarize(
     current = [stored[run.key] for run in planned if run.key in stored]
     old = [run for key, run in stored.items() if key not in keys]
     scored = {row.run for row in rows}
+    rows = without_broken_scores(campaign.spec, rows)
     groups = groups_of(campaign, rows)
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]

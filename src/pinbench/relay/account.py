@@ -7,7 +7,7 @@ from pinbench.relay.bound import size_of
 from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import Meter
 from pinbench.relay.prices import cost, dearest_cost
-from pinbench.relay.provider import USED_UP
+from pinbench.relay.provider import MISNAMED, USED_UP
 from pinbench.relay.wire import Decoder, Reply, Request, Wire, parse
 from pinbench.spec.campaign import Price
 
@@ -46,7 +46,7 @@ class Account:
         if reply.status < 300:
             self._meter = Meter(self._wire, self._size.model, reply.headers)
         elif reply.status == 400:
-            # Only its text tells an empty account from a bad request.
+            # Only its text tells an empty account, or a wrong name, from a bad request.
             self._refusal = Decoder(reply.headers)
         else:
             self.close(unbilled=True)
@@ -99,8 +99,11 @@ class Account:
         )
 
     def _fault(self, status: int, broken: bool) -> Fault | None:
-        if status == 400 and re.search(USED_UP, self._refusal_text.decode(errors="replace"), re.I):
+        refusal = self._refusal_text.decode(errors="replace")
+        if re.search(USED_UP, refusal, re.I):
             return "usage-limit"
+        if re.search(MISNAMED, refusal, re.I):
+            return "provider-error"
         failed = broken or status in (401, 402, 403, 404, 408) or status >= 500
         return "provider-error" if failed else None
 

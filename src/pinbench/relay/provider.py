@@ -11,6 +11,12 @@ from pinbench.spec.campaign import Api, ProviderSpec
 USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
 """How providers say that there is nothing left to spend."""
 
+MISNAMED = (
+    r"\bmodel\b.{0,100}\bnot (exist|found)|(invalid|unknown|not a valid|no such)[ _]model"
+    r"|api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
+)
+"""How those that answer it with 400 say that the model or the key is wrong."""
+
 _OWN_URL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 _URL_VARIABLE = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _KEY_VARIABLES = {

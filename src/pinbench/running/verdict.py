@@ -122,7 +122,9 @@ def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Endin
     # Inside a stream, an error may also be the agent's own doing, such as a full context.
     if knows_its_api and tally.last_status == 200:
         return ending
-    return tally.last_fault or ending
+    # No model had a say in what is left, so it is not that model's finished work.
+    was_only_refused = not tally.calls and (tally.last_status or 0) >= 400
+    return tally.last_fault or ("crashed" if was_only_refused else ending)
 
 
 def _not_loaded(report: Report, arm: ArmSpec) -> str:

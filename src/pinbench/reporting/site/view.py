@@ -14,6 +14,7 @@ from pinbench.analysis.model import BreakEven, Comparison, Determinism, Loss, Sa
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting import tables
+from pinbench.reporting.leaderboard import without_excerpts
 from pinbench.reporting.sections import sections_of
 from pinbench.reporting.site.charts import Axis
 from pinbench.spec.loaded import Campaign
@@ -87,7 +88,7 @@ class View:
         self.superseded = {each.run for each in summary.superseded}
         self.spending, self.mishaps = tables.spending(summary), tables.mishaps(summary)
         self.pins = _pins(summary)
-        self.sections = sections_of(summary, rows)
+        self.sections = sections_of(without_excerpts(summary), rows)
         self.has_control = any(campaign.arms[name].spec.controls for name in self.arms)
         self.has_holdout = any(row.holdout for row in rows)
         self.categories = {each.id: each for each in self.analysis.categories}
