@@ -64,7 +64,7 @@ def test_options_choose_the_rules_the_primary_metric_and_margins(tmp_path):
     [
         (line(passed=float("nan")), ":2: `passed` should be a finite number, not NaN"),
         (line(cost_usd=float("inf")), ":2: `cost_usd` should be a finite number"),
-        (line(total=0, passed=0), ":2: `total` should be greater than or equal to 1, not 0"),
+        (line(total=-1, passed=0), ":2: `total` should be greater than or equal to 0, not -1"),
         (line(passed=3), ":2: `passed` is 3, more than `total`, 2"),
         (line(passed=True), ":2: `passed` should be a valid number, not true"),
         (line(passed=-1), ":2: `passed` should be greater than or equal to 0"),
