@@ -49,7 +49,7 @@ FIRST = (
 TASKS: dict[str, dict[str, Any]] = {
     "fraction": {"tests": {"": SHARE}, "right": [ALL], "partial": [SORT], "idle": [PLANT]},
     "named": {
-        "toml": '[verifier.env]\nWEIGHT = "${NO_SUCH_VARIABLE:-0.5}"\n',
+        "toml": '[verifier.env]\nWEIGHT = "0.5"\n',
         "tests": {"": NAMED},
         "right": [ALL],
         "partial": [GREET],

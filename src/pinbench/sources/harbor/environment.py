@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -28,6 +29,7 @@ from pinbench.spec.harbor import workdir_fault
 from pinbench.spec.walk import ALWAYS_SKIPPED
 
 _DOCKERFILE = "environment/Dockerfile"
+_ABOUT_HISTORY = re.compile(r"\b(git|commits|reflog|stash|rebase|history)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,8 @@ def lay_seed(
 ) -> None:
     """Fill an empty folder as Harbor fills the working directory."""
     context, workdir = inside(task.folder, "environment"), environment.workdir
-    if environment.image:
-        _lay(images.files_in(environment.image, workdir), project, shop)
+    held = images.files_in(environment.image, workdir) if environment.image else {}
+    _lay(held, project, shop)
     with shop.folder() as temporary:
         places = {workdir: project, "/tmp": temporary}
         for action in environment.recipe.actions:
@@ -90,6 +92,12 @@ def lay_seed(
         if (task.folder / "steps" / step.name / "workdir/setup.sh").exists():
             setup = Run(0, ["bash", "setup.sh"], workdir, environment.env)
             _run(setup, project_mounts(project, workdir), task, shop, installs)
+    # A solution that knows the answer would not show that the agent has lost its way to it.
+    if any(_ABOUT_HISTORY.search(step.prompt) for step in task.steps) and (
+        any(".git" in path.split("/") for path in held)
+        or any(any(folder.rglob(".git")) for folder in (project, context))
+    ):
+        raise UnfitError("it needs its project's git history, which no seed holds")
 
 
 def _run(run: Run, mounts: list[Mount], task: Task, shop: Workshop, installs: set[str]) -> None:

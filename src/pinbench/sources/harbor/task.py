@@ -17,7 +17,7 @@ from pinbench.scoring.rewards import MAIN
 from pinbench.spec.fields import Variable
 from pinbench.spec.folder import Folder, read_folder
 from pinbench.spec.problems import MistakeError
-from pinbench.spec.text import decoded, read_text
+from pinbench.spec.text import MAX_TEXT_BYTES, decoded, read_text
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
@@ -154,9 +154,7 @@ def text_at(folder: Path, path: str) -> str:
     if not inside(folder, path).is_file():
         raise UnfitError(f"it has no {path}")
     try:
-        if path.endswith(".md"):
-            return read_text(folder / path)
-        return read_text(folder / path, _SETTINGS_BYTES)
+        return read_text(folder / path, MAX_TEXT_BYTES if path.endswith(".md") else _SETTINGS_BYTES)
     except MistakeError as error:
         raise UnfitError(f"{path} {error}") from None
 

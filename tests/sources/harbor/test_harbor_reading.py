@@ -1,0 +1,144 @@
+"""What can be told of a Harbor task without running any of it."""
+
+import codecs
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pinbench.scoring.rewards import NoRewardError, is_full, joined_rewards, read_rewards
+from pinbench.sources.harbor.dockerfile import Copy, Run, read_recipe
+from pinbench.sources.harbor.environment import environment_of
+from pinbench.sources.harbor.packages import kit_for
+from pinbench.sources.harbor.task import UnfitError, read_task, without_canary
+from support.harbor_tasks import write_task
+
+COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile"
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"task.toml": '[environment]\nos = "windows"\ngpus = 1'}, "Windows, and a GPU"),
+        ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "an MCP server"),
+        ({"task.toml": '[environment.healthcheck]\ncommand = "true"'}, "a running service"),
+        ({"task.toml": "[verifier.environment]"}, "a separate container"),
+        ({"task.toml": '[verifier.env]\nK = "${JUDGE_KEY}"'}, "your machine's variable JUDGE_KEY"),
+        ({"task.toml": "[agent]\ntimeout_sec = nan"}, "task.toml: agent.timeout_sec"),
+        ({"task.toml": "[agent"}, "task.toml is not TOML"),
+        ({"task.toml": '[[steps]]\nname = "../a"'}, "task.toml: steps.0.name"),
+        ({"task.toml": '[environment]\nworkdir = "/usr/src/app"'}, "the sandbox needs for itself"),
+        ({COMPOSE: "services: {main: {}, db: {}}"}, r"several services \(db\)"),
+        ({COMPOSE: "services: {main: {privileged: true}}"}, r"container \(privileged\)"),
+        ({COMPOSE: "- 1"}, "is not YAML with `services`"),
+        ({DOCKERFILE: "FROM debian"}, "it works in /"),
+        ({DOCKERFILE: 'FROM debian\nENTRYPOINT ["nginx"]'}, "a running service"),
+        ({DOCKERFILE: "FROM debian\n\nFROM node"}, "Dockerfile:3: a second stage needs Docker"),
+        ({DOCKERFILE: None}, "neither environment/Dockerfile nor a `docker_image`"),
+        ({"tests/test.sh": None}, "no tests/test.sh"),
+        ({"instruction.md": "# canary\n"}, "instruction.md is empty"),
+    ],
+)
+def test_a_task_is_refused_with_its_cause(tmp_path, files, cause):
+    with pytest.raises(UnfitError, match=cause):
+        environment_of(read_task(write_task(tmp_path, files)), own_images=False)
+
+
+def test_no_link_of_a_task_brings_in_a_file_from_outside_it(tmp_path):
+    (tmp_path / "private.md").write_text("Mine.\n")
+    task = write_task(tmp_path / "task", {"instruction.md": None})
+    (task / "instruction.md").symlink_to(tmp_path / "private.md")
+    with pytest.raises(UnfitError, match="leads out of the task's folder"):
+        read_task(task)
+
+
+def test_old_spellings_a_byte_order_mark_and_crlf_are_read(tmp_path):
+    toml = (
+        'version = "1.0"\r\n[environment]\r\nmemory = "2G"\r\nallow_internet = true\r\ngpus = 0\r\n'
+        "[agent]\r\ntimeout_sec = 90\r\n[verifier]\r\ntimeout_sec = 30.0\r\n"
+    )
+    files = {
+        "task.toml": codecs.BOM_UTF8 + toml.encode(),
+        "tests/.harborignore": "*.bak\n",
+        "tests/old.bak": "",
+    }
+    (step,) = read_task(write_task(tmp_path, files)).steps
+    assert (step.agent_seconds, step.test_seconds) == (90, 30)
+    assert [*step.tests[0].entries] == ["test.sh"]
+
+
+def test_only_leading_canary_lines_are_taken_out():
+    text = "<!-- a CANARY -->\n# canary 2\n\n \n  Feed it.\n# The canary\n"
+    assert without_canary(text) == "  Feed it.\n# The canary\n"
+
+
+def test_a_dockerfile_is_read_as_docker_reads_it():
+    recipe = read_recipe(
+        "# A note\nARG V=3.12\nfrom --platform=linux/amd64 python:${V}-slim\n"
+        'ENV TOP=/app WORDS="a b"\nENV OLD $TOP/x y\nWORKDIR ${TOP}\nWORKDIR ../app/src\n'
+        'COPY --chmod=755 ["a b", "c", "."]\nRUN one \\\n  # why\n  two\n'
+        "RUN cat > f <<'E'\nCOPY x y\nE\nCMD [\"bash\"]\n"
+    )
+    assert (recipe.base, recipe.workdir) == ("python:3.12-slim", "/app/src")
+    assert recipe.env == {"TOP": "/app", "WORDS": "a b", "OLD": "/app/x y"}
+    known = {"V": "3.12", **recipe.env}
+    assert recipe.actions == [
+        Copy(8, ["a b", "c"], "/app/src/", executable=True),
+        Run(9, ["bash", "-c", "one   two"], "/app/src", known),
+        Run(12, ["bash", "-c", "cat > f <<'E'\nCOPY x y\nE"], "/app/src", known),
+    ]
+
+
+WORDS = ["FROM", "RUN", "COPY", "ADD", "ENV", "ARG", "WORKDIR", "SHELL", "\n", "\n", "\\\n"]
+WORDS += ["a", "=", "$a", "${a:-b}", '"', "[]", '["a"]', "<<E", "--from=a", "--link", "..", "#"]
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=12))
+def test_any_dockerfile_is_read_or_refused(words):
+    with suppress(UnfitError):
+        assert read_recipe("FROM debian\n" + " ".join(words)).workdir.startswith("/")
+
+
+def test_requests_for_one_package_become_one_entry_of_the_kit():
+    kit = kit_for(
+        ["pypi Py_Test>=8", "pypi py-test[x]<9", "pypi a; os_name == 'nt'", "apt curl", "apt g++"]
+    )
+    assert (kit.pypi, kit.conda) == ({"py-test[x]": "<9,>=8"}, {"gxx": "*"})
+    assert kit_for(["apt curl"]) is None
+    with pytest.raises(UnfitError, match="Debian's package nginx"):
+        kit_for(["apt nginx"])
+
+
+@pytest.mark.parametrize(
+    ("files", "rewards"),
+    [
+        ({"reward.txt": " 0.25\n"}, {"reward": 0.25}),
+        ({"reward.txt": "1", "reward.json": '{"b": 0, "a": -2.5}'}, {"a": -2.5, "b": 0}),
+        ({}, None),
+        *(({"reward.txt": text}, None) for text in ("", "nan", "inf", "1 1", "passed")),
+        *(
+            ({"reward.txt": "1", "reward.json": text}, None)
+            for text in ("", "1", "{}", '{"a": NaN}', '{"a": 1e309}', '{"a": "1"}', "[" * 9999)
+        ),
+    ],
+    ids=lambda value: str(value)[:50],
+)
+def test_json_wins_and_a_bad_reward_is_never_a_zero(tmp_path, files, rewards):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    if rewards is None:
+        with pytest.raises(NoRewardError):
+            read_rewards(tmp_path)
+    else:
+        assert read_rewards(tmp_path) == rewards
+
+
+def test_the_steps_rewards_are_joined_up_to_a_failed_gate():
+    first, second = {"reward": 0.5, "style": 1}, {"reward": 1}
+    steps = [(first, {"reward": 0.5}), (second, {})]
+    assert joined_rewards(steps, "mean") == {"reward": 0.75, "style": 0.5}
+    assert joined_rewards(steps, "final") == second
+    assert joined_rewards([(first, {"speed": 0}), (None, {})], "final") == first
+    assert joined_rewards([(first, {}), (None, {})], "mean") is None
+    assert [*map(is_full, [{"reward": 1, "a": 0}, {"a": 1, "b": 0.9}, {"a": 1}])] == [1, 0, 1]
