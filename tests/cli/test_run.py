@@ -1,6 +1,7 @@
 """`run`, `list`, `report DIR` and `compare` on small suites, with a shell script as the agent."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -54,10 +55,31 @@ def test_every_output_has_the_leaderboard(ranked):
     for text in (ranked.said.out, report, page):
         assert "Good 100.0% (15.8% to 100.0%), own/weak 50.0% (1.3% to 98.7%)" in text
         assert "cannot tell the models apart" in text
+    for text in (ranked.said.out, report):
         assert "grep: two: No such file" in " ".join(text.split())
+        assert "It exited with 1" not in text
     assert "| local-two | pass | fail |" in report
     assert "How did the models do on local?" in page
-    assert "&lt;b&gt;Tried.&lt;/b&gt;" in page
+    assert "Tried." in report
+
+
+def test_the_site_names_each_failure_and_quotes_no_test_and_no_agent(ranked):
+    site = ranked.folder / "bench-results/latest/site"
+    (failure,) = summary_of(ranked.folder / "bench-results")["leaderboard"]["failures"]
+    assert f">{failure['run']}</a>" in (site / "index.html").read_text()
+    pages = "".join(page.read_text() for page in site.rglob("*.html"))
+    assert ("No such file" in pages, "Tried." in pages) == (False, False)
+
+
+def test_a_refused_command_leaves_the_earlier_campaign_whole(copy):
+    changed = task("two", 2) | {"prompt": "Another."}
+    write(copy, {"evals/bench.local.json": {"tasks": [changed]}, "agent.sh": "true"})
+    report = (path := copy / "bench-results/latest/report.md").read_text()
+    assert "Add --spend." in pinbench(copy, *RUN, *CELLS).err
+    path.unlink()
+    said = pinbench(copy, "report", "bench-results")
+    assert said.code == 0, said.err
+    assert path.read_text() == report
 
 
 def test_only_new_runs_are_started(copy):
@@ -157,17 +179,36 @@ def test_arms_are_compared_within_each_model_and_no_model_is_ranked(tmp_path, bu
 def test_an_agent_that_always_crashes_is_a_broken_run(tmp_path, bubblewrap):
     write(tmp_path, FILES | {"agent.sh": "echo no such model >&2; exit 3"})
     said = pinbench(tmp_path, *RUN, "--limit", 1, "--spend")
+    summary = summary_of(tmp_path / "bench-results")
+    assert "hidden_pass_rate" not in summary["groups"][0]["metrics"]
+    assert (summary["groups"][0]["losses"], summary["analysis"]["saturated"]) == (1, [])
+    page = (tmp_path / "bench-results/latest/site/categories/none.html").read_text()
+    assert ("0.0%" in page, "A loss" in page) == (False, True)
     assert said.code == 1
     assert "The agent crashed in 1 of 1 run. Exit code 3. no such model" in said.err
     assert "%" not in said.out.replace("95% interval", "")
 
 
 def test_a_grader_that_cannot_start_is_refused_before_any_run(tmp_path, bubblewrap):
-    lacking = task("one", 1) | {"grader": {"type": "command", "command": "no-such-tool -q"}}
-    write(tmp_path, FILES | {"evals/bench.local.json": {"tasks": [lacking]}})
+    commands = {
+        "tool": "no-such-tool -q",
+        "script": "npm test",
+        "module": "python -m pytest",
+        "git": "git status",
+        "to-write": "./build.sh",
+        "to-mend": "cat one || no-such-tool",
+    }
+    tasks = [
+        task(n, 1) | {"grader": {"type": "command", "command": c}} for n, c in commands.items()
+    ]
+    tasks[-1]["solutionDir"] = "solved"
+    files = {"evals/seed/package.json": {"scripts": {"test": "jest"}}, "evals/solved/one": "1"}
+    write(tmp_path, FILES | files | {"evals/bench.local.json": {"tasks": tasks}})
     said = pinbench(tmp_path, *RUN, "--spend")
     assert (said.code, runs_in(tmp_path / "bench-results")) == (2, set())
-    assert "The sandbox lacks the program" in said.err
+    named = dict(re.findall(r"local-([\w-]+): (.+)", said.err))
+    assert set(named) == {"tool", "script", "module", "git"}
+    assert re.search(r"jest: (command )?not found", named["script"])
 
 
 def test_the_relay_stops_a_program_at_max_iterations_at_a_provider_of_its_own(tmp_path, bubblewrap):
