@@ -77,7 +77,7 @@ def trajectory(run: StoredRun, row: Row) -> Json:
         "session_id": row.run,
         "agent": {"name": name, "version": version, "model_name": row.model},
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
-        "notes": " ".join(filter(None, [row.notice, row.cost_is_bound and bound, _NOTE])),
+        "notes": " ".join(filter(None, [row.notice, bound * row.cost_is_bound, _NOTE])),
         "final_metrics": {**_totals(row), "total_steps": len(steps)},
         "extra": row.model_dump(mode="json", include=_ROW_FIELDS) | {"scripted": bool(row.notice)},
     }

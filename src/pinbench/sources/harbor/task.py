@@ -119,7 +119,8 @@ def read_task(folder: Path) -> Task:
         raise UnfitError(f"task.toml: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     if causes := list(dict.fromkeys(_obstacles(folder, settings))):
         raise UnfitError(f"it needs {', and '.join(causes)}")
-    steps = [_step(folder, settings, each) for each in settings.steps or [None]]
+    steps = [_step(folder, settings, each) for each in settings.steps]
+    steps = steps or [_step(folder, settings, None)]
     if any(step.solution is None for step in steps):
         steps = [replace(step, solution=None) for step in steps]
     return Task(folder, settings, tuple(steps), (folder / _COMPOSE).exists())
@@ -168,7 +169,7 @@ def _obstacles(folder: Path, settings: Settings) -> Iterator[str]:
         "an MCP server": environment.mcp_servers,
         "skills of its own": environment.skills_dir,
         "a running service (`healthcheck`)": any(
-            each.healthcheck for each in (environment, *settings.steps)
+            [environment.healthcheck, *(each.healthcheck for each in settings.steps)]
         ),
         "a separate container for its tests": any(
             each.environment is not None or each.environment_mode == "separate"
