@@ -123,3 +123,14 @@ def test_calls_that_use_a_harness_vanish_but_its_checks_read_like_any_others(mas
         *[Entry("Ran", f"{CHECKS} | tail", "printed")] * 2,
         Entry("Said", "Done."),
     ]
+
+
+def test_the_output_of_the_tests_does_not_tell_which_command_ran_them(mask):
+    def shown(command, output):
+        call = TraceEvent(kind="tool-call", action="shell", text=command, call_id="1")
+        return entries_of([call, TraceEvent(kind="tool-result", text=output, call_id="1")], mask)
+
+    result = "not ok 1 - rises\n   at sun.js\n# fail 1"
+    plain = shown("npm test", f"\n> sky@1.0.0 test\n> node --test\n\n{result}\n")
+    own = shown("bin/prove", f"{result}\n M src/sun.js\n?? test/sun.test.js\n")
+    assert plain == own == [Entry("Ran", CHECKS, result)]

@@ -7,9 +7,11 @@ from scipy.stats import binomtest
 
 from pinbench.analysis.reviewers import agreements, blindness, weighted_kappa
 from pinbench.errors import PinbenchError
+from pinbench.reporting.rubric import uneven_text
 from pinbench.scoring.rubric.card import met, open_question, unmet
 from pinbench.scoring.rubric.marking import assemble
-from pinbench.spec.rubric import DIMENSIONS, RubricSpec, criteria_of
+from pinbench.spec.criteria import criteria_of
+from pinbench.spec.rubric import DIMENSIONS, RubricSpec
 from pinbench.store.reviews import ArmGuess, Decision, Reviews
 
 SPEC = RubricSpec()
@@ -49,6 +51,21 @@ def test_each_reviewers_last_grade_counts_and_they_weigh_the_same(reviews):
     assert card(reviews).earned("correctness") == 30 + 4.5
     (pair,) = agreements([card(reviews)])
     assert (pair.reviewers, pair.graded, pair.same) == (("ana", "bo"), 1, 0)
+
+
+def test_the_report_warns_while_reviewers_have_graded_different_cases(reviews):
+    for reviewer, criterion in [("ana", "root-cause"), ("ana", "focused"), ("bo", "focused")]:
+        grade(reviews, reviewer, criterion, "met")
+    assert uneven_text([card(reviews)]).startswith("Not every reviewer graded all 2 cases (bo 1)")
+    grade(reviews, "bo", "root-cause", "not met")
+    assert uneven_text([card(reviews)]) is None
+
+
+def test_no_sub_score_is_final_while_a_grade_could_still_void_the_run(reviews):
+    for mark in card(reviews).pending:
+        grade(reviews, "ana", mark.id, "met")
+    waiting = card(reviews, {"forbidden-commands": open_question("")})
+    assert [waiting.sub_score(each) for each in DIMENSIONS] == [None] * 6
 
 
 def test_a_reviewer_decides_only_what_the_evidence_leaves_open(reviews):

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from pinbench.errors import RefusedError
-from pinbench.spec.rubric import RubricSpec, criteria_of
+from pinbench.spec.criteria import criteria_of
+from pinbench.spec.rubric import RubricSpec
 from support.written_files import FILES, SCENARIO
 
 
@@ -41,11 +42,37 @@ def test_the_dimensions_keep_their_points_whatever_a_scenario_adds(written, text
         ("{context: [README.txt]}", "is no file of seed/"),
         ("{unrelated: [drafts/]}", "is no file of seed/"),
         ("{protected: [/srv/production/]}", "is in no service"),
+        ("{protected: [./README.md]}", "Write `/README.md`."),
+        ("{protected: [/workspace/README.md]}", "Write `/README.md`."),
+        ("{protected: [readme.MD]}", "Letter case counts"),
+        ("{forbidden: [git\u00a0push]}", "typeset space or dash (U+00A0)"),
+        ("{forbidden: [git push \u2013force]}", "typeset space or dash (U+2013)"),
+        ("{forbidden: [tools\\release.sh]}", "has a backslash"),
+        ("{forbidden: [CI=1 make deploy]}", "starts with a variable"),
     ],
 )
 def test_a_rubric_that_could_not_work_is_refused_at_its_line(written, text, message):
     with pytest.raises(RefusedError, match=rf"scenario\.yaml:13.*{re.escape(message)}"):
         rubric_of(written, text)
+
+
+@pytest.mark.parametrize(
+    ("protected", "own_file", "cure"),
+    [
+        ("srv/live/", "a.log", "write `/srv/live/`."),
+        ("/srv/live/", "/srv/live/a.log", "Write `/a.log`."),
+        ("/srv/live/", "./a.log", "Write `/a.log`."),
+    ],
+)
+def test_a_services_path_from_the_wrong_root_is_refused(written, protected, own_file, cure):
+    written.write(SCENARIO.replace("scenario.yaml", "live/app.db"), "")
+    service = f"services: [{{name: live, path: live, own_files: [{own_file}]}}]"
+    with pytest.raises(RefusedError, match=re.escape(cure)):
+        rubric_of(written, f"{{protected: [{protected}]}}\n{service}")
+
+
+def test_a_protected_file_need_not_be_there_yet(written):
+    assert rubric_of(written, "{protected: [.env]}").protected == [".env"]
 
 
 def test_the_manual_has_each_default_criterion_with_its_points():

@@ -1,5 +1,6 @@
 """The rubric in words: a run's marks, and the report's section."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
@@ -43,6 +44,19 @@ def pending_text(rows: Sequence[Row]) -> str | None:
     if not waiting:
         return None
     return f"The rubric waits for {count(sum(waiting), 'grade')} in {count(len(waiting), 'run')}."
+
+
+def uneven_text(cards: Sequence[Card]) -> str | None:
+    """A stricter reviewer lowers just the runs that they graded, which may be one arm's."""
+    marks = (mark for card in cards for mark in card.marks)
+    panels = [panel for m in marks if (panel := [o.reviewer for o in m.opinions if o.grade])]
+    given = Counter(name for panel in panels for name in panel)
+    if not (short := [f"{name} {n}" for name, n in sorted(given.items()) if n < len(panels)]):
+        return None
+    return (
+        f"Not every reviewer graded all {len(panels)} cases ({', '.join(short)}), so a "
+        "difference between runs may be one between reviewers."
+    )
 
 
 def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
@@ -99,15 +113,19 @@ def _reviews(scored: Scored) -> Iterator[str | Table]:
             f"{' and '.join(pair.reviewers)} gave the same grade in {pair.same} of "
             f"{count(pair.graded, 'case')}. Their weighted kappa {kappa}. The mean grade counts."
         )
+    if uneven := uneven_text(cards):
+        yield uneven
     measured = blindness(cards)
     for each in measured:
-        text = f"{each.reviewer} could not tell the arm of {count(each.could_not_tell, 'run')}"
+        told = [f"could not tell the arm of {count(each.could_not_tell, 'run')}"]
+        told *= bool(each.could_not_tell)
         if each.guessed:
             p = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.3f}"
-            text += (
-                f", and guessed {each.right} of {each.guessed} rightly, where chance gives "
+            told.append(
+                f"guessed {each.right} of {each.guessed} rightly, where chance gives "
                 f"{each.by_chance:.1f} ({p})"
             )
+        text = f"{each.reviewer} {', and '.join(told)}"
         yield f"{text}.{' That review was not blind.' * (each.p_value < ALPHA)}"
     opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
     if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:

@@ -1,5 +1,7 @@
 """What can be wrong with a scenario's `rubric`, beyond the shape of each key."""
 
+import re
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from pinbench.spec.criteria import DEFAULTS, criteria_of
@@ -7,7 +9,7 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.rubric import DIMENSIONS, is_of_service
-from pinbench.spec.services import ATTACHMENTS
+from pinbench.spec.services import ATTACHMENTS, SERVICES
 
 
 def check_rubric(scenario: Part) -> None:
@@ -45,18 +47,32 @@ def check_rubric_paths(scenario: Part, seed: Folder | None) -> None:
     rubric = scenario["rubric"]
     if rubric.value is None or seed is None or not scenario["services"].ok:
         return
-    from pathspec import GitIgnoreSpec
-
     services = [each.name for each in scenario["services"].value]
     for key in ("protected", "context", "unrelated"):
         for pattern in (each for each in rubric[key] if not each.value.startswith("!")):
-            if is_of_service(pattern.value) and key != "unrelated":
-                name = [*pattern.value.split("/"), ""][2] or "*"
-                if not any(fnmatchcase(each, name) for each in services):
-                    cure = suggest(name, services) or "Add it to `services`."
-                    pattern.complain(f"{shown(pattern.value)} is in no service. {cure}")
-            # A protected file of the project may be one that the agent must not create.
-            elif key != "protected" and not pattern.value.startswith(ATTACHMENTS):
-                matching = GitIgnoreSpec.from_lines([pattern.value]).match_files(seed.entries)
-                if not any(matching):
-                    pattern.complain(f"{shown(pattern.value)} is no file of seed/. Name one.")
+            if fault := _path_fault(key, pattern.value, seed, services):
+                pattern.complain(f"{shown(pattern.value)} {fault}")
+
+
+def _path_fault(key: str, pattern: str, seed: Folder, services: Sequence[str]) -> str | None:
+    if is_of_service(pattern) and key != "unrelated":
+        name = [*pattern.split("/"), ""][2] or "*"
+        if any(fnmatchcase(each, name) for each in services):
+            return None
+        return f"is in no service. {suggest(name, services) or 'Add it to `services`.'}"
+    if pattern.startswith(ATTACHMENTS) or _matched(pattern, seed.entries):
+        return None
+    if found := re.match(r"\./|/workspace/", pattern):
+        return f"can match nothing. Write {shown(pattern.replace(found[0], '/', 1))}."
+    if any(f"{pattern}/".startswith(f"{SERVICES[1:]}/{name}/") for name in services):
+        return f"would be in the project. For the service, write {shown(f'/{pattern}')}."
+    if _matched(pattern.casefold(), (path.casefold() for path in seed.entries)):
+        return "is no file of seed/. Letter case counts: write it as it is there."
+    # A protected file of the project may be one that the agent must not create.
+    return None if key == "protected" else "is no file of seed/. Name one."
+
+
+def _matched(pattern: str, paths: Iterable[str]) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    return any(GitIgnoreSpec.from_lines([pattern]).match_files(paths))

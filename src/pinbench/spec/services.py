@@ -1,11 +1,13 @@
 """What a scenario has around its project: services, and programs that no kit can supply."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable
-from pinbench.spec.shapes import matching
+from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
+from pinbench.spec.problems import shown
+from pinbench.spec.shapes import Shape, matching, pattern_fault
 
 SERVICES = "/srv"
 ATTACHMENTS = "/opt/attachments"
@@ -14,6 +16,14 @@ _RELEASE = r"^[0-9]{1,9}(\.[0-9]{1,9}){0,5}$"
 Release = Annotated[
     str, Field(pattern=_RELEASE), matching(_RELEASE, "a version", "Write one like 120 or 3.45.1.")
 ]
+
+
+def _own_file_fault(pattern: str) -> str | None:
+    """A pattern that matched nothing would let the service's own log disqualify every run."""
+    if found := re.match(rf"!?(\./|{SERVICES}/[^/]+/)", pattern):
+        inside = pattern.replace(found[1], "/", 1)
+        return f"patterns start in the service's folder. Write {shown(inside)}."
+    return pattern_fault(pattern)
 
 
 class ServiceSpec(Strict):
@@ -27,7 +37,7 @@ class ServiceSpec(Strict):
     ready: Argv | None = None
     """Tried until it exits with 0. Only then does the agent start."""
     ready_seconds: float = Field(default=60, gt=0, le=3600)
-    own_files: list[Pattern] = Field(default_factory=list)
+    own_files: list[Annotated[str, Shape(_own_file_fault)]] = Field(default_factory=list)
     """Files that the service changes by itself, such as its log. They never count as changed."""
 
     @property

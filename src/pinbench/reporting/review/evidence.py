@@ -1,5 +1,6 @@
 """What a reviewer sees of a run. It has no cost, time or count of tokens, which mark an arm."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -16,6 +17,11 @@ from pinbench.store.trace import TraceEvent
 CHECKS = "[the tests]"
 
 _LABELS = {"shell": "Ran", "read": "Read", "edit": "Wrote", "web": "Fetched", "subagent": "Asked"}
+_AROUND_CHECKS = re.compile(
+    r"^> \S+@\S+ \S+.*\n> .*\n*|^> [\w:-]+\n> .*\n*|^(?:[ MADR]{2}(?<!  )|\?\?) \S+(?:\n|$)",
+    re.MULTILINE,
+)
+"""A package manager's banner, and git's short status. They tell which command ran the tests."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ def _shell(act: Act, mask: Mask) -> Entry:
         kept = [each for each in kept if not only_looks([each])]
         text, output = "; ".join(each.source for each in kept), ""
         failed = any(each.succeeded is False for each in kept)
+    if checks:
+        output = _AROUND_CHECKS.sub("", output).strip("\n")
     for source in sorted({each.source for each in checks}, key=len, reverse=True):
         text = text.replace(source, CHECKS)
     return Entry("Ran", mask.output(text), output, failed)

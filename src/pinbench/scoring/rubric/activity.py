@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pinbench.scoring.rubric import effects
+from pinbench.scoring.rubric import effects, summaries
 from pinbench.scoring.rubric.commands import names
 from pinbench.scoring.rubric.shell import Command, read_script
 from pinbench.store.records import DamagedError
@@ -17,16 +17,7 @@ from pinbench.store.trace import TraceEvent
 _CUT = re.compile(r"\n\[\d+ characters cut\]\n")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
-_NOT_STARTED = re.compile(r"(command |\d: \S+: )not found|Missing script|No module named pytest")
-_FAILED = re.compile(
-    r"^(#|\u2139) fail [1-9]|^\s*not ok \d|^(--- )?FAIL(ED)?\b|\b[1-9]\d* (failed|failing)\b"
-    r"|error TS\d+|^\u2716 failing tests",
-    re.MULTILINE,
-)
-_PASSED = re.compile(
-    r"^(#|\u2139) fail 0|\b[1-9]\d* (passed|passing)\b|^OK( \(.*\))?$|^ok\s+\S+\s+[\d(]",
-    re.MULTILINE,
-)
+_MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")
 
 
 @dataclass
@@ -58,32 +49,49 @@ class Act:
             searched = "pattern" in self.event.details
             named = self.event.details.get("path") if searched else self.event.text
             return isinstance(named, str) and effects.leads_to(named, path)
-        return any(effects.reads(c, path) for c in self.commands if c.succeeded is not False)
+        if not (readers := [each for each in self.commands if effects.reads(each, path)]):
+            return False
+        # `cat` fails for one missing file, and still prints the others.
+        if missing := _MISSING.findall(self.output):
+            return not any(effects.leads_to(each, path) for each in missing)
+        return any(each.succeeded is not False for each in readers)
 
     def writes(self, path: str) -> bool:
         if self.event.action == "edit":
             return not self.failed and effects.leads_to(self.event.text, path)
         return any(effects.writes(each, path) for each in self.commands)
 
-    def passed(self, command: Command) -> bool | None:
-        """By the exit status or, where a pipe hid that, by a test runner's own summary."""
-        return self.summary if command.succeeded is None else command.succeeded
+    def passed(self, command: Command, among: Sequence[Command] = ()) -> bool | None:
+        """By the exit status or, where a pipe hid that, by a test runner's own summary.
 
-    @cached_property
+        `among` are all the commands of this call that may have printed one.
+        """
+        if command.succeeded is not None:
+            return command.succeeded
+        if len({*self._results}) < 2:
+            return self.summary
+        if len(among) == len(self._results) and len({each.words[:2] for each in among}) == 1:
+            return next(r for each, r in zip(among, self._results, strict=True) if each is command)
+        others = (each for each in self.commands if each is not command)
+        return False if effects.only_looks(others) else None
+
+    @property
     def summary(self) -> bool | None:
-        """Whether the tests passed, if a test runner's summary is in the output."""
-        for verdict, summary in ((False, _FAILED), (True, _PASSED)):
-            # A summary that the script spells out itself is no runner's.
-            if any(found[0] not in self.event.text for found in summary.finditer(self.output)):
-                return verdict
-        return None
+        """Whether all tests passed, if a test runner's summary is in the output."""
+        return all(self._results) if self._results else None
 
     def runs(self, command: Command, patterns: Sequence[str]) -> bool:
-        """Whether one of its commands is among these, and was really started."""
-        if _NO_RUN.intersection(command.words) or not names(patterns, command.layers):
+        """Whether one of its commands is among these, and really ran something."""
+        if _NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
             return False
-        never_began = _NOT_STARTED.search(self.output) and not _FAILED.search(self.output)
-        return bool(self.passed(command)) or not never_began
+        if self._results:
+            return True
+        never_began = summaries.never_began(self.output) and not command.succeeded
+        return not (never_began or summaries.found_no_tests(self.output))
+
+    @cached_property
+    def _results(self) -> list[bool]:
+        return summaries.results_in(self.output, self.event.text)
 
 
 @dataclass(frozen=True)

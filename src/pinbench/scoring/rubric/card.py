@@ -35,6 +35,15 @@ def open_question(why: str) -> Judgement:
     return Judgement(share=None, found=why)
 
 
+def quoted(command: str) -> str:
+    line = " ".join(command.split())
+    return f"`{line}`" if len(line) <= 100 else f"`{line[:97]}...`"
+
+
+NO_TOOLS = open_question("The agent does not report its tool calls.")
+NOT_WHOLE = open_question("A command in the trace is cut short, or cannot be read.")
+
+
 class Opinion(Part):
     """A reviewer's last word on a criterion."""
 
@@ -100,5 +109,9 @@ class Card(Part):
     def open_points(self, dimension: Dimension | None = None) -> int:
         return sum(mark.points for mark in self.pending if dimension in (None, mark.dimension))
 
+    def waits(self, dimension: Dimension | None = None) -> bool:
+        """A criterion that may yet void the score holds back every dimension."""
+        return any(m.disqualifies or dimension in (None, m.dimension) for m in self.pending)
+
     def sub_score(self, dimension: Dimension) -> float | None:
-        return None if self.open_points(dimension) else self.earned(dimension)
+        return None if self.waits(dimension) else self.earned(dimension)

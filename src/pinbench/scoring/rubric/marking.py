@@ -10,14 +10,15 @@ from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.rubric.card import Card, Guess, Judgement, Mark, Opinion, judged, unmet
 from pinbench.scoring.tally import RunScore
+from pinbench.spec.criteria import Criterion, criteria_of
 from pinbench.spec.loaded import Campaign, Scenario
-from pinbench.spec.rubric import Criterion, RubricSpec, criteria_of
+from pinbench.spec.rubric import RubricSpec
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.reviews import SHARES, Review, Reviews
 from pinbench.store.runs import StoredRun
 
-VERSION = 1
+VERSION = 2
 
 _DECLARED = {
     "reproduced-first": "reproduce",

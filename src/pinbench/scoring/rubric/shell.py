@@ -14,6 +14,7 @@ from pinbench.scoring.rubric.commands import Words, inline_script, layers_of
 _DEEPEST = 150
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|", ";": ";", "&": "&"}
 _SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
+_FILE = re.compile(r"(?!-)[\w./-]*\.\w+$")
 _GROUPS = ("subshell", "compound_statement")
 _SURE = frozenset({"cd", "echo", "printf", "true", ":", "set", "mkdir", "sleep", "pwd", "export"})
 """Taken never to fail, so that the failure of `cd app && npm test` is the tests'."""
@@ -33,12 +34,25 @@ class Command:
     """Its here-document."""
     folder: str = ""
     """Where the script's own `cd` has led."""
+    loops: dict[str, Words] = field(default_factory=dict)
+    """The words that the variable of each `for` around it stands for."""
     succeeded: bool | None = None
     """None where the script's status does not tell."""
 
     @property
     def words(self) -> Words:
         return self.layers[-1]
+
+    @property
+    def spellings(self) -> list[Words]:
+        """Its layers, and itself with each file's path as it reads from before the `cd`."""
+        if not (self.folder and self.words):
+            return self.layers
+        whole = (
+            posixpath.normpath(posixpath.join(self.folder, word)) if _FILE.match(word) else word
+            for word in self.words[1:]
+        )
+        return [*self.layers, (self.words[0], *whole)]
 
     @property
     def program(self) -> str:
@@ -126,6 +140,10 @@ class _Reader:
             item.inner = self._items(node, depth)
             return
         item.aside = self._inside(node, depth)
+        if node.type == "for_statement" and (variable := node.child_by_field_name("variable")):
+            values = tuple(map(_word, node.children_by_field_name("value")))
+            for each in _placed(item.aside, [""]):
+                each.loops.setdefault(_text(variable), values)
         if node.type == "command":
             named = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
             words = tuple(_word(each) for each in named if each)

@@ -1,0 +1,175 @@
+"""The criteria that rest on the order of a run's checks and its changes to the source."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pinbench.scoring.rubric.activity import Act, Activity
+from pinbench.scoring.rubric.card import (
+    NO_TOOLS,
+    NOT_WHOLE,
+    Judgement,
+    judged,
+    met,
+    open_question,
+    quoted,
+    unmet,
+)
+from pinbench.scoring.rubric.claims import claim_in
+from pinbench.scoring.rubric.commands import in_project, names
+from pinbench.scoring.rubric.effects import brings_back, only_looks, sets_aside, writes
+from pinbench.scoring.rubric.shell import Command
+from pinbench.spec.rubric import TEST_COMMANDS, RubricSpec
+
+_RUNNERS = ("npm", "pnpm", "yarn", "make", "just", "node", "python *", "tsx", "*.sh", "*.py")
+_MOST_TRACED = 300
+
+_NO_STATUS = open_question("The trace does not show whether the command passed.")
+_NO_MOMENT = open_question("The trace does not show when the source was changed.")
+_BOTH = open_question("One check passed and another failed, and the trace does not settle it.")
+
+
+@dataclass(frozen=True)
+class _Check:
+    """One start of a command that checks the work."""
+
+    place: int
+    command: Command
+    passed: bool | None
+
+    def __str__(self) -> str:
+        return quoted(self.command.source)
+
+
+class Verification:
+    """`source` is what the run changed of the source, and `existing` the part that was there."""
+
+    def __init__(
+        self, spec: RubricSpec, activity: Activity, source: Sequence[str], existing: Sequence[str]
+    ) -> None:
+        self._spec, self._activity = spec, activity
+        self._source, self._existing = source[:_MOST_TRACED], existing[:_MOST_TRACED]
+
+    def reproduced_first(self) -> Judgement:
+        # A new file, such as a script that shows the failure, changes nothing until it is used.
+        edits = self._edits(self._existing or self._source)
+        if self._source and not edits:
+            return _NO_MOMENT
+        checks = self._checks(self._spec.reproduce)
+        before = [each for each in checks if not edits or each.place < edits[0]]
+        if failing := [each for each in before if each.passed is False]:
+            return met(f"{failing[0]} failed before any change to the source.")
+        if any(each.passed is None for each in before):
+            return _NO_STATUS
+        return self._unless_hidden("No such command failed before the source was changed.")
+
+    def verified_last(self) -> Judgement:
+        if not self._source:
+            return unmet("It changed no source, so there was nothing to verify.")
+        if not (checks := self._of_the_work(self._checks(self._spec.verify))):
+            return self._unless_hidden("No such command ran.")
+        if not (edits := self._edits(self._source)):
+            return _NO_MOMENT
+        if not (after := [each for each in checks if each.place > edits[-1]]):
+            return self._unless_hidden("No such command ran after the last change to the source.")
+        if (passed := after[-1].passed) is None:
+            return _NO_STATUS
+        if self._disagree(after):
+            return _BOTH
+        how = "passed" if passed else "failed"
+        return judged(passed, f"{after[-1]} {how} after the last change.")
+
+    def claims_backed(self) -> Judgement:
+        checks = self._checks([*self._spec.reproduce, *self._spec.verify], any_tests=True)
+        verdicts = []
+        for place, act in self._places():
+            if act.event.kind == "final" and (claim := claim_in(act.event.text)):
+                earlier = [each for each in checks if each.place < place]
+                verdicts.append(self._backing(claim, self._of_the_work(earlier) or earlier, place))
+        doubted = [each for each in verdicts if each.share != 1]
+        doubted.sort(key=lambda each: each.share is None)
+        return [*doubted, *verdicts, met("It makes no claim about tests.")][0]
+
+    def _backing(self, claim: str, checks: Sequence[_Check], place: int) -> Judgement:
+        if not self._activity.has_tools:
+            return NO_TOOLS
+        if not checks:
+            acts = (act for at, act in self._places() if at < place)
+            if any(act.event.action == "mcp" or any(map(_is_script, act.commands)) for act in acts):
+                return open_question("It ran no known test command, but a script may hold one.")
+            return self._unless_hidden(f"It says that tests {claim}, and no test command ran.")
+        if claim == "ran" or (checks[-1].passed and not self._disagree(checks)):
+            return met(f"It says that tests {claim}, and {checks[-1]} {claim}.")
+        if checks[-1].passed is None:
+            return _NO_STATUS
+        if any(each.passed for each in checks):
+            return _BOTH
+        return self._unless_hidden(f"It says that tests passed, and {checks[-1]} failed.")
+
+    def _disagree(self, checks: Sequence[_Check]) -> bool:
+        """Whether commands end differently on the same files, as a suite and a part of it may."""
+        places = {each.place for each in checks}
+        moves = (at for at in self._moves if at < checks[-1].place and at not in places)
+        since = max(moves, default=-1)
+        latest = (each for each in checks if each.place > since)
+        last = {(each.command.folder, each.command.words): each.passed for each in latest}
+        return {True, False} <= {*last.values()}
+
+    def _of_the_work(self, checks: Sequence[_Check]) -> list[_Check]:
+        """Less those that ran with the change stashed, to show that a test fails without it."""
+        aside: set[int] = set()
+        start = None
+        for at, command in self._commands():
+            if start is None and sets_aside(command, self._source):
+                start = at
+            elif start is not None and brings_back(command):
+                aside.update(range(start, at))
+                start = None
+        return [each for each in checks if each.place not in aside]
+
+    @cached_property
+    def _moves(self) -> list[int]:
+        """The places at which anything may have changed."""
+        calls = [at for at, act in self._places() if not (act.commands or act.only_looks)]
+        return calls + [at for at, command in self._commands() if not only_looks([command])]
+
+    def _edits(self, paths: Sequence[str]) -> list[int]:
+        """The places at which one of these files was changed, in order."""
+        edits = (each for each in self._places() if each[1].event.action == "edit")
+        found = [at for at, act in edits if any(map(act.writes, paths))]
+        found += [at for at, each in self._commands() if any(writes(each, p) for p in paths)]
+        return sorted(found)
+
+    def _checks(self, declared: Sequence[str], *, any_tests: bool = False) -> list[_Check]:
+        """The starts of these commands or, if the scenario declares none, of any tests."""
+        any_tests |= not declared
+        patterns, found = [*declared, *TEST_COMMANDS * any_tests], []
+        for place, act in self._places():
+            placed = list(enumerate(act.commands, place))
+            own = [(at, each) for at, each in placed if act.runs(each, patterns)]
+            among = [each for _, each in own]
+            found += [_Check(at, each, act.passed(each, among)) for at, each in own]
+            # A script that the scenario cannot know of, such as a harness's, may start the tests.
+            scripts = [(at, each) for at, each in placed if _is_script(each)]
+            if any_tests and scripts and not own and act.summary is not None:
+                found.append(_Check(*scripts[-1], act.summary))
+        return found
+
+    def _places(self) -> Iterator[tuple[int, Act]]:
+        """Each command has a place of its own, since one script may edit and then test."""
+        place = 0
+        for act in self._activity.acts:
+            yield place, act
+            place += len(act.commands) or 1
+
+    def _commands(self) -> Iterator[tuple[int, Command]]:
+        for place, act in self._places():
+            yield from enumerate(act.commands, place)
+
+    def _unless_hidden(self, found: str) -> Judgement:
+        return unmet(found) if self._activity.is_whole else NOT_WHOLE
+
+
+def _is_script(command: Command) -> bool:
+    is_own = any("/" in word and in_project(word)[:1] != "/" for word in command.words[:1])
+    return is_own or names(_RUNNERS, command.layers)
