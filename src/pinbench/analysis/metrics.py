@@ -66,7 +66,7 @@ def _coverage(row: Row) -> float | None:
 
 def _rubric(dimension: Dimension | None) -> Metric:
     def is_pending(row: Row) -> bool:
-        return bool(row.rubric and row.rubric.open_points(dimension))
+        return bool(row.rubric and row.rubric.waits(dimension))
 
     def of(row: Row) -> float | None:
         if row.rubric is None or is_pending(row):
