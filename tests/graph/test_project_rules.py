@@ -55,6 +55,10 @@ def test_a_rule_that_the_reference_breaks_does_not_count(lab):
     reasons = {name: c["not_counted"] for name, c in checks.items() if c["not_counted"]}
     assert reasons.keys() == {"absent", "sunny"}
     assert "not among the project's dependencies" in reasons["absent"]
+    shown = lab.command("show", lab.rows[0]["run"]).out
+    assert "Check sunny: not counted, since the reference solution fails it" in shown
+    pages = "".join(page.read_text() for page in (lab.latest / "site").rglob("*.html"))
+    assert '<td>not counted</td>\n<td class="long">the reference solution fails it' in pages
 
 
 def test_new_rules_start_no_agent_and_with_none_that_counts_nothing_is_measured(lab, tmp_path):

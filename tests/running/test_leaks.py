@@ -123,6 +123,14 @@ def test_a_prompt_may_name_no_well_known_harness(written, name):
     assert leak.startswith(f"{PROMPT}:2: names the harness ")
 
 
+def test_a_prompt_may_name_the_project_and_its_packages_though_a_harness_has_them(written):
+    written.change(NOTES, "", "harness: {pypi: {jotter: '1', shopkit: '1', memo: '1'}}")
+    project = "{requires: ['jotter[all]>=1'], own: [{name: shopkit, version: '1'}]}"
+    written.change(SCENARIO, "", f"dependencies: {{python: {project}}}")
+    written.write(PROMPT, "Use jotter in shopkit.\nmemo")
+    assert places(written) == [f"{PROMPT}:2"]
+
+
 def test_a_prompt_may_not_name_a_package_of_the_campaigns_harnesses(written):
     written.change(
         NOTES, "", "harness:\n  npm: {'@acme/plan-pal': '1', '@acme/cli': '1', zod: '4'}"

@@ -10,6 +10,7 @@ from pinbench.analysis.ablation_model import Ablation
 from pinbench.analysis.after_setup import TreeDifferences, arm_differences_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
+from pinbench.analysis.flagged import FlaggedTask, flagged_tasks
 from pinbench.analysis.from_rows import design_of, run_of
 from pinbench.analysis.groups import Group, groups_of
 from pinbench.analysis.leaderboard import without_broken_scores
@@ -86,6 +87,7 @@ class Summary(Part):
     """How far a study has come."""
     ablations: list[Ablation] = Field(default_factory=list)
     """The parts of each harness that lists some."""
+    flagged_tasks: list[FlaggedTask] = Field(default_factory=list)
 
 
 def notice_of(campaign: Campaign) -> str | None:
@@ -155,6 +157,7 @@ def summarize(
         pins=dict(pins),
         stage=campaign.spec.study.stage if campaign.spec.study else None,
         ablations=list(ablations_of(campaign, rows, current)),
+        flagged_tasks=list(flagged_tasks(campaign)),
     )
 
 

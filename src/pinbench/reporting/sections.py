@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting.ablation import ablation_sections
+from pinbench.reporting.flagged import flagged_sections
 from pinbench.reporting.funnel import funnel_sections
 from pinbench.reporting.leaderboard import leaderboard_sections
 from pinbench.reporting.rewards import reward_sections
@@ -12,6 +13,7 @@ from pinbench.reporting.rubric import rubric_sections
 from pinbench.reporting.section import Section
 
 _MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
+    flagged_sections,
     ablation_sections,
     leaderboard_sections,
     funnel_sections,

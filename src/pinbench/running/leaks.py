@@ -76,7 +76,11 @@ def _package_names(kit: KitRequest | None) -> set[str]:
     if kit is None:
         return set()
     names = {*kit.npm, *kit.conda, *(name.partition("[")[0] for name in kit.pypi)}
-    names |= {name.rpartition("/")[2] for name in kit.npm}
+    own = kit.node.own if kit.node else {}
+    names |= {*own, *(name.rpartition("/")[2] for name in [*kit.npm, *own])}
+    if kit.python:
+        names |= {package.name for package in kit.python.own}
+        names |= {re.split(r"[^\w.-]", line)[0] for line in kit.python.requires}
     if kit.git:
         names.add(re.split("[/:]", kit.git.url.removesuffix(".git").rstrip("/"))[-1])
     lowered = (name.lower() for name in names if re.search(r"\w", name))

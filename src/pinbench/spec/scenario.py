@@ -6,6 +6,7 @@ from pydantic import Field
 
 from pinbench.spec.checks import Check, Decision
 from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict, Variable
+from pinbench.spec.flags import TaskFlag
 from pinbench.spec.harbor import HarborTests, Workdir
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.prediction import PredictionSpec
@@ -98,6 +99,8 @@ class ScenarioSpec(Strict):
     """Names of files and folders that no snapshot holds, at any depth."""
     shared_text: list[str] = Field(default_factory=list)
     """Texts that the leak scan lets the agent see, though a hidden test or a harness has them."""
+    flags: list[TaskFlag] = Field(default_factory=list)
+    """What mining found doubtful, for the report."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec]
     """An imported task may have none. Its runs are then not graded."""

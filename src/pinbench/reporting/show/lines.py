@@ -139,7 +139,9 @@ class _Writer:
             yield from self.suites(step.suites)
             yield from (f"  Hold-out {k}: {v.passed} of {v.total}" for k, v in step.holdout.items())
             for name, check in step.checks.items():
-                yield f"  Check {name}: {'passed' if check.passed else 'failed'}"
+                verdict = "passed" if check.passed else "failed"
+                void = check.not_counted and f"not counted, since {self._line(check.not_counted)}"
+                yield f"  Check {name}: {void or verdict}"
                 found = [f"{f.file}:{f.line}: {f.message}" for f in check.findings]
                 yield from self._items(found, "    ")
         for attempt in attempts:
