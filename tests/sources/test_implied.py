@@ -10,6 +10,7 @@ from pinbench.sources.implied import Flags, imply
 from pinbench.sources.implied_agent import agent_of
 from pinbench.sources.implied_cells import campaign_keys, parse_cells
 from pinbench.sources.implied_workspace import write_workspace
+from pinbench.sources.suites.registry import Source
 from pinbench.spec.workspace import load_campaign
 from support.suite_runs import write
 
@@ -43,6 +44,16 @@ def test_every_number_of_the_config_takes_effect_and_a_flag_wins(tmp_path):
     assert (spec.agent.max_turns, found.workers, spec.caps.step_seconds) == (7, 3, 1.5)
     assert (spec.repetitions, spec.labels) == (5, {"openai/scripted": "1.10"})
     assert implied(tmp_path, models=tmp_path / "m.json", repeats=2).spec.repetitions == 2
+
+
+def test_the_reference_agent_skips_a_task_with_no_solution(tmp_path):
+    exists = [{"type": "file_exists", "path": "note"}]
+    task = {"id": "a", "prompt": "Do it.", "templateDir": "seed", "assertions": exists}
+    tasks = [task, task | {"id": "b", "solutionDir": "solved"}]
+    write(tmp_path, {"m.json": {"tasks": tasks}, "seed/x": "", "solved/note": ""})
+    flags = Flags(tmp_path / "out", source=Source(manifest=tmp_path / "m.json"), agent="reference")
+    spec = imply(tmp_path, flags, {}).spec
+    assert (spec.scenarios, list(spec.suite.skipped)) == (["local-b"], ["local-a"])
 
 
 def test_an_agents_version_stays_until_another_is_named(tmp_path):

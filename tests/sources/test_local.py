@@ -100,6 +100,8 @@ def test_a_manifest_from_windows_reads_like_a_clean_one(tmp_path, encoding):
         ({"assertions": []}, "tasks[1]: nothing grades it"),
         ({"Grader": {}}, "Did you mean `grader`?"),
         ({"prompt": " "}, "tasks[1].prompt: is empty"),
+        ({"prompt": "Do\0"}, "tasks[1].prompt: holds a NUL"),
+        ({"templateDir": "a\0"}, "tasks[1].templateDir: holds a NUL"),
         ({"templateDir": "gone"}, "is no folder"),
         ({"templateDir": "."}, "where the results go"),
         ({"solutionDir": "seed"}, "where the agent would see it"),

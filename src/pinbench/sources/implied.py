@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from pinbench import places
 from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.prices import pinned_prices, price_of
-from pinbench.sources.draft import Collection, File, files_of
+from pinbench.sources.draft import Collection, File, Skipped, files_of
 from pinbench.sources.implied_agent import FOLDER, agent_of
 from pinbench.sources.implied_cells import BenchConfig, campaign_keys, parse_cells, parse_prices
 from pinbench.sources.suites.local_json import read_json
@@ -89,6 +89,8 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
     arms, arm_files = _arms(workspace, flags.arms)
     seconds, repeats = int(config.timeout_ms) / 1000, flags.repeats or int(config.repeats)
     collection = SUITES[name].load(Wanted(flags.source, flags.limit, seconds, flags.out))
+    if name == "local" and find_agent(agent.kind).reads_solution:
+        collection = _with_solutions(collection)
     if not collection.drafts:
         reasons = [f"{task}: {reason}" for task, reason in collection.skipped[:20]]
         raise RefusedError(listing(f"No task of {name} can be run here.", reasons))
@@ -114,6 +116,17 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
         raise RefusedError(listing("The flags give no campaign:", faults)) from None
     return Implied(name, spec, collection, files | arm_files, int(config.concurrency))
+
+
+def _with_solutions(collection: Collection) -> Collection:
+    """With nothing to write, the `reference` agent would make a sound grader look broken."""
+    solved = {d.name for d in collection.drafts for p in d.files if p.startswith("reference/")}
+    reason = "it has no solutionDir for the reference agent to write"
+    return replace(
+        collection,
+        drafts=[draft for draft in collection.drafts if draft.name in solved],
+        skipped=[Skipped(d.name, reason) for d in collection.drafts if d.name not in solved],
+    )
 
 
 def config_of(path: Path | None, suite: str) -> BenchConfig:

@@ -89,7 +89,7 @@ def _draft(
 
 
 def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Folder:
-    if "\0" in path or not (home / path).is_dir():
+    if not (home / path).is_dir():
         raise MistakeError(f"{key}: {home / path} is no folder. It starts from the manifest's.")
     root = (home / path).resolve()
     is_inside = out is not None and out.resolve().is_relative_to(root)

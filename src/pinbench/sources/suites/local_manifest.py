@@ -12,7 +12,7 @@ from pinbench.spec.problems import shown
 
 def _inside(path: str) -> str:
     plain = posixpath.normpath(path)
-    if plain.startswith("/") or plain.split("/")[0] == ".." or "\0" in path:
+    if plain.startswith("/") or plain.split("/")[0] == "..":
         raise ValueError(f"{shown(path)} leads out of the project. Write a path inside it.")
     return plain
 
@@ -20,6 +20,8 @@ def _inside(path: str) -> str:
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty. Give it a value.")
+    if "\0" in text:
+        raise ValueError("holds a NUL. Take it out.")
     return text
 
 
