@@ -2,9 +2,11 @@
 
 import json
 import time
+from unittest.mock import Mock
 
 import pytest
 
+from pinbench.relay.ledger import Tally
 from pinbench.running import verdict
 from support.bench import Lab
 from support.model_api import ASK, KEY, SONNET, START, STOP, TEXT, loopback_server, sse
@@ -81,6 +83,18 @@ def test_a_provider_that_is_silent_until_the_time_cap_is_an_outage(tmp_path, mon
     lab = build(tmp_path, lambda _: time.sleep(8), caps={"step_seconds": 6, "run_cost_usd": 1})
     (mishap,) = lab.summary["mishaps"]
     assert (mishap["outcome"], mishap["cost"]["is_bound"]) == ("provider-error", True)
+
+
+@pytest.mark.parametrize(
+    ("replies", "silence", "outcome"),
+    [(0, 170, "provider-error"), (1, 170, "time-cap"), (0, 20, "time-cap")],
+)
+def test_a_provider_that_never_answers_within_a_short_cap_is_an_outage(replies, silence, outcome):
+    report = Mock(ending="crashed", mcp_servers=None, skills=None)
+    last = Mock(report=report, cut_by="timeout", unanswered_seconds=silence)
+    spec, tally = Mock(caps=Mock(step_seconds=180)), Tally(calls=replies)
+    end = verdict.what_follows(last, tally, Mock(), spec, Mock(), knows_its_api=True)
+    assert end.outcome == outcome
 
 
 def test_a_run_counted_at_another_price_says_so(tmp_path):

@@ -74,7 +74,11 @@ def what_follows(
             else ""
         )
         return End(ending, f"{seen}{report.message[-1500:]}")
-    if last.cut_by == "timeout" and last.unanswered_seconds > OUTAGE_SECONDS:
+    # Under a short cap, a provider that never answers would otherwise earn its model a zero.
+    patience = min(
+        OUTAGE_SECONDS, math.inf if tally and tally.calls else spec.caps.step_seconds / 2
+    )
+    if last.cut_by == "timeout" and last.unanswered_seconds > patience:
         silence = f"{last.unanswered_seconds:.0f} s"
         return End(
             "provider-error", f"At the time cap, the provider had been silent for {silence}."
