@@ -70,6 +70,8 @@ def _suite_holds(
             suite.score(derived, tree, repeat).passed for repeat in range(min(times, repeats))
         ]
         unstable = frozenset.union(*passes) - frozenset.intersection(*passes)
+        if suite.spec.tests is not None and not suite.is_holdout:
+            unstable = unstable.intersection(suite.spec.tests)
         if unstable := unstable.difference(suite.spec.leave_out):
             yield (
                 f"{place_of(suite)}: the verdict of {_some(each, unstable)} is not stable over "

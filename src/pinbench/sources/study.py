@@ -101,10 +101,13 @@ def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float,
     primary = spec.primary or ("M-Q1" if resolving else "M-K1")
     effect = smallest(repetitions)
     finds = f"only a difference of {100 * effect:.0f} points" if effect else "no difference"
+    more = max(0, a_set * len(tasks) * repetitions - done)
     lines = [
         f"The pilot's runs cost {money(price, spec.budget)} each. The budget pays for "
         f"{len(tasks)} of {count(len(known), 'task')} in {count(len(spec.arms), 'arm')}, with "
         f"{count(repetitions, 'repetition')}.",
+        f"At that price, its {count(more, 'further run')} would cost "
+        f"{money(more * price, spec.budget)}.",
         f"That would find {finds} in the pass rate"
         + (
             ", so cost is the primary metric." if primary != spec.primary and not resolving else "."

@@ -62,7 +62,7 @@ def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) ->
     first = suite.score(derived, stored.tree, claim.repeat)
     claimed, found = _parts(stored), _parts(first)
     doubted = {part for part in claimed | found if claimed.get(part) != found.get(part)}
-    unseen = set(doubted)
+    unseen = doubted - _named_anew(suite, stored, first)
     for retry in range(tries):
         if unseen:
             again = _parts(suite.score(derived, stored.tree, _FIRST_RETRY + retry))
@@ -79,6 +79,14 @@ def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) ->
         )
     elif doubted:
         write_record(derived.bench.execution.derivation("scores", key), stored, durable=False)
+
+
+def _named_anew(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
+    """An id with a time or a random value in it never returns. Declared `tests` leave it out."""
+    if suite.spec.tests is None or suite.is_holdout:
+        return set()
+    once = (stored.verdicts.keys() ^ new.verdicts.keys()) - set(suite.spec.tests)
+    return {f"the test {test!r}" for test in once}
 
 
 def _parts(score: SuiteScore) -> dict[str, object]:
