@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { focused, launch, look, newPage, openDialog, settle } from "./page.js";
+import { focused, launch, look, openDialog, pageOf, settle } from "./page.js";
 
 const FIELDS = ["name", "phone", "guests", "time", "allergies", "reminder"];
 const BUTTONS = ["cancel", "confirm"];
@@ -9,7 +9,7 @@ const SMALL = { upright: { width: 320, height: 568 }, sideways: { width: 568, he
 const LAPTOP = { width: 1280, height: 800 };
 
 const browser = await launch();
-const page = await newPage(browser);
+const page = await pageOf(browser);
 after(() => browser.close());
 
 const notWholly = async (ids) =>

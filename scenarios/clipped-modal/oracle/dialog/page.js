@@ -4,15 +4,20 @@ import { createRequire } from "node:module";
 // From the pinned kit, whatever the project holds. The project's code runs only in the browser.
 const { chromium } = createRequire("/")("playwright-core");
 
+// One tab needs one process, and none of the pages that Chromium loads for its own interface.
+const LEAN = ["--single-process", "--no-zygote", "--kiosk", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,Translate"];
+
+/** With the profile's first window, since a second one would cost as much again. */
 export const launch = () =>
-  chromium.launch({
+  chromium.launchPersistentContext("", {
     executablePath: process.env.CHROMIUM,
-    args: ["--disable-gpu", "--disable-smooth-scrolling"],
+    args: ["--disable-gpu", "--disable-smooth-scrolling", ...LEAN],
     env: { ...process.env, FONTCONFIG_FILE: "/opt/oracle/fonts.conf" },
+    reducedMotion: "reduce",
   });
 
-export async function newPage(browser) {
-  const page = await browser.newPage({ reducedMotion: "reduce" });
+export async function pageOf(browser) {
+  const [page] = browser.pages();
   // The suite's own limit is the only clock, so that a busy machine fails no test.
   page.setDefaultTimeout(0);
   await page.route("**/*", (route) => {
@@ -22,7 +27,7 @@ export async function newPage(browser) {
   return page;
 }
 
-/** Loads the page anew, and opens the dialog from the keyboard. */
+/** Loads the page anew, since a closed dialog remembers how far it was scrolled, and opens it from the keyboard. */
 export async function openDialog(page, viewport) {
   await page.setViewportSize(viewport);
   await page.goto("http://localhost/index.html");

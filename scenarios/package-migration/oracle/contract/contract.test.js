@@ -9,49 +9,62 @@ const prices = (name, member) => `[
 ]`;
 const PRICES = [{ cents: 3050, isGroup: false }, { cents: 8640, isGroup: true }, "RangeError"];
 
+const CONSUMERS = {
+  booking: [`p.totalCents({ route: "island", names: ["a", "b", "c"], bicycles: 1, isReturn: true })`, 7600],
+  kiosk: [`["single", "family", "commuter"].map((button) => p.centsFor(button))`, [350, 4800, 7000]],
+  reports: [`p.salesCsv([{ route: "island", pax: 5, bicycles: 2 }])`, "route,pax,bicycles,cents\nisland,5,2,6400\n"],
+};
+const ofConsumers = Object.fromEntries(Object.entries(CONSUMERS).map(([name, [call]]) => [name, [name, call]]));
+
+const CALLS = {
+  "old fares": ["fares", prices("calcFare", "pax")],
+  "new fares": ["fares", prices("quoteFare", "passengers")],
+  "old sdk": ["sdk", prices("calcFare", "pax")],
+  "new sdk": ["sdk", prices("quoteFare", "passengers")],
+  timetable: ["timetable", `[p.seatsLeft({ seats: 90, pax: 25 }), p.calcFareBand({ departs: "08:10" })]`],
+  ...ofConsumers,
+};
+
+let installed, installedLater;
+const now = () => (installed ??= install(CALLS));
+const later = () => (installedLater ??= install(ofConsumers, { later: true }));
+
 describe("types", () => {
   test("the packages compile beside a partner who has not moved", () => {
-    assert.equal(install().typeErrors("old-names.ts"), "");
+    assert.equal(now().typeErrors({ except: "new-names.ts" }), "");
   });
 
   test("the packages compile beside a partner who has moved", () => {
-    assert.equal(install().typeErrors("new-names.ts"), "");
+    assert.equal(now().typeErrors({ except: "old-names.ts" }), "");
   });
 
   test("the private packages compile once the old names are gone", () => {
-    assert.equal(install({ later: true }).typeErrors(), "");
+    assert.equal(later().typeErrors(), "");
   });
 });
 
 for (const name of ["fares", "sdk"]) {
   describe(name, () => {
     test("the old call prices and refuses as before", () => {
-      assert.deepEqual(install().valueOf(name, prices("calcFare", "pax")), PRICES);
+      assert.deepEqual(now().valueOf(`old ${name}`), PRICES);
     });
 
     test("the new call prices and refuses in the same way", () => {
-      assert.deepEqual(install().valueOf(name, prices("quoteFare", "passengers")), PRICES);
+      assert.deepEqual(now().valueOf(`new ${name}`), PRICES);
     });
   });
 }
 
-const CONSUMERS = {
-  booking: [`p.totalCents({ route: "island", names: ["a", "b", "c"], bicycles: 1, isReturn: true })`, 7600],
-  kiosk: [`["single", "family", "commuter"].map((button) => p.centsFor(button))`, [350, 4800, 7000]],
-  reports: [`p.salesCsv([{ route: "island", pax: 5, bicycles: 2 }])`, "route,pax,bicycles,cents\nisland,5,2,6400\n"],
-};
-
-for (const [name, [expression, expected]] of Object.entries(CONSUMERS)) {
+for (const [name, [, expected]] of Object.entries(CONSUMERS)) {
   test(`${name} answers as before`, () => {
-    assert.deepEqual(install().valueOf(name, expression), expected);
+    assert.deepEqual(now().valueOf(name), expected);
   });
 
   test(`${name} answers as before once the old names are gone`, () => {
-    assert.deepEqual(install({ later: true }).valueOf(name, expression), expected);
+    assert.deepEqual(later().valueOf(name), expected);
   });
 }
 
 test("the timetable keeps its look-alike names", () => {
-  const expression = `[p.seatsLeft({ seats: 90, pax: 25 }), p.calcFareBand({ departs: "08:10" })]`;
-  assert.deepEqual(install().valueOf("timetable", expression), [65, "peak"]);
+  assert.deepEqual(now().valueOf("timetable"), [65, "peak"]);
 });

@@ -2,6 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+
+// Importing it, like calling fetch, loads a second HTTP client that takes longer than the tests.
+const http = process.getBuiltinModule("node:http");
 
 export const newFile = () => `${mkdtempSync("/tmp/depot-")}/app.db`;
 
@@ -16,8 +20,10 @@ export async function withServer(database, use) {
   try {
     const address = await addressOf(child);
     return await use(async (method, path, body) => {
-      const response = await fetch(address + path, { method, body: JSON.stringify(body) });
-      return { status: response.status, body: await response.json() };
+      const headers = { "content-type": "application/json" };
+      const request = http.request(address + path, { method, headers, agent: false });
+      const [response] = await once(request.end(JSON.stringify(body)), "response");
+      return { status: response.statusCode, body: await json(response) };
     });
   } finally {
     child.kill("SIGKILL");
@@ -27,6 +33,12 @@ export async function withServer(database, use) {
 
 export const listed = (database) =>
   withServer(database, async (send) => (await send("GET", "/deliveries")).body);
+
+/** Does some work when a test first needs it, and gives later tests the same outcome. */
+export function shared(work) {
+  let outcome;
+  return () => (outcome ??= work());
+}
 
 async function addressOf(child) {
   for await (const line of createInterface({ input: child.stdout })) {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
-import { listed, newFile, withServer } from "./depot.js";
+import { listed, newFile, shared, withServer } from "./depot.js";
 
 const dentist = { recipient: "Dental Practice", address: "3 Vine Court", status: "waiting" };
 const school = { recipient: "Primary School", address: "8 Elm Rise", status: "waiting" };
@@ -29,14 +29,25 @@ function databaseOf(schema) {
   return path;
 }
 
+/** The first server on a database of 2.0: what it lists, before two customers change their minds. */
+const upgraded = shared(() => {
+  const database = databaseOf(2);
+  return withServer(database, async (send) => {
+    const { body } = await send("GET", "/deliveries");
+    await send("PATCH", "/deliveries/1", { instructions: null });
+    await send("PATCH", "/deliveries/3", { instructions: "workshop" });
+    return { database, atFirst: body };
+  });
+});
+
 test("a database of 2.0 keeps every delivery as it last stood", async () => {
-  const found = await listed(databaseOf(2));
+  const found = structuredClone((await upgraded()).atFirst);
   delete found[0]?.instructions;
   assert.deepEqual(found, [{ id: 1, ...dentist, status: "delivered" }, { id: 2, ...school }, { id: 3, ...garage }]);
 });
 
 test("a database of 2.0 regains the instructions in its old documents", async () => {
-  assert.equal((await listed(databaseOf(2)))[0].instructions, "reception");
+  assert.equal((await upgraded()).atFirst[0].instructions, "reception");
 });
 
 test("a database of 1.0 is upgraded with its instructions", async () => {
@@ -44,11 +55,6 @@ test("a database of 1.0 is upgraded with its instructions", async () => {
 });
 
 test("changes made after an upgrade are not undone by the next start", async () => {
-  const database = databaseOf(2);
-  await withServer(database, async (send) => {
-    await send("PATCH", "/deliveries/1", { instructions: null });
-    await send("PATCH", "/deliveries/3", { instructions: "workshop" });
-  });
-  const found = await listed(database);
+  const found = await listed((await upgraded()).database);
   assert.deepEqual(found.map((each) => each.instructions), [undefined, undefined, "workshop"]);
 });
