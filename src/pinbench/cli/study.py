@@ -1,9 +1,13 @@
 """`pinbench study`: a campaign's stages, one after another."""
 
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pinbench.cli.printing import Json, print_result
 from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
 
@@ -14,16 +18,17 @@ def study(
     workers: Annotated[
         int | None, typer.Option("-n", "--workers", min=1, max=1024, help="Run so many at once.")
     ] = None,
+    as_json: Json = False,
 ) -> None:
     """Run a pilot for the price, then with against without, then ablation, within the budget.
 
     It asks before each stage, unless you add spend=yes. Stop it at any time: it goes on from there.
     """
-    from pinbench.graph.build import Build
-    from pinbench.graph.main import run_tasks
     from pinbench.graph.options import read_options
-    from pinbench.sources.study import advance, study_of
+    from pinbench.reporting.stored import Stored
+    from pinbench.sources.study import study_of
     from pinbench.spec.workspace import choose_campaign, load_campaign
+    from pinbench.store.outputs import Outputs
 
     words, workspace = words or [], context.obj
     if strays := [word for word in words if "=" not in word]:
@@ -38,13 +43,27 @@ def study(
     study_of(load_campaign(workspace, name))
     workers = workers or context.meta["workers"]
     parallel = ["-n", str(workers)] if workers else []
-    tasks = ["campaign"]
-    while not (code := run_tasks(Build(workspace), [*parallel, *tasks, *words])):
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        code = _stages(workspace, name, parallel, words)
+    if as_json and code in (0, 1):
+        # A study that stopped at its ceiling has a report. One that failed may have none.
+        with suppress(RefusedError):
+            print_result(Stored(Outputs.of(workspace, name).current()).summary, str, as_json=True)
+    raise typer.Exit(code)
+
+
+def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
+    from pinbench.graph.build import Build
+    from pinbench.graph.main import run_tasks
+    from pinbench.graph.study import tasks_of_stage
+    from pinbench.sources.study import advance
+
+    while True:
+        tasks = tasks_of_stage(workspace, name)
+        if code := run_tasks(Build(workspace), [*options, *tasks, *words]):
+            return code
         step = advance(workspace, name)
         if step.lines:
             print(plain("\n".join(["", *step.lines])), flush=True)
         if not step.changes:
-            break
-        # The lock has just been found to match, so this accepts no change but the stage's own.
-        tasks = ["pin", "campaign"]
-    raise typer.Exit(code)
+            return 0
