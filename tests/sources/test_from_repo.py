@@ -65,7 +65,12 @@ def repository(tmp_path):
 def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(repository, bubblewrap):
     workspace = repository.with_name("bench")
     untouched = contents(repository), contents(repository / ".git")
-    account = init(workspace, repository, "--budget", "150", "--currency", "eur")
+    texts = repository.with_name("texts")
+    texts.mkdir()
+    (texts / f"{git(repository, 'rev-parse', 'HEAD')}.md").write_text("Two and three is not five.")
+    options = ["--budget", "150", "--currency", "eur", "--texts", str(texts)]
+    account = init(workspace, repository, *options)
+    assert "Two and three is not five." in (workspace / "prompts.md").read_text()
     (task,) = account["scenarios"]
     seed = workspace / "scenarios" / task / "seed"
     assert sorted(path.name for path in seed.iterdir()) == ["package.json", "sum.js"]
@@ -119,6 +124,20 @@ def test_the_arm_has_the_revision_and_not_the_work_tree(repository):
     assert (workspace / "arms/with-harness/files/CLAUDE.md").read_text() == MANUAL
 
 
+def test_once_runs_exist_new_commits_do_not_move_the_harness_unasked(repository, monkeypatch):
+    first, workspace = git(repository, "rev-parse", "HEAD"), repository.with_name("bench")
+    manual = workspace / "arms/with-harness/files/AGENTS.md"
+    init(workspace, repository, "--tasks", "0")
+    lay(repository, {"AGENTS.md": b"Newer.\n"})
+    commit_all(repository, "Rewrite the manual")
+    monkeypatch.setattr(Outputs, "executions", lambda self: ["one"])
+    account = init(workspace, repository, "--tasks", "0")
+    assert (account["revision"], manual.read_text()) == (first, MANUAL)
+    assert f"The harness stays at {first[:9]}" in account["notes"][0]
+    init(workspace, repository, "--tasks", "0", "--revision", "HEAD")
+    assert manual.read_text() == "Newer.\n"
+
+
 @pytest.mark.parametrize(
     ("folder", "options", "said"),
     [
@@ -128,6 +147,7 @@ def test_the_arm_has_the_revision_and_not_the_work_tree(repository):
         ("bench", "--budget 1 --currency CHF", "--per-usd"),
         ("bench", "--budget 1 --per-usd 2", "other than USD"),
         ("bench", "--budget 1 --agent claude", "claude-code"),
+        ("bench", "--budget 1 --texts absent", "is not a folder"),
         ("bench", "--budget 1 --model ?", "not a model"),
         ("bench", "--budget 1 --revision gone", "no commit, branch or tag `gone`"),
     ],

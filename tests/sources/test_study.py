@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.sources.design import write_design
-from pinbench.sources.study import ablation, comparison, with_keys
+from pinbench.sources.study import ablation, advance, comparison, with_keys
 from pinbench.spec.campaign import AgentSpec, Budget
 from pinbench.spec.stages import StudySpec
 from support.harnesses import harness_lab, loaded
@@ -58,6 +59,7 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     ]
     assert "| finishing | keep | 9 always |" in lab.report
     assert "so cost is the primary metric" in built.out
+    assert "At that price, its 21 further runs would cost 4.20 EUR." in built.out
 
     # 9 tasks in 3 arms and 5 derived ones: the pilot's 6 runs are among them.
     assert len(lab.execution.runs) == summary["scored_runs"] == 72
@@ -77,6 +79,28 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
 
     rehearsal = as_rehearsal(loaded(lab), SimpleNamespace(api=None))
     assert len(rehearsal.spec.scenarios) == len(rehearsal.scenarios) == 2
+
+
+def test_a_finished_study_prints_its_summary_as_json_and_nothing_else(tmp_path, studied):
+    lab = studied[0].copy(tmp_path / "lab")
+    again = lab.command("study", "--json")
+    assert (again.code, json.loads(again.out)) == (0, lab.summary)
+
+
+def test_a_study_stopped_between_stages_goes_on_and_accepts_no_other_edit(tmp_path, bubblewrap):
+    lab, _ = designed(tmp_path / "lab", 3, ceiling=24)
+    lab.campaign("spend=yes")
+    first = loaded(lab).spec.scenarios[0]
+    assert len(advance(lab.root, "lab").changes["scenarios"]) == 3
+
+    lab.write({f"scenarios/{first}/1.md": "Reworded while the pilot ran.\n"})
+    refused = lab.command("study", "spend=yes")
+    assert (refused.code, len(lab.execution.runs)) == (2, 6)
+    assert f"does not match 1 input:\n  scenarios/{first}: prompt 1" in refused.err
+
+    lab.write({f"scenarios/{first}/1.md": f"Do {first}.\n"})
+    asked = lab.command("study")
+    assert ("6 finished" in asked.err, "Add spend=yes" in asked.err) == (True, True)
 
 
 def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path, studied):
@@ -148,6 +172,23 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
     assert "A pilot of 6 runs for the price, at most 4.80 EUR." in lines[1]
     assert any("holds each run to 1 USD" in line for line in lines)
     assert len(loaded(lab).spec.scenarios) == 2
+
+
+@pytest.mark.parametrize(
+    ("tasks", "said"), [(2, "would end with its pilot"), (7, "one part at most"), (8, None)]
+)
+def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
+    given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=99)}
+    lines = write_design(tmp_path, scenarios=[f"t{n}" for n in range(tasks)], **given)
+    assert [said in line for line in lines if "--last" in line] == [True] * bool(said)
+
+
+def test_tasks_that_may_give_their_fix_away_are_taken_last(tmp_path):
+    given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=9)}
+    names = [f"t{n}" for n in range(12)]
+    write_design(tmp_path, scenarios=names, doubtful=names[2:], **given)
+    spec = yaml.safe_load((tmp_path / "pins/repo.yaml").read_text())
+    assert (sorted(spec["scenarios"]), len(spec["study"]["tasks"])) == (["t0", "t1"], 12)
 
 
 def test_a_design_never_replaces_a_campaign_and_needs_a_task(tmp_path):

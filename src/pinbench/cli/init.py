@@ -28,13 +28,17 @@ def init(
     agent: Annotated[str | None, typer.Option(help="claude-code, the default, or codex.")] = None,
     model: Annotated[str | None, typer.Option(help="The model of the paid runs.")] = None,
     revision: Annotated[
-        str | None, typer.Option(help="The commit to take the harness from. By default HEAD.")
+        str | None,
+        typer.Option(help="The harness's commit. By default HEAD, or that of the paid runs."),
     ] = None,
     last: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Commits to look at. By default 100.")
     ] = None,
     test: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="Runs the tests, if that is not found.")
+    ] = None,
+    texts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Pull requests and issues, like 123.md.")
     ] = None,
     tasks: Annotated[
         int | None,
@@ -52,6 +56,7 @@ def init(
         "revision": revision,
         "last": last,
         "test": test,
+        "texts": texts and context.obj / texts,
         "tasks": tasks,
     }
     given = {name: value for name, value in options.items() if value is not None}
@@ -63,7 +68,7 @@ def init(
     from pinbench.sources.from_repo import Wishes, init_from_repo
 
     def say(line: str) -> None:
-        print(plain(line), file=sys.stderr if as_json else sys.stdout, flush=True)
+        print(f"{plain(line)}\n", end="", file=sys.stderr if as_json else sys.stdout, flush=True)
 
     wishes = Wishes(**given)  # type: ignore[arg-type]
     account = init_from_repo(context.obj / folder, context.obj / from_repo, wishes, say)

@@ -63,7 +63,7 @@ def commits(
         last=last,
         test=test,
         most=most,
-        say=lambda line: print(plain(line), file=sys.stderr, flush=True),
+        say=lambda line: print(f"{plain(line)}\n", end="", file=sys.stderr, flush=True),
         texts=texts and context.obj / texts,
         repeats=repeats,
         workers=workers or context.meta["workers"],

@@ -2,12 +2,13 @@
 
 import math
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from pinbench.analysis.estimates import FEWEST
 from pinbench.errors import RefusedError, count
 from pinbench.spec.campaign import AgentSpec, Budget
 from pinbench.spec.stages import PILOT_TASKS
@@ -16,6 +17,8 @@ from pinbench.store.keys import digest
 
 CAMPAIGN = "repo"
 
+_FEWEST_TO_ABLATE = 8
+"""With two deciding metrics or more, such as hidden tests and cost."""
 _HIGHEST_CAP_USD = 5
 _LARGEST_PILOT = 0.4
 """The share of the budget that a pilot takes with every run at its cap."""
@@ -35,11 +38,16 @@ def write_design(
     model: str,
     budget: Budget,
     toolchain: Mapping[str, str] | None = None,
+    doubtful: Collection[str] = (),
 ) -> list[str]:
-    """Write the pilot as pins/repo.yaml, unless that file exists. Gives lines for the user."""
+    """Write the pilot as pins/repo.yaml, unless that file exists. Gives lines for the user.
+
+    The `doubtful` scenarios come last, so that a tight budget is spent on the others.
+    """
     path = workspace / "pins" / f"{CAMPAIGN}.yaml"
     # Drawn by lot: the newest or the first tasks may be unlike the rest.
-    tasks, arms = sorted(set(scenarios), key=digest), list(arms)
+    tasks = sorted(set(scenarios), key=lambda name: (name in doubtful, digest(name)))
+    arms = list(arms)
     if not tasks:
         raise RefusedError("There is no task to make a campaign of. Mine more commits.")
     commands = [
@@ -79,9 +87,21 @@ def write_design(
         f"  2. With against without, on up to {count(len(tasks), 'task')}, as the rest allows. "
         "The pilot's runs count.",
         "  3. If money remains, the harness without each of its parts.",
+        *_too_few(len(tasks)),
         *tight,
         *commands,
     ]
+
+
+def _too_few(tasks: int) -> list[str]:
+    """Said before any money is spent, since more commits can still be mined."""
+    if tasks < FEWEST:
+        lack = f"A verdict takes {FEWEST} tasks, so this study would end with its pilot."
+    elif tasks < _FEWEST_TO_ABLATE:
+        lack = f"With fewer than {_FEWEST_TO_ABLATE} tasks, stage 3 can test one part at most."
+    else:
+        return []
+    return [f"{lack} To find more, raise --last or --tasks."]
 
 
 def as_block(fields: Mapping[str, Any]) -> str:

@@ -19,6 +19,7 @@ from pinbench.sources.harness.prices import Pricing
 from pinbench.sources.harness.stock import Revision, Stock, take_stock
 from pinbench.sources.harness.worktree import commit_of, differing, work_tree
 from pinbench.sources.mining.mine import mine_commits
+from pinbench.sources.mining.prompts import read_texts
 from pinbench.sources.mining.repository import Repository
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.home import Home
@@ -41,9 +42,11 @@ class Wishes:
     per_usd: float | None = None
     agent: str = "claude-code"
     model: str | None = None
-    revision: str = "HEAD"
+    revision: str | None = None
+    """By default HEAD, until a run has been paid for with the harness of another commit."""
     last: int = 100
     test: str | None = None
+    texts: Path | None = None
     tasks: int | None = None
     """The most to mine. 0 stops after the inventory and the arms."""
 
@@ -57,13 +60,15 @@ def init_from_repo(
     agent = AgentSpec(kind=habits.kind, version=habits.version)
     repository = Repository(path)
     _refuse_place(workspace, repository)
+    if wishes.texts:
+        read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
     if kept and kept.agent.kind != agent.kind:
         raise RefusedError(
             f"pins/{CAMPAIGN}.yaml is for {kept.agent.kind}, and the arms fit one agent. "
             f"Add --agent {kept.agent.kind}, or name another folder."
         )
-    revision = _revision(repository, wishes.revision)
+    revision = _revision(workspace, repository, wishes.revision)
     stock = take_stock(workspace, revision, habits, Pricing(model, budget))
     write_basics(workspace)
     account = stock.account
@@ -96,6 +101,7 @@ def _design(
         test=wishes.test,
         most=wishes.tasks,
         say=say,
+        texts=wishes.texts,
         harness=stock.files,
         programs=stock.toolchain,
     )
@@ -119,6 +125,11 @@ def _design(
         model=model,
         budget=budget,
         toolchain=toolchain,
+        doubtful=[
+            each.scenario
+            for each in mined.commits
+            if each.scenario and any(flag.kind != "stale" for flag in each.flags)
+        ],
     )
     written = (stock.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
     ledger = stock.ledger.model_copy(update={"finished": True, "campaign": written})
@@ -166,9 +177,22 @@ def _unmet(
         yield f"pins/{CAMPAIGN}.yaml keeps its `budget` of {has}. Change it there."
 
 
-def _revision(repository: Repository, name: str) -> Revision:
-    commit = commit_of(repository.path, name)
-    tree, notes = repository.tree(commit), []
+def _revision(workspace: Path, repository: Repository, name: str | None) -> Revision:
+    commit, notes = commit_of(repository.path, name or "HEAD"), []
+    paid_for = Outputs.of(workspace, CAMPAIGN).executions() and read_ledger(workspace).revision
+    if name is None and paid_for and paid_for != commit:
+        if not repository.has(paid_for):
+            raise RefusedError(
+                f"Runs were made with the harness of {paid_for[:9]}, and {repository.path} no "
+                "longer has that commit. Name one with --revision. If its harness differs, "
+                "those runs are made again."
+            )
+        commit = paid_for
+        notes.append(
+            f"The harness stays at {commit[:9]}, which the runs so far had. "
+            "--revision HEAD takes today's, and if that differs they are made again."
+        )
+    tree = repository.tree(commit)
     if (root := work_tree(repository.path)) and (
         paths := differing(root, tree, harness_paths(tree))
     ):

@@ -8,11 +8,15 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from pinbench.analysis.flagged import flagged_tasks
 from pinbench.cli.main import app
 from pinbench.errors import RefusedError
 from pinbench.sources.mining.mine import mine_commits
+from pinbench.sources.mining.miner import Miner
+from pinbench.sources.mining.outcome import Outcome
 from pinbench.sources.mining.trials import Trials
 from pinbench.spec.workspace import load_campaign
+from pinbench.store.records import write_record
 from support.bench import Lab
 from support.commits import SUBMODULE, History, Link
 
@@ -171,6 +175,42 @@ def test_mining_again_tries_nothing_and_keeps_an_edited_prompt(mined, copy, monk
     assert (copy / "prompts.md").read_bytes() == edited.encode("utf-8-sig")
     refused = Lab(copy).build("plan")
     assert (refused.code, "prompt 1" in refused.err) == (2, True)
+
+
+def test_a_flag_reaches_the_report_until_its_prompt_is_edited(mined, copy):
+    lab = Lab(copy)
+    telling = "Use `return number / 2 if exact else divmod(number, 2)[0]`."
+    lab.write({"prompts.md": f"# task: {mined.name}\n{telling}\n"})
+    lab.append(f"scenarios/{mined.name}/scenario.yaml", "# My note.\n")
+    mine(mined.repository, copy)
+    assert "# My note." in (copy / "scenarios" / mined.name / "scenario.yaml").read_text()
+    lab.write({"arms/own/arm.yaml": {"format": 1, "role": "harness", "manual": "m.md"}})
+    lab.write({"arms/own/m.md": "Be brief.\n"})
+    lab.edit("pins/mined.yaml", arms=["plain", "own"], budget={"ceiling": 9})
+    assert "In 1 task, the prompt may give the fix away" in lab.campaign().out
+    report = (copy / "outputs/mined/latest/report.md").read_text()
+    assert f"| {mined.name} | the prompt quotes 1 line of the fix |" in report
+    # One of the task's tests has another id in every scoring.
+    for built in lab.build("verify"), lab.build("check", "repeats=3"):
+        assert built.code == 0, built.err
+
+    lab.write({"prompts.md": f"# task: {mined.name}\nAdd halving, exact if asked.\n"})
+    assert [each.kind for each in flagged_tasks(load_campaign(copy, "mined"))] == ["stale"]
+    lab.edit("pins/mined.yaml", arms=["plain"])
+    assert list(flagged_tasks(load_campaign(copy, "mined"))) == []
+
+
+def test_only_a_program_that_no_commit_asked_for_has_commits_tried_again(mined, copy, monkeypatch):
+    def reused():
+        return mine(mined.repository, copy)["reused"]
+
+    monkeypatch.setattr(Miner, "_tried", lambda self, commit, blank: blank)
+    older = Outcome(commit="0" * 40, subject="", reason="", programs=["jq"])
+    write_record(copy / f"mined/commits/{older.commit}.json", older)
+    Lab(copy).edit("pins/mined.yaml", toolchain={"jq": "1"})
+    assert reused() == 2
+    Lab(copy).edit("pins/mined.yaml", toolchain={"jq": "1", "make": "4"})
+    assert reused() == 0
 
 
 def test_a_deleted_task_and_prompt_come_back(mined, copy):

@@ -9,7 +9,13 @@ from pinbench.sources.draft import File
 from pinbench.sources.mining.fairness import harness_flags, prompt_flags
 from pinbench.sources.mining.fix import Fix
 from pinbench.sources.mining.interface import interface_of
-from pinbench.sources.mining.prompts import add_prompts, prompts_in, read_texts, request_of
+from pinbench.sources.mining.prompts import (
+    add_prompts,
+    points_to_an_issue,
+    prompts_in,
+    read_texts,
+    request_of,
+)
 from pinbench.sources.mining.repository import Commit
 from support.commits import change_of
 
@@ -80,6 +86,15 @@ def test_a_prompt_that_gives_the_fix_away_is_flagged(change, prompt, flag):
     assert [flag in text for text in found] == [True] * bool(flag)
 
 
+@pytest.mark.parametrize(("file", "remark"), [("fee.py", "// 100 + least()"), ("fee.js", "")])
+def test_a_quoted_line_is_found_whatever_two_slashes_mean(tmp_path, file, remark):
+    line = f"return amount * 5 {remark or '/ 100 + least()'}"
+    comment = "  # why" if remark else " // why"
+    fix = Fix(change_of(tmp_path, {file: ""}, {file: f"{line}{comment}\n"}))
+    (flag,) = prompt_flags(f"It is just {line}", "", fix)
+    assert flag.text == "the prompt quotes 1 line of the fix"
+
+
 def test_a_harness_that_knows_the_fix_is_flagged(change):
     harness = {"AGENTS.md": File(b"Prices go through round_down."), "b.md": File(b"Call total.")}
     found = harness_flags(harness, change.after, change, Fix(change))
@@ -94,6 +109,23 @@ def test_supplied_texts_replace_the_message_and_bring_the_issue_that_they_close(
     assert request_of(None, commit, texts) == "Add rates\n\nFixes #3\n\nTotals ignore tax."
     assert request_of(None, commit, {}) == "wip"
     assert request_of(None, commit, {"aaaaaaa": "By id."}) == "By id."
+
+
+@pytest.mark.parametrize(
+    ("line", "is_issue"),
+    [
+        ("Closes #5909.", True),
+        ("Refs https://github.com/a/b/issues/1590#issuecomment-51", True),
+        ("fixes: #1, a/b#2", True),
+        ("Merge pull request #1593 from a/rates", False),
+    ],
+)
+def test_a_pointer_to_an_issue_leaves_the_prompt_and_flags_a_short_one(change, line, is_issue):
+    commit = Commit("a" * 40, None, f"Let totals take a rate\n\n{line}\n")
+    request = request_of(None, commit, {})
+    assert request == "Let totals take a rate"
+    found = prompt_flags(request, "", Fix(change), has_issue=points_to_an_issue(commit))
+    assert ["see --texts" in each.text for each in found] == [True] * is_issue
 
 
 def test_texts_that_cannot_be_used_are_all_named(tmp_path):

@@ -2,16 +2,20 @@ from types import SimpleNamespace
 
 import pytest
 
+from pinbench.scoring.runners.junit import judge
 from pinbench.scoring.scores import SuiteScore
 from pinbench.sources.mining.validation import NoTaskError, validate
 from pinbench.spec.scenario import SuiteSpec
 
+TIMED_OUT = SimpleNamespace(ended_by="timeout")
+
 
 def validated(seed, fixed):
-    """Each scoring is given as the letters of the tests that passed, of a, b and c."""
+    """Each scoring is given as the letters of the tests that passed, of a, b and c, or None."""
 
     def score(_, *, fixed, repeat=0):
-        passed = scorings[fixed][repeat]
+        if (passed := scorings[fixed][repeat]) is None:
+            return SuiteScore(tree="", verdicts={}, faults=judge(TIMED_OUT, None, 600).faults)
         return SuiteScore(
             tree="", verdicts={t: "passed" if t in passed else "failed" for t in "abc"}
         )
@@ -44,6 +48,11 @@ def test_a_test_that_wavers_on_either_side_is_left_out(seed, fixed):
 def test_a_task_needs_a_test_that_always_tells_the_fix_from_the_seed(seed, fixed, reason):
     with pytest.raises(NoTaskError, match=reason):
         validated(seed, fixed)
+
+
+def test_a_parent_whose_tests_only_ran_out_of_time_draws_a_warning():
+    (warning,) = validated([None, None], ["abc"] * 3).warnings
+    assert warning.startswith("on the parent, the command did not end within 600 s")
 
 
 def test_many_failures_of_the_commit_itself_draw_a_warning():

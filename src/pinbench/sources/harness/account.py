@@ -82,7 +82,7 @@ class Account(BaseModel):
 
 
 def _figures(entry: Entry) -> str:
-    if entry.tokens is None or entry.loaded == "left-out":
+    if entry.tokens is None or entry.loaded == "left-out" or (entry.note and not entry.tokens):
         return entry.note or ""
     figures = f"{entry.tokens:>7,} tokens"
     if entry.price is not None and (entry.loaded != "product" or entry.price):

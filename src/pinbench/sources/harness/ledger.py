@@ -27,6 +27,8 @@ class Ledger(Record):
     taken: list[str] = Field(default_factory=list)
     kept: list[str] = Field(default_factory=list)
     """The files and folders that leave every seed, and those that stay in every seed."""
+    revision: str | None = None
+    """The commit that the arms are from."""
     campaign: str | None = None
     """The digest of the campaign's text."""
     finished: bool = False

@@ -96,12 +96,11 @@ def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pri
         packages=packages,
         taken=sorted(overlay.taken),
         kept=sorted(overlay.kept),
+        revision=revision.commit,
         campaign=old.campaign,
     )
-    if (
-        ledger.model_copy(update={"finished": True}) == old
-        or not (workspace / "scenarios").exists()
-    ):
+    is_same = ledger.model_copy(update={"finished": True, "revision": old.revision}) == old
+    if is_same or not (workspace / "scenarios").exists():
         ledger = ledger.model_copy(update={"finished": True})
     write_arms(workspace, changing)
     text = inventory_text(inventory, [account.heading, account.assumptions], account.findings())

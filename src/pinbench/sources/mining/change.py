@@ -3,7 +3,7 @@
 import difflib
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,10 +65,9 @@ class Change:
     after: Tree
 
     @classmethod
-    def between(
-        cls, before: Tree, after: Tree, harness_in: Callable[[Tree], set[str]] = harness_paths
-    ) -> "Change":
-        harness = harness_in(before) | harness_in(after)
+    def between(cls, before: Tree, after: Tree, harness: set[str] | None = None) -> "Change":
+        if harness is None:
+            harness = harness_paths(before) | harness_paths(after)
         return cls(*(tree.without(harness | set(_unfit(tree))) for tree in (before, after)))
 
     @cached_property

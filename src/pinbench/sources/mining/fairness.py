@@ -1,17 +1,25 @@
 """Signs that a task would measure something other than the harness."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
-from pinbench.errors import count
+from pinbench.errors import RefusedError, count
 from pinbench.sources.draft import File
 from pinbench.sources.harness.stale import stale_references
 from pinbench.sources.mining.change import Change, text_in
 from pinbench.sources.mining.fix import Fix, words_in
+from pinbench.sources.study import with_keys
+from pinbench.spec.flags import TaskFlag, prompt_hash
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.text import read_text
+from pinbench.spec.walk import printable
+from pinbench.store.files import write_atomically
 from pinbench.store.usage import Part
 
 _FEWEST_WORDS = 4
+_FEWEST_BESIDE_AN_ISSUE = 15
 
 
 class Flag(Part):
@@ -21,7 +29,7 @@ class Flag(Part):
     text: str
 
 
-def prompt_flags(prompt: str, written: str, fix: Fix) -> Iterator[Flag]:
+def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
     """`written` is the part that mining adds, which shows signatures on purpose."""
     ours = set(written.split("\n"))
     request = "\n".join(line for line in prompt.split("\n") if line not in ours)
@@ -32,6 +40,9 @@ def prompt_flags(prompt: str, written: str, fix: Fix) -> Iterator[Flag]:
         yield Flag(kind="prompt", text=text)
     elif len(request.split()) < _FEWEST_WORDS:
         yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
+    elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
+        text = "the prompt leaves the details to an issue that the agent cannot read: see --texts"
+        yield Flag(kind="prompt", text=text)
 
 
 def harness_flags(
@@ -49,6 +60,22 @@ def harness_flags(
     lacking = {each.text for each in stale_references(harness, change.before)}
     if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
         yield Flag(kind="stale", text=f"the harness names {_some(lacking)}, which the seed lacks")
+
+
+def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
+    """Write them into scenario.yaml, for the report. The rest of it stays, as it may have edits."""
+    path = scenario / "scenario.yaml"
+    try:
+        old = read_text(path)
+    except MistakeError as mistake:
+        raise RefusedError(printable(f"{path} {mistake}")) from None
+    about = {"prompt": prompt_hash(prompt)}
+    kept = [
+        TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags
+    ]
+    new = with_keys(old, {"flags": [flag.model_dump(exclude_none=True) for flag in kept]})
+    if (new := new.removesuffix("flags: []\n")) != old:
+        write_atomically(path, new.encode(), durable=False)
 
 
 def _some(names: set[str]) -> str:

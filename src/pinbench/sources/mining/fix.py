@@ -53,8 +53,13 @@ class Fix:
     def lines(self) -> set[str]:
         """Those that are long enough to tell, and were not merely moved."""
         old = _squeezed(self.old_text)
-        code = (line for line in self.new_text.split("\n") if not _NOT_LOGIC.match(line))
-        lines = (_squeezed(re.sub(r"\s(#|//) .*", "", line)) for line in code)
+        lines = (
+            # In Python, // divides.
+            _squeezed(re.sub(r"\s# .*" if path.endswith(".py") else r"\s(#|//) .*", "", line))
+            for path in self._paths
+            for line in self._change.added_text(path).split("\n")
+            if not _NOT_LOGIC.match(line)
+        )
         return {line for line in lines if len(line) >= _SHORTEST_LINE and line not in old}
 
     def is_in(self, text: str) -> bool:

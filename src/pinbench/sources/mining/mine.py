@@ -11,13 +11,14 @@ from pinbench.sources.draft import File
 from pinbench.sources.harness.detect import harness_paths
 from pinbench.sources.mining.campaign import CAMPAIGN, campaign_files, campaign_of, write_campaign
 from pinbench.sources.mining.drafting import PROMPT
-from pinbench.sources.mining.fairness import harness_flags, prompt_flags
+from pinbench.sources.mining.fairness import harness_flags, keep_flags, prompt_flags
 from pinbench.sources.mining.fix import Fix
 from pinbench.sources.mining.frameworks import OwnCommand
 from pinbench.sources.mining.miner import RECORDS, Miner
 from pinbench.sources.mining.outcome import Mined, Outcome
 from pinbench.sources.mining.prompts import (
     add_prompts,
+    points_to_an_issue,
     prompt_of,
     prompts_in,
     read_texts,
@@ -121,7 +122,7 @@ def _in_parallel(
                 # No more are started than could still be wanted.
                 wanted = (most or len(commits)) - sum(bool(o.scenario) for o in done.values())
                 while waiting and len(running) < min(workers, wanted):
-                    running.add(pool.submit(miner.mine, waiting.pop()))
+                    running.add(pool.submit(miner.mine, waiting.pop(), say))
                 if not running:
                     return [done[commit.id] for commit in commits if commit.id in done]
                 finished, running = wait(running, return_when=FIRST_COMPLETED)
@@ -142,7 +143,7 @@ def _with_prompts(
     texts: Mapping[str, str],
     harness: Mapping[str, File] | None,
 ) -> tuple[list[Outcome], list[str]]:
-    """Flags are for the prompts and the harness as they are now, so they are never stored."""
+    """Flags are for the prompts and the harness as they are now, so each call raises them anew."""
     source, workspace = miner.repository, miner.workspace
     today, present = source.tree(source.head), prompts_in(workspace)
     if harness is None:
@@ -159,10 +160,12 @@ def _with_prompts(
                 prompt = present.get(name, new[name])
                 unread += request not in prompt and request != request_of(source, commit, {})
             fix = Fix(change := miner.change_of(commit))
+            written = prompt_of("", outcome.interface)
             flags = [
-                *prompt_flags(prompt, prompt_of("", outcome.interface), fix),
+                *prompt_flags(prompt, written, fix, has_issue=points_to_an_issue(commit)),
                 *harness_flags(harness, today, change, fix),
             ]
+            keep_flags(workspace / "scenarios" / name, flags, prompt)
             outcome = outcome.model_copy(update={"flags": flags})
         flagged.append(outcome)
     add_prompts(workspace, new)

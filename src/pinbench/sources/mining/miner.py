@@ -1,9 +1,9 @@
 """Making one commit a task, or finding why it is none."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
@@ -53,6 +53,10 @@ class Miner:
         self._command, self._repeats = command, repeats
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
+        records = (read_derivation(p, Outcome) for p in workspace.glob(f"{RECORDS}/commits/*.json"))
+        self._asked_for = {name for old in records if old for name in old.programs}
+        # Each commit is also the next one's parent, and is looked at again for its flags.
+        self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
         self.trials = Trials(workspace, self._like, workspace / RECORDS / "kits.json")
 
     @cached_property
@@ -68,10 +72,11 @@ class Miner:
         return {**self._programs, **needs.toolchain}
 
     def change_of(self, commit: Commit) -> Change:
-        before, after = map(self.repository.tree, (commit.parent or "", commit.id))
-        return Change.between(before, after, self._seeding.harness_paths)
+        ends = commit.parent or "", commit.id
+        before, after = map(self.repository.tree, ends)
+        return Change.between(before, after, set().union(*map(self._harness_of, ends)))
 
-    def mine(self, commit: Commit) -> Outcome:
+    def mine(self, commit: Commit, say: Callable[[str], None]) -> Outcome:
         """Reuses an earlier outcome that still holds."""
         path = self.workspace / RECORDS / "commits" / f"{commit.id}.json"
         old = read_derivation(path, Outcome)
@@ -83,6 +88,7 @@ class Miner:
             self.reused.add(commit.id)
             return old
         else:
+            say(f"Trying {commit.id[:9]} {commit.subject[:72]}")
             outcome = self._tried(commit, outcome)
         if outcome != old:
             write_record(path, outcome, durable=False)
@@ -97,7 +103,10 @@ class Miner:
 
     def _holds(self, old: Outcome) -> bool:
         is_there = not old.scenario or (self.workspace / "scenarios" / old.scenario).is_dir()
-        return is_there and old.key == self._key(old.commit, {**old.toolchain, **self.toolchain})
+        # A campaign gathers the programs of all its commits, and this one did without the others'.
+        others = self._asked_for - old.toolchain.keys()
+        now = {name: version for name, version in self.toolchain.items() if name not in others}
+        return is_there and old.key == self._key(old.commit, {**old.toolchain, **now})
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -134,10 +143,9 @@ class Miner:
             warnings.append("the packages of its own day cannot be had, so it gets later ones")
         # An older commit may add a program, but another Python or Node would be every task's.
         shared = toolchain_request({}).conda
-        toolchain = {n: v for n, v in needs.toolchain.items() if n not in shared} | {
-            **self.toolchain
-        }
-        found |= {"toolchain": toolchain, "warnings": warnings}
+        programs = {n: v for n, v in needs.toolchain.items() if n not in shared}
+        toolchain = {**programs, **self.toolchain}
+        found |= {"toolchain": toolchain, "programs": sorted(programs), "warnings": warnings}
         draft = draft_of(
             f"{self.collection}-{commit.id[:9]}",
             commit,

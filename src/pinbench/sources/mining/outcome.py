@@ -30,6 +30,8 @@ class Outcome(Record):
     warnings: list[str] = Field(default_factory=list)
     flags: list[Flag] = Field(default_factory=list)
     toolchain: dict[str, str] = Field(default_factory=dict)
+    programs: list[str] = Field(default_factory=list)
+    """What the commit's own files ask of the toolchain, besides Python and Node."""
     interface: str = ""
     key: str | None = None
     """Of the settings that it was tried with. None if it is to be tried again anyway."""
@@ -67,5 +69,8 @@ class Mined(Part):
         dropped = Counter(each.reason for each in self.commits if not each.scenario)
         yield from (f"{number:5} dropped: {reason}" for reason, number in dropped.most_common())
         if flagged := sum(bool(each.flags) for each in self.commits):
-            yield f"{count(flagged, 'task')} flagged. Read them in {BOOK} before you pay for a run."
+            yield (
+                f"{count(flagged, 'task')} flagged above, and the report will say so. "
+                f"Read the prompts in {BOOK} before you pay for a run."
+            )
         yield from self.notes

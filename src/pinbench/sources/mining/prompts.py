@@ -22,6 +22,11 @@ _TRAILER = re.compile(
     r"(?im)^([a-z]+(-[a-z]+)*-(by|id|session)|cc):\s.*$|^.{0,4}Generated with \[.*$|^-{5,}$"
 )
 _MERGE = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit) ")
+_ISSUE = r"(?:(?:[\w.-]+/[\w.-]+)?#\d+|https?://(?=\S*/(?:issues|pull)/\d)[^\s,]++)"
+_POINTER = re.compile(
+    rf"(?im)^(?:refs?|see|close[sd]?|fix(?:e[sd])?|resolve[sd]?):?(?:[ ,]+{_ISSUE})+[ .]*$"
+)
+_MERGED = re.compile(r"(?m)^Merge pull request #\d+ from \S+ *$")
 _KEY = re.compile(r"[0-9]+|[0-9a-f]{7,64}")
 _LARGEST_EXPORT = 64 << 20
 
@@ -74,7 +79,13 @@ def request_of(repository: Repository, commit: Commit, texts: Mapping[str, str])
     text = re.sub(r"(?s)<!--.*?-->|\0", "", "\n\n".join(parts))
     # The number would lead an agent with a network to the answer.
     text = re.sub(r"(?m) *\(#\d+\)$", "", _TRAILER.sub("", text))
+    if not supplied:
+        text = _MERGED.sub("", _POINTER.sub("", text))
     return re.sub(r"\n\s*\n", "\n\n", text).strip()
+
+
+def points_to_an_issue(commit: Commit) -> bool:
+    return bool(_POINTER.search(commit.message))
 
 
 def prompt_of(request: str, interface: str) -> str:

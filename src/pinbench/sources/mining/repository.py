@@ -98,6 +98,9 @@ class Repository:
                     entries[path] = (str(entry.id), _KINDS.get(entry.filemode, "file"))
         return Tree(self, dict(sorted(entries.items())))
 
+    def has(self, commit: str) -> bool:
+        return commit in self._git
+
     def date(self, commit: str) -> datetime:
         """When it was committed, which for a rebased commit is later than when it was written."""
         return datetime.fromtimestamp(self._commit(commit).commit_time, UTC)

@@ -83,6 +83,10 @@ def _add(
     if (failed := verdicts.count("failed")) > MANY_FAILURES * len(verdicts):
         found.warnings.append(f"the commit itself fails {failed} of {count(len(verdicts), 'test')}")
     found.warnings += [f"on the commit itself, {fault}" for fault in fixed[0].faults[:3]]
+    if late := [fault for score in seed for fault in score.faults if "did not end within" in fault]:
+        found.warnings.append(
+            f"on the parent, {late[0]}. If the machine was only busy, this may be no task"
+        )
 
 
 def _unstable(scores: Sequence[SuiteScore]) -> frozenset[str]:
