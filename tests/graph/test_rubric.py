@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from pinbench.errors import RefusedError
 from pinbench.reporting.review.desk import Desk
 from pinbench.store.outputs import Outputs
 from pinbench.store.reviews import Decision
@@ -249,6 +250,17 @@ def test_an_agent_with_no_tool_trace_is_marked_by_its_diffs_and_a_loss_scores_ze
     assert len(Desk.open(lab.root, None, "ana", rehearsal=False).cases) == 1
 
 
+def test_a_rehearsals_runs_are_found_and_lead_back_to_the_rehearsal(lab):
+    outputs = Outputs.of(lab.root, "lab")
+    outputs.folder.rename(lab.root / "moved")
+    outputs.folder.mkdir()
+    (lab.root / "moved").rename(outputs.rehearsal.folder)
+    with pytest.raises(RefusedError, match="add --rehearsal"):
+        Desk.open(lab.root, None, "ana", rehearsal=False)
+    desk = Desk.open(lab.root, None, "ana", rehearsal=True)
+    assert (len(desk.cases), desk.next_command) == (6, "pinbench rehearse pins=lab")
+
+
 @contextmanager
 def reviewing(lab):
     """The real command. It is killed at the end, as by a power cut."""
@@ -323,7 +335,7 @@ def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(la
             keys.press("Enter")
             focus_is_on("[name=root-cause]")
             run = page.url.rpartition("/")[2]
-            assert f"+{HOSTILE}" in page.locator(".diff").all_inner_texts()[0]
+            assert f"+{HOSTILE}" in "".join(page.locator(".diff").all_inner_texts())
             assert (page.locator("main img").count(), page.title()[:4]) == (0, "Run ")
             keys.press("n")
             keys.type("Sound, 1 doubt <b>left</b>.")

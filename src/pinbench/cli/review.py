@@ -33,10 +33,9 @@ def review(
 
     def announce(url: str) -> None:
         runs, left = len(desk.cases), len(desk.ungraded())
-        task = "rehearse" if rehearsal else "report"
         text = (
             f"{left} of {count(runs, 'run')} to grade as {desk.reviewer}. Open:\n\n  {url}\n\n"
-            f"Stop with Ctrl-C at any time. Then: pinbench {task} pins={desk.campaign.name}"
+            f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
         )
         fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
         print(json.dumps(fields) if as_json else text, flush=True)

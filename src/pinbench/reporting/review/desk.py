@@ -35,7 +35,11 @@ class Case:
 class Desk:
     """It holds the runs that were scored when it was opened, and takes no build's lock."""
 
-    def __init__(self, campaign: Campaign, execution: Execution, reviewer: str) -> None:
+    def __init__(
+        self, campaign: Campaign, execution: Execution, reviewer: str, *, rehearsal: bool = False
+    ) -> None:
+        self.next_command = f"pinbench {'rehearse' if rehearsal else 'report'} pins={campaign.name}"
+        """It takes the grades into the results."""
         self.campaign, self.execution, self.reviewer = campaign, execution, reviewer.casefold()
         self._reviews = Reviews(execution.folder)
         self._masks: dict[str, Mask] = {}
@@ -63,8 +67,10 @@ class Desk:
         if not execution.begun:
             task = "rehearse" if rehearsal else "campaign"
             cure = f"To make them: pinbench {task} pins={campaign.name}"
+            if outputs.rehearsal.current().begun:
+                cure += "\nTo grade its rehearsal, add --rehearsal."
             raise RefusedError(f"{campaign.name} has no runs yet. {cure}")
-        if not (desk := cls(campaign, execution, reviewer)).cases:
+        if not (desk := cls(campaign, execution, reviewer, rehearsal=rehearsal)).cases:
             raise RefusedError(
                 f"No scored run of {campaign.name} has a criterion for a reviewer. "
                 f"If the rubric is new: pinbench pin report pins={campaign.name}"
