@@ -124,6 +124,15 @@ def test_the_arm_has_the_revision_and_not_the_work_tree(repository):
     assert (workspace / "arms/with-harness/files/CLAUDE.md").read_text() == MANUAL
 
 
+def test_only_a_campaign_for_the_other_known_agent_stops_a_second_init(repository):
+    lab = Lab(repository.with_name("bench"))
+    lab.write({"pins/repo.yaml": (lab.root / "pins/lab.yaml").read_text()})
+    assert init(lab.root, repository, "--tasks", "0")["agent"] == "Claude Code"
+    lab.edit("pins/repo.yaml", agent={"kind": "codex", "version": "0.177.3"})
+    with pytest.raises(RefusedError, match="Add --agent codex"):
+        init(lab.root, repository, "--tasks", "0")
+
+
 def test_once_runs_exist_new_commits_do_not_move_the_harness_unasked(repository, monkeypatch):
     first, workspace = git(repository, "rev-parse", "HEAD"), repository.with_name("bench")
     manual = workspace / "arms/with-harness/files/AGENTS.md"

@@ -21,7 +21,7 @@ def tasks_of_stage(workspace: Path, name: str) -> list[str]:
         return ["campaign"]
     scenarios = campaign.scenarios.keys() - (set(study.tasks) - lock.inputs.scenarios.keys())
     arms = {n for n, arm in campaign.arms.items() if n in lock.inputs.arms or not arm.left_out}
-    if (scenarios, arms) == (campaign.scenarios.keys(), campaign.arms.keys()):
+    if scenarios.issuperset(campaign.scenarios) and arms.issuperset(campaign.arms):
         return ["campaign"]
     before = _less(campaign, scenarios, arms, set(lock.inputs.scorers))
     Pinning(before, pinning.agent).refuse_mismatch(lock)

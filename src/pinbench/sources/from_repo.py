@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.sources.design import CAMPAIGN, write_design
 from pinbench.sources.harness.account import Account
-from pinbench.sources.harness.agents import habits_of
+from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX, habits_of
 from pinbench.sources.harness.detect import harness_paths
 from pinbench.sources.harness.entries import INVENTORY
 from pinbench.sources.harness.ledger import LEDGER, read_ledger
@@ -63,7 +63,7 @@ def init_from_repo(
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
-    if kept and kept.agent.kind != agent.kind:
+    if kept and kept.agent.kind in {CLAUDE_CODE.kind, CODEX.kind} - {agent.kind}:
         raise RefusedError(
             f"pins/{CAMPAIGN}.yaml is for {kept.agent.kind}, and the arms fit one agent. "
             f"Add --agent {kept.agent.kind}, or name another folder."
