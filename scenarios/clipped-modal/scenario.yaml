@@ -17,7 +17,7 @@ programs:
       - /usr/lib/chromium/chromium
       - /usr/lib64/chromium-browser/chromium-browser
       - chromium
-    at_least: 120
+    at_least: "120"
     install: On Debian, run `apt install chromium`.
 steps:
   - prompt: prompts/1.md

@@ -101,6 +101,8 @@ def test_a_rule_whose_text_is_taken_out_is_broken_in_every_arm(tmp_path):
     )
     (rule,) = scenario.glob("rules/r4*")
     rule.unlink()
+    # The demo has shown its static quality, which takes most of the time.
+    lab.edit("scenarios/project-rules/scenario.yaml", origin="imported")
     lab.campaign("-n", "2")
     broken = {
         row["arm"]: [

@@ -110,6 +110,7 @@ def site(lab):
 @pytest.fixture(scope="module")
 def inputs(lab):
     """What a build hands to `write_site`."""
+    (lab.latest / "report.md").touch()  # Otherwise the build knows that it has nothing to do.
     with mock.patch.object(results, "write_site") as called:
         assert lab.build("report", lab.holdout).code == 0
     return called.call_args.args

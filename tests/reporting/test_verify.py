@@ -204,9 +204,10 @@ def test_an_unstable_test_and_coverage_are_listed_apart(lab, monkeypatch):
     real, tree, turns = scores.Suite._run, lab.rows[0]["final_tree"], iter(["failed"] * 2)
 
     def unstable(suite, derived, on):
-        seen = real(suite, derived, on)
-        verdict = next(turns, None) if on == tree else None
-        return replace(seen, verdicts=dict.fromkeys(seen.verdicts, verdict)) if verdict else seen
+        seen, images = real(suite, derived, on)
+        if verdict := next(turns, None) if on == tree else None:
+            seen = replace(seen, verdicts=dict.fromkeys(seen.verdicts, verdict))
+        return seen, images
 
     def cover(lines):
         quality = Quality(coverage=Coverage(covered=lines, total=9, tests="passed"))

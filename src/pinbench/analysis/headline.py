@@ -96,6 +96,13 @@ def headline_of(
 
 def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
     """What would mislead a reader of the arm's sentence alone."""
+    plain = [each for each in own if each.pairing == "baseline"]
+    if {each.metric for each in plain if each.primary} == {"M-K1"}:
+        passes = {c.verdict for c in plain if c.metric == "M-Q1"} - {"no comparison"}
+        yield (
+            f"That is a verdict on cost, the primary metric. On the hidden tests, {tally.arm} is "
+            f"{_listed(sorted(passes)) or 'not compared'}, which is exploratory."
+        )
     opposite = "better" if (tally.cost_ratio or 1) > 1 else "worse"
     costs = (each for each in own if each.metric == "M-K1" and each.pairing == "baseline")
     if tally.cost_ratio and any(each.verdict == opposite for each in costs):
