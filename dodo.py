@@ -1,5 +1,6 @@
 """pinbench's tasks, and this checkout's own."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,8 @@ def task_test() -> dict[str, object]:
     """Run the tests. Paths after the task's name choose some."""
 
     def pytest(paths: list[str]) -> bool:
-        parallel = ["-n", "auto", "--maxprocesses", "8", "--dist", "worksteal"]
+        # One more than there are cores, since many tests wait for a download or a time cap.
+        parallel = ["-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
         return subprocess.call([sys.executable, "-m", "pytest", *parallel, *paths]) == 0
 
     return {"actions": [pytest], "pos_arg": "paths"}

@@ -36,12 +36,12 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
     dask = Dask(tmp_path / "dask")
     try:
         workers = [dask.add_worker(LAB_KEY=SECRET) for _ in range(2)]
-        here = stays_here(Lab(tmp_path / "here"))
+        here = stays_here(Lab(tmp_path / "here", scenarios=["double"]))
         here.campaign()
         dask.wait_for(2)
         cluster = f"cluster={dask.address}"
 
-        there = stays_here(Lab(tmp_path / "there"))
+        there = stays_here(Lab(tmp_path / "there", scenarios=["double"]))
         built = there.campaign(cluster)
         assert (built.agents, built.scorers) == (0, 0)
         assert scores(there) == scores(here)

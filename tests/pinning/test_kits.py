@@ -123,7 +123,7 @@ def test_a_copied_cache_is_read_once_and_then_trusted(tmp_path, fresh, lock, mon
     root = Kits(tmp_path / "copy", "linux-64").install(lock, "/opt/kit").root
     record = root.parent / "manifest.json"
     os.utime(record, (0, record.stat().st_mtime + 1))  # As if the clock had ticked in between.
-    monkeypatch.setattr(manifest.hashlib, "file_digest", lambda *_: pytest.fail("read a file"))
+    monkeypatch.setattr(manifest, "sha256_of", lambda *_: pytest.fail("read a file"))
     assert manifest.damage(root, record) == []
 
 

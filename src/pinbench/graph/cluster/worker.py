@@ -1,6 +1,7 @@
 """What the build calls on a Dask worker. `visit` names one build's stay there."""
 
 import asyncio
+import logging
 import os
 import secrets
 import time
@@ -57,6 +58,7 @@ async def admit(
     visit: str, order: bytes, roles: Sequence[str], models: Sequence[str], dask_worker: Any
 ) -> list[str]:
     """Install and check the kits of these roles. Gives all that this worker lacks."""
+    logging.getLogger("distributed.worker").addFilter(_is_news)
     for name, old in list(_visits.items()):
         if time.monotonic() - old.heard_at > _ABANDONED_SECONDS:
             await leave(name, dask_worker)
@@ -98,6 +100,11 @@ async def leave(visit: str, dask_worker: Any) -> None:
             job.bench.stop.set()
         await asyncio.to_thread(found.resources.close)
     await asyncio.to_thread(remove_tree, _folder(dask_worker, visit))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Dask would log each `ask`, twice a second for every job."""
+    return record.args != (ask.__name__,)
 
 
 def _job(visit: str, name: str) -> Job | None:
