@@ -123,13 +123,14 @@ def test_a_job_goes_on_only_once_the_build_has_stored_its_parcel(tmp_path):
         went_on.set()
 
     waiting = new_job(tmp_path, task)
-    threading.Thread(target=waiting.work).start()
+    (thread := threading.Thread(target=waiting.work)).start()
     while not waiting.news(0, 0, stop=False).parcel:
         pass
     assert waiting.news(0, 0, stop=False).parcel.files == {"derived/scores/k.json": b"{}"}
     assert not went_on.is_set()
     waiting.news(1, 0, stop=False)
-    assert went_on.wait(60)
+    thread.join()
+    assert went_on.is_set()
 
 
 def test_a_parcel_lands_whole_though_its_build_died_on_the_way(tmp_path):

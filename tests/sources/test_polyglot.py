@@ -127,6 +127,12 @@ def test_a_jar_comes_from_the_checkout_or_its_exercise_is_skipped(checkout):
         "seed/lib/assertj-core-3.25.1.jar",
         "oracle/project/lib/assertj-core-3.25.1.jar",
     ]
+    (checkout / "java/lib/assertj-core-3.25.1.jar").unlink()
+    (exercise,) = checkout.glob("java/exercises/practice/*")
+    exercise.rename(exercise.with_name("mazy-mice"))
+    assert load_polyglot(checkout, languages=["java"]).skipped == [
+        ("java/mazy-mice", "java/lib/assertj-core-3.1.jar is too old for it: it names 3.25.1")
+    ]
 
 
 def test_crates_come_from_the_checkout_or_their_exercise_is_skipped(checkout):

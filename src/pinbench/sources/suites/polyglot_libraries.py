@@ -13,6 +13,8 @@ from pinbench.spec.folder import read_folder
 
 _COORDINATES = re.compile(r"""mplementation\W+([\w.-]+):([\w.-]+):([\w.-]+)["']""")
 _BRINGS = {"io.reactivex.rxjava2:rxjava": "org.reactivestreams:reactive-streams:1.0.2"}
+_OLDEST = {("mazy-mice", "assertj-core"): [3, 17]}
+"""Its tests use AssertJ's assertions for arrays of arrays."""
 _OFFLINE = """\
 [source.crates-io]
 replace-with = "vendored"
@@ -34,6 +36,9 @@ def jars_for(exercise: Exercise) -> dict[str, File]:
         if not found:
             raise UnusableError(f"java/lib/ has no jar of {coordinates}")
         jar = max(found, key=lambda jar: jar.stem == f"{artifact}-{version}")
+        oldest = _OLDEST.get((exercise.name, artifact), [])
+        if [] < list(map(int, re.findall(r"\d+", jar.stem))) < oldest:
+            raise UnusableError(f"java/lib/{jar.name} is too old for it: it names {version}")
         jars[f"lib/{jar.name}"] = File(jar.read_bytes())
     return jars
 
