@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from pinbench.errors import RefusedError
 from pinbench.sources.draft import Draft, File
+from pinbench.spec.folder import hard_link
 from pinbench.spec.walk import printable
 from pinbench.store.files import remove_tree
 
@@ -66,13 +67,13 @@ class Shelf:
             mode = 0o755 if file.kind == "executable" else 0o644
             name = f"{hashlib.sha256(file.content).hexdigest()}.{mode:o}"
             original = self.folder / SHARED / name
-            if share and _holds(original, file.content) and _link(original, place):
+            if share and _holds(original, file.content) and hard_link(original, place):
                 return
             place.write_bytes(file.content)
             # Read-only, since a write in place would change every seed that has this file.
             place.chmod(mode & 0o555 if share else mode)
             if share:
-                _link(place, original)
+                hard_link(place, original)
 
 
 def _holds(path: Path, content: bytes) -> bool:
@@ -80,15 +81,6 @@ def _holds(path: Path, content: bytes) -> bool:
         return path.read_bytes() == content
     except OSError:
         return False
-
-
-def _link(source: Path, target: Path) -> bool:
-    """Some file systems have no hard links. A copy does as well, in more room."""
-    try:
-        os.link(source, target)
-    except OSError:
-        return False
-    return True
 
 
 def _refuse_escapes(name: str, files: dict[str, File]) -> None:

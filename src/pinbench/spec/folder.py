@@ -88,7 +88,9 @@ class Folder:
                     text = self.read(path)
                     _remove(place)
                     os.symlink(text, place)
-                elif entry.kind != "empty-folder" and not _link((copies or {}).get(entry), place):
+                elif entry.kind != "empty-folder" and not hard_link(
+                    (copies or {}).get(entry), place
+                ):
                     self._copy_file(path, place)
                     if copies is not None:
                         copies[entry] = place
@@ -170,7 +172,8 @@ def _content(path: Path, kind: str) -> Iterator[bytes]:
             os.close(descriptor)
 
 
-def _link(copy: Path | None, place: Path) -> bool:
+def hard_link(copy: Path | None, place: Path) -> bool:
+    """Whether `place` now shares that file. If not, a copy does as well, in more room."""
     if copy is None:
         return False
     try:
