@@ -44,7 +44,7 @@ def not_counted(derived: Derived, scenario: Scenario, rule: ProjectRule, step: i
     if not scenario.has_reference:
         return None
     # A real commit also holds the tests that were hidden from the agent.
-    tests = [scenario.oracles[s.name] for s in scenario.spec.suites if str(s.runner) == "project"]
+    tests = [scenario.oracles[s.name] for s in scenario.spec.suites if s.runner == "project"]
     seed = tree_of(derived, scenario, ())
     real = tree_of(derived, scenario, [*scenario.reference[:step], *tests])
     result = _checked(derived, scenario.name, rule, Course(seed, [seed, real], real), 1).result

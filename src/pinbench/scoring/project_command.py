@@ -26,14 +26,15 @@ def run_command(
 ) -> tuple[CheckResult, str]:
     """One violation if the command fails or rewrites the agent's files, and what it printed."""
     bench = derived.bench
-    changed = list(filter(matcher(check.files), own_changes(view)))
+    own = own_changes(view)
+    changed = list(filter(matcher(check.files), own))
     if not changed:
         return CheckResult(passed=True, findings=[], violations=0), ""
     written = [path for path in changed if path in view.after]
     tools = bench.equipment.tools(f"scenario/{scenario}")
     with bench.scratch() as project, watched(project) as room:
         bench.execution.snapshots.restore(seed, project)
-        _lay_over(check, view, project)
+        _lay_over(check, view, own, project)
         before = {path: _content(project / path) for path in written}
         words = (
             [f"./{path}" for path in written] if word == "{files}" else [word] for word in check.run
@@ -62,11 +63,11 @@ def run_command(
     return result, output.text()
 
 
-def _lay_over(check: CommandCheck, view: StepView, project: Path) -> None:
+def _lay_over(check: CommandCheck, view: StepView, own: Sequence[str], project: Path) -> None:
     """Only the agent's own changes: no arm's files, and no settings that would quiet the tool."""
     is_setting = matcher(check.settings)
-    own = [path for path in own_changes(view) if not is_setting(path)]
-    for path in sorted(own, key=view.after.__contains__):
+    laid = [path for path in own if not is_setting(path)]
+    for path in sorted(laid, key=view.after.__contains__):
         _write(project, path, view.after.get(path))
 
 
