@@ -55,12 +55,12 @@ class Remote:
                 break
             except LostError as error:
                 self._say(f"{planned.cell}: {error}")
-                if (run := runs.get(planned.key)) is None and not left:
-                    raise
-                setup = runner.paying_setups.get(planned.cell.arm, 0) * (
-                    not run or not run.snapshots
-                )
-                if run and (run.finished or not left or not may_repeat(run.allowance_usd + setup)):
+                if (run := runs.get(planned.key)) is None:
+                    if not left:
+                        raise
+                    continue
+                setup = 0 if run.snapshots else runner.paying_setups.get(planned.cell.arm, 0)
+                if run.finished or not left or not may_repeat(run.allowance_usd + setup):
                     break
         return runs.get(planned.key)
 
