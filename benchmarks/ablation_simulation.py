@@ -12,7 +12,7 @@ from math import exp, log
 from statistics import fmean
 from unittest import mock
 
-from pinbench.analysis.ablation_verdicts import against_whole, outcome_of
+from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
 from pinbench.analysis.assumed import DIFFICULTY_SPREAD
 from pinbench.analysis.estimates import ALPHA, estimate
 from pinbench.analysis.record import Run

@@ -1,8 +1,8 @@
 import pytest
 
-from pinbench.analysis.ablation import outcome_of_part, trial_of
-from pinbench.analysis.ablation_use import Trace, sign_of
-from pinbench.analysis.ablation_verdicts import against_whole, outcome_of
+from pinbench.analysis.ablation.parts import outcome_of_part, trial_of
+from pinbench.analysis.ablation.use import Trace, sign_of
+from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
 from pinbench.analysis.record import Run
 from pinbench.spec.parts import HarnessPart
 from pinbench.store.trace import TraceEvent

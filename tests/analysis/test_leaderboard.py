@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.analysis.leaderboard import Conduct, standing_of
-from pinbench.analysis.leaderboard_headline import ranking_sentences
-from pinbench.analysis.leaderboard_model import Attempts, Board
-from pinbench.analysis.leaderboard_ranks import pass_interval, ranked
-from pinbench.reporting import leaderboard_tables as tables
+from pinbench.analysis.leaderboard.headline import ranking_sentences
+from pinbench.analysis.leaderboard.model import Attempts, Board
+from pinbench.analysis.leaderboard.ranks import pass_interval, ranked
+from pinbench.analysis.leaderboard.standings import Conduct, standing_of
+from pinbench.reporting.leaderboard import tables
 from pinbench.spec.campaign import Budget
 from pinbench.store.usage import Tokens
 

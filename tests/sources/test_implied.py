@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.errors import RefusedError
-from pinbench.sources.implied import Flags, imply
-from pinbench.sources.implied_agent import agent_of
-from pinbench.sources.implied_cells import campaign_keys, parse_cells
-from pinbench.sources.implied_workspace import write_workspace
+from pinbench.sources.implied.agent import agent_of
+from pinbench.sources.implied.campaign import Flags, imply
+from pinbench.sources.implied.cells import campaign_keys, parse_cells
+from pinbench.sources.implied.workspace import write_workspace
 from pinbench.sources.suites.registry import Source
 from pinbench.spec.workspace import load_campaign
 from support.suite_runs import write

@@ -6,7 +6,7 @@ import pytest
 
 from pinbench.errors import RefusedError
 from pinbench.sources.shelf import Shelf
-from pinbench.sources.suites.local import load_local
+from pinbench.sources.suites.local.suite import load_local
 from support.suite_runs import write
 
 TASK = {"id": "a", "prompt": "Do it.", "templateDir": "seed"}

@@ -8,7 +8,7 @@ import pytest
 from pinbench import places
 from pinbench.errors import RefusedError
 from pinbench.pinning.kits import Kits
-from pinbench.sources.suites.polyglot import load_polyglot
+from pinbench.sources.suites.polyglot.suite import load_polyglot
 from support.exercises import TINY, write_exercise
 from support.real_git import lay
 

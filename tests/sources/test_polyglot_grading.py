@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pinbench.sources.shelf import Shelf
-from pinbench.sources.suites.polyglot import draft_of
+from pinbench.sources.suites.polyglot.suite import draft_of
 from support.bench import Lab
 from support.exercises import TINY, write_exercise
 

@@ -14,7 +14,7 @@ import uv
 from pinbench.errors import RefusedError
 from pinbench.sources.predictions import finish
 from pinbench.sources.shelf import Shelf
-from pinbench.sources.suites.swebench import load_swebench
+from pinbench.sources.suites.swebench.suite import load_swebench
 from support.bench import Lab
 from support.instances import FIXED, write_instance
 from support.real_git import git

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pinbench.errors import RefusedError
-from pinbench.sources.suites.swebench import load_swebench
-from pinbench.sources.suites.swebench_diffs import paths_in
+from pinbench.sources.suites.swebench.diffs import paths_in
+from pinbench.sources.suites.swebench.suite import load_swebench
 from support.instances import BASE, FIXED, write_instance
 from support.real_git import Link, commit_all, git, lay
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.errors import RefusedError
-from pinbench.sources.suites.local import load_local
+from pinbench.sources.suites.local.suite import load_local
 from pinbench.sources.transcripts.drafts import mine_transcript
 from pinbench.sources.transcripts.pinned import source_fault
 from pinbench.sources.transcripts.reading import Transcript

@@ -1,8 +1,8 @@
 import pytest
 
 from pinbench.pinning.inputs import pin_inputs
-from pinbench.running.leaks import leaks
-from pinbench.spec import read_services
+from pinbench.running.leaks.scan import leaks
+from pinbench.spec.reading import services as read_services
 from support.written_files import SCENARIO
 
 STEP = "  - prompt: prompts/hello.md\n"

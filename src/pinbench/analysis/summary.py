@@ -5,16 +5,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from pinbench.analysis.ablation import ablations_of
-from pinbench.analysis.ablation_model import Ablation
+from pinbench.analysis.ablation.model import Ablation
+from pinbench.analysis.ablation.parts import ablations_of
 from pinbench.analysis.after_setup import TreeDifferences, arm_differences_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
 from pinbench.analysis.flagged import FlaggedTask, flagged_tasks
 from pinbench.analysis.from_rows import design_of, run_of
 from pinbench.analysis.groups import Group, groups_of
-from pinbench.analysis.leaderboard import without_broken_scores
-from pinbench.analysis.leaderboard_model import Leaderboard
+from pinbench.analysis.leaderboard.model import Leaderboard
+from pinbench.analysis.leaderboard.standings import without_broken_scores
 from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.pinning.differences import Lines

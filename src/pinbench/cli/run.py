@@ -74,7 +74,7 @@ def run(
 ) -> None:
     """Run a standard suite on some models, and write a leaderboard."""
     from pinbench.graph.implied import run_implied
-    from pinbench.sources.implied import Flags, imply, placed
+    from pinbench.sources.implied.campaign import Flags, imply, placed
     from pinbench.sources.suites.registry import Source
 
     def at(path: Path | None) -> Path | None:
@@ -128,8 +128,8 @@ def list_suites(
     context: typer.Context, cell: Cells = None, models: Models = None, as_json: Json = False
 ) -> None:
     """List the standard suites, and the cells that `run` would use."""
-    from pinbench.sources.implied import config_of, placed, saved_campaign
-    from pinbench.sources.implied_cells import parse_cells
+    from pinbench.sources.implied.campaign import config_of, placed, saved_campaign
+    from pinbench.sources.implied.cells import parse_cells
     from pinbench.sources.suites.registry import DEFAULT, SUITES, flag
 
     config = config_of(models and placed(context.obj, models), DEFAULT)

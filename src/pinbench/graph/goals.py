@@ -14,7 +14,7 @@ from pinbench.reporting.results import REPORT, ROWS, SITE, Results
 from pinbench.reporting.sections import sections_of
 from pinbench.reporting.terminal import comparison
 from pinbench.running.controls import control_text, generate
-from pinbench.running.leaks import leaks
+from pinbench.running.leaks.scan import leaks
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.scoring.proof import Proof, proofs_of
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.analysis.leaderboard_headline import broken_sentences
+from pinbench.analysis.leaderboard.headline import broken_sentences
 from pinbench.analysis.summary import Summary
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.graph.build import Build
@@ -16,11 +16,11 @@ from pinbench.reporting.markdown import report
 from pinbench.reporting.results import REPORT, SUMMARY
 from pinbench.reporting.stored import Stored
 from pinbench.scoring.calibration import end_scores, suites_of
-from pinbench.sources.implied import Implied
-from pinbench.sources.implied_workspace import point_latest, write_workspace
+from pinbench.sources.implied.campaign import Implied
+from pinbench.sources.implied.workspace import point_latest, write_workspace
 from pinbench.sources.predictions import finish, grader_command
-from pinbench.sources.suites.local import GRADE
-from pinbench.sources.suites.local_lacks import lack_in
+from pinbench.sources.suites.local.lacks import lack_in
+from pinbench.sources.suites.local.suite import GRADE
 from pinbench.store.files import write_atomically
 from pinbench.store.outputs import Outputs
 

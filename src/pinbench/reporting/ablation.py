@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pinbench.analysis.ablation_model import Ablation, PartResult, Trial
+from pinbench.analysis.ablation.model import Ablation, PartResult, Trial
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.reporting.leaderboard_tables import DASH
+from pinbench.reporting.leaderboard.tables import DASH
 from pinbench.reporting.section import Section
 from pinbench.reporting.tables import Table
 

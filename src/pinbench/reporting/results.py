@@ -13,7 +13,7 @@ from pinbench.analysis.rows import Row, row_of
 from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
 from pinbench.pinning.lock import write_lock
-from pinbench.reporting.leaderboard_summary import with_leaderboard
+from pinbench.reporting.leaderboard.summary import with_leaderboard
 from pinbench.reporting.markdown import report
 from pinbench.reporting.seal import SEAL, write_seal
 from pinbench.reporting.site.write import withdraw_site, write_site

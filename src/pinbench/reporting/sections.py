@@ -7,7 +7,7 @@ from pinbench.analysis.summary import Summary
 from pinbench.reporting.ablation import ablation_sections
 from pinbench.reporting.flagged import flagged_sections
 from pinbench.reporting.funnel import funnel_sections
-from pinbench.reporting.leaderboard import leaderboard_sections
+from pinbench.reporting.leaderboard.sections import leaderboard_sections
 from pinbench.reporting.rewards import reward_sections
 from pinbench.reporting.rubric import rubric_sections
 from pinbench.reporting.section import Section

@@ -6,7 +6,7 @@ from pinbench.errors import RefusedError, listing
 from pinbench.running.bench import Bench
 from pinbench.running.generators import GENERATORS
 from pinbench.running.generators.markdown import words
-from pinbench.running.leaks import leaks_in
+from pinbench.running.leaks.scan import leaks_in
 from pinbench.running.patterns import matcher
 from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
 from pinbench.spec.loaded import Arm, Scenario

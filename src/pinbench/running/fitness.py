@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pinbench.agents.protocol import Agent, holds_turn_cap, speaks
 from pinbench.relay.prices import pinned_prices, price_of
-from pinbench.running.leaks import leaks
+from pinbench.running.leaks.scan import leaks
 from pinbench.running.setup import overwrites
 from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.spec.loaded import Campaign

@@ -12,7 +12,7 @@ from pinbench.running.access import Link
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.running.place import joined, project_mounts
-from pinbench.running.services import Services
+from pinbench.running.services.step import Services
 from pinbench.running.system import program_paths
 from pinbench.sandbox.protocol import HOME, Command, Mount
 

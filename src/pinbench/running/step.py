@@ -11,7 +11,7 @@ from pinbench.running.accounting import Account, account, is_same_model
 from pinbench.running.attachments import lay_out_attachments, prompt_of
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
-from pinbench.running.services import ServiceError, Services
+from pinbench.running.services.step import ServiceError, Services
 from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
 from pinbench.running.verdict import End, Start, Used, what_follows

@@ -13,7 +13,7 @@ from pinbench.spec.loaded import Arm, Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.parts import HarnessPart, without_hooks, without_sections
 from pinbench.spec.problems import shown, suggest
-from pinbench.spec.read_parts import file_of, paths_of, real_path, source_of
+from pinbench.spec.reading.parts import file_of, paths_of, real_path, source_of
 from pinbench.spec.script import Move, Rehearsal
 from pinbench.spec.stages import Choice
 

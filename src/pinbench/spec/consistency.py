@@ -9,7 +9,7 @@ from pinbench.spec.kit import VERSION
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.project_tests import check_project
-from pinbench.spec.read_rubric import check_rubric
+from pinbench.spec.reading.rubric import check_rubric
 from pinbench.spec.script import Move
 
 _ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "may_fail")]

@@ -11,7 +11,7 @@ from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.programs import check_command
-from pinbench.spec.read_scenario import lacks_tests
+from pinbench.spec.reading.scenario import lacks_tests
 from pinbench.spec.scenario import SuiteSpec
 from pinbench.spec.walk import printable
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pinbench.spec.loaded import Arm
 from pinbench.spec.parts import HarnessPart, named_sections
-from pinbench.spec.read_parts import paths_of, source_of
+from pinbench.spec.reading.parts import paths_of, source_of
 from pinbench.spec.text import text_of
 
 _OFFERED = re.compile(r"(?:^|/)(?:SKILL|(?:agents|commands)/.+)\.md$")

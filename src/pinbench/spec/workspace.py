@@ -18,9 +18,9 @@ from pinbench.spec.loaded import Campaign, Scenario, Scorer
 from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.programs import check_command
-from pinbench.spec.read_arms import read_arms, second_baseline
-from pinbench.spec.read_checks import with_rules
-from pinbench.spec.read_scenario import read_scenario
+from pinbench.spec.reading.arms import read_arms, second_baseline
+from pinbench.spec.reading.checks import with_rules
+from pinbench.spec.reading.scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.walk import printable
 

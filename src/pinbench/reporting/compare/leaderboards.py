@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from pinbench.analysis.leaderboard import disagreements
-from pinbench.analysis.leaderboard_headline import percent, ranking_sentences
-from pinbench.analysis.leaderboard_model import Board, Leaderboard
-from pinbench.analysis.leaderboard_ranks import ranked
+from pinbench.analysis.leaderboard.headline import percent, ranking_sentences
+from pinbench.analysis.leaderboard.model import Board, Leaderboard
+from pinbench.analysis.leaderboard.ranks import ranked
+from pinbench.analysis.leaderboard.standings import disagreements
 from pinbench.errors import count
-from pinbench.reporting import leaderboard_tables as tables
 from pinbench.reporting import markup
 from pinbench.reporting.compare.pins import PinChange, changed_pins
-from pinbench.reporting.leaderboard import HOW_RANKED
+from pinbench.reporting.leaderboard import tables
+from pinbench.reporting.leaderboard.sections import HOW_RANKED
 from pinbench.reporting.stored import Stored
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns, wrapped

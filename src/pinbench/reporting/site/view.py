@@ -14,7 +14,7 @@ from pinbench.analysis.model import BreakEven, Comparison, Determinism, Loss, Sa
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting import tables
-from pinbench.reporting.leaderboard import without_excerpts
+from pinbench.reporting.leaderboard.sections import without_excerpts
 from pinbench.reporting.sections import sections_of
 from pinbench.reporting.site.charts import Axis
 from pinbench.spec.loaded import Campaign

@@ -61,21 +61,21 @@ def _smoke(wanted: Wanted) -> Collection:
 
 
 def _local(wanted: Wanted) -> Collection:
-    from pinbench.sources.suites.local import MANIFEST, load_local
+    from pinbench.sources.suites.local.suite import MANIFEST, load_local
 
     manifest = wanted.source.manifest or Path(wanted.source.suite_dir or "", MANIFEST)
     return load_local(manifest, limit=wanted.limit, seconds=wanted.seconds, out=wanted.out)
 
 
 def _polyglot(wanted: Wanted) -> Collection:
-    from pinbench.sources.suites.polyglot import load_polyglot
+    from pinbench.sources.suites.polyglot.suite import load_polyglot
 
     folder = Path(wanted.source.polyglot_dir or "")
     return load_polyglot(folder, languages=wanted.source.languages, limit=wanted.limit)
 
 
 def _swebench(wanted: Wanted) -> Collection:
-    from pinbench.sources.suites.swebench import load_swebench
+    from pinbench.sources.suites.swebench.suite import load_swebench
 
     folder = Path(wanted.source.dataset_dir or "")
     return load_swebench(folder, subset=wanted.source.subset, limit=wanted.limit)

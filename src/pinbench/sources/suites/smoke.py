@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinbench.sources.draft import Collection
-from pinbench.sources.suites.local import MANIFEST, load_local
+from pinbench.sources.suites.local.suite import MANIFEST, load_local
 
 NOTICE = "The smoke suite is a wiring check, not a quality score. Do not rank models on it."
 

@@ -1,0 +1,1 @@
+"""Which parts of a harness earn their place."""

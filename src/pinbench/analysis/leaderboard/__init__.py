@@ -1,0 +1,1 @@
+"""Ranking models on the same tasks."""

@@ -1,0 +1,1 @@
+"""The leaderboard, as the report shows it."""

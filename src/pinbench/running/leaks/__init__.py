@@ -1,0 +1,1 @@
+"""Finding what an agent must not be told."""

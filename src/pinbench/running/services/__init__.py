@@ -1,0 +1,1 @@
+"""The programs and files that stand around a scenario's project."""

@@ -1,0 +1,1 @@
+"""The campaign and the workspace that `pinbench run` makes from its flags."""

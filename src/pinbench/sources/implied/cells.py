@@ -1,0 +1,150 @@
+"""The models of `pinbench run`: its cells, bench.config.json, and the provider of each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from pinbench.errors import RefusedError, listing
+from pinbench.sources.suites.local.json_files import Lenient
+from pinbench.sources.suites.local.manifest import Positive, Text
+from pinbench.spec.campaign import SCRIPTED, Model, Price, ProviderSpec
+from pinbench.spec.fields import NAME_PATTERN
+from pinbench.spec.problems import shown, suggest
+from pinbench.spec.shapes import provider_url_fault
+
+_COMPATIBLE = {
+    "deepseek": "https://api.deepseek.com",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "google": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+}
+"""Where these speak OpenAI's API."""
+
+_RATES = ("input", "output", "cache_read", "cache_write")
+_LONGEST_LABEL = 128
+
+
+class Cell(Lenient):
+    """One model of one provider."""
+
+    provider: Text
+    model: Text
+    label: Text | None = None
+
+    @property
+    def name(self) -> str:
+        return (self.label or f"{self.provider}/{self.model}").strip()
+
+
+class BenchConfig(Lenient):
+    """bench.config.json. Its numbers are rounded down."""
+
+    cells: list[Cell] = Field(default_factory=list)
+    max_iterations: Positive = 40
+    concurrency: float = Field(default=4, ge=1, le=1024)
+    timeout_ms: Positive = 600_000
+    repeats: float = Field(default=1, ge=1, le=10_000)
+
+
+def parse_cells(given: Sequence[str]) -> list[Cell]:
+    """Each text is `[label=]provider/model`, or several with commas between."""
+    cells = []
+    for text in (part.strip() for each in given for part in each.split(",") if part.strip()):
+        label, has_label, name = (part.strip() for part in text.rpartition("="))
+        if name == SCRIPTED:
+            label, name = label or SCRIPTED, f"{SCRIPTED}/{SCRIPTED}"
+        provider, _, model = (part.strip() for part in name.partition("/"))
+        if not (provider and model) or (has_label and not label) or not text.isprintable():
+            raise RefusedError(
+                f"--cell {shown(text)} is not [label=]provider/model. "
+                "Write one like anthropic/claude-sonnet-4-6."
+            )
+        cells.append(Cell(provider=provider, model=model, label=label or None))
+    if given and not cells:
+        raise RefusedError("--cell is empty. Write one like anthropic/claude-sonnet-4-6.")
+    return cells
+
+
+def campaign_keys(
+    cells: Sequence[Cell], environ: Mapping[str, str], *, needs_api: bool
+) -> dict[str, Any]:
+    """`models`, `labels` and `providers`. An agent that needs no API may have any provider."""
+    labels: dict[str, str] = {}
+    providers: dict[str, ProviderSpec] = {}
+    problems = []
+    for cell in cells:
+        provider = alias = cell.provider.strip().lower()
+        model, copy = cell.model.strip(), 1
+        # The same model under a second label is a second set of runs, which shows the noise.
+        while f"{alias}/{model}".casefold() in map(str.casefold, labels):
+            alias = f"{provider}-{(copy := copy + 1)}"
+        try:
+            if cell.name.casefold() in map(str.casefold, labels.values()):
+                raise RefusedError("it is given twice. Give each cell a label of its own.")
+            if len(cell.name) > _LONGEST_LABEL or not cell.name.isprintable():
+                raise RefusedError(f"a label is one line of at most {_LONGEST_LABEL} characters.")
+            if not re.fullmatch(NAME_PATTERN, alias) or not _is_model(f"{alias}/{model}"):
+                raise RefusedError("write the provider, and the id that its API takes.")
+            providers[alias] = _provider(provider, environ, needs_api and model != SCRIPTED)
+            labels[f"{alias}/{model}"] = cell.name
+        except RefusedError as error:
+            problems.append(f"{shown(cell.name)}: {error}")
+    if problems:
+        raise RefusedError(listing("These cells cannot be run:", problems, "Nothing was run."))
+    own = {model: label for model, label in labels.items() if label != model}
+    return {"models": list(labels), "labels": own, "providers": providers}
+
+
+def parse_prices(
+    given: Sequence[str], models: Sequence[str], labels: Mapping[str, str]
+) -> dict[str, Price]:
+    """Each text is `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]`."""
+    prices: dict[str, Price] = {}
+    for text in given:
+        name, _, rates = (part.strip() for part in text.rpartition("="))
+        try:
+            numbers = [float(rate) for rate in rates.split(",")]
+            price = Price.model_validate(dict(zip(_RATES[: len(numbers)], numbers, strict=True)))
+        except ValueError:
+            raise RefusedError(
+                f"--price {shown(text)} is not CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]. "
+                "Write USD per million tokens, like my-model=3,15,0.3."
+            ) from None
+        own = [m for m in models if name in (m, labels.get(m), m.partition("/")[2])]
+        if not own:
+            raise RefusedError(f"--price: no cell is called {shown(name)}. {suggest(name, models)}")
+        prices |= dict.fromkeys(own, price)
+    return prices
+
+
+def _provider(name: str, environ: Mapping[str, str], needs_api: bool) -> ProviderSpec:
+    if name == "anthropic" or name == "openai":
+        return ProviderSpec(api=name)
+    prefix = "GEMINI" if name == "google" else re.sub(r"\W", "_", name).upper()
+    url = environ.get(f"{prefix}_BASE_URL", "").strip() or _COMPATIBLE.get(name)
+    if url is None and not needs_api:
+        return ProviderSpec()
+    if url is None:
+        known = suggest(name, ["anthropic", "openai", *_COMPATIBLE])
+        raise RefusedError(
+            f"the provider {name} is not known. {known} "
+            f"For any other that speaks OpenAI's API, set {prefix}_BASE_URL and {prefix}_API_KEY."
+        )
+    if fault := provider_url_fault(url):
+        raise RefusedError(f"{prefix}_BASE_URL {fault}")
+    if prefix[0].isdigit():
+        raise RefusedError("a provider's name starts with a letter.")
+    return ProviderSpec(api="openai", url=url, key_variable=f"{prefix}_API_KEY")
+
+
+def _is_model(name: str) -> bool:
+    try:
+        TypeAdapter(Model).validate_python(name)
+    except ValidationError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The `local` suite and its manifest."""

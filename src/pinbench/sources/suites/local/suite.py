@@ -1,0 +1,129 @@
+"""The `local` suite: a project's own tasks, from a manifest of WrongStack's bench."""
+
+import json
+from pathlib import Path
+
+from pinbench.errors import RefusedError
+from pinbench.sources.draft import Collection, Draft, File, files_of, scenario_name
+from pinbench.sources.suites.local.json_files import read_json
+from pinbench.sources.suites.local.manifest import Manifest, Task
+from pinbench.spec.folder import Entry, Folder, read_folder
+from pinbench.spec.problems import MistakeError, Problems, shown
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec, StepSpec, SuiteSpec
+
+MANIFEST = "bench.local.json"
+GRADE = ["python3", "-I", "/opt/oracle/grade.py"]
+
+_SPARE_SECONDS = 30
+"""For the assertions, so that the grader's own limit is the one that ends a command."""
+
+
+def load_local(
+    manifest: Path,
+    *,
+    limit: int | None = None,
+    seconds: float = 600,
+    out: Path | None = None,
+    name: str = "local",
+) -> Collection:
+    """The first `limit` tasks. A grader with no `timeoutMs` gets `seconds`.
+
+    `out` is where the results will go, which no fixture may hold.
+    """
+    tasks = read_json(manifest, Manifest, "The manifest").tasks
+    problems, drafts, taken = Problems(), [], dict[str, int]()
+    for number, task in enumerate(tasks):
+        try:
+            scenario = scenario_name(f"{name}/{task.id}")
+            if (first := taken.setdefault(scenario.casefold(), number)) != number:
+                raise MistakeError(f"id: {shown(task.id)} is too like that of tasks[{first}].")
+            if limit is None or number < limit:
+                drafts.append(_draft(name, scenario, task, manifest.parent, seconds, out))
+        except MistakeError as mistake:
+            problems.add(str(manifest), 0, f"tasks[{number}].{mistake}")
+    problems.refuse_if_any("The manifest")
+    return Collection(name, drafts)
+
+
+def _draft(
+    collection: str, name: str, task: Task, home: Path, seconds: float, out: Path | None
+) -> Draft:
+    seed = _folder(home, "templateDir", task.template_dir, task, out)
+    if task.grader and task.grader.timeout_ms:
+        seconds = task.grader.timeout_ms / 1000
+    files = {
+        "prompt.md": File(task.prompt.encode()),
+        "oracle/grade.py": File(Path(__file__).with_name("grader.py").read_bytes()),
+        "oracle/task.json": File(_instructions(task, seconds).encode()),
+        **files_of(seed, "seed"),
+        **files_of(_protected(seed, task), "oracle/protected"),
+    }
+    if task.solution_dir:
+        solution = _folder(home, "solutionDir", task.solution_dir, task, out)
+        if solution.root.is_relative_to(seed.root):
+            raise MistakeError("solutionDir: it lies in the fixture, where the agent would see it.")
+        files |= files_of(solution, "reference/1")
+    # A fixture may bring its own node_modules, which the grader then needs too.
+    paths = [*seed.entries, *(each.path for each in task.assertions)]
+    named = {part for path in paths for part in path.split("/")}
+    suite = SuiteSpec(
+        name="grader",
+        runner="command",
+        path="oracle",
+        run=GRADE,
+        after=[1],
+        test_seconds=seconds + _SPARE_SECONDS,
+    )
+    spec = ScenarioSpec(
+        format=1,
+        version="1",
+        title=f"{collection}/{task.id}",
+        collection=collection,
+        origin="imported",
+        exclude=[each for each in DEFAULT_EXCLUSIONS if each not in named],
+        steps=[StepSpec(prompt="prompt.md")],
+        suites=[suite],
+        trace_eval=task.trace_eval.checked(home) if task.trace_eval else None,
+    )
+    return Draft(name, spec, files)
+
+
+def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Folder:
+    if not (home / path).is_dir():
+        raise MistakeError(f"{key}: {home / path} is no folder. It starts from the manifest's.")
+    root = (home / path).resolve()
+    is_inside = out is not None and out.resolve().is_relative_to(root)
+    if (
+        out
+        and is_inside
+        and not {*out.resolve().relative_to(root).parts} & {*task.template_exclude}
+    ):
+        raise MistakeError(
+            f"{key}: it holds {out}, where the results go. Choose another --out, or add "
+            f"{shown(out.name)} to templateExclude."
+        )
+    try:
+        return read_folder(root, task.template_exclude)
+    except RefusedError as error:
+        raise MistakeError(f"{key}: {' '.join(str(error).split())}") from None
+
+
+def _protected(seed: Folder, task: Task) -> Folder:
+    entries: dict[str, Entry] = {}
+    for path in task.protect:
+        own = {p: e for p, e in seed.entries.items() if p == path or p.startswith(f"{path}/")}
+        if not own:
+            raise MistakeError(f"protect: the fixture has no {shown(path)}. Name a part of it.")
+        entries |= own
+    return Folder(seed.root, entries)
+
+
+def _instructions(task: Task, seconds: float) -> str:
+    grader = task.grader and {
+        **task.grader.model_dump(include={"command", "args", "shell", "env"}),
+        "seconds": float(seconds),
+        "most_bytes": int(task.grader.max_buffer_bytes),
+    }
+    assertions = [each.model_dump(exclude_none=True) for each in task.assertions]
+    fields = {"protect": task.protect, "grader": grader, "assertions": assertions}
+    return json.dumps(fields, indent=1, sort_keys=True) + "\n"

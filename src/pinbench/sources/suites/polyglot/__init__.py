@@ -1,0 +1,1 @@
+"""Aider's polyglot benchmark."""

@@ -1,0 +1,1 @@
+"""Reading the folders of scenarios and arms, and checking what they name."""
