@@ -17,10 +17,10 @@ from pinbench.sources.harness.entries import INVENTORY
 from pinbench.sources.harness.ledger import LEDGER, read_ledger
 from pinbench.sources.harness.prices import Pricing
 from pinbench.sources.harness.stock import Revision, Stock, take_stock
-from pinbench.sources.harness.worktree import commit_of, differing, work_tree
+from pinbench.sources.harness.worktree import differing
 from pinbench.sources.mining.mine import mine_commits
 from pinbench.sources.mining.prompts import read_texts
-from pinbench.sources.mining.repository import Repository
+from pinbench.sources.repository import Repository
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.home import Home
 from pinbench.spec.problems import Problems, shown
@@ -59,7 +59,7 @@ def init_from_repo(
     model = _model(wishes.model or habits.model)
     agent = AgentSpec(kind=habits.kind, version=habits.version)
     repository = Repository(path)
-    _refuse_place(workspace, repository)
+    repository.check_workspace(workspace)
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
@@ -178,7 +178,7 @@ def _unmet(
 
 
 def _revision(workspace: Path, repository: Repository, name: str | None) -> Revision:
-    commit, notes = commit_of(repository.path, name or "HEAD"), []
+    commit, notes = repository.resolve(name or "HEAD"), []
     paid_for = Outputs.of(workspace, CAMPAIGN).executions() and read_ledger(workspace).revision
     if name is None and paid_for and paid_for != commit:
         if not repository.has(paid_for):
@@ -193,9 +193,8 @@ def _revision(workspace: Path, repository: Repository, name: str | None) -> Revi
             "--revision HEAD takes today's, and if that differs they are made again."
         )
     tree = repository.tree(commit)
-    if (root := work_tree(repository.path)) and (
-        paths := differing(root, tree, harness_paths(tree))
-    ):
+    root = repository.work_tree
+    if root and (paths := differing(root, tree, harness_paths(tree))):
         notes.append(f"The work tree differs in {_some(paths)}. The arm has the commit's files.")
     return Revision(repository.name, commit, tree, notes)
 
@@ -222,17 +221,6 @@ def _model(model: str) -> str:
         return TypeAdapter[str](Model).validate_python(model)
     except ValidationError:
         raise RefusedError(f"--model: {shown(model)} is not a model's id.") from None
-
-
-def _refuse_place(workspace: Path, repository: Repository) -> None:
-    if workspace.exists() and not workspace.is_dir():
-        raise RefusedError(f"{workspace} is a file. Name a folder.")
-    for folder in filter(None, (repository.path, work_tree(repository.path))):
-        if workspace.resolve().is_relative_to(folder):
-            raise RefusedError(
-                f"{workspace} is inside the repository, which pinbench never changes. "
-                f"Name a folder beside it, such as {folder}-bench."
-            )
 
 
 def _some(names: list[str]) -> str:

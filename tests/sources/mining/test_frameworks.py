@@ -4,7 +4,7 @@ import pytest
 
 from pinbench.sources.mining.drafting import draft_of
 from pinbench.sources.mining.frameworks import OwnCommand, plans_of
-from pinbench.sources.mining.repository import Commit
+from pinbench.sources.repository import Commit
 from support.commits import change_of
 
 PYTHON = dict.fromkeys(["tests/test_a.py", "tests/test_b.py", "tests/conftest.py", "app.py"], "")

@@ -16,7 +16,7 @@ from pinbench.sources.mining.prompts import (
     read_texts,
     request_of,
 )
-from pinbench.sources.mining.repository import Commit
+from pinbench.sources.repository import Commit
 from support.commits import change_of
 
 OLD = "def total(prices):\n    return _add_up(prices)\ndef _add_up(prices):\n    return 0\n"

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+from pinbench.sources import repository
 from pinbench.sources.draft import File
-from pinbench.sources.mining import repository
 from pinbench.spec import text as texts
 
 Tree = Mapping[str, File]

@@ -1,46 +1,22 @@
-"""The revision of a harness, and how the files on the disk differ from it. It only reads."""
+"""How the files of a harness on the disk differ from those of a commit. It only reads."""
 
 import os
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
-import pygit2
-from pygit2.enums import RepositoryOpenFlag
-
-from pinbench.errors import RefusedError
 from pinbench.sources.harness.detect import MANUALS
 from pinbench.sources.harness.links import Tree
-from pinbench.spec.problems import shown
 from pinbench.spec.walk import ALWAYS_SKIPPED
 
 _FOLDERS = (".claude", ".codex", ".agents")
 _NO_HARNESS = {*ALWAYS_SKIPPED, "worktrees", "node_modules"}
 
 
-def commit_of(repository: Path, revision: str) -> str:
-    try:
-        return str(_open(repository).revparse_single(revision).peel(pygit2.Commit).id)
-    except (KeyError, ValueError, pygit2.GitError):
-        raise RefusedError(
-            f"--revision: {repository} has no commit, branch or tag {shown(revision)}."
-        ) from None
-
-
-def work_tree(repository: Path) -> Path | None:
-    """None for a bare repository."""
-    folder = _open(repository).workdir
-    return Path(folder).resolve() if folder else None
-
-
 def differing(root: Path, tree: Tree, harness: set[str]) -> list[str]:
     """The harness's files that were changed or removed on the disk, or are there alone."""
     changed = {path for path in harness if not _same(root / path, tree, path)}
     return sorted(changed | {path for path in _on_disk(root, tree) if path not in tree})
-
-
-def _open(repository: Path) -> pygit2.Repository:
-    return pygit2.Repository(str(repository), RepositoryOpenFlag.NO_SEARCH)
 
 
 def _same(place: Path, tree: Tree, path: str) -> bool:

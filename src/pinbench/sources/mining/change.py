@@ -9,7 +9,7 @@ from functools import cached_property
 
 from pinbench.sources.draft import File
 from pinbench.sources.harness.detect import harness_paths
-from pinbench.sources.mining.repository import Tree
+from pinbench.sources.repository import Tree
 from pinbench.spec.project_tests import steers_tests
 from pinbench.spec.text import text_of
 from pinbench.spec.walk import ALWAYS_SKIPPED, link_fault

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pinbench.sources.draft import Draft, File
 from pinbench.sources.mining.change import SCRIPTS, Change, folder_of_tests, is_for_tests, text_in
 from pinbench.sources.mining.frameworks import Plan
-from pinbench.sources.mining.repository import Commit, Tree
+from pinbench.sources.repository import Commit, Tree
 from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.project_tests import steers_tests

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from pinbench.errors import RefusedError, count
+from pinbench.errors import count
 from pinbench.sources.draft import File
 from pinbench.sources.harness.detect import harness_paths
 from pinbench.sources.mining.campaign import CAMPAIGN, campaign_files, campaign_of, write_campaign
@@ -24,7 +24,7 @@ from pinbench.sources.mining.prompts import (
     read_texts,
     request_of,
 )
-from pinbench.sources.mining.repository import Commit, Repository
+from pinbench.sources.repository import Commit, Repository
 from pinbench.sources.shelf import Shelf
 from pinbench.spec.prompt_book import BOOK
 from pinbench.spec.text import decoded
@@ -52,7 +52,7 @@ def mine_commits(
     `harness` is what the flags are about, by default today's. `programs` join the toolchain.
     """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
-    _refuse_misplaced(source, workspace)
+    source.check_workspace(workspace)
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
@@ -93,16 +93,6 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
         needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
         return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"
     return None
-
-
-def _refuse_misplaced(source: Repository, workspace: Path) -> None:
-    if workspace.resolve().is_relative_to(source.path):
-        raise RefusedError(
-            f"{workspace} lies inside the repository, which mining never changes. "
-            "Name a folder outside it."
-        )
-    if workspace.exists() and not workspace.is_dir():
-        raise RefusedError(f"{workspace} is a file. Name a folder.")
 
 
 def _in_parallel(

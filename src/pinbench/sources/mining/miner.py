@@ -20,10 +20,10 @@ from pinbench.sources.mining.fix import BUILT, Fix
 from pinbench.sources.mining.frameworks import OwnCommand, plans_of
 from pinbench.sources.mining.interface import interface_of
 from pinbench.sources.mining.outcome import Outcome
-from pinbench.sources.mining.repository import Commit, Repository
 from pinbench.sources.mining.trials import Trials, UnresolvedError
 from pinbench.sources.mining.validation import NoTaskError, validate
 from pinbench.sources.project_rules import checks_of
+from pinbench.sources.repository import Commit, Repository
 from pinbench.sources.shelf import Shelf, as_yaml
 from pinbench.spec.syntax import MAX_VALUES, MAX_YAML_BYTES
 from pinbench.store.keys import digest

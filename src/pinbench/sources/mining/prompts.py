@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.sources.mining.repository import Commit, Repository
+from pinbench.sources.repository import Commit, Repository
 from pinbench.spec.home import Home
 from pinbench.spec.problems import MistakeError, Problems
 from pinbench.spec.prompt_book import BOOK, read_book, section
