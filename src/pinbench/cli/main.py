@@ -17,7 +17,7 @@ from pinbench.cli.run import app as suite_commands
 from pinbench.cli.run import report_folder
 from pinbench.cli.study import study
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
-from pinbench.graph.names import GOALS, VARIABLES
+from pinbench.graph.names import GOALS
 from pinbench.reporting.text import plain
 
 app = typer.Typer(
@@ -79,7 +79,7 @@ def _task(
 
 
 for _name, _help in GOALS.items():
-    app.command(_name, help=_help, epilog="\b\n" + "\n".join(VARIABLES.values()))(_task)
+    app.command(_name, help=_help)(_task)
 
 
 app.command()(init)

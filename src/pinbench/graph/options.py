@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.errors import RefusedError, listing
+from pinbench.errors import RefusedError
 from pinbench.graph.names import RUNNING_GOALS, SCORING_GOALS, VARIABLES
+from pinbench.graph.usage import section, variables_of
 from pinbench.pinning.equipment import KINDS
 from pinbench.spec.campaign import SandboxKind
+from pinbench.spec.problems import nearest
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def misfits(options: Options, goals: Collection[str]) -> list[str]:
 
 def read_options(given: Mapping[str, str]) -> Options:
     """A mistyped variable is refused, since ignoring `frsh=yes` would give the wrong results."""
-    problems = [f"{name}= is not one of pinbench's variables." for name in given.keys() - VARIABLES]
+    problems = [_unknown(name) for name in given if name not in VARIABLES]
 
     def yes(name: str) -> bool:
         value = given.get(name, "no").lower()
@@ -65,6 +67,11 @@ def read_options(given: Mapping[str, str]) -> Options:
     holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
     spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
     if problems:
-        raise RefusedError("\n".join([*problems, listing("The variables:", VARIABLES.values())]))
+        raise RefusedError("\n".join([*problems, section("The variables", variables_of())]))
     pins, cluster = given.get("pins"), given.get("cluster")
     return Options(pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster)
+
+
+def _unknown(name: str) -> str:
+    near = "-n N" if name in ("n", "workers") else (n := nearest(name, VARIABLES)) and f"{n}="
+    return f"{name}= is not one of pinbench's variables." + f" Did you mean {near}?" * bool(near)

@@ -23,7 +23,12 @@ _ASSUMED = (
 
 
 def forecast_text(
-    name: str, planned: int, pending: Sequence[Forecast], spent: Cost, budget: Budget
+    name: str,
+    planned: int,
+    pending: Sequence[Forecast],
+    spent: Cost,
+    budget: Budget,
+    labels: Mapping[str, str] | None = None,
 ) -> str:
     """The runs to start, grouped by place and reason, then the estimate."""
     done = planned - len(pending)
@@ -35,8 +40,15 @@ def forecast_text(
         cell = each.run.cell
         groups.setdefault((cell.scenario, cell.arm, cell.model, each.reason), []).append(each)
     body = [
-        [scenario, arm, model, str(len(runs)), reason, _expected(runs, budget)]
-        for (scenario, arm, model, reason), runs in sorted(groups.items())
+        [
+            scenario,
+            arm,
+            (labels or {}).get(model, model),
+            str(len(runs)),
+            why,
+            _expected(runs, budget),
+        ]
+        for (scenario, arm, model, why), runs in sorted(groups.items())
     ]
     lines += columns(
         Table(["Scenario", "Arm", "Model", "Runs", "Why", "Estimate"], body[:_MOST_LINES])

@@ -4,14 +4,28 @@ import re
 from collections.abc import Iterable
 
 from pinbench.reporting.tables import Table
-from pinbench.reporting.text import plain
+from pinbench.reporting.text import plain, split_code
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)")
+_UNFIT_FOR_CODE = re.compile(r"[|<\\]")
+"""Renderers disagree on a table's code with a pipe or a backslash, and on code around a tag."""
 
 
 def text(foreign: str) -> str:
-    """Inside one line."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(plain(foreign).split()))
+    """Inside one line. What it has in backticks is code."""
+    line = " ".join(plain(foreign).split())
+    if "`" not in line:
+        return _escaped(line)
+    pieces = enumerate(split_code(line))
+    return "".join(_code(each) if n % 2 else _escaped(each) for n, each in pieces)
+
+
+def _code(code: str) -> str:
+    return _escaped(f"`{code}`") if _UNFIT_FOR_CODE.search(code) else f"`{code}`"
+
+
+def _escaped(words: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", words)
 
 
 def bullets(items: Iterable[str], most: int | None = None) -> str:

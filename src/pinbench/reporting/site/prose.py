@@ -1,4 +1,4 @@
-"""Other people's Markdown as HTML that links nowhere and loads nothing."""
+"""Sentences and other people's Markdown, as HTML that links nowhere and loads nothing."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -8,10 +8,18 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from pinbench.reporting.text import plain
+from pinbench.reporting.text import plain, split_code
 
 _LONGEST_RENDERED = 100_000
 _LEVELS_DOWN = 3
+
+
+def sentence(text: str) -> str:
+    """One of our own, with what it has in backticks as code."""
+    if "`" not in text:
+        return text
+    pieces = enumerate(map(escape, split_code(text)))
+    return Markup("".join(f"<code>{each}</code>" if n % 2 else each for n, each in pieces))
 
 
 def prose(markdown: str) -> Markup:
