@@ -17,6 +17,9 @@ LINE_LIMIT = 8 * 2**20
 MESSAGE_LIMIT = 100_000
 """Characters kept of a last message."""
 
+CUT = re.compile(r"\n\[\d+ characters cut\]\n")
+"""What `as_text` leaves in the middle of a long text."""
+
 _CHUNK = 2**20
 _MOST_VALUES = 500_000  # A value of two bytes can take 70 once it is parsed.
 _LARGEST_COUNT = 2**53

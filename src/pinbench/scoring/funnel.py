@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from pinbench.agents.stream import events
+from pinbench.agents.stream import CUT, events
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.scoring.derived import Derived
 from pinbench.spec.text import decoded
@@ -21,6 +21,8 @@ from pinbench.store.usage import Part
 
 VERSION = 2
 
+# The names by which a case asks for a kind of tool. wstack's adapter has the same ones, and they
+# are repeated on purpose: a tool that it learns must not change a stored score unnoticed.
 READING = frozenset(
     {"read", "grep", "search", "glob", "find", "codebase_search", "codebase_lsp_search"}
 )
@@ -33,7 +35,6 @@ _WRITES = re.compile(
     r"(?<![\d=>-])>>?\s*(?!/dev/null|&)[\w./'\"$]|\b(sed|perl)\b[^|;&\n]{0,200}\s-\w*i"
     r"|\b(tee|patch|apply_patch|git apply|write_text|writeFileSync)\b|\.write\("
 )
-_CUT = re.compile(r"\n\[\d+ characters cut\]\n")
 
 
 class Funnel(Part):
@@ -160,7 +161,7 @@ def _make_whole(calls: Sequence[Call], streams: Sequence[Path]) -> None:
         (parts[0], parts[-1]): texts
         for call in calls
         for texts in (call.inputs, call.outputs)
-        for parts in map(_CUT.split, texts)
+        for parts in map(CUT.split, texts)
         if len(parts) > 1
     }
     starts = {start[:100] for start, _ in cut}

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pinbench.errors import PinbenchError, StoppedError, listing
+from pinbench.errors import PinbenchError, listing
 from pinbench.pinning.equipment import Tools
 from pinbench.running.bench import Bench
-from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import Command, Mount
 from pinbench.scoring.protocol import ORACLE
+from pinbench.scoring.runners.common import run_logged
 from pinbench.spec.folder import Folder
 from pinbench.spec.scenario import SuiteSpec
 from pinbench.store.files import remove_tree
@@ -45,10 +45,10 @@ def _run(bench: Bench, suite: SuiteSpec, inputs: Path, target: Path, tools: Tool
         path=tools.path,
         timeout_seconds=_SECONDS,
     )
-    output = Excerpt(_LOG_BYTES)
-    ended = bench.scoring_sandbox().run(command, output, output, bench.stop.is_set)
-    if ended.ended_by == "stop":
-        raise StoppedError(f"Stopped while preparing the suite {suite.name}.")
+    what = f"`prepare` of the suite {suite.name}"
+    ended, log = run_logged(
+        bench.scoring_sandbox(), command, bench.stop.is_set, f"the {what}", _LOG_BYTES
+    )
     if not ended.succeeded:
-        heading = f"The `prepare` of the suite {suite.name} failed, so nothing can be scored:"
-        raise PinbenchError(listing(heading, [output.text().strip() or "It printed nothing."]))
+        heading = f"The {what} failed, so nothing can be scored:"
+        raise PinbenchError(listing(heading, [log.strip() or "It printed nothing."]))

@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pinbench.errors import StoppedError
 from pinbench.running.patterns import matcher
-from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import WORKSPACE, Command, Exit, Mount
 from pinbench.scoring.checks.diff_rules import own_changes
 from pinbench.scoring.checks.result import CheckResult, Finding, finding, in_order
 from pinbench.scoring.checks.view import StepView
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.runners.common import GRACE_SECONDS, LOG_BYTES, NOT_STARTED
+from pinbench.scoring.runners.common import GRACE_SECONDS, NOT_STARTED, run_logged
 from pinbench.spec.checks import CommandCheck
 from pinbench.store.files import remove_tree
 from pinbench.store.room import watched
@@ -47,20 +45,18 @@ def run_command(
             timeout_seconds=check.seconds,
             grace_seconds=GRACE_SECONDS,
         )
-        output = Excerpt(LOG_BYTES)
-        ended = bench.scoring_sandbox().run(command, output, output, bench.stop.is_set)
-        if ended.ended_by == "stop":
-            raise StoppedError(f"Stopped while running the check {check.name}.")
-        room.check(output.text())
+        what = f"the check {check.name}"
+        ended, log = run_logged(bench.scoring_sandbox(), command, bench.stop.is_set, what)
+        room.check(log)
         rewritten = [path for path in written if _content(project / path) != before[path]]
     findings = [finding(path, 1, check.name, "the command rewrites it") for path in rewritten]
     if not ended.succeeded:
-        findings += _named(check, written, output.text()) or [
+        findings += _named(check, written, log) or [
             finding(changed[0], 1, check.name, _how(ended, check))
         ]
     findings = in_order(findings)[:_MOST_FINDINGS]
     result = CheckResult(passed=not findings, findings=findings, violations=int(bool(findings)))
-    return result, output.text()
+    return result, log
 
 
 def _lay_over(check: CommandCheck, view: StepView, own: Sequence[str], project: Path) -> None:

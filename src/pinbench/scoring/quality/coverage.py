@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from pinbench.sandbox.capture import Excerpt, capture
+from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.scoring.protocol import SCORER, SCORER_TOOLS
 from pinbench.scoring.quality.protocol import Coverage, QualityJob, TestsEnded, is_test
 from pinbench.scoring.quality.sources import line_count, read_source
-from pinbench.scoring.quality.tool import TOOL_SECONDS, ask, broken, stopped
-from pinbench.scoring.runners.common import GRACE_SECONDS, LOG_BYTES, NOT_STARTED
+from pinbench.scoring.quality.tool import TOOL_SECONDS, ask, broken
+from pinbench.scoring.runners.common import GRACE_SECONDS, NOT_STARTED, run_logged
 
 COUNTERS = "/opt/coverage"
 
@@ -76,16 +76,13 @@ def _run_tests(job: QualityJob, counters: Path) -> tuple[TestsEnded, str]:
         timeout_seconds=job.test_seconds,
         grace_seconds=GRACE_SECONDS,
     )
-    output = Excerpt(LOG_BYTES)
-    ended = job.sandbox.run(command, output, output, job.stop)
+    ended, log = run_logged(job.sandbox, command, job.stop, "npm test")
     if ended.code in NOT_STARTED:
         # The project's script ends so, too, when it names a program that is not there.
         probe = replace(command, argv=["npm", "-v"], cwd="/tmp", timeout_seconds=TOOL_SECONDS)
         probed = capture(job.sandbox, replace(probe, env={}))
         if not probed.exit.succeeded:
             raise broken("npm", probed.stderr)
-    if ended.ended_by == "stop":
-        raise stopped("npm test")
     if ended.ended_by == "timeout":
-        return "timed-out", output.text()
-    return "passed" if ended.succeeded else "failed", output.text()
+        return "timed-out", log
+    return "passed" if ended.succeeded else "failed", log

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from pinbench.errors import PinbenchError, StoppedError, listing
+from pinbench.errors import PinbenchError, listing
 from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import Command, Mount
 from pinbench.scoring.protocol import SCORER
 from pinbench.scoring.quality.protocol import QualityJob
-from pinbench.scoring.runners.common import DETAIL_CHARACTERS, GRACE_SECONDS, LOG_BYTES
+from pinbench.scoring.runners.common import DETAIL_CHARACTERS, GRACE_SECONDS, LOG_BYTES, stopped_in
 
 TOOL_SECONDS = 600
 
@@ -33,7 +33,7 @@ def ask(
     answer, log = bytearray(), Excerpt(LOG_BYTES)
     ended = job.sandbox.run(command, answer.extend, log, job.stop)
     if ended.ended_by == "stop":
-        raise stopped(tool)
+        raise stopped_in(tool)
     if ended.ended_by == "timeout":
         raise broken(tool, f"It did not end within {TOOL_SECONDS} s.")
     if not ended.succeeded:
@@ -42,10 +42,6 @@ def ask(
         return TypeAdapter(shape).validate_json(answer), log.text()
     except ValidationError as error:
         raise broken(tool, f"Its answer cannot be read: {error.errors()[0]['msg']}") from None
-
-
-def stopped(tool: str) -> StoppedError:
-    return StoppedError(f"Stopped while running {tool}.")
 
 
 def broken(tool: str, said: str) -> PinbenchError:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from pinbench.agents.stream import CUT
 from pinbench.scoring.rubric import effects, summaries
 from pinbench.scoring.rubric.commands import names
 from pinbench.scoring.rubric.shell import Command, read_script
@@ -14,7 +15,6 @@ from pinbench.store.records import DamagedError
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 
-_CUT = re.compile(r"\n\[\d+ characters cut\]\n")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
 _MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")
@@ -154,4 +154,4 @@ def _read_commands(act: Act) -> None:
         text = f"{text} {shlex.join(map(str, arguments))}"
     has_ended = act.result is not None and not details.get("run_in_background")
     script = read_script(text, not act.failed if has_ended else None)
-    act.commands, act.is_whole = script.commands, script.is_whole and not _CUT.search(text)
+    act.commands, act.is_whole = script.commands, script.is_whole and not CUT.search(text)

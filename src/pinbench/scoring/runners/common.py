@@ -1,7 +1,10 @@
-"""What the runners share."""
+"""What the runners, and the other scorers that start a program, share."""
 
-from pinbench.errors import StoppedError
-from pinbench.sandbox.protocol import WORKSPACE, Mount
+from collections.abc import Callable
+
+from pinbench.errors import PinbenchError, StoppedError
+from pinbench.sandbox.capture import Excerpt
+from pinbench.sandbox.protocol import WORKSPACE, Command, Exit, Mount, Sandbox
 from pinbench.scoring.protocol import ORACLE, SCORER, SuiteJob
 
 LOG_BYTES = 64 * 2**10
@@ -12,6 +15,25 @@ GRACE_SECONDS = 0.2
 
 NOT_STARTED = (126, 127)
 TOO_MUCH_OUTPUT = "It printed more than the sandbox allows."
+
+
+def run_logged(
+    sandbox: Sandbox, command: Command, stop: Callable[[], bool], what: str, limit: int = LOG_BYTES
+) -> tuple[Exit, str]:
+    """How a command ended, and an excerpt of both its streams. A stop gives no result."""
+    output = Excerpt(limit)
+    ended = sandbox.run(command, output, output, stop)
+    if ended.ended_by == "stop":
+        raise stopped_in(what)
+    return ended, output.text()
+
+
+def require_scorer(job: SuiteJob, runner: str) -> None:
+    if job.scorer is None:
+        raise PinbenchError(
+            f"The suite {job.suite.name} needs the folder scoring/{runner}, which is missing. "
+            "Install pinbench again."
+        )
 
 
 def mounts(job: SuiteJob) -> list[Mount]:
@@ -28,7 +50,11 @@ def variables(job: SuiteJob) -> dict[str, str]:
 
 def stopped(job: SuiteJob) -> StoppedError:
     """A suite that the user cut short has no verdicts."""
-    return StoppedError(f"Stopped while running the suite {job.suite.name}.")
+    return stopped_in(f"the suite {job.suite.name}")
+
+
+def stopped_in(what: str) -> StoppedError:
+    return StoppedError(f"Stopped while running {what}.")
 
 
 def out_of_time(seconds: float) -> str:

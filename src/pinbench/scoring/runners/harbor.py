@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench.running.place import joined, project_mounts
-from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import TOOLCHAIN, Command, Mount
 from pinbench.scoring.protocol import SuiteJob, SuiteRun
 from pinbench.scoring.rewards import NoRewardError, is_full, read_rewards, rewards_text
@@ -92,11 +91,9 @@ class HarborRunner:
             timeout_seconds=job.suite.test_seconds,
             grace_seconds=common.GRACE_SECONDS,
         )
-        output = Excerpt(common.LOG_BYTES)
-        ended = job.sandbox.run(stand_ins.around(command, spec.installs), output, output, job.stop)
-        if ended.ended_by == "stop":
-            raise common.stopped(job)
-        log, unmet = output.text(), stand_ins.unmet()
+        command = stand_ins.around(command, spec.installs)
+        ended, log = common.run_logged(job.sandbox, command, job.stop, f"the suite {name}")
+        unmet = stand_ins.unmet()
         if ended.ended_by != "itself":
             late = ended.ended_by == "timeout"
             why = common.out_of_time(job.suite.test_seconds) if late else common.TOO_MUCH_OUTPUT

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import Command, Exit, Mount
 from pinbench.scoring.protocol import SuiteJob
 from pinbench.scoring.runners import common
@@ -23,8 +22,4 @@ def run_to_end(
         timeout_seconds=job.suite.test_seconds,
         grace_seconds=common.GRACE_SECONDS,
     )
-    output = Excerpt(common.LOG_BYTES)
-    ended = job.sandbox.run(command, output, output, job.stop)
-    if ended.ended_by == "stop":
-        raise common.stopped(job)
-    return ended, output.text()
+    return common.run_logged(job.sandbox, command, job.stop, f"the suite {job.suite.name}")

@@ -2,7 +2,6 @@
 
 import time
 
-from pinbench.errors import PinbenchError
 from pinbench.sandbox.capture import Excerpt
 from pinbench.scoring.protocol import SuiteJob, SuiteRun
 from pinbench.scoring.runners import common
@@ -12,11 +11,7 @@ from pinbench.scoring.runners.process import Framework, WatchedProcess
 
 def run_files(framework: Framework, job: SuiteJob) -> SuiteRun:
     """One process a file, and a new one for the rest of the file after a test hangs or exits."""
-    if job.scorer is None:
-        raise PinbenchError(
-            f"The suite {job.suite.name} needs the folder scoring/{framework.name}, "
-            "which is missing. Install pinbench again."
-        )
+    common.require_scorer(job, framework.name)
     files = _test_files(framework, job)
     if not files:
         return SuiteRun({}, faults=[f"no file is named {framework.test_file_words}"])

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pinbench.errors import PinbenchError
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Mount
 from pinbench.scoring.protocol import SCORER, SuiteJob, SuiteRun
 from pinbench.scoring.runners import junit
+from pinbench.scoring.runners.common import require_scorer
 from pinbench.scoring.runners.own_command import run_to_end
 from pinbench.scoring.runners.planted import planted_for_pytest
 from pinbench.scoring.runners.project_report import REPORT, read_verdicts
@@ -32,11 +32,7 @@ class ProjectRunner:
 
     def run(self, job: SuiteJob) -> SuiteRun:
         tests = job.suite.project or ProjectTests()
-        if job.scorer is None:
-            raise PinbenchError(
-                f"The suite {job.suite.name} needs the folder scoring/project, which is missing. "
-                "Install pinbench again."
-            )
+        require_scorer(job, "project")
         flags = sorted(planted_for_pytest(job.workspace)) * (tests.framework in ("pytest", None))
         oracle, variables = read_folder(job.oracle), {**_VARIABLES, **tests.env}
         _lay_over(job, oracle, tests.removes)
