@@ -8,7 +8,7 @@ import yaml
 from pinbench.errors import RefusedError
 from pinbench.pinning.locked import NodeLock, wheel_versions
 from pinbench.pinning.project import modules
-from pinbench.pinning.project.node import read_lock
+from pinbench.pinning.project.node import read_node_lock
 from pinbench.pinning.project.requirements import read_requirements
 from pinbench.pinning.project.uv_lock import UvLock
 from pinbench.spec.kit import NodeProject
@@ -22,7 +22,7 @@ def project(**settings):
 
 
 def from_pnpm(lock, **settings):
-    return read_lock("pnpm-lock.yaml", yaml.safe_dump(lock), project(**settings))
+    return read_node_lock("pnpm-lock.yaml", yaml.safe_dump(lock), project(**settings))
 
 
 @pytest.mark.parametrize(("python", "version"), [("3.12", "1.0"), ("3.13", "2.0")])
@@ -116,7 +116,7 @@ def test_npm_lock_loses_its_addresses_and_every_copy_of_the_project():
         "node_modules/out": {"link": True, "resolved": "../out"},
     }
     text = json.dumps({"packages": entries})
-    tree = read_lock("package-lock.json", text, project(own={"own": "lib"}))
+    tree = read_node_lock("package-lock.json", text, project(own={"own": "lib"}))
     assert list(tree.packages) == ["node_modules/a"]
     assert tree.links == {
         "node_modules/own": "lib",

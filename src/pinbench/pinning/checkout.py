@@ -1,6 +1,5 @@
 """An npm package in a checkout: its dependencies, its build and its programs."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +10,14 @@ from typing import Any
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.pinning.locked import npm_suits
 from pinbench.pinning.npm import Npm, limits
+from pinbench.pinning.project.npm_lock import NPM_LOCKS
+from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
+from pinbench.spec.documents import json_object
 
 _BUILD_SECONDS = 1800
 _NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "workspaces")
-_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")  # In npm's order of preference.
+_LOG_BYTES = 4000
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Checkout:
         package = self._read("package.json")
         if not any(package.get(key) for key in _NEEDS):
             return
-        lock = next((name for name in _LOCKS if (self.folder / name).exists()), None)
+        lock = next((name for name in NPM_LOCKS if (self.folder / name).exists()), None)
         if lock is None:
             raise self._refusal("it has dependencies and no package-lock.json. Commit one.")
         entries = self._read(lock).get("packages")
@@ -59,11 +61,6 @@ class Checkout:
 
     def build(self, argv: Sequence[str], sandbox: Sandbox) -> None:
         """Run the package's build, with no network."""
-        tail = bytearray()
-
-        def keep(chunk: bytes) -> None:
-            tail[:] = (tail + chunk)[-2000:]
-
         command = Command(
             argv,
             mounts=[Mount(self.folder, WORKSPACE, writable=True)],
@@ -71,13 +68,14 @@ class Checkout:
             path=[f"{WORKSPACE}/node_modules/.bin"],
             timeout_seconds=_BUILD_SECONDS,
         )
-        end = sandbox.run(command, keep, keep)
+        output = Excerpt(_LOG_BYTES)
+        end = sandbox.run(command, output, output)
         if not end.succeeded:
             how = f"code {end.code}" if end.ended_by == "itself" else end.ended_by
             raise PinbenchError(
                 listing(
                     f"The build of {self.name} failed ({how}):",
-                    tail.decode(errors="replace").splitlines(),
+                    output.text().splitlines(),
                     "Check `build`. It runs in the checkout, with no network.",
                 )
             )
@@ -118,12 +116,9 @@ class Checkout:
         if not path.is_file():
             raise self._refusal(f"it has no {name}.")
         try:
-            content = json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
-            content = None
-        if not isinstance(content, dict):
-            raise self._refusal(f"its {name} is not a JSON object.")
-        return content
+            return json_object(path.read_bytes())
+        except ValueError:
+            raise self._refusal(f"its {name} is not a JSON object.") from None
 
     def _inside(self, name: str) -> Path:
         if name.isprintable() and not name.startswith("~"):

@@ -97,19 +97,7 @@ def _change(before: str | None, after: str | None) -> str:
 
 def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
     for name, value in inputs.settings.items():
-        if name.startswith("providers."):
-            yield name, (value, Reach("runs", provider=name.removeprefix("providers.")))
-            continue
-        others = {"auto": (), "bubblewrap": ("docker",), "docker": ("bubblewrap",)}
-        yield (
-            name,
-            (
-                value,
-                Reach("runs", sandboxes=others.get(value, ()))
-                if name == "sandbox"
-                else Reach("runs"),
-            ),
-        )
+        yield name, (value, _setting_reach(name, value))
     for model, price in inputs.models.items():
         yield f"model {model}", (price, Reach("prices"))
     for name, value in inputs.scorers.items():
@@ -131,6 +119,15 @@ def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
             (arm.rehearsal, Reach("solution", arm=name)),
             (arm.labels, Reach("report")),
         )
+
+
+def _setting_reach(name: str, value: str) -> Reach:
+    if name.startswith("providers."):
+        return Reach("runs", provider=name.removeprefix("providers."))
+    if name == "sandbox":
+        ruled_out = {"bubblewrap": ("docker",), "docker": ("bubblewrap",)}
+        return Reach("runs", sandboxes=ruled_out.get(value, ()))
+    return Reach("runs")
 
 
 def _folder_lines(

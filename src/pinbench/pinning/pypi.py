@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from pinbench.pinning.locked import PypiLock, wheel_versions
 from pinbench.pinning.toolchain import GLIBC_MINOR
 from pinbench.pinning.tools import run_tool, wording
 from pinbench.sandbox.protocol import TOOLCHAIN
+
+ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
+"""uv takes a name that ends so for a file."""
 
 _CPUS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 _NAME = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
@@ -66,14 +69,28 @@ class Uv:
     cache: Path
 
     def resolve(self, wanted: Mapping[str, str], old: PypiLock | None, work: Path) -> PypiLock:
-        """This platform's wheels, and the same versions for each other platform that has them."""
+        """The wheels of a kit's `pypi`."""
+
+        def wheels_of(platform: str, held: Mapping[str, str]) -> dict[str, str]:
+            request = Wanted(requirements(wanted), wording(wanted), exactly(held))
+            return self.wheels(request, platform, work)
+
+        return self.for_each_platform(wheels_of, old)
+
+    def for_each_platform(
+        self, wheels_of: Callable[[str, Mapping[str, str]], dict[str, str]], old: PypiLock | None
+    ) -> PypiLock:
+        """This platform's wheels, and the same versions for each other platform that has them.
+
+        `wheels_of` is given a platform and the versions to hold to.
+        """
         wheels = dict(old.wheels) if old and old.python == self.python else {}
         held = {n: v for files in wheels.values() for n, v in wheel_versions(files).items()}
-        wheels[self.platform] = self._wheels(wanted, held, self.platform, work)
+        wheels[self.platform] = wheels_of(self.platform, held)
         held |= wheel_versions(wheels[self.platform])
         for platform in _CPUS.keys() - wheels.keys():
             with contextlib.suppress(RefusedError):
-                wheels[platform] = self._wheels(wanted, held, platform, work)
+                wheels[platform] = wheels_of(platform, held)
         return PypiLock(python=self.python, wheels=dict(sorted(wheels.items())))
 
     def install(self, wheels: Mapping[str, str], site: Path, programs: Path, work: Path) -> None:
@@ -106,12 +123,6 @@ class Uv:
         found = tomllib.loads(self._run(arguments, platform, doing, work)).get("packages", ())
         return dict(sorted(_pinned(each, wanted, self.python, platform) for each in found))
 
-    def _wheels(
-        self, wanted: Mapping[str, str], held: Mapping[str, str], platform: str, work: Path
-    ) -> dict[str, str]:
-        limits = [f"{name}=={version}" for name, version in held.items()]
-        return self.wheels(Wanted(requirements(wanted), wording(wanted), limits), platform, work)
-
     def _run(self, arguments: list[str], platform: str, doing: str, work: Path) -> str:
         env = {k: v for k, v in os.environ.items() if k[:3] != "UV_" or _KEPT.fullmatch(k)}
         if "PIP_INDEX_URL" in env and "UV_INDEX_URL" not in env:
@@ -124,6 +135,10 @@ class Uv:
         return run_tool(argv, doing, cwd=work, env=env)
 
 
+def exactly(versions: Mapping[str, str]) -> list[str]:
+    return [f"{name}=={version}" for name, version in versions.items()]
+
+
 def requirements(wanted: Mapping[str, str]) -> list[str]:
     """The lines of a requirements file. A bare version is exact, as in `name==1.2`."""
     lines, bad = [], []
@@ -134,8 +149,7 @@ def requirements(wanted: Mapping[str, str]) -> list[str]:
         except InvalidSpecifier:
             spec = "?"
         named = re.fullmatch(rf"{_NAME}(\[{_NAME}(,{_NAME})*\])?", name, re.ASCII)
-        # uv takes a name that ends like an archive for a file.
-        is_file = name.endswith((".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz"))
+        is_file = name.endswith(ARCHIVES)
         if not named or is_file or not re.fullmatch(r"[\w.*+!<>=~, -]*", spec, re.ASCII):
             bad.append(f"{name!r}: {version!r}")
     if bad:

@@ -1,7 +1,6 @@
 """Starting Codex, and knowing when it is finished."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from pinbench.agents.codex.report import read_report
 from pinbench.agents.codex.trace import read_trace
@@ -12,6 +11,7 @@ from pinbench.agents.stream import Splitter
 from pinbench.agents.tracing import closing
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.spec.campaign import AgentSpec, Api
+from pinbench.spec.documents import as_toml
 from pinbench.spec.kit import KitRequest
 from pinbench.store.trace import TraceEvent
 
@@ -51,7 +51,7 @@ class Codex:
         # Its own sandbox cannot start inside ours, and nobody is there to trust a harness's hooks.
         argv += ["--dangerously-bypass-approvals-and-sandbox", "--dangerously-bypass-hook-trust"]
         argv += [thread, "-"] if thread else ["-"]
-        config = "".join(f"{key} = {_toml(value)}\n" for key, value in _config(session).items())
+        config = as_toml(_config(session))
         return Launch(
             put_on_start(session.home, ".codex/config.toml", config, argv),
             {_KEY: session.access.key} if session.access else {},
@@ -107,13 +107,6 @@ def _config(session: Session) -> dict[str, object]:
     if _WEB_SEARCH in session.spec.disallowed_tools:
         config["web_search"] = "disabled"
     return config
-
-
-def _toml(value: object) -> str:
-    """A value on one line. Apart from tables and one control character, JSON is TOML."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 class _Watch:

@@ -2,12 +2,10 @@
 
 import contextlib
 import hashlib
-import json
 import posixpath
 from collections.abc import Iterator, Mapping
 from glob import escape
 from pathlib import Path
-from typing import Any
 
 from pinbench import places
 from pinbench.errors import RefusedError
@@ -53,12 +51,6 @@ def reading(path: str) -> Iterator[None]:
             f"{path} cannot be read ({type(error).__name__}: {cause}). Have its tool write it."
         )
         raise RefusedError(printable(message)) from error
-
-
-def json_object(text: str) -> dict[str, Any]:
-    if not isinstance(content := json.loads(text), dict):
-        raise TypeError("it is not an object")
-    return content
 
 
 def inside(*parts: str) -> str | None:

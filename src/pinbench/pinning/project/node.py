@@ -8,17 +8,18 @@ from typing import Any
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.npm import Npm, is_from_registry
-from pinbench.pinning.project.files import inside, json_object, reading
+from pinbench.pinning.project.files import inside, reading
 from pinbench.pinning.project.npm_lock import NPM_LOCKS, read_npm_lock
 from pinbench.pinning.project.pnpm_lock import PNPM_LOCK, read_pnpm_lock
 from pinbench.pinning.project.tree import Tree
+from pinbench.spec.documents import json_object
 from pinbench.spec.kit import NodeProject
 
 LOCKS = (PNPM_LOCK, *NPM_LOCKS)
 NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 
-def read_lock(path: str, text: str, project: NodeProject) -> Tree:
+def read_node_lock(path: str, text: str, project: NodeProject) -> Tree:
     if path == PNPM_LOCK:
         return read_pnpm_lock(text, project)
     return read_npm_lock(path, text, project)
@@ -28,14 +29,14 @@ def resolve(
     project: NodeProject, texts: Mapping[str, str], npm: Callable[[], Npm], work: Path
 ) -> Tree:
     if lock := next((name for name in LOCKS if name in texts), None):
-        return read_lock(lock, texts[lock], project)
+        return read_node_lock(lock, texts[lock], project)
     if "package.json" not in texts:
         raise RefusedError(f"`files` under `node` must name package.json or {' or '.join(LOCKS)}.")
     _write_manifests(texts, folder := work / "project")
     before = [f"--before={project.as_of}T23:59:59.999Z"] if project.as_of else []
     doing = "resolve the project's package.json from npm"
     npm().run(["install", "--package-lock-only", *before], doing, folder)
-    return read_lock("package-lock.json", (folder / "package-lock.json").read_text(), project)
+    return read_node_lock("package-lock.json", (folder / "package-lock.json").read_text(), project)
 
 
 def unfetchable(manifest: Mapping[str, Any], members: Collection[str]) -> list[str]:

@@ -3,8 +3,9 @@
 from pinbench.errors import RefusedError
 from pinbench.pinning.locked import NpmPackage
 from pinbench.pinning.npm import limits
-from pinbench.pinning.project.files import inside, json_object, reading
+from pinbench.pinning.project.files import inside, reading
 from pinbench.pinning.project.tree import NOT_IN_REGISTRY, Tree, is_for_linux, is_registry_address
+from pinbench.spec.documents import json_object
 from pinbench.spec.kit import NodeProject
 
 NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")

@@ -1,12 +1,12 @@
 """The wheels of a project's Python environment. None of them is the project."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning import pypi
-from pinbench.pinning.locked import NPM_CPU, PypiLock, project_name, wheel_versions
+from pinbench.pinning.locked import PypiLock, project_name, wheel_versions
 from pinbench.pinning.project.requirements import from_index, read_requirements
 from pinbench.pinning.project.uv_lock import UvLock
 from pinbench.spec.kit import PythonProject
@@ -31,16 +31,7 @@ class PythonResolver:
         self._without = {*map(project_name, names), *(self._lock.own if self._lock else ())}
 
     def resolve(self, old: PypiLock | None, work: Path) -> PypiLock:
-        """This platform's wheels, and the same versions for each other platform that has them."""
-        uv = self._uv
-        wheels = dict(old.wheels) if old and old.python == uv.python else {}
-        held = {n: v for files in wheels.values() for n, v in wheel_versions(files).items()}
-        wheels[uv.platform] = self._wheels(uv.platform, held, work)
-        held |= wheel_versions(wheels[uv.platform])
-        for platform in NPM_CPU.keys() - wheels.keys():
-            with contextlib.suppress(RefusedError):
-                wheels[platform] = self._wheels(platform, held, work)
-        return PypiLock(python=uv.python, wheels=dict(sorted(wheels.items())))
+        return self._uv.for_each_platform(partial(self._wheels, work=work), old)
 
     def _wheels(self, platform: str, held: Mapping[str, str], work: Path) -> dict[str, str]:
         project, without = self._project, set(self._without)
@@ -52,7 +43,7 @@ class PythonResolver:
         if not self._lines:
             return dict(sorted(locked.items()))
         versions = wheel_versions(locked)
-        limits = [f"{name}=={version}" for name, version in {**held, **versions}.items()]
+        limits = pypi.exactly({**held, **versions})
         wanted = pypi.Wanted(
             self._lines,
             "the project's requirements" + (f" as of {project.as_of}" if project.as_of else ""),

@@ -9,10 +9,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from pinbench.pinning.locked import project_name
 from pinbench.pinning.project.files import inside
+from pinbench.pinning.pypi import ARCHIVES
 
 _INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[\s=]*(\S+)")
 _OWN = re.compile(r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?(\.[\w./-]*)(?:\[(.*)\])?")
-_ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 
 
 @dataclass
@@ -37,7 +37,7 @@ def from_index(line: str) -> Requirement | None:
     except InvalidRequirement:
         return None
     is_plain = not found.url and not re.search(r"[@/\\#]", str(found))
-    return found if is_plain and not found.name.lower().endswith(_ARCHIVES) else None
+    return found if is_plain and not found.name.lower().endswith(ARCHIVES) else None
 
 
 def read_requirements(paths: Iterable[str], text_of: Callable[[str], str | None]) -> Requirements:

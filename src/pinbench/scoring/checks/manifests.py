@@ -4,10 +4,11 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from pinbench.spec.documents import names_at
 from pinbench.spec.text import lines_of
 
 _RUNTIME = ("dependencies", "optionalDependencies", "peerDependencies")
@@ -93,18 +94,11 @@ def from_pyproject(text: str) -> Iterator[Declared]:
         yield from scanned
         return
     lines = dict(reversed(scanned))
-    listed = _listed(document, "project", "dependencies")
-    poetry = _listed(document, "tool", "poetry", "dependencies")
+    listed = names_at(document, "project.dependencies")
+    poetry = names_at(document, "tool.poetry.dependencies")
     for requirement in [*listed, *(name for name in poetry if name != "python")]:
         if name := _required(requirement):
             yield Declared(name, lines.get(name, 1))
-
-
-def _listed(value: Any, *keys: str) -> list[str]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    items = value if isinstance(value, list | dict) else ()
-    return [item for item in items if isinstance(item, str)]
 
 
 def _scan_pyproject(text: str) -> Iterator[Declared]:

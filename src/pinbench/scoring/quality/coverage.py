@@ -1,6 +1,5 @@
 """The lines that the project's own tests run, from V8's counters as c8 reads them."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from pinbench.scoring.quality.protocol import Coverage, QualityJob, TestsEnded, 
 from pinbench.scoring.quality.sources import line_count, read_source
 from pinbench.scoring.quality.tool import TOOL_SECONDS, ask, broken
 from pinbench.scoring.runners.common import GRACE_SECONDS, NOT_STARTED, run_logged
+from pinbench.spec.documents import object_or_empty, value_at
 
 COUNTERS = "/opt/coverage"
 
@@ -55,8 +55,8 @@ class CoverageScorer:
 
 def _has_test_script(workspace: Path) -> bool:
     try:
-        script = json.loads(read_source(workspace, "package.json"))["scripts"]["test"]
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        script = value_at(object_or_empty(read_source(workspace, "package.json")), "scripts.test")
+    except OSError:
         return False
     return isinstance(script, str) and bool(script.strip())
 

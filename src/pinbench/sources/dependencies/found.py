@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pinbench.pinning.project.files import MOST_BYTES, json_object, reading, sha256
+from pinbench.pinning.project.files import MOST_BYTES, reading, sha256
 from pinbench.sources.draft import File
+from pinbench.spec.documents import json_object
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.text import decoded
 
@@ -59,23 +60,15 @@ class Files:
         """The folders of a workspace's packages. A glob that starts with ! takes some out."""
         found: set[str] = set()
         for glob in globs:
-            pattern = re.escape(under(glob.removeprefix("!"), manifest))
+            pattern = re.escape(path_of(glob.removeprefix("!"), manifest))
             pattern = pattern.replace(r"\*\*/", "(?:[^/]+/)*").replace(r"\*", "[^/]*")
             folders = set(map(posixpath.dirname, self.matching(pattern)))
             found = found - folders if glob.startswith("!") else found | folders
         return sorted(folder for folder in found if folder and "node_modules" not in folder)
 
 
-def under(*parts: str) -> str:
+def path_of(*parts: str) -> str:
     return posixpath.normpath(posixpath.join(*parts))
-
-
-def table(document: Mapping[str, Any], keys: str) -> Any:
-    """What dotted keys lead to, or an empty table."""
-    found: Any = document
-    for key in keys.split("."):
-        found = found.get(key, {}) if isinstance(found, Mapping) else {}
-    return found
 
 
 def some(names: Iterable[str]) -> str:

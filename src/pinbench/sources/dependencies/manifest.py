@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pinbench.pinning.project.files import inside
-from pinbench.sources.dependencies.found import Files, table, under
+from pinbench.sources.dependencies.found import Files, path_of
+from pinbench.spec.documents import value_at
 from pinbench.spec.kit import OwnPackage
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
@@ -47,40 +48,42 @@ class Manifest:
 
 def read_manifest(files: Files, folder: str) -> Manifest:
     found = Manifest(folder)
-    document = files.toml(under(folder, "pyproject.toml"))
+    document = files.toml(path_of(folder, "pyproject.toml"))
     _from_setup(found, {**_setup_cfg(files, folder), **_setup_py(files, folder)})
-    _from_poetry(found, table(document, "tool.poetry"))
+    _from_poetry(found, value_at(document, "tool.poetry"))
     _from_pyproject(found, document, files)
     module = re.sub(r"[-.]", "_", found.name.lower())
-    paths = [*found.paths, *_declared_paths(table(document, "tool"))]
+    paths = [*found.paths, *_declared_paths(value_at(document, "tool"))]
     if not paths:
-        has_src = files.matching(rf"{re.escape(under(folder, 'src'))}/.*\.py")
-        is_flat = {under(folder, f"{module}{end}") for end in (".py", "/__init__.py")} & files.paths
-        is_package = under(folder, "src/__init__.py") in files.paths
+        has_src = files.matching(rf"{re.escape(path_of(folder, 'src'))}/.*\.py")
+        is_flat = {
+            path_of(folder, f"{module}{end}") for end in (".py", "/__init__.py")
+        } & files.paths
+        is_package = path_of(folder, "src/__init__.py") in files.paths
         paths = ["src" if has_src and not is_flat and not is_package else "."]
     found.paths = list(dict.fromkeys(filter(None, (inside(folder, path) for path in paths))))
     if not re.fullmatch(r"\d[\w.+!-]*", found.version):
-        named = table(document, "tool.hatch.version.path")
+        named = value_at(document, "tool.hatch.version.path")
         found.version = _version(files, found, module, [named] if isinstance(named, str) else [])
     return found
 
 
 def _from_pyproject(found: Manifest, document: Mapping[str, Any], files: Files) -> None:
-    project = table(document, "project")
+    project = value_at(document, "project")
     found.name = project.get("name", found.name)
     found.version = project.get("version", found.version)
     found.python = project.get("requires-python", found.python)
-    for source in (project, table(document, "tool.hatch.metadata.hooks.uv-dynamic-versioning")):
+    for source in (project, value_at(document, "tool.hatch.metadata.hooks.uv-dynamic-versioning")):
         found.requires += [
             re.sub(r"==\s*\{\{.*?\}\}", "", r) for r in source.get("dependencies", ())
         ]
         found.extras |= source.get("optional-dependencies", {})
-    listed = table(document, "tool.setuptools.dynamic.dependencies.file") or []
+    listed = value_at(document, "tool.setuptools.dynamic.dependencies.file") or []
     for path in [listed] if isinstance(listed, str) else listed:
-        found.requires += _lines(files.text(under(found.folder, path)) or "")
-    groups = table(document, "dependency-groups")
+        found.requires += _lines(files.text(path_of(found.folder, path)) or "")
+    groups = value_at(document, "dependency-groups")
     found.groups |= {name: list(_group(groups, name, set())) for name in groups}
-    if older := table(document, "tool.uv.dev-dependencies"):
+    if older := value_at(document, "tool.uv.dev-dependencies"):
         found.groups["dev"] = [*found.groups.get("dev", ()), *older]
     found.entry_points |= project.get("entry-points", {})
     found.entry_points |= {group: project[key] for key, group in _SCRIPTS.items() if key in project}
@@ -143,7 +146,7 @@ def _from_setup(found: Manifest, given: Mapping[str, Any]) -> None:
 
 
 def _setup_cfg(files: Files, folder: str) -> dict[str, Any]:
-    sections = _ini(files.text(under(folder, "setup.cfg")) or "")
+    sections = _ini(files.text(path_of(folder, "setup.cfg")) or "")
     inner = {name.removeprefix("options."): keys for name, keys in sections.items() if "." in name}
     return {**sections.get("metadata", {}), **sections.get("options", {}), **inner}
 
@@ -151,7 +154,7 @@ def _setup_cfg(files: Files, folder: str) -> dict[str, Any]:
 def _setup_py(files: Files, folder: str) -> dict[str, Any]:
     """The arguments of setup() that are literals, or names of literals."""
     try:
-        module = ast.parse(files.text(under(folder, "setup.py")) or "")
+        module = ast.parse(files.text(path_of(folder, "setup.py")) or "")
     except (SyntaxError, ValueError, MemoryError):
         return {}
     names = {ast.unparse(n.targets[0]): n.value for n in module.body if isinstance(n, ast.Assign)}
@@ -184,19 +187,19 @@ def _pairs(value: Any) -> dict[str, str]:
 
 
 def _declared_paths(tool: Mapping[str, Any]) -> Iterator[str]:
-    yield from table(tool, "setuptools.packages.find.where")
-    yield from filter(None, [table(tool, "setuptools.package-dir").get("")])
-    yield from (posixpath.dirname(p) for p in table(tool, "hatch.build.targets.wheel.packages"))
-    yield from (package.get("from", ".") for package in table(tool, "poetry.packages"))
+    yield from value_at(tool, "setuptools.packages.find.where")
+    yield from filter(None, [value_at(tool, "setuptools.package-dir").get("")])
+    yield from (posixpath.dirname(p) for p in value_at(tool, "hatch.build.targets.wheel.packages"))
+    yield from (package.get("from", ".") for package in value_at(tool, "poetry.packages"))
     for keys in ("uv.build-backend.module-root", "maturin.python-source", "pdm.build.package-dir"):
-        if isinstance(path := table(tool, keys), str):
+        if isinstance(path := value_at(tool, keys), str):
             yield path
 
 
 def _version(files: Files, found: Manifest, module: str, named: list[str]) -> str:
     usual = ("__init__", "_version", "version", "__about__", "__version__")
-    places = [under(found.folder, path) for path in named]
-    places += [under(path, f"{module}/{name}.py") for path in found.paths for name in usual]
-    places += [under(path, f"{module}.py") for path in found.paths]
+    places = [path_of(found.folder, path) for path in named]
+    places += [path_of(path, f"{module}/{name}.py") for path in found.paths for name in usual]
+    places += [path_of(path, f"{module}.py") for path in found.paths]
     matches = (_VERSION.search(files.text(place) or "") for place in places)
     return next((match[1] for match in matches if match), UNKNOWN_VERSION)

@@ -9,18 +9,12 @@ import yaml
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.npm import is_from_registry
-from pinbench.pinning.project.node import LOCKS, read_lock, unfetchable
+from pinbench.pinning.project.node import LOCKS, read_node_lock, unfetchable
 from pinbench.pinning.project.pnpm_lock import PNPM_LOCK
 from pinbench.pinning.project.tree import NOT_IN_REGISTRY
-from pinbench.sources.dependencies.found import (
-    Dependencies,
-    Files,
-    not_installed,
-    some,
-    table,
-    under,
-)
+from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, path_of, some
 from pinbench.sources.dependencies.node_version import node_version
+from pinbench.spec.documents import value_at
 from pinbench.spec.kit import KitRequest, NodeProject
 
 _Manifests = Mapping[str, Mapping[str, Any]]
@@ -39,7 +33,7 @@ def node_dependencies(files: Files, day: str) -> Dependencies:
     globs = settings.get("packages") or root.get("workspaces") or []
     globs = globs.get("packages", []) if isinstance(globs, dict) else globs
     folders = [".", *files.members(globs, "package.json")]
-    manifests = {folder: files.json(under(folder, "package.json")) for folder in folders}
+    manifests = {folder: files.json(path_of(folder, "package.json")) for folder in folders}
     pnpm, warnings = _pnpm_version(files, root), list[str]()
     # A private package is not published, so one of its name in the registry is somebody else's.
     own = {
@@ -54,9 +48,9 @@ def node_dependencies(files: Files, day: str) -> Dependencies:
         members = {manifest.get("name", "") for manifest in manifests.values()}
         lost = [name for each in manifests.values() for name in unfetchable(each, members)]
         warnings += not_installed(dict.fromkeys(lost, NOT_IN_REGISTRY))
-        paths = [under(folder, "package.json") for folder in folders]
+        paths = [path_of(folder, "package.json") for folder in folders]
         project = NodeProject(files=files.hashes(paths), as_of=day, own=own)
-    node = node_version(files, table(root, "engines.node") or "", warnings)
+    node = node_version(files, value_at(root, "engines.node") or "", warnings)
     request = KitRequest(
         npm={"pnpm": pnpm} if pnpm else {}, conda={"nodejs": node} if node else {}, node=project
     )
@@ -85,7 +79,7 @@ def _locked(
 @functools.lru_cache(maxsize=4)
 def _lock_warnings(path: str, text: str, asked: str) -> tuple[str, ...]:
     project = NodeProject.model_validate_json(asked)
-    tree = read_lock(path, text, project)
+    tree = read_node_lock(path, text, project)
     named = {
         "These releases of the project are replaced by links to /workspace": tree.replaced,
         "These websites get only their devDependencies": project.dev_only,
@@ -127,11 +121,11 @@ def _build(files: Files, manifests: _Manifests, has_pnpm: bool) -> list[str] | N
     unbuilt = [
         folder
         for folder, manifest in manifests.items()
-        if table(manifest, "scripts.build") and _is_unbuilt(files, folder, manifest)
+        if value_at(manifest, "scripts.build") and _is_unbuilt(files, folder, manifest)
     ]
     if not unbuilt:
         return None
-    if table(manifests["."], "scripts.build"):
+    if value_at(manifests["."], "scripts.build"):
         return ["pnpm" if has_pnpm else "npm", "run", "build"]
     if has_pnpm:
         return ["pnpm", "--recursive", *(f"--filter=./{folder}" for folder in unbuilt), "build"]
@@ -140,7 +134,7 @@ def _build(files: Files, manifests: _Manifests, has_pnpm: bool) -> list[str] | N
 
 def _is_unbuilt(files: Files, folder: str, manifest: Mapping[str, Any]) -> bool:
     entries = _strings([manifest.get(key) for key in ("exports", "main", "bin")])
-    paths = [under(folder, entry) for entry in entries if "*" not in entry]
+    paths = [path_of(folder, entry) for entry in entries if "*" not in entry]
     return any(files.paths.isdisjoint([p, f"{p}.js", f"{p}/index.js"]) for p in paths)
 
 

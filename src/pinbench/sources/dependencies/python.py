@@ -10,8 +10,9 @@ from pinbench.pinning.project.python import UV_LOCK
 from pinbench.pinning.project.requirements import from_index, read_requirements, without_address
 from pinbench.pinning.project.uv_lock import UvLock
 from pinbench.pinning.toolchain import sandbox_platform, toolchain_request
-from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, some, table
+from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, some
 from pinbench.sources.dependencies.manifest import MANIFESTS, Manifest, read_manifest
+from pinbench.spec.documents import value_at
 from pinbench.spec.kit import KitRequest, PythonProject
 
 _DEFAULT = toolchain_request({}).conda["python"]
@@ -58,7 +59,7 @@ def _python(allowed: str, preferred: str, warnings: list[str]) -> str:
 def _locked(
     files: Files, lock: UvLock, python: str, day: str, warnings: list[str]
 ) -> PythonProject:
-    usual = table(files.toml("pyproject.toml"), "tool.uv.default-groups") or []
+    usual = value_at(files.toml("pyproject.toml"), "tool.uv.default-groups") or []
     groups = [
         name
         for name in lock.groups
@@ -81,12 +82,15 @@ def _locked(
 
 
 def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> PythonProject:
-    for name in files.paths.intersection(_UNREAD_LOCKS):
+    for name in sorted(files.paths.intersection(_UNREAD_LOCKS)):
         warnings.append(f"{name} is not read. Versions are those of each commit's day.")
     listed = read_requirements(files.matching(_REQUIREMENTS), files.text)
     warnings += [f"Passed over: {line}." for line in listed.passed_over]
-    settings = table(files.toml("pyproject.toml"), "tool.uv")
-    folders = [*listed.folders, *files.members(table(settings, "workspace.members"), MANIFESTS[0])]
+    settings = value_at(files.toml("pyproject.toml"), "tool.uv")
+    folders = [
+        *listed.folders,
+        *files.members(value_at(settings, "workspace.members"), MANIFESTS[0]),
+    ]
     manifests = [root, *(read_manifest(files, f) for f in dict.fromkeys(folders) if f != ".")]
     own = {project_name(manifest.name): manifest for manifest in manifests if manifest.name}
     lines = [line for manifest in manifests for line in manifest.requires]
@@ -96,7 +100,7 @@ def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> Py
         ]
     for name, needs in [*root.groups.items(), *root.extras.items()]:
         lines += needs if _FOR_WORK.fullmatch(name) else []
-    sources = table(settings, "sources")
+    sources = value_at(settings, "sources")
     foreign = [n for n, source in sources.items() if {"git", "url", "path"} & set(map(str, source))]
     without = sorted({*map(project_name, foreign)} - own.keys())
     if without:

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
+from pinbench.pinning.locked import project_name
 from pinbench.sources.harness.links import Tree, text_of
+from pinbench.spec.documents import names_at
 
 _START = r"(?:^|[;&|(]|^\s*\$)\s*(?:\w+=\S*\s+)*"
 _END = r"(?=$|[\s;&|)])"
@@ -41,29 +43,31 @@ class Commands:
                 yield "target", command
         wanted = [("extra", n.strip()) for names in _EXTRAS.findall(code) for n in names.split(",")]
         for kind, name in wanted + (_UV.findall(code) if re.search(r"\buv ", code) else []):
-            if self._python is not None and _normal(name) not in self._python[kind]:
+            if self._python is not None and project_name(name) not in self._python[kind]:
                 yield kind, name
 
     @cached_property
     def _scripts(self) -> set[str] | None:
         manifests = self._parsed("package.json", json.loads)
         return (
-            {name for each in manifests for name in _table(each, "scripts")} if manifests else None
+            {name for each in manifests for name in names_at(each, "scripts")}
+            if manifests
+            else None
         )
 
     @cached_property
     def _python(self) -> dict[str, set[str]] | None:
         projects = self._parsed("pyproject.toml", tomllib.loads)
         elsewhere = any("extras_require" in t for t in self._texts("setup.py", "setup.cfg"))
-        dynamic = any("optional-dependencies" in _table(p, "project", "dynamic") for p in projects)
+        dynamic = any("optional-dependencies" in names_at(p, "project.dynamic") for p in projects)
         if not projects or elsewhere or dynamic:
             return None
 
-        def names(*keys: str) -> set[str]:
-            return {_normal(name) for project in projects for name in _table(project, *keys)}
+        def names(keys: str) -> set[str]:
+            return {project_name(name) for project in projects for name in names_at(project, keys)}
 
         return {
-            "extra": names("project", "optional-dependencies") | names("tool", "poetry", "extras"),
+            "extra": names("project.optional-dependencies") | names("tool.poetry.extras"),
             "group": names("dependency-groups") | {"dev"},
         }
 
@@ -93,13 +97,3 @@ class Commands:
             except (ValueError, RecursionError):
                 continue
         return parsed
-
-
-def _table(value: Any, *keys: str) -> list[str]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return [str(name) for name in value] if isinstance(value, dict | list) else []
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

@@ -124,7 +124,7 @@ def _drop_servers(overlay: Overlay, found: Survey) -> None:
     if path is None or path not in overlay.files:
         return
     if given.endswith(".toml"):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             overlay.files[path] = File(without_servers(text_of(overlay.files[path])).encode())
     else:
         overlay.files.pop(given, None)

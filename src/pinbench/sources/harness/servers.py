@@ -1,9 +1,7 @@
 """A project's MCP servers: each is pinned as a package, or left out with the reason."""
 
-import json
 import re
 import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -15,8 +13,9 @@ from pinbench.sources.harness.agents import Habits, file_at
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item
 from pinbench.sources.harness.links import Tree, text_of
-from pinbench.sources.harness.settings import json_object, settings_of
+from pinbench.sources.harness.settings import settings_of
 from pinbench.spec.arm import McpServer
+from pinbench.spec.documents import as_toml, json_object
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.kit import KitRequest
 
@@ -46,9 +45,6 @@ class Pinned(NamedTuple):
 
     version: str
     program: str
-
-
-Resolve = Callable[[Package], Pinned]
 
 
 @dataclass(frozen=True)
@@ -109,15 +105,7 @@ def without_servers(config: str) -> str:
     fields = tomllib.loads(config)
     if fields.pop("mcp_servers", None) is None:
         return config
-    return "".join(f"{_toml(key)} = {_toml(value)}\n" for key, value in fields.items())
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return as_toml(fields)
 
 
 def _switched_off(tree: Tree, habits: Habits) -> list[Any]:

@@ -10,6 +10,7 @@ from pinbench.sources.harness.agents import Habits, file_at
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item, Loaded
 from pinbench.sources.harness.links import Tree, text_of
+from pinbench.spec.documents import json_object
 from pinbench.spec.parts import named_hooks
 
 _PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
@@ -47,16 +48,6 @@ def settings_of(tree: Tree, habits: Habits) -> dict[str, Any]:
     """Raises ValueError if the file is there and is no JSON object."""
     path = file_at(tree, habits.hooks)
     return json_object(text_of(tree[path])) if path else {}
-
-
-def json_object(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    if not isinstance(value, dict):
-        raise ValueError("it holds no JSON object")
-    return value
 
 
 def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> Iterator[Item]:

@@ -13,6 +13,7 @@ from typing import Any
 from pinbench.errors import RefusedError
 from pinbench.sources.draft import File
 from pinbench.sources.mining.change import CODE, SCRIPTS, Change, text_in
+from pinbench.spec.documents import names_at, object_or_empty, value_at
 from pinbench.spec.project_tests import Framework, ProjectTests
 
 Files = Mapping[str, File]
@@ -133,7 +134,7 @@ def _framework(tree: Files, path: str, wanted: str | None) -> Framework | None:
         *imported,
         wanted or "",
         *(_test_script(each) for each in manifests),
-        *(name for each in manifests for key in keys for name in _mapping(each.get(key))),
+        *(name for each in manifests for key in keys for name in names_at(each, key)),
     ]
     for sign in signs:
         if found := re.search(r"(?<![\w-])(?:(vitest)|(jest)|node:test|--test)(?![\w-])", sign):
@@ -216,15 +217,8 @@ def _recipes(tree: Files) -> Files:
 
 
 def _manifest(tree: Files, folder: str) -> Mapping[str, Any]:
-    try:
-        return _mapping(json.loads(text_in(tree, f"{folder}package.json")))
-    except (ValueError, RecursionError):
-        return {}
+    return object_or_empty(text_in(tree, f"{folder}package.json"))
 
 
 def _test_script(manifest: Mapping[str, Any]) -> str:
-    return str(_mapping(manifest.get("scripts")).get("test", ""))
-
-
-def _mapping(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return str(value_at(manifest, "scripts.test") or "")
