@@ -1,9 +1,10 @@
-"""The test_contract_* files run every check in both real sandboxes."""
+"""The test_contract_* files run every check in both real sandboxes, under both supervisors."""
 
 import textwrap
 
 import pytest
 
+from pinbench.sandbox.bubblewrap import Bubblewrap
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, never
 from support.engine import docker_sandbox
@@ -14,7 +15,12 @@ def docker(kits, toolchain):
     return docker_sandbox(kits, toolchain)
 
 
-@pytest.fixture(params=["bubblewrap", "docker"])
+@pytest.fixture(scope="session")
+def bubblewrap_python(bubblewrap, toolchain):
+    return Bubblewrap(toolchain.root, perl=False)
+
+
+@pytest.fixture(params=["bubblewrap", "bubblewrap_python", "docker"])
 def sandbox(request):
     return request.getfixturevalue(request.param)
 

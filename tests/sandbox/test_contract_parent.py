@@ -20,7 +20,9 @@ def owner():
 
 
 @pytest.fixture
-def parent(sandbox, owner):
+def parent(sandbox, owner, request, monkeypatch):
+    monkeypatch.setenv("SANDBOX", request.node.callspec.params["sandbox"])
+
     def play(scene, workspace, toolchain):
         argv = [sys.executable, Path(__file__).with_name("parent.py"), scene, workspace, toolchain]
         argv += [sandbox.describe()["image"], owner] if sandbox.kind == "docker" else []
@@ -68,8 +70,8 @@ def test_the_terminals_interrupt_reaches_the_command_only_as_a_stop(parent, work
     assert parent("interrupted", workspace, toolchain.root) == "running unharmed cost stop"
 
 
-def test_an_ordinary_user_owns_what_the_command_writes(sandbox, parent, public):
-    workspace, user = public / sandbox.kind, os.getuid() or 4321
+def test_an_ordinary_user_owns_what_the_command_writes(parent, public, owner):
+    workspace, user = public / owner, os.getuid() or 4321
     workspace.mkdir(mode=0o700)
     os.chown(workspace, user, os.getgid() or user)
     assert parent("ordinary", workspace, public / "toolchain") == "agent"

@@ -39,11 +39,15 @@ class Bubblewrap:
 
     kind: SandboxKind = "bubblewrap"
 
-    def __init__(self, toolchain: Path, closure: Sequence[Path] = ()) -> None:
-        """`closure` is what the toolchain needs mounted, each at its own path."""
+    def __init__(self, toolchain: Path, closure: Sequence[Path] = (), *, perl: bool = True) -> None:
+        """`closure` is what the toolchain needs mounted, each at its own path.
+
+        With `perl`, the quicker supervisor runs what it can. git brings Perl into a toolchain.
+        """
         self._toolchain = toolchain
         self._closure = closure
         self._program: Path | None = None
+        self._perl = perl and platform.machine() == "x86_64" and (toolchain / "bin/perl").exists()
 
     def describe(self) -> dict[str, str]:
         try:
@@ -80,14 +84,18 @@ class Bubblewrap:
                 failures.append(f"{program}: {said.decode(errors='replace').strip()}")
             except SandboxError as error:
                 failures.append(f"{program}: {error}")
+        if self._perl:
+            self._perl = False
+            return self._working_program()
         raise SandboxError(listing("bubblewrap cannot run a command here:", failures, _CURE))
 
     def _run(
         self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
     ) -> Exit:
-        session = Session(command, inside.variables(command, {}), stdout, stderr)
+        supervisor = boot.perl() if self._perl and not command.model_socket else boot.python()
+        session = Session(supervisor, command, inside.variables(command, {}), stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
-        with _started(program, mounts, command.network) as link:
+        with _started(program, supervisor, mounts, command.network) as link:
             return session.run(link, stop)
 
 
@@ -107,7 +115,9 @@ class _Link:
 
 
 @contextmanager
-def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Link]:
+def _started(
+    program: Path, supervisor: boot.Boot, mounts: list[Mount], network: bool
+) -> Iterator[_Link]:
     with ExitStack() as kept:
         try:
             with ExitStack() as passed:
@@ -121,7 +131,7 @@ def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Lin
                 arguments = "".join(f"{word}\0" for word in _arguments(mounts, etc, network))
                 options = passed.enter_context(_memory_file(os.fsencode(arguments))).fileno()
                 process = subprocess.Popen(
-                    [str(program), "--args", str(options), *boot.first_process()],
+                    [str(program), "--args", str(options), *supervisor.first_process],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=link.errors,

@@ -98,7 +98,8 @@ class Docker:
     ) -> Exit:
         if stop():
             return STOPPED_BEFORE_START
-        session = Session(command, inside.variables(command, self._facts.variables), stdout, stderr)
+        variables = inside.variables(command, self._facts.variables)
+        session = Session(boot.python(), command, variables, stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         # Elsewhere, Docker Desktop's file sharing lets any user in.
         must_lend = os.getuid() == 0 and sys.platform == "linux"
@@ -151,7 +152,7 @@ class Docker:
         return {
             "Image": self._image,
             "Labels": {OWNER_LABEL: self._owner},
-            "Entrypoint": boot.first_process(),
+            "Entrypoint": boot.python().first_process,
             "Healthcheck": {"Test": ["NONE"]},
             "WorkingDir": "/",
             "User": f"{uid}:{gid}",

@@ -1,6 +1,5 @@
 """pinbench's side of the wire: one command, from its start to its exit."""
 
-import marshal
 import os
 import signal
 import socket
@@ -11,7 +10,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from pinbench.errors import listing
-from pinbench.sandbox import boot, wire
+from pinbench.sandbox import wire
+from pinbench.sandbox.boot import Boot
 from pinbench.sandbox.protocol import MODEL_URL, Command, Exit, SandboxError, Sink
 from pinbench.sandbox.wire import Channel, Wire, WireError
 
@@ -48,10 +48,10 @@ class Session:
     """Sends a command to a supervisor, and serves it until it has exited."""
 
     def __init__(
-        self, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
+        self, boot: Boot, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
     ) -> None:
-        self._command = command
-        self._order = _encode(command, env)
+        self._boot, self._command = boot, command
+        self._order = _encode(boot, command, env)
         self._sinks = {wire.STDOUT: stdout, wire.STDERR: stderr}
         self._unsent: memoryview | None = memoryview(command.stdin)
         self._room = command.output_limit
@@ -63,7 +63,7 @@ class Session:
         """The caller then closes the link, whatever happened, and that ends the sandbox."""
         self._link = link
         self._wire = Wire(link.fileno())
-        self._wire.outbox += boot.program()
+        self._wire.outbox += self._boot.program
         self._wire.send(wire.COMMAND, 0, self._order)
         self._heard_at = time.monotonic()
         try:
@@ -177,7 +177,7 @@ class Session:
         )
 
 
-def _encode(command: Command, env: Mapping[str, str]) -> bytes:
+def _encode(boot: Boot, command: Command, env: Mapping[str, str]) -> bytes:
     if not command.argv or not command.argv[0]:
         raise SandboxError("Cannot run a command that names no program.")
     name = repr(command.argv[0][:80])
@@ -193,8 +193,7 @@ def _encode(command: Command, env: Mapping[str, str]) -> bytes:
         _bytes(command.cwd),
         _bytes(MODEL_URL if command.model_socket else ""),
     )
-    # Every Python 3 reads version 2.
-    encoded = marshal.dumps(order, 2)
+    encoded = boot.encode(order)
     if len(encoded) > wire.MAX_FRAME:
         raise SandboxError(f"Cannot run {name}: its arguments and variables exceed 16 MiB.")
     return encoded

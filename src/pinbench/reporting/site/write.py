@@ -82,6 +82,6 @@ def _stamped(key: str, html: bytes) -> bytes:
 def _implementation() -> str:
     """A hash of the code that words a page, so that no version number can be forgotten."""
     package = Path(__file__).parents[2]
-    patterns = ("analysis/*.py", "reporting/**/*.py", "reporting/site/templates/*")
+    patterns = ("analysis/**/*.py", "reporting/**/*.py", "reporting/site/templates/*")
     files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
