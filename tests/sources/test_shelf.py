@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -57,3 +58,19 @@ def test_no_path_leads_out(tmp_path, path):
 def test_every_id_gets_a_valid_name_of_its_own(task):
     assert TypeAdapter(Name).validate_python(scenario_name(task))
     assert scenario_name(f"{task} a") != scenario_name(f"{task}+a")
+
+
+def test_a_swap_that_is_cut_short_leaves_the_old_folder(tmp_path, monkeypatch):
+    shelf, rename, renamed = Shelf(tmp_path), Path.rename, []
+    folder = shelf.write(Draft("one", SPEC, SEED))
+
+    def interrupted_once(source, target):
+        renamed.append(source)
+        if len(renamed) == 2:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        shelf.write(Draft("one", SPEC, {"seed/b.txt": File(b"two")}))
+    assert files_of(read_folder(folder / "seed"), "seed") == SEED

@@ -11,7 +11,8 @@ from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.sources.design import write_design
-from pinbench.sources.study import ablation, advance, comparison, with_keys
+from pinbench.sources.study import ablation, advance, comparison
+from pinbench.sources.yaml_text import with_keys
 from pinbench.spec.campaign import AgentSpec, Budget
 from pinbench.spec.stages import StudySpec
 from support.harnesses import harness_lab, loaded

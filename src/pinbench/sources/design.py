@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pinbench.analysis.estimates import FEWEST
 from pinbench.errors import RefusedError, count
+from pinbench.sources.yaml_text import as_block
 from pinbench.spec.campaign import AgentSpec, Budget
 from pinbench.spec.stages import PILOT_TASKS
 from pinbench.store.files import write_atomically
@@ -102,11 +101,6 @@ def _too_few(tasks: int) -> list[str]:
     else:
         return []
     return [f"{lack} To find more, raise --last or --tasks."]
-
-
-def as_block(fields: Mapping[str, Any]) -> str:
-    """Top-level keys of a campaign file."""
-    return yaml.safe_dump(dict(fields), sort_keys=False, allow_unicode=True, width=100)
 
 
 def _quoted(workspace: Path) -> str:

@@ -13,7 +13,7 @@ from pinbench.analysis.rows import Row
 from pinbench.errors import RefusedError, count
 from pinbench.reporting.stored import Stored
 from pinbench.reporting.words import money
-from pinbench.sources.design import as_block
+from pinbench.sources.yaml_text import with_keys
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.grouping import room_in
 from pinbench.spec.loaded import Campaign
@@ -32,7 +32,7 @@ _LOWEST_PRICE_USD = 0.0001
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStage:
     """The keys that the next stage changes, and why. With no change, the study is over."""
 
     changes: Mapping[str, Any]
@@ -48,7 +48,7 @@ def study_of(campaign: Campaign) -> StudySpec:
     return campaign.spec.study
 
 
-def advance(workspace: Path, name: str) -> Step:
+def advance(workspace: Path, name: str) -> NextStage:
     """Write the next stage into a campaign whose present stage is finished and reported."""
     campaign, outputs = load_campaign(workspace, name), Outputs.of(workspace, name)
     study = study_of(campaign)
@@ -62,13 +62,15 @@ def advance(workspace: Path, name: str) -> Step:
             own = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
             step = ablation(campaign, study, max(own, spent / len(rows)), _idle(campaign, stored))
         else:
-            step = Step({}, [])
+            step = NextStage({}, [])
         if step.changes:
             _rewrite(workspace, name, step.changes)
     return step
 
 
-def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float, done: int) -> Step:
+def comparison(
+    campaign: Campaign, study: StudySpec, price: float, spent: float, done: int
+) -> NextStage:
     """With against without. `price` is the mean over all arms, so it shows no difference."""
     spec = campaign.spec
     a_set, cap = len(spec.arms) * len(spec.models), spec.caps.run_cost_usd
@@ -80,7 +82,9 @@ def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float,
     tasks = known[: max(len(spec.scenarios), runs // a_set)]
     if len(tasks) < FEWEST:
         cure = "Raise `budget.ceiling`" if known[FEWEST - 1 :] else "Add some to `study.tasks`"
-        return Step({}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {cure}."])
+        return NextStage(
+            {}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {cure}."]
+        )
     affordable = max(1, min(_MOST_REPETITIONS, runs // (a_set * len(tasks))))
 
     def smallest(repetitions: int) -> float | None:
@@ -119,24 +123,26 @@ def comparison(campaign: Campaign, study: StudySpec, price: float, spent: float,
         "primary": primary,
         "study": {"stage": "comparison", "tasks": study.tasks},
     }
-    return Step(changes, lines)
+    return NextStage(changes, lines)
 
 
-def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[str]) -> Step:
+def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[str]) -> NextStage:
     """As many derived arms as the rest pays for, whatever the comparison has shown."""
     spec, harness = campaign.spec, _harness(campaign)
     if harness is None or spec.ablate:
-        return Step({}, [] if spec.ablate else ["No harness lists several `parts` to leave out."])
+        return NextStage(
+            {}, [] if spec.ablate else ["No harness lists several `parts` to leave out."]
+        )
     settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
     room = room_in(spec.model_copy(update={"ablation": settings}), campaign.scenarios)
     if not room.paid_for:
-        return Step({}, [_too_dear(spec, price)])
+        return NextStage({}, [_too_dear(spec, price)])
     if not room.told_apart:
         few = count(len(spec.scenarios), "task")
-        return Step({}, [f"No part is left out: {few} are too few to tell it from the whole."])
+        return NextStage({}, [f"No part is left out: {few} are too few to tell it from the whole."])
     parts, lines = campaign.arms[harness].spec.parts, []
     if len(idle) == len(parts) > min(room):
-        return Step({}, ["No part is left out, since these tasks exercised none."])
+        return NextStage({}, ["No part is left out, since these tasks exercised none."])
     if idle and len(parts) > min(room):
         settings = settings.model_copy(update={"skip": list(idle)})
         lines = [f"It passes over those that no run exercised: {', '.join(idle)}."]
@@ -145,7 +151,7 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
         "ablation": settings.model_dump(exclude_defaults=True),
         "study": {"stage": "ablation", "tasks": study.tasks},
     }
-    return Step(
+    return NextStage(
         changes, [f"Money remains, so the next stage leaves out parts of {harness}.", *lines]
     )
 
@@ -189,15 +195,3 @@ def _rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:
     except BaseException:
         write_atomically(path, before)
         raise
-
-
-def with_keys(text: str, changes: Mapping[str, Any]) -> str:
-    """A YAML file with these top-level keys set. All the rest stays, with its comments."""
-    text = text.rstrip("\n") + "\n"
-    for key, value in changes.items():
-        block = as_block({key: value})
-        lines = r"(?:(?:[ \t]*(?:#.*)?\n)*(?:[ \t]+[^\s#]|-[ \t\n]|[]}]).*\n)*"
-        found = re.search(rf"""^["']?{key}["']?[ \t]*:.*\n{lines}""", text, re.MULTILINE)
-        start, end = found.span() if found else (len(text), len(text))
-        text = text[:start] + block + text[end:]
-    return text

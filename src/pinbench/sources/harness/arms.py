@@ -1,15 +1,14 @@
 """The three arms that test a repository's harness."""
 
 import hashlib
-import os
 import re
-import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pinbench.errors import RefusedError, listing
 from pinbench.sources.draft import File, files_of
+from pinbench.sources.folders import replace_folder
 from pinbench.sources.harness.agents import front_matter
 from pinbench.sources.harness.control import MANUAL, control_files
 from pinbench.sources.harness.item import Item
@@ -21,7 +20,6 @@ from pinbench.sources.shelf import as_yaml
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import read_folder
 from pinbench.spec.parts import HarnessPart
-from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
 
 WITHOUT, WITH, PLAIN = "without-harness", "with-harness", "plain-files"
@@ -78,24 +76,7 @@ def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Ar
 def write_arms(workspace: Path, arms: Arms) -> None:
     """Replace each folder, whole or not at all."""
     for name, files in arms.items():
-        target = workspace / "arms" / name
-        new, old = (target.with_name(f".{secrets.token_hex(8)}.partial") for _ in range(2))
-        try:
-            for path, file in files.items():
-                if ".." in path.split("/") or any(p in files for p in map(str, Path(path).parents)):
-                    raise RefusedError(f"The harness's path {path!r} leads out of its folder.")
-                (new / path).parent.mkdir(parents=True, exist_ok=True)
-                if file.kind == "link":
-                    os.symlink(file.content, new / path)
-                else:
-                    (new / path).write_bytes(file.content)
-                    (new / path).chmod(0o755 if file.kind == "executable" else 0o644)
-            if target.exists():
-                target.rename(old)
-            new.rename(target)
-        finally:
-            remove_tree(new)
-            remove_tree(old)
+        replace_folder(workspace / "arms" / name, files, workspace / "arms")
 
 
 def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, File]:

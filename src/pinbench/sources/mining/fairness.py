@@ -10,7 +10,7 @@ from pinbench.sources.draft import File
 from pinbench.sources.harness.stale import stale_references
 from pinbench.sources.mining.change import Change, text_in
 from pinbench.sources.mining.fix import Fix, words_in
-from pinbench.sources.study import with_keys
+from pinbench.sources.yaml_text import with_keys
 from pinbench.spec.flags import TaskFlag, prompt_hash
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import read_text
