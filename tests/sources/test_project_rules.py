@@ -39,3 +39,36 @@ def test_a_recipe_says_how_a_tool_is_run_and_settings_fill_in_the_rest():
 )
 def test_a_broken_manifest_gives_no_check(text):
     assert commands({"package.json": text}) == {}
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        ({"lint": "biome lint .", "format": "biome check ."}, {"lint-and-format": "format"}),
+        ({"lint": "biome ci", "format": "biome format --write ."}, {"lint-and-format": "lint"}),
+        (
+            {"lint": "eslint src", "fmt": "prettier -w . && npx eslint --fix ."},
+            {"lint-and-format": "fmt"},
+        ),
+        (
+            {"lint": "run-s a:* && pnpm tsc", "a:b": "npm run lint", "tsc": "tsc", "fmt": "dprint"},
+            {"lint-and-types": "lint", "format": "fmt"},
+        ),
+        (
+            {"lint": "biome lint .", "format": "biome check --linter-enabled=false ."},
+            {"lint": "lint", "format": "format"},
+        ),
+        (
+            {"lint": "eslint . && tsc --project=a.json", "tsc": "tsc --project=b.json"},
+            {"lint": "lint", "types": "tsc"},
+        ),
+        (
+            {"lint": "eslint . && tsc", "typecheck": "tsc && pnpm -r typecheck"},
+            {"lint": "lint", "types": "typecheck"},
+        ),
+    ],
+    ids=["zod", "linter formats", "chained", "called", "linter off", "other files", "workspace"],
+)
+def test_no_script_is_a_check_if_another_one_includes_it(scripts, expected):
+    found = commands({"package.json": json.dumps({"scripts": scripts})})
+    assert {name: run.split()[-1] for name, run in found.items()} == expected

@@ -1,12 +1,14 @@
 """A repository's own lint, type and format commands, as checks."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 
 from pinbench.sources.draft import File
+from pinbench.sources.scripts import covers, jobs_of
 from pinbench.spec.checks import Check, CommandCheck
+from pinbench.spec.documents import object_or_empty
 from pinbench.spec.text import decoded
 
 Tree = Mapping[str, File]
@@ -45,14 +47,27 @@ def checks_of(tree: Tree) -> list[Check]:
 
 
 def _from_scripts(tree: Tree) -> Iterator[Check]:
-    try:
-        scripts = dict(json.loads(_text(tree, "package.json"))["scripts"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return
-    for purpose, names in _SCRIPTS.items():
-        if name := next((name for name in names if isinstance(scripts.get(name), str)), None):
-            run = ["npm", "run", "--silent", name]
-            yield CommandCheck(name=purpose, kind="command", run=run, files=_JAVASCRIPT)
+    """A script that another one includes is left out, or its faults would count twice."""
+    given = object_or_empty(_text(tree, "package.json")).get("scripts")
+    listed = given.items() if isinstance(given, dict) else ()
+    scripts = {name: text for name, text in listed if isinstance(text, str)}
+    chosen = {
+        purpose: name
+        for purpose, names in _SCRIPTS.items()
+        if (name := next(filter(scripts.__contains__, names), None))
+    }
+    jobs = {purpose: jobs_of(name, scripts) for purpose, name in chosen.items()}
+    serves = {purpose: {purpose} for purpose in chosen}
+    for wide, narrow in permutations(chosen, 2):
+        if {wide, narrow} <= serves.keys() and jobs[narrow] and covers(jobs[wide], jobs[narrow]):
+            serves[wide] |= serves.pop(narrow)
+    for purpose, served in serves.items():
+        yield CommandCheck(
+            name="-and-".join(each for each in _SCRIPTS if each in served),
+            kind="command",
+            run=["npm", "run", "--silent", chosen[purpose]],
+            files=_JAVASCRIPT,
+        )
 
 
 def _from_python(tree: Tree) -> Iterator[Check]:
