@@ -26,13 +26,15 @@ def run_command(
     bench = derived.bench
     own = own_changes(view)
     changed = list(filter(matcher(check.files), own))
-    if not changed:
+    is_setting = matcher(check.settings)
+    written = [path for path in changed if path in view.after and not is_setting(path)]
+    # Given no file, one tool fails for that, and another judges the whole project.
+    if not (written if "{files}" in check.run else changed):
         return CheckResult(passed=True, findings=[], violations=0), ""
-    written = [path for path in changed if path in view.after]
     tools = bench.equipment.tools(f"scenario/{scenario}")
     with bench.scratch() as project, watched(project) as room:
         bench.execution.snapshots.restore(seed, project)
-        _lay_over(check, view, own, project)
+        _lay_over(view, [path for path in own if not is_setting(path)], project)
         before = {path: _content(project / path) for path in written}
         words = (
             [f"./{path}" for path in written] if word == "{files}" else [word] for word in check.run
@@ -59,10 +61,8 @@ def run_command(
     return result, log
 
 
-def _lay_over(check: CommandCheck, view: StepView, own: Sequence[str], project: Path) -> None:
+def _lay_over(view: StepView, laid: Sequence[str], project: Path) -> None:
     """Only the agent's own changes: no arm's files, and no settings that would quiet the tool."""
-    is_setting = matcher(check.settings)
-    laid = [path for path in own if not is_setting(path)]
     for path in sorted(laid, key=view.after.__contains__):
         _write(project, path, view.after.get(path))
 

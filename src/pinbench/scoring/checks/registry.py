@@ -17,7 +17,7 @@ VERSIONS: Mapping[str, int] = {
     "unchanged": 1,
     "dependencies": 1,
     "ast": 2,
-    "command": 1,
+    "command": 2,
     "pattern": 1,
     "paired": 1,
 }
