@@ -1,44 +1,48 @@
 """`pinbench analyze`: the report's statistics, on any results.jsonl."""
 
 import math
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.printing import Json, print_result
+from pinbench.cli.parameters import Json, argument, option
+from pinbench.cli.printing import print_result
 from pinbench.errors import RefusedError
-
-
-class Rules(StrEnum):
-    V1 = "v1"
-    V2 = "v2"
 
 
 def analyze(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="One run on each line, as JSON.")],
+    file: Annotated[Path, argument("FILE", "One run on each line, as JSON.")],
     *,
-    rules: Annotated[Rules, typer.Option(help="v1 judges by the means alone.")] = Rules.V2,
+    rules: Annotated[
+        Literal["v1", "v2"], option("v1|v2", "v1 judges by means alone, and v2 by intervals.")
+    ] = "v2",
     primary: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="By default, the category's first.")
+        str | None,
+        option(
+            "METRIC", "The id or name of the one that decides. By default the category's first."
+        ),
     ] = None,
     margin: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="[METRIC=]NUMBER",
-            help="Arms this close are equivalent: 0.05 is 5 points, or 5% of a cost. Repeatable.",
+        option(
+            "[METRIC=]NUMBER",
+            "Arms this close are equivalent: 0.05 is 5 points, or 5% of a cost. Repeat it for more "
+            "metrics. By default no arms are.",
         ),
     ] = None,
-    baseline: Annotated[str, typer.Option(metavar="ARM", help="The reference.")] = "baseline",
+    baseline: Annotated[str, option("ARM", "The arm to compare the others with.")] = "baseline",
     control: Annotated[
         list[str] | None,
-        typer.Option(metavar="CONTROL=HARNESS", help="Also compare these two. Repeatable."),
+        option("CONTROL=HARNESS", "Also compare these two arms. Repeat it for more."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Compare the arms of any results.jsonl, as a campaign's report does."""
+    """Compare the arms of any results.jsonl, as a report does.
+
+    pinbench analyze results.jsonl --baseline plain --margin 0.05
+    """
     from pinbench.analysis.foreign import analyse_file
     from pinbench.analysis.record import Design
     from pinbench.reporting.terminal import analysis_text
@@ -46,7 +50,7 @@ def analyze(
     primary = primary and _metric(primary, "--primary")
     design = Design(
         baseline=baseline,
-        rules="v1" if rules is Rules.V1 else "v2",
+        rules=rules,
         controls=dict(map(_control, control or ())),
         primary=primary,
         margins=dict(_margin(each, primary or "M-Q1") for each in margin or ()),

@@ -1,39 +1,35 @@
 """`pinbench import`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinbench.cli.printing import Json, print_result
+from pinbench.cli.parameters import Json, argument, option, switch
+from pinbench.cli.printing import print_result, say
 from pinbench.errors import RefusedError
-from pinbench.reporting.text import plain
-
-app = typer.Typer(
-    name="import",
-    help="Make scenarios from another tool's tasks.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
 
 
-@app.command()
 def harbor(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A task, or a folder of tasks.")],
+    folder: Annotated[Path, argument("DIR", "A task, or a folder of tasks.")],
     out: Annotated[
-        Path, typer.Option(metavar="WORKSPACE", help="The workspace to make or add to.")
+        Path, option("WORKSPACE", "The workspace to make or add to. By default this one.")
     ] = Path(),
     arms: Annotated[
-        str, typer.Option(metavar="NAME,...", help="Harnesses to compare with having none.")
+        str, option("NAME,...", "Harnesses to compare with the baseline. By default none.")
     ] = "",
     images: Annotated[
-        bool, typer.Option("--images", help="Pull or build each task's own image, with Docker.")
+        bool, switch("--images", "Pull or build each task's own image, with Docker.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Import the Harbor tasks that a snapshot can grade, and say why each other one cannot be."""
+    """Import the Harbor tasks that a snapshot can grade.
+
+    It says why each other one cannot be, and exits with 2 if none can.
+
+    pinbench import harbor ~/tasks --out work --arms openspec
+    """
     from pinbench.sources.harbor.importing import import_tasks
 
     imported = import_tasks(
@@ -41,7 +37,7 @@ def harbor(
         context.obj / out,
         arms=[name.strip() for name in arms.split(",") if name.strip()],
         images=images,
-        say=lambda line: print(plain(line), file=sys.stderr, flush=True),
+        say=say,
     )
     print_result(imported, lambda: "\n".join(imported.lines()), as_json=as_json)
     raise typer.Exit(0 if imported.tasks else RefusedError.exit_code)

@@ -1,52 +1,75 @@
 """`pinbench init`: a workspace with the demo, or one that tests a repository's harness."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinbench.cli.printing import Json, print_result
+from pinbench.cli.mine import TEST, TEXTS
+from pinbench.cli.parameters import argument, option, switch
+from pinbench.cli.printing import print_result, say
 from pinbench.errors import RefusedError
-from pinbench.reporting.text import plain
+from pinbench.graph.usage import program_for
+
+_MINING, _PAYING = "Its tasks, with --from-repo", "Its paid runs, with --from-repo"
 
 
 def init(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, argument("DIR", "The workspace to make.")],
     from_repo: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="A git repository, which is only read."),
+        Path | None, option("PATH", "A git repository, which is only read.")
     ] = None,
-    budget: Annotated[
-        float | None, typer.Option(help="What all paid runs together may cost.")
-    ] = None,
-    currency: Annotated[str | None, typer.Option(help="The budget's. By default USD.")] = None,
-    per_usd: Annotated[
-        float | None, typer.Option(help="How much of it 1 USD buys. For EUR, 0.9 by default.")
-    ] = None,
-    agent: Annotated[str | None, typer.Option(help="claude-code, the default, or codex.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model of the paid runs.")] = None,
     revision: Annotated[
         str | None,
-        typer.Option(help="The harness's commit. By default HEAD, or that of the paid runs."),
+        option("COMMIT", "Take its harness from here. By default HEAD, or that of the paid runs."),
     ] = None,
     last: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Commits to look at. By default 100.")
-    ] = None,
-    test: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Runs the tests, if that is not found.")
-    ] = None,
-    texts: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Pull requests and issues, like 123.md.")
+        int | None, option("N", "Look at so many commits. By default 100.", panel=_MINING, min=1)
     ] = None,
     tasks: Annotated[
         int | None,
-        typer.Option(min=0, metavar="N", help="The most to mine. 0 only takes the inventory."),
+        option(
+            "N",
+            "Stop at so many tasks. 0 only takes the inventory. By default all.",
+            panel=_MINING,
+            min=0,
+        ),
     ] = None,
-    as_json: Json = False,
+    test: Annotated[str | None, option("COMMAND", TEST, panel=_MINING)] = None,
+    texts: Annotated[Path | None, option("DIR", TEXTS, panel=_MINING)] = None,
+    budget: Annotated[
+        float | None,
+        option("AMOUNT", "What all may cost together. Required, unless --tasks 0.", panel=_PAYING),
+    ] = None,
+    currency: Annotated[
+        str | None, option("CODE", "The budget's currency. By default USD.", panel=_PAYING)
+    ] = None,
+    per_usd: Annotated[
+        float | None,
+        option("RATE", "How much of it 1 USD buys. By default 0.9 for EUR.", panel=_PAYING),
+    ] = None,
+    agent: Annotated[
+        str | None, option("KIND", "claude-code or codex. By default claude-code.", panel=_PAYING)
+    ] = None,
+    model: Annotated[
+        str | None,
+        option("NAME", "Their model. By default one that suits the agent.", panel=_PAYING),
+    ] = None,
+    as_json: Annotated[
+        bool, switch("--json", "With --from-repo, print the result as JSON.")
+    ] = False,
 ) -> None:
-    """Make a workspace: the demo, or with --from-repo a test of that repository's harness."""
+    """Make a workspace: the demo, or a test of your own harness.
+
+    With --from-repo it takes the harness from the repository and the tasks from its commits. That
+    is free. `pinbench study` then makes the paid runs.
+
+    pinbench init work
+    pinbench init work --from-repo ~/shop --budget 50
+    """
     options = {
         "budget": budget,
         "currency": currency,
@@ -67,11 +90,9 @@ def init(
         return
     from pinbench.sources.from_repo import Wishes, init_from_repo
 
-    def say(line: str) -> None:
-        print(f"{plain(line)}\n", end="", file=sys.stderr if as_json else sys.stdout, flush=True)
-
+    tell = partial(say, stream=sys.stderr if as_json else sys.stdout)
     wishes = Wishes(**given)  # type: ignore[arg-type]
-    account = init_from_repo(context.obj / folder, context.obj / from_repo, wishes, say)
+    account = init_from_repo(context.obj / folder, context.obj / from_repo, wishes, tell)
     if as_json:
         print_result(account, str, as_json=True)
 
@@ -81,4 +102,4 @@ def _demo(root: Path, folder: Path) -> None:
 
     make_workspace(root / folder)
     print(f"Made {folder}. The demo is free, since its model is scripted:")
-    print(f"  pinbench -C {folder} campaign")
+    print(f"  {program_for(root / folder)} campaign")

@@ -1,59 +1,59 @@
 """`pinbench mine`."""
 
 import json
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinbench.cli.printing import Json, print_result
+from pinbench.cli.parameters import Json, argument, option, workers_option
+from pinbench.cli.printing import print_result, say
+from pinbench.graph.usage import program_for
 from pinbench.reporting.text import plain
 
-app = typer.Typer(
-    name="mine", help="Make scenarios from real work.", no_args_is_help=True, rich_markup_mode=None
-)
+TEST = "How to run the tests. By default it is detected."
+TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
 
 
-@app.command()
 def transcript(
     context: typer.Context,
-    log: Annotated[Path, typer.Argument(metavar="FILE", help="Of WrongStack or Claude Code.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder of your manifest.")],
+    log: Annotated[Path, argument("FILE", "A session's log, of WrongStack or Claude Code.")],
+    out: Annotated[Path, option("DIR", "The folder of your bench.local.json.")],
     as_json: Json = False,
 ) -> None:
-    """Draft a case of trace evaluation for each edit in a session's log."""
+    """Draft a case of trace evaluation for each edit in a session.
+
+    pinbench mine transcript session.jsonl --out evals
+    """
     from pinbench.sources.transcripts.drafts import mine_transcript
 
     drafted = mine_transcript(context.obj / log, context.obj / out)
     print(json.dumps(vars(drafted)) if as_json else plain(str(drafted)))
 
 
-@app.command()
 def commits(
     context: typer.Context,
-    repository: Annotated[Path, typer.Argument(metavar="PATH", help="A git repository.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The workspace to make or add to.")],
-    last: Annotated[int, typer.Option(min=1, metavar="N", help="Look at so many commits.")] = 100,
-    test: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Run the tests with this.")
-    ] = None,
+    repository: Annotated[Path, argument("PATH", "A git repository, which is only read.")],
+    out: Annotated[Path, option("WORKSPACE", "The workspace to make or add to.")],
+    last: Annotated[int, option("N", "Look at so many commits.", min=1)] = 100,
     most: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Stop at so many tasks.")
+        int | None,
+        option("N", "Stop at so many tasks. By default all.", "--most", "--tasks", min=1),
     ] = None,
-    texts: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Pull requests and issues, like 123.md.")
-    ] = None,
-    repeats: Annotated[
-        int, typer.Option(min=2, max=100, metavar="N", help="Run each commit's tests so often.")
-    ] = 3,
+    test: Annotated[str | None, option("COMMAND", TEST)] = None,
+    texts: Annotated[Path | None, option("DIR", TEXTS)] = None,
+    repeats: Annotated[int, option("N", "Run each commit's tests so often.", min=2, max=100)] = 3,
     workers: Annotated[
-        int | None, typer.Option("-n", "--workers", min=1, max=1024, help="Try so many at once.")
+        int | None, workers_option("How many commits to try at once. By default one for each core.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Turn the commits that make failing tests pass into scenarios."""
+    """Turn the commits that make failing tests pass into scenarios.
+
+    It starts no agent, and exits with 1 if it finds no task.
+
+    pinbench mine commits ~/shop --out work --last 200
+    """
     from pinbench.sources.mining.mine import keep_campaign, mine_commits
 
     workspace = context.obj / out
@@ -63,16 +63,14 @@ def commits(
         last=last,
         test=test,
         most=most,
-        say=lambda line: print(f"{plain(line)}\n", end="", file=sys.stderr, flush=True),
+        say=say,
         texts=texts and context.obj / texts,
         repeats=repeats,
         workers=workers or context.meta["workers"],
     )
     advice = keep_campaign(workspace, mined)
     if mined.scenarios:
-        advice = (
-            advice or f"To prove the tasks, for free: pinbench -C {shlex.quote(str(out))} pin check"
-        )
+        advice = advice or f"To prove the tasks, for free: {program_for(workspace)} pin check"
         mined = mined.model_copy(update={"notes": [*mined.notes, advice]})
     print_result(mined, lambda: "\n".join(mined.lines()), as_json=as_json)
     raise typer.Exit(0 if mined.scenarios else 1)

@@ -1,11 +1,10 @@
-"""What the commands share: `--json`, and printing."""
+"""What the commands print: results on standard output, and progress on standard error."""
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING, TextIO
 
 from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
@@ -13,13 +12,15 @@ from pinbench.reporting.text import plain
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the id's start or end.")]
-
 
 def print_result(result: "BaseModel", text: Callable[[], str], *, as_json: bool) -> None:
     # As ASCII, since pydantic's own JSON leaves in characters that a terminal obeys.
     print(json.dumps(result.model_dump(mode="json")) if as_json else plain(text()).rstrip("\n"))
+
+
+def say(line: str, stream: TextIO | None = None) -> None:
+    # In one write, since several threads may say something at once.
+    print(f"{plain(line)}\n", end="", file=stream or sys.stderr, flush=True)
 
 
 def deliver(text: str, file: Path | None, notice: str | None, *, replace: bool) -> str:

@@ -1,35 +1,40 @@
 """The commands that read stored results. None starts anything."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.printing import Json, RunName, deliver, print_result
+from pinbench.cli.parameters import Json, RunName, argument, campaign_of, option, switch
+from pinbench.cli.printing import deliver, print_result
 from pinbench.errors import RefusedError
-
-app = typer.Typer()
+from pinbench.reporting.text import plain
 
 _EXECUTION = "NAME is a campaign's newest execution, NAME/N another, and a path will do too."
 
-ExecutionName = Annotated[str | None, typer.Argument(metavar="[EXECUTION]", help=_EXECUTION)]
+ExecutionName = Annotated[
+    str | None, argument("[EXECUTION]", f"{_EXECUTION} By default the only campaign's, or demo's.")
+]
 Output = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it there.")
+    Path | None, option("FILE", "Write it there. By default it is printed.", "-o", "--output")
 ]
 
 
-@app.command()
 def show(
     context: typer.Context,
     run: RunName,
     step: Annotated[
-        int | None, typer.Option(min=0, help="Only this step. 0 is the arm's set-up.")
+        int | None, option("N", "Only this step. 0 is the arm's set-up. By default all.", min=0)
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Cut no text.")] = False,
-    diff: Annotated[bool, typer.Option("--diff", help="Add what each step changed.")] = False,
+    full: Annotated[bool, switch("--full", "Cut no text.")] = False,
+    diff: Annotated[bool, switch("--diff", "Add what each step changed.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show one run: its outcome, tests, checks, cost, attempts and trace."""
+    """Show one run: its outcome, tests, checks, cost and trace.
+
+    pinbench show json-patch.baseline --step 1 --diff
+    """
     from pinbench.reporting.show.lines import run_text
     from pinbench.reporting.show.view import view_of
 
@@ -37,16 +42,37 @@ def show(
     print_result(view, lambda: run_text(view, full=full, whole_run=step is None), as_json=as_json)
 
 
-@app.command()
-def compare(
+def checkout(
     context: typer.Context,
-    a: Annotated[str, typer.Argument(metavar="A", help=f"A run, or an execution. {_EXECUTION}")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another of the same kind.")],
+    run: RunName,
+    folder: Annotated[Path, argument("DIR", "A new or empty folder.")],
+    step: Annotated[
+        int | None, option("N", "This step. 0 is the arm's set-up. By default the last.", min=0)
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Set two runs or two executions side by side, and name the pins that differ.
+    """Write out the project exactly as a run's step left it.
 
-    Two leaderboards are ranked as one if their fingerprints match. compare.md goes into B.
+    pinbench checkout json-patch.baseline after-step-1 --step 1
+    """
+    from pinbench.reporting.checkout import check_out
+
+    done = check_out(context.obj, run, folder, step)
+    print(json.dumps(vars(done)) if as_json else plain(str(done)))
+
+
+def compare(
+    context: typer.Context,
+    a: Annotated[str, argument("A", f"A run, or an execution. {_EXECUTION}")],
+    b: Annotated[str, argument("B", "Another of the same kind.")],
+    as_json: Json = False,
+) -> None:
+    """Set two runs or two executions side by side.
+
+    It names the pins that differ. Two leaderboards are ranked as one if their fingerprints match,
+    and compare.md then goes into B.
+
+    pinbench compare demo/1 demo/2
     """
     from pinbench.reporting.compare import either
 
@@ -56,52 +82,63 @@ def compare(
         raise typer.Exit(RefusedError.exit_code)
 
 
-@app.command()
 def finding(
     context: typer.Context,
-    scenario: Annotated[str, typer.Option(metavar="NAME")],
+    scenario: Annotated[str, option("NAME", "The scenario that the note is about.")],
     execution: ExecutionName = None,
-    metric: Annotated[str, typer.Option(metavar="METRIC", help="Its id or name.")] = "M-Q1",
+    metric: Annotated[str, option("METRIC", "The metric, by its id or name.")] = "M-Q1",
     arms: Annotated[
         list[str] | None,
-        typer.Option("--arm", metavar="NAME", help="Repeat it for more. By default, every arm."),
+        option("NAME,...", "Only these arms. By default all.", "--arm", "--arms"),
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="If there are several.")] = None,
+    model: Annotated[str | None, option("NAME", "The model, if there are several.")] = None,
     shape: Annotated[
-        Literal["bug", "decision"], typer.Option("--as", help="The shape of its last section.")
+        Literal["bug", "decision"], option("bug|decision", "What its last section is.", "--as")
     ] = "bug",
     output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Write a note on one result, with the facts filled in and the judgement left blank."""
+    """Write a note on one result, for you to add the judgement.
+
+    pinbench finding --scenario rental-desk --metric M-F1 -o note.md
+    """
     from pinbench.reporting.finding.facts import facts_of
     from pinbench.reporting.finding.note import Finding, note_text
     from pinbench.reporting.stored import find_execution
 
-    stored = find_execution(context.obj, execution)
-    facts = facts_of(stored, scenario, metric, arms or (), model)
+    stored = find_execution(context.obj, campaign_of(execution))
+    names = [name.strip() for each in arms or () for name in each.split(",")]
+    facts = facts_of(stored, scenario, metric, names, model)
     note = note_text(stored, facts, shape, output.parent if output else context.obj)
     said = deliver(note, output, facts.notice, replace=False)
     result = Finding(notice=facts.notice, file=output and str(output), facts=facts, markdown=note)
     print_result(result, lambda: said, as_json=as_json)
 
 
-@app.command()
 def export(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="FORMAT", help="csv, summary or atif.")],
+    name: Annotated[
+        str,
+        argument(
+            "FORMAT",
+            "csv for a spreadsheet, summary for a pull request, or atif for Harbor.",
+        ),
+    ],
     execution: ExecutionName = None,
     output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Write the results for a spreadsheet or a pull request, or the traces for Harbor.
+    """Write the results or the traces in another format.
 
     `atif` writes a file for each run, into the folder that -o names, or else into ./atif.
+
+    pinbench export csv demo -o runs.csv
     """
     from pinbench.reporting.exports.atif import write_trajectories
     from pinbench.reporting.exports.formats import Export, Source, find_format
     from pinbench.reporting.stored import find_execution
 
+    execution = campaign_of(execution)
     if name == "atif":
         written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
         print_result(written, written.text, as_json=as_json)

@@ -6,30 +6,34 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli.printing import Json
+from pinbench.cli.parameters import CampaignName, Json, campaign_of, option, switch
 from pinbench.errors import RefusedError, count
+from pinbench.graph.usage import program_for, respelled
 
 
 def review(
     context: typer.Context,
-    campaign: Annotated[str | None, typer.Argument(metavar="[pins=NAME]")] = None,
-    reviewer: Annotated[
-        str, typer.Option("--as", metavar="NAME", help="Your name in the results.")
-    ] = "reviewer",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="By default, a free one.")] = 0,
-    rehearsal: Annotated[
-        bool, typer.Option("--rehearsal", help="Grade the runs of `rehearse`.")
-    ] = False,
+    campaign: CampaignName = None,
+    reviewer: Annotated[str, option("NAME", "Your name in the results.", "--as")] = "reviewer",
+    port: Annotated[
+        int, option("N", "The port on this machine. By default a free one.", min=0, max=65535)
+    ] = 0,
+    rehearsal: Annotated[bool, switch("--rehearsal", "Grade the runs of `rehearse`.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Grade the rubric's open criteria in a browser, without knowing each run's arm."""
+    """Grade the rubric in a browser, without knowing each run's arm.
+
+    It prints the address to open, and serves until Ctrl-C. Each grade is saved at once, and
+    `report` takes it into the results.
+
+    pinbench review --as first
+    """
     from pinbench.reporting.review.desk import Desk
     from pinbench.reporting.review.server import serve
 
     if not re.fullmatch(r"\w[\w .-]{0,63}", reviewer := reviewer.strip()):
         raise RefusedError("--as: give a name of at most 64 letters, digits, spaces, `.` and `-`.")
-    name = campaign and campaign.removeprefix("pins=")
-    desk = Desk.open(context.obj, name, reviewer, rehearsal=rehearsal)
+    desk = Desk.open(context.obj, campaign_of(campaign), reviewer, rehearsal=rehearsal)
 
     def announce(url: str) -> None:
         runs, left = len(desk.cases), len(desk.ungraded())
@@ -38,6 +42,8 @@ def review(
             f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
         )
         fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
-        print(json.dumps(fields) if as_json else text, flush=True)
+        print(
+            json.dumps(fields) if as_json else respelled(text, program_for(context.obj)), flush=True
+        )
 
     serve(desk, port, announce)

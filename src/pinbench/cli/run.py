@@ -4,75 +4,136 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.printing import Json
+from pinbench.cli.parameters import Json, option, switch, workers_option
+from pinbench.cli.printing import say
 from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
 
-app = typer.Typer()
-
-
-def _option(metavar: str, help: str, **more: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help, **more)
-
+_MODELS, _SUITE, _AGENT, _MONEY = "Models", "Tasks", "The agent", "Money"
 
 Cells = Annotated[
     list[str] | None,
-    _option("[LABEL=]PROVIDER/MODEL,...", "By default, the workspace's. `scripted` is free."),
+    option(
+        "[LABEL=]PROVIDER/MODEL,...",
+        "The models. `scripted` is free. By default the workspace's.",
+        panel=_MODELS,
+    ),
 ]
-Models = Annotated[Path | None, _option("FILE", "A bench.config.json with cells and limits.")]
+Models = Annotated[
+    Path | None, option("FILE", "A bench.config.json, with cells and limits.", panel=_MODELS)
+]
 
 
-@app.command()
 def run(
     context: typer.Context,
     cell: Cells = None,
     models: Models = None,
     suite: Annotated[
-        str | None, _option("NAME", "core (the default), smoke, local, polyglot or swebench.")
+        str | None,
+        option(
+            "NAME",
+            "core, smoke, local, polyglot or swebench. By default core, or that of a flag below.",
+            panel=_SUITE,
+        ),
     ] = None,
-    repeats: Annotated[int | None, _option("N", "Runs of each task.", min=1, max=10_000)] = None,
-    limit: Annotated[int | None, _option("N", "Only so many tasks.", min=1)] = None,
-    out: Annotated[Path, _option("DIR", "Keeps the campaign and its runs.")] = Path(
-        "bench-results"
-    ),
-    suite_dir: Annotated[Path | None, _option("DIR", "local: holds bench.local.json.")] = None,
-    manifest: Annotated[Path | None, _option("FILE", "local: the manifest itself.")] = None,
-    polyglot_dir: Annotated[Path | None, _option("DIR", "polyglot: your clone of it.")] = None,
-    languages: Annotated[str, _option("NAME,...", "polyglot: only these.")] = "",
-    dataset_dir: Annotated[Path | None, _option("DIR", "swebench: the instances.")] = None,
-    subset: Annotated[Path | None, _option("FILE", "swebench: the ids to run.")] = None,
-    grader: Annotated[str | None, _option("COMMAND", "swebench: grades the predictions.")] = None,
-    agent: Annotated[str | None, _option("KIND[@VERSION]", "By default, mini-swe-agent.")] = None,
+    repeats: Annotated[
+        int | None, option("N", "Runs of each task. By default 1.", panel=_SUITE, min=1, max=10_000)
+    ] = None,
+    limit: Annotated[
+        int | None,
+        option(
+            "N", "Only so many tasks. By default all.", "--limit", "--tasks", panel=_SUITE, min=1
+        ),
+    ] = None,
+    suite_dir: Annotated[
+        Path | None, option("DIR", "local: the folder of bench.local.json.", panel=_SUITE)
+    ] = None,
+    manifest: Annotated[
+        Path | None, option("FILE", "local: the manifest, if it has another name.", panel=_SUITE)
+    ] = None,
+    polyglot_dir: Annotated[
+        Path | None, option("DIR", "polyglot: your clone of the exercises.", panel=_SUITE)
+    ] = None,
+    languages: Annotated[
+        str, option("NAME,...", "polyglot: only these. By default all.", panel=_SUITE)
+    ] = "",
+    dataset_dir: Annotated[
+        Path | None, option("DIR", "swebench: the folder of the instances.", panel=_SUITE)
+    ] = None,
+    subset: Annotated[
+        Path | None, option("FILE", "swebench: the ids to run.", panel=_SUITE)
+    ] = None,
+    grader: Annotated[
+        str | None,
+        option("COMMAND", "swebench: grades the predictions. By default none does.", panel=_SUITE),
+    ] = None,
+    agent: Annotated[
+        str | None,
+        option("KIND[@VERSION]", "By default mini-swe-agent, at its tested version.", panel=_AGENT),
+    ] = None,
     agent_command: Annotated[
-        str | None, _option("COMMAND", "Your own program, which gets the prompt on stdin.")
+        str | None,
+        option("COMMAND", "Your own program, with the prompt on standard input.", panel=_AGENT),
     ] = None,
-    agent_files: Annotated[Path | None, _option("DIR", "Its files, at /opt/agent.")] = None,
+    agent_files: Annotated[
+        Path | None, option("DIR", "Its files, which it finds at /opt/agent.", panel=_AGENT)
+    ] = None,
     arms: Annotated[
-        list[str] | None, _option("NAME,...", "Compare these with the baseline, on each model.")
+        list[str] | None,
+        option(
+            "NAME,...",
+            "Compare these with the baseline on each model. By default the models are ranked.",
+            panel=_AGENT,
+        ),
     ] = None,
-    price: Annotated[
-        list[str] | None, _option("CELL=IN,OUT[,CACHED]", "USD per million tokens.")
-    ] = None,
-    cost_cap: Annotated[float, _option("USD", "What one run may cost.")] = 5,
-    budget: Annotated[float | None, _option("USD", "What all runs may cost.")] = None,
     toolchain: Annotated[
-        list[str] | None, _option("PACKAGE[=VERSION]", "One more from conda-forge.")
+        list[str] | None,
+        option("PACKAGE[=VERSION]", "A tool from conda-forge. Repeat it for more.", panel=_AGENT),
     ] = None,
     network: Annotated[
-        Literal["none", "open"] | None, typer.Option(help="The agent's. By default, none.")
+        Literal["none", "open"] | None,
+        option("none|open", "What it can reach besides its model. By default none.", panel=_AGENT),
     ] = None,
+    spend: Annotated[
+        bool,
+        switch("--spend", "Start paid runs without asking. Needed with no terminal.", _MONEY),
+    ] = False,
+    cost_cap: Annotated[float, option("USD", "What one run may cost.", panel=_MONEY)] = 5,
+    budget: Annotated[
+        float | None,
+        option("USD", "What all runs may cost. By default each at its cap.", panel=_MONEY),
+    ] = None,
+    price: Annotated[
+        list[str] | None,
+        option(
+            "CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]",
+            "USD per million tokens. Repeat it for more cells. By default the built-in prices.",
+            panel=_MONEY,
+        ),
+    ] = None,
+    out: Annotated[Path, option("DIR", "Where the campaign and its runs go.")] = Path(
+        "bench-results"
+    ),
     workers: Annotated[
-        int | None, typer.Option("-n", "--concurrency", min=1, max=1024, help="Runs at once.")
+        int | None,
+        workers_option("How many runs to make at once. By default the suite's.", "--concurrency"),
     ] = None,
-    spend: Annotated[bool, typer.Option("--spend", help="Start paid runs without asking.")] = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier run.")] = False,
+    fresh: Annotated[
+        bool, switch("--fresh", "Start another execution, which reuses no run.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Run a standard suite on some models, and write a leaderboard."""
+    """Run a standard suite on some models, and write a leaderboard.
+
+    It needs no campaign file. The same command again makes only the runs that are missing.
+
+    pinbench run --suite smoke --cell scripted
+    pinbench run --cell anthropic/claude-sonnet-5-6,openai/gpt-5.5 --repeats 3
+    """
     from pinbench.graph.implied import run_implied
     from pinbench.sources.implied.campaign import Flags, imply, placed
     from pinbench.sources.suites.registry import Source
@@ -123,11 +184,10 @@ def run(
     raise typer.Exit(ran.code)
 
 
-@app.command("list")
 def list_suites(
     context: typer.Context, cell: Cells = None, models: Models = None, as_json: Json = False
 ) -> None:
-    """List the standard suites, and the cells that `run` would use."""
+    """List the standard suites, and the models that `run` would use."""
     from pinbench.sources.implied.campaign import config_of, placed, saved_campaign
     from pinbench.sources.implied.cells import parse_cells
     from pinbench.sources.suites.registry import DEFAULT, SUITES, flag
@@ -141,7 +201,7 @@ def list_suites(
                 for m in saved.models
             ]
     except RefusedError as error:
-        typer.echo(plain(str(error)), err=True)
+        say(str(error))
     suites = [(n, s.about, " or ".join(map(flag, s.needs))) for n, s in SUITES.items()]
     if as_json:
         found = {

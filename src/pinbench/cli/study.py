@@ -7,22 +7,29 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli.printing import Json, print_result
+from pinbench.cli.parameters import Json, argument
+from pinbench.cli.printing import print_result
+from pinbench.cli.tasks import Workers, build, workers_of
 from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
 
 
 def study(
     context: typer.Context,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
-    workers: Annotated[
-        int | None, typer.Option("-n", "--workers", min=1, max=1024, help="Run so many at once.")
+    words: Annotated[
+        list[str] | None,
+        argument("[NAME=VALUE ...]", "The variables of `campaign`, but for fresh=yes."),
     ] = None,
+    workers: Workers = None,
     as_json: Json = False,
 ) -> None:
-    """Run a pilot for the price, then with against without, then ablation, within the budget.
+    """Take the workspace of `init --from-repo` through its paid stages.
 
-    It asks before each stage, unless you add spend=yes. Stop it at any time: it goes on from there.
+    A pilot finds the price, the comparison runs with the harness and without, and the ablation
+    leaves out parts, all within the budget. It asks before each stage, unless you add spend=yes.
+    Stop it at any time: the same command goes on from there.
+
+    pinbench -C work study spend=yes -n 4
     """
     from pinbench.graph.options import read_options
     from pinbench.reporting.stored import Stored
@@ -41,10 +48,8 @@ def study(
         )
     name = choose_campaign(workspace, options.pins)
     study_of(load_campaign(workspace, name))
-    workers = workers or context.meta["workers"]
-    parallel = ["-n", str(workers)] if workers else []
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        code = _stages(workspace, name, parallel, words)
+        code = _stages(workspace, name, workers_of(context, workers), words)
     if as_json and code in (0, 1):
         # A study that stopped at its ceiling has a report. One that failed may have none.
         with suppress(RefusedError):
@@ -53,14 +58,12 @@ def study(
 
 
 def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
-    from pinbench.graph.build import Build
-    from pinbench.graph.main import run_tasks
     from pinbench.graph.study import tasks_of_stage
     from pinbench.sources.study import advance
 
     while True:
         tasks = tasks_of_stage(workspace, name)
-        if code := run_tasks(Build(workspace), [*options, *tasks, *words]):
+        if code := build(workspace, [*options, *tasks, *words]):
             return code
         step = advance(workspace, name)
         if step.lines:

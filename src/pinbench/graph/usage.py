@@ -13,7 +13,7 @@ Rows = Iterable[tuple[str, str]]
 
 WIDTH = 80
 HELP_FLAGS = ("-h", "--help")
-TASKS_HEADING = "Tasks, of which only campaign may cost money"
+TASKS_HEADING = "Tasks, of which only campaign makes paid runs"
 WORKERS = "How many things to work on at once."
 WORKERS_BY_DEFAULT = "By default free work uses up to four cores, and paid runs go one at a time."
 EXIT_CODES = {
