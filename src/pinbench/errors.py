@@ -1,7 +1,7 @@
 """The errors that a user sees as a message, never as a traceback."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 AFTER_FULL_DISK = "Every finished step is kept. Free some space, and run the same command again."
 
@@ -41,3 +41,9 @@ def listing(heading: str, lines: Iterable[str], closing: str = "") -> str:
 def count(number: int, noun: str) -> str:
     """A number with its noun: "1 run", "2 runs"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few of a list that may be long: "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

@@ -163,7 +163,7 @@ def test_a_section_of_the_manual_can_be_left_out(tmp_path):
 
 def test_a_skill_always_costs_its_description(tmp_path):
     arm = loaded(harness_lab(tmp_path / "lab", 1, everything=True)).arms["harness"]
-    tokens = {part.name: tokens_of(arm, part) for part in arm.spec.parts}
+    tokens = {part.name: tokens_of(arm, part, "claude-code") for part in arm.spec.parts}
     assert tokens["style"] == Tokens(always=8, on_demand=0)
     assert tokens["ship"] == Tokens(always=8, on_demand=12)
     assert tokens["guide"] == Tokens(always=0, on_demand=4)

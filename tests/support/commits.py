@@ -6,7 +6,7 @@ import pygit2
 from pygit2.enums import FileMode
 
 from pinbench.sources.mining.change import Change
-from pinbench.sources.mining.repository import Repository
+from pinbench.sources.repository import Repository
 
 AUTHOR = pygit2.Signature("Test", "test@example.com", 1_750_000_000, 0)
 

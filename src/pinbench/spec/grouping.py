@@ -57,7 +57,7 @@ def choose(arm: Arm, spec: CampaignSpec, room: Room) -> Choice:
             why=f"{aside}Each {'other ' * bool(aside)}part is left out by itself.",
         )
 
-    tokens = {part.name: tokens_of(arm, part) or Tokens(0, 0) for part in parts}
+    tokens = {part.name: tokens_of(arm, part, spec.agent.kind) or Tokens(0, 0) for part in parts}
     always = {part.name for part in parts if part.loaded == "always"}
 
     def weight(names: Sequence[str]) -> tuple[int, int]:

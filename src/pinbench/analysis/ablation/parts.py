@@ -62,7 +62,7 @@ def _ablation(
     steps = [len(row.steps) for row in whole]
     parts = []
     for part in arm.spec.parts:
-        tokens, uses = tokens_of(arm, part), used[part.name]
+        tokens, uses = tokens_of(arm, part, spec.agent.kind), used[part.name]
         usd = None
         if tokens and price and turns and (uses is not None or not tokens.on_demand):
             usd = _carrying(tokens, price, fmean(turns), fmean(steps), (uses or 0) / len(whole))

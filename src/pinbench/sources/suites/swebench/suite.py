@@ -1,16 +1,16 @@
 """SWE-bench: issues of real repositories, from a folder of instances that the user has prepared."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pinbench.errors import RefusedError
 from pinbench.sources.draft import Collection, Draft, File, Skipped, scenario_name
-from pinbench.sources.mining.repository import Repository, Tree
+from pinbench.sources.repository import Repository, Tree
 from pinbench.sources.suites.swebench.diffs import is_applied, paths_in
+from pinbench.spec.json_text import check_spelling, parse_json
 from pinbench.spec.prediction import PredictionSpec
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.scenario import ScenarioSpec, StepSpec
@@ -28,6 +28,7 @@ _REQUEST = (
     "source code. Changes to tests are not submitted."
 )
 _ID = re.compile(r"\w[\w.-]*", re.ASCII)
+_INSTANCE_KEYS = ("instance_id", "problem_statement", "base_commit", "patch", "test_patch")
 _LARGEST_JSON = 32 << 20
 
 
@@ -54,7 +55,7 @@ def load_swebench(
 
 
 def _subset(path: Path) -> tuple[list[str], str | None]:
-    content = _json(path)
+    content = _json(path, ("instances", "dataset"))
     fields = content if isinstance(content, dict) else {"instances": content}
     ids = fields.get("instances")
     if not isinstance(ids, list) or not ids:
@@ -68,7 +69,7 @@ def _subset(path: Path) -> tuple[list[str], str | None]:
 
 def _draft(folder: Path, dataset: str | None) -> Draft:
     place = folder / "instance.json"
-    instance = _json(place)
+    instance = _json(place, _INSTANCE_KEYS)
     if not isinstance(instance, dict) or not _text(place, instance, "problem_statement").strip():
         raise RefusedError(f"{place} has no problem_statement. Copy it from the dataset.")
     if (named := _text(place, instance, "instance_id")) not in ("", folder.name):
@@ -135,15 +136,13 @@ class _Files(Mapping[str, File]):
         return len(self._seed) + len(self._others)
 
 
-def _json(path: Path) -> Any:
+def _json(path: Path, keys: Sequence[str]) -> Any:
     try:
-        return json.loads(read_text(path, _LARGEST_JSON))
-    except MistakeError as error:
-        raise RefusedError(f"{path} {error}") from None
-    except json.JSONDecodeError as error:
-        raise RefusedError(f"{path}:{error.lineno} is not JSON: {error.msg}. Mend it.") from None
-    except (ValueError, RecursionError):
-        raise RefusedError(f"{path} is nested too deeply, or has too long a number.") from None
+        content = parse_json(read_text(path, _LARGEST_JSON))
+        check_spelling(content, keys)
+    except MistakeError as mistake:
+        raise RefusedError(mistake.at(path)) from None
+    return content
 
 
 def _text(path: Path, fields: Mapping[str, Any], key: str) -> str:
