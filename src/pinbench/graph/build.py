@@ -208,7 +208,9 @@ class Build:
         if pending:
             spec, spent = bench.campaign.spec, bench.execution.spent
             self.screen.say(
-                forecast_text(bench.campaign.name, len(planned), pending, spent, spec.budget)
+                forecast_text(
+                    bench.campaign.name, len(planned), pending, spent, spec.budget, spec.labels
+                )
             )
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)

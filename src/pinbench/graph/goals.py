@@ -23,11 +23,8 @@ def plan(build: Build) -> None:
     bench, campaign = build.bench, build.bench.campaign
     planned = plan_runs(bench)
     pending = forecast(bench, planned)
-    lines = [
-        forecast_text(
-            campaign.name, len(planned), pending, bench.execution.spent, campaign.spec.budget
-        )
-    ]
+    spec, spent = campaign.spec, bench.execution.spent
+    lines = [forecast_text(campaign.name, len(planned), pending, spent, spec.budget, spec.labels)]
     results = Results(build.derived, build.calibrations, planned)
     if unscored := results.unscored:
         lines.append(

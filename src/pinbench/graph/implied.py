@@ -12,6 +12,7 @@ from pinbench.graph.build import Build
 from pinbench.graph.main import run_tasks
 from pinbench.graph.names import RUNNING_GOALS
 from pinbench.graph.screen import Screen
+from pinbench.graph.usage import program_for
 from pinbench.reporting.markdown import report
 from pinbench.reporting.results import REPORT, SUMMARY
 from pinbench.reporting.stored import Stored
@@ -73,6 +74,7 @@ class _Build(Build):
     def __init__(self, out: Path, environ: Mapping[str, str], *, shows_results: bool) -> None:
         super().__init__(out, environ)
         self.screen = self._screen = _Screen(shows_results=shows_results)
+        self.screen.program = program_for(out)
 
     def open(self) -> None:
         self._screen.is_pinning = True
@@ -156,7 +158,9 @@ def report_again(stored: Stored, options: Sequence[str]) -> int:
     """The task `report`, or for an execution that no campaign leads to, its report.md alone."""
     folder, workspace = stored.execution.folder, stored.workspace
     if workspace and Outputs(folder.parent).current().folder == folder:
-        return run_tasks(Build(workspace), [*options, "report", f"pins={folder.parent.name}"])
+        build = Build(workspace)
+        build.screen.program = program_for(workspace)
+        return run_tasks(build, [*options, "report", f"pins={folder.parent.name}"])
     markdown = report(stored.summary, stored.rows).encode(errors="replace")
     write_atomically(folder / REPORT, markdown, durable=False)
     Screen().result("\n".join(filter(None, [stored.summary.notice, f"Report: {folder / REPORT}"])))

@@ -9,6 +9,7 @@ from doit.cmd_base import ModuleTaskLoader
 from doit.doit_cmd import DoitMain
 
 from pinbench.errors import RefusedError
+from pinbench.graph import usage
 from pinbench.graph.build import Build
 from pinbench.graph.names import GOALS
 from pinbench.graph.reporter import Outcome
@@ -31,6 +32,15 @@ def run_tasks(build: Build, arguments: Sequence[str]) -> int:
 def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
     outcome: Outcome = namespace["OUTCOME"]
     arguments = [word for word in arguments if word]
+    own, commands = _own_tasks(namespace), [each.get_name() for each in DoitMain.DOIT_CMDS]
+    if text := usage.doit_help(arguments, own, commands):
+        outcome.build.screen.result(text)
+        return 0
+    try:
+        usage.refuse_doit_slips(arguments, [*own, *commands])
+    except RefusedError as error:
+        outcome.build.screen.say(str(error))
+        return error.exit_code
     if any(word in GOALS for word in arguments[:3]) and arguments[0] not in ("help", "info"):
         arguments = _workers_first(arguments)
         build = outcome.build
@@ -44,6 +54,16 @@ def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
             namespace = {**namespace, "DOIT_CONFIG": config}
     code: int = DoitMain(ModuleTaskLoader(dict(namespace)), config_filenames=()).run(arguments)
     return outcome.exit_code or (RefusedError.exit_code if code == _DOIT_MISUSED else min(code, 1))
+
+
+def _own_tasks(namespace: Mapping[str, Any]) -> dict[str, str]:
+    """Those that a dodo.py adds, with the first line of their help."""
+    return {
+        name: (creator.__doc__ or "").strip().partition("\n")[0]
+        for key, creator in namespace.items()
+        if (name := key.removeprefix("task_")) != key and name not in GOALS
+        if callable(creator) and not name.startswith("_")
+    }
 
 
 def _cores() -> int:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ SAME_ERROR_LIMIT = 3
 """After this many like mishaps, with no result of those arms between them, nothing starts."""
 
 _MANY_RUNS = 24
+_SHORTEST_WAIT_SECONDS = 10
 
 
 class Runs:
@@ -115,7 +117,7 @@ class Runs:
         return steps - (len(run.stored.steps) if run.stored else 0)
 
     def _wait(self, cell: Cell, seconds: float) -> None:
-        self._screen.say(f"{cell}: rate limited. Waiting {duration(seconds)}.")
+        self._screen.say(f"{self._name(cell)}: rate limited. Waiting {duration(seconds)}.")
         self._clock(cell, seconds)
 
     def _on_attempt(self, cell: Cell, attempt: Attempt) -> None:
@@ -146,8 +148,11 @@ class Runs:
     def _finish(self, cell: Cell, text: str) -> None:
         with self._counting:
             self._done += 1
-            self._screen.say(f"{cell}: {text}  [{self._status()}]")
+            self._screen.say(f"{self._name(cell)}: {text}  [{self._status()}]")
         self._show_progress()
+
+    def _name(self, cell: Cell) -> Cell:
+        return replace(cell, model=self._bench.campaign.spec.labels.get(cell.model, cell.model))
 
     def _show_progress(self) -> None:
         self._screen.progress(self._steps_done, self._steps, self._status())
@@ -159,7 +164,8 @@ class Runs:
         ]
         if self._steps_done and self._done < len(self.pending):
             pace = (time.monotonic() - self._began) / self._steps_done
-            parts.append(f"about {duration(pace * (self._steps - self._steps_done))} left")
+            if (left := pace * (self._steps - self._steps_done)) >= _SHORTEST_WAIT_SECONDS:
+                parts.append(f"about {duration(left)} left")
         return ", ".join(parts)
 
 

@@ -5,6 +5,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING, TextIO
 
+from pinbench.graph.usage import respelled
 from pinbench.reporting.text import plain
 
 if TYPE_CHECKING:
@@ -15,14 +16,21 @@ class Screen:
     """Plain lines and, in a terminal, a live bar below them. Several workers may share one."""
 
     def __init__(self) -> None:
+        self.program: str | None = None
+        """What the user typed before the task, if that was not doit."""
         self._writing = threading.RLock()
         self._bar: Progress | None = None
 
     def result(self, text: str) -> None:
         self.close()
-        self._write(text, sys.stdout)
+        self._write(respelled(text, self.program), sys.stdout)
+
+    @property
+    def has_bar(self) -> bool:
+        return sys.stderr.isatty()
 
     def say(self, text: str) -> None:
+        text = respelled(text, self.program)
         with self._writing:
             if self._bar:
                 self._bar.console.print(plain(text), markup=False, highlight=False, emoji=False)
@@ -31,7 +39,7 @@ class Screen:
 
     def progress(self, done: int, total: int, status: str) -> None:
         """Move the bar. Without a terminal there is none, and the lines say the same."""
-        if not sys.stderr.isatty():
+        if not self.has_bar:
             return
         with self._writing:
             self._bar = self._bar or _start_bar()

@@ -11,6 +11,7 @@ from pinbench.errors import PinbenchError, StoppedError
 from pinbench.graph import goals
 from pinbench.graph.build import Build, Nodes
 from pinbench.graph.names import GOALS
+from pinbench.graph.progress import Progress
 from pinbench.graph.reporter import Outcome, reporter_for
 from pinbench.graph.verification import Verification
 
@@ -42,7 +43,7 @@ def task_namespace(build: Build) -> dict[str, Any]:
         return lambda: {**action(work), "task_dep": [after] if after else [], "doc": doc}
 
     def stage(
-        after: str, nodes: Callable[[], Nodes], *, paid: bool = False
+        after: str, nodes: Callable[[], Nodes], doing: str = "", *, paid: bool = False
     ) -> Callable[[], Iterator[Task]]:
         # Made only once the stage before is done: so there is no task for finished work, and no
         # shared dependency, which would scramble the seeded order of the runs.
@@ -54,8 +55,10 @@ def task_namespace(build: Build) -> dict[str, Any]:
                 yield {"name": "failed", "actions": [lambda: TaskFailed("", report=False)]}
             else:
                 earlier: list[str] = []
+                progress = Progress(build.screen, doing, len(found))
                 for name, work in found:
-                    yield {"name": name, **action(work), "task_dep": earlier}
+                    shown = progress.counted(work) if doing else work
+                    yield {"name": name, **action(shown), "task_dep": earlier}
                     if paid and build.runs_one_at_a_time:
                         earlier = [f"_run:{name}"]
 
@@ -66,14 +69,14 @@ def task_namespace(build: Build) -> dict[str, Any]:
         "_pins": single(None, build.open),
         "_kit": stage("_pins", build.kits),
         "_prepare": single("_kit", build.prepare),
-        "_derive": stage("_prepare", build.derivations),
+        "_derive": stage("_prepare", build.derivations, "Controls and calibration"),
         "_approve": single("_derive", build.approve),
-        "_score": stage("_approve", build.scores),
+        "_score": stage("_approve", build.scores, "Scoring runs"),
         "_run": stage("_score", build.attempts, paid=True),
-        "_prove": stage("_approve", partial(goals.proofs, build, faults)),
+        "_prove": stage("_approve", partial(goals.proofs, build, faults), "Proofs"),
         "_inspect": single(None, verification.inspect),
-        "_rescore": stage("_inspect", verification.scores),
-        "_recount": stage("_rescore", verification.rows),
+        "_rescore": stage("_inspect", verification.scores, "Snapshots and scores"),
+        "_recount": stage("_rescore", verification.rows, "Rows"),
     }
     last: dict[str, tuple[str, Callable[[], object]]] = {
         "pin": ("_prepare", lambda: None),

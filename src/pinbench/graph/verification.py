@@ -54,6 +54,7 @@ class Verification:
             raise RefusedError(f"{name} has no runs yet. To make them: doit campaign")
         self._keep_builds_out(outputs)
         self._name, self._in_bundle = f"{name}/{stored.number}", is_bundle(build.workspace)
+        build.screen.say(f"Checking the files of {self._name}.")
         if self._in_bundle:
             findings.differences += publication_faults(build.workspace, build.workspace)
         check_integrity(stored.folder, findings, in_bundle=self._in_bundle)

@@ -24,7 +24,7 @@ from pinbench.reporting import rubric, words
 from pinbench.reporting.site import paths
 from pinbench.reporting.site.charts import percent
 from pinbench.reporting.site.pages import Frame
-from pinbench.reporting.site.prose import prose
+from pinbench.reporting.site.prose import prose, sentence
 from pinbench.reporting.text import plain
 from pinbench.running import approver
 from pinbench.store.keys import digest
@@ -71,6 +71,7 @@ def _environment() -> Environment:
         link=_link,
         moment=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
         prose=prose,
+        sentence=sentence,
         shell=shlex.quote,
         whole=lambda number: f"{number:,}",
     )
