@@ -12,7 +12,9 @@ from pinbench.sources.harness import servers
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
 from pinbench.sources.harness.detect import for_agents
 from pinbench.sources.harness.ledger import Seeding, refuse_unapplied
+from pinbench.spec.part_sizes import tokens_of
 from pinbench.spec.parts import split_sections
+from pinbench.spec.workspace import load_campaign
 from support.real_git import Link, contents
 from support.stocktaking import Shop, hooks, skill, tree_of
 
@@ -81,6 +83,26 @@ def test_a_price_is_one_cache_write_and_a_read_for_each_later_call(tmp_path):
     manual, nested = shop.parts.values()
     assert (manual.tokens, manual.price) == (1001, round(1001 * (3.75 + 39 * 0.3) / 1e6, 5))
     assert (nested.price, nested.price_if_read) == (0, round(2000 * (3.75 + 19 * 0.3) / 1e6, 5))
+
+
+@pytest.mark.parametrize("habits", [CLAUDE_CODE, CODEX], ids=lambda habits: habits.kind)
+def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, habits):
+    more = {
+        "AGENTS.md": f"{MANUAL}\n<!-- {'unseen ' * 9}-->\n",
+        ".agents/skills/ship/run.py": "pass\n" * 999,
+        ".agents/skills/ship/steps.md": "Step.\n" * 10,
+        ".agents/skills/mine/SKILL.md": skill("mine", "disable-model-invocation: true\n"),
+        ".claude/skills/mine": Link("../../.agents/skills/mine"),
+    }
+    shop = Shop(tmp_path, FILES | more, habits)
+    arm = load_campaign(tmp_path, "shop").arms["with-harness"]
+    sizes = {part.name: tokens_of(arm, part, habits.kind) for part in arm.spec.parts}
+    for name, size in sizes.items():
+        entry = shop.parts[name]
+        always = entry.tokens if entry.loaded == "always" else entry.tokens_always
+        assert (always, entry.tokens) == ((size.always, sum(size)) if size else (None, None)), name
+    assert sizes["skill-ship"] == (8, 21)
+    assert sizes["skill-mine"].always == (0 if habits is CLAUDE_CODE else 8)
 
 
 def test_imports_are_followed_for_four_hops(tmp_path):

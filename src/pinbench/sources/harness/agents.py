@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from pinbench.errors import RefusedError
-from pinbench.sources.harness.links import Tree, imported, is_link, real_path, text_of, under
+from pinbench.sources.harness.links import imported
+from pinbench.sources.harness.trees import Tree, file_at, seen_under, text_of
 from pinbench.spec.problems import shown, suggest
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_DEEPEST_LINKS = 8
 
 
 @dataclass(frozen=True)
@@ -71,22 +71,6 @@ def habits_of(kind: str) -> Habits:
             f"{suggest(kind, known)}"
         )
     return known[kind]
-
-
-def file_at(tree: Tree, path: str) -> str | None:
-    """The real file that a path leads to, if there is one."""
-    real = real_path(tree, path)
-    return real if real is not None and real in tree else None
-
-
-def seen_under(tree: Tree, folder: str, depth: int = 0) -> dict[str, str]:
-    """The real file behind each path in a folder, as a program that follows links sees it."""
-    real = real_path(tree, folder)
-    found: dict[str, str] = {}
-    for path in under(tree, real) if real and depth < _DEEPEST_LINKS else ():
-        seen = folder + path[len(real or "") :]
-        found |= seen_under(tree, seen, depth + 1) if is_link(tree, path) else {seen: path}
-    return found
 
 
 def root_manuals(tree: Tree, habits: Habits) -> list[str]:

@@ -12,10 +12,10 @@ from pinbench.sources.folders import replace_folder
 from pinbench.sources.harness.agents import front_matter
 from pinbench.sources.harness.control import MANUAL, control_files
 from pinbench.sources.harness.item import Item
-from pinbench.sources.harness.links import text_of
 from pinbench.sources.harness.overlay import Overlay
 from pinbench.sources.harness.servers import Package, Pinned
 from pinbench.sources.harness.survey import Survey
+from pinbench.sources.harness.trees import text_of
 from pinbench.sources.shelf import as_yaml
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import read_folder

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from pinbench.pinning.locked import project_name
-from pinbench.sources.harness.links import Tree, text_of
+from pinbench.sources.harness.trees import Tree, text_of
 from pinbench.spec.documents import names_at
 
 _START = r"(?:^|[;&|(]|^\s*\$)\s*(?:\w+=\S*\s+)*"

@@ -6,11 +6,12 @@ import re
 from pinbench.running.setup import CONTROL_FILE
 from pinbench.sources.draft import File
 from pinbench.sources.harness.agents import always_loaded
-from pinbench.sources.harness.detect import AGENTS_FOLDER, DOCUMENTS, for_agents
-from pinbench.sources.harness.ledger import within
-from pinbench.sources.harness.links import imports_in, real_path, text_of
+from pinbench.sources.harness.detect import AGENTS_FOLDER, for_agents
+from pinbench.sources.harness.links import imports_in
 from pinbench.sources.harness.overlay import Overlay
 from pinbench.sources.harness.survey import Survey
+from pinbench.sources.harness.trees import real_path, text_of, within
+from pinbench.spec.part_sizes import DOCUMENTS
 
 MANUAL = f"Read {CONTROL_FILE} before you start.\n"
 _NOTES = "project-notes"

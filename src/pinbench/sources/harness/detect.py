@@ -5,19 +5,11 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from pinbench.sources.harness.links import (
-    Layered,
-    Tree,
-    imported,
-    is_link,
-    linked,
-    real_path,
-    text_of,
-    under,
-)
+from pinbench.sources.harness.links import imported, linked
+from pinbench.sources.harness.trees import Layered, Tree, is_link, real_path, text_of, under
+from pinbench.spec.part_sizes import DOCUMENTS
 
 MANUALS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md")
-DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
 
 _FILES = {
     *(name.lower() for name in MANUALS),

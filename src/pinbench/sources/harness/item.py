@@ -77,11 +77,6 @@ class Item:
         return self.listed_tokens if self.loaded == "on-demand" else 0
 
 
-def tokens_in(text: str) -> int:
-    """Bytes divided by 4, rounded up."""
-    return -(-len(text.encode()) // 4)
-
-
 def named(items: Iterable[Item]) -> list[Item]:
     """With names that are short, safe and apart from each other and from the groups'."""
     taken, result = set(GROUPS.values()), []

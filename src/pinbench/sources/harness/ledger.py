@@ -8,7 +8,7 @@ from pydantic import Field
 from pinbench.errors import RefusedError
 from pinbench.sources.harness.detect import for_agents, harness_paths, shipped
 from pinbench.sources.harness.entries import INVENTORY, Entry, Inventory, read_inventory
-from pinbench.sources.harness.links import Tree
+from pinbench.sources.harness.trees import Tree, within
 from pinbench.store.records import Record, read_derivation
 
 LEDGER = ".inventory.json"
@@ -56,11 +56,6 @@ class Seeding:
         taken = sorted(path for path in present if not for_agents(path) or shipped(tree, path))
         kept = sorted(path for path in tree if within(path, self._kept)) if self._kept else []
         return [taken, kept] if taken or kept else []
-
-
-def within(path: str, places: Collection[str]) -> bool:
-    """Whether a path is one of the places, or lies in one."""
-    return any(path == place or path.startswith(f"{place}/") for place in places)
 
 
 def refuse_unapplied(workspace: Path, arms: Collection[str]) -> None:

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pinbench.sources.draft import File
-from pinbench.sources.harness.agents import file_at
-from pinbench.sources.harness.item import Item, tokens_in
-from pinbench.sources.harness.links import real_path, text_of, under
+from pinbench.sources.harness.item import Item
 from pinbench.sources.harness.servers import without_servers
 from pinbench.sources.harness.settings import settings_of, workable
 from pinbench.sources.harness.survey import Survey
+from pinbench.sources.harness.trees import file_at, real_path, text_of, under
+from pinbench.spec.part_sizes import tokens_in
 from pinbench.spec.parts import OPENING, named_sections, without_hooks
 
 _MOVED = "agent-notes"

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from pinbench import places
 from pinbench.errors import PinbenchError, RefusedError
-from pinbench.sources.harness.agents import Habits, file_at
+from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item
-from pinbench.sources.harness.links import Tree, text_of
 from pinbench.sources.harness.settings import settings_of
+from pinbench.sources.harness.trees import Tree, file_at, text_of
 from pinbench.spec.arm import McpServer
 from pinbench.spec.documents import as_toml, json_object
 from pinbench.spec.fields import NAME_PATTERN

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pinbench.sources.harness.agents import Habits, file_at
+from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item, Loaded
-from pinbench.sources.harness.links import Tree, text_of
+from pinbench.sources.harness.trees import Tree, file_at, text_of
 from pinbench.spec.documents import json_object
 from pinbench.spec.parts import named_hooks
 

@@ -8,18 +8,10 @@ from dataclasses import dataclass
 from pathspec import GitIgnoreSpec
 
 from pinbench.sources.harness.commands import Commands
-from pinbench.sources.harness.detect import DOCUMENTS, SETTINGS_FILES
-from pinbench.sources.harness.links import (
-    Layered,
-    Tree,
-    beside,
-    imports_in,
-    lines_of,
-    links_in,
-    real_path,
-    spans,
-    text_of,
-)
+from pinbench.sources.harness.detect import SETTINGS_FILES
+from pinbench.sources.harness.links import code_spans, imports_in, links_in, markdown_lines
+from pinbench.sources.harness.trees import Layered, Tree, beside, real_path, text_of
+from pinbench.spec.part_sizes import DOCUMENTS
 
 _SHELLS = {"", "sh", "bash", "shell", "zsh", "console"}
 _PATH = re.compile(r"(?:\./)?[\w.@-]+(?:/[\w.@-]+)+/?")
@@ -58,7 +50,7 @@ def stale_references(harness: Tree, project: Tree) -> list[Stale]:
     found: dict[tuple[str, str], Stale] = {}
     for file in sorted(harness):
         for number, line, language in _lines(harness, file):
-            code = spans(line) if language is None else [re.sub(r"(?:^|\s)#.*", "", line)]
+            code = code_spans(line) if language is None else [re.sub(r"(?:^|\s)#.*", "", line)]
             lacking = [("path", path) for path in paths.lacking(file, line, code, language)]
             lacking += [each for piece in code for each in commands.lacking(piece)]
             for kind, text in lacking:
@@ -69,7 +61,7 @@ def stale_references(harness: Tree, project: Tree) -> list[Stale]:
 def _lines(harness: Tree, file: str) -> Iterator[tuple[int, str, str | None]]:
     """The prose and the shell of a document, or the commands of a file of settings."""
     if file.endswith(DOCUMENTS):
-        lines = lines_of(text_of(harness[file]))
+        lines = markdown_lines(text_of(harness[file]))
         yield from (line for line in lines if line[2] is None or line[2] in _SHELLS)
     elif posixpath.basename(file) in SETTINGS_FILES:
         for number, line in enumerate(text_of(harness[file]).split("\n"), 1):

@@ -11,19 +11,19 @@ from pinbench.running.patterns import matcher
 from pinbench.sources.dependencies.unavailable import unavailable_tools
 from pinbench.sources.harness import servers
 from pinbench.sources.harness.account import Account
-from pinbench.sources.harness.agents import Habits, file_at, root_manuals
+from pinbench.sources.harness.agents import Habits, root_manuals
 from pinbench.sources.harness.arms import PLAIN, arms_of, arms_to_write, digests, write_arms
-from pinbench.sources.harness.detect import DOCUMENTS
 from pinbench.sources.harness.entries import INVENTORY, Inventory, read_document
 from pinbench.sources.harness.inventory import entry_of, inventory_text, with_edits
 from pinbench.sources.harness.item import Item
 from pinbench.sources.harness.ledger import LEDGER, Ledger, read_ledger
-from pinbench.sources.harness.links import Tree, text_of
 from pinbench.sources.harness.overlay import Overlay, overlay_of
 from pinbench.sources.harness.prices import Pricing
 from pinbench.sources.harness.settings import programs_for_hooks
 from pinbench.sources.harness.stale import stale_references
 from pinbench.sources.harness.survey import Survey, survey
+from pinbench.sources.harness.trees import Tree, file_at, text_of
+from pinbench.spec.part_sizes import DOCUMENTS
 from pinbench.store.files import write_atomically
 from pinbench.store.records import write_record
 

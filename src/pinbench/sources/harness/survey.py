@@ -10,34 +10,39 @@ from pinbench.sources.draft import File
 from pinbench.sources.harness.agents import (
     Habits,
     always_loaded,
-    file_at,
     front_matter,
     root_manuals,
     rules_of,
-    seen_under,
     stem,
 )
 from pinbench.sources.harness.detect import (
     AGENTS_FOLDER,
-    DOCUMENTS,
     MANUALS,
     for_agents,
     harness_paths,
     leads_to,
 )
-from pinbench.sources.harness.item import Item, Kind, Loaded, named, tokens_in
-from pinbench.sources.harness.links import (
-    Layered,
-    Tree,
-    imports_in,
-    is_link,
-    real_path,
-    text_of,
-    under,
-    without_comments,
-)
+from pinbench.sources.harness.item import Item, Kind, Loaded, named
+from pinbench.sources.harness.links import imports_in
 from pinbench.sources.harness.servers import Server, read_servers
 from pinbench.sources.harness.settings import setting_items
+from pinbench.sources.harness.trees import (
+    Layered,
+    Tree,
+    file_at,
+    is_link,
+    real_path,
+    seen_under,
+    text_of,
+    under,
+)
+from pinbench.spec.part_sizes import (
+    DOCUMENTS,
+    section_tokens,
+    tokens_in,
+    tokens_on_demand,
+    without_comments,
+)
 from pinbench.spec.parts import OPENING, split_sections
 from pinbench.spec.walk import ALWAYS_SKIPPED
 
@@ -174,7 +179,8 @@ class _Sorter:
                 continue
             name = f"{stem(path)} opening" if section.title == OPENING else section.title
             others: tuple[Loaded, ...] = ("on-demand", "left-out")
-            yield Item(name, "section", path, "always", others, section.title, (), tokens_in(said))
+            size = section_tokens(section.text, self._habits.kind)
+            yield Item(name, "section", path, "always", others, section.title, tokens=size)
 
     def _nested_manuals(self) -> Iterator[Item]:
         names = {posixpath.basename(path) for path in self._roots} or {self._habits.manuals[-1][0]}
@@ -199,16 +205,15 @@ class _Sorter:
             str(fields.get("description") or body.strip().partition("\n")[0]).split()
         )
         place = posixpath.dirname(path) if kind == "skill" else path
+        texts = {p: text_of(self._tree[p]) for p in self._unclaimed(place)}
+        size = tokens_on_demand(texts, self._habits.kind)
         item = self._whole(f"{kind} {name}", kind, place, "on-demand", summary)
+        item = replace(item, tokens=sum(size), listed_tokens=size.always)
         if str(fields.get("disable-model-invocation")).lower() == "true" and self._habits.commands:
             return replace(item, note="Only a person can start it, so no run will.")
         plain = fields.get("name") == name and "description" in fields
         hidden = str(fields.get("user-invocable")).lower() == "false" or "paths" in fields
-        return replace(
-            item,
-            listed_tokens=tokens_in(f"- {name}: {summary}\n"),
-            loads_as=name if kind == "skill" and plain and not hidden else None,
-        )
+        return replace(item, loads_as=name if kind == "skill" and plain and not hidden else None)
 
     def _whole(
         self,
@@ -219,9 +224,9 @@ class _Sorter:
         summary: str = "",
         note: str | None = None,
     ) -> Item:
-        files = [p for p in under(self._tree, place) if p not in self.claimed]
+        files = self._unclaimed(place)
         self.claimed.update(files)
-        # A skill's scripts are run, not read.
+        # A folder's scripts are run, not read.
         texts = (text_of(self._tree[p]) for p in files if p == place or p.endswith(DOCUMENTS))
         links = [link for link, real in self._links.items() if real == place]
         others: tuple[Loaded, ...] = ("product", "left-out")
@@ -231,6 +236,9 @@ class _Sorter:
             others = (*self._may_be_always, *others)
         paths, size = (place, *links), sum(map(tokens_in, texts))
         return Item(name, kind, place, loaded, others, None, paths, size, 0, summary, note=note)
+
+    def _unclaimed(self, place: str) -> list[str]:
+        return [path for path in under(self._tree, place) if path not in self.claimed]
 
     def _free(self, path: str) -> bool:
         return path in self._files and path not in self.claimed and path not in self._links

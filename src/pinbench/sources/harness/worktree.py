@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pinbench.sources.harness.detect import MANUALS
-from pinbench.sources.harness.links import Tree
+from pinbench.sources.harness.trees import Tree
 from pinbench.spec.walk import ALWAYS_SKIPPED
 
 _FOLDERS = (".claude", ".codex", ".agents")
