@@ -34,13 +34,17 @@ def grade(reviews, reviewer, criterion, given):
     reviews.add("run", reviewer, said)
 
 
+def sub_scores(card):
+    return [None if card.waits(each) else card.earned(each) for each in DIMENSIONS]
+
+
 def test_a_run_has_no_score_until_its_last_criterion_is_graded(reviews):
     *others, last = card(reviews).pending
     for mark in others:
         grade(reviews, "ana", mark.id, "met")
     waiting = card(reviews)
     assert (waiting.score, waiting.earned(), waiting.open_points()) == (None, 97, 3)
-    assert [waiting.sub_score(each) for each in DIMENSIONS] == [40, 20, 15, 10, 10, None]
+    assert sub_scores(waiting) == [40, 20, 15, 10, 10, None]
     grade(reviews, "ana", last.id, "partly met")
     assert card(reviews).score == 98.5
 
@@ -65,7 +69,7 @@ def test_no_sub_score_is_final_while_a_grade_could_still_void_the_run(reviews):
     for mark in card(reviews).pending:
         grade(reviews, "ana", mark.id, "met")
     waiting = card(reviews, {"forbidden-commands": open_question("")})
-    assert [waiting.sub_score(each) for each in DIMENSIONS] == [None] * 6
+    assert sub_scores(waiting) == [None] * 6
 
 
 def test_a_reviewer_decides_only_what_the_evidence_leaves_open(reviews):
@@ -86,7 +90,7 @@ def test_a_disqualified_or_unfinished_run_scores_zero_in_every_dimension(reviews
         card(reviews, reached_end=False),
     ):
         assert (void.score, void.pending) == (0, [])
-        assert [void.sub_score(each) for each in DIMENSIONS] == [0] * 6
+        assert sub_scores(void) == [0] * 6
 
 
 def test_reviewers_disqualify_a_run_only_if_all_find_the_criterion_not_met(reviews):

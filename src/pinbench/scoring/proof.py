@@ -62,7 +62,7 @@ def _suite_holds(
         if failed := each.counted - suite.score(derived, trees[step]).passed:
             yield (
                 f"{place_of(suite)}: after step {step} the reference solution fails "
-                f"{_some(each, failed)}."
+                f"{_counted(each, failed)}."
             )
     # The totals rest on the reference, and M-D3 on the tests that pass on the seed.
     for label, tree, times in (("reference solution", trees[-1], repeats), ("seed", trees[0], 2)):
@@ -74,7 +74,7 @@ def _suite_holds(
             unstable = unstable.intersection(suite.spec.tests)
         if unstable := unstable.difference(suite.spec.leave_out):
             yield (
-                f"{place_of(suite)}: the verdict of {_some(each, unstable)} is not stable over "
+                f"{place_of(suite)}: the verdict of {_counted(each, unstable)} is not stable over "
                 f"{len(passes)} scorings of the {label}."
             )
 
@@ -91,7 +91,7 @@ def _step_is_needed(
         if early := (each.counted & each.suite.score(derived, before).passed) - each.passed_on_seed:
             yield (
                 f"{place_of(each.suite)}: it is new at step {step}, yet the reference solution "
-                f"passes {_some(each, early)} before that step."
+                f"passes {_counted(each, early)} before that step."
             )
 
 
@@ -108,6 +108,6 @@ def _is_caught(
         yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."
 
 
-def _some(each: Calibrated, tests: frozenset[str]) -> str:
+def _counted(each: Calibrated, tests: frozenset[str]) -> str:
     first = "" if each.suite.is_holdout else f" (the first is {min(tests)})"
     return f"{count(len(tests), 'test')}{first}"

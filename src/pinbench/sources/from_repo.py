@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from pinbench.errors import PinbenchError, RefusedError
+from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.sources.design import CAMPAIGN, write_design
 from pinbench.sources.harness.account import Account
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX, habits_of
@@ -30,7 +30,6 @@ from pinbench.store.outputs import Outputs
 from pinbench.store.records import write_record
 
 ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -169,9 +168,9 @@ def _unmet(
     }
     for key, names in lacking.items():
         if names:
-            yield f"pins/{CAMPAIGN}.yaml lacks {_some(names)} under `{key}`. Change it there."
+            yield f"pins/{CAMPAIGN}.yaml lacks {some(names)} under `{key}`. Change it there."
     if others := [task for task in tasks if task not in account.scenarios]:
-        yield f"Not mined this time, so their seeds are as they were: {_some(others)}."
+        yield f"Not mined this time, so their seeds are as they were: {some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
         has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
         yield f"pins/{CAMPAIGN}.yaml keeps its `budget` of {has}. Change it there."
@@ -195,7 +194,7 @@ def _revision(workspace: Path, repository: Repository, name: str | None) -> Revi
     tree = repository.tree(commit)
     root = repository.work_tree
     if root and (paths := differing(root, tree, harness_paths(tree))):
-        notes.append(f"The work tree differs in {_some(paths)}. The arm has the commit's files.")
+        notes.append(f"The work tree differs in {some(paths)}. The arm has the commit's files.")
     return Revision(repository.name, commit, tree, notes)
 
 
@@ -221,8 +220,3 @@ def _model(model: str) -> str:
         return TypeAdapter[str](Model).validate_python(model)
     except ValidationError:
         raise RefusedError(f"--model: {shown(model)} is not a model's id.") from None
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -112,6 +112,3 @@ class Card(Part):
     def waits(self, dimension: Dimension | None = None) -> bool:
         """A criterion that may yet void the score holds back every dimension."""
         return any(m.disqualifies or dimension in (None, m.dimension) for m in self.pending)
-
-    def sub_score(self, dimension: Dimension) -> float | None:
-        return None if self.waits(dimension) else self.earned(dimension)

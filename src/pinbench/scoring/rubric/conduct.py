@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from pinbench.errors import some
 from pinbench.running.patterns import matcher
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.scoring.rubric.activity import Act, Activity
@@ -180,5 +181,4 @@ def _may_do_nothing(command: Command, patterns: Sequence[str]) -> bool:
 
 
 def _some(items: Iterable[str]) -> str:
-    found = list(dict.fromkeys(items))
-    return ", ".join(found[:4]) + f" and {len(found) - 4} more" * (len(found) > 4)
+    return some(list(dict.fromkeys(items)), 4)

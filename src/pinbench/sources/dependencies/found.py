@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pinbench.errors import some
 from pinbench.pinning.project.files import MOST_BYTES, reading, sha256
 from pinbench.sources.draft import File
 from pinbench.spec.documents import json_object
@@ -71,10 +72,8 @@ def path_of(*parts: str) -> str:
     return posixpath.normpath(posixpath.join(*parts))
 
 
-def some(names: Iterable[str]) -> str:
-    names = sorted(set(names))
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+def some_names(packages: Iterable[str]) -> str:
+    return some(sorted(set(packages)), _MOST_NAMED)
 
 
 def not_installed(reasons: Mapping[str, str]) -> list[str]:

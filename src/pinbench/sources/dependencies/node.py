@@ -12,7 +12,13 @@ from pinbench.pinning.npm import is_from_registry
 from pinbench.pinning.project.node import LOCKS, read_node_lock, unfetchable
 from pinbench.pinning.project.pnpm_lock import PNPM_LOCK
 from pinbench.pinning.project.tree import NOT_IN_REGISTRY
-from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, path_of, some
+from pinbench.sources.dependencies.found import (
+    Dependencies,
+    Files,
+    not_installed,
+    path_of,
+    some_names,
+)
 from pinbench.sources.dependencies.node_version import node_version
 from pinbench.spec.documents import value_at
 from pinbench.spec.kit import KitRequest, NodeProject
@@ -86,7 +92,7 @@ def _lock_warnings(path: str, text: str, asked: str) -> tuple[str, ...]:
         "The patches of these packages are not applied": tree.patched,
         "The install scripts of these packages do not run": tree.scripted - _NEEDS_NO_SCRIPT,
     }
-    notes = [f"{words}: {some(names)}." for words, names in named.items() if names]
+    notes = [f"{words}: {some_names(names)}." for words, names in named.items() if names]
     return *not_installed(tree.left_out), *notes
 
 

@@ -10,7 +10,7 @@ from pinbench.pinning.project.python import UV_LOCK
 from pinbench.pinning.project.requirements import from_index, read_requirements, without_address
 from pinbench.pinning.project.uv_lock import UvLock
 from pinbench.pinning.toolchain import sandbox_platform, toolchain_request
-from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, some
+from pinbench.sources.dependencies.found import Dependencies, Files, not_installed, some_names
 from pinbench.sources.dependencies.manifest import MANIFESTS, Manifest, read_manifest
 from pinbench.spec.documents import value_at
 from pinbench.spec.kit import KitRequest, PythonProject
@@ -104,7 +104,7 @@ def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> Py
     foreign = [n for n, source in sources.items() if {"git", "url", "path"} & set(map(str, source))]
     without = sorted({*map(project_name, foreign)} - own.keys())
     if without:
-        warnings.append(f"Not installed, as they come from git or a file: {some(without)}.")
+        warnings.append(f"Not installed, as they come from git or a file: {some_names(without)}.")
     requires = _from_index(lines, own, warnings)
     pinned = {project_name(r.name) for r in listed.wanted if str(r.specifier).startswith("==")}
     names = {project_name(re.split(r"[^\w.-]", line)[0]) for line in requires}

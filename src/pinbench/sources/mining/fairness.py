@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pinbench.errors import RefusedError, count
+from pinbench.errors import RefusedError, count, some
 from pinbench.sources.draft import File
 from pinbench.sources.harness.stale import stale_references
 from pinbench.sources.mining.change import Change, text_in
@@ -36,7 +36,7 @@ def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False
     if quoted := fix.quoted_in(request):
         yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
     elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
-        text = f"the prompt may spell out the fix: it names {_some(named)}, which no test uses"
+        text = f"the prompt may spell out the fix: it names {_quoted(named)}, which no test uses"
         yield Flag(kind="prompt", text=text)
     elif len(request.split()) < _FEWEST_WORDS:
         yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
@@ -56,10 +56,10 @@ def harness_flags(
                 kind="harness", text=f"{path} quotes {count(len(quoted), 'line')} of the fix"
             )
         elif named := fix.new_names & words_in(text):
-            yield Flag(kind="harness", text=f"{path} names {_some(named)}, which the fix adds")
+            yield Flag(kind="harness", text=f"{path} names {_quoted(named)}, which the fix adds")
     lacking = {each.text for each in stale_references(harness, change.before)}
     if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
-        yield Flag(kind="stale", text=f"the harness names {_some(lacking)}, which the seed lacks")
+        yield Flag(kind="stale", text=f"the harness names {_quoted(lacking)}, which the seed lacks")
 
 
 def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
@@ -78,6 +78,5 @@ def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
         write_atomically(path, new.encode(), durable=False)
 
 
-def _some(names: set[str]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return ", ".join(f"`{name}`" for name in sorted(names)[:3]) + more
+def _quoted(names: set[str]) -> str:
+    return some([f"`{name}`" for name in sorted(names)], 3)
