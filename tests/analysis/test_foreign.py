@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from pinbench.analysis.foreign import analyse_file
+from pinbench.analysis.foreign import analyse_file, read_runs
 from pinbench.analysis.foreign_line import Line
 from pinbench.analysis.record import Design
 from pinbench.cli.main import app
@@ -69,10 +69,12 @@ def test_options_choose_the_rules_the_primary_metric_and_margins(tmp_path):
         (line(passed=True), ":2: `passed` should be a valid number, not true"),
         (line(passed=-1), ":2: `passed` should be greater than or equal to 0"),
         ('{"arm": "tool"}', "`scenario` is missing"),
-        (line()[:-1] + ', "passed": 2}', ":2: `passed` is given twice"),
-        (line()[:-9], ":2: it is not JSON"),
-        ("[1]", ":2: it is not a JSON object"),
-        pytest.param("[" * 100_000, ":2: it is nested too deeply", id="nested"),
+        (line()[:-1] + ', "passed": 2}', ":2: has the key `passed` twice"),
+        (line(Cost_USD=1), ":2: has the key `Cost_USD`. Write it as `cost_usd`"),
+        (line(repetition=1.5), ":2: `repetition` should be a valid integer"),
+        (line()[:-9], ":2: is not JSON"),
+        ("[1]", ":2: is not a JSON object"),
+        pytest.param("[" * 100_000, ":2: is nested too deeply", id="nested"),
         (line("baseline"), "line 2 repeats the scenario, arm, model and repetition of line 1"),
         (line(category="C"), "line 2 gives s another pool than line 1"),
     ],
@@ -83,12 +85,22 @@ def test_a_bad_line_is_refused_by_its_number(tmp_path, bad, said):
     assert said in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "saved", [{"encoding": "utf-16", "end": "\r\n"}, {"end": "\r"}, {"end": "\n\ufeff"}], ids=ascii
+)
+def test_a_file_from_powershell_or_a_data_frame_reads_like_a_clean_one(tmp_path, saved):
+    clean = read_runs(written(tmp_path, *SINGLES))
+    framed = (each.replace('"repetition": 1', '"repetition": 1.0') for each in SINGLES)
+    assert read_runs(written(tmp_path, *framed, **saved)) == clean
+
+
 def test_a_file_with_no_baseline_no_run_or_another_encoding_is_refused(tmp_path):
     for lines, encoding, said in [
         ([line()], "utf-8", "no line has the arm `baseline`, so there is no comparison"),
         ([], "utf-8", "holds no run"),
-        ([line()], "utf-16", ":1: it is in UTF-16"),
-        (['{"arm": "é"}'], "latin-1", ":1: it is not UTF-8"),
+        ([line()], "utf-16-le", ":1: is not UTF-8"),
+        (["[", line(), "]"], "utf-8", ":1: spreads JSON over many lines"),
+        (['{"arm": "é"}'], "latin-1", ":1: is not UTF-8"),
     ]:
         with pytest.raises(RefusedError, match=said):
             analyse_file(written(tmp_path, *lines, encoding=encoding), Design())

@@ -92,3 +92,11 @@ def test_a_command_brings_its_script_and_no_file_of_the_task(tmp_path, command, 
     write(tmp_path, {"bin/a.py": "print()"})
     spec, copied = agent_of(None, command, None, lambda path: Path(tmp_path, path))
     assert (spec.kind, spec.run, list(copied)) == ("command", run, files)
+
+
+def test_a_yml_file_is_named_and_never_gives_way_to_a_bundled_one(tmp_path):
+    write(tmp_path, {"arms/baseline/arm.yml": "format: 1\nrole: baseline\n", "pins/a.yml": ""})
+    with pytest.raises(RefusedError, match=r"is spelled `arm\.yml`"):
+        implied(tmp_path, cell=["scripted"], arms=["baseline"])
+    with pytest.raises(RefusedError, match=r"is spelled `pins/a\.yml`"):
+        implied(tmp_path)

@@ -93,6 +93,21 @@ def test_a_manifest_from_windows_reads_like_a_clean_one(tmp_path, encoding):
     assert load_local(tmp_path / "other.json") == clean
 
 
+def test_a_path_with_backslashes_names_the_same_file(tmp_path):
+    write(tmp_path, {"seed/src/old.js": ""})
+    assertions = [{"type": "file_not_exists", "path": "src\\old.js"}]
+    said = grade(tmp_path, templateDir=".\\seed", assertions=assertions)
+    assert said == (1, "src/old.js should not exist.\n")
+
+
+@pytest.mark.parametrize(("named", "kept"), [("note", False), ("note~", True)])
+def test_a_fixture_keeps_an_editors_backup_only_if_the_task_is_about_it(tmp_path, named, kept):
+    write(tmp_path, {"seed/note~": ""})
+    assertions = [{"type": "file_not_exists", "path": named}]
+    (draft,) = load(tmp_path, TASK | {"assertions": assertions}).drafts
+    assert ("seed/note~" in draft.files) == kept
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
@@ -102,6 +117,9 @@ def test_a_manifest_from_windows_reads_like_a_clean_one(tmp_path, encoding):
         ({"prompt": " "}, "tasks[1].prompt: is empty"),
         ({"prompt": "Do\0"}, "tasks[1].prompt: holds a NUL"),
         ({"templateDir": "a\0"}, "tasks[1].templateDir: holds a NUL"),
+        ({"templateDir": "src\test"}, "templateDir: `src\\test` has a control character"),
+        ({"protect": ["C:\\note"]}, "leads out"),
+        ({"grader": {"type": "command", "command": "sh .\\note"}}, "Write `./note`"),
         ({"templateDir": "gone"}, "is no folder"),
         ({"templateDir": "."}, "where the results go"),
         ({"solutionDir": "seed"}, "where the agent would see it"),

@@ -169,7 +169,7 @@ def test_texts_with_a_byte_order_mark_and_crlf_read_like_clean_ones(checkout):
         ("go", ".meta/config.json", "{", "config.json is not JSON with the lists"),
         ("go", ".meta/config.json", '{"files": {"solution": 1}}', "is not JSON with the lists"),
         ("go", ".meta/example.go", None, "names .meta/example.go, which is missing"),
-        ("go", ".docs/instructions.md", None, "instructions.md cannot be read"),
+        ("go", ".docs/instructions.md", None, "instructions.md: cannot be read"),
         ("rust", "Cargo.toml", "[", "Cargo.toml is not TOML"),
         ("javascript", "package.json", "[]", "package.json is not"),
     ],

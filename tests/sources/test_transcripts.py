@@ -9,7 +9,7 @@ from pinbench.errors import RefusedError
 from pinbench.sources.suites.local.suite import load_local
 from pinbench.sources.transcripts.drafts import mine_transcript
 from pinbench.sources.transcripts.pinned import source_fault
-from pinbench.sources.transcripts.reading import Transcript
+from pinbench.sources.transcripts.reading import Transcript, read_transcript
 from pinbench.spec.trace_eval import TraceSource
 
 CHANGE = {"old_string": "const RATE = 0.2;", "new_string": "const RATE = 0.21;"}
@@ -124,3 +124,11 @@ def test_a_draft_works_in_a_manifest_until_its_transcript_changes(tmp_path):
     Path(drafted.corpus).write_text(json.dumps(WRONGSTACK[0]))
     with pytest.raises(RefusedError, match=r"tasks\[0\].traceEval.source: .* has changed"):
         load_local(manifest)
+
+
+def test_joined_logs_lose_no_event_and_another_encoding_is_refused(tmp_path):
+    assert read_transcript(log(tmp_path, CLAUDE, end="\n\ufeff")).events == CLAUDE
+    path = log(tmp_path, WRONGSTACK)
+    path.write_bytes(path.read_bytes().replace(b"VAT", b"caf\xe9"))
+    with pytest.raises(RefusedError, match=r"log\.jsonl:3: is not UTF-8"):
+        read_transcript(path)

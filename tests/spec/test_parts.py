@@ -69,7 +69,7 @@ def refusal(lab):
         ({"paths": ["/nothing/"]}, "names none of the arm's `files`"),
         ({"mcp": "serch"}, "Did you mean `search`?"),
         ({"hook": "PostToolUse/3"}, "has no hook `PostToolUse/3`"),
-        ({"hook": "Stop", "file": "AGENTS.md"}, "AGENTS.md is not JSON"),
+        ({"hook": "Stop", "file": "AGENTS.md"}, "AGENTS.md:1: is not JSON"),
         ({"mcp": "search", "hook": "Stop"}, "this part has mcp and hook"),
         ({"mcp": "search", "name": "Style"}, "`Style` is on line"),
         ({"mcp": "search", "group": "style"}, "`style` is a part outside it"),

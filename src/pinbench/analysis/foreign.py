@@ -1,13 +1,12 @@
 """Reading and analysing a results.jsonl that any tool may have written."""
 
-import codecs
+import io
 import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import ValidationError
 
@@ -18,9 +17,14 @@ from pinbench.analysis.model import Analysis, Deviation
 from pinbench.analysis.record import Design, Run, differing_pins, grouped
 from pinbench.errors import RefusedError, count, listing
 from pinbench.spec.campaign import is_scripted
+from pinbench.spec.json_text import check_spelling, parse_json
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.text import encoding_of
 
 _LONGEST_LINE = 16 << 20
 _MOST_PROBLEMS = 20
+_ONE_A_LINE = "Write one JSON object on each line."
+_NOT_TEXT = re.compile(r"[\0\udc80-\udcff]")
 _OF_THE_ARM = re.compile(r"(arms?|harness|manual|control|rules|script|setup)(?![a-z])")
 
 
@@ -47,58 +51,52 @@ def analyse_file(path: Path, design: Design) -> Analysis:
 
 
 def read_runs(path: Path) -> dict[int, Run]:
-    """By line number. A UTF-8 byte-order mark, CRLF and blank lines do no harm."""
+    """By line number. The file may be saved in any way that `read_text` takes."""
     runs, problems = {}, []
     try:
-        with path.open("rb") as file:
-            for number, text in _lines(path, file):
-                try:
-                    runs[number] = _run(text)
-                except ValueError as error:
-                    problems.append(f"{path}:{number}: {error}")
-                    if len(problems) > _MOST_PROBLEMS:
-                        break
+        for number, text in _lines(path):
+            try:
+                runs[number] = _run(text)
+            except MistakeError as mistake:
+                problems.append(f"{path}:{number}: {mistake}")
+                if len(problems) > _MOST_PROBLEMS:
+                    break
     except OSError as error:
         raise RefusedError(f"{path}: {error.strerror}. Name a results.jsonl file.") from None
+    except UnicodeError:
+        raise RefusedError(f"{path}: is broken UTF-16 text. Save the file as UTF-8.") from None
     _refuse(path, problems)
     if not runs:
-        raise RefusedError(f"{path} holds no run. Write one JSON object on each line.")
+        raise RefusedError(f"{path} holds no run. {_ONE_A_LINE}")
     return runs
 
 
-def _lines(path: Path, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), b""), 1):
-        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise RefusedError(f"{path}:{number}: it is in UTF-16. Save the file as UTF-8.")
-        if len(line) > _LONGEST_LINE:
-            raise RefusedError(f"{path}:{number}: it is longer than 16 MB. Write one run a line.")
-        if text := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield number, text
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with (
+        path.open("rb") as raw,
+        io.TextIOWrapper(raw, encoding_of(raw.peek(2)), "surrogateescape") as file,
+    ):
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
+            if len(line) > _LONGEST_LINE:
+                raise RefusedError(f"{path}:{number}: is longer than 16 MB. {_ONE_A_LINE}")
+            if _NOT_TEXT.search(line):
+                raise RefusedError(f"{path}:{number}: is not UTF-8 text. Save the file as UTF-8.")
+            # Files that were joined have a byte-order mark at the start of each.
+            text = line.removeprefix("\ufeff").strip()
+            if number == 1 and text in ("[", "{"):
+                raise RefusedError(f"{path}:1: spreads JSON over many lines. {_ONE_A_LINE}")
+            if text:
+                yield number, text
 
 
-def _run(text: bytes) -> Run:
-    try:
-        found = json.loads(text.decode(), object_pairs_hook=_once_each)
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8. Save the file as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise ValueError(f"it is not JSON ({where}). Write one object on each line.") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply. Keep only the run's figures.") from None
-    if not isinstance(found, dict):
-        raise ValueError("it is not a JSON object. Write one object on each line.")
+def _run(text: str) -> Run:
+    if not isinstance(found := parse_json(text), dict):
+        raise MistakeError(f"is not a JSON object. {_ONE_A_LINE}")
+    check_spelling(found, Line.model_fields)
     try:
         return Line.model_validate(found).as_run()
     except ValidationError as error:
-        raise ValueError(_in_words(error)) from None
-
-
-def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if len(found := dict(pairs)) < len(pairs):
-        twice = next(k for k, same in grouped(pairs, lambda pair: pair[0]).items() if len(same) > 1)
-        raise ValueError(f"`{twice[:64]}` is given twice. Keep one.")
-    return found
+        raise MistakeError(_in_words(error)) from None
 
 
 def _in_words(error: ValidationError) -> str:

@@ -2,14 +2,20 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from pinbench.analysis.record import Run
 from pinbench.store.keys import digest
 
+
+def _whole(value: object) -> object:
+    """Data frames and spreadsheets write 3 as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 Name = Annotated[str, Field(min_length=1, max_length=512)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
-Number = Annotated[int, Field(ge=0, le=10**9)]
+Number = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_whole)]
 
 
 class _Loose(BaseModel):

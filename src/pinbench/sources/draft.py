@@ -49,10 +49,11 @@ class Collection:
     """What every reader of its results must be told."""
 
 
-def files_of(folder: Folder, under: str) -> dict[str, File]:
-    """A folder's content, as the part of a draft that lies in `under`."""
+def files_of(folder: Folder, under: str | None = None) -> dict[str, File]:
+    """A folder's content, as a whole draft's or as the part of one that lies in `under`."""
+    prefix = "" if under is None else f"{under}/"
     return {
-        f"{under}/{path}": File(folder.read(path), entry.kind)
+        prefix + path: File(folder.read(path), entry.kind)
         for path, entry in folder.entries.items()
         if entry.kind != "removed"
     }

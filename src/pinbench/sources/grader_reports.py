@@ -1,11 +1,14 @@
 """Reading what SWE-bench's harness leaves. A result counts only if it is tied to a known patch."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pinbench.analysis.graded import Submission
+from pinbench.spec.json_text import check_spelling, parse_json
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.text import decoded
+from pinbench.spec.walk import is_litter
 from pinbench.store.grades import Grade, Verdict
 from pinbench.store.records import Record, read_derivation
 
@@ -29,14 +32,27 @@ class Sent(Record):
 
 def grades_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[Grade]:
     """From each MODEL.RUN_ID.json whose run id was made here."""
-    for path in (path for folder in folders for path in sorted(folder.glob("*.pinbench-*.json"))):
-        record = read_derivation(sent / f"{path.stem.rpartition('.')[2]}.json", Sent)
+    for path, record in _reports(sent, folders):
         report = _object(path)
         lists = {name: ids for name in _LISTS if isinstance(ids := report.get(name), list)}
-        for instance, patch in record.patches.items() if record else ():
+        for instance, patch in record.patches.items():
             if name := next((name for name in lists if instance in lists[name]), None):
                 verdict, detail = _LISTS[name]
                 yield Grade(patch=patch, instance_id=instance, verdict=verdict, detail=detail)
+
+
+def faults_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[str]:
+    """Why a report of a run id that was made here gives no grades."""
+    for path, _ in _reports(sent, folders):
+        try:
+            report = parse_json(decoded(_content(path)))
+            check_spelling(report, _LISTS)
+            if not isinstance(report, dict) or not any(
+                isinstance(report.get(name), list) for name in _LISTS
+            ):
+                raise MistakeError("has no list `resolved_ids` or `unresolved_ids`. Grade again.")
+        except MistakeError as mistake:
+            yield mistake.at(path)
 
 
 def grades_in_logs(
@@ -49,6 +65,13 @@ def grades_in_logs(
             if _content(logs / "patch.diff") == text.encode() and (found := _logged(logs)):
                 verdict, detail = found
                 yield Grade(patch=work.key, instance_id=logs.name, verdict=verdict, detail=detail)
+
+
+def _reports(sent: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Sent]]:
+    for path in (path for folder in folders for path in sorted(folder.glob("*.pinbench-*.json"))):
+        record = read_derivation(sent / f"{path.stem.rpartition('.')[2]}.json", Sent)
+        if record and not is_litter(path.name):
+            yield path, record
 
 
 def _logged(logs: Path) -> tuple[Verdict, str] | None:
@@ -70,7 +93,7 @@ def _content(path: Path) -> bytes:
 def _object(path: Path) -> dict[str, Any]:
     """A file that is half written says nothing yet."""
     try:
-        found = json.loads(_content(path))
-    except (ValueError, RecursionError):
+        found = parse_json(decoded(_content(path)))
+    except MistakeError:
         return {}
     return found if isinstance(found, dict) else {}

@@ -14,7 +14,12 @@ from pinbench.analysis.graded import Submission
 from pinbench.errors import RefusedError, count
 from pinbench.reporting.stored import Stored
 from pinbench.sources.draft import scenario_name
-from pinbench.sources.grader_reports import Sent, grades_in_logs, grades_in_reports
+from pinbench.sources.grader_reports import (
+    Sent,
+    faults_in_reports,
+    grades_in_logs,
+    grades_in_reports,
+)
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.execution import Execution
@@ -82,6 +87,8 @@ def finish(
                 _collect(execution, batch, folder, searched)
             _settle_empty(execution, batch, is_asked=command is not None)
             lines += _state(execution, batch, path)
+        if any(_waiting(execution, batch).patches for batch in batches):
+            lines += faults_in_reports(folder / "sent", searched)
     return lines
 
 

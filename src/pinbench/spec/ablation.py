@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pinbench.spec.folder import Folder
 from pinbench.spec.grouping import choose, room_in
+from pinbench.spec.json_text import parse_json
 from pinbench.spec.loaded import Arm, Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.parts import HarnessPart, without_hooks, without_sections
@@ -16,6 +17,7 @@ from pinbench.spec.problems import shown, suggest
 from pinbench.spec.reading.parts import file_of, paths_of, real_path, source_of
 from pinbench.spec.script import Move, Rehearsal
 from pinbench.spec.stages import Choice
+from pinbench.spec.text import decoded
 
 _SERVERS = ".mcp.json"
 _SKILL = re.compile(r"(?:^|/)(?:skills/(?:.+/)?([^/]+)/SKILL|commands/(.+))\.md$")
@@ -166,8 +168,8 @@ def _texts_without(whole: Arm, parts: list[HarnessPart]) -> dict[str | None, str
 def _servers_without(overlay: Folder, servers: set[str]) -> dict[str | None, str]:
     """The agent would start a server again that the project's own file lists."""
     path = real_path(overlay, _SERVERS)
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        document = json.loads(overlay.read(path))
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        document = parse_json(decoded(overlay.read(path)), last_wins=True)
         if listed := servers & document["mcpServers"].keys():
             for server in listed:
                 del document["mcpServers"][server]

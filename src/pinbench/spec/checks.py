@@ -8,7 +8,7 @@ from pinbench.spec.fields import Argv, Inside, Name, Pattern, StepNumber, Steps,
 from pinbench.spec.shapes import Shape, expression_fault, phrase_fault
 
 AstRule = Literal["undocumented-export", "wall-clock", "randomness", "throw"]
-Phrase = Annotated[str, Field(max_length=200), Shape(phrase_fault)]
+Phrase = Annotated[str, Field(max_length=200), Shape(phrase_fault, has_words=True)]
 Expression = Annotated[str, Field(min_length=1, max_length=500), Shape(expression_fault)]
 Patterns = Annotated[list[Pattern], Field(min_length=1)]
 

@@ -1,7 +1,10 @@
 """Reading a YAML tree as a model: each field's type says what its text means."""
 
 import functools
+import json
 import re
+import shlex
+from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -12,7 +15,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from pinbench.spec import scalars
 from pinbench.spec.part import Part
 from pinbench.spec.problems import MistakeError, nearest, shown, suggest
-from pinbench.spec.shapes import Shape
+from pinbench.spec.shapes import CommandWords, Shape
 from pinbench.spec.syntax import REFUSED, is_empty, line_of
 
 _BOUNDS = {
@@ -35,10 +38,9 @@ class _ReportedError(Exception):
 def decode(node: Node, annotation: Any, part: Part) -> None:
     """Fill in a part from its node, recording every problem that is inside."""
     part.given = True
-    kind, *marks = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
-    shape = next((mark for mark in marks if isinstance(mark, Shape)), None)
+    kind, marks = _unwrapped(annotation)
     try:
-        value = _read(node, kind, shape, part)
+        value = _read(node, kind, marks, part)
         part.value = _adapter(annotation).validate_python(value) if marks else value
         part.ok = True
     except MistakeError as mistake:
@@ -56,7 +58,17 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(annotation)
 
 
-def _read(node: Node, kind: Any, shape: Shape | None, part: Part) -> object:
+def _unwrapped(annotation: Any) -> tuple[Any, Sequence[object]]:
+    kind, *marks = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    return kind, marks
+
+
+def _shape_among(marks: Sequence[object]) -> Shape | None:
+    return next((mark for mark in marks if isinstance(mark, Shape)), None)
+
+
+def _read(node: Node, kind: Any, marks: Sequence[object], part: Part) -> object:
+    shape = _shape_among(marks)
     if node.tag == REFUSED:
         raise _ReportedError
     if is_empty(node):
@@ -71,7 +83,7 @@ def _read(node: Node, kind: Any, shape: Shape | None, part: Part) -> object:
             return scalars.as_json(node)
         kind = list[JsonValue] if isinstance(node, SequenceNode) else dict[str, JsonValue]
     if not isinstance(node, _node_type(kind)):
-        raise MistakeError(_wrong_node(node, kind))
+        raise MistakeError(_wrong_node(node, kind, marks))
 
     if get_origin(kind) is list:
         for index, item in enumerate(node.value):
@@ -103,11 +115,11 @@ def _node_type(kind: Any) -> type[Node]:
     return ScalarNode if get_origin(kind) is Literal or kind in _NOUNS else MappingNode
 
 
-def _wrong_node(node: Node, kind: Any) -> str:
+def _wrong_node(node: Node, kind: Any, marks: Sequence[object]) -> str:
     if _node_type(kind) is SequenceNode:
-        words = re.split(r"[,;\s]+", node.value) if isinstance(node, ScalarNode) else []
-        of_scalars = _node_type(get_args(kind)[0]) is ScalarNode
-        example = f", like {shown('[' + ', '.join(words) + ']')}" if words and of_scalars else ""
+        items = _meant(node.value, get_args(kind)[0], marks) if isinstance(node, ScalarNode) else []
+        written = f"[{', '.join(map(_in_a_list, items))}]"
+        example = f", like {shown(written)}" if items and len(written) <= 80 else ""
         return f"must be a list. Start each item with `- `, or use brackets{example}."
     if _node_type(kind) is MappingNode:
         keys = "" if get_origin(kind) else f" The keys are: {', '.join(kind.model_fields)}."
@@ -117,6 +129,29 @@ def _wrong_node(node: Node, kind: Any) -> str:
         return f"must be text, not {found}. Quote text that starts with [ or {{, or holds `: `."
     noun = _NOUNS.get(kind) or f"one of {', '.join(map(str, get_args(kind)))}"
     return f"must be {noun}, not {found}. Give a single value."
+
+
+def _meant(text: str, item: Any, marks: Sequence[object]) -> list[str]:
+    """The items that a text in place of a list stands for. None, if that would be a guess."""
+    if CommandWords() in marks:
+        if re.search(r"[|&;<>$`*\n]", text):
+            return ["sh", "-c", text.strip()]
+        try:
+            return [word.removesuffix(",") for word in shlex.split(text)]
+        except ValueError:
+            return []
+    kind, own = _unwrapped(item)
+    shape, items = _shape_among(own), [each.strip() for each in re.split("[,;]", text)]
+    if _node_type(kind) is not ScalarNode:
+        return []
+    if kind is str and shape is None:
+        return [] if any(" " in each for each in items) else [*filter(None, items)]
+    return [*filter(None, items)] if shape and shape.has_words else " ".join(items).split()
+
+
+def _in_a_list(item: str) -> str:
+    is_plain = re.fullmatch(r"-*[\w./]([\w./*=+ -]*[\w./*=+-])?", item)
+    return item if is_plain else json.dumps(item, ensure_ascii=False)
 
 
 def _either(node: Node, options: tuple[Any, ...], part: Part) -> object:

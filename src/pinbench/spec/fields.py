@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from pinbench.spec.described import EXACT
-from pinbench.spec.shapes import Shape, matching, path_fault, pattern_fault
+from pinbench.spec.shapes import CommandWords, Shape, matching, path_fault, pattern_fault
 
 
 class Strict(BaseModel):
@@ -30,7 +30,7 @@ Inside = Annotated[str, Field(min_length=1), Shape(path_fault)]
 Pattern = Annotated[str, Shape(pattern_fault)]
 """Names files of the project, as a line of a .gitignore does."""
 
-Argv = Annotated[list[str], Field(min_length=1)]
+Argv = Annotated[list[str], Field(min_length=1), CommandWords()]
 """A program and its arguments. No shell reads them."""
 
 Variable = Annotated[

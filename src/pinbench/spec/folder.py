@@ -129,9 +129,9 @@ class Folder:
         )
 
 
-def read_folder(root: Path, skip: Collection[str] = ()) -> Folder:
+def read_folder(root: Path, skip: Collection[str] = (), *, skip_litter: bool = False) -> Folder:
     """Hash a folder, leaving out the names in `skip` at any depth. A missing one is empty."""
-    kinds, faults = walk(root, skip)
+    kinds, faults = walk(root, skip, skip_litter=skip_litter)
     entries = {}
     for path, kind in () if faults else sorted(kinds.items()):
         try:

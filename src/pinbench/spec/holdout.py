@@ -10,7 +10,7 @@ from pinbench.spec.home import Home
 from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown, suggest
-from pinbench.spec.programs import check_command
+from pinbench.spec.programs import check_command, check_script
 from pinbench.spec.reading.scenario import lacks_tests
 from pinbench.spec.scenario import SuiteSpec
 from pinbench.spec.walk import printable
@@ -44,7 +44,10 @@ def _suites(home: Home, scenario: Scenario) -> dict[str, Folder]:
         elif tests := home.folder(name):
             if fault := lacks_tests(public[name].runner, tests):
                 home.complain(name, fault)
-            check_command(_command(public[name], home), "/opt/oracle", home, name)
+            command = _command(public[name], home)
+            check_command(command, "/opt/oracle", home, name)
+            if public[name].runner == "harbor" and "test.sh" in tests.entries:
+                check_script(home, f"{name}/test.sh", command)
             found[name] = tests
     return found
 

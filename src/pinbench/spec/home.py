@@ -16,7 +16,7 @@ from pinbench.spec.part import Part
 from pinbench.spec.problems import MistakeError, Problems, nearest, shown
 from pinbench.spec.syntax import MAX_YAML_BYTES, compose, line_of, salvage
 from pinbench.spec.text import MAX_TEXT_BYTES, read_text
-from pinbench.spec.walk import ALWAYS_SKIPPED
+from pinbench.spec.walk import ALWAYS_SKIPPED, is_litter
 
 FORMAT = 1
 
@@ -34,10 +34,12 @@ class Home:
     prefix: str
     """What messages put before a path in it."""
     problems: Problems
+    skip_litter: bool = True
+    """Whether its folders are read without what editors and file managers leave in them."""
 
     def names(self, path: str = ".") -> list[str]:
-        """The names in one of its folders, less hidden ones."""
-        return [name for name in _listed(self.root / path) if not name.startswith(".")]
+        """The names in one of its folders, less hidden ones and litter."""
+        return [n for n in _listed(self.root / path) if not n.startswith(".") and not is_litter(n)]
 
     def has(self, path: str) -> bool:
         """Whether a path is there, if only in other letter case or as .yml."""
@@ -90,7 +92,7 @@ class Home:
         """A folder's content."""
         real = self.find(path, "folder", named)
         try:
-            return read_folder(real, skip) if real else None
+            return read_folder(real, skip, skip_litter=self.skip_litter) if real else None
         except FolderError as error:
             for inner, fault in error.faults.items():
                 self.complain(str(PurePosixPath(path, inner)), fault)

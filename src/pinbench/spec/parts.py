@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from pinbench.spec.fields import Inside, Name, Pattern, Strict
+from pinbench.spec.json_text import parse_json
 from pinbench.spec.shapes import matching
 
 OPENING = "(opening)"
@@ -95,9 +96,9 @@ def without_sections(text: str, titles: Iterable[str]) -> str:
 
 
 def named_hooks(settings: str) -> dict[str, list[Any]]:
-    """The entries that each hook's name stands for. Raises ValueError unless the text is JSON."""
+    """The entries that each hook's name stands for. Raises MistakeError unless the text is JSON."""
     found = {}
-    for event, entries in _events(_json(settings)).items():
+    for event, entries in _events(parse_json(settings, last_wins=True)).items():
         found[event] = entries
         found |= {f"{event}/{n}": [entry] for n, entry in enumerate(entries, 1)}
     return found
@@ -105,7 +106,7 @@ def named_hooks(settings: str) -> dict[str, list[Any]]:
 
 def without_hooks(settings: str, hooks: Iterable[str]) -> str:
     """A settings file less these hooks."""
-    document, gone = _json(settings), set(hooks)
+    document, gone = parse_json(settings, last_wins=True), set(hooks)
     for event, entries in _events(document).items():
         kept = [entry for n, entry in enumerate(entries, 1) if not {event, f"{event}/{n}"} & gone]
         if kept:
@@ -113,13 +114,6 @@ def without_hooks(settings: str, hooks: Iterable[str]) -> str:
         else:
             del document["hooks"][event]
     return json.dumps(document, indent=2) + "\n"
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text.removeprefix("\ufeff"))
-    except RecursionError as error:
-        raise ValueError("it is nested too deeply") from error
 
 
 def _events(document: Any) -> dict[str, list[Any]]:

@@ -15,6 +15,10 @@ class MistakeError(ValueError):
         super().__init__(message)
         self.line = line
 
+    def at(self, file: object) -> str:
+        """The message after its place."""
+        return printable(f"{file}:{self.line}: {self}" if self.line else f"{file}: {self}")
+
 
 @dataclass
 class Problems:

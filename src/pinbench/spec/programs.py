@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from pinbench.spec.home import Home
 from pinbench.spec.part import Part
+from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import UTF16_MARKS
 
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
@@ -36,32 +37,56 @@ def check_command(command: Part, mount: str, home: Home, folder: str) -> None:
                     _check_file(home, f"{folder}/{inner}", word, started=False, is_script=False)
 
 
+def check_script(home: Home, path: str, named: Part) -> None:
+    """Check how a shell script was saved that no command names."""
+    real = home.find(path, "file", named)
+    content = (_head(real) if real else None) or b""
+    if _is_for_shell(path, content) and (mistake := script_mistake(first_line(content))):
+        home.complain(path, str(mistake), mistake.line)
+
+
+def first_line(content: bytes) -> bytes:
+    """Enough to tell how a script was saved. A patch further down may need its CRLF."""
+    return content.partition(b"\n")[0]
+
+
+def script_mistake(content: bytes) -> MistakeError | None:
+    """What an editor has done to a script that keeps a shell from reading it."""
+    if content.startswith((codecs.BOM_UTF8, *UTF16_MARKS)):
+        fault = "starts with a byte-order mark (BOM), which breaks a script."
+        return MistakeError(f"{fault} Save it as UTF-8 without one.", 1)
+    if ending := re.search(rb"\r(\n|\Z)", content):
+        fault = "has Windows line ends (CRLF), which break a script."
+        return MistakeError(
+            f"{fault} Save it with LF.", content.count(b"\n", 0, ending.start()) + 1
+        )
+    return None
+
+
 def _check_file(home: Home, path: str, word: Part, started: bool, is_script: bool) -> None:
     path = str(PurePosixPath(path))
     if (real := home.find(path, "file", word)) is None or (content := _head(real)) is None:
         return
-    first_line = content.removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]
-    has_shebang = first_line.startswith(b"#!")
-    for_shell = (
-        is_script
-        or path.endswith((".sh", ".bash"))
-        or (has_shebang and re.search(rb"\b(ba|da|k|z)?sh\b", first_line))
-    )
-    if for_shell or (started and has_shebang):
-        # Other interpreters take CRLF, but the kernel does not in the line that names them.
-        judged = content if for_shell else first_line
-        if content.startswith((codecs.BOM_UTF8, *UTF16_MARKS)):
-            fault = "starts with a byte-order mark (BOM), which breaks a script."
-            home.complain(path, f"{fault} Save it as UTF-8 without one.", 1)
-        elif ending := re.search(rb"\r(\n|\Z)", judged):
-            line = judged.count(b"\n", 0, ending.start()) + 1
-            fault = "has Windows line ends (CRLF), which break a script."
-            home.complain(path, f"{fault} Save it with LF.", line)
+    for_shell = is_script or _is_for_shell(path, content)
+    # Other interpreters take CRLF, but the kernel does not in the line that names them.
+    judged = content if for_shell else first_line(content)
+    if (for_shell or (started and _shebang(content))) and (mistake := script_mistake(judged)):
+        home.complain(path, str(mistake), mistake.line)
     if started and not real.stat().st_mode & 0o100:
         word.complain(
             f"{home.prefix}{path} is not executable. Run `chmod +x` on it, "
             "or put its interpreter, such as sh, first."
         )
+
+
+def _shebang(content: bytes) -> bytes:
+    line = first_line(content.removeprefix(codecs.BOM_UTF8))
+    return line if line.startswith(b"#!") else b""
+
+
+def _is_for_shell(path: str, content: bytes) -> bool:
+    names_one = re.search(rb"\b(ba|da|k|z)?sh\b", _shebang(content))
+    return path.endswith((".sh", ".bash")) or bool(names_one)
 
 
 def _head(path: Path) -> bytes | None:

@@ -9,7 +9,7 @@ from pinbench.spec.problems import shown
 
 BOOK = "prompts.md"
 
-_HEADING = re.compile(r"(?im)^#[ \t]*task:[ \t]*(\S+)[ \t]*$")
+_HEADING = re.compile(r"(?im)^#[^\S\n]*task:[^\S\n]*(\S+)[^\S\n]*$")
 
 
 def section(name: str, prompt: str) -> str:
@@ -24,9 +24,10 @@ def read_book(workspace: Home) -> Mapping[str, str]:
     headings = list(_HEADING.finditer(text))
     ends = [*(heading.start() for heading in headings[1:]), len(text)]
     prompts: dict[str, str] = {}
+    line, counted = 1, 0
     for heading, end in zip(headings, ends, strict=False):
         name, prompt = heading[1], text[heading.end() : end].strip("\n")
-        line = text.count("\n", 0, heading.start()) + 1
+        line, counted = line + text.count("\n", counted, heading.start()), heading.start()
         if name in prompts:
             workspace.complain(BOOK, f"{shown(name)} has a prompt already. Keep one.", line)
         elif not prompt.strip():

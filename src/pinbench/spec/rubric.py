@@ -49,7 +49,7 @@ def _command_fault(text: str) -> str | None:
     return None
 
 
-CommandPattern = Annotated[str, Field(max_length=200), Shape(_command_fault)]
+CommandPattern = Annotated[str, Field(max_length=200), Shape(_command_fault, has_words=True)]
 """A program, its first operands, and options that may stand anywhere. `*` is a wildcard."""
 
 

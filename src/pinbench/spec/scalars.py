@@ -36,7 +36,9 @@ def as_text(node: Node, *, free: bool = True) -> str:
             "if that is a comment, put a space after the `#`."
         )
     if is_plain(node):
-        if re.fullmatch("[\u2018-\u201e].*[\u2018-\u201e]", text, re.DOTALL):
+        # In a list, a comma between the quotes cuts the text before its closing one.
+        is_cut = re.fullmatch("[\u2018-\u201e][^\u2018-\u201e]+", text) and follows(node, ",")
+        if is_cut or re.fullmatch("[\u2018-\u201e].*[\u2018-\u201e]", text, re.DOTALL):
             raise MistakeError('has curly quotes, which YAML keeps as text. Use straight ones: ".')
         if odd := re.search(r"\A[\s\u200b\ufeff]|[\s\u200b\ufeff]\Z", text):
             raise MistakeError(f"has the invisible U+{ord(odd[0]):04X} at one end. Remove it.")

@@ -15,6 +15,13 @@ class Shape:
 
     fault: Callable[[str], str | None]
     """What is wrong with a value and the cure, or None."""
+    has_words: bool = False
+    """Whether one value is usually several words."""
+
+
+@dataclass(frozen=True)
+class CommandWords:
+    """A mark on a list whose items are what a shell would make of one line."""
 
 
 def matching(pattern: str, noun: str, cure: str, *, may_be_secret: bool = False) -> Shape:

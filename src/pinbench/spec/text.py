@@ -12,6 +12,11 @@ MAX_TEXT_BYTES = 4 << 20
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
+def encoding_of(start: bytes) -> str:
+    """The codec for a file that starts so. Either one drops the byte-order mark."""
+    return "utf-16" if start.startswith(UTF16_MARKS) else "utf-8-sig"
+
+
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a UTF-8 or UTF-16 file, with no byte-order mark and with LF for line ends."""
     try:
@@ -21,9 +26,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise MistakeError(f"cannot be read ({error.strerror}). Make it readable.") from error
     if len(content) > limit:
         raise MistakeError(f"is larger than the limit of {limit >> 10:,} KiB. Shorten it.")
-    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
     try:
-        text = re.sub(r"\r\n?", "\n", content.decode(encoding))
+        text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content)))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise MistakeError("is not UTF-8 text. Save the file as UTF-8.", line) from error
@@ -35,8 +39,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 def decoded(content: bytes) -> str:
     """A project file as text, with LF for line ends. Unlike `read_text`, it refuses nothing."""
-    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig"
-    return content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = content.decode(encoding_of(content), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def text_of(content: bytes) -> str | None:

@@ -1,6 +1,7 @@
 """Listing a folder without following its links, and finding what keeps it from being pinned."""
 
 import os
+import re
 import stat
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,6 +11,11 @@ Kind = Literal["file", "executable", "link", "empty-folder"]
 
 ALWAYS_SKIPPED = frozenset({".git", ".DS_Store", "Thumbs.db", "__pycache__"})
 """What tools leave behind unasked. It must never change a key."""
+
+_LITTER = re.compile(
+    r"(?i:desktop\.ini|(eh)?thumbs\.db)|.+:Zone\.Identifier|__MACOSX|\._.+"
+    r"|.+~|\..+\.sw[nop]|\.#.+|#.+#|~\$.+|\.~lock\..+#"
+)
 
 MAX_ENTRIES = 200_000
 MAX_BYTES = 2 << 30
@@ -31,7 +37,17 @@ def printable(text: str) -> str:
     )
 
 
-def walk(root: Path, skip: Collection[str]) -> tuple[dict[str, Kind], dict[str, str]]:
+def is_litter(name: str) -> bool:
+    """Whether a file manager, an archiver or an editor left it beside a person's own files.
+
+    Unlike `ALWAYS_SKIPPED`, these names count in a repository, where they may be a test's input.
+    """
+    return name in ALWAYS_SKIPPED or _LITTER.fullmatch(name) is not None
+
+
+def walk(
+    root: Path, skip: Collection[str], *, skip_litter: bool = False
+) -> tuple[dict[str, Kind], dict[str, str]]:
     """The kind of each entry, and each fault, by path. No file is opened."""
     kinds: dict[str, Kind] = {}
     faults: dict[str, str] = {}
@@ -47,7 +63,9 @@ def walk(root: Path, skip: Collection[str]) -> tuple[dict[str, Kind], dict[str, 
         before = entries
         try:
             with os.scandir(root / folder) as listed:
-                for item in (item for item in listed if item.name not in skipped):
+                for item in listed:
+                    if item.name in skipped or (skip_litter and is_litter(item.name)):
+                        continue
                     path, status = folder + item.name, item.stat(follow_symlinks=False)
                     if stat.S_ISDIR(status.st_mode):
                         waiting.append(path + "/")

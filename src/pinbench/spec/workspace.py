@@ -50,6 +50,11 @@ def choose_campaign(workspace: Path, name: str | None) -> str:
     return name
 
 
+def has_campaign(workspace: Path) -> bool:
+    """Whether it has one of its own, if only with a misspelt name."""
+    return bool(_campaigns(_Shelves(workspace).own))
+
+
 def campaign_file(workspace: Path, name: str) -> Path:
     """A campaign's file: the workspace's own, or else the bundled one, or where it would be."""
     shelves, path = _Shelves(workspace), f"pins/{name}.yaml"

@@ -27,7 +27,12 @@ COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile
         ({"task.toml": '[verifier.env]\nK = "${JUDGE_KEY}"'}, "your machine's variable JUDGE_KEY"),
         ({"task.toml": "[agent]\ntimeout_sec = nan"}, "task.toml: agent.timeout_sec"),
         ({"task.toml": "[agent"}, "task.toml is not TOML"),
-        ({"task.toml": '[[steps]]\nname = "../a"'}, "task.toml: steps.0.name"),
+        ({"task.toml": '[[steps]]\nname = "../a"'}, r"task.toml: steps\[0].name"),
+        ({"task.toml": "[environment]\nGPUs = 1"}, "environment: has the key `GPUs`"),
+        ({"task.toml": "[task]\nversion = 1.10"}, "task.version: must be text, in quotes"),
+        ({"instruction.md": b"Do.\nCaf\xe9"}, "instruction.md:2: is not UTF-8"),
+        ({"tests/test.sh": "#!/bin/sh\r\n"}, "^tests/test.sh:1: has Windows line ends"),
+        ({"solution/solve.sh": "\ufefftrue\n"}, "^solution/solve.sh:1: starts with a byte-order"),
         ({"task.toml": '[environment]\nworkdir = "/usr/src/app"'}, "the sandbox needs for itself"),
         ({COMPOSE: "services: {main: {}, db: {}}"}, r"several services \(db\)"),
         ({COMPOSE: "services: {main: {privileged: true}}"}, r"container \(privileged\)"),
@@ -62,6 +67,7 @@ def test_old_spellings_a_byte_order_mark_and_crlf_are_read(tmp_path):
         "task.toml": codecs.BOM_UTF8 + toml.encode(),
         "tests/.harborignore": "*.bak\n",
         "tests/old.bak": "",
+        "solution/solve.sh": "cat > dos.txt <<E\nkept\r\nE\n",
     }
     (step,) = read_task(write_task(tmp_path, files)).steps
     assert (step.agent_seconds, step.test_seconds) == (90, 30)

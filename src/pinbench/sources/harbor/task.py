@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pinbench.errors import RefusedError
 from pinbench.running.patterns import matcher
 from pinbench.scoring.rewards import MAIN
 from pinbench.spec.fields import Variable
 from pinbench.spec.folder import Folder, read_folder
+from pinbench.spec.json_text import check_spelling, in_words
 from pinbench.spec.problems import MistakeError
+from pinbench.spec.programs import first_line, script_mistake
 from pinbench.spec.text import MAX_TEXT_BYTES, decoded, read_text
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
@@ -31,11 +33,19 @@ class UnfitError(RefusedError):
     """One task cannot be imported. The message is the cause."""
 
 
-class _Agent(BaseModel):
+class _Table(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt_right(cls, given: object) -> object:
+        check_spelling(given, cls.model_fields)
+        return given
+
+
+class _Agent(_Table):
     timeout_sec: Seconds | None = None
 
 
-class _Verifier(BaseModel):
+class _Verifier(_Table):
     timeout_sec: Seconds | None = None
     env: dict[Variable, str] = {}
     environment_mode: str | None = None
@@ -43,7 +53,7 @@ class _Verifier(BaseModel):
     collect: object = None
 
 
-class _Environment(BaseModel):
+class _Environment(_Table):
     docker_image: str | None = None
     workdir: str | None = None
     env: dict[Variable, str] = {}
@@ -56,11 +66,11 @@ class _Environment(BaseModel):
     build_timeout_sec: Seconds = 600
 
 
-class _Solution(BaseModel):
+class _Solution(_Table):
     env: dict[Variable, str] = {}
 
 
-class _Step(BaseModel):
+class _Step(_Table):
     name: str = Field(pattern=r"^[^/\\.][^/\\]*$")
     agent: _Agent = _Agent()
     verifier: _Verifier = _Verifier()
@@ -68,12 +78,12 @@ class _Step(BaseModel):
     healthcheck: object = None
 
 
-class _Package(BaseModel):
+class _Package(_Table):
     name: str | None = None
     version: str | None = None
 
 
-class Settings(BaseModel):
+class Settings(_Table):
     """task.toml. As in Harbor, other keys are passed over: sizes among them, however spelt."""
 
     task: _Package = _Package()
@@ -115,8 +125,7 @@ def read_task(folder: Path) -> Task:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UnfitError(f"task.toml is not TOML: {error}") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        raise UnfitError(f"task.toml: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise UnfitError(f"task.toml: {in_words(error.errors()[0])}") from None
     if causes := list(dict.fromkeys(_obstacles(folder, settings))):
         raise UnfitError(f"it needs {', and '.join(causes)}")
     steps = [_step(folder, settings, each) for each in settings.steps]
@@ -156,8 +165,8 @@ def text_at(folder: Path, path: str) -> str:
         raise UnfitError(f"it has no {path}")
     try:
         return read_text(folder / path, MAX_TEXT_BYTES if path.endswith(".md") else _SETTINGS_BYTES)
-    except MistakeError as error:
-        raise UnfitError(f"{path} {error}") from None
+    except MistakeError as mistake:
+        raise UnfitError(mistake.at(path)) from None
 
 
 def _obstacles(folder: Path, settings: Settings) -> Iterator[str]:
@@ -203,18 +212,27 @@ def _step(folder: Path, settings: Settings, step: _Step | None) -> Step:
     if not any("test.sh" in each.entries for each in tests):
         raise UnfitError(f"it has no {own}tests/test.sh")
     solutions = (_uploaded(folder, path) for path in (f"{own}solution", "solution"))
+    solution = next((each for each in solutions if "solve.sh" in each.entries), None)
+    _check_script(folder, [each for each in tests if "test.sh" in each.entries][-1], "test.sh")
+    if solution:
+        _check_script(folder, solution, "solve.sh")
     step = step or _Step(name="only")
     least = {} if step.min_reward is None else step.min_reward
     # In Harbor a step's verifier has a default of its own, which hides the task's setting.
     return Step(
         prompt=prompt,
         tests=tests,
-        solution=next((each for each in solutions if "solve.sh" in each.entries), None),
+        solution=solution,
         agent_seconds=step.agent.timeout_sec or settings.agent.timeout_sec,
         test_seconds=(step if own else settings).verifier.timeout_sec or 600,
         test_env=resolved(settings.verifier.env | step.verifier.env),
         min_reward=least if isinstance(least, dict) else {MAIN: least},
     )
+
+
+def _check_script(task: Path, folder: Folder, name: str) -> None:
+    if mistake := script_mistake(first_line(folder.read(name))):
+        raise UnfitError(mistake.at((folder.root / name).relative_to(task)))
 
 
 def _uploaded(folder: Path, path: str) -> Folder:

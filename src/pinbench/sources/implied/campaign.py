@@ -24,7 +24,7 @@ from pinbench.spec.campaign import AgentSpec, CampaignSpec, is_scripted
 from pinbench.spec.folder import read_folder
 from pinbench.spec.home import Home
 from pinbench.spec.problems import Problems, shown, suggest
-from pinbench.spec.workspace import campaign_file, choose_campaign
+from pinbench.spec.workspace import campaign_file, choose_campaign, has_campaign
 from pinbench.store.outputs import Outputs
 
 BARE = "bare"
@@ -138,7 +138,7 @@ def config_of(path: Path | None, suite: str) -> BenchConfig:
 
 def saved_campaign(workspace: Path) -> CampaignSpec | None:
     """The workspace's only campaign, or its demo. None if it has no campaign."""
-    if not any((workspace / "pins").glob("*.yaml")):
+    if not has_campaign(workspace):
         return None
     try:
         path = campaign_file(workspace, choose_campaign(workspace, None))
@@ -213,7 +213,8 @@ def _arms(workspace: Path, given: Sequence[str]) -> tuple[list[str], dict[str, F
         return [BARE], {f"arms/{BARE}/arm.yaml": File(b"format: 1\nrole: baseline\n")}
     files: dict[str, File] = {}
     shelves = [workspace / "arms", places.bundle() / "arms"]
-    known = {p.parent.name: p.parent for s in reversed(shelves) for p in s.glob("*/arm.yaml")}
+    # By folder, so that an arm with a misnamed file is not taken for the bundled one of its name.
+    known = {folder.name: folder for s in reversed(shelves) for folder in s.glob("[!.]*/")}
 
     def read(name: str) -> ArmSpec:
         if name not in known:

@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from pinbench.errors import RefusedError, listing
-from pinbench.sources.suites.local.json_files import Lenient
-from pinbench.sources.suites.local.manifest import Positive, Text
+from pinbench.sources.suites.local.json_files import Lenient, Positive, Text
 from pinbench.spec.campaign import SCRIPTED, Model, Price, ProviderSpec
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.problems import shown, suggest

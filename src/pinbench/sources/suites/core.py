@@ -33,5 +33,5 @@ def _draft(task: str, title: str) -> Draft:
         steps=[StepSpec(prompt="prompt.md")],
         suites=[SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])],
     )
-    files = files_of(read_folder(Path(__file__).with_name("core_tasks") / task), ".")
-    return Draft(f"core-{task}", spec, {p.removeprefix("./"): file for p, file in files.items()})
+    folder = read_folder(Path(__file__).with_name("core_tasks") / task)
+    return Draft(f"core-{task}", spec, files_of(folder))

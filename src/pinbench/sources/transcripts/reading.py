@@ -93,8 +93,7 @@ def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
     if path.stat().st_size > MAX_BYTES:
         raise RefusedError(f"{shown} is over {MAX_BYTES >> 20} MiB. Name a shorter session.")
     content = path.read_bytes()
-    lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
-    transcript = Transcript(content, [e for line in lines if (e := parse(line)) is not None])
+    transcript = Transcript(content, list(_events(content, shown)))
     if not transcript.sessions:
         raise RefusedError(
             f"{shown} names no session. Give a log of WrongStack or Claude Code as it was "
@@ -106,6 +105,20 @@ def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
             "fail. Use the log of a real session."
         )
     return transcript
+
+
+def _events(content: bytes, shown: str) -> Iterator[Event]:
+    for number, line in enumerate(content.split(b"\n"), 1):
+        # Logs that were joined have a mark at the start of each.
+        if (event := parse(line.removeprefix(codecs.BOM_UTF8))) is None:
+            continue
+        try:
+            line.decode()
+        except UnicodeDecodeError:
+            raise RefusedError(
+                f"{shown}:{number}: is not UTF-8 text. Give the log as it was written."
+            ) from None
+        yield event
 
 
 def _parts(event: Event) -> Iterator[Event]:

@@ -1,5 +1,6 @@
 """Reading a campaign's arms, and checking them against each other."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.home import Home
 from pinbench.spec.loaded import Arm
 from pinbench.spec.part import Part
-from pinbench.spec.problems import shown
-from pinbench.spec.programs import check_command
-from pinbench.spec.reading.parts import check_parts
+from pinbench.spec.parts import SETTINGS, named_hooks
+from pinbench.spec.problems import MistakeError, shown
+from pinbench.spec.programs import check_command, check_script
+from pinbench.spec.reading.parts import check_parts, real_path
+from pinbench.spec.text import decoded
 
 
 class _Reading(NamedTuple):
@@ -76,7 +79,25 @@ def _overlay(named: Part, home: Home) -> Folder | None:
     if overlay and overlay.root == home.root:
         named.complain("would show the agent arm.yaml. Use a folder inside the arm's, like files.")
         return None
+    if overlay:
+        for path in _named_by_hooks(overlay):
+            check_script(home, f"{named.value}/{path}", named)
     return overlay
+
+
+def _named_by_hooks(overlay: Folder) -> list[str]:
+    """An agent goes on when a hook fails, so a broken script would pass for a useless harness."""
+    if (path := real_path(overlay, SETTINGS)) not in overlay.entries:
+        return []
+    try:
+        hooks = str(named_hooks(decoded(overlay.read(path))))
+    except MistakeError:
+        return []
+    words = {f"/{word}" for word in re.findall(r"[\w./-]+", hooks)}
+    files = (
+        path for path, entry in overlay.entries.items() if entry.kind in ("file", "executable")
+    )
+    return [path for path in files if any(word.endswith(f"/{path}") for word in words)]
 
 
 def _check_controlled(control: Part, harness: Part) -> None:

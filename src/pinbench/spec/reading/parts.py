@@ -7,7 +7,7 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Arm
 from pinbench.spec.part import Part
 from pinbench.spec.parts import SETTINGS, HarnessPart, named_hooks, named_sections
-from pinbench.spec.problems import shown, suggest
+from pinbench.spec.problems import MistakeError, shown, suggest
 from pinbench.spec.text import decoded
 from pinbench.spec.walk import MAX_LINK_HOPS
 
@@ -95,8 +95,8 @@ def _faults(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
             return
         try:
             choices = list(named_sections(text) if part.section else named_hooks(text))
-        except ValueError as error:
-            yield key, f"{path} is not JSON ({error}). Mend it."
+        except MistakeError as mistake:
+            yield key, mistake.at(path)
             return
         if wanted not in choices:
             cure = suggest(wanted, choices) or "Remove this part."

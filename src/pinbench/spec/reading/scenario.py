@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,7 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.home import Home
 from pinbench.spec.loaded import Scenario
 from pinbench.spec.part import Part
-from pinbench.spec.programs import check_command
+from pinbench.spec.programs import check_command, check_script
 from pinbench.spec.prompt_book import booked_prompt
 from pinbench.spec.reading.checks import check_against_files
 from pinbench.spec.reading.rubric import check_rubric_paths
@@ -31,6 +32,8 @@ _TEST_FILES = {
 
 def read_scenario(name: str, home: Home, spec: Part) -> Scenario | None:
     """Read what a scenario file names. The result is whole only if no problem was recorded."""
+    # A mined or imported task is a copy of someone's repository, where every file may matter.
+    home = replace(home, skip_litter=spec["origin"].value not in ("mined", "imported"))
     exclude = spec["exclude"].value if spec["exclude"].ok else DEFAULT_EXCLUSIONS
     moves = [move for step in spec["steps"] for move in step["script"]]
 
@@ -121,6 +124,9 @@ def _oracle(home: Home, suite: Part) -> Folder | None:
         return None
     if suite["runner"].value in ("command", "junit"):
         check_command(suite["run"], "/opt/oracle", home, path.value)
+    elif suite["runner"].value == "harbor" and "test.sh" in folder.entries:
+        check_script(home, f"{path.value}/test.sh", path)
+    check_command(suite["prepare"], "/opt/oracle", home, path.value)
     if fault := lacks_tests(suite["runner"].value, folder):
         path.complain(f"{home.prefix}{path.value} {fault}")
     return folder

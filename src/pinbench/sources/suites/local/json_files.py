@@ -1,28 +1,37 @@
 """Reading the JSON files of WrongStack's bench, which people bring unchanged."""
 
 import difflib
-import json
+import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
 
+from pinbench.spec.json_text import in_words, parse_json
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.text import read_text
 
-_WORDS = {
-    "missing": "is required. Add it.",
-    "model_type": "must be an object, in { }.",
-    "dict_type": "must be an object, in { }.",
-    "list_type": "must be a list, in [ ].",
-    "string_type": "must be text, in quotes.",
-    "float_type": "must be a number, with no quotes.",
-    "bool_type": "must be true or false, with no quotes.",
-    "too_short": "is empty. List at least one.",
-    "string_too_short": "is empty. Give it a value.",
-}
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty. Give it a value.")
+    if "\0" in text:
+        raise ValueError("holds a NUL. Take it out.")
+    return text
+
+
+def _with_slashes(path: str) -> str:
+    # JSON reads the \t of "src\test" as a tab.
+    if re.search(r"[\x00-\x1f]", path):
+        raise ValueError(f"{shown(path)} has a control character. Separate folders with /.")
+    return path.replace("\\", "/")
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+PathText = Annotated[Text, AfterValidator(_with_slashes)]
+"""With / between folders, also where it was written on Windows."""
+Positive = Annotated[float, Field(ge=1, le=2**40)]
 
 
 class Lenient(BaseModel):
@@ -53,23 +62,11 @@ def read_json(path: Path, model: type[L], subject: str) -> L:
     try:
         if not path.is_file():
             raise MistakeError("is not a file. Check the path.")
-        return model.model_validate(json.loads(read_text(path)))
+        return model.model_validate(parse_json(read_text(path)))
     except MistakeError as mistake:
         problems.add(str(path), mistake.line, str(mistake))
     except ValidationError as error:
         for detail in error.errors():
-            problems.add(str(path), 0, _in_words(detail))
-    except json.JSONDecodeError as error:
-        cure = "JSON has no comments, no trailing commas and only straight double quotes."
-        problems.add(str(path), error.lineno, f"is not JSON ({error.msg}). {cure}")
-    except (RecursionError, ValueError):
-        problems.add(str(path), 0, "is nested too deeply, or has an endless number. Simplify it.")
+            problems.add(str(path), 0, in_words(detail))
     problems.refuse_if_any(subject)
     raise AssertionError("a problem was recorded")
-
-
-def _in_words(detail: ErrorDetails) -> str:
-    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in detail["loc"])
-    said = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    said = _WORDS.get(detail["type"], said if said.endswith((".", "?")) else f"{said}.")
-    return f"{place.removeprefix('.')}: {said}" if place else said

@@ -1,33 +1,24 @@
 """bench.local.json: tasks that a command and some file checks grade."""
 
 import posixpath
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pinbench.sources.suites.local.json_files import Lenient
+from pinbench.sources.suites.local.json_files import Lenient, PathText, Positive, Text
 from pinbench.sources.suites.local.traces import TraceCase
 from pinbench.spec.problems import shown
 
 
 def _inside(path: str) -> str:
     plain = posixpath.normpath(path)
-    if plain.startswith("/") or plain.split("/")[0] == "..":
+    if re.match(r"/|[A-Za-z]:/|\.\.(/|$)", plain):
         raise ValueError(f"{shown(path)} leads out of the project. Write a path inside it.")
     return plain
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty. Give it a value.")
-    if "\0" in text:
-        raise ValueError("holds a NUL. Take it out.")
-    return text
-
-
-Text = Annotated[str, AfterValidator(_not_blank)]
-ProjectPath = Annotated[Text, AfterValidator(_inside)]
-Positive = Annotated[float, Field(ge=1, le=2**40)]
+ProjectPath = Annotated[PathText, AfterValidator(_inside)]
 
 
 class Grader(Lenient):
@@ -61,14 +52,14 @@ class Task(Lenient):
 
     id: Text
     prompt: Text
-    template_dir: Text
+    template_dir: PathText
     template_exclude: list[str] = Field(default_factory=list)
     grader: Grader | None = None
     assertions: list[Assertion] = Field(default_factory=list)
     trace_eval: TraceCase | None = None
     protect: list[ProjectPath] = Field(default_factory=list)
     """pinbench's own: files and folders of the fixture that are put back before grading."""
-    solution_dir: Text | None = None
+    solution_dir: PathText | None = None
     """pinbench's own: the files that a right solution writes."""
 
     @model_validator(mode="after")

@@ -1,6 +1,8 @@
 """The `local` suite: a project's own tasks, from a manifest of WrongStack's bench."""
 
 import json
+import posixpath
+import re
 from pathlib import Path
 
 from pinbench.errors import RefusedError
@@ -10,6 +12,7 @@ from pinbench.sources.suites.local.manifest import Manifest, Task
 from pinbench.spec.folder import Entry, Folder, read_folder
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec, StepSpec, SuiteSpec
+from pinbench.spec.walk import is_litter
 
 MANIFEST = "bench.local.json"
 GRADE = ["python3", "-I", "/opt/oracle/grade.py"]
@@ -49,6 +52,7 @@ def _draft(
     collection: str, name: str, task: Task, home: Path, seconds: float, out: Path | None
 ) -> Draft:
     seed = _folder(home, "templateDir", task.template_dir, task, out)
+    _check_slashes(task, seed)
     if task.grader and task.grader.timeout_ms:
         seconds = task.grader.timeout_ms / 1000
     files = {
@@ -102,10 +106,23 @@ def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Fo
             f"{key}: it holds {out}, where the results go. Choose another --out, or add "
             f"{shown(out.name)} to templateExclude."
         )
+    # A task may be about just such files, as one that asks for backups to be cleared away.
+    named = [*task.protect, *(each.path for each in task.assertions)]
+    is_about_litter = any(is_litter(posixpath.basename(each)) for each in named)
     try:
-        return read_folder(root, task.template_exclude)
+        return read_folder(root, task.template_exclude, skip_litter=not is_about_litter)
     except RefusedError as error:
         raise MistakeError(f"{key}: {' '.join(str(error).split())}") from None
+
+
+def _check_slashes(task: Task, seed: Folder) -> None:
+    """A grader that cannot find its test fails every run, which would read as the agent's doing."""
+    words = [*task.grader.command.split(), *task.grader.args] if task.grader else []
+    for word in (word for word in words if re.search(r"[\w.]\\\w", word)):
+        meant = word.replace("\\", "/")
+        path = posixpath.normpath(meant.strip("\"'"))
+        if any(f"{each}/".startswith(f"{path}/") for each in seed.entries):
+            raise MistakeError(f"grader: {shown(word)} has a backslash. Write {shown(meant)}.")
 
 
 def _protected(seed: Folder, task: Task) -> Folder:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from pinbench.sources.suites.local.json_files import Lenient
+from pinbench.sources.suites.local.json_files import Lenient, PathText
 from pinbench.sources.transcripts.pinned import source_fault
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.trace_eval import Intent, Marker, Retrieval, TraceEval, TraceSource
@@ -12,7 +12,7 @@ from pinbench.spec.trace_eval import Intent, Marker, Retrieval, TraceEval, Trace
 
 class _Source(Lenient):
     session_id: str = Field(min_length=1)
-    transcript_path: str = Field(min_length=1)
+    transcript_path: PathText
     sha256: str
     event_start: int = Field(ge=0)
     event_end: int = Field(ge=0)

@@ -1,6 +1,5 @@
 """One exercise of a polyglot checkout, as its files and its .meta/config.json describe it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from pinbench.errors import RefusedError
 from pinbench.sources.draft import File, files_of
 from pinbench.spec.folder import read_folder
+from pinbench.spec.json_text import parse_json
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import read_text
 
@@ -54,15 +54,14 @@ class Exercise:
 def read_exercise(folder: Path) -> Exercise:
     place = folder / ".meta/config.json"
     try:
-        config = json.loads(_text(place))
+        config = parse_json(_text(place), last_wins=True)
         solutions, examples = (_names(config["files"][key]) for key in ("solution", "example"))
         authors = _names(config.get("authors", []))
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError):
         raise RefusedError(
             f"{place} is not JSON with the lists files.solution and files.example. {_CURE}"
         ) from None
-    found = files_of(read_folder(folder, _LEFTOVERS), ".")
-    files = {path.removeprefix("./"): file for path, file in found.items()}
+    files = files_of(read_folder(folder, _LEFTOVERS, skip_litter=True))
     if missing := [path for path in [*solutions, *examples] if path not in files]:
         raise RefusedError(f"{place} names {missing[0]}, which is missing. {_CURE}")
     texts = [folder / ".docs" / name for name in _TEXTS]
@@ -87,5 +86,5 @@ def _names(value: object) -> list[str]:
 def _text(path: Path) -> str:
     try:
         return read_text(path)
-    except MistakeError as error:
-        raise RefusedError(f"{path} {error}") from None
+    except MistakeError as mistake:
+        raise RefusedError(mistake.at(path)) from None

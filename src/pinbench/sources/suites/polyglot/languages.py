@@ -11,6 +11,7 @@ from pinbench.errors import RefusedError
 from pinbench.sources.draft import File
 from pinbench.sources.suites.polyglot.exercise import Exercise, UnusableError
 from pinbench.sources.suites.polyglot.libraries import crates_for, jars_for
+from pinbench.spec.json_text import parse_json
 from pinbench.spec.kit import KitRequest
 
 Files = dict[str, File]
@@ -43,7 +44,7 @@ def _javascript(exercise: Exercise) -> Plan:
         {r"\bx(test|it|describe)(?=\s*[(.])": r"\1", r"\b(test|it|describe)\.skip\b": r"\1"},
     )
     try:
-        manifest = json.loads(exercise.text("package.json"))
+        manifest = parse_json(exercise.text("package.json"), last_wins=True)
         wanted = manifest.get("devDependencies", {}) | manifest.get("dependencies", {})
         needed = {name: wanted[name] for name in wanted if not re.search("eslint|^@types/", name)}
         kit = KitRequest(npm=needed)

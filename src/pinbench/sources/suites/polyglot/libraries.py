@@ -10,6 +10,7 @@ from pinbench.errors import RefusedError
 from pinbench.sources.draft import File, files_of
 from pinbench.sources.suites.polyglot.exercise import Exercise, UnusableError
 from pinbench.spec.folder import read_folder
+from pinbench.spec.text import read_text
 
 _COORDINATES = re.compile(r"""mplementation\W+([\w.-]+):([\w.-]+):([\w.-]+)["']""")
 _BRINGS = {"io.reactivex.rxjava2:rxjava": "org.reactivestreams:reactive-streams:1.0.2"}
@@ -74,7 +75,7 @@ def crates_for(exercise: Exercise, wanted: Mapping[str, Any]) -> dict[str, File]
 
 def _manifest(path: Path) -> dict[str, Any]:
     try:
-        manifest = tomllib.loads(path.read_text("utf-8-sig"))
+        manifest = tomllib.loads(read_text(path))
         if all(isinstance(manifest["package"][key], str) for key in ("name", "version")):
             return manifest
     except (ValueError, LookupError, TypeError):
