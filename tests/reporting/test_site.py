@@ -188,7 +188,7 @@ def test_html_from_tests_agents_and_manuals_stays_text(tab, lab):
 def test_the_landing_page_has_the_answer_and_a_chart_of_it(tab, lab):
     text = text_of(tab, "index.html")
     assert " ".join(lab.summary["analysis"]["headline"]) in text
-    assert text.count("not covered") == 6
+    assert text.count("not covered") == 1
     assert "the agent crashed in step 1" in text
     chart = tab.page.locator(".bars", has_text="double")
     lines = [" ".join(line.split()) for line in chart.locator(".line").all_inner_texts()]

@@ -18,6 +18,7 @@ from pinbench.cli.study import study
 from pinbench.cli.tasks import task
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph import usage
+from pinbench.graph.collector import collect_rarely
 from pinbench.graph.names import GOALS
 
 _Commands = Mapping[str, Callable[..., None]]
@@ -118,6 +119,7 @@ app = _make_app()
 
 def main() -> None:
     """The one place where an error becomes a message and an exit code."""
+    collect_rarely()
     try:
         app(prog_name="pinbench")
     except PinbenchError as error:

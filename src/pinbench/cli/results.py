@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.parameters import Json, RunName, argument, campaign_of, option, switch
+from pinbench.cli.parameters import Json, RunName, argument, option, switch
 from pinbench.cli.printing import deliver, print_result
 from pinbench.errors import RefusedError
 from pinbench.reporting.text import plain
@@ -14,7 +14,8 @@ from pinbench.reporting.text import plain
 _EXECUTION = "NAME is a campaign's newest execution, NAME/N another, and a path will do too."
 
 ExecutionName = Annotated[
-    str | None, argument("[EXECUTION]", f"{_EXECUTION} By default the only campaign's, or demo's.")
+    str | None,
+    argument("[EXECUTION]", f"{_EXECUTION} By default the newest, if only one campaign has any."),
 ]
 Output = Annotated[
     Path | None, option("FILE", "Write it there. By default it is printed.", "-o", "--output")
@@ -106,7 +107,7 @@ def finding(
     from pinbench.reporting.finding.note import Finding, note_text
     from pinbench.reporting.stored import find_execution
 
-    stored = find_execution(context.obj, campaign_of(execution))
+    stored = find_execution(context.obj, execution)
     names = [name.strip() for each in arms or () for name in each.split(",")]
     facts = facts_of(stored, scenario, metric, names, model)
     note = note_text(stored, facts, shape, output.parent if output else context.obj)
@@ -138,7 +139,6 @@ def export(
     from pinbench.reporting.exports.formats import Export, Source, find_format
     from pinbench.reporting.stored import find_execution
 
-    execution = campaign_of(execution)
     if name == "atif":
         written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
         print_result(written, written.text, as_json=as_json)

@@ -10,7 +10,7 @@ from pinbench.analysis.rows import Row
 from pinbench.errors import count
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns, wrapped
-from pinbench.reporting.words import cost_text, money
+from pinbench.reporting.words import cost_text, is_within_reach, money
 from pinbench.running.plan import Forecast
 from pinbench.spec.campaign import Budget, CampaignSpec
 from pinbench.store.observations import Cost
@@ -125,20 +125,21 @@ def _outlook_line(
     outlook: Outlook, spec: CampaignSpec, costs: Mapping[tuple[str, str], float]
 ) -> list[str]:
     size, names = outlook.size, outlook.scenarios
+    model = spec.labels.get(outlook.model, outlook.model)
     pool = ", ".join(filter(None, [outlook.collection, outlook.category])) or "unlabelled"
     smallest = "none" if outlook.smallest is None else f"{outlook.smallest * 100:.3g} points"
     ways = [
         (size.scenarios, outlook.repetitions_for_wanted),
         (outlook.scenarios_for_wanted, size.repetitions),
     ]
-    possible = [(scenarios, runs) for scenarios, runs in ways if scenarios and runs]
+    possible = [(k, runs) for k, runs in ways if k and runs and is_within_reach(k, runs)]
     priced = [costs[outlook.model, name] for name in names if (outlook.model, name) in costs]
     each = fmean(priced) if priced else spec.caps.run_cost_usd
     totals = [money(k * runs * len(spec.arms) * each, spec.budget) for k, runs in possible]
     return [
-        (pool if names[1:] else names[0]) + f" on {outlook.model}" * (len(spec.models) > 1),
+        (pool if names[1:] else names[0]) + f" on {model}" * (len(spec.models) > 1),
         f"{size.scenarios} x {size.repetitions}",
         smallest + ", measured noise" * outlook.is_measured,
-        " or ".join(f"{k:,} x {runs:,}" for k, runs in possible) or "out of reach",
+        " or ".join(f"{k:,} x {runs:,}" for k, runs in possible) or "beyond reach",
         f"{'about' if priced else 'at most'} {' or '.join(totals)}" if totals else "",
     ]

@@ -1,6 +1,7 @@
 """Differences between pins, each with what it will cost."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 
 from pinbench.errors import count
 from pinbench.pinning.differences import Difference, Reach
@@ -23,10 +24,31 @@ def difference_lines(
     newest = {Cell.of(run.record): run for run in execution.runs.values() if run.steps}
     runs = [run for cell, run in newest.items() if cell in cells]
     body = [
-        [each.input, each.change, _consequence(campaign, each.reach, runs, reads_solution)]
+        [
+            each.input,
+            each.change,
+            _listed_or_not(each, cells, newest)
+            or _consequence(campaign, each.reach, runs, reads_solution),
+        ]
         for each in found
     ]
     return columns(Table(["", "", ""], body), indent="")
+
+
+def _listed_or_not(
+    difference: Difference, cells: Collection[Cell], stored: Mapping[Cell, StoredRun]
+) -> str | None:
+    """For a whole scenario, arm or model that came or went."""
+    whole = re.fullmatch(r"(scenario|arm)s/([^/:]+)|(model) (.+)", difference.input)
+    if not whole or difference.change not in ("added", "removed"):
+        return None
+    kind, name = filter(None, whole.groups())
+    if difference.change == "added":
+        new = sum(getattr(cell, kind) == name and cell not in stored for cell in cells)
+        return f"{count(new, 'more run')} would be made" if new else None
+    if left := sum(getattr(cell, kind) == name for cell in stored):
+        return f"{count(left, 'stored run')} would leave the results, and stay on disk"
+    return "no stored run depends on it"
 
 
 def _consequence(

@@ -26,7 +26,7 @@ def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
             by_task = grouped(got, lambda each: each[0]).values()
             means = [fmean(value for _, value in each) for each in by_task]
             mean = f"{fmean(means):.4g}" if means else "-"
-            body.append([model, arm, name, mean, f"{len(got)} of {len(runs)}"])
+            body.append([own[0].label or model, arm, name, mean, f"{len(got)} of {len(runs)}"])
     blocks: list[str | Table] = []
     if body:
         blocks += [Table(["Model", "Arm", "Reward", "Mean", "Runs that have it"], body), _NOTE]

@@ -71,7 +71,8 @@ def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
     places = grouped(scored, lambda each: (each[0].scenario, each[0].model))
     several = len({model for _, model in places}) > 1
     for (scenario, model), own in places.items():
-        blocks.append(_sub_scores(f"{scenario} on {model}" if several else scenario, own))
+        title = f"{scenario} on {own[0][0].label or model}" if several else scenario
+        blocks.append(_sub_scores(title, own))
     against = [
         [row.run, mark.id, mark.found if mark.by == "evidence" else "A reviewer's grade."]
         for row, card in scored

@@ -125,10 +125,9 @@ def _verdicts(comparisons: Sequence[Comparison], budget: Budget) -> Table:
 
 def _to_settle(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
     open_ones = [each for each in comparisons if each.needed and each.pairing == "baseline"]
-    needs = [each.needed for each in open_ones if each.needed]
-    if len(needs) > 1 and len({(words.sizes_text(each), each.basis) for each in needs}) == 1:
-        sizes = words.sizes_text(needs[0])
-        return [f"Finding a difference would take {sizes} in all, {needs[0].basis}."]
+    needs = {f"{words.sizes_text(c, c.needed)}, {c.needed.basis}" for c in open_ones if c.needed}
+    if len(open_ones) > 1 and len(needs) == 1:
+        return [f"Finding a difference {needs.pop()}."]
     notes = [f"{c.arm} in {words.pool_text(c)}: {words.needed_text(c, budget)}" for c in open_ones]
     more = len(notes) - _MOST_NOTES
     return notes[:_MOST_NOTES] + [f"And {more} more like these."] * (more > 0)

@@ -10,6 +10,7 @@ from pinbench.store.observations import Cost
 
 SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
 
+_MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
 _ABSENT = {
     "holdout_pass_rate": "not scored",
     "M-Q2": "no value",
@@ -140,11 +141,23 @@ def pool_text(comparison: Comparison) -> str:
     return f"{count(len(comparison.scenarios), 'scenario')}{' of ' * bool(pool)}{pool}"
 
 
-def sizes_text(needed: Needed) -> str:
-    """The campaigns that would do: "9 repetitions or 40 scenarios"."""
-    ways = {"repetition": needed.repetitions, "scenario": needed.scenarios}
-    shown = [count(number, noun) for noun, number in ways.items() if number]
-    return " or ".join(shown) or "more runs than a campaign can hold"
+def is_within_reach(scenarios: int = 1, repetitions: int = 1) -> bool:
+    """Whether anybody would run a campaign of that size."""
+    return scenarios <= _MOST_SCENARIOS and repetitions <= _MOST_REPETITIONS
+
+
+def sizes_text(comparison: Comparison, needed: Needed) -> str:
+    """The campaigns that would do: "would take 9 repetitions or 40 scenarios in all"."""
+    ways = []
+    if needed.repetitions and is_within_reach(repetitions=needed.repetitions):
+        ways.append(count(needed.repetitions, "repetition"))
+    if needed.scenarios and is_within_reach(scenarios=needed.scenarios):
+        ways.append(f"{needed.scenarios:,} scenarios")
+    if ways:
+        return f"would take {' or '.join(ways)} in all"
+    if comparison.scenarios[1:]:
+        return f"is beyond reach (over {_MOST_SCENARIOS:,} scenarios)"
+    return f"is beyond reach (over {_MOST_REPETITIONS} repetitions)"
 
 
 def needed_text(comparison: Comparison, budget: Budget) -> str:
@@ -152,7 +165,7 @@ def needed_text(comparison: Comparison, budget: Budget) -> str:
     if (needed := comparison.needed) is None:
         return ""
     effect = size_text(needed.effect, comparison, budget).removeprefix("+")
-    return f"Finding an effect of {effect} would take {sizes_text(needed)} in all, {needed.basis}."
+    return f"Finding an effect of {effect} {sizes_text(comparison, needed)}, {needed.basis}."
 
 
 def break_even_text(found: BreakEven) -> str:

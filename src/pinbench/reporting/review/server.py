@@ -11,8 +11,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError
 
 from pinbench.errors import PinbenchError, RefusedError, count
+from pinbench.reporting.review.attachments import attachments_of
 from pinbench.reporting.review.desk import Case, Desk
-from pinbench.reporting.site.prose import prose
+from pinbench.reporting.site.prose import prose, sentence
 from pinbench.reporting.site.screenshots import pairs_of
 from pinbench.reporting.text import plain
 from pinbench.spec.rubric import DIMENSIONS
@@ -61,7 +62,7 @@ class Server:
         self._pages.globals.update(
             count=count, DIMENSIONS=DIMENSIONS, GRADES=list(SHARES), LONGEST_NOTE=LONGEST_NOTE
         )
-        self._pages.filters.update(prose=prose)
+        self._pages.filters.update(prose=prose, sentence=sentence)
         app = web.Application(middlewares=[self._guard], client_max_size=_LARGEST_BODY)
         app.add_routes(
             [
@@ -136,6 +137,7 @@ class Server:
             "case.html",
             case=case,
             mask=desk.mask(case),
+            attachments=attachments_of(desk.campaign, case.run.record),
             steps=desk.evidence(case),
             screenshots=pairs_of(desk.execution, case.row),
         )

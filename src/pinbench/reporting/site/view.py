@@ -115,6 +115,11 @@ class View:
     def category_of(self, scenario: str) -> str | None:
         return self.campaign.scenarios[scenario].spec.category
 
+    @property
+    def uncovered(self) -> list[str]:
+        """The categories that no scenario names."""
+        return [letter for letter in self.categories if not self.scenarios_in(letter)]
+
     def scenarios_in(self, category: str | None) -> list[str]:
         return [name for name in self.spec.scenarios if self.category_of(name) == category]
 
@@ -168,7 +173,11 @@ def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
     leading = (
         each
         for each in comparisons
-        if each.primary or each.of_category or (each.name == "cost" and not each.category)
+        if each.primary
+        or each.of_category
+        or (each.name == "cost" and not each.category)
+        # Wherever rules are checked: keeping them is what many a harness is for.
+        or each.name == "violations"
     )
     ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
     pools = _grouped(ordered, attrgetter("model", "category", "collection", "name"))
