@@ -6,18 +6,33 @@ from hypothesis import strategies as st
 from scipy import special
 
 from pinbench.analysis import exact
-from pinbench.analysis.distributions import t_critical, t_tails
+from pinbench.analysis.distributions import lowest_share, t_critical, t_tails
 from pinbench.analysis.estimates import ALPHA, estimate
 from pinbench.analysis.verdicts import decide
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
 
-@pytest.mark.parametrize("df", [1, 2, 3, 4, 9, 50, 137, 1001])
-def test_the_closed_form_of_t_agrees_with_scipy(df):
-    for t in (0, 0.3, -2, 12):
-        assert t_tails(t, df) == pytest.approx(2 * special.stdtr(df, -abs(t)), abs=1e-12)
-    assert t_critical(0.05, df) == pytest.approx(special.stdtrit(df, 0.975))
+sizes = st.one_of(st.integers(1, 50), st.floats(1, 50), st.floats(50, 100_000))
+tails = st.floats(1e-6, 0.9)
+
+
+@seeded
+@given(sizes, st.floats(-60, 60).map(lambda t: round(t, 4)), tails)
+def test_students_t_agrees_with_scipy(df, t, chance):
+    assert t_tails(t, df) == pytest.approx(2 * special.stdtr(df, -abs(t)), rel=1e-8, abs=1e-300)
+    assert t_critical(chance, df) == pytest.approx(-special.stdtrit(df, chance / 2), rel=1e-8)
+
+
+def test_no_t_is_past_infinity():
+    assert (t_tails(float("inf"), 3.5), t_tails(1e300, 2), t_tails(1e-300, 2)) == (0, 0, 1)
+
+
+@seeded
+@given(sizes, st.floats(0.001, 0.999), tails)
+def test_the_binomial_limit_agrees_with_scipy(n, share, chance):
+    wanted = special.betaincinv(share * n, n - share * n + 1, chance / 2)
+    assert lowest_share(share * n, n, chance) == pytest.approx(wanted, rel=1e-7, abs=1e-300)
 
 
 def test_the_paired_t_of_students_sleep_data():

@@ -32,7 +32,7 @@ SINGLES = [
 ]
 
 
-def test_the_command_prints_pooled_comparisons_and_needs_no_scipy_for_single_runs(tmp_path):
+def test_the_command_prints_pooled_comparisons_and_needs_no_scipy(tmp_path):
     path = written(tmp_path, *SINGLES, "", start="\ufeff", end="\r\n")
     program = "import sys; sys.modules['scipy'] = None; from pinbench.cli.main import main; main()"
     command = [sys.executable, "-c", program, "analyze", path.name, "--json"]

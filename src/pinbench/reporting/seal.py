@@ -13,7 +13,7 @@ from pinbench.store.records import Record, read_derivation, write_record
 SEAL = "seal.json"
 
 # A new version of one of these may move a last digit, or a space in a page.
-_LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic", "scipy")
+_LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic")
 
 
 class Seal(Record):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from math import fsum
 
-from pinbench.analysis.distributions import t_critical
+from pinbench.analysis.distributions import lowest_share, t_critical
 from pinbench.analysis.estimates import ALPHA, Interval, differences_of, estimate
 from pinbench.analysis.exact import holm, sign_flip
 from pinbench.analysis.leaderboard.model import Attempts, Gap, Standing
@@ -29,15 +29,8 @@ def pass_interval(tasks: Iterable[Attempts]) -> Interval | None:
         few_tasks = (t_critical(ALPHA, runs - 1) / t_critical(ALPHA, k - 1)) ** 2
         effective = rate * (1 - rate) / spread if spread > 1e-12 else runs
         size = max(k, min(runs, effective) * few_tasks)
-    return round(_lowest(rate, size), _DIGITS), round(1 - _lowest(1 - rate, size), _DIGITS)
-
-
-def _lowest(rate: float, size: float) -> float:
-    if rate in (0, 1):
-        return rate * float((ALPHA / 2) ** (1 / size))
-    from scipy.special import betaincinv
-
-    return float(betaincinv(rate * size, (1 - rate) * size + 1, ALPHA / 2))
+    passing, failing = (lowest_share(share * size, size, ALPHA) for share in (rate, 1 - rate))
+    return round(passing, _DIGITS), round(1 - failing, _DIGITS)
 
 
 def ranked(standings: Sequence[Standing]) -> tuple[list[Standing], list[Gap]]:
