@@ -3,7 +3,10 @@
 import runpy
 import sys
 
-from pinbench.graph.main import run_doit
+from pinbench.graph.collector import collect_rarely
 
 if __name__ == "__main__":
+    collect_rarely()
+    from pinbench.graph.main import run_doit
+
     sys.exit(run_doit(runpy.run_path("dodo.py"), sys.argv[1:]))

@@ -13,15 +13,16 @@ from pinbench.spec.workspace import QUALITY_SCORERS
 def kit_work(
     bench: Bench, goals: Collection[str], say: Callable[[str], None]
 ) -> Iterator[tuple[str, Callable[[], object]]]:
-    """Check every installed kit. The others are installed here only if they may be needed."""
-    equipment = bench.equipment
-    wanted = foreseen(bench, goals) if (RUNNING_GOALS | {"check"}).intersection(goals) else []
-    for role in equipment.lock.kits:
-        if kind_of(role) == "system" and "pin" not in goals:
-            continue  # Docker checks it when it assembles its image, and nothing else reads it.
+    """Check the kits that may be needed, and install them if work may follow. `pin` checks all.
+
+    Any other kit is checked when something first asks for it.
+    """
+    equipment, needed = bench.equipment, foreseen(bench, goals)
+    installs = (RUNNING_GOALS | {"check"}).intersection(goals)
+    for role in equipment.lock.kits if "pin" in goals else needed:
         if equipment.is_installed(role):
             yield role, partial(equipment.kit, role, repair="pin" in goals)
-        elif role in wanted:
+        elif installs and role in needed:
             yield role, partial(_install, bench, role, say)
 
 

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pinbench.errors import PinbenchError, count
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 SAME_ERROR_LIMIT = 3
 """After this many like mishaps, with no result of those arms between them, nothing starts."""
 
-_MANY_RUNS = 24
 _SHORTEST_WAIT_SECONDS = 10
 
 
@@ -65,9 +63,6 @@ class Runs:
         self._steps = sum(self._steps_left(run) for run in pending)
         self._streak: list[tuple[str, str]] = []
         self._warned = False
-        if len(pending) >= _MANY_RUNS:
-            # The report will need it. It takes a second, which the runs spend waiting anyway.
-            threading.Thread(target=import_module, args=["scipy.special"]).start()
 
     def attempt(self, planned: PlannedRun) -> None:
         """Carry out one run and score it, unless the campaign has stopped."""

@@ -1,6 +1,6 @@
 """All that the nodes of one build share."""
 
-import tempfile
+import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -95,8 +95,8 @@ class Bench:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A new folder. Its path can be read from inside a sandbox, so it names nothing."""
-        self.scratch_root.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(dir=self.scratch_root))
+        folder = self.scratch_root / f"tmp{secrets.token_hex(8)}"
+        folder.mkdir(mode=0o700, parents=True)
         try:
             yield folder
         finally:

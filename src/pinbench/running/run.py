@@ -1,7 +1,7 @@
 """One run, from its set-up or its last finished step to its end or its next mishap."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from pinbench.running.system import describe_system
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
-from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord
+from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord, StepRecord
 from pinbench.store.redaction import Redactor
 from pinbench.store.room import FullDiskError, has_room
 from pinbench.store.runs import Attempt, StoredRun
@@ -39,6 +39,9 @@ class Runner:
     """By arm, the most that its set-up has cost."""
     hand_in: Callable[[], None] | None = None
     """On a cluster's worker: waits until the build has stored that an attempt begins."""
+
+    _laid_out: dict[tuple[str, str, str | None], StepRecord] = field(default_factory=dict)
+    """With no set-up, every run of a scenario in an arm starts from the same bytes."""
 
     def carry_out(self, planned: PlannedRun) -> StoredRun:
         """Go as far as possible. The run is unfinished if a mishap or a stop came first."""
@@ -92,9 +95,17 @@ class Runner:
         bench, cell, project = self.bench, planned.cell, project_of(self.bench.outputs, run)
         scenario, arm = bench.campaign.scenarios[cell.scenario], bench.campaign.arms[cell.arm]
         snapshots = bench.execution.snapshots
-        commit = lay_out(bench, scenario, arm, project, planned.control)
+        inputs = (cell.scenario, cell.arm, planned.control)
+        known = self._laid_out.get(inputs)
+        commit = lay_out(
+            bench, scenario, arm, project, planned.control, known.tree if known else None
+        )
         if not arm.spec.setup:
-            keep_snapshot(snapshots, run, project, None)
+            if known:
+                run.add_snapshot(known)
+            else:
+                keep_snapshot(snapshots, run, project, None)
+                self._laid_out[inputs] = run.snapshots[0]
             return True
         # Only a set-up that is known to spend is counted at the cap if it is cut off.
         may_cost = run.record.cost_cap_usd if self.paying_setups.get(cell.arm) else 0

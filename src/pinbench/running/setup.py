@@ -71,9 +71,17 @@ def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
 
 
 def lay_out(
-    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
+    bench: Bench,
+    scenario: Scenario,
+    arm: Arm,
+    project: Path,
+    control: str | None = None,
+    tree: str | None = None,
 ) -> str:
-    """Write the seed and the arm's files into a new repository. Gives its commit."""
+    """Write the seed and the arm's files into a new repository. Gives its commit.
+
+    `tree` is their snapshot, if one has been taken.
+    """
     from pinbench.store.history import start_repository
 
     stripped(bench.frozen(scenario.seed), arm).copy_to(project)
@@ -84,7 +92,7 @@ def lay_out(
     texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
     snapshots = bench.execution.snapshots
-    tree = snapshots.take(project, scenario.spec.exclude).tree
+    tree = tree or snapshots.take(project, scenario.spec.exclude).tree
     is_mined = scenario.spec.origin == "mined"
     return start_repository(snapshots, tree, project, arm.spec.git_identity, as_clone=is_mined)
 

@@ -1,5 +1,6 @@
 """A rootless sandbox that starts in milliseconds, and borrows the host's system libraries."""
 
+import errno
 import os
 import platform
 import shutil
@@ -11,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from pinbench.errors import listing
 from pinbench.sandbox import boot, inside
@@ -102,7 +102,7 @@ class Bubblewrap:
 @dataclass(frozen=True)
 class _Link:
     connection: socket.socket
-    errors: BinaryIO
+    errors: int
 
     def fileno(self) -> int:
         return self.connection.fileno()
@@ -111,7 +111,7 @@ class _Link:
         return received
 
     def last_words(self) -> str:
-        return os.pread(self.errors.fileno(), 4096, 0).decode(errors="replace")
+        return os.pread(self.errors, 4096, 0).decode(errors="replace")
 
 
 @contextmanager
@@ -122,14 +122,14 @@ def _started(
         try:
             with ExitStack() as passed:
                 ours, theirs = socket.socketpair()
-                link = _Link(kept.enter_context(ours), kept.enter_context(_memory_file(b"")))
+                link = _Link(kept.enter_context(ours), _memory_file(b"", kept))
                 passed.enter_context(theirs)
                 etc = {
-                    name: passed.enter_context(_memory_file(text.encode())).fileno()
+                    name: _memory_file(text.encode(), passed)
                     for name, text in inside.etc_files(_ID, _ID).items()
                 }
                 arguments = "".join(f"{word}\0" for word in _arguments(mounts, etc, network))
-                options = passed.enter_context(_memory_file(os.fsencode(arguments))).fileno()
+                options = _memory_file(os.fsencode(arguments), passed)
                 process = subprocess.Popen(
                     [str(program), "--args", str(options), *supervisor.first_process],
                     stdin=theirs.fileno(),
@@ -177,8 +177,9 @@ def _end(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
     process.wait()
 
 
-def _memory_file(content: bytes) -> BinaryIO:
-    file = os.fdopen(os.memfd_create("pinbench"), "r+b")
-    file.write(content)
-    file.seek(0)
-    return file
+def _memory_file(content: bytes, cleanup: ExitStack) -> int:
+    descriptor = os.memfd_create("pinbench")
+    cleanup.callback(os.close, descriptor)
+    if content and os.pwrite(descriptor, content, 0) != len(content):
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+    return descriptor

@@ -1,5 +1,6 @@
 """One suite's verdicts on one snapshot."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from pydantic import Field
@@ -96,7 +97,7 @@ class Suite:
         with (
             bench.scratch() as project,
             bench.scratch() as scratch,
-            bench.scratch() as shots,
+            bench.scratch() if self.spec.screenshots else nullcontext(scratch) as shots,
             watched(project) as room,
         ):
             more = [Mount(shots, SCREENSHOTS, writable=True)] * self.spec.screenshots

@@ -2,36 +2,56 @@
 
 import hashlib
 import os
-import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from pinbench.store.git import folders
 
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Replace a file in one step. `durable` also waits until a power cut could not undo it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.partial")
     try:
-        with partial.open("xb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
+        write_new(partial, content, durable=durable)
+        os.replace(partial, path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(partial)
         raise
     if durable:
-        sync(path.parent)
+        sync(folder or ".")
+
+
+def write_new(path: str, content: bytes, *, durable: bool = False) -> None:
+    """Create a file, and the folders on the way to it. Nothing may be at its path."""
+    try:
+        descriptor = os.open(path, _NEW, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        descriptor = os.open(path, _NEW, 0o666)
+    try:
+        unwritten = memoryview(content)
+        while unwritten:
+            unwritten = unwritten[os.write(descriptor, unwritten) :]
+        if durable:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    # hashlib.file_digest clears a buffer of 256 kB for each file, and most are far smaller.
+    hashed = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(2**16):
+            hashed.update(chunk)
+    return hashed.hexdigest()
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -5,7 +5,7 @@ import os
 import re
 import string
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from pinbench.store.git.objects import LINK
 from pinbench.store.snapshots import FileEntry, Snapshots
@@ -36,11 +36,20 @@ def patch(
     a comment at the top. No patch can hold an empty folder. With `utf8`, a file in another encoding
     counts as binary, so that the patch can travel as text.
     """
+    changes = snapshots.differences(old, new)
+    return patch_of(snapshots, {p: c for p, c in changes.items() if not leave_out(p)}, utf8=utf8)
+
+
+def patch_of(
+    snapshots: Snapshots,
+    changes: Mapping[str, tuple[FileEntry | None, FileEntry | None]],
+    *,
+    utf8: bool = False,
+) -> bytes:
+    """`patch`, for some of what `Snapshots.differences` found."""
     notes: list[bytes] = []
     sections: list[bytes] = []
-    for path, (before, after) in snapshots.differences(old, new).items():
-        if leave_out(path):
-            continue
+    for path, (before, after) in changes.items():
         name = os.fsencode(path)
         links = [entry.mode == LINK for entry in (before, after) if entry]
         if (

@@ -3,8 +3,10 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from pinbench.errors import AFTER_FULL_DISK, PinbenchError
@@ -54,34 +56,64 @@ class Room:
             raise FullDiskError.at(self._folder)
 
 
+class _Watch:
+    """One thread looks at every room, for as long as there is any."""
+
+    def __init__(self) -> None:
+        self._rooms: set[Room] = set()
+        self._lock = threading.Lock()
+        self._is_looking = False
+
+    def add(self, room: Room) -> None:
+        with self._lock:
+            if not self._is_looking:
+                threading.Thread(target=self._look, daemon=True).start()
+                self._is_looking = True
+            self._rooms.add(room)
+
+    def remove(self, room: Room) -> None:
+        with self._lock:
+            self._rooms.remove(room)
+
+    def _look(self) -> None:
+        while True:
+            time.sleep(_LOOK_SECONDS)
+            with self._lock:
+                if not self._rooms:
+                    self._is_looking = False
+                    return
+                for room in self._rooms:
+                    with suppress(OSError):
+                        room.filled()
+
+
+_WATCH = _Watch()
+
+
 @contextmanager
 def watched(folder: Path) -> Iterator[Room]:
     """Look at the disk many times a second. An error that is raised on a full one says so."""
-    room, over = Room(folder), threading.Event()
-
-    def watch() -> None:
-        with suppress(OSError):
-            while not over.wait(_LOOK_SECONDS) and not room.filled():
-                pass
-
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
+    _WATCH.add(room := Room(folder))
     try:
         yield room
     except PinbenchError as error:
         room.check(str(error))
         raise
     finally:
-        over.set()
-        thread.join()
+        _WATCH.remove(room)
 
 
 @contextmanager
 def reserved(path: Path) -> Iterator[None]:
     """Hold some space in a file, so that a record can be written after the disk has filled."""
     try:
-        # A filesystem that compresses would keep nothing for zeros.
-        path.write_bytes(os.urandom(_RESERVE))
+        path.write_bytes(_noise())
         yield
     finally:
         path.unlink(missing_ok=True)
+
+
+@cache
+def _noise() -> bytes:
+    """A filesystem that compresses would keep nothing for zeros."""
+    return os.urandom(_RESERVE)

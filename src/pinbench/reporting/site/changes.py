@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pinbench.running.patterns import matcher
-from pinbench.store.patches import patch
+from pinbench.store.patches import patch_of
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, printable
 
@@ -77,7 +77,7 @@ def changes_between(
         if note := "not shown: the step changed too much" if full else _unfit(snapshots, sides):
             files.append(FileChange(name, how, note=note))
             continue
-        diff = patch(snapshots, old, new, leave_out=path.__ne__)
+        diff = patch_of(snapshots, {path: sides})
         files.append(_file_change(name, how, diff, min(room, MOST_LINES_A_FILE)))
         room -= len(files[-1].lines)
     return Changes(files, len(found))

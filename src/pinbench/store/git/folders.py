@@ -24,7 +24,7 @@ class Cursor:
 
     def __init__(self, root: Path) -> None:
         self._modes: list[int | None] = []
-        self.descriptor = self._open(os.path.realpath(root), None)
+        self.descriptor = self._open(os.fspath(root), None)
 
     def __enter__(self) -> Self:
         return self
@@ -62,11 +62,12 @@ class Cursor:
         return open(descriptor, "rb", buffering=0)
 
     def _open(self, name: str, parent: int | None) -> int:
-        mode = os.lstat(name, dir_fd=parent).st_mode
+        """Only the root, which has no parent, may be a link."""
+        mode = os.stat(name, dir_fd=parent, follow_symlinks=parent is None).st_mode
         closed = stat.S_ISDIR(mode) and mode & _SEARCHABLE != _SEARCHABLE
         if closed:
             os.chmod(name, stat.S_IMODE(mode) | _SEARCHABLE, dir_fd=parent)
-        descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent)
+        descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW * (parent is not None), dir_fd=parent)
         self._modes.append(stat.S_IMODE(mode) if closed else None)
         return descriptor
 
@@ -90,8 +91,9 @@ def is_folder(path: Path) -> bool:
 def remove(path: Path) -> None:
     """Remove whatever is at a path, if anything is."""
     if is_folder(path):
-        empty(path)
-        path.rmdir()
+        if not _removed_as_empty(os.fspath(path), None):
+            empty(path)
+            path.rmdir()
     else:
         path.unlink(missing_ok=True)
 
@@ -109,8 +111,17 @@ def empty(folder: Path) -> None:
                     cursor.leave()
                     os.rmdir(emptied, dir_fd=cursor.descriptor)
             elif stat.S_ISDIR(os.lstat(name, dir_fd=cursor.descriptor).st_mode):
-                os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
-                cursor.enter(name)
-                levels.append((name, cursor.names()))
+                if not _removed_as_empty(name, cursor.descriptor):
+                    os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
+                    cursor.enter(name)
+                    levels.append((name, cursor.names()))
             else:
                 os.unlink(name, dir_fd=cursor.descriptor)
+
+
+def _removed_as_empty(name: str, parent: int | None) -> bool:
+    try:
+        os.rmdir(name, dir_fd=parent)
+    except OSError:
+        return False
+    return True

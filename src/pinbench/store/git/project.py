@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from pinbench.spec.arm import GitIdentity
+from pinbench.store.files import write_new
 from pinbench.store.git.database import Database
 from pinbench.store.git.folders import is_folder, remove
 from pinbench.store.git.objects import FOLDER, Entry, Stream, identify
@@ -34,10 +35,11 @@ _NO_CONVERSION = b"* -text -filter -ident -working-tree-encoding"
 
 
 def write(git: Path, name: str, content: bytes) -> None:
-    path = git / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    remove(path)
-    path.write_bytes(content)
+    try:
+        write_new(f"{git}/{name}", content)
+    except FileExistsError:
+        remove(git / name)
+        write_new(f"{git}/{name}", content)
 
 
 def write_config(
