@@ -29,6 +29,13 @@ def test_a_refusal_names_every_difference_with_its_cost(lab):
     ]
 
 
+def test_a_checkout_that_converted_line_ends_is_named_as_the_cause(lab):
+    for path in ("pins/lab.lock.json", "scenarios/single/oracle/sun/data.txt"):
+        file = lab.root / path
+        file.write_bytes((file.read_bytes() if file.exists() else b"\n").replace(b"\n", b"\r\n"))
+    assert "put `* -text` in .gitattributes" in lab.build("plan").err
+
+
 def test_a_scenario_that_is_taken_out_is_one_difference(lab):
     lab.set(scenarios=["single"])
     assert "does not match 1 input:\n  scenarios/double   removed" in lab.build("plan").err

@@ -122,9 +122,18 @@ class Pinning:
                 listing(
                     f"{self._shown} does not match {count(len(found), 'input')}:",
                     self._lines(found),
-                    f"Nothing was run. To accept the changes: {command}",
+                    f"{self._line_ends()}Nothing was run. To accept the changes: {command}",
                 )
             )
+
+    def _line_ends(self) -> str:
+        """A lock is written with LF, so whatever converted it has converted the seeds too."""
+        if not self.path.is_file() or b"\r\n" not in self.path.read_bytes():
+            return ""
+        return (
+            "The lock has Windows line ends (CRLF), so a checkout may have converted these too.\n"
+            "If so, put `* -text` in .gitattributes and check the files out again.\n"
+        )
 
     def existing_lock(self) -> Lock:
         """The lock, for work that writes none. Refuses one that is missing or mismatched."""

@@ -10,6 +10,7 @@ from pinbench.running.leaks.scan import leaks_in
 from pinbench.running.patterns import matcher
 from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
 from pinbench.spec.loaded import Arm, Scenario
+from pinbench.spec.text import encoding_of
 from pinbench.store.keys import digest
 from pinbench.store.observations import PaidSetup
 from pinbench.store.records import Record, read_derivation, write_record
@@ -102,7 +103,7 @@ def _as_received(bench: Bench, key: str, scenario: str, harness: str) -> Control
 
 
 def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return content.decode(encoding_of(content), errors="replace").replace("\r\n", "\n")
 
 
 def _refuse_leaks(scenario: Scenario, harness: str, files: Mapping[str, str]) -> None:

@@ -312,6 +312,11 @@ def test_a_build_refuses_edits_until_the_seeds_have_followed(shop):
         refuse_unapplied(shop.take().root, ["with-harness"])
 
 
+def test_an_editors_backup_is_no_edit_of_an_arm(shop):
+    (shop.root / "arms/with-harness/arm.yaml~").write_text("format: 1\n")
+    assert "Be brief" not in shop.edit("style", loaded="left-out").take().laid()["AGENTS.md"]
+
+
 def test_an_arm_edited_by_hand_is_never_overwritten(shop):
     manual = shop.root / "arms/with-harness/files/notes/money.md"
     manual.write_text("Mine.\n")

@@ -105,6 +105,8 @@ def test_supplied_texts_replace_the_message_and_bring_the_issue_that_they_close(
     pulls = [{"number": 7, "title": "Add rates", "body": "<!-- Say why -->\r\nFixes #3"}]
     (tmp_path / "pulls.json").write_text(json.dumps(pulls))
     (tmp_path / "3.md").write_bytes("Totals ignore tax.\r\n".encode("utf-16"))
+    (tmp_path / "3.md~").write_text("An editor's backup.")
+    (tmp_path / "Thumbs.db").write_bytes(b"\0")
     texts, commit = read_texts(tmp_path), Commit("a" * 40, None, "wip (#7)")
     assert request_of(None, commit, texts) == "Add rates\n\nFixes #3\n\nTotals ignore tax."
     assert request_of(None, commit, {}) == "wip"

@@ -35,7 +35,8 @@ def _text(path: str, wanted: str, homes: list[Path]) -> str:
     raise RefusedError(
         printable(
             f"No seed and no reference solution has a {path} with the SHA-256 {wanted[:12]}... "
-            "If you edited it, put its new hash in the `files` of the scenario's `dependencies`."
+            "If you edited it, put its new hash in the `files` of the scenario's `dependencies`. "
+            "If a checkout changed its line ends, put `* -text` in .gitattributes and check it out."
         )
     )
 

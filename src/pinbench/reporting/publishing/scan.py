@@ -12,6 +12,7 @@ from pinbench.errors import PinbenchError, count, listing
 from pinbench.reporting.publishing.sealing import entries_of
 from pinbench.reporting.publishing.secrets import Finder, Sighting, fingerprint
 from pinbench.reporting.publishing.trees import objects_of
+from pinbench.spec.text import decoded
 from pinbench.store.git.database import Database
 from pinbench.store.git.objects import CHUNK, read_chunks
 from pinbench.store.git.packs import SIGNATURE
@@ -49,7 +50,7 @@ def scan(
 
 
 def _read_harmless(path: Path) -> set[str]:
-    text = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
+    text = decoded(path.read_bytes()) if path.is_file() else ""
     marks = set()
     for number, line in enumerate(text.splitlines(), 1):
         if mark := line.partition("#")[0].strip():

@@ -20,6 +20,7 @@ from pinbench.sources.shelf import as_yaml
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import read_folder
 from pinbench.spec.parts import HarnessPart
+from pinbench.spec.walk import is_litter
 from pinbench.store.keys import digest
 
 WITHOUT, WITH, PLAIN = "without-harness", "with-harness", "plain-files"
@@ -60,8 +61,7 @@ def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Ar
     for name, wanted in digests(arms).items():
         folder = workspace / "arms" / name
         if folder.exists():
-            files = files_of(read_folder(folder), "")
-            present = _digest({path[1:]: file for path, file in files.items()})
+            present = _digest(files_of(read_folder(folder)))
             if wanted in (present, written.get(name)):
                 continue
             if present != written.get(name):
@@ -133,4 +133,5 @@ def _patterns(paths: Iterable[str]) -> list[str]:
 
 
 def _digest(files: Mapping[str, File]) -> str:
-    return digest({p: [f.kind, hashlib.sha256(f.content).hexdigest()] for p, f in files.items()})
+    read = {p: f for p, f in files.items() if not any(map(is_litter, p.split("/")))}
+    return digest({p: [f.kind, hashlib.sha256(f.content).hexdigest()] for p, f in read.items()})

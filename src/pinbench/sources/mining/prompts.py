@@ -11,7 +11,7 @@ from pinbench.spec.home import Home
 from pinbench.spec.problems import MistakeError, Problems
 from pinbench.spec.prompt_book import BOOK, read_book, section
 from pinbench.spec.text import read_text
-from pinbench.spec.walk import printable
+from pinbench.spec.walk import is_litter, printable
 from pinbench.store.files import write_atomically
 
 _PREFACE = """\
@@ -37,6 +37,8 @@ def read_texts(folder: Path) -> dict[str, str]:
         raise RefusedError(f"{folder} is not a folder. Give one with files like 123.md.")
     texts, problems = dict[str, str](), Problems()
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if is_litter(path.name):
+            continue
         try:
             if path.suffix.lower() == ".json":
                 texts |= dict(_exported(read_text(path, _LARGEST_EXPORT)))
