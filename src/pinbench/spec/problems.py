@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from pinbench.errors import RefusedError, count, listing
+from pinbench.errors import RefusedError, count, listing, some
 from pinbench.spec.walk import printable
 
 
@@ -58,8 +58,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choice, or else with the choices."""
     names = list(dict.fromkeys(choices))
     if (near := nearest(word, names)) is None:
-        more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-        return f"The choices are: {', '.join(names[:30])}{more}." if names else ""
+        return f"The choices are: {some(names, 30)}." if names else ""
     if near.casefold() == word.casefold():
         return f"Letter case counts: write {shown(near)}."
     return f"Did you mean {shown(near)}?"

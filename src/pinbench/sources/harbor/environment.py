@@ -11,6 +11,7 @@ from pinbench.running.patterns import matcher
 from pinbench.running.place import project_mounts
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.sources.draft import File
+from pinbench.sources.folders import write_file
 from pinbench.sources.harbor import images
 from pinbench.sources.harbor.dockerfile import (
     Copy,
@@ -172,11 +173,6 @@ def _lay(files: Mapping[str, File], target: Path, shop: Workshop) -> None:
             ):
                 raise UnfitError(f"the path {path} leads out of the working directory")
             if ALWAYS_SKIPPED.isdisjoint(parts):
-                place = stage / path
-                (place if file.kind == "empty-folder" else place.parent).mkdir(0o755, True, True)
-                if file.kind == "link":
-                    place.symlink_to(file.content.decode(errors="surrogateescape"))
-                elif file.kind != "empty-folder":
-                    place.write_bytes(file.content)
-                    place.chmod(0o755 if file.kind == "executable" else 0o644)
+                (stage / path).parent.mkdir(parents=True, exist_ok=True)
+                write_file(stage, path, file)
         read_folder(stage).copy_to(target)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.errors import RefusedError
+from pinbench.sources.folders import write_file
 from pinbench.sources.implied.agent import FOLDER
 from pinbench.sources.implied.campaign import Implied
 from pinbench.sources.shelf import Shelf, as_yaml
@@ -66,14 +67,9 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
         for draft in implied.collection.drafts:
             shelf.write(draft)
         for path, file in implied.files.items():
-            place = out / (path if path.startswith("arms/") else own + path.removeprefix(FOLDER))
-            folder_of_it = place if file.kind == "empty-folder" else place.parent
-            folder_of_it.mkdir(parents=True, exist_ok=True)
-            if file.kind == "link":
-                os.symlink(file.content, place)
-            elif file.kind != "empty-folder":
-                place.write_bytes(file.content)
-                place.chmod(0o755 if file.kind == "executable" else 0o644)
+            place = path if path.startswith("arms/") else own + path.removeprefix(FOLDER)
+            (out / place).parent.mkdir(parents=True, exist_ok=True)
+            write_file(out, place, file)
         write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
     return replaced
 
