@@ -324,3 +324,8 @@ def test_an_arm_edited_by_hand_is_never_overwritten(shop):
     with pytest.raises(RefusedError, match="edits of yours:\n  arms/with-harness/"):
         shop.edit("style", loaded="left-out").take()
     assert manual.read_text() == "Mine.\n"
+
+
+def test_codex_settings_that_nest_too_deeply_are_reported(tmp_path):
+    files = {"AGENTS.md": MANUAL, ".codex/config.toml": "a = " + "[" * 2000}
+    assert ".codex/config.toml is not valid" in Shop(tmp_path, files, CODEX).notes
