@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import fsum
 from statistics import fmean
 
+from pinbench.analysis.lists import listed
 from pinbench.analysis.model import Category, Comparison, Rules, Tally, Verdict
 from pinbench.analysis.record import Run, grouped
 from pinbench.errors import count
@@ -101,7 +102,7 @@ def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
         passes = {c.verdict for c in plain if c.metric == "M-Q1"} - {"no comparison"}
         yield (
             f"That is a verdict on cost, the primary metric. On the hidden tests, {tally.arm} is "
-            f"{_listed(sorted(passes)) or 'not compared'}, which is exploratory."
+            f"{listed(sorted(passes)) or 'not compared'}, which is exploratory."
         )
     opposite = "better" if (tally.cost_ratio or 1) > 1 else "worse"
     costs = (each for each in own if each.metric == "M-K1" and each.pairing == "baseline")
@@ -128,7 +129,7 @@ def _found(tally: Tally, counted: Sequence[Comparison], rules: Rules) -> str:
         if number or verdict != "equivalent"
     ]
     noun = "comparison" if rules == "v1" else "primary comparison"
-    text = f"is {_listed(shown)} of {count(tally.of, noun)}"
+    text = f"is {listed(shown)} of {count(tally.of, noun)}"
     if all(each.category for each in counted):
         text += f" across {_categories(each.category for each in counted)}"
     if rules == "v2" and tally.cost_ratio is not None:
@@ -140,8 +141,4 @@ def _found(tally: Tally, counted: Sequence[Comparison], rules: Rules) -> str:
 
 def _categories(ids: Iterable[str | None]) -> str:
     names = sorted(set(filter(None, ids)))
-    return f"categor{'y' if len(names) == 1 else 'ies'} {_listed(names)}" if names else ""
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return f"categor{'y' if len(names) == 1 else 'ies'} {listed(names)}" if names else ""

@@ -1,8 +1,7 @@
-"""Standard suites with no campaign file: `run`, `list` and `report DIR`."""
+"""Standard suites with no campaign file: `run` and `list`."""
 
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -216,17 +215,3 @@ def list_suites(
     width = max((len(label) for label, _, _ in cells), default=0)
     lines += [f"  {n:<{width}}   {'/'.join(filter(None, [p, m]))}" for n, p, m in cells]
     print(plain("\n".join(lines)))
-
-
-def report_folder(workspace: Path, words: Sequence[str], options: Sequence[str]) -> None:
-    """`report DIR`, which exits. It returns if the words are those of the task."""
-    if len(words) != 1 or not any(os.path.isdir(at / words[0]) for at in (workspace, Path())):
-        return
-    from pinbench.graph.implied import report_again
-    from pinbench.reporting.stored import execution_at
-
-    if (stored := execution_at(workspace, words[0])) is None:
-        raise RefusedError(
-            f"{words[0]} holds no results. Name the --out of `pinbench run`, or an execution."
-        )
-    raise typer.Exit(report_again(stored, options))

@@ -23,7 +23,7 @@ EXIT_CODES = {
     "130": "It was interrupted.",
 }
 
-_RESULTS = "For scripts, outputs/NAME/latest/ has summary.json and results.jsonl."
+RESULTS = "For scripts, outputs/NAME/latest/ has summary.json and results.jsonl."
 _ABOUT = {
     "pin": (
         "Every other task refuses while the files differ from pins/NAME.lock.json. This one "
@@ -47,16 +47,16 @@ _ABOUT = {
     ),
     "campaign": (
         "Any model but `scripted` may cost money, so it shows the estimate and asks first. Stop "
-        f"it at any time: the same command goes on from the last finished step. {_RESULTS}",
+        f"it at any time: the same command goes on from the last finished step. {RESULTS}",
         "campaign pins=demo spend=yes -n 4",
     ),
     "score": (
-        f"It computes only the scores that are missing, and starts no agent. {_RESULTS}",
+        f"It computes only the scores that are missing, and starts no agent. {RESULTS}",
         "score holdout=../private",
     ),
     "report": (
         "It starts no agent. `pinbench report DIR` does the same for the --out of `pinbench run`. "
-        f"{_RESULTS}",
+        f"{RESULTS}",
         "report pins=demo",
     ),
     "verify": (
@@ -125,7 +125,7 @@ def doit_help(
     """
     if list(words) == ["list"]:
         return definitions((GOALS | dict(others)).items(), indent="")
-    names = [word for word in _positional(words) if "=" not in word]
+    names = [word for word in positional(words) if "=" not in word]
     if names[:1] == ["help"]:
         names = names[1:]
     elif not any(word in HELP_FLAGS for word in words):
@@ -155,7 +155,7 @@ def doit_help(
 
 def refuse_doit_slips(words: Sequence[str], others: Collection[str]) -> None:
     """All that follows one of `others`, which are further tasks and commands, is left to doit."""
-    names = [word for word in _positional(words) if "=" not in word]
+    names = [word for word in positional(words) if "=" not in word]
     for name in names:
         if name in others or name.startswith("_") or "*" in name:
             return
@@ -205,7 +205,7 @@ def respelled(message: str, program: str | None) -> str:
     return _CURE.sub(lambda _: program, message) if program else message
 
 
-def _positional(words: Sequence[str]) -> list[str]:
+def positional(words: Sequence[str]) -> list[str]:
     """Less the options, and what may be an option's value."""
     return [
         word
@@ -220,6 +220,6 @@ def _refuse_flags(words: Sequence[str]) -> None:
     for word in words:
         name, _, value = word.partition("=")
         if name == "--json":
-            raise RefusedError(f"A task has no --json. {_RESULTS}")
+            raise RefusedError(f"A task has no --json. {RESULTS}")
         if name.startswith("--") and (variable := VARIABLES.get(name[2:])):
             raise RefusedError(f"A task has no {name}. Write {name[2:]}={value or variable.value}")

@@ -1,6 +1,5 @@
 """report.md."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.rows import Row
@@ -9,6 +8,7 @@ from pinbench.errors import count
 from pinbench.reporting import markup, tables, verdict_tables
 from pinbench.reporting.sections import sections_of
 from pinbench.reporting.tables import Table
+from pinbench.reporting.words import short_pin
 
 _MOST_LISTED = 50
 _HOW_TO_READ = (
@@ -69,9 +69,7 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield "## Spending"
     yield f"At API prices. The ceiling is {budget.ceiling:,.2f} {budget.currency}.{rate}"
     yield markup.table(tables.spending(summary))
-    shortened = [
-        [k, re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", v)] for k, v in summary.pins.items()
-    ]
+    shortened = [[name, short_pin(value)] for name, value in summary.pins.items()]
     yield from _section("Pins", markup.table(Table(["Input", "Pin"], shortened)))
 
 

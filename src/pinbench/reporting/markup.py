@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from pinbench.analysis.lists import first_few
 from pinbench.reporting.tables import Table
 from pinbench.reporting.text import plain, split_code
 
@@ -30,9 +31,7 @@ def _escaped(words: str) -> str:
 
 def bullets(items: Iterable[str], most: int | None = None) -> str:
     every = list(items)
-    shown = every[:most]
-    more = [f"and {len(every) - len(shown)} more"] * (len(shown) < len(every))
-    return "\n".join(f"- {text(item)}" for item in [*shown, *more])
+    return "\n".join(f"- {text(item)}" for item in first_few(every, most or len(every)))
 
 
 def table(cells: Table) -> str:

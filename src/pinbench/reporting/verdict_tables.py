@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from pinbench.analysis.lists import some
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Analysis, Comparison, Similarity, Value
 from pinbench.analysis.record import grouped
@@ -86,7 +87,7 @@ def why_text(comparison: Comparison) -> str:
 def left_out_text(comparison: Comparison) -> str:
     if not (comparison.left_out and comparison.scenarios):
         return ""
-    names = _some(comparison.left_out, 6)
+    names = some(comparison.left_out, 6)
     return f"Left out, since {comparison.arm} or {comparison.against} has no result: {names}."
 
 
@@ -110,7 +111,7 @@ def paired(comparisons: Sequence[Comparison], budget: Budget) -> Table:
 def saturated(analysis: Analysis) -> list[str]:
     """A sentence for the ceiling, and one for the floor."""
     return [
-        f"At the {at}, so the tests cannot tell arms apart: {_some(names, 6)}."
+        f"At the {at}, so the tests cannot tell arms apart: {some(names, 6)}."
         for at, own in grouped(analysis.saturated, lambda each: each.at).items()
         if (names := list(dict.fromkeys(each.scenario for each in own)))
     ]
@@ -175,15 +176,13 @@ def after_setup(analysis: Analysis) -> Table:
     """Scenarios in which an arm differs in the same way share a line."""
     alike = grouped(
         analysis.arm_differences,
-        lambda e: (e.arm, *(_some(p) for p in (e.added, e.changed, e.removed, e.settings))),
+        lambda e: (
+            e.arm,
+            *(some(p, _MOST_PATHS) for p in (e.added, e.changed, e.removed, e.settings)),
+        ),
     )
     body = [
-        [arm, _some([each.scenario for each in own]), *cells]
+        [arm, some([each.scenario for each in own], _MOST_PATHS), *cells]
         for (arm, *cells), own in alike.items()
     ]
     return Table(["Arm", "Scenarios", "Files added", "Changed", "Removed", "Besides files"], body)
-
-
-def _some(names: Sequence[str], most: int = _MOST_PATHS) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)

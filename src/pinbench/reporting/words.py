@@ -39,6 +39,11 @@ def cost_text(cost: Cost, budget: Budget) -> str:
     return f"at most {money(cost.usd, budget)}{least}"
 
 
+def short_pin(value: str) -> str:
+    """A hash by its start, and any other value whole."""
+    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", value)
+
+
 def duration(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.1f} s"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.leaderboard.model import Board, Standing
+from pinbench.analysis.lists import listed
 from pinbench.errors import count
 
 
@@ -46,10 +47,6 @@ def broken_sentences(boards: Sequence[Board]) -> list[str]:
         if each.broken
     )
     return list(dict.fromkeys(found))
-
-
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _with_rate(standing: Standing) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from pinbench.errors import count
-from pinbench.reporting.show.lines import short_pin
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
+from pinbench.reporting.words import short_pin
 from pinbench.store.usage import Part
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from pinbench.analysis.lists import first_few
 from pinbench.analysis.metrics import Metric, metrics_for
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.errors import count
@@ -171,5 +172,4 @@ def _value(side: RunSide, metric: Metric) -> str:
 def _listed(heading: str, noun: str, items: Sequence[str]) -> Iterator[str]:
     if items:
         yield from ["", f"{heading} {count(len(items), noun)}:"]
-        yield from (f"  {' '.join(item.split())}" for item in items[:_MOST_LISTED])
-        yield from [f"  and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
+        yield from (f"  {' '.join(item.split())}" for item in first_few(items, _MOST_LISTED))

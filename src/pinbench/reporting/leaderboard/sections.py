@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.leaderboard.model import Board, Leaderboard
+from pinbench.analysis.lists import some
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
@@ -12,6 +13,7 @@ from pinbench.reporting.section import Section
 from pinbench.reporting.tables import Table
 from pinbench.spec.campaign import Budget
 
+_MOST_NAMED = 10
 HOW_TO_READ = (
     "Pass@1 is the share of graded runs that passed. Its interval treats the task as the unit, "
     "since repeats of one task are not independent. A dash is not a zero: nothing was graded or "
@@ -40,7 +42,7 @@ def leaderboard_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Sect
     if skipped := leaderboard.skipped:
         said = f"{count(len(skipped), 'task')} could not be run here. None counts as failed."
         reasons = grouped(skipped, skipped.__getitem__)
-        brief = [f"{_some(tasks)}: {reason}" for reason, tasks in reasons.items()]
+        brief = [f"{some(tasks, _MOST_NAMED)}: {reason}" for reason, tasks in reasons.items()]
         table = Table(["Task", "Reason"], [list(each) for each in skipped.items()])
         yield Section("Skipped tasks", [said, table], brief=[said, *brief[:_TASKS_IN_TERMINAL]])
     fingerprint = leaderboard.fingerprint
@@ -63,7 +65,9 @@ def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     blocks: list[str | Table] = [standings, HOW_TO_READ]
     if board.gaps:
         blocks += [tables.gaps(board.gaps), HOW_RANKED]
-    flaky = [f"Flaky for {s.label}: {_some(s.flaky)}." for s in board.standings if s.flaky]
+    flaky = [
+        f"Flaky for {s.label}: {some(s.flaky, _MOST_NAMED)}." for s in board.standings if s.flaky
+    ]
     title = "Pass rates" if board.model else "Leaderboard"
     yield Section(f"{title}{place}", [*blocks, *flaky], brief=[standings, *flaky])
     if not any(each.runs for each in board.standings):
@@ -83,7 +87,7 @@ def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     if sum(each.graded > 0 for each in board.standings) > 1:
         differing = board.disagreements
         said = f"The pass rates differ on {len(differing)} of {count(len(board.tasks), 'task')}."
-        brief = [f"{said[:-1]}: {_some(differing)}." if differing else said]
+        brief = [f"{said[:-1]}: {some(differing, _MOST_NAMED)}." if differing else said]
         yield Section(f"Disagreements{place}", [said, tables.matrix(board, differing)], brief=brief)
 
 
@@ -111,7 +115,3 @@ def _failures(leaderboard: Leaderboard) -> Section:
         [*blocks, *more(len(body), "summary.json")],
         brief=[*brief, *more(len(brief), "The report")],
     )
-
-
-def _some(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

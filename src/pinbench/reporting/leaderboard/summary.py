@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pinbench.analysis.leaderboard.fingerprint import fingerprint_of
-from pinbench.analysis.leaderboard.headline import broken_sentences, listed, ranking_sentences
+from pinbench.analysis.leaderboard.headline import broken_sentences, ranking_sentences
 from pinbench.analysis.leaderboard.model import Failure, Leaderboard
 from pinbench.analysis.leaderboard.standings import Conduct, boards_of, has_leaderboard, has_passed
+from pinbench.analysis.lists import listed
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.pinning.differences import Lines

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from pinbench.analysis.lists import first_few
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
@@ -51,5 +52,4 @@ def _model_reasons(bench: Bench) -> Iterator[str]:
 
 
 def _some(items: Sequence[str], between: str) -> str:
-    more = [f"and {len(items) - _MOST_NAMED} more"] * (len(items) > _MOST_NAMED)
-    return between.join([*items[:_MOST_NAMED], *more])
+    return between.join(first_few(items, _MOST_NAMED))

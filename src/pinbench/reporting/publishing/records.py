@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from pinbench.analysis.lists import first_few
 from pinbench.errors import PinbenchError, count, listing
 from pinbench.store.execution import Execution
 from pinbench.store.files import sha256_of
@@ -49,11 +50,10 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
     for path in map(reviews.path, range(1, reviews.count + 1)):
         _copy(path, target / path.relative_to(execution.folder))
     if faults:
-        more = [f"and {len(faults) - _MOST_LISTED} more"] * (len(faults) > _MOST_LISTED)
         raise PinbenchError(
             listing(
                 f"{execution.folder} has {count(len(faults), 'file')} that cannot be evidence:",
-                faults[:_MOST_LISTED] + more,
+                first_few(faults, _MOST_LISTED),
                 "Restore a changed file from a backup, and move an added one out.",
             )
         )

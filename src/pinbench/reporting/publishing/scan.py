@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from pinbench.analysis.lists import first_few
 from pinbench.errors import PinbenchError, count, listing
 from pinbench.reporting.publishing.sealing import entries_of
 from pinbench.reporting.publishing.secrets import Finder, Sighting, fingerprint
@@ -116,7 +117,6 @@ def _refusal(found: Mapping[tuple[str, str | None], list[str]], harmless: Path) 
         + (f" (and {count(len(where) - 1, 'more place')})" if len(where) > 1 else "")
         for (what, mark), where in sorted(found.items(), key=lambda item: item[0][1] is not None)
     ]
-    more = [f"and {len(lines) - _MOST_LISTED} more"] * (len(lines) > _MOST_LISTED)
     cures = ["Hashes cover these files, so replacing a secret in them would falsify the evidence."]
     if any(mark is None for _, mark in found):
         cures.append("If a variable is a placeholder, or its key is revoked, unset it.")
@@ -125,4 +125,4 @@ def _refusal(found: Mapping[tuple[str, str | None], list[str]], harmless: Path) 
             f"If a text is made up, or revoked, put its fingerprint in pins/{harmless.name}."
         )
     heading = f"The evidence may hold {count(len(found), 'secret')}:"
-    return listing(heading, lines[:_MOST_LISTED] + more, "\n".join(cures))
+    return listing(heading, first_few(lines, _MOST_LISTED), "\n".join(cures))

@@ -1,10 +1,10 @@
 """A run as lines of plain text."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
+from pinbench.analysis.lists import first_few
 from pinbench.errors import count
 from pinbench.reporting.rubric import mark_text, score_text
 from pinbench.reporting.show.suites import SuiteView
@@ -12,7 +12,7 @@ from pinbench.reporting.show.view import AttemptView, RunView, StepView
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
 from pinbench.reporting.text import plain
-from pinbench.reporting.words import cost_text, duration, money
+from pinbench.reporting.words import cost_text, duration, money, short_pin
 from pinbench.scoring.rubric.card import Card
 from pinbench.spec.campaign import Budget
 from pinbench.spec.rubric import DIMENSIONS
@@ -28,10 +28,6 @@ _STATES = {
     "unfinished": "It is unfinished. `pinbench campaign` goes on from its last finished step.",
 }
 _WIDTH, _MOST_LINES, _MOST_ITEMS = 160, 12, 10
-
-
-def short_pin(value: str) -> str:
-    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", value)
 
 
 def run_text(view: RunView, *, full: bool, whole_run: bool) -> str:
@@ -196,7 +192,7 @@ class _Writer:
     def _items(self, items: Sequence[str], margin: str, most: int = _MOST_ITEMS) -> list[str]:
         if not self.full and len(items) > most:
             self.has_cut = True
-            items = [*items[:most], f"and {len(items) - most} more"]
+            items = first_few(items, most)
         return [indent(item, margin) for item in items]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
@@ -11,6 +11,7 @@ from pinbench.analysis.groups import Group
 from pinbench.analysis.headline import is_counted
 from pinbench.analysis.metrics import Metric, metrics_for
 from pinbench.analysis.model import BreakEven, Comparison, Determinism, Loss, Saturated, Tally
+from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.reporting import tables
@@ -20,7 +21,6 @@ from pinbench.reporting.site.charts import Axis
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 
-_Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 
 
@@ -103,7 +103,7 @@ class View:
     def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
         """The comparisons over several scenarios, by model and collection."""
         own = (each for each in self.analysis.comparisons if each.category == category)
-        pools = _grouped(own, attrgetter("model", "collection"))
+        pools = grouped(own, attrgetter("model", "collection"))
         return {key: pool for key, pool in pools.items() if any(c.scenarios[1:] for c in pool)}
 
     def role(self, arm: str) -> str:
@@ -142,7 +142,7 @@ class View:
 
 def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
     def by_place(items: Iterable[_Item]) -> dict[tuple[str, str], list[_Item]]:
-        return _grouped(items, attrgetter("scenario", "model"))
+        return defaultdict(list, grouped(items, attrgetter("scenario", "model")))
 
     analysis = summary.analysis
     runs, comparisons = by_place(rows), by_place(analysis.by_scenario)
@@ -180,7 +180,7 @@ def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
         or each.name == "violations"
     )
     ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
-    pools = _grouped(ordered, attrgetter("model", "category", "collection", "name"))
+    pools = grouped(ordered, attrgetter("model", "category", "collection", "name"))
     return [
         Panel(alike, Axis.of(alike)) for pool in pools.values() for alike in _on_one_scale(pool)
     ]
@@ -189,7 +189,7 @@ def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
 def _on_one_scale(pool: Sequence[Comparison]) -> Iterable[list[Comparison]]:
     # A comparison with no difference has nothing to draw, so it fits either scale.
     scale = next((each.scale for each in pool if each.difference is not None), pool[0].scale)
-    return _grouped(pool, lambda c: scale if c.difference is None else c.scale).values()
+    return grouped(pool, lambda c: scale if c.difference is None else c.scale).values()
 
 
 def _pins(summary: Summary) -> dict[str, list[tuple[str, str]]]:
@@ -200,11 +200,4 @@ def _pins(summary: Summary) -> dict[str, list[tuple[str, str]]]:
         found = re.match("(scenario|arm)s/([^/:]+)", name)
         return f"Content of the {found[1]} {found[2]}" if found else "Content of the tools"
 
-    return _grouped(summary.pins.items(), owner)
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
+    return grouped(summary.pins.items(), owner)

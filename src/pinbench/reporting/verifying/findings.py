@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pinbench.analysis.lists import first_few
 from pinbench.errors import count, listing
 from pinbench.store.snapshots import printable
 
@@ -56,8 +57,7 @@ class Findings:
 def changed_fields(stored: object, found: object) -> str:
     """Where two JSON values differ, in words. Empty if they do not."""
     changes = list(_changes(stored, found, ""))
-    more = [f"and {len(changes) - _MOST_FIELDS} more"] * (len(changes) > _MOST_FIELDS)
-    return "; ".join(changes[:_MOST_FIELDS] + more)
+    return "; ".join(first_few(changes, _MOST_FIELDS))
 
 
 def _changes(stored: object, found: object, path: str) -> Iterator[str]:
