@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.errors import RefusedError
+from pinbench.reporting.stored import run_at
 from pinbench.spec.campaign import is_scripted
 from pinbench.store.outputs import find_run
 
@@ -26,7 +27,7 @@ class Checkout:
 
 def check_out(workspace: Path, name: str, folder: Path, step: int | None) -> Checkout:
     """Rebuild a snapshot and check it against its tree id. Nothing is overwritten."""
-    execution, run = find_run(workspace, name)
+    execution, run = run_at(workspace, name) or find_run(workspace, name)
     last = len(run.snapshots) - 1
     if last < 0:
         raise RefusedError(f"{run.record.id} has no snapshot: it has not got past its set-up.")
