@@ -38,7 +38,17 @@ def test_a_checkout_that_converted_line_ends_is_named_as_the_cause(lab):
 
 def test_a_scenario_that_is_taken_out_is_one_difference(lab):
     lab.set(scenarios=["single"])
-    assert "does not match 1 input:\n  scenarios/double   removed" in lab.build("plan").err
+    assert lab.build("plan").err.splitlines()[:2] == [
+        "pins/lab.lock.json does not match 1 input:",
+        "  scenarios/double   removed   3 stored runs would leave the results, and stay on disk",
+    ]
+
+
+def test_a_model_that_replaces_another_says_what_goes_and_what_comes(lab):
+    lab.set(models=["other"])
+    said = " ".join(lab.build("plan").err.split())
+    assert "removed 6 stored runs would leave the results" in said
+    assert "model other added 6 more runs would be made" in said
 
 
 def test_a_missing_lock_is_made_again_with_the_same_bytes(lab):

@@ -13,6 +13,7 @@ from pinbench.graph import usage
 from pinbench.graph.build import Build
 from pinbench.graph.names import GOALS
 from pinbench.graph.reporter import Outcome
+from pinbench.graph.slips import refuse_doit_slips
 from pinbench.graph.tasks import task_namespace
 
 _DOIT_MISUSED = 3
@@ -37,7 +38,7 @@ def run_doit(namespace: Mapping[str, Any], arguments: Sequence[str]) -> int:
         outcome.build.screen.result(text)
         return 0
     try:
-        usage.refuse_doit_slips(arguments, [*own, *commands])
+        refuse_doit_slips(arguments, [*own, *commands])
     except RefusedError as error:
         outcome.build.screen.say(str(error))
         return error.exit_code
