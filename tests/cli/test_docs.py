@@ -93,11 +93,9 @@ def unknown_words(call):
             command = command.commands[word]
         else:
             operands.append(word)
-    for word in operands:
-        name, sign, _ = word.partition("=")
-        is_task = command.name in GOALS and command.name != "report"  # `report DIR` takes a folder
-        if name not in VARIABLES if sign else is_task and word not in GOALS:
-            unknown.append(word)
+    unknown += [word for word in operands if "=" in word and word.split("=")[0] not in VARIABLES]
+    if command.name in GOALS and command.name != "report":  # `report DIR` takes a folder
+        unknown += [word for word in operands if "=" not in word and word not in GOALS]
     return unknown
 
 
