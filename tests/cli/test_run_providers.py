@@ -67,6 +67,7 @@ def example(tmp_path_factory, bubblewrap):
 def test_the_example_runs_unchanged_with_each_cell_at_its_own_provider(example):
     rows = {row["label"]: row for row in rows_of(example.out)}
     assert {label: row["passed"] for label, row in rows.items()} == {"opus-4.8": 1, "gpt-5.4": 0}
+    assert "/bare/opus-4.8/1: " in example.said.err
     # Two calls of 1,000 fresh, 2,000 cached and 100 output tokens, and Anthropic's 400 written.
     assert [row["cost_usd"] for row in rows.values()] == pytest.approx([0.022, 0.009])
     asked = [(json.loads(c.body)["model"], c.headers["x-api-key"]) for c in example.anthropic]

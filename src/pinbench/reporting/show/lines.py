@@ -62,7 +62,7 @@ def _head(view: RunView) -> Iterator[str]:
 def _accounts(view: RunView) -> Iterator[str]:
     yield (
         f"Cost at API prices: {cost_text(view.cost, USD)} for its steps, "
-        f"{cost_text(view.spent, USD)} with the set-up and mishaps"
+        f"{cost_text(view.spent, USD)} with the set-up and retries"
     )
     usage = [
         [
