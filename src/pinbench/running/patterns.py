@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from pathspec import GitIgnoreSpec
-
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     """Whether a path of the project is one that the patterns name."""
+    if not patterns:
+        return lambda _: False
+    from pathspec import GitIgnoreSpec
+
     spec = GitIgnoreSpec.from_lines(patterns)
     return lambda path: spec.match_file(path)

@@ -4,9 +4,11 @@ import re
 import textwrap
 from collections.abc import Iterable
 from functools import cache
+from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 TITLE = "# Project rules"
 
@@ -76,7 +78,9 @@ def words(text: str) -> str:
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
     return MarkdownIt("commonmark").disable("inline")
 
 
@@ -84,7 +88,7 @@ def _with_lf(text: str) -> str:
     return re.sub("\r\n?", "\n", text)
 
 
-def _end_of(block: Token) -> str:
+def _end_of(block: "Token") -> str:
     if block.type == "fence":
         return block.markup
     html = block.content.lstrip()
