@@ -40,13 +40,11 @@ _COMMANDS: Mapping[str, _Commands] = {
         "review": review,
     },
 }
-_SOURCES: Mapping[str, _Commands] = {
-    "mine": {"commits": mine.commits, "transcript": mine.transcript},
-    "import": {"harbor": importing.harbor},
-}
-_ABOUT_SOURCES = {
-    "mine": "Make scenarios from commits, or from a session's log.",
-    "import": "Make scenarios from another tool's tasks.",
+_MINE: _Commands = {"commits": mine.commits, "transcript": mine.transcript}
+_IMPORT: _Commands = {"harbor": importing.harbor}
+_SOURCES = {
+    "mine": ("Make scenarios from commits, or from a session's log.", _MINE),
+    "import": ("Make scenarios from another tool's tasks.", _IMPORT),
 }
 
 
@@ -106,8 +104,8 @@ def _make_app() -> typer.Typer:
     for heading, commands in _COMMANDS.items():
         for name, command in commands.items():
             app.command(name, cls=Command, rich_help_panel=heading)(command)
-    for group, commands in _SOURCES.items():
-        inner = typer.Typer(help=_ABOUT_SOURCES[group], **plain)
+    for group, (summary, commands) in _SOURCES.items():
+        inner = typer.Typer(help=summary, **plain)
         for name, command in commands.items():
             inner.command(name, cls=Command)(command)
         app.add_typer(inner, name=group, rich_help_panel="Make scenarios")
