@@ -89,12 +89,18 @@ def race(
 ) -> float:
     """How many times as fast pinbench is: the median over the rounds."""
     pairs = []
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as two:
-            pairs.append((ours(Path(one)), theirs(Path(two))))
-        print(
-            f"  {title}: pinbench {pairs[-1][0]:.2f} s, the peer {pairs[-1][1]:.2f} s", flush=True
-        )
+    # Nothing is removed until the end: ext4 is slow to make files where many have just gone.
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(rounds):
+            seconds = {}
+            for side in (theirs, ours) if number % 2 else (ours, theirs):
+                os.sync()
+                seconds[side] = side(Path(tempfile.mkdtemp(dir=scratch)))
+            pairs.append((seconds[ours], seconds[theirs]))
+            print(
+                f"  {title}: pinbench {seconds[ours]:.2f} s, the peer {seconds[theirs]:.2f} s",
+                flush=True,
+            )
     ratio = statistics.median(peer / own for own, peer in pairs)
     print(f"{title}: pinbench is {ratio:.2f} times as fast")
     return ratio
