@@ -60,8 +60,8 @@ def unprivileged():
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the files that snapshots read."""
-    names, real = [], Cursor.open
-    monkeypatch.setattr(Cursor, "open", lambda self, name: names.append(name) or real(self, name))
+    names, real = [], Cursor.read
+    monkeypatch.setattr(Cursor, "read", lambda self, name: names.append(name) or real(self, name))
     return names
 
 

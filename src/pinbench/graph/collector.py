@@ -6,6 +6,6 @@ import gc
 
 def collect_rarely() -> None:
     """A build's objects are modules and records, which live until it ends."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     # Python would otherwise search all of them for cycles, twice, as it exits.
     atexit.register(gc.freeze)

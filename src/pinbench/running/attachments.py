@@ -20,7 +20,7 @@ def lay_out_attachments(scenario: Scenario, step: int, folder: Path) -> list[Mou
     """Write them into a new folder. No step sees another's."""
     if not (files := _files(scenario, step)):
         return []
-    folder.mkdir()
+    folder.mkdir(parents=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     return [Mount(folder, ATTACHMENTS)]

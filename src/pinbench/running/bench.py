@@ -93,10 +93,14 @@ class Bench:
             return self._locks[key]
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """A new folder. Its path can be read from inside a sandbox, so it names nothing."""
+    def scratch(self, *, made: bool = True) -> Iterator[Path]:
+        """A new folder. Its path can be read from inside a sandbox, so it names nothing.
+
+        One that is rarely needed is not `made`: whoever writes there makes it.
+        """
         folder = self.scratch_root / f"tmp{secrets.token_hex(8)}"
-        folder.mkdir(mode=0o700, parents=True)
+        if made:
+            folder.mkdir(mode=0o700, parents=True)
         try:
             yield folder
         finally:

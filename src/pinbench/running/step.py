@@ -52,11 +52,11 @@ class StepAttempt:
         """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
         bench, start = self.bench, self.attempt.start
         opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
-        with bench.scratch() as home, bench.scratch() as spare:
+        with bench.scratch() as home, bench.scratch(made=False) as spare:
             scenario = bench.campaign.scenarios[self.cell.scenario]
             self._services = Services(bench, scenario, spare)
             self._attachments = lay_out_attachments(scenario, start.step, spare / "attachments")
-            with reserved(spare / "reserve"), watched(self.project) as room, opening as link:
+            with reserved(bench.scratch_root), watched(self.project) as room, opening as link:
                 arm = bench.campaign.arms[self.cell.arm].spec
                 programs = bench.equipment.programs(f"arm/{self.cell.arm}")
                 tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)

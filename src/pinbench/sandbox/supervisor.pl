@@ -103,7 +103,7 @@ sub feed {
 
 $$ == 1 or die "The supervisor runs only as the first process of a sandbox.\n";
 set_inspectable(0);
-$SIG{$_} = "DEFAULT" for keys %SIG;
+$SIG{$_} = "DEFAULT" for grep { $SIG{$_} } keys %SIG;
 block_only( 1 << 16 );    # SIGCHLD
 my $descriptor = syscall SIGNALFD4, -1, my $mask = pack( "Q", 1 << 16 ), 8, 02000000;
 open my $wakeups, "<&=", $descriptor or die "signalfd: $!\n";

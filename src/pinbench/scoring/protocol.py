@@ -26,7 +26,7 @@ class SuiteJob:
     """A copy of the snapshot, made for this job alone."""
     oracle: Path
     scratch: Path
-    """An empty folder, removed afterwards."""
+    """A folder that the runner may make. It is removed afterwards."""
     scorer: Path | None
     """A copy of scoring/RUNNER, to mount at SCORER."""
     mounts: Sequence[Mount]

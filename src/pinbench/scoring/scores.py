@@ -1,6 +1,5 @@
 """One suite's verdicts on one snapshot."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from pydantic import Field
@@ -96,8 +95,8 @@ class Suite:
         programs = programs_of(bench.scoring_sandbox(), bench.campaign.scenarios[self.scenario])
         with (
             bench.scratch() as project,
-            bench.scratch() as scratch,
-            bench.scratch() if self.spec.screenshots else nullcontext(scratch) as shots,
+            bench.scratch(made=False) as scratch,
+            bench.scratch(made=self.spec.screenshots) as shots,
             watched(project) as room,
         ):
             more = [Mount(shots, SCREENSHOTS, writable=True)] * self.spec.screenshots

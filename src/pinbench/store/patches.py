@@ -103,6 +103,12 @@ def _is_binary(content: bytes, utf8: bool) -> bool:
 
 
 def _hunks(old: bytes, new: bytes) -> bytes:
+    if not old:
+        # Most of what agents write is new files, and libgit2 is slow to import.
+        lines = new.removesuffix(b"\n").split(b"\n")
+        extent = b"1" if len(lines) == 1 else b"1,%d" % len(lines)
+        end = b"" if new.endswith(b"\n") else b"\\ No newline at end of file\n"
+        return b"@@ -0,0 +%s @@\n+%s\n%s" % (extent, b"\n+".join(lines), end)
     import pygit2
 
     # A diff of two buffers involves no repository, and so no attribute or setting.

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from pinbench.errors import AFTER_FULL_DISK, PinbenchError
@@ -57,7 +56,7 @@ class Room:
 
 
 class _Watch:
-    """One thread looks at every room, for as long as there is any."""
+    """One thread looks at every room, and ends soon after the last has gone."""
 
     def __init__(self) -> None:
         self._rooms: set[Room] = set()
@@ -76,10 +75,12 @@ class _Watch:
             self._rooms.remove(room)
 
     def _look(self) -> None:
+        idle = 0.0
         while True:
             time.sleep(_LOOK_SECONDS)
             with self._lock:
-                if not self._rooms:
+                idle = 0 if self._rooms else idle + _LOOK_SECONDS
+                if idle > 1:
                     self._is_looking = False
                     return
                 for room in self._rooms:
@@ -104,16 +105,17 @@ def watched(folder: Path) -> Iterator[Room]:
 
 
 @contextmanager
-def reserved(path: Path) -> Iterator[None]:
-    """Hold some space in a file, so that a record can be written after the disk has filled."""
+def reserved(folder: Path) -> Iterator[None]:
+    """Hold some space in a folder, so that a record can be written after the disk has filled.
+
+    While there is plenty, the thread keeps its file for the next time.
+    """
+    path = folder / f"reserve-{threading.get_ident()}"
     try:
-        path.write_bytes(_noise())
+        if not path.exists():
+            # A filesystem that compresses would keep nothing for zeros.
+            path.write_bytes(os.urandom(_RESERVE))
         yield
     finally:
-        path.unlink(missing_ok=True)
-
-
-@cache
-def _noise() -> bytes:
-    """A filesystem that compresses would keep nothing for zeros."""
-    return os.urandom(_RESERVE)
+        if not has_room(folder, _SCARCE_BELOW):
+            path.unlink(missing_ok=True)

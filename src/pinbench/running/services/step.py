@@ -58,7 +58,7 @@ class Services:
         if not self._programs:
             self._remember()
             return replace(agent, mounts=[*agent.mounts, *copies])
-        self._gate.mkdir(exist_ok=True)
+        self._gate.mkdir(parents=True, exist_ok=True)
         (self._gate / "open").unlink(missing_ok=True)
         orders = [
             {"name": s.name, "folder": s.mount, "run": s.run, "ready": s.ready}

@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Literal
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING, Literal
 
 from pinbench.scoring.checks.result import CheckResult, finding, in_order
 from pinbench.scoring.checks.view import Files, StepView, identities, text_at
 from pinbench.spec.checks import ContentCheck
 from pinbench.spec.phrases import fold, match_groups
 from pinbench.spec.text import lines_of
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _Lines = list[tuple[int, str]]
 
@@ -89,7 +90,9 @@ def is_tracked(view: StepView, path: str) -> bool:
     return True
 
 
-def _patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+def _patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
     usable = [line for line in lines if len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS]
     valid = []
     for line in usable[:_MOST_PATTERNS]:

@@ -98,7 +98,7 @@ class Batch(Hasher):
         ref = f"{self._database.path}/refs/snapshots/{tree}"
         refs = [] if os.path.exists(ref) else [(self._stage([f"{tree}\n".encode()]), ref)]
         for partial, _ in self._moves + refs:
-            sync(Path(partial))
+            sync(partial)
         # Even with nothing to add: this snapshot may rely on names that another is yet to sync.
         with self._publishing:
             _publish(self._moves)
@@ -146,10 +146,10 @@ class Batch(Hasher):
 def _publish(moves: list[tuple[str, str]]) -> None:
     touched = set()
     for partial, final in moves:
-        folder = Path(final).parent
-        if not folder.exists():
-            folder.mkdir(exist_ok=True)
-            touched.add(folder.parent)
+        folder = os.path.dirname(final)
+        if not os.path.exists(folder):
+            os.makedirs(folder, exist_ok=True)
+            touched.add(os.path.dirname(folder))
         os.replace(partial, final)
         touched.add(folder)
     for folder in touched:

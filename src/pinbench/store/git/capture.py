@@ -121,8 +121,7 @@ class Capture:
         if stat.S_ISLNK(info.st_mode):
             mode, content = LINK, os.readlink(os.fsencode(name), dir_fd=cursor.descriptor)
         elif info.st_size <= LARGE:
-            with cursor.open(name) as file:
-                content = file.read()
+            content = cursor.read(name)
         else:
             try:
                 blob, redacted = self._read_large(cursor, name, info.st_size)

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -45,21 +46,31 @@ class Cursor:
         self._put_mode_back()
         self._move(parent)
 
+    def read(self, name: str) -> bytes:
+        """All of a regular file that is small enough to hold."""
+        descriptor = self._open_file(name)
+        try:
+            return b"".join(iter(partial(os.read, descriptor, 2**16), b""))
+        finally:
+            os.close(descriptor)
+
     def names(self) -> Iterator[str]:
         return iter(os.listdir(self.descriptor))
 
     def open(self, name: str) -> BinaryIO:
         """Open a regular file for reading."""
+        return open(self._open_file(name), "rb", buffering=0)
+
+    def _open_file(self, name: str) -> int:
         try:
-            descriptor = os.open(name, _FILE, dir_fd=self.descriptor)
+            return os.open(name, _FILE, dir_fd=self.descriptor)
         except PermissionError:
             mode = stat.S_IMODE(os.lstat(name, dir_fd=self.descriptor).st_mode)
             os.chmod(name, mode | stat.S_IRUSR, dir_fd=self.descriptor)
             try:
-                descriptor = os.open(name, _FILE, dir_fd=self.descriptor)
+                return os.open(name, _FILE, dir_fd=self.descriptor)
             finally:
                 os.chmod(name, mode, dir_fd=self.descriptor)
-        return open(descriptor, "rb", buffering=0)
 
     def _open(self, name: str, parent: int | None) -> int:
         """Only the root, which has no parent, may be a link."""
