@@ -27,6 +27,11 @@ def test_checkout_writes_the_chosen_step(lab, tmp_path):
         assert sorted(path.name for path in folder.iterdir()) == ["README.md", *names.split()]
 
 
+def test_checkout_takes_a_runs_folder(lab, tmp_path):
+    assert lab.command("checkout", lab.run.folder, tmp_path / "new").code == 0
+    assert (tmp_path / "new/visit-2").exists()
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

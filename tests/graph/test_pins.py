@@ -134,6 +134,8 @@ def test_score_and_report_never_start_an_agent(lab, task):
         (["campaign", "frsh=yes"], "frsh= is not one of pinbench's variables"),
         (["campaign", "spend=ye"], "spend=ye must be yes or no"),
         (["report", "fresh=yes"], "fresh=yes goes with"),
+        (["campaign", "repeats=3"], "For more runs, raise `repetitions`"),
+        (["report", "strict=yes"], "strict=yes goes with `verify`"),
         (["rehearse", "campaign"], "run `rehearse` by itself"),
         (["campaign", "pins=lba"], "lab"),
     ],

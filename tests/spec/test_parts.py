@@ -130,6 +130,16 @@ def test_files_are_in_a_runs_pins_and_the_list_of_parts_is_not(tmp_path):
     assert [name for name, pin in seen().items() if before[name] != pin] == ["`files` AGENTS.md"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_that_loses_a_section_keeps_its_encoding(tmp_path, encoding):
+    settings = {"ablate": "harness", "ablation": {"leave_out": ["style"]}}
+    lab = harness_lab(tmp_path / "lab", 1, everything=True, **settings)
+    lab.write({"arms/harness/files/AGENTS.md": MANUAL.encode(encoding)})
+    left = MANUAL.replace("## Style\n\nPrefer short words.\n\n", "")
+    arm = loaded(lab).arms["harness-without-style"]
+    assert arm.rewritten_bytes("AGENTS.md") == left.encode(encoding)
+
+
 def test_each_derived_arm_lacks_its_part_and_nothing_else(tmp_path):
     names = ["style", "ship", "search", "format"]
     settings = {"ablate": "harness", "ablation": {"leave_out": names}}

@@ -39,6 +39,13 @@ def misfits(options: Options, goals: Collection[str]) -> list[str]:
         problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
     if options.cluster and not asked & (SCORING_GOALS | {"check"}):
         problems.append("cluster= goes with a task that runs or scores.")
+    if options.strict and "verify" not in asked:
+        problems.append("strict=yes goes with `verify`.")
+    if options.repeats != Options.repeats and not asked & {"check", "verify"}:
+        problems.append(
+            "repeats= goes with `check` or `verify`. "
+            "For more runs, raise `repetitions` in the campaign's file."
+        )
     if options.update and "pin" not in asked:
         problems.append("update=yes goes with `pin`.")
     return problems

@@ -87,8 +87,8 @@ def lay_out(
     stripped(bench.frozen(scenario.seed), arm).copy_to(project)
     if arm.overlay:
         bench.frozen(arm.overlay).copy_to(project)
-    for path, text in arm.rewritten.items():
-        (project / path).write_bytes(text.encode())
+    for path in arm.rewritten:
+        (project / path).write_bytes(arm.rewritten_bytes(path))
     texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
     snapshots = bench.execution.snapshots

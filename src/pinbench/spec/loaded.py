@@ -10,6 +10,7 @@ from pinbench.spec.folder import Folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.stages import Choice
+from pinbench.spec.text import UTF16_MARKS
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ class Arm:
     """For an ablation: the files of the overlay that get another text."""
     left_out: tuple[str, ...] = ()
     """For an ablation: the parts that it lacks."""
+
+    def rewritten_bytes(self, path: str) -> bytes:
+        """UTF-16 stays so: an agent that cannot read it must not gain a file by an ablation."""
+        was_utf16 = self.overlay and self.overlay.read(path).startswith(UTF16_MARKS)
+        return self.rewritten[path].encode("utf-16" if was_utf16 else "utf-8")
 
 
 @dataclass(frozen=True)
