@@ -40,7 +40,8 @@ def test_in_a_terminal_it_asks_and_shows_live_progress(tmp_path, answer, code, r
         pass
     assert process.wait() == code, shown
     assert b"Start 1 run that may cost money? [y/N]" in shown
-    assert (b"\x1b[" in shown, len(list(lab.root.glob("outputs/lab/*/runs/*")))) == (rows, 2 * rows)
+    has_bar = b"\x1b[" in shown and b"0 of 1 run done" in shown
+    assert (has_bar, len(list(lab.root.glob("outputs/lab/*/runs/*")))) == (rows, 2 * rows)
 
 
 @pytest.mark.parametrize("workers", ["1", "4"])
