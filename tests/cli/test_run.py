@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from pinbench.relay.moves import Say
+from support import browser
 from support.bench import Lab
 from support.instances import write_instance
 from support.suite_runs import pinbench, rows_of, runs_in, scripted_provider, summary_of, write
@@ -69,6 +70,20 @@ def test_the_site_names_each_failure_and_quotes_no_test_and_no_agent(ranked):
     assert f">{failure['run']}</a>" in (site / "index.html").read_text()
     pages = "".join(page.read_text() for page in site.rglob("*.html"))
     assert ("No such file" in pages, "Tried." in pages) == (False, False)
+
+
+def test_a_models_name_beside_its_bar_takes_one_line(ranked):
+    site = ranked.folder / "bench-results/latest/site"
+    with browser.chromium() as chromium, browser.Tab(chromium, site) as tab:
+        short, long = tab.open("index.html").locator(".bars .line > :first-child").all()
+        long.evaluate("label => label.textContent = 'anthropic/claude-sonnet-4-6'")
+        tab.look(1280)
+        assert long.bounding_box()["height"] == short.bounding_box()["height"]
+
+
+def test_with_no_budget_the_ceiling_starts_at_twice_the_runs_caps(ranked):
+    assert "every run at its cap: 20.00 USD" in ranked.said.out + ranked.said.err
+    assert "The ceiling is 40.00 USD." in ranked.said.out + ranked.said.err
 
 
 def test_a_refused_command_leaves_the_earlier_campaign_whole(copy):

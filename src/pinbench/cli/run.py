@@ -104,7 +104,7 @@ def run(
     cost_cap: Annotated[float, option("USD", "What one run may cost.", panel=_MONEY)] = 5,
     budget: Annotated[
         float | None,
-        option("USD", "What all runs may cost. By default each at its cap.", panel=_MONEY),
+        option("USD", "What all runs may cost. At first, twice their caps.", panel=_MONEY),
     ] = None,
     price: Annotated[
         list[str] | None,
