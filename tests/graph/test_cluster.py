@@ -1,5 +1,6 @@
 """Builds on real Dask workers. They are slow to start, so one test uses them throughout."""
 
+import json
 import shutil
 import threading
 from pathlib import Path
@@ -18,6 +19,7 @@ from support.cluster import Dask
 
 SECRET = "made-up-key-of-a-worker"
 WAIT = "test $PINBENCH_STEP = 2 && grep -q /worker-1/ /proc/self/mountinfo && sleep 100\n"
+HOLD = "test $PINBENCH_STEP = 1 && touch held && while test -e held; do sleep 0.1; done\n"
 
 
 def scores(lab):
@@ -77,9 +79,25 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
             "at_least_usd": 0.5,
         }
         assert (lab.row["passed"], lab.row["retries"]) == (2, 1)
+        assert lab.row["flags"]["resumed"] == "It was resumed on another worker."
+        assert "resumed" in [each["kind"] for each in lab.summary["analysis"]["deviations"]]
         assert lab.read("visit-1") == lab.read("visit-1", step=1)
         files = filter(Path.is_file, lab.root.rglob("*"))
         assert not any(SECRET.encode() in path.read_bytes() for path in files)
+
+        lab = Lab.one_run(tmp_path / "killed", HOLD + AGENT)
+        process = lab.start("campaign", "spend=yes", cluster)
+        lab.wait_until(lambda: list(dask.root.glob("worker-*/**/projects/*/held")), process)
+        process.kill()
+        process.communicate()
+        next(dask.root.glob("worker-*/**/projects/*/held")).unlink()
+        assert "1 step that the last build left" in lab.campaign(cluster).err
+        assert [(a.start.step, a.end.outcome) for a in lab.run.attempts] == [
+            (1, "completed"),
+            (2, "completed"),
+        ]
+        assert lab.summary["spending"]["total"]["usd"] == 0.5
+        assert lab.build("verify").code == 0
     finally:
         dask.close()
 
@@ -90,12 +108,11 @@ def test_a_bad_address_is_refused_before_any_run(tmp_path, bubblewrap):
     assert built.agents == 0
 
 
-def new_job(tmp_path, task):
-
+def new_job(tmp_path, task, *closing):
     outputs = Outputs(tmp_path / "outputs")
     bench = Bench(None, None, None, outputs, Execution(outputs.folder / "1"), outputs.scratch)
     bench.environment = None
-    return job.Job(bench, None, tmp_path / "job", task, parcels.Parcel())
+    return job.Job(bench, None, tmp_path / "job", task, parcels.Parcel(), *closing)
 
 
 def test_a_task_that_dask_runs_again_does_nothing(tmp_path):
@@ -111,6 +128,43 @@ def test_a_job_stops_when_its_build_falls_silent(tmp_path, monkeypatch):
     stopped = []
     new_job(tmp_path, lambda own: stopped.append(own.bench.stop.wait(60))).work()
     assert stopped == [True]
+
+
+def test_a_job_stops_when_its_worker_closes(tmp_path):
+    stopped = []
+    new_job(tmp_path, lambda own: stopped.append(own.bench.stop.wait(20)), lambda: True).work()
+    assert stopped == [True]
+
+
+def test_a_job_frees_its_thread_and_keeps_its_parcel_for_a_silent_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "_PATIENCE_SECONDS", 0)
+
+    def task(own):
+        (path := own.bench.execution.derivation("scores", "k")).parent.mkdir(parents=True)
+        path.write_text("{}")
+        own.hand_in()
+        pytest.fail("It went on.")
+
+    (left := new_job(tmp_path, task)).work()
+    assert not left.is_forgotten
+    assert left.news(0, 0, stop=False).parcel.files == {"derived/scores/k.json": b"{}"}
+    assert left.news(1, 0, stop=False).parcel is None
+
+
+def test_a_step_whose_snapshot_is_lost_is_handed_in_at_its_real_cost(tmp_path, bubblewrap):
+    lab = Lab.one_run(tmp_path / "lab", scenario="single")
+    lab.campaign()
+    for path in (lab.run.folder / "steps/1.json", *lab.latest.glob("derived/*/*.*")):
+        path.unlink()
+
+    def task(own):
+        shutil.copytree(lab.latest, own.bench.execution.folder)
+        own.bench.execution.snapshots = Execution(lab.latest.resolve()).snapshots
+
+    (full := new_job(tmp_path, task)).work()
+    files = full.news(0, 0, stop=False).parcel.files
+    [end] = [json.loads(content) for path, content in files.items() if path.endswith("end.json")]
+    assert (end["outcome"], end["cost"]["usd"], end["cost"]["is_bound"]) == ("killed", 0.25, False)
 
 
 def test_a_job_goes_on_only_once_the_build_has_stored_its_parcel(tmp_path):

@@ -175,3 +175,10 @@ def test_broken_hidden_tests_are_refused_together_before_any_agent_starts(tmp_pa
     assert built.agents == 0
     assert "The hidden tests of single cannot score a run" in built.err
     assert "scenarios/double/oracle/boat: the reference solution passes none" in built.err
+
+
+def test_a_missing_record_of_a_build_is_named_and_nothing_runs(lab):
+    (lab.latest / "builds/1.json").unlink()
+    built = lab.build("campaign", "spend=yes")
+    assert (built.code, built.agents) == (1, 0)
+    assert "builds/1.json is missing" in built.err

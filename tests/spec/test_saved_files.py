@@ -6,8 +6,9 @@ import pytest
 
 from pinbench.spec.holdout import load_holdout
 from pinbench.spec.home import Home
-from pinbench.spec.problems import Problems
+from pinbench.spec.problems import MistakeError, Problems
 from pinbench.spec.prompt_book import read_book
+from pinbench.spec.syntax import compose
 from support.written_files import NOTES, SCENARIO
 
 LITTER = ("desktop.ini", "._a.test.js", "a.md~", ".a.md.swp", "#a.md#", "a.md:Zone.Identifier")
@@ -89,3 +90,16 @@ def test_a_heading_with_a_special_space_still_starts_its_own_prompt(tmp_path):
     problems = Problems()
     assert read_book(Home(tmp_path, "", problems)) == {"a": "One.\n", "b": "Two.\n"}
     assert problems.by_file == {"prompts.md": [(6, "`a` has a prompt already. Keep one.")]}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("agent:\n\xa0\xa0kind: command\n", "indented with U.00A0"),
+        ("steps:\n  \u2013 prompt: a\n  \u2013 prompt: b\n", "for a list's hyphen"),
+    ],
+)
+def test_a_word_processors_indent_or_bullet_is_named(text, said):
+    with pytest.raises(MistakeError, match=said) as raised:
+        compose(text, print)
+    assert raised.value.line == 2

@@ -252,6 +252,8 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
         flags["harness-unused"] = "No tool call used the harness."
     if any(attempt.start.build != run.record.build for attempt in run.attempts):
         flags["resumed"] = "It was resumed by a later build."
+    elif not all(attempt.counts for attempt in run.attempts[:-1]):
+        flags["resumed"] = "It was resumed on another worker."
     if calls := sum(step.work.web_calls for step in steps):
         flags["web"] = f"Calls of web tools: at least {calls}."
     if redacted := sorted({path for step in run.snapshots for path in step.redacted}):

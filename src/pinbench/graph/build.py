@@ -202,6 +202,7 @@ class Build:
         self._raise_gathered()
         if not self.wants(SCORING_GOALS):
             return
+        bench.execution.check_builds()
         planned = plan_runs(bench)
         self.results = Results(self.derived, self.calibrations, planned)
         pending = forecast(bench, planned) if self.wants(RUNNING_GOALS) else []
@@ -255,6 +256,8 @@ class Build:
     def _recover(self) -> None:
         bench = self.bench
         newest = bench.outputs.current() if self.options.fresh else bench.execution
+        if self.options.cluster:
+            self.cluster.take_in_strays(self.options.cluster, newest, self.screen, self.stop)
         secrets = []
         is_direct = bench.campaign.spec.model_access == "direct"
         if is_direct and any(run.awaiting_snapshot for run in newest.runs.values()):

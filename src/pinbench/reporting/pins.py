@@ -1,6 +1,7 @@
 """Differences between pins, each with what it will cost."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from pinbench.errors import count
@@ -23,12 +24,14 @@ def difference_lines(
     cells = set(ordered_cells(campaign.spec))
     newest = {Cell.of(run.record): run for run in execution.runs.values() if run.steps}
     runs = [run for cell, run in newest.items() if cell in cells]
+    stored = Counter(Cell.of(run.record) for run in execution.runs.values() if run.steps)
+    had_others = {cell for cell, number in stored.items() if number > 1}
     body = [
         [
             each.input,
             each.change,
             _listed_or_not(each, cells, newest)
-            or _consequence(campaign, each.reach, runs, reads_solution),
+            or _consequence(campaign, each.reach, runs, had_others, reads_solution),
         ]
         for each in found
     ]
@@ -52,7 +55,11 @@ def _listed_or_not(
 
 
 def _consequence(
-    campaign: Campaign, reach: Reach, runs: Sequence[StoredRun], reads_solution: bool
+    campaign: Campaign,
+    reach: Reach,
+    runs: Sequence[StoredRun],
+    had_others: Collection[Cell],
+    reads_solution: bool,
 ) -> str:
     if reach.nodes == "report":
         return "the report would be written again (free)"
@@ -81,7 +88,9 @@ def _consequence(
     parts = []
     if again:
         spent = cost_text(Cost.sum(run.cost for run in again), campaign.spec.budget)
-        parts.append(f"{count(len(again), 'run')} would run again (last time: {spent})")
+        may_return = any(Cell.of(run.record) in had_others for run in again)
+        unless = " unless earlier ones fit again" * may_return
+        parts.append(f"{count(len(again), 'run')} would run again (last time: {spent}){unless}")
     if controls:
         parts.append(f"{count(len(controls), 'control run')} would if the control's text changes")
     if runs and not again and reach.nodes in ("scores", "solution") and reach.arm is None:

@@ -38,7 +38,7 @@ class Runner:
     paying_setups: Mapping[str, float]
     """By arm, the most that its set-up has cost."""
     hand_in: Callable[[], None] | None = None
-    """On a cluster's worker: waits until the build has stored that an attempt begins."""
+    """On a cluster's worker: waits until the build has stored all that is new."""
 
     _laid_out: dict[tuple[str, str, str | None], StepRecord] = field(default_factory=dict)
     """With no set-up, every run of a scenario in an arm starts from the same bytes."""
@@ -157,6 +157,9 @@ class Runner:
     def _begin(self, run: StoredRun, project: Path, allowance: float, relayed: bool) -> Attempt:
         if not has_room(project, _ROOM_FOR_A_STEP):
             raise FullDiskError.at(self.bench.outputs.folder)
+        if self.hand_in:
+            # Apart from the start below, which a build that came too late would count at its cap.
+            self.hand_in()
         start = AttemptStart(
             step=len(run.snapshots),
             build=self.build,

@@ -48,6 +48,14 @@ def compose(text: str, report: Report) -> Node:
     return root
 
 
+def _refuse_typesetting(key: str, line: int) -> None:
+    """A word processor's indent or bullet becomes part of a key, and derails all that follows."""
+    if re.match(r"[^\S ]", key):
+        raise MistakeError(f"is indented with U+{ord(key[0]):04X}. Use ordinary spaces.", line)
+    if re.match(r"[\u2010-\u2015\u2022\u2212]\s", key):
+        raise MistakeError(f"has `{key[0]}` for a list's hyphen. Use `-`.", line)
+
+
 def salvage(text: str, key: str) -> tuple[Node, Node] | None:
     """One top-level key and its value, from a text that cannot be composed as a whole."""
     block = re.search(rf"^{re.escape(key)}:.*(\n(?![A-Za-z]|---).*)*", text, re.MULTILINE)
@@ -119,6 +127,8 @@ class _Composer(yaml.BaseLoader):
             self._refuse(node, f"{shown(tag)} is a YAML tag, and none is read. Remove it. {_QUOTE}")
         if isinstance(node, MappingNode):
             node.value = self._pairs(node)
+        elif isinstance(node, ScalarNode) and index is None and not node.style:
+            _refuse_typesetting(node.value, line)
         return node
 
     def _compose(self, parent: Node | None, index: Node | int | None) -> Node:

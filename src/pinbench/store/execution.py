@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pinbench.errors import PinbenchError
 from pinbench.store.observations import BuildRecord, Cost, PaidSetup, RunRecord
 from pinbench.store.records import read_record, write_record
 from pinbench.store.runs import StoredRun, numbers_in
@@ -37,6 +38,17 @@ class Execution:
         """Every run, superseded ones too, by key and oldest first."""
         folders = (folder for folder in self.folder.glob("runs/*") if folder.is_dir())
         return _oldest_first(filter(None, map(StoredRun.read, folders)))
+
+    def forget_runs(self) -> None:
+        """Read them again when they are next asked for."""
+        vars(self).pop("runs", None)
+
+    def check_builds(self) -> None:
+        """Without a build's record, the report would misjudge how the campaign was changed."""
+        named = {run.record.build for run in self.runs.values()}
+        if missing := (named | set(range(1, max(self.builds, default=0)))) - self.builds.keys():
+            path = self.folder / "builds" / f"{min(missing)}.json"
+            raise PinbenchError(f"{path} is missing.\nRestore it from a backup. Nothing was run.")
 
     def sort_runs(self) -> None:
         """Workers may add runs in another order than they started in. Call it when they rest."""

@@ -35,6 +35,11 @@ class Connection:
                 "Check the address and, for tls://, the certificates. Nothing was run."
             ) from None
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether Dask has given up reaching the scheduler."""
+        return self._client.status in ("closing", "closed")
+
     def threads(self) -> dict[str, int]:
         """By each worker's address. Empty while the scheduler cannot be reached."""
         with suppress(Exception):

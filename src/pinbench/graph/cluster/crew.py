@@ -12,14 +12,14 @@ from functools import cached_property
 from pinbench.errors import PinbenchError
 from pinbench.graph.cluster import worker as remote
 from pinbench.graph.cluster.connection import Connection, LostError
-from pinbench.graph.cluster.job import LEASE_SECONDS, Job, News
+from pinbench.graph.cluster.job import Job
 from pinbench.graph.cluster.shipping import Order, Shipment
+from pinbench.graph.cluster.visit import CALL_SECONDS, Visit
 from pinbench.running.bench import Bench
 from pinbench.store.parcels import Parcel
 
 WAIT_FOR_WORKERS_SECONDS = 120.0
 
-_CALL_SECONDS = 300
 _ADMISSION_SECONDS = 3600
 
 
@@ -66,12 +66,13 @@ class Crew:
         """Raises LostError if the worker went before it had handed in everything."""
         name = f"{label}-{secrets.token_hex(8)}"
         with self._slot() as worker:
+            visit = Visit(self._connection, worker, self._visit)
             try:
-                if not self._call(worker, remote.open_job, name, task, given):
+                if not visit.call(remote.open_job, name, task, given):
                     raise LostError("it has restarted")
                 future = self._connection.start(worker, name, remote.work, self._visit, name)
                 try:
-                    self._follow(worker, name, store)
+                    visit.follow(name, store, self._say, self._bench.stop)
                 finally:
                     future.release()
             except LostError as error:
@@ -93,47 +94,16 @@ class Crew:
 
     def _admit(self, worker: str) -> list[str]:
         try:
-            if self._connection.call(worker, remote.code, seconds=_CALL_SECONDS) != remote.code():
+            if self._connection.call(worker, remote.code, seconds=CALL_SECONDS) != remote.code():
                 return ["It has another pinbench. Install the same one there, and restart it."]
             for batch in self._shipment.batches():
-                self._call(worker, remote.receive, batch)
+                Visit(self._connection, worker, self._visit).call(remote.receive, batch)
             needs = self._visit, self._shipment.order, self._roles, self._models
             return list(
                 self._connection.call(worker, remote.admit, *needs, seconds=_ADMISSION_SECONDS)
             )
         except LostError as error:
             return [f"It cannot be used ({error}). It needs pinbench, on the same Python."]
-
-    def _call(self, worker: str, function: Callable[..., object], *given: object) -> object:
-        """Every call may be made twice, so one is tried again while the worker is listed."""
-        until = time.monotonic() + LEASE_SECONDS
-        while True:
-            try:
-                return self._connection.call(
-                    worker, function, self._visit, *given, seconds=_CALL_SECONDS
-                )
-            except LostError:
-                time.sleep(0.5)
-                listed = self._connection.threads()
-                if time.monotonic() > until or (listed and worker not in listed):
-                    raise
-
-    def _follow(self, worker: str, name: str, store: Callable[[Parcel], None]) -> None:
-        received = said = 0
-        while True:
-            news = self._call(worker, remote.ask, name, received, said, self._bench.stop.is_set())
-            if not isinstance(news, News):
-                raise LostError("it has restarted")
-            for line in news.said:
-                self._say(line)
-            said += len(news.said)
-            if news.parcel:
-                store(news.parcel)
-                received += 1
-            elif news.error:
-                raise PinbenchError(f"The worker {worker}: {news.error}")
-            elif news.is_over:
-                return
 
     @contextmanager
     def _slot(self) -> Iterator[str]:
@@ -145,6 +115,11 @@ class Crew:
                 if worker := min(free, key=self._busy.__getitem__, default=None):
                     self._busy[worker] += 1
                     break
+                if self._connection.is_closed:
+                    raise PinbenchError(
+                        f"The scheduler at {self._connection.address} has gone. Every step that "
+                        "was handed in is kept: start the cluster, and run the same command again."
+                    )
                 if self._threads:
                     alone_since = time.monotonic()
                 elif time.monotonic() - alone_since > WAIT_FOR_WORKERS_SECONDS:

@@ -1,5 +1,6 @@
 """A build's use of a cluster. Without `cluster=`, nothing of Dask is imported."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from pinbench.errors import RefusedError, count
 from pinbench.graph.cluster.connection import Connection
 from pinbench.graph.screen import Screen
 from pinbench.scoring.derived import Derived
+from pinbench.store.execution import Execution
 
 if TYPE_CHECKING:
     from pinbench.graph.cluster.remote import Remote
@@ -47,6 +49,16 @@ class Cluster:
         self._resources.callback(crew.close)
         self.remote = Remote(crew, derived, screen.say)
         return crew.admit_newcomers()
+
+    def take_in_strays(
+        self, address: str, execution: Execution, screen: Screen, stop: threading.Event
+    ) -> None:
+        """Before the open attempts of a dead build are counted as lost."""
+        from pinbench.graph.cluster.strays import take_in_strays
+
+        if isinstance(connection := self._connect(address), RefusedError):
+            raise connection
+        take_in_strays(connection, execution, screen.say, stop)
 
     def first(
         self, there: Callable[["Remote"], None], here: Callable[[], object]

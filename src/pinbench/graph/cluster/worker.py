@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -68,12 +68,17 @@ async def admit(
         return [str(error)]
 
 
-def open_job(visit: str, name: str, task: Callable[[Job], None], given: Parcel) -> bool:
+def open_job(
+    visit: str, name: str, task: Callable[[Job], None], given: Parcel, dask_worker: Any
+) -> bool:
+    def is_closing() -> bool:
+        return dask_worker.status.name in ("closing", "closed")
+
     if (found := _visits.get(visit)) and name not in found.jobs:
         found.jobs = {name: job for name, job in found.jobs.items() if not job.is_forgotten}
         found.heard_at = time.monotonic()
         folder = found.folder / secrets.token_hex(8)
-        found.jobs[name] = Job(found.bench, found.models, folder, task, given)
+        found.jobs[name] = Job(found.bench, found.models, folder, task, given, is_closing)
     return found is not None
 
 
@@ -92,6 +97,27 @@ async def ask(visit: str, name: str, received: int, said: int, stop: bool) -> Ne
             return news
         await asyncio.sleep(0.01)
     return None
+
+
+async def strays(marks: Collection[str]) -> list[tuple[str, str, int]]:
+    """The jobs that began these attempts and have lost their build.
+
+    For each: its visit, its name and how many parcels it has handed in.
+    """
+    jobs = [
+        (visit, name, job)
+        for visit, found in _visits.items()
+        for name, job in found.jobs.items()
+        if not job.begun.isdisjoint(marks)
+    ]
+    # One whose build still asks is not ours: the workspace was copied while that build ran.
+    await asyncio.sleep(4 * _LONG_POLL_SECONDS * bool(jobs))
+    found = []
+    for visit, name, job in jobs:
+        if time.monotonic() - job.heard_at > 2 * _LONG_POLL_SECONDS:
+            job.is_stray = True
+            found.append((visit, name, job.received))
+    return found
 
 
 async def leave(visit: str, dask_worker: Any) -> None:
