@@ -1,5 +1,6 @@
 """Builds on real Dask workers. They are slow to start, so one test uses them throughout."""
 
+import glob
 import json
 import shutil
 import threading
@@ -25,6 +26,13 @@ HOLD = "test $PINBENCH_STEP = 1 && touch held && while test -e held; do sleep 0.
 def scores(lab):
     named = ("run", "passed", "total", "cost_usd", "final_tree", "regressions", "outcome")
     return [{name: row[name] for name in named} for row in lab.rows]
+
+
+def held(dask):
+    """Unlike pathlib's, this glob passes over a folder that a worker has just removed."""
+    return glob.glob(
+        f"{dask.root}/worker-*/**/projects/*/held", recursive=True, include_hidden=True
+    )
 
 
 def stays_here(lab):
@@ -87,10 +95,10 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
 
         lab = Lab.one_run(tmp_path / "killed", HOLD + AGENT)
         process = lab.start("campaign", "spend=yes", cluster)
-        lab.wait_until(lambda: list(dask.root.glob("worker-*/**/projects/*/held")), process)
+        lab.wait_until(lambda: held(dask), process)
         process.kill()
         process.communicate()
-        next(dask.root.glob("worker-*/**/projects/*/held")).unlink()
+        Path(*held(dask)).unlink()
         assert "1 step that the last build left" in lab.campaign(cluster).err
         assert [(a.start.step, a.end.outcome) for a in lab.run.attempts] == [
             (1, "completed"),
