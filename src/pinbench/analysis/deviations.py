@@ -7,7 +7,7 @@ from pinbench.analysis.model import Deviation, DeviationKind
 from pinbench.analysis.pilot import pilot_deviation, sized_in
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
-from pinbench.errors import count
+from pinbench.errors import count, some
 from pinbench.pinning.differences import Lines
 from pinbench.running.cells import Cell, ordered_cells
 from pinbench.spec.campaign import CampaignSpec, is_scripted
@@ -160,5 +160,4 @@ def _setting(value: object) -> str:
 
 
 def _named(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    return some(names, _MOST_NAMED)

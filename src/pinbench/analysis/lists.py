@@ -11,8 +11,3 @@ def listed(items: Sequence[str]) -> str:
 def first_few(items: Sequence[str], most: int) -> list[str]:
     """With a last item that counts the rest, if there is a rest."""
     return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]
-
-
-def some(names: Sequence[str], most: int) -> str:
-    """On one line: "a, b and 7 more"."""
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

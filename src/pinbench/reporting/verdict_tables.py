@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from pinbench.analysis.lists import some
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Analysis, Comparison, Similarity, Value
 from pinbench.analysis.record import grouped
+from pinbench.errors import some
 from pinbench.reporting import words
 from pinbench.reporting.tables import Table
 from pinbench.spec.campaign import Budget

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.leaderboard.model import Board, Leaderboard
-from pinbench.analysis.lists import some
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.errors import count
+from pinbench.errors import count, some
 from pinbench.reporting.leaderboard import tables
 from pinbench.reporting.section import Section
 from pinbench.reporting.tables import Table
