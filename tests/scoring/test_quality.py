@@ -7,6 +7,8 @@ import pytest
 
 from pinbench.errors import PinbenchError, StoppedError
 from pinbench.sandbox.protocol import Mount
+from pinbench.scoring.quality import tool
+from pinbench.scoring.quality.limits import MIB, LimitError, SourceLimit
 from pinbench.scoring.quality.protocol import (
     MOST_FINDINGS,
     Coverage,
@@ -207,6 +209,29 @@ def test_tests_that_never_end_or_cannot_start_are_the_projects_result(bench):
     assert hung == Coverage(covered=0, total=6, tests="timed-out")
     missing = bench.quality("coverage", {"a.ts": HALF} | package("c8 node a.ts"))
     assert missing == Coverage(covered=0, total=6, tests="failed")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "reason"),
+    [
+        ([MIB, MIB, 0], None),
+        ([0] * 4, "there are 4 source files, and the limit is 3"),
+        ([0, MIB + 1], "1.ts has 1,048,577 bytes, and the limit is 1 MiB for one file"),
+        ([MIB, MIB, 1], "the source files have 2,097,153 bytes, and the limit is 2 MiB"),
+    ],
+)
+def test_a_limit_is_on_the_number_of_files_and_on_each_size_and_their_sum(sizes, reason):
+    files = {f"{n}.ts": b" " * size for n, size in enumerate(sizes)}
+    assert SourceLimit(3, MIB, 2 * MIB).exceeded_by(files, files) == reason
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "said"), [("TOOL_SECONDS", 0.1, "0.1 s"), ("TOOL_HEAP_MIB", 8, "8 MiB")]
+)
+def test_a_tool_that_runs_out_of_time_or_memory_says_which(bench, monkeypatch, limit, value, said):
+    monkeypatch.setattr(tool, limit, value)
+    with pytest.raises(LimitError, match=f"ESLint .* limit of {said}"):
+        bench.quality("lint", {"a.ts": HALF})
 
 
 @pytest.mark.parametrize("name", QUALITY)

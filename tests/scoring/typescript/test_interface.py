@@ -1,6 +1,6 @@
 import pytest
 
-from pinbench.scoring.typescript.interface import interface_of
+from pinbench.scoring.typescript.interface import interface_of, measure_interface
 from support.step_views import files
 
 F = "function f(a: number): string { return `${a}` }"
@@ -108,3 +108,21 @@ def test_circular_re_exports_end():
 def test_only_typescript_sources_are_read():
     paths = ["a.tsx", "a.d.ts", "a.test.ts", "test/a.ts", "a.js", "node_modules/a/a.ts"]
     assert interface_of(files(dict.fromkeys(paths, "export let a"))) == [("a.tsx", "let a")]
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ({f"{n}.js": b"" for n in range(10_000)}, None),
+        ({f"{n}.ts": b"" for n in range(10_000)}, "there are 10,001 source files"),
+        ({"big.ts": b" " * (3 << 20)}, "big.ts has 3,145,728 bytes"),
+        ({"deep.ts": b"(" * 5000 + b")" * 5000}, "deep.ts is nested too deeply"),
+    ],
+)
+def test_an_interface_is_measured_whole_or_not_at_all(more, reason):
+    project = {"a.ts": b"export let a"} | more
+    entries, why = measure_interface(project, project)
+    if reason:
+        assert (entries, why[: len(reason)]) == ([], reason)
+    else:
+        assert (entries, why) == ([("a.ts", "let a")], None)

@@ -21,6 +21,7 @@ from pinbench.running.controls import ControlRecord, control_key, generate
 from pinbench.running.plan import PlannedRun, plan_runs
 from pinbench.scoring.calibration import Calibration, calibrate, tree_of
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import Execution
 from pinbench.store.records import read_derivation, write_record
 from pinbench.store.reviews import Reviews
@@ -86,6 +87,7 @@ class Replay:
     def counts(self) -> Work:
         """Each run's checks, outline, quality and row."""
         derived = Derived(self.bench)
+        self._keep_exhausted_tools()
         calibrations = {
             name: self._with_holdout_warnings(name, calibrate(derived, scenario))
             for name, scenario in self.bench.campaign.scenarios.items()
@@ -136,6 +138,14 @@ class Replay:
             self.findings.unchecked.append(
                 f"{count(later, 'review')} saved after the report. To take them in: doit report"
             )
+
+    def _keep_exhausted_tools(self) -> None:
+        """Whether a quality tool runs out of time or memory depends on the machine."""
+        for path in self.stored.folder.glob("derived/quality/[!.]*.json"):
+            if (record := read_derivation(path, QualityRecord)) and record.tool_ran_out:
+                copy = self.bench.execution.derivation("quality", path.stem)
+                write_record(copy, record, durable=False)
+                self.findings.unchecked.append(f"That {record.not_measured}.")
 
     def _rebuild(self, tree: str) -> None:
         with self.bench.scratch() as folder:

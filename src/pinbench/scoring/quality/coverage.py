@@ -6,9 +6,10 @@ from pathlib import Path
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.scoring.protocol import SCORER, SCORER_TOOLS
+from pinbench.scoring.quality.limits import TOOL_SECONDS
 from pinbench.scoring.quality.protocol import Coverage, QualityJob, TestsEnded, is_test
 from pinbench.scoring.quality.sources import line_count, read_source
-from pinbench.scoring.quality.tool import TOOL_SECONDS, ask, broken
+from pinbench.scoring.quality.tool import ask, broken
 from pinbench.scoring.runners.common import GRACE_SECONDS, NOT_STARTED, run_logged
 from pinbench.spec.documents import object_or_empty, value_at
 

@@ -38,7 +38,7 @@ class QualityJob:
 
     sandbox: Sandbox
     workspace: Path
-    """A writable copy of the snapshot, made for this job alone."""
+    """A writable copy of the measured files or, for coverage, of the whole snapshot."""
     files: Sequence[str]
     """The measured paths, tests among them, relative to the workspace. Never empty."""
     scratch: Path
@@ -100,4 +100,4 @@ class QualityScorer(Protocol):
     def result(self) -> type[Part]: ...
 
     def run(self, job: QualityJob) -> tuple[Part, str]:
-        """The result and a log. Raises StoppedError, or PinbenchError if the tool failed."""
+        """The result and a log. Raises StoppedError, LimitError, or PinbenchError on a failure."""

@@ -10,10 +10,9 @@ from pinbench.errors import PinbenchError, listing
 from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import Command, Mount
 from pinbench.scoring.protocol import SCORER
+from pinbench.scoring.quality.limits import TOOL_HEAP_MIB, TOOL_SECONDS, LimitError
 from pinbench.scoring.quality.protocol import QualityJob
 from pinbench.scoring.runners.common import DETAIL_CHARACTERS, GRACE_SECONDS, LOG_BYTES, stopped_in
-
-TOOL_SECONDS = 600
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ def ask(
 ) -> tuple[T, str]:
     """The tool's answer, and what else it printed."""
     command = Command(
-        argv=["node", f"{SCORER}/main.mjs"],
+        argv=["node", f"--max-old-space-size={TOOL_HEAP_MIB}", f"{SCORER}/main.mjs"],
         mounts=[*mounts, Mount(job.scorer, SCORER), *job.mounts],
         stdin=json.dumps(request).encode(),
         cwd="/tmp",
@@ -35,7 +34,9 @@ def ask(
     if ended.ended_by == "stop":
         raise stopped_in(tool)
     if ended.ended_by == "timeout":
-        raise broken(tool, f"It did not end within {TOOL_SECONDS} s.")
+        raise LimitError(f"{tool} did not end within its limit of {TOOL_SECONDS} s")
+    if not ended.succeeded and "JavaScript heap out of memory" in log.text():
+        raise LimitError(f"{tool} needed more than its limit of {TOOL_HEAP_MIB:,} MiB of memory")
     if not ended.succeeded:
         raise broken(tool, log.text() or f"It exited with {ended.code}.")
     try:

@@ -1,17 +1,18 @@
 """A project's public interface (M-R2), read from its syntax."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
 from pinbench.scoring.checks.view import bounded
+from pinbench.scoring.quality.limits import PARSER_LIMIT
 from pinbench.scoring.typescript.exports import Link, exports_of
 from pinbench.scoring.typescript.reexports import ReExports
 from pinbench.scoring.typescript.signatures import NAME, signature_of
 from pinbench.scoring.typescript.source import Source, is_source, parse
 from pinbench.store.snapshots import printable
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change that can alter an entry, so that interfaces are read again."""
 
 DOES_NOT_PARSE = "(does not parse)"
@@ -26,6 +27,22 @@ class InterfaceEntry(NamedTuple):
 
     file: str
     signature: str
+
+
+def measure_interface(
+    files: Mapping[str, bytes], paths: Iterable[str]
+) -> tuple[list[InterfaceEntry], str | None]:
+    """The interface of the sources among `paths`, or no entries and why it is not measured.
+
+    A part of an interface is no measure: two runs would be alike in what neither was read for.
+    """
+    sources = [path for path in paths if is_source(path) and path in files]
+    if reason := PARSER_LIMIT.exceeded_by(files, sources):
+        return [], reason
+    entries = interface_of({path: files[path] for path in sources})
+    if unread := [entry.file for entry in entries if entry.signature == NOT_READ]:
+        return [], f"{unread[0]} is nested too deeply, or has too many errors, for the parser"
+    return entries, None
 
 
 def interface_of(files: Mapping[str, bytes]) -> list[InterfaceEntry]:
