@@ -9,7 +9,7 @@ from pinbench.sandbox.attachment import Attachment
 from pinbench.sandbox.wire import Channel, Wire, WireError
 
 seeded = settings(derandomize=True, database=None, deadline=None)
-kinds = st.integers(wire.COMMAND, wire.REFUSE)
+kinds = st.integers(wire.COMMAND, wire.USED)
 cuts = st.integers(1, 40)
 
 

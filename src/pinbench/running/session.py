@@ -1,8 +1,10 @@
 """One start of the agent in its sandbox, with its output kept and cleaned of secrets."""
 
+import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,6 +17,7 @@ from pinbench.running.place import joined, project_mounts
 from pinbench.running.services.step import Services
 from pinbench.running.system import program_paths
 from pinbench.sandbox.protocol import HOME, Command, Mount
+from pinbench.store.disk_limit import DiskLimit
 
 if TYPE_CHECKING:
     from pinbench.relay.relay import Line
@@ -29,6 +32,8 @@ RATE_LIMIT_SECONDS = 60
 
 GRACE_SECONDS = 5
 
+_KEPT_OF_A_FLOOD = 2**18
+
 
 @dataclass(frozen=True)
 class SessionEnd:
@@ -37,7 +42,7 @@ class SessionEnd:
     report: Report
     output: Output
     seconds: float
-    cut_by: Literal["timeout", "output-limit", "interrupt", "rate-limit"] | None
+    cut_by: Literal["timeout", "output-limit", "disk-limit", "interrupt", "rate-limit"] | None
     unanswered_seconds: float = 0
     """How long its last model call had waited for an answer."""
 
@@ -53,6 +58,7 @@ def run_session(
     seconds: float,
     services: Services,
     attachments: Sequence[Mount],
+    disk: DiskLimit | None = None,
 ) -> SessionEnd:
     """Start the agent, and wait until nothing that it started is alive.
 
@@ -83,11 +89,13 @@ def run_session(
         output_limit=OUTPUT_LIMIT,
         # SIGINT comes first, and only after that one does Claude Code still report its cost.
         grace_seconds=GRACE_SECONDS,
+        disk=disk,
     )
     watcher = _Watcher(agent.watch(), bench.stop, link.line)
     number = len(session.earlier) + 1
     stdout, stderr = keep_in / f"stdout-{number}.txt", keep_in / f"stderr-{number}.txt"
     with (
+        _cut_if_they_fill(disk, [stdout, stderr]),
         stdout.open("wb") as out,
         stderr.open("wb") as err,
         link.redactor.writer(out) as write_out,
@@ -118,6 +126,18 @@ def run_session(
     return SessionEnd(
         agent.report(session, output), output, max(worked, 0), cut_by, watcher.unanswered
     )
+
+
+@contextmanager
+def _cut_if_they_fill(disk: DiskLimit | None, streams: Sequence[Path]) -> Iterator[None]:
+    """Keep only the start of a stream that took a step past its disk limit."""
+    try:
+        yield
+    finally:
+        if disk and disk.excess:
+            for stream in filter(Path.exists, streams):
+                if stream.stat().st_size > max(disk.added_bytes // 4, _KEPT_OF_A_FLOOD):
+                    os.truncate(stream, _KEPT_OF_A_FLOOD)
 
 
 _Reason = Literal["lingering", "interrupt", "rate-limit", "timeout"]

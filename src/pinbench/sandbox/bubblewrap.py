@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pinbench.errors import listing
 from pinbench.sandbox import boot, inside
 from pinbench.sandbox.borrowed import system_arguments
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
-from pinbench.sandbox.session import STOPPED_BEFORE_START, Session
+from pinbench.sandbox.session import STOPPED_BEFORE_START, Session, run_within_disk_limit
 from pinbench.spec.campaign import SandboxKind
 
 _ID = 1000
@@ -66,7 +67,8 @@ class Bubblewrap:
         if stop():
             return STOPPED_BEFORE_START
         self._program = self._program or self._working_program()
-        return self._run(self._program, command, stdout, stderr, stop)
+        run = partial(self._run, self._program, command, stdout, stderr, stop)
+        return run_within_disk_limit(command, run)
 
     def _working_program(self) -> Path:
         if sys.platform != "linux":

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,12 @@ from pinbench.sandbox.protocol import (
     Sink,
     never,
 )
-from pinbench.sandbox.session import PATIENCE_SECONDS, STOPPED_BEFORE_START, Session
+from pinbench.sandbox.session import (
+    PATIENCE_SECONDS,
+    STOPPED_BEFORE_START,
+    Session,
+    run_within_disk_limit,
+)
 from pinbench.spec.campaign import SandboxKind
 from pinbench.store import keys
 from pinbench.store.files import write_atomically
@@ -98,6 +103,9 @@ class Docker:
     ) -> Exit:
         if stop():
             return STOPPED_BEFORE_START
+        return run_within_disk_limit(command, partial(self._run, command, stdout, stderr, stop))
+
+    def _run(self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]) -> Exit:
         variables = inside.variables(command, self._facts.variables)
         session = Session(boot.python(), command, variables, stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)

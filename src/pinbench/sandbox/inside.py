@@ -70,7 +70,7 @@ def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = 
     return [mounts[target] for target in sorted(mounts) if not mounts[target].copied]
 
 
-def scratch_folders(mounts: list[Mount]) -> list[str]:
+def scratch_folders(mounts: Sequence[Mount]) -> list[str]:
     """The folders that are new, empty and writable, because no mount replaces them."""
     return list(_scratch_folders(tuple(mount.target for mount in mounts)))
 

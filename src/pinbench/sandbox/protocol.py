@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from pinbench.errors import PinbenchError
 from pinbench.spec.campaign import SandboxKind
+from pinbench.store.disk_limit import DiskLimit
 
 WORKSPACE = "/workspace"
 HOME = "/home/agent"
@@ -62,6 +63,8 @@ class Command:
     """Bytes of both streams together."""
     grace_seconds: float = 5
     """How long an early end waits after SIGINT, and again after SIGTERM, before SIGKILL."""
+    disk: DiskLimit | None = None
+    """What it may write, /tmp included. Past that it is killed at once."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Exit:
 
     code: int
     """128 plus the number if a signal ended it; 127 or 126 if it could not be started."""
-    ended_by: Literal["itself", "timeout", "output-limit", "stop"]
+    ended_by: Literal["itself", "timeout", "output-limit", "disk-limit", "stop"]
     seconds: float
 
     @property

@@ -6,11 +6,11 @@ import socket
 import struct
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from pinbench.errors import listing
-from pinbench.sandbox import wire
+from pinbench.sandbox import inside, wire
 from pinbench.sandbox.boot import Boot
 from pinbench.sandbox.protocol import MODEL_URL, Command, Exit, SandboxError, Sink
 from pinbench.sandbox.wire import Channel, Wire, WireError
@@ -39,7 +39,7 @@ class Link(Protocol):
 class _Ending:
     """An early end that is under way."""
 
-    reason: Literal["timeout", "output-limit", "stop"]
+    reason: Literal["timeout", "output-limit", "disk-limit", "stop"]
     signals: list[int]
     next_at: float = 0.0
 
@@ -64,6 +64,9 @@ class Session:
         self._link = link
         self._wire = Wire(link.fileno())
         self._wire.outbox += self._boot.program
+        if disk := self._command.disk:
+            words = [str(disk.largest_file or 0), *inside.scratch_folders(self._command.mounts)]
+            self._wire.send(wire.LIMIT, 0, _bytes("\0".join(words)))
         self._wire.send(wire.COMMAND, 0, self._order)
         self._heard_at = time.monotonic()
         try:
@@ -103,6 +106,9 @@ class Session:
             elif kind == wire.STARTED:
                 self._started_at = time.monotonic()
                 self._feed(wire.WINDOW)
+            elif kind == wire.USED and self._command.disk:
+                in_memory, unlinked, is_full = map(int, payload.split())
+                self._command.disk.note_inside(in_memory, unlinked, bool(is_full))
             elif kind == wire.EXITED:
                 self._exit = self._read_exit(payload)
         self._heard_at = time.monotonic()
@@ -138,6 +144,10 @@ class Session:
 
     def _watch(self, started_at: float, stop: Callable[[], bool]) -> None:
         now, timeout = time.monotonic(), self._command.timeout_seconds
+        disk = self._command.disk
+        if disk and disk.excess and not (self._ending and self._ending.reason == "disk-limit"):
+            # No grace: in a few seconds a command can write gigabytes.
+            self._ending = _Ending("disk-limit", [signal.SIGKILL])
         if not self._ending:
             # SIGINT first: it is the only signal after which Claude Code still reports its cost.
             signals: list[int] = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
@@ -175,6 +185,15 @@ class Session:
         return SandboxError(
             listing(f"The sandbox {what}{':' if words else '.'}", words.splitlines())
         )
+
+
+def run_within_disk_limit(command: Command, run: Callable[[], Exit]) -> Exit:
+    """`run` must end the sandbox too: the last measurement needs folders that nothing writes to."""
+    if not command.disk:
+        return run()
+    with command.disk.enforced():
+        ended = run()
+    return replace(ended, ended_by="disk-limit") if command.disk.excess else ended
 
 
 def _encode(boot: Boot, command: Command, env: Mapping[str, str]) -> bytes:

@@ -7,6 +7,7 @@ sub RT_SIGPROCMASK () { 14 }
 sub DUP2 ()           { 33 }
 sub EXECVE ()         { 59 }
 sub SETSID ()         { 112 }
+sub STATFS ()         { 137 }
 sub PRCTL ()          { 157 }
 sub SETRLIMIT ()      { 160 }
 sub CLOCK_GETTIME ()  { 228 }
@@ -14,6 +15,8 @@ sub EXIT_GROUP ()     { 231 }
 sub SIGNALFD4 ()      { 289 }
 
 my ( $COMMAND, $SIGNAL, $STARTED, $EXITED, $DATA, $TAKEN, $END, $REFUSE ) = ( 1 .. 4, 6 .. 9 );
+my ( $LIMIT, $USED, $MEASURE_SECONDS ) = ( 10, 11, 0.1 );
+my ( $largest_file, $measured_at, @scratch_folders );
 my ( $inbox, $backlog, $report, $signalled ) = ( "", "", "", 0 );
 my ( $child, $started, $stdin, $stdin_ended, %outputs );
 
@@ -41,6 +44,7 @@ sub become {
     syscall SETSID;
     umask 022;
     syscall SETRLIMIT, 4, my $no_core = pack "qq", 0, 0;
+    syscall SETRLIMIT, 1, my $size = pack "qq", $largest_file, $largest_file if $largest_file;
     block_only(0);
     set_inspectable(1);
     if ( open my $score, ">", "/proc/self/oom_score_adj" ) { syswrite $score, "1000" }
@@ -64,7 +68,7 @@ sub start {
     my ( @theirs, $until_exec );
     pipe( $theirs[0], $stdin ) && pipe( $until_exec, $theirs[3] ) or die "pipe: $!\n";
     pipe( $outputs{$_}, $theirs[$_] ) or die "pipe: $!\n" for 1, 2;
-    $started = now();
+    $started = $measured_at = now();
     $child   = fork // die "fork: $!\n";
     become( $cwd, \@argv, \@words, @theirs ) unless $child;
     close $_ for @theirs;
@@ -82,6 +86,26 @@ sub reap {
     }
 }
 
+sub names_in { opendir my $folder, shift or return; return grep { /^\d+$/ } readdir $folder }
+
+sub space_used {
+    my ( %in_memory, %unlinked );
+    my ( $in_memory, $unlinked, $is_full, $disk ) = ( 0, 0, 0, ( stat "/workspace" )[0] );
+    for my $folder ( @scratch_folders, "/dev", "/dev/shm" ) {
+        syscall( STATFS, my $path = $folder, my $system = "\0" x 120 ) == 0 or next;
+        my ( undef, $block, $blocks, $free ) = unpack "q4", $system;
+        $in_memory += ( $blocks - $free ) * $block unless $in_memory{ ( stat $folder )[0] }++;
+        $is_full = 1 if !$free && $folder !~ m{^/dev};
+    }
+    for my $process ( names_in("/proc") ) {
+        for ( names_in("/proc/$process/fd") ) {
+            my ( $device, $inode, $links, $blocks ) = ( stat "/proc/$process/fd/$_" )[ 0, 1, 3, 12 ];
+            $unlinked += $blocks * 512 if $device == $disk && !$links && !$unlinked{$inode}++;
+        }
+    }
+    return sprintf "%d %d %d", $in_memory, $unlinked, $is_full;
+}
+
 sub obey {
     sysread STDIN, $inbox, 2**18, length $inbox or leave(0);
     while ( length $inbox >= 9 ) {
@@ -89,6 +113,7 @@ sub obey {
         last if length $inbox < 9 + $size;
         my $payload = substr substr( $inbox, 0, 9 + $size, "" ), 9;
         if    ( $kind == $COMMAND )        { start($payload) }
+        elsif ( $kind == $LIMIT )          { ( $largest_file, @scratch_folders ) = split /\0/, $payload }
         elsif ( $kind == $DATA && $stdin ) { $backlog .= $payload }
         elsif ( $kind == $END )            { $stdin_ended = 1 }
         elsif ( $kind == $SIGNAL )         { reap(); $child and $signalled = 1, kill $number, -$child }
@@ -112,7 +137,8 @@ while (1) {
     my ( $readable, $writable ) = ( "", "" );
     vec( $readable, fileno $_, 1 ) = 1 for \*STDIN, $wakeups, values %outputs;
     vec( $writable, fileno $stdin, 1 ) = 1 if length $backlog;
-    next if select( $readable, $writable, undef, undef ) <= 0;
+    my $is_measuring = $child && @scratch_folders;
+    next if select( $readable, $writable, undef, $is_measuring ? $MEASURE_SECONDS : undef ) < 0;
     feed() if length $backlog && vec $writable, fileno $stdin, 1;
     for my $number ( grep { vec $readable, fileno $outputs{$_}, 1 } sort keys %outputs ) {
         my $size = sysread $outputs{$number}, my $data, 2**16;
@@ -121,5 +147,9 @@ while (1) {
     if ( vec $readable, $descriptor, 1 ) { sysread $wakeups, my $signals, 2**12; reap() }
     obey() if vec $readable, 0, 1;
     undef $stdin if $stdin_ended && !length $backlog;
+    if ( $is_measuring && ( $report || now() > $measured_at + $MEASURE_SECONDS ) ) {
+        frame( $USED, 0, space_used() );
+        $measured_at = now();
+    }
     if ( $report && !%outputs ) { frame( $EXITED, 0, $report ); $report = "" }
 }

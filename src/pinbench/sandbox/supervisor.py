@@ -26,6 +26,7 @@ else:
     import _signal as signal
 
 PR_SET_DUMPABLE = 4
+MEASURE_SECONDS = 0.1
 
 
 class Supervisor:
@@ -39,6 +40,9 @@ class Supervisor:
         self.started = 0.0
         self.signalled = False
         self.report = b""
+        self.largest_file = 0
+        self.scratch_folders: list[bytes] = []
+        self.measured_at = 0.0
         self.wakeups, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -50,7 +54,13 @@ class Supervisor:
             readers: dict[int, Callable[[], object]] = {0: self.obey, self.wakeups: self.wake}
             if self.listener and len(channels) < wire.MAX_CHANNELS:
                 readers[self.listener.fileno()] = self.accept
-            self.wire.turn(readers, None)
+            is_measuring = self.child and self.scratch_folders
+            self.wire.turn(readers, MEASURE_SECONDS if is_measuring else None)
+            if is_measuring and (
+                self.report or time.monotonic() > self.measured_at + MEASURE_SECONDS
+            ):
+                self.wire.send(wire.USED, 0, space_used(self.scratch_folders))
+                self.measured_at = time.monotonic()
             if self.report and wire.STDOUT not in channels and wire.STDERR not in channels:
                 self.wire.send(wire.EXITED, 0, self.report)
                 self.report = b""
@@ -67,6 +77,9 @@ class Supervisor:
         for kind, number, payload in self.wire.receive(data):
             if kind == wire.COMMAND:
                 self.start(*marshal.loads(payload))
+            elif kind == wire.LIMIT:
+                largest, *self.scratch_folders = payload.split(b"\0")
+                self.largest_file = int(largest)
             elif kind == wire.SIGNAL:
                 self.reap()
                 if self.child:
@@ -85,10 +98,10 @@ class Supervisor:
             argv = [argument.replace(model_url, url) for argument in argv]
             env = {name: value.replace(model_url, url) for name, value in env.items()}
         stdin, stdout, stderr, until_exec = os.pipe(), os.pipe(), os.pipe(), os.pipe()
-        self.started = time.monotonic()
+        self.started = self.measured_at = time.monotonic()
         self.child = os.fork()
         if not self.child:
-            become(argv, env, cwd, [stdin[0], stdout[1], stderr[1]])
+            become(argv, env, cwd, [stdin[0], stdout[1], stderr[1]], self.largest_file)
         for descriptor in stdin[0], stdout[1], stderr[1], until_exec[1]:
             os.close(descriptor)
         # Until then the command may have no process group to signal.
@@ -129,7 +142,7 @@ class Supervisor:
 
 
 def become(
-    argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, streams: list[int]
+    argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, streams: list[int], largest_file: int
 ) -> "NoReturn":
     """Turn a forked child into the command, or exit as a shell would."""
     code, subject = 126, cwd
@@ -139,6 +152,8 @@ def become(
         os.setsid()
         os.umask(0o022)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if largest_file and resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
         set_inspectable(True)
         die_first_when_memory_runs_out()
         os.chdir(cwd)
@@ -157,6 +172,34 @@ def become(
         os.write(2, b"pinbench: %s: %s\n" % (subject[:1000], str(error.strerror).encode()))
     finally:
         os._exit(code)
+
+
+def space_used(scratch_folders: list[bytes]) -> bytes:
+    """The payload of USED: the space that pinbench cannot measure from outside."""
+    in_memory, is_full = {}, False
+    for folder in [*scratch_folders, b"/dev", b"/dev/shm"]:
+        try:
+            system, device = os.statvfs(folder), os.stat(folder).st_dev
+        except OSError:
+            continue
+        in_memory[device] = (system.f_blocks - system.f_bfree) * system.f_frsize
+        # Docker's /dev/shm is so small that a browser fills it.
+        is_full = is_full or (not system.f_bfree and folder in scratch_folders)
+    return b"%d %d %d" % (sum(in_memory.values()), unlinked_bytes(), is_full)
+
+
+def unlinked_bytes() -> int:
+    """The size of the files that were deleted from the project's disk and are still open."""
+    sizes, device = {}, os.stat("/workspace").st_dev
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            for descriptor in os.listdir(f"/proc/{process}/fd"):
+                status = os.stat(f"/proc/{process}/fd/{descriptor}")
+                if not status.st_nlink and status.st_dev == device:
+                    sizes[status.st_ino] = status.st_blocks * 512
+        except OSError:
+            pass
+    return sum(sizes.values())
 
 
 def die_first_when_memory_runs_out() -> None:

@@ -23,6 +23,8 @@ DATA = 6
 TAKEN = 7  # so many bytes were passed on, and as many more may come
 END = 8  # no more data will come
 REFUSE = 9  # no more data can be passed on
+LIMIT = 10  # to the supervisor, before COMMAND: the largest file or 0, and the folders in memory
+USED = 11  # to pinbench, after LIMIT: "BYTES_IN_MEMORY BYTES_UNLINKED MEMORY_IS_FULL"
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 
@@ -63,13 +65,13 @@ class Wire:
         while len(self._inbox) >= HEADER:
             header = int.from_bytes(self._inbox[:HEADER], "big")
             kind, number, size = header >> 64, header >> 32 & 0xFFFFFFFF, header & 0xFFFFFFFF
-            if not COMMAND <= kind <= REFUSE or size > MAX_FRAME:
+            if not COMMAND <= kind <= USED or size > MAX_FRAME:
                 raise WireError(f"{bytes(self._inbox[:80])!r} is not a frame")
             if len(self._inbox) < HEADER + size:
                 break
             payload = bytes(self._inbox[HEADER : HEADER + size])
             del self._inbox[: HEADER + size]
-            if kind >= DATA and number in self.channels:
+            if DATA <= kind <= REFUSE and number in self.channels:
                 self.channels[number].receive(kind, payload)
             else:
                 yield kind, number, payload

@@ -5,8 +5,9 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from pinbench.errors import AFTER_FULL_DISK, PinbenchError
 
@@ -22,14 +23,15 @@ class FullDiskError(PinbenchError):
     """The work says nothing about an agent or a tool, and must be done again."""
 
     @classmethod
-    def at(cls, folder: Path) -> "FullDiskError":
-        return cls(f"The disk is full ({folder}).\n{AFTER_FULL_DISK}")
+    def at(cls, folder: Path, need: str = "") -> "FullDiskError":
+        lines = [f"The disk is full ({folder}). {need}".rstrip(), AFTER_FULL_DISK]
+        return cls("\n".join(lines))
 
 
-def has_room(folder: Path, size: int) -> bool:
+def has_room(folder: Path, size: int, files: int = 0) -> bool:
     """Whether so many bytes are free, and some inodes where the filesystem counts them."""
     status = os.statvfs(folder)
-    has_names = not status.f_files or status.f_favail >= _FEWEST_NAMES
+    has_names = not status.f_files or status.f_favail >= max(files, _FEWEST_NAMES)
     return has_names and status.f_bavail * status.f_frsize >= size
 
 
@@ -53,6 +55,18 @@ class Room:
     def check(self, said: str = "") -> None:
         if self.filled(said):
             raise FullDiskError.at(self._folder)
+
+    @contextmanager
+    def watched(self) -> Iterator[Self]:
+        """Look at the disk many times a second. An error that is raised on a full one says so."""
+        _WATCH.add(self)
+        try:
+            yield self
+        except PinbenchError as error:
+            self.check(str(error))
+            raise
+        finally:
+            _WATCH.remove(self)
 
 
 class _Watch:
@@ -91,17 +105,8 @@ class _Watch:
 _WATCH = _Watch()
 
 
-@contextmanager
-def watched(folder: Path) -> Iterator[Room]:
-    """Look at the disk many times a second. An error that is raised on a full one says so."""
-    _WATCH.add(room := Room(folder))
-    try:
-        yield room
-    except PinbenchError as error:
-        room.check(str(error))
-        raise
-    finally:
-        _WATCH.remove(room)
+def watched(folder: Path) -> AbstractContextManager[Room]:
+    return Room(folder).watched()
 
 
 @contextmanager

@@ -20,6 +20,7 @@ LOAD_TRIES = 3
 _ENDS_THE_RUN = {
     "crashed": "the agent crashed",
     "output-limit": "the agent's output passed its bound",
+    "disk-cap": "the agent passed its disk limit",
 }
 
 
