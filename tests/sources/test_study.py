@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from pinbench.analysis.pilot import sized_in
+from pinbench.analysis.pilot import sized_in, why_nothing_worked
 from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
 from pinbench.running.rehearsal import as_rehearsal
@@ -15,6 +15,7 @@ from pinbench.sources.study import ablation, advance, comparison
 from pinbench.sources.yaml_text import with_keys
 from pinbench.spec.campaign import AgentSpec, Budget
 from pinbench.spec.stages import StudySpec
+from support.harnesses import AGENT as WORKING
 from support.harnesses import harness_lab, loaded
 
 AGENT = AgentSpec(kind="command", version="1", files="agent", run=["sh", "/opt/agent/run.sh"])
@@ -102,6 +103,46 @@ def test_a_study_stopped_between_stages_goes_on_and_accepts_no_other_edit(tmp_pa
     lab.write({f"scenarios/{first}/1.md": f"Do {first}.\n"})
     asked = lab.command("study")
     assert ("6 finished" in asked.err, "Add spend=yes" in asked.err) == (True, True)
+
+
+def test_a_pilot_that_changes_no_file_stops_the_study_until_it_is_mended(tmp_path, bubblewrap):
+    lab, _ = designed(tmp_path / "lab", 3, ceiling=24)
+    lab.write({"agent/run.sh": WORKING.replace("> work", "")})
+    before = (lab.root / "pins/lab.yaml").read_text()
+    for _ in range(2):
+        stopped = lab.command("study", "spend=yes", "--json")
+        assert (stopped.code, json.loads(stopped.out)["scored_runs"]) == (1, 6)
+        assert "nothing worked in its pilot:\n  6 of 6 runs changed no file." in stopped.err
+        assert (len(lab.execution.runs), (lab.root / "pins/lab.yaml").read_text()) == (6, before)
+
+    lab.write({"agent/run.sh": WORKING})
+    lab.campaign()
+    assert advance(lab.root, "lab").changes["study"]["stage"] == "comparison"
+
+
+def ran(ending="completed", *, changed=True, passed=0, model="m", final_tree="tree"):
+    fields = {"model": model, "passed": passed, "total": 2, "final_tree": final_tree}
+    flags = {} if changed else {"no-source-change": ""}
+    return {**fields, "resolved": None, "flags": flags, "steps": [SimpleNamespace(outcome=ending)]}
+
+
+@pytest.mark.parametrize(
+    ("runs", "said"),
+    [
+        ([ran(changed=False, passed=2)], ["1 of 1 run changed no file"]),
+        ([ran(final_tree=None)], ["1 of 1 run left no project to score"]),
+        (
+            [ran("cost-cap", passed=1), ran("crashed", changed=False), ran("crashed")],
+            ["2 of 3 runs crashed", "1 of 3 runs hit the cost cap (`caps.run_cost_usd`)"],
+        ),
+        ([ran(), ran("crashed", model="other")], ["1 of 1 run on other crashed"]),
+        ([ran("crashed"), ran("time-cap", passed=2)], []),
+        ([ran(changed=False), ran()], []),
+    ],
+)
+def test_one_run_that_finishes_a_change_or_passes_lets_a_study_go_on(runs, said):
+    rows = [SimpleNamespace(run=f"run-{n}", **run) for n, run in enumerate(runs)]
+    assert [line.partition(". See")[0] for line in why_nothing_worked(rows)] == said
 
 
 def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path, studied):

@@ -27,7 +27,8 @@ def study(
 
     A pilot finds the price, the comparison runs with the harness and without, and the ablation
     leaves out parts, all within the budget. It asks before each stage, unless you add spend=yes.
-    Stop it at any time: the same command goes on from there.
+    It stops after a pilot in which no run worked. Stop it yourself at any time: the same command
+    goes on from there.
 
     pinbench -C work study spend=yes -n 4
     """
@@ -59,13 +60,17 @@ def study(
 
 def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
     from pinbench.graph.study import tasks_of_stage
-    from pinbench.sources.study import advance
+    from pinbench.sources.study import NothingWorkedError, advance
 
     while True:
         tasks = tasks_of_stage(workspace, name)
         if code := build(workspace, [*options, *tasks, *words]):
             return code
-        step = advance(workspace, name)
+        try:
+            step = advance(workspace, name)
+        except NothingWorkedError as error:
+            print(plain(f"\n{error}"), file=sys.stderr)
+            return error.exit_code
         if step.lines:
             print(plain("\n".join(["", *step.lines])), flush=True)
         if not step.changes:

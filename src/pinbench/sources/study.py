@@ -1,4 +1,4 @@
-"""Growing a study by one stage. It reads what the runs cost and used, and never a verdict."""
+"""Growing a study by one stage, from what its runs cost and used and never from a verdict."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,8 +9,9 @@ from typing import Any
 
 from pinbench.analysis import power
 from pinbench.analysis.estimates import FEWEST
+from pinbench.analysis.pilot import why_nothing_worked
 from pinbench.analysis.rows import Row
-from pinbench.errors import RefusedError, count
+from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.reporting.stored import Stored
 from pinbench.reporting.words import money
 from pinbench.sources.yaml_text import with_keys
@@ -29,6 +30,10 @@ _MOST_REPETITIONS = 10
 _USEFUL_REPETITIONS = 3
 """Beyond this, scenarios differ by more than further repetitions could average out."""
 _LOWEST_PRICE_USD = 0.0001
+
+
+class NothingWorkedError(PinbenchError):
+    """No run of a stage worked, so the study buys no further stage."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,16 @@ def advance(workspace: Path, name: str) -> NextStage:
     with outputs.locked():
         stored = Stored(outputs.current())
         spent, rows = stored.execution.spent.usd, stored.rows
+        if study.stage != "ablation" and (causes := why_nothing_worked(rows)):
+            raise NothingWorkedError(
+                listing(
+                    f"The study stops, because nothing worked in its {study.stage}:",
+                    causes,
+                    f"Mend the cause, then repeat the {study.stage}: pinbench pin pins={name}, and "
+                    "this command again.\nIf the cause was outside the workspace, start anew: "
+                    f"pinbench campaign pins={name} fresh=yes",
+                )
+            )
         if study.stage == "pilot":
             step = comparison(campaign, study, _price(rows), spent, len(rows))
         elif study.stage == "comparison":
