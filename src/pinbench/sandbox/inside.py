@@ -31,7 +31,10 @@ _VARIABLES = {
 def variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
     """The command's whole environment. `system` holds those of an image."""
     path = [*command.path, f"{TOOLCHAIN}/bin", system.get("PATH", "/usr/bin:/bin")]
-    return {**system, **_VARIABLES, "PATH": ":".join(path), **command.env}
+    # A command's own PATH, such as /app/bin:$PATH, names the sandbox's folders as $PATH.
+    given = command.env.get("PATH", "$PATH").split(":")
+    folders = [each for entry in given for each in (path if entry == "$PATH" else [entry])]
+    return {**system, **_VARIABLES, **command.env, "PATH": ":".join(folders)}
 
 
 def etc_files(uid: int, gid: int) -> dict[str, str]:
