@@ -49,7 +49,9 @@ class DiskLimit(Room):
         self.steps_at_once = 1
         self._folders, self._cap = folders, cap_mb * _MB
         self._at_start = _total(_statuses(folders))
-        self._room = self._free_at_last_walk = _free(folders[0])
+        self._free_at_last_walk = _free(folders[0])
+        # If the space has gone since `require_room`, this step is not to blame for that.
+        self._room = _Amount(*map(max, self._free_at_last_walk, _needed(folders[0])))
         self._added = _Amount(0, 0)
         self._in_memory = self._unlinked = 0
 
@@ -123,11 +125,11 @@ class DiskLimit(Room):
         shares = self.steps_at_once + 1
         if self._taken > self._cap:
             self.excess = f"It wrote more than {self._cap // _MB:,} MB (caps.disk_mb)."
-        elif little_space and size * shares > self._room.size:
+        elif size > self._room.size * (1 / shares if little_space else _USABLE):
             self.excess = (
                 f"It wrote {size // _MB:,} MB, and the disk had {self._room.size // _MB:,} MB free."
             )
-        elif few_files and files * shares > self._room.files:
+        elif few_files and files > self._room.files / shares:
             self.excess = (
                 f"It made {files:,} files, and the disk had room for {self._room.files:,}."
             )
@@ -154,21 +156,24 @@ def limited(folders: Sequence[Path], cap_mb: int, logs: Path | None = None) -> I
                 _changed.notify_all()
 
 
-def require_room(folder: Path, cap_mb: int) -> None:
+def require_room(folder: Path) -> None:
     """Raise FullDiskError unless a step has a fair amount of room.
 
     With less, an ordinary agent would be blamed for a disk that something else has filled. Steps
     that are under way may be about to give space back, so this waits for them first.
     """
-    status = os.statvfs(folder)
-    half_the_disk = status.f_blocks * status.f_frsize // 2
-    needed = max(_LEAST_ROOM, min(_ENOUGH_ROOM, half_the_disk, 2 * cap_mb * _MB))
-    files = min(needed // _BLOCK, status.f_files // 2)
+    needed = _needed(folder)
     with _changed:
-        while not has_room(folder, needed, files):
+        while not has_room(folder, needed.size, needed.files):
             if not _active:
-                raise FullDiskError.at(folder, f"A step needs {needed // _MB:,} MB free.")
+                raise FullDiskError.at(folder, f"A step needs {needed.size // _MB:,} MB free.")
             _changed.wait(1)
+
+
+def _needed(folder: Path) -> _Amount:
+    status = os.statvfs(folder)
+    size = max(_LEAST_ROOM, min(_ENOUGH_ROOM, status.f_blocks * status.f_frsize // 2))
+    return _Amount(size, min(size // _BLOCK, status.f_files // 2))
 
 
 def _free(folder: Path) -> _Amount:
