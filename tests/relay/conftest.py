@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import aiohttp
 import pytest
 
-from pinbench.relay.prices import pinned_prices
+from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
 from pinbench.relay.relay import Relay
 from support.model_api import KEY, loopback_server
@@ -42,12 +42,10 @@ def open_line(tmp_path):
     numbers = itertools.count()
     with Relay() as relay, ExitStack() as stack:
 
-        def opened(backend, *, cap_usd=None, prices=None, ledger=None):
+        def opened(backend, *, cap_usd=None, prices=None, ledger=None, policy=None):
             ledger = ledger or tmp_path / f"ledger-{next(numbers)}.jsonl"
-            pinned = pinned_prices(prices or {})
-            line = stack.enter_context(
-                relay.line(backend, prices=pinned, ledger=ledger, cap_usd=cap_usd)
-            )
+            options = {"ledger": ledger, "cap_usd": cap_usd, "policy": policy}
+            line = stack.enter_context(relay.line(backend, prices=Prices(prices or {}), **options))
             line.ledger = ledger
             return line
 

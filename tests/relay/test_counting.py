@@ -63,7 +63,7 @@ def test_openai_input_holds_no_cached_token(tally_of, path, reply):
     (used,) = tally.models.values()
     assert used.tokens == Tokens(input=1000, output=100, cache_read=2000)
     assert (tally.complete, tally.calls) == (True, 1)
-    assert tally.cost_usd == tally.at_most_usd == pytest.approx(0.005 + 0.003 + 0.001)
+    assert tally.at_least_usd == tally.at_most_usd == pytest.approx(0.005 + 0.003 + 0.001)
 
 
 def test_cache_writes_and_reasoning_left_out_of_the_output_are_counted(tally_of):
@@ -86,7 +86,6 @@ def test_cache_writes_and_reasoning_left_out_of_the_output_are_counted(tally_of)
         ("/v1/messages", START + TEXT),
         ("/v1/messages", START + TEXT + sse({"type": "message_stop"})),
         ("/v1/messages", START + sse({"type": "error", "error": {"type": "overloaded_error"}})),
-        ("/v1/messages", {"usage": USAGE | {"iterations": [{"type": "something_new"}]}}),
         ("/v1/messages", b"<html>Sign in</html>"),
         pytest.param("/v1/messages", b"[" * 100_000, id="nested"),
     ],
@@ -94,7 +93,7 @@ def test_cache_writes_and_reasoning_left_out_of_the_output_are_counted(tally_of)
 def test_a_reply_without_its_final_usage_is_not_complete(tally_of, path, reply):
     tally = tally_of(reply, path)
     assert (tally.complete, tally.calls) == (False, 1)
-    assert tally.at_most_usd > tally.cost_usd
+    assert tally.at_most_usd > tally.at_least_usd
 
 
 def test_a_stream_that_holds_only_an_error_is_like_an_http_error(tally_of):
@@ -128,14 +127,14 @@ def test_each_kind_of_cache_use_and_each_search_has_its_own_price(tally_of):
     )
     expected = Tokens(input=20, output=50, cache_read=100_000, cache_write=6000)
     assert {name: used.tokens for name, used in tally.models.items()} == {model: expected}
-    assert tally.cost_usd == pytest.approx(0.00006 + 0.00075 + 0.03 + 0.00375 + 0.03 + 0.02)
+    assert tally.at_least_usd == pytest.approx(0.00006 + 0.00075 + 0.03 + 0.00375 + 0.03 + 0.02)
 
 
 def test_openai_searches_are_counted_but_not_pages_opened(tally_of):
     calls = [{"type": "web_search_call", "action": {"type": t}} for t in ("search", "open_page")]
     prices = {"gpt-5.5": Price(input=0, output=0, cache_read=0, web_search=10)}
     tally = tally_of(RESPONSE | {"output": calls}, RESPONSES, prices=prices)
-    assert tally.cost_usd == pytest.approx(0.01)
+    assert tally.at_least_usd == pytest.approx(0.01)
 
 
 def test_work_outside_the_totals_is_charged_to_the_model_that_did_it(tally_of):
@@ -151,18 +150,56 @@ def test_work_outside_the_totals_is_charged_to_the_model_that_did_it(tally_of):
     assert (tally.complete, tally.calls, tally.main_model) == (True, 1, SONNET)
 
 
-def test_a_dearer_tier_needs_a_price_of_its_own(tally_of):
+def test_another_tier_has_its_list_price_or_the_campaigns_or_none(tally_of):
     reply = RESPONSE | {"service_tier": "priority"}
-    assert tally_of(reply, RESPONSES).cost_usd is None
+    assert tally_of(reply, RESPONSES).at_most_usd == pytest.approx(0.0225)
     prices = {"gpt-5.5:priority": Price(input=10, output=60, cache_read=1)}
-    assert tally_of(reply, RESPONSES, prices=prices).cost_usd == pytest.approx(0.018)
-    assert tally_of({"model": SONNET, "usage": USAGE | {"speed": "fast"}}).cost_usd is None
+    assert tally_of(reply, RESPONSES, prices=prices).at_most_usd == pytest.approx(0.018)
+    tally = tally_of({"model": SONNET, "usage": USAGE | {"speed": "fast"}})
+    assert (tally.at_most_usd, tally.missing) == (None, [f"a price for {SONNET}:fast"])
+
+
+def test_a_twelve_hour_cache_write_costs_twice_a_short_one(tally_of):
+    lifetimes = {"ttl_12h_tokens": 60_000, "ttl_30m_tokens": 40_000}
+    details = {"cache_write_tokens": 100_000, "cache_write_tokens_details": lifetimes}
+    usage = {"input_tokens": 100_000, "input_tokens_details": details, "output_tokens": 0}
+    tally = tally_of({"model": "gpt-6.2-sol", "usage": usage}, RESPONSES)
+    assert tally.at_least_usd == tally.at_most_usd == pytest.approx(0.06 * 5 + 0.04 * 2.5)
+
+
+@pytest.mark.parametrize(
+    ("stated", "cost"),
+    [
+        ({"cost": 0.3}, 0.3),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, 0.21),
+        ({"cost": 0.01, "is_byok": True}, 0.009),
+        *(({"cost": odd}, 0.009) for odd in (0, -1, True, "0.3", float("nan"), 10**400)),
+    ],
+)
+def test_the_cost_that_a_gateway_states_is_taken_if_it_is_sound(tally_of, stated, cost):
+    tally = tally_of({"model": "gpt-5.5", "usage": CHAT_USAGE | stated}, CHAT)
+    assert tally.at_least_usd == tally.at_most_usd == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "name"),
+    [
+        ("/v1/messages", {"usage": USAGE | {"iterations": [{"type": "novel"}]}}, "novel"),
+        ("/v1/messages", {"usage": USAGE | {"server_tool_use": {"novel": 1}}}, "novel"),
+        (RESPONSES, RESPONSE | {"output": [{"type": "file_search_call"}]}, "file_search_call"),
+        (CHAT, {"usage": CHAT_USAGE | {"prompt_tokens_details": {"audio_tokens": 9}}}, "audio"),
+    ],
+)
+def test_use_that_has_a_fee_of_its_own_leaves_no_bound(tally_of, path, reply, name):
+    tally = tally_of(reply, path)
+    assert (tally.at_most_usd, tally.at_least_usd > 0) == (None, True)
+    assert name in tally.missing[0]
 
 
 @pytest.mark.parametrize("place", ["global", "not_available", "", None])
 def test_the_standard_tier_has_the_plain_price(tally_of, place):
     usage = USAGE | {"service_tier": "standard", "speed": "standard", "inference_geo": place}
-    assert tally_of({"model": SONNET, "usage": usage}).cost_usd == pytest.approx(0.0066)
+    assert tally_of({"model": SONNET, "usage": usage}).at_most_usd == pytest.approx(0.0066)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +212,6 @@ def test_the_standard_tier_has_the_plain_price(tally_of, place):
         {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
         {"context_management": {"edits": [{"type": "compact_20260112"}]}},
         {"messages": [{"role": "user", "content": [{"type": "document"}]}]},
-        {"model": "gpt-5.5", "system": [{"cache_control": {"type": "ephemeral"}}]},
     ],
 )
 def test_a_cut_call_has_no_bound_if_its_request_does_not_give_one(tally_of, change):

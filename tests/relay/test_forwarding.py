@@ -76,7 +76,7 @@ def test_a_stream_arrives_piece_by_piece(paid, server):
             assert response.read(len(piece)) == piece
         received.release()
         assert response.read() == b""
-    assert line.tally().cost_usd == pytest.approx(0.0066)
+    assert line.tally().at_least_usd == pytest.approx(0.0066)
 
 
 @pytest.mark.parametrize("status", [307, 400, 401, 429, 500, 529])
@@ -97,7 +97,7 @@ def test_an_error_arrives_intact_and_costs_nothing(paid, server, status):
     assert len(server.seen) == 1
     tally = line.tally()
     assert (tally.complete, tally.calls, tally.last_status) == (True, 0, status)
-    assert (tally.models, tally.cost_usd, tally.at_most_usd) == ({}, 0, 0)
+    assert (tally.models, tally.at_least_usd, tally.at_most_usd) == ({}, 0, 0)
 
 
 def test_compressed_bodies_pass_unchanged_and_are_counted(paid, server):
@@ -108,7 +108,7 @@ def test_compressed_bodies_pass_unchanged_and_are_counted(paid, server):
 
     assert (response.body, response.getheader("Content-Encoding")) == (reply, "gzip")
     assert (server.seen[0].body, server.seen[0].headers["Accept-Encoding"]) == (request, "gzip")
-    assert line.tally().cost_usd == pytest.approx(0.0066)
+    assert line.tally().at_least_usd == pytest.approx(0.0066)
     assert json.loads(line.ledger.read_text().splitlines()[0])["max_tokens"] == 1000
 
 
@@ -116,7 +116,7 @@ def test_a_reply_in_an_unknown_encoding_passes_but_is_not_called_free(paid, serv
     server.behaviour = lambda each: each.whole(b"\x28\xb5", headers=[("Content-Encoding", "zstd")])
     line = paid()
     assert ask(line).body == b"\x28\xb5"
-    assert (line.tally().complete, line.tally().cap_holds) == (False, False)
+    assert (line.tally().complete, line.tally().charged_usd > 0.015) == (False, True)
 
 
 def test_large_bodies_pass_whole(paid, server):
@@ -218,7 +218,7 @@ def test_a_broken_stream_is_broken_for_the_agent_and_charged_at_its_bound(paid, 
             response.read()
     tally = line.tally()
     assert (tally.complete, tally.calls) == (False, 1)
-    assert tally.cost_usd == pytest.approx(0.0051 + 15e-6)
+    assert tally.at_least_usd == pytest.approx(0.0051 + 15e-6)
     assert tally.at_most_usd == pytest.approx(0.0051 + 1000 * 15e-6)
 
 

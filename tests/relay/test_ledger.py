@@ -25,7 +25,7 @@ def ledger(open_line):
 
 
 def test_a_missing_ledger_means_that_nothing_was_spent(tmp_path):
-    assert read_ledger(tmp_path / "none") == Tally(complete=True, cost_usd=0, at_most_usd=0)
+    assert read_ledger(tmp_path / "none") == Tally(complete=True, at_least_usd=0, at_most_usd=0)
 
 
 def test_real_lines_match_the_schema(ledger):
@@ -44,7 +44,7 @@ def test_wherever_a_kill_cuts_the_ledger_its_bounds_hold_what_was_forwarded(ledg
         sent, ended = whole.count(b'"sent"'), whole.count(b'"ended"')
         truth = [0, 0.0066, 0.0066, 0.0132][sent]
         tally = read_ledger(ledger)
-        assert tally.cost_usd - 1e-9 <= truth <= tally.at_most_usd + 1e-9
+        assert tally.at_least_usd - 1e-9 <= truth <= tally.at_most_usd + 1e-9
         assert tally.complete == (sent == ended)
 
 
@@ -53,14 +53,14 @@ def test_a_new_line_goes_on_from_a_torn_ledger(ledger, open_line):
     line = open_line(model(), ledger=ledger, cap_usd=0.015)
     assert [ask(line).status for _ in range(2)] == [200, 400]
     tally = read_ledger(ledger)
-    assert (tally.calls, tally.complete, tally.cost_usd) == (3, True, pytest.approx(0.0198))
+    assert (tally.calls, tally.complete, tally.at_least_usd) == (3, True, pytest.approx(0.0198))
 
 
 def test_damage_in_the_middle_may_hide_a_call_so_there_is_no_bound(ledger):
     ledger.write_bytes(b"\x00\xff\n" + ledger.read_bytes())
     tally = read_ledger(ledger)
     assert (tally.complete, tally.at_most_usd) == (False, None)
-    assert tally.cost_usd == pytest.approx(0.0132)
+    assert tally.at_least_usd == pytest.approx(0.0132)
 
 
 def test_only_the_server_itself_imports_aiohttp():

@@ -11,7 +11,7 @@ import pytest
 
 from pinbench.relay.ledger import read_ledger
 from pinbench.relay.moves import Stall
-from pinbench.relay.prices import LIST_PRICES
+from pinbench.relay.prices import Prices
 from pinbench.relay.relay import Relay
 from pinbench.relay.scripted import Scripted
 from support.model_api import (
@@ -19,10 +19,8 @@ from support.model_api import (
     KEY,
     MESSAGE,
     PATIENCE,
-    SONNET,
     START,
     STOP,
-    USAGE,
     ask,
     asking,
     connect,
@@ -31,7 +29,7 @@ from support.model_api import (
 
 def idle_line(relay, ledger, script=lambda heard: iter(())):
     model = Scripted(script, "anthropic")
-    return relay.line(model, prices=LIST_PRICES, ledger=ledger, cap_usd=None)
+    return relay.line(model, prices=Prices({}), ledger=ledger, cap_usd=None)
 
 
 def test_only_the_lines_own_token_is_accepted(paid, server):
@@ -67,7 +65,7 @@ def test_the_key_opens_only_the_model_api(paid, server, api, allowed):
     calls = [("POST", path) for path in posts] + [("GET", path) for path in gets]
     calls += [("DELETE", "/v1/models/a"), ("HEAD", "/api/hello")]
     line = paid(api)
-    statuses = {call: ask(line, None, call[1], method=call[0]).status for call in calls}
+    statuses = {call: ask(line, ASK, call[1], method=call[0]).status for call in calls}
 
     expected = [("POST", path) for path in allowed] + [("GET", path) for path in gets[:2]]
     assert [(seen.method, seen.path) for seen in server.seen] == expected
@@ -108,19 +106,6 @@ def test_a_call_counts_towards_the_cap_before_its_connection_ends(paid, server):
     assert line.tally().complete
 
 
-def test_a_model_with_no_price_is_not_free_and_the_cap_does_not_hold(paid, server):
-    line = paid(cap_usd=0.01)
-    ask(line)
-    server.behaviour = lambda each: each.whole(json.dumps({"model": "x", "usage": USAGE}).encode())
-    assert [ask(line).status for _ in range(3)] == [200] * 3
-
-    tally = line.tally()
-    assert (tally.cost_usd, tally.at_most_usd, tally.cap_holds) == (None, None, False)
-    assert (tally.models["x"].cost_usd, tally.models["x"].tokens.input) == (None, 3000)
-    assert tally.priced_usd == tally.models[SONNET].cost_usd == pytest.approx(0.0066)
-    assert tally.main_model == "x"
-
-
 def test_a_call_is_in_the_ledger_before_the_provider_has_it(paid, server):
     line, then = paid(), []
     server.behaviour = lambda each: (then.append(read_ledger(line.ledger)), each.whole(MESSAGE))
@@ -148,7 +133,7 @@ def test_a_call_still_counts_if_only_its_end_cannot_be_written(paid, server):
 
     server.behaviour = spoil
     assert ask(line).body == MESSAGE
-    assert (line.tally().complete, line.tally().cost_usd) == (True, pytest.approx(0.0066))
+    assert (line.tally().complete, line.tally().at_least_usd) == (True, pytest.approx(0.0066))
 
 
 def test_the_tally_waits_for_a_call_in_flight(paid, server):
@@ -166,11 +151,11 @@ def test_a_client_that_waits_for_leave_to_send_gets_it(paid):
     line = paid()
     connection = connect(line)
     connection.putrequest("POST", "/v1/messages")
-    for header in [("x-api-key", line.token), ("Content-Length", 2), ("Expect", "100-continue")]:
+    for header in [("x-api-key", line.token), ("Content-Length", 7), ("Expect", "100-continue")]:
         connection.putheader(*header)
     connection.endheaders()
     assert connection.sock.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
-    connection.send(b"{}")
+    connection.send(b'{"a":1}')
     assert connection.getresponse().read() == MESSAGE
     connection.close()
 
@@ -223,11 +208,11 @@ def test_the_socket_is_private_and_short_whatever_tmpdir_is(tmp_path, monkeypatc
 BUILD = """
 import sys
 from pathlib import Path
-from pinbench.relay.prices import LIST_PRICES
+from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
 from pinbench.relay.relay import Relay
 provider, ledger = Provider("anthropic", sys.argv[1], "made-up", "KEY"), Path(sys.argv[2])
-with Relay() as relay, relay.line(provider, prices=LIST_PRICES, ledger=ledger, cap_usd=1) as line:
+with Relay() as relay, relay.line(provider, prices=Prices({}), ledger=ledger, cap_usd=1) as line:
     print(line.socket, line.token, flush=True)
     input()
 """
@@ -262,5 +247,5 @@ def test_after_a_kill_the_ledger_holds_the_cost_and_the_next_relay_tidies_up(
 
     tally = read_ledger(tmp_path / "ledger")
     assert (tally.calls, tally.complete) == (2, False)
-    assert tally.cost_usd == pytest.approx(0.0066 + 0.0051 + 15e-6)
+    assert tally.at_least_usd == pytest.approx(0.0066 + 0.0051 + 15e-6)
     assert tally.at_most_usd == pytest.approx(0.0066 + 0.0051 + 1000 * 15e-6)

@@ -69,7 +69,7 @@ def test_the_relay_counts_what_was_billed(agent, stream, wire, tools, model, cac
     tally = asker.line.tally()
     expected = {model: Tokens(input=2000, output=200, cache_read=4000, cache_write=cache_write)}
     assert asker.model.billed == {name: u.tokens for name, u in tally.models.items()} == expected
-    assert (tally.complete, tally.calls, tally.cost_usd) == (True, 2, pytest.approx(usd))
+    assert (tally.complete, tally.calls, tally.at_least_usd) == (True, 2, pytest.approx(usd))
 
 
 def test_moves_become_claude_codes_tools(agent):

@@ -1,24 +1,27 @@
 """The last look before money is spent."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from pinbench.errors import RefusedError, count, listing
 from pinbench.graph.screen import Screen
 from pinbench.pinning.differences import resolved
+from pinbench.relay.prices import pinned_price
 from pinbench.reporting.words import money
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench
 from pinbench.running.budget import Budget
 from pinbench.running.plan import Forecast
-from pinbench.spec.campaign import is_scripted
+from pinbench.spec.campaign import Price, is_free
+from pinbench.spec.workspace import locate
 from pinbench.store.observations import BuildRecord
 
 
 def missing_requirements(bench: Bench, models: Models, wanted: Sequence[str]) -> list[str]:
     """All that runs on these models would need and this machine lacks."""
-    missing = []
+    missing = list(_price_problems(bench, models, wanted))
     for model in wanted:
         try:
             models.provider(model)
@@ -43,6 +46,28 @@ def missing_requirements(bench: Bench, models: Models, wanted: Sequence[str]) ->
     return list(dict.fromkeys(missing))
 
 
+def _price_problems(bench: Bench, models: Models, wanted: Sequence[str]) -> Iterator[str]:
+    """Why the cost cap could not be held for these models, at the prices in the lock."""
+    campaign, spec = bench.campaign, bench.campaign.spec
+    for model in wanted:
+        if is_free(model):
+            continue
+        price, pinned = pinned_price(spec, model), bench.equipment.lock.inputs.models[model]
+        holds_its_own = spec.model_access == "direct" and bench.agent.holds_cost_cap
+        if price is None and models.api(model) and not holds_its_own:
+            yield (
+                f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
+                "nothing could hold a run to the cost cap. Add its rates, in USD per million "
+                f"tokens: `prices: {{{model}: {{input: ..., output: ..., cache_read: ..., "
+                "cache_write: ...}}`."
+            )
+        elif price != (Price(**json.loads(pinned)) if pinned.startswith("{") else None):
+            yield (
+                f"The list price of {model} is no longer the one in the lock. No stored run "
+                f"changes with it. To accept it: doit pin pins={campaign.name}"
+            )
+
+
 def open_budget(bench: Bench, pending: Sequence[Forecast], *, rehearsal: bool) -> Budget:
     """A rehearsal pays nothing, so it has no ceiling."""
     spec = bench.campaign.spec.budget
@@ -61,7 +86,7 @@ def ceiling_problem(bench: Bench, budget: Budget) -> str:
 
 def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
     """Refuses unless the user agrees to every run that may cost money."""
-    paid = sum(not is_scripted(each.run.cell.model) for each in pending)
+    paid = sum(not is_free(each.run.cell.model) for each in pending)
     if not paid or spend:
         return
     answer = screen.confirm(f"Start {count(paid, 'run')} that may cost money?")

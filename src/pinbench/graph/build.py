@@ -36,6 +36,7 @@ from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
 from pinbench.scoring.derived import Derived
 from pinbench.spec.campaign import is_scripted
+from pinbench.spec.local import is_local
 from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
 from pinbench.store.redaction import Redactor
@@ -81,9 +82,9 @@ class Build:
 
     @property
     def runs_one_at_a_time(self) -> bool:
-        """Free work uses every core unasked. Paid runs in parallel are the user's decision."""
-        is_free = all(map(is_scripted, models_of(self.bench.campaign.spec)))
-        return not (is_free or self.workers_were_chosen)
+        """Scripted runs use every core unasked. Others in parallel are the user's decision."""
+        all_scripted = all(map(is_scripted, models_of(self.bench.campaign.spec)))
+        return not (all_scripted or self.workers_were_chosen)
 
     def read_variables(self) -> Options:
         self.options = options = read_options(self.variables)
@@ -222,6 +223,10 @@ class Build:
                 raise approval.refusal(problems)
             bench.freeze({each.run.cell.scenario for each in pending})
             approval.ask(self.screen, pending, spend=self.options.spend)
+            self.models.local.say = self.screen.say
+            if not (self.options.cluster or bench.agent.reads_solution):
+                for model in filter(is_local, wanted):
+                    self.models.local.prepare(model)
             bench.equipment.remove_leftovers()
             self.runs = Runs(
                 bench,

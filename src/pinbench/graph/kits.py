@@ -23,21 +23,13 @@ def kit_work(
         if equipment.is_installed(role):
             yield role, partial(equipment.kit, role, repair="pin" in goals)
         elif installs and role in needed:
-            yield role, partial(_install, bench, role, say)
+            yield role, partial(equipment.kit, role, say=say)
 
 
 def foreseen(bench: Bench, goals: Collection[str]) -> list[str]:
-    """Docker's image and the tools for JavaScript wait until something needs them."""
+    """Docker's image, local models and the tools for JavaScript wait until they are needed."""
     scenarios = bench.campaign.scenarios.values() if RUNNING_GOALS.intersection(goals) else ()
     written = (path for each in scenarios for step in each.reference for path in step.entries)
     later = set() if any(map(is_measured, written)) else {f"scorer/{n}" for n in QUALITY_SCORERS}
-    return [r for r in bench.equipment.lock.kits if r not in later and kind_of(r) != "system"]
-
-
-def _install(bench: Bench, role: str, say: Callable[[str], None]) -> None:
-    equipment = bench.equipment
-    versions = equipment.lock.kits[role].versions(equipment.platform)
-    names = ", ".join(f"{name} {version}" for name, version in versions.items())
-    if not equipment.is_installed(role):  # Many scenarios may share one kit.
-        say(f"Installing {'the toolchain' if kind_of(role) == 'toolchain' else names}")
-    equipment.kit(role)
+    later |= {r for r in bench.equipment.lock.kits if kind_of(r) in ("system", "server", "model")}
+    return [role for role in bench.equipment.lock.kits if role not in later]

@@ -18,7 +18,7 @@ from pinbench.running.budget import Budget
 from pinbench.running.cells import Cell
 from pinbench.running.plan import PlannedRun
 from pinbench.running.run import Runner
-from pinbench.running.step import Wait
+from pinbench.running.step import NO_BOUND, Wait
 from pinbench.store.observations import AttemptEnd
 from pinbench.store.runs import Attempt, StoredRun
 
@@ -62,7 +62,7 @@ class Runs:
         self._steps_done = 0
         self._steps = sum(self._steps_left(run) for run in pending)
         self._streak: list[tuple[str, str]] = []
-        self._warned = False
+        self._warned: set[str] = set()
 
     def attempt(self, planned: PlannedRun) -> None:
         """Carry out one run and score it, unless the campaign has stopped."""
@@ -92,7 +92,8 @@ class Runs:
                 return
             loss = f", a loss: {row.loss}" if row.loss else ""
             cost = cost_text(cost_of(row), self._money)
-            tests = row.tests_text + " tests" * bool(row.total and row.resolved is None)
+            is_count = row.total and row.resolved is None
+            tests = f"{row.tests_text} tests" if is_count else row.tests_text
             self._finish(cell, f"{tests}, {cost}{loss}")
         elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
             self._finish(
@@ -120,20 +121,28 @@ class Runs:
         with self._counting:
             if attempt.end and not attempt.counts:
                 self._on_mishap(cell, attempt.end)
+            elif attempt.end and NO_BOUND in attempt.end.flags:
+                self.halted = self.halted or attempt.end.flags[NO_BOUND]
+            if attempt.end and (rates := attempt.end.flags.get("missing-rate")) and not self.halted:
+                self._warn(f"{rates} Until then, costs are shown as ranges.")
             self._steps_done += attempt.counts and attempt.start.step > 0
             warn, spent = self._money.warn, self._budget.spent * self._money.per_usd
-            if warn is not None and spent > warn and not self._warned:
-                self._warned = True
-                self._screen.say(
-                    f"Warning: spending has passed {warn:,.2f} {self._money.currency}."
-                )
+            if warn is not None and spent > warn:
+                self._warn(f"spending has passed {warn:,.2f} {self._money.currency}.")
         self._show_progress()
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._screen.say(f"Warning: {text}")
 
     def _on_mishap(self, cell: Cell, end: AttemptEnd) -> None:
         self._streak.append((cell.arm, end.outcome))
         alike = sum(outcome == end.outcome for _, outcome in self._streak)
         if end.outcome == "usage-limit":
             self.halted = self.halted or f"The provider's usage limit was reached: {end.detail}"
+        elif end.outcome in ("cost-unknown", "pin-mismatch"):
+            self.halted = self.halted or end.detail
         elif end.outcome == "disk-full":
             self.halted = self.halted or "The disk is full. Free some space."
         elif end.outcome not in ("interrupted", "killed") and alike >= SAME_ERROR_LIMIT:

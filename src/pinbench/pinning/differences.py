@@ -8,6 +8,7 @@ from typing import Literal
 from pinbench.pinning.lock import Inputs, Lock
 from pinbench.pinning.roles import kind_of
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.local import LOCAL
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Reach:
     sandboxes: tuple[str, ...] = ("bubblewrap", "docker")
     """It reaches only the runs that were made in these."""
     provider: str | None = None
-    """It reaches only the models of this entry of `providers`."""
+    """It reaches only the models of this entry of `providers`, or this local model."""
 
 
 Lines = dict[str, tuple[str, Reach]]
@@ -123,7 +124,7 @@ def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
 
 def _setting_reach(name: str, value: str) -> Reach:
     if name.startswith("providers."):
-        return Reach("runs", provider=name.removeprefix("providers."))
+        return Reach("runs", provider=name.removeprefix("providers.").partition("/")[0])
     if name == "sandbox":
         ruled_out = {"bubblewrap": ("docker",), "docker": ("bubblewrap",)}
         return Reach("runs", sandboxes=ruled_out.get(value, ()))
@@ -149,11 +150,15 @@ def _kit_name(role: str) -> str:
         "suite": f"scenarios/{scenario}: kit of suite {suite}",
         "scorer": f"scoring/{name}",
         "system": "Docker image",
+        "server": f"server of {LOCAL}{name}",
+        "model": f"weights of {LOCAL}{name}",
     }.get(kind, kind)
 
 
 def _kit_reach(role: str) -> Reach:
     kind, _, name = role.partition("/")
+    if kind in ("server", "model"):
+        return Reach("runs", provider=LOCAL + name.partition("/")[0])
     return {
         "arm": Reach("runs", arm=name),
         "scenario": Reach("runs", scenario=name),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.pinning import conda, npm, pypi, repository
+from pinbench.pinning import conda, npm, pypi, repository, weights
 from pinbench.pinning.checkout import Checkout
 from pinbench.pinning.layout import GIT_BIN, GIT_SOURCE, PYPI_BIN, PYPI_SITE
 from pinbench.pinning.locked import KitLock, PypiLock, conda_versions
@@ -62,13 +62,26 @@ class Ecosystems:
             tree = node.resolve(request.node, texts, self._npm, self.work).locked()
         if (git := request.git) and not commit:
             commit = repository.fetch(git.url, git.revision, self.workspace, self.work)
-        files = dict(sorted(files.items()))
+        model = old.weights if old else None
+        if request.weights and not model:
+            model = weights.resolve(request.weights, self.workspace)
         return KitLock(
-            request=request, conda=files, npm=packages, pypi=wheels, commit=commit, node=tree
+            request=request,
+            conda=dict(sorted(files.items())),
+            npm=packages,
+            pypi=wheels,
+            commit=commit,
+            node=tree,
+            weights=model,
         )
 
     def fill(
-        self, lock: KitLock, root: Path, mount: str, sandbox: Callable[[], Sandbox] | None
+        self,
+        lock: KitLock,
+        root: Path,
+        mount: str,
+        sandbox: Callable[[], Sandbox] | None,
+        say: Callable[[str], None],
     ) -> None:
         """Install all that a lock holds in an empty folder."""
         if files := lock.conda.get(self.platform):
@@ -95,6 +108,10 @@ class Ecosystems:
                     raise ValueError("a git source with a build needs a sandbox")
                 checkout.build(git.build, sandbox())
             checkout.link_programs(root / GIT_BIN)
+        if lock.request.weights and lock.weights:
+            if sandbox is None:
+                raise ValueError("a model's weights need a sandbox")
+            weights.install(lock.request.weights, lock.weights, root, self.work, sandbox, say)
 
     def _wheels(self, request: KitRequest, old: PypiLock | None, uv: pypi.Uv) -> PypiLock:
         if not (project := request.python):

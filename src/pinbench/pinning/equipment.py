@@ -1,7 +1,7 @@
 """A lock's kits and sandboxes, each made ready when it is first needed."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -77,22 +77,47 @@ class Equipment:
     def is_installed(self, role: str) -> bool:
         return self._kits.is_installed(self.lock.kits[role], MOUNTS[kind_of(role)])
 
-    def kit(self, role: str, *, repair: bool = False) -> Kit:
-        """A kit, installed and checked against its lock."""
+    def kit(
+        self, role: str, *, repair: bool = False, say: Callable[[str], None] = lambda _: None
+    ) -> Kit:
+        """A kit, installed and checked against its lock. `say` hears how an install goes."""
         if repair or role not in self._ready:
             lock, mount = self.lock.kits[role], MOUNTS[kind_of(role)]
             # Many scenarios may share a kit. One repair does for all of them.
             shared = self._kits.folder(lock, mount) if kind_of(role) in _SHARED else role
             with self._repairing.setdefault(shared, threading.Lock()):
                 is_due = repair and self._repaired_by.get(shared, role) == role
+                if not self.is_installed(role):
+                    say(f"Installing {self._description(role)}")
                 kit = self._kits.install(
-                    lock, mount, repair=is_due, sandbox=self.any_sandbox, workspace=self._workspace
+                    lock,
+                    mount,
+                    repair=is_due,
+                    sandbox=self.any_sandbox,
+                    workspace=self._workspace,
+                    say=say,
                 )
                 if is_due:
                     self._repaired_by[shared] = role
             self._linking[role] = self._kits.linking(lock, repair=repair)
             self._ready[role] = kit
         return self._ready[role]
+
+    def _description(self, role: str) -> str:
+        if kind_of(role) == "toolchain":
+            return "the toolchain"
+        versions = self.lock.kits[role].versions(self.platform)
+        return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+    def weights(self, role: str, say: Callable[[str], None]) -> Path:
+        """The GGUF file of a local model, installed and checked against its lock."""
+        from pinbench.pinning.weights import gguf_path
+
+        lock = self.lock.kits[role]
+        if not (lock.request.weights and lock.weights):
+            raise ValueError(f"{role} has no weights")
+        root = self.kit(role, say=say).root
+        return gguf_path(lock.request.weights, lock.weights, root, self._workspace)
 
     def tools(self, *roles: str) -> Tools:
         """Those of these kits that the campaign has. Earlier ones come first on PATH."""

@@ -10,6 +10,7 @@ from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
 from pinbench.spec.campaign import Price, is_scripted
 from pinbench.spec.criteria import criteria_of
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.spec.local import LOCAL
 from pinbench.store.keys import digest
 
 
@@ -65,6 +66,10 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
         **{
             f"providers.{name}": provider.model_copy(update={"key_variable": None})
             for name, provider in spec.providers.items()
+        },
+        **{
+            f"providers.{LOCAL}{name}": model.url or f"a context of {model.context}"
+            for name, model in spec.local.items()
         },
     }
     return {name: _text(value) for name, value in settings.items() if value}

@@ -63,6 +63,8 @@ class Kits:
         """Exact versions for a request. What a known lock has settled for it stays settled."""
         alike = _less_labels(request)
         old = next((k for k in known if _less_labels(k.request) == alike and not k.nix), None)
+        if request.weights and not request.weights.hub:
+            old = None  # A file on this machine may have been replaced.
         if old and old.request != request:
             old = old.model_copy(update={"request": request})
         if old and old.covers(self.platform) and self._suits_python(old):
@@ -84,6 +86,7 @@ class Kits:
         repair: bool = False,
         sandbox: Callable[[], Sandbox] | None = None,
         workspace: Path | None = None,
+        say: Callable[[str], None] = lambda _: None,
     ) -> Kit:
         """The kit, installed if need be. A damaged one is refused, or with `repair` replaced.
 
@@ -103,7 +106,7 @@ class Kits:
         root = folder / "root"
 
         def fill(new: Path, work: Path) -> None:
-            self._ecosystems(work, workspace).fill(lock, new, mount, sandbox)
+            self._ecosystems(work, workspace).fill(lock, new, mount, sandbox, say)
 
         self._make_sure(folder, fill, wording(lock.versions(self.platform)), repair)
         path = tuple(f"{mount}/{name}" for name in layout.PROGRAMS if (root / name).is_dir())
@@ -127,6 +130,8 @@ class Kits:
         key = [layout.VERSION, self.platform, lock.packages_digest(self.platform)]
         if lock.conda or lock.node:
             key.append(mount)  # Only these write the mount point into files.
+        if lock.request.weights:
+            key.append(str(bool(lock.request.weights.hub)))  # Only the hub's files are copied in.
         if lock.node:
             key.append(keys.digest(layout.NODE_WRITTEN))
         if lock.request.git and lock.request.git.build:

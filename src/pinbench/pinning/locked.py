@@ -14,6 +14,9 @@ from pinbench.store import keys
 NPM_CPU = {"linux-64": "x64", "linux-aarch64": "arm64"}
 """The platforms that a sandbox can have, each with npm's name for its CPU."""
 
+CONVERSION = 1
+"""The version of convert.py. Raising it converts each model again, and makes its runs again."""
+
 NPM_NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -100,6 +103,13 @@ class NixLock(Strict):
     """All that it refers to."""
 
 
+class WeightsLock(Strict):
+    """A model's files, on the hub or on the user's disk."""
+
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    files: dict[ProjectPath, Sha256] = Field(min_length=1)
+
+
 class KitLock(_Compact):
     """A request and all that it resolved to, dependencies included."""
 
@@ -112,6 +122,7 @@ class KitLock(_Compact):
     nix: dict[str, NixLock] = Field(default_factory=dict)
     """By platform. It answers the request's `conda` part instead."""
     node: NodeLock | None = None
+    weights: WeightsLock | None = None
     packages_of: str | None = None
     """Only in the file: the role of an earlier kit that has the very same packages."""
 
@@ -131,6 +142,8 @@ class KitLock(_Compact):
             missing += [name for name in self.request.pypi if project_name(name) not in found]
         if self.request.git and not self.commit:
             missing.append(self.request.git.url)
+        if self.request.weights and not self.weights:
+            missing.append(self.request.weights.name)
         if missing:
             raise ValueError(f"requested but not locked: {', '.join(sorted(set(missing)))}")
         return self
@@ -168,6 +181,8 @@ class KitLock(_Compact):
             "node": [{p: [e.version, e.integrity] for p, e in node.packages.items()}, node.links]
             if node
             else None,
+            "weights": self.weights.files if self.weights else None,
+            "conversion": CONVERSION if self.weights and self.pypi else None,
         }
         return keys.digest({name: part for name, part in content.items() if part})
 
@@ -184,6 +199,9 @@ class KitLock(_Compact):
         found += [(name, "pypi", wheels[project_name(name)]) for name in self.request.pypi]
         if self.request.git and self.commit:
             found.append((self.request.git.url, "git", self.commit))
+        if self.request.weights and self.weights:
+            version = self.weights.commit or next(iter(self.weights.files.values()))
+            found.insert(0, (self.request.weights.name, "weights", version[:12]))
         if self.request.python:
             found.append(("the project's Python packages", "pypi", f"({len(wheels)})"))
         if self.node:

@@ -16,6 +16,8 @@ MOUNTS = {
     "scenario": DEPENDENCIES,
     "suite": "/opt/suite-tools",
     "scorer": "/opt/scorer-tools",
+    "server": "/opt/model-server",
+    "model": "/opt/model",
 }
 """By the first part of the role. No path tells an agent which arm it is in."""
 
@@ -43,6 +45,8 @@ def wanted_kits(
     for name, scenario in campaign.scenarios.items():
         wanted[f"scenario/{name}"] = scenario.spec.dependencies
         wanted |= {f"suite/{name}/{suite.name}": suite.kit for suite in scenario.spec.suites}
+    for name, model in spec.local.items():
+        wanted |= model.kits(name)
     for role, request in wanted.items():
         if request and (request.python or request.node) and kind_of(role) != "scenario":
             raise RefusedError(

@@ -1,4 +1,4 @@
-"""One billed call's lines in the ledger."""
+"""One billed call's lines in the ledger, each with the call's price or an upper bound on it."""
 
 import re
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pinbench.relay.bound import size_of
 from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import Meter
-from pinbench.relay.prices import cost, dearest_cost
-from pinbench.relay.provider import MISNAMED, USED_UP
+from pinbench.relay.prices import Range, cost, dearest_cost
+from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
 from pinbench.relay.wire import Decoder, Reply, Request, Wire, parse
 from pinbench.spec.campaign import Price
 
-_REFUSAL_BYTES = 8192
+_ERROR_BYTES = 8192
 
 Pricing = Callable[[str, str | None], Price | None]
 """The price of a model at a tier."""
@@ -27,8 +27,8 @@ class Account:
         self._call = ledger.next_call()
         self._status: int | None = None
         self._meter: Meter | None = None
-        self._refusal: Decoder | None = None
-        self._refusal_text = b""
+        self._error: Decoder | None = None
+        self._error_text = b""
         self._began = self._closed = False
         ledger.write(
             Sent(
@@ -37,7 +37,7 @@ class Account:
                 model=self._size.model,
                 request_bytes=len(request.body),
                 max_tokens=self._size.output_tokens,
-                at_most_usd=self._bound(self._size.model, self._size.tier),
+                at_most_usd=self._bound([]).most,
             )
         )
 
@@ -45,15 +45,15 @@ class Account:
         self._status = reply.status
         if reply.status < 300:
             self._meter = Meter(self._wire, self._size.model, reply.headers)
-        elif reply.status == 400:
-            # Only its text tells an empty account, or a wrong name, from a bad request.
-            self._refusal = Decoder(reply.headers)
+        elif reply.status in (400, 403, 429):
+            # Only the text tells an empty account, a wrong name or a refusal from the usual cause.
+            self._error = Decoder(reply.headers)
         else:
             self.close(unbilled=True)
 
     def feed(self, chunk: bytes) -> None:
-        if self._refusal and len(self._refusal_text) < _REFUSAL_BYTES:
-            self._refusal_text += self._refusal.feed(chunk)[:_REFUSAL_BYTES]
+        if self._error and len(self._error_text) < _ERROR_BYTES:
+            self._error_text += self._error.feed(chunk)[:_ERROR_BYTES]
         if self._closed or self._meter is None or self._status is None:
             return
         self._meter.feed(chunk)
@@ -62,14 +62,13 @@ class Account:
             self.close()
         elif not self._began and (charges := self._charges()):
             self._began = True
-            first = charges[0]
             self._ledger.note(
                 Began(
                     call=self._call,
                     status=self._status,
-                    model=first.model,
+                    model=charges[0].model,
                     charges=charges,
-                    at_most_usd=self._bound(first.model, first.tier, first),
+                    at_most_usd=self._bound(charges).most,
                 )
             )
 
@@ -85,52 +84,102 @@ class Account:
         if self._closed:
             return
         self._closed = True
-        meter, status = self._meter, self._status or status
-        unbilled = unbilled or status == 400
+        meter, status, charges = self._meter, self._status or status, self._charges()
+        unbilled = unbilled or self._error is not None
+        complete = unbilled or bool(meter and (meter.final or meter.only_failed))
+        bound = Range() if complete else self._bound(charges)
         self._ledger.note(
             Ended(
                 call=self._call,
                 status=status,
                 model=meter.model if meter and not meter.only_failed else None,
-                charges=self._charges(),
-                complete=unbilled or bool(meter and (meter.final or meter.only_failed)),
+                charges=charges,
+                complete=complete,
+                at_most_usd=None if complete else bound.most,
+                missing=list(bound.missing),
                 fault=self._fault(status or 200, broken),
             )
         )
 
     def _fault(self, status: int, broken: bool) -> Fault | None:
-        refusal = self._refusal_text.decode(errors="replace")
-        if re.search(USED_UP, refusal, re.I):
+        text = self._error_text.decode(errors="replace")
+        text += self._meter.error if self._meter else ""
+        if re.search(USED_UP, text, re.I):
             return "usage-limit"
-        if re.search(MISNAMED, refusal, re.I):
-            return "provider-error"
+        if status in LIMITED or re.search(OVERLOADED, text, re.I):
+            return "rate-limit"
+        if re.search(REFUSED, text, re.I):
+            return None
         failed = broken or status in (401, 402, 403, 404, 408) or status >= 500
-        return "provider-error" if failed else None
+        return "provider-error" if failed or re.search(MISNAMED, text, re.I) else None
 
     def _charges(self) -> list[Charge]:
-        charges = self._meter.charges() if self._meter else []
-        return [each.model_copy(update={"cost_usd": self._cost(each)}) for each in charges]
+        """The usage so far, with its costs."""
+        meter = self._meter
+        if meter is None:
+            return []
+        charges = meter.charges()
+        if meter.stated_usd and len(charges) == 1:
+            return [charges[0].model_copy(update={"cost_usd": meter.stated_usd})]
+        costs = [self._cost(each) for each in charges]
+        if costs and meter.unpriced:
+            costs[0] = Range.sum([costs[0], Range(0, None, meter.unpriced)])
+        return [charge.at(found) for charge, found in zip(charges, costs, strict=True)]
 
-    def _cost(self, charge: Charge) -> float | None:
-        return cost(
-            self._pricing(charge.model, charge.tier),
+    def _price(self, model: str, tier: str | None) -> Price | None:
+        if price := self._pricing(model, tier):
+            return price
+        # A server of one's own is free under whatever name it answers.
+        asked = self._pricing(self._size.model, None) if self._size.model else None
+        return asked if asked and asked.is_free else None
+
+    def _cost(self, charge: Charge) -> Range:
+        name = _priced_as(charge.model, charge.tier)
+        if (price := self._price(charge.model, charge.tier)) is None:
+            return Range(0, None, (f"a price for {name}",))
+        found = cost(
+            price,
             charge.tokens,
             cache_write_1h=charge.cache_write_1h,
+            cache_write_12h=charge.cache_write_12h,
             web_searches=charge.web_searches,
         )
+        missing = tuple(f"the `{rate}` rate of {name}" for rate in found.missing)
+        return Range(found.least, found.most, missing)
 
-    def _bound(
-        self, model: str | None, tier: str | None, known: Charge | None = None
-    ) -> float | None:
-        size = self._size
-        price = self._pricing(model, tier) if model else None
-        if price is None or size.input_tokens is None or size.output_tokens is None:
-            return None
+    def _bound(self, charges: list[Charge]) -> Range:
+        """The most that the call costs if its final usage never comes."""
+        if self._meter and self._meter.unpriced:
+            return Range(0, None, self._meter.unpriced)
+        if charges:
+            return self._bound_at(charges[0].model, charges[0].tier, charges[0])
+        asked = self._size.model or "unknown"
+        served = {(asked, self._size.tier)}
+        if self._meter:
+            served.add((self._meter.model, self._meter.tier or self._size.tier))
+        # Until a reply says who serves it, it may be served as any earlier one was.
+        served |= self._ledger.served(asked)
+        bounds = [self._bound_at(model, tier, None) for model, tier in served]
+        unbounded = [each for each in bounds if each.most is None]
+        return Range.sum(unbounded) if unbounded else max(bounds, key=lambda each: each.most or 0)
+
+    def _bound_at(self, model: str, tier: str | None, known: Charge | None) -> Range:
+        size, name = self._size, _priced_as(model, tier)
+        if (price := self._price(model, tier)) is None:
+            return Range(0, None, (f"a price for {name}",))
+        if price.is_free:
+            return Range()
+        if size.input_tokens is None:
+            return Range(0, None, ("the usage of a call to which the provider could add input",))
+        longest = size.output_tokens or (price.max_output_tokens or 0) * size.replies
+        if not longest:
+            return Range(0, None, (f"`max_output_tokens` of {name}, for a reply with no usage",))
         if known:
-            longest = known.tokens.model_copy(update={"output": size.output_tokens})
-            return self._cost(known.model_copy(update={"tokens": longest}))
-        if (size.writes_cache and price.cache_write is None) or (
-            size.writes_cache_1h and price.cache_write_1h is None
-        ):
-            return None
-        return dearest_cost(price, size.input_tokens, size.output_tokens)
+            tokens = known.tokens.model_copy(update={"output": longest})
+            return self._cost(known.model_copy(update={"tokens": tokens}))
+        return Range(0, dearest_cost(price, size.input_tokens, longest))
+
+
+def _priced_as(model: str, tier: str | None) -> str:
+    """The key in a campaign's `prices`."""
+    return f"{model}:{tier}" if tier else model

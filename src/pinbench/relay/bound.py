@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pinbench.relay.counts import tier_of
-from pinbench.relay.wire import Json, as_count, as_name, as_object, as_objects, as_text
+from pinbench.relay.wire import Json, as_count, as_name, as_objects, as_text
 
 _ADDED_TOKENS = 2_000
 """More than a provider's own preamble, such as its instructions for using tools."""
@@ -17,6 +17,8 @@ _HELD_BY_SERVER = (
     "conversation",
     "fallbacks",
     "mcp_servers",
+    "models",
+    "plugins",
     "previous_response_id",
     "prompt",
     "web_search_options",
@@ -33,14 +35,15 @@ class Size:
     input_tokens: int | None
     """None if the server may add input of any size, as its own tools do."""
     output_tokens: int | None
-    writes_cache: bool
-    writes_cache_1h: bool
+    """None if the request sets no limit."""
+    replies: int
 
 
 def size_of(body: Json, length: int) -> Size:
     """Bound a request of `length` bytes. No token is shorter than a byte."""
     limits = ("max_tokens", "max_output_tokens", "max_completion_tokens")
-    output = max(as_count(body.get(name)) or 0 for name in limits) * (as_count(body.get("n")) or 1)
+    replies = as_count(body.get("n")) or 1
+    output = max(as_count(body.get(name)) or 0 for name in limits) * replies
 
     parts = _objects_in([body.get("system"), body.get("messages"), body.get("input")])
     kinds = [as_text(part.get("type")) for part in parts]
@@ -54,18 +57,12 @@ def size_of(body: Json, length: int) -> Size:
         or any(as_text(edit.get("type")).startswith("compact") for edit in edits)
     )
     images = sum(kind in _IMAGES for kind in kinds)
-    caching = [
-        as_object(part["cache_control"])
-        for part in (body, *parts, *tools)
-        if part.get("cache_control")
-    ]
     return Size(
         model=as_name(body.get("model")),
         tier=tier_of(body),
         input_tokens=None if unbounded else length + _ADDED_TOKENS + images * _IMAGE_TOKENS,
         output_tokens=output or None,
-        writes_cache=bool(caching),
-        writes_cache_1h=any(each.get("ttl") == "1h" for each in caching),
+        replies=replies,
     )
 
 

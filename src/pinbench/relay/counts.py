@@ -16,6 +16,8 @@ _INPUTS = (
     "cache_read_input_tokens",
     "cache_creation_input_tokens",
 )
+_PRICED_TOOLS = ("web_search_requests", "web_fetch_requests", "tool_search_requests")
+"""A search has a rate of its own, and the other two cost only their tokens."""
 
 
 def is_count(wire: Wire, usage: Json) -> bool:
@@ -51,19 +53,50 @@ def tier_of(part: Json) -> str | None:
     return "-".join(filter(None, found)) or None
 
 
-def openai_tokens(usage: Json) -> Tokens:
+def openai_charge(usage: Json, model: str, tier: str | None, web_searches: int) -> Charge:
     sent = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
     output = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
     details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     read = min(_count(details, "cached_tokens"), sent)
     written = min(_count(details, "cache_write_tokens"), sent - read)
-    return Tokens(
-        input=sent - read - written,
-        # Some compatible servers count reasoning only in the total.
-        output=max(output, _count(usage, "total_tokens") - sent),
-        cache_read=read,
-        cache_write=written,
+    lifetimes = as_object(details.get("cache_write_tokens_details"))
+    return Charge(
+        model=model,
+        tokens=Tokens(
+            input=sent - read - written,
+            # Some compatible servers count reasoning only in the total.
+            output=max(output, _count(usage, "total_tokens") - sent),
+            cache_read=read,
+            cache_write=written,
+        ),
+        cache_write_12h=min(_count(lifetimes, "ttl_12h_tokens"), written),
+        web_searches=web_searches,
+        tier=tier,
     )
+
+
+def stated_cost(usage: Json) -> float | None:
+    """What a gateway such as OpenRouter says that it billed for a call, in USD."""
+    amounts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        # With the user's own key at the provider behind it, `cost` is only the gateway's fee.
+        amounts.append(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
+    sound = [
+        float(each)
+        for each in amounts
+        if isinstance(each, int | float) and not isinstance(each, bool) and 0 <= each < 1e9
+    ]
+    return sum(sound) if len(sound) == len(amounts) else None
+
+
+def unpriced_use(usage: Json) -> list[str]:
+    """What a call used that is billed at a rate which pinbench does not keep."""
+    tools = as_object(usage.get("server_tool_use"))
+    found = [name for name in tools if name not in _PRICED_TOOLS and _count(tools, name)]
+    details = [as_object(each) for name, each in usage.items() if name.endswith("_tokens_details")]
+    if any(_count(each, "audio_tokens") for each in details):
+        found.append("audio_tokens")
+    return found
 
 
 def _count(part: Json, name: str) -> int:

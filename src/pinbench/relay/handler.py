@@ -2,7 +2,8 @@
 
 import asyncio
 import hmac
-from collections.abc import Callable
+import math
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 
@@ -10,10 +11,12 @@ from aiohttp import web
 
 from pinbench.relay.account import Account, Pricing
 from pinbench.relay.ledger import Capped, Ledger, Tally
+from pinbench.relay.policy import Policy, hides_usage, read_body, without_usage
 from pinbench.relay.wire import (
     BILLED,
     BODY_LIMIT,
     BrokenError,
+    Json,
     Reply,
     Request,
     error_reply,
@@ -37,9 +40,11 @@ class Handler:
     ledger: Ledger
     cap_usd: float | None
     paid: bool
+    policy: Policy
     max_turns: int | None = None
     capped: bool = False
     out_of_turns: bool = False
+    breach: str | None = None
     failure: str | None = None
     in_flight: set[asyncio.Task[object]] = field(default_factory=set)
 
@@ -79,13 +84,10 @@ class Handler:
         wire = BILLED[self.api].get(path)
         if wire is None:
             return await self._forward(incoming, request, None)
-        if self.cap_usd is not None and self.ledger.tally().priced_usd >= self.cap_usd - _CAP_SLACK:
-            self.capped = True
-            self.ledger.note(Capped(cap_usd=self.cap_usd))
-            return await self._refuse(incoming, 400, "the run has reached its cost cap.")
-        if self.max_turns is not None and self.ledger.tally().calls >= self.max_turns:
-            self.out_of_turns = True
-            return await self._refuse(incoming, 400, "the step has used all its turns.")
+        asked = read_body(request)
+        if why := self._objection(request, asked):
+            return await self._refuse(incoming, 400, why)
+        request = self.policy.amended(wire, request, asked)
         try:
             account = Account(self.ledger, self.pricing, wire, request)
         except OSError as error:
@@ -100,16 +102,38 @@ class Handler:
             account.close(unbilled=True)
             return await self._unrecorded(incoming, error)
         try:
-            return await self._forward(incoming, request, account)
+            return await self._forward(incoming, request, account, hides_usage(wire, asked))
         finally:
             account.close()
 
+    def _objection(self, request: Request, body: Json) -> str | None:
+        """Why a call may not be made."""
+        if not body:
+            return "the request is not a JSON object, plain or in gzip."
+        self.breach = self.breach or self.policy.breach(request.headers, body)
+        if self.breach:
+            return f"a request asked for {self.breach}."
+        tally = self.ledger.tally()
+        charged = math.inf if tally.charged_usd is None else tally.charged_usd
+        if self.cap_usd is not None and charged >= self.cap_usd - _CAP_SLACK:
+            self.capped = True
+            self.ledger.note(Capped(cap_usd=self.cap_usd))
+            return "the run has reached its cost cap."
+        if self.max_turns is not None and tally.calls >= self.max_turns:
+            self.out_of_turns = True
+            return "the step has used all its turns."
+        return None
+
     async def _forward(
-        self, incoming: web.BaseRequest, request: Request, account: Account | None
+        self,
+        incoming: web.BaseRequest,
+        request: Request,
+        account: Account | None,
+        hide_usage: bool = False,
     ) -> web.StreamResponse:
         try:
             async with self.answer(request) as reply:
-                return await _send(incoming, reply, account)
+                return await _send(incoming, reply, account, hide_usage)
         except BrokenError as error:
             if account:
                 account.close(status=502, unbilled=not error.maybe_billed)
@@ -117,7 +141,9 @@ class Handler:
 
     def _holds_token(self, incoming: web.BaseRequest) -> bool:
         scheme, _, bearer = incoming.headers.get("Authorization", "").partition(" ")
-        offered = [incoming.headers.get("x-api-key", ""), bearer * (scheme.lower() == "bearer")]
+        offered = [incoming.headers.get("x-api-key", "")]
+        if scheme.lower() == "bearer":
+            offered.append(bearer)
         return any(each.isascii() and hmac.compare_digest(each, self.token) for each in offered)
 
     async def _unrecorded(self, incoming: web.BaseRequest, error: OSError) -> web.StreamResponse:
@@ -129,8 +155,17 @@ class Handler:
 
 
 async def _send(
-    incoming: web.BaseRequest, reply: Reply, account: Account | None = None
+    incoming: web.BaseRequest,
+    reply: Reply,
+    account: Account | None = None,
+    hide_usage: bool = False,
 ) -> web.StreamResponse:
+    async def counted() -> AsyncIterator[bytes]:
+        async for chunk in reply.body:
+            if account:
+                account.feed(chunk)
+            yield chunk
+
     if account:
         account.answered(reply)
     # Always chunked: the agent then sees the end of a body only after it has been counted.
@@ -138,9 +173,7 @@ async def _send(
     with suppress(ConnectionError):
         await response.prepare(incoming)
         try:
-            async for chunk in reply.body:
-                if account:
-                    account.feed(chunk)
+            async for chunk in without_usage(reply, counted()) if hide_usage else counted():
                 if incoming.method != "HEAD":
                     await response.write(chunk)
         except BrokenError:

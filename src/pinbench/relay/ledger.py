@@ -1,6 +1,5 @@
 """The account of one step's model calls: JSON lines that survive a kill, with no text in them."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -10,9 +9,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from pinbench.relay.prices import Range
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
 
-Fault = Literal["usage-limit", "provider-error"]
+Fault = Literal["usage-limit", "rate-limit", "provider-error"]
 """Why a call failed, where the agent's request was not the cause."""
 
 
@@ -23,11 +23,29 @@ class Charge(Part):
     tokens: Tokens
     cache_write_1h: int = Field(default=0, ge=0)
     """The part of the cache writes that is kept for an hour."""
+    cache_write_12h: int = Field(default=0, ge=0)
+    """The part that is kept for 12 hours."""
     web_searches: int = Field(default=0, ge=0)
     tier: str | None = None
     """Set if the call was not served at the standard rates."""
     cost_usd: float | None = Field(default=None, ge=0)
-    """None when a price is unknown."""
+    """None when a rate is missing. The next three fields then say what is known."""
+    at_least_usd: float = Field(default=0, ge=0)
+    at_most_usd: float | None = Field(default=None, ge=0)
+    missing: list[str] = Field(default_factory=list)
+
+    @property
+    def cost(self) -> Range:
+        if self.cost_usd is not None:
+            return Range(self.cost_usd, self.cost_usd)
+        return Range(self.at_least_usd, self.at_most_usd, tuple(self.missing))
+
+    def at(self, cost: Range) -> "Charge":
+        """This charge with its cost filled in."""
+        if cost.exact is not None:
+            return self.model_copy(update={"cost_usd": cost.exact})
+        known = {"at_least_usd": cost.least, "at_most_usd": cost.most, "missing": [*cost.missing]}
+        return self.model_copy(update=known)
 
 
 class Sent(Part):
@@ -67,6 +85,10 @@ class Ended(Part):
     charges: list[Charge]
     complete: bool
     """Whether the charges are all that the call was billed."""
+    at_most_usd: float | None = Field(default=None, ge=0)
+    """The most that a call which is not complete can have cost."""
+    missing: list[str] = Field(default_factory=list)
+    """What was lacking to put a bound on such a call."""
     fault: Fault | None = None
 
 
@@ -89,20 +111,24 @@ class Tally(Part):
     """Replies, those that were cut included."""
     complete: bool = True
     """Whether every call that may have been billed has its final usage."""
-    cost_usd: float | None = 0.0
-    """A lower bound unless `complete`. None when a price is unknown."""
+    at_least_usd: float = 0.0
     at_most_usd: float | None = 0.0
-    """An upper bound, if one can be known."""
-    priced_usd: float = 0.0
-    """The part of the cost that has a price. The cap is held against this."""
-    cap_holds: bool = True
-    """False once something had no price, or a reply ended with no usage at all."""
+    """None if there is no upper bound."""
+    charged_usd: float | None = 0.0
+    """What counts against the cap: `at_most_usd`, but only the usage so far of calls in flight."""
+    missing: list[str] = Field(default_factory=list)
+    """The rates and limits without which the cost is not exact."""
     capped: bool = False
     last_status: int | None = None
     """The HTTP status of the last call that was forwarded."""
     last_fault: Fault | None = None
     main_model: str | None = None
     """The model that gave the most replies."""
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether the last call met a rate limit or an overloaded provider."""
+        return self.last_fault == "rate-limit"
 
 
 class Ledger:
@@ -117,6 +143,12 @@ class Ledger:
 
     def next_call(self) -> int:
         return 1 + max((line.call for line in self._lines if line.event != "capped"), default=0)
+
+    def served(self, asked: str) -> set[tuple[str, str | None]]:
+        """Each model and tier that has answered a request for the model `asked`."""
+        calls = {line.call for line in self._lines if line.event == "sent" and line.model == asked}
+        ended = [line for line in self._lines if line.event == "ended" and line.call in calls]
+        return {(charge.model, charge.tier) for line in ended for charge in line.charges[:1]}
 
     def write(self, line: LedgerLine) -> None:
         """Append a line, or raise OSError and forget it."""
@@ -181,21 +213,28 @@ def _add_up(lines: Iterable[LedgerLine], damaged: bool) -> Tally:
     for line in lines:
         if isinstance(line, Capped):
             capped = True
-        if isinstance(line, Sent | Began):
+        if isinstance(line, Sent | Began) or (
+            isinstance(line, Ended) and (line.missing or line.at_most_usd is not None)
+        ):
             bounds[line.call] = line.at_most_usd
         if isinstance(line, Began | Ended):
             latest[line.call] = line
 
     numbers = sorted({*bounds, *latest})
-    ended = [line for line in latest.values() if isinstance(line, Ended)]
-    cut = set(numbers) - {line.call for line in ended if line.complete}
+    costs, charged, complete = [], [], not damaged
+    for call in numbers:
+        state = latest.get(call)
+        counted = Range.sum(charge.cost for charge in state.charges) if state else Range()
+        whole = counted
+        if not (isinstance(state, Ended) and state.complete):
+            missing = state.missing if isinstance(state, Ended) else []
+            most = _larger(counted.most, bounds.get(call))
+            whole = Range(counted.least, most, (*counted.missing, *missing))
+            complete = False
+        costs.append(whole)
+        charged.append(whole if isinstance(state, Ended) else counted)
+    total = Range.sum(costs)
     charges = [charge for line in latest.values() for charge in line.charges]
-    costs = {call: _sum(each.cost_usd for each in line.charges) for call, line in latest.items()}
-    cost = _sum(costs.values())
-    at_most = _sum(
-        _larger(costs.get(call, 0), bounds.get(call)) if call in cut else costs[call]
-        for call in numbers
-    )
     replies = Counter(line.model for line in latest.values() if line.model is not None)
     last = latest.get(numbers[-1]) if numbers else None
     return Tally(
@@ -203,22 +242,16 @@ def _add_up(lines: Iterable[LedgerLine], damaged: bool) -> Tally:
             {each.model: ModelUsage(tokens=each.tokens, cost_usd=each.cost_usd)} for each in charges
         ),
         calls=replies.total(),
-        complete=not cut and not damaged,
-        cost_usd=cost,
-        at_most_usd=None if damaged else at_most,
-        priced_usd=math.fsum(each.cost_usd or 0 for each in charges),
-        cap_holds=cost is not None and all(line.charges for line in ended if line.model),
+        complete=complete,
+        at_least_usd=total.least,
+        at_most_usd=None if damaged else total.most,
+        charged_usd=Range.sum(charged).most,
+        missing=list(total.missing),
         capped=capped,
         last_status=last.status if last else None,
         last_fault=last.fault if isinstance(last, Ended) else None,
         main_model=replies.most_common(1)[0][0] if replies else None,
     )
-
-
-def _sum(amounts: Iterable[float | None]) -> float | None:
-    given = list(amounts)
-    known = [amount for amount in given if amount is not None]
-    return math.fsum(known) if len(known) == len(given) else None
 
 
 def _larger(one: float | None, other: float | None) -> float | None:

@@ -1,8 +1,16 @@
 """Reading what a call used out of its reply, as the reply passes by."""
 
+import json
 import re
 
-from pinbench.relay.counts import anthropic_charge, is_count, openai_tokens, tier_of
+from pinbench.relay.counts import (
+    anthropic_charge,
+    is_count,
+    openai_charge,
+    stated_cost,
+    tier_of,
+    unpriced_use,
+)
 from pinbench.relay.ledger import Charge
 from pinbench.relay.wire import (
     BODY_LIMIT,
@@ -19,6 +27,8 @@ from pinbench.relay.wire import (
 
 _OUTSIDE_TOTALS = ("compaction", "advisor_message")
 """Work that Anthropic bills, but lists only under `iterations`."""
+_PAID_TOOLS = ("file_search_call", "code_interpreter_call", "image_generation_call")
+"""OpenAI's tools that have a fee of their own, besides web search."""
 _STREAM_START = re.compile(rb"\s*(data|event|id|retry)?:")
 _PREAMBLE = ("ping", "response.created", "response.queued", "response.in_progress")
 
@@ -30,6 +40,9 @@ class Meter:
         self.model = asked or "unknown"
         self.only_failed = False
         """Whether the stream held an error and no work, which is an HTTP error in all but name."""
+        self.error = ""
+        """The error that the reply held, as JSON."""
+        self.tier: str | None = None
         self._wire = wire
         self._decoder = Decoder(headers)
         self._pending = bytearray()
@@ -39,8 +52,8 @@ class Meter:
         self._stopped = False
         self._ended = False
         self._usage: Json = {}
-        self._tier: str | None = None
         self._searches = 0
+        self._paid_tools: list[str] = []
 
     def feed(self, chunk: bytes) -> None:
         searched = len(self._pending)
@@ -72,21 +85,26 @@ class Meter:
         if not self._counted:
             return []
         if self._wire != "messages":
-            tokens = openai_tokens(self._usage)
-            return [
-                Charge(
-                    model=self.model, tokens=tokens, web_searches=self._searches, tier=self._tier
-                )
-            ]
+            return [openai_charge(self._usage, self.model, self.tier, self._searches)]
         besides = [each for each in self._iterations if each.get("type") in _OUTSIDE_TOTALS]
-        return [anthropic_charge(each, self.model, self._tier) for each in (self._usage, *besides)]
+        return [anthropic_charge(each, self.model, self.tier) for each in (self._usage, *besides)]
 
     @property
     def final(self) -> bool:
-        """Whether the usage is all there, and all understood."""
-        known = ("message", *_OUTSIDE_TOTALS)
-        understood = all(each.get("type") in known for each in self._iterations)
-        return self._ended and self._counted and understood
+        """Whether the usage is all there."""
+        return self._ended and self._counted
+
+    @property
+    def stated_usd(self) -> float | None:
+        return stated_cost(self._usage)
+
+    @property
+    def unpriced(self) -> tuple[str, ...]:
+        """A phrase for each kind of use that `charges` leaves out."""
+        kinds = [each.get("type") for each in self._iterations]
+        strange = [kind for kind in kinds if kind not in ("message", *_OUTSIDE_TOTALS)]
+        names = [*strange, *self._paid_tools, *unpriced_use(self._usage)]
+        return tuple(f"a rate for {as_name(name)}, which pinbench cannot price" for name in names)
 
     @property
     def broke_off(self) -> bool:
@@ -130,14 +148,18 @@ class Meter:
 
     def _take(self, part: Json) -> None:
         self.model = as_name(part.get("model")) or self.model
+        if part.get("error") or part.get("type") == "error":
+            self.error = json.dumps(part.get("error") or part)
         usage = as_object(part.get("usage"))
         # Later counts are running totals, and leave out or null what has not changed.
         self._usage |= {name: value for name, value in usage.items() if value is not None}
         if self._wire == "messages":
-            self._tier = tier_of(self._usage)
+            self.tier = tier_of(self._usage)
         elif "service_tier" in part:
-            self._tier = tier_of(part)
+            self.tier = tier_of(part)
         if "output" in part:
+            kinds = [item.get("type") for item in as_objects(part["output"])]
+            self._paid_tools = [kind for kind in _PAID_TOOLS if kind in kinds]
             self._searches = sum(
                 item.get("type") == "web_search_call"
                 and as_object(item.get("action")).get("type", "search") == "search"

@@ -11,6 +11,14 @@ from pinbench.spec.campaign import Api, ProviderSpec
 USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
 """How providers say that there is nothing left to spend."""
 
+LIMITED = (429, 503, 529)
+"""The statuses of a rate limit or an overloaded provider. Both pass, so both are waited out."""
+OVERLOADED = r"overloaded_error|server_is_overloaded|rate_limit_(error|exceeded)|slow_down"
+"""The same, as an error's type or code inside a stream."""
+
+REFUSED = r"content_filter|content_policy|invalid_prompt|(cyber|bio)_policy|input was flagged"
+"""How providers say that the model will not do the task. That is a result."""
+
 MISNAMED = (
     r"\bmodel\b.{0,100}\bnot (exist|found)|(invalid|unknown|not a valid|no such)[ _]model"
     r"|api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
@@ -36,6 +44,8 @@ class Provider:
     key: str = field(repr=False)
     key_variable: str
     """The user's variable that the key came from."""
+    uses_proxy: bool = True
+    """False for a local model's server on this machine, which no proxy could reach."""
 
     @property
     def is_subscription(self) -> bool:

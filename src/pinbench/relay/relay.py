@@ -5,7 +5,7 @@ import logging
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -17,13 +17,13 @@ from pinbench.errors import PinbenchError
 from pinbench.relay.handler import Handler
 from pinbench.relay.ledger import Ledger, Tally
 from pinbench.relay.loop import ClosedError, Loop
-from pinbench.relay.prices import price_of
+from pinbench.relay.policy import Policy
+from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
 from pinbench.relay.scripted import Scripted, scripted_price
 from pinbench.relay.sockets import socket_folder
 from pinbench.relay.upstream import Upstream
 from pinbench.relay.wire import HEADER_LIMIT
-from pinbench.spec.campaign import Price
 
 _KEEP_ALIVE_SECONDS = 7 * 24 * 3600
 """An idle connection is left to the agent to close, so that no call races with our closing it."""
@@ -35,6 +35,7 @@ class Line:
     def __init__(self, socket: Path, handler: Handler, loop: Loop) -> None:
         self.socket = socket
         self.token = handler.token
+        self.policy = handler.policy
         self._handler, self._loop = handler, loop
 
     @property
@@ -46,6 +47,11 @@ class Line:
     def out_of_turns(self) -> bool:
         """Whether a call was refused because `max_turns` calls had been answered."""
         return self._handler.out_of_turns
+
+    @property
+    def breach(self) -> str | None:
+        """What a refused request asked for in place of the pinned model or effort."""
+        return self._handler.breach
 
     @property
     def failure(self) -> str | None:
@@ -82,10 +88,11 @@ class Relay:
         self,
         backend: Provider | Scripted,
         *,
-        prices: Mapping[str, Price],
+        prices: Prices,
         ledger: Path,
         cap_usd: float | None,
         max_turns: int | None = None,
+        policy: Policy | None = None,
     ) -> Iterator[Line]:
         """Open a line. An existing ledger is added to, and counts towards the cap."""
         token = f"pinbench-{secrets.token_hex(24)}"
@@ -97,10 +104,11 @@ class Relay:
                     api=backend.api,
                     token=token,
                     answer=source.answer,
-                    pricing=partial(price_of if paid else scripted_price, dict(prices)),
+                    pricing=prices.of if paid else partial(scripted_price, prices),
                     ledger=Ledger(ledger),
                     cap_usd=cap_usd,
                     paid=paid,
+                    policy=policy or Policy(),
                     max_turns=max_turns,
                 )
                 socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")

@@ -9,20 +9,18 @@ from contextlib import asynccontextmanager
 from pinbench.relay.asking import Asking, read_request
 from pinbench.relay.heard import Memory
 from pinbench.relay.moves import Fail, Move, Say, Script, Stall
-from pinbench.relay.prices import LIST_PRICES, price_of
+from pinbench.relay.policy import read_body
+from pinbench.relay.prices import Prices, list_price
 from pinbench.relay.replies import Content, render
 from pinbench.relay.tools import SUBMIT, NoToolError, Toolbox, ToolUse, Turn
 from pinbench.relay.wire import (
     BILLED,
     COUNT_TOKENS,
-    Decoder,
     Reply,
     Request,
     error_reply,
     header,
     json_reply,
-    parse,
-    refusal,
 )
 from pinbench.spec.campaign import Api, Price
 from pinbench.store.usage import Tokens
@@ -36,9 +34,9 @@ _SIDE_ANSWER = "OK."
 _FAILURE_LENGTH = 2000
 
 
-def scripted_price(prices: Mapping[str, Price], model: str, tier: str | None = None) -> Price:
+def scripted_price(prices: Prices, model: str, tier: str | None = None) -> Price | None:
     """The price of the model that it is asked as. Nothing is paid, so any name has one."""
-    return price_of(prices, model) or LIST_PRICES["claude-sonnet-4-5"]
+    return prices.of(model) or list_price("claude-sonnet-4-5")
 
 
 class Scripted:
@@ -64,9 +62,7 @@ class Scripted:
     async def _answer(self, request: Request) -> Reply:
         if request.method == "GET":
             return json_reply({"object": "list", "data": [], "has_more": False})
-        body = parse(Decoder(request.headers).feed(request.body))
-        if not body:
-            return refusal(self.api, 400, "the request is not a JSON object.")
+        body = read_body(request)
         if request.path == COUNT_TOKENS:
             return json_reply({"input_tokens": len(request.body) // 4})
 

@@ -56,7 +56,7 @@ class Upstream:
     def __init__(self, provider: Provider, token: str) -> None:
         self._provider, self._token = provider, token
         url = URL(provider.url)
-        self._proxy = proxy_for(url)
+        self._proxy = proxy_for(url) if provider.uses_proxy else None
         self._tls = trust() if url.scheme == "https" else True
 
     @asynccontextmanager

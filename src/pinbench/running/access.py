@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap
-from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap, speaks
+from pinbench.relay.policy import Policy
+from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider, find_provider
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
+from pinbench.running.local import LocalServers
 from pinbench.running.script import script_of
 from pinbench.sandbox.protocol import MODEL_URL
-from pinbench.spec.campaign import Api, CampaignSpec, is_scripted
+from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec, is_free, is_scripted
+from pinbench.spec.local import is_local
 from pinbench.store.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -45,6 +48,8 @@ def api_of(spec: CampaignSpec, agent: Agent, model: str) -> Api | None:
     """The API that the agent speaks. None if pinbench gives it no model."""
     if agent.reads_solution:
         return None
+    if is_local(model):
+        return "openai" if speaks(agent, "openai") else agent.api
     provider = spec.provider_for(model)
     if is_scripted(model):
         return provider.api or agent.api or "anthropic"
@@ -55,7 +60,7 @@ def provider_of(
     spec: CampaignSpec, agent: Agent, model: str, environ: Mapping[str, str]
 ) -> Provider | None:
     """Who is paid for this model. Refuses if the key is missing."""
-    if is_scripted(model) or (api := api_of(spec, agent, model)) is None:
+    if is_free(model) or (api := api_of(spec, agent, model)) is None:
         return None
     return find_provider(api, spec.provider_for(model), environ, spec.provider_name(model))
 
@@ -64,7 +69,7 @@ class Models:
     """A build's relay and provider. The relay starts with the first step that needs it."""
 
     def __init__(self, bench: Bench, environ: Mapping[str, str], resources: ExitStack) -> None:
-        self.prices = pinned_prices(bench.campaign.spec.prices)
+        self.local = LocalServers(bench, resources)
         self._bench = bench
         self._environ = environ
         self._resources = resources
@@ -76,6 +81,9 @@ class Models:
 
     def provider(self, model: str) -> Provider | None:
         return provider_of(self._bench.campaign.spec, self._bench.agent, model, self._environ)
+
+    def prices(self, model: str) -> Prices:
+        return Prices.for_model(self._bench.campaign.spec, model)
 
     def given(self, model: str) -> str:
         """The name that the agent is given."""
@@ -97,6 +105,8 @@ class Models:
             yield Link(name, Redactor([]))
             return
         flags = _doubts(spec, cell.model, provider)
+        if is_local(cell.model):
+            provider = self.local.provider(cell.model, api)
         if provider and not self.is_relayed(cell.model):
             own = spec.provider_for(cell.model)
             # With a key variable and no address, the agent knows its provider better than we do.
@@ -107,14 +117,16 @@ class Models:
         from pinbench.relay.scripted import Scripted
 
         backend = provider or Scripted(script_of(self._bench, cell, step), api)
-        # Two providers may serve one id, each at its own price.
-        price = price_of(self.prices, cell.model) if provider and name != cell.model else None
         opening = self._started().line(
             backend,
-            prices=self.prices | ({name: price} if price else {}),
+            prices=self.prices(cell.model),
             ledger=ledger,
             cap_usd=cap_usd,
             max_turns=None if holds_turn_cap(agent) else spec.agent.max_turns,
+            # A program of the user's own may ask the scripted model under any name.
+            policy=Policy(
+                None if name == SCRIPTED else name, spec.agent.effort, spec.network == "open"
+            ),
         )
         with opening as line:
             if isinstance(backend, Scripted):

@@ -1,19 +1,20 @@
 """What a step cost, from the agent's account and the relay's. An unknown cost is never zero."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import fsum, isclose
+from math import fsum, inf, isclose
 from typing import Literal
 
 from pinbench.agents.protocol import Report
 from pinbench.relay.ledger import Tally
-from pinbench.relay.prices import cost, price_of
+from pinbench.relay.policy import is_same_model as is_same_model
+from pinbench.relay.prices import Prices, Range, cost
 from pinbench.spec.campaign import Price
 from pinbench.store.observations import Cost
 from pinbench.store.usage import ModelUsage, Tokens, by_model
 
 Usage = Mapping[str, ModelUsage]
+Source = Literal["agent", "relay", "prices", "cap"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Account:
     """A step's cost so far, and where the figure comes from."""
 
     cost: Cost
-    source: Literal["agent", "relay", "prices", "cap"]
+    source: Source
     models: Usage
     flags: Mapping[str, str] = field(default_factory=dict)
 
@@ -31,57 +32,62 @@ class Account:
 
 
 def account(
-    reports: Sequence[Report], tally: Tally | None, prices: Mapping[str, Price], allowance: float
+    reports: Sequence[Report],
+    tally: Tally | None,
+    prices: Prices | dict[str, Price],
+    allowance: float,
 ) -> Account:
-    """Take the best figure there is: the relay's count, the agent's account, or an upper bound.
+    """Take the relay's count if there is one, else the agent's own account.
 
-    `tally` is None unless every model call had to pass through the relay.
+    `tally` is None unless every model call had to pass through the relay. A cost with no upper
+    bound is counted at `allowance`, which is what was left of the cost cap.
     """
+    prices = Prices(prices) if isinstance(prices, dict) else prices
     claimed = by_model(
         report.seen if report.models is None else report.models for report in reports
     )
-    priced = {model: _priced(model, used, prices) for model, used in claimed.items()}
     is_whole = bool(reports) and all(report.models is not None for report in reports)
-    stated = _total(priced) if is_whole else None
-    counted = tally.priced_usd if tally else 0.0
+    # An agent that reports usage which the relay never saw has another way to its model.
+    if tally and (tally.calls or not tally.complete or not is_whole):
+        found = Range(tally.at_least_usd, tally.at_most_usd)
+        flags = _disagreement(claimed, tally.models) if is_whole and tally.complete else {}
+        if not tally.complete:
+            flags["cut-call"] = "A model call ended without its usage, so the cost is not exact."
+        if tally.missing:
+            flags["missing-rate"] = f"The exact cost needs {', and '.join(tally.missing)}."
+        return _account(found, "relay", tally.models, flags, allowance)
 
-    if tally and tally.complete and tally.cost_usd is not None and (tally.calls or stated is None):
-        flags = _disagreement(claimed, tally.models) if is_whole else {}
-        return Account(Cost.exactly(tally.cost_usd), "relay", tally.models, flags)
-    if stated is not None and stated >= counted - 1e-9:
-        flags = _guesses(priced)
-        if tally and tally.complete and tally.calls:
-            flags |= _disagreement(claimed, tally.models)
-        elif tally and not tally.complete:
-            flags["cut-call"] = "A model call was cut off. The agent's account may lack part of it."
-        source: Literal["agent", "prices"] = "agent" if priced == claimed else "prices"
-        return Account(Cost.exactly(stated), source, priced, flags)
-
-    least = max(counted, fsum(used.cost_usd or 0 for used in priced.values()))
-    models = tally.models if tally and tally.calls else priced
-    if tally and tally.at_most_usd is not None:
-        return Account(_between(least, tally.at_most_usd), "relay", models)
-    return Account(_between(least, allowance), "cap", models)
-
-
-def is_same_model(asked: str, answered: str) -> bool:
-    """Whether two names differ only by a provider, a date or a context size."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"([-@]20\d\d-?\d\d-?\d\d)?(\[\w+\])?$", "", name.rpartition("/")[2].lower())
-
-    return plain(asked) == plain(answered)
+    longest = max((getattr(r, "longest_input", None) or inf for r in reports), default=0)
+    costs = {model: _cost(prices.of(model), used, longest) for model, used in claimed.items()}
+    priced = {
+        model: used
+        if used.price_is_guess and not prices.of(model)
+        else ModelUsage(tokens=used.tokens, cost_usd=costs[model].exact)
+        for model, used in claimed.items()
+    }
+    found = Range.sum([*costs.values(), Range() if is_whole else Range(0, None)])
+    source: Source = "agent" if priced == claimed and found.exact is not None else "prices"
+    return _account(found, source, priced, _guesses(priced), allowance)
 
 
-def _between(least: float, most: float) -> Cost:
-    return Cost.sum([Cost(usd=max(least, most), at_least_usd=least, is_bound=True)])
+def _account(
+    found: Range, source: Source, models: Usage, flags: Mapping[str, str], allowance: float
+) -> Account:
+    if found.exact is not None:
+        return Account(Cost.exactly(found.exact), source, models, flags)
+    usd = max(found.least, allowance) if found.most is None else found.most
+    bound = Cost(usd=usd, at_least_usd=found.least, is_bound=True, is_unknown=found.most is None)
+    return Account(Cost.sum([bound]), "cap" if bound.is_unknown else source, models, flags)
 
 
-def _priced(model: str, used: ModelUsage, prices: Mapping[str, Price]) -> ModelUsage:
-    if used.cost_usd is not None and not used.price_is_guess:
-        return used
-    pinned = cost(price_of(prices, model), used.tokens)
-    return used if pinned is None else ModelUsage(tokens=used.tokens, cost_usd=pinned)
+def _cost(price: Price | None, used: ModelUsage, longest_input: float) -> Range:
+    """The agent's own figure, unless it is a guess and the price is known."""
+    if used.cost_usd is not None and not (used.price_is_guess and price):
+        return Range(used.cost_usd, used.cost_usd)
+    if price is None:
+        return Range(0, None)
+    sent = used.tokens.total - used.tokens.output
+    return cost(price, used.tokens, longest_input=int(min(sent, longest_input)))
 
 
 def _total(usage: Usage) -> float | None:

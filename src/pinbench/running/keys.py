@@ -3,6 +3,7 @@
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.spec.campaign import is_scripted
+from pinbench.spec.local import LOCAL, is_local
 from pinbench.store.keys import digest
 
 PROTOCOL = 1
@@ -21,7 +22,8 @@ def run_pins(bench: Bench, cell: Cell, control: str | None) -> dict[str, str]:
     in_docker = environment.sandbox == "docker"
     follows_solution = is_scripted(cell.model) or bench.agent.reads_solution
     has_rules = bench.campaign.arms[cell.arm].spec.setup and scenario.rules
-    own = f"providers.{bench.campaign.spec.provider_name(cell.model)}"
+    local = cell.model.removeprefix(LOCAL) if is_local(cell.model) else None
+    own = f"providers.{cell.model if local else bench.campaign.spec.provider_name(cell.model)}"
     pins: dict[str, str | None] = {
         **{n: v for n, v in inputs.settings.items() if n == own or not n.startswith("providers.")},
         "protocol": str(PROTOCOL),
@@ -32,6 +34,8 @@ def run_pins(bench: Bench, cell: Cell, control: str | None) -> dict[str, str]:
         "toolchain": kit(equipment.toolchain_role),
         # Where there is a package, its content counts and the way it was asked for does not.
         "agent.version": kit("agent") or inputs.settings["agent.version"],
+        "model weights": local and kit(f"model/{local}"),
+        "model server": local and kit(f"server/{local}"),
         "seed and prompts": digest(scenario.seen),
         "dependencies": kit(f"scenario/{cell.scenario}"),
         "rules": digest(scenario.rules) if has_rules else None,

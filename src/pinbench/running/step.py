@@ -6,21 +6,22 @@ from pathlib import Path
 
 from pinbench.agents.protocol import Report, Session
 from pinbench.relay.ledger import Tally
+from pinbench.relay.policy import Policy, is_same_model
 from pinbench.running.access import Link, Models
-from pinbench.running.accounting import Account, account, is_same_model
+from pinbench.running.accounting import Account, account
 from pinbench.running.attachments import lay_out_attachments, prompt_of
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.running.services.step import ServiceError, Services
 from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
-from pinbench.running.verdict import End, Start, Used, what_follows
+from pinbench.running.verdict import End, Start, Used, missing_rates, what_follows
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
 from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
-from pinbench.store.observations import AttemptEnd, SessionRecord
+from pinbench.store.observations import REVISIONS, AttemptEnd, SessionRecord
 from pinbench.store.redaction import Redactor
 from pinbench.store.room import Room, reserved, watched
 from pinbench.store.runs import Attempt
@@ -29,7 +30,14 @@ from pinbench.store.trace import TraceEvent
 Wait = Callable[[Cell, float], object]
 """Waits out a rate limit for so many seconds, or until the build is stopped."""
 
+NO_BOUND = "no-bound"
+"""The flag of a finished step whose cost has no upper bound. It stops the campaign."""
+
 _KEPT_MESSAGE = 2000
+_PIN_MISMATCH = (
+    "The agent asked for {}. Remove the setting that overrides the pin, from the arm {} or from "
+    "the scenario's seed. Only a subagent may use another model or effort."
+)
 _DISK_FULL = End("disk-full", "The disk filled up while the agent worked.")
 
 
@@ -93,11 +101,15 @@ class StepAttempt:
                 return _DISK_FULL
             if link.line and link.line.failure:
                 return End("sandbox-error", link.line.failure)
+            if link.line and link.line.breach:
+                return End("pin-mismatch", _PIN_MISMATCH.format(link.line.breach, self.cell.arm))
             if link.line and link.line.out_of_turns:
                 return End("turn-cap")
             so_far = self._account(link)
-            left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
-            used = Used(self._sessions, so_far.tokens.total, left)
+            allowance = self.attempt.start.allowance_usd
+            left = round(allowance - so_far.cost.usd, 9)
+            surely_at_cap = round(allowance - so_far.cost.at_least_usd, 9) <= 0
+            used = Used(self._sessions, so_far.tokens.total, left, surely_at_cap)
             arm = campaign.arms[self.cell.arm].spec
             move = what_follows(
                 last,
@@ -179,12 +191,21 @@ class StepAttempt:
     def _account(self, link: Link) -> Account:
         reports = self._reports or [Report("done", models={})]
         allowance = self.attempt.start.allowance_usd
-        return account(reports, self._tally(link), self.models.prices, allowance)
+        return account(reports, self._tally(link), self.models.prices(self.cell.model), allowance)
 
     def _record(self, end: End, link: Link, tracer: Tracer) -> AttemptEnd:
         total, tally = self._account(link), self._tally(link)
         flags = {**total.flags, **link.flags}
-        mains = [report.main_model for report in self._reports] + [tally and tally.main_model]
+        policy = link.line.policy if link.line else Policy()
+        if policy.subagents:
+            names = ", ".join(sorted(f"{m} ({e} effort)" if e else m for m, e in policy.subagents))
+            flags["subagent-model"] = f"Subagents used {names}."
+        if tally and tally.missing and tally.at_most_usd is None and end.outcome == "completed":
+            flags[NO_BOUND] = missing_rates(tally)
+        mains = [report.main_model for report in self._reports]
+        busiest = tally.main_model if tally else None
+        if busiest and not any(is_same_model(model, busiest) for model, _ in policy.subagents):
+            mains.append(busiest)
         if others := {m for m in mains if isinstance(m, str) and not is_same_model(link.model, m)}:
             names = ", ".join(sorted(others))
             flags["switched-model"] = f"{names} did the main work, not {link.model}."
@@ -206,6 +227,8 @@ class StepAttempt:
             flags=flags,
             files=seal_files(self.attempt.folder),
             service_changes=[link.redactor.clean(path) for path in self._services.changes],
+            efforts=sorted(policy.efforts),
+            revision=max(REVISIONS),
         )
 
 

@@ -44,6 +44,9 @@ class Used:
     sessions: Sequence[SessionRecord]
     tokens: int
     usd_left: float
+    """What is left of the cost cap, with each call at its price or at its upper bound."""
+    surely_at_cap: bool
+    """Whether the part of the cost that is known exactly has reached the cap."""
 
 
 def what_follows(
@@ -65,6 +68,8 @@ def what_follows(
         return End("harness-not-loaded", missing)
     if last.cut_by == "output-limit":
         return End("output-limit", f"It printed more than {OUTPUT_LIMIT // 2**20} MiB.")
+    if ending == "cost-cap" and tally and tally.capped:
+        return _at_cost_cap(tally, used)
     if ending == "cost-cap" or ending == "turn-cap":
         return End(ending)
     if ending == "provider-error" or ending == "usage-limit":
@@ -93,7 +98,7 @@ def what_follows(
     if ending == "done" and wait is None:
         return End("completed")
     if used.usd_left <= 0:
-        return End("cost-cap")
+        return _at_cost_cap(tally, used)
     if used.tokens > spec.caps.step_tokens:
         return End("token-cap")
     if sum(session.turns or 0 for session in used.sessions) >= (spec.agent.max_turns or math.inf):
@@ -105,8 +110,31 @@ def what_follows(
             return End("intervention-cap")
         return Start(wait, REPLIES[wait])
     if (waits := causes.count("rate-limit")) == len(RATE_LIMIT_WAITS):
-        return End("usage-limit", f"The rate limit held after {waits} waits. {report.message}")
+        return End(
+            "usage-limit",
+            f"The provider still turned calls away after {waits} waits. {report.message}",
+        )
     return Start("rate-limit", "Continue.", RATE_LIMIT_WAITS[waits])
+
+
+def _at_cost_cap(tally: Tally | None, used: Used) -> End:
+    """The cap is the agent's loss only if the agent is known to have spent that much."""
+    if tally is None or used.surely_at_cap:
+        return End("cost-cap")
+    if tally.missing:
+        return End("cost-unknown", missing_rates(tally))
+    return End(
+        "cost-unknown",
+        "Model calls ended without their usage. At their upper bounds they reach the cost cap. "
+        "Check that the provider states its usage, and that the agent reads each reply to its end.",
+    )
+
+
+def missing_rates(tally: Tally) -> str:
+    return (
+        f"The cost cap cannot be held without {', and '.join(tally.missing)}. "
+        "Prices go under `prices` in the campaign's file."
+    )
 
 
 def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Ending:
@@ -118,10 +146,12 @@ def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Endin
         return "cost-cap"
     if last.cut_by == "rate-limit":
         return "rate-limit"
+    if ending == "provider-error" and tally.is_limited and last.cut_by is None:
+        return "rate-limit"
     # A program of the user's own may well exit with 0 after a call that failed.
     if ending != "crashed" and (knows_its_api or ending != "done"):
         return ending
-    if tally.last_status == 429:
+    if tally.is_limited:
         return "rate-limit" if last.cut_by is None else "provider-error"
     # Inside a stream, an error may also be the agent's own doing, such as a full context.
     if knows_its_api and tally.last_status == 200:

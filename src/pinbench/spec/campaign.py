@@ -7,6 +7,7 @@ from pydantic import Field
 from pinbench.spec.checks import ProjectRule
 from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
 from pinbench.spec.kit import CondaName, Version
+from pinbench.spec.local import LOCAL, LocalModel, is_local
 from pinbench.spec.shapes import Shape, matching, project_file_fault, provider_url_fault
 from pinbench.spec.stages import AblationSpec, StudySpec
 
@@ -36,6 +37,11 @@ Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 def is_scripted(model: str) -> bool:
     """Behind a provider's name too, which then only chooses the API that it speaks."""
     return model.rpartition("/")[2] == SCRIPTED
+
+
+def is_free(model: str) -> bool:
+    """Whether nobody can be billed for this model's runs."""
+    return is_scripted(model) or is_local(model)
 
 
 class AgentSpec(Strict):
@@ -89,9 +95,16 @@ class Price(Strict):
     cache_read: float | None = Field(default=None, ge=0)
     cache_write: float | None = Field(default=None, ge=0)
     cache_write_1h: float | None = Field(default=None, ge=0)
+    cache_write_12h: float | None = Field(default=None, ge=0)
     web_search: float | None = Field(default=None, ge=0)
     """USD per thousand searches."""
     long_context: LongContext | None = None
+    max_output_tokens: int | None = Field(default=None, gt=0)
+    """The model's longest reply. It bounds the cost of a call that is cut off."""
+
+    @property
+    def is_free(self) -> bool:
+        return not any(rate for _, rate in self if isinstance(rate, float))
 
 
 class Caps(Strict):
@@ -156,6 +169,8 @@ class CampaignSpec(Strict):
     """One number, or one for each scenario."""
     checks: list[ProjectRule] = Field(default_factory=list)
     """Rules of your project, which every scenario gets besides its own checks."""
+    commands_not_needed: list[str] = Field(default_factory=list)
+    """Commands that a harness prescribes and that no task needs, such as `fly deploy`."""
     order_seed: int = 0
     """Decides the order of the runs."""
     rules: Literal["v1", "v2"] = "v2"
@@ -190,6 +205,8 @@ class CampaignSpec(Strict):
     provider: ProviderSpec = ProviderSpec()
     providers: dict[Name, ProviderSpec] = Field(default_factory=dict)
     """A model that is written NAME/ID goes to the provider NAME, and is asked for as ID."""
+    local: dict[Model, LocalModel] = Field(default_factory=dict)
+    """A model that is written local:NAME runs on your own hardware, and costs nothing."""
     prices: dict[Model, Price] = Field(default_factory=dict)
     caps: Caps
     budget: Budget
@@ -205,6 +222,8 @@ class CampaignSpec(Strict):
 
     def id_of(self, model: str) -> str:
         """The name that its provider knows it by."""
+        if is_local(model):
+            return model.removeprefix(LOCAL)
         return model.partition("/")[2] if self.provider_name(model) else model
 
     def repetitions_of(self, scenario: str) -> int:

@@ -6,6 +6,7 @@ from itertools import product
 from pinbench.spec.campaign import SCRIPTED, SHARES, is_scripted
 from pinbench.spec.harbor import check_harbor
 from pinbench.spec.kit import VERSION
+from pinbench.spec.local import LOCAL, is_local
 from pinbench.spec.part import Part
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.project_tests import check_project
@@ -37,11 +38,14 @@ def check_campaign(campaign: Part) -> None:
     for model in models:
         if model.ok and not is_scripted(model.value) and is_scripted(model.value.lower()):
             model.complain(f"would count as a paid model. {suggest(model.value, [SCRIPTED])}")
+    _check_local(campaign["local"], [model for model in models if model.ok])
     if (access := campaign["model_access"]).value == "direct":
         if campaign["network"].value == "none":
             access.complain("`direct` needs a way to the provider. Set `network: open`.")
         if any(model.ok and is_scripted(model.value) for model in models):
             access.complain(f"only the relay serves `{SCRIPTED}`. Use `relay`, or a real model.")
+        if any(model.ok and is_local(model.value) for model in models):
+            access.complain("only the relay serves a local model. Use `relay`.")
 
 
 def check_scenario(scenario: Part) -> None:
@@ -97,6 +101,8 @@ def check_kit(kit: Part) -> None:
     """Record a request for nothing, or for one package under two spellings."""
     if kit.ok and kit.given and not any(source.value for source in kit):
         kit.complain("asks for no package. List some under npm, pypi, conda or git, or remove it.")
+    if kit["weights"].given:
+        kit["weights"].complain("a model belongs under the campaign's `local`. Remove it.")
     seen: dict[str, str] = {}
     for name, version in kit["pypi"].parts.items():
         same = str(name).lower().replace("_", "-").replace(".", "-")
@@ -145,6 +151,30 @@ def _check_agent(agent: Part) -> None:
             agent["run"].complain("the `command` agent needs it, like [sh, /opt/agent/agent.sh].")
     elif agent["kind"].ok and version.ok and (fault := VERSION.fault(version.value)):
         version.complain(fault)
+
+
+def _check_local(local: Part, models: list[Part]) -> None:
+    entries = {f"{LOCAL}{name}": entry for name, entry in local.parts.items()}
+    for model in models:
+        spelled = LOCAL + model.value[len(LOCAL) :] if is_local(model.value.lower()) else None
+        if model.value in entries:
+            continue
+        if is_local(model.value):
+            cure = suggest(model.value, list(entries)) or "Add one with `hub`, `file` or `url`."
+            model.complain(f"has no entry under `local`. {cure}")
+        elif spelled in entries:
+            model.complain(f"would count as a paid model. Write {spelled}.")
+    for name, entry in entries.items():
+        if name not in [model.value for model in models]:
+            entry.complain(f"is not used. Write {name} under `models`, or remove it.")
+        if entry["url"].given:
+            for key in ("hub", "revision", "file", "context", "llama_cpp"):
+                if entry[key].given:
+                    entry[key].complain("has no effect on your own server at `url`. Remove one.")
+        elif entry.ok and not (entry["hub"].given or entry["file"].given):
+            entry.complain("names no model. Give it `hub`, `file` or `url`.")
+        elif entry["revision"].given and not entry["hub"].given:
+            entry["revision"].complain("goes only with `hub`. Remove it.")
 
 
 def _check_repetitions(repetitions: Part, scenarios: Part) -> None:

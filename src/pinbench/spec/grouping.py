@@ -5,7 +5,7 @@ from math import comb, floor, inf
 from typing import NamedTuple
 
 from pinbench.errors import count
-from pinbench.spec.campaign import CampaignSpec, is_scripted
+from pinbench.spec.campaign import CampaignSpec, is_free
 from pinbench.spec.loaded import Arm, Scenario
 from pinbench.spec.part_sizes import Tokens, tokens_of
 from pinbench.spec.stages import Choice
@@ -35,7 +35,7 @@ def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> Room:
 
     cap = spec.caps.run_cost_usd
     price = min(spec.ablation.run_cost_usd or cap, cap)
-    if all(map(is_scripted, spec.models)) and spec.ablation.run_cost_usd is None:
+    if all(map(is_free, spec.models)) and spec.ablation.run_cost_usd is None:
         return Room(inf, told_apart)
     an_arm = sum(repetitions) * len(spec.models) * price
     sliced = sum(len(each.scenarios) * len(each.arms) * each.repetitions for each in spec.slices)

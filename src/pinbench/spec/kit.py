@@ -29,6 +29,15 @@ CondaName = Annotated[str, matching(rf"{_NO_FILE}\w[\w.+-]*", "a conda package",
 Revision = Annotated[
     str, matching(r"\w[\w./@+-]*", "a revision", "Write a commit, a tag or a branch.")
 ]
+HubRepository = Annotated[
+    str, matching(rf"{_WORD}/{_WORD}", "a model on the hub", "Write OWNER/NAME, with no address.")
+]
+GgufFile = Annotated[
+    str,
+    matching(
+        r"(?!\w+://)[^\x00-\x1f]+\.(?i:gguf)", "a GGUF file", "Write a path that ends in .gguf."
+    ),
+]
 Day = Annotated[str, matching(r"\d{4}-\d\d-\d\d", "a day", "Write one like 2026-03-31.")]
 FileHash = Annotated[str, matching(r"[0-9a-f]{64}", "a SHA-256", "Give what sha256sum prints.")]
 ProjectName = Annotated[str, matching(_WORD, "a Python package's name", "Write one like my-tool.")]
@@ -99,6 +108,18 @@ class GitSource(Strict):
     """Run in the checkout, in a sandbox with no network, once its dependencies are there."""
 
 
+class Weights(Strict):
+    """A local model's files, as the campaign's `local` names them."""
+
+    hub: HubRepository | None = None
+    revision: Revision = "main"
+    file: GgufFile | None = None
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, [self.hub, self.file]))
+
+
 class KitRequest(Strict):
     """Packages and their wanted versions. The lock holds what they resolved to."""
 
@@ -111,3 +132,5 @@ class KitRequest(Strict):
     """For a scenario only."""
     node: NodeProject | None = None
     """For a scenario only."""
+    weights: Weights | None = None
+    """Only in a lock, for a model of the campaign's `local`."""

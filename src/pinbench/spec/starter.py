@@ -6,7 +6,7 @@ from pinbench import places
 from pinbench.errors import RefusedError, listing
 from pinbench.spec.folder import read_folder
 
-_COPIED = ("pins", "arms", "scenarios")
+_COPIED = ("pins", "agents", "arms", "scenarios")
 _WRITTEN = {
     ".gitignore": "/outputs/\n__pycache__/\n",
     ".gitattributes": "# Pins hash bytes, so no checkout may convert line endings.\n* -text\n",

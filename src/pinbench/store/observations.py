@@ -5,7 +5,7 @@ from datetime import datetime
 from math import fsum
 from typing import Literal, get_args
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, ValidationInfo, field_validator
 
 from pinbench.spec.campaign import SandboxKind
 from pinbench.store.records import Record
@@ -33,19 +33,30 @@ Mishap = Literal[
     "setup-failed",
     "agent-not-started",
     "harness-not-loaded",
+    "cost-unknown",
+    "pin-mismatch",
 ]
 """How an attempt ends when the fault is ours or the provider's. Its step is tried again."""
 
 STEP_OUTCOMES = frozenset(get_args(StepOutcome))
+
+REVISIONS = {
+    2: "`network: none` turns off the provider's web tools, Claude Code is not told its budget, "
+    "the pinned effort wins over a harness's, and a run's disk space is limited",
+}
+"""Changes to what an agent meets that are in no run's key, so that no run is paid for again."""
 
 
 class Cost(Part):
     """USD at API prices, whatever the real billing."""
 
     usd: float = Field(default=0, ge=0)
-    """The cost, or its upper bound. Budgets count this."""
+    """What budgets count: the cost, its upper bound, or the cost cap if it has no bound."""
     at_least_usd: float = Field(default=0, ge=0)
     is_bound: bool = False
+    """Whether the cost is not known exactly."""
+    is_unknown: bool = False
+    """Whether it has no upper bound either, so that only `at_least_usd` may be shown."""
 
     @classmethod
     def exactly(cls, usd: float) -> "Cost":
@@ -59,6 +70,7 @@ class Cost(Part):
             usd=round(fsum(part.usd for part in parts), 12),
             at_least_usd=round(fsum(part.at_least_usd for part in parts), 12),
             is_bound=any(part.is_bound for part in parts),
+            is_unknown=any(part.is_unknown for part in parts),
         )
 
 
@@ -151,8 +163,8 @@ class AttemptEnd(Record):
 
     outcome: StepOutcome | Mishap
     detail: str = ""
-    cost: Cost
     cost_source: Literal["agent", "relay", "prices", "cap"]
+    cost: Cost
     models: dict[str, ModelUsage] = Field(default_factory=dict)
     seconds: float = 0
     """Time in the sandbox. Waits for a rate limit are left out."""
@@ -168,6 +180,17 @@ class AttemptEnd(Record):
     """The SHA-256 of each stream, trace and log beside this record."""
     service_changes: list[str] = Field(default_factory=list)
     """The files of services that the step added, changed or removed, as /srv/NAME/PATH."""
+    efforts: list[str] = Field(default_factory=list)
+    """The reasoning efforts that the agent's main loop asked the relay for."""
+    revision: int = 1
+    """The revision of the conditions that the agent met. See `REVISIONS`."""
+
+    @field_validator("cost")
+    @classmethod
+    def _cap_is_no_bound(cls, cost: Cost, info: ValidationInfo) -> Cost:
+        """A cost that is counted at the cap is unknown, since a run can pass its cap."""
+        is_unknown = cost.is_bound and info.data.get("cost_source") == "cap"
+        return cost.model_copy(update={"is_unknown": True}) if is_unknown else cost
 
 
 class StepRecord(Record):

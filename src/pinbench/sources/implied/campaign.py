@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pinbench import places
 from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError, listing
-from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.relay.prices import Prices
 from pinbench.sources.draft import Collection, File, Skipped, files_of
 from pinbench.sources.implied.agent import FOLDER, agent_of
 from pinbench.sources.implied.cells import BenchConfig, campaign_keys, parse_cells, parse_prices
@@ -193,9 +193,9 @@ def _agent_and_models(
 
 
 def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
-    adapter, prices = find_agent(agent.kind), pinned_prices(keys["prices"])
-    unpriced = [m for m in keys["models"] if not is_scripted(m) and price_of(prices, m) is None]
-    if unpriced and adapter.api and not adapter.holds_cost_cap:
+    adapter, prices = find_agent(agent.kind), Prices(keys["prices"])
+    unpriced = [m for m in keys["models"] if not is_scripted(m) and prices.of(m) is None]
+    if unpriced and adapter.api:
         raise RefusedError(
             listing(
                 "pinbench knows no such model, so it has no price to hold a run to its cost cap:",

@@ -1,0 +1,156 @@
+"""Holding each request to the campaign's pins, and making sure that its reply can be counted."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field, replace
+
+from pinbench.relay.wire import (
+    BODY_LIMIT,
+    Decoder,
+    Headers,
+    Json,
+    Reply,
+    Request,
+    Wire,
+    as_name,
+    as_object,
+    as_objects,
+    as_text,
+    header,
+    parse,
+)
+
+SUBAGENT_HEADERS = ("x-pinbench-subagent", "x-claude-code-agent-id", "x-openai-subagent")
+
+_WEB_TOOLS = re.compile(r"(openrouter:)?(web_search|web_fetch|x_search|browser_search|mcp).*")
+_WEB_FIELDS = ("web_search_options", "mcp_servers", "search_parameters")
+_CLAMPED_EFFORTS = {("xhigh", "high"), ("max", "high")}
+"""Claude Code asks for `high` on a model that lacks the pinned level."""
+_EVENT_END = re.compile(rb"\r?\n\r?\n")
+
+
+@dataclass
+class Policy:
+    """What one step's requests must keep to, and what they were seen to ask for."""
+
+    model: str | None = None
+    effort: str | None = None
+    network: bool = True
+    efforts: set[str] = field(default_factory=set)
+    """The efforts that the agent's main loop asked for."""
+    subagents: set[tuple[str, str | None]] = field(default_factory=set)
+    """Each model and effort, other than the pinned ones, that a subagent asked for."""
+    _offered_tools: bool = False
+
+    def breach(self, headers: Headers, body: Json) -> str | None:
+        """How a request departs from the pins. Subagents and side calls may."""
+        model, effort = as_name(body.get("model")), _effort_of(body)
+        breach = None
+        if self.model and not is_same_model(self.model, model or self.model):
+            breach = f"the model {model}, but {self.model} is pinned"
+        elif (
+            self.effort
+            and effort not in (None, self.effort)
+            and (self.effort, effort) not in _CLAMPED_EFFORTS
+        ):
+            breach = f"the effort {effort}, but {self.effort} is pinned"
+
+        marks = [header(headers, name) for name in SUBAGENT_HEADERS]
+        if any(marks) or as_object(body.get("client_metadata")).get("x-openai-subagent"):
+            if breach and model:
+                self.subagents.add((model, effort))
+            return None
+        if self._is_side_call(headers, body):
+            return None
+        if effort and not breach:
+            self.efforts.add(effort)
+        return breach
+
+    def _is_side_call(self, headers: Headers, body: Json) -> bool:
+        """Whether a call lacks the tools that the agent works with, as a summary or a hook does."""
+        items = as_objects(body.get("input"))
+        tools = [tool for part in (body, *items) for tool in as_objects(part.get("tools"))]
+        has_tools = any(not _is_web_tool(tool) for tool in tools)
+        self._offered_tools |= has_tools
+        from_claude_code = header(headers, "user-agent").startswith("claude-cli/")
+        return not has_tools and (self._offered_tools or from_claude_code)
+
+    def amended(self, wire: Wire, request: Request, body: Json) -> Request:
+        """The request to forward: the very same bytes, unless something has to change."""
+        new = body if self.network else _without_web(body)
+        if hides_usage(wire, body):
+            options = as_object(body.get("stream_options")) | {"include_usage": True}
+            new = new | {"stream_options": options}
+        if new == body:
+            return request
+        # An uncompressed reply, so that `without_usage` can read it.
+        dropped = ("content-encoding", "accept-encoding")
+        headers = [each for each in request.headers if each[0].lower() not in dropped]
+        return replace(request, headers=headers, body=json.dumps(new).encode())
+
+
+def is_same_model(asked: str, answered: str) -> bool:
+    """Whether two names differ only by a provider, a date or a context size."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"([-@]20\d\d-?\d\d-?\d\d)?(\[\w+\])?$", "", name.rpartition("/")[2].lower())
+
+    return plain(asked) == plain(answered)
+
+
+def hides_usage(wire: Wire, body: Json) -> bool:
+    """Whether a request is for a chat stream, which states its usage only when asked to."""
+    asked = as_object(body.get("stream_options")).get("include_usage") is True
+    return wire == "chat" and bool(body.get("stream")) and not asked
+
+
+def without_usage(reply: Reply, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Drop the event that holds only the usage. Clients that did not ask for it can crash on it."""
+
+    async def kept() -> AsyncIterator[bytes]:
+        pending = b""
+        async for chunk in chunks:
+            pending += chunk
+            while end := _EVENT_END.search(pending):
+                event, pending = pending[: end.end()], pending[end.end() :]
+                data = parse(event.partition(b"data:")[2])
+                if data.get("choices") or not data.get("usage"):
+                    yield event
+            if len(pending) > BODY_LIMIT:
+                yield pending
+                pending = b""
+        if pending:
+            yield pending
+
+    return chunks if header(reply.headers, "content-encoding") else kept()
+
+
+def read_body(request: Request) -> Json:
+    return parse(Decoder(request.headers).feed(request.body))
+
+
+def _effort_of(body: Json) -> str | None:
+    nested = [as_object(body.get(name)).get("effort") for name in ("output_config", "reasoning")]
+    return next(filter(None, map(as_name, [*nested, body.get("reasoning_effort")])), None)
+
+
+def _is_web_tool(tool: Json) -> bool:
+    return bool(_WEB_TOOLS.fullmatch(as_text(tool.get("type"))))
+
+
+def _without_web(body: Json) -> Json:
+    """A request without the tools by which the provider would reach the web for the agent."""
+    new = {name: value for name, value in body.items() if name not in _WEB_FIELDS}
+    if plugins := as_objects(body.get("plugins")):
+        new["plugins"] = [plugin for plugin in plugins if plugin.get("id") != "web"]
+    tools = as_objects(body.get("tools"))
+    if web := [tool for tool in tools if _is_web_tool(tool)]:
+        new["tools"] = [tool for tool in tools if tool not in web]
+        choice = as_object(body.get("tool_choice"))
+        names = [tool["name"] for tool in web if "name" in tool]
+        if not new["tools"] or _is_web_tool(choice) or choice.get("name") in names:
+            new.pop("tool_choice", None)
+        if not new["tools"]:
+            del new["tools"]
+    return new

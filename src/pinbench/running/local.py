@@ -1,0 +1,135 @@
+"""The servers of local models: started when a run needs one, and ended with the build."""
+
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.relay.provider import Provider, find_provider
+from pinbench.running.bench import Bench
+from pinbench.spec.campaign import Api, ProviderSpec
+from pinbench.spec.local import LOCAL
+
+_HOST = "127.0.0.1"
+_KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+_LOADING_SECONDS = 900
+_LOG_BYTES = 4000
+
+# The shell becomes the server, and leaves a watcher that kills their process group when standard
+# input closes. The kernel closes it however pinbench ends, SIGKILL included.
+_WITH_LIFELINE = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
+
+
+class LlamaServer:
+    """llama.cpp's server on a free loopback port, with a random key."""
+
+    def __init__(self, program: Path, weights: Path, name: str, context: int) -> None:
+        self.key = secrets.token_urlsafe(32)
+        with socket.create_server((_HOST, 0)) as probe:
+            self._port = probe.getsockname()[1]
+        self.url = f"http://{_HOST}:{self._port}"
+        self._weights = weights
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (`stop` closes it)
+        argv = [
+            *(str(program), "--model", str(weights), "--alias", name, "--ctx-size", str(context)),
+            *("--host", _HOST, "--port", str(self._port), "--offline", "--no-webui", "--metrics"),
+            # One request at a time, and no prompts kept but the last: memory stays as it starts.
+            *("--parallel", "1", "--cache-ram", "0", "--poll", "0"),
+        ]
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _WITH_LIFELINE, "sh", *argv],
+            # No variable of the user's may change the settings, since no pin would show it. Threads
+            # that spin while they wait would starve the agents and the tests.
+            env={"LLAMA_API_KEY": self.key, "OMP_WAIT_POLICY": "passive"},
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def wait_until_ready(self, check_stop: Callable[[], None]) -> None:
+        deadline = time.monotonic() + _LOADING_SECONDS
+        while not self._answers():
+            check_stop()
+            if not self.is_running or time.monotonic() > deadline:
+                self._log.seek(max(0, self._log.seek(0, 2) - _LOG_BYTES))
+                lines = self._log.read().decode(errors="replace").splitlines()[-8:]
+                cure = "The model may need more memory, a smaller `context` or a newer `llama_cpp`."
+                raise PinbenchError(
+                    listing(f"llama.cpp did not load {self._weights}:", lines, cure)
+                )
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        with self._process, self._log:  # Leaving closes the lifeline, and waits for the end.
+            self._process.kill()
+
+    def _answers(self) -> bool:
+        connection = HTTPConnection(_HOST, self._port, timeout=5)
+        try:
+            connection.request("GET", "/props", headers={"Authorization": f"Bearer {self.key}"})
+            return connection.getresponse().status == 200
+        except (OSError, HTTPException):
+            return False
+        finally:
+            connection.close()
+
+
+class LocalServers:
+    """The local models of one build. Several workers may share one."""
+
+    def __init__(self, bench: Bench, resources: ExitStack) -> None:
+        self.say: Callable[[str], None] = lambda _: None
+        self._bench = bench
+        self._resources = resources
+        self._servers: dict[str, LlamaServer] = {}
+        self._starting = threading.Lock()
+
+    def provider(self, model: str, api: Api) -> Provider:
+        """Where a local model's calls go. Its server is installed and started if need be."""
+        name, variable = model.removeprefix(LOCAL), _KEY_VARIABLES[api]
+        if url := self._bench.campaign.spec.local[name].url:
+            # The user's keys are never sent, so no provider at this address could bill them.
+            spec = ProviderSpec(url=url, key_variable=variable)
+            found = find_provider(api, spec, {variable: secrets.token_urlsafe(32)}, model)
+            return replace(found, uses_proxy=not found.is_on_this_machine)
+        server = self._running(name)
+        return Provider(api, server.url, server.key, variable, uses_proxy=False)
+
+    def prepare(self, model: str) -> None:
+        """Start the model's server now, so that a failure comes before the first run."""
+        self.provider(model, "openai")
+
+    def _running(self, name: str) -> LlamaServer:
+        with self._starting:
+            if name not in self._servers or not self._servers[name].is_running:
+                self._servers[name] = self._start(name)
+            return self._servers[name]
+
+    def _start(self, name: str) -> LlamaServer:
+        bench = self._bench
+        if sys.platform != "linux":
+            raise RefusedError(
+                f"pinbench starts a model server only on Linux. Serve {name} yourself, with Ollama "
+                "for example, and give its `url` under `local`."
+            )
+        program = bench.equipment.kit(f"server/{name}", say=self.say).root / "bin/llama-server"
+        weights = bench.equipment.weights(f"model/{name}", self.say)
+        self.say(f"Starting llama.cpp with {name}")
+        server = LlamaServer(program, weights, name, bench.campaign.spec.local[name].context)
+        self._resources.callback(server.stop)
+        server.wait_until_ready(bench.check_stop)
+        return server
