@@ -11,9 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from pinbench.errors import RefusedError
-from pinbench.reporting.review.desk import Desk
+from pinbench.reporting.review.desk import Desk, Edit
 from pinbench.store.outputs import Outputs
-from pinbench.store.reviews import Decision
 from support import browser
 from support.bench import USAGE, Lab
 
@@ -127,7 +126,7 @@ def grade_all(lab, reviewer, grade, note=""):
     desk = Desk.open(lab.root, None, reviewer, rehearsal=False)
     for case in desk.cases.values():
         for mark in case.marks:
-            said = Decision(criterion=mark.id, wording=mark.wording, grade=grade, note=note)
+            said = Edit(criterion=mark.id, wording=mark.wording, grade=grade, note=note)
             desk.decide(case, said)
     return desk
 
@@ -319,9 +318,124 @@ def test_the_review_is_closed_to_others_and_no_page_names_an_arm(lab):
     assert len(desk.cases) == 6
 
 
-def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(lab, kits):
-    with browser.chromium() as chromium:
-        page, received, said = chromium.new_page(), [], []
+@pytest.fixture(scope="module")
+def served(built, tmp_path_factory):
+    """One server and one browser. Each test takes another run, and opens tabs on it."""
+    lab = built.copy(tmp_path_factory.mktemp("served") / "lab")
+    desk = Desk.open(lab.root, None, "ana", rehearsal=False)
+    with browser.chromium() as chromium, reviewing(lab) as url:
+        yield desk, iter(desk.cases.values()), url, chromium
+
+
+class Review:
+    """The tabs of one run, and what the store holds of it."""
+
+    def __init__(self, desk, case, url, context):
+        self._desk, self._case, self._url, self._context = desk, case, url, context
+
+    def tab(self):
+        page = self._context.new_page()
+        page.goto(self._url + self._case.id)
+        return page
+
+    def stored(self):
+        self._desk.refresh()
+        return {id: (d.grade, d.note) for id, d in self._desk.decisions(self._case).items()}
+
+
+@pytest.fixture
+def review(served):
+    desk, cases, url, chromium = served
+    with chromium.new_context(viewport={"width": 1280, "height": 400}) as context:
+        yield Review(desk, next(cases), url, context)
+
+
+def saved(page):
+    page.locator("#status", has_text=re.compile("^Saved")).wait_for()
+
+
+def write_note(page, text):
+    page.locator("textarea").first.fill(text)
+    page.keyboard.press("Escape")
+    saved(page)
+
+
+def test_two_tabs_keep_each_others_grades_and_notes(review):
+    first, second, third = review.tab(), review.tab(), review.tab()
+    write_note(first, "From the first.")
+    second.keyboard.press("2")
+    saved(second)
+    assert review.stored() == {"root-cause": ("partly met", "From the first.")}
+    assert second.locator("textarea").first.input_value() == "From the first."
+
+    write_note(third, "From the third.")
+    both = "From the first.\n\nFrom the third."
+    assert review.stored() == {"root-cause": ("partly met", both)}
+    assert "another tab" in third.inner_text("#status")
+
+    first.evaluate("dispatchEvent(new Event('focus'))")
+    first.locator("input:checked").wait_for()
+    assert first.locator("textarea").first.input_value() == both
+    write_note(first, "Only this.")
+    assert review.stored() == {"root-cause": ("partly met", "Only this.")}
+
+
+def test_a_long_note_comes_back_as_typed_and_is_not_called_saved_until_it_is(review):
+    note = "\n\tif (a) {\x1b\u202e '</textarea>' \N{SUNRISE}\n" + "word " * 20_000
+    page = review.tab()
+    page.route("**/decision", lambda route: route.abort())
+    page.locator("textarea").first.focus()
+    page.keyboard.insert_text(note)
+    page.keyboard.press("Escape")
+    page.get_by_text("Not saved").wait_for()
+    assert review.stored() == {}
+    page.unroute("**/decision")
+    saved(page)
+    page.reload()
+    assert page.locator("textarea").first.input_value() == note
+    assert review.stored() == {"root-cause": (None, note)}
+
+
+def test_the_keys_that_scroll_never_grade_and_a_grade_can_be_cleared(review):
+    page = review.tab()
+
+    def scroll():
+        for key in ("ArrowUp", "ArrowDown", "Space"):
+            page.keyboard.press(key)
+        page.wait_for_function("() => scrollY > 200")
+        return [each.input_value() for each in page.locator("input:checked").all()]
+
+    assert (scroll(), review.stored()) == ([], {})
+    page.keyboard.press("3")
+    assert scroll() == ["not met"]
+    for key in ("Space", "ArrowDown", "ArrowUp"):
+        page.locator("[name=in-scope]").first.click()
+        page.keyboard.press(key)
+        page.locator("[name=focused]").first.focus()
+        page.keyboard.press(key)
+    saved(page)
+    assert review.stored() == {"root-cause": ("not met", ""), "in-scope": ("met", "")}
+    page.get_by_label("Clear the grade of root-cause").click()
+    page.locator("[data-criterion=in-scope]").focus()
+    page.keyboard.press("0")
+    saved(page)
+    assert review.stored() == {"root-cause": (None, ""), "in-scope": (None, "")}
+    page.reload()
+    assert page.locator("input:checked").count() == 0
+
+
+def test_a_cleared_grade_leaves_the_score_and_the_agreement(lab):
+    grade_all(lab, "ana", "met")
+    grade_all(lab, "bo", "not met", note="A doubt.")
+    grade_all(lab, "bo", None)
+    assert lab.build("report").code == 0
+    assert row_of(lab, "untold")["rubric"]["score"] == 59 + 27
+    assert ("A doubt." in page_of(lab, "untold"), "same grade" in lab.report) == (True, False)
+
+
+def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(lab, kits, served):
+    with served[-1].new_context() as context:
+        page, received, said = context.new_page(), [], []
         page.on("response", lambda response: received.append(response.url))
         page.on("console", lambda message: said.append(message.text))
         keys = page.keyboard
@@ -333,7 +447,7 @@ def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(la
             page.goto(url)
             focus_is_on("a")
             keys.press("Enter")
-            focus_is_on("[name=root-cause]")
+            focus_is_on("#evidence")
             run = page.url.rpartition("/")[2]
             assert f"+{HOSTILE}" in "".join(page.locator(".diff").all_inner_texts())
             assert (page.locator("main img").count(), page.title()[:4]) == (0, "Run ")
@@ -341,13 +455,14 @@ def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(la
             keys.type("Sound, 1 doubt <b>left</b>.")
             keys.press("Escape")
             keys.type("213111")
-            focus_is_on("[name=change-explained]")
+            focus_is_on("[data-criterion=change-explained]")
             page.get_by_text("Saved", exact=True).wait_for()
             assert not re.search("|".join(TELLING), page.content(), re.IGNORECASE)
-            keys.press("Space")
+            keys.press("Tab")
+            keys.press("Enter")
             page.locator("#guess").wait_for()
-            keys.press("Tab")
-            keys.press("Tab")
+            for _ in ("Clear", "the note", "the guess"):
+                keys.press("Tab")
             focus_is_on("#guess input")
             keys.press("7")
             focus_is_on("#next")

@@ -17,7 +17,6 @@ from pinbench.store.runs import numbers_in
 from pinbench.store.usage import Part
 
 REVIEWS = "reviews"
-LONGEST_NOTE = 4000
 
 Grade = Literal["met", "partly met", "not met"]
 SHARES: dict[Grade, float] = {"met": 1, "partly met": 0.5, "not met": 0}
@@ -30,7 +29,8 @@ class Decision(Part):
     wording: str
     """The hash of the question that the reviewer read."""
     grade: Grade | None
-    note: str = Field(max_length=LONGEST_NOTE)
+    """None if no grade was given, or if it was cleared."""
+    note: str
 
 
 class ArmGuess(Part):
@@ -84,28 +84,27 @@ class Reviews:
             self.count = number
 
     def add(self, run: str, reviewer: str, what: Decision | ArmGuess) -> None:
-        """Returns once the record is on the disk."""
-        with self._locked():
-            self.refresh()
-            review = Review(
-                number=self.count + 1,
-                run=run,
-                reviewer=reviewer,
-                saved=datetime.now(UTC),
-                decision=what if isinstance(what, Decision) else None,
-                guess=what if isinstance(what, ArmGuess) else None,
-            )
-            write_record(self.path(review.number), review)
-            self.refresh()
+        """Call it inside `locked`. It returns once the record is on the disk."""
+        review = Review(
+            number=self.count + 1,
+            run=run,
+            reviewer=reviewer,
+            saved=datetime.now(UTC),
+            decision=what if isinstance(what, Decision) else None,
+            guess=what if isinstance(what, ArmGuess) else None,
+        )
+        write_record(self.path(review.number), review)
+        self.refresh()
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Two reviewers must not take one number. Locking the folder leaves no file in it."""
+    def locked(self) -> Iterator[None]:
+        """Read the newest records, and keep other writers out. The lock leaves no file behind."""
         self.folder.mkdir(exist_ok=True)
         sync(self.folder.parent)
         descriptor = os.open(self.folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+            self.refresh()
             yield
         finally:
             os.close(descriptor)

@@ -17,8 +17,21 @@ from pinbench.spec.workspace import choose_campaign, load_campaign
 from pinbench.store.execution import Execution
 from pinbench.store.keys import digest
 from pinbench.store.outputs import Outputs
-from pinbench.store.reviews import ArmGuess, Decision, Reviews
+from pinbench.store.reviews import ArmGuess, Decision, Grade, Reviews
 from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Part
+
+
+class Edit(Part):
+    """What one tab changed in one criterion. A field that is left out stays as it is stored."""
+
+    criterion: str
+    wording: str
+    grade: Grade | None = None
+    """An explicit None clears the grade."""
+    note: str | None = None
+    note_before: str = ""
+    """The stored note that the tab started from."""
 
 
 @dataclass(frozen=True)
@@ -103,18 +116,44 @@ class Desk:
         names = sorted({condition_of(self.campaign, cell.arm, cell.model) for cell in own})
         return names if names[1:] else []
 
-    def decide(self, case: Case, decision: Decision) -> None:
-        if (decision.criterion, decision.wording) not in {(m.id, m.wording) for m in case.marks}:
-            raise RefusedError("This run has no such criterion now. Load the page again.")
+    def refresh(self) -> None:
+        """Take in what another `pinbench review` has stored since."""
         self._reviews.refresh()
-        if self.decisions(case).get(decision.criterion) != decision:
-            self._reviews.add(case.row.run, self.reviewer, decision)
+
+    def state(self, case: Case) -> dict[str, object]:
+        """What a run's page shows of the store. A guess of "" means "I cannot tell"."""
+        guess, choices = self.guess(case), self.choices(case)
+        return {
+            "decisions": {
+                criterion: {"grade": each.grade, "note": each.note}
+                for criterion, each in self.decisions(case).items()
+            },
+            "choices": choices,
+            "guess": (guess.arm or "") if guess and choices else None,
+        }
+
+    def decide(self, case: Case, edit: Edit) -> None:
+        """Store an edit. Its note is left out if another tab has changed that note meanwhile.
+
+        The page sees that in the `state`, joins the two texts, and sends them again.
+        """
+        if (edit.criterion, edit.wording) not in {(m.id, m.wording) for m in case.marks}:
+            raise RefusedError("This run has no such criterion now. Load the page again.")
+        blank = Decision(criterion=edit.criterion, wording=edit.wording, grade=None, note="")
+        with self._reviews.locked():
+            stored = self.decisions(case).get(edit.criterion, blank)
+            changes = edit.model_dump(include={"grade"}, exclude_unset=True)
+            if edit.note is not None and edit.note_before == stored.note:
+                changes["note"] = edit.note
+            if (decision := stored.model_copy(update=changes)) != stored:
+                self._reviews.add(case.row.run, self.reviewer, decision)
 
     def name_arm(self, case: Case, arm: str | None) -> None:
         if not (choices := self.choices(case)) or arm not in (None, *choices):
             raise RefusedError("Grade every criterion first, then choose among those shown.")
-        if (guess := ArmGuess(arm=arm, among=len(choices))) != self.guess(case):
-            self._reviews.add(case.row.run, self.reviewer, guess)
+        with self._reviews.locked():
+            if (guess := ArmGuess(arm=arm, among=len(choices))) != self.guess(case):
+                self._reviews.add(case.row.run, self.reviewer, guess)
 
     def mask(self, case: Case) -> Mask:
         if (name := case.row.scenario) not in self._masks:

@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.reporting.review.attachments import attachments_of
-from pinbench.reporting.review.desk import Case, Desk
+from pinbench.reporting.review.desk import Case, Desk, Edit
 from pinbench.reporting.site.prose import prose, sentence
 from pinbench.reporting.site.screenshots import pairs_of
 from pinbench.reporting.text import plain
 from pinbench.spec.rubric import DIMENSIONS
-from pinbench.store.reviews import LONGEST_NOTE, SHARES, Decision
+from pinbench.store.reviews import SHARES
 from pinbench.store.usage import Part
 
 HOST = "127.0.0.1"
@@ -34,7 +34,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _ASSETS = {"review.css": "text/css", "review.js": "text/javascript"}
-_LARGEST_BODY = 64 * 1024
+_LARGEST_BODY = 16 * 2**20
 
 
 class _Guess(Part):
@@ -59,9 +59,7 @@ class Server:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._pages.globals.update(
-            count=count, DIMENSIONS=DIMENSIONS, GRADES=list(SHARES), LONGEST_NOTE=LONGEST_NOTE
-        )
+        self._pages.globals.update(count=count, DIMENSIONS=DIMENSIONS, GRADES=list(SHARES))
         self._pages.filters.update(prose=prose, sentence=sentence)
         app = web.Application(middlewares=[self._guard], client_max_size=_LARGEST_BODY)
         app.add_routes(
@@ -69,6 +67,7 @@ class Server:
                 web.get("/{token}/", self._queue),
                 web.get(r"/{token}/{asset:review\.(css|js)}", self._asset),
                 web.get("/{token}/{case}", self._case),
+                web.get("/{token}/{case}/state", self._state),
                 web.post("/{token}/{case}/decision", self._decision),
                 web.post("/{token}/{case}/guess", self._guess),
             ]
@@ -97,7 +96,11 @@ class Server:
         try:
             if not self._is_ours(request):
                 raise web.HTTPForbidden(text="Open the address that `pinbench review` printed.")
+            self._desk.refresh()
             response = await handler(request)
+        except web.HTTPRequestEntityTooLarge:
+            text = f"A note and its last draft may have {_LARGEST_BODY >> 20} MiB. Shorten it."
+            response = web.Response(status=413, text=text)
         except web.HTTPException as error:
             response = web.Response(status=error.status, text=error.text)
         except ValidationError:
@@ -142,15 +145,18 @@ class Server:
             screenshots=pairs_of(desk.execution, case.row),
         )
 
+    async def _state(self, request: web.Request) -> web.Response:
+        return web.json_response(self._desk.state(self._find(request)))
+
     async def _decision(self, request: web.Request) -> web.Response:
         case = self._find(request)
-        self._desk.decide(case, Decision.model_validate_json(await request.read()))
-        return web.json_response({"choices": self._desk.choices(case)})
+        self._desk.decide(case, Edit.model_validate_json(await request.read()))
+        return await self._state(request)
 
     async def _guess(self, request: web.Request) -> web.Response:
         case = self._find(request)
         self._desk.name_arm(case, _Guess.model_validate_json(await request.read()).arm)
-        return web.json_response({"choices": self._desk.choices(case)})
+        return await self._state(request)
 
     def _find(self, request: web.Request) -> Case:
         if case := self._desk.cases.get(request.match_info["case"]):
