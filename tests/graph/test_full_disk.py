@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from support.bench import AGENT, USAGE, Built, Lab
 MIB = 2**20
 
 # It fits only once the ballast is gone, so that no pin has to change between the builds.
-BIG = "head -c 12000000 /dev/zero"
+BIG = "head -c 20000000 /dev/zero"
 TIDY = f"{BIG} > big; code=$?; rm big; [ $code = 0 ] || exit 1"
 
 
@@ -41,10 +42,10 @@ class SmallDisk:
         assert "Traceback" not in done.stderr, done.stderr
         return Built(done.returncode, done.stdout, done.stderr)
 
-    def fails(self):
+    def fails(self, saying="disk is full"):
         built = self.command("campaign", "spend=yes")
         assert built.code == 1, built.out + built.err
-        assert "disk is full" in built.err
+        assert saying in built.err
         assert "Free some space" in built.err
 
     def finishes(self):
@@ -86,14 +87,15 @@ def disk(tmp_path, bubblewrap):
 
 def in_step_2(disk, script):
     disk.lab.write({"agent/run.sh": f'if [ "$PINBENCH_STEP" = 2 ]; then\n{script}\nfi\n{AGENT}'})
-    disk.leave(10 * MIB)
+    disk.leave(18 * MIB)
 
 
 DONE = [(1, "completed"), (2, "completed")]
+LOSS = "the agent passed its disk limit in step 2"
 
 
 def test_no_step_starts_on_a_full_disk(disk):
-    for room in (0, 4 * MIB):
+    for room in (0, 15 * MIB):
         disk.leave(room)
         disk.fails()
     assert disk.attempts == []
@@ -102,43 +104,78 @@ def test_no_step_starts_on_a_full_disk(disk):
 
 
 @pytest.mark.parametrize(
-    ("script", "cost"),
+    "script",
     [
-        pytest.param(f"{BIG} > big || exit 1; rm big", 0.75, id="its files"),
-        pytest.param(f"({TIDY}) || {{ {USAGE} exit 1; }}", 0.25, id="and tidies up"),
-        pytest.param(f"{BIG} >&2", 0.75, id="its stream"),
+        pytest.param("yes > big", id="one file"),
+        pytest.param("for n in $(seq 99); do head -c 999999 /dev/zero > ~/$n; done", id="home"),
+        pytest.param("yes >&2", id="its stream"),
+        pytest.param("seq 2000 | xargs touch", id="inodes"),
     ],
 )
-def test_an_agent_that_fills_the_disk_is_no_loss_and_counts_at_its_cost_or_bound(
-    disk, script, cost
-):
-    in_step_2(disk, script)
-    disk.fails()
-    assert disk.attempts == [(1, "completed"), (2, "disk-full")]
-    disk.finishes()
+def test_an_agent_that_fills_a_small_disk_is_a_loss_and_gives_the_space_back(disk, script):
+    in_step_2(disk, f"{script}; {USAGE} exit 1")
+    built = disk.command("campaign", "spend=yes")
+    assert built.code == 0, built.out + built.err
+    assert disk.attempts == [(1, "completed"), (2, "disk-cap")]
+    assert (disk.lab.row["loss"], disk.lab.row["passed"]) == (LOSS, 0)
+    assert shutil.disk_usage(disk.lab.root / "outputs").free > 16 * MIB
+
+
+def test_the_runs_beside_an_agent_that_fills_the_disk_go_on(disk):
+    disk.lab.set(arms=["plain", "guided"], repetitions=2)
+    in_step_2(disk, "if [ -e AGENTS.md ]; then yes > big; fi")
+    built = disk.command("-n", "2", "campaign", "spend=yes")
+    assert built.code == 0, built.out + built.err
+    losses = sorted((row["arm"], row["loss"] or "") for row in disk.lab.rows)
+    assert losses == 2 * [("guided", LOSS)] + 2 * [("plain", "")]
+    assert {outcome for _, outcome in disk.attempts} == {"completed", "disk-cap"}
+
+
+def test_the_limit_is_a_setting_and_a_run_that_passed_it_verifies(tmp_path, bubblewrap):
+    agent = f'if [ "$PINBENCH_STEP" = 2 ]; then {BIG} > /tmp/big; fi\n{AGENT}'
+    lab = Lab.one_run(tmp_path / "lab", agent, caps={"run_cost_usd": 1, "disk_mb": 8})
+    lab.campaign()
+    assert (lab.row["loss"], lab.run.record.pins["caps.disk_mb"]) == (LOSS, "8")
+    assert lab.run.snapshots[2].tree == lab.run.snapshots[1].tree
+    assert lab.campaign().agents == 0
+    assert lab.build("verify").code == 0
+
+
+def test_a_disk_that_something_else_fills_is_no_loss(disk):
+    wait = "while [ ! -e go ]; do sleep 0.05; done"
+    in_step_2(disk, f"head -c 2000000 /dev/zero > own; touch ready; {wait}; {TIDY}")
+    projects = disk.lab.root / "outputs/lab/.work/projects"
+
+    def meanwhile(room):
+        disk.lab.wait_until(lambda: list(projects.glob("*/ready")))
+        go = next(projects.glob("*/ready")).with_name("go")
+        if room is not None:
+            disk.leave(room)
+        go.touch()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(meanwhile, MIB // 2)
+        disk.fails("disk filled up")
+        assert disk.attempts == [(1, "completed"), (2, "disk-full")]
+        pool.submit(meanwhile, None)
+        disk.finishes()
     assert disk.attempts == [(1, "completed"), (2, "disk-full"), (2, "completed")]
-    assert disk.lab.summary["spending"]["total"]["usd"] == 0.5 + cost
-
-
-def test_a_disk_with_no_room_for_another_name_is_full_too(disk):
-    in_step_2(disk, "seq 2000 | xargs touch 2> /dev/null || exit 1")
-    disk.fails()
-    assert disk.attempts == [(1, "completed"), (2, "disk-full")]
+    assert disk.lab.summary["spending"]["total"]["usd"] == 0.5 + 0.75
 
 
 def test_a_step_that_leaves_no_room_for_its_snapshot_is_not_paid_for_again(disk):
-    in_step_2(disk, "head -c 6000000 /dev/urandom > big")
+    in_step_2(disk, "head -c 10000000 /dev/urandom > big")
     disk.fails()
     assert (disk.attempts, len(disk.lab.run.steps)) == (DONE, 1)
     disk.finishes()
-    assert (disk.attempts, len(disk.lab.read("big"))) == (DONE, 6_000_000)
+    assert (disk.attempts, len(disk.lab.read("big"))) == (DONE, 10_000_000)
 
 
 def test_a_full_disk_fails_no_hidden_test_and_no_report_is_half_written(disk):
     # Only the agent's snapshots have a visit, so the reference solution needs no room.
     check = f"if [ -e visit-2 ]; then {TIDY}; fi; grep -qx out boat\n"
     disk.lab.write({"scenarios/double/oracle/boat/check.sh": check})
-    disk.leave(10 * MIB)
+    disk.leave(18 * MIB)
     disk.fails()
     assert (disk.attempts, disk.lab.rows) == (DONE, [])
     disk.finishes()

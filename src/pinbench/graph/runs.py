@@ -143,8 +143,6 @@ class Runs:
             self.halted = self.halted or f"The provider's usage limit was reached: {end.detail}"
         elif end.outcome in ("cost-unknown", "pin-mismatch"):
             self.halted = self.halted or end.detail
-        elif end.outcome == "disk-full":
-            self.halted = self.halted or "The disk is full. Free some space."
         elif end.outcome not in ("interrupted", "killed") and alike >= SAME_ERROR_LIMIT:
             error = end.outcome.replace("-", " ")
             self.halted = self.halted or f"{alike} runs ended alike ({error}): {end.detail}"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from pinbench.pinning.lock import ArmPins, Hashes, Inputs, ScenarioPins
-from pinbench.spec.campaign import Price, is_scripted
+from pinbench.spec.campaign import DISK_MB, Price, is_scripted
 from pinbench.spec.criteria import criteria_of
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.spec.local import LOCAL
@@ -54,6 +54,7 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
         "approver": spec.approver,
         "caps.step_seconds": spec.caps.step_seconds,
         "caps.step_tokens": spec.caps.step_tokens,
+        "caps.disk_mb": None if spec.caps.disk_mb == DISK_MB else spec.caps.disk_mb,
         "caps.run_cost_usd": spec.caps.run_cost_usd,
         "sandbox": spec.sandbox,
         "image": spec.image,

@@ -38,6 +38,11 @@ def keep_snapshot(
     from pinbench.store.snapshots import printable
 
     before = run.snapshots[-1] if run.snapshots else None
+    if before and attempt and attempt.end and attempt.end.outcome == "disk-cap":
+        # Its files are too large to keep, and have been deleted to give the space back.
+        tree, history = before.tree, before.history
+        run.add_snapshot(StepRecord(attempt=attempt.number, tree=tree, history=history, changed=[]))
+        return
     taken = snapshots.take(project, run.record.exclude, redactor)
     history = keep_history(snapshots, project, redactor)
     changed = snapshots.changed(before.tree if before else run.record.seed_tree, taken.tree)

@@ -15,14 +15,12 @@ from pinbench.running.setup import lay_out, run_setup
 from pinbench.running.step import StepAttempt, Wait, seal_files
 from pinbench.running.system import describe_system
 from pinbench.sandbox.protocol import SandboxError
+from pinbench.store.disk_limit import require_room
 from pinbench.store.files import remove_tree
 from pinbench.store.keys import digest
 from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord, StepRecord
 from pinbench.store.redaction import Redactor
-from pinbench.store.room import FullDiskError, has_room
 from pinbench.store.runs import Attempt, StoredRun
-
-_ROOM_FOR_A_STEP = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -155,8 +153,7 @@ class Runner:
         return attempt.counts
 
     def _begin(self, run: StoredRun, project: Path, allowance: float, relayed: bool) -> Attempt:
-        if not has_room(project, _ROOM_FOR_A_STEP):
-            raise FullDiskError.at(self.bench.outputs.folder)
+        require_room(self.bench.outputs.folder)
         if self.hand_in:
             # Apart from the start below, which a build that came too late would count at its cap.
             self.hand_in()

@@ -58,7 +58,7 @@ def run_session(
     seconds: float,
     services: Services,
     attachments: Sequence[Mount],
-    disk: DiskLimit | None = None,
+    disk: DiskLimit,
 ) -> SessionEnd:
     """Start the agent, and wait until nothing that it started is alive.
 
@@ -129,12 +129,12 @@ def run_session(
 
 
 @contextmanager
-def _cut_if_they_fill(disk: DiskLimit | None, streams: Sequence[Path]) -> Iterator[None]:
+def _cut_if_they_fill(disk: DiskLimit, streams: Sequence[Path]) -> Iterator[None]:
     """Keep only the start of a stream that took a step past its disk limit."""
     try:
         yield
     finally:
-        if disk and disk.excess:
+        if disk.excess:
             for stream in filter(Path.exists, streams):
                 if stream.stat().st_size > max(disk.added_bytes // 4, _KEPT_OF_A_FLOOD):
                     os.truncate(stream, _KEPT_OF_A_FLOOD)

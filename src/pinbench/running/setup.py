@@ -11,6 +11,7 @@ from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.store.disk_limit import limited
 from pinbench.store.observations import AttemptEnd, Cost
 from pinbench.store.redaction import Redactor
 
@@ -102,7 +103,10 @@ def run_setup(
 ) -> SetupResult:
     """Run the arm's set-up on a project that has been laid out."""
     tools = bench.equipment.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
-    with bench.scratch() as scratch:
+    with (
+        bench.scratch() as scratch,
+        limited([project], bench.campaign.spec.caps.disk_mb) as disk,
+    ):
         (rules := scratch / "rules").mkdir()
         _write(rules, scenario.rules)
         command = Command(
@@ -122,6 +126,7 @@ def run_setup(
             path=tools.path,
             network=bench.campaign.spec.network == "open",
             timeout_seconds=SETUP_SECONDS,
+            disk=disk,
         )
         captured = capture(sandbox, command, stop=bench.stop.is_set)
         (printed := scratch / "stdout").write_text(captured.stdout, errors="replace")

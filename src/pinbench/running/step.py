@@ -19,11 +19,12 @@ from pinbench.running.verdict import End, Start, Used, missing_rates, what_follo
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
+from pinbench.store.disk_limit import DiskLimit, limited
 from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
 from pinbench.store.observations import REVISIONS, AttemptEnd, SessionRecord
 from pinbench.store.redaction import Redactor
-from pinbench.store.room import Room, reserved, watched
+from pinbench.store.room import reserved
 from pinbench.store.runs import Attempt
 from pinbench.store.trace import TraceEvent
 
@@ -38,7 +39,7 @@ _PIN_MISMATCH = (
     "The agent asked for {}. Remove the setting that overrides the pin, from the arm {} or from "
     "the scenario's seed. Only a subagent may use another model or effort."
 )
-_DISK_FULL = End("disk-full", "The disk filled up while the agent worked.")
+_DISK_FULL = End("disk-full", "The disk filled up while the agent worked. Free some space.")
 
 
 @dataclass
@@ -55,6 +56,7 @@ class StepAttempt:
     _sessions: list[SessionRecord] = field(default_factory=list)
     _services: Services = field(init=False)
     _attachments: list[Mount] = field(init=False)
+    _disk: DiskLimit = field(init=False)
 
     def run(self) -> Redactor:
         """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
@@ -64,15 +66,20 @@ class StepAttempt:
             scenario = bench.campaign.scenarios[self.cell.scenario]
             self._services = Services(bench, scenario, spare)
             self._attachments = lay_out_attachments(scenario, start.step, spare / "attachments")
-            with reserved(bench.scratch_root), watched(self.project) as room, opening as link:
+            limit = limited(
+                [self.project, home, spare], self._spec.caps.disk_mb, self.attempt.folder
+            )
+            with reserved(bench.scratch_root), limit as self._disk, opening as link:
                 arm = bench.campaign.arms[self.cell.arm].spec
                 programs = bench.equipment.programs(f"arm/{self.cell.arm}")
                 tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)
-                end = self._converse(link, home, tracer, room)
+                end = self._converse(link, home, tracer)
+            if self._disk.excess:
+                end = End("disk-cap", self._disk.excess)
             self.attempt.finish(self._record(end, link, tracer))
         return link.redactor
 
-    def _converse(self, link: Link, home: Path, tracer: Tracer, room: Room) -> End:
+    def _converse(self, link: Link, home: Path, tracer: Tracer) -> End:
         campaign = self.bench.campaign
         prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
@@ -97,7 +104,8 @@ class StepAttempt:
                 if len(self._reports) == reported:
                     self._reports.append(Report("crashed"))
                 return _DISK_FULL
-            if room.filled("" if last.report.ending == "done" else last.report.message):
+            complaint = "" if last.report.ending == "done" else last.report.message
+            if self._disk.excess or self._disk.filled(complaint):
                 return _DISK_FULL
             if link.line and link.line.failure:
                 return End("sandbox-error", link.line.failure)
@@ -148,6 +156,7 @@ class StepAttempt:
             seconds=self._spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
             services=self._services,
             attachments=self._attachments,
+            disk=self._disk,
         )
         self._reports.append(last.report)
         self._sessions.append(

@@ -31,6 +31,7 @@ ComparedMetric = Literal[
 ]
 SHARES = ("M-Q1", "M-Q1 hold-out", "M-F1", "rubric")
 WANTED_EFFECT = 0.05
+DISK_MB = 10_240
 Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 
@@ -114,6 +115,8 @@ class Caps(Strict):
     """The time that one step may take."""
     step_tokens: int = Field(default=20_000_000, gt=0)
     """The tokens that one step may use."""
+    disk_mb: int = Field(default=DISK_MB, gt=0)
+    """What one step may add to the project, HOME and /tmp. Past it, the run is a loss."""
     run_cost_usd: float = Field(gt=0)
     """What all the steps of a run may cost together."""
 

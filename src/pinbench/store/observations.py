@@ -19,6 +19,7 @@ StepOutcome = Literal[
     "intervention-cap",
     "cost-cap",
     "output-limit",
+    "disk-cap",
     "crashed",
 ]
 """How an attempt ends when its step counts, however badly the agent did."""
