@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
@@ -32,6 +33,10 @@ def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
     _compare_derivations(replay, in_bundle)
     _compare_rows(replay)
     summary = json.loads((made / SUMMARY).read_bytes())
+    if findings.other_release:
+        summary = _without_new_fields(summary, replay.summary) | {
+            name: summary[name] for name in SUMMARY_CONTRACT if name not in replay.summary
+        }
     sides = (
         {name: side.get(name) for name in SUMMARY_CONTRACT} for side in (replay.summary, summary)
     )
@@ -133,6 +138,15 @@ def _compare_rows(replay: Replay) -> None:
             findings.differs(place, change)
         elif change := changed_fields(stored[run], made[run]):
             findings.differs_in_this_release(place, change)
+
+
+def _without_new_fields(made: Any, stored: object) -> Any:
+    """A JSON value less the fields, at any depth, that the earlier release did not write."""
+    if isinstance(made, dict) and isinstance(stored, dict):
+        return {key: _without_new_fields(made[key], stored[key]) for key in made if key in stored}
+    if isinstance(made, list) and isinstance(stored, list) and len(made) == len(stored):
+        return list(map(_without_new_fields, made, stored))
+    return made
 
 
 def _compare_file(findings: Findings, place: str, stored: bytes | None, made: bytes | None) -> None:
