@@ -22,6 +22,7 @@ from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import (
     CONDA_FORGE,
     NIX,
+    Inputs,
     Lock,
     lock_path,
     read_lock,
@@ -32,9 +33,10 @@ from pinbench.pinning.nix import Shell
 from pinbench.pinning.resolve import lacks_platform, resolve_lock
 from pinbench.pinning.roles import wanted_kits
 from pinbench.pinning.toolchain import sandbox_platform
-from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.relay.prices import Prices, pinned_price
 from pinbench.reporting.pins import difference_lines
 from pinbench.running.fitness import models_of, unfit
+from pinbench.spec.campaign import is_scripted
 from pinbench.spec.holdout import load_holdout
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import choose_campaign, load_campaign, locate
@@ -51,11 +53,11 @@ class Pinning:
 
     def __post_init__(self) -> None:
         campaign, spec = self.campaign, self.campaign.spec
-        prices = pinned_prices(spec.prices)
+        prices = {m: None if is_scripted(m) else pinned_price(spec, m) for m in models_of(spec)}
         self.kits = Kits(places.cache(), sandbox_platform())
         self.path = lock_path(campaign.workspace, campaign.name)
         self._shown = self.path.relative_to(campaign.workspace)
-        self._inputs = pin_inputs(campaign, {m: price_of(prices, m) for m in models_of(spec)})
+        self._inputs = pin_inputs(campaign, prices)
         self._holdouts = pin_holdouts(campaign)
         self._shell = Shell.entered()
         self._offered = NIX if self._shell else CONDA_FORGE
@@ -106,7 +108,8 @@ class Pinning:
         # A provider's entry that is missing will be added, but not for a request that has changed.
         kits = lock.for_provider(self.provider).kits if role in lock.kits else lock.kits
         requests = {role: kit.request for role, kit in kits.items()}
-        found = differences(requested(lock.inputs, requests), requested(self._inputs, self.wanted))
+        inputs = self._with_list_prices_of(lock)
+        found = differences(requested(lock.inputs, requests), requested(inputs, self.wanted))
         pinned = kits[role].nix.get(self.kits.platform) if role in kits else None
         if pinned and (shell := self._shell):
             found += differences(*(from_nix(side.path, side.revision) for side in (pinned, shell)))
@@ -125,6 +128,13 @@ class Pinning:
                     f"{self._line_ends()}Nothing was run. To accept the changes: {command}",
                 )
             )
+
+    def _with_list_prices_of(self, lock: Lock) -> Inputs:
+        """The inputs, with list prices as the lock has them. Only `pin` renews those."""
+        spec, models = self.campaign.spec, self._inputs.models
+        listed = [m for m in models if not Prices.for_model(spec, m).own(spec.id_of(m))]
+        kept = {m: lock.inputs.models[m] for m in listed if m in lock.inputs.models}
+        return self._inputs.model_copy(update={"models": models | kept})
 
     def _line_ends(self) -> str:
         """A lock is written with LF, so whatever converted it has converted the seeds too."""
@@ -152,7 +162,8 @@ class Pinning:
             is_whole = not lacks_platform(old, self.wanted, self.kits.platform)
             if is_whole and self._holdouts.keys() <= old.holdouts.keys():
                 return old.for_provider(self.provider)
-        lock = self._write(old, self.resolve(old))
+        inputs = self._with_list_prices_of(old) if old else self._inputs
+        lock = self._write(old, self.resolve(old).model_copy(update={"inputs": inputs}))
         screen.say(f"{'Added the missing entries to' if old else 'Created'} {self._shown}.")
         return lock.for_provider(self.provider)
 
