@@ -1,0 +1,3 @@
+def reverse_words(text: str) -> str:
+    """The text with its words in reverse order."""
+    return " ".join(reversed(text.split()))

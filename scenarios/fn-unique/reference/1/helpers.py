@@ -1,0 +1,3 @@
+def unique(items: list[int]) -> list[int]:
+    """The first appearance of each item."""
+    return list(dict.fromkeys(items))
