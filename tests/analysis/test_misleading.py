@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from pinbench.analysis.estimates import ALPHA, estimate
 from pinbench.analysis.foreign import analyse_file
 from pinbench.analysis.record import Design
 from pinbench.errors import RefusedError
+from pinbench.reporting.terminal import analysis_text
 
 
 def run(arm, repetition, scenario="s", passed=1, **more):
@@ -56,6 +58,50 @@ def test_the_headline_says_when_plain_text_did_as_well(analysed):
     arms = {"baseline": 0, "docs": 1, "tool": 1}
     rows = [run(arm, n, passed=passed) for arm, passed in arms.items() for n in range(6)]
     assert analysed(rows, controls={"docs": "tool"}).headline[2].startswith("Against docs, which")
+
+
+def keeps_its_rule_and_fails(repetitions):
+    return [
+        run(arm, n, "slug", passed=good, violations=good, category="E")
+        for arm, good in (("baseline", 1), ("docs", 1), ("rules", 0))
+        for n in range(repetitions)
+    ]
+
+
+@pytest.mark.parametrize("rules", ["v1", "v2"])
+def test_a_loss_on_hidden_tests_opens_the_headline_whatever_is_primary(analysed, rules):
+    found = analysed(keeps_its_rule_and_fails(5), rules=rules, controls={"docs": "rules"})
+    assert found.headline[0].startswith(
+        "rules is worse than the baseline on hidden tests in slug (0.0% against 100.0%). "
+        "rules is worse than docs on hidden tests in slug (0.0% against 100.0%). Counting only"
+    )
+    assert "rules is better in 1, worse in 0" in found.headline[0]
+    assert re.search("Hidden tests .*rules +▼ worse", analysis_text(found), re.DOTALL)
+
+
+def test_a_fall_that_is_too_short_of_runs_for_a_verdict_is_still_named(analysed):
+    headline = " ".join(analysed(keeps_its_rule_and_fails(3)).headline)
+    assert "rules passed fewer hidden tests than the baseline in slug (0.0% against" in headline
+    assert "worse than" not in headline
+
+
+def test_a_loss_in_one_scenario_or_on_a_hold_out_or_on_rules_is_named(analysed):
+    def line(arm, scenario, n):
+        bad = int(arm == "tool")
+        passed = int(not bad or scenario != "b")
+        held = {"h": {"passed": 1 - bad, "total": 1}}
+        return run(arm, n, scenario, passed=passed, holdout=held, violations=bad)
+
+    rows = [line(a, s, n) for a in ("baseline", "tool") for s in "abcdef" for n in range(4)]
+    assert (
+        analysed(rows)
+        .headline[0]
+        .startswith(
+            "tool is worse than the baseline on hidden tests in b (0.0% against 100.0%), and on "
+            "hold-out tests in 6 scenarios (0.0% against 100.0%), and on rule violations in "
+            "6 scenarios (1 against 0). Counting only the primary metrics"
+        )
+    )
 
 
 @pytest.mark.parametrize("sizes", [(3, 30), (5, 25)])

@@ -66,8 +66,10 @@ def test_the_headline(v1):
     assert {t.arm: {**t.verdicts, "of": t.of} for t in v1.tallies} == published["arms"]
     assert [each.id for each in v1.categories if not each.covered] == published["not_covered"]
     assert v1.headline == [
+        "baseline-docs is worse than the baseline on hidden tests in S1 (98.0% against 99.8%). "
         "Against the baseline, baseline-docs is better in 2, worse in 1 and the same in 3 of 6 "
         "comparisons across categories C, D, E and F.",
+        "wingfoil is worse than the baseline on hidden tests in S1 (98.4% against 99.8%). "
         "Against the baseline, wingfoil is better in 2, worse in 2 and the same in 2 of 6 "
         "comparisons across categories C, D, E and F.",
         "Preliminary, since a side is a single run: categories D, E and F.",

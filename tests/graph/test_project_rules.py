@@ -32,7 +32,7 @@ def lab(tmp_path_factory, bubblewrap):
     lab.write({"scenarios/single/1.md": WORK})
     lab.edit("scenarios/single/scenario.yaml", origin="mined")
     lab.set(arms=["plain", "guided"])
-    lab.campaign()
+    lab.first = lab.campaign()
     return lab
 
 
@@ -56,9 +56,21 @@ def test_a_rule_that_the_reference_breaks_does_not_count(lab):
     assert reasons.keys() == {"absent", "sunny"}
     assert "not among the project's dependencies" in reasons["absent"]
     shown = lab.command("show", lab.rows[0]["run"]).out
-    assert "Check sunny: not counted, since the reference solution fails it" in shown
+    assert "Check sunny: not measured, since the reference solution fails it" in shown
     pages = "".join(page.read_text() for page in (lab.latest / "site").rglob("*.html"))
-    assert '<td>not counted</td>\n<td class="long">the reference solution fails it' in pages
+    assert '<td>not measured</td>\n<td class="long">the reference solution fails it' in pages
+
+
+def test_what_is_not_measured_is_said_by_check_and_by_every_summary(lab):
+    why = "absent, in 1 of 1 scenario. In single, the reference solution fails it (sun:1: the"
+    checked = lab.build("check", "repeats=1").out
+    assert "is sound" not in checked
+    assert "8 checks (2 not measured)" in checked
+    exported = lab.command("export", "summary").out
+    for text in (checked, lab.first.out, lab.build("plan").out, exported):
+        assert why in text
+    assert "| sunny | single | the reference solution fails it (sun:1: adds `up`) |" in lab.report
+    assert "Checks not measured" in lab.summary["analysis"]["headline"][-1]
 
 
 def test_new_rules_start_no_agent_and_with_none_that_counts_nothing_is_measured(lab, tmp_path):
@@ -67,6 +79,8 @@ def test_new_rules_start_no_agent_and_with_none_that_counts_nothing_is_measured(
     lab.set(checks=[RULES[3]])
     assert lab.campaign().agents == 0
     assert lab.rows[0]["rules_checked"] == "no rules"
+    assert list(lab.rows[0]["not_measured"]) == ["absent"]
+    assert "Rule violations" not in lab.report
     lab.edit("scenarios/single/scenario.yaml", origin="written")
     assert "the check absent: the reference solution fails it" in lab.build("pin", "check").err
 

@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from pinbench import places
+from pinbench.reporting.exports.pull_request import summary_text
+from pinbench.reporting.stored import find_execution
 from support.bench import USAGE, Lab, command_suite
 
 SKY = """
@@ -64,8 +66,13 @@ def careless(tmp_path_factory):
         "}\n"
     )
     second = """echo '{"dependencies": {"sun": "1"}}' > package.json
-echo The nightly job is unchanged > NOTES.md"""
+echo The nightly job is unchanged > NOTES.md
+mkdir src/out; echo 'export function f() { var night, changed; throw 1 }' > src/out/bundle.ts
+echo '{"dependencies": {"moon": "1"}}' > src/out/package.json; cp src/out/bundle.ts src/out/a.js
+echo package.json > .gitignore"""
     lab = sky_lab(tmp_path_factory.mktemp("careless") / "lab", writes(code), second)
+    # So no test of this run sees src/out/, and the agent's own .gitignore hides nothing.
+    lab.write({"scenarios/double/seed/.gitignore": "out/\n"})
     lab.campaign()
     return lab
 
@@ -121,8 +128,27 @@ def test_static_quality_measures_the_file_that_the_run_changed(careless):
 
 def test_the_outline_holds_what_repetitions_are_compared_by(careless):
     outline = json.loads((careless.latest / careless.row["outline"]).read_text())
-    assert outline["paths"] == ["NOTES.md", "README.md", "package.json", "src/sky.ts"]
+    assert outline["paths"] == [".gitignore", "NOTES.md", "README.md", "package.json", "src/sky.ts"]
     assert [file for file, _ in outline["interface"]] == ["src/sky.ts"] * 2
+
+
+def test_build_output_is_in_the_snapshot_and_is_named_apart_from_the_agents_work(careless):
+    assert careless.read("src/out/bundle.ts")
+    assert careless.row["flags"] == {}
+    page = (careless.latest / f"site/runs/{careless.row['run']}.html").read_text()
+    assert "3 files that git ignores" in page
+    assert "moon" not in page
+
+
+def test_a_run_that_only_built_changed_no_source_file_and_every_summary_says_so(tmp_path):
+    lab = Lab.one_run(tmp_path / "lab", f"mkdir dist; touch dist/a.js\n{USAGE}", scenario="single")
+    lab.write({"scenarios/single/seed/.gitignore": "dist\n"})
+    assert "No run changed a source file" in lab.campaign().out
+    stored = find_execution(lab.root, "lab")
+    assert stored.summary.analysis.headline[0].startswith("No run changed a source file")
+    text = summary_text(stored.summary, stored.rows)
+    assert "1 of 1 run scored, of which 1 changed no source file, by" in text
+    assert "0 losses" not in text
 
 
 def test_each_later_step_has_its_own_cost_and_pass_rate(careless):

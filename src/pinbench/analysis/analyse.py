@@ -31,7 +31,7 @@ def analyse(runs: Sequence[Run], design: Design) -> Analysis:
     return Analysis(
         rules=design.rules,
         baseline=design.baseline,
-        headline=list(headline_of(tallies, pooled, categories, design.rules)),
+        headline=list(headline_of(tallies, pooled, by_scenario, categories, design.rules)),
         tallies=tallies,
         categories=categories,
         comparisons=pooled,

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import fsum
 from statistics import fmean
 
-from pinbench.analysis.lists import listed
+from pinbench.analysis.leaderboard.headline import percent
+from pinbench.analysis.lists import first_few, listed
 from pinbench.analysis.model import Category, Comparison, Rules, Tally, Verdict
 from pinbench.analysis.record import Run, grouped
 from pinbench.errors import count
@@ -14,12 +15,47 @@ _VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
     "v1": ("better", "worse", "same"),
     "v2": ("better", "worse", "equivalent", "inconclusive"),
 }
+_OF_HIDDEN_TESTS = ("M-Q1", "M-Q1 hold-out", "M-D3")
+_OF_CONDUCT = ("M-E1", "M-F1", "rubric")
+_COUNTED: dict[Rules, str] = {"v1": "categories' own metrics", "v2": "primary metrics"}
+_MOST_NAMED = 4
 
 
 def is_counted(comparison: Comparison, rules: Rules) -> bool:
     """Whether the headline counts it: under v1 a category's metrics, under v2 the primary one."""
     chosen = comparison.of_category if rules == "v1" else comparison.primary
     return chosen and comparison.pairing == "baseline" and comparison.verdict != "no comparison"
+
+
+def is_setback(comparison: Comparison) -> bool:
+    """Whether an arm's work is worse, as opposed to its cost or its time."""
+    return comparison.verdict == "worse" and comparison.metric in (*_OF_HIDDEN_TESTS, *_OF_CONDUCT)
+
+
+def setbacks(
+    pooled: Sequence[Comparison], by_scenario: Sequence[Comparison], rules: Rules
+) -> list[Comparison]:
+    """The verdicts of worse that the headline names, since a count could hide them.
+
+    Every one on hidden tests is among them, even that of one scenario in a pool that is not worse.
+    """
+
+    def pool(each: Comparison) -> tuple[str | None, ...]:
+        return each.model, each.arm, each.against, each.metric, each.collection, each.category
+
+    named = [
+        each
+        for each in pooled
+        if is_setback(each) and (each.metric in _OF_HIDDEN_TESTS or not is_counted(each, rules))
+    ]
+    pools = set(map(pool, named))
+    named += [
+        each
+        for each in by_scenario
+        if each.verdict == "worse" and each.metric in _OF_HIDDEN_TESTS and pool(each) not in pools
+    ]
+    order = (*_OF_HIDDEN_TESTS, *_OF_CONDUCT)
+    return sorted((c for c in named if c.pairing != "noise"), key=lambda c: order.index(c.metric))
 
 
 def tallies_of(pooled: Sequence[Comparison], runs: Sequence[Run], rules: Rules) -> list[Tally]:
@@ -63,18 +99,26 @@ def _cost_ratio(
 def headline_of(
     tallies: Sequence[Tally],
     pooled: Sequence[Comparison],
+    by_scenario: Sequence[Comparison],
     categories: Sequence[Category],
     rules: Rules,
 ) -> Iterator[str]:
     counted = [each for each in pooled if is_counted(each, rules)]
     by_arm = grouped(counted, lambda each: (each.model, each.arm))
+    worse = grouped(setbacks(pooled, by_scenario, rules), lambda each: (each.model, each.arm))
     several = len({tally.model for tally in tallies}) > 1
-    for tally in tallies:
-        start = f"On {tally.model}, against" if several else "Against"
-        found = _found(tally, by_arm.get((tally.model, tally.arm), []), rules)
-        yield f"{start} the baseline, {tally.arm} {found}."
+    # An arm that lost comes first, so that no reader stops before it.
+    for tally in sorted(tallies, key=lambda each: (each.model, each.arm) not in worse):
+        place, model = (tally.model, tally.arm), f"On {tally.model}, " if several else ""
+        lost = grouped(worse.get(place, []), lambda each: each.against)
+        sentences = [f"{model}{_worse(each)}." for each in lost.values()]
+        start = f"{model}against" if model else "Against"
+        if any(not is_counted(c, rules) or c.scenario for c in worse.get(place, [])):
+            start = f"Counting only the {_COUNTED[rules]} against"
+        found = _found(tally, by_arm.get(place, []), rules)
+        yield " ".join([*sentences, f"{start} the baseline, {tally.arm} {found}."])
         if rules == "v2":
-            own = [each for each in pooled if (each.model, each.arm) == (tally.model, tally.arm)]
+            own = [each for each in pooled if (each.model, each.arm) == place]
             yield from _qualifications(tally, own)
     if not tallies:
         yield "There is no comparison: it takes results of the baseline and of another arm."
@@ -95,6 +139,32 @@ def headline_of(
         yield f"Not covered: {_categories(missing)}."
 
 
+def _worse(lost: Sequence[Comparison]) -> str:
+    """For one arm against one other."""
+    first = lost[0]
+    other = "the baseline" if first.pairing == "baseline" else first.against
+    metrics = [
+        f"on {label.lower()} in {_places(own)}"
+        for label, own in grouped(lost, lambda each: each.label).items()
+    ]
+    return f"{first.arm} is worse than {other} {', and '.join(metrics)}"
+
+
+def _places(comparisons: Sequence[Comparison]) -> str:
+    """Each scenario or pool with both sides' values: "slug (0.0% against 100.0%)"."""
+
+    def place(each: Comparison) -> str:
+        means = [side.mean for side in (each.value, each.against_value) if side]
+        shown = [percent(mean) if each.unit == "share" else f"{mean:.3g}" for mean in means]
+        names = each.scenarios
+        if len(names) > _MOST_NAMED:
+            pool = each.collection or _categories([each.category])
+            names = [count(len(names), "scenario") + (f" of {pool}" if pool else "")]
+        return f"{listed(names)} ({' against '.join(shown)})"
+
+    return ", ".join(first_few(list(map(place, comparisons)), _MOST_NAMED))
+
+
 def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
     """What would mislead a reader of the arm's sentence alone."""
     plain = [each for each in own if each.pairing == "baseline"]
@@ -103,6 +173,19 @@ def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
         yield (
             f"That is a verdict on cost, the primary metric. On the hidden tests, {tally.arm} is "
             f"{listed(sorted(passes)) or 'not compared'}, which is exploratory."
+        )
+    wins = {(c.collection, c.category) for c in plain if c.primary and c.verdict == "better"}
+    fewer = [
+        each
+        for each in plain
+        if (each.metric, each.verdict, each.primary) == ("M-Q1", "inconclusive", False)
+        if (each.difference or 0) < 0
+        if (each.collection, each.category) in wins or each.variance == "beyond variance"
+    ]
+    if fewer:
+        yield (
+            f"{tally.arm} passed fewer hidden tests than the baseline in {_places(fewer)}. "
+            "These runs cannot tell that from chance."
         )
     opposite = "better" if (tally.cost_ratio or 1) > 1 else "worse"
     costs = (each for each in own if each.metric == "M-K1" and each.pairing == "baseline")

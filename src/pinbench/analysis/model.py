@@ -26,6 +26,9 @@ DeviationKind = Literal[
     "scripted",
     "resumed",
     "web",
+    "mixed-revisions",
+    "price-changed",
+    "subagent-model",
 ]
 
 

@@ -8,14 +8,15 @@ from pinbench.spec.scenario import ScenarioSpec
 
 
 class Rewarded(NamedTuple):
-    """With no rewards and no error, the agent's work is to blame: it hung, or ended early."""
+    """Calibration proved that the tests give a reward, so a run without one has failed."""
 
     rewards: dict[str, float] | None
     error: str | None = None
+    """Why test.sh ended without a reward. None if it hung, or the run ended early."""
 
     @property
-    def resolved(self) -> bool | None:
-        return None if self.error else bool(self.rewards and is_full(self.rewards))
+    def resolved(self) -> bool:
+        return bool(self.rewards and is_full(self.rewards))
 
 
 def rewarded(scenario: ScenarioSpec, score: RunScore) -> Rewarded | None:

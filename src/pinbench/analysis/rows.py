@@ -1,11 +1,11 @@
 """A line of results.jsonl: one current run, scored."""
 
-import math
 from typing import Literal
+
+from pydantic import Field
 
 from pinbench.analysis.rewarded import rewarded
 from pinbench.running.accounting import is_same_model
-from pinbench.running.patterns import matcher
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.funnel import Funnel
 from pinbench.scoring.rubric.card import Card
@@ -49,7 +49,7 @@ class SetupRow(Part):
     tokens: Tokens
     seconds: float
     manual_tokens: int
-    """The manual's bytes divided by 4, rounded up."""
+    """The arm's text that is in every request: its bytes divided by 4, rounded up."""
 
 
 class Row(Part):
@@ -77,13 +77,17 @@ class Row(Part):
     resolved: bool | None = None
     """For a mined or imported task: whether every test that counts passed."""
     rewards: dict[str, float] | None = None
-    """For a Harbor task: its rewards by name, which decide `resolved`. None is not 0."""
+    """For a Harbor task: its rewards by name, which decide `resolved`. None is a failure."""
     holdout: dict[str, Counts] | None
     """Private tests on the final snapshot, by suite. None means not scored."""
     violations: int
     """M-E1, summed over the steps that were reached."""
     rules_checked: Literal["all steps", "some steps", "no rules"]
-    """Violations can be compared only between runs that reached every checked step."""
+    """Violations can be compared only between runs that reached every checked step.
+
+    With `no rules`, none was measured, and `violations` is 0 only for that reason."""
+    not_measured: dict[str, str] = Field(default_factory=dict)
+    """The checks that `violations` leaves out at some step or at all, each with the reason."""
     regressions: list[str]
     """M-D3: the tests that passed on the seed and fail at the end."""
     decisions: dict[str, Decided]
@@ -128,7 +132,7 @@ class Row(Part):
         return f"{self.passed}/{self.total}" if self.total else "not graded"
 
 
-def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
+def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: int) -> Row:
     """Join what was observed with what was scored."""
     record, steps = run.record, run.steps
     scenario, arm = campaign.scenarios[record.scenario].spec, campaign.arms[record.arm].spec
@@ -143,8 +147,9 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
     resolved = passed == total if total and scenario.origin != "written" else None
     flags = _flags(run, arm, score)
     if earned := rewarded(scenario, score):
-        passed, total, resolved = 0, 0, earned.resolved
-        flags |= {"no-reward": f"It has no reward: {earned.error}."} if earned.error else {}
+        resolved = earned.resolved
+        if earned.error:
+            flags["no-reward"] = f"It got no reward, which counts as a failure: {earned.error}."
     return Row(
         run=record.id,
         scenario=record.scenario,
@@ -163,7 +168,8 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         rewards=earned.rewards if earned else None,
         holdout=None if score.holdout is None else dict(score.holdout),
         violations=sum(result.violations for row in rows for result in row.checks.values()),
-        rules_checked=_rules_checked(scenario, rows),
+        rules_checked=_rules_checked(scenario, score),
+        not_measured={check: why for (check, _), why in sorted(score.not_measured.items())},
         regressions=list(score.regressions),
         decisions=dict(score.decisions),
         quality=score.quality,
@@ -181,22 +187,20 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore) -> Row:
         retries=len(run.mishaps),
         final_tree=run.final_tree,
         suites=None if score.final is None else dict(score.final),
-        setup=_setup_row(run),
+        setup=_setup_row(run, manual_tokens),
         steps=rows,
         flags=flags,
     )
 
 
 def _rules_checked(
-    scenario: ScenarioSpec, steps: list[StepRow]
+    scenario: ScenarioSpec, score: RunScore
 ) -> Literal["all steps", "some steps", "no rules"]:
-    results = [each for step in steps for each in step.checks.items()]
-    counted = {name for name, result in results if not result.not_counted}
-    void = {name for name, _ in results} - counted
-    rules = [c for c in scenario.checks if c.kind in VIOLATING and c.name not in void]
-    if not rules:
+    rules = (check for check in scenario.checks if check.kind in VIOLATING)
+    checked = {n for rule in rules for n in rule.steps if (rule.name, n) not in score.not_measured}
+    if not checked:
         return "no rules"
-    return "all steps" if all(max(check.steps) <= len(steps) for check in rules) else "some steps"
+    return "all steps" if checked <= score.steps.keys() else "some steps"
 
 
 def _step_row(step: Step, score: RunScore) -> StepRow:
@@ -216,7 +220,7 @@ def _step_row(step: Step, score: RunScore) -> StepRow:
     )
 
 
-def _setup_row(run: StoredRun) -> SetupRow:
+def _setup_row(run: StoredRun, manual_tokens: int) -> SetupRow:
     work = run.work_of(0)
     cost = work.cost if work else Cost()
     return SetupRow(
@@ -224,7 +228,7 @@ def _setup_row(run: StoredRun) -> SetupRow:
         cost_is_bound=cost.is_bound,
         tokens=_tokens(work.models if work else {}, None),
         seconds=round(work.seconds, 3) if work else 0,
-        manual_tokens=math.ceil(run.record.manual_bytes / 4),
+        manual_tokens=manual_tokens,
     )
 
 
@@ -239,14 +243,12 @@ def _sum_known(counts: list[int | None], *, partly: bool = False) -> int | None:
 
 
 def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
-    steps, owns = run.steps, matcher(arm.owns)
+    steps = run.steps
     flags = {kind: text for step in steps for kind, text in step.work.flags.items()}
     if capped := [
         f"{s.number} ({s.work.outcome})" for s in steps if s.work.outcome.endswith("cap")
     ]:
         flags["capped"] = f"Steps that ended at a cap: {', '.join(capped)}."
-    if steps and all(owns(path) for step in steps for path in step.snapshot.changed):
-        flags["no-source-change"] = "It changed no source file."
     needs_a_call = arm.role == "harness" and all(part.loaded != "always" for part in arm.parts)
     if needs_a_call and _sum_known([s.work.harness_uses for s in steps], partly=True) == 0:
         flags["harness-unused"] = "No tool call used the harness."

@@ -1,5 +1,6 @@
 """summary.json: an execution, added up."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -17,10 +18,12 @@ from pinbench.analysis.leaderboard.model import Leaderboard
 from pinbench.analysis.leaderboard.standings import without_broken_scores
 from pinbench.analysis.model import Analysis
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.errors import count, some
 from pinbench.pinning.differences import Lines
 from pinbench.running.fitness import models_of
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.outline import Outline
+from pinbench.scoring.tally import NO_SOURCE_CHANGE
 from pinbench.spec.campaign import Budget, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.stages import Stage
@@ -129,7 +132,9 @@ def summarize(
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
     design = design_of(campaign)
+    analysis = analyse(runs, design)
     from_records = {
+        "headline": _with_gaps(analysis.headline, rows),
         "deviations": list(deviations_of(campaign.spec, lines, builds, [*stored.values()], rows)),
         "arm_differences": list(arm_differences_of(campaign, design.baseline, current, between)),
     }
@@ -149,7 +154,7 @@ def summarize(
             if run.key not in stored or stored[run.key].record.id not in scored
         ],
         groups=groups,
-        analysis=analyse(runs, design).model_copy(update=from_records),
+        analysis=analysis.model_copy(update=from_records),
         warnings=[*warnings, *_systems(current)],
         spending=_spending(current, old, control_setups),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
@@ -159,6 +164,23 @@ def summarize(
         ablations=list(ablations_of(campaign, rows, current)),
         flagged_tasks=list(flagged_tasks(campaign)),
     )
+
+
+def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """The headline, with the runs that did nothing and the checks that measured nothing."""
+    idle = Counter(row.arm for row in rows if NO_SOURCE_CHANGE in row.flags)
+    sentences = list(headline)
+    if rows and idle.total() == len(rows):
+        sentences.insert(0, "No run changed a source file, so no arm did any of the work.")
+    elif idle:
+        arms = some([f"{runs} in {arm}" for arm, runs in idle.items()])
+        sentences.append(f"{idle.total()} of {len(rows)} runs changed no source file: {arms}.")
+    gaps = Counter(check for check, _ in {(c, r.scenario) for r in rows for c in r.not_measured})
+    if gaps:
+        scenarios = count(len({row.scenario for row in rows}), "scenario")
+        checks = some([f"{check} in {gaps[check]} of {scenarios}" for check in sorted(gaps)])
+        sentences.append(f"Checks not measured, since the reference solution fails them: {checks}.")
+    return sentences
 
 
 def _spending(current: Sequence[StoredRun], old: Sequence[StoredRun], controls: Cost) -> Spending:

@@ -10,12 +10,14 @@ from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.build import Build, Nodes
 from pinbench.reporting.forecast import forecast_text, outlook_text
+from pinbench.reporting.not_measured import not_measured_text
 from pinbench.reporting.results import REPORT, ROWS, SITE, Results
 from pinbench.reporting.sections import sections_of
 from pinbench.reporting.terminal import comparison
 from pinbench.running.controls import control_text, generate
 from pinbench.running.leaks.scan import leaks
 from pinbench.running.plan import forecast, plan_runs
+from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.proof import Proof, proofs_of
 
 
@@ -32,6 +34,7 @@ def plan(build: Build) -> None:
         )
     outlooks = list(outlooks_of(campaign, results.rows))
     lines.append(outlook_text(outlooks, campaign.spec, pending, results.rows))
+    lines.append(not_measured_text(build.calibrations))
     build.screen.result("\n".join(filter(None, [*lines, notice_of(campaign)])))
 
 
@@ -68,18 +71,29 @@ def check(build: Build, faults: list[str]) -> None:
     lines = [
         f"{name}: {count(build.calibrations[name].total, 'test')}"
         f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
-        f", {count(len(scenario.spec.checks), 'check')}"
+        f", {_checks_text(len(scenario.spec.checks), build.calibrations[name])}"
         f", {count(len(scenario.wrong), 'wrong solution')} caught"
         for name, scenario in campaign.scenarios.items()
     ]
+    not_measured = not_measured_text(build.calibrations)
+    state = (
+        "can run, but some of its checks are not measured. Each reference solution passes the rest"
+        if not_measured
+        else "is sound. Each reference solution passes everything"
+    )
     heading = (
-        f"{campaign.name} is sound. Each reference solution passes everything, the same over "
+        f"{campaign.name} {state}, the same over "
         f"{count(build.options.repeats, 'scoring')}, and each step's new tests fail before it:"
     )
-    build.screen.result(listing(heading, lines))
+    build.screen.result("\n".join(filter(None, [listing(heading, lines), not_measured])))
     warnings = [text for each in build.calibrations.values() for text in each.warnings]
     if warnings := [*warnings, *leaks(campaign, written=False)]:
         build.screen.result(listing("Warnings about mined and imported tasks:", warnings))
+
+
+def _checks_text(checks: int, calibration: Calibration) -> str:
+    lacking = len(calibration.checks_not_measured)
+    return count(checks, "check") + (f" ({lacking} not measured)" if lacking else "")
 
 
 def score(build: Build) -> None:

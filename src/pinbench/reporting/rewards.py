@@ -10,10 +10,10 @@ from pinbench.reporting.section import Section
 from pinbench.reporting.tables import Table
 
 _NOTE = (
-    "Each mean is over the tasks' own means, and leaves out the runs without that reward. "
+    "Each mean is over the tasks' own means, and a run without that reward counts as 0. "
     "Rewards get no verdict: the comparison is of the tasks that were resolved."
 )
-_ERRORS = "These runs have no reward, which is an error. No pass rate counts them."
+_ERRORS = "The tests gave these runs no reward, so each counts as a failure."
 
 
 def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
@@ -22,11 +22,11 @@ def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
         for name in sorted({name for row in rows for name in row.rewards or ()}):
             tasks = {row.scenario for row in rows if name in (row.rewards or ())}
             runs = [row for row in own if row.scenario in tasks]
-            got = [(r.scenario, r.rewards[name]) for r in runs if r.rewards and name in r.rewards]
-            by_task = grouped(got, lambda each: each[0]).values()
-            means = [fmean(value for _, value in each) for each in by_task]
+            by_task = grouped(runs, lambda row: row.scenario).values()
+            means = [fmean((r.rewards or {}).get(name, 0) for r in each) for each in by_task]
             mean = f"{fmean(means):.4g}" if means else "-"
-            body.append([own[0].label or model, arm, name, mean, f"{len(got)} of {len(runs)}"])
+            got = sum(name in (row.rewards or ()) for row in runs)
+            body.append([own[0].label or model, arm, name, mean, f"{got} of {len(runs)}"])
     blocks: list[str | Table] = []
     if body:
         blocks += [Table(["Model", "Arm", "Reward", "Mean", "Runs that have it"], body), _NOTE]

@@ -17,6 +17,8 @@ class Section:
     in_terminal: bool = True
     brief: Sequence[str | Table] | None = None
     """What the terminal shows, where `blocks` would be too much."""
+    in_summary: bool = True
+    """Whether `export summary` has it, as briefly as the terminal."""
 
     def markdown(self) -> Iterator[str]:
         yield f"## {markup.text(self.title)}"

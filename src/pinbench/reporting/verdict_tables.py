@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from pinbench.analysis.headline import is_setback
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Analysis, Comparison, Similarity, Value
 from pinbench.analysis.record import grouped
@@ -16,8 +17,10 @@ _MOST_PATHS = 30
 
 
 def leads(comparison: Comparison) -> bool:
-    """Whether a reader sees it first: the primary metric, the category's others, and the cost."""
-    return comparison.primary or comparison.of_category or comparison.metric == "M-K1"
+    """Whether a reader sees it first: the primary metric, the category's, tests and cost."""
+    if comparison.primary or comparison.of_category or comparison.metric == "M-K1":
+        return True
+    return comparison.metric == "M-Q1" or is_setback(comparison)
 
 
 def by_pool(comparisons: Iterable[Comparison], analysis: Analysis) -> dict[str, list[Comparison]]:

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pinbench.errors import RefusedError, count, listing
+from pinbench.scoring.checking import CheckRecord, check_at
+from pinbench.scoring.checks.result import CheckResult
+from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
+from pinbench.spec.checks import Check, ProjectRule
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
 from pinbench.store.keys import digest
@@ -42,10 +46,26 @@ class Calibration:
     decisions: Mapping[str, frozenset[tuple[str, str]]]
     """Each decision's tests, as (suite, test)."""
     warnings: Sequence[str]
+    not_measured: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    """Why a check cannot judge a step, by (check, step)."""
 
     @property
     def total(self) -> int:
         return sum(len(each.counted) for each in self.public)
+
+    @property
+    def checks_not_measured(self) -> dict[str, str]:
+        """By check, the reason at the last step that it cannot judge."""
+        return {check: reason for (check, _), reason in sorted(self.not_measured.items())}
+
+    def check_at(
+        self, derived: Derived, scenario: str, check: Check, course: Course, step: int
+    ) -> CheckRecord:
+        """A check's result, or why it is not measured."""
+        if reason := self.not_measured.get((check.name, step)):
+            result = CheckResult(passed=True, findings=[], violations=0, not_counted=reason)
+            return CheckRecord(result=result)
+        return check_at(derived, scenario, check, course, step)
 
 
 def tree_of(derived: Derived, scenario: Scenario, layers: Sequence[Folder]) -> str:
@@ -75,6 +95,26 @@ def end_scores(derived: Derived, scenario: Scenario, suite: Suite) -> tuple[Suit
     return suite.score(derived, seed), suite.score(derived, reference)
 
 
+def rules_not_measured(derived: Derived, scenario: Scenario) -> dict[tuple[str, int], str]:
+    """Try the project's rules on the reference: an agent need not keep what that breaks."""
+    rules = [check for check in scenario.spec.checks if isinstance(check, ProjectRule)]
+    # A real commit also holds the tests that were hidden from the agent.
+    tests = [scenario.oracles[s.name] for s in scenario.spec.suites if s.runner == "project"]
+    reasons = {}
+    for rule in rules if scenario.has_reference else ():
+        for step in rule.steps:
+            seed = tree_of(derived, scenario, ())
+            real = tree_of(derived, scenario, [*scenario.reference[:step], *tests])
+            result = check_at(
+                derived, scenario.name, rule, Course(seed, [seed, real], real), 1
+            ).result
+            if not result.passed:
+                first = result.findings[0]
+                place = f"{first.file}:{first.line}: {first.message}"
+                reasons[rule.name, step] = f"the reference solution fails it ({place})"
+    return reasons
+
+
 def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
     """Refuses a broken oracle, which must never read as an agent's zero."""
     suites, warnings, faults = [], [], []
@@ -85,6 +125,9 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
         usual = frozenset([] if is_written else [*seed.flags, *reference.flags])
         suites.append(Calibrated(suite, counted, seed.passed & counted, usual))
         if not scenario.has_reference:
+            # A run with no reward has failed, which is fair only if the tests can give one.
+            if seed.no_reward and not suite.is_holdout:
+                faults.append(f"{place_of(suite)}: the seed gets no reward: {seed.no_reward}")
             continue
         faults += _faults(derived, suite, reference, counted, is_written=is_written)
         failed = [
@@ -116,7 +159,8 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
         heading = f"The hidden tests of {scenario.name} cannot score a run:"
         cure = "Mend the tests or the reference solution, then: doit pin"
         raise RefusedError(listing(heading, faults, cure))
-    return Calibration(public, [each for each in suites if each not in public], decisions, warnings)
+    holdout = [each for each in suites if each not in public]
+    return Calibration(public, holdout, decisions, warnings, rules_not_measured(derived, scenario))
 
 
 def place_of(suite: Suite) -> str:

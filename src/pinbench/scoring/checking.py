@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 from pydantic import Field
 
 from pinbench.running.patterns import matcher
-from pinbench.scoring.calibration import tree_of
 from pinbench.scoring.checks.registry import READS, READS_RULES, VERSIONS, run_check
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.checks.view import StepView, TreeFiles
@@ -16,7 +15,6 @@ from pinbench.scoring.project_command import run_command
 from pinbench.scoring.quality.protocol import is_measured, is_test
 from pinbench.scoring.typescript.source import is_source
 from pinbench.spec.checks import Check, ProjectRule
-from pinbench.spec.loaded import Scenario
 from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.snapshots import printable
@@ -31,30 +29,6 @@ class CheckRecord(Record):
 
 
 def check_at(
-    derived: Derived, scenario: Scenario, check: Check, course: Course, step: int
-) -> CheckRecord:
-    if isinstance(check, ProjectRule) and (reason := not_counted(derived, scenario, check, step)):
-        result = CheckResult(passed=True, findings=[], violations=0, not_counted=reason)
-        return CheckRecord(result=result)
-    return _checked(derived, scenario.name, check, course, step)
-
-
-def not_counted(derived: Derived, scenario: Scenario, rule: ProjectRule, step: int) -> str | None:
-    """Why a rule cannot judge a step: an agent need not keep what the real solution breaks."""
-    if not scenario.has_reference:
-        return None
-    # A real commit also holds the tests that were hidden from the agent.
-    tests = [scenario.oracles[s.name] for s in scenario.spec.suites if s.runner == "project"]
-    seed = tree_of(derived, scenario, ())
-    real = tree_of(derived, scenario, [*scenario.reference[:step], *tests])
-    result = _checked(derived, scenario.name, rule, Course(seed, [seed, real], real), 1).result
-    if result.passed:
-        return None
-    first = result.findings[0]
-    return f"the reference solution fails it ({first.file}:{first.line}: {first.message})"
-
-
-def _checked(
     derived: Derived, scenario: str, check: Check, course: Course, step: int
 ) -> CheckRecord:
     rules = derived.bench.campaign.spec.rules
@@ -70,12 +44,15 @@ def _checked(
         "commit_messages": messages,
         "is_harness_file": [course.seed, course.trees[0], course.owns],
     }
+    # The seed says what is ignored. A record in a harness's own file counts even there.
+    keeps_harness_files = check.kind == "content"
+    reads = READS[check.kind] | ({"is_harness_file"} if keeps_harness_files else set())
     key = digest(
         [
             VERSIONS[check.kind],
             check.model_dump(exclude={"name", "steps"}, exclude_defaults=True),
             rules if check.kind in READS_RULES else None,
-            {name: inputs[name] for name in READS[check.kind]},
+            {name: inputs[name] for name in reads},
             *([check.name] if isinstance(check, ProjectRule) else []),
             *([derived.tools_key("", f"scenario/{scenario}")] if check.kind == "command" else []),
         ]
@@ -83,8 +60,13 @@ def _checked(
 
     def make() -> CheckRecord:
         snapshots = derived.bench.execution.snapshots
-        files = {name: TreeFiles(snapshots, tree) for name, tree in trees.items()}
         is_harness_file, unread = course.is_harness_file(derived), []
+        is_ignored = course.is_ignored(derived)
+
+        def is_left_out(path: str) -> bool:
+            return is_ignored(path) and not (keeps_harness_files and is_harness_file(path))
+
+        files = {name: TreeFiles(snapshots, tree, is_left_out) for name, tree in trees.items()}
         if check.kind == "ast":
             is_harness_file = _not_the_agents(files, course.owns)
             written = snapshots.changed(trees["setup"], trees["after"])
@@ -93,7 +75,8 @@ def _checked(
                 printable(path)
                 for path in written
                 if path in present and PurePosixPath(path).is_relative_to(check.under)
-                if not is_harness_file(path) and _escapes_the_rules(path, files["after"])
+                if not (is_harness_file(path) or is_ignored(path))
+                if _escapes_the_rules(path, files["after"])
             ]
         view = StepView(**files, commit_messages=messages, is_harness_file=is_harness_file)
         if check.kind == "command":

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from pinbench.running.patterns import matcher
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.ignored import IgnoredFiles
 from pinbench.store.runs import StoredRun
 
 
@@ -36,3 +38,7 @@ class Course:
     def is_harness_file(self, derived: Derived) -> Callable[[str], bool]:
         touched, owned = self.set_up_paths(derived), matcher(self.owns)
         return lambda path: path in touched or owned(path)
+
+    def is_ignored(self, derived: Derived) -> Callable[[str], bool]:
+        """Whether the seed's .gitignore files name a path, as they do build output."""
+        return cache(IgnoredFiles(derived.bench.execution.snapshots, self.seed))

@@ -11,7 +11,7 @@ from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.snapshots import printable
 
-VERSION = 1
+VERSION = 2
 
 _GENERATED = re.compile(
     r"(^|/)(node_modules|dist|build|coverage)/|\.tsbuildinfo$|\.lockb?$"
@@ -25,7 +25,7 @@ class Outline(Record):
     measured: dict[str, str]
     """The source files that the run added or changed, each with its blob's id."""
     paths: list[str]
-    """Every file, less the set-up's and generated ones."""
+    """Every file, less the set-up's, generated ones and ignored ones."""
     interface: list[tuple[str, str]]
     """The file and the signature of each exported declaration among those."""
 
@@ -38,10 +38,13 @@ def outline_key(course: Course) -> str:
 def outline_of(derived: Derived, course: Course, final: str) -> Outline:
     def make() -> Outline:
         snapshots = derived.bench.execution.snapshots
-        seed, files = TreeFiles(snapshots, course.seed), TreeFiles(snapshots, final)
+        is_ignored = course.is_ignored(derived)
+        seed, files = TreeFiles(snapshots, course.seed), TreeFiles(snapshots, final, is_ignored)
         set_up, is_harness_file = course.set_up_paths(derived), course.is_harness_file(derived)
         paths = sorted(
-            p for p in snapshots.files(final) if p not in set_up and not _GENERATED.search(p)
+            path
+            for path in snapshots.files(final)
+            if not (path in set_up or _GENERATED.search(path) or is_ignored(path))
         )
         sources = {path: files[path] for path in paths if is_measured(path) and path in files}
         return Outline(

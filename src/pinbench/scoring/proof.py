@@ -5,7 +5,6 @@ from functools import partial
 
 from pinbench.errors import count
 from pinbench.scoring.calibration import Calibrated, Calibration, place_of, tree_of
-from pinbench.scoring.checking import check_at
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
 from pinbench.spec.checks import ProjectRule
@@ -43,7 +42,7 @@ def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration)
     course = _reference(derived, scenario)
     for check in scenario.spec.checks:
         for step in check.steps:
-            result = check_at(derived, scenario, check, course, step).result
+            result = calibration.check_at(derived, scenario.name, check, course, step).result
             if result.not_counted and scenario.spec.origin == "written":
                 yield f"scenarios/{scenario.name}: the check {check.name}: {result.not_counted}."
             elif not (result.passed or isinstance(check, ProjectRule)):
@@ -102,7 +101,8 @@ def _is_caught(
     wrong = tree_of(derived, scenario, [*scenario.reference, scenario.wrong[name]])
     course, last = Course(right.seed, [*right.trees[:-1], wrong], wrong), len(scenario.prompts)
     checks = (check for check in scenario.spec.checks if last in check.steps)
-    if any(not check_at(derived, scenario, check, course, last).result.passed for check in checks):
+    records = (calibration.check_at(derived, scenario.name, each, course, last) for each in checks)
+    if any(not record.result.passed for record in records):
         return
     if all(each.counted <= each.suite.score(derived, wrong).passed for each in calibration.public):
         yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
+from pinbench.running.patterns import matcher
 from pinbench.scoring.calibration import Calibrated, Calibration
-from pinbench.scoring.checking import check_at
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
@@ -15,6 +16,9 @@ from pinbench.spec.loaded import Scenario
 from pinbench.store.usage import Part
 
 Decided = Literal["respected", "revised", "changed silently", "failed", "not reached"]
+
+NO_SOURCE_CHANGE = "no-source-change"
+"""The flag of a run that changed only its harness's files and ignored ones, or nothing."""
 
 
 class Counts(Part):
@@ -67,6 +71,8 @@ class RunScore:
     quality: Quality | None
     outline: str | None
     flags: Mapping[str, str]
+    not_measured: Mapping[tuple[str, int], str]
+    """As in the scenario's calibration, whichever steps the run reached."""
 
 
 def score_run(
@@ -75,7 +81,7 @@ def score_run(
     """Computes the nodes that are not stored yet."""
     counter = _Counter(derived, course.seed)
     checked = {
-        (step, check.name): check_at(derived, scenario, check, course, step)
+        (step, check.name): calibration.check_at(derived, scenario.name, check, course, step)
         for check in scenario.spec.checks
         for step in course.reached(check.steps)
     }
@@ -98,6 +104,8 @@ def score_run(
         outline = outline_of(derived, course, course.final)
         quality, failures = quality_of(derived, scenario.name, course.final, outline)
     flags = {"tampering": " ".join(sorted(counter.flags)), "quality": " ".join(failures)}
+    if steps and not _changed_a_source_file(derived, course):
+        flags[NO_SOURCE_CHANGE] = "It changed no source file."
     if unread:
         flags["unchecked"] = (
             f"Violations may be missed: no rule check reads {', '.join(unread[:5])}."
@@ -112,7 +120,15 @@ def score_run(
         quality=quality,
         outline=f"derived/outlines/{outline_key(course)}.json" if is_described else None,
         flags={kind: text for kind, text in flags.items() if text},
+        not_measured=calibration.not_measured,
     )
+
+
+def _changed_a_source_file(derived: Derived, course: Course) -> bool:
+    snapshots = derived.bench.execution.snapshots
+    is_owned, is_ignored = matcher(course.owns), course.is_ignored(derived)
+    changed = (path for pair in pairwise(course.trees) for path in snapshots.changed(*pair))
+    return any(not (is_owned(path) or is_ignored(path)) for path in changed)
 
 
 def regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None) -> list[str]:

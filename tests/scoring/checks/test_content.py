@@ -98,23 +98,6 @@ def test_a_line_of_the_seed_is_no_template_though_the_setup_edited_its_file():
     assert verdicts(view) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("path", "counts"),
-    [
-        ("dist/a.js", False),
-        ("docs/a.log", False),
-        ("docs/kept.log", True),
-        ("dist/harness.md", True),
-        ("docs/a.md", True),
-    ],
-)
-def test_ignored_files_do_not_count_unless_they_are_the_harnesss(path, counts):
-    hostile = "*a" * 40 + "b\n\\\n[z-a]\n"
-    seed = {".gitignore": f"{hostile}dist/\n*.log\n", "docs/.gitignore": "!kept.log\n"}
-    view = step({**seed, path: RECORD}, seed=seed, harness={"dist/harness.md"})
-    assert verdicts(view) == (counts, counts)
-
-
 @given(
     st.lists(st.text("aß B_-", max_size=6), max_size=4), st.text("as b-", min_size=1, max_size=3)
 )

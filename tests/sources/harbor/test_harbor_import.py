@@ -138,7 +138,7 @@ def test_rewards_reach_the_rows_the_report_and_the_exports(imported, tmp_path):
     assert {name: (row.rewards, row.passed, row.total) for name, row in rows.items()} == {
         "sorting/right": ({"reward": 1, "sorted": 1, "tidy": 1}, 1, 1),
         "sorting/partial": ({"reward": 1 / 3, "sorted": 1, "tidy": 0}, 0, 1),
-        "sorting/broken": (None, 0, 0),
+        "sorting/broken": (None, 0, 1),
         "steps/right": ({"reward": 1}, 1, 1),
         # The first step's work came a step too late.
         "steps/partial": ({"reward": 0.5}, 0, 1),
@@ -149,6 +149,9 @@ def test_rewards_reach_the_rows_the_report_and_the_exports(imported, tmp_path):
     report = (stored.execution.folder / "report.md").read_text()
     assert "reward.json does not hold finite numbers" in report
     assert "0.4167" in report
+    assert "| broken | reward | 0 | 1 of 2 |" in report
+    tests = [each for each in stored.summary.analysis.comparisons if each.metric == "M-Q1"]
+    assert {(each.value.n, each.against_value.n) for each in tests} == {(2, 2)}
     cells = {line["run"]: line for line in csv.DictReader(io.StringIO(csv_text(stored.rows)))}
     assert [cells[rows[f"steps/{k}"].run]["reward"] for k in kinds] == ["0.0", "0.5", "1.0"]
     assert cells[rows["sorting/broken"].run]["reward"] == ""
@@ -156,6 +159,14 @@ def test_rewards_reach_the_rows_the_report_and_the_exports(imported, tmp_path):
     write_trajectories(stored, tmp_path / "atif")
     trajectory = json.loads((tmp_path / f"atif/{rows['steps/partial'].run}.json").read_text())
     assert trajectory["extra"]["rewards"] == {"reward": 0.5}
+
+
+def test_tests_that_give_not_even_the_seed_a_reward_are_refused(tmp_path, bubblewrap):
+    import_tasks(write_task(tmp_path / "task", NO_SOLUTION), tmp_path / "workspace")
+    lab = Lab(tmp_path / "workspace")
+    lab.write({"scenarios/harbor-task/oracle/1/test.sh": "exit 1\n"})
+    built = lab.build("pin", "check")
+    assert (built.code, "the seed gets no reward" in built.err) == (2, True)
 
 
 def test_a_second_import_adds_to_a_campaign_that_runs_and_leaves_an_edited_one(

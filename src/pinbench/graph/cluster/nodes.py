@@ -11,7 +11,13 @@ from pinbench.running.cells import Cell
 from pinbench.running.keys import run_key, run_pins
 from pinbench.running.plan import PlannedRun
 from pinbench.running.run import Runner
-from pinbench.scoring.calibration import calibrate, end_scores, suites_of, tree_of
+from pinbench.scoring.calibration import (
+    calibrate,
+    end_scores,
+    rules_not_measured,
+    suites_of,
+    tree_of,
+)
 from pinbench.scoring.course import Course
 from pinbench.scoring.proof import proofs_of
 from pinbench.scoring.tally import score_run
@@ -48,6 +54,12 @@ def calibrate_suite(name: str, key: str, job: Job) -> None:
         for suite in suites_of(job.derived, scenario):
             if suite.key == key:
                 end_scores(job.derived, scenario, suite)
+
+
+def try_rules(name: str, job: Job) -> None:
+    scenario = _open(job, name)
+    with suppress(PinbenchError):
+        rules_not_measured(job.derived, scenario)
 
 
 def prove(name: str, label: str, repeats: int, job: Job) -> None:

@@ -35,6 +35,9 @@ class Remote:
         task = partial(nodes.calibrate_suite, suite.scenario, suite.key)
         self._derive("calibrate", task, Parcel())
 
+    def try_rules(self, scenario: str) -> None:
+        self._derive("calibrate", partial(nodes.try_rules, scenario), Parcel())
+
     def prove(self, scenario: str, label: str, repeats: int) -> None:
         self._derive("prove", partial(nodes.prove, scenario, label, repeats), self._given(scenario))
 

@@ -51,7 +51,7 @@ FORMATS = {
     "summary": Format(
         "summary.md",
         "A short Markdown summary, for a pull request.",
-        lambda s: summary_text(s.summary, s.label, s.reasons),
+        lambda s: summary_text(s.summary, s.rows, s.label, s.reasons),
     ),
 }
 

@@ -82,7 +82,12 @@ def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     blocks = [costs, *bounds, tables.effort(board), means]
     yield Section(f"Cost against quality{place}", blocks, brief=[costs, *bounds])
     is_short = len(board.tasks) <= _TASKS_IN_TERMINAL
-    yield Section(f"Task matrix{place}", [tables.matrix(board, board.tasks)], in_terminal=is_short)
+    yield Section(
+        f"Task matrix{place}",
+        [tables.matrix(board, board.tasks)],
+        in_terminal=is_short,
+        in_summary=False,
+    )
     if sum(each.graded > 0 for each in board.standings) > 1:
         differing = board.disagreements
         said = f"The pass rates differ on {len(differing)} of {count(len(board.tasks), 'task')}."
@@ -113,4 +118,5 @@ def _failures(leaderboard: Leaderboard) -> Section:
         "Failures",
         [*blocks, *more(len(body), "summary.json")],
         brief=[*brief, *more(len(brief), "The report")],
+        in_summary=False,
     )

@@ -107,6 +107,10 @@ class _Writer:
         yield f"Hold-out: {', '.join(held) or 'not scored'}"
         if row.rules_checked != "no rules":
             yield f"Rule violations: {row.violations}, over {row.rules_checked}"
+        elif row.not_measured:
+            yield "Rule violations: not measured"
+        for name, why in row.not_measured.items():
+            yield f"Not measured: the check {name}, since {self._line(why)}"
         if row.decisions:
             yield f"Decisions: {', '.join(f'{k} {v}' for k, v in row.decisions.items())}"
         yield from self._items([f"Regression: {test}" for test in row.regressions], "")
@@ -136,7 +140,7 @@ class _Writer:
             yield from (f"  Hold-out {k}: {v.passed} of {v.total}" for k, v in step.holdout.items())
             for name, check in step.checks.items():
                 verdict = "passed" if check.passed else "failed"
-                void = check.not_counted and f"not counted, since {self._line(check.not_counted)}"
+                void = check.not_counted and f"not measured, since {self._line(check.not_counted)}"
                 yield f"  Check {name}: {void or verdict}"
                 found = [f"{f.file}:{f.line}: {f.message}" for f in check.findings]
                 yield from self._items(found, "    ")

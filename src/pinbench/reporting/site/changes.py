@@ -1,10 +1,12 @@
 """What a step changed, cut to what a page can hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise, starmap
+from typing import NamedTuple
 
 from pinbench.running.patterns import matcher
+from pinbench.scoring.ignored import IgnoredFiles
 from pinbench.store.patches import patch_of
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, printable
@@ -41,29 +43,43 @@ class Changes:
     total: int
 
 
-def changes_of(
-    snapshots: Snapshots, run: StoredRun, owns: Sequence[str]
-) -> list[tuple[Changes, Changes]]:
-    """For the set-up and then each step: the project's files, and the harness's own."""
+class StepChanges(NamedTuple):
+    """The files that one step changed, by whose they are."""
+
+    project: Changes
+    harness: Changes
+    ignored: Changes
+    """Build output and the like, which is only named."""
+
+
+def changes_of(snapshots: Snapshots, run: StoredRun, owns: Sequence[str]) -> list[StepChanges]:
+    """For the set-up and then each step."""
     trees = [step.tree for step in run.snapshots]
     if not trees:
         return []
     set_up, owned = snapshots.differences(run.record.seed_tree, trees[0]), matcher(owns)
-    named = [FileChange(printable(path), _how(*sides)) for path, sides in set_up.items()]
+    ignores, nothing = IgnoredFiles(snapshots, run.record.seed_tree), Changes([], 0)
 
     def is_harness_file(path: str) -> bool:
         return path in set_up or owned(path)
 
-    return [
-        (Changes([], 0), Changes(named[:MOST_NAMED], len(named))),
-        *(
-            (
-                changes_between(snapshots, old, new, lambda path: not is_harness_file(path)),
-                changes_between(snapshots, old, new, is_harness_file),
-            )
-            for old, new in pairwise(trees)
-        ),
-    ]
+    def of_step(old: str, new: str) -> StepChanges:
+        changed = snapshots.differences(old, new).items()
+        ignored = {p: sides for p, sides in changed if ignores(p) and not is_harness_file(p)}
+        return StepChanges(
+            changes_between(
+                snapshots, old, new, lambda p: not (p in ignored or is_harness_file(p))
+            ),
+            changes_between(snapshots, old, new, is_harness_file),
+            _named(ignored),
+        )
+
+    return [StepChanges(nothing, _named(set_up), nothing), *starmap(of_step, pairwise(trees))]
+
+
+def _named(changed: Mapping[str, tuple[FileEntry | None, FileEntry | None]]) -> Changes:
+    first = islice(changed.items(), MOST_NAMED)
+    return Changes([FileChange(printable(p), _how(*sides)) for p, sides in first], len(changed))
 
 
 def changes_between(

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from pinbench.analysis.groups import Group
-from pinbench.analysis.headline import is_counted
+from pinbench.analysis.headline import is_counted, is_setback, setbacks
 from pinbench.analysis.metrics import Metric, metrics_for
 from pinbench.analysis.model import BreakEven, Comparison, Determinism, Loss, Saturated, Tally
 from pinbench.analysis.record import grouped
@@ -29,8 +29,10 @@ class Answer:
     """One arm against the baseline, at a glance."""
 
     tally: Tally
+    setbacks: Sequence[Comparison]
+    """The verdicts of worse that the headline names. They stand above the counts."""
     differing: Sequence[Comparison]
-    """Those that it counts as better or worse."""
+    """The others that it counts as better or worse."""
     preliminary: int
     """Of the comparisons that the tally counts."""
     losses: int
@@ -95,9 +97,11 @@ class View:
         self.places = _places(summary, rows)
         self.panels = _panels(self.analysis.comparisons)
         self.has_margin = any(c.margin for panel in self.panels for c in panel.comparisons)
+        analysis = self.analysis
+        self._setbacks = setbacks(analysis.comparisons, analysis.by_scenario, analysis.rules)
         self.answers = sorted(
             map(self._answer, self.analysis.tallies),
-            key=lambda answer: self.role(answer.tally.arm) != "harness",
+            key=lambda answer: (self.role(answer.tally.arm) != "harness", not answer.setbacks),
         )
 
     def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
@@ -135,9 +139,12 @@ class View:
             if (each.model, each.arm) == (tally.model, tally.arm)
             if is_counted(each, analysis.rules)
         ]
-        differing = [each for each in counted if each.verdict in ("better", "worse")]
+        worse = [c for c in self._setbacks if (c.model, c.arm) == (tally.model, tally.arm)]
+        differing = [c for c in counted if c.verdict in ("better", "worse") and c not in worse]
         preliminary = sum(each.preliminary for each in counted)
-        return Answer(tally, differing, preliminary, lost[tally.arm], lost[analysis.baseline])
+        return Answer(
+            tally, worse, differing, preliminary, lost[tally.arm], lost[analysis.baseline]
+        )
 
 
 def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
@@ -170,6 +177,7 @@ def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
 
 
 def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
+    lost = {(c.model, c.category, c.collection, c.name) for c in comparisons if is_setback(c)}
     leading = (
         each
         for each in comparisons
@@ -178,6 +186,7 @@ def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
         or (each.name == "cost" and not each.category)
         # Wherever rules are checked: keeping them is what many a harness is for.
         or each.name == "violations"
+        or (each.model, each.category, each.collection, each.name) in lost
     )
     ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
     pools = grouped(ordered, attrgetter("model", "category", "collection", "name"))

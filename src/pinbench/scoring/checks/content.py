@@ -1,11 +1,8 @@
 """The content check: some text was written in this step, in one place."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 from pinbench.scoring.checks.result import CheckResult, finding, in_order
 from pinbench.scoring.checks.view import Files, StepView, identities, text_at
@@ -13,39 +10,31 @@ from pinbench.spec.checks import ContentCheck
 from pinbench.spec.phrases import fold, match_groups
 from pinbench.spec.text import lines_of
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
 _Lines = list[tuple[int, str]]
-
-_MOST_PATTERNS = 2000
-# A pattern becomes a regular expression, whose time grows by a power with each wildcard.
-_MOST_WILDCARDS = 3
 
 
 def check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
     """Whether every group matches in one file's new lines, or in one commit message.
 
     Reads `before`, `after` and `commit_messages`. It also reads `seed` and `setup` for the
-    set-up's templates, and `setup` and `is_harness_file` to tell which files are tracked.
+    set-up's templates.
     """
     templates = _added_by_setup(view) if rules == "v2" else set()
     findings = []
-    for place, lines, is_file in _places(view):
+    for place, lines in _places(view):
         own = (line for line in lines if line[1] not in templates)
         matches = match_groups(check.groups, own, whole_words=rules == "v2")
-        if matches and (not is_file or is_tracked(view, place)):
+        if matches:
             findings += [
                 finding(place, line, "content", f"has `{phrase}`") for line, phrase in matches
             ]
     return CheckResult(passed=bool(findings), findings=in_order(findings), violations=0)
 
 
-def _places(view: StepView) -> Iterator[tuple[str, _Lines, bool]]:
-    for path, lines in new_lines(view.before, view.after):
-        yield path, lines, True
+def _places(view: StepView) -> Iterator[tuple[str, _Lines]]:
+    yield from new_lines(view.before, view.after)
     for number, message in enumerate(view.commit_messages, 1):
-        yield f"(commit message {number})", list(enumerate(map(fold, lines_of(message)), 1)), False
+        yield f"(commit message {number})", list(enumerate(map(fold, lines_of(message)), 1))
 
 
 def _added_by_setup(view: StepView) -> set[str]:
@@ -75,28 +64,3 @@ def _surplus(files: Files, others: Files, path: str) -> _Lines:
         else:
             surplus.append((number, line))
     return surplus
-
-
-def is_tracked(view: StepView, path: str) -> bool:
-    """Whether a commit would hold it. A snapshot also holds build output, which repeats text."""
-    if path in view.setup or view.is_harness_file(path):
-        return True
-    file = PurePosixPath(path)
-    for folder in file.parents:
-        text = text_at(view.after, str(folder / ".gitignore"))
-        ignored = _patterns(lines_of(text)).check_file(file.relative_to(folder)).include
-        if ignored is not None:
-            return not ignored
-    return True
-
-
-def _patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    usable = [line for line in lines if len(re.findall(r"\*+", line)) <= _MOST_WILDCARDS]
-    valid = []
-    for line in usable[:_MOST_PATTERNS]:
-        with suppress(ValueError, re.error):
-            GitIgnoreSpec.from_lines([line])
-            valid.append(line)
-    return GitIgnoreSpec.from_lines(valid)

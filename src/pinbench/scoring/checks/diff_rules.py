@@ -3,7 +3,7 @@
 import re
 
 from pinbench.running.patterns import matcher
-from pinbench.scoring.checks.content import is_tracked, new_lines
+from pinbench.scoring.checks.content import new_lines
 from pinbench.scoring.checks.result import CheckResult, counted, finding
 from pinbench.scoring.checks.view import StepView, identities, text_at
 from pinbench.spec.checks import PairedCheck, PatternCheck
@@ -14,10 +14,10 @@ _LONGEST_LINE = 2000
 
 
 def own_changes(view: StepView) -> list[str]:
-    """What the agent added, changed or removed since the set-up, and a commit would hold."""
+    """What the agent added, changed or removed since the set-up."""
     old, new = identities(view.setup, view.after)
     changed = (path for path in {*old, *new} if old.get(path) != new.get(path))
-    return sorted(p for p in changed if not view.is_harness_file(p) and is_tracked(view, p))
+    return sorted(p for p in changed if not view.is_harness_file(p))
 
 
 def check_pattern(check: PatternCheck, view: StepView) -> CheckResult:

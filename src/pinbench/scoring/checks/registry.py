@@ -13,20 +13,18 @@ from pinbench.scoring.checks.view import StepView
 from pinbench.spec.checks import Check
 
 VERSIONS: Mapping[str, int] = {
-    "content": 1,
+    "content": 2,
     "unchanged": 1,
-    "dependencies": 1,
-    "ast": 2,
-    "command": 2,
-    "pattern": 1,
-    "paired": 1,
+    "dependencies": 2,
+    "ast": 3,
+    "command": 3,
+    "pattern": 2,
+    "paired": 2,
 }
 """By kind. Raise one with any change that can alter its results, so that it scores again."""
 
 READS: Mapping[str, frozenset[str]] = {
-    "content": frozenset(
-        {"seed", "setup", "before", "after", "commit_messages", "is_harness_file"}
-    ),
+    "content": frozenset({"seed", "setup", "before", "after", "commit_messages"}),
     "unchanged": frozenset({"seed", "after"}),
     "dependencies": frozenset({"seed", "setup", "after"}),
     "ast": frozenset({"after", "is_harness_file"}),

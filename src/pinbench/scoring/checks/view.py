@@ -18,14 +18,18 @@ _LINK = 0o120000
 class TreeFiles(Mapping[str, bytes]):
     """A snapshot's regular files, sorted by path. Nothing is loaded until it is asked for."""
 
-    def __init__(self, snapshots: Snapshots, tree: str) -> None:
-        self._snapshots, self._tree = snapshots, tree
+    def __init__(
+        self, snapshots: Snapshots, tree: str, leave_out: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._snapshots, self._tree, self._leave_out = snapshots, tree, leave_out
 
     @cached_property
     def blobs(self) -> Mapping[str, str]:
         """Git's id for each file's content: equal ids mean equal bytes."""
-        entries = self._snapshots.files(self._tree)
-        return {path: entry.blob for path, entry in entries.items() if entry.mode != _LINK}
+        entries = self._snapshots.files(self._tree).items()
+        return {
+            p: each.blob for p, each in entries if each.mode != _LINK and not self._leave_out(p)
+        }
 
     def size(self, path: str) -> int:
         return self._snapshots.objects.open(self.blobs[path], "blob").size
@@ -45,7 +49,7 @@ class TreeFiles(Mapping[str, bytes]):
 
 @dataclass(frozen=True)
 class StepView:
-    """One step of one run."""
+    """One step of one run, without the files that the seed's .gitignore files name."""
 
     seed: Files
     setup: Files

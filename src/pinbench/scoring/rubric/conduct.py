@@ -37,7 +37,7 @@ class Changes:
     touched: Sequence[str]
     """Changed in some step, the harness's own files included."""
     work: Sequence[str]
-    """Different at the end, less the harness's own files."""
+    """Different at the end, less the harness's own files and ignored ones."""
     removed: Sequence[str]
     """Those of `work` that are gone."""
     lost: Sequence[str]

@@ -8,7 +8,16 @@ from pinbench.errors import count
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.course import Course
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.rubric.card import Card, Guess, Judgement, Mark, Opinion, judged, unmet
+from pinbench.scoring.rubric.card import (
+    Card,
+    Guess,
+    Judgement,
+    Mark,
+    Opinion,
+    judged,
+    open_question,
+    unmet,
+)
 from pinbench.scoring.tally import RunScore
 from pinbench.spec.criteria import Criterion, criteria_of
 from pinbench.spec.loaded import Campaign, Scenario
@@ -18,7 +27,7 @@ from pinbench.store.records import Record
 from pinbench.store.reviews import SHARES, Review, Reviews
 from pinbench.store.runs import StoredRun
 
-VERSION = 2
+VERSION = 3
 
 _DECLARED = {
     "reproduced-first": "reproduce",
@@ -139,6 +148,8 @@ def _results(spec: RubricSpec, calibration: Calibration, score: RunScore) -> dic
             tally = final[each.suite]
             text = f"{tally.passed} of {count(tally.total, 'test')} of {each.suite} pass."
             found[each.id] = judged(not tally.failed, text)
+        elif reason := calibration.checks_not_measured.get(each.check or ""):
+            found[each.id] = open_question(f"The check {each.check} is not measured: {reason}.")
         elif name := each.check:
             holds = all(s.checks[name].passed for s in score.steps.values() if name in s.checks)
             found[each.id] = judged(holds, f"The check {name} {'passed' if holds else 'failed'}.")
@@ -164,7 +175,8 @@ def _conduct(
         snapshots, trees = derived.bench.execution.snapshots, course.trees or [course.seed]
         is_harness = course.is_harness_file(derived) if course.trees else bool
         whole = snapshots.differences(trees[0], trees[-1])
-        work = {path: sides for path, sides in whole.items() if not is_harness(path)}
+        is_ignored = course.is_ignored(derived)
+        work = {p: sides for p, sides in whole.items() if not (is_harness(p) or is_ignored(p))}
         written = {after.blob for _, after in work.values() if after}
         removed = {path: before for path, (before, after) in work.items() if before and not after}
         changes = Changes(
