@@ -4,6 +4,8 @@ from pinbench.analysis.ablation.parts import outcome_of_part, trial_of
 from pinbench.analysis.ablation.use import Trace, sign_of
 from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
 from pinbench.analysis.record import Run
+from pinbench.reporting.exports.pull_request import summary_text
+from pinbench.reporting.stored import find_execution
 from pinbench.spec.parts import HarnessPart
 from pinbench.store.trace import TraceEvent
 from support.harnesses import harness_lab, loaded
@@ -24,6 +26,19 @@ def compared(whole, less, primary=None, margin=0.1, others=()):
 
 def judged(*arguments, **named):
     return outcome_of(compared(*arguments, **named))
+
+
+def test_manual_tokens_count_parts_and_files_and_the_summary_lists_the_parts(tmp_path, bubblewrap):
+    lab = harness_lab(tmp_path / "lab", 1, arms=["plain", "harness", "laid"])
+    laid = {"format": 1, "role": "harness", "files": "files"}
+    lab.write({"arms/laid/arm.yaml": laid, "arms/laid/files/AGENTS.md": "Be brief.\n" * 4})
+    lab.campaign()
+    of_parts = sum(part["always_tokens"] for part in lab.summary["ablations"][0]["parts"])
+    assert of_parts > 40
+    found = {row["arm"]: row["setup"]["manual_tokens"] for row in lab.rows}
+    assert found == {"plain": 0, "harness": of_parts, "laid": 10}
+    stored = find_execution(lab.root, "lab")
+    assert "| finishing | undecided | 9 always |" in summary_text(stored.summary, stored.rows)
 
 
 def test_a_part_is_kept_if_its_removal_is_worse_and_cut_if_better():

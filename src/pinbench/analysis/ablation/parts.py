@@ -9,7 +9,7 @@ from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
 from pinbench.analysis.from_rows import run_of
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.rows import Row
-from pinbench.relay.prices import pinned_prices, price_of
+from pinbench.relay.prices import Prices
 from pinbench.spec.campaign import Price
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.spec.part_sizes import Tokens, tokens_of
@@ -57,7 +57,7 @@ def _ablation(
         ).items()
     ]
     given = stored[whole[0].run].record.model_given if whole else model
-    price = price_of(pinned_prices(spec.prices), given)
+    price = Prices(spec.prices).of(given)
     turns = [row.turns / len(row.steps) for row in whole if row.turns and row.steps]
     steps = [len(row.steps) for row in whole]
     parts = []
