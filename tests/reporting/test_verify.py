@@ -23,6 +23,7 @@ from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.scoring.static_quality import Quality
 from pinbench.store.keys import digest
+from pinbench.store.outputs import find_run
 from pinbench.store.snapshots import Snapshots
 from support.bench import Lab
 from support.engine import require_engine
@@ -173,6 +174,38 @@ def test_white_space_a_stray_file_a_lost_stream_and_a_misfit_are_all_named(lab):
         "fails check.schema.json",
     ):
         assert text in built.err
+
+
+def scatter_strays(root):
+    """What macOS, Windows and KDE leave: some files in each folder, and a twin of each entry."""
+    for path in [root, *root.rglob("*")]:
+        names = [path / n for n in (".DS_Store", "Thumbs.db", "desktop.ini", ".directory")]
+        twins = [f"._{path.name}", f"{path.name}:Zone.Identifier"] if path != root else []
+        if path.is_symlink() or not path.is_dir():
+            names = []
+        for stray in [*names, *(path.parent / twin for twin in twins)]:
+            stray.write_bytes(b"\0\x05\x16\x07" + bytes(4092))
+
+
+def test_a_file_managers_files_are_no_damage_and_trip_no_reader(lab, monkeypatch, tmp_path):
+    (lab.latest / "setups").mkdir()
+    (lab.latest / "setups/._0a.json").write_text("")
+    (lab.root / "pins/._lab.lock.json").write_text("")
+    scatter_strays(lab.root / "outputs")
+    built = lab.build("verify")
+    assert (built.code, ALL_AGAIN in built.out) == (0, True), built.err
+    run = lab.rows[0]["run"]
+    assert find_run(lab.root, run[-8:])[1].record.id == run
+    built = lab.build("campaign", "holdout=private")
+    assert (built.code, built.agents, built.scorers) == (0, 0, 0), built.err
+    monkeypatch.setenv("PINBENCH_CACHE", str(tmp_path / "cache"))
+    assert "derivations of lab" not in str(prune.prune(lab.root, days=30, dry_run=True))
+
+
+def test_a_bundle_verifies_with_a_file_managers_files_in_every_folder(bundle):
+    scatter_strays(bundle.root)
+    built = bundle.build("verify")
+    assert (built.code, ALL_AGAIN in built.out) == (0, True), built.err
 
 
 def test_an_edited_score_is_found_though_all_else_was_made_to_match(lab):

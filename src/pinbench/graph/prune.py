@@ -88,10 +88,10 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
 def _locks(workspace: Path) -> list[Lock]:
     """One that cannot be read is refused, since it may name any kit."""
     paths = [
-        *workspace.glob("pins/*.lock.json"),
+        *workspace.glob("pins/[!.]*.lock.json"),
         *workspace.glob("outputs/*/[0-9]*/pins.lock.json"),
         *workspace.glob("outputs/*/rehearsal/[0-9]*/pins.lock.json"),
-        *places.bundle().glob("pins/*.lock.json"),
+        *places.bundle().glob("pins/[!.]*.lock.json"),
     ]
     return [lock for lock in map(read_lock, paths) if lock]
 

@@ -104,9 +104,14 @@ class Verification:
 
     def _open(self, name: str, stored: Execution) -> None:
         from pinbench.reporting.verifying.replay import Replay, copy_observations, stored_rows
+        from pinbench.reporting.verifying.sums import without_strays
 
-        build = self._build
-        pinning = Pinning.read(build.workspace, name, build.holdout)
+        build, workspace = self._build, self._build.workspace
+        scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
+        build.resources.callback(remove_tree, scratch)
+        if self._in_bundle:
+            workspace = without_strays(workspace, scratch / "inputs")
+        pinning = Pinning.read(workspace, name, build.holdout)
         lock = self._lock(pinning, stored).for_provider(pinning.provider)
         # A report that was made without a hold-out is made again without it.
         held = {row["scenario"] for row in stored_rows(stored) if row["holdout"] is not None}
@@ -115,13 +120,11 @@ class Verification:
             for name, scenario in pinning.campaign.scenarios.items()
         }
         campaign = replace(pinning.campaign, scenarios=scenarios)
-        scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
-        build.resources.callback(remove_tree, scratch)
         outputs = Outputs(scratch)
         bench = Bench(
             campaign,
             pinning.agent,
-            Equipment(campaign.spec, lock, pinning.kits, build.workspace, scratch),
+            Equipment(campaign.spec, lock, pinning.kits, workspace, scratch),
             outputs,
             copy_observations(stored, scratch / stored.folder.name),
             outputs.scratch,

@@ -3,16 +3,28 @@
 import secrets
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from pinbench.errors import PinbenchError
+from pinbench.spec.walk import is_litter
 from pinbench.store.observations import BuildRecord, Cost, PaidSetup, RunRecord
 from pinbench.store.records import read_record, write_record
 from pinbench.store.runs import StoredRun, numbers_in
 
 if TYPE_CHECKING:
     from pinbench.store.snapshots import Snapshots
+
+# Names that `is_litter` lacks. Adding them there would change the keys of stored scenarios.
+_MORE_LITTER = frozenset(
+    {".AppleDouble", ".localized", "Icon\r", ".Spotlight-V100", ".fseventsd", ".Trashes"}
+    | {".TemporaryItems", ".directory", "@eaDir", "$RECYCLE.BIN"}
+)
+
+
+def is_stray(path: str | PurePath) -> bool:
+    """Whether a file manager, an archiver or an editor left this relative path in the outputs."""
+    return any(is_litter(name) or name in _MORE_LITTER for name in PurePath(path).parts)
 
 
 class Execution:
@@ -62,7 +74,8 @@ class Execution:
 
     @property
     def paid_setups(self) -> list[PaidSetup]:
-        found = (read_record(path, PaidSetup) for path in sorted(self.folder.glob("setups/*.json")))
+        paths = sorted(self.folder.glob("setups/[!.]*.json"))
+        found = (read_record(path, PaidSetup) for path in paths if not is_stray(path.name))
         return [setup for setup in found if setup]
 
     @property

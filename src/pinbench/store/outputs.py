@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.errors import RefusedError, listing
-from pinbench.store.execution import Execution
+from pinbench.store.execution import Execution, is_stray
 from pinbench.store.files import remove_tree
 from pinbench.store.parcels import finish_unpacking
 from pinbench.store.runs import StoredRun, numbers_in
@@ -71,6 +71,7 @@ class Outputs:
     def _replace_copied_latest(self, begun: list[Execution]) -> None:
         # A copy that followed the link leaves a real folder here. It may be the only one left.
         held = {path.relative_to(self.latest) for path in self.latest.glob("runs/*/steps/*")}
+        held = {path for path in held if not is_stray(path)}
         if any(all((other.folder / path).exists() for path in held) for other in begun):
             remove_tree(self.latest)
         else:
@@ -112,6 +113,7 @@ def find_run(workspace: Path, name: str) -> tuple[Execution, StoredRun]:
         for outputs in (campaign, campaign.rehearsal)
         for execution in outputs.executions()
         for folder in sorted(execution.folder.glob("runs/*"))
+        if not is_stray(folder.name)
         if name and (folder.name.startswith(name) or folder.name.endswith(name))
     ]
     found = [pair for pair in found if pair[1].name == name][:1] or found

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinbench.errors import PinbenchError
-from pinbench.store.execution import Execution
+from pinbench.store.execution import Execution, is_stray
 from pinbench.store.files import remove_tree, sync, write_atomically
 from pinbench.store.runs import StoredRun
 
@@ -52,7 +52,8 @@ def pack(
         objects[name] = kind, b"".join(database.open(name, kind).chunks)
         entries = database.tree(name).values() if kind == "tree" else ()
         waiting += [("tree" if mode == FOLDER else "blob", inner) for mode, inner in entries]
-    files = {path.relative_to(execution.folder).as_posix(): path.read_bytes() for path in paths}
+    own = (path for path in paths if not is_stray(path.name))
+    files = {path.relative_to(execution.folder).as_posix(): path.read_bytes() for path in own}
     return Parcel(files, trees, objects)
 
 
@@ -87,7 +88,7 @@ def unpack(execution: Execution, parcel: Parcel) -> None:
 
 def finish_unpacking(outputs: Path) -> None:
     """Land the parcels that a dead build had received whole. Only the lock's holder may."""
-    for staged in sorted((outputs / _JOURNAL).glob("*")):
+    for staged in sorted(filter(Path.is_dir, (outputs / _JOURNAL).glob("*"))):
         if not staged.suffix:
             _move_in(outputs, staged)
         remove_tree(staged)

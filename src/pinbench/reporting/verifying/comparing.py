@@ -18,6 +18,7 @@ from pinbench.reporting.verifying.findings import Findings, changed_fields
 from pinbench.reporting.verifying.replay import Replay, stored_rows
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.static_quality import QualityRecord
+from pinbench.store.execution import is_stray
 from pinbench.store.records import read_derivation
 
 ROW_CONTRACT = (
@@ -167,7 +168,8 @@ def _compare_file(findings: Findings, place: str, stored: bytes | None, made: by
 
 def _files(folder: Path, inside: str) -> set[str]:
     paths = filter(Path.is_file, (folder / inside).rglob("[!.]*"))
-    return {path.relative_to(folder).as_posix() for path in paths}
+    names = (path.relative_to(folder) for path in paths)
+    return {name.as_posix() for name in names if not is_stray(name)}
 
 
 def _read(path: Path) -> bytes | None:

@@ -17,7 +17,7 @@ from pinbench.reporting.verifying.sums import publication_faults
 from pinbench.running.cells import Cell
 from pinbench.running.controls import ControlRecord
 from pinbench.running.keys import run_key
-from pinbench.store.execution import Execution
+from pinbench.store.execution import Execution, is_stray
 from pinbench.store.files import sha256_of
 from pinbench.store.keys import digest
 from pinbench.store.records import read_derivation
@@ -46,6 +46,8 @@ class _Pass:
         for path in entries_of(folder):
             name = path.relative_to(folder).as_posix()
             if name.startswith(f"{PUBLISHED}/") or (path.is_dir() and not path.is_symlink()):
+                continue
+            if is_stray(name):
                 continue
             if path.is_symlink() or not path.is_file():
                 findings.differs(name, "it is not a plain file")
@@ -168,7 +170,8 @@ class _Pass:
                 if attempt.start.build not in execution.builds:
                     self._findings.differs(f"builds/{attempt.start.build}.json", "it is missing")
                 for name, sha in attempt.end.files.items() if attempt.end else ():
-                    self._hold(f"{inside}/{name}", sha, "end.json")
+                    if not is_stray(name):  # It may have come before the step ended.
+                        self._hold(f"{inside}/{name}", sha, "end.json")
                 if attempt.end is None and self._take(re.escape(f"{inside}/") + "[^/]+"):
                     self._findings.unchecked.append(f"The streams of {inside}, which never ended.")
         return roots_of(execution)

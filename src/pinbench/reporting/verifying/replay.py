@@ -22,7 +22,7 @@ from pinbench.running.plan import PlannedRun, plan_runs
 from pinbench.scoring.calibration import Calibration, calibrate, tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.static_quality import QualityRecord
-from pinbench.store.execution import Execution
+from pinbench.store.execution import Execution, is_stray
 from pinbench.store.records import read_derivation, write_record
 from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
@@ -40,6 +40,8 @@ def copy_observations(stored: Execution, target: Path) -> Execution:
             (target / name).symlink_to(stored.folder / name)
         elif (stored.folder / name).is_dir():
             for path in filter(Path.is_file, (stored.folder / name).rglob("*")):
+                if is_stray(path.relative_to(stored.folder)):
+                    continue
                 # File by file, since the folders may be read-only and their copies must not be.
                 copy = target / path.relative_to(stored.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)

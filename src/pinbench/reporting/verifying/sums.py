@@ -3,9 +3,11 @@
 import hashlib
 import os
 import re
+import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,10 +15,12 @@ from pydantic import ValidationError
 from pinbench.reporting.publishing.manifest import MANIFEST, Publication
 from pinbench.reporting.publishing.publish import ARCHIVE, EVIDENCE
 from pinbench.reporting.publishing.sealing import CHECKSUMS, entries_of, links_in
+from pinbench.store.execution import is_stray
 from pinbench.store.files import sha256_of
 
 _LINE = re.compile(rb"(\\?)([0-9a-f]{64})  ([^\n]+)\n")
 _ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
+_RESULTS = ("outputs", "patches", "site", ".git")
 # What `report` adds when it is run in a bundle. The seal covers those pages.
 _ADDED_BY_A_BUILD = r"(evidence/)?outputs/{}/(latest|\.lock|\.lock-holder|{}/site/.+\.html)"
 
@@ -45,7 +49,7 @@ def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
         return
     links = links_in(bundle)
     for name, _ in links.items() ^ publication.links.items():
-        if not added.fullmatch(name):
+        if not added.fullmatch(name) and (name in publication.links or not is_stray(name)):
             yield inside + name, f"this link is not as {MANIFEST} has it"
 
 
@@ -53,7 +57,7 @@ def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
     """The site and the archive that people read and pass on, against the evidence beside them."""
     evidence = published / EVIDENCE
     shown, proved = _hashes(published / "site"), _hashes(evidence / "site")
-    for name in {name for name, _ in shown.items() ^ proved.items()}:
+    for name in {name for name, _ in shown.items() ^ proved.items() if not is_stray(name)}:
         yield f"site/{name}", f"it is not as in {EVIDENCE}/site"
     packed = {}
     try:
@@ -79,26 +83,55 @@ def _hashes(folder: Path) -> dict[str, str]:
     )
 
 
-def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
-    if not (folder / CHECKSUMS).is_file():
-        yield CHECKSUMS, "it is missing"
-        return
-    listed = {}
-    with (folder / CHECKSUMS).open("rb") as file:
+def without_strays(bundle: Path, copy: Path) -> Path:
+    """The bundle or, if a file manager has left files among its inputs, a copy of those inputs.
+
+    In a mined or imported task such a name may be a test's input, so it counts in the pins.
+    """
+    inputs = [path for path in bundle.iterdir() if path.name not in _RESULTS]
+    below = (each for path in inputs if not is_stray(path.name) for each in entries_of(path))
+    strays = {path for path in below if is_stray(path.relative_to(bundle))}
+    if not strays or not (publication := read_publication(bundle)):
+        return bundle
+    for name in [*_read_checksums(bundle)[0], *publication.links]:
+        strays -= {bundle / name, *(bundle / name).parents} if is_stray(name) else set()
+    left_out = strays | {bundle / name for name in _RESULTS}
+    shutil.copytree(
+        bundle,
+        copy,
+        symlinks=True,
+        ignore=lambda folder, names: [name for name in names if Path(folder, name) in left_out],
+    )
+    return copy
+
+
+def _read_checksums(folder: Path) -> tuple[dict[str, str], list[int]]:
+    """Each file's hash, and the numbers of the lines that cannot be read."""
+    listed, bad_lines = {}, []
+    with suppress(FileNotFoundError), (folder / CHECKSUMS).open("rb") as file:
         for number, line in enumerate(file, 1):
             if not (match := _LINE.fullmatch(line)):
-                yield CHECKSUMS, f"line {number} is no checksum"
+                bad_lines.append(number)
                 continue
             name = match[3]
             if match[1]:
                 name = re.sub(rb"\\[\\nr]", lambda escape: _ESCAPES[escape[0]], name)
             listed[os.fsdecode(name)] = match[2].decode()
+    return listed, bad_lines
+
+
+def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    if not (folder / CHECKSUMS).is_file():
+        yield CHECKSUMS, "it is missing"
+        return
+    listed, bad_lines = _read_checksums(folder)
+    yield from ((CHECKSUMS, f"line {number} is no checksum") for number in bad_lines)
     for path in entries_of(folder):
         place = path.relative_to(folder).as_posix()
         if path.is_symlink() or path.is_dir() or place == CHECKSUMS:
             continue
         if (expected := listed.pop(place, None)) is None:
-            if not added.fullmatch(place):
+            if not added.fullmatch(place) and not is_stray(place):
                 yield place, f"{CHECKSUMS} does not list it"
         elif not path.is_file() or sha256_of(path) != expected:
             yield place, f"it does not match {CHECKSUMS}"
