@@ -126,6 +126,27 @@ def test_static_quality_measures_the_file_that_the_run_changed(careless):
     assert "| Lint findings in 1,000 lines (M-Q2) | 166.7 |" in careless.report
 
 
+@pytest.mark.parametrize(
+    ("work", "reason"),
+    [
+        ("for n in $(seq 1000); do : > src/$n.js; done", "there are 1,001 source files"),
+        ("head -c 3000000 /dev/zero > src/big.ts", "src/big.ts has 3,000,000 bytes"),
+    ],
+    ids=["many", "large"],
+)
+def test_code_past_a_limit_is_not_measured_and_not_tried_again(tmp_path, work, reason):
+    lab = Lab.one_run(tmp_path / "lab", f"mkdir src; echo 1 > src/a.ts; {work}\n{USAGE}", "single")
+    lab.edit("scenarios/single/scenario.yaml", checks=[CHECKS[0] | {"steps": [1]}])
+    assert scorings(lab.campaign()) == set()
+    quality, is_large = lab.row["quality"], "big.ts" in work
+    assert [quality[name] for name in ("lint", "duplication", "coverage")] == [None] * 3
+    assert f"Not measured (lint, duplication, coverage): {reason}" in lab.report
+    assert ("Not measured (interface)" in lab.report) == is_large
+    assert lab.row["rules_checked"] == ("some files" if is_large else "all steps")
+    assert ("violations" in lab.summary["groups"][0]["metrics"]) != is_large
+    assert "Computed 0 scores" in lab.build("score").out
+
+
 def test_the_outline_holds_what_repetitions_are_compared_by(careless):
     outline = json.loads((careless.latest / careless.row["outline"]).read_text())
     assert outline["paths"] == [".gitignore", "NOTES.md", "README.md", "package.json", "src/sky.ts"]

@@ -101,7 +101,7 @@ def _draft(
         fields["reason"] = f"it is not known for {count(unknown, 'run')}"
     elif not (value.is_comparable and against.is_comparable):
         stopped = blank.against if value.is_comparable else blank.arm
-        fields["reason"] = f"a run of {stopped} did not reach every step that the rules check"
+        fields["reason"] = f"the rules did not check every step and file of a run of {stopped}"
     if "reason" in fields or not (value and against):
         return _Draft(blank.model_copy(update=fields))
 

@@ -77,7 +77,8 @@ class Line(_Tests):
     def as_run(self) -> Run:
         loss = self.loss or ("no reason given" if self.outcome == "loss" else None)
         reached = not loss or bool(self.final_tree)
-        stopped = self.rules_checked == "some steps" if self.rules_checked else not reached
+        partly = self.rules_checked in ("some steps", "some files")
+        stopped = partly if self.rules_checked else not reached
         setup, steps = self.setup or _Setup(), 1 if self.steps is None else self.steps
         bounds = {
             "cost": self.cost_is_bound and min(self.cost_at_least_usd or 0, self.cost_usd or 0),

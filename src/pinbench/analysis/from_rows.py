@@ -56,6 +56,8 @@ def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | N
         steps=len(row.steps),
         failed=None if row.suites is None or not row.total else frozenset(failed),
         paths=frozenset(outline.paths) if outline else None,
-        interface=frozenset(outline.interface) if outline else None,
+        interface=frozenset(outline.interface)
+        if outline and not outline.interface_not_measured
+        else None,
         pins=pins or {},
     )

@@ -64,6 +64,20 @@ def _coverage(row: Row) -> float | None:
     return _ratio(found.covered, found.total) if found else None
 
 
+def _quality(
+    tool: str,
+    name: str,
+    label: str,
+    unit: Literal["share", "count"],
+    of: Callable[[Row], float | None],
+) -> Metric:
+    def is_comparable(row: Row) -> bool:
+        # A mean that leaves out the run with the most code would flatter its arm.
+        return row.quality is None or getattr(row.quality, tool) is not None
+
+    return Metric(name, "M-Q2", label, unit, of, is_comparable=is_comparable)
+
+
 def _rubric(dimension: Dimension | None) -> Metric:
     def is_pending(row: Row) -> bool:
         return bool(row.rubric and row.rubric.waits(dimension))
@@ -93,7 +107,7 @@ _ALL = (
         "M-E1",
         "Rule violations",
         "count",
-        lambda r: None if r.rules_checked == "no rules" else r.violations,
+        lambda r: None if r.rules_checked in ("no rules", "some files") else r.violations,
         # A run that stopped early had fewer steps to break rules in.
         is_comparable=lambda r: r.rules_checked == "all steps",
     ),
@@ -101,11 +115,11 @@ _ALL = (
     Metric("regressions", "M-D3", "Regressions", "count", lambda r: len(r.regressions)),
     _rubric(None),
     *map(_rubric, DIMENSIONS),
-    Metric("lint_findings", "M-Q2", "Lint findings in 1,000 lines", "count", _lint_findings),
-    Metric("mean_complexity", "M-Q2", "Mean complexity", "count", _mean_complexity),
-    Metric("highest_complexity", "M-Q2", "Highest complexity", "count", _highest_complexity),
-    Metric("duplication", "M-Q2", "Duplicated lines", "share", _duplication),
-    Metric("coverage", "M-Q2", "Coverage", "share", _coverage),
+    _quality("lint", "lint_findings", "Lint findings in 1,000 lines", "count", _lint_findings),
+    _quality("lint", "mean_complexity", "Mean complexity", "count", _mean_complexity),
+    _quality("lint", "highest_complexity", "Highest complexity", "count", _highest_complexity),
+    _quality("duplication", "duplication", "Duplicated lines", "share", _duplication),
+    _quality("coverage", "coverage", "Coverage", "share", _coverage),
     Metric("cost", "M-K1", "Cost", "usd", lambda r: r.cost_usd, lambda r: r.cost_is_bound),
     Metric("tokens", "M-K1", "Tokens", "count", lambda r: r.tokens.total),
     Metric("input_tokens", "M-K1", "Input tokens", "count", lambda r: r.tokens.input),

@@ -27,7 +27,7 @@ DeviationKind = Literal[
     "resumed",
     "web",
     "mixed-revisions",
-    "price-changed",
+    "other-effort",
     "subagent-model",
 ]
 

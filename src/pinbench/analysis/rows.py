@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from pinbench.analysis.rewarded import rewarded
-from pinbench.running.accounting import is_same_model
-from pinbench.scoring.checks.result import CheckResult
+from pinbench.relay.policy import is_same_model
+from pinbench.scoring.checks.result import UNREADABLE, CheckResult
 from pinbench.scoring.funnel import Funnel
 from pinbench.scoring.rubric.card import Card
 from pinbench.scoring.static_quality import Quality
@@ -82,7 +82,7 @@ class Row(Part):
     """Private tests on the final snapshot, by suite. None means not scored."""
     violations: int
     """M-E1, summed over the steps that were reached."""
-    rules_checked: Literal["all steps", "some steps", "no rules"]
+    rules_checked: Literal["all steps", "some steps", "some files", "no rules"]
     """Violations can be compared only between runs that reached every checked step.
 
     With `no rules`, none was measured, and `violations` is 0 only for that reason."""
@@ -195,11 +195,14 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
 
 def _rules_checked(
     scenario: ScenarioSpec, score: RunScore
-) -> Literal["all steps", "some steps", "no rules"]:
+) -> Literal["all steps", "some steps", "some files", "no rules"]:
     rules = (check for check in scenario.checks if check.kind in VIOLATING)
     checked = {n for rule in rules for n in rule.steps if (rule.name, n) not in score.not_measured}
     if not checked:
         return "no rules"
+    results = (result for step in score.steps.values() for result in step.checks.values())
+    if any(found.rule == UNREADABLE for result in results for found in result.findings):
+        return "some files"
     return "all steps" if checked <= score.steps.keys() else "some steps"
 
 

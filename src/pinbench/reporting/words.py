@@ -13,7 +13,6 @@ SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "eq
 _MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
 _ABSENT = {
     "holdout_pass_rate": "not scored",
-    "M-Q2": "no value",
     "M-F2": "not reached",
     "rubric": "pending",
 }

@@ -11,7 +11,7 @@ from pinbench.store.keys import digest
 from pinbench.store.records import Record
 from pinbench.store.snapshots import printable
 
-VERSION = 2
+VERSION = 3
 
 _GENERATED = re.compile(
     r"(^|/)(node_modules|dist|build|coverage)/|\.tsbuildinfo$|\.lockb?$"
@@ -28,6 +28,8 @@ class Outline(Record):
     """Every file, less the set-up's, generated ones and ignored ones."""
     interface: list[tuple[str, str]]
     """The file and the signature of each exported declaration among those."""
+    interface_not_measured: str | None = None
+    """Why `interface` is empty: the limit that the code is past."""
 
 
 def outline_key(course: Course) -> str:
@@ -46,7 +48,7 @@ def outline_of(derived: Derived, course: Course, final: str) -> Outline:
             for path in snapshots.files(final)
             if not (path in set_up or _GENERATED.search(path) or is_ignored(path))
         )
-        sources = {path: files[path] for path in paths if is_measured(path) and path in files}
+        entries, not_measured = interface.measure_interface(files, paths)
         return Outline(
             measured={
                 path: blob
@@ -56,7 +58,8 @@ def outline_of(derived: Derived, course: Course, final: str) -> Outline:
                 if seed.blobs.get(path) != blob and not is_harness_file(path)
             },
             paths=[printable(path) for path in paths],
-            interface=[(printable(file), text) for file, text in interface.interface_of(sources)],
+            interface=[(printable(file), text) for file, text in entries],
+            interface_not_measured=not_measured,
         )
 
     return derived.get("outlines", outline_key(course), Outline, make)

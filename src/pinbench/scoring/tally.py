@@ -97,15 +97,19 @@ def score_run(
     }
     final = counter.public(calibration.public, course.final) if course.final else None
     holdout = counter.held(calibration.holdout, course.final) if calibration.holdout else None
-    quality, failures = None, list[str]()
+    quality, failures, past_limit = None, list[str](), dict[str, str]()
     # A real project has linters of its own, and its old files would drown any likeness of runs.
     is_described = course.final and scenario.spec.origin == "written"
     if course.final and is_described:
         outline = outline_of(derived, course, course.final)
         quality, failures = quality_of(derived, scenario.name, course.final, outline)
+        past_limit |= quality.not_measured if quality else {}
+        if outline.interface_not_measured:
+            past_limit["interface"] = outline.interface_not_measured
     flags = {"tampering": " ".join(sorted(counter.flags)), "quality": " ".join(failures)}
     if steps and not _changed_a_source_file(derived, course):
         flags[NO_SOURCE_CHANGE] = "It changed no source file."
+    flags["not-measured"] = _not_measured(past_limit)
     if unread:
         flags["unchecked"] = (
             f"Violations may be missed: no rule check reads {', '.join(unread[:5])}."
@@ -129,6 +133,12 @@ def _changed_a_source_file(derived: Derived, course: Course) -> bool:
     is_owned, is_ignored = matcher(course.owns), course.is_ignored(derived)
     changed = (path for pair in pairwise(course.trees) for path in snapshots.changed(*pair))
     return any(not (is_owned(path) or is_ignored(path)) for path in changed)
+
+
+def _not_measured(reasons: Mapping[str, str]) -> str:
+    """One sentence for each reason, with the measures that it applies to."""
+    names = {why: [name for name in reasons if reasons[name] == why] for why in reasons.values()}
+    return " ".join(f"Not measured ({', '.join(names[why])}): {why}." for why in names)
 
 
 def regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None) -> list[str]:

@@ -16,7 +16,7 @@ VERSIONS: Mapping[str, int] = {
     "content": 2,
     "unchanged": 1,
     "dependencies": 2,
-    "ast": 3,
+    "ast": 4,
     "command": 3,
     "pattern": 2,
     "paired": 2,

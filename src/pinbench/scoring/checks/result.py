@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 
+UNREADABLE = "unreadable"
+"""The rule of a finding that stands for code which was too much to check."""
+
 
 class Finding(Part):
     """A violation, a changed region, or a place where a content check matched."""
@@ -37,7 +40,7 @@ def finding(file: str, line: int, rule: str, message: str) -> Finding:
 
 def unreadable(file: str) -> Finding:
     """For a file that could hide any number of violations, and so counts as one."""
-    return finding(file, 1, "unreadable", "is too large or too tangled to be read whole")
+    return finding(file, 1, UNREADABLE, "is too large or too tangled to be read whole")
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
