@@ -15,6 +15,7 @@ from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.checks import VIOLATING
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.local import is_local
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.store.observations import Cost, StepOutcome
 from pinbench.store.runs import Step, StoredRun
@@ -23,6 +24,21 @@ from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
 SCRIPTED_NOTICE = (
     "The model was scripted. This result is no evidence about any harness, and nothing was paid."
 )
+LOCAL_NOTICE = (
+    "The model is a small local one. Its runs cost nothing, and a hosted model may respond to the "
+    "same harness differently."
+)
+
+
+def notice_for(*models: str) -> str | None:
+    """What an output about runs on these models must say."""
+    if any(map(is_scripted, models)):
+        return SCRIPTED_NOTICE
+    if not (local := [model for model in dict.fromkeys(models) if is_local(model)]):
+        return None
+    if all(map(is_local, models)):
+        return LOCAL_NOTICE
+    return f"The runs on {', '.join(local)} used a small local model, and cost nothing."
 
 
 class StepRow(Part):
@@ -66,7 +82,7 @@ class Row(Part):
     """The campaign's own name for the model."""
     repetition: int
     notice: str | None
-    """Set when the model was scripted."""
+    """Set when the model was scripted, or a local one."""
     outcome: Literal["completed", "loss"]
     loss: str | None
     """Why it is a loss."""
@@ -159,7 +175,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         model=record.model,
         label=campaign.spec.labels.get(record.model),
         repetition=record.repetition,
-        notice=SCRIPTED_NOTICE if is_scripted(record.model) else None,
+        notice=notice_for(record.model),
         outcome="loss" if loss else "completed",
         loss=loss,
         passed=passed if resolved is None else int(resolved),

@@ -17,7 +17,7 @@ from pinbench.analysis.groups import Group, groups_of
 from pinbench.analysis.leaderboard.model import Leaderboard
 from pinbench.analysis.leaderboard.standings import without_broken_scores
 from pinbench.analysis.model import Analysis
-from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
 from pinbench.errors import count, some
 from pinbench.pinning.differences import Lines
 from pinbench.running.fitness import models_of
@@ -94,10 +94,10 @@ class Summary(Part):
 
 
 def notice_of(campaign: Campaign) -> str | None:
-    """What every output of a campaign with the scripted model must say."""
+    """What every output of a campaign with the scripted model, or a local one, must say."""
     models = models_of(campaign.spec)
     if not any(map(is_scripted, models)):
-        return None
+        return notice_for(*models)
     if all(map(is_scripted, models)):
         return SCRIPTED_NOTICE
     return "The runs on the scripted model are no evidence about any harness, and were not paid."

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.analysis.rows import SCRIPTED_NOTICE
+from pinbench.analysis.rows import notice_for
 from pinbench.errors import RefusedError
 from pinbench.reporting.stored import run_at
-from pinbench.spec.campaign import is_scripted
 from pinbench.store.outputs import find_run
 
 
@@ -38,5 +37,5 @@ def check_out(workspace: Path, name: str, folder: Path, step: int | None) -> Che
     step = last if step is None else step
     tree = run.snapshots[step].tree
     execution.snapshots.restore(tree, folder.resolve())
-    notice = SCRIPTED_NOTICE if is_scripted(run.record.model) else None
+    notice = notice_for(run.record.model)
     return Checkout(run.record.id, step, tree, str(folder), notice)

@@ -112,9 +112,7 @@ def executions_text(found: ExecutionComparison) -> str:
 
 
 def _notice(summary: Summary) -> str | None:
-    if summary.leaderboard:
-        return summary.notice
-    return SCRIPTED_NOTICE if summary.scripted else None
+    return SCRIPTED_NOTICE if summary.scripted and not summary.leaderboard else summary.notice
 
 
 def _by_key(summary: Summary, by_model: bool) -> dict[Key, Comparison]:

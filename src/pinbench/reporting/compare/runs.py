@@ -5,7 +5,7 @@ from typing import Literal
 
 from pinbench.analysis.lists import first_few
 from pinbench.analysis.metrics import Metric, metrics_for
-from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.analysis.rows import Row, notice_for
 from pinbench.errors import count
 from pinbench.reporting.compare.pins import PinChange, changed_pins, pin_lines
 from pinbench.reporting.show.lines import USD
@@ -13,7 +13,6 @@ from pinbench.reporting.stored import Stored
 from pinbench.reporting.tables import Table
 from pinbench.reporting.terminal import columns
 from pinbench.reporting.words import difference_text, number
-from pinbench.spec.campaign import is_scripted
 from pinbench.store.execution import Execution
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import printable
@@ -70,7 +69,7 @@ def compare_runs(a: Found, b: Found) -> RunComparison:
         for found, row, other in ((a, rows[0], rows[1]), (b, rows[1], rows[0]))
     ]
     return RunComparison(
-        notice=SCRIPTED_NOTICE if is_scripted(one.model) or is_scripted(two.model) else None,
+        notice=notice_for(one.model, two.model),
         a=sides[0],
         b=sides[1],
         pins=changed_pins(*(_pins(run) for _, run in (a, b))),

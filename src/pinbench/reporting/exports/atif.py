@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pinbench.analysis.rows import Row
+from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.errors import RefusedError, count
 from pinbench.reporting.stored import Stored
 from pinbench.store.files import write_atomically
@@ -79,7 +79,8 @@ def trajectory(run: StoredRun, row: Row) -> Json:
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "notes": " ".join(filter(None, [row.notice, bound * row.cost_is_bound, _NOTE])),
         "final_metrics": {**_totals(row), "total_steps": len(steps)},
-        "extra": row.model_dump(mode="json", include=_ROW_FIELDS) | {"scripted": bool(row.notice)},
+        "extra": row.model_dump(mode="json", include=_ROW_FIELDS)
+        | {"scripted": row.notice == SCRIPTED_NOTICE},
     }
 
 

@@ -5,11 +5,10 @@ from collections.abc import Collection, Sequence
 from pinbench.analysis.groups import Group
 from pinbench.analysis.metrics import metrics_for
 from pinbench.analysis.model import Comparison
-from pinbench.analysis.rows import SCRIPTED_NOTICE
+from pinbench.analysis.rows import notice_for
 from pinbench.errors import RefusedError, listing
 from pinbench.reporting.finding.values import OF_GROUPS, Measured, measured
 from pinbench.reporting.stored import Stored
-from pinbench.spec.campaign import is_scripted
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.keys import digest
 from pinbench.store.usage import Part
@@ -66,7 +65,7 @@ def facts_of(
     pins = inputs.scenarios[scenario]
     return Facts(
         execution=stored.name,
-        notice=SCRIPTED_NOTICE if is_scripted(model) else None,
+        notice=notice_for(model),
         scenario=scenario,
         scenario_version=_version(stored, scenario),
         seen_hash=digest(pins.seen),

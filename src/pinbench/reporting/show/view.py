@@ -6,13 +6,12 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, StepRow
+from pinbench.analysis.rows import Row, StepRow, notice_for
 from pinbench.errors import RefusedError
 from pinbench.reporting.show.suites import SuiteView, counted_suites, stored_suites
 from pinbench.reporting.stored import Stored, run_at
 from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.tally import Counts
-from pinbench.spec.campaign import is_scripted
 from pinbench.store.observations import Cost, Environment
 from pinbench.store.outputs import find_run
 from pinbench.store.runs import Attempt, StoredRun
@@ -100,7 +99,7 @@ def view_of(workspace: Path, name: str, *, step: int | None = None, diff: bool =
         model=record.model,
         repetition=record.repetition,
         agent=record.agent,
-        notice=SCRIPTED_NOTICE if is_scripted(record.model) else None,
+        notice=notice_for(record.model),
         state=_state(stored, run, row),
         outcome="loss" if loss else "completed" if run.finished else "no result",
         loss=loss,
