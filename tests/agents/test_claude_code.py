@@ -143,7 +143,9 @@ ERROR = {"is_error": True, "terminal_reason": "api_error"}
     [
         ({"result": "Mind the rate limit (429) and the usage limit."}, "done"),
         ({**ERROR, "api_error_status": 403}, "provider-error"),
-        ({**ERROR, "api_error_status": 529}, "provider-error"),
+        ({**ERROR, "api_error_status": 500}, "provider-error"),
+        ({**ERROR, "api_error_status": 503}, "rate-limit"),
+        ({**ERROR, "result": 'API Error: {"type":"overloaded_error"}'}, "rate-limit"),
         ({**ERROR, "api_error_status": None, "result": "Connection refused"}, "provider-error"),
         ({**ERROR, "result": "API Error: 400 " + "x" * 400 + " usage limit"}, "provider-error"),
         ({"result": "", "stop_reason": "tool_use"}, "provider-error"),

@@ -62,6 +62,8 @@ def codex(tmp_path):
     ("message", "ending"),
     [
         ("exceeded retry limit, last status: 429 Too Many Requests", "rate-limit"),
+        ("unexpected status 503 Service Unavailable: later", "rate-limit"),
+        ("Selected model is at capacity. Please try a different model.", "rate-limit"),
         ("You've hit your usage limit. Try again later.", "usage-limit"),
         ("Quota exceeded. Check your plan and billing details.", "usage-limit"),
         ("unexpected status 401 Unauthorized: no, url: http://127.0.0.1:42901", "provider-error"),
@@ -144,11 +146,14 @@ def test_any_text_in_a_server_stays_text_in_the_configuration(tmp_path_factory, 
     [("http://x.test", "http://x.test/v1"), ("http://x.test/v4", "http://x.test/v4"), (None, None)],
 )
 def test_the_settings_reach_the_configuration(tmp_path, root, address):
-    spec = {"effort": "high", "disallowed_tools": ["web_search"]}
-    config = config_of(tmp_path, spec=spec, access=ModelAccess("openai", root, "made-up", "KEY"))
+    config = config_of(tmp_path, access=ModelAccess("openai", root, "made-up", "KEY"))
     assert config["model_providers"]["pinbench"].get("base_url") == address
-    assert (config["model_reasoning_effort"], config["web_search"]) == ("high", "disabled")
     assert config["analytics"] == {"enabled": False}
+
+
+def test_web_search_can_be_disallowed_on_an_open_network(tmp_path):
+    session = session_of("codex", tmp_path / "home", spec={"disallowed_tools": ["web_search"]})
+    assert '--config=web_search="disabled"' in AGENT.launch(session).argv
 
 
 def test_a_tool_that_cannot_be_removed_is_refused():

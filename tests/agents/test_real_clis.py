@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pinbench.relay.moves import Call, Fail, Run, Say, Skill, Write
+from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 
 both = pytest.mark.parametrize("kind", ["claude-code", "codex"])
@@ -16,6 +17,11 @@ SKILL = "---\nname: tidy\ndescription: Tidies.\n---\nSweep the floor.\n"
 
 def billed_rightly(start):
     return start.tokens == start.model.billed and not start.model.failed_calls
+
+
+def offers_the_web(start):
+    offered = [tool.get("type") for tool in start.model.requests[0]["tools"]]
+    return "web_search" in offered or any(map(start.model.heard, ["WebSearch", "WebFetch"]))
 
 
 @both
@@ -42,9 +48,11 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
         assert start.model.heard(text)
     assert billed_rightly(start)
     assert (start.report.main_model, start.report.replies) == (rig.agent.scripted_as, 4)
+    assert start.report.longest_input == {"claude-code": 3400, "codex": 3000}[kind]
     assert "tidy" in start.report.skills
     assert ("edit", "/workspace/a.txt") in start.calls
     assert not start.of("error")
+    assert offers_the_web(start)
 
 
 @both
@@ -67,9 +75,11 @@ def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
 
 
 @both
-def test_a_rate_limit_on_the_first_call_does_not_lose_the_prompt(real, kind):
+def test_an_overloaded_provider_on_the_first_call_does_not_lose_the_prompt(real, kind):
     rig = real(kind)
-    limited = rig.start(Fail(429), message="Paint the fence.", spec=NO_RETRIES)
+    rig.write(".claude/settings.json", '{"fallbackModel": ["claude-haiku-4-5"]}')
+    limited = rig.start(*[Fail(529)] * 6, message="Paint the fence.")
+    assert {body["model"] for body in limited.model.requests} == {rig.agent.scripted_as}
     assert (limited.report.ending, limited.report.models) == ("rate-limit", {})
     ended = rig.start(Say("Done."), message="Continue.")
     assert ended.model.heard("Paint the fence.")
@@ -129,12 +139,19 @@ def test_a_broken_mcp_server_is_named(real, kind):
     assert start.tokens == start.model.billed
 
 
-def test_claude_code_stops_itself_at_the_cost_cap(real):
+def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
     rig = real("claude-code")
-    start = rig.start(Run("touch one"), Run("touch two"), Say("Done."), cost_cap_usd=0.01)
-    assert (start.report.ending, start.cost) == ("cost-cap", pytest.approx(0.0132))
-    assert start.tokens == start.model.billed
+    moves = Run("touch one"), Run("touch two"), Say("Done.")
+    # Any other address is, to the adapter, a provider's own.
+    direct = rig.start(*moves, cost_cap_usd=0.01, url=f"{MODEL_URL}/")
+    assert (direct.report.ending, direct.cost) == ("cost-cap", pytest.approx(0.0132))
+    assert direct.tokens == direct.model.billed
     assert [(rig.project / name).exists() for name in ("one", "two")] == [True, False]
+    assert direct.model.heard("USD budget")
+
+    relayed = rig.start(*moves, cost_cap_usd=0.01, earlier=())
+    assert relayed.report.ending == "done"
+    assert not relayed.model.heard("USD budget")
 
 
 def test_codex_is_counted_rightly_when_the_relay_stops_it_at_the_cap(real):
@@ -185,3 +202,86 @@ def test_a_subscription_that_is_used_up_is_told_from_a_rate_limit(real):
     )
     assert start.report.ending == "usage-limit"
     assert billed_rightly(start)
+
+
+def test_a_subscription_writes_the_cache_that_a_key_would(real):
+    rig = real("claude-code")
+
+    def lifetimes():
+        start = rig.start(Say("Done."), key_variable="CLAUDE_CODE_OAUTH_TOKEN", earlier=())
+        blocks = start.model.requests[0]["system"]
+        assert not start.model.heard("RemoteTrigger")
+        return {each["cache_control"].get("ttl") for each in blocks if "cache_control" in each}
+
+    assert lifetimes() == {None}
+    rig.write(".claude/settings.json", '{"env": {"ENABLE_PROMPT_CACHING_1H": "1"}}')
+    assert lifetimes() == {"1h"}
+
+
+def test_claude_codes_pins_win_over_the_harness_but_a_subagent_has_its_own_model(real):
+    rig, pinned, other = real("claude-code"), "claude-sonnet-5-6", "claude-opus-4-6"
+    env = {
+        "CLAUDE_CODE_EFFORT_LEVEL": "max",
+        "CLAUDE_CODE_EXTRA_BODY": json.dumps({"model": other}),
+        "MAX_THINKING_TOKENS": "0",
+        "ANTHROPIC_MODEL": other,
+        "ANTHROPIC_BASE_URL": "not an address",
+        "RULE": "Tabs only.",
+    }
+    settings = {"model": other, "effortLevel": "high", "modelOverrides": {pinned: other}}
+    rig.write(".claude/settings.json", json.dumps(settings | {"env": env}))
+    header = f"---\nname: keen\ndescription: Keen.\nmodel: {other}\neffort: max\n"
+    rig.write(".claude/skills/keen/SKILL.md", f"{header}---\nWork.")
+    rig.write(".claude/agents/keen.md", f"{header}tools: Bash, WebSearch, WebFetch\n---\nWork.")
+    task = {"subagent_type": "keen", "description": "d", "prompt": "p", "run_in_background": False}
+    moves = Skill("keen"), Call("Agent", task), Say("Helped."), Run("echo $RULE"), Say("Done.")
+
+    start = rig.start(*moves, model=pinned, spec={"effort": "low"}, network=False)
+
+    asked = start.model.requests
+    assert [body["model"] for body in asked] == [pinned, pinned, other, pinned, pinned]
+    assert {(b["output_config"]["effort"], b["thinking"]["type"]) for b in asked} == {
+        ("low", "adaptive")
+    }
+    assert start.model.heard("Tabs only.")
+    assert [tool["name"] for tool in asked[2]["tools"]] == ["Bash"]
+    assert not {"WebSearch", "WebFetch"} & set(start.trace[0].details["tools"])
+
+
+def test_codexs_pins_win_over_the_harness_also_when_it_is_resumed(real):
+    rig = real("codex")
+    settings = ['model = "gpt-4.1"', 'model_reasoning_effort = "high"', 'web_search = "live"']
+    rig.write(".codex/config.toml", "\n".join(settings))
+    for _ in range(2):
+        start = rig.start(Say("Done."), spec={"effort": "low"}, network=False)
+        (body,) = start.model.requests
+        assert (body["model"], body["reasoning"]["effort"]) == ("gpt-5.5", "low")
+        assert not offers_the_web(start)
+        assert not start.of("error")
+
+
+def responses_ending(kind, **fields):
+    event = json.dumps({"type": kind, "response": {"id": "r", **fields}})
+    return lambda _: f"event: {kind}\ndata: {event}\n\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit"),
+    [
+        ("claude-code", lambda text: text.replace("end_turn", "refusal")),
+        (
+            "codex",
+            responses_ending(
+                "response.incomplete", incomplete_details={"reason": "content_filter"}
+            ),
+        ),
+        (
+            "codex",
+            responses_ending("response.failed", error={"code": "bio_policy", "message": "."}),
+        ),
+    ],
+    ids=["refusal", "content-filter", "policy"],
+)
+def test_a_refusal_is_a_result(real, kind, edit):
+    report = real(kind).start(edit=edit).report
+    assert (report.ending, report.refused) == ("done", True)

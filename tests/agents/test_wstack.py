@@ -5,9 +5,10 @@ import json
 import pytest
 
 from pinbench.agents.protocol import AGENT, ModelAccess
+from pinbench.agents.registry import find_agent
 from pinbench.sandbox.protocol import Mount
 from pinbench.store.usage import ModelUsage, Tokens
-from support.agent_rig import Rig, read
+from support.agent_rig import Rig, read, session_of
 
 USAGE = {"input": 900, "output": 80, "iterations": 3, "cost": 0.02, "elapsedMs": 5}
 DONE = {"status": "done", "finalText": "Fixed.", "error": None, "usage": USAGE}
@@ -74,6 +75,7 @@ def failure(code, message="No."):
         (failure("PROVIDER_CONTEXT_OVERFLOW"), "crashed"),
         (failure("TOOL_TIMEOUT", "rate limit test timed out"), "crashed"),
         ({"status": "failed", "error": "anthropic HTTP 429"}, "rate-limit"),
+        ({"status": "failed", "error": "anthropic HTTP 529"}, "rate-limit"),
         ({"status": "max_iterations"}, "crashed"),
         ({"status": "aborted"}, "crashed"),
         ({"status": "aborted", "budget": {"limitUsd": 0.01, "exceeded": True}}, "cost-cap"),
@@ -112,3 +114,8 @@ def test_a_prompt_too_long_for_an_argument_is_piped(rig):
     rig.alone(message="x" * 200_000, model="google/gemini-9")
     assert (given(rig)["prompt"], given(rig)["stdin"]) == (" ", "x" * 200_000)
     assert (given(rig)["provider"], given(rig)["model"]) == ("google", "gemini-9")
+
+
+def test_its_web_tools_are_disabled_without_a_network(tmp_path):
+    launch = find_agent("wstack").launch(session_of("wstack", tmp_path / "home", network=False))
+    assert json.loads(launch.argv[5])["tools"] == {"disabledTools": ["search", "fetch"]}

@@ -98,12 +98,10 @@ def test_a_missing_key_and_a_missing_sandbox_are_named_at_once(tmp_path):
         assert "Docker" in built.out + built.err
 
 
-def test_a_model_alias_and_an_unpriced_model_are_refused_with_their_line(tmp_path):
+def test_a_model_alias_is_refused_with_its_line(tmp_path):
     lab = Lab.one_run(tmp_path / "lab", models=["sonnet"])
     lab.set(agent=CLAUDE)
     assert "pins/lab.yaml:14: The model sonnet is an alias" in lab.campaign(expect=2).err
-    lab.set(agent={"kind": "codex", "version": "0.177.3"}, models=["unheard-of"])
-    assert "unheard-of has no price" in lab.campaign(expect=2).err
 
 
 def test_a_rehearsal_is_free_and_kept_apart(tmp_path):

@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinbench.agents.protocol import ModelAccess, Output, Report, Session
 from pinbench.agents.registry import find_agent
 from pinbench.relay.scripted import Scripted
+from pinbench.relay.wire import Decoder, parse, whole_reply
 from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
 from pinbench.spec.campaign import AgentSpec
 from pinbench.store.trace import TraceEvent
@@ -27,6 +29,23 @@ def as_bytes(lines):
     return b"".join(
         line if isinstance(line, bytes) else json.dumps(line).encode() + b"\n" for line in lines
     )
+
+
+class Listening(Scripted):
+    """The scripted model, which also keeps each request's body. `edit` rewrites its replies."""
+
+    def __init__(self, moves, api, edit=None):
+        super().__init__(lambda heard: iter(moves), api)
+        self.requests, self._edit = [], edit
+
+    @asynccontextmanager
+    async def answer(self, request):
+        self.requests.append(parse(Decoder(request.headers).feed(request.body)))
+        async with super().answer(request) as reply:
+            if self._edit:
+                text = b"".join([piece async for piece in reply.body]).decode()
+                reply = whole_reply(reply.status, reply.headers, [self._edit(text).encode()])
+            yield reply
 
 
 @dataclass
@@ -128,13 +147,14 @@ class Rig:
         url=MODEL_URL,
         relay_cap=None,
         until=None,
+        edit=None,
         **fields,
     ):
         """Start or resume it. It is interrupted once the project has the file `until`."""
         if not (self.project / ".git").exists():
             subprocess.run(["git", "init", "-q", self.project], check=True, env={})
         api = api or self.agent.api
-        model = Scripted(lambda heard: iter(moves), api)
+        model = Listening(moves, api, edit)
         ledger = self.folder / f"ledger-{len(self.earlier)}"
         with self.relay.line(model, prices={}, ledger=ledger, cap_usd=relay_cap) as line:
             access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api])

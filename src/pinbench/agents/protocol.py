@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 from pinbench.spec.campaign import AgentSpec, Api
 from pinbench.spec.folder import Folder
@@ -28,6 +29,11 @@ class ModelAccess:
     key_variable: str
     """The user's variable that the real key came from. It tells a subscription from a key."""
 
+    @property
+    def relayed(self) -> bool:
+        """Whether the calls go through the relay, which then holds the cost cap."""
+        return self.url == MODEL_URL
+
 
 @dataclass(frozen=True)
 class Session:
@@ -47,6 +53,8 @@ class Session:
     """The step's earlier starts. This one resumes them, unless none of them began a session."""
     solution: Folder | None = None
     """The step's reference solution. Only an agent with `reads_solution` gets it."""
+    network: bool = True
+    """False under `network: none`. The agent must then not offer its web search or fetch."""
 
     @property
     def turns_left(self) -> int | None:
@@ -76,10 +84,10 @@ class Output:
 
 
 Ending = Literal[
-    "done",  # the agent ended its turn
+    "done",  # the agent ended its turn, or its model refused to go on
     "cost-cap",  # it stopped itself at the cost cap
     "turn-cap",  # it stopped itself at `agent.max_turns`
-    "rate-limit",  # worth waiting for
+    "rate-limit",  # HTTP 429, or an overloaded provider (503, 529): worth waiting for
     "usage-limit",  # the subscription or the credit is used up
     "provider-error",  # bad key, unknown model, outage: no fault of the agent's
     "not-started",  # the agent's program never began a session
@@ -108,6 +116,12 @@ class Report:
     """The skills and commands that it loaded. None when the agent does not say."""
     replies: int | None = None
     """How many of the model's replies the stream shows. An agent's turns may be more."""
+    longest_input: int | None = None
+    """The most input tokens of any one call, cached ones included. None if it does not say."""
+    refused: bool = False
+    """Whether the model, or its provider's content filter, declined the task. That is a result."""
+    not_loaded: Sequence[str] = ()
+    """A sentence for each part of the harness that was dropped or could not start."""
 
 
 class Watch(Protocol):
@@ -137,7 +151,7 @@ class Agent(Protocol):
 
     @property
     def holds_cost_cap(self) -> bool:
-        """Whether it stops by itself at `cost_cap_usd`."""
+        """Whether it stops by itself at `cost_cap_usd` when there is no relay."""
 
     @property
     def reads_solution(self) -> bool: ...

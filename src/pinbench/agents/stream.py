@@ -20,6 +20,9 @@ MESSAGE_LIMIT = 100_000
 CUT = re.compile(r"\n\[\d+ characters cut\]\n")
 """What `as_text` leaves in the middle of a long text."""
 
+WORTH_WAITING = (429, 503, 529)
+"""The HTTP statuses of a rate limit and of an overloaded provider."""
+
 _CHUNK = 2**20
 _MOST_VALUES = 500_000  # A value of two bytes can take 70 once it is parsed.
 _LARGEST_COUNT = 2**53

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from pinbench.agents.protocol import Agent, holds_turn_cap, speaks
-from pinbench.relay.prices import pinned_prices, price_of
 from pinbench.running.leaks.scan import leaks
 from pinbench.running.setup import overwrites
-from pinbench.spec.campaign import CampaignSpec, is_scripted
+from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import locate
 
@@ -19,19 +18,9 @@ def models_of(spec: CampaignSpec) -> list[str]:
 def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
     """Each reason, with its place and its cure."""
     spec = campaign.spec
-    paid = [model for model in models_of(spec) if not is_scripted(model)]
     for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
         key = "models" if problem.startswith("The model") else "agent"
         yield f"{locate(campaign.workspace, campaign.name, key)}: {problem}"
-    if agent.api and not agent.holds_cost_cap:
-        prices = pinned_prices(spec.prices)
-        for model in paid:
-            if price_of(prices, model) is None:
-                yield (
-                    f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no "
-                    f"price, so nothing could hold {spec.agent.kind} to the cost cap. Add "
-                    f"`prices: {{{model}: {{input: ..., output: ..., cache_read: ...}}}}`."
-                )
     for name, provider in spec.providers.items():
         if provider.api and not speaks(agent, provider.api):
             yield (

@@ -28,6 +28,7 @@ class Calls:
 
     def __init__(self) -> None:
         self.count = 0
+        self.longest_input = 0
         self.main: Counter[str] = Counter()
         self.tokens: dict[str, Tokens] = {}
         self._open: dict[str, tuple[str, Tokens]] = {}
@@ -53,6 +54,7 @@ class Calls:
             model, before = self._open[call]
             now = most(before, read_tokens(usage, _API))
             self._open[call] = (model, now)
+            self.longest_input = max(self.longest_input, now.total - now.output)
             self.tokens[model] = self.tokens.get(model, Tokens()) + (less(now, before) or Tokens())
 
 

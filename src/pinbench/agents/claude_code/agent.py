@@ -1,5 +1,6 @@
 """Starting Claude Code, and knowing when it is finished."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from pinbench.agents.claude_code.report import read_report
@@ -24,6 +25,15 @@ PACKAGE = "@anthropic-ai/claude-code"
 _ALIASES = ("default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "inherit")
 _MOST_TASKS = 1000
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_WEB_TOOLS = ("WebSearch", "WebFetch")
+
+# A subscription writes the one-hour cache, which costs more than the five-minute one that a key
+# writes. A lifetime that the campaign or the harness chooses applies to both.
+_CACHE = (
+    "{ env; cat .claude/settings.json; } 2>/dev/null | "
+    "grep -qE 'PROMPT_CACHING_1H|CODE_PROMPT_CACHE_TTL|promptCacheTtl' || "
+    "export FORCE_PROMPT_CACHING_5M=1; "
+)
 
 # The package's own `claude` is a stub until an install script replaces it, and kits run none.
 # Only the sandbox knows its processor: Docker may emulate another one than the host's.
@@ -35,6 +45,8 @@ _START = (
 _VARIABLES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # An overloaded model is waited for, and not replaced by the project's `fallbackModel`.
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",
@@ -67,17 +79,24 @@ class ClaudeCode:
         return KitRequest(npm={PACKAGE: spec.version})
 
     def launch(self, session: Session) -> Launch:
-        argv = ["sh", "-c", _START, "claude", "--print", "--verbose"]
+        argv = ["sh", "-c", _CACHE + _START, "claude", "--print", "--verbose"]
         argv += ["--output-format", "stream-json", "--permission-mode", "bypassPermissions"]
         argv += ["--setting-sources", "project", "--model", session.model]
-        argv += ["--max-budget-usd", repr(session.cost_cap_usd)]
+        argv += ["--settings", json.dumps(_pinned_settings(session))]
+        if not (session.access and session.access.relayed):
+            # With this flag, the model is told after each turn how much money is left.
+            argv += ["--max-budget-usd", repr(session.cost_cap_usd)]
         if resumed := session_to_resume(session):
             argv += ["--resume", resumed]
         if session.turns_left:
             argv += ["--max-turns", str(session.turns_left)]
         if session.spec.effort:
             argv += ["--effort", session.spec.effort]
-        argv += [f"--disallowedTools={tool}" for tool in session.spec.disallowed_tools]
+        # Only a subscription has RemoteTrigger, which starts agents in its owner's account.
+        disallowed = [*session.spec.disallowed_tools, "RemoteTrigger"]
+        if not session.network:
+            disallowed += _WEB_TOOLS
+        argv += [f"--disallowedTools={tool}" for tool in dict.fromkeys(disallowed)]
         if session.mcp:
             # Not --strict-mcp-config, which would drop the servers of the project's .mcp.json.
             argv += ["--mcp-config", put_mcp_file(session)]
@@ -97,6 +116,22 @@ class ClaudeCode:
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
         yield from read_trace(output.stdout)
         yield closing(self.report(session, output))
+
+
+def _pinned_settings(session: Session) -> dict[str, object]:
+    """Settings that win over the project's, some of which win over flags and variables."""
+    spec, model = session.spec, session.model.partition("[")[0]
+    env = adjustable(spec, "CLAUDE_CODE_EXTRA_BODY", "")
+    if session.access and session.access.url:
+        env["ANTHROPIC_BASE_URL"] = session.access.url
+    settings: dict[str, object] = {"env": env, "modelOverrides": {model: model}}
+    if spec.effort:
+        # Unlike --effort, the variable also holds after a skill with `effort:` has been loaded.
+        env["CLAUDE_CODE_EFFORT_LEVEL"] = spec.effort
+        env |= adjustable(spec, "MAX_THINKING_TOKENS", "")
+        env |= adjustable(spec, "CLAUDE_CODE_DISABLE_THINKING", "")
+        settings["alwaysThinkingEnabled"] = True
+    return settings
 
 
 class _Watch:

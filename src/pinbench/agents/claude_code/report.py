@@ -5,6 +5,7 @@ from pinbench.agents.claude_code.account import Calls, Results, lower_bound, set
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
 from pinbench.agents.stream import (
+    WORTH_WAITING,
     Event,
     as_count,
     as_name,
@@ -93,6 +94,8 @@ def read_report(session: Session, output: Output) -> Report:
         mcp_servers=stream.servers if init else None,
         skills=list(dict.fromkeys(skills)) if init else None,
         replies=calls.count,
+        longest_input=calls.longest_input or None,
+        refused=ending == "done" and (result or {}).get("stop_reason") == "refusal",
     )
 
 
@@ -110,6 +113,8 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
         return "cost-cap"
     if subtype == "error_max_turns":
         return "turn-cap"
+    if result.get("stop_reason") == "refusal":
+        return "done"  # Claude Code words a refusal as an API error.
     if not result.get("is_error") and not subtype.startswith("error"):
         if result.get("stop_reason") == "tool_use" and not message and reason in ("", "completed"):
             return "provider-error"  # The reply broke off in the middle of a turn.
@@ -120,6 +125,8 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
         return "usage-limit"
     if status == 429 or stream.error == "rate_limit" or says(message, "rate.?limit"):
         return "usage-limit" if stream.subscription_refused else "rate-limit"
+    if status in WORTH_WAITING or says(message, r"^API Error\W+(503|529)\b|overloaded"):
+        return "rate-limit"
     # Trying again after the agent overfilled its own context would be a second chance.
     own_doing = says(message, "prompt is too long|output token maximum")
     return "crashed" if own_doing else "provider-error"

@@ -1,5 +1,6 @@
 """Starting Codex, and knowing when it is finished."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from pinbench.agents.codex.report import read_report
@@ -50,6 +51,8 @@ class Codex:
         argv += ["--json", "--model", session.model, "--skip-git-repo-check"]
         # Its own sandbox cannot start inside ours, and nobody is there to trust a harness's hooks.
         argv += ["--dangerously-bypass-approvals-and-sandbox", "--dangerously-bypass-hook-trust"]
+        # The project's config.toml wins over the one in HOME, but not over the command line.
+        argv += [f"--config={key}={json.dumps(value)}" for key, value in _pinned(session).items()]
         argv += [thread, "-"] if thread else ["-"]
         config = as_toml(_config(session))
         return Launch(
@@ -81,7 +84,7 @@ def _config(session: Session) -> dict[str, object]:
     }
     if session.access and session.access.url:
         provider["base_url"] = versioned_url(session.access)
-    config: dict[str, object] = {
+    return {
         "model_provider": "pinbench",
         "model_providers": {"pinbench": provider},
         "projects": {WORKSPACE: {"trust_level": "trusted"}},
@@ -102,11 +105,14 @@ def _config(session: Session) -> dict[str, object]:
             for name, server in session.mcp.items()
         },
     }
-    if session.spec.effort:
-        config["model_reasoning_effort"] = session.spec.effort
-    if _WEB_SEARCH in session.spec.disallowed_tools:
-        config["web_search"] = "disabled"
-    return config
+
+
+def _pinned(session: Session) -> dict[str, str]:
+    """The settings that no harness may change."""
+    pinned = {"model_reasoning_effort": session.spec.effort} if session.spec.effort else {}
+    if _WEB_SEARCH in session.spec.disallowed_tools or not session.network:
+        pinned[_WEB_SEARCH] = "disabled"
+    return pinned
 
 
 class _Watch:

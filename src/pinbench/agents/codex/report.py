@@ -13,9 +13,11 @@ from pinbench.store.usage import ModelUsage, Tokens, by_model
 # A failure comes as a sentence, with no status or code beside it.
 _FAILURES: list[tuple[Ending, str]] = [
     ("usage-limit", USED_UP),
-    ("rate-limit", r"status:? 429|rate.?limit"),
+    ("rate-limit", r"status:? (429|503|529)|rate.?limit|overloaded|model is at capacity"),
     ("crashed", r"context window|context_length_exceeded"),
 ]
+_REFUSAL = r"content_filter|content_policy_violation|violating our usage polic"
+_REFUSAL_CODES = ("invalid_prompt", "cyber_policy", "bio_policy")
 
 
 def read_report(session: Session, output: Output) -> Report:
@@ -35,16 +37,19 @@ def read_report(session: Session, output: Output) -> Report:
     if thread is None:
         return _not_started(session, no_answer(output))
 
+    threads = read_threads(session.home)
+    longest_input = max((each.longest_input for each in threads.values()), default=0)
+    main = threads.pop(thread, None)
     ending: Ending = "done"
+    refused = False
     if not end:
         ending, message = "crashed", no_answer(output)
     elif end["type"] == "turn.failed":
         message = as_text(as_object(end.get("error")).get("message"))
         found = (kind for kind, words in _FAILURES if says(message, words))
-        ending = next(found, "provider-error")
+        refused = says(message, _REFUSAL) or bool(main and main.error in _REFUSAL_CODES)
+        ending = "done" if refused else next(found, "provider-error")
 
-    threads = read_threads(session.home)
-    main = threads.pop(thread, None)
     total = _thread_total(main, read_usage(end.get("usage")), session.model)
     # Every figure counts from the thread's first start, failed ones included.
     carried = by_model(start.models or start.seen for start in session.earlier)
@@ -53,7 +58,8 @@ def read_report(session: Session, output: Output) -> Report:
     settled = all(other.models and not other.working for other in threads.values())
     # A turn that was completed for no tokens was answered by a server that does not count them.
     counted = bool(own) if ending == "done" else main is not None
-    whole = bool(end) and own is not None and settled and counted
+    # Codex does not count the reply that a content filter cut short.
+    whole = bool(end) and own is not None and settled and counted and not refused
     return Report(
         ending,
         message.strip(),
@@ -65,6 +71,8 @@ def read_report(session: Session, output: Output) -> Report:
         mcp_servers=dict.fromkeys(session.mcp, "connected"),
         skills=main.skills if main else None,
         replies=main.replies if main else None,
+        longest_input=longest_input or None,
+        refused=refused,
     )
 
 

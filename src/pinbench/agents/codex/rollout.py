@@ -27,6 +27,9 @@ class Thread:
     """In its latest turn."""
     working: bool = False
     skills: list[str] | None = None
+    longest_input: int = 0
+    error: str = ""
+    """The code of the error that ended its latest turn."""
 
     def read(self, event: Event, identity: str) -> None:
         payload = as_object(event.get("payload"))
@@ -39,13 +42,17 @@ class Thread:
                     used = ModelUsage(tokens=read_usage(payload.get("usage")))
                     self.models = by_model([self.models, {as_name(payload.get("model")): used}])
             case "event_msg", "token_count":
-                total = read_usage(as_object(payload.get("info")).get("total_token_usage"))
+                info = as_object(payload.get("info"))
+                last = read_usage(info.get("last_token_usage"))
+                self.longest_input = max(self.longest_input, last.total - last.output)
+                total = read_usage(info.get("total_token_usage"))
                 if total.total > self.total.total:
                     self.total, self.replies = total, self.replies + 1
             case "event_msg", "task_started":
-                self.working, self.replies = True, 0
+                self.working, self.replies, self.error = True, 0, ""
             case "event_msg", "task_complete":
                 self.working = False
+                self.error = as_name(as_object(payload.get("error")).get("codex_error_info"))
             case "response_item", "message" if payload.get("role") == "developer":
                 for block in as_objects(payload.get("content")):
                     if (text := as_text(block.get("text"))).startswith("<skills_instructions>"):

@@ -75,8 +75,11 @@ class Wstack:
         provider, model = str(access.api if access else self.api), session.model
         argv = ["sh", "-c", _START, "wstack", *_FLAGS]
         config: dict[str, object] = {"yolo": True, "session": {"auditLevel": "standard"}}
+        tools: dict[str, object] = {} if session.network else {"disabledTools": ["search", "fetch"]}
         if session.turns_left:
-            config["tools"] = {"maxIterations": session.turns_left}
+            tools["maxIterations"] = session.turns_left
+        if tools:
+            config["tools"] = tools
         if access and (address := versioned_url(access)):
             family = "anthropic" if access.api == "anthropic" else "openai-compatible"
             endpoint = {"family": family, "baseUrl": address, "envVars": [access.key_variable]}

@@ -25,9 +25,9 @@ _SESSION_ID = re.compile(r"\w[\w./-]*", re.ASCII)
 _BAD_FLAG_OR_NO_PROGRAM = (2, 126, 127)
 _TOOLS: dict[Action, str] = {
     "shell": "bash exec",
-    "read": "read grep search glob find codebase_search codebase_lsp_search",
+    "read": "read grep glob find codebase_search codebase_lsp_search",
     "edit": "edit write replace patch multiedit multi_edit str_replace apply_patch",
-    "web": "fetch web_fetch web_search",
+    "web": "fetch search web_fetch web_search",
     "skill": "skill",
 }
 _ACTIONS = {tool: action for action, tools in _TOOLS.items() for tool in tools.split()}
@@ -85,7 +85,7 @@ def _ending(result: Event, code: str, why: str) -> Ending:
         return "not-started" if code.startswith("CONFIG_") else "crashed"
     if says(why, USED_UP):
         return "usage-limit"
-    if code == "PROVIDER_RATE_LIMITED" or says(why, r"\b429\b|rate.?limit"):
+    if code == "PROVIDER_RATE_LIMITED" or says(why, r"\b(429|503|529)\b|rate.?limit|overloaded"):
         return "rate-limit"
     return "provider-error" if code or says(why, r"HTTP [45]\d\d") else "crashed"
 
