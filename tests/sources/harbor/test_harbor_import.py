@@ -26,14 +26,18 @@ SORTING = {
     "environment/Dockerfile": (
         "FROM python:3.13-slim\nRUN apt-get update && apt-get install -y curl\nWORKDIR /app\n"
         "COPY . .\nCOPY data/numbers /tmp/n\nRUN cp /tmp/n copy && rm Dockerfile .dockerignore\n"
+        'ENV PATH=/app/bin:$PATH\nCOPY --chmod=755 <<"E" bin/mark\n#!/bin/sh\necho "$MARK"\nE\n'
+        'RUN mark && echo "a << b\\nc" > note\n'
+        'RUN <<E\n#!/usr/bin/env python3\nopen("made", "w")\nE\n'
+        "USER me\n"
     ),
     "environment/.dockerignore": "answer\n",
     "environment/answer": "1\n2\n",
     "environment/data/numbers": "2\n1\n",
-    "solution/solve.sh": 'sort /app/copy > sorted; echo "$MARK" > mark; rm -r data\n',
+    "solution/solve.sh": "sort /app/copy > sorted; mark > mark; rm -r data\n",
     "tests/test.sh": (
         "#!/bin/bash\nset -e\ncurl -LsSf https://astral.sh/uv/0.9.5/install.sh | sh\n"
-        "source $HOME/.local/bin/env\nV=9.2.0\npython3 -m pip install -q --upgrade pip\n"
+        "source $HOME/.local/bin/env\nmark\nV=9.2.0\npython3 -m pip install -q --upgrade pip\n"
         f"echo 1 > {REWARD}\nuvx -p 3.13 \\\n -w pytest==$V python /tests/grade.py\n"
     ),
     "tests/grade.py": (
@@ -81,7 +85,7 @@ UNFIT = {
 }
 AGENT = f"""
 case "$(cat)-$KIND" in
-  sorting-right) sort /app/copy > /app/sorted; echo "$MARK" > mark; rm -r /app/data ;;
+  sorting-right) sort /app/copy > /app/sorted; mark > mark; rm -r /app/data ;;
   sorting-partial) touch /app/sorted; mkdir -p logs/verifier; echo 1 > logs/verifier/reward.txt ;;
   sorting-broken) echo nan > worth ;;
   a-right) touch done ;;
@@ -108,8 +112,11 @@ def test_the_unfit_are_refused_with_their_causes_and_the_rest_become_scenarios(i
     folder = root / "workspace/scenarios/harbor-sorting"
     files = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
     assert {path for path in files if path.startswith(("seed", "reference"))} == {
-        *("seed/copy", "seed/data/numbers", "reference/1/mark", "reference/1/sorted")
+        *("seed/copy", "seed/data/numbers", "reference/1/mark", "reference/1/sorted"),
+        *("seed/bin/mark", "seed/note", "seed/made"),
     }
+    assert files["seed/note"].read_text() == "a << b\nc\n"
+    assert "    Passed over: USER (line 17)." in done.lines()
     assert files["prompts/1.md"].read_text() == "sorting\n"
     assert files["oracle/1/test.sh"].read_text() == SORTING["tests/test.sh"]
     spec = yaml.safe_load(files["scenario.yaml"].read_text())

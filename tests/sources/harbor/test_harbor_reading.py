@@ -1,20 +1,24 @@
 """What can be told of a Harbor task without running any of it."""
 
 import codecs
+import os
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pinbench.sandbox.engine import Engine
 from pinbench.scoring.rewards import NoRewardError, is_full, joined_rewards, read_rewards
-from pinbench.sources.harbor.dockerfile import Copy, Run, read_recipe
+from pinbench.sources.harbor.dockerfile import Copy, Run, read_recipe, usable
 from pinbench.sources.harbor.environment import environment_of
+from pinbench.sources.harbor.images import built
 from pinbench.sources.harbor.packages import kit_for
 from pinbench.sources.harbor.task import UnfitError, read_task, without_canary
 from support.harbor_tasks import write_task
 
 COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile"
+SH = ["bash", "+B", "-O", "xpg_echo", "-c"]
 
 
 @pytest.mark.parametrize(
@@ -40,6 +44,13 @@ COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile
         ({DOCKERFILE: "FROM debian"}, "it works in /"),
         ({DOCKERFILE: 'FROM debian\nENTRYPOINT ["nginx"]'}, "a running service"),
         ({DOCKERFILE: "FROM debian\n\nFROM node"}, "Dockerfile:3: a second stage needs Docker"),
+        ({DOCKERFILE: "FROM debian\nRUN cat <<E\nx\n E"}, ":2: no line closes the here-document E"),
+        ({DOCKERFILE: 'FROM debian\nENV A="b'}, ':2: ENV cannot be read: a closing " is missing'),
+        ({DOCKERFILE: "FROM debian\nENV A=${B:1:2}"}, "no form of variable that Docker knows"),
+        ({DOCKERFILE: "FROM debian\nENV A=${B:?}"}, "B must be set"),
+        ({DOCKERFILE: "FROM debian\nENV A=a" + "\nENV A=$A$A" * 40}, "longer than 1 MiB"),
+        ({DOCKERFILE: "FROM node\nENV A=$NODE_VERSION"}, r"image's \$NODE_VERSION needs Docker"),
+        ({DOCKERFILE: "FROM debian\nRUN --mount=type=bind ls"}, "type=bind needs Docker"),
         ({DOCKERFILE: None}, "neither environment/Dockerfile nor a `docker_image`"),
         ({"tests/test.sh": None}, "no tests/test.sh"),
         ({"instruction.md": "# canary\n"}, "instruction.md is empty"),
@@ -88,18 +99,112 @@ def test_a_dockerfile_is_read_as_docker_reads_it():
     )
     assert (recipe.base, recipe.workdir) == ("python:3.12-slim", "/app/src")
     assert recipe.env == {"TOP": "/app", "WORDS": "a b", "OLD": "/app/x y"}
-    known = {"V": "3.12", **recipe.env}
+    known = recipe.actions[1].env
+    assert known.keys() == {"PATH", *recipe.env}
     assert recipe.actions == [
         Copy(8, ["a b", "c"], "/app/src/", executable=True),
-        Run(9, ["bash", "-c", "one   two"], "/app/src", known),
-        Run(12, ["bash", "-c", "cat > f <<'E'\nCOPY x y\nE"], "/app/src", known),
+        Run(9, [*SH, "one   two"], "/app/src", known),
+        Run(12, [*SH, "cat > f <<'E'\nCOPY x y\nE"], "/app/src", known),
     ]
+    assert recipe.passed_over == ["FROM --platform=linux/amd64 (line 3)", "CMD (line 15)"]
+
+
+SYSTEM = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+VALUES = {
+    "/app/bin:$PATH": f"/app/bin:{SYSTEM}",
+    """'$A'"$A"\\$A""": "$Aa.b.c$A",
+    r'''"q\"\$\\\n'"''': "q\"$\\\\n'",
+    r"a\ b\n": "a bn",
+    "${UNSET:-y}${EMPTY:-z}${A:-no}": "yza.b.c",
+    "${UNSET:+y}${EMPTY:+z}${A:+yes}": "yes",
+    '"${UNSET:-${A:+"x"}} y"': "x y",
+    "$OUTER.$AGAIN.$BOTH": ".again.env",
+    "$-$1x$": "x$",
+    '"a << b"#c': "a << b#c",
+}
+NEWER_VALUES = {
+    "${UNSET-y}${EMPTY-z}${EMPTY+w}": "yw",
+    "${A#*.},${A##*.},${A%.*},${A%%.*}": "b.c,c,a.b,a",
+    r"${A/./-},${A//./\/},${A/x/y}": "a-b.c,a/b/c,a.b.c",
+}
+"""Docker 20 does not have these forms."""
+
+
+def assigning(values, base):
+    head = f"ARG OUTER=outer\nARG AGAIN=again\nFROM {base}\nARG AGAIN\nENV BOTH=env\nARG BOTH=arg\n"
+    lines = "".join(f"ENV V{n}={value} \\\n\n # why\n Z=z\n" for n, value in enumerate(values))
+    return f'{head}ENV A=a.b.c EMPTY=""\nENV A=$A OLD=1\nENV OLD=2 SAME=$OLD\n{lines}'
+
+
+def test_quotes_escapes_and_variables_have_dockers_values():
+    values = VALUES | NEWER_VALUES
+    env = read_recipe(assigning(values, "debian")).env
+    assert [env[f"V{n}"] for n in range(len(values))] == list(values.values())
+    assert env["SAME"] == "1"
+    windows = "\ufeff# Escape = `\r\nFROM debian\r\nENV A=c:\\d`$ ` \r\n B=1\r\n"
+    assert read_recipe(windows).env == {"A": "c:\\d$", "B": "1"}
+
+
+@pytest.mark.skipif(not os.environ.get("DOCKER_HOST"), reason="DOCKER_HOST names no Docker engine")
+def test_a_real_engine_gives_the_same_variables_and_working_directory(tmp_path):
+    text = assigning(VALUES, "{base}") + 'ENV OLD  two  "$A  words"\nWORKDIR "/a b"/$SAME\n'
+    (tmp_path / "Dockerfile").write_text(text.replace("{base}", "scratch"))
+    recipe, image = read_recipe(text.replace("{base}", "debian")), built(tmp_path, text, 60)
+    with Engine().client("read the test's image") as client:
+        variables = client.inspect_image(image.name)["Config"]["Env"]
+        client.remove_image(image.name)
+    assert dict(each.split("=", 1) for each in variables) == {"PATH": SYSTEM, **recipe.env}
+    assert image.workdir == recipe.workdir
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "a << b"',
+        "echo '<<EOF'",
+        "echo $((1<<2))",
+        "cat <<< word",
+        r"echo \<<E",
+        '["a", "<<E"]',
+    ],
+)
+def test_only_a_word_that_starts_with_two_bare_angles_opens_a_here_document(command):
+    assert read_recipe(f"FROM debian\nRUN {command}\nWORKDIR /app\n").workdir == "/app"
+
+
+def test_here_documents_are_scripts_and_files_and_hold_no_instruction():
+    recipe = read_recipe(
+        "FROM debian\nARG A=1\nRUN cat << E > a && cat <<-'F' > b\nfrom os import sep\n E\nE\n"
+        "\tx\n\tF\nRUN <<-E\n\techo a \\\n\t# b\nE\n"
+        'COPY --chmod=644 <<a <<"b" /app\n"$A" \\$A\na\n$A\nb\n'
+    )
+    both, script, copy = recipe.actions
+    assert both.argv[-1].endswith("> b\nfrom os import sep\n E\nE\n\tx\nF")
+    assert script.argv == [*SH, "echo a \\\n# b\n"]
+    assert copy == Copy(13, [], "/app/", False, {"a": '"1" $A\n', "b": "$A\n"})
+
+
+@pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("/app/bin:$PATH", "/app/bin:$PATH"),
+        ("${PATH}:/app/bin", "$PATH:/app/bin"),
+        ("/a:/usr/bin:/b:/bin", "/a:$PATH:/b"),
+    ],
+)
+def test_a_path_keeps_its_own_folders_and_their_order(tmp_path, written, path):
+    text = f"FROM debian\nWORKDIR /app\nUSER me\nENV PATH={written} HOME=/root\n"
+    found = environment_of(read_task(write_task(tmp_path, {DOCKERFILE: text})), own_images=False)
+    assert found.env == usable(found.env) == {"PATH": path}
+    assert found.passed_over == ["USER (line 3)", "the variable HOME"]
 
 
 WORDS = ["FROM", "RUN", "COPY", "ADD", "ENV", "ARG", "WORKDIR", "SHELL", "\n", "\n", "\\\n"]
 WORDS += ["a", "=", "$a", "${a:-b}", '"', "[]", '["a"]', "<<E", "--from=a", "--link", "..", "#"]
+WORDS += ["E", "'", "${a", "${a#*}", "${a/", "}", "--chmod=$a", "<<", "a=b"]
 
 
+@settings(derandomize=True)
 @given(st.lists(st.sampled_from(WORDS), max_size=12))
 def test_any_dockerfile_is_read_or_refused(words):
     with suppress(UnfitError):

@@ -1,21 +1,27 @@
 """Reading a Dockerfile into what must be done to make its working directory."""
 
-import json
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pinbench.pinning.toolchain import sandbox_platform
+from pinbench.sources.harbor.dockerfile_syntax import (
+    Instruction,
+    LineError,
+    expand,
+    instructions_of,
+)
 from pinbench.sources.harbor.task import UnfitError
 
 _STOCK = re.compile(
     r"(docker\.io/|public\.ecr\.aws/docker/)?(library/)?(python|node|ubuntu|debian)([:@].*)?"
     r"|ghcr\.io/laude-institute/t-bench/(python|ubuntu)-[\d-]+(:.*)?"
 )
-_VARIABLE = re.compile(r"(?<!\\)\$(?:(\w+)|\{(\w+)(?::([-+])([^}]*))?\})")
-_HERE = re.compile(r"(?<!<)<<-?\s*(['\"]?)([A-Za-z_]\w*)\1")
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SET_BY_BASE = {"python": ("PYTHON_VERSION",), "node": ("NODE_VERSION", "YARN_VERSION")}
 _PASSED_OVER = ("CMD", "EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL", "USER", "VOLUME")
+_RUN_AS_FILE = 'f=$(mktemp) && printf %s "$0" > "$f" && chmod +x "$f" && "$f"'
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,10 @@ class Copy:
     line: int
     sources: list[str]
     target: str
-    executable: bool = False
+    executable: bool | None = None
+    """What --chmod says. None keeps each file's own mode."""
+    documents: Mapping[str, str] = field(default_factory=dict)
+    """The text of each here-document, by its name."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,8 @@ class Recipe:
     workdir: str = "/"
     env: dict[str, str] = field(default_factory=dict)
     actions: list[Copy | Run] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    """The instructions and flags that have no effect here, each with its line."""
 
 
 def is_stock(image: str) -> bool:
@@ -53,116 +64,213 @@ def is_stock(image: str) -> bool:
     return _STOCK.fullmatch(image) is not None
 
 
-def base_of(text: str) -> str | None:
-    """The image that the last stage starts from, as it is written."""
-    bases = re.findall(r"(?im)^\s*FROM\s+(?:--\S+\s+)*(\S+)", text)
-    return bases[-1] if bases else None
-
-
 def read_recipe(text: str) -> Recipe:
-    recipe, shell = Recipe(), ["bash", "-c"]
-    arguments: dict[str, str] = {}
-    for line, verb, rest in _instructions(text):
-        known = arguments | recipe.env
-        try:
-            if verb == "FROM" and not recipe.base:
-                recipe.base = _split_flags(_words(rest, known))[1][0]
-            elif verb == "ARG":
-                arguments |= dict(w.split("=", 1) for w in _words(rest, known) if "=" in w)
-            elif verb == "ENV":
-                recipe.env |= _assignments(_words(rest, known))
-            elif verb == "WORKDIR":
-                recipe.workdir = _absolute(recipe.workdir, " ".join(_words(rest, known)))
-            elif verb == "SHELL":
-                shell = _listed(rest) or shell
-            elif verb == "RUN":
-                rest = re.sub(r"\A(--(mount=type=cache|network=)\S*\s+)+", "", rest)
-                argv = _listed(rest) or [*shell, f"{shell[0]} {rest}" if rest[:2] == "<<" else rest]
-                recipe.actions.append(Run(line, argv, recipe.workdir, known))
-            elif verb in ("COPY", "ADD"):
-                recipe.actions += _copy(line, verb, rest, recipe.workdir, known)
-            elif verb in ("ENTRYPOINT", "HEALTHCHECK") and rest not in ("[]", "NONE"):
-                raise UnfitError(f"it needs a running service (its Dockerfile's {verb})")
-            elif verb not in (*_PASSED_OVER, "ENTRYPOINT", "HEALTHCHECK"):
-                raise only_docker(line, "a second stage" if verb == "FROM" else verb[:20])
-        except (ValueError, IndexError):
-            raise UnfitError(f"environment/Dockerfile:{line}: {verb} cannot be read") from None
-    if not recipe.base:
+    """If the last stage's base is no stock image, only `base` is set: Docker builds the rest."""
+    try:
+        instructions = list(instructions_of(text))
+    except LineError as error:
+        raise UnfitError(f"environment/Dockerfile:{error.line}: {error}") from None
+    starts = [place for place, each in enumerate(instructions) if each.verb == "FROM"]
+    if not starts:
         raise UnfitError("environment/Dockerfile has no FROM")
-    return recipe
+    reader = _Reader()
+    for instruction in [*instructions[: starts[0]], instructions[starts[-1]]]:
+        reader.read(instruction)
+    if not is_stock(reader.recipe.base):
+        return Recipe(base=reader.recipe.base)
+    if starts[1:]:
+        raise only_docker(instructions[starts[1]].line, "a second stage")
+    for instruction in instructions[starts[0] + 1 :]:
+        reader.read(instruction)
+    return reader.recipe
 
 
 def usable(variables: Mapping[str, str]) -> dict[str, str]:
-    """Less those that the sandbox sets, since the image's lead to what is not there."""
-    return {
+    """The variables as a sandbox gets them. It has its own HOME and SHELL.
+
+    In PATH, the entry `$PATH` takes the place of the image's system folders.
+    """
+    kept = {
         name: value
         for name, value in variables.items()
-        if name not in ("PATH", "HOME", "SHELL") and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        if name not in ("HOME", "SHELL") and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
     }
+    if "PATH" in kept:
+        system = ["${PATH}", *_SYSTEM_PATH.split(":")]
+        folders = ["$PATH" if each in system else each for each in kept["PATH"].split(":")]
+        kept["PATH"] = ":".join(dict.fromkeys([*folders, "$PATH"]))
+    return kept
 
 
 def only_docker(line: int, what: str) -> UnfitError:
     return UnfitError(f"environment/Dockerfile:{line}: {what} needs Docker. Try --images")
 
 
-def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
-    lines = enumerate(text.split("\n"), 1)
-    for number, line in lines:
-        if not (whole := line.strip()) or whole.startswith("#"):
-            continue
-        while whole.endswith("\\"):
-            more = (each for _, each in lines if each.strip() and each.lstrip()[0] != "#")
-            whole = whole[:-1] + next(more, "").rstrip()
-        verb, rest = [*whole.split(None, 1), "", ""][:2]
-        for _, end in _HERE.findall(rest) if verb.upper() in ("RUN", "COPY") else ():
-            for _, each in lines:
-                rest += f"\n{each}"
-                if each.strip() == end:
-                    break
-        yield number, verb.upper(), rest
+class _Reader:
+    """Follows the instructions in order, and keeps the variables and the shell between them."""
+
+    def __init__(self) -> None:
+        self.recipe = Recipe()
+        self._before_from, self._arguments = _platform_arguments(), dict[str, str]()
+        # Debian's /bin/sh is dash: its echo reads backslashes, and it expands no braces.
+        self._shell = ["bash", "+B", "-O", "xpg_echo", "-c"]
+
+    def read(self, instruction: Instruction) -> None:
+        try:
+            self._follow(instruction)
+        except ValueError as error:
+            place = f"environment/Dockerfile:{instruction.line}"
+            raise UnfitError(f"{place}: {instruction.verb[:20]} cannot be read: {error}") from None
+
+    @property
+    def _known(self) -> dict[str, str]:
+        if not self.recipe.base:
+            return self._before_from
+        return {**self._arguments, "PATH": _SYSTEM_PATH, **self.recipe.env}
+
+    def _follow(self, instruction: Instruction) -> None:
+        recipe, verb, rest = self.recipe, instruction.verb, instruction.rest
+        if not rest and verb not in _PASSED_OVER:
+            raise ValueError("it has no argument")
+        if not recipe.base and verb not in ("ARG", "FROM"):
+            raise ValueError("it comes before FROM")
+        self._check_variables(instruction)
+        if verb == "FROM":
+            self._from(instruction)
+        elif verb == "ARG":
+            self._declare(instruction)
+        elif verb == "ENV":
+            recipe.env |= dict(_assignments(instruction, self._known))
+        elif verb == "WORKDIR":
+            recipe.workdir = _absolute(recipe.workdir, instruction.expand(rest, self._known))
+        elif verb == "SHELL":
+            if not instruction.listed:
+                raise ValueError('write a list, like ["bash", "-c"]')
+            self._shell = instruction.listed
+        elif verb == "RUN":
+            self._pass_over_flags(instruction, r"--network=|--mount=(.*,)?type=cache(,|$)")
+            argv = self._argv(instruction)
+            recipe.actions.append(Run(instruction.line, argv, recipe.workdir, self._known))
+        elif verb in ("COPY", "ADD"):
+            self._copy(instruction)
+        elif verb in ("ENTRYPOINT", "HEALTHCHECK"):
+            if instruction.listed != [] and rest.upper() != "NONE":
+                raise UnfitError(f"it needs a running service (its Dockerfile's {verb})")
+        elif verb in _PASSED_OVER:
+            self._pass_over(instruction, verb)
+        else:
+            raise only_docker(instruction.line, verb[:20])
+
+    def _from(self, instruction: Instruction) -> None:
+        self._pass_over_flags(instruction, "--platform=")
+        base = instruction.expand(instruction.rest.split()[0], self._known)
+        if not base:
+            raise ValueError("it names no image")
+        if "alpine" in base:
+            self._shell = ["bash", "+B", "-c"]
+        self.recipe.base = base
+
+    def _declare(self, instruction: Instruction) -> None:
+        """An ARG from before FROM counts in the stage only if it is declared there again."""
+        scope = self._arguments if self.recipe.base else self._before_from
+        for word in instruction.words:
+            name, has_default, default = word.partition("=")
+            if has_default:
+                scope[name] = instruction.expand(default, self._known)
+            elif name in self._before_from:
+                scope[name] = self._before_from[name]
+
+    def _check_variables(self, instruction: Instruction) -> None:
+        """The real base image sets a few variables whose values are not known here."""
+        image = re.split(r"[:@-]", self.recipe.base.rpartition("/")[2])[0]
+        text = instruction.rest + "".join(each.written for each in instruction.documents)
+        for name in _SET_BY_BASE.get(image, ()):
+            if name not in self._known and re.search(rf"\$\{{?{name}\b", text):
+                raise only_docker(instruction.line, f"the base image's ${name}")
+
+    def _argv(self, instruction: Instruction) -> list[str]:
+        documents = instruction.documents
+        if documents and documents[0].opener == instruction.rest:
+            script = documents[0].text
+            runner = ["bash", "-c", _RUN_AS_FILE] if script.startswith("#!") else self._shell
+            return [*runner, script]
+        lines = [instruction.rest, *(each.written + each.name for each in documents)]
+        return instruction.listed or [*self._shell, "\n".join(lines)]
+
+    def _copy(self, instruction: Instruction) -> None:
+        line, verb, known = instruction.line, instruction.verb, self._known
+        if any(flag.startswith("--from=ghcr.io/astral-sh/uv") for flag in instruction.flags):
+            self._pass_over(instruction, "COPY of uv, for which a stand-in answers")
+            return
+        self._pass_over_flags(instruction, "--chown=", followed=("--chmod=", "--link"))
+        written = instruction.rest
+        for document in instruction.documents:
+            written = written.replace(document.opener, "", 1)
+        # Unlike ENV, COPY is split at every space, in quotes too.
+        words = [instruction.expand(word, known) for word in instruction.listed or written.split()]
+        if not words or len(words) + len(instruction.documents) < 2:
+            raise ValueError("it needs a source and a target")
+        *sources, target = words
+        remote_or_packed = r"://|^git@|\.(tar(\.\w+)?|t[gbx]z2?)$"
+        if verb == "ADD" and any(re.search(remote_or_packed, each) for each in sources):
+            raise only_docker(line, "ADD of an archive or an address")
+        documents = {
+            each.name: expand(each.text, known, instruction.escape, quotes=False)
+            if each.expands
+            else each.text
+            for each in instruction.documents
+        }
+        place = _absolute(self.recipe.workdir, target)
+        if posixpath.basename(target) in ("", ".") or len(sources) + len(documents) > 1:
+            place = f"{place.rstrip('/')}/"
+        modes = [flag.partition("=")[2] for flag in instruction.flags if flag[:8] == "--chmod="]
+        executable = _is_executable(instruction.expand(modes[0], known)) if modes else None
+        self.recipe.actions.append(Copy(line, sources, place, executable, documents))
+
+    def _pass_over_flags(
+        self, instruction: Instruction, harmless: str, followed: tuple[str, ...] = ()
+    ) -> None:
+        for flag in instruction.flags:
+            what = f"{instruction.verb} {flag[:60]}"
+            if re.match(harmless, flag):
+                self._pass_over(instruction, what)
+            elif not flag.startswith(followed):
+                raise only_docker(instruction.line, what)
+
+    def _pass_over(self, instruction: Instruction, what: str) -> None:
+        self.recipe.passed_over.append(f"{what} (line {instruction.line})")
 
 
-def _words(text: str, known: Mapping[str, str]) -> list[str]:
-    def value(match: re.Match[str]) -> str:
-        found = known.get(match[1] or match[2], "")
-        return {"-": found or match[4], "+": found and match[4]}.get(match[3], found)
-
-    return [_VARIABLE.sub(value, word) for word in _listed(text) or shlex.split(text)]
-
-
-def _listed(text: str) -> list[str] | None:
-    try:
-        found = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return found if isinstance(found, list) and all(isinstance(w, str) for w in found) else None
+def _platform_arguments() -> dict[str, str]:
+    """The arguments that BuildKit declares before the first line."""
+    cpu = "amd64" if sandbox_platform() == "linux-64" else "arm64"
+    values = {"PLATFORM": f"linux/{cpu}", "OS": "linux", "ARCH": cpu, "VARIANT": ""}
+    return {side + name: value for side in ("BUILD", "TARGET") for name, value in values.items()}
 
 
-def _assignments(words: list[str]) -> dict[str, str]:
-    if "=" not in words[0]:
-        return {words[0]: " ".join(words[1:])}
-    return dict(word.split("=", 1) for word in words)
+def _assignments(instruction: Instruction, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each value sees the variables as they were before the instruction."""
+    words = instruction.words
+    if "=" in words[0]:
+        pairs = [word.split("=", 1) for word in words]
+    else:
+        pairs = [instruction.rest.split(None, 1)]
+    for pair in pairs:
+        if len(pair) < 2 or not pair[0]:
+            raise ValueError("write each variable as NAME=value")
+        yield instruction.expand(pair[0], known), instruction.expand(pair[1], known)
 
 
-def _split_flags(words: list[str]) -> tuple[list[str], list[str]]:
-    return [w for w in words if w[:2] == "--"], [w for w in words if w[:2] != "--"]
+def _is_executable(mode: str) -> bool | None:
+    """For the file's owner. None if the mode leaves that as it is."""
+    if re.fullmatch(r"[0-7]+", mode):
+        return bool(int(mode, 8) & 0o100)
+    executable = None
+    for who, sign, rights in re.findall(r"([ugoa]*)([-+=])([rwxXst]*)", mode):
+        if (not who or {"u", "a"} & set(who)) and ("x" in rights or sign == "="):
+            executable = None if "X" in rights else sign != "-" and "x" in rights
+    return executable
 
 
 def _absolute(cwd: str, path: str) -> str:
     return "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/")
-
-
-def _copy(line: int, verb: str, rest: str, cwd: str, known: Mapping[str, str]) -> list[Copy]:
-    flags = re.findall(r"(?:\A|(?<=\s))--\S+", rest.partition("\n")[0])
-    if any(flag.startswith("--from=ghcr.io/astral-sh/uv") for flag in flags):
-        return []
-    if odd := [flag for flag in flags if not flag.startswith(("--chown", "--chmod", "--link"))]:
-        raise only_docker(line, f"{verb} {odd[0]}")
-    if "\n" in rest:
-        raise only_docker(line, f"{verb} of a here-document")
-    *sources, target = _words(re.sub(r"\A(--\S+\s+)+", "", rest), known)
-    if verb == "ADD" and any(re.search(r"://|\.(tar(\.\w+)?|t[gbx]z2?)$", s) for s in sources):
-        raise only_docker(line, "ADD of an archive or an address")
-    is_folder = target.endswith("/") or posixpath.basename(target) == "." or len(sources) > 1
-    executable = any(re.match(r"--chmod=(0?[1357]\d\d|.*\+x)", flag) for flag in flags)
-    return [Copy(line, sources, _absolute(cwd, target).rstrip("/") + "/" * is_folder, executable)]

@@ -3,7 +3,7 @@
 import glob
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -17,7 +17,6 @@ from pinbench.sources.harbor.dockerfile import (
     Copy,
     Recipe,
     Run,
-    base_of,
     is_stock,
     only_docker,
     read_recipe,
@@ -27,7 +26,7 @@ from pinbench.sources.harbor.task import Task, UnfitError, inside, resolved, tex
 from pinbench.sources.harbor.workshop import Workshop, last_words
 from pinbench.spec.folder import Folder, read_folder
 from pinbench.spec.harbor import workdir_fault
-from pinbench.spec.walk import ALWAYS_SKIPPED
+from pinbench.spec.walk import ALWAYS_SKIPPED, printable
 
 _DOCKERFILE = "environment/Dockerfile"
 _ABOUT_HISTORY = re.compile(r"\b(git|commits|reflog|stash|rebase|history)\b", re.IGNORECASE)
@@ -41,6 +40,8 @@ class Environment:
     env: Mapping[str, str]
     image: images.Image | None
     recipe: Recipe = field(default_factory=Recipe)
+    passed_over: Sequence[str] = ()
+    """What the task's environment asks for and a sandbox does not follow."""
 
 
 def environment_of(task: Task, *, own_images: bool) -> Environment:
@@ -51,8 +52,7 @@ def environment_of(task: Task, *, own_images: bool) -> Environment:
         raise UnfitError(f"it has neither {_DOCKERFILE} nor a `docker_image`")
     recipe = Recipe(base=settings.docker_image or "")
     if text is not None and not own_images:
-        base = base_of(text) or "$"
-        recipe = read_recipe(text) if "$" in base or is_stock(base) else Recipe(base=base)
+        recipe = read_recipe(text)
     if own_images or not is_stock(recipe.base):
         try:
             if settings.docker_image:
@@ -68,7 +68,10 @@ def environment_of(task: Task, *, own_images: bool) -> Environment:
         raise UnfitError("it works in /, which no snapshot holds. Set `workdir` in task.toml")
     if fault := workdir_fault(workdir):
         raise UnfitError(f"its working directory {workdir} {fault}")
-    return Environment(workdir, usable(recipe.env | resolved(settings.env)), image, recipe)
+    variables = recipe.env | resolved(settings.env)
+    env = usable(variables)
+    unset = [f"the variable {printable(name)}" for name in variables if name not in env]
+    return Environment(workdir, env, image, recipe, [*recipe.passed_over, *unset])
 
 
 def lay_seed(
@@ -134,6 +137,20 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
         return (places[top] / posixpath.relpath(path, top)).is_dir()
 
     files: dict[str, dict[str, File]] = {}
+
+    def add(name: str, file: File) -> None:
+        target = posixpath.normpath(posixpath.join(copy.target, name))
+        if copy.executable is not None and file.kind in ("file", "executable"):
+            file = File(file.content, "executable" if copy.executable else "file")
+        if (top := place_of(target)) != target:
+            files.setdefault(top, {})[posixpath.relpath(target, top)] = file
+
+    def name_of(path: str) -> str:
+        into = copy.target.endswith("/") or is_folder(copy.target)
+        return posixpath.basename(path) if into else "."
+
+    for name, text in copy.documents.items():
+        add(name_of(name), File(text.encode()))
     for pattern in copy.sources:
         pattern = posixpath.normpath("/" + pattern.lstrip("/")).lstrip("/") or "."
         sources = sorted(glob.glob(pattern, root_dir=context.root, include_hidden=True))
@@ -142,18 +159,13 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
         for source in sources:
             for path, entry in context.entries.items():
                 if path == source and entry.kind != "empty-folder":
-                    into = copy.target.endswith("/") or is_folder(copy.target)
-                    name = posixpath.basename(path) if into else "."
+                    name = name_of(path)
                 elif PurePosixPath(path).is_relative_to(source):
                     name = posixpath.relpath(path, source)
                 else:
                     continue
-                target = posixpath.normpath(posixpath.join(copy.target, name))
-                kind = "executable" if copy.executable and entry.kind == "file" else entry.kind
-                assert kind != "removed"
-                if (top := place_of(target)) != target:
-                    file = File(context.read(path), kind)
-                    files.setdefault(top, {})[posixpath.relpath(target, top)] = file
+                assert entry.kind != "removed"
+                add(name, File(context.read(path), entry.kind))
     for top, own in files.items():
         _lay(own, places[top], shop)
 

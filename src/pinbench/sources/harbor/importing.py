@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from pydantic import Field
+
 from pinbench import places
 from pinbench.errors import RefusedError, count
 from pinbench.sources.draft import Draft, scenario_name
@@ -39,6 +41,8 @@ class ImportedTask(Part):
     image: str | None
     proven: bool
     """Whether it has a solution, which then got the full reward."""
+    passed_over: list[str] = Field(default_factory=list)
+    """The instructions, flags and variables of its environment that have no effect here."""
 
 
 class Imported(Part):
@@ -52,7 +56,10 @@ class Imported(Part):
     def lines(self) -> Iterator[str]:
         yield f"Imported {len(self.tasks)} of {count(len(self.tasks) + len(self.refused), 'task')}."
         for each in self.tasks:
-            yield f"  {each.scenario}" + ": no solution proves its tests" * (not each.proven)
+            unproven = "" if each.proven else ": no solution proves its tests"
+            yield f"  {each.scenario}{unproven}"
+            if each.passed_over:
+                yield f"    Passed over: {', '.join(each.passed_over)}."
         if self.refused:
             yield "Refused:"
         yield from (f"  {task}: {cause}" for task, cause in self.refused.items())
@@ -128,6 +135,7 @@ class _Importer:
             campaign=campaign_name(image),
             image=image,
             proven=task.steps[0].solution is not None,
+            passed_over=list(environment.passed_over),
         )
 
     def _shop(self, image: str | None) -> Workshop:
