@@ -18,7 +18,9 @@ from pinbench.reporting.verifying import integrity, records
 from pinbench.reporting.verifying.findings import Findings
 from pinbench.reporting.verifying.integrity import check_integrity
 from pinbench.reporting.verifying.repository import repository_faults
-from pinbench.scoring import scores, tally
+from pinbench.scoring import checking, scores, tally
+from pinbench.scoring.checks import registry
+from pinbench.scoring.checks.result import counted, finding
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.scoring.static_quality import Quality
@@ -349,7 +351,8 @@ def test_the_stored_execution_verifies_in_a_later_release(later_release):
     built = later_release.build("verify")
     assert built.code == 0, built.err
     assert "NOT CONFIRMED" in built.out
-    assert "report.md: it comes out otherwise" in built.out
+    assert "\n  report.md\n  site/: 12 files\n" in built.out
+    assert "results.jsonl" not in built.out
     assert "lab/1 verifies in part." in built.out
     assert "3 rows, the spending." in built.out
     assert later_release.build("verify", "strict=yes").code == 1
@@ -358,10 +361,32 @@ def test_the_stored_execution_verifies_in_a_later_release(later_release):
 def test_a_later_release_still_holds_the_rows_to_their_contract(later_release):
     folder = later_release.root / "outputs/lab/1"
     swap(folder / "results.jsonl", '"passed":0', '"passed":2')
+    swap(folder / "results.jsonl", '"violations":0', '"violations":5')
     reseal(folder)
     built = later_release.build("verify")
     assert built.code == 1
     assert "passed is 2, and should be 0" in built.err
+    assert "violations is 5, and should be 0" in built.err
+
+
+def test_a_count_that_a_mended_scorer_changes_is_no_damage(later_release, monkeypatch):
+    real = scores.Suite._run
+
+    def stricter(suite, derived, tree):
+        seen, images = real(suite, derived, tree)
+        if tree in finals and suite.spec.name == "boat":
+            seen = replace(seen, verdicts=dict.fromkeys(seen.verdicts, "failed"))
+        return seen, images
+
+    rows = (later_release.root / "outputs/lab/1/results.jsonl").read_text().splitlines()
+    finals = {json.loads(row)["final_tree"] for row in rows}
+    monkeypatch.setattr(scores.Suite, "_run", stricter)
+    monkeypatch.setitem(registry.VERSIONS, "unchanged", 99)
+    monkeypatch.setattr(checking, "run_check", lambda *_: counted([finding("a", 1, "new", "")]))
+    built = later_release.build("verify", "repeats=1")
+    assert built.code == 0, built.err
+    for text in ("passed was 2, and is now 1", "violations was 0, and is now", "verifies in part"):
+        assert text in built.out
 
 
 def test_without_its_seal_a_report_does_not_verify(lab):

@@ -90,16 +90,17 @@ class Verification:
         again = [
             count(len(replay.tested), "score"),
             count(len(replay.rows), "row"),
-            "the spending" if findings.reworded else "the summary, the report and every page",
+            "the spending" if findings.is_partial else "the summary, the report and every page",
         ]
+        extent = " in part" if findings.is_partial else ""
         verdict = (
-            f"{self._name} verifies{' in part' * bool(findings.reworded)}. "
-            f"{count(findings.files, 'file')} are sound, and every snapshot was rebuilt. "
-            f"Computed again: {', '.join(again)}."
+            f"{self._name} verifies{extent}. "
+            f"No damage was found in {count(findings.files, 'file')}, and every snapshot was "
+            f"rebuilt. Computed again: {', '.join(again)}."
         )
         lines = [*findings.apart(), verdict, replay.summary.get("notice")]
         self._build.screen.result("\n".join(filter(None, lines)))
-        if findings.reworded and self._build.options.strict:
+        if findings.is_partial and self._build.options.strict:
             raise PinbenchError("With strict=yes, a part is not enough.")
 
     def _open(self, name: str, stored: Execution) -> None:
@@ -155,7 +156,8 @@ class Verification:
             pinning.refuse_mismatch(lock)
         except RefusedError:
             lock = _across_releases(pinning, lock)
-            self._findings.other_release = "with other scoring folders, tools or prices"
+            if not self._findings.other_release:
+                self._findings.other_release = "with other scoring folders, tools or prices"
         if lacks_platform(lock, pinning.wanted, pinning.kits.platform):
             return pinning.resolve(lock)
         return lock

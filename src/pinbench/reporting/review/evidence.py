@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 from pinbench.reporting.review.mask import Mask
 from pinbench.reporting.site.changes import Changes, FileChange, changes_between
+from pinbench.scoring.ignored import IgnoredFiles
 from pinbench.scoring.rubric.activity import Act, acts_of, traces_of
 from pinbench.scoring.rubric.commands import SHELLS, inline_script, names
 from pinbench.scoring.rubric.effects import only_looks
@@ -45,9 +46,11 @@ class StepEvidence:
 
 
 def evidence_of(snapshots: Snapshots, run: StoredRun, mask: Mask) -> list[StepEvidence]:
-    found = []
+    found, is_ignored = [], IgnoredFiles(snapshots, run.record.seed_tree)
     for (old, new), trace in zip(pairwise(run.snapshots), traces_of(run), strict=True):
-        changes = changes_between(snapshots, old.tree, new.tree, lambda p: not mask.hides(p))
+        changes = changes_between(
+            snapshots, old.tree, new.tree, lambda path: not (mask.hides(path) or is_ignored(path))
+        )
         found.append(
             StepEvidence(
                 prompt=next((event.text for event in trace if event.kind == "prompt"), ""),

@@ -1,7 +1,8 @@
 """What was stored, against what the replay made."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from pinbench.reporting.results import REPORT, ROWS, SUMMARY
 from pinbench.reporting.schemas import STORED
 from pinbench.reporting.site.write import unstamped, write_site
 from pinbench.reporting.verifying.findings import Findings, changed_fields
-from pinbench.reporting.verifying.replay import Replay, stored_rows
+from pinbench.reporting.verifying.replay import Fields, Replay, stored_rows
+from pinbench.reporting.verifying.scores import follows_from_stored_scores
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import is_stray
@@ -23,10 +25,16 @@ from pinbench.store.records import read_derivation
 
 ROW_CONTRACT = (
     *("run", "scenario", "collection", "category", "arm", "model", "repetition", "outcome"),
-    *("passed", "total", "violations", "interventions", "cost_usd", "cost_is_bound", "final_tree"),
+    *("interventions", "cost_usd", "cost_is_bound", "final_tree"),
 )
 SUMMARY_CONTRACT = ("campaign", "execution", "scripted", "planned_runs", "scored_runs", "spending")
 """These come out the same in every release."""
+
+ROW_SCORES = ("passed", "total", "violations")
+"""A later release may mend these, but the stored ones must follow from the stored scores."""
+
+# The paths of derivations, which change with a scorer's version although its result does not.
+_DERIVATION = re.compile(r"derived/\w+/[0-9a-f]{64}\.\w+")
 
 
 def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
@@ -34,17 +42,7 @@ def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
     _compare_derivations(replay, in_bundle)
     _compare_rows(replay)
     summary = json.loads((made / SUMMARY).read_bytes())
-    if findings.other_release:
-        summary = _without_new_fields(summary, replay.summary) | {
-            name: summary[name] for name in SUMMARY_CONTRACT if name not in replay.summary
-        }
-    sides = (
-        {name: side.get(name) for name in SUMMARY_CONTRACT} for side in (replay.summary, summary)
-    )
-    if change := changed_fields(*sides):
-        findings.differs(SUMMARY, change)
-    elif change := changed_fields(replay.summary, summary):
-        findings.differs_in_this_release(SUMMARY, change)
+    _compare_fields(findings, SUMMARY, replay.summary, summary, SUMMARY_CONTRACT)
     names = {REPORT, *_files(made, "controls")}
     if not in_bundle or (stored / "site").exists():
         names |= _files(made, "site") | _files(stored, "site")
@@ -134,24 +132,47 @@ def _compare_rows(replay: Replay) -> None:
         if run not in made or run not in stored:
             findings.differs(place, "it has no row" if run in made else "no current run gives it")
             continue
-        sides = ({name: side[run].get(name) for name in ROW_CONTRACT} for side in (stored, made))
-        if change := changed_fields(*sides):
-            findings.differs(place, change)
-        elif change := changed_fields(stored[run], made[run]):
-            findings.differs_in_this_release(place, change)
+        is_rescored = any(stored[run].get(name) != made[run][name] for name in ROW_SCORES)
+        is_mended = (
+            is_rescored
+            and findings.other_release
+            and follows_from_stored_scores(stored[run], replay.stored)
+        )
+        contract = ROW_CONTRACT if is_mended else (*ROW_CONTRACT, *ROW_SCORES)
+        _compare_fields(findings, place, stored[run], made[run], contract)
 
 
-def _without_new_fields(made: Any, stored: object) -> Any:
-    """A JSON value less the fields, at any depth, that the earlier release did not write."""
+def _compare_fields(
+    findings: Findings, place: str, stored: Fields, made: Fields, contract: Sequence[str]
+) -> None:
+    """The fields of `contract` must agree. The others may differ if another release stored them."""
+    if findings.other_release:
+        made = {name: made[name] for name in contract} | _as_stored(made, stored)
+    sides = ({name: side.get(name) for name in contract} for side in (stored, made))
+    if change := changed_fields(*sides):
+        findings.differs(place, change)
+    elif change := changed_fields(stored, made, is_fault=not findings.other_release):
+        findings.differs_in_this_release(place, change)
+
+
+def _as_stored(made: Any, stored: object) -> Any:
+    """A JSON value less the fields that the earlier release lacked, and with its derivations."""
+    if all(isinstance(side, str) and _DERIVATION.fullmatch(side) for side in (made, stored)):
+        return stored
     if isinstance(made, dict) and isinstance(stored, dict):
-        return {key: _without_new_fields(made[key], stored[key]) for key in made if key in stored}
+        return {key: _as_stored(made[key], stored[key]) for key in made if key in stored}
     if isinstance(made, list) and isinstance(stored, list) and len(made) == len(stored):
-        return list(map(_without_new_fields, made, stored))
+        return list(map(_as_stored, made, stored))
     return made
 
 
 def _compare_file(findings: Findings, place: str, stored: bytes | None, made: bytes | None) -> None:
-    report: Callable[[str, str], None] = findings.differs_in_this_release
+    def report(place: str, what: str) -> None:
+        if findings.other_release:
+            findings.rewritten.add(place)
+        else:
+            findings.differs(place, what)
+
     if stored is None or made is None:
         report(place, "it is missing" if stored is None else "nothing gives it")
         return

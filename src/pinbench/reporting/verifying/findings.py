@@ -1,6 +1,7 @@
 """What a verification has found."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -25,7 +26,13 @@ class Findings:
     """What made the report, if that is not what runs now."""
     reworded: list[tuple[str, str]] = field(default_factory=list)
     """Differences that another release accounts for."""
+    rewritten: set[str] = field(default_factory=set)
+    """Pages and other files that come out otherwise, where another release accounts for it."""
     files: int = 0
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.reworded or self.rewritten)
 
     def differs(self, place: str, what: str) -> None:
         self.differences.append((place, what))
@@ -39,10 +46,23 @@ class Findings:
         sections = {
             "These vary between computations, and the stored values were used:": self.varying,
             "Not checked:": self.unchecked,
-            f"NOT CONFIRMED. The report was made {self.other_release}, and these come out "
-            "otherwise now. To confirm them, verify with what made them:": _lines(self.reworded),
         }
-        return [listing(title, sorted(set(lines))) for title, lines in sections.items() if lines]
+        found = [listing(title, sorted(set(lines))) for title, lines in sections.items() if lines]
+        return [*found, self._not_confirmed()] if self.is_partial else found
+
+    def _not_confirmed(self) -> str:
+        lines = _lines(self.reworded)
+        folders = Counter(name.partition("/")[0] for name in self.rewritten)
+        for name, number in sorted(folders.items()):
+            is_file = name in self.rewritten
+            lines.append(name if is_file else f"{name}/: {count(number, 'file')}")
+        return listing(
+            f"NOT CONFIRMED. The report was made {self.other_release}. "
+            "These come out otherwise now, as they do after a change to a scorer or a page:",
+            lines,
+            "To confirm them, verify with what made them. For today's results, which start no "
+            "agent: pinbench pin report",
+        )
 
     def failure(self, name: str) -> str:
         lines = _lines(self.differences)
@@ -54,13 +74,14 @@ class Findings:
         )
 
 
-def changed_fields(stored: object, found: object) -> str:
+def changed_fields(stored: object, found: object, *, is_fault: bool = True) -> str:
     """Where two JSON values differ, in words. Empty if they do not."""
-    changes = list(_changes(stored, found, ""))
+    wording = "{} is {}, and should be {}" if is_fault else "{} was {}, and is now {}"
+    changes = [wording.format(*change) for change in _changes(stored, found, "")]
     return "; ".join(first_few(changes, _MOST_FIELDS))
 
 
-def _changes(stored: object, found: object, path: str) -> Iterator[str]:
+def _changes(stored: object, found: object, path: str) -> Iterator[tuple[str, str, str]]:
     if isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
         stored, found = dict(enumerate(stored)), dict(enumerate(found))
     if isinstance(stored, dict) and isinstance(found, dict):
@@ -69,7 +90,7 @@ def _changes(stored: object, found: object, path: str) -> Iterator[str]:
                 sides = stored.get(name, _ABSENT), found.get(name, _ABSENT)
                 yield from _changes(*sides, f"{path}.{name}" if path else str(name))
     elif stored != found:
-        yield f"{path or 'it'} is {_shown(stored)}, and should be {_shown(found)}"
+        yield path or "it", _shown(stored), _shown(found)
 
 
 def _shown(value: object) -> str:

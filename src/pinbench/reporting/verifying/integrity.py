@@ -91,7 +91,7 @@ class _Pass:
                 findings.differs(name, "it is missing")
             return
         if other := sorted(seal.release.items() - this_release().items()):
-            findings.other_release = "with " + ", ".join(map(" ".join, other))
+            findings.other_release = f"by another release ({', '.join(map(' '.join, other))})"
         for name in {*written, *seal.files}:
             # A bundle has its labelled site in place of this one.
             if name in self._present or not (self._in_bundle and name.startswith("site/")):

@@ -8,7 +8,10 @@ from typing import Any
 
 from pinbench.reporting.verifying.findings import Findings, changed_fields
 from pinbench.scoring.calibration import place_of, suites_of
+from pinbench.scoring.checking import CheckRecord
+from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.derived import Derived
+from pinbench.scoring.rewards import is_full
 from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.store.execution import Execution
 from pinbench.store.records import read_derivation, write_record
@@ -79,6 +82,44 @@ def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) ->
         )
     elif doubted:
         write_record(derived.bench.execution.derivation("scores", key), stored, durable=False)
+
+
+def follows_from_stored_scores(row: Mapping[str, Any], stored: Execution) -> bool:
+    """Whether a row's `passed`, `total` and `violations` are what its own release's scores gave.
+
+    That tells a row which a mended scorer counts anew from a row that someone has edited.
+    """
+    return _tests_follow(row, stored) and _violations_follow(row, stored)
+
+
+def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
+    tallies = list((row["suites"] or {}).values())
+    for tally in tallies:
+        score = read_derivation(stored.derivation("scores", Path(tally["log"]).stem), SuiteScore)
+        if score is None or tally["passed"] + len(tally["failed"]) != tally["total"]:
+            return False
+        if tally["passed"] > len(score.passed) or not score.passed.isdisjoint(tally["failed"]):
+            return False
+    counts = row["passed"], row["total"]
+    if counts == (0, 0) or row["final_tree"] is None:
+        return bool(row["passed"] == 0)
+    if not tallies:
+        return False  # An outside grader's verdict is an observation, which no release changes.
+    passed, total = (sum(tally[name] for tally in tallies) for name in ("passed", "total"))
+    if row.get("resolved") is None:
+        return counts == (passed, total)
+    resolved = is_full(row["rewards"]) if row.get("rewards") else passed == total
+    return counts == (int(resolved), 1)
+
+
+def _violations_follow(row: Mapping[str, Any], stored: Execution) -> bool:
+    paths = stored.folder.glob("derived/checks/[!.]*.json")
+    results = [each.result for path in paths if (each := read_derivation(path, CheckRecord))]
+    listed = [
+        CheckResult.model_validate(c) for step in row["steps"] for c in step["checks"].values()
+    ]
+    are_stored = all(each in results for each in listed if not each.not_counted)
+    return are_stored and bool(row["violations"] == sum(each.violations for each in listed))
 
 
 def _named_anew(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
