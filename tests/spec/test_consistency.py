@@ -6,6 +6,10 @@ SLICE = "{model: big, scenarios: [greet], arms: [notes]}"
 CHECK = "{name: c, kind: ast, rules: [throw], steps: [1]}"
 
 
+def local(entry, model="local:mini"):
+    return CAMPAIGN, "[none]", f"[{model}]\nlocal:\n  mini: {entry}"
+
+
 def script(moves):
     return SCENARIO, "prompts/bye.md", f"prompts/bye.md\n    script: [{moves}]"
 
@@ -19,6 +23,17 @@ def script(moves):
         (CAMPAIGN, "[greet]", "[]", ":8: scenarios: is empty"),
         (CAMPAIGN, "[none]", "[none, None]", ":7: models: `None` is on line 7 already, in other"),
         (CAMPAIGN, "[none]", "[Scripted]", ":7: models: would count as a paid model"),
+        (CAMPAIGN, "[none]", "[local:mini]", ":7: models: has no entry under `local`"),
+        (*local("{hub: a/b}", "local:mimi"), "Did you mean `local:mini`?"),
+        (*local("{hub: a/b}", "mini"), "would count as a paid model. Write local:mini"),
+        (*local("{hub: a/b}", "none"), "local.mini: is not used"),
+        (*local("{}"), ":9: local.mini: names no model"),
+        (*local("{hub: 'https://hub.test/a/b'}"), "Write OWNER/NAME"),
+        (*local("{file: model.bin}"), "Write a path that ends in .gguf"),
+        (*local("{file: a.gguf, revision: v1}"), "local.mini.revision: goes only with `hub`"),
+        (*local("{url: 'http://a.test', context: 999}"), "has no effect on your own server"),
+        (*local("{hub: a/b}\nmodel_access: direct\nnetwork: open"), "only the relay serves a"),
+        (NOTES, "", "harness: {weights: {hub: a/b}}", "belongs under the campaign's `local`"),
         (CAMPAIGN, ": 2", ": {}", ":10: repetitions: has no number for `greet`"),
         (CAMPAIGN, ": 2", ": {greet: 1, great: 2}", ":10: repetitions.great: `great` is not in"),
         (CAMPAIGN, ": 2", ": {greet: 0}", ":10: repetitions.greet: must be at least 1"),

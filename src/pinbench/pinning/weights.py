@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
@@ -162,13 +161,14 @@ class _Repository:
         self._name = name
 
     def commit_of(self, revision: str) -> str:
-        found = self._api(f"revision/{quote(revision, safe='')}")
-        return str(found["sha"])
+        with self._get(f"api/models/{self._name}/revision/{quote(revision, safe='')}") as reply:
+            return str(json.load(reply)["sha"])
 
     def files(self, commit: str, folder: PurePosixPath) -> dict[str, str | None]:
         """Each file of a folder, with its SHA-256 if it is a large one."""
-        entries = self._api("/".join(["tree", commit, *map(quote, folder.parts)]))
-        return {entry["path"]: entry.get("lfs", {}).get("oid") for entry in entries}
+        place = "/".join([commit, *map(quote, folder.parts)])
+        with self._get(f"api/models/{self._name}/tree/{place}") as reply:
+            return {entry["path"]: entry.get("lfs", {}).get("oid") for entry in json.load(reply)}
 
     def read(self, commit: str, file: str) -> bytes:
         with self._get(f"{self._name}/resolve/{commit}/{quote(file)}") as reply:
@@ -189,10 +189,6 @@ class _Repository:
             if reply.length:
                 raise HTTPException(f"{file} broke off after {written.tell():,} bytes")
         return content.hexdigest()
-
-    def _api(self, path: str) -> Any:
-        with self._get(f"api/models/{self._name}/{path}") as reply:
-            return json.load(reply)
 
     @contextmanager
     def _get(self, path: str) -> Iterator[HTTPResponse]:
@@ -215,7 +211,7 @@ class _Repository:
             ) from None
         except (OSError, HTTPException) as error:
             raise failure(doing, f"request failed: {error}") from error
-        except ValueError as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise PinbenchError(
                 f"Could not {doing}: the address or its answer is not a hub's. Check HF_ENDPOINT."
             ) from error

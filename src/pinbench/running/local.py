@@ -102,7 +102,7 @@ class LocalServers:
         """Where a local model's calls go. Its server is installed and started if need be."""
         name, variable = model.removeprefix(LOCAL), _KEY_VARIABLES[api]
         if url := self._bench.campaign.spec.local[name].url:
-            # The user's keys are never sent, so no provider at this address could bill them.
+            # A made-up key: none of the user's may be billed for a model that counts as free.
             spec = ProviderSpec(url=url, key_variable=variable)
             found = find_provider(api, spec, {variable: secrets.token_urlsafe(32)}, model)
             return replace(found, uses_proxy=not found.is_on_this_machine)
@@ -112,6 +112,10 @@ class LocalServers:
     def prepare(self, model: str) -> None:
         """Start the model's server now, so that a failure comes before the first run."""
         self.provider(model, "openai")
+
+    def _report(self, progress: str) -> None:
+        self._bench.check_stop()  # So that Ctrl-C ends a long download.
+        self.say(progress)
 
     def _running(self, name: str) -> LlamaServer:
         with self._starting:
@@ -126,9 +130,9 @@ class LocalServers:
                 f"pinbench starts a model server only on Linux. Serve {name} yourself, with Ollama "
                 "for example, and give its `url` under `local`."
             )
-        program = bench.equipment.kit(f"server/{name}", say=self.say).root / "bin/llama-server"
-        weights = bench.equipment.weights(f"model/{name}", self.say)
-        self.say(f"Starting llama.cpp with {name}")
+        program = bench.equipment.kit(f"server/{name}", say=self._report).root / "bin/llama-server"
+        weights = bench.equipment.weights(f"model/{name}", self._report)
+        self._report(f"Starting llama.cpp with {name}")
         server = LlamaServer(program, weights, name, bench.campaign.spec.local[name].context)
         self._resources.callback(server.stop)
         server.wait_until_ready(bench.check_stop)

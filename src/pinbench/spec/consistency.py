@@ -1,5 +1,6 @@
 """Checks across the keys of one file. Each passes over what could not be read."""
 
+import re
 from collections.abc import Iterable
 from itertools import product
 
@@ -155,17 +156,20 @@ def _check_agent(agent: Part) -> None:
 
 def _check_local(local: Part, models: list[Part]) -> None:
     entries = {f"{LOCAL}{name}": entry for name, entry in local.parts.items()}
+    named = {model.value for model in models}
     for model in models:
-        spelled = LOCAL + model.value[len(LOCAL) :] if is_local(model.value.lower()) else None
         if model.value in entries:
             continue
         if is_local(model.value):
             cure = suggest(model.value, list(entries)) or "Add one with `hub`, `file` or `url`."
             model.complain(f"has no entry under `local`. {cure}")
-        elif spelled in entries:
-            model.complain(f"would count as a paid model. Write {spelled}.")
+            return
+        meant = LOCAL + re.sub(r"(?i)^local[:/]", "", model.value)
+        if meant in entries and meant not in named:
+            model.complain(f"would count as a paid model. Write {meant}.")
+            return
     for name, entry in entries.items():
-        if name not in [model.value for model in models]:
+        if name not in named:
             entry.complain(f"is not used. Write {name} under `models`, or remove it.")
         if entry["url"].given:
             for key in ("hub", "revision", "file", "context", "llama_cpp"):
