@@ -1,5 +1,7 @@
 """A project's own rules, which count only where the reference solution keeps them."""
 
+import shutil
+
 import pytest
 
 from support.bench import Lab
@@ -61,9 +63,12 @@ def test_a_rule_that_the_reference_breaks_does_not_count(lab):
     assert '<td>not measured</td>\n<td class="long">the reference solution fails it' in pages
 
 
-def test_what_is_not_measured_is_said_by_check_and_by_every_summary(lab):
+def test_what_is_not_measured_is_said_by_check_and_by_every_summary(lab, tmp_path):
     why = "absent, in 1 of 1 scenario. In single, the reference solution fails it (sun:1: the"
     checked = lab.build("check", "repeats=1").out
+    asked = Lab(shutil.copytree(lab.root, tmp_path / "lab", ignore=lambda *_: ["outputs"]))
+    refused = asked.build("campaign")
+    assert (refused.code, refused.agents, why in refused.err) == (2, 0, True)
     assert "is sound" not in checked
     assert "8 checks (2 not measured)" in checked
     exported = lab.command("export", "summary").out

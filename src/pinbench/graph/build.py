@@ -23,6 +23,7 @@ from pinbench.graph.screen import Screen
 from pinbench.graph.settled import Settled
 from pinbench.pinning.equipment import Equipment
 from pinbench.reporting.forecast import forecast_text
+from pinbench.reporting.not_measured import not_measured_text
 from pinbench.reporting.results import Results
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench
@@ -33,7 +34,13 @@ from pinbench.running.plan import forecast, plan_runs
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
-from pinbench.scoring.calibration import Calibration, calibrate, end_scores, suites_of
+from pinbench.scoring.calibration import (
+    Calibration,
+    calibrate,
+    end_scores,
+    rules_not_measured,
+    suites_of,
+)
 from pinbench.scoring.derived import Derived
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.local import is_local
@@ -185,6 +192,10 @@ class Build:
                     label = f"calibrate:{name}/{suite.spec.name}{'/holdout' * suite.is_holdout}"
                     here = self._gathering(partial(work, self.derived))
                     yield label, self.cluster.first(methodcaller("calibrate", suite), here)
+            rules = partial(rules_not_measured, scenario=scenario)
+            if self.derived.if_stored(rules) is None:
+                here = self._gathering(partial(rules, self.derived))
+                yield f"checks:{name}", self.cluster.first(methodcaller("try_rules", name), here)
 
     def approve(self) -> None:
         """Settle the totals and the plan, and get the user's word for what costs money."""
@@ -214,6 +225,8 @@ class Build:
                     bench.campaign.name, len(planned), pending, spent, spec.budget, spec.labels
                 )
             )
+            if not_measured := not_measured_text(self.calibrations):
+                self.screen.say(not_measured)
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
             problems = self._missing(wanted)
