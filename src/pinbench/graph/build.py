@@ -194,8 +194,8 @@ class Build:
                     yield label, self.cluster.first(methodcaller("calibrate", suite), here)
             rules = partial(rules_not_measured, scenario=scenario)
             if self.derived.if_stored(rules) is None:
-                here = self._gathering(partial(rules, self.derived))
-                yield f"checks:{name}", self.cluster.first(methodcaller("try_rules", name), here)
+                tried = self._gathering(partial(rules, self.derived))
+                yield f"checks:{name}", self.cluster.first(methodcaller("try_rules", name), tried)
 
     def approve(self) -> None:
         """Settle the totals and the plan, and get the user's word for what costs money."""
