@@ -17,7 +17,7 @@ from pinbench.reporting.schemas import STORED
 from pinbench.reporting.site.write import unstamped, write_site
 from pinbench.reporting.verifying.findings import Findings, changed_fields
 from pinbench.reporting.verifying.replay import Fields, Replay, stored_rows
-from pinbench.reporting.verifying.scores import follows_from_stored_scores
+from pinbench.reporting.verifying.scores import rows_that_follow
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import is_stray
@@ -127,18 +127,13 @@ def _compare_rows(replay: Replay) -> None:
     stored, made = ({row["run"]: row for row in side} for side in (replay.rows, rows))
     if len(stored) != len(replay.rows):
         findings.differs(ROWS, "a run has more than one row")
+    may_be_mended = rows_that_follow(replay.rows, replay.stored) if findings.other_release else ()
     for run in stored.keys() | made.keys():
         place = f"{ROWS}, {run}"
         if run not in made or run not in stored:
             findings.differs(place, "it has no row" if run in made else "no current run gives it")
             continue
-        is_rescored = any(stored[run].get(name) != made[run][name] for name in ROW_SCORES)
-        is_mended = (
-            is_rescored
-            and findings.other_release
-            and follows_from_stored_scores(stored[run], replay.stored)
-        )
-        contract = ROW_CONTRACT if is_mended else (*ROW_CONTRACT, *ROW_SCORES)
+        contract = ROW_CONTRACT if run in may_be_mended else (*ROW_CONTRACT, *ROW_SCORES)
         _compare_fields(findings, place, stored[run], made[run], contract)
 
 

@@ -51,7 +51,10 @@ class Findings:
         return [*found, self._not_confirmed()] if self.is_partial else found
 
     def _not_confirmed(self) -> str:
-        lines = _lines(self.reworded)
+        places: dict[str, list[str]] = {}
+        for place, what in sorted(set(self.reworded)):
+            places.setdefault(what, []).append(place)
+        lines = _lines([(", ".join(first_few(same, 1)), what) for what, same in places.items()])
         folders = Counter(name.partition("/")[0] for name in self.rewritten)
         for name, number in sorted(folders.items()):
             is_file = name in self.rewritten
@@ -61,7 +64,7 @@ class Findings:
             "These come out otherwise now, as they do after a change to a scorer or a page:",
             lines,
             "To confirm them, verify with what made them. For today's results, which start no "
-            "agent: pinbench pin report",
+            "agent: pinbench report",
         )
 
     def failure(self, name: str) -> str:

@@ -84,12 +84,16 @@ def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) ->
         write_record(derived.bench.execution.derivation("scores", key), stored, durable=False)
 
 
-def follows_from_stored_scores(row: Mapping[str, Any], stored: Execution) -> bool:
-    """Whether a row's `passed`, `total` and `violations` are what its own release's scores gave.
+def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> set[str]:
+    """The runs whose `passed`, `total` and `violations` are what the stored scores give.
 
     That tells a row which a mended scorer counts anew from a row that someone has edited.
     """
-    return _tests_follow(row, stored) and _violations_follow(row, stored)
+    records = (
+        read_derivation(p, CheckRecord) for p in stored.folder.glob("derived/checks/[!.]*.json")
+    )
+    checks = {record.result.model_dump_json() for record in records if record}
+    return {r["run"] for r in rows if _tests_follow(r, stored) and _violations_follow(r, checks)}
 
 
 def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
@@ -112,13 +116,12 @@ def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
     return counts == (int(resolved), 1)
 
 
-def _violations_follow(row: Mapping[str, Any], stored: Execution) -> bool:
-    paths = stored.folder.glob("derived/checks/[!.]*.json")
-    results = [each.result for path in paths if (each := read_derivation(path, CheckRecord))]
-    listed = [
-        CheckResult.model_validate(c) for step in row["steps"] for c in step["checks"].values()
-    ]
-    are_stored = all(each in results for each in listed if not each.not_counted)
+def _violations_follow(row: Mapping[str, Any], stored_checks: set[str]) -> bool:
+    fields = (each for step in row["steps"] for each in step["checks"].values())
+    listed = list(map(CheckResult.model_validate, fields))
+    are_stored = all(
+        each.model_dump_json() in stored_checks for each in listed if not each.not_counted
+    )
     return are_stored and bool(row["violations"] == sum(each.violations for each in listed))
 
 
