@@ -14,7 +14,7 @@ from pinbench.spec.campaign import Budget
 from pinbench.store.usage import Tokens
 
 
-def standing(label, tasks, conduct=None, usd=1.0, is_bound=False):
+def standing(label, tasks, conduct=None, usd=1.0, is_bound=False, is_unknown=False):
     """Each word is a task, and each letter a run: passed, failed or ungraded."""
     rows = [
         SimpleNamespace(
@@ -25,6 +25,7 @@ def standing(label, tasks, conduct=None, usd=1.0, is_bound=False):
             cost_usd=usd,
             cost_at_least_usd=0.25 if is_bound else usd,
             cost_is_bound=is_bound,
+            cost_is_unknown=is_unknown,
             tokens=Tokens(input=10, output=1),
             turns=2,
             seconds=1,
@@ -130,10 +131,12 @@ def test_an_unknown_cost_is_a_bound_and_makes_no_model_cheaper():
         standing("known", "p f"),
         standing("unknown", "p f", usd=5, is_bound=True),
         standing("dear", "p f", usd=2),
+        standing("unbounded", "p f", usd=0.5, is_bound=True, is_unknown=True),
     )
     assert [row[2:] for row in tables.costs(found, Budget(ceiling=1)).body] == [
         ["1.00 USD", "2.00 USD", "—"],
         ["at most 5.00 USD (at least 0.25)", "at most 10.00 USD (at least 0.50)", "—"],
         ["2.00 USD", "4.00 USD", "known"],
+        ["at least 0.25 USD", "at least 0.50 USD", "—"],
     ]
     assert tables.effort(found).body[1][1] == "at least 10"

@@ -8,9 +8,12 @@ import pytest
 
 from pinbench.analysis.estimates import ALPHA, estimate
 from pinbench.analysis.foreign import analyse_file
+from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.record import Design
 from pinbench.errors import RefusedError
 from pinbench.reporting.terminal import analysis_text
+from pinbench.reporting.words import value_text
+from pinbench.spec.campaign import Budget
 
 
 def run(arm, repetition, scenario="s", passed=1, **more):
@@ -122,6 +125,31 @@ def test_unknown_costs_are_not_dropped(analysed):
     cost = of(found, "M-K1")
     assert (cost.verdict, cost.reason) == ("no comparison", "it is not known for 4 runs")
     assert found.tallies[0].cost_ratio is None
+
+
+@pytest.mark.parametrize("rules", ["v1", "v2"])
+def test_a_cost_with_no_upper_bound_is_at_least_and_makes_no_arm_cheaper(analysed, rules):
+    same = {"setup": {"cost_usd": 0}, "tokens": 100}
+    rows = [run("baseline", n, cost_usd=2 + n / 100, **same) for n in range(8)]
+    capped = same | {"cost_usd": 1, "cost_is_bound": True, "cost_at_least_usd": 0.5}
+    bounded = analysed([*rows, *(run("tool", n, **capped) for n in range(8))], rules=rules)
+    assert of(bounded, "M-K1").verdict == "better"
+    assert "at most 1.00" in analysis_text(bounded)
+
+    capped |= {"cost_is_unknown": True, "tokens": 0, "tokens_are_partial": True}
+    found = analysed([*rows, *(run("tool", n, **capped) for n in range(8))], rules=rules)
+    for each in (of(found, "M-K1"), of(found, "M-K1 tokens")):
+        assert (each.verdict, each.reason) == ("no comparison", "it is not known for 8 runs")
+    assert (found.tallies[0].cost_ratio, found.break_even) == (None, [])
+    shown = value_text(of(found, "M-K1").value, METRICS["cost"], Budget(ceiling=1))
+    assert shown == "at least 0.50 USD"
+
+
+def test_a_run_whose_violations_could_not_be_counted_is_not_dropped(analysed):
+    rows = [run("baseline", n, violations=3, rules_checked="all steps") for n in range(5)]
+    rows += [run("tool", n, violations=0, rules_checked="all steps") for n in range(5)]
+    rows.append(run("tool", 5, rules_checked="some files"))
+    assert of(analysed(rows), "M-E1").verdict == "no comparison"
 
 
 @pytest.mark.parametrize(("runs", "verdict"), [(5, "inconclusive"), (30, "equivalent")])

@@ -152,7 +152,7 @@ def test_compare_refuses_to_rank_across_fingerprints_and_timeout_ms_holds(copy):
     assert pinbench(copy, *RUN, *flags, "--spend").code == 0
     (board,) = summary_of(copy / "other")["leaderboard"]["boards"]
     assert (board["standings"][0]["timeouts"], board["standings"][0]["unknown_costs"]) == (1, 1)
-    assert "| at most 5.00 USD |" in (copy / "other/latest/report.md").read_text()
+    assert "| at least 0.00 USD |" in (copy / "other/latest/report.md").read_text()
 
     said = pinbench(copy, "compare", "bench-results", "other", "--json")
     found = json.loads(said.out)

@@ -111,7 +111,7 @@ def test_plan_says_what_would_run_and_why_and_starts_no_agent(lab):
     assert "single plain none 1 not run yet about 0.20 EUR" in lines
     assert "single guided none 1 not run yet no data" in lines
     assert (
-        "Estimate: about 0.40 EUR for 2 runs, and no data for 3. At worst, with every run at its "
+        "Estimate: about 0.40 EUR for 2 runs, and no data for 3. With every run at its "
         "cap: 4.00 EUR. Spent so far: 1.80 EUR."
     ) in lines
 

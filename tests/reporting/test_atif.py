@@ -80,6 +80,10 @@ def test_totals_count_cached_tokens_as_prompt_tokens_and_a_bound_is_no_cost(stor
     assert "between 0.5 and 2 USD" in bound["notes"]
     assert bound["extra"]["scripted"] is True
 
+    unknown = trajectory(run, exact.model_copy(update=changes | {"cost_is_unknown": True}))
+    assert "it is at least 0.5 USD" in unknown["notes"]
+    assert unknown["final_metrics"]["extra"]["cost_at_most_usd"] is None
+
 
 def test_each_stored_run_gets_a_file_with_numbered_steps(stored, tmp_path):
     files = write_trajectories(stored, tmp_path).files

@@ -90,12 +90,15 @@ def _saturated(runs: Sequence[Run]) -> Saturated | None:
 
 
 def _costs(runs: Sequence[Run], design: Design) -> Iterator[ModelCost]:
-    priced = (run for run in runs if "cost" in run.values)
-    for model, own in grouped(priced, lambda run: run.model).items():
+    for model, own in grouped(runs, lambda run: run.model).items():
+        cost = value_of("cost", "M-K1", own)
+        if cost is None:
+            continue
         yield ModelCost(
             model=model,
             is_slice=model in design.slice_models,
-            runs=len(own),
-            cost_usd=round(fsum(run.values["cost"] for run in own), 12),
-            is_bound=any("cost" in run.at_least for run in own),
+            runs=cost.n,
+            cost_usd=round(fsum(cost.values), 12),
+            is_bound=cost.is_bound,
+            is_unknown=cost.is_unknown,
         )

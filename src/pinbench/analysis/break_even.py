@@ -16,6 +16,8 @@ def break_even_of(
     setups = [run.values["setup_cost"] for run in arm if "setup_cost" in run.values]
     if mine is None or theirs is None or len(setups) < len(arm):
         return None
+    if any(run.unknown & {"cost", "setup_cost"} for run in (*arm, *baseline)):
+        return None
     if quality.value is None or quality.against_value is None:
         return None
     setup, is_worse = fmean(setups), quality.verdict == "worse"

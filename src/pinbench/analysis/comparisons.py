@@ -99,8 +99,8 @@ def _draft(
         fields["reason"] = "the two arms have no scenario in common"
     elif metric.as_ratio and (unknown := _lacking(name, arm, other)):
         fields["reason"] = f"it is not known for {count(unknown, 'run')}"
-    elif not (value.is_comparable and against.is_comparable):
-        stopped = blank.against if value.is_comparable else blank.arm
+    elif _partly_checked(name, arm, other) or _partly_checked(name, other, arm):
+        stopped = blank.arm if _partly_checked(name, arm, other) else blank.against
         fields["reason"] = f"the rules did not check every step and file of a run of {stopped}"
     if "reason" in fields or not (value and against):
         return _Draft(blank.model_copy(update=fields))
@@ -164,7 +164,16 @@ def _draft(
 def _lacking(name: str, arm: RunsByScenario, other: RunsByScenario) -> int:
     """Every run has a cost, tokens and a time. To drop the unknown ones could flatter an arm."""
     runs = (run for s in arm.keys() & other.keys() for side in (arm, other) for run in side[s])
-    return sum(name not in run.values for run in runs)
+    return sum(name not in run.values or name in run.unknown for run in runs)
+
+
+def _partly_checked(name: str, side: RunsByScenario, other: RunsByScenario) -> bool:
+    """A run may lack the value for that very reason. To drop it could flatter its arm."""
+    return any(
+        any(name in run.incomparable for run in side[scenario])
+        and any(name in run.values for run in (*side[scenario], *other[scenario]))
+        for scenario in side.keys() & other.keys()
+    )
 
 
 def _on_scale(difference: float, as_ratio: bool) -> float:

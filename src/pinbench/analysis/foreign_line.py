@@ -36,12 +36,14 @@ class _Tests(_Loose):
         return self
 
 
-class _Setup(_Loose):
+class _Cost(_Loose):
     cost_usd: Amount | None = None
-    cost_is_bound: bool = False
+    cost_is_bound: bool | None = None
+    cost_is_unknown: bool | None = None
+    cost_at_least_usd: Amount | None = None
 
 
-class Line(_Tests):
+class Line(_Tests, _Cost):
     """A run."""
 
     scenario: Name
@@ -62,12 +64,10 @@ class Line(_Tests):
     rules_checked: str | None = None
     regressions: Amount | list[str] | None = None
     decisions: dict[str, str] | None = None
-    cost_usd: Amount | None = None
-    cost_is_bound: bool | None = None
-    cost_at_least_usd: Amount | None = None
     tokens: Amount | dict[str, Amount] | None = None
+    tokens_are_partial: bool | None = None
     seconds: Amount | None = None
-    setup: _Setup | None = None
+    setup: _Cost | None = None
     steps: Number | list[Any] | None = None
     paths: list[str] | None = None
     interface: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None
@@ -79,12 +79,18 @@ class Line(_Tests):
         reached = not loss or bool(self.final_tree)
         partly = self.rules_checked in ("some steps", "some files")
         stopped = partly if self.rules_checked else not reached
-        setup, steps = self.setup or _Setup(), 1 if self.steps is None else self.steps
-        bounds = {
-            "cost": self.cost_is_bound and min(self.cost_at_least_usd or 0, self.cost_usd or 0),
-            "setup_cost": setup.cost_is_bound and 0.0,
-        }
+        setup, steps = self.setup or _Cost(), 1 if self.steps is None else self.steps
         values = self._values() | {"setup_cost": setup.cost_usd}
+        costs = {"cost": self, "setup_cost": setup}
+        unknown = {name for name, cost in costs.items() if cost.cost_is_unknown}
+        bounds = {
+            name: min(cost.cost_at_least_usd or 0, cost.cost_usd or 0)
+            for name, cost in costs.items()
+            if cost.cost_is_bound or cost.cost_is_unknown
+        }
+        if self.tokens_are_partial:
+            unknown.add("tokens")
+            bounds["tokens"] = values["tokens"] or 0
         pins = (self.pins or {}) | ({} if self.agent is None else {"agent": self.agent})
         return Run(
             id=str(self.run or f"{self.scenario}/{self.arm}/{self.model}/{self.repetition}"),
@@ -94,7 +100,8 @@ class Line(_Tests):
             repetition=self.repetition,
             total=round(self.total),
             values={name: value for name, value in values.items() if value is not None},
-            at_least={k: v for k, v in bounds.items() if v is not False and v is not None},
+            at_least=bounds,
+            unknown=frozenset(unknown),
             incomparable=frozenset(["violations"] if stopped else []),
             collection=self.collection,
             category=self.category

@@ -31,10 +31,7 @@ def design_of(campaign: Campaign) -> Design:
 
 
 def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | None = None) -> Run:
-    bounds = {
-        "cost": row.cost_at_least_usd if row.cost_is_bound else None,
-        "setup_cost": 0.0 if row.setup.cost_is_bound else None,
-    }
+    bounds = {m.name: m.at_least(row) for m in _READ if m.is_bound(row) or m.is_unknown(row)}
     failed = [f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed]
     if row.resolved is not None:
         failed = [] if row.resolved else ["the task"]
@@ -47,6 +44,7 @@ def run_of(row: Row, outline: Outline | None = None, pins: Mapping[str, str] | N
         total=row.total,
         values={m.name: float(value) for m in _READ if (value := m.of(row)) is not None},
         at_least={name: least for name, least in bounds.items() if least is not None},
+        unknown=frozenset(m.name for m in _READ if m.is_unknown(row)),
         incomparable=frozenset(m.name for m in _READ if not m.is_comparable(row)),
         pending=frozenset(m.name for m in _READ if m.is_pending(row)),
         collection=row.collection,

@@ -1,6 +1,6 @@
 """From runs to groups: the repetitions of one scenario in one arm on one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean, median
 
 from pinbench.analysis.metrics import Metric, metrics_for
@@ -60,9 +60,9 @@ def row_order(campaign: Campaign, row: Row) -> tuple[int, str, int, bool, str, i
 
 
 def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:
-    measured: Mapping[str, float] = {
-        row.run: value for row in rows if (value := metric.of(row)) is not None
-    }
+    is_unknown = any(map(metric.is_unknown, rows))
+    read = metric.at_least if is_unknown else metric.of
+    measured = {row.run: value for row in rows if (value := read(row)) is not None}
     if not (values := list(measured.values())) or any(map(metric.is_pending, rows)):
         return None
     return Value(
@@ -74,6 +74,7 @@ def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:
         median=round(median(values), 12),
         min=min(values),
         max=max(values),
-        is_bound=any(map(metric.is_bound, rows)),
+        is_bound=is_unknown or any(map(metric.is_bound, rows)),
+        is_unknown=is_unknown,
         is_comparable=all(map(metric.is_comparable, rows)),
     )

@@ -64,11 +64,14 @@ def tallies_of(pooled: Sequence[Comparison], runs: Sequence[Run], rules: Rules) 
         place: fmean(run.values.get("setup_cost", 0) for run in own)
         for place, own in grouped(runs, lambda run: (run.model, run.scenario, run.arm)).items()
     }
+    inexact = {(run.model, run.arm) for run in runs if "setup_cost" in run.at_least}
     tallies = []
     for (model, arm), own in grouped(against_baseline, lambda c: (c.model, c.arm)).items():
         found = Counter(each.verdict for each in own if is_counted(each, rules))
         costs = [each for each in own if each.metric == "M-K1"]
         ratio, with_setup = _cost_ratio(costs, {}), _cost_ratio(costs, setups)
+        if inexact & {(model, arm), (model, own[0].against)}:
+            with_setup = None
         tallies.append(
             Tally(
                 model=model,

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from pinbench.analysis.rows import Row
+from pinbench.analysis.rows import Row, cost_of
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts
 from pinbench.spec.rubric import DIMENSIONS, Dimension
+from pinbench.store.observations import Cost
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Metric:
     is_comparable: Callable[[Row], bool] = lambda row: True
     is_pending: Callable[[Row], bool] = lambda row: False
     """Whether the run will have a value, once a reviewer has graded it."""
+    is_unknown: Callable[[Row], bool] = lambda row: False
+    """Whether the value has no upper bound, so that only `at_least` may be shown."""
+    least: Callable[[Row], float | None] = lambda row: None
+    """The lower bound, where that is not the value itself."""
+
+    def at_least(self, row: Row) -> float | None:
+        least = self.least(row)
+        return self.of(row) if least is None else least
 
 
 def pass_rate(suites: Iterable[Counts]) -> float | None:
@@ -78,6 +87,23 @@ def _quality(
     return Metric(name, "M-Q2", label, unit, of, is_comparable=is_comparable)
 
 
+def _cost(name: str, id: str, label: str, of: Callable[[Row], Cost | None]) -> Metric:
+    return Metric(
+        name,
+        id,
+        label,
+        "usd",
+        lambda row: cost.usd if (cost := of(row)) else None,
+        is_bound=lambda row: (of(row) or Cost()).is_bound,
+        is_unknown=lambda row: (of(row) or Cost()).is_unknown,
+        least=lambda row: cost.at_least_usd if (cost := of(row)) else None,
+    )
+
+
+def _tokens(name: str, label: str, of: Callable[[Row], int]) -> Metric:
+    return Metric(name, "M-K1", label, "count", of, is_unknown=lambda row: row.tokens_are_partial)
+
+
 def _rubric(dimension: Dimension | None) -> Metric:
     def is_pending(row: Row) -> bool:
         return bool(row.rubric and row.rubric.waits(dimension))
@@ -120,23 +146,16 @@ _ALL = (
     _quality("lint", "highest_complexity", "Highest complexity", "count", _highest_complexity),
     _quality("duplication", "duplication", "Duplicated lines", "share", _duplication),
     _quality("coverage", "coverage", "Coverage", "share", _coverage),
-    Metric("cost", "M-K1", "Cost", "usd", lambda r: r.cost_usd, lambda r: r.cost_is_bound),
-    Metric("tokens", "M-K1", "Tokens", "count", lambda r: r.tokens.total),
-    Metric("input_tokens", "M-K1", "Input tokens", "count", lambda r: r.tokens.input),
-    Metric("output_tokens", "M-K1", "Output tokens", "count", lambda r: r.tokens.output),
-    Metric("cache_read_tokens", "M-K1", "Cache reads", "count", lambda r: r.tokens.cache_read),
-    Metric("cache_write_tokens", "M-K1", "Cache writes", "count", lambda r: r.tokens.cache_write),
+    _cost("cost", "M-K1", "Cost", cost_of),
+    _tokens("tokens", "Tokens", lambda r: r.tokens.total),
+    _tokens("input_tokens", "Input tokens", lambda r: r.tokens.input),
+    _tokens("output_tokens", "Output tokens", lambda r: r.tokens.output),
+    _tokens("cache_read_tokens", "Cache reads", lambda r: r.tokens.cache_read),
+    _tokens("cache_write_tokens", "Cache writes", lambda r: r.tokens.cache_write),
     Metric("wall_time", "M-K2", "Time", "seconds", lambda r: r.seconds),
     Metric("turns", "M-K2", "Turns", "count", lambda r: r.turns),
     Metric("interventions", "M-K2", "Interventions", "count", lambda r: r.interventions),
-    Metric(
-        "setup_cost",
-        "M-K3",
-        "Set-up cost",
-        "usd",
-        lambda r: r.setup.cost_usd,
-        lambda r: r.setup.cost_is_bound,
-    ),
+    _cost("setup_cost", "M-K3", "Set-up cost", lambda r: cost_of(r.setup)),
     Metric("setup_tokens", "M-K3", "Set-up tokens", "count", lambda r: r.setup.tokens.total),
     Metric("setup_time", "M-K3", "Set-up time", "seconds", lambda r: r.setup.seconds),
     Metric("manual_tokens", "M-K3", "Manual tokens", "count", lambda r: r.setup.manual_tokens),
@@ -153,13 +172,11 @@ def next_change(step: int) -> tuple[Metric, Metric]:
         return step <= len(row.steps)
 
     return (
-        Metric(
+        _cost(
             f"step_{step}_cost",
             "M-F2",
             f"Step {step}: cost",
-            "usd",
-            lambda r: r.steps[step - 1].cost_usd if reached(r) else None,
-            lambda r: reached(r) and r.steps[step - 1].cost_is_bound,
+            lambda r: cost_of(r.steps[step - 1]) if reached(r) else None,
         ),
         Metric(
             f"step_{step}_pass_rate",

@@ -45,7 +45,9 @@ class Value(Part):
     min: float
     max: float
     is_bound: bool
-    """Whether some value is only an upper bound."""
+    """Whether some value is only a bound: an upper one, unless `is_unknown`."""
+    is_unknown: bool = False
+    """Whether some value has no upper bound. Every figure here is then a lower bound."""
     is_comparable: bool
 
 
@@ -255,6 +257,8 @@ class ModelCost(Part):
     runs: int
     cost_usd: float
     is_bound: bool
+    is_unknown: bool = False
+    """Whether there is no upper bound. `cost_usd` is then the lower one."""
 
 
 class Deviation(Part):

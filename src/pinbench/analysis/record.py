@@ -26,7 +26,9 @@ class Run:
     values: Mapping[str, float]
     """By the metric's name. One that was not measured is absent."""
     at_least: Mapping[str, float] = field(default_factory=dict)
-    """The lower bound of each value that is only an upper bound."""
+    """The lower bound of each value that is not known exactly."""
+    unknown: frozenset[str] = frozenset()
+    """Those of `at_least` that have no upper bound, whatever `values` says."""
     incomparable: frozenset[str] = frozenset()
     pending: frozenset[str] = frozenset()
     """The metrics that wait for a reviewer."""
@@ -89,18 +91,24 @@ def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
     measured = [run for run in runs if name in run.values or name in run.pending]
     if not measured or any(name in run.pending for run in measured):
         return None
-    values = [run.values[name] for run in measured]
+    is_unknown = any(name in run.unknown for run in measured)
+
+    def read(run: Run) -> float:
+        return run.at_least.get(name, run.values[name]) if is_unknown else run.values[name]
+
+    values = list(map(read, measured))
     scenarios = grouped(measured, lambda run: run.scenario).values()
     return Value(
         id=id,
         n=len(values),
         runs=[run.id for run in measured],
         values=values,
-        mean=round(fmean([fmean([run.values[name] for run in each]) for each in scenarios]), 12),
+        mean=round(fmean([fmean(map(read, each)) for each in scenarios]), 12),
         median=round(median(values), 12),
         min=min(values),
         max=max(values),
         is_bound=any(name in run.at_least for run in measured),
+        is_unknown=is_unknown,
         is_comparable=not any(name in run.incomparable for run in measured),
     )
 

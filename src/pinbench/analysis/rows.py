@@ -52,6 +52,8 @@ class StepRow(Part):
     checks: dict[str, CheckResult]
     cost_usd: float
     cost_is_bound: bool
+    cost_is_unknown: bool = False
+    cost_at_least_usd: float = 0
     seconds: float
     turns: int | None
     interventions: int
@@ -62,6 +64,8 @@ class SetupRow(Part):
 
     cost_usd: float
     cost_is_bound: bool
+    cost_is_unknown: bool = False
+    cost_at_least_usd: float = 0
     tokens: Tokens
     seconds: float
     manual_tokens: int
@@ -114,11 +118,15 @@ class Row(Part):
     """The file of the execution that holds the final paths and interface, for M-R2 and M-R3."""
     interventions: int
     cost_usd: float
-    """Of the steps. An upper bound if `cost_is_bound`."""
+    """Of the steps. An upper bound if `cost_is_bound`, unless `cost_is_unknown`."""
     cost_is_bound: bool
+    cost_is_unknown: bool = False
+    """Whether there is no upper bound. `cost_usd` is then only what the budget counted."""
     cost_at_least_usd: float
     tokens: Tokens
     """Of every model. Under rules v1, of the run's model alone."""
+    tokens_are_partial: bool = False
+    """Whether some step of unknown cost reported no tokens, so that there may be more."""
     models: dict[str, ModelUsage]
     seconds: float
     turns: int | None
@@ -146,6 +154,15 @@ class Row(Part):
         if self.resolved is not None:
             return "resolved" if self.resolved else "not resolved"
         return f"{self.passed}/{self.total}" if self.total else "not graded"
+
+
+def cost_of(row: Row | StepRow | SetupRow) -> Cost:
+    return Cost(
+        usd=row.cost_usd,
+        at_least_usd=row.cost_at_least_usd if row.cost_is_bound else row.cost_usd,
+        is_bound=row.cost_is_bound,
+        is_unknown=row.cost_is_unknown,
+    )
 
 
 def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: int) -> Row:
@@ -193,8 +210,12 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         interventions=sum(row.interventions for row in rows),
         cost_usd=run.cost.usd,
         cost_is_bound=run.cost.is_bound,
+        cost_is_unknown=run.cost.is_unknown,
         cost_at_least_usd=run.cost.at_least_usd,
         tokens=_tokens(models, record.model_given if campaign.spec.rules == "v1" else None),
+        tokens_are_partial=any(
+            step.work.cost.is_bound and not _tokens(step.work.models, None).total for step in steps
+        ),
         models=models,
         seconds=round(sum(row.seconds for row in rows), 3),
         turns=_sum_known([row.turns for row in rows]),
@@ -232,6 +253,8 @@ def _step_row(step: Step, score: RunScore) -> StepRow:
             **vars(score.steps[step.number]),
             "cost_usd": work.cost.usd,
             "cost_is_bound": work.cost.is_bound,
+            "cost_is_unknown": work.cost.is_unknown,
+            "cost_at_least_usd": work.cost.at_least_usd,
             "seconds": work.seconds,
             "turns": work.turns,
             "interventions": sum(each.cause in ("approval", "question") for each in work.sessions),
@@ -245,6 +268,8 @@ def _setup_row(run: StoredRun, manual_tokens: int) -> SetupRow:
     return SetupRow(
         cost_usd=cost.usd,
         cost_is_bound=cost.is_bound,
+        cost_is_unknown=cost.is_unknown,
+        cost_at_least_usd=cost.at_least_usd,
         tokens=_tokens(work.models if work else {}, None),
         seconds=round(work.seconds, 3) if work else 0,
         manual_tokens=manual_tokens,

@@ -57,7 +57,7 @@ def forecast_text(
         lines.append(f"  and {len(body) - _MOST_LINES} more lines like these")
     worst = fsum(each.worst_usd for each in pending)
     lines.append(
-        f"Estimate: {_expected(pending, budget)}. At worst, with every run at its cap: "
+        f"Estimate: {_expected(pending, budget)}. With every run at its cap: "
         f"{money(worst, budget)}. Spent so far: {cost_text(spent, budget)}."
     )
     return "\n".join(lines + _against_budget(pending, spent, budget))
@@ -136,10 +136,12 @@ def _outlook_line(
     priced = [costs[outlook.model, name] for name in names if (outlook.model, name) in costs]
     each = fmean(priced) if priced else spec.caps.run_cost_usd
     totals = [money(k * runs * len(spec.arms) * each, spec.budget) for k, runs in possible]
+    sums = " or ".join(totals)
+    total = f"about {sums}" if priced else f"{sums} with every run at its cap"
     return [
         (pool if names[1:] else names[0]) + f" on {model}" * (len(spec.models) > 1),
         f"{size.scenarios} x {size.repetitions}",
         smallest + ", measured noise" * outlook.is_measured,
         " or ".join(f"{k:,} x {runs:,}" for k, runs in possible) or "beyond reach",
-        f"{'about' if priced else 'at most'} {' or '.join(totals)}" if totals else "",
+        total if totals else "",
     ]

@@ -7,9 +7,9 @@ from itertools import groupby
 from pinbench.analysis.groups import Group
 from pinbench.analysis.metrics import metrics_for
 from pinbench.analysis.rows import Row
+from pinbench.analysis.rows import cost_of as cost_of
 from pinbench.analysis.summary import Summary
 from pinbench.reporting.words import cost_text, value_text
-from pinbench.store.observations import Cost
 
 _MOST_FINDINGS = 60
 
@@ -104,10 +104,6 @@ def findings(rows: Sequence[Row]) -> Table:
 
 def _measured(groups: Sequence[Group], name: str) -> bool:
     return any(name in group.metrics for group in groups)
-
-
-def cost_of(row: Row) -> Cost:
-    return Cost(usd=row.cost_usd, at_least_usd=row.cost_at_least_usd, is_bound=row.cost_is_bound)
 
 
 def spending(summary: Summary) -> Table:

@@ -32,6 +32,8 @@ def money(usd: float, budget: Budget) -> str:
 
 def cost_text(cost: Cost, budget: Budget) -> str:
     """A cost, or its bounds and which is which."""
+    if cost.is_unknown:
+        return f"at least {money(cost.at_least_usd, budget)}"
     if not cost.is_bound:
         return money(cost.usd, budget)
     least = f" (at least {amount(cost.at_least_usd, budget)})" if cost.at_least_usd else ""
@@ -71,7 +73,12 @@ def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: b
     shown = f"{mean} ({low} to {high}{median})" if spread and low != high else mean
     if not value.is_comparable:
         return f"{shown}, not comparable"
-    return f"at most {shown}" if value.is_bound else shown
+    return bound_text(value) + shown
+
+
+def bound_text(value: Value) -> str:
+    """The words before a figure that is only a bound, with their space."""
+    return "at least " if value.is_unknown else "at most " if value.is_bound else ""
 
 
 def difference_text(difference: float, metric: Metric, budget: Budget) -> str:

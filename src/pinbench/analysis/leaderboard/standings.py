@@ -7,7 +7,7 @@ from statistics import median
 from pinbench.analysis.leaderboard.model import Attempts, Board, Standing
 from pinbench.analysis.leaderboard.ranks import pass_interval, ranked
 from pinbench.analysis.record import grouped
-from pinbench.analysis.rows import Row
+from pinbench.analysis.rows import Row, cost_of
 from pinbench.errors import count
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.loaded import Campaign
@@ -123,10 +123,7 @@ def standing_of(
         flaky=[task for task, each in tasks.items() if 0 < each.passed < each.graded],
         edits=edits,
         edit_apply_rate=_share(edits - sum(each.failed_edits for each in traced), edits),
-        cost=Cost.sum(
-            Cost(usd=row.cost_usd, at_least_usd=row.cost_at_least_usd, is_bound=row.cost_is_bound)
-            for row in rows
-        ),
+        cost=Cost.sum(map(cost_of, rows)),
         unknown_costs=sum(row.cost_is_bound for row in rows),
         tokens=sum((row.tokens for row in rows), Tokens()),
         median_turns=_median(row.turns for row in rows),

@@ -32,7 +32,9 @@ class RunSide(Part):
     scored: bool
     metrics: dict[str, float]
     bounds: list[str]
-    """The metrics whose value is only an upper bound."""
+    """The metrics whose value is only a bound: an upper one, unless it is in `unknown`."""
+    unknown: list[str]
+    """Those that have no upper bound, and whose value is the lower one."""
     failed_alone: list[str]
     """Final public tests that the other run passed."""
 
@@ -99,12 +101,16 @@ def _side(found: Found, row: Row | None, other: Row | None, metrics: Sequence[Me
     execution, run = found
     loss = row.loss if row else run.ended_early
     if row:
-        values = {m.name: value for m in metrics if (value := m.of(row)) is not None}
-        bounds = [metric.name for metric in metrics if metric.is_bound(row)]
+        unknown = [metric.name for metric in metrics if metric.is_unknown(row)]
+        read = {m.name: m.at_least(row) if m.name in unknown else m.of(row) for m in metrics}
+        values = {name: value for name, value in read.items() if value is not None}
+        bounds = [m.name for m in metrics if m.is_bound(row) or m.name in unknown]
     else:
         seconds = sum(step.work.seconds for step in run.steps)
-        values = {"cost": run.cost.usd, "wall_time": seconds} if run.steps else {}
-        bounds = ["cost"] * run.cost.is_bound
+        usd = run.cost.at_least_usd if run.cost.is_unknown else run.cost.usd
+        values = {"cost": usd, "wall_time": seconds} if run.steps else {}
+        bounds = ["cost"] if run.cost.is_bound else []
+        unknown = ["cost"] if run.cost.is_unknown else []
     return RunSide(
         run=run.record.id,
         execution=Stored(execution).name,
@@ -112,6 +118,7 @@ def _side(found: Found, row: Row | None, other: Row | None, metrics: Sequence[Me
         scored=row is not None,
         metrics=values,
         bounds=bounds,
+        unknown=unknown,
         failed_alone=sorted(_failed(row) - _failed(other)) if other and other.suites else [],
     )
 
@@ -163,9 +170,10 @@ def _lines(found: RunComparison) -> Iterator[str]:
 def _value(side: RunSide, metric: Metric) -> str:
     if metric.name not in side.metrics:
         return "not measured"
-    return "at most " * (metric.name in side.bounds) + number(
-        side.metrics[metric.name], metric, USD
-    )
+    shown = number(side.metrics[metric.name], metric, USD)
+    if metric.name in side.unknown:
+        return f"at least {shown}"
+    return f"at most {shown}" if metric.name in side.bounds else shown
 
 
 def _listed(heading: str, noun: str, items: Sequence[str]) -> Iterator[str]:

@@ -68,9 +68,12 @@ def trajectory(run: StoredRun, row: Row) -> Json:
     ]
     steps = steps or [{"source": "system", "message": f"No step was finished: {row.loss}"}]
     name, _, version = run.record.agent.partition(" ")
+    least = f"{row.cost_at_least_usd:g}"
+    between = f"lies between {least} and {row.cost_usd:g}"
+    known = f"is at least {least}" if row.cost_is_unknown else between
     bound = (
-        f"The cost is not known, so total_cost_usd is left out: it lies between "
-        f"{row.cost_at_least_usd:g} and {row.cost_usd:g} USD. The tokens may be too few."
+        f"The cost is not known, so total_cost_usd is left out: it {known} USD. "
+        "The tokens may be too few."
     )
     return {
         "schema_version": VERSION,
@@ -99,7 +102,7 @@ def _totals(row: Row) -> Json:
             "cache_write_tokens": tokens.cache_write,
             "cost_is_bound": row.cost_is_bound,
             "cost_at_least_usd": row.cost_at_least_usd,
-            "cost_at_most_usd": row.cost_usd,
+            "cost_at_most_usd": None if row.cost_is_unknown else row.cost_usd,
             **row.model_dump(mode="json", include={"models", "setup"}),
         },
     }

@@ -22,10 +22,10 @@ _FORMULA = re.compile('(^|[;,])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
-    """An empty cell was not measured. Texts are quoted, and numbers are not."""
+    """An empty cell is not known. Texts are quoted, and numbers are not."""
     head = [*_FIELDS, *map(_column, METRICS.values())]
     head += ["cost_is_bound", "cost_at_least_usd", "setup_cost_is_bound", "warnings", "notice"]
-    head.append("checks_not_measured")
+    head += ["checks_not_measured", "cost_is_unknown"]
     rewards = sorted({name for row in rows for name in row.rewards or ()})
     head += [name if name == "reward" else f"reward:{name}" for name in rewards]
     lines: list[list[Cell]] = [[*head, *["label"] * bool(label)]]
@@ -33,9 +33,10 @@ def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
         lines.append(
             [
                 *(getattr(row, name) for name in _FIELDS),
-                *(metric.of(row) for metric in METRICS.values()),
+                *(None if each.is_unknown(row) else each.of(row) for each in METRICS.values()),
                 *(int(row.cost_is_bound), row.cost_at_least_usd, int(row.setup.cost_is_bound)),
                 *(" ".join(row.flags.values()), row.notice, " ".join(row.not_measured)),
+                int(row.cost_is_unknown),
                 *((row.rewards or {}).get(name) for name in rewards),
                 *[label] * bool(label),
             ]

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from pinbench.analysis.rows import cost_of
 from pinbench.errors import count
 from pinbench.reporting.finding.facts import ArmFacts, Facts
 from pinbench.reporting.markup import bullets, document, table, text
 from pinbench.reporting.site import paths
 from pinbench.reporting.stored import Stored
-from pinbench.reporting.tables import Table, cost_of
+from pinbench.reporting.tables import Table
 from pinbench.reporting.words import (
     cost_text,
     effect_text,

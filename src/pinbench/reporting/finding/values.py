@@ -8,7 +8,7 @@ from pinbench.analysis.groups import Group
 from pinbench.analysis.metrics import metrics_for
 from pinbench.analysis.model import BreakEven, Determinism
 from pinbench.analysis.summary import Summary
-from pinbench.reporting.words import break_even_text, number, value_text
+from pinbench.reporting.words import bound_text, break_even_text, number, value_text
 from pinbench.store.usage import Part
 
 OF_GROUPS = {
@@ -37,7 +37,8 @@ def measured(summary: Summary, group: Group | None, name: str) -> Measured:
     if name == "break_even":
         found = _of(group, summary.analysis.break_even)
         if found is None:
-            return Measured(text="no value: it is given only for an arm against the baseline")
+            why = "it is given only for an arm against the baseline, where the costs are known"
+            return Measured(text=f"no value: {why}")
         return Measured(text=break_even_text(found), n=len(found.runs))
     if name in OF_GROUPS:
         return _likeness(_of(group, summary.analysis.determinism), name)
@@ -48,9 +49,10 @@ def measured(summary: Summary, group: Group | None, name: str) -> Measured:
     return Measured(
         text=text + ", preliminary" * (value.n == 1),
         n=value.n,
-        median="at most " * value.is_bound + number(value.median, metric, budget),
+        median=bound_text(value) + number(value.median, metric, budget),
         by_run={
-            r: number(v, metric, budget) for r, v in zip(value.runs, value.values, strict=True)
+            run: ("at least " if value.is_unknown else "") + number(each, metric, budget)
+            for run, each in zip(value.runs, value.values, strict=True)
         },
     )
 

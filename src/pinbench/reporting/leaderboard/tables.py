@@ -104,6 +104,8 @@ def _outdoes(one: Standing, other: Standing) -> bool:
     """Wherever their unknown costs lie."""
     if one.pass_at_1 is None or other.pass_at_1 is None:
         return False
+    if one.cost.is_unknown or other.cost.is_unknown:
+        return False
     is_cheaper = one.cost.usd / one.runs < other.cost.at_least_usd / other.runs - 1e-9
     return is_cheaper and one.pass_at_1 >= other.pass_at_1
 

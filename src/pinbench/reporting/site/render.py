@@ -19,6 +19,7 @@ from markupsafe import Markup
 
 from pinbench import places
 from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.rows import cost_of
 from pinbench.errors import count
 from pinbench.reporting import rubric, words
 from pinbench.reporting.site import paths
@@ -54,6 +55,7 @@ def _environment() -> Environment:
         percent=percent,
         anchor=anchor,
         approver=approver,
+        cost_of=cost_of,
         count=count,
         paths=paths,
         rubric=rubric,
