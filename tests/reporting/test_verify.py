@@ -24,6 +24,7 @@ from pinbench.scoring.checks.result import counted, finding
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.runners.registry import RUNNERS
 from pinbench.scoring.static_quality import Quality
+from pinbench.store.execution import is_stray
 from pinbench.store.keys import digest
 from pinbench.store.outputs import find_run
 from pinbench.store.snapshots import Snapshots
@@ -198,8 +199,9 @@ def test_a_file_managers_files_are_no_damage_and_trip_no_reader(lab, monkeypatch
     assert (built.code, ALL_AGAIN in built.out) == (0, True), built.err
     run = lab.rows[0]["run"]
     assert find_run(lab.root, run[-8:])[1].record.id == run
-    built = lab.build("campaign", "holdout=private")
+    built = lab.build("campaign", "publish", "holdout=private")
     assert (built.code, built.agents, built.scorers) == (0, 0, 0), built.err
+    assert not any(map(is_stray, (p.name for p in (lab.latest / "published").rglob("*"))))
     monkeypatch.setenv("PINBENCH_CACHE", str(tmp_path / "cache"))
     assert "derivations of lab" not in str(prune.prune(lab.root, days=30, dry_run=True))
 

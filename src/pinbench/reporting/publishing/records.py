@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pinbench.analysis.lists import first_few
 from pinbench.errors import PinbenchError, count, listing
-from pinbench.store.execution import Execution
+from pinbench.store.execution import Execution, is_stray
 from pinbench.store.files import sha256_of
 from pinbench.store.reviews import Reviews
 from pinbench.store.runs import StoredRun
@@ -22,7 +22,7 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
     }
     expected |= dict.fromkeys(execution.folder.glob("grades/[!.]*.json"))
     if execution.paid_setups:
-        expected |= dict.fromkeys(execution.folder.glob("setups/*.json"))
+        expected |= dict.fromkeys(execution.folder.glob("setups/[!.]*.json"))
     for run in execution.runs.values():
         expected |= _files_of(run)
         gaps += _gaps_of(run, execution)
@@ -34,7 +34,8 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
         if not path.name.startswith(".") and (path.is_symlink() or not path.is_dir())
     }
     for path in sorted(on_disk | expected.keys()):
-        name = path.relative_to(execution.folder)
+        if is_stray(name := path.relative_to(execution.folder)):
+            continue
         if path not in on_disk:
             gaps.append(f"{name} is missing")
         elif path not in expected:
