@@ -124,7 +124,7 @@ def test_show_reads_a_run_whose_build_died_in_the_middle_of_a_line(lab, tmp_path
     (folder / f"runs/{lab.plain}/attempts/2/end.json").unlink()
     (folder / f"runs/{lab.plain}/attempts/2/trace.jsonl").write_text('{"kind": "pro')
     shown = squeezed(run(Lab(tmp_path), "show", lab.plain))
-    assert "2 2 not ended (no result) at most 0.75 USD" in shown
+    assert "2 2 not ended (no result) at least 0.00 USD" in shown
     assert "trace.jsonl:1 cannot be read" in shown
     assert "lab/1 has no report yet" in run(Lab(tmp_path), "export", "csv", expect=2).err
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from pinbench.agents.protocol import Report
 from pinbench.relay.ledger import read_ledger
+from pinbench.relay.prices import Prices
 from pinbench.running.accounting import account
 from pinbench.running.step import seal_files
 from pinbench.store.execution import Execution
@@ -84,7 +85,7 @@ def close_attempts(run: StoredRun, why: str) -> None:
 def _killed(attempt: Attempt, why: str) -> AttemptEnd:
     start = attempt.start
     tally = read_ledger(attempt.ledger) if start.relayed and not start.remote else None
-    total = account([Report("crashed")], tally, {}, start.allowance_usd)
+    total = account([Report("crashed")], tally, Prices({}), start.allowance_usd)
     return AttemptEnd(
         outcome="killed",
         detail=why,

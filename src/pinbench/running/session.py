@@ -174,6 +174,6 @@ class _Watcher:
         )
         self.unanswered = self.unanswered + now - self._last_look if is_waiting else 0
         self._last_look, self._replies = now, tally.calls
-        if tally.last_status != 429:
+        if not tally.is_limited:
             self._last_unlimited = now
         return "rate-limit" if now - self._last_unlimited > RATE_LIMIT_SECONDS else None

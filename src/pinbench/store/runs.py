@@ -45,8 +45,10 @@ class Attempt:
     @property
     def cost(self) -> Cost:
         """Until it has ended, all that it was allowed to spend."""
+        if self.end:
+            return self.end.cost
         allowed = self.start.allowance_usd
-        return self.end.cost if self.end else Cost(usd=allowed, is_bound=allowed > 0)
+        return Cost(usd=allowed, is_bound=allowed > 0, is_unknown=allowed > 0)
 
     def finish(self, end: AttemptEnd) -> None:
         write_record(self.folder / "end.json", end)
