@@ -164,6 +164,16 @@ def test_each_derived_arm_lacks_its_part_and_nothing_else(tmp_path):
     assert len({json.dumps(each.seen) for each in pins.values()}) == len(pins) == 6
 
 
+@pytest.mark.parametrize("folder", [".claude/skills/ship", "kit/ship"])
+def test_an_arm_without_a_skill_does_not_expect_it_wherever_it_lay(tmp_path, folder):
+    lab = harness_lab(tmp_path / "lab", 1, ablate="harness", ablation={"leave_out": ["ship"]})
+    for place in (folder, ".agents/skills/ship"):
+        lab.write({f"arms/harness/files/{place}/SKILL.md": "Ship it.\n"})
+    parts = [*PARTS, {"name": "ship", "paths": [f"/{folder}"], "loaded": "on-demand"}]
+    lab.edit("arms/harness/arm.yaml", parts=parts, skills=["ship"])
+    assert loaded(lab).arms["harness-without-ship"].spec.skills == []
+
+
 def test_a_section_of_the_manual_can_be_left_out(tmp_path):
     lab = harness_lab(tmp_path / "lab", 1, ablate="guided", arms=["plain", "guided"])
     lab.write({"arms/guided/manual.md": "## A\n1\n## B\n2\n"})
@@ -175,7 +185,7 @@ def test_a_skill_always_costs_its_description(tmp_path):
     arm = loaded(harness_lab(tmp_path / "lab", 1, everything=True)).arms["harness"]
     tokens = {part.name: tokens_of(arm, part, "claude-code") for part in arm.spec.parts}
     assert tokens["style"] == Tokens(always=8, on_demand=0)
-    assert tokens["ship"] == Tokens(always=8, on_demand=12)
+    assert tokens["ship"] == Tokens(always=5, on_demand=15)
     assert tokens["guide"] == Tokens(always=0, on_demand=4)
     assert tokens["search"] is None
 

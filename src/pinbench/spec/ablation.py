@@ -20,7 +20,7 @@ from pinbench.spec.stages import Choice
 from pinbench.spec.text import decoded
 
 _SERVERS = ".mcp.json"
-_SKILL = re.compile(r"(?:^|/)(?:skills/(?:.+/)?([^/]+)/SKILL|commands/(.+))\.md$")
+_SKILL = re.compile(r"(?:^|/)(?:([^/]+)/SKILL|commands/(.+))\.md$")
 
 
 def pinned_choice(lock: Path) -> Choice | None:
@@ -116,7 +116,8 @@ def without(whole: Arm, name: str, left_out: Collection[str]) -> Arm:
         texts |= _servers_without(overlay, servers)
         kept = {path: entry for path, entry in overlay.entries.items() if path not in paths}
         overlay = Folder(overlay.root, kept)
-    skills = skills_in(paths) - skills_in(overlay.entries if overlay else ())
+    # A skill of the same name may be left, but in a folder that only another agent reads.
+    skills = skills_in(paths)
 
     def is_possible(move: Move) -> bool:
         read = move.read and whole.overlay and real_path(whole.overlay, move.read)

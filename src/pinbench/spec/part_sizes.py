@@ -1,22 +1,32 @@
 """What each part of a harness puts before the model, for the inventory and the report alike."""
 
 import re
+import tomllib
 from collections.abc import Mapping
+from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
+from pinbench.spec.agent_text import (
+    CLAUDE_CODE,
+    CODEX,
+    SETTINGS_FILE,
+    Offered,
+    Settings,
+    list_entry,
+    manual_limit,
+    manual_text,
+)
+from pinbench.spec.documents import json_object
 from pinbench.spec.loaded import Arm
 from pinbench.spec.parts import HarnessPart, named_sections
-from pinbench.spec.reading.parts import paths_of, source_of
-from pinbench.spec.text import text_of
+from pinbench.spec.reading.parts import paths_of, real_path, source_of
+from pinbench.spec.text import decoded, text_of
 
-DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst")
+_DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".asciidoc", ".org")
+DOCUMENTS = (*_DOCUMENTS, ".MD", ".TXT")
 
-_CLAUDE_CODE = "claude-code"
-_OFFERED = re.compile(r"(?:^|/)(?:agents|commands)/.+\.md$")
-_DESCRIPTION = re.compile(r"^(?:name|description):.*(?:\n[ \t].*)*", re.MULTILINE)
-_HIDDEN = re.compile(r"""(?im)^disable-model-invocation:[ \t]*["']?true\b""")
-_COMMENT = re.compile(r"^ {0,3}<!--.*?(?:(-->)|\Z)", re.DOTALL | re.MULTILINE)
+_OFFERED = re.compile(r"(?:^|/)(agents|commands)/.+\.md$")
 
 
 class Tokens(NamedTuple):
@@ -41,11 +51,13 @@ def tokens_of(arm: Arm, part: HarnessPart, agent: str) -> Tokens | None:
     """None for a server or a hook, whose text no file holds."""
     if part.mcp or part.hook:
         return None
-    texts = texts_of(arm, part)
+    settings, texts = _settings_of(arm, agent), texts_of(arm, part)
     if part.paths and part.loaded == "on-demand":
-        return tokens_on_demand(texts, agent)
-    text = "".join(texts.values())
-    whole = section_tokens(text, agent) if part.section else tokens_in(text)
+        return tokens_on_demand(texts, _list_entries(texts, agent, settings))
+    if part.section:
+        whole = section_tokens(source_of(arm, part) or "", agent, settings)[part.section]
+    else:
+        whole = tokens_in("".join(manual_text(text, agent) for text in texts.values()))
     return Tokens(0, whole) if part.loaded == "on-demand" else Tokens(whole, 0)
 
 
@@ -53,38 +65,63 @@ def tokens_in(text: str) -> int:
     return ceil(len(text.encode()) / 4)
 
 
-def section_tokens(text: str, agent: str) -> int:
-    return tokens_in(without_comments(text) if agent == _CLAUDE_CODE else text)
+def section_tokens(manual: str, agent: str, settings: Settings) -> Mapping[str, int]:
+    """The tokens that the model gets of each section of a manual, by title."""
+    return _section_tokens(manual, agent, manual_limit(agent, settings))
 
 
-def tokens_on_demand(texts: Mapping[str, str], agent: str) -> Tokens:
-    """Of files that the agent may ask for, by path. A skill's scripts are run, not read."""
-    mains = {path for path in texts if path.rpartition("/")[2] == "SKILL.md"}
-    skills = tuple(path.removesuffix("SKILL.md") for path in mains)
-    whole = always = 0
+@lru_cache(maxsize=64)
+def _section_tokens(manual: str, agent: str, limit: int | None) -> Mapping[str, int]:
+    if limit is not None:
+        sent = manual.encode()[:limit].decode(errors="ignore")
+        return {t: tokens_in(sent[s.start : s.end]) for t, s in named_sections(manual).items()}
+    return {t: tokens_in(manual_text(s.text, agent)) for t, s in named_sections(manual).items()}
+
+
+def tokens_on_demand(texts: Mapping[str, str], listed: str) -> Tokens:
+    """The size of files that the agent may ask for. A skill's scripts are run, not read.
+
+    `listed` is what every request says of them, such as a skill's description.
+    """
+    skills = _skill_folders(texts)
+    read = (
+        t for path, t in texts.items() if path.endswith(DOCUMENTS) or not path.startswith(skills)
+    )
+    always = tokens_in(listed)
+    return Tokens(always, max(0, tokens_in("".join(read)) - always))
+
+
+def parse_settings(text: str, agent: str) -> Settings:
+    """An agent's settings file. One that cannot be read has no settings."""
+    try:
+        return tomllib.loads(text) if agent == CODEX else json_object(text)
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _settings_of(arm: Arm, agent: str) -> Settings:
+    if arm.overlay is None or agent not in SETTINGS_FILE:
+        return {}
+    path = real_path(arm.overlay, SETTINGS_FILE[agent])
+    is_file = path in arm.overlay.entries and arm.overlay.entries[path].kind != "empty-folder"
+    return parse_settings(decoded(arm.overlay.read(path)), agent) if is_file else {}
+
+
+def _skill_folders(texts: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(p.removesuffix("SKILL.md") for p in texts if p.rpartition("/")[2] == "SKILL.md")
+
+
+def _list_entries(texts: Mapping[str, str], agent: str, settings: Settings) -> str:
+    skills, entries = _skill_folders(texts), []
     for path, text in texts.items():
-        in_skill = path.startswith(skills)
-        if path.endswith(DOCUMENTS) or not in_skill:
-            whole += len(text.encode())
-        if path in mains or (_OFFERED.search(path) and not in_skill):
-            always += len(_offer(path, text, agent).encode())
-    return Tokens(ceil(always / 4), ceil((whole - always) / 4))
-
-
-def without_comments(text: str) -> str:
-    """Less the HTML comments that stand on lines of their own, which Claude Code drops."""
-    return _COMMENT.sub(lambda comment: "" if comment[1] else comment[0], text)
-
-
-def _offer(path: str, text: str, agent: str) -> str:
-    """A skill's name and description are in every request, whether or not it is loaded."""
-    front, body = "", text
-    if text.startswith("---\n"):
-        front, _, body = text.partition("\n---")
-    if agent == _CLAUDE_CODE and _HIDDEN.search(front):
-        return ""
-    offer = "".join(_DESCRIPTION.findall(front))
-    if agent == _CLAUDE_CODE and ".claude/" in path and "description:" not in offer:
-        # Its first line stands in for the description.
-        offer += body.strip().partition("\n")[0]
-    return offer
+        holders = [folder for folder in skills if path.startswith(folder)]
+        kind: Offered
+        # Claude Code does not look for a skill inside another.
+        if path.endswith("SKILL.md") and holders and (len(holders) == 1 or agent != CLAUDE_CODE):
+            kind = "skill"
+        elif not holders and (place := _OFFERED.search(path)):
+            kind = "subagent" if place[1] == "agents" else "command"
+        else:
+            continue
+        entries.append(list_entry(kind, path, text, agent, settings))
+    return "".join(entries)

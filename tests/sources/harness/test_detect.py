@@ -57,6 +57,18 @@ def test_what_only_the_harness_leads_to_goes_with_it():
     split(harness, project)
 
 
+def test_an_import_is_read_in_its_markdown_context():
+    harness = {
+        "CLAUDE.md": "**@guide/x.md** @guide/link.md\n\n    @guide/code.md\n",
+        "guide/x.md": "",
+        "guide/link.md": Link("real.md"),
+        "guide/real.md": "",
+        ".claude/commands/go.md": "Follow @guide/steps.md",
+        "guide/steps.md": "",
+    }
+    split(harness, {"guide/code.md": ""})
+
+
 def test_links_go_with_what_they_point_at():
     harness = {
         "CLAUDE.md": Link("meta/rules.md"),
@@ -90,7 +102,7 @@ def stale(text, file="CLAUDE.md"):
     [
         ("Run `scripts/gone.sh --all`.", "path", "scripts/gone.sh"),
         ("See [this](docs/gone.md#x).", "path", "docs/gone.md"),
-        ("@notes/gone.md", "path", "notes/gone.md"),
+        ("**@notes/gone.md**", "path", "notes/gone.md"),
         ("`CI=1 npm run check`", "script", "npm run check"),
         ("`pnpm build && pnpm test:all`", "script", "pnpm test:all"),
         ("`make docs`", "target", "make docs"),
@@ -116,6 +128,7 @@ def test_shell_blocks_and_hooks_are_read_and_other_code_is_not():
         "`core/a.py`, `src/core/a.py:12`, `src/core/`, `./scripts/here.sh`",
         "`origin/main`, `zod/mini`, `application/json`, `src/**/*.py`, `src/<name>.py`",
         "`src/dist/out.js`, `src/foo.py`, [web](https://example.invalid/a.md), @someone",
+        "    @notes/gone.md",
         "Create `src/later.py`. Please make sure of it.",
         "`pnpm vitest run`, `pnpm install`, `pnpm test:unit`, `make lint`, `uv run --group docs x`",
     ],

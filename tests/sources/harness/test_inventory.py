@@ -12,6 +12,8 @@ from pinbench.sources.harness import servers
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
 from pinbench.sources.harness.detect import for_agents
 from pinbench.sources.harness.ledger import Seeding, refuse_unapplied
+from pinbench.sources.harness.survey import survey
+from pinbench.sources.harness.trees import within
 from pinbench.spec.part_sizes import tokens_of
 from pinbench.spec.parts import split_sections
 from pinbench.spec.workspace import load_campaign
@@ -101,8 +103,45 @@ def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, habi
         entry = shop.parts[name]
         always = entry.tokens if entry.loaded == "always" else entry.tokens_always
         assert (always, entry.tokens) == ((size.always, sum(size)) if size else (None, None)), name
-    assert sizes["skill-ship"] == (8, 21)
-    assert sizes["skill-mine"].always == (0 if habits is CLAUDE_CODE else 8)
+    assert sizes["skill-ship"] == ((5, 24) if habits is CLAUDE_CODE else (8, 21))
+    assert ("skill-mine" in sizes) == (habits is CODEX)
+
+
+def test_a_skill_that_is_turned_off_is_not_expected_priced_ablated_or_offered(tmp_path):
+    files = FILES | {".claude/settings.json": {"skillOverrides": {"ship": "off"}}}
+    shop = Shop(tmp_path, files)
+    assert (shop.arm.skills, shop.arm.rehearsal.before) == ([], [])
+    assert shop.parts["skill-ship"].tokens_always == 0
+    assert "skill-ship" not in [part.name for part in shop.arm.parts]
+    assert "ship" not in shop.laid("plain-files")["PROJECT_RULES.md"]
+    assert "SKILL.md, since skillOverrides in .claude/settings.json turns it off." in shop.notes
+    assert "does not see" not in shop.notes
+    assert shop.edit("settings", loaded="left-out").take().take().arm.skills == ["ship"]
+    assert shop.edit("settings", loaded="always").take().arm.skills == []
+
+
+def test_leaving_out_a_codex_skill_keeps_the_one_inside_it(tmp_path):
+    files = {f".agents/skills/{p}/SKILL.md": skill(p[-1]) for p in ("a", "a/b")}
+    shop = Shop(tmp_path, files, CODEX)
+    assert (shop.arm.skills, "does not see" in shop.notes) == (["a", "b"], False)
+    shop.edit("skill-a", loaded="left-out").take()
+    assert (shop.arm.skills, list(shop.laid())) == (["b"], [".agents/skills/a/b/SKILL.md"])
+
+
+def test_a_skill_of_the_product_that_the_harness_links_to_costs_its_description(tmp_path):
+    files = {
+        "README.md": "We ship skills/ship/SKILL.md.",
+        "skills/ship/SKILL.md": skill("ship"),
+        ".claude/skills/ship": Link("../../skills/ship"),
+    }
+    shop = Shop(tmp_path, files)
+    assert (shop.loading, shop.stock.account.tokens_always) == ({"skill-ship": "product"}, 5)
+
+
+def test_the_control_has_no_text_that_claude_code_drops(tmp_path):
+    manual = "---\nowner: me\n---\nSaid.\n\n<!-- Unsaid. -->\n\n```\n<!-- Code. -->\n```\n"
+    rules = Shop(tmp_path, {"CLAUDE.md": manual}).laid("plain-files")["PROJECT_RULES.md"]
+    assert rules.split() == ["Said.", "```", "<!--", "Code.", "-->", "```"]
 
 
 def test_imports_are_followed_for_four_hops(tmp_path):
@@ -140,7 +179,7 @@ def test_the_control_has_all_the_text_where_no_agent_loads_it(shop):
 
 def test_settings_lose_only_what_would_break_a_run(tmp_path):
     written = hooks(Stop=["~/bin/ding", "sh .claude/gone.sh", "echo ok"]) | {
-        "env": {"ANTHROPIC_BASE_URL": "elsewhere", "COLOUR": "no"},
+        "env": {"ANTHROPIC_BASE_URL": "far", "CLAUDE_CODE_EFFORT_LEVEL": "max", "COLOUR": "no"},
         "permissions": {"deny": ["Read(.env)"], "disableBypassPermissionsMode": "disable"},
     }
     shop = Shop(tmp_path, {".claude/settings.json": written})
@@ -154,6 +193,13 @@ def test_settings_lose_only_what_would_break_a_run(tmp_path):
     assert shop.stock.account.arms == ["without-harness", "with-harness"]
 
 
+def test_hooks_that_the_settings_turn_off_are_no_parts(tmp_path):
+    shop = Shop(
+        tmp_path, {".claude/settings.json": hooks(Stop=["true"]) | {"disableAllHooks": True}}
+    )
+    assert (shop.loading["hook-stop"], shop.arm.parts) == ("left-out", [])
+
+
 def test_broken_files_are_reported(tmp_path):
     files = {".claude/settings.json": "{,}", ".mcp.json": "[]", "CLAUDE.md": Link("../out.md")}
     notes = Shop(tmp_path, files).notes
@@ -165,6 +211,7 @@ def test_broken_files_are_reported(tmp_path):
 def test_a_manual_as_windows_saves_it_reads_the_same(tmp_path, encoding):
     saved = Shop(tmp_path / "a", {"CLAUDE.md": MANUAL.replace("\n", "\r\n").encode(encoding)})
     assert saved.parts == Shop(tmp_path / "b", {"CLAUDE.md": MANUAL}).parts
+    assert saved.laid()["CLAUDE.md"].endswith(MANUAL)
 
 
 @pytest.fixture
@@ -219,7 +266,8 @@ def test_mcp_servers_are_pinned_once_or_left_out_with_the_reason(tmp_path, asked
 
 def test_codex_keeps_its_settings_without_the_unpinned_servers(tmp_path, asked):
     config = "[mcp_servers.a]\ncommand = 'npx'\nargs = ['a']\n[tools]\nlist = [{x = 1}, true]\n"
-    shop = Shop(tmp_path, {".codex/config.toml": config}, CODEX)
+    shop = Shop(tmp_path, {".codex/config.toml": f"service_tier = 'fast'\n{config}"}, CODEX)
+    assert "goes without service_tier" in shop.notes
     assert tomllib.loads(shop.laid()[".codex/config.toml"]) == {"tools": {"list": [{"x": 1}, True]}}
     assert shop.arm.mcp["a"].run == ["serve"]
 
@@ -259,6 +307,43 @@ def test_whatever_is_chosen_the_harness_arm_keeps_exactly_the_chosen_sections(
     for text, loaded in zip(texts, chosen, strict=True):
         holders = [path == "CLAUDE.md" for path in laid if text in laid[path]]
         assert holders == {"always": [True], "on-demand": [False], "left-out": []}[loaded]
+
+
+_ODD = st.recursive(
+    st.sampled_from(
+        [None, True, -1, 7, "", "off", "**", "[", "{a,b", "!", "\\", "Read([)", "Skill"]
+    ),
+    lambda values: (
+        st.lists(values, max_size=2)
+        | st.dictionaries(st.sampled_from(["deny", "ship"]), values, max_size=2)
+    ),
+    max_leaves=3,
+)
+_KEYS = ["claudeMdExcludes", "skillOverrides", "permissions", "env", "agent", "outputStyle"]
+_HEADER = [
+    "name: ",
+    "description: ",
+    "paths: ",
+    "tools: ",
+    "\n",
+    "- ",
+    "[",
+    "{a: b}",
+    "*",
+    "ship",
+    "\t",
+]
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(st.sampled_from(_KEYS), _ODD), st.lists(st.sampled_from(_HEADER)))
+def test_any_settings_and_headers_can_be_surveyed(written, pieces):
+    text = f"---\n{''.join(pieces)}\n---\nBody."
+    places = [".agents/skills/ship/SKILL.md", ".claude/agents/a.md", ".claude/rules/sql.md"]
+    tree = tree_of(FILES | dict.fromkeys(places, text) | {".claude/settings.json": written})
+    for habits in (CLAUDE_CODE, CODEX):
+        items = survey(tree, habits).items
+        assert all(any(within(path, item.paths) for item in items) for path in places)
 
 
 def test_edits_decide_what_leaves_a_seed(shop):

@@ -9,14 +9,15 @@ from typing import Any
 from pinbench.errors import RefusedError, listing
 from pinbench.sources.draft import File, files_of
 from pinbench.sources.folders import replace_folder
-from pinbench.sources.harness.agents import front_matter
+from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.control import MANUAL, control_files
 from pinbench.sources.harness.item import Item
 from pinbench.sources.harness.overlay import Overlay
 from pinbench.sources.harness.servers import Package, Pinned
 from pinbench.sources.harness.survey import Survey
-from pinbench.sources.harness.trees import text_of
+from pinbench.sources.harness.trees import file_at, text_of
 from pinbench.sources.shelf import as_yaml
+from pinbench.spec.agent_text import front_matter
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import read_folder
 from pinbench.spec.parts import HarnessPart
@@ -34,17 +35,18 @@ def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Ar
     """`pinned` has the package of each MCP server in the arm that has one, by the part's name."""
     items = [item for item in overlay.items if item.in_arm]
     skills = [item for item in items if item.loads_as]
+    simple = [item for item in skills if _simple(item, overlay, found.habits)]
     harness = {
         "role": "harness",
         "files": "files" if overlay.files else None,
         "parts": [part for item in items if (part := _part(item))],
         "skills": [item.loads_as for item in skills],
         "owns": _patterns(overlay.files),
-        "rehearsal": {"before": [{"skill": i.loads_as} for i in skills if _simple(i, overlay)][:1]},
+        "rehearsal": {"before": [{"skill": item.loads_as} for item in simple[:1]]},
         **_servers(found, items, pinned),
     }
     arms = {WITHOUT: _folder({"role": "baseline"}, {}), WITH: _folder(harness, overlay.files)}
-    if plain := control_files(found, overlay):
+    if plain := control_files(overlay):
         control = {"role": "control", "controls": WITH, "manual": "manual.md", "files": "files"}
         arms[PLAIN] = _folder(control | {"owns": _patterns(plain)}, plain)
         arms[PLAIN]["manual.md"] = File(MANUAL.encode())
@@ -85,8 +87,9 @@ def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, F
 
 
 def _part(item: Item) -> HarnessPart | None:
-    """A file that the agent never loads is worth no arm, unless the user gave it a group."""
-    if item.kind == "settings" or (item.kind == "other" and not item.group):
+    """Text that the agent never loads is worth no arm, unless the user gave its file a group."""
+    is_cut_off = item.kind == "section" and not item.tokens
+    if item.kind == "settings" or is_cut_off or (item.kind == "other" and not item.group):
         return None
     place: dict[str, Any] = {"paths": _patterns(item.paths)}
     if not item.paths:
@@ -120,9 +123,12 @@ def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
         )
 
 
-def _simple(skill: Item, overlay: Overlay) -> bool:
-    """Whether a rehearsal can load it: it starts no subagent, other model or command."""
-    file = overlay.files.get(f"{skill.file}/SKILL.md")
+def _simple(skill: Item, overlay: Overlay, habits: Habits) -> bool:
+    """Whether a rehearsal can load it by name: it starts no subagent, other model or command."""
+    paths = (
+        file_at(overlay.files, f"{folder}/{skill.loads_as}/SKILL.md") for folder in habits.skills
+    )
+    file = next((overlay.files[path] for path in paths if path), None)
     fields, body = front_matter(text_of(file)) if file else ({"context": ""}, "")
     return fields.keys().isdisjoint({"context", "model", "hooks"}) and "!`" not in body
 

@@ -5,11 +5,9 @@ import re
 
 from pinbench.running.setup import CONTROL_FILE
 from pinbench.sources.draft import File
-from pinbench.sources.harness.agents import always_loaded
 from pinbench.sources.harness.detect import AGENTS_FOLDER, for_agents
-from pinbench.sources.harness.links import imports_in
+from pinbench.sources.harness.links import only_imports
 from pinbench.sources.harness.overlay import Overlay
-from pinbench.sources.harness.survey import Survey
 from pinbench.sources.harness.trees import real_path, text_of, within
 from pinbench.spec.part_sizes import DOCUMENTS
 
@@ -17,10 +15,10 @@ MANUAL = f"Read {CONTROL_FILE} before you start.\n"
 _NOTES = "project-notes"
 
 
-def control_files(found: Survey, overlay: Overlay) -> dict[str, File]:
+def control_files(overlay: Overlay) -> dict[str, File]:
     """Nothing, if the harness has no text."""
     files = overlay.files
-    loaded = [path for path in _always(found, overlay) if path in files]
+    loaded = {path: sent.text for path, sent in overlay.loading.always.items() if path in files}
     skills = [item.file for item in overlay.items if item.kind == "skill" and item.in_arm]
     places = dict.fromkeys(loaded, CONTROL_FILE)
     for path, file in files.items():
@@ -44,25 +42,19 @@ def control_files(found: Survey, overlay: Overlay) -> dict[str, File]:
         for old, new in places.items()
         if new != CONTROL_FILE
     }
-    texts = [text_of(files[path]).strip("\n") for path in loaded if _says_something(files[path])]
+    texts = [text.strip("\n") for text in loaded.values() if not only_imports(text)]
     listed = (item for item in overlay.items if item.summary and item.loaded == "on-demand")
-    mains = {f"{i.file}/SKILL.md" if i.kind == "skill" else i.file: i.summary for i in listed}
+    mains = {i.file if i.file in files else f"{i.file}/SKILL.md": i.summary for i in listed}
     index = [f"- {renamed.get(path, path)}: {summary}" for path, summary in mains.items()]
     texts = [reworded(text) for text in texts]
     texts += ["# Further notes", "\n".join(index)] if index else []
     return plain | {CONTROL_FILE: File("\n\n".join(texts).encode() + b"\n")}
 
 
-def _always(found: Survey, overlay: Overlay) -> list[str]:
-    """A manual may import a file of the product, which may import one of the harness."""
-    shared = {item.file: found.tree[item.file] for item in overlay.items if item.imported}
-    return always_loaded(shared | overlay.files, found.habits)
-
-
 def _says_something(file: File) -> bool:
     """A file that only imports others does not."""
     text = text_of(file)
-    return not text or not all(imports_in(word) for word in text.split())
+    return not text or not only_imports(text)
 
 
 def _plain(path: str) -> str:

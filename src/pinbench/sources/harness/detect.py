@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from pinbench.sources.harness.links import imported, linked
+from pinbench.sources.harness.links import linked, mentioned
+from pinbench.sources.harness.loading import named_by_codex
 from pinbench.sources.harness.trees import Layered, Tree, is_link, real_path, text_of, under
 from pinbench.spec.part_sizes import DOCUMENTS
 
@@ -77,15 +78,16 @@ def shipped(tree: Tree, path: str) -> bool:
 
 
 def leads_to(tree: Tree, path: str) -> list[str]:
-    """A link's target, a document's imported and linked documents, or a setting's scripts."""
+    """A link's target, a document's imports and links, or the files that settings name."""
     if is_link(tree, path):
         target = real_path(tree, path)
         return under(tree, target) if target else []
     if posixpath.basename(path) in SETTINGS_FILES:
-        return scripts_in(tree, text_of(tree[path]))
+        named = named_by_codex(tree) if path == ".codex/config.toml" else []
+        return [*scripts_in(tree, text_of(tree[path])), *named]
     if not path.endswith(DOCUMENTS):
         return []
-    found = [target for target in imported(tree, path) if target.endswith(DOCUMENTS)]
+    found = [target for target in mentioned(tree, path) if target.endswith(DOCUMENTS)]
     for files in (under(tree, target) for target in linked(tree, path)):
         if all(file.endswith(DOCUMENTS) for file in files):
             found += files

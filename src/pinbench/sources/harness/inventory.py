@@ -27,7 +27,7 @@ Parts of one group are tested together when the budget cannot test each.
 
 
 def entry_of(item: Item, pricing: Pricing) -> Entry:
-    has_text = item.kind not in ("hook", "mcp", "settings")
+    has_text = item.kind not in ("hook", "mcp", "settings") or item.tokens > 0
     may_be_read = has_text and item.loaded == "on-demand"
     return Entry(
         loaded=item.loaded,

@@ -63,7 +63,7 @@ class Item:
     """That of an MCP server's package."""
     note: str | None = None
     imported: bool = False
-    """Whether a manual imports it, though it is the product's."""
+    """Whether the harness makes the agent load it, though it is the product's or on demand."""
 
     @property
     def in_arm(self) -> bool:
@@ -72,6 +72,8 @@ class Item:
     @property
     def always_tokens(self) -> int:
         """What every request of the harness arm carries of it."""
+        if self.imported and self.kind in ("skill", "command", "subagent"):
+            return self.listed_tokens
         if self.loaded == "always" or self.imported:
             return self.tokens
         return self.listed_tokens if self.loaded == "on-demand" else 0

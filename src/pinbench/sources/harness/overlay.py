@@ -6,14 +6,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pinbench.sources.draft import File
 from pinbench.sources.harness.item import Item
-from pinbench.sources.harness.servers import without_servers
+from pinbench.sources.harness.loading import Loading, loading_of
+from pinbench.sources.harness.servers import workable_config
 from pinbench.sources.harness.settings import settings_of, workable
 from pinbench.sources.harness.survey import Survey
-from pinbench.sources.harness.trees import file_at, real_path, text_of, under
-from pinbench.spec.part_sizes import tokens_in
+from pinbench.sources.harness.trees import Layered, file_at, link_to, text_of, under, within
+from pinbench.spec.part_sizes import section_tokens, tokens_in
 from pinbench.spec.parts import OPENING, named_sections, without_hooks
 
 _MOVED = "agent-notes"
@@ -24,6 +26,8 @@ class Overlay:
     """The harness arm's files, and each part as it lies in them."""
 
     files: dict[str, File]
+    loading: Loading
+    """What the agent loads in the arm."""
     items: list[Item] = field(default_factory=list)
     taken: set[str] = field(default_factory=set)
     """The files that leave every seed."""
@@ -33,13 +37,14 @@ class Overlay:
 
 def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
     """`items` are the survey's, with edits."""
-    overlay = Overlay(dict(found.files), taken=set(found.paths))
+    overlay = Overlay(dict(found.files), found.loading, taken=set(found.paths))
     for before, item in zip(found.items, items, strict=True):
         overlay.items.append(_move(overlay, found, before, item) if item.paths else item)
     for path in {item.file for item in items if item.kind == "section"}:
         _rewrite_manual(overlay, path)
     _rewrite_settings(overlay, found)
     _drop_servers(overlay, found)
+    _follow_edits(overlay, found)
     return overlay
 
 
@@ -56,16 +61,54 @@ def _move(overlay: Overlay, found: Survey, before: Item, item: Item) -> Item:
     if not item.in_arm:
         for path in files:
             overlay.files.pop(path, None)
-        # What a manual imports is loaded whoever's it is.
-        return replace(item, imported=item.loaded == "product" and before.loaded == "always")
-    overlay.files |= {path: found.tree[path] for path in files}
-    if item.loaded == "on-demand":
         return item
-    rule = f"{found.habits.rules}/{item.name}.md"
-    link = real_path(found.tree, rule) or rule
-    target = posixpath.relpath(f"/{item.file}", f"/{posixpath.dirname(link)}")
-    overlay.files[link] = File(target.encode(), "link")
-    return replace(item, paths=(*item.paths, link))
+    overlay.files |= {path: found.tree[path] for path in files}
+    return item
+
+
+def _follow_edits(overlay: Overlay, found: Survey) -> None:
+    """Make the arm load what the inventory says, and count what the edits bring in or cut off.
+
+    Leaving out one file or section also cuts off the files that it imports.
+    """
+
+    def load() -> Loading:
+        return loading_of(Layered(overlay.files, found.tree, overlay.taken), found.habits)
+
+    overlay.loading = load()
+    for index, item in enumerate(overlay.items):
+        is_text = item.kind in ("section", "import", "rule", "manual", "document")
+        if is_text and item.loaded == "always" and item.file not in overlay.loading.always:
+            overlay.items[index] = _linked_as_rule(overlay, found, item)
+            overlay.loading = load()
+    loading = overlay.loading
+    reported = {offer.reported_as for offer in loading.offers}
+    sizes = {
+        path: section_tokens(text_of(overlay.files[path]), found.habits.kind, loading.settings)
+        for path in {item.file for item in overlay.items if item.kind == "section"}
+    }
+    for index, item in enumerate(overlay.items):
+        changes: dict[str, Any] = {"loads_as": item.loads_as if item.loads_as in reported else None}
+        if item.kind == "section" and item.loaded == "always":
+            changes["tokens"] = sizes[item.file].get(item.key or "", item.tokens)
+            if not changes["tokens"]:
+                changes["note"] = f"{found.habits.title} cuts the manual before this section."
+        elif item.kind in ("skill", "command", "subagent") and item.imported:
+            changes["imported"] = any(within(offer.file, [item.file]) for offer in loading.offers)
+        elif item.paths and item.loaded != "always":
+            changes["imported"] = item.file in loading.always
+        elif item.paths and item.file in loading.always:
+            changes["tokens"] = tokens_in(loading.always[item.file].text)
+        overlay.items[index] = replace(item, **changes)
+
+
+def _linked_as_rule(overlay: Overlay, found: Survey, item: Item) -> Item:
+    if found.habits.rules is None:
+        return item
+    link, overlay.files[link] = link_to(
+        found.tree, f"{found.habits.rules}/{item.name}.md", item.file
+    )
+    return replace(item, paths=(*item.paths, link)) if item.paths else item
 
 
 def _rewrite_manual(overlay: Overlay, path: str) -> None:
@@ -125,6 +168,6 @@ def _drop_servers(overlay: Overlay, found: Survey) -> None:
         return
     if given.endswith(".toml"):
         with suppress(ValueError, RecursionError):
-            overlay.files[path] = File(without_servers(text_of(overlay.files[path])).encode())
+            overlay.files[path] = File(workable_config(text_of(overlay.files[path])).encode())
     else:
         overlay.files.pop(given, None)

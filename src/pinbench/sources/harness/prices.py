@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pinbench.relay.prices import LIST_PRICES, price_of
+from pinbench.relay.prices import list_price
 from pinbench.spec.campaign import Budget
 
 CALLS = 40
@@ -18,7 +18,7 @@ class Pricing:
 
     def carried(self, tokens: int, calls: int = CALLS) -> float | None:
         """Tokens that one call writes to the cache and each later call reads from it."""
-        if (price := price_of(LIST_PRICES, self.model)) is None:
+        if (price := list_price(self.model)) is None:
             return None
         write = price.input if price.cache_write is None else price.cache_write
         read = price.input if price.cache_read is None else price.cache_read

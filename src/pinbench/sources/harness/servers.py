@@ -12,7 +12,7 @@ from pinbench.errors import PinbenchError, RefusedError
 from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item
-from pinbench.sources.harness.settings import settings_of
+from pinbench.sources.harness.settings import codex_dropped, settings_of
 from pinbench.sources.harness.trees import Tree, file_at, text_of
 from pinbench.spec.arm import McpServer
 from pinbench.spec.documents import as_toml, json_object
@@ -62,7 +62,9 @@ def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> d
         return {}
     try:
         if habits.servers.endswith(".toml"):
-            listed = tomllib.loads(text_of(tree[path])).get("mcp_servers")
+            config = tomllib.loads(text_of(tree[path]))
+            listed, dropped = config.get("mcp_servers"), codex_dropped(config).items()
+            notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped]
         else:
             listed = json_object(text_of(tree[path])).get("mcpServers")
     except (ValueError, RecursionError) as error:
@@ -100,12 +102,12 @@ def resolve(package: Package) -> Pinned:
     return Pinned(lock.versions(kits.platform)[package.name], program)
 
 
-def without_servers(config: str) -> str:
-    """Codex's config.toml less its MCP servers, which the arm starts instead."""
+def workable_config(config: str) -> str:
+    """Codex's config.toml less its MCP servers, which the arm starts, and the campaign's keys."""
     fields = tomllib.loads(config)
-    if fields.pop("mcp_servers", None) is None:
-        return config
-    return as_toml(fields)
+    dropped = {"mcp_servers", *codex_dropped(fields)}
+    kept = {key: value for key, value in fields.items() if key not in dropped}
+    return config if kept == fields else as_toml(kept)
 
 
 def _switched_off(tree: Tree, habits: Habits) -> list[Any]:

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pinbench.sources.harness.agents import Habits
@@ -30,7 +30,14 @@ _DROPPED = {
         _SAME_IN_EVERY_ARM,
     ),
     **dict.fromkeys(
-        ("forceLoginMethod", "forceLoginOrgUUID", "model", "effortLevel", "sandbox"),
+        (
+            "forceLoginMethod",
+            "forceLoginOrgUUID",
+            "model",
+            "modelOverrides",
+            "effortLevel",
+            "sandbox",
+        ),
         _SAME_IN_EVERY_ARM,
     ),
     **dict.fromkeys(("enabledPlugins", "extraKnownMarketplaces"), "plugins need the network"),
@@ -39,8 +46,10 @@ _DROPPED = {
         "nobody is there to give permission",
     ),
 }
+_CODEX_DROPPED = ("model", "model_reasoning_effort", "service_tier")
 _ACCESS = re.compile(
-    r"ANTHROPIC_|OTEL_|CLAUDE_CODE_(?:USE_|OAUTH|ENABLE_TELEMETRY)|(?i:\w+_proxy$)"
+    r"ANTHROPIC_|OTEL_|CLAUDE_CODE_(?:USE_|OAUTH|ENABLE_TELEMETRY|EFFORT_LEVEL|EXTRA_BODY)"
+    r"|(?i:\w+_proxy$)"
 )
 
 
@@ -57,7 +66,7 @@ def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> 
     try:
         settings = settings_of(tree, habits)
     except ValueError as error:
-        notes.append(f"{path} is not valid ({error}), so {habits.title} ignores it, here too.")
+        notes.append(f"{path} is not valid ({error}), so {habits.title} ignores it. Mend it.")
         return
     for key, (entry,) in _hooks(settings):
         commands = _commands(entry)
@@ -65,7 +74,12 @@ def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> 
         loaded: tuple[Loaded, Loaded] = ("left-out", "always") if fault else ("always", "left-out")
         note = fault or f"Runs: {'; '.join(commands)[:120] or 'a prompt'}"
         name = f"hook {key.removesuffix('/1')}"
-        yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
+        if settings.get("disableAllHooks") is True:
+            yield Item(
+                name, "hook", path, "left-out", (), key, note="disableAllHooks turns it off."
+            )
+        else:
+            yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
     kept, dropped = workable(settings)
     notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
     if keys := sorted(kept.keys() - {"hooks", "$schema"}):
@@ -84,6 +98,11 @@ def workable(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         if isinstance(holder, dict) and holder.pop(inner or outer, None):
             dropped[key] = why
     return kept, dropped
+
+
+def codex_dropped(config: Mapping[str, Any]) -> dict[str, str]:
+    """The keys of Codex's config.toml that the arm goes without, and the reason for each."""
+    return {key: _SAME_IN_EVERY_ARM for key in _CODEX_DROPPED if key in config}
 
 
 def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:

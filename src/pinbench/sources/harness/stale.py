@@ -49,9 +49,12 @@ def stale_references(harness: Tree, project: Tree) -> list[Stale]:
     paths, commands = _Paths(tree), Commands(tree)
     found: dict[tuple[str, str], Stale] = {}
     for file in sorted(harness):
+        imports = imports_in(text_of(harness[file])) if file.endswith(DOCUMENTS) else ()
         for number, line, language in _lines(harness, file):
             code = code_spans(line) if language is None else [re.sub(r"(?:^|\s)#.*", "", line)]
-            lacking = [("path", path) for path in paths.lacking(file, line, code, language)]
+            targets = [name for name in imports if name.endswith(DOCUMENTS) and f"@{name}" in line]
+            targets = [*links_in(line), *targets] if language is None else []
+            lacking = [("path", path) for path in paths.lacking(file, line, code, targets)]
             lacking += [each for piece in code for each in commands.lacking(piece)]
             for kind, text in lacking:
                 found.setdefault((file, text), Stale(file, number, text, kind))
@@ -83,13 +86,12 @@ class _Paths:
         ignored = text_of(tree[".gitignore"]) if ".gitignore" in tree else ""
         self._ignored = GitIgnoreSpec.from_lines(filter(_is_pattern, ignored.split("\n")))
 
-    def lacking(self, file: str, line: str, code: list[str], language: str | None) -> Iterator[str]:
-        if language is None:
-            imports = [name for name in imports_in(line) if name.endswith(DOCUMENTS)]
-            for target in (*links_in(line), *imports):
-                plain = re.fullmatch(r"[\w./ -]+", target) and re.search(r"\w[./]", target)
-                if plain and beside(file, target) and self._missing(file, target):
-                    yield target
+    def lacking(self, file: str, line: str, code: list[str], targets: list[str]) -> Iterator[str]:
+        """`targets` are the files that the line links to or imports."""
+        for target in targets:
+            plain = re.fullmatch(r"[\w./ -]+", target) and re.search(r"\w[./]", target)
+            if plain and beside(file, target) and self._missing(file, target):
+                yield target
         if _NOT_MEANT_TO_EXIST.search(line):
             return
         for word in (word for piece in code for word in piece.split()):

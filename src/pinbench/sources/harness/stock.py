@@ -11,7 +11,7 @@ from pinbench.running.patterns import matcher
 from pinbench.sources.dependencies.unavailable import unavailable_tools
 from pinbench.sources.harness import servers
 from pinbench.sources.harness.account import Account
-from pinbench.sources.harness.agents import Habits, root_manuals
+from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.arms import PLAIN, arms_of, arms_to_write, digests, write_arms
 from pinbench.sources.harness.entries import INVENTORY, Inventory, read_document
 from pinbench.sources.harness.inventory import entry_of, inventory_text, with_edits
@@ -22,7 +22,7 @@ from pinbench.sources.harness.prices import Pricing
 from pinbench.sources.harness.settings import programs_for_hooks
 from pinbench.sources.harness.stale import stale_references
 from pinbench.sources.harness.survey import Survey, survey
-from pinbench.sources.harness.trees import Tree, file_at, text_of
+from pinbench.sources.harness.trees import Tree, file_at, text_of, within
 from pinbench.spec.part_sizes import DOCUMENTS
 from pinbench.store.files import write_atomically
 from pinbench.store.records import write_record
@@ -60,7 +60,12 @@ def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pri
     for pattern in document["also"] if document else ():
         if not any(map(matcher([pattern.value.removeprefix("!")]), revision.tree)):
             pattern.complain("names no file of the commit. Mend it, or remove it.")
-    found = survey(revision.tree, habits, also)
+    chosen = document.value.parts if document else {}
+    without_settings = any(
+        entry.kind == "settings" and name in chosen and chosen[name].loaded == "left-out"
+        for name, entry in old.found.items()
+    )
+    found = survey(revision.tree, habits, also, with_settings=not without_settings)
     _refuse_unfit(found, revision)
     notes, packages = [*revision.notes, *found.notes], dict(old.packages)
     found = replace(found, items=[_pinned(item, found, packages) for item in found.items])
@@ -156,13 +161,12 @@ def _pinned(
 def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]:
     title, remarks = found.habits.title, []
     unread = [item for item in overlay.items if item.kind == "other" and item.in_arm]
-    if not root_manuals(found.tree, found.habits):
+    if not overlay.loading.manuals:
         remarks.append(f"{title} finds no manual at the root.")
-    elif any(item.file == "AGENTS.md" for item in unread):
-        cure = " To change that, add the line @AGENTS.md there." if found.habits.import_hops else ""
-        first = root_manuals(found.tree, found.habits)[0]
-        remarks.append(f"{title} does not load AGENTS.md, since it finds {first}.{cure}")
-    if skills := sum(bool(re.match(r"\.\w+/skills/", item.file)) for item in unread):
+    places = (item.file for item in unread if not within(item.file, found.habits.skills))
+    offered = [offer.file for offer in overlay.loading.offers]
+    strays = [p for p in places if not any(within(path, [p]) for path in offered)]
+    if skills := sum(bool(re.match(r"\.\w+/skills/", place)) for place in strays):
         folder = found.habits.skills[0]
         remarks.append(f"{title} does not see {skills} of the skills: they are not in {folder}/.")
     texts = (text_of(file) for path, file in overlay.files.items() if path.endswith(DOCUMENTS))

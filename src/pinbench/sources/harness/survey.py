@@ -5,16 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pinbench.errors import some
 from pinbench.running.patterns import matcher
 from pinbench.sources.draft import File
-from pinbench.sources.harness.agents import (
-    Habits,
-    always_loaded,
-    front_matter,
-    root_manuals,
-    rules_of,
-    stem,
-)
+from pinbench.sources.harness.agents import CODEX, Habits, stem
 from pinbench.sources.harness.detect import (
     AGENTS_FOLDER,
     MANUALS,
@@ -23,7 +17,8 @@ from pinbench.sources.harness.detect import (
     leads_to,
 )
 from pinbench.sources.harness.item import Item, Kind, Loaded, named
-from pinbench.sources.harness.links import imports_in
+from pinbench.sources.harness.links import only_imports
+from pinbench.sources.harness.loading import Loading, Offer, loading_of
 from pinbench.sources.harness.servers import Server, read_servers
 from pinbench.sources.harness.settings import setting_items
 from pinbench.sources.harness.trees import (
@@ -31,19 +26,16 @@ from pinbench.sources.harness.trees import (
     Tree,
     file_at,
     is_link,
+    link_to,
     real_path,
-    seen_under,
     text_of,
     under,
+    within,
 )
-from pinbench.spec.part_sizes import (
-    DOCUMENTS,
-    section_tokens,
-    tokens_in,
-    tokens_on_demand,
-    without_comments,
-)
+from pinbench.spec.agent_text import manual_limit, manual_text
+from pinbench.spec.part_sizes import DOCUMENTS, section_tokens, tokens_in, tokens_on_demand
 from pinbench.spec.parts import OPENING, split_sections
+from pinbench.spec.text import UTF16_MARKS
 from pinbench.spec.walk import ALWAYS_SKIPPED
 
 
@@ -53,6 +45,7 @@ class Survey:
 
     tree: Tree
     habits: Habits
+    loading: Loading
     files: dict[str, File]
     """The harness, as the harness arm gets it unless the user says otherwise."""
     paths: set[str]
@@ -62,8 +55,13 @@ class Survey:
     notes: list[str]
 
 
-def survey(tree: Tree, habits: Habits, also: Sequence[str] = ()) -> Survey:
-    """`also` has patterns of further files that are harness."""
+def survey(
+    tree: Tree, habits: Habits, also: Sequence[str] = (), *, with_settings: bool = True
+) -> Survey:
+    """`also` has patterns of further files that are harness.
+
+    The project's settings decide what the agent loads, unless the arm is to go without them.
+    """
     paths = harness_paths(tree) | set(filter(matcher(also), tree) if also else ())
     files = {p: tree[p] for p in sorted(paths) if ALWAYS_SKIPPED.isdisjoint(p.split("/"))}
     notes = []
@@ -77,67 +75,90 @@ def survey(tree: Tree, habits: Habits, also: Sequence[str] = ()) -> Survey:
         elif real is None or not under(tree, real):
             notes.append(f"{path} is a link that leads to nothing in the commit, and is left out.")
             del files[path]
-    if not root_manuals(tree, habits) and file_at(tree, "CLAUDE.md") and "AGENTS.md" not in tree:
-        files["AGENTS.md"] = File(b"CLAUDE.md", "link")
-        notes.append(
-            f"{habits.title} does not read CLAUDE.md, so its arm gets AGENTS.md as a link."
-        )
-        tree = Layered({"AGENTS.md": files["AGENTS.md"]}, tree)
-    sorter = _Sorter(tree, habits, files)
+    added = _stand_ins(tree, habits, files, notes)
+    files |= added
+    tree = Layered(added, tree)
+    loading = loading_of(tree, habits, with_settings=with_settings)
+    sorter = _Sorter(tree, habits, files, loading)
     servers = read_servers(tree, habits, files, notes)
     items = [*sorter.always(), *sorter.on_demand(), *setting_items(tree, habits, files, notes)]
     items += [server.item for server in servers.values()]
     sorter.claimed |= {file_at(tree, path) or path for path in (habits.hooks, habits.servers)}
     items += [*sorter.documents(), *sorter.product(paths)]
-    return Survey(tree, habits, files, paths, named(items), servers, notes + sorter.notes)
+    notes += [*sorter.notes, *_unloaded(loading, habits, files)]
+    return Survey(tree, habits, loading, files, paths, named(items), servers, notes)
+
+
+def _stand_ins(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, File]:
+    """Files for the arm, without which the agent would miss a manual that is meant for it."""
+    added = {}
+    for path, file in files.items():
+        if path.endswith(DOCUMENTS) and file.content.startswith(UTF16_MARKS):
+            added[path] = File(text_of(file).encode())
+            notes.append(
+                f"{path} is UTF-16, which {habits.title} garbles. The arm has it as UTF-8."
+            )
+        # Runs read no personal files, and this one is the whole team's.
+        if habits.rules and posixpath.basename(path) == "CLAUDE.local.md":
+            rule = posixpath.join(posixpath.dirname(path), habits.rules, "claude-local.md")
+            link, file = link_to(tree, rule, path)
+            added[link] = file
+            notes.append(f"{path} is committed, so the arm loads it, through the link {link}.")
+    has_only_claude_md = file_at(tree, "CLAUDE.md") and "AGENTS.md" not in tree
+    if habits is CODEX and has_only_claude_md and not loading_of(tree, habits).manuals:
+        added["AGENTS.md"] = File(b"CLAUDE.md", "link")
+        notes.append("Codex does not read CLAUDE.md, so its arm gets AGENTS.md as a link.")
+    return added
+
+
+def _unloaded(loading: Loading, habits: Habits, files: Tree) -> Iterator[str]:
+    """A sentence for each reason why the agent passes files over."""
+    faults = {offer.file: offer.fault for offer in loading.offers if offer.fault}
+    by_reason: dict[str, list[str]] = {}
+    for path, why in (loading.skipped | faults).items():
+        if path in files or not for_agents(path):
+            by_reason.setdefault(why, []).append(path)
+    for why, paths in by_reason.items():
+        yield f"{habits.title} does not load {some(paths)}, since {why}."
 
 
 class _Sorter:
     """Each real file goes to the first part that claims it."""
 
-    def __init__(self, tree: Tree, habits: Habits, files: Tree) -> None:
+    def __init__(self, tree: Tree, habits: Habits, files: Tree, loading: Loading) -> None:
         self.claimed: set[str] = set()
         self.notes: list[str] = []
-        self._tree, self._habits, self._files = tree, habits, files
+        self._tree, self._habits, self._files, self._loading = tree, habits, files, loading
         self._links = {p: real_path(tree, p) for p in files if is_link(files, p)}
-        self._rules = rules_of(tree, habits)
-        self._roots = root_manuals(tree, habits)
         self._may_be_always: tuple[Loaded, ...] = ("always",) if habits.rules else ()
 
     def always(self) -> Iterator[Item]:
-        roots = {file_at(self._tree, path) for path in self._roots}
-        for path in always_loaded(self._tree, self._habits):
-            text = text_of(self._tree[path])
-            if (most := self._habits.most_bytes) and len(text.encode()) > most:
-                self.notes.append(f"{self._habits.title} reads only {most:,} bytes of {path}.")
+        for path, (role, text, _) in self._loading.always.items():
             if path not in self._files:
                 note = "Every arm has it. The harness arm's manual also loads it, always."
                 item = self._whole(f"import {path}", "import", path, "product", note=note)
-                yield replace(item, others=(), imported=True)
-            elif path in roots or posixpath.basename(path) in MANUALS:
+                item = replace(item, others=(), imported=True)
+            elif role == "settings":
+                note = "The project's settings put it in every request."
+                item = self._whole(f"prompt {stem(path)}", "settings", path, "always", note=note)
+                item = replace(item, others=())
+            elif role == "manual" or posixpath.basename(path) in MANUALS:
                 self.claimed.add(path)
-                yield from self._sections(path, text)
-            elif path in self._rules:
-                yield self._whole(f"rule {stem(path)}", "rule", path, "always")
+                yield from self._sections(path)
+                continue
             else:
-                yield self._whole(f"import {stem(path)}", "import", path, "always")
+                kind: Kind = "rule" if role == "rule" else "import"
+                item = self._whole(f"{role} {stem(path)}", kind, path, "always")
+            yield replace(item, tokens=tokens_in(text))
 
     def on_demand(self) -> Iterator[Item]:
-        habits = self._habits
-        for path, patterns in self._rules.items():
-            if self._free(path):
-                summary = f"Rules for {', '.join(patterns)}"
+        for path, (role, _, scope) in self._loading.scoped.items():
+            if role == "rule" and self._free(path):
+                summary = f"Rules for {scope}"
                 yield self._whole(f"rule {stem(path)}", "rule", path, "on-demand", summary=summary)
-        for folder in habits.skills:
-            for path, real in seen_under(self._tree, folder).items():
-                name, _, rest = path[len(folder) + 1 :].partition("/")
-                if rest == "SKILL.md" and self._free(real):
-                    yield self._listed("skill", name, real)
-        places: dict[Kind, str | None] = {"command": habits.commands, "subagent": habits.subagents}
-        for kind, place in places.items():
-            for path, real in seen_under(self._tree, place).items() if place else ():
-                if path.endswith(".md") and self._free(real):
-                    yield self._listed(kind, path[len(place or "") + 1 : -3], real)
+        for offer in self._loading.offers:
+            if offer.file not in self.claimed:
+                yield from self._listed(offer)
         yield from self._nested_manuals()
 
     def documents(self) -> Iterator[Item]:
@@ -145,7 +166,9 @@ class _Sorter:
         places: dict[str, None] = {}
         for path in [path for path in self._files if self._free(path)]:
             if path.endswith(DOCUMENTS) and not for_agents(path):
-                yield self._whole(f"doc {stem(path)}", "document", path, "on-demand")
+                note = self._why_skipped(path)
+                item = self._whole(f"doc {stem(path)}", "document", path, "on-demand", note=note)
+                yield replace(item, others=("product", "left-out")) if note else item
             else:
                 places[self._place_of(path)] = None
         habits = self._habits
@@ -153,7 +176,11 @@ class _Sorter:
         scripts = {script for path in settings if path for script in leads_to(self._tree, path)}
         for place in places:
             note = f"{habits.title} does not load it by itself."
-            if scripts.intersection(under(self._tree, place)):
+            if reason := self._why_skipped(place):
+                note = reason
+            elif place.endswith("settings.local.json"):
+                note = "These are personal settings, which no run reads."
+            elif scripts.intersection(under(self._tree, place)):
                 note = "A hook or an MCP server runs it."
             elif any(f"/{folder}/" in f"{place}/" for folder in habits.skills):
                 note = f"It is for one folder, and {habits.title} does not load it at its start."
@@ -170,50 +197,59 @@ class _Sorter:
             if path.endswith(DOCUMENTS):
                 yield self._whole(f"doc {stem(path)}", "document", path, "product")
 
-    def _sections(self, path: str, text: str) -> Iterator[Item]:
+    def _sections(self, path: str) -> Iterator[Item]:
+        agent, settings, text = self._habits.kind, self._loading.settings, text_of(self._tree[path])
+        sizes = section_tokens(text, agent, settings)
+        if (limit := manual_limit(agent, settings)) is not None and len(text.encode()) > limit:
+            self.notes.append(f"{self._habits.title} reads only {limit:,} bytes of {path}.")
         for section in split_sections(text):
-            said = without_comments(section.text) if self._habits.import_hops else section.text
             # A bare title, or a list of imports, says nothing that could be tested.
-            words = re.sub(r"(?m)^#{1,6} .*", "", said).split()
-            if all(imports_in(word) for word in words):
+            if only_imports(re.sub(r"(?m)^#{1,6} .*", "", manual_text(section.text, agent))):
                 continue
             name = f"{stem(path)} opening" if section.title == OPENING else section.title
             others: tuple[Loaded, ...] = ("on-demand", "left-out")
-            size = section_tokens(section.text, self._habits.kind)
+            size = sizes[section.title]
             yield Item(name, "section", path, "always", others, section.title, tokens=size)
 
     def _nested_manuals(self) -> Iterator[Item]:
-        names = {posixpath.basename(path) for path in self._roots} or {self._habits.manuals[-1][0]}
-        # With no CLAUDE.md at the root, Claude Code takes either name further down.
-        for path in self._files:
-            folder, name = posixpath.split(path)
-            if folder and name in {*names, self._habits.manuals[0][0]}:
-                real = file_at(self._tree, path) or path
-                targets = leads_to(self._tree, real) if self._habits.import_hops else []
-                beside = [p for p in targets if p == f"{folder}/AGENTS.md" and self._free(p)]
-                if self._free(real):
-                    main = beside[0] if beside else real
-                    summary = f"Rules for work in {folder}/"
-                    item = self._whole(f"manual {folder}", "manual", main, "on-demand", summary)
-                    self.claimed.add(real)
-                    yield replace(item, paths=tuple(dict.fromkeys([*item.paths, real])))
+        """One part for each folder's manual, with the AGENTS.md that it imports."""
+        by_folder: dict[str, list[str]] = {}
+        for path, (role, _, folder) in self._loading.scoped.items():
+            if role == "manual" and self._free(path):
+                by_folder.setdefault(folder, []).append(path)
+        for folder, paths in by_folder.items():
+            summary = f"Rules for work in {folder}/"
+            each = [
+                self._whole(f"manual {folder}", "manual", p, "on-demand", summary) for p in paths
+            ]
+            paths = [path for item in reversed(each) for path in item.paths]
+            yield replace(each[-1], paths=tuple(paths), tokens=sum(item.tokens for item in each))
 
-    def _listed(self, kind: Kind, name: str, path: str) -> Item:
-        """Something that the agent is told of in a line, and may then ask for."""
-        fields, body = front_matter(text_of(self._tree[path]))
-        summary = " ".join(
-            str(fields.get("description") or body.strip().partition("\n")[0]).split()
-        )
-        place = posixpath.dirname(path) if kind == "skill" else path
-        texts = {p: text_of(self._tree[p]) for p in self._unclaimed(place)}
-        size = tokens_on_demand(texts, self._habits.kind)
-        item = self._whole(f"{kind} {name}", kind, place, "on-demand", summary)
+    def _listed(self, offer: Offer) -> Iterator[Item]:
+        """A skill, command or subagent: the model is told of it in a line, and may ask for it."""
+        place, name = _home_of(offer), f"{offer.kind} {offer.name}"
+        # One skill's folder may hold another's.
+        homes = (_home_of(other) for other in self._loading.offers)
+        inner = [home for home in homes if home.startswith(f"{place}/")]
+        files = [path for path in self._unclaimed(place) if not within(path, inner)]
+        size = tokens_on_demand({path: text_of(self._tree[path]) for path in files}, offer.listed)
+        links = self._links_to(place)
+        item = Item(name, offer.kind, place, "on-demand", ("product", "left-out"))
         item = replace(item, tokens=sum(size), listed_tokens=size.always)
-        if str(fields.get("disable-model-invocation")).lower() == "true" and self._habits.commands:
-            return replace(item, note="Only a person can start it, so no run will.")
-        plain = fields.get("name") == name and "description" in fields
-        hidden = str(fields.get("user-invocable")).lower() == "false" or "paths" in fields
-        return replace(item, loads_as=name if kind == "skill" and plain and not hidden else None)
+        if offer.file in self._files:
+            item = replace(item, paths=(*(files if inner else [place]), *links))
+        elif any(real and within(offer.file, [real]) for real in self._links.values()):
+            note = "Every arm has its files, and the harness links to them."
+            item = replace(item, loaded="product", others=(), imported=True, note=note)
+        else:
+            return
+        self.claimed.update(files)
+        if offer.fault:
+            note = f"No run can use it, since {offer.fault}."
+            yield replace(item, kind="other", note=note, imported=False)
+        else:
+            loads_as = offer.reported_as if item.in_arm else None
+            yield replace(item, summary=offer.summary, loads_as=loads_as)
 
     def _whole(
         self,
@@ -228,14 +264,22 @@ class _Sorter:
         self.claimed.update(files)
         # A folder's scripts are run, not read.
         texts = (text_of(self._tree[p]) for p in files if p == place or p.endswith(DOCUMENTS))
-        links = [link for link, real in self._links.items() if real == place]
         others: tuple[Loaded, ...] = ("product", "left-out")
         if loaded == "product":
             others = ("on-demand", "left-out")
         elif loaded == "on-demand" and kind in ("document", "manual"):
             others = (*self._may_be_always, *others)
-        paths, size = (place, *links), sum(map(tokens_in, texts))
+        paths, size = (place, *self._links_to(place)), sum(map(tokens_in, texts))
         return Item(name, kind, place, loaded, others, None, paths, size, 0, summary, note=note)
+
+    def _links_to(self, place: str) -> list[str]:
+        return [link for link, real in self._links.items() if real == place]
+
+    def _why_skipped(self, place: str) -> str | None:
+        reasons = (why for path, why in self._loading.skipped.items() if within(path, [place]))
+        return next(
+            (f"{self._habits.title} does not load it, since {why}." for why in reasons), None
+        )
 
     def _unclaimed(self, place: str) -> list[str]:
         return [path for path in under(self._tree, place) if path not in self.claimed]
@@ -252,6 +296,11 @@ class _Sorter:
             if all(p in self._files and p not in self.claimed for p in under(self._tree, place)):
                 return place
         return path
+
+
+def _home_of(offer: Offer) -> str:
+    """The folder of a skill, or else the one file."""
+    return offer.file.removesuffix("/SKILL.md")
 
 
 def _agents_folder(path: str) -> str:

@@ -19,9 +19,10 @@ _DEEPEST_LINKS = 8
 class Layered(Mapping[str, File]):
     """One tree over another. Unlike a merged copy, it reads no file until it is asked for."""
 
-    def __init__(self, upper: Tree, lower: Tree) -> None:
+    def __init__(self, upper: Tree, lower: Tree, hidden: Collection[str] = ()) -> None:
+        """`hidden` are files of the lower tree to leave out."""
         self.upper, self.lower = upper, lower
-        self._paths = dict.fromkeys([*lower, *upper])
+        self._paths = dict.fromkeys([*(path for path in lower if path not in hidden), *upper])
 
     def __getitem__(self, path: str) -> File:
         return (self.upper if path in self.upper else self.lower)[path]
@@ -49,7 +50,7 @@ def text_of(file: File) -> str:
 def is_link(tree: Tree, path: str) -> bool:
     """Of a repository's tree, this reads no file."""
     if isinstance(tree, Layered):
-        return is_link(tree.upper if path in tree.upper else tree.lower, path)
+        return path in tree and is_link(tree.upper if path in tree.upper else tree.lower, path)
     if isinstance(tree, repository.Tree):
         return path in tree and tree.entries[path][1] == "link"
     return path in tree and tree[path].kind == "link"
@@ -100,6 +101,13 @@ def seen_under(tree: Tree, folder: str, depth: int = 0) -> dict[str, str]:
         seen = folder + path[len(real or "") :]
         found |= seen_under(tree, seen, depth + 1) if is_link(tree, path) else {seen: path}
     return found
+
+
+def link_to(tree: Tree, path: str, target: str) -> tuple[str, File]:
+    """A symbolic link to `target`, and the real place that makes it appear at `path`."""
+    link = posixpath.join(real_path(tree, posixpath.dirname(path)) or "", posixpath.basename(path))
+    relative = posixpath.relpath(f"/{target}", f"/{posixpath.dirname(link)}")
+    return link, File(relative.encode(), "link")
 
 
 def within(path: str, places: Collection[str]) -> bool:
