@@ -3,13 +3,15 @@
 import json
 import subprocess
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinbench.agents.protocol import ModelAccess, Output, Report, Session
 from pinbench.agents.registry import find_agent
+from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.wire import Decoder, parse, whole_reply
+from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
 from pinbench.spec.campaign import AgentSpec
 from pinbench.store.trace import TraceEvent
@@ -117,15 +119,25 @@ class Rig:
         (self.project / name).parent.mkdir(parents=True, exist_ok=True)
         (self.project / name).write_text(text)
 
+    def output(self, launch, seconds):
+        """Run any command in the agent's sandbox, with no model."""
+        command = replace(self._command(launch), timeout_seconds=seconds, grace_seconds=0.1)
+        ended = capture(self.sandbox, command)
+        output = Output(self.folder / "stdout", self.folder / "stderr", ended.exit.code)
+        output.stdout.write_text(ended.stdout)
+        output.stderr.write_text(ended.stderr)
+        return output
+
+    def _command(self, launch):
+        mounts = [Mount(self.project, WORKSPACE, True), Mount(self.home, HOME, True), *self.mounts]
+        return Command(launch.argv, mounts, env=launch.env, path=self.path, stdin=launch.stdin)
+
     def run(self, session, socket=None, stop=lambda: False):
         launch = self.agent.launch(session)
         stdout, stderr = bytearray(), bytearray()
-        command = Command(
-            launch.argv,
-            [Mount(self.project, WORKSPACE, True), Mount(self.home, HOME, True), *self.mounts],
+        command = replace(
+            self._command(launch),
             env={**launch.env, **session.spec.env},
-            path=self.path,
-            stdin=launch.stdin,
             model_socket=socket,
             timeout_seconds=90,
         )
@@ -156,7 +168,7 @@ class Rig:
         api = api or self.agent.api
         model = Listening(moves, api, edit)
         ledger = self.folder / f"ledger-{len(self.earlier)}"
-        with self.relay.line(model, prices={}, ledger=ledger, cap_usd=relay_cap) as line:
+        with self.relay.line(model, prices=Prices({}), ledger=ledger, cap_usd=relay_cap) as line:
             access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api])
             given = {"model": self.agent.scripted_as, "earlier": tuple(self.earlier), **fields}
             session = session_of(self.kind, self.home, access=access, **given)

@@ -122,6 +122,8 @@ class Report:
     """Whether the model, or its provider's content filter, declined the task. That is a result."""
     not_loaded: Sequence[str] = ()
     """A sentence for each part of the harness that was dropped or could not start."""
+    missing_for_hooks: Mapping[str, str] = field(default_factory=dict)
+    """The programs that hooks lacked, each with its error. The agent may have removed them."""
 
 
 class Watch(Protocol):

@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from pinbench.agents.claude_code import inspection
 from pinbench.agents.claude_code.report import read_report
 from pinbench.agents.claude_code.trace import read_trace
+from pinbench.agents.hooks import Fault, Hook
+from pinbench.agents.inspection import Trial
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
 from pinbench.agents.settings import (
     access_variables,
@@ -68,6 +72,11 @@ class ClaudeCode:
     speaks_only_its_api = True
     reads_solution = False
     speaks_mcp = True
+    settings_files = (
+        f"/{inspection.SETTINGS}",
+        f"/{inspection.PERSONAL}",
+        f"/{inspection.SERVERS}",
+    )
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)
@@ -80,6 +89,7 @@ class ClaudeCode:
 
     def launch(self, session: Session) -> Launch:
         argv = ["sh", "-c", _CACHE + _START, "claude", "--print", "--verbose"]
+        argv += ["--include-hook-events"]
         argv += ["--output-format", "stream-json", "--permission-mode", "bypassPermissions"]
         argv += ["--setting-sources", "project", "--model", session.model]
         argv += ["--settings", json.dumps(_pinned_settings(session))]
@@ -106,6 +116,13 @@ class ClaudeCode:
         retries = adjustable(session.spec, "CLAUDE_CODE_MAX_RETRIES", "2")
         env = _VARIABLES | retries | access_variables(session.access)
         return Launch(argv, env, prompt.encode())
+
+    def hooks(self, project: Path) -> Sequence[Hook]:
+        return inspection.read_hooks(project)
+
+    def dropped(self, trial: Trial) -> Iterator[Fault]:
+        doctor = ["sh", "-c", _START, "claude", "doctor"]
+        return inspection.dropped(trial, self.launch(trial.session), doctor)
 
     def watch(self) -> Watch:
         return _Watch()

@@ -2,6 +2,7 @@
 
 from pinbench.agents.accounts import commonest
 from pinbench.agents.claude_code.account import Calls, Results, lower_bound, settle
+from pinbench.agents.hooks import missing_programs
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid
 from pinbench.agents.stream import (
@@ -19,6 +20,8 @@ from pinbench.agents.stream import (
 )
 from pinbench.relay.provider import USED_UP
 
+_MOST_MISSING = 20
+
 
 class _Stream:
     """All that a report needs of the events so far."""
@@ -34,6 +37,7 @@ class _Stream:
         self.turns: int | None = None
         self.error = ""
         self.subscription_refused = False
+        self.missing: dict[str, str] = {}
 
     def read(self, event: Event) -> None:
         subagent = bool(event.get("parent_tool_use_id"))
@@ -41,6 +45,10 @@ class _Stream:
             case "system" if event.get("subtype") == "init":
                 self.init = self.init or event
                 self.servers = server_states(event)
+            case "system" if event.get("subtype") == "hook_response":
+                if len(self.missing) < _MOST_MISSING:
+                    stderr, code = as_text(event.get("stderr")), as_count(event.get("exit_code"))
+                    self.missing |= missing_programs(stderr, code)
             case "assistant":
                 self.calls.add(as_object(event.get("message")), subagent=subagent)
                 if not subagent:
@@ -94,6 +102,7 @@ def read_report(session: Session, output: Output) -> Report:
         mcp_servers=stream.servers if init else None,
         skills=list(dict.fromkeys(skills)) if init else None,
         replies=calls.count,
+        missing_for_hooks=stream.missing,
         longest_input=calls.longest_input or None,
         refused=ending == "done" and (result or {}).get("stop_reason") == "refusal",
     )

@@ -45,8 +45,10 @@ def read_trace(stdout: Path) -> Iterator[TraceEvent]:
             case "system", "hook_response":
                 hook = {"hook": event.get("hook_name"), "exit_code": event.get("exit_code")}
                 failed = event.get("outcome") == "error"
-                text = cut(event.get("output"))
-                yield TraceEvent(kind="context", text=text, failed=failed, details=details(hook))
+                if (text := cut(event.get("output"))) or failed:
+                    yield TraceEvent(
+                        kind="context", text=text, failed=failed, details=details(hook)
+                    )
             case "assistant", _ if not event.get("error"):
                 yield from _blocks(event, from_model=True)
             case "user", _:

@@ -2,10 +2,15 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
+from pinbench.agents.codex import inspection
 from pinbench.agents.codex.report import read_report
 from pinbench.agents.codex.trace import read_trace
 from pinbench.agents.home import put_on_start
+from pinbench.agents.hooks import Fault, Hook
+from pinbench.agents.inspection import Trial
 from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
 from pinbench.agents.settings import floating, session_to_resume, unused, versioned_url
 from pinbench.agents.stream import Splitter
@@ -18,6 +23,7 @@ from pinbench.store.trace import TraceEvent
 
 PACKAGE = "@openai/codex"
 
+_PROGRAM = f"{AGENT}/node_modules/.bin/codex"
 _KEY = "OPENAI_API_KEY"
 _WEB_SEARCH = "web_search"
 
@@ -32,6 +38,7 @@ class Codex:
     speaks_only_its_api = True
     reads_solution = False
     speaks_mcp = True
+    settings_files = ("/.codex/", "/.agents/skills/")
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as)
@@ -46,7 +53,7 @@ class Codex:
 
     def launch(self, session: Session) -> Launch:
         thread = session_to_resume(session)
-        argv = [f"{AGENT}/node_modules/.bin/codex", "exec", *(["resume"] if thread else [])]
+        argv = [_PROGRAM, "exec", *(["resume"] if thread else [])]
         # A resumption that names no model falls back on the default one.
         argv += ["--json", "--model", session.model, "--skip-git-repo-check"]
         # Its own sandbox cannot start inside ours, and nobody is there to trust a harness's hooks.
@@ -54,12 +61,18 @@ class Codex:
         # The project's config.toml wins over the one in HOME, but not over the command line.
         argv += [f"--config={key}={json.dumps(value)}" for key, value in _pinned(session).items()]
         argv += [thread, "-"] if thread else ["-"]
-        config = as_toml(_config(session))
         return Launch(
-            put_on_start(session.home, ".codex/config.toml", config, argv),
+            _configured(session, argv),
             {_KEY: session.access.key} if session.access else {},
             session.message.encode(),
         )
+
+    def hooks(self, project: Path) -> Sequence[Hook]:
+        return inspection.read_hooks(project)
+
+    def dropped(self, trial: Trial) -> Iterator[Fault]:
+        start, configured = self.launch(trial.session), partial(_configured, trial.session)
+        return inspection.dropped(trial, start, _PROGRAM, configured)
 
     def watch(self) -> Watch:
         return _Watch()
@@ -71,6 +84,10 @@ class Codex:
         report = self.report(session, output)
         yield from read_trace(output.stdout, report)
         yield closing(report)
+
+
+def _configured(session: Session, argv: Sequence[str]) -> list[str]:
+    return put_on_start(session.home, ".codex/config.toml", as_toml(_config(session)), argv)
 
 
 def _config(session: Session) -> dict[str, object]:

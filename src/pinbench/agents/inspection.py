@@ -1,0 +1,151 @@
+"""Trying a project's harness without a model, to find what the agent would silently go without."""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from pinbench.agents.hooks import NOT_STARTED, Fault, Hook, missing_programs, project_text
+from pinbench.agents.protocol import Launch, Output, Session
+from pinbench.agents.stream import tail
+from pinbench.sandbox.protocol import WORKSPACE
+
+HOOK_SECONDS = 10
+"""A hook that is still running after this long has started."""
+
+START_SECONDS = 120
+"""For the agent itself, and for a SessionStart hook, which may install what the others need."""
+
+_MOST_FILE_TYPES = 4
+_MOST_SCRIPTS = 50
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest")
+_TOOLS = ("Edit", "Write", "Bash", "Read")
+_DISCARDED_ERRORS = re.compile(r"2> ?/dev/null|&> ?/dev/null|> ?/dev/null 2>&1")
+_PATH = re.compile(r"[\w.@+-]+(?:/[\w.@+-]+)*")
+
+
+class Runner(Protocol):
+    """Runs a command in the sandbox that the agent would get, with no way to a model."""
+
+    def __call__(self, launch: Launch, seconds: float = START_SECONDS) -> Output: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A copy of a project as the agent would find it. Commands may change it freely."""
+
+    session: Session
+    project: Path
+    paths: Sequence[str]
+    run: Runner
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """An agent that loads settings and hooks from the project."""
+
+    @property
+    def settings_files(self) -> Sequence[str]:
+        """The files that it may drop, as the lines of a .gitignore."""
+
+    def hooks(self, project: Path) -> Sequence[Hook]: ...
+
+    def dropped(self, trial: Trial) -> Iterator[Fault]:
+        """What the agent's own program does not load."""
+
+
+def dead_hooks(trial: Trial, hooks: Sequence[Hook]) -> Iterator[Fault]:
+    """Run each hook on made-up events, and name those that lack their program.
+
+    A hook that fails or blocks for any other reason has run, so it is alive.
+    """
+    samples = _sample_files(trial.paths)
+    for hook in sorted(hooks, key=lambda hook: hook.event != "SessionStart"):
+        source = source_of(trial.project, hook)
+        seconds = START_SECONDS if hook.event == "SessionStart" else HOOK_SECONDS
+        for event in _events(hook, samples):
+            output = trial.run(_launch(hook, event, trial.session.network), seconds)
+            if why := _why_dead(output, source):
+                yield Fault(
+                    hook.file,
+                    f"the {hook.event} hook `{' '.join(hook.line.split())[:120]}` cannot start "
+                    f"({why}). Add what it needs to the arm's files or under `harness` in "
+                    "arm.yaml, make its script executable with LF line ends, or remove the hook.",
+                )
+                break
+            if output.exit_code > 128:
+                break  # It ran out of time, and would do so again.
+
+
+def source_of(project: Path, hook: Hook) -> str:
+    """A hook's command, and the text of the project's files that it names."""
+    names = (re.sub(r"^(CLAUDE_PROJECT_DIR|workspace)/", "", w) for w in _PATH.findall(hook.line))
+    texts = (project_text(project, name) for name in list(dict.fromkeys(names))[:_MOST_SCRIPTS])
+    return "\n".join([hook.line, *filter(None, texts)])
+
+
+def relies_on(source: str, program: str) -> bool:
+    """Whether a hook calls this program itself, and has no other to fall back on.
+
+    A test that the hook runs may lack a module too, but writing that may be the agent's task.
+    """
+    word = rf"(?<![\w.-]){re.escape(posixpath.basename(program))}(?![\w-])"
+    fallback = rf"{word}[^;\n]*\|\|\s*(?!\s|true\b|:|exit\b|echo\b|printf\b|return\b|\{{)"
+    return bool(re.search(word, source)) and not re.search(fallback, source)
+
+
+def _why_dead(output: Output, source: str) -> str | None:
+    stderr = tail(output.stderr, 20_000).decode(errors="replace")
+    for program, line in missing_programs(stderr, output.exit_code).items():
+        if output.exit_code in NOT_STARTED or relies_on(source, program):
+            return line
+    # A hook may ask whether a program is there. dash answers no with 127.
+    if output.exit_code in NOT_STARTED and not re.search(r"\b(command -v|type) ", source):
+        return f"exit code {output.exit_code}"
+    return None
+
+
+def _launch(hook: Hook, event: dict[str, object], network: bool) -> Launch:
+    if hook.arguments is None:
+        # `formatter 2>/dev/null || true` would hide that the formatter is missing.
+        argv = [hook.shell, "-c", _DISCARDED_ERRORS.sub("", hook.command)]
+    else:
+        words = [hook.command, *hook.arguments]
+        argv = [word.replace("${CLAUDE_PROJECT_DIR}", WORKSPACE) for word in words]
+    # Otherwise npx and uvx spend longer than the hook's time on looking for the registry.
+    offline = {} if network else {"npm_config_offline": "true", "UV_OFFLINE": "1"}
+    return Launch(argv, {**offline, **hook.env}, json.dumps(event).encode())
+
+
+def _sample_files(paths: Sequence[str]) -> list[str]:
+    """One file for each of the project's commonest types. Many hooks act on one type only."""
+    visible = sorted(path for path in paths if "/." not in f"/{path}")
+    by_type = {posixpath.splitext(path)[1]: path for path in visible}
+    types = Counter(posixpath.splitext(path)[1] for path in visible)
+    return [by_type[kind] for kind, _ in types.most_common(_MOST_FILE_TYPES)] or ["README.md"]
+
+
+def _events(hook: Hook, samples: Sequence[str]) -> Iterator[dict[str, object]]:
+    event: dict[str, object] = {
+        "hook_event_name": hook.event,
+        "session_id": "00000000-0000-4000-8000-000000000000",
+        "transcript_path": "/dev/null",
+        "cwd": WORKSPACE,
+    }
+    if hook.event not in _TOOL_EVENTS:
+        yield event | {"source": "startup", "prompt": "Hello.", "stop_hook_active": False}
+        return
+    tools = [tool for tool in _TOOLS if tool in hook.matcher or hook.matcher in ("", "*", ".*")]
+    event |= {"tool_response": {}}
+    if "Bash" in tools or not tools:
+        name = "Bash" if tools else hook.matcher.partition("|")[0]
+        yield event | {"tool_name": name, "tool_input": {"command": "true"}}
+    if tool := next((tool for tool in tools if tool != "Bash"), None):
+        for path in samples:
+            change = {"content": "", "old_string": "", "new_string": ""}
+            given = {"file_path": f"{WORKSPACE}/{path}", **change}
+            yield event | {"tool_name": tool, "tool_input": given}
