@@ -98,7 +98,8 @@ def main() -> int:
     further = show("a further run within a build", furthers)
     whole = show("a whole build that adds one run", ones)
     for label, taken in {"a further run": further, "a whole build": whole}.items():
-        print(f"  {label}: {taken.wall / git.wall:.2f} times git's, {taken.cpu / git.cpu:.2f} in CPU")
+        wall, cpu = taken.wall / git.wall, taken.cpu / git.cpu
+        print(f"  {label}: {wall:.2f} times git's, {cpu:.2f} in CPU")
     return int(further.wall > MOST_TIMES_GIT_ADD * git.wall)
 
 
