@@ -4,7 +4,7 @@ format: 1
 agent:
   kind: claude-code
   version: 2.1.358
-models: [claude-sonnet-4-5]
+models: [claude-sonnet-5-6]
 slices:
   - {model: claude-haiku-4-5, scenarios: [json-patch], arms: [openspec], repetitions: 1}
 scenarios: [json-patch, bug-hunt, rental-desk, project-rules]

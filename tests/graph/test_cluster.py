@@ -84,6 +84,7 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
         assert lab.summary["spending"]["total"] == {
             "usd": 1.25,
             "is_bound": True,
+            "is_unknown": True,
             "at_least_usd": 0.5,
         }
         assert (lab.row["passed"], lab.row["retries"]) == (2, 1)

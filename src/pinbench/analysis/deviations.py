@@ -1,7 +1,7 @@
 """The ways in which an execution left its method, read from its own records."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pinbench.analysis.model import Deviation, DeviationKind
 from pinbench.analysis.pilot import pilot_deviation, sized_in
@@ -11,7 +11,7 @@ from pinbench.errors import count, some
 from pinbench.pinning.differences import Lines
 from pinbench.running.cells import Cell, ordered_cells
 from pinbench.spec.campaign import CampaignSpec, is_scripted
-from pinbench.store.observations import BuildRecord
+from pinbench.store.observations import REVISIONS, BuildRecord
 from pinbench.store.runs import StoredRun
 
 Builds = Mapping[int, BuildRecord]
@@ -45,6 +45,11 @@ def deviations_of(
         yield from _resized(spec, builds, stored)
         yield from _oracles(pins, builds, current)
         yield from _analysis(spec, builds)
+    if note := revision_note(current):
+        earlier = [run.record.id for run in current if _revisions([run]) - {max(REVISIONS)}]
+        yield Deviation(kind="mixed-revisions", text=note, runs=earlier)
+    yield from _other_efforts(current)
+    yield from _subagent_models(rows)
     for flag, (kind, text) in _FLAGGED.items():
         if runs := [row.run for row in rows if flag in row.flags]:
             yield Deviation(kind=kind, text=f"{text} in {count(len(runs), 'run')}.", runs=runs)
@@ -53,6 +58,49 @@ def deviations_of(
 def scripted_deviation(runs: list[str]) -> Deviation:
     text = f"The model was scripted in {count(len(runs), 'run')}."
     return Deviation(kind="scripted", text=text, runs=runs)
+
+
+def revision_note(runs: Iterable[StoredRun]) -> str | None:
+    """What changed for the agent between these runs. None if all met the same conditions."""
+    met = _revisions(runs)
+    if len(met) < 2:
+        return None
+    changes = "; ".join(text for n, text in REVISIONS.items() if min(met) < n <= max(met))
+    return f"Some runs were made before an upgrade of pinbench and some after it. Since: {changes}."
+
+
+def _revisions(runs: Iterable[StoredRun]) -> set[int]:
+    return {step.work.revision for run in runs for step in run.steps}
+
+
+def _other_efforts(runs: Sequence[StoredRun]) -> Iterator[Deviation]:
+    """With no effort pinned, a harness may set its own, and that is then part of its effect."""
+    for own in grouped(runs, lambda run: run.record.model).values():
+        efforts = {
+            arm: " and ".join(sorted({e for r in each for s in r.steps for e in s.work.efforts}))
+            for arm, each in grouped(own, lambda run: run.record.arm).items()
+        }
+        known = {arm: effort for arm, effort in efforts.items() if effort}
+        if len(set(known.values())) > 1:
+            listed = _named([f"{effort} in {arm}" for arm, effort in sorted(known.items())])
+            yield Deviation(
+                kind="other-effort",
+                text=f"The arms ran at different reasoning efforts: {listed}. "
+                "To hold them to one, set `agent.effort`.",
+                runs=[run.record.id for run in own],
+            )
+
+
+def _subagent_models(rows: Sequence[Row]) -> Iterator[Deviation]:
+    flagged = [row for row in rows if "subagent-model" in row.flags]
+    for arm, own in grouped(flagged, lambda row: row.arm).items():
+        used = " ".join(dict.fromkeys(row.flags["subagent-model"] for row in own))
+        yield Deviation(
+            kind="subagent-model",
+            text=f"In {count(len(own), 'run')} of {arm}, a subagent did not use the pinned model "
+            f"and effort. {used}",
+            runs=[row.run for row in own],
+        )
 
 
 def _not_interleaved(
