@@ -9,6 +9,7 @@ from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell, ordered_cells
 from pinbench.running.controls import control_text, stored_control
 from pinbench.running.keys import run_key, run_pins
+from pinbench.spec.local import is_local
 from pinbench.store.keys import digest
 from pinbench.store.runs import StoredRun
 
@@ -70,9 +71,13 @@ def forecast(bench: Bench, planned: Sequence[PlannedRun]) -> list[Forecast]:
     forecasts, setups = [], bench.execution.dearest_setups()
     for run in pending:
         worst = run.stored.allowance_usd if run.stored else bench.campaign.spec.caps.run_cost_usd
+        if is_local(run.cell.model):
+            worst = 0
         if not (run.stored and run.stored.snapshots):
             worst += setups.get(run.cell.arm, 0)
         expected = prices.get(_likeness(run.cell, run.pins))
+        if expected is None and is_local(run.cell.model):
+            expected = worst
         if expected is not None and run.stored:
             expected *= 1 - len(run.stored.steps) / run.stored.record.steps
         forecasts.append(Forecast(run, _reason(run, earlier.get(run.cell)), worst, expected))

@@ -20,6 +20,7 @@ from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
 from pinbench.store.disk_limit import DiskLimit, limited
+from pinbench.store.execution import is_stray
 from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
 from pinbench.store.observations import REVISIONS, AttemptEnd, SessionRecord
@@ -245,6 +246,8 @@ def seal_files(folder: Path) -> dict[str, str]:
     """Make an attempt's streams and logs durable, and hash them. Empty ones are dropped."""
     hashes = {}
     for path in sorted(folder.iterdir()):
+        if is_stray(path.name):
+            continue
         if path.name.startswith(".") or not path.stat().st_size:
             path.unlink()
         elif path.suffix != ".json":

@@ -157,7 +157,7 @@ class CampaignSpec(Strict):
     format: Literal[1]
     agent: AgentSpec
     models: list[Model] = Field(min_length=1)
-    """Each is its own comparison. Any but `scripted` may cost money."""
+    """Each is its own comparison. Any but `scripted` and `local:NAME` may cost money."""
     compare: Literal["arms", "models"] = "arms"
     """What varies. With `models` there is one arm, and the models are ranked."""
     labels: dict[Model, Annotated[str, Field(min_length=1, max_length=128)]] = Field(
