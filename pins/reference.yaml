@@ -1,5 +1,5 @@
 # A paid campaign. `doit rehearse pins=reference` tries all of it for nothing, and
-# `doit plan pins=reference` shows the most that it can cost.
+# `doit plan pins=reference` shows its cost with every run at its cap.
 format: 1
 agent:
   kind: claude-code

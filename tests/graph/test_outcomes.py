@@ -81,13 +81,17 @@ def test_losses_stay_in_the_denominator(tmp_path):
     assert "-100.0 points" in lab.report
 
 
-def test_an_unreported_cost_is_its_bound_and_ends_the_run(tmp_path):
+def test_an_unreported_cost_has_no_bound_and_ends_the_run(tmp_path):
     lab = Lab.one_run(tmp_path / "lab", WORK)
     lab.campaign()
     row = lab.row
     assert (row["outcome"], row["cost_usd"], row["cost_is_bound"]) == ("loss", 1, True)
     assert "the cost of step 1 is unknown" in row["loss"]
-    assert "at most 0.80 EUR" in lab.report
+    assert (row["cost_is_unknown"], row["tokens_are_partial"]) == (True, True)
+    assert "| Cost (M-K1) | at least 0.00 EUR |" in lab.report
+    pages = [lab.latest / "site/index.html", *lab.latest.glob("site/*s/*.html")]
+    for text in (lab.report, *(page.read_text() for page in pages)):
+        assert "at most 0." not in text.lower()
 
 
 def test_a_fix_written_before_the_last_steps_time_cap_counts(tmp_path):

@@ -95,7 +95,7 @@ def test_after_a_kill_nothing_lives_and_the_attempt_counts_at_its_bound(tmp_path
         {"usd": 0.75, "at_least_usd": 0, "is_bound": True, "is_unknown": True},
     )
     assert (lab.row["passed"], lab.row["cost_usd"], lab.row["cost_is_bound"]) == (2, 0.5, False)
-    assert "at most 1.00 EUR (at least 0.40)" in lab.report
+    assert "| Total | at least 0.40 EUR |" in lab.report
     assert not list(lab.root.glob("outputs/lab/.work/*/*"))
 
 

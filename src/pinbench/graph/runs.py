@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pinbench.analysis.rows import cost_of
 from pinbench.errors import PinbenchError, count
 from pinbench.graph.approval import ceiling_problem
 from pinbench.graph.screen import Screen
 from pinbench.reporting.results import Results
-from pinbench.reporting.tables import cost_of
 from pinbench.reporting.words import cost_text, duration, money
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench

@@ -7,7 +7,6 @@ from typing import Literal
 
 from pinbench.agents.protocol import Report
 from pinbench.relay.ledger import Tally
-from pinbench.relay.policy import is_same_model as is_same_model
 from pinbench.relay.prices import Prices, Range, cost
 from pinbench.spec.campaign import Price
 from pinbench.store.observations import Cost
@@ -57,7 +56,7 @@ def account(
             flags["missing-rate"] = f"The exact cost needs {', and '.join(tally.missing)}."
         return _account(found, "relay", tally.models, flags, allowance)
 
-    longest = max((getattr(r, "longest_input", None) or inf for r in reports), default=0)
+    longest = max((report.longest_input or inf for report in reports), default=0)
     costs = {model: _cost(prices.of(model), used, longest) for model, used in claimed.items()}
     priced = {
         model: used

@@ -145,6 +145,7 @@ class StepAttempt:
             mcp=campaign.arms[self.cell.arm].spec.mcp,
             earlier=tuple(self._reports),
             solution=self._solution(),
+            network=campaign.spec.network == "open",
         )
         tracer.write([_opening(start)])
         last = run_session(
@@ -207,6 +208,8 @@ class StepAttempt:
         total, tally = self._account(link), self._tally(link)
         flags = {**total.flags, **link.flags}
         policy = link.line.policy if link.line else Policy()
+        if any(report.refused for report in self._reports):
+            flags["refused"] = "The model refused the task."
         if policy.subagents:
             names = ", ".join(sorted(f"{m} ({e} effort)" if e else m for m, e in policy.subagents))
             flags["subagent-model"] = f"Subagents used {names}."

@@ -94,7 +94,8 @@ def what_follows(
         return End("crashed", report.message)
 
     causes = [session.cause for session in used.sessions]
-    wait = waits_for(report.message, spec.approver) if ending == "done" else None
+    may_ask = ending == "done" and not report.refused
+    wait = waits_for(report.message, spec.approver) if may_ask else None
     if ending == "done" and wait is None:
         return End("completed")
     if used.usd_left <= 0:
@@ -162,7 +163,7 @@ def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Endin
 
 
 def _not_loaded(report: Report, arm: ArmSpec) -> str:
-    problems = []
+    problems = list(report.not_loaded)
     if report.mcp_servers is not None:
         states = {name: report.mcp_servers.get(name, "missing") for name in arm.mcp}
         problems += [f"MCP server {n} is {s}" for n, s in states.items() if s != "connected"]
