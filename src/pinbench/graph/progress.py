@@ -34,8 +34,8 @@ class Progress:
             status = f"{self._doing}: {self._done} of {self._total} done"
             if self._done == self._total:
                 self._screen.close()
-            elif self._screen.has_bar:
-                self._screen.progress(self._done, self._total, status)
-            elif self._clock() - self._said >= _QUIET_SECONDS:
+                return
+            self._screen.progress(self._done, self._total, status)
+            if not self._screen.has_bar and self._clock() - self._said >= _QUIET_SECONDS:
                 self._said = self._clock()
                 self._screen.say(status)

@@ -75,6 +75,7 @@ def reporter_for(outcome: Outcome, goals: Collection[str]) -> type:
             build.goals = [name for name in selected if name in goals]
             given = {name: value for name in VARIABLES if (value := get_var(name)) is not None}
             build.variables = {**build.variables, **given}
+            build.resources.enter_context(build.screen.ticking())
             if build.goals and threading.current_thread() is threading.main_thread():
                 for number in _SIGNALS:
                     # nohup asks for SIGHUP to stay ignored.

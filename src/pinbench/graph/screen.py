@@ -3,23 +3,32 @@
 import contextlib
 import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from pinbench.graph.usage import respelled
 from pinbench.reporting.text import plain
+from pinbench.spec.activity import under_way
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_TICK_SECONDS = 0.25
+_QUIET_OVER_FILES_SECONDS = 5
+_QUIET_SECONDS = 30
 
 
 class Screen:
     """Plain lines and, in a terminal, a live bar below them. Several workers may share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.program: str | None = None
         """What the user typed before the task, if that was not doit."""
         self._writing = threading.RLock()
         self._bar: Progress | None = None
+        self._stage: tuple[int, int, str] | None = None
+        self._clock, self._wrote_at = clock, clock()
 
     def result(self, text: str) -> None:
         self.close()
@@ -38,12 +47,49 @@ class Screen:
                 self._write(text, sys.stderr)
 
     def progress(self, done: int, total: int, status: str) -> None:
-        """Move the bar. Without a terminal there is none, and the lines say the same."""
-        if not self.has_bar:
-            return
+        """Note how far the stage has come, until `close`. In a terminal, move the bar."""
         with self._writing:
-            self._bar = self._bar or _start_bar()
-            self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=status)
+            self._stage = (done, total, status)
+            if self.has_bar:
+                self.tick()
+
+    @contextlib.contextmanager
+    def ticking(self) -> Iterator[None]:
+        """Call `tick` from a thread, so that long work shows progress with no screen at hand."""
+        ended = threading.Event()
+
+        def keep_ticking() -> None:
+            while not ended.wait(_TICK_SECONDS):
+                with contextlib.suppress(OSError):
+                    self.tick()
+
+        ticker = threading.Thread(target=keep_ticking, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            ticker.join()
+            self.close()
+
+    def tick(self) -> None:
+        """Show what is under way: on the bar, or in a line if nothing has been said for a while."""
+        with self._writing:
+            activities = under_way()
+            parts = [self._stage[2]] if self._stage else []
+            text = ". ".join([*parts, *map(str, activities[:1])])
+            if not text:
+                self.close()
+            elif self.has_bar:
+                done, total = (self._stage or (activities[0].done, activities[0].total))[:2]
+                self._bar = self._bar or _start_bar()
+                self._bar.update(
+                    self._bar.task_ids[0], completed=done, total=total or None, description=text
+                )
+            elif self._clock() - self._wrote_at >= (
+                _QUIET_OVER_FILES_SECONDS if activities else _QUIET_SECONDS
+            ):
+                self.say(text)
 
     def confirm(self, question: str) -> bool | None:
         """The user's answer. None if there is no terminal to ask at."""
@@ -55,6 +101,7 @@ class Screen:
 
     def close(self) -> None:
         with self._writing:
+            self._stage = None
             if self._bar:
                 with contextlib.suppress(OSError):
                     self._bar.stop()
@@ -65,6 +112,7 @@ class Screen:
         line = f"{plain(text)}\n".encode(encoding, "replace").decode(encoding)
         # A closed pipe or terminal must not end paid runs.
         with self._writing, contextlib.suppress(OSError):
+            self._wrote_at = self._clock()
             stream.write(line)
             stream.flush()
 

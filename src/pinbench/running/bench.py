@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from pinbench.agents.protocol import Agent
@@ -18,6 +18,7 @@ from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.files import remove_tree
+from pinbench.store.frozen import Archive
 from pinbench.store.keys import digest
 from pinbench.store.observations import Environment
 from pinbench.store.outputs import Outputs
@@ -38,6 +39,7 @@ class Bench:
     stop: threading.Event = field(default_factory=threading.Event)
     _frozen: set[str] = field(default_factory=set)
     _copies: dict[Entry, Path] = field(default_factory=dict)
+    _archive: Archive = field(default_factory=Archive)
     _trees: dict[str, str] = field(default_factory=dict)
     _locks: defaultdict[str, threading.Lock] = field(
         default_factory=lambda: defaultdict(threading.Lock)
@@ -116,6 +118,10 @@ class Bench:
                 self._frozen.add(key)
         return replace(folder, root=copy)
 
+    def archived(self, folder: Folder) -> Folder:
+        """`frozen`, for an input that is only read or copied and never mounted. Far quicker."""
+        return self._archive.freeze(folder, self.scratch_root)
+
     def freeze(self, scenarios: Collection[str]) -> None:
         """Copy all that runs of these scenarios, and their scoring, will read."""
         campaign = self.campaign
@@ -124,7 +130,8 @@ class Bench:
         folders += [arm.overlay for arm in campaign.arms.values() if arm.overlay]
         folders += [scorer.files for scorer in campaign.scorers.values()]
         for scenario in map(campaign.scenarios.__getitem__, scenarios):
-            folders += [scenario.seed, *scenario.reference, *scenario.oracles.values()]
+            self.archived(scenario.seed)
+            folders += [*scenario.reference, *scenario.oracles.values()]
             folders += [*scenario.script_folders.values(), *scenario.holdout.values()]
             folders += scenario.services.values()
         for folder in folders:
@@ -135,9 +142,9 @@ class Bench:
         key = digest([[layer.digest for layer in layers], exclude])
         with self.exclusively(key):
             if key not in self._trees:
-                with self.scratch() as folder:
-                    for layer in layers:
-                        self.frozen(layer).copy_to(folder)
-                    self._trees[key] = self.execution.snapshots.take(folder, exclude).tree
-                    self.execution.snapshots.forget(folder)
+                for layer in layers:
+                    # The original of a layer that is frozen as files may have been edited since.
+                    self.archived(self.frozen(layer) if layer.digest in self._frozen else layer)
+                write = partial(self._archive.store, layers, exclude)
+                self._trees[key] = self.execution.snapshots.store(write)
             return self._trees[key]

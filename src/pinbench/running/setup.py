@@ -85,7 +85,7 @@ def lay_out(
     """
     from pinbench.store.history import start_repository
 
-    stripped(bench.frozen(scenario.seed), arm).copy_to(project)
+    stripped(bench.archived(scenario.seed), arm).copy_to(project)
     if arm.overlay:
         bench.frozen(arm.overlay).copy_to(project)
     for path in arm.rewritten:

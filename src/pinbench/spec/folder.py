@@ -4,16 +4,20 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.spec.activity import activity
 from pinbench.spec.walk import Kind, printable, walk
 
 _CHUNK = 1 << 20
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _shared_hashes: dict[tuple[int, ...], str] = {}
 
 
@@ -44,6 +48,11 @@ class Folder:
     root: Path
     entries: Mapping[str, Entry]
 
+    @property
+    def name(self) -> str:
+        """The end of its path, for a message."""
+        return _short(self.root)
+
     @cached_property
     def digest(self) -> str:
         """A SHA-256 of the entries alone: no time, owner or place enters it."""
@@ -64,7 +73,7 @@ class Folder:
 
     def read(self, path: str) -> bytes:
         """A file's bytes or a link's text. Refuses if it has changed since it was hashed."""
-        return b"".join(self._verified(path))
+        return b"".join(self.chunks(path))
 
     def copy_to(self, target: Path, copies: dict[Entry, Path] | None = None) -> None:
         """Lay these entries over `target`. Refuses if one has changed since it was read.
@@ -76,47 +85,61 @@ class Folder:
             if not target.is_dir():
                 target.mkdir(parents=True, exist_ok=True)
                 target.chmod(0o755)
-            ready = {target}
-            for path, entry in self.entries.items():
-                place = target / path
-                if entry.kind == "removed":
-                    if all(_is_real_folder(target / p) for p in PurePosixPath(path).parents[:-1]):
-                        _remove(place)
-                    continue
-                _make_folder(place if entry.kind == "empty-folder" else place.parent, ready)
-                if entry.kind == "link":
-                    text = self.read(path)
-                    _remove(place)
-                    os.symlink(text, place)
-                elif entry.kind != "empty-folder" and not hard_link(
-                    (copies or {}).get(entry), place
-                ):
-                    self._copy_file(path, place)
-                    if copies is not None:
-                        copies[entry] = place
+            with activity(f"Copying {self.name}", len(self.entries)) as counter:
+                ready = {""}
+                for path in self.entries:
+                    self._lay(path, os.fspath(target), ready, copies)
+                    counter.done += 1
         except OSError as error:
             raise PinbenchError(
                 printable(f"Cannot copy {self.root} to {target}: {error}.")
             ) from error
 
-    def _copy_file(self, path: str, place: Path) -> None:
-        # Written aside first, so that bytes which fail the check never get the file's name.
-        partial = place.with_name(f".{os.urandom(8).hex()}.partial")
+    def _lay(
+        self, path: str, target: str, ready: set[str], copies: dict[Entry, Path] | None
+    ) -> None:
+        """Paths are strings here: with pathlib, a copy takes three times as long."""
+        entry, place = self.entries[path], f"{target}/{path}"
+        if entry.kind == "removed":
+            if all(_is_real_folder(Path(target, p)) for p in PurePosixPath(path).parents[:-1]):
+                _remove(Path(place))
+            return
+        is_folder = entry.kind == "empty-folder"
+        _make_folder(target, path if is_folder else path.rpartition("/")[0], ready)
+        if entry.kind == "link":
+            text = self.read(path)
+            _remove(Path(place))
+            os.symlink(text, place)
+        elif not is_folder and not (copies and hard_link(copies.get(entry), Path(place))):
+            self._copy_file(path, place)
+            if copies is not None:
+                copies[entry] = Path(place)
+
+    def _copy_file(self, path: str, place: str) -> None:
+        """Bytes that fail the check never get the file's name."""
+        mode, chunks = (
+            0o755 if self.entries[path].kind == "executable" else 0o644,
+            self.chunks(path),
+        )
+        first, second = next(chunks, b""), next(chunks, b"")
+        if not second:
+            with suppress(FileExistsError):
+                return write_new_file(place, mode, [first])
+        partial = Path(place).with_name(f".{os.urandom(8).hex()}.partial")
         try:
-            with partial.open("xb") as file:
-                file.writelines(self._verified(path))
-            partial.chmod(0o755 if self.entries[path].kind == "executable" else 0o644)
-            _remove(place)
+            write_new_file(os.fspath(partial), mode, chain([first, second], chunks))
+            _remove(Path(place))
             partial.replace(place)
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
 
-    def _verified(self, path: str) -> Iterator[bytes]:
+    def chunks(self, path: str) -> Iterator[bytes]:
+        """`read`, piece by piece. The refusal comes after the last piece."""
         entry, found = self.entries[path], hashlib.sha256()
         cause = "has changed"
         try:
-            for chunk in _content(self.root / path, entry.kind):
+            for chunk in _content(f"{self.root}/{path}", entry.kind):
                 found.update(chunk)
                 yield chunk
             if found.hexdigest() == entry.sha256:
@@ -131,21 +154,28 @@ class Folder:
 
 def read_folder(root: Path, skip: Collection[str] = (), *, skip_litter: bool = False) -> Folder:
     """Hash a folder, leaving out the names in `skip` at any depth. A missing one is empty."""
-    kinds, faults = walk(root, skip, skip_litter=skip_litter)
+    with activity(f"Listing {_short(root)}") as counter:
+        kinds, faults = walk(root, skip, skip_litter=skip_litter, counter=counter)
     entries = {}
-    for path, kind in () if faults else sorted(kinds.items()):
-        try:
-            entries[path] = Entry(kind, _hash(root / path, kind))
-        except OSError as error:
-            faults[path] = f"cannot be read ({error.strerror}). Make it readable, or remove it."
+    with activity(f"Reading {_short(root)}", len(kinds)) as counter:
+        for path, kind in () if faults else sorted(kinds.items()):
+            try:
+                entries[path] = Entry(kind, _hash(f"{root}/{path}", kind))
+            except OSError as error:
+                faults[path] = f"cannot be read ({error.strerror}). Make it readable, or remove it."
+            counter.done += 1
     if faults:
         raise FolderError(root, faults)
     return Folder(root, entries)
 
 
-def _hash(path: Path, kind: Kind) -> str:
+def _short(root: Path) -> str:
+    return printable("/".join(root.parts[-2:]))
+
+
+def _hash(path: str, kind: Kind) -> str:
     """Seeds of one repository share their files through hard links, so each is read once."""
-    status = path.lstat()
+    status = os.lstat(path)
     same = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     if same in _shared_hashes:
         return _shared_hashes[same]
@@ -157,19 +187,34 @@ def _hash(path: Path, kind: Kind) -> str:
     return found.hexdigest()
 
 
-def _content(path: Path, kind: str) -> Iterator[bytes]:
+def _content(path: str, kind: str) -> Iterator[bytes]:
     if kind == "link":
         yield os.readlink(os.fsencode(path))
     elif kind in ("file", "executable"):
         # The file may have become a link or a FIFO since the walk: neither follow nor wait.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
-            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
                 raise OSError(0, "Not a regular file")
-            while chunk := os.read(descriptor, _CHUNK):
+            while chunk := os.read(descriptor, min(_CHUNK, status.st_size + 4096)):
                 yield chunk
         finally:
             os.close(descriptor)
+
+
+def write_new_file(
+    path: str, mode: int, chunks: Iterable[bytes], folder: int | None = None
+) -> None:
+    """Create a file with exactly this mode. It follows no link: nothing may be at its path."""
+    descriptor = os.open(path, _NEW_FILE, 0o600, dir_fd=folder)
+    try:
+        os.fchmod(descriptor, mode)
+        for chunk in chunks:
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+    finally:
+        os.close(descriptor)
 
 
 def hard_link(copy: Path | None, place: Path) -> bool:
@@ -187,14 +232,18 @@ def _is_real_folder(path: Path) -> bool:
     return not path.is_symlink() and path.is_dir()
 
 
-def _make_folder(path: Path, ready: set[Path]) -> None:
+def _make_folder(target: str, path: str, ready: set[str]) -> None:
     if path in ready:
         return
-    _make_folder(path.parent, ready)
-    if not _is_real_folder(path):
-        path.unlink(missing_ok=True)
-        path.mkdir()
-    path.chmod(0o755)
+    _make_folder(target, path.rpartition("/")[0], ready)
+    place = f"{target}/{path}"
+    try:
+        os.mkdir(place)
+    except FileExistsError:
+        if not _is_real_folder(Path(place)):
+            os.unlink(place)
+            os.mkdir(place)
+    os.chmod(place, 0o755)
     ready.add(path)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal
 
+from pinbench.spec.activity import Activity
+
 Kind = Literal["file", "executable", "link", "empty-folder"]
 
 ALWAYS_SKIPPED = frozenset({".git", ".DS_Store", "Thumbs.db", "__pycache__"})
@@ -46,7 +48,7 @@ def is_litter(name: str) -> bool:
 
 
 def walk(
-    root: Path, skip: Collection[str], *, skip_litter: bool = False
+    root: Path, skip: Collection[str], *, skip_litter: bool = False, counter: Activity | None = None
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """The kind of each entry, and each fault, by path. No file is opened."""
     kinds: dict[str, Kind] = {}
@@ -83,6 +85,8 @@ def walk(
             faults[folder[:-1] or "."] = (
                 f"cannot be listed ({error.strerror}). Make it a readable folder, or remove it."
             )
+        if counter:
+            counter.done = entries
         if folder and entries == before:
             kinds[folder[:-1]] = "empty-folder"
     for path, text in links.items():

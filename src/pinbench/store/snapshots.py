@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -71,6 +71,14 @@ class Snapshots:
             listing.tree, tuple(sorted(set(capture.redacted))), tuple(sorted(capture.skipped))
         )
 
+    def store(self, write: Callable[[Hasher], str]) -> str:
+        """Store a snapshot that is on no disk. `write` adds its objects and gives its tree."""
+        with explained(f"store a snapshot in {self.path}"):
+            self._prepare()
+            with closing(Batch(self.objects, self._lock)) as batch:
+                batch.commit(tree := write(batch))
+        return tree
+
     def adopt(self, trees: Collection[str], objects: Iterable[tuple[str, bytes]]) -> None:
         """Store snapshots that were taken elsewhere, from the objects that are not here yet."""
         with explained(f"store snapshots in {self.path}"):
@@ -102,7 +110,7 @@ class Snapshots:
                 raise PinbenchError(f"{target} is not empty. Name a new or empty folder.")
             try:
                 rebuild(self.objects, tree, target)
-                found = Capture(Hasher(), (), Redactor(())).run(target).tree
+                found = Capture(Hasher(), (), Redactor(()), "Checking a snapshot").run(target).tree
                 if found != tree:
                     raise PinbenchError(
                         f"Snapshot {tree} came out as {found} in {target}. Use a filesystem that "

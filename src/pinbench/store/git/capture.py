@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinbench.errors import PinbenchError
+from pinbench.spec.activity import Activity, activity
 from pinbench.store.git.batch import Hasher
 from pinbench.store.git.folders import Cursor
 from pinbench.store.git.objects import (
@@ -53,7 +54,14 @@ class _Level:
 class Capture:
     """One walk through a folder."""
 
-    def __init__(self, sink: Hasher, exclude: Collection[str], redactor: Redactor) -> None:
+    def __init__(
+        self,
+        sink: Hasher,
+        exclude: Collection[str],
+        redactor: Redactor,
+        doing: str = "Taking a snapshot",
+    ) -> None:
+        self._doing = doing
         self.redacted: list[str] = []
         self.skipped: list[str] = []
         self._sink = sink
@@ -64,11 +72,11 @@ class Capture:
 
     def run(self, folder: Path, before: Listing | None = None) -> Listing:
         levels = self._levels
-        with Cursor(folder) as cursor:
+        with Cursor(folder) as cursor, activity(self._doing) as counter:
             levels.append(_Level("", "", self._names(cursor), before or Listing()))
             while True:
                 level = levels[-1]
-                if name := self._read_until_folder(cursor, level):
+                if name := self._read_until_folder(cursor, level, counter):
                     stored_name = self._stored_name(name, level)
                     known = level.before.folders.get(name) or Listing()
                     cursor.enter(name)
@@ -88,7 +96,7 @@ class Capture:
     def _names(self, cursor: Cursor) -> Iterator[str]:
         return iter(sorted(set(cursor.names()) - self._exclude))
 
-    def _read_until_folder(self, cursor: Cursor, level: _Level) -> str | None:
+    def _read_until_folder(self, cursor: Cursor, level: _Level, counter: Activity) -> str | None:
         descriptor, cached, now = cursor.descriptor, level.before.files, level.now
         for name in level.names:
             info = os.lstat(name, dir_fd=descriptor)
@@ -110,6 +118,7 @@ class Capture:
                 self.skipped.append(self._path(self._without_secrets(name)))
                 continue
             now.entries[stored_name] = known[1]
+            counter.done += 1
             if known[2]:
                 self.redacted.append(self._path(stored_name))
         return None
@@ -129,7 +138,7 @@ class Capture:
                 path = self._path(stored_name)
                 raise PinbenchError(f"{path!r} changed while its snapshot was taken.") from error
             return (mode, blob), redacted
-        cleaned = self._redactor.exact(content)
+        cleaned = self._redactor.exact(content) if self._redactor else content
         return (mode, self._sink.add("blob", cleaned)), cleaned != content
 
     def _read_large(self, cursor: Cursor, name: str, size: int) -> tuple[str, bool]:

@@ -1,7 +1,8 @@
 """Reading the objects of our own repository, each checked against its id."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pinbench.errors import PinbenchError
@@ -14,9 +15,12 @@ from pinbench.store.git.objects import (
     parse_tree,
     read_chunks,
 )
-from pinbench.store.git.packs import PackReader
+from pinbench.store.git.packs import PackFile, PackReader
 
 _CURE = "Put that folder back from a backup, or start a new execution with fresh=yes."
+_MANY = 500
+_SAMPLE = 8
+_LARGE_INDEX = 14 * _MANY
 
 
 class Database:
@@ -64,6 +68,38 @@ class Database:
         except ValueError as error:
             raise self._damaged(f"Object {object_id}", error) from error
         return Stream(kind, stream.size, self._reporting(object_id, stream.chunks))
+
+    def in_bulk(self, object_ids: Collection[str]) -> Callable[[str, str], bytes | None]:
+        """A quick way to read many objects: `PackFile.entry` of the packs that hold most of them.
+
+        Where it gives None, use `open`.
+        """
+        wanted = list(object_ids)
+        sample = wanted[:: max(1, len(wanted) // _SAMPLE)] if len(wanted) >= _MANY else []
+        packs = []
+        for index in self._indexes_with(sample):
+            with suppress(OSError, ValueError):
+                packs.append(PackFile(index))
+
+        def entry(object_id: str, kind: str) -> bytes | None:
+            for pack in packs:
+                if found := pack.entry(object_id, kind):
+                    return found
+            return None
+
+        return entry
+
+    def _indexes_with(self, sample: list[str]) -> Iterator[Path]:
+        """The indexes of large packs that hold some of these objects."""
+        missing = [bytes.fromhex(object_id) for object_id in sample]
+        for index in Path(self._objects).glob("pack/*.idx") if sample else ():
+            with suppress(OSError):
+                if missing and index.stat().st_size > _LARGE_INDEX:
+                    content = index.read_bytes()
+                    elsewhere = [each for each in missing if each not in content]
+                    if elsewhere != missing:
+                        missing = elsewhere
+                        yield index
 
     def blob(self, object_id: str) -> bytes:
         return b"".join(self.open(object_id, "blob").chunks)

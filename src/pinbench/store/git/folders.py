@@ -4,9 +4,10 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
+
+from pinbench.spec.activity import Activity, activity
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
@@ -50,7 +51,10 @@ class Cursor:
         """All of a regular file that is small enough to hold."""
         descriptor = self._open_file(name)
         try:
-            return b"".join(iter(partial(os.read, descriptor, 2**16), b""))
+            chunks = []
+            while chunk := os.read(descriptor, 2**16):
+                chunks.append(chunk)
+            return b"".join(chunks)
         finally:
             os.close(descriptor)
 
@@ -112,8 +116,8 @@ def remove(path: Path) -> None:
 def empty(folder: Path) -> None:
     """Remove all that a folder holds."""
     folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-    with Cursor(folder) as cursor:
-        levels = [("", cursor.names())]
+    with Cursor(folder) as cursor, activity("Removing a working copy") as counter:
+        levels = [("", _unlink_files(cursor, counter))]
         while levels:
             name = next(levels[-1][1], None)
             if name is None:
@@ -121,13 +125,21 @@ def empty(folder: Path) -> None:
                 if levels:
                     cursor.leave()
                     os.rmdir(emptied, dir_fd=cursor.descriptor)
-            elif stat.S_ISDIR(os.lstat(name, dir_fd=cursor.descriptor).st_mode):
-                if not _removed_as_empty(name, cursor.descriptor):
-                    os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
-                    cursor.enter(name)
-                    levels.append((name, cursor.names()))
-            else:
-                os.unlink(name, dir_fd=cursor.descriptor)
+            elif not _removed_as_empty(name, cursor.descriptor):
+                os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
+                cursor.enter(name)
+                levels.append((name, _unlink_files(cursor, counter)))
+
+
+def _unlink_files(cursor: Cursor, counter: Activity) -> Iterator[str]:
+    """Remove all but the folders from the current folder, and give their names."""
+    with os.scandir(cursor.descriptor) as listed:
+        kinds = {item.name: item.is_dir(follow_symlinks=False) for item in listed}
+    for name, is_a_folder in kinds.items():
+        if not is_a_folder:
+            os.unlink(name, dir_fd=cursor.descriptor)
+            counter.done += 1
+    return (name for name, is_a_folder in kinds.items() if is_a_folder)
 
 
 def _removed_as_empty(name: str, parent: int | None) -> bool:

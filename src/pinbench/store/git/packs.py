@@ -1,20 +1,26 @@
 """Packs: many objects in one file."""
 
 import hashlib
+import os
 import struct
+import weakref
 import zlib
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from pinbench.store.git.objects import KINDS, Stream, deflate
+from pinbench.store.git.objects import KINDS, Stream, deflate, inflate
 
 SIGNATURE = b"PACK\0\0\0"
 
 _NUMBERS = {kind: number for number, kind in KINDS.items()}
 _FAR = 2**31
 _OPEN_PACKS = 128
+_IDS_AT = 8 + 4 * 256
+_LARGEST_ENTRY = 8 * 2**20
+_FASTEST = b"\x78\x01"
+"""How zlib starts a stream at the level that `deflate` uses."""
 
 
 class PackWriter:
@@ -38,6 +44,11 @@ class PackWriter:
             checksum = zlib.crc32(piece, checksum)
             self._offset += self._file.write(piece)
         self._places[object_id] = (start, checksum)
+
+    def copy(self, object_id: str, entry: bytes) -> None:
+        """Add an object as `PackFile` gives it, which is as `add` would write it."""
+        self._places[object_id] = (self._offset, zlib.crc32(entry))
+        self._offset += self._file.write(entry)
 
     def finish(self) -> tuple[str, bytes]:
         """End the pack. Gives its file name, without a suffix, and the content of its index."""
@@ -72,6 +83,53 @@ class PackWriter:
             + pack_checksum
         )
         return content + hashlib.sha1(content).digest()
+
+
+class PackFile:
+    """The still compressed objects of one of our own packs, for reading most of them in a row.
+
+    It is several times as fast as libgit2, and gives nothing that is unusual or damaged.
+    """
+
+    def __init__(self, index: Path) -> None:
+        """Raises OSError or ValueError unless the pack has an ordinary index."""
+        content = index.read_bytes()
+        count = int.from_bytes(content[_IDS_AT - 4 : _IDS_AT])
+        if hashlib.sha1(content[:-20]).digest() != content[-20:]:
+            raise ValueError("its index is damaged")
+        if len(content) != _IDS_AT + 28 * count + 40:
+            raise ValueError("it has offsets past 2 GiB")
+        ids = content[_IDS_AT : _IDS_AT + 20 * count].hex(" ", 20).split()
+        numbers = struct.unpack_from(f">{2 * count}I", content, _IDS_AT + 20 * count)
+        checksums, starts = numbers[:count], numbers[count:]
+        self._descriptor = os.open(index.with_suffix(".pack"), os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        ends = dict(pairwise([*sorted(starts), os.fstat(self._descriptor).st_size - 20]))
+        self._places = {
+            object_id: (start, ends[start] - start, checksum)
+            for object_id, start, checksum in zip(ids, starts, checksums, strict=True)
+        }
+
+    def entry(self, object_id: str, kind: str) -> bytes | None:
+        """An object's header and deflated content. None for a delta, which `git gc` may make."""
+        start, size, checksum = self._places.get(object_id, (0, 0, 0))
+        if not 0 < size <= _LARGEST_ENTRY:
+            return None
+        entry = os.pread(self._descriptor, size, start)
+        is_sound = zlib.crc32(entry) == checksum and entry[0] >> 4 & 7 == _NUMBERS[kind]
+        return entry if is_sound and entry.startswith(_FASTEST, _header_size(entry)) else None
+
+
+def inflate_entry(entry: bytes) -> Iterable[bytes]:
+    """The content of what `PackFile.entry` gave."""
+    return inflate([entry[_header_size(entry) :]])
+
+
+def _header_size(entry: bytes) -> int:
+    size = 1
+    while entry[size - 1] & 128:
+        size += 1
+    return size
 
 
 class PackReader:

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from pinbench.spec.activity import activity
 from pinbench.spec.arm import GitIdentity
 from pinbench.store.files import write_new
 from pinbench.store.git.database import Database
@@ -71,11 +72,19 @@ def write_commit(
 
     partial = git / "objects/pack/tmp_pack"
     write(git, "objects/pack/tmp_pack", b"")
-    with partial.open("r+b") as file:
+    packed = database.in_bulk(kinds)
+    with (
+        partial.open("r+b", buffering=2**16) as file,
+        activity("Making the project's commit", len(kinds)) as counter,
+    ):
         writer = PackWriter(file)
         writer.add(commit, Stream.of("commit", content))
         for object_id, kind in kinds.items():
-            writer.add(object_id, database.open(object_id, kind))
+            if entry := packed(object_id, kind):
+                writer.copy(object_id, entry)
+            else:
+                writer.add(object_id, database.open(object_id, kind))
+            counter.done += 1
         name, index = writer.finish()
     partial.replace(partial.with_name(f"{name}.pack"))
     write(git, f"objects/pack/{name}.idx", index)

@@ -3,16 +3,19 @@
 import os
 from pathlib import Path
 
+from pinbench.spec.activity import activity
+from pinbench.spec.folder import write_new_file
 from pinbench.store.git.database import Database
 from pinbench.store.git.folders import Cursor
 from pinbench.store.git.objects import EXECUTABLE, FOLDER, LINK
-
-# With O_EXCL no link is followed, even where the filesystem takes two names for the same one.
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+from pinbench.store.git.packs import inflate_entry
 
 
 def rebuild(database: Database, tree: str, target: Path) -> None:
-    with Cursor(target) as cursor:
+    """The caller checks the result against the tree's id."""
+    blobs = [object_id for _, (mode, object_id) in database.walk(tree) if mode != FOLDER]
+    packed = database.in_bulk(blobs)
+    with Cursor(target) as cursor, activity("Restoring a snapshot", len(blobs)) as counter:
         levels = [iter(database.tree(tree).items())]
         while levels:
             if not (item := next(levels[-1], None)):
@@ -29,6 +32,8 @@ def rebuild(database: Database, tree: str, target: Path) -> None:
             elif mode == LINK:
                 os.symlink(database.blob(object_id), name, dir_fd=cursor.descriptor)
             else:
-                with open(os.open(name, _NEW_FILE, 0o600, dir_fd=cursor.descriptor), "wb") as file:
-                    os.fchmod(file.fileno(), 0o755 if mode == EXECUTABLE else 0o644)
-                    file.writelines(database.open(object_id, "blob").chunks)
+                entry = packed(object_id, "blob")
+                chunks = inflate_entry(entry) if entry else database.open(object_id, "blob").chunks
+                permissions = 0o755 if mode == EXECUTABLE else 0o644
+                write_new_file(name, permissions, chunks, cursor.descriptor)
+                counter.done += 1
