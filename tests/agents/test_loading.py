@@ -99,12 +99,14 @@ def claude_project():
         ".claude/skills/bare/SKILL.md": f"# {WORD}",
         **{f".claude/commands/{name}.md": WORD for name in ("a", "git/b", "git/off", "plain")},
         ".claude/agents/team/a.md": header(f"name: critic\ndescription: Use when: {WORD}"),
+        ".claude/agents/lead.md": header("name: lead\ndescription: Leads.", WORD),
         ".claude/agents/denied.md": header(f"name: spy\ndescription: {WORD}"),
         ".claude/agents/nameless.md": header(f"description: {WORD}"),
         ".claude/output-styles/a.md": header("name: Terse", WORD),
         ".claude/output-styles/b.md": WORD,
         ".claude/settings.json": {
             "outputStyle": "Terse",
+            "agent": "lead",
             "claudeMdExcludes": [
                 *("**/rules/old/**", "**/{braces,b0}.md", "/workspace/excluded.md"),
                 ".claude/rules/relative.md",
@@ -263,11 +265,13 @@ def test_codex_prefers_the_override_and_cuts_it_at_the_projects_limit(trial):
     files = {
         "AGENTS.override.md": f"## One\n\n{WORD}\n\n## Two\n\n{'é' * 50}\n\n## Three\n\nThe end.\n",
         "AGENTS.md": WORD,
-        ".codex/config.toml": "project_doc_max_bytes = 69\n",
+        ".codex/config.toml": "project_doc_max_bytes = 69\nskills.include_instructions = false\n",
+        **codex_skills(".agents/skills/a"),
     }
     project = trial(CODEX, files)
     heard, parts = project.first.model.heard, project.shop.parts
     assert project.heard(project.first) == {"AGENTS.override.md"}
+    assert project.said_to_be_always_loaded() == {"AGENTS.override.md"}
     assert (heard("é" * 20), heard("é" * 21), heard("The end.")) == (True, False, False)
     assert [parts[name].tokens for name in ("one", "two", "three")] == [6, 12, 0]
     assert [part.name for part in project.shop.arm.parts] == ["one", "two"]

@@ -200,11 +200,24 @@ def test_hooks_that_the_settings_turn_off_are_no_parts(tmp_path):
     assert (shop.loading["hook-stop"], shop.arm.parts) == ("left-out", [])
 
 
-def test_broken_files_are_reported(tmp_path):
-    files = {".claude/settings.json": "{,}", ".mcp.json": "[]", "CLAUDE.md": Link("../out.md")}
-    notes = Shop(tmp_path, files).notes
-    for said in ("settings.json is not valid", ".mcp.json is not valid", "leads to nothing"):
-        assert said in notes
+def test_a_link_to_nothing_is_reported_and_empty_settings_are_none(tmp_path):
+    files = {".claude/settings.json": "\n", ".mcp.json": "", "CLAUDE.md": Link("../out.md")}
+    assert "leads to nothing" in Shop(tmp_path, files).notes
+
+
+@pytest.mark.parametrize(
+    ("habits", "path", "text", "said"),
+    [
+        (CLAUDE_CODE, ".claude/settings.json", '{"a": 1,\n}', "line [12] column"),
+        (CLAUDE_CODE, ".mcp.json", "[]", "no JSON object"),
+        (CODEX, ".codex/config.toml", "a = " + "[" * 2000, "recursion"),
+    ],
+    ids=["settings", "servers", "config"],
+)
+def test_settings_that_the_agent_cannot_read_are_refused(tmp_path, habits, path, text, said):
+    with pytest.raises(RefusedError, match=f"{path} is not valid .*{said}"):
+        Shop(tmp_path, {"AGENTS.md": MANUAL, path: text}, habits)
+    assert not contents(tmp_path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -409,8 +422,3 @@ def test_an_arm_edited_by_hand_is_never_overwritten(shop):
     with pytest.raises(RefusedError, match="edits of yours:\n  arms/with-harness/"):
         shop.edit("style", loaded="left-out").take()
     assert manual.read_text() == "Mine.\n"
-
-
-def test_codex_settings_that_nest_too_deeply_are_reported(tmp_path):
-    files = {"AGENTS.md": MANUAL, ".codex/config.toml": "a = " + "[" * 2000}
-    assert ".codex/config.toml is not valid" in Shop(tmp_path, files, CODEX).notes

@@ -59,7 +59,7 @@ class Account(BaseModel):
             yield f"It names {count(len(self.stale), 'thing')} that the repository lacks:"
             yield from (f"  {stale}" for stale in self.stale)
         else:
-            yield "No path or command that it names was found missing."
+            yield "The repository has every path and script that it names."
         yield from self.notes
 
     def in_words(self) -> Iterator[str]:

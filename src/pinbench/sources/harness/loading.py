@@ -299,7 +299,7 @@ class _ClaudeCode(_Agent):
             by_name[name] = self._offer("subagent", path, inside.removesuffix(".md"), real)
         for name, offer in by_name.items():
             if name == self._settings.get("agent"):
-                text = f"{front_matter(self._text(offer.file))[1]}\n{offer.listed}"
+                text = front_matter(self._text(offer.file))[1]
                 self._found.always[offer.file] = Text("settings", text)
             else:
                 self._add(offer)

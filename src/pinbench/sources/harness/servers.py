@@ -12,7 +12,7 @@ from pinbench.errors import PinbenchError, RefusedError
 from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item
-from pinbench.sources.harness.settings import codex_dropped, settings_of
+from pinbench.sources.harness.settings import codex_dropped, invalid, settings_of
 from pinbench.sources.harness.trees import Tree, file_at, text_of
 from pinbench.spec.arm import McpServer
 from pinbench.spec.documents import as_toml, json_object
@@ -66,10 +66,9 @@ def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> d
             listed, dropped = config.get("mcp_servers"), codex_dropped(config).items()
             notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped]
         else:
-            listed = json_object(text_of(tree[path])).get("mcpServers")
+            listed = json_object(text_of(tree[path]).rstrip() or "{}").get("mcpServers")
     except (ValueError, RecursionError) as error:
-        notes.append(f"{path} is not valid ({error}), so none of its MCP servers is started.")
-        return {}
+        raise invalid(path, error, habits) from None
     servers = {}
     for name, given in listed.items() if isinstance(listed, dict) else ():
         item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pinbench.errors import RefusedError
 from pinbench.sources.harness.agents import Habits
 from pinbench.sources.harness.detect import scripts_in
 from pinbench.sources.harness.item import Item, Loaded
@@ -56,7 +57,16 @@ _ACCESS = re.compile(
 def settings_of(tree: Tree, habits: Habits) -> dict[str, Any]:
     """Raises ValueError if the file is there and is no JSON object."""
     path = file_at(tree, habits.hooks)
-    return json_object(text_of(tree[path])) if path else {}
+    text = text_of(tree[path]) if path else ""
+    return json_object(text) if text.strip() else {}
+
+
+def invalid(path: str, error: Exception, habits: Habits) -> RefusedError:
+    """The refusal of a file of settings, without which the arm would not be the harness."""
+    return RefusedError(
+        f"{path} is not valid ({error}), so {habits.title} cannot use it.\n"
+        "Mend it, commit it, and run this again. Nothing was written."
+    )
 
 
 def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> Iterator[Item]:
@@ -66,8 +76,7 @@ def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> 
     try:
         settings = settings_of(tree, habits)
     except ValueError as error:
-        notes.append(f"{path} is not valid ({error}), so {habits.title} ignores it. Mend it.")
-        return
+        raise invalid(path, error, habits) from None
     for key, (entry,) in _hooks(settings):
         commands = _commands(entry)
         fault = _fault(tree, entry, commands)
