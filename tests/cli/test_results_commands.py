@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -158,6 +159,14 @@ def test_executions_are_compared_only_by_each_arm_s_difference_from_its_baseline
     assert "+50.0 points, inconclusive, preliminary" in shown
     assert "100.0%" not in shown
     assert "lab/2 has no result yet for 1 run." in shown
+
+
+def test_compare_says_when_an_upgrade_changed_what_the_agent_met(lab):
+    old = Path(__file__).parents[1] / "stored/outputs/lab/1"
+    said = "made before an upgrade of pinbench"
+    assert said in run(lab, "compare", old, "lab/1").out
+    assert said in run(lab, "compare", min(old.glob("runs/*")), lab.plain).out
+    assert said not in run(lab, "compare", "lab/1", "lab/2").out
 
 
 def test_a_campaign_s_name_means_execution_10_and_not_2(lab, tmp_path):

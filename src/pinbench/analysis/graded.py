@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
 
 from pinbench.analysis.rows import Row
 from pinbench.running.patterns import matcher
-from pinbench.scoring.ignored import IgnoredFiles
 from pinbench.spec.prediction import PredictionSpec
 from pinbench.store.execution import Execution
 from pinbench.store.grades import grade_of
@@ -20,7 +18,7 @@ _TESTS = ("tests/", "/test/", "/testing/", "test_*.py", "*_test.py", "conftest.p
 
 @dataclass(frozen=True)
 class Submission:
-    """What changed between two trees, without tests, ignored files and the harness's files."""
+    """What changed between two trees, without tests and without the harness's files."""
 
     instance_id: str
     seed: str
@@ -43,8 +41,7 @@ class Submission:
             if not (path in named or owned(path) or is_test(path))
         }
         key = digest([spec.instance_id, [[path, *change] for path, change in changes.items()]])
-        paths = frozenset(filterfalse(IgnoredFiles(snapshots, seed), changes))
-        return cls(spec.instance_id, seed, final, paths, key)
+        return cls(spec.instance_id, seed, final, frozenset(changes), key)
 
 
 def with_grade(

@@ -71,6 +71,12 @@ class Stored:
             raise DamagedError(self.execution.folder, "builds/1.json is missing")
         return builds[max(builds)].environment.platform
 
+    @property
+    def current_runs(self) -> list[StoredRun]:
+        """Those that have a row."""
+        scored = {row.run for row in self.rows}
+        return [run for run in self.execution.runs.values() if run.record.id in scored]
+
     def row_of(self, run: str) -> Row | None:
         return next((row for row in self.rows if row.run == run), None)
 

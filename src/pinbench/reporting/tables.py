@@ -6,8 +6,7 @@ from itertools import groupby
 
 from pinbench.analysis.groups import Group
 from pinbench.analysis.metrics import metrics_for
-from pinbench.analysis.rows import Row
-from pinbench.analysis.rows import cost_of as cost_of
+from pinbench.analysis.rows import Row, cost_of
 from pinbench.analysis.summary import Summary
 from pinbench.reporting.words import cost_text, value_text
 

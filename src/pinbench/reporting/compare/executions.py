@@ -7,6 +7,8 @@ beside one from another. Each execution's baseline met the same drift as its arm
 from collections.abc import Iterator
 from typing import Literal
 
+from pinbench.analysis.deviations import revision_note
+from pinbench.analysis.headline import is_setback
 from pinbench.analysis.model import Comparison, Verdict
 from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.analysis.summary import Summary
@@ -45,7 +47,7 @@ class EffectPair(Part):
     name: str
     label: str
     is_main: bool
-    """Whether it is the primary metric or the cost. The text shows only these."""
+    """Whether it is the primary metric, the cost, or worse work. The text shows only these."""
     a: Effect | None
     b: Effect | None
 
@@ -82,7 +84,9 @@ def compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
                 name=each.name,
                 label=each.label,
                 is_main=each.name == "cost"
-                or any(side[key].primary for side in (one, two) if key in side),
+                or any(
+                    side[key].primary or is_setback(side[key]) for side in (one, two) if key in side
+                ),
                 a=_effect(one.get(key), a.summary),
                 b=_effect(two.get(key), b.summary),
             )
@@ -162,6 +166,8 @@ def _warnings(a: Stored, b: Stored) -> Iterator[str]:
     for each in (a, b):
         if left := each.summary.unfinished:
             yield f"{each.name} has no result yet for {count(len(left), 'run')}."
+    if note := revision_note(run for each in (a, b) for run in each.current_runs):
+        yield note
     if a.summary.agent.split()[0] != b.summary.agent.split()[0]:
         yield "The agents differ. This shows what each arm did for each, and not which is better."
     if a.summary.rules != b.summary.rules:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from pinbench.analysis.deviations import revision_note
 from pinbench.analysis.leaderboard.headline import percent, ranking_sentences
 from pinbench.analysis.leaderboard.model import Board, Leaderboard
 from pinbench.analysis.leaderboard.ranks import ranked
@@ -47,6 +48,7 @@ def compare_leaderboards(
         *(each.parts | {f"task {n}": value for n, value in each.tasks.items()} for each in prints)
     )
     notices = dict.fromkeys(filter(None, [a.summary.notice, b.summary.notice]))
+    note = revision_note([*a.current_runs, *b.current_runs])
     return LeaderboardComparison(
         notice=" ".join(notices) or None,
         a=str(a.execution.folder),
@@ -58,7 +60,8 @@ def compare_leaderboards(
             f"{side} has no result yet for {count(len(left), 'run')}."
             for side, each in (("A", a), ("B", b))
             if (left := each.summary.unfinished)
-        ],
+        ]
+        + ([note] if note else []),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from pinbench.analysis.deviations import revision_note
 from pinbench.analysis.lists import first_few
 from pinbench.analysis.metrics import Metric, metrics_for
 from pinbench.analysis.rows import Row, notice_for
@@ -54,6 +55,7 @@ class RunComparison(Part):
     files: list[str] | None
     """Paths that differ between the last snapshots. None unless both have one, of one scenario."""
     steps: int
+    warnings: list[str]
 
 
 def compare_runs(a: Found, b: Found) -> RunComparison:
@@ -85,6 +87,7 @@ def compare_runs(a: Found, b: Found) -> RunComparison:
         },
         files=_differing_files(a, b) if shared["scenario"] else None,
         steps=max(one.steps, two.steps),
+        warnings=[*filter(None, [revision_note([a[1], b[1]])])],
     )
 
 
@@ -165,6 +168,7 @@ def _lines(found: RunComparison) -> Iterator[str]:
         yield f"They differ in their {' and '.join(found.unlike)}, so no difference is given."
     else:
         yield "Two runs give no verdict: noise between runs alone can make these differences."
+    yield from found.warnings
 
 
 def _value(side: RunSide, metric: Metric) -> str:
