@@ -221,11 +221,11 @@ def test_any_manifest_gives_a_request_or_a_warning(manifest, lock):
 
 def test_commands_that_need_the_network_are_named_and_prose_is_not():
     text = (
-        "Use the `gh` CLI. We like tox and git push.\r\n`uv run --frozen pytest`, `ghost`\r\n"
+        "Use `gh pr view`, never `curl -O x`. We like tox and git push.\r\n"
+        "`uv run --frozen pytest`, `ghost`\r\n"
         "```sh\r\npnpm test && git  push origin main\r\n$ uv run --frozen pre-commit run\r\n```"
     )
     assert unavailable_tools(text) == [
         "gh (it needs GitHub)",
         "git push (the project has no remote)",
-        "pre-commit (it downloads its hooks)",
     ]

@@ -6,8 +6,10 @@ from typer.testing import CliRunner
 
 from pinbench.cli.main import app
 from pinbench.errors import PinbenchError, RefusedError
+from pinbench.reporting.stored import find_execution
 from pinbench.store.outputs import Outputs
-from support.bench import Lab
+from support.bench import USAGE, Lab
+from support.projects import pyproject
 from support.real_git import Executable, Link, commit_all, contents, git, lay
 from support.stocktaking import hooks, skill
 
@@ -111,6 +113,62 @@ def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(reposito
     assert yaml.safe_load((workspace / "pins/repo.yaml").read_text())["budget"] == {"ceiling": 90}
     assert lab.build("pin").code == 0
     assert (contents(repository), contents(repository / ".git")) == untouched
+
+
+PRESCRIBING = """# Sums
+
+Format with `uv run black .`, and never run `ruff format`. Check with `make check`.
+Run `poetry run pytest` and `npx -y prettier@3.3.3 --version`. To release, run `shipit --prod`.
+Versions are compared with `npx semver`.
+"""
+
+
+def test_every_arm_gets_what_the_harness_prescribes_or_nothing_runs(tmp_path, bubblewrap):
+    repository, workspace = tmp_path / "sums", tmp_path / "bench"
+    files = {
+        "pyproject.toml": pyproject("sums", more='[dependency-groups]\ntidy = ["pyflakes"]'),
+        "Makefile": "PY = python\ncheck:\n\t@$(PY) -m pyflakes sums.py\n",
+        "package.json": '{"devDependencies": {"semver": "7.6.3"}}',
+        "CLAUDE.md": PRESCRIBING,
+        "sums.py": "def add(a, b):\n    return a - b\n",
+    }
+    lay(repository, {path: text.encode() for path, text in files.items()})
+    git(repository, "init", "-q")
+    commit_all(repository, "Start")
+    test = b"import sums\n\n\ndef test_add():\n    assert sums.add(2, 3) == 5\n"
+    lay(repository, {"sums.py": b"def add(a, b):\n    return a + b\n", "test_sums.py": test})
+    commit_all(repository, "Make add add")
+
+    with pytest.raises(RefusedError) as refusal:
+        init(workspace, repository, "--budget", "150")
+    _, missing, *_, cure, _ = str(refusal.value).splitlines()
+    assert missing.startswith("  CLAUDE.md:4 of with-harness: `shipit --prod`: shipit is not inst")
+    assert cure == '  commands_not_needed: ["shipit"]'
+
+    script = (
+        "set -e; sed -i s/-/+/ sums.py; uv run black -q .; make check; poetry run pytest --version;"
+        f"npx -y prettier@3.3.3 --version > version; if command -v ruff; then exit 1; fi\n{USAGE}"
+    )
+    lab, agent = Lab(workspace), {"kind": "command", "version": "1", "run": ["sh", "-c", script]}
+    lab.edit("pins/repo.yaml", agent=agent, models=["none"])
+    for task in ("rehearse", "campaign"):
+        refused = lab.build(task, "pins=repo", "spend=yes")
+        assert (refused.code, refused.agents, missing in refused.err) == (2, 0, True)
+
+    lab.append("pins/repo.yaml", f"{cure.strip()}\n")
+    built = lab.build("campaign", "pins=repo", "spend=yes")
+    assert built.code == 0, built.out + built.err
+    stored = find_execution(workspace, "repo")
+    read = stored.execution.snapshots.read
+    ends = [(r.steps[0].outcome, r.resolved, read(r.final_tree, "version")) for r in stored.rows]
+    assert ends == [("completed", True, b"3.3.3\n")] * 3
+
+    # A task with runs keeps its dependencies, so those runs are not bought again.
+    (spec,) = workspace.glob("scenarios/sums-*/scenario.yaml")
+    before = spec.read_text()
+    lab.edit("pins/repo.yaml", commands_not_needed=["shipit", "black"])
+    init(workspace, repository, "--budget", "150")
+    assert spec.read_text() == before
 
 
 def test_the_arm_has_the_revision_and_not_the_work_tree(repository):

@@ -30,7 +30,7 @@ from pinbench.running.bench import Bench
 from pinbench.running.controls import control_text, stored_control
 from pinbench.running.fitness import models_of
 from pinbench.running.keeping import recover
-from pinbench.running.plan import forecast, plan_runs
+from pinbench.running.plan import Forecast, forecast, plan_runs
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
@@ -229,7 +229,7 @@ class Build:
                 self.screen.say(not_measured)
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
-            problems = self._missing(wanted)
+            problems = self._missing(wanted) or self._missing_commands(pending)
             if not budget.has_room:
                 problems.append(approval.ceiling_problem(bench, budget))
             if problems:
@@ -270,6 +270,14 @@ class Build:
         """With a cluster, the keys are its workers' affair."""
         models = [] if self.options.cluster else models
         return approval.missing_requirements(self.bench, self.models, models)
+
+    def _missing_commands(self, pending: Sequence[Forecast]) -> list[str]:
+        """What the arms tell the agent to run and the sandboxes of these runs lack."""
+        if not any(arm.manual or arm.overlay for arm in self.bench.campaign.arms.values()):
+            return []
+        from pinbench.sources.prescribed.checking import missing_for_runs
+
+        return missing_for_runs(self.bench, (each.run.cell for each in pending))
 
     def _recover(self) -> None:
         bench = self.bench

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.sources.design import CAMPAIGN, write_design
 from pinbench.sources.harness.account import Account
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX, habits_of
+from pinbench.sources.harness.arms import WITH
 from pinbench.sources.harness.detect import harness_paths
 from pinbench.sources.harness.entries import INVENTORY
 from pinbench.sources.harness.ledger import LEDGER, read_ledger
@@ -19,11 +20,20 @@ from pinbench.sources.harness.prices import Pricing
 from pinbench.sources.harness.stock import Revision, Stock, take_stock
 from pinbench.sources.harness.worktree import differing
 from pinbench.sources.mining.mine import mine_commits
+from pinbench.sources.mining.miner import KIT_RECORD
 from pinbench.sources.mining.prompts import read_texts
+from pinbench.sources.mining.trials import Trials
+from pinbench.sources.prescribed.checking import Prescriber, Search
+from pinbench.sources.prescribed.providing import Provider
 from pinbench.sources.repository import Repository
+from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.home import Home
+from pinbench.spec.loaded import Campaign, Scenario
+from pinbench.spec.part import Part
 from pinbench.spec.problems import Problems, shown
+from pinbench.spec.reading.scenario import read_scenario
+from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.starter import write_basics
 from pinbench.store.keys import digest
 from pinbench.store.outputs import Outputs
@@ -93,6 +103,15 @@ def _design(
     settings: tuple[AgentSpec, str, Budget],
     say: Callable[[str], None],
 ) -> None:
+    arm, kept = _harness_arm(workspace, stock), _kept_campaign(workspace)
+    executions = Outputs.of(workspace, CAMPAIGN).executions()
+    provider = Provider(
+        arm.prescriptions,
+        kept.commands_not_needed if kept else [],
+        stock.files,
+        repository.tree(stock.account.revision),
+        {run.record.scenario for each in executions[-1:] for run in each.runs.values()},
+    )
     mined = mine_commits(
         repository.path,
         workspace,
@@ -103,6 +122,7 @@ def _design(
         texts=wishes.texts,
         harness=stock.files,
         programs=stock.toolchain,
+        provider=provider,
     )
     for line in [*mined.lines(), ""]:
         say(line)
@@ -114,7 +134,7 @@ def _design(
     account, (agent, model, budget) = stock.account, settings
     account.scenarios, toolchain = list(mined.scenarios), {**stock.toolchain, **mined.toolchain}
     file = workspace / "pins" / f"{CAMPAIGN}.yaml"
-    if (kept := _kept_campaign(workspace)) is None:
+    if kept is None:
         file.unlink(missing_ok=True)
     lines = write_design(
         workspace,
@@ -136,6 +156,38 @@ def _design(
     account.next_steps = [*(_unmet(kept, account, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
         account.next_steps.append("If anything changed, first accept it with the task `pin`.")
+    if arm.prescriptions:
+        _check_commands(workspace, arm, account.scenarios)
+
+
+def _harness_arm(workspace: Path, stock: Stock) -> Prescriber:
+    spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
+    return Prescriber.of(WITH, spec, stock.files, only_parts=True)
+
+
+def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> None:
+    """On every task, so that a study does not stop at a later stage for this."""
+    spec: CampaignSpec = _document(workspace, f"pins/{CAMPAIGN}.yaml", CampaignSpec).value
+    scenarios: dict[str, Scenario] = {}
+    for name in tasks:
+        if home := Home(workspace.resolve(), "", Problems()).enter(f"scenarios/{name}"):
+            scenario = read_scenario(name, home, home.document("scenario.yaml", ScenarioSpec))
+            home.problems.refuse_if_any(f"The task {name}")
+            scenarios |= {name: scenario} if scenario else {}
+    campaign = Campaign(CAMPAIGN, workspace.absolute(), spec, None, scenarios, {}, {})
+    equipment = Trials(workspace, spec, workspace / KIT_RECORD).equipment(campaign)
+    search = Search(spec, equipment, equipment.any_sandbox())
+    search.look(arm, scenarios.values())
+    if search.missing:
+        again = "Then run this command again. It keeps the tasks that it has mined."
+        raise RefusedError(f"{search.refusal(CAMPAIGN)}\n{again}")
+
+
+def _document(workspace: Path, name: str, model: type[BaseModel]) -> Part:
+    home = Home(workspace.resolve(), "", Problems())
+    document = home.document(name, model)
+    home.problems.refuse_if_any(name)
+    return document
 
 
 def _kept_campaign(workspace: Path) -> CampaignSpec | None:
@@ -147,9 +199,7 @@ def _kept_campaign(workspace: Path) -> CampaignSpec | None:
     is_ours = digest(text) == read_ledger(workspace).campaign
     if is_ours and not Outputs.of(workspace, CAMPAIGN).executions():
         return None
-    home = Home(workspace.resolve(), "", Problems())
-    spec: CampaignSpec = home.document(name, CampaignSpec).value
-    home.problems.refuse_if_any(f"The campaign `{CAMPAIGN}`")
+    spec: CampaignSpec = _document(workspace, name, CampaignSpec).value
     return spec
 
 

@@ -1,6 +1,6 @@
 """Tools that a campaign, arm, scenario or suite asks to have installed."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -80,6 +80,8 @@ class PythonProject(Strict):
     without: list[ProjectName] = Field(default_factory=list)
     """Packages that are not installed, whatever needs them."""
     own: list[OwnPackage] = Field(default_factory=list)
+    stand_ins: list[Literal["poetry", "pdm", "pipenv"]] = Field(default_factory=list)
+    """Project managers whose `run` and `install` are answered from the kit, as uv's are."""
 
 
 class NodeProject(Strict):

@@ -28,9 +28,11 @@ def linking_files(lock: KitLock) -> dict[str, str]:
     """Each file's text, by its path."""
     request = lock.request
     managers = ["npm", "pnpm"] if request.node else []
+    managers += ["yarn"] if request.node and "yarn" in request.npm else []
+    managers += ["npx"] if request.npm.keys() - {"pnpm"} else []
     files = {}
     if request.python:
-        managers += ["pip", "pip3", "uv", "uvx"]
+        managers += ["pip", "pip3", "uv", "uvx", *request.python.stand_ins]
         paths = [_in_workspace(path) for package in request.python.own for path in package.paths]
         files[f"{SITE}/editable.json"] = json.dumps(list(dict.fromkeys(paths)))
         files[f"{SITE}/editable.pth"] = "import _editable_project\n"

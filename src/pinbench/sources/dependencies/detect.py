@@ -1,29 +1,36 @@
 """What a project needs installed, read from its files. None of its code runs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
+from functools import partial
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.project.files import reading
 from pinbench.sources.dependencies.found import Dependencies, Files
 from pinbench.sources.dependencies.node import node_dependencies
-from pinbench.sources.dependencies.python import python_dependencies
+from pinbench.sources.dependencies.python import OptionalSet, python_dependencies
 from pinbench.sources.draft import File
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.walk import printable
 
-__all__ = ["Dependencies", "dependencies_of"]
+__all__ = ["Dependencies", "day_of", "dependencies_of"]
 
 
-def dependencies_of(tree: Mapping[str, File], date: datetime) -> Dependencies:
+def day_of(date: datetime) -> str:
+    return (date.astimezone(UTC) if date.tzinfo else date).date().isoformat()
+
+
+def dependencies_of(
+    tree: Mapping[str, File], date: datetime, also: Collection[OptionalSet] = ()
+) -> Dependencies:
     """`tree` is a commit's files. The scenario's seed/ or reference/ must hold its lock files.
 
+    `also` names Python groups and extras to install besides the usual ones.
     A manifest that cannot be read gives a warning, and no request for its language.
     """
-    files = Files(tree)
-    day = (date.astimezone(UTC) if date.tzinfo else date).date().isoformat()
+    files, day, python = Files(tree), day_of(date), partial(python_dependencies, also=also)
     parts = []
-    for language, detect in ("Python", python_dependencies), ("Node", node_dependencies):
+    for language, detect in ("Python", python), ("Node", node_dependencies):
         try:
             with reading(f"A manifest of the {language} project"):
                 parts.append(detect(files, day))

@@ -1,10 +1,13 @@
 """A Python project's environment: from uv.lock, requirements files or its manifest."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 
+from pinbench.errors import RefusedError
 from pinbench.pinning.locked import project_name, wheel_versions
 from pinbench.pinning.project.python import UV_LOCK
 from pinbench.pinning.project.requirements import from_index, read_requirements, without_address
@@ -14,6 +17,9 @@ from pinbench.sources.dependencies.found import Dependencies, Files, not_install
 from pinbench.sources.dependencies.manifest import MANIFESTS, Manifest, read_manifest
 from pinbench.spec.documents import value_at
 from pinbench.spec.kit import KitRequest, PythonProject
+
+OptionalSet = tuple[Literal["group", "extra"], str]
+"""A dependency group or an extra, by its name."""
 
 _DEFAULT = toolchain_request({}).conda["python"]
 _OTHERS = ("3.13", "3.11", "3.14", "3.10", "3.15")
@@ -27,7 +33,7 @@ _REQUIREMENTS = (
 _UNREAD_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml")
 
 
-def python_dependencies(files: Files, day: str) -> Dependencies:
+def python_dependencies(files: Files, day: str, also: Collection[OptionalSet] = ()) -> Dependencies:
     has_tests = bool(files.matching(r"(.*/)?(test_[^/]*|[^/]*_test)\.py"))
     declares = {UV_LOCK, *MANIFESTS} & files.paths or files.matching(_REQUIREMENTS)
     if not declares and (not has_tests or "package.json" in files.paths):
@@ -35,15 +41,53 @@ def python_dependencies(files: Files, day: str) -> Dependencies:
     root, warnings = read_manifest(files, "."), list[str]()
     python = _python(root.python, files.text(".python-version") or "", warnings)
     if (lock := files.text(UV_LOCK)) is not None:
-        project = _locked(files, UvLock(lock), python, day, warnings)
+        project = _locked(files, UvLock(lock), python, day, also, warnings)
     else:
-        project = _unlocked(files, root, day, warnings)
+        project = _unlocked(files, root, day, also, warnings)
     for package in project.own:
         inner = "" if package.folder == "." else re.escape(f"{package.folder}/")
         if files.matching(rf"{inner}(Cargo\.toml|meson\.build|CMakeLists\.txt|.*\.pyx)"):
             warnings.append(f"{package.name} may have compiled parts, and they are not built.")
     toolchain = {} if python == _DEFAULT else {"python": python}
     return Dependencies(KitRequest(python=project), toolchain, warnings=warnings)
+
+
+def packages_in(files: Files, project: PythonProject, toolchain: Mapping[str, str]) -> set[str]:
+    """The packages that a kit is known to get before anything is resolved."""
+    names = _names([*project.requires, *(package.name for package in project.own)])
+    if (lock := files.text(UV_LOCK)) is not None:
+        return names | _selected(UvLock(lock), project.groups, project.extras, toolchain)
+    return names | {
+        project_name(r.name) for r in read_requirements(project.files, files.text).wanted
+    }
+
+
+def optional_sets(files: Files, toolchain: Mapping[str, str]) -> dict[OptionalSet, set[str]]:
+    """The packages that each of the project's groups and extras brings."""
+    found: dict[OptionalSet, set[str]] = {}
+    if (text := files.text(UV_LOCK)) is None:
+        root = read_manifest(files, ".")
+        found |= {("group", name): _names(lines) for name, lines in root.groups.items()}
+        return found | {("extra", name): _names(lines) for name, lines in root.extras.items()}
+    lock = UvLock(text)
+    for name in lock.groups:
+        with suppress(RefusedError):
+            found["group", name] = _selected(lock, [name], [], toolchain)
+    for name in lock.extras:
+        with suppress(RefusedError):
+            found["extra", name] = _selected(lock, [], [name], toolchain)
+    return found
+
+
+def _selected(
+    lock: UvLock, groups: list[str], extras: list[str], toolchain: Mapping[str, str]
+) -> set[str]:
+    found = lock.select(groups, extras, toolchain.get("python", _DEFAULT), sandbox_platform())
+    return set(wheel_versions(found.wheels))
+
+
+def _names(requirements: Iterable[str]) -> set[str]:
+    return {project_name(re.split(r"[^\w.-]", line)[0]) for line in requirements}
 
 
 def _python(allowed: str, preferred: str, warnings: list[str]) -> str:
@@ -57,16 +101,22 @@ def _python(allowed: str, preferred: str, warnings: list[str]) -> str:
 
 
 def _locked(
-    files: Files, lock: UvLock, python: str, day: str, warnings: list[str]
+    files: Files,
+    lock: UvLock,
+    python: str,
+    day: str,
+    also: Collection[OptionalSet],
+    warnings: list[str],
 ) -> PythonProject:
     usual = value_at(files.toml("pyproject.toml"), "tool.uv.default-groups") or []
     groups = [
         name
         for name in lock.groups
         if _FOR_WORK.fullmatch(name)
+        or ("group", name) in also
         or ((usual == "all" or name in usual) and not _FOR_DOCS.fullmatch(name))
     ]
-    extras = list(filter(_FOR_WORK.fullmatch, lock.extras))
+    extras = [name for name in lock.extras if _FOR_WORK.fullmatch(name) or ("extra", name) in also]
     found = lock.select(groups, extras, python, sandbox_platform())
     warnings += not_installed(found.left_out)
     manifests = [read_manifest(files, folder) for folder in sorted(found.folders.values())]
@@ -81,7 +131,9 @@ def _locked(
     )
 
 
-def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> PythonProject:
+def _unlocked(
+    files: Files, root: Manifest, day: str, also: Collection[OptionalSet], warnings: list[str]
+) -> PythonProject:
     for name in sorted(files.paths.intersection(_UNREAD_LOCKS)):
         warnings.append(f"{name} is not read. Versions are those of each commit's day.")
     listed = read_requirements(files.matching(_REQUIREMENTS), files.text)
@@ -98,8 +150,9 @@ def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> Py
         lines += [
             n for extra in listed.folders.get(manifest.folder, ()) for n in _of(manifest, extra)
         ]
-    for name, needs in [*root.groups.items(), *root.extras.items()]:
-        lines += needs if _FOR_WORK.fullmatch(name) else []
+    for kind, sets in (("group", root.groups), ("extra", root.extras)):
+        for name, needs in sets.items():
+            lines += needs if _FOR_WORK.fullmatch(name) or (kind, name) in also else []
     sources = value_at(settings, "sources")
     foreign = [n for n, source in sources.items() if {"git", "url", "path"} & set(map(str, source))]
     without = sorted({*map(project_name, foreign)} - own.keys())
@@ -107,7 +160,7 @@ def _unlocked(files: Files, root: Manifest, day: str, warnings: list[str]) -> Py
         warnings.append(f"Not installed, as they come from git or a file: {some_names(without)}.")
     requires = _from_index(lines, own, warnings)
     pinned = {project_name(r.name) for r in listed.wanted if str(r.specifier).startswith("==")}
-    names = {project_name(re.split(r"[^\w.-]", line)[0]) for line in requires}
+    names = _names(requires)
     if "pytest" not in {*names, *own, *(project_name(r.name) for r in listed.wanted)}:
         requires, names = sorted([*requires, "pytest"], key=str.lower), names | {"pytest"}
     is_compiled = any(re.search(r"# via|--hash", files.text(path) or "") for path in listed.files)

@@ -24,6 +24,7 @@ from pinbench.sources.mining.prompts import (
     read_texts,
     request_of,
 )
+from pinbench.sources.prescribed.providing import Provider
 from pinbench.sources.repository import Commit, Repository
 from pinbench.sources.shelf import Shelf
 from pinbench.spec.prompt_book import BOOK
@@ -46,17 +47,20 @@ def mine_commits(
     workers: int | None = None,
     harness: Mapping[str, File] | None = None,
     programs: Mapping[str, str] | None = None,
+    provider: Provider | None = None,
 ) -> Mined:
     """Write the tasks and their prompts, but no campaign. `most` stops at so many of the newest.
 
     `harness` is what the flags are about, by default today's. `programs` join the toolchain.
+    `provider` adds the tools that the harness prescribes to each task's dependencies.
     """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
     source.check_workspace(workspace)
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
-    miner, commits = Miner(source, workspace, command, repeats, programs), source.history(last)
+    miner = Miner(source, workspace, command, repeats, programs, provider)
+    commits = source.history(last)
     with miner.trials.outputs.locked():
         outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
         Shelf(workspace).sweep()

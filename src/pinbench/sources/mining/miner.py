@@ -10,7 +10,7 @@ from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.pinning.toolchain import toolchain_request
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.runners.registry import RUNNERS
-from pinbench.sources.dependencies.detect import dependencies_of
+from pinbench.sources.dependencies.detect import Dependencies, dependencies_of
 from pinbench.sources.draft import File, scenario_name
 from pinbench.sources.harness.ledger import Seeding
 from pinbench.sources.mining.campaign import campaign_of
@@ -22,6 +22,7 @@ from pinbench.sources.mining.interface import interface_of
 from pinbench.sources.mining.outcome import Outcome
 from pinbench.sources.mining.trials import Trials, UnresolvedError
 from pinbench.sources.mining.validation import NoTaskError, validate
+from pinbench.sources.prescribed.providing import Provider
 from pinbench.sources.project_rules import checks_of
 from pinbench.sources.repository import Commit, Repository
 from pinbench.sources.shelf import Shelf, as_yaml
@@ -34,6 +35,7 @@ VERSION = 1
 """Raise it when a commit that was tried before could now end otherwise."""
 
 RECORDS = "mined"
+KIT_RECORD = f"{RECORDS}/kits.json"
 
 
 class Miner:
@@ -46,18 +48,19 @@ class Miner:
         command: OwnCommand | None,
         repeats: int,
         programs: Mapping[str, str] | None = None,
+        provider: Provider | None = None,
     ) -> None:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
         self.reused: set[str] = set()
-        self._command, self._repeats = command, repeats
+        self._command, self._repeats, self._provider = command, repeats, provider
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
         records = (read_derivation(p, Outcome) for p in workspace.glob(f"{RECORDS}/commits/*.json"))
         self._asked_for = {name for old in records if old for name in old.programs}
         # Each commit is also the next one's parent, and is looked at again for its flags.
         self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
-        self.trials = Trials(workspace, self._like, workspace / RECORDS / "kits.json")
+        self.trials = Trials(workspace, self._like, workspace / KIT_RECORD)
 
     @cached_property
     def toolchain(self) -> Mapping[str, str]:
@@ -106,16 +109,27 @@ class Miner:
         # A campaign gathers the programs of all its commits, and this one did without the others'.
         others = self._asked_for - old.toolchain.keys()
         now = {name: version for name, version in self.toolchain.items() if name not in others}
-        return is_there and old.key == self._key(old.commit, {**old.toolchain, **now})
+        is_same = old.key == self._key(old.commit, {**old.toolchain, **now})
+        return is_there and is_same and self._has_its_tools(old)
+
+    def _has_its_tools(self, old: Outcome) -> bool:
+        if not (self._provider and old.scenario) or old.scenario in self._provider.paid_for:
+            return True
+        change = self.change_of(self.repository.commit(old.commit))
+        return self._dependencies(change, old.commit, self._provider)[1] == old.tools
+
+    def _dependencies(
+        self, change: Change, as_of: str, provider: Provider | None
+    ) -> tuple[Dependencies, list[str]]:
+        date = self.repository.date(as_of)
+        if provider:
+            return provider.dependencies(change.after, date, self.toolchain)
+        return dependencies_of(change.after, date), []
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
         try:
-            try:
-                self._make_task(commit, commit.id, found)
-            except UnresolvedError:
-                # The releases of an old day may have no wheels for today's Python.
-                self._make_task(commit, self.repository.head, found)
+            self._make_task_with_most_tools(commit, found)
         except NoTaskError as error:
             found |= {"reason": error.reason, "detail": error.detail}
         except (StoppedError, FullDiskError, SandboxError):
@@ -127,7 +141,25 @@ class Miner:
         key = found.get("key", self._key(commit.id, outcome.toolchain))
         return outcome.model_copy(update={"key": key})
 
-    def _make_task(self, commit: Commit, as_of: str, found: dict[str, object]) -> None:
+    def _make_task_with_most_tools(self, commit: Commit, found: dict[str, object]) -> None:
+        """A tool that cannot be had costs no task. The check of the commands then names it."""
+        every = self._provider
+        for provider in (every, every and replace(every, downloads=False), None):
+            # The releases of an old day may have no wheels for today's Python.
+            for as_of in (commit.id, self.repository.head):
+                try:
+                    self._make_task(commit, as_of, provider, found)
+                except UnresolvedError as error:
+                    if as_of == self.repository.head and not found["tools"]:
+                        raise
+                    fault = f"it lacks tools that the harness prescribes. {str(error)[:2000]}"
+                else:
+                    return
+            found.setdefault("detail", fault)
+
+    def _make_task(
+        self, commit: Commit, as_of: str, provider: Provider | None, found: dict[str, object]
+    ) -> None:
         """Fills in the outcome's fields as they become known. `as_of` dates the dependencies."""
         change = self.change_of(commit)
         if reason := touches_both(change.before, change.after):
@@ -137,7 +169,7 @@ class Miner:
         fix = Fix(change)
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)
-        needs = dependencies_of(change.after, self.repository.date(as_of))
+        needs, found["tools"] = self._dependencies(change, as_of, provider)
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
         if as_of != commit.id:
             warnings.append("the packages of its own day cannot be had, so it gets later ones")

@@ -32,6 +32,8 @@ class Outcome(Record):
     toolchain: dict[str, str] = Field(default_factory=dict)
     programs: list[str] = Field(default_factory=list)
     """What the commit's own files ask of the toolchain, besides Python and Node."""
+    tools: list[str] = Field(default_factory=list)
+    """What its dependencies have only because the harness prescribes it."""
     interface: str = ""
     key: str | None = None
     """Of the settings that it was tried with. None if it is to be tried again anyway."""
@@ -66,6 +68,8 @@ class Mined(Part):
             f"{self.repository} in {self.seconds:.0f} s "
             f"({count(len(candidates), 'candidate')}{before})."
         )
+        if tools := sorted({t for each in self.commits if each.scenario for t in each.tools}):
+            yield f"For the harness's commands, every arm also gets: {', '.join(tools)}."
         dropped = Counter(each.reason for each in self.commits if not each.scenario)
         yield from (f"{number:5} dropped: {reason}" for reason, number in dropped.most_common())
         if flagged := sum(bool(each.flags) for each in self.commits):

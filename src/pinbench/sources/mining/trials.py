@@ -92,11 +92,7 @@ class Trials:
             Shelf(stage).write(replace(draft, files={**draft.files, PROMPT: File(b"None yet.\n")}))
             write_campaign(stage, [draft.name], toolchain, self._like)
             campaign = load_campaign(stage, CAMPAIGN)
-            try:
-                lock = self._lock(campaign)
-            except PinbenchError as error:
-                raise UnresolvedError(str(error)) from None
-            equipment = Equipment(campaign.spec, lock, self._kits, stage, self.outputs.folder)
+            equipment = self.equipment(campaign)
             agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
             bench = Bench(
                 campaign, agent, equipment, self.outputs, self._execution, scratch, stop=self.stop
@@ -109,6 +105,14 @@ class Trials:
             yield Trial(Derived(bench), campaign.scenarios[draft.name])
         finally:
             remove_tree(stage)
+
+    def equipment(self, campaign: Campaign) -> Equipment:
+        """The campaign's kits, at the versions that mining has resolved."""
+        try:
+            lock = self._lock(campaign)
+        except PinbenchError as error:
+            raise UnresolvedError(str(error)) from None
+        return Equipment(campaign.spec, lock, self._kits, campaign.workspace, self.outputs.folder)
 
     def _lock(self, campaign: Campaign) -> Lock:
         provider = NIX if self._shell else CONDA_FORGE

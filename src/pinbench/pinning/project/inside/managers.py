@@ -13,6 +13,7 @@ from typing import NoReturn
 
 WORKSPACE = Path("/workspace")
 LINKS = Path("/opt/dependencies/node-links")
+TOOLS = "/opt/dependencies/node_modules/.bin"
 SITES = ("/opt/project/site-packages", "/opt/dependencies/pypi/site-packages")
 INSTALLED = "The project's dependencies are installed already. Nothing was changed."
 
@@ -151,9 +152,37 @@ def uv(words: list[str]) -> None:
         sys.exit("This sandbox's uv can run, sync, venv, pip install and pip list, and no more.")
 
 
+def project_manager(name: str, words: list[str]) -> None:
+    """Poetry, PDM or Pipenv."""
+    if words[:1] == ["run"]:
+        uv_run(words[1:])
+    elif words[:1] in (["install"], ["sync"]):
+        print(INSTALLED)
+    else:
+        sys.exit(f"This sandbox's {name} can run and install, and no more.")
+
+
+def start_if_in_kit(words: list[str]) -> None:
+    """What npx would download may be in the kit. The project's own program comes first."""
+    if not (places := operands(words, "--package|-p")):
+        return
+    name = re.sub(r"(?<=.)@.*", "", words[places[0]]).rpartition("/")[2]
+    if shutil.which(name, path=TOOLS):
+        own = [str(folder / "node_modules/.bin") for folder in (Path.cwd(), *Path.cwd().parents)]
+        start([name, *words[places[0] + 1 :]], os.pathsep.join([*own, TOOLS]))
+
+
 def node(name: str, words: list[str]) -> None:
     named = [words[place] for place in operands(words, NODE_VALUES)]
-    if named not in (["install"], ["i"], ["ci"]) or {"-h", "--help"} & set(words):
+    if name == "npx":
+        start_if_in_kit(words)
+    elif words[:1] == ["dlx"] or (name == "npm" and words[:1] in (["exec"], ["x"])):
+        start_if_in_kit(words[1:])
+    is_bare_yarn = name == "yarn" and not named and not {"-v", "--version"} & set(words)
+    installs = is_bare_yarn or (name != "npx" and named in (["install"], ["i"], ["ci"]))
+    if not installs or {"-h", "--help"} & set(words):
+        if name == "yarn":
+            os.environ.update(SKIP_YARN_COREPACK_CHECK="1", YARN_IGNORE_PATH="1")
         for setting, value in NODE_SETTINGS.items():
             os.environ.setdefault(f"pnpm_config_{setting}", value)
         os.environ.setdefault("npm_config_update_notifier", "false")
@@ -171,8 +200,10 @@ def node(name: str, words: list[str]) -> None:
 
 
 def main(name: str, words: list[str]) -> None:
-    if name in ("npm", "pnpm"):
+    if name in ("npm", "npx", "pnpm", "yarn"):
         node(name, words)
+    elif name in ("poetry", "pdm", "pipenv"):
+        project_manager(name, words)
     elif name in ("uv", "uvx"):
         uv(words if name == "uv" else ["run", *words])
     else:

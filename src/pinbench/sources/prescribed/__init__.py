@@ -1,0 +1,1 @@
+"""The commands that a harness tells an agent to run: finding, providing and checking them."""

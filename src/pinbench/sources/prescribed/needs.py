@@ -1,0 +1,261 @@
+"""The programs, modules and dependency groups that a prescribed command needs in one project."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pinbench.scoring.rubric.shell import read_script
+from pinbench.sources.dependencies.found import Files, path_of
+from pinbench.sources.prescribed import tools
+from pinbench.sources.prescribed.reading import Prescription
+from pinbench.sources.prescribed.recipes import Recipes
+
+Words = Sequence[str]
+
+_NAME = re.compile(r"[a-z][\w+-]*(?:\.\d+)?")
+_PLACEHOLDER = re.compile(
+    r"foo|bar|cmd|command|name|package|pkg|script|tool|x+|(?:my|your|some)\b.*"
+)
+_WRAPPERS = ("env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs", "cross-env")
+_UV_VALUES = (
+    "--with -w --with-editable --with-requirements --python -p --group --no-group --only-group "
+    "--extra --no-extra --package --project --directory --env-file --from --index --resolution"
+)
+_NODE_VALUES = "--filter -F --workspace -w --dir -C --prefix --cwd --package -p --reporter"
+_PIP_VALUES = "-r --requirement -c --constraint -i --index-url --group --extra --python -p --target"
+_INSTALLERS = ("pip", "setuptools", "wheel", "uv")
+_MAKE_VALUES = "-C --directory -f --file --justfile"
+_PYTEST_OPTIONS = {"--cov": "pytest_cov", "-n": "xdist", "--numprocesses": "xdist"}
+_AGENTS_FOLDER = re.compile(r"(?:^|/)\.")
+_DEEPEST = 12
+
+
+@dataclass(frozen=True)
+class Need:
+    """One thing that must be in the sandbox."""
+
+    kind: Literal["program", "module", "npx", "package", "group", "extra"]
+    """`npx` is a program that must be in a node_modules. `package` is one of Python's."""
+    name: str
+    source: Prescription
+    pypi: str | None = None
+    npm: str | None = None
+    """The package that the command itself would download, as it writes it."""
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a command stands."""
+
+    source: Prescription
+    folder: str
+    is_surely_shell: bool
+    depth: int = 0
+
+    def inner(self, folder: str | None = None, *, is_surely_shell: bool = True) -> "_Place":
+        return _Place(self.source, folder or self.folder, is_surely_shell, self.depth + 1)
+
+    def needs(self, kind: Literal["program", "module"], name: str) -> Need:
+        return Need(kind, name, self.source)
+
+
+def needs_of(
+    prescriptions: Iterable[Prescription], project: Files, not_needed: Iterable[str] = ()
+) -> list[Need]:
+    """Each need once, with the first command that has it. Scripts and targets are followed."""
+    finder, found = _Finder(project, not_needed), dict[tuple[str, str], Need]()
+    for each in prescriptions:
+        # A nested manual speaks of its own folder.
+        folder = "" if _AGENTS_FOLDER.search(each.file) else posixpath.dirname(each.file)
+        place = _Place(each, path_of(folder, each.folder), each.is_surely_shell)
+        for need in finder.in_script(re.sub(r"<[\w./ :|-]+>", "$PLACEHOLDER", each.text), place):
+            found.setdefault((need.kind, need.name), need)
+    return list(found.values())
+
+
+class _Finder:
+    def __init__(self, project: Files, not_needed: Iterable[str]) -> None:
+        self._project, self._recipes = project, Recipes(project)
+        self._not_needed = [each.split() for each in not_needed if each.strip()]
+        self._followed: set[tuple[str, str]] = set()
+
+    def in_script(self, text: str, place: _Place) -> Iterator[Need]:
+        # A script that looks for a program first can do without it.
+        optional = set(re.findall(r"\b(?:command -v|which|type) +([\w-]+)", text))
+        for command in read_script(text).commands if place.depth < _DEEPEST else ():
+            there = replace(place, folder=path_of(place.folder, command.folder))
+            yield from (n for n in self._in(command.layers[0], there) if n.name not in optional)
+
+    def _follow(self, text: str, place: _Place) -> Iterator[Need]:
+        if (key := (place.folder, text)) not in self._followed:
+            self._followed.add(key)
+            yield from self.in_script(text, place)
+
+    def _is_excused(self, words: Words) -> bool:
+        return not words or any(list(words[: len(each)]) == each for each in self._not_needed)
+
+    def _in(self, words: Words, place: _Place) -> Iterator[Need]:
+        if self._is_excused(words) or place.depth >= _DEEPEST:
+            return
+        program, rest = (
+            re.sub(r"^(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/", "", words[0]),
+            words[1:],
+        )
+        if program in _WRAPPERS:
+            start = (n for n, word in enumerate(rest) if not re.match(r"-|\d|\w+=|\{", word))
+            yield from self._in(rest[next(start, len(rest)) :], place)
+        elif "/" in program or program in ("sh", "bash"):
+            yield from self._in_file(program if "/" in program else "".join(rest[:1]), place)
+        elif _is_name(program) and (place.is_surely_shell or program in tools.KNOWN):
+            if program not in tools.NO_PART_OF_A_TASK:
+                yield place.needs("program", program)
+            yield from self._in_arguments(program, rest, place.inner())
+
+    def _in_file(self, path: str, place: _Place) -> Iterator[Need]:
+        """A shell script has functions and branches, so only the known tools in it count."""
+        text = self._recipes.text(path_of(place.folder, path)) or self._recipes.text(path_of(path))
+        if path.endswith(".sh") or re.match(r"#!.*\b(?:ba|z)?sh\b", text):
+            yield from self._follow(text, place.inner(is_surely_shell=False))
+
+    def _in_arguments(self, program: str, rest: Words, place: _Place) -> Iterator[Need]:
+        if re.fullmatch(r"python[\d.]*", program) and "-m" in rest[:3]:
+            yield from self._in_module(rest[rest.index("-m") + 1 :], place)
+        elif program in ("uv", "uvx"):
+            yield from self._in_uv(["tool", "run", *rest] if program == "uvx" else rest, place)
+        elif program in ("pip", "pip3") and list(rest[:1]) == ["install"]:
+            yield from self._in_install(rest[1:], place)
+        elif program in tools.STAND_INS and list(rest[:1]) == ["run"]:
+            yield from self._in(rest[1:], place)
+        elif program == "npx":
+            yield from self._in_npx(rest, place)
+        elif program in ("npm", "pnpm", "yarn", "bun"):
+            yield from self._in_manager(program, rest, place)
+        elif program in ("run-s", "run-p", "npm-run-all"):
+            for name in self._recipes.scripts(place.folder):
+                if any(fnmatchcase(name, pattern) for pattern in rest):
+                    yield from self._in(["npm", "run", name], place)
+        elif program in ("make", "just"):
+            options, targets = _options(rest, _MAKE_VALUES, anywhere=True)
+            folder = path_of(place.folder, *_values(options, "-C", "--directory"))
+            targets = [word for word in targets if "=" not in word]
+            if not _values(options, "-f", "--file", "--justfile") and "--list" not in rest:
+                lines = self._recipes.lines(program, folder, targets)
+                for line in lines:
+                    yield from self._follow(line, place.inner(folder))
+        elif program == "pytest":
+            used = filter(None, (_PYTEST_OPTIONS.get(word.partition("=")[0]) for word in rest))
+            yield from (
+                place.needs("module", name) for name in used if not self._is_excused([name])
+            )
+
+    def _in_module(self, words: Words, place: _Place) -> Iterator[Need]:
+        name = "".join(words[:1]).partition(".")[0]
+        if _is_name(name) and not (self._is_excused(words) or self._is_excused([name])):
+            yield place.needs("module", name)
+            yield from self._in_arguments(name, words[1:], place)
+
+    def _in_install(self, words: Words, place: _Place) -> Iterator[Need]:
+        options, wanted = _options(words, _PIP_VALUES, anywhere=True)
+        for names in re.findall(r"(?:^| )\.\[([\w, -]+)\]", " ".join(wanted)):
+            yield from (Need("extra", name.strip(), place.source) for name in names.split(","))
+        yield from (Need("group", name, place.source) for name in _values(options, "--group"))
+        for path in _values(options, "-r", "--requirement"):
+            text = self._recipes.text(path_of(place.folder, path))
+            wanted += re.findall(r"(?m)^\w[^#\\\n]*", text)
+        yield from self._packages(wanted, place)
+
+    def _packages(self, requirements: Words, place: _Place) -> Iterator[Need]:
+        for each in map(str.strip, requirements):
+            name = re.split(r"[^\w.-]", each)[0].lower()
+            is_plain = _is_name(name) and not re.search(r"[;/]", each) and name not in _INSTALLERS
+            if is_plain and not self._is_excused([name]):
+                yield Need("package", name, place.source, pypi=each)
+
+    def _in_uv(self, words: Words, place: _Place) -> Iterator[Need]:
+        options, rest = _options(words, _UV_VALUES)
+        is_tool = rest[:2] == ["tool", "run"]
+        more, command = _options(rest[2:] if is_tool else rest[1:], _UV_VALUES)
+        options += more
+        if rest[:2] == ["pip", "install"]:
+            yield from self._in_install(rest[2:], place)
+        if not is_tool and rest[:1] not in (["run"], ["sync"]):
+            return
+        if rest[0] != "sync" and self._is_excused(command):
+            return
+        groups, extras = _values(options, "--group", "--only-group"), _values(options, "--extra")
+        yield from (Need("group", name, place.source) for name in groups)
+        yield from (Need("extra", name, place.source) for name in extras)
+        for wanted in _values(options, "--with", "-w"):
+            yield from self._packages(re.split(r",(?=[A-Za-z])(?![^\[]*\])", wanted), place)
+        if {"-m", "--module"} & {option for option, _ in options}:
+            yield from self._in_module(command, place)
+        elif is_tool:
+            name = re.split(r"[@=<>\[]", command[0])[0]
+            package = [command[0], *_values(options, "--from")][-1]
+            for need in self._in([name, *command[1:]], place):
+                yield replace(need, pypi=package) if need.name == name else need
+        else:
+            yield from self._in(command, place)
+
+    def _in_npx(self, words: Words, place: _Place) -> Iterator[Need]:
+        options, command = _options(words, "--package -p")
+        if self._is_excused(command):
+            return
+        package = [command[0], *_values(options, "--package", "-p")][-1]
+        name = re.sub(r"(?<=.)@.*", "", command[0]).rpartition("/")[2]
+        own = self._recipes.package(place.folder)[1]
+        if name in (own.get("bin") or ()) or name == own.get("name") or command[0][0] == ".":
+            return
+        for need in self._in([name, *command[1:]], place):
+            yield replace(need, kind="npx", npm=package) if need.name == name else need
+
+    def _in_manager(self, program: str, words: Words, place: _Place) -> Iterator[Need]:
+        values = _NODE_VALUES if program == "npm" else _NODE_VALUES.replace(" -w ", " ")
+        options, rest = _options(words, values)
+        if rest[:1] in (["exec"], ["dlx"], ["x"]):
+            is_local = program != "npm" and rest[0] == "exec"
+            command = _options(rest[1:], values)[1]
+            yield from self._in(command, place) if is_local else self._in_npx(rest[1:], place)
+            return
+        options, rest = _options(words, values, anywhere=True)
+        folder = path_of(place.folder, *_values(options, "--dir", "-C", "--prefix", "--cwd"))
+        members = _values(options, "--filter", "-F", "--workspace", "-w")
+        is_run = rest[:1] in (["run"], ["run-script"])
+        name = "".join(rest[1:2] if is_run else rest[:1])
+        for where in filter(None, [*map(self._recipes.folder_of, members)] or [folder]):
+            scripts, home = self._recipes.scripts(where), self._recipes.package(where)[0]
+            if name in scripts and (is_run or program != "npm" or name in ("test", "start")):
+                for each in (f"pre{name}", name, f"post{name}"):
+                    yield from self._follow(scripts.get(each, ""), place.inner(home or "."))
+            elif program != "npm" and name in tools.NPM:
+                yield from self._in([name], place)
+
+
+def _is_name(word: str) -> bool:
+    return bool(_NAME.fullmatch(word)) and not _PLACEHOLDER.fullmatch(word)
+
+
+def _options(
+    words: Words, with_values: str, *, anywhere: bool = False
+) -> tuple[list[tuple[str, str]], list[str]]:
+    """The options with their values, and the other words. By default, options come first."""
+    options, others, rest = [], [], iter(words)
+    for word in rest:
+        name, has_value, value = word.partition("=")
+        if word == "--" and anywhere:
+            break
+        if word.startswith("-"):
+            takes_next = name in with_values.split() and not has_value
+            options.append((name, next(rest, "") if takes_next else value))
+        elif anywhere:
+            others.append(word)
+        else:
+            return options, [word, *rest]
+    return options, others
+
+
+def _values(options: Iterable[tuple[str, str]], *names: str) -> list[str]:
+    return [value for name, value in options if name in names and value]
