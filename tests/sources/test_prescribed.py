@@ -173,7 +173,7 @@ def test_an_arm_written_by_hand_is_checked_too_but_only_while_runs_are_due(tmp_p
         "the Python module absent is not installed (single)",
         "absent is not installed (single)",
     ]
-    assert refused.agents == 0
+    assert (refused.agents, lab.build("check").code) == (0, 2)
     lab.set(commands_not_needed=["tox", "absent"])
     assert lab.campaign().agents == 2
     lab.set(commands_not_needed=[])

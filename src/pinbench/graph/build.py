@@ -3,9 +3,10 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import product
 from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
@@ -30,7 +31,8 @@ from pinbench.running.bench import Bench
 from pinbench.running.controls import control_text, stored_control
 from pinbench.running.fitness import models_of
 from pinbench.running.keeping import recover
-from pinbench.running.plan import Forecast, forecast, plan_runs
+from pinbench.running.liveness import inspections
+from pinbench.running.plan import forecast, plan_runs
 from pinbench.running.rehearsal import as_rehearsal
 from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
@@ -176,8 +178,11 @@ class Build:
             raise approval.refusal(missing)
 
     def derivations(self) -> Nodes:
-        """The controls and the calibrations."""
+        """The inspections of harnesses, the controls and the calibrations."""
         bench, campaign = self.bench, self.bench.campaign
+        if self.wants({*RUNNING_GOALS, "check"}):
+            for label, inspect in inspections(bench, everything=self.wants({"check"})):
+                yield label, self._gathering(inspect)
         harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
         for name, scenario in campaign.scenarios.items():
             for harness in sorted(filter(None, harnesses)):
@@ -211,6 +216,9 @@ class Build:
                 calibration = self._gathering(partial(self.derived.if_stored, settle))()
             if calibration:
                 self.calibrations[name] = calibration
+        if self.wants({"check"}):
+            every = product(bench.campaign.scenarios, bench.campaign.spec.arms)
+            self._refusals += self._missing_commands(every)
         self._raise_gathered()
         if not self.wants(SCORING_GOALS):
             return
@@ -229,7 +237,8 @@ class Build:
                 self.screen.say(not_measured)
             wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
-            problems = self._missing(wanted) or self._missing_commands(pending)
+            cells = {(each.run.cell.scenario, each.run.cell.arm) for each in pending}
+            problems = self._missing(wanted) or self._missing_commands(sorted(cells))
             if not budget.has_room:
                 problems.append(approval.ceiling_problem(bench, budget))
             if problems:
@@ -271,13 +280,13 @@ class Build:
         models = [] if self.options.cluster else models
         return approval.missing_requirements(self.bench, self.models, models)
 
-    def _missing_commands(self, pending: Sequence[Forecast]) -> list[str]:
-        """What the arms tell the agent to run and the sandboxes of these runs lack."""
+    def _missing_commands(self, cells: Iterable[tuple[str, str]]) -> list[str]:
+        """What an arm tells the agent to run and its sandbox lacks, for each scenario and arm."""
         if not any(arm.manual or arm.overlay for arm in self.bench.campaign.arms.values()):
             return []
         from pinbench.sources.prescribed.checking import missing_for_runs
 
-        return missing_for_runs(self.bench, (each.run.cell for each in pending))
+        return missing_for_runs(self.bench, cells)
 
     def _recover(self) -> None:
         bench = self.bench

@@ -11,7 +11,6 @@ from pinbench.pinning.equipment import Equipment, Tools
 from pinbench.pinning.layout import NODE_TREE
 from pinbench.pinning.project.linking import DEPENDENCIES
 from pinbench.running.bench import Bench
-from pinbench.running.cells import Cell
 from pinbench.running.patterns import matcher
 from pinbench.running.place import joined
 from pinbench.sandbox.capture import capture
@@ -103,15 +102,15 @@ class Prescriber:
         return cls(name, spec, files, found)
 
 
-def missing_for_runs(bench: Bench, cells: Iterable[Cell]) -> list[str]:
-    """The refusal, if an arm of these runs prescribes a command that its sandbox cannot run."""
+def missing_for_runs(bench: Bench, cells: Iterable[tuple[str, str]]) -> list[str]:
+    """The refusal, if an arm prescribes what its sandbox lacks. A cell is a scenario and an arm."""
     campaign, scenarios = bench.campaign, defaultdict[str, dict[str, Scenario]](dict)
     from_init = read_ledger(campaign.workspace).arms
-    for cell in () if bench.agent.reads_solution else cells:
-        arm = campaign.arms[cell.arm]
+    for scenario, listed in () if bench.agent.reads_solution else cells:
+        arm = campaign.arms[listed]
         # An ablation has no text of its own, and nor has the control that `init` wrote.
         name = (arm.spec.controls if arm.name in from_init else arm.copy_of) or arm.name
-        scenarios[name][cell.scenario] = campaign.scenarios[cell.scenario]
+        scenarios[name][scenario] = campaign.scenarios[scenario]
     search = Search(campaign.spec, bench.equipment, bench.sandbox())
     for name, wanted in scenarios.items():
         if name in campaign.arms:
