@@ -1,7 +1,7 @@
 """One attempt at a step: sessions, one after another, until the protocol ends it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinbench.agents.protocol import Report, Session
@@ -12,6 +12,7 @@ from pinbench.running.accounting import Account, account
 from pinbench.running.attachments import lay_out_attachments, prompt_of
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
+from pinbench.running.liveness import faults_after_setup, with_dead_hooks
 from pinbench.running.services.step import ServiceError, Services
 from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
@@ -85,6 +86,13 @@ class StepAttempt:
         prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
         left = self.attempt.start.allowance_usd
+        if self.attempt.start.step == 1:
+            try:
+                faults = faults_after_setup(self.bench, self.cell, self.project)
+            except SandboxError as error:
+                return End("sandbox-error", str(error))
+            if faults and not self.bench.stop.is_set():
+                return End("harness-not-loaded", " ".join(faults))
         while isinstance(move, Start):
             if move.after_seconds:
                 self.wait(self.cell, move.after_seconds)
@@ -174,7 +182,7 @@ class StepAttempt:
         )
         self._services.note_changes()
         tracer.write(bench.agent.trace(session, last.output))
-        return last
+        return replace(last, report=with_dead_hooks(bench, self.cell, self.attempt, last.report))
 
     @property
     def _spec(self) -> CampaignSpec:
@@ -209,7 +217,7 @@ class StepAttempt:
         flags = {**total.flags, **link.flags}
         policy = link.line.policy if link.line else Policy()
         if any(report.refused for report in self._reports):
-            flags["refused"] = "The model refused the task."
+            flags["refused"] = "The model, or its provider's content filter, declined the task."
         if policy.subagents:
             names = ", ".join(sorted(f"{m} ({e} effort)" if e else m for m, e in policy.subagents))
             flags["subagent-model"] = f"Subagents used {names}."

@@ -43,7 +43,8 @@ STEP_OUTCOMES = frozenset(get_args(StepOutcome))
 
 REVISIONS = {
     2: "`network: none` turns off the provider's web tools, Claude Code is not told its budget, "
-    "the pinned effort wins over a harness's, and a run's disk space is limited",
+    "the pinned model and effort win over a project's settings, a subscription uses the "
+    "five-minute cache, and a run's disk space is limited",
 }
 """Changes to what an agent meets that are in no run's key, so that no run is paid for again."""
 
