@@ -260,18 +260,3 @@ def dearest_cost(price: Price, input_tokens: int, output_tokens: int) -> float:
 def _factors(price: Price, input_tokens: int) -> tuple[float, float]:
     long = price.long_context
     return (long.input_factor, long.output_factor) if long and input_tokens > long.above else (1, 1)
-
-
-LIST_PRICES: Mapping[str, Price] = {}
-
-
-def pinned_prices(own: Mapping[str, Price]) -> Mapping[str, Price]:
-    return own
-
-
-def price_of(prices: Mapping[str, Price], model: str) -> Price | None:
-    if is_local(model):
-        return FREE
-    return Prices(prices).own(model) or (
-        (listed := list_price(model)) and listed.model_copy(update={"max_output_tokens": None})
-    )

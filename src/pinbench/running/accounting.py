@@ -33,7 +33,7 @@ class Account:
 def account(
     reports: Sequence[Report],
     tally: Tally | None,
-    prices: Prices | dict[str, Price],
+    prices: Prices,
     allowance: float,
 ) -> Account:
     """Take the relay's count if there is one, else the agent's own account.
@@ -41,7 +41,6 @@ def account(
     `tally` is None unless every model call had to pass through the relay. A cost with no upper
     bound is counted at `allowance`, which is what was left of the cost cap.
     """
-    prices = Prices(prices) if isinstance(prices, dict) else prices
     claimed = by_model(
         report.seen if report.models is None else report.models for report in reports
     )
