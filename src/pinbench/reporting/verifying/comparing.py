@@ -15,7 +15,7 @@ from pinbench.reporting.publishing.trees import patches_of
 from pinbench.reporting.results import REPORT, ROWS, SUMMARY
 from pinbench.reporting.schemas import STORED
 from pinbench.reporting.site.write import unstamped, write_site
-from pinbench.reporting.verifying.findings import Findings, changed_fields
+from pinbench.reporting.verifying.findings import Findings, changed_fields, changes_since
 from pinbench.reporting.verifying.replay import Fields, Replay, stored_rows
 from pinbench.reporting.verifying.scores import rows_that_follow
 from pinbench.scoring.quality.protocol import Coverage
@@ -141,12 +141,13 @@ def _compare_fields(
     findings: Findings, place: str, stored: Fields, made: Fields, contract: Sequence[str]
 ) -> None:
     """The fields of `contract` must agree. The others may differ if another release stored them."""
+    describe = changes_since if findings.other_release else changed_fields
     if findings.other_release:
         made = {name: made[name] for name in contract} | _as_stored(made, stored)
     sides = ({name: side.get(name) for name in contract} for side in (stored, made))
     if change := changed_fields(*sides):
         findings.differs(place, change)
-    elif change := changed_fields(stored, made, is_fault=not findings.other_release):
+    elif change := describe(stored, made):
         findings.differs_in_this_release(place, change)
 
 

@@ -77,11 +77,19 @@ class Findings:
         )
 
 
-def changed_fields(stored: object, found: object, *, is_fault: bool = True) -> str:
+def changed_fields(stored: object, found: object) -> str:
     """Where two JSON values differ, in words. Empty if they do not."""
-    wording = "{} is {}, and should be {}" if is_fault else "{} was {}, and is now {}"
-    changes = [wording.format(*change) for change in _changes(stored, found, "")]
+    changes = ["{} is {}, and should be {}".format(*each) for each in _changes(stored, found, "")]
     return "; ".join(first_few(changes, _MOST_FIELDS))
+
+
+def changes_since(stored: object, found: object) -> str:
+    """What a later release changed, in short: each plain field's values, and the others' names."""
+    changes = list(_changes(stored, found, ""))
+    parts = ["{} was {}, and is now {}".format(*each) for each in changes if "." not in each[0]]
+    if nested := dict.fromkeys(path.partition(".")[0] for path, _, _ in changes if "." in path):
+        parts.append(f"changes in {', '.join(nested)}")
+    return "; ".join(parts)
 
 
 def _changes(stored: object, found: object, path: str) -> Iterator[tuple[str, str, str]]:

@@ -117,7 +117,7 @@ class Replay:
             fields["holdout"] = stored["holdout"]
             for step, old in zip(fields["steps"], stored["steps"], strict=False):
                 step["holdout"] = old["holdout"]
-        if fields["quality"] and stored["quality"]:
+        if fields["quality"] and stored["quality"] and not self._covers_other_lines(stored, row):
             old, new = stored["quality"]["coverage"], fields["quality"]["coverage"]
             if change := changed_fields(old, new):
                 self.findings.varying.append(f"The coverage of {row.run}: {change}.")
@@ -128,6 +128,12 @@ class Replay:
                 kept = {kind: others.get(kind, flags[0]) for kind in stored["flags"]}
                 fields["flags"] = kept | others
         return Row.model_validate(fields)
+
+    def _covers_other_lines(self, stored: Fields, row: Row) -> bool:
+        """Whether another release measured other files, which is no chance variation."""
+        old, new = stored["quality"]["coverage"], row.quality and row.quality.coverage
+        totals = old and old["total"], new and new.total
+        return bool(self.findings.other_release) and totals[0] != totals[1]
 
     def _drop_later_reviews(self) -> None:
         """The report is held against the reviews that it had. A reviewer may have gone on."""
