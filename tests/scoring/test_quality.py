@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.rows import Row
 from pinbench.errors import PinbenchError, StoppedError
 from pinbench.sandbox.protocol import Mount
 from pinbench.scoring.quality import tool
@@ -17,6 +19,7 @@ from pinbench.scoring.quality.protocol import (
     is_test,
 )
 from pinbench.scoring.quality.registry import QUALITY
+from support.bench import USAGE, Lab
 from support.suite_bench import SuiteBench
 
 ENDINGS = ["ts", "tsx", "mts", "cts", "js", "jsx", "mjs", "cjs"]
@@ -232,6 +235,19 @@ def test_a_tool_that_runs_out_of_time_or_memory_says_which(bench, monkeypatch, l
     monkeypatch.setattr(tool, limit, value)
     with pytest.raises(LimitError, match=f"ESLint .* limit of {said}"):
         bench.quality("lint", {"a.ts": HALF})
+
+
+def test_a_tool_that_ran_out_is_not_started_again_and_flatters_no_mean(tmp_path, monkeypatch):
+    lab = Lab.one_run(tmp_path / "lab", f"echo 'debugger;' > a.js\n{USAGE}", "single")
+    with monkeypatch.context() as patched:
+        patched.setattr(tool, "TOOL_SECONDS", 0.001)
+        lab.campaign()
+    assert "Not measured (lint): ESLint did not end within its limit" in lab.report
+    row, lint = Row.model_validate(lab.row), METRICS["lint_findings"]
+    assert (lint.of(row), lint.is_comparable(row)) == (None, False)
+    assert lab.build("score").commands == []
+    verified = lab.build("verify")
+    assert (verified.code, "That ESLint did not end" in verified.out) == (0, True), verified.err
 
 
 @pytest.mark.parametrize("name", QUALITY)
