@@ -39,6 +39,7 @@ def published(tmp_path_factory):
         scenarios=["double"],
         arms=["plain", "guided"],
         models=["acme-1"],
+        prices={"acme-1": {"input": 1, "output": 2}},
         model_access="direct",
         network="open",
         provider={"key_variable": "ACME_PASS"},
