@@ -12,20 +12,38 @@ from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import Snapshots
 
 
-def manual_tokens(bench: Bench, run: StoredRun) -> int:
-    """The instruction file, and the arm's parts as the inventory counts them."""
-    arms, agent = bench.campaign.arms, bench.campaign.spec.agent.kind
-    arm = arms[run.record.arm]
-    parts = [part for part in arm.spec.parts if part.file or not part.section]
-    of_parts = sum(each.always for part in parts if (each := tokens_of(arm, part, agent)))
-    size, whole = run.record.manual_bytes, arms.get(arm.copy_of or "", arm)
-    is_a_part = any(_holds(whole, part, bench.manual_name) for part in whole.spec.parts)
-    if not (size or is_a_part) and run.snapshots:
-        # The arm's `files` or its set-up may have written it.
-        trees = run.record.seed_tree, run.snapshots[0].tree
-        before, after = (_content(bench.execution.snapshots, t, bench.manual_name) for t in trees)
-        size = len(after.removeprefix(before))
-    return ceil(size / 4) + of_parts
+class ManualSizes:
+    """Each arm's parts are measured once, since a harness may have hundreds."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._parts: dict[str, tuple[int, bool]] = {}
+
+    def tokens(self, run: StoredRun) -> int:
+        """The instruction file, and the arm's parts as the inventory counts them."""
+        bench, arm = self._bench, run.record.arm
+        if arm not in self._parts:
+            self._parts[arm] = self._of_parts(bench.campaign.arms[arm])
+        of_parts, has_the_manual = self._parts[arm]
+        size = run.record.manual_bytes
+        if not (size or has_the_manual) and run.snapshots:
+            # The arm's `files` or its set-up may have written it.
+            snapshots, trees = (
+                bench.execution.snapshots,
+                (run.record.seed_tree, run.snapshots[0].tree),
+            )
+            before, after = (_content(snapshots, tree, bench.manual_name) for tree in trees)
+            size = len(after.removeprefix(before))
+        return ceil(size / 4) + of_parts
+
+    def _of_parts(self, arm: Arm) -> tuple[int, bool]:
+        """Their tokens outside `manual`, and whether they make up the instruction file."""
+        campaign, name = self._bench.campaign, self._bench.manual_name
+        parts = (part for part in arm.spec.parts if part.file or not part.section)
+        sizes = (tokens_of(arm, part, campaign.spec.agent.kind) for part in parts)
+        whole = campaign.arms.get(arm.copy_of or "", arm)
+        has_the_manual = any(_holds(whole, part, name) for part in whole.spec.parts)
+        return sum(size.always for size in sizes if size), has_the_manual
 
 
 def _holds(arm: Arm, part: HarnessPart, name: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pinbench.analysis.graded import with_grade
 from pinbench.analysis.groups import row_order
-from pinbench.analysis.manual_size import manual_tokens
+from pinbench.analysis.manual_size import ManualSizes
 from pinbench.analysis.rows import Row, row_of
 from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.differences import resolved
@@ -48,6 +48,7 @@ class Results:
         self._bench = derived.bench
         self._folder = self._logs = self._bench.execution.folder
         self._reviews = Reviews(self._folder)
+        self._manuals = ManualSizes(self._bench)
         self._adding = threading.Lock()
         self._rows: dict[str, Row] = {}
         self.unscored: list[StoredRun] = []
@@ -130,7 +131,7 @@ class Results:
         campaign, name = self._bench.campaign, run.record.scenario
         course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
         score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
-        row = row_of(campaign, run, score, manual_tokens(self._bench, run))
+        row = row_of(campaign, run, score, self._manuals.tokens(run))
         if funnel := funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run):
             row = row.model_copy(update={"funnel": funnel})
         if card := card_of(derived, self._calibrations[name], run, score, self._reviews):
