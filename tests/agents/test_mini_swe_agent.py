@@ -1,5 +1,7 @@
 """The real mini-swe-agent, in a real sandbox. Each start spends seconds on importing litellm."""
 
+import json
+
 import pytest
 
 from pinbench.agents.registry import find_agent
@@ -14,7 +16,7 @@ KIND = "mini-swe-agent"
 ONE_ATTEMPT = {"env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
 
 
-def test_a_conversation_goes_on_after_a_question_and_after_a_rate_limit(real):
+def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
     rig = real(KIND)
     manual = "Money is in {{ cents }}."
     rig.write("AGENTS.md", manual)
@@ -24,12 +26,12 @@ def test_a_conversation_goes_on_after_a_question_and_after_a_rate_limit(real):
     asked = rig.start(
         Write("a.txt", b"42\n"), Run("echo ${PYTHONPATH-unset}"), Say("Shall I?"), message=prompt
     )
-    limited = rig.start(Run("echo halfway"), Fail(429), message="/yes", spec=ONE_ATTEMPT)
+    limited = rig.start(Run("echo halfway"), Fail(529), message="/yes", spec=ONE_ATTEMPT)
     capped = rig.start(Run("true"), Run("true"), Say("No."), message="Go on.", cost_cap_usd=0.01)
 
     starts = [asked, limited, capped]
     assert [start.report.ending for start in starts] == ["done", "rate-limit", "cost-cap"]
-    assert asked.report.message == "Shall I?"
+    assert (asked.report.message, asked.report.longest_input) == ("Shall I?", 3400)
     assert (rig.project / "a.txt").read_text() == "42\n"
     assert asked.of("tool-result")[1].text == "unset\n"
     assert asked.trace[0].details["manual"] == "AGENTS.md"
@@ -70,6 +72,34 @@ def test_with_direct_access_litellm_finds_the_provider_and_a_bad_key_is_its_erro
     assert "Revoked." in start.report.message
     assert start.tokens == {"hosted_vllm/tiny": start.model.billed["tiny"]}
     assert start.of("tool-result")[0].text == "configured\n"
+
+
+def test_a_refusal_is_a_result(real):
+    def refuse(text):
+        refusal = {"content": [{"type": "text", "text": "No."}], "stop_reason": "refusal"}
+        return json.dumps(json.loads(text) | refusal)
+
+    report = real(KIND).start(edit=refuse).report
+    assert (report.ending, report.refused) == ("done", True)
+
+
+@pytest.mark.parametrize(
+    ("status", "http_status", "text", "ending", "refused"),
+    [
+        ("RateLimitError", 429, "Slow down.", "rate-limit", False),
+        ("ServiceUnavailableError", 503, "Later.", "rate-limit", False),
+        ("InternalServerError", 500, "Broken.", "provider-error", False),
+        ("ContentPolicyViolationError", 400, "No.", "done", True),
+        ("BadRequestError", 400, "code: invalid_prompt", "done", True),
+        ("RepeatedFormatError", None, "", "crashed", False),
+    ],
+)
+def test_an_error_is_told_from_a_wait_and_a_refusal(
+    tmp_path, status, http_status, text, ending, refused
+):
+    end = {"type": "end", "status": status, "http_status": http_status, "text": text}
+    report = read(KIND, tmp_path, {"type": "start"}, end, exit_code=1).report
+    assert (report.ending, report.refused) == (ending, refused)
 
 
 REPLY = {"type": "reply", "input": 30, "cache_read": 20, "output": 1, "cost": 0.5}

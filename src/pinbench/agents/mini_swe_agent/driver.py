@@ -70,10 +70,14 @@ class Reporter:
         response = extra["response"]
         usage = response.get("usage") or {}
         cached = usage.get("prompt_tokens_details") or {}
-        self.said = response["choices"][0]["message"].get("content") or ""
+        choice = response["choices"][0]
+        message = choice["message"]
+        refusal = (message.get("provider_specific_fields") or {}).get("refusal")
+        self.said = message.get("content") or refusal or ""
         self.emit(
             "reply",
             text=self.said,
+            refused=bool(refusal) or choice.get("finish_reason") == "content_filter",
             model=response.get("model"),
             cost=extra.get("cost"),
             input=usage.get("prompt_tokens"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from pinbench.agents.accounts import MOST_MODELS, commonest, read_inclusive_tokens
 from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.stream import (
+    WORTH_WAITING,
     Event,
     as_amount,
     as_count,
@@ -17,7 +18,7 @@ from pinbench.agents.stream import (
     says,
 )
 from pinbench.agents.tracing import cut, details
-from pinbench.relay.provider import USED_UP
+from pinbench.relay.provider import REFUSED, USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
@@ -25,7 +26,7 @@ _COUNTS = ("input", "output", "cache_read", "cache_write")
 
 
 def read_report(session: Session, output: Output) -> Report:
-    began, counted = False, True
+    began, counted, refused, longest_input = False, True, False, 0
     end: Event = {}
     used: ModelUsage | None = None
     replies: Counter[str] = Counter()
@@ -39,6 +40,8 @@ def read_report(session: Session, output: Output) -> Report:
                 call = ModelUsage(tokens=read_inclusive_tokens(event, _COUNTS), cost_usd=cost)
                 used = used + call if used else call
                 counted = counted and call.tokens.total > 0
+                longest_input = max(longest_input, call.tokens.total - call.tokens.output)
+                refused = event.get("refused") is True
                 model = as_name(event.get("model")) if len(replies) < MOST_MODELS else ""
                 replies[model or session.model] += 1
             case "end":
@@ -48,10 +51,15 @@ def read_report(session: Session, output: Output) -> Report:
     account = {session.model: used} if used else {}
     whole = bool(end) and counted and not end.get("call_was_cut")
     status, text = as_name(end.get("status")), as_text(end.get("text")).strip()
-    ending = _ending(status, as_count(end.get("http_status")), text)
+    http_status = as_count(end.get("http_status"))
+    # To mini-swe-agent a refusal is a reply with no command, and it asks again until it gives up.
+    refused = (refused and status == "RepeatedFormatError") or _was_filtered(
+        status, http_status, text
+    )
+    ending = "done" if refused else _ending(status, http_status, text)
     if ending == "cost-cap" and session.turns_left and replies.total() >= session.turns_left:
         ending = "turn-cap"
-    if ending != "done":
+    if ending != "done" or refused:
         text = ": ".join(filter(None, [status, text])) or no_answer(output)
     return Report(
         ending,
@@ -61,7 +69,13 @@ def read_report(session: Session, output: Output) -> Report:
         turns=replies.total(),
         main_model=commonest(replies),
         replies=replies.total(),
+        longest_input=longest_input or None,
+        refused=refused,
     )
+
+
+def _was_filtered(status: str, http_status: int | None, text: str) -> bool:
+    return status == "ContentPolicyViolationError" or (http_status == 400 and says(text, REFUSED))
 
 
 def _ending(status: str, http_status: int | None, text: str) -> Ending:
@@ -73,7 +87,7 @@ def _ending(status: str, http_status: int | None, text: str) -> Ending:
         return "crashed"
     if says(text, USED_UP):
         return "usage-limit"
-    return "rate-limit" if http_status == 429 else "provider-error"
+    return "rate-limit" if http_status in WORTH_WAITING else "provider-error"
 
 
 def read_trace(stdout: Path) -> Iterator[TraceEvent]:
