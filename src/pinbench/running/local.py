@@ -1,5 +1,6 @@
 """The servers of local models: started when a run needs one, and ended with the build."""
 
+import os
 import secrets
 import socket
 import subprocess
@@ -39,17 +40,19 @@ class LlamaServer:
         self.url = f"http://{_HOST}:{self._port}"
         self._weights = weights
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (`stop` closes it)
+        # Its threads wait for each other at every layer. With one for each CPU, any other work,
+        # such as an agent's tests, slows all of them.
+        threads = str(max(1, len(os.sched_getaffinity(0)) // 2))
         argv = [
             *(str(program), "--model", str(weights), "--alias", name, "--ctx-size", str(context)),
             *("--host", _HOST, "--port", str(self._port), "--offline", "--no-webui", "--metrics"),
             # One request at a time, and no prompts kept but the last: memory stays as it starts.
-            *("--parallel", "1", "--cache-ram", "0", "--poll", "0"),
+            *("--parallel", "1", "--cache-ram", "0", "--threads", threads),
         ]
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _WITH_LIFELINE, "sh", *argv],
-            # No variable of the user's may change the settings, since no pin would show it. Threads
-            # that spin while they wait would starve the agents and the tests.
-            env={"LLAMA_API_KEY": self.key, "OMP_WAIT_POLICY": "passive"},
+            # No variable of the user's may change the settings, since no pin would show it.
+            env={"LLAMA_API_KEY": self.key, "OMP_NUM_THREADS": threads},
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
