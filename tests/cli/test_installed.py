@@ -80,7 +80,7 @@ def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
 def test_from_a_git_url_init_gives_a_demo_that_matches_its_lock(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
-    for name in ("src", "arms", "pins", "scenarios", "scoring"):
+    for name in ("src", "agents", "arms", "pins", "scenarios", "scoring"):
         shutil.copytree(ROOT / name, source / name)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".gitattributes"):
         shutil.copy(ROOT / name, source)

@@ -107,6 +107,7 @@ def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     shown = lab.command("show", rows[0]["run"]).out
     for text in (built.err, built.out, again.out, lab.report, page, shown, rows[0]["notice"]):
         assert NOTICE in text
+    assert "at its cap: 0.00 USD" in built.err
 
 
 def test_a_killed_server_is_no_loss_and_a_killed_build_leaves_no_server(tmp_path, equipment):

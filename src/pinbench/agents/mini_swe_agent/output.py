@@ -18,7 +18,7 @@ from pinbench.agents.stream import (
     says,
 )
 from pinbench.agents.tracing import cut, details
-from pinbench.relay.provider import REFUSED, USED_UP
+from pinbench.relay.provider import OVERLOADED, REFUSED, USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
@@ -87,7 +87,9 @@ def _ending(status: str, http_status: int | None, text: str) -> Ending:
         return "crashed"
     if says(text, USED_UP):
         return "usage-limit"
-    return "rate-limit" if http_status in WORTH_WAITING else "provider-error"
+    # litellm turns Anthropic's 529 into a 500, so only the text shows it.
+    is_passing = http_status in WORTH_WAITING or says(text, OVERLOADED)
+    return "rate-limit" if is_passing else "provider-error"
 
 
 def read_trace(stdout: Path) -> Iterator[TraceEvent]:
