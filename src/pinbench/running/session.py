@@ -5,18 +5,17 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from pinbench.agents.protocol import AGENT, Output, Report, Session, Watch
+from pinbench.agents.protocol import Output, Report, Session, Watch
 from pinbench.running.access import Link
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
-from pinbench.running.place import joined, project_mounts
+from pinbench.running.place import agent_command
 from pinbench.running.services.step import Services
-from pinbench.running.system import program_paths
-from pinbench.sandbox.protocol import HOME, Command, Mount
+from pinbench.sandbox.protocol import Mount
 from pinbench.store.disk_limit import DiskLimit
 
 if TYPE_CHECKING:
@@ -64,26 +63,11 @@ def run_session(
 
     Raises ServiceError if a service kept it from starting.
     """
-    campaign, agent = bench.campaign, bench.agent
-    launch = agent.launch(session)
-    tools = bench.equipment.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
-    scenario = campaign.scenarios[cell.scenario].spec
-    mounts = [*project_mounts(project, scenario.workdir), Mount(session.home, HOME, writable=True)]
-    if campaign.agent_files:
-        mounts.append(Mount(bench.frozen(campaign.agent_files).root, AGENT))
-    command = Command(
-        argv=launch.argv,
-        mounts=[*mounts, *attachments, *tools.mounts],
-        env={
-            **joined(scenario.env, bench.equipment.tools(f"scenario/{cell.scenario}").env),
-            **program_paths(bench.sandbox(), campaign.scenarios[cell.scenario]),
-            **campaign.arms[cell.arm].spec.env,
-            **campaign.spec.agent.env,
-            **launch.env,
-        },
-        path=tools.path,
-        stdin=launch.stdin,
-        network=campaign.spec.network == "open",
+    agent = bench.agent
+    command = agent_command(bench, cell, agent.launch(session), project, session.home)
+    command = replace(
+        command,
+        mounts=[*command.mounts, *attachments],
         model_socket=link.line.socket if link.line else None,
         timeout_seconds=seconds,
         output_limit=OUTPUT_LIMIT,
