@@ -2,7 +2,9 @@
 
 import pytest
 
+from pinbench.sandbox.capture import Guarded, capture
 from pinbench.sandbox.protocol import HOME, Mount
+from pinbench.store import disk_limit
 from pinbench.store.disk_limit import limited
 
 FIVE_MB = "head -c 5000000 /dev/zero"
@@ -44,3 +46,9 @@ def test_the_seed_and_further_names_of_a_file_do_not_count(within_8_mb, workspac
     ended, disk = within_8_mb(f"{FIVE_MB} > a; ln a b; ln -s /usr c; sleep 0.2")
     assert (ended.succeeded, disk.excess) == (True, None)
     assert (workspace / "b").stat().st_size == 5_000_000
+
+
+def test_a_command_that_scores_is_limited_unasked(bubblewrap, command, monkeypatch):
+    monkeypatch.setattr(disk_limit, "DISK_MB", 8)
+    flood = command("bash", f"{FIVE_MB} > a; {FIVE_MB} > /tmp/b; sleep 600")
+    assert capture(Guarded(bubblewrap), flood).exit.ended_by == "disk-limit"

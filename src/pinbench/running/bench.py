@@ -12,12 +12,13 @@ from pathlib import Path
 from pinbench.agents.protocol import Agent
 from pinbench.errors import StoppedError
 from pinbench.pinning.equipment import KINDS, Equipment
+from pinbench.sandbox.capture import Guarded
 from pinbench.sandbox.protocol import Sandbox
 from pinbench.spec.campaign import SandboxKind
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
-from pinbench.store.files import remove_tree
+from pinbench.store.files import discard
 from pinbench.store.frozen import Archive
 from pinbench.store.keys import digest
 from pinbench.store.observations import Environment
@@ -40,6 +41,7 @@ class Bench:
     _frozen: set[str] = field(default_factory=set)
     _copies: dict[Entry, Path] = field(default_factory=dict)
     _archive: Archive = field(default_factory=Archive)
+    _guarded: dict[Sandbox, Guarded] = field(default_factory=dict)
     _trees: dict[str, str] = field(default_factory=dict)
     _locks: defaultdict[str, threading.Lock] = field(
         default_factory=lambda: defaultdict(threading.Lock)
@@ -83,7 +85,8 @@ class Bench:
         declared = self.campaign.spec.sandbox
         chosen = self.preferred_sandbox if declared == "auto" else declared
         kinds: Sequence[SandboxKind] = [chosen] if chosen else KINDS
-        return self.equipment.sandbox(kinds)
+        sandbox = self.equipment.sandbox(kinds)
+        return self._guarded.setdefault(sandbox, Guarded(sandbox))
 
     def check_stop(self) -> None:
         if self.stop.is_set():
@@ -106,7 +109,7 @@ class Bench:
         try:
             yield folder
         finally:
-            remove_tree(folder)
+            discard(folder, self.scratch_root)
 
     def frozen(self, folder: Folder) -> Folder:
         """A checked copy of an input, which edits made during the build cannot reach."""

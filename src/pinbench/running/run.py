@@ -11,12 +11,12 @@ from pinbench.running.cells import Cell
 from pinbench.running.controls import control_key
 from pinbench.running.keeping import keep_snapshot, project_of
 from pinbench.running.plan import PlannedRun
-from pinbench.running.setup import lay_out, run_setup
+from pinbench.running.setup import lay_out, run_setup, write_files
 from pinbench.running.step import StepAttempt, Wait, seal_files
 from pinbench.running.system import describe_system
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.store.disk_limit import require_room
-from pinbench.store.files import remove_tree
+from pinbench.store.files import discard, remove_tree
 from pinbench.store.keys import digest
 from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord, StepRecord
 from pinbench.store.redaction import Redactor
@@ -54,7 +54,7 @@ class Runner:
         finally:
             self.bench.execution.snapshots.forget(project)
             if not run.awaiting_snapshot:
-                remove_tree(project)
+                discard(project, self.bench.scratch_root)
         return run
 
     def _record(self, planned: PlannedRun) -> RunRecord:
@@ -88,22 +88,21 @@ class Runner:
         )
 
     def _set_up(self, planned: PlannedRun, run: StoredRun) -> bool:
-        from pinbench.store.history import seal_setup
+        from pinbench.store.history import restore_history, seal_setup
 
         bench, cell, project = self.bench, planned.cell, project_of(self.bench.outputs, run)
         scenario, arm = bench.campaign.scenarios[cell.scenario], bench.campaign.arms[cell.arm]
         snapshots = bench.execution.snapshots
         inputs = (cell.scenario, cell.arm, planned.control)
-        known = self._laid_out.get(inputs)
-        commit = lay_out(
-            bench, scenario, arm, project, planned.control, known.tree if known else None
-        )
+        if known := self._laid_out.get(inputs):
+            write_files(bench, scenario, arm, project, planned.control)
+            restore_history(snapshots, known.history, project)
+            run.add_snapshot(known)
+            return True
+        commit = lay_out(bench, scenario, arm, project, planned.control)
         if not arm.spec.setup:
-            if known:
-                run.add_snapshot(known)
-            else:
-                keep_snapshot(snapshots, run, project, None)
-                self._laid_out[inputs] = run.snapshots[0]
+            keep_snapshot(snapshots, run, project, None)
+            self._laid_out[inputs] = run.snapshots[0]
             return True
         # Only a set-up that is known to spend is counted at the cap if it is cut off.
         may_cost = run.record.cost_cap_usd if self.paying_setups.get(cell.arm) else 0

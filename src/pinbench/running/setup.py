@@ -72,19 +72,22 @@ def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
 
 
 def lay_out(
-    bench: Bench,
-    scenario: Scenario,
-    arm: Arm,
-    project: Path,
-    control: str | None = None,
-    tree: str | None = None,
+    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
 ) -> str:
-    """Write the seed and the arm's files into a new repository. Gives its commit.
-
-    `tree` is their snapshot, if one has been taken.
-    """
+    """Write the seed and the arm's files into a new repository. Gives its commit."""
     from pinbench.store.history import start_repository
 
+    write_files(bench, scenario, arm, project, control)
+    snapshots = bench.execution.snapshots
+    tree = snapshots.take(project, scenario.spec.exclude).tree
+    is_mined = scenario.spec.origin == "mined"
+    return start_repository(snapshots, tree, project, arm.spec.git_identity, as_clone=is_mined)
+
+
+def write_files(
+    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None
+) -> None:
+    """Write the seed and the arm's files, with no repository."""
     stripped(bench.archived(scenario.seed), arm).copy_to(project)
     if arm.overlay:
         bench.frozen(arm.overlay).copy_to(project)
@@ -92,10 +95,6 @@ def lay_out(
         (project / path).write_bytes(arm.rewritten_bytes(path))
     texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
-    snapshots = bench.execution.snapshots
-    tree = tree or snapshots.take(project, scenario.spec.exclude).tree
-    is_mined = scenario.spec.origin == "mined"
-    return start_repository(snapshots, tree, project, arm.spec.git_identity, as_clone=is_mined)
 
 
 def run_setup(

@@ -1,9 +1,12 @@
-"""Running a command whose output is wanted as text."""
+"""Ways to run a command in any sandbox: with its output as text, or within a disk limit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from pinbench.sandbox.protocol import Command, Exit, Sandbox, never
+from pinbench.sandbox.protocol import Command, Exit, Sandbox, Sink, never
+from pinbench.spec.campaign import SandboxKind
+from pinbench.store.disk_limit import ScoringLimit
+from pinbench.store.room import FullDiskError
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,30 @@ def capture(
     stdout, stderr = Excerpt(limit), Excerpt(limit)
     ended = sandbox.run(command, stdout, stderr, stop)
     return Captured(ended, stdout.text(), stderr.text())
+
+
+class Guarded:
+    """A sandbox in which a command with no disk limit of its own gets the one for scoring."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+
+    @property
+    def kind(self) -> SandboxKind:
+        return self._sandbox.kind
+
+    def describe(self) -> dict[str, str]:
+        return self._sandbox.describe()
+
+    def run(
+        self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = never
+    ) -> Exit:
+        """Raises FullDiskError if the command was about to fill a disk with less room than that."""
+        folders = list(dict.fromkeys(m.source for m in command.mounts if m.writable))
+        if command.disk or not folders:
+            return self._sandbox.run(command, stdout, stderr, stop)
+        limit = ScoringLimit(folders)
+        ended = self._sandbox.run(replace(command, disk=limit), stdout, stderr, stop)
+        if limit.is_short_of_room:
+            raise FullDiskError.at(folders[0])
+        return ended

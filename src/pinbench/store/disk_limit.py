@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pinbench.spec.campaign import DISK_MB
 from pinbench.store.git.folders import Cursor, empty
 from pinbench.store.room import FullDiskError, Room, has_room
 
@@ -48,7 +49,7 @@ class DiskLimit(Room):
         """Why the step has passed its limit. Once set, it stays."""
         self.steps_at_once = 1
         self._folders, self._cap = folders, cap_mb * _MB
-        self._at_start = _total(_statuses(folders))
+        self._at_start = self._count_at_start()
         self._free_at_last_walk = _free(folders[0])
         # If the space has gone since `require_room`, this step is not to blame for that.
         self._room = _Amount(*map(max, self._free_at_last_walk, _needed(folders[0])))
@@ -87,8 +88,14 @@ class DiskLimit(Room):
         finally:
             ended.set()
             watcher.join()
-            self._measure(_statuses(self._folders))
-            self._in_memory = self._unlinked = 0
+            self._count_at_end()
+
+    def _count_at_start(self) -> _Amount:
+        return _total(_statuses(self._folders))
+
+    def _count_at_end(self) -> None:
+        self._measure(_statuses(self._folders))
+        self._in_memory = self._unlinked = 0
 
     def _watch(self, ended: threading.Event) -> None:
         walked_at, took = time.monotonic(), 0.0
@@ -133,6 +140,35 @@ class DiskLimit(Room):
             self.excess = (
                 f"It made {files:,} files, and the disk had room for {self._room.files:,}."
             )
+
+
+class ScoringLimit(DiskLimit):
+    """The limit for a test or a tool, which may run the agent's code.
+
+    A suite can start hundreds of commands, so nothing is counted before or after one, and the
+    project's own files count too. The cap is fixed, because no score's key holds it. A score must
+    not depend on the machine, so a disk with less room gives `is_short_of_room` and no verdict.
+    """
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        super().__init__(folders, DISK_MB)
+        self.is_short_of_room = False
+
+    @property
+    def largest_file(self) -> None:
+        return None
+
+    def _count_at_start(self) -> _Amount:
+        return _Amount(0, 0)
+
+    def _count_at_end(self) -> None:
+        pass
+
+    def _judge(self) -> None:
+        is_scarce = any(self._scarce(_free(self._folder)))
+        if not self.excess and (self._taken > self._cap or is_scarce):
+            super()._judge()
+            self.is_short_of_room = bool(self.excess) and self._taken <= self._cap
 
 
 @contextmanager

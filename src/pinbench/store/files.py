@@ -2,12 +2,24 @@
 
 import hashlib
 import os
+import shutil
+import subprocess
+import threading
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from subprocess import DEVNULL
 
 from pinbench.store.git import folders
+from pinbench.store.room import has_room
 
 _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_MANY_FILES = 1000
+_MOST_REMOVALS = 4
+_AMPLE_ROOM = 4 * 2**30
+
+_removals: dict[Path, subprocess.Popen[bytes]] = {}
+_discarding = threading.Lock()
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -62,4 +74,49 @@ def sync(path: Path | str) -> None:
 
 def remove_tree(root: Path) -> None:
     """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
-    folders.remove(root)
+    _stop_discarding(root)
+    # An `rm` that a killed build started may still be taking files away.
+    while True:
+        with suppress(FileNotFoundError):
+            return folders.remove(root)
+
+
+def discard(folder: Path, trash: Path) -> None:
+    """`remove_tree`, but a folder of many files is moved into `trash` and removed meanwhile.
+
+    Deleting can take longer than all the rest of a run, and is mostly waiting for the disk. The
+    owner of `trash` must call `remove_tree` on it in the end, which finishes the job.
+    """
+    program = _holds_many(folder) and has_room(folder, _AMPLE_ROOM) and shutil.which("rm")
+    with _discarding:
+        for ended in [path for path, each in _removals.items() if each.poll() is not None]:
+            del _removals[ended]
+        if program and len(_removals) < _MOST_REMOVALS:
+            moved = trash / f"tmp{os.urandom(8).hex()}"
+            with suppress(OSError):
+                folder = folder.rename(moved)
+                _removals[moved] = subprocess.Popen(
+                    [program, "-rf", "--", moved], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+                )
+                return
+    remove_tree(folder)
+
+
+def _holds_many(folder: Path) -> bool:
+    pending, entries = [os.fspath(folder)], 0
+    while pending and entries < _MANY_FILES:
+        with suppress(OSError), os.scandir(pending.pop()) as listed:
+            for item in islice(listed, _MANY_FILES):
+                entries += 1
+                if item.is_dir(follow_symlinks=False):
+                    pending.append(item.path)
+    return entries >= _MANY_FILES
+
+
+def _stop_discarding(root: Path) -> None:
+    """What `rm` has left is removed by the caller, which can show its progress."""
+    with _discarding:
+        processes = [each for path, each in _removals.items() if path.is_relative_to(root)]
+    for process in processes:
+        process.kill()
+        process.wait()

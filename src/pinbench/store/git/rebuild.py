@@ -13,10 +13,16 @@ from pinbench.store.git.packs import inflate_entry
 
 def rebuild(database: Database, tree: str, target: Path) -> None:
     """The caller checks the result against the tree's id."""
-    blobs = [object_id for _, (mode, object_id) in database.walk(tree) if mode != FOLDER]
+    trees, pending = {}, [tree]
+    blobs: list[str] = []
+    while pending:
+        folder = pending.pop()
+        trees[folder] = database.tree(folder)
+        for mode, object_id in trees[folder].values():
+            (pending if mode == FOLDER else blobs).append(object_id)
     packed = database.in_bulk(blobs)
     with Cursor(target) as cursor, activity("Restoring a snapshot", len(blobs)) as counter:
-        levels = [iter(database.tree(tree).items())]
+        levels = [iter(trees[tree].items())]
         while levels:
             if not (item := next(levels[-1], None)):
                 levels.pop()
@@ -28,7 +34,7 @@ def rebuild(database: Database, tree: str, target: Path) -> None:
                 os.mkdir(name, dir_fd=cursor.descriptor)
                 os.chmod(name, 0o755, dir_fd=cursor.descriptor)
                 cursor.enter(name)
-                levels.append(iter(database.tree(object_id).items()))
+                levels.append(iter(trees[object_id].items()))
             elif mode == LINK:
                 os.symlink(database.blob(object_id), name, dir_fd=cursor.descriptor)
             else:
