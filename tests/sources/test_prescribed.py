@@ -6,9 +6,12 @@ from hypothesis import strategies as st
 
 from pinbench.sources.dependencies.found import Files
 from pinbench.sources.draft import File
+from pinbench.sources.harness.agents import CLAUDE_CODE
+from pinbench.sources.prescribed.checking import Prescriber
 from pinbench.sources.prescribed.needs import needs_of
 from pinbench.sources.prescribed.providing import Provider
 from pinbench.sources.prescribed.reading import prescriptions_in
+from pinbench.spec.arm import ArmSpec
 from support.bench import Lab
 from support.projects import DAY, as_bytes, pyproject, uv_package
 
@@ -113,6 +116,15 @@ def test_a_nested_manual_speaks_of_its_folder_and_a_skill_of_the_root():
     assert needed("Now: !`./bin/check --all`", file=".claude/skills/a/SKILL.md") == "flake8"
 
 
+def test_an_arm_from_init_prescribes_what_its_agent_loads_and_no_more():
+    files = {"CLAUDE.md": "Run `black .`\n\n@README.md\n", ".cursor/rules/a.md": "Run `yapf -i`"}
+    spec = ArmSpec(format=1, role="harness", parts=[{"name": "all", "paths": ["/CLAUDE.md"]}])
+    project = tree_of({"README.md": "```sh\nproduct --help\nmypy .\n```\n"})
+    for agent, names in ((CLAUDE_CODE, ["black", "mypy"]), (None, ["black", "yapf"])):
+        found = Prescriber("arm", spec, tree_of(files), written_for=agent).prescriptions(project)
+        assert [need.name for need in needs_of(found, Files(project))] == names
+
+
 PIECES = ["`", "```sh\n", "\n", "- ", "# ", "uv run", "uvx", "npx", "pnpm", "make", "python -m"]
 PIECES += ["--with", "-C", "--", "exec", "cd", "..", "/", "@", "a", "'", "<<E", "\\", "$", "never"]
 
@@ -120,7 +132,8 @@ PIECES += ["--with", "-C", "--", "exec", "cd", "..", "/", "@", "a", "'", "<<E", 
 @settings(derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(["", "```sh\n"]))
 def test_any_text_can_be_read(pieces, start):
-    assert all(needed(start + " ".join(pieces)).split(":")[1:])
+    text = start + " ".join(pieces)
+    assert all(need.rpartition(":")[2] in text for need in needed(text).split()[:1])
 
 
 def provided(text, files, today=None):

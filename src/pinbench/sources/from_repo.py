@@ -103,13 +103,15 @@ def _design(
     settings: tuple[AgentSpec, str, Budget],
     say: Callable[[str], None],
 ) -> None:
-    arm, kept = _harness_arm(workspace, stock), _kept_campaign(workspace)
+    spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
+    arm = Prescriber(WITH, spec, stock.files, written_for=habits_of(wishes.agent))
+    kept, today = _kept_campaign(workspace), repository.tree(stock.account.revision)
     executions = Outputs.of(workspace, CAMPAIGN).executions()
     provider = Provider(
-        arm.prescriptions,
+        arm.prescriptions(today),
         kept.commands_not_needed if kept else [],
         stock.files,
-        repository.tree(stock.account.revision),
+        today,
         {run.record.scenario for each in executions[-1:] for run in each.runs.values()},
     )
     mined = mine_commits(
@@ -156,13 +158,8 @@ def _design(
     account.next_steps = [*(_unmet(kept, account, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
         account.next_steps.append("If anything changed, first accept it with the task `pin`.")
-    if arm.prescriptions:
+    if provider.prescriptions:
         _check_commands(workspace, arm, account.scenarios)
-
-
-def _harness_arm(workspace: Path, stock: Stock) -> Prescriber:
-    spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
-    return Prescriber.of(WITH, spec, stock.files, only_parts=True)
 
 
 def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> None:

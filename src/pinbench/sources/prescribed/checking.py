@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from pinbench.errors import PinbenchError, count, listing
 from pinbench.pinning.equipment import Equipment, Tools
@@ -17,8 +17,10 @@ from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Sandbox
 from pinbench.sources.dependencies.found import Files
 from pinbench.sources.draft import File
+from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX, Habits
 from pinbench.sources.harness.ledger import read_ledger
-from pinbench.sources.harness.trees import Layered, text_of
+from pinbench.sources.harness.loading import loading_of
+from pinbench.sources.harness.trees import Layered, Tree, text_of
 from pinbench.sources.prescribed import tools
 from pinbench.sources.prescribed.needs import Need, needs_of
 from pinbench.sources.prescribed.reading import Prescription, prescriptions_in
@@ -69,37 +71,44 @@ class FolderTree(Mapping[str, File]):
         return len(self._entries)
 
 
-@dataclass(frozen=True)
 class Prescriber:
     """An arm, and the commands in its text."""
 
-    name: str
-    spec: ArmSpec
-    files: Mapping[str, File]
-    prescriptions: Sequence[Prescription]
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         name: str,
         spec: ArmSpec,
-        files: Mapping[str, File],
+        files: Tree,
         manual: str | None = None,
         *,
-        only_parts: bool,
-    ) -> "Prescriber":
-        """An arm that `init` wrote lists, as its parts, all the files that the agent can load."""
+        written_for: Habits | None,
+    ) -> None:
+        """If `init` wrote the arm, `written_for` is its agent, and only what that loads is read."""
+        self.name, self.spec, self.files, self._habits = name, spec, files, written_for
         in_parts = matcher([path for part in spec.parts for path in part.paths])
         sectioned = {part.file for part in spec.parts}
         texts = {
             path: text_of(files[path])
             for path in sorted(files, key=lambda path: (path.count("/"), path))
-            if path.endswith(DOCUMENTS) and (not only_parts or path in sectioned or in_parts(path))
+            if path.endswith(DOCUMENTS) and (not written_for or path in sectioned or in_parts(path))
         }
         if manual and spec.manual:
             texts = {posixpath.basename(spec.manual): manual, **texts}
-        found = [each for path, text in texts.items() for each in prescriptions_in(path, text)]
-        return cls(name, spec, files, found)
+        self._read = texts.keys()
+        self._own = [each for path, text in texts.items() for each in prescriptions_in(path, text)]
+
+    def prescriptions(self, project: Tree) -> list[Prescription]:
+        """With those in its settings, and in the project's own documents that it imports."""
+        tree = Layered(self.files, project)
+        always = loading_of(tree, self._habits).always if self._habits else {}
+        more = (
+            # A README also shows how to install and use the product, so only known tools count.
+            each if path in self.files else replace(each, is_surely_shell=False)
+            for path, loaded in always.items()
+            if path not in self._read and (loaded.role != "import" or path.endswith(DOCUMENTS))
+            for each in prescriptions_in(path, loaded.text)
+        )
+        return [*self._own, *more]
 
 
 def missing_for_runs(bench: Bench, cells: Iterable[tuple[str, str]]) -> list[str]:
@@ -111,13 +120,15 @@ def missing_for_runs(bench: Bench, cells: Iterable[tuple[str, str]]) -> list[str
         # An ablation has no text of its own, and nor has the control that `init` wrote.
         name = (arm.spec.controls if arm.name in from_init else arm.copy_of) or arm.name
         scenarios[name][scenario] = campaign.scenarios[scenario]
+    agent = CODEX if campaign.spec.agent.kind == CODEX.kind else CLAUDE_CODE
     search = Search(campaign.spec, bench.equipment, bench.sandbox())
     for name, wanted in scenarios.items():
         if name in campaign.arms:
-            arm = campaign.arms[name]
+            arm, habits = campaign.arms[name], agent if name in from_init else None
             files = FolderTree(arm.overlay)
-            text = Prescriber.of(name, arm.spec, files, arm.manual, only_parts=name in from_init)
-            search.look(text, wanted.values())
+            search.look(
+                Prescriber(name, arm.spec, files, arm.manual, written_for=habits), wanted.values()
+            )
     return [search.refusal(campaign.name)] if search.missing else []
 
 
@@ -131,9 +142,12 @@ class Search:
         """The scenarios that lack it, by the arm and the need."""
 
     def look(self, arm: Prescriber, scenarios: Iterable[Scenario]) -> None:
-        for scenario in scenarios if arm.prescriptions else ():
-            project = Files(Layered(arm.files, FolderTree(scenario.seed)))
-            needs = needs_of(arm.prescriptions, project, self._spec.commands_not_needed)
+        for scenario in scenarios:
+            seed = FolderTree(scenario.seed)
+            if not (prescriptions := arm.prescriptions(seed)):
+                continue
+            project = Files(Layered(arm.files, seed))
+            needs = needs_of(prescriptions, project, self._spec.commands_not_needed)
             for need in self._unmet(arm, scenario, project, needs):
                 self.missing[arm.name, need].append(scenario.name)
 

@@ -30,7 +30,7 @@ _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 _MAKE_VALUES = "-C --directory -f --file --justfile"
 _PYTEST_OPTIONS = {"--cov": "pytest_cov", "-n": "xdist", "--numprocesses": "xdist"}
 _AGENTS_FOLDER = re.compile(r"(?:^|/)\.")
-_DEEPEST = 12
+_DEEPEST = 24
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def needs_of(
         # A nested manual speaks of its own folder.
         folder = "" if _AGENTS_FOLDER.search(each.file) else posixpath.dirname(each.file)
         place = _Place(each, path_of(folder, each.folder), each.is_surely_shell)
-        for need in finder.in_script(re.sub(r"<[\w./ :|-]+>", "$PLACEHOLDER", each.text), place):
+        for need in finder.follow(re.sub(r"<[\w./ :|-]+>", "$PLACEHOLDER", each.text), place):
             found.setdefault((need.kind, need.name), need)
     return list(found.values())
 
@@ -80,19 +80,18 @@ class _Finder:
     def __init__(self, project: Files, not_needed: Iterable[str]) -> None:
         self._project, self._recipes = project, Recipes(project)
         self._not_needed = [each.split() for each in not_needed if each.strip()]
-        self._followed: set[tuple[str, str]] = set()
+        self._followed: set[tuple[str, str, bool]] = set()
 
-    def in_script(self, text: str, place: _Place) -> Iterator[Need]:
+    def follow(self, text: str, place: _Place) -> Iterator[Need]:
+        """The needs of some shell text. Scripts may call each other, so each is read once."""
+        if (key := (place.folder, text, place.is_surely_shell)) in self._followed:
+            return
+        self._followed.add(key)
         # A script that looks for a program first can do without it.
         optional = set(re.findall(r"\b(?:command -v|which|type) +([\w-]+)", text))
         for command in read_script(text).commands if place.depth < _DEEPEST else ():
             there = replace(place, folder=path_of(place.folder, command.folder))
             yield from (n for n in self._in(command.layers[0], there) if n.name not in optional)
-
-    def _follow(self, text: str, place: _Place) -> Iterator[Need]:
-        if (key := (place.folder, text)) not in self._followed:
-            self._followed.add(key)
-            yield from self.in_script(text, place)
 
     def _is_excused(self, words: Words) -> bool:
         return not words or any(list(words[: len(each)]) == each for each in self._not_needed)
@@ -106,7 +105,8 @@ class _Finder:
         )
         if program in _WRAPPERS:
             start = (n for n, word in enumerate(rest) if not re.match(r"-|\d|\w+=|\{", word))
-            yield from self._in(rest[next(start, len(rest)) :], place)
+            inner = place.inner(is_surely_shell=place.is_surely_shell)
+            yield from self._in(rest[next(start, len(rest)) :], inner)
         elif "/" in program or program in ("sh", "bash"):
             yield from self._in_file(program if "/" in program else "".join(rest[:1]), place)
         elif _is_name(program) and (place.is_surely_shell or program in tools.KNOWN):
@@ -118,7 +118,7 @@ class _Finder:
         """A shell script has functions and branches, so only the known tools in it count."""
         text = self._recipes.text(path_of(place.folder, path)) or self._recipes.text(path_of(path))
         if path.endswith(".sh") or re.match(r"#!.*\b(?:ba|z)?sh\b", text):
-            yield from self._follow(text, place.inner(is_surely_shell=False))
+            yield from self.follow(text, place.inner(is_surely_shell=False))
 
     def _in_arguments(self, program: str, rest: Words, place: _Place) -> Iterator[Need]:
         if re.fullmatch(r"python[\d.]*", program) and "-m" in rest[:3]:
@@ -144,7 +144,7 @@ class _Finder:
             if not _values(options, "-f", "--file", "--justfile") and "--list" not in rest:
                 lines = self._recipes.lines(program, folder, targets)
                 for line in lines:
-                    yield from self._follow(line, place.inner(folder))
+                    yield from self.follow(line, place.inner(folder))
         elif program == "pytest":
             used = filter(None, (_PYTEST_OPTIONS.get(word.partition("=")[0]) for word in rest))
             yield from (
@@ -229,7 +229,7 @@ class _Finder:
             scripts, home = self._recipes.scripts(where), self._recipes.package(where)[0]
             if name in scripts and (is_run or program != "npm" or name in ("test", "start")):
                 for each in (f"pre{name}", name, f"post{name}"):
-                    yield from self._follow(scripts.get(each, ""), place.inner(home or "."))
+                    yield from self.follow(scripts.get(each, ""), place.inner(home or "."))
             elif program != "npm" and name in tools.NPM:
                 yield from self._in([name], place)
 

@@ -123,6 +123,7 @@ def _in_block(file: str, first: int, token: Token) -> Iterator[Prescription]:
     language = token.info.strip().partition(" ")[0].lower()
     if language and language not in _SHELLS:
         return
+    functions = set(re.findall(r"(?m)^[ \t]*([\w-]+)[ \t]*\(\)", token.content))
     is_forbidden, has_prompts, folder = False, False, "."
     for number, text in _statements(token.content):
         code, _, comment = f" {text}".partition(" #")
@@ -133,7 +134,7 @@ def _in_block(file: str, first: int, token: Token) -> Iterator[Prescription]:
             continue  # It is a command's output.
         elif not (is_forbidden or _FORBIDDING_TITLE.match(comment) or _forbids(comment[:12])):
             is_shell, command = bool(language) or has_prompts, _PROMPT.sub("", text).strip()
-            if not re.search(rf"(?m)^\s*{re.escape(code.split()[0])}\s*\(\)", token.content):
+            if code.split()[0] not in functions:
                 yield Prescription(file, first + number, command, is_shell, folder)
             if moved := re.match(r"cd +([\w./-]+)\s*(?:$|#|&&|;)", command):
                 folder = posixpath.normpath(posixpath.join(folder, moved[1]))
