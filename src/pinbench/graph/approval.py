@@ -53,8 +53,9 @@ def _price_problems(bench: Bench, models: Models, wanted: Sequence[str]) -> Iter
         if is_free(model):
             continue
         price, pinned = pinned_price(spec, model), bench.equipment.lock.inputs.models[model]
-        holds_its_own = spec.model_access == "direct" and bench.agent.holds_cost_cap
-        if price is None and models.api(model) and not holds_its_own:
+        # With direct access, a `command` agent states its own cost and holds its own cap.
+        counts_tokens = bench.agent.api and not bench.agent.holds_cost_cap
+        if price is None and (models.is_relayed(model) or counts_tokens):
             yield (
                 f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
                 "nothing could hold a run to the cost cap. Add its rates, in USD per million "
