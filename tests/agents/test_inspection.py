@@ -14,6 +14,7 @@ from pinbench.sandbox.protocol import MODEL_URL
 from support.agent_rig import Rig, session_of
 
 SETTINGS, HOOKS, CONFIG = ".claude/settings.json", ".codex/hooks.json", ".codex/config.toml"
+ENV = {"CLAUDE_PROJECT_DIR": "/workspace"}
 SCRIPTS = {
     "ok.sh": "#!/bin/sh\nexit 0\n",
     "crlf.sh": "#!/bin/sh\r\nexit 0\r\n",
@@ -64,9 +65,8 @@ def on(event, command, **more):
 )
 def test_a_hook_is_dead_only_if_it_lacks_its_own_program(bubblewrap, tmp_path, command, why):
     trial = trial_of(Rig("claude-code", tmp_path, bubblewrap), SCRIPTS)
-    env = {"CLAUDE_PROJECT_DIR": "/workspace"}
     faults = list(
-        dead_hooks(trial, [Hook(SETTINGS, "PostToolUse", "Edit", command, "sh", env=env)])
+        dead_hooks(trial, [Hook(SETTINGS, "PostToolUse", "Edit", command, "sh", env=ENV)])
     )
     assert [why in str(fault).partition("cannot start")[2] for fault in faults] == (
         [True] if why else []
@@ -77,7 +77,16 @@ def test_a_slow_hook_is_alive_and_session_start_may_install_for_the_others(bubbl
     trial = trial_of(Rig("claude-code", tmp_path, bubblewrap), SCRIPTS, seconds=1)
     hooks = on("Stop", "./made.sh") | on("SessionStart", "cp ok.sh made.sh; sleep 60")
     hooks |= on("SessionEnd", "${CLAUDE_PROJECT_DIR}/ok.sh", args=["a b"])
-    assert not list(dead_hooks(trial, list(hooks_in({"hooks": hooks}, SETTINGS, "sh", {}))))
+    assert not list(dead_hooks(trial, list(hooks_in({"hooks": hooks}, SETTINGS, "sh", ENV))))
+
+
+def test_a_skills_own_hook_is_tried_with_the_skills_folder(bubblewrap, tmp_path):
+    skill = f"---\nhooks: {json.dumps(on('Stop', '${CLAUDE_PLUGIN_ROOT}/inner.sh'))}\n---\nTidy."
+    files = {".claude/skills/s/SKILL.md": skill, ".claude/skills/s/inner.sh": SCRIPTS["inner.sh"]}
+    rig = Rig("claude-code", tmp_path, bubblewrap)
+    trial = trial_of(rig, files)
+    (fault,) = dead_hooks(trial, rig.agent.hooks(rig.project))
+    assert re.match(r".claude/skills/s/SKILL.md: .*no-such-linter: not found", str(fault))
 
 
 SOUND = {"hooks": on("Stop", "true")}

@@ -152,7 +152,7 @@ def test_a_rule_that_never_reached_the_model_is_not_kept(tmp_path):
     assert rain == {"plain": b"", "told": None}
 
 
-def provider_that(command, model="claude-sonnet-4-5"):
+def provider_that(command, model="claude-sonnet-4-5", ending="end_turn"):
     """Asks for one shell command, then says that it is done."""
 
     def behaviour(exchange):
@@ -163,7 +163,7 @@ def provider_that(command, model="claude-sonnet-4-5"):
             delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
         usage = {"input_tokens": 5000, "output_tokens": 1}
         message = {"id": f"msg_{len(exchange.server.seen)}", "role": "assistant", "content": []}
-        reason = "end_turn" if block["type"] == "text" else "tool_use"
+        reason = ending if block["type"] == "text" else "tool_use"
         exchange.begin(headers=[("content-type", "text/event-stream")])
         for event in (
             {"type": "message_start", "message": message | {"model": model, "usage": usage}},
@@ -249,3 +249,14 @@ def test_with_direct_access_the_key_is_replaced_in_all_that_is_stored(tmp_path):
     assert "leaked" in lab.row["flags"]["redacted"]
     assert KEY.encode() not in everything_stored(lab, tmp_path)
     assert lab.run.steps[0].work.cost_source == "agent"
+
+
+def test_a_refusal_is_paid_for_once_and_scored_and_no_web_tool_was_offered(tmp_path):
+    lab = paid(tmp_path)
+    with loopback_server() as server:
+        server.behaviour = provider_that("true", ending="refusal")
+        environ = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY}
+        lab.campaign(environ=environ)
+        assert lab.campaign(environ=environ).agents == 0
+    assert (lab.row["passed"], lab.row["retries"], "refused" in lab.row["flags"]) == (0, 0, True)
+    assert not any(b"WebSearch" in seen.body or b"WebFetch" in seen.body for seen in server.seen)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 from typing import Protocol, runtime_checkable
 
 from pinbench.agents.hooks import NOT_STARTED, Fault, Hook, missing_programs, project_text
@@ -83,7 +84,8 @@ def dead_hooks(trial: Trial, hooks: Sequence[Hook]) -> Iterator[Fault]:
 
 def source_of(project: Path, hook: Hook) -> str:
     """A hook's command, and the text of the project's files that it names."""
-    names = (re.sub(r"^(CLAUDE_PROJECT_DIR|workspace)/", "", w) for w in _PATH.findall(hook.line))
+    line = re.sub(r'\$\{?(\w+)\}?"?', lambda name: hook.env.get(name[1], " "), hook.line)
+    names = (word.removeprefix("workspace/") for word in _PATH.findall(line))
     texts = (project_text(project, name) for name in list(dict.fromkeys(names))[:_MOST_SCRIPTS])
     return "\n".join([hook.line, *filter(None, texts)])
 
@@ -115,7 +117,7 @@ def _launch(hook: Hook, event: dict[str, object], network: bool) -> Launch:
         argv = [hook.shell, "-c", _DISCARDED_ERRORS.sub("", hook.command)]
     else:
         words = [hook.command, *hook.arguments]
-        argv = [word.replace("${CLAUDE_PROJECT_DIR}", WORKSPACE) for word in words]
+        argv = [Template(word).safe_substitute(hook.env) for word in words]
     # Otherwise npx and uvx spend longer than the hook's time on looking for the registry.
     offline = {} if network else {"npm_config_offline": "true", "UV_OFFLINE": "1"}
     return Launch(argv, {**offline, **hook.env}, json.dumps(event).encode())

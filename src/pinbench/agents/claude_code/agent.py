@@ -72,11 +72,7 @@ class ClaudeCode:
     speaks_only_its_api = True
     reads_solution = False
     speaks_mcp = True
-    settings_files = (
-        f"/{inspection.SETTINGS}",
-        f"/{inspection.PERSONAL}",
-        f"/{inspection.SERVERS}",
-    )
+    settings_files = tuple(f"/{name}" for name in inspection.FILES)
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)
