@@ -211,7 +211,7 @@ def test_scarce_money_is_not_spent_on_parts_that_no_run_exercised(tmp_path):
 
 def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
     lab, lines = designed(tmp_path / "lab", 4, ceiling=12)
-    assert "A pilot of 6 runs for the price, at most 4.80 EUR." in lines[1]
+    assert "A pilot of 6 runs for the price, capped at 4.80 EUR." in lines[1]
     assert any("holds each run to 1 USD" in line for line in lines)
     assert len(loaded(lab).spec.scenarios) == 2
 

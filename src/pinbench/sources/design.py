@@ -80,9 +80,10 @@ def write_design(
         else []
     )
     return [
-        f"Wrote pins/{path.name}. All its stages together stay under {budget.ceiling:,.2f} "
+        f"Wrote pins/{path.name}. All its stages share a budget of {budget.ceiling:,.2f} "
         f"{budget.currency}:",
-        f"  1. A pilot of {count(runs, 'run')} for the price, at most {worst}.",
+        f"  1. A pilot of {count(runs, 'run')} for the price, capped at {worst}. A model call "
+        "that is under way at a cap is still paid for.",
         f"  2. With against without, on up to {count(len(tasks), 'task')}, as the rest allows. "
         "The pilot's runs count.",
         "  3. If money remains, the harness without each of its parts.",
