@@ -210,6 +210,9 @@ def test_a_grader_that_cannot_start_is_refused_before_any_run(tmp_path, bubblewr
         "script": "npm test",
         "module": "python -m pytest",
         "git": "git status",
+        "library": "python -c 'import absent.part'",
+        "package": """node -e 'import("@absent/part")'""",
+        "own-module": """node -e 'require("./to-write.js")'""",
         "to-write": "./build.sh",
         "to-mend": "cat one || no-such-tool",
     }
@@ -222,7 +225,7 @@ def test_a_grader_that_cannot_start_is_refused_before_any_run(tmp_path, bubblewr
     said = pinbench(tmp_path, *RUN, "--spend")
     assert (said.code, runs_in(tmp_path / "bench-results")) == (2, set())
     named = dict(re.findall(r"local-([\w-]+): (.+)", said.err))
-    assert set(named) == {"tool", "script", "module", "git"}
+    assert set(named) == {"tool", "script", "module", "git", "library", "package"}
     assert re.search(r"jest: (command )?not found", named["script"])
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from pinbench.errors import RefusedError
 from pinbench.sources.shelf import Shelf
+from pinbench.sources.suites.local.lacks import lack_in
 from pinbench.sources.suites.local.suite import load_local
 from support.suite_runs import write
 
@@ -69,11 +70,78 @@ def test_the_command_runs_before_the_assertions(tmp_path):
     assert grade(tmp_path, grader=grader, assertions=EXISTS) == (1, "\nnote should exist.\n")
 
 
-@pytest.mark.parametrize(("protect", "code"), [([], 0), (["tests"], 1), (["tests/t.sh"], 1)])
+@pytest.mark.parametrize(("protect", "code"), [(None, 1), ([], 0), (["tests"], 1)])
 def test_a_protected_test_cannot_be_gutted(tmp_path, protect, code):
     write(tmp_path, {"seed/tests/t.sh": "exit 1"})
     grader = {"type": "command", "command": "sh tests/t.sh"}
     assert grade(tmp_path, {"tests/t.sh": "true"}, grader=grader, protect=protect)[0] == code
+
+
+PROJECT = {
+    "seed/main.py": "",
+    "seed/check.sh": "",
+    "seed/tests/test_a.py": "old",
+    "seed/src/a.test.js": "",
+    "seed/node_modules/m/test.js": "",
+    "seed/package.json": {"scripts": {"ci": "npm run unit", "unit": "jest", "start": "node ."}},
+    "solved/tests/test_a.py": "new",
+    "solved/src/a.test.js": "",
+}
+TESTS = ["src/a.test.js", "tests/test_a.py"]
+
+
+def saying(text):
+    return {"assertions": [{"type": "file_contains", "path": "tests/test_a.py", "text": text}]}
+
+
+@pytest.mark.parametrize(
+    ("command", "fields", "protected"),
+    [
+        ("python -m pytest -q", {}, TESTS),
+        ("CI=1 npm run ci", {}, TESTS),
+        ("node --test", {}, TESTS),
+        ("python main.py && sh ./check.sh", {}, ["check.sh", *TESTS]),
+        ("python main.py", {}, []),
+        ("grep -q pytest tests/test_a.py", {}, []),
+        ("pytest", {"prompt": "Rename it, and update the tests."}, []),
+        ("pytest", {"prompt": "Rename it. Don't\nedit the tests."}, TESTS),
+        ("pytest", saying("old"), TESTS),
+        ("pytest", saying("new"), TESTS[:1]),
+        ("pytest", {"assertions": [{"type": "file_not_exists", "path": "tests"}]}, TESTS[:1]),
+        ("pytest", {"solutionDir": "solved"}, TESTS[:1]),
+    ],
+)
+def test_the_tests_are_protected_unless_the_task_is_to_change_them(
+    tmp_path, command, fields, protected
+):
+    write(tmp_path, PROJECT)
+    grader = {"type": "command", "command": command}
+    (draft,) = load(tmp_path, TASK | {"grader": grader} | fields).drafts
+    assert json.loads(draft.files["oracle/task.json"].content)["protect"] == protected
+
+
+def test_the_graders_scripts_are_put_back_and_the_rest_of_package_json_stays(tmp_path):
+    write(tmp_path, PROJECT)
+    left = {"package.json": {"type": "module", "scripts": {"unit": "true", "start": "new"}}}
+    grade(tmp_path, left, grader={"type": "command", "command": "true || npm run ci"})
+    assert json.loads((tmp_path / "seed/package.json").read_text()) == {
+        "type": "module",
+        "scripts": {"ci": "npm run unit", "unit": "jest", "start": "new"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("module", "prompt", "is_lacking"),
+    [
+        ("numpy", "Write a function that uses the numpy package.", True),
+        ("slug", "Put it in slug.py.", False),
+        ("slug", "Create a new module called `slug`.", False),
+        ("shop.cart", "Make the tests pass.", False),
+    ],
+)
+def test_a_missing_module_is_a_library_unless_it_is_the_tasks_own(module, prompt, is_lacking):
+    log = f"E   ModuleNotFoundError: No module named '{module}'"
+    assert bool(lack_in(log, prompt, ["shop/__init__.py"])) == is_lacking
 
 
 def test_a_fixture_loses_only_what_it_excludes(tmp_path):

@@ -1,5 +1,6 @@
 """Running the campaign that `pinbench run` implies, on the ordinary graph."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,9 +33,10 @@ _AS_FLAGS = {
     "\nTo see what will run: doit plan": "",
 }
 _FOR_A_GRADER = (
-    "A grader has no network and no .git. Add a program's conda-forge package, as in --toolchain "
-    "pytest, or install node_modules in the fixture. If mending this is the task, give it a "
-    "solutionDir.\nNothing was run."
+    "A grader has no network and no .git. Add the conda-forge package, as in --toolchain pytest, "
+    "or install node_modules in the fixture. If the agent is to write the module, add a "
+    "file_exists assertion for it. If mending this is the task, give it a solutionDir.\n"
+    "Nothing was run."
 )
 _AFTER_CRASHES = (
     "A crash is a result, so the same command starts nothing. A changed agent runs again. If the "
@@ -98,7 +100,10 @@ class _Build(Build):
                 if solved.passed:
                     continue
                 log = self.derived.log_path(suite.key_on(solved.tree))
-                lack = lack_in(log.read_text("utf-8", "replace")) if log.is_file() else None
+                text = log.read_text("utf-8", "replace") if log.is_file() else ""
+                task = json.loads(scenario.oracles[suite.spec.name].read("task.json"))
+                paths = [*scenario.seed.entries, *(each["path"] for each in task["assertions"])]
+                lack = lack_in(text, scenario.prompts[0], paths)
                 if lack or seed.faults:
                     yield f"{scenario.name}: {lack or f'see {log}'}"
 

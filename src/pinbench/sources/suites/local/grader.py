@@ -1,5 +1,6 @@
 """Grades one task of a manifest, in the scoring sandbox. It imports nothing of pinbench."""
 
+import filecmp
 import json
 import os
 import re
@@ -21,6 +22,8 @@ _SHOWN_BYTES = 32 * 2**10
 
 def put_back(originals: Path, paths: list[str]) -> None:
     for path in map(Path, paths):
+        if (originals / path).is_file() and not _is_same(originals / path, path):
+            print(f"{path} was changed, and is put back. See `protect` if the task is to edit it.")
         for place in [*reversed(path.parents), path]:
             if place.is_symlink() or place.is_file():
                 place.unlink()
@@ -30,6 +33,27 @@ def put_back(originals: Path, paths: list[str]) -> None:
             shutil.copytree(originals / path, path, symlinks=True)
         else:
             shutil.copy(originals / path, path)
+
+
+def _is_same(original: Path, path: Path) -> bool:
+    try:
+        return filecmp.cmp(original, path, shallow=False)
+    except OSError:
+        return False
+
+
+def put_back_scripts(scripts: dict[str, str]) -> None:
+    """The agent's other edits of package.json stay. A broken one is left to fail the grader."""
+    path = Path("package.json")
+    if not (scripts and path.is_file()):
+        return
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        package = json.loads(path.read_bytes())
+        restored = {**package.get("scripts", {}), **scripts}
+        if restored != package.get("scripts"):
+            print("The grader's scripts in package.json were changed, and are put back.")
+            path.unlink()
+            path.write_text(json.dumps({**package, "scripts": restored}, indent=2) + "\n")
 
 
 def argv_of(grader: dict[str, Any]) -> list[str]:
@@ -104,6 +128,7 @@ def assertion_fault(assertion: dict[str, str]) -> str | None:
 def main(oracle: Path) -> int:
     task = json.loads((oracle / "task.json").read_bytes())
     put_back(oracle / "protected", task["protect"])
+    put_back_scripts(task["scripts"])
     if grader := task["grader"]:
         env = {**os.environ, **grader["env"]}
         if program := lacks_program(grader, env):

@@ -57,8 +57,8 @@ class Task(Lenient):
     grader: Grader | None = None
     assertions: list[Assertion] = Field(default_factory=list)
     trace_eval: TraceCase | None = None
-    protect: list[ProjectPath] = Field(default_factory=list)
-    """pinbench's own: files and folders of the fixture that are put back before grading."""
+    protect: list[ProjectPath] | None = None
+    """pinbench's own: the files and folders to put back before grading. By default, the tests."""
     solution_dir: PathText | None = None
     """pinbench's own: the files that a right solution writes."""
 

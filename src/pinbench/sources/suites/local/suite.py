@@ -9,6 +9,7 @@ from pinbench.errors import RefusedError
 from pinbench.sources.draft import Collection, Draft, File, files_of, scenario_name
 from pinbench.sources.suites.local.json_files import read_json
 from pinbench.sources.suites.local.manifest import Manifest, Task
+from pinbench.sources.suites.local.protection import Protection, protection_of
 from pinbench.spec.folder import Entry, Folder, read_folder
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec, StepSpec, SuiteSpec
@@ -55,18 +56,20 @@ def _draft(
     _check_slashes(task, seed)
     if task.grader and task.grader.timeout_ms:
         seconds = task.grader.timeout_ms / 1000
-    files = {
-        "prompt.md": File(task.prompt.encode()),
-        "oracle/grade.py": File(Path(__file__).with_name("grader.py").read_bytes()),
-        "oracle/task.json": File(_instructions(task, seconds).encode()),
-        **files_of(seed, "seed"),
-        **files_of(_protected(seed, task), "oracle/protected"),
-    }
+    solution = None
     if task.solution_dir:
         solution = _folder(home, "solutionDir", task.solution_dir, task, out)
         if solution.root.is_relative_to(seed.root):
             raise MistakeError("solutionDir: it lies in the fixture, where the agent would see it.")
-        files |= files_of(solution, "reference/1")
+    protection = protection_of(task, seed, solution)
+    files = {
+        "prompt.md": File(task.prompt.encode()),
+        "oracle/grade.py": File(Path(__file__).with_name("grader.py").read_bytes()),
+        "oracle/task.json": File(_instructions(task, protection, seconds).encode()),
+        **files_of(seed, "seed"),
+        **files_of(_protected(seed, protection.paths), "oracle/protected"),
+        **(files_of(solution, "reference/1") if solution else {}),
+    }
     # A fixture may bring its own node_modules, which the grader then needs too.
     paths = [*seed.entries, *(each.path for each in task.assertions)]
     named = {part for path in paths for part in path.split("/")}
@@ -107,7 +110,7 @@ def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Fo
             f"{shown(out.name)} to templateExclude."
         )
     # A task may be about just such files, as one that asks for backups to be cleared away.
-    named = [*task.protect, *(each.path for each in task.assertions)]
+    named = [*(task.protect or ()), *(each.path for each in task.assertions)]
     is_about_litter = any(is_litter(posixpath.basename(each)) for each in named)
     try:
         return read_folder(root, task.template_exclude, skip_litter=not is_about_litter)
@@ -125,22 +128,30 @@ def _check_slashes(task: Task, seed: Folder) -> None:
             raise MistakeError(f"grader: {shown(word)} has a backslash. Write {shown(meant)}.")
 
 
-def _protected(seed: Folder, task: Task) -> Folder:
+def _protected(seed: Folder, paths: list[str]) -> Folder:
     entries: dict[str, Entry] = {}
-    for path in task.protect:
-        own = {p: e for p, e in seed.entries.items() if p == path or p.startswith(f"{path}/")}
+    for path in paths:
+        if path in seed.entries:
+            entries[path] = seed.entries[path]
+            continue
+        own = {p: e for p, e in seed.entries.items() if p.startswith(f"{path}/")}
         if not own:
             raise MistakeError(f"protect: the fixture has no {shown(path)}. Name a part of it.")
         entries |= own
     return Folder(seed.root, entries)
 
 
-def _instructions(task: Task, seconds: float) -> str:
+def _instructions(task: Task, protection: Protection, seconds: float) -> str:
     grader = task.grader and {
         **task.grader.model_dump(include={"command", "args", "shell", "env"}),
         "seconds": float(seconds),
         "most_bytes": int(task.grader.max_buffer_bytes),
     }
     assertions = [each.model_dump(exclude_none=True) for each in task.assertions]
-    fields = {"protect": task.protect, "grader": grader, "assertions": assertions}
+    fields = {
+        "protect": protection.paths,
+        "scripts": protection.scripts,
+        "grader": grader,
+        "assertions": assertions,
+    }
     return json.dumps(fields, indent=1, sort_keys=True) + "\n"
