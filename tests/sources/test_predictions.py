@@ -211,3 +211,30 @@ def test_under_another_run_id_a_log_counts_only_for_the_patch_that_it_ran(lab, t
     (slow / "run_instance.log").write_text("Test timed out after 1800 seconds.\n")
     finish(lab.root, "lab", grader=None)
     assert results(lab) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("log", "output", "kept", "resolved"),
+    [
+        (">>>>> Patch Apply Failed:", "", "logs", False),
+        ("Grading answer for it...\nError in evaluating model for it", "", "logs", False),
+        ("Error in evaluating model for it: no such image", "", "logs", None),
+        ("", "Timeout error: 1800 seconds exceeded.", "report", False),
+        ("", "Killed", "report", False),
+        ("", "Killed", "logs", False),
+    ],
+)
+def test_a_failure_that_the_patch_causes_stays_in_the_rate(
+    lab, official, tmp_path, log, output, kept, resolved
+):
+    run, patches = run_id(finish(lab.root, "lab", grader=None), PLAIN), patches_of(lab, PLAIN)
+    killed = {"resolved": False, "infra_failure": True, "infra_failure_reason": "out_of_memory"}
+    report = killed if output == "Killed" else {}
+    logs = log_of(tmp_path, run, "a__wrong-2", patches["a__wrong-2"], **report)
+    (logs / "run_instance.log").write_text(log)
+    (logs / "test_output.txt").write_text(output)
+    if kept == "report":
+        official(file_of(lab, PLAIN), run)
+        shutil.rmtree(tmp_path / "logs")
+    finish(lab.root, "lab", grader=None)
+    assert results(lab)[1] is resolved

@@ -14,6 +14,8 @@ from pinbench.store.records import Record, read_derivation
 
 _ENVIRONMENT = "the grader's environment failed"
 _NO_RESULT = "the grader gave no result"
+_TIMED_OUT = "the tests ran out of time"
+_OUT_OF_MEMORY = "the tests ran out of memory"
 
 # In this order, because the harness lists a failure of its environment as unresolved too.
 _LISTS: dict[str, tuple[Verdict, str]] = {
@@ -37,7 +39,7 @@ def grades_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[Grade]:
         lists = {name: ids for name in _LISTS if isinstance(ids := report.get(name), list)}
         for instance, patch in record.patches.items():
             if name := next((name for name in lists if instance in lists[name]), None):
-                verdict, detail = _LISTS[name]
+                verdict, detail = _failure_of_patch(report, instance) or _LISTS[name]
                 yield Grade(patch=patch, instance_id=instance, verdict=verdict, detail=detail)
 
 
@@ -74,15 +76,31 @@ def _reports(sent: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Sent]]
             yield path, record
 
 
+def _failure_of_patch(report: dict[str, Any], instance: str) -> tuple[Verdict, str] | None:
+    """The harness lists these as errors or as its environment's, though a patch can cause them."""
+    reasons, unresolved = report.get("failure_reasons"), report.get("unresolved_ids")
+    reason = reasons.get(instance) if isinstance(reasons, dict) else None
+    if reason == "tests_timed_out":
+        return "unresolved", _TIMED_OUT
+    # Listed as an error, it is the harness that had no memory, before any test.
+    if reason == "out_of_memory" and isinstance(unresolved, list) and instance in unresolved:
+        return "unresolved", _OUT_OF_MEMORY
+    return None
+
+
 def _logged(logs: Path) -> tuple[Verdict, str] | None:
     report = _object(logs / "report.json").get(logs.name)
     if not isinstance(report, dict) or not isinstance(report.get("resolved"), bool):
         log = _content(logs / "run_instance.log")
         if b">>>>> Patch Apply Failed" in log:
-            return "error", "the patch does not apply, so the checkout was not at the base commit"
-        return ("unresolved", "the tests ran out of time") if b"Test timed out" in log else None
+            return "unresolved", "the patch does not apply"
+        if b"Error in evaluating model" in log.partition(b"Grading answer for")[2]:
+            return "unresolved", "the tests left output that the grader cannot read"
+        return ("unresolved", _TIMED_OUT) if b"Test timed out" in log else None
     if report["resolved"]:
         return "resolved", ""
+    if report.get("infra_failure_reason") == "out_of_memory":
+        return "unresolved", _OUT_OF_MEMORY
     return ("error", _ENVIRONMENT) if report.get("infra_failure") else ("unresolved", "")
 
 
