@@ -61,6 +61,11 @@ class Tree(Mapping[str, File]):
     def __len__(self) -> int:
         return len(self.entries)
 
+    @property
+    def work_tree(self) -> Path | None:
+        """The folder in which the user has the repository checked out."""
+        return self._repository.work_tree
+
     def without(self, paths: set[str]) -> "Tree":
         kept = {path: entry for path, entry in self.entries.items() if path not in paths}
         return Tree(self._repository, kept)

@@ -12,12 +12,14 @@ from pinbench.sources.harness import servers
 from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
 from pinbench.sources.harness.detect import for_agents
 from pinbench.sources.harness.ledger import Seeding, refuse_unapplied
+from pinbench.sources.harness.overlay import overlay_of
 from pinbench.sources.harness.survey import survey
 from pinbench.sources.harness.trees import within
+from pinbench.sources.repository import Repository
 from pinbench.spec.part_sizes import tokens_of
 from pinbench.spec.parts import split_sections
 from pinbench.spec.workspace import load_campaign
-from support.real_git import Link, contents
+from support.real_git import Link, commit_all, contents, git, lay
 from support.stocktaking import Shop, hooks, skill, tree_of
 
 MANUAL = "# Shop\n\n## Style\n\nBe brief. See [money](notes/money.md).\n\n## Releases\n\nTag it.\n"
@@ -62,6 +64,27 @@ def test_each_part_is_sorted_by_how_claude_code_loads_it(shop):
     }
     assert shop.arm.skills == ["ship"]
     assert shop.stock.toolchain == {"jq": "*"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "added"),
+    [
+        ("{above}/shop/.claude/rules/old.md", ["/workspace/.claude/rules/old.md"]),
+        ("**/shop/.claude/*/old.md", ["/workspace/.claude/*/old.md"]),
+        ("{above}/**/old.md", ["/workspace/**/old.md"]),
+        ("**/old.md", []),
+    ],
+)
+def test_what_is_excluded_in_the_users_folder_is_excluded_in_runs(tmp_path, pattern, added):
+    excludes = [pattern.format(above=tmp_path), f"{tmp_path}/other/CLAUDE.md"]
+    written = json.dumps({"claudeMdExcludes": excludes}).encode()
+    own = {"settings.json": written, "rules/old.md": b"Old."}
+    git(folder := lay(tmp_path / "shop", {"CLAUDE.md": b"New.", ".claude": own}), "init")
+    commit = commit_all(folder, "Start")
+    found = survey(Repository(folder).tree(commit), CLAUDE_CODE)
+    assert list(found.loading.always) == ["CLAUDE.md"]
+    laid = overlay_of(found, found.items).files[".claude/settings.json"]
+    assert json.loads(laid.content) == {"claudeMdExcludes": excludes + added}
 
 
 def test_codex_loads_other_things(tmp_path):

@@ -437,13 +437,26 @@ def _exclusions(settings: Settings) -> Callable[[str, str], str | None]:
     def reason(*paths: str) -> str | None:
         if is_off:
             return "CLAUDE_CODE_DISABLE_CLAUDE_MDS in .claude/settings.json turns it off"
-        if any(_is_excluded(path, pattern) for path in paths for pattern in excludes):
+        if any(_is_excluded(f"{WORKSPACE}/{p}", each) for p in paths for each in excludes):
             return "claudeMdExcludes in .claude/settings.json names it"
         if any(unreadable.match_file(path.lower()) for path in paths):
             return "a deny rule in .claude/settings.json forbids reading it"
         return None
 
     return reason
+
+
+def moved_excludes(settings: Settings, folder: str) -> list[str]:
+    """Patterns that exclude at /workspace what `claudeMdExcludes` does in the user's `folder`."""
+    excludes, moved = _strings(settings.get("claudeMdExcludes")), []
+    for names in (pattern.split("/") for pattern in excludes if not pattern.startswith("!")):
+        for depth in range(1, len(names) + 1):
+            head = "/".join(names[:depth])
+            # A head that ends in ** may also cover folders inside the project.
+            rest = names[depth - 1 :] if names[depth - 1] == "**" else names[depth:]
+            if rest and _is_excluded(folder, head) and not _is_excluded(WORKSPACE, head):
+                moved.append("/".join([WORKSPACE, *rest]))
+    return [pattern for pattern in dict.fromkeys(moved) if pattern not in excludes]
 
 
 def _is_excluded(path: str, pattern: str) -> bool:
@@ -453,9 +466,7 @@ def _is_excluded(path: str, pattern: str) -> bool:
 
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.EXTGLOB | glob.FORCEUNIX
     try:
-        return glob.globmatch(
-            f"{WORKSPACE}/{path}", pattern, flags=flags | glob.NEGATE | glob.NEGATEALL
-        )
+        return glob.globmatch(path, pattern, flags=flags | glob.NEGATE | glob.NEGATEALL)
     except (PatternLimitException, re.error, RecursionError):
         return False
 

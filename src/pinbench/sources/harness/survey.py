@@ -1,5 +1,6 @@
 """Sorting the files of a harness into parts, by how one agent meets them."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from pinbench.errors import some
 from pinbench.running.patterns import matcher
+from pinbench.sources import repository
 from pinbench.sources.draft import File
 from pinbench.sources.harness.agents import CODEX, Habits, stem
 from pinbench.sources.harness.detect import (
@@ -18,9 +20,9 @@ from pinbench.sources.harness.detect import (
 )
 from pinbench.sources.harness.item import Item, Kind, Loaded, named
 from pinbench.sources.harness.links import only_imports
-from pinbench.sources.harness.loading import Loading, Offer, loading_of
+from pinbench.sources.harness.loading import Loading, Offer, loading_of, moved_excludes
 from pinbench.sources.harness.servers import Server, read_servers
-from pinbench.sources.harness.settings import setting_items
+from pinbench.sources.harness.settings import setting_items, settings_of
 from pinbench.sources.harness.trees import (
     Layered,
     Tree,
@@ -75,7 +77,7 @@ def survey(
         elif real is None or not under(tree, real):
             notes.append(f"{path} is a link that leads to nothing in the commit, and is left out.")
             del files[path]
-    added = _stand_ins(tree, habits, files, notes)
+    added = _stand_ins(tree, habits, files, notes) | _moved_settings(tree, habits, files, notes)
     files |= added
     tree = Layered(added, tree)
     loading = loading_of(tree, habits, with_settings=with_settings)
@@ -109,6 +111,23 @@ def _stand_ins(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dic
         added["AGENTS.md"] = File(b"CLAUDE.md", "link")
         notes.append("Codex does not read CLAUDE.md, so its arm gets AGENTS.md as a link.")
     return added
+
+
+def _moved_settings(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, File]:
+    """The settings for the arm, if `claudeMdExcludes` names the user's own folder."""
+    folder = tree.work_tree if isinstance(tree, repository.Tree) else None
+    path = file_at(tree, habits.hooks)
+    if folder is None or path is None or path not in files:
+        return {}
+    try:
+        settings = settings_of(tree, habits)
+    except ValueError:
+        return {}  # `setting_items` refuses the file.
+    if not (moved := moved_excludes(settings, folder.as_posix())):
+        return {}
+    settings["claudeMdExcludes"] += moved
+    notes.append(f"{path}: claudeMdExcludes names your folder, so the arm adds {some(moved)}.")
+    return {path: File(f"{json.dumps(settings, indent=2)}\n".encode())}
 
 
 def _unloaded(loading: Loading, habits: Habits, files: Tree) -> Iterator[str]:
