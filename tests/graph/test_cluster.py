@@ -112,8 +112,8 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
 
 
 def test_a_bad_address_is_refused_before_any_run(tmp_path, bubblewrap):
-    built = Lab.one_run(tmp_path / "lab").campaign("cluster=nonsense://here", expect=2)
-    assert "No Dask scheduler answers at nonsense://here" in built.err
+    built = Lab.one_run(tmp_path / "lab").campaign("cluster=nonsense://localhost", expect=2)
+    assert "No Dask scheduler answers at nonsense://localhost" in built.err
     assert built.agents == 0
 
 

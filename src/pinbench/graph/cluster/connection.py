@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 from pinbench.errors import PinbenchError, RefusedError
 
@@ -14,10 +16,25 @@ class LostError(PinbenchError):
     """A worker did not answer."""
 
 
+def refuse_unencrypted(address: str) -> None:
+    """Workers get the hidden tests and hold the keys, so another machine is reached only by TLS."""
+    with suppress(ValueError):
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        host = parts.hostname or ""
+        if parts.scheme in ("tls", "wss") or host == "localhost" or ip_address(host).is_loopback:
+            return
+    raise RefusedError(
+        f"cluster={address} is neither encrypted nor a loopback address, so others on the network "
+        "could read the hidden tests and the workers' keys.\n"
+        "Use tls://HOST:PORT (see docs/cluster.md), or 127.0.0.1. Nothing was run."
+    )
+
+
 class Connection:
     """Several threads may use one."""
 
     def __init__(self, address: str) -> None:
+        refuse_unencrypted(address)
         try:
             from distributed import Client
         except ImportError:
