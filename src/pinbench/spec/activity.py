@@ -19,18 +19,23 @@ class Activity:
     total: int = 0
     """0 if it is not known beforehand."""
     done: int = 0
+    unit: str = "files"
+
+    @property
+    def is_worth_showing(self) -> bool:
+        return self.unit != "files" or max(self.done, self.total) >= WORTH_SHOWING
 
     def __str__(self) -> str:
         of_total = f" of {self.total:,}" if self.total else ""
-        return f"{self.doing}: {self.done:,}{of_total} files"
+        return f"{self.doing}: {self.done:,}{of_total} {self.unit}"
 
 
 _activities: list[Activity] = []
 
 
 @contextmanager
-def activity(doing: str, total: int = 0) -> Iterator[Activity]:
-    _activities.append(counter := Activity(doing, total))
+def activity(doing: str, total: int = 0, unit: str = "files") -> Iterator[Activity]:
+    _activities.append(counter := Activity(doing, total, unit=unit))
     try:
         yield counter
     finally:
@@ -39,4 +44,4 @@ def activity(doing: str, total: int = 0) -> Iterator[Activity]:
 
 def under_way() -> list[Activity]:
     """The large activities of all threads, oldest first."""
-    return [each for each in _activities.copy() if max(each.done, each.total) >= WORTH_SHOWING]
+    return [each for each in _activities.copy() if each.is_worth_showing]

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pinbench.spec.activity import activity
 from pinbench.spec.campaign import DISK_MB
 from pinbench.store.git.folders import Cursor, empty
 from pinbench.store.room import FullDiskError, Room, has_room
@@ -235,11 +236,12 @@ def _total(statuses: Iterator[os.stat_result]) -> _Amount:
 def _statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
     """Of everything in some folders, however deep or closed. Nothing may be writing to them."""
     for folder in filter(Path.is_dir, folders):
-        with Cursor(folder) as cursor:
+        with Cursor(folder) as cursor, activity("Measuring the project") as counter:
             levels = [cursor.names()]
             while levels:
                 for name in levels[-1]:
                     yield (status := os.lstat(name, dir_fd=cursor.descriptor))
+                    counter.done += 1
                     if stat.S_ISDIR(status.st_mode):
                         cursor.enter(name)
                         levels.append(cursor.names())

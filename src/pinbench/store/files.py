@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 from subprocess import DEVNULL
 
+from pinbench.spec.activity import activity
 from pinbench.store.git import folders
 from pinbench.store.room import has_room
 
@@ -74,7 +75,7 @@ def sync(path: Path | str) -> None:
 
 def remove_tree(root: Path) -> None:
     """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
-    _stop_discarding(root)
+    _finish_discarding(root)
     # An `rm` that a killed build started may still be taking files away.
     while True:
         with suppress(FileNotFoundError):
@@ -113,10 +114,11 @@ def _holds_many(folder: Path) -> bool:
     return entries >= _MANY_FILES
 
 
-def _stop_discarding(root: Path) -> None:
-    """What `rm` has left is removed by the caller, which can show its progress."""
+def _finish_discarding(root: Path) -> None:
     with _discarding:
         processes = [each for path, each in _removals.items() if path.is_relative_to(root)]
-    for process in processes:
-        process.kill()
-        process.wait()
+    if running := [process for process in processes if process.poll() is None]:
+        with activity("Removing large working copies", len(running), "done") as counter:
+            for process in running:
+                process.wait()
+                counter.done += 1
