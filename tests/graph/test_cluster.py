@@ -62,6 +62,7 @@ def test_workers_give_the_same_scores_keep_their_keys_and_may_be_lost(tmp_path, 
         assert not list(dask.root.glob("worker-*/**/pinbench-*"))
 
         lab = Lab.one_run(tmp_path / "lost", WAIT + AGENT, provider={"key_variable": "NO_KEY"})
+        lab.set(prices={"none": {"input": 1, "output": 1}})
         refusal = lab.campaign(cluster, expect=2).err
         assert refusal.count("The worker tcp://") == 2
         assert "NO_KEY" in refusal
