@@ -81,7 +81,8 @@ def test_model_access_comes_in_the_usual_variables(tmp_path, access, variables):
     assert {name: env[name] for name in env if not name.startswith("PINBENCH_")} == variables
 
 
-def test_it_needs_a_program_and_takes_no_effort():
-    missing, ignored = AGENT.problems(AgentSpec(kind="command", version="1", effort="low"), ["m"])
+def test_it_needs_a_program_and_takes_no_disallowed_tools():
+    spec = AgentSpec(kind="command", version="1", effort="low", disallowed_tools=["Bash"])
+    missing, ignored = AGENT.problems(spec, ["m"])
     assert "needs agent.run" in missing
-    assert ignored.startswith("agent.effort has no effect")
+    assert ignored.startswith("agent.disallowed_tools has no effect")

@@ -35,10 +35,10 @@ def cut_off(exchange):
     exchange.piece(START)
 
 
-def build(tmp_path, behaviour, then="", expect=1, agent=CALL, **settings):
+def build(tmp_path, behaviour, then="", expect=1, agent=CALL, scenario="single", **settings):
     """The lab, with the build in `built` and the provider's requests in `seen`."""
     settings = {"models": [SONNET], "provider": {"api": "anthropic"}} | settings
-    lab = Lab.one_run(tmp_path / "lab", agent + then, "single", **settings)
+    lab = Lab.one_run(tmp_path / "lab", agent + then, scenario, **settings)
     with loopback_server() as server:
         server.behaviour, lab.seen = behaviour, server.seen
         environ = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY}
@@ -138,9 +138,33 @@ def test_a_missing_rate_stops_the_campaign_by_name(tmp_path, behaviour, settings
         assert "at most" not in lab.report.lower()
 
 
-def test_a_step_that_ended_before_its_missing_rate_mattered_is_kept(tmp_path):
-    lab = build(tmp_path, billing("other"), repetitions=2)
-    assert (lab.row["passed"], lab.run.cost.is_unknown, len(lab.seen)) == (1, True, 1)
+@pytest.mark.parametrize(
+    ("behaviour", "prices", "mended"),
+    [
+        (billing("other"), {}, {"other": {"input": 3, "output": 15}}),
+        (
+            billing(cache_read_input_tokens=200_000),
+            TWO_RATES["prices"],
+            {SONNET: {"input": 4, "output": 10, "cache_read": 0.1}},
+        ),
+    ],
+    ids=["no bound", "a bound past the cap"],
+)
+def test_a_finished_step_waits_for_its_missing_rate_and_is_not_paid_again(
+    tmp_path, behaviour, prices, mended
+):
+    def campaign(expect, prices):
+        work = 'sh -c "$prompt"\n'
+        agent = f"prompt=$(cat)\n{CALL}{work}"
+        return build(tmp_path, behaviour, "", expect, agent, "double", prices=prices)
+
+    first = campaign(1, prices)
+    assert (len(first.seen), first.rows, len(first.run.steps)) == (1, [], 1)
+    again = campaign(2, prices)
+    assert (again.seen, "cannot be held without" in again.built.err) == ([], True)
+    last = campaign(0, mended)
+    assert (len(last.seen), last.row["passed"], last.row["loss"]) == (1, 2, None)
+    assert 0.65 < last.run.attempts[1].start.allowance_usd <= 0.7
 
 
 def test_the_cap_is_the_agents_own_outcome_when_its_cost_is_known(tmp_path):

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from pinbench.errors import RefusedError
 from pinbench.sources.implied.agent import agent_of
 from pinbench.sources.implied.campaign import Flags, imply
-from pinbench.sources.implied.cells import campaign_keys, parse_cells
+from pinbench.sources.implied.cells import campaign_keys, parse_cells, parse_prices
 from pinbench.sources.implied.workspace import write_workspace
 from pinbench.sources.suites.registry import Source
+from pinbench.spec.campaign import Price
 from pinbench.spec.workspace import load_campaign
 from support.suite_runs import write
 
@@ -100,3 +101,14 @@ def test_a_yml_file_is_named_and_never_gives_way_to_a_bundled_one(tmp_path):
         implied(tmp_path, cell=["scripted"], arms=["baseline"])
     with pytest.raises(RefusedError, match=r"is spelled `pins/a\.yml`"):
         implied(tmp_path)
+
+
+def test_a_price_may_name_further_keys_and_a_model_that_only_answers():
+    given = ["m1=3,15,max_output_tokens=8000", "m1:priority=6,30", "vendor/other=1,2,0.1"]
+    assert parse_prices(given, ["lab/m1"], {}) == {
+        "lab/m1": Price(input=3, output=15, max_output_tokens=8000),
+        "m1:priority": Price(input=6, output=30),
+        "vendor/other": Price(input=1, output=2, cache_read=0.1),
+    }
+    with pytest.raises(RefusedError, match="no cell is called"):
+        parse_prices(["smolm2=0,0"], ["lab/smollm2"], {})

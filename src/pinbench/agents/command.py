@@ -24,7 +24,7 @@ class CommandAgent:
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         missing = "The command agent needs agent.run, such as [sh, /opt/agent/agent.sh]."
-        return ([] if spec.run else [missing]) + unused(spec, "effort", "disallowed_tools")
+        return ([] if spec.run else [missing]) + unused(spec, "disallowed_tools")
 
     def kit(self, spec: AgentSpec) -> KitRequest | None:
         return None
@@ -36,6 +36,8 @@ class CommandAgent:
             "PINBENCH_MODEL": session.model,
             "PINBENCH_COST_CAP_USD": f"{session.cost_cap_usd:.9f}",
         }
+        if session.spec.effort:
+            env["PINBENCH_EFFORT"] = session.spec.effort
         if session.turns_left:
             env["PINBENCH_MAX_TURNS"] = str(session.turns_left)
         if session.earlier:

@@ -8,12 +8,15 @@ from datetime import UTC, datetime
 from pinbench.errors import RefusedError, count, listing
 from pinbench.graph.screen import Screen
 from pinbench.pinning.differences import resolved
-from pinbench.relay.prices import pinned_price
+from pinbench.relay.account import reprice
+from pinbench.relay.prices import Range, pinned_price
 from pinbench.reporting.words import money
 from pinbench.running.access import Models
 from pinbench.running.bench import Bench
 from pinbench.running.budget import Budget
-from pinbench.running.plan import Forecast
+from pinbench.running.plan import Forecast, PlannedRun
+from pinbench.running.step import NO_BOUND
+from pinbench.running.verdict import missing_rates
 from pinbench.spec.campaign import Price, is_free
 from pinbench.spec.workspace import locate
 from pinbench.store.observations import BuildRecord
@@ -69,6 +72,18 @@ def _price_problems(bench: Bench, models: Models, wanted: Sequence[str]) -> Iter
             )
 
 
+def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[str]:
+    """A rate whose lack has stopped the campaign would stop it again, after more paid calls."""
+    missing: list[str] = []
+    for run in planned:
+        attempts = run.stored.attempts if run.stored else []
+        ends = [attempt.end for attempt in attempts if attempt.end]
+        if any(end.outcome == "cost-unknown" or NO_BOUND in end.flags for end in ends):
+            pricing = models.prices(run.cell.model).of
+            missing += Range.sum(reprice(each.ledger, pricing) for each in attempts).missing
+    return [missing_rates(list(dict.fromkeys(missing)))] if missing else []
+
+
 def open_budget(bench: Bench, pending: Sequence[Forecast], *, rehearsal: bool) -> Budget:
     """A rehearsal pays nothing, so it has no ceiling."""
     spec = bench.campaign.spec.budget
@@ -80,8 +95,8 @@ def ceiling_problem(bench: Bench, budget: Budget) -> str:
     spec = bench.campaign.spec.budget
     return (
         f"The next set of arms may cost {money(budget.next_set, spec)}, with each run at its "
-        f"cap, and {money(budget.spent, spec)} are spent. That does not fit under the ceiling of "
-        f"{spec.ceiling:,.2f} {spec.currency}. To go on, raise `budget.ceiling`."
+        f"cap, and {money(budget.spent, spec)} count as spent. That does not fit under the "
+        f"ceiling of {spec.ceiling:,.2f} {spec.currency}. To go on, raise `budget.ceiling`."
     )
 
 

@@ -239,6 +239,7 @@ class Build:
             budget = approval.open_budget(bench, pending, rehearsal="rehearse" in self.goals)
             cells = {(each.run.cell.scenario, each.run.cell.arm) for each in pending}
             problems = self._missing(wanted) or self._missing_commands(sorted(cells))
+            problems += approval.rates_still_missing(planned, self.models)
             if not budget.has_room:
                 problems.append(approval.ceiling_problem(bench, budget))
             if problems:

@@ -62,6 +62,7 @@ class Runs:
         self._steps_done = 0
         self._steps = sum(self._steps_left(run) for run in pending)
         self._streak: list[tuple[str, str]] = []
+        self._is_exact = not bench.execution.spent.is_bound
         self._warned: set[str] = set()
 
     def attempt(self, planned: PlannedRun) -> None:
@@ -95,6 +96,8 @@ class Runs:
             is_count = row.total and row.resolved is None
             tests = f"{row.tests_text} tests" if is_count else row.tests_text
             self._finish(cell, f"{tests}, {cost}{loss}")
+        elif run.attempts and run.attempts[-1].counts and not stop.is_set():
+            self._finish(cell, f"waits for a missing rate after step {len(run.steps)}")
         elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
             self._finish(
                 cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"
@@ -119,6 +122,7 @@ class Runs:
     def _on_attempt(self, cell: Cell, attempt: Attempt) -> None:
         self._budget.charge(cell, attempt.cost.usd)
         with self._counting:
+            self._is_exact &= not attempt.cost.is_bound
             if attempt.end and not attempt.counts:
                 self._on_mishap(cell, attempt.end)
             elif attempt.end and NO_BOUND in attempt.end.flags:
@@ -160,9 +164,10 @@ class Runs:
         self._screen.progress(self._steps_done, self._steps, self._status())
 
     def _status(self) -> str:
+        spent = money(self._budget.spent, self._money)
         parts = [
             f"{self._done} of {count(len(self.pending), 'run')} done",
-            f"{money(self._budget.spent, self._money)} spent",
+            f"{spent} spent" if self._is_exact else f"{spent} counted as spent",
         ]
         if self._steps_done and self._done < len(self.pending):
             pace = (time.monotonic() - self._began) / self._steps_done

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from pinbench.relay.bound import size_of
-from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
-from pinbench.relay.meter import Meter
+from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent, read_lines
+from pinbench.relay.meter import UNPRICEABLE, Meter
 from pinbench.relay.prices import Range, cost, dearest_cost
 from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
 from pinbench.relay.wire import Decoder, Reply, Request, Wire, parse
@@ -134,18 +135,7 @@ class Account:
         return asked if asked and asked.is_free else None
 
     def _cost(self, charge: Charge) -> Range:
-        name = _priced_as(charge.model, charge.tier)
-        if (price := self._price(charge.model, charge.tier)) is None:
-            return Range(0, None, (f"a price for {name}",))
-        found = cost(
-            price,
-            charge.tokens,
-            cache_write_1h=charge.cache_write_1h,
-            cache_write_12h=charge.cache_write_12h,
-            web_searches=charge.web_searches,
-        )
-        missing = tuple(f"the `{rate}` rate of {name}" for rate in found.missing)
-        return Range(found.least, found.most, missing)
+        return _cost_at(self._price(charge.model, charge.tier), charge)
 
     def _bound(self, charges: list[Charge]) -> Range:
         """The most that the call costs if its final usage never comes."""
@@ -178,6 +168,40 @@ class Account:
             tokens = known.tokens.model_copy(update={"output": longest})
             return self._cost(known.model_copy(update={"tokens": tokens}))
         return Range(0, dearest_cost(price, size.input_tokens, longest))
+
+
+def reprice(ledger: Path, pricing: Pricing) -> Range:
+    """What a ledger's finished calls cost at today's prices, and the rates that they still lack."""
+    lines = read_lines(ledger)
+    sent = {line.call: line for line in lines if isinstance(line, Sent)}
+    costs = []
+    for line in lines:
+        if not isinstance(line, Ended):
+            continue
+        for charge in line.charges:
+            can_change = charge.missing and not any(UNPRICEABLE in name for name in charge.missing)
+            price = pricing(charge.model, charge.tier)
+            costs.append(_cost_at(price, charge) if can_change else charge.cost)
+        if line.missing and (asked := sent.get(line.call)):
+            price = pricing(line.model or asked.model or "unknown", None)
+            if price is None or not (asked.max_tokens or price.max_output_tokens or price.is_free):
+                costs.append(Range(0, None, tuple(line.missing)))
+    return Range.sum(costs)
+
+
+def _cost_at(price: Price | None, charge: Charge) -> Range:
+    name = _priced_as(charge.model, charge.tier)
+    if price is None:
+        return Range(0, None, (f"a price for {name}",))
+    found = cost(
+        price,
+        charge.tokens,
+        cache_write_1h=charge.cache_write_1h,
+        cache_write_12h=charge.cache_write_12h,
+        web_searches=charge.web_searches,
+    )
+    missing = tuple(f"the `{rate}` rate of {name}" for rate in found.missing)
+    return Range(found.least, found.most, missing)
 
 
 def _priced_as(model: str, tier: str | None) -> str:

@@ -182,6 +182,10 @@ def read_ledger(path: Path) -> Tally:
     return _add_up(*_parse(_whole_lines(path)))
 
 
+def read_lines(path: Path) -> list[LedgerLine]:
+    return _parse(_whole_lines(path))[0]
+
+
 def _whole_lines(path: Path) -> bytes:
     try:
         content = path.read_bytes()

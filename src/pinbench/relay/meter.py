@@ -25,6 +25,8 @@ from pinbench.relay.wire import (
     parse,
 )
 
+UNPRICEABLE = "which pinbench cannot price"
+
 _OUTSIDE_TOTALS = ("compaction", "advisor_message")
 """Work that Anthropic bills, but lists only under `iterations`."""
 _PAID_TOOLS = ("file_search_call", "code_interpreter_call", "image_generation_call")
@@ -104,7 +106,7 @@ class Meter:
         kinds = [each.get("type") for each in self._iterations]
         strange = [kind for kind in kinds if kind not in ("message", *_OUTSIDE_TOTALS)]
         names = [*strange, *self._paid_tools, *unpriced_use(self._usage)]
-        return tuple(f"a rate for {as_name(name)}, which pinbench cannot price" for name in names)
+        return tuple(f"a rate for {as_name(name)}, {UNPRICEABLE}" for name in names)
 
     @property
     def broke_off(self) -> bool:

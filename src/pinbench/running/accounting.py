@@ -6,10 +6,12 @@ from math import fsum, inf, isclose
 from typing import Literal
 
 from pinbench.agents.protocol import Report
+from pinbench.relay.account import reprice
 from pinbench.relay.ledger import Tally
 from pinbench.relay.prices import Prices, Range, cost
 from pinbench.spec.campaign import Price
 from pinbench.store.observations import Cost
+from pinbench.store.runs import StoredRun
 from pinbench.store.usage import ModelUsage, Tokens, by_model
 
 Usage = Mapping[str, ModelUsage]
@@ -66,6 +68,17 @@ def account(
     found = Range.sum([*costs.values(), Range() if is_whole else Range(0, None)])
     source: Source = "agent" if priced == claimed and found.exact is not None else "prices"
     return _account(found, source, priced, _guesses(priced), allowance)
+
+
+def allowance_of(run: StoredRun, prices: Prices) -> Range:
+    """What is left of a run's cost cap. Steps that lacked a rate are priced again."""
+    least = most = run.allowance_usd
+    for attempt in run.attempts:
+        if attempt.counts and attempt.end and attempt.end.awaits_rates:
+            now = reprice(attempt.ledger, prices.of)
+            least -= (inf if now.most is None else now.most) - attempt.cost.at_least_usd
+            most -= now.least - attempt.cost.at_least_usd
+    return Range(max(0.0, round(least, 9)), max(0.0, round(most, 9)))
 
 
 def _account(

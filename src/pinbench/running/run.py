@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pinbench.running.access import Models
+from pinbench.running.accounting import allowance_of
 from pinbench.running.bench import Bench
 from pinbench.running.cells import Cell
 from pinbench.running.controls import control_key
@@ -141,8 +142,12 @@ class Runner:
 
     def _step(self, cell: Cell, run: StoredRun, project: Path) -> bool:
         relayed = self.models.is_relayed(cell.model)
-        attempt = self._begin(run, project, run.allowance_usd, relayed)
-        step = StepAttempt(self.bench, self.models, cell, attempt, project, self.wait)
+        left = allowance_of(run, self.models.prices(cell.model))
+        if not left.least and left.most:
+            return False  # Only a missing rate can tell whether any of the cap is left.
+        attempt = self._begin(run, project, left.least, relayed)
+        is_exact = left.exact is not None
+        step = StepAttempt(self.bench, self.models, cell, attempt, project, self.wait, is_exact)
         try:
             redactor = step.run()
             if attempt.counts:

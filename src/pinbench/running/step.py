@@ -16,7 +16,7 @@ from pinbench.running.liveness import faults_after_setup, with_dead_hooks
 from pinbench.running.services.step import ServiceError, Services
 from pinbench.running.session import SessionEnd, run_session
 from pinbench.running.tracing import Tracer
-from pinbench.running.verdict import End, Start, Used, missing_rates, what_follows
+from pinbench.running.verdict import End, Start, Used, cost_unknown, missing_rates, what_follows
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder
@@ -24,7 +24,7 @@ from pinbench.store.disk_limit import DiskLimit, limited
 from pinbench.store.execution import is_stray
 from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
-from pinbench.store.observations import REVISIONS, AttemptEnd, SessionRecord
+from pinbench.store.observations import REVISIONS, STEP_OUTCOMES, AttemptEnd, SessionRecord
 from pinbench.store.redaction import Redactor
 from pinbench.store.room import reserved
 from pinbench.store.runs import Attempt
@@ -34,7 +34,7 @@ Wait = Callable[[Cell, float], object]
 """Waits out a rate limit for so many seconds, or until the build is stopped."""
 
 NO_BOUND = "no-bound"
-"""The flag of a finished step whose cost has no upper bound. It stops the campaign."""
+"""Flags a finished step that lacks a rate which the cost cap needs. It stops the campaign."""
 
 _KEPT_MESSAGE = 2000
 _PIN_MISMATCH = (
@@ -54,6 +54,8 @@ class StepAttempt:
     attempt: Attempt
     project: Path
     wait: Wait
+    allowance_is_exact: bool
+    """False if an earlier step is counted at an upper bound, for lack of a rate."""
     _reports: list[Report] = field(default_factory=list)
     _sessions: list[SessionRecord] = field(default_factory=list)
     _services: Services = field(init=False)
@@ -86,6 +88,8 @@ class StepAttempt:
         prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
         left = self.attempt.start.allowance_usd
+        if left <= 0:
+            return End("cost-cap")
         if self.attempt.start.step == 1:
             try:
                 faults = faults_after_setup(self.bench, self.cell, self.project)
@@ -123,10 +127,8 @@ class StepAttempt:
             if link.line and link.line.out_of_turns:
                 return End("turn-cap")
             so_far = self._account(link)
-            allowance = self.attempt.start.allowance_usd
-            left = round(allowance - so_far.cost.usd, 9)
-            surely_at_cap = round(allowance - so_far.cost.at_least_usd, 9) <= 0
-            used = Used(self._sessions, so_far.tokens.total, left, surely_at_cap)
+            left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
+            used = Used(self._sessions, so_far.tokens.total, left, self._surely_at_cap(so_far))
             arm = campaign.arms[self.cell.arm].spec
             move = what_follows(
                 last,
@@ -136,7 +138,21 @@ class StepAttempt:
                 arm,
                 knows_its_api=bool(self.bench.agent.api),
             )
+        tally = self._tally(link)
+        if move == End("completed") and tally and not tally.complete and self._blocks_next(link):
+            return cost_unknown(tally)
         return move
+
+    def _surely_at_cap(self, total: Account) -> bool:
+        left = round(self.attempt.start.allowance_usd - total.cost.at_least_usd, 9)
+        return left <= 0 and self.allowance_is_exact
+
+    def _blocks_next(self, link: Link) -> bool:
+        """Whether the run has another step, for which only upper bounds leave no money."""
+        steps = len(self.bench.campaign.scenarios[self.cell.scenario].prompts)
+        total, start = self._account(link), self.attempt.start
+        is_used_up = round(start.allowance_usd - total.cost.usd, 9) <= 0
+        return start.step < steps and is_used_up and not self._surely_at_cap(total)
 
     def _session(
         self, start: Start, link: Link, home: Path, tracer: Tracer, usd_left: float
@@ -221,8 +237,10 @@ class StepAttempt:
         if policy.subagents:
             names = ", ".join(sorted(f"{m} ({e} effort)" if e else m for m, e in policy.subagents))
             flags["subagent-model"] = f"Subagents used {names}."
-        if tally and tally.missing and tally.at_most_usd is None and end.outcome == "completed":
-            flags[NO_BOUND] = missing_rates(tally)
+        if tally and tally.missing and end.outcome in STEP_OUTCOMES:
+            has_no_bound = tally.at_most_usd is None and end.outcome == "completed"
+            if has_no_bound or (tally.complete and self._blocks_next(link)):
+                flags[NO_BOUND] = missing_rates(tally.missing)
         mains = [report.main_model for report in self._reports]
         busiest = tally.main_model if tally else None
         if busiest and not any(is_same_model(model, busiest) for model, _ in policy.subagents):

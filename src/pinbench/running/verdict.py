@@ -73,11 +73,11 @@ def what_follows(
     if ending == "cost-cap" or ending == "turn-cap":
         return End(ending)
     if ending == "provider-error" or ending == "usage-limit":
-        seen = (
-            f"The last call got HTTP {tally.last_status}. "
-            if tally and ending != report.ending
-            else ""
-        )
+        seen = ""
+        if tally and ending != report.ending:
+            was_cut = tally.last_status == 200
+            what = "was cut off" if was_cut else f"got HTTP {tally.last_status}"
+            seen = f"The last model call {what}. "
         return End(ending, f"{seen}{report.message[-1500:]}")
     # Under a short cap, a provider that never answers would otherwise earn its model a zero.
     patience = min(
@@ -122,8 +122,12 @@ def _at_cost_cap(tally: Tally | None, used: Used) -> End:
     """The cap is the agent's loss only if the agent is known to have spent that much."""
     if tally is None or used.surely_at_cap:
         return End("cost-cap")
+    return cost_unknown(tally)
+
+
+def cost_unknown(tally: Tally) -> End:
     if tally.missing:
-        return End("cost-unknown", missing_rates(tally))
+        return End("cost-unknown", missing_rates(tally.missing))
     return End(
         "cost-unknown",
         "Model calls ended without their usage. At their upper bounds they reach the cost cap. "
@@ -131,10 +135,10 @@ def _at_cost_cap(tally: Tally | None, used: Used) -> End:
     )
 
 
-def missing_rates(tally: Tally) -> str:
+def missing_rates(missing: Sequence[str]) -> str:
     return (
-        f"The cost cap cannot be held without {', and '.join(tally.missing)}. "
-        "Prices go under `prices` in the campaign's file."
+        f"The cost cap cannot be held without {', and '.join(missing)}. Give it under `prices` "
+        "in the campaign's file and run `pin`, or give it to `pinbench run` with --price."
     )
 
 

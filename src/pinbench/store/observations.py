@@ -187,6 +187,11 @@ class AttemptEnd(Record):
     revision: int = 1
     """The revision of the conditions that the agent met. See `REVISIONS`."""
 
+    @property
+    def awaits_rates(self) -> bool:
+        """Whether the relay counted every token, so that a missing rate would give the cost."""
+        return "missing-rate" in self.flags and "cut-call" not in self.flags
+
     @field_validator("cost")
     @classmethod
     def _cap_is_no_bound(cls, cost: Cost, info: ValidationInfo) -> Cost:

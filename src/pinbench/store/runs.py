@@ -167,8 +167,10 @@ class StoredRun:
 
     @property
     def allowance_usd(self) -> float:
-        """What is left of the cost cap. A mishap is not the arm's doing, so it uses up none."""
-        return max(0.0, round(self.record.cost_cap_usd - self.cost.usd, 9))
+        """The most that is left of the cost cap. Mishaps are not the arm's doing, and use none."""
+        unsure = [step.work.cost for step in self.steps if step.work.awaits_rates]
+        used = self.cost.usd - sum(cost.usd - cost.at_least_usd for cost in unsure)
+        return max(0.0, round(self.record.cost_cap_usd - used, 9))
 
     @property
     def ended_early(self) -> str | None:

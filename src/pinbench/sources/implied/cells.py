@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -102,22 +103,31 @@ def campaign_keys(
 def parse_prices(
     given: Sequence[str], models: Sequence[str], labels: Mapping[str, str]
 ) -> dict[str, Price]:
-    """Each text is `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]`."""
+    """Each text is `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]][,KEY=VALUE...]`.
+
+    A name that is no cell's is a model or tier that a provider answers with.
+    """
     prices: dict[str, Price] = {}
     for text in given:
-        name, _, rates = (part.strip() for part in text.rpartition("="))
+        name, _, rates = (part.strip() for part in text.partition("="))
         try:
-            numbers = [float(rate) for rate in rates.split(",")]
-            price = Price.model_validate(dict(zip(_RATES[: len(numbers)], numbers, strict=True)))
+            items = [item.rpartition("=") for item in rates.split(",")]
+            numbers = [float(value) for key, _, value in items if not key]
+            fields = dict(zip(_RATES[: len(numbers)], numbers, strict=True))
+            fields |= {key.strip(): float(value) for key, _, value in items if key}
+            price = Price.model_validate(fields, strict=False)
         except ValueError:
             raise RefusedError(
                 f"--price {shown(text)} is not CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]. "
-                "Write USD per million tokens, like my-model=3,15,0.3."
+                "Write USD per million tokens, like my-model=3,15,0.3. Other keys of a price "
+                "follow by name, like ,max_output_tokens=8000."
             ) from None
         own = [m for m in models if name in (m, labels.get(m), m.partition("/")[2])]
-        if not own:
+        ids = [model.partition("/")[2] or model for model in models]
+        is_variant = any(each in name for each in ids)
+        if not own and not is_variant and get_close_matches(name, [*models, *ids], cutoff=0.75):
             raise RefusedError(f"--price: no cell is called {shown(name)}. {suggest(name, models)}")
-        prices |= dict.fromkeys(own, price)
+        prices |= dict.fromkeys(own or [name], price)
     return prices
 
 
