@@ -6,7 +6,7 @@ import pytest
 
 from support.bench import USAGE, Lab
 from support.engine import require_engine
-from support.model_api import KEY, loopback_server
+from support.model_api import KEY, SONNET, loopback_server
 
 # Reads every file that is not the system's or a kit's, and every variable and command line.
 LOOK = """
@@ -39,7 +39,7 @@ def test_an_agent_reaches_no_oracle_outputs_home_key_or_variable(tmp_path, kind)
     lab.write(secrets | {"scenarios/single/seed/open.txt": "seed-is-in-sight"})
     lab.write({"agent/run.sh": LOOK % " ".join(str(lab.root / name) for name in secrets) + USAGE})
     with loopback_server() as server:
-        lab.set(provider={"api": "anthropic", "url": server.url})
+        lab.set(provider={"api": "anthropic", "url": server.url}, models=[SONNET])
         env = {"ANTHROPIC_API_KEY": KEY, "OF_THE_PARENT": "variable-secret"}
         built = lab.command("campaign", "spend=yes", env=env | lab.other_home(tmp_path / "home"))
     assert built.code == 0, built.err
@@ -62,7 +62,7 @@ def test_the_agent_holds_a_token_and_not_the_users_key(tmp_path, kind):
     agent = f"cat /proc/[0-9]*/environ 2>/dev/null | {reverse} > seen\n{USAGE}"
     lab = Lab.one_run(tmp_path / "lab", agent, "single", sandbox=kind)
     with loopback_server() as server:
-        lab.set(provider={"api": "anthropic", "url": server.url})
+        lab.set(provider={"api": "anthropic", "url": server.url}, models=[SONNET])
         assert lab.command("campaign", "spend=yes", env={"ANTHROPIC_API_KEY": KEY}).code == 0
     seen = lab.read("seen").decode()[::-1]
     assert "ANTHROPIC_API_KEY=pinbench-" in seen

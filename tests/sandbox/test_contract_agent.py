@@ -4,6 +4,7 @@ import pytest
 
 from pinbench.pinning.toolchain import toolchain_request
 from pinbench.relay.moves import Run, Say
+from pinbench.relay.prices import Prices
 from pinbench.relay.relay import Relay
 from pinbench.relay.scripted import Scripted
 from pinbench.sandbox.protocol import MODEL_URL
@@ -31,7 +32,7 @@ def test_claude_code_uses_the_toolchain_and_reports_its_cost_when_stopped(
     model = Scripted(lambda _: iter(moves), "anthropic")
     with (
         Relay() as relay,
-        relay.line(model, prices={}, ledger=tmp_path / "ledger", cap_usd=None) as line,
+        relay.line(model, prices=Prices({}), ledger=tmp_path / "ledger", cap_usd=None) as line,
     ):
         access = {"ANTHROPIC_BASE_URL": MODEL_URL, "ANTHROPIC_API_KEY": line.token}
         result = run(

@@ -124,7 +124,8 @@ def test_reviewers_who_save_at_once_lose_nothing(tmp_path):
     def review(reviewer):
         own = Reviews(tmp_path)
         for _ in range(5):
-            own.add("run", reviewer, ArmGuess(arm=None, among=2))
+            with own.locked():
+                own.add("run", reviewer, ArmGuess(arm=None, among=2))
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(review, "abcd"))
