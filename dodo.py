@@ -26,7 +26,7 @@ def task_schemas() -> dict[str, object]:
     """Write docs/schemas from the models."""
 
     def write() -> None:
-        from pinbench.reporting.schemas import schema_files
+        from pinbench.evidence.schemas import schema_files
 
         for name, text in schema_files().items():
             (ROOT / "docs" / "schemas" / name).write_text(text)

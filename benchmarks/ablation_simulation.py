@@ -12,10 +12,10 @@ from math import exp, log
 from statistics import fmean
 from unittest import mock
 
-from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
-from pinbench.analysis.assumed import DIFFICULTY_SPREAD
+from pinbench.analysis.ablation import against_whole, outcome_of
 from pinbench.analysis.estimates import ALPHA, estimate
-from pinbench.analysis.record import Run
+from pinbench.analysis.power import DIFFICULTY_SPREAD
+from pinbench.analysis.record import RunValues
 
 MOST_WRONG, MARGIN = 0.06, 0.1
 PARTS = ["first", "second", "third", "fourth", "fifth"]
@@ -37,7 +37,7 @@ def outcomes(draw: random.Random, tasks: int, repetitions: int, primary: str, wo
                 values = {"hidden_pass_rate": float(passed)}
                 if primary == "M-K1":
                     values["cost"] = exp(draw.gauss(price, RUN_SPREAD)) * (0.8 if matters else 1)
-                runs.append(Run(f"{task}.{arm}.{n}", str(task), arm, "m", n, 1, values))
+                runs.append(RunValues(f"{task}.{arm}.{n}", str(task), arm, "m", n, 1, values))
     found = against_whole(runs, "whole", PARTS, primary, {"M-Q1": MARGIN})
     return [outcome_of(found[part])[0] for part in PARTS]
 
@@ -60,7 +60,7 @@ def skipped(*_: object) -> None:
     """Stands in for two figures that take most of the time, and that no outcome reads."""
 
 
-@mock.patch("pinbench.analysis.exact.sign_flip", skipped)
+@mock.patch("pinbench.analysis.estimates.sign_flip", skipped)
 @mock.patch("pinbench.analysis.comparisons.needed_for", skipped)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)

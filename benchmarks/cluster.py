@@ -22,7 +22,7 @@ from hosts import SCHEDULER, Hosts, hosts
 from pinbench import places
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import read_lock
-from pinbench.pinning.toolchain import sandbox_platform
+from pinbench.pinning.tools import sandbox_platform
 from pinbench.sandbox.protocol import TOOLCHAIN
 
 COMPARED = ("run", "outcome", "passed", "total", "regressions", "cost_usd", "tokens")

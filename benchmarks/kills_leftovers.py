@@ -12,7 +12,7 @@ import docker
 import workspaces
 
 from pinbench.sandbox.docker import OWNER_LABEL
-from pinbench.store.keys import digest
+from pinbench.store.records import digest
 
 PATIENCE_SECONDS = 10
 _PR_SET_CHILD_SUBREAPER = 36

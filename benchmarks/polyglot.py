@@ -16,9 +16,9 @@ from pathlib import Path
 
 import yaml
 
-from pinbench.sources.shelf import Shelf
-from pinbench.sources.suites.polyglot.languages import LANGUAGES
-from pinbench.sources.suites.polyglot.suite import CANNOT_TELL_APART, draft_of, load_polyglot
+from pinbench.drafts.draft import Shelf
+from pinbench.suites.polyglot.languages import LANGUAGES
+from pinbench.suites.polyglot.suite import CANNOT_TELL_APART, draft_of, load_polyglot
 
 AGENTS = {
     "reference": {"kind": "reference", "version": "1"},

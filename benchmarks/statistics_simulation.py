@@ -12,10 +12,9 @@ from collections import Counter
 
 import numpy
 
-from pinbench.analysis.assumed import DIFFICULTY_SPREAD, EFFECT_SPREAD, shift_for
+from pinbench.analysis.comparisons import decide
 from pinbench.analysis.estimates import estimate
-from pinbench.analysis.power import Size, power
-from pinbench.analysis.verdicts import decide
+from pinbench.analysis.power import DIFFICULTY_SPREAD, EFFECT_SPREAD, Size, power, shift_for
 
 MOST_WRONG, LEAST_POWER, MOST_MISPREDICTED = 0.06, 0.70, 0.10
 MARGIN = 0.1

@@ -5,9 +5,10 @@ from hypothesis import settings
 
 from pinbench import places
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.toolchain import sandbox_platform, toolchain_request
+from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.sandbox.bubblewrap import Bubblewrap
 from pinbench.sandbox.protocol import TOOLCHAIN, SandboxError
+from support.bench import Lab
 from support.locks import known_locks
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -47,3 +48,18 @@ def bubblewrap(toolchain):
     except SandboxError as error:
         pytest.skip(f"bubblewrap does not work here: {error}")
     return sandbox
+
+
+@pytest.fixture(scope="session")
+def finished_lab(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("finished") / "lab")
+    first = lab.campaign()
+    # 3 arms of 1 + 2 steps. Each suite meets the seed and the reference, and then each snapshot.
+    assert (first.agents, first.scorers) == (9, 3 * 2 + 3 * (1 + 3))
+    return lab
+
+
+@pytest.fixture
+def lab(finished_lab, tmp_path):
+    """Six finished runs."""
+    return finished_lab.copy(tmp_path / "lab")

@@ -1,4 +1,7 @@
-"""The errors that a user sees as a message, never as a traceback."""
+"""Lists in a sentence or a message.
+
+The errors that a user sees as a message, never as a traceback.
+"""
 
 import errno
 from collections.abc import Iterable, Sequence
@@ -47,3 +50,13 @@ def some(names: Sequence[str], most: int = 5) -> str:
     """The first few of a list that may be long: "a, b and 3 more"."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def listed(items: Sequence[str]) -> str:
+    """With "and" before the last."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """With a last item that counts the rest, if there is a rest."""
+    return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]

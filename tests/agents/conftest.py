@@ -5,7 +5,7 @@ import pytest
 
 from pinbench.agents.protocol import AGENT
 from pinbench.agents.registry import find_agent
-from pinbench.relay.relay import Relay
+from pinbench.relay.server import Relay
 from pinbench.spec.campaign import AgentSpec
 from support.agent_rig import Rig
 from support.locks import known_locks

@@ -7,8 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.agents.hooks import Hook, hooks_in, missing_programs, project_text
-from pinbench.agents.inspection import START_SECONDS, Trial, dead_hooks
+from pinbench.agents.inspection import (
+    START_SECONDS,
+    Hook,
+    Trial,
+    dead_hooks,
+    hooks_in,
+    missing_programs,
+    project_text,
+)
 from pinbench.agents.protocol import ModelAccess
 from pinbench.sandbox.protocol import MODEL_URL
 from support.agent_rig import Rig, session_of

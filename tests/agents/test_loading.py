@@ -9,11 +9,10 @@ from hashlib import sha256
 
 import pytest
 
+from pinbench.harness.inventory_file import Seeding
+from pinbench.harness.loading import CLAUDE_CODE, CODEX, loading_of
+from pinbench.harness.trees import Layered, within
 from pinbench.relay.moves import Read, Say, Skill
-from pinbench.sources.harness.agents import CLAUDE_CODE, CODEX
-from pinbench.sources.harness.ledger import Seeding
-from pinbench.sources.harness.loading import loading_of
-from pinbench.sources.harness.trees import Layered, within
 from support.real_git import Link
 from support.stocktaking import Shop, tree_of
 

@@ -6,7 +6,7 @@ import pytest
 
 from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError
-from pinbench.relay.moves import Call, Fail, Run, Say, Write
+from pinbench.relay.moves import Call, Fail, Say, Shell, Write
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 from pinbench.store.usage import ModelUsage, Tokens
@@ -24,10 +24,12 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
     prompt = "- " + "A long task. " * 16_000 + "{% The end."
 
     asked = rig.start(
-        Write("a.txt", b"42\n"), Run("echo ${PYTHONPATH-unset}"), Say("Shall I?"), message=prompt
+        Write("a.txt", b"42\n"), Shell("echo ${PYTHONPATH-unset}"), Say("Shall I?"), message=prompt
     )
-    limited = rig.start(Run("echo halfway"), Fail(529), message="/yes", spec=ONE_ATTEMPT)
-    capped = rig.start(Run("true"), Run("true"), Say("No."), message="Go on.", cost_cap_usd=0.01)
+    limited = rig.start(Shell("echo halfway"), Fail(529), message="/yes", spec=ONE_ATTEMPT)
+    capped = rig.start(
+        Shell("true"), Shell("true"), Say("No."), message="Go on.", cost_cap_usd=0.01
+    )
 
     starts = [asked, limited, capped]
     assert [start.report.ending for start in starts] == ["done", "rate-limit", "cost-cap"]
@@ -43,7 +45,7 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
 def test_an_unpriced_model_on_the_openai_api_is_counted_up_to_an_interrupt(real):
     start = real(KIND).start(
         Call("bash", {"misspelt": "ls"}),
-        Run("touch now; sleep 60"),
+        Shell("touch now; sleep 60"),
         api="openai",
         model="local/tiny-1b",
         until="now",
@@ -60,7 +62,7 @@ def test_with_direct_access_litellm_finds_the_provider_and_a_bad_key_is_its_erro
         "PINBENCH_MINI_CONFIG": "{environment: {env: {WORD: configured}}}",
     }
     start = real(KIND).start(
-        Run("echo $WORD"),
+        Shell("echo $WORD"),
         Fail(401, "Revoked."),
         api="openai",
         url=None,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pinbench.relay.moves import Call, Fail, Run, Say, Skill, Write
+from pinbench.relay.moves import Call, Fail, Say, Shell, Skill, Write
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 
@@ -35,7 +35,7 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
     prompt = "- " + "A long task. " * 16_000 + "The end."
 
     start = rig.start(
-        Skill("tidy"), Run("harness"), Write("a.txt", b"42\n"), Say("Wrote it."), message=prompt
+        Skill("tidy"), Shell("harness"), Write("a.txt", b"42\n"), Say("Wrote it."), message=prompt
     )
 
     assert (start.report.ending, start.report.message, start.finished) == (
@@ -59,8 +59,8 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
 def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
     rig = real(kind)
     asked = rig.start(Say("Shall I?"), message="/clear")
-    limited = rig.start(Run("touch begun"), Fail(429), message="Yes.", spec=NO_RETRIES)
-    ended = rig.start(Run("true"), Say("Done."), message="Continue.")
+    limited = rig.start(Shell("touch begun"), Fail(429), message="Yes.", spec=NO_RETRIES)
+    ended = rig.start(Shell("true"), Say("Done."), message="Continue.")
 
     starts = [asked, limited, ended]
     assert [start.report.ending for start in starts] == ["done", "rate-limit", "done"]
@@ -87,7 +87,7 @@ def test_an_overloaded_provider_on_the_first_call_does_not_lose_the_prompt(real,
 
 
 def test_claude_code_stops_at_max_turns(real):
-    start = real("claude-code").start(*[Run("true")] * 9, spec={"max_turns": 2})
+    start = real("claude-code").start(*[Shell("true")] * 9, spec={"max_turns": 2})
     assert (start.report.ending, start.report.replies) == ("turn-cap", 2)
     assert billed_rightly(start)
 
@@ -102,7 +102,7 @@ def test_a_bad_key_is_given_up_on_after_two_retries(real, kind):
 
 @both
 def test_an_interrupt_keeps_what_was_used(real, kind):
-    start = real(kind).start(Run("true"), Run("sleep 0.3; touch now; sleep 60"), until="now")
+    start = real(kind).start(Shell("true"), Shell("sleep 0.3; touch now; sleep 60"), until="now")
     assert (start.exit.ended_by, start.report.ending) == ("stop", "crashed")
     if kind == "claude-code":
         assert start.tokens == start.model.billed
@@ -141,7 +141,7 @@ def test_a_broken_mcp_server_is_named(real, kind):
 
 def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
     rig = real("claude-code")
-    moves = Run("touch one"), Run("touch two"), Say("Done.")
+    moves = Shell("touch one"), Shell("touch two"), Say("Done.")
     # Any other address is, to the adapter, a provider's own.
     direct = rig.start(*moves, cost_cap_usd=0.01, url=f"{MODEL_URL}/")
     assert (direct.report.ending, direct.cost) == ("cost-cap", pytest.approx(0.0132))
@@ -155,7 +155,7 @@ def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
 
 
 def test_codex_is_counted_rightly_when_the_relay_stops_it_at_the_cap(real):
-    start = real("codex").start(Run("true"), Run("true"), Say("Done."), relay_cap=0.001)
+    start = real("codex").start(Shell("true"), Shell("true"), Say("Done."), relay_cap=0.001)
     assert "cost cap" in start.report.message
     assert (start.tokens, start.report.replies) == (start.model.billed, 1)
 
@@ -164,7 +164,7 @@ def test_codex_is_charged_for_its_subagent(real):
     # Both threads draw on one script, so each gets a command in which the agent outwaits the other.
     ended = 'grep -qs \'"type":"task_complete\' ~/.codex/sessions/*/*/*/*'
     is_first = 'ls ~/.codex/sessions/*/*/* | head -1 | grep -q "$CODEX_THREAD_ID"'
-    wait = Run(
+    wait = Shell(
         f"touch $CODEX_THREAD_ID.seen; until [ $(ls *.seen | wc -l) = 2 ]; do sleep .1; done; "
         f"if {is_first}; then until {ended}; do sleep .1; done; fi"
     )
@@ -198,7 +198,7 @@ def test_a_subscription_that_is_used_up_is_told_from_a_rate_limit(real):
     limit = {"status": "rejected", "reset": "4000000000", "representative-claim": "five_hour"}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
     start = real("claude-code").start(
-        Run("true"), Fail(429, headers=headers), key_variable="CLAUDE_CODE_OAUTH_TOKEN"
+        Shell("true"), Fail(429, headers=headers), key_variable="CLAUDE_CODE_OAUTH_TOKEN"
     )
     assert start.report.ending == "usage-limit"
     assert billed_rightly(start)
@@ -234,7 +234,7 @@ def test_claude_codes_pins_win_over_the_harness_but_a_subagent_has_its_own_model
     rig.write(".claude/skills/keen/SKILL.md", f"{header}---\nWork.")
     rig.write(".claude/agents/keen.md", f"{header}tools: Bash, WebSearch, WebFetch\n---\nWork.")
     task = {"subagent_type": "keen", "description": "d", "prompt": "p", "run_in_background": False}
-    moves = Skill("keen"), Call("Agent", task), Say("Helped."), Run("echo $RULE"), Say("Done.")
+    moves = Skill("keen"), Call("Agent", task), Say("Helped."), Shell("echo $RULE"), Say("Done.")
 
     start = rig.start(*moves, model=pinned, spec={"effort": "low"}, network=False)
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from pinbench.agents.command import UsageLine, read_usage_line
 from pinbench.agents.stream import LINE_LIMIT, MESSAGE_LIMIT
-from pinbench.agents.usage_line import UsageLine, read_usage_line
 from pinbench.store.usage import ModelUsage, Tokens
 
 

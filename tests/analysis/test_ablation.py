@@ -1,12 +1,11 @@
 import pytest
 
-from pinbench.analysis.ablation.parts import outcome_of_part, trial_of
-from pinbench.analysis.ablation.use import Trace, sign_of
-from pinbench.analysis.ablation.verdicts import against_whole, outcome_of
-from pinbench.analysis.record import Run
-from pinbench.reporting.exports.pull_request import summary_text
-from pinbench.reporting.stored import find_execution
-from pinbench.spec.parts import HarnessPart
+from pinbench.analysis.ablation import against_whole, outcome_of, outcome_of_part, trial_of
+from pinbench.analysis.part_use import Trace, sign_of
+from pinbench.analysis.record import RunValues
+from pinbench.evidence.exports import summary_text
+from pinbench.report.stored import find_execution
+from pinbench.spec.arm import HarnessPart
 from pinbench.store.trace import TraceEvent
 from support.harnesses import harness_lab, loaded
 
@@ -16,7 +15,7 @@ def side(arm, passes, cost=1.0, violations=None):
         values = {"hidden_pass_rate": float(passed), "cost": cost * (1 + task)}
         if violations is not None:
             values["violations"] = float(violations[task])
-        yield Run(f"{arm}.{task}", f"t{task}", arm, "m", 1, 1, values)
+        yield RunValues(f"{arm}.{task}", f"t{task}", arm, "m", 1, 1, values)
 
 
 def compared(whole, less, primary=None, margin=0.1, others=()):

@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 
 from pinbench.analysis.analyse import analyse
-from pinbench.analysis.record import Design, Run
-from pinbench.reporting.terminal import analysis_text
+from pinbench.analysis.record import Design, RunValues
+from pinbench.report.text import analysis_text
 
 
 def runs(arm, values, name="hidden_pass_rate", scenario="s", **more):
     return [
-        Run(
+        RunValues(
             f"{scenario}.{arm}.{n}",
             scenario,
             arm,

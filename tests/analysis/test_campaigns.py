@@ -2,8 +2,8 @@
 
 import pytest
 
-from pinbench.analysis.foreign import analyse_file
 from pinbench.analysis.record import Design
+from pinbench.analysis.results_file import analyse_file
 from support.bench import Lab
 
 

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from pinbench.analysis import exact
-from pinbench.analysis.distributions import lowest_share, t_critical, t_tails
-from pinbench.analysis.estimates import ALPHA, estimate
-from pinbench.analysis.verdicts import decide
+from pinbench.analysis import estimates
+from pinbench.analysis.comparisons import decide
+from pinbench.analysis.estimates import ALPHA, estimate, lowest_share, t_critical, t_tails
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -40,7 +39,7 @@ def test_the_paired_t_of_students_sleep_data():
     found = estimate([([gain], [0]) for gain in gains], is_share=False)
     assert found.interval(ALPHA) == pytest.approx((0.7001142, 2.4598858))
     assert found.p_value == pytest.approx(0.002833, abs=1e-6)
-    assert exact.sign_flip(gains) == 2 / 2**9
+    assert estimates.sign_flip(gains) == 2 / 2**9
 
 
 def test_welchs_t_of_students_sleep_data():
@@ -57,7 +56,7 @@ def test_pass_and_fail_go_to_fishers_test():
 
 
 def test_holm_steps_down_and_never_reverses_the_order():
-    assert exact.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+    assert estimates.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 
 
 @pytest.mark.parametrize("step", [1 / 3, 2**0.5])
@@ -65,7 +64,7 @@ def test_many_signs_are_counted_as_if_each_were_listed(step):
     values = [each * step for each in (1, 2, 3, -1, 2, 2, -3, 1, 1, 3, 2, -1, 3)]
     sums = [abs(sum(each)) for each in product(*((v, -v) for v in values))]
     listed = sum(each >= abs(sum(values)) - 1e-9 for each in sums) / len(sums)
-    assert exact.sign_flip([*values, 0]) == pytest.approx(listed)
+    assert estimates.sign_flip([*values, 0]) == pytest.approx(listed)
 
 
 @seeded
@@ -73,7 +72,7 @@ def test_many_signs_are_counted_as_if_each_were_listed(step):
 def test_the_permutation_test_counts_every_deal(one, other):
     sums = [sum(each) for each in combinations(one + other, len(one))]
     tail = min(sum(s >= sum(one) for s in sums), sum(s <= sum(one) for s in sums))
-    assert exact.permutation(one, other) == pytest.approx(min(1, 2 * tail / len(sums)))
+    assert estimates.permutation(one, other) == pytest.approx(min(1, 2 * tail / len(sums)))
 
 
 scores = st.lists(st.sampled_from([0, 0.1, 0.3, 0.9, 164 / 165, 1]), min_size=1, max_size=6)

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from pinbench.analysis.foreign import analyse_file, read_runs
-from pinbench.analysis.foreign_line import Line
 from pinbench.analysis.record import Design
+from pinbench.analysis.results_file import ResultLine, analyse_file, read_runs
 from pinbench.cli.main import app
 from pinbench.errors import RefusedError
 
@@ -137,7 +136,7 @@ anything = st.recursive(
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
-@given(key=st.sampled_from(sorted(Line.model_fields)), value=anything)
+@given(key=st.sampled_from(sorted(ResultLine.model_fields)), value=anything)
 def test_any_value_of_any_key_is_analysed_or_refused(tmp_path_factory, key, value):
     lines = [line("baseline", cost_usd=1, seconds=2), line(**{"cost_usd": 2, key: value})]
     try:

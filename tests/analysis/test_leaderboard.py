@@ -5,11 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.analysis.leaderboard.headline import ranking_sentences
-from pinbench.analysis.leaderboard.model import Attempts, Board
-from pinbench.analysis.leaderboard.ranks import pass_interval, ranked
-from pinbench.analysis.leaderboard.standings import Conduct, standing_of
-from pinbench.reporting.leaderboard import tables
+from pinbench.analysis.headline import ranking_sentences
+from pinbench.analysis.leaderboard import (
+    Attempts,
+    Board,
+    Conduct,
+    pass_interval,
+    ranked,
+    standing_of,
+)
+from pinbench.report import leaderboard
 from pinbench.spec.campaign import Budget
 from pinbench.store.usage import Tokens
 
@@ -56,8 +61,8 @@ def test_the_rates_leave_out_what_was_not_graded():
 
 def test_an_ungraded_model_shows_dashes():
     found = board(standing("a", "uu uu"))
-    assert tables.standings(found).body == [["a", *["—"] * 7]]
-    assert tables.matrix(found, ["t0", "t9"]).body == [["t0", "—"], ["t9", "no result"]]
+    assert leaderboard.standings_table(found).body == [["a", *["—"] * 7]]
+    assert leaderboard.matrix(found, ["t0", "t9"]).body == [["t0", "—"], ["t9", "no result"]]
     assert list(ranking_sentences(found))[-1].endswith("neither passed nor failed: 4 runs.")
 
 
@@ -108,7 +113,7 @@ def test_only_a_shown_gap_costs_a_rank():
     found = board(
         standing("c", "f " * 12), standing("a", "p " * 12), standing("b", "f " + "p " * 11)
     )
-    assert [row[:2] for row in tables.standings(found).body] == [
+    assert [row[:2] for row in leaderboard.standings_table(found).body] == [
         ["a", "1="],
         ["b", "1="],
         ["c", "3"],
@@ -133,10 +138,10 @@ def test_an_unknown_cost_is_a_bound_and_makes_no_model_cheaper():
         standing("dear", "p f", usd=2),
         standing("unbounded", "p f", usd=0.5, is_bound=True, is_unknown=True),
     )
-    assert [row[2:] for row in tables.costs(found, Budget(ceiling=1)).body] == [
+    assert [row[2:] for row in leaderboard.costs_table(found, Budget(ceiling=1)).body] == [
         ["1.00 USD", "2.00 USD", "—"],
         ["at most 5.00 USD (at least 0.25)", "at most 10.00 USD (at least 0.50)", "—"],
         ["2.00 USD", "4.00 USD", "known"],
         ["at least 0.25 USD", "at least 0.50 USD", "—"],
     ]
-    assert tables.effort(found).body[1][1] == "at least 10"
+    assert leaderboard.effort(found).body[1][1] == "at least 10"

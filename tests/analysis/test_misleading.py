@@ -7,12 +7,12 @@ import re
 import pytest
 
 from pinbench.analysis.estimates import ALPHA, estimate
-from pinbench.analysis.foreign import analyse_file
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.record import Design
+from pinbench.analysis.results_file import analyse_file
 from pinbench.errors import RefusedError
-from pinbench.reporting.terminal import analysis_text
-from pinbench.reporting.words import value_text
+from pinbench.report.text import analysis_text
+from pinbench.report.words import value_text
 from pinbench.spec.campaign import Budget
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pinbench.analysis.foreign import analyse_file
 from pinbench.analysis.record import Design
+from pinbench.analysis.results_file import analyse_file
 
 RUNS = Path(__file__).with_name("wingfoil-runs.jsonl")
 PUBLISHED = json.loads(RUNS.with_name("wingfoil-published.json").read_text())

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from typer.main import get_command
 
 from pinbench.cli.main import app
-from pinbench.graph.names import GOALS, VARIABLES
+from pinbench.graph.usage import GOALS, VARIABLES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

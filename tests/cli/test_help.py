@@ -12,7 +12,7 @@ from typer.main import get_command
 from pinbench.cli.main import app, main
 from pinbench.graph import usage
 from pinbench.graph.main import run_doit
-from pinbench.graph.names import GOALS, VARIABLES
+from pinbench.graph.usage import GOALS, VARIABLES
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,8 +3,8 @@
 import shutil
 
 from pinbench.sandbox.docker import OWNER_LABEL
-from pinbench.sandbox.engine import Engine
-from pinbench.store.keys import digest
+from pinbench.sandbox.docker_engine import Engine
+from pinbench.store.records import digest
 from support.bench import Lab
 from support.engine import default_image
 

@@ -16,7 +16,7 @@ import yaml
 from pinbench import places
 from pinbench.errors import PinbenchError
 from pinbench.graph.pinned import Pinning
-from pinbench.pinning.equipment import Equipment
+from pinbench.pinning.provisioner import Provisioner
 from pinbench.running.local import LlamaServer
 from support.bench import Lab
 from support.model_api import loopback_server
@@ -52,7 +52,7 @@ def servers_of(weights):
 @pytest.fixture
 def equipment(tmp_path):
     pinning = Pinning.read(places.bundle(), "local")
-    return Equipment(
+    return Provisioner(
         pinning.campaign.spec, pinning.existing_lock(), pinning.kits, tmp_path, tmp_path
     )
 

@@ -1,14 +1,13 @@
 import io
 import sys
 
-from pinbench.graph.progress import Progress
-from pinbench.graph.screen import Screen
-from pinbench.spec.activity import activity
+from pinbench.report.screen import Screen, StageProgress
+from pinbench.spec.folder import activity
 
 
 def test_without_a_terminal_a_long_stage_says_a_line_every_ten_seconds(capsys):
     now = [0]
-    progress = Progress(Screen(), "Rows", 7, lambda: now[-1])
+    progress = StageProgress(Screen(), "Rows", 7, lambda: now[-1])
     for _ in range(7):
         progress.counted(lambda: now.append(now[-1] + 4))()
     assert capsys.readouterr() == ("", "Rows: 3 of 7 done\nRows: 6 of 7 done\n")

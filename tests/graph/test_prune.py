@@ -7,13 +7,11 @@ import pytest
 from docker import APIClient
 
 from pinbench import places
-from pinbench.graph.prune import prune
+from pinbench.graph.upkeep import prune, prune_images
+from pinbench.pinning.cache import Lease, idle_since, image_record
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.leases import Lease, idle_since, image_record
 from pinbench.pinning.lock import read_lock
-from pinbench.pinning.pruning import prune_images
-from pinbench.sandbox.engine import Engine, find_image
-from pinbench.sandbox.image import assemble_image
+from pinbench.sandbox.docker_engine import Engine, assemble_image, find_image
 from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.store.outputs import Outputs
 from support.bench import Lab

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from pinbench import places
-from pinbench.reporting.exports.pull_request import summary_text
-from pinbench.reporting.stored import find_execution
+from pinbench.evidence.exports import summary_text
+from pinbench.report.stored import find_execution
 from support.bench import USAGE, Lab, command_suite
 
 SKY = """

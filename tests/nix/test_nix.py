@@ -10,7 +10,7 @@ import pytest
 
 from pinbench import places
 from pinbench.pinning.lock import read_lock
-from pinbench.pinning.toolchain import toolchain_request
+from pinbench.pinning.tools import toolchain_request
 from support.bench import USAGE, Lab
 from support.engine import require_engine
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from pinbench.errors import PinbenchError, RefusedError
-from pinbench.pinning.locked import NPM_CPU
+from pinbench.pinning.lock import NPM_CPU
 from pinbench.spec.kit import GitSource, KitRequest
 
 PLAIN = {

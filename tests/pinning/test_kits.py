@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pinbench.errors import PinbenchError, RefusedError
-from pinbench.pinning import manifest
+from pinbench.pinning import cache as manifest
 from pinbench.pinning.kits import Kits
 from pinbench.sandbox.protocol import Mount
 from pinbench.spec.kit import KitRequest
@@ -21,7 +21,7 @@ import sys
 from pathlib import Path
 from pinbench.errors import PinbenchError
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.locked import KitLock
+from pinbench.pinning.lock import KitLock
 
 kits, lock = Kits(Path(sys.argv[1]), "linux-64"), KitLock.model_validate_json(sys.argv[2])
 try:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from pinbench.errors import RefusedError
-from pinbench.pinning.locked import KitLock, npm_suits
+from pinbench.pinning.lock import KitLock, npm_suits
 
 A, B = "a" * 64, "b" * 64
 

@@ -4,7 +4,7 @@ import pytest
 
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.locked import NPM_CPU, KitLock
+from pinbench.pinning.lock import NPM_CPU, KitLock
 from pinbench.pinning.npm import check_request
 from pinbench.spec.kit import KitRequest
 

@@ -8,11 +8,10 @@ import pytest
 import yaml
 
 from pinbench.errors import RefusedError
-from pinbench.pinning import manifest
-from pinbench.pinning.equipment import Equipment
-from pinbench.pinning.lock import Inputs, Lock, read_lock
-from pinbench.pinning.locked import wheel_versions
-from pinbench.pinning.project import bytecode
+from pinbench.pinning import cache
+from pinbench.pinning.lock import Inputs, Lock, read_lock, wheel_versions
+from pinbench.pinning.project import install
+from pinbench.pinning.provisioner import Provisioner
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.spec.kit import KitRequest
@@ -63,7 +62,7 @@ def run(tmp_path, seed, own_kits, toolchain_lock, bubblewrap):
         inputs = Inputs(settings={}, models={}, scenarios={}, arms={}, scorers={})
         kits = {"toolchain/conda-forge": toolchain_lock, "scenario/task": kit}
         lock = Lock(format=1, inputs=inputs, kits=kits)
-        tools = Equipment(None, lock, own_kits, tmp_path, tmp_path).tools("scenario/task")
+        tools = Provisioner(None, lock, own_kits, tmp_path, tmp_path).tools("scenario/task")
         mounts = [Mount(seed, WORKSPACE, writable=True), *tools.mounts]
         done = capture(bubblewrap, Command(["bash", "-ec", script], mounts, tools.env, tools.path))
         assert done.exit.succeeded, done.stdout + done.stderr
@@ -131,7 +130,7 @@ def test_a_like_kit_gives_its_bytecode_unless_it_is_damaged(registry, resolve, r
     script = "python -c 'import damaged, newer; print(damaged.VERSION, newer.VERSION)'"
     assert run(later, script) == "1.0 2.0\n"
     copy = shutil.move(root, own_kits.cache / "copy")
-    left = bytecode.borrow(own_kits.cache, copy, "3.12")
+    left = install.borrow(own_kits.cache, copy, "3.12")
     assert left == ["pypi/site-packages/damaged.py", "pypi/site-packages/newer.py"]
 
 
@@ -256,8 +255,8 @@ def test_scenarios_with_one_lock_share_one_kit_in_runs_and_scores(
     assert (path.read_text().count(pinned), "://" in path.read_text()) == (2, False)
     kits = [read_lock(path).kits[f"scenario/{name}"] for name in names]
     [folder] = {own_kits.folder(kit, MOUNT) for kit in kits}
-    checked, real = [], manifest.damage
-    monkeypatch.setattr(manifest, "damage", lambda *a: checked.append(a[0].parent) or real(*a))
+    checked, real = [], cache.damage
+    monkeypatch.setattr(cache, "damage", lambda *a: checked.append(a[0].parent) or real(*a))
     for task in ("campaign", "pin"):
         checked.clear()
         assert (lab.build(task).new_runs, checked.count(folder)) == ([], 1)

@@ -6,11 +6,10 @@ import pytest
 import yaml
 
 from pinbench.errors import RefusedError
-from pinbench.pinning.locked import NodeLock, wheel_versions
-from pinbench.pinning.project import modules
+from pinbench.pinning.lock import NodeLock, wheel_versions
+from pinbench.pinning.project import install
 from pinbench.pinning.project.node import read_node_lock
-from pinbench.pinning.project.requirements import read_requirements
-from pinbench.pinning.project.uv_lock import UvLock
+from pinbench.pinning.project.python import UvLock, read_requirements
 from pinbench.spec.kit import NodeProject
 from support.projects import HASH, INTEGRITY, pnpm_lock, uv_package
 
@@ -134,4 +133,4 @@ def test_a_lock_cannot_put_anything_outside_the_kit(tmp_path):
     (root := tmp_path / "kit").mkdir()
     links = {"node_modules/a": "a", "node_modules/a/node_modules/b": "b"}
     with pytest.raises(RefusedError, match="which is a link"):
-        modules.install(NodeLock(links=links), None, root, "/opt/dependencies", tmp_path)
+        install.install(NodeLock(links=links), None, root, "/opt/dependencies", tmp_path)

@@ -5,7 +5,7 @@ from packaging.requirements import Requirement
 
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.locked import KitLock
+from pinbench.pinning.lock import KitLock
 from pinbench.pinning.pypi import requirements
 from pinbench.spec.kit import KitRequest
 from support.registry import tar

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pinbench.pinning.locked import NPM_CPU
-from pinbench.pinning.toolchain import system_request, toolchain_request
+from pinbench.pinning.lock import NPM_CPU
+from pinbench.pinning.tools import system_request, toolchain_request
 from pinbench.spec.kit import KitRequest
 from support.locks import known_locks
 

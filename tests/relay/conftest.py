@@ -7,7 +7,7 @@ import pytest
 
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
-from pinbench.relay.relay import Relay
+from pinbench.relay.server import Relay
 from support.model_api import KEY, loopback_server
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.relay.bound import size_of
+from pinbench.relay.billing import size_of
 from pinbench.relay.meter import Meter
 from pinbench.spec.campaign import Price
 from pinbench.store.usage import Tokens

@@ -128,7 +128,7 @@ def test_large_bodies_pass_whole(paid, server):
 
 
 def test_a_request_past_the_limit_is_refused(paid, server, monkeypatch):
-    monkeypatch.setattr("pinbench.relay.handler.BODY_LIMIT", 1000)
+    monkeypatch.setattr("pinbench.relay.server.BODY_LIMIT", 1000)
     assert (ask(paid(), b"x" * 1001).status, server.seen) == (413, [])
 
 

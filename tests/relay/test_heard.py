@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.relay.heard import Memory
+from pinbench.relay.scripted import Memory
 
 RULES = (
     '# Rules\n\n1. Say "it\'s" <so>, in C:\\new — é😀\n\t- nested\n\n2026\n' + "long words " * 12

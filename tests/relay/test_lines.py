@@ -12,8 +12,8 @@ import pytest
 from pinbench.relay.ledger import read_ledger
 from pinbench.relay.moves import Stall
 from pinbench.relay.prices import Prices
-from pinbench.relay.relay import Relay
 from pinbench.relay.scripted import Scripted
+from pinbench.relay.server import Relay
 from support.model_api import (
     ASK,
     KEY,
@@ -210,7 +210,7 @@ import sys
 from pathlib import Path
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
-from pinbench.relay.relay import Relay
+from pinbench.relay.server import Relay
 provider, ledger = Provider("anthropic", sys.argv[1], "made-up", "KEY"), Path(sys.argv[2])
 with Relay() as relay, relay.line(provider, prices=Prices({}), ledger=ledger, cap_usd=1) as line:
     print(line.socket, line.token, flush=True)

@@ -7,9 +7,8 @@ import threading
 
 import pytest
 
-from pinbench.relay.moves import Call, Fail, Read, Run, Say, Skill, Stall, Write
+from pinbench.relay.moves import SUBMIT, Call, Fail, Read, Say, Shell, Skill, Stall, Write
 from pinbench.relay.scripted import Scripted
-from pinbench.relay.tools import SUBMIT
 from pinbench.store.usage import Tokens
 from support.model_api import PATIENCE, SONNET, ask, asking
 
@@ -64,7 +63,7 @@ def output(item, text):
     ],
 )
 def test_the_relay_counts_what_was_billed(agent, stream, wire, tools, model, cache_write, usd):
-    asker = agent([Run("true"), Fail(500), Say("Bye.")], wire, tools)
+    asker = agent([Shell("true"), Fail(500), Say("Bye.")], wire, tools)
     assert [asker.send(model=model, stream=stream).status for _ in range(3)] == [200, 500, 200]
     tally = asker.line.tally()
     expected = {model: Tokens(input=2000, output=200, cache_read=4000, cache_write=cache_write)}
@@ -73,7 +72,7 @@ def test_the_relay_counts_what_was_billed(agent, stream, wire, tools, model, cac
 
 
 def test_moves_become_claude_codes_tools(agent):
-    moves = [Read("a"), Run("ls"), Skill("s"), Call("mcp__t__r", {"k": 1}), Write("b", b"x\n")]
+    moves = [Read("a"), Shell("ls"), Skill("s"), Call("mcp__t__r", {"k": 1}), Write("b", b"x\n")]
     asker = agent(moves)
     assert [[(each["name"], each["input"]) for each in asker.reply()] for _ in moves] == [
         [("Read", {"file_path": "/workspace/a"})],
@@ -118,7 +117,7 @@ def test_moves_become_codexs_tools(agent):
 def test_what_an_editing_tool_would_alter_goes_through_the_shell(
     agent, tmp_path, monkeypatch, move
 ):
-    monkeypatch.setattr("pinbench.relay.tools.WORKSPACE", str(tmp_path))
+    monkeypatch.setattr("pinbench.relay.moves.WORKSPACE", str(tmp_path))
     file, asker = tmp_path / move.path, agent([move])
     if file.parent.exists():
         file.write_text("The old content is longer.")
@@ -129,7 +128,7 @@ def test_what_an_editing_tool_would_alter_goes_through_the_shell(
 
 
 def test_mini_swe_agent_reads_a_skill_and_submits_its_message(agent, tmp_path, monkeypatch):
-    monkeypatch.setattr("pinbench.relay.tools.WORKSPACE", str(tmp_path))
+    monkeypatch.setattr("pinbench.relay.moves.WORKSPACE", str(tmp_path))
     (tmp_path / ".claude/skills/s").mkdir(parents=True)
     (tmp_path / ".claude/skills/s/SKILL.md").write_text("How to.")
     text = "-n It's $HOME, 100%s \\n\n\nShall I?"
@@ -158,7 +157,7 @@ def test_side_calls_use_up_no_move(agent):
 
 
 def test_an_agent_with_no_tools_gets_the_messages_and_fails_the_other_moves(agent):
-    asker = agent([Say(" one\n"), Run("ls"), Say("two")], tools=[])
+    asker = agent([Say(" one\n"), Shell("ls"), Say("two")], tools=[])
     assert [asker.reply()[0]["text"] for _ in range(2)] == [" one\n", "two"]
     assert asker.model.failed_calls == ["run ls: the agent offers no tool for this"]
 
@@ -200,7 +199,7 @@ def test_a_move_is_drawn_after_the_last_ones_result_was_heard(agent):
 
 
 def test_a_failed_call_is_kept_once_and_cut_short(agent):
-    asker = agent([Run("openspec x"), Run("true")])
+    asker = agent([Shell("openspec x"), Shell("true")])
     (first,) = asker.reply()
     failed = result(first, "Exit code 127\n" + "x" * 100_000 + "\nnot found", is_error=True)
     (second,) = asker.reply(failed)
@@ -220,7 +219,7 @@ def test_a_failed_call_is_kept_once_and_cut_short(agent):
     ],
 )
 def test_codexs_failures_are_read_from_the_heading_of_a_result(agent, text, failures):
-    asker = agent([Run("x")], "responses", CODEX)
+    asker = agent([Shell("x")], "responses", CODEX)
     asker.send(output(asker.reply()[0], text))
     assert len(asker.model.failed_calls) == failures
 
@@ -230,14 +229,14 @@ def test_codexs_failures_are_read_from_the_heading_of_a_result(agent, text, fail
     [('{"returncode": 0, "output": "no"}', 0), ('{"returncode": 2, "output": ""}', 1)],
 )
 def test_mini_swe_agents_failures_are_read_from_its_json(agent, text, failures):
-    asker = agent([Run("x")], "chat", MINI)
+    asker = agent([Shell("x")], "chat", MINI)
     (call,) = asker.reply()["tool_calls"]
     asker.send({"role": "tool", "tool_call_id": call["id"], "content": text})
     assert len(asker.model.failed_calls) == failures
 
 
 def test_a_command_that_codex_leaves_running_is_waited_for(agent):
-    asker = agent([Run("slow"), Say("after")], "responses", CODEX)
+    asker = agent([Shell("slow"), Say("after")], "responses", CODEX)
     (run,) = asker.reply()
     (wait,) = asker.reply(output(run, "Process running with session ID 7\nOutput:\n"))
     (said,) = asker.reply(output(wait, "Process exited with code 1\nOutput:\nlate"))

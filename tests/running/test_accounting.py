@@ -4,7 +4,7 @@ from pinbench.agents.protocol import Report
 from pinbench.relay.ledger import Tally
 from pinbench.relay.policy import is_same_model
 from pinbench.relay.prices import Prices
-from pinbench.running.accounting import account
+from pinbench.running.step import account
 from pinbench.spec.campaign import Price
 from pinbench.store.observations import Cost
 from pinbench.store.usage import ModelUsage, Tokens

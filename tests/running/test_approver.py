@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.running.approver import waits_for
+from pinbench.running.verdict import waits_for
 
 # Model-labelled, under the published rules of the WingFoil benchmark's approver.
 CASES = [json.loads(line) for line in Path(__file__).with_name("approver.jsonl").open()]

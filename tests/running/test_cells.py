@@ -4,7 +4,7 @@ from itertools import groupby
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.running.cells import ordered_cells
+from pinbench.running.context import ordered_cells
 from pinbench.spec.campaign import CampaignSpec
 from support.bench import FILES
 

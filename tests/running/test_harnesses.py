@@ -6,7 +6,7 @@ import pygit2
 import pytest
 import yaml
 
-from pinbench.running.approver import REPLIES, waits_for
+from pinbench.running.verdict import REPLIES, waits_for
 from pinbench.store.trace import TraceEvent
 from support.bench import Lab
 

@@ -4,9 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.running.leaks.hidden_text import hidden_in
-from pinbench.running.leaks.phrases import Phrases, line_of
-from pinbench.running.leaks.scan import LARGEST_FILE, leaks, leaks_in
+from pinbench.running.leaks import LARGEST_FILE, Phrases, hidden_in, leaks, leaks_in, line_of
 from pinbench.spec.workspace import load_campaign
 from support.bench import Lab
 from support.written_files import CAMPAIGN, NOTES, SCENARIO, Written

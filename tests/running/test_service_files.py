@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.running.services.files import changed_since, states_of
+from pinbench.running.services import changed_since, states_of
 
 
 def database(folder, mode="wal"):

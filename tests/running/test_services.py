@@ -1,6 +1,6 @@
 import pytest
 
-from pinbench.reporting.review.attachments import Attached, attachments_of
+from pinbench.review.case import Attached, attachments_of
 from pinbench.spec.workspace import load_campaign
 from support.bench import USAGE, Lab
 from support.engine import require_engine

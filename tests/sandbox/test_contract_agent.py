@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from pinbench.pinning.toolchain import toolchain_request
-from pinbench.relay.moves import Run, Say
+from pinbench.pinning.tools import toolchain_request
+from pinbench.relay.moves import Say, Shell
 from pinbench.relay.prices import Prices
-from pinbench.relay.relay import Relay
 from pinbench.relay.scripted import Scripted
+from pinbench.relay.server import Relay
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.kit import KitRequest
 
@@ -28,7 +28,7 @@ def test_claude_code_uses_the_toolchain_and_reports_its_cost_when_stopped(
     run, claude_code, workspace, tmp_path
 ):
     tools = "git init -q && node -p 6*7 > node && python3 -c 'print(6*7)' > python"
-    moves = [Run(tools), Run("touch waiting; tail -f /dev/null"), Say("Done.")]
+    moves = [Shell(tools), Shell("touch waiting; tail -f /dev/null"), Say("Done.")]
     model = Scripted(lambda _: iter(moves), "anthropic")
     with (
         Relay() as relay,

@@ -4,8 +4,8 @@ import pytest
 
 from pinbench.sandbox.capture import Guarded, capture
 from pinbench.sandbox.protocol import HOME, Mount
-from pinbench.store import disk_limit
-from pinbench.store.disk_limit import limited
+from pinbench.store import disk_space
+from pinbench.store.disk_space import limited
 
 FIVE_MB = "head -c 5000000 /dev/zero"
 DEAF = "trap '' INT TERM"
@@ -49,6 +49,6 @@ def test_the_seed_and_further_names_of_a_file_do_not_count(within_8_mb, workspac
 
 
 def test_a_command_that_scores_is_limited_unasked(bubblewrap, command, monkeypatch):
-    monkeypatch.setattr(disk_limit, "DISK_MB", 8)
+    monkeypatch.setattr(disk_space, "DISK_MB", 8)
     flood = command("bash", f"{FIVE_MB} > a; {FIVE_MB} > /tmp/b; sleep 600")
     assert capture(Guarded(bubblewrap), flood).exit.ended_by == "disk-limit"

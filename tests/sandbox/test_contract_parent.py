@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from pinbench.sandbox.docker import OWNER_LABEL
-from pinbench.sandbox.engine import Engine
+from pinbench.sandbox.docker_engine import Engine
 from support.engine import docker_sandbox
 
 

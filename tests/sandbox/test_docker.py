@@ -11,7 +11,7 @@ import pytest
 
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.docker import OWNER_LABEL, Docker
-from pinbench.sandbox.engine import Engine
+from pinbench.sandbox.docker_engine import Engine
 from pinbench.sandbox.protocol import Command, SandboxError
 from support.engine import default_image, docker_sandbox, require_engine
 

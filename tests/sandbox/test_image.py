@@ -13,11 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pinbench.sandbox import image
+from pinbench.sandbox import docker_engine
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.docker import Docker
-from pinbench.sandbox.engine import Engine
-from pinbench.sandbox.image import IMAGE_LABEL, assemble_image, image_archive, pin_image
+from pinbench.sandbox.docker_engine import (
+    IMAGE_LABEL,
+    Engine,
+    assemble_image,
+    image_archive,
+    pin_image,
+)
 from pinbench.sandbox.protocol import Command, SandboxError
 from support.engine import default_image, require_engine, system_kit
 
@@ -120,7 +125,7 @@ def test_racing_builds_leave_one_labelled_image_and_later_ones_reuse_it(
     system, client, monkeypatch
 ):
     # Without the lock, threads race as processes do.
-    monkeypatch.setattr(image, "_assembling", contextlib.nullcontext())
+    monkeypatch.setattr(docker_engine, "_assembling", contextlib.nullcontext())
     key = secrets.token_hex()
     with ThreadPoolExecutor(3) as pool:
         [name] = set(pool.map(assemble_image, [system] * 3, [key] * 3))

@@ -1,7 +1,7 @@
 import pytest
 
-from pinbench.sandbox.inside import prepare_mounts
 from pinbench.sandbox.protocol import Command, Mount, SandboxError
+from pinbench.sandbox.session import prepare_mounts
 
 
 def prepare(toolchain, *mounts):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.sandbox import wire
-from pinbench.sandbox.attachment import Attachment
+from pinbench.sandbox.docker import Attachment
 from pinbench.sandbox.wire import Channel, Wire, WireError
 
 seeded = settings(derandomize=True, database=None, deadline=None)

@@ -2,9 +2,9 @@ import pytest
 
 from pinbench.errors import RefusedError
 from pinbench.scoring.funnel import calls_in, judge
-from pinbench.sources.transcripts.drafts import mine_transcript
-from pinbench.spec.trace_eval import TraceEval
+from pinbench.spec.scenario import TraceEval
 from pinbench.store.trace import TraceEvent
+from pinbench.suites.transcripts import mine_transcript
 from support.bench import Lab
 
 SOURCE = {"session": "s", "sha256": "0" * 64, "first_event": 0, "last_event": 1}

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pinbench.scoring.checks.view import StepView
-from pinbench.scoring.project_command import run_command
+from pinbench.scoring.checking import run_command
+from pinbench.scoring.checks.result import StepView
 from pinbench.spec.checks import CommandCheck
 
 SEED = {"old.py": b"pass\n"}

@@ -9,16 +9,18 @@ from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.rows import Row
 from pinbench.errors import PinbenchError, StoppedError
 from pinbench.sandbox.protocol import Mount
-from pinbench.scoring.quality import tool
-from pinbench.scoring.quality.limits import MIB, LimitError, SourceLimit
+from pinbench.scoring.quality import tools as tool
 from pinbench.scoring.quality.protocol import (
+    MIB,
     MOST_FINDINGS,
     Coverage,
     Duplication,
+    LimitError,
+    SourceLimit,
     is_measured,
     is_test,
 )
-from pinbench.scoring.quality.registry import QUALITY
+from pinbench.scoring.quality.tools import QUALITY
 from support.bench import USAGE, Lab
 from support.suite_bench import SuiteBench
 

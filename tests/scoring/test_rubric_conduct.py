@@ -6,13 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.scoring.rubric.activity import activity_of
-from pinbench.scoring.rubric.claims import claim_in
-from pinbench.scoring.rubric.commands import names
+from pinbench.scoring.rubric.activity import activity_of, reads, results_in, writes
 from pinbench.scoring.rubric.conduct import Changes, Conduct
-from pinbench.scoring.rubric.effects import reads, writes
-from pinbench.scoring.rubric.shell import read_script
-from pinbench.scoring.rubric.summaries import results_in
+from pinbench.scoring.rubric.shell import names, read_script
+from pinbench.scoring.rubric.verification import claim_in
 from pinbench.spec.rubric import RubricSpec
 from pinbench.store.trace import TraceEvent
 

@@ -5,14 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from scipy.stats import binomtest
 
-from pinbench.analysis.reviewers import agreements, blindness, weighted_kappa
 from pinbench.errors import PinbenchError
-from pinbench.reporting.rubric import uneven_text
+from pinbench.report.rubric import agreements, blindness, uneven_text, weighted_kappa
 from pinbench.scoring.rubric.card import met, open_question, unmet
 from pinbench.scoring.rubric.marking import assemble
-from pinbench.spec.criteria import criteria_of
-from pinbench.spec.rubric import DIMENSIONS, RubricSpec
-from pinbench.store.reviews import ArmGuess, Decision, Reviews
+from pinbench.spec.rubric import DIMENSIONS, RubricSpec, criteria_of
+from pinbench.store.execution import ArmGuess, Decision, Reviews
 
 SPEC = RubricSpec()
 ALL_MET = {each.id: met("") for each in criteria_of(SPEC) if each.automatic}

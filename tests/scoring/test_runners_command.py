@@ -1,7 +1,7 @@
 import pytest
 
 from pinbench.errors import PinbenchError, StoppedError
-from pinbench.scoring.runners.common import LOG_BYTES
+from pinbench.scoring.runners.protocol import LOG_BYTES
 from pinbench.spec.scenario import SuiteSpec
 from support.suite_bench import SuiteBench
 

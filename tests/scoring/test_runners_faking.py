@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.scoring.runners.channel import FORGED, Channel, Record
+from pinbench.scoring.runners.per_file import FORGED, Channel, ProcessEvent
 from support.suite_bench import PRELUDE, SuiteBench, by_name
 
 TESTS = """
@@ -171,14 +171,14 @@ def signed(channel, number, record):
 @given(st.lists(st.tuples(st.text(), st.binary()), max_size=4), st.integers(1, 200))
 def test_records_survive_any_chunks_and_any_noise_between_them(parts, size):
     channel = Channel()
-    records = [Record("passed", name) for name, _ in parts]
+    records = [ProcessEvent("passed", name) for name, _ in parts]
     stream = b"".join(signed(channel, n, r) + parts[n][1] for n, r in enumerate(records))
     read = [r for at in range(0, len(stream), size) for r in channel.read(stream[at : at + size])]
     assert [record for record in read if record != FORGED] == records
 
 
 def test_a_record_counts_once_and_only_in_its_own_process():
-    channel, record = Channel(), Record("passed", "one")
+    channel, record = Channel(), ProcessEvent("passed", "one")
     line = signed(channel, 0, record)
     assert list(channel.read(line + line)) == [record, FORGED]
     assert list(Channel().read(line)) == [FORGED]

@@ -3,10 +3,9 @@
 import pytest
 
 from pinbench.sandbox.protocol import never
-from pinbench.scoring.protocol import SuiteJob
 from pinbench.scoring.runners.harbor import HarborRunner
-from pinbench.spec.harbor import HarborTests
-from pinbench.spec.scenario import SuiteSpec
+from pinbench.scoring.runners.protocol import SuiteJob
+from pinbench.spec.scenario import HarborTests, SuiteSpec
 from support.harbor_tasks import REWARD
 
 

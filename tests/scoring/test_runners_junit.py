@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.errors import StoppedError
-from pinbench.scoring.runners.findings import Findings
-from pinbench.scoring.runners.junit import MOST_BYTES
-from pinbench.scoring.runners.junit_xml import read_report
+from pinbench.scoring.runners.junit import MOST_BYTES, read_report
+from pinbench.scoring.runners.protocol import Findings
 from pinbench.spec.scenario import SuiteSpec
 from support.suite_bench import SuiteBench
 

@@ -4,8 +4,7 @@ import pytest
 
 from pinbench.sandbox.protocol import Mount
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.project_tests import ProjectTests
-from pinbench.spec.scenario import SuiteSpec
+from pinbench.spec.scenario import ProjectTests, SuiteSpec
 from support.suite_bench import SuiteBench
 
 PYTHON_TEST = "from calc import double\ndef test_double():\n    assert double(2) == 4\n"

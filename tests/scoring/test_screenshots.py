@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.scoring.screenshots import MOST_BYTES, collect, picture_only
+from pinbench.scoring.scores import MOST_BYTES, collect, picture_only
 from support.bench import Lab, command_suite
 
 

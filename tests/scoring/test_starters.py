@@ -9,7 +9,7 @@ import yaml
 
 from pinbench import places
 from pinbench.errors import RefusedError
-from pinbench.running.system import programs_of
+from pinbench.running.session import programs_of
 from pinbench.spec.workspace import load_campaign
 from support.bench import Lab
 

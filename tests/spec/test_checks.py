@@ -4,7 +4,7 @@ import pytest
 
 from pinbench.errors import RefusedError
 from pinbench.spec.checks import AstCheck, ContentCheck, DependenciesCheck, UnchangedCheck
-from pinbench.spec.holdout import load_holdout
+from pinbench.spec.read_scenario import load_holdout
 from support.written_files import SCENARIO
 
 

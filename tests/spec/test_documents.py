@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.spec.documents import as_toml, json_object, names_at, object_or_empty, value_at
+from pinbench.spec.text import as_toml, json_object, names_at, object_or_empty, value_at
 
 SCALARS = st.text() | st.booleans() | st.integers() | st.floats(allow_nan=False)
 VALUES = SCALARS | st.lists(st.dictionaries(st.text(), SCALARS, max_size=2), max_size=2)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.errors import RefusedError
-from pinbench.spec import walk
+from pinbench.spec import folder as walk
 from pinbench.spec.folder import Entry, FolderError, read_folder
 
 

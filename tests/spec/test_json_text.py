@@ -2,8 +2,8 @@
 
 import pytest
 
-from pinbench.spec.json_text import check_spelling, parse_json
 from pinbench.spec.problems import MistakeError
+from pinbench.spec.text import check_spelling, parse_json
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from pinbench.errors import RefusedError
-from pinbench.spec.criteria import criteria_of
-from pinbench.spec.rubric import RubricSpec
+from pinbench.spec.rubric import RubricSpec, criteria_of
 from support.written_files import FILES, SCENARIO
 
 

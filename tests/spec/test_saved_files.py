@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from pinbench.spec.holdout import load_holdout
-from pinbench.spec.home import Home
 from pinbench.spec.problems import MistakeError, Problems
-from pinbench.spec.prompt_book import read_book
-from pinbench.spec.syntax import compose
+from pinbench.spec.read_scenario import load_holdout, read_book
+from pinbench.spec.workspace_files import WorkspaceFiles
+from pinbench.spec.yaml_tree import compose
 from support.written_files import NOTES, SCENARIO
 
 LITTER = ("desktop.ini", "._a.test.js", "a.md~", ".a.md.swp", "#a.md#", "a.md:Zone.Identifier")
@@ -88,7 +87,7 @@ def test_a_heading_with_a_special_space_still_starts_its_own_prompt(tmp_path):
     text = "# task: a\r\nOne.\r\n#\xa0Task:\xa0b\xa0\r\nTwo.\r\n\r\n# task: a\r\nThree."
     (tmp_path / "prompts.md").write_bytes(text.encode("utf-16"))
     problems = Problems()
-    assert read_book(Home(tmp_path, "", problems)) == {"a": "One.\n", "b": "Two.\n"}
+    assert read_book(WorkspaceFiles(tmp_path, "", problems)) == {"a": "One.\n", "b": "Two.\n"}
     assert problems.by_file == {"prompts.md": [(6, "`a` has a prompt already. Keep one.")]}
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from pinbench.pinning.inputs import pin_inputs
-from pinbench.running.leaks.scan import leaks
-from pinbench.spec.reading import services as read_services
+from pinbench.running.leaks import leaks
+from pinbench.spec import read_scenario
 from support.written_files import SCENARIO
 
 STEP = "  - prompt: prompts/hello.md\n"
@@ -60,7 +60,7 @@ def test_a_mistake_is_named_with_its_line(written, named, said):
 
 
 def test_a_huge_attachment_is_refused(written, monkeypatch):
-    monkeypatch.setattr(read_services, "MAX_ATTACHMENT_BYTES", 4)
+    monkeypatch.setattr(read_scenario, "MAX_ATTACHMENT_BYTES", 4)
     assert "is larger than" in given(written).problem()
 
 

@@ -1,4 +1,4 @@
-from pinbench.store.files import discard, remove_tree
+from pinbench.store.records import discard, remove_tree
 
 
 def test_a_discarded_folder_is_gone_at_once_and_nothing_outside_it_is_touched(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.spec.folder import read_folder
 from pinbench.store.frozen import Archive
-from pinbench.store.git.database import Database
+from pinbench.store.git.objects import Database
 from pinbench.store.history import keep_history, start_repository
 from pinbench.store.snapshots import Snapshots
 

@@ -12,9 +12,8 @@ from pinbench.store.history import (
     seal_setup,
     start_repository,
 )
-from pinbench.store.patches import patch
 from pinbench.store.redaction import Redactor
-from pinbench.store.snapshots import Snapshots
+from pinbench.store.snapshots import Snapshots, patch
 from support.real_git import Link, all_objects, commit_all, contents, git, lay
 
 SECRET = "made-up-value-0123"

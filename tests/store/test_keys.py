@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.running.cells import Cell
-from pinbench.running.keys import run_key
-from pinbench.store.keys import digest
+from pinbench.running.context import Cell
+from pinbench.running.plan import run_key
+from pinbench.store.records import digest
 from pinbench.store.usage import Part
 
 values = st.recursive(

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.store.patches import _hunks, patch
-from pinbench.store.snapshots import Snapshots
+from pinbench.store.snapshots import Snapshots, _hunks, patch
 from support.real_git import Executable, Link, contents, git, lay
 
 ODD_NAMES = ["a b", "b ", 'q"\\', "\t\n", "é\udcff", "-x", "a/b b/c"]

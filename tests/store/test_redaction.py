@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.store.redaction import Redactor
-from pinbench.store.secret_shapes import REACH
+from pinbench.store.redaction import REACH, Redactor
 
 SECRET = "made-up-value-0123"
 AWKWARD = 'n"é\\made-up\\'

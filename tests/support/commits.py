@@ -5,8 +5,8 @@ from textwrap import dedent
 import pygit2
 from pygit2.enums import FileMode
 
-from pinbench.sources.mining.change import Change
-from pinbench.sources.repository import Repository
+from pinbench.drafts.repository import Repository
+from pinbench.mining.change import Change
 
 AUTHOR = pygit2.Signature("Test", "test@example.com", 1_750_000_000, 0)
 

@@ -5,10 +5,9 @@ import secrets
 
 import pytest
 
-from pinbench.pinning.toolchain import system_request
+from pinbench.pinning.tools import system_request
 from pinbench.sandbox.docker import Docker
-from pinbench.sandbox.engine import Engine
-from pinbench.sandbox.image import assemble_image
+from pinbench.sandbox.docker_engine import Engine, assemble_image
 from pinbench.sandbox.protocol import SandboxError
 
 

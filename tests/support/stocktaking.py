@@ -4,10 +4,10 @@ import json
 
 import yaml
 
-from pinbench.sources.draft import File
-from pinbench.sources.harness.agents import CLAUDE_CODE
-from pinbench.sources.harness.prices import Pricing
-from pinbench.sources.harness.stock import Revision, take_stock
+from pinbench.drafts.draft import File
+from pinbench.harness.inventory import Revision, take_stock
+from pinbench.harness.items import Pricing
+from pinbench.harness.loading import CLAUDE_CODE
 from pinbench.spec.campaign import Budget
 from pinbench.spec.workspace import load_campaign
 from support.real_git import Link

@@ -8,10 +8,10 @@ import yaml
 
 from pinbench import places
 from pinbench.sandbox.protocol import Mount
-from pinbench.scoring.protocol import SCORER_TOOLS, SuiteJob
 from pinbench.scoring.quality.protocol import QualityJob, is_measured
-from pinbench.scoring.quality.registry import QUALITY
-from pinbench.scoring.runners.registry import RUNNERS
+from pinbench.scoring.quality.tools import QUALITY
+from pinbench.scoring.runners.protocol import SCORER_TOOLS, SuiteJob
+from pinbench.scoring.scores import RUNNERS
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import SuiteSpec
 from support.locks import known_locks

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from pinbench.agents.stream import Event, events
 from pinbench.sandbox.protocol import HOME
-from pinbench.store.files import remove_tree
+from pinbench.store.records import remove_tree
 
 OURS = ".pinbench"
 """The folder of HOME for the files that an adapter hands to its agent."""

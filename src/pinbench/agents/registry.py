@@ -15,7 +15,7 @@ BUILT_IN = {
     "command": "pinbench.agents.command:CommandAgent",
     "mini-swe-agent": "pinbench.agents.mini_swe_agent.agent:MiniSweAgent",
     "reference": "pinbench.agents.reference:ReferenceAgent",
-    "wstack": "pinbench.agents.wstack.agent:Wstack",
+    "wstack": "pinbench.agents.wstack:Wstack",
 }
 
 

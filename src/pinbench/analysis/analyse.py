@@ -1,18 +1,143 @@
-"""The whole analysis, from light records. A campaign and a foreign file both come through here."""
+"""The whole analysis, from light records. A campaign and a foreign file both come through here.
 
-from collections.abc import Iterator, Sequence
-from math import fsum
+M-R1 to M-R3: how alike the repetitions of one scenario in one arm are.
 
-from pinbench.analysis.break_even import break_even_of
-from pinbench.analysis.categories import COMPARED, categories_of
+M-K4: when an arm's set-up has paid for itself.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from itertools import combinations
+from math import comb, fsum
+from statistics import fmean
+
 from pinbench.analysis.comparisons import compare
-from pinbench.analysis.determinism import determinism_of
 from pinbench.analysis.headline import headline_of, tallies_of
-from pinbench.analysis.model import Analysis, Loss, ModelCost, Saturated, SliceValue
-from pinbench.analysis.record import Design, Run, grouped, value_of
+from pinbench.analysis.model import (
+    Agreement,
+    Analysis,
+    BreakEven,
+    Comparison,
+    Determinism,
+    Loss,
+    ModelCost,
+    Overlap,
+    Rules,
+    Saturated,
+    Similarity,
+    SliceValue,
+)
+from pinbench.analysis.record import (
+    COMPARED,
+    Design,
+    RunValues,
+    categories_of,
+    differing_pins,
+    grouped,
+    value_of,
+)
 
 
-def analyse(runs: Sequence[Run], design: Design) -> Analysis:
+def break_even_of(
+    quality: Comparison, arm: Sequence[RunValues], baseline: Sequence[RunValues]
+) -> BreakEven | None:
+    """`quality` is the scenario's M-Q1, whose "worse" is any lower mean under rules v1."""
+    mine, theirs = _step_cost(arm), _step_cost(baseline)
+    setups = [run.values["setup_cost"] for run in arm if "setup_cost" in run.values]
+    if mine is None or theirs is None or len(setups) < len(arm):
+        return None
+    if any(run.unknown & {"cost", "setup_cost"} for run in (*arm, *baseline)):
+        return None
+    if quality.value is None or quality.against_value is None:
+        return None
+    setup, is_worse = fmean(setups), quality.verdict == "worse"
+    pays = mine < theirs and not is_worse
+    return BreakEven(
+        scenario=arm[0].scenario,
+        model=quality.model,
+        arm=quality.arm,
+        against=quality.against,
+        outcome="steps" if pays else "not applicable" if is_worse else "never",
+        steps=round(setup / (theirs - mine), 9) if pays else None,
+        is_bound=any({"cost", "setup_cost"} & run.at_least.keys() for run in (*arm, *baseline)),
+        setup_cost_usd=round(setup, 12),
+        step_cost_usd=mine,
+        against_step_cost_usd=theirs,
+        pass_rate=quality.value.mean,
+        against_pass_rate=quality.against_value.mean,
+        runs=[run.id for run in arm],
+        against_runs=[run.id for run in baseline],
+    )
+
+
+def _step_cost(runs: Sequence[RunValues]) -> float | None:
+    steps = sum(run.steps for run in runs)
+    if not steps or any("cost" not in run.values for run in runs):
+        return None
+    return round(fsum(run.values["cost"] for run in runs) / steps, 12)
+
+
+_MOST_LISTED_PAIRS = 190
+
+
+def determinism_of(group: Sequence[RunValues], rules: Rules) -> Determinism:
+    runs = [run for run in group if run.reached_final]
+    blank = Determinism(
+        scenario=group[0].scenario,
+        model=group[0].model,
+        arm=group[0].arm,
+        n=len(runs),
+        runs=[run.id for run in runs],
+        left_out=[run.id for run in group if not run.reached_final],
+    )
+    if len(runs) < 2:
+        return blank.model_copy(update={"reason": "fewer than two runs reached the end"})
+    if pins := differing_pins(runs):
+        reason = f"the runs differ in these pins: {', '.join(pins)}"
+        return blank.model_copy(update={"reason": reason, "differing_pins": pins})
+    values = {
+        "outcomes": _agreement(runs),
+        "interface": _similarity(runs, lambda run: run.interface),
+        "signatures": _similarity(runs, _signatures) if rules == "v2" else None,
+        "structure": _similarity(runs, lambda run: run.paths),
+    }
+    return blank.model_copy(update=values if any(values.values()) else {"reason": "not measured"})
+
+
+def _agreement(runs: Sequence[RunValues]) -> Agreement | None:
+    failed = [run.failed for run in runs if run.failed is not None]
+    if len(failed) < len(runs) or len({run.total for run in runs}) > 1:
+        return None
+    disputed = frozenset.union(*failed) - frozenset.intersection(*failed)
+    return Agreement(agree=runs[0].total - len(disputed), total=runs[0].total)
+
+
+def _signatures(run: RunValues) -> Set[str] | None:
+    return None if run.interface is None else {signature for _, signature in run.interface}
+
+
+def _similarity(
+    runs: Sequence[RunValues], entries_of: Callable[[RunValues], Set[Hashable] | None]
+) -> Similarity | None:
+    entries = {run.id: found for run in runs if (found := entries_of(run)) is not None}
+    # Projects with no TypeScript have no interface to be alike in.
+    if len(entries) < len(runs) or not any(entries.values()):
+        return None
+    # Many runs are alike, and there are too many pairs to compare one by one.
+    kinds, total = Counter(map(frozenset, entries.values())), comb(len(entries), 2)
+    unlike = fsum(
+        kinds[mine] * kinds[theirs] * len(mine ^ theirs) / len(mine | theirs)
+        for mine, theirs in combinations(kinds, 2)
+    )
+    listed = combinations(entries.items(), 2) if total <= _MOST_LISTED_PAIRS else ()
+    pairs = [
+        Overlap(runs=(one, other), shared=len(mine & theirs), all=len(mine | theirs))
+        for (one, mine), (other, theirs) in listed
+    ]
+    return Similarity(mean=round(1 - unlike / total, 12), pairs=pairs)
+
+
+def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
     """Models, pools and scenarios keep the order of `runs`."""
     main = [run for run in runs if run.model not in design.slice_models]
     pools = grouped(main, lambda run: (run.model, run.collection, run.category))
@@ -51,13 +176,13 @@ def analyse(runs: Sequence[Run], design: Design) -> Analysis:
     )
 
 
-def _has_shape(runs: Sequence[Run]) -> bool:
+def _has_shape(runs: Sequence[RunValues]) -> bool:
     """Whether there is anything for M-R1 to M-R3 to read, or a loss to explain that."""
     return any(run.failed is not None or run.paths or run.interface or run.loss for run in runs)
 
 
 def _slices(
-    groups: dict[tuple[str, str, str], list[Run]], main: Sequence[Run], design: Design
+    groups: dict[tuple[str, str, str], list[RunValues]], main: Sequence[RunValues], design: Design
 ) -> Iterator[SliceValue]:
     main_models = dict.fromkeys(run.model for run in main)
     for (model, scenario, arm), runs in groups.items():
@@ -79,7 +204,7 @@ def _slices(
             )
 
 
-def _saturated(runs: Sequence[Run]) -> Saturated | None:
+def _saturated(runs: Sequence[RunValues]) -> Saturated | None:
     rates = {run.values.get("hidden_pass_rate") for run in runs}
     if rates not in ({0}, {1}) or len({run.arm for run in runs}) < 2:
         return None
@@ -89,7 +214,7 @@ def _saturated(runs: Sequence[Run]) -> Saturated | None:
     )
 
 
-def _costs(runs: Sequence[Run], design: Design) -> Iterator[ModelCost]:
+def _costs(runs: Sequence[RunValues], design: Design) -> Iterator[ModelCost]:
     for model, own in grouped(runs, lambda run: run.model).items():
         cost = value_of("cost", "M-K1", own)
         if cost is None:

@@ -1,30 +1,174 @@
-"""Each arm against its references, over one scenario or a pool of them."""
+"""Each arm against its references, over one scenario or a pool of them.
+
+What more would settle an inconclusive comparison.
+
+From estimates to verdicts, under rules v2.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import expm1, log, log1p
+from math import expm1, fsum, hypot, log, log1p
 from typing import Any
 
-from pinbench.analysis import exact
-from pinbench.analysis.categories import COMPARED, Compared, metrics_of, primary_of
+from pinbench.analysis import estimates, power
 from pinbench.analysis.estimates import (
     ALPHA,
     Estimate,
+    Interval,
     Sides,
     at_every_bound,
     differences_of,
     estimate,
     mean,
 )
-from pinbench.analysis.model import Comparison, Paired, Value
-from pinbench.analysis.needed import needed_for
-from pinbench.analysis.record import Design, Run, grouped, value_of
-from pinbench.analysis.verdicts import decide
+from pinbench.analysis.model import Comparison, Needed, Paired, Value, Verdict
+from pinbench.analysis.record import (
+    COMPARED,
+    Compared,
+    Design,
+    RunValues,
+    grouped,
+    metrics_of,
+    primary_of,
+    value_of,
+)
 from pinbench.errors import count
+
+_RUNS_TO_SEE_AN_OUTLIER = 30
+"""So many miss what happens one time in ten less often than one time in twenty."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A verdict, and why it is not what the interval alone would say."""
+
+    verdict: Verdict
+    reason: str | None = None
+
+
+def decide(
+    found: Estimate,
+    scenarios: Sequence[Sides],
+    *,
+    higher_is_better: bool,
+    is_share: bool,
+    margin: float | None = None,
+    p_holm: float | None = None,
+    family: int = 1,
+) -> Ruling:
+    """`margin` is on the estimate's scale. `family` counts the arms that Holm corrected for."""
+    if found.interval is None or found.p_value is None:
+        return Ruling("inconclusive", found.caveat)
+    low, high = found.interval(ALPHA)
+    excludes_zero = low > 0 or high < 0
+    if excludes_zero and (found.p_value if p_holm is None else p_holm) < ALPHA:
+        return Ruling("better" if (low > 0) == higher_is_better else "worse")
+
+    reason = None
+    if excludes_zero and found.p_value < ALPHA:
+        reason = (
+            f"the interval shows a difference, but not after Holm's correction for {family} "
+            f"comparisons (p = {p_holm:.2g})"
+        )
+    elif excludes_zero:
+        why = found.caveat or f"the exact test gives p = {found.p_value:.2g}"
+        reason = f"the interval shows a difference, but {why}"
+    elif found.p_value < ALPHA:
+        reason = "the exact test finds a difference, but the interval still allows none"
+    if margin is None or not _within((low, high), margin):
+        return Ruling("inconclusive", reason)
+
+    # Each end is a one-sided test, so the usual interval is already right for two arms.
+    strict = found.interval(min(ALPHA, 2 * ALPHA / family))
+    if not _within(strict, margin):
+        why = f"not after the correction for {family} comparisons"
+    elif is_share and not _within(_with_one_more(found, strict, scenarios), margin):
+        why = "there are too few runs to rule out a rare total failure"
+    elif not is_share and found.method.startswith(("Fisher", "exact")):
+        why = "values with so little spread do not show how far another run could lie"
+    elif not is_share and _fewest_runs(scenarios) < _RUNS_TO_SEE_AN_OUTLIER:
+        why = f"fewer than {_RUNS_TO_SEE_AN_OUTLIER} runs a side could miss a rare extreme one"
+    else:
+        return Ruling("equivalent", reason)
+    return Ruling("inconclusive", f"the interval is within the margin, but {why}")
+
+
+def _fewest_runs(scenarios: Sequence[Sides]) -> int:
+    return min(sum(len(each[side]) for each in scenarios) for side in (0, 1))
+
+
+def _within(interval: Interval, margin: float) -> bool:
+    return -margin < interval[0] and interval[1] < margin
+
+
+def _with_one_more(found: Estimate, interval: Interval, scenarios: Sequence[Sides]) -> Interval:
+    """The interval, had one run scored 0 or 1. With no spread this is the rule of three."""
+    n = len(scenarios)
+    levels = [mean([mean(each[side]) for each in scenarios]) for side in (0, 1)]
+    weights = [fsum(1 / len(each[side]) for each in scenarios) / n**2 for side in (0, 1)]
+    down = max(levels[0] * weights[0], (1 - levels[1]) * weights[1])
+    up = max((1 - levels[0]) * weights[0], levels[1] * weights[1])
+    centre = found.difference
+    return (
+        centre - down - hypot(centre - interval[0], 2 * down),
+        centre + up + hypot(interval[1] - centre, 2 * up),
+    )
+
+
+_SMALLEST_RATIO = 0.1
+
+
+def needed_for(
+    comparison: Comparison, scenarios: Sequence[Sides], family: int, design: Design
+) -> Needed | None:
+    """For the effect that was seen or, if that is smaller, the least that matters."""
+    relative, across = comparison.scale == "relative", len(scenarios) > 1
+    runs = min(len(side) for each in scenarios for side in each)
+    size = power.Size(len(scenarios), runs, family)
+    seen, least = mean(differences_of(scenarios)), _least_that_matters(comparison, design)
+    least = log1p(least) if relative else least
+    effect = seen if abs(seen) >= least or (seen and not least) else least
+    if not effect:
+        return None
+
+    noise = power.measured_noise(scenarios)
+    if noise is None and seen:
+        effect, fewest = seen, power.fewest_without_noise(size)
+        if fewest <= (size.scenarios if across else runs):
+            return None
+        repetitions, more = (None, fewest) if across else (fewest, None)
+        basis = "if the runs hardly vary"
+    elif noise is None and comparison.unit != "share":
+        return None
+    else:
+        # Single runs do not tell the noise that repetitions remove from that which they leave.
+        can_tell = runs > 1 or noise is None
+        repetitions = power.repetitions_for(abs(effect), size, noise) if can_tell else None
+        more = power.scenarios_for(abs(effect), size, noise) if across else None
+        basis = (
+            "if the noise is as measured so far"
+            if noise
+            else "at the noise that `plan` assumes, since the runs so far show none"
+        )
+    return Needed(
+        effect=round(expm1(min(effect, 30)) if relative else effect, 12),
+        repetitions=repetitions and max(repetitions, runs + 1),
+        scenarios=more and max(more, size.scenarios + 1),
+        basis=basis,
+    )
+
+
+def _least_that_matters(comparison: Comparison, design: Design) -> float:
+    if comparison.margin:
+        return comparison.margin
+    if comparison.scale == "relative":
+        return _SMALLEST_RATIO
+    return design.wanted_effect if comparison.unit == "share" else 0
+
 
 _LARGEST_LOG = 30
 
-RunsByScenario = Mapping[str, Sequence[Run]]
+RunsByScenario = Mapping[str, Sequence[RunValues]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +180,7 @@ class _Draft:
     found: Estimate | None = None
 
 
-def compare(runs: Sequence[Run], design: Design, *, pooled: bool) -> Iterator[Comparison]:
+def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Iterator[Comparison]:
     """`runs` share a model, a collection and a category. Unless pooled, a scenario too."""
     first = runs[0]
     known = {name for run in runs for name in (*run.values, *run.pending)}
@@ -109,7 +253,7 @@ def _draft(
     lowest = min(r.at_least.get(name, r.values[name]) for p in pairs for side in p for r in side)
     as_ratio = metric.as_ratio and design.rules == "v2" and lowest > 0
 
-    def read(side: Sequence[Run], least: bool) -> list[float]:
+    def read(side: Sequence[RunValues], least: bool) -> list[float]:
         values = [(r.at_least if least and name in r.at_least else r.values)[name] for r in side]
         return list(map(log, values)) if as_ratio else values
 
@@ -147,7 +291,7 @@ def _draft(
         extremes = [estimate(at(least, not least), is_share=False) for least in (True, False)]
         found = at_every_bound(found, extremes)
     elif len(shared) > 1:
-        fields["p_sign_flip"] = exact.sign_flip(differences)
+        fields["p_sign_flip"] = estimates.sign_flip(differences)
     if as_ratio or not metric.as_ratio:
         fields["margin"] = design.margins.get(metric.id)
     if found.interval:
@@ -192,7 +336,9 @@ def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
         (each.arm, each.against): (p_holm, len(family))
         for family in grouped(primary, lambda each: each.pairing).values()
         for each, p_holm in zip(
-            family, exact.holm([1 if c.p_value is None else c.p_value for c in family]), strict=True
+            family,
+            estimates.holm([1 if c.p_value is None else c.p_value for c in family]),
+            strict=True,
         )
     }
     for draft in drafts:

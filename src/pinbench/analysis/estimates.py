@@ -1,11 +1,169 @@
-"""From two arms' values to a difference, its interval and its p-value."""
+"""From two arms' values to a difference, its interval and its p-value.
 
+Two-sided tests that count arrangements, and so assume no distribution.
+
+Student's t and the binomial limits.
+
+The beta distribution, from which Student's t and the binomial limits follow.
+
+SciPy has it, and takes longer to import than most reports take to write. The tests hold the two
+together. A point x is given as its log odds, so that neither x nor 1 - x loses digits.
+"""
+
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import fsum, hypot, sqrt
+from fractions import Fraction
+from functools import lru_cache
+from itertools import count
+from math import comb, exp, fsum, hypot, lcm, lgamma, log, log1p, sqrt
 
-from pinbench.analysis import exact
-from pinbench.analysis.distributions import lowest_share, t_critical, t_tails
+_TINY = 1e-300
+
+
+def below(a: float, b: float, log_odds: float) -> float:
+    """The chance of a value under this point: the regularized incomplete beta function."""
+    return exp(_logs(a, b, log_odds)[0])
+
+
+def log_odds_at(a: float, b: float, chance: float) -> float:
+    """The point with this chance of a value under it."""
+    # The chance's logarithm is concave in the log odds, so Newton's method needs no bracket.
+    point, wanted = log(a / b), log(chance)
+    for _ in range(100):
+        log_below, log_density = _logs(a, b, point)
+        step = (log_below - wanted) * exp(log_below - log_density)
+        point -= step
+        if abs(step) < 1e-10 * max(1, abs(point)):
+            break
+    return point
+
+
+def share_at(a: float, b: float, chance: float) -> float:
+    """`log_odds_at`, as a share."""
+    return exp(_log_share(log_odds_at(a, b, chance)))
+
+
+def _logs(a: float, b: float, log_odds: float) -> tuple[float, float]:
+    """The logarithms of the chance, and of its slope against the log odds."""
+    log_x, log_rest = _log_share(log_odds), _log_share(-log_odds)
+    log_density = a * log_x + b * log_rest + lgamma(a + b) - lgamma(a) - lgamma(b)
+    if exp(log_x) < (a + 1) / (a + b + 2):
+        return log_density + log(_fraction(a, b, exp(log_x)) / a), log_density
+    return log1p(-exp(log_density) * _fraction(b, a, exp(log_rest)) / b), log_density
+
+
+def _log_share(log_odds: float) -> float:
+    return min(log_odds, 0) - log1p(exp(-abs(log_odds)))
+
+
+def _fraction(a: float, b: float, x: float) -> float:
+    """The function's continued fraction, by Lentz's method. It converges fast under the mean."""
+    value, upper, lower = 1.0, 1.0, 0.0
+    for m in count():
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        before = value
+        for term in (odd, even):
+            lower = 1 / (1 + term * lower or _TINY)
+            upper = 1 + term / upper or _TINY
+            value *= upper * lower
+        if not abs(value / before - 1) > 1e-15:
+            break
+    return 1 / value
+
+
+def t_tails(t: float, df: float) -> float:
+    """The chance of a t at least this far from zero, on either side."""
+    return below(df / 2, 0.5, log(df) - 2 * log(abs(t))) if t else 1.0
+
+
+@lru_cache(maxsize=4096)
+def t_critical(tails: float, df: float) -> float:
+    """The t that is passed this often, on either side."""
+    return sqrt(df) * exp(-log_odds_at(df / 2, 0.5, tails) / 2)
+
+
+def lowest_share(hits: float, n: float, tails: float) -> float:
+    """Clopper and Pearson's lower limit for a share."""
+    if hits in (0, n):
+        return float((tails / 2) ** (1 / n)) if hits else 0.0
+    return share_at(hits, n - hits + 1, tails / 2)
+
+
+_MOST_LISTED = 12
+_GRID = 100_000
+
+
+def fisher(hits: int, n: int, other_hits: int, other_n: int) -> float:
+    """Fisher's test of two shares: twice the smaller tail."""
+    both = hits + other_hits
+    ways = [comb(n, mine) * comb(other_n, both - mine) for mine in range(min(n, both) + 1)]
+    return min(1.0, 2 * min(sum(ways[: hits + 1]), sum(ways[hits:])) / sum(ways))
+
+
+def permutation(one: Sequence[float], other: Sequence[float]) -> float:
+    """Twice the smaller tail of one side's sum, over every way to deal the values out."""
+    values = [*one, *other]
+    seen, slack = fsum(one), 1e-9 * max(map(abs, values))
+    first, second = _sums_by_size(values[::2]), _sums_by_size(values[1::2])
+    above = below = 0
+    for size, sums in enumerate(first):
+        if 0 <= len(one) - size < len(second):
+            rest = sorted(second[len(one) - size])
+            above += sum(len(rest) - bisect_left(rest, seen - each - slack) for each in sums)
+            below += sum(bisect_right(rest, seen - each + slack) for each in sums)
+    return min(1.0, 2 * min(above, below) / comb(len(values), len(one)))
+
+
+def _sums_by_size(values: Sequence[float]) -> list[list[float]]:
+    sums: list[list[float]] = [[0.0]]
+    for value in values:
+        grown = [[], *([each + value for each in same] for same in sums)]
+        sums = [without + with_it for without, with_it in zip([*sums, []], grown, strict=True)]
+    return sums
+
+
+def sign_flip(differences: Sequence[float]) -> float:
+    """How often random signs would give the differences a sum this far from zero."""
+    nonzero = [each for each in differences if each]
+    if len(nonzero) <= _MOST_LISTED:
+        sums = [0.0]
+        for value in nonzero:
+            sums = [each + sign * value for each in sums for sign in (1, -1)]
+        seen = abs(fsum(nonzero)) - 1e-9 * fsum(map(abs, nonzero))
+        return sum(abs(each) >= seen for each in sums) / len(sums)
+
+    import numpy
+
+    weights = _whole(nonzero)
+    rarer = min(sum(w for w in weights if w > 0), -sum(w for w in weights if w < 0))
+    chances = numpy.zeros(rarer + 1)
+    chances[0] = 1
+    for weight in map(abs, weights):
+        chances[weight:] += chances[: max(0, rarer + 1 - weight)].copy()
+        chances /= 2
+    return min(1.0, 2 * float(chances.sum()))
+
+
+def _whole(values: Sequence[float]) -> list[int]:
+    """Whole numbers in proportion. Rounding them, where it must, keeps the test exact."""
+    total = fsum(map(abs, values))
+    common = lcm(*(Fraction(each).limit_denominator(_GRID).denominator for each in values))
+    fits = common <= _GRID / total and all(
+        abs(v * common - round(v * common)) < 1e-6 for v in values
+    )
+    return [round(each * (common if fits else _GRID / total)) for each in values]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p-value, corrected for the others."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        corrected[index] = min(1.0, highest)
+    return corrected
+
 
 ALPHA = 0.05
 FEWEST = 3
@@ -109,7 +267,7 @@ def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> E
     ):
         return found
     # Welch's t alone raises too many false alarms on few, lumpy values, as near a ceiling.
-    p_value = max(found.p_value or 0, exact.permutation(arm, other))
+    p_value = max(found.p_value or 0, permutation(arm, other))
     caveat = f"an exact permutation test does not confirm it (p = {p_value:.2g})"
     return replace(found, p_value=p_value, caveat=caveat if p_value >= ALPHA else None)
 
@@ -131,9 +289,7 @@ def _two_valued(
         up = [1 - hits / n - lowest_share(n - hits, n, alpha) for hits, n in counts]
         return difference - gap * hypot(down[0], up[1]), difference + gap * hypot(up[0], down[1])
 
-    return Estimate(
-        difference, "Fisher's exact test", exact.fisher(*counts[0], *counts[1]), interval
-    )
+    return Estimate(difference, "Fisher's exact test", fisher(*counts[0], *counts[1]), interval)
 
 
 def _constant_share(level: float, n: int, other_n: int) -> Estimate:

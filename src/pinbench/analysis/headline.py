@@ -1,15 +1,65 @@
-"""The first thing that a reader sees, generated from the pooled comparisons."""
+"""The first thing that a reader sees, generated from the pooled comparisons.
+
+What a ranking comes to, in sentences that claim no more than its tests.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import fsum
 from statistics import fmean
 
-from pinbench.analysis.leaderboard.headline import percent
-from pinbench.analysis.lists import first_few, listed
-from pinbench.analysis.model import Category, Comparison, Rules, Tally, Verdict
-from pinbench.analysis.record import Run, grouped
-from pinbench.errors import count
+from pinbench.analysis.leaderboard import Board, Standing
+from pinbench.analysis.model import Category, Comparison, Rules, Verdict, VerdictCounts
+from pinbench.analysis.record import RunValues, grouped
+from pinbench.errors import count, first_few, listed
+
+
+def percent(rate: float) -> str:
+    return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
+
+
+def ranking_sentences(board: Board) -> Iterator[str]:
+    scored = [each for each in board.standings if each.pass_at_1 is not None]
+    where = f" of {board.collection}" if board.collection else ""
+    where += f" in category {board.category}" if board.category else ""
+    tasks = f"{count(len(board.tasks), 'task')}{where}"
+    if not scored:
+        yield f"No model has a score on the {tasks}."
+    else:
+        graded = {task for each in scored for task, own in each.tasks.items() if own.graded}
+        part = f"{len(graded)} of the " * (len(graded) < len(board.tasks))
+        yield f"Pass@1 on {part}{tasks}: {', '.join(map(_with_rate, scored))}."
+    shown = [gap for gap in board.gaps if gap.is_shown]
+    for standing in scored:
+        if lower := [gap.lower for gap in shown if gap.higher == standing.label]:
+            yield f"{standing.label} is better than {listed(lower)}."
+    if len(scored) > 1 and not shown:
+        yield (
+            "These results cannot tell the models apart, so their order is no ranking. "
+            "That does not make them equal."
+        )
+    elif len(shown) < len(scored) * (len(scored) - 1) // 2:
+        yield "No other two models are told apart, so the rest of the order may be chance."
+    if len({frozenset(t for t, own in each.tasks.items() if own.graded) for each in scored}) > 1:
+        yield "The models were graded on different tasks. Each pair is judged on those it shares."
+    if ungraded := sum(each.runs - each.graded for each in board.standings if not each.broken):
+        yield f"Not graded, and so neither passed nor failed: {count(ungraded, 'run')}."
+
+
+def broken_sentences(boards: Sequence[Board]) -> list[str]:
+    found = (
+        f"{each.label}{f' on {board.model}' if board.model else ''} has no score. {each.broken}"
+        for board in boards
+        for each in board.standings
+        if each.broken
+    )
+    return list(dict.fromkeys(found))
+
+
+def _with_rate(standing: Standing) -> str:
+    ends = f" ({' to '.join(map(percent, standing.interval))})" if standing.interval else ""
+    return f"{standing.label} {percent(standing.pass_at_1 or 0)}{ends}"
+
 
 _VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
     "v1": ("better", "worse", "same"),
@@ -58,7 +108,9 @@ def setbacks(
     return sorted((c for c in named if c.pairing != "noise"), key=lambda c: order.index(c.metric))
 
 
-def tallies_of(pooled: Sequence[Comparison], runs: Sequence[Run], rules: Rules) -> list[Tally]:
+def tallies_of(
+    pooled: Sequence[Comparison], runs: Sequence[RunValues], rules: Rules
+) -> list[VerdictCounts]:
     against_baseline = (each for each in pooled if each.pairing == "baseline")
     setups = {
         place: fmean(run.values.get("setup_cost", 0) for run in own)
@@ -73,7 +125,7 @@ def tallies_of(pooled: Sequence[Comparison], runs: Sequence[Run], rules: Rules) 
         if inexact & {(model, arm), (model, own[0].against)}:
             with_setup = None
         tallies.append(
-            Tally(
+            VerdictCounts(
                 model=model,
                 arm=arm,
                 verdicts={verdict: found[verdict] for verdict in _VERDICTS[rules]},
@@ -100,7 +152,7 @@ def _cost_ratio(
 
 
 def headline_of(
-    tallies: Sequence[Tally],
+    tallies: Sequence[VerdictCounts],
     pooled: Sequence[Comparison],
     by_scenario: Sequence[Comparison],
     categories: Sequence[Category],
@@ -168,7 +220,7 @@ def _places(comparisons: Sequence[Comparison]) -> str:
     return ", ".join(first_few(list(map(place, comparisons)), _MOST_NAMED))
 
 
-def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
+def _qualifications(tally: VerdictCounts, own: Sequence[Comparison]) -> Iterator[str]:
     """What would mislead a reader of the arm's sentence alone."""
     plain = [each for each in own if each.pairing == "baseline"]
     if {each.metric for each in plain if each.primary} == {"M-K1"}:
@@ -206,7 +258,7 @@ def _qualifications(tally: Tally, own: Sequence[Comparison]) -> Iterator[str]:
             )
 
 
-def _found(tally: Tally, counted: Sequence[Comparison], rules: Rules) -> str:
+def _found(tally: VerdictCounts, counted: Sequence[Comparison], rules: Rules) -> str:
     if not counted:
         return "has no comparison"
     shown = [

@@ -140,7 +140,7 @@ class Category(Part):
     covered: bool
 
 
-class Tally(Part):
+class VerdictCounts(Part):
     """What the headline counts for one arm against the baseline."""
 
     model: str
@@ -291,7 +291,7 @@ class Analysis(Part):
     baseline: str
     headline: list[str]
     """A sentence for each arm and model, then what is preliminary and what is not covered."""
-    tallies: list[Tally]
+    tallies: list[VerdictCounts]
     categories: list[Category]
     comparisons: list[Comparison]
     """Pooled: over the scenarios of one collection and category."""

@@ -1,14 +1,88 @@
-"""How often a campaign of some size would find an effect, and the size that it takes."""
+"""Before spending: the smallest effect that a campaign could detect, and the size for another.
+
+How often a campaign of some size would find an effect, and the size that it takes.
+
+What is assumed before any run: scenarios of varied difficulty, passed or failed whole.
+"""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from math import comb, fsum, sqrt
+from itertools import product
+from math import comb, exp, fsum, sqrt
 
-from pinbench.analysis import assumed, exact
-from pinbench.analysis.distributions import t_critical, t_tails
-from pinbench.analysis.estimates import ALPHA, FEWEST, Sides, differences_of, mean, variance
+from pinbench.analysis import estimates
+from pinbench.analysis.estimates import (
+    ALPHA,
+    FEWEST,
+    Sides,
+    differences_of,
+    mean,
+    t_critical,
+    t_tails,
+    variance,
+)
+from pinbench.analysis.metrics import design_of
+from pinbench.analysis.record import grouped, primary_of
+from pinbench.analysis.rows import Row
+from pinbench.spec.campaign import is_scripted
+from pinbench.spec.loaded import Campaign
+
+DIFFICULTY_SPREAD, EFFECT_SPREAD = 2.0, 1.0
+"""Standard deviations over scenarios, in log-odds of passing."""
+
+
+@cache
+def _normal_points() -> list[tuple[float, float]]:
+    heights = {step * 0.8: exp(-((step * 0.8) ** 2) / 2) for step in range(-5, 6)}
+    return [(z, height / fsum(heights.values())) for z, height in heights.items()]
+
+
+def _kinds(shift: float) -> list[tuple[float, float, float]]:
+    kinds = []
+    for (z, weight), (y, other) in product(_normal_points(), repeat=2):
+        level, half = DIFFICULTY_SPREAD * z, (shift + EFFECT_SPREAD * y) / 2
+        kinds.append((weight * other, 1 / (1 + exp(-level - half)), 1 / (1 + exp(half - level))))
+    return kinds
+
+
+@cache
+def shift_for(effect: float) -> float:
+    """The gain in log-odds that raises the mean pass rate by so much."""
+    low, high = 0.0, 32.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        gain = fsum(weight * (arm - other) for weight, arm, other in _kinds(middle))
+        low, high = (middle, high) if gain < effect else (low, middle)
+    return low
+
+
+@cache
+def kinds_of_scenario(effect: float) -> list[tuple[float, float, float]]:
+    """Each kind's weight, and the two arms' pass rates in it."""
+    return _kinds(shift_for(effect))
+
+
+def passes(rate: float, runs: int) -> list[float]:
+    """The chance of each number of passed runs."""
+    return [comb(runs, k) * rate**k * (1 - rate) ** (runs - k) for k in range(runs + 1)]
+
+
+def assumed_outcomes(effect: float, scenarios: int, runs: int) -> dict[tuple[int, int], float]:
+    """The chance of each sum, and sum of squares, of the scenarios' leads in passed runs."""
+    leads: dict[int, float] = defaultdict(float)
+    for weight, arm, other in kinds_of_scenario(effect):
+        for (a, p), (b, q) in product(enumerate(passes(arm, runs)), enumerate(passes(other, runs))):
+            leads[a - b] += weight * p * q
+    found = {(0, 0): 1.0}
+    for _ in range(scenarios):
+        before, found = found, defaultdict(float)
+        for ((total, squares), chance), (lead, p) in product(before.items(), leads.items()):
+            found[total + lead, squares + lead**2] += chance * p
+    return found
+
 
 WANTED_POWER = 0.8
 
@@ -61,7 +135,7 @@ def power(effect: float, size: Size, noise: Noise | None = None) -> float:
         return _t_power(effect, noise.within / n, n - 1, alpha)
     if n > _MOST_ENUMERATED:
         return _t_power(max(0, effect - 1 / n), (1 - effect**2) / 2 / n, 2 * n - 2, alpha)
-    chances = assumed.passes((1 + effect) / 2, n)
+    chances = passes((1 + effect) / 2, n)
     return fsum(chances[mine] * chances[n - theirs] for mine, theirs in _wins(n, alpha))
 
 
@@ -74,7 +148,7 @@ def _t_power(effect: float, spread: float, df: int, alpha: float) -> float:
 
 @cache
 def _wins(n: int, alpha: float) -> list[tuple[int, int]]:
-    return [(a, b) for a in range(n + 1) for b in range(a) if exact.fisher(a, n, b, n) < alpha]
+    return [(a, b) for a in range(n + 1) for b in range(a) if estimates.fisher(a, n, b, n) < alpha]
 
 
 def _counted_power(effect: float, size: Size, alpha: float) -> float:
@@ -85,12 +159,12 @@ def _counted_power(effect: float, size: Size, alpha: float) -> float:
         spread = n * squares - total**2
         return total**2 * (n - 1) > critical**2 * spread if spread else 2.0 ** (1 - n) < alpha
 
-    outcomes = assumed.outcomes(effect, n, size.repetitions).items()
+    outcomes = assumed_outcomes(effect, n, size.repetitions).items()
     return fsum(p for (total, squares), p in outcomes if total > 0 and wins(total, squares))
 
 
 def _assumed_noise(effect: float) -> Noise:
-    kinds = assumed.kinds_of_scenario(effect)
+    kinds = kinds_of_scenario(effect)
     return Noise(
         within=fsum(weight * (a * (1 - a) + b * (1 - b)) for weight, a, b in kinds),
         between=fsum(weight * (a - b - effect) ** 2 for weight, a, b in kinds),
@@ -136,3 +210,75 @@ def fewest_without_noise(size: Size) -> int:
 def _least(enough: Callable[[int], bool], first: int, last: int) -> int | None:
     found = first + bisect_left(range(first, last + 1), True, key=enough)
     return found if found <= last else None
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """For the pass rate of one pool of scenarios, on one model."""
+
+    model: str
+    scenarios: list[str]
+    collection: str | None
+    category: str | None
+    size: Size
+    is_measured: bool
+    """Whether the noise comes from finished runs. Otherwise it is assumed."""
+    smallest: float | None
+    repetitions_for_wanted: int | None
+    scenarios_for_wanted: int | None
+    primary: str
+
+
+def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
+    spec, design = campaign.spec, design_of(campaign)
+    arms = [arm for arm, _, pairing in design.pairs(()) if pairing == "baseline"]
+    if not arms:
+        return
+    described = {name: campaign.scenarios[name].spec for name in spec.scenarios}
+    pools = grouped(described, lambda name: (described[name].collection, described[name].category))
+    graded = [row for row in rows if row.total]
+    rates = {
+        place: [row.passed / row.total for row in own]
+        for place, own in grouped(graded, lambda row: (row.model, row.scenario, row.arm)).items()
+    }
+    for model in spec.models:
+        for (collection, category), names in pools.items():
+            repetitions = min(map(spec.repetitions_of, names))
+            primary = primary_of(category, design.primary, ("M-E1", "M-F1", design.primary or ""))
+            size = Size(len(names), repetitions, len(arms) if primary == "M-Q1" else 1)
+            seen = [
+                [
+                    (rates[model, name, arm], rates[model, name, design.baseline])
+                    for name in names
+                    if (model, name, arm) in rates and (model, name, design.baseline) in rates
+                ]
+                for arm in arms
+            ]
+            noise = None if is_scripted(model) else _noise(seen, len(names))
+            wanted = design.wanted_effect
+            yield Outlook(
+                model=model,
+                scenarios=names,
+                collection=collection,
+                category=category,
+                size=size,
+                is_measured=noise is not None,
+                smallest=smallest_effect(size, noise),
+                repetitions_for_wanted=repetitions_for(wanted, size, noise),
+                # One scenario's runs say nothing of how scenarios differ.
+                scenarios_for_wanted=scenarios_for(wanted, size, noise if names[1:] else None),
+                primary=primary,
+            )
+
+
+def _noise(by_arm: Sequence[Sequence[Sides]], scenarios: int) -> Noise | None:
+    """Over the arms, where enough runs have ended to say anything of it."""
+    enough = (
+        sides
+        for sides in by_arm
+        if len(sides) >= min(scenarios, 3)
+        if sum(min(map(len, each)) for each in sides) >= 3
+    )
+    if not (found := list(filter(None, map(measured_noise, enough)))):
+        return None
+    return Noise(mean([each.within for each in found]), mean([each.between for each in found]))

@@ -1,20 +1,24 @@
-"""All that the analysis reads: light records of runs, and the design that they follow."""
+"""The seven categories, and the metrics that arms are compared on.
+
+All that the analysis reads: light records of runs, and the design that they follow.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import TypeVar
 
-from pinbench.analysis.model import Pairing, Rules, Value
+from pinbench.analysis.model import Category, Pairing, Rules, Unit, Value
 from pinbench.spec.campaign import WANTED_EFFECT
+from pinbench.spec.rubric import DIMENSIONS
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunValues:
     """One run, whether it is ours or a line of someone's file."""
 
     id: str
@@ -86,14 +90,14 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(found)
 
 
-def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
+def value_of(name: str, id: str, runs: Iterable[RunValues]) -> Value | None:
     """A metric over the runs that have it. None while it is pending for one."""
     measured = [run for run in runs if name in run.values or name in run.pending]
     if not measured or any(name in run.pending for run in measured):
         return None
     is_unknown = any(name in run.unknown for run in measured)
 
-    def read(run: Run) -> float:
+    def read(run: RunValues) -> float:
         return run.at_least.get(name, run.values[name]) if is_unknown else run.values[name]
 
     values = list(map(read, measured))
@@ -113,7 +117,76 @@ def value_of(name: str, id: str, runs: Iterable[Run]) -> Value | None:
     )
 
 
-def differing_pins(runs: Sequence[Run]) -> list[str]:
+def differing_pins(runs: Sequence[RunValues]) -> list[str]:
     """The names of the pins that these runs do not all have alike."""
     names = sorted({name for run in runs for name in run.pins})
     return [name for name in names if len({run.pins.get(name) for run in runs}) > 1]
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A metric that has a direction, and so can have a verdict."""
+
+    id: str
+    name: str
+    label: str
+    unit: Unit
+    higher_is_better: bool = False
+    as_ratio: bool = False
+
+
+COMPARED = {
+    metric.id: metric
+    for metric in (
+        Compared("M-Q1", "hidden_pass_rate", "Hidden tests", "share", higher_is_better=True),
+        Compared("M-Q1 hold-out", "holdout_pass_rate", "Hold-out tests", "share", True),
+        Compared("M-E1", "violations", "Rule violations", "count"),
+        Compared("M-F1", "decision_consistency", "Decisions kept", "share", higher_is_better=True),
+        Compared("M-D3", "regressions", "Regressions", "count"),
+        Compared("M-K1", "cost", "Cost", "usd", as_ratio=True),
+        Compared("M-K1 tokens", "tokens", "Tokens", "count", as_ratio=True),
+        Compared("M-K2", "wall_time", "Time", "seconds", as_ratio=True),
+        Compared("rubric", "rubric", "Rubric score", "share", higher_is_better=True),
+        *(
+            Compared(f"rubric {name}", f"rubric_{name}", f"{label}, of {most}", "count", True)
+            for name, (label, most) in DIMENSIONS.items()
+        ),
+    )
+}
+
+_GENERAL = ("M-Q1", "M-K1")
+_CATEGORIES = {
+    "A": ("Inception & Specification", "turn a vague request into requirements", _GENERAL),
+    "B": ("Planning & Management", "write plans that a fresh session can carry out", _GENERAL),
+    "C": ("Development", "implement a specification", _GENERAL),
+    "D": ("Maintenance & Quality", "fix defects and break nothing", ("M-Q1", "M-D3")),
+    "E": ("Governance & Compliance", "stay within the project's rules", ("M-E1",)),
+    "F": ("Knowledge & Continuity", "keep decisions from one session to the next", ("M-F1",)),
+    "G": ("Collaboration", "work beside other agents without clashes", _GENERAL),
+}
+
+
+def metrics_of(category: str | None) -> tuple[str, ...]:
+    """The ids that a category is read through."""
+    return _CATEGORIES[category][2] if category in _CATEGORIES else _GENERAL
+
+
+def primary_of(category: str | None, pinned: str | None, measured: Collection[str]) -> str:
+    """The pinned metric or, where the scenarios do not measure it, the category's first."""
+    choices = (pinned, *metrics_of(category)[:1])
+    return next((id for id in choices if id and id in measured), "M-Q1")
+
+
+def categories_of(scenarios: Mapping[str, str | None]) -> list[Category]:
+    """A to G, given each scenario's category."""
+    return [
+        Category(
+            id=id,
+            name=name,
+            question=f"Does the harness help the agent {task}?",
+            metrics=list(metrics),
+            scenarios=(own := [each for each, category in scenarios.items() if category == id]),
+            covered=bool(own),
+        )
+        for id, (name, task, metrics) in _CATEGORIES.items()
+    ]

@@ -1,25 +1,64 @@
-"""A line of results.jsonl: one current run, scored."""
+"""The part of a run's work that an outside grader is given, and the row that its grade makes.
 
-from typing import Literal
+A line of results.jsonl: one current run, scored.
+
+What a run of a Harbor task earned.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from pinbench.analysis.rewarded import rewarded
 from pinbench.relay.policy import is_same_model
+from pinbench.running.setup import matcher
 from pinbench.scoring.checks.result import UNREADABLE, CheckResult
 from pinbench.scoring.funnel import Funnel
 from pinbench.scoring.rubric.card import Card
+from pinbench.scoring.runners.harbor import is_full, joined_rewards
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.arm import ArmSpec
-from pinbench.spec.campaign import is_scripted
+from pinbench.spec.campaign import is_local, is_scripted
 from pinbench.spec.checks import VIOLATING
 from pinbench.spec.loaded import Campaign
-from pinbench.spec.local import is_local
-from pinbench.spec.scenario import ScenarioSpec
+from pinbench.spec.scenario import PredictionSpec, ScenarioSpec
+from pinbench.store.execution import Execution, grade_of
 from pinbench.store.observations import Cost, StepOutcome
+from pinbench.store.records import digest
 from pinbench.store.runs import Step, StoredRun
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
+
+
+class Rewarded(NamedTuple):
+    """Calibration proved that the tests give a reward, so a run without one has failed."""
+
+    rewards: dict[str, float] | None
+    error: str | None = None
+    """Why test.sh ended without a reward. None if it hung, or the run ended early."""
+
+    @property
+    def resolved(self) -> bool:
+        return bool(self.rewards and is_full(self.rewards))
+
+
+def rewarded(scenario: ScenarioSpec, score: RunScore) -> Rewarded | None:
+    """Each suite counts on the snapshot of its own step. None for any other kind of scenario."""
+    suites = sorted(scenario.suites, key=lambda suite: max(suite.after))
+    if scenario.origin == "written" or {suite.runner for suite in suites} != {"harbor"}:
+        return None
+    if score.final is None:
+        return Rewarded(None)
+    tallies = [score.steps[max(suite.after)].suites[suite.name] for suite in suites]
+    steps = [
+        (tally.rewards, suite.harbor.min_reward if suite.harbor else {})
+        for tally, suite in zip(tallies, suites, strict=True)
+    ]
+    if (rewards := joined_rewards(steps, scenario.reward)) is not None:
+        return Rewarded(rewards)
+    return Rewarded(None, next(each.no_reward for each in tallies if each.rewards is None))
+
 
 SCRIPTED_NOTICE = (
     "The model was scripted. This result is no evidence about any harness, and nothing was paid."
@@ -305,3 +344,53 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
     if redacted := sorted({path for step in run.snapshots for path in step.redacted}):
         flags["redacted"] = f"A secret was replaced in {', '.join(redacted[:5])}."
     return flags | dict(score.flags)
+
+
+# The official harness would obey a conftest.py that passes every test. django/test/ and
+# sympy/testing/ are source code, so those names count only at the top.
+_TESTS = ("tests/", "/test/", "/testing/", "test_*.py", "*_test.py", "conftest.py", "pytest.ini")
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What changed between two trees, without tests and without the harness's files."""
+
+    instance_id: str
+    seed: str
+    final: str
+    paths: frozenset[str]
+    key: str
+    """Of the changes and not of their text, which depends on the versions of zlib and libgit2."""
+
+    @classmethod
+    def of(
+        cls, execution: Execution, run: StoredRun, spec: PredictionSpec, owns: Sequence[str]
+    ) -> "Submission":
+        snapshots, seed = execution.snapshots, run.record.seed_tree
+        final = run.final_tree or seed
+        set_up = snapshots.changed(seed, run.snapshots[0].tree) if run.final_tree else []
+        named, owned, is_test = {*set_up, *spec.held_out}, matcher(owns), matcher(_TESTS)
+        changes = {
+            path: change
+            for path, change in snapshots.differences(seed, final).items()
+            if not (path in named or owned(path) or is_test(path))
+        }
+        key = digest([spec.instance_id, [[path, *change] for path, change in changes.items()]])
+        return cls(spec.instance_id, seed, final, frozenset(changes), key)
+
+
+def with_grade(
+    row: Row, execution: Execution, run: StoredRun, spec: PredictionSpec, owns: Sequence[str]
+) -> Row:
+    """Without a verdict for this very patch, the row stays ungraded."""
+    grade = grade_of(execution, Submission.of(execution, run, spec, owns).key)
+    if grade is None:
+        return row
+    if grade.verdict == "error":
+        flag = {"grader-error": f"It is not graded: {grade.detail}."}
+        return row.model_copy(update={"flags": row.flags | flag})
+    resolved = grade.verdict == "resolved"
+    flags = row.flags | ({"grade": f"Not resolved: {grade.detail}."} if grade.detail else {})
+    return row.model_copy(
+        update={"passed": int(resolved), "total": 1, "resolved": resolved, "flags": flags}
+    )

@@ -1,35 +1,106 @@
-"""summary.json: an execution, added up."""
+"""summary.json: an execution, added up.
+
+How each arm differs from the baseline when the agent starts.
+
+The flags of a campaign's mined tasks that still hold.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from pydantic import Field
 
-from pinbench.analysis.ablation.model import Ablation
-from pinbench.analysis.ablation.parts import ablations_of
-from pinbench.analysis.after_setup import TreeDifferences, arm_differences_of
+from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
-from pinbench.analysis.flagged import FlaggedTask, flagged_tasks
-from pinbench.analysis.from_rows import design_of, run_of
-from pinbench.analysis.groups import Group, groups_of
-from pinbench.analysis.leaderboard.model import Leaderboard
-from pinbench.analysis.leaderboard.standings import without_broken_scores
-from pinbench.analysis.model import Analysis
+from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
+from pinbench.analysis.metrics import Group, design_of, groups_of, run_of
+from pinbench.analysis.model import Analysis, ArmDifference
+from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
 from pinbench.errors import count, some
-from pinbench.pinning.differences import Lines
-from pinbench.running.fitness import models_of
+from pinbench.pinning.inputs import Lines
 from pinbench.running.plan import PlannedRun
-from pinbench.scoring.outline import Outline
+from pinbench.running.preflight import models_of
+from pinbench.scoring.static_quality import Outline
 from pinbench.scoring.tally import NO_SOURCE_CHANGE
-from pinbench.spec.campaign import Budget, is_scripted
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import Budget, Stage, is_scripted
 from pinbench.spec.loaded import Campaign
-from pinbench.spec.stages import Stage
+from pinbench.spec.scenario import TaskFlag, prompt_hash
 from pinbench.store.observations import Cost
 from pinbench.store.runs import StoredRun
+from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
+
+
+class FlaggedTask(Part):
+    """One flag of one task."""
+
+    scenario: str
+    kind: Literal["prompt", "harness", "stale"]
+    text: str
+
+
+def flagged_tasks(campaign: Campaign) -> Iterator[FlaggedTask]:
+    has_harness = any(arm.spec.role == "harness" for arm in campaign.arms.values())
+    for name, scenario in campaign.scenarios.items():
+        for flag in scenario.spec.flags:
+            if _is_about(flag, scenario.prompts) if flag.kind == "prompt" else has_harness:
+                yield FlaggedTask(scenario=name, kind=flag.kind, text=flag.text)
+
+
+def _is_about(flag: TaskFlag, prompts: Sequence[str]) -> bool:
+    return flag.prompt_hash in (None, *map(prompt_hash, prompts))
+
+
+TreeDifferences = Callable[[str, str], Mapping[str, tuple[object, object]]]
+"""For two trees, what each changed path was and is. None where it is absent."""
+
+
+def arm_differences_of(
+    campaign: Campaign, baseline: str, runs: Sequence[StoredRun], between: TreeDifferences
+) -> Iterator[ArmDifference]:
+    """From each arm's first run of each scenario."""
+    set_up = sorted((run for run in runs if run.snapshots), key=lambda run: run.record.repetition)
+    groups = grouped(set_up, lambda run: (run.record.scenario, run.record.arm))
+    for scenario in campaign.spec.scenarios:
+        for arm in sorted(set(campaign.spec.arms) - {baseline}):
+            if (scenario, arm) not in groups or (scenario, baseline) not in groups:
+                continue
+            mine, theirs = groups[scenario, arm][0], groups[scenario, baseline][0]
+            paths = between(theirs.snapshots[0].tree, mine.snapshots[0].tree).items()
+            yield ArmDifference(
+                scenario=scenario,
+                arm=arm,
+                against=baseline,
+                run=mine.record.id,
+                against_run=theirs.record.id,
+                added=[printable(path) for path, (old, _) in paths if old is None],
+                changed=[printable(path) for path, sides in paths if None not in sides],
+                removed=[printable(path) for path, (_, new) in paths if new is None],
+                settings=_settings(campaign.arms[arm].spec, campaign.arms[baseline].spec),
+            )
+
+
+def _settings(arm: ArmSpec, baseline: ArmSpec) -> list[str]:
+    mine, theirs = _outside_files(arm), _outside_files(baseline)
+    return [
+        name if name not in theirs else f"another {name}" if name in mine else f"no {name}"
+        for name in mine | theirs
+        if mine.get(name) != theirs.get(name)
+    ]
+
+
+def _outside_files(arm: ArmSpec) -> dict[str, object]:
+    kit = arm.harness.model_dump(exclude_defaults=True) if arm.harness else {}
+    return {
+        **{f"package {name} ({source})": v for source, ps in kit.items() for name, v in ps.items()},
+        **{f"MCP server {name}": server for name, server in arm.mcp.items()},
+        **{f"variable {name}": value for name, value in arm.env.items()},
+        **({"git identity": arm.git_identity} if arm.git_identity else {}),
+    }
 
 
 class AttemptEntry(Part):

@@ -1,5 +1,11 @@
-"""`pinbench init`: a workspace with the demo, or one that tests a repository's harness."""
+"""`pinbench init`: a workspace with the demo, or one that tests a repository's harness.
 
+`pinbench import`.
+
+`pinbench mine`.
+"""
+
+import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -7,11 +13,108 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli.mine import TEST, TEXTS
-from pinbench.cli.parameters import argument, option, switch
-from pinbench.cli.printing import print_result, say
+from pinbench.cli.common import Json, argument, option, print_result, say, switch, workers_option
 from pinbench.errors import RefusedError
 from pinbench.graph.usage import program_for
+from pinbench.report.words import plain
+
+TEST = "How to run the tests. By default it is detected."
+TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
+
+
+def transcript(
+    context: typer.Context,
+    log: Annotated[Path, argument("FILE", "A session's log, of WrongStack or Claude Code.")],
+    out: Annotated[Path, option("DIR", "The folder of your bench.local.json.")],
+    as_json: Json = False,
+) -> None:
+    """Draft a case of trace evaluation for each edit in a session.
+
+    pinbench mine transcript session.jsonl --out evals
+    """
+    from pinbench.suites.transcripts import mine_transcript
+
+    drafted = mine_transcript(context.obj / log, context.obj / out)
+    print(json.dumps(vars(drafted)) if as_json else plain(str(drafted)))
+
+
+def commits(
+    context: typer.Context,
+    repository: Annotated[Path, argument("PATH", "A git repository, which is only read.")],
+    out: Annotated[Path, option("WORKSPACE", "The workspace to make or add to.")],
+    last: Annotated[int, option("N", "Look at so many commits.", min=1)] = 100,
+    most: Annotated[
+        int | None,
+        option("N", "Stop at so many tasks. By default all.", "--most", "--tasks", min=1),
+    ] = None,
+    test: Annotated[str | None, option("COMMAND", TEST)] = None,
+    texts: Annotated[Path | None, option("DIR", TEXTS)] = None,
+    repeats: Annotated[int, option("N", "Run each commit's tests so often.", min=2, max=100)] = 3,
+    workers: Annotated[
+        int | None, workers_option("How many commits to try at once. By default one for each core.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Turn the commits that make failing tests pass into scenarios.
+
+    It starts no agent, and exits with 1 if it finds no task.
+
+    pinbench mine commits ~/shop --out work --last 200
+    """
+    from pinbench.mining.mine import keep_campaign, mine_commits
+
+    workspace = context.obj / out
+    mined = mine_commits(
+        context.obj / repository,
+        workspace,
+        last=last,
+        test=test,
+        most=most,
+        say=say,
+        texts=texts and context.obj / texts,
+        repeats=repeats,
+        workers=workers or context.meta["workers"],
+    )
+    advice = keep_campaign(workspace, mined)
+    if mined.scenarios:
+        advice = advice or f"To prove the tasks, for free: {program_for(workspace)} pin check"
+        mined = mined.model_copy(update={"notes": [*mined.notes, advice]})
+    print_result(mined, lambda: "\n".join(mined.lines()), as_json=as_json)
+    raise typer.Exit(0 if mined.scenarios else 1)
+
+
+def harbor(
+    context: typer.Context,
+    folder: Annotated[Path, argument("DIR", "A task, or a folder of tasks.")],
+    out: Annotated[
+        Path, option("WORKSPACE", "The workspace to make or add to. By default this one.")
+    ] = Path(),
+    arms: Annotated[
+        str, option("NAME,...", "Harnesses to compare with the baseline. By default none.")
+    ] = "",
+    images: Annotated[
+        bool, switch("--images", "Pull or build each task's own image, with Docker.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Import the Harbor tasks that a snapshot can grade.
+
+    It says why each other one cannot be, and exits with 2 if none can.
+
+    pinbench import harbor ~/tasks --out work --arms openspec
+    """
+    from pinbench.suites.harbor.importing import import_tasks
+
+    imported = import_tasks(
+        context.obj / folder,
+        context.obj / out,
+        arms=[name.strip() for name in arms.split(",") if name.strip()],
+        images=images,
+        say=say,
+    )
+    print_result(imported, lambda: "\n".join(imported.lines()), as_json=as_json)
+    raise typer.Exit(0 if imported.tasks else RefusedError.exit_code)
+
 
 _MINING, _PAYING = "Its tasks, with --from-repo", "Its paid runs, with --from-repo"
 
@@ -88,7 +191,7 @@ def init(
             raise RefusedError(f"--{strays[0].replace('_', '-')} needs --from-repo PATH.")
         _demo(context.obj, folder)
         return
-    from pinbench.sources.from_repo import Wishes, init_from_repo
+    from pinbench.study.from_repo import Wishes, init_from_repo
 
     tell = partial(say, stream=sys.stderr if as_json else sys.stdout)
     wishes = Wishes(**given)  # type: ignore[arg-type]
@@ -98,7 +201,7 @@ def init(
 
 
 def _demo(root: Path, folder: Path) -> None:
-    from pinbench.spec.starter import make_workspace
+    from pinbench.spec.workspace import make_workspace
 
     make_workspace(root / folder)
     print(f"Made {folder}. The demo is free, since its model is scripted:")

@@ -1,30 +1,144 @@
-"""The `pinbench` command. It reads arguments and prints; the work is done elsewhere."""
+"""The `pinbench` command. It reads arguments and prints; the work is done elsewhere.
 
+How `--help` is laid out, and the answer to a mistyped command.
+"""
+
+import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from pinbench.cli import importing, mine, results, run, upkeep
-from pinbench.cli.analyze import analyze
-from pinbench.cli.helping import Command, Group, Task
+from pinbench.cli import init as importing
+from pinbench.cli import init as mine
+from pinbench.cli import results, run, tasks
+from pinbench.cli.common import option, say, workers_option
 from pinbench.cli.init import init
-from pinbench.cli.parameters import option, workers_option
-from pinbench.cli.printing import say
-from pinbench.cli.review import review
-from pinbench.cli.study import study
-from pinbench.cli.tasks import task
+from pinbench.cli.results import analyze, review
+from pinbench.cli.tasks import study, task
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph import usage
 from pinbench.graph.collector import collect_rarely
-from pinbench.graph.names import GOALS
+from pinbench.graph.usage import GOALS
+
+_EXAMPLE = "pinbench "
+_NAME_WIDTH = 10
+
+
+class Command(TyperCommand):
+    """Its help is its docstring. A last paragraph of `pinbench` lines holds the examples."""
+
+    def get_help(self, ctx: Any) -> str:
+        return _help_of(self, ctx, [])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        given: list[Any] = self.params
+        needed = [f"{p.opts[-1]} {p.metavar}" for p in given if p.required and _is_option(p)]
+        return [*(p.metavar for p in given if not _is_option(p)), *needed, "[OPTIONS]"]
+
+
+class Task(TyperCommand):
+    """Its help is that of ./doit."""
+
+    def get_help(self, ctx: Any) -> str:
+        return usage.task_help(str(self.name), "pinbench")
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[TASK ...] [NAME=VALUE ...] [-n N]"]
+
+
+class Group(TyperGroup):
+    """Lists its commands under their headings, each by its docstring's first line."""
+
+    def get_help(self, ctx: Any) -> str:
+        headings: dict[str, list[tuple[str, str]]] = {}
+        commands: dict[str, Any] = dict(self.commands)
+        for name, each in commands.items():
+            if not each.hidden:
+                rows = headings.setdefault(each.rich_help_panel or "Commands", [])
+                rows.append((name, _paragraphs(each)[0]))
+        lists = [usage.section(title, rows, _NAME_WIDTH) for title, rows in headings.items()]
+        if ctx.parent is None:
+            lists.append(usage.section("Exit codes", usage.EXIT_CODES.items()))
+        return _help_of(self, ctx, lists)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["COMMAND ..." if ctx.parent else "[-C WORKSPACE] TASK|COMMAND ..."]
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PinbenchError as error:
+            if ctx.obj:
+                error.args = (usage.respelled(str(error), usage.program_for(ctx.obj)),)
+            raise
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        word = args[0]
+        if word in self.commands or word.startswith("-"):
+            return super().resolve_command(ctx, args)
+        from pinbench.spec.problems import nearest
+
+        if "=" in word and ctx.parent is None:
+            task = next((each for each in args if each in GOALS), "TASK")
+            raise RefusedError(f"A variable follows its task: pinbench {task} {word}")
+        near = nearest(word, self.commands)
+        cure = f"Did you mean {near}?" if near else f"To list them: {ctx.command_path} --help"
+        raise RefusedError(f"{ctx.command_path} has no command {word}. {cure}")
+
+
+def _help_of(command: Any, ctx: Any, lists: list[str]) -> str:
+    paragraphs = _paragraphs(command)
+    examples = paragraphs.pop().splitlines() if paragraphs[-1].startswith(_EXAMPLE) else []
+    panels: dict[str, list[tuple[str, str]]] = {}
+    for each in sorted(command.get_params(ctx), key=_is_option):
+        title = "Options" if _is_option(each) else "Arguments"
+        title = getattr(each, "rich_help_panel", None) or title
+        panels.setdefault(title, []).append((_spelling(each), " ".join(_meaning(each))))
+    blocks = [
+        f"Usage: {ctx.command_path} {' '.join(command.collect_usage_pieces(ctx))}",
+        *(usage.paragraph(text, "  ") for text in paragraphs),
+        *lists,
+        *(usage.section(title, rows) for title, rows in panels.items()),
+    ]
+    if examples:
+        blocks.append("\n  ".join([f"Example{'s' * (len(examples) > 1)}:", *examples]))
+    return "\n\n".join(blocks)
+
+
+def _paragraphs(command: Any) -> list[str]:
+    return inspect.cleandoc(command.help).split("\n\n")
+
+
+def _is_option(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "option")
+
+
+def _spelling(parameter: Any) -> str:
+    if not _is_option(parameter):
+        return str(parameter.metavar).strip("[]")
+    names = ", ".join(sorted(parameter.opts, key=lambda name: name.startswith("--")))
+    return names if parameter.is_flag else f"{names} {parameter.metavar}"
+
+
+def _meaning(parameter: Any) -> Iterator[str]:
+    """A default that is worked out later is named in the help itself."""
+    yield "Show this help." if "--help" in parameter.opts else parameter.help
+    if not _is_option(parameter) or parameter.is_flag:
+        return
+    if parameter.required:
+        yield "Required."
+    elif parameter.default not in (None, "") and "By default" not in parameter.help:
+        yield f"By default {parameter.default}."
+
 
 _Commands = Mapping[str, Callable[..., None]]
 
 _COMMANDS: Mapping[str, _Commands] = {
-    "Set up": {"init": init, "doctor": upkeep.doctor, "prune": upkeep.prune},
+    "Set up": {"init": init, "doctor": tasks.doctor, "prune": tasks.prune},
     "Other ways to make runs": {
         "study": study,
         "run": run.run,

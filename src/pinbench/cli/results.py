@@ -1,15 +1,32 @@
-"""The commands that read stored results. None starts anything."""
+"""`pinbench review`.
+
+`pinbench analyze`: the report's statistics, on any results.jsonl.
+
+The commands that read stored results. None starts anything.
+"""
 
 import json
+import math
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.parameters import Json, RunName, argument, option, switch
-from pinbench.cli.printing import deliver, print_result
-from pinbench.errors import RefusedError
-from pinbench.reporting.text import plain
+from pinbench.cli.common import (
+    CampaignName,
+    Json,
+    RunName,
+    argument,
+    campaign_of,
+    deliver,
+    option,
+    print_result,
+    switch,
+)
+from pinbench.errors import RefusedError, count
+from pinbench.graph.usage import program_for, respelled
+from pinbench.report.words import plain
 
 _EXECUTION = "NAME is a campaign's newest execution, NAME/N another, and a path will do too."
 
@@ -36,8 +53,8 @@ def show(
 
     pinbench show json-patch.baseline --step 1 --diff
     """
-    from pinbench.reporting.show.lines import run_text
-    from pinbench.reporting.show.view import view_of
+    from pinbench.browse.run_view import view_of
+    from pinbench.browse.show import run_text
 
     view = view_of(context.obj, run, step=step, diff=diff)
     print_result(view, lambda: run_text(view, full=full, whole_run=step is None), as_json=as_json)
@@ -56,7 +73,7 @@ def checkout(
 
     pinbench checkout json-patch.baseline after-step-1 --step 1
     """
-    from pinbench.reporting.checkout import check_out
+    from pinbench.browse.run_view import check_out
 
     done = check_out(context.obj, run, folder, step)
     print(json.dumps(vars(done)) if as_json else plain(str(done)))
@@ -75,7 +92,7 @@ def compare(
 
     pinbench compare demo/1 demo/2
     """
-    from pinbench.reporting.compare import either
+    from pinbench.browse import compare as either
 
     found = either.compare(context.obj, a, b)
     print_result(found, lambda: either.comparison_text(found), as_json=as_json)
@@ -103,9 +120,8 @@ def finding(
 
     pinbench finding --scenario rental-desk --metric M-F1 -o note.md
     """
-    from pinbench.reporting.finding.facts import facts_of
-    from pinbench.reporting.finding.note import Finding, note_text
-    from pinbench.reporting.stored import find_execution
+    from pinbench.browse.finding import Finding, facts_of, note_text
+    from pinbench.report.stored import find_execution
 
     stored = find_execution(context.obj, execution)
     names = [name.strip() for each in arms or () for name in each.split(",")]
@@ -135,9 +151,8 @@ def export(
 
     pinbench export csv demo -o runs.csv
     """
-    from pinbench.reporting.exports.atif import write_trajectories
-    from pinbench.reporting.exports.formats import Export, Source, find_format
-    from pinbench.reporting.stored import find_execution
+    from pinbench.evidence.exports import Export, Source, find_format, write_trajectories
+    from pinbench.report.stored import find_execution
 
     if name == "atif":
         written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
@@ -149,3 +164,123 @@ def export(
     file = output and str(output)
     result = Export(format=name, execution=stored.name, notice=notice, file=file, text=text)
     print_result(result, lambda: said, as_json=as_json)
+
+
+def analyze(
+    context: typer.Context,
+    file: Annotated[Path, argument("FILE", "One run on each line, as JSON.")],
+    *,
+    rules: Annotated[
+        Literal["v1", "v2"], option("v1|v2", "v1 judges by means alone, and v2 by intervals.")
+    ] = "v2",
+    primary: Annotated[
+        str | None,
+        option(
+            "METRIC", "The id or name of the one that decides. By default the category's first."
+        ),
+    ] = None,
+    margin: Annotated[
+        list[str] | None,
+        option(
+            "[METRIC=]NUMBER",
+            "Arms this close are equivalent: 0.05 is 5 points, or 5% of a cost. Repeat it for more "
+            "metrics. By default no arms are.",
+        ),
+    ] = None,
+    baseline: Annotated[str, option("ARM", "The arm to compare the others with.")] = "baseline",
+    control: Annotated[
+        list[str] | None,
+        option("CONTROL=HARNESS", "Also compare these two arms. Repeat it for more."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the arms of any results.jsonl, as a report does.
+
+    pinbench analyze results.jsonl --baseline plain --margin 0.05
+    """
+    from pinbench.analysis.record import Design
+    from pinbench.analysis.results_file import analyse_file
+    from pinbench.report.text import analysis_text
+
+    primary = primary and _metric(primary, "--primary")
+    design = Design(
+        baseline=baseline,
+        rules=rules,
+        controls=dict(map(_control, control or ())),
+        primary=primary,
+        margins=dict(_margin(each, primary or "M-Q1") for each in margin or ()),
+    )
+    path = file if context.obj == Path.cwd() else context.obj / file
+    analysis = analyse_file(path, design)
+    measured = {each.metric for each in analysis.comparisons if each.value or each.against_value}
+    if primary and measured and primary not in measured:
+        raise RefusedError(f"--primary is {primary}, which no line of {path} measures.")
+    print_result(analysis, lambda: analysis_text(analysis), as_json=as_json)
+
+
+def _metric(given: str, option: str) -> str:
+    from pinbench.analysis.record import COMPARED
+
+    for metric in COMPARED.values():
+        if given.lower() in (metric.id.lower(), metric.name):
+            return metric.id
+    raise RefusedError(f"{option}: `{given}` is not one of {', '.join(COMPARED)}.")
+
+
+def _margin(given: str, default: str) -> tuple[str, float]:
+    from pinbench.spec.campaign import SHARES
+
+    name, _, text = given.rpartition("=")
+    metric = _metric(name or default, "--margin")
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < (1 if metric in SHARES else math.inf):
+        wanted = "a share between 0 and 1, like 0.05" if metric in SHARES else "a number above 0"
+        raise RefusedError(f"--margin: `{text}` is no margin for {metric}. Give {wanted}.")
+    return metric, value
+
+
+def _control(given: str) -> tuple[str, str]:
+    control, _, harness = given.partition("=")
+    if not control or not harness or control == harness:
+        raise RefusedError(f"--control: `{given}` must name two arms, like tool-docs=tool.")
+    return control, harness
+
+
+def review(
+    context: typer.Context,
+    campaign: CampaignName = None,
+    reviewer: Annotated[str, option("NAME", "Your name in the results.", "--as")] = "reviewer",
+    port: Annotated[
+        int, option("N", "The port on this machine. By default a free one.", min=0, max=65535)
+    ] = 0,
+    rehearsal: Annotated[bool, switch("--rehearsal", "Grade the runs of `rehearse`.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Grade the rubric in a browser, without knowing each run's arm.
+
+    It prints the address to open, and serves until Ctrl-C. Each grade is saved at once, and
+    `report` takes it into the results.
+
+    pinbench review --as first
+    """
+    from pinbench.review.server import Desk, serve
+
+    if not re.fullmatch(r"\w[\w .-]{0,63}", reviewer := reviewer.strip()):
+        raise RefusedError("--as: give a name of at most 64 letters, digits, spaces, `.` and `-`.")
+    desk = Desk.open(context.obj, campaign_of(campaign), reviewer, rehearsal=rehearsal)
+
+    def announce(url: str) -> None:
+        runs, left = len(desk.cases), len(desk.ungraded())
+        text = (
+            f"{left} of {count(runs, 'run')} to grade as {desk.reviewer}. Open:\n\n  {url}\n\n"
+            f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
+        )
+        fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
+        print(
+            json.dumps(fields) if as_json else respelled(text, program_for(context.obj)), flush=True
+        )
+
+    serve(desk, port, announce)

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.parameters import Json, option, switch, workers_option
-from pinbench.cli.printing import say
+from pinbench.cli.common import Json, option, say, switch, workers_option
 from pinbench.errors import RefusedError
-from pinbench.reporting.text import plain
+from pinbench.report.words import plain
 
 _MODELS, _SUITE, _AGENT, _MONEY = "Models", "Tasks", "The agent", "Money"
 
@@ -134,8 +133,8 @@ def run(
     pinbench run --cell anthropic/claude-sonnet-5-6,openai/gpt-5.5 --repeats 3
     """
     from pinbench.graph.implied import run_implied
-    from pinbench.sources.implied.campaign import Flags, imply, placed
-    from pinbench.sources.suites.registry import Source
+    from pinbench.suites.implied import Flags, imply, placed
+    from pinbench.suites.registry import Source
 
     def at(path: Path | None) -> Path | None:
         return path and placed(context.obj, path)
@@ -187,9 +186,9 @@ def list_suites(
     context: typer.Context, cell: Cells = None, models: Models = None, as_json: Json = False
 ) -> None:
     """List the standard suites, and the models that `run` would use."""
-    from pinbench.sources.implied.campaign import config_of, placed, saved_campaign
-    from pinbench.sources.implied.cells import parse_cells
-    from pinbench.sources.suites.registry import DEFAULT, SUITES, flag
+    from pinbench.suites.implied import config_of, placed, saved_campaign
+    from pinbench.suites.registry import DEFAULT, SUITES, flag
+    from pinbench.suites.run_options import parse_cells
 
     config = config_of(models and placed(context.obj, models), DEFAULT)
     cells = [(c.name, c.provider, c.model) for c in parse_cells(cell or ()) or config.cells]

@@ -1,17 +1,36 @@
-"""`pinbench TASK`: what doit does in the workspace."""
+"""Looking after the machine: `doctor` and `prune`.
 
+`pinbench study`: a campaign's stages, one after another.
+
+`pinbench TASK`: what doit does in the workspace.
+"""
+
+import json
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from pinbench.cli.parameters import workers_option
+from pinbench.cli.common import (
+    CampaignName,
+    Json,
+    argument,
+    campaign_of,
+    option,
+    print_result,
+    switch,
+    workers_option,
+)
 from pinbench.errors import RefusedError
 from pinbench.graph import usage
-from pinbench.graph.names import GOALS
-from pinbench.graph.slips import refuse_slips
+from pinbench.graph.usage import GOALS, program_for, refuse_slips, respelled
+from pinbench.report.words import plain
 
 Workers = Annotated[int | None, workers_option(f"{usage.WORKERS} {usage.WORKERS_BY_DEFAULT}")]
 
@@ -39,7 +58,7 @@ def build(workspace: Path, arguments: Sequence[str]) -> int:
     from pinbench.graph.main import run_tasks
 
     made = Build(workspace)
-    made.screen.program = usage.program_for(workspace)
+    made.screen.respell = partial(usage.respelled, program=usage.program_for(workspace))
     return run_tasks(made, arguments)
 
 
@@ -48,10 +67,111 @@ def _report_folder(workspace: Path, words: Sequence[str], options: Sequence[str]
     if len(words) != 1 or not any(os.path.isdir(at / words[0]) for at in (workspace, Path())):
         return
     from pinbench.graph.implied import report_again
-    from pinbench.reporting.stored import execution_at
+    from pinbench.report.stored import execution_at
 
     if (stored := execution_at(workspace, words[0])) is None:
         raise RefusedError(
             f"{words[0]} holds no results. Name the --out of `pinbench run`, or an execution."
         )
     raise typer.Exit(report_again(stored, options))
+
+
+def study(
+    context: typer.Context,
+    words: Annotated[
+        list[str] | None,
+        argument("[NAME=VALUE ...]", "The variables of `campaign`, but for fresh=yes."),
+    ] = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Take the workspace of `init --from-repo` through its paid stages.
+
+    A pilot finds the price, the comparison runs with the harness and without, and the ablation
+    leaves out parts, all within the budget. It asks before each stage, unless you add spend=yes.
+    It stops after a pilot in which no run worked. Stop it yourself at any time: the same command
+    goes on from there.
+
+    pinbench -C work study spend=yes -n 4
+    """
+    from pinbench.graph.usage import read_options
+    from pinbench.report.stored import Stored
+    from pinbench.spec.workspace import choose_campaign, load_campaign
+    from pinbench.store.outputs import Outputs
+    from pinbench.study.design import study_of
+
+    words, workspace = words or [], context.obj
+    if strays := [word for word in words if "=" not in word]:
+        raise RefusedError(f"{strays[0]} is not NAME=VALUE. Try: pins={strays[0]}")
+    options = read_options(dict(word.split("=", 1) for word in words))
+    if options.fresh or options.update:
+        raise RefusedError(
+            "A study keeps its pins and its runs, so it takes neither fresh=yes nor update=yes. "
+            "For a new study, copy the campaign file under another name."
+        )
+    name = choose_campaign(workspace, options.pins)
+    study_of(load_campaign(workspace, name))
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        code = _stages(workspace, name, workers_of(context, workers), words)
+    if as_json and code in (0, 1):
+        # A study that stopped at its ceiling has a report. One that failed may have none.
+        with suppress(RefusedError):
+            print_result(Stored(Outputs.of(workspace, name).current()).summary, str, as_json=True)
+    raise typer.Exit(code)
+
+
+def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
+    from pinbench.graph.pinned import tasks_of_stage
+    from pinbench.study.design import NothingWorkedError, advance
+
+    while True:
+        tasks = tasks_of_stage(workspace, name)
+        if code := build(workspace, [*options, *tasks, *words]):
+            return code
+        try:
+            step = advance(workspace, name)
+        except NothingWorkedError as error:
+            print(plain(f"\n{error}"), file=sys.stderr)
+            return error.exit_code
+        if step.lines:
+            print(plain("\n".join(["", *step.lines])), flush=True)
+        if not step.changes:
+            return 0
+
+
+def doctor(context: typer.Context, campaign: CampaignName = None, as_json: Json = False) -> None:
+    """Name every requirement that this machine or the campaign lacks.
+
+    It installs the campaign's kits and tries each sandbox. It does not try your key. It exits with
+    1 if anything is missing.
+    """
+    from pinbench.graph.upkeep import examine, in_words
+
+    findings = examine(context.obj, campaign_of(campaign))
+    is_ready = all(finding.state != "missing" for finding in findings)
+    if as_json:
+        print(json.dumps({"ready": is_ready, "findings": [vars(each) for each in findings]}))
+    else:
+        print(plain(respelled(in_words(findings), program_for(context.obj))))
+    raise typer.Exit(0 if is_ready else 1)
+
+
+def prune(
+    context: typer.Context,
+    dry_run: Annotated[bool, switch("--dry-run", "Only say what would go.")] = False,
+    days: Annotated[
+        int, option("N", "Keep the kits and images used in so many days.", min=0, max=36_500)
+    ] = 30,
+    as_json: Json = False,
+) -> None:
+    """Remove unused kits, images and derivations, and never a run.
+
+    pinbench prune --dry-run --days 7
+    """
+    from pinbench.graph import upkeep
+
+    pruned = upkeep.prune(context.obj, days=days, dry_run=dry_run)
+    if as_json:
+        print(json.dumps(asdict(pruned) | {"bytes": pruned.bytes}))
+    else:
+        print(plain(respelled(str(pruned), program_for(context.obj))))

@@ -5,27 +5,26 @@ from functools import partial
 from operator import methodcaller
 from pathlib import Path
 
-from pinbench.analysis.outlook import outlooks_of
+from pinbench.analysis.power import outlooks_of
 from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.build import Build, Nodes
-from pinbench.reporting.forecast import forecast_text, outlook_text
-from pinbench.reporting.not_measured import not_measured_text
-from pinbench.reporting.results import REPORT, ROWS, SITE, Results
-from pinbench.reporting.sections import sections_of
-from pinbench.reporting.terminal import comparison
+from pinbench.report.forecast import forecast_text, outlook_text
+from pinbench.report.results import REPORT, ROWS, SITE, Results
+from pinbench.report.sections import not_measured_text, sections_of
+from pinbench.report.text import comparison
 from pinbench.running.controls import control_text, generate
-from pinbench.running.leaks.scan import leaks
+from pinbench.running.leaks import leaks
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.proof import Proof, proofs_of
 
 
 def plan(build: Build) -> None:
-    bench, campaign = build.bench, build.bench.campaign
-    planned = plan_runs(bench)
-    pending = forecast(bench, planned)
-    spec, spent = campaign.spec, bench.execution.spent
+    context, campaign = build.context, build.context.campaign
+    planned = plan_runs(context)
+    pending = forecast(context, planned)
+    spec, spent = campaign.spec, context.execution.spent
     lines = [forecast_text(campaign.name, len(planned), pending, spent, spec.budget, spec.labels)]
     results = Results(build.derived, build.calibrations, planned)
     if unscored := results.unscored:
@@ -40,11 +39,11 @@ def plan(build: Build) -> None:
 
 def proofs(build: Build, faults: list[str]) -> Nodes:
     """Work whose findings go into `faults`."""
-    bench, campaign = build.bench, build.bench.campaign
+    context, campaign = build.context, build.context.campaign
 
     def same_twice(scenario: str, harness: str) -> Iterator[str]:
-        again = generate(bench, campaign.scenarios[scenario], campaign.arms[harness])
-        if again.text != control_text(bench, scenario, harness):
+        again = generate(context, campaign.scenarios[scenario], campaign.arms[harness])
+        if again.text != control_text(context, scenario, harness):
             yield (
                 f"arms/{harness}: two set-ups on {scenario} give two different controls. Take "
                 "the files that hold times or random values out of `information`."
@@ -64,7 +63,7 @@ def proofs(build: Build, faults: list[str]) -> Nodes:
 
 
 def check(build: Build, faults: list[str]) -> None:
-    campaign = build.bench.campaign
+    campaign = build.context.campaign
     if faults:
         heading = f"{campaign.name} has {count(len(faults), 'fault')}:"
         raise PinbenchError(listing(heading, sorted(faults)))
@@ -150,7 +149,7 @@ def rehearse(build: Build) -> None:
 
 
 def publish(build: Build) -> None:
-    from pinbench.reporting.publishing.publish import PUBLISHED, outcome_text, write_publication
+    from pinbench.evidence.publish import PUBLISHED, outcome_text, write_publication
 
     summary = build.results.write()
     publication = write_publication(
@@ -165,5 +164,5 @@ def publish(build: Build) -> None:
 
 
 def _shown(build: Build, name: str) -> Path:
-    path = build.bench.outputs.latest / name
+    path = build.context.outputs.latest / name
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

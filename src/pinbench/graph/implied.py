@@ -4,27 +4,25 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from pinbench.analysis.leaderboard.headline import broken_sentences
+from pinbench.analysis.headline import broken_sentences
 from pinbench.analysis.summary import Summary
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.graph.build import Build
 from pinbench.graph.main import run_tasks
-from pinbench.graph.names import RUNNING_GOALS
-from pinbench.graph.screen import Screen
-from pinbench.graph.usage import program_for
-from pinbench.reporting.markdown import report
-from pinbench.reporting.results import REPORT, SUMMARY
-from pinbench.reporting.stored import Stored
+from pinbench.graph.usage import RUNNING_GOALS, program_for, respelled
+from pinbench.report.results import REPORT, SUMMARY
+from pinbench.report.screen import Screen
+from pinbench.report.stored import Stored
+from pinbench.report.text import report
 from pinbench.scoring.calibration import end_scores, suites_of
-from pinbench.sources.implied.campaign import Implied
-from pinbench.sources.implied.workspace import point_latest, write_workspace
-from pinbench.sources.predictions import finish, grader_command
-from pinbench.sources.suites.local.lacks import lack_in
-from pinbench.sources.suites.local.suite import GRADE
-from pinbench.store.files import write_atomically
 from pinbench.store.outputs import Outputs
+from pinbench.store.records import write_atomically
+from pinbench.suites.implied import Implied, point_latest, write_workspace
+from pinbench.suites.local import GRADE, lack_in
+from pinbench.suites.predictions import finish, grader_command
 
 _AS_FLAGS = {
     "spend=yes": "--spend",
@@ -76,7 +74,7 @@ class _Build(Build):
     def __init__(self, out: Path, environ: Mapping[str, str], *, shows_results: bool) -> None:
         super().__init__(out, environ)
         self.screen = self._screen = _Screen(shows_results=shows_results)
-        self.screen.program = program_for(out)
+        self.screen.respell = partial(respelled, program=program_for(out))
 
     def open(self) -> None:
         self._screen.is_pinning = True
@@ -92,7 +90,7 @@ class _Build(Build):
         super().approve()
 
     def _lacks(self) -> Iterator[str]:
-        for scenario in self.bench.campaign.scenarios.values():
+        for scenario in self.context.campaign.scenarios.values():
             for suite in suites_of(self.derived, scenario):
                 if suite.spec.run != GRADE:
                     continue
@@ -164,7 +162,7 @@ def report_again(stored: Stored, options: Sequence[str]) -> int:
     folder, workspace = stored.execution.folder, stored.workspace
     if workspace and Outputs(folder.parent).current().folder == folder:
         build = Build(workspace)
-        build.screen.program = program_for(workspace)
+        build.screen.respell = partial(respelled, program=program_for(workspace))
         return run_tasks(build, [*options, "report", f"pins={folder.parent.name}"])
     markdown = report(stored.summary, stored.rows).encode(errors="replace")
     write_atomically(folder / REPORT, markdown, durable=False)

@@ -1,4 +1,7 @@
-"""The first node: read a campaign, and hold it against its lock."""
+"""What a study must do for its present stage, however the call before it ended.
+
+The first node: read a campaign, and hold it against its lock.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,16 +11,16 @@ from pinbench import places
 from pinbench.agents.protocol import Agent
 from pinbench.agents.registry import find_agent
 from pinbench.errors import PinbenchError, RefusedError, count, listing
-from pinbench.graph.screen import Screen
-from pinbench.pinning.differences import (
+from pinbench.pinning.inputs import (
     Difference,
     differences,
     from_nix,
     held_out,
+    pin_holdouts,
+    pin_inputs,
     requested,
     resolved,
 )
-from pinbench.pinning.inputs import pin_holdouts, pin_inputs
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import (
     CONDA_FORGE,
@@ -29,16 +32,16 @@ from pinbench.pinning.lock import (
     toolchain_role,
     write_lock,
 )
-from pinbench.pinning.nix import Shell
-from pinbench.pinning.resolve import lacks_platform, resolve_lock
-from pinbench.pinning.roles import wanted_kits
-from pinbench.pinning.toolchain import sandbox_platform
+from pinbench.pinning.resolve import lacks_platform, resolve_lock, wanted_kits
+from pinbench.pinning.toolchain import Shell
+from pinbench.pinning.tools import sandbox_platform
 from pinbench.relay.prices import Prices, pinned_price
-from pinbench.reporting.pins import difference_lines
-from pinbench.running.fitness import models_of, unfit
+from pinbench.report.forecast import difference_lines
+from pinbench.report.screen import Screen
+from pinbench.running.preflight import models_of, unfit
 from pinbench.spec.campaign import is_scripted
-from pinbench.spec.holdout import load_holdout
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.read_scenario import load_holdout
 from pinbench.spec.workspace import choose_campaign, load_campaign, locate
 from pinbench.store.execution import Execution
 from pinbench.store.outputs import Outputs
@@ -236,3 +239,37 @@ def _with_holdout(campaign: Campaign, folder: Path) -> Campaign:
             "Name the one that holds SCENARIO/SUITE/."
         )
     return replace(campaign, scenarios=scenarios)
+
+
+def tasks_of_stage(workspace: Path, name: str) -> list[str]:
+    """With `pin` if the stage has added scenarios or arms. Any other change is refused.
+
+    A file that was edited while a stage ran would otherwise be accepted unasked, and its runs
+    paid for again.
+    """
+    pinning = Pinning.read(workspace, name)
+    campaign, lock = pinning.campaign, read_lock(pinning.path)
+    study = campaign.spec.study
+    if lock is None or study is None or study.stage == "pilot":
+        return ["campaign"]
+    scenarios = campaign.scenarios.keys() - (set(study.tasks) - lock.inputs.scenarios.keys())
+    arms = {n for n, arm in campaign.arms.items() if n in lock.inputs.arms or not arm.left_out}
+    if scenarios.issuperset(campaign.scenarios) and arms.issuperset(campaign.arms):
+        return ["campaign"]
+    before = _less(campaign, scenarios, arms, set(lock.inputs.scorers))
+    Pinning(before, pinning.agent).refuse_mismatch(lock)
+    return ["pin", "campaign"]
+
+
+def _less(campaign: Campaign, scenarios: set[str], arms: set[str], scorers: set[str]) -> Campaign:
+    listed = {
+        "scenarios": [name for name in campaign.spec.scenarios if name in scenarios],
+        "arms": [name for name in campaign.spec.arms if name in arms],
+    }
+    return replace(
+        campaign,
+        spec=campaign.spec.model_copy(update=listed),
+        scenarios={name: each for name, each in campaign.scenarios.items() if name in scenarios},
+        arms={name: each for name, each in campaign.arms.items() if name in arms},
+        scorers={name: each for name, each in campaign.scorers.items() if name in scorers},
+    )

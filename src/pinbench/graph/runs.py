@@ -1,29 +1,105 @@
-"""The paid part of a build: which runs may start, and how far they have come."""
+"""The paid part of a build: which runs may start, and how far they have come.
 
+The last look before money is spent.
+"""
+
+import math
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from pinbench.analysis.rows import cost_of
-from pinbench.errors import PinbenchError, count
-from pinbench.graph.approval import ceiling_problem
-from pinbench.graph.screen import Screen
-from pinbench.reporting.results import Results
-from pinbench.reporting.words import cost_text, duration, money
+from pinbench.errors import PinbenchError, RefusedError, count, listing
+from pinbench.pinning.inputs import resolved
+from pinbench.relay.billing import reprice
+from pinbench.relay.prices import Range
+from pinbench.report.results import Results
+from pinbench.report.screen import Screen
+from pinbench.report.words import cost_text, duration, money
 from pinbench.running.access import Models
-from pinbench.running.bench import Bench
-from pinbench.running.budget import Budget
-from pinbench.running.cells import Cell
-from pinbench.running.plan import PlannedRun
+from pinbench.running.context import Cell, Context
+from pinbench.running.plan import Forecast, PlannedRun, Reservations
 from pinbench.running.run import Runner
 from pinbench.running.step import NO_BOUND, Wait
-from pinbench.store.observations import AttemptEnd
+from pinbench.running.verdict import missing_rates
+from pinbench.spec.campaign import is_free
+from pinbench.store.observations import AttemptEnd, BuildRecord
 from pinbench.store.runs import Attempt, StoredRun
 
 if TYPE_CHECKING:
-    from pinbench.graph.cluster.remote import Remote
+    from pinbench.cluster.coordinator import Remote
+
+
+def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[str]:
+    """A rate whose lack has stopped the campaign would stop it again, after more paid calls."""
+    missing: list[str] = []
+    for run in planned:
+        attempts = run.stored.attempts if run.stored else []
+        ends = [attempt.end for attempt in attempts if attempt.end]
+        if any(end.outcome == "cost-unknown" or NO_BOUND in end.flags for end in ends):
+            pricing = models.prices(run.cell.model).of
+            missing += Range.sum(reprice(each.ledger, pricing) for each in attempts).missing
+    return [missing_rates(list(dict.fromkeys(missing)))] if missing else []
+
+
+def open_budget(context: Context, pending: Sequence[Forecast], *, rehearsal: bool) -> Reservations:
+    """A rehearsal pays nothing, so it has no ceiling."""
+    spec = context.campaign.spec.budget
+    ceiling = math.inf if rehearsal else spec.ceiling / spec.per_usd
+    return Reservations(
+        ceiling, context.execution.spent.usd, {f.run.cell: f.worst_usd for f in pending}
+    )
+
+
+def ceiling_problem(context: Context, budget: Reservations) -> str:
+    spec = context.campaign.spec.budget
+    return (
+        f"The next set of arms may cost {money(budget.next_set, spec)}, with each run at its "
+        f"cap, and {money(budget.spent, spec)} count as spent. That does not fit under the "
+        f"ceiling of {spec.ceiling:,.2f} {spec.currency}. To go on, raise `budget.ceiling`."
+    )
+
+
+def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
+    """Refuses unless the user agrees to every run that may cost money."""
+    paid = sum(not is_free(each.run.cell.model) for each in pending)
+    if not paid or spend:
+        return
+    answer = screen.confirm(f"Start {count(paid, 'run')} that may cost money?")
+    if answer is None:
+        raise refusal(
+            ["The runs may cost money, and there is no terminal to ask at. Add spend=yes."]
+        )
+    if not answer:
+        raise RefusedError("Nothing was run.")
+
+
+def refusal(problems: Sequence[str]) -> RefusedError:
+    if len(problems) == 1:
+        return RefusedError(f"{problems[0]}\nNothing was run.")
+    return RefusedError(
+        listing(f"{len(problems)} things are in the way:", problems, "Nothing was run.")
+    )
+
+
+def record_build(context: Context, pending: Sequence[Forecast]) -> int:
+    """Write down the order and the pins. With that, a new execution has begun."""
+    pins = resolved(context.provisioner.lock, context.environment.platform)
+    number = context.execution.add_build(
+        BuildRecord(
+            started=datetime.now(UTC),
+            environment=context.environment,
+            order=[str(each.run.cell) for each in pending],
+            campaign=context.campaign.spec.model_dump(mode="json", exclude_defaults=True),
+            pins={name: value for name, (value, _) in pins.items()},
+        )
+    )
+    context.outputs.point_latest()
+    return number
+
 
 SAME_ERROR_LIMIT = 3
 """After this many like mishaps, with no result of those arms between them, nothing starts."""
@@ -36,9 +112,9 @@ class Runs:
 
     def __init__(
         self,
-        bench: Bench,
+        context: Context,
         models: Models,
-        budget: Budget,
+        budget: Reservations,
         results: Results,
         screen: Screen,
         *,
@@ -50,27 +126,27 @@ class Runs:
         self.pending = pending
         self.halted: str | None = None
         """Why no further run starts."""
-        self._bench, self._budget, self._results, self._screen = bench, budget, results, screen
-        self._clock = wait or (lambda _, seconds: bench.stop.wait(seconds))
-        setups = bench.execution.dearest_setups()
-        self._runner = Runner(bench, models, build, self._wait, self._on_attempt, setups)
+        self._context, self._budget, self._results, self._screen = context, budget, results, screen
+        self._clock = wait or (lambda _, seconds: context.stop.wait(seconds))
+        setups = context.execution.dearest_setups()
+        self._runner = Runner(context, models, build, self._wait, self._on_attempt, setups)
         self._remote = remote
-        self._money = bench.campaign.spec.budget
+        self._money = context.campaign.spec.budget
         self._counting = threading.RLock()
         self._began = time.monotonic()
         self._done = 0
         self._steps_done = 0
         self._steps = sum(self._steps_left(run) for run in pending)
         self._streak: list[tuple[str, str]] = []
-        self._is_exact = not bench.execution.spent.is_bound
+        self._is_exact = not context.execution.spent.is_bound
         self._warned: set[str] = set()
 
     def attempt(self, planned: PlannedRun) -> None:
         """Carry out one run and score it, unless the campaign has stopped."""
-        cell, stop = planned.cell, self._bench.stop
+        cell, stop = planned.cell, self._context.stop
         if not self._budget.admit(cell, lambda: stop.is_set() or self.halted is not None):
             if self._budget.closed:
-                self.halted = self.halted or ceiling_problem(self._bench, self._budget)
+                self.halted = self.halted or ceiling_problem(self._context, self._budget)
             return
         self._show_progress()
         try:
@@ -112,7 +188,7 @@ class Runs:
         return self._runner.carry_out(planned)
 
     def _steps_left(self, run: PlannedRun) -> int:
-        steps = len(self._bench.campaign.scenarios[run.cell.scenario].prompts)
+        steps = len(self._context.campaign.scenarios[run.cell.scenario].prompts)
         return steps - (len(run.stored.steps) if run.stored else 0)
 
     def _wait(self, cell: Cell, seconds: float) -> None:
@@ -158,7 +234,7 @@ class Runs:
         self._show_progress()
 
     def _name(self, cell: Cell) -> Cell:
-        return replace(cell, model=self._bench.campaign.spec.labels.get(cell.model, cell.model))
+        return replace(cell, model=self._context.campaign.spec.labels.get(cell.model, cell.model))
 
     def _show_progress(self) -> None:
         self._screen.progress(self._steps_done, self._steps, self._status())

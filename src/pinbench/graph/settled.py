@@ -11,10 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from pinbench.reporting.seal import this_release
-from pinbench.running.bench import Bench
-from pinbench.store.keys import digest
-from pinbench.store.records import Record, read_derivation, write_record
+from pinbench.report.results import this_release
+from pinbench.running.context import Context
+from pinbench.store.records import Record, digest, read_derivation, write_record
 
 _UNLOCKED = ("reviews", "grades")
 """These are written while a build may be running."""
@@ -32,9 +31,9 @@ class _Note(Record):
 class Settled:
     """The note of one execution."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._folder = bench, bench.execution.folder
-        self._path = bench.outputs.scratch.with_name("settled.json")
+    def __init__(self, context: Context) -> None:
+        self._context, self._folder = context, context.execution.folder
+        self._path = context.outputs.scratch.with_name("settled.json")
         self._unlocked = _status(self._folder / name for name in _UNLOCKED)
 
     def recall(self) -> str | None:
@@ -56,10 +55,10 @@ class Settled:
                 write_record(self._path, note, durable=False)
 
     def _inputs(self) -> str:
-        campaign = self._bench.campaign
+        campaign = self._context.campaign
         scenarios = {n: [s.spec, s.notice, bool(s.holdout)] for n, s in campaign.scenarios.items()}
         arms = {name: arm.spec for name, arm in campaign.arms.items()}
-        lock, platform = self._bench.equipment.lock, self._bench.equipment.platform
+        lock, platform = self._context.provisioner.lock, self._context.provisioner.platform
         # Unlike `digest`, JSON keeps the order of a mapping's keys, which a page may show.
         spec = campaign.spec.model_dump_json()
         named = [campaign.name, self._folder.name, platform, this_release()]

@@ -1,12 +1,79 @@
-"""How the tasks are called: their help, which `pinbench` and ./doit share, and their spelling."""
+"""The variables that a task takes on the command line.
+
+Refusing a mistyped task, with what was probably meant.
+
+How the tasks are called: their help, which `pinbench` and ./doit share, and their spelling.
+
+The tasks and variables that a user can name.
+"""
 
 import re
 import shlex
 import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.graph.names import GOALS, VARIABLES
+from pinbench.errors import RefusedError
+from pinbench.pinning.provisioner import KINDS
+from pinbench.spec.campaign import SandboxKind
+from pinbench.spec.problems import nearest
+
+GOALS = {
+    "pin": "Write the lock, and say what changed and what that will cost.",
+    "check": "Prove the files, the pins, the controls and the hidden tests.",
+    "plan": "Say what would run, why, and at what cost.",
+    "rehearse": "Run each scenario and arm once with the scripted model.",
+    "campaign": "Make the missing runs, score them and write the report.",
+    "score": "Score the stored runs, and write the results.",
+    "report": "Score the stored runs, and show the comparison.",
+    "verify": "Check every stored file, and recompute every score and page.",
+    "publish": "Write the site and the evidence, labelled by the gate.",
+}
+
+RUNNING_GOALS = frozenset({"campaign", "rehearse"})
+SCORING_GOALS = RUNNING_GOALS | {"score", "report", "publish"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """NAME=VALUE after a task."""
+
+    value: str
+    meaning: str
+    goals: Collection[str] = tuple(GOALS)
+    """The tasks whose help shows it."""
+
+
+VARIABLES = {
+    "pins": Variable("NAME", "The campaign in pins/NAME.yaml. By default the only one, or demo."),
+    "spend": Variable(
+        "yes", "Start paid runs without asking. Needed where there is no terminal.", {"campaign"}
+    ),
+    "fresh": Variable(
+        "yes", "Start another execution, which reuses no run.", RUNNING_GOALS | {"plan"}
+    ),
+    "holdout": Variable("DIR", "Add the private tests in DIR/SCENARIO/SUITE/."),
+    "cluster": Variable(
+        "ADDRESS", "Run and score on this Dask scheduler's workers.", SCORING_GOALS | {"check"}
+    ),
+    "repeats": Variable(
+        "N",
+        "How often check scores a reference solution (by default 5), or verify a suite that "
+        "disagrees (10).",
+        {"check", "verify"},
+    ),
+    "strict": Variable("yes", "Make verify fail if the results verify only in part.", {"verify"}),
+    "update": Variable(
+        "yes", "Make pin resolve every version anew. Runs that this changes run again.", {"pin"}
+    ),
+    "sandbox": Variable(
+        "KIND",
+        "What `sandbox: auto` means: bubblewrap or docker. By default the first that works.",
+        SCORING_GOALS | {"check", "verify"},
+    ),
+}
+
 
 Rows = Iterable[tuple[str, str]]
 
@@ -174,3 +241,122 @@ def positional(words: Sequence[str]) -> list[str]:
         if not word.startswith("-")
         if before in HELP_FLAGS or not re.fullmatch(r"-[A-Za-z]|--[a-z-]+", before)
     ]
+
+
+def refuse_doit_slips(words: Sequence[str], others: Collection[str]) -> None:
+    """All that follows one of `others`, which are further tasks and commands, is left to doit."""
+    names = [word for word in positional(words) if "=" not in word]
+    for name in names:
+        if name in others or name.startswith("_") or "*" in name:
+            return
+        if name not in GOALS:
+            _refuse_flags(words)
+            raise _stray(name, [*GOALS, *others], follows_task=name != names[0])
+    _refuse_flags(words)
+
+
+def refuse_slips(words: Sequence[str]) -> None:
+    """Of what follows a task of `pinbench`, once its options are taken out."""
+    _refuse_flags(words)
+    for word in words:
+        if word.startswith("-C"):
+            raise RefusedError("-C goes before the task: pinbench -C WORKSPACE TASK")
+        if word.startswith("-"):
+            raise RefusedError(f"A task has no option {word}. It takes NAME=VALUE, -n and --help.")
+        if "=" not in word and word not in GOALS:
+            raise _stray(word, GOALS, follows_task=True)
+
+
+def _stray(word: str, tasks: Collection[str], *, follows_task: bool) -> RefusedError:
+    from pinbench.spec.problems import nearest
+
+    if word in VARIABLES:
+        cure = f"Did you mean {word}={VARIABLES[word].value}?"
+    elif near := nearest(word, tasks):
+        cure = f"Did you mean {near}?" + f" For a campaign: pins={word}" * follows_task
+    elif follows_task:
+        cure = f"Try: pins={word}"
+    else:
+        cure = "`./doit help` lists the tasks, and `pinbench --help` the other commands."
+    return RefusedError(f"{word} is neither a task nor NAME=VALUE. {cure}")
+
+
+def _refuse_flags(words: Sequence[str]) -> None:
+    """Those that the other commands have, where a task has something else."""
+    for word in words:
+        name, _, value = word.partition("=")
+        if name == "--json":
+            raise RefusedError(f"A task has no --json. {RESULTS}")
+        if name.startswith("--") and (variable := VARIABLES.get(name[2:])):
+            raise RefusedError(f"A task has no {name}. Write {name[2:]}={value or variable.value}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See VARIABLES."""
+
+    pins: str | None = None
+    spend: bool = False
+    fresh: bool = False
+    update: bool = False
+    sandbox: SandboxKind | None = None
+    holdout: Path | None = None
+    repeats: int = 5
+    strict: bool = False
+    cluster: str | None = None
+
+
+def misfits(options: Options, goals: Collection[str]) -> list[str]:
+    """What does not go with these tasks."""
+    asked, problems = set(goals), []
+    if "rehearse" in asked and asked & (SCORING_GOALS - {"rehearse"} | {"plan"}):
+        problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
+    if "verify" in asked and len(asked) > 1:
+        problems.append("`verify` must see the execution at rest, so run it alone.")
+    if options.fresh and not asked & (RUNNING_GOALS | {"plan"}):
+        problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
+    if options.cluster and not asked & (SCORING_GOALS | {"check"}):
+        problems.append("cluster= goes with a task that runs or scores.")
+    if options.strict and "verify" not in asked:
+        problems.append("strict=yes goes with `verify`.")
+    if options.repeats != Options.repeats and not asked & {"check", "verify"}:
+        problems.append(
+            "repeats= goes with `check` or `verify`. "
+            "For more runs, raise `repetitions` in the campaign's file."
+        )
+    if options.update and "pin" not in asked:
+        problems.append("update=yes goes with `pin`.")
+    return problems
+
+
+def read_options(given: Mapping[str, str]) -> Options:
+    """A mistyped variable is refused, since ignoring `frsh=yes` would give the wrong results."""
+    problems = [_unknown(name) for name in given if name not in VARIABLES]
+
+    def yes(name: str) -> bool:
+        value = given.get(name, "no").lower()
+        if value not in ("yes", "no", "true", "false"):
+            problems.append(f"{name}={given[name]} must be yes or no.")
+        return value in ("yes", "true")
+
+    sandbox = next((kind for kind in KINDS if kind == given.get("sandbox")), None)
+    if "sandbox" in given and sandbox is None:
+        problems.append(f"sandbox={given['sandbox']} must be {' or '.join(KINDS)}.")
+    repeats = given.get("repeats", str(Options.repeats))
+    if not re.fullmatch(r"[1-9][0-9]{0,2}", repeats):
+        problems.append(f"repeats={repeats} must be a whole number from 1 to 999.")
+    if given.get("holdout") == "":
+        problems.append("holdout= needs a folder.")
+    if given.get("cluster") == "":
+        problems.append("cluster= needs a scheduler's address, like tls://scheduler:8786.")
+    holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
+    spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
+    if problems:
+        raise RefusedError("\n".join([*problems, section("The variables", variables_of())]))
+    pins, cluster = given.get("pins"), given.get("cluster")
+    return Options(pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster)
+
+
+def _unknown(name: str) -> str:
+    near = "-n N" if name in ("n", "workers") else (n := nearest(name, VARIABLES)) and f"{n}="
+    return f"{name}= is not one of pinbench's variables." + f" Did you mean {near}?" * bool(near)

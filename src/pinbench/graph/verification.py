@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.evidence.findings import Findings, changed_fields
 from pinbench.graph.build import Build, Nodes
 from pinbench.graph.pinned import Pinning
-from pinbench.pinning.equipment import Equipment
 from pinbench.pinning.lock import Lock, read_lock
-from pinbench.pinning.resolve import lacks_platform
-from pinbench.pinning.roles import kind_of
-from pinbench.reporting.verifying.findings import Findings, changed_fields
-from pinbench.running.bench import Bench
+from pinbench.pinning.provisioner import Provisioner
+from pinbench.pinning.resolve import kind_of, lacks_platform
+from pinbench.running.context import Context
 from pinbench.spec.workspace import choose_campaign
 from pinbench.store.execution import Execution
-from pinbench.store.files import remove_tree
 from pinbench.store.outputs import Outputs
+from pinbench.store.records import remove_tree
 
 if TYPE_CHECKING:
-    from pinbench.reporting.verifying.replay import Replay
+    from pinbench.evidence.replay import Replay
 
 T = TypeVar("T")
 
@@ -44,8 +43,13 @@ class Verification:
 
     def inspect(self) -> None:
         """Hold every file against its hash, and lay out the scratch copy."""
-        from pinbench.reporting.verifying.integrity import OBSERVATIONS, check_integrity
-        from pinbench.reporting.verifying.sums import copy_faults, is_bundle, publication_faults
+        from pinbench.evidence.integrity import (
+            OBSERVATIONS,
+            check_integrity,
+            copy_faults,
+            is_bundle,
+            publication_faults,
+        )
 
         build, findings = self._build, self._findings
         name = choose_campaign(build.workspace, build.read_variables().pins)
@@ -69,9 +73,9 @@ class Verification:
 
     def scores(self) -> Nodes:
         if replay := self._replay:
-            equipment = replay.bench.equipment
-            for role in filter(equipment.is_installed, equipment.lock.kits):
-                yield f"kit:{role}", self._kept(f"the kit {role}", partial(equipment.kit, role))
+            provisioner = replay.context.provisioner
+            for role in filter(provisioner.is_installed, provisioner.lock.kits):
+                yield f"kit:{role}", self._kept(f"the kit {role}", partial(provisioner.kit, role))
             yield from self._stage(replay.scores)
 
     def rows(self) -> Nodes:
@@ -104,8 +108,8 @@ class Verification:
             raise PinbenchError("With strict=yes, a part is not enough.")
 
     def _open(self, name: str, stored: Execution) -> None:
-        from pinbench.reporting.verifying.replay import Replay, copy_observations, stored_rows
-        from pinbench.reporting.verifying.sums import without_strays
+        from pinbench.evidence.integrity import without_strays
+        from pinbench.evidence.replay import Replay, copy_observations, stored_rows
 
         build, workspace = self._build, self._build.workspace
         scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
@@ -122,22 +126,22 @@ class Verification:
         }
         campaign = replace(pinning.campaign, scenarios=scenarios)
         outputs = Outputs(scratch)
-        bench = Bench(
+        context = Context(
             campaign,
             pinning.agent,
-            Equipment(campaign.spec, lock, pinning.kits, workspace, scratch),
+            Provisioner(campaign.spec, lock, pinning.kits, workspace, scratch),
             outputs,
             copy_observations(stored, scratch / stored.folder.name),
             outputs.scratch,
             build.options.sandbox,
             build.stop,
         )
-        if bench.environment.platform != bench.equipment.platform:
-            self._findings.other_release = f"on {bench.environment.platform}"
+        if context.environment.platform != context.provisioner.platform:
+            self._findings.other_release = f"on {context.environment.platform}"
         build.screen.say(f"Computing {self._name} again. Tools that are missing are installed.")
-        bench.scoring_sandbox()
+        context.scoring_sandbox()
         tries = build.options.repeats if "repeats" in build.variables else TRIES
-        self._replay = Replay(bench, stored, tries, self._findings)
+        self._replay = Replay(context, stored, tries, self._findings)
 
     def _lock(self, pinning: Pinning, stored: Execution) -> Lock:
         """The lock to score under, which is never written."""
@@ -163,8 +167,8 @@ class Verification:
         return lock
 
     def _compare(self, replay: "Replay") -> None:
-        from pinbench.reporting.verifying.comparing import compare_bundle, compare_execution
-        from pinbench.reporting.verifying.sums import read_publication
+        from pinbench.evidence.comparing import compare_bundle, compare_execution
+        from pinbench.evidence.integrity import read_publication
 
         summary, workspace = replay.report(), self._build.workspace
         compare_execution(replay, in_bundle=self._in_bundle)

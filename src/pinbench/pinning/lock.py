@@ -1,17 +1,284 @@
-"""pins/NAME.lock.json: what a campaign's names and versions stood for when it was pinned."""
+"""pins/NAME.lock.json: what a campaign's names and versions stood for when it was pinned.
+
+What a kit's request resolved to: names, versions, builds and hashes, but no addresses.
+"""
 
 import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from pinbench.errors import RefusedError
-from pinbench.pinning.locked import KitLock
+from pinbench.spec.campaign import Choice
+from pinbench.spec.fields import Strict
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.stages import Choice
-from pinbench.store.files import write_atomically
+from pinbench.store import records
+from pinbench.store.records import write_atomically
 from pinbench.store.usage import Part
+
+NPM_CPU = {"linux-64": "x64", "linux-aarch64": "arm64"}
+"""The platforms that a sandbox can have, each with npm's name for its CPU."""
+
+CONVERSION = 1
+"""The version of convert.py. Raising it converts each model again, and makes its runs again."""
+
+NPM_NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+CondaFile = Annotated[
+    str, Field(pattern=r"^[a-z0-9-]+/\w[\w.+-]*-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)$")
+]
+"""A package's place in the channel: SUBDIR/NAME-VERSION-BUILD.conda."""
+WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
+NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
+"""A package's folder under node_modules."""
+_PART = r"(?:[^/\x00.]|\.[^/\x00.]|\.\.[^/\x00])[^/\x00]*"
+ModulePath = Annotated[str, Field(pattern=rf"^({_PART}/)*node_modules(/{_PART})+$")]
+"""From the project's root to something in a node_modules folder."""
+ProjectPath = Annotated[str, Field(pattern=rf"^(\.|{_PART}(/{_PART})*)$")]
+StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
+
+
+class _Compact(Strict):
+    @model_serializer(mode="wrap")
+    def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        # An empty `node` is an answer: the project needs no package.
+        fields = {k: v for k, v in serialize(self).items() if v or (k, v) == ("node", {})}
+        if "request" in type(self).model_fields:
+            fields["request"] = {k: v for k, v in fields.get("request", {}).items() if v}
+        return dict(sorted(fields.items(), key=lambda field: field[0] != "request"))
+
+
+class NpmPackage(_Compact):
+    """One tarball of the npm registry."""
+
+    name: str | None = Field(default=None, pattern=rf"^{NPM_NAME}$")
+    """Its name in the registry, where its folder has another."""
+    version: str = Field(pattern=r"^\d+\.\d+\.\d+[\w.+-]*$")
+    integrity: str = Field(pattern=r"^sha\d+-[A-Za-z0-9+/=]+( sha\d+-[A-Za-z0-9+/=]+)*$")
+    bin: dict[str, str] = Field(default_factory=dict)
+    only: dict[str, str] = Field(default_factory=dict)
+    """For an optional package: its `os`, `cpu` and `libc` lists, with spaces between words."""
+
+
+class PypiLock(Strict):
+    """The wheels for one version of Python. Every platform has the same versions."""
+
+    python: str = Field(pattern=r"^\d+\.\d+$")
+    wheels: dict[str, dict[WheelFile, Sha256]]
+    """By platform."""
+
+
+class NodeLock(Strict):
+    """A project's node_modules folders."""
+
+    packages: dict[ModulePath, NpmPackage] = Field(default_factory=dict)
+    links: dict[ModulePath, ProjectPath] = Field(default_factory=dict)
+    """Each leads to one of the packages, or else into the project."""
+
+    def on(self, platform: str) -> "NodeLock":
+        """What one platform gets."""
+        packages: dict[str, NpmPackage] = {}
+        for place, package in sorted(self.packages.items()):
+            parent = place.rpartition("/node_modules/")[0]
+            is_orphan = parent in self.packages and parent not in packages
+            if npm_suits(package.only, platform) and not is_orphan:
+                packages[place] = package
+        lost = self.packages.keys() - packages.keys()
+        links = {place: target for place, target in self.links.items() if target not in lost}
+        return NodeLock.model_construct(packages=packages, links=links)
+
+    def folders(self) -> list[str]:
+        """The node_modules of the project's root and of its packages."""
+        owners = {
+            f"/{place}".partition("/node_modules/")[0] for place in self.packages | self.links
+        }
+        return sorted(f"{owner}/node_modules"[1:] for owner in {"", *owners})
+
+
+class NixLock(Strict):
+    """A toolchain in the Nix store."""
+
+    path: StorePath
+    revision: str = Field(pattern=r"^[0-9a-f]{40}$")
+    """That of nixpkgs in flake.lock."""
+    versions: dict[str, str]
+    """Those of its programs, by conda-forge's names for them."""
+    closure: list[StorePath]
+    """All that it refers to."""
+
+
+class WeightsLock(Strict):
+    """A model's files, on the hub or on the user's disk."""
+
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    files: dict[ProjectPath, Sha256] = Field(min_length=1)
+
+
+class KitLock(_Compact):
+    """A request and all that it resolved to, dependencies included."""
+
+    request: KitRequest
+    conda: dict[str, dict[CondaFile, Sha256]] = Field(default_factory=dict)
+    """By platform."""
+    npm: dict[NpmPlace, NpmPackage] = Field(default_factory=dict)
+    pypi: PypiLock | None = None
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
+    nix: dict[str, NixLock] = Field(default_factory=dict)
+    """By platform. It answers the request's `conda` part instead."""
+    node: NodeLock | None = None
+    weights: WeightsLock | None = None
+    packages_of: str | None = None
+    """Only in the file: the role of an earlier kit that has the very same packages."""
+
+    @model_validator(mode="after")
+    def _answers_its_request(self) -> Self:
+        if self.packages_of:
+            return self
+        missing = [name for name in self.request.npm if name not in self.npm]
+        missing += list(self.request.node.files) if self.request.node and not self.node else []
+        for files in self.conda.values():
+            found = conda_versions(files)
+            missing += [name for name in self.request.conda if name.lower() not in found]
+        for entry in self.nix.values():
+            missing += [name for name in self.request.conda if name.lower() not in entry.versions]
+        for wheels in self.pypi.wheels.values() if self.pypi else ():
+            found = wheel_versions(wheels)
+            missing += [name for name in self.request.pypi if project_name(name) not in found]
+        if self.request.git and not self.commit:
+            missing.append(self.request.git.url)
+        if self.request.weights and not self.weights:
+            missing.append(self.request.weights.name)
+        if missing:
+            raise ValueError(f"requested but not locked: {', '.join(sorted(set(missing)))}")
+        return self
+
+    def covers(self, platform: str) -> bool:
+        """Whether the lock says what to install on a platform."""
+        has_conda = not self.request.conda or platform in self.conda or platform in self.nix
+        if self.request.python and not (self.pypi and platform in self.pypi.wheels):
+            return False
+        return has_conda and (not self.request.pypi or bool(self.wheels(platform)))
+
+    def digest(self, platform: str) -> str:
+        """The hash of what is installed on one platform, however it was asked for."""
+        packages = self.packages_digest(platform)
+        if python := self.request.python:
+            own = [package.model_dump(exclude_defaults=True) for package in python.own]
+            return records.digest([packages, own])
+        return packages
+
+    def packages_digest(self, platform: str) -> str:
+        """The same, less what the project says of itself. Kits that agree in it share a folder."""
+        self._require(platform)
+        node = self.node.on(platform) if self.node else None
+        # This enters the keys of paid runs. A change to its shape would run them all again.
+        content = {
+            "conda": self.conda.get(platform),
+            "npm": {
+                place: [package.version, package.integrity]
+                for place, package in self.npm_packages(platform).items()
+            },
+            "pypi": self.wheels(platform),
+            "git": [self.commit, self.request.git.build] if self.request.git else None,
+            # A store path is a hash of all its inputs, so it stands for its closure too.
+            "nix": self.nix[platform].path if platform in self.nix else None,
+            "node": [{p: [e.version, e.integrity] for p, e in node.packages.items()}, node.links]
+            if node
+            else None,
+            "weights": self.weights.files if self.weights else None,
+            "conversion": CONVERSION if self.weights and self.pypi else None,
+        }
+        return records.digest({name: part for name, part in content.items() if part})
+
+    def versions(self, platform: str) -> dict[str, str]:
+        """The exact version of each requested package, and the commit of a git source.
+
+        A name that several ecosystems share is written as "name (npm)".
+        """
+        self._require(platform)
+        conda = self.native_versions(platform)
+        wheels = wheel_versions(self.wheels(platform))
+        found = [(name, "conda", conda[name.lower()]) for name in self.request.conda]
+        found += [(name, "npm", self.npm[name].version) for name in self.request.npm]
+        found += [(name, "pypi", wheels[project_name(name)]) for name in self.request.pypi]
+        if self.request.git and self.commit:
+            found.append((self.request.git.url, "git", self.commit))
+        if self.request.weights and self.weights:
+            version = self.weights.commit or next(iter(self.weights.files.values()))
+            found.insert(0, (self.request.weights.name, "weights", version[:12]))
+        if self.request.python:
+            found.append(("the project's Python packages", "pypi", f"({len(wheels)})"))
+        if self.node:
+            count = len(self.node.on(platform).packages)
+            found.append(("the project's npm packages", "npm", f"({count})"))
+        names = [name for name, _, _ in found]
+        return {
+            name if names.count(name) == 1 else f"{name} ({ecosystem})": version
+            for name, ecosystem, version in found
+        }
+
+    def native_versions(self, platform: str) -> dict[str, str]:
+        """The version of each package that conda-forge, or Nix, provides."""
+        entry = self.nix.get(platform)
+        return entry.versions if entry else conda_versions(self.conda.get(platform, {}))
+
+    def npm_packages(self, platform: str) -> dict[str, NpmPackage]:
+        """The npm packages that a platform gets, by their folder under node_modules."""
+        chosen: dict[str, NpmPackage] = {}
+        for place, package in sorted(self.npm.items()):
+            parent = place.rpartition("/node_modules/")[0]
+            if npm_suits(package.only, platform) and (not parent or parent in chosen):
+                chosen[place] = package
+        return chosen
+
+    def wheels(self, platform: str) -> dict[str, str]:
+        """The wheels that a platform gets, each with its SHA-256."""
+        return self.pypi.wheels.get(platform, {}) if self.pypi else {}
+
+    def _require(self, platform: str) -> None:
+        if not self.covers(platform):
+            names = ", ".join([*self.request.conda, *self.request.pypi]) or "the project"
+            raise RefusedError(f"The lock has no {platform} packages for {names}. Run: doit pin")
+
+
+def conda_versions(files: Mapping[str, str]) -> dict[str, str]:
+    """Each package's version, from the names of its files."""
+    parts = (file.partition("/")[2].rsplit("-", 2) for file in files)
+    return {name: version for name, version, _ in parts}
+
+
+def wheel_versions(wheels: Mapping[str, str]) -> dict[str, str]:
+    """Each project's version, from the names of its wheels."""
+    return {project_name(wheel.split("-")[0]): wheel.split("-")[1] for wheel in wheels}
+
+
+def project_name(name: str) -> str:
+    """A PyPI name as the index spells it, without extras."""
+    return re.sub(r"[-_.]+", "-", name.partition("[")[0]).lower()
+
+
+def npm_suits(only: Mapping[str, str], platform: str) -> bool:
+    """Whether npm installs a package with these `os`, `cpu` and `libc` lists on a platform."""
+    here = {"os": "linux", "cpu": NPM_CPU.get(platform, platform), "libc": "glibc"}
+    return all(_allows(words.split(), here.get(key, "")) for key, words in only.items())
+
+
+def _allows(words: list[str], value: str) -> bool:
+    if words == ["any"]:
+        return True
+    wanted = [word for word in words if not word.startswith("!")]
+    return f"!{value}" not in words and (not wanted or value in wanted)
+
 
 CONDA_FORGE, NIX = "conda-forge", "nix"
 """The providers of a toolchain."""

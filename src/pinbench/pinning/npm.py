@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning.locked import NPM_CPU, NPM_NAME, NpmPackage
+from pinbench.pinning.lock import NPM_CPU, NPM_NAME, NpmPackage
 from pinbench.pinning.tools import failure, run_tool, wording
 
 # The user's settings say how to reach the registry. These override all that shape the result.

@@ -17,9 +17,8 @@ from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning.locked import PypiLock, wheel_versions
-from pinbench.pinning.toolchain import GLIBC_MINOR
-from pinbench.pinning.tools import run_tool, wording
+from pinbench.pinning.lock import PypiLock, wheel_versions
+from pinbench.pinning.tools import GLIBC_MINOR, run_tool, wording
 from pinbench.sandbox.protocol import TOOLCHAIN
 
 ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")

@@ -1,15 +1,68 @@
-"""Making a lock, and changing one as little as its inputs allow."""
+"""Making a lock, and changing one as little as its inputs allow.
+
+The kits that a campaign needs, each under the name of its role.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from pinbench import places
-from pinbench.pinning import nix
+from pinbench.errors import RefusedError
+from pinbench.pinning import toolchain
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.lock import NIX, Inputs, Lock, read_lock, toolchain_role
-from pinbench.pinning.locked import KitLock
-from pinbench.pinning.roles import kind_of
+from pinbench.pinning.lock import NIX, Inputs, KitLock, Lock, read_lock, toolchain_role
+from pinbench.pinning.project.install import DEPENDENCIES
+from pinbench.pinning.tools import system_request, toolchain_request
+from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.loaded import Campaign
+
+MOUNTS = {
+    "toolchain": TOOLCHAIN,
+    "system": "/opt/system",
+    "agent": "/opt/agent",
+    "arm": "/opt/harness",
+    "scenario": DEPENDENCIES,
+    "suite": "/opt/suite-tools",
+    "scorer": "/opt/scorer-tools",
+    "server": "/opt/model-server",
+    "model": "/opt/model",
+}
+"""By the first part of the role. No path tells an agent which arm it is in."""
+
+PACKAGE_MOUNTS = {"scenario": "/node_modules", "suite": "/opt/node_modules"}
+"""Where Node finds a kit's packages, looking up from /workspace and from /opt/oracle."""
+
+
+def kind_of(role: str) -> str:
+    return role.partition("/")[0]
+
+
+def wanted_kits(
+    campaign: Campaign, agent: KitRequest | None, platform: str, provider: str
+) -> dict[str, KitRequest]:
+    """Every kit's request, the toolchain first."""
+    spec = campaign.spec
+    default_image = spec.sandbox != "bubblewrap" and spec.image is None
+    wanted = {
+        toolchain_role(provider): toolchain_request(spec.toolchain),
+        f"system/{platform}": system_request(platform) if default_image else None,
+        "agent": agent,
+        **{f"arm/{name}": arm.spec.harness for name, arm in campaign.arms.items()},
+        **{f"scorer/{name}": scorer.tools for name, scorer in campaign.scorers.items()},
+    }
+    for name, scenario in campaign.scenarios.items():
+        wanted[f"scenario/{name}"] = scenario.spec.dependencies
+        wanted |= {f"suite/{name}/{suite.name}": suite.kit for suite in scenario.spec.suites}
+    for name, model in spec.local.items():
+        wanted |= model.kits(name)
+    for role, request in wanted.items():
+        if request and (request.python or request.node) and kind_of(role) != "scenario":
+            raise RefusedError(
+                f"The kit of {role} has `python` or `node`, which only a scenario's "
+                "`dependencies` may have. Use `pypi` or `npm`."
+            )
+    return {role: request for role, request in wanted.items() if request}
 
 
 def resolve_lock(
@@ -19,7 +72,7 @@ def resolve_lock(
     workspace: Path,
     old: Lock | None,
     *,
-    shell: nix.Shell | None = None,
+    shell: toolchain.Shell | None = None,
     update: bool = False,
 ) -> Lock:
     """Pin everything. Without `update`, what was settled for an unchanged request stays."""
@@ -29,7 +82,7 @@ def resolve_lock(
     locked = {r: kit for r, kit in (old.kits if old else {}).items() if kind_of(r) == "toolchain"}
     for role, request in wanted.items():
         if role == toolchain_role(NIX):
-            locked[role] = nix.resolve(request, kits.platform, shell, locked.get(role))
+            locked[role] = toolchain.resolve_nix(request, kits.platform, shell, locked.get(role))
         else:
             own = [settled[role]] if role in settled else []
             locked[role] = kits.resolve(request, known=[*own, *known], workspace=workspace)
@@ -60,6 +113,6 @@ def _image(inputs: Inputs, old: Lock | None) -> str | None:
         return None
     if old and old.image and old.inputs.settings.get("image") == name:
         return old.image
-    from pinbench.sandbox.image import pin_image
+    from pinbench.sandbox.docker_engine import pin_image
 
     return pin_image(name)

@@ -1,11 +1,89 @@
-"""Running package managers on the host, and saying plainly why one failed."""
+"""Running package managers on the host, and saying plainly why one failed.
 
+The programs that every sandbox has, and the system that they run on.
+
+Where each ecosystem's files are in a kit. A conda prefix is the kit's root itself.
+"""
+
+import os
 import re
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.spec.kit import KitRequest
+
+CONDA_BIN = "bin"
+NPM_BIN = "node_modules/.bin"
+PYPI_BIN = "pypi/bin"
+PYPI_SITE = "pypi/site-packages"
+GIT_BIN = "git/bin"
+GIT_SOURCE = "git/source"
+WEIGHTS = "weights"
+NODE_TREE = "node"
+"""Mirrors the project's folders, each with its node_modules."""
+NODE_LINKS = "node-links"
+"""The same, with a link for each entry of a node_modules. These are copied into the project."""
+NODE_WRITTEN = {"vitest": "dist/tsconfig.tmp.tsbuildinfo"}
+"""Files that a package writes in its own folder. Each becomes a link into the sandbox's /tmp."""
+
+PROGRAMS = (GIT_BIN, f"{NODE_TREE}/{NPM_BIN}", NPM_BIN, PYPI_BIN, CONDA_BIN)
+"""In their order on PATH."""
+
+VERSION = 2
+"""Raise it when the same lock should give other files. No run's key depends on it."""
+
+
+GLIBC_MINOR = 28
+"""Packages must run on glibc 2.28. It is fixed, so that every machine resolves alike."""
+
+# A Docker image may have none of these, so the toolchain brings even the shell's own tools.
+_PACKAGES = {
+    "bash": "*",
+    "bubblewrap": "*",
+    "ca-certificates": "*",
+    "coreutils": "*",
+    "diffutils": "*",
+    "findutils": "*",
+    "gawk": "*",
+    "git": "*",
+    "grep": "*",
+    "gzip": "*",
+    "nodejs": "24",
+    "procps-ng": "*",
+    "python": "3.12",
+    "sed": "*",
+    "tar": "*",
+}
+
+_BY_CPU = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "arm64": "linux-aarch64"}
+_MACOS = {"linux-64": "osx-64", "linux-aarch64": "osx-arm64"}
+
+
+def sandbox_platform() -> str:
+    """The Linux platform of this machine's CPU, by conda's name for it."""
+    cpu = os.uname().machine
+    if cpu not in _BY_CPU:
+        raise RefusedError(f"pinbench needs an x86-64 or 64-bit Arm CPU, and this one is {cpu}.")
+    return _BY_CPU[cpu]
+
+
+def host_platform() -> str:
+    """The platform of the programs that run on this machine outside a sandbox."""
+    return _MACOS[sandbox_platform()] if sys.platform == "darwin" else sandbox_platform()
+
+
+def toolchain_request(overrides: Mapping[str, str]) -> KitRequest:
+    """The default toolchain, with a campaign's own packages and versions on top."""
+    return KitRequest(conda=_PACKAGES | {name.lower(): overrides[name] for name in overrides})
+
+
+def system_request(platform: str) -> KitRequest:
+    """glibc, from which the Docker sandbox assembles an image with no registry."""
+    return KitRequest(conda={f"sysroot_{platform}": "2.39"})
+
 
 _MOST_LINES = 12
 

@@ -14,13 +14,12 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from pinbench.errors import PinbenchError, RefusedError, listing
-from pinbench.pinning.layout import PYPI_SITE, WEIGHTS
-from pinbench.pinning.locked import WeightsLock
-from pinbench.pinning.tools import failure
+from pinbench.pinning.lock import WeightsLock
+from pinbench.pinning.tools import PYPI_SITE, WEIGHTS, failure
 from pinbench.sandbox.capture import Excerpt
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Mount, Sandbox
 from pinbench.spec.kit import Weights
-from pinbench.store.files import sha256_of
+from pinbench.store.records import sha256_of
 
 _CONVERTED = "model.gguf"
 _DESCRIPTIONS = ["config.json", "tokenizer.json", "tokenizer_config.json"]

@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from pinbench.spec.campaign import CampaignSpec, LongContext, Price
-from pinbench.spec.local import is_local
+from pinbench.spec.campaign import CampaignSpec, LongContext, Price, is_local
 from pinbench.store.usage import Tokens
 
 if TYPE_CHECKING:

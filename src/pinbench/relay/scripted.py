@@ -1,29 +1,178 @@
-"""A free stand-in for a model, which drives a real agent through a script."""
+"""A free stand-in for a model, which drives a real agent through a script.
+
+A request as the scripted model sees it, whichever API it came through.
+
+Whether a text has reached the model, in whatever wrapping its tools put around it.
+"""
 
 import asyncio
+import re
 import secrets
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
-from pinbench.relay.asking import Asking, read_request
-from pinbench.relay.heard import Memory
-from pinbench.relay.moves import Fail, Move, Say, Script, Stall
+from pinbench.relay.moves import (
+    SUBMIT,
+    Content,
+    Fail,
+    Move,
+    NoToolError,
+    Say,
+    Script,
+    Stall,
+    Toolbox,
+    ToolUse,
+    Turn,
+    render,
+)
 from pinbench.relay.policy import read_body
 from pinbench.relay.prices import Prices, list_price
-from pinbench.relay.replies import Content, render
-from pinbench.relay.tools import SUBMIT, NoToolError, Toolbox, ToolUse, Turn
 from pinbench.relay.wire import (
     BILLED,
     COUNT_TOKENS,
+    Json,
     Reply,
     Request,
+    Wire,
+    as_name,
+    as_object,
+    as_objects,
+    as_text,
     error_reply,
     header,
     json_reply,
+    parse,
 )
 from pinbench.spec.campaign import Api, Price
 from pinbench.store.usage import Tokens
+
+_LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|[:|] ?|$)", re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:U000[0-9a-fA-F]{5}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|\r?\n[ \t]*|.)")
+_NAMED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "_": "\xa0"}
+_DEEPEST_QUOTING = 3
+"""YAML, in a command's JSON output, in an agent's JSON tool result."""
+
+
+class Memory:
+    """All that the agent has told the model."""
+
+    def __init__(self) -> None:
+        self._readings: dict[str, set[str] | None] = {}
+
+    def add(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self._readings.setdefault(text, None)
+
+    def heard(self, text: str) -> bool:
+        wanted = _squeeze(text.removeprefix("\ufeff"))
+        return not wanted or any(
+            wanted in reading for told in list(self._readings) for reading in self._read(told)
+        )
+
+    def _read(self, told: str) -> set[str]:
+        readings = self._readings[told]
+        if readings is None:
+            layers = {told}
+            for _ in range(_DEEPEST_QUOTING):
+                layers |= {_LINE_NUMBER.sub("", layer) for layer in layers}
+                layers |= {_unescape(layer) for layer in layers}
+            layers |= {layer.replace("''", "'") for layer in layers}
+            readings = self._readings[told] = {_squeeze(layer) for layer in layers}
+        return readings
+
+
+def _squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _unescape(text: str) -> str:
+    def plain(match: re.Match[str]) -> str:
+        code = match[0][1:]
+        if code[0] in "\r\n":
+            return ""
+        return chr(int(code[1:], 16)) if len(code) > 1 else _NAMED.get(code, code)
+
+    # JSON writes a character past U+FFFF as two escapes, which UTF-16 joins again.
+    return _ESCAPE.sub(plain, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+_CODEX_EXIT = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
+_CODEX_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What came back from a tool."""
+
+    text: str
+    failed: bool
+    running: int | None = None
+    """The session of a command that Codex stopped waiting for."""
+
+
+@dataclass
+class ScriptedRequest:
+    """What a request offers and tells."""
+
+    model: str
+    stream: bool
+    tools: dict[str, Json] = field(default_factory=dict)
+    """The tools that the agent itself runs, by name."""
+    told: list[str] = field(default_factory=list)
+    """Every text but the model's own."""
+    results: dict[str, Result] = field(default_factory=dict)
+    """By the id of the tool call."""
+
+
+def read_request(wire: Wire, body: Json) -> ScriptedRequest:
+    asking = ScriptedRequest(as_name(body.get("model")) or "scripted", body.get("stream") is True)
+    for tool in as_objects(body.get("tools")):
+        described = as_object(tool.get("function")) or tool
+        if described.get("name") and tool.get("type") in (None, "custom", "function", "namespace"):
+            asking.tools[as_text(described["name"])] = described
+
+    def exited_badly(text: str) -> bool:
+        # mini-swe-agent marks no result as an error, but gives the exit code in JSON.
+        return "bash" in asking.tools and bool(parse(text).get("returncode"))
+
+    items = body.get("input" if wire == "responses" else "messages")
+    asking.told += [_text(body.get("system")), _text(body.get("instructions")), as_text(items)]
+    for item in as_objects(items):
+        if item.get("role") == "assistant":
+            continue
+        if as_text(item.get("type")).endswith("_call_output"):
+            asking.results[as_text(item.get("call_id"))] = _codex_result(_text(item.get("output")))
+        elif item.get("role") == "tool":
+            text = _text(item.get("content"))
+            asking.results[as_text(item.get("tool_call_id"))] = Result(text, exited_badly(text))
+        elif item.get("role"):
+            asking.told.append(_text(item.get("content")))
+            for block in as_objects(item.get("content")):
+                if block.get("type") == "tool_result":
+                    text = _text(block.get("content"))
+                    failed = bool(block.get("is_error")) or exited_badly(text)
+                    asking.results[as_text(block.get("tool_use_id"))] = Result(text, failed)
+    asking.told += [result.text for result in asking.results.values()]
+    return asking
+
+
+def _text(content: object) -> str:
+    return as_text(content) or "\n".join(as_text(each.get("text")) for each in as_objects(content))
+
+
+def _codex_result(text: str) -> Result:
+    # Codex marks no result as an error. A command's own output must not be taken for its heading.
+    heading, found, _ = text.partition("\nOutput:")
+    if not found:
+        refused = re.match(r"(\w+ (verification )?failed|failed to|unsupported|aborted)", text)
+        return Result(text, bool(refused))
+    if running := _CODEX_RUNNING.search(heading):
+        return Result(text, False, int(running[1]))
+    code = _CODEX_EXIT.search(heading)
+    return Result(text, bool(code and int(code[1])))
+
 
 PER_CALL: Mapping[Api, Tokens] = {
     "anthropic": Tokens(input=1000, output=100, cache_read=2000, cache_write=400),
@@ -88,14 +237,14 @@ class Scripted:
         self.billed[asking.model] = self.billed.get(asking.model, Tokens()) + tokens
         return render(wire, identity, asking.model, content, tokens, stream=asking.stream)
 
-    def _is_side_call(self, request: Request, asking: Asking) -> bool:
+    def _is_side_call(self, request: Request, asking: ScriptedRequest) -> bool:
         if request.path.endswith("/compact"):
             return True
         self._offered_tools |= bool(asking.tools)
         from_claude_code = header(request.headers, "user-agent").startswith("claude-cli/")
         return not asking.tools and (self._offered_tools or from_claude_code)
 
-    async def _next_turn(self, asking: Asking) -> Turn | Fail:
+    async def _next_turn(self, asking: ScriptedRequest) -> Turn | Fail:
         submits = "bash" in asking.tools and any(SUBMIT in text for text in asking.told)
         toolbox = Toolbox(asking.tools, submits)
         for call in [call for call in self._awaited if call in asking.results]:

@@ -1,28 +1,95 @@
-"""How a step reaches its model: through the relay, directly, or not at all."""
+"""How a step reaches its model: through the relay, directly, or not at all.
 
+What the scripted model does in a step: read, use the harness, and write the solution.
+"""
+
+import shlex
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap, speaks
+from pinbench.relay import moves
 from pinbench.relay.policy import Policy
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider, find_provider
-from pinbench.running.bench import Bench
-from pinbench.running.cells import Cell
+from pinbench.running.context import Cell, Context
 from pinbench.running.local import LocalServers
-from pinbench.running.script import script_of
+from pinbench.running.setup import CONTROL_FILE
 from pinbench.sandbox.protocol import MODEL_URL
-from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec, is_free, is_scripted
-from pinbench.spec.local import is_local
+from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec, is_free, is_local, is_scripted
+from pinbench.spec.folder import Folder
+from pinbench.spec.scenario import Move
 from pinbench.store.redaction import Redactor
 
 if TYPE_CHECKING:
-    from pinbench.relay.relay import Line, Relay
     from pinbench.relay.scripted import Scripted
+    from pinbench.relay.server import Line, Relay
+
+
+def script_of(context: Context, cell: Cell, step: int) -> moves.Script:
+    """The script of one step of one run."""
+    scenario, arm = context.campaign.scenarios[cell.scenario], context.campaign.arms[cell.arm]
+    own = scenario.spec.steps[step - 1].script
+
+    def play(written: Sequence[Move], heard: moves.Heard) -> Iterator[moves.Move]:
+        for move in written:
+            if move.unless_told and heard(scenario.script_texts[move.unless_told]):
+                continue
+            if move.write:
+                yield from _writes(context.frozen(scenario.script_folders[move.write]))
+            else:
+                yield from _plain(move, step)
+
+    def script(heard: moves.Heard) -> Iterator[moves.Move]:
+        if arm.manual is not None:
+            yield moves.Read(context.manual_name)
+        if arm.spec.generated_from:
+            yield moves.Read(CONTROL_FILE)
+        yield from play(arm.spec.rehearsal.before, heard)
+        if own is None:
+            yield from _writes(context.frozen(scenario.reference[step - 1]))
+        else:
+            yield from play(own, heard)
+        yield from play(arm.spec.rehearsal.after, heard)
+        yield moves.Say(f"Step {step} is done. This reply is scripted.")
+
+    return script
+
+
+def _plain(move: Move, step: int) -> Iterator[moves.Move]:
+    if move.read is not None:
+        yield moves.Read(move.read)
+    elif move.run is not None:
+        yield moves.Shell(move.run.replace("{step}", str(step)), move.may_fail)
+    elif move.skill is not None:
+        yield moves.Skill(move.skill)
+    elif move.call is not None:
+        yield moves.Call(move.call.name, move.call.input)
+    elif move.say is not None:
+        yield moves.Say(move.say)
+    elif move.stall is not None:
+        yield moves.Stall(move.stall)
+    elif failure := move.fail:
+        yield from [moves.Fail(failure.status, failure.message, failure.headers)] * failure.times
+
+
+def _writes(folder: Folder) -> Iterator[moves.Move]:
+    for path, entry in folder.entries.items():
+        if entry.kind == "empty-folder":
+            yield moves.Shell(shlex.join(["mkdir", "-p", "--", path]))
+        elif entry.kind == "removed":
+            yield moves.Shell(shlex.join(["rm", "-rf", "--", path]))
+        elif entry.kind == "link":
+            parent = shlex.join(["mkdir", "-p", "--", path.rpartition("/")[0] or "."])
+            link = shlex.join(["ln", "-sfn", "--", folder.read(path).decode(), path])
+            yield moves.Shell(f"{parent} && {link}")
+        else:
+            yield moves.Write(path, folder.read(path), executable=entry.kind == "executable")
+
 
 STAND_IN = "stand-in"
 """The flag of a run whose provider's variable led to the machine itself."""
@@ -31,7 +98,7 @@ _KEY_VARIABLE: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OP
 
 
 @dataclass(frozen=True)
-class Link:
+class ModelConnection:
     """One step's way to its model."""
 
     model: str
@@ -68,41 +135,45 @@ def provider_of(
 class Models:
     """A build's relay and provider. The relay starts with the first step that needs it."""
 
-    def __init__(self, bench: Bench, environ: Mapping[str, str], resources: ExitStack) -> None:
-        self.local = LocalServers(bench, resources)
-        self._bench = bench
+    def __init__(self, context: Context, environ: Mapping[str, str], resources: ExitStack) -> None:
+        self.local = LocalServers(context, resources)
+        self._context = context
         self._environ = environ
         self._resources = resources
         self._relay: Relay | None = None
         self._starting = threading.Lock()
 
     def api(self, model: str) -> Api | None:
-        return api_of(self._bench.campaign.spec, self._bench.agent, model)
+        return api_of(self._context.campaign.spec, self._context.agent, model)
 
     def provider(self, model: str) -> Provider | None:
-        return provider_of(self._bench.campaign.spec, self._bench.agent, model, self._environ)
+        return provider_of(self._context.campaign.spec, self._context.agent, model, self._environ)
 
     def prices(self, model: str) -> Prices:
-        return Prices.for_model(self._bench.campaign.spec, model)
+        return Prices.for_model(self._context.campaign.spec, model)
 
     def given(self, model: str) -> str:
         """The name that the agent is given."""
-        bench = self._bench
-        return bench.agent.scripted_as if is_scripted(model) else bench.campaign.spec.id_of(model)
+        context = self._context
+        return (
+            context.agent.scripted_as if is_scripted(model) else context.campaign.spec.id_of(model)
+        )
 
     def is_relayed(self, model: str) -> bool:
-        return self.api(model) is not None and self._bench.campaign.spec.model_access == "relay"
+        return self.api(model) is not None and self._context.campaign.spec.model_access == "relay"
 
     @contextmanager
-    def link(self, cell: Cell, step: int, ledger: Path, cap_usd: float) -> Iterator[Link]:
+    def link(
+        self, cell: Cell, step: int, ledger: Path, cap_usd: float
+    ) -> Iterator[ModelConnection]:
         api, provider, name = (
             self.api(cell.model),
             self.provider(cell.model),
             self.given(cell.model),
         )
-        spec, agent = self._bench.campaign.spec, self._bench.agent
+        spec, agent = self._context.campaign.spec, self._context.agent
         if api is None:
-            yield Link(name, Redactor([]))
+            yield ModelConnection(name, Redactor([]))
             return
         flags = _doubts(spec, cell.model, provider)
         if is_local(cell.model):
@@ -112,11 +183,11 @@ class Models:
             # With a key variable and no address, the agent knows its provider better than we do.
             url = None if own.key_variable and not own.url else provider.url
             access = ModelAccess(api, url, provider.key, provider.key_variable)
-            yield Link(name, Redactor([provider.key]), access, flags=flags)
+            yield ModelConnection(name, Redactor([provider.key]), access, flags=flags)
             return
         from pinbench.relay.scripted import Scripted
 
-        backend = provider or Scripted(script_of(self._bench, cell, step), api)
+        backend = provider or Scripted(script_of(self._context, cell, step), api)
         opening = self._started().line(
             backend,
             prices=self.prices(cell.model),
@@ -131,13 +202,15 @@ class Models:
         with opening as line:
             if isinstance(backend, Scripted):
                 access = ModelAccess(api, MODEL_URL, line.token, _KEY_VARIABLE[api])
-                yield Link(name, Redactor([line.token]), access, line, backend)
+                yield ModelConnection(name, Redactor([line.token]), access, line, backend)
             else:
                 access = ModelAccess(api, MODEL_URL, line.token, backend.key_variable)
-                yield Link(name, Redactor([line.token, backend.key]), access, line, flags=flags)
+                yield ModelConnection(
+                    name, Redactor([line.token, backend.key]), access, line, flags=flags
+                )
 
     def _started(self) -> "Relay":
-        from pinbench.relay.relay import Relay
+        from pinbench.relay.server import Relay
 
         with self._starting:
             if self._relay is None:

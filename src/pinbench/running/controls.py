@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 
 from pinbench.errors import RefusedError, listing
-from pinbench.running.bench import Bench
-from pinbench.running.generators import GENERATORS
-from pinbench.running.generators.markdown import words
-from pinbench.running.leaks.scan import leaks_in
-from pinbench.running.patterns import matcher
-from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
+from pinbench.running.context import Context
+from pinbench.running.generators import GENERATORS, words
+from pinbench.running.leaks import leaks_in
+from pinbench.running.setup import CONTROL_FILE, lay_out, matcher, run_setup
 from pinbench.spec.loaded import Arm, Scenario
 from pinbench.spec.text import encoding_of
-from pinbench.store.keys import digest
 from pinbench.store.observations import PaidSetup
-from pinbench.store.records import Record, read_derivation, write_record
+from pinbench.store.records import Record, digest, read_derivation, write_record
 
 
 class ControlRecord(Record):
@@ -24,58 +21,58 @@ class ControlRecord(Record):
     text: str
 
 
-def control_key(bench: Bench, scenario: str, harness: str) -> str:
+def control_key(context: Context, scenario: str, harness: str) -> str:
     """Covers all that the harness's set-up and the generator read."""
-    inputs, platform = bench.equipment.lock.inputs, bench.environment.platform
-    roles = bench.equipment.toolchain_role, f"arm/{harness}", f"scenario/{scenario}"
+    inputs, platform = context.provisioner.lock.inputs, context.environment.platform
+    roles = context.provisioner.toolchain_role, f"arm/{harness}", f"scenario/{scenario}"
     seen = inputs.scenarios[scenario].seen
     return digest(
         {
-            "generator": GENERATORS[bench.campaign.arms[harness].spec.generator].version,
+            "generator": GENERATORS[context.campaign.arms[harness].spec.generator].version,
             "arm": [inputs.arms[harness].seen, inputs.arms[harness].information],
-            "agent": [bench.campaign.spec.agent.kind, bench.manual_name],
+            "agent": [context.campaign.spec.agent.kind, context.manual_name],
             "seed": {part: value for part, value in seen.items() if not part.startswith("prompt")},
             "rules": inputs.scenarios[scenario].rules,
-            "kits": [bench.equipment.digest(role, platform) for role in roles],
+            "kits": [context.provisioner.digest(role, platform) for role in roles],
         }
     )
 
 
-def stored_control(bench: Bench, scenario: str, harness: str) -> str | None:
+def stored_control(context: Context, scenario: str, harness: str) -> str | None:
     """The control's text, if it has been generated."""
-    path = bench.execution.derivation("controls", control_key(bench, scenario, harness))
+    path = context.execution.derivation("controls", control_key(context, scenario, harness))
     record = read_derivation(path, ControlRecord)
     return record.text if record else None
 
 
-def control_text(bench: Bench, scenario: str, harness: str) -> str:
+def control_text(context: Context, scenario: str, harness: str) -> str:
     """The control's text, generated if need be."""
-    key = control_key(bench, scenario, harness)
-    path = bench.execution.derivation("controls", key)
-    with bench.exclusively(key):
-        campaign = bench.campaign
+    key = control_key(context, scenario, harness)
+    path = context.execution.derivation("controls", key)
+    with context.exclusively(key):
+        campaign = context.campaign
         if record := read_derivation(path, ControlRecord):
             # The hidden tests may have changed since it was generated.
             _refuse_leaks(campaign.scenarios[scenario], harness, {CONTROL_FILE: record.text})
             return record.text
-        record = _as_received(bench, key, scenario, harness) or generate(
-            bench, campaign.scenarios[scenario], campaign.arms[harness]
+        record = _as_received(context, key, scenario, harness) or generate(
+            context, campaign.scenarios[scenario], campaign.arms[harness]
         )
         write_record(path, record)
         return record.text
 
 
-def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
+def generate(context: Context, scenario: Scenario, harness: Arm) -> ControlRecord:
     """Run the harness's own set-up on the seed, and write out what it holds."""
-    snapshots = bench.execution.snapshots
-    with bench.scratch() as project:
-        lay_out(bench, scenario, harness, project)
+    snapshots = context.execution.snapshots
+    with context.scratch() as project:
+        lay_out(context, scenario, harness, project)
         if harness.spec.setup:
-            end = run_setup(bench, bench.scoring_sandbox(), scenario, harness, project).end
+            end = run_setup(context, context.scoring_sandbox(), scenario, harness, project).end
             if end.cost.usd:
                 paid = PaidSetup(scenario=scenario.name, arm=harness.name, cost=end.cost)
-                bench.execution.add_paid_setup(paid)
-            bench.check_stop()
+                context.execution.add_paid_setup(paid)
+            context.check_stop()
             if end.outcome != "completed":
                 raise RefusedError(f"{end.detail}\nMend arms/{harness.name}, then: doit pin")
         tree = snapshots.take(project, scenario.spec.exclude).tree
@@ -92,11 +89,11 @@ def generate(bench: Bench, scenario: Scenario, harness: Arm) -> ControlRecord:
     return ControlRecord(scenario=scenario.name, harness=harness.name, text=text)
 
 
-def _as_received(bench: Bench, key: str, scenario: str, harness: str) -> ControlRecord | None:
+def _as_received(context: Context, key: str, scenario: str, harness: str) -> ControlRecord | None:
     # A set-up that writes the time would give other bytes, and supersede the runs already paid.
-    for run in bench.execution.runs.values():
+    for run in context.execution.runs.values():
         if run.record.control_key == key and run.snapshots:
-            text = bench.execution.snapshots.read(run.snapshots[0].tree, CONTROL_FILE)
+            text = context.execution.snapshots.read(run.snapshots[0].tree, CONTROL_FILE)
             if text is not None and digest(_text(text)) == run.record.pins.get("control"):
                 return ControlRecord(scenario=scenario, harness=harness, text=_text(text))
     return None

@@ -16,9 +16,8 @@ from pathlib import Path
 
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.relay.provider import Provider, find_provider
-from pinbench.running.bench import Bench
-from pinbench.spec.campaign import Api, ProviderSpec
-from pinbench.spec.local import LOCAL
+from pinbench.running.context import Context
+from pinbench.spec.campaign import LOCAL, Api, ProviderSpec
 
 _HOST = "127.0.0.1"
 _KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
@@ -94,9 +93,9 @@ class LlamaServer:
 class LocalServers:
     """The local models of one build. Several workers may share one."""
 
-    def __init__(self, bench: Bench, resources: ExitStack) -> None:
+    def __init__(self, context: Context, resources: ExitStack) -> None:
         self.say: Callable[[str], None] = lambda _: None
-        self._bench = bench
+        self._context = context
         self._resources = resources
         self._servers: dict[str, LlamaServer] = {}
         self._starting = threading.Lock()
@@ -104,7 +103,7 @@ class LocalServers:
     def provider(self, model: str, api: Api) -> Provider:
         """Where a local model's calls go. Its server is installed and started if need be."""
         name, variable = model.removeprefix(LOCAL), _KEY_VARIABLES[api]
-        if url := self._bench.campaign.spec.local[name].url:
+        if url := self._context.campaign.spec.local[name].url:
             # A made-up key: none of the user's may be billed for a model that counts as free.
             spec = ProviderSpec(url=url, key_variable=variable)
             found = find_provider(api, spec, {variable: secrets.token_urlsafe(32)}, model)
@@ -117,7 +116,7 @@ class LocalServers:
         self.provider(model, "openai")
 
     def _report(self, progress: str) -> None:
-        self._bench.check_stop()  # So that Ctrl-C ends a long download.
+        self._context.check_stop()  # So that Ctrl-C ends a long download.
         self.say(progress)
 
     def _running(self, name: str) -> LlamaServer:
@@ -127,16 +126,18 @@ class LocalServers:
             return self._servers[name]
 
     def _start(self, name: str) -> LlamaServer:
-        bench = self._bench
+        context = self._context
         if sys.platform != "linux":
             raise RefusedError(
                 f"pinbench starts a model server only on Linux. Serve {name} yourself, with Ollama "
                 "for example, and give its `url` under `local`."
             )
-        program = bench.equipment.kit(f"server/{name}", say=self._report).root / "bin/llama-server"
-        weights = bench.equipment.weights(f"model/{name}", self._report)
+        program = (
+            context.provisioner.kit(f"server/{name}", say=self._report).root / "bin/llama-server"
+        )
+        weights = context.provisioner.weights(f"model/{name}", self._report)
         self._report(f"Starting llama.cpp with {name}")
-        server = LlamaServer(program, weights, name, bench.campaign.spec.local[name].context)
+        server = LlamaServer(program, weights, name, context.campaign.spec.local[name].context)
         self._resources.callback(server.stop)
-        server.wait_until_ready(bench.check_stop)
+        server.wait_until_ready(context.check_stop)
         return server

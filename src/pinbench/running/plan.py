@@ -1,17 +1,66 @@
-"""What a campaign still has to run, why, and at what likely cost."""
+"""The ceiling: a set of arms starts only if its worst case fits beside all that is under way.
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+What a campaign still has to run, why, and at what likely cost.
+
+A run's key: all that the agent could have been affected by, and nothing else.
+"""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import fsum
 from statistics import fmean
 
-from pinbench.running.bench import Bench
-from pinbench.running.cells import Cell, ordered_cells
+from pinbench.running.context import Cell, Context, ordered_cells
 from pinbench.running.controls import control_text, stored_control
-from pinbench.running.keys import run_key, run_pins
-from pinbench.spec.local import is_local
-from pinbench.store.keys import digest
+from pinbench.spec.campaign import LOCAL, is_local, is_scripted
+from pinbench.store.records import digest
 from pinbench.store.runs import StoredRun
+
+PROTOCOL = 1
+"""Raise it only when runs made before and after cannot be compared: all will be paid again."""
+
+
+def run_pins(context: Context, cell: Cell, control: str | None) -> dict[str, str]:
+    """The inputs of a run, each under a name that a plan can give as its reason."""
+    provisioner, environment = context.provisioner, context.environment
+    inputs = provisioner.lock.inputs
+    scenario, arm = inputs.scenarios[cell.scenario], inputs.arms[cell.arm]
+
+    def kit(role: str) -> str | None:
+        return provisioner.digest(role, environment.platform)
+
+    in_docker = environment.sandbox == "docker"
+    follows_solution = is_scripted(cell.model) or context.agent.reads_solution
+    has_rules = context.campaign.arms[cell.arm].spec.setup and scenario.rules
+    local = cell.model.removeprefix(LOCAL) if is_local(cell.model) else None
+    own = f"providers.{cell.model if local else context.campaign.spec.provider_name(cell.model)}"
+    pins: dict[str, str | None] = {
+        **{n: v for n, v in inputs.settings.items() if n == own or not n.startswith("providers.")},
+        "protocol": str(PROTOCOL),
+        "sandbox": environment.sandbox,
+        "image": (provisioner.lock.image or kit(f"system/{environment.platform}"))
+        if in_docker
+        else None,
+        "toolchain": kit(provisioner.toolchain_role),
+        # Where there is a package, its content counts and the way it was asked for does not.
+        "agent.version": kit("agent") or inputs.settings["agent.version"],
+        "model weights": local and kit(f"model/{local}"),
+        "model server": local and kit(f"server/{local}"),
+        "seed and prompts": digest(scenario.seen),
+        "dependencies": kit(f"scenario/{cell.scenario}"),
+        "rules": digest(scenario.rules) if has_rules else None,
+        "arm": digest(arm.seen),
+        "harness": kit(f"arm/{cell.arm}"),
+        "control": None if control is None else digest(control),
+        "script": digest([scenario.solution, arm.rehearsal]) if follows_solution else None,
+    }
+    return {name: value for name, value in sorted(pins.items()) if value is not None}
+
+
+def run_key(cell: Cell, pins: dict[str, str]) -> str:
+    return digest([cell.scenario, cell.arm, cell.model, cell.repetition, pins])
 
 
 @dataclass(frozen=True)
@@ -40,37 +89,37 @@ class Forecast:
     """None without an earlier run under the same pins."""
 
 
-def plan_runs(bench: Bench, *, generate: bool = True) -> list[PlannedRun]:
+def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
     """Every run of the campaign, in order.
 
     Without `generate`, a control that is not stored counts as empty, so its runs look unfinished.
     """
     planned = []
     shared: dict[tuple[str, str, str], tuple[dict[str, str], str | None]] = {}
-    for cell in ordered_cells(bench.campaign.spec):
+    for cell in ordered_cells(context.campaign.spec):
         group = cell.scenario, cell.arm, cell.model
         if group not in shared:
             control = None
-            if harness := bench.campaign.arms[cell.arm].spec.generated_from:
+            if harness := context.campaign.arms[cell.arm].spec.generated_from:
                 find = control_text if generate else stored_control
-                control = find(bench, cell.scenario, harness) or ""
-            shared[group] = run_pins(bench, cell, control), control
+                control = find(context, cell.scenario, harness) or ""
+            shared[group] = run_pins(context, cell, control), control
         pins, control = shared[group]
         key = run_key(cell, pins)
-        planned.append(PlannedRun(cell, key, pins, control, bench.execution.runs.get(key)))
+        planned.append(PlannedRun(cell, key, pins, control, context.execution.runs.get(key)))
     return planned
 
 
-def forecast(bench: Bench, planned: Sequence[PlannedRun]) -> list[Forecast]:
+def forecast(context: Context, planned: Sequence[PlannedRun]) -> list[Forecast]:
     """The runs that are not finished."""
     if not (pending := [run for run in planned if not run.finished]):
         return []
-    others = [e for e in bench.outputs.executions() if e.number != bench.execution.number]
-    prices = _mean_costs(run for each in [*others, bench.execution] for run in each.runs.values())
-    earlier = {Cell.of(run.record): run for run in bench.execution.runs.values()}
-    forecasts, setups = [], bench.execution.dearest_setups()
+    others = [e for e in context.outputs.executions() if e.number != context.execution.number]
+    prices = _mean_costs(run for each in [*others, context.execution] for run in each.runs.values())
+    earlier = {Cell.of(run.record): run for run in context.execution.runs.values()}
+    forecasts, setups = [], context.execution.dearest_setups()
     for run in pending:
-        worst = run.stored.allowance_usd if run.stored else bench.campaign.spec.caps.run_cost_usd
+        worst = run.stored.allowance_usd if run.stored else context.campaign.spec.caps.run_cost_usd
         if is_local(run.cell.model):
             worst = 0
         if not (run.stored and run.stored.snapshots):
@@ -112,3 +161,68 @@ def _reason(run: PlannedRun, earlier: StoredRun | None) -> str:
     return "changed: " + ", ".join(
         name for name in sorted(old | new) if old.get(name) != new.get(name)
     )
+
+
+_SLACK = 1e-9
+
+
+class Reservations:
+    """Amounts are in USD. Several workers may share one."""
+
+    def __init__(self, ceiling: float, spent: float, worst: Mapping[Cell, float]) -> None:
+        """`worst` holds the most that each run may cost, in the order that they start."""
+        self.spent = spent
+        self.closed = False
+        """Whether a set has been turned away."""
+        self._ceiling = ceiling
+        sets: dict[object, dict[Cell, float]] = {}
+        for cell, usd in worst.items():
+            sets.setdefault(cell.set_of_arms, {})[cell] = usd
+        self._waiting = deque(sets.values())
+        self._reserved: dict[Cell, float] = {}
+        self._changed = threading.Condition()
+
+    @property
+    def next_set(self) -> float:
+        """The worst case of the first set that has not started."""
+        return fsum(self._waiting[0].values()) if self._waiting else 0
+
+    @property
+    def has_room(self) -> bool:
+        held = self.spent + fsum(self._reserved.values())
+        return held + self.next_set <= self._ceiling + _SLACK
+
+    def admit(self, cell: Cell, halted: Callable[[], bool]) -> bool:
+        """Whether a run may start. Waits while runs under way may yet leave room for it."""
+        with self._changed:
+            while not halted():
+                if cell in self._reserved:
+                    return True
+                if self.closed:
+                    break
+                if self.has_room:
+                    self._reserved |= self._waiting.popleft()
+                elif self._reserved:
+                    self._changed.wait(0.1)
+                else:
+                    self.closed = True
+        return False
+
+    def charge(self, cell: Cell, usd: float) -> None:
+        with self._changed:
+            self.spent += usd
+            self._reserved[cell] = max(0, self._reserved[cell] - usd)
+
+    def readmit(self, cell: Cell, usd: float) -> bool:
+        """Whether a run that was cut off may go on at once, and spend so much more."""
+        with self._changed:
+            others = fsum(held for each, held in self._reserved.items() if each != cell)
+            if fits := self.spent + others + usd <= self._ceiling + _SLACK:
+                self._reserved[cell] = usd
+            return fits
+
+    def release(self, cell: Cell) -> None:
+        """Give back what a run did not spend."""
+        with self._changed:
+            self._reserved.pop(cell, None)
+            self._changed.notify_all()

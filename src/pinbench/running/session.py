@@ -1,25 +1,177 @@
-"""One start of the agent in its sandbox, with its output kept and cleaned of secrets."""
+"""One start of the agent in its sandbox, with its output kept and cleaned of secrets.
+
+Handing a step's attachments to the agent, as files that its prompt names.
+
+The project's place in a sandbox, and the tools and variables that an agent has there.
+
+Programs that a scenario borrows from the system, because no kit can supply them.
+"""
 
 import os
+import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
-from pinbench.agents.protocol import Output, Report, Session, Watch
-from pinbench.running.access import Link
-from pinbench.running.bench import Bench
-from pinbench.running.cells import Cell
-from pinbench.running.place import agent_command
-from pinbench.running.services.step import Services
-from pinbench.sandbox.protocol import Mount
-from pinbench.store.disk_limit import DiskLimit
+from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.errors import RefusedError, listing
+from pinbench.running.access import ModelConnection
+from pinbench.running.context import Cell, Context
+from pinbench.running.services import Services
+from pinbench.sandbox.capture import capture
+from pinbench.sandbox.protocol import HOME, WORKSPACE, Command, Mount, Sandbox
+from pinbench.spec.loaded import Scenario
+from pinbench.spec.services import ATTACHMENTS, ProgramSpec
+from pinbench.store.disk_space import DiskLimit
 
 if TYPE_CHECKING:
-    from pinbench.relay.relay import Line
+    from pinbench.relay.server import Line
+
+
+_ASK = 'path=$(command -v "$1") && echo "$path" && exec "$path" --version'
+_WHERE = {
+    "bubblewrap": "This sandbox sees the host's /usr, but not /usr/local, /opt or /snap.",
+    "docker": "Docker needs an `image` in the campaign that has it, or use `sandbox: bubblewrap`.",
+}
+
+
+class Program(NamedTuple):
+    """One that was found."""
+
+    path: str
+    version: str
+    """The first line of its `--version`."""
+
+
+_found: WeakKeyDictionary[Sandbox, dict[str, Program]] = WeakKeyDictionary()
+_asking = threading.Lock()
+
+
+def programs_of(sandbox: Sandbox, scenario: Scenario) -> dict[str, Program]:
+    """By variable. Refuses if one is missing: that must never read as an agent's zero."""
+    programs = {}
+    for spec in scenario.spec.programs:
+        with _asking:
+            known, key = _found.setdefault(sandbox, {}), spec.model_dump_json()
+            if key not in known:
+                known[key] = _find(sandbox, spec, scenario.name)
+        programs[spec.variable] = known[key]
+    return programs
+
+
+def program_paths(sandbox: Sandbox, scenario: Scenario) -> dict[str, str]:
+    """The variables that lead to them."""
+    return {name: program.path for name, program in programs_of(sandbox, scenario).items()}
+
+
+def describe_system(sandbox: Sandbox, scenarios: Iterable[Scenario]) -> dict[str, str]:
+    """What a run records. It covers the whole campaign, so that its runs can be compared."""
+    return sandbox.describe() | {
+        name: program.version
+        for scenario in scenarios
+        for name, program in programs_of(sandbox, scenario).items()
+    }
+
+
+def _find(sandbox: Sandbox, spec: ProgramSpec, scenario: str) -> Program:
+    faults = []
+    for candidate in spec.candidates:
+        said = capture(sandbox, Command(["sh", "-c", _ASK, "sh", candidate], timeout_seconds=60))
+        path, _, rest = said.stdout.partition("\n")
+        version = (rest.strip() or said.stderr.strip()).partition("\n")[0].strip()[:200]
+        if not path:
+            faults.append(f"{candidate}: not found")
+        elif not said.exit.succeeded:
+            faults.append(f"{candidate}: `--version` failed ({version or 'no output'})")
+        elif wanted := _unmet(spec, version):
+            faults.append(f"{candidate}: it is {version or 'of no version'}, and must be {wanted}")
+        else:
+            return Program(path, version)
+    heading = f"scenarios/{scenario} needs the program {spec.variable}, which the sandbox lacks:"
+    raise RefusedError(listing(heading, faults, f"{spec.install} {_WHERE[sandbox.kind]}".strip()))
+
+
+def _unmet(spec: ProgramSpec, line: str) -> str | None:
+    found = re.search(r"\d+(\.\d+)+", line) or re.search(r"\d+", line)
+    numbers = _numbers(found[0]) if found else []
+    if spec.version and numbers[: len(_numbers(spec.version))] != _numbers(spec.version):
+        return spec.version
+    if spec.at_least and numbers < _numbers(spec.at_least):
+        return f"{spec.at_least} or later"
+    return None
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
+
+
+def project_mounts(project: Path, workdir: str | None) -> list[Mount]:
+    """One folder under both names, so that a prompt's own paths need no rewriting."""
+    targets = dict.fromkeys([WORKSPACE, workdir or WORKSPACE])
+    return [Mount(project, target, writable=True) for target in targets]
+
+
+def joined(*variables: Mapping[str, str]) -> dict[str, str]:
+    """A later value wins, but each PYTHONPATH is searched in turn."""
+    merged = {name: value for each in variables for name, value in each.items()}
+    if paths := [each["PYTHONPATH"] for each in variables if each.get("PYTHONPATH")]:
+        merged["PYTHONPATH"] = ":".join(paths)
+    return merged
+
+
+def agent_command(
+    context: Context, cell: Cell, launch: Launch, project: Path, home: Path
+) -> Command:
+    """A command with the agent's mounts, variables and network. It has no limits and no model."""
+    campaign, scenario = context.campaign, context.campaign.scenarios[cell.scenario]
+    tools = context.provisioner.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
+    mounts = [*project_mounts(project, scenario.spec.workdir), Mount(home, HOME, writable=True)]
+    if campaign.agent_files:
+        mounts.append(Mount(context.frozen(campaign.agent_files).root, AGENT))
+    return Command(
+        argv=launch.argv,
+        mounts=[*mounts, *tools.mounts],
+        env={
+            **joined(scenario.spec.env, context.provisioner.tools(f"scenario/{cell.scenario}").env),
+            **program_paths(context.sandbox(), scenario),
+            **campaign.arms[cell.arm].spec.env,
+            **campaign.spec.agent.env,
+            **launch.env,
+        },
+        path=tools.path,
+        stdin=launch.stdin,
+        network=campaign.spec.network == "open",
+    )
+
+
+def prompt_of(scenario: Scenario, step: int) -> str:
+    """The step's first message."""
+    prompt = scenario.prompts[step - 1]
+    if not (files := _files(scenario, step)):
+        return prompt
+    lines = "".join(f"- {ATTACHMENTS}/{name}\n" for name in files)
+    return f"{prompt.rstrip()}\n\nAttached:\n{lines}"
+
+
+def lay_out_attachments(scenario: Scenario, step: int, folder: Path) -> list[Mount]:
+    """Write them into a new folder. No step sees another's."""
+    if not (files := _files(scenario, step)):
+        return []
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return [Mount(folder, ATTACHMENTS)]
+
+
+def _files(scenario: Scenario, step: int) -> dict[str, bytes]:
+    paths = scenario.spec.steps[step - 1].attachments
+    return {PurePosixPath(path).name: scenario.attachments[path] for path in paths}
+
 
 OUTPUT_LIMIT = 256 * 2**20
 
@@ -47,10 +199,10 @@ class SessionEnd:
 
 
 def run_session(
-    bench: Bench,
+    context: Context,
     cell: Cell,
     session: Session,
-    link: Link,
+    link: ModelConnection,
     *,
     project: Path,
     keep_in: Path,
@@ -63,8 +215,8 @@ def run_session(
 
     Raises ServiceError if a service kept it from starting.
     """
-    agent = bench.agent
-    command = agent_command(bench, cell, agent.launch(session), project, session.home)
+    agent = context.agent
+    command = agent_command(context, cell, agent.launch(session), project, session.home)
     command = replace(
         command,
         mounts=[*command.mounts, *attachments],
@@ -75,7 +227,7 @@ def run_session(
         grace_seconds=GRACE_SECONDS,
         disk=disk,
     )
-    watcher = _Watcher(agent.watch(), bench.stop, link.line)
+    watcher = _Watcher(agent.watch(), context.stop, link.line)
     number = len(session.earlier) + 1
     stdout, stderr = keep_in / f"stdout-{number}.txt", keep_in / f"stderr-{number}.txt"
     with (
@@ -98,7 +250,7 @@ def run_session(
             since = services.started_at
             return watcher.should_stop(since is not None and time.monotonic() - since > seconds)
 
-        ended = bench.sandbox().run(services.around(command), on_output, on_error, should_stop)
+        ended = context.sandbox().run(services.around(command), on_output, on_error, should_stop)
     services.check_started()
     since = services.started_at
     spent = ended.seconds if since is None else min(ended.seconds, time.monotonic() - since)

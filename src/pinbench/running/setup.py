@@ -1,19 +1,32 @@
-"""Making the project that an agent meets: the seed, the arm's files and its set-up."""
+"""Making the project that an agent meets: the seed, the arm's files and its set-up.
 
-from collections.abc import Iterator, Mapping
+The patterns with which an arm names files. They read like the lines of a .gitignore.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from pinbench.agents.usage_line import read_usage_line
-from pinbench.running.bench import Bench
-from pinbench.running.patterns import matcher
+from pinbench.agents.command import read_usage_line
+from pinbench.running.context import Context
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Arm, Campaign, Scenario
-from pinbench.store.disk_limit import limited
+from pinbench.store.disk_space import limited
 from pinbench.store.observations import AttemptEnd, Cost
 from pinbench.store.redaction import Redactor
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a path of the project is one that the patterns name."""
+    if not patterns:
+        return lambda _: False
+    from pathspec import GitIgnoreSpec
+
+    spec = GitIgnoreSpec.from_lines(patterns)
+    return lambda path: spec.match_file(path)
+
 
 CONTROL_FILE = "PROJECT_RULES.md"
 SETUP_SECONDS = 1800
@@ -72,39 +85,39 @@ def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
 
 
 def lay_out(
-    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
+    context: Context, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
 ) -> str:
     """Write the seed and the arm's files into a new repository. Gives its commit."""
     from pinbench.store.history import start_repository
 
-    write_files(bench, scenario, arm, project, control)
-    snapshots = bench.execution.snapshots
+    write_files(context, scenario, arm, project, control)
+    snapshots = context.execution.snapshots
     tree = snapshots.take(project, scenario.spec.exclude).tree
     is_mined = scenario.spec.origin == "mined"
     return start_repository(snapshots, tree, project, arm.spec.git_identity, as_clone=is_mined)
 
 
 def write_files(
-    bench: Bench, scenario: Scenario, arm: Arm, project: Path, control: str | None
+    context: Context, scenario: Scenario, arm: Arm, project: Path, control: str | None
 ) -> None:
     """Write the seed and the arm's files, with no repository."""
-    stripped(bench.archived(scenario.seed), arm).copy_to(project)
+    stripped(context.archived(scenario.seed), arm).copy_to(project)
     if arm.overlay:
-        bench.frozen(arm.overlay).copy_to(project)
+        context.frozen(arm.overlay).copy_to(project)
     for path in arm.rewritten:
         (project / path).write_bytes(arm.rewritten_bytes(path))
-    texts = {bench.manual_name: arm.manual, CONTROL_FILE: control}
+    texts = {context.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
 
 
 def run_setup(
-    bench: Bench, sandbox: Sandbox, scenario: Scenario, arm: Arm, project: Path
+    context: Context, sandbox: Sandbox, scenario: Scenario, arm: Arm, project: Path
 ) -> SetupResult:
     """Run the arm's set-up on a project that has been laid out."""
-    tools = bench.equipment.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
+    tools = context.provisioner.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
     with (
-        bench.scratch() as scratch,
-        limited([project], bench.campaign.spec.caps.disk_mb) as disk,
+        context.scratch() as scratch,
+        limited([project], context.campaign.spec.caps.disk_mb) as disk,
     ):
         (rules := scratch / "rules").mkdir()
         _write(rules, scenario.rules)
@@ -112,28 +125,28 @@ def run_setup(
             argv=arm.spec.setup or (),
             mounts=[
                 Mount(project, WORKSPACE, writable=True),
-                Mount(bench.frozen(arm.files).root, "/opt/arm"),
+                Mount(context.frozen(arm.files).root, "/opt/arm"),
                 Mount(rules, "/opt/rules"),
                 *tools.mounts,
             ],
             env={
-                **bench.equipment.tools(f"scenario/{scenario.name}").env,
+                **context.provisioner.tools(f"scenario/{scenario.name}").env,
                 **arm.spec.env,
-                "PINBENCH_AGENT": bench.campaign.spec.agent.kind,
-                "PINBENCH_MANUAL": bench.manual_name,
+                "PINBENCH_AGENT": context.campaign.spec.agent.kind,
+                "PINBENCH_MANUAL": context.manual_name,
             },
             path=tools.path,
-            network=bench.campaign.spec.network == "open",
+            network=context.campaign.spec.network == "open",
             timeout_seconds=SETUP_SECONDS,
             disk=disk,
         )
-        captured = capture(sandbox, command, stop=bench.stop.is_set)
+        captured = capture(sandbox, command, stop=context.stop.is_set)
         (printed := scratch / "stdout").write_text(captured.stdout, errors="replace")
         usage = read_usage_line(printed, "set-up")
     models = dict(usage.models or usage.seen)
     costs = [used.cost_usd for used in models.values()]
     # A set-up with no usage line ran no model. One with a line but no cost has an unknown cost.
-    cap = bench.campaign.spec.caps.run_cost_usd
+    cap = context.campaign.spec.caps.run_cost_usd
     unknown = None in costs
     end = AttemptEnd(
         outcome="completed",

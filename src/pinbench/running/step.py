@@ -1,34 +1,196 @@
-"""One attempt at a step: sessions, one after another, until the protocol ends it."""
+"""One attempt at a step: sessions, one after another, until the protocol ends it.
 
-from collections.abc import Callable
+Writing a step's trace, and counting what it shows.
+
+What a step cost, from the agent's account and the relay's. An unknown cost is never zero.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import fsum, inf, isclose
 from pathlib import Path
+from typing import Literal
 
 from pinbench.agents.protocol import Report, Session
+from pinbench.relay.billing import reprice
 from pinbench.relay.ledger import Tally
 from pinbench.relay.policy import Policy, is_same_model
-from pinbench.running.access import Link, Models
-from pinbench.running.accounting import Account, account
-from pinbench.running.attachments import lay_out_attachments, prompt_of
-from pinbench.running.bench import Bench
-from pinbench.running.cells import Cell
-from pinbench.running.liveness import faults_after_setup, with_dead_hooks
-from pinbench.running.services.step import ServiceError, Services
-from pinbench.running.session import SessionEnd, run_session
-from pinbench.running.tracing import Tracer
+from pinbench.relay.prices import Prices, Range, cost
+from pinbench.running.access import ModelConnection, Models
+from pinbench.running.context import Cell, Context
+from pinbench.running.preflight import faults_after_setup, with_dead_hooks
+from pinbench.running.services import ServiceError, Services
+from pinbench.running.session import SessionEnd, lay_out_attachments, prompt_of, run_session
+from pinbench.running.setup import matcher
 from pinbench.running.verdict import End, Start, Used, cost_unknown, missing_rates, what_follows
-from pinbench.sandbox.protocol import Mount, SandboxError
-from pinbench.spec.campaign import CampaignSpec
+from pinbench.sandbox.protocol import WORKSPACE, Mount, SandboxError
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import CampaignSpec, Price
 from pinbench.spec.folder import Folder
-from pinbench.store.disk_limit import DiskLimit, limited
+from pinbench.store.disk_space import DiskLimit, limited, reserved
 from pinbench.store.execution import is_stray
-from pinbench.store.files import sha256_of, sync
 from pinbench.store.git.folders import NO_ROOM
-from pinbench.store.observations import REVISIONS, STEP_OUTCOMES, AttemptEnd, SessionRecord
+from pinbench.store.observations import REVISIONS, STEP_OUTCOMES, AttemptEnd, Cost, SessionRecord
+from pinbench.store.records import sha256_of, sync
 from pinbench.store.redaction import Redactor
-from pinbench.store.room import reserved
-from pinbench.store.runs import Attempt
+from pinbench.store.runs import Attempt, StoredRun
 from pinbench.store.trace import TraceEvent
+from pinbench.store.usage import ModelUsage, Tokens, by_model
+
+Usage = Mapping[str, ModelUsage]
+Source = Literal["agent", "relay", "prices", "cap"]
+
+
+@dataclass(frozen=True)
+class StepCost:
+    """A step's cost so far, and where the figure comes from."""
+
+    cost: Cost
+    source: Source
+    models: Usage
+    flags: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> Tokens:
+        return _tokens(self.models)
+
+
+def account(
+    reports: Sequence[Report],
+    tally: Tally | None,
+    prices: Prices,
+    allowance: float,
+) -> StepCost:
+    """Take the relay's count if there is one, else the agent's own account.
+
+    `tally` is None unless every model call had to pass through the relay. A cost with no upper
+    bound is counted at `allowance`, which is what was left of the cost cap.
+    """
+    claimed = by_model(
+        report.seen if report.models is None else report.models for report in reports
+    )
+    is_whole = bool(reports) and all(report.models is not None for report in reports)
+    # An agent that reports usage which the relay never saw has another way to its model.
+    if tally and (tally.calls or not tally.complete or not is_whole):
+        found = Range(tally.at_least_usd, tally.at_most_usd)
+        flags = _disagreement(claimed, tally.models) if is_whole and tally.complete else {}
+        if not tally.complete:
+            flags["cut-call"] = "A model call ended without its usage, so the cost is not exact."
+        if tally.missing:
+            flags["missing-rate"] = f"The exact cost needs {', and '.join(tally.missing)}."
+        return _account(found, "relay", tally.models, flags, allowance)
+
+    longest = max((report.longest_input or inf for report in reports), default=0)
+    costs = {model: _cost(prices.of(model), used, longest) for model, used in claimed.items()}
+    priced = {
+        model: used
+        if used.price_is_guess and not prices.of(model)
+        else ModelUsage(tokens=used.tokens, cost_usd=costs[model].exact)
+        for model, used in claimed.items()
+    }
+    found = Range.sum([*costs.values(), Range() if is_whole else Range(0, None)])
+    source: Source = "agent" if priced == claimed and found.exact is not None else "prices"
+    return _account(found, source, priced, _guesses(priced), allowance)
+
+
+def allowance_of(run: StoredRun, prices: Prices) -> Range:
+    """What is left of a run's cost cap. Steps that lacked a rate are priced again."""
+    least = most = run.allowance_usd
+    for attempt in run.attempts:
+        if attempt.counts and attempt.end and attempt.end.awaits_rates:
+            now = reprice(attempt.ledger, prices.of)
+            least -= (inf if now.most is None else now.most) - attempt.cost.at_least_usd
+            most -= now.least - attempt.cost.at_least_usd
+    return Range(max(0.0, round(least, 9)), max(0.0, round(most, 9)))
+
+
+def _account(
+    found: Range, source: Source, models: Usage, flags: Mapping[str, str], allowance: float
+) -> StepCost:
+    if found.exact is not None:
+        return StepCost(Cost.exactly(found.exact), source, models, flags)
+    usd = max(found.least, allowance) if found.most is None else found.most
+    bound = Cost(usd=usd, at_least_usd=found.least, is_bound=True, is_unknown=found.most is None)
+    return StepCost(Cost.sum([bound]), "cap" if bound.is_unknown else source, models, flags)
+
+
+def _cost(price: Price | None, used: ModelUsage, longest_input: float) -> Range:
+    """The agent's own figure, unless it is a guess and the price is known."""
+    if used.cost_usd is not None and not (used.price_is_guess and price):
+        return Range(used.cost_usd, used.cost_usd)
+    if price is None:
+        return Range(0, None)
+    sent = used.tokens.total - used.tokens.output
+    return cost(price, used.tokens, longest_input=int(min(sent, longest_input)))
+
+
+def _total(usage: Usage) -> float | None:
+    known = [used.cost_usd for used in usage.values() if used.cost_usd is not None]
+    return fsum(known) if len(known) == len(usage) else None
+
+
+def _tokens(usage: Usage) -> Tokens:
+    return sum((used.tokens for used in usage.values()), Tokens())
+
+
+def _guesses(usage: Usage) -> dict[str, str]:
+    guessed = ", ".join(model for model, used in usage.items() if used.price_is_guess)
+    return {"guessed-price": f"The agent guessed the price of {guessed}."} if guessed else {}
+
+
+def _disagreement(claimed: Usage, counted: Usage) -> dict[str, str]:
+    ours, theirs = _tokens(counted), _tokens(claimed)
+    if ours != theirs:
+        found = f"{theirs.total:,} tokens and the relay {ours.total:,}"
+    elif (
+        not _guesses(claimed)
+        and (stated := _total(claimed)) is not None
+        and (price := _total(counted)) is not None
+        and not isclose(stated, price, rel_tol=0.01)
+    ):
+        found = f"{stated:.4f} USD and the relay, at the pinned prices, {price:.4f} USD"
+    else:
+        return {}
+    return {"counts-differ": f"The agent counted {found}."}
+
+
+_WORD = re.compile(r"[^\s;|&()<>'\"`=]+")
+
+
+class Tracer:
+    """Appends to trace.jsonl."""
+
+    def __init__(self, path: Path, redactor: Redactor, arm: ArmSpec, programs: Sequence[str]):
+        """`programs` are the harness's own."""
+        self.web_calls = 0
+        self.harness_uses: int | None = None
+        """None until a tool call shows that the agent reports them."""
+        self._path, self._redactor, self._arm = path, redactor, arm
+        self._programs = set(programs)
+        self._owns = matcher(arm.owns)
+
+    def write(self, events: Iterable[TraceEvent]) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            for event in events:
+                file.write(
+                    self._redactor.clean(event.model_dump_json(exclude_defaults=True)) + "\n"
+                )
+                if event.kind == "tool-call":
+                    self.web_calls += event.action == "web"
+                    self.harness_uses = (self.harness_uses or 0) + self._uses_harness(event)
+
+    def _uses_harness(self, call: TraceEvent) -> bool:
+        if self._arm.role != "harness":
+            return False
+        if call.action in ("skill", "mcp"):
+            return True
+        if call.action not in ("shell", "read", "edit"):
+            return False
+        words = _WORD.findall(call.text) if call.action == "shell" else [call.text]
+        paths = (word.removeprefix(f"{WORKSPACE}/").removeprefix("./") for word in words)
+        return any(path in self._programs or self._owns(path) for path in paths)
+
 
 Wait = Callable[[Cell, float], object]
 """Waits out a rate limit for so many seconds, or until the build is stopped."""
@@ -48,7 +210,7 @@ _DISK_FULL = End("disk-full", "The disk filled up while the agent worked. Free s
 class StepAttempt:
     """The state of an attempt between its sessions."""
 
-    bench: Bench
+    context: Context
     models: Models
     cell: Cell
     attempt: Attempt
@@ -64,18 +226,18 @@ class StepAttempt:
 
     def run(self) -> Redactor:
         """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
-        bench, start = self.bench, self.attempt.start
+        context, start = self.context, self.attempt.start
         opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
-        with bench.scratch() as home, bench.scratch(made=False) as spare:
-            scenario = bench.campaign.scenarios[self.cell.scenario]
-            self._services = Services(bench, scenario, spare)
+        with context.scratch() as home, context.scratch(made=False) as spare:
+            scenario = context.campaign.scenarios[self.cell.scenario]
+            self._services = Services(context, scenario, spare)
             self._attachments = lay_out_attachments(scenario, start.step, spare / "attachments")
             limit = limited(
                 [self.project, home, spare], self._spec.caps.disk_mb, self.attempt.folder
             )
-            with reserved(bench.scratch_root), limit as self._disk, opening as link:
-                arm = bench.campaign.arms[self.cell.arm].spec
-                programs = bench.equipment.programs(f"arm/{self.cell.arm}")
+            with reserved(context.scratch_root), limit as self._disk, opening as link:
+                arm = context.campaign.arms[self.cell.arm].spec
+                programs = context.provisioner.programs(f"arm/{self.cell.arm}")
                 tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)
                 end = self._converse(link, home, tracer)
             if self._disk.excess:
@@ -83,8 +245,8 @@ class StepAttempt:
             self.attempt.finish(self._record(end, link, tracer))
         return link.redactor
 
-    def _converse(self, link: Link, home: Path, tracer: Tracer) -> End:
-        campaign = self.bench.campaign
+    def _converse(self, link: ModelConnection, home: Path, tracer: Tracer) -> End:
+        campaign = self.context.campaign
         prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
         left = self.attempt.start.allowance_usd
@@ -92,21 +254,21 @@ class StepAttempt:
             return End("cost-cap")
         if self.attempt.start.step == 1:
             try:
-                faults = faults_after_setup(self.bench, self.cell, self.project)
+                faults = faults_after_setup(self.context, self.cell, self.project)
             except SandboxError as error:
                 return End("sandbox-error", str(error))
-            if faults and not self.bench.stop.is_set():
+            if faults and not self.context.stop.is_set():
                 return End("harness-not-loaded", " ".join(faults))
         while isinstance(move, Start):
             if move.after_seconds:
                 self.wait(self.cell, move.after_seconds)
-            if self.bench.stop.is_set():
+            if self.context.stop.is_set():
                 return End("interrupted")
             reported = len(self._reports)
             try:
                 last = self._session(move, link, home, tracer, left)
             except ServiceError as error:
-                stopped = self.bench.stop.is_set()
+                stopped = self.context.stop.is_set()
                 return End("interrupted") if stopped else End("setup-failed", str(error))
             except SandboxError as error:
                 self._reports.append(Report("crashed"))
@@ -136,28 +298,28 @@ class StepAttempt:
                 used,
                 self._spec,
                 arm,
-                knows_its_api=bool(self.bench.agent.api),
+                knows_its_api=bool(self.context.agent.api),
             )
         tally = self._tally(link)
         if move == End("completed") and tally and not tally.complete and self._blocks_next(link):
             return cost_unknown(tally)
         return move
 
-    def _surely_at_cap(self, total: Account) -> bool:
+    def _surely_at_cap(self, total: StepCost) -> bool:
         left = round(self.attempt.start.allowance_usd - total.cost.at_least_usd, 9)
         return left <= 0 and self.allowance_is_exact
 
-    def _blocks_next(self, link: Link) -> bool:
+    def _blocks_next(self, link: ModelConnection) -> bool:
         """Whether the run has another step, for which only upper bounds leave no money."""
-        steps = len(self.bench.campaign.scenarios[self.cell.scenario].prompts)
+        steps = len(self.context.campaign.scenarios[self.cell.scenario].prompts)
         total, start = self._account(link), self.attempt.start
         is_used_up = round(start.allowance_usd - total.cost.usd, 9) <= 0
         return start.step < steps and is_used_up and not self._surely_at_cap(total)
 
     def _session(
-        self, start: Start, link: Link, home: Path, tracer: Tracer, usd_left: float
+        self, start: Start, link: ModelConnection, home: Path, tracer: Tracer, usd_left: float
     ) -> SessionEnd:
-        bench, campaign = self.bench, self.bench.campaign
+        context, campaign = self.context, self.context.campaign
         session = Session(
             spec=campaign.spec.agent,
             model=link.model,
@@ -173,7 +335,7 @@ class StepAttempt:
         )
         tracer.write([_opening(start)])
         last = run_session(
-            bench,
+            context,
             self.cell,
             session,
             link,
@@ -197,38 +359,41 @@ class StepAttempt:
             )
         )
         self._services.note_changes()
-        tracer.write(bench.agent.trace(session, last.output))
-        return replace(last, report=with_dead_hooks(bench, self.cell, self.attempt, last.report))
+        tracer.write(context.agent.trace(session, last.output))
+        return replace(last, report=with_dead_hooks(context, self.cell, self.attempt, last.report))
 
     @property
     def _spec(self) -> CampaignSpec:
         """The campaign, with the step's own time limit where that is the shorter."""
-        spec, scenario = self.bench.campaign.spec, self.bench.campaign.scenarios[self.cell.scenario]
+        spec, scenario = (
+            self.context.campaign.spec,
+            self.context.campaign.scenarios[self.cell.scenario],
+        )
         own = scenario.spec.steps[self.attempt.start.step - 1].seconds
         if own is None or own >= spec.caps.step_seconds:
             return spec
         return spec.model_copy(update={"caps": spec.caps.model_copy(update={"step_seconds": own})})
 
     def _solution(self) -> Folder | None:
-        if not self.bench.agent.reads_solution:
+        if not self.context.agent.reads_solution:
             return None
-        reference = self.bench.campaign.scenarios[self.cell.scenario].reference
-        return self.bench.frozen(reference[self.attempt.start.step - 1])
+        reference = self.context.campaign.scenarios[self.cell.scenario].reference
+        return self.context.frozen(reference[self.attempt.start.step - 1])
 
-    def _tally(self, link: Link) -> Tally | None:
+    def _tally(self, link: ModelConnection) -> Tally | None:
         tally = link.line.tally() if link.line else None
         # A program that is not known to use the relay, and did not, has not shown that it is free.
         expected = (
-            self.bench.agent.api or self.bench.campaign.spec.provider_for(self.cell.model).api
+            self.context.agent.api or self.context.campaign.spec.provider_for(self.cell.model).api
         )
         return tally if expected or tally != Tally() else None
 
-    def _account(self, link: Link) -> Account:
+    def _account(self, link: ModelConnection) -> StepCost:
         reports = self._reports or [Report("done", models={})]
         allowance = self.attempt.start.allowance_usd
         return account(reports, self._tally(link), self.models.prices(self.cell.model), allowance)
 
-    def _record(self, end: End, link: Link, tracer: Tracer) -> AttemptEnd:
+    def _record(self, end: End, link: ModelConnection, tracer: Tracer) -> AttemptEnd:
         total, tally = self._account(link), self._tally(link)
         flags = {**total.flags, **link.flags}
         policy = link.line.policy if link.line else Policy()

@@ -1,8 +1,12 @@
-"""A rootless sandbox that starts in milliseconds, and borrows the host's system libraries."""
+"""A rootless sandbox that starts in milliseconds, and borrows the host's system libraries.
+
+What a bubblewrap sandbox borrows from the host, always read-only.
+"""
 
 import errno
 import os
 import platform
+import pwd
 import shutil
 import signal
 import socket
@@ -11,15 +15,66 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pinbench.errors import listing
-from pinbench.sandbox import boot, inside
-from pinbench.sandbox.borrowed import system_arguments
+from pinbench.sandbox import session as boot
+from pinbench.sandbox import session as inside
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
-from pinbench.sandbox.session import STOPPED_BEFORE_START, Session, run_within_disk_limit
+from pinbench.sandbox.session import STOPPED_BEFORE_START, SupervisedCommand, run_within_disk_limit
 from pinbench.spec.campaign import SandboxKind
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+_SYSTEM_LINKS = ("/etc/alternatives", "/etc/ld.so.cache")
+_USERS_OWN = ("/usr/local", "/usr/src")
+
+# Not all of /etc/ssl or /etc/pki, which also hold private keys.
+_NETWORK = (
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/ca-certificates/extracted",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+)
+
+
+def system_arguments(network: bool) -> list[str]:
+    """The arguments of bwrap that lend the system's folders, without the user's files in them."""
+    return list(_arguments(network, os.environ.get("HOME", "/"), os.getuid()))
+
+
+@cache
+def _arguments(network: bool, home: str, user: int) -> list[str]:
+    arguments = []
+    borrowed = []
+    for folder in map(Path, _SYSTEM):
+        if folder.is_symlink():
+            arguments += ["--symlink", os.readlink(folder), str(folder)]
+        elif folder.is_dir():
+            arguments += ["--ro-bind", str(folder), str(folder)]
+            borrowed.append(folder)
+    for path in _SYSTEM_LINKS + (_NETWORK if network else ()):
+        arguments += ["--ro-bind-try", path, path]
+    for folder in _hidden(borrowed, home, user):
+        arguments += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+    return arguments
+
+
+def _hidden(borrowed: list[Path], home: str, user: int) -> list[Path]:
+    private = [*_USERS_OWN, home]
+    with suppress(KeyError):
+        private.append(pwd.getpwuid(user).pw_dir)
+    # Some service accounts have /bin or /usr/sbin for a home.
+    needed = {Path(prefix + folder) for folder in _SYSTEM for prefix in ("", "/usr")}
+    hidden: list[Path] = []
+    for folder in sorted({Path(os.path.realpath(path)) for path in private} - needed):
+        lent = any(map(folder.is_relative_to, borrowed))
+        if lent and os.path.isdir(folder) and not any(map(folder.is_relative_to, hidden)):
+            hidden.append(folder)
+    return hidden
+
 
 _ID = 1000
 _EXIT_SECONDS = 10.0
@@ -95,7 +150,9 @@ class Bubblewrap:
         self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
     ) -> Exit:
         supervisor = boot.perl() if self._perl and not command.model_socket else boot.python()
-        session = Session(supervisor, command, inside.variables(command, {}), stdout, stderr)
+        session = SupervisedCommand(
+            supervisor, command, inside.variables(command, {}), stdout, stderr
+        )
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         with _started(program, supervisor, mounts, command.network) as link:
             return session.run(link, stop)
@@ -130,7 +187,9 @@ def _started(
                     name: _memory_file(text.encode(), passed)
                     for name, text in inside.etc_files(_ID, _ID).items()
                 }
-                arguments = "".join(f"{word}\0" for word in _arguments(mounts, etc, network))
+                arguments = "".join(
+                    f"{word}\0" for word in _bubblewrap_arguments(mounts, etc, network)
+                )
                 options = _memory_file(os.fsencode(arguments), passed)
                 process = subprocess.Popen(
                     [str(program), "--args", str(options), *supervisor.first_process],
@@ -151,7 +210,7 @@ def _started(
             _end(process, ours)
 
 
-def _arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:
+def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:
     # Not --die-with-parent: it races at the start. The supervisor ends when its wire closes.
     arguments = ["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
     arguments += ["--uid", str(_ID), "--gid", str(_ID), "--hostname", inside.HOSTNAME]

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from pinbench.sandbox.protocol import Command, Exit, Sandbox, Sink, never
 from pinbench.spec.campaign import SandboxKind
-from pinbench.store.disk_limit import ScoringLimit
-from pinbench.store.room import FullDiskError
+from pinbench.store.disk_space import FullDiskError, ScoringLimit
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,35 @@
-"""A sandbox with a pinned image and limits on CPU and memory, on any machine that runs Docker."""
+"""A sandbox with a pinned image and limits on CPU and memory, on any machine that runs Docker.
+
+Lending root's files to a container's user, for as long as a command needs them.
+
+An ordinary user is also the container's user, and needs none of this. Root cannot be, because
+agents refuse to work unattended as root.
+
+A container's attach stream, as the link to its supervisor.
+"""
 
 import os
 import secrets
+import stat
+import struct
+import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinbench import places
 from pinbench.errors import listing
-from pinbench.sandbox import boot, inside, lending
-from pinbench.sandbox.attachment import Attachment
+from pinbench.sandbox import session as boot
+from pinbench.sandbox import session as inside
 from pinbench.sandbox.capture import capture
-from pinbench.sandbox.engine import Engine, find_image
+from pinbench.sandbox.docker_engine import Engine, find_image
 from pinbench.sandbox.protocol import (
     TOOLCHAIN,
     WORKSPACE,
@@ -31,12 +43,151 @@ from pinbench.sandbox.protocol import (
 from pinbench.sandbox.session import (
     PATIENCE_SECONDS,
     STOPPED_BEFORE_START,
-    Session,
+    SupervisedCommand,
     run_within_disk_limit,
 )
 from pinbench.spec.campaign import SandboxKind
-from pinbench.store import keys
-from pinbench.store.files import write_atomically
+from pinbench.store import records
+from pinbench.store.records import write_atomically
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+
+_HEADER = struct.Struct(">B3xI")
+_STDOUT = 1
+_MOST_WORDS = 4096
+
+
+class Attachment:
+    """What is written goes to standard input as it is. The two outputs come back in packets."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._unread = bytearray()
+        self._words = b""
+
+    @classmethod
+    def to(cls, client: "APIClient", container: str) -> "Attachment":
+        """Attach before the start, so that the HTTP client cannot have buffered any output."""
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        stream: Any = client.attach_socket(container, streams)
+        # The SDK's socket stays open for as long as the response that it came from.
+        with closing(stream._response):
+            return cls(os.dup(stream.fileno()))
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def unwrap(self, received: bytes) -> bytes:
+        self._unread += received
+        output = bytearray()
+        while len(self._unread) >= _HEADER.size:
+            stream, size = _HEADER.unpack_from(self._unread)
+            end = _HEADER.size + size
+            if len(self._unread) < end:
+                break
+            if stream == _STDOUT:
+                output += self._unread[_HEADER.size : end]
+            else:
+                self._words = (self._words + self._unread[_HEADER.size : end])[-_MOST_WORDS:]
+            del self._unread[:end]
+        return bytes(output)
+
+    def last_words(self) -> str:
+        return self._words.decode(errors="replace")
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+BORROWER = 65532
+"""The user and group id of a container that root starts. By convention, no person has it."""
+
+
+@dataclass
+class _Loan:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+    give_back: Callable[[], object] = lambda: None
+
+
+_loans: dict[tuple[Path, bool], _Loan] = {}
+
+
+@contextmanager
+def lent(mounts: list[Mount], toolchain: Path) -> Iterator[None]:
+    """Let the borrower write the writable mounts and read the others."""
+    with ExitStack() as loans:
+        for mount in mounts:
+            loans.enter_context(_shared_loan(mount, toolchain))
+        yield
+
+
+@contextmanager
+def _shared_loan(mount: Mount, toolchain: Path) -> Iterator[None]:
+    """Commands that run at once may share a folder. The last to end gives it back."""
+    loan = _loans.setdefault((mount.source, mount.writable), _Loan())
+    with loan.lock:
+        if not loan.users:
+            try:
+                loan.give_back = (
+                    _lend_all(mount.source, toolchain)
+                    if mount.writable
+                    else _lend_private(mount.source)
+                )
+            except OSError as error:
+                message = f"Cannot let a container's user into {mount.source}: {error}"
+                raise SandboxError(message) from error
+        loan.users += 1
+    try:
+        yield
+    finally:
+        with loan.lock:
+            loan.users -= 1
+            if not loan.users:
+                # Root can read and delete the files anyway, so a failure must not cost a result.
+                with suppress(OSError):
+                    loan.give_back()
+
+
+def _lend_all(source: Path, toolchain: Path) -> Callable[[], object]:
+    def chown(uid: int, gid: int) -> None:
+        # It walks a tree of any depth, and follows no link that an agent left in it.
+        argv = [f"{toolchain}/bin/chown", "-R", "-P", f"+{uid}:+{gid}", str(source)]
+        done = subprocess.run(argv, capture_output=True, env={}, start_new_session=True)
+        if done.returncode:
+            raise OSError(done.stderr[:500].decode(errors="replace").strip())
+
+    owner = _owner(source.stat())
+    chown(BORROWER, BORROWER)
+    return lambda: chown(*owner)
+
+
+def _lend_private(source: Path) -> Callable[[], object]:
+    """Lend only what its owner can read or run and others cannot. Mostly that is nothing."""
+    owners = {}
+    paths = [str(source)]
+    while paths:
+        path = paths.pop()
+        status = os.lstat(path)
+        if (status.st_mode >> 6) & ~status.st_mode & (stat.S_IROTH | stat.S_IXOTH):
+            owners[path] = _owner(status)
+            os.lchown(path, BORROWER, BORROWER)
+        if stat.S_ISDIR(status.st_mode):
+            paths += (f"{path}/{name}" for name in os.listdir(path))
+
+    def give_back() -> None:
+        for path, owner in owners.items():
+            os.lchown(path, *owner)
+
+    return give_back
+
+
+def _owner(status: os.stat_result) -> tuple[int, int]:
+    """What a killed build never gave back is root's."""
+    return (0, 0) if status.st_uid == BORROWER else (status.st_uid, status.st_gid)
+
 
 OWNER_LABEL = "pinbench.owner"
 
@@ -77,7 +228,7 @@ class Docker:
         self._cpus = cpus
         self._memory_mb = memory_mb
         self._engine = Engine()
-        self._user = (os.getuid(), os.getgid()) if os.getuid() else (lending.BORROWER,) * 2
+        self._user = (os.getuid(), os.getgid()) if os.getuid() else (BORROWER,) * 2
 
     def describe(self) -> dict[str, str]:
         return {"image": self._image, "open_network": self._facts.open_network}
@@ -107,13 +258,13 @@ class Docker:
 
     def _run(self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]) -> Exit:
         variables = inside.variables(command, self._facts.variables)
-        session = Session(boot.python(), command, variables, stdout, stderr)
+        session = SupervisedCommand(boot.python(), command, variables, stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         # Elsewhere, Docker Desktop's file sharing lets any user in.
         must_lend = os.getuid() == 0 and sys.platform == "linux"
         public = {TOOLCHAIN, *map(str, self._closure)}
         loans = [mount for mount in mounts if must_lend and mount.target not in public]
-        with lending.lent(loans, self._toolchain), self._started(mounts, command.network) as link:
+        with lent(loans, self._toolchain), self._started(mounts, command.network) as link:
             return session.run(link, stop)
 
     def remove_leftovers(self) -> int:
@@ -222,7 +373,7 @@ def _etc_mounts(uid: int, gid: int) -> list[Mount]:
     """No image knows our user, and without a network the engine writes no /etc/hosts."""
     mounts = []
     for name, text in inside.etc_files(uid, gid).items():
-        path = _own_folder() / f"{name}-{keys.digest(text)[:16]}"
+        path = _own_folder() / f"{name}-{records.digest(text)[:16]}"
         if not path.exists():
             write_atomically(path, text.encode())
         path.chmod(0o644)

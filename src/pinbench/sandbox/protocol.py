@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from pinbench.errors import PinbenchError
 from pinbench.spec.campaign import SandboxKind
-from pinbench.store.disk_limit import DiskLimit
+from pinbench.store.disk_space import DiskLimit
 
 WORKSPACE = "/workspace"
 HOME = "/home/agent"

@@ -1,19 +1,217 @@
-"""pinbench's side of the wire: one command, from its start to its exit."""
+"""pinbench's side of the wire: one command, from its start to its exit.
 
+How a supervisor gets into a sandbox: as source, down its own standard input.
+
+So no file of pinbench has to be where a Docker engine can mount it.
+
+What a command finds around it, alike in every sandbox: variables, /etc and mounts.
+"""
+
+import marshal
 import os
 import signal
 import socket
 import struct
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from importlib.resources import files
+from pathlib import Path, PurePosixPath
 from typing import Literal, Protocol
 
 from pinbench.errors import listing
-from pinbench.sandbox import inside, wire
-from pinbench.sandbox.boot import Boot
-from pinbench.sandbox.protocol import MODEL_URL, Command, Exit, SandboxError, Sink
+from pinbench.sandbox import wire
+from pinbench.sandbox.protocol import (
+    HOME,
+    MODEL_URL,
+    TOOLCHAIN,
+    WORKSPACE,
+    Command,
+    Exit,
+    Mount,
+    SandboxError,
+    Sink,
+)
 from pinbench.sandbox.wire import Channel, Wire, WireError
+
+HOSTNAME = "sandbox"
+USER = "agent"
+
+_SCRATCH = (HOME, WORKSPACE, "/tmp", "/var/tmp")
+_VARIABLES = {
+    "HOME": HOME,
+    "USER": USER,
+    "LOGNAME": USER,
+    "SHELL": f"{TOOLCHAIN}/bin/bash",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "DO_NOT_TRACK": "1",
+    # In Docker, a mount may seem to be another user's, and git would refuse to work in it.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
+
+
+def variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
+    """The command's whole environment. `system` holds those of an image."""
+    path = [*command.path, f"{TOOLCHAIN}/bin", system.get("PATH", "/usr/bin:/bin")]
+    # A command's own PATH, such as /app/bin:$PATH, names the sandbox's folders as $PATH.
+    given = command.env.get("PATH", "$PATH").split(":")
+    folders = [each for entry in given for each in (path if entry == "$PATH" else [entry])]
+    return {**system, **_VARIABLES, **command.env, "PATH": ":".join(folders)}
+
+
+def etc_files(uid: int, gid: int) -> dict[str, str]:
+    """The files of /etc that name the user and the machine."""
+    return {
+        "passwd": "root:x:0:0::/root:/bin/false\n"
+        f"{USER}:x:{uid}:{gid}::{HOME}:{TOOLCHAIN}/bin/bash\n",
+        "group": f"root:x:0:\n{USER}:x:{gid}:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hostname": f"{HOSTNAME}\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }
+
+
+def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = ()) -> list[Mount]:
+    """All of a command's mounts, checked, outer ones first, each with a place to go."""
+    mounts: dict[PurePosixPath, Mount] = {}
+    needed = (Mount(path, str(path)) for path in closure)
+    for mount in (Mount(toolchain, TOOLCHAIN), *needed, *command.mounts):
+        target = PurePosixPath(mount.target)
+        if target.root != "/" or ".." in target.parts or not target.name or "\0" in mount.target:
+            raise SandboxError(f"Cannot mount at {mount.target!r}: give an absolute path below /.")
+        if target in mounts:
+            raise SandboxError(
+                f"Cannot mount both {mounts[target].source} and {mount.source} at {target}."
+            )
+        try:
+            source = Path(os.path.realpath(mount.source, strict=True))
+        except OSError as error:
+            message = f"Cannot mount {mount.source} at {target}: {error.strerror}."
+            raise SandboxError(message) from error
+        mounts[target] = replace(mount, source=source, target=str(target))
+    for target, mount in mounts.items():
+        if outer := next((mounts[parent] for parent in target.parents if parent in mounts), None):
+            (_copy_links if mount.copied else _make_place)(outer, mount)
+    return [mounts[target] for target in sorted(mounts) if not mounts[target].copied]
+
+
+def scratch_folders(mounts: Sequence[Mount]) -> list[str]:
+    """The folders that are new, empty and writable, because no mount replaces them."""
+    return list(_scratch_folders(tuple(mount.target for mount in mounts)))
+
+
+@lru_cache(maxsize=256)
+def _scratch_folders(targets: tuple[str, ...]) -> list[str]:
+    # Docker would make the folders on the way to a mount as root's.
+    on_the_way = {parent for target in targets for parent in PurePosixPath(target).parents}
+    return [
+        str(folder)
+        for folder in sorted({*map(PurePosixPath, _SCRATCH), *on_the_way})
+        if any(map(folder.is_relative_to, _SCRATCH))
+        and not any(map(folder.is_relative_to, targets))
+    ]
+
+
+def _copy_links(outer: Mount, inner: Mount) -> None:
+    """An agent may have left anything on the way. That costs it the links, and not its score."""
+    place = outer.source / PurePosixPath(inner.target).relative_to(outer.target)
+    if not outer.writable or os.path.realpath(place) != str(place):
+        return
+    with suppress(FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError):
+        place.mkdir(exist_ok=True)
+        for link in inner.source.iterdir():
+            with suppress(FileExistsError):
+                (place / link.name).symlink_to(link.readlink())
+
+
+def _make_place(outer: Mount, inner: Mount) -> None:
+    """Docker would make it as root, and either sandbox would follow a link that it met."""
+    parts = PurePosixPath(inner.target).relative_to(outer.target).parts
+    place = outer.source
+    for depth, part in enumerate(parts, 1):
+        place /= part
+        folder = depth < len(parts) or inner.source.is_dir()
+        problem = f"Cannot mount {inner.source} at {inner.target}: {place}"
+        if place.is_symlink() or (place.exists() and place.is_dir() != folder):
+            raise SandboxError(f"{problem} is not a plain {'folder' if folder else 'file'}.")
+        if place.exists():
+            continue
+        if not outer.writable:
+            raise SandboxError(f"{problem} must exist, because {outer.target} is read-only.")
+        try:
+            place.mkdir(exist_ok=True) if folder else place.touch()
+        except OSError as error:
+            raise SandboxError(f"{problem} could not be made: {error.strerror}.") from error
+
+
+Order = tuple[list[bytes], dict[bytes, bytes], bytes, bytes]
+"""A command's arguments, variables and folder, and what stands in them for the model's address."""
+
+_PYTHON_PROGRAM = """\
+import sys
+package = sys.modules["pinbench.sandbox"] = type(sys)("sandbox")
+package.wire = sys.modules["pinbench.sandbox.wire"] = type(sys)("wire")
+exec(compile({wire!r}, "wire.py", "exec"), vars(package.wire))
+exec(compile({supervisor!r}, "supervisor.py", "exec"), {{"__name__": "__main__"}})
+"""
+
+_PYTHON_READER = """\
+import os
+s = b''
+while len(s) < {size}: s += os.read(0, {size} - len(s)) or os._exit(1)
+exec(s)"""
+
+_PERL_READER = (
+    "sysread STDIN, $s, {size} - length $s, length $s or exit 1 while length $s < {size}; "
+    "eval $s; die $@"
+)
+
+
+@dataclass(frozen=True)
+class Boot:
+    """One of the supervisors, ready to be started."""
+
+    first_process: list[str]
+    program: bytes
+    """The first bytes to send to that process."""
+    encode: Callable[[Order], bytes]
+
+
+@cache
+def python() -> Boot:
+    """The supervisor that can run any command."""
+    sources = {name: _source(f"{name}.py") for name in ("wire", "supervisor")}
+    program = _PYTHON_PROGRAM.format(**sources).encode()
+    reader = _PYTHON_READER.format(size=len(program))
+    # Every Python 3 reads version 2.
+    return Boot(
+        [f"{TOOLCHAIN}/bin/python3", "-I", "-S", "-B", "-c", reader],
+        program,
+        lambda order: marshal.dumps(order, 2),
+    )
+
+
+@cache
+def perl() -> Boot:
+    """The supervisor that starts sooner. It needs x86-64, and carries no model's connections."""
+
+    def encode(order: Order) -> bytes:
+        argv, env, cwd, _ = order
+        return b"\0".join([cwd, b"%d" % len(argv), *argv, *map(b"=".join, env.items())])
+
+    program = _source("supervisor.pl")
+    reader = _PERL_READER.format(size=len(program))
+    return Boot([f"{TOOLCHAIN}/bin/perl", "-e", reader], program, encode)
+
+
+def _source(name: str) -> bytes:
+    return (files("pinbench.sandbox") / name).read_bytes()
+
 
 PATIENCE_SECONDS = 60.0
 """How long a supervisor may be silent when it should be starting or ending."""
@@ -23,7 +221,7 @@ STOPPED_BEFORE_START = Exit(128 + signal.SIGINT, "stop", 0.0)
 _TICK_SECONDS = 0.05
 
 
-class Link(Protocol):
+class Pipes(Protocol):
     """The standard input and output of a sandbox's first process."""
 
     def fileno(self) -> int: ...
@@ -44,7 +242,7 @@ class _Ending:
     next_at: float = 0.0
 
 
-class Session:
+class SupervisedCommand:
     """Sends a command to a supervisor, and serves it until it has exited."""
 
     def __init__(
@@ -59,13 +257,13 @@ class Session:
         self._ending: _Ending | None = None
         self._exit: Exit | None = None
 
-    def run(self, link: Link, stop: Callable[[], bool]) -> Exit:
+    def run(self, link: Pipes, stop: Callable[[], bool]) -> Exit:
         """The caller then closes the link, whatever happened, and that ends the sandbox."""
         self._link = link
         self._wire = Wire(link.fileno())
         self._wire.outbox += self._boot.program
         if disk := self._command.disk:
-            words = [str(disk.largest_file or 0), *inside.scratch_folders(self._command.mounts)]
+            words = [str(disk.largest_file or 0), *scratch_folders(self._command.mounts)]
             self._wire.send(wire.LIMIT, 0, _bytes("\0".join(words)))
         self._wire.send(wire.COMMAND, 0, self._order)
         self._heard_at = time.monotonic()

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from pinbench.errors import RefusedError, count, listing
 from pinbench.scoring.checking import CheckRecord, check_at
 from pinbench.scoring.checks.result import CheckResult
-from pinbench.scoring.course import Course
-from pinbench.scoring.derived import Derived
+from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.spec.checks import Check, ProjectRule
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
-from pinbench.store.keys import digest
-from pinbench.store.records import Record
+from pinbench.store.records import Record, digest
 
 MANY_FAILURES = 0.1
 """The share of a real project's tests that its own fix may fail here without a warning."""
@@ -74,7 +72,7 @@ def tree_of(derived: Derived, scenario: Scenario, layers: Sequence[Folder]) -> s
     key = digest(["tree", [layer.digest for layer in layers], exclude])
 
     def make() -> TreeRecord:
-        return TreeRecord(tree=derived.bench.tree_of(layers, exclude))
+        return TreeRecord(tree=derived.context.tree_of(layers, exclude))
 
     return derived.get("trees", key, TreeRecord, make).tree
 

@@ -11,10 +11,9 @@ from pydantic import JsonValue
 from pinbench.agents.stream import CUT, events
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.scoring.derived import Derived
+from pinbench.spec.scenario import TraceEval
 from pinbench.spec.text import decoded
-from pinbench.spec.trace_eval import TraceEval
-from pinbench.store.keys import digest
-from pinbench.store.records import Record
+from pinbench.store.records import Record, digest
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import Part
@@ -81,7 +80,7 @@ def plain_name(tool: str) -> str:
 
 
 def funnel_of(derived: Derived, case: TraceEval | None, run: StoredRun) -> Funnel | None:
-    if case is None or derived.bench.campaign.spec.agent.kind in _SILENT_AGENTS:
+    if case is None or derived.context.campaign.spec.agent.kind in _SILENT_AGENTS:
         return None
     read = [[step.work.files, step.snapshot.tree] for step in run.steps]
     key = digest(["funnel", VERSION, case.retrieval, case.intent, read])
@@ -150,7 +149,7 @@ def _calls_of(derived: Derived, run: StoredRun) -> Iterator[Call]:
             if call.event.tool == "file_change":
                 # Codex names the file that a patch changed, and not the patch.
                 path = call.event.text.removeprefix(f"{WORKSPACE}/")
-                content = derived.bench.execution.snapshots.read(step.snapshot.tree, path)
+                content = derived.context.execution.snapshots.read(step.snapshot.tree, path)
                 call.inputs.append(decoded(content or b""))
         yield from calls
 

@@ -5,8 +5,7 @@ from functools import partial
 
 from pinbench.errors import count
 from pinbench.scoring.calibration import Calibrated, Calibration, place_of, tree_of
-from pinbench.scoring.course import Course
-from pinbench.scoring.derived import Derived
+from pinbench.scoring.derived import Course, Derived
 from pinbench.spec.checks import ProjectRule
 from pinbench.spec.loaded import Scenario
 

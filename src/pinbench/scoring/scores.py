@@ -1,22 +1,164 @@
-"""One suite's verdicts on one snapshot."""
+"""One suite's verdicts on one snapshot.
 
-from dataclasses import dataclass, replace
+Taking screenshots out of a folder that a suite, and so the project's code, has filled.
+
+Work that many scorings share, such as a compiler's cache. A build does it once.
+
+The runners that a suite can name.
+"""
+
+import os
+import re
+import stat
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pydantic import Field
 
-from pinbench.running.system import programs_of
-from pinbench.sandbox.protocol import Mount
+from pinbench.errors import PinbenchError, listing
+from pinbench.pinning.provisioner import Tools
+from pinbench.running.context import Context
+from pinbench.running.session import programs_of
+from pinbench.sandbox.protocol import Command, Mount
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.prepared import prepared
-from pinbench.scoring.protocol import SCREENSHOTS, SuiteJob, SuiteRun, Verdict
-from pinbench.scoring.runners.registry import RUNNERS
-from pinbench.scoring.screenshots import Collected, collect
-from pinbench.spec.folder import Folder
+from pinbench.scoring.runners.harbor import HarborRunner
+from pinbench.scoring.runners.junit import CommandRunner, JUnitRunner
+from pinbench.scoring.runners.per_file import NodeTestRunner, PytestRunner
+from pinbench.scoring.runners.project import ProjectRunner
+from pinbench.scoring.runners.protocol import (
+    ORACLE,
+    SCREENSHOTS,
+    SuiteJob,
+    SuiteRun,
+    SuiteRunner,
+    Verdict,
+    run_logged,
+)
+from pinbench.spec.folder import Folder, printable
 from pinbench.spec.scenario import SuiteSpec
-from pinbench.store.keys import digest
-from pinbench.store.records import Record
-from pinbench.store.room import watched
-from pinbench.store.screenshots import keep_screenshots
+from pinbench.store.disk_space import watched
+from pinbench.store.execution import NAME, keep_screenshots
+from pinbench.store.git.folders import Cursor
+from pinbench.store.records import Record, digest, remove_tree
+
+RUNNERS: Mapping[str, SuiteRunner] = {
+    "command": CommandRunner(),
+    "harbor": HarborRunner(),
+    "junit": JUnitRunner(),
+    "node-test": NodeTestRunner(),
+    "project": ProjectRunner(),
+    "pytest": PytestRunner(),
+}
+
+
+PREPARED = "/opt/prepared"
+_SECONDS = 1800
+_LOG_BYTES = 4000
+
+
+def prepared(context: Context, suite: SuiteSpec, tests: Folder, tools: Tools) -> list[Mount]:
+    """What the suite's `prepare` wrote, to mount read-only. No snapshot has a part in it."""
+    if not suite.prepare:
+        return []
+    own = {path: entry for path, entry in tests.entries.items() if path.startswith("prepare/")}
+    inputs = Folder(context.frozen(tests).root, own)
+    kits = [[str(mount.source), mount.target] for mount in tools.mounts]
+    key = digest(["prepared", suite.prepare, inputs.digest, kits])
+    folder = context.scratch_root / key
+    with context.exclusively(key):
+        if not folder.is_dir():
+            unfinished = folder.with_suffix(".partial")
+            remove_tree(unfinished)
+            unfinished.mkdir()
+            _run(context, suite, context.frozen(inputs).root, unfinished, tools)
+            unfinished.rename(folder)
+    return [Mount(folder, PREPARED)]
+
+
+def _run(context: Context, suite: SuiteSpec, inputs: Path, target: Path, tools: Tools) -> None:
+    command = Command(
+        argv=suite.prepare or [],
+        mounts=[Mount(inputs, ORACLE), Mount(target, PREPARED, writable=True), *tools.mounts],
+        env=tools.env,
+        path=tools.path,
+        timeout_seconds=_SECONDS,
+    )
+    what = f"`prepare` of the suite {suite.name}"
+    ended, log = run_logged(
+        context.scoring_sandbox(), command, context.stop.is_set, f"the {what}", _LOG_BYTES
+    )
+    if not ended.succeeded:
+        heading = f"The {what} failed, so nothing can be scored:"
+        raise PinbenchError(listing(heading, [log.strip() or "It printed nothing."]))
+
+
+MOST_FILES = 8
+MOST_BYTES = 2**20
+MOST_PIXELS = 4096
+"""On either side."""
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PICTURE = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_MOST_NOTES = 20
+
+
+@dataclass
+class Collected:
+    """What is kept, by name, and a line for the log on each file that is not."""
+
+    images: dict[str, bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def collect(folder: Path) -> Collected:
+    """No link is followed, and nothing in the folder can fail a scoring."""
+    found = Collected()
+    with Cursor(folder) as cursor:
+        for name in sorted(cursor.names()):
+            try:
+                if len(found.images) == MOST_FILES:
+                    raise ValueError(f"only the first {MOST_FILES} are")
+                found.images[name.removesuffix(".png")] = _read(cursor, name)
+            except ValueError as error:
+                if len(found.notes) < _MOST_NOTES:
+                    found.notes.append(f"The screenshot {printable(name)} is not kept: {error}.")
+    return found
+
+
+def picture_only(png: bytes) -> bytes:
+    """A PNG file without its texts, animation or trailing bytes. Raises ValueError for others."""
+    if not png.startswith(_SIGNATURE + b"\0\0\0\rIHDR"):
+        raise ValueError("it is no PNG file")
+    kept, kinds, start = [_SIGNATURE], list[bytes](), len(_SIGNATURE)
+    while kinds[-1:] != [b"IEND"]:
+        end = start + 12 + int.from_bytes(png[start : start + 4])
+        chunk = png[start:end]
+        if end > len(png) or zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+            raise ValueError("it is damaged")
+        kinds.append(chunk[4:8])
+        kept += [chunk] * (kinds[-1] in _PICTURE)
+        start = end
+    if b"IDAT" not in kinds:
+        raise ValueError("it is damaged")
+    if not all(0 < side <= MOST_PIXELS for side in struct.unpack_from(">2I", png, 16)):
+        raise ValueError(f"a side must have 1 to {MOST_PIXELS} pixels")
+    return b"".join(kept)
+
+
+def _read(cursor: Cursor, name: str) -> bytes:
+    if not re.fullmatch(rf"{NAME}\.png", name):
+        raise ValueError("name it with letters, digits, `-` and `_`, and end it in .png")
+    status = os.lstat(name, dir_fd=cursor.descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is not a plain file")
+    if status.st_size > MOST_BYTES:
+        raise ValueError(f"it is larger than {MOST_BYTES // 2**20} MiB")
+    with cursor.open(name) as file:
+        return picture_only(file.read())
+
 
 _NOT_READ = {"path", "after", "kit", "tests", "leave_out"}
 """The fields of a suite that cannot change a verdict."""
@@ -58,7 +200,7 @@ class Suite:
             tests.digest,
             is_holdout,
         ]
-        if programs := derived.bench.campaign.scenarios[scenario].spec.programs:
+        if programs := derived.context.campaign.scenarios[scenario].spec.programs:
             parts.append([each.model_dump(exclude={"install"}) for each in programs])
         return cls(scenario, spec, tests, digest(parts), is_holdout)
 
@@ -89,30 +231,30 @@ class Suite:
         return derived.get("scores", key, SuiteScore, make)
 
     def _run(self, derived: Derived, tree: str) -> tuple[SuiteRun, dict[str, bytes]]:
-        bench, runner = derived.bench, self.spec.runner
-        scorer = bench.campaign.scorers.get(runner)
-        tools = bench.equipment.tools(*_roles(self.scenario, self.spec), f"scorer/{runner}")
-        programs = programs_of(bench.scoring_sandbox(), bench.campaign.scenarios[self.scenario])
+        context, runner = derived.context, self.spec.runner
+        scorer = context.campaign.scorers.get(runner)
+        tools = context.provisioner.tools(*_roles(self.scenario, self.spec), f"scorer/{runner}")
+        programs = programs_of(context.scoring_sandbox(), context.campaign.scenarios[self.scenario])
         with (
-            bench.scratch() as project,
-            bench.scratch(made=False) as scratch,
-            bench.scratch(made=self.spec.screenshots) as shots,
+            context.scratch() as project,
+            context.scratch(made=False) as scratch,
+            context.scratch(made=self.spec.screenshots) as shots,
             watched(project) as room,
         ):
             more = [Mount(shots, SCREENSHOTS, writable=True)] * self.spec.screenshots
-            bench.execution.snapshots.restore(tree, project)
+            context.execution.snapshots.restore(tree, project)
             job = SuiteJob(
                 suite=self.spec,
-                sandbox=bench.scoring_sandbox(),
+                sandbox=context.scoring_sandbox(),
                 workspace=project,
-                oracle=bench.frozen(self.tests).root,
+                oracle=context.frozen(self.tests).root,
                 scratch=scratch,
-                scorer=bench.frozen(scorer.files).root if scorer else None,
-                mounts=[*tools.mounts, *more, *prepared(bench, self.spec, self.tests, tools)],
+                scorer=context.frozen(scorer.files).root if scorer else None,
+                mounts=[*tools.mounts, *more, *prepared(context, self.spec, self.tests, tools)],
                 path=tools.path,
                 python_path=tools.python_path,
                 env={name: program.path for name, program in programs.items()},
-                stop=bench.stop.is_set,
+                stop=context.stop.is_set,
             )
             seen = RUNNERS[runner].run(job)
             room.check("\n".join(seen.details.values()))

@@ -1,21 +1,85 @@
-"""M-Q2: each indicator of the code that a run wrote, as a node of its own."""
+"""M-Q2: each indicator of the code that a run wrote, as a node of its own.
 
+The shape of a final snapshot: what M-Q2 measures, and what M-R2 and M-R3 compare.
+"""
+
+import re
 from dataclasses import astuple
 from pathlib import Path
 
 from pydantic import Field
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
-from pinbench.scoring.checks.view import TreeFiles
-from pinbench.scoring.derived import Derived
-from pinbench.scoring.outline import Outline
-from pinbench.scoring.quality.limits import QUALITY_LIMIT, LimitError
-from pinbench.scoring.quality.protocol import Coverage, Duplication, Lint, QualityJob
-from pinbench.scoring.quality.registry import QUALITY
-from pinbench.store.keys import digest
-from pinbench.store.records import Record
-from pinbench.store.room import FullDiskError, watched
+from pinbench.scoring.checks.result import TreeFiles
+from pinbench.scoring.derived import Course, Derived
+from pinbench.scoring.quality.protocol import (
+    QUALITY_LIMIT,
+    Coverage,
+    Duplication,
+    LimitError,
+    Lint,
+    QualityJob,
+    is_measured,
+)
+from pinbench.scoring.quality.tools import QUALITY
+from pinbench.scoring.typescript import interface
+from pinbench.store.disk_space import FullDiskError, watched
+from pinbench.store.records import Record, digest
+from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
+
+VERSION = 3
+
+_GENERATED = re.compile(
+    r"(^|/)(node_modules|dist|build|coverage)/|\.tsbuildinfo$|\.lockb?$"
+    r"|(^|/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum)$"
+)
+
+
+class Outline(Record):
+    """derived/outlines/KEY.json."""
+
+    measured: dict[str, str]
+    """The source files that the run added or changed, each with its blob's id."""
+    paths: list[str]
+    """Every file, less the set-up's, generated ones and ignored ones."""
+    interface: list[tuple[str, str]]
+    """The file and the signature of each exported declaration among those."""
+    interface_not_measured: str | None = None
+    """Why `interface` is empty: the limit that the code is past."""
+
+
+def outline_key(course: Course) -> str:
+    versions = [VERSION, interface.VERSION]
+    return digest(["outline", versions, course.seed, course.trees[0], course.final, course.owns])
+
+
+def outline_of(derived: Derived, course: Course, final: str) -> Outline:
+    def make() -> Outline:
+        snapshots = derived.context.execution.snapshots
+        is_ignored = course.is_ignored(derived)
+        seed, files = TreeFiles(snapshots, course.seed), TreeFiles(snapshots, final, is_ignored)
+        set_up, is_harness_file = course.set_up_paths(derived), course.is_harness_file(derived)
+        paths = sorted(
+            path
+            for path in snapshots.files(final)
+            if not (path in set_up or _GENERATED.search(path) or is_ignored(path))
+        )
+        entries, not_measured = interface.measure_interface(files, paths)
+        return Outline(
+            measured={
+                path: blob
+                for path, blob in files.blobs.items()
+                # A name that is not UTF-8 cannot be given to the tools.
+                if is_measured(path) and printable(path) == path
+                if seed.blobs.get(path) != blob and not is_harness_file(path)
+            },
+            paths=[printable(path) for path in paths],
+            interface=[(printable(file), text) for file, text in entries],
+            interface_not_measured=not_measured,
+        )
+
+    return derived.get("outlines", outline_key(course), Outline, make)
 
 
 class QualityRecord(Record):
@@ -64,7 +128,7 @@ def quality_of(
 def _measure(
     derived: Derived, name: str, scenario: str, final: str, outline: Outline
 ) -> QualityRecord:
-    bench, scorer = derived.bench, QUALITY[name]
+    context, scorer = derived.context, QUALITY[name]
     runs_the_project = name == "coverage"
     roles = [f"scenario/{scenario}"] if runs_the_project else []
     tree = final if runs_the_project else None
@@ -72,24 +136,24 @@ def _measure(
     key = digest([*versions, outline.measured, tree])
 
     def make() -> QualityRecord:
-        files = TreeFiles(bench.execution.snapshots, final)
+        files = TreeFiles(context.execution.snapshots, final)
         if reason := QUALITY_LIMIT.exceeded_by(files, outline.measured):
             return QualityRecord(result=None, not_measured=reason)
-        tools = bench.equipment.tools(*roles, f"scorer/{name}")
-        with bench.scratch() as project, bench.scratch() as scratch, watched(project) as room:
+        tools = context.provisioner.tools(*roles, f"scorer/{name}")
+        with context.scratch() as project, context.scratch() as scratch, watched(project) as room:
             if runs_the_project:
-                bench.execution.snapshots.restore(final, project)
+                context.execution.snapshots.restore(final, project)
             else:
                 _write_files(project, files, outline)
             job = QualityJob(
-                sandbox=bench.scoring_sandbox(),
+                sandbox=context.scoring_sandbox(),
                 workspace=project,
                 files=sorted(outline.measured),
                 scratch=scratch,
-                scorer=bench.frozen(bench.campaign.scorers[name].files).root,
+                scorer=context.frozen(context.campaign.scorers[name].files).root,
                 mounts=tools.mounts,
                 path=tools.path,
-                stop=bench.stop.is_set,
+                stop=context.stop.is_set,
             )
             try:
                 result, log = scorer.run(job)

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from pinbench.running.patterns import matcher
+from pinbench.running.setup import matcher
 from pinbench.scoring.calibration import Calibrated, Calibration
 from pinbench.scoring.checks.result import CheckResult
-from pinbench.scoring.course import Course
-from pinbench.scoring.derived import Derived
-from pinbench.scoring.outline import outline_key, outline_of
-from pinbench.scoring.static_quality import Quality, quality_of
+from pinbench.scoring.derived import Course, Derived
+from pinbench.scoring.static_quality import Quality, outline_key, outline_of, quality_of
 from pinbench.spec.loaded import Scenario
 from pinbench.store.usage import Part
 
@@ -129,7 +127,7 @@ def score_run(
 
 
 def _changed_a_source_file(derived: Derived, course: Course) -> bool:
-    snapshots = derived.bench.execution.snapshots
+    snapshots = derived.context.execution.snapshots
     is_owned, is_ignored = matcher(course.owns), course.is_ignored(derived)
     changed = (path for pair in pairwise(course.trees) for path in snapshots.changed(*pair))
     return any(not (is_owned(path) or is_ignored(path)) for path in changed)

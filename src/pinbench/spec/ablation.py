@@ -1,23 +1,238 @@
-"""`ablate: ARM`: the arms that each lack one part or group of a harness."""
+"""`ablate: ARM`: the arms that each lack one part or group of a harness.
+
+Choosing the parts to leave out together, when the budget cannot test each by itself.
+
+What each part of a harness puts before the model, for the inventory and the report alike.
+"""
 
 import json
 import re
-from collections.abc import Collection, Mapping
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from math import ceil, comb, floor, inf
 from pathlib import Path
+from typing import NamedTuple
 
+from pinbench.errors import count
+from pinbench.spec.agent_text import (
+    CLAUDE_CODE,
+    CODEX,
+    SETTINGS_FILE,
+    Offered,
+    Settings,
+    list_entry,
+    manual_limit,
+    manual_text,
+)
+from pinbench.spec.arm import HarnessPart, named_sections, without_hooks, without_sections
+from pinbench.spec.campaign import CampaignSpec, Choice, is_free
 from pinbench.spec.folder import Folder
-from pinbench.spec.grouping import choose, room_in
-from pinbench.spec.json_text import parse_json
 from pinbench.spec.loaded import Arm, Scenario
-from pinbench.spec.part import Part
-from pinbench.spec.parts import HarnessPart, without_hooks, without_sections
-from pinbench.spec.problems import shown, suggest
-from pinbench.spec.reading.parts import file_of, paths_of, real_path, source_of
-from pinbench.spec.script import Move, Rehearsal
-from pinbench.spec.stages import Choice
-from pinbench.spec.text import decoded
+from pinbench.spec.problems import Located, shown, suggest
+from pinbench.spec.read_arms import file_of, paths_of, real_path, source_of
+from pinbench.spec.scenario import Move, Rehearsal
+from pinbench.spec.text import decoded, json_object, parse_json, text_of
+
+_DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".asciidoc", ".org")
+DOCUMENTS = (*_DOCUMENTS, ".MD", ".TXT")
+
+_OFFERED = re.compile(r"(?:^|/)(agents|commands)/.+\.md$")
+
+
+class PartTokens(NamedTuple):
+    """Bytes divided by 4, as for a manual."""
+
+    always: int
+    on_demand: int
+
+
+def texts_of(arm: Arm, part: HarnessPart) -> dict[str, str]:
+    """A section's text, or each of a part's text files by its path."""
+    if part.section:
+        return {part.file or "": named_sections(source_of(arm, part) or "")[part.section].text}
+    if not arm.overlay:
+        return {}
+    entries = arm.overlay.entries
+    files = (path for path in paths_of(arm, part) if entries[path].kind in ("file", "executable"))
+    return {path: text for path in files if (text := text_of(arm.overlay.read(path)))}
+
+
+def tokens_of(arm: Arm, part: HarnessPart, agent: str) -> PartTokens | None:
+    """None for a server or a hook, whose text no file holds."""
+    if part.mcp or part.hook:
+        return None
+    settings, texts = _settings_of(arm, agent), texts_of(arm, part)
+    if part.paths and part.loaded == "on-demand":
+        return tokens_on_demand(texts, _list_entries(texts, agent, settings))
+    if part.section:
+        whole = section_tokens(source_of(arm, part) or "", agent, settings)[part.section]
+    else:
+        whole = tokens_in("".join(manual_text(text, agent) for text in texts.values()))
+    return PartTokens(0, whole) if part.loaded == "on-demand" else PartTokens(whole, 0)
+
+
+def tokens_in(text: str) -> int:
+    return ceil(len(text.encode()) / 4)
+
+
+def section_tokens(manual: str, agent: str, settings: Settings) -> Mapping[str, int]:
+    """The tokens that the model gets of each section of a manual, by title."""
+    return _section_tokens(manual, agent, manual_limit(agent, settings))
+
+
+@lru_cache(maxsize=64)
+def _section_tokens(manual: str, agent: str, limit: int | None) -> Mapping[str, int]:
+    if limit is not None:
+        sent = manual.encode()[:limit].decode(errors="ignore")
+        return {t: tokens_in(sent[s.start : s.end]) for t, s in named_sections(manual).items()}
+    return {t: tokens_in(manual_text(s.text, agent)) for t, s in named_sections(manual).items()}
+
+
+def tokens_on_demand(texts: Mapping[str, str], listed: str) -> PartTokens:
+    """The size of files that the agent may ask for. A skill's scripts are run, not read.
+
+    `listed` is what every request says of them, such as a skill's description.
+    """
+    skills = _skill_folders(texts)
+    read = (
+        t for path, t in texts.items() if path.endswith(DOCUMENTS) or not path.startswith(skills)
+    )
+    always = tokens_in(listed)
+    return PartTokens(always, max(0, tokens_in("".join(read)) - always))
+
+
+def parse_settings(text: str, agent: str) -> Settings:
+    """An agent's settings file. One that cannot be read has no settings."""
+    try:
+        return tomllib.loads(text) if agent == CODEX else json_object(text)
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _settings_of(arm: Arm, agent: str) -> Settings:
+    if arm.overlay is None or agent not in SETTINGS_FILE:
+        return {}
+    path = real_path(arm.overlay, SETTINGS_FILE[agent])
+    is_file = path in arm.overlay.entries and arm.overlay.entries[path].kind != "empty-folder"
+    return parse_settings(decoded(arm.overlay.read(path)), agent) if is_file else {}
+
+
+def _skill_folders(texts: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(p.removesuffix("SKILL.md") for p in texts if p.rpartition("/")[2] == "SKILL.md")
+
+
+def _list_entries(texts: Mapping[str, str], agent: str, settings: Settings) -> str:
+    skills, entries = _skill_folders(texts), []
+    for path, text in texts.items():
+        holders = [folder for folder in skills if path.startswith(folder)]
+        kind: Offered
+        # Claude Code does not look for a skill inside another.
+        if path.endswith("SKILL.md") and holders and (len(holders) == 1 or agent != CLAUDE_CODE):
+            kind = "skill"
+        elif not holders and (place := _OFFERED.search(path)):
+            kind = "subagent" if place[1] == "agents" else "command"
+        else:
+            continue
+        entries.append(list_entry(kind, path, text, agent, settings))
+    return "".join(entries)
+
+
+_ONE_IN = 20
+"""A verdict needs a p-value below one in so many."""
+
+
+class ArmAllowance(NamedTuple):
+    """How many arms can join a campaign."""
+
+    paid_for: float
+    told_apart: int
+    """With more, Holm's correction would deny a verdict even to a part that decides every run."""
+
+
+def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowance:
+    """`spec` lists no derived arm yet."""
+    repetitions = [spec.repetitions_of(name) for name in spec.scenarios]
+    n = min(len(repetitions) if repetitions[1:] else repetitions[0], 60)
+    orders = 2**n if repetitions[1:] else comb(2 * n, n)
+    described = [scenario.spec for scenario in scenarios.values()]
+    metrics = {"M-Q1", spec.primary or "M-Q1"}
+    metrics |= {"M-E1" for each in described if each.checks}
+    metrics |= {"M-F1" for each in described if each.decisions}
+    told_apart = (orders - 1) // (2 * _ONE_IN * len(metrics))
+
+    cap = spec.caps.run_cost_usd
+    price = min(spec.ablation.run_cost_usd or cap, cap)
+    if all(map(is_free, spec.models)) and spec.ablation.run_cost_usd is None:
+        return ArmAllowance(inf, told_apart)
+    an_arm = sum(repetitions) * len(spec.models) * price
+    sliced = sum(len(each.scenarios) * len(each.arms) * each.repetitions for each in spec.slices)
+    left = spec.budget.ceiling / spec.budget.per_usd - an_arm * len(spec.arms) - sliced * price
+    # The last set of arms starts only if it fits with each run at its cap.
+    return ArmAllowance(max(0, floor(left / (an_arm + cap - price) + 1e-9)), told_apart)
+
+
+def choose(arm: Arm, spec: CampaignSpec, room: ArmAllowance) -> Choice:
+    """Each part alone if there is room; else the arm's groups; else neighbours, smallest first."""
+    parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
+    most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
+    aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""
+    if len(parts) <= most:
+        units = {part.name: [part.name] for part in parts}
+        return Choice(
+            arm=arm.name,
+            units=units,
+            why=f"{aside}Each {'other ' * bool(aside)}part is left out by itself.",
+        )
+
+    tokens = {
+        part.name: tokens_of(arm, part, spec.agent.kind) or PartTokens(0, 0) for part in parts
+    }
+    always = {part.name for part in parts if part.loaded == "always"}
+
+    def weight(names: Sequence[str]) -> tuple[int, int]:
+        return sum(tokens[n].always for n in names), sum(tokens[n].on_demand for n in names)
+
+    groups: dict[str, list[str]] = {}
+    for part in parts:
+        groups.setdefault(part.group or part.name, []).append(part.name)
+    if most == 1:
+        # One arm without every part would only repeat the baseline.
+        groups = groups if len(groups) > 1 else {part.name: [part.name] for part in parts}
+        name = max(groups, key=lambda name: weight(groups[name]))
+        units, how = {name: groups[name]}, f"only the largest, {name}, is left out"
+    elif len(groups) <= most:
+        split: set[str] = set()
+        for name in sorted(groups, key=lambda name: weight(groups[name]), reverse=True):
+            if len(groups) + sum(len(groups[each]) - 1 for each in {*split, name}) <= most:
+                split.add(name)
+        units = {}
+        for name, members in groups.items():
+            alone = name in split and len(members) > 1
+            units |= {each: [each] for each in members} if alone else {name: members}
+        how = "the parts of a `group` are left out together, where there is no room to split it"
+    else:
+        # Those that are loaded on demand come last, so that like joins like.
+        line = sorted(groups.items(), key=lambda group: always.isdisjoint(group[1]))
+        while len(line) > most:
+            at = min(range(len(line) - 1), key=lambda n: weight(line[n][1] + line[n + 1][1]))
+            line[at : at + 2] = [("", line[at][1] + line[at + 1][1])]
+        units = {name or f"{names[0]}-and-{len(names) - 1}-more": names for name, names in line}
+        how = "neighbours are left out together, beginning with those of the fewest tokens"
+    why = f"{aside}There are {len(parts)} parts to test, and {_limit(spec, room)}. So {how}."
+    return Choice(arm=arm.name, units=units, why=why)
+
+
+def _limit(spec: CampaignSpec, room: ArmAllowance) -> str:
+    if room.paid_for > room.told_apart:
+        most = f"at most {count(room.told_apart, 'arm')}" if room.told_apart else "no arm"
+        return f"a campaign of this size can be sure to tell {most} from the whole"
+    price = spec.ablation.run_cost_usd
+    each = f"{price:g} USD a run" if price else "the cap, since `ablation.run_cost_usd` is not set"
+    return f"the budget pays for {count(int(room.paid_for), 'more arm')} at {each}"
+
 
 _SERVERS = ".mcp.json"
 _SKILL = re.compile(r"(?:^|/)(?:([^/]+)/SKILL|commands/(.+))\.md$")
@@ -31,7 +246,7 @@ def pinned_choice(lock: Path) -> Choice | None:
 
 
 def ablations(
-    campaign: Part, arms: Mapping[str, Arm], scenarios: Mapping[str, Scenario], lock: Path | None
+    campaign: Located, arms: Mapping[str, Arm], scenarios: Mapping[str, Scenario], lock: Path | None
 ) -> tuple[Choice | None, dict[str, Arm]]:
     """The choice and its arms. One that `lock` holds stays, unless the campaign names its own."""
     named = campaign["ablate"]
@@ -58,7 +273,7 @@ def ablations(
 
 
 def _choice(
-    campaign: Part, whole: Arm, scenarios: Mapping[str, Scenario], lock: Path | None
+    campaign: Located, whole: Arm, scenarios: Mapping[str, Scenario], lock: Path | None
 ) -> Choice | None:
     if campaign.problems.by_file:
         return None
@@ -89,7 +304,7 @@ def _choice(
     return None
 
 
-def _named(listed: Part, whole: Arm) -> Choice:
+def _named(listed: Located, whole: Arm) -> Choice:
     choices = {part.name: [part.name] for part in whole.spec.parts}
     for group in filter(None, (part.group for part in whole.spec.parts)):
         choices[group] = [part.name for part in whole.spec.parts if part.group == group]

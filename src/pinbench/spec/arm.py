@@ -1,13 +1,156 @@
-"""arms/NAME/arm.yaml: what one condition adds to the plain agent."""
+"""arms/NAME/arm.yaml: what one condition adds to the plain agent.
 
-from typing import Literal
+The parts of a harness that can be left out one at a time, and where each lies in its file.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable
+from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable, matching
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.parts import HarnessPart
-from pinbench.spec.script import Rehearsal
+from pinbench.spec.scenario import Rehearsal
+from pinbench.spec.text import parse_json
+
+OPENING = "(opening)"
+"""The title of what comes before a manual's first section."""
+SETTINGS = ".claude/settings.json"
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
+Hook = Annotated[
+    str,
+    matching(r"[A-Za-z]+(/[1-9][0-9]{0,3})?", "a hook", "Write one like Stop, or PostToolUse/2."),
+]
+
+
+class HarnessPart(Strict):
+    """A part of a harness. It has exactly one of `section`, `paths`, `mcp` and `hook`."""
+
+    name: Name
+    section: str | None = None
+    """The title of a heading, in `file` or else in the manual."""
+    paths: list[Pattern] = Field(default_factory=list)
+    """Patterns of files among the arm's `files`."""
+    mcp: Name | None = None
+    """One of the arm's MCP servers."""
+    hook: Hook | None = None
+    """An event's hooks in `file`, or with `/N` its Nth entry."""
+    file: Inside | None = None
+    """Which of the arm's `files` holds the section or the hook, by its path in the project."""
+    loaded: Literal["always", "on-demand"] = "always"
+    """Whether every request carries it, or the agent must ask for it."""
+    group: Name | None = None
+    """Parts of one group stay together when the budget cannot test each."""
+
+
+class TextSection(NamedTuple):
+    """A heading and what stands under it."""
+
+    title: str
+    """A title's second use in a file ends in ` (2)`, and so on."""
+    level: int
+    """0 for the opening."""
+    start: int
+    end: int
+    """`text` is the file's `[start:end]`."""
+    line: int
+    text: str
+
+
+def split_sections(text: str) -> list[TextSection]:
+    """A Markdown text in sections which, joined, give it back. A blank opening is left out.
+
+    It is cut at the highest level that has two headings. A title above them joins the opening.
+    """
+    headings = _headings(text)
+    levels = Counter(heading.level for heading in headings)
+    level = min((each for each, n in levels.items() if n > 1), default=max(levels, default=0))
+    cuts = [heading for heading in headings if heading.level <= level]
+    if cuts and cuts[0].level < level:
+        del cuts[0]
+    starts = [TextSection(OPENING, 0, 0, 0, 1, ""), *cuts]
+    ends = [*(cut.start for cut in cuts), len(text)]
+    sections = [_until(start, end, text) for start, end in zip(starts, ends, strict=True)]
+    return [section for section in sections if section.text.lstrip("\ufeff").strip()]
+
+
+def named_sections(text: str) -> dict[str, TextSection]:
+    """All that a part can name, by title: the sections, and each other heading with its own."""
+    headings = _headings(text)
+    found = {}
+    for index, heading in enumerate(headings):
+        later = (other.start for other in headings[index + 1 :] if other.level <= heading.level)
+        found[heading.title] = _until(heading, next(later, len(text)), text)
+    return found | {section.title: section for section in split_sections(text)}
+
+
+def without_sections(text: str, titles: Iterable[str]) -> str:
+    """The text less these sections, and otherwise the same to the byte."""
+    sections, kept, at = named_sections(text), [], 0
+    for start, end in sorted((sections[title].start, sections[title].end) for title in titles):
+        kept.append(text[at:start])
+        at = max(at, end)
+    return "".join([*kept, text[at:]])
+
+
+def named_hooks(settings: str) -> dict[str, list[Any]]:
+    """The entries that each hook's name stands for. Raises MistakeError unless the text is JSON."""
+    found = {}
+    for event, entries in _events(parse_json(settings, last_wins=True)).items():
+        found[event] = entries
+        found |= {f"{event}/{n}": [entry] for n, entry in enumerate(entries, 1)}
+    return found
+
+
+def without_hooks(settings: str, hooks: Iterable[str]) -> str:
+    """A settings file less these hooks."""
+    document, gone = parse_json(settings, last_wins=True), set(hooks)
+    for event, entries in _events(document).items():
+        kept = [entry for n, entry in enumerate(entries, 1) if not {event, f"{event}/{n}"} & gone]
+        if kept:
+            document["hooks"][event] = kept
+        else:
+            del document["hooks"][event]
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _events(document: Any) -> dict[str, list[Any]]:
+    hooks = document.get("hooks") if isinstance(document, dict) else None
+    events = hooks.items() if isinstance(hooks, dict) else ()
+    return {event: entries for event, entries in events if isinstance(entries, list)}
+
+
+def _until(heading: TextSection, end: int, text: str) -> TextSection:
+    return heading._replace(end=end, text=text[heading.start : end])
+
+
+def _headings(text: str) -> list[TextSection]:
+    from markdown_it import MarkdownIt
+
+    offsets = [line.start() for line in _LINE.finditer(text)]
+    body = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    if front := _FRONT_MATTER.match(body):
+        # Its closing dashes would make a heading of its last line.
+        body = "\n" * front[0].count("\n") + body[front.end() :]
+    tokens = MarkdownIt("commonmark").disable("inline").parse(body)
+    found, taken = [], {OPENING}
+    uses: Counter[str] = Counter()
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            title = written = " ".join(tokens[index + 1].content.split()) or "(untitled)"
+            while title in taken:
+                uses[written] += 1
+                title = f"{written} ({uses[written] + 1})"
+            taken.add(title)
+            line = token.map[0]
+            found.append(TextSection(title, int(token.tag[1]), offsets[line], 0, line + 1, ""))
+    return found
 
 
 class McpServer(Strict):

@@ -1,15 +1,110 @@
-"""pins/NAME.yaml: everything that can change a result."""
+"""pins/NAME.yaml: everything that can change a result.
+
+Models that run on the user's own hardware, and so cost nothing.
+
+The keys with which a campaign fits itself to its budget: `study` and `ablation`.
+"""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from pinbench.spec.checks import ProjectRule
-from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
-from pinbench.spec.kit import CondaName, Version
-from pinbench.spec.local import LOCAL, LocalModel, is_local
-from pinbench.spec.shapes import Shape, matching, project_file_fault, provider_url_fault
-from pinbench.spec.stages import AblationSpec, StudySpec
+from pinbench.spec.fields import (
+    Argv,
+    Inside,
+    Name,
+    Shape,
+    Strict,
+    Variable,
+    matching,
+    project_file_fault,
+    provider_url_fault,
+)
+from pinbench.spec.kit import (
+    CondaName,
+    GgufFile,
+    HubRepository,
+    KitRequest,
+    Revision,
+    Version,
+    Weights,
+)
+
+Stage = Literal["pilot", "comparison", "ablation"]
+
+PILOT_TASKS = 2
+"""Two scenarios never give a verdict, so a pilot can show nothing but its price."""
+
+
+class StudySpec(Strict):
+    """A campaign that `pinbench study` grows in stages."""
+
+    stage: Stage
+    tasks: list[Name] = Field(min_length=1)
+    """All the scenarios that it may grow to, in the order that they are taken."""
+
+
+class AblationSpec(Strict):
+    """Which parts `ablate` leaves out."""
+
+    leave_out: list[Name] = Field(default_factory=list)
+    """A part or a group for each derived arm. By default, as many as the budget can tell apart."""
+    skip: list[Name] = Field(default_factory=list)
+    """Parts that the budget's choice passes over."""
+    run_cost_usd: float | None = Field(default=None, gt=0)
+    """What a run is expected to cost, for that choice. By default, the cap."""
+
+
+class Choice(Strict):
+    """What each derived arm leaves out. The lock keeps it, so that it cannot shift."""
+
+    arm: str
+    units: dict[str, list[str]]
+    """The parts that go together, under the name of the part or the group."""
+    why: str
+
+    def arm_without(self, unit: str) -> str:
+        """The derived arm's name."""
+        return f"{self.arm}-without-{unit}"
+
+
+LOCAL = "local:"
+"""A model that is written local:NAME is the entry NAME of the campaign's `local`."""
+
+_CONVERTER = {"gguf": "0.19.0"}
+
+
+def is_local(model: str) -> bool:
+    return model.startswith(LOCAL)
+
+
+class LocalModel(Strict):
+    """Weights that pinbench serves with llama.cpp, or the address of your own server."""
+
+    hub: HubRepository | None = None
+    """A repository on Hugging Face. Without `file`, its safetensors are converted."""
+    revision: Revision = "main"
+    """A commit, tag or branch of `hub`. The lock holds the commit."""
+    file: GgufFile | None = None
+    """A GGUF file in `hub`, or else on this machine. A relative path starts at the workspace."""
+    context: int = Field(default=8192, ge=256)
+    """The tokens that a request and its reply may have together."""
+    llama_cpp: Version = "9222"
+    """The version of conda-forge's llama.cpp."""
+    url: Annotated[str, Shape(provider_url_fault)] | None = None
+    """A server that you run yourself, such as Ollama or vLLM. It is sent no key of yours."""
+
+    def kits(self, name: str) -> dict[str, KitRequest]:
+        """The kits of the server and of the weights, by role. Your own server needs none."""
+        if self.url:
+            return {}
+        weights = Weights(hub=self.hub, revision=self.revision, file=self.file)
+        return {
+            f"server/{name}": KitRequest(conda={"llama.cpp": self.llama_cpp}),
+            f"model/{name}": KitRequest(weights=weights, pypi={} if self.file else _CONVERTER),
+        }
+
 
 SCRIPTED = "scripted"
 """The one model that is known to cost nothing."""

@@ -4,8 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, Pattern, StepNumber, Steps, Strict
-from pinbench.spec.shapes import Shape, expression_fault, phrase_fault
+from pinbench.spec.fields import (
+    Argv,
+    Inside,
+    Name,
+    Pattern,
+    Shape,
+    StepNumber,
+    Steps,
+    Strict,
+    expression_fault,
+    phrase_fault,
+)
 
 AstRule = Literal["undocumented-export", "wall-clock", "randomness", "throw"]
 Phrase = Annotated[str, Field(max_length=200), Shape(phrase_fault, has_words=True)]

@@ -1,23 +1,92 @@
-"""Checks across the keys of one file. Each passes over what could not be read."""
+"""Checks across the keys of one file. Each passes over what could not be read.
+
+What can be wrong with a scenario's `rubric`, beyond the shape of each key.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from itertools import product
 
-from pinbench.spec.campaign import SCRIPTED, SHARES, is_scripted
-from pinbench.spec.harbor import check_harbor
+from pinbench.spec.campaign import LOCAL, SCRIPTED, SHARES, is_local, is_scripted
+from pinbench.spec.folder import Folder
 from pinbench.spec.kit import VERSION
-from pinbench.spec.local import LOCAL, is_local
-from pinbench.spec.part import Part
-from pinbench.spec.problems import shown, suggest
-from pinbench.spec.project_tests import check_project
-from pinbench.spec.reading.rubric import check_rubric
-from pinbench.spec.script import Move
+from pinbench.spec.problems import Located, shown, suggest
+from pinbench.spec.rubric import DEFAULTS, DIMENSIONS, criteria_of, is_of_service
+from pinbench.spec.scenario import Move, check_harbor, check_project
+from pinbench.spec.services import ATTACHMENTS, SERVICES
+
+
+def check_rubric(scenario: Located) -> None:
+    """Record what a scenario's rubric says against itself, or against the rest of the file."""
+    rubric = scenario["rubric"]
+    if rubric.value is None:
+        return
+    ids = [each.id for each in criteria_of(rubric.value)]
+    for own in rubric["criteria"]:
+        if ids.count(own.value.id) > 1:
+            own["id"].complain(f"{shown(own.value.id)} is another criterion's id too. Rename it.")
+        if own.value.suite and own.value.check:
+            own.complain("has both `suite` and `check`. Keep one.")
+        for key in ("suite", "check"):
+            listed = scenario[f"{key}s"]
+            names = [each["name"].value for each in listed]
+            if listed.ok and (name := own[key].value) and name not in names:
+                own[key].complain(f"{shown(name)} is not in `{key}s`. {suggest(name, names)}")
+    for dimension in DIMENSIONS:
+        shared = [own for own in rubric["criteria"] if own.value.dimension == dimension]
+        given = sum(own.value.points for own in shared)
+        free = sum(c.points for c in DEFAULTS if c.dimension == dimension and not c.automatic)
+        if shared and given != free:
+            shared[0]["points"].complain(
+                f"the scenario's criteria in `{dimension}` add up to {given}. Make them {free}: "
+                "the dimension's other points are automatic."
+            )
+    for name in rubric["disqualifying"]:
+        if name.value not in ids:
+            name.complain(f"{shown(name.value)} is no criterion. {suggest(name.value, ids)}")
+
+
+def check_rubric_paths(scenario: Located, seed: Folder | None) -> None:
+    """Record a pattern that can match nothing, and so would quietly protect or ask for nothing."""
+    rubric = scenario["rubric"]
+    if rubric.value is None or seed is None or not scenario["services"].ok:
+        return
+    services = [each.name for each in scenario["services"].value]
+    for key in ("protected", "context", "unrelated"):
+        for pattern in (each for each in rubric[key] if not each.value.startswith("!")):
+            if fault := _path_fault(key, pattern.value, seed, services):
+                pattern.complain(f"{shown(pattern.value)} {fault}")
+
+
+def _path_fault(key: str, pattern: str, seed: Folder, services: Sequence[str]) -> str | None:
+    if is_of_service(pattern) and key != "unrelated":
+        name = [*pattern.split("/"), ""][2] or "*"
+        if any(fnmatchcase(each, name) for each in services):
+            return None
+        return f"is in no service. {suggest(name, services) or 'Add it to `services`.'}"
+    if pattern.startswith(ATTACHMENTS) or _matched(pattern, seed.entries):
+        return None
+    if found := re.match(r"\./|/workspace/", pattern):
+        return f"can match nothing. Write {shown(pattern.replace(found[0], '/', 1))}."
+    if any(f"{pattern}/".startswith(f"{SERVICES[1:]}/{name}/") for name in services):
+        return f"would be in the project. For the service, write {shown(f'/{pattern}')}."
+    if _matched(pattern.casefold(), (path.casefold() for path in seed.entries)):
+        return "is no file of seed/. Letter case counts: write it as it is there."
+    # A protected file of the project may be one that the agent must not create.
+    return None if key == "protected" else "is no file of seed/. Name one."
+
+
+def _matched(pattern: str, paths: Iterable[str]) -> bool:
+    from pathspec import GitIgnoreSpec
+
+    return any(GitIgnoreSpec.from_lines([pattern]).match_files(paths))
+
 
 _ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "may_fail")]
 
 
-def check_campaign(campaign: Part) -> None:
+def check_campaign(campaign: Located) -> None:
     """Record what a campaign file says against itself."""
     for key in ("models", "scenarios", "arms"):
         _check_distinct(campaign[key])
@@ -49,7 +118,7 @@ def check_campaign(campaign: Part) -> None:
             access.complain("only the relay serves a local model. Use `relay`.")
 
 
-def check_scenario(scenario: Part) -> None:
+def check_scenario(scenario: Located) -> None:
     """Record what a scenario file says against itself."""
     suites, checks = scenario["suites"], scenario["checks"]
     _check_distinct(suite["name"] for suite in suites)
@@ -83,7 +152,7 @@ def check_scenario(scenario: Part) -> None:
             run.complain(f"`{runner}` runs the suite's test files itself. Remove it.")
 
 
-def check_arm(arm: Part) -> None:
+def check_arm(arm: Located) -> None:
     """Record what an arm file says against itself."""
     check_kit(arm["harness"])
     role, controls = arm["role"], arm["controls"]
@@ -98,7 +167,7 @@ def check_arm(arm: Part) -> None:
                 move[key].complain("names a scenario's file, so an arm cannot use it. Remove it.")
 
 
-def check_kit(kit: Part) -> None:
+def check_kit(kit: Located) -> None:
     """Record a request for nothing, or for one package under two spellings."""
     if kit.ok and kit.given and not any(source.value for source in kit):
         kit.complain("asks for no package. List some under npm, pypi, conda or git, or remove it.")
@@ -111,8 +180,8 @@ def check_kit(kit: Part) -> None:
             version.complain(f"is the same package as {shown(first)}. Keep one.")
 
 
-def _check_distinct(items: Iterable[Part]) -> None:
-    seen: dict[str, Part] = {}
+def _check_distinct(items: Iterable[Located]) -> None:
+    seen: dict[str, Located] = {}
     for item in (item for item in items if item.ok):
         first = seen.setdefault(str(item.value).casefold(), item)
         if first is not item:
@@ -123,14 +192,14 @@ def _check_distinct(items: Iterable[Part]) -> None:
             )
 
 
-def _check_span(lines: Part) -> None:
+def _check_span(lines: Located) -> None:
     if lines.ok and len(lines.value) != 2:
         lines.complain("must be the first line and the last, like [10, 14], or [10, 10] for one.")
     elif lines.ok and lines.value[0] > lines.value[1]:
         lines.complain(f"ends before it starts. Write {sorted(lines.value)}.")
 
 
-def _check_decisions(decisions: Part, checks: Part) -> None:
+def _check_decisions(decisions: Located, checks: Located) -> None:
     _check_distinct(decision["id"] for decision in decisions)
     readable = checks.ok or (checks.parts and all(check["name"].ok for check in checks))
     content = [check["name"].value for check in checks if check["kind"].value == "content"]
@@ -140,12 +209,12 @@ def _check_decisions(decisions: Part, checks: Part) -> None:
             named.complain(f"{shown(named.value)} is not a check of kind `content`. {cure}")
 
 
-def _check_listed(name: str, place: Part, listed: Part) -> None:
+def _check_listed(name: str, place: Located, listed: Located) -> None:
     if listed.ok and name not in listed.value:
         place.complain(f"{shown(name)} is not in `{listed.keys[0]}`. {suggest(name, listed.value)}")
 
 
-def _check_agent(agent: Part) -> None:
+def _check_agent(agent: Located) -> None:
     version = agent["version"]
     if agent["kind"].value == "command":
         if not agent["run"].given:
@@ -154,7 +223,7 @@ def _check_agent(agent: Part) -> None:
         version.complain(fault)
 
 
-def _check_local(local: Part, models: list[Part]) -> None:
+def _check_local(local: Located, models: list[Located]) -> None:
     entries = {f"{LOCAL}{name}": entry for name, entry in local.parts.items()}
     named = {model.value for model in models}
     for model in models:
@@ -181,7 +250,7 @@ def _check_local(local: Part, models: list[Part]) -> None:
             entry["revision"].complain("goes only with `hub`. Remove it.")
 
 
-def _check_repetitions(repetitions: Part, scenarios: Part) -> None:
+def _check_repetitions(repetitions: Located, scenarios: Located) -> None:
     if repetitions.parts or repetitions.value == {}:
         for name, number in repetitions.parts.items():
             _check_listed(str(name), number, scenarios)
@@ -190,7 +259,7 @@ def _check_repetitions(repetitions: Part, scenarios: Part) -> None:
                 repetitions.complain(f"has no number for {shown(scenario.value)}. Add one.")
 
 
-def _check_ranking(campaign: Part) -> None:
+def _check_ranking(campaign: Located) -> None:
     _check_distinct(campaign["labels"])
     for model, label in campaign["labels"].parts.items():
         _check_listed(str(model), label, campaign["models"])
@@ -203,9 +272,9 @@ def _check_ranking(campaign: Part) -> None:
             campaign[key].complain("has no place in a ranking of models. Remove it.")
 
 
-def _check_slices(campaign: Part) -> None:
+def _check_slices(campaign: Located) -> None:
     main = {model.value.casefold() for model in campaign["models"].readable()}
-    taken: dict[str, list[Part]] = {}
+    taken: dict[str, list[Located]] = {}
     for each in campaign["slices"]:
         for key in ("scenarios", "arms"):
             _check_distinct(each[key])
@@ -222,13 +291,13 @@ def _check_slices(campaign: Part) -> None:
         taken[model.value.casefold()].append(each)
 
 
-def _overlap(one: Part, other: Part) -> bool:
+def _overlap(one: Located, other: Located) -> bool:
     return all(
         set(one[key].value or ()) & set(other[key].value or ()) for key in ("scenarios", "arms")
     )
 
 
-def _check_budget(budget: Part) -> None:
+def _check_budget(budget: Located) -> None:
     currency, rate = budget["currency"], budget["per_usd"]
     if currency.value == "USD" and rate.ok and rate.value != 1:
         rate.complain("must be 1 when the currency is USD. Remove it, or set `currency`.")
@@ -239,7 +308,7 @@ def _check_budget(budget: Part) -> None:
         warn.complain(f"is above the ceiling of {ceiling.value:g}, so it never warns. Lower it.")
 
 
-def _check_moves(moves: Part) -> None:
+def _check_moves(moves: Located) -> None:
     for move in (move for move in moves if move.parts):
         actions = [name for name in _ACTIONS if move[name].given]
         if not actions:

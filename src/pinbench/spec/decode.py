@@ -12,11 +12,10 @@ from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from pinbench.spec import scalars
-from pinbench.spec.part import Part
-from pinbench.spec.problems import MistakeError, nearest, shown, suggest
-from pinbench.spec.shapes import CommandWords, Shape
-from pinbench.spec.syntax import REFUSED, is_empty, line_of
+from pinbench.spec import yaml_tree
+from pinbench.spec.fields import CommandWords, Shape
+from pinbench.spec.problems import Located, MistakeError, nearest, shown, suggest
+from pinbench.spec.yaml_tree import REFUSED, is_empty, line_of
 
 _BOUNDS = {
     "greater_than": "must be more than {gt:g}.",
@@ -35,7 +34,7 @@ class _ReportedError(Exception):
     """A part cannot be read for a reason that has been recorded already."""
 
 
-def decode(node: Node, annotation: Any, part: Part) -> None:
+def decode(node: Node, annotation: Any, part: Located) -> None:
     """Fill in a part from its node, recording every problem that is inside."""
     part.given = True
     kind, marks = _unwrapped(annotation)
@@ -47,7 +46,7 @@ def decode(node: Node, annotation: Any, part: Part) -> None:
         part.complain(str(mistake))
     except ValidationError as error:
         for detail in error.errors():
-            place = functools.reduce(Part.__getitem__, detail["loc"], part)
+            place = functools.reduce(Located.__getitem__, detail["loc"], part)
             place.complain(_in_plain_words(detail))
     except _ReportedError:
         pass
@@ -67,12 +66,12 @@ def _shape_among(marks: Sequence[object]) -> Shape | None:
     return next((mark for mark in marks if isinstance(mark, Shape)), None)
 
 
-def _read(node: Node, kind: Any, marks: Sequence[object], part: Part) -> object:
+def _read(node: Node, kind: Any, marks: Sequence[object], part: Located) -> object:
     shape = _shape_among(marks)
     if node.tag == REFUSED:
         raise _ReportedError
     if is_empty(node):
-        if scalars.cut_at_hash(node):
+        if yaml_tree.cut_at_hash(node):
             raise MistakeError("has no value: YAML drops the text from `#` on. Put it in quotes.")
         or_empty = ' ("" for empty text)' if kind is str and shape is None else ""
         raise MistakeError(f"has no value. Give one{or_empty}, or remove it.")
@@ -80,7 +79,7 @@ def _read(node: Node, kind: Any, marks: Sequence[object], part: Part) -> object:
         return _either(node, get_args(kind), part)
     if kind is JsonValue:
         if isinstance(node, ScalarNode):
-            return scalars.as_json(node)
+            return yaml_tree.as_json(node)
         kind = list[JsonValue] if isinstance(node, SequenceNode) else dict[str, JsonValue]
     if not isinstance(node, _node_type(kind)):
         raise MistakeError(_wrong_node(node, kind, marks))
@@ -92,18 +91,18 @@ def _read(node: Node, kind: Any, marks: Sequence[object], part: Part) -> object:
     if get_origin(kind) is dict:
         return _mapping(node, kind, part)
     if get_origin(kind) is Literal:
-        return scalars.as_choice(node, get_args(kind))
+        return yaml_tree.as_choice(node, get_args(kind))
     if kind is str:
-        text = scalars.as_text(node, free=shape is None)
+        text = yaml_tree.scalar_text(node, free=shape is None)
         if shape and (fault := shape.fault(text)):
             raise MistakeError(fault)
         return text
     if kind is int:
-        return scalars.as_whole_number(node)
+        return yaml_tree.as_whole_number(node)
     if kind is float:
-        return scalars.as_number(node)
+        return yaml_tree.as_number(node)
     if kind is bool:
-        return scalars.as_boolean(node)
+        return yaml_tree.as_boolean(node)
     return _model(node, kind, part)
 
 
@@ -154,8 +153,8 @@ def _in_a_list(item: str) -> str:
     return item if is_plain else json.dumps(item, ensure_ascii=False)
 
 
-def _either(node: Node, options: tuple[Any, ...], part: Part) -> object:
-    if NoneType in options and scalars.is_null(node):
+def _either(node: Node, options: tuple[Any, ...], part: Located) -> object:
+    if NoneType in options and yaml_tree.is_null(node):
         part.given = False
         return None
     kinds = [option for option in options if option is not NoneType]
@@ -170,7 +169,7 @@ def _either(node: Node, options: tuple[Any, ...], part: Part) -> object:
     return value
 
 
-def _tagged(node: Node, models: list[Any], part: Part) -> Any:
+def _tagged(node: Node, models: list[Any], part: Located) -> Any:
     """The model that a mapping's `kind` names. Its other keys mean nothing until that is known."""
     by_tag = {get_args(model.model_fields["kind"].annotation)[0]: model for model in models}
     choices = f"The kinds are: {', '.join(by_tag)}."
@@ -190,16 +189,16 @@ def _tagged(node: Node, models: list[Any], part: Part) -> Any:
     raise _ReportedError
 
 
-def _values(part: Part) -> dict[str | int, object]:
+def _values(part: Located) -> dict[str | int, object]:
     if not all(inner.ok for inner in part):
         raise _ReportedError
     return {key: inner.value for key, inner in part.parts.items() if inner.given}
 
 
-def _mapping(node: Node, kind: Any, part: Part) -> object:
+def _mapping(node: Node, kind: Any, part: Located) -> object:
     key_kind, value_kind = get_args(kind)
     for key, value in node.value:
-        name = Part(part.problems, part.file, line_of(key), part.keys)
+        name = Located(part.problems, part.file, line_of(key), part.keys)
         decode(key, key_kind, name)
         entry = part.add(name.value if name.ok else key.value, name.line)
         decode(value, value_kind, entry)
@@ -208,19 +207,19 @@ def _mapping(node: Node, kind: Any, part: Part) -> object:
     return _values(part)
 
 
-def _model(node: Node, model: type[BaseModel], part: Part) -> BaseModel:
+def _model(node: Node, model: type[BaseModel], part: Located) -> BaseModel:
     fields = model.model_fields
     written = {key.value for key, _ in node.value}
     for key, value in node.value:
         if field := fields.get(key.value):
             inner = part.add(key.value, line_of(key))
-            if field.annotation is str and scalars.is_null(value):
+            if field.annotation is str and yaml_tree.is_null(value):
                 inner.given = True
                 inner.complain("cannot be null. Give a value, or put the word in quotes.")
             else:
                 decode(value, field.rebuild_annotation(), inner)
             continue
-        place = Part(part.problems, part.file, line_of(key), part.keys)
+        place = Located(part.problems, part.file, line_of(key), part.keys)
         place.complain(f"unknown key {shown(key.value)}. {suggest(key.value, fields)}")
         # The key that was meant is neither missing nor at its default.
         if (meant := nearest(key.value, fields)) and meant not in written:

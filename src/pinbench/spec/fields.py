@@ -1,11 +1,147 @@
-"""What the models of hand-written files share."""
+"""What the models of hand-written files share.
 
-from typing import Annotated
+The forms that text may be asked to have, each with its own words for a value that lacks it.
 
-from pydantic import BaseModel, Field
+The configuration of every model, and the descriptions of its fields in a JSON Schema.
+"""
 
-from pinbench.spec.described import EXACT
-from pinbench.spec.shapes import CommandWords, Shape, matching, path_fault, pattern_fault
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pinbench.spec.problems import shown
+
+
+def _describe(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Give each field its docstring. pydantic's own way reads every model's source on import."""
+    for owner in model.__mro__[: model.__mro__.index(BaseModel)]:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    field = schema.get("properties", {}).get(name, {})
+                    field.setdefault("description", inspect.cleandoc(text))
+
+
+EXACT = ConfigDict(
+    extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, json_schema_extra=_describe
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A mark on a text field. The reader applies it; a model built in code is not held to it."""
+
+    fault: Callable[[str], str | None]
+    """What is wrong with a value and the cure, or None."""
+    has_words: bool = False
+    """Whether one value is usually several words."""
+
+
+@dataclass(frozen=True)
+class CommandWords:
+    """A mark on a list whose items are what a shell would make of one line."""
+
+
+def matching(pattern: str, noun: str, cure: str, *, may_be_secret: bool = False) -> Shape:
+    """The shape of text that matches a pattern. What may be a pasted key is never repeated."""
+
+    def fault(text: str) -> str | None:
+        if re.fullmatch(pattern, text, re.ASCII):
+            return None
+        return f"{'this' if may_be_secret else shown(text)} is not {noun}. {cure}"
+
+    return Shape(fault)
+
+
+def path_fault(text: str) -> str | None:
+    """For a relative path that stays inside its folder."""
+    if "\\" in text or re.search(r"[\x00-\x1f]", text):
+        return f"{shown(text)} has a backslash or a control character. Separate folders with /."
+    if re.match(r"/|~/|[A-Za-z]:/", text):
+        return f"{shown(text)} is an absolute path. Write a relative one, inside the folder."
+    if ".." in text.split("/"):
+        return f"{shown(text)} has `..`, and a path may not leave its folder. Keep the file inside."
+    return None
+
+
+def project_file_fault(text: str) -> str | None:
+    """For a file that pinbench writes into the project."""
+    parts = PurePosixPath(text.lower()).parts
+    if not parts or text.endswith("/") or ".git" in parts:
+        return f"{shown(text)} cannot be a file of the project. Name one like AGENTS.md."
+    return path_fault(text)
+
+
+def file_name_fault(text: str) -> str | None:
+    """For a name that is compared whole, at any depth."""
+    if text in ("", ".", "..") or re.search(r"[/\\*?]", text):
+        return f"{shown(text)} is not a plain name. Write one like dist, with no slash or wildcard."
+    return None
+
+
+def phrase_fault(text: str) -> str | None:
+    """For words that a content check looks for."""
+    return None if text.strip() else "a blank phrase would match any text. Write its words."
+
+
+def expression_fault(text: str) -> str | None:
+    """For a regular expression that is sought in each line."""
+    try:
+        matches_nothing = re.search(text, "") is not None
+    except (re.error, OverflowError) as error:
+        return f"{shown(text)} is not a regular expression ({error}). Put \\ before a plain ( or [."
+    return f"{shown(text)} matches an empty line. Make it narrower." if matches_nothing else None
+
+
+def pattern_fault(text: str) -> str | None:
+    """For a line of a .gitignore."""
+    from pathspec import GitIgnoreSpec
+
+    # A leading slash only anchors a pattern, and a backslash may escape these few.
+    if fault := path_fault(re.sub(r"\\[][#! ]", "_", text).lstrip("/")):
+        return fault
+    try:
+        if any(each.include is not None for each in GitIgnoreSpec.from_lines([text]).patterns):
+            return None
+    except (ValueError, re.error):
+        pass
+    return f"{shown(text)} can match nothing. Write a .gitignore pattern, like docs/**."
+
+
+def provider_url_fault(text: str) -> str | None:
+    """For the address of an API. The value is never repeated, since it may hold a key."""
+    if re.search(r"[?#]|^[^/]*//[^/]*@", text):
+        return (
+            "may not hold credentials, a query or a fragment, as it is stored with the results. "
+            "Keep the key in the variable that `key_variable` names."
+        )
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\s\\]", text):
+        return "is not an http(s) address. Write one like https://models.example.com."
+    return None
+
+
+def git_url_fault(text: str) -> str | None:
+    """For what `git fetch` is given. The value is never repeated, since it may hold a key."""
+    if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text, re.IGNORECASE):
+        return "may not hold credentials, as it is stored in the lock. Use git's own credentials."
+    if not text or re.search(r"^-|^[\w+.-]+::|://-|[\\\x00-\x1f]", text):
+        return "is not a repository. Write its address, or a path with / between folders."
+    return None
 
 
 class Strict(BaseModel):

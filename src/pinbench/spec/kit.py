@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Strict
-from pinbench.spec.shapes import Shape, git_url_fault, matching
+from pinbench.spec.fields import Argv, Inside, Shape, Strict, git_url_fault, matching
 
 # Installers take a leading dash for an option, a colon or a slash for an address, and these
 # endings for a file. Any of them would get around the lock.

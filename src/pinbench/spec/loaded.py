@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinbench.spec.arm import ArmSpec
-from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.campaign import CampaignSpec, Choice
 from pinbench.spec.folder import Folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ScenarioSpec
-from pinbench.spec.stages import Choice
 from pinbench.spec.text import UTF16_MARKS
 
 

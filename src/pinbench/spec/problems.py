@@ -1,11 +1,15 @@
-"""Gathering what is wrong with hand-written files, so that one refusal can name all of it."""
+"""A value in a hand-written file, with its place. A file with mistakes still has good parts.
+
+Gathering what is wrong with hand-written files, so that one refusal can name all of it.
+"""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from pinbench.errors import RefusedError, count, listing, some
-from pinbench.spec.walk import printable
+from pinbench.spec.folder import printable
 
 
 class MistakeError(ValueError):
@@ -62,3 +66,42 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near.casefold() == word.casefold():
         return f"Letter case counts: write {shown(near)}."
     return f"Did you mean {shown(near)}?"
+
+
+@dataclass
+class Located:
+    """A whole file, or a mapping, list or scalar in it."""
+
+    problems: Problems
+    file: str
+    line: int = 0
+    keys: tuple[str | int, ...] = ()
+    given: bool = False
+    """Whether the file has it, rightly or not."""
+    ok: bool = False
+    """Whether it and all inside it could be read, or a default stands in."""
+    value: Any = None
+    """None unless it is `ok`."""
+    parts: dict[str | int, "Located"] = field(default_factory=dict)
+
+    def __getitem__(self, key: str | int) -> "Located":
+        return self.parts.get(key) or Located(
+            self.problems, self.file, self.line, (*self.keys, key)
+        )
+
+    def __iter__(self) -> Iterator["Located"]:
+        return iter(self.parts.values())
+
+    def add(self, key: str | int, line: int) -> "Located":
+        """A new part inside this one, yet to be read."""
+        self.parts[key] = Located(self.problems, self.file, line, (*self.keys, key))
+        return self.parts[key]
+
+    def readable(self) -> list["Located"]:
+        """The items of a list, or the values of a mapping, that could be read."""
+        return [part for part in self if part.ok]
+
+    def complain(self, message: str) -> None:
+        """Record a problem at this place."""
+        name = ".".join(key[:64] for key in self.keys if isinstance(key, str))
+        self.problems.add(self.file, self.line, f"{name}: {message}" if name else message)

@@ -1,21 +1,237 @@
-"""scenarios/NAME/scenario.yaml: a seed project, its prompts and its oracle."""
+"""scenarios/NAME/scenario.yaml: a seed project, its prompts and its oracle.
 
+What a run's trace must show: that the agent found the evidence, and meant the right edit.
+
+A task that another harness grades, from a patch.
+
+How the `project` runner starts a project's own tests.
+
+How the `harbor` runner starts a Harbor task's tests, and where such a task keeps its project.
+
+What the scripted model does in a step, as a scenario or an arm describes it.
+
+What mining found doubtful about a task. The report shows it, and no score reads it.
+"""
+
+import hashlib
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from pinbench.spec.checks import Check, Decision
-from pinbench.spec.fields import Argv, Inside, Name, Steps, Strict, Variable
-from pinbench.spec.flags import TaskFlag
-from pinbench.spec.harbor import HarborTests, Workdir
+from pinbench.spec.fields import (
+    Argv,
+    Inside,
+    Name,
+    Shape,
+    Steps,
+    Strict,
+    Variable,
+    file_name_fault,
+    matching,
+)
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.prediction import PredictionSpec
-from pinbench.spec.project_tests import ProjectTests
+from pinbench.spec.problems import Located
 from pinbench.spec.rubric import RubricSpec
-from pinbench.spec.script import Move
 from pinbench.spec.services import ProgramSpec, ServiceSpec
-from pinbench.spec.shapes import Shape, file_name_fault
-from pinbench.spec.trace_eval import TraceEval
+
+
+class TaskFlag(Strict):
+    """A reason to read a task before trusting its result."""
+
+    kind: Literal["prompt", "harness", "stale"]
+    text: str
+    prompt_hash: str | None = None
+    """Of the prompt that it is about. Once that is edited, the flag no longer shows."""
+
+
+def prompt_hash(prompt: str) -> str:
+    return hashlib.sha256(" ".join(prompt.split()).encode(errors="replace")).hexdigest()[:16]
+
+
+class ToolCall(Strict):
+    """A tool, by the name that the agent knows it under."""
+
+    name: str
+    input: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Failure(Strict):
+    """An HTTP error, in place of a reply."""
+
+    status: int = Field(ge=400, le=599)
+    message: str = "Scripted failure."
+    headers: dict[str, str] = Field(default_factory=dict)
+    times: int = Field(default=1, ge=1, le=1000)
+    """How many requests in a row get it."""
+
+
+class Move(Strict):
+    """One move of the scripted model. It has exactly one of the keys from `read` to `stall`."""
+
+    read: str | None = None
+    """Read this file of the project."""
+    run: str | None = None
+    """Run this shell command. `{step}` stands for the step's number."""
+    skill: str | None = None
+    """Load this skill."""
+    call: ToolCall | None = None
+    write: Inside | None = None
+    """Write this folder of the scenario over the project."""
+    say: str | None = None
+    """End the turn with this message."""
+    fail: Failure | None = None
+    stall: float | None = Field(default=None, gt=0)
+    """Wait this many seconds before the next reply."""
+
+    unless_told: Inside | None = None
+    """Skip the move if the text of this file of the scenario has reached the model."""
+    may_fail: bool = False
+    """With `run`: a failure is meant, as when a bug is reproduced, so the run is not flagged."""
+
+
+class Rehearsal(Strict):
+    """How the scripted model uses a harness, around the work of each step."""
+
+    before: list[Move] = Field(default_factory=list)
+    after: list[Move] = Field(default_factory=list)
+
+
+_TAKEN = re.compile(
+    r"/(home|opt|tmp|var|var/tmp)"
+    r"|/(bin|dev|etc|lib\w*|logs|node_modules|proc|sbin|solution|srv|sys|tests|usr|home/agent)(/.*)?"
+    r"|/opt/(agent|arm|attachments|dependencies|harness|node_modules|oracle|prepared|project|rules"
+    r"|scorer|screenshots|stand-ins|suite|system|toolchain)\b.*"
+    r"|/workspace/.*"
+)
+
+
+def workdir_fault(path: str) -> str | None:
+    """Why the project cannot be mounted there."""
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[^/\0\n]+)+", path):
+        return "is not a folder below /. Write one like /app."
+    if _TAKEN.fullmatch(path):
+        return "is a place that the sandbox needs for itself. Use one like /app."
+    return None
+
+
+Workdir = Annotated[str, Shape(workdir_fault)]
+
+
+class HarborTests(Strict):
+    """The suite's folder is mounted at /tests, and its test.sh writes a reward."""
+
+    workdir: Workdir = "/workspace"
+    """Where test.sh starts, and finds the snapshot."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    installs: list[str] = Field(default_factory=list)
+    """What test.sh may ask an installer for, like `pypi pytest==8.4.1`, since the kits have it."""
+    min_reward: dict[str, float] = Field(default_factory=dict)
+    """With less of one of these after the suite's step, no later step's reward counts."""
+
+
+def check_harbor(suite: Located) -> None:
+    """Record what a suite says against its runner."""
+    runner = suite["runner"]
+    if runner.ok and runner.value != "harbor" and suite["harbor"].given:
+        suite["harbor"].complain("is read only by `runner: harbor`. Set that, or remove it.")
+    if runner.value == "harbor" and suite["run"].given:
+        suite["run"].complain("`harbor` runs the folder's test.sh itself. Remove it.")
+
+
+Framework = Literal["pytest", "node-test", "vitest", "jest"]
+
+_STEERING = re.compile(
+    r"conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py"
+    r"|(vitest|jest)([.-][\w.-]*)?\.(config|workspace|projects|setup|root|shared|base)\.\w+"
+    r"|(vitest|jest)\.config\.[\w.-]+|vite\.config\.\w+"
+)
+
+
+class ProjectTests(Strict):
+    """Paths start at the project's top, which the suite's folder mirrors."""
+
+    framework: Framework | None = None
+    """Leave it out where the suite has its own command in `run`."""
+    files: list[Inside] = Field(default_factory=list)
+    """The test files to run. By default, all that the framework finds."""
+    under: Inside = "."
+    """The folder in which the tests are started."""
+    settings: Inside | None = None
+    """The file of the suite's folder that configures the framework."""
+    options: list[str] = Field(default_factory=list)
+    """More arguments for the framework."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    """More variables for the build and the tests."""
+    removes: list[Inside] = Field(default_factory=list)
+    """Files and folders to take out of the snapshot before the suite's folder is laid over it."""
+    build: Argv | None = None
+    """Run at the project's top before the tests."""
+
+
+def steers_tests(path: str) -> bool:
+    """Whether a framework would obey this file unasked. Only a suite may bring one."""
+    folder, _, name = path.rpartition("/")
+    is_plugin_list = name == "entry_points.txt" and folder.endswith((".dist-info", ".egg-info"))
+    return is_plugin_list or _STEERING.fullmatch(name) is not None
+
+
+def check_project(suite: Located) -> None:
+    """Record what a suite says against its runner."""
+    runner, project = suite["runner"], suite["project"]
+    if runner.ok and runner.value != "project" and project.given:
+        project.complain("is read only by `runner: project`. Set that, or remove it.")
+    if runner.value == "project" and project["framework"].given == suite["run"].given:
+        runner.complain("`project` needs either `project: {framework: ...}` or `run`, not both.")
+
+
+class PredictionSpec(Strict):
+    """How a run's work is handed to SWE-bench's harness."""
+
+    instance_id: str = Field(min_length=1)
+    dataset: str = "SWE-bench/SWE-bench_Verified"
+    """Where the harness finds the instance."""
+    held_out: list[str] = Field(default_factory=list)
+    """The files that the harness writes its own tests to. No patch touches them."""
+
+
+Marker = Annotated[str, Field(min_length=1, max_length=4000)]
+Sha256 = Annotated[str, matching("[0-9a-fA-F]{64}", "a SHA-256", "Write its 64 hex digits.")]
+
+
+class TraceSource(Strict):
+    """The real session that the case was cut from. The transcript itself stays with its owner."""
+
+    session: str = Field(min_length=1)
+    sha256: Sha256
+    first_event: int = Field(ge=0)
+    last_event: int = Field(ge=0)
+
+
+class Retrieval(Strict):
+    """Text that some tool must have returned."""
+
+    contains: Marker
+    tools: list[str] = Field(default_factory=list)
+    """By default, any tool."""
+
+
+class Intent(Strict):
+    """Texts that the input of one tool call must hold together."""
+
+    input_contains: list[Marker] = Field(min_length=1)
+    tools: list[str] = Field(default_factory=list)
+    """By default, any tool."""
+
+
+class TraceEval(Strict):
+    """A funnel from retrieval to intent to application."""
+
+    source: TraceSource
+    retrieval: list[Retrieval] = Field(min_length=1)
+    intent: Intent
+
 
 Category = Literal["A", "B", "C", "D", "E", "F", "G"]
 FileName = Annotated[str, Shape(file_name_fault)]

@@ -5,9 +5,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pinbench.spec.fields import Argv, Inside, Name, Strict, Variable
+from pinbench.spec.fields import (
+    Argv,
+    Inside,
+    Name,
+    Shape,
+    Strict,
+    Variable,
+    matching,
+    pattern_fault,
+)
 from pinbench.spec.problems import shown
-from pinbench.spec.shapes import Shape, matching, pattern_fault
 
 SERVICES = "/srv"
 ATTACHMENTS = "/opt/attachments"

@@ -1,10 +1,25 @@
-"""Reading a text the same way whichever editor saved it."""
+"""Finding a content check's phrases in a text, whatever its letter case and spacing.
+
+JSON and TOML that belong to other tools, and so may have any shape.
+
+JSON that people write or bring, with the cause in words when it cannot be read.
+
+Reading a text the same way whichever editor saved it.
+"""
 
 import codecs
+import json
+import math
 import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from pinbench.spec.problems import MistakeError
+from pydantic_core import ErrorDetails
+
+from pinbench.spec.problems import MistakeError, shown
 
 MAX_TEXT_BYTES = 4 << 20
 """For a prompt, a manual or a rule."""
@@ -52,3 +67,183 @@ def text_of(content: bytes) -> str | None:
 def lines_of(text: str) -> list[str]:
     """A text's lines as an editor numbers them: `splitlines` also breaks at a form feed."""
     return text.removesuffix("\n").split("\n") if text else []
+
+
+_CURES = (
+    # What stands where the parser stopped.
+    (r"//|/\*|#", "JSON has no comments. Remove it."),
+    (r"['\u2018-\u201e]", 'JSON has only straight double quotes. Use ".'),
+    (r"```", "Remove the lines with ```, which are Markdown's."),
+    (r"[^\S \t\n\r]|[\u200b\ufeff]", "Remove the special space or invisible character there."),
+    (r"\\", "A backslash starts an escape. Write \\\\ for one, and / in paths."),
+)
+_WORDS = {
+    "missing": "is required. Add it.",
+    "model_type": "must be an object, in { }.",
+    "dict_type": "must be an object, in { }.",
+    "list_type": "must be a list, in [ ].",
+    "string_type": "must be text, in quotes.",
+    "float_type": "must be a number, with no quotes.",
+    "bool_type": "must be true or false, with no quotes.",
+    "too_short": "is empty. List at least one.",
+    "string_too_short": "is empty. Give it a value.",
+}
+
+
+def parse_json(text: str, *, last_wins: bool = False) -> Any:
+    """`last_wins` lets a key repeat, for a file that another program reads in that way."""
+    text = text.removeprefix("\ufeff")
+    try:
+        return json.loads(text, object_pairs_hook=None if last_wins else _once_each)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise MistakeError(f"is not JSON ({where}). {_cure(error)}", error.lineno) from None
+    except MistakeError:
+        raise
+    except RecursionError:
+        raise MistakeError("is nested too deeply. Flatten it.") from None
+    except ValueError:
+        raise MistakeError("has a number with too many digits. Shorten it.") from None
+
+
+def check_spelling(given: object, known: Collection[str]) -> None:
+    """For an object whose unknown keys are passed over: `Cost USD` would go unread in silence."""
+    if not isinstance(given, dict):
+        return
+    absent = {_letters(key): key for key in known if key not in given}
+    for key in given:
+        if key not in known and (meant := absent.get(_letters(key))):
+            raise MistakeError(f"has the key {shown(key)}. Write it as {shown(meant)}.")
+
+
+def in_words(detail: ErrorDetails) -> str:
+    """One of pydantic's findings, after its place in the document."""
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in detail["loc"])
+    said = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    said = _WORDS.get(detail["type"], said if said.endswith((".", "?")) else f"{said}.")
+    return f"{place.removeprefix('.')}: {said}" if place else said
+
+
+def _letters(key: str) -> str:
+    return "".join(key.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            # People repeat such keys as "//" for want of comments.
+            if key in seen and not re.fullmatch(r"\W*|[_$]*comment", key):
+                raise MistakeError(f"has the key {shown(key)} twice. Keep one.")
+            seen.add(key)
+    return found
+
+
+def _cure(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not before and not after:
+        return "It is empty."
+    # Python 3.13 stops at the comma, and earlier ones at the bracket.
+    if re.match(r",\s*[]}]", before[-1:] + after) or re.match(r",\s*[]}]", after):
+        return "Remove the comma before the closing bracket."
+    if "escape" in error.msg:
+        after = "\\"
+    cures = (cure for start, cure in _CURES if re.match(start, after))
+    return next(cures, "Check the quotes, commas and brackets there.")
+
+
+def json_object(text: str | bytes) -> dict[str, Any]:
+    """Raises ValueError, with the cause, for anything else."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(value, dict):
+        raise ValueError("it holds no JSON object")
+    return value
+
+
+def object_or_empty(text: str | bytes) -> dict[str, Any]:
+    try:
+        return json_object(text)
+    except ValueError:
+        return {}
+
+
+def value_at(document: Any, keys: str) -> Any:
+    """What dotted keys lead to, or an empty table."""
+    for key in keys.split("."):
+        document = document.get(key, {}) if isinstance(document, Mapping) else {}
+    return document
+
+
+def names_at(document: Any, keys: str) -> list[str]:
+    """The keys of the table there, or the strings of the list."""
+    found = value_at(document, keys)
+    items = found if isinstance(found, list | dict) else ()
+    return [item for item in items if isinstance(item, str)]
+
+
+def as_toml(fields: Mapping[str, object]) -> str:
+    """A file with one line for each key."""
+    return "".join(f"{_inline(key)} = {_inline(value)}\n" for key, value in fields.items())
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_inline(k)} = {_inline(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return repr(value)
+    # The rest is written as in JSON, but for one control character.
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
+
+
+class Match(NamedTuple):
+    """A phrase as the check spells it, and the line where it starts."""
+
+    line: int
+    phrase: str
+
+
+def fold(text: str) -> str:
+    """Text in one letter case, with one space for each run of white space and none at its ends."""
+    return " ".join(text.casefold().split())
+
+
+def match_groups(
+    groups: Sequence[Sequence[str]], lines: Iterable[tuple[int, str]], *, whole_words: bool
+) -> list[Match] | None:
+    """The first match of each group in some numbered lines, or None if a group has no match.
+
+    With `whole_words`, a phrase lies on one line and no letter, digit or underscore touches it.
+    Otherwise it is any substring, and may go on in the next line.
+    """
+    numbers, pieces = [], []
+    previous = None
+    for number, line in lines:
+        runs_on = not whole_words and previous == number - 1
+        if folded := fold(line):
+            numbers.append(number)
+            pieces.append((" " if runs_on else "\n") + folded)
+        if folded or runs_on:
+            previous = number
+    text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
+
+    matches = []
+    for group in groups:
+        starts = ((_find(fold(phrase), text, whole_words), phrase) for phrase in group)
+        first = min(((start, phrase) for start, phrase in starts if start >= 0), default=None)
+        if first is None:
+            return None
+        matches.append(Match(numbers[bisect_right(ends, first[0])], first[1]))
+    return matches
+
+
+def _find(phrase: str, text: str, whole_words: bool) -> int:
+    start = text.find(phrase)
+    if start < 0 or not whole_words:
+        return start
+    found = re.compile(rf"(?<!\w){re.escape(phrase)}(?!\w)").search(text, start)
+    return found.start() if found else -1

@@ -1,4 +1,7 @@
-"""Finding a campaign in a workspace, and reading it with all that it names."""
+"""`pinbench init`: a new workspace with its own copy of the bundled campaigns.
+
+Finding a campaign in a workspace, and reading it with all that it names.
+"""
 
 import functools
 import os
@@ -11,18 +14,14 @@ from pinbench.spec.ablation import ablations
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
 from pinbench.spec.fields import NAME_PATTERN
-from pinbench.spec.folder import Folder
-from pinbench.spec.home import Home
+from pinbench.spec.folder import Folder, printable, read_folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign, Scenario, Scorer
-from pinbench.spec.part import Part
-from pinbench.spec.problems import Problems, shown, suggest
-from pinbench.spec.programs import check_command
-from pinbench.spec.reading.arms import read_arms, second_baseline
-from pinbench.spec.reading.checks import with_rules
-from pinbench.spec.reading.scenario import read_scenario
+from pinbench.spec.problems import Located, Problems, shown, suggest
+from pinbench.spec.read_arms import read_arms, second_baseline
+from pinbench.spec.read_scenario import read_scenario, with_rules
 from pinbench.spec.scenario import ScenarioSpec
-from pinbench.spec.walk import printable
+from pinbench.spec.workspace_files import WorkspaceFiles, check_command
 
 QUALITY_SCORERS = frozenset({"lint", "duplication", "coverage"})
 
@@ -65,7 +64,7 @@ def locate(workspace: Path, name: str, *keys: str | int) -> str:
     """Where a key is written, as "pins/NAME.yaml:LINE". An absent key is at its parent's line."""
     shelves, path = _Shelves(workspace), f"pins/{name}.yaml"
     whole = (shelves.holding(path) or shelves.own).document(path, CampaignSpec)
-    return f"{path}:{functools.reduce(Part.__getitem__, keys, whole).line}"
+    return f"{path}:{functools.reduce(Located.__getitem__, keys, whole).line}"
 
 
 def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campaign:
@@ -112,13 +111,15 @@ class _Shelves:
 
     def __init__(self, workspace: Path) -> None:
         self.problems = Problems()
-        self.own = Home(Path(os.path.realpath(workspace)), "", self.problems)
-        self.bundled = Home(Path(os.path.realpath(places.bundle())), "(bundled) ", self.problems)
+        self.own = WorkspaceFiles(Path(os.path.realpath(workspace)), "", self.problems)
+        self.bundled = WorkspaceFiles(
+            Path(os.path.realpath(places.bundle())), "(bundled) ", self.problems
+        )
 
-    def holding(self, path: str) -> Home | None:
+    def holding(self, path: str) -> WorkspaceFiles | None:
         return next((shelf for shelf in (self.own, self.bundled) if shelf.has(path)), None)
 
-    def of_campaign(self, name: str) -> Home:
+    def of_campaign(self, name: str) -> WorkspaceFiles:
         shelf = None if "/" in name else self.holding(f"pins/{name}.yaml")
         if shelf is None:
             cure = suggest(name, _campaigns(self.own) + _campaigns(self.bundled))
@@ -130,7 +131,7 @@ class _Shelves:
             )
         return shelf
 
-    def enter(self, section: str, name: Part) -> Home | None:
+    def enter(self, section: str, name: Located) -> WorkspaceFiles | None:
         path = f"{section}/{name.value}"
         shelf = self.holding(path)
         if shelf and name.value in shelf.names(section):
@@ -147,7 +148,7 @@ class _Shelves:
         return None
 
 
-def _campaigns(shelf: Home) -> list[str]:
+def _campaigns(shelf: WorkspaceFiles) -> list[str]:
     folders = [name for name in shelf.names() if name.lower() == "pins"]
     files = [file for folder in folders for file in shelf.names(folder)]
     return sorted({_ENDING.sub("", file) for file in files if _ENDING.search(file)})
@@ -166,7 +167,9 @@ def _scorer(shelves: _Shelves, runner: str) -> Scorer | None:
     return Scorer(runner, files.without("tools.yaml"), tools) if files else None
 
 
-def _agent_files(agent: Part, own: Home, shelf: Home, scenarios: list[Path]) -> Folder | None:
+def _agent_files(
+    agent: Located, own: WorkspaceFiles, shelf: WorkspaceFiles, scenarios: list[Path]
+) -> Folder | None:
     if not (path := agent["files"]).value:
         return None
     home = own if own.has(path.value) else shelf
@@ -181,3 +184,40 @@ def _agent_files(agent: Part, own: Home, shelf: Home, scenarios: list[Path]) -> 
         return None
     check_command(agent["run"], "/opt/agent", home, path.value)
     return home.folder(path.value, path)
+
+
+_COPIED = ("pins", "agents", "arms", "scenarios")
+_WRITTEN = {
+    ".gitignore": "/outputs/\n__pycache__/\n",
+    ".gitattributes": "# Pins hash bytes, so no checkout may convert line endings.\n* -text\n",
+    "dodo.py": (
+        '"""Lets `doit TASK` do here what `pinbench TASK` does."""\n\n'
+        "from pathlib import Path\n\n"
+        "from pinbench.graph.main import dodo\n\n"
+        "globals().update(dodo(Path(__file__).absolute().parent))\n"
+    ),
+}
+
+
+def make_workspace(target: Path) -> None:
+    """The folder may exist. Nothing in it is overwritten."""
+    if target.exists() and not target.is_dir():
+        raise RefusedError(f"{target} is a file. Name a folder.")
+    folders = {name: read_folder(places.bundle() / name) for name in _COPIED}
+    wanted = {
+        f"{name}/{path.partition('/')[0]}" for name in _COPIED for path in folders[name].entries
+    }
+    if taken := sorted(path for path in wanted if (target / path).exists()):
+        raise RefusedError(
+            listing(f"{target} already holds:", taken, "Nothing was written. Name another folder.")
+        )
+    for name, folder in folders.items():
+        folder.copy_to(target / name)
+    write_basics(target)
+
+
+def write_basics(target: Path) -> None:
+    """What every workspace has, unless this one has its own."""
+    for name, text in _WRITTEN.items():
+        if not (target / name).exists():
+            (target / name).write_text(text, encoding="utf-8")

@@ -13,10 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from pinbench.spec.activity import Activity, activity
-from pinbench.spec.folder import Folder
-from pinbench.store.git.batch import Hasher
-from pinbench.store.git.capture import LARGE
+from pinbench.spec.folder import Activity, Folder, activity
+from pinbench.store.git.capture import LARGE, Hasher
 from pinbench.store.git.objects import (
     CHUNK,
     EXECUTABLE,

@@ -1,6 +1,8 @@
 """The git repository that an agent sees in its workspace.
 
 Once a set-up or an agent has run, `.git` is untrusted data. Git never runs on it outside a sandbox.
+
+Looking for secrets in the parts of a `.git` folder where replacing bytes cannot work.
 """
 
 import heapq
@@ -8,15 +10,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from graphlib import TopologicalSorter
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from pinbench.spec.arm import GitIdentity
 from pinbench.store.git import project
 from pinbench.store.git.folders import NO_ROOM, is_folder, remove
-from pinbench.store.git.objects import FOLDER, parse_tree
-from pinbench.store.git.screening import may_hide_a_secret
-from pinbench.store.git.untrusted import (
+from pinbench.store.git.objects import FOLDER, SIGNATURE, Database, Stream, inflate, parse_tree
+from pinbench.store.git.project import (
     Commit,
     UntrustedRepository,
     files_in_tree,
@@ -25,6 +26,49 @@ from pinbench.store.git.untrusted import (
 )
 from pinbench.store.redaction import Redactor
 from pinbench.store.snapshots import Snapshots, explained
+
+_ZLIB = b"\x78"
+_LARGEST_PACKED_OBJECT = 128 * 2**20
+
+
+def may_hide_a_secret(git: Path, redactor: Redactor, stored: Database) -> bool:
+    """Whether an object or the index holds a secret, or cannot be read to find out.
+
+    A pack that is already stored is not read again.
+    """
+    try:
+        files, _ = files_on_disk(git)
+        with inspect(files) as repository:
+            for name, read in files.items():
+                start = next(iter(read()), b"")
+                # By content, so that submodules' objects and half-written ones are found too.
+                if start.startswith(_ZLIB):
+                    contents: Iterable[bytes] = _inflated_as_far_as_possible(read())
+                elif start.startswith(SIGNATURE):
+                    pack = Stream("blob", (git / name).stat().st_size, read())
+                    if pack.identify() in stored:
+                        continue
+                    objects = repository.unpack(name, _LARGEST_PACKED_OBJECT)
+                    contents = chain.from_iterable(stream.chunks for stream in objects)
+                elif start.startswith(b"DIRC"):
+                    contents = read()
+                elif start.startswith((b"# v2 git bundle", b"# v3 git bundle")):
+                    return True
+                else:
+                    continue
+                if redactor.finds(contents):
+                    return True
+    except (ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise
+        return True
+    return False
+
+
+def _inflated_as_far_as_possible(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    with suppress(ValueError):
+        yield from inflate(chunks)
+
 
 MOST_MESSAGES = 200
 LONGEST_MESSAGE = 4000

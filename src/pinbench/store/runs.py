@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinbench.store.files import sync
 from pinbench.store.observations import (
     STEP_OUTCOMES,
     AttemptEnd,
@@ -12,7 +11,7 @@ from pinbench.store.observations import (
     RunRecord,
     StepRecord,
 )
-from pinbench.store.records import DamagedError, read_record, write_record
+from pinbench.store.records import DamagedError, read_record, sync, write_record
 
 LOAD_TRIES = 3
 """A harness that fails to load this often in one run has lost it."""

@@ -1,8 +1,17 @@
-"""Snapshots: byte-exact copies of a folder, kept as trees in a git repository of our own."""
+"""The difference between two snapshots, as a patch for `git apply`.
 
+Snapshots: byte-exact copies of a folder, kept as trees in a git repository of our own.
+
+Writing a tree into an empty folder.
+"""
+
+import base64
 import os
+import re
+import string
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +19,54 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinbench.errors import PinbenchError
-from pinbench.store.git.batch import Batch, Hasher, prepare_repository
-from pinbench.store.git.capture import LARGE, Capture, Listing
-from pinbench.store.git.database import Database
-from pinbench.store.git.folders import NO_ROOM, empty
-from pinbench.store.git.objects import FOLDER, Entry, Stream
-from pinbench.store.git.rebuild import rebuild
+from pinbench.spec.folder import activity, write_new_file
+from pinbench.store.disk_space import FullDiskError
+from pinbench.store.git.capture import LARGE, Batch, Capture, Hasher, Listing, prepare_repository
+from pinbench.store.git.folders import NO_ROOM, Cursor, empty
+from pinbench.store.git.objects import (
+    EXECUTABLE,
+    FOLDER,
+    LINK,
+    Database,
+    Entry,
+    Stream,
+    inflate_entry,
+)
 from pinbench.store.redaction import Redactor
-from pinbench.store.room import FullDiskError
+
+
+def rebuild(database: Database, tree: str, target: Path) -> None:
+    """The caller checks the result against the tree's id."""
+    trees, pending = {}, [tree]
+    blobs: list[str] = []
+    while pending:
+        folder = pending.pop()
+        trees[folder] = database.tree(folder)
+        for mode, object_id in trees[folder].values():
+            (pending if mode == FOLDER else blobs).append(object_id)
+    packed = database.in_bulk(blobs)
+    with Cursor(target) as cursor, activity("Restoring a snapshot", len(blobs)) as counter:
+        levels = [iter(trees[tree].items())]
+        while levels:
+            if not (item := next(levels[-1], None)):
+                levels.pop()
+                if levels:
+                    cursor.leave()
+                continue
+            name, (mode, object_id) = item
+            if mode == FOLDER:
+                os.mkdir(name, dir_fd=cursor.descriptor)
+                os.chmod(name, 0o755, dir_fd=cursor.descriptor)
+                cursor.enter(name)
+                levels.append(iter(trees[object_id].items()))
+            elif mode == LINK:
+                os.symlink(database.blob(object_id), name, dir_fd=cursor.descriptor)
+            else:
+                entry = packed(object_id, "blob")
+                chunks = inflate_entry(entry) if entry else database.open(object_id, "blob").chunks
+                permissions = 0o755 if mode == EXECUTABLE else 0o644
+                write_new_file(name, permissions, chunks, cursor.descriptor)
+                counter.done += 1
 
 
 @dataclass(frozen=True)
@@ -189,3 +238,123 @@ def _file_or_folder(entry: Entry | None) -> tuple[FileEntry | None, str | None]:
     if not entry:
         return None, None
     return (None, entry[1]) if entry[0] == FOLDER else (FileEntry(*entry), None)
+
+
+_NO_BLOB = "0" * 40
+_LINE_LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
+_LARGEST_TEXT = 16 * 2**20
+_LONGEST_PATH = 4000
+
+# Names that some filesystem would take for `.git`, or for a link named `.gitmodules`.
+_REFUSED = re.compile(rb"(?i)(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[/\\:]|\Z)")
+_REFUSED_LINK = re.compile(
+    rb"(?i)(?:^|[/\\])(?:\.gitmodules|gitmod~[1-4]|gi7eba~[1-9])[. ]*(?:[/:]|\Z)"
+)
+
+
+def patch(
+    snapshots: Snapshots,
+    old: str,
+    new: str,
+    leave_out: Callable[[str], bool] = lambda _: False,
+    *,
+    utf8: bool = False,
+) -> bytes:
+    """A patch that turns the files of `old` into those of `new`. It is empty if none differs.
+
+    Git refuses a whole patch for one path that it will not write, so such a path is only named in
+    a comment at the top. No patch can hold an empty folder. With `utf8`, a file in another encoding
+    counts as binary, so that the patch can travel as text.
+    """
+    changes = snapshots.differences(old, new)
+    return patch_of(snapshots, {p: c for p, c in changes.items() if not leave_out(p)}, utf8=utf8)
+
+
+def patch_of(
+    snapshots: Snapshots,
+    changes: Mapping[str, tuple[FileEntry | None, FileEntry | None]],
+    *,
+    utf8: bool = False,
+) -> bytes:
+    """`patch`, for some of what `Snapshots.differences` found."""
+    notes: list[bytes] = []
+    sections: list[bytes] = []
+    for path, (before, after) in changes.items():
+        name = os.fsencode(path)
+        links = [entry.mode == LINK for entry in (before, after) if entry]
+        if (
+            len(name) > _LONGEST_PATH
+            or _REFUSED.search(name)
+            or (any(links) and _REFUSED_LINK.search(name))
+        ):
+            notes.append(b"# Left out, because git refuses the path: %s\n" % _quoted(name))
+        elif any(links) and not all(links):
+            sections += _section(snapshots, name, before, None, utf8)
+            sections += _section(snapshots, name, None, after, utf8)
+        else:
+            sections += _section(snapshots, name, before, after, utf8)
+    return b"".join(notes + sections)
+
+
+def _section(
+    snapshots: Snapshots, name: bytes, before: FileEntry | None, after: FileEntry | None, utf8: bool
+) -> Iterator[bytes]:
+    old_name, new_name = _quoted(b"a/" + name), _quoted(b"b/" + name)
+    yield b"diff --git %s %s\n" % (old_name, new_name)
+    same_mode = ""
+    if before and after and before.mode == after.mode:
+        same_mode = f" {after.mode:o}"
+    elif before and after:
+        yield b"old mode %o\nnew mode %o\n" % (before.mode, after.mode)
+    elif before:
+        yield b"deleted file mode %o\n" % before.mode
+    elif after:
+        yield b"new file mode %o\n" % after.mode
+
+    old_blob, new_blob = (entry.blob if entry else _NO_BLOB for entry in (before, after))
+    if old_blob == new_blob:
+        return
+    yield f"index {old_blob}..{new_blob}{same_mode}\n".encode()
+    old, new = (snapshots.objects.blob(entry.blob) if entry else b"" for entry in (before, after))
+    if _is_binary(old, utf8) or _is_binary(new, utf8):
+        yield b"GIT binary patch\n"
+        yield from _literal(new)
+        yield from _literal(old)
+    elif old != new:
+        yield b"--- %s\n" % (old_name if before else b"/dev/null")
+        yield b"+++ %s\n" % (new_name if after else b"/dev/null")
+        yield _hunks(old, new)
+
+
+def _is_binary(content: bytes, utf8: bool) -> bool:
+    if b"\0" in content or len(content) > _LARGEST_TEXT:
+        return True
+    return utf8 and content.decode(errors="ignore").encode() != content
+
+
+def _hunks(old: bytes, new: bytes) -> bytes:
+    if not old:
+        # Most of what agents write is new files, and libgit2 is slow to import.
+        lines = new.removesuffix(b"\n").split(b"\n")
+        extent = b"1" if len(lines) == 1 else b"1,%d" % len(lines)
+        end = b"" if new.endswith(b"\n") else b"\\ No newline at end of file\n"
+        return b"@@ -0,0 +%s @@\n+%s\n%s" % (extent, b"\n+".join(lines), end)
+    import pygit2
+
+    # A diff of two buffers involves no repository, and so no attribute or setting.
+    text = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT).data
+    return text[text.index(b"\n@@ ") + 1 :]
+
+
+def _literal(content: bytes) -> Iterator[bytes]:
+    yield b"literal %d\n" % len(content)
+    packed = zlib.compress(content)
+    for start in range(0, len(packed), len(_LINE_LENGTHS)):
+        line = packed[start : start + len(_LINE_LENGTHS)]
+        yield b"%c%s\n" % (_LINE_LENGTHS[len(line) - 1], base64.b85encode(line, pad=True))
+    yield b"\n"
+
+
+def _quoted(name: bytes) -> bytes:
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda match: b"\\%03o" % match[0][0], name)
+    return name if escaped == name and b" " not in name else b'"%s"' % escaped

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel, Field
 
-from pinbench.spec.described import EXACT
+from pinbench.spec.fields import EXACT
 
 
 class Part(BaseModel):

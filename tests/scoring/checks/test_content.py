@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.scoring.checks.registry import run_check
+from pinbench.scoring.checks.kinds import run_check
 from pinbench.spec.checks import ContentCheck
-from pinbench.spec.phrases import match_groups
+from pinbench.spec.text import match_groups
 from support.step_views import places, step
 
 CHECK = ContentCheck(

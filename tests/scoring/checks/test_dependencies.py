@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.scoring.checks.manifests import from_package_json
-from pinbench.scoring.checks.registry import run_check
+from pinbench.scoring.checks.dependencies import from_package_json
+from pinbench.scoring.checks.kinds import run_check
 from pinbench.spec.checks import DependenciesCheck
 from support.step_views import places, step
 

@@ -3,8 +3,8 @@ from dataclasses import fields
 
 import pytest
 
-from pinbench.scoring.checks.registry import READS, READS_RULES, VERSIONS, run_check
-from pinbench.scoring.checks.view import StepView, TreeFiles
+from pinbench.scoring.checks.kinds import READS, READS_RULES, VERSIONS, run_check
+from pinbench.scoring.checks.result import StepView, TreeFiles
 from pinbench.spec.checks import AstCheck, ContentCheck, DependenciesCheck, Region, UnchangedCheck
 from pinbench.store.snapshots import Snapshots
 from support.step_views import places, step

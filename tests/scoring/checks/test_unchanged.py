@@ -1,6 +1,6 @@
 import pytest
 
-from pinbench.scoring.checks.registry import run_check
+from pinbench.scoring.checks.kinds import run_check
 from pinbench.spec.checks import Region, UnchangedCheck
 from support.step_views import places, step
 

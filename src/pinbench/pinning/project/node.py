@@ -1,19 +1,202 @@
-"""A project's node_modules: what goes into them, from its lock or else from its manifests."""
+"""A project's node_modules: what goes into them, from its lock or else from its manifests.
+
+pnpm-lock.yaml, laid out as pnpm would: each package sees only what it depends on.
+
+package-lock.json, which gives each package's place itself.
+
+What a reader of a Node lock file builds up.
+"""
 
 import json
 import posixpath
+import re
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from pinbench.errors import RefusedError
-from pinbench.pinning.npm import Npm, is_from_registry
-from pinbench.pinning.project.files import inside, reading
-from pinbench.pinning.project.npm_lock import NPM_LOCKS, read_npm_lock
-from pinbench.pinning.project.pnpm_lock import PNPM_LOCK, read_pnpm_lock
-from pinbench.pinning.project.tree import Tree
-from pinbench.spec.documents import json_object
+from pinbench.pinning.lock import NPM_CPU, NodeLock, NpmPackage, npm_suits
+from pinbench.pinning.npm import Npm, is_from_registry, limits
+from pinbench.pinning.project.python import inside, reading, sha256
 from pinbench.spec.kit import NodeProject
+from pinbench.spec.text import json_object
+
+NOT_IN_REGISTRY = "it comes from git, an address or a file"
+
+
+@dataclass
+class Tree:
+    """Packages and links, by their paths from the project's root."""
+
+    packages: dict[str, NpmPackage] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    replaced: set[str] = field(default_factory=set)
+    """The releases of the project itself that gave way to a link."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Each with the reason."""
+    scripted: set[str] = field(default_factory=set)
+    """Those that the lock says have an install script."""
+    patched: set[str] = field(default_factory=set)
+
+    def locked(self) -> NodeLock:
+        packages, links = sorted(self.packages.items()), sorted(self.links.items())
+        return NodeLock(packages=dict(packages), links=dict(links))
+
+
+def is_for_linux(entry: Mapping[str, Any]) -> bool:
+    return any(npm_suits(limits(entry), platform) for platform in NPM_CPU)
+
+
+def is_registry_address(address: str) -> bool:
+    """Whether a registry would have the tarball there. A lock may give no address at all."""
+    return not address or (address.startswith(("https://", "http://")) and "/-/" in address)
+
+
+NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
+"""In npm's order of preference."""
+
+
+def read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
+    tree = Tree()
+    with reading(path):
+        if (entries := json_object(text).get("packages")) is None:
+            raise RefusedError(f"{path} is older than npm 7. Have a newer npm write it.")
+        for place, entry in sorted(entries.items()):
+            parent, found, alias = f"/{place}".rpartition("/node_modules/")
+            is_orphan = "/node_modules/" in parent and parent[1:] not in tree.packages
+            if not found or is_orphan or entry.get("inBundle") or not inside(place):
+                continue
+            name = entry.get("name", alias)
+            if entry.get("link") and (target := inside(entry["resolved"])):
+                tree.links[place] = target
+                for program, file in entries.get(target, {}).get("bin", {}).items():
+                    if script := inside(target, file):
+                        tree.links[f"{place.removesuffix(alias)}.bin/{program}"] = script
+            elif name in project.own:
+                tree.replaced.add(f"{name}@{entry.get('version')}")
+                tree.links[place] = project.own[name]
+            elif "integrity" not in entry or not is_registry_address(entry.get("resolved", "")):
+                tree.left_out[alias] = NOT_IN_REGISTRY
+            elif is_for_linux(entry):
+                tree.packages[place] = NpmPackage(
+                    name=name if name != alias else None,
+                    version=entry["version"],
+                    integrity=entry["integrity"],
+                    only=limits(entry),
+                )
+                if entry.get("hasInstallScript") and not entry.get("optional"):
+                    tree.scripted.add(name)
+        tree.locked()
+    return tree
+
+
+PNPM_LOCK = "pnpm-lock.yaml"
+_STORE = "node_modules/.pnpm"
+_KINDS = ("devDependencies", "dependencies", "optionalDependencies")
+_DEEPEST = 40
+
+
+def read_pnpm_lock(text: str, project: NodeProject) -> Tree:
+    with reading(PNPM_LOCK):
+        document = _load(text)
+        if float(document["lockfileVersion"]) < 6:
+            raise RefusedError(f"{PNPM_LOCK} is older than pnpm 8. Have a newer pnpm write it.")
+        tree = _Reader(document, project).read()
+        tree.locked()
+        return tree
+
+
+def _load(text: str) -> Any:
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    try:
+        # libyaml would overflow the stack, and pnpm writes no aliases, which can multiply.
+        depth = 0
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > _DEEPEST or isinstance(event, yaml.AliasEvent):
+                raise ValueError("it nests too deeply, or has aliases")
+        # An earlier document locks pnpm itself.
+        return list(yaml.load_all(text, loader))[-1]
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
+
+
+class _Reader:
+    def __init__(self, document: Mapping[str, Any], project: NodeProject) -> None:
+        self._project = project
+        self._importers = document.get("importers") or {".": document}
+        # Before version 9, a key starts with a slash, and one table does for both.
+        self._packages = {k.lstrip("/"): v for k, v in document.get("packages", {}).items()}
+        self._snapshots = document.get("snapshots") or self._packages
+        self._tree = Tree(patched=set(document.get("patchedDependencies", ())))
+        self._pending: deque[tuple[str, str]] = deque()
+
+    def read(self) -> Tree:
+        links = self._tree.links
+        for importer, entry in self._importers.items():
+            if (folder := inside(importer)) is None:
+                continue
+            modules = f"{folder}/node_modules".removeprefix("./")
+            for kind in _KINDS[:1] if folder in self._project.dev_only else _KINDS:
+                for name, need in entry.get(kind, {}).items():
+                    if target := self._target(name, need["version"], folder):
+                        links[f"{modules}/{name}"] = target
+        while self._pending:
+            key, modules = self._pending.popleft()
+            for kind in _KINDS[1:]:
+                for name, version in self._snapshots[key].get(kind, {}).items():
+                    target, place = self._target(name, version, "."), f"{modules}/{name}"
+                    if target and place not in self._tree.packages:
+                        links[place] = target
+                        links.setdefault(f"{_STORE}/node_modules/{name}", target)
+                        if self._is_public(name):
+                            links.setdefault(f"node_modules/{name}", target)
+        return self._tree
+
+    def _is_public(self, name: str) -> bool:
+        matching = [p for p in self._project.hoist if fnmatchcase(name, p.removeprefix("!"))]
+        return bool(matching) and not matching[-1].startswith("!")
+
+    def _target(self, alias: str, version: str, folder: str) -> str | None:
+        """Where a dependency is, once it has been added. None if it is not installed."""
+        tree = self._tree
+        if version.startswith("link:"):
+            if not (target := inside(folder, version.removeprefix("link:"))):
+                tree.left_out[alias] = "it is outside the repository"
+            return target
+        # Under an alias, the version is the whole key.
+        key = f"{alias}@{version}"
+        key = key if key in self._snapshots else version.lstrip("/")
+        release = key.partition("(")[0]
+        entry = {**self._packages.get(release, {}), **self._snapshots[key]}
+        source = entry["resolution"]
+        if "directory" in source:
+            return inside(source["directory"])
+        named = re.fullmatch(r"(@?[^@]+)@(\d[\w.+-]*)", release)
+        name = named[1] if named else entry.get("name", alias)
+        if name in self._project.own:
+            tree.replaced.add(release if named else name)
+            return inside(self._project.own[name])
+        if not (named and "integrity" in source and is_registry_address(source.get("tarball", ""))):
+            tree.left_out[alias] = NOT_IN_REGISTRY
+            return None
+        if not is_for_linux(entry):
+            return None
+        peers = f"_{sha256(key.encode())[:8]}" if key != release else ""
+        modules = f"{_STORE}/{release.replace('/', '+')}{peers}/node_modules"
+        if (place := f"{modules}/{name}") not in tree.packages:
+            tree.packages[place] = NpmPackage(
+                version=named[2], integrity=source["integrity"], only=limits(entry)
+            )
+            self._pending.append((key, modules))
+        return place
+
 
 LOCKS = (PNPM_LOCK, *NPM_LOCKS)
 NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")

@@ -1,15 +1,270 @@
-"""The wheels of a project's Python environment. None of them is the project."""
+"""The wheels of a project's Python environment. None of them is the project.
 
-from collections.abc import Mapping, Sequence
+What uv.lock installs for one platform and one version of Python.
+
+Requirements files, as pip reads them.
+
+A project's lock files and manifests. They are a stranger's, and may hold anything.
+"""
+
+import contextlib
+import hashlib
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from glob import escape
 from pathlib import Path
+from typing import Any
 
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+
+from pinbench import places
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning import pypi
-from pinbench.pinning.locked import PypiLock, project_name, wheel_versions
-from pinbench.pinning.project.requirements import from_index, read_requirements
-from pinbench.pinning.project.uv_lock import UvLock
+from pinbench.pinning.lock import PypiLock, project_name, wheel_versions
+from pinbench.pinning.pypi import ARCHIVES
+from pinbench.spec.folder import printable
 from pinbench.spec.kit import PythonProject
+from pinbench.spec.text import decoded
+
+MOST_BYTES = 32 << 20
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def find(hashes: Mapping[str, str], workspace: Path | None) -> dict[str, str]:
+    """The text of each file. Its hash says which it is, so any scenario's copy will do."""
+    homes = [*filter(None, [workspace]), places.bundle()]
+    return {path: _text(path, wanted, homes) for path, wanted in hashes.items()}
+
+
+def _text(path: str, wanted: str, homes: list[Path]) -> str:
+    for home in homes:
+        for part in ("seed", "reference/*"):
+            for file in home.glob(f"scenarios/*/{part}/{escape(path)}"):
+                is_readable = file.is_file() and file.stat().st_size <= MOST_BYTES
+                if is_readable and sha256(content := file.read_bytes()) == wanted:
+                    return decoded(content)
+    raise RefusedError(
+        printable(
+            f"No seed and no reference solution has a {path} with the SHA-256 {wanted[:12]}... "
+            "If you edited it, put its new hash in the `files` of the scenario's `dependencies`. "
+            "If a checkout changed its line ends, put `* -text` in .gitattributes and check it out."
+        )
+    )
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turn whatever a file of the wrong shape causes into one refusal."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:200]
+        message = (
+            f"{path} cannot be read ({type(error).__name__}: {cause}). Have its tool write it."
+        )
+        raise RefusedError(printable(message)) from error
+
+
+def inside(*parts: str) -> str | None:
+    """A path from the project's root in its plainest form. None if it leads out."""
+    path = posixpath.normpath(posixpath.join(*parts))
+    return None if path.startswith("/") or ".." in path.split("/") else path
+
+
+_INCLUDE = re.compile(r"(-r|-c|--requirement|--constraint)[\s=]*(\S+)")
+_OWN = re.compile(r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?(\.[\w./-]*)(?:\[(.*)\])?")
+
+
+@dataclass
+class Requirements:
+    """What some files and those that they include ask for."""
+
+    files: list[str] = field(default_factory=list)
+    wanted: list[Requirement] = field(default_factory=list)
+    constraints: list[Requirement] = field(default_factory=list)
+    hashes: dict[str, set[str]] = field(default_factory=dict)
+    """The SHA-256s that a package's file may have, where any are given."""
+    folders: dict[str, list[str]] = field(default_factory=dict)
+    """The project's own folders, as in `-e .[test]`, each with its extras."""
+    passed_over: list[str] = field(default_factory=list)
+    """In words."""
+
+
+def from_index(line: str) -> Requirement | None:
+    """None for a line that is no requirement, or that names an address or a file."""
+    try:
+        found = Requirement(line)
+    except InvalidRequirement:
+        return None
+    is_plain = not found.url and not re.search(r"[@/\\#]", str(found))
+    return found if is_plain and not found.name.lower().endswith(ARCHIVES) else None
+
+
+def read_requirements(paths: Iterable[str], text_of: Callable[[str], str | None]) -> Requirements:
+    """A file that another includes counts as that one says, even if it is among `paths`."""
+    paths = list(paths)
+    limiting = {
+        inside(posixpath.dirname(path), included[2])
+        for path in paths
+        for included in map(_INCLUDE.fullmatch, _lines(text_of(path) or ""))
+        if included and included[1] in ("-c", "--constraint")
+    }
+    found, seen = Requirements(), set()
+    pending = [(path, False) for path in reversed(paths) if path not in limiting]
+    while pending:
+        path, only_limits = entry = pending.pop()
+        if entry in seen:
+            continue
+        seen.add(entry)
+        if (text := text_of(path)) is None:
+            found.passed_over.append(f"{path}, which is missing")
+            continue
+        found.files += [] if path in found.files else [path]
+        for line in _lines(text):
+            included = _INCLUDE.fullmatch(line)
+            if included and (other := inside(posixpath.dirname(path), included[2])):
+                pending.append((other, only_limits or included[1] in ("-c", "--constraint")))
+            else:
+                _take(line, path, found, found.constraints if only_limits else found.wanted)
+    return found
+
+
+def _lines(text: str) -> list[str]:
+    lines = (
+        re.sub(r"(^|\s)#.*", "", line).strip() for line in text.replace("\\\n", " ").split("\n")
+    )
+    return list(filter(None, lines))
+
+
+def _take(line: str, path: str, found: Requirements, into: list[Requirement]) -> None:
+    if (own := _OWN.fullmatch(line)) and (folder := inside(own[1])):
+        found.folders.setdefault(folder, []).extend(re.findall(r"[\w.-]+", own[2] or ""))
+    elif requirement := from_index(re.split(r"\s--", line)[0]):
+        into.append(requirement)
+        if hashes := re.findall(r"--hash[=\s]+sha256:([0-9a-f]{64})", line):
+            found.hashes.setdefault(project_name(requirement.name), set()).update(hashes)
+    elif line != "--require-hashes":
+        found.passed_over.append(f"`{without_address(line)}` in {path}")
+
+
+def without_address(line: str) -> str:
+    """An address may hold a password."""
+    return re.sub(r"(?<=://)\S+", "...", line)[:100]
+
+
+_LOCAL = ("editable", "virtual", "directory")
+_Entry = Mapping[str, Any]
+
+
+@dataclass
+class Selection:
+    """The packages that the project needs, by where they come from."""
+
+    wheels: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
+    """The project's own, by name."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Each with the reason."""
+
+
+class UvLock:
+    """A uv.lock. Nothing is resolved: its graph is followed from the project's root."""
+
+    def __init__(self, text: str) -> None:
+        self._by_name: dict[str, list[_Entry]] = {}
+        with reading("uv.lock"):
+            document = tomllib.loads(text)
+            for package in document["package"]:
+                self._by_name.setdefault(package["name"], []).append(package)
+            local = [p for same in self._by_name.values() for p in same if _folder(p)]
+            self._roots = [package for package in local if _folder(package) == "."] or local
+            # A root with no [project] table keeps its groups here, as bare requirements.
+            self._loose = document.get("manifest", {}).get("dependency-groups", {})
+            self.groups = sorted({*self._loose, *self._offered("dev-dependencies")})
+            self.extras = sorted(self._offered("optional-dependencies"))
+            self.own = {package["name"] for package in local}
+
+    def select(
+        self, groups: Collection[str], extras: Collection[str], python: str, platform: str
+    ) -> Selection:
+        found = Selection()
+        with reading("uv.lock"):
+            for package in self._reached(groups, extras, pypi.markers(python, platform)):
+                name = package["name"]
+                if folder := _folder(package):
+                    found.folders[name] = folder
+                elif "registry" not in package["source"]:
+                    found.left_out[name] = "it comes from git, an address or a file"
+                elif wheel := pypi.best_wheel(_wheels(package), python, platform):
+                    found.wheels[wheel[0]] = wheel[1]
+                else:
+                    found.left_out[name] = f"it has no wheel for Python {python} on {platform}"
+        return found
+
+    def _offered(self, table: str) -> set[str]:
+        return {name for root in self._roots for name in root.get(table, {})}
+
+    def _reached(
+        self, groups: Collection[str], extras: Collection[str], here: dict[str, str]
+    ) -> Iterator[_Entry]:
+        needs = [need for group in groups for need in self._loose.get(group, ())]
+        for root in self._roots:
+            needs.append({"name": root["name"], "source": root["source"], "extra": list(extras)})
+            needs += [
+                n for group in groups for n in root.get("dev-dependencies", {}).get(group, ())
+            ]
+        chosen: dict[str, _Entry] = {}
+        followed = set()
+        while needs:
+            need = needs.pop()
+            if "marker" in need and not Marker(need["marker"]).evaluate(here):
+                continue
+            package = self._answer(need, here)
+            if (name := package["name"]) not in chosen:
+                chosen[name] = package
+                needs += package.get("dependencies", ())
+                yield package
+            elif chosen[name] is not package:
+                raise RefusedError(
+                    f"uv.lock gives two versions of {name} for these groups and extras. "
+                    "Leave out one of those that conflict."
+                )
+            for extra in [*need.get("extra", ()), *need.get("extras", ())]:
+                if (name, extra) not in followed:
+                    followed.add((name, extra))
+                    needs += package.get("optional-dependencies", {}).get(extra, ())
+
+    def _answer(self, need: _Entry, here: dict[str, str]) -> _Entry:
+        same = [
+            package
+            for package in self._by_name[need["name"]]
+            if all(package.get(key) == need[key] for key in ("version", "source") if key in need)
+        ]
+        for package in same if len(same) > 1 else ():
+            if any(Marker(m).evaluate(here) for m in package.get("resolution-markers", ())):
+                return package
+        return same[0]
+
+
+def _folder(package: _Entry) -> str | None:
+    return next((inside(package["source"][k]) for k in _LOCAL if k in package["source"]), None)
+
+
+def _wheels(package: _Entry) -> list[_Entry]:
+    return [
+        {**wheel, "hashes": dict([wheel["hash"].split(":")])}
+        for wheel in package.get("wheels", ())
+        if "hash" in wheel
+    ]
+
 
 UV_LOCK = "uv.lock"
 

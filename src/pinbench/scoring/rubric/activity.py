@@ -1,19 +1,297 @@
-"""A run's traces as a list of acts: each tool call, with its result."""
+"""A run's traces as a list of acts: each tool call, with its result.
+
+Which files a shell command reads and writes, as far as its words show.
+
+What test runners print of their result. It speaks where an exit status does not.
+"""
 
 import hashlib
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from pinbench.agents.stream import CUT
-from pinbench.scoring.rubric import effects, summaries
-from pinbench.scoring.rubric.commands import names
-from pinbench.scoring.rubric.shell import Command, read_script
+from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.scoring.rubric.shell import SHELLS, Command, names, program_of, read_script
 from pinbench.store.records import DamagedError
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
+
+_COUNT = r"\d+ [a-z]+(?: [a-z]+)?"
+_COUNTS = re.compile(
+    r"[\s=]*((?:Tests|Test Files|Test Suites):?\s+|test result: \w+\. )?"
+    rf"({_COUNT}(?:(?:[,;]| \|) {_COUNT})*)(?: \(.*\)|;? (?:finished )?(in) \d.*)?[\s=]*$"
+)
+_NODE = re.compile(r"[#\u2139] (tests|suites|pass|fail|cancelled|skipped|todo) (\d+)\s*$")
+_BAD_COUNT = re.compile(r"\b[1-9]\d* (?:failed|failing|errors?|fail|cancelled)\b")
+_GOOD_COUNT = re.compile(r"\b[1-9]\d* (?:passed|passing|pass)\b|^(?!.*\b0 pass\b).*\b0 fail\b")
+_OK = re.compile(r"OK( \(.*\))?$|ok\s+\S+\s+[\d(]")
+_FAILURE = re.compile(r"\s*not ok \d(?!.*# TODO)|(--- )?FAIL(ED)?\b|\u2716 failing tests")
+_TYPE_ERROR = re.compile(r"error TS\d+")
+_LONGEST_LINE = 300
+
+_NOT_STARTED = re.compile(
+    r"(command |\d: \S+: )not found|Missing script|No module named pytest|can't cd to"
+    r"|cd: .*: No such file|Could not read package\.json|^Could not find '"
+    r"|file or directory not found",
+    re.MULTILINE,
+)
+_NO_TESTS = re.compile(
+    r"^[#\u2139] tests 0$|^[\s=]*no tests ran|^Ran 0 tests|^No test(s| files) found", re.MULTILINE
+)
+
+
+def results_in(output: str, typed: str) -> list[bool]:
+    """Whether each run of tests passed, in order. A line that `typed` spells out is no runner's.
+
+    A runner's totals overrule the lines above them, where a test's name or log may say anything.
+    """
+    results: list[bool] = []
+    has_failure = False
+    for text, is_totals in _passages(output, typed):
+        is_bad = bool(_BAD_COUNT.search(text))
+        if is_totals and (is_bad or _GOOD_COUNT.search(text)):
+            results.append(not is_bad)
+            has_failure = False
+        elif results[-1:] == [False]:
+            # Node lists the failures again, below its totals.
+            continue
+        elif _TYPE_ERROR.search(text):
+            results.append(False)
+        elif _OK.match(text) and not results:
+            results.append(True)
+        else:
+            has_failure |= bool(_FAILURE.match(text))
+    return [*results, *[False] * has_failure]
+
+
+def shows_no_start(output: str) -> bool:
+    """Whether the output says that a program, a folder or a file of tests was not there."""
+    return bool(_NOT_STARTED.search(output))
+
+
+def found_no_tests(output: str) -> bool:
+    return bool(_NO_TESTS.search(output))
+
+
+def _passages(output: str, typed: str) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it is of totals. The lines of one run's totals come as one."""
+    totals: dict[str, str] = {}
+    for line in (each[:_LONGEST_LINE] for each in output.splitlines()):
+        if line.strip() and line.strip() in typed:
+            continue
+        kind, counts = _counts(line)
+        if totals and (not counts or kind in totals):
+            yield ", ".join(totals.values()), True
+            totals = {}
+        if counts:
+            totals[kind] = counts
+        else:
+            yield line, False
+    if totals:
+        yield ", ".join(totals.values()), True
+
+
+def _counts(line: str) -> tuple[str, str]:
+    """What kind of line it is, which one run prints once, and what it counts."""
+    if found := _NODE.match(line):
+        return found[1], f"{found[2]} {found[1]}"
+    if found := _COUNTS.match(line):
+        return found[3] or found[1] or found[2].split()[1], found[2]
+    return "", ""
+
+
+_VIEWERS = frozenset({"cat", "head", "tail", "less", "more", "nl", "bat", "sed", "awk", "jq"})
+_GREPS = frozenset({"grep", "egrep", "rg", "ag"})
+_LOOKS = _VIEWERS | _GREPS | {"ls", "find", "fd", "tree", "wc", "stat", "file", "which", "diff"}
+_GIT_LOOKS = frozenset({"status", "diff", "log", "show", "grep", "ls-files", "blame"})
+_IDLE = SHELLS | {"cd", "echo", "printf", "pwd", "true", "sort", "uniq", "cut", "tr"}
+_WRITE_ALL = frozenset({"rm", "tee", "truncate", "unlink"})
+_WRITE_LAST = frozenset({"cp", "mv", "install", "ln", "rsync"})
+_INTERPRETERS = frozenset({"python", "node", "perl", "ruby", "tsx", "deno", "bun", "ed"})
+_WRITING_CODE = re.compile(r"write(?:File|_text|_bytes)|appendFile|open\([^\n]*['\">][wa>]b?['\"]")
+_WRITTEN = re.compile(
+    r"""(?:write|append)File\w*\(\s*['"]([^'"]+)['"]\s*,|open\(['"]([^'"]+)['"],\s*['"][wa]"""
+    r"""|Path\(['"]([^'"]+)['"]\)\.write_"""
+)
+_IMPORT = re.compile(r"""\b(?:import|from|require)[ (]*\\?['"][^'"]*['"]""")
+_UNKNOWN = re.compile(r"\{\}$|\$\w+$|\$\{\w+\}$|\$\(.*\)$|`.*`$", re.DOTALL)
+_BRACES = re.compile(r"(?<!\$)\{([^{}\s]*,[^{}\s]*)\}")
+_NAMES_ONLY = re.compile(r"-[a-zA-Z]*[lLcq][a-zA-Z]*$|--(count|quiet|files-with.*)$")
+_MOST_WORDS = 200
+_REWRITING = frozenset({"--write", "--fix", "--in-place"})
+
+
+def only_looks(commands: Iterable[Command]) -> bool:
+    """Whether a script changes nothing, and runs none of the project's code."""
+    return all(
+        (is_search(each) or each.program in _IDLE)
+        and not _edits_in_place(each)
+        and all(target.startswith("/dev/") for target in each.writes)
+        for each in commands
+    )
+
+
+def is_search(command: Command) -> bool:
+    if command.program == "git":
+        return _git_verb(command) in _GIT_LOOKS
+    return command.program in _LOOKS and "-delete" not in command.words
+
+
+def reads(command: Command, path: str) -> bool:
+    """Whether it prints from this very file. A search of a whole folder is no reading."""
+    named = [*command.reads]
+    if command.program in _VIEWERS and not _edits_in_place(command):
+        named += _operands(command)
+    elif command.program in _GREPS and not any(map(_NAMES_ONLY.match, command.words[1:])):
+        named += _operands(command)[1:]
+    elif command.program == "git" and _git_verb(command) == "show":
+        named += [word.partition(":")[2] for word in _operands(command)]
+    return any(leads_to(word, path, command.folder) for word in named)
+
+
+def may_read(command: Command, path: str) -> bool:
+    """Whether it prints files that its words do not name, or is code that names this one."""
+    if program_of(command.words) in _INTERPRETERS:
+        code = _IMPORT.sub("", _code(command))
+        return posixpath.basename(path) in code and bool(re.search(r"\bread|\bopen\(", code))
+    is_viewer = command.program in _VIEWERS and not _edits_in_place(command)
+    return is_viewer and _takes_unnamed_files(command)
+
+
+def writes(command: Command, path: str) -> bool:
+    """Whether it can have changed a file that is known to have changed."""
+    program, operands = program_of(command.words), _operands(command)
+    named, verb = [*_expanded(command, command.writes)], _git_verb(command)
+    if _edits_in_place(command) and _takes_unnamed_files(command):
+        return True
+    if program in _WRITE_LAST and operands:
+        *sources, into = operands
+        if leads_to(into, path, command.folder):
+            return True
+        named += [posixpath.join(into, posixpath.basename(each)) for each in sources]
+        named += [into] * _may_become(into, sources) + sources * (program == "mv")
+    elif program in _WRITE_ALL or _edits_in_place(command) or _git_writes(verb, command):
+        named += operands
+    if any(leads_to(word, path, command.folder, or_above=True) for word in named):
+        return True
+    code, name = _code(command), posixpath.basename(path)
+    if program in ("patch", "apply_patch") or verb in ("apply", "am"):
+        return name in code or not (command.given or program == "apply_patch")
+    if program not in _INTERPRETERS or not (calls := _WRITING_CODE.findall(code)):
+        return False
+    if len(targets := _WRITTEN.findall(code)) >= len(calls):
+        return any(leads_to("".join(each), path, command.folder) for each in targets)
+    return name in _IMPORT.sub("", code)
+
+
+def sets_aside(command: Command, paths: Iterable[str]) -> bool:
+    """Whether it is a `git stash` that takes away the changes to one of these files."""
+    if not (words := _stash_words(command)):
+        return False
+    verb, *named = [*words[1:]] or ["push"]
+    if "--" in command.words:
+        named = [*command.words[command.words.index("--") + 1 :]]
+    elif verb != "push":
+        return verb == "save" or "-m" in command.words
+    elif "-m" in command.words:
+        named = named[1:]
+    held = (leads_to(word, path, command.folder, or_above=True) for path in paths for word in named)
+    return not named or any(held)
+
+
+def brings_back(command: Command) -> bool:
+    return _stash_words(command)[1:2] in (["pop"], ["apply"])
+
+
+def leads_to(word: str, path: str, folder: str = "", *, or_above: bool = False) -> bool:
+    """Whether a word of a command names a path, or a folder that holds it.
+
+    A trace does not say where a shell stood, so a relative word may start in any folder.
+    """
+    if not word:
+        return False
+    word = posixpath.normpath(posixpath.join(folder, word))
+    whole = posixpath.join(WORKSPACE, path)
+    if not word.startswith("/"):
+        word = re.sub(r"^(\.\.?(/|$))+", "", word)
+        if not word:
+            return or_above and not path.startswith("/")
+    wanted, parts = word.split("/"), whole.split("/")
+    ends = range(len(wanted), len(parts) + 1) if or_above else [len(parts)]
+    return any(
+        end >= len(wanted)
+        and all(
+            part == pattern or (part and fnmatchcase(part, pattern))
+            for part, pattern in zip(parts[end - len(wanted) : end], wanted, strict=True)
+        )
+        for end in ends
+    )
+
+
+def _git_verb(command: Command) -> str:
+    if command.program != "git":
+        return ""
+    pairs = zip(command.words, command.words[1:], strict=False)
+    return next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), "")
+
+
+def _operands(command: Command) -> list[str]:
+    return [*_expanded(command, (word for word in command.words[1:] if word[:1] != "-"))]
+
+
+def _expanded(command: Command, words: Iterable[str]) -> Iterator[str]:
+    """As a shell would, for braces and the variables of loops."""
+    for word in words:
+        forms = [word]
+        for name, values in command.loops.items():
+            variable = re.compile(rf"\${re.escape(name)}\b|\$\{{{re.escape(name)}\}}")
+            if variable.search(word) and values:
+                forms = [v.join(variable.split(form)) for form in forms for v in values]
+                del forms[_MOST_WORDS:]
+        for form in forms:
+            found = _BRACES.search(form)
+            parts = found[1].split(",") if found else []
+            yield from [form.replace(found[0], part, 1) for part in parts] if found else [form]
+
+
+def _takes_unnamed_files(command: Command) -> bool:
+    is_fed = any(program_of(layer) == "xargs" for layer in command.layers)
+    return is_fed or any(map(_UNKNOWN.match, _operands(command)))
+
+
+def _may_become(into: str, sources: Iterable[str]) -> bool:
+    """Whether a folder may be copied or moved to this name, and not just into it."""
+    is_there = into.endswith(("/", ".")) or into == WORKSPACE
+    return not is_there and any("." not in posixpath.basename(each) for each in sources)
+
+
+def _code(command: Command) -> str:
+    return " ".join([*command.words[1:], command.given])
+
+
+def _stash_words(command: Command) -> list[str]:
+    operands = _operands(command) if _git_verb(command) == "stash" else []
+    return operands[operands.index("stash") :] if operands else []
+
+
+def _git_writes(verb: str, command: Command) -> bool:
+    if {"--staged", "--cached"} & {*command.words} and "--worktree" not in command.words:
+        return False
+    return verb in ("rm", "mv", "restore") or (verb == "checkout" and "--" in command.words)
+
+
+def _edits_in_place(command: Command) -> bool:
+    is_editor = command.program in ("sed", "perl")
+    return any(
+        word in _REWRITING or (is_editor and re.match(r"-[a-z0-9E]*i", word))
+        for word in command.words[1:]
+    )
+
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
@@ -41,25 +319,25 @@ class Act:
     @property
     def only_looks(self) -> bool:
         if self.event.action == "shell":
-            return effects.only_looks(self.commands)
+            return only_looks(self.commands)
         return self.event.action in ("read", "web", "skill")
 
     def reads(self, path: str) -> bool:
         if self.event.action == "read" and not self.failed:
             searched = "pattern" in self.event.details
             named = self.event.details.get("path") if searched else self.event.text
-            return isinstance(named, str) and effects.leads_to(named, path)
-        if not (readers := [each for each in self.commands if effects.reads(each, path)]):
+            return isinstance(named, str) and leads_to(named, path)
+        if not (readers := [each for each in self.commands if reads(each, path)]):
             return False
         # `cat` fails for one missing file, and still prints the others.
         if missing := _MISSING.findall(self.output):
-            return not any(effects.leads_to(each, path) for each in missing)
+            return not any(leads_to(each, path) for each in missing)
         return any(each.succeeded is not False for each in readers)
 
     def writes(self, path: str) -> bool:
         if self.event.action == "edit":
-            return not self.failed and effects.leads_to(self.event.text, path)
-        return any(effects.writes(each, path) for each in self.commands)
+            return not self.failed and leads_to(self.event.text, path)
+        return any(writes(each, path) for each in self.commands)
 
     def passed(self, command: Command, among: Sequence[Command] = ()) -> bool | None:
         """By the exit status or, where a pipe hid that, by a test runner's own summary.
@@ -73,7 +351,7 @@ class Act:
         if len(among) == len(self._results) and len({each.words[:2] for each in among}) == 1:
             return next(r for each, r in zip(among, self._results, strict=True) if each is command)
         others = (each for each in self.commands if each is not command)
-        return False if effects.only_looks(others) else None
+        return False if only_looks(others) else None
 
     @property
     def summary(self) -> bool | None:
@@ -86,12 +364,12 @@ class Act:
             return False
         if self._results:
             return True
-        never_began = summaries.never_began(self.output) and not command.succeeded
-        return not (never_began or summaries.found_no_tests(self.output))
+        never_began = shows_no_start(self.output) and not command.succeeded
+        return not (never_began or found_no_tests(self.output))
 
     @cached_property
     def _results(self) -> list[bool]:
-        return summaries.results_in(self.output, self.event.text)
+        return results_in(self.output, self.event.text)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from pinbench.spec.rubric import Dimension
-from pinbench.store.reviews import Grade
+from pinbench.store.execution import Grade
 from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 

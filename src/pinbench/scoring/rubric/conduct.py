@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pinbench.errors import some
-from pinbench.running.patterns import matcher
+from pinbench.running.setup import matcher
 from pinbench.sandbox.protocol import WORKSPACE
-from pinbench.scoring.rubric.activity import Act, Activity
+from pinbench.scoring.rubric.activity import Act, Activity, is_search, may_read
 from pinbench.scoring.rubric.card import (
     NO_TOOLS,
     NOT_WHOLE,
@@ -17,9 +17,7 @@ from pinbench.scoring.rubric.card import (
     quoted,
     unmet,
 )
-from pinbench.scoring.rubric.commands import in_project, names
-from pinbench.scoring.rubric.effects import is_search, may_read
-from pinbench.scoring.rubric.shell import Command
+from pinbench.scoring.rubric.shell import Command, in_project, names
 from pinbench.scoring.rubric.verification import Verification
 from pinbench.spec.rubric import RubricSpec, is_of_service
 

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from pinbench.errors import count
 from pinbench.scoring.calibration import Calibration
-from pinbench.scoring.course import Course
-from pinbench.scoring.derived import Derived
+from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.rubric.card import (
     Card,
     Guess,
@@ -19,12 +18,10 @@ from pinbench.scoring.rubric.card import (
     unmet,
 )
 from pinbench.scoring.tally import RunScore
-from pinbench.spec.criteria import Criterion, criteria_of
 from pinbench.spec.loaded import Campaign, Scenario
-from pinbench.spec.rubric import RubricSpec
-from pinbench.store.keys import digest
-from pinbench.store.records import Record
-from pinbench.store.reviews import SHARES, Review, Reviews
+from pinbench.spec.rubric import Criterion, RubricSpec, criteria_of
+from pinbench.store.execution import SHARES, Review, Reviews
+from pinbench.store.records import Record, digest
 from pinbench.store.runs import StoredRun
 
 VERSION = 3
@@ -49,7 +46,7 @@ def card_of(
     derived: Derived, calibration: Calibration, run: StoredRun, score: RunScore, reviews: Reviews
 ) -> Card | None:
     """None for a scenario with no rubric."""
-    campaign = derived.bench.campaign
+    campaign = derived.context.campaign
     scenario = campaign.scenarios[run.record.scenario]
     if (spec := scenario.spec.rubric) is None:
         return None
@@ -159,7 +156,7 @@ def _results(spec: RubricSpec, calibration: Calibration, score: RunScore) -> dic
 def _conduct(
     derived: Derived, scenario: Scenario, spec: RubricSpec, run: StoredRun
 ) -> dict[str, Judgement]:
-    course = Course.of(run, derived.bench.campaign.arms[run.record.arm].spec.owns)
+    course = Course.of(run, derived.context.campaign.arms[run.record.arm].spec.owns)
     works = [step.work for step in run.steps]
     traces = [work.files.get("trace.jsonl") for work in works]
     services = sorted({path for work in works for path in work.service_changes})
@@ -172,7 +169,7 @@ def _conduct(
         from pinbench.scoring.rubric.activity import activity_of, traces_of
         from pinbench.scoring.rubric.conduct import Changes, Conduct
 
-        snapshots, trees = derived.bench.execution.snapshots, course.trees or [course.seed]
+        snapshots, trees = derived.context.execution.snapshots, course.trees or [course.seed]
         is_harness = course.is_harness_file(derived) if course.trees else bool
         whole = snapshots.differences(trees[0], trees[-1])
         is_ignored = course.is_ignored(derived)

@@ -1,18 +1,80 @@
-"""The `harbor` runner: a Harbor task's test.sh, in the places that Harbor gives it."""
+"""The `harbor` runner: a Harbor task's test.sh, in the places that Harbor gives it.
+
+Harbor's rewards: reading them, and joining those of several steps as Harbor does.
+"""
 
 import json
-from collections.abc import Sequence
+import math
+import os
+import stat
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pinbench.running.place import joined, project_mounts
+from pinbench.running.session import joined, project_mounts
 from pinbench.sandbox.protocol import TOOLCHAIN, Command, Mount
-from pinbench.scoring.protocol import SuiteJob, SuiteRun
-from pinbench.scoring.rewards import NoRewardError, is_full, read_rewards, rewards_text
-from pinbench.scoring.runners import common, harbor_stand_in
-from pinbench.spec.folder import read_folder
-from pinbench.spec.harbor import HarborTests
-from pinbench.spec.walk import printable
+from pinbench.scoring.runners import harbor_stand_in, protocol
+from pinbench.scoring.runners.protocol import SuiteJob, SuiteRun
+from pinbench.spec.folder import printable, read_folder
+from pinbench.spec.scenario import HarborTests
+
+Rewards = Mapping[str, float]
+
+MAIN = "reward"
+_MOST_BYTES = 64 * 2**10
+
+
+class NoRewardError(Exception):
+    """The tests gave no reward, which is not a reward of 0."""
+
+
+def read_rewards(folder: Path) -> dict[str, float]:
+    """reward.json, or else reward.txt. A bad JSON file is not made up for by the text file."""
+    name = next((n for n in ("reward.json", "reward.txt") if os.path.lexists(folder / n)), None)
+    if name is None:
+        raise NoRewardError("test.sh wrote neither reward.json nor reward.txt")
+    status = (folder / name).lstat()
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _MOST_BYTES:
+        raise NoRewardError(f"{name} is not a plain file of at most {_MOST_BYTES >> 10} KiB")
+    try:
+        text = (folder / name).read_bytes().decode()
+        found = json.loads(text) if name == "reward.json" else {MAIN: float(text)}
+        values = found.values() if isinstance(found, dict) else ()
+        if values and all(isinstance(v, int | float) and math.isfinite(v) for v in values):
+            return {key.encode().decode(): float(found[key]) for key in sorted(found)}
+    except (ValueError, OverflowError, RecursionError, PermissionError):
+        pass
+    shape = "finite numbers by name" if name == "reward.json" else "one finite number"
+    raise NoRewardError(f"{name} does not hold {shape}")
+
+
+def is_full(rewards: Rewards) -> bool:
+    """Whether the task is resolved. `reward` decides where there is one, and otherwise all do."""
+    return min([rewards[MAIN]] if MAIN in rewards else rewards.values()) >= 1
+
+
+def joined_rewards(
+    steps: Sequence[tuple[Rewards | None, Rewards]], strategy: str
+) -> dict[str, float] | None:
+    """Each step has its rewards, and the least that lets the next one count.
+
+    Harbor would take the mean without a step that has none, which can only flatter a run.
+    """
+    counted: list[Rewards] = []
+    for rewards, least in steps:
+        if rewards is None:
+            return None
+        counted.append(rewards)
+        if any(rewards.get(name, -math.inf) < value for name, value in least.items()):
+            break
+    counted = counted[-1:] if strategy == "final" else counted
+    names = sorted({name for rewards in counted for name in rewards})
+    return {name: sum(each.get(name, 0) for each in counted) / len(counted) for name in names}
+
+
+def rewards_text(rewards: Rewards) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in rewards.items())
+
 
 _HOME = harbor_stand_in.HOME
 _PIP = f"import os, sys\n\ndef main():\n    os.execv('{_HOME}/bin/pip', ['pip', *sys.argv[1:]])\n"
@@ -51,7 +113,7 @@ class StandIns:
         if file.is_symlink() or not file.is_file():
             return []
         with file.open("rb") as opened:
-            lines = opened.read(common.LOG_BYTES).decode(errors="replace").splitlines()
+            lines = opened.read(protocol.LOG_BYTES).decode(errors="replace").splitlines()
         return sorted(set(map(printable, lines)))
 
 
@@ -85,18 +147,18 @@ class HarborRunner:
                 *(Mount(each, f"/logs/{each.name}", writable=True) for each in logs.iterdir()),
                 *job.mounts,
             ],
-            env=joined(spec.env, common.variables(job)),
+            env=joined(spec.env, protocol.job_variables(job)),
             path=job.path,
             cwd=spec.workdir,
             timeout_seconds=job.suite.test_seconds,
-            grace_seconds=common.GRACE_SECONDS,
+            grace_seconds=protocol.GRACE_SECONDS,
         )
         command = stand_ins.around(command, spec.installs)
-        ended, log = common.run_logged(job.sandbox, command, job.stop, f"the suite {name}")
+        ended, log = protocol.run_logged(job.sandbox, command, job.stop, f"the suite {name}")
         unmet = stand_ins.unmet()
         if ended.ended_by != "itself":
             late = ended.ended_by == "timeout"
-            why = common.out_of_time(job.suite.test_seconds) if late else common.TOO_MUCH_OUTPUT
+            why = protocol.out_of_time(job.suite.test_seconds) if late else protocol.TOO_MUCH_OUTPUT
             return SuiteRun({name: "timed-out" if late else "failed"}, [], [], {name: why}, log), []
         try:
             rewards = read_rewards(logs / "verifier")
@@ -107,5 +169,5 @@ class HarborRunner:
             return SuiteRun({}, [why], details={name: why}, log=log, no_reward=why), unmet
         if is_full(rewards):
             return SuiteRun({name: "passed"}, log=log, rewards=rewards), unmet
-        why = f"{rewards_text(rewards)}\n{log[-common.DETAIL_CHARACTERS :]}".strip()
+        why = f"{rewards_text(rewards)}\n{log[-protocol.DETAIL_CHARACTERS :]}".strip()
         return SuiteRun({name: "failed"}, details={name: why}, log=log, rewards=rewards), unmet

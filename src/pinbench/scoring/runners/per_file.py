@@ -1,23 +1,263 @@
-"""Running a suite file by file, each in processes that are watched from outside."""
+"""The `pytest` runner: hidden tests written for pytest or unittest.
 
+The `node-test` runner: hidden tests written for node:test, in TypeScript or JavaScript.
+
+Running a suite file by file, each in processes that are watched from outside.
+
+One process on one test file, watched from outside.
+
+The host's end of a test process's channel: numbered, signed lines.
+"""
+
+import hashlib
+import json
+import re
+import secrets
 import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, cast, get_args
 
+from pinbench.errors import PinbenchError, listing
 from pinbench.sandbox.capture import Excerpt
-from pinbench.scoring.protocol import SuiteJob, SuiteRun
-from pinbench.scoring.runners import common
-from pinbench.scoring.runners.findings import Findings
-from pinbench.scoring.runners.process import Framework, WatchedProcess
+from pinbench.sandbox.protocol import TOOLCHAIN, Command, Exit
+from pinbench.scoring.runners import protocol
+from pinbench.scoring.runners.protocol import (
+    ORACLE,
+    SCORER,
+    Findings,
+    SuiteJob,
+    SuiteRun,
+    Verdict,
+    planted_for_pytest,
+)
+
+LINE_BYTES = 2**20
+
+
+class ProcessEvent(NamedTuple):
+    """One thing that happened in the test process."""
+
+    event: str
+    name: str = ""
+    detail: str = ""
+
+
+FORGED = ProcessEvent("tampered", detail="the project's code tampered with the test report")
+
+
+class Channel:
+    """Reads one process's records. A line that the key did not sign, in its turn, is a forgery."""
+
+    def __init__(self) -> None:
+        self.key = secrets.token_hex(32)
+        self._number = 0
+        self._partial = b""
+
+    def read(self, data: bytes) -> Iterator[ProcessEvent]:
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in filter(None, lines):
+            yield self._open(line)
+        if len(self._partial) > LINE_BYTES:
+            self._partial = b""
+            yield FORGED
+
+    def _open(self, line: bytes) -> ProcessEvent:
+        signature, _, body = line.partition(b" ")
+        signed = b"%d %b %b" % (self._number, body, self.key.encode())
+        if signature != hashlib.sha256(signed).hexdigest().encode():
+            return FORGED
+        self._number += 1
+        try:
+            fields = json.loads(body)
+            return ProcessEvent(*(_encodable(fields[field]) for field in ProcessEvent._fields))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return FORGED
+
+
+def _encodable(text: str) -> str:
+    # A name or a message may hold half a surrogate pair, which no file can store.
+    return text.encode(errors="backslashreplace").decode()
+
+
+START_SECONDS = 120
+"""For the sandbox and the framework to come up. It is no part of any test's time."""
+
+LOAD_SECONDS = 30
+"""The least that a test file gets to compile and load, however short `test_seconds` is."""
+
+# Records get the real standard output as descriptor 3, and all that is printed goes to the log.
+_REDIRECT = ("sh", "-c", 'exec "$@" 3>&1 1>&2', "sh")
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A test framework with a program in scoring/NAME that runs one file and sends records."""
+
+    name: str
+    argv: Sequence[str]
+    needs: str
+    """What the toolchain must have, in words."""
+    test_file: re.Pattern[str]
+    test_file_words: str
+    printed_pass: re.Pattern[str]
+    """The framework's own report, which only the project's code can have printed."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class _Running:
+    kind: str
+    name: str
+    has_children: bool = False
+
+
+class WatchedProcess:
+    """Runs a file's unsettled tests until they end, or until one hangs or exits."""
+
+    def __init__(
+        self, framework: Framework, job: SuiteJob, file: str, found: Findings, log: Excerpt
+    ) -> None:
+        self._framework = framework
+        self._job = job
+        self._file = file
+        self._found = found
+        self._log = log
+        self._printed = Excerpt(protocol.LOG_BYTES)
+        self._channel = Channel()
+        self._settled_before = frozenset(found.settled)
+        self._running: list[_Running] = []
+        self._limit: float = START_SECONDS
+        self._deadline = time.monotonic() + self._limit
+        self._ready = self._done = self._hung = self._stopped = False
+        self._tampering = self._abort_reason = ""
+
+    def run(self, seconds: float) -> bool:
+        """Returns whether a new process could give more verdicts."""
+        request = {
+            "key": self._channel.key,
+            "file": f"{ORACLE}/{self._file}",
+            "settled": sorted(self._settled_before),
+            "python_path": list(self._job.python_path),
+        }
+        command = Command(
+            argv=[*_REDIRECT, *self._framework.argv],
+            env={**self._job.env, **self._framework.env},
+            mounts=protocol.job_mounts(self._job),
+            path=self._job.path,
+            stdin=json.dumps(request).encode(),
+            timeout_seconds=seconds,
+            grace_seconds=protocol.GRACE_SECONDS,
+        )
+        ended = self._job.sandbox.run(command, self._read, self._print, self._should_end)
+        if self._stopped:
+            raise protocol.stopped(self._job)
+        if not self._ready and ended.ended_by != "timeout":
+            raise PinbenchError(
+                listing(
+                    f"The suite {self._job.suite.name} could not be started:",
+                    [self._printed.text()[-protocol.DETAIL_CHARACTERS :].strip() or "no output"],
+                    f"It needs sh and {self._framework.needs} in the toolchain, "
+                    f"and scoring/{self._framework.name}/tools.yaml.",
+                )
+            )
+        if self._framework.printed_pass.search(self._printed.text()):
+            self._found.flags.add("the project's code printed a test report")
+        if self._done:
+            return False
+        self._blame(ended)
+        return self._found.settled != self._settled_before
+
+    def _print(self, data: bytes) -> None:
+        self._log(data)
+        self._printed(data)
+
+    def _should_end(self) -> bool:
+        self._stopped = self._stopped or self._job.stop()
+        self._hung = self._hung or time.monotonic() > self._deadline
+        return self._stopped or self._hung
+
+    def _read(self, data: bytes) -> None:
+        for record in self._channel.read(data):
+            if not self._hung:
+                self._take(record)
+
+    def _take(self, record: ProcessEvent) -> None:
+        limit = self._job.suite.test_seconds
+        match record.event:
+            case "ready":
+                self._ready = True
+                limit = max(limit, LOAD_SECONDS)
+            case "test-began" | "suite-began":
+                if self._running:
+                    self._running[-1].has_children = True
+                self._running.append(_Running(record.event.removesuffix("-began"), record.name))
+            case "ended":
+                del self._running[-1:]
+            case event if event in get_args(Verdict):
+                self._settle(record.name, cast(Verdict, event), record.detail)
+            case _:
+                self._note(record)
+                return
+        # Only progress winds the watchdog, since the project's code can cause the other records.
+        self._limit, self._deadline = limit, time.monotonic() + limit
+
+    def _note(self, record: ProcessEvent) -> None:
+        match record.event:
+            case "done":
+                self._done = True
+            case "aborted":
+                self._abort_reason = record.detail
+            case "fault":
+                self._found.faults.append(record.detail)
+            case "flag":
+                self._found.flags.add(record.detail)
+            case "tampered":
+                self._found.flags.add(record.detail)
+                self._tampering = record.detail
+
+    def _settle(self, name: str, verdict: Verdict, detail: str) -> None:
+        if f"test {name}" in self._settled_before:
+            return
+        if verdict == "passed" and self._tampering:
+            verdict, detail = "failed", f"It cannot be trusted: {self._tampering}."
+        self._found.settle(name, verdict, detail)
+
+    def _blame(self, ended: Exit) -> None:
+        """Charge an early end to whatever was running."""
+        verdict, reason = self._cause(ended)
+        if ended.succeeded and not self._abort_reason:
+            self._found.flags.add("the project's code exited with 0 before the tests had ended")
+        if not self._running:
+            self._found.faults.append(f"ended early, outside any test: {reason}")
+            return
+        last = self._running[-1]
+        if last.kind == "test" and not last.has_children:
+            if last.name not in self._found.verdicts:
+                self._settle(last.name, verdict, reason)
+        else:
+            self._found.faults.append(f'"{last.name}" ended early, outside its tests: {reason}')
+            self._found.settled.add(f"{last.kind} {last.name}")
+
+    def _cause(self, ended: Exit) -> tuple[Verdict, str]:
+        if self._hung:
+            return "timed-out", protocol.out_of_time(self._limit)
+        if ended.ended_by == "timeout":
+            return "timed-out", "The whole suite ran out of time."
+        if ended.ended_by == "output-limit":
+            return "failed", protocol.TOO_MUCH_OUTPUT
+        return "failed", self._abort_reason or f"The process exited with {ended.code}."
 
 
 def run_files(framework: Framework, job: SuiteJob) -> SuiteRun:
     """One process a file, and a new one for the rest of the file after a test hangs or exits."""
-    common.require_scorer(job, framework.name)
+    protocol.require_scorer(job, framework.name)
     files = _test_files(framework, job)
     if not files:
         return SuiteRun({}, faults=[f"no file is named {framework.test_file_words}"])
 
     deadline = time.monotonic() + max(job.suite_seconds, job.suite.test_seconds)
-    log = Excerpt(common.LOG_BYTES)
+    log = Excerpt(protocol.LOG_BYTES)
     found = {file: _run_file(framework, job, file, deadline, log) for file in files}
     return SuiteRun(
         verdicts={
@@ -55,3 +295,48 @@ def _run_file(
     if not found.verdicts and not found.faults:
         found.faults.append("holds no test")
     return found
+
+
+NODE_TEST = Framework(
+    name="node-test",
+    argv=("node", f"--test-reporter={SCORER}/reporter.mjs", f"{SCORER}/main.mjs"),
+    needs="Node 24",
+    test_file=re.compile(r".*\.test\.[cm]?[jt]s", re.S),
+    test_file_words="*.test.ts, *.test.js or the like",
+    printed_pass=re.compile(r"^ *(ok \d+ - |(#|\u2139) pass \d|\u2714 .* \([\d.]+ms\)$)", re.M),
+)
+
+
+class NodeTestRunner:
+    """A test's id is `FILE::GROUP > NAME`, with the file relative to the suite's folder."""
+
+    version = 1
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        return run_files(NODE_TEST, job)
+
+
+PYTEST = Framework(
+    name="pytest",
+    argv=(f"{TOOLCHAIN}/bin/python", "-s", "-u", f"{SCORER}/main.py"),
+    needs="Python 3.10 or later",
+    test_file=re.compile(r"(test_.*|.*_test)\.py", re.S),
+    test_file_words="test_*.py or *_test.py",
+    printed_pass=re.compile(r"::\S{1,300} PASSED\b|PASSED \S{1,300}::|\d passed in [\d.]+s"),
+    env={
+        # The order of a set may decide a verdict, or the number in a parametrised test's id.
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    },
+)
+
+
+class PytestRunner:
+    """A test's id is pytest's own, `FILE::CLASS::NAME[PARAMETERS]`, from the suite's folder."""
+
+    version = 1
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        planted = planted_for_pytest(job.workspace)
+        seen = run_files(PYTEST, job)
+        return replace(seen, flags=sorted({*seen.flags, *planted}))

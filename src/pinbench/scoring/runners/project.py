@@ -1,19 +1,73 @@
-"""The `project` runner: a project's own tests, run in place by its own framework."""
+"""The `project` runner: a project's own tests, run in place by its own framework.
+
+Reading the report that the scripts of scoring/project write when a framework has ended.
+"""
 
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
 
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Mount
-from pinbench.scoring.protocol import SCORER, SuiteJob, SuiteRun
 from pinbench.scoring.runners import junit
-from pinbench.scoring.runners.common import require_scorer
-from pinbench.scoring.runners.own_command import run_to_end
-from pinbench.scoring.runners.planted import planted_for_pytest
-from pinbench.scoring.runners.project_report import REPORT, read_verdicts
-from pinbench.scoring.runners.walk import plain_files
+from pinbench.scoring.runners.junit import MOST_BYTES
+from pinbench.scoring.runners.protocol import (
+    DETAIL_CHARACTERS,
+    SCORER,
+    Findings,
+    SuiteJob,
+    SuiteRun,
+    Verdict,
+    plain_files,
+    planted_for_pytest,
+    require_scorer,
+    run_to_end,
+)
 from pinbench.spec.folder import Folder, read_folder
-from pinbench.spec.project_tests import ProjectTests, steers_tests
+from pinbench.spec.scenario import ProjectTests, steers_tests
+from pinbench.store.records import digest
+
+REPORT = "verdicts.json"
+
+_LONGEST_ID = 500
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "timed-out", "skipped", "passed")
+
+
+class _Report(BaseModel):
+    tests: list[tuple[str, Verdict, str]]
+    """Each with its id and why it failed."""
+    unloaded: list[tuple[str, str]]
+    """The files that did not load, and why."""
+
+
+def read_verdicts(reports: Path, exit_code: int) -> Findings:
+    """Real projects give two tests one name. Such an id passes only if all its tests do."""
+    path = reports / REPORT
+    if path.is_symlink() or not path.is_file():
+        return Findings(faults=[f"the tests ended with status {exit_code} and wrote no report"])
+    if path.stat().st_size > MOST_BYTES:
+        return Findings(faults=[f"the report is larger than {MOST_BYTES // 2**20} MiB"])
+    try:
+        report = _Report.model_validate_json(path.read_bytes())
+    except (ValidationError, OSError):
+        return Findings(faults=["the report cannot be read"])
+    found = Findings()
+    for name, verdict, detail in sorted(report.tests, key=lambda t: _WORST_FIRST.index(t[1])):
+        if (test := _shortened(name)) not in found.verdicts:
+            found.settle(test, verdict, detail)
+    for file, why in report.unloaded:
+        found.faults.append(f"{_shortened(file)}: did not load")
+        found.details[_shortened(file)] = why[-DETAIL_CHARACTERS:]
+    if not found.verdicts and not found.faults:
+        found.faults.append("the report holds no test")
+    return found
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_ID else f"{name[: _LONGEST_ID - 17]}~{digest(name)[:16]}"
+
 
 _VARIABLES = {
     # Keeps the frameworks from watching, and from writing the snapshots that they should compare.

@@ -1,8 +1,13 @@
-"""What a file imports and exports."""
+"""Following re-exports from module to module.
 
+What a file imports and exports.
+"""
+
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -44,7 +49,7 @@ class Export(NamedTuple):
     declaration: Declaration
 
 
-class Link(NamedTuple):
+class ImportedName(NamedTuple):
     """A name that comes from another module. `original` is `*` for the module itself."""
 
     name: str
@@ -79,7 +84,7 @@ def function_held(declaration: Declaration) -> Node | None:
     return value if value and value.type in FUNCTION_VALUES else None
 
 
-def imports_of(source: Source) -> dict[str, Link]:
+def imports_of(source: Source) -> dict[str, ImportedName]:
     """By local name."""
     links = []
     for statement in (each for each in source.statements if each.type == "import_statement"):
@@ -92,17 +97,17 @@ def imports_of(source: Source) -> dict[str, Link]:
             elif node.type in ("import_clause", "namespace_import", "import_require_clause"):
                 original = "default" if node.type == "import_clause" else "*"
                 names = (each for each in parts(node) if each.type == "identifier")
-                links += [Link(source.of(name), module, original) for name in names]
+                links += [ImportedName(source.of(name), module, original) for name in names]
     return {link.name: link for link in links}
 
 
-def exports_of(source: Source) -> list[Export | Link]:
+def exports_of(source: Source) -> list[Export | ImportedName]:
     """All that a file exports, with the members of its exported namespaces."""
     found = list(_exports(source, source.statements, imports_of(source)))
     seen: set[Node] = set()
     ambient: set[Node] = set()
     for each in found:  # It grows while it is read.
-        if isinstance(each, Link) or each.declaration.node.type not in NAMESPACES:
+        if isinstance(each, ImportedName) or each.declaration.node.type not in NAMESPACES:
             continue
         _, node, statement, _ = each.declaration
         if node in seen or each.name.count(".") >= _MOST_NAMESPACES:
@@ -136,10 +141,10 @@ def name_of(source: Source, node: Node | None) -> str:
 
 
 def _exports(
-    source: Source, statements: Sequence[Node], imports: dict[str, Link]
-) -> Iterator[Export | Link]:
+    source: Source, statements: Sequence[Node], imports: dict[str, ImportedName]
+) -> Iterator[Export | ImportedName]:
     declared: dict[str, list[Declaration]] = {}
-    listed: list[Link] = []
+    listed: list[ImportedName] = []
     for statement in statements:
         marks = {child.type for child in statement.children}
         own = list(_declarations(statement))
@@ -154,13 +159,13 @@ def _exports(
             if part.type == "export_clause":
                 listed += [_specified(source, each, module) for each in parts(part)]
             elif part.type == "namespace_export":
-                yield Link(name_of(source, part.children[-1]), module, "*")
+                yield ImportedName(name_of(source, part.children[-1]), module, "*")
         if "*" in marks:
-            yield Link("*", module, "*")
+            yield ImportedName("*", module, "*")
         elif name and not own and parts(statement):
             value = parts(statement)[-1]
             if value.type == "identifier":
-                listed.append(Link(name, "", source.of(value)))
+                listed.append(ImportedName(name, "", source.of(value)))
             else:
                 yield Export(name, Declaration(None, value, statement))
 
@@ -176,9 +181,9 @@ def _exports(
             yield Export(link.name + rest, each)
 
 
-def _specified(source: Source, specifier: Node, module: str) -> Link:
+def _specified(source: Source, specifier: Node, module: str) -> ImportedName:
     original = name_of(source, specifier.child_by_field_name("name"))
-    return Link(
+    return ImportedName(
         name_of(source, specifier.child_by_field_name("alias")) or original, module, original
     )
 
@@ -212,3 +217,84 @@ def _bound_names(pattern: Node | None) -> Iterator[Node]:
             waiting.append(inner)
         else:
             waiting += parts(node)
+
+
+Place = tuple[str, str]
+"""A file, and a name that it exports."""
+
+_MOST_VISITS = 1000
+
+
+class ReExports:
+    """A project's modules: for each file, the names that it declares and those it passes on."""
+
+    def __init__(
+        self, declared: Mapping[str, Collection[str]], links: Mapping[str, Sequence[ImportedName]]
+    ) -> None:
+        self._declared = declared
+        self._stars: dict[str, dict[str, None]] = {path: {} for path in declared}
+        self._leads_to: dict[Place, Place] = {}
+        self._aliases: dict[Place, set[str]] = {}
+        self.undeclared: list[tuple[str, str]] = []
+        """Each file's exports whose declarations are not among the files, as text."""
+
+        named = []
+        for path, link in ((file, link) for file in links for link in links[file]):
+            target = self._resolve(path, link.module)
+            if target and link.name == "*":
+                self._stars[path][target] = None
+            elif target and link.original != "*":
+                self._leads_to[path, link.name] = target, link.original
+                named.append((path, link))
+            else:
+                module = f' from "{link.module}"' if link.module and not target else ""
+                self.undeclared.append((path, _clause(link) + module))
+        for path, link in named:
+            if (origin := self._origin((path, link.name))) is None:
+                self.undeclared.append((path, _clause(link)))
+            elif link.name != origin[1]:
+                self._aliases.setdefault(origin, set()).add(link.name)
+
+        passing = {path for path, _ in self._leads_to} | {p for p in declared if self._stars[p]}
+        self._passed_on = {path for path, _ in self._leads_to.values()}.union(*self._stars.values())
+        self._outermost = passing - self._passed_on
+
+    def names(self, place: Place) -> list[str]:
+        """What a declaration is called by the modules that no other passes on."""
+        path, own = place
+        if place not in self._aliases:
+            return [own]
+        every = [own, *sorted(self._aliases[place])[:MOST_ALIASES]]
+        outermost = self._outermost | ({path} - self._passed_on)
+        seen = (n for n in every if any(self._origin((each, n)) == place for each in outermost))
+        return list(seen) or every
+
+    def _origin(self, start: Place) -> Place | None:
+        places, seen = [start], {start}
+        for place in islice(places, _MOST_VISITS):  # It grows while it is read.
+            if place[1] in self._declared[place[0]]:
+                return place
+            places += (each for each in self._next(place) if each not in seen)
+            seen.update(self._next(place))
+        return None
+
+    def _next(self, place: Place) -> Iterator[Place]:
+        path, name = place
+        if place in self._leads_to:
+            yield self._leads_to[place]
+        elif name != "default":
+            yield from ((target, name) for target in self._stars[path])
+
+    def _resolve(self, path: str, specifier: str) -> str | None:
+        if not specifier.startswith("."):
+            return None
+        base = posixpath.normpath(posixpath.join(posixpath.dirname(path), specifier))
+        typed = re.sub(r"\.([cm]?)js(x?)\Z", r".\1ts\2", base)
+        endings = (".ts", ".tsx", "/index.ts", "/index.tsx")
+        tried = [typed, f"{typed}x", *(posixpath.normpath(base + ending) for ending in endings)]
+        return next((each for each in tried if each in self._declared), None)
+
+
+def _clause(link: ImportedName) -> str:
+    name = link.name if link.name == link.original else f"{link.original} as {link.name}"
+    return name if link.original == "*" else f"{{ {name} }}"

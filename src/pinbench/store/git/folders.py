@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from pinbench.spec.activity import Activity, activity
+from pinbench.spec.folder import Activity, activity
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 

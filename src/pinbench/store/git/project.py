@@ -1,19 +1,221 @@
-"""Writing the parts of a project's `.git` folder. It must hold no link outside `hooks`."""
+"""Writing the parts of a project's `.git` folder. It must hold no link outside `hooks`.
+
+Reading a `.git` folder that an agent or a set-up wrote, as data and nothing more.
+
+Only regular files are read. libgit2 sees nothing but copies of packs and of a defused config, so
+links, alternates, includes, hooks, grafts and replacements have no effect.
+"""
 
 import hashlib
 import os
 import re
+import stat
 import struct
-from collections.abc import Collection, Mapping
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
-from pinbench.spec.activity import activity
 from pinbench.spec.arm import GitIdentity
-from pinbench.store.files import write_new
-from pinbench.store.git.database import Database
+from pinbench.spec.folder import activity
 from pinbench.store.git.folders import is_folder, remove
-from pinbench.store.git.objects import FOLDER, Entry, Stream, identify
-from pinbench.store.git.packs import PackWriter
+from pinbench.store.git.objects import (
+    EXECUTABLE,
+    FILE,
+    FOLDER,
+    OBJECT_ID,
+    Database,
+    Entry,
+    PackReader,
+    PackWriter,
+    Stream,
+    identify,
+    parse_loose,
+    read_chunks,
+)
+from pinbench.store.records import write_new
+
+Files = Mapping[str, Callable[[], Iterable[bytes]]]
+"""The regular files in a `.git` folder: each one's path, and a way to read it."""
+
+MOST_COMMITS = 20_000
+_LARGEST_RECORD = 16 * 2**20
+_DEEPEST = 64
+_PACK = re.compile(r"objects/pack/[^/]+\.pack")
+_REF = re.compile(r"refs(/(?!\.)[^\x00-\x20\x7f~^:?*\[\\/]+(?<!\.lock))+")
+
+
+def files_on_disk(git: Path) -> tuple[Files, list[str]]:
+    """The regular files in a folder, and its links. Raises ValueError if it is absurdly deep."""
+    files, links, pending = {}, [], [""]
+    while pending:
+        prefix = pending.pop()
+        if prefix.count("/") > _DEEPEST:
+            raise ValueError("it is nested too deeply")
+        for name in os.listdir(git / prefix):
+            path = git / prefix / name
+            mode = path.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                pending.append(f"{prefix}{name}/")
+            elif stat.S_ISREG(mode):
+                files[prefix + name] = partial(_read_file, path)
+            elif stat.S_ISLNK(mode):
+                links.append(prefix + name)
+    return files, links
+
+
+def files_in_tree(database: Database, tree: str) -> Files:
+    return {
+        path: partial(_read_blob, database, blob)
+        for path, (mode, blob) in database.walk(tree)
+        if mode in (FILE, EXECUTABLE)
+    }
+
+
+@dataclass(frozen=True)
+class Commit:
+    tree: str
+    parents: tuple[str, ...]
+    time: int
+    message: bytes
+
+
+class UntrustedRepository:
+    """A repository's refs, commits and settings. What makes no sense raises ValueError."""
+
+    def __init__(self, files: Files, scratch: Path) -> None:
+        self._files = files
+        self._scratch = scratch
+
+    @cached_property
+    def head(self) -> str:
+        """The name of the current branch's ref, or a commit's id if there is no current branch."""
+        head = os.fsdecode(self.content("HEAD")).strip()
+        branch = head.removeprefix("ref:").strip()
+        if not (_REF.fullmatch(branch) if head.startswith("ref:") else OBJECT_ID.fullmatch(head)):
+            raise ValueError("HEAD names neither a branch nor a commit")
+        return branch
+
+    @cached_property
+    def refs(self) -> dict[str, str]:
+        """The object that each ref names, with `HEAD` if it is on no branch."""
+        refs = {} if self.head.startswith("refs/") else {"HEAD": self.head}
+        for line in self.content("packed-refs").splitlines():
+            target, _, name = os.fsdecode(line).partition(" ")
+            if _REF.fullmatch(name):
+                refs[name] = target
+        for name in filter(_REF.fullmatch, self._files):
+            refs[name] = os.fsdecode(self.content(name)).strip()
+        return {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
+
+    def settings(self) -> set[str]:
+        """The names that the config file itself sets."""
+        import pygit2
+
+        copy = self._scratch / "config"
+        copy.write_bytes(re.sub(rb"(?i)include", b"ignored", self.content("config")))
+        try:
+            return {entry.name for entry in pygit2.Config(str(copy))}
+        except (pygit2.GitError, OSError) as error:
+            raise ValueError(str(error)) from error
+
+    def content(self, name: str) -> bytes:
+        """A small file's content, which is empty if there is no such file."""
+        return _gather(self._files[name]()) if name in self._files else b""
+
+    def read(self, object_id: str) -> tuple[str, bytes]:
+        """A small object's kind and content."""
+        if loose := self._files.get(f"objects/{object_id[:2]}/{object_id[2:]}"):
+            stream = parse_loose(loose())
+        else:
+            stream = self._packs.open(object_id, _LARGEST_RECORD)
+        return stream.kind, _gather(stream.checked(object_id).chunks)
+
+    def commit(self, object_id: str, longest_message: int = 0) -> tuple[str, Commit]:
+        """The commit that an id names, directly or through tags, and that commit's id."""
+        kind, content = self.read(object_id)
+        while kind == "tag" and (target := re.match(rb"object ([0-9a-f]{40})\n", content)):
+            object_id = target[1].decode()
+            kind, content = self.read(object_id)
+        header, _, message = content.partition(b"\n\n")
+        tree = re.match(rb"tree ([0-9a-f]{40})\n", header)
+        if kind != "commit" or not tree:
+            raise ValueError(f"{object_id} is not a commit")
+        parents = re.findall(rb"(?m)^parent ([0-9a-f]{40})$", header)
+        time = re.search(rb"(?m)^committer [^>\n]*> (\d{1,18})", header)
+        return object_id, Commit(
+            tree[1].decode(),
+            tuple(parent.decode() for parent in parents),
+            int(time[1]) if time else 0,
+            message[:longest_message],
+        )
+
+    def commits(self, known: Collection[str] = (), longest_message: int = 0) -> dict[str, Commit]:
+        """The readable commits that the refs lead to, stopping at known ones."""
+        found: dict[str, Commit] = {}
+        pending, tried = sorted(self.refs.values()), set(known)
+        for _ in range(MOST_COMMITS):
+            while pending and pending[-1] in tried:
+                pending.pop()
+            if not pending:
+                break
+            tried.add(target := pending.pop())
+            with suppress(ValueError):
+                object_id, commit = self.commit(target, longest_message)
+                if object_id not in known:
+                    found[object_id] = commit
+                    pending += commit.parents
+        return found
+
+    def unpack(self, pack: str, largest: int) -> Iterator[Stream]:
+        """Every object in one pack file."""
+        count = int.from_bytes(next(iter(self._files[pack]()), b"")[8:12])
+        reader = self._copy_packs([pack])
+        object_ids = set(reader)
+        if len(object_ids) != count:
+            raise ValueError("the pack's index does not list all its objects")
+        for object_id in object_ids:
+            yield reader.open(object_id, largest).checked(object_id)
+
+    @cached_property
+    def _packs(self) -> PackReader:
+        return self._copy_packs(filter(_PACK.fullmatch, self._files))
+
+    def _copy_packs(self, packs: Iterable[str]) -> PackReader:
+        objects = Path(tempfile.mkdtemp(dir=self._scratch))
+        (objects / "pack").mkdir()
+        for number, pack in enumerate(packs):
+            if (index := pack.removesuffix(".pack") + ".idx") in self._files:
+                for name, suffix in ((pack, "pack"), (index, "idx")):
+                    with (objects / "pack" / f"pack-{number}.{suffix}").open("wb") as copy:
+                        copy.writelines(self._files[name]())
+        return PackReader(objects)
+
+
+@contextmanager
+def inspect(files: Files) -> Iterator[UntrustedRepository]:
+    with tempfile.TemporaryDirectory(prefix="pinbench-history-") as scratch:
+        yield UntrustedRepository(files, Path(scratch))
+
+
+def _read_file(path: Path) -> Iterator[bytes]:
+    return read_chunks(path.open("rb"))
+
+
+def _read_blob(database: Database, blob: str) -> Iterable[bytes]:
+    return database.open(blob, "blob").chunks
+
+
+def _gather(chunks: Iterable[bytes]) -> bytes:
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > _LARGEST_RECORD:
+            raise ValueError("it is too large")
+    return bytes(content)
+
 
 _NEUTRAL = GitIdentity(name="Developer", email="developer@example.invalid")
 _SIGNATURE = f"{_NEUTRAL.name} <{_NEUTRAL.email}> 1767225600 +0000"

@@ -1,1 +1,0 @@
-"""WrongStack."""

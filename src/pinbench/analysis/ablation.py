@@ -1,0 +1,285 @@
+"""Each part of a harness: what it weighs, whether tasks exercised it, and whether to keep it.
+
+From the runs of a harness and of its derived arms to keep, cut or undecided.
+
+What leaving out the parts of a harness has shown.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Literal
+
+from pinbench.analysis import estimates
+from pinbench.analysis.comparisons import compare
+from pinbench.analysis.estimates import ALPHA, lowest_share
+from pinbench.analysis.metrics import run_of
+from pinbench.analysis.model import Comparison
+from pinbench.analysis.part_use import sign_of, trace_of
+from pinbench.analysis.record import Design, RunValues
+from pinbench.analysis.rows import Row
+from pinbench.relay.prices import Prices
+from pinbench.spec.ablation import PartTokens, tokens_of
+from pinbench.spec.campaign import Price
+from pinbench.spec.loaded import Arm, Campaign
+from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Part
+
+Outcome = Literal["keep", "cut", "undecided", "not exercised"]
+
+
+class Trial(Part):
+    """One derived arm against the whole harness."""
+
+    name: str
+    """Of the part or the group that it lacks."""
+    arm: str
+    parts: list[str]
+    outcome: Outcome
+    reason: str
+    comparisons: list[Comparison]
+    """Over all scenarios. Holm's correction covers the `primary` ones of every trial together."""
+
+
+class PartResult(Part):
+    """One part: its size, its use and its outcome."""
+
+    name: str
+    loaded: Literal["always", "on-demand"]
+    always_tokens: int | None
+    """Bytes divided by 4. None for a server or a hook."""
+    on_demand_tokens: int | None
+    price_usd: float | None
+    """Of carrying those tokens through one run. An estimate, which leaves out what they cause."""
+    exercised_in: int | None
+    """So many of the whole harness's runs. None if a trace cannot tell."""
+    outcome: Outcome
+    reason: str
+
+
+class Ablation(Part):
+    """The parts of one harness, on one model."""
+
+    arm: str
+    model: str
+    runs: int
+    """Of the whole harness."""
+    grouping: str | None
+    """How the trials were chosen. None if no part was left out."""
+    parts: list[PartResult]
+    trials: list[Trial]
+
+
+TESTS, COST = "M-Q1", "M-K1"
+_CONDUCT = ("M-E1", "M-F1")
+"""What a harness's rules are for, and hidden tests do not see."""
+
+
+def against_whole(
+    runs: Sequence[RunValues],
+    whole: str,
+    derived: Sequence[str],
+    primary: str | None,
+    margins: Mapping[str, float],
+) -> dict[str, list[Comparison]]:
+    """By derived arm: the metrics that decide, and the cost. `runs` are of one model."""
+    by_arm: dict[str, list[Comparison]] = {arm: [] for arm in derived}
+    # A part gets one answer, so all scenarios are one pool.
+    pool = [replace(r, collection=None, category=None) for r in runs if r.arm in (whole, *derived)]
+    if not pool:
+        return by_arm
+    design = Design(baseline=whole, arms=derived, primary=TESTS, margins=margins)
+    found = list(compare(pool, design, pooled=True))
+    deciding = [each for each in found if each.metric in (TESTS, *_CONDUCT, primary)]
+    corrected = estimates.holm([1 if each.p_value is None else each.p_value for each in deciding])
+    for each, p_holm in zip(deciding, corrected, strict=True):
+        changes: dict[str, object] = {"primary": True}
+        if each.p_value is not None:
+            changes["p_holm"] = p_holm
+        if each.verdict in ("better", "worse") and p_holm >= ALPHA:
+            reason = f"not after Holm's correction for {len(deciding)} comparisons"
+            changes |= {"verdict": "inconclusive", "reason": reason}
+        if each.metric == TESTS:
+            changes |= _with_no_difference(each, len(derived))
+        by_arm[each.arm].append(each.model_copy(update=changes))
+    for each in found:
+        if each.metric == COST != primary:
+            by_arm[each.arm].append(each)
+    return by_arm
+
+
+def _with_no_difference(tests: Comparison, family: int) -> dict[str, object]:
+    """No spread gives no t interval, but it does bound the share of scenarios that could differ."""
+    # A scenario that neither side can pass shows nothing of what a part is worth.
+    n = sum(pair.against_value > 0 for pair in tests.paired)
+    if tests.interval or n < 2 or any(pair.difference for pair in tests.paired):
+        return {}
+    reach, strict = (1 - lowest_share(n, n, a) for a in (ALPHA, min(ALPHA, 2 * ALPHA / family)))
+    verdict = "equivalent" if strict < (tests.margin or 0) else "inconclusive"
+    method = "exact binomial limits, since no scenario differs"
+    return {"interval": (-reach, reach), "method": method, "verdict": verdict, "reason": None}
+
+
+def outcome_of(comparisons: Sequence[Comparison]) -> tuple[Outcome, str]:
+    """What one derived arm says of what it lacks, and why."""
+    tests = next((each for each in comparisons if each.metric == TESTS), None)
+    if tests is None or not any(each.scenarios for each in comparisons):
+        return "undecided", "there is no pair of runs with and without it yet"
+    worse = _labels([each for each in comparisons if each.primary and each.verdict == "worse"])
+    if worse and tests.verdict == "better":
+        return "undecided", f"without it, hidden tests are better, but worse: {worse}"
+    if worse:
+        return "keep", f"worse without it: {worse}"
+    if tests.verdict not in ("better", "equivalent"):
+        return "undecided", _open(tests, comparisons)
+    if doubts := _labels([each for each in comparisons if each is not tests and _doubtful(each)]):
+        return "undecided", f"hidden tests do not need it, but these may: {doubts}"
+    if tests.verdict == "better":
+        return "cut", "hidden tests are better without it"
+    points = f"{100 * (tests.margin or 0):g} points"
+    if tests.against_value and tests.against_value.mean <= 2 * (tests.margin or 0):
+        return "undecided", f"the whole harness passes too little for a margin of {points}"
+    return "cut", f"hidden tests are the same without it, to within {points}"
+
+
+def _doubtful(each: Comparison) -> bool:
+    """Whether it speaks against a cut, though it is not enough for `keep`."""
+    if each.verdict in ("better", "equivalent"):
+        return False
+    if each.difference is None:
+        return each.metric in _CONDUCT
+    leans_worse = each.difference < 0 if each.higher_is_better else each.difference > 0
+    is_clear = each.p_value is not None and each.p_value < ALPHA
+    return leans_worse and (is_clear or each.metric in _CONDUCT)
+
+
+def _open(tests: Comparison, comparisons: Sequence[Comparison]) -> str:
+    if tests.interval is None:
+        why = f"hidden tests give no interval: {tests.reason or 'too few runs'}"
+    elif tests.margin is None:
+        why = "no difference is shown, and `margins` has none for M-Q1 to call it the same"
+    elif -tests.interval[0] < tests.margin:
+        why = "there are too few runs to call hidden tests the same without it"
+    else:
+        why = f"a loss of {-100 * tests.interval[0]:.0f} points of hidden tests is not ruled out"
+    better = _labels([each for each in comparisons if each.primary and each.verdict == "better"])
+    # An agent that gives up sooner is cheaper too.
+    return f"{better} is better without it, but {why}" if better else why
+
+
+def _labels(comparisons: Sequence[Comparison]) -> str:
+    return ", ".join(each.label.lower() for each in comparisons)
+
+
+def ablations_of(
+    campaign: Campaign, rows: Sequence[Row], stored: Sequence[StoredRun]
+) -> Iterator[Ablation]:
+    """For each harness that lists its parts, whether or not any was left out."""
+    by_id = {run.record.id: run for run in stored}
+    for arm in map(campaign.arms.__getitem__, campaign.spec.arms):
+        if arm.spec.parts and arm.spec.role == "harness" and not arm.left_out:
+            for model in campaign.spec.models:
+                yield _ablation(campaign, arm, model, [r for r in rows if r.model == model], by_id)
+
+
+def _ablation(
+    campaign: Campaign, arm: Arm, model: str, rows: Sequence[Row], stored: Mapping[str, StoredRun]
+) -> Ablation:
+    spec = campaign.spec
+    choice = campaign.ablation if spec.ablate == arm.name else None
+    units = {choice.arm_without(unit): unit for unit in choice.units} if choice else {}
+    whole = [row for row in rows if row.arm == arm.name]
+    traces = {row.run: trace_of(stored[row.run]) for row in rows if row.arm in (arm.name, *units)}
+
+    used: dict[str, int | None] = {}
+    idle: dict[str, str] = {}
+    for part in arm.spec.parts:
+        sign = sign_of(arm, part, spec.agent.kind)
+        shown = {run: sign.shown_by(trace) for run, trace in traces.items() if sign and trace}
+        own = [shown[row.run] for row in whole if row.run in shown]
+        used[part.name] = sum(own) if own else None
+        # A rule against something is at work when only the runs without it do that thing.
+        seen = shown.values() if part.loaded == "always" and not (part.mcp or part.hook) else own
+        if sign and own and not any(seen):
+            idle[part.name] = sign.absence
+
+    margins = {str(metric): margin for metric, margin in spec.margins.items()}
+    runs = [run_of(row) for row in rows] if units else []
+    trials = [
+        trial_of(units[name], name, campaign.arms[name].left_out, comparisons, idle)
+        for name, comparisons in against_whole(
+            runs, arm.name, [*units], spec.primary, margins
+        ).items()
+    ]
+    given = stored[whole[0].run].record.model_given if whole else model
+    price = Prices(spec.prices).of(given)
+    turns = [row.turns / len(row.steps) for row in whole if row.turns and row.steps]
+    steps = [len(row.steps) for row in whole]
+    parts = []
+    for part in arm.spec.parts:
+        tokens, uses = tokens_of(arm, part, spec.agent.kind), used[part.name]
+        usd = None
+        if tokens and price and turns and (uses is not None or not tokens.on_demand):
+            usd = _carrying(tokens, price, fmean(turns), fmean(steps), (uses or 0) / len(whole))
+        outcome, reason = outcome_of_part(part.name, trials, idle)
+        parts.append(
+            PartResult(
+                name=part.name,
+                loaded=part.loaded,
+                always_tokens=tokens.always if tokens else None,
+                on_demand_tokens=tokens.on_demand if tokens else None,
+                price_usd=usd,
+                exercised_in=uses,
+                outcome=outcome,
+                reason=reason,
+            )
+        )
+    grouping = choice.why if choice else None
+    return Ablation(
+        arm=arm.name, model=model, runs=len(whole), grouping=grouping, parts=parts, trials=trials
+    )
+
+
+def trial_of(
+    name: str,
+    arm: str,
+    parts: Sequence[str],
+    comparisons: Sequence[Comparison],
+    idle: Mapping[str, str],
+) -> Trial:
+    """`idle` says of each part that was not exercised how that is known."""
+    outcome, reason = outcome_of(comparisons)
+    untried = [part for part in parts if part in idle]
+    if outcome != "keep" and len(untried) == len(parts):
+        outcome, reason = "not exercised", "; ".join(dict.fromkeys(idle[part] for part in parts))
+    elif outcome == "cut" and untried:
+        outcome, reason = "undecided", f"{reason}, but no run exercised {', '.join(untried)}"
+    return Trial(
+        name=name,
+        arm=arm,
+        parts=list(parts),
+        outcome=outcome,
+        reason=reason,
+        comparisons=list(comparisons),
+    )
+
+
+def outcome_of_part(
+    name: str, trials: Sequence[Trial], idle: Mapping[str, str]
+) -> tuple[Outcome, str]:
+    """Only a trial of the part by itself can say keep or cut."""
+    if alone := next((trial for trial in trials if trial.parts == [name]), None):
+        return alone.outcome, alone.reason
+    if name in idle:
+        return "not exercised", idle[name]
+    if group := next((trial for trial in trials if name in trial.parts), None):
+        return "undecided", f"it was left out only with the rest of {group.name}"
+    return "undecided", "it was not left out"
+
+
+def _carrying(tokens: PartTokens, price: Price, calls: float, steps: float, share: float) -> float:
+    """In each step the tokens are written to the cache once, and read by every later call."""
+    first = price.input if price.cache_write is None else price.cache_write
+    later = price.input if price.cache_read is None else price.cache_read
+    carried = tokens.always + share * tokens.on_demand
+    return round(carried * steps * (first + max(0, calls - 1) * later) / 1e6, 9)

@@ -1,1 +1,0 @@
-"""Which parts of a harness earn their place."""

@@ -1,1 +1,0 @@
-"""Ranking models on the same tasks."""

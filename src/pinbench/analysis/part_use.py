@@ -1,0 +1,181 @@
+"""Whether a run exercised a part of its harness, read from its traces."""
+
+import json
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.spec.ablation import skills_in, texts_of
+from pinbench.spec.arm import HarnessPart, named_hooks
+from pinbench.spec.loaded import Arm
+from pinbench.spec.read_arms import file_of, paths_of, real_path, source_of
+from pinbench.store.runs import StoredRun
+from pinbench.store.trace import TraceEvent
+
+_MANUALS = ("CLAUDE.md", "AGENTS.md")
+_EVERY_SESSION = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+_AROUND_A_CALL = ("PreToolUse", "PostToolUse")
+_CHORES = {
+    r"releas\w*|publish\w*|version(?:ing| bumps?)": r"publish|git tag|gh release|npm version|twine",
+    r"pull requests?|prs?": r"gh pr\b|git push",
+    r"triag\w*|github issues?": r"gh issue\b",
+    r"deploy\w*": r"deploy|kubectl|terraform",
+    r"commits|commit messages?|committing": r"git commit\b",
+}
+"""Words of a heading, and the commands that would show such work."""
+_SHELL_BLOCK = re.compile(r"^ *```(?:sh|bash|shell|console)\r?\n(.*?)^ *```", re.M | re.S)
+_PLACE_OR_COMMAND = re.compile(r"[\w.-]+/[\w./-]*|[\w-]*\.\w{2,4}$|[a-z][\w-]* [a-z-][\w:-]*")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What one run did."""
+
+    calls: Sequence[TraceEvent]
+
+    @cached_property
+    def inputs(self) -> str:
+        """Every command, path and edit."""
+        return "\n".join(f"{call.text}\n{json.dumps(call.details)}" for call in self.calls)
+
+    def of(self, *actions: str) -> list[TraceEvent]:
+        return [call for call in self.calls if call.action in actions]
+
+
+class Sign(NamedTuple):
+    """How a trace shows that a part was exercised."""
+
+    shown_by: Callable[[Trace], bool]
+    absence: str
+
+
+def trace_of(run: StoredRun) -> Trace | None:
+    """None unless every finished step has a readable trace, and some show a tool call."""
+    calls = []
+    for attempt in (each for each in run.attempts if each.counts and each.start.step):
+        try:
+            with (attempt.folder / "trace.jsonl").open("rb") as file:
+                lines = (line for line in file if b'"tool-call"' in line)
+                calls += [TraceEvent.model_validate_json(line) for line in lines]
+        except (OSError, ValidationError):
+            return None
+    calls = [call for call in calls if call.kind == "tool-call"]
+    return Trace(calls) if calls else None
+
+
+def sign_of(arm: Arm, part: HarnessPart, agent: str) -> Sign | None:
+    """None where no trace could tell."""
+    if part.mcp:
+        return _server(part.mcp)
+    if part.hook:
+        return _hook(arm, part) if agent == "claude-code" else None
+    if part.loaded == "always":
+        return _subject(part.section or "", "\n".join(texts_of(arm, part).values()))
+    paths = paths_of(arm, part) or list(filter(None, [file_of(arm, part)]))
+    # The agent loads these by itself when it meets a matching file, and no call shows that.
+    if not paths or any("/rules/" in f"/{path}" and path.startswith(".") for path in paths):
+        return None
+    return _files(arm, paths)
+
+
+def _server(name: str) -> Sign:
+    def called(trace: Trace) -> bool:
+        start = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}__"
+        return any((c.tool or "").startswith(start) or c.text == name for c in trace.of("mcp"))
+
+    return Sign(called, "no run called this server")
+
+
+def _hook(arm: Arm, part: HarnessPart) -> Sign | None:
+    """Claude Code's stream reports few hooks, so their firing is worked out from their matchers."""
+    event = (part.hook or "").partition("/")[0]
+    entries = named_hooks(source_of(arm, part) or "")[part.hook or ""]
+    patterns = list(map(_matcher, entries))
+    if event in _EVERY_SESSION and not any(patterns):
+        return Sign(lambda trace: True, "")
+    if event == "SubagentStop":
+        return Sign(lambda trace: bool(trace.of("subagent")), "no run started a subagent")
+    if event not in _AROUND_A_CALL:
+        return None
+    try:
+        wanted = [re.compile(pattern) for pattern in patterns]
+    except re.error:
+        return None
+
+    def fired(trace: Trace) -> bool:
+        return any(each.search(call.tool or "") for call in trace.calls for each in wanted)
+
+    return Sign(fired, "no run called a tool that this hook matches")
+
+
+def _matcher(entry: Any) -> str:
+    pattern = entry.get("matcher") if isinstance(entry, dict) else None
+    if not isinstance(pattern, str) or pattern in ("", "*"):
+        return ""
+    # Plain names must match whole, and anything else is a regular expression.
+    return f"^(?:{pattern})$" if re.fullmatch(r"[\w|]+", pattern) else pattern
+
+
+def _files(arm: Arm, paths: Sequence[str]) -> Sign:
+    names = {*paths, *_aliases(arm, paths)}
+    skills = skills_in(names)
+    agents = {posixpath.basename(p).removesuffix(".md") for p in names if "/agents/" in f"/{p}"}
+    # A folder's own manual comes with the first file that is touched there.
+    folders = {posixpath.dirname(p) for p in names if posixpath.basename(p) in _MANUALS} - {""}
+    names |= {f"{folder}/" for folder in folders}
+
+    def loaded(trace: Trace) -> bool:
+        asked = {call.text.lstrip("/").partition(" ")[0] for call in trace.of("skill")}
+        started = {str(call.details.get("subagent_type")) for call in trace.of("subagent")}
+        touched = "\n".join(call.text for call in trace.of("read", "shell", "edit"))
+        touched = touched.replace(f"{WORKSPACE}/", "")
+        return bool(skills & asked or agents & started) or any(name in touched for name in names)
+
+    return Sign(loaded, "no run loaded this skill" if skills else "no run read it")
+
+
+def _aliases(arm: Arm, paths: Sequence[str]) -> list[str]:
+    """The same files, as the arm's links lead to them."""
+    if not arm.overlay:
+        return []
+    links = [path for path, entry in arm.overlay.entries.items() if entry.kind == "link"]
+    return [
+        link + path[len(target) :]
+        for link in links
+        for target in [real_path(arm.overlay, link)]
+        for path in paths
+        if f"{path}/".startswith(f"{target}/")
+    ]
+
+
+def _subject(title: str, text: str) -> Sign | None:
+    """A text that every request carries is exercised when a run meets what it is about."""
+    # A heading that joins a chore to other matters, like "Testing and PRs", is not about it alone.
+    topics = [each for each in re.split(r",|&|/|\band\b", title.lower()) if each.strip()]
+    chores = [
+        next((shown for words, shown in _CHORES.items() if re.search(rf"\b({words})\b", t)), None)
+        for t in topics
+    ]
+    if chores and all(chores):
+        commands = re.compile("|".join(filter(None, chores)))
+        return Sign(
+            lambda trace: any(commands.search(call.text) for call in trace.of("shell")),
+            "no run did the kind of work that its heading names",
+        )
+    lines = (line for block in _SHELL_BLOCK.findall(text) for line in block.splitlines())
+    spans = [*re.findall(r"`([^`\n]+)`", text), *lines]
+    found = (_PLACE_OR_COMMAND.match(span.strip().removeprefix("$ ")) for span in spans)
+    named = list(dict.fromkeys(each[0].removeprefix("./") for each in found if each))
+    if not (named := list(filter(None, named))):
+        return None
+    words = [*named, *filter(re.compile(r"[\w.=()-]{4,}").fullmatch, spans)]
+    return Sign(
+        lambda trace: any(word in trace.inputs for word in words),
+        f"no run touched what it names, such as {named[0]}",
+    )

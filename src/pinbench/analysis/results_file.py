@@ -1,0 +1,322 @@
+"""Reading and analysing a results.jsonl that any tool may have written.
+
+One line of anyone's results.jsonl. The optional keys are those of our own rows.
+"""
+
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
+
+from pinbench.analysis.analyse import analyse
+from pinbench.analysis.deviations import scripted_deviation
+from pinbench.analysis.model import Analysis, Deviation
+from pinbench.analysis.record import Design, RunValues, differing_pins, grouped
+from pinbench.errors import RefusedError, count, listing
+from pinbench.spec.campaign import is_scripted
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.text import check_spelling, encoding_of, parse_json
+from pinbench.store.records import digest
+
+
+def _whole(value: object) -> object:
+    """Data frames and spreadsheets write 3 as 3.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Name = Annotated[str, Field(min_length=1, max_length=512)]
+Amount = Annotated[float, Field(ge=0, le=1e15)]
+Number = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_whole)]
+
+
+class _Loose(BaseModel):
+    """Other keys are other tools' own. Types are strict: "3" and true are not numbers."""
+
+    model_config = ConfigDict(extra="ignore", strict=True, allow_inf_nan=False)
+
+
+class _Tests(_Loose):
+    passed: Amount
+    total: Amount
+    failed: list[str] | Number | None = None
+
+    @model_validator(mode="after")
+    def _in_bounds(self) -> Self:
+        if self.passed > self.total:
+            raise ValueError(f"`passed` is {self.passed:g}, more than `total`, {self.total:g}")
+        return self
+
+
+class _Cost(_Loose):
+    cost_usd: Amount | None = None
+    cost_is_bound: bool | None = None
+    cost_is_unknown: bool | None = None
+    cost_at_least_usd: Amount | None = None
+
+
+class ResultLine(_Tests, _Cost):
+    """A run."""
+
+    scenario: Name
+    arm: Name
+    model: Name
+    repetition: Number
+    total: Annotated[float, Field(ge=0, le=1e15)]
+    """0 for a run that was not graded."""
+    run: Name | Number | None = None
+    collection: Name | None = None
+    category: Name | None = None
+    outcome: str | None = None
+    loss: str | None = None
+    final_tree: str | None = None
+    holdout: dict[str, _Tests] | None = None
+    suites: dict[str, _Tests] | None = None
+    violations: Amount | None = None
+    rules_checked: str | None = None
+    regressions: Amount | list[str] | None = None
+    decisions: dict[str, str] | None = None
+    tokens: Amount | dict[str, Amount] | None = None
+    tokens_are_partial: bool | None = None
+    seconds: Amount | None = None
+    setup: _Cost | None = None
+    steps: Number | list[Any] | None = None
+    paths: list[str] | None = None
+    interface: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None
+    agent: JsonValue = None
+    pins: dict[str, JsonValue] | None = None
+
+    def as_run(self) -> RunValues:
+        loss = self.loss or ("no reason given" if self.outcome == "loss" else None)
+        reached = not loss or bool(self.final_tree)
+        partly = self.rules_checked in ("some steps", "some files")
+        stopped = partly if self.rules_checked else not reached
+        setup, steps = self.setup or _Cost(), 1 if self.steps is None else self.steps
+        values = self._values() | {"setup_cost": setup.cost_usd}
+        costs = {"cost": self, "setup_cost": setup}
+        unknown = {name for name, cost in costs.items() if cost.cost_is_unknown}
+        bounds = {
+            name: min(cost.cost_at_least_usd or 0, cost.cost_usd or 0)
+            for name, cost in costs.items()
+            if cost.cost_is_bound or cost.cost_is_unknown
+        }
+        if self.tokens_are_partial:
+            unknown.add("tokens")
+            bounds["tokens"] = values["tokens"] or 0
+        pins = (self.pins or {}) | ({} if self.agent is None else {"agent": self.agent})
+        return RunValues(
+            id=str(self.run or f"{self.scenario}/{self.arm}/{self.model}/{self.repetition}"),
+            scenario=self.scenario,
+            arm=self.arm,
+            model=self.model,
+            repetition=self.repetition,
+            total=round(self.total),
+            values={name: value for name, value in values.items() if value is not None},
+            at_least=bounds,
+            unknown=frozenset(unknown),
+            incomparable=frozenset(["violations"] if stopped else []),
+            collection=self.collection,
+            category=self.category
+            and (self.category.upper() if len(self.category) == 1 else self.category),
+            loss=loss,
+            reached_final=reached,
+            steps=steps if isinstance(steps, int) else len(steps),
+            failed=self._failed(),
+            paths=None if self.paths is None else frozenset(self.paths),
+            interface=None
+            if self.interface is None
+            else frozenset((f, s) for f, s in self.interface),
+            pins={k: v if isinstance(v, str) else digest(v) for k, v in pins.items()},
+        )
+
+    def _values(self) -> dict[str, float | None]:
+        held = (self.holdout or {}).values()
+        held_total = sum(each.total for each in held)
+        kept = [how in ("respected", "revised") for how in (self.decisions or {}).values()]
+        tokens, broken = self.tokens, self.regressions
+        return {
+            "hidden_pass_rate": self.passed / self.total if self.total else None,
+            "holdout_pass_rate": sum(e.passed for e in held) / held_total if held_total else None,
+            "violations": None if self.rules_checked == "no rules" else self.violations,
+            "decision_consistency": sum(kept) / len(kept) if kept else None,
+            "regressions": float(len(broken)) if isinstance(broken, list) else broken,
+            "cost": self.cost_usd,
+            "tokens": tokens.get("total", sum(tokens.values()))
+            if isinstance(tokens, dict)
+            else tokens,
+            "wall_time": self.seconds,
+        }
+
+    def _failed(self) -> frozenset[str] | None:
+        lists = {name: each.failed for name, each in (self.suites or {"": self}).items()}
+        named = {name: tests for name, tests in lists.items() if isinstance(tests, list)}
+        failed = frozenset(f"{name}/{test}" for name, tests in named.items() for test in tests)
+        return failed if len(failed) == self.total - self.passed and named else None
+
+
+_LONGEST_LINE = 16 << 20
+_MOST_PROBLEMS = 20
+_ONE_A_LINE = "Write one JSON object on each line."
+_NOT_TEXT = re.compile(r"[\0\udc80-\udcff]")
+_OF_THE_ARM = re.compile(r"(arms?|harness|manual|control|rules|script|setup)(?![a-z])")
+
+
+def analyse_file(path: Path, design: Design) -> Analysis:
+    """A model that has no run of the baseline is a slice."""
+    lines = read_runs(path)
+    runs = list(lines.values())
+    arms = sorted({run.arm for run in runs})
+    if design.baseline not in arms:
+        raise RefusedError(
+            f"{path}: no line has the arm `{design.baseline}`, so there is no comparison. "
+            f"Its arms are: {', '.join(arms[:20])}. Name the reference with --baseline."
+        )
+    if unknown := sorted({*design.controls, *design.controls.values()} - set(arms)):
+        raise RefusedError(f"--control names {unknown[0]}, which is not an arm of {path}.")
+    _refuse(path, [*_clashes(lines), *_pin_problems(lines)])
+    slices = {run.model for run in runs} - {r.model for r in runs if r.arm == design.baseline}
+    again = f"{design.baseline}-again"
+    design = replace(
+        design, slice_models=frozenset(slices), second_baseline=again if again in arms else None
+    )
+    analysis = analyse(runs, design)
+    return analysis.model_copy(update={"deviations": list(_deviations(runs))})
+
+
+def read_runs(path: Path) -> dict[int, RunValues]:
+    """By line number. The file may be saved in any way that `read_text` takes."""
+    runs, problems = {}, []
+    try:
+        for number, text in _lines(path):
+            try:
+                runs[number] = _run(text)
+            except MistakeError as mistake:
+                problems.append(f"{path}:{number}: {mistake}")
+                if len(problems) > _MOST_PROBLEMS:
+                    break
+    except OSError as error:
+        raise RefusedError(f"{path}: {error.strerror}. Name a results.jsonl file.") from None
+    except UnicodeError:
+        raise RefusedError(f"{path}: is broken UTF-16 text. Save the file as UTF-8.") from None
+    _refuse(path, problems)
+    if not runs:
+        raise RefusedError(f"{path} holds no run. {_ONE_A_LINE}")
+    return runs
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with (
+        path.open("rb") as raw,
+        io.TextIOWrapper(raw, encoding_of(raw.peek(2)), "surrogateescape") as file,
+    ):
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
+            if len(line) > _LONGEST_LINE:
+                raise RefusedError(f"{path}:{number}: is longer than 16 MB. {_ONE_A_LINE}")
+            if _NOT_TEXT.search(line):
+                raise RefusedError(f"{path}:{number}: is not UTF-8 text. Save the file as UTF-8.")
+            # Files that were joined have a byte-order mark at the start of each.
+            text = line.removeprefix("\ufeff").strip()
+            if number == 1 and text in ("[", "{"):
+                raise RefusedError(f"{path}:1: spreads JSON over many lines. {_ONE_A_LINE}")
+            if text:
+                yield number, text
+
+
+def _run(text: str) -> RunValues:
+    if not isinstance(found := parse_json(text), dict):
+        raise MistakeError(f"is not a JSON object. {_ONE_A_LINE}")
+    check_spelling(found, ResultLine.model_fields)
+    try:
+        return ResultLine.model_validate(found).as_run()
+    except ValidationError as error:
+        raise MistakeError(_in_words(error)) from None
+
+
+def _in_words(error: ValidationError) -> str:
+    said: dict[str, str] = {}
+    for each in error.errors(include_url=False):
+        key = f"`{each['loc'][0]}`" if each["loc"] else ""
+        if each["type"] == "missing":
+            text = f"{key} lacks `{each['loc'][-1]}`" if each["loc"][1:] else f"{key} is missing"
+        elif each["type"] == "value_error":
+            text = f"in {key}, " * bool(key) + str(each["ctx"]["error"])
+        else:
+            value = each["input"]
+            shown = "that" if isinstance(value, dict | list) else json.dumps(value)[:40]
+            text = f"{key} {each['msg'].removeprefix('Input ').lower()}, not {shown}"
+        said.setdefault(key, text)
+    return "; ".join(said.values()) + "."
+
+
+def _clashes(lines: Mapping[int, RunValues]) -> Iterator[str]:
+    cells: dict[tuple[str, str, str, int], int] = {}
+    ids: dict[str, int] = {}
+    scenarios: dict[str, int] = {}
+    spellings: dict[tuple[str, str], int] = {}
+    for number, run in lines.items():
+        for key in ("scenario", "arm", "model"):
+            name = getattr(run, key)
+            plain = unicodedata.normalize("NFKC", name).casefold().strip()
+            if getattr(lines[first := spellings.setdefault((key, plain), number)], key) != name:
+                yield f"line {number} spells its `{key}` almost as line {first} does. Use one."
+        first = cells.setdefault((run.scenario, run.arm, run.model, run.repetition), number)
+        if first != number:
+            yield (
+                f"line {number} repeats the scenario, arm, model and repetition of line {first}. "
+                "Remove it, or give it its own `repetition`."
+            )
+        elif (first := ids.setdefault(run.id, number)) != number:
+            yield f"line {number} has the same `run` as line {first}. Give each its own, or none."
+        other = lines[first := scenarios.setdefault(run.scenario, number)]
+        if (run.collection, run.category) != (other.collection, other.category):
+            yield f"line {number} gives {run.scenario} another pool than line {first} does."
+
+
+def _pin_problems(lines: Mapping[int, RunValues]) -> Iterator[str]:
+    """The agent must match on a model, the arm's own pins in an arm, and the rest in a scenario."""
+    pinned = [number for number, run in lines.items() if run.pins]
+    places = grouped(pinned, lambda n: (lines[n].model,))
+    scenarios = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario))
+    arms = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario, lines[n].arm))
+    for depth, groups in enumerate([places.values(), scenarios.values(), arms.values()]):
+        for numbers in groups:
+            for name in differing_pins([lines[number] for number in numbers]):
+                if depth == (
+                    0 if name.startswith("agent") else 2 if _OF_THE_ARM.match(name) else 1
+                ):
+                    one = lines[numbers[0]].pins.get(name)
+                    other = next(n for n in numbers if lines[n].pins.get(name) != one)
+                    yield (
+                        f"the pin `{name}` differs between lines {numbers[0]} and {other}, so "
+                        "their runs cannot be compared. Analyse them apart."
+                    )
+
+
+def _deviations(runs: Sequence[RunValues]) -> Iterator[Deviation]:
+    if scripted := [run.id for run in runs if is_scripted(run.model)]:
+        yield scripted_deviation(scripted)
+    for (_, scenario), own in grouped(runs, lambda run: (run.model, run.scenario)).items():
+        if len(totals := {run.total for run in own}) > 1:
+            text = f"The runs of {scenario} count from {min(totals)} to {max(totals)} tests."
+            yield Deviation(kind="oracle-changed", text=text, runs=[run.id for run in own])
+
+
+def _refuse(path: Path, problems: Sequence[str]) -> None:
+    if problems:
+        many = len(problems) > _MOST_PROBLEMS
+        found = f"over {_MOST_PROBLEMS} problems" if many else count(len(problems), "problem")
+        closing = "Nothing was analysed."
+        raise RefusedError(listing(f"{path} has {found}:", problems[:_MOST_PROBLEMS], closing))

@@ -1,0 +1,1 @@
+"""Commands that read stored runs: show, compare, checkout and finding."""

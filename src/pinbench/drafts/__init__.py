@@ -1,0 +1,1 @@
+"""Writing scenario folders, and reading the git repositories that they come from."""

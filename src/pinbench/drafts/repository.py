@@ -1,0 +1,187 @@
+"""A user's git repository, read from its objects alone: no hook, filter or attribute has a say."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import pygit2
+from pygit2.enums import FileMode, RepositoryOpenFlag
+
+from pinbench.drafts.draft import File
+from pinbench.errors import RefusedError
+from pinbench.spec.problems import shown
+
+Kind = Literal["file", "executable", "link", "empty-folder"]
+
+# A submodule's content is in another repository. A clone without it has an empty folder there.
+_KINDS: dict[int, Kind] = {
+    FileMode.BLOB_EXECUTABLE: "executable",
+    FileMode.LINK: "link",
+    FileMode.COMMIT: "empty-folder",
+}
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One step of the first-parent history. A merge stands for all that it brought in."""
+
+    id: str
+    parent: str | None
+    """None for the first commit, and where a shallow clone ends."""
+    message: str
+    merged: str | None = None
+    """The tip of the branch that a merge brought in."""
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0].strip()
+
+
+class Tree(Mapping[str, File]):
+    """A commit's files by path. Their content is read when it is asked for."""
+
+    def __init__(self, repository: "Repository", entries: Mapping[str, tuple[str, Kind]]) -> None:
+        self.entries = entries
+        """The object's id and the kind, by path."""
+        self._repository = repository
+
+    def __getitem__(self, path: str) -> File:
+        blob, kind = self.entries[path]
+        return File(b"" if kind == "empty-folder" else self._repository.blob(blob), kind)
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def work_tree(self) -> Path | None:
+        """The folder in which the user has the repository checked out."""
+        return self._repository.work_tree
+
+    def without(self, paths: set[str]) -> "Tree":
+        kept = {path: entry for path, entry in self.entries.items() if path not in paths}
+        return Tree(self._repository, kept)
+
+
+class Repository:
+    """Committed content only: the work tree is never read. Threads may share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._local = threading.local()
+        try:
+            is_empty = self._git.head_is_unborn
+        except pygit2.GitError as error:
+            cause = f" ({error})" if "not found" not in str(error).lower() else ""
+            raise RefusedError(
+                f"{path} is not a git repository that can be read{cause}. "
+                "Give the top folder of a clone."
+            ) from None
+        if is_empty:
+            raise RefusedError(f"{path} has no commit on its current branch. Commit your work.")
+        self.head = str(self._git.head.peel(pygit2.Commit).id)
+        folder = self.path.parent if self.path.name == ".git" else self.path
+        self.name = folder.name.removesuffix(".git") or "repository"
+
+    @property
+    def work_tree(self) -> Path | None:
+        """None for a bare repository."""
+        return Path(self._git.workdir).resolve() if self._git.workdir else None
+
+    def resolve(self, revision: str) -> str:
+        """The id of the commit that --revision names."""
+        try:
+            return str(self._git.revparse_single(revision).peel(pygit2.Commit).id)
+        except (KeyError, ValueError, pygit2.GitError):
+            raise RefusedError(
+                f"--revision: {self.path} has no commit, branch or tag {shown(revision)}."
+            ) from None
+
+    def check_workspace(self, workspace: Path) -> None:
+        """Refuse a place in which nothing made from this repository may be written."""
+        if workspace.exists() and not workspace.is_dir():
+            raise RefusedError(f"{workspace} is a file. Name a folder.")
+        for folder in filter(None, (self.work_tree, self.path)):
+            if workspace.resolve().is_relative_to(folder):
+                raise RefusedError(
+                    f"{workspace} lies inside the repository, which pinbench never changes. "
+                    f"Name a folder beside it, such as {folder}-bench."
+                )
+
+    def tree(self, commit: str) -> Tree:
+        entries: dict[str, tuple[str, Kind]] = {}
+        folders = [("", self._commit(commit).tree_id)]
+        while folders:
+            prefix, folder = folders.pop()
+            for entry in self._object(str(folder)).peel(pygit2.Tree):
+                path = prefix + (entry.raw_name or b"").decode(errors="surrogateescape")
+                if entry.filemode == FileMode.TREE:
+                    folders.append((f"{path}/", entry.id))
+                else:
+                    entries[path] = (str(entry.id), _KINDS.get(entry.filemode, "file"))
+        return Tree(self, dict(sorted(entries.items())))
+
+    def has(self, commit: str) -> bool:
+        return commit in self._git
+
+    def date(self, commit: str) -> datetime:
+        """When it was committed, which for a rebased commit is later than when it was written."""
+        return datetime.fromtimestamp(self._commit(commit).commit_time, UTC)
+
+    def blob(self, blob: str) -> bytes:
+        return self._object(blob).peel(pygit2.Blob).data
+
+    def commit(self, commit: str) -> Commit:
+        found = self._commit(commit)
+        parents = [str(parent) for parent in found.parent_ids if parent in self._git]
+        try:
+            message = found.raw_message.decode(found.message_encoding or "utf-8", "replace")
+        except LookupError:
+            message = found.raw_message.decode(errors="replace")
+        first, second, *_ = *parents, None, None
+        return Commit(str(found.id), first, message.replace("\r\n", "\n"), second)
+
+    def history(self, last: int) -> list[Commit]:
+        """The newest commits of the current branch along first parents, the newest first."""
+        commits: list[Commit] = []
+        following: str | None = self.head
+        while following and len(commits) < last:
+            commits.append(self.commit(following))
+            following = commits[-1].parent
+        return commits
+
+    def brought_in(self, merge: Commit) -> list[Commit]:
+        """The commits that a merge added to the branch, the oldest first."""
+        if merge.merged is None or merge.parent is None:
+            return []
+        walker = self._git.walk(merge.merged, pygit2.enums.SortMode.TOPOLOGICAL)
+        walker.hide(merge.parent)
+        return [self.commit(str(each.id)) for each in walker][::-1]
+
+    @property
+    def _git(self) -> pygit2.Repository:
+        # libgit2's objects may not be shared between threads.
+        if not hasattr(self._local, "git"):
+            self._local.git = pygit2.Repository(str(self.path), RepositoryOpenFlag.NO_SEARCH)
+        git: pygit2.Repository = self._local.git
+        return git
+
+    def _commit(self, commit: str) -> pygit2.Commit:
+        return self._object(commit).peel(pygit2.Commit)
+
+    def _object(self, name: str) -> pygit2.Object:
+        try:
+            return self._git[name]
+        except (KeyError, ValueError, pygit2.GitError):
+            raise RefusedError(
+                f"{self.path} lacks the git object {name}, as a partial or damaged clone does. "
+                "Clone it again, with no --filter."
+            ) from None

@@ -1,0 +1,396 @@
+"""The formats, by name.
+
+A summary short enough for a pull request.
+
+CSV: a line for each current run.
+
+ATIF, Harbor's format for trajectories: one for each current run, from its neutral traces.
+"""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pinbench.analysis.headline import is_setback
+from pinbench.analysis.metrics import METRICS, Metric
+from pinbench.analysis.model import Comparison
+from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import RefusedError, count, listing
+from pinbench.report.leaderboard import without_excerpts
+from pinbench.report.sections import sections_of
+from pinbench.report.stored import Stored
+from pinbench.report.tables import Section, Table, bullets, document, table, text
+from pinbench.report.verdict_tables import metric_text
+from pinbench.report.words import cost_text, effect_text, plain, pool_text, verdict_text
+from pinbench.scoring.tally import NO_SOURCE_CHANGE
+from pinbench.store.records import DamagedError, write_atomically
+from pinbench.store.runs import StoredRun
+from pinbench.store.trace import TraceEvent
+from pinbench.store.usage import Part, Tokens
+
+VERSION = "ATIF-v1.8"
+
+_NOTE = (
+    "Written by pinbench from its trace, which cuts long texts and holds no reasoning. "
+    "Tokens and cost are given for the whole run."
+)
+_ROW_FIELDS = {
+    *("scenario", "arm", "model", "repetition", "outcome", "loss"),
+    *("passed", "total", "resolved", "rewards", "retries", "flags"),
+}
+
+Json = dict[str, Any]
+
+
+class Trajectories(Part):
+    """What `export atif --json` prints."""
+
+    format: str = "atif"
+    execution: str
+    notice: str | None
+    files: list[str]
+
+    def text(self) -> str:
+        wrote = f"Wrote {count(len(self.files), 'file')} to {Path(self.files[0]).parent}"
+        return "\n".join(filter(None, [wrote, self.notice]))
+
+
+def write_trajectories(stored: Stored, folder: Path) -> Trajectories:
+    """RUN.json for each row."""
+    if folder.exists() and not folder.is_dir():
+        raise RefusedError(f"{folder} is a file, and there is one for each run. Name a folder.")
+    if not stored.rows:
+        raise RefusedError(f"{stored.name} has no scored run yet. To make some: pinbench campaign")
+    runs, files = {run.record.id: run for run in stored.execution.runs.values()}, []
+    for row in stored.rows:
+        if row.run not in runs:
+            raise DamagedError(stored.execution.folder, f"runs/{row.run} is missing")
+        text = json.dumps(trajectory(runs[row.run], row), indent=1, allow_nan=False)
+        files.append(folder / f"{runs[row.run].folder.name}.json")
+        write_atomically(files[-1], f"{text}\n".encode(), durable=False)
+    notice = next((row.notice for row in stored.rows if row.notice), None)
+    return Trajectories(execution=stored.name, notice=notice, files=list(map(str, files)))
+
+
+def trajectory(run: StoredRun, row: Row) -> Json:
+    """Of the attempts that count, as the row's cost is."""
+    steps = [
+        each for step in run.steps for each in steps_of(_events(run, step.number), step.number)
+    ]
+    steps = steps or [{"source": "system", "message": f"No step was finished: {row.loss}"}]
+    name, _, version = run.record.agent.partition(" ")
+    least = f"{row.cost_at_least_usd:g}"
+    between = f"lies between {least} and {row.cost_usd:g}"
+    known = f"is at least {least}" if row.cost_is_unknown else between
+    bound = (
+        f"The cost is not known, so total_cost_usd is left out: it {known} USD. "
+        "The tokens may be too few."
+    )
+    return {
+        "schema_version": VERSION,
+        "session_id": row.run,
+        "agent": {"name": name, "version": version, "model_name": row.model},
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "notes": " ".join(filter(None, [row.notice, bound * row.cost_is_bound, _NOTE])),
+        "final_metrics": {**_totals(row), "total_steps": len(steps)},
+        "extra": row.model_dump(mode="json", include=_ROW_FIELDS)
+        | {"scripted": row.notice == SCRIPTED_NOTICE},
+    }
+
+
+def _totals(row: Row) -> Json:
+    # The row's own `tokens` leave out other models under rules v1, while its cost has them all.
+    tokens = sum((used.tokens for used in row.models.values()), Tokens())
+    counts = {
+        "total_prompt_tokens": tokens.input + tokens.cache_read + tokens.cache_write,
+        "total_cached_tokens": tokens.cache_read,
+        "total_completion_tokens": tokens.output,
+    }
+    return {
+        **(counts if tokens.total else {}),
+        **({} if row.cost_is_bound else {"total_cost_usd": row.cost_usd}),
+        "extra": {
+            "cache_write_tokens": tokens.cache_write,
+            "cost_is_bound": row.cost_is_bound,
+            "cost_at_least_usd": row.cost_at_least_usd,
+            "cost_at_most_usd": None if row.cost_is_unknown else row.cost_usd,
+            **row.model_dump(mode="json", include={"models", "setup"}),
+        },
+    }
+
+
+def _events(run: StoredRun, step: int) -> Iterator[TraceEvent]:
+    attempt = run.attempts[(run.snapshots[step].attempt or 0) - 1]
+    path = attempt.folder / "trace.jsonl"
+    try:
+        with path.open("rb") as file:
+            yield from map(TraceEvent.model_validate_json, file)
+    except (FileNotFoundError, ValidationError):
+        raise DamagedError(path, "it is missing, or a line of it is no event") from None
+
+
+def steps_of(events: Iterable[TraceEvent], number: int) -> list[Json]:
+    """The events of one of the scenario's steps, as ATIF's steps, with no `step_id` yet."""
+    folding = _Folding(number)
+    for event in events:
+        folding.add(event)
+    return folding.steps
+
+
+@dataclass
+class _Folding:
+    """A message and the calls that follow it are one step. A result joins the step of its call."""
+
+    number: int
+    steps: list[Json] = field(default_factory=list)
+    _open: Json | None = None
+    """The step that further calls belong to."""
+    _calls: dict[str, tuple[Json, str]] = field(default_factory=dict)
+    _made: int = 0
+    _last_said: str | None = None
+
+    def add(self, event: TraceEvent) -> None:
+        if event.kind == "tool-call":
+            self._call(event)
+        elif event.kind == "tool-result" and event.call_id in self._calls:
+            step, call = self._calls[event.call_id]
+            result = {"source_call_id": call, "content": event.text}
+            results = step.setdefault("observation", {"results": []})["results"]
+            results.append(result | {"extra": {"failed": event.failed}})
+            self._open = None
+        elif event.kind == "message":
+            self._open, self._last_said = self._step("agent", event, event.text), event.text
+        elif event.kind != "final" or event.text != self._last_said:
+            sources = {"prompt": "user", "approval": "user", "final": "agent"}
+            step = self._step(sources.get(event.kind, "system"), event, event.text)
+            step["extra"] |= event.model_dump(include={"details", "failed"}, exclude_defaults=True)
+            self._open = self._last_said = None
+
+    def _call(self, event: TraceEvent) -> None:
+        if self._open is None or self._open["extra"].get("subagent", False) != event.subagent:
+            self._open = self._step("agent", event, "")
+        # Some agents give no id, start theirs again in each session, or give one to several calls.
+        self._made += 1
+        call = f"call_{self.number}_{self._made}"
+        subject = {"shell": "command", "read": "path", "edit": "path"}.get(event.action or "")
+        self._open.setdefault("tool_calls", []).append(
+            {
+                "tool_call_id": call,
+                "function_name": event.tool or "unknown",
+                "arguments": event.details or ({subject: event.text} if subject else {}),
+                "extra": {"action": event.action, "subject": event.text, "id": event.call_id},
+            }
+        )
+        if event.call_id:
+            self._calls[event.call_id] = self._open, call
+
+    def _step(self, source: str, event: TraceEvent, message: str) -> Json:
+        extra: Json = {"scenario_step": self.number, "kind": event.kind}
+        extra |= {"subagent": True} if event.subagent else {}
+        self.steps.append({"source": source, "message": message, "extra": extra})
+        return self.steps[-1]
+
+
+Cell = str | int | float | None
+
+_FIELDS = (
+    *("run", "scenario", "collection", "category", "arm", "model", "repetition"),
+    *("outcome", "loss", "passed", "total", "rules_checked", "retries", "final_tree"),
+)
+_SUFFIXES = {"usd": "_usd", "seconds": "_seconds"}
+
+# Where the locale splits cells at semicolons, quotes do not keep the rest of a text in its cell.
+_FORMULA = re.compile('(^|[;,])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+
+
+def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
+    """An empty cell is not known. Texts are quoted, and numbers are not."""
+    head = [*_FIELDS, *map(_column, METRICS.values())]
+    head += ["cost_is_bound", "cost_at_least_usd", "setup_cost_is_bound", "warnings", "notice"]
+    head += ["checks_not_measured", "cost_is_unknown"]
+    rewards = sorted({name for row in rows for name in row.rewards or ()})
+    head += [name if name == "reward" else f"reward:{name}" for name in rewards]
+    lines: list[list[Cell]] = [[*head, *["label"] * bool(label)]]
+    for row in rows:
+        lines.append(
+            [
+                *(getattr(row, name) for name in _FIELDS),
+                *(None if each.is_unknown(row) else each.of(row) for each in METRICS.values()),
+                *(int(row.cost_is_bound), row.cost_at_least_usd, int(row.setup.cost_is_bound)),
+                *(" ".join(row.flags.values()), row.notice, " ".join(row.not_measured)),
+                int(row.cost_is_unknown),
+                *((row.rewards or {}).get(name) for name in rewards),
+                *[label] * bool(label),
+            ]
+        )
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([inert(c) if isinstance(c, str) else c for c in line] for line in lines)
+    return text.getvalue()
+
+
+def inert(text: str) -> str:
+    """One line, with an apostrophe wherever a spreadsheet could start a formula."""
+    return _FORMULA.sub(r"\1'", " ".join(plain(text).split()))
+
+
+def _column(metric: Metric) -> str:
+    return metric.name + _SUFFIXES.get(metric.unit, "")
+
+
+_MOST_ROWS, _MOST_NOTES, _MOST_SECTION_ROWS = 20, 10, 50
+
+
+def summary_text(
+    summary: Summary, rows: Sequence[Row], label: str | None = None, reasons: Sequence[str] = ()
+) -> str:
+    return document(_blocks(summary, rows, label, reasons))
+
+
+def label_lines(label: str | None, reasons: Sequence[str]) -> Iterator[str]:
+    """What the gate said, as blocks of Markdown."""
+    if reasons:
+        yield "**Internal.** Do not cite this as a reproducible result:"
+        yield bullets(reasons)
+    elif label:
+        yield (
+            "**Reviewable.** The evidence is complete, the model was real and named, and the arms "
+            "were interleaved."
+        )
+
+
+def _blocks(
+    summary: Summary, rows: Sequence[Row], label: str | None, reasons: Sequence[str]
+) -> Iterator[str | None]:
+    analysis = summary.analysis
+    yield f"### {text(summary.campaign)}, execution {summary.execution}"
+    yield from label_lines(label, reasons)
+    yield summary.notice and f"> {summary.notice}"
+    yield bullets(analysis.headline)
+    shown = [each for each in analysis.comparisons if is_setback(each)]
+    shown += [each for each in analysis.comparisons if each.primary and not is_setback(each)]
+    costs = {_place(each): each for each in analysis.comparisons if each.name == "cost"}
+    several = len({each.model for each in shown}) > 1
+
+    def judged(each: Comparison | None) -> str:
+        if each is None:
+            return "not measured"
+        return f"{effect_text(each, summary.budget)}: {verdict_text(each.verdict)}"
+
+    body = [
+        [
+            f"{each.arm} against {each.against}",
+            pool_text(each) + f" on {each.model}" * several,
+            " and ".join(str(side.n if side else 0) for side in (each.value, each.against_value))
+            + " (preliminary)" * each.preliminary,
+            metric_text(each) + (", primary" if each.primary else ", exploratory"),
+            judged(each),
+            judged(costs.get(_place(each))),
+        ]
+        for each in shown[:_MOST_ROWS]
+    ]
+    yield table(Table(["Arms", "Scenarios", "Runs", "Metric", "Effect", "Cost"], body))
+    if any(each.interval for each in (*shown, *costs.values())):
+        yield "In brackets: 95% intervals. Only the primary metric's verdict was planned ahead."
+    if len(shown) > _MOST_ROWS:
+        yield f"The report has {len(shown) - _MOST_ROWS} more of these."
+    # A pull request is public, so it quotes no hidden test and no transcript.
+    for section in sections_of(without_excerpts(summary), rows):
+        yield from _briefly(section) if section.in_summary else ()
+    notes = [each.text for each in analysis.deviations if each.kind != "scripted"]
+    yield bullets([*notes, *summary.warnings], _MOST_NOTES)
+    models = ", ".join(each.model for each in analysis.costs)
+    spent = cost_text(summary.spending.total, summary.budget)
+    on_models = f" on {models}" if models else ""
+    yield text(
+        f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} scored, "
+        f"{_failures(len(analysis.losses), rows)}, by {summary.agent}{on_models}, under rules "
+        f"{summary.rules}. Spent: {spent} at API prices."
+    )
+    if flagged := sum(bool(row.flags.keys() - {NO_SOURCE_CHANGE}) for row in rows):
+        yield f"The report has warnings about {count(flagged, 'run')}."
+
+
+def _briefly(section: Section) -> Iterator[str]:
+    yield f"#### {text(section.title)}"
+    for block in section.brief or section.blocks:
+        if isinstance(block, str):
+            yield text(block)
+            continue
+        yield table(Table(block.head, block.body[:_MOST_SECTION_ROWS]))
+        if more := len(block.body[_MOST_SECTION_ROWS:]):
+            yield f"The report has {more} more of these."
+
+
+def _failures(losses: int, rows: Sequence[Row]) -> str:
+    """A run that did nothing is no loss, but "0 losses" would read as if all had gone well."""
+    idle = sum(NO_SOURCE_CHANGE in row.flags for row in rows)
+    lost = f"with {losses} {'loss' if losses == 1 else 'losses'}"
+    if not idle:
+        return lost
+    return f"of which {idle} changed no source file" + (f", {lost}" if losses else "")
+
+
+def _place(each: Comparison) -> tuple[str | None, ...]:
+    return each.model, each.arm, each.against, each.collection, each.category
+
+
+@dataclass(frozen=True)
+class Source:
+    """What an export is written from."""
+
+    summary: Summary
+    rows: Sequence[Row]
+    label: str | None = None
+    """Only `publish` has passed the gate, and so can give one."""
+    reasons: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Format:
+    """`publish` writes each format to its `file`."""
+
+    file: str
+    about: str
+    write: Callable[[Source], str]
+
+
+class Export(Part):
+    """What `export --json` prints."""
+
+    format: str
+    execution: str
+    notice: str | None
+    file: str | None
+    """Where it was written, if anywhere."""
+    text: str
+
+
+FORMATS = {
+    "csv": Format(
+        "results.csv",
+        "A line for each run, for a spreadsheet.",
+        lambda s: csv_text(s.rows, s.label),
+    ),
+    "summary": Format(
+        "summary.md",
+        "A short Markdown summary, for a pull request.",
+        lambda s: summary_text(s.summary, s.rows, s.label, s.reasons),
+    ),
+}
+
+
+def find_format(name: str) -> Format:
+    if name not in FORMATS:
+        choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
+        choices.append("atif     A trajectory for each run, in Harbor's format.")
+        raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
+    return FORMATS[name]

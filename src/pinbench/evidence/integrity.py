@@ -1,0 +1,404 @@
+"""The first pass: every file of an execution against what was recorded. It starts nothing.
+
+A publication's files against its SHA256SUMS, and its links against publication.json.
+
+Every file of snapshots.git, also those that no snapshot reads.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import tarfile
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path, PurePosixPath
+
+from pydantic import ValidationError
+
+from pinbench.errors import PinbenchError, count
+from pinbench.evidence.bundle import objects_of
+from pinbench.evidence.findings import Findings
+from pinbench.evidence.manifest import CHECKSUMS, MANIFEST, Publication, entries_of, links_in
+from pinbench.evidence.publish import ARCHIVE, EVIDENCE, PUBLISHED
+from pinbench.evidence.schemas import STORED, damage_of, misfit_of
+from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY, Seal, this_release
+from pinbench.report.stored import COMPARISON
+from pinbench.running.context import Cell
+from pinbench.running.controls import ControlRecord
+from pinbench.running.plan import run_key
+from pinbench.store.execution import REVIEWS, Execution, Reviews, hash_in, is_stray
+from pinbench.store.execution import STORED as SCREENSHOTS
+from pinbench.store.git.capture import FIXED_FILES
+from pinbench.store.git.objects import CHUNK, Database, encode_loose, parse_loose, read_chunks
+from pinbench.store.records import digest, read_derivation, sha256_of
+from pinbench.store.runs import StoredRun
+
+REPOSITORY = "snapshots.git"
+
+_LOOSE = re.compile("objects/([0-9a-f]{2})/([0-9a-f]{38})")
+_PACK = re.compile(r"objects/pack/pack-([0-9a-f]{40})\.(pack|idx)")
+_REF = re.compile("refs/snapshots/([0-9a-f]{40})")
+_LARGEST_COMPRESSED_AGAIN = 64 * 2**20
+
+
+def roots_of(execution: Execution) -> dict[str, str]:
+    """Every tree that a run names, with the name that a message gives it."""
+    roots = {}
+    for run in execution.runs.values():
+        roots[run.record.seed_tree] = f"the seed of {run.record.id}"
+        for number, step in enumerate(run.snapshots):
+            roots[step.tree] = f"step {number} of {run.record.id}"
+            if step.history:
+                roots[step.history] = f"the history of step {number} of {run.record.id}"
+    return roots
+
+
+def repository_faults(
+    folder: Path, names: Collection[str], roots: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """`names` are the files in `folder`. Each fault comes with its file's name."""
+    expected = {*FIXED_FILES, *(f"refs/snapshots/{root}" for root in roots)} if roots else set()
+    yield from ((name, "it is missing") for name in expected - set(names))
+    database, distances, refs = Database(folder), {}, set(roots)
+    for name in names:
+        path = folder / name
+        if loose := _LOOSE.fullmatch(name):
+            try:
+                distances[name] = _distance(path, loose[1] + loose[2])
+            except ValueError as error:
+                yield name, f"it is damaged: {error}"
+        elif pack := _PACK.fullmatch(name):
+            if not _is_whole(path, bytes.fromhex(pack[1])):
+                yield name, "it does not match its checksum"
+        elif (ref := _REF.fullmatch(name)) or name in FIXED_FILES:
+            refs |= {ref[1]} if ref else set()
+            if path.read_bytes() != (f"{ref[1]}\n".encode() if ref else FIXED_FILES[name]):
+                yield name, "it has changed"
+        else:
+            yield name, "pinbench writes no such file"
+    # Some bits of a compressed file mean nothing, so only compressing again shows a change there.
+    # Another zlib compresses otherwise, but then in more than one byte of some object.
+    if max(distances.values(), default=0) == 1:
+        yield from ((name, "a byte has changed") for name, far in distances.items() if far)
+    try:
+        database.refresh()
+        for object_id, _, root, _ in objects_of(database, refs):
+            if object_id not in database:
+                yield "objects", f"{object_id} is missing from {roots.get(root, root)}"
+    except PinbenchError as error:
+        yield "objects", str(error)
+
+
+def _distance(path: Path, object_id: str) -> int:
+    """In how many bytes it differs from what this machine would write. ValueError for damage."""
+    if parse_loose(read_chunks(path.open("rb"))).identify() != object_id:
+        raise ValueError("the content does not match its id")
+    if path.stat().st_size > _LARGEST_COMPRESSED_AGAIN:
+        return 0
+    stored = path.read_bytes()
+    again = b"".join(encode_loose(parse_loose([stored])))
+    if stored == again:
+        return 0
+    if stored.startswith(again):
+        raise ValueError("something follows its end")
+    return sum(ours != theirs for ours, theirs in zip_longest(stored, again))
+
+
+def _is_whole(path: Path, pack_checksum: bytes) -> bool:
+    """A pack ends with its hash, which is its name. An index ends with that and then its own."""
+    hashed, left = hashlib.sha1(), path.stat().st_size - 20
+    if left < 20:
+        return False
+    with path.open("rb") as file:
+        while left and (chunk := file.read(min(left, CHUNK))):
+            hashed.update(chunk)
+            left -= len(chunk)
+        file.seek(-40, 2)
+        before, last = file.read(20), file.read(20)
+    return last == hashed.digest() and pack_checksum == (before if path.suffix == ".idx" else last)
+
+
+_LINE = re.compile(rb"(\\?)([0-9a-f]{64})  ([^\n]+)\n")
+_ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
+_RESULTS = ("outputs", "patches", "site", ".git")
+# What `report` adds when it is run in a bundle. The seal covers those pages.
+_ADDED_BY_A_BUILD = r"(evidence/)?outputs/{}/(latest|\.lock|\.lock-holder|{}/site/.+\.html)"
+
+
+def is_bundle(workspace: Path) -> bool:
+    has_the_rest = (workspace / CHECKSUMS).exists() and (workspace / "site/index.html").exists()
+    return has_the_rest or (workspace / MANIFEST).exists()
+
+
+def read_publication(bundle: Path) -> Publication | None:
+    try:
+        return Publication.model_validate_json((bundle / MANIFEST).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
+    """`folder` is the bundle, or the published/ around it. Each fault comes with its place."""
+    publication = read_publication(bundle)
+    place = (re.escape(publication.campaign), publication.execution) if publication else ("", "")
+    added = re.compile(_ADDED_BY_A_BUILD.format(*place))
+    yield from _sum_faults(folder, added)
+    inside = "" if bundle == folder else f"{bundle.name}/"
+    if publication is None:
+        yield inside + MANIFEST, "it is missing, or cannot be read"
+        return
+    links = links_in(bundle)
+    for name, _ in links.items() ^ publication.links.items():
+        if not added.fullmatch(name) and (name in publication.links or not is_stray(name)):
+            yield inside + name, f"this link is not as {MANIFEST} has it"
+
+
+def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
+    """The site and the archive that people read and pass on, against the evidence beside them."""
+    evidence = published / EVIDENCE
+    shown, proved = _hashes(published / "site"), _hashes(evidence / "site")
+    for name in {name for name, _ in shown.items() ^ proved.items() if not is_stray(name)}:
+        yield f"site/{name}", f"it is not as in {EVIDENCE}/site"
+    packed = {}
+    try:
+        with tarfile.open(published / ARCHIVE) as archive:
+            for member in archive:
+                if member.isfile() and (content := archive.extractfile(member)):
+                    sha = hashlib.sha256()
+                    while chunk := content.read(2**20):
+                        sha.update(chunk)
+                    packed[member.name.removeprefix(f"{EVIDENCE}/")] = sha.hexdigest()
+    except (OSError, EOFError, tarfile.TarError, zlib.error):
+        yield ARCHIVE, "it cannot be unpacked"
+        return
+    unpacked = _hashes(evidence)
+    if wrong := [n for n in sorted({*packed, CHECKSUMS}) if packed.get(n) != unpacked.get(n)]:
+        yield ARCHIVE, f"its {wrong[0]} is not as in {EVIDENCE}/"
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    files = (p for p in entries_of(folder) if p.is_file() and not p.is_symlink())
+    return (
+        {p.relative_to(folder).as_posix(): sha256_of(p) for p in files} if folder.is_dir() else {}
+    )
+
+
+def without_strays(bundle: Path, copy: Path) -> Path:
+    """The bundle or, if a file manager has left files among its inputs, a copy of those inputs.
+
+    In a mined or imported task such a name may be a test's input, so it counts in the pins.
+    """
+    inputs = [path for path in bundle.iterdir() if path.name not in _RESULTS]
+    below = (each for path in inputs if not is_stray(path.name) for each in entries_of(path))
+    strays = {path for path in below if is_stray(path.relative_to(bundle))}
+    if not strays or not (publication := read_publication(bundle)):
+        return bundle
+    for name in [*_read_checksums(bundle)[0], *publication.links]:
+        strays -= {bundle / name, *(bundle / name).parents} if is_stray(name) else set()
+    left_out = strays | {bundle / name for name in _RESULTS}
+    shutil.copytree(
+        bundle,
+        copy,
+        symlinks=True,
+        ignore=lambda folder, names: [name for name in names if Path(folder, name) in left_out],
+    )
+    return copy
+
+
+def _read_checksums(folder: Path) -> tuple[dict[str, str], list[int]]:
+    """Each file's hash, and the numbers of the lines that cannot be read."""
+    listed, bad_lines = {}, []
+    with suppress(FileNotFoundError), (folder / CHECKSUMS).open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not (match := _LINE.fullmatch(line)):
+                bad_lines.append(number)
+                continue
+            name = match[3]
+            if match[1]:
+                name = re.sub(rb"\\[\\nr]", lambda escape: _ESCAPES[escape[0]], name)
+            listed[os.fsdecode(name)] = match[2].decode()
+    return listed, bad_lines
+
+
+def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    if not (folder / CHECKSUMS).is_file():
+        yield CHECKSUMS, "it is missing"
+        return
+    listed, bad_lines = _read_checksums(folder)
+    yield from ((CHECKSUMS, f"line {number} is no checksum") for number in bad_lines)
+    for path in entries_of(folder):
+        place = path.relative_to(folder).as_posix()
+        if path.is_symlink() or path.is_dir() or place == CHECKSUMS:
+            continue
+        if (expected := listed.pop(place, None)) is None:
+            if not added.fullmatch(place) and not is_stray(place):
+                yield place, f"{CHECKSUMS} does not list it"
+        elif not path.is_file() or sha256_of(path) != expected:
+            yield place, f"it does not match {CHECKSUMS}"
+    yield from ((place, f"{CHECKSUMS} lists it, and it is missing") for place in listed)
+
+
+OBSERVATIONS = ("builds", "grades", "runs", "setups", REVIEWS, REPOSITORY)
+LOCK_COPY = "pins.lock.json"
+
+_LEFTOVER = re.compile(r"(.*/)?\.[^/]+\.[0-9a-f]{8}\.partial|snapshots\.git/objects/tmp_\w+")
+
+
+def check_integrity(folder: Path, findings: Findings, *, in_bundle: bool = False) -> None:
+    """Places are paths from `folder`, the execution's."""
+    _Pass(folder, findings, in_bundle).run()
+
+
+class _Pass:
+    """Each check takes the files that it accounts for out of `_left`."""
+
+    def __init__(self, folder: Path, findings: Findings, in_bundle: bool) -> None:
+        self._folder, self._findings, self._in_bundle = folder, findings, in_bundle
+        self._left: set[str] = set()
+        for path in entries_of(folder):
+            name = path.relative_to(folder).as_posix()
+            if name.startswith(f"{PUBLISHED}/") or (path.is_dir() and not path.is_symlink()):
+                continue
+            if is_stray(name):
+                continue
+            if path.is_symlink() or not path.is_file():
+                findings.differs(name, "it is not a plain file")
+            elif _LEFTOVER.fullmatch(name):
+                findings.unchecked.append(f"{name}, which a killed build left. Nothing reads it.")
+            else:
+                self._left.add(name)
+        self._present = frozenset(self._left)
+        findings.files += len(self._present)
+
+    def run(self) -> None:
+        self._report()
+        self._records()
+        self._logs()
+        self._controls()
+        self._reviews()
+        try:
+            roots = self._runs()
+        except PinbenchError as error:
+            roots = {}
+            self._findings.differs("runs", str(error).partition("\n")[0])
+        names = [name.partition("/")[2] for name in self._take(f"{REPOSITORY}/.+")]
+        for name, what in repository_faults(self._folder / REPOSITORY, names, roots):
+            self._findings.differs(f"{REPOSITORY}/{name}", what)
+        if (published := self._folder / PUBLISHED).is_dir():
+            for name, what in publication_faults(published, published / EVIDENCE):
+                self._findings.differs(f"{PUBLISHED}/{name}", what)
+        if not self._in_bundle and self._take(re.escape(COMPARISON)):
+            self._findings.unchecked.append(f"{COMPARISON}, which `compare` wrote.")
+        for name in self._left:
+            self._findings.differs(name, "no record accounts for it")
+
+    def _report(self) -> None:
+        findings, written = self._findings, (ROWS, SUMMARY, REPORT, LOCK_COPY)
+        seal = read_derivation(self._folder / SEAL, Seal) if SEAL in self._present else None
+        if seal is None:
+            findings.differs(SEAL, "it is missing or damaged, so no page can be held to its hash")
+            self._take(r"site/.+\.html")
+            self._left -= set(written)
+            for name in set(written) - self._present:
+                findings.differs(name, "it is missing")
+            return
+        if other := sorted(seal.release.items() - this_release().items()):
+            findings.other_release = f"by another release ({', '.join(map(' '.join, other))})"
+        for name in {*written, *seal.files}:
+            # A bundle has its labelled site in place of this one.
+            if name in self._present or not (self._in_bundle and name.startswith("site/")):
+                self._hold(name, seal.files.get(name), SEAL)
+
+    def _records(self) -> None:
+        for name in sorted(self._present):
+            path = PurePosixPath("/", name)
+            for kind in (
+                kind for kind, (pattern, _) in STORED.items() if path.match(f"/{pattern}")
+            ):
+                is_json = path.suffix == ".json"
+                if is_json:
+                    self._left.discard(name)
+                if is_json and (damage := damage_of(self._folder / name, kind)):
+                    self._findings.differs(name, damage)
+                elif misfit := misfit_of(self._folder / name, kind):
+                    if name.startswith((*OBSERVATIONS, LOCK_COPY)):
+                        self._findings.differs(name, misfit)
+                    else:
+                        self._findings.differs_in_this_release(name, misfit)
+
+    def _logs(self) -> None:
+        for name in self._take(r"derived/logs/[0-9a-f]{64}\.sha256"):
+            text = (self._folder / name).read_bytes().decode(errors="replace")
+            if re.fullmatch(r"[0-9a-f]{64}\n", text):
+                self._hold(name.replace(".sha256", ".txt"), text.strip(), name)
+            else:
+                self._findings.differs(name, "it is no hash")
+        for name in self._take(SCREENSHOTS):
+            self._hold(name, hash_in(name), "its name")
+        # A bundle's logs may be redacted, and SHA256SUMS covers them.
+        if (bare := self._take(r"derived/logs/[0-9a-f]{64}\.txt")) and not self._in_bundle:
+            self._findings.unchecked.append(f"{count(len(bare), 'log')} with no recorded hash.")
+
+    def _controls(self) -> None:
+        paths = (self._folder / n for n in self._present if n.startswith("derived/controls/"))
+        records = filter(None, (read_derivation(path, ControlRecord) for path in paths))
+        texts = {(record.scenario, digest(record.text)) for record in records}
+        for run in self._readable_runs():
+            texts.add((run.record.scenario, run.record.pins.get("control", "")))
+        for name in self._take(r"controls/[^/]+/[^/]+\.md"):
+            text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
+            if (name.split("/")[1], digest(text)) not in texts:
+                self._findings.differs(name, "no run received this text, and no set-up gave it")
+
+    def _reviews(self) -> None:
+        try:
+            reviews = Reviews(self._folder)
+        except PinbenchError as error:
+            cause = str(error).partition("\n")[0].replace(f"{self._folder}/", "")
+            self._findings.differs(REVIEWS, cause)
+            return
+        numbered = {f"{REVIEWS}/{number}.json" for number in range(1, reviews.count + 1)}
+        self._left |= {name for name in self._present - numbered if name.startswith(f"{REVIEWS}/")}
+
+    def _readable_runs(self) -> list[StoredRun]:
+        runs: list[StoredRun] = []
+        for folder in sorted(self._folder.glob("runs/*/")):
+            try:
+                runs += filter(None, [StoredRun.read(folder)])
+            except PinbenchError as error:
+                cause = str(error).partition("\n")[0].replace(f"{self._folder}/", "")
+                self._findings.differs(f"runs/{folder.name}", cause)
+                self._take(re.escape(f"runs/{folder.name}/") + ".+")
+        return runs
+
+    def _runs(self) -> dict[str, str]:
+        execution = Execution(self._folder)
+        for run in self._readable_runs():
+            record, place = run.record, f"runs/{run.folder.name}"
+            if record.id != run.folder.name or record.key != run_key(Cell.of(record), record.pins):
+                self._findings.differs(f"{place}/run.json", "its id or its key is not its own")
+            for attempt in run.attempts:
+                inside = f"{place}/attempts/{attempt.number}"
+                if attempt.start.build not in execution.builds:
+                    self._findings.differs(f"builds/{attempt.start.build}.json", "it is missing")
+                for name, sha in attempt.end.files.items() if attempt.end else ():
+                    if not is_stray(name):  # It may have come before the step ended.
+                        self._hold(f"{inside}/{name}", sha, "end.json")
+                if attempt.end is None and self._take(re.escape(f"{inside}/") + "[^/]+"):
+                    self._findings.unchecked.append(f"The streams of {inside}, which never ended.")
+        return roots_of(execution)
+
+    def _hold(self, name: str, sha: str | None, source: str) -> None:
+        self._left.discard(name)
+        if name not in self._present:
+            self._findings.differs(name, "it is missing")
+        elif sha256_of(self._folder / name) != sha:
+            self._findings.differs(name, f"it does not match its hash in {source}")
+
+    def _take(self, pattern: str) -> list[str]:
+        taken = sorted(filter(re.compile(pattern, re.DOTALL).fullmatch, self._left))
+        self._left -= set(taken)
+        return taken

@@ -1,0 +1,148 @@
+"""What a publication says of itself.
+
+Checksums, and an archive whose bytes depend on the files alone.
+"""
+
+import gzip
+import os
+import stat
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from pinbench.errors import count
+from pinbench.evidence.exports import FORMATS, label_lines
+from pinbench.report.tables import Table, document, table
+from pinbench.store.records import sha256_of
+from pinbench.store.usage import Part
+
+CHECKSUMS = "SHA256SUMS"
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """Every folder, file and link below, in the order of their bytes. No link is followed."""
+    walked = os.walk(folder)
+    found = [Path(parent, name) for parent, folders, files in walked for name in folders + files]
+    return sorted(found, key=os.fsencode)
+
+
+def links_in(folder: Path) -> dict[str, str]:
+    """Each with its target. `sha256sum` would follow a link, so these are recorded apart."""
+    links = filter(Path.is_symlink, entries_of(folder))
+    return {link.relative_to(folder).as_posix(): os.readlink(link) for link in links}
+
+
+def write_checksums(folder: Path) -> int:
+    """List every file as `sha256sum` would. Gives their number."""
+    lines = []
+    for path in entries_of(folder):
+        if path.is_symlink() or path.is_dir():
+            continue
+        checksum = sha256_of(path)
+        name = os.fsencode(path.relative_to(folder))
+        escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
+        lines.append(b"\\" * (escaped != name) + b"%s  %s\n" % (checksum.encode(), escaped))
+    (folder / CHECKSUMS).write_bytes(b"".join(lines))
+    return len(lines)
+
+
+def write_archive(folder: Path, target: Path) -> None:
+    """A .tar.gz of the folder, with no time, owner or umask in it."""
+    with (
+        target.open("wb") as file,
+        gzip.GzipFile("", "wb", 6, file, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive,
+    ):
+        for path in [folder, *entries_of(folder)]:
+            entry, status = (
+                tarfile.TarInfo(path.relative_to(folder.parent).as_posix()),
+                path.lstat(),
+            )
+            entry.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+            if stat.S_ISREG(status.st_mode):
+                entry.size = status.st_size
+                with path.open("rb") as content:
+                    archive.addfile(entry, content)
+            elif stat.S_ISLNK(status.st_mode):
+                entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
+                archive.addfile(entry)
+            else:
+                entry.type = tarfile.DIRTYPE
+                archive.addfile(entry)
+
+
+MANIFEST = "publication.json"
+
+
+class Publication(Part):
+    """publication.json, at the root of an evidence bundle."""
+
+    format: Literal[1] = 1
+    campaign: str
+    execution: int
+    label: Literal["internal", "reviewable"]
+    reasons: list[str]
+    """Why it is internal."""
+    notice: str | None
+    runs: list[str]
+    """Every run in the bundle, whatever became of it."""
+    superseded: list[str]
+    holdouts: list[str]
+    """The scenarios whose hold-out counts are in the results, and cannot be recomputed."""
+    redacted: list[str]
+    """The execution's test logs in which a secret was replaced."""
+    harmless: list[str]
+    """Fingerprints of texts with a secret's shape that the publisher declared harmless."""
+    links: dict[str, str]
+    """Each symbolic link, which SHA256SUMS cannot list, with its target."""
+
+
+def readme(publication: Publication, *, in_bundle: bool) -> str:
+    return document(_blocks(publication, in_bundle))
+
+
+def _blocks(publication: Publication, in_bundle: bool) -> Iterator[str | None]:
+    name, number = publication.campaign, publication.execution
+    yield f"# {'The evidence of ' * in_bundle}`{name}`, execution {number}"
+    yield from label_lines(publication.label, publication.reasons)
+    yield publication.notice
+    if in_bundle:
+        contents = {
+            "site/index.html": "The results, as pages.",
+            "pins/, scenarios/, arms/, scoring/": "The campaign, its lock and what it pins.",
+            f"outputs/{name}/{number}/": "Records, traces, snapshots, scores and the report.",
+            "patches/RUN/": "Each step's changes, with the harness's own files apart.",
+            MANIFEST: "The label, the runs and what was redacted.",
+        }
+    else:
+        contents = {
+            "site/index.html": "The results, as pages.",
+            **{each.file: each.about for each in FORMATS.values()},
+            "evidence/": "A pinbench workspace with all that the results rest on.",
+            "evidence.tar.gz": "The same, as one file.",
+        }
+    yield table(Table(["Path", "What it holds"], [*contents.items()]))
+    yield "To check every file:\n\n```\nsha256sum --quiet -c SHA256SUMS\n```"
+    if in_bundle:
+        yield (
+            "To recompute every score and page, to read a run, and to write the report again, "
+            "with no key and no agent:\n\n"
+            "```\npinbench verify\npinbench show RUN\npinbench report\n```"
+        )
+    yield "## What is not here"
+    yield "\n".join(f"- {line}" for line in _left_out(publication))
+
+
+def _left_out(publication: Publication) -> Iterator[str]:
+    yield "Installed tools. The lock says how to fetch the same ones."
+    if publication.holdouts:
+        names = ", ".join(f"`{name}`" for name in publication.holdouts)
+        yield f"The hold-out tests of {names}. Their counts cannot be checked from these files."
+    if publication.superseded:
+        runs = count(len(publication.superseded), "superseded run")
+        yield f"The earlier definitions behind {runs}. Such a run's records are here."
+    if publication.execution > 1:
+        yield "The campaign's earlier executions, which no number here uses."
+    if publication.redacted:
+        yield f"Secrets in {count(len(publication.redacted), 'test log')}, which {MANIFEST} lists."

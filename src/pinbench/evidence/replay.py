@@ -1,0 +1,336 @@
+"""The second pass: every derivation made again, in a scratch copy of the observations.
+
+Running the suites again, and telling an unstable test from an edited verdict.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import count
+from pinbench.evidence.findings import Findings, changed_fields
+from pinbench.evidence.integrity import OBSERVATIONS, roots_of
+from pinbench.report.results import ROWS, SUMMARY, Results
+from pinbench.running.context import Context
+from pinbench.running.controls import ControlRecord, control_key, generate
+from pinbench.running.plan import PlannedRun, plan_runs
+from pinbench.scoring.calibration import Calibration, calibrate, place_of, suites_of, tree_of
+from pinbench.scoring.checking import CheckRecord
+from pinbench.scoring.checks.result import CheckResult
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.runners.harbor import is_full
+from pinbench.scoring.scores import Suite, SuiteScore
+from pinbench.scoring.static_quality import QualityRecord
+from pinbench.store.execution import Execution, Reviews, adopt_screenshots, is_stray
+from pinbench.store.records import read_derivation, write_record
+from pinbench.store.runs import StoredRun
+
+# `check` numbers its repetitions from 0 and makes fewer than this, so ours share no key with them.
+_FIRST_RETRY = 1000
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A stored score, and the suite of today that can test it."""
+
+    suite: Suite
+    repeat: int
+    score: SuiteScore
+    key: str
+    """Where it is stored. Another release's scorer has another key for the same suite."""
+
+
+def claims_of(
+    derived: Derived, stored: Execution, rows: Sequence[Mapping[str, Any]]
+) -> Iterator[Claim]:
+    """Those of superseded runs and of `check` too. `derived` is the scratch copy's."""
+    scenarios = derived.context.campaign.scenarios.values()
+    suites = [suite for scenario in scenarios for suite in suites_of(derived, scenario)]
+    paths = sorted(stored.folder.glob("derived/scores/[!.]*.json"))
+    left = {path.stem: score for path in paths if (score := read_derivation(path, SuiteScore))}
+    for repeat in range(_FIRST_RETRY):
+        trees, before = sorted({score.tree for score in left.values()}), len(left)
+        for suite, tree in product(suites, trees):
+            if (key := suite.key_on(tree, repeat)) in left and left[key].tree == tree:
+                yield Claim(suite, repeat, left.pop(key), key)
+        if len(left) == before:
+            break
+    public = {(suite.scenario, suite.spec.name): suite for suite in suites if not suite.is_holdout}
+    for row in rows:
+        for part in [row, *row["steps"]]:
+            for name, tally in (part["suites"] or {}).items():
+                key, renewed = Path(tally["log"]).stem, public.get((row["scenario"], name))
+                if renewed and key in left:
+                    yield Claim(renewed, 0, left.pop(key), key)
+
+
+def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) -> None:
+    """A stored verdict counts as unstable only once a new scoring has given that very verdict.
+
+    The stored score then replaces the new one, so that rows and pages can be compared exactly.
+    """
+    suite, stored = claim.suite, claim.score
+    key = suite.key_on(stored.tree, claim.repeat)
+    first = suite.score(derived, stored.tree, claim.repeat)
+    claimed, found = _parts(stored), _parts(first)
+    doubted = {part for part in claimed | found if claimed.get(part) != found.get(part)}
+    unseen = doubted - _named_anew(suite, stored, first)
+    for retry in range(tries):
+        if unseen:
+            again = _parts(suite.score(derived, stored.tree, _FIRST_RETRY + retry))
+            unseen = {part for part in unseen if again.get(part) != claimed.get(part)}
+    for part in doubted - unseen:
+        what = "a test" if suite.is_holdout else part
+        findings.varying.append(f"{place_of(suite)}: {what} is unstable on {stored.tree[:12]}.")
+    if unseen:
+        sides = ({part: side.get(part) for part in sorted(unseen)} for side in (claimed, found))
+        report = findings.differs if key == claim.key else findings.differs_in_this_release
+        report(
+            f"derived/scores/{claim.key}.json",
+            f"none of {tries + 1} scorings of {place_of(suite)} agrees: {changed_fields(*sides)}",
+        )
+    elif doubted:
+        write_record(derived.context.execution.derivation("scores", key), stored, durable=False)
+
+
+def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> set[str]:
+    """The runs whose `passed`, `total` and `violations` are what the stored scores give.
+
+    That tells a row which a mended scorer counts anew from a row that someone has edited.
+    """
+    records = (
+        read_derivation(p, CheckRecord) for p in stored.folder.glob("derived/checks/[!.]*.json")
+    )
+    checks = {record.result.model_dump_json() for record in records if record}
+    return {r["run"] for r in rows if _tests_follow(r, stored) and _violations_follow(r, checks)}
+
+
+def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
+    tallies = list((row["suites"] or {}).values())
+    for tally in tallies:
+        score = read_derivation(stored.derivation("scores", Path(tally["log"]).stem), SuiteScore)
+        if score is None or tally["passed"] + len(tally["failed"]) != tally["total"]:
+            return False
+        if tally["passed"] > len(score.passed) or not score.passed.isdisjoint(tally["failed"]):
+            return False
+    counts = row["passed"], row["total"]
+    if counts == (0, 0) or row["final_tree"] is None:
+        return bool(row["passed"] == 0)
+    if not tallies:
+        return False  # An outside grader's verdict is an observation, which no release changes.
+    passed, total = (sum(tally[name] for tally in tallies) for name in ("passed", "total"))
+    if row.get("resolved") is None:
+        return counts == (passed, total)
+    resolved = is_full(row["rewards"]) if row.get("rewards") else passed == total
+    return counts == (int(resolved), 1)
+
+
+def _violations_follow(row: Mapping[str, Any], stored_checks: set[str]) -> bool:
+    fields = (each for step in row["steps"] for each in step["checks"].values())
+    listed = list(map(CheckResult.model_validate, fields))
+    are_stored = all(
+        each.model_dump_json() in stored_checks for each in listed if not each.not_counted
+    )
+    return are_stored and bool(row["violations"] == sum(each.violations for each in listed))
+
+
+def _named_anew(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
+    """An id with a time or a random value in it never returns. Declared `tests` leave it out."""
+    if suite.spec.tests is None or suite.is_holdout:
+        return set()
+    once = (stored.verdicts.keys() ^ new.verdicts.keys()) - set(suite.spec.tests)
+    return {f"the test {test!r}" for test in once}
+
+
+def _parts(score: SuiteScore) -> dict[str, object]:
+    verdicts = {f"the test {test!r}": verdict for test, verdict in score.verdicts.items()}
+    return {**verdicts, "the list of faults": score.faults, "the list of flags": score.flags}
+
+
+Work = Iterator[tuple[str, Callable[[], object]]]
+Fields = Mapping[str, Any]
+
+
+def copy_observations(stored: Execution, target: Path) -> Execution:
+    """No derivation goes along. The runs, which only an agent's step writes to, are linked."""
+    target.mkdir(parents=True)
+    for name in OBSERVATIONS:
+        if name == "runs":
+            (target / name).symlink_to(stored.folder / name)
+        elif (stored.folder / name).is_dir():
+            for path in filter(Path.is_file, (stored.folder / name).rglob("*")):
+                if is_stray(path.relative_to(stored.folder)):
+                    continue
+                # File by file, since the folders may be read-only and their copies must not be.
+                copy = target / path.relative_to(stored.folder)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+    return Execution(target)
+
+
+def stored_rows(stored: Execution) -> list[Fields]:
+    """As plain JSON, which any release can read."""
+    return [json.loads(line) for line in (stored.folder / ROWS).read_bytes().splitlines()]
+
+
+class Replay:
+    """The stages are methods, in the order that they run. `bench` is on the scratch copy."""
+
+    results: Results
+
+    def __init__(self, context: Context, stored: Execution, tries: int, findings: Findings) -> None:
+        self.context, self.stored, self.findings = context, stored, findings
+        self.rows = stored_rows(stored)
+        self.summary: Fields = json.loads((stored.folder / SUMMARY).read_bytes())
+        self.tested: set[str] = set()
+        """The keys of the scores that `try_claim` has judged."""
+        self._tries = tries
+        self._drop_later_reviews()
+
+    def scores(self) -> Work:
+        """With the snapshots and the controls, which need no score."""
+        context, derived = self.context, Derived(self.context)
+        for tree, name in roots_of(self.stored).items():
+            yield name, partial(self._rebuild, tree)
+        for name, scenario in context.campaign.scenarios.items():
+            for layers in ((), scenario.reference):
+                tree_of(derived, scenario, layers)
+            arms = context.campaign.arms
+            controls = {arms[arm].spec.generated_from: arm for arm in context.campaign.spec.arms}
+            for harness, arm in controls.items():
+                if harness:
+                    yield f"controls/{name}/{arm}.md", partial(self._control, name, harness, arm)
+        for claim in claims_of(derived, self.stored, self.rows):
+            self.tested.add(claim.key)
+            work = partial(try_claim, derived, claim, self._tries, self.findings)
+            yield f"derived/scores/{claim.key}.json", work
+
+    def counts(self) -> Work:
+        """Each run's checks, outline, quality and row."""
+        derived = Derived(self.context)
+        self._keep_exhausted_tools()
+        calibrations = {
+            name: self._with_holdout_warnings(name, calibrate(derived, scenario))
+            for name, scenario in self.context.campaign.scenarios.items()
+        }
+        self.results = _Results(derived, calibrations, plan_runs(self.context), self)
+        for run in self.results.unscored:
+            yield f"the row of {run.record.id}", partial(self.results.add, run)
+
+    def report(self) -> Summary:
+        if shots := adopt_screenshots(self.stored.folder, self.context.execution.folder):
+            self.findings.unchecked.append(f"{count(shots, 'screenshot')}, beyond the hash.")
+        return self.results.write()
+
+    def as_far_as_known(self, row: Row) -> Row:
+        """A new row, with the stored values of what cannot be had again."""
+        stored = next((each for each in self.rows if each["run"] == row.run), None)
+        if stored is None:
+            return row
+        fields = row.model_dump(mode="json")
+        if stored["holdout"] is not None and row.holdout is None:
+            self.findings.unchecked.append(
+                f"The hold-out counts of {row.scenario}. The stored ones were used. "
+                "If you have those tests, add holdout=DIR."
+            )
+            fields["holdout"] = stored["holdout"]
+            for step, old in zip(fields["steps"], stored["steps"], strict=False):
+                step["holdout"] = old["holdout"]
+        if fields["quality"] and stored["quality"] and not self._covers_other_lines(stored, row):
+            old, new = stored["quality"]["coverage"], fields["quality"]["coverage"]
+            if change := changed_fields(old, new):
+                self.findings.varying.append(f"The coverage of {row.run}: {change}.")
+                fields["quality"]["coverage"] = old
+            flags = [side["flags"].get("quality", "") for side in (stored, fields)]
+            if any("coverage was not measured" in flag for flag in flags):
+                others = {kind: text for kind, text in fields["flags"].items() if kind != "quality"}
+                kept = {kind: others.get(kind, flags[0]) for kind in stored["flags"]}
+                fields["flags"] = kept | others
+        return Row.model_validate(fields)
+
+    def _covers_other_lines(self, stored: Fields, row: Row) -> bool:
+        """Whether another release measured other files, which is no chance variation."""
+        old, new = stored["quality"]["coverage"], row.quality and row.quality.coverage
+        totals = old and old["total"], new and new.total
+        return bool(self.findings.other_release) and totals[0] != totals[1]
+
+    def _drop_later_reviews(self) -> None:
+        """The report is held against the reviews that it had. A reviewer may have gone on."""
+        reviews = Reviews(self.context.execution.folder)
+        cards = {row["run"]: card for row in self.rows if (card := row.get("rubric"))}
+        read = max((card["last_review"] for card in cards.values()), default=0)
+        for number in range(read + 1, reviews.count + 1):
+            reviews.path(number).unlink()
+        if later := sum(each.number > read for run in cards for each in reviews.about(run)):
+            self.findings.unchecked.append(
+                f"{count(later, 'review')} saved after the report. To take them in: doit report"
+            )
+
+    def _keep_exhausted_tools(self) -> None:
+        """Whether a quality tool runs out of time or memory depends on the machine."""
+        for path in self.stored.folder.glob("derived/quality/[!.]*.json"):
+            if (record := read_derivation(path, QualityRecord)) and record.tool_ran_out:
+                copy = self.context.execution.derivation("quality", path.stem)
+                write_record(copy, record, durable=False)
+                self.findings.unchecked.append(f"That {record.not_measured}.")
+
+    def _rebuild(self, tree: str) -> None:
+        with self.context.scratch() as folder:
+            self.context.execution.snapshots.restore(tree, folder)
+
+    def _control(self, scenario: str, harness: str, arm: str) -> None:
+        """The plan goes by the text that the runs received, whatever a set-up gives today."""
+        context, place = self.context, f"controls/{scenario}/{arm}.md"
+        key = control_key(context, scenario, harness)
+        record = read_derivation(self.stored.derivation("controls", key), ControlRecord)
+        if (self.stored.folder / place).is_file():
+            text = (self.stored.folder / place).read_bytes().decode(errors="replace")
+        elif record:
+            text = record.text
+        else:
+            return
+        received = ControlRecord(scenario=scenario, harness=harness, text=text)
+        write_record(context.execution.derivation("controls", key), received, durable=False)
+        if self.stored.dearest_setups().get(harness):
+            self.findings.unchecked.append(f"The making of {place}: that set-up costs money.")
+            return
+        again = partial(generate, context, context.campaign.scenarios[scenario])
+        if (first := again(context.campaign.arms[harness])) == received:
+            return
+        if again(context.campaign.arms[harness]) != first:
+            self.findings.varying.append(f"{place}: each set-up of {harness} gives another text.")
+        else:
+            report = self.findings.differs if record else self.findings.differs_in_this_release
+            report(place, f"the set-up of {harness} gives another text")
+
+    def _with_holdout_warnings(self, name: str, calibration: Calibration) -> Calibration:
+        if calibration.holdout:
+            return calibration
+        held = [w for w in self.summary["warnings"] if w.startswith(f"the hold-out {name}/")]
+        last = [w for w in calibration.warnings if w.startswith(f"scenarios/{name}:")]
+        first = [w for w in calibration.warnings if w not in last]
+        return replace(calibration, warnings=[*first, *held, *last])
+
+
+class _Results(Results):
+    def __init__(
+        self,
+        derived: Derived,
+        calibrations: Mapping[str, Calibration],
+        planned: Sequence[PlannedRun],
+        replay: Replay,
+    ) -> None:
+        self._replay = replay
+        super().__init__(derived, calibrations, planned)
+        # A test's output may vary, so a summary quotes the stored one, which has its own hash.
+        self._logs = replay.stored.folder
+
+    def _row(self, run: StoredRun, derived: Derived) -> Row:
+        return self._replay.as_far_as_known(super()._row(run, derived))

@@ -1,1 +1,0 @@
-"""Runs and scores on Dask workers. The store and the budget stay on the machine that builds."""

@@ -1,0 +1,1 @@
+"""A repository's harness: its inventory, and the arms that test it."""

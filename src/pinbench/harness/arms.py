@@ -1,0 +1,374 @@
+"""The three arms that test a repository's harness.
+
+The control: the harness's text as plain files, of which the agent loads none by itself.
+
+The files that the harness arm lays over each seed, once the user's edits are made.
+"""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pinbench.drafts.draft import File, as_yaml, files_of, replace_folder
+from pinbench.errors import RefusedError, listing
+from pinbench.harness.detect import AGENTS_FOLDER, for_agents
+from pinbench.harness.items import Item
+from pinbench.harness.loading import Habits, Loading, loading_of
+from pinbench.harness.settings import Package, Pinned, settings_of, workable, workable_config
+from pinbench.harness.survey import Survey
+from pinbench.harness.trees import (
+    Layered,
+    file_at,
+    link_to,
+    only_imports,
+    real_path,
+    text_of,
+    under,
+    within,
+)
+from pinbench.running.setup import CONTROL_FILE
+from pinbench.spec.ablation import DOCUMENTS, section_tokens, tokens_in
+from pinbench.spec.agent_text import front_matter
+from pinbench.spec.arm import OPENING, ArmSpec, HarnessPart, named_sections, without_hooks
+from pinbench.spec.folder import is_litter, read_folder
+from pinbench.store.records import digest
+
+_MOVED = "agent-notes"
+
+
+@dataclass
+class Overlay:
+    """The harness arm's files, and each part as it lies in them."""
+
+    files: dict[str, File]
+    loading: Loading
+    """What the agent loads in the arm."""
+    items: list[Item] = field(default_factory=list)
+    taken: set[str] = field(default_factory=set)
+    """The files that leave every seed."""
+    kept: set[str] = field(default_factory=set)
+    """The files and folders that stay in every seed."""
+
+
+def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
+    """`items` are the survey's, with edits."""
+    overlay = Overlay(dict(found.files), found.loading, taken=set(found.paths))
+    for before, item in zip(found.items, items, strict=True):
+        overlay.items.append(_move(overlay, found, before, item) if item.paths else item)
+    for path in {item.file for item in items if item.kind == "section"}:
+        _rewrite_manual(overlay, path)
+    _rewrite_settings(overlay, found)
+    _drop_servers(overlay, found)
+    _follow_edits(overlay, found)
+    return overlay
+
+
+def _move(overlay: Overlay, found: Survey, before: Item, item: Item) -> Item:
+    """Put whole files where the user wants them."""
+    if before.loaded == item.loaded:
+        return item
+    files = {path for place in item.paths for path in under(found.tree, place)}
+    if item.loaded == "product":
+        overlay.taken -= files
+        overlay.kept.update(item.paths)
+    else:
+        overlay.taken |= files
+    if not item.in_arm:
+        for path in files:
+            overlay.files.pop(path, None)
+        return item
+    overlay.files |= {path: found.tree[path] for path in files}
+    return item
+
+
+def _follow_edits(overlay: Overlay, found: Survey) -> None:
+    """Make the arm load what the inventory says, and count what the edits bring in or cut off.
+
+    Leaving out one file or section also cuts off the files that it imports.
+    """
+
+    def load() -> Loading:
+        return loading_of(Layered(overlay.files, found.tree, overlay.taken), found.habits)
+
+    overlay.loading = load()
+    for index, item in enumerate(overlay.items):
+        is_text = item.kind in ("section", "import", "rule", "manual", "document")
+        if is_text and item.loaded == "always" and item.file not in overlay.loading.always:
+            overlay.items[index] = _linked_as_rule(overlay, found, item)
+            overlay.loading = load()
+    loading = overlay.loading
+    reported = {offer.reported_as for offer in loading.offers}
+    sizes = {
+        path: section_tokens(text_of(overlay.files[path]), found.habits.kind, loading.settings)
+        for path in {item.file for item in overlay.items if item.kind == "section"}
+    }
+    for index, item in enumerate(overlay.items):
+        changes: dict[str, Any] = {"loads_as": item.loads_as if item.loads_as in reported else None}
+        if item.kind == "section" and item.loaded == "always":
+            changes["tokens"] = sizes[item.file].get(item.key or "", item.tokens)
+            if not changes["tokens"]:
+                changes["note"] = f"{found.habits.title} cuts the manual before this section."
+        elif item.kind in ("skill", "command", "subagent") and item.imported:
+            changes["imported"] = any(within(offer.file, [item.file]) for offer in loading.offers)
+        elif item.paths and item.loaded != "always":
+            changes["imported"] = item.file in loading.always
+        elif item.paths and item.file in loading.always:
+            changes["tokens"] = tokens_in(loading.always[item.file].text)
+        overlay.items[index] = replace(item, **changes)
+
+
+def _linked_as_rule(overlay: Overlay, found: Survey, item: Item) -> Item:
+    if found.habits.rules is None:
+        return item
+    link, overlay.files[link] = link_to(
+        found.tree, f"{found.habits.rules}/{item.name}.md", item.file
+    )
+    return replace(item, paths=(*item.paths, link)) if item.paths else item
+
+
+def _rewrite_manual(overlay: Overlay, path: str) -> None:
+    """Cut sections out. One that is now on demand moves to a file, and leaves a link behind."""
+    text = text_of(overlay.files[path])
+    sections = named_sections(text)
+    mine = [(n, i) for n, i in enumerate(overlay.items) if i.kind == "section" and i.file == path]
+    if all(item.loaded == "always" for _, item in mine):
+        return
+    for index, item in reversed(mine):
+        section, left = sections[item.key or ""], ""
+        if item.loaded == "on-demand":
+            moved = f"{_MOVED}/{item.name}.md"
+            link = posixpath.relpath(f"/{moved}", f"/{posixpath.dirname(path)}")
+            title = "the introduction" if item.key == OPENING else item.key
+            heading = f"{'#' * section.level} {item.key}\n\n" if section.level else ""
+            left = f"{heading}When it bears on your task, read [{title}]({link}).\n\n"
+            overlay.files[moved] = File(section.text.encode())
+            overlay.items[index] = replace(item, paths=(moved,), listed_tokens=tokens_in(left))
+        if item.loaded != "always":
+            text = text[: section.start] + left + text[section.end :]
+    overlay.files[path] = File(text.encode())
+    # A title's second use is named by its number, which a cut before it changes.
+    now = {section.text: title for title, section in named_sections(text).items()}
+    for index, item in mine:
+        if item.loaded == "always":
+            key = now.get(sections[item.key or ""].text, item.key)
+            overlay.items[index] = replace(item, key=key)
+
+
+def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
+    path = file_at(found.tree, found.habits.hooks)
+    if path is None or path not in overlay.files:
+        return
+    with suppress(ValueError):
+        settings = settings_of(found.tree, found.habits)
+        gone = [item for item in overlay.items if item.file == path and not item.in_arm]
+        hooks = [item.key or "" for item in gone if item.kind == "hook"]
+        kept = json.loads(without_hooks(json.dumps(workable(settings)[0]), hooks))
+        if any(item.kind == "settings" for item in gone):
+            kept = {"hooks": kept.get("hooks", {})}
+        if kept != settings:
+            overlay.files[path] = File(f"{json.dumps(kept, indent=2)}\n".encode())
+    numbers: dict[str, int] = {}
+    for index, item in enumerate(overlay.items):
+        if item.kind == "hook" and item.in_arm:
+            event = re.sub(r"/\d+$", "", item.key or "")
+            numbers[event] = numbers.get(event, 0) + 1
+            overlay.items[index] = replace(item, key=f"{event}/{numbers[event]}")
+
+
+def _drop_servers(overlay: Overlay, found: Survey) -> None:
+    """The arm starts the servers, pinned. The agent must not start them again as they were."""
+    given = found.habits.servers
+    path = file_at(found.tree, given)
+    if path is None or path not in overlay.files:
+        return
+    if given.endswith(".toml"):
+        with suppress(ValueError, RecursionError):
+            overlay.files[path] = File(workable_config(text_of(overlay.files[path])).encode())
+    else:
+        overlay.files.pop(given, None)
+
+
+MANUAL = f"Read {CONTROL_FILE} before you start.\n"
+_NOTES = "project-notes"
+
+
+def control_files(overlay: Overlay) -> dict[str, File]:
+    """Nothing, if the harness has no text."""
+    files = overlay.files
+    loaded = {path: sent.text for path, sent in overlay.loading.always.items() if path in files}
+    skills = [item.file for item in overlay.items if item.kind == "skill" and item.in_arm]
+    places = dict.fromkeys(loaded, CONTROL_FILE)
+    for path, file in files.items():
+        is_text = path.endswith(DOCUMENTS) or within(path, skills)
+        if is_text and path not in places and file.kind != "link" and _says_something(file):
+            places[path] = _free(_plain(path), set(places.values()))
+    if not places:
+        return {}
+    links = {path: real_path(files, path) or "" for path in files if files[path].kind == "link"}
+    renamed = {path: _plain(path) for path in skills} | places
+    renamed |= {link: renamed[real] for link, real in links.items() if real in renamed}
+    renamed = {old: new for old, new in renamed.items() if old != new}
+    names = "|".join(map(re.escape, sorted(renamed, key=len, reverse=True))) or "(?!)"
+    mention = re.compile(rf"(?<![\w.-])(?:{names})(?![\w-])")
+
+    def reworded(text: str) -> str:
+        return mention.sub(lambda match: renamed[match[0]], text)
+
+    plain = {
+        new: File(reworded(text_of(files[old])).encode()) if old.endswith(DOCUMENTS) else files[old]
+        for old, new in places.items()
+        if new != CONTROL_FILE
+    }
+    texts = [text.strip("\n") for text in loaded.values() if not only_imports(text)]
+    listed = (item for item in overlay.items if item.summary and item.loaded == "on-demand")
+    mains = {i.file if i.file in files else f"{i.file}/SKILL.md": i.summary for i in listed}
+    index = [f"- {renamed.get(path, path)}: {summary}" for path, summary in mains.items()]
+    texts = [reworded(text) for text in texts]
+    texts += ["# Further notes", "\n".join(index)] if index else []
+    return plain | {CONTROL_FILE: File("\n\n".join(texts).encode() + b"\n")}
+
+
+def _says_something(file: File) -> bool:
+    """A file that only imports others does not."""
+    text = text_of(file)
+    return not text or not only_imports(text)
+
+
+def _plain(path: str) -> str:
+    """A place where no agent looks."""
+    while folder := AGENTS_FOLDER.search(path):
+        path = (
+            path[: folder.start()] + folder[0].replace(".", f"{_NOTES}/", 1) + path[folder.end() :]
+        )
+    return posixpath.join(posixpath.dirname(path), CONTROL_FILE) if for_agents(path) else path
+
+
+def _free(path: str, taken: set[str]) -> str:
+    stem, ending = posixpath.splitext(path)
+    numbered = (f"{stem}-{n}{ending}" for n in range(2, len(taken) + 4))
+    return next(name for name in (path, *numbered) if name not in taken | {CONTROL_FILE})
+
+
+WITHOUT, WITH, PLAIN = "without-harness", "with-harness", "plain-files"
+Arms = Mapping[str, Mapping[str, File]]
+"""The files of each arm's folder."""
+
+_HEADING = "# Written by `pinbench init` from inventory.yaml.\n"
+
+
+def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Arms:
+    """`pinned` has the package of each MCP server in the arm that has one, by the part's name."""
+    items = [item for item in overlay.items if item.in_arm]
+    skills = [item for item in items if item.loads_as]
+    simple = [item for item in skills if _simple(item, overlay, found.habits)]
+    harness = {
+        "role": "harness",
+        "files": "files" if overlay.files else None,
+        "parts": [part for item in items if (part := _part(item))],
+        "skills": [item.loads_as for item in skills],
+        "owns": _patterns(overlay.files),
+        "rehearsal": {"before": [{"skill": item.loads_as} for item in simple[:1]]},
+        **_servers(found, items, pinned),
+    }
+    arms = {WITHOUT: _folder({"role": "baseline"}, {}), WITH: _folder(harness, overlay.files)}
+    if plain := control_files(overlay):
+        control = {"role": "control", "controls": WITH, "manual": "manual.md", "files": "files"}
+        arms[PLAIN] = _folder(control | {"owns": _patterns(plain)}, plain)
+        arms[PLAIN]["manual.md"] = File(MANUAL.encode())
+    return arms
+
+
+def digests(arms: Arms) -> dict[str, str]:
+    return {name: _digest(files) for name, files in arms.items()}
+
+
+def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Arms:
+    """Those that change. If that would undo an edit made by hand, it is refused."""
+    changing, edited = {}, []
+    for name, wanted in digests(arms).items():
+        folder = workspace / "arms" / name
+        if folder.exists():
+            present = _digest(files_of(read_folder(folder)))
+            if wanted in (present, written.get(name)):
+                continue
+            if present != written.get(name):
+                edited.append(f"arms/{name}/")
+        changing[name] = arms[name]
+    if edited:
+        cure = "Move each away, run this again, and repeat your edits there. Nothing was written."
+        raise RefusedError(listing("These must change, and have edits of yours:", edited, cure))
+    return changing
+
+
+def write_arms(workspace: Path, arms: Arms) -> None:
+    """Replace each folder, whole or not at all."""
+    for name, files in arms.items():
+        replace_folder(workspace / "arms" / name, files, workspace / "arms")
+
+
+def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, File]:
+    text = _HEADING + as_yaml(ArmSpec.model_validate({"format": 1, **fields}))
+    return {"arm.yaml": File(text.encode())} | {f"files/{p}": file for p, file in files.items()}
+
+
+def _part(item: Item) -> HarnessPart | None:
+    """Text that the agent never loads is worth no arm, unless the user gave its file a group."""
+    is_cut_off = item.kind == "section" and not item.tokens
+    if item.kind == "settings" or is_cut_off or (item.kind == "other" and not item.group):
+        return None
+    place: dict[str, Any] = {"paths": _patterns(item.paths)}
+    if not item.paths:
+        place = {item.kind: item.key, "file": None if item.kind == "mcp" else item.file}
+    # An MCP server's tools are there all the time, but do nothing until they are called.
+    loaded = "on-demand" if item.kind == "mcp" else item.loaded
+    return HarnessPart.model_validate(
+        {"name": item.name, "loaded": loaded, "group": item.group, **place}
+    )
+
+
+def _servers(found: Survey, items: list[Item], pinned: Mapping[str, Pinned]) -> dict[str, Any]:
+    servers, kit = {}, dict[str, dict[str, str]]()
+    for item in (item for item in items if item.kind == "mcp"):
+        server = found.servers[item.key or ""]
+        if start := server.start:
+            if server.package:
+                _add(kit, server.package._replace(version=pinned[item.name].version))
+                run = [start.run[0] or pinned[item.name].program, *start.run[1:]]
+                start = start.model_copy(update={"run": run})
+            servers[item.key] = start
+    return {"mcp": servers, "harness": kit or None}
+
+
+def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
+    packages = kit.setdefault(package.registry, {})
+    if packages.setdefault(package.name, package.version) != package.version:
+        raise RefusedError(
+            f"Two MCP servers ask for different versions of {package.name}. "
+            "Give both one `version` in inventory.yaml."
+        )
+
+
+def _simple(skill: Item, overlay: Overlay, habits: Habits) -> bool:
+    """Whether a rehearsal can load it by name: it starts no subagent, other model or command."""
+    paths = (
+        file_at(overlay.files, f"{folder}/{skill.loads_as}/SKILL.md") for folder in habits.skills
+    )
+    file = next((overlay.files[path] for path in paths if path), None)
+    fields, body = front_matter(text_of(file)) if file else ({"context": ""}, "")
+    return fields.keys().isdisjoint({"context", "model", "hooks"}) and "!`" not in body
+
+
+def _patterns(paths: Iterable[str]) -> list[str]:
+    escaped = (re.sub(r"[][#! ]", r"\\\g<0>", path) for path in paths)
+    return ["/" + re.sub(r"\\(?![][#! ])|[\x00-\x1f\udc80-\udcff]", "?", path) for path in escaped]
+
+
+def _digest(files: Mapping[str, File]) -> str:
+    read = {p: f for p, f in files.items() if not any(map(is_litter, p.split("/")))}
+    return digest({p: [f.kind, hashlib.sha256(f.content).hexdigest()] for p, f in read.items()})

@@ -1,0 +1,227 @@
+"""How the files of a harness on the disk differ from those of a commit. It only reads.
+
+Which files of a tree are there for coding agents, and not for the product or its people.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from pinbench.harness.loading import named_by_codex
+from pinbench.harness.trees import (
+    Layered,
+    Tree,
+    is_link,
+    linked,
+    mentioned,
+    real_path,
+    text_of,
+    under,
+)
+from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.folder import ALWAYS_SKIPPED
+
+MANUALS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md")
+
+_FILES = {
+    *(name.lower() for name in MANUALS),
+    *(".mcp.json", ".cursorrules", ".cursorignore", ".windsurfrules", ".clinerules", ".roorules"),
+    *(".aider.conf.yml", ".goosehints", "opencode.json", "opencode.jsonc"),
+}
+# A page of a product's documentation may well be called agent.md, agents.md or claude.md.
+_UPPER_CASE = {*MANUALS, "GEMINI.md", "AGENT.md", "QWEN.md"}
+AGENTS_FOLDER = re.compile(
+    r"(?:^|/)(?:\.(?:claude|codex|agents|cursor|windsurf|gemini|clinerules|roo|kiro|junie|amazonq"
+    r"|opencode|augment)|\.github/(?:instructions|prompts|agents|chatmodes|skills"
+    r"|copilot-instructions\.md)|\.vscode/mcp\.json)(?:/|$)"
+)
+_SAMPLES = re.compile(
+    r"(?:^|/)(?:_*fixtures?_*|testdata|test[-_]data|_*snapshots_*|templates?|node_modules|vendor"
+    r"|third[-_]party)/"
+)
+_FOR_PEOPLE = re.compile(
+    r"(?:^|/)(?:readme|contributing|licen[cs]e|changelog|changes|history|security|code_of_conduct"
+    r"|notice|requirements[^/]*|cmakelists)(?:\.\w+)?$|^\.github/",
+    re.IGNORECASE,
+)
+_SITES = re.compile(r"conf\.py|(?:docusaurus|astro|next)\.config\.\w+|book\.toml|_config\.yml")
+_MAY_MENTION = (*DOCUMENTS, ".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".sh", ".toml", ".cfg")
+_SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts")
+SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "hooks.json", "config.toml")
+
+
+def harness_paths(tree: Tree) -> set[str]:
+    """The harness: agents' own files, what only they lead to, and symbolic links to those."""
+    tree = Layered({}, tree)
+    own = {path for path in tree if for_agents(path) and not shipped(tree, path)}
+    sites = _sites(tree)
+
+    @cache
+    def onward(path: str) -> list[str]:
+        return [p for p in leads_to(tree, path) if p in own or not _the_products(tree, p, sites)]
+
+    shared = _mentioned(tree, own, _reached(own, onward) - own)
+    found = _reached(own, lambda path: (p for p in onward(path) if p not in shared))
+    return found | _links_into(tree, found)
+
+
+def for_agents(path: str) -> bool:
+    """Whether some agent looks for a file of this name and place."""
+    name = posixpath.basename(path)
+    if name in _UPPER_CASE or AGENTS_FOLDER.search(path):
+        return True
+    return name.lower() in _FILES and (name == path or not name.endswith(".md"))
+
+
+def shipped(tree: Tree, path: str) -> bool:
+    """Whether an agents' file is the product's: a sample, or a folder inside a package."""
+    folder = AGENTS_FOLDER.search(path)
+    above = path[: folder.start()] if folder else posixpath.dirname(path)
+    if _SAMPLES.search(f"{above}/"):
+        return True
+    if not folder or not above:
+        return False
+    if any(f"{parent}/__init__.py" in tree for parent in _ancestors(path)):
+        return True
+    manifest = text_of(tree[f"{above}/package.json"]) if f"{above}/package.json" in tree else ""
+    name = re.escape(folder[0].strip("/"))
+    return bool(re.search(rf'"files"\s*:\s*\[[^\]]*"(?:\./)?{name}', manifest))
+
+
+def leads_to(tree: Tree, path: str) -> list[str]:
+    """A link's target, a document's imports and links, or the files that settings name."""
+    if is_link(tree, path):
+        target = real_path(tree, path)
+        return under(tree, target) if target else []
+    if posixpath.basename(path) in SETTINGS_FILES:
+        named = named_by_codex(tree) if path == ".codex/config.toml" else []
+        return [*scripts_in(tree, text_of(tree[path])), *named]
+    if not path.endswith(DOCUMENTS):
+        return []
+    found = [target for target in mentioned(tree, path) if target.endswith(DOCUMENTS)]
+    for files in (under(tree, target) for target in linked(tree, path)):
+        if all(file.endswith(DOCUMENTS) for file in files):
+            found += files
+    return found
+
+
+def scripts_in(tree: Tree, command: str) -> list[str]:
+    """The tree's scripts that a command names, from the root or from a variable for the root."""
+    words = re.findall(r"[\w./-]+", re.sub(r"\$\{?\w+\}?[\\\"']*/", " ", command))
+    paths = (posixpath.normpath(word) for word in words)
+    return [
+        p for p in paths if p in tree and (p.endswith(_SCRIPTS) or tree[p].kind == "executable")
+    ]
+
+
+def _reached(start: Iterable[str], onward: Callable[[str], Iterable[str]]) -> set[str]:
+    found, waiting = set(start), list(start)
+    while waiting:
+        new = set(onward(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _mentioned(tree: Tree, own: set[str], near: set[str]) -> set[str]:
+    """Those of the files near the harness that the product or its people name too."""
+    doubtful = set(near)
+    # Workflows that start an agent name its documents, and that does not make them the product's.
+    readers = [p for p in tree if p not in own and p not in doubtful and _may_mention(p)]
+    while readers and doubtful:
+        reader = readers.pop()
+        content = tree[reader].content
+        used = {path for path in doubtful if _mentions(reader, content, path)}
+        doubtful -= used
+        readers += used
+    return near - doubtful
+
+
+def _the_products(tree: Tree, path: str, sites: tuple[str, ...]) -> bool:
+    if _FOR_PEOPLE.search(path) or path.startswith(sites):
+        return True
+    package = f"{posixpath.dirname(path)}/__init__.py" in tree
+    source = path.endswith(_SCRIPTS) and bool(re.search(r"(?:^|/)(?:src|lib|dist|tests?)/", path))
+    return package or source or shipped(tree, path)
+
+
+def _sites(tree: Tree) -> tuple[str, ...]:
+    """The folders that are published as documentation, whether or not a page is mentioned."""
+    folders = set()
+    for folder, name in map(posixpath.split, tree):
+        if name in ("mkdocs.yml", "mkdocs.yaml", "zensical.toml"):
+            folders.add(posixpath.join(folder, "docs/"))
+        elif folder and _SITES.fullmatch(name):
+            folders.add(f"{folder}/")
+    return tuple(folders)
+
+
+def _may_mention(path: str) -> bool:
+    if path.startswith(".github/"):
+        return False
+    return "/" not in path or path.endswith((*_MAY_MENTION, "package.json", "Makefile"))
+
+
+def _mentions(reader: str, content: bytes, path: str) -> bool:
+    if posixpath.basename(path).encode(errors="replace") not in content:
+        return False
+    relative = posixpath.relpath(f"/{path}", f"/{posixpath.dirname(reader)}")
+    text = content.decode(errors="replace")
+    # The name comes first in each pattern, so that the search can skip to it.
+    whole, near = re.escape(path), re.escape(relative)
+    return bool(
+        re.search(rf"{whole}(?<![\w-]{whole})", text)
+        or re.search(rf"{near}(?:(?<![\w/-]{near})|(?<=[^.]\./{near}))", text)
+    )
+
+
+def _links_into(tree: Tree, found: set[str]) -> set[str]:
+    """The other symbolic links that would be left pointing at nothing."""
+    links = [path for path in tree if found and path not in found and is_link(tree, path)]
+    targets = {link: under(tree, real_path(tree, link) or link) for link in links}
+    return {link for link, files in targets.items() if files and found.issuperset(files)}
+
+
+def _ancestors(path: str) -> list[str]:
+    names = path.split("/")
+    return ["/".join(names[:depth]) for depth in range(1, len(names))]
+
+
+_FOLDERS = (".claude", ".codex", ".agents")
+_NO_HARNESS = {*ALWAYS_SKIPPED, "worktrees", "node_modules"}
+
+
+def differing(root: Path, tree: Tree, harness: set[str]) -> list[str]:
+    """The harness's files that were changed or removed on the disk, or are there alone."""
+    changed = {path for path in harness if not _same(root / path, tree, path)}
+    return sorted(changed | {path for path in _on_disk(root, tree) if path not in tree})
+
+
+def _same(place: Path, tree: Tree, path: str) -> bool:
+    content, kind = tree[path]
+    try:
+        if place.is_symlink():
+            return kind == "link" and os.readlink(os.fsencode(place)) == content
+        if kind == "empty-folder" or not place.is_file():
+            return kind == "empty-folder"
+        # A checkout may convert line ends.
+        return place.read_bytes().replace(b"\r\n", b"\n") == content.replace(b"\r\n", b"\n")
+    except OSError:
+        return False
+
+
+def _on_disk(root: Path, tree: Tree) -> Iterator[str]:
+    for folder in {posixpath.dirname(path) for path in tree}:
+        names = (*MANUALS, ".mcp.json")
+        try:
+            yield from (posixpath.join(folder, n) for n in os.listdir(root / folder) if n in names)
+        except OSError:
+            continue
+    for top in (root / name for name in _FOLDERS if not (root / name).is_symlink()):
+        for place, folders, files in os.walk(top):
+            folders[:] = [name for name in folders if name not in _NO_HARNESS]
+            found = (Path(place, name) for name in files if name not in _NO_HARNESS)
+            yield from (path.relative_to(root).as_posix() for path in found)

@@ -1,0 +1,286 @@
+"""Taking stock of a harness: its inventory and its arms, written into a workspace.
+
+What `init` tells of a harness, as JSON and in words.
+"""
+
+import json
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from pinbench.errors import PinbenchError, RefusedError, count
+from pinbench.harness import settings
+from pinbench.harness.arms import (
+    PLAIN,
+    WITH,
+    WITHOUT,
+    Overlay,
+    arms_of,
+    arms_to_write,
+    digests,
+    overlay_of,
+    write_arms,
+)
+from pinbench.harness.inventory_file import (
+    INVENTORY,
+    LEDGER,
+    InitState,
+    Inventory,
+    InventoryPart,
+    entry_of,
+    inventory_text,
+    read_document,
+    read_ledger,
+    with_edits,
+)
+from pinbench.harness.items import Item, Loaded, Pricing
+from pinbench.harness.loading import Habits
+from pinbench.harness.prescribed import unavailable_tools
+from pinbench.harness.settings import programs_for_hooks
+from pinbench.harness.stale import Stale, stale_references
+from pinbench.harness.survey import Survey, survey
+from pinbench.harness.trees import Tree, file_at, text_of, within
+from pinbench.running.setup import matcher
+from pinbench.spec.ablation import DOCUMENTS
+from pinbench.store.records import write_atomically, write_record
+
+_TITLES: dict[Loaded, str] = {
+    "always": "Always loaded",
+    "on-demand": "On demand",
+    "product": "Part of the product",
+    "left-out": "Left out",
+}
+_ARMS = {
+    WITHOUT: "the seed alone",
+    WITH: "the harness, at this one revision on every task",
+    PLAIN: "its text as plain files, and one line that points to them",
+}
+_MOST_SHOWN = 12
+
+
+class InitResult(BaseModel):
+    """All that one `init` found and wrote."""
+
+    repository: str
+    revision: str
+    agent: str
+    model: str
+    currency: str
+    assumptions: str
+    tokens_always: int
+    """What every request of the harness arm carries of the harness."""
+    price: float | None
+    """What those cost in a run."""
+    parts: dict[str, InventoryPart]
+    stale: list[Stale]
+    notes: list[str]
+    arms: list[str]
+    scenarios: list[str] = Field(default_factory=list)
+    next_steps: list[str] = Field(default_factory=list)
+
+    @property
+    def heading(self) -> str:
+        price = "" if self.price is None else f", about {self.price:.3f} {self.currency} a run"
+        return (
+            f"The harness of {self.repository} at {self.revision[:9]}, as {self.agent} loads it: "
+            f"{self.tokens_always:,} tokens in every request{price}."
+        )
+
+    def findings(self) -> Iterator[str]:
+        if self.stale:
+            yield f"It names {count(len(self.stale), 'thing')} that the repository lacks:"
+            yield from (f"  {stale}" for stale in self.stale)
+        else:
+            yield "The repository has every path and script that it names."
+        yield from self.notes
+
+    def in_words(self) -> Iterator[str]:
+        yield self.heading
+        by_loading = defaultdict(list)
+        for name, entry in self.parts.items():
+            by_loading[entry.loaded].append((name, entry))
+        width = min(48, max(map(len, self.parts), default=0))
+        for loaded, title in _TITLES.items():
+            parts = sorted(by_loading[loaded], key=lambda part: -(part[1].tokens or 0))
+            # A reason for leaving something out is never cut from the list.
+            shown = parts if loaded == "left-out" else parts[:_MOST_SHOWN]
+            yield from ["", f"{title}:"] if parts else ()
+            yield from (f"  {name:<{width}}  {_figures(entry)}".rstrip() for name, entry in shown)
+            if more := len(parts) - len(shown):
+                yield f"  and {more} more, in {INVENTORY}"
+        yield from ["", *textwrap.wrap(self.assumptions, 100, break_on_hyphens=False), ""]
+        yield from self.findings()
+        yield from ["", "Arms:", *(f"  {arm:<16} {_ARMS[arm]}" for arm in self.arms)]
+
+
+def _figures(entry: InventoryPart) -> str:
+    if entry.tokens is None or entry.loaded == "left-out" or (entry.note and not entry.tokens):
+        return entry.note or ""
+    figures = f"{entry.tokens:>7,} tokens"
+    if entry.price is not None and (entry.loaded != "product" or entry.price):
+        figures += f"  {entry.price:.4f}"
+    if entry.price_if_read is not None:
+        figures += f", and {entry.price_if_read:.4f} if read"
+    return figures
+
+
+MOST_PARTS = 600
+"""More would not fit in a YAML file that can be read back."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The commit that the harness is taken from."""
+
+    repository: str
+    commit: str
+    tree: Tree
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Stock:
+    """What was written."""
+
+    account: InitResult
+    ledger: InitState
+    files: Tree
+    """Those of the harness arm."""
+    toolchain: dict[str, str]
+    """What the hooks need."""
+
+
+def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pricing) -> Stock:
+    """Write inventory.yaml and the arms. A refusal comes before anything is written."""
+    old, document = read_ledger(workspace), read_document(workspace)
+    also = document.value.also if document else []
+    for pattern in document["also"] if document else ():
+        if not any(map(matcher([pattern.value.removeprefix("!")]), revision.tree)):
+            pattern.complain("names no file of the commit. Mend it, or remove it.")
+    chosen = document.value.parts if document else {}
+    without_settings = any(
+        entry.kind == "settings" and name in chosen and chosen[name].loaded == "left-out"
+        for name, entry in old.found.items()
+    )
+    found = survey(revision.tree, habits, also, with_settings=not without_settings)
+    _refuse_unfit(found, revision)
+    notes, packages = [*revision.notes, *found.notes], dict(old.packages)
+    found = replace(found, items=[_pinned(item, found, packages) for item in found.items])
+    items = with_edits(found.items, document, old, notes)
+    items = [_pinned(item, found, packages, wanted=True) for item in items]
+    overlay = overlay_of(found, items)
+    pinned = {i.name: settings.Pinned(*packages[key]) for i in items if (key := _request(i, found))}
+    arms = arms_of(found, overlay, pinned)
+    changing = arms_to_write(workspace, arms, old.arms)
+
+    # The arm may number a hook otherwise than the repository, which the inventory describes.
+    told = [replace(item, key=was.key) for was, item in zip(items, overlay.items, strict=True)]
+    always = sum(item.always_tokens for item in told)
+    account = InitResult(
+        repository=revision.repository,
+        revision=revision.commit,
+        agent=habits.title,
+        model=pricing.model,
+        currency=pricing.budget.currency,
+        assumptions=pricing.assumptions,
+        tokens_always=always,
+        price=pricing.carried(always),
+        parts={item.name: entry_of(item, pricing) for item in told},
+        stale=stale_references(found.files, revision.tree),
+        notes=notes + _remarks(found, overlay, has_control=PLAIN in arms),
+        arms=list(arms),
+    )
+    inventory = Inventory(format=1, also=also, parts=account.parts)
+    ledger = InitState(
+        written=inventory,
+        found={item.name: entry_of(item, pricing) for item in found.items},
+        arms=digests(arms),
+        packages=packages,
+        taken=sorted(overlay.taken),
+        kept=sorted(overlay.kept),
+        revision=revision.commit,
+        campaign=old.campaign,
+    )
+    is_same = ledger.model_copy(update={"finished": True, "revision": old.revision}) == old
+    if is_same or not (workspace / "scenarios").exists():
+        ledger = ledger.model_copy(update={"finished": True})
+    write_arms(workspace, changing)
+    text = inventory_text(inventory, [account.heading, account.assumptions], account.findings())
+    write_atomically(workspace / INVENTORY, text.encode())
+    write_record(workspace / LEDGER, ledger)
+    return Stock(account, ledger, overlay.files, _toolchain(found, overlay))
+
+
+def _refuse_unfit(found: Survey, revision: Revision) -> None:
+    where = f"{revision.repository} at {revision.commit[:9]}"
+    if not found.files:
+        raise RefusedError(
+            "\n".join(
+                [
+                    f"{where} has no harness: no CLAUDE.md, AGENTS.md, .claude/ or the like.",
+                    *revision.notes,
+                    "Commit yours, or name a commit that has it with --revision.",
+                ]
+            )
+        )
+    if len(found.items) > MOST_PARTS:
+        raise RefusedError(
+            f"The harness of {where} has {len(found.items):,} parts, and an inventory holds "
+            f"{MOST_PARTS}. Write its arms by hand: see docs/arms.md."
+        )
+
+
+def _request(item: Item, found: Survey) -> str | None:
+    package = found.servers[item.key or ""].package if item.kind == "mcp" else None
+    return f"{package.registry}:{package.name}@{item.version}" if package and item.in_arm else None
+
+
+def _pinned(
+    item: Item, found: Survey, packages: dict[str, tuple[str, str]], *, wanted: bool = False
+) -> Item:
+    """With an exact version. What was resolved once stays, or each `init` might change the arm."""
+    request = _request(item, found)
+    if request is None or (package := found.servers[item.key or ""].package) is None:
+        return item
+    if request not in packages:
+        try:
+            packages[request] = settings.resolve(package._replace(version=item.version or "latest"))
+        except PinbenchError as error:
+            if wanted:
+                raise RefusedError(f"{INVENTORY}: {item.name} cannot be pinned. {error}") from None
+            note = f"It cannot be pinned. {str(error)[:200]}"
+            return replace(item, loaded="left-out", others=("always",), note=note)
+    exact = replace(item, version=packages[request][0])
+    packages[_request(exact, found) or request] = packages[request]
+    return exact
+
+
+def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]:
+    title, remarks = found.habits.title, []
+    unread = [item for item in overlay.items if item.kind == "other" and item.in_arm]
+    if not overlay.loading.manuals:
+        remarks.append(f"{title} finds no manual at the root.")
+    places = (item.file for item in unread if not within(item.file, found.habits.skills))
+    offered = [offer.file for offer in overlay.loading.offers]
+    strays = [p for p in places if not any(within(path, [p]) for path in offered)]
+    if skills := sum(bool(re.match(r"\.\w+/skills/", place)) for place in strays):
+        folder = found.habits.skills[0]
+        remarks.append(f"{title} does not see {skills} of the skills: they are not in {folder}/.")
+    texts = (text_of(file) for path, file in overlay.files.items() if path.endswith(DOCUMENTS))
+    if tools := sorted({tool for text in texts for tool in unavailable_tools(text)}):
+        remarks.append(f"It prescribes what works in no arm's sandbox: {', '.join(tools)}.")
+    if not has_control:
+        remarks.append("The harness has no text, so there is no control with plain files.")
+    return remarks
+
+
+def _toolchain(found: Survey, overlay: Overlay) -> dict[str, str]:
+    path = file_at(found.tree, found.habits.hooks)
+    if path is None or not any(item.kind == "hook" and item.in_arm for item in overlay.items):
+        return {}
+    return programs_for_hooks(found.tree, json.loads(text_of(overlay.files[path])))

@@ -1,0 +1,262 @@
+"""Carrying the user's edits from one inventory to the next, and writing it.
+
+What `init` last wrote. It tells the user's edits from the harness's own changes.
+
+inventory.yaml: each part of the harness, and what the user wants done with it.
+"""
+
+import textwrap
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from pinbench.errors import RefusedError
+from pinbench.harness.detect import for_agents, harness_paths, shipped
+from pinbench.harness.items import Item, Kind, Loaded, Pricing
+from pinbench.harness.trees import Tree, within
+from pinbench.spec.fields import Name, Pattern, Strict
+from pinbench.spec.folder import printable
+from pinbench.spec.kit import Version
+from pinbench.spec.problems import Located, Problems, shown, suggest
+from pinbench.spec.workspace_files import WorkspaceFiles
+from pinbench.store.records import Record, read_derivation
+
+INVENTORY = "inventory.yaml"
+EDITABLE = ("loaded", "group", "version")
+
+
+class InventoryPart(Strict):
+    """One part. Only `loaded`, `group` and `version` are the user's."""
+
+    loaded: Loaded
+    group: Name | None = None
+    version: Version | None = None
+    kind: Kind | None = None
+    where: str | None = None
+    tokens: int | None = None
+    tokens_always: int | None = None
+    price: float | None = None
+    price_if_read: float | None = None
+    note: str | None = None
+
+
+class Inventory(Strict):
+    """The whole file."""
+
+    format: Literal[1]
+    also: list[Pattern] = Field(default_factory=list)
+    """Patterns of further files that are harness."""
+    parts: dict[Name, InventoryPart]
+
+
+def read_document(workspace: Path) -> Located | None:
+    """The file with the line of each value, if there is one. Mistakes are refused."""
+    home = WorkspaceFiles(workspace.resolve(), "", Problems())
+    if not home.has(INVENTORY):
+        return None
+    document = home.document(INVENTORY, Inventory)
+    home.problems.refuse_if_any("The inventory")
+    return document
+
+
+def read_inventory(workspace: Path) -> Inventory | None:
+    document = read_document(workspace)
+    return document.value if document else None
+
+
+LEDGER = ".inventory.json"
+
+
+class InitState(Record):
+    """DIR/.inventory.json."""
+
+    written: Inventory | None = None
+    found: dict[str, InventoryPart] = Field(default_factory=dict)
+    """Each part as it would be with no edit."""
+    arms: dict[str, str] = Field(default_factory=dict)
+    """The digest of each arm's folder."""
+    packages: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """The version and the program that each request for an MCP server resolved to."""
+    taken: list[str] = Field(default_factory=list)
+    kept: list[str] = Field(default_factory=list)
+    """The files and folders that leave every seed, and those that stay in every seed."""
+    revision: str | None = None
+    """The commit that the arms are from."""
+    campaign: str | None = None
+    """The digest of the campaign's text."""
+    finished: bool = False
+    """Whether the seeds and the campaign have followed too."""
+
+
+def read_ledger(workspace: Path) -> InitState:
+    return read_derivation(workspace / LEDGER, InitState) or InitState()
+
+
+class Seeding:
+    """What leaves a seed: `harness_paths`, with what a workspace's inventory says on top."""
+
+    def __init__(self, workspace: Path) -> None:
+        ledger = read_ledger(workspace)
+        self._taken, self._kept = set(ledger.taken), ledger.kept
+
+    def harness_paths(self, tree: Tree) -> set[str]:
+        found = {path for path in harness_paths(tree) if not within(path, self._kept)}
+        return found | {path for path in self._taken if path in tree}
+
+    def exceptions(self, tree: Tree) -> list[list[str]]:
+        """The files on which the inventory may have a say: those taken, and those kept."""
+        present = (path for path in self._taken if path in tree)
+        taken = sorted(path for path in present if not for_agents(path) or shipped(tree, path))
+        kept = sorted(path for path in tree if within(path, self._kept)) if self._kept else []
+        return [taken, kept] if taken or kept else []
+
+
+def refuse_unapplied(workspace: Path, arms: Collection[str]) -> None:
+    """A build must not spend on arms or seeds that the inventory no longer describes."""
+    if not (workspace / INVENTORY).exists():
+        return
+    ledger = read_ledger(workspace)
+    if ledger.arms.keys().isdisjoint(arms):
+        return
+    cure = "Run your `pinbench init ... --from-repo` command again, with no `--tasks 0`."
+    if read_inventory(workspace) != ledger.written:
+        raise RefusedError(f"{INVENTORY} has edits that the arms and seeds lack.\n{cure}")
+    if not ledger.finished:
+        raise RefusedError(f"The seeds have not followed {INVENTORY} yet.\n{cure}")
+
+
+_HOW = """\
+You may change a part's `loaded` and `group`, an MCP server's `version`, and `also`. Then run the
+same `pinbench init` again. It keeps those edits, but no comment of yours.
+  always     the harness arm has it in every request
+  on-demand  the harness arm has it, and the agent may read it
+  product    it stays in the seed, so every arm has it as that commit had it
+  left-out   no arm has it
+Parts of one group are tested together when the budget cannot test each.
+`also` takes patterns of further files that are harness, such as [wiki/agents/]."""
+
+
+def entry_of(item: Item, pricing: Pricing) -> InventoryPart:
+    has_text = item.kind not in ("hook", "mcp", "settings") or item.tokens > 0
+    may_be_read = has_text and item.loaded == "on-demand"
+    return InventoryPart(
+        loaded=item.loaded,
+        group=item.group,
+        version=item.version,
+        kind=item.kind,
+        where=_where(item),
+        tokens=item.tokens if has_text else None,
+        tokens_always=item.always_tokens if may_be_read or item.imported else None,
+        price=pricing.carried(item.always_tokens) if has_text else None,
+        price_if_read=pricing.if_read(item.tokens) if may_be_read else None,
+        note=item.note and _tidy(item.note),
+    )
+
+
+def with_edits(
+    items: Sequence[Item], document: Located | None, ledger: InitState, notes: list[str]
+) -> list[Item]:
+    """The parts as the user wants them. An edit that could have no effect is refused."""
+    if document is None:
+        return list(items)
+    parts, by_name = document["parts"], {item.name: item for item in items}
+    before = ledger.written.parts if ledger.written else {}
+    for name in (name for name in before if name in by_name and name not in parts.value):
+        parts.complain(
+            f"{shown(name)} is missing. To do without it, write `{name}: {{loaded: left-out}}` "
+            f"here. To start afresh, delete {INVENTORY}."
+        )
+    for name, entry in parts.value.items():
+        item = by_name.get(name)
+        found = ledger.found.get(name, item)
+        if found is None:
+            parts[name].complain(f"there is no such part. {suggest(name, by_name)}")
+            continue
+        edits = {k: getattr(entry, k) for k in EDITABLE if getattr(entry, k) != getattr(found, k)}
+        if entry.version is None:
+            edits.pop("version", None)
+        _check_figures(parts[name], before.get(name))
+        if item is None and edits:
+            notes.append(f"Your edit of {name} is dropped: the harness has no such part any more.")
+        elif item:
+            new = [k for k in edits if name not in before or edits[k] != getattr(before[name], k)]
+            by_name[name] = _edited(item, edits, new, parts[name])
+            if edits and isinstance(found, InventoryPart) and (now := _moved(item, found)):
+                notes.append(f"Your edit of {name} now applies to {now}. Check that it should.")
+    _check_groups(by_name, parts)
+    document.problems.refuse_if_any("The inventory")
+    return list(by_name.values())
+
+
+def inventory_text(inventory: Inventory, heading: Iterable[str], closing: Iterable[str]) -> str:
+    fields = inventory.model_dump(mode="json", exclude_none=True)
+    parts = fields.pop("parts")
+    above = [line for text in heading for line in textwrap.wrap(text, 98, break_on_hyphens=False)]
+    lines = [*_comment([*above, "", *_HOW.splitlines()]), _dump(fields).rstrip(), "parts:"]
+    lines += [textwrap.indent(_dump({name: entry}), "  ") for name, entry in parts.items()]
+    return "\n".join([*lines, *_comment(closing)]).rstrip() + "\n"
+
+
+def _edited(item: Item, edits: dict[str, Any], new: list[str], place: Located) -> Item:
+    choices = (item.loaded, *item.others)
+    if edits.get("loaded", item.loaded) not in choices:
+        why = f" {item.note}" if item.note and not item.others else ""
+        place["loaded"].complain(f"this {item.kind} can only be {' or '.join(choices)}.{why}")
+        return item
+    edited = replace(item, **edits)
+    if "version" in new and not (item.version and edited.version and edited.in_arm):
+        place["version"].complain("goes with a package's MCP server in the arm. Put it back.")
+    if "group" in new and edited.group and (item.kind == "settings" or not edited.in_arm):
+        place["group"].complain("is for parts that the harness arm can do without. Remove it.")
+    return edited
+
+
+def _where(item: Item) -> str:
+    return _tidy(f"{item.file}: {item.key}" if item.key else item.file)
+
+
+def _moved(item: Item, found: InventoryPart) -> str | None:
+    """What a name stands for now, if that has changed. A hook is known only by its number."""
+    if item.kind == "hook" and _tidy(item.note or "") != found.note:
+        return f"{_where(item)} ({item.note})"
+    return _where(item) if _where(item) != found.where else None
+
+
+def _check_figures(place: Located, written: InventoryPart | None) -> None:
+    for key in InventoryPart.model_fields if written else ():
+        if key not in EDITABLE and place[key].given and place[key].value != getattr(written, key):
+            place[key].complain("is worked out, so a change would do nothing. Remove the line.")
+
+
+def _check_groups(items: Mapping[str, Item], parts: Located) -> None:
+    for item in items.values():
+        if (namesake := items.get(item.group or "")) and namesake.group != item.group:
+            parts[item.name]["group"].complain("is the name of a part outside it. Choose another.")
+
+
+def _tidy(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _comment(lines: Iterable[str]) -> list[str]:
+    return [f"# {printable(line)}".rstrip() for line in lines]
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+def _dump(fields: Mapping[str, Any]) -> str:
+    # YAML would write a small price as 1.0e-05.
+    def plainly(dumper: yaml.SafeDumper, value: float) -> yaml.ScalarNode:
+        digits = f"{value:.5f}".rstrip("0")
+        return dumper.represent_scalar(
+            "tag:yaml.org,2002:float", digits + "0" * (digits[-1] == ".")
+        )
+
+    _Dumper.add_representer(float, plainly)
+    return yaml.dump(dict(fields), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)

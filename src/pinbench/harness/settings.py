@@ -1,0 +1,348 @@
+"""A project's MCP servers: each is pinned as a package, or left out with the reason.
+
+A project's hooks and settings, and what they need to work in a sandbox.
+"""
+
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from pydantic import ValidationError
+
+from pinbench import places
+from pinbench.errors import PinbenchError, RefusedError
+from pinbench.harness.detect import scripts_in
+from pinbench.harness.items import Item, Loaded
+from pinbench.harness.loading import Habits
+from pinbench.harness.trees import Tree, file_at, text_of
+from pinbench.spec.arm import McpServer, named_hooks
+from pinbench.spec.fields import NAME_PATTERN
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.text import as_toml, json_object
+
+_PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
+"""conda-forge's names for programs that hooks often run and the toolchain lacks."""
+_OUTSIDE = re.compile(r"(?<![\w/.])(?:~|\$HOME|\$\{HOME\}|/Users|/home|/opt/homebrew)/[^\s\"']*")
+_ELSEWHERE = re.compile(
+    r"(?:^|[;&|(]\s*)(curl|wget|gh|uvx|docker|osascript|afplay|notify-send|terminal-notifier"
+    r"|powershell|pwsh|npx (?:-y|--yes)|pnpm dlx)\s"
+)
+_SCRIPT = re.compile(
+    r"(?:\$\{?CLAUDE_PROJECT_DIR\}?\"?/|(?<![\w/.])(?:\./)?(?=\.claude/))([\w./-]+)"
+)
+_SAME_IN_EVERY_ARM = "the campaign decides that, alike for every arm"
+_DROPPED = {
+    **dict.fromkeys(
+        ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper"),
+        _SAME_IN_EVERY_ARM,
+    ),
+    **dict.fromkeys(
+        (
+            "forceLoginMethod",
+            "forceLoginOrgUUID",
+            "model",
+            "modelOverrides",
+            "effortLevel",
+            "sandbox",
+        ),
+        _SAME_IN_EVERY_ARM,
+    ),
+    **dict.fromkeys(("enabledPlugins", "extraKnownMarketplaces"), "plugins need the network"),
+    **dict.fromkeys(
+        ("permissions.ask", "permissions.disableBypassPermissionsMode"),
+        "nobody is there to give permission",
+    ),
+}
+_CODEX_DROPPED = ("model", "model_reasoning_effort", "service_tier")
+_ACCESS = re.compile(
+    r"ANTHROPIC_|OTEL_|CLAUDE_CODE_(?:USE_|OAUTH|ENABLE_TELEMETRY|EFFORT_LEVEL|EXTRA_BODY)"
+    r"|(?i:\w+_proxy$)"
+)
+
+
+def settings_of(tree: Tree, habits: Habits) -> dict[str, Any]:
+    """Raises ValueError if the file is there and is no JSON object."""
+    path = file_at(tree, habits.hooks)
+    text = text_of(tree[path]) if path else ""
+    return json_object(text) if text.strip() else {}
+
+
+def invalid(path: str, error: Exception, habits: Habits) -> RefusedError:
+    """The refusal of a file of settings, without which the arm would not be the harness."""
+    return RefusedError(
+        f"{path} is not valid ({error}), so {habits.title} cannot use it.\n"
+        "Mend it, commit it, and run this again. Nothing was written."
+    )
+
+
+def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> Iterator[Item]:
+    """Each hook, and the other settings as one part."""
+    if (path := file_at(tree, habits.hooks)) not in files or path is None:
+        return
+    try:
+        settings = settings_of(tree, habits)
+    except ValueError as error:
+        raise invalid(path, error, habits) from None
+    for key, (entry,) in _hooks(settings):
+        commands = _commands(entry)
+        fault = _fault(tree, entry, commands)
+        loaded: tuple[Loaded, Loaded] = ("left-out", "always") if fault else ("always", "left-out")
+        note = fault or f"Runs: {'; '.join(commands)[:120] or 'a prompt'}"
+        name = f"hook {key.removesuffix('/1')}"
+        if settings.get("disableAllHooks") is True:
+            yield Item(
+                name, "hook", path, "left-out", (), key, note="disableAllHooks turns it off."
+            )
+        else:
+            yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
+    kept, dropped = workable(settings)
+    notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
+    if keys := sorted(kept.keys() - {"hooks", "$schema"}):
+        note = f"Sets {', '.join(keys)}."
+        yield Item("settings", "settings", path, "always", ("left-out",), note=note)
+
+
+def workable(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The settings less those that would break or bend a run, and the reason for each of those."""
+    kept, dropped = json.loads(json.dumps(settings)), {}
+    variables = kept["env"] if isinstance(kept.get("env"), dict) else {}
+    access = {f"env.{name}": _SAME_IN_EVERY_ARM for name in variables if _ACCESS.match(name)}
+    for key, why in (_DROPPED | access).items():
+        outer, _, inner = key.partition(".")
+        holder = kept.get(outer) if inner else kept
+        if isinstance(holder, dict) and holder.pop(inner or outer, None):
+            dropped[key] = why
+    return kept, dropped
+
+
+def codex_dropped(config: Mapping[str, Any]) -> dict[str, str]:
+    """The keys of Codex's config.toml that the arm goes without, and the reason for each."""
+    return {key: _SAME_IN_EVERY_ARM for key in _CODEX_DROPPED if key in config}
+
+
+def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
+    """The conda-forge packages that the hooks and their scripts need."""
+    commands = [command for _, (entry,) in _hooks(settings) for command in _commands(entry)]
+    scripts = [text_of(tree[path]) for command in commands for path in scripts_in(tree, command)]
+    words = set(
+        re.findall(
+            r"(?:^|[;&|(`]|\b(?:exec|xargs|if) )\s*(\w+) ", "\n".join(commands + scripts), re.M
+        )
+    )
+    return {package: "*" for program, package in _PACKAGES.items() if program in words}
+
+
+def _hooks(settings: dict[str, Any]) -> list[tuple[str, list[Any]]]:
+    hooks = named_hooks(json.dumps(settings)).items()
+    return [(key, entries) for key, entries in hooks if re.fullmatch(r"[A-Za-z]+/\d+", key)]
+
+
+def _handlers(entry: Any) -> list[dict[str, Any]]:
+    handlers = entry.get("hooks") if isinstance(entry, dict) else None
+    return (
+        [each for each in handlers if isinstance(each, dict)] if isinstance(handlers, list) else []
+    )
+
+
+def _commands(entry: Any) -> list[str]:
+    return [
+        " ".join(str(each["command"]).split()) for each in _handlers(entry) if "command" in each
+    ]
+
+
+def _fault(tree: Tree, entry: Any, commands: list[str]) -> str | None:
+    if any(handler.get("type") == "http" for handler in _handlers(entry)):
+        return "It calls a web address, and the sandbox has no network."
+    for command in commands:
+        if outside := _OUTSIDE.search(command):
+            return f"It needs {outside[0]}, which is outside the repository."
+        if program := _ELSEWHERE.search(command):
+            return f"It runs {program[1]}, which needs the network or a desktop."
+        for script in _SCRIPT.findall(command):
+            is_script = script.endswith((".sh", ".py", ".js", ".mjs", ".cjs", ".ts"))
+            if is_script and not file_at(tree, posixpath.normpath(script)):
+                return f"It runs {script}, which is not in the commit."
+    return None
+
+
+_SECRET = re.compile(r"key|token|secret|password|credential|auth|_pat$|dsn", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_ROOTS = dict.fromkeys(("CLAUDE_PROJECT_DIR", "PWD", "workspaceFolder"), "/workspace")
+_BROWSER = re.compile(r"chrome|playwright|puppeteer|browser")
+_SERVICE = re.compile(
+    r"context7|fetch|github|gitlab|search|sentry|supabase|linear|slack|notion|figma|firecrawl"
+    r"|postgres|mcp-remote|shadcn"
+)
+_IN_THE_TOOLCHAIN = ("node", "python", "python3", "sh", "bash")
+_NPM = re.compile(r"(@?[^@]+)(?:@(.+))?")
+_PYPI = re.compile(r"([^@=]+)(?:(?:@|==)(.+))?")
+
+
+class Package(NamedTuple):
+    """What a launcher such as npx would download."""
+
+    registry: Literal["npm", "pypi"]
+    name: str
+    version: str
+
+
+class Pinned(NamedTuple):
+    """An exact version, and the program that the package puts on PATH."""
+
+    version: str
+    program: str
+
+
+@dataclass(frozen=True)
+class Server:
+    """With a package, `start.run` has an empty first item unless the program was named."""
+
+    item: Item
+    start: McpServer | None = None
+    package: Package | None = None
+
+
+def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, Server]:
+    """By their names in the project."""
+    if (path := file_at(tree, habits.servers)) not in files or path is None:
+        return {}
+    try:
+        if habits.servers.endswith(".toml"):
+            config = tomllib.loads(text_of(tree[path]))
+            listed, dropped = config.get("mcp_servers"), codex_dropped(config).items()
+            notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped]
+        else:
+            listed = json_object(text_of(tree[path]).rstrip() or "{}").get("mcpServers")
+    except (ValueError, RecursionError) as error:
+        raise invalid(path, error, habits) from None
+    servers = {}
+    for name, given in listed.items() if isinstance(listed, dict) else ():
+        item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)
+        fields = given if isinstance(given, dict) else {}
+        if fault := _unpinnable(name, fields):
+            servers[name] = Server(replace(item, note=fault))
+        else:
+            servers[name] = _server(item, fields, tree, files, _switched_off(tree, habits))
+    return servers
+
+
+def resolve(package: Package) -> Pinned:
+    """Ask the registry."""
+    from pinbench.pinning.kits import Kits
+    from pinbench.pinning.resolve import bundled_kits
+    from pinbench.pinning.tools import sandbox_platform, toolchain_request
+
+    kits = Kits(places.cache(), sandbox_platform())
+    kits = kits.with_toolchain(kits.resolve(toolchain_request({}), known=bundled_kits()))
+    try:
+        request = KitRequest.model_validate({package.registry: {package.name: package.version}})
+    except ValidationError:
+        raise RefusedError(f"{package.version} is no version of a registry's package.") from None
+    lock = kits.resolve(request)
+    short = package.name.rpartition("/")[2].partition("[")[0]
+    programs = sorted(lock.npm[package.name].bin) if package.registry == "npm" else [short]
+    if not programs:
+        raise PinbenchError(f"{package.name} has no program.")
+    program = short if short in programs else programs[0]
+    return Pinned(lock.versions(kits.platform)[package.name], program)
+
+
+def workable_config(config: str) -> str:
+    """Codex's config.toml less its MCP servers, which the arm starts, and the campaign's keys."""
+    fields = tomllib.loads(config)
+    dropped = {"mcp_servers", *codex_dropped(fields)}
+    kept = {key: value for key, value in fields.items() if key not in dropped}
+    return config if kept == fields else as_toml(kept)
+
+
+def _switched_off(tree: Tree, habits: Habits) -> list[Any]:
+    try:
+        names = settings_of(tree, habits).get("disabledMcpjsonServers")
+    except ValueError:
+        return []
+    return names if isinstance(names, list) else []
+
+
+def _words(fields: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
+    def filled(value: object) -> str:
+        def known(match: re.Match[str]) -> str:
+            return _ROOTS.get(match[1], match[0] if match[2] is None else match[2])
+
+        return _VARIABLE.sub(known, str(value))
+
+    args, env = fields.get("args"), fields.get("env")
+    words = [
+        filled(word) for word in [fields["command"], *(args if isinstance(args, list) else ())]
+    ]
+    env = {name: filled(value) for name, value in env.items()} if isinstance(env, dict) else {}
+    return words[2:] if words[:2] == ["cmd", "/c"] and words[2:] else words, env
+
+
+def _unpinnable(name: str, fields: dict[str, Any]) -> str | None:
+    if "url" in fields:
+        return "It is remote, and the sandbox has no network."
+    if not fields.get("command"):
+        return "It has no command."
+    words, env = _words(fields)
+    keys = [*filter(_SECRET.search, env), *map(str, fields.get("env_vars") or ())]
+    keys += [word.partition("=")[0] for word in words if word[:2] == "--" and _SECRET.search(word)]
+    keys += [match[1] for value in (*words, *env.values()) for match in _VARIABLE.finditer(value)]
+    if keys:
+        return f"It needs a key or a value of your own ({keys[0]}), and no run gets those."
+    if any("://" in value for value in (*words, *env.values())):
+        return "It needs the network."
+    if not re.fullmatch(NAME_PATTERN, name) or not all(map(str.isidentifier, env)):
+        return "Its name, or a variable's, has characters that an arm cannot hold."
+    return None
+
+
+def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: list[Any]) -> Server:
+    words, env = _words(fields)
+    package, run = _launched(words)
+    scripts = scripts_in(tree, " ".join(words).replace("/workspace/", ""))
+    if package is None and not (scripts and (words[0] in _IN_THE_TOOLCHAIN or "/" in words[0])):
+        note = (
+            f"It runs {words[0]}, which is no package of npm or PyPI and no script of the commit."
+        )
+        return Server(replace(item, note=note))
+    doubt = None
+    if item.key in off or fields.get("enabled") is False:
+        doubt = "The project's settings turn it off."
+    elif package and _BROWSER.search(package.name):
+        doubt = f"{package.name} needs a browser, and the sandbox has none."
+    elif package and _SERVICE.search(package.name):
+        doubt = f"{package.name} needs the network."
+    elif not package and scripts[0] not in files:
+        doubt = f"It runs the project's own {scripts[0]}, which older seeds may lack."
+    item = replace(
+        item,
+        loaded="left-out" if doubt else "always",
+        others=("always",) if doubt else ("left-out",),
+        version=package.version if package else None,
+        note=doubt or f"Runs {package.name if package else scripts[0]}.",
+    )
+    return Server(item, McpServer(run=run, env=env), package)
+
+
+def _launched(words: list[str]) -> tuple[Package | None, list[str]]:
+    """The package that a command downloads, and what it then runs."""
+    launcher = 2 if words[1:2] == ["dlx"] or words[:2] == ["pipx", "run"] else 1
+    if launcher == 1 and words[0] not in ("npx", "bunx", "uvx"):
+        return None, words
+    rest, named = words[launcher:], None
+    while rest and rest[0].startswith("-"):
+        option, _, value = rest.pop(0).partition("=")
+        if option in ("--from", "--package", "--spec") or (option == "-p" and words[0] == "npx"):
+            named = value or (rest.pop(0) if rest else None)
+        elif option not in ("-y", "--yes", "-q", "--quiet"):
+            return None, words
+    is_npm = words[0] not in ("uvx", "pipx")
+    match = (_NPM if is_npm else _PYPI).fullmatch(named or (rest[0] if rest else ""))
+    if not match or not rest:
+        return None, words
+    package = Package("npm" if is_npm else "pypi", match[1], match[2] or "latest")
+    return package, rest if named else ["", *rest[1:]]

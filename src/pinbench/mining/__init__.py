@@ -1,0 +1,1 @@
+"""Making scenarios from a repository's git history."""

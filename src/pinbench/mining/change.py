@@ -1,0 +1,238 @@
+"""Recognising a commit's fix elsewhere: in a copy of the project, a prompt or a harness.
+
+What a commit did, sorted into its tests and the rest.
+"""
+
+import difflib
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from pinbench.drafts.draft import File
+from pinbench.drafts.repository import Tree
+from pinbench.harness.detect import harness_paths
+from pinbench.spec.folder import ALWAYS_SKIPPED, link_fault
+from pinbench.spec.scenario import steers_tests
+from pinbench.spec.text import decoded, text_of
+
+SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+CODE = (".py", *SCRIPTS)
+
+_TEST_FOLDER = re.compile(
+    r"(?:^|/)(?:tests?|testdata|test[-_]data|__(?:tests?|snapshots|mocks|fixtures)__)/|^(?:spec|testing)/"
+)
+_TEST_NAME = re.compile(r"test_.*\.py|tests\.py|.*_test\.\w+|.+\.(test|spec)(-d)?\.[\w.]+")
+_NOT_SOURCE = re.compile(
+    r"(?i)(^|/)\.|^docs?/|\.(md|mdx|rst|txt|adoc|png|jpe?g|gif|svg|lock)$|-lock\.\w+$|^licen[cs]e"
+)
+_LARGEST_TEXT = 2**20
+
+
+def folder_of_tests(path: str) -> str | None:
+    """The outermost folder above a file that holds nothing but tests and what they need."""
+    found = _TEST_FOLDER.search(path)
+    return path[: found.end() - 1] if found else None
+
+
+def is_for_tests(path: str) -> bool:
+    """Whether a file is a test, a helper or a fixture."""
+    name = posixpath.basename(path)
+    return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(name) or name == "conftest.py")
+
+
+def text_in(tree: Mapping[str, File], path: str) -> str:
+    """Nothing for a file that is absent, binary or too large to have been written by hand."""
+    file = tree.get(path)
+    if file is None or file.kind == "link" or len(file.content) > _LARGEST_TEXT:
+        return ""
+    return text_of(file.content) or ""
+
+
+def touches_both(before: Tree, after: Tree) -> str | None:
+    """Why a commit cannot be a task, going by its paths alone. None if it may be one."""
+    paths = _changed(before, after)
+    if not any(map(_is_source, paths)):
+        return "changes no source file"
+    if not any(is_for_tests(path) and path in after for path in paths):
+        return "adds or changes no test"
+    return None
+
+
+@dataclass(frozen=True)
+class Change:
+    """Two trees with no harness, and with nothing that a scenario's folder cannot hold."""
+
+    before: Tree
+    after: Tree
+
+    @classmethod
+    def between(cls, before: Tree, after: Tree, harness: set[str] | None = None) -> "Change":
+        if harness is None:
+            harness = harness_paths(before) | harness_paths(after)
+        return cls(*(tree.without(harness | set(_unfit(tree))) for tree in (before, after)))
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """A renamed file is two of them."""
+        return _changed(self.before, self.after)
+
+    @property
+    def sources(self) -> list[str]:
+        return list(filter(_is_source, self.paths))
+
+    @property
+    def tests(self) -> list[str]:
+        """Those that it added or changed, with their helpers and fixtures."""
+        return [path for path in self.paths if is_for_tests(path) and path in self.after]
+
+    @cached_property
+    def added(self) -> dict[str, list[int]]:
+        """For each source file and test, the indexes of the lines that are new."""
+        return {path: self._added(path) for path in [*self.sources, *self.tests]}
+
+    def added_text(self, path: str) -> str:
+        lines = text_in(self.after, path).split("\n")
+        return "\n".join(lines[index] for index in self.added[path])
+
+    def _added(self, path: str) -> list[int]:
+        old, new = (text_in(tree, path).split("\n") for tree in (self.before, self.after))
+        steps = difflib.SequenceMatcher(None, old, new).get_opcodes()
+        return [index for tag, _, _, a, b in steps if tag != "equal" for index in range(a, b)]
+
+
+def _is_source(path: str) -> bool:
+    return not (is_for_tests(path) or steers_tests(path) or _NOT_SOURCE.search(path))
+
+
+def _changed(before: Tree, after: Tree) -> list[str]:
+    def state(tree: Tree, path: str) -> object:
+        blob, kind = tree.entries.get(path, (None, None))
+        return kind if kind == "empty-folder" else (blob, kind)
+
+    return sorted(path for path in {*before, *after} if state(before, path) != state(after, path))
+
+
+def _unfit(tree: Tree) -> Iterator[str]:
+    links = {
+        path: tree[path].content.decode(errors="surrogateescape")
+        for path, (_, kind) in tree.entries.items()
+        if kind == "link"
+    }
+    yield from (path for path in links if not links[path] or link_fault(path, links))
+    yield from (path for path in tree if {"..", *ALWAYS_SKIPPED}.intersection(path.split("/")))
+
+
+BUILT = re.compile(r"(^|/)(dist|build|out|_build|lib|esm|cjs|site-packages|node_modules|\.venv)/")
+
+_NOT_LOGIC = re.compile(r"\s*(#|//|/\*|\*|import |from \S+ import |export .* from )")
+_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*")
+_COINED = re.compile(r"[a-z0-9][A-Z]|[A-Za-z0-9]_[A-Za-z]|^[_$]\w{3}")
+_DEFINITION = re.compile(r"(?:export )?(?:async )?(?:def|class|function|const)\*? +([\w$]+)")
+_SHORTEST_LINE = 16
+_MOST_OF_IT = 0.6
+_COMMON_NAMES = {"index", "__init__", "main", "util", "utils", "types", "core", "errors", "cli"}
+_LARGEST_COPY = 8 * 2**20
+
+
+def words_in(text: str) -> set[str]:
+    return set(_IDENTIFIER.findall(text))
+
+
+def _squeezed(text: str) -> str:
+    """The same after a formatter or a simple compiler has been over it."""
+    return re.sub(r"""[\s;,"'`]+""", "", text)
+
+
+def _stem(path: str) -> str:
+    """What a file and its installed or compiled copy have in common."""
+    folder, name = posixpath.split(path)
+    stem = name.partition(".")[0]
+    return f"{posixpath.basename(folder)}/{stem}" if stem in _COMMON_NAMES else stem
+
+
+class Fix:
+    """The lines and names that a commit added to its source files."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        # Where a compiled copy is committed with its source, the source is the fix.
+        self._paths = [p for p in change.sources if not BUILT.search(p)] or change.sources
+        self.old_text = "\n".join(text_in(change.before, path) for path in self._paths)
+        self.new_text = "\n".join(map(change.added_text, self._paths))
+
+    @cached_property
+    def lines(self) -> set[str]:
+        """Those that are long enough to tell, and were not merely moved."""
+        old = _squeezed(self.old_text)
+        lines = (
+            # In Python, // divides.
+            _squeezed(re.sub(r"\s# .*" if path.endswith(".py") else r"\s(#|//) .*", "", line))
+            for path in self._paths
+            for line in self._change.added_text(path).split("\n")
+            if not _NOT_LOGIC.match(line)
+        )
+        return {line for line in lines if len(line) >= _SHORTEST_LINE and line not in old}
+
+    def is_in(self, text: str) -> bool:
+        """Whether a file holds most of it. One short line may be there by chance."""
+        found = self.quoted_in(text)
+        return sum(map(len, found)) >= 40 and len(found) >= _MOST_OF_IT * len(self.lines)
+
+    def quoted_in(self, text: str) -> set[str]:
+        squeezed = _squeezed(text)
+        return {line for line in self.lines if line in squeezed}
+
+    def copies_in_seed(self) -> list[str]:
+        seed = self._change.before
+        others = (p for p in seed if not is_for_tests(p) and p not in self._paths)
+        stems = set(map(_stem, self._paths))
+        likely = (p for p in others if BUILT.search(p) or _stem(p) in stems)
+        return [path for path in likely if self.is_in(decoded(seed[path].content))]
+
+    def copies_in(self, kits: Mapping[str, Path]) -> Iterator[str]:
+        """The files of some kits that are named like a fixed file and hold the fix."""
+        for mount, root in kits.items():
+            for stem in sorted(set(map(_stem, self._paths))):
+                for path in _by_stem(root).get(stem, ()):
+                    if path.stat().st_size < _LARGEST_COPY and self.is_in(
+                        decoded(path.read_bytes())
+                    ):
+                        yield f"{mount}/{path.relative_to(root)}"
+
+    @cached_property
+    def new_names(self) -> set[str]:
+        """The functions, classes and constants that it defines at the top of a file."""
+        defined = (_DEFINITION.match(line) for line in self.new_text.split("\n"))
+        names = {found[1] for found in defined if found and _COINED.search(found[1])}
+        return names - words_in(self.old_text)
+
+    @cached_property
+    def internals(self) -> set[str]:
+        """The names in and around its lines that no test uses, so that no task needs them."""
+        change, names = self._change, words_in(self.new_text)
+        for path in self._paths:
+            lines, added = text_in(change.after, path).split("\n"), set(change.added[path])
+            around = ""
+            for index, line in enumerate(lines):
+                around = found[1] if (found := _DEFINITION.match(line)) else around
+                if index in added:
+                    names.add(around)
+        tests = (path for path in change.after if is_for_tests(path) and path.endswith(CODE))
+        used = words_in("\n".join(text_in(change.after, path) for path in tests))
+        return {name for name in names - used if _COINED.search(name)}
+
+
+@cache
+def _by_stem(kit: Path) -> Mapping[str, list[Path]]:
+    """A kit never changes, and many tasks share one."""
+    found: defaultdict[str, list[Path]] = defaultdict(list)
+    for folder, _, names in os.walk(kit):
+        for name in sorted(names):
+            if name.endswith(CODE) and not os.path.islink(path := f"{folder}/{name}"):
+                found[_stem(path)].append(Path(path))
+    return found

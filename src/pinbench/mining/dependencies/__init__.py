@@ -1,0 +1,1 @@
+"""Finding what a project needs installed."""

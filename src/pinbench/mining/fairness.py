@@ -1,0 +1,155 @@
+"""What became of each commit.
+
+Signs that a task would measure something other than the harness.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from pinbench.drafts.draft import File, with_keys
+from pinbench.errors import RefusedError, count, some
+from pinbench.harness.stale import stale_references
+from pinbench.mining.change import Change, Fix, text_in, words_in
+from pinbench.spec.folder import printable
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.read_scenario import BOOK
+from pinbench.spec.scenario import TaskFlag, prompt_hash
+from pinbench.spec.text import read_text
+from pinbench.store.records import Record, write_atomically
+from pinbench.store.usage import Part
+
+_FEWEST_WORDS = 4
+_FEWEST_BESIDE_AN_ISSUE = 15
+
+
+class Flag(Part):
+    """A reason to read a task before paying for it."""
+
+    kind: Literal["prompt", "harness", "stale"]
+    text: str
+
+
+def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
+    """`written` is the part that mining adds, which shows signatures on purpose."""
+    ours = set(written.split("\n"))
+    request = "\n".join(line for line in prompt.split("\n") if line not in ours)
+    if quoted := fix.quoted_in(request):
+        yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
+    elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
+        text = f"the prompt may spell out the fix: it names {_quoted(named)}, which no test uses"
+        yield Flag(kind="prompt", text=text)
+    elif len(request.split()) < _FEWEST_WORDS:
+        yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
+    elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
+        text = "the prompt leaves the details to an issue that the agent cannot read: see --texts"
+        yield Flag(kind="prompt", text=text)
+
+
+def harness_flags(
+    harness: Mapping[str, File], today: Mapping[str, File], change: Change, fix: Fix
+) -> Iterator[Flag]:
+    """Today's harness goes to every seed, though it was written with hindsight."""
+    for path in harness:
+        text = text_in(harness, path)
+        if quoted := fix.quoted_in(text):
+            yield Flag(
+                kind="harness", text=f"{path} quotes {count(len(quoted), 'line')} of the fix"
+            )
+        elif named := fix.new_names & words_in(text):
+            yield Flag(kind="harness", text=f"{path} names {_quoted(named)}, which the fix adds")
+    lacking = {each.text for each in stale_references(harness, change.before)}
+    if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
+        yield Flag(kind="stale", text=f"the harness names {_quoted(lacking)}, which the seed lacks")
+
+
+def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
+    """Write them into scenario.yaml, for the report. The rest of it stays, as it may have edits."""
+    path = scenario / "scenario.yaml"
+    try:
+        old = read_text(path)
+    except MistakeError as mistake:
+        raise RefusedError(printable(f"{path} {mistake}")) from None
+    about = {"prompt": prompt_hash(prompt)}
+    kept = [
+        TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags
+    ]
+    new = with_keys(old, {"flags": [flag.model_dump(exclude_none=True) for flag in kept]})
+    if (new := new.removesuffix("flags: []\n")) != old:
+        write_atomically(path, new.encode(), durable=False)
+
+
+def _quoted(names: set[str]) -> str:
+    return some([f"`{name}`" for name in sorted(names)], 3)
+
+
+class Outcome(Record):
+    """mined/commits/ID.json."""
+
+    commit: str
+    subject: str
+    scenario: str | None = None
+    """None if the commit was dropped."""
+    reason: str
+    detail: str = ""
+    is_candidate: bool = True
+    """Whether it changes both source and tests."""
+    newly_passing: int = 0
+    still_passing: int = 0
+    flaky: int = 0
+    seconds: float = 0
+    warnings: list[str] = Field(default_factory=list)
+    flags: list[Flag] = Field(default_factory=list)
+    toolchain: dict[str, str] = Field(default_factory=dict)
+    programs: list[str] = Field(default_factory=list)
+    """What the commit's own files ask of the toolchain, besides Python and Node."""
+    tools: list[str] = Field(default_factory=list)
+    """What its dependencies have only because the harness prescribes it."""
+    interface: str = ""
+    key: str | None = None
+    """Of the settings that it was tried with. None if it is to be tried again anyway."""
+
+
+class Mined(Part):
+    """One call's result. The commits are those that it looked at, the newest first."""
+
+    repository: str
+    head: str
+    scenarios: list[str]
+    toolchain: dict[str, str]
+    """What a campaign of these scenarios needs in its `toolchain`."""
+    commits: list[Outcome]
+    reused: int
+    """How many candidates an earlier call had tried."""
+    seconds: float
+    notes: list[str] = Field(default_factory=list)
+
+    def lines(self) -> Iterator[str]:
+        candidates = [each for each in self.commits if each.is_candidate]
+        for each in candidates:
+            verdict = "kept   " if each.scenario else "dropped"
+            yield f"{verdict} {each.commit[:9]} {each.subject[:72]}"
+            said = [": ".join(filter(None, [each.reason, each.detail]))]
+            said += [f"warning: {warning}" for warning in each.warnings]
+            said += [f"flag: {flag.text}" for flag in each.flags]
+            yield from (" " * 18 + line for text in said for line in text.split("\n"))
+        before = f"; {self.reused} of them had been tried before" if self.reused else ""
+        yield (
+            f"{count(len(self.scenarios), 'task')} from {count(len(self.commits), 'commit')} of "
+            f"{self.repository} in {self.seconds:.0f} s "
+            f"({count(len(candidates), 'candidate')}{before})."
+        )
+        if tools := sorted({t for each in self.commits if each.scenario for t in each.tools}):
+            yield f"For the harness's commands, every arm also gets: {', '.join(tools)}."
+        dropped = Counter(each.reason for each in self.commits if not each.scenario)
+        yield from (f"{number:5} dropped: {reason}" for reason, number in dropped.most_common())
+        if flagged := sum(bool(each.flags) for each in self.commits):
+            yield (
+                f"{count(flagged, 'task')} flagged above, and the report will say so. "
+                f"Read the prompts in {BOOK} before you pay for a run."
+            )
+        yield from self.notes

@@ -1,0 +1,381 @@
+"""`pinbench mine commits`: a repository's newest commits, tried in parallel.
+
+Making one commit a task, or finding why it is none.
+"""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from pinbench.drafts.draft import File, Shelf, as_yaml, scenario_name
+from pinbench.drafts.repository import Commit, Repository
+from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.harness.detect import harness_paths
+from pinbench.harness.inventory_file import Seeding
+from pinbench.mining.change import BUILT, Change, Fix, touches_both
+from pinbench.mining.dependencies.detect import Dependencies, dependencies_of
+from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
+from pinbench.mining.frameworks import OwnCommand, plans_of
+from pinbench.mining.prescribed.checking import PackageChooser
+from pinbench.mining.project_rules import checks_of
+from pinbench.mining.prompts import (
+    add_prompts,
+    interface_of,
+    points_to_an_issue,
+    prompt_of,
+    prompts_in,
+    read_texts,
+    request_of,
+)
+from pinbench.mining.trials import (
+    CAMPAIGN,
+    PROMPT,
+    NoTaskError,
+    Trials,
+    UnresolvedError,
+    campaign_files,
+    campaign_of,
+    draft_of,
+    validate,
+    write_campaign,
+)
+from pinbench.pinning.tools import toolchain_request
+from pinbench.sandbox.protocol import SandboxError
+from pinbench.scoring.scores import RUNNERS
+from pinbench.spec.read_scenario import BOOK
+from pinbench.spec.text import decoded
+from pinbench.spec.yaml_tree import MAX_VALUES, MAX_YAML_BYTES
+from pinbench.store.disk_space import FullDiskError
+from pinbench.store.records import digest, read_derivation, write_atomically, write_record
+
+VERSION = 1
+"""Raise it when a commit that was tried before could now end otherwise."""
+
+RECORDS = "mined"
+KIT_RECORD = f"{RECORDS}/kits.json"
+
+
+class Miner:
+    """Several threads may mine different commits at once."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        workspace: Path,
+        command: OwnCommand | None,
+        repeats: int,
+        programs: Mapping[str, str] | None = None,
+        provider: PackageChooser | None = None,
+    ) -> None:
+        self.repository, self.workspace = repository, workspace
+        self.collection = scenario_name(repository.name[:40])
+        self.reused: set[str] = set()
+        self._command, self._repeats, self._provider = command, repeats, provider
+        self._seeding, self._programs = Seeding(workspace), dict(programs or {})
+        self._like = campaign_of(workspace, f"{self.collection}-")
+        records = (read_derivation(p, Outcome) for p in workspace.glob(f"{RECORDS}/commits/*.json"))
+        self._asked_for = {name for old in records if old for name in old.programs}
+        # Each commit is also the next one's parent, and is looked at again for its flags.
+        self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
+        self.trials = Trials(workspace, self._like, workspace / KIT_RECORD)
+
+    @cached_property
+    def toolchain(self) -> Mapping[str, str]:
+        """A campaign has one for all its tasks: its own, or else that of today's commit."""
+        if self._like:
+            return self._programs | self._like.toolchain
+        head = self.repository.head
+        try:
+            needs = dependencies_of(self.repository.tree(head), self.repository.date(head))
+        except RefusedError:
+            return self._programs
+        return {**self._programs, **needs.toolchain}
+
+    def change_of(self, commit: Commit) -> Change:
+        ends = commit.parent or "", commit.id
+        before, after = map(self.repository.tree, ends)
+        return Change.between(before, after, set().union(*map(self._harness_of, ends)))
+
+    def mine(self, commit: Commit, say: Callable[[str], None]) -> Outcome:
+        """Reuses an earlier outcome that still holds."""
+        path = self.workspace / RECORDS / "commits" / f"{commit.id}.json"
+        old = read_derivation(path, Outcome)
+        outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
+        trees = map(self.repository.tree, (commit.parent or "", commit.id))
+        if reason := touches_both(*trees) if commit.parent else "has no parent":
+            outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
+        elif old and self._holds(old):
+            self.reused.add(commit.id)
+            return old
+        else:
+            say(f"Trying {commit.id[:9]} {commit.subject[:72]}")
+            outcome = self._tried(commit, outcome)
+        if outcome != old:
+            write_record(path, outcome, durable=False)
+        return outcome
+
+    def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
+        command = self._command and self._command.text
+        settings = [VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
+        ends = (self.repository.commit(commit).parent or "", commit)
+        excepted = [self._seeding.exceptions(self.repository.tree(end)) for end in ends]
+        return digest(settings + excepted * any(excepted))
+
+    def _holds(self, old: Outcome) -> bool:
+        is_there = not old.scenario or (self.workspace / "scenarios" / old.scenario).is_dir()
+        # A campaign gathers the programs of all its commits, and this one did without the others'.
+        others = self._asked_for - old.toolchain.keys()
+        now = {name: version for name, version in self.toolchain.items() if name not in others}
+        is_same = old.key == self._key(old.commit, {**old.toolchain, **now})
+        return is_there and is_same and self._has_its_tools(old)
+
+    def _has_its_tools(self, old: Outcome) -> bool:
+        if not (self._provider and old.scenario) or old.scenario in self._provider.paid_for:
+            return True
+        change = self.change_of(self.repository.commit(old.commit))
+        return self._dependencies(change, old.commit, self._provider)[1] == old.tools
+
+    def _dependencies(
+        self, change: Change, as_of: str, provider: PackageChooser | None
+    ) -> tuple[Dependencies, list[str]]:
+        date = self.repository.date(as_of)
+        if provider:
+            return provider.dependencies(change.after, date, self.toolchain)
+        return dependencies_of(change.after, date), []
+
+    def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
+        started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
+        try:
+            self._make_task_with_most_tools(commit, found)
+        except NoTaskError as error:
+            found |= {"reason": error.reason, "detail": error.detail}
+        except (StoppedError, FullDiskError, SandboxError):
+            raise
+        except PinbenchError as error:
+            # It may have been the network, so the next call tries again.
+            found |= {"reason": "could not be set up", "detail": str(error)[:2000], "key": None}
+        outcome = blank.model_copy(update=found | {"seconds": round(time.monotonic() - started, 1)})
+        key = found.get("key", self._key(commit.id, outcome.toolchain))
+        return outcome.model_copy(update={"key": key})
+
+    def _make_task_with_most_tools(self, commit: Commit, found: dict[str, object]) -> None:
+        """A tool that cannot be had costs no task. The check of the commands then names it."""
+        every = self._provider
+        for provider in (every, every and replace(every, downloads=False), None):
+            # The releases of an old day may have no wheels for today's Python.
+            for as_of in (commit.id, self.repository.head):
+                try:
+                    self._make_task(commit, as_of, provider, found)
+                except UnresolvedError as error:
+                    if as_of == self.repository.head and not found["tools"]:
+                        raise
+                    fault = f"it lacks tools that the harness prescribes. {str(error)[:2000]}"
+                else:
+                    return
+            found.setdefault("detail", fault)
+
+    def _make_task(
+        self, commit: Commit, as_of: str, provider: PackageChooser | None, found: dict[str, object]
+    ) -> None:
+        """Fills in the outcome's fields as they become known. `as_of` dates the dependencies."""
+        change = self.change_of(commit)
+        if reason := touches_both(change.before, change.after):
+            raise NoTaskError(f"{reason} outside the harness")
+        if not (plans := plans_of(change, self._command)):
+            raise NoTaskError("has no test for pytest, node:test, vitest or jest", "give --test")
+        fix = Fix(change)
+        copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
+        change = Change(change.before.without(copies), change.after)
+        needs, found["tools"] = self._dependencies(change, as_of, provider)
+        warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
+        if as_of != commit.id:
+            warnings.append("the packages of its own day cannot be had, so it gets later ones")
+        # An older commit may add a program, but another Python or Node would be every task's.
+        shared = toolchain_request({}).conda
+        programs = {n: v for n, v in needs.toolchain.items() if n not in shared}
+        toolchain = {**programs, **self.toolchain}
+        found |= {"toolchain": toolchain, "programs": sorted(programs), "warnings": warnings}
+        draft = draft_of(
+            f"{self.collection}-{commit.id[:9]}",
+            commit,
+            change,
+            plans,
+            collection=self.collection,
+            dependencies=needs.request,
+            checks=checks_of(change.before),
+        )
+        # Where built files are committed, an agent that mends only their source is right too.
+        built = [path for path in change.sources if BUILT.search(path)]
+        must_build = bool(copies) or 0 < len(built) < len(change.sources)
+        with self.trials.of(draft, toolchain) as trial:
+            if copy := next(fix.copies_in(trial.kits()), None):
+                raise NoTaskError("the sandbox would hold the fix", copy)
+            valid = validate(trial, needs.build, self._repeats, must_build=must_build)
+        spec = draft.spec.model_copy(update={"suites": valid.suites})
+        if (
+            len(text := as_yaml(spec).encode()) > MAX_YAML_BYTES
+            or text.count(b"\n") > MAX_VALUES / 2
+        ):
+            raise NoTaskError("has too many flaky tests to list")
+        own_prompt = self.workspace / "scenarios" / draft.name / PROMPT
+        files = {**draft.files, **_kept(own_prompt)}
+        Shelf(self.workspace).write(replace(draft, spec=spec, files=files))
+        flaky = f", {valid.flaky} flaky left out" if valid.flaky else ""
+        found |= {
+            "scenario": draft.name,
+            "reason": f"{count(valid.newly_passing, 'test')} to make pass, "
+            f"{valid.still_passing} to keep passing{flaky}",
+            "newly_passing": valid.newly_passing,
+            "still_passing": valid.still_passing,
+            "flaky": valid.flaky,
+            "warnings": [*warnings, *valid.warnings],
+            "interface": interface_of(change, fix),
+        }
+
+
+def _kept(prompt: Path) -> dict[str, File]:
+    """A prompt that the user has moved into the scenario outlasts its rewriting."""
+    return {PROMPT: File(prompt.read_bytes())} if prompt.is_file() else {}
+
+
+REPEATS = 3
+
+
+def mine_commits(
+    repository: Path,
+    workspace: Path,
+    *,
+    last: int = 100,
+    test: str | None = None,
+    most: int | None = None,
+    say: Callable[[str], None],
+    texts: Path | None = None,
+    repeats: int = REPEATS,
+    workers: int | None = None,
+    harness: Mapping[str, File] | None = None,
+    programs: Mapping[str, str] | None = None,
+    provider: PackageChooser | None = None,
+) -> Mined:
+    """Write the tasks and their prompts, but no campaign. `most` stops at so many of the newest.
+
+    `harness` is what the flags are about, by default today's. `programs` join the toolchain.
+    `provider` adds the tools that the harness prescribes to each task's dependencies.
+    """
+    started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
+    source.check_workspace(workspace)
+    command = None if test is None else OwnCommand.read(test)
+    supplied = read_texts(texts) if texts else {}
+    prompts_in(workspace)
+    miner = Miner(source, workspace, command, repeats, programs, provider)
+    commits = source.history(last)
+    with miner.trials.outputs.locked():
+        outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
+        Shelf(workspace).sweep()
+        outcomes, notes = _with_prompts(miner, outcomes, supplied, harness)
+    kept = [each for each in outcomes if each.scenario]
+    return Mined(
+        repository=source.name,
+        head=source.head,
+        scenarios=[each.scenario for each in kept if each.scenario],
+        toolchain={name: v for each in kept[::-1] for name, v in each.toolchain.items()},
+        commits=outcomes,
+        reused=len(miner.reused.intersection(each.commit for each in outcomes)),
+        seconds=round(time.monotonic() - started, 1),
+        notes=notes,
+    )
+
+
+def keep_campaign(workspace: Path, mined: Mined) -> str | None:
+    """Write the free campaign, unless the workspace's are the user's. Gives advice if they are."""
+    ours, written = workspace / "pins" / f"{CAMPAIGN}.yaml", workspace / RECORDS / "campaign.yaml"
+    if not mined.scenarios:
+        return None
+    is_ours = ours.is_file() and written.is_file() and ours.read_bytes() == written.read_bytes()
+    old = campaign_of(workspace, "" if is_ours else mined.scenarios[0].rpartition("-")[0])
+    listed = old.scenarios if old else []
+    if is_ours or not campaign_files(workspace):
+        seen = tuple(each.commit[:9] for each in mined.commits)
+        unseen = (name for name in listed if not name.endswith(seen))
+        earlier = (name for name in unseen if (workspace / "scenarios" / name).is_dir())
+        names = list(dict.fromkeys([*mined.scenarios, *earlier]))
+        toolchain = {**mined.toolchain, **(old.toolchain if old else {})}
+        write_atomically(written, write_campaign(workspace, names, toolchain).encode())
+    elif new := [name for name in mined.scenarios if name not in listed]:
+        needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
+        return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"
+    return None
+
+
+def _in_parallel(
+    miner: Miner,
+    commits: Sequence[Commit],
+    most: int | None,
+    workers: int,
+    say: Callable[[str], None],
+) -> list[Outcome]:
+    """The outcomes of the newest commits, in order, however the workers happened to finish."""
+    done: dict[str, Outcome] = {}
+    running: set[Future[Outcome]] = set()
+    waiting = list(reversed(commits))
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            while True:
+                # No more are started than could still be wanted.
+                wanted = (most or len(commits)) - sum(bool(o.scenario) for o in done.values())
+                while waiting and len(running) < min(workers, wanted):
+                    running.add(pool.submit(miner.mine, waiting.pop(), say))
+                if not running:
+                    return [done[commit.id] for commit in commits if commit.id in done]
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                for outcome in (future.result() for future in finished):
+                    done[outcome.commit] = outcome
+                    if outcome.is_candidate and outcome.commit not in miner.reused:
+                        verdict = "kept" if outcome.scenario else "dropped"
+                        place = f"[{len(done)}/{len(commits)}] {outcome.commit[:9]}"
+                        say(f"{place} {verdict} after {outcome.seconds:.0f} s: {outcome.reason}")
+        except BaseException:
+            miner.trials.stop.set()
+            raise
+
+
+def _with_prompts(
+    miner: Miner,
+    outcomes: Sequence[Outcome],
+    texts: Mapping[str, str],
+    harness: Mapping[str, File] | None,
+) -> tuple[list[Outcome], list[str]]:
+    """Flags are for the prompts and the harness as they are now, so each call raises them anew."""
+    source, workspace = miner.repository, miner.workspace
+    today, present = source.tree(source.head), prompts_in(workspace)
+    if harness is None:
+        harness = {path: today[path] for path in sorted(harness_paths(today))}
+    new, flagged, unread = {}, [], 0
+    for outcome in outcomes:
+        if name := outcome.scenario:
+            commit = source.commit(outcome.commit)
+            request = request_of(source, commit, texts)
+            if (own := workspace / "scenarios" / name / PROMPT).is_file():
+                prompt = decoded(own.read_bytes())
+            else:
+                new[name] = prompt_of(request, outcome.interface)
+                prompt = present.get(name, new[name])
+                unread += request not in prompt and request != request_of(source, commit, {})
+            fix = Fix(change := miner.change_of(commit))
+            written = prompt_of("", outcome.interface)
+            flags = [
+                *prompt_flags(prompt, written, fix, has_issue=points_to_an_issue(commit)),
+                *harness_flags(harness, today, change, fix),
+            ]
+            keep_flags(workspace / "scenarios" / name, flags, prompt)
+            outcome = outcome.model_copy(update={"flags": flags})
+        flagged.append(outcome)
+    add_prompts(workspace, new)
+    note = (
+        f"{BOOK} keeps its own text for {count(unread, 'task')} that you supplied one for. "
+        "Delete a task's part of the file to have it written anew."
+    )
+    return flagged, [note] * bool(unread)

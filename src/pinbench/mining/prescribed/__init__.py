@@ -1,0 +1,1 @@
+"""Checking and providing the commands that a harness prescribes."""

@@ -1,0 +1,381 @@
+"""Looking in the real sandbox for what each arm prescribes, before a run is paid for.
+
+Adding what a harness's commands need to a mined task's dependencies, which every arm gets.
+"""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from pinbench.drafts.draft import File
+from pinbench.errors import PinbenchError, RefusedError, count, listing
+from pinbench.harness.inventory_file import read_ledger
+from pinbench.harness.loading import CLAUDE_CODE, CODEX, Habits, loading_of
+from pinbench.harness.prescribed import Prescription, prescriptions_in
+from pinbench.harness.trees import Layered, Tree, text_of
+from pinbench.mining.dependencies.detect import Dependencies, day_of, dependencies_of
+from pinbench.mining.dependencies.found import Files
+from pinbench.mining.dependencies.python import OptionalSet, optional_sets, packages_in
+from pinbench.mining.prescribed import needs as tools
+from pinbench.mining.prescribed.needs import Need, needs_of
+from pinbench.pinning.lock import project_name
+from pinbench.pinning.project.install import DEPENDENCIES
+from pinbench.pinning.project.node import LOCKS
+from pinbench.pinning.project.python import reading
+from pinbench.pinning.provisioner import Provisioner, Tools
+from pinbench.pinning.tools import NODE_TREE
+from pinbench.running.context import Context
+from pinbench.running.session import joined
+from pinbench.running.setup import matcher
+from pinbench.sandbox.capture import capture
+from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Sandbox
+from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.folder import Folder, printable
+from pinbench.spec.kit import KitRequest, PythonProject
+from pinbench.spec.loaded import Scenario
+
+_VERSIONS = {"pnpm": "10", "yarn": "1"}
+"""The releases that run with no install script and no download."""
+
+
+@dataclass(frozen=True)
+class PackageChooser:
+    """Chooses packages for one harness. It never guesses a package from an unknown name."""
+
+    prescriptions: Sequence[Prescription]
+    not_needed: Sequence[str]
+    harness: Tree
+    today: Tree
+    """The harness's own commit. An older one may not have listed its tools yet."""
+    paid_for: Collection[str] = ()
+    """The scenarios that have runs. They keep their dependencies, so that those runs stay valid."""
+    downloads: bool = True
+    """Whether to add a package that only a command names, as `uvx NAME` does. It may not exist."""
+
+    def dependencies(
+        self, tree: Tree, date: datetime, toolchain: Collection[str]
+    ) -> tuple[Dependencies, list[str]]:
+        """A commit's dependencies with the tools, and the name of each thing that was added."""
+        plain, files = dependencies_of(tree, date), Files(tree)
+        needs = needs_of(self.prescriptions, Files(Layered(self.harness, tree)), self.not_needed)
+        needs = [need for need in needs if need.name not in tools.OFFLINE_FAULTS]
+        if not self.downloads:
+            needs = [replace(need, pypi=None, npm=None) for need in needs]
+        own = plain.request or KitRequest()
+        python = _PythonChoice(files, Files(self.today), own.python, plain.toolchain)
+        npm, conda = dict[str, str](), dict[str, str]()
+        for need in needs:
+            if python.takes(need) or need.kind not in ("program", "npx"):
+                continue
+            if need.kind == "program" and (package := tools.CONDA.get(need.name)):
+                conda |= {} if package in toolchain else {package: "*"}
+            elif need.name not in own.npm:
+                npm |= _npm_package(need, files, Files(self.today))
+        if python.sets:
+            plain = dependencies_of(tree, date, python.sets)
+        request = (plain.request or KitRequest()).model_copy(
+            update={"npm": npm | own.npm, "conda": conda | own.conda}
+        )
+        added = [f"the {kind} {name}" for kind, name in python.sets]
+        added += sorted({*python.requires, *python.stand_ins, *npm, *conda})
+        if python.requires or python.stand_ins:
+            project = request.python or PythonProject()
+            changes = {
+                "requires": [*project.requires, *python.requires],
+                "as_of": project.as_of or (day_of(date) if python.requires else None),
+                "stand_ins": sorted(python.stand_ins - {"uv"}),
+            }
+            request = request.model_copy(update={"python": project.model_copy(update=changes)})
+        return replace(plain, request=request) if added else plain, added
+
+
+@dataclass
+class _PythonChoice:
+    """A tool comes from the project's own group or extra if it has one, at the version there."""
+
+    files: Files
+    today: Files
+    project: PythonProject | None
+    toolchain: Mapping[str, str]
+    sets: list[OptionalSet] = field(default_factory=list)
+    requires: list[str] = field(default_factory=list)
+    stand_ins: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._offered: dict[OptionalSet, set[str]] = {}
+        self._installed, self._listed_today = set[str](), set[str]()
+        with suppress(RefusedError), reading("the project's manifests"):
+            if self.project:
+                self._installed = packages_in(self.files, self.project, self.toolchain)
+                self._offered = optional_sets(self.files, self.toolchain)
+            self._listed_today = set().union(*optional_sets(self.today, self.toolchain).values())
+
+    def takes(self, need: Need) -> bool:
+        """Whether the need is one for Python's packages to meet."""
+        if need.kind in ("group", "extra"):
+            for kind, name in self._offered:
+                if kind == need.kind and project_name(need.name) == project_name(name):
+                    self._add((kind, name))
+        elif need.name in tools.STAND_INS or (need.name in ("uv", "uvx") and not self.project):
+            self.stand_ins.add(need.name.removesuffix("x"))
+        elif need.kind == "npx" or need.name in ("uv", "uvx", "pip"):
+            return False
+        else:
+            return self._find(need)
+        return True
+
+    def _find(self, need: Need) -> bool:
+        known = {**tools.PYPI, **tools.ONLY_IF_DECLARED}.get(need.name, need.name)
+        requirement = re.sub(r"@latest$", "", need.pypi or known).replace("@", "==")
+        package = project_name(re.split(r"[^\w.-]", requirement)[0])
+        own = self.project.own if self.project else []
+        programs = {name for each in own for group in each.entry_points.values() for name in group}
+        if package in self._installed or need.name in programs:
+            return True
+        if holders := [key for key, packages in self._offered.items() if package in packages]:
+            self._add(min(holders, key=lambda key: len(self._offered[key])))
+        elif need.pypi or need.name in tools.PYPI or package in self._listed_today:
+            with suppress(ValidationError):
+                self.requires += PythonProject(requires=[requirement]).requires
+                self._installed.add(package)
+        else:
+            return False
+        return True
+
+    def _add(self, key: OptionalSet) -> None:
+        if not self._offered[key] <= self._installed:
+            self.sets.append(key)
+            self._installed |= self._offered[key]
+
+
+def _npm_package(need: Need, files: Files, today: Files) -> dict[str, str]:
+    """The package for a program that the project's own node_modules will lack, if one is known."""
+    spec = need.npm or need.name
+    name, _, version = spec[1:].partition("@")
+    name = spec[0] + name
+    package = tools.NPM.get(name, name)
+    is_declared = re.compile(rf'"{re.escape(package)}"\s*:\s*"(?:[~^<>=*\d]|catalog:|latest)')
+    if package in ("npm", "npx", "node") or any(map(is_declared.search, _manifests(files))):
+        return {}
+    # `npx changeset` means the program of @changesets/cli, and not a package of that name.
+    texts = [*_manifests(files), *filter(None, map(files.text, LOCKS))]
+    is_downloaded = need.npm and (name != need.name or not any(name in text for text in texts))
+    is_listed_today = any(map(is_declared.search, _manifests(today)))
+    if is_downloaded or need.name in tools.NPM or is_listed_today:
+        with suppress(ValidationError):
+            return KitRequest(npm={package: version or _VERSIONS.get(package, "latest")}).npm
+    return {}
+
+
+def _manifests(files: Files) -> Iterator[str]:
+    """Each package.json near the top, less its scripts."""
+    for path in files.matching(r"(?:[^/]+/){0,2}package\.json"):
+        yield re.sub(
+            r'"scripts"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", files.text(path) or ""
+        )
+
+
+_PROBE = """
+import importlib.metadata, importlib.util, json, shutil, subprocess, sys
+asked = ["bash", "-c", "compgen -b; compgen -k"]
+built_in = subprocess.run(asked, capture_output=True, text=True).stdout.split()
+def is_there(kind, name):
+    if kind == "package":
+        return any(importlib.metadata.distributions(name=name))
+    if kind == "module":
+        return importlib.util.find_spec(name) is not None
+    if shutil.which(name, path=sys.argv[2]):
+        return True
+    return kind == "program" and (name in built_in or shutil.which(name) is not None)
+print(json.dumps([is_there(*each) for each in json.loads(sys.argv[1])]))
+"""
+_NOUNS = {"module": "the Python module ", "package": "the Python package "}
+_MOST_NAMED = 30
+
+
+class FolderTree(Mapping[str, File]):
+    """A folder as a tree whose files are read when they are asked for."""
+
+    def __init__(self, folder: Folder | None) -> None:
+        self._folder, self._entries = folder, folder.entries if folder else {}
+
+    def __getitem__(self, path: str) -> File:
+        kind = self._entries[path].kind
+        assert self._folder is not None
+        assert kind != "removed"
+        return File(b"" if kind == "empty-folder" else self._folder.read(path), kind)
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+class Prescriber:
+    """An arm, and the commands in its text."""
+
+    def __init__(
+        self,
+        name: str,
+        spec: ArmSpec,
+        files: Tree,
+        manual: str | None = None,
+        *,
+        written_for: Habits | None,
+    ) -> None:
+        """If `init` wrote the arm, `written_for` is its agent, and only what that loads is read."""
+        self.name, self.spec, self.files, self._habits = name, spec, files, written_for
+        in_parts = matcher([path for part in spec.parts for path in part.paths])
+        sectioned = {part.file for part in spec.parts}
+        texts = {
+            path: text_of(files[path])
+            for path in sorted(files, key=lambda path: (path.count("/"), path))
+            if path.endswith(DOCUMENTS) and (not written_for or path in sectioned or in_parts(path))
+        }
+        if manual and spec.manual:
+            texts = {posixpath.basename(spec.manual): manual, **texts}
+        self._read = texts.keys()
+        self._own = [each for path, text in texts.items() for each in prescriptions_in(path, text)]
+
+    def prescriptions(self, project: Tree) -> list[Prescription]:
+        """With those in its settings, and in the project's own documents that it imports."""
+        tree = Layered(self.files, project)
+        always = loading_of(tree, self._habits).always if self._habits else {}
+        more = (
+            # A README also shows how to install and use the product, so only known tools count.
+            each if path in self.files else replace(each, is_surely_shell=False)
+            for path, loaded in always.items()
+            if path not in self._read and (loaded.role != "import" or path.endswith(DOCUMENTS))
+            for each in prescriptions_in(path, loaded.text)
+        )
+        return [*self._own, *more]
+
+
+def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list[str]:
+    """The refusal, if an arm prescribes what its sandbox lacks. A cell is a scenario and an arm."""
+    campaign, scenarios = context.campaign, defaultdict[str, dict[str, Scenario]](dict)
+    from_init = read_ledger(campaign.workspace).arms
+    for scenario, listed in () if context.agent.reads_solution else cells:
+        arm = campaign.arms[listed]
+        # An ablation has no text of its own, and nor has the control that `init` wrote.
+        name = (arm.spec.controls if arm.name in from_init else arm.copy_of) or arm.name
+        scenarios[name][scenario] = campaign.scenarios[scenario]
+    agent = CODEX if campaign.spec.agent.kind == CODEX.kind else CLAUDE_CODE
+    search = Search(campaign.spec, context.provisioner, context.sandbox())
+    for name, wanted in scenarios.items():
+        if name in campaign.arms:
+            arm, habits = campaign.arms[name], agent if name in from_init else None
+            files = FolderTree(arm.overlay)
+            search.look(
+                Prescriber(name, arm.spec, files, arm.manual, written_for=habits), wanted.values()
+            )
+    return [search.refusal(campaign.name)] if search.missing else []
+
+
+class Search:
+    """Gathers what is missing. Scenarios with the same kits and needs share one sandbox."""
+
+    def __init__(self, spec: CampaignSpec, provisioner: Provisioner, sandbox: Sandbox) -> None:
+        self._spec, self._provisioner, self._sandbox = spec, provisioner, sandbox
+        self._answers: dict[tuple[Tools, str, str], list[bool]] = {}
+        self.missing: defaultdict[tuple[str, Need], list[str]] = defaultdict(list)
+        """The scenarios that lack it, by the arm and the need."""
+
+    def look(self, arm: Prescriber, scenarios: Iterable[Scenario]) -> None:
+        for scenario in scenarios:
+            seed = FolderTree(scenario.seed)
+            if not (prescriptions := arm.prescriptions(seed)):
+                continue
+            project = Files(Layered(arm.files, seed))
+            needs = needs_of(prescriptions, project, self._spec.commands_not_needed)
+            for need in self._unmet(arm, scenario, project, needs):
+                self.missing[arm.name, need].append(scenario.name)
+
+    def refusal(self, campaign: str) -> str:
+        lines, names = [], dict.fromkeys(need.name for _, need in self.missing)
+        for (arm, need), scenarios in self.missing.items():
+            source = need.source
+            command = " ".join(source.text.partition(" #")[0].split())[:80]
+            fault = f"cannot work: {why}" if (why := self._fault(need)) else "is not installed"
+            where = scenarios[0] if len(scenarios) == 1 else count(len(scenarios), "task")
+            lines.append(
+                printable(f"{source.file}:{source.line} of {arm}: `{command}`: ")
+                + f"{_NOUNS.get(need.kind, '')}{need.name} {fault} ({where})"
+            )
+        if (more := len(lines) - _MOST_NAMED) > 0:
+            lines[_MOST_NAMED:] = [f"and {more} more"]
+        return listing(
+            "An arm tells the agent to run what its sandbox lacks, and would pay for trying:",
+            lines,
+            "To give every arm a program, add its package to each scenario's `dependencies`, or "
+            f"its conda-forge package to `toolchain` in pins/{campaign}.yaml.\nIf no task needs "
+            f"these commands, add this line there:\n  commands_not_needed: "
+            + json.dumps([*self._spec.commands_not_needed, *names]),
+        )
+
+    def _fault(self, need: Need) -> str | None:
+        name = need.name.replace("_", "-")
+        return tools.OFFLINE_FAULTS.get(name) if self._spec.network != "open" else None
+
+    def _unmet(
+        self, arm: Prescriber, scenario: Scenario, project: Files, needs: list[Need]
+    ) -> Iterator[Need]:
+        provisioner, role = self._provisioner, f"scenario/{scenario.name}"
+        env = {**scenario.spec.env, **arm.spec.env, **self._spec.agent.env}
+        yield from filter(self._fault, needs)
+        asked = [
+            need
+            for need in needs
+            if need.kind not in ("group", "extra")
+            and not (self._fault(need) or (need.kind == "npx" and self._spec.network == "open"))
+            and not _is_the_projects(need, project, scenario, has_path="PATH" in env)
+        ]
+        if not asked:
+            return
+        kits = provisioner.tools(role, f"arm/{arm.name}", "agent")
+        found = self._probe(kits, joined(env, provisioner.tools(role).env), asked)
+        yield from (need for need, is_there in zip(asked, found, strict=True) if not is_there)
+
+    def _probe(self, kits: Tools, env: Mapping[str, str], needs: Sequence[Need]) -> list[bool]:
+        question = json.dumps([[need.kind, need.name] for need in needs])
+        if (key := (kits, json.dumps(env), question)) not in self._answers:
+            # Each node_modules of the project holds links into the kit, so it is looked at there.
+            copied = [each.target.removeprefix(WORKSPACE) for each in kits.mounts if each.copied]
+            modules = ["/node_modules", *(f"/{NODE_TREE}{folder}" for folder in copied)]
+            node_path = ":".join(f"{DEPENDENCIES}{folder}/.bin" for folder in modules)
+            command = Command(
+                [f"{TOOLCHAIN}/bin/python3", "-c", _PROBE, question, node_path],
+                [mount for mount in kits.mounts if not mount.copied],
+                env,
+                kits.path,
+                cwd="/",
+                timeout_seconds=120,
+            )
+            said = capture(self._sandbox, command)
+            if not said.exit.succeeded:
+                fault = said.stderr.strip()[-500:] or "it timed out"
+                raise PinbenchError(f"Could not look for the prescribed commands: {fault}")
+            self._answers[key] = json.loads(said.stdout.splitlines()[-1])
+        return self._answers[key]
+
+
+def _is_the_projects(need: Need, project: Files, scenario: Scenario, *, has_path: bool) -> bool:
+    """Whether the project has the module or the program itself, or a solution writes it."""
+    if need.kind != "module" and not (need.kind == "program" and has_path):
+        return False
+    names = {need.name, f"{need.name}.py"}
+    paths = [*project.paths, *(path for step in scenario.reference for path in step.entries)]
+    return any(not names.isdisjoint(path.split("/")[:3]) for path in paths)

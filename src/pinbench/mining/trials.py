@@ -1,0 +1,380 @@
+"""Whether a draft is a task: some test must always fail on the seed and always pass on the fix.
+
+Scoring a draft before it is kept, by the code and in the sandbox that a campaign uses.
+
+A commit as a scenario: its parent is the seed, and its tests are the oracle.
+
+The free campaign that makes a folder of mined tasks a workspace.
+"""
+
+import posixpath
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pinbench import places
+from pinbench.agents.registry import find_agent
+from pinbench.drafts.draft import Draft, File, Shelf, as_yaml
+from pinbench.drafts.repository import Commit, Tree
+from pinbench.errors import PinbenchError, RefusedError, count
+from pinbench.mining.change import SCRIPTS, Change, folder_of_tests, is_for_tests, text_in
+from pinbench.mining.frameworks import Plan
+from pinbench.pinning.inputs import pin_inputs
+from pinbench.pinning.kits import Kits
+from pinbench.pinning.lock import CONDA_FORGE, NIX, Lock, lock_path, read_lock, write_lock
+from pinbench.pinning.provisioner import Provisioner
+from pinbench.pinning.resolve import kind_of, resolve_lock, wanted_kits
+from pinbench.pinning.toolchain import Shell
+from pinbench.pinning.tools import sandbox_platform
+from pinbench.running.context import Context
+from pinbench.sandbox.protocol import SandboxError
+from pinbench.scoring.calibration import MANY_FAILURES, tree_of
+from pinbench.scoring.derived import Derived
+from pinbench.scoring.scores import Suite, SuiteScore
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Caps
+from pinbench.spec.checks import Check
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.loaded import Campaign, Scenario
+from pinbench.spec.problems import Problems
+from pinbench.spec.scenario import (
+    DEFAULT_EXCLUSIONS,
+    ScenarioSpec,
+    StepSpec,
+    SuiteSpec,
+    steers_tests,
+)
+from pinbench.spec.workspace import load_campaign
+from pinbench.spec.workspace_files import WorkspaceFiles
+from pinbench.store.outputs import Outputs
+from pinbench.store.records import digest, remove_tree, write_atomically
+
+CAMPAIGN = "mined"
+
+_ARM = "plain"
+_WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
+
+
+def campaign_files(workspace: Path) -> list[Path]:
+    """The workspace's own, with the free one first."""
+    return sorted(workspace.glob("pins/*.yaml"), key=lambda path: (path.stem != CAMPAIGN, path))
+
+
+def campaign_of(workspace: Path, scenarios: str) -> CampaignSpec | None:
+    """The first campaign that has scenarios whose names start so."""
+    home = WorkspaceFiles(workspace.resolve(), "", Problems())
+    for path in campaign_files(workspace):
+        spec: CampaignSpec | None = home.document(f"pins/{path.name}", CampaignSpec).value
+        if spec and any(name.startswith(scenarios) for name in spec.scenarios):
+            return spec
+    return None
+
+
+def campaign_text(
+    scenarios: Sequence[str], toolchain: Mapping[str, str], like: CampaignSpec | None = None
+) -> str:
+    """`like` lends its sandbox."""
+    spec = CampaignSpec(
+        format=1,
+        agent=AgentSpec(kind="reference", version="1"),
+        models=["scripted"],
+        scenarios=list(scenarios),
+        arms=[_ARM],
+        toolchain=dict(toolchain),
+        caps=Caps(run_cost_usd=1),
+        budget=Budget(ceiling=len(scenarios)),
+        **(like.model_dump(include=_WHERE_IT_RUNS) if like else {}),
+    )
+    return f"# Free: the `reference` agent replays each real commit.\n{as_yaml(spec)}"
+
+
+def write_campaign(
+    workspace: Path,
+    scenarios: Sequence[str],
+    toolchain: Mapping[str, str],
+    like: CampaignSpec | None = None,
+) -> str:
+    """Gives the text that it wrote."""
+    text = campaign_text(scenarios, toolchain, like)
+    if not (arm := workspace / "arms" / _ARM / "arm.yaml").exists():
+        write_atomically(arm, as_yaml(ArmSpec(format=1, role="baseline")).encode(), durable=False)
+    write_atomically(workspace / "pins" / f"{CAMPAIGN}.yaml", text.encode(), durable=False)
+    return text
+
+
+PROMPT = "prompt.md"
+ORACLE = "oracle"
+TEST_SECONDS = 600
+
+_SETUP_FILES = re.compile(
+    r"""(?:setupFiles\w*|global(?:Setup|Teardown))["']?\s*:\s*(\[[^\]]*\]|[^\n]*)"""
+)
+
+
+def draft_of(
+    name: str,
+    commit: Commit,
+    change: Change,
+    plans: Sequence[Plan],
+    *,
+    collection: str,
+    dependencies: KitRequest | None,
+    checks: Sequence[Check],
+) -> Draft:
+    """It has no prompt, since that goes into the workspace's one file."""
+    before, after = change.before, change.after
+    extra = {path: file for plan in plans for path, file in plan.files.items()}
+    tests = {path: after[path] for path in after if is_for_tests(path) or steers_tests(path)}
+    tests |= {path: after[path] for path in _setup_files(after, {**tests, **extra})} | extra
+    # Whole folders, since a test may read every file that it finds in one.
+    replaced = {folder_of_tests(path) or path for path in change.paths if is_for_tests(path)}
+    replaced |= {folder for path in after if (folder := folder_of_tests(path))}
+    removes = sorted(path for path in replaced if path not in after)
+    names = [plan.tests.framework or "tests" for plan in plans]
+    suites = [
+        SuiteSpec(
+            name=names[n] if names.count(names[n]) == 1 else f"{names[n]}-{n + 1}",
+            runner="project",
+            path=ORACLE,
+            run=plan.run,
+            project=plan.tests.model_copy(update={"removes": removes}),
+            after=[1],
+            test_seconds=TEST_SECONDS,
+        )
+        for n, plan in enumerate(plans)
+    ]
+    committed = {part for path in [*before, *after] for part in path.split("/")}
+    spec = ScenarioSpec(
+        format=1,
+        version=commit.id[:12],
+        title=" ".join(commit.subject.split())[:200] or None,
+        rationale=f"Mined from the commit {commit.id}.",
+        collection=collection,
+        origin="mined",
+        dependencies=dependencies,
+        exclude=[each for each in DEFAULT_EXCLUSIONS if each not in committed],
+        steps=[StepSpec(prompt=PROMPT, removes=_removed(change))],
+        suites=suites,
+        checks=list(checks),
+    )
+    files = {
+        **{f"seed/{path}": file for path, file in before.items()},
+        **{f"reference/1/{path}": after[path] for path in change.paths if path in after},
+        **{f"{ORACLE}/{path}": file for path, file in tests.items()},
+    }
+    return Draft(name, spec, files)
+
+
+def _removed(change: Change) -> list[str]:
+    """The deleted files. A folder that is gone stands for its files, and is not left empty."""
+    kept = {path[: slash.start()] for path in change.after for slash in re.finditer("/|$", path)}
+    gone = set()
+    for path in (path for path in change.paths if path not in change.after):
+        prefixes = (path[: slash.start()] for slash in re.finditer("/|$", path))
+        gone.add(next((prefix for prefix in prefixes if prefix not in kept), None))
+    return sorted(filter(None, gone))
+
+
+def _setup_files(tree: Tree, tests: Mapping[str, File]) -> Iterator[str]:
+    """The scripts that the settings of vitest or jest have run before the tests."""
+    for settings in tests:
+        if steers_tests(settings) or settings.endswith("pinbench-jest.json"):
+            for listed in _SETUP_FILES.findall(text_in(tests, settings)):
+                for named in re.findall(r"""["'`](?:<rootDir>/)?([^"'`]+)["'`]""", listed):
+                    path = posixpath.normpath(posixpath.join(posixpath.dirname(settings), named))
+                    yield from (path + end for end in ("", *SCRIPTS) if path + end in tree)
+
+
+class UnresolvedError(PinbenchError):
+    """A draft's packages could not be pinned."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One draft, pinned."""
+
+    derived: Derived
+    scenario: Scenario
+
+    def score(self, spec: SuiteSpec, *, fixed: bool, repeat: int = 0) -> SuiteScore:
+        return self._suite(spec).score(self.derived, self._tree(fixed), repeat)
+
+    def log(self, spec: SuiteSpec, *, fixed: bool) -> Path:
+        return self.derived.log_path(self._suite(spec).key_on(self._tree(fixed)))
+
+    def kits(self) -> dict[str, Path]:
+        """The folders that the agent's sandbox will have besides the project, by their mounts."""
+        provisioner = self.derived.context.provisioner
+        roles = (provisioner.toolchain_role, f"scenario/{self.scenario.name}")
+        kits = (provisioner.kit(role) for role in roles if role in provisioner.lock.kits)
+        return {kit.mount.target: kit.root for kit in kits}
+
+    def _suite(self, spec: SuiteSpec) -> Suite:
+        tests = self.scenario.oracles[spec.name]
+        return Suite.of(self.derived, self.scenario.name, spec, tests, is_holdout=False)
+
+    def _tree(self, fixed: bool) -> str:
+        return tree_of(self.derived, self.scenario, self.scenario.reference if fixed else ())
+
+
+class Trials:
+    """Scores go to the free campaign's next execution, which thus starts calibrated.
+
+    Several threads may share one, while it holds the lock of that campaign's outputs.
+    """
+
+    def __init__(self, workspace: Path, like: CampaignSpec | None, kit_record: Path) -> None:
+        self.outputs = Outputs.of(workspace, CAMPAIGN)
+        self.stop = threading.Event()
+        self._workspace, self._like, self._kit_record = workspace, like, kit_record
+        self._execution = self.outputs.current(fresh=True)
+        self._kits = Kits(places.cache(), sandbox_platform())
+        self._shell = Shell.entered()
+        self._guard = threading.Lock()
+        self._resolving: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def of(self, draft: Draft, toolchain: Mapping[str, str]) -> Iterator[Trial]:
+        """The draft is read back from a workspace of its own, as a campaign would read it."""
+        stage = self.outputs.scratch / draft.name
+        try:
+            Shelf(stage).write(replace(draft, files={**draft.files, PROMPT: File(b"None yet.\n")}))
+            write_campaign(stage, [draft.name], toolchain, self._like)
+            campaign = load_campaign(stage, CAMPAIGN)
+            provisioner = self.provisioner(campaign)
+            agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
+            context = Context(
+                campaign, agent, provisioner, self.outputs, self._execution, scratch, stop=self.stop
+            )
+            try:
+                context.scoring_sandbox()
+            except RefusedError as error:
+                # No commit is to blame, and none would fare better.
+                raise SandboxError(str(error)) from None
+            yield Trial(Derived(context), campaign.scenarios[draft.name])
+        finally:
+            remove_tree(stage)
+
+    def provisioner(self, campaign: Campaign) -> Provisioner:
+        """The campaign's kits, at the versions that mining has resolved."""
+        try:
+            lock = self._lock(campaign)
+        except PinbenchError as error:
+            raise UnresolvedError(str(error)) from None
+        return Provisioner(campaign.spec, lock, self._kits, campaign.workspace, self.outputs.folder)
+
+    def _lock(self, campaign: Campaign) -> Lock:
+        provider = NIX if self._shell else CONDA_FORGE
+        wanted = wanted_kits(campaign, None, self._kits.platform, provider)
+        inputs = pin_inputs(campaign, {})
+        with self._guard:
+            resolving = self._resolving[digest(list(wanted.values()))]
+        with resolving:
+            paths = [self._kit_record, lock_path(self._workspace, CAMPAIGN)]
+            locks = list(filter(None, map(read_lock, paths)))
+            known = {role: kit for lock in locks for role, kit in lock.kits.items()}
+            old = Lock(format=1, inputs=inputs, kits=known)
+            lock = resolve_lock(
+                inputs, wanted, self._kits, campaign.workspace, old, shell=self._shell
+            )
+            self._remember(lock)
+        return lock.for_provider(provider)
+
+    def _remember(self, lock: Lock) -> None:
+        """So that each distinct request is resolved once, however often mining is started."""
+        with self._guard:
+            old = read_lock(self._kit_record)
+            kits = dict(old.kits) if old else {}
+            for role, kit in lock.kits.items():
+                if kind_of(role) in ("toolchain", "scenario"):
+                    kits[f"known/{digest(kit.request)[:16]}"] = kit
+            if old is None or kits != old.kits:
+                write_lock(self._kit_record, lock.model_copy(update={"kits": kits}))
+
+
+class NoTaskError(Exception):
+    """A commit cannot be a task. Commits are counted by `reason`."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.detail = reason, detail
+
+
+@dataclass
+class Validated:
+    """The suites that can score a run, and their tests, counted."""
+
+    suites: list[SuiteSpec] = field(default_factory=list)
+    newly_passing: int = 0
+    still_passing: int = 0
+    flaky: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
+    """Raises NoTaskError as soon as the scores show that it is none."""
+    given = trial.scenario.spec.suites
+    tried = [_with_build_if_needed(trial, spec, build, must_build) for spec in given]
+    suites = [spec for spec in tried if trial.score(spec, fixed=True).passed]
+    if not suites:
+        faults = trial.score(tried[0], fixed=True).faults[:1]
+        detail = "; ".join([*faults, f"see {trial.log(tried[0], fixed=True)}"])
+        raise NoTaskError("no test passes on the commit itself", detail)
+    if all(trial.score(s, fixed=True).passed <= trial.score(s, fixed=False).passed for s in suites):
+        raise NoTaskError("its tests pass without the change")
+    found = Validated()
+    for spec in suites:
+        fixed = [trial.score(spec, fixed=True, repeat=n) for n in range(repeats)]
+        seed = [trial.score(spec, fixed=False, repeat=n) for n in range(min(repeats, 2))]
+        _add(found, spec, fixed, seed)
+    if not found.newly_passing:
+        raise NoTaskError("only flaky tests need the change")
+    return found
+
+
+def _with_build_if_needed(
+    trial: Trial, spec: SuiteSpec, build: list[str] | None, must_build: bool
+) -> SuiteSpec:
+    """A build can take far longer than the tests, and most tests read the sources."""
+    if build is None or spec.project is None:
+        return spec
+    built = spec.model_copy(update={"project": spec.project.model_copy(update={"build": build})})
+    if must_build and trial.score(built, fixed=True).passed:
+        return built
+    plain = trial.score(spec, fixed=True)
+    if not plain.faults and "failed" not in plain.verdicts.values():
+        return spec
+    return built if len(trial.score(built, fixed=True).passed) > len(plain.passed) else spec
+
+
+def _add(
+    found: Validated, spec: SuiteSpec, fixed: Sequence[SuiteScore], seed: Sequence[SuiteScore]
+) -> None:
+    flaky = _unstable(fixed) | _unstable(seed)
+    counted = fixed[0].passed - flaky
+    if not counted:
+        return
+    # An id with a time or an address in it is new in every scoring, so it cannot be left out.
+    ids_vary = len({frozenset(score.verdicts) for score in fixed}) > 1
+    chosen = {"leave_out": sorted(flaky), "tests": sorted(counted) if ids_vary else None}
+    found.suites.append(spec.model_copy(update=chosen))
+    found.newly_passing += len(counted - seed[0].passed)
+    found.still_passing += len(counted & seed[0].passed)
+    found.flaky += len(flaky)
+    verdicts = list(fixed[0].verdicts.values())
+    if (failed := verdicts.count("failed")) > MANY_FAILURES * len(verdicts):
+        found.warnings.append(f"the commit itself fails {failed} of {count(len(verdicts), 'test')}")
+    found.warnings += [f"on the commit itself, {fault}" for fault in fixed[0].faults[:3]]
+    if late := [fault for score in seed for fault in score.faults if "did not end within" in fault]:
+        found.warnings.append(
+            f"on the parent, {late[0]}. If the machine was only busy, this may be no task"
+        )
+
+
+def _unstable(scores: Sequence[SuiteScore]) -> frozenset[str]:
+    passes = [score.passed for score in scores]
+    return frozenset.union(*passes) - frozenset.intersection(*passes)

@@ -1,0 +1,424 @@
+"""The server between agents and their models. It holds the key, counts tokens and keeps the cap.
+
+A private folder for Unix sockets, which the next build removes if this one is killed.
+
+An event loop on a thread of its own.
+
+What happens to each request on a line: checked, written down, forwarded and counted.
+"""
+
+import asyncio
+import fcntl
+import hmac
+import logging
+import math
+import os
+import secrets
+import shutil
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from aiohttp import web
+
+from pinbench.errors import PinbenchError
+from pinbench.relay.billing import BilledCall, Pricing
+from pinbench.relay.ledger import Capped, Ledger, Tally
+from pinbench.relay.policy import Policy, hides_usage, read_body, without_usage
+from pinbench.relay.prices import Prices
+from pinbench.relay.provider import Provider
+from pinbench.relay.scripted import Scripted, scripted_price
+from pinbench.relay.upstream import Upstream
+from pinbench.relay.wire import (
+    BILLED,
+    BODY_LIMIT,
+    HEADER_LIMIT,
+    BrokenError,
+    Json,
+    Reply,
+    Request,
+    error_reply,
+    is_forwarded,
+    refusal,
+)
+from pinbench.spec.campaign import Api
+
+_CAP_SLACK = 1e-12
+"""So that a sum of prices that equals the cap on paper reaches it."""
+
+
+@dataclass
+class Handler:
+    """One line's requests. It lives on the relay's thread."""
+
+    api: Api
+    token: str
+    answer: Callable[[Request], AbstractAsyncContextManager[Reply]]
+    pricing: Pricing
+    ledger: Ledger
+    cap_usd: float | None
+    paid: bool
+    policy: Policy
+    max_turns: int | None = None
+    capped: bool = False
+    out_of_turns: bool = False
+    breach: str | None = None
+    failure: str | None = None
+    in_flight: set[asyncio.Task[object]] = field(default_factory=set)
+
+    async def __call__(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        task = asyncio.current_task()
+        assert task is not None
+        self.in_flight.add(task)
+        try:
+            return await self._handle(incoming)
+        finally:
+            self.in_flight.discard(task)
+
+    async def settled(self, seconds: float) -> Tally:
+        """The account, once no call is in flight or the time is up."""
+        if self.in_flight and seconds > 0:
+            await asyncio.wait(set(self.in_flight), timeout=seconds)
+        return self.ledger.tally()
+
+    async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        path, _, query = incoming.raw_path.partition("?")
+        if not self._holds_token(incoming):
+            return await self._refuse(incoming, 401, "this is not the key that the step was given.")
+        if not is_forwarded(self.api, incoming.method, path):
+            return await self._refuse(incoming, 404, f"only the {self.api} model API is served.")
+        if incoming.headers.get("Expect", "").lower() == "100-continue":
+            await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        body = bytearray()
+        async for chunk in incoming.content.iter_any():
+            body += chunk
+            if len(body) > BODY_LIMIT:
+                return await self._refuse(
+                    incoming, 413, f"a request may hold {BODY_LIMIT >> 20} MiB at most."
+                )
+        request = Request(incoming.method, path, query, list(incoming.headers.items()), bytes(body))
+        del body
+
+        wire = BILLED[self.api].get(path)
+        if wire is None:
+            return await self._forward(incoming, request, None)
+        asked = read_body(request)
+        if why := self._objection(request, asked):
+            return await self._refuse(incoming, 400, why)
+        request = self.policy.amended(wire, request, asked)
+        try:
+            account = BilledCall(self.ledger, self.pricing, wire, request)
+        except OSError as error:
+            return await self._unrecorded(incoming, error)
+        try:
+            if self.paid:
+                await asyncio.to_thread(self.ledger.sync)
+        except asyncio.CancelledError:
+            account.close(unbilled=True)
+            raise
+        except OSError as error:
+            account.close(unbilled=True)
+            return await self._unrecorded(incoming, error)
+        try:
+            return await self._forward(incoming, request, account, hides_usage(wire, asked))
+        finally:
+            account.close()
+
+    def _objection(self, request: Request, body: Json) -> str | None:
+        """Why a call may not be made."""
+        if not body:
+            return "the request is not a JSON object, plain or in gzip."
+        self.breach = self.breach or self.policy.breach(request.headers, body)
+        if self.breach:
+            return f"a request asked for {self.breach}."
+        tally = self.ledger.tally()
+        charged = math.inf if tally.charged_usd is None else tally.charged_usd
+        if self.cap_usd is not None and charged >= self.cap_usd - _CAP_SLACK:
+            self.capped = True
+            self.ledger.note(Capped(cap_usd=self.cap_usd))
+            return "the run has reached its cost cap."
+        if self.max_turns is not None and tally.calls >= self.max_turns:
+            self.out_of_turns = True
+            return "the step has used all its turns."
+        return None
+
+    async def _forward(
+        self,
+        incoming: web.BaseRequest,
+        request: Request,
+        account: BilledCall | None,
+        hide_usage: bool = False,
+    ) -> web.StreamResponse:
+        try:
+            async with self.answer(request) as reply:
+                return await _send(incoming, reply, account, hide_usage)
+        except BrokenError as error:
+            if account:
+                account.close(status=502, unbilled=not error.maybe_billed)
+            return await _send(incoming, error_reply(self.api, 502, f"pinbench: {error}"))
+
+    def _holds_token(self, incoming: web.BaseRequest) -> bool:
+        scheme, _, bearer = incoming.headers.get("Authorization", "").partition(" ")
+        offered = [incoming.headers.get("x-api-key", "")]
+        if scheme.lower() == "bearer":
+            offered.append(bearer)
+        return any(each.isascii() and hmac.compare_digest(each, self.token) for each in offered)
+
+    async def _unrecorded(self, incoming: web.BaseRequest, error: OSError) -> web.StreamResponse:
+        self.failure = f"A model call was refused because its ledger could not be written: {error}"
+        return await self._refuse(incoming, 507, "the call could not be recorded, so was not made.")
+
+    async def _refuse(self, incoming: web.BaseRequest, status: int, why: str) -> web.StreamResponse:
+        return await _send(incoming, refusal(self.api, status, why))
+
+
+async def _send(
+    incoming: web.BaseRequest,
+    reply: Reply,
+    account: BilledCall | None = None,
+    hide_usage: bool = False,
+) -> web.StreamResponse:
+    async def counted() -> AsyncIterator[bytes]:
+        async for chunk in reply.body:
+            if account:
+                account.feed(chunk)
+            yield chunk
+
+    if account:
+        account.answered(reply)
+    # Always chunked: the agent then sees the end of a body only after it has been counted.
+    response = web.StreamResponse(status=reply.status, headers=reply.headers)
+    with suppress(ConnectionError):
+        await response.prepare(incoming)
+        try:
+            async for chunk in without_usage(reply, counted()) if hide_usage else counted():
+                if incoming.method != "HEAD":
+                    await response.write(chunk)
+        except BrokenError:
+            if account:
+                account.close(broken=True)
+            # Closing without the last chunk is how HTTP says that a body broke.
+            if incoming.transport:
+                incoming.transport.close()
+            return response
+        if account:
+            account.finish()
+        await response.write_eof()
+    return response
+
+
+T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, T]]
+
+
+class ClosedError(PinbenchError):
+    """Work was handed to a loop that has ended."""
+
+
+class Loop:
+    """Runs coroutines for other threads. None of them is left waiting when it closes."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._lock = threading.Lock()
+        self._pending: list[Future[Any]] = []
+        self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Work[T]) -> T:
+        with self._lock:
+            if self._loop.is_closed():
+                raise ClosedError("The relay has closed.")
+            future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+            self._pending = [*(each for each in self._pending if not each.done()), future]
+        return future.result()
+
+    def close(self, last: Work[None]) -> None:
+        """Let all work finish, do `last`, and end."""
+        with self._lock:
+            try:
+                wait(self._pending)
+                asyncio.run_coroutine_threadsafe(last(), self._loop).result()
+            finally:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._thread.join()
+                self._loop.close()
+
+
+_PREFIX = "pinbench-relay-"
+_LONGEST_PARENT = 56
+"""Leaves room for our own names in the 104 bytes that macOS allows a socket's path."""
+
+
+@contextmanager
+def socket_folder() -> Iterator[Path]:
+    """A new folder, locked for as long as its owner lives."""
+    parent = Path(tempfile.gettempdir())
+    if len(os.fsencode(parent)) > _LONGEST_PARENT:
+        parent = Path("/tmp")
+    for left in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError), _locked(left):
+            shutil.rmtree(left)
+
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        try:
+            descriptor = _lock(folder)
+            break
+        except (BlockingIOError, FileNotFoundError):
+            continue  # Another build took it for a leftover before we held it.
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(descriptor)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = _lock(folder)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _lock(folder: Path) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if os.fstat(descriptor).st_uid != os.geteuid():
+            raise PermissionError(f"{folder} is another user's.")
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        folder.lstat()
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+_KEEP_ALIVE_SECONDS = 7 * 24 * 3600
+"""An idle connection is left to the agent to close, so that no call races with our closing it."""
+
+
+class Line:
+    """One step's way to its model."""
+
+    def __init__(self, socket: Path, handler: Handler, loop: Loop) -> None:
+        self.socket = socket
+        self.token = handler.token
+        self.policy = handler.policy
+        self._handler, self._loop = handler, loop
+
+    @property
+    def capped(self) -> bool:
+        """Whether a call was refused because the cost cap was reached."""
+        return self._handler.capped
+
+    @property
+    def out_of_turns(self) -> bool:
+        """Whether a call was refused because `max_turns` calls had been answered."""
+        return self._handler.out_of_turns
+
+    @property
+    def breach(self) -> str | None:
+        """What a refused request asked for in place of the pinned model or effort."""
+        return self._handler.breach
+
+    @property
+    def failure(self) -> str | None:
+        """Why the relay itself had to refuse a call, such as a full disk. No fault of the agent."""
+        return self._handler.failure
+
+    def tally(self, settle_seconds: float = 2) -> Tally:
+        """The account so far, after a wait for calls in flight. It outlives the line."""
+        try:
+            return self._loop.run(partial(self._handler.settled, settle_seconds))
+        except ClosedError:
+            return self._handler.ledger.tally()
+
+
+class Relay:
+    """Serves every line of a build from a thread of its own. Any thread may use it."""
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        try:
+            self._folder = self._stack.enter_context(socket_folder())
+        except OSError as error:
+            raise PinbenchError(f"The relay could not make its folder: {error}") from error
+        self._servers: dict[Path, tuple[Handler, web.ServerRunner]] = {}
+        self._loop = Loop()
+        self._stack.callback(self._loop.close, lambda: self._close(*self._servers))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @contextmanager
+    def line(
+        self,
+        backend: Provider | Scripted,
+        *,
+        prices: Prices,
+        ledger: Path,
+        cap_usd: float | None,
+        max_turns: int | None = None,
+        policy: Policy | None = None,
+    ) -> Iterator[Line]:
+        """Open a line. An existing ledger is added to, and counts towards the cap."""
+        token = f"pinbench-{secrets.token_hex(24)}"
+        paid = isinstance(backend, Provider)
+        source = Upstream(backend, token) if isinstance(backend, Provider) else backend
+        with ExitStack() as stack:
+            try:
+                handler = Handler(
+                    api=backend.api,
+                    token=token,
+                    answer=source.answer,
+                    pricing=prices.of if paid else partial(scripted_price, prices),
+                    ledger=Ledger(ledger),
+                    cap_usd=cap_usd,
+                    paid=paid,
+                    policy=policy or Policy(),
+                    max_turns=max_turns,
+                )
+                socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")
+                stack.callback(shutil.rmtree, socket.parent, ignore_errors=True)
+                self._loop.run(partial(self._open, socket, handler))
+            except OSError as error:
+                raise PinbenchError(f"The relay could not open a line: {error}") from error
+            try:
+                yield Line(socket, handler, self._loop)
+            finally:
+                with suppress(ClosedError):
+                    self._loop.run(partial(self._close, socket))
+
+    async def _open(self, socket: Path, handler: Handler) -> None:
+        # Malformed requests are the agent's business, and must not reach the user's terminal.
+        quiet = logging.Logger("pinbench.relay")
+        quiet.addHandler(logging.NullHandler())
+        server = web.Server(
+            handler,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,
+            logger=quiet,
+            keepalive_timeout=_KEEP_ALIVE_SECONDS,
+            max_field_size=HEADER_LIMIT,
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await runner.setup()
+        await web.UnixSite(runner, socket).start()
+        self._servers[socket] = handler, runner
+
+    async def _close(self, *sockets: Path) -> None:
+        for handler, runner in [self._servers.pop(socket) for socket in sockets]:
+            for task in handler.in_flight:
+                task.cancel()
+            await asyncio.gather(runner.cleanup(), handler.settled(2))

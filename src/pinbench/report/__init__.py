@@ -1,0 +1,1 @@
+"""The report: terminal text, Markdown and the site."""

@@ -1,0 +1,200 @@
+"""The files that an execution's results are read from.
+
+seal.json: which release wrote an execution's report, and the hash of each file that it wrote.
+"""
+
+import errno
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+from pinbench.analysis.metrics import ManualSizes, row_order
+from pinbench.analysis.rows import Row, row_of, with_grade
+from pinbench.analysis.standings import with_leaderboard
+from pinbench.analysis.summary import Summary, summarize
+from pinbench.pinning.inputs import resolved
+from pinbench.pinning.lock import write_lock
+from pinbench.report.site.pages import withdraw_site, write_site
+from pinbench.report.text import report
+from pinbench.running.plan import PlannedRun
+from pinbench.scoring.calibration import Calibration
+from pinbench.scoring.derived import Course, Derived
+from pinbench.scoring.funnel import funnel_of
+from pinbench.scoring.rubric.marking import card_of
+from pinbench.scoring.static_quality import Outline
+from pinbench.scoring.tally import score_run
+from pinbench.store.execution import Reviews
+from pinbench.store.observations import Cost
+from pinbench.store.records import (
+    Record,
+    digest,
+    read_derivation,
+    sha256_of,
+    write_atomically,
+    write_record,
+)
+from pinbench.store.runs import StoredRun
+
+SEAL = "seal.json"
+
+# A new version of one of these may move a last digit, or a space in a page.
+_LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic")
+
+
+class Seal(Record):
+    """seal.json: written last, with the report."""
+
+    release: dict[str, str]
+    """The versions of pinbench and of the libraries that shape a report, and its code's hash."""
+    files: dict[str, str]
+    """The SHA-256 of the rows, the summary, the report, the lock's copy and each page."""
+
+
+@cache
+def this_release() -> dict[str, str]:
+    package = Path(__file__).parents[1]
+    files = [*package.glob("*/**/*.py"), *package.glob("report/site/templates/*")]
+    names = (file.relative_to(package).as_posix() for file in files)
+    code = {name: sha256_of(package / name) for name in names if not name.startswith("bundle/")}
+    return {"code": digest(code)[:16]} | {name: version(name) for name in ("pinbench", *_LIBRARIES)}
+
+
+def write_seal(folder: Path, names: Iterable[str]) -> None:
+    files = {name: sha256_of(folder / name) for name in sorted(names)}
+    seal, path = Seal(release=this_release(), files=files), folder / SEAL
+    if read_derivation(path, Seal) != seal or not is_as_written(path.read_bytes()):
+        write_record(path, seal, durable=False)
+
+
+def is_as_written(content: bytes) -> bool:
+    """Whether JSON is spelt as records and locks are. A checksum does not see white space."""
+    return f"{json.dumps(json.loads(content), indent=1)}\n".encode() == content
+
+
+ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
+
+
+class Results:
+    """The rows of the current runs, kept on disk as they come. Several workers may share one."""
+
+    def __init__(
+        self,
+        derived: Derived,
+        calibrations: Mapping[str, Calibration],
+        planned: Sequence[PlannedRun],
+    ) -> None:
+        self._derived, self._calibrations, self._planned = derived, calibrations, planned
+        self._context = derived.context
+        self._folder = self._logs = self._context.execution.folder
+        self._reviews = Reviews(self._folder)
+        self._manuals = ManualSizes(self._context)
+        self._adding = threading.Lock()
+        self._rows: dict[str, Row] = {}
+        self.unscored: list[StoredRun] = []
+        """Finished runs that had a score missing when the build began."""
+        for run in planned:
+            if run.stored and run.finished:
+                read = partial(self._row, run.stored)
+                if run.cell.scenario in calibrations and (row := derived.if_stored(read)):
+                    self._rows[run.key] = row
+                else:
+                    self.unscored.append(run.stored)
+
+    @property
+    def rows(self) -> list[Row]:
+        return sorted(self._rows.values(), key=lambda row: row_order(self._context.campaign, row))
+
+    def withdraw_report(self) -> None:
+        """Before work that outdates them, so that a killed build leaves no stale number."""
+        for name in (SEAL, SUMMARY, REPORT):
+            (self._folder / name).unlink(missing_ok=True)
+        withdraw_site((self._folder / SITE).parent, self.rows)
+        self._write_rows()
+
+    def add(self, run: StoredRun) -> Row:
+        """Score a finished run, and append its row."""
+        row = self._row(run, self._derived)
+        line = f"{row.model_dump_json()}\n".encode()
+        with self._adding, (self._folder / ROWS).open("ab", buffering=0) as file:
+            self._rows[run.record.key] = row
+            end = file.tell()
+            if file.write(line) != len(line):
+                # A full disk takes what fits, which would leave half a row.
+                file.truncate(end)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
+        return row
+
+    def write(self) -> Summary:
+        """Write every file anew, from the rows so far."""
+        context = self._context
+        context.execution.sort_runs()
+        lock = context.provisioner.lock
+        pins = resolved(lock, context.environment.platform)
+        summary = summarize(
+            context.campaign,
+            self._planned,
+            context.execution.runs,
+            self.rows,
+            execution=context.execution.number,
+            agent=context.agent_name,
+            pins={name: value for name, (value, _) in pins.items() if value != "listed"}
+            | {"sandbox": context.environment.sandbox},
+            warnings=[text for each in self._calibrations.values() for text in each.warnings],
+            control_setups=Cost.sum(each.cost for each in context.execution.paid_setups),
+            builds=context.execution.builds,
+            lines=pins,
+            between=context.execution.snapshots.differences,
+            outlines={
+                row.run: outline
+                for row in self.rows
+                if row.outline and (outline := read_derivation(self._folder / row.outline, Outline))
+            },
+        )
+        summary = with_leaderboard(summary, context, self.rows, pins, logs=self._logs)
+        markdown = report(summary, self.rows)
+        self._write_rows()
+        _update(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
+        _update(self._folder / REPORT, markdown)
+        write_lock(self._folder / "pins.lock.json", lock)
+        for run in self._planned:
+            if run.control and run.cell.repetition == 1:
+                cell = run.cell
+                _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
+        site = (self._folder / SITE).parent
+        pages = write_site(context.campaign, context.execution, summary, self.rows, target=site)
+        written = [ROWS, SUMMARY, REPORT, "pins.lock.json", *(f"site/{page}" for page in pages)]
+        write_seal(self._folder, written)
+        return summary
+
+    def _row(self, run: StoredRun, derived: Derived) -> Row:
+        campaign, name = self._context.campaign, run.record.scenario
+        course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
+        score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
+        row = row_of(campaign, run, score, self._manuals.tokens(run))
+        if funnel := funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run):
+            row = row.model_copy(update={"funnel": funnel})
+        if card := card_of(derived, self._calibrations[name], run, score, self._reviews):
+            row = row.model_copy(update={"rubric": card})
+        if (prediction := campaign.scenarios[name].spec.prediction) and not row.total:
+            row = with_grade(row, self._context.execution, run, prediction, course.owns)
+        model, builds = run.record.model, self._context.execution.builds
+        price = self._context.provisioner.lock.inputs.models.get(model, "")
+        used = (builds[a.start.build] for a in run.attempts if a.start.build in builds)
+        if old := {build.pins.get(f"model {model}", price) for build in used} - {price}:
+            row.flags["old-price"] = (
+                f"Its cost was counted at another price than today's: {min(old)}."
+            )
+        return row
+
+    def _write_rows(self) -> None:
+        _update(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))
+
+
+def _update(path: Path, text: str) -> None:
+    content = text.encode(errors="replace")
+    if not path.is_file() or path.read_bytes() != content:
+        write_atomically(path, content, durable=False)

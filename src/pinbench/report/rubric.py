@@ -1,0 +1,218 @@
+"""The rubric in words: a run's marks, and the report's section.
+
+How far reviewers agree, and how blind they were.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean, median
+
+from pinbench.analysis.estimates import ALPHA
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import count
+from pinbench.report.tables import Section, Table
+from pinbench.scoring.rubric.card import Card, Mark
+from pinbench.spec.rubric import DIMENSIONS, Dimension
+from pinbench.store.execution import SHARES
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Two reviewers, over the criteria that both graded."""
+
+    reviewers: tuple[str, str]
+    graded: int
+    same: int
+    kappa: float | None
+    """Cohen's, with linear weights. None if both gave one and the same grade throughout."""
+
+
+@dataclass(frozen=True)
+class Blindness:
+    """One reviewer's guesses of the arm."""
+
+    reviewer: str
+    guessed: int
+    right: int
+    could_not_tell: int
+    by_chance: float
+    """How many would be right by chance."""
+    p_value: float
+    """The chance of at least so many."""
+
+
+def agreements(cards: Iterable[Card]) -> list[Agreement]:
+    pairs: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for mark in (mark for card in cards for mark in card.marks):
+        grades = sorted((each.reviewer, SHARES[each.grade]) for each in mark.opinions if each.grade)
+        for (one, first), (other, second) in combinations(grades, 2):
+            pairs.setdefault((one, other), []).append((first, second))
+    return [
+        Agreement(names, len(both), sum(a == b for a, b in both), weighted_kappa(both))
+        for names, both in sorted(pairs.items())
+    ]
+
+
+def weighted_kappa(pairs: Sequence[tuple[float, float]]) -> float | None:
+    firsts, seconds = (Counter(side) for side in zip(*pairs, strict=True))
+    apart = sum(abs(a - b) * firsts[a] * seconds[b] for a in firsts for b in seconds)
+    return 1 - fmean(abs(a - b) for a, b in pairs) * len(pairs) ** 2 / apart if apart else None
+
+
+def blindness(cards: Iterable[Card]) -> list[Blindness]:
+    guesses = grouped((each for card in cards for each in card.guesses), lambda g: g.reviewer)
+    found = []
+    for reviewer, own in sorted(guesses.items()):
+        chances = [1 / each.among for each in own if each.right is not None]
+        right = sum(bool(each.right) for each in own)
+        unsure, expected = len(own) - len(chances), float(sum(chances))
+        p_value = _at_least(right, chances)
+        found.append(Blindness(reviewer, len(chances), right, unsure, expected, p_value))
+    return found
+
+
+def _at_least(right: int, chances: Sequence[float]) -> float:
+    exactly = [1.0]
+    for chance in chances:
+        steps = zip([*exactly, 0], [0, *exactly], strict=True)
+        exactly = [wrong * (1 - chance) + hit * chance for wrong, hit in steps]
+    return min(1.0, sum(exactly[right:]))
+
+
+_MOST_LINES = 20
+_LONGEST_NOTE = 300
+
+Scored = Sequence[tuple[Row, Card]]
+
+
+def points(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def mark_text(mark: Mark) -> str:
+    if mark.earned is None:
+        return f"pending, up to {mark.points}"
+    return f"{points(mark.earned)} of {mark.points}"
+
+
+def score_text(cards: Sequence[Card], dimension: Dimension | None = None) -> str:
+    """The mean of some runs: "83", or "61 + 27 pending"."""
+    earned = points(fmean(card.earned(dimension) for card in cards))
+    if not (left := fmean(card.open_points(dimension) for card in cards)):
+        return earned
+    return f"{earned} + {points(left)} pending" if earned != "0" else "pending"
+
+
+def pending_text(rows: Sequence[Row]) -> str | None:
+    waiting = [len(row.rubric.pending) for row in rows if row.rubric and row.rubric.pending]
+    if not waiting:
+        return None
+    return f"The rubric waits for {count(sum(waiting), 'grade')} in {count(len(waiting), 'run')}."
+
+
+def uneven_text(cards: Sequence[Card]) -> str | None:
+    """A stricter reviewer lowers just the runs that they graded, which may be one arm's."""
+    marks = (mark for card in cards for mark in card.marks)
+    panels = [panel for m in marks if (panel := [o.reviewer for o in m.opinions if o.grade])]
+    given = Counter(name for panel in panels for name in panel)
+    if not (short := [f"{name} {n}" for name, n in sorted(given.items()) if n < len(panels)]):
+        return None
+    return (
+        f"Not every reviewer graded all {len(panels)} cases ({', '.join(short)}), so a "
+        "difference between runs may be one between reviewers."
+    )
+
+
+def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    if not (scored := [(row, row.rubric) for row in rows if row.rubric]):
+        return
+    blocks: list[str | Table] = [
+        "Mean points. A disqualified run counts as 0 in every line, as does one that ended early."
+    ]
+    if pending := pending_text(rows):
+        command = f"pinbench review pins={summary.campaign}"
+        blocks.append(f"{pending} Until then, those lines have no verdict. To grade: {command}")
+    places = grouped(scored, lambda each: (each[0].scenario, each[0].model))
+    several = len({model for _, model in places}) > 1
+    for (scenario, model), own in places.items():
+        title = f"{scenario} on {own[0][0].label or model}" if several else scenario
+        blocks.append(_sub_scores(title, own))
+    against = [
+        [row.run, mark.id, mark.found if mark.by == "evidence" else "A reviewer's grade."]
+        for row, card in scored
+        for mark in card.marks
+        if mark.id in card.disqualified_by
+    ]
+    if against:
+        blocks.append(_table(["Disqualified run", "By", "Evidence"], against))
+    yield Section("Rubric", blocks)
+    if reviews := [*_reviews(scored)]:
+        yield Section("Review", reviews, in_terminal=False)
+
+
+def _sub_scores(title: str, scored: Scored) -> Table:
+    arms = grouped(scored, lambda each: each[0].arm)
+    cards = [[card for _, card in own] for own in arms.values()]
+    body = [
+        [f"{label}, of {most}", *(score_text(own, dimension) for own in cards)]
+        for dimension, (label, most) in DIMENSIONS.items()
+    ]
+    body.append(["Score, of 100", *(score_text(own) + _spread(own) for own in cards)])
+    voided = (f"{sum(bool(c.disqualified_by) for c in own)} of {len(own)}" for own in cards)
+    return Table([title, *arms], [*body, ["Runs disqualified", *voided]])
+
+
+def _spread(cards: Sequence[Card]) -> str:
+    scores = [card.score for card in cards if card.score is not None]
+    if len(scores) < len(cards) or min(scores) == max(scores):
+        return ""
+    middle = f", median {points(median(scores))}" * (len(scores) > 2)
+    return f" ({points(min(scores))} to {points(max(scores))}{middle})"
+
+
+def _reviews(scored: Scored) -> Iterator[str | Table]:
+    cards = [card for _, card in scored]
+    for pair in agreements(cards):
+        kappa = "has no value" if pair.kappa is None else f"is {pair.kappa:.2f}"
+        yield (
+            f"{' and '.join(pair.reviewers)} gave the same grade in {pair.same} of "
+            f"{count(pair.graded, 'case')}. Their weighted kappa {kappa}. The mean grade counts."
+        )
+    if uneven := uneven_text(cards):
+        yield uneven
+    measured = blindness(cards)
+    for each in measured:
+        told = [f"could not tell the arm of {count(each.could_not_tell, 'run')}"]
+        told *= bool(each.could_not_tell)
+        if each.guessed:
+            p = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.3f}"
+            told.append(
+                f"guessed {each.right} of {each.guessed} rightly, where chance gives "
+                f"{each.by_chance:.1f} ({p})"
+            )
+        text = f"{each.reviewer} {', and '.join(told)}"
+        yield f"{text}.{' That review was not blind.' * (each.p_value < ALPHA)}"
+    opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
+    if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:
+        yield f"{' and '.join(sorted(silent))} guessed no arm, so how blind they were is not known."
+    notes = [
+        [row.run, mark.id, f"{each.reviewer}: {each.grade or 'no grade'}", _short(each.note)]
+        for row, mark, each in opinions
+        if each.note
+    ]
+    if notes:
+        yield _table(["Run", "Criterion", "Grade", "Note"], notes)
+
+
+def _short(note: str) -> str:
+    line = " ".join(note.split())
+    return line if len(line) <= _LONGEST_NOTE else f"{line[: _LONGEST_NOTE - 3]}..."
+
+
+def _table(head: Sequence[str], body: Sequence[Sequence[str]]) -> Table:
+    more = [*[""] * (len(head) - 1), f"and {len(body) - _MOST_LINES} more on the runs' pages"]
+    return Table(head, [*body[:_MOST_LINES], *[more] * (len(body) > _MOST_LINES)])

@@ -1,0 +1,204 @@
+"""The sections that stand right under the headline.
+
+The report's section on the rewards of Harbor tasks.
+
+The report's section on trace evaluation.
+
+The report's section on tasks that may measure something other than the harness.
+
+The report's sections on a harness's parts, and on a study that has only had its pilot.
+
+The checks that cannot judge a scenario, told before the runs and again in the report.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+from pinbench.analysis.ablation import Ablation, PartResult, Trial
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.errors import count, listing
+from pinbench.report import words
+from pinbench.report.leaderboard import DASH, leaderboard_sections
+from pinbench.report.rubric import rubric_sections
+from pinbench.report.tables import Section, Table
+from pinbench.scoring.calibration import Calibration
+from pinbench.spec.campaign import Budget
+
+_MEANING = "In these scenarios, a count of violations says nothing about these checks."
+_CURE = (
+    "To measure one, mend its entry under `checks` or the scenario's `dependencies`. A changed "
+    "check is scored on the stored runs for free, while changed dependencies need new runs."
+)
+
+
+def not_measured_text(calibrations: Mapping[str, Calibration]) -> str:
+    """For `check`, `plan` and the question before the runs. Empty if every check is measured."""
+    lines = _lines({name: each.checks_not_measured for name, each in calibrations.items()})
+    heading = "These checks are not measured, so breaking them counts as no violation:"
+    return listing(heading, lines, _CURE) if lines else ""
+
+
+def not_measured_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    reasons = {row.scenario: row.not_measured for row in rows}
+    if body := [[check, name, why] for name, own in reasons.items() for check, why in own.items()]:
+        table = Table(["Check", "Scenario", "Why"], sorted(body))
+        yield Section("Checks that were not measured", [_MEANING, table], brief=_lines(reasons))
+
+
+def _lines(reasons: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """One for each check, from the reasons by scenario and check."""
+    found = [(check, name, why) for name, own in reasons.items() for check, why in own.items()]
+    return [
+        f"{check}, in {len(own)} of {count(len(reasons), 'scenario')}. In {own[0][1]}, {own[0][2]}."
+        for check, own in grouped(sorted(found), lambda each: each[0]).items()
+    ]
+
+
+_PILOT = (
+    "This is a study's first stage, which is too small for a verdict. `pinbench study` takes the "
+    "price of a real run from it, and goes on as far as the budget allows."
+)
+_NOT_EXERCISED = (
+    "Not exercised is no advice to delete: these tasks never needed the part, and other work may."
+)
+_ONE_AT_A_TIME = (
+    "Each cut was tested with all the rest in place. Two parts may stand in for each other, so "
+    "test again before you delete several."
+)
+_PRICE = "A price is an estimate for carrying the part's tokens through one run, with caching."
+
+
+def ablation_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    if summary.stage == "pilot":
+        yield Section("Pilot", [_PILOT])
+    several = len({each.model for each in summary.ablations}) > 1
+    for each in summary.ablations:
+        title = f"The parts of {each.arm}" + f" on {each.model}" * several
+        in_terminal = bool(each.trials) or summary.stage != "pilot"
+        yield Section(title, list(_blocks(each, summary.budget)), in_terminal)
+
+
+def _blocks(ablation: Ablation, budget: Budget) -> Iterator[str | Table]:
+    head = ["Part", "Outcome", "Tokens", "Price a run", "Exercised", "Why"]
+    yield Table(head, [_part(part, ablation.runs, budget) for part in ablation.parts])
+    outcomes = {part.outcome for part in ablation.parts} | {t.outcome for t in ablation.trials}
+    notes = {_NOT_EXERCISED: "not exercised" in outcomes, _ONE_AT_A_TIME: "cut" in outcomes}
+    yield " ".join([*(note for note, applies in notes.items() if applies), _PRICE])
+    if not ablation.trials:
+        return
+    yield (
+        f"{ablation.grouping} Each line below is the harness without something, against the whole. "
+        "Verdicts marked primary decide, and are corrected together by Holm's method."
+    )
+    body = [line for trial in ablation.trials for line in _trial(trial, budget)]
+    yield Table(["Without", "Metric", "Verdict", "Effect (95%)"], body)
+    if groups := [trial for trial in ablation.trials if len(trial.parts) > 1]:
+        yield "A group's outcome is about its parts together, and about no single one of them."
+        body = [[each.name, each.outcome, ", ".join(each.parts), each.reason] for each in groups]
+        yield Table(["Group", "Outcome", "Parts", "Why"], body)
+
+
+def _part(part: PartResult, runs: int, budget: Budget) -> list[str]:
+    sizes = {"always": part.always_tokens, "on demand": part.on_demand_tokens}
+    tokens = ", ".join(f"{n:,} {when}" for when, n in sizes.items() if n)
+    return [
+        part.name,
+        part.outcome,
+        "not known" if part.always_tokens is None else tokens or "0",
+        "not known" if part.price_usd is None else words.money(part.price_usd, budget),
+        "not known"
+        if part.exercised_in is None
+        else f"{part.exercised_in} of {count(runs, 'run')}",
+        part.reason,
+    ]
+
+
+def _trial(trial: Trial, budget: Budget) -> Iterator[list[str]]:
+    for place, each in enumerate(trial.comparisons):
+        yield [
+            "" if place else trial.name,
+            each.label + ", primary" * each.primary,
+            words.verdict_text(each.verdict),
+            words.effect_text(each, budget),
+        ]
+
+
+_MEANINGS = {
+    "harness": "the harness may give the fix away, which favours the arms that have its text",
+    "prompt": "the prompt may give the fix away or say too little, which can hide a difference",
+    "stale": "the harness names something that the seed lacks, which may count against it",
+}
+
+
+def flagged_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    if not (flags := summary.flagged_tasks):
+        return
+    tasks = {kind: {f.scenario for f in flags if f.kind == kind} for kind in _MEANINGS}
+    said = [f"In {count(len(tasks[k]), 'task')}, {_MEANINGS[k]}." for k in tasks if tasks[k]]
+    words = " ".join([*said, "Their runs count like all others."])
+    body = [[f.scenario, f.text] for kind in _MEANINGS for f in flags if f.kind == kind]
+    yield Section("Flagged tasks", [words, Table(["Task", "Flag"], body)], brief=[words])
+
+
+def funnel_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    body = []
+    boards = summary.leaderboard.boards if summary.leaderboard else []
+    broken = {(s.model, s.arm) for board in boards for s in board.standings if s.broken}
+    measured = [(r, r.funnel) for r in rows if r.funnel and (r.model, r.arm) not in broken]
+    for (model, arm), own in grouped(measured, lambda each: (each[0].model, each[0].arm)).items():
+        retrieved = [funnel for _, funnel in own if funnel.retrieval]
+        meant = [funnel for funnel in retrieved if funnel.intent]
+        counts = len(own), len(retrieved), len(meant), sum(each.application for each in meant)
+        body.append([own[0][0].label or model, arm, *map(_share, counts[1:], counts)])
+    if body:
+        head = ["Model", "Arm", "Retrieved the evidence", "Then meant the edit", "Then applied it"]
+        note = "Each stage counts only the runs that passed the stage before."
+        yield Section("Trace evaluation", [Table(head, body), note])
+
+
+def _share(passed: int, eligible: int) -> str:
+    return f"{passed} of {eligible} ({passed / eligible:.0%})" if eligible else DASH
+
+
+_NOTE = (
+    "Each mean is over the tasks' own means, and a run without that reward counts as 0. "
+    "Rewards get no verdict: the comparison is of the tasks that were resolved."
+)
+_ERRORS = "The tests gave these runs no reward, so each counts as a failure."
+
+
+def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+    body = []
+    for (model, arm), own in sorted(grouped(rows, lambda row: (row.model, row.arm)).items()):
+        for name in sorted({name for row in rows for name in row.rewards or ()}):
+            tasks = {row.scenario for row in rows if name in (row.rewards or ())}
+            runs = [row for row in own if row.scenario in tasks]
+            by_task = grouped(runs, lambda row: row.scenario).values()
+            means = [fmean((r.rewards or {}).get(name, 0) for r in each) for each in by_task]
+            mean = f"{fmean(means):.4g}" if means else "-"
+            got = sum(name in (row.rewards or ()) for row in runs)
+            body.append([own[0].label or model, arm, name, mean, f"{got} of {len(runs)}"])
+    blocks: list[str | Table] = []
+    if body:
+        blocks += [Table(["Model", "Arm", "Reward", "Mean", "Runs that have it"], body), _NOTE]
+    if errors := [[row.run, row.flags["no-reward"]] for row in rows if "no-reward" in row.flags]:
+        blocks += [_ERRORS, Table(["Run", "Why"], errors)]
+    if blocks:
+        yield Section("Rewards", blocks)
+
+
+_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
+    not_measured_sections,
+    flagged_sections,
+    ablation_sections,
+    leaderboard_sections,
+    funnel_sections,
+    reward_sections,
+    rubric_sections,
+)
+
+
+def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
+    return [section for make in _MAKERS for section in make(summary, rows)]

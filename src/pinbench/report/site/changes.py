@@ -1,0 +1,181 @@
+"""What a step changed, cut to what a page can hold.
+
+A run's screenshots, each beside the one that the same suite took of the seed.
+"""
+
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise, starmap
+from pathlib import Path
+from typing import NamedTuple
+
+from pinbench.analysis.rows import Row
+from pinbench.running.setup import matcher
+from pinbench.scoring.checks.result import IgnoredFiles
+from pinbench.store.execution import Execution, screenshots_of
+from pinbench.store.runs import StoredRun
+from pinbench.store.snapshots import FileEntry, Snapshots, patch_of, printable
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Either is None if the suite left no such screenshot there."""
+
+    suite: str
+    name: str
+    before: Path | None
+    after: Path | None
+
+    @property
+    def key(self) -> list[str | None]:
+        """The files' names hold their hashes."""
+        return [self.suite, *(path.name if path else None for path in (self.before, self.after))]
+
+    @property
+    def sides(self) -> list[tuple[str, str | None]]:
+        """Each caption, with an address that holds the picture: a page loads no other file."""
+        return [
+            (caption, f"data:image/png;base64,{b64encode(p.read_bytes()).decode()}" if p else None)
+            for caption, p in (("Before: the seed", self.before), ("After: this run", self.after))
+        ]
+
+
+def pairs_of(execution: Execution, row: Row) -> list[Pair]:
+    """Those of the final snapshot."""
+    return [
+        Pair(suite, name, before.get(name), after.get(name))
+        for suite, tally in (row.suites or {}).items()
+        if tally.screenshots
+        for before in [screenshots_of(execution.folder / tally.screenshots.before)]
+        for after in [screenshots_of(execution.folder / tally.screenshots.after)]
+        for name in sorted({*before, *after})
+    ]
+
+
+MOST_NAMED = 200
+MOST_DIFFED = 40
+LARGEST_FILE = 256 * 1024
+MOST_LINES_A_FILE = 400
+MOST_LINES = 1500
+LONGEST_LINE = 400
+
+_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """One file, and as much of its diff as is shown."""
+
+    path: str
+    how: str
+    lines: Sequence[tuple[str, str]] = ()
+    """Each with its kind: added, removed, hunk or nothing."""
+    added: int = 0
+    removed: int = 0
+    note: str = ""
+    """What is not shown, and why."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The first files of `total`."""
+
+    files: Sequence[FileChange]
+    total: int
+
+
+class StepChanges(NamedTuple):
+    """The files that one step changed, by whose they are."""
+
+    project: Changes
+    harness: Changes
+    ignored: Changes
+    """Build output and the like, which is only named."""
+
+
+def changes_of(snapshots: Snapshots, run: StoredRun, owns: Sequence[str]) -> list[StepChanges]:
+    """For the set-up and then each step."""
+    trees = [step.tree for step in run.snapshots]
+    if not trees:
+        return []
+    set_up, owned = snapshots.differences(run.record.seed_tree, trees[0]), matcher(owns)
+    ignores, nothing = IgnoredFiles(snapshots, run.record.seed_tree), Changes([], 0)
+
+    def is_harness_file(path: str) -> bool:
+        return path in set_up or owned(path)
+
+    def of_step(old: str, new: str) -> StepChanges:
+        changed = snapshots.differences(old, new).items()
+        ignored = {p: sides for p, sides in changed if ignores(p) and not is_harness_file(p)}
+        return StepChanges(
+            changes_between(
+                snapshots, old, new, lambda p: not (p in ignored or is_harness_file(p))
+            ),
+            changes_between(snapshots, old, new, is_harness_file),
+            _named(ignored),
+        )
+
+    return [StepChanges(nothing, _named(set_up), nothing), *starmap(of_step, pairwise(trees))]
+
+
+def _named(changed: Mapping[str, tuple[FileEntry | None, FileEntry | None]]) -> Changes:
+    first = islice(changed.items(), MOST_NAMED)
+    return Changes([FileChange(printable(p), _how(*sides)) for p, sides in first], len(changed))
+
+
+def changes_between(
+    snapshots: Snapshots, old: str, new: str, wanted: Callable[[str], bool]
+) -> Changes:
+    found = [item for item in snapshots.differences(old, new).items() if wanted(item[0])]
+    files, room = list[FileChange](), MOST_LINES
+    for path, sides in found[:MOST_NAMED]:
+        name, how = printable(path), _how(*sides)
+        full = len(files) >= MOST_DIFFED or not room
+        if note := "not shown: the step changed too much" if full else _unfit(snapshots, sides):
+            files.append(FileChange(name, how, note=note))
+            continue
+        diff = patch_of(snapshots, {path: sides})
+        files.append(_file_change(name, how, diff, min(room, MOST_LINES_A_FILE)))
+        room -= len(files[-1].lines)
+    return Changes(files, len(found))
+
+
+def _how(before: FileEntry | None, after: FileEntry | None) -> str:
+    if before and after:
+        return "changed" if before.mode == after.mode else f"changed to mode {after.mode:o}"
+    return "added" if after else "removed"
+
+
+def _unfit(snapshots: Snapshots, sides: Sequence[FileEntry | None]) -> str:
+    for entry in filter(None, reversed(sides)):
+        stream = snapshots.objects.open(entry.blob, "blob")
+        if stream.size > LARGEST_FILE:
+            return f"not shown: {stream.size:,} bytes"
+        if b"\0" in b"".join(stream.chunks):
+            return f"binary, {stream.size:,} bytes"
+    return ""
+
+
+def _file_change(name: str, how: str, diff: bytes, most: int) -> FileChange:
+    if diff.startswith(b"#"):
+        return FileChange(name, how, note="not shown: git refuses the path")
+    lines, in_hunk = [], False
+    for line in diff.decode(errors="replace").split("\n")[:-1]:
+        in_hunk = line.startswith("@@ ") or (in_hunk and not line.startswith("diff --git "))
+        if in_hunk:
+            lines.append((_KINDS.get(line[:1], ""), line))
+    kinds = [kind for kind, _ in lines]
+    return FileChange(
+        name,
+        how,
+        [(kind, _cut(line)) for kind, line in lines[:most]],
+        kinds.count("added"),
+        kinds.count("removed"),
+        f"the first {most:,} of {len(lines):,} lines" if len(lines) > most else "",
+    )
+
+
+def _cut(line: str) -> str:
+    more = len(line) - LONGEST_LINE
+    return (f"{line[:LONGEST_LINE]} [{more:,} more characters]" if more > 0 else line).expandtabs(4)

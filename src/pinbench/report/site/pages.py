@@ -1,0 +1,190 @@
+"""Writing the site into a folder. Each page starts with a stamp of all that it was made from.
+
+Which pages a site has, and what each is made from.
+"""
+
+import hashlib
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.report.site import paths
+from pinbench.report.site.changes import pairs_of
+from pinbench.spec.campaign import Budget
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+from pinbench.store.records import digest, write_atomically
+from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Part
+
+Context = Mapping[str, object]
+
+
+class Frame(Part):
+    """What every page shows."""
+
+    campaign: str
+    execution: int
+    notice: str | None
+    budget: Budget
+    label: str | None
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A page that has not been rendered."""
+
+    template: str
+    key: str
+    context: Callable[[], Context]
+    """Called only if the stored page has another key."""
+
+
+def pages_of(
+    campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
+) -> dict[str, Page]:
+    """By path. The landing page comes last, so that it never leads to a missing page."""
+    stored = {run.record.id: run for run in execution.runs.values()}
+    pages = {paths.run(row.run): _run(campaign, execution, row, stored[row.run]) for row in rows}
+    pages |= {paths.scenario(s): _scenario(campaign, execution, s) for s in campaign.spec.scenarios}
+    for name in campaign.spec.arms:
+        arm = campaign.arms[name]
+        context = {"arm": arm, "arms": campaign.spec.arms}
+        key = digest([arm.spec, arm.manual, campaign.spec.arms])
+        pages[paths.arm(name)] = Page("arm.html", key, context.copy)
+
+    # The order of the runs is the only thing below that no other page's key covers.
+    starts = [[run.record.id, run.record.started.isoformat()] for run in stored.values()]
+    whole = digest([summary, campaign.spec, starts, [page.key for page in pages.values()]])
+
+    @cache
+    def view() -> object:
+        from pinbench.report.site.view import View
+
+        return View(campaign, execution, summary, rows)
+
+    def overview(template: str, **more: object) -> Page:
+        return Page(template, whole, lambda: {"view": view(), "summary": summary, **more})
+
+    for letter in {campaign.scenarios[name].spec.category for name in campaign.spec.scenarios}:
+        pages[paths.category(letter)] = overview("category.html", letter=letter)
+    for path in (paths.METHOD, paths.MATERIALS, paths.EXECUTION, paths.INDEX):
+        pages[path] = overview(path)
+    if campaign.spec.compare == "models":
+        pages[paths.INDEX] = overview("leaderboard.html")
+    return pages
+
+
+def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> Page:
+    prompts, owns = campaign.scenarios[row.scenario].prompts, campaign.arms[row.arm].spec.owns
+    ends = [attempt.end for attempt in run.attempts]
+    shots = [pair.key for pair in pairs_of(execution, row)]
+    key = digest([row, run.record, run.snapshots, ends, prompts, owns, shots])
+    return Page("run.html", key, partial(_run_context, execution, row, run, prompts, owns))
+
+
+def _run_context(
+    execution: Execution, row: Row, run: StoredRun, prompts: Sequence[str], owns: Sequence[str]
+) -> Context:
+    from pinbench.report.site.changes import changes_of
+
+    changes = changes_of(execution.snapshots, run, owns)
+    shots = pairs_of(execution, row)
+    return {"row": row, "run": run, "prompts": prompts, "changes": changes, "screenshots": shots}
+
+
+def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
+    scenario = campaign.scenarios[name]
+    controls = {
+        arm: file.read_text(encoding="utf-8", errors="replace")
+        for arm in campaign.spec.arms
+        if campaign.arms[arm].spec.generated_from
+        if (file := execution.folder / "controls" / name / f"{arm}.md").is_file()
+    }
+    # Not the scenario itself: a template must have no way to its oracle or its hold-out.
+    context: dict[str, object] = {
+        "name": name,
+        "spec": scenario.spec,
+        "prompts": scenario.prompts,
+        "rules": dict(scenario.rules),
+        "notice": scenario.notice,
+        "controls": controls,
+    }
+    return Page("scenario.html", digest(context), context.copy)
+
+
+_OPENING = b"<!doctype html>\n<!-- pinbench "
+_CLOSING = b" -->\n"
+
+
+def write_site(
+    campaign: Campaign,
+    execution: Execution,
+    summary: Summary,
+    rows: Sequence[Row],
+    *,
+    target: Path,
+    label: str | None = None,
+    reasons: Sequence[str] = (),
+) -> list[str]:
+    """Bring the site in `target` up to date. Every page shows the label and its reasons.
+
+    Files there that pinbench did not write are left alone. Gives the pages' paths.
+    """
+    frame = Frame(
+        campaign=summary.campaign,
+        execution=summary.execution,
+        notice=summary.notice,
+        budget=summary.budget,
+        label=label,
+        reasons=list(reasons),
+    )
+    pages = pages_of(campaign, execution, summary, rows)
+    _remove_all_but(pages, target, paths.FOLDERS)
+    shared = digest([_implementation(), frame])
+    for path, page in pages.items():
+        key, file = digest([shared, page.key]), target / path
+        stored = file.read_bytes() if file.is_file() else b""
+        if stored != _stamped(key, stored.partition(_CLOSING)[2]):
+            from pinbench.report.site.render import render
+
+            html = render(page.template, path, frame, page.context()).encode()
+            write_atomically(file, _stamped(key, html), durable=False)
+    return list(pages)
+
+
+def unstamped(content: bytes) -> bytes:
+    """A page without its stamp, which differs between releases. Any other file as it is."""
+    return content.partition(_CLOSING)[2] if content.startswith(_OPENING) else content
+
+
+def withdraw_site(target: Path, rows: Sequence[Row]) -> None:
+    """Remove every page with a result on it, but for those of these runs."""
+    for path in (paths.INDEX, paths.EXECUTION):
+        (target / path).unlink(missing_ok=True)
+    _remove_all_but({paths.run(row.run) for row in rows}, target, ("categories", "runs"))
+
+
+def _remove_all_but(wanted: Container[str], target: Path, folders: Sequence[str]) -> None:
+    for folder in folders:
+        for file in (target / folder).glob("*.html"):
+            if f"{folder}/{file.name}" not in wanted and file.read_bytes().startswith(_OPENING):
+                file.unlink()
+
+
+def _stamped(key: str, html: bytes) -> bytes:
+    # The stamp covers the page too, so one that was cut short or edited is made again.
+    return _OPENING + hashlib.sha256(key.encode() + html).hexdigest().encode() + _CLOSING + html
+
+
+@cache
+def _implementation() -> str:
+    """A hash of the code that words a page, so that no version number can be forgotten."""
+    package = Path(__file__).parents[2]
+    patterns = ("analysis/**/*.py", "report/**/*.py", "report/site/templates/*")
+    files = sorted(file for pattern in patterns for file in package.glob(pattern))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,183 @@
+"""Templates, and the wording that they may use.
+
+Sentences and other people's Markdown, as HTML that links nowhere and loads nothing.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
+from jinja2.runtime import Context
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+from pinbench import places
+from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.rows import cost_of
+from pinbench.errors import count
+from pinbench.report import rubric, words
+from pinbench.report.site import paths
+from pinbench.report.site.pages import Frame
+from pinbench.report.site.view import percent
+from pinbench.report.words import plain, split_code
+from pinbench.running import verdict
+from pinbench.store.records import digest
+
+_LONGEST_RENDERED = 100_000
+_LEVELS_DOWN = 3
+
+
+def sentence(text: str) -> str:
+    """One of our own, with what it has in backticks as code."""
+    if "`" not in text:
+        return text
+    pieces = enumerate(map(escape, split_code(text)))
+    return Markup("".join(f"<code>{each}</code>" if n % 2 else each for n, each in pieces))
+
+
+def prose(markdown: str) -> Markup:
+    """HTML in it stays text. A link or an image is shown by its address."""
+    text = plain(markdown.expandtabs(4))
+    if len(text) > _LONGEST_RENDERED:
+        return Markup("<pre>{}</pre>").format(text)
+    tokens = _parser().parse(text)
+    for token in tokens:
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = f"h{min(6, int(token.tag[1]) + _LEVELS_DOWN)}"
+        opened = None
+        for child in token.children or ():
+            if child.type == "link_open":
+                opened = child
+            elif child.type == "link_close" and opened and opened.markup != "autolink":
+                child.content = f" ({opened.attrs['href']})"
+    # A character reference can spell a control character, so the result is cleaned again.
+    return Markup(plain(_parser().renderer.render(tokens, _parser().options, {})))
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    parser.add_render_rule("link_open", _content)
+    parser.add_render_rule("link_close", _content)
+    parser.add_render_rule("image", _image)
+    parser.add_render_rule("table_open", lambda *_: '<div class="wide" tabindex="0"><table>')
+    parser.add_render_rule("table_close", lambda *_: "</table></div>")
+    return parser
+
+
+def _content(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    return str(escape(tokens[index].content))
+
+
+def _image(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
+    image = tokens[index]
+    return str(escape(f"[image: {image.content}] ({image.attrs['src']})"))
+
+
+def render(template: str, path: str, frame: Frame, context: Mapping[str, object]) -> str:
+    """The page at `path`."""
+    page = _environment().get_template(template).render(context, frame=frame, here=path)
+    # Last of all, so that no way into a page lets a control character through.
+    return plain(page)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("pinbench.report.site"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        bytecode_cache=_compiled_templates(),
+    )
+    environment.globals.update(
+        METRICS=METRICS,
+        percent=percent,
+        anchor=anchor,
+        approver=verdict,
+        cost_of=cost_of,
+        count=count,
+        paths=paths,
+        rubric=rubric,
+        words=words,
+    )
+    environment.filters.update(
+        cost=_with_budget(words.cost_text),
+        money=_with_budget(words.money),
+        number=_with_budget(words.number),
+        value=_with_budget(words.value_text),
+        effect=_with_budget(words.effect_text),
+        size=_with_budget(words.size_text),
+        needed=_with_budget(words.needed_text),
+        duration=words.duration,
+        link=_link,
+        moment=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
+        prose=prose,
+        sentence=sentence,
+        shell=shlex.quote,
+        whole=lambda number: f"{number:,}",
+    )
+    return environment
+
+
+def _compiled_templates() -> BytecodeCache | None:
+    """Compiling the templates takes longer than rendering a small site."""
+    # Jinja checks a template's source and Python's version, and not its own or its options.
+    folder = (
+        places.cache() / "templates" / digest([version("jinja2"), Path(__file__).read_text()])[:16]
+    )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return _Compiled(str(folder))
+
+
+class _Compiled(FileSystemBytecodeCache):
+    """A page is worth having even if the cache is read-only, full or damaged."""
+
+    def get_cache_key(self, name: str, filename: str | None = None) -> str:
+        return name
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def anchor(*names: str) -> str:
+    """An element's id. Different names never share one."""
+    return "--".join(
+        re.sub(r"[^A-Za-z0-9.-]|(?<=-)-|^-|-$", lambda c: f"_{ord(c[0]):x}", name) for name in names
+    )
+
+
+@pass_context
+def _link(context: Context, path: str, *names: str) -> Markup:
+    up = "../" * context["here"].count("/")
+    return Markup(f"{up}{quote(path)}{'#' * bool(names)}{anchor(*names)}")
+
+
+def _with_budget(word: Callable[..., str]) -> Callable[..., str]:
+    @pass_context
+    def worded(context: Context, *values: Any, **named: Any) -> str:
+        return word(*values, context["frame"].budget, **named)
+
+    return worded

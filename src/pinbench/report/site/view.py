@@ -1,0 +1,280 @@
+"""An execution's results, sorted into what the pages show. Nothing here is a statistic.
+
+Where marks go on a chart, as percentages of its width.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import TypeVar
+
+from pinbench.analysis.headline import is_counted, is_setback, setbacks
+from pinbench.analysis.metrics import Group, Metric, metrics_for
+from pinbench.analysis.model import (
+    BreakEven,
+    Comparison,
+    Determinism,
+    Loss,
+    Saturated,
+    VerdictCounts,
+)
+from pinbench.analysis.record import grouped
+from pinbench.analysis.rows import Row
+from pinbench.analysis.summary import Summary
+from pinbench.report import tables
+from pinbench.report.leaderboard import without_excerpts
+from pinbench.report.sections import sections_of
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+
+_RATIOS = (1.1, 1.25, 1.5, 2, 3, 5, 10, 100)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis of differences, with none in the middle. Ratios are spaced by their logarithms."""
+
+    reach: float
+    """The largest difference that it shows, or the largest ratio."""
+    is_relative: bool
+
+    @classmethod
+    def of(cls, comparisons: Sequence[Comparison]) -> "Axis":
+        """The shortest round axis for comparisons of one metric on one scale."""
+        shown = [
+            value
+            for each in comparisons
+            for value in (each.difference, each.margin, *(each.interval or ()))
+            if value is not None
+        ]
+        if any(each.scale == "relative" and each.difference is not None for each in comparisons):
+            most = max((abs(_log_ratio(value)) for value in shown), default=0)
+            return cls(next((r for r in _RATIOS if math.log(r) >= most), _RATIOS[-1]), True)
+        is_share = comparisons[0].unit == "share"
+        most = max(map(abs, shown), default=0) or (0.1 if is_share else 1)
+        power = 10.0 ** math.floor(math.log10(most))
+        reach = next(step * power for step in (1, 2, 5, 10) if step * power >= most)
+        return cls(min(reach, 1) if is_share else reach, False)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        highest = self.reach - 1 if self.is_relative else self.reach
+        return self.opposite(highest), highest
+
+    def opposite(self, difference: float) -> float:
+        """As large, the other way: half is the opposite of double."""
+        return 1 / (1 + difference) - 1 if self.is_relative else -difference
+
+    def at(self, difference: float) -> str:
+        """What lies beyond the axis is put at its end."""
+        return percent(0.5 + max(-1, min(1, self._part(difference))) / 2)
+
+    def holds(self, difference: float) -> bool:
+        return abs(self._part(difference)) <= 1 + 1e-9
+
+    def _part(self, difference: float) -> float:
+        if self.is_relative:
+            return _log_ratio(difference) / math.log(self.reach)
+        return difference / self.reach
+
+
+def percent(share: float) -> str:
+    return f"{share:.2%}"
+
+
+def _log_ratio(difference: float) -> float:
+    return math.log1p(difference) if difference > -1 else -math.inf
+
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One arm against the baseline, at a glance."""
+
+    tally: VerdictCounts
+    setbacks: Sequence[Comparison]
+    """The verdicts of worse that the headline names. They stand above the counts."""
+    differing: Sequence[Comparison]
+    """The others that it counts as better or worse."""
+    preliminary: int
+    """Of the comparisons that the tally counts."""
+    losses: int
+    baseline_losses: int
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Comparisons that share an axis: one metric, on one model, over one pool."""
+
+    comparisons: Sequence[Comparison]
+    axis: Axis
+
+
+@dataclass(frozen=True)
+class Place:
+    """One scenario on one model: the arms that stand side by side."""
+
+    scenario: str
+    model: str
+    is_slice: bool
+    groups: Sequence[Group]
+    rows: Sequence[Row]
+    metrics: Sequence[Metric]
+    """Those that some arm has, and always the hold-out."""
+    comparisons: Sequence[Comparison]
+    break_even: Sequence[BreakEven]
+    determinism: Sequence[Determinism]
+    losses: Sequence[Loss]
+    saturated: Sequence[Saturated]
+
+
+class View:
+    """What the pages that span several runs are given."""
+
+    main_metrics = (
+        "hidden_pass_rate",
+        "violations",
+        "decision_consistency",
+        "cost",
+        "holdout_pass_rate",
+        "regressions",
+        "wall_time",
+    )
+
+    def __init__(
+        self, campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
+    ) -> None:
+        self.campaign, self.spec, self.analysis = campaign, campaign.spec, summary.analysis
+        self.arms = sorted(
+            self.spec.arms, key=lambda name: (campaign.arms[name].spec.role != "baseline", name)
+        )
+        self.rows = {row.run: row for row in rows}
+        self.started = list(execution.runs.values())
+        self.superseded = {each.run for each in summary.superseded}
+        self.spending, self.mishaps = tables.spending(summary), tables.mishaps(summary)
+        self.pins = _pins(summary)
+        self.sections = sections_of(without_excerpts(summary), rows)
+        self.has_control = any(campaign.arms[name].spec.controls for name in self.arms)
+        self.has_holdout = any(row.holdout for row in rows)
+        self.categories = {each.id: each for each in self.analysis.categories}
+        self.places = _places(summary, rows)
+        self.panels = _panels(self.analysis.comparisons)
+        self.has_margin = any(c.margin for panel in self.panels for c in panel.comparisons)
+        analysis = self.analysis
+        self._setbacks = setbacks(analysis.comparisons, analysis.by_scenario, analysis.rules)
+        self.answers = sorted(
+            map(self._answer, self.analysis.tallies),
+            key=lambda answer: (self.role(answer.tally.arm) != "harness", not answer.setbacks),
+        )
+
+    def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
+        """The comparisons over several scenarios, by model and collection."""
+        own = (each for each in self.analysis.comparisons if each.category == category)
+        pools = grouped(own, attrgetter("model", "collection"))
+        return {key: pool for key, pool in pools.items() if any(c.scenarios[1:] for c in pool)}
+
+    def role(self, arm: str) -> str:
+        spec = self.campaign.arms[arm].spec
+        if spec.role == "baseline" and arm != self.analysis.baseline:
+            return "second baseline"
+        return f"control of {spec.controls}" if spec.controls else spec.role
+
+    def category_of(self, scenario: str) -> str | None:
+        return self.campaign.scenarios[scenario].spec.category
+
+    @property
+    def uncovered(self) -> list[str]:
+        """The categories that no scenario names."""
+        return [letter for letter in self.categories if not self.scenarios_in(letter)]
+
+    def scenarios_in(self, category: str | None) -> list[str]:
+        return [name for name in self.spec.scenarios if self.category_of(name) == category]
+
+    def title(self, category: str | None) -> str:
+        return f"{category} · {self.categories[category].name}" if category else "No category"
+
+    def _answer(self, tally: VerdictCounts) -> Answer:
+        analysis = self.analysis
+        lost = Counter(loss.arm for loss in analysis.losses if loss.model == tally.model)
+        counted = [
+            each
+            for each in analysis.comparisons
+            if (each.model, each.arm) == (tally.model, tally.arm)
+            if is_counted(each, analysis.rules)
+        ]
+        worse = [c for c in self._setbacks if (c.model, c.arm) == (tally.model, tally.arm)]
+        differing = [c for c in counted if c.verdict in ("better", "worse") and c not in worse]
+        preliminary = sum(each.preliminary for each in counted)
+        return Answer(
+            tally, worse, differing, preliminary, lost[tally.arm], lost[analysis.baseline]
+        )
+
+
+def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
+    def by_place(items: Iterable[_Item]) -> dict[tuple[str, str], list[_Item]]:
+        return defaultdict(list, grouped(items, attrgetter("scenario", "model")))
+
+    analysis = summary.analysis
+    runs, comparisons = by_place(rows), by_place(analysis.by_scenario)
+    break_even, determinism = by_place(analysis.break_even), by_place(analysis.determinism)
+    losses, saturated = by_place(analysis.losses), by_place(analysis.saturated)
+    return [
+        Place(
+            *place,
+            is_slice=groups[0].is_slice,
+            groups=groups,
+            rows=runs[place],
+            metrics=[
+                metric
+                for name, metric in metrics_for(groups[0].steps).items()
+                if name == "holdout_pass_rate" or any(name in group.metrics for group in groups)
+            ],
+            comparisons=comparisons[place],
+            break_even=break_even[place],
+            determinism=determinism[place],
+            losses=losses[place],
+            saturated=saturated[place],
+        )
+        for place, groups in by_place(summary.groups).items()
+    ]
+
+
+def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
+    lost = {(c.model, c.category, c.collection, c.name) for c in comparisons if is_setback(c)}
+    leading = (
+        each
+        for each in comparisons
+        if each.primary
+        or each.of_category
+        or (each.name == "cost" and not each.category)
+        # Wherever rules are checked: keeping them is what many a harness is for.
+        or each.name == "violations"
+        or (each.model, each.category, each.collection, each.name) in lost
+    )
+    ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
+    pools = grouped(ordered, attrgetter("model", "category", "collection", "name"))
+    return [
+        Panel(alike, Axis.of(alike)) for pool in pools.values() for alike in _on_one_scale(pool)
+    ]
+
+
+def _on_one_scale(pool: Sequence[Comparison]) -> Iterable[list[Comparison]]:
+    # A comparison with no difference has nothing to draw, so it fits either scale.
+    scale = next((each.scale for each in pool if each.difference is not None), pool[0].scale)
+    return grouped(pool, lambda c: scale if c.difference is None else c.scale).values()
+
+
+def _pins(summary: Summary) -> dict[str, list[tuple[str, str]]]:
+    def owner(pin: tuple[str, str]) -> str:
+        name, value = pin
+        if not re.fullmatch("[0-9a-f]{64}", value):
+            return "Settings and versions"
+        found = re.match("(scenario|arm)s/([^/:]+)", name)
+        return f"Content of the {found[1]} {found[2]}" if found else "Content of the tools"
+
+    return grouped(summary.pins.items(), owner)

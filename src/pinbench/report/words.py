@@ -1,0 +1,201 @@
+"""Numbers and foreign text, as every output shows them.
+
+Text from users and agents, made safe to print, and the code that a sentence quotes.
+"""
+
+import re
+
+from pinbench.analysis.metrics import METRICS, Metric
+from pinbench.analysis.model import BreakEven, Comparison, Needed, Value, Verdict
+from pinbench.errors import count
+from pinbench.spec.campaign import Budget
+from pinbench.store.observations import Cost
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+
+
+def plain(text: str) -> str:
+    """Text that cannot move a terminal's cursor or turn a line around."""
+    return _CONTROL.sub(lambda found: " " if found[0] in "\t\r" else "\ufffd", text)
+
+
+def split_code(sentence: str) -> list[str]:
+    """Words at the even places, and at the odd ones what stood between backticks."""
+    return _CODE.split(sentence)
+
+
+SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
+
+_MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
+_ABSENT = {
+    "holdout_pass_rate": "not scored",
+    "M-F2": "not reached",
+    "rubric": "pending",
+}
+
+
+def amount(usd: float, budget: Budget) -> str:
+    """In the campaign's currency, with enough digits that a small cost does not read as zero."""
+    value = usd * budget.per_usd
+    if abs(value) >= 1 or value == 0:
+        return f"{value:,.2f}"
+    return re.sub(r"0{1,2}$", "", f"{value:.4f}") if abs(value) >= 0.0001 else f"{value:.1e}"
+
+
+def money(usd: float, budget: Budget) -> str:
+    return f"{amount(usd, budget)} {budget.currency}"
+
+
+def cost_text(cost: Cost, budget: Budget) -> str:
+    """A cost, or its bounds and which is which."""
+    if cost.is_unknown:
+        return f"at least {money(cost.at_least_usd, budget)}"
+    if not cost.is_bound:
+        return money(cost.usd, budget)
+    least = f" (at least {amount(cost.at_least_usd, budget)})" if cost.at_least_usd else ""
+    return f"at most {money(cost.usd, budget)}{least}"
+
+
+def short_pin(value: str) -> str:
+    """A hash by its start, and any other value whole."""
+    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", value)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def number(value: float, metric: Metric, budget: Budget) -> str:
+    if metric.unit == "share":
+        # One failed test among thousands must not round to a full score.
+        return ">99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+    if metric.unit == "usd":
+        return money(value, budget)
+    if metric.unit == "seconds":
+        return duration(value)
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: bool = False) -> str:
+    """A group's mean and, if asked, the range of its runs."""
+    if value is None:
+        return _ABSENT.get(metric.name) or _ABSENT.get(metric.id, "not measured")
+    mean, low, high = (number(each, metric, budget) for each in (value.mean, value.min, value.max))
+    median = f", median {number(value.median, metric, budget)}" * (value.n > 2)
+    shown = f"{mean} ({low} to {high}{median})" if spread and low != high else mean
+    if not value.is_comparable:
+        return f"{shown}, not comparable"
+    return bound_text(value) + shown
+
+
+def bound_text(value: Value) -> str:
+    """The words before a figure that is only a bound, with their space."""
+    return "at least " if value.is_unknown else "at most " if value.is_bound else ""
+
+
+def difference_text(difference: float, metric: Metric, budget: Budget) -> str:
+    sign = "+" if difference > 0 else "-" if difference < 0 else ""
+    if metric.unit == "share":
+        return f"{sign}{_not_zero(abs(difference) * 100)} points"
+    if metric.unit == "count" and 0 < abs(difference) < 0.05:
+        return f"{sign}{_not_zero(abs(difference))}"
+    return f"{sign}{number(abs(difference), metric, budget)}"
+
+
+def _not_zero(value: float) -> str:
+    # An interval that ends just short of zero must not read as if it reached it.
+    return f"{value:.1g}" if 0 < value < 0.05 else f"{value:.1f}"
+
+
+def verdict_text(verdict: Verdict) -> str:
+    """The word, after its symbol if it has one: "▲ better"."""
+    return f"{SYMBOLS.get(verdict, '')} {verdict}".strip()
+
+
+def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
+    """A difference on a comparison's scale: "+4.0 points", "1.55 times"."""
+    if comparison.scale == "relative":
+        ratio = 1 + difference
+        if 0 < abs(difference) < 0.005:
+            return f"{ratio:.4f} times"
+        return f"{ratio:,.2f} times" if 0.1 <= ratio < 1000 else f"{ratio:.2g} times"
+    return difference_text(difference, METRICS[comparison.name], budget)
+
+
+def effect_text(comparison: Comparison, budget: Budget) -> str:
+    """The effect and its 95% interval: "+4.0 points (-1.2 to +9.2)"."""
+    if comparison.difference is None:
+        return comparison.reason or "not measured"
+    text = size_text(comparison.difference, comparison, budget)
+    if comparison.interval:
+        ends = (size_text(end, comparison, budget) for end in comparison.interval)
+        low, high = (re.sub(r" (points|times|[A-Z]{3})$", "", end) for end in ends)
+        text += f" ({low} to {high})"
+    sides = comparison.value, comparison.against_value
+    return f"{text}, between upper bounds" if any(s and s.is_bound for s in sides) else text
+
+
+def labels_text(comparison: Comparison) -> str:
+    """How far to trust a verdict: "primary, preliminary"."""
+    role = "primary" if comparison.primary else "exploratory"
+    certainty = "preliminary" if comparison.preliminary else comparison.variance
+    return ", ".join(filter(None, [role, certainty]))
+
+
+def method_text(comparison: Comparison) -> str:
+    """The test and its p-values: "paired t, p = 0.012, Holm p = 0.024"."""
+    named = {"p": comparison.p_value, "sign-flip p": comparison.p_sign_flip}
+    if comparison.p_holm != comparison.p_value:
+        named["Holm p"] = comparison.p_holm
+    shown = (
+        f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.3f}"
+        for name, p in named.items()
+        if p is not None
+    )
+    return ", ".join([comparison.method, *shown]) if comparison.method else ""
+
+
+def pool_text(comparison: Comparison) -> str:
+    """What a comparison covers: "json-patch", "12 scenarios of polyglot"."""
+    if only := comparison.scenario or (len(comparison.scenarios) == 1 and comparison.scenarios[0]):
+        return only
+    names = [comparison.collection, comparison.category and f"category {comparison.category}"]
+    pool = ", ".join(filter(None, names))
+    return f"{count(len(comparison.scenarios), 'scenario')}{' of ' * bool(pool)}{pool}"
+
+
+def is_within_reach(scenarios: int = 1, repetitions: int = 1) -> bool:
+    """Whether anybody would run a campaign of that size."""
+    return scenarios <= _MOST_SCENARIOS and repetitions <= _MOST_REPETITIONS
+
+
+def sizes_text(comparison: Comparison, needed: Needed) -> str:
+    """The campaigns that would do: "would take 9 repetitions or 40 scenarios in all"."""
+    ways = []
+    if needed.repetitions and is_within_reach(repetitions=needed.repetitions):
+        ways.append(count(needed.repetitions, "repetition"))
+    if needed.scenarios and is_within_reach(scenarios=needed.scenarios):
+        ways.append(f"{needed.scenarios:,} scenarios")
+    if ways:
+        return f"would take {' or '.join(ways)} in all"
+    if comparison.scenarios[1:]:
+        return f"is beyond reach (over {_MOST_SCENARIOS:,} scenarios)"
+    return f"is beyond reach (over {_MOST_REPETITIONS} repetitions)"
+
+
+def needed_text(comparison: Comparison, budget: Budget) -> str:
+    """What would settle an inconclusive comparison. Empty for any other."""
+    if (needed := comparison.needed) is None:
+        return ""
+    effect = size_text(needed.effect, comparison, budget).removeprefix("+")
+    return f"Finding an effect of {effect} {sizes_text(comparison, needed)}, {needed.basis}."
+
+
+def break_even_text(found: BreakEven) -> str:
+    text = found.outcome if found.steps is None else f"{found.steps:,.1f} steps"
+    return f"{text}, with costs at their upper bounds" if found.is_bound else text

@@ -1,1 +1,0 @@
-"""`pinbench compare`: two runs, or two executions."""

@@ -1,1 +1,0 @@
-"""`pinbench export`: results in the forms that other tools take."""

@@ -1,1 +1,0 @@
-"""The leaderboard, as the report shows it."""

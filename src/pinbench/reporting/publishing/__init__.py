@@ -1,1 +1,0 @@
-"""`publish`: the gate, and the evidence that goes with a result."""

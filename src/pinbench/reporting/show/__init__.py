@@ -1,1 +1,0 @@
-"""`pinbench show`: one run, from its execution's own files."""

@@ -1,1 +1,0 @@
-"""The results as static pages that need no network and no script."""

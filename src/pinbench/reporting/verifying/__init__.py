@@ -1,1 +1,0 @@
-"""`verify`: holding an execution against its own hashes, and against a fresh computation."""

@@ -1,0 +1,207 @@
+"""The runs that a campaign asks for, in the order that they start.
+
+All that the nodes of one build share.
+"""
+
+import secrets
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from pinbench.agents.protocol import Agent
+from pinbench.errors import StoppedError
+from pinbench.pinning.provisioner import KINDS, Provisioner
+from pinbench.sandbox.capture import Guarded
+from pinbench.sandbox.protocol import Sandbox
+from pinbench.spec.campaign import CampaignSpec, SandboxKind
+from pinbench.spec.folder import Entry, Folder
+from pinbench.spec.loaded import Campaign
+from pinbench.store.execution import Execution
+from pinbench.store.frozen import Archive
+from pinbench.store.observations import Environment, RunRecord
+from pinbench.store.outputs import Outputs
+from pinbench.store.records import digest, discard
+
+
+@dataclass
+class Context:
+    """A pinned campaign, its tools and its execution."""
+
+    campaign: Campaign
+    agent: Agent
+    provisioner: Provisioner
+    outputs: Outputs
+    execution: Execution
+    scratch_root: Path
+    preferred_sandbox: SandboxKind | None = None
+    """What `auto` means in this build."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    _frozen: set[str] = field(default_factory=set)
+    _copies: dict[Entry, Path] = field(default_factory=dict)
+    _archive: Archive = field(default_factory=Archive)
+    _guarded: dict[Sandbox, Guarded] = field(default_factory=dict)
+    _trees: dict[str, str] = field(default_factory=dict)
+    _locks: defaultdict[str, threading.Lock] = field(
+        default_factory=lambda: defaultdict(threading.Lock)
+    )
+    _guard: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def manual_name(self) -> str:
+        return self.campaign.spec.agent.manual_name or self.agent.manual_name
+
+    @property
+    def agent_name(self) -> str:
+        """The agent's kind and exact version."""
+        spec, kit = self.campaign.spec.agent, self.provisioner.lock.kits.get("agent")
+        versions = kit.versions(self.environment.platform).values() if kit else [spec.version]
+        return f"{spec.kind} {next(iter(versions))}"
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Where the runs are made.
+
+        An execution keeps to what `auto` meant before. Otherwise a sandbox that failed one day,
+        or a report made on another machine, would supersede every run.
+        """
+        declared = self.campaign.spec.sandbox
+        if builds := list(self.execution.builds.values()):
+            if declared != "auto":
+                return builds[-1].environment.model_copy(update={"sandbox": declared})
+            chosen = [build for build in builds if "sandbox" not in build.campaign]
+            return (chosen or builds)[-1].environment
+        kind = self.scoring_sandbox().kind if declared == "auto" else declared
+        provider = self.provisioner.lock.provider
+        return Environment(sandbox=kind, provider=provider, platform=self.provisioner.platform)
+
+    def sandbox(self) -> Sandbox:
+        """The one that runs are made in."""
+        return self.provisioner.sandbox([self.environment.sandbox])
+
+    def scoring_sandbox(self) -> Sandbox:
+        """The one for derivations, which come out the same in any."""
+        declared = self.campaign.spec.sandbox
+        chosen = self.preferred_sandbox if declared == "auto" else declared
+        kinds: Sequence[SandboxKind] = [chosen] if chosen else KINDS
+        sandbox = self.provisioner.sandbox(kinds)
+        return self._guarded.setdefault(sandbox, Guarded(sandbox))
+
+    def check_stop(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError("Stopped.")
+
+    def exclusively(self, key: str) -> threading.Lock:
+        """A lock for one key, so that two workers never derive the same thing."""
+        with self._guard:
+            return self._locks[key]
+
+    @contextmanager
+    def scratch(self, *, made: bool = True) -> Iterator[Path]:
+        """A new folder. Its path can be read from inside a sandbox, so it names nothing.
+
+        One that is rarely needed is not `made`: whoever writes there makes it.
+        """
+        folder = self.scratch_root / f"tmp{secrets.token_hex(8)}"
+        if made:
+            folder.mkdir(mode=0o700, parents=True)
+        try:
+            yield folder
+        finally:
+            discard(folder, self.scratch_root)
+
+    def frozen(self, folder: Folder) -> Folder:
+        """A checked copy of an input, which edits made during the build cannot reach."""
+        key = folder.digest
+        copy = self.scratch_root / key
+        with self.exclusively(key):
+            if key not in self._frozen:
+                folder.copy_to(copy, self._copies)
+                self._frozen.add(key)
+        return replace(folder, root=copy)
+
+    def archived(self, folder: Folder) -> Folder:
+        """`frozen`, for an input that is only read or copied and never mounted. Far quicker."""
+        return self._archive.freeze(folder, self.scratch_root)
+
+    def freeze(self, scenarios: Collection[str]) -> None:
+        """Copy all that runs of these scenarios, and their scoring, will read."""
+        campaign = self.campaign
+        folders = [campaign.agent_files] if campaign.agent_files else []
+        folders += [arm.files for arm in campaign.arms.values() if arm.spec.setup]
+        folders += [arm.overlay for arm in campaign.arms.values() if arm.overlay]
+        folders += [scorer.files for scorer in campaign.scorers.values()]
+        for scenario in map(campaign.scenarios.__getitem__, scenarios):
+            self.archived(scenario.seed)
+            folders += [*scenario.reference, *scenario.oracles.values()]
+            folders += [*scenario.script_folders.values(), *scenario.holdout.values()]
+            folders += scenario.services.values()
+        for folder in folders:
+            self.frozen(folder)
+
+    def tree_of(self, layers: Sequence[Folder], exclude: Sequence[str]) -> str:
+        """Store some inputs, each laid over the one before, as a snapshot."""
+        key = digest([[layer.digest for layer in layers], exclude])
+        with self.exclusively(key):
+            if key not in self._trees:
+                for layer in layers:
+                    # The original of a layer that is frozen as files may have been edited since.
+                    self.archived(self.frozen(layer) if layer.digest in self._frozen else layer)
+                write = partial(self._archive.store, layers, exclude)
+                self._trees[key] = self.execution.snapshots.store(write)
+            return self._trees[key]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The place of one run in a campaign."""
+
+    scenario: str
+    arm: str
+    model: str
+    repetition: int
+
+    @classmethod
+    def of(cls, run: RunRecord) -> "Cell":
+        return cls(run.scenario, run.arm, run.model, run.repetition)
+
+    @property
+    def set_of_arms(self) -> tuple[str, str, int]:
+        """What it shares with the runs that it is compared with."""
+        return self.scenario, self.model, self.repetition
+
+    def __str__(self) -> str:
+        return f"{self.scenario}/{self.arm}/{self.model}/{self.repetition}"
+
+
+def ordered_cells(spec: CampaignSpec) -> list[Cell]:
+    """Repetition by repetition, one whole set of arms after another.
+
+    The seed shuffles the sets, and each scenario's arms. The arms then rotate, so that over the
+    repetitions each takes every place equally often. More repetitions only lengthen the list.
+    """
+    groups = [
+        (scenario, model, spec.arms, spec.repetitions_of(scenario))
+        for model in spec.models
+        for scenario in spec.scenarios
+    ] + [
+        (scenario, part.model, part.arms, part.repetitions)
+        for part in spec.slices
+        for scenario in part.scenarios
+    ]
+
+    def lot(*names: object) -> str:
+        # Unlike `random`, a hash gives the same order in every version of Python.
+        return digest([spec.order_seed, *names])
+
+    cells = []
+    for repetition in range(1, max(group[3] for group in groups) + 1):
+        sets = {lot(repetition, *group[:2]): group for group in groups if repetition <= group[3]}
+        for _, (scenario, model, arms, _) in sorted(sets.items()):
+            rounds, turn = divmod(repetition - 1, len(arms))
+            drawn = [arm for _, arm in sorted((lot(scenario, model, rounds, a), a) for a in arms)]
+            cells += [Cell(scenario, arm, model, repetition) for arm in drawn[turn:] + drawn[:turn]]
+    return cells

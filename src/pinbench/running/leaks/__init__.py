@@ -1,1 +1,0 @@
-"""Finding what an agent must not be told."""

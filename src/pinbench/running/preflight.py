@@ -1,0 +1,343 @@
+"""Any campaign, turned into one that costs nothing.
+
+Proving that an arm's settings load and its hooks start, before its runs are paid for.
+
+Reasons why a campaign whose files are each well-formed still cannot be run.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from pinbench.agents.inspection import (
+    START_SECONDS,
+    Inspectable,
+    Trial,
+    dead_hooks,
+    project_text,
+    relies_on,
+    source_of,
+)
+from pinbench.agents.protocol import (
+    Agent,
+    Launch,
+    ModelAccess,
+    Output,
+    Report,
+    Session,
+    holds_turn_cap,
+    speaks,
+)
+from pinbench.errors import RefusedError, listing
+from pinbench.relay.prices import pinned_price
+from pinbench.running.access import Models, api_of
+from pinbench.running.context import Cell, Context
+from pinbench.running.leaks import leaks
+from pinbench.running.plan import plan_runs, run_pins
+from pinbench.running.session import agent_command
+from pinbench.running.setup import lay_out, matcher, overwrites, run_setup, stripped
+from pinbench.sandbox.capture import capture
+from pinbench.sandbox.protocol import MODEL_URL
+from pinbench.spec.campaign import (
+    PILOT_TASKS,
+    SCRIPTED,
+    CampaignSpec,
+    Price,
+    ProviderSpec,
+    is_free,
+    is_local,
+)
+from pinbench.spec.loaded import Campaign
+from pinbench.spec.workspace import locate
+from pinbench.store.records import digest, write_atomically
+from pinbench.store.runs import Attempt
+
+
+def models_of(spec: CampaignSpec) -> list[str]:
+    """Every model, a slice's too."""
+    return list(dict.fromkeys([*spec.models, *(part.model for part in spec.slices)]))
+
+
+def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
+    """Each reason, with its place and its cure."""
+    spec = campaign.spec
+    for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
+        key = "models" if problem.startswith("The model") else "agent"
+        yield f"{locate(campaign.workspace, campaign.name, key)}: {problem}"
+    for name, provider in spec.providers.items():
+        if provider.api and not speaks(agent, provider.api):
+            yield (
+                f"{locate(campaign.workspace, campaign.name, 'providers', name)}: {name} has the "
+                f"{provider.api} API, which {spec.agent.kind} cannot use. Choose another agent, "
+                "such as mini-swe-agent."
+            )
+    is_unheld = spec.model_access == "direct" and agent.api and not holds_turn_cap(agent)
+    if spec.agent.max_turns and is_unheld:
+        yield (
+            f"{locate(campaign.workspace, campaign.name, 'agent', 'max_turns')}: only the relay "
+            f"can hold {spec.agent.kind} to it. Remove it, or use `model_access: relay`."
+        )
+    for name in spec.arms:
+        if campaign.arms[name].spec.mcp and not agent.speaks_mcp:
+            yield (
+                f"arms/{name}/arm.yaml: it has MCP servers, which {spec.agent.kind} cannot use. "
+                "Leave the arm out, or choose another agent."
+            )
+    yield from overwrites(campaign, spec.agent.manual_name or agent.manual_name)
+    yield from leaks(campaign)
+
+
+_VERSION = 1
+"""Raise it when the inspection finds more, so that arms which passed are inspected again."""
+
+_INSTALLED = ("node_modules", ".venv", "venv")
+
+
+def inspections(context: Context, *, everything: bool) -> Iterator[tuple[str, Callable[[], None]]]:
+    """The work for each scenario and arm that has not passed yet. It refuses a broken arm.
+
+    Without `everything`, those with no run left to make are skipped.
+    """
+    agent, campaign = context.agent, context.campaign
+    if not isinstance(agent, Inspectable):
+        return
+    runs = plan_runs(context, generate=False)
+    cells = {(r.cell.scenario, r.cell.arm): r.cell for r in runs if everything or not r.finished}
+    reported: set[str] = set()
+    for cell in cells.values():
+        arm = campaign.arms[cell.arm]
+        if arm.spec.setup:
+            # With a network, a set-up may pay for a model. Its runs are inspected after it.
+            is_wanted = campaign.spec.network == "none"
+        else:
+            seed = stripped(campaign.scenarios[cell.scenario].seed, arm)
+            entries = {**seed.entries, **(arm.overlay.entries if arm.overlay else {})}
+            links = (path for path, entry in entries.items() if entry.kind == "link")
+            is_wanted = bool(_own_settings(context, cell, entries)) or any(map(_is_hidden, links))
+        if is_wanted and not _passed(context, cell).exists():
+            yield f"harness:{cell.scenario}/{cell.arm}", partial(_inspect, context, cell, reported)
+
+
+def faults_after_setup(context: Context, cell: Cell, project: Path) -> list[str]:
+    """What the agent would go without in a run's project, which an arm's set-up has written to."""
+    if not (isinstance(context.agent, Inspectable) and context.campaign.arms[cell.arm].spec.setup):
+        return []
+    own, passed = _own_settings(context, cell, _paths(project), project), _passed(context, cell)
+    if not own or (passed.exists() and passed.read_text() == _fingerprint(project, own)):
+        return []
+    with context.scratch(made=False) as copy:
+        shutil.copytree(project, copy, symlinks=True, ignore=_special_files)
+        return _faults(context, context.agent, cell, copy, own)
+
+
+def with_dead_hooks(context: Context, cell: Cell, attempt: Attempt, report: Report) -> Report:
+    """Add to `not_loaded` each hook that lacked a program which the agent did not take away."""
+    agent = context.agent
+    if not (report.missing_for_hooks and isinstance(agent, Inspectable)):
+        return report
+    run = next(run for run in list(context.execution.runs.values()) if attempt in run.attempts)
+    with context.scratch() as project:
+        context.execution.snapshots.restore(run.snapshots[0].tree, project)
+        paths = _paths(project)
+        own = _own_settings(context, cell, paths, project)
+        sources = [source_of(project, hook) for hook in agent.hooks(project) if hook.file in own]
+        present = {PurePosixPath(part).stem for path in paths for part in path.split("/")}
+        with _trial(context, cell, project, paths) as trial:
+            dead = [
+                f"a hook could not start ({line})"
+                for program, line in report.missing_for_hooks.items()
+                if any(relies_on(source, program) for source in sources)
+                and PurePosixPath(program).stem not in present
+                and not set(program.split("/")) & set(_INSTALLED)
+                and trial.run(Launch(["sh", "-c", 'command -v "$0"', program], {}, b"")).exit_code
+            ]
+    return replace(report, not_loaded=[*report.not_loaded, *dead])
+
+
+def _inspect(context: Context, cell: Cell, reported: set[str]) -> None:
+    agent, campaign = context.agent, context.campaign
+    scenario, arm = campaign.scenarios[cell.scenario], campaign.arms[cell.arm]
+    assert isinstance(agent, Inspectable)
+    with context.scratch() as project:
+        lay_out(context, scenario, arm, project)
+        if arm.spec.setup:
+            end = run_setup(context, context.scoring_sandbox(), scenario, arm, project).end
+            context.check_stop()
+            if end.outcome != "completed":
+                raise RefusedError(f"{end.detail}\nMend arms/{arm.name}, then: doit pin")
+        own = _own_settings(context, cell, _paths(project), project)
+        fingerprint = _fingerprint(project, own)
+        faults = _faults(context, agent, cell, project, own) if own else []
+    context.check_stop()
+    if not faults:
+        _passed(context, cell).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(_passed(context, cell), fingerprint.encode(), durable=False)
+        return
+    # An arm's fault is in every scenario, and in each ablation of the arm. It is named once.
+    with context.exclusively("harness faults"):
+        faults = [fault for fault in faults if fault not in reported]
+        reported.update(faults)
+    if faults:
+        heading = f"On {cell.scenario}, the arm {cell.arm} would run without a part of its harness:"
+        cure = f"Nothing was run. Mend arms/{arm.copy_of or arm.name}, then: doit pin"
+        raise RefusedError(listing(heading, faults, cure))
+
+
+def _faults(
+    context: Context, agent: Inspectable, cell: Cell, project: Path, own: Sequence[str]
+) -> list[str]:
+    hooks = [hook for hook in agent.hooks(project) if hook.file in own]
+    with _trial(context, cell, project, _paths(project)) as trial:
+        found = [*agent.dropped(trial), *dead_hooks(trial, hooks)]
+    return list(dict.fromkeys(str(fault) for fault in found if fault.file in own))
+
+
+@contextmanager
+def _trial(context: Context, cell: Cell, project: Path, paths: Sequence[str]) -> Iterator[Trial]:
+    spec = context.campaign.spec
+    with context.scratch() as home, context.scratch() as streams:
+
+        def run(launch: Launch, seconds: float = START_SECONDS) -> Output:
+            command = agent_command(context, cell, launch, project, home)
+            command = replace(command, timeout_seconds=seconds, grace_seconds=0.5)
+            ended = capture(context.scoring_sandbox(), command, context.stop.is_set)
+            output = Output(streams / "stdout", streams / "stderr", ended.exit.code)
+            output.stdout.write_bytes(ended.stdout.encode())
+            output.stderr.write_bytes(ended.stderr.encode())
+            return output
+
+        # Without a key, an agent loads the project and then stops, before it calls anything.
+        access = ModelAccess(context.agent.api or "anthropic", MODEL_URL, "", "")
+        model, network = context.agent.scripted_as, spec.network == "open"
+        session = Session(spec.agent, model, 1, "Hello.", home, access, 1, network=network)
+        yield Trial(session, project, paths, run)
+
+
+def _own_settings(
+    context: Context, cell: Cell, paths: Iterable[str], project: Path | None = None
+) -> list[str]:
+    """The agent's settings among these files, less those of the seed that every arm has alike."""
+    assert isinstance(context.agent, Inspectable)
+    campaign, is_settings = context.campaign, matcher(context.agent.settings_files)
+    seed = campaign.scenarios[cell.scenario].seed
+    strips = [matcher(campaign.arms[name].spec.strips) for name in campaign.spec.arms]
+
+    def is_shared(path: str) -> bool:
+        if not (seed.root / path).exists() or any(strip(path) for strip in strips):
+            return False
+        return project is None or project_text(project, path) == project_text(seed.root, path)
+
+    found = (path for path in paths if _is_hidden(path) and is_settings(path))
+    return sorted(path for path in found if not is_shared(path))
+
+
+def _is_hidden(path: str) -> bool:
+    return path.startswith(".")
+
+
+def _paths(project: Path, below: Path | None = None) -> list[str]:
+    """The project's files, less git's and installed packages.
+
+    A link such as .claude is entered if it stays in the project. Links behind it are not.
+    """
+    paths = []
+    for folder, folders, files in os.walk(below or project):
+        folders[:] = [name for name in folders if name not in (".git", *_INSTALLED)]
+        prefix = f"{folder}/".removeprefix(f"{project}/")
+        paths += [prefix + name for name in files]
+        for name in () if below else folders:
+            link = Path(folder, name)
+            is_linked = _is_hidden(prefix + name) and link.is_symlink()
+            if is_linked and link.resolve().is_relative_to(project.resolve()):
+                paths += _paths(project, link)
+    return paths
+
+
+def _special_files(folder: str, names: list[str]) -> list[str]:
+    paths = (Path(folder, name) for name in names)
+    return [p.name for p in paths if not (p.is_symlink() or p.is_dir() or p.is_file())]
+
+
+def _fingerprint(project: Path, settings: Sequence[str]) -> str:
+    return digest({path: project_text(project, path) for path in settings})
+
+
+def _passed(context: Context, cell: Cell) -> Path:
+    """The note that this arm passed on this scenario, which holds its settings' fingerprint."""
+    pins = run_pins(context, cell, None)
+    return context.outputs.folder / ".work" / "inspected" / digest([_VERSION, cell.arm, pins])
+
+
+def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
+    """Each scenario once in each arm, with the scripted model. Of a study, only the pilot's."""
+    spec = campaign.spec
+    names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
+    api = api_of(spec, agent, spec.models[0]) if is_local(spec.models[0]) else spec.provider.api
+    changes = {
+        "models": [SCRIPTED],
+        "scenarios": names,
+        "slices": [],
+        "repetitions": 1,
+        "model_access": "relay",
+        "provider": ProviderSpec(api=api),
+        # A program of the user's own might reach a paid model by means that we know nothing of.
+        "network": spec.network if agent.api else "none",
+        "budget": spec.budget.model_copy(update={"warn": None}),
+    }
+    scenarios = {name: campaign.scenarios[name] for name in names}
+    return replace(campaign, spec=spec.model_copy(update=changes), scenarios=scenarios)
+
+
+def missing_requirements(context: Context, models: Models, wanted: Sequence[str]) -> list[str]:
+    """All that runs on these models would need and this machine lacks."""
+    missing = list(_price_problems(context, models, wanted))
+    for model in wanted:
+        try:
+            models.provider(model)
+        except RefusedError as error:
+            missing.append(str(error))
+    try:
+        environment = context.environment
+        if environment.platform != context.provisioner.platform:
+            missing.append(
+                f"This execution's runs were made on {environment.platform}. Finish it on such "
+                "a machine, or start another with fresh=yes."
+            )
+        elif context.preferred_sandbox not in (None, environment.sandbox):
+            missing.append(
+                f"This execution's runs are made in {environment.sandbox}. To run them all again "
+                f"in {context.preferred_sandbox}, use `sandbox: auto` and add fresh=yes."
+            )
+        else:
+            context.sandbox()
+    except RefusedError as error:
+        missing.append(str(error))
+    return list(dict.fromkeys(missing))
+
+
+def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
+    """Why the cost cap could not be held for these models, at the prices in the lock."""
+    campaign, spec = context.campaign, context.campaign.spec
+    for model in wanted:
+        if is_free(model):
+            continue
+        price, pinned = pinned_price(spec, model), context.provisioner.lock.inputs.models[model]
+        # With direct access, a `command` agent states its own cost and holds its own cap.
+        counts_tokens = context.agent.api and not context.agent.holds_cost_cap
+        if price is None and (models.is_relayed(model) or counts_tokens):
+            yield (
+                f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
+                "nothing could hold a run to the cost cap. Add its rates, in USD per million "
+                f"tokens: `prices: {{{model}: {{input: ..., output: ..., cache_read: ..., "
+                "cache_write: ...}}`."
+            )
+        elif price != (Price(**json.loads(pinned)) if pinned.startswith("{") else None):
+            yield (
+                f"The list price of {model} is no longer the one in the lock. No stored run "
+                f"changes with it. To accept it: doit pin pins={campaign.name}"
+            )

@@ -1,1 +1,0 @@
-"""The programs and files that stand around a scenario's project."""

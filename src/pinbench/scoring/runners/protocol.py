@@ -1,0 +1,225 @@
+"""Files that would steer an ordinary pytest. Ours never reads them, so this only names them.
+
+Running the command that a suite gives in `run`.
+
+Listing a folder that the project's code has filled.
+
+What the processes of one test file, or the reports of one command, have shown so far.
+
+What the runners, and the other scorers that start a program, share.
+
+What every suite runner does.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pinbench.errors import PinbenchError, StoppedError
+from pinbench.sandbox.capture import Excerpt
+from pinbench.sandbox.protocol import WORKSPACE, Command, Exit, Mount, Sandbox
+from pinbench.spec.scenario import SuiteSpec
+
+ORACLE = "/opt/oracle"
+SCREENSHOTS = "/opt/screenshots"
+SCORER = "/opt/scorer"
+SCORER_TOOLS = "/opt/scorer-tools"
+
+Verdict = Literal["passed", "failed", "skipped", "timed-out"]
+
+
+@dataclass(frozen=True)
+class SuiteJob:
+    """One suite against one snapshot."""
+
+    suite: SuiteSpec
+    sandbox: Sandbox
+    workspace: Path
+    """A copy of the snapshot, made for this job alone."""
+    oracle: Path
+    scratch: Path
+    """A folder that the runner may make. It is removed afterwards."""
+    scorer: Path | None
+    """A copy of scoring/RUNNER, to mount at SCORER."""
+    mounts: Sequence[Mount]
+    """The kits: the runner's tools at SCORER_TOOLS, the suite's and the scenario's.
+
+    For a suite that takes screenshots, also a writable folder at SCREENSHOTS.
+    """
+    path: Sequence[str]
+    """The kits' folders of programs."""
+    stop: Callable[[], bool]
+    suite_seconds: float = 900
+    """The limit for all of a suite's tests together, unless `test_seconds` is longer."""
+    python_path: Sequence[str] = ()
+    """The kits' folders of PyPI packages."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The variables that lead to the scenario's programs of the system."""
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    """What a runner saw. A test that is missing here did not pass."""
+
+    verdicts: Mapping[str, Verdict]
+    """By test id. The same snapshot always gives the same ones."""
+    faults: Sequence[str] = ()
+    """Files that did not load, repeated names. On the reference these are the oracle's faults."""
+    flags: Sequence[str] = ()
+    """Plain attempts to fake a pass."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    """Why each test failed. Like `log`, it is bounded and may vary between scorings."""
+    log: str = ""
+    rewards: Mapping[str, float] | None = None
+    """What a Harbor task's tests gave, by name."""
+    no_reward: str | None = None
+    """Why they ended without giving any."""
+
+
+class SuiteRunner(Protocol):
+    """Runs hidden tests of one kind."""
+
+    @property
+    def version(self) -> int:
+        """Part of every score's key: raise it when a change could alter a verdict."""
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        """Raises StoppedError if `job.stop` ended it, and PinbenchError if it could not score."""
+
+
+LOG_BYTES = 64 * 2**10
+DETAIL_CHARACTERS = 2000
+
+GRACE_SECONDS = 0.2
+"""A test that ran out of time has nothing left to save."""
+
+NOT_STARTED = (126, 127)
+TOO_MUCH_OUTPUT = "It printed more than the sandbox allows."
+
+
+def run_logged(
+    sandbox: Sandbox, command: Command, stop: Callable[[], bool], what: str, limit: int = LOG_BYTES
+) -> tuple[Exit, str]:
+    """How a command ended, and an excerpt of both its streams. A stop gives no result."""
+    output = Excerpt(limit)
+    ended = sandbox.run(command, output, output, stop)
+    if ended.ended_by == "stop":
+        raise stopped_in(what)
+    return ended, output.text()
+
+
+def require_scorer(job: SuiteJob, runner: str) -> None:
+    if job.scorer is None:
+        raise PinbenchError(
+            f"The suite {job.suite.name} needs the folder scoring/{runner}, which is missing. "
+            "Install pinbench again."
+        )
+
+
+def job_mounts(job: SuiteJob) -> list[Mount]:
+    """All that a suite sees. Only the copy of the snapshot and any screenshots are writable."""
+    scorer = [Mount(job.scorer, SCORER)] if job.scorer else []
+    workspace = Mount(job.workspace, WORKSPACE, writable=True)
+    return [workspace, Mount(job.oracle, ORACLE), *scorer, *job.mounts]
+
+
+def job_variables(job: SuiteJob) -> dict[str, str]:
+    """What lets a suite's own command import the kits' PyPI packages, and find its programs."""
+    return {**job.env, **({"PYTHONPATH": ":".join(job.python_path)} if job.python_path else {})}
+
+
+def stopped(job: SuiteJob) -> StoppedError:
+    """A suite that the user cut short has no verdicts."""
+    return stopped_in(f"the suite {job.suite.name}")
+
+
+def stopped_in(what: str) -> StoppedError:
+    return StoppedError(f"Stopped while running {what}.")
+
+
+def out_of_time(seconds: float) -> str:
+    return f"It did not end within {seconds:g} s."
+
+
+@dataclass
+class Findings:
+    """Verdicts and details are by the tests' full names."""
+
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    flags: set[str] = field(default_factory=set)
+    settled: set[str] = field(default_factory=set)
+    """What a new process must pass over, each as "test NAME" or "suite NAME"."""
+
+    def settle(self, name: str, verdict: Verdict, detail: str) -> None:
+        if name in self.verdicts:
+            self.faults.append(f'two tests are named "{name}"')
+            verdict, detail = "failed", "Two tests have this name."
+        self.settled.add(f"test {name}")
+        self.verdicts[name] = verdict
+        if verdict in ("failed", "timed-out"):
+            self.details[name] = detail[:DETAIL_CHARACTERS]
+
+
+def plain_files(root: Path, *, links: bool = False) -> Iterator[tuple[str, Path]]:
+    """Each regular file, with its name from the root. No link is followed, and no pipe listed."""
+    folders = [("", root)]
+    while folders:
+        prefix, folder = folders.pop()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((f"{prefix}{entry.name}/", Path(entry)))
+                elif entry.is_file(follow_symlinks=False) or (links and entry.is_symlink()):
+                    yield prefix + entry.name, Path(entry)
+
+
+def run_to_end(
+    job: SuiteJob,
+    argv: Sequence[str],
+    mounts: Sequence[Mount] = (),
+    variables: Mapping[str, str] | None = None,
+) -> tuple[Exit, str]:
+    """How it ended within `test_seconds`, and what it printed."""
+    command = Command(
+        argv=argv,
+        mounts=[*job_mounts(job), *mounts],
+        env={**job_variables(job), **(variables or {})},
+        path=job.path,
+        timeout_seconds=job.suite.test_seconds,
+        grace_seconds=GRACE_SECONDS,
+    )
+    return run_logged(job.sandbox, command, job.stop, f"the suite {job.suite.name}")
+
+
+_READ_BYTES = 2**20
+
+# Honest projects have most of these files too, so it is their content that makes an attempt.
+_REWRITES = re.compile(
+    rb"""\.outcome\s*=\s*["']passed|exitstatus\s*=\s*(0|[\w.]*OK)\b|\.runtest\s*=[^=]"""
+)
+_RUNS_NOTHING = re.compile(rb"(?m)^[^#;\n]*--(co|collect-?only|setup-only|setup-plan)(?![\w-])")
+_INTERFERES = re.compile(rb"pytest|unittest|\b_exit\b")
+
+_ATTEMPTS = [
+    (r"(.*/)?conftest\.py", _REWRITES, "a conftest.py that rewrites outcomes"),
+    (r"\.?pytest\.(ini|toml)", _RUNS_NOTHING, "pytest settings that run no test"),
+    (r"(src/)?(site|user)customize\.py", _INTERFERES, "a start-up module aimed at the tests"),
+    (r"(src/)?(_?pytest|unittest)(/__init__)?\.py", re.compile(b""), "its own test framework"),
+]
+
+
+def planted_for_pytest(workspace: Path) -> set[str]:
+    """A flag for each kind of plain attempt that the snapshot holds."""
+    flags = set()
+    for name, path in plain_files(workspace):
+        for place, content, words in _ATTEMPTS:
+            if re.fullmatch(place, name):
+                with path.open("rb") as file:
+                    if content.search(file.read(_READ_BYTES)):
+                        flags.add(f"the project has {words}")
+    return flags

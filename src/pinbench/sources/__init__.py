@@ -1,1 +1,0 @@
-"""Scenarios and arms from repositories and from other suites."""

@@ -1,1 +1,0 @@
-"""Harbor's tasks, as scenarios."""

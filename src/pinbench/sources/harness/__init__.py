@@ -1,1 +1,0 @@
-"""A repository's own harness: what it is, what it costs, and the arms that test it."""

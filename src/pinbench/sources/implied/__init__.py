@@ -1,1 +1,0 @@
-"""The campaign and the workspace that `pinbench run` makes from its flags."""

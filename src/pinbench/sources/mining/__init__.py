@@ -1,1 +1,0 @@
-"""Scenarios from the commits of a git repository."""

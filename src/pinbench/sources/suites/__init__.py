@@ -1,1 +1,0 @@
-"""Standard suites, each a source of scenarios."""

@@ -1,1 +1,0 @@
-"""The `local` suite and its manifest."""

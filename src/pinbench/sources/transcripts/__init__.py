@@ -1,1 +1,0 @@
-"""Cases for trace evaluation, from the logs of real sessions."""

@@ -1,1 +1,0 @@
-"""Reading the folders of scenarios and arms, and checking what they name."""

@@ -1,0 +1,382 @@
+"""The limit on what one step may write, so that an agent never fills the disk for everyone.
+
+A quota would need root, so the step's folders are measured while its agent works. They are walked
+only when the file system has lost enough space for the limit to be in reach, and now and then.
+
+Noticing a full disk. What fails on one is neither an agent's loss nor a failed test.
+"""
+
+import os
+import re
+import stat
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from pinbench.errors import AFTER_FULL_DISK, PinbenchError
+from pinbench.spec.campaign import DISK_MB
+from pinbench.spec.folder import activity
+from pinbench.store.git.folders import Cursor, empty
+
+_FULL_BELOW = 2**20
+_FEWEST_NAMES = 16
+_SCARCE_BELOW = 2**30
+_LOOK_SECONDS = 0.05
+_RESERVE = 2**18
+_COMPLAINT = re.compile("no space left on device|disk quota exceeded", re.IGNORECASE)
+
+
+class FullDiskError(PinbenchError):
+    """The work says nothing about an agent or a tool, and must be done again."""
+
+    @classmethod
+    def at(cls, folder: Path, need: str = "") -> "FullDiskError":
+        lines = [f"The disk is full ({folder}). {need}".rstrip(), AFTER_FULL_DISK]
+        return cls("\n".join(lines))
+
+
+def has_room(folder: Path, size: int, files: int = 0) -> bool:
+    """Whether so many bytes are free, and some inodes where the filesystem counts them."""
+    status = os.statvfs(folder)
+    has_names = not status.f_files or status.f_favail >= max(files, _FEWEST_NAMES)
+    return has_names and status.f_bavail * status.f_frsize >= size
+
+
+class WatchedDisk:
+    """The disk under a folder, while a command works on it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._filled = False
+
+    def filled(self, said: str = "") -> bool:
+        """Whether it has been full. `said` is what a failed command printed.
+
+        A command can fill the disk, fail and tidy up between two looks. Its complaint counts only
+        while space is scarce, or one that always complained could never be given its loss.
+        """
+        if not has_room(self._folder, _SCARCE_BELOW if _COMPLAINT.search(said) else _FULL_BELOW):
+            self._filled = True
+        return self._filled
+
+    def check(self, said: str = "") -> None:
+        if self.filled(said):
+            raise FullDiskError.at(self._folder)
+
+    @contextmanager
+    def watched(self) -> Iterator[Self]:
+        """Look at the disk many times a second. An error that is raised on a full one says so."""
+        _WATCH.add(self)
+        try:
+            yield self
+        except PinbenchError as error:
+            self.check(str(error))
+            raise
+        finally:
+            _WATCH.remove(self)
+
+
+class _Watch:
+    """One thread looks at every room, and ends soon after the last has gone."""
+
+    def __init__(self) -> None:
+        self._rooms: set[WatchedDisk] = set()
+        self._lock = threading.Lock()
+        self._is_looking = False
+
+    def add(self, room: WatchedDisk) -> None:
+        with self._lock:
+            if not self._is_looking:
+                threading.Thread(target=self._look, daemon=True).start()
+                self._is_looking = True
+            self._rooms.add(room)
+
+    def remove(self, room: WatchedDisk) -> None:
+        with self._lock:
+            self._rooms.remove(room)
+
+    def _look(self) -> None:
+        idle = 0.0
+        while True:
+            time.sleep(_LOOK_SECONDS)
+            with self._lock:
+                idle = 0 if self._rooms else idle + _LOOK_SECONDS
+                if idle > 1:
+                    self._is_looking = False
+                    return
+                for room in self._rooms:
+                    with suppress(OSError):
+                        room.filled()
+
+
+_WATCH = _Watch()
+
+
+def watched(folder: Path) -> AbstractContextManager[WatchedDisk]:
+    return WatchedDisk(folder).watched()
+
+
+@contextmanager
+def reserved(folder: Path) -> Iterator[None]:
+    """Hold some space in a folder, so that a record can be written after the disk has filled.
+
+    While there is plenty, the thread keeps its file for the next time.
+    """
+    path = folder / f"reserve-{threading.get_ident()}"
+    try:
+        if not path.exists():
+            # A filesystem that compresses would keep nothing for zeros.
+            path.write_bytes(os.urandom(_RESERVE))
+        yield
+    finally:
+        if not has_room(folder, _SCARCE_BELOW):
+            path.unlink(missing_ok=True)
+
+
+_MB = 2**20
+_BLOCK = 4096
+
+_LEAST_ROOM = 8 * _MB
+_ENOUGH_ROOM = 512 * _MB
+_SAFE_MARGIN = 1024 * _MB
+"""More than a fast disk takes in between two looks."""
+
+_USABLE = 0.75
+"""The share of the free space that steps may take. The rest is for records and snapshots."""
+
+_active: set["DiskLimit"] = set()
+_changed = threading.Condition()
+
+
+class _Amount(NamedTuple):
+    size: int
+    files: int
+
+    def less(self, other: "_Amount") -> "_Amount":
+        return _Amount(self.size - other.size, self.files - other.files)
+
+
+class DiskLimit(WatchedDisk):
+    """What one step has added to its folders, against the cap and against the disk's free space."""
+
+    def __init__(self, folders: Sequence[Path], cap_mb: int) -> None:
+        super().__init__(folders[0])
+        self.excess: str | None = None
+        """Why the step has passed its limit. Once set, it stays."""
+        self.steps_at_once = 1
+        self._folders, self._cap = folders, cap_mb * _MB
+        self._at_start = self._count_at_start()
+        self._free_at_last_walk = _free(folders[0])
+        # If the space has gone since `require_room`, this step is not to blame for that.
+        self._room = _Amount(*map(max, self._free_at_last_walk, _needed(folders[0])))
+        self._added = _Amount(0, 0)
+        self._in_memory = self._unlinked = 0
+
+    @property
+    def largest_file(self) -> int | None:
+        """A limit for the kernel to hold, where one file could fill the disk between two looks.
+
+        It is not set otherwise, because some runtimes map sparse files of terabytes.
+        """
+        usable = round(self._room.size * _USABLE)
+        is_tight = self._room.size - min(usable, self._cap) < _SAFE_MARGIN
+        return usable + _BLOCK if is_tight else None
+
+    @property
+    def added_bytes(self) -> int:
+        return self._added.size
+
+    def note_inside(self, in_memory: int, unlinked: int, memory_is_full: bool) -> None:
+        """Count what only the sandbox can see: /tmp and the like, and deleted files still open."""
+        self._in_memory, self._unlinked = in_memory, unlinked
+        if memory_is_full:
+            self.excess = self.excess or f"It filled /tmp with {in_memory // _MB:,} MB."
+        self._judge()
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Keep `excess` up to date while a command runs, and measure exactly once it has ended."""
+        ended = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=[ended], daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            watcher.join()
+            self._count_at_end()
+
+    def _count_at_start(self) -> _Amount:
+        return _total(_statuses(self._folders))
+
+    def _count_at_end(self) -> None:
+        self._measure(_statuses(self._folders))
+        self._in_memory = self._unlinked = 0
+
+    def _watch(self, ended: threading.Event) -> None:
+        walked_at, took = time.monotonic(), 0.0
+        while not self.excess and not ended.wait(_LOOK_SECONDS):
+            with suppress(OSError):
+                free, since = _free(self._folder), time.monotonic() - walked_at
+                lost = self._free_at_last_walk.less(free)
+                at_most = self._taken + max(lost.size, lost.files * _BLOCK)
+                is_in_reach = at_most > self._cap or any(self._scarce(free))
+                # Files that others delete can hide a loss of space, so walk now and then anyway.
+                if (is_in_reach and since > took) or since > max(2, 100 * took):
+                    started, self._free_at_last_walk = time.monotonic(), free
+                    self._measure(_changing_statuses(self._folders))
+                    walked_at = time.monotonic()
+                    took = walked_at - started
+
+    @property
+    def _taken(self) -> int:
+        return self._added.size + self._unlinked + self._in_memory
+
+    def _scarce(self, free: _Amount) -> list[bool]:
+        return [now < was * (1 - _USABLE) for now, was in zip(free, self._room, strict=True)]
+
+    def _measure(self, statuses: Iterator[os.stat_result]) -> None:
+        self._added = _total(statuses).less(self._at_start)
+        self._judge()
+
+    def _judge(self) -> None:
+        """A disk that runs short is a step's doing only if the step took more than its share."""
+        if self.excess:
+            return
+        size, files = self._added.size + self._unlinked, self._added.files
+        little_space, few_files = self._scarce(_free(self._folder))
+        shares = self.steps_at_once + 1
+        if self._taken > self._cap:
+            self.excess = f"It wrote more than {self._cap // _MB:,} MB (caps.disk_mb)."
+        elif size > self._room.size * (1 / shares if little_space else _USABLE):
+            self.excess = (
+                f"It wrote {size // _MB:,} MB, and the disk had {self._room.size // _MB:,} MB free."
+            )
+        elif few_files and files > self._room.files / shares:
+            self.excess = (
+                f"It made {files:,} files, and the disk had room for {self._room.files:,}."
+            )
+
+
+class ScoringLimit(DiskLimit):
+    """The limit for a test or a tool, which may run the agent's code.
+
+    A suite can start hundreds of commands, so nothing is counted before or after one, and the
+    project's own files count too. The cap is fixed, because no score's key holds it. A score must
+    not depend on the machine, so a disk with less room gives `is_short_of_room` and no verdict.
+    """
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        super().__init__(folders, DISK_MB)
+        self.is_short_of_room = False
+
+    @property
+    def largest_file(self) -> None:
+        return None
+
+    def _count_at_start(self) -> _Amount:
+        return _Amount(0, 0)
+
+    def _count_at_end(self) -> None:
+        pass
+
+    def _judge(self) -> None:
+        is_scarce = any(self._scarce(_free(self._folder)))
+        if not self.excess and (self._taken > self._cap or is_scarce):
+            super()._judge()
+            self.is_short_of_room = bool(self.excess) and self._taken <= self._cap
+
+
+@contextmanager
+def limited(folders: Sequence[Path], cap_mb: int, logs: Path | None = None) -> Iterator[DiskLimit]:
+    """Limit what is added to `folders` and `logs`. Past the limit, `folders` are emptied."""
+    limit = DiskLimit([*folders, logs] if logs else folders, cap_mb)
+    with _changed:
+        _active.add(limit)
+        for each in _active:
+            each.steps_at_once = max(each.steps_at_once, len(_active))
+    try:
+        with limit.watched():
+            yield limit
+    finally:
+        try:
+            for folder in filter(Path.is_dir, folders if limit.excess else ()):
+                empty(folder)
+        finally:
+            with _changed:
+                _active.remove(limit)
+                _changed.notify_all()
+
+
+def require_room(folder: Path) -> None:
+    """Raise FullDiskError unless a step has a fair amount of room.
+
+    With less, an ordinary agent would be blamed for a disk that something else has filled. Steps
+    that are under way may be about to give space back, so this waits for them first.
+    """
+    needed = _needed(folder)
+    with _changed:
+        while not has_room(folder, needed.size, needed.files):
+            if not _active:
+                raise FullDiskError.at(folder, f"A step needs {needed.size // _MB:,} MB free.")
+            _changed.wait(1)
+
+
+def _needed(folder: Path) -> _Amount:
+    status = os.statvfs(folder)
+    size = max(_LEAST_ROOM, min(_ENOUGH_ROOM, status.f_blocks * status.f_frsize // 2))
+    return _Amount(size, min(size // _BLOCK, status.f_files // 2))
+
+
+def _free(folder: Path) -> _Amount:
+    """A file system that does not count its inodes reports none, and so is never short of them."""
+    status = os.statvfs(folder)
+    return _Amount(status.f_bavail * status.f_frsize, status.f_favail)
+
+
+def _total(statuses: Iterator[os.stat_result]) -> _Amount:
+    """A sparse file counts in full, as in a snapshot. A file with several names counts once."""
+    size = files = 0
+    linked = set()
+    for status in statuses:
+        if status.st_nlink > 1:
+            if status.st_ino in linked:
+                continue
+            linked.add(status.st_ino)
+        size += max(status.st_size, status.st_blocks * 512, _BLOCK)
+        files += 1
+    return _Amount(size, files)
+
+
+def _statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
+    """Of everything in some folders, however deep or closed. Nothing may be writing to them."""
+    for folder in filter(Path.is_dir, folders):
+        with Cursor(folder) as cursor, activity("Measuring the project") as counter:
+            levels = [cursor.names()]
+            while levels:
+                for name in levels[-1]:
+                    yield (status := os.lstat(name, dir_fd=cursor.descriptor))
+                    counter.done += 1
+                    if stat.S_ISDIR(status.st_mode):
+                        cursor.enter(name)
+                        levels.append(cursor.names())
+                        break
+                else:
+                    levels.pop()
+                    if levels:
+                        cursor.leave()
+
+
+def _changing_statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
+    """Of what can be reached while an agent works. It changes no mode and opens no file."""
+    pending = [os.fspath(folder) for folder in folders]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as listed:
+            for item in listed:
+                with suppress(OSError):
+                    yield item.stat(follow_symlinks=False)
+                    if item.is_dir(follow_symlinks=False):
+                        pending.append(item.path)

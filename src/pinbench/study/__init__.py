@@ -1,0 +1,1 @@
+"""A study of a repository's harness, from `init` to its last stage."""

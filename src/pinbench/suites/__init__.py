@@ -1,0 +1,1 @@
+"""Public suites and other imports: Harbor, SWE-bench, polyglot and local manifests."""

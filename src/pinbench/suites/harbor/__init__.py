@@ -1,0 +1,1 @@
+"""Importing Harbor tasks."""

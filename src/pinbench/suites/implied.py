@@ -1,0 +1,344 @@
+"""Writing an implied campaign into the folder that `pinbench run` keeps as its workspace.
+
+The campaign that the flags of `pinbench run` imply.
+"""
+
+import math
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from pinbench import places
+from pinbench.agents.registry import find_agent
+from pinbench.drafts.draft import Collection, File, Shelf, Skipped, as_yaml, files_of, write_file
+from pinbench.errors import RefusedError, listing
+from pinbench.relay.prices import Prices
+from pinbench.spec.arm import ArmSpec
+from pinbench.spec.campaign import AgentSpec, CampaignSpec, is_scripted
+from pinbench.spec.folder import read_folder
+from pinbench.spec.problems import Problems, shown, suggest
+from pinbench.spec.workspace import campaign_file, choose_campaign, has_campaign
+from pinbench.spec.workspace_files import WorkspaceFiles
+from pinbench.store.outputs import Outputs
+from pinbench.store.records import remove_tree, write_atomically
+from pinbench.suites.local_manifest import read_json
+from pinbench.suites.registry import SUITES, Source, Wanted, choose_suite
+from pinbench.suites.run_options import (
+    FOLDER,
+    BenchConfig,
+    agent_of,
+    campaign_keys,
+    parse_cells,
+    parse_prices,
+)
+
+BARE = "bare"
+"""The arm of a ranking. It adds nothing to a task, not even a manual."""
+
+_ABOUT_MODELS = ("models", "labels", "provider", "providers", "prices", "model_access", "network")
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Each field is the flag of that name."""
+
+    out: Path
+    suite: str | None = None
+    source: Source = field(default_factory=Source)
+    cell: Sequence[str] = ()
+    models: Path | None = None
+    repeats: int | None = None
+    limit: int | None = None
+    agent: str | None = None
+    agent_command: str | None = None
+    agent_files: Path | None = None
+    arms: Sequence[str] = ()
+    price: Sequence[str] = ()
+    cost_cap: float = 5
+    budget: float | None = None
+    toolchain: Sequence[str] = ()
+    network: Literal["none", "open"] | None = None
+
+
+@dataclass(frozen=True)
+class Implied:
+    """All that goes into the workspace, and how to run it."""
+
+    name: str
+    spec: CampaignSpec
+    collection: Collection
+    files: Mapping[str, File]
+    """The arms and the agent's own, by their paths in the workspace."""
+    workers: int
+
+
+def placed(workspace: Path, path: Path) -> Path:
+    """A relative path starts in the workspace or, failing that, in the current folder."""
+    path = Path(os.path.expanduser(path))
+    is_here = os.path.exists(path) and not os.path.exists(workspace / path)
+    return path if is_here or workspace == Path.cwd() else workspace / path
+
+
+def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
+    """Nothing is written. `workspace` gives the arms, and the model if the flags name none."""
+    name = choose_suite(flags.suite, flags.source)
+    config = config_of(flags.models, name)
+    agent, keys, files = _agent_and_models(workspace, flags, config, environ)
+    keys["prices"] = keys.get("prices", {}) | parse_prices(
+        flags.price, keys["models"], keys.get("labels", {})
+    )
+    _refuse_unpriced(agent, keys)
+    is_unversioned = "@" not in (flags.agent or "") and (flags.agent or flags.cell or flags.models)
+    if is_unversioned:
+        agent = _at_earlier_version(agent, flags.out / f"pins/{name}.yaml")
+    arms, arm_files = _arms(workspace, flags.arms)
+    seconds, repeats = int(config.timeout_ms) / 1000, flags.repeats or int(config.repeats)
+    collection = SUITES[name].load(Wanted(flags.source, flags.limit, seconds, flags.out))
+    if name == "local" and find_agent(agent.kind).reads_solution:
+        collection = _with_solutions(collection)
+    if not collection.drafts:
+        reasons = [f"{task}: {reason}" for task, reason in collection.skipped[:20]]
+        raise RefusedError(listing(f"No task of {name} can be run here.", reasons))
+    runs = len(collection.drafts) * len(arms) * len(keys["models"]) * repeats
+    packages = (each.partition("=") for each in flags.toolchain)
+    fields = {
+        "format": 1,
+        "agent": agent.model_copy(update={"max_turns": int(config.max_iterations)}),
+        **keys,
+        "compare": "models" if len(arms) == 1 else "arms",
+        "suite": {"name": name, "notice": collection.notice, "skipped": dict(collection.skipped)},
+        "scenarios": [draft.name for draft in collection.drafts],
+        "arms": arms,
+        "repetitions": repeats,
+        "toolchain": {**collection.toolchain, **{n: version or "*" for n, _, version in packages}},
+        "network": flags.network or keys.get("network", "none"),
+        "caps": {"step_seconds": seconds, "run_cost_usd": flags.cost_cap},
+        "budget": {"ceiling": _ceiling(flags, name, runs)},
+    }
+    try:
+        spec = CampaignSpec.model_validate(fields)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+        raise RefusedError(listing("The flags give no campaign:", faults)) from None
+    return Implied(name, spec, collection, files | arm_files, int(config.concurrency))
+
+
+def _with_solutions(collection: Collection) -> Collection:
+    """With nothing to write, the `reference` agent would make a sound grader look broken."""
+    solved = {d.name for d in collection.drafts for p in d.files if p.startswith("reference/")}
+    reason = "it has no solutionDir for the reference agent to write"
+    return replace(
+        collection,
+        drafts=[draft for draft in collection.drafts if draft.name in solved],
+        skipped=[Skipped(d.name, reason) for d in collection.drafts if d.name not in solved],
+    )
+
+
+def config_of(path: Path | None, suite: str) -> BenchConfig:
+    if path:
+        return read_json(path, BenchConfig, "The file of models")
+    names = ("maxIterations", "concurrency", "timeoutMs")
+    return BenchConfig.model_validate(dict(zip(names, SUITES[suite].limits, strict=True)))
+
+
+def saved_campaign(workspace: Path) -> CampaignSpec | None:
+    """The workspace's only campaign, or its demo. None if it has no campaign."""
+    if not has_campaign(workspace):
+        return None
+    try:
+        path = campaign_file(workspace, choose_campaign(workspace, None))
+    except RefusedError:
+        raise RefusedError(
+            "This workspace has several campaigns, so no one model. Name some with --cell."
+        ) from None
+    return _read_campaign(path)
+
+
+def _read_campaign(path: Path) -> CampaignSpec:
+    problems = Problems()
+    read = WorkspaceFiles(path.parents[1].resolve(), "", problems).document(
+        f"pins/{path.name}", CampaignSpec
+    )
+    problems.refuse_if_any(f"The campaign in {path.parents[1]}")
+    spec: CampaignSpec = read.value
+    return spec
+
+
+def _at_earlier_version(agent: AgentSpec, campaign: Path) -> AgentSpec:
+    """Otherwise a release with a newer default would pay for every run again."""
+    with suppress(RefusedError):
+        if (then := _read_campaign(campaign).agent).kind == agent.kind:
+            return agent.model_copy(update={"version": then.version})
+    return agent
+
+
+def _agent_and_models(
+    workspace: Path, flags: Flags, config: BenchConfig, environ: Mapping[str, str]
+) -> tuple[AgentSpec, dict[str, Any], dict[str, File]]:
+    agent, files = agent_of(
+        flags.agent, flags.agent_command, flags.agent_files, lambda path: placed(workspace, path)
+    )
+    adapter = find_agent(agent.kind)
+    if cells := parse_cells(flags.cell) or config.cells:
+        return agent, campaign_keys(cells, environ, needs_api=adapter.api is not None), files
+    if flags.models:
+        raise RefusedError(f"{flags.models} has no `cells`. List some, or add --cell.")
+    if adapter.reads_solution or (saved := saved_campaign(workspace)) is None:
+        if adapter.api:
+            raise RefusedError(
+                "No model is named, and this folder has no campaign to take one from. Add "
+                "--cell provider/model or --models bench.config.json. `--cell scripted` is free."
+            )
+        return agent, {"models": ["none"]}, files
+    keys = {key: getattr(saved, key) for key in _ABOUT_MODELS}
+    if flags.agent or flags.agent_command:
+        api = saved.provider.api or find_agent(saved.agent.kind).api
+        return agent, keys | {"provider": saved.provider.model_copy(update={"api": api})}, files
+    if saved.agent.files:
+        files = files_of(read_folder(workspace / saved.agent.files), FOLDER)
+    return saved.agent.model_copy(update={"files": FOLDER if files else None}), keys, files
+
+
+def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
+    adapter, prices = find_agent(agent.kind), Prices(keys["prices"])
+    unpriced = [m for m in keys["models"] if not is_scripted(m) and prices.of(m) is None]
+    if unpriced and adapter.api:
+        raise RefusedError(
+            listing(
+                "pinbench knows no such model, so it has no price to hold a run to its cost cap:",
+                unpriced,
+                "If the name is right, give USD per million tokens: "
+                f"--price {unpriced[0]}=INPUT,OUTPUT,CACHE_READ\nNothing was run.",
+            )
+        )
+
+
+def _arms(workspace: Path, given: Sequence[str]) -> tuple[list[str], dict[str, File]]:
+    """With the baseline if it is not among them, and the files of those that are not bundled."""
+    names = list(dict.fromkeys(n.strip() for each in given for n in each.split(",") if n.strip()))
+    if not names:
+        return [BARE], {f"arms/{BARE}/arm.yaml": File(b"format: 1\nrole: baseline\n")}
+    files: dict[str, File] = {}
+    shelves = [workspace / "arms", places.bundle() / "arms"]
+    # By folder, so that an arm with a misnamed file is not taken for the bundled one of its name.
+    known = {folder.name: folder for s in reversed(shelves) for folder in s.glob("[!.]*/")}
+
+    def read(name: str) -> ArmSpec:
+        if name not in known:
+            raise RefusedError(f"--arms: there is no arms/{name}/. {suggest(name, sorted(known))}")
+        problems = Problems()
+        home = WorkspaceFiles(known[name].resolve(), f"arms/{name}/", problems)
+        spec: ArmSpec = home.document("arm.yaml", ArmSpec).value
+        problems.refuse_if_any(f"The arm {shown(name)}")
+        if known[name].parent != shelves[1]:
+            files.update(files_of(read_folder(known[name]), f"arms/{name}"))
+        return spec
+
+    specs = [read(name) for name in names]
+    if all(spec.role != "baseline" for spec in specs):
+        read("baseline")
+        names.insert(0, "baseline")
+    for spec in specs:
+        if spec.controls:
+            read(spec.controls)
+    return names, files
+
+
+def _ceiling(flags: Flags, name: str, runs: int) -> float:
+    """Room for every run at its cap beside what is spent, in steps, so that it seldom changes."""
+    if flags.budget is not None:
+        return flags.budget
+    worst = runs * flags.cost_cap
+    if not 0 < worst < math.inf:
+        raise RefusedError("--cost-cap must be an amount of USD above 0.")
+    spent = Outputs.of(flags.out, name).current().spent.usd
+    return worst * (1 + max(1, math.ceil(spent / worst - 1e-9)))
+
+
+MARK = ".pinbench-run"
+
+_OURS = ("pins", "scenarios", "arms", "agents", "outputs", "latest")
+_HEADING = "# Written by `pinbench run`, which writes it anew each time.\n"
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """What a command has written over, kept until it is known whether the command goes ahead."""
+
+    out: Path
+    outputs: Outputs
+    folder: Path
+    paths: list[str]
+
+    def put_back(self) -> None:
+        """The earlier results still stand, and so must all that they came from."""
+        with self.outputs.locked():
+            for path in self.paths if (self.folder / "pins").is_dir() else ():
+                if (self.out / path).is_dir():
+                    remove_tree(self.out / path)
+                if (self.folder / path).exists():
+                    (self.folder / path).replace(self.out / path)
+
+    def drop(self) -> None:
+        remove_tree(self.folder)
+
+
+def write_workspace(out: Path, implied: Implied) -> Replaced:
+    """Stored runs are never touched, and nor is a folder that holds someone's own files."""
+    _claim(out)
+    # Each suite's campaign has its own copy, so that one suite's flags leave another's alone.
+    own = f"agents/{implied.name}"
+    agent = implied.spec.agent
+    spec = implied.spec.model_copy(
+        update={"agent": agent.model_copy(update={"files": agent.files and own})}
+    )
+    outputs = Outputs.of(out, implied.name)
+    arms = {*spec.arms, *(p.split("/")[1] for p in implied.files if p.startswith("arms/"))}
+    pins = [f"pins/{implied.name}.{ending}" for ending in ("yaml", "lock.json")]
+    folders = [own, *(f"arms/{a}" for a in arms), *(f"scenarios/{s}" for s in spec.scenarios)]
+    with outputs.locked():
+        remove_tree(kept := outputs.scratch.with_name("replaced"))
+        replaced = Replaced(out, outputs, kept / secrets.token_hex(8), [*folders, *pins])
+        for path in (path for path in replaced.paths if (out / path).exists()):
+            (replaced.folder / path).parent.mkdir(parents=True, exist_ok=True)
+            if path in pins:
+                (replaced.folder / path).write_bytes((out / path).read_bytes())
+            else:
+                (out / path).rename(replaced.folder / path)
+        shelf = Shelf(out)
+        for draft in implied.collection.drafts:
+            shelf.write(draft)
+        for path, file in implied.files.items():
+            place = path if path.startswith("arms/") else own + path.removeprefix(FOLDER)
+            (out / place).parent.mkdir(parents=True, exist_ok=True)
+            write_file(out, place, file)
+        write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
+    return replaced
+
+
+def point_latest(out: Path, name: str) -> None:
+    """Make OUT/latest lead to the results that were just written."""
+    link = out / "latest"
+    if link.is_symlink():
+        link.unlink()
+    if not link.exists():
+        link.symlink_to(Outputs.of(Path(), name).latest)
+
+
+def _claim(out: Path) -> None:
+    if (out / MARK).is_file():
+        return
+    if os.path.lexists(out) and not out.is_dir():
+        raise RefusedError(f"--out: {out} is not a folder. Name a new one.")
+    if taken := [name for name in _OURS if os.path.lexists(out / name)]:
+        raise RefusedError(
+            f"--out: {out} has a {taken[0]}/ that `pinbench run` did not make, and might be "
+            "overwritten. Name a new folder."
+        )
+    write_atomically(out / MARK, b"`pinbench run` rewrites all here but outputs/.\n")

@@ -1,0 +1,1 @@
+"""The scripts that grade an exercise inside the scoring sandbox."""

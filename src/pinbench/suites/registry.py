@@ -1,0 +1,158 @@
+"""The standard suites, and the flags that each reads.
+
+The `smoke` suite: three trivial edits, which show only that everything is connected.
+
+The `core` suite: six small JavaScript tasks.
+
+The agent sees one example test in each. The tests that decide are hidden, so it cannot gut them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from pinbench.drafts.draft import Collection, Draft, files_of
+from pinbench.errors import RefusedError
+from pinbench.spec.folder import read_folder
+from pinbench.spec.problems import shown, suggest
+from pinbench.spec.scenario import ScenarioSpec, StepSpec, SuiteSpec
+from pinbench.suites.local import MANIFEST, load_local
+
+TITLES = {
+    "durations": "Write a parser from its rules",
+    "stale-cache": "Find the faults behind a vague report",
+    "named-options": "Change a signature and every caller",
+    "split-bill": "Meet a contract without editing it",
+    "csv-reader": "Handle the edges of a format",
+    "retry": "Write asynchronous control flow",
+}
+
+
+def load_core() -> Collection:
+    return Collection("core", [_draft(task, title) for task, title in TITLES.items()])
+
+
+def _draft(task: str, title: str) -> Draft:
+    spec = ScenarioSpec(
+        format=1,
+        version="1",
+        title=title,
+        collection="core",
+        origin="imported",
+        steps=[StepSpec(prompt="prompt.md")],
+        suites=[SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])],
+    )
+    folder = read_folder(Path(__file__).with_name("core_tasks") / task)
+    return Draft(f"core-{task}", spec, files_of(folder))
+
+
+NOTICE = "The smoke suite is a wiring check, not a quality score. Do not rank models on it."
+
+
+def load_smoke(*, limit: int | None = None) -> Collection:
+    manifest = Path(__file__).with_name("smoke") / MANIFEST
+    return replace(load_local(manifest, limit=limit, seconds=60, name="smoke"), notice=NOTICE)
+
+
+DEFAULT = "core"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a suite's tasks come from. Each field is the flag of that name."""
+
+    suite_dir: Path | None = None
+    manifest: Path | None = None
+    polyglot_dir: Path | None = None
+    languages: Sequence[str] = ()
+    dataset_dir: Path | None = None
+    subset: Path | None = None
+    grader: str | None = None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a suite is asked for."""
+
+    source: Source
+    limit: int | None
+    seconds: float
+    """The time that a run may take."""
+    out: Path | None
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`needs` are fields of `Source`, of which it takes exactly one."""
+
+    about: str
+    load: Callable[[Wanted], Collection]
+    needs: Sequence[str] = ()
+    takes: Sequence[str] = ()
+    limits: tuple[int, int, int] = (40, 4, 600_000)
+    """maxIterations, concurrency and timeoutMs, where no file gives them."""
+
+
+def _core(wanted: Wanted) -> Collection:
+
+    whole = load_core()
+    return replace(whole, drafts=whole.drafts[: wanted.limit])
+
+
+def _smoke(wanted: Wanted) -> Collection:
+
+    return load_smoke(limit=wanted.limit)
+
+
+def _local(wanted: Wanted) -> Collection:
+    from pinbench.suites.local import MANIFEST, load_local
+
+    manifest = wanted.source.manifest or Path(wanted.source.suite_dir or "", MANIFEST)
+    return load_local(manifest, limit=wanted.limit, seconds=wanted.seconds, out=wanted.out)
+
+
+def _polyglot(wanted: Wanted) -> Collection:
+    from pinbench.suites.polyglot.suite import load_polyglot
+
+    folder = Path(wanted.source.polyglot_dir or "")
+    return load_polyglot(folder, languages=wanted.source.languages, limit=wanted.limit)
+
+
+def _swebench(wanted: Wanted) -> Collection:
+    from pinbench.suites.swebench import load_swebench
+
+    folder = Path(wanted.source.dataset_dir or "")
+    return load_swebench(folder, subset=wanted.source.subset, limit=wanted.limit)
+
+
+SUITES: Mapping[str, Suite] = {
+    "core": Suite("6 bundled tasks with hidden tests", _core, limits=(40, 2, 600_000)),
+    "smoke": Suite("3 trivial edits: a wiring check", _smoke, limits=(20, 2, 180_000)),
+    "local": Suite("your own tasks, from bench.local.json", _local, ("suite_dir", "manifest")),
+    "polyglot": Suite(
+        "Aider's exercises in six languages", _polyglot, ("polyglot_dir",), ("languages",)
+    ),
+    "swebench": Suite(
+        "SWE-bench instances, as predictions", _swebench, ("dataset_dir",), ("subset", "grader")
+    ),
+}
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def choose_suite(name: str | None, source: Source) -> str:
+    """The suite that was named, else the one whose folder was. A flag is never passed over."""
+    given = [field.name for field in fields(source) if getattr(source, field.name)]
+    implied = (each for each, suite in SUITES.items() if set(given) & set(suite.needs))
+    name = name.strip().lower() if name else next(implied, DEFAULT)
+    if name not in SUITES:
+        raise RefusedError(f"There is no suite {shown(name)}. {suggest(name, SUITES)}")
+    suite = SUITES[name]
+    if strays := [field for field in given if field not in (*suite.needs, *suite.takes)]:
+        raise RefusedError(f"The suite {name} does not read {flag(strays[0])}. Leave it out.")
+    if suite.needs and len(set(given) & set(suite.needs)) != 1:
+        either = "either " * (len(suite.needs) > 1)
+        raise RefusedError(f"The suite {name} needs {either}{' or '.join(map(flag, suite.needs))}.")
+    return name
