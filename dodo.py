@@ -11,15 +11,23 @@ ROOT = Path(__file__).absolute().parent
 globals().update(dodo(ROOT))
 
 
-def task_test() -> dict[str, object]:
-    """Run the tests. Paths after the task's name choose some."""
-
-    def pytest(paths: list[str]) -> bool:
+def _pytest(*options: str) -> dict[str, object]:
+    def run(paths: list[str]) -> bool:
         # One more than there are cores, since many tests wait for a download or a time cap.
         parallel = ["-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
-        return subprocess.call([sys.executable, "-m", "pytest", *parallel, *paths]) == 0
+        return subprocess.call([sys.executable, "-m", "pytest", *parallel, *options, *paths]) == 0
 
-    return {"actions": [pytest], "pos_arg": "paths"}
+    return {"actions": [run], "pos_arg": "paths"}
+
+
+def task_test() -> dict[str, object]:
+    """Run all the tests, or those in the paths that follow."""
+    return _pytest()
+
+
+def task_quick() -> dict[str, object]:
+    """Run only the tests that need no kit and no sandbox."""
+    return _pytest("--quick", "-rfE")
 
 
 def task_schemas() -> dict[str, object]:

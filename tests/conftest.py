@@ -1,12 +1,16 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
+from doit.doit_cmd import DoitMain
 from hypothesis import settings
 
 from pinbench import places
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.sandbox.bubblewrap import Bubblewrap
+from pinbench.sandbox.docker_engine import Engine
 from pinbench.sandbox.protocol import TOOLCHAIN, SandboxError
 from support.bench import Lab
 from support.locks import known_locks
@@ -15,13 +19,33 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip tests that need a kit or a sandbox")
+
+
+def pytest_configure(config):
+    if config.option.quick:
+        skip_on_kits_and_sandboxes()
     # No test may spend the money of whoever runs it.
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
             del os.environ[name]
     # The tests expect conda-forge's toolchain, inside `nix develop` too.
     os.environ.pop("PINBENCH_NIX_TOOLCHAIN", None)
+
+
+def skip_on_kits_and_sandboxes():
+    """Skip a test at the moment that it needs one, so that no list of such tests can go stale."""
+
+    def skip(*_, **__):
+        pytest.skip("it needs a kit or a sandbox")
+
+    def on_process(event, details):
+        if event == "subprocess.Popen" and Path(details[0]).name in ("pinbench", "doit", "nix"):
+            skip()
+
+    DoitMain.run = Kits.resolve = Kits.install = Engine.client = skip
+    sys.addaudithook(on_process)
 
 
 @pytest.fixture(scope="session")
