@@ -170,6 +170,34 @@ def object_or_empty(text: str | bytes) -> dict[str, Any]:
         return {}
 
 
+def as_object(value: object) -> dict[str, Any]:
+    """Return a JSON value if it is an object, and an empty object otherwise."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[dict[str, Any]]:
+    """Return the objects in a JSON list. Any other value gives an empty list."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str:
+    """Return a JSON value if it is a string, and an empty string otherwise."""
+    return value if isinstance(value, str) else ""
+
+
+def as_amount(value: object) -> float | None:
+    """Return a JSON value if it is a number from 0 to 2**53, and None otherwise."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return abs(float(value)) if 0 <= value <= 2**53 else None
+
+
+def as_count(value: object) -> int | None:
+    """Return a JSON value if it is a whole number from 0 to 2**53, and None otherwise."""
+    amount = as_amount(value)
+    return int(amount) if amount is not None and amount.is_integer() else None
+
+
 def value_at(document: Any, keys: str) -> Any:
     """What dotted keys lead to, or an empty table."""
     for key in keys.split("."):
