@@ -1,10 +1,9 @@
-"""The test_contract_* files run every check in both real sandboxes, under both supervisors."""
+"""The test_contract_* files run every check in both real sandboxes."""
 
 import textwrap
 
 import pytest
 
-from pinbench.sandbox.bubblewrap import Bubblewrap
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, never
 from support.engine import docker_sandbox
@@ -15,12 +14,7 @@ def docker(kits, toolchain):
     return docker_sandbox(kits, toolchain)
 
 
-@pytest.fixture(scope="session")
-def bubblewrap_python(bubblewrap, toolchain):
-    return Bubblewrap(toolchain.root, perl=False)
-
-
-@pytest.fixture(params=["bubblewrap", "bubblewrap_python", "docker"])
+@pytest.fixture(params=["bubblewrap", "docker"])
 def sandbox(request):
     return request.getfixturevalue(request.param)
 

@@ -1,6 +1,6 @@
 """A pinbench in a process of its own, for tests that kill it, interrupt it or change its user.
 
-Usage: SANDBOX=FIXTURE parent.py SCENE WORKSPACE TOOLCHAIN [IMAGE OWNER]
+Usage: parent.py SCENE WORKSPACE TOOLCHAIN [IMAGE OWNER]
 """
 
 import contextlib
@@ -89,7 +89,7 @@ def ordinary():
 def make_sandbox():
     if image_and_owner:
         return Docker(Path(toolchain), image_and_owner[0], owner=image_and_owner[1])
-    return Bubblewrap(Path(toolchain), perl=os.environ["SANDBOX"] != "bubblewrap_python")
+    return Bubblewrap(Path(toolchain))
 
 
 if __name__ == "__main__":

@@ -118,12 +118,3 @@ def test_the_process_list_shows_no_variable_and_bwrap_has_none(bubblewrap, monke
     bubblewrap.run(command, look, look, lambda: bool(seen))
     assert seen[0] == b""
     assert b"made-up" not in seen[1] + seen[2]
-
-
-def test_python_supervises_where_the_toolchains_perl_does_not_start(tmp_path, toolchain):
-    real = f"#!/bin/sh\na=$1 b=$2; shift 2; exec {toolchain.root}/bin/bwrap $a $b "
-    real += f"--ro-bind {toolchain.root} /opt/toolchain "
-    real += '--ro-bind /usr/bin/false /opt/toolchain/bin/perl "$@"\n'
-    (toolchain_whose_bwrap_is(real, tmp_path) / "bin/perl").touch()
-    first = "head -c 26 /proc/1/cmdline"
-    assert bash(Bubblewrap(tmp_path), first) == ["/opt/toolchain/bin/python3"]

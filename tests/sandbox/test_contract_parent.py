@@ -20,9 +20,7 @@ def owner():
 
 
 @pytest.fixture
-def parent(sandbox, owner, request, monkeypatch):
-    monkeypatch.setenv("SANDBOX", request.node.callspec.params["sandbox"])
-
+def parent(sandbox, owner):
     def play(scene, workspace, toolchain):
         argv = [sys.executable, Path(__file__).with_name("parent.py"), scene, workspace, toolchain]
         argv += [sandbox.describe()["image"], owner] if sandbox.kind == "docker" else []

@@ -19,7 +19,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from pinbench.errors import listing
-from pinbench.sandbox import session as boot
 from pinbench.sandbox import session as inside
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
 from pinbench.sandbox.session import STOPPED_BEFORE_START, SupervisedCommand, run_within_disk_limit
@@ -95,15 +94,11 @@ class Bubblewrap:
 
     kind: SandboxKind = "bubblewrap"
 
-    def __init__(self, toolchain: Path, closure: Sequence[Path] = (), *, perl: bool = True) -> None:
-        """`closure` is what the toolchain needs mounted, each at its own path.
-
-        With `perl`, the quicker supervisor runs what it can. git brings Perl into a toolchain.
-        """
+    def __init__(self, toolchain: Path, closure: Sequence[Path] = ()) -> None:
+        """`closure` lists the folders that the toolchain needs, each mounted at its own path."""
         self._toolchain = toolchain
         self._closure = closure
         self._program: Path | None = None
-        self._perl = perl and platform.machine() == "x86_64" and (toolchain / "bin/perl").exists()
 
     def describe(self) -> dict[str, str]:
         try:
@@ -141,20 +136,14 @@ class Bubblewrap:
                 failures.append(f"{program}: {said.decode(errors='replace').strip()}")
             except SandboxError as error:
                 failures.append(f"{program}: {error}")
-        if self._perl:
-            self._perl = False
-            return self._working_program()
         raise SandboxError(listing("bubblewrap cannot run a command here:", failures, _CURE))
 
     def _run(
         self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
     ) -> Exit:
-        supervisor = boot.perl() if self._perl and not command.model_socket else boot.python()
-        session = SupervisedCommand(
-            supervisor, command, inside.variables(command, {}), stdout, stderr
-        )
+        session = SupervisedCommand(command, inside.variables(command, {}), stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
-        with _started(program, supervisor, mounts, command.network) as link:
+        with _started(program, mounts, command.network) as link:
             return session.run(link, stop)
 
 
@@ -174,9 +163,7 @@ class _Link:
 
 
 @contextmanager
-def _started(
-    program: Path, supervisor: boot.Boot, mounts: list[Mount], network: bool
-) -> Iterator[_Link]:
+def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Link]:
     with ExitStack() as kept:
         try:
             with ExitStack() as passed:
@@ -192,7 +179,7 @@ def _started(
                 )
                 options = _memory_file(os.fsencode(arguments), passed)
                 process = subprocess.Popen(
-                    [str(program), "--args", str(options), *supervisor.first_process],
+                    [str(program), "--args", str(options), *inside.first_process()],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=link.errors,

@@ -26,7 +26,6 @@ from typing import TYPE_CHECKING, Any
 
 from pinbench import places
 from pinbench.errors import listing
-from pinbench.sandbox import session as boot
 from pinbench.sandbox import session as inside
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.docker_engine import Engine, find_image
@@ -258,7 +257,7 @@ class Docker:
 
     def _run(self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]) -> Exit:
         variables = inside.variables(command, self._facts.variables)
-        session = SupervisedCommand(boot.python(), command, variables, stdout, stderr)
+        session = SupervisedCommand(command, variables, stdout, stderr)
         mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
         # Elsewhere, Docker Desktop's file sharing lets any user in.
         must_lend = os.getuid() == 0 and sys.platform == "linux"
@@ -311,7 +310,7 @@ class Docker:
         return {
             "Image": self._image,
             "Labels": {OWNER_LABEL: self._owner},
-            "Entrypoint": boot.python().first_process,
+            "Entrypoint": inside.first_process(),
             "Healthcheck": {"Test": ["NONE"]},
             "WorkingDir": "/",
             "User": f"{uid}:{gid}",

@@ -149,9 +149,6 @@ def _make_place(outer: Mount, inner: Mount) -> None:
             raise SandboxError(f"{problem} could not be made: {error.strerror}.") from error
 
 
-Order = tuple[list[bytes], dict[bytes, bytes], bytes, bytes]
-"""A command's arguments, variables and folder, and what stands in them for the model's address."""
-
 _PYTHON_PROGRAM = """\
 import sys
 package = sys.modules["pinbench.sandbox"] = type(sys)("sandbox")
@@ -166,51 +163,21 @@ s = b''
 while len(s) < {size}: s += os.read(0, {size} - len(s)) or os._exit(1)
 exec(s)"""
 
-_PERL_READER = (
-    "sysread STDIN, $s, {size} - length $s, length $s or exit 1 while length $s < {size}; "
-    "eval $s; die $@"
-)
-
-
-@dataclass(frozen=True)
-class Boot:
-    """One of the supervisors, ready to be started."""
-
-    first_process: list[str]
-    program: bytes
-    """The first bytes to send to that process."""
-    encode: Callable[[Order], bytes]
-
 
 @cache
-def python() -> Boot:
-    """The supervisor that can run any command."""
-    sources = {name: _source(f"{name}.py") for name in ("wire", "supervisor")}
-    program = _PYTHON_PROGRAM.format(**sources).encode()
-    reader = _PYTHON_READER.format(size=len(program))
-    # Every Python 3 reads version 2.
-    return Boot(
-        [f"{TOOLCHAIN}/bin/python3", "-I", "-S", "-B", "-c", reader],
-        program,
-        lambda order: marshal.dumps(order, 2),
-    )
+def _supervisor_source() -> bytes:
+    folder = files("pinbench.sandbox")
+    sources = {name: (folder / f"{name}.py").read_bytes() for name in ("wire", "supervisor")}
+    return _PYTHON_PROGRAM.format(**sources).encode()
 
 
-@cache
-def perl() -> Boot:
-    """The supervisor that starts sooner. It needs x86-64, and carries no model's connections."""
+def first_process() -> list[str]:
+    """Return the command line that reads the supervisor's source from standard input and runs it.
 
-    def encode(order: Order) -> bytes:
-        argv, env, cwd, _ = order
-        return b"\0".join([cwd, b"%d" % len(argv), *argv, *map(b"=".join, env.items())])
-
-    program = _source("supervisor.pl")
-    reader = _PERL_READER.format(size=len(program))
-    return Boot([f"{TOOLCHAIN}/bin/perl", "-e", reader], program, encode)
-
-
-def _source(name: str) -> bytes:
-    return (files("pinbench.sandbox") / name).read_bytes()
+    Sending the source means that no file of pinbench has to be where Docker can mount it.
+    """
+    reader = _PYTHON_READER.format(size=len(_supervisor_source()))
+    return [f"{TOOLCHAIN}/bin/python3", "-I", "-S", "-B", "-c", reader]
 
 
 PATIENCE_SECONDS = 60.0
@@ -246,10 +213,10 @@ class SupervisedCommand:
     """Sends a command to a supervisor, and serves it until it has exited."""
 
     def __init__(
-        self, boot: Boot, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
+        self, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
     ) -> None:
-        self._boot, self._command = boot, command
-        self._order = _encode(boot, command, env)
+        self._command = command
+        self._order = _encode(command, env)
         self._sinks = {wire.STDOUT: stdout, wire.STDERR: stderr}
         self._unsent: memoryview | None = memoryview(command.stdin)
         self._room = command.output_limit
@@ -261,7 +228,7 @@ class SupervisedCommand:
         """The caller then closes the link, whatever happened, and that ends the sandbox."""
         self._link = link
         self._wire = Wire(link.fileno())
-        self._wire.outbox += self._boot.program
+        self._wire.outbox += _supervisor_source()
         if disk := self._command.disk:
             words = [str(disk.largest_file or 0), *scratch_folders(self._command.mounts)]
             self._wire.send(wire.LIMIT, 0, _bytes("\0".join(words)))
@@ -394,7 +361,7 @@ def run_within_disk_limit(command: Command, run: Callable[[], Exit]) -> Exit:
     return replace(ended, ended_by="disk-limit") if command.disk.excess else ended
 
 
-def _encode(boot: Boot, command: Command, env: Mapping[str, str]) -> bytes:
+def _encode(command: Command, env: Mapping[str, str]) -> bytes:
     if not command.argv or not command.argv[0]:
         raise SandboxError("Cannot run a command that names no program.")
     name = repr(command.argv[0][:80])
@@ -410,7 +377,8 @@ def _encode(boot: Boot, command: Command, env: Mapping[str, str]) -> bytes:
         _bytes(command.cwd),
         _bytes(MODEL_URL if command.model_socket else ""),
     )
-    encoded = boot.encode(order)
+    # Every Python 3 reads version 2.
+    encoded = marshal.dumps(order, 2)
     if len(encoded) > wire.MAX_FRAME:
         raise SandboxError(f"Cannot run {name}: its arguments and variables exceed 16 MiB.")
     return encoded
