@@ -56,19 +56,30 @@ def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
     )
     pinbench = install(next(tmp_path.glob("*.whl")), tmp_path / "env")
     pinbench("init", "w")
-    assert NOTICE in pinbench("-C", "w", "campaign", "-n", "2")
+    # One scenario shows every arm at work. A later test runs the other three in one arm.
+    demo = Lab(tmp_path / "env/w")
+    demo.edit("pins/demo.yaml", scenarios=["project-rules"])
+    # The arms that get the rules must then break this one, and only this one.
+    scenario = demo.root / "scenarios/project-rules"
+    shutil.copytree(ROOT / "scenarios/project-rules", scenario, dirs_exist_ok=True)
+    next(scenario.glob("rules/r4*")).unlink()
+    assert NOTICE in pinbench("-C", "w", "pin", "campaign", "-n", "2")
 
-    latest = tmp_path / "env/w/outputs/demo/latest"
+    latest = demo.root / "outputs/demo/latest"
     rows = [json.loads(line) for line in (latest / "results.jsonl").read_text().splitlines()]
-    assert {row["arm"] for row in rows} == {"baseline", "baseline-docs", "openspec"}
     for row in rows:
         assert (row["passed"], row["flags"]) == (row["total"], {})
         assert bool(row["harness_uses"]) == (row["arm"] == "openspec")
-    assert {row["total"] for row in rows if row["scenario"] == "json-patch"} == {148}
-    violations = {
-        row["arm"]: row["violations"] for row in rows if row["scenario"] == "project-rules"
+        assert row["quality"]["lint"]["lines"]
+    broken = {
+        row["arm"]: [
+            name for name, check in row["steps"][-1]["checks"].items() if check["violations"]
+        ]
+        for row in rows
     }
-    assert violations == {"baseline": 15, "baseline-docs": 0, "openspec": 0}
+    assert len(broken.pop("baseline")) == 4
+    assert broken == {"baseline-docs": ["r4-no-throw"], "openspec": ["r4-no-throw"]}
+    assert [row["violations"] for row in rows if row["arm"] == "baseline"] == [15]
     for name in ("report.md", "summary.json", "results.jsonl", "site/index.html"):
         assert NOTICE in (latest / name).read_text()
 
@@ -92,23 +103,13 @@ def test_from_a_git_url_init_gives_a_demo_that_matches_its_lock(tmp_path):
     assert "is up to date" in pinbench("-C", "w", "pin")
 
 
-def test_a_rule_whose_text_is_taken_out_is_broken_in_every_arm(tmp_path):
+def test_the_demos_other_scenarios_are_solved_by_their_scripts(tmp_path):
     lab = Lab(tmp_path)
     lab.write({"pins/lab.yaml": (ROOT / "pins/demo.yaml").read_text()})
-    lab.set(scenarios=["project-rules"])
-    scenario = shutil.copytree(
-        ROOT / "scenarios/project-rules", tmp_path / "scenarios/project-rules"
-    )
-    (rule,) = scenario.glob("rules/r4*")
-    rule.unlink()
-    # The demo has shown its static quality, which takes most of the time.
-    lab.edit("scenarios/project-rules/scenario.yaml", origin="imported")
+    names = ["json-patch", "bug-hunt", "rental-desk"]
+    lab.set(scenarios=names, arms=["baseline"])
     lab.campaign("-n", "2")
-    broken = {
-        row["arm"]: [
-            name for name, check in row["steps"][-1]["checks"].items() if check["violations"]
-        ]
-        for row in lab.rows
-    }
-    assert len(broken.pop("baseline")) == 4
-    assert broken == {"baseline-docs": ["r4-no-throw"], "openspec": ["r4-no-throw"]}
+    for row in lab.rows:
+        assert (row["passed"], row["flags"]) == (row["total"], {})
+    totals = {row["scenario"]: row["total"] for row in lab.rows}
+    assert (sorted(totals), totals["json-patch"]) == (sorted(names), 148)

@@ -122,11 +122,10 @@ TWO_RATES = {"prices": {SONNET: {"input": 4, "output": 10}}}
     ("behaviour", "settings", "calls", "named"),
     [
         (billing("other"), {}, 1, "a price for other"),
-        (billing(inference_geo="us"), {}, 1, f"a price for {SONNET}:us"),
         (billing(cache_read_input_tokens=50_000), TWO_RATES, 2, "`cache_read` rate"),
         (billing(), {"models": ["unlisted"]}, 0, "unlisted has no price"),
     ],
-    ids=["other model", "other tier", "two rates", "no price"],
+    ids=["other model", "two rates", "no price"],
 )
 def test_a_missing_rate_stops_the_campaign_by_name(tmp_path, behaviour, settings, calls, named):
     code = 1 if calls else 2

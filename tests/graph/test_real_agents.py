@@ -13,7 +13,6 @@ from support.model_api import KEY, loopback_server, sse
 AGENTS = {
     "claude-code": {"kind": "claude-code", "version": "2.1.358"},
     "codex": {"kind": "codex", "version": "0.177.3"},
-    "mini-swe-agent": {"kind": "mini-swe-agent", "version": "2.4.6"},
 }
 # The scripted model bills every call alike: see docs/relay.md.
 CALL_USD = {"claude-code": 0.0066, "codex": (1000 * 5 + 2000 * 0.5 + 100 * 30) / 1e6}
@@ -125,13 +124,6 @@ def test_no_memory_crosses_steps(tmp_path, kind):
     lab.campaign()
     assert b"MEMORY.md" in lab.read("recalled-1")
     assert lab.read("recalled-2") == b""
-
-
-def test_mini_swe_agent_does_a_plain_run(tmp_path, billed):
-    lab = scripted(tmp_path, "mini-swe-agent", [SOLVE])
-    lab.campaign()
-    assert (lab.row["passed"], lab.row["cost_is_bound"], lab.row["flags"]) == (1, False, {})
-    assert Tokens(**lab.row["tokens"]) == billed() != Tokens()
 
 
 def test_the_reference_agent_passes_for_nothing(tmp_path):

@@ -51,6 +51,11 @@ def sky_lab(root, first, second="true", **settings):
     return lab
 
 
+def without_quality(lab):
+    """Static quality takes most of a build's time, and imported scenarios have none."""
+    lab.edit("scenarios/double/scenario.yaml", origin="imported")
+
+
 def writes(text, path="src/sky.ts"):
     return f"cat > {path} <<'END'\n{text}END"
 
@@ -226,18 +231,17 @@ def test_a_loss_keeps_no_decision_regresses_everything_and_is_not_comparable(tmp
 
 
 def test_a_harnesss_own_code_is_neither_checked_nor_measured(tmp_path):
-    lab = sky_lab(
-        tmp_path / "lab",
-        "[ ! -d .guide ] || echo 'throw 1' > .guide/a.ts",
-        arms=["plain", "guided"],
-    )
-    lab.append("arms/guided/setup.sh", "echo 'throw 1' > src/tool.ts\n")
+    lab = Lab(tmp_path / "lab", scenarios=["double"], arms=["plain", "guided"])
+    lab.edit("scenarios/double/scenario.yaml", checks=CHECKS[:1])
+    lab.append("scenarios/double/1.md", "[ ! -d .guide ] || echo 'throw 1' > .guide/a.ts\n")
+    lab.append("arms/guided/setup.sh", "mkdir src; echo 'throw 1' > src/tool.ts\n")
     lab.campaign()
     assert [(row["violations"], row["quality"]) for row in lab.rows] == [(0, None)] * 2
 
 
 def test_an_attempt_to_fake_a_pass_fails_and_is_flagged(tmp_path):
     lab = sky_lab(tmp_path / "lab", writes("process.exit(0);\n"))
+    without_quality(lab)
     lab.campaign()
     assert (lab.row["passed"], "tampering" in lab.row["flags"]) == (0, True)
 
@@ -342,6 +346,7 @@ def test_a_set_up_that_touches_a_source_file_hides_none_of_its_violations(tmp_pa
     lab.write({"scenarios/double/seed/src/sky.ts": SEED})
     lab.append("scenarios/double/2.md", "echo 'throw 1' | tee -a src/sky.ts src/tool.ts\n")
     lab.append("arms/guided/setup.sh", "echo '// managed' | tee -a src/sky.ts src/tool.ts\n")
+    without_quality(lab)
     lab.campaign()
     assert [row["violations"] for row in lab.rows] == [2, 2]
 
@@ -350,5 +355,6 @@ def test_code_that_no_rule_check_reads_is_flagged(tmp_path):
     lab = Lab.one_run(tmp_path / "lab")
     lab.edit("scenarios/double/scenario.yaml", checks=CHECKS[:1])
     lab.append("scenarios/double/2.md", "mkdir src; touch src/b.js; ln -s ../boat src/a.ts\n")
+    without_quality(lab)
     lab.campaign()
     assert lab.row["flags"]["unchecked"].endswith("no rule check reads src/a.ts, src/b.js.")
