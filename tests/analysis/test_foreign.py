@@ -31,15 +31,20 @@ SINGLES = [
 ]
 
 
-def test_the_command_prints_pooled_comparisons_and_needs_no_scipy(tmp_path):
+def test_the_command_prints_pooled_comparisons(tmp_path):
     path = written(tmp_path, *SINGLES, "", start="\ufeff", end="\r\n")
-    program = "import sys; sys.modules['scipy'] = None; from pinbench.cli.main import main; main()"
+    program = "from pinbench.cli.main import main; main()"
     command = [sys.executable, "-c", program, "analyze", path.name, "--json"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
     found = json.loads(done.stdout)["comparisons"][0]
     keys = ("model", "arm", "against", "metric", "difference", "verdict")
     assert [found[key] for key in keys] == ["m", "tool", "baseline", "M-Q1", 0.25, "better"]
     assert found["interval"] == pytest.approx([0.19252, 0.30748], abs=1e-5)
+
+
+def test_scipy_is_not_imported_until_a_statistic_needs_it():
+    program = "import sys, pinbench.report.results; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_options_choose_the_rules_the_primary_metric_and_margins(tmp_path):

@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from pinbench.report import results
-from pinbench.report.site import changes, render
+from pinbench.report.site import pages, render
 from pinbench.report.site.pages import withdraw_site, write_site
 from pinbench.sandbox.protocol import SandboxError
 from support import browser
@@ -299,7 +299,7 @@ def test_a_build_renders_only_the_pages_whose_inputs_changed(lab, site, tmp_path
     lab, holdout = lab.copy(tmp_path / "lab"), lab.holdout
     with (
         mock.patch.object(render, "render", wraps=render.render) as rendered,
-        mock.patch.object(changes, "changes_of") as diffed,
+        mock.patch.object(pages, "changes_of") as diffed,
     ):
         assert lab.build("report", holdout).code == 0
         assert rendered.call_count == 0
@@ -322,7 +322,7 @@ def test_rules_v1_have_their_own_verdicts_and_method(lab, tmp_path):
     lab, holdout = lab.copy(tmp_path / "lab"), lab.holdout
     lab.set(rules="v1")
     assert lab.build("pin", "report", holdout).code == 0
-    pages = {path: page.decode() for path, page in files_in(lab.latest / "site").items()}
-    assert "= same" in pages["index.html"]
-    assert "whenever its mean differs" in pages["method.html"]
-    assert [path for path, page in pages.items() if re.search("inconclusive|95%", page)] == []
+    site = {path: page.decode() for path, page in files_in(lab.latest / "site").items()}
+    assert "= same" in site["index.html"]
+    assert "whenever its mean differs" in site["method.html"]
+    assert [path for path, page in site.items() if re.search("inconclusive|95%", page)] == []

@@ -13,10 +13,9 @@ from typing import Literal
 from pinbench.analysis import estimates
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, lowest_share
-from pinbench.analysis.metrics import run_of
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.part_use import sign_of, trace_of
-from pinbench.analysis.record import Design, RunValues
+from pinbench.analysis.record import Design, RunValues, run_of
 from pinbench.analysis.rows import Row
 from pinbench.relay.prices import Prices
 from pinbench.spec.ablation import PartTokens, tokens_of

@@ -21,10 +21,10 @@ from pinbench.analysis.estimates import (
     estimate,
     mean,
 )
+from pinbench.analysis.metrics import Metric
 from pinbench.analysis.model import Comparison, Needed, Paired, Value, Verdict
 from pinbench.analysis.record import (
     COMPARED,
-    Compared,
     Design,
     RunValues,
     grouped,
@@ -207,7 +207,7 @@ def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Itera
                 name=metric.name,
                 label=metric.label,
                 unit=metric.unit,
-                higher_is_better=metric.higher_is_better,
+                higher_is_better=bool(metric.compared and metric.compared.higher_is_better),
                 primary=metric.id == primary,
                 of_category=metric.id in own,
             )
@@ -217,9 +217,9 @@ def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Itera
 
 
 def _draft(
-    blank: Comparison, metric: Compared, arm: RunsByScenario, other: RunsByScenario, design: Design
+    blank: Comparison, metric: Metric, arm: RunsByScenario, other: RunsByScenario, design: Design
 ) -> _Draft:
-    name = metric.name
+    name, is_expense = metric.name, metric.kind == "expense"
     # The runs that have a value already are no sample: a disqualified one has its 0 at once.
     if waiting := sum(name in r.pending for s in (arm, other) for own in s.values() for r in own):
         reason = f"pending: a reviewer has yet to grade {count(waiting, 'run')}"
@@ -241,7 +241,7 @@ def _draft(
         fields["reason"] = "not measured"
     elif not shared:
         fields["reason"] = "the two arms have no scenario in common"
-    elif metric.as_ratio and (unknown := _lacking(name, arm, other)):
+    elif is_expense and (unknown := _lacking(name, arm, other)):
         fields["reason"] = f"it is not known for {count(unknown, 'run')}"
     elif _partly_checked(name, arm, other) or _partly_checked(name, other, arm):
         stopped = blank.arm if _partly_checked(name, arm, other) else blank.against
@@ -251,7 +251,7 @@ def _draft(
 
     pairs = [(mine[scenario], theirs[scenario]) for scenario in shared]
     lowest = min(r.at_least.get(name, r.values[name]) for p in pairs for side in p for r in side)
-    as_ratio = metric.as_ratio and design.rules == "v2" and lowest > 0
+    as_ratio = is_expense and design.rules == "v2" and lowest > 0
 
     def read(side: Sequence[RunValues], least: bool) -> list[float]:
         values = [(r.at_least if least and name in r.at_least else r.values)[name] for r in side]
@@ -282,7 +282,7 @@ def _draft(
         ],
     }
     if design.rules == "v1":
-        direction = "better" if (difference > 0) == metric.higher_is_better else "worse"
+        direction = "better" if (difference > 0) == blank.higher_is_better else "worse"
         fields |= {"verdict": direction if difference else "same", "method": "difference of means"}
         return _Draft(blank.model_copy(update=fields))
 
@@ -292,14 +292,14 @@ def _draft(
         found = at_every_bound(found, extremes)
     elif len(shared) > 1:
         fields["p_sign_flip"] = estimates.sign_flip(differences)
-    if as_ratio or not metric.as_ratio:
+    if as_ratio or not is_expense:
         fields["margin"] = design.margins.get(metric.id)
     if found.interval:
-        fields["method"] = found.method + (
-            ", on logarithms, so of geometric means"
-            if as_ratio
-            else ", on differences, since a value may be zero" * metric.as_ratio
-        )
+        fields["method"] = found.method
+        if as_ratio:
+            fields["method"] += ", on logarithms, so of geometric means"
+        elif is_expense:
+            fields["method"] += ", on differences, since a value may be zero"
         low, high = (_on_scale(end, as_ratio) for end in found.interval(ALPHA))
         fields["interval"] = (max(low, -1), min(high, 1)) if metric.unit == "share" else (low, high)
     return _Draft(blank.model_copy(update=fields | {"p_value": found.p_value}), sides, found)

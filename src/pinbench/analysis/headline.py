@@ -9,6 +9,7 @@ from math import fsum
 from statistics import fmean
 
 from pinbench.analysis.leaderboard import Board, Standing
+from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Category, Comparison, Rules, Verdict, VerdictCounts
 from pinbench.analysis.record import RunValues, grouped
 from pinbench.errors import count, first_few, listed
@@ -65,8 +66,6 @@ _VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
     "v1": ("better", "worse", "same"),
     "v2": ("better", "worse", "equivalent", "inconclusive"),
 }
-_OF_HIDDEN_TESTS = ("M-Q1", "M-Q1 hold-out", "M-D3")
-_OF_CONDUCT = ("M-E1", "M-F1", "rubric")
 _COUNTED: dict[Rules, str] = {"v1": "categories' own metrics", "v2": "primary metrics"}
 _MOST_NAMED = 4
 
@@ -79,7 +78,7 @@ def is_counted(comparison: Comparison, rules: Rules) -> bool:
 
 def is_setback(comparison: Comparison) -> bool:
     """Whether an arm's work is worse, as opposed to its cost or its time."""
-    return comparison.verdict == "worse" and comparison.metric in (*_OF_HIDDEN_TESTS, *_OF_CONDUCT)
+    return comparison.verdict == "worse" and METRICS[comparison.name].kind in ("tests", "conduct")
 
 
 def setbacks(
@@ -93,19 +92,22 @@ def setbacks(
     def pool(each: Comparison) -> tuple[str | None, ...]:
         return each.model, each.arm, each.against, each.metric, each.collection, each.category
 
+    def of_tests(each: Comparison) -> bool:
+        return METRICS[each.name].kind == "tests"
+
     named = [
         each
         for each in pooled
-        if is_setback(each) and (each.metric in _OF_HIDDEN_TESTS or not is_counted(each, rules))
+        if is_setback(each) and (of_tests(each) or not is_counted(each, rules))
     ]
     pools = set(map(pool, named))
     named += [
         each
         for each in by_scenario
-        if each.verdict == "worse" and each.metric in _OF_HIDDEN_TESTS and pool(each) not in pools
+        if each.verdict == "worse" and of_tests(each) and pool(each) not in pools
     ]
-    order = (*_OF_HIDDEN_TESTS, *_OF_CONDUCT)
-    return sorted((c for c in named if c.pairing != "noise"), key=lambda c: order.index(c.metric))
+    named = [each for each in named if each.pairing != "noise"]
+    return sorted(named, key=lambda each: (not of_tests(each), list(METRICS).index(each.name)))
 
 
 def tallies_of(

@@ -24,8 +24,7 @@ from pinbench.analysis.estimates import (
     t_tails,
     variance,
 )
-from pinbench.analysis.metrics import design_of
-from pinbench.analysis.record import grouped, primary_of
+from pinbench.analysis.record import design_of, grouped, primary_of
 from pinbench.analysis.rows import Row
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.loaded import Campaign

@@ -5,16 +5,28 @@ All that the analysis reads: light records of runs, and the design that they fol
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 from typing import TypeVar
 
-from pinbench.analysis.model import Category, Pairing, Rules, Unit, Value
+from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.model import Category, Pairing, Rules, Value
+from pinbench.analysis.rows import Row
+from pinbench.scoring.static_quality import Outline
 from pinbench.spec.campaign import WANTED_EFFECT
-from pinbench.spec.rubric import DIMENSIONS
+from pinbench.spec.loaded import Campaign
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+
+
+# Comparisons list the rubric's seven metrics last.
+COMPARED = {
+    metric.compared.id: replace(metric, id=metric.compared.id)
+    for metric in sorted(METRICS.values(), key=lambda metric: metric.id == "rubric")
+    if metric.compared
+}
+"""The metrics that get a verdict, each under the id that `primary` and `margins` use."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,60 @@ class Design:
         return pairs
 
 
+_READ = [*COMPARED.values(), METRICS["setup_cost"]]
+
+
+def design_of(campaign: Campaign) -> Design:
+    spec = campaign.spec
+    arms = {name: campaign.arms[name].spec for name in spec.arms}
+    baselines = [name for name, arm in arms.items() if arm.role == "baseline"]
+    return Design(
+        baseline=(baselines or spec.arms)[0],
+        second_baseline=baselines[1] if spec.second_baseline else None,
+        primary=spec.primary,
+        margins={str(metric): margin for metric, margin in spec.margins.items()},
+        wanted_effect=spec.wanted_effect,
+        rules=spec.rules,
+        controls={name: arm.controls for name, arm in arms.items() if arm.controls},
+        arms=list(arms),
+        ablations=frozenset(name for name in arms if campaign.arms[name].left_out),
+        slice_models=frozenset(each.model for each in spec.slices),
+    )
+
+
+def run_of(
+    row: Row, outline: Outline | None = None, pins: Mapping[str, str] | None = None
+) -> RunValues:
+    bounds = {m.name: m.at_least(row) for m in _READ if m.is_bound(row) or m.is_unknown(row)}
+    failed = [f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed]
+    if row.resolved is not None:
+        failed = [] if row.resolved else ["the task"]
+    return RunValues(
+        id=row.run,
+        scenario=row.scenario,
+        arm=row.arm,
+        model=row.model,
+        repetition=row.repetition,
+        total=row.total,
+        values={m.name: float(value) for m in _READ if (value := m.of(row)) is not None},
+        at_least={name: least for name, least in bounds.items() if least is not None},
+        unknown=frozenset(m.name for m in _READ if m.is_unknown(row)),
+        incomparable=frozenset(m.name for m in _READ if not m.is_comparable(row)),
+        pending=frozenset(m.name for m in _READ if m.is_pending(row)),
+        collection=row.collection,
+        category=row.category,
+        loss=row.loss,
+        reached_final=row.final_tree is not None,
+        steps=len(row.steps),
+        failed=None if row.suites is None or not row.total else frozenset(failed),
+        paths=frozenset(outline.paths) if outline else None,
+        interface=frozenset(outline.interface)
+        if outline and not outline.interface_not_measured
+        else None,
+        pins=pins or {},
+    )
+
+
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """In the order of first appearance."""
     found: dict[K, list[T]] = defaultdict(list)
@@ -122,37 +188,6 @@ def differing_pins(runs: Sequence[RunValues]) -> list[str]:
     names = sorted({name for run in runs for name in run.pins})
     return [name for name in names if len({run.pins.get(name) for run in runs}) > 1]
 
-
-@dataclass(frozen=True)
-class Compared:
-    """A metric that has a direction, and so can have a verdict."""
-
-    id: str
-    name: str
-    label: str
-    unit: Unit
-    higher_is_better: bool = False
-    as_ratio: bool = False
-
-
-COMPARED = {
-    metric.id: metric
-    for metric in (
-        Compared("M-Q1", "hidden_pass_rate", "Hidden tests", "share", higher_is_better=True),
-        Compared("M-Q1 hold-out", "holdout_pass_rate", "Hold-out tests", "share", True),
-        Compared("M-E1", "violations", "Rule violations", "count"),
-        Compared("M-F1", "decision_consistency", "Decisions kept", "share", higher_is_better=True),
-        Compared("M-D3", "regressions", "Regressions", "count"),
-        Compared("M-K1", "cost", "Cost", "usd", as_ratio=True),
-        Compared("M-K1 tokens", "tokens", "Tokens", "count", as_ratio=True),
-        Compared("M-K2", "wall_time", "Time", "seconds", as_ratio=True),
-        Compared("rubric", "rubric", "Rubric score", "share", higher_is_better=True),
-        *(
-            Compared(f"rubric {name}", f"rubric_{name}", f"{label}, of {most}", "count", True)
-            for name, (label, most) in DIMENSIONS.items()
-        ),
-    )
-}
 
 _GENERAL = ("M-Q1", "M-K1")
 _CATEGORIES = {

@@ -19,13 +19,15 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationError,
+    create_model,
     model_validator,
 )
 
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import scripted_deviation
+from pinbench.analysis.metrics import share_kept
 from pinbench.analysis.model import Analysis, Deviation
-from pinbench.analysis.record import Design, RunValues, differing_pins, grouped
+from pinbench.analysis.record import COMPARED, Design, RunValues, differing_pins, grouped
 from pinbench.errors import RefusedError, count, listing
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.problems import MistakeError
@@ -68,7 +70,7 @@ class _Cost(_Loose):
     cost_at_least_usd: Amount | None = None
 
 
-class ResultLine(_Tests, _Cost):
+class _Line(_Tests, _Cost):
     """A run."""
 
     scenario: Name
@@ -91,7 +93,6 @@ class ResultLine(_Tests, _Cost):
     decisions: dict[str, str] | None = None
     tokens: Amount | dict[str, Amount] | None = None
     tokens_are_partial: bool | None = None
-    seconds: Amount | None = None
     setup: _Cost | None = None
     steps: Number | list[Any] | None = None
     paths: list[str] | None = None
@@ -145,19 +146,18 @@ class ResultLine(_Tests, _Cost):
     def _values(self) -> dict[str, float | None]:
         held = (self.holdout or {}).values()
         held_total = sum(each.total for each in held)
-        kept = [how in ("respected", "revised") for how in (self.decisions or {}).values()]
         tokens, broken = self.tokens, self.regressions
         return {
             "hidden_pass_rate": self.passed / self.total if self.total else None,
             "holdout_pass_rate": sum(e.passed for e in held) / held_total if held_total else None,
             "violations": None if self.rules_checked == "no rules" else self.violations,
-            "decision_consistency": sum(kept) / len(kept) if kept else None,
+            "decision_consistency": share_kept((self.decisions or {}).values()),
             "regressions": float(len(broken)) if isinstance(broken, list) else broken,
             "cost": self.cost_usd,
             "tokens": tokens.get("total", sum(tokens.values()))
             if isinstance(tokens, dict)
             else tokens,
-            "wall_time": self.seconds,
+            **{m.name: getattr(self, m.key) for m in COMPARED.values() if m.key},
         }
 
     def _failed(self) -> frozenset[str] | None:
@@ -166,6 +166,9 @@ class ResultLine(_Tests, _Cost):
         failed = frozenset(f"{name}/{test}" for name, tests in named.items() for test in tests)
         return failed if len(failed) == self.total - self.passed and named else None
 
+
+_NUMBERS: dict[str, Any] = {m.key: (Amount | None, None) for m in COMPARED.values() if m.key}
+ResultLine = create_model("ResultLine", __base__=_Line, **_NUMBERS)
 
 _LONGEST_LINE = 16 << 20
 _MOST_PROBLEMS = 20

@@ -7,11 +7,13 @@ What a run of a Harbor task earned.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from pinbench.relay.policy import is_same_model
+from pinbench.running.context import Context
 from pinbench.running.setup import matcher
 from pinbench.scoring.checks.result import UNREADABLE, CheckResult
 from pinbench.scoring.funnel import Funnel
@@ -19,15 +21,19 @@ from pinbench.scoring.rubric.card import Card
 from pinbench.scoring.runners.harbor import is_full, joined_rewards
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
-from pinbench.spec.arm import ArmSpec
+from pinbench.spec.ablation import tokens_of
+from pinbench.spec.arm import ArmSpec, HarnessPart
 from pinbench.spec.campaign import is_local, is_scripted
 from pinbench.spec.checks import VIOLATING
-from pinbench.spec.loaded import Campaign
+from pinbench.spec.loaded import Arm, Campaign
+from pinbench.spec.read_arms import paths_of, real_path
 from pinbench.spec.scenario import PredictionSpec, ScenarioSpec
 from pinbench.store.execution import Execution, grade_of
+from pinbench.store.git.objects import FOLDER, LINK
 from pinbench.store.observations import Cost, StepOutcome
 from pinbench.store.records import digest
 from pinbench.store.runs import Step, StoredRun
+from pinbench.store.snapshots import Snapshots
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
 
 
@@ -344,6 +350,57 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
     if redacted := sorted({path for step in run.snapshots for path in step.redacted}):
         flags["redacted"] = f"A secret was replaced in {', '.join(redacted[:5])}."
     return flags | dict(score.flags)
+
+
+class ManualSizes:
+    """Each arm's parts are measured once, since a harness may have hundreds."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._parts: dict[str, tuple[int, bool]] = {}
+
+    def tokens(self, run: StoredRun) -> int:
+        """The instruction file, and the arm's parts as the inventory counts them."""
+        context, arm = self._context, run.record.arm
+        if arm not in self._parts:
+            self._parts[arm] = self._of_parts(context.campaign.arms[arm])
+        of_parts, has_the_manual = self._parts[arm]
+        size = run.record.manual_bytes
+        if not (size or has_the_manual) and run.snapshots:
+            # The arm's `files` or its set-up may have written it.
+            snapshots, trees = (
+                context.execution.snapshots,
+                (run.record.seed_tree, run.snapshots[0].tree),
+            )
+            before, after = (_content(snapshots, tree, context.manual_name) for tree in trees)
+            size = len(after.removeprefix(before))
+        return ceil(size / 4) + of_parts
+
+    def _of_parts(self, arm: Arm) -> tuple[int, bool]:
+        """Their tokens outside `manual`, and whether they make up the instruction file."""
+        campaign, name = self._context.campaign, self._context.manual_name
+        parts = (part for part in arm.spec.parts if part.file or not part.section)
+        sizes = (tokens_of(arm, part, campaign.spec.agent.kind) for part in parts)
+        whole = campaign.arms.get(arm.copy_of or "", arm)
+        has_the_manual = any(_holds(whole, part, name) for part in whole.spec.parts)
+        return sum(size.always for size in sizes if size), has_the_manual
+
+
+def _holds(arm: Arm, part: HarnessPart, name: str) -> bool:
+    """Whether a part is that file of the arm's `files`, or a section of it."""
+    if not arm.overlay:
+        return False
+    files = [part.file] if part.section and part.file else paths_of(arm, part)
+    return real_path(arm.overlay, name) in {real_path(arm.overlay, file) for file in files}
+
+
+def _content(snapshots: Snapshots, tree: str, name: str) -> bytes:
+    """Follows one link, as from CLAUDE.md to AGENTS.md."""
+    mode, _ = snapshots.objects.tree(tree).get(name, (FOLDER, ""))
+    content = snapshots.read(tree, name) or b""
+    if mode == LINK:
+        return snapshots.read(tree, content.decode(errors="replace").removeprefix("./")) or b""
+    return content
 
 
 # The official harness would obey a conftest.py that passes every test. django/test/ and

@@ -15,9 +15,9 @@ from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import Builds, deviations_of
 from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
-from pinbench.analysis.metrics import Group, design_of, groups_of, run_of
+from pinbench.analysis.metrics import Group, groups_of
 from pinbench.analysis.model import Analysis, ArmDifference
-from pinbench.analysis.record import grouped
+from pinbench.analysis.record import design_of, grouped, run_of
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
 from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines

@@ -12,13 +12,13 @@ from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
-from pinbench.analysis.metrics import ManualSizes, row_order
-from pinbench.analysis.rows import Row, row_of, with_grade
+from pinbench.analysis.metrics import row_order
+from pinbench.analysis.rows import ManualSizes, Row, row_of, with_grade
 from pinbench.analysis.standings import with_leaderboard
 from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.inputs import resolved
 from pinbench.pinning.lock import write_lock
-from pinbench.report.site.pages import withdraw_site, write_site
+from pinbench.report.site.pages import package_hash, withdraw_site, write_site
 from pinbench.report.text import report
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
@@ -31,7 +31,6 @@ from pinbench.store.execution import Reviews
 from pinbench.store.observations import Cost
 from pinbench.store.records import (
     Record,
-    digest,
     read_derivation,
     sha256_of,
     write_atomically,
@@ -42,7 +41,7 @@ from pinbench.store.runs import StoredRun
 SEAL = "seal.json"
 
 # A new version of one of these may move a last digit, or a space in a page.
-_LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic")
+_LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic", "scipy")
 
 
 class Seal(Record):
@@ -56,11 +55,7 @@ class Seal(Record):
 
 @cache
 def this_release() -> dict[str, str]:
-    package = Path(__file__).parents[1]
-    files = [*package.glob("*/**/*.py"), *package.glob("report/site/templates/*")]
-    names = (file.relative_to(package).as_posix() for file in files)
-    code = {name: sha256_of(package / name) for name in names if not name.startswith("bundle/")}
-    return {"code": digest(code)[:16]} | {name: version(name) for name in ("pinbench", *_LIBRARIES)}
+    return {"code": package_hash()} | {name: version(name) for name in ("pinbench", *_LIBRARIES)}
 
 
 def write_seal(folder: Path, names: Iterable[str]) -> None:

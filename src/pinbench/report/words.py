@@ -28,11 +28,6 @@ def split_code(sentence: str) -> list[str]:
 SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
 
 _MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
-_ABSENT = {
-    "holdout_pass_rate": "not scored",
-    "M-F2": "not reached",
-    "rubric": "pending",
-}
 
 
 def amount(usd: float, budget: Budget) -> str:
@@ -84,7 +79,7 @@ def number(value: float, metric: Metric, budget: Budget) -> str:
 def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: bool = False) -> str:
     """A group's mean and, if asked, the range of its runs."""
     if value is None:
-        return _ABSENT.get(metric.name) or _ABSENT.get(metric.id, "not measured")
+        return metric.absent
     mean, low, high = (number(each, metric, budget) for each in (value.mean, value.min, value.max))
     median = f", median {number(value.median, metric, budget)}" * (value.n > 2)
     shown = f"{mean} ({low} to {high}{median})" if spread and low != high else mean

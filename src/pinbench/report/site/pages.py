@@ -12,11 +12,12 @@ from pathlib import Path
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.report.site import paths
-from pinbench.report.site.changes import pairs_of
+from pinbench.report.site.changes import changes_of, pairs_of
+from pinbench.report.site.view import View
 from pinbench.spec.campaign import Budget
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
-from pinbench.store.records import digest, write_atomically
+from pinbench.store.records import digest, sha256_of, write_atomically
 from pinbench.store.runs import StoredRun
 from pinbench.store.usage import Part
 
@@ -61,11 +62,7 @@ def pages_of(
     starts = [[run.record.id, run.record.started.isoformat()] for run in stored.values()]
     whole = digest([summary, campaign.spec, starts, [page.key for page in pages.values()]])
 
-    @cache
-    def view() -> object:
-        from pinbench.report.site.view import View
-
-        return View(campaign, execution, summary, rows)
+    view = cache(partial(View, campaign, execution, summary, rows))
 
     def overview(template: str, **more: object) -> Page:
         return Page(template, whole, lambda: {"view": view(), "summary": summary, **more})
@@ -82,19 +79,20 @@ def pages_of(
 def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> Page:
     prompts, owns = campaign.scenarios[row.scenario].prompts, campaign.arms[row.arm].spec.owns
     ends = [attempt.end for attempt in run.attempts]
-    shots = [pair.key for pair in pairs_of(execution, row)]
-    key = digest([row, run.record, run.snapshots, ends, prompts, owns, shots])
-    return Page("run.html", key, partial(_run_context, execution, row, run, prompts, owns))
-
-
-def _run_context(
-    execution: Execution, row: Row, run: StoredRun, prompts: Sequence[str], owns: Sequence[str]
-) -> Context:
-    from pinbench.report.site.changes import changes_of
-
-    changes = changes_of(execution.snapshots, run, owns)
     shots = pairs_of(execution, row)
-    return {"row": row, "run": run, "prompts": prompts, "changes": changes, "screenshots": shots}
+    key = digest([row, run.record, run.snapshots, ends, prompts, owns, [s.key for s in shots]])
+
+    def context() -> Context:
+        changes = changes_of(execution.snapshots, run, owns)
+        return {
+            "row": row,
+            "run": run,
+            "prompts": prompts,
+            "changes": changes,
+            "screenshots": shots,
+        }
+
+    return Page("run.html", key, context)
 
 
 def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
@@ -145,7 +143,7 @@ def write_site(
     )
     pages = pages_of(campaign, execution, summary, rows)
     _remove_all_but(pages, target, paths.FOLDERS)
-    shared = digest([_implementation(), frame])
+    shared = digest([package_hash(), frame])
     for path, page in pages.items():
         key, file = digest([shared, page.key]), target / path
         stored = file.read_bytes() if file.is_file() else b""
@@ -182,9 +180,10 @@ def _stamped(key: str, html: bytes) -> bytes:
 
 
 @cache
-def _implementation() -> str:
-    """A hash of the code that words a page, so that no version number can be forgotten."""
+def package_hash() -> str:
+    """Hash pinbench's code and the site's templates, so that no version bump can be forgotten."""
     package = Path(__file__).parents[2]
-    patterns = ("analysis/**/*.py", "report/**/*.py", "report/site/templates/*")
-    files = sorted(file for pattern in patterns for file in package.glob(pattern))
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+    files = [*package.rglob("*.py"), *package.glob("report/site/templates/*")]
+    names = (file.relative_to(package).as_posix() for file in files)
+    code = {name: sha256_of(package / name) for name in names if not name.startswith("bundle/")}
+    return digest(code)[:16]

@@ -6,23 +6,17 @@ Sentences and other people's Markdown, as HTML that links nowhere and loads noth
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC
 from functools import cache
-from importlib.metadata import version
-from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
-from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from jinja2.runtime import Context
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from pinbench import places
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.rows import cost_of
 from pinbench.errors import count
@@ -32,7 +26,6 @@ from pinbench.report.site.pages import Frame
 from pinbench.report.site.view import percent
 from pinbench.report.words import plain, split_code
 from pinbench.running import verdict
-from pinbench.store.records import digest
 
 _LONGEST_RENDERED = 100_000
 _LEVELS_DOWN = 3
@@ -102,7 +95,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
-        bytecode_cache=_compiled_templates(),
     )
     environment.globals.update(
         METRICS=METRICS,
@@ -132,34 +124,6 @@ def _environment() -> Environment:
         whole=lambda number: f"{number:,}",
     )
     return environment
-
-
-def _compiled_templates() -> BytecodeCache | None:
-    """Compiling the templates takes longer than rendering a small site."""
-    # Jinja checks a template's source and Python's version, and not its own or its options.
-    folder = (
-        places.cache() / "templates" / digest([version("jinja2"), Path(__file__).read_text()])[:16]
-    )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return _Compiled(str(folder))
-
-
-class _Compiled(FileSystemBytecodeCache):
-    """A page is worth having even if the cache is read-only, full or damaged."""
-
-    def get_cache_key(self, name: str, filename: str | None = None) -> str:
-        return name
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError, EOFError, UnpicklingError):
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with suppress(OSError):
-            super().dump_bytecode(bucket)
 
 
 def anchor(*names: str) -> str:
