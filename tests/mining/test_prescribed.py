@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pinbench.drafts.draft import File
 from pinbench.harness.loading import CLAUDE_CODE
 from pinbench.harness.prescribed import prescriptions_in
-from pinbench.mining.dependencies.found import Files
+from pinbench.mining.languages.protocol import Files
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber
 from pinbench.mining.prescribed.needs import needs_of
 from pinbench.spec.arm import ArmSpec

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pinbench.drafts.draft import File
-from pinbench.mining.project_rules import checks_of
+from pinbench.mining.languages import checks_of
 
 
 def commands(files):

@@ -6,6 +6,7 @@ import pygit2
 from pygit2.enums import FileMode
 
 from pinbench.drafts.repository import Repository
+from pinbench.harness.detect import harness_paths
 from pinbench.mining.change import Change
 
 AUTHOR = pygit2.Signature("Test", "test@example.com", 1_750_000_000, 0)
@@ -46,4 +47,5 @@ class History:
 def change_of(folder, before, changes):
     history = History(folder / "project")
     commits = [history.commit("Start", before), history.commit("Change", changes)]
-    return Change.between(*map(Repository(history.path).tree, commits))
+    old, new = map(Repository(history.path).tree, commits)
+    return Change.between(old, new, harness_paths(old) | harness_paths(new))

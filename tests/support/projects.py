@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import yaml
 
 from pinbench.drafts.draft import File
-from pinbench.mining.dependencies.detect import dependencies_of
+from pinbench.mining.languages import dependencies_of
 
 DAY = datetime(2025, 3, 10, 12, tzinfo=UTC)
 HASH = "ab" * 32

@@ -66,6 +66,11 @@ class Tree(Mapping[str, File]):
         """The folder in which the user has the repository checked out."""
         return self._repository.work_tree
 
+    def links(self) -> dict[str, str]:
+        """Return the target of each symbolic link, by its path."""
+        paths = (path for path, (_, kind) in self.entries.items() if kind == "link")
+        return {path: self[path].content.decode(errors="surrogateescape") for path in paths}
+
     def without(self, paths: set[str]) -> "Tree":
         kept = {path: entry for path, entry in self.entries.items() if path not in paths}
         return Tree(self._repository, kept)

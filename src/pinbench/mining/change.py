@@ -13,24 +13,32 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from pinbench.drafts.draft import File
 from pinbench.drafts.repository import Tree
-from pinbench.harness.detect import harness_paths
+from pinbench.mining.languages import CODE, LANGUAGES, language_of
+from pinbench.mining.languages.protocol import text_in
 from pinbench.spec.folder import ALWAYS_SKIPPED, link_fault
 from pinbench.spec.scenario import steers_tests
-from pinbench.spec.text import decoded, text_of
-
-SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
-CODE = (".py", *SCRIPTS)
+from pinbench.spec.text import decoded
 
 _TEST_FOLDER = re.compile(
     r"(?:^|/)(?:tests?|testdata|test[-_]data|__(?:tests?|snapshots|mocks|fixtures)__)/|^(?:spec|testing)/"
 )
-_TEST_NAME = re.compile(r"test_.*\.py|tests\.py|.*_test\.\w+|.+\.(test|spec)(-d)?\.[\w.]+")
+_TEST_NAME = re.compile("|".join([r".*_test\.\w+", *(each.test_names for each in LANGUAGES)]))
 _NOT_SOURCE = re.compile(
     r"(?i)(^|/)\.|^docs?/|\.(md|mdx|rst|txt|adoc|png|jpe?g|gif|svg|lock)$|-lock\.\w+$|^licen[cs]e"
 )
-_LARGEST_TEXT = 2**20
+
+_BUILT_FOLDERS = {"dist", "build", "out", "lib"}.union(*(each.built_folders for each in LANGUAGES))
+BUILT = re.compile(rf"(^|/)({'|'.join(map(re.escape, sorted(_BUILT_FOLDERS)))})/")
+# Every language's patterns apply to every file: a .vue or .pyx file, too, may be part of a fix.
+_NOT_LOGIC = re.compile(rf"\s*(#|//|/\*|\*|{'|'.join(each.import_line for each in LANGUAGES)})")
+_DEFINITION = re.compile("|".join(each.definition for each in LANGUAGES))
+_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*")
+_COINED = re.compile(r"[a-z0-9][A-Z]|[A-Za-z0-9]_[A-Za-z]|^[_$]\w{3}")
+_SHORTEST_LINE = 16
+_MOST_OF_IT = 0.6
+_COMMON_NAMES = {"index", "__init__", "main", "util", "utils", "types", "core", "errors", "cli"}
+_LARGEST_COPY = 8 * 2**20
 
 
 def folder_of_tests(path: str) -> str | None:
@@ -41,16 +49,7 @@ def folder_of_tests(path: str) -> str | None:
 
 def is_for_tests(path: str) -> bool:
     """Whether a file is a test, a helper or a fixture."""
-    name = posixpath.basename(path)
-    return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(name) or name == "conftest.py")
-
-
-def text_in(tree: Mapping[str, File], path: str) -> str:
-    """Nothing for a file that is absent, binary or too large to have been written by hand."""
-    file = tree.get(path)
-    if file is None or file.kind == "link" or len(file.content) > _LARGEST_TEXT:
-        return ""
-    return text_of(file.content) or ""
+    return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(posixpath.basename(path)))
 
 
 def touches_both(before: Tree, after: Tree) -> str | None:
@@ -71,9 +70,7 @@ class Change:
     after: Tree
 
     @classmethod
-    def between(cls, before: Tree, after: Tree, harness: set[str] | None = None) -> "Change":
-        if harness is None:
-            harness = harness_paths(before) | harness_paths(after)
+    def between(cls, before: Tree, after: Tree, harness: set[str]) -> "Change":
         return cls(*(tree.without(harness | set(_unfit(tree))) for tree in (before, after)))
 
     @cached_property
@@ -118,25 +115,9 @@ def _changed(before: Tree, after: Tree) -> list[str]:
 
 
 def _unfit(tree: Tree) -> Iterator[str]:
-    links = {
-        path: tree[path].content.decode(errors="surrogateescape")
-        for path, (_, kind) in tree.entries.items()
-        if kind == "link"
-    }
+    links = tree.links()
     yield from (path for path in links if not links[path] or link_fault(path, links))
     yield from (path for path in tree if {"..", *ALWAYS_SKIPPED}.intersection(path.split("/")))
-
-
-BUILT = re.compile(r"(^|/)(dist|build|out|_build|lib|esm|cjs|site-packages|node_modules|\.venv)/")
-
-_NOT_LOGIC = re.compile(r"\s*(#|//|/\*|\*|import |from \S+ import |export .* from )")
-_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*")
-_COINED = re.compile(r"[a-z0-9][A-Z]|[A-Za-z0-9]_[A-Za-z]|^[_$]\w{3}")
-_DEFINITION = re.compile(r"(?:export )?(?:async )?(?:def|class|function|const)\*? +([\w$]+)")
-_SHORTEST_LINE = 16
-_MOST_OF_IT = 0.6
-_COMMON_NAMES = {"index", "__init__", "main", "util", "utils", "types", "core", "errors", "cli"}
-_LARGEST_COPY = 8 * 2**20
 
 
 def words_in(text: str) -> set[str]:
@@ -146,6 +127,17 @@ def words_in(text: str) -> set[str]:
 def _squeezed(text: str) -> str:
     """The same after a formatter or a simple compiler has been over it."""
     return re.sub(r"""[\s;,"'`]+""", "", text)
+
+
+def _without_comment(line: str, path: str) -> str:
+    # Where # starts a comment, as in Python, // may divide.
+    language = language_of(path)
+    return re.sub(r"\s# .*" if language and language.comment == "#" else r"\s(#|//) .*", "", line)
+
+
+def _defined_name(line: str) -> str:
+    found = _DEFINITION.match(line)
+    return "".join(found.groups("")) if found else ""
 
 
 def _stem(path: str) -> str:
@@ -170,8 +162,7 @@ class Fix:
         """Those that are long enough to tell, and were not merely moved."""
         old = _squeezed(self.old_text)
         lines = (
-            # In Python, // divides.
-            _squeezed(re.sub(r"\s# .*" if path.endswith(".py") else r"\s(#|//) .*", "", line))
+            _squeezed(_without_comment(line, path))
             for path in self._paths
             for line in self._change.added_text(path).split("\n")
             if not _NOT_LOGIC.match(line)
@@ -207,8 +198,7 @@ class Fix:
     @cached_property
     def new_names(self) -> set[str]:
         """The functions, classes and constants that it defines at the top of a file."""
-        defined = (_DEFINITION.match(line) for line in self.new_text.split("\n"))
-        names = {found[1] for found in defined if found and _COINED.search(found[1])}
+        names = set(filter(_COINED.search, map(_defined_name, self.new_text.split("\n"))))
         return names - words_in(self.old_text)
 
     @cached_property
@@ -219,7 +209,7 @@ class Fix:
             lines, added = text_in(change.after, path).split("\n"), set(change.added[path])
             around = ""
             for index, line in enumerate(lines):
-                around = found[1] if (found := _DEFINITION.match(line)) else around
+                around = _defined_name(line) or around
                 if index in added:
                     names.add(around)
         tests = (path for path in change.after if is_for_tests(path) and path.endswith(CODE))

@@ -14,7 +14,8 @@ from pydantic import Field
 from pinbench.drafts.draft import File, with_keys
 from pinbench.errors import RefusedError, count, some
 from pinbench.harness.stale import stale_references
-from pinbench.mining.change import Change, Fix, text_in, words_in
+from pinbench.mining.change import Change, Fix, words_in
+from pinbench.mining.languages.protocol import text_in
 from pinbench.spec.folder import printable
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.read_scenario import BOOK

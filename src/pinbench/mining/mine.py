@@ -17,11 +17,11 @@ from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix, touches_both
-from pinbench.mining.dependencies.detect import Dependencies, dependencies_of
 from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
 from pinbench.mining.frameworks import OwnCommand, plans_of
+from pinbench.mining.languages import FRAMEWORKS, checks_of, dependencies_of
+from pinbench.mining.languages.protocol import Dependencies
 from pinbench.mining.prescribed.checking import PackageChooser
-from pinbench.mining.project_rules import checks_of
 from pinbench.mining.prompts import (
     add_prompts,
     interface_of,
@@ -186,7 +186,8 @@ class Miner:
         if reason := touches_both(change.before, change.after):
             raise NoTaskError(f"{reason} outside the harness")
         if not (plans := plans_of(change, self._command)):
-            raise NoTaskError("has no test for pytest, node:test, vitest or jest", "give --test")
+            known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
+            raise NoTaskError(f"has no test for {known}", "give --test")
         fix = Fix(change)
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)

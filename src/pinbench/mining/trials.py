@@ -7,7 +7,6 @@ A commit as a scenario: its parent is the seed, and its tests are the oracle.
 The free campaign that makes a folder of mined tasks a workspace.
 """
 
-import posixpath
 import re
 import threading
 from collections import defaultdict
@@ -19,10 +18,11 @@ from pathlib import Path
 from pinbench import places
 from pinbench.agents.registry import find_agent
 from pinbench.drafts.draft import Draft, File, Shelf, as_yaml
-from pinbench.drafts.repository import Commit, Tree
+from pinbench.drafts.repository import Commit
 from pinbench.errors import PinbenchError, RefusedError, count
-from pinbench.mining.change import SCRIPTS, Change, folder_of_tests, is_for_tests, text_in
-from pinbench.mining.frameworks import Plan
+from pinbench.mining.change import Change, folder_of_tests, is_for_tests
+from pinbench.mining.languages import LANGUAGES
+from pinbench.mining.languages.protocol import Plan
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import CONDA_FORGE, NIX, Lock, lock_path, read_lock, write_lock
@@ -57,6 +57,10 @@ CAMPAIGN = "mined"
 
 _ARM = "plain"
 _WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
+
+PROMPT = "prompt.md"
+_ORACLE = "oracle"
+_TEST_SECONDS = 600
 
 
 def campaign_files(workspace: Path) -> list[Path]:
@@ -106,15 +110,6 @@ def write_campaign(
     return text
 
 
-PROMPT = "prompt.md"
-ORACLE = "oracle"
-TEST_SECONDS = 600
-
-_SETUP_FILES = re.compile(
-    r"""(?:setupFiles\w*|global(?:Setup|Teardown))["']?\s*:\s*(\[[^\]]*\]|[^\n]*)"""
-)
-
-
 def draft_of(
     name: str,
     commit: Commit,
@@ -129,7 +124,8 @@ def draft_of(
     before, after = change.before, change.after
     extra = {path: file for plan in plans for path, file in plan.files.items()}
     tests = {path: after[path] for path in after if is_for_tests(path) or steers_tests(path)}
-    tests |= {path: after[path] for path in _setup_files(after, {**tests, **extra})} | extra
+    setup = [path for each in LANGUAGES for path in each.setup_files(after, tests | extra)]
+    tests |= {path: after[path] for path in setup} | extra
     # Whole folders, since a test may read every file that it finds in one.
     replaced = {folder_of_tests(path) or path for path in change.paths if is_for_tests(path)}
     replaced |= {folder for path in after if (folder := folder_of_tests(path))}
@@ -139,11 +135,11 @@ def draft_of(
         SuiteSpec(
             name=names[n] if names.count(names[n]) == 1 else f"{names[n]}-{n + 1}",
             runner="project",
-            path=ORACLE,
+            path=_ORACLE,
             run=plan.run,
             project=plan.tests.model_copy(update={"removes": removes}),
             after=[1],
-            test_seconds=TEST_SECONDS,
+            test_seconds=_TEST_SECONDS,
         )
         for n, plan in enumerate(plans)
     ]
@@ -164,7 +160,7 @@ def draft_of(
     files = {
         **{f"seed/{path}": file for path, file in before.items()},
         **{f"reference/1/{path}": after[path] for path in change.paths if path in after},
-        **{f"{ORACLE}/{path}": file for path, file in tests.items()},
+        **{f"{_ORACLE}/{path}": file for path, file in tests.items()},
     }
     return Draft(name, spec, files)
 
@@ -177,16 +173,6 @@ def _removed(change: Change) -> list[str]:
         prefixes = (path[: slash.start()] for slash in re.finditer("/|$", path))
         gone.add(next((prefix for prefix in prefixes if prefix not in kept), None))
     return sorted(filter(None, gone))
-
-
-def _setup_files(tree: Tree, tests: Mapping[str, File]) -> Iterator[str]:
-    """The scripts that the settings of vitest or jest have run before the tests."""
-    for settings in tests:
-        if steers_tests(settings) or settings.endswith("pinbench-jest.json"):
-            for listed in _SETUP_FILES.findall(text_in(tests, settings)):
-                for named in re.findall(r"""["'`](?:<rootDir>/)?([^"'`]+)["'`]""", listed):
-                    path = posixpath.normpath(posixpath.join(posixpath.dirname(settings), named))
-                    yield from (path + end for end in ("", *SCRIPTS) if path + end in tree)
 
 
 class UnresolvedError(PinbenchError):

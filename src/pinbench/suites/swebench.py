@@ -152,11 +152,7 @@ def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
                     f"{repository.path} already holds the {key} of {place}, which the agent must "
                     "not see. Check out the instance's base_commit."
                 ) from None
-    links = {
-        path: tree[path].content.decode(errors="surrogateescape")
-        for path, (_, kind) in tree.entries.items()
-        if kind == "link"
-    }
+    links = tree.links()
     return tree.without({path for path in links if link_fault(path, links)})
 
 

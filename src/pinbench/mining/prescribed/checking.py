@@ -20,9 +20,9 @@ from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import CLAUDE_CODE, CODEX, Habits, loading_of
 from pinbench.harness.prescribed import Prescription, prescriptions_in
 from pinbench.harness.trees import Layered, Tree, text_of
-from pinbench.mining.dependencies.detect import Dependencies, day_of, dependencies_of
-from pinbench.mining.dependencies.found import Files
-from pinbench.mining.dependencies.python import OptionalSet, optional_sets, packages_in
+from pinbench.mining.languages import day_of, dependencies_of
+from pinbench.mining.languages.protocol import Dependencies, Files, OptionalSet
+from pinbench.mining.languages.python.dependencies import optional_sets, packages_in
 from pinbench.mining.prescribed import needs as tools
 from pinbench.mining.prescribed.needs import Need, needs_of
 from pinbench.pinning.lock import project_name

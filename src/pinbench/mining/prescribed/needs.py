@@ -13,7 +13,8 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from pinbench.harness.prescribed import Prescription
-from pinbench.mining.dependencies.found import Files, path_of
+from pinbench.mining.languages.node import scripts_of
+from pinbench.mining.languages.protocol import Files, path_of
 from pinbench.scoring.rubric.shell import read_script
 from pinbench.spec.text import object_or_empty
 
@@ -112,9 +113,7 @@ class Recipes:
         return None
 
     def scripts(self, folder: str) -> dict[str, str]:
-        given = self.package(folder)[1].get("scripts")
-        listed = given.items() if isinstance(given, dict) else ()
-        return {name: text for name, text in listed if isinstance(text, str)}
+        return scripts_of(self.text(path_of(self.package(folder)[0], "package.json")))
 
     def lines(self, program: str, folder: str, targets: list[str]) -> Iterator[str]:
         """What `make` or `just` runs for these targets, or for the first, with what they need."""

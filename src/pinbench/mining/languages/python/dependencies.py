@@ -5,20 +5,20 @@ What a Python package declares, whichever of the usual files it does that in.
 
 import ast
 import configparser
-import contextlib
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
 from pinbench.errors import RefusedError
-from pinbench.mining.dependencies.found import (
+from pinbench.mining.languages.protocol import (
     Dependencies,
     Files,
+    OptionalSet,
     not_installed,
     path_of,
     some_names,
@@ -36,16 +36,27 @@ from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.kit import KitRequest, OwnPackage, PythonProject
 from pinbench.spec.text import value_at
 
-MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
-UNKNOWN_VERSION = "9999.0.dev0"
+_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+_UNKNOWN_VERSION = "9999.0.dev0"
 """For a version that only git or a build could tell. It meets any lower bound."""
 
 _SCRIPTS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
 _VERSION = re.compile(r"""(?m)^(?:__version__|VERSION|version)\b[^=\n]*=\s*["'](\d[\w.+!-]*)["']""")
 
+_DEFAULT = toolchain_request({}).conda["python"]
+_OTHERS = ("3.13", "3.11", "3.14", "3.10", "3.15")
+_WORK = r"dev|develop|development|tests?|testing|lint|linting|typing|types?|mypy|format|style|ci"
+_FOR_WORK = re.compile(_WORK)
+_FOR_DOCS = re.compile(r"docs?|documentation")
+_REQUIREMENTS = (
+    rf"(({_WORK})[-_])?requirements([-_.]({_WORK}))?\.txt"
+    rf"|requirements/({_WORK}|base|main|common|prod)\.txt|tests?/requirements\.txt"
+)
+_UNREAD_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml")
+
 
 @dataclass
-class Manifest:
+class _Manifest:
     """Requirements are lines, as pyproject.toml writes them."""
 
     folder: str
@@ -68,8 +79,8 @@ class Manifest:
         )
 
 
-def read_manifest(files: Files, folder: str) -> Manifest:
-    found = Manifest(folder)
+def _read_manifest(files: Files, folder: str) -> _Manifest:
+    found = _Manifest(folder)
     document = files.toml(path_of(folder, "pyproject.toml"))
     _from_setup(found, {**_setup_cfg(files, folder), **_setup_py(files, folder)})
     _from_poetry(found, value_at(document, "tool.poetry"))
@@ -90,7 +101,7 @@ def read_manifest(files: Files, folder: str) -> Manifest:
     return found
 
 
-def _from_pyproject(found: Manifest, document: Mapping[str, Any], files: Files) -> None:
+def _from_pyproject(found: _Manifest, document: Mapping[str, Any], files: Files) -> None:
     project = value_at(document, "project")
     found.name = project.get("name", found.name)
     found.version = project.get("version", found.version)
@@ -120,7 +131,7 @@ def _group(groups: Mapping[str, Any], name: str, seen: set[str]) -> Iterator[str
             yield from _group(groups, entry["include-group"], seen)
 
 
-def _from_poetry(found: Manifest, poetry: Mapping[str, Any]) -> None:
+def _from_poetry(found: _Manifest, poetry: Mapping[str, Any]) -> None:
     def lines(needs: Mapping[str, Any]) -> list[str]:
         return [_poetry_line(name, need) for name, need in needs.items() if name != "python"]
 
@@ -152,7 +163,7 @@ def _poetry_line(name: str, need: Any) -> str:
     return f"{name}{extras}{version}" + (f"; {need['markers']}" if "markers" in need else "")
 
 
-def _from_setup(found: Manifest, given: Mapping[str, Any]) -> None:
+def _from_setup(found: _Manifest, given: Mapping[str, Any]) -> None:
     found.name, found.version = str(given.get("name", "")), str(given.get("version", ""))
     found.python = given.get("python_requires", "")
     found.requires = _lines(given.get("install_requires", ""))
@@ -184,7 +195,7 @@ def _setup_py(files: Files, folder: str) -> dict[str, Any]:
     for call in ast.walk(module):
         if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "setup":
             for keyword in call.keywords:
-                with contextlib.suppress(ValueError, TypeError):
+                with suppress(ValueError, TypeError):
                     value = names.get(ast.unparse(keyword.value), keyword.value)
                     given[keyword.arg or ""] = ast.literal_eval(value)
     return given
@@ -193,7 +204,7 @@ def _setup_py(files: Files, folder: str) -> dict[str, Any]:
 def _ini(text: str) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
-    with contextlib.suppress(configparser.Error):
+    with suppress(configparser.Error):
         parser.read_string(text)
     return {name: dict(parser[name]) for name in parser.sections()}
 
@@ -218,36 +229,21 @@ def _declared_paths(tool: Mapping[str, Any]) -> Iterator[str]:
             yield path
 
 
-def _version(files: Files, found: Manifest, module: str, named: list[str]) -> str:
+def _version(files: Files, found: _Manifest, module: str, named: list[str]) -> str:
     usual = ("__init__", "_version", "version", "__about__", "__version__")
     places = [path_of(found.folder, path) for path in named]
     places += [path_of(path, f"{module}/{name}.py") for path in found.paths for name in usual]
     places += [path_of(path, f"{module}.py") for path in found.paths]
     matches = (_VERSION.search(files.text(place) or "") for place in places)
-    return next((match[1] for match in matches if match), UNKNOWN_VERSION)
+    return next((match[1] for match in matches if match), _UNKNOWN_VERSION)
 
 
-OptionalSet = tuple[Literal["group", "extra"], str]
-"""A dependency group or an extra, by its name."""
-
-_DEFAULT = toolchain_request({}).conda["python"]
-_OTHERS = ("3.13", "3.11", "3.14", "3.10", "3.15")
-_WORK = r"dev|develop|development|tests?|testing|lint|linting|typing|types?|mypy|format|style|ci"
-_FOR_WORK = re.compile(_WORK)
-_FOR_DOCS = re.compile(r"docs?|documentation")
-_REQUIREMENTS = (
-    rf"(({_WORK})[-_])?requirements([-_.]({_WORK}))?\.txt"
-    rf"|requirements/({_WORK}|base|main|common|prod)\.txt|tests?/requirements\.txt"
-)
-_UNREAD_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml")
-
-
-def python_dependencies(files: Files, day: str, also: Collection[OptionalSet] = ()) -> Dependencies:
+def python_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
     has_tests = bool(files.matching(r"(.*/)?(test_[^/]*|[^/]*_test)\.py"))
-    declares = {UV_LOCK, *MANIFESTS} & files.paths or files.matching(_REQUIREMENTS)
+    declares = {UV_LOCK, *_MANIFESTS} & files.paths or files.matching(_REQUIREMENTS)
     if not declares and (not has_tests or "package.json" in files.paths):
         return Dependencies()
-    root, warnings = read_manifest(files, "."), list[str]()
+    root, warnings = _read_manifest(files, "."), list[str]()
     python = _python(root.python, files.text(".python-version") or "", warnings)
     if (lock := files.text(UV_LOCK)) is not None:
         project = _locked(files, UvLock(lock), python, day, also, warnings)
@@ -275,7 +271,7 @@ def optional_sets(files: Files, toolchain: Mapping[str, str]) -> dict[OptionalSe
     """The packages that each of the project's groups and extras brings."""
     found: dict[OptionalSet, set[str]] = {}
     if (text := files.text(UV_LOCK)) is None:
-        root = read_manifest(files, ".")
+        root = _read_manifest(files, ".")
         found |= {("group", name): _names(lines) for name, lines in root.groups.items()}
         return found | {("extra", name): _names(lines) for name, lines in root.extras.items()}
     lock = UvLock(text)
@@ -328,7 +324,7 @@ def _locked(
     extras = [name for name in lock.extras if _FOR_WORK.fullmatch(name) or ("extra", name) in also]
     found = lock.select(groups, extras, python, sandbox_platform())
     warnings += not_installed(found.left_out)
-    manifests = [read_manifest(files, folder) for folder in sorted(found.folders.values())]
+    manifests = [_read_manifest(files, folder) for folder in sorted(found.folders.values())]
     has_pytest = "pytest" in wheel_versions(found.wheels) or "pytest" in found.folders
     return PythonProject(
         files=files.hashes([UV_LOCK]),
@@ -341,7 +337,7 @@ def _locked(
 
 
 def _unlocked(
-    files: Files, root: Manifest, day: str, also: Collection[OptionalSet], warnings: list[str]
+    files: Files, root: _Manifest, day: str, also: Collection[OptionalSet], warnings: list[str]
 ) -> PythonProject:
     for name in sorted(files.paths.intersection(_UNREAD_LOCKS)):
         warnings.append(f"{name} is not read. Versions are those of each commit's day.")
@@ -350,14 +346,16 @@ def _unlocked(
     settings = value_at(files.toml("pyproject.toml"), "tool.uv")
     folders = [
         *listed.folders,
-        *files.members(value_at(settings, "workspace.members"), MANIFESTS[0]),
+        *files.members(value_at(settings, "workspace.members"), _MANIFESTS[0]),
     ]
-    manifests = [root, *(read_manifest(files, f) for f in dict.fromkeys(folders) if f != ".")]
+    manifests = [root, *(_read_manifest(files, f) for f in dict.fromkeys(folders) if f != ".")]
     own = {project_name(manifest.name): manifest for manifest in manifests if manifest.name}
     lines = [line for manifest in manifests for line in manifest.requires]
     for manifest in manifests:
         lines += [
-            n for extra in listed.folders.get(manifest.folder, ()) for n in _of(manifest, extra)
+            n
+            for extra in listed.folders.get(manifest.folder, ())
+            for n in _extra_needs(manifest, extra)
         ]
     for kind, sets in (("group", root.groups), ("extra", root.extras)):
         for name, needs in sets.items():
@@ -383,7 +381,7 @@ def _unlocked(
     )
 
 
-def _of(manifest: Manifest, extra: str) -> Sequence[str]:
+def _extra_needs(manifest: _Manifest, extra: str) -> Sequence[str]:
     same = (
         needs
         for name, needs in manifest.extras.items()
@@ -393,7 +391,7 @@ def _of(manifest: Manifest, extra: str) -> Sequence[str]:
 
 
 def _from_index(
-    lines: Iterable[str], own: Mapping[str, Manifest], warnings: list[str]
+    lines: Iterable[str], own: Mapping[str, _Manifest], warnings: list[str]
 ) -> list[str]:
     """The requirements, with what the project's extras need in place of the project itself."""
     found, seen, pending = set(), set(), list(lines)
@@ -404,7 +402,7 @@ def _from_index(
         if not (need := from_index(line)):
             warnings.append(f"`{without_address(line)}` is not installed: it is not from PyPI.")
         elif manifest := own.get(project_name(need.name)):
-            pending += [more for extra in need.extras for more in _of(manifest, extra)]
+            pending += [more for extra in need.extras for more in _extra_needs(manifest, extra)]
         else:
             found.add(str(need))
     return sorted(found, key=lambda line: (line.lower(), line))

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from pinbench.errors import RefusedError
-from pinbench.mining.dependencies.found import (
+from pinbench.mining.languages.protocol import (
     Dependencies,
     Files,
     not_installed,
@@ -36,34 +36,7 @@ _MAJORS = (_DEFAULT, 22, 26, 20, 25, 18)
 """In the order of choice."""
 _BOUND = re.compile(r"(>=|<=|>|<|)[\s=^~v]*(\d+)((?:\.[\dx*]+)*)")
 
-
-def node_version(files: Files, engines: str, warnings: list[str]) -> str | None:
-    """None where the toolchain's will do."""
-    written = files.text(".nvmrc") or files.text(".node-version") or ""
-    wish = [int(major) for major in re.findall(r"\Av?(\d+)", written.strip())]
-    allowed = [major for major in _MAJORS if _allows(engines, major)]
-    chosen = next((major for major in [*wish, *allowed] if major in allowed), _DEFAULT)
-    if not allowed or wish not in ([], [chosen]):
-        warnings.append(
-            f"The project asks for Node {wish[0] if wish else engines}. It gets {chosen}."
-        )
-    return None if chosen == _DEFAULT else str(chosen)
-
-
-def _allows(ranges: str, major: int) -> bool:
-    """Whether the last release of a major version is likely to be in an npm range."""
-    alternatives = (re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", each) for each in ranges.split("||"))
-    return any(all(_within(major, *bound) for bound in _BOUND.findall(a)) for a in alternatives)
-
-
-def _within(major: int, sign: str, bound: str, rest: str) -> bool:
-    above = operator.ge if rest else operator.gt
-    compare = {">=": operator.ge, ">": above, "<": operator.lt, "<=": operator.le, "": operator.eq}
-    return bool(compare[sign](major, int(bound)))
-
-
 _Manifests = Mapping[str, Mapping[str, Any]]
-
 _SITE = re.compile(r"(.*/)?(docs?|documentation|website|site|www|storybook)([-_][^/]*)?")
 _UNREAD_LOCKS = ("yarn.lock", "bun.lock", "bun.lockb")
 _NEWEST_PNPM = 11
@@ -95,7 +68,7 @@ def node_dependencies(files: Files, day: str) -> Dependencies:
         warnings += not_installed(dict.fromkeys(lost, NOT_IN_REGISTRY))
         paths = [path_of(folder, "package.json") for folder in folders]
         project = NodeProject(files=files.hashes(paths), as_of=day, own=own)
-    node = node_version(files, value_at(root, "engines.node") or "", warnings)
+    node = _node_version(files, value_at(root, "engines.node") or "", warnings)
     request = KitRequest(
         npm={"pnpm": pnpm} if pnpm else {}, conda={"nodejs": node} if node else {}, node=project
     )
@@ -189,3 +162,28 @@ def _strings(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _strings(inner)
+
+
+def _node_version(files: Files, engines: str, warnings: list[str]) -> str | None:
+    """None where the toolchain's will do."""
+    written = files.text(".nvmrc") or files.text(".node-version") or ""
+    wish = [int(major) for major in re.findall(r"\Av?(\d+)", written.strip())]
+    allowed = [major for major in _MAJORS if _allows(engines, major)]
+    chosen = next((major for major in [*wish, *allowed] if major in allowed), _DEFAULT)
+    if not allowed or wish not in ([], [chosen]):
+        warnings.append(
+            f"The project asks for Node {wish[0] if wish else engines}. It gets {chosen}."
+        )
+    return None if chosen == _DEFAULT else str(chosen)
+
+
+def _allows(ranges: str, major: int) -> bool:
+    """Whether the last release of a major version is likely to be in an npm range."""
+    alternatives = (re.sub(r"(\S+)\s+-\s+(\S+)", r">=\1 <=\2", each) for each in ranges.split("||"))
+    return any(all(_within(major, *bound) for bound in _BOUND.findall(a)) for a in alternatives)
+
+
+def _within(major: int, sign: str, bound: str, rest: str) -> bool:
+    above = operator.ge if rest else operator.gt
+    compare = {">=": operator.ge, ">": above, "<": operator.lt, "<=": operator.le, "": operator.eq}
+    return bool(compare[sign](major, int(bound)))

@@ -1,1 +1,0 @@
-"""Finding what a project needs installed."""

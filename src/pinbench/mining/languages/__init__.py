@@ -1,0 +1,64 @@
+"""The languages that can be mined, and the questions that are put to all of them at once."""
+
+import pkgutil
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
+
+from pinbench.errors import RefusedError
+from pinbench.harness.trees import Tree
+from pinbench.mining.languages.protocol import Dependencies, Files, Language, OptionalSet
+from pinbench.pinning.project.python import reading
+from pinbench.spec.checks import Check
+from pinbench.spec.folder import printable
+from pinbench.spec.kit import KitRequest
+
+_CLASSES = ("python:Python", "node:Node")
+
+LANGUAGES: list[Language] = [pkgutil.resolve_name(f"{__name__}.{name}")() for name in _CLASSES]
+CODE = tuple(suffix for language in LANGUAGES for suffix in language.suffixes)
+"""The endings of every language's source files."""
+FRAMEWORKS = [name for language in LANGUAGES for name in language.frameworks]
+
+
+def language_of(path: str) -> Language | None:
+    return next((language for language in LANGUAGES if path.endswith(language.suffixes)), None)
+
+
+def checks_of(tree: Tree) -> list[Check]:
+    """Return a project's own lint, type and format commands, as checks.
+
+    Some may turn out not to run, or to fail on the real commit. Scoring leaves those out.
+    """
+    # The order is part of every mined scenario.yaml.
+    by_name = sorted(LANGUAGES, key=lambda language: language.name)
+    return [check for language in by_name for check in language.checks(tree)]
+
+
+def day_of(date: datetime) -> str:
+    return (date.astimezone(UTC) if date.tzinfo else date).date().isoformat()
+
+
+def dependencies_of(tree: Tree, date: datetime, also: Collection[OptionalSet] = ()) -> Dependencies:
+    """`tree` is a commit's files. The scenario's seed/ or reference/ must hold its lock files.
+
+    `also` names Python groups and extras to install besides the usual ones.
+    A manifest that cannot be read gives a warning, and no request for its language.
+    """
+    files, parts = Files(tree), []
+    for language in LANGUAGES:
+        try:
+            with reading(f"A manifest of the {language.name} project"):
+                parts.append(language.dependencies(files, day_of(date), also))
+        except RefusedError as error:
+            warning = f"No {language.name} package is installed. {error}"
+            parts.append(Dependencies(warnings=[warning]))
+    asked: dict[str, Any] = {}
+    for source, value in (pair for part in parts for pair in part.request or () if pair[1]):
+        asked[source] = asked.get(source, {}) | value if isinstance(value, dict) else value
+    return Dependencies(
+        request=KitRequest(**asked) if asked else None,
+        toolchain={name: version for part in parts for name, version in part.toolchain.items()},
+        build=next((part.build for part in parts if part.build), None),
+        warnings=[printable(warning) for part in parts for warning in part.warnings],
+    )
