@@ -16,7 +16,7 @@ from pinbench.harness.inventory_file import Seeding, refuse_unapplied
 from pinbench.harness.loading import CLAUDE_CODE, CODEX
 from pinbench.harness.survey import survey
 from pinbench.harness.trees import within
-from pinbench.spec.ablation import tokens_of
+from pinbench.spec.agent_text import part_tokens
 from pinbench.spec.arm import split_sections
 from pinbench.spec.workspace import load_campaign
 from support.real_git import Link, commit_all, contents, git, lay
@@ -121,7 +121,7 @@ def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, habi
     }
     shop = Shop(tmp_path, FILES | more, habits)
     arm = load_campaign(tmp_path, "shop").arms["with-harness"]
-    sizes = {part.name: tokens_of(arm, part, habits.kind) for part in arm.spec.parts}
+    sizes = {part.name: part_tokens(arm, part, habits) for part in arm.spec.parts}
     for name, size in sizes.items():
         entry = shop.parts[name]
         always = entry.tokens if entry.loaded == "always" else entry.tokens_always

@@ -79,6 +79,7 @@ class CommandAgent:
     holds_cost_cap = False
     reads_solution = False
     speaks_mcp = True
+    default_version = "1"
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         missing = "The command agent needs agent.run, such as [sh, /opt/agent/agent.sh]."

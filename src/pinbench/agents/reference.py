@@ -49,6 +49,7 @@ class ReferenceAgent:
     scripted_as = SCRIPTED
     holds_cost_cap = True
     reads_solution = True
+    default_version = "1"
     speaks_mcp = True  # It takes any arm, since nothing in an arm changes what it writes.
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:

@@ -1,19 +1,23 @@
 """Finding an agent by its name."""
 
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import cast
 
+from pinbench.agents.loading import RepoConventions
 from pinbench.agents.protocol import Agent
 from pinbench.errors import RefusedError, listing
+from pinbench.relay.policy import Dialect
+from pinbench.spec.agent_text import Conventions
 
 GROUP = "pinbench.agents"
 
 BUILT_IN = {
-    "claude-code": "pinbench.agents.claude_code.agent:ClaudeCode",
-    "codex": "pinbench.agents.codex.agent:Codex",
+    "claude-code": "pinbench.agents.claude_code:ClaudeCode",
+    "codex": "pinbench.agents.codex:Codex",
     "command": "pinbench.agents.command:CommandAgent",
-    "mini-swe-agent": "pinbench.agents.mini_swe_agent.agent:MiniSweAgent",
+    "mini-swe-agent": "pinbench.agents.mini_swe_agent:MiniSweAgent",
     "reference": "pinbench.agents.reference:ReferenceAgent",
     "wstack": "pinbench.agents.wstack:Wstack",
 }
@@ -36,6 +40,31 @@ def find_agent(kind: str) -> Agent:
         heading = f"Several packages offer the agent {kind}:"
         raise RefusedError(listing(heading, sorted(map(_origin, offers)), "Uninstall all but one."))
     return _load(offers[0])
+
+
+def default_version(kind: str) -> str:
+    """Return the version of an agent that `pinbench run` pins by default. "*" is the newest."""
+    return getattr(find_agent(kind), "default_version", "*") if kind in BUILT_IN else "*"
+
+
+@cache
+def conventions_of(kind: str) -> Conventions:
+    """Return how a built-in agent treats a harness's files. Any other agent gets the defaults."""
+    agent = find_agent(kind) if kind in BUILT_IN else None
+    return getattr(agent, "conventions", Conventions())
+
+
+def repo_agents() -> dict[str, RepoConventions]:
+    """Return the conventions of each agent that `init --from-repo` accepts, by its name."""
+    found = {kind: conventions_of(kind) for kind in BUILT_IN}
+    return {kind: each for kind, each in found.items() if isinstance(each, RepoConventions)}
+
+
+@cache
+def known_dialect() -> Dialect:
+    """Join the dialects of all built-in agents, since a `command` agent may wrap any of them."""
+    dialects = [getattr(find_agent(kind), "dialect", Dialect()) for kind in reversed(BUILT_IN)]
+    return Dialect(*(sum(values, ()) for values in zip(*dialects, strict=True)))
 
 
 def _load(offer: EntryPoint) -> Agent:

@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from pinbench.agents.registry import conventions_of
 from pinbench.sandbox.protocol import WORKSPACE
-from pinbench.spec.ablation import skills_in, texts_of
+from pinbench.spec.ablation import skills_in
+from pinbench.spec.agent_text import Conventions, texts_of
 from pinbench.spec.arm import HarnessPart, named_hooks
 from pinbench.spec.loaded import Arm
 from pinbench.spec.read_arms import file_of, paths_of, real_path, source_of
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 
-_MANUALS = ("CLAUDE.md", "AGENTS.md")
-_EVERY_SESSION = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
-_AROUND_A_CALL = ("PreToolUse", "PostToolUse")
 _CHORES = {
     r"releas\w*|publish\w*|version(?:ing| bumps?)": r"publish|git tag|gh release|npm version|twine",
     r"pull requests?|prs?": r"gh pr\b|git push",
@@ -74,14 +73,14 @@ def sign_of(arm: Arm, part: HarnessPart, agent: str) -> Sign | None:
     if part.mcp:
         return _server(part.mcp)
     if part.hook:
-        return _hook(arm, part) if agent == "claude-code" else None
+        return _hook(arm, part, conventions_of(agent))
     if part.loaded == "always":
         return _subject(part.section or "", "\n".join(texts_of(arm, part).values()))
     paths = paths_of(arm, part) or list(filter(None, [file_of(arm, part)]))
     # The agent loads these by itself when it meets a matching file, and no call shows that.
     if not paths or any("/rules/" in f"/{path}" and path.startswith(".") for path in paths):
         return None
-    return _files(arm, paths)
+    return _files(arm, paths, conventions_of(agent))
 
 
 def _server(name: str) -> Sign:
@@ -92,16 +91,16 @@ def _server(name: str) -> Sign:
     return Sign(called, "no run called this server")
 
 
-def _hook(arm: Arm, part: HarnessPart) -> Sign | None:
+def _hook(arm: Arm, part: HarnessPart, agent: Conventions) -> Sign | None:
     """Claude Code's stream reports few hooks, so their firing is worked out from their matchers."""
     event = (part.hook or "").partition("/")[0]
     entries = named_hooks(source_of(arm, part) or "")[part.hook or ""]
     patterns = list(map(_matcher, entries))
-    if event in _EVERY_SESSION and not any(patterns):
+    if event in agent.session_events and not any(patterns):
         return Sign(lambda trace: True, "")
-    if event == "SubagentStop":
+    if event in agent.subagent_events:
         return Sign(lambda trace: bool(trace.of("subagent")), "no run started a subagent")
-    if event not in _AROUND_A_CALL:
+    if event not in agent.tool_events:
         return None
     try:
         wanted = [re.compile(pattern) for pattern in patterns]
@@ -122,13 +121,15 @@ def _matcher(entry: Any) -> str:
     return f"^(?:{pattern})$" if re.fullmatch(r"[\w|]+", pattern) else pattern
 
 
-def _files(arm: Arm, paths: Sequence[str]) -> Sign:
+def _files(arm: Arm, paths: Sequence[str], agent: Conventions) -> Sign:
     names = {*paths, *_aliases(arm, paths)}
     skills = skills_in(names)
     agents = {posixpath.basename(p).removesuffix(".md") for p in names if "/agents/" in f"/{p}"}
     # A folder's own manual comes with the first file that is touched there.
-    folders = {posixpath.dirname(p) for p in names if posixpath.basename(p) in _MANUALS} - {""}
-    names |= {f"{folder}/" for folder in folders}
+    places = map(posixpath.split, list(names))
+    names |= {
+        f"{folder}/" for folder, name in places if folder and name in agent.folder_instructions
+    }
 
     def loaded(trace: Trace) -> bool:
         asked = {call.text.lstrip("/").partition(" ")[0] for call in trace.of("skill")}

@@ -15,12 +15,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pinbench.agents.loading import Loading, RepoConventions
 from pinbench.drafts.draft import File, as_yaml, files_of, replace_folder
 from pinbench.errors import RefusedError, listing
 from pinbench.harness.detect import AGENTS_FOLDER, for_agents
 from pinbench.harness.items import Item
-from pinbench.harness.loading import Habits, Loading, loading_of
-from pinbench.harness.settings import Package, Pinned, settings_of, workable, workable_config
+from pinbench.harness.loading import loading_of
+from pinbench.harness.settings import Package, Pinned, settings_of, workable
 from pinbench.harness.survey import Survey
 from pinbench.harness.trees import (
     Layered,
@@ -33,8 +34,7 @@ from pinbench.harness.trees import (
     within,
 )
 from pinbench.running.setup import CONTROL_FILE
-from pinbench.spec.ablation import DOCUMENTS, section_tokens, tokens_in
-from pinbench.spec.agent_text import front_matter
+from pinbench.spec.agent_text import DOCUMENTS, front_matter, section_tokens, tokens_in
 from pinbench.spec.arm import OPENING, ArmSpec, HarnessPart, named_sections, without_hooks
 from pinbench.spec.folder import is_litter, read_folder
 from pinbench.store.records import digest
@@ -94,7 +94,7 @@ def _follow_edits(overlay: Overlay, found: Survey) -> None:
     """
 
     def load() -> Loading:
-        return loading_of(Layered(overlay.files, found.tree, overlay.taken), found.habits)
+        return loading_of(Layered(overlay.files, found.tree, overlay.taken), found.agent)
 
     overlay.loading = load()
     for index, item in enumerate(overlay.items):
@@ -105,7 +105,7 @@ def _follow_edits(overlay: Overlay, found: Survey) -> None:
     loading = overlay.loading
     reported = {offer.reported_as for offer in loading.offers}
     sizes = {
-        path: section_tokens(text_of(overlay.files[path]), found.habits.kind, loading.settings)
+        path: section_tokens(text_of(overlay.files[path]), found.agent, loading.settings)
         for path in {item.file for item in overlay.items if item.kind == "section"}
     }
     for index, item in enumerate(overlay.items):
@@ -113,7 +113,7 @@ def _follow_edits(overlay: Overlay, found: Survey) -> None:
         if item.kind == "section" and item.loaded == "always":
             changes["tokens"] = sizes[item.file].get(item.key or "", item.tokens)
             if not changes["tokens"]:
-                changes["note"] = f"{found.habits.title} cuts the manual before this section."
+                changes["note"] = f"{found.agent.title} cuts the manual before this section."
         elif item.kind in ("skill", "command", "subagent") and item.imported:
             changes["imported"] = any(within(offer.file, [item.file]) for offer in loading.offers)
         elif item.paths and item.loaded != "always":
@@ -124,10 +124,10 @@ def _follow_edits(overlay: Overlay, found: Survey) -> None:
 
 
 def _linked_as_rule(overlay: Overlay, found: Survey, item: Item) -> Item:
-    if found.habits.rules is None:
+    if found.agent.rules is None:
         return item
     link, overlay.files[link] = link_to(
-        found.tree, f"{found.habits.rules}/{item.name}.md", item.file
+        found.tree, f"{found.agent.rules}/{item.name}.md", item.file
     )
     return replace(item, paths=(*item.paths, link)) if item.paths else item
 
@@ -161,14 +161,14 @@ def _rewrite_manual(overlay: Overlay, path: str) -> None:
 
 
 def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
-    path = file_at(found.tree, found.habits.hooks)
+    path = file_at(found.tree, found.agent.hooks)
     if path is None or path not in overlay.files:
         return
     with suppress(ValueError):
-        settings = settings_of(found.tree, found.habits)
+        settings = settings_of(found.tree, found.agent)
         gone = [item for item in overlay.items if item.file == path and not item.in_arm]
         hooks = [item.key or "" for item in gone if item.kind == "hook"]
-        kept = json.loads(without_hooks(json.dumps(workable(settings)[0]), hooks))
+        kept = json.loads(without_hooks(json.dumps(workable(settings, found.agent)[0]), hooks))
         if any(item.kind == "settings" for item in gone):
             kept = {"hooks": kept.get("hooks", {})}
         if kept != settings:
@@ -183,15 +183,15 @@ def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
 
 def _drop_servers(overlay: Overlay, found: Survey) -> None:
     """The arm starts the servers, pinned. The agent must not start them again as they were."""
-    given = found.habits.servers
+    given = found.agent.servers
     path = file_at(found.tree, given)
     if path is None or path not in overlay.files:
         return
-    if given.endswith(".toml"):
-        with suppress(ValueError, RecursionError):
-            overlay.files[path] = File(workable_config(text_of(overlay.files[path])).encode())
-    else:
-        overlay.files.pop(given, None)
+    with suppress(ValueError, RecursionError):
+        if (text := found.agent.without_servers(text_of(overlay.files[path]))) is None:
+            overlay.files.pop(given, None)
+        else:
+            overlay.files[path] = File(text.encode())
 
 
 MANUAL = f"Read {CONTROL_FILE} before you start.\n"
@@ -266,7 +266,7 @@ def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Ar
     """`pinned` has the package of each MCP server in the arm that has one, by the part's name."""
     items = [item for item in overlay.items if item.in_arm]
     skills = [item for item in items if item.loads_as]
-    simple = [item for item in skills if _simple(item, overlay, found.habits)]
+    simple = [item for item in skills if _simple(item, overlay, found.agent)]
     harness = {
         "role": "harness",
         "files": "files" if overlay.files else None,
@@ -354,10 +354,10 @@ def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
         )
 
 
-def _simple(skill: Item, overlay: Overlay, habits: Habits) -> bool:
+def _simple(skill: Item, overlay: Overlay, agent: RepoConventions) -> bool:
     """Whether a rehearsal can load it by name: it starts no subagent, other model or command."""
     paths = (
-        file_at(overlay.files, f"{folder}/{skill.loads_as}/SKILL.md") for folder in habits.skills
+        file_at(overlay.files, f"{folder}/{skill.loads_as}/SKILL.md") for folder in agent.skills
     )
     file = next((overlay.files[path] for path in paths if path), None)
     fields, body = front_matter(text_of(file)) if file else ({"context": ""}, "")

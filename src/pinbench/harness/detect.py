@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from pinbench.harness.loading import named_by_codex
+from pinbench.agents.registry import repo_agents
+from pinbench.harness.loading import TreeProject
 from pinbench.harness.trees import (
     Layered,
     Tree,
@@ -21,20 +22,27 @@ from pinbench.harness.trees import (
     text_of,
     under,
 )
-from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.folder import ALWAYS_SKIPPED
 
-MANUALS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md")
+_AGENTS = repo_agents().values()
+MANUALS = [name for agent in _AGENTS for name in agent.instruction_files]
+_FOLDERS = [folder for agent in _AGENTS for folder in agent.folders]
+_SETTINGS = [p for each in _AGENTS for p in (each.settings_file, each.hooks, each.servers) if p]
+SETTINGS_FILES = {*map(posixpath.basename, _SETTINGS), "settings.local.json"}
 
+# The files of agents that pinbench cannot run are harness too, and leave the seeds.
 _FILES = {
     *(name.lower() for name in MANUALS),
-    *(".mcp.json", ".cursorrules", ".cursorignore", ".windsurfrules", ".clinerules", ".roorules"),
+    *(path for path in _SETTINGS if "/" not in path),
+    *(".cursorrules", ".cursorignore", ".windsurfrules", ".clinerules", ".roorules"),
     *(".aider.conf.yml", ".goosehints", "opencode.json", "opencode.jsonc"),
 }
 # A page of a product's documentation may well be called agent.md, agents.md or claude.md.
 _UPPER_CASE = {*MANUALS, "GEMINI.md", "AGENT.md", "QWEN.md"}
 AGENTS_FOLDER = re.compile(
-    r"(?:^|/)(?:\.(?:claude|codex|agents|cursor|windsurf|gemini|clinerules|roo|kiro|junie|amazonq"
+    rf"(?:^|/)(?:{'|'.join(map(re.escape, _FOLDERS))}"
+    r"|\.(?:cursor|windsurf|gemini|clinerules|roo|kiro|junie|amazonq"
     r"|opencode|augment)|\.github/(?:instructions|prompts|agents|chatmodes|skills"
     r"|copilot-instructions\.md)|\.vscode/mcp\.json)(?:/|$)"
 )
@@ -50,7 +58,6 @@ _FOR_PEOPLE = re.compile(
 _SITES = re.compile(r"conf\.py|(?:docusaurus|astro|next)\.config\.\w+|book\.toml|_config\.yml")
 _MAY_MENTION = (*DOCUMENTS, ".py", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".sh", ".toml", ".cfg")
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts")
-SETTINGS_FILES = ("settings.json", "settings.local.json", ".mcp.json", "hooks.json", "config.toml")
 
 
 def harness_paths(tree: Tree) -> set[str]:
@@ -97,7 +104,8 @@ def leads_to(tree: Tree, path: str) -> list[str]:
         target = real_path(tree, path)
         return under(tree, target) if target else []
     if posixpath.basename(path) in SETTINGS_FILES:
-        named = named_by_codex(tree) if path == ".codex/config.toml" else []
+        readers = [agent for agent in _AGENTS if agent.settings_file == path]
+        named = [p for each in readers for p in each.files_named_in_settings(TreeProject(tree))]
         return [*scripts_in(tree, text_of(tree[path])), *named]
     if not path.endswith(DOCUMENTS):
         return []
@@ -190,7 +198,6 @@ def _ancestors(path: str) -> list[str]:
     return ["/".join(names[:depth]) for depth in range(1, len(names))]
 
 
-_FOLDERS = (".claude", ".codex", ".agents")
 _NO_HARNESS = {*ALWAYS_SKIPPED, "worktrees", "node_modules"}
 
 
@@ -215,7 +222,7 @@ def _same(place: Path, tree: Tree, path: str) -> bool:
 
 def _on_disk(root: Path, tree: Tree) -> Iterator[str]:
     for folder in {posixpath.dirname(path) for path in tree}:
-        names = (*MANUALS, ".mcp.json")
+        names = (*MANUALS, *(path for path in _SETTINGS if "/" not in path))
         try:
             yield from (posixpath.join(folder, n) for n in os.listdir(root / folder) if n in names)
         except OSError:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from pinbench.agents.loading import RepoConventions
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.harness import settings
 from pinbench.harness.arms import (
@@ -39,14 +40,13 @@ from pinbench.harness.inventory_file import (
     with_edits,
 )
 from pinbench.harness.items import Item, Loaded, Pricing
-from pinbench.harness.loading import Habits
 from pinbench.harness.prescribed import unavailable_tools
 from pinbench.harness.settings import programs_for_hooks
 from pinbench.harness.stale import Stale, stale_references
 from pinbench.harness.survey import Survey, survey
 from pinbench.harness.trees import Tree, file_at, text_of, within
 from pinbench.running.setup import matcher
-from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.store.records import write_atomically, write_record
 
 _TITLES: dict[Loaded, str] = {
@@ -155,7 +155,9 @@ class Stock:
     """What the hooks need."""
 
 
-def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pricing) -> Stock:
+def take_stock(
+    workspace: Path, revision: Revision, agent: RepoConventions, pricing: Pricing
+) -> Stock:
     """Write inventory.yaml and the arms. A refusal comes before anything is written."""
     old, document = read_ledger(workspace), read_document(workspace)
     also = document.value.also if document else []
@@ -167,7 +169,7 @@ def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pri
         entry.kind == "settings" and name in chosen and chosen[name].loaded == "left-out"
         for name, entry in old.found.items()
     )
-    found = survey(revision.tree, habits, also, with_settings=not without_settings)
+    found = survey(revision.tree, agent, also, with_settings=not without_settings)
     _refuse_unfit(found, revision)
     notes, packages = [*revision.notes, *found.notes], dict(old.packages)
     found = replace(found, items=[_pinned(item, found, packages) for item in found.items])
@@ -184,7 +186,7 @@ def take_stock(workspace: Path, revision: Revision, habits: Habits, pricing: Pri
     account = InitResult(
         repository=revision.repository,
         revision=revision.commit,
-        agent=habits.title,
+        agent=agent.title,
         model=pricing.model,
         currency=pricing.budget.currency,
         assumptions=pricing.assumptions,
@@ -261,15 +263,15 @@ def _pinned(
 
 
 def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]:
-    title, remarks = found.habits.title, []
+    title, remarks = found.agent.title, []
     unread = [item for item in overlay.items if item.kind == "other" and item.in_arm]
     if not overlay.loading.manuals:
         remarks.append(f"{title} finds no manual at the root.")
-    places = (item.file for item in unread if not within(item.file, found.habits.skills))
+    places = (item.file for item in unread if not within(item.file, found.agent.skills))
     offered = [offer.file for offer in overlay.loading.offers]
     strays = [p for p in places if not any(within(path, [p]) for path in offered)]
     if skills := sum(bool(re.match(r"\.\w+/skills/", place)) for place in strays):
-        folder = found.habits.skills[0]
+        folder = found.agent.skills[0]
         remarks.append(f"{title} does not see {skills} of the skills: they are not in {folder}/.")
     texts = (text_of(file) for path, file in overlay.files.items() if path.endswith(DOCUMENTS))
     if tools := sorted({tool for text in texts for tool in unavailable_tools(text)}):
@@ -280,7 +282,7 @@ def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]
 
 
 def _toolchain(found: Survey, overlay: Overlay) -> dict[str, str]:
-    path = file_at(found.tree, found.habits.hooks)
+    path = file_at(found.tree, found.agent.hooks)
     if path is None or not any(item.kind == "hook" and item.in_arm for item in overlay.items):
         return {}
     return programs_for_hooks(found.tree, json.loads(text_of(overlay.files[path])))

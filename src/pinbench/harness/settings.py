@@ -6,23 +6,22 @@ A project's hooks and settings, and what they need to work in a sandbox.
 import json
 import posixpath
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from pinbench import places
+from pinbench.agents.loading import RepoConventions
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.harness.detect import scripts_in
 from pinbench.harness.items import Item, Loaded
-from pinbench.harness.loading import Habits
 from pinbench.harness.trees import Tree, file_at, text_of
 from pinbench.spec.arm import McpServer, named_hooks
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.text import as_toml, json_object
+from pinbench.spec.text import json_object
 
 _PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
 """conda-forge's names for programs that hooks often run and the toolchain lacks."""
@@ -34,59 +33,33 @@ _ELSEWHERE = re.compile(
 _SCRIPT = re.compile(
     r"(?:\$\{?CLAUDE_PROJECT_DIR\}?\"?/|(?<![\w/.])(?:\./)?(?=\.claude/))([\w./-]+)"
 )
-_SAME_IN_EVERY_ARM = "the campaign decides that, alike for every arm"
-_DROPPED = {
-    **dict.fromkeys(
-        ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper"),
-        _SAME_IN_EVERY_ARM,
-    ),
-    **dict.fromkeys(
-        (
-            "forceLoginMethod",
-            "forceLoginOrgUUID",
-            "model",
-            "modelOverrides",
-            "effortLevel",
-            "sandbox",
-        ),
-        _SAME_IN_EVERY_ARM,
-    ),
-    **dict.fromkeys(("enabledPlugins", "extraKnownMarketplaces"), "plugins need the network"),
-    **dict.fromkeys(
-        ("permissions.ask", "permissions.disableBypassPermissionsMode"),
-        "nobody is there to give permission",
-    ),
-}
-_CODEX_DROPPED = ("model", "model_reasoning_effort", "service_tier")
-_ACCESS = re.compile(
-    r"ANTHROPIC_|OTEL_|CLAUDE_CODE_(?:USE_|OAUTH|ENABLE_TELEMETRY|EFFORT_LEVEL|EXTRA_BODY)"
-    r"|(?i:\w+_proxy$)"
-)
 
 
-def settings_of(tree: Tree, habits: Habits) -> dict[str, Any]:
+def settings_of(tree: Tree, agent: RepoConventions) -> dict[str, Any]:
     """Raises ValueError if the file is there and is no JSON object."""
-    path = file_at(tree, habits.hooks)
+    path = file_at(tree, agent.hooks)
     text = text_of(tree[path]) if path else ""
     return json_object(text) if text.strip() else {}
 
 
-def invalid(path: str, error: Exception, habits: Habits) -> RefusedError:
+def invalid(path: str, error: Exception, agent: RepoConventions) -> RefusedError:
     """The refusal of a file of settings, without which the arm would not be the harness."""
     return RefusedError(
-        f"{path} is not valid ({error}), so {habits.title} cannot use it.\n"
+        f"{path} is not valid ({error}), so {agent.title} cannot use it.\n"
         "Mend it, commit it, and run this again. Nothing was written."
     )
 
 
-def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> Iterator[Item]:
+def setting_items(
+    tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
+) -> Iterator[Item]:
     """Each hook, and the other settings as one part."""
-    if (path := file_at(tree, habits.hooks)) not in files or path is None:
+    if (path := file_at(tree, agent.hooks)) not in files or path is None:
         return
     try:
-        settings = settings_of(tree, habits)
+        settings = settings_of(tree, agent)
     except ValueError as error:
-        raise invalid(path, error, habits) from None
+        raise invalid(path, error, agent) from None
     for key, (entry,) in _hooks(settings):
         commands = _commands(entry)
         fault = _fault(tree, entry, commands)
@@ -99,29 +72,24 @@ def setting_items(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> 
             )
         else:
             yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
-    kept, dropped = workable(settings)
+    kept, dropped = workable(settings, agent)
     notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
     if keys := sorted(kept.keys() - {"hooks", "$schema"}):
         note = f"Sets {', '.join(keys)}."
         yield Item("settings", "settings", path, "always", ("left-out",), note=note)
 
 
-def workable(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+def workable(
+    settings: dict[str, Any], agent: RepoConventions
+) -> tuple[dict[str, Any], dict[str, str]]:
     """The settings less those that would break or bend a run, and the reason for each of those."""
     kept, dropped = json.loads(json.dumps(settings)), {}
-    variables = kept["env"] if isinstance(kept.get("env"), dict) else {}
-    access = {f"env.{name}": _SAME_IN_EVERY_ARM for name in variables if _ACCESS.match(name)}
-    for key, why in (_DROPPED | access).items():
+    for key, why in agent.unwanted_settings(settings).items():
         outer, _, inner = key.partition(".")
         holder = kept.get(outer) if inner else kept
         if isinstance(holder, dict) and holder.pop(inner or outer, None):
             dropped[key] = why
     return kept, dropped
-
-
-def codex_dropped(config: Mapping[str, Any]) -> dict[str, str]:
-    """The keys of Codex's config.toml that the arm goes without, and the reason for each."""
-    return {key: _SAME_IN_EVERY_ARM for key in _CODEX_DROPPED if key in config}
 
 
 def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
@@ -206,19 +174,17 @@ class Server:
     package: Package | None = None
 
 
-def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, Server]:
+def read_servers(
+    tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
+) -> dict[str, Server]:
     """By their names in the project."""
-    if (path := file_at(tree, habits.servers)) not in files or path is None:
+    if (path := file_at(tree, agent.servers)) not in files or path is None:
         return {}
     try:
-        if habits.servers.endswith(".toml"):
-            config = tomllib.loads(text_of(tree[path]))
-            listed, dropped = config.get("mcp_servers"), codex_dropped(config).items()
-            notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped]
-        else:
-            listed = json_object(text_of(tree[path]).rstrip() or "{}").get("mcpServers")
+        listed, dropped = agent.read_servers(text_of(tree[path]))
     except (ValueError, RecursionError) as error:
-        raise invalid(path, error, habits) from None
+        raise invalid(path, error, agent) from None
+    notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
     servers = {}
     for name, given in listed.items() if isinstance(listed, dict) else ():
         item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)
@@ -226,7 +192,7 @@ def read_servers(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> d
         if fault := _unpinnable(name, fields):
             servers[name] = Server(replace(item, note=fault))
         else:
-            servers[name] = _server(item, fields, tree, files, _switched_off(tree, habits))
+            servers[name] = _server(item, fields, tree, files, _switched_off(tree, agent))
     return servers
 
 
@@ -251,17 +217,9 @@ def resolve(package: Package) -> Pinned:
     return Pinned(lock.versions(kits.platform)[package.name], program)
 
 
-def workable_config(config: str) -> str:
-    """Codex's config.toml less its MCP servers, which the arm starts, and the campaign's keys."""
-    fields = tomllib.loads(config)
-    dropped = {"mcp_servers", *codex_dropped(fields)}
-    kept = {key: value for key, value in fields.items() if key not in dropped}
-    return config if kept == fields else as_toml(kept)
-
-
-def _switched_off(tree: Tree, habits: Habits) -> list[Any]:
+def _switched_off(tree: Tree, agent: RepoConventions) -> list[Any]:
     try:
-        names = settings_of(tree, habits).get("disabledMcpjsonServers")
+        names = settings_of(tree, agent).get("disabledMcpjsonServers")
     except ValueError:
         return []
     return names if isinstance(names, list) else []

@@ -27,7 +27,7 @@ from pinbench.harness.trees import (
     text_of,
 )
 from pinbench.pinning.lock import project_name
-from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.text import names_at
 
 _START = r"(?:^|[;&|(]|^\s*\$)\s*(?:\w+=\S*\s+)*"

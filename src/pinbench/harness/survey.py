@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pinbench.agents.loading import Loading, Offer, RepoConventions
 from pinbench.drafts import repository
 from pinbench.drafts.draft import File
 from pinbench.errors import some
 from pinbench.harness.detect import AGENTS_FOLDER, MANUALS, for_agents, harness_paths, leads_to
 from pinbench.harness.items import Item, Kind, Loaded, named
-from pinbench.harness.loading import CODEX, Habits, Loading, Offer, loading_of, moved_excludes, stem
+from pinbench.harness.loading import TreeProject, loading_of
 from pinbench.harness.settings import Server, read_servers, setting_items, settings_of
 from pinbench.harness.trees import (
     Layered,
@@ -26,8 +27,7 @@ from pinbench.harness.trees import (
     within,
 )
 from pinbench.running.setup import matcher
-from pinbench.spec.ablation import DOCUMENTS, section_tokens, tokens_in, tokens_on_demand
-from pinbench.spec.agent_text import manual_limit, manual_text
+from pinbench.spec.agent_text import DOCUMENTS, section_tokens, tokens_in, tokens_on_demand
 from pinbench.spec.arm import OPENING, split_sections
 from pinbench.spec.folder import ALWAYS_SKIPPED
 from pinbench.spec.text import UTF16_MARKS
@@ -38,7 +38,7 @@ class Survey:
     """A harness at one revision."""
 
     tree: Tree
-    habits: Habits
+    agent: RepoConventions
     loading: Loading
     files: dict[str, File]
     """The harness, as the harness arm gets it unless the user says otherwise."""
@@ -50,7 +50,7 @@ class Survey:
 
 
 def survey(
-    tree: Tree, habits: Habits, also: Sequence[str] = (), *, with_settings: bool = True
+    tree: Tree, agent: RepoConventions, also: Sequence[str] = (), *, with_settings: bool = True
 ) -> Survey:
     """`also` has patterns of further files that are harness.
 
@@ -69,79 +69,73 @@ def survey(
         elif real is None or not under(tree, real):
             notes.append(f"{path} is a link that leads to nothing in the commit, and is left out.")
             del files[path]
-    added = _stand_ins(tree, habits, files, notes) | _moved_settings(tree, habits, files, notes)
+    added = _stand_ins(tree, agent, files, notes) | _moved_settings(tree, agent, files, notes)
     files |= added
     tree = Layered(added, tree)
-    loading = loading_of(tree, habits, with_settings=with_settings)
-    sorter = _Sorter(tree, habits, files, loading)
-    servers = read_servers(tree, habits, files, notes)
-    items = [*sorter.always(), *sorter.on_demand(), *setting_items(tree, habits, files, notes)]
+    loading = loading_of(tree, agent, with_settings=with_settings)
+    sorter = _Sorter(tree, agent, files, loading)
+    servers = read_servers(tree, agent, files, notes)
+    items = [*sorter.always(), *sorter.on_demand(), *setting_items(tree, agent, files, notes)]
     items += [server.item for server in servers.values()]
-    sorter.claimed |= {file_at(tree, path) or path for path in (habits.hooks, habits.servers)}
+    sorter.claimed |= {file_at(tree, path) or path for path in (agent.hooks, agent.servers)}
     items += [*sorter.documents(), *sorter.product(paths)]
-    notes += [*sorter.notes, *_unloaded(loading, habits, files)]
-    return Survey(tree, habits, loading, files, paths, named(items), servers, notes)
+    notes += [*sorter.notes, *_unloaded(loading, agent, files)]
+    return Survey(tree, agent, loading, files, paths, named(items), servers, notes)
 
 
-def _stand_ins(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, File]:
+def _stand_ins(
+    tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
+) -> dict[str, File]:
     """Files for the arm, without which the agent would miss a manual that is meant for it."""
     added = {}
     for path, file in files.items():
         if path.endswith(DOCUMENTS) and file.content.startswith(UTF16_MARKS):
             added[path] = File(text_of(file).encode())
-            notes.append(
-                f"{path} is UTF-16, which {habits.title} garbles. The arm has it as UTF-8."
-            )
-        # Runs read no personal files, and this one is the whole team's.
-        if habits.rules and posixpath.basename(path) == "CLAUDE.local.md":
-            rule = posixpath.join(posixpath.dirname(path), habits.rules, "claude-local.md")
-            link, file = link_to(tree, rule, path)
-            added[link] = file
-            notes.append(f"{path} is committed, so the arm loads it, through the link {link}.")
-    has_only_claude_md = file_at(tree, "CLAUDE.md") and "AGENTS.md" not in tree
-    if habits is CODEX and has_only_claude_md and not loading_of(tree, habits).manuals:
-        added["AGENTS.md"] = File(b"CLAUDE.md", "link")
-        notes.append("Codex does not read CLAUDE.md, so its arm gets AGENTS.md as a link.")
+            notes.append(f"{path} is UTF-16, which {agent.title} garbles. The arm has it as UTF-8.")
+    for path, target, note in agent.stand_ins(TreeProject(tree), files):
+        link, added[link] = link_to(tree, path, target)
+        notes.append(note.replace("{link}", link))
     return added
 
 
-def _moved_settings(tree: Tree, habits: Habits, files: Tree, notes: list[str]) -> dict[str, File]:
+def _moved_settings(
+    tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
+) -> dict[str, File]:
     """The settings for the arm, if `claudeMdExcludes` names the user's own folder."""
     folder = tree.work_tree if isinstance(tree, repository.Tree) else None
-    path = file_at(tree, habits.hooks)
+    path = file_at(tree, agent.hooks)
     if folder is None or path is None or path not in files:
         return {}
     try:
-        settings = settings_of(tree, habits)
+        settings = settings_of(tree, agent)
     except ValueError:
         return {}  # `setting_items` refuses the file.
-    if not (moved := moved_excludes(settings, folder.as_posix())):
+    if not (change := agent.relocate(settings, folder.as_posix())):
         return {}
-    settings["claudeMdExcludes"] += moved
-    notes.append(f"{path}: claudeMdExcludes names your folder, so the arm adds {some(moved)}.")
+    notes.append(f"{path}: {change}.")
     return {path: File(f"{json.dumps(settings, indent=2)}\n".encode())}
 
 
-def _unloaded(loading: Loading, habits: Habits, files: Tree) -> Iterator[str]:
+def _unloaded(loading: Loading, agent: RepoConventions, files: Tree) -> Iterator[str]:
     """A sentence for each reason why the agent passes files over."""
-    faults = {offer.file: offer.fault for offer in loading.offers if offer.fault}
+    problems = {offer.file: offer.problem for offer in loading.offers if offer.problem}
     by_reason: dict[str, list[str]] = {}
-    for path, why in (loading.skipped | faults).items():
+    for path, why in (loading.skipped | problems).items():
         if path in files or not for_agents(path):
             by_reason.setdefault(why, []).append(path)
     for why, paths in by_reason.items():
-        yield f"{habits.title} does not load {some(paths)}, since {why}."
+        yield f"{agent.title} does not load {some(paths)}, since {why}."
 
 
 class _Sorter:
     """Each real file goes to the first part that claims it."""
 
-    def __init__(self, tree: Tree, habits: Habits, files: Tree, loading: Loading) -> None:
+    def __init__(self, tree: Tree, agent: RepoConventions, files: Tree, loading: Loading) -> None:
         self.claimed: set[str] = set()
         self.notes: list[str] = []
-        self._tree, self._habits, self._files, self._loading = tree, habits, files, loading
+        self._tree, self._agent, self._files, self._loading = tree, agent, files, loading
         self._links = {p: real_path(tree, p) for p in files if is_link(files, p)}
-        self._may_be_always: tuple[Loaded, ...] = ("always",) if habits.rules else ()
+        self._may_be_always: tuple[Loaded, ...] = ("always",) if agent.rules else ()
 
     def always(self) -> Iterator[Item]:
         for path, (role, text, _) in self._loading.always.items():
@@ -151,7 +145,7 @@ class _Sorter:
                 item = replace(item, others=(), imported=True)
             elif role == "settings":
                 note = "The project's settings put it in every request."
-                item = self._whole(f"prompt {stem(path)}", "settings", path, "always", note=note)
+                item = self._whole(f"prompt {_stem(path)}", "settings", path, "always", note=note)
                 item = replace(item, others=())
             elif role == "manual" or posixpath.basename(path) in MANUALS:
                 self.claimed.add(path)
@@ -159,14 +153,14 @@ class _Sorter:
                 continue
             else:
                 kind: Kind = "rule" if role == "rule" else "import"
-                item = self._whole(f"{role} {stem(path)}", kind, path, "always")
+                item = self._whole(f"{role} {_stem(path)}", kind, path, "always")
             yield replace(item, tokens=tokens_in(text))
 
     def on_demand(self) -> Iterator[Item]:
         for path, (role, _, scope) in self._loading.scoped.items():
             if role == "rule" and self._free(path):
                 summary = f"Rules for {scope}"
-                yield self._whole(f"rule {stem(path)}", "rule", path, "on-demand", summary=summary)
+                yield self._whole(f"rule {_stem(path)}", "rule", path, "on-demand", summary=summary)
         for offer in self._loading.offers:
             if offer.file not in self.claimed:
                 yield from self._listed(offer)
@@ -178,23 +172,23 @@ class _Sorter:
         for path in [path for path in self._files if self._free(path)]:
             if path.endswith(DOCUMENTS) and not for_agents(path):
                 note = self._why_skipped(path)
-                item = self._whole(f"doc {stem(path)}", "document", path, "on-demand", note=note)
+                item = self._whole(f"doc {_stem(path)}", "document", path, "on-demand", note=note)
                 yield replace(item, others=("product", "left-out")) if note else item
             else:
                 places[self._place_of(path)] = None
-        habits = self._habits
-        settings = [file_at(self._tree, path) for path in (habits.hooks, habits.servers)]
+        agent = self._agent
+        settings = [file_at(self._tree, path) for path in (agent.hooks, agent.servers)]
         scripts = {script for path in settings if path for script in leads_to(self._tree, path)}
         for place in places:
-            note = f"{habits.title} does not load it by itself."
+            note = f"{agent.title} does not load it by itself."
             if reason := self._why_skipped(place):
                 note = reason
             elif place.endswith("settings.local.json"):
                 note = "These are personal settings, which no run reads."
             elif scripts.intersection(under(self._tree, place)):
                 note = "A hook or an MCP server runs it."
-            elif any(f"/{folder}/" in f"{place}/" for folder in habits.skills):
-                note = f"It is for one folder, and {habits.title} does not load it at its start."
+            elif any(f"/{folder}/" in f"{place}/" for folder in agent.skills):
+                note = f"It is for one folder, and {agent.title} does not load it at its start."
             yield self._whole(place, "other", place, "on-demand", note=note)
 
     def product(self, harness: set[str]) -> Iterator[Item]:
@@ -206,18 +200,18 @@ class _Sorter:
         linked = {target for path in self._files for target in leads_to(self._tree, path)}
         for path in sorted(linked - harness - self.claimed):
             if path.endswith(DOCUMENTS):
-                yield self._whole(f"doc {stem(path)}", "document", path, "product")
+                yield self._whole(f"doc {_stem(path)}", "document", path, "product")
 
     def _sections(self, path: str) -> Iterator[Item]:
-        agent, settings, text = self._habits.kind, self._loading.settings, text_of(self._tree[path])
+        agent, settings, text = self._agent, self._loading.settings, text_of(self._tree[path])
         sizes = section_tokens(text, agent, settings)
-        if (limit := manual_limit(agent, settings)) is not None and len(text.encode()) > limit:
-            self.notes.append(f"{self._habits.title} reads only {limit:,} bytes of {path}.")
+        if (limit := agent.instruction_limit(settings)) is not None and len(text.encode()) > limit:
+            self.notes.append(f"{self._agent.title} reads only {limit:,} bytes of {path}.")
         for section in split_sections(text):
             # A bare title, or a list of imports, says nothing that could be tested.
-            if only_imports(re.sub(r"(?m)^#{1,6} .*", "", manual_text(section.text, agent))):
+            if only_imports(re.sub(r"(?m)^#{1,6} .*", "", agent.instruction_text(section.text))):
                 continue
-            name = f"{stem(path)} opening" if section.title == OPENING else section.title
+            name = f"{_stem(path)} opening" if section.title == OPENING else section.title
             others: tuple[Loaded, ...] = ("on-demand", "left-out")
             size = sizes[section.title]
             yield Item(name, "section", path, "always", others, section.title, tokens=size)
@@ -255,8 +249,8 @@ class _Sorter:
         else:
             return
         self.claimed.update(files)
-        if offer.fault:
-            note = f"No run can use it, since {offer.fault}."
+        if offer.problem:
+            note = f"No run can use it, since {offer.problem}."
             yield replace(item, kind="other", note=note, imported=False)
         else:
             loads_as = offer.reported_as if item.in_arm else None
@@ -289,7 +283,7 @@ class _Sorter:
     def _why_skipped(self, place: str) -> str | None:
         reasons = (why for path, why in self._loading.skipped.items() if within(path, [place]))
         return next(
-            (f"{self._habits.title} does not load it, since {why}." for why in reasons), None
+            (f"{self._agent.title} does not load it, since {why}." for why in reasons), None
         )
 
     def _unclaimed(self, place: str) -> list[str]:
@@ -307,6 +301,10 @@ class _Sorter:
             if all(p in self._files and p not in self.claimed for p in under(self._tree, place)):
                 return place
         return path
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _home_of(offer: Offer) -> str:

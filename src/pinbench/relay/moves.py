@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
+from pinbench.relay.policy import Dialect
 from pinbench.relay.wire import Json, Reply, Wire, as_object, json_reply, whole_reply
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.store.usage import Tokens
@@ -94,8 +95,6 @@ Script = Callable[[Heard], Iterator[Move]]
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 """mini-swe-agent ends when a command prints this line. The rest is its final message."""
 
-_SHELLS = {"Bash": "command", "exec_command": "cmd", "bash": "command"}
-_SKILL_FOLDERS = (".agents/skills", ".codex/skills", ".claude/skills")
 _PIECE = 48_000
 """Bytes of a file in one command, since Linux limits an argument to 128 KiB."""
 _CODEX_WAIT_MS = 30_000
@@ -132,6 +131,7 @@ class Toolbox:
     tools: Mapping[str, Json]
     submits: bool
     """Whether a final message has to be submitted by a command."""
+    dialect: Dialect
 
     def turns(self, move: Read | Write | Shell | Skill | Call | Say) -> list[Turn]:
         """The replies that make a move. Only a large file takes more than one."""
@@ -149,7 +149,8 @@ class Toolbox:
             case Skill(name) if "Skill" in self.tools:
                 return [[ToolUse("Skill", {"skill": name}, f"skill {name}")]]
             case Skill(name):
-                files = [_absolute(f"{folder}/{name}/SKILL.md") for folder in _SKILL_FOLDERS]
+                folders = self.dialect.skill_folders
+                files = [_absolute(f"{folder}/{name}/SKILL.md") for folder in folders]
                 command = " 2>/dev/null || ".join(f"cat {shlex.quote(file)}" for file in files)
                 return [[self._run(command, f"skill {name}")]]
             case Call():
@@ -163,14 +164,15 @@ class Toolbox:
         return [ToolUse("write_stdin", arguments, purpose)]
 
     @property
-    def _shell(self) -> str | None:
-        return next((name for name in _SHELLS if name in self.tools), None)
+    def _shell(self) -> tuple[str, str] | None:
+        return next((tool for tool in self.dialect.shell_tools if tool[0] in self.tools), None)
 
     def _run(self, command: str, purpose: str) -> ToolUse:
         if self._shell is None:
             raise NoToolError(purpose or f"run {command}")
-        waiting = {"yield_time_ms": _CODEX_WAIT_MS} if self._shell == "exec_command" else {}
-        return ToolUse(self._shell, {_SHELLS[self._shell]: command, **waiting}, purpose)
+        name, argument = self._shell
+        waiting = {"yield_time_ms": _CODEX_WAIT_MS} if name == "exec_command" else {}
+        return ToolUse(name, {argument: command, **waiting}, purpose)
 
     def _call(self, move: Call) -> ToolUse:
         purpose, arguments = f"call {move.name}", dict(move.input)

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 from pinbench.relay.wire import (
     BODY_LIMIT,
@@ -21,13 +23,30 @@ from pinbench.relay.wire import (
     parse,
 )
 
-SUBAGENT_HEADERS = ("x-pinbench-subagent", "x-claude-code-agent-id", "x-openai-subagent")
-
 _WEB_TOOLS = re.compile(r"(openrouter:)?(web_search|web_fetch|x_search|browser_search|mcp).*")
 _WEB_FIELDS = ("web_search_options", "mcp_servers", "search_parameters")
-_CLAMPED_EFFORTS = {("xhigh", "high"), ("max", "high")}
-"""Claude Code asks for `high` on a model that lacks the pinned level."""
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
+
+
+class Dialect(NamedTuple):
+    """What is particular to an agent's requests. Its adapter supplies this."""
+
+    subagent_marks: tuple[str, ...] = ()
+    """The headers, or keys of `client_metadata`, that mark a subagent's request."""
+    side_call_clients: tuple[str, ...] = ()
+    """How the User-Agent starts, if even a first request with no tools is a side call."""
+    lowered_efforts: tuple[tuple[str, str], ...] = ()
+    """Pairs of a pinned effort and a lower one that the agent may ask for in its place."""
+    shell_tools: tuple[tuple[str, str], ...] = ()
+    """For the scripted model: the name of a shell tool, and its argument for the command."""
+    skill_folders: tuple[str, ...] = ()
+    """For the scripted model: where to read a skill if the agent has no tool that loads one."""
+
+
+def temporary_dialect() -> Dialect:
+    # TEMPORARY: until running/access.py passes the dialect.
+    found: Dialect = resolve_name("pinbench.agents.registry:known_dialect")()
+    return found
 
 
 @dataclass
@@ -37,6 +56,7 @@ class Policy:
     model: str | None = None
     effort: str | None = None
     network: bool = True
+    dialect: Dialect = field(default_factory=temporary_dialect)
     efforts: set[str] = field(default_factory=set)
     """The efforts that the agent's main loop asked for."""
     subagents: set[tuple[str, str | None]] = field(default_factory=set)
@@ -52,12 +72,13 @@ class Policy:
         elif (
             self.effort
             and effort not in (None, self.effort)
-            and (self.effort, effort) not in _CLAMPED_EFFORTS
+            and (self.effort, effort) not in self.dialect.lowered_efforts
         ):
             breach = f"the effort {effort}, but {self.effort} is pinned"
 
-        marks = [header(headers, name) for name in SUBAGENT_HEADERS]
-        if any(marks) or as_object(body.get("client_metadata")).get("x-openai-subagent"):
+        marks, metadata = self.dialect.subagent_marks, as_object(body.get("client_metadata"))
+        is_marked = any(header(headers, name) or metadata.get(name) for name in marks)
+        if is_marked or header(headers, "x-pinbench-subagent"):
             if breach and model:
                 self.subagents.add((model, effort))
             return None
@@ -73,8 +94,8 @@ class Policy:
         tools = [tool for part in (body, *items) for tool in as_objects(part.get("tools"))]
         has_tools = any(not _is_web_tool(tool) for tool in tools)
         self._offered_tools |= has_tools
-        from_claude_code = header(headers, "user-agent").startswith("claude-cli/")
-        return not has_tools and (self._offered_tools or from_claude_code)
+        is_known_client = header(headers, "user-agent").startswith(self.dialect.side_call_clients)
+        return not has_tools and (self._offered_tools or is_known_client)
 
     def amended(self, wire: Wire, request: Request, body: Json) -> Request:
         """The request to forward: the very same bytes, unless something has to change."""

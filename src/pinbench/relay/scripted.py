@@ -27,7 +27,7 @@ from pinbench.relay.moves import (
     Turn,
     render,
 )
-from pinbench.relay.policy import read_body
+from pinbench.relay.policy import Dialect, read_body, temporary_dialect
 from pinbench.relay.prices import Prices, list_price
 from pinbench.relay.wire import (
     BILLED,
@@ -191,8 +191,8 @@ def scripted_price(prices: Prices, model: str, tier: str | None = None) -> Price
 class Scripted:
     """Plays one step's script, on one line."""
 
-    def __init__(self, script: Script, api: Api) -> None:
-        self.api = api
+    def __init__(self, script: Script, api: Api, dialect: Dialect | None = None) -> None:
+        self.api, self._dialect = api, dialect or temporary_dialect()
         self.billed: dict[str, Tokens] = {}
         """Its own total by model, which the relay's count has no part in."""
         self.failed_calls: list[str] = []
@@ -241,12 +241,13 @@ class Scripted:
         if request.path.endswith("/compact"):
             return True
         self._offered_tools |= bool(asking.tools)
-        from_claude_code = header(request.headers, "user-agent").startswith("claude-cli/")
-        return not asking.tools and (self._offered_tools or from_claude_code)
+        client = header(request.headers, "user-agent")
+        is_known_client = client.startswith(self._dialect.side_call_clients)
+        return not asking.tools and (self._offered_tools or is_known_client)
 
     async def _next_turn(self, asking: ScriptedRequest) -> Turn | Fail:
         submits = "bash" in asking.tools and any(SUBMIT in text for text in asking.told)
-        toolbox = Toolbox(asking.tools, submits)
+        toolbox = Toolbox(asking.tools, submits, self._dialect)
         for call in [call for call in self._awaited if call in asking.results]:
             use, result = self._awaited.pop(call), asking.results[call]
             if result.running is not None:

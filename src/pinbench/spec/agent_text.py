@@ -1,18 +1,27 @@
-"""The text that an agent sends to the model for a manual, a skill or a subagent.
+"""How much text an agent sends to the model for each part of a harness.
 
-The rules are those of the bundled versions, and a test compares them with the real requests.
+The inventory, the ablation and the report all take a part's size from here. What differs between
+agents comes in as `Conventions`, which each adapter may subclass.
 """
 
 import json
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from functools import lru_cache
+from math import ceil
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
-CLAUDE_CODE, CODEX = "claude-code", "codex"
-SETTINGS_FILE = {CLAUDE_CODE: ".claude/settings.json", CODEX: ".codex/config.toml"}
+from pinbench.spec.arm import HarnessPart, named_sections
+from pinbench.spec.loaded import Arm
+from pinbench.spec.read_arms import paths_of, real_path, source_of
+from pinbench.spec.text import decoded, json_object, text_of
+
+_DOCUMENTS = (".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".asciidoc", ".org")
+DOCUMENTS = (*_DOCUMENTS, ".MD", ".TXT")
 
 Settings = Mapping[str, Any]
 """The content of the project's settings file."""
@@ -23,14 +32,164 @@ _FIELD = re.compile(r"^([A-Za-z_-]+):[ \t]+(\S.*?)[ \t]*$", re.MULTILINE)
 _NEEDS_QUOTES = re.compile(r"[][{}*&#!|>%@`]|: ")
 _READS_AS_MEANT = re.compile(r"""".*"|'.*'|[|>][+-]?""")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_LONGEST_DESCRIPTION = 1536
-_CODEX_MANUAL_BYTES = 32_768
+_OFFERED = re.compile(r"(?:^|/)(agents|commands)/.+\.md$")
+
+
+class Conventions:
+    """How an agent treats a harness's files. The defaults suit one of which nothing is known."""
+
+    settings_file: str | None = None
+    """The path of the agent's settings in a project."""
+    finds_nested_skills = True
+    """Whether the agent looks for a skill inside another skill's folder."""
+    folder_instructions: tuple[str, ...] = ("CLAUDE.md", "AGENTS.md")
+    """The instruction files that come with the first file that the agent touches in a folder."""
+    session_events: tuple[str, ...] = ()
+    """The events whose hooks fire in every session."""
+    tool_events: tuple[str, ...] = ()
+    """The events whose hooks fire around each tool call that they match."""
+    subagent_events: tuple[str, ...] = ()
+    """The events whose hooks fire for each subagent."""
+
+    def parse(self, text: str) -> Settings:
+        """Parse a settings file. Raises ValueError or RecursionError if it is not valid."""
+        return json_object(text)
+
+    def settings_in(self, text: str) -> Settings:
+        """Return the settings in a file's text, or none if it is not valid."""
+        try:
+            return self.parse(text)
+        except (ValueError, RecursionError):
+            return {}
+
+    def instruction_text(self, text: str) -> str:
+        """Return the part of an instruction file or a rule that the model gets."""
+        return text
+
+    def instruction_limit(self, settings: Settings) -> int | None:
+        """Return the number of bytes at which the agent cuts an instruction file, if it does."""
+        return None
+
+    def offered_name(self, kind: Offered, path: str, text: str) -> str:
+        """Return the name under which the agent offers the skill, command or subagent at `path`."""
+        place = path.removesuffix("/SKILL.md" if path.endswith("/SKILL.md") else ".md")
+        if kind == "command":
+            return place.partition("commands/")[2].replace("/", ":")
+        return " ".join(str(front_matter(text)[0].get("name") or posixpath.basename(place)).split())
+
+    def why_hidden(self, kind: Offered, name: str, text: str, settings: Settings) -> str | None:
+        """Return the reason, if any, why the model is not told of a skill, command or subagent."""
+        return None
+
+    def list_entry(self, kind: Offered, path: str, text: str, settings: Settings) -> str:
+        """Return the line that every request carries for a skill, command or subagent."""
+        name = self.offered_name(kind, path, text)
+        if self.why_hidden(kind, name, text, settings):
+            return ""
+        return self._entry(kind, name, path, text, settings)
+
+    def _entry(self, kind: Offered, name: str, path: str, text: str, settings: Settings) -> str:
+        return f"- {name}: {description_of(text)}"
+
+
+class PartTokens(NamedTuple):
+    """A part's size in tokens of 4 bytes: what every request carries, and what may be read."""
+
+    always: int
+    on_demand: int
+
+
+def part_tokens(arm: Arm, part: HarnessPart, agent: Conventions) -> PartTokens | None:
+    """Return a part's size, or None for an MCP server or a hook, whose text no file holds."""
+    if part.mcp or part.hook:
+        return None
+    settings, texts = _settings_of(arm, agent), texts_of(arm, part)
+    if part.paths and part.loaded == "on-demand":
+        return tokens_on_demand(texts, _list_entries(texts, agent, settings))
+    if part.section:
+        whole = section_tokens(source_of(arm, part) or "", agent, settings)[part.section]
+    else:
+        whole = tokens_in("".join(agent.instruction_text(text) for text in texts.values()))
+    return PartTokens(0, whole) if part.loaded == "on-demand" else PartTokens(whole, 0)
+
+
+def tokens_in(text: str) -> int:
+    return ceil(len(text.encode()) / 4)
+
+
+def section_tokens(manual: str, agent: Conventions, settings: Settings) -> Mapping[str, int]:
+    """Return the tokens that the model gets of each section of an instruction file, by title."""
+    return _section_tokens(manual, agent, agent.instruction_limit(settings))
+
+
+@lru_cache(maxsize=64)
+def _section_tokens(manual: str, agent: Conventions, limit: int | None) -> Mapping[str, int]:
+    if limit is not None:
+        sent = manual.encode()[:limit].decode(errors="ignore")
+        return {t: tokens_in(sent[s.start : s.end]) for t, s in named_sections(manual).items()}
+    return {t: tokens_in(agent.instruction_text(s.text)) for t, s in named_sections(manual).items()}
+
+
+def tokens_on_demand(texts: Mapping[str, str], listed: str) -> PartTokens:
+    """Return the size of files that the agent may ask for. A skill's scripts are run, not read.
+
+    `listed` is what every request says of them, such as a skill's description.
+    """
+    skills = _skill_folders(texts)
+    read = (
+        t for path, t in texts.items() if path.endswith(DOCUMENTS) or not path.startswith(skills)
+    )
+    always = tokens_in(listed)
+    return PartTokens(always, max(0, tokens_in("".join(read)) - always))
+
+
+def texts_of(arm: Arm, part: HarnessPart) -> dict[str, str]:
+    """Return a part's text by file: that of its section, or of each of its text files."""
+    if part.section:
+        return {part.file or "": named_sections(source_of(arm, part) or "")[part.section].text}
+    if not arm.overlay:
+        return {}
+    entries = arm.overlay.entries
+    files = (path for path in paths_of(arm, part) if entries[path].kind in ("file", "executable"))
+    return {path: text for path in files if (text := text_of(arm.overlay.read(path)))}
+
+
+def _settings_of(arm: Arm, agent: Conventions) -> Settings:
+    if arm.overlay is None or agent.settings_file is None:
+        return {}
+    path = real_path(arm.overlay, agent.settings_file)
+    is_file = path in arm.overlay.entries and arm.overlay.entries[path].kind != "empty-folder"
+    return agent.settings_in(decoded(arm.overlay.read(path))) if is_file else {}
+
+
+def _skill_folders(texts: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(p.removesuffix("SKILL.md") for p in texts if p.rpartition("/")[2] == "SKILL.md")
+
+
+def _list_entries(texts: Mapping[str, str], agent: Conventions, settings: Settings) -> str:
+    skills, entries = _skill_folders(texts), []
+    for path, text in texts.items():
+        holders = [folder for folder in skills if path.startswith(folder)]
+        kind: Offered
+        if (
+            path.endswith("SKILL.md")
+            and holders
+            and (len(holders) == 1 or agent.finds_nested_skills)
+        ):
+            kind = "skill"
+        elif not holders and (place := _OFFERED.search(path)):
+            kind = "subagent" if place[1] == "agents" else "command"
+        else:
+            continue
+        entries.append(agent.list_entry(kind, path, text, settings))
+    return "".join(entries)
 
 
 def front_matter(text: str, *, strict: bool = False) -> tuple[dict[str, Any], str]:
-    """A file's YAML header and its body. A header that cannot be read has no fields.
+    """Split a file into its YAML header and body. A header that cannot be read has no fields.
 
-    Both agents try a header that is not valid again, with its doubtful values in quotes.
+    Unless `strict`, an invalid header is tried again with its doubtful values in quotes, as Claude
+    Code and Codex do.
     """
     if not (match := _FRONT_MATTER.match(text)):
         return {}, text
@@ -41,34 +200,8 @@ def front_matter(text: str, *, strict: bool = False) -> tuple[dict[str, Any], st
     return fields or {}, text[match.end() :]
 
 
-def is_true(value: object) -> bool:
-    return str(value).strip().lower() in ("true", "yes", "on", "1")
-
-
-def scope_of(fields: Mapping[str, Any]) -> list[str]:
-    """The `paths` that limit a rule or a skill to some files. Empty if it applies to all."""
-    given = fields.get("paths")
-    patterns = [each for each in (given if isinstance(given, list) else [given]) if each]
-    patterns = [each for each in patterns if isinstance(each, str) and each not in ("null", "~")]
-    pieces = (piece.strip().removesuffix("/**") for each in patterns for piece in each.split(","))
-    return patterns if any(piece not in ("", "**") for piece in pieces) else []
-
-
-def manual_text(text: str, agent: str) -> str:
-    """What the model gets of a manual or a rule. Claude Code drops its header and comments."""
-    return without_comments(front_matter(text)[1]) if agent == CLAUDE_CODE else text
-
-
-def manual_limit(agent: str, settings: Settings) -> int | None:
-    """The number of bytes at which the agent cuts its manual, if it does."""
-    if agent != CODEX:
-        return None
-    limit = settings.get("project_doc_max_bytes")
-    return limit if isinstance(limit, int) and limit >= 0 else _CODEX_MANUAL_BYTES
-
-
 def without_comments(text: str) -> str:
-    """The text less the HTML comments that start a block, outside any list, quote or code."""
+    """Remove the HTML comments that start a block, outside any list, quote or code."""
     if "<!--" not in text:
         return text
     from markdown_it import MarkdownIt
@@ -82,86 +215,11 @@ def without_comments(text: str) -> str:
     return "\n".join(lines)
 
 
-def denied(settings: Settings, *tools: str) -> list[str]:
-    """The arguments of Claude Code's deny rules for these tools. A whole tool counts as `*`."""
-    permissions = settings.get("permissions")
-    rules = permissions.get("deny") if isinstance(permissions, dict) else None
-    pattern = re.compile(rf"(?:{'|'.join(tools)})(?:\((.*)\))?")
-    matches = (pattern.fullmatch(str(rule)) for rule in (rules if isinstance(rules, list) else ()))
-    return [match[1] or "*" for match in matches if match]
-
-
-def why_hidden(kind: Offered, name: str, text: str, agent: str, settings: Settings) -> str | None:
-    """Why the agent does not tell the model of this skill, command or subagent, if it does not."""
-    if agent == CODEX and _setting(settings, "skills", "include_instructions") is False:
-        return f"{SETTINGS_FILE[agent]} turns the list of skills off"
-    if agent != CLAUDE_CODE:
-        return None
-    tools = ("Agent", "Task") if kind == "subagent" else ("Skill",)
-    rules = denied(settings, *tools)
-    if "*" in rules or (kind == "subagent" and name in rules):
-        return f"a deny rule in {SETTINGS_FILE[agent]} forbids it"
-    if kind == "subagent":
-        return None
-    override = _setting(settings, "skillOverrides", name)
-    if override == "off":
-        return f"skillOverrides in {SETTINGS_FILE[agent]} turns it off"
-    is_manual = is_true(front_matter(text)[0].get("disable-model-invocation"))
-    if is_manual or override == "user-invocable-only":
-        return "only a person can start it"
-    return None
-
-
 def description_of(text: str) -> str:
-    """What a skill or command is for. Its first line stands in for a missing description."""
+    """Return the description of a skill or command, or its first line if it has none."""
     fields, body = front_matter(text)
     first_line = body.strip().partition("\n")[0].lstrip("# ")
     return " ".join(str(fields.get("description") or first_line).split())
-
-
-def list_entry(kind: Offered, path: str, text: str, agent: str, settings: Settings) -> str:
-    """The line that every request carries for the skill, command or subagent at `path`."""
-    fields, name = front_matter(text)[0], offered_name(kind, path, text, agent)
-    if why_hidden(kind, name, text, agent, settings):
-        return ""
-    if agent == CODEX:
-        inside = path.partition("skills/")[2] or path
-        return f"- {name}: (file: r0/{inside})" if kind == "skill" else ""
-    description = description_of(text)
-    if agent != CLAUDE_CODE:
-        return f"- {name}: {description}"
-    if kind == "subagent":
-        tools = fields.get("tools") or "All tools"
-        tools = ", ".join(map(str, tools)) if isinstance(tools, list) else tools
-        return f"- {name}: {description} (Tools: {tools})"
-    # These two are listed only once the agent has touched a file that they apply to.
-    if "/.claude/" in path or (kind == "skill" and scope_of(fields)):
-        return ""
-    if _setting(settings, "skillOverrides", name) == "name-only":
-        return f"- {name}"
-    if when := fields.get("when_to_use"):
-        description = f"{description} - {when}"
-    longest = settings.get("skillListingMaxDescChars")
-    longest = longest if isinstance(longest, int) and longest > 0 else _LONGEST_DESCRIPTION
-    label = name
-    if kind == "skill" and fields.get("name") not in (None, "", name):
-        label = f"{name} ({fields['name']})"
-    return f"- {label}: {description[:longest]}"
-
-
-def offered_name(kind: Offered, path: str, text: str, agent: str) -> str:
-    """Claude Code names a skill or command after its place, and all else has a `name` field."""
-    place = posixpath.dirname(path) if path.endswith("/SKILL.md") else path.removesuffix(".md")
-    if kind == "command":
-        return place.partition("commands/")[2].replace("/", ":")
-    if kind == "skill" and agent == CLAUDE_CODE:
-        return posixpath.basename(place)
-    return " ".join(str(front_matter(text)[0].get("name") or posixpath.basename(place)).split())
-
-
-def _setting(settings: Settings, table: str, key: str) -> object:
-    values = settings.get(table)
-    return values.get(key) if isinstance(values, dict) else None
 
 
 def _yaml_fields(header: str) -> dict[str, Any] | None:
@@ -180,3 +238,25 @@ def _quoted(field: re.Match[str]) -> str:
     if _NEEDS_QUOTES.search(value) and not _READS_AS_MEANT.fullmatch(value):
         return f"{key}: {json.dumps(value, ensure_ascii=False)}"
     return field[0]
+
+
+# TEMPORARY: for spec/ablation.py, until it calls `part_tokens`.
+CLAUDE_CODE, CODEX = "claude-code", "codex"
+SETTINGS_FILE = {CLAUDE_CODE: ".claude/settings.json", CODEX: ".codex/config.toml"}
+
+
+def _of(agent: str) -> Conventions:
+    found: Conventions = resolve_name("pinbench.agents.registry:conventions_of")(agent)
+    return found
+
+
+def manual_text(text: str, agent: str) -> str:
+    return _of(agent).instruction_text(text)
+
+
+def manual_limit(agent: str, settings: Settings) -> int | None:
+    return _of(agent).instruction_limit(settings)
+
+
+def list_entry(kind: Offered, path: str, text: str, agent: str, settings: Settings) -> str:
+    return _of(agent).list_entry(kind, path, text, settings)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from pinbench.agents.registry import repo_agents
 from pinbench.drafts.repository import Repository
 from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.harness.arms import WITH
@@ -15,7 +16,6 @@ from pinbench.harness.detect import differing, harness_paths
 from pinbench.harness.inventory import InitResult, Revision, Stock, take_stock
 from pinbench.harness.inventory_file import INVENTORY, LEDGER, read_ledger
 from pinbench.harness.items import Pricing
-from pinbench.harness.loading import CLAUDE_CODE, CODEX, habits_of
 from pinbench.mining.mine import KIT_RECORD, mine_commits
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber, Search
 from pinbench.mining.prompts import read_texts
@@ -23,7 +23,7 @@ from pinbench.mining.trials import Trials
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.loaded import Campaign, Scenario
-from pinbench.spec.problems import Located, Problems, shown
+from pinbench.spec.problems import Located, Problems, shown, suggest
 from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.workspace import write_basics
@@ -57,21 +57,27 @@ def init_from_repo(
     workspace: Path, path: Path, wishes: Wishes, say: Callable[[str], None]
 ) -> InitResult:
     """Write the inventory, the arms, the tasks and the campaign. `say` gets all of it in words."""
-    habits, budget = habits_of(wishes.agent), _budget(wishes)
-    model = _model(wishes.model or habits.model)
-    agent = AgentSpec(kind=habits.kind, version=habits.version)
+    known = repo_agents()
+    if wishes.agent not in known:
+        raise RefusedError(
+            f"--agent: what {shown(wishes.agent)} loads from a repository is not known. "
+            f"{suggest(wishes.agent, known)}"
+        )
+    conventions, budget = known[wishes.agent], _budget(wishes)
+    model = _model(wishes.model or conventions.model)
+    agent = AgentSpec(kind=conventions.kind, version=conventions.version)
     repository = Repository(path)
     repository.check_workspace(workspace)
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
-    if kept and kept.agent.kind in {CLAUDE_CODE.kind, CODEX.kind} - {agent.kind}:
+    if kept and kept.agent.kind in known.keys() - {agent.kind}:
         raise RefusedError(
             f"pins/{CAMPAIGN}.yaml is for {kept.agent.kind}, and the arms fit one agent. "
             f"Add --agent {kept.agent.kind}, or name another folder."
         )
     revision = _revision(workspace, repository, wishes.revision)
-    stock = take_stock(workspace, revision, habits, Pricing(model, budget))
+    stock = take_stock(workspace, revision, conventions, Pricing(model, budget))
     write_basics(workspace)
     account = stock.account
     if wishes.per_usd is None and budget.currency != "USD":
@@ -97,7 +103,7 @@ def _design(
     say: Callable[[str], None],
 ) -> None:
     spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
-    arm = Prescriber(WITH, spec, stock.files, written_for=habits_of(wishes.agent))
+    arm = Prescriber(WITH, spec, stock.files, written_for=repo_agents()[wishes.agent])
     kept, today = _kept_campaign(workspace), repository.tree(stock.account.revision)
     executions = Outputs.of(workspace, CAMPAIGN).executions()
     provider = PackageChooser(

@@ -1,1 +1,308 @@
-"""Claude Code."""
+"""Starting Claude Code, and knowing when it is finished.
+
+What Claude Code would drop of a project's settings. In print mode it says nothing of that.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pinbench.agents.claude_code.conventions import SERVERS, SETTINGS, ClaudeCodeConventions
+from pinbench.agents.claude_code.output import read_report, read_trace
+from pinbench.agents.inspection import (
+    Fault,
+    Hook,
+    Trial,
+    handlers_in,
+    hooks_in,
+    project_text,
+    read_settings,
+)
+from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.agents.settings import (
+    access_variables,
+    adjustable,
+    floating,
+    put_mcp_file,
+    session_to_resume,
+    unused,
+)
+from pinbench.agents.stream import Event, Splitter, as_name, as_object, as_objects, events, tail
+from pinbench.agents.tracing import closing
+from pinbench.relay.policy import Dialect
+from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.spec.agent_text import front_matter
+from pinbench.spec.campaign import AgentSpec, Api
+from pinbench.spec.kit import KitRequest
+from pinbench.store.trace import TraceEvent
+
+PERSONAL = ".claude/settings.local.json"
+WITH_FRONT_MATTER = (".claude/skills/*/SKILL.md", ".claude/agents/**/*.md")
+"""Skills and subagents may declare hooks of their own."""
+
+FILES = (SETTINGS, PERSONAL, SERVERS, *WITH_FRONT_MATTER)
+
+_FINDING = re.compile(rf"^- {WORKSPACE}/(\S+?)(?: \u203a (\S+))?: (.+)$", re.MULTILINE)
+_LEFT_OUT = re.compile(r"\b(skipped|ignored)\b", re.IGNORECASE)
+_PARTS_THAT_ACT = ("hooks", "mcpServers", "permissions.deny", "env")
+_DOCTOR_SECONDS = 20
+_GET_SETTINGS = {
+    "type": "control_request",
+    "request_id": "1",
+    "request": {"subtype": "get_settings"},
+}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def read_hooks(project: Path) -> list[Hook]:
+    settings, _ = read_settings(project, SETTINGS)
+    if settings.get("disableAllHooks") is True:
+        return []
+    env = {name: str(value) for name, value in as_object(settings.get("env")).items()}
+    env["CLAUDE_PROJECT_DIR"] = WORKSPACE
+    hooks = list(hooks_in(settings, SETTINGS, "/bin/sh", env))
+    for path in sorted(path for pattern in WITH_FRONT_MATTER for path in project.glob(pattern)):
+        file = path.relative_to(project)
+        fields, _ = front_matter(project_text(project, str(file)) or "")
+        root = {"CLAUDE_PLUGIN_ROOT": f"{WORKSPACE}/{file.parent}"}
+        hooks += hooks_in(fields, str(file), "/bin/sh", env | root)
+    return hooks
+
+
+def dropped(trial: Trial, start: Launch, doctor: list[str]) -> Iterator[Fault]:
+    """`start` begins a session that has no key, and `doctor` is the command of that name."""
+    settings, bad_settings = read_settings(trial.project, SETTINGS)
+    servers, bad_servers = read_settings(trial.project, SERVERS)
+    personal, bad_personal = read_settings(trial.project, PERSONAL)
+    mistakes = [each for each in (bad_settings, bad_servers, bad_personal) if each]
+    yield from mistakes
+    if parts := [key for key in ("hooks", "env", "enabledPlugins") if personal.get(key)]:
+        yield Fault(PERSONAL, f"is personal, and no run loads it. Move {parts[0]} to {SETTINGS}.")
+    if not trial.session.network:
+        yield from _web_hooks(settings)
+
+    explained = {PERSONAL, *(each.file for each in mistakes)}
+    for file, place, message in _findings(trial, start, doctor):
+        is_harmless = _LEFT_OUT.search(message) and not place.startswith(_PARTS_THAT_ACT)
+        if file not in explained and not (place and is_harmless):
+            where = f" at {place}" if place else ""
+            yield Fault(file, f"Claude Code does not accept it{where}: {message[:300]}")
+
+    plugins = [name for name, on in as_object(settings.get("enabledPlugins")).items() if on]
+    if plugins or servers.get("mcpServers"):
+        stream = events(trial.run(start).stdout)
+        if init := next((each for each in stream if each.get("subtype") == "init"), None):
+            yield from _not_started(init, plugins)
+
+
+def _findings(trial: Trial, start: Launch, doctor: list[str]) -> list[tuple[str, str, str]]:
+    """Each file, place and complaint. Only the pinned version knows what it accepts."""
+    if not {SETTINGS, SERVERS} & set(trial.paths):
+        return []
+    output = trial.run(replace(start, argv=doctor, stdin=b""), _DOCTOR_SECONDS)
+    said = tail(output.stdout, 2**20).decode(errors="replace")
+    if said.startswith("Claude Code doctor") and output.exit_code == 0:
+        return _FINDING.findall(said)
+    # The doctor of older versions waits for a key press. This names only files dropped whole.
+    argv = [*start.argv, "--input-format", "stream-json"]
+    output = trial.run(Launch(argv, start.env, f"{json.dumps(_GET_SETTINGS)}\n".encode()))
+    answers = (as_object(event.get("response")).get("response") for event in events(output.stdout))
+    return [
+        (SETTINGS, as_name(error.get("path")), as_name(error.get("message")))
+        for answer in answers
+        for error in as_objects(as_object(answer).get("errors"))
+        if error.get("file") == f"{WORKSPACE}/{SETTINGS}"
+    ]
+
+
+def _web_hooks(settings: Event) -> Iterator[Fault]:
+    for event, _, handler in handlers_in(settings):
+        try:
+            host = urlsplit(as_name(handler.get("url"))).hostname
+        except ValueError:
+            continue
+        if handler.get("type") == "http" and host and host not in _LOOPBACK:
+            cure = "Remove the hook, or set `network: open`."
+            yield Fault(SETTINGS, f"a {event} hook calls {host}, and runs have no network. {cure}")
+
+
+def _not_started(init: Event, plugins: list[str]) -> Iterator[Fault]:
+    for server in as_objects(init.get("mcp_servers")):
+        if server.get("status") in ("failed", "needs-auth"):
+            yield Fault(
+                SERVERS,
+                f"the MCP server {as_name(server.get('name'))} does not start in the sandbox. "
+                "Add its package under `harness` in arm.yaml, or remove the server.",
+            )
+    loaded = {as_name(plugin.get("source")) for plugin in as_objects(init.get("plugins"))}
+    for name in (name for name in plugins if name not in loaded):
+        yield Fault(
+            SETTINGS,
+            f"the plugin {name} is not installed in the sandbox. Copy its skills and hooks into "
+            ".claude/, and remove it from enabledPlugins.",
+        )
+
+
+PACKAGE = "@anthropic-ai/claude-code"
+
+_ALIASES = ("default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "inherit")
+_MOST_TASKS = 1000
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_WEB_TOOLS = ("WebSearch", "WebFetch")
+
+# A subscription writes the one-hour cache, which costs more than the five-minute one that a key
+# writes. A lifetime that the campaign or the harness chooses applies to both.
+_CACHE = (
+    "{ env; cat .claude/settings.json; } 2>/dev/null | "
+    "grep -qE 'PROMPT_CACHING_1H|CODE_PROMPT_CACHE_TTL|promptCacheTtl' || "
+    "export FORCE_PROMPT_CACHING_5M=1; "
+)
+
+# The package's own `claude` is a stub until an install script replaces it, and kits run none.
+# Only the sandbox knows its processor: Docker may emulate another one than the host's.
+_START = (
+    'case "$(uname -m)" in aarch64 | arm64) cpu=arm64 ;; *) cpu=x64 ;; esac; '
+    f'exec "{AGENT}/node_modules/{PACKAGE}-linux-$cpu/claude" "$@"'
+)
+
+_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # An overloaded model is waited for, and not replaced by the project's `fallbackModel`.
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_TELEMETRY": "1",
+    # A subscription would bring its owner's connectors into every arm.
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+    # As root, which it is under rootless Docker, it bypasses permissions only with this.
+    "IS_SANDBOX": "1",
+}
+
+
+class ClaudeCode:
+    """The real CLI, in print mode."""
+
+    manual_name = "CLAUDE.md"
+    api: Api = "anthropic"
+    scripted_as = "claude-sonnet-4-5"
+    holds_cost_cap = True
+    holds_turn_cap = True
+    speaks_only_its_api = True
+    reads_solution = False
+    speaks_mcp = True
+    settings_files = tuple(f"/{name}" for name in FILES)
+    conventions = ClaudeCodeConventions()
+    default_version = conventions.version
+    dialect = Dialect(
+        subagent_marks=("x-claude-code-agent-id",),
+        side_call_clients=("claude-cli/",),
+        # It asks for `high` on a model that lacks the pinned level.
+        lowered_efforts=(("xhigh", "high"), ("max", "high")),
+        shell_tools=(("Bash", "command"),),
+        skill_folders=conventions.skills,
+    )
+
+    def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
+        found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)
+        if spec.effort is not None and spec.effort not in _EFFORTS:
+            found.append(f"agent.effort is {spec.effort}. Choose from {', '.join(_EFFORTS)}.")
+        return found
+
+    def kit(self, spec: AgentSpec) -> KitRequest | None:
+        return KitRequest(npm={PACKAGE: spec.version})
+
+    def launch(self, session: Session) -> Launch:
+        argv = ["sh", "-c", _CACHE + _START, "claude", "--print", "--verbose"]
+        argv += ["--include-hook-events"]
+        argv += ["--output-format", "stream-json", "--permission-mode", "bypassPermissions"]
+        argv += ["--setting-sources", "project", "--model", session.model]
+        argv += ["--settings", json.dumps(_pinned_settings(session))]
+        if not (session.access and session.access.relayed):
+            # With this flag, the model is told after each turn how much money is left.
+            argv += ["--max-budget-usd", repr(session.cost_cap_usd)]
+        if resumed := session_to_resume(session):
+            argv += ["--resume", resumed]
+        if session.turns_left:
+            argv += ["--max-turns", str(session.turns_left)]
+        if session.spec.effort:
+            argv += ["--effort", session.spec.effort]
+        # Only a subscription has RemoteTrigger, which starts agents in its owner's account.
+        disallowed = [*session.spec.disallowed_tools, "RemoteTrigger"]
+        if not session.network:
+            disallowed += _WEB_TOOLS
+        argv += [f"--disallowedTools={tool}" for tool in dict.fromkeys(disallowed)]
+        if session.mcp:
+            # Not --strict-mcp-config, which would drop the servers of the project's .mcp.json.
+            argv += ["--mcp-config", put_mcp_file(session)]
+        # A prompt that starts with "/" would be taken for a command, and never reach the model.
+        prompt = f" {session.message}" if session.message.startswith("/") else session.message
+        # The default of ten retries takes three minutes to give up on a bad key.
+        retries = adjustable(session.spec, "CLAUDE_CODE_MAX_RETRIES", "2")
+        env = _VARIABLES | retries | access_variables(session.access)
+        return Launch(argv, env, prompt.encode())
+
+    def hooks(self, project: Path) -> Sequence[Hook]:
+        return read_hooks(project)
+
+    def dropped(self, trial: Trial) -> Iterator[Fault]:
+        doctor = ["sh", "-c", _START, "claude", "doctor"]
+        return dropped(trial, self.launch(trial.session), doctor)
+
+    def watch(self) -> Watch:
+        return _Watch()
+
+    def report(self, session: Session, output: Output) -> Report:
+        return read_report(session, output)
+
+    def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
+        yield from read_trace(output.stdout)
+        yield closing(self.report(session, output))
+
+
+def _pinned_settings(session: Session) -> dict[str, object]:
+    """Settings that win over the project's, some of which win over flags and variables."""
+    spec, model = session.spec, session.model.partition("[")[0]
+    env = adjustable(spec, "CLAUDE_CODE_EXTRA_BODY", "")
+    if session.access and session.access.url:
+        env["ANTHROPIC_BASE_URL"] = session.access.url
+    settings: dict[str, object] = {"env": env, "modelOverrides": {model: model}}
+    if spec.effort:
+        # Unlike --effort, the variable also holds after a skill with `effort:` has been loaded.
+        env["CLAUDE_CODE_EFFORT_LEVEL"] = spec.effort
+        env |= adjustable(spec, "MAX_THINKING_TOKENS", "")
+        env |= adjustable(spec, "CLAUDE_CODE_DISABLE_THINKING", "")
+        settings["alwaysThinkingEnabled"] = True
+    return settings
+
+
+class _Watch:
+    """A result is not the end while a background task can still wake the session."""
+
+    def __init__(self) -> None:
+        self._splitter = Splitter()
+        self._answered = False
+        self._tasks: set[str] = set()
+
+    def feed(self, chunk: bytes) -> None:
+        for event in self._splitter.feed(chunk):
+            match event.get("type"), event.get("subtype"):
+                case "result", _:
+                    self._answered = True
+                case ("assistant" | "user", _) | ("system", "init" | "api_retry"):
+                    self._answered = False
+                case "system", "task_started" if len(self._tasks) < _MOST_TASKS:
+                    self._tasks.add(as_name(event.get("task_id")))
+                case "system", "task_notification":
+                    self._tasks.discard(as_name(event.get("task_id")))
+                    self._answered = False
+                case "system", "background_tasks_changed":
+                    tasks = as_objects(event.get("tasks"))
+                    self._tasks = {as_name(task.get("task_id")) for task in tasks}
+
+    @property
+    def finished(self) -> bool:
+        return self._answered and not self._tasks

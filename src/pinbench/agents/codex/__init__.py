@@ -1,1 +1,266 @@
-"""Codex."""
+"""Starting Codex, and knowing when it is finished.
+
+What Codex would drop of a project's settings, hooks and skills.
+"""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from pinbench.agents.codex.conventions import CONFIG, HOOKS, CodexConventions
+from pinbench.agents.codex.output import read_report, read_trace
+from pinbench.agents.home import put_on_start
+from pinbench.agents.inspection import Fault, Hook, Trial, hooks_in, project_text, read_settings
+from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.agents.settings import floating, session_to_resume, unused, versioned_url
+from pinbench.agents.stream import (
+    Event,
+    Splitter,
+    as_name,
+    as_object,
+    as_objects,
+    as_text,
+    events,
+    tail,
+)
+from pinbench.agents.tracing import closing
+from pinbench.relay.policy import Dialect
+from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.spec.campaign import AgentSpec, Api
+from pinbench.spec.kit import KitRequest
+from pinbench.spec.text import as_toml
+from pinbench.store.trace import TraceEvent
+
+_FILE = re.compile(rf"{WORKSPACE}/([^\s:)]+)")
+_DROPPED = r"failed to (parse|read|load)|malformed|invalid matcher|skipping .{0,40}hook"
+_SKILL = re.compile(rf"failed to load skill {WORKSPACE}/(.+?): (.+)")
+_LIST_HOOKS = [
+    {
+        "id": 0,
+        "method": "initialize",
+        "params": {"clientInfo": {"name": "pinbench", "version": "1"}},
+    },
+    {"method": "initialized"},
+    {"id": 1, "method": "hooks/list", "params": {"cwds": [WORKSPACE]}},
+]
+# The server exits when its input ends, whether it has answered or not.
+_UNTIL_ANSWERED = (
+    '{ cat; until [ -e /tmp/answered ]; do sleep 0.05; done; } | "$0" app-server | '
+    """{ sed '/^{"id":1,/q'; touch /tmp/answered; }"""
+)
+
+
+def read_hooks(project: Path) -> list[Hook]:
+    files = _settings(project).items()
+    return [hook for name, settings in files for hook in hooks_in(settings, name, "bash", {})]
+
+
+def dropped(
+    trial: Trial, start: Launch, program: str, configured: Callable[[Sequence[str]], Sequence[str]]
+) -> Iterator[Fault]:
+    """`start` begins a session that has no key. `configured` gives a command our config.toml."""
+    if mistake := read_settings(trial.project, HOOKS)[1]:
+        yield mistake
+        return
+    files = _settings(trial.project)
+    # Unless a server is required, Codex goes on without it and says nothing.
+    required = [
+        f"--config=mcp_servers.{name}.required=true"
+        for name in as_object(files[CONFIG].get("mcp_servers"))
+    ]
+    argv = [*start.argv[:-1], *required, start.argv[-1]]
+    complaints = list(dict.fromkeys(_complaints(trial.run(Launch(argv, start.env, start.stdin)))))
+    yield from complaints
+
+    declared = {name: list(_commands(settings)) for name, settings in files.items()}
+    if complaints or not any(declared.values()):
+        return
+    requests = "".join(f"{json.dumps(each)}\n" for each in _LIST_HOOKS).encode()
+    listing = Launch(configured(["sh", "-c", _UNTIL_ANSWERED, program]), start.env, requests)
+    for answer in events(trial.run(listing).stdout):
+        for listed in as_objects(as_object(answer.get("result")).get("data")):
+            loaded = {as_text(hook.get("command")) for hook in as_objects(listed.get("hooks"))}
+            yield from (
+                Fault(
+                    name,
+                    f"Codex does not load the hook `{command[:120]}`. Check its event's name, and "
+                    "that it stands in a group's `hooks` list with the type `command`.",
+                )
+                for name, commands in declared.items()
+                for command in commands
+                if command not in loaded
+            )
+
+
+def _settings(project: Path) -> dict[str, Event]:
+    try:
+        config = tomllib.loads((project_text(project, CONFIG) or "").removeprefix("\ufeff"))
+    except (tomllib.TOMLDecodeError, RecursionError):
+        config = {}  # Codex itself refuses to start, and says where the mistake is.
+    hooks = {"hooks": config.get("hooks"), "mcp_servers": config.get("mcp_servers")}
+    return {HOOKS: read_settings(project, HOOKS)[0], CONFIG: hooks}
+
+
+def _commands(settings: Event) -> Iterator[str]:
+    """Every hook's command, however it is nested."""
+    pending: list[object] = [value for key, value in settings.items() if key != "mcp_servers"]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif command := as_text(as_object(value).get("command")):
+            yield command
+        else:
+            pending += as_object(value).values()
+
+
+def _complaints(output: Output) -> Iterator[Fault]:
+    stderr = tail(output.stderr, 2**16).decode(errors="replace")
+    for file, why in _SKILL.findall(stderr):
+        yield Fault(file, f"Codex does not load this skill: {why}")
+    began = False
+    for event in events(output.stdout):
+        began = began or event.get("type") == "thread.started"
+        item = as_object(event.get("item"))
+        message = as_text(item.get("message")) if as_name(item.get("type")) == "error" else ""
+        if re.search(_DROPPED, message, re.IGNORECASE):
+            yield _fault("Codex goes on without a part of it", message)
+    if not began and (error := re.search(r"^Error\b.*", stderr, re.MULTILINE | re.DOTALL)):
+        yield _fault("Codex does not start with it", error[0])
+
+
+def _fault(summary: str, message: str) -> Fault:
+    named = _FILE.search(message)
+    return Fault(named[1] if named else CONFIG, f"{summary}: {' '.join(message.split())[:400]}")
+
+
+PACKAGE = "@openai/codex"
+
+_PROGRAM = f"{AGENT}/node_modules/.bin/codex"
+_KEY = "OPENAI_API_KEY"
+_WEB_SEARCH = "web_search"
+
+
+class Codex:
+    """The real CLI's `exec` command."""
+
+    manual_name = "AGENTS.md"
+    api: Api = "openai"
+    scripted_as = "gpt-5.5"
+    holds_cost_cap = False
+    speaks_only_its_api = True
+    reads_solution = False
+    speaks_mcp = True
+    settings_files = ("/.codex/", "/.agents/skills/")
+    conventions = CodexConventions()
+    default_version = conventions.version
+    dialect = Dialect(
+        subagent_marks=("x-openai-subagent",),
+        shell_tools=(("exec_command", "cmd"),),
+        skill_folders=conventions.skills,
+    )
+
+    def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
+        found = unused(spec, "run", "files") + floating(models, self.scripted_as)
+        return found + [
+            f"Codex cannot do without the tool {tool}. Only {_WEB_SEARCH} can be disallowed."
+            for tool in spec.disallowed_tools
+            if tool != _WEB_SEARCH
+        ]
+
+    def kit(self, spec: AgentSpec) -> KitRequest | None:
+        return KitRequest(npm={PACKAGE: spec.version})
+
+    def launch(self, session: Session) -> Launch:
+        thread = session_to_resume(session)
+        argv = [_PROGRAM, "exec", *(["resume"] if thread else [])]
+        # A resumption that names no model falls back on the default one.
+        argv += ["--json", "--model", session.model, "--skip-git-repo-check"]
+        # Its own sandbox cannot start inside ours, and nobody is there to trust a harness's hooks.
+        argv += ["--dangerously-bypass-approvals-and-sandbox", "--dangerously-bypass-hook-trust"]
+        # The project's config.toml wins over the one in HOME, but not over the command line.
+        argv += [f"--config={key}={json.dumps(value)}" for key, value in _pinned(session).items()]
+        argv += [thread, "-"] if thread else ["-"]
+        return Launch(
+            _configured(session, argv),
+            {_KEY: session.access.key} if session.access else {},
+            session.message.encode(),
+        )
+
+    def hooks(self, project: Path) -> Sequence[Hook]:
+        return read_hooks(project)
+
+    def dropped(self, trial: Trial) -> Iterator[Fault]:
+        start, configured = self.launch(trial.session), partial(_configured, trial.session)
+        return dropped(trial, start, _PROGRAM, configured)
+
+    def watch(self) -> Watch:
+        return _Watch()
+
+    def report(self, session: Session, output: Output) -> Report:
+        return read_report(session, output)
+
+    def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
+        report = self.report(session, output)
+        yield from read_trace(output.stdout, report)
+        yield closing(report)
+
+
+def _configured(session: Session, argv: Sequence[str]) -> list[str]:
+    return put_on_start(session.home, ".codex/config.toml", as_toml(_config(session)), argv)
+
+
+def _config(session: Session) -> dict[str, object]:
+    provider: dict[str, object] = {
+        "name": "pinbench",
+        "env_key": _KEY,
+        "wire_api": "responses",
+        # The two multiply, and the defaults make 30 requests of one outage.
+        "request_max_retries": 1,
+        "stream_max_retries": 2,
+    }
+    if session.access and session.access.url:
+        provider["base_url"] = versioned_url(session.access)
+    return {
+        "model_provider": "pinbench",
+        "model_providers": {"pinbench": provider},
+        "projects": {WORKSPACE: {"trust_level": "trusted"}},
+        # A login shell reads /etc/profile, which takes the harness and the toolchain off PATH.
+        "allow_login_shell": False,
+        "check_for_update_on_startup": False,
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "features": {"unbounded_connection_retries": False},
+        # Unless a server is required, Codex goes on without it and says nothing.
+        "mcp_servers": {
+            name: {
+                "command": server.run[0],
+                "args": server.run[1:],
+                "env": server.env,
+                "required": True,
+            }
+            for name, server in session.mcp.items()
+        },
+    }
+
+
+def _pinned(session: Session) -> dict[str, str]:
+    """The settings that no harness may change."""
+    pinned = {"model_reasoning_effort": session.spec.effort} if session.spec.effort else {}
+    if _WEB_SEARCH in session.spec.disallowed_tools or not session.network:
+        pinned[_WEB_SEARCH] = "disabled"
+    return pinned
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self._splitter = Splitter()
+        self.finished = False
+
+    def feed(self, chunk: bytes) -> None:
+        for event in self._splitter.feed(chunk):
+            if event.get("type") in ("turn.started", "turn.completed", "turn.failed"):
+                self.finished = event["type"] != "turn.started"
