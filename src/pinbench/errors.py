@@ -59,4 +59,4 @@ def listed(items: Sequence[str]) -> str:
 
 def first_few(items: Sequence[str], most: int) -> list[str]:
     """With a last item that counts the rest, if there is a rest."""
-    return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]
+    return [*items[:most], f"and {len(items) - most} more"] if len(items) > most else list(items)

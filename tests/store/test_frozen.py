@@ -9,7 +9,6 @@ import pytest
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.spec.folder import read_folder
 from pinbench.store.frozen import Archive
-from pinbench.store.git.objects import Database
 from pinbench.store.history import keep_history, start_repository
 from pinbench.store.snapshots import Snapshots
 
@@ -65,9 +64,9 @@ def test_no_edit_to_the_input_or_to_a_copy_reaches_the_archive(tmp_path):
 
 @pytest.fixture
 def large(tmp_path):
-    """A store and a tree with enough files to be read from their pack in bulk."""
+    """A store and a tree with enough files to be stored as a pack."""
     (project := tmp_path / "project").mkdir()
-    for number in range(600):
+    for number in range(60):
         (project / str(number)).write_text(f"{'like the others ' * 20}{number}")
     snapshots = Snapshots(tmp_path / "store")
     return snapshots, snapshots.take(project, ()).tree
@@ -79,17 +78,11 @@ def history_of(snapshots, tree, project):
     return keep_history(snapshots, project)
 
 
-def test_a_commit_made_in_bulk_has_the_same_bytes_also_after_git_repacked_the_store(
-    large, tmp_path, monkeypatch
-):
+def test_a_commit_has_the_same_bytes_after_git_repacked_the_store(large, tmp_path):
     snapshots, tree = large
-    blobs = [entry.blob for entry in snapshots.files(tree).values()]
-    assert snapshots.objects.in_bulk(blobs)(blobs[0], "blob")
-    in_bulk = history_of(snapshots, tree, tmp_path / "bulk")
+    first = history_of(snapshots, tree, tmp_path / "first")
     subprocess.run(["git", "repack", "-adfq"], cwd=snapshots.path, env=GIT, check=True)
-    assert history_of(snapshots, tree, tmp_path / "repacked") == in_bulk
-    monkeypatch.setattr(Database, "in_bulk", lambda *_: lambda *_: None)
-    assert history_of(snapshots, tree, tmp_path / "one by one") == in_bulk
+    assert history_of(snapshots, tree, tmp_path / "repacked") == first
 
 
 def test_damage_to_a_large_pack_is_named(large, tmp_path):

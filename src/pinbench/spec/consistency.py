@@ -8,80 +8,15 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import product
 
+from pathspec import GitIgnoreSpec
+
 from pinbench.spec.campaign import LOCAL, SCRIPTED, SHARES, is_local, is_scripted
 from pinbench.spec.folder import Folder
 from pinbench.spec.kit import VERSION
 from pinbench.spec.problems import Located, shown, suggest
 from pinbench.spec.rubric import DEFAULTS, DIMENSIONS, criteria_of, is_of_service
-from pinbench.spec.scenario import Move, check_harbor, check_project
+from pinbench.spec.scenario import Move
 from pinbench.spec.services import ATTACHMENTS, SERVICES
-
-
-def check_rubric(scenario: Located) -> None:
-    """Record what a scenario's rubric says against itself, or against the rest of the file."""
-    rubric = scenario["rubric"]
-    if rubric.value is None:
-        return
-    ids = [each.id for each in criteria_of(rubric.value)]
-    for own in rubric["criteria"]:
-        if ids.count(own.value.id) > 1:
-            own["id"].complain(f"{shown(own.value.id)} is another criterion's id too. Rename it.")
-        if own.value.suite and own.value.check:
-            own.complain("has both `suite` and `check`. Keep one.")
-        for key in ("suite", "check"):
-            listed = scenario[f"{key}s"]
-            names = [each["name"].value for each in listed]
-            if listed.ok and (name := own[key].value) and name not in names:
-                own[key].complain(f"{shown(name)} is not in `{key}s`. {suggest(name, names)}")
-    for dimension in DIMENSIONS:
-        shared = [own for own in rubric["criteria"] if own.value.dimension == dimension]
-        given = sum(own.value.points for own in shared)
-        free = sum(c.points for c in DEFAULTS if c.dimension == dimension and not c.automatic)
-        if shared and given != free:
-            shared[0]["points"].complain(
-                f"the scenario's criteria in `{dimension}` add up to {given}. Make them {free}: "
-                "the dimension's other points are automatic."
-            )
-    for name in rubric["disqualifying"]:
-        if name.value not in ids:
-            name.complain(f"{shown(name.value)} is no criterion. {suggest(name.value, ids)}")
-
-
-def check_rubric_paths(scenario: Located, seed: Folder | None) -> None:
-    """Record a pattern that can match nothing, and so would quietly protect or ask for nothing."""
-    rubric = scenario["rubric"]
-    if rubric.value is None or seed is None or not scenario["services"].ok:
-        return
-    services = [each.name for each in scenario["services"].value]
-    for key in ("protected", "context", "unrelated"):
-        for pattern in (each for each in rubric[key] if not each.value.startswith("!")):
-            if fault := _path_fault(key, pattern.value, seed, services):
-                pattern.complain(f"{shown(pattern.value)} {fault}")
-
-
-def _path_fault(key: str, pattern: str, seed: Folder, services: Sequence[str]) -> str | None:
-    if is_of_service(pattern) and key != "unrelated":
-        name = [*pattern.split("/"), ""][2] or "*"
-        if any(fnmatchcase(each, name) for each in services):
-            return None
-        return f"is in no service. {suggest(name, services) or 'Add it to `services`.'}"
-    if pattern.startswith(ATTACHMENTS) or _matched(pattern, seed.entries):
-        return None
-    if found := re.match(r"\./|/workspace/", pattern):
-        return f"can match nothing. Write {shown(pattern.replace(found[0], '/', 1))}."
-    if any(f"{pattern}/".startswith(f"{SERVICES[1:]}/{name}/") for name in services):
-        return f"would be in the project. For the service, write {shown(f'/{pattern}')}."
-    if _matched(pattern.casefold(), (path.casefold() for path in seed.entries)):
-        return "is no file of seed/. Letter case counts: write it as it is there."
-    # A protected file of the project may be one that the agent must not create.
-    return None if key == "protected" else "is no file of seed/. Name one."
-
-
-def _matched(pattern: str, paths: Iterable[str]) -> bool:
-    from pathspec import GitIgnoreSpec
-
-    return any(GitIgnoreSpec.from_lines([pattern]).match_files(paths))
-
 
 _ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "may_fail")]
 
@@ -140,16 +75,9 @@ def check_scenario(scenario: Located) -> None:
         for region in check["regions"]:
             _check_span(region["lines"])
     _check_decisions(scenario["decisions"], checks)
-    check_rubric(scenario)
+    _check_rubric(scenario)
     for suite in suites:
-        check_kit(suite["kit"])
-        check_project(suite)
-        check_harbor(suite)
-        runner, run = suite["runner"].value, suite["run"]
-        if runner in ("command", "junit") and not run.given:
-            run.complain(f"the `{runner}` runner needs it, like [sh, /opt/oracle/check.sh].")
-        if runner in ("node-test", "pytest") and run.given:
-            run.complain(f"`{runner}` runs the suite's test files itself. Remove it.")
+        _check_suite(suite)
 
 
 def check_arm(arm: Located) -> None:
@@ -192,6 +120,23 @@ def _check_distinct(items: Iterable[Located]) -> None:
             )
 
 
+def _check_suite(suite: Located) -> None:
+    """Record the keys that a suite's runner needs and lacks, or has and would ignore."""
+    check_kit(suite["kit"])
+    runner, run = suite["runner"], suite["run"]
+    for key in ("project", "harbor"):
+        if runner.ok and runner.value != key and suite[key].given:
+            suite[key].complain(f"is read only by `runner: {key}`. Set that, or remove it.")
+    if runner.value == "project" and suite["project"]["framework"].given == run.given:
+        runner.complain("`project` needs either `project: {framework: ...}` or `run`, not both.")
+    if runner.value == "harbor" and run.given:
+        run.complain("`harbor` runs the folder's test.sh itself. Remove it.")
+    if runner.value in ("command", "junit") and not run.given:
+        run.complain(f"the `{runner.value}` runner needs it, like [sh, /opt/oracle/check.sh].")
+    if runner.value in ("node-test", "pytest") and run.given:
+        run.complain(f"`{runner.value}` runs the suite's test files itself. Remove it.")
+
+
 def _check_span(lines: Located) -> None:
     if lines.ok and len(lines.value) != 2:
         lines.complain("must be the first line and the last, like [10, 14], or [10, 10] for one.")
@@ -205,8 +150,8 @@ def _check_decisions(decisions: Located, checks: Located) -> None:
     content = [check["name"].value for check in checks if check["kind"].value == "content"]
     for named in (decision["revised_by"] for decision in decisions):
         if readable and named.value is not None and named.value not in content:
-            cure = suggest(named.value, content) or "Add one that looks for the revision's record."
-            named.complain(f"{shown(named.value)} is not a check of kind `content`. {cure}")
+            fix = suggest(named.value, content) or "Add one that looks for the revision's record."
+            named.complain(f"{shown(named.value)} is not a check of kind `content`. {fix}")
 
 
 def _check_listed(name: str, place: Located, listed: Located) -> None:
@@ -219,8 +164,8 @@ def _check_agent(agent: Located) -> None:
     if agent["kind"].value == "command":
         if not agent["run"].given:
             agent["run"].complain("the `command` agent needs it, like [sh, /opt/agent/agent.sh].")
-    elif agent["kind"].ok and version.ok and (fault := VERSION.fault(version.value)):
-        version.complain(fault)
+    elif agent["kind"].ok and version.ok and (problem := VERSION.fault(version.value)):
+        version.complain(problem)
 
 
 def _check_local(local: Located, models: list[Located]) -> None:
@@ -230,8 +175,8 @@ def _check_local(local: Located, models: list[Located]) -> None:
         if model.value in entries:
             continue
         if is_local(model.value):
-            cure = suggest(model.value, list(entries)) or "Add one with `hub`, `file` or `url`."
-            model.complain(f"has no entry under `local`. {cure}")
+            fix = suggest(model.value, list(entries)) or "Add one with `hub`, `file` or `url`."
+            model.complain(f"has no entry under `local`. {fix}")
             return
         meant = LOCAL + re.sub(r"(?i)^local[:/]", "", model.value)
         if meant in entries and meant not in named:
@@ -317,3 +262,67 @@ def _check_moves(moves: Located) -> None:
             move.complain(f"this move has {' and '.join(actions)}. Start each with its own `- `.")
         elif move["may_fail"].value and actions != ["run"]:
             move["may_fail"].complain("goes only with `run`. Remove it.")
+
+
+def _check_rubric(scenario: Located) -> None:
+    """Record what a scenario's rubric says against itself, or against the rest of the file."""
+    rubric = scenario["rubric"]
+    if rubric.value is None:
+        return
+    ids = [each.id for each in criteria_of(rubric.value)]
+    for own in rubric["criteria"]:
+        if ids.count(own.value.id) > 1:
+            own["id"].complain(f"{shown(own.value.id)} is another criterion's id too. Rename it.")
+        if own.value.suite and own.value.check:
+            own.complain("has both `suite` and `check`. Keep one.")
+        for key in ("suite", "check"):
+            listed = scenario[f"{key}s"]
+            names = [each["name"].value for each in listed]
+            if listed.ok and (name := own[key].value) and name not in names:
+                own[key].complain(f"{shown(name)} is not in `{key}s`. {suggest(name, names)}")
+    for dimension in DIMENSIONS:
+        shared = [own for own in rubric["criteria"] if own.value.dimension == dimension]
+        given = sum(own.value.points for own in shared)
+        free = sum(c.points for c in DEFAULTS if c.dimension == dimension and not c.automatic)
+        if shared and given != free:
+            shared[0]["points"].complain(
+                f"the scenario's criteria in `{dimension}` add up to {given}. Make them {free}: "
+                "the dimension's other points are automatic."
+            )
+    for name in rubric["disqualifying"]:
+        if name.value not in ids:
+            name.complain(f"{shown(name.value)} is no criterion. {suggest(name.value, ids)}")
+
+
+def check_rubric_paths(scenario: Located, seed: Folder | None) -> None:
+    """Record a pattern that can match nothing, and so would quietly protect or ask for nothing."""
+    rubric = scenario["rubric"]
+    if rubric.value is None or seed is None or not scenario["services"].ok:
+        return
+    services = [each.name for each in scenario["services"].value]
+    for key in ("protected", "context", "unrelated"):
+        for pattern in (each for each in rubric[key] if not each.value.startswith("!")):
+            if problem := _pattern_problem(key, pattern.value, seed, services):
+                pattern.complain(f"{shown(pattern.value)} {problem}")
+
+
+def _pattern_problem(key: str, pattern: str, seed: Folder, services: Sequence[str]) -> str | None:
+    if is_of_service(pattern) and key != "unrelated":
+        name = [*pattern.split("/"), ""][2] or "*"
+        if any(fnmatchcase(each, name) for each in services):
+            return None
+        return f"is in no service. {suggest(name, services) or 'Add it to `services`.'}"
+    if pattern.startswith(ATTACHMENTS) or _matched(pattern, seed.entries):
+        return None
+    if found := re.match(r"\./|/workspace/", pattern):
+        return f"can match nothing. Write {shown(pattern.replace(found[0], '/', 1))}."
+    if any(f"{pattern}/".startswith(f"{SERVICES[1:]}/{name}/") for name in services):
+        return f"would be in the project. For the service, write {shown(f'/{pattern}')}."
+    if _matched(pattern.casefold(), (path.casefold() for path in seed.entries)):
+        return "is no file of seed/. Letter case counts: write it as it is there."
+    # A protected file of the project may be one that the agent must not create.
+    return None if key == "protected" else "is no file of seed/. Name one."
+
+
+def _matched(pattern: str, paths: Iterable[str]) -> bool:
+    return any(GitIgnoreSpec.from_lines([pattern]).match_files(paths))

@@ -76,7 +76,7 @@ def _read(node: Node, kind: Any, marks: Sequence[object], part: Located) -> obje
         or_empty = ' ("" for empty text)' if kind is str and shape is None else ""
         raise MistakeError(f"has no value. Give one{or_empty}, or remove it.")
     if get_origin(kind) in (Union, UnionType):
-        return _either(node, get_args(kind), part)
+        return _union(node, get_args(kind), part)
     if kind is JsonValue:
         if isinstance(node, ScalarNode):
             return yaml_tree.as_json(node)
@@ -87,15 +87,15 @@ def _read(node: Node, kind: Any, marks: Sequence[object], part: Located) -> obje
     if get_origin(kind) is list:
         for index, item in enumerate(node.value):
             decode(item, get_args(kind)[0], part.add(index, line_of(item)))
-        return list(_values(part).values())
+        return list(_values_in(part).values())
     if get_origin(kind) is dict:
         return _mapping(node, kind, part)
     if get_origin(kind) is Literal:
         return yaml_tree.as_choice(node, get_args(kind))
     if kind is str:
         text = yaml_tree.scalar_text(node, free=shape is None)
-        if shape and (fault := shape.fault(text)):
-            raise MistakeError(fault)
+        if shape and (problem := shape.fault(text)):
+            raise MistakeError(problem)
         return text
     if kind is int:
         return yaml_tree.as_whole_number(node)
@@ -116,7 +116,11 @@ def _node_type(kind: Any) -> type[Node]:
 
 def _wrong_node(node: Node, kind: Any, marks: Sequence[object]) -> str:
     if _node_type(kind) is SequenceNode:
-        items = _meant(node.value, get_args(kind)[0], marks) if isinstance(node, ScalarNode) else []
+        items = (
+            _items_meant(node.value, get_args(kind)[0], marks)
+            if isinstance(node, ScalarNode)
+            else []
+        )
         written = f"[{', '.join(map(_in_a_list, items))}]"
         example = f", like {shown(written)}" if items and len(written) <= 80 else ""
         return f"must be a list. Start each item with `- `, or use brackets{example}."
@@ -130,7 +134,7 @@ def _wrong_node(node: Node, kind: Any, marks: Sequence[object]) -> str:
     return f"must be {noun}, not {found}. Give a single value."
 
 
-def _meant(text: str, item: Any, marks: Sequence[object]) -> list[str]:
+def _items_meant(text: str, item: Any, marks: Sequence[object]) -> list[str]:
     """The items that a text in place of a list stands for. None, if that would be a guess."""
     if CommandWords() in marks:
         if re.search(r"[|&;<>$`*\n]", text):
@@ -153,7 +157,7 @@ def _in_a_list(item: str) -> str:
     return item if is_plain else json.dumps(item, ensure_ascii=False)
 
 
-def _either(node: Node, options: tuple[Any, ...], part: Located) -> object:
+def _union(node: Node, options: tuple[Any, ...], part: Located) -> object:
     if NoneType in options and yaml_tree.is_null(node):
         part.given = False
         return None
@@ -183,13 +187,13 @@ def _tagged(node: Node, models: list[Any], part: Located) -> Any:
             if not tag.ok:
                 raise _ReportedError
             return by_tag[tag.value]
-    slip = next((key.value for key, _ in node.value if nearest(key.value, ["kind"])), None)
-    cure = f"Is {shown(slip)} meant to be it?" if slip else "Add it."
-    part["kind"].complain(f"is required. {cure} {choices}")
+    typo = next((key.value for key, _ in node.value if nearest(key.value, ["kind"])), None)
+    fix = f"Is {shown(typo)} meant to be it?" if typo else "Add it."
+    part["kind"].complain(f"is required. {fix} {choices}")
     raise _ReportedError
 
 
-def _values(part: Located) -> dict[str | int, object]:
+def _values_in(part: Located) -> dict[str | int, object]:
     if not all(inner.ok for inner in part):
         raise _ReportedError
     return {key: inner.value for key, inner in part.parts.items() if inner.given}
@@ -204,7 +208,7 @@ def _mapping(node: Node, kind: Any, part: Located) -> object:
         decode(value, value_kind, entry)
         if not name.ok:
             entry.ok, entry.value = False, None
-    return _values(part)
+    return _values_in(part)
 
 
 def _model(node: Node, model: type[BaseModel], part: Located) -> BaseModel:
@@ -231,7 +235,7 @@ def _model(node: Node, model: type[BaseModel], part: Located) -> BaseModel:
                 absent.complain("is required. Add it.")
             else:
                 absent.ok, absent.value = True, field.get_default(call_default_factory=True)
-    return model.model_validate(_values(part))
+    return model.model_validate(_values_in(part))
 
 
 def _in_plain_words(detail: ErrorDetails) -> str:

@@ -5,36 +5,31 @@ The forms that text may be asked to have, each with its own words for a value th
 The configuration of every model, and the descriptions of its fields in a JSON Schema.
 """
 
-import ast
-import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlsplit
 
+from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, Field
 
 from pinbench.spec.problems import shown
 
-
-def _describe(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """Give each field its docstring. pydantic's own way reads every model's source on import."""
-    for owner in model.__mro__[: model.__mro__.index(BaseModel)]:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
-        for pair in pairwise(ast.iter_child_nodes(definition)):
-            match pair:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    field = schema.get("properties", {}).get(name, {})
-                    field.setdefault("description", inspect.cleandoc(text))
-
-
 EXACT = ConfigDict(
-    extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, json_schema_extra=_describe
+    extra="forbid",
+    frozen=True,
+    allow_inf_nan=False,
+    defer_build=True,
+    use_attribute_docstrings=True,
 )
+
+
+class Strict(BaseModel):
+    """The base class for models of hand-written files. It refuses unknown keys."""
+
+    model_config = EXACT
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ def matching(pattern: str, noun: str, cure: str, *, may_be_secret: bool = False)
     return Shape(fault)
 
 
-def path_fault(text: str) -> str | None:
+def _path_fault(text: str) -> str | None:
     """For a relative path that stays inside its folder."""
     if "\\" in text or re.search(r"[\x00-\x1f]", text):
         return f"{shown(text)} has a backslash or a control character. Separate folders with /."
@@ -79,7 +74,7 @@ def project_file_fault(text: str) -> str | None:
     parts = PurePosixPath(text.lower()).parts
     if not parts or text.endswith("/") or ".git" in parts:
         return f"{shown(text)} cannot be a file of the project. Name one like AGENTS.md."
-    return path_fault(text)
+    return _path_fault(text)
 
 
 def file_name_fault(text: str) -> str | None:
@@ -105,10 +100,8 @@ def expression_fault(text: str) -> str | None:
 
 def pattern_fault(text: str) -> str | None:
     """For a line of a .gitignore."""
-    from pathspec import GitIgnoreSpec
-
     # A leading slash only anchors a pattern, and a backslash may escape these few.
-    if fault := path_fault(re.sub(r"\\[][#! ]", "_", text).lstrip("/")):
+    if fault := _path_fault(re.sub(r"\\[][#! ]", "_", text).lstrip("/")):
         return fault
     try:
         if any(each.include is not None for each in GitIgnoreSpec.from_lines([text]).patterns):
@@ -144,12 +137,6 @@ def git_url_fault(text: str) -> str | None:
     return None
 
 
-class Strict(BaseModel):
-    """A part of a hand-written file. An unknown key is a mistake, so it is refused."""
-
-    model_config = EXACT
-
-
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]*$"
 _VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
@@ -160,7 +147,7 @@ Name = Annotated[
 ]
 """Safe as a folder's name and inside a task's name."""
 
-Inside = Annotated[str, Field(min_length=1), Shape(path_fault)]
+Inside = Annotated[str, Field(min_length=1), Shape(_path_fault)]
 """A relative path that stays inside the folder that it starts from."""
 
 Pattern = Annotated[str, Shape(pattern_fault)]

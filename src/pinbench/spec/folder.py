@@ -22,7 +22,7 @@ from typing import Literal, NamedTuple
 
 from pinbench.errors import PinbenchError, RefusedError, listing
 
-WORTH_SHOWING = 1000
+_MANY_FILES = 1000
 """Fewer files than this take no time that anyone would notice."""
 
 
@@ -35,10 +35,6 @@ class Activity:
     """0 if it is not known beforehand."""
     done: int = 0
     unit: str = "files"
-
-    @property
-    def is_worth_showing(self) -> bool:
-        return self.unit != "files" or max(self.done, self.total) >= WORTH_SHOWING
 
     def __str__(self) -> str:
         of_total = f" of {self.total:,}" if self.total else ""
@@ -59,7 +55,9 @@ def activity(doing: str, total: int = 0, unit: str = "files") -> Iterator[Activi
 
 def under_way() -> list[Activity]:
     """The large activities of all threads, oldest first."""
-    return [each for each in _activities.copy() if each.is_worth_showing]
+    return [
+        a for a in _activities.copy() if a.unit != "files" or max(a.done, a.total) >= _MANY_FILES
+    ]
 
 
 Kind = Literal["file", "executable", "link", "empty-folder"]
@@ -77,7 +75,7 @@ MAX_BYTES = 2 << 30
 MAX_DEPTH = 64
 MAX_LINK_HOPS = 32
 
-_LINK_CURE = "Put a copy there, or link by a relative path inside the folder."
+_LINK_FIX = "Put a copy there, or link by a relative path inside the folder."
 
 
 def printable(text: str) -> str:
@@ -144,7 +142,7 @@ def walk(
             kinds[folder[:-1]] = "empty-folder"
     for path, text in links.items():
         if fault := link_fault(path, links):
-            faults[path] = f"is a link to {printable(text)}, which {fault}. {_LINK_CURE}"
+            faults[path] = f"is a link to {printable(text)}, which {fault}. {_LINK_FIX}"
     return kinds, dict(sorted(faults.items()))
 
 
@@ -278,10 +276,8 @@ class Folder:
 
     def _copy_file(self, path: str, place: str) -> None:
         """Bytes that fail the check never get the file's name."""
-        mode, chunks = (
-            0o755 if self.entries[path].kind == "executable" else 0o644,
-            self.chunks(path),
-        )
+        mode = 0o755 if self.entries[path].kind == "executable" else 0o644
+        chunks = self.chunks(path)
         first, second = next(chunks, b""), next(chunks, b"")
         if not second:
             with suppress(FileExistsError):

@@ -12,19 +12,19 @@ _NO_FILE = r"(?!.*\.(?i:tgz|tar|gz|bz2|xz|zip|whl|conda)\s*$)"
 _WORD = r"[A-Za-z0-9][\w.-]*"
 _NPM_NAME = rf"{_NO_FILE}(@{_WORD}/)?{_WORD}"
 _VERSION = rf"{_NO_FILE}(?!.* -\S)[\w^~<>=!*][\w .,^~<>=!*|+-]{{0,127}}"
-_NAME_CURE = "Write the name that its registry knows, with the version after the colon."
-_VERSION_CURE = "Write one like 1.2.3, a range, or latest. For a repository, use `git`."
+_NAME_FIX = "Write the name that its registry knows, with the version after the colon."
+_VERSION_FIX = "Write one like 1.2.3, a range, or latest. For a repository, use `git`."
 
-VERSION = matching(_VERSION, "a version", _VERSION_CURE)
+VERSION = matching(_VERSION, "a version", _VERSION_FIX)
 Version = Annotated[str, VERSION]
 NpmVersion = Annotated[
-    str, matching(rf"npm:{_NPM_NAME}(@{_VERSION})?|{_VERSION}", "a version", _VERSION_CURE)
+    str, matching(rf"npm:{_NPM_NAME}(@{_VERSION})?|{_VERSION}", "a version", _VERSION_FIX)
 ]
-NpmName = Annotated[str, matching(_NPM_NAME, "an npm package", _NAME_CURE)]
+NpmName = Annotated[str, matching(_NPM_NAME, "an npm package", _NAME_FIX)]
 PypiName = Annotated[
-    str, matching(rf"{_NO_FILE}{_WORD}(\[{_WORD}(,{_WORD})*\])?", "a PyPI package", _NAME_CURE)
+    str, matching(rf"{_NO_FILE}{_WORD}(\[{_WORD}(,{_WORD})*\])?", "a PyPI package", _NAME_FIX)
 ]
-CondaName = Annotated[str, matching(rf"{_NO_FILE}\w[\w.+-]*", "a conda package", _NAME_CURE)]
+CondaName = Annotated[str, matching(rf"{_NO_FILE}\w[\w.+-]*", "a conda package", _NAME_FIX)]
 Revision = Annotated[
     str, matching(r"\w[\w./@+-]*", "a revision", "Write a commit, a tag or a branch.")
 ]

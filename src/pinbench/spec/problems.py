@@ -21,7 +21,7 @@ class MistakeError(ValueError):
 
     def at(self, file: object) -> str:
         """The message after its place."""
-        return printable(f"{file}:{self.line}: {self}" if self.line else f"{file}: {self}")
+        return _placed(file, self.line, str(self))
 
 
 @dataclass
@@ -37,13 +37,17 @@ class Problems:
     def refuse_if_any(self, subject: str) -> None:
         """Raise one error that lists them all, by file and line."""
         lines = [
-            printable(f"{file}:{line}: {message}" if line else f"{file}: {message}")
+            _placed(file, line, message)
             for file, found in self.by_file.items()
             for line, message in sorted(dict.fromkeys(found), key=lambda problem: problem[0])
         ]
         if lines:
             heading = printable(f"{subject} has {count(len(lines), 'problem')}:")
             raise RefusedError(listing(heading, lines, "Nothing was run."))
+
+
+def _placed(file: object, line: int, message: str) -> str:
+    return printable(f"{file}:{line}: {message}" if line else f"{file}: {message}")
 
 
 def shown(text: str) -> str:

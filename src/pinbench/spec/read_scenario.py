@@ -28,185 +28,6 @@ from pinbench.spec.services import SERVICES
 from pinbench.spec.text import lines_of, match_groups, text_of
 from pinbench.spec.workspace_files import WorkspaceFiles, check_command, check_script
 
-BOOK = "prompts.md"
-
-_HEADING = re.compile(r"(?im)^#[^\S\n]*task:[^\S\n]*(\S+)[^\S\n]*$")
-
-
-def section(name: str, prompt: str) -> str:
-    """A task's part of the file. A line of the prompt that looks like a heading is moved aside."""
-    text = _HEADING.sub(lambda found: f" {found[0]}", prompt.strip("\n"))
-    return f"# task: {name}\n\n{text}\n"
-
-
-def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
-    """Each task's prompt. What stands before the first heading is for the reader alone."""
-    text = (workspace.text(BOOK) if workspace.has(BOOK) else None) or ""
-    headings = list(_HEADING.finditer(text))
-    ends = [*(heading.start() for heading in headings[1:]), len(text)]
-    prompts: dict[str, str] = {}
-    line, counted = 1, 0
-    for heading, end in zip(headings, ends, strict=False):
-        name, prompt = heading[1], text[heading.end() : end].strip("\n")
-        line, counted = line + text.count("\n", counted, heading.start()), heading.start()
-        if name in prompts:
-            workspace.complain(BOOK, f"{shown(name)} has a prompt already. Keep one.", line)
-        elif not prompt.strip():
-            workspace.complain(BOOK, f"the prompt of {shown(name)} is empty. Write its text.", line)
-        prompts.setdefault(name, f"{prompt}\n")
-    return prompts
-
-
-def booked_prompt(name: str, home: WorkspaceFiles, spec: Located) -> str | None:
-    """The prompt of a mined task of one step, unless that has a file of its own.
-
-    A prompt lives in one place only, so that no edit can go unread.
-    """
-    path = spec["steps"][0]["prompt"]
-    if spec["origin"].value != "mined" or len(spec["steps"].parts) != 1 or not path.ok:
-        return None
-    prompt = read_book(WorkspaceFiles(home.root.parent.parent, "", home.problems)).get(name)
-    if prompt is None and not home.has(path.value):
-        path.complain(
-            f"{BOOK} has no line `# task: {name}`, and there is no {home.prefix}{path.value}. "
-            "Put the line back, or mine again to have the prompt written anew."
-        )
-        return ""
-    if prompt is not None and home.has(path.value):
-        path.complain(f"both {BOOK} and {home.prefix}{path.value} hold this prompt. Keep one.")
-    return prompt
-
-
-MAX_ATTACHMENT_BYTES = 16 * 2**20
-
-
-def read_attachments(home: WorkspaceFiles, spec: Located) -> dict[str, bytes]:
-    """Each file's content, by the path that the steps give."""
-    found = {}
-    for step in spec["steps"]:
-        names = set()
-        for path in step["attachments"].readable():
-            if (name := PurePosixPath(path.value).name).casefold() in names:
-                path.complain(f"the step has another attachment named {name}. Rename one.")
-            names.add(name.casefold())
-            if (content := _content(home, path, spec)) is not None:
-                found[path.value] = content
-    return found
-
-
-def read_services(home: WorkspaceFiles, spec: Located) -> dict[str, Folder]:
-    """Each service's files, by its name."""
-    found, names = {}, set()
-    for service in spec["services"]:
-        name, path = service["name"], service["path"]
-        if service["run"].given and not service["ready"].given:
-            service["run"].complain("needs `ready`: a command that exits with 0 once it is up.")
-        if service["ready"].given and not service["run"].given:
-            service["ready"].complain("has nothing to wait for. Add `run`, or remove it.")
-        if not (name.ok and path.ok):
-            continue
-        if name.value.casefold() in names:
-            name.complain(f"another service is named {name.value}. Rename one.")
-        names.add(name.value.casefold())
-        if _gives_nothing_away(home, path, spec) and (folder := home.folder(path.value, path)):
-            found[name.value] = folder
-            for command in (service["run"], service["ready"]):
-                check_command(command, f"{SERVICES}/{name.value}", home, path.value)
-    return found
-
-
-def _content(home: WorkspaceFiles, path: Located, spec: Located) -> bytes | None:
-    real = home.find(path.value, "file", path)
-    if real is None or not _gives_nothing_away(home, path, spec):
-        return None
-    try:
-        with real.open("rb") as file:
-            content = file.read(MAX_ATTACHMENT_BYTES + 1)
-    except OSError as error:
-        fault = f"cannot be read ({error.strerror}). Make it readable."
-    else:
-        if len(content) <= MAX_ATTACHMENT_BYTES:
-            return content
-        fault = f"is larger than {MAX_ATTACHMENT_BYTES // 2**20} MiB. Put it in a service's folder."
-    path.complain(f"{home.prefix}{path.value} {fault}")
-    return None
-
-
-def _gives_nothing_away(home: WorkspaceFiles, path: Located, spec: Located) -> bool:
-    shown = Path(os.path.realpath(home.root / path.value))
-    for name in _hidden(spec):
-        hidden = Path(os.path.realpath(home.root / name))
-        if shown.is_relative_to(hidden) or hidden.is_relative_to(shown):
-            path.complain(
-                f"{home.prefix}{path.value} overlaps {name}, which the agent must not get "
-                "this way. Move it out."
-            )
-            return False
-    return True
-
-
-def _hidden(spec: Located) -> Iterator[str]:
-    yield from ("reference", "wrong", "rules", "scenario.yaml")
-    yield from (suite["path"].value for suite in spec["suites"] if suite["path"].ok)
-    yield from (step["prompt"].value for step in spec["steps"] if step["prompt"].ok)
-
-
-def check_against_files(
-    checks: Located, seed: Folder | None, prompts: Mapping[int, str | None]
-) -> None:
-    """Record each check that could never fail, or never pass. `prompts` is by step number."""
-    for check in checks:
-        _check_prompts(check, prompts)
-        for region in check["regions"]:
-            if seed and region["file"].ok:
-                _check_region(region, seed)
-
-
-def with_rules(scenario: Scenario, rules: Located) -> Scenario:
-    """The scenario with the campaign's own checks. One with no `steps` judges the last step."""
-    checks, last = list(scenario.spec.checks), len(scenario.spec.steps)
-    for rule in rules.readable():
-        if rule.value.name.casefold() in (check.name.casefold() for check in checks):
-            rule["name"].complain("another check has this name. Rename one.")
-        elif max(rule.value.steps, default=0) > last:
-            rule["steps"].complain(f"scenarios/{scenario.name} ends at step {last}. Remove it.")
-        else:
-            checks.append(rule.value)
-    checks = [check.model_copy(update={"steps": check.steps or [last]}) for check in checks]
-    return replace(scenario, spec=scenario.spec.model_copy(update={"checks": checks}))
-
-
-def _check_prompts(check: Located, prompts: Mapping[int, str | None]) -> None:
-    groups = check["groups"]
-    for step in check["steps"].readable() if groups.ok else ():
-        lines = enumerate(lines_of(prompts.get(step.value) or ""), 1)
-        # Whole words on one line are substrings too, so this covers both rules versions.
-        if matches := match_groups(groups.value, lines, whole_words=False):
-            found = " and ".join(shown(match.phrase) for match in matches)
-            groups.complain(
-                f"the prompt of step {step.value} holds {found}, if only inside longer words, "
-                "so an agent could pass by copying it. Reword the prompt or the groups."
-            )
-
-
-def _check_region(region: Located, seed: Folder) -> None:
-    file, span = region["file"], region["lines"]
-    path = str(PurePosixPath(file.value))
-    entry = seed.entries.get(path)
-    if entry is None or entry.kind not in ("file", "executable"):
-        near = nearest(path, set(seed.entries) - {path})
-        cure = f"Did you mean {shown(near)}?" if near else "Name one by its path inside seed/."
-        file.complain(f"{shown(path)} is not a regular file of the seed. {cure}")
-    elif (text := text_of(seed.read(path))) is None:
-        file.complain(f"{shown(path)} is not text, so it has no lines. Name a text file.")
-    elif span.ok and len(span.value) == 2 and span.value[0] <= span.value[1]:
-        (first, last), lines = span.value, lines_of(text)
-        if last > len(lines):
-            span.complain(f"there is no line {last} in {shown(path)}. Its last is {len(lines)}.")
-        elif not "".join(lines[first - 1 : last]).strip():
-            span.complain(f"these lines of {shown(path)} are blank. Name lines that hold text.")
-
-
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
@@ -225,9 +46,9 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
     moves = [move for step in spec["steps"] for move in step["script"]]
 
     seed = home.optional_folder("seed", exclude)
-    booked = booked_prompt(name, home, spec)
+    shared = _shared_prompt(name, home, spec)
     prompts = {
-        n: _prompt(home, step["prompt"]) if booked is None else booked
+        n: _prompt(home, step["prompt"]) if shared is None else shared
         for n, step in enumerate(spec["steps"], 1)
     }
     rules = _rules(home)
@@ -238,9 +59,9 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
     texts = {path.value: _text(home, path) for path in told}
     wrong = _wrong(home, exclude)
-    attachments, services = read_attachments(home, spec), read_services(home, spec)
+    attachments, services = _read_attachments(home, spec), _read_services(home, spec)
     notice = home.text("NOTICE.md") if "NOTICE.md" in home.names() else None
-    check_against_files(spec["checks"], seed, prompts)
+    _check_against_files(spec["checks"], seed, prompts)
     check_rubric_paths(spec, seed)
     if not spec.ok or seed is None:
         return None
@@ -261,7 +82,7 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
     )
 
 
-def lacks_tests(runner: str, folder: Folder) -> str | None:
+def _lacks_tests(runner: str, folder: Folder) -> str | None:
     """What to say of a suite's folder in which its runner would find no test."""
     if runner not in _TEST_FILES:
         return None
@@ -314,8 +135,8 @@ def _oracle(home: WorkspaceFiles, suite: Located) -> Folder | None:
     elif suite["runner"].value == "harbor" and "test.sh" in folder.entries:
         check_script(home, f"{path.value}/test.sh", path)
     check_command(suite["prepare"], "/opt/oracle", home, path.value)
-    if fault := lacks_tests(suite["runner"].value, folder):
-        path.complain(f"{home.prefix}{path.value} {fault}")
+    if problem := _lacks_tests(suite["runner"].value, folder):
+        path.complain(f"{home.prefix}{path.value} {problem}")
     return folder
 
 
@@ -386,11 +207,192 @@ def _check_hidden(
     real = Path(os.path.realpath(home.root / path))
     for folder in among:
         if real.is_relative_to(os.path.realpath(home.root / folder)):
-            fault = f"lies inside {folder}/, so the agent would see it. Move it out."
+            problem = f"lies inside {folder}/, so the agent would see it. Move it out."
             if named:
-                named.complain(f"{home.prefix}{path} {fault}")
+                named.complain(f"{home.prefix}{path} {problem}")
             else:
-                home.complain(path, fault)
+                home.complain(path, problem)
+
+
+BOOK = "prompts.md"
+
+_HEADING = re.compile(r"(?im)^#[^\S\n]*task:[^\S\n]*(\S+)[^\S\n]*$")
+
+
+def section(name: str, prompt: str) -> str:
+    """A task's part of the file. A line of the prompt that looks like a heading is moved aside."""
+    text = _HEADING.sub(lambda found: f" {found[0]}", prompt.strip("\n"))
+    return f"# task: {name}\n\n{text}\n"
+
+
+def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
+    """Each task's prompt. What stands before the first heading is for the reader alone."""
+    text = (workspace.text(BOOK) if workspace.has(BOOK) else None) or ""
+    headings = list(_HEADING.finditer(text))
+    ends = [*(heading.start() for heading in headings[1:]), len(text)]
+    prompts: dict[str, str] = {}
+    line, counted = 1, 0
+    for heading, end in zip(headings, ends, strict=False):
+        name, prompt = heading[1], text[heading.end() : end].strip("\n")
+        line, counted = line + text.count("\n", counted, heading.start()), heading.start()
+        if name in prompts:
+            workspace.complain(BOOK, f"{shown(name)} has a prompt already. Keep one.", line)
+        elif not prompt.strip():
+            workspace.complain(BOOK, f"the prompt of {shown(name)} is empty. Write its text.", line)
+        prompts.setdefault(name, f"{prompt}\n")
+    return prompts
+
+
+def _shared_prompt(name: str, home: WorkspaceFiles, spec: Located) -> str | None:
+    """The prompt of a mined task of one step, unless that has a file of its own.
+
+    A prompt lives in one place only, so that no edit can go unread.
+    """
+    path = spec["steps"][0]["prompt"]
+    if spec["origin"].value != "mined" or len(spec["steps"].parts) != 1 or not path.ok:
+        return None
+    prompt = read_book(WorkspaceFiles(home.root.parent.parent, "", home.problems)).get(name)
+    if prompt is None and not home.has(path.value):
+        path.complain(
+            f"{BOOK} has no line `# task: {name}`, and there is no {home.prefix}{path.value}. "
+            "Put the line back, or mine again to have the prompt written anew."
+        )
+        return ""
+    if prompt is not None and home.has(path.value):
+        path.complain(f"both {BOOK} and {home.prefix}{path.value} hold this prompt. Keep one.")
+    return prompt
+
+
+MAX_ATTACHMENT_BYTES = 16 * 2**20
+
+
+def _read_attachments(home: WorkspaceFiles, spec: Located) -> dict[str, bytes]:
+    """Each file's content, by the path that the steps give."""
+    found = {}
+    for step in spec["steps"]:
+        names = set()
+        for path in step["attachments"].readable():
+            if (name := PurePosixPath(path.value).name).casefold() in names:
+                path.complain(f"the step has another attachment named {name}. Rename one.")
+            names.add(name.casefold())
+            if (content := _attachment(home, path, spec)) is not None:
+                found[path.value] = content
+    return found
+
+
+def _read_services(home: WorkspaceFiles, spec: Located) -> dict[str, Folder]:
+    """Each service's files, by its name."""
+    found, names = {}, set()
+    for service in spec["services"]:
+        name, path = service["name"], service["path"]
+        if service["run"].given and not service["ready"].given:
+            service["run"].complain("needs `ready`: a command that exits with 0 once it is up.")
+        if service["ready"].given and not service["run"].given:
+            service["ready"].complain("has nothing to wait for. Add `run`, or remove it.")
+        if not (name.ok and path.ok):
+            continue
+        if name.value.casefold() in names:
+            name.complain(f"another service is named {name.value}. Rename one.")
+        names.add(name.value.casefold())
+        if _is_safe_to_show(home, path, spec) and (folder := home.folder(path.value, path)):
+            found[name.value] = folder
+            for command in (service["run"], service["ready"]):
+                check_command(command, f"{SERVICES}/{name.value}", home, path.value)
+    return found
+
+
+def _attachment(home: WorkspaceFiles, path: Located, spec: Located) -> bytes | None:
+    real = home.find(path.value, "file", path)
+    if real is None or not _is_safe_to_show(home, path, spec):
+        return None
+    try:
+        with real.open("rb") as file:
+            content = file.read(MAX_ATTACHMENT_BYTES + 1)
+    except OSError as error:
+        problem = f"cannot be read ({error.strerror}). Make it readable."
+    else:
+        if len(content) <= MAX_ATTACHMENT_BYTES:
+            return content
+        problem = (
+            f"is larger than {MAX_ATTACHMENT_BYTES // 2**20} MiB. Put it in a service's folder."
+        )
+    path.complain(f"{home.prefix}{path.value} {problem}")
+    return None
+
+
+def _is_safe_to_show(home: WorkspaceFiles, path: Located, spec: Located) -> bool:
+    real = Path(os.path.realpath(home.root / path.value))
+    for name in _hidden_paths(spec):
+        hidden = Path(os.path.realpath(home.root / name))
+        if real.is_relative_to(hidden) or hidden.is_relative_to(real):
+            path.complain(
+                f"{home.prefix}{path.value} overlaps {name}, which the agent must not get "
+                "this way. Move it out."
+            )
+            return False
+    return True
+
+
+def _hidden_paths(spec: Located) -> Iterator[str]:
+    yield from ("reference", "wrong", "rules", "scenario.yaml")
+    yield from (suite["path"].value for suite in spec["suites"] if suite["path"].ok)
+    yield from (step["prompt"].value for step in spec["steps"] if step["prompt"].ok)
+
+
+def _check_against_files(
+    checks: Located, seed: Folder | None, prompts: Mapping[int, str | None]
+) -> None:
+    """Record each check that could never fail, or never pass. `prompts` is by step number."""
+    for check in checks:
+        _check_prompts(check, prompts)
+        for region in check["regions"]:
+            if seed and region["file"].ok:
+                _check_region(region, seed)
+
+
+def with_rules(scenario: Scenario, rules: Located) -> Scenario:
+    """The scenario with the campaign's own checks. One with no `steps` judges the last step."""
+    checks, last = list(scenario.spec.checks), len(scenario.spec.steps)
+    for rule in rules.readable():
+        if rule.value.name.casefold() in (check.name.casefold() for check in checks):
+            rule["name"].complain("another check has this name. Rename one.")
+        elif max(rule.value.steps, default=0) > last:
+            rule["steps"].complain(f"scenarios/{scenario.name} ends at step {last}. Remove it.")
+        else:
+            checks.append(rule.value)
+    checks = [check.model_copy(update={"steps": check.steps or [last]}) for check in checks]
+    return replace(scenario, spec=scenario.spec.model_copy(update={"checks": checks}))
+
+
+def _check_prompts(check: Located, prompts: Mapping[int, str | None]) -> None:
+    groups = check["groups"]
+    for step in check["steps"].readable() if groups.ok else ():
+        lines = enumerate(lines_of(prompts.get(step.value) or ""), 1)
+        # Whole words on one line are substrings too, so this covers both rules versions.
+        if matches := match_groups(groups.value, lines, whole_words=False):
+            found = " and ".join(shown(match.phrase) for match in matches)
+            groups.complain(
+                f"the prompt of step {step.value} holds {found}, if only inside longer words, "
+                "so an agent could pass by copying it. Reword the prompt or the groups."
+            )
+
+
+def _check_region(region: Located, seed: Folder) -> None:
+    file, span = region["file"], region["lines"]
+    path = str(PurePosixPath(file.value))
+    entry = seed.entries.get(path)
+    if entry is None or entry.kind not in ("file", "executable"):
+        near = nearest(path, set(seed.entries) - {path})
+        fix = f"Did you mean {shown(near)}?" if near else "Name one by its path inside seed/."
+        file.complain(f"{shown(path)} is not a regular file of the seed. {fix}")
+    elif (text := text_of(seed.read(path))) is None:
+        file.complain(f"{shown(path)} is not text, so it has no lines. Name a text file.")
+    elif span.ok and len(span.value) == 2 and span.value[0] <= span.value[1]:
+        (first, last), lines = span.value, lines_of(text)
+        if last > len(lines):
+            span.complain(f"there is no line {last} in {shown(path)}. Its last is {len(lines)}.")
+        elif not "".join(lines[first - 1 : last]).strip():
+            span.complain(f"these lines of {shown(path)} are blank. Name lines that hold text.")
 
 
 def load_holdout(folder: Path, scenario: Scenario) -> Mapping[str, Folder]:
@@ -401,14 +403,14 @@ def load_holdout(folder: Path, scenario: Scenario) -> Mapping[str, Folder]:
             "Name the one that holds SCENARIO/SUITE/."
         )
     problems = Problems()
-    shelf = WorkspaceFiles(Path(os.path.realpath(folder)), f"{folder}/", problems)
-    home = shelf.enter(scenario.name) if shelf.has(scenario.name) else None
-    found = _suites(home, scenario) if home else {}
+    root = WorkspaceFiles(Path(os.path.realpath(folder)), f"{folder}/", problems)
+    home = root.enter(scenario.name) if root.has(scenario.name) else None
+    found = _holdout_suites(home, scenario) if home else {}
     problems.refuse_if_any(f"The hold-out of {shown(scenario.name)}")
     return found
 
 
-def _suites(home: WorkspaceFiles, scenario: Scenario) -> dict[str, Folder]:
+def _holdout_suites(home: WorkspaceFiles, scenario: Scenario) -> dict[str, Folder]:
     if not os.access(home.root, os.R_OK | os.X_OK):
         home.complain(".", "cannot be listed. Make it readable.")
     public = {suite.name: suite for suite in scenario.spec.suites}
@@ -419,8 +421,8 @@ def _suites(home: WorkspaceFiles, scenario: Scenario) -> dict[str, Folder]:
             if os.path.isdir(home.root / name):
                 home.complain(name, f"is named after no public suite. {suggest(name, public)}")
         elif tests := home.folder(name):
-            if fault := lacks_tests(public[name].runner, tests):
-                home.complain(name, fault)
+            if problem := _lacks_tests(public[name].runner, tests):
+                home.complain(name, problem)
             command = _command(public[name], home)
             check_command(command, "/opt/oracle", home, name)
             if public[name].runner == "harbor" and "test.sh" in tests.entries:

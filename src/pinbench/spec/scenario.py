@@ -32,7 +32,6 @@ from pinbench.spec.fields import (
     matching,
 )
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.problems import Located
 from pinbench.spec.rubric import RubricSpec
 from pinbench.spec.services import ProgramSpec, ServiceSpec
 
@@ -131,15 +130,6 @@ class HarborTests(Strict):
     """With less of one of these after the suite's step, no later step's reward counts."""
 
 
-def check_harbor(suite: Located) -> None:
-    """Record what a suite says against its runner."""
-    runner = suite["runner"]
-    if runner.ok and runner.value != "harbor" and suite["harbor"].given:
-        suite["harbor"].complain("is read only by `runner: harbor`. Set that, or remove it.")
-    if runner.value == "harbor" and suite["run"].given:
-        suite["run"].complain("`harbor` runs the folder's test.sh itself. Remove it.")
-
-
 Framework = Literal["pytest", "node-test", "vitest", "jest"]
 
 _STEERING = re.compile(
@@ -175,15 +165,6 @@ def steers_tests(path: str) -> bool:
     folder, _, name = path.rpartition("/")
     is_plugin_list = name == "entry_points.txt" and folder.endswith((".dist-info", ".egg-info"))
     return is_plugin_list or _STEERING.fullmatch(name) is not None
-
-
-def check_project(suite: Located) -> None:
-    """Record what a suite says against its runner."""
-    runner, project = suite["runner"], suite["project"]
-    if runner.ok and runner.value != "project" and project.given:
-        project.complain("is read only by `runner: project`. Set that, or remove it.")
-    if runner.value == "project" and project["framework"].given == suite["run"].given:
-        runner.complain("`project` needs either `project: {framework: ...}` or `run`, not both.")
 
 
 class PredictionSpec(Strict):

@@ -69,7 +69,7 @@ def lines_of(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-_CURES = (
+_JSON_FIXES = (
     # What stands where the parser stopped.
     (r"//|/\*|#", "JSON has no comments. Remove it."),
     (r"['\u2018-\u201e]", 'JSON has only straight double quotes. Use ".'),
@@ -77,7 +77,7 @@ _CURES = (
     (r"[^\S \t\n\r]|[\u200b\ufeff]", "Remove the special space or invisible character there."),
     (r"\\", "A backslash starts an escape. Write \\\\ for one, and / in paths."),
 )
-_WORDS = {
+_PLAIN_ERRORS = {
     "missing": "is required. Add it.",
     "model_type": "must be an object, in { }.",
     "dict_type": "must be an object, in { }.",
@@ -97,7 +97,7 @@ def parse_json(text: str, *, last_wins: bool = False) -> Any:
         return json.loads(text, object_pairs_hook=None if last_wins else _once_each)
     except json.JSONDecodeError as error:
         where = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise MistakeError(f"is not JSON ({where}). {_cure(error)}", error.lineno) from None
+        raise MistakeError(f"is not JSON ({where}). {_json_fix(error)}", error.lineno) from None
     except MistakeError:
         raise
     except RecursionError:
@@ -120,7 +120,7 @@ def in_words(detail: ErrorDetails) -> str:
     """One of pydantic's findings, after its place in the document."""
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in detail["loc"])
     said = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    said = _WORDS.get(detail["type"], said if said.endswith((".", "?")) else f"{said}.")
+    said = _PLAIN_ERRORS.get(detail["type"], said if said.endswith((".", "?")) else f"{said}.")
     return f"{place.removeprefix('.')}: {said}" if place else said
 
 
@@ -139,7 +139,7 @@ def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
-def _cure(error: json.JSONDecodeError) -> str:
+def _json_fix(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not before and not after:
         return "It is empty."
@@ -148,8 +148,8 @@ def _cure(error: json.JSONDecodeError) -> str:
         return "Remove the comma before the closing bracket."
     if "escape" in error.msg:
         after = "\\"
-    cures = (cure for start, cure in _CURES if re.match(start, after))
-    return next(cures, "Check the quotes, commas and brackets there.")
+    fixes = (fix for start, fix in _JSON_FIXES if re.match(start, after))
+    return next(fixes, "Check the quotes, commas and brackets there.")
 
 
 def json_object(text: str | bytes) -> dict[str, Any]:

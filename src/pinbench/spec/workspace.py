@@ -31,11 +31,11 @@ _ENDING = re.compile(r"\.ya?ml\Z", re.IGNORECASE)
 
 def choose_campaign(workspace: Path, name: str | None) -> str:
     """The campaign that was named, else the workspace's only one, else its demo."""
-    shelves = _Shelves(workspace)
+    search = _SearchPath(workspace)
     if name:
         name = _ENDING.sub("", name.removeprefix("./").removeprefix("pins/"))
     else:
-        names = _campaigns(shelves.own)
+        names = _campaigns(search.own)
         if not names:
             raise RefusedError(
                 f"{printable(str(workspace))} has no campaign: there is no pins/NAME.yaml. "
@@ -45,25 +45,25 @@ def choose_campaign(workspace: Path, name: str | None) -> str:
             choices = [printable(f"pins={each}") for each in names]
             raise RefusedError(listing("This workspace has several campaigns. Name one:", choices))
         name = "demo" if "demo" in names else names[0]
-    shelves.of_campaign(name)
+    search.of_campaign(name)
     return name
 
 
 def has_campaign(workspace: Path) -> bool:
     """Whether it has one of its own, if only with a misspelt name."""
-    return bool(_campaigns(_Shelves(workspace).own))
+    return bool(_campaigns(_SearchPath(workspace).own))
 
 
 def campaign_file(workspace: Path, name: str) -> Path:
     """A campaign's file: the workspace's own, or else the bundled one, or where it would be."""
-    shelves, path = _Shelves(workspace), f"pins/{name}.yaml"
-    return (places.bundle() if shelves.holding(path) is shelves.bundled else workspace) / path
+    search, path = _SearchPath(workspace), f"pins/{name}.yaml"
+    return (places.bundle() if search.holding(path) is search.bundled else workspace) / path
 
 
 def locate(workspace: Path, name: str, *keys: str | int) -> str:
     """Where a key is written, as "pins/NAME.yaml:LINE". An absent key is at its parent's line."""
-    shelves, path = _Shelves(workspace), f"pins/{name}.yaml"
-    whole = (shelves.holding(path) or shelves.own).document(path, CampaignSpec)
+    search, path = _SearchPath(workspace), f"pins/{name}.yaml"
+    whole = (search.holding(path) or search.own).document(path, CampaignSpec)
     return f"{path}:{functools.reduce(Located.__getitem__, keys, whole).line}"
 
 
@@ -72,16 +72,16 @@ def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campa
 
     What `ablate` leaves out is taken from the lock, unless `regroup` asks for a new choice.
     """
-    shelves = _Shelves(workspace)
-    shelf = shelves.of_campaign(name)
-    spec = shelf.document(f"pins/{name}.yaml", CampaignSpec, wanted=("scenarios", "arms"))
+    search = _SearchPath(workspace)
+    source = search.of_campaign(name)
+    spec = source.document(f"pins/{name}.yaml", CampaignSpec, wanted=("scenarios", "arms"))
     check_campaign(spec)
 
     scenarios: dict[str, Scenario] = {}
     runners: set[str] = set()
     hidden: list[Path] = []
     for listed in spec["scenarios"].readable():
-        if home := shelves.enter("scenarios", listed):
+        if home := search.enter("scenarios", listed):
             described = home.document("scenario.yaml", ScenarioSpec)
             check_scenario(described)
             if scenario := read_scenario(listed.value, home, described):
@@ -89,24 +89,24 @@ def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campa
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
     compared = spec["compare"].value != "models"
-    arms = read_arms(spec["arms"], functools.partial(shelves.enter, "arms"), compared=compared)
+    arms = read_arms(spec["arms"], functools.partial(search.enter, "arms"), compared=compared)
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
     lock = None if regroup else workspace / "pins" / f"{name}.lock.json"
     choice, ablated = ablations(spec, arms | again, scenarios, lock)
     added = again | ablated
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
-    scorers = {each: scorer for each in in_use if (scorer := _scorer(shelves, each))}
-    agent_files = _agent_files(spec["agent"], shelves.own, shelf, hidden)
+    scorers = {each: scorer for each in in_use if (scorer := _scorer(search, each))}
+    agent_files = _agent_files(spec["agent"], search.own, source, hidden)
 
-    shelves.problems.refuse_if_any(f"The campaign {shown(name)}")
+    search.problems.refuse_if_any(f"The campaign {shown(name)}")
     whole = spec.value.model_copy(update={"arms": [*spec.value.arms, *added]})
     return Campaign(
         name, workspace.absolute(), whole, agent_files, scenarios, arms | added, scorers, choice
     )
 
 
-class _Shelves:
+class _SearchPath:
     """The workspace and the bundle behind it."""
 
     def __init__(self, workspace: Path) -> None:
@@ -117,11 +117,11 @@ class _Shelves:
         )
 
     def holding(self, path: str) -> WorkspaceFiles | None:
-        return next((shelf for shelf in (self.own, self.bundled) if shelf.has(path)), None)
+        return next((source for source in (self.own, self.bundled) if source.has(path)), None)
 
     def of_campaign(self, name: str) -> WorkspaceFiles:
-        shelf = None if "/" in name else self.holding(f"pins/{name}.yaml")
-        if shelf is None:
+        source = None if "/" in name else self.holding(f"pins/{name}.yaml")
+        if source is None:
             cure = suggest(name, _campaigns(self.own) + _campaigns(self.bundled))
             cure = cure or "Start a workspace with `pinbench init DIR`."
             raise RefusedError(printable(f"There is no campaign {shown(name)} in pins/. {cure}"))
@@ -129,34 +129,34 @@ class _Shelves:
             raise RefusedError(
                 printable(f"pins/{name}.yaml: rename it, using letters, digits, `.`, `_` and `-`.")
             )
-        return shelf
+        return source
 
     def enter(self, section: str, name: Located) -> WorkspaceFiles | None:
         path = f"{section}/{name.value}"
-        shelf = self.holding(path)
-        if shelf and name.value in shelf.names(section):
-            return shelf.enter(path)
-        if shelf and not shelf.names(section):
-            return shelf.enter(path)  # The section's own folder is misspelled.
+        source = self.holding(path)
+        if source and name.value in source.names(section):
+            return source.enter(path)
+        if source and not source.names(section):
+            return source.enter(path)  # The section's own folder is misspelled.
         choices = [
             each
-            for shelf in ([shelf] if shelf else [self.own, self.bundled])
-            for each in shelf.names(section)
-            if os.path.isdir(shelf.root / section / each)
+            for source in ([source] if source else [self.own, self.bundled])
+            for each in source.names(section)
+            if os.path.isdir(source.root / section / each)
         ]
         name.complain(f"there is no {path}/. {suggest(name.value, choices) or 'Create it.'}")
         return None
 
 
-def _campaigns(shelf: WorkspaceFiles) -> list[str]:
-    folders = [name for name in shelf.names() if name.lower() == "pins"]
-    files = [file for folder in folders for file in shelf.names(folder)]
+def _campaigns(source: WorkspaceFiles) -> list[str]:
+    folders = [name for name in source.names() if name.lower() == "pins"]
+    files = [file for folder in folders for file in source.names(folder)]
     return sorted({_ENDING.sub("", file) for file in files if _ENDING.search(file)})
 
 
-def _scorer(shelves: _Shelves, runner: str) -> Scorer | None:
-    shelf = shelves.holding(f"scoring/{runner}")
-    if (home := shelf and shelf.enter(f"scoring/{runner}")) is None:
+def _scorer(search: _SearchPath, runner: str) -> Scorer | None:
+    source = search.holding(f"scoring/{runner}")
+    if (home := source and source.enter(f"scoring/{runner}")) is None:
         return None
     tools = None
     if home.has("tools.yaml"):
@@ -168,11 +168,11 @@ def _scorer(shelves: _Shelves, runner: str) -> Scorer | None:
 
 
 def _agent_files(
-    agent: Located, own: WorkspaceFiles, shelf: WorkspaceFiles, scenarios: list[Path]
+    agent: Located, own: WorkspaceFiles, source: WorkspaceFiles, scenarios: list[Path]
 ) -> Folder | None:
     if not (path := agent["files"]).value:
         return None
-    home = own if own.has(path.value) else shelf
+    home = own if own.has(path.value) else source
     if (real := home.find(path.value, "folder", path)) is None:
         return None
     sections = [Path(os.path.realpath(home.root / name)) for name in ("scenarios", "outputs")]

@@ -54,24 +54,24 @@ class WorkspaceFiles:
         real = Path(os.path.realpath(self.root / path))
         spelled = self._spelled(path)
         if spelled is None:
-            fault = f"does not exist. {self._instead_of(path) or f'Create the {kind}.'}"
+            problem = f"does not exist. {self._instead_of(path) or f'Create the {kind}.'}"
         elif spelled != PurePosixPath(path):
-            fault = (
+            problem = (
                 f"is spelled {shown(str(spelled))} on the disk. Letter case and the ending count, "
                 f"so rename it to {shown(path)}."
             )
         elif not real.is_relative_to(self.root):
-            fault = f"leads out of {self.prefix or 'the workspace'} through a link. Use a copy."
+            problem = f"leads out of {self.prefix or 'the workspace'} through a link. Use a copy."
         elif not os.path.exists(real):
-            fault = "is a link that leads nowhere. Mend it, or use a copy."
+            problem = "is a link that leads nowhere. Mend it, or use a copy."
         elif not (real.is_file() if kind == "file" else real.is_dir()):
-            fault = f"is not a {kind}. Put a {kind} there."
+            problem = f"is not a {kind}. Put a {kind} there."
         else:
             return real
         if named:
-            named.complain(f"{self.prefix}{path} {fault}")
+            named.complain(f"{self.prefix}{path} {problem}")
         else:
-            self.complain(path, fault)
+            self.complain(path, problem)
         return None
 
     def enter(self, path: str) -> "WorkspaceFiles | None":
@@ -98,8 +98,8 @@ class WorkspaceFiles:
         try:
             return read_folder(real, skip, skip_litter=self.skip_litter) if real else None
         except FolderError as error:
-            for inner, fault in error.faults.items():
-                self.complain(str(PurePosixPath(path, inner)), fault)
+            for inner, problem in error.faults.items():
+                self.complain(str(PurePosixPath(path, inner)), problem)
             return None
 
     def optional_folder(self, path: str, skip: Collection[str] = ()) -> Folder | None:
@@ -112,7 +112,7 @@ class WorkspaceFiles:
         if (text := self.text(path, limit=MAX_YAML_BYTES)) is None:
             return whole
         try:
-            root = compose(text, lambda line, fault: self.complain(path, fault, line))
+            root = compose(text, lambda line, problem: self.complain(path, problem, line))
         except MistakeError as mistake:
             self.complain(path, str(mistake), mistake.line)
             for key, value in filter(None, (salvage(text, name) for name in wanted)):
@@ -121,8 +121,8 @@ class WorkspaceFiles:
             return whole
         if "format" in model.model_fields and (newer := _newer_format(root)):
             # Said alone, because the other keys of a newer format would look like mistakes.
-            fault = f"format {newer.value} is too new: this pinbench reads format {FORMAT}."
-            self.complain(path, f"{fault} Upgrade pinbench.", line_of(newer))
+            problem = f"format {newer.value} is too new: this pinbench reads format {FORMAT}."
+            self.complain(path, f"{problem} Upgrade pinbench.", line_of(newer))
         else:
             decode(root, model, whole)
         return whole
@@ -219,12 +219,12 @@ def first_line(content: bytes) -> bytes:
 def script_mistake(content: bytes) -> MistakeError | None:
     """What an editor has done to a script that keeps a shell from reading it."""
     if content.startswith((codecs.BOM_UTF8, *UTF16_MARKS)):
-        fault = "starts with a byte-order mark (BOM), which breaks a script."
-        return MistakeError(f"{fault} Save it as UTF-8 without one.", 1)
+        problem = "starts with a byte-order mark (BOM), which breaks a script."
+        return MistakeError(f"{problem} Save it as UTF-8 without one.", 1)
     if ending := re.search(rb"\r(\n|\Z)", content):
-        fault = "has Windows line ends (CRLF), which break a script."
+        problem = "has Windows line ends (CRLF), which break a script."
         return MistakeError(
-            f"{fault} Save it with LF.", content.count(b"\n", 0, ending.start()) + 1
+            f"{problem} Save it with LF.", content.count(b"\n", 0, ending.start()) + 1
         )
     return None
 

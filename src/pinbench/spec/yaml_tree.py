@@ -213,18 +213,18 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> MistakeError:
     opened = any(word in context for word in ("flow sequence", "flow mapping", "quoted", "key"))
     line = min(start if opened and "escape" not in problem else end, len(lines) - 1)
     if odd := re.search(r"[^\S \t\n]", "".join(lines[max(line - 1, 0) : line + 1])):
-        cure = f"Replace the special space U+{ord(odd[0]):04X}, here or just above, by a plain one."
+        fix = f"Replace the special space U+{ord(odd[0]):04X}, here or just above, by a plain one."
     elif "alias" in context + problem or "anchor" in context or "any token" in problem:
-        cure = "Text that starts with one of * & @ % ` needs quotes."
+        fix = "Text that starts with one of * & @ % ` needs quotes."
     elif "escape" in problem or "double-quoted" in context:
-        cure = "Inside double quotes a backslash is an escape. Use single quotes, and / in paths."
+        fix = "Inside double quotes a backslash is an escape. Use single quotes, and / in paths."
     elif "quoted" in context:
-        cure = "Close the quote."
+        fix = "Close the quote."
     elif "flow" in context:
-        cure = "Close each [ and {, and put text that holds one of # , : ? [ ] { } in quotes."
+        fix = "Close each [ and {, and put text that holds one of # , : ? [ ] { } in quotes."
     else:
-        cure = "Check the indentation, put a space after a key's colon, and quote text with `: `."
-    return MistakeError(f"is not valid YAML ({problem}). {cure}", line + 1)
+        fix = "Check the indentation, put a space after a key's colon, and quote text with `: `."
+    return MistakeError(f"is not valid YAML ({problem}). {fix}", line + 1)
 
 
 # No leading zero: other YAML readers take 010 for eight.
@@ -271,14 +271,18 @@ def scalar_text(node: Node, *, free: bool = True) -> str:
 def as_whole_number(node: Node) -> int:
     """Decimal digits, in groups of three with `_` or not."""
     if not re.fullmatch(_WHOLE, node.value):
-        raise MistakeError(f"{shown(node.value)} is not a whole number. {_cure(node, '1500')}")
+        raise MistakeError(
+            f"{shown(node.value)} is not a whole number. {_number_fix(node, '1500')}"
+        )
     return int(node.value)
 
 
 def as_number(node: Node) -> float:
     """A finite decimal number."""
     if not re.fullmatch(_DECIMAL, node.value) or not math.isfinite(float(node.value)):
-        raise MistakeError(f"{shown(node.value)} is not a number. {_cure(node, '1500 or 0.5')}")
+        raise MistakeError(
+            f"{shown(node.value)} is not a number. {_number_fix(node, '1500 or 0.5')}"
+        )
     return float(node.value) + 0.0  # -0.0 would give another key than 0.0.
 
 
@@ -295,8 +299,8 @@ def as_choice(node: Node, choices: Sequence[object]) -> object:
         if str(choice).lower() == node.value.lower():
             return choice
     names = ", ".join(map(str, choices))
-    cure = suggest(node.value, map(str, choices)) if len(choices) > 1 else f"Write {names}."
-    raise MistakeError(f"{shown(node.value)} is not a choice here. {cure}")
+    fix = suggest(node.value, map(str, choices)) if len(choices) > 1 else f"Write {names}."
+    raise MistakeError(f"{shown(node.value)} is not a choice here. {fix}")
 
 
 def as_json(node: Node) -> JsonValue:
@@ -309,7 +313,7 @@ def as_json(node: Node) -> JsonValue:
     return scalar_text(node)
 
 
-def _cure(node: Node, example: str) -> str:
+def _number_fix(node: Node, example: str) -> str:
     if re.search(r"[0-9],[0-9]", node.value):
         return f"Write it with no comma, like {example}."
     if re.match(r"[+-]?0[0-9]", node.value):

@@ -11,7 +11,7 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -22,11 +22,11 @@ from pinbench.spec.folder import activity
 from pinbench.store.git.folders import Cursor, empty
 
 _FULL_BELOW = 2**20
-_FEWEST_NAMES = 16
+_FEWEST_INODES = 16
 _SCARCE_BELOW = 2**30
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _RESERVE = 2**18
-_COMPLAINT = re.compile("no space left on device|disk quota exceeded", re.IGNORECASE)
+_FULL_DISK_MESSAGE = re.compile("no space left on device|disk quota exceeded", re.IGNORECASE)
 
 
 class FullDiskError(PinbenchError):
@@ -41,8 +41,8 @@ class FullDiskError(PinbenchError):
 def has_room(folder: Path, size: int, files: int = 0) -> bool:
     """Whether so many bytes are free, and some inodes where the filesystem counts them."""
     status = os.statvfs(folder)
-    has_names = not status.f_files or status.f_favail >= max(files, _FEWEST_NAMES)
-    return has_names and status.f_bavail * status.f_frsize >= size
+    has_inodes = not status.f_files or status.f_favail >= max(files, _FEWEST_INODES)
+    return has_inodes and status.f_bavail * status.f_frsize >= size
 
 
 class WatchedDisk:
@@ -58,7 +58,9 @@ class WatchedDisk:
         A command can fill the disk, fail and tidy up between two looks. Its complaint counts only
         while space is scarce, or one that always complained could never be given its loss.
         """
-        if not has_room(self._folder, _SCARCE_BELOW if _COMPLAINT.search(said) else _FULL_BELOW):
+        if not has_room(
+            self._folder, _SCARCE_BELOW if _FULL_DISK_MESSAGE.search(said) else _FULL_BELOW
+        ):
             self._filled = True
         return self._filled
 
@@ -69,50 +71,30 @@ class WatchedDisk:
     @contextmanager
     def watched(self) -> Iterator[Self]:
         """Look at the disk many times a second. An error that is raised on a full one says so."""
-        _WATCH.add(self)
-        try:
-            yield self
-        except PinbenchError as error:
-            self.check(str(error))
-            raise
-        finally:
-            _WATCH.remove(self)
+        with _in_background(self._poll):
+            try:
+                yield self
+            except PinbenchError as error:
+                self.check(str(error))
+                raise
+
+    def _poll(self, ended: threading.Event) -> None:
+        while not ended.wait(_POLL_SECONDS):
+            with suppress(OSError):
+                self.filled()
 
 
-class _Watch:
-    """One thread looks at every room, and ends soon after the last has gone."""
-
-    def __init__(self) -> None:
-        self._rooms: set[WatchedDisk] = set()
-        self._lock = threading.Lock()
-        self._is_looking = False
-
-    def add(self, room: WatchedDisk) -> None:
-        with self._lock:
-            if not self._is_looking:
-                threading.Thread(target=self._look, daemon=True).start()
-                self._is_looking = True
-            self._rooms.add(room)
-
-    def remove(self, room: WatchedDisk) -> None:
-        with self._lock:
-            self._rooms.remove(room)
-
-    def _look(self) -> None:
-        idle = 0.0
-        while True:
-            time.sleep(_LOOK_SECONDS)
-            with self._lock:
-                idle = 0 if self._rooms else idle + _LOOK_SECONDS
-                if idle > 1:
-                    self._is_looking = False
-                    return
-                for room in self._rooms:
-                    with suppress(OSError):
-                        room.filled()
-
-
-_WATCH = _Watch()
+@contextmanager
+def _in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` in a thread. When the block ends, set the event it was given and wait for it."""
+    ended = threading.Event()
+    thread = threading.Thread(target=work, args=[ended], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def watched(folder: Path) -> AbstractContextManager[WatchedDisk]:
@@ -199,14 +181,10 @@ class DiskLimit(WatchedDisk):
     @contextmanager
     def enforced(self) -> Iterator[None]:
         """Keep `excess` up to date while a command runs, and measure exactly once it has ended."""
-        ended = threading.Event()
-        watcher = threading.Thread(target=self._watch, args=[ended], daemon=True)
-        watcher.start()
         try:
-            yield
+            with _in_background(self._watch):
+                yield
         finally:
-            ended.set()
-            watcher.join()
             self._count_at_end()
 
     def _count_at_start(self) -> _Amount:
@@ -218,7 +196,7 @@ class DiskLimit(WatchedDisk):
 
     def _watch(self, ended: threading.Event) -> None:
         walked_at, took = time.monotonic(), 0.0
-        while not self.excess and not ended.wait(_LOOK_SECONDS):
+        while not self.excess and not ended.wait(_POLL_SECONDS):
             with suppress(OSError):
                 free, since = _free(self._folder), time.monotonic() - walked_at
                 lost = self._free_at_last_walk.less(free)

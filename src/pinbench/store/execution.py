@@ -20,7 +20,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -36,11 +36,8 @@ from pinbench.store.records import (
     write_record,
 )
 from pinbench.store.runs import StoredRun, numbers_in
+from pinbench.store.snapshots import Snapshots
 from pinbench.store.usage import Part
-
-if TYPE_CHECKING:
-    from pinbench.store.snapshots import Snapshots
-
 
 # Names that `is_litter` lacks. Adding them there would change the keys of stored scenarios.
 _MORE_LITTER = frozenset(
@@ -67,9 +64,7 @@ class Execution:
         return (self.folder / "runs").exists() or bool(numbers_in(self.folder / "builds"))
 
     @cached_property
-    def snapshots(self) -> "Snapshots":
-        from pinbench.store.snapshots import Snapshots
-
+    def snapshots(self) -> Snapshots:
         return Snapshots(self.folder / "snapshots.git")
 
     @cached_property
@@ -158,7 +153,7 @@ class OutsideGrade(Record):
 
 
 def grade_of(execution: Execution, patch: str) -> OutsideGrade | None:
-    found = read_record(_place(execution, patch), OutsideGrade)
+    found = read_record(_grade_path(execution, patch), OutsideGrade)
     return found if found and found.patch == patch else None
 
 
@@ -166,10 +161,10 @@ def keep_grade(execution: Execution, grade: OutsideGrade) -> None:
     """Only an error is ever replaced: grading until a patch passes must not change its result."""
     old = grade_of(execution, grade.patch)
     if old is None or (old.verdict == "error" and old != grade):
-        write_record(_place(execution, grade.patch), grade)
+        write_record(_grade_path(execution, grade.patch), grade)
 
 
-def _place(execution: Execution, patch: str) -> Path:
+def _grade_path(execution: Execution, patch: str) -> Path:
     return execution.folder / GRADES / f"{patch}.json"
 
 

@@ -17,61 +17,12 @@ from pinbench.spec.arm import GitIdentity
 from pinbench.store.git import project
 from pinbench.store.git.folders import NO_ROOM, is_folder, remove
 from pinbench.store.git.objects import FOLDER, SIGNATURE, Database, Stream, inflate, parse_tree
-from pinbench.store.git.project import (
-    Commit,
-    UntrustedRepository,
-    files_in_tree,
-    files_on_disk,
-    inspect,
-)
+from pinbench.store.git.project import Commit, UntrustedRepository
 from pinbench.store.redaction import Redactor
 from pinbench.store.snapshots import Snapshots, explained
 
-_ZLIB = b"\x78"
-_LARGEST_PACKED_OBJECT = 128 * 2**20
-
-
-def may_hide_a_secret(git: Path, redactor: Redactor, stored: Database) -> bool:
-    """Whether an object or the index holds a secret, or cannot be read to find out.
-
-    A pack that is already stored is not read again.
-    """
-    try:
-        files, _ = files_on_disk(git)
-        with inspect(files) as repository:
-            for name, read in files.items():
-                start = next(iter(read()), b"")
-                # By content, so that submodules' objects and half-written ones are found too.
-                if start.startswith(_ZLIB):
-                    contents: Iterable[bytes] = _inflated_as_far_as_possible(read())
-                elif start.startswith(SIGNATURE):
-                    pack = Stream("blob", (git / name).stat().st_size, read())
-                    if pack.identify() in stored:
-                        continue
-                    objects = repository.unpack(name, _LARGEST_PACKED_OBJECT)
-                    contents = chain.from_iterable(stream.chunks for stream in objects)
-                elif start.startswith(b"DIRC"):
-                    contents = read()
-                elif start.startswith((b"# v2 git bundle", b"# v3 git bundle")):
-                    return True
-                else:
-                    continue
-                if redactor.finds(contents):
-                    return True
-    except (ValueError, OSError) as error:
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
-            raise
-        return True
-    return False
-
-
-def _inflated_as_far_as_possible(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    with suppress(ValueError):
-        yield from inflate(chunks)
-
-
 MOST_MESSAGES = 200
-LONGEST_MESSAGE = 4000
+_LONGEST_MESSAGE = 4000
 
 _MAIN = "refs/heads/main"
 _UPSTREAM = tuple(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master"))
@@ -123,7 +74,7 @@ def keep_history(
     with explained(f"keep the history of {workspace}"):
         if not os.access(workspace, os.X_OK) or not is_folder(git):
             return None
-        if redactor and may_hide_a_secret(git, redactor, snapshots.objects):
+        if redactor and _may_hide_a_secret(git, redactor, snapshots.objects):
             return None
     try:
         return snapshots.take(git, (), redactor).tree
@@ -145,7 +96,7 @@ def commit_messages(snapshots: Snapshots, history: str | None, earlier: str | No
         return []
     known = _commits(snapshots, earlier, {}) if earlier else {}
     commits = islice(_oldest_first(_commits(snapshots, history, known)), MOST_MESSAGES)
-    return [c.message.decode(errors="replace").strip()[:LONGEST_MESSAGE] for c in commits]
+    return [c.message.decode(errors="replace").strip()[:_LONGEST_MESSAGE] for c in commits]
 
 
 def _start_history(
@@ -167,10 +118,10 @@ def _seal(
 ) -> None:
     if not (is_folder(git) and is_folder(git / "objects") and is_folder(git / "refs")):
         raise ValueError("there is no repository")
-    files, links = files_on_disk(git)
+    files, links = project.files_on_disk(git)
     if "commondir" in files or any(link.split("/")[0] != "hooks" for link in links):
         raise ValueError("part of the repository is elsewhere")
-    with inspect(files) as repository:
+    with project.inspect(files) as repository:
         settings = repository.settings()
         if settings & _OTHER_FORMATS:
             raise ValueError("the repository has another format")
@@ -215,10 +166,10 @@ def _same_files(
 def _commits(snapshots: Snapshots, history: str, known: Mapping[str, Commit]) -> dict[str, Commit]:
     with (
         explained(f"read history {history}"),
-        inspect(files_in_tree(snapshots.objects, history)) as repository,
+        project.inspect(project.files_in_tree(snapshots.objects, history)) as repository,
         suppress(ValueError),
     ):
-        return repository.commits(known, longest_message=4 * LONGEST_MESSAGE)
+        return repository.commits(known, longest_message=4 * _LONGEST_MESSAGE)
     return {}
 
 
@@ -233,3 +184,46 @@ def _oldest_first(commits: Mapping[str, Commit]) -> Iterator[Commit]:
         _, key = heapq.heappop(ready)
         order.done(key)
         yield commits[key]
+
+
+_ZLIB = b"\x78"
+_LARGEST_PACKED_OBJECT = 128 * 2**20
+
+
+def _may_hide_a_secret(git: Path, redactor: Redactor, stored: Database) -> bool:
+    """Whether an object or the index holds a secret, or cannot be read to find out.
+
+    A pack that is already stored is not read again.
+    """
+    try:
+        files, _ = project.files_on_disk(git)
+        with project.inspect(files) as repository:
+            for name, read in files.items():
+                start = next(iter(read()), b"")
+                # By content, so that submodules' objects and half-written ones are found too.
+                if start.startswith(_ZLIB):
+                    contents: Iterable[bytes] = _inflated_as_far_as_possible(read())
+                elif start.startswith(SIGNATURE):
+                    pack = Stream("blob", (git / name).stat().st_size, read())
+                    if pack.identify() in stored:
+                        continue
+                    objects = repository.unpack(name, _LARGEST_PACKED_OBJECT)
+                    contents = chain.from_iterable(stream.chunks for stream in objects)
+                elif start.startswith(b"DIRC"):
+                    contents = read()
+                elif start.startswith((b"# v2 git bundle", b"# v3 git bundle")):
+                    return True
+                else:
+                    continue
+                if redactor.finds(contents):
+                    return True
+    except (ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise
+        return True
+    return False
+
+
+def _inflated_as_far_as_possible(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    with suppress(ValueError):
+        yield from inflate(chunks)

@@ -39,116 +39,6 @@ def _plain(value: object) -> object:
     return value.model_dump(mode="json", exclude_defaults=True)
 
 
-_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_MANY_FILES = 1000
-_MOST_REMOVALS = 4
-_AMPLE_ROOM = 4 * 2**30
-
-_removals: dict[Path, subprocess.Popen[bytes]] = {}
-_discarding = threading.Lock()
-
-
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace a file in one step. `durable` also waits until a power cut could not undo it."""
-    folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.partial")
-    try:
-        write_new(partial, content, durable=durable)
-        os.replace(partial, path)
-    except BaseException:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(partial)
-        raise
-    if durable:
-        sync(folder or ".")
-
-
-def write_new(path: str, content: bytes, *, durable: bool = False) -> None:
-    """Create a file, and the folders on the way to it. Nothing may be at its path."""
-    try:
-        descriptor = os.open(path, _NEW, 0o666)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        descriptor = os.open(path, _NEW, 0o666)
-    try:
-        unwritten = memoryview(content)
-        while unwritten:
-            unwritten = unwritten[os.write(descriptor, unwritten) :]
-        if durable:
-            os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def sha256_of(path: Path) -> str:
-    # hashlib.file_digest clears a buffer of 256 kB for each file, and most are far smaller.
-    hashed = hashlib.sha256()
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(2**16):
-            hashed.update(chunk)
-    return hashed.hexdigest()
-
-
-def sync(path: Path | str) -> None:
-    """Wait until a file, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def remove_tree(root: Path) -> None:
-    """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
-    _finish_discarding(root)
-    # An `rm` that a killed build started may still be taking files away.
-    while True:
-        with suppress(FileNotFoundError):
-            return folders.remove(root)
-
-
-def discard(folder: Path, trash: Path) -> None:
-    """`remove_tree`, but a folder of many files is moved into `trash` and removed meanwhile.
-
-    Deleting can take longer than all the rest of a run, and is mostly waiting for the disk. The
-    owner of `trash` must call `remove_tree` on it in the end, which finishes the job.
-    """
-    program = _holds_many(folder) and has_room(folder, _AMPLE_ROOM) and shutil.which("rm")
-    with _discarding:
-        for ended in [path for path, each in _removals.items() if each.poll() is not None]:
-            del _removals[ended]
-        if program and len(_removals) < _MOST_REMOVALS:
-            moved = trash / f"tmp{os.urandom(8).hex()}"
-            with suppress(OSError):
-                folder = folder.rename(moved)
-                _removals[moved] = subprocess.Popen(
-                    [program, "-rf", "--", moved], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
-                )
-                return
-    remove_tree(folder)
-
-
-def _holds_many(folder: Path) -> bool:
-    pending, entries = [os.fspath(folder)], 0
-    while pending and entries < _MANY_FILES:
-        with suppress(OSError), os.scandir(pending.pop()) as listed:
-            for item in islice(listed, _MANY_FILES):
-                entries += 1
-                if item.is_dir(follow_symlinks=False):
-                    pending.append(item.path)
-    return entries >= _MANY_FILES
-
-
-def _finish_discarding(root: Path) -> None:
-    with _discarding:
-        processes = [each for path, each in _removals.items() if path.is_relative_to(root)]
-    if running := [process for process in processes if process.poll() is None]:
-        with activity("Removing large working copies", len(running), "done") as counter:
-            for process in running:
-                process.wait()
-                counter.done += 1
-
-
 FORMAT = 1
 
 
@@ -211,3 +101,94 @@ def read_derivation(path: Path, kind: type[R]) -> R | None:
         return read_record(path, kind)
     except DamagedError:
         return None
+
+
+_MANY_FILES = 1000
+_MOST_REMOVALS = 4
+_AMPLE_ROOM = 4 * 2**30
+
+_removals: dict[Path, subprocess.Popen[bytes]] = {}
+_discarding = threading.Lock()
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Replace a file in one step. `durable` also waits until a power cut could not undo it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync(path.parent)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sync(path: Path | str) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove_tree(root: Path) -> None:
+    """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
+    _finish_discarding(root)
+    # An `rm` that a killed build started may still be taking files away.
+    while True:
+        with suppress(FileNotFoundError):
+            return folders.remove(root)
+
+
+def discard(folder: Path, trash: Path) -> None:
+    """`remove_tree`, but a folder of many files is moved into `trash` and removed meanwhile.
+
+    Deleting can take longer than all the rest of a run, and is mostly waiting for the disk. The
+    owner of `trash` must call `remove_tree` on it in the end, which finishes the job.
+    """
+    program = _holds_many(folder) and has_room(folder, _AMPLE_ROOM) and shutil.which("rm")
+    with _discarding:
+        for ended in [path for path, each in _removals.items() if each.poll() is not None]:
+            del _removals[ended]
+        if program and len(_removals) < _MOST_REMOVALS:
+            moved = trash / f"tmp{os.urandom(8).hex()}"
+            with suppress(OSError):
+                folder = folder.rename(moved)
+                _removals[moved] = subprocess.Popen(
+                    [program, "-rf", "--", moved], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+                )
+                return
+    remove_tree(folder)
+
+
+def _holds_many(folder: Path) -> bool:
+    pending, entries = [os.fspath(folder)], 0
+    while pending and entries < _MANY_FILES:
+        with suppress(OSError), os.scandir(pending.pop()) as listed:
+            for item in islice(listed, _MANY_FILES):
+                entries += 1
+                if item.is_dir(follow_symlinks=False):
+                    pending.append(item.path)
+    return entries >= _MANY_FILES
+
+
+def _finish_discarding(root: Path) -> None:
+    with _discarding:
+        processes = [each for path, each in _removals.items() if path.is_relative_to(root)]
+    if running := [process for process in processes if process.poll() is None]:
+        with activity("Removing large working copies", len(running), "done") as counter:
+            for process in running:
+                process.wait()
+                counter.done += 1

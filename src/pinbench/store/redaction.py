@@ -11,11 +11,11 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from typing import BinaryIO
 
 REACH = 16_384
-KEY_BLOCK_START = b"-----BEGIN "
+_KEY_BLOCK_START = b"-----BEGIN "
 
 _KEY_LABEL = rb"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 _BEARER = rb"[\w.~+/=-]"
@@ -36,7 +36,7 @@ SHAPES: dict[bytes, tuple[bytes, ...]] = {
         # Google
         rb"GOCSPX-[\w-]{20,512}",
         # A private key, whole or cut short
-        KEY_BLOCK_START
+        _KEY_BLOCK_START
         + _KEY_LABEL
         + rb'(?:(?:[^"-]|-(?!----)){16,16000}-----END '
         + _KEY_LABEL
@@ -69,6 +69,8 @@ SHAPES: dict[bytes, tuple[bytes, ...]] = {
     ),
 }
 
+
+_COMPILED_SHAPES = [(re.compile(sign), [*map(re.compile, each)]) for sign, each in SHAPES.items()]
 
 MARK = b"[redacted]"
 SHORTEST_SECRET = 8
@@ -176,7 +178,7 @@ class _Scanner:
         # Whether a match starts before this place no longer depends on what comes next.
         settled = len(buffer) - self._reach
         if self._by_line:
-            key = buffer.find(KEY_BLOCK_START, max(settled, self._searched))
+            key = buffer.find(_KEY_BLOCK_START, max(settled, self._searched))
             line = buffer.rfind(b"\n", self._searched, key if key >= 0 else None) + 1
             if line > max(settled, 0):
                 return self._advance(line, line)
@@ -225,14 +227,9 @@ class _Scanner:
         for value in self._values:
             if value in self._buffer:
                 yield re.compile(re.escape(value))
-        for sign, patterns in _compiled_shapes() if self._shapes else ():
+        for sign, patterns in _COMPILED_SHAPES if self._shapes else ():
             if sign.search(self._buffer, self._searched):
                 yield from patterns
-
-
-@cache
-def _compiled_shapes() -> list[tuple[re.Pattern[bytes], list[re.Pattern[bytes]]]]:
-    return [(re.compile(sign), [*map(re.compile, shapes)]) for sign, shapes in SHAPES.items()]
 
 
 def _escape_around(data: bytes, place: int) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from pinbench.store.observations import (
 )
 from pinbench.store.records import DamagedError, read_record, sync, write_record
 
-LOAD_TRIES = 3
+_LOAD_TRIES = 3
 """A harness that fails to load this often in one run has lost it."""
 
 _ENDS_THE_RUN = {
@@ -157,7 +157,7 @@ class StoredRun:
     @property
     def _lost_to_loading(self) -> list[Attempt]:
         unloaded = [a for a in self.attempts if a.end and a.end.outcome == "harness-not-loaded"]
-        return unloaded if len(unloaded) >= LOAD_TRIES else []
+        return unloaded if len(unloaded) >= _LOAD_TRIES else []
 
     @property
     def spent(self) -> Cost:
@@ -175,7 +175,7 @@ class StoredRun:
     def ended_early(self) -> str | None:
         """Why the run will never reach its final snapshot."""
         if self._lost_to_loading:
-            return f"the harness failed to load {LOAD_TRIES} times"
+            return f"the harness failed to load {_LOAD_TRIES} times"
         if not (steps := self.steps):
             return None
         last = steps[-1]

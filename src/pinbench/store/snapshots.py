@@ -18,55 +18,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pygit2
+
 from pinbench.errors import PinbenchError
 from pinbench.spec.folder import activity, write_new_file
+from pinbench.spec.folder import printable as printable
 from pinbench.store.disk_space import FullDiskError
 from pinbench.store.git.capture import LARGE, Batch, Capture, Hasher, Listing, prepare_repository
 from pinbench.store.git.folders import NO_ROOM, Cursor, empty
-from pinbench.store.git.objects import (
-    EXECUTABLE,
-    FOLDER,
-    LINK,
-    Database,
-    Entry,
-    Stream,
-    inflate_entry,
-)
+from pinbench.store.git.objects import EXECUTABLE, FOLDER, LINK, Database, Entry, Stream
 from pinbench.store.redaction import Redactor
-
-
-def rebuild(database: Database, tree: str, target: Path) -> None:
-    """The caller checks the result against the tree's id."""
-    trees, pending = {}, [tree]
-    blobs: list[str] = []
-    while pending:
-        folder = pending.pop()
-        trees[folder] = database.tree(folder)
-        for mode, object_id in trees[folder].values():
-            (pending if mode == FOLDER else blobs).append(object_id)
-    packed = database.in_bulk(blobs)
-    with Cursor(target) as cursor, activity("Restoring a snapshot", len(blobs)) as counter:
-        levels = [iter(trees[tree].items())]
-        while levels:
-            if not (item := next(levels[-1], None)):
-                levels.pop()
-                if levels:
-                    cursor.leave()
-                continue
-            name, (mode, object_id) = item
-            if mode == FOLDER:
-                os.mkdir(name, dir_fd=cursor.descriptor)
-                os.chmod(name, 0o755, dir_fd=cursor.descriptor)
-                cursor.enter(name)
-                levels.append(iter(trees[object_id].items()))
-            elif mode == LINK:
-                os.symlink(database.blob(object_id), name, dir_fd=cursor.descriptor)
-            else:
-                entry = packed(object_id, "blob")
-                chunks = inflate_entry(entry) if entry else database.open(object_id, "blob").chunks
-                permissions = 0o755 if mode == EXECUTABLE else 0o644
-                write_new_file(name, permissions, chunks, cursor.descriptor)
-                counter.done += 1
 
 
 @dataclass(frozen=True)
@@ -109,12 +70,10 @@ class Snapshots:
         """
         folder, redactor = folder.absolute(), redactor or Redactor(())
         earlier_redactor, before = self._listings.get(folder, (None, None))
-        with explained(f"take a snapshot of {folder} into {self.path}"):
-            self._prepare()
-            with closing(Batch(self.objects, self._lock)) as batch:
-                capture = Capture(batch, exclude, redactor)
-                listing = capture.run(folder, before if earlier_redactor == redactor else None)
-                batch.commit(listing.tree)
+        with self._batch(f"take a snapshot of {folder} into {self.path}") as batch:
+            capture = Capture(batch, exclude, redactor)
+            listing = capture.run(folder, before if earlier_redactor == redactor else None)
+            batch.commit(listing.tree)
         self._listings[folder] = (redactor, listing)
         return Snapshot(
             listing.tree, tuple(sorted(set(capture.redacted))), tuple(sorted(capture.skipped))
@@ -122,27 +81,23 @@ class Snapshots:
 
     def store(self, write: Callable[[Hasher], str]) -> str:
         """Store a snapshot that is on no disk. `write` adds its objects and gives its tree."""
-        with explained(f"store a snapshot in {self.path}"):
-            self._prepare()
-            with closing(Batch(self.objects, self._lock)) as batch:
-                batch.commit(tree := write(batch))
+        with self._batch(f"store a snapshot in {self.path}") as batch:
+            batch.commit(tree := write(batch))
         return tree
 
     def adopt(self, trees: Collection[str], objects: Iterable[tuple[str, bytes]]) -> None:
         """Store snapshots that were taken elsewhere, from the objects that are not here yet."""
-        with explained(f"store snapshots in {self.path}"):
-            self._prepare()
-            for tree in trees:
-                with closing(Batch(self.objects, self._lock)) as batch:
-                    for kind, content in objects:
-                        if len(content) > LARGE:
-                            batch.add_large(partial(Stream.of, kind, content))
-                        else:
-                            batch.add(kind, content)
-                    batch.commit(tree)
+        for tree in trees:
+            with self._batch(f"store snapshots in {self.path}") as batch:
+                for kind, content in objects:
+                    if len(content) > LARGE:
+                        batch.add_large(partial(Stream.of, kind, content))
+                    else:
+                        batch.add(kind, content)
+                batch.commit(tree)
                 objects = ()
                 if any(name not in self.objects for _, (_, name) in self.objects.walk(tree)):
-                    raise PinbenchError(f"Snapshot {tree} did not arrive whole.")
+                    raise PinbenchError(f"Snapshot {tree} arrived with some of its files missing.")
 
     def forget(self, folder: Path) -> None:
         """Free what is remembered about a folder."""
@@ -158,7 +113,7 @@ class Snapshots:
             elif os.listdir(target):
                 raise PinbenchError(f"{target} is not empty. Name a new or empty folder.")
             try:
-                rebuild(self.objects, tree, target)
+                self._write_tree(tree, target)
                 found = Capture(Hasher(), (), Redactor(()), "Checking a snapshot").run(target).tree
                 if found != tree:
                     raise PinbenchError(
@@ -209,17 +164,40 @@ class Snapshots:
                     pending.append((f"{prefix}{name}/", old_folder, new_folder))
         return dict(sorted(found.items()))
 
-    def _prepare(self) -> None:
-        with self._lock:
-            if not self._prepared:
-                prepare_repository(self.path)
-                self._prepared = True
+    def _write_tree(self, tree: str, target: Path) -> None:
+        total = sum(mode != FOLDER for _, (mode, _) in self.objects.walk(tree))
+        with Cursor(target) as cursor, activity("Restoring a snapshot", total) as counter:
+            levels = [iter(self.objects.tree(tree).items())]
+            while levels:
+                if not (item := next(levels[-1], None)):
+                    levels.pop()
+                    if levels:
+                        cursor.leave()
+                    continue
+                name, (mode, object_id) = item
+                if mode == FOLDER:
+                    os.mkdir(name, dir_fd=cursor.descriptor)
+                    os.chmod(name, 0o755, dir_fd=cursor.descriptor)
+                    cursor.enter(name)
+                    levels.append(iter(self.objects.tree(object_id).items()))
+                elif mode == LINK:
+                    os.symlink(self.objects.blob(object_id), name, dir_fd=cursor.descriptor)
+                else:
+                    chunks = self.objects.open(object_id, "blob").chunks
+                    permissions = 0o755 if mode == EXECUTABLE else 0o644
+                    write_new_file(name, permissions, chunks, cursor.descriptor)
+                    counter.done += 1
 
-
-def printable(path: str) -> str:
-    """A path that is safe in JSON and on a terminal: stray bytes and controls become escapes."""
-    text = os.fsencode(path).decode("utf-8", "backslashreplace")
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    @contextmanager
+    def _batch(self, action: str) -> Iterator[Batch]:
+        """Start a batch of new objects. `action` is what an error says was being done."""
+        with explained(action):
+            with self._lock:
+                if not self._prepared:
+                    prepare_repository(self.path)
+                    self._prepared = True
+            with closing(Batch(self.objects, self._lock)) as batch:
+                yield batch
 
 
 @contextmanager
@@ -229,8 +207,8 @@ def explained(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in NO_ROOM:
-            cure = "Free some space and try again"
-            raise FullDiskError(f"Could not {action}: the disk is full. {cure}.") from error
+            fix = "Free some space and try again"
+            raise FullDiskError(f"Could not {action}: the disk is full. {fix}.") from error
         raise PinbenchError(f"Could not {action}: {error}.") from error
 
 
@@ -333,14 +311,6 @@ def _is_binary(content: bytes, utf8: bool) -> bool:
 
 
 def _hunks(old: bytes, new: bytes) -> bytes:
-    if not old:
-        # Most of what agents write is new files, and libgit2 is slow to import.
-        lines = new.removesuffix(b"\n").split(b"\n")
-        extent = b"1" if len(lines) == 1 else b"1,%d" % len(lines)
-        end = b"" if new.endswith(b"\n") else b"\\ No newline at end of file\n"
-        return b"@@ -0,0 +%s @@\n+%s\n%s" % (extent, b"\n+".join(lines), end)
-    import pygit2
-
     # A diff of two buffers involves no repository, and so no attribute or setting.
     text = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT).data
     return text[text.index(b"\n@@ ") + 1 :]

@@ -26,12 +26,7 @@ class Tokens(Part):
         return self.input + self.output + self.cache_read + self.cache_write
 
     def __add__(self, other: "Tokens") -> "Tokens":
-        return Tokens(
-            input=self.input + other.input,
-            output=self.output + other.output,
-            cache_read=self.cache_read + other.cache_read,
-            cache_write=self.cache_write + other.cache_write,
-        )
+        return Tokens(**{kind: count + getattr(other, kind) for kind, count in self})
 
 
 class ModelUsage(Part):

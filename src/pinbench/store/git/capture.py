@@ -282,7 +282,8 @@ class Capture:
         if stat.S_ISLNK(info.st_mode):
             mode, content = LINK, os.readlink(os.fsencode(name), dir_fd=cursor.descriptor)
         elif info.st_size <= LARGE:
-            content = cursor.read(name)
+            with cursor.open(name) as file:
+                content = file.read()
         else:
             try:
                 blob, redacted = self._read_large(cursor, name, info.st_size)
@@ -290,7 +291,7 @@ class Capture:
                 path = self._path(stored_name)
                 raise PinbenchError(f"{path!r} changed while its snapshot was taken.") from error
             return (mode, blob), redacted
-        cleaned = self._redactor.exact(content) if self._redactor else content
+        cleaned = self._redactor.exact(content)
         return (mode, self._sink.add("blob", cleaned)), cleaned != content
 
     def _read_large(self, cursor: Cursor, name: str, size: int) -> tuple[str, bool]:
@@ -313,7 +314,7 @@ class Capture:
         return stored_name
 
     def _without_secrets(self, name: str) -> str:
-        return os.fsdecode(self._redactor.exact(os.fsencode(name))) if self._redactor else name
+        return os.fsdecode(self._redactor.exact(os.fsencode(name)))
 
     def _path(self, name: str) -> str:
         return "/".join([*(level.stored_name for level in self._levels[1:]), name])

@@ -47,17 +47,6 @@ class Cursor:
         self._put_mode_back()
         self._move(parent)
 
-    def read(self, name: str) -> bytes:
-        """All of a regular file that is small enough to hold."""
-        descriptor = self._open_file(name)
-        try:
-            chunks = []
-            while chunk := os.read(descriptor, 2**16):
-                chunks.append(chunk)
-            return b"".join(chunks)
-        finally:
-            os.close(descriptor)
-
     def names(self) -> Iterator[str]:
         return iter(os.listdir(self.descriptor))
 
@@ -82,7 +71,8 @@ class Cursor:
         closed = stat.S_ISDIR(mode) and mode & _SEARCHABLE != _SEARCHABLE
         if closed:
             os.chmod(name, stat.S_IMODE(mode) | _SEARCHABLE, dir_fd=parent)
-        descriptor = os.open(name, _FOLDER | os.O_NOFOLLOW * (parent is not None), dir_fd=parent)
+        flags = _FOLDER if parent is None else _FOLDER | os.O_NOFOLLOW
+        descriptor = os.open(name, flags, dir_fd=parent)
         self._modes.append(stat.S_IMODE(mode) if closed else None)
         return descriptor
 
@@ -105,12 +95,11 @@ def is_folder(path: Path) -> bool:
 
 def remove(path: Path) -> None:
     """Remove whatever is at a path, if anything is."""
-    if is_folder(path):
-        if not _removed_as_empty(os.fspath(path), None):
-            empty(path)
-            path.rmdir()
-    else:
+    if not is_folder(path):
         path.unlink(missing_ok=True)
+    elif not _removed_as_empty(os.fspath(path), None):
+        empty(path)
+        path.rmdir()
 
 
 def empty(folder: Path) -> None:

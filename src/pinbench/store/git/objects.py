@@ -11,14 +11,15 @@ import hashlib
 import os
 import re
 import struct
-import weakref
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
+
+import pygit2
 
 from pinbench.errors import PinbenchError
 
@@ -152,10 +153,6 @@ SIGNATURE = b"PACK\0\0\0"
 _NUMBERS = {kind: number for number, kind in KINDS.items()}
 _FAR = 2**31
 _OPEN_PACKS = 128
-_IDS_AT = 8 + 4 * 256
-_LARGEST_ENTRY = 8 * 2**20
-_FASTEST = b"\x78\x01"
-"""How zlib starts a stream at the level that `deflate` uses."""
 
 
 class PackWriter:
@@ -180,18 +177,13 @@ class PackWriter:
             self._offset += self._file.write(piece)
         self._places[object_id] = (start, checksum)
 
-    def copy(self, object_id: str, entry: bytes) -> None:
-        """Add an object as `PackFile` gives it, which is as `add` would write it."""
-        self._places[object_id] = (self._offset, zlib.crc32(entry))
-        self._offset += self._file.write(entry)
-
     def finish(self) -> tuple[str, bytes]:
         """End the pack. Gives its file name, without a suffix, and the content of its index."""
         self._file.seek(0)
         self._file.write(SIGNATURE + struct.pack(">BI", 2, len(self._places)))
         self._file.seek(0)
         hashed = hashlib.sha1()
-        while chunk := self._file.read(2**20):
+        while chunk := self._file.read(CHUNK):
             hashed.update(chunk)
         self._file.write(hashed.digest())
         self._file.flush()
@@ -220,51 +212,13 @@ class PackWriter:
         return content + hashlib.sha1(content).digest()
 
 
-class PackFile:
-    """The still compressed objects of one of our own packs, for reading most of them in a row.
-
-    It is several times as fast as libgit2, and gives nothing that is unusual or damaged.
-    """
-
-    def __init__(self, index: Path) -> None:
-        """Raises OSError or ValueError unless the pack has an ordinary index."""
-        content = index.read_bytes()
-        count = int.from_bytes(content[_IDS_AT - 4 : _IDS_AT])
-        if hashlib.sha1(content[:-20]).digest() != content[-20:]:
-            raise ValueError("its index is damaged")
-        if len(content) != _IDS_AT + 28 * count + 40:
-            raise ValueError("it has offsets past 2 GiB")
-        ids = content[_IDS_AT : _IDS_AT + 20 * count].hex(" ", 20).split()
-        numbers = struct.unpack_from(f">{2 * count}I", content, _IDS_AT + 20 * count)
-        checksums, starts = numbers[:count], numbers[count:]
-        self._descriptor = os.open(index.with_suffix(".pack"), os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
-        ends = dict(pairwise([*sorted(starts), os.fstat(self._descriptor).st_size - 20]))
-        self._places = {
-            object_id: (start, ends[start] - start, checksum)
-            for object_id, start, checksum in zip(ids, starts, checksums, strict=True)
-        }
-
-    def entry(self, object_id: str, kind: str) -> bytes | None:
-        """An object's header and deflated content. None for a delta, which `git gc` may make."""
-        start, size, checksum = self._places.get(object_id, (0, 0, 0))
-        if not 0 < size <= _LARGEST_ENTRY:
-            return None
-        entry = os.pread(self._descriptor, size, start)
-        is_sound = zlib.crc32(entry) == checksum and entry[0] >> 4 & 7 == _NUMBERS[kind]
-        return entry if is_sound and entry.startswith(_FASTEST, _header_size(entry)) else None
-
-
-def inflate_entry(entry: bytes) -> Iterable[bytes]:
-    """The content of what `PackFile.entry` gave."""
-    return inflate([entry[_header_size(entry) :]])
-
-
-def _header_size(entry: bytes) -> int:
-    size = 1
-    while entry[size - 1] & 128:
-        size += 1
-    return size
+@contextmanager
+def libgit2_errors() -> Iterator[None]:
+    """Raise ValueError in place of whatever libgit2 raises for damaged data."""
+    try:
+        yield
+    except (pygit2.GitError, KeyError, OSError, MemoryError) as error:
+        raise ValueError(str(error)) from error
 
 
 class PackReader:
@@ -274,42 +228,29 @@ class PackReader:
     """
 
     def __init__(self, objects: Path) -> None:
-        import pygit2
-
         # By default libgit2 keeps every pack open, and a store can outgrow the limit on files.
         pygit2.option(pygit2.enums.Option.SET_MWINDOW_FILE_LIMIT, _OPEN_PACKS)
-        self._errors = (pygit2.GitError, KeyError, OSError, MemoryError)
-        try:
+        with libgit2_errors():
             self._backend = pygit2.OdbBackendPack(str(objects))
-        except self._errors as error:
-            raise ValueError(str(error)) from error
 
     def __contains__(self, object_id: str) -> bool:
-        try:
+        with suppress(ValueError), libgit2_errors():
             return self._backend.exists(object_id)
-        except self._errors:
-            return False
+        return False
 
     def __iter__(self) -> Iterator[str]:
-        try:
+        with libgit2_errors():
             return iter([str(object_id) for object_id in self._backend])
-        except self._errors as error:
-            raise ValueError(str(error)) from error
 
     def open(self, object_id: str, largest: int | None = None) -> Stream:
-        try:
+        with libgit2_errors():
             if largest is not None and self._backend.read_header(object_id)[1] > largest:
                 raise ValueError("it is too large")
             number, content = self._backend.read(object_id)
             return Stream.of(KINDS[number], content)
-        except self._errors as error:
-            raise ValueError(str(error)) from error
 
 
-_CURE = "Put that folder back from a backup, or start a new execution with fresh=yes."
-_MANY = 500
-_SAMPLE = 8
-_LARGE_INDEX = 14 * _MANY
+_FIX = "Put that folder back from a backup, or start a new execution with fresh=yes."
 
 
 class Database:
@@ -341,63 +282,25 @@ class Database:
         present = frozenset(name for name in names if name.endswith(".idx"))
         known, packs = self._packs
         if present != known:
-            try:
+            with self._reporting_damage("A pack"):
                 packs = PackReader(Path(self._objects)) if present else None
-            except ValueError as error:
-                raise self._damaged("A pack", error) from error
             self._packs = (present, packs)
         return packs
 
     def open(self, object_id: str, kind: str) -> Stream:
         """An object. If it is missing or damaged, this or reading it raises a PinbenchError."""
-        try:
+        with self._reporting_damage(f"Object {object_id}"):
             stream = self._find(object_id).checked(object_id)
             if stream.kind != kind:
                 raise ValueError(f"it is a {stream.kind}, not a {kind}")
-        except ValueError as error:
-            raise self._damaged(f"Object {object_id}", error) from error
-        return Stream(kind, stream.size, self._reporting(object_id, stream.chunks))
-
-    def in_bulk(self, object_ids: Collection[str]) -> Callable[[str, str], bytes | None]:
-        """A quick way to read many objects: `PackFile.entry` of the packs that hold most of them.
-
-        Where it gives None, use `open`.
-        """
-        wanted = list(object_ids)
-        sample = wanted[:: max(1, len(wanted) // _SAMPLE)] if len(wanted) >= _MANY else []
-        packs = []
-        for index in self._indexes_with(sample):
-            with suppress(OSError, ValueError):
-                packs.append(PackFile(index))
-
-        def entry(object_id: str, kind: str) -> bytes | None:
-            for pack in packs:
-                if found := pack.entry(object_id, kind):
-                    return found
-            return None
-
-        return entry
-
-    def _indexes_with(self, sample: list[str]) -> Iterator[Path]:
-        """The indexes of large packs that hold some of these objects."""
-        missing = [bytes.fromhex(object_id) for object_id in sample]
-        for index in Path(self._objects).glob("pack/*.idx") if sample else ():
-            with suppress(OSError):
-                if missing and index.stat().st_size > _LARGE_INDEX:
-                    content = index.read_bytes()
-                    elsewhere = [each for each in missing if each not in content]
-                    if elsewhere != missing:
-                        missing = elsewhere
-                        yield index
+        return Stream(kind, stream.size, self._checked_chunks(object_id, stream.chunks))
 
     def blob(self, object_id: str) -> bytes:
         return b"".join(self.open(object_id, "blob").chunks)
 
     def tree(self, object_id: str) -> dict[str, Entry]:
-        try:
+        with self._reporting_damage(f"Object {object_id}"):
             return parse_tree(b"".join(self.open(object_id, "tree").chunks))
-        except ValueError as error:
-            raise self._damaged(f"Object {object_id}", error) from error
 
     def walk(self, tree: str) -> Iterator[tuple[str, Entry]]:
         """Every path in a tree, folders included, always in the same order."""
@@ -420,14 +323,16 @@ class Database:
         if not (packs and object_id in packs):
             packs = self.refresh()
         if not (packs and object_id in packs):
-            raise PinbenchError(f"Object {object_id} is missing from {self.path}. {_CURE}")
+            raise PinbenchError(f"Object {object_id} is missing from {self.path}. {_FIX}")
         return packs.open(object_id)
 
-    def _reporting(self, object_id: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        try:
+    def _checked_chunks(self, object_id: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        with self._reporting_damage(f"Object {object_id}"):
             yield from chunks
-        except ValueError as error:
-            raise self._damaged(f"Object {object_id}", error) from error
 
-    def _damaged(self, what: str, error: ValueError) -> PinbenchError:
-        return PinbenchError(f"{what} in {self.path} is damaged: {error}. {_CURE}")
+    @contextmanager
+    def _reporting_damage(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise PinbenchError(f"{what} in {self.path} is damaged: {error}. {_FIX}") from error

@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import pygit2
+
 from pinbench.spec.arm import GitIdentity
 from pinbench.spec.folder import activity
 from pinbench.store.git.folders import is_folder, remove
@@ -32,15 +34,15 @@ from pinbench.store.git.objects import (
     PackWriter,
     Stream,
     identify,
+    libgit2_errors,
     parse_loose,
     read_chunks,
 )
-from pinbench.store.records import write_new
 
 Files = Mapping[str, Callable[[], Iterable[bytes]]]
 """The regular files in a `.git` folder: each one's path, and a way to read it."""
 
-MOST_COMMITS = 20_000
+_MOST_COMMITS = 20_000
 _LARGEST_RECORD = 16 * 2**20
 _DEEPEST = 64
 _PACK = re.compile(r"objects/pack/[^/]+\.pack")
@@ -112,14 +114,10 @@ class UntrustedRepository:
 
     def settings(self) -> set[str]:
         """The names that the config file itself sets."""
-        import pygit2
-
         copy = self._scratch / "config"
         copy.write_bytes(re.sub(rb"(?i)include", b"ignored", self.content("config")))
-        try:
+        with libgit2_errors():
             return {entry.name for entry in pygit2.Config(str(copy))}
-        except (pygit2.GitError, OSError) as error:
-            raise ValueError(str(error)) from error
 
     def content(self, name: str) -> bytes:
         """A small file's content, which is empty if there is no such file."""
@@ -156,7 +154,7 @@ class UntrustedRepository:
         """The readable commits that the refs lead to, stopping at known ones."""
         found: dict[str, Commit] = {}
         pending, tried = sorted(self.refs.values()), set(known)
-        for _ in range(MOST_COMMITS):
+        for _ in range(_MOST_COMMITS):
             while pending and pending[-1] in tried:
                 pending.pop()
             if not pending:
@@ -238,11 +236,10 @@ _NO_CONVERSION = b"* -text -filter -ident -working-tree-encoding"
 
 
 def write(git: Path, name: str, content: bytes) -> None:
-    try:
-        write_new(f"{git}/{name}", content)
-    except FileExistsError:
-        remove(git / name)
-        write_new(f"{git}/{name}", content)
+    """Write a file of a `.git` folder, replacing whatever is at its path."""
+    remove(git / name)
+    (git / name).parent.mkdir(parents=True, exist_ok=True)
+    (git / name).write_bytes(content)
 
 
 def write_config(
@@ -274,7 +271,6 @@ def write_commit(
 
     partial = git / "objects/pack/tmp_pack"
     write(git, "objects/pack/tmp_pack", b"")
-    packed = database.in_bulk(kinds)
     with (
         partial.open("r+b", buffering=2**16) as file,
         activity("Making the project's commit", len(kinds)) as counter,
@@ -282,10 +278,7 @@ def write_commit(
         writer = PackWriter(file)
         writer.add(commit, Stream.of("commit", content))
         for object_id, kind in kinds.items():
-            if entry := packed(object_id, kind):
-                writer.copy(object_id, entry)
-            else:
-                writer.add(object_id, database.open(object_id, kind))
+            writer.add(object_id, database.open(object_id, kind))
             counter.done += 1
         name, index = writer.finish()
     partial.replace(partial.with_name(f"{name}.pack"))
