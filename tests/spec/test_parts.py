@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinbench.agents.registry import conventions_of
 from pinbench.errors import RefusedError
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.running.setup import overwrites
-from pinbench.spec.ablation import PartTokens, tokens_of
+from pinbench.spec.agent_text import PartTokens, part_tokens
 from pinbench.spec.arm import OPENING, named_sections, split_sections, without_sections
 from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
 
@@ -183,7 +184,9 @@ def test_a_section_of_the_manual_can_be_left_out(tmp_path):
 
 def test_a_skill_always_costs_its_description(tmp_path):
     arm = loaded(harness_lab(tmp_path / "lab", 1, everything=True)).arms["harness"]
-    tokens = {part.name: tokens_of(arm, part, "claude-code") for part in arm.spec.parts}
+    tokens = {
+        part.name: part_tokens(arm, part, conventions_of("claude-code")) for part in arm.spec.parts
+    }
     assert tokens["style"] == PartTokens(always=8, on_demand=0)
     assert tokens["ship"] == PartTokens(always=5, on_demand=15)
     assert tokens["guide"] == PartTokens(always=0, on_demand=4)

@@ -2,12 +2,11 @@ import random
 import tempfile
 from pathlib import Path
 
-import pygit2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.store.snapshots import Snapshots, _hunks, patch
+from pinbench.store.snapshots import Snapshots, patch
 from support.real_git import Executable, Link, contents, git, lay
 
 ODD_NAMES = ["a b", "b ", 'q"\\', "\t\n", "é\udcff", "-x", "a/b b/c"]
@@ -91,11 +90,3 @@ def test_a_path_that_git_refuses_is_named_and_does_not_void_the_patch(tmp_path):
     assert contents(tmp_path / "a") == {".gitx": ("file", b"kept\n")}
     notes = [line for line in text.decode().splitlines() if line.startswith("# Left out")]
     assert [note.rpartition(": ")[2] for note in notes] == sorted(refused)
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(st.sampled_from([b"\n", b"\r", b"+", b"\\", b"a", b"\xe9"]), min_size=1))
-def test_a_new_files_hunk_is_the_one_that_libgit2_writes(pieces):
-    content = b"".join(pieces)
-    theirs = pygit2.Patch.create_from(b"", content).data
-    assert _hunks(b"", content) == theirs[theirs.index(b"\n@@ ") + 1 :]

@@ -8,7 +8,7 @@ What each part of a harness puts before the model, for the inventory and the rep
 import json
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -21,11 +21,13 @@ from pinbench.spec.agent_text import (
     CLAUDE_CODE,
     CODEX,
     SETTINGS_FILE,
+    Conventions,
     Offered,
     Settings,
     list_entry,
     manual_limit,
     manual_text,
+    part_tokens,
 )
 from pinbench.spec.arm import HarnessPart, named_sections, without_hooks, without_sections
 from pinbench.spec.campaign import CampaignSpec, Choice, is_free
@@ -140,105 +142,11 @@ def _list_entries(texts: Mapping[str, str], agent: str, settings: Settings) -> s
     return "".join(entries)
 
 
-_ONE_IN = 20
-"""A verdict needs a p-value below one in so many."""
-
-
-class ArmAllowance(NamedTuple):
-    """How many arms can join a campaign."""
-
-    paid_for: float
-    told_apart: int
-    """With more, Holm's correction would deny a verdict even to a part that decides every run."""
-
-
-def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowance:
-    """`spec` lists no derived arm yet."""
-    repetitions = [spec.repetitions_of(name) for name in spec.scenarios]
-    n = min(len(repetitions) if repetitions[1:] else repetitions[0], 60)
-    orders = 2**n if repetitions[1:] else comb(2 * n, n)
-    described = [scenario.spec for scenario in scenarios.values()]
-    metrics = {"M-Q1", spec.primary or "M-Q1"}
-    metrics |= {"M-E1" for each in described if each.checks}
-    metrics |= {"M-F1" for each in described if each.decisions}
-    told_apart = (orders - 1) // (2 * _ONE_IN * len(metrics))
-
-    cap = spec.caps.run_cost_usd
-    price = min(spec.ablation.run_cost_usd or cap, cap)
-    if all(map(is_free, spec.models)) and spec.ablation.run_cost_usd is None:
-        return ArmAllowance(inf, told_apart)
-    an_arm = sum(repetitions) * len(spec.models) * price
-    sliced = sum(len(each.scenarios) * len(each.arms) * each.repetitions for each in spec.slices)
-    left = spec.budget.ceiling / spec.budget.per_usd - an_arm * len(spec.arms) - sliced * price
-    # The last set of arms starts only if it fits with each run at its cap.
-    return ArmAllowance(max(0, floor(left / (an_arm + cap - price) + 1e-9)), told_apart)
-
-
-def choose(arm: Arm, spec: CampaignSpec, room: ArmAllowance) -> Choice:
-    """Each part alone if there is room; else the arm's groups; else neighbours, smallest first."""
-    parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
-    most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
-    aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""
-    if len(parts) <= most:
-        units = {part.name: [part.name] for part in parts}
-        return Choice(
-            arm=arm.name,
-            units=units,
-            why=f"{aside}Each {'other ' * bool(aside)}part is left out by itself.",
-        )
-
-    tokens = {
-        part.name: tokens_of(arm, part, spec.agent.kind) or PartTokens(0, 0) for part in parts
-    }
-    always = {part.name for part in parts if part.loaded == "always"}
-
-    def weight(names: Sequence[str]) -> tuple[int, int]:
-        return sum(tokens[n].always for n in names), sum(tokens[n].on_demand for n in names)
-
-    groups: dict[str, list[str]] = {}
-    for part in parts:
-        groups.setdefault(part.group or part.name, []).append(part.name)
-    if most == 1:
-        # One arm without every part would only repeat the baseline.
-        groups = groups if len(groups) > 1 else {part.name: [part.name] for part in parts}
-        name = max(groups, key=lambda name: weight(groups[name]))
-        units, how = {name: groups[name]}, f"only the largest, {name}, is left out"
-    elif len(groups) <= most:
-        split: set[str] = set()
-        for name in sorted(groups, key=lambda name: weight(groups[name]), reverse=True):
-            if len(groups) + sum(len(groups[each]) - 1 for each in {*split, name}) <= most:
-                split.add(name)
-        units = {}
-        for name, members in groups.items():
-            alone = name in split and len(members) > 1
-            units |= {each: [each] for each in members} if alone else {name: members}
-        how = "the parts of a `group` are left out together, where there is no room to split it"
-    else:
-        # Those that are loaded on demand come last, so that like joins like.
-        line = sorted(groups.items(), key=lambda group: always.isdisjoint(group[1]))
-        while len(line) > most:
-            at = min(range(len(line) - 1), key=lambda n: weight(line[n][1] + line[n + 1][1]))
-            line[at : at + 2] = [("", line[at][1] + line[at + 1][1])]
-        units = {name or f"{names[0]}-and-{len(names) - 1}-more": names for name, names in line}
-        how = "neighbours are left out together, beginning with those of the fewest tokens"
-    why = f"{aside}There are {len(parts)} parts to test, and {_limit(spec, room)}. So {how}."
-    return Choice(arm=arm.name, units=units, why=why)
-
-
-def _limit(spec: CampaignSpec, room: ArmAllowance) -> str:
-    if room.paid_for > room.told_apart:
-        most = f"at most {count(room.told_apart, 'arm')}" if room.told_apart else "no arm"
-        return f"a campaign of this size can be sure to tell {most} from the whole"
-    price = spec.ablation.run_cost_usd
-    each = f"{price:g} USD a run" if price else "the cap, since `ablation.run_cost_usd` is not set"
-    return f"the budget pays for {count(int(room.paid_for), 'more arm')} at {each}"
-
-
 _SERVERS = ".mcp.json"
 _SKILL = re.compile(r"(?:^|/)(?:([^/]+)/SKILL|commands/(.+))\.md$")
 
 
-def pinned_choice(lock: Path) -> Choice | None:
+def _pinned_choice(lock: Path) -> Choice | None:
     """What a lock holds. Whatever reads the whole lock reports any damage."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         return Choice.model_validate(json.loads(lock.read_bytes())["inputs"]["ablation"])
@@ -246,7 +154,11 @@ def pinned_choice(lock: Path) -> Choice | None:
 
 
 def ablations(
-    campaign: Located, arms: Mapping[str, Arm], scenarios: Mapping[str, Scenario], lock: Path | None
+    campaign: Located,
+    arms: Mapping[str, Arm],
+    scenarios: Mapping[str, Scenario],
+    lock: Path | None,
+    conventions_of: Callable[[str], Conventions],
 ) -> tuple[Choice | None, dict[str, Arm]]:
     """The choice and its arms. One that `lock` holds stays, unless the campaign names its own."""
     named = campaign["ablate"]
@@ -255,13 +167,13 @@ def ablations(
     if not (named.value and campaign.ok and arms.keys() >= set(campaign.value.arms)):
         return None, {}
     if named.value not in campaign.value.arms:
-        cure = suggest(named.value, campaign.value.arms)
-        named.complain(f"{shown(named.value)} is not in `arms`. {cure}")
+        fix = suggest(named.value, campaign.value.arms)
+        named.complain(f"{shown(named.value)} is not in `arms`. {fix}")
         return None, {}
     whole = arms[named.value]
     if whole.spec.role != "harness" or not whole.spec.parts:
         named.complain(f"arms/{whole.name}/arm.yaml needs `role: harness` and `parts`. Add them.")
-    elif choice := _choice(campaign, whole, scenarios, lock):
+    elif choice := _choice(campaign, whole, scenarios, lock, conventions_of):
         taken = {name.casefold() for name in arms}
         for name in map(choice.arm_without, choice.units):
             if name.casefold() in taken:
@@ -273,7 +185,11 @@ def ablations(
 
 
 def _choice(
-    campaign: Located, whole: Arm, scenarios: Mapping[str, Scenario], lock: Path | None
+    campaign: Located,
+    whole: Arm,
+    scenarios: Mapping[str, Scenario],
+    lock: Path | None,
+    conventions_of: Callable[[str], Conventions],
 ) -> Choice | None:
     if campaign.problems.by_file:
         return None
@@ -284,19 +200,19 @@ def _choice(
     known = {part.name for part in whole.spec.parts}
     skip = campaign["ablation"]["skip"]
     for name in (name for name in skip if name.value not in known):
-        cure = suggest(name.value, sorted(known))
-        name.complain(f"{whole.name} has no part {shown(name.value)}. {cure}")
+        fix = suggest(name.value, sorted(known))
+        name.complain(f"{whole.name} has no part {shown(name.value)}. {fix}")
     if known <= {name.value for name in skip}:
         skip.complain("leaves no part to test. Remove `ablate`, or skip fewer.")
         return None
-    pinned = pinned_choice(lock) if lock else None
+    pinned = _pinned_choice(lock) if lock else None
     if pinned and pinned.arm == whole.name and all(map(known.issuperset, pinned.units.values())):
         return pinned
     spec = campaign.value
     if spec.second_baseline:
         spec = spec.model_copy(update={"arms": [*spec.arms, "the second baseline"]})
     if (room := room_in(spec, scenarios)).paid_for:
-        return choose(whole, spec, room)
+        return _choose(whole, spec, room, conventions_of(spec.agent.kind))
     campaign["ablate"].complain(
         "the budget pays for no further arm. Raise `budget.ceiling`, give a run's likely price in "
         "`ablation.run_cost_usd`, or name the parts in `ablation.leave_out`."
@@ -311,8 +227,8 @@ def _named(listed: Located, whole: Arm) -> Choice:
     units: dict[str, list[str]] = {}
     for name in listed:
         if name.value not in choices:
-            cure = suggest(name.value, choices)
-            name.complain(f"{whole.name} has no part or group {shown(name.value)}. {cure}")
+            fix = suggest(name.value, choices)
+            name.complain(f"{whole.name} has no part or group {shown(name.value)}. {fix}")
         elif choices[name.value] in units.values():
             name.complain(f"{shown(name.value)} leaves out the same as an earlier one. Remove it.")
         else:
@@ -391,3 +307,92 @@ def _servers_without(overlay: Folder, servers: set[str]) -> dict[str | None, str
                 del document["mcpServers"][server]
             return {path: json.dumps(document, indent=2) + "\n"}
     return {}
+
+
+_ONE_IN = 20
+"""A verdict needs a p-value below one in so many."""
+
+
+class ArmAllowance(NamedTuple):
+    """How many arms can join a campaign."""
+
+    paid_for: float
+    told_apart: int
+    """With more, Holm's correction would deny a verdict even to a part that decides every run."""
+
+
+def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowance:
+    """`spec` lists no derived arm yet."""
+    repetitions = [spec.repetitions_of(name) for name in spec.scenarios]
+    n = min(len(repetitions) if repetitions[1:] else repetitions[0], 60)
+    orders = 2**n if repetitions[1:] else comb(2 * n, n)
+    described = [scenario.spec for scenario in scenarios.values()]
+    metrics = {"M-Q1", spec.primary or "M-Q1"}
+    metrics |= {"M-E1" for each in described if each.checks}
+    metrics |= {"M-F1" for each in described if each.decisions}
+    told_apart = (orders - 1) // (2 * _ONE_IN * len(metrics))
+
+    cap = spec.caps.run_cost_usd
+    price = min(spec.ablation.run_cost_usd or cap, cap)
+    if all(map(is_free, spec.models)) and spec.ablation.run_cost_usd is None:
+        return ArmAllowance(inf, told_apart)
+    an_arm = sum(repetitions) * len(spec.models) * price
+    sliced = sum(len(each.scenarios) * len(each.arms) * each.repetitions for each in spec.slices)
+    left = spec.budget.ceiling / spec.budget.per_usd - an_arm * len(spec.arms) - sliced * price
+    # The last set of arms starts only if it fits with each run at its cap.
+    return ArmAllowance(max(0, floor(left / (an_arm + cap - price) + 1e-9)), told_apart)
+
+
+def _choose(arm: Arm, spec: CampaignSpec, room: ArmAllowance, agent: Conventions) -> Choice:
+    """Each part alone if there is room; else the arm's groups; else neighbours, smallest first."""
+    parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
+    most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
+    aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""
+    if len(parts) <= most:
+        units = {part.name: [part.name] for part in parts}
+        each = "Each other part" if skipped else "Each part"
+        return Choice(arm=arm.name, units=units, why=f"{aside}{each} is left out by itself.")
+
+    tokens = {part.name: part_tokens(arm, part, agent) or PartTokens(0, 0) for part in parts}
+    always = {part.name for part in parts if part.loaded == "always"}
+
+    def weight(names: Sequence[str]) -> tuple[int, int]:
+        return sum(tokens[n].always for n in names), sum(tokens[n].on_demand for n in names)
+
+    groups: dict[str, list[str]] = {}
+    for part in parts:
+        groups.setdefault(part.group or part.name, []).append(part.name)
+    if most == 1:
+        # One arm without every part would only repeat the baseline.
+        groups = groups if len(groups) > 1 else {part.name: [part.name] for part in parts}
+        name = max(groups, key=lambda name: weight(groups[name]))
+        units, how = {name: groups[name]}, f"only the largest, {name}, is left out"
+    elif len(groups) <= most:
+        split: set[str] = set()
+        for name in sorted(groups, key=lambda name: weight(groups[name]), reverse=True):
+            if len(groups) + sum(len(groups[each]) - 1 for each in {*split, name}) <= most:
+                split.add(name)
+        units = {}
+        for name, members in groups.items():
+            alone = name in split and len(members) > 1
+            units |= {each: [each] for each in members} if alone else {name: members}
+        how = "the parts of a `group` are left out together, where there is no room to split it"
+    else:
+        # Those that are loaded on demand come last, so that like joins like.
+        line = sorted(groups.items(), key=lambda group: always.isdisjoint(group[1]))
+        while len(line) > most:
+            at = min(range(len(line) - 1), key=lambda n: weight(line[n][1] + line[n + 1][1]))
+            line[at : at + 2] = [("", line[at][1] + line[at + 1][1])]
+        units = {name or f"{names[0]}-and-{len(names) - 1}-more": names for name, names in line}
+        how = "neighbours are left out together, beginning with those of the fewest tokens"
+    why = f"{aside}There are {len(parts)} parts to test, and {_limit(spec, room)}. So {how}."
+    return Choice(arm=arm.name, units=units, why=why)
+
+
+def _limit(spec: CampaignSpec, room: ArmAllowance) -> str:
+    if room.paid_for > room.told_apart:
+        most = f"at most {count(room.told_apart, 'arm')}" if room.told_apart else "no arm"
+        return f"a campaign of this size can be sure to tell {most} from the whole"
+    price = spec.ablation.run_cost_usd
+    each = f"{price:g} USD a run" if price else "the cap, since `ablation.run_cost_usd` is not set"
+    return f"the budget pays for {count(int(room.paid_for), 'more arm')} at {each}"

@@ -6,11 +6,13 @@ Finding a campaign in a workspace, and reading it with all that it names.
 import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from pinbench import places
 from pinbench.errors import RefusedError, listing
 from pinbench.spec.ablation import ablations
+from pinbench.spec.agent_text import Conventions
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
 from pinbench.spec.fields import NAME_PATTERN
@@ -67,10 +69,17 @@ def locate(workspace: Path, name: str, *keys: str | int) -> str:
     return f"{path}:{functools.reduce(Located.__getitem__, keys, whole).line}"
 
 
-def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campaign:
+def load_campaign(
+    workspace: Path,
+    name: str,
+    *,
+    regroup: bool = False,
+    conventions_of: Callable[[str], Conventions] = lambda _: Conventions(),
+) -> Campaign:
     """Read a campaign and all that it names. One refusal lists every problem in every file.
 
     What `ablate` leaves out is taken from the lock, unless `regroup` asks for a new choice.
+    Only a new choice needs `conventions_of`, which gives an agent's rules for sizing parts.
     """
     search = _SearchPath(workspace)
     source = search.of_campaign(name)
@@ -93,7 +102,7 @@ def load_campaign(workspace: Path, name: str, *, regroup: bool = False) -> Campa
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
     lock = None if regroup else workspace / "pins" / f"{name}.lock.json"
-    choice, ablated = ablations(spec, arms | again, scenarios, lock)
+    choice, ablated = ablations(spec, arms | again, scenarios, lock, conventions_of)
     added = again | ablated
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(search, each))}
@@ -122,9 +131,9 @@ class _SearchPath:
     def of_campaign(self, name: str) -> WorkspaceFiles:
         source = None if "/" in name else self.holding(f"pins/{name}.yaml")
         if source is None:
-            cure = suggest(name, _campaigns(self.own) + _campaigns(self.bundled))
-            cure = cure or "Start a workspace with `pinbench init DIR`."
-            raise RefusedError(printable(f"There is no campaign {shown(name)} in pins/. {cure}"))
+            fix = suggest(name, _campaigns(self.own) + _campaigns(self.bundled))
+            fix = fix or "Start a workspace with `pinbench init DIR`."
+            raise RefusedError(printable(f"There is no campaign {shown(name)} in pins/. {fix}"))
         if not re.fullmatch(NAME_PATTERN, name):
             raise RefusedError(
                 printable(f"pins/{name}.yaml: rename it, using letters, digits, `.`, `_` and `-`.")
