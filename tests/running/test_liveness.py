@@ -38,7 +38,7 @@ def test_a_trailing_comma_stops_check_and_campaign_before_any_run(tmp_path):
     for built in (lab.campaign(expect=2), lab.build("check")):
         assert (built.code, built.new_runs) == (2, [])
         assert ".claude/settings.json:1: is not JSON" in built.err
-        assert "Mend arms/hooked" in built.err
+        assert "Fix arms/hooked" in built.err
 
     lab.write({settings: hooks(Stop="true")})
     assert lab.build("pin", "check").code == 0

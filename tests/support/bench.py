@@ -15,8 +15,8 @@ from unittest import mock
 import yaml
 
 from pinbench import places
-from pinbench.graph.build import Build
-from pinbench.graph.main import run_tasks
+from pinbench.graph.build import Invocation
+from pinbench.graph.main import Driver
 from pinbench.sandbox.bubblewrap import Bubblewrap
 from pinbench.sandbox.docker import Docker
 from pinbench.store.outputs import Outputs
@@ -148,7 +148,7 @@ class Lab:
         return Lab(root)
 
     def build(self, *arguments, environ=None, on_start=None):
-        """Run tasks in this process. `on_start` is called before each agent starts."""
+        """Run commands in this process. `on_start` is called before each agent starts."""
         built, before = Built(), self._run_folders()
         out, err = io.StringIO(), io.StringIO()
 
@@ -172,8 +172,10 @@ class Lab:
             stack.enter_context(mock.patch.object(sys, "stdin", io.StringIO()))
             stack.enter_context(redirect_stdout(out))
             stack.enter_context(redirect_stderr(err))
-            build = Build(self.root, environ or {}, lambda _, seconds: built.waits.append(seconds))
-            built.code = run_tasks(build, arguments)
+            call = Invocation(
+                self.root.absolute(), environ or {}, lambda _, seconds: built.waits.append(seconds)
+            )
+            built.code = Driver(call).run(arguments)
         built.out, built.err = out.getvalue(), err.getvalue()
         new = self._run_folders() - before
         built.new_runs = sorted("/".join(folder.name.split(".")[:2]) for folder in new)

@@ -1,1 +1,1 @@
-"""The command line."""
+"""The `pinbench` command line."""

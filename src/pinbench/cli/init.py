@@ -1,11 +1,5 @@
-"""`pinbench init`: a workspace with the demo, or one that tests a repository's harness.
+"""The commands that make a workspace or scenarios: `init`, `mine` and `import`."""
 
-`pinbench import`.
-
-`pinbench mine`.
-"""
-
-import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -13,13 +7,22 @@ from typing import Annotated
 
 import typer
 
-from pinbench.cli.common import Json, argument, option, print_result, say, switch, workers_option
+from pinbench.cli.common import (
+    Json,
+    argument,
+    option,
+    print_data,
+    print_result,
+    say,
+    switch,
+    workers_option,
+)
 from pinbench.errors import RefusedError
 from pinbench.graph.usage import program_for
-from pinbench.report.words import plain
+from pinbench.spec.workspace import make_workspace
 
-TEST = "How to run the tests. By default it is detected."
-TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
+_TEST = "How to run the tests. By default it is detected."
+_TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
 
 
 def transcript(
@@ -28,28 +31,30 @@ def transcript(
     out: Annotated[Path, option("DIR", "The folder of your bench.local.json.")],
     as_json: Json = False,
 ) -> None:
-    """Draft a case of trace evaluation for each edit in a session.
+    """Draft a test case for each edit in an agent's session log.
 
     pinbench mine transcript session.jsonl --out evals
     """
     from pinbench.suites.transcripts import mine_transcript
 
     drafted = mine_transcript(context.obj / log, context.obj / out)
-    print(json.dumps(vars(drafted)) if as_json else plain(str(drafted)))
+    print_data(vars(drafted), str(drafted), as_json=as_json)
 
 
 def commits(
     context: typer.Context,
     repository: Annotated[Path, argument("PATH", "A git repository, which is only read.")],
     out: Annotated[Path, option("WORKSPACE", "The workspace to make or add to.")],
-    last: Annotated[int, option("N", "Look at so many commits.", min=1)] = 100,
+    last: Annotated[int, option("N", "Look at this many commits.", min=1)] = 100,
     most: Annotated[
         int | None,
-        option("N", "Stop at so many tasks. By default all.", "--most", "--tasks", min=1),
+        option("N", "Stop at this many tasks. By default all.", "--most", "--tasks", min=1),
     ] = None,
-    test: Annotated[str | None, option("COMMAND", TEST)] = None,
-    texts: Annotated[Path | None, option("DIR", TEXTS)] = None,
-    repeats: Annotated[int, option("N", "Run each commit's tests so often.", min=2, max=100)] = 3,
+    test: Annotated[str | None, option("COMMAND", _TEST)] = None,
+    texts: Annotated[Path | None, option("DIR", _TEXTS)] = None,
+    repeats: Annotated[
+        int, option("N", "Run each commit's tests this many times.", min=2, max=100)
+    ] = 3,
     workers: Annotated[
         int | None, workers_option("How many commits to try at once. By default one for each core.")
     ] = None,
@@ -97,7 +102,7 @@ def harbor(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Import the Harbor tasks that a snapshot can grade.
+    """Import the Harbor tasks that can be graded from the project's files.
 
     It says why each other one cannot be, and exits with 2 if none can.
 
@@ -130,36 +135,41 @@ def init(
         option("COMMIT", "Take its harness from here. By default HEAD, or that of the paid runs."),
     ] = None,
     last: Annotated[
-        int | None, option("N", "Look at so many commits. By default 100.", panel=_MINING, min=1)
+        int | None, option("N", "Look at this many commits. By default 100.", panel=_MINING, min=1)
     ] = None,
     tasks: Annotated[
         int | None,
         option(
             "N",
-            "Stop at so many tasks. 0 only takes the inventory. By default all.",
+            "Stop at this many tasks. 0 only takes the inventory. By default all.",
             panel=_MINING,
             min=0,
         ),
     ] = None,
-    test: Annotated[str | None, option("COMMAND", TEST, panel=_MINING)] = None,
-    texts: Annotated[Path | None, option("DIR", TEXTS, panel=_MINING)] = None,
+    test: Annotated[str | None, option("COMMAND", _TEST, panel=_MINING)] = None,
+    texts: Annotated[Path | None, option("DIR", _TEXTS, panel=_MINING)] = None,
     budget: Annotated[
         float | None,
-        option("AMOUNT", "What all may cost together. Required, unless --tasks 0.", panel=_PAYING),
+        option(
+            "AMOUNT", "What all runs may cost together. Required, unless --tasks 0.", panel=_PAYING
+        ),
     ] = None,
     currency: Annotated[
         str | None, option("CODE", "The budget's currency. By default USD.", panel=_PAYING)
     ] = None,
     per_usd: Annotated[
         float | None,
-        option("RATE", "How much of it 1 USD buys. By default 0.9 for EUR.", panel=_PAYING),
+        option(
+            "RATE", "How much of that currency 1 USD buys. By default 0.9 for EUR.", panel=_PAYING
+        ),
     ] = None,
     agent: Annotated[
-        str | None, option("KIND", "claude-code or codex. By default claude-code.", panel=_PAYING)
+        str | None,
+        option("KIND", "The agent, such as codex. By default claude-code.", panel=_PAYING),
     ] = None,
     model: Annotated[
         str | None,
-        option("NAME", "Their model. By default one that suits the agent.", panel=_PAYING),
+        option("NAME", "The model. By default one that suits the agent.", panel=_PAYING),
     ] = None,
     as_json: Annotated[
         bool, switch("--json", "With --from-repo, print the result as JSON.")
@@ -187,9 +197,11 @@ def init(
     }
     given = {name: value for name, value in options.items() if value is not None}
     if from_repo is None:
-        if strays := [*given, *["json"] * as_json]:
+        if strays := [*given, "json"] if as_json else list(given):
             raise RefusedError(f"--{strays[0].replace('_', '-')} needs --from-repo PATH.")
-        _demo(context.obj, folder)
+        make_workspace(context.obj / folder)
+        print(f"Made {folder}. The demo is free, since its model is scripted:")
+        print(f"  {program_for(context.obj / folder)} campaign")
         return
     from pinbench.study.from_repo import Wishes, init_from_repo
 
@@ -198,11 +210,3 @@ def init(
     account = init_from_repo(context.obj / folder, context.obj / from_repo, wishes, tell)
     if as_json:
         print_result(account, str, as_json=True)
-
-
-def _demo(root: Path, folder: Path) -> None:
-    from pinbench.spec.workspace import make_workspace
-
-    make_workspace(root / folder)
-    print(f"Made {folder}. The demo is free, since its model is scripted:")
-    print(f"  {program_for(root / folder)} campaign")

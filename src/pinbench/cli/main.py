@@ -1,35 +1,28 @@
-"""The `pinbench` command. It reads arguments and prints; the work is done elsewhere.
-
-How `--help` is laid out, and the answer to a mistyped command.
-"""
+"""The `pinbench` program: its list of commands, the layout of `--help`, and its exit codes."""
 
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pinbench.cli import init as importing
-from pinbench.cli import init as mine
-from pinbench.cli import results, run, tasks
+from pinbench.cli import builds, init, results, run
 from pinbench.cli.common import option, say, workers_option
-from pinbench.cli.init import init
-from pinbench.cli.results import analyze, review
-from pinbench.cli.tasks import study, task
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
-from pinbench.graph import usage
-from pinbench.graph.collector import collect_rarely
+from pinbench.graph import collect_rarely, usage
 from pinbench.graph.usage import GOALS
+from pinbench.spec.problems import nearest
 
 _EXAMPLE = "pinbench "
 _NAME_WIDTH = 10
 
 
 class Command(TyperCommand):
-    """Its help is its docstring. A last paragraph of `pinbench` lines holds the examples."""
+    """A command whose help is its docstring. A last paragraph of `pinbench` lines is examples."""
 
     def get_help(self, ctx: Any) -> str:
         return _help_of(self, ctx, [])
@@ -40,18 +33,18 @@ class Command(TyperCommand):
         return [*(p.metavar for p in given if not _is_option(p)), *needed, "[OPTIONS]"]
 
 
-class Task(TyperCommand):
-    """Its help is that of ./doit."""
+class Goal(TyperCommand):
+    """A main command such as `campaign`, which has the same help as in ./doit."""
 
     def get_help(self, ctx: Any) -> str:
-        return usage.task_help(str(self.name), "pinbench")
+        return usage.goal_help(str(self.name), "pinbench")
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[TASK ...] [NAME=VALUE ...] [-n N]"]
+        return ["[COMMAND ...] [NAME=VALUE ...] [-n N]"]
 
 
 class Group(TyperGroup):
-    """Lists its commands under their headings, each by its docstring's first line."""
+    """A group whose help lists its commands under headings, each with its one-line summary."""
 
     def get_help(self, ctx: Any) -> str:
         headings: dict[str, list[tuple[str, str]]] = {}
@@ -66,7 +59,7 @@ class Group(TyperGroup):
         return _help_of(self, ctx, lists)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["COMMAND ..." if ctx.parent else "[-C WORKSPACE] TASK|COMMAND ..."]
+        return ["COMMAND ..." if ctx.parent else "[-C WORKSPACE] COMMAND ..."]
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -80,14 +73,12 @@ class Group(TyperGroup):
         word = args[0]
         if word in self.commands or word.startswith("-"):
             return super().resolve_command(ctx, args)
-        from pinbench.spec.problems import nearest
-
         if "=" in word and ctx.parent is None:
-            task = next((each for each in args if each in GOALS), "TASK")
-            raise RefusedError(f"A variable follows its task: pinbench {task} {word}")
+            goal = next((each for each in args if each in GOALS), "COMMAND")
+            raise RefusedError(f"A variable follows its command: pinbench {goal} {word}")
         near = nearest(word, self.commands)
-        cure = f"Did you mean {near}?" if near else f"To list them: {ctx.command_path} --help"
-        raise RefusedError(f"{ctx.command_path} has no command {word}. {cure}")
+        fix = f"Did you mean {near}?" if near else f"To list them: {ctx.command_path} --help"
+        raise RefusedError(f"{ctx.command_path} has no command {word}. {fix}")
 
 
 def _help_of(command: Any, ctx: Any, lists: list[str]) -> str:
@@ -105,7 +96,7 @@ def _help_of(command: Any, ctx: Any, lists: list[str]) -> str:
         *(usage.section(title, rows) for title, rows in panels.items()),
     ]
     if examples:
-        blocks.append("\n  ".join([f"Example{'s' * (len(examples) > 1)}:", *examples]))
+        blocks.append("\n  ".join(["Examples:" if len(examples) > 1 else "Example:", *examples]))
     return "\n\n".join(blocks)
 
 
@@ -125,7 +116,7 @@ def _spelling(parameter: Any) -> str:
 
 
 def _meaning(parameter: Any) -> Iterator[str]:
-    """A default that is worked out later is named in the help itself."""
+    """Yield the sentences of an option's help, adding its default unless the help names one."""
     yield "Show this help." if "--help" in parameter.opts else parameter.help
     if not _is_option(parameter) or parameter.is_flag:
         return
@@ -138,24 +129,20 @@ def _meaning(parameter: Any) -> Iterator[str]:
 _Commands = Mapping[str, Callable[..., None]]
 
 _COMMANDS: Mapping[str, _Commands] = {
-    "Set up": {"init": init, "doctor": tasks.doctor, "prune": tasks.prune},
-    "Other ways to make runs": {
-        "study": study,
-        "run": run.run,
-        "list": run.list_suites,
-    },
+    "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
+    "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {
         "show": results.show,
         "checkout": results.checkout,
         "compare": results.compare,
         "finding": results.finding,
         "export": results.export,
-        "analyze": analyze,
-        "review": review,
+        "analyze": results.analyze,
+        "review": results.review,
     },
 }
-_MINE: _Commands = {"commits": mine.commits, "transcript": mine.transcript}
-_IMPORT: _Commands = {"harbor": importing.harbor}
+_MINE: _Commands = {"commits": init.commits, "transcript": init.transcript}
+_IMPORT: _Commands = {"harbor": init.harbor}
 _SOURCES = {
     "mine": ("Make scenarios from commits, or from a session's log.", _MINE),
     "import": ("Make scenarios from another tool's tasks.", _IMPORT),
@@ -164,8 +151,6 @@ _SOURCES = {
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"pinbench {version('pinbench')}")
         raise typer.Exit
 
@@ -209,12 +194,12 @@ def _make_app() -> typer.Typer:
     for name, summary in GOALS.items():
         app.command(
             name,
-            cls=Task,
+            cls=Goal,
             help=summary,
-            rich_help_panel=usage.TASKS_HEADING,
+            rich_help_panel=usage.GOALS_HEADING,
             # So that `--spend` gets a better answer than that there is no such option.
             context_settings={"ignore_unknown_options": True},
-        )(task)
+        )(builds.goal)
     for heading, commands in _COMMANDS.items():
         for name, command in commands.items():
             app.command(name, cls=Command, rich_help_panel=heading)(command)
@@ -223,7 +208,7 @@ def _make_app() -> typer.Typer:
         for name, command in commands.items():
             inner.command(name, cls=Command)(command)
         app.add_typer(inner, name=group, rich_help_panel="Make scenarios")
-    app.command("help", help="Explain a task or a command.", hidden=True)(_help)
+    app.command("help", help="Explain a command.", hidden=True)(_help)
     return app
 
 
@@ -231,7 +216,7 @@ app = _make_app()
 
 
 def main() -> None:
-    """The one place where an error becomes a message and an exit code."""
+    """Run the command line. This is the one place where an error becomes an exit code."""
     collect_rarely()
     try:
         app(prog_name="pinbench")

@@ -1,11 +1,8 @@
-"""`pinbench review`.
+"""The commands that read stored results, such as `show`, `compare` and `review`.
 
-`pinbench analyze`: the report's statistics, on any results.jsonl.
-
-The commands that read stored results. None starts anything.
+None of them starts an agent.
 """
 
-import json
 import math
 import re
 from pathlib import Path
@@ -19,14 +16,14 @@ from pinbench.cli.common import (
     RunName,
     argument,
     campaign_of,
-    deliver,
     option,
+    print_data,
     print_result,
     switch,
 )
 from pinbench.errors import RefusedError, count
 from pinbench.graph.usage import program_for, respelled
-from pinbench.report.words import plain
+from pinbench.spec.campaign import SHARES
 
 _EXECUTION = "NAME is a campaign's newest execution, NAME/N another, and a path will do too."
 
@@ -76,7 +73,7 @@ def checkout(
     from pinbench.browse.run_view import check_out
 
     done = check_out(context.obj, run, folder, step)
-    print(json.dumps(vars(done)) if as_json else plain(str(done)))
+    print_data(vars(done), str(done), as_json=as_json)
 
 
 def compare(
@@ -111,12 +108,13 @@ def finding(
     ] = None,
     model: Annotated[str | None, option("NAME", "The model, if there are several.")] = None,
     shape: Annotated[
-        Literal["bug", "decision"], option("bug|decision", "What its last section is.", "--as")
+        Literal["bug", "decision"],
+        option("bug|decision", "Whether the note ends as a bug report or a decision.", "--as"),
     ] = "bug",
     output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Write a note on one result, for you to add the judgement.
+    """Write a note with the facts of one result, for you to add your judgement.
 
     pinbench finding --scenario rental-desk --metric M-F1 -o note.md
     """
@@ -127,7 +125,7 @@ def finding(
     names = [name.strip() for each in arms or () for name in each.split(",")]
     facts = facts_of(stored, scenario, metric, names, model)
     note = note_text(stored, facts, shape, output.parent if output else context.obj)
-    said = deliver(note, output, facts.notice, replace=False)
+    said = _deliver(note, output, facts.notice, replace=False)
     result = Finding(notice=facts.notice, file=output and str(output), facts=facts, markdown=note)
     print_result(result, lambda: said, as_json=as_json)
 
@@ -160,7 +158,7 @@ def export(
         return
     chosen, stored = find_format(name), find_execution(context.obj, execution)
     text, notice = chosen.write(Source(stored.summary, stored.rows)), stored.summary.notice
-    said = deliver(text, output, notice, replace=True)
+    said = _deliver(text, output, notice, replace=True)
     file = output and str(output)
     result = Export(format=name, execution=stored.name, notice=notice, file=file, text=text)
     print_result(result, lambda: said, as_json=as_json)
@@ -176,7 +174,7 @@ def analyze(
     primary: Annotated[
         str | None,
         option(
-            "METRIC", "The id or name of the one that decides. By default the category's first."
+            "METRIC", "The metric that decides, by id or name. By default the category's first."
         ),
     ] = None,
     margin: Annotated[
@@ -228,8 +226,6 @@ def _metric(given: str, option: str) -> str:
 
 
 def _margin(given: str, default: str) -> tuple[str, float]:
-    from pinbench.spec.campaign import SHARES
-
     name, _, text = given.rpartition("=")
     metric = _metric(name or default, "--margin")
     try:
@@ -238,7 +234,7 @@ def _margin(given: str, default: str) -> tuple[str, float]:
         value = math.nan
     if not 0 < value < (1 if metric in SHARES else math.inf):
         wanted = "a share between 0 and 1, like 0.05" if metric in SHARES else "a number above 0"
-        raise RefusedError(f"--margin: `{text}` is no margin for {metric}. Give {wanted}.")
+        raise RefusedError(f"--margin: `{text}` is not a valid margin for {metric}. Give {wanted}.")
     return metric, value
 
 
@@ -279,8 +275,17 @@ def review(
             f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
         )
         fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
-        print(
-            json.dumps(fields) if as_json else respelled(text, program_for(context.obj)), flush=True
-        )
+        print_data(fields, respelled(text, program_for(context.obj)), as_json=as_json)
 
     serve(desk, port, announce)
+
+
+def _deliver(text: str, file: Path | None, notice: str | None, *, replace: bool) -> str:
+    """Write a document to `file`, if one is named, and return the text to print."""
+    if file is None:
+        return text
+    if file.is_dir() or (file.exists() and not replace):
+        raise RefusedError(f"{file} is in the way, and was left as it is. Name a new file.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.encode())
+    return "\n".join(filter(None, [f"Wrote {file}", notice]))

@@ -1,4 +1,4 @@
-"""Standard suites with no campaign file: `run` and `list`."""
+"""The commands `run` and `list`, which use standard suites and need no campaign file."""
 
 import json
 import os
@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.common import Json, option, say, switch, workers_option
+from pinbench.cli.common import Json, option, print_data, say, switch, workers_option
 from pinbench.errors import RefusedError
-from pinbench.report.words import plain
 
 _MODELS, _SUITE, _AGENT, _MONEY = "Models", "Tasks", "The agent", "Money"
 
@@ -44,7 +43,7 @@ def run(
     limit: Annotated[
         int | None,
         option(
-            "N", "Only so many tasks. By default all.", "--limit", "--tasks", panel=_SUITE, min=1
+            "N", "Only this many tasks. By default all.", "--limit", "--tasks", panel=_SUITE, min=1
         ),
     ] = None,
     suite_dir: Annotated[
@@ -201,16 +200,13 @@ def list_suites(
     except RefusedError as error:
         say(str(error))
     suites = [(n, s.about, " or ".join(map(flag, s.needs))) for n, s in SUITES.items()]
-    if as_json:
-        found = {
-            "suites": [{"name": n, "about": about, "needs": f or None} for n, about, f in suites],
-            "cells": [{"label": n, "provider": p or None, "model": m} for n, p, m in cells],
-        }
-        print(json.dumps(found))
-        return
+    found = {
+        "suites": [{"name": n, "about": about, "needs": f or None} for n, about, f in suites],
+        "cells": [{"label": n, "provider": p or None, "model": m} for n, p, m in cells],
+    }
     lines = ["Suites:"]
     lines += [f"  {n:<10}{about}{f'. Needs {f}' if f else ''}" for n, about, f in suites]
     lines.append("Cells:" if cells else "No cells. Name some with --cell or --models.")
     width = max((len(label) for label, _, _ in cells), default=0)
     lines += [f"  {n:<{width}}   {'/'.join(filter(None, [p, m]))}" for n, p, m in cells]
-    print(plain("\n".join(lines)))
+    print_data(found, "\n".join(lines), as_json=as_json)

@@ -1,1 +1,1 @@
-"""Running a build on Dask workers."""
+"""Runs a build's work on Dask workers."""

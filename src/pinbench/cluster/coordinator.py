@@ -1,12 +1,7 @@
-"""A build's use of a cluster. Without `cluster=`, nothing of Dask is imported.
+"""The build's side of a cluster: it admits workers, gives them jobs and stores their results.
 
-Taking in the steps that a dead build left on its workers, so that none is paid for twice.
-
-A build's nodes, done by its crew. What they make lands in the build's own store.
-
-The workers that a build has admitted, and a job's course on one of them.
-
-Talking to one worker about one build's jobs.
+It also collects the steps that a dead build left on its workers, so that none is paid for twice.
+Dask is imported only if `cluster=` is given.
 """
 
 import secrets
@@ -19,7 +14,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from pinbench.cluster import worker as nodes
 from pinbench.cluster import worker as remote
 from pinbench.cluster.transport import Connection, LostError, Order, Shipment
 from pinbench.cluster.worker import LEASE_SECONDS, Job, News, mark_of
@@ -27,7 +21,8 @@ from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.report.screen import Screen
 from pinbench.running.context import Context
 from pinbench.running.plan import PlannedRun
-from pinbench.running.run import Runner, close_attempts
+from pinbench.running.recovery import close_attempts
+from pinbench.running.run import Runner
 from pinbench.scoring.calibration import suites_of, tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite
@@ -36,26 +31,26 @@ from pinbench.store.execution import Execution
 from pinbench.store.outputs import Parcel, objects_below, pack, trees_of, unpack
 from pinbench.store.runs import StoredRun
 
-CALL_SECONDS = 300
+_CALL_SECONDS = 300
 
 _QUEUED_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Visit:
-    """A build's stay on a worker."""
+    """One build's use of one worker, through which it calls that worker."""
 
     connection: Connection
     worker: str
     name: str
 
     def call(self, function: Callable[..., object], *given: object) -> object:
-        """Every call may be made twice, so one is tried again while the worker is listed."""
+        """Call a function on the worker, and retry while it is listed. Each is safe to repeat."""
         until = time.monotonic() + LEASE_SECONDS
         while True:
             try:
                 return self.connection.call(
-                    self.worker, function, self.name, *given, seconds=CALL_SECONDS
+                    self.worker, function, self.name, *given, seconds=_CALL_SECONDS
                 )
             except LostError:
                 time.sleep(0.5)
@@ -75,7 +70,7 @@ class Visit:
         stop: threading.Event,
         received: int = 0,
     ) -> None:
-        """Store all that a job hands in, until it is over."""
+        """Poll a job, and store every parcel of files that it hands in, until it is over."""
         said, is_overdue_at = 0, time.monotonic() + _QUEUED_SECONDS
         while True:
             news = self.call(remote.ask, job, received, said, stop.is_set())
@@ -96,13 +91,13 @@ class Visit:
                 return
 
 
-WAIT_FOR_WORKERS_SECONDS = 120.0
+_WAIT_FOR_WORKERS_SECONDS = 120.0
 
 _ADMISSION_SECONDS = 3600
 
 
 class Coordinator:
-    """Several threads may share one. Each job has one thread of one worker."""
+    """Admits workers to a build, and gives each job one thread of one worker. Thread-safe."""
 
     def __init__(
         self,
@@ -113,7 +108,7 @@ class Coordinator:
         models: Sequence[str],
         say: Callable[[str], None],
     ) -> None:
-        """Every worker must have the kits of these roles, and the keys of these models."""
+        """Set up for workers that must have the kits of `roles` and the API keys of `models`."""
         self._connection, self._context, self._say = connection, context, say
         self._roles, self._models = roles, models
         self._visit = f"pinbench-{secrets.token_hex(8)}"
@@ -123,7 +118,7 @@ class Coordinator:
         self._changed, self._admitting = threading.Condition(), threading.Lock()
 
     def admit_newcomers(self) -> list[str]:
-        """Gives what each of the others lacks."""
+        """Admit the workers that have joined since the last call. Return why any were refused."""
         with self._admitting:
             new = {w: n for w, n in self._connection.threads().items() if w not in self._met}
             self._met.update(new)
@@ -137,16 +132,16 @@ class Coordinator:
     def do(
         self,
         label: str,
-        task: Callable[[Job], None],
+        action: Callable[[Job], None],
         given: Parcel,
         store: Callable[[Parcel], None],
     ) -> None:
-        """Raises LostError if the worker went before it had handed in everything."""
+        """Run a job on a free worker. Raise LostError if the worker goes before it is done."""
         name = f"{label}-{secrets.token_hex(8)}"
         with self._slot() as worker:
             visit = Visit(self._connection, worker, self._visit)
             try:
-                if not visit.call(remote.open_job, name, task, given):
+                if not visit.call(remote.open_job, name, action, given):
                     raise LostError("it has restarted")
                 future = self._connection.start(worker, name, remote.work, self._visit, name)
                 try:
@@ -174,8 +169,8 @@ class Coordinator:
 
     def _admit(self, worker: str) -> list[str]:
         try:
-            if self._connection.call(worker, remote.code, seconds=CALL_SECONDS) != remote.code():
-                return ["It has another pinbench. Install the same one there, and restart it."]
+            if self._connection.call(worker, remote.code, seconds=_CALL_SECONDS) != remote.code():
+                return ["It has a different pinbench. Install the same one, and restart it."]
             for batch in self._shipment.batches():
                 Visit(self._connection, worker, self._visit).call(remote.receive, batch)
             needs = self._visit, self._shipment.order, self._roles, self._models
@@ -202,7 +197,7 @@ class Coordinator:
                     )
                 if self._threads:
                     alone_since = time.monotonic()
-                elif time.monotonic() - alone_since > WAIT_FOR_WORKERS_SECONDS:
+                elif time.monotonic() - alone_since > _WAIT_FOR_WORKERS_SECONDS:
                     raise PinbenchError(
                         f"The cluster at {self._connection.address} has no worker left. Every "
                         "finished step is kept: start one, and run the same command again."
@@ -218,37 +213,50 @@ class Coordinator:
                 self._changed.notify()
 
 
-TRIES = 3
-"""How many workers one run may lose in one build."""
+_TRIES = 3
+"""How many workers one build tries for a run, if each is lost in turn."""
 
 
 class Remote:
-    """Free work that a worker did not finish is simply left for the build to do."""
+    """Runs and scores on the workers. Free work that a worker drops is left for the build."""
 
-    def __init__(self, crew: Coordinator, derived: Derived, say: Callable[[str], None]) -> None:
-        self._crew, self._derived, self._context, self._say = crew, derived, derived.context, say
+    def __init__(
+        self, coordinator: Coordinator, derived: Derived, say: Callable[[str], None]
+    ) -> None:
+        self._coordinator, self._derived, self._context, self._say = (
+            coordinator,
+            derived,
+            derived.context,
+            say,
+        )
         self._storing = threading.Lock()
 
     def calibrate(self, suite: Suite) -> None:
-        task = partial(nodes.calibrate_suite, suite.scenario, suite.key)
-        self._derive("calibrate", task, Parcel())
+        action = partial(remote.calibrate_suite, suite.scenario, suite.key)
+        self._derive("calibrate", action, Parcel())
 
     def try_rules(self, scenario: str) -> None:
-        self._derive("calibrate", partial(nodes.try_rules, scenario), Parcel())
+        self._derive("calibrate", partial(remote.try_rules, scenario), Parcel())
 
     def prove(self, scenario: str, label: str, repeats: int) -> None:
-        self._derive("prove", partial(nodes.prove, scenario, label, repeats), self._given(scenario))
+        self._derive(
+            "prove", partial(remote.prove, scenario, label, repeats), self._given(scenario)
+        )
 
     def score(self, run: StoredRun) -> None:
         name = run.record.scenario
-        self._derive("score", partial(nodes.score_stored, name), self._given(name, run))
+        self._derive("score", partial(remote.score_stored, name), self._given(name, run))
 
     def carry_out(
         self, runner: Runner, may_repeat: Callable[[float], bool], planned: PlannedRun
     ) -> StoredRun | None:
-        """None if it was stopped before it began. `may_repeat` asks the budget for so many USD."""
+        """Make a run on a worker, and on another if that one is lost.
+
+        `may_repeat` asks the budget for the USD that a retry may cost. Return None if the build was
+        stopped before the run began.
+        """
         runs = self._context.execution.runs
-        for left in reversed(range(TRIES)):
+        for left in reversed(range(_TRIES)):
             try:
                 self._attempt(runner, planned)
                 break
@@ -285,26 +293,28 @@ class Remote:
             tell()
 
         context.tree_of([scenario.seed], scenario.spec.exclude)
-        task = partial(
-            nodes.make_run, replace(planned, stored=None), runner.build, runner.paying_setups
+        action = partial(
+            remote.make_run, replace(planned, stored=None), runner.build, runner.paying_setups
         )
         try:
-            self._crew.do("run", task, self._given(cell.scenario, runs.get(planned.key)), store)
+            self._coordinator.do(
+                "run", action, self._given(cell.scenario, runs.get(planned.key)), store
+            )
         finally:
             if planned.key in runs:
                 close_attempts(runs[planned.key], "Its worker was lost during this attempt.")
                 tell()
 
-    def _derive(self, label: str, task: Callable[[Job], None], given: Parcel) -> None:
+    def _derive(self, label: str, action: Callable[[Job], None], given: Parcel) -> None:
         with suppress(LostError):
-            self._crew.do(label, task, given, self._store)
+            self._coordinator.do(label, action, given, self._store)
 
     def _store(self, parcel: Parcel) -> None:
         with self._storing:
             unpack(self._context.execution, parcel)
 
     def _given(self, name: str, run: StoredRun | None = None) -> Parcel:
-        """A scenario's calibration, and a run's records without its streams."""
+        """Pack what a worker needs: a scenario's calibration, and a run's records but no logs."""
         derived, execution = self._derived, self._context.execution
         scenario = self._context.campaign.scenarios[name]
         ends = [tree_of(derived, scenario, layers) for layers in ((), scenario.reference)]
@@ -320,7 +330,10 @@ class Remote:
 def take_in_strays(
     connection: Connection, execution: Execution, say: Callable[[str], None], stop: threading.Event
 ) -> None:
-    """A step that is still under way may finish, and no other begins."""
+    """Collect the steps that a dead build left on workers, before they are counted as lost.
+
+    A step that is still under way may finish, and no other begins.
+    """
     attempts = (attempt for run in execution.runs.values() for attempt in run.attempts)
     if not (marks := [mark_of(a.folder / "start.json") for a in attempts if a.end is None]):
         return
@@ -328,7 +341,7 @@ def take_in_strays(
 
     def find(worker: str) -> list[tuple[Visit, str, int]]:
         with suppress(LostError):
-            found = connection.call(worker, remote.strays, marks, seconds=CALL_SECONDS)
+            found = connection.call(worker, remote.strays, marks, seconds=_CALL_SECONDS)
             return [(Visit(connection, worker, visit), job, n) for visit, job, n in found]
         return []
 
@@ -343,7 +356,7 @@ def take_in_strays(
         except FullDiskError:
             raise
         except PinbenchError as error:
-            say(f"A step on {visit.worker} could not be taken in: {error}")
+            say(f"A step on {visit.worker} could not be collected: {error}")
 
     with ThreadPoolExecutor(len(marks) + 8) as pool:
         if not (jobs := [job for found in pool.map(find, connection.threads()) for job in found]):
@@ -357,7 +370,7 @@ def take_in_strays(
 
 
 class Cluster:
-    """`remote` is None until the workers have been admitted."""
+    """A build's optional Dask cluster. `remote` is None until the workers are admitted."""
 
     def __init__(self, resources: ExitStack) -> None:
         self.remote: Remote | None = None
@@ -365,9 +378,10 @@ class Cluster:
         self._connection: Connection | RefusedError | None = None
 
     def threads(self, address: str) -> int:
-        """How many nodes it can do at once. A failure is left for `join` to report."""
-        found = self._connect(address)
-        return 1 if isinstance(found, RefusedError) else max(1, sum(found.threads().values()))
+        """Return how many jobs the cluster can run at once. `join` reports any failure."""
+        with suppress(RefusedError):
+            return max(1, sum(self.connect(address).threads().values()))
+        return 1
 
     def join(
         self,
@@ -377,31 +391,22 @@ class Cluster:
         models: Sequence[str],
         screen: Screen,
     ) -> list[str]:
-        """Have every worker check its pins. Gives all that they lack."""
-
-        if isinstance(connection := self._connect(address), RefusedError):
-            raise connection
+        """Have every worker check its kits and keys, and return what they lack."""
+        connection = self.connect(address)
         if not (workers := connection.threads()):
             return [f"The scheduler at {address} has no worker. Start one: dask worker {address}"]
         screen.say(f"Checking the pins on {count(len(workers), 'worker')}")
-        crew = Coordinator(connection, derived.context, roles=roles, models=models, say=screen.say)
-        self._resources.callback(crew.close)
-        self.remote = Remote(crew, derived, screen.say)
-        return crew.admit_newcomers()
-
-    def take_in_strays(
-        self, address: str, execution: Execution, screen: Screen, stop: threading.Event
-    ) -> None:
-        """Before the open attempts of a dead build are counted as lost."""
-
-        if isinstance(connection := self._connect(address), RefusedError):
-            raise connection
-        take_in_strays(connection, execution, screen.say, stop)
+        coordinator = Coordinator(
+            connection, derived.context, roles=roles, models=models, say=screen.say
+        )
+        self._resources.callback(coordinator.close)
+        self.remote = Remote(coordinator, derived, screen.say)
+        return coordinator.admit_newcomers()
 
     def first(
-        self, there: Callable[["Remote"], None], here: Callable[[], object]
+        self, there: Callable[[Remote], None], here: Callable[[], object]
     ) -> Callable[[], object]:
-        """Work for which a worker first fills the store, so that little is left to do here."""
+        """Return work that runs `there` on a worker, if any, and then `here` on its results."""
 
         def both() -> object:
             if self.remote:
@@ -410,11 +415,14 @@ class Cluster:
 
         return both
 
-    def _connect(self, address: str) -> Connection | RefusedError:
+    def connect(self, address: str) -> Connection:
+        """Return the connection to the scheduler. It is tried once, and a failure raised again."""
         if self._connection is None:
             try:
                 self._connection = Connection(address)
                 self._resources.callback(self._connection.close)
             except RefusedError as error:
                 self._connection = error
+        if isinstance(self._connection, RefusedError):
+            raise self._connection
         return self._connection

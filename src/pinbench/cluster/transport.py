@@ -1,7 +1,4 @@
-"""Sending a campaign to a worker that shares no disk with the build.
-
-The way to a Dask scheduler, and calls on one worker through it.
-"""
+"""The connection to a Dask scheduler, and how a campaign is sent to workers with no shared disk."""
 
 import hashlib
 import io
@@ -26,11 +23,11 @@ _CONNECT_SECONDS = 10
 
 
 class LostError(PinbenchError):
-    """A worker did not answer."""
+    """The error raised when a worker does not answer."""
 
 
 def refuse_unencrypted(address: str) -> None:
-    """Workers get the hidden tests and hold the keys, so another machine is reached only by TLS."""
+    """Refuse another machine's address without TLS: workers get hidden tests and hold API keys."""
     with suppress(ValueError):
         parts = urlsplit(address if "://" in address else f"tcp://{address}")
         host = parts.hostname or ""
@@ -44,7 +41,7 @@ def refuse_unencrypted(address: str) -> None:
 
 
 class Connection:
-    """Several threads may use one."""
+    """A thread-safe connection to a Dask scheduler, through which single workers are called."""
 
     def __init__(self, address: str) -> None:
         refuse_unencrypted(address)
@@ -71,7 +68,7 @@ class Connection:
         return self._client.status in ("closing", "closed")
 
     def threads(self) -> dict[str, int]:
-        """By each worker's address. Empty while the scheduler cannot be reached."""
+        """Return each worker's thread count by address, or nothing if the scheduler is down."""
         with suppress(Exception):
             return dict(self._client.nthreads(callback_timeout=_CONNECT_SECONDS))
         return {}
@@ -79,7 +76,7 @@ class Connection:
     def call(
         self, worker: str, function: Callable[..., Any], *given: object, seconds: float
     ) -> Any:
-        """Dask never repeats this."""
+        """Call a function on one worker and return its result. Dask never repeats such a call."""
         try:
             answers = self._client.run(function, *given, workers=[worker], callback_timeout=seconds)
             return answers[worker]
@@ -87,7 +84,7 @@ class Connection:
             raise LostError(str(error) or type(error).__name__) from error
 
     def start(self, worker: str, key: str, function: Callable[..., None], *given: str) -> Any:
-        """A task that takes one of the worker's threads. It is dropped with its future."""
+        """Start a function on one of a worker's threads. Releasing the future cancels it."""
         try:
             return self._client.submit(function, *given, key=key, workers=[worker], retries=0)
         except Exception as error:
@@ -103,7 +100,7 @@ _BATCH_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Order:
-    """All that a worker is told of a build. It holds no key."""
+    """The description of a build that is sent to each worker. It holds no API key."""
 
     campaign: Campaign
     lock: Lock
@@ -114,7 +111,7 @@ class Order:
 
 
 class Shipment:
-    """An order, with each distinct file of its folders apart from it."""
+    """A pickled Order, and the contents of its folders' files, which are sent once each."""
 
     def __init__(self, order: Order) -> None:
         self._sources: dict[str, tuple[Folder, str]] = {}
@@ -146,14 +143,14 @@ class _Packer(pickle.Pickler):
 
 
 def keep_files(root: Path, contents: list[bytes]) -> None:
-    """Each under its own hash, so that a folder can be made only of what was pinned."""
+    """Store received files under their hashes, so that only pinned content can be used."""
     (root / "files").mkdir(parents=True, exist_ok=True)
     for content in contents:
         (root / "files" / hashlib.sha256(content).hexdigest()).write_bytes(content)
 
 
 def read_order(root: Path, order: bytes) -> Order:
-    """The order, with its folders made from the files that were kept."""
+    """Unpickle an Order, and rebuild its folders from the files that `keep_files` stored."""
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, entries: Any) -> Folder:

@@ -1,8 +1,7 @@
-"""What the build calls on a Dask worker. `visit` names one build's stay there.
+"""The worker's side of a cluster: its jobs, and the functions that the build calls on it.
 
-What a worker can be asked to do. Each is the work that a build would otherwise do itself.
-
-One node on a worker. It has an execution of its own, and hands in all that it writes.
+A job is one piece of a build's work. It writes to an execution of its own, and hands in all that it
+writes, as parcels. A visit is one build's use of one worker.
 """
 
 import asyncio
@@ -49,15 +48,15 @@ from pinbench.store.records import remove_tree, sha256_of
 from pinbench.store.runs import StoredRun
 
 LEASE_SECONDS = 30.0
-"""After so long with no word from the build, a job ends its agent."""
+"""A job stops its agent once the build has not polled it for this many seconds."""
 
 _PATIENCE_SECONDS = 120.0
-"""How long a job that spends nothing holds its thread for a silent build."""
+"""How long a job waits, spending nothing, for a silent build to collect its files."""
 
 
 @dataclass(frozen=True)
 class News:
-    """What the build hears when it asks."""
+    """A job's answer when the build polls it: new files, messages and its state."""
 
     parcel: Parcel | None
     said: list[str]
@@ -67,18 +66,18 @@ class News:
 
 
 class Job:
-    """The build's thread asks for `news`, and a thread of the worker does the `work`."""
+    """One piece of a build's work on a worker. A worker thread runs it while the build polls it."""
 
     def __init__(
         self,
         shared: Context,
         models: Models,
         folder: Path,
-        task: Callable[["Job"], None],
+        action: Callable[["Job"], None],
         given: Parcel,
         is_closing: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`is_closing` says whether the worker is shutting down."""
+        """Set up a job in `folder`. `is_closing` says whether the worker is shutting down."""
         outputs = Outputs(folder / shared.outputs.folder.name)
         execution = Execution(outputs.folder / shared.execution.folder.name)
         execution.snapshots = shared.execution.snapshots
@@ -86,7 +85,7 @@ class Job:
         self.context.environment = shared.environment
         self.models, self.derived = models, Derived(self.context)
         self.said: list[str] = []
-        self._folder, self._task, self._given = folder, task, given
+        self._folder, self._action, self._given = folder, action, given
         self._sent = {execution.folder / path for path in given.files}
         self._known = set(given.trees)
         self._once, self._changed = threading.Lock(), threading.Condition()
@@ -96,25 +95,25 @@ class Job:
         """How many parcels a build has stored."""
         self.heard_at = time.monotonic()
         self.begun: set[str] = set()
-        """The mark of each attempt that it has handed in."""
+        """The id (`mark_of`) of each attempt that the job has handed in."""
         self.is_stray = False
-        """Whether a later build has come for it."""
+        """Whether the job's build has died, and a later build is collecting its files."""
         self._error: str | None = None
         self.over = threading.Event()
 
     @property
     def is_forgotten(self) -> bool:
-        """Whether it has ended, holds nothing, and the build has long stopped asking."""
+        """Whether the job has ended, holds no files, and the build has long stopped polling."""
         return self.over.is_set() and not self._outgoing and self._silence > 5 * _PATIENCE_SECONDS
 
     def work(self) -> None:
-        """Dask may run a task again. Only the first call does anything."""
+        """Run the job. Dask may call this again, and only the first call does anything."""
         if not self._once.acquire(blocking=False):
             return
         threading.Thread(target=self._hold_lease, daemon=True).start()
         try:
             try:
-                self._task(self)
+                self._action(self)
             finally:
                 self._give_up_unkept_steps()
                 self._offer()
@@ -131,13 +130,13 @@ class Job:
             self.over.set()
 
     def unpack(self) -> None:
-        """Take in what the build gave. Its snapshots may lean on a seed that is stored by now."""
+        """Store the files that the build sent. Their snapshots may need the seed stored first."""
         unpack(self.context.execution, self._given)
 
     def hand_in(self) -> None:
-        """Wait until the build has stored all that is new here, and raise unless it may go on.
+        """Wait until the build has stored the job's new files, and raise if the job must stop.
 
-        What a silent build has not taken stays on offer, for it or for the next.
+        Files that a silent build has not taken stay on offer, for it or for the next build.
         """
         self._offer()
         with self._changed:
@@ -153,7 +152,7 @@ class Job:
         return time.monotonic() - self.heard_at
 
     def _give_up_unkept_steps(self) -> None:
-        """A step with no snapshot is of no use elsewhere, but what it cost is known."""
+        """Mark as killed each step whose snapshot could not be stored, keeping its known cost."""
         for run in self.context.execution.runs.values():
             if (attempt := run.awaiting_snapshot) and attempt.end:
                 remove_tree(self.context.outputs.projects)
@@ -180,7 +179,7 @@ class Job:
         self._known.update(parcel.objects)
 
     def news(self, received: int, said: int, *, stop: bool) -> News:
-        """`received` counts the parcels that the build has stored. So asking again does no harm."""
+        """Answer a poll. `received` counts the parcels stored, so a repeated poll is harmless."""
         with self._changed:
             self.heard_at = time.monotonic()
             if stop:
@@ -202,7 +201,7 @@ class Job:
 
 
 def mark_of(start: Path) -> str:
-    """Names an attempt among all campaigns: its start.json holds the microsecond of its start."""
+    """Return an attempt's unique id: the hash of its start.json, which holds its start time."""
     return sha256_of(start)
 
 
@@ -216,7 +215,9 @@ def _finished_files(run: StoredRun) -> list[Path]:
 def make_run(planned: PlannedRun, build: int, setups: Mapping[str, float], job: Job) -> None:
     context, cell = job.context, planned.cell
     if run_key(cell, run_pins(context, cell, planned.control)) != planned.key:
-        raise RefusedError(f"Its pins for {cell} are not the build's. Install the same pinbench.")
+        raise RefusedError(
+            f"Its pins for {cell} differ from the build's. Install the same pinbench."
+        )
     _open(job, cell.scenario)
 
     def wait(cell: Cell, seconds: float) -> None:
@@ -287,7 +288,7 @@ class _Visit:
 
 
 _visits: dict[str, _Visit] = {}
-"""In memory only. A worker that restarts knows no visit, so it can repeat no work."""
+"""The builds that use this worker. A restart forgets them, so no work is ever repeated."""
 
 
 def code() -> str:
@@ -301,7 +302,7 @@ async def receive(visit: str, contents: list[bytes], dask_worker: Any) -> None:
 async def admit(
     visit: str, order: bytes, roles: Sequence[str], models: Sequence[str], dask_worker: Any
 ) -> list[str]:
-    """Install and check the kits of these roles. Gives all that this worker lacks."""
+    """Prepare this worker for a build: install and check its kits. Return what it lacks."""
     logging.getLogger("distributed.worker").addFilter(_is_news)
     for name, old in list(_visits.items()):
         if time.monotonic() - old.heard_at > _ABANDONED_SECONDS:
@@ -313,7 +314,7 @@ async def admit(
 
 
 def open_job(
-    visit: str, name: str, task: Callable[[Job], None], given: Parcel, dask_worker: Any
+    visit: str, name: str, action: Callable[[Job], None], given: Parcel, dask_worker: Any
 ) -> bool:
     def is_closing() -> bool:
         return dask_worker.status.name in ("closing", "closed")
@@ -322,18 +323,18 @@ def open_job(
         found.jobs = {name: job for name, job in found.jobs.items() if not job.is_forgotten}
         found.heard_at = time.monotonic()
         folder = found.folder / secrets.token_hex(8)
-        found.jobs[name] = Job(found.context, found.models, folder, task, given, is_closing)
+        found.jobs[name] = Job(found.context, found.models, folder, action, given, is_closing)
     return found is not None
 
 
 def work(visit: str, name: str) -> None:
-    """The one function that is a task of Dask, and so the one that Dask may run again."""
+    """Run a job. This is the only function submitted to Dask, so the only one it may repeat."""
     if job := _job(visit, name):
         job.work()
 
 
 async def ask(visit: str, name: str, received: int, said: int, stop: bool) -> News | None:
-    """None if this process knows no such job."""
+    """Wait briefly for a job's news and return it. Return None if this worker has no such job."""
     until = time.monotonic() + _LONG_POLL_SECONDS
     while job := _job(visit, name):
         news = job.news(received, said, stop=stop)
@@ -344,9 +345,9 @@ async def ask(visit: str, name: str, received: int, said: int, stop: bool) -> Ne
 
 
 async def strays(marks: Collection[str]) -> list[tuple[str, str, int]]:
-    """The jobs that began these attempts and have lost their build.
+    """Find the jobs that began these attempts and whose build has died.
 
-    For each: its visit, its name and how many parcels it has handed in.
+    Return each one's visit, its name and how many parcels it has handed in.
     """
     jobs = [
         (visit, name, job)
@@ -355,7 +356,7 @@ async def strays(marks: Collection[str]) -> list[tuple[str, str, int]]:
         if not job.begun.isdisjoint(marks)
     ]
     # One whose build still asks is not ours: the workspace was copied while that build ran.
-    await asyncio.sleep(4 * _LONG_POLL_SECONDS * bool(jobs))
+    await asyncio.sleep(4 * _LONG_POLL_SECONDS if jobs else 0)
     found = []
     for visit, name, job in jobs:
         if time.monotonic() - job.heard_at > 2 * _LONG_POLL_SECONDS:
@@ -373,7 +374,7 @@ async def leave(visit: str, dask_worker: Any) -> None:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Dask would log each `ask`, twice a second for every job."""
+    """Filter out Dask's log line for each `ask`, which comes twice a second for every job."""
     return record.args != (ask.__name__,)
 
 

@@ -3,7 +3,7 @@
 import runpy
 import sys
 
-from pinbench.graph.collector import collect_rarely
+from pinbench.graph import collect_rarely
 
 if __name__ == "__main__":
     collect_rarely()

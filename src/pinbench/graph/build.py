@@ -1,352 +1,212 @@
-"""One build: the stages that the graph's tasks call, and the state that they pass on.
+"""Opens a build: the frozen context that its stages share, and whether it has anything to do."""
 
-Which of a lock's kits a build checks or installs before it starts.
-"""
-
+import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
-from itertools import product
-from operator import methodcaller
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from pinbench.analysis.summary import notice_of
 from pinbench.cluster.coordinator import Cluster
-from pinbench.errors import RefusedError
-from pinbench.graph import runs as approval
 from pinbench.graph.pinned import Pinning
 from pinbench.graph.runs import Runs
-from pinbench.graph.settled import Settled
-from pinbench.graph.usage import RUNNING_GOALS, SCORING_GOALS, Options, misfits, read_options
-from pinbench.pinning.provisioner import Provisioner
-from pinbench.pinning.resolve import kind_of
-from pinbench.report.forecast import forecast_text
-from pinbench.report.results import Results
+from pinbench.graph.usage import RUNNING_GOALS, WRITING_GOALS, Options
+from pinbench.report.results import Results, this_release
 from pinbench.report.screen import Screen
-from pinbench.report.sections import not_measured_text
 from pinbench.running.access import Models
 from pinbench.running.context import Context
-from pinbench.running.controls import control_text, stored_control
-from pinbench.running.plan import forecast, plan_runs
-from pinbench.running.preflight import as_rehearsal, inspections, missing_requirements, models_of
-from pinbench.running.run import recover
+from pinbench.running.plan import PlannedRun
+from pinbench.running.preflight import as_rehearsal
 from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
-from pinbench.scoring.calibration import (
-    Calibration,
-    calibrate,
-    end_scores,
-    rules_not_measured,
-    suites_of,
-)
+from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.quality.protocol import is_measured
-from pinbench.spec.campaign import is_local, is_scripted
-from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.outputs import Outputs
-from pinbench.store.records import remove_tree
-from pinbench.store.redaction import Redactor
-
-
-def kit_work(
-    context: Context, goals: Collection[str], say: Callable[[str], None]
-) -> Iterator[tuple[str, Callable[[], object]]]:
-    """Check the kits that may be needed, and install them if work may follow. `pin` checks all.
-
-    Any other kit is checked when something first asks for it.
-    """
-    provisioner, needed = context.provisioner, foreseen(context, goals)
-    installs = (RUNNING_GOALS | {"check"}).intersection(goals)
-    for role in provisioner.lock.kits if "pin" in goals else needed:
-        if provisioner.is_installed(role):
-            yield role, partial(provisioner.kit, role, repair="pin" in goals)
-        elif installs and role in needed:
-            yield role, partial(provisioner.kit, role, say=say)
-
-
-def foreseen(context: Context, goals: Collection[str]) -> list[str]:
-    """Docker's image, local models and the tools for JavaScript wait until they are needed."""
-    scenarios = context.campaign.scenarios.values() if RUNNING_GOALS.intersection(goals) else ()
-    written = (path for each in scenarios for step in each.reference for path in step.entries)
-    later = set() if any(map(is_measured, written)) else {f"scorer/{n}" for n in QUALITY_SCORERS}
-    later |= {
-        r for r in context.provisioner.lock.kits if kind_of(r) in ("system", "server", "model")
-    }
-    return [role for role in context.provisioner.lock.kits if role not in later]
-
-
-T = TypeVar("T")
+from pinbench.store.records import Record, digest, read_derivation, remove_tree, write_record
 
 Nodes = Iterator[tuple[str, Callable[[], object]]]
-"""The work that a stage has to do, each piece under its name. What is done is left out."""
+"""The named pieces of a stage's work, which may run in parallel. Finished work is left out."""
+
+_UNLOCKED = ("reviews", "grades")
+"""The folders of an execution that reviewers may write to while a build is running."""
+
+_TICK_SECONDS = 0.01
 
 
+@dataclass(frozen=True)
+class Invocation:
+    """What a build has before it reads a campaign: a workspace, a screen and an environment."""
+
+    workspace: Path
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    wait: Wait | None = None
+    """Replaces the clock on which rate limits are waited out."""
+    screen: Screen = field(default_factory=Screen)
+    pins_quietly: bool = False
+    """Whether what `pin` changed is shown as progress, and not as the command's result."""
+    check_graders: Callable[[Derived], None] = lambda _: None
+    """A further check before the runs are approved. `pinbench run` tries its graders here."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self.resources)
+
+
+@dataclass
+class Products:
+    """What the stages of a build have made so far, for later stages to use."""
+
+    refusals: list[str] = field(default_factory=list)
+    """Reasons to refuse the build, collected so that all are named at once."""
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    planned: Sequence[PlannedRun] = ()
+    results: Results | None = None
+    runs: Runs | None = None
+    """Set only once the runs are approved. No agent starts without it."""
+    problems: list[str] = field(default_factory=list)
+    """What `check` has found wrong."""
+
+
+class _Note(Record):
+    inputs: str
+    files: str
+    newest_ns: int
+    text: str
+
+
+class Settled:
+    """Detects, without reading any run, that nothing has changed since the last finished build.
+
+    A finished build notes the status of every file of its execution, as git's index does. Any
+    difference leads to the ordinary build, in which content alone decides. So this only saves time.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._folder = context, context.execution.folder
+        self._path = context.outputs.scratch.with_name("settled.json")
+        self._unlocked = _status(self._folder / name for name in _UNLOCKED)
+
+    def recall(self) -> str | None:
+        """Return what the last build printed, or None if anything has changed since."""
+        note = read_derivation(self._path, _Note)
+        # A file as new as the note could have changed again within one tick of the clock.
+        if note is None or note.newest_ns >= self._path.stat().st_mtime_ns:
+            return None
+        is_same = note.inputs == self._inputs() and note.files == _status([self._folder])[0]
+        return note.text if is_same else None
+
+    def remember(self, text: str) -> None:
+        """Note the files' status and the printed text, once the report is complete."""
+        files, newest = _status([self._folder])
+        if self._unlocked == _status(self._folder / name for name in _UNLOCKED):
+            time.sleep(_TICK_SECONDS)
+            note = _Note(inputs=self._inputs(), files=files, newest_ns=newest, text=text)
+            with suppress(OSError):
+                write_record(self._path, note, durable=False)
+
+    def _inputs(self) -> str:
+        campaign = self._context.campaign
+        scenarios = {n: [s.spec, s.notice, bool(s.holdout)] for n, s in campaign.scenarios.items()}
+        arms = {name: arm.spec for name, arm in campaign.arms.items()}
+        lock, platform = self._context.provisioner.lock, self._context.provisioner.platform
+        # Unlike `digest`, JSON keeps the order of a mapping's keys, which a page may show.
+        spec = campaign.spec.model_dump_json()
+        named = [campaign.name, self._folder.name, platform, this_release()]
+        return digest([*named, spec, scenarios, arms, lock])
+
+
+def _status(roots: Iterable[Path]) -> tuple[str, int]:
+    """Return a hash of the status of every file in some folders, and the last change's time."""
+    found, newest = hashlib.sha256(), 0
+    folders = [os.fsencode(root) for root in roots]
+    while folders:
+        with suppress(FileNotFoundError), os.scandir(folders.pop()) as listing:
+            for entry in listing:
+                status = entry.stat(follow_symlinks=False)
+                facts = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                found.update(b"%s\0%d %d %d %d\0" % (entry.path, *facts))
+                newest = max(newest, status.st_ctime_ns)
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return found.hexdigest(), newest
+
+
+@dataclass(frozen=True)
 class Build:
-    """The stages are methods, in the order that they run."""
+    """The campaign, tools and outputs shared by every stage of one build."""
 
+    call: Invocation
+    goals: frozenset[str]
+    options: Options
     context: Context
     models: Models
     derived: Derived
-    results: Results
     settled: Settled
-
-    def __init__(
-        self, workspace: Path, environ: Mapping[str, str] = os.environ, wait: Wait | None = None
-    ) -> None:
-        """`wait` replaces the clock on which rate limits are waited out."""
-        self.workspace = workspace.absolute()
-        self.screen = Screen()
-        self.stop = threading.Event()
-        self.goals: Collection[str] = ()
-        self.variables: Mapping[str, str] = {}
-        self.options = Options()
-        self.workers_were_chosen = True
-        self.calibrations: dict[str, Calibration] = {}
-        self.runs: Runs | None = None
-        self.unchanged: str | None = None
-        """The last build's comparison, if it still stands. Every later stage is then skipped."""
-        self.resources = ExitStack()
-        self.cluster = Cluster(self.resources)
-        self.holdout: Path | None = None
-        self.environ, self._wait = environ, wait
-        self._refusals: list[str] = []
-
-    def wants(self, goals: Collection[str]) -> bool:
-        return self.unchanged is None and any(goal in self.goals for goal in goals)
+    unchanged: str | None
+    """The last build's comparison, if nothing has changed since. Only the kits are then checked."""
+    made: Products = field(default_factory=Products)
 
     @property
-    def runs_one_at_a_time(self) -> bool:
-        """Scripted runs use every core unasked. Others in parallel are the user's decision."""
-        all_scripted = all(map(is_scripted, models_of(self.context.campaign.spec)))
-        return not (all_scripted or self.workers_were_chosen)
+    def screen(self) -> Screen:
+        return self.call.screen
 
-    def read_variables(self) -> Options:
-        self.options = options = read_options(self.variables)
-        if problems := misfits(options, self.goals):
-            raise approval.refusal(problems)
-        # A relative path starts in the workspace or, failing that, in the current folder.
-        holdout = options.holdout and self.workspace / options.holdout
-        if holdout and not holdout.exists():
-            holdout = options.holdout
-        self.holdout = holdout
-        return options
+    @property
+    def makes_runs(self) -> bool:
+        return bool(self.goals & RUNNING_GOALS)
 
-    def open(self) -> None:
-        """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
-        options = self.read_variables()
-        pinning = Pinning.read(self.workspace, options.pins, self.holdout, anew="pin" in self.goals)
-        campaign, outputs = pinning.campaign, Outputs.of(self.workspace, pinning.campaign.name)
-        looks_ahead = self.wants({"pin", "plan", "rehearse", "campaign"})
-        if looks_ahead and (self.workspace / "inventory.yaml").exists():
-            from pinbench.harness.inventory_file import refuse_unapplied
+    @property
+    def results(self) -> Results:
+        assert self.made.results, "a goal that uses the results must have the stage load_results"
+        return self.made.results
 
-            refuse_unapplied(self.workspace, campaign.arms)
-        if "rehearse" in self.goals:
-            campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
-        if self.wants(SCORING_GOALS | {"check"}):
-            self.resources.enter_context(outputs.locked())
-            scratch = outputs.scratch
-        else:
-            scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
-            self.resources.callback(remove_tree, scratch)
-        execution = outputs.current(fresh=options.fresh)
-        pinning.follow(execution)
-        if execution.begun and (notice := pinning.provider_notice):
-            self.screen.say(notice)
-        if "pin" in self.goals:
-            lock = pinning.pin(self.screen, update=options.update)
-        else:
-            lock = pinning.checked_lock(self.screen)
-        self.context = Context(
-            campaign,
-            pinning.agent,
-            Provisioner(campaign.spec, lock, pinning.kits, self.workspace, outputs.folder),
-            outputs,
-            execution,
-            scratch,
-            options.sandbox,
-            self.stop,
-        )
-        if scratch == outputs.scratch:
-            self.resources.callback(self._remove_leftovers)
-        self.models = Models(self.context, self.environ, self.resources)
-        self.derived = Derived(self.context)
-        if self.wants(RUNNING_GOALS) and (notice := notice_of(campaign)):
-            self.screen.say(notice)
-        self.settled = Settled(self.context)
-        if set(self.goals) - {"pin"} in ({"campaign"}, {"report"}):
-            self.unchanged = self.settled.recall()
-        if self.wants(RUNNING_GOALS):
-            self._recover()
-        elif self.wants(SCORING_GOALS) and not self.context.execution.begun:
-            raise RefusedError(f"{campaign.name} has no runs yet. To make them: doit campaign")
 
-    def kits(self) -> Nodes:
-        work = kit_work(self.context, self.goals, self.screen.say)
-        return ((role, self._gathering(each)) for role, each in work)
+def open_build(call: Invocation, goals: frozenset[str], options: Options) -> Build:
+    """Read the campaign, check its lock and, if anything will be written, lock its outputs."""
+    workspace, screen = call.workspace, call.screen
+    pinning = Pinning.read(workspace, options.pins, options.holdout, anew="pin" in goals)
+    campaign, outputs = pinning.campaign, Outputs.of(workspace, pinning.campaign.name)
+    if goals & {"pin", "plan", *RUNNING_GOALS} and (workspace / "inventory.yaml").exists():
+        from pinbench.harness.inventory_file import refuse_unapplied
 
-    def prepare(self) -> None:
-        """Name every missing requirement at once, before anything slow starts."""
-        self._raise_gathered()
-        wanted = models_of(self.context.campaign.spec) if self.wants(RUNNING_GOALS) else []
-        if wanted and self.context.execution.begun:
-            pending = [run for run in plan_runs(self.context, generate=False) if not run.finished]
-            # A control that has yet to be generated may turn out to be the one that was run.
-            wanted = list(dict.fromkeys(run.cell.model for run in pending if run.control != ""))
-        missing = self._missing(wanted) if wanted else []
-        if not missing and self.options.cluster and self.wants(SCORING_GOALS | {"check"}):
-            kits = foreseen(self.context, self.goals)
-            missing = self.cluster.join(
-                self.options.cluster, self.derived, kits, wanted, self.screen
-            )
-        if missing:
-            raise approval.refusal(missing)
+        refuse_unapplied(workspace, campaign.arms)
+    if "rehearse" in goals:
+        campaign, outputs = as_rehearsal(campaign, pinning.agent), outputs.rehearsal
+    if goals & WRITING_GOALS:
+        call.resources.enter_context(outputs.locked())
+        scratch = outputs.scratch
+    else:
+        scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
+        call.resources.callback(remove_tree, scratch)
+    execution = outputs.current(fresh=options.fresh)
+    pinning.follow(execution)
+    if execution.begun and (notice := pinning.provider_notice):
+        screen.say(notice)
+    if "pin" in goals:
+        show = screen.say if call.pins_quietly else screen.result
+        lock = pinning.pin(show, update=options.update)
+    else:
+        lock = pinning.checked_lock(screen.say)
+    tools = pinning.provisioner(lock, outputs.folder, campaign.spec)
+    context = Context(
+        campaign, pinning.agent, tools, outputs, execution, scratch, options.sandbox, call.stop
+    )
+    if goals & WRITING_GOALS:
+        call.resources.callback(_remove_leftovers, context)
+    if goals & RUNNING_GOALS and (notice := notice_of(campaign)):
+        screen.say(notice)
+    models, settled = Models(context, call.environ, call.resources), Settled(context)
+    unchanged = settled.recall() if goals - {"pin"} in ({"campaign"}, {"report"}) else None
+    return Build(call, goals, options, context, models, Derived(context), settled, unchanged)
 
-    def derivations(self) -> Nodes:
-        """The inspections of harnesses, the controls and the calibrations."""
-        context, campaign = self.context, self.context.campaign
-        if self.wants({*RUNNING_GOALS, "check"}):
-            for label, inspect in inspections(context, everything=self.wants({"check"})):
-                yield label, self._gathering(inspect)
-        harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
-        for name, scenario in campaign.scenarios.items():
-            for harness in sorted(filter(None, harnesses)):
-                if stored_control(context, name, harness) is None:
-                    generate = partial(control_text, context, name, harness)
-                    yield f"control:{name}/{harness}", self._gathering(generate)
-            if not self.wants(SCORING_GOALS | {"check"}):
-                continue
-            for suite in suites_of(self.derived, scenario):
-                work = partial(end_scores, scenario=scenario, suite=suite)
-                if self.derived.if_stored(work) is None:
-                    label = f"calibrate:{name}/{suite.spec.name}{'/holdout' * suite.is_holdout}"
-                    here = self._gathering(partial(work, self.derived))
-                    yield label, self.cluster.first(methodcaller("calibrate", suite), here)
-            rules = partial(rules_not_measured, scenario=scenario)
-            if self.derived.if_stored(rules) is None:
-                tried = self._gathering(partial(rules, self.derived))
-                yield f"checks:{name}", self.cluster.first(methodcaller("try_rules", name), tried)
 
-    def approve(self) -> None:
-        """Settle the totals and the plan, and get the user's word for what costs money."""
-        context = self.context
-        self._raise_gathered()
-        if not self.wants(SCORING_GOALS | {"check", "plan"}):
-            return
-        for name, scenario in context.campaign.scenarios.items():
-            settle = partial(calibrate, scenario=scenario)
-            if self.wants(SCORING_GOALS | {"check"}):
-                calibration = self._gathering(partial(settle, self.derived))()
-            else:
-                calibration = self._gathering(partial(self.derived.if_stored, settle))()
-            if calibration:
-                self.calibrations[name] = calibration
-        if self.wants({"check"}):
-            every = product(context.campaign.scenarios, context.campaign.spec.arms)
-            self._refusals += self._missing_commands(every)
-        self._raise_gathered()
-        if not self.wants(SCORING_GOALS):
-            return
-        context.execution.check_builds()
-        planned = plan_runs(context)
-        self.results = Results(self.derived, self.calibrations, planned)
-        pending = forecast(context, planned) if self.wants(RUNNING_GOALS) else []
-        if pending:
-            spec, spent = context.campaign.spec, context.execution.spent
-            self.screen.say(
-                forecast_text(
-                    context.campaign.name, len(planned), pending, spent, spec.budget, spec.labels
-                )
-            )
-            if not_measured := not_measured_text(self.calibrations):
-                self.screen.say(not_measured)
-            wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
-            budget = approval.open_budget(context, pending, rehearsal="rehearse" in self.goals)
-            cells = {(each.run.cell.scenario, each.run.cell.arm) for each in pending}
-            problems = self._missing(wanted) or self._missing_commands(sorted(cells))
-            problems += approval.rates_still_missing(planned, self.models)
-            if not budget.has_room:
-                problems.append(approval.ceiling_problem(context, budget))
-            if problems:
-                raise approval.refusal(problems)
-            context.freeze({each.run.cell.scenario for each in pending})
-            approval.ask(self.screen, pending, spend=self.options.spend)
-            self.models.local.say = self.screen.say
-            if not (self.options.cluster or context.agent.reads_solution):
-                for model in filter(is_local, wanted):
-                    self.models.local.prepare(model)
-            context.provisioner.remove_leftovers()
-            self.runs = Runs(
-                context,
-                self.models,
-                budget,
-                self.results,
-                self.screen,
-                pending=[each.run for each in pending],
-                build=approval.record_build(context, pending),
-                wait=self._wait,
-                remote=self.cluster.remote,
-            )
-        if pending or self.results.unscored:
-            self.results.withdraw_report()
-
-    def scores(self) -> Nodes:
-        """The stored runs that lack a score."""
-        for run in self.results.unscored if self.wants(SCORING_GOALS) else ():
-            work = self.cluster.first(methodcaller("score", run), partial(self.results.add, run))
-            yield run.record.id, work
-
-    def attempts(self) -> Nodes:
-        """The runs to make, each scored as soon as it ends."""
-        if runs := self.runs:
-            yield from ((str(run.cell), partial(runs.attempt, run)) for run in runs.pending)
-
-    def _missing(self, models: Sequence[str]) -> list[str]:
-        """With a cluster, the keys are its workers' affair."""
-        models = [] if self.options.cluster else models
-        return missing_requirements(self.context, self.models, models)
-
-    def _missing_commands(self, cells: Iterable[tuple[str, str]]) -> list[str]:
-        """What an arm tells the agent to run and its sandbox lacks, for each scenario and arm."""
-        if not any(arm.manual or arm.overlay for arm in self.context.campaign.arms.values()):
-            return []
-        from pinbench.mining.prescribed.checking import missing_for_runs
-
-        return missing_for_runs(self.context, cells)
-
-    def _recover(self) -> None:
-        context = self.context
-        newest = context.outputs.current() if self.options.fresh else context.execution
-        if self.options.cluster:
-            self.cluster.take_in_strays(self.options.cluster, newest, self.screen, self.stop)
-        secrets = []
-        is_direct = context.campaign.spec.model_access == "direct"
-        if is_direct and any(run.awaiting_snapshot for run in newest.runs.values()):
-            providers = map(self.models.provider, models_of(context.campaign.spec))
-            secrets = [provider.key for provider in providers if provider]
-        recover(context.outputs, newest, Redactor(secrets))
-
-    def _remove_leftovers(self) -> None:
-        """A build with no run to make may follow a killed one too."""
-        with suppress(SandboxError):
-            self.context.provisioner.remove_leftovers()
-
-    def _gathering(self, work: Callable[[], T]) -> Callable[[], T | None]:
-        """Let the rest of the stage go on after a refusal, so that all are named at once."""
-
-        def gathered() -> T | None:
-            try:
-                return work()
-            except RefusedError as error:
-                self._refusals.append(str(error))
-                return None
-
-        return gathered
-
-    def _raise_gathered(self) -> None:
-        if self._refusals:
-            raise RefusedError("\n".join(sorted(set(self._refusals))))
+def _remove_leftovers(context: Context) -> None:
+    """Remove the containers that a killed build left, even if this build made no run."""
+    with suppress(SandboxError):
+        context.provisioner.remove_leftovers()

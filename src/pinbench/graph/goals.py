@@ -1,80 +1,51 @@
-"""The last node of each task that a user can ask for."""
+"""The end of each main command: what it writes and prints once its stages have run."""
 
-from collections.abc import Iterator
-from functools import partial
-from operator import methodcaller
+from collections.abc import Callable
 from pathlib import Path
 
 from pinbench.analysis.power import outlooks_of
 from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
-from pinbench.graph.build import Build, Nodes
-from pinbench.report.forecast import forecast_text, outlook_text
+from pinbench.graph.build import Build
+from pinbench.graph.stages import estimate_text
+from pinbench.report.forecast import outlook_text
 from pinbench.report.results import REPORT, ROWS, SITE, Results
 from pinbench.report.sections import not_measured_text, sections_of
 from pinbench.report.text import comparison
-from pinbench.running.controls import control_text, generate
 from pinbench.running.leaks import leaks
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.scoring.calibration import Calibration
-from pinbench.scoring.proof import Proof, proofs_of
 
 
 def plan(build: Build) -> None:
     context, campaign = build.context, build.context.campaign
     planned = plan_runs(context)
     pending = forecast(context, planned)
-    spec, spent = campaign.spec, context.execution.spent
-    lines = [forecast_text(campaign.name, len(planned), pending, spent, spec.budget, spec.labels)]
-    results = Results(build.derived, build.calibrations, planned)
+    lines = [estimate_text(build, len(planned), pending)]
+    results = Results(build.derived, build.made.calibrations, planned)
     if unscored := results.unscored:
         lines.append(
             f"{count(len(unscored), 'finished run')} would be scored again, which is free."
         )
     outlooks = list(outlooks_of(campaign, results.rows))
     lines.append(outlook_text(outlooks, campaign.spec, pending, results.rows))
-    lines.append(not_measured_text(build.calibrations))
+    lines.append(not_measured_text(build.made.calibrations))
     build.screen.result("\n".join(filter(None, [*lines, notice_of(campaign)])))
 
 
-def proofs(build: Build, faults: list[str]) -> Nodes:
-    """Work whose findings go into `faults`."""
-    context, campaign = build.context, build.context.campaign
-
-    def same_twice(scenario: str, harness: str) -> Iterator[str]:
-        again = generate(context, campaign.scenarios[scenario], campaign.arms[harness])
-        if again.text != control_text(context, scenario, harness):
-            yield (
-                f"arms/{harness}: two set-ups on {scenario} give two different controls. Take "
-                "the files that hold times or random values out of `information`."
-            )
-
-    def prove(proof: Proof) -> None:
-        faults.extend(list(proof()))
-
-    harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
-    for name, scenario in campaign.scenarios.items():
-        found = proofs_of(build.derived, scenario, build.calibrations[name], build.options.repeats)
-        for label, proof in found.items():
-            there = methodcaller("prove", name, label, build.options.repeats)
-            yield f"{name}/{label}", build.cluster.first(there, partial(prove, proof))
-        for harness in sorted(filter(None, harnesses)):
-            yield f"{name}/control/{harness}", partial(prove, partial(same_twice, name, harness))
-
-
-def check(build: Build, faults: list[str]) -> None:
-    campaign = build.context.campaign
-    if faults:
-        heading = f"{campaign.name} has {count(len(faults), 'fault')}:"
-        raise PinbenchError(listing(heading, sorted(faults)))
+def check(build: Build) -> None:
+    campaign, calibrations = build.context.campaign, build.made.calibrations
+    if problems := build.made.problems:
+        heading = f"{campaign.name} has {count(len(problems), 'problem')}:"
+        raise PinbenchError(listing(heading, sorted(problems)))
     lines = [
-        f"{name}: {count(build.calibrations[name].total, 'test')}"
+        f"{name}: {count(calibrations[name].total, 'test')}"
         f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
-        f", {_checks_text(len(scenario.spec.checks), build.calibrations[name])}"
+        f", {_checks_text(len(scenario.spec.checks), calibrations[name])}"
         f", {count(len(scenario.wrong), 'wrong solution')} caught"
         for name, scenario in campaign.scenarios.items()
     ]
-    not_measured = not_measured_text(build.calibrations)
+    not_measured = not_measured_text(calibrations)
     state = (
         "can run, but some of its checks are not measured. Each reference solution passes the rest"
         if not_measured
@@ -85,7 +56,7 @@ def check(build: Build, faults: list[str]) -> None:
         f"{count(build.options.repeats, 'scoring')}, and each step's new tests fail before it:"
     )
     build.screen.result("\n".join(filter(None, [listing(heading, lines), not_measured])))
-    warnings = [text for each in build.calibrations.values() for text in each.warnings]
+    warnings = [text for each in calibrations.values() for text in each.warnings]
     if warnings := [*warnings, *leaks(campaign, written=False)]:
         build.screen.result(listing("Warnings about mined and imported tasks:", warnings))
 
@@ -106,7 +77,7 @@ def score(build: Build) -> None:
 
 
 def report(build: Build) -> Summary | None:
-    """None if the stored report still stands."""
+    """Write the report and show the comparison. Return None if it was already up to date."""
     summary, text = None, build.unchanged
     if text is None:
         summary, rows = build.results.write(), build.results.rows
@@ -121,7 +92,7 @@ def report(build: Build) -> Summary | None:
 
 
 def campaign(build: Build) -> None:
-    """Report what there is, and fail if a run still has no result."""
+    """Report the results so far, and fail if a run still has no result."""
     summary = report(build)
     if not (summary and summary.unfinished):
         return
@@ -129,23 +100,23 @@ def campaign(build: Build) -> None:
         f"No result yet for {len(summary.unfinished)} of {count(summary.planned_runs, 'run')}. "
         "Every finished step is kept: the same command, without fresh=yes, goes on from there."
     )
-    if build.stop.is_set():
+    if build.call.stop.is_set():
         raise StoppedError(f"Stopped. {left}")
-    halted = build.runs.halted if build.runs else None
+    halted = build.made.runs.halted if build.made.runs else None
     raise PinbenchError(f"{halted}\n{left}" if halted else left)
 
 
 def rehearse(build: Build) -> None:
-    """Also fail on what would waste a paid run."""
+    """Report like `campaign`, and also fail on any problem that would waste a paid run."""
     campaign(build)
-    faults = [
-        f"{row.run}: {fault}"
+    problems = [
+        f"{row.run}: {problem}"
         for row in build.results.rows
-        for fault in (row.flags.get("scripted-call-failed"), None if row.final_tree else row.loss)
-        if fault
+        for problem in (row.flags.get("scripted-call-failed"), None if row.final_tree else row.loss)
+        if problem
     ]
-    if faults:
-        raise PinbenchError(listing("The rehearsal failed:", faults))
+    if problems:
+        raise PinbenchError(listing("The rehearsal failed:", problems))
 
 
 def publish(build: Build) -> None:
@@ -154,13 +125,26 @@ def publish(build: Build) -> None:
     summary = build.results.write()
     publication = write_publication(
         build.derived,
-        build.calibrations,
+        build.made.calibrations,
         summary,
         build.results.rows,
-        environ=build.environ,
-        holdout=build.holdout,
+        environ=build.call.environ,
+        holdout=build.options.holdout,
     )
     build.screen.result(outcome_text(publication, _shown(build, PUBLISHED)))
+
+
+ENDINGS: dict[str, tuple[str, Callable[[Build], object]]] = {
+    "pin": ("_prepare", lambda _: None),
+    "check": ("_prove", check),
+    "plan": ("_approve", plan),
+    "rehearse": ("_run", rehearse),
+    "campaign": ("_run", campaign),
+    "score": ("_run", score),
+    "report": ("_run", report),
+    "publish": ("_run", publish),
+}
+"""For each goal, the last doit task that it waits for, and the function that ends it."""
 
 
 def _shown(build: Build, name: str) -> Path:

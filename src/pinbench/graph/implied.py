@@ -1,23 +1,20 @@
-"""Running the campaign that `pinbench run` implies, on the ordinary graph."""
+"""Runs the campaign that the flags of `pinbench run` imply, through the ordinary build."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from pinbench.analysis.headline import broken_sentences
-from pinbench.analysis.summary import Summary
 from pinbench.errors import PinbenchError, RefusedError, listing
-from pinbench.graph.build import Build
-from pinbench.graph.main import run_tasks
-from pinbench.graph.usage import RUNNING_GOALS, program_for, respelled
+from pinbench.graph.main import Driver, driver_for
 from pinbench.report.results import REPORT, SUMMARY
 from pinbench.report.screen import Screen
 from pinbench.report.stored import Stored
 from pinbench.report.text import report
 from pinbench.scoring.calibration import end_scores, suites_of
+from pinbench.scoring.derived import Derived
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import write_atomically
 from pinbench.suites.implied import Implied, point_latest, write_workspace
@@ -33,7 +30,7 @@ _AS_FLAGS = {
 _FOR_A_GRADER = (
     "A grader has no network and no .git. Add the conda-forge package, as in --toolchain pytest, "
     "or install node_modules in the fixture. If the agent is to write the module, add a "
-    "file_exists assertion for it. If mending this is the task, give it a solutionDir.\n"
+    "file_exists assertion for it. If fixing this is the task, give it a solutionDir.\n"
     "Nothing was run."
 )
 _AFTER_CRASHES = (
@@ -44,24 +41,21 @@ _AFTER_CRASHES = (
 
 @dataclass(frozen=True)
 class Ran:
-    """There are no `results` if it was refused."""
+    """The exit code and results of `pinbench run`. `results` is None if it was refused."""
 
     code: int
     results: Stored | None
 
 
 class _Screen(Screen):
-    """Names this command's flags where a task would name its variables."""
+    """A screen whose messages name the flags of `pinbench run` (--spend), not variables."""
 
     def __init__(self, *, shows_results: bool) -> None:
         super().__init__()
         self.shows_results = shows_results
-        self.is_pinning = False
 
     def result(self, text: str) -> None:
-        if self.is_pinning:
-            self.say(text)
-        elif self.shows_results:
+        if self.shows_results:
             super().result(text)
 
     def say(self, text: str) -> None:
@@ -70,40 +64,28 @@ class _Screen(Screen):
         super().say(text)
 
 
-class _Build(Build):
-    def __init__(self, out: Path, environ: Mapping[str, str], *, shows_results: bool) -> None:
-        super().__init__(out, environ)
-        self.screen = self._screen = _Screen(shows_results=shows_results)
-        self.screen.respell = partial(respelled, program=program_for(out))
+def _check_graders(derived: Derived) -> None:
+    """Refuse graders that cannot even start. A manifest may have no solution to test them with."""
+    if lacking := list(_grader_lacks(derived)):
+        heading = "The sandbox lacks what these graders need, so every run would fail:"
+        raise RefusedError(listing(heading, lacking, _FOR_A_GRADER))
 
-    def open(self) -> None:
-        self._screen.is_pinning = True
-        super().open()
-        self._screen.is_pinning = False
 
-    def approve(self) -> None:
-        """A manifest may have no solution to prove a grader with, but it must at least start."""
-        self._raise_gathered()
-        if lacking := list(self._lacks()) if self.wants(RUNNING_GOALS) else []:
-            heading = "The sandbox lacks what these graders need, so every run would fail:"
-            raise RefusedError(listing(heading, lacking, _FOR_A_GRADER))
-        super().approve()
-
-    def _lacks(self) -> Iterator[str]:
-        for scenario in self.context.campaign.scenarios.values():
-            for suite in suites_of(self.derived, scenario):
-                if suite.spec.run != GRADE:
-                    continue
-                seed, solved = end_scores(self.derived, scenario, suite)
-                if solved.passed:
-                    continue
-                log = self.derived.log_path(suite.key_on(solved.tree))
-                text = log.read_text("utf-8", "replace") if log.is_file() else ""
-                task = json.loads(scenario.oracles[suite.spec.name].read("task.json"))
-                paths = [*scenario.seed.entries, *(each["path"] for each in task["assertions"])]
-                lack = lack_in(text, scenario.prompts[0], paths)
-                if lack or seed.faults:
-                    yield f"{scenario.name}: {lack or f'see {log}'}"
+def _grader_lacks(derived: Derived) -> Iterator[str]:
+    for scenario in derived.context.campaign.scenarios.values():
+        for suite in suites_of(derived, scenario):
+            if suite.spec.run != GRADE:
+                continue
+            seed, solved = end_scores(derived, scenario, suite)
+            if solved.passed:
+                continue
+            log = derived.log_path(suite.key_on(solved.tree))
+            text = log.read_text("utf-8", "replace") if log.is_file() else ""
+            task = json.loads(scenario.oracles[suite.spec.name].read("task.json"))
+            paths = [*scenario.seed.entries, *(each["path"] for each in task["assertions"])]
+            lack = lack_in(text, scenario.prompts[0], paths)
+            if lack or seed.faults:
+                yield f"{scenario.name}: {lack or f'see {log}'}"
 
 
 def run_implied(
@@ -117,19 +99,21 @@ def run_implied(
     grader: str | None = None,
     shows_results: bool = True,
 ) -> Ran:
-    """Write the workspace, pin it, and make the runs that it lacks."""
+    """Write the workspace of `pinbench run`, pin it, and make the runs that it lacks."""
     name, exports = implied.name, implied.name == "swebench"
     if grader is not None:
         grader_command(grader)
     replaced = write_workspace(out, implied)
 
-    def build(*words: str, shown: bool) -> tuple[Build, int]:
-        made = _Build(out, environ, shows_results=shown and shows_results)
-        arguments = ["-n", str(workers or implied.workers), *words, f"pins={name}"]
-        return made, run_tasks(made, arguments)
+    def build(*words: str, shown: bool) -> tuple[Driver, int]:
+        screen = _Screen(shows_results=shown and shows_results)
+        driver = driver_for(
+            out, screen, environ=environ, pins_quietly=True, check_graders=_check_graders
+        )
+        return driver, driver.run(["-n", str(workers or implied.workers), *words, f"pins={name}"])
 
-    is_free = implied.spec.agent.kind == "reference"
-    asked = [*["spend=yes"] * (spend or is_free), *["fresh=yes"] * fresh]
+    switches = {"spend=yes": spend or implied.spec.agent.kind == "reference", "fresh=yes": fresh}
+    asked = [word for word, is_on in switches.items() if is_on]
     first, code = build("pin", "campaign", *asked, shown=not exports)
     execution = Outputs.of(out, name).current()
     # Refused, interrupted at the question, or stopped by a kit that could not be installed.
@@ -139,36 +123,28 @@ def run_implied(
         with suppress(RefusedError):
             replaced.put_back()
     replaced.drop()
-    if is_called_off:
-        return Ran(code, None)
-    if not (
-        (first.unchanged or hasattr(first, "results")) and (execution.folder / SUMMARY).is_file()
-    ):
+    has_results = first.build and (first.build.unchanged or first.build.made.results)
+    if is_called_off or not (has_results and (execution.folder / SUMMARY).is_file()):
         return Ran(code, None)
     point_latest(out, name)
-    if exports and not first.stop.is_set():
+    if exports and not first.call.stop.is_set():
         lines = finish(out, name, grader=grader)
         code = build("report", shown=True)[1] or code
-        (Screen().result if shows_results else first.screen.say)("\n".join(lines))
+        (Screen().result if shows_results else first.call.screen.say)("\n".join(lines))
     results = Stored(execution)
-    if broken := _broken(results.summary):
-        again = _AFTER_CRASHES * (not code)
-        first.screen.say(listing("This is a broken run, not a score:", broken, again))
+    leaderboard = results.summary.leaderboard
+    if broken := broken_sentences(leaderboard.boards) if leaderboard else []:
+        again = "" if code else _AFTER_CRASHES
+        first.call.screen.say(listing("This is a broken run, not a score:", broken, again))
     return Ran(code or (PinbenchError.exit_code if broken else 0), results)
 
 
 def report_again(stored: Stored, options: Sequence[str]) -> int:
-    """The task `report`, or for an execution that no campaign leads to, its report.md alone."""
+    """Run `report` on stored results. For an older execution, rewrite only its report.md."""
     folder, workspace = stored.execution.folder, stored.workspace
     if workspace and Outputs(folder.parent).current().folder == folder:
-        build = Build(workspace)
-        build.screen.respell = partial(respelled, program=program_for(workspace))
-        return run_tasks(build, [*options, "report", f"pins={folder.parent.name}"])
+        return driver_for(workspace).run([*options, "report", f"pins={folder.parent.name}"])
     markdown = report(stored.summary, stored.rows).encode(errors="replace")
     write_atomically(folder / REPORT, markdown, durable=False)
     Screen().result("\n".join(filter(None, [stored.summary.notice, f"Report: {folder / REPORT}"])))
     return 0
-
-
-def _broken(summary: Summary) -> list[str]:
-    return broken_sentences(summary.leaderboard.boards) if summary.leaderboard else []

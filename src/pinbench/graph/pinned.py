@@ -1,15 +1,13 @@
-"""What a study must do for its present stage, however the call before it ended.
+"""Reads a campaign and compares it with its lock file, which is the first step of every build."""
 
-The first node: read a campaign, and hold it against its lock.
-"""
-
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.protocol import Agent
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import conventions_of, find_agent
 from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.pinning.inputs import (
     Difference,
@@ -32,14 +30,14 @@ from pinbench.pinning.lock import (
     toolchain_role,
     write_lock,
 )
+from pinbench.pinning.provisioner import Provisioner
 from pinbench.pinning.resolve import lacks_platform, resolve_lock, wanted_kits
 from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform
 from pinbench.relay.prices import Prices, pinned_price
 from pinbench.report.forecast import difference_lines
-from pinbench.report.screen import Screen
-from pinbench.running.preflight import models_of, unfit
-from pinbench.spec.campaign import is_scripted
+from pinbench.running.preflight import campaign_problems, models_of
+from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.read_scenario import load_holdout
 from pinbench.spec.workspace import choose_campaign, load_campaign, locate
@@ -49,7 +47,7 @@ from pinbench.store.outputs import Outputs
 
 @dataclass
 class Pinning:
-    """A campaign that can be run, before it has met its lock."""
+    """A valid campaign and its agent, with the means to check or write its lock file."""
 
     campaign: Campaign
     agent: Agent
@@ -67,7 +65,7 @@ class Pinning:
         self.follow(Outputs.of(campaign.workspace, campaign.name).current())
 
     def follow(self, execution: Execution) -> None:
-        """Keep to the provider that an execution began with.
+        """Use the toolchain provider (conda-forge or Nix) that an execution began with.
 
         Otherwise entering or leaving `nix develop` would supersede every run.
         """
@@ -83,17 +81,20 @@ class Pinning:
     def read(
         cls, workspace: Path, name: str | None, holdout: Path | None = None, *, anew: bool = False
     ) -> "Pinning":
-        """`anew` chooses again what `ablate` leaves out, if no run could depend on the choice."""
+        """Load a campaign, and refuse one that cannot be run.
+
+        With `anew`, the parts that `ablate` leaves out are chosen again, if there are no runs yet.
+        """
         name = choose_campaign(workspace, name)
         regroup = anew and not Outputs.of(workspace, name).executions()
-        campaign = load_campaign(workspace, name, regroup=regroup)
+        campaign = load_campaign(workspace, name, regroup=regroup, conventions_of=conventions_of)
         if holdout:
             campaign = _with_holdout(campaign, holdout)
         try:
             agent = find_agent(campaign.spec.agent.kind)
         except RefusedError as error:
             raise RefusedError(f"{locate(workspace, name, 'agent', 'kind')}: {error}") from None
-        if problems := list(unfit(campaign, agent)):
+        if problems := list(campaign_problems(campaign, agent)):
             raise RefusedError(listing(f"{name} cannot be run:", problems, "Nothing was run."))
         return cls(campaign, agent)
 
@@ -105,6 +106,13 @@ class Pinning:
             f"This execution keeps its toolchain from {self.provider}. "
             f"To start one with {self._offered}'s, add fresh=yes."
         )
+
+    def provisioner(
+        self, lock: Lock, outputs: Path, spec: CampaignSpec | None = None
+    ) -> Provisioner:
+        """Return the provisioner of a lock's kits. A rehearsal passes its own `spec`."""
+        campaign = self.campaign
+        return Provisioner(spec or campaign.spec, lock, self.kits, campaign.workspace, outputs)
 
     def refuse_mismatch(self, lock: Lock) -> None:
         role = toolchain_role(self.provider)
@@ -133,14 +141,14 @@ class Pinning:
             )
 
     def _with_list_prices_of(self, lock: Lock) -> Inputs:
-        """The inputs, with list prices as the lock has them. Only `pin` renews those."""
+        """Return today's inputs with the lock's list prices, which only `pin` updates."""
         spec, models = self.campaign.spec, self._inputs.models
         listed = [m for m in models if not Prices.for_model(spec, m).own(spec.id_of(m))]
         kept = {m: lock.inputs.models[m] for m in listed if m in lock.inputs.models}
         return self._inputs.model_copy(update={"models": models | kept})
 
     def _line_ends(self) -> str:
-        """A lock is written with LF, so whatever converted it has converted the seeds too."""
+        """Return a hint if the lock has CRLF: what converted it has converted the seeds too."""
         if not self.path.is_file() or b"\r\n" not in self.path.read_bytes():
             return ""
         return (
@@ -149,7 +157,7 @@ class Pinning:
         )
 
     def existing_lock(self) -> Lock:
-        """The lock, for work that writes none. Refuses one that is missing or mismatched."""
+        """Return the lock without writing it. Refuse one that is missing or out of date."""
         if (lock := read_lock(self.path)) is None:
             raise RefusedError(f"{self._shown} is missing.")
         self.refuse_mismatch(lock)
@@ -157,8 +165,8 @@ class Pinning:
             raise RefusedError(f"{self._shown} lacks entries for this machine.")
         return lock.for_provider(self.provider)
 
-    def checked_lock(self, screen: Screen) -> Lock:
-        """The lock, made if there is none. A mismatched one is refused and left as it is."""
+    def checked_lock(self, say: Callable[[str], None]) -> Lock:
+        """Return the lock, creating it if need be. Refuse one that differs from the files."""
         old = read_lock(self.path)
         if old:
             self.refuse_mismatch(old)
@@ -167,11 +175,11 @@ class Pinning:
                 return old.for_provider(self.provider)
         inputs = self._with_list_prices_of(old) if old else self._inputs
         lock = self._write(old, self.resolve(old).model_copy(update={"inputs": inputs}))
-        screen.say(f"{'Added the missing entries to' if old else 'Created'} {self._shown}.")
+        say(f"{'Added the missing entries to' if old else 'Created'} {self._shown}.")
         return lock.for_provider(self.provider)
 
-    def pin(self, screen: Screen, *, update: bool) -> Lock:
-        """Bring the lock in line with the files, and say what that changed."""
+    def pin(self, say: Callable[[str], None], *, update: bool) -> Lock:
+        """Update the lock to match the files, and say what that changed."""
         old, platform = read_lock(self.path), self.kits.platform
         lock = self._write(old, self._with_offered(self.resolve(old, update=update), update=update))
         used, found = lock.for_provider(self.provider), []
@@ -185,11 +193,11 @@ class Pinning:
             found = differences(before, resolved(used, platform))
         if found:
             heading = f"Pinned {count(len(found), 'change')} in {self._shown}:"
-            screen.result(listing(heading, self._lines(found), "To see what will run: doit plan"))
+            say(listing(heading, self._lines(found), "To see what will run: doit plan"))
         elif old == lock:
-            screen.result(f"{self._shown} is up to date.")
+            say(f"{self._shown} is up to date.")
         else:
-            screen.result(f"{'Updated' if old else 'Created'} {self._shown}.")
+            say(f"{'Updated' if old else 'Created'} {self._shown}.")
         return used
 
     def resolve(self, old: Lock | None, *, update: bool = False) -> Lock:
@@ -203,9 +211,9 @@ class Pinning:
         return lock.model_copy(update={"holdouts": kept | self._holdouts})
 
     def _with_offered(self, lock: Lock, *, update: bool) -> Lock:
-        """Also the toolchain that the next execution would have here, if the lock has its like.
+        """Also update this shell's toolchain in the lock, though the execution uses another.
 
-        Otherwise nothing could accept a change to it.
+        Otherwise no command could accept a change to it.
         """
         role = toolchain_role(self._offered)
         if self._offered == self.provider or role not in lock.kits:
@@ -241,11 +249,11 @@ def _with_holdout(campaign: Campaign, folder: Path) -> Campaign:
     return replace(campaign, scenarios=scenarios)
 
 
-def tasks_of_stage(workspace: Path, name: str) -> list[str]:
-    """With `pin` if the stage has added scenarios or arms. Any other change is refused.
+def commands_of_stage(workspace: Path, name: str) -> list[str]:
+    """Return the commands for a study's current stage: `campaign`, after `pin` if it is needed.
 
-    A file that was edited while a stage ran would otherwise be accepted unasked, and its runs
-    paid for again.
+    It is needed if the stage has added scenarios or arms. Any other change is refused: a file that
+    was edited while a stage ran would be accepted unasked, and its runs paid for again.
     """
     pinning = Pinning.read(workspace, name)
     campaign, lock = pinning.campaign, read_lock(pinning.path)
@@ -256,12 +264,14 @@ def tasks_of_stage(workspace: Path, name: str) -> list[str]:
     arms = {n for n, arm in campaign.arms.items() if n in lock.inputs.arms or not arm.left_out}
     if scenarios.issuperset(campaign.scenarios) and arms.issuperset(campaign.arms):
         return ["campaign"]
-    before = _less(campaign, scenarios, arms, set(lock.inputs.scorers))
+    before = _restricted(campaign, scenarios, arms, set(lock.inputs.scorers))
     Pinning(before, pinning.agent).refuse_mismatch(lock)
     return ["pin", "campaign"]
 
 
-def _less(campaign: Campaign, scenarios: set[str], arms: set[str], scorers: set[str]) -> Campaign:
+def _restricted(
+    campaign: Campaign, scenarios: set[str], arms: set[str], scorers: set[str]
+) -> Campaign:
     listed = {
         "scenarios": [name for name in campaign.spec.scenarios if name in scenarios],
         "arms": [name for name in campaign.spec.arms if name in arms],

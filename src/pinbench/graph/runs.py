@@ -1,7 +1,4 @@
-"""The paid part of a build: which runs may start, and how far they have come.
-
-The last look before money is spent.
-"""
+"""The paid part of a build: the last checks before money is spent, and the runs' progress."""
 
 import math
 import threading
@@ -9,9 +6,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from pinbench.analysis.rows import cost_of
+from pinbench.cluster.coordinator import Remote
 from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.pinning.inputs import resolved
 from pinbench.relay.billing import reprice
@@ -29,12 +26,12 @@ from pinbench.spec.campaign import is_free
 from pinbench.store.observations import AttemptEnd, BuildRecord
 from pinbench.store.runs import Attempt, StoredRun
 
-if TYPE_CHECKING:
-    from pinbench.cluster.coordinator import Remote
-
 
 def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[str]:
-    """A rate whose lack has stopped the campaign would stop it again, after more paid calls."""
+    """Name the prices that stopped an earlier build and are still missing.
+
+    Without them, this build would stop again, after more paid calls.
+    """
     missing: list[str] = []
     for run in planned:
         attempts = run.stored.attempts if run.stored else []
@@ -46,7 +43,7 @@ def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[s
 
 
 def open_budget(context: Context, pending: Sequence[Forecast], *, rehearsal: bool) -> Reservations:
-    """A rehearsal pays nothing, so it has no ceiling."""
+    """Set up the budget for the pending runs. A rehearsal pays nothing, so it has no ceiling."""
     spec = context.campaign.spec.budget
     ceiling = math.inf if rehearsal else spec.ceiling / spec.per_usd
     return Reservations(
@@ -64,7 +61,7 @@ def ceiling_problem(context: Context, budget: Reservations) -> str:
 
 
 def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
-    """Refuses unless the user agrees to every run that may cost money."""
+    """Ask the user to confirm the runs that may cost money, and refuse unless they agree."""
     paid = sum(not is_free(each.run.cell.model) for each in pending)
     if not paid or spend:
         return
@@ -85,8 +82,15 @@ def refusal(problems: Sequence[str]) -> RefusedError:
     )
 
 
+def no_runs_yet(campaign: str) -> RefusedError:
+    return RefusedError(f"{campaign} has no runs yet. To make them: doit campaign")
+
+
 def record_build(context: Context, pending: Sequence[Forecast]) -> int:
-    """Write down the order and the pins. With that, a new execution has begun."""
+    """Store the order of the runs and the pins, and return the build's number.
+
+    A new execution begins with its first such record.
+    """
     pins = resolved(context.provisioner.lock, context.environment.platform)
     number = context.execution.add_build(
         BuildRecord(
@@ -102,13 +106,13 @@ def record_build(context: Context, pending: Sequence[Forecast]) -> int:
 
 
 SAME_ERROR_LIMIT = 3
-"""After this many like mishaps, with no result of those arms between them, nothing starts."""
+"""No more runs start after this many attempts fail alike, with no result of their arms between."""
 
 _SHORTEST_WAIT_SECONDS = 10
 
 
 class Runs:
-    """Several workers may share one."""
+    """Starts the approved runs within the budget, and shows their progress. Thread-safe."""
 
     def __init__(
         self,
@@ -121,7 +125,7 @@ class Runs:
         pending: Sequence[PlannedRun],
         build: int,
         wait: Wait | None,
-        remote: "Remote | None" = None,
+        remote: Remote | None,
     ) -> None:
         self.pending = pending
         self.halted: str | None = None
@@ -200,7 +204,7 @@ class Runs:
         with self._counting:
             self._is_exact &= not attempt.cost.is_bound
             if attempt.end and not attempt.counts:
-                self._on_mishap(cell, attempt.end)
+                self._on_failed_attempt(cell, attempt.end)
             elif attempt.end and NO_BOUND in attempt.end.flags:
                 self.halted = self.halted or attempt.end.flags[NO_BOUND]
             if attempt.end and (rates := attempt.end.flags.get("missing-rate")) and not self.halted:
@@ -216,7 +220,7 @@ class Runs:
             self._warned.add(text)
             self._screen.say(f"Warning: {text}")
 
-    def _on_mishap(self, cell: Cell, end: AttemptEnd) -> None:
+    def _on_failed_attempt(self, cell: Cell, end: AttemptEnd) -> None:
         self._streak.append((cell.arm, end.outcome))
         alike = sum(outcome == end.outcome for _, outcome in self._streak)
         if end.outcome == "usage-limit":
@@ -253,6 +257,6 @@ class Runs:
 
 
 def _one_line(detail: str) -> str:
-    """Its two ends, since a traceback says what happened last."""
+    """Shorten an error to one line. Both ends are kept, since a traceback ends with its cause."""
     line = " ".join(detail.split())
     return line if len(line) <= 500 else f"{line[:150]} ... {line[-345:]}"

@@ -1,8 +1,7 @@
-"""`pinbench doctor`: every requirement, tried for real, and all that fail named at once.
+"""Upkeep of the machine: `pinbench prune` and `pinbench doctor`.
 
-`pinbench prune`: remove what nothing needs and can be made again. Never an observation.
-
-Removing the kits and images that nothing uses.
+`prune` removes what nothing needs and can be made again, and never a run. `doctor` tries every
+requirement for real, and names all that fail at once.
 """
 
 import os
@@ -25,12 +24,12 @@ from pinbench.pinning import cache as leases
 from pinbench.pinning.cache import scratch
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import NPM_CPU, Lock, read_lock
-from pinbench.pinning.provisioner import KINDS, Provisioner
+from pinbench.pinning.provisioner import KINDS
 from pinbench.pinning.resolve import MOUNTS, kind_of
 from pinbench.report.results import ROWS, Results
 from pinbench.running.access import provider_of
 from pinbench.running.context import Context
-from pinbench.running.controls import control_key
+from pinbench.running.controls import control_key, controls_of
 from pinbench.running.plan import plan_runs
 from pinbench.running.preflight import models_of
 from pinbench.sandbox.docker_engine import IMAGE_LABEL, IMAGE_NAME, Engine, find_image, image_name
@@ -39,25 +38,27 @@ from pinbench.scoring.calibration import calibrate
 from pinbench.scoring.derived import Derived
 from pinbench.store.outputs import Outputs
 
-_KEY = re.compile(r"[0-9a-f]{32}")
+_KIT_KEY = re.compile(r"[0-9a-f]{32}")
+_DERIVED_KEY = re.compile(r"[0-9a-f]{64}")
+_KINDS = ("checks", "controls", "funnels", "logs", "outlines", "quality", "scores", "trees")
 
 
 @dataclass(frozen=True)
 class Removal:
-    """One thing that was removed or, in a dry run, would be."""
+    """A kit, image or derived file that `prune` removed, or would remove in a dry run."""
 
     kind: Literal["kit", "image", "derivation"]
     name: str
     bytes: int
 
 
-def prune_kits(
+def _prune_kits(
     cache: Path, locks: Iterable[Lock], idle_since: float, *, dry_run: bool
 ) -> Iterator[Removal]:
-    """Those that none of these locks names, and that no build has used after that moment."""
+    """Remove the kits that none of these locks names, and that are unused since `idle_since`."""
     named = {folder for lock in locks for folder in _folders(cache, lock)}
     for folder in sorted(cache.glob("kits/*")):
-        is_ours = _KEY.fullmatch(folder.name) and (folder / "manifest.json").is_file()
+        is_ours = _KIT_KEY.fullmatch(folder.name) and (folder / "manifest.json").is_file()
         if not is_ours or folder.is_symlink() or folder in named:
             continue
         with leases.idle_since(folder, idle_since) as is_idle:
@@ -73,7 +74,7 @@ def prune_kits(
 def prune_images(
     cache: Path, locks: Iterable[Lock], idle_since: float, *, dry_run: bool
 ) -> Iterator[Removal]:
-    """Likewise. An engine may serve other users, so only images that this cache has used."""
+    """Remove the unused Docker images. Only this cache's are touched: the engine may be shared."""
     named: set[str | None] = set()
     for lock in locks:
         named.add(lock.image)
@@ -82,7 +83,7 @@ def prune_images(
                 named.update(image_name(kit.digest(p)) for p in NPM_CPU if kit.covers(p))
     for record in sorted(cache.glob(f"images/*{leases.SUFFIX}")):
         name = f"{IMAGE_NAME}:{record.stem}"
-        if name in named or not _KEY.fullmatch(record.stem):
+        if name in named or not _KIT_KEY.fullmatch(record.stem):
             continue
         with leases.idle_since(leases.image_record(cache, name), idle_since) as is_idle:
             if is_idle and (removal := _remove_image(name, named, dry_run=dry_run)):
@@ -131,18 +132,14 @@ def _size(folder: Path) -> int:
     )
 
 
-_PRUNE_KEY = re.compile(r"[0-9a-f]{64}")
-_KINDS = ("checks", "controls", "funnels", "logs", "outlines", "quality", "scores", "trees")
-
-
 @dataclass
 class Pruned:
-    """What one `prune` did."""
+    """The result of `prune`: what it removed, and what it left alone."""
 
     dry_run: bool
     removed: list[Removal] = field(default_factory=list)
     left_alone: list[str] = field(default_factory=list)
-    """What could not be judged, and why."""
+    """What `prune` could not decide about, and why."""
 
     @property
     def bytes(self) -> int:
@@ -164,10 +161,10 @@ class Pruned:
 
 
 def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
-    """A kit or image that any workspace has used in the last `days` days stays."""
+    """Remove unused kits, images and derived files. Kits and images used within `days` stay."""
     pruned, cache, locks = Pruned(dry_run), places.cache(), _locks(workspace)
     idle_since = time.time() - days * 86_400
-    pruned.removed += prune_kits(cache, locks, idle_since, dry_run=dry_run)
+    pruned.removed += _prune_kits(cache, locks, idle_since, dry_run=dry_run)
     try:
         for removal in prune_images(cache, locks, idle_since, dry_run=dry_run):
             pruned.removed.append(removal)
@@ -193,7 +190,7 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
 
 
 def _locks(workspace: Path) -> list[Lock]:
-    """One that cannot be read is refused, since it may name any kit."""
+    """Read every lock file of a workspace. An unreadable one is refused: it may name any kit."""
     paths = [
         *workspace.glob("pins/[!.]*.lock.json"),
         *workspace.glob("outputs/*/[0-9]*/pins.lock.json"),
@@ -204,11 +201,10 @@ def _locks(workspace: Path) -> list[Lock]:
 
 
 def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
-    """In the newest execution only: no task can score an older one again."""
+    """Yield the newest execution's unused derived files. Older ones could not be made again."""
     pinning = Pinning.read(workspace, outputs.folder.name)
     campaign, execution = pinning.campaign, outputs.current()
-    lock = pinning.existing_lock()
-    provisioner = Provisioner(campaign.spec, lock, pinning.kits, workspace, outputs.folder)
+    provisioner = pinning.provisioner(pinning.existing_lock(), outputs.folder)
     needed = _needed(
         Context(campaign, pinning.agent, provisioner, outputs, execution, outputs.scratch)
     )
@@ -226,7 +222,7 @@ def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
             log = execution.derivation("logs", path.stem).with_suffix(".txt")
             held_out = kind == "scores" and not log.exists()
             key = path.name.partition(".")[0] if path.suffix == ".png" else path.stem
-            if _PRUNE_KEY.fullmatch(key) and key not in needed and not held_out:
+            if _DERIVED_KEY.fullmatch(key) and key not in needed and not held_out:
                 found.append(path)
     # Logs last, so that a killed prune leaves no public score that looks like a hold-out's.
     yield from sorted(found, key=lambda path: path.suffix)
@@ -245,14 +241,13 @@ def _needed(context: Context) -> set[str]:
         raise unscored
     if Results(derived, calibrations, planned).unscored:
         raise unscored
-    harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
     rows = execution.folder / ROWS
     return {
         *derived.keys_read,
-        *(control_key(context, name, h) for name in campaign.scenarios for h in harnesses if h),
+        *(control_key(context, *control) for control in controls_of(campaign)),
         *filter(None, (run.record.control_key for run in execution.runs.values())),
         # The last report may be older than the pins, and its links must still lead somewhere.
-        *_PRUNE_KEY.findall(rows.read_text(errors="replace") if rows.is_file() else ""),
+        *_DERIVED_KEY.findall(rows.read_text(errors="replace") if rows.is_file() else ""),
     }
 
 
@@ -262,7 +257,7 @@ def _amount(size: int) -> str:
 
 @dataclass(frozen=True)
 class Finding:
-    """One requirement. An `unavailable` one is not needed, since another serves."""
+    """The state of one requirement. `unavailable` means missing, but another serves instead."""
 
     requirement: str
     state: Literal["ok", "missing", "unavailable"]
@@ -270,7 +265,7 @@ class Finding:
 
 
 def examine(workspace: Path, campaign: str | None) -> list[Finding]:
-    """Installs the campaign's kits on the way, since that is the only proof that they can be."""
+    """Try each requirement for `doctor`. It installs the kits, as only that proves that it can."""
     findings = [_tried("kit cache", partial(_writable, places.cache()))]
     pinning = None
     if campaign or (workspace / "pins").is_dir():
@@ -286,7 +281,7 @@ def examine(workspace: Path, campaign: str | None) -> list[Finding]:
     return [*findings, *_tools(pinning or Pinning.read(places.bundle(), "demo"))]
 
 
-def in_words(findings: list[Finding]) -> str:
+def findings_text(findings: list[Finding]) -> str:
     width = max(len(finding.requirement) for finding in findings)
     lines = [
         f"{each.state:<11}  {each.requirement:<{width}}  "
@@ -316,7 +311,7 @@ def _writable(folder: Path) -> str:
 
 def _lock(pinning: Pinning) -> str:
     if (lock := read_lock(pinning.path)) is None:
-        return "none yet: the first task creates it"
+        return "none yet: the first command creates it"
     pinning.refuse_mismatch(lock)
     return "matches the files"
 
@@ -337,9 +332,7 @@ def _tools(pinning: Pinning) -> Iterator[Finding]:
         yield Finding("kits", "missing", str(error))
         return
     campaign = pinning.campaign
-    provisioner = Provisioner(
-        campaign.spec, lock, pinning.kits, campaign.workspace, campaign.workspace
-    )
+    provisioner = pinning.provisioner(lock, campaign.workspace)
 
     def kit(role: str) -> str:
         provisioner.kit(role)
@@ -362,7 +355,7 @@ def _tools(pinning: Pinning) -> Iterator[Finding]:
 
 
 def _usable_lock(pinning: Pinning) -> Lock:
-    """What `pin` would write, without writing it."""
+    """Return the lock that `pin` would write, without writing it."""
     try:
         old = read_lock(pinning.path)
     except RefusedError:

@@ -1,10 +1,6 @@
-"""The variables that a task takes on the command line.
+"""The main commands and their NAME=VALUE variables: their help, parsing and error messages.
 
-Refusing a mistyped task, with what was probably meant.
-
-How the tasks are called: their help, which `pinbench` and ./doit share, and their spelling.
-
-The tasks and variables that a user can name.
+`pinbench` and ./doit share all of it. In the code, such a command is called a goal.
 """
 
 import re
@@ -21,28 +17,30 @@ from pinbench.spec.problems import nearest
 
 GOALS = {
     "pin": "Write the lock, and say what changed and what that will cost.",
-    "check": "Prove the files, the pins, the controls and the hidden tests.",
+    "check": "Check the files, the lock, the controls and the hidden tests.",
     "plan": "Say what would run, why, and at what cost.",
     "rehearse": "Run each scenario and arm once with the scripted model.",
     "campaign": "Make the missing runs, score them and write the report.",
     "score": "Score the stored runs, and write the results.",
     "report": "Score the stored runs, and show the comparison.",
     "verify": "Check every stored file, and recompute every score and page.",
-    "publish": "Write the site and the evidence, labelled by the gate.",
+    "publish": "Write the site and the evidence, for others to read and verify.",
 }
 
 RUNNING_GOALS = frozenset({"campaign", "rehearse"})
 SCORING_GOALS = RUNNING_GOALS | {"score", "report", "publish"}
+WRITING_GOALS = SCORING_GOALS | {"check"}
+"""The goals that write to outputs/, and so must hold its lock."""
 
 
 @dataclass(frozen=True)
 class Variable:
-    """NAME=VALUE after a task."""
+    """A NAME=VALUE setting that may follow a command."""
 
     value: str
     meaning: str
     goals: Collection[str] = tuple(GOALS)
-    """The tasks whose help shows it."""
+    """The commands whose help shows it."""
 
 
 VARIABLES = {
@@ -55,22 +53,26 @@ VARIABLES = {
     ),
     "holdout": Variable("DIR", "Add the private tests in DIR/SCENARIO/SUITE/."),
     "cluster": Variable(
-        "ADDRESS", "Run and score on this Dask scheduler's workers.", SCORING_GOALS | {"check"}
+        "ADDRESS", "Run and score on this Dask scheduler's workers.", WRITING_GOALS
     ),
     "repeats": Variable(
         "N",
-        "How often check scores a reference solution (by default 5), or verify a suite that "
-        "disagrees (10).",
+        "How often `check` scores a reference solution (by default 5), or `verify` repeats a suite "
+        "that differs from its stored result (10).",
         {"check", "verify"},
     ),
-    "strict": Variable("yes", "Make verify fail if the results verify only in part.", {"verify"}),
+    "strict": Variable(
+        "yes", "Make verify fail if it could check only part of the results.", {"verify"}
+    ),
     "update": Variable(
-        "yes", "Make pin resolve every version anew. Runs that this changes run again.", {"pin"}
+        "yes",
+        "Make pin look up every version again. Runs that depend on a changed one are repeated.",
+        {"pin"},
     ),
     "sandbox": Variable(
         "KIND",
         "What `sandbox: auto` means: bubblewrap or docker. By default the first that works.",
-        SCORING_GOALS | {"check", "verify"},
+        WRITING_GOALS | {"verify"},
     ),
 }
 
@@ -79,12 +81,12 @@ Rows = Iterable[tuple[str, str]]
 
 WIDTH = 80
 HELP_FLAGS = ("-h", "--help")
-TASKS_HEADING = "Tasks, of which only campaign makes paid runs"
+GOALS_HEADING = "Main commands, of which only campaign makes paid runs"
 WORKERS = "How many things to work on at once."
 WORKERS_BY_DEFAULT = "By default free work uses up to four cores, and paid runs go one at a time."
 EXIT_CODES = {
-    "0": "The work is done. An agent's losses are results.",
-    "1": "It could not finish, or it found a fault.",
+    "0": "The work is done. A run in which the agent failed is a result, not an error.",
+    "1": "It could not finish, or it found a problem.",
     "2": "It refused before running anything.",
     "130": "It was interrupted.",
 }
@@ -92,13 +94,13 @@ EXIT_CODES = {
 RESULTS = "For scripts, outputs/NAME/latest/ has summary.json and results.jsonl."
 _ABOUT = {
     "pin": (
-        "Every other task refuses while the files differ from pins/NAME.lock.json. This one "
+        "Every other command refuses while the files differ from pins/NAME.lock.json. This one "
         "accepts the changes, and installs the kits. It starts no agent.",
         "pin plan pins=demo",
     ),
     "check": (
         "Each reference solution must pass every time, and each wrong one must be caught. It "
-        "starts no agent, and exits with 1 if it finds a fault.",
+        "starts no agent, and exits with 1 if it finds a problem.",
         "check repeats=2",
     ),
     "plan": (
@@ -135,7 +137,7 @@ _ABOUT = {
         "publish pins=demo",
     ),
 }
-_CURE = re.compile(rf"(?<=: )(?:doit|pinbench)(?= (?:{'|'.join(GOALS)})\b)")
+_NEXT_COMMAND = re.compile(rf"(?<=: )(?:doit|pinbench)(?= (?:{'|'.join(GOALS)})\b)")
 _WIDEST_TERM = 26
 
 
@@ -145,8 +147,8 @@ def paragraph(text: str, indent: str = "") -> str:
     )
 
 
-def definitions(rows: Rows, indent: str = "  ", width: int = 0) -> str:
-    """Terms, with their meanings in a second column. A long term has a line to itself."""
+def _definitions(rows: Rows, indent: str = "  ", width: int = 0) -> str:
+    """Lay out terms with their meanings in a second column. A long term gets its own line."""
     rows, lines = list(rows), []
     width = width or max((len(term) for term, _ in rows if len(term) <= _WIDEST_TERM), default=0)
     for term, meaning in rows:
@@ -156,26 +158,26 @@ def definitions(rows: Rows, indent: str = "  ", width: int = 0) -> str:
 
 
 def section(heading: str, rows: Rows, width: int = 0) -> str:
-    return f"{heading}:\n{definitions(rows, width=width)}"
+    return f"{heading}:\n{_definitions(rows, width=width)}"
 
 
-def variables_of(task: str | None = None) -> Rows:
+def _variables_of(command: str | None = None) -> Rows:
     return [
         (f"{name}={each.value}", each.meaning)
         for name, each in VARIABLES.items()
-        if task is None or task in each.goals
+        if command is None or command in each.goals
     ]
 
 
-def task_help(task: str, program: str) -> str:
-    about, example = _ABOUT[task]
+def goal_help(command: str, program: str) -> str:
+    about, example = _ABOUT[command]
     options = [("-n N", f"{WORKERS} {WORKERS_BY_DEFAULT}"), ("-h, --help", "Show this help.")]
     return "\n\n".join(
         [
-            f"Usage: {program} {task} [TASK ...] [NAME=VALUE ...] [-n N]",
-            paragraph(GOALS[task], "  "),
+            f"Usage: {program} {command} [COMMAND ...] [NAME=VALUE ...] [-n N]",
+            paragraph(GOALS[command], "  "),
             paragraph(about, "  "),
-            section("Variables", variables_of(task), 15),
+            section("Variables", _variables_of(command), 15),
             section("Options", options, 15),
             f"Example:\n  {program} {example}",
         ]
@@ -185,34 +187,34 @@ def task_help(task: str, program: str) -> str:
 def doit_help(
     words: Sequence[str], others: Mapping[str, str], commands: Collection[str]
 ) -> str | None:
-    """The help that the arguments of ./doit ask for, if it is ours to give.
+    """Return the help that ./doit's arguments ask for, or None to leave them to doit.
 
-    `others` are the dodo.py's own tasks, with their help, and `commands` are doit's.
+    `others` are the doit tasks that the dodo.py adds, with their help. `commands` are doit's own.
     """
     if list(words) == ["list"]:
-        return definitions((GOALS | dict(others)).items(), indent="")
-    names = [word for word in positional(words) if "=" not in word]
+        return _definitions((GOALS | dict(others)).items(), indent="")
+    names = [word for word in _positional(words) if "=" not in word]
     if names[:1] == ["help"]:
         names = names[1:]
     elif not any(word in HELP_FLAGS for word in words):
         return None
     if names and names[0] in GOALS:
-        return task_help(names[0], "./doit")
+        return goal_help(names[0], "./doit")
     if names:
         return None
     own = [section("In this clone", others.items(), 8)] if others else []
     closing = (
-        "`./doit help TASK` explains one task. The commands that make a workspace and read "
-        "results are those of `pinbench --help`, which a clone has in .venv/bin. doit's own work "
-        f"too: {', '.join(sorted(commands))}."
+        "`./doit help COMMAND` explains one command. The commands that make a workspace and read "
+        "results are listed by `pinbench --help`, which a clone has in .venv/bin. doit's own "
+        f"commands work too: {', '.join(sorted(commands))}."
     )
     return "\n\n".join(
         [
-            "Usage: ./doit [TASK ...] [NAME=VALUE ...] [-n N]",
-            "  With no task, it does plan.",
-            section(TASKS_HEADING, GOALS.items()),
+            "Usage: ./doit [COMMAND ...] [NAME=VALUE ...] [-n N]",
+            "  With no command, it runs `plan`.",
+            section(GOALS_HEADING, GOALS.items()),
             *own,
-            section("Variables", variables_of()),
+            section("Variables", _variables_of()),
             section("Exit codes", EXIT_CODES.items()),
             paragraph(closing),
         ]
@@ -220,7 +222,7 @@ def doit_help(
 
 
 def program_for(workspace: Path) -> str:
-    """How to call `pinbench` on a workspace from the current folder."""
+    """Return the command line that runs `pinbench` on a workspace from the current folder."""
     here = Path.cwd()
     if (folder := workspace.absolute()) == here:
         return "pinbench"
@@ -228,13 +230,13 @@ def program_for(workspace: Path) -> str:
     return f"pinbench -C {shlex.quote(str(shown))}"
 
 
-def respelled(message: str, program: str | None) -> str:
-    """With the tasks that it tells the user to run next as `program` takes them."""
-    return _CURE.sub(lambda _: program, message) if program else message
+def respelled(message: str, program: str) -> str:
+    """Rewrite the commands that a message suggests, so that they start with `program`."""
+    return _NEXT_COMMAND.sub(lambda _: program, message)
 
 
-def positional(words: Sequence[str]) -> list[str]:
-    """Less the options, and what may be an option's value."""
+def _positional(words: Sequence[str]) -> list[str]:
+    """Return the words that are neither an option nor possibly an option's value."""
     return [
         word
         for before, word in zip(["", *words], words, strict=False)
@@ -243,57 +245,59 @@ def positional(words: Sequence[str]) -> list[str]:
     ]
 
 
-def refuse_doit_slips(words: Sequence[str], others: Collection[str]) -> None:
-    """All that follows one of `others`, which are further tasks and commands, is left to doit."""
-    names = [word for word in positional(words) if "=" not in word]
+def check_doit_words(words: Sequence[str], others: Collection[str]) -> None:
+    """Refuse a mistyped command of ./doit. Words after one of `others` are left to doit."""
+    names = [word for word in _positional(words) if "=" not in word]
     for name in names:
         if name in others or name.startswith("_") or "*" in name:
             return
         if name not in GOALS:
             _refuse_flags(words)
-            raise _stray(name, [*GOALS, *others], follows_task=name != names[0])
+            raise _unknown_word(name, [*GOALS, *others], follows_command=name != names[0])
     _refuse_flags(words)
 
 
-def refuse_slips(words: Sequence[str]) -> None:
-    """Of what follows a task of `pinbench`, once its options are taken out."""
+def check_words(words: Sequence[str]) -> None:
+    """Refuse a mistyped word after a main command of `pinbench`, and suggest the right one."""
     _refuse_flags(words)
     for word in words:
         if word.startswith("-C"):
-            raise RefusedError("-C goes before the task: pinbench -C WORKSPACE TASK")
+            raise RefusedError("-C goes before the command: pinbench -C WORKSPACE COMMAND")
         if word.startswith("-"):
-            raise RefusedError(f"A task has no option {word}. It takes NAME=VALUE, -n and --help.")
+            raise RefusedError(
+                f"This command has no option {word}. It takes NAME=VALUE, -n and --help."
+            )
         if "=" not in word and word not in GOALS:
-            raise _stray(word, GOALS, follows_task=True)
+            raise _unknown_word(word, GOALS, follows_command=True)
 
 
-def _stray(word: str, tasks: Collection[str], *, follows_task: bool) -> RefusedError:
-    from pinbench.spec.problems import nearest
-
+def _unknown_word(word: str, commands: Collection[str], *, follows_command: bool) -> RefusedError:
     if word in VARIABLES:
-        cure = f"Did you mean {word}={VARIABLES[word].value}?"
-    elif near := nearest(word, tasks):
-        cure = f"Did you mean {near}?" + f" For a campaign: pins={word}" * follows_task
-    elif follows_task:
-        cure = f"Try: pins={word}"
+        fix = f"Did you mean {word}={VARIABLES[word].value}?"
+    elif near := nearest(word, commands):
+        fix = f"Did you mean {near}?" + (f" For a campaign: pins={word}" if follows_command else "")
+    elif follows_command:
+        fix = f"Try: pins={word}"
     else:
-        cure = "`./doit help` lists the tasks, and `pinbench --help` the other commands."
-    return RefusedError(f"{word} is neither a task nor NAME=VALUE. {cure}")
+        fix = "`./doit help` lists the main commands, and `pinbench --help` all of them."
+    return RefusedError(f"{word} is neither a command nor NAME=VALUE. {fix}")
 
 
 def _refuse_flags(words: Sequence[str]) -> None:
-    """Those that the other commands have, where a task has something else."""
+    """Reject flags such as --json or --spend, and name this command's own spelling."""
     for word in words:
         name, _, value = word.partition("=")
         if name == "--json":
-            raise RefusedError(f"A task has no --json. {RESULTS}")
+            raise RefusedError(f"This command has no --json. {RESULTS}")
         if name.startswith("--") and (variable := VARIABLES.get(name[2:])):
-            raise RefusedError(f"A task has no {name}. Write {name[2:]}={value or variable.value}")
+            raise RefusedError(
+                f"This command has no {name}. Write {name[2:]}={value or variable.value}"
+            )
 
 
 @dataclass(frozen=True)
 class Options:
-    """See VARIABLES."""
+    """The values of a command's NAME=VALUE variables, which VARIABLES describes."""
 
     pins: str | None = None
     spend: bool = False
@@ -304,19 +308,23 @@ class Options:
     repeats: int = 5
     strict: bool = False
     cluster: str | None = None
+    tries: int = 10
+    """How often `verify` repeats a suite to see a stored verdict that its first run missed."""
 
 
 def misfits(options: Options, goals: Collection[str]) -> list[str]:
-    """What does not go with these tasks."""
+    """List the variables and commands that cannot be used together."""
     asked, problems = set(goals), []
     if "rehearse" in asked and asked & (SCORING_GOALS - {"rehearse"} | {"plan"}):
-        problems.append("A rehearsal is kept apart, so run `rehearse` by itself.")
+        problems.append(
+            "A rehearsal keeps its runs apart from the real ones, so run `rehearse` by itself."
+        )
     if "verify" in asked and len(asked) > 1:
-        problems.append("`verify` must see the execution at rest, so run it alone.")
+        problems.append("`verify` needs results that nothing is changing, so run it alone.")
     if options.fresh and not asked & (RUNNING_GOALS | {"plan"}):
         problems.append("fresh=yes goes with `campaign`, `rehearse` or `plan`.")
-    if options.cluster and not asked & (SCORING_GOALS | {"check"}):
-        problems.append("cluster= goes with a task that runs or scores.")
+    if options.cluster and not asked & WRITING_GOALS:
+        problems.append("cluster= goes with a command that runs or scores.")
     if options.strict and "verify" not in asked:
         problems.append("strict=yes goes with `verify`.")
     if options.repeats != Options.repeats and not asked & {"check", "verify"}:
@@ -329,8 +337,8 @@ def misfits(options: Options, goals: Collection[str]) -> list[str]:
     return problems
 
 
-def read_options(given: Mapping[str, str]) -> Options:
-    """A mistyped variable is refused, since ignoring `frsh=yes` would give the wrong results."""
+def read_options(given: Mapping[str, str], workspace: Path) -> Options:
+    """Parse the variables. Refuse an unknown one: ignoring `frsh=yes` would give wrong results."""
     problems = [_unknown(name) for name in given if name not in VARIABLES]
 
     def yes(name: str) -> bool:
@@ -350,13 +358,20 @@ def read_options(given: Mapping[str, str]) -> Options:
     if given.get("cluster") == "":
         problems.append("cluster= needs a scheduler's address, like tls://scheduler:8786.")
     holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
+    # A relative path starts in the workspace or, failing that, in the current folder.
+    if holdout and (workspace / holdout).exists():
+        holdout = workspace / holdout
     spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
     if problems:
-        raise RefusedError("\n".join([*problems, section("The variables", variables_of())]))
+        raise RefusedError("\n".join([*problems, section("The variables", _variables_of())]))
+    tries = int(repeats) if "repeats" in given else Options.tries
     pins, cluster = given.get("pins"), given.get("cluster")
-    return Options(pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster)
+    return Options(
+        pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster, tries
+    )
 
 
 def _unknown(name: str) -> str:
     near = "-n N" if name in ("n", "workers") else (n := nearest(name, VARIABLES)) and f"{n}="
-    return f"{name}= is not one of pinbench's variables." + f" Did you mean {near}?" * bool(near)
+    hint = f" Did you mean {near}?" if near else ""
+    return f"{name}= is not one of pinbench's variables.{hint}"

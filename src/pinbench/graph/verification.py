@@ -1,4 +1,4 @@
-"""The stages of `verify`. It shares none with the other tasks, since those write."""
+"""The stages of `verify`. It shares none with the other commands, since those write files."""
 
 import fcntl
 import tempfile
@@ -6,14 +6,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.evidence.comparing import compare_bundle, compare_execution
 from pinbench.evidence.findings import Findings, changed_fields
-from pinbench.graph.build import Build, Nodes
+from pinbench.evidence.integrity import (
+    OBSERVATIONS,
+    check_integrity,
+    copy_faults,
+    is_bundle,
+    publication_faults,
+    read_publication,
+    without_strays,
+)
+from pinbench.evidence.replay import Replay, copy_observations, stored_rows
+from pinbench.graph.build import Invocation, Nodes
 from pinbench.graph.pinned import Pinning
+from pinbench.graph.runs import no_runs_yet
+from pinbench.graph.usage import Options
 from pinbench.pinning.lock import Lock, read_lock
-from pinbench.pinning.provisioner import Provisioner
 from pinbench.pinning.resolve import kind_of, lacks_platform
 from pinbench.running.context import Context
 from pinbench.spec.workspace import choose_campaign
@@ -21,46 +33,34 @@ from pinbench.store.execution import Execution
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import remove_tree
 
-if TYPE_CHECKING:
-    from pinbench.evidence.replay import Replay
-
 T = TypeVar("T")
 
 _BASE_KITS = ("toolchain", "system")
 
-TRIES = 10
-"""How often a suite is run again to see a stored verdict that its first run did not give."""
-
 
 class Verification:
-    """The stages are methods, in the order that they run. A fault is kept, and the rest goes on."""
+    """Runs the stages of `verify` in order. It records each difference and goes on."""
 
-    def __init__(self, build: Build) -> None:
-        self._build = build
+    def __init__(self, call: Invocation, read_options: Callable[[], Options]) -> None:
+        self._call, self._read_options, self._options = call, read_options, Options()
         self._findings = Findings()
         self._replay: Replay | None = None
         self._name, self._in_bundle, self._broke = "", False, False
 
     def inspect(self) -> None:
-        """Hold every file against its hash, and lay out the scratch copy."""
-        from pinbench.evidence.integrity import (
-            OBSERVATIONS,
-            check_integrity,
-            copy_faults,
-            is_bundle,
-            publication_faults,
-        )
+        """Check every stored file against its hash, and make a scratch copy to score again."""
 
-        build, findings = self._build, self._findings
-        name = choose_campaign(build.workspace, build.read_variables().pins)
-        outputs = Outputs.of(build.workspace, name)
+        call, findings = self._call, self._findings
+        self._options = self._read_options()
+        name = choose_campaign(call.workspace, self._options.pins)
+        outputs = Outputs.of(call.workspace, name)
         if not (stored := outputs.current()).begun:
-            raise RefusedError(f"{name} has no runs yet. To make them: doit campaign")
+            raise no_runs_yet(name)
         self._keep_builds_out(outputs)
-        self._name, self._in_bundle = f"{name}/{stored.number}", is_bundle(build.workspace)
-        build.screen.say(f"Checking the files of {self._name}.")
+        self._name, self._in_bundle = f"{name}/{stored.number}", is_bundle(call.workspace)
+        call.screen.say(f"Checking the files of {self._name}.")
         if self._in_bundle:
-            findings.differences += publication_faults(build.workspace, build.workspace)
+            findings.differences += publication_faults(call.workspace, call.workspace)
         check_integrity(stored.folder, findings, in_bundle=self._in_bundle)
         if (published := stored.folder / "published").is_dir():
             findings.differences += ((f"published/{n}", what) for n, what in copy_faults(published))
@@ -88,7 +88,7 @@ class Verification:
             self._kept("the report", partial(self._compare, replay))()
         self._check_stop()
         if self._broke or not replay:
-            findings.unchecked.append("The rows, the summary and the pages, until that is mended.")
+            findings.unchecked.append("The rows, the summary and the pages, until that is fixed.")
         if findings.differences or not replay:
             raise PinbenchError("\n".join([*findings.apart(), findings.failure(self._name)]))
         again = [
@@ -103,20 +103,20 @@ class Verification:
             f"rebuilt. Computed again: {', '.join(again)}."
         )
         lines = [*findings.apart(), verdict, replay.summary.get("notice")]
-        self._build.screen.result("\n".join(filter(None, lines)))
-        if findings.is_partial and self._build.options.strict:
-            raise PinbenchError("With strict=yes, a part is not enough.")
+        self._call.screen.result("\n".join(filter(None, lines)))
+        if findings.is_partial and self._options.strict:
+            raise PinbenchError(
+                "Only part of the results could be verified, which strict=yes does not accept."
+            )
 
     def _open(self, name: str, stored: Execution) -> None:
-        from pinbench.evidence.integrity import without_strays
-        from pinbench.evidence.replay import Replay, copy_observations, stored_rows
 
-        build, workspace = self._build, self._build.workspace
+        call, workspace = self._call, self._call.workspace
         scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
-        build.resources.callback(remove_tree, scratch)
+        call.resources.callback(remove_tree, scratch)
         if self._in_bundle:
             workspace = without_strays(workspace, scratch / "inputs")
-        pinning = Pinning.read(workspace, name, build.holdout)
+        pinning = Pinning.read(workspace, name, self._options.holdout)
         lock = self._lock(pinning, stored).for_provider(pinning.provider)
         # A report that was made without a hold-out is made again without it.
         held = {row["scenario"] for row in stored_rows(stored) if row["holdout"] is not None}
@@ -129,22 +129,21 @@ class Verification:
         context = Context(
             campaign,
             pinning.agent,
-            Provisioner(campaign.spec, lock, pinning.kits, workspace, scratch),
+            pinning.provisioner(lock, scratch),
             outputs,
             copy_observations(stored, scratch / stored.folder.name),
             outputs.scratch,
-            build.options.sandbox,
-            build.stop,
+            self._options.sandbox,
+            call.stop,
         )
         if context.environment.platform != context.provisioner.platform:
             self._findings.other_release = f"on {context.environment.platform}"
-        build.screen.say(f"Computing {self._name} again. Tools that are missing are installed.")
+        call.screen.say(f"Computing {self._name} again. Tools that are missing are installed.")
         context.scoring_sandbox()
-        tries = build.options.repeats if "repeats" in build.variables else TRIES
-        self._replay = Replay(context, stored, tries, self._findings)
+        self._replay = Replay(context, stored, self._options.tries, self._findings)
 
     def _lock(self, pinning: Pinning, stored: Execution) -> Lock:
-        """The lock to score under, which is never written."""
+        """Return the lock to score with. The lock file is never written."""
         if (lock := read_lock(pinning.path)) is None:
             raise PinbenchError("it is missing")
         lock = lock.for_provider(pinning.provider)
@@ -152,8 +151,7 @@ class Verification:
             copy = read_lock(stored.folder / "pins.lock.json")
         except RefusedError:
             copy = None
-        used = lock.for_provider(pinning.provider)
-        sides = (each.model_dump(mode="json") for each in (copy or used, used))
+        sides = (each.model_dump(mode="json") for each in (copy or lock, lock))
         if change := changed_fields(*sides):
             self._findings.differs("pins.lock.json", f"it is not the workspace's lock: {change}")
         try:
@@ -166,11 +164,9 @@ class Verification:
             return pinning.resolve(lock)
         return lock
 
-    def _compare(self, replay: "Replay") -> None:
-        from pinbench.evidence.comparing import compare_bundle, compare_execution
-        from pinbench.evidence.integrity import read_publication
+    def _compare(self, replay: Replay) -> None:
 
-        summary, workspace = replay.report(), self._build.workspace
+        summary, workspace = replay.report(), self._call.workspace
         compare_execution(replay, in_bundle=self._in_bundle)
         if self._in_bundle and (publication := read_publication(workspace)):
             compare_bundle(replay, summary, workspace, publication)
@@ -201,15 +197,15 @@ class Verification:
         return kept
 
     def _check_stop(self) -> None:
-        if self._build.stop.is_set():
+        if self._call.stop.is_set():
             raise StoppedError("Stopped.")
 
     def _keep_builds_out(self, outputs: Outputs) -> None:
-        """Share the builds' lock if there is one. Making it would change a bundle."""
+        """Block builds while verifying. A missing .lock is not made: that would change a bundle."""
         if not (path := outputs.folder / ".lock").is_file():
             return
         try:
-            file = self._build.resources.enter_context(path.open("rb"))
+            file = self._call.resources.enter_context(path.open("rb"))
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             raise RefusedError(
@@ -218,7 +214,7 @@ class Verification:
 
 
 def _across_releases(pinning: Pinning, lock: Lock) -> Lock:
-    """Refuses a mismatch, unless it lies in what a release brings along.
+    """Adapt a lock to this release of pinbench, and refuse any other mismatch with the files.
 
     The toolchain and the prices stay as they were locked. The scoring folders that the workspace
     takes from pinbench are today's, since the earlier ones are gone.

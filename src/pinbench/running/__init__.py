@@ -1,1 +1,1 @@
-"""One run: set-up, steps, caps and budget."""
+"""Makes one run: its set-up, its steps, their caps and the budget."""

@@ -1,6 +1,6 @@
 """How a step reaches its model: through the relay, directly, or not at all.
 
-What the scripted model does in a step: read, use the harness, and write the solution.
+It also writes the scripted model's moves: read, use the harness, and write the solution.
 """
 
 import shlex
@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap, speaks
+from pinbench.agents.registry import known_dialect
 from pinbench.relay import moves
 from pinbench.relay.policy import Policy
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider, find_provider
 from pinbench.running.context import Cell, Context
-from pinbench.running.local import LocalServers
+from pinbench.running.local import KEY_VARIABLES, LocalServers
 from pinbench.running.setup import CONTROL_FILE
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec, is_free, is_local, is_scripted
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
     from pinbench.relay.server import Line, Relay
 
 
-def script_of(context: Context, cell: Cell, step: int) -> moves.Script:
-    """The script of one step of one run."""
+def _script_of(context: Context, cell: Cell, step: int) -> moves.Script:
+    """Return the moves that the scripted model plays in one step of one run."""
     scenario, arm = context.campaign.scenarios[cell.scenario], context.campaign.arms[cell.arm]
     own = scenario.spec.steps[step - 1].script
 
@@ -92,27 +93,25 @@ def _writes(folder: Folder) -> Iterator[moves.Move]:
 
 
 STAND_IN = "stand-in"
-"""The flag of a run whose provider's variable led to the machine itself."""
-
-_KEY_VARIABLE: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+"""The flag of a run whose provider's URL, set by an environment variable, was on this machine."""
 
 
 @dataclass(frozen=True)
 class ModelConnection:
-    """One step's way to its model."""
+    """How the agent reaches its model during one step, and the secrets to redact."""
 
     model: str
-    """The name that the agent is given."""
+    """The model's name, as the agent is given it."""
     redactor: Redactor
     access: ModelAccess | None = None
     line: "Line | None" = None
     scripted: "Scripted | None" = None
     flags: Mapping[str, str] = field(default_factory=dict)
-    """Doubts about who answers, by kind."""
+    """The run's flags that warn that the real provider may not have answered."""
 
 
 def api_of(spec: CampaignSpec, agent: Agent, model: str) -> Api | None:
-    """The API that the agent speaks. None if pinbench gives it no model."""
+    """Return the API in which the agent talks to a model, or None if pinbench gives it none."""
     if agent.reads_solution:
         return None
     if is_local(model):
@@ -126,14 +125,14 @@ def api_of(spec: CampaignSpec, agent: Agent, model: str) -> Api | None:
 def provider_of(
     spec: CampaignSpec, agent: Agent, model: str, environ: Mapping[str, str]
 ) -> Provider | None:
-    """Who is paid for this model. Refuses if the key is missing."""
+    """Return the paid provider of a model, or None if it has none. Refuse a missing API key."""
     if is_free(model) or (api := api_of(spec, agent, model)) is None:
         return None
     return find_provider(api, spec.provider_for(model), environ, spec.provider_name(model))
 
 
 class Models:
-    """A build's relay and provider. The relay starts with the first step that needs it."""
+    """Connects a build's steps to their models. The relay starts when a step first needs it."""
 
     def __init__(self, context: Context, environ: Mapping[str, str], resources: ExitStack) -> None:
         self.local = LocalServers(context, resources)
@@ -153,7 +152,7 @@ class Models:
         return Prices.for_model(self._context.campaign.spec, model)
 
     def given(self, model: str) -> str:
-        """The name that the agent is given."""
+        """Return the name by which the agent is told to call this model."""
         context = self._context
         return (
             context.agent.scripted_as if is_scripted(model) else context.campaign.spec.id_of(model)
@@ -163,14 +162,11 @@ class Models:
         return self.api(model) is not None and self._context.campaign.spec.model_access == "relay"
 
     @contextmanager
-    def link(
+    def connect(
         self, cell: Cell, step: int, ledger: Path, cap_usd: float
     ) -> Iterator[ModelConnection]:
-        api, provider, name = (
-            self.api(cell.model),
-            self.provider(cell.model),
-            self.given(cell.model),
-        )
+        api, name = self.api(cell.model), self.given(cell.model)
+        provider = self.provider(cell.model)
         spec, agent = self._context.campaign.spec, self._context.agent
         if api is None:
             yield ModelConnection(name, Redactor([]))
@@ -187,7 +183,7 @@ class Models:
             return
         from pinbench.relay.scripted import Scripted
 
-        backend = provider or Scripted(script_of(self._context, cell, step), api)
+        backend = provider or Scripted(_script_of(self._context, cell, step), api, known_dialect())
         opening = self._started().line(
             backend,
             prices=self.prices(cell.model),
@@ -196,18 +192,18 @@ class Models:
             max_turns=None if holds_turn_cap(agent) else spec.agent.max_turns,
             # A program of the user's own may ask the scripted model under any name.
             policy=Policy(
-                None if name == SCRIPTED else name, spec.agent.effort, spec.network == "open"
+                None if name == SCRIPTED else name,
+                spec.agent.effort,
+                spec.network == "open",
+                known_dialect(),
             ),
         )
         with opening as line:
-            if isinstance(backend, Scripted):
-                access = ModelAccess(api, MODEL_URL, line.token, _KEY_VARIABLE[api])
-                yield ModelConnection(name, Redactor([line.token]), access, line, backend)
-            else:
-                access = ModelAccess(api, MODEL_URL, line.token, backend.key_variable)
-                yield ModelConnection(
-                    name, Redactor([line.token, backend.key]), access, line, flags=flags
-                )
+            scripted = backend if isinstance(backend, Scripted) else None
+            variable = provider.key_variable if provider else KEY_VARIABLES[api]
+            redactor = Redactor([line.token, provider.key] if provider else [line.token])
+            access = ModelAccess(api, MODEL_URL, line.token, variable)
+            yield ModelConnection(name, redactor, access, line, scripted, flags)
 
     def _started(self) -> "Relay":
         from pinbench.relay.server import Relay
@@ -219,7 +215,7 @@ class Models:
 
 
 def _doubts(spec: CampaignSpec, model: str, provider: Provider | None) -> dict[str, str]:
-    """No pin holds an address that only a variable gave, so the run itself has to say it."""
+    """Flag a run whose provider was on this machine, at an address that the lock does not show."""
     is_pinned = spec.provider_for(model).url or not spec.provider_name(model)
     if provider is None or is_pinned or not provider.is_on_this_machine:
         return {}

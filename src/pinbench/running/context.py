@@ -1,7 +1,4 @@
-"""The runs that a campaign asks for, in the order that they start.
-
-All that the nodes of one build share.
-"""
+"""The context that all runs and scores of a build share, and the order in which runs start."""
 
 import secrets
 import threading
@@ -29,7 +26,7 @@ from pinbench.store.records import digest, discard
 
 @dataclass
 class Context:
-    """A pinned campaign, its tools and its execution."""
+    """The pinned campaign, tools and output folders shared by all the work of a build."""
 
     campaign: Campaign
     agent: Agent
@@ -38,7 +35,7 @@ class Context:
     execution: Execution
     scratch_root: Path
     preferred_sandbox: SandboxKind | None = None
-    """What `auto` means in this build."""
+    """The kind of sandbox that `sandbox: auto` chooses in this build, if the user named one."""
     stop: threading.Event = field(default_factory=threading.Event)
     _frozen: set[str] = field(default_factory=set)
     _copies: dict[Entry, Path] = field(default_factory=dict)
@@ -63,10 +60,10 @@ class Context:
 
     @cached_property
     def environment(self) -> Environment:
-        """Where the runs are made.
+        """The kind of sandbox, the toolchain provider and the platform that runs are made on.
 
-        An execution keeps to what `auto` meant before. Otherwise a sandbox that failed one day,
-        or a report made on another machine, would supersede every run.
+        An execution keeps the sandbox that `auto` chose at first. Otherwise a sandbox that failed
+        one day, or a report made on another machine, would supersede every run.
         """
         declared = self.campaign.spec.sandbox
         if builds := list(self.execution.builds.values()):
@@ -79,11 +76,11 @@ class Context:
         return Environment(sandbox=kind, provider=provider, platform=self.provisioner.platform)
 
     def sandbox(self) -> Sandbox:
-        """The one that runs are made in."""
+        """Return the sandbox that agents run in."""
         return self.provisioner.sandbox([self.environment.sandbox])
 
     def scoring_sandbox(self) -> Sandbox:
-        """The one for derivations, which come out the same in any."""
+        """Return the sandbox used for scoring. Scores do not depend on which kind it is."""
         declared = self.campaign.spec.sandbox
         chosen = self.preferred_sandbox if declared == "auto" else declared
         kinds: Sequence[SandboxKind] = [chosen] if chosen else KINDS
@@ -95,15 +92,15 @@ class Context:
             raise StoppedError("Stopped.")
 
     def exclusively(self, key: str) -> threading.Lock:
-        """A lock for one key, so that two workers never derive the same thing."""
+        """Return the lock for a key, so that two threads never compute the same thing."""
         with self._guard:
             return self._locks[key]
 
     @contextmanager
     def scratch(self, *, made: bool = True) -> Iterator[Path]:
-        """A new folder. Its path can be read from inside a sandbox, so it names nothing.
+        """Yield a temporary folder. Its name is random, since an agent can see the path.
 
-        One that is rarely needed is not `made`: whoever writes there makes it.
+        With `made=False` only the path is chosen, and whoever writes there creates it.
         """
         folder = self.scratch_root / f"tmp{secrets.token_hex(8)}"
         if made:
@@ -114,7 +111,7 @@ class Context:
             discard(folder, self.scratch_root)
 
     def frozen(self, folder: Folder) -> Folder:
-        """A checked copy of an input, which edits made during the build cannot reach."""
+        """Return a verified copy of an input folder, safe from edits made during the build."""
         key = folder.digest
         copy = self.scratch_root / key
         with self.exclusively(key):
@@ -124,11 +121,11 @@ class Context:
         return replace(folder, root=copy)
 
     def archived(self, folder: Folder) -> Folder:
-        """`frozen`, for an input that is only read or copied and never mounted. Far quicker."""
+        """Like `frozen` but far quicker, for an input that is read or copied and never mounted."""
         return self._archive.freeze(folder, self.scratch_root)
 
     def freeze(self, scenarios: Collection[str]) -> None:
-        """Copy all that runs of these scenarios, and their scoring, will read."""
+        """Copy every input that these scenarios' runs and scores will read, before they start."""
         campaign = self.campaign
         folders = [campaign.agent_files] if campaign.agent_files else []
         folders += [arm.files for arm in campaign.arms.values() if arm.spec.setup]
@@ -143,7 +140,7 @@ class Context:
             self.frozen(folder)
 
     def tree_of(self, layers: Sequence[Folder], exclude: Sequence[str]) -> str:
-        """Store some inputs, each laid over the one before, as a snapshot."""
+        """Store folders, each laid over the one before, as a snapshot. Return its git tree id."""
         key = digest([[layer.digest for layer in layers], exclude])
         with self.exclusively(key):
             if key not in self._trees:
@@ -157,7 +154,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Cell:
-    """The place of one run in a campaign."""
+    """The scenario, arm, model and repetition that identify one run of a campaign."""
 
     scenario: str
     arm: str
@@ -170,7 +167,7 @@ class Cell:
 
     @property
     def set_of_arms(self) -> tuple[str, str, int]:
-        """What it shares with the runs that it is compared with."""
+        """The scenario, model and repetition, which a run shares with those it is compared with."""
         return self.scenario, self.model, self.repetition
 
     def __str__(self) -> str:
@@ -178,7 +175,7 @@ class Cell:
 
 
 def ordered_cells(spec: CampaignSpec) -> list[Cell]:
-    """Repetition by repetition, one whole set of arms after another.
+    """List a campaign's runs in starting order: by repetition, one set of arms after another.
 
     The seed shuffles the sets, and each scenario's arms. The arms then rotate, so that over the
     repetitions each takes every place equally often. More repetitions only lengthen the list.

@@ -1,28 +1,35 @@
-"""A control's PROJECT_RULES.md: the harness's information, as a program reads it after set-up."""
+"""Generates and stores each control's PROJECT_RULES.md: a harness's information, as plain text."""
 
 from collections.abc import Mapping
+from itertools import product
 
 from pinbench.errors import RefusedError, listing
 from pinbench.running.context import Context
 from pinbench.running.generators import GENERATORS, words
 from pinbench.running.leaks import leaks_in
 from pinbench.running.setup import CONTROL_FILE, lay_out, matcher, run_setup
-from pinbench.spec.loaded import Arm, Scenario
+from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.spec.text import encoding_of
 from pinbench.store.observations import PaidSetup
 from pinbench.store.records import Record, digest, read_derivation, write_record
 
 
 class ControlRecord(Record):
-    """derived/controls/KEY.json: what a control arm receives."""
+    """The stored text that a control arm receives, in derived/controls/KEY.json."""
 
     scenario: str
     harness: str
     text: str
 
 
+def controls_of(campaign: Campaign) -> list[tuple[str, str]]:
+    """List the scenario and the harness of each control that a campaign needs."""
+    harnesses = {campaign.arms[arm].spec.generated_from for arm in campaign.spec.arms}
+    return list(product(campaign.scenarios, sorted(filter(None, harnesses))))
+
+
 def control_key(context: Context, scenario: str, harness: str) -> str:
-    """Covers all that the harness's set-up and the generator read."""
+    """Return a control's key: a hash of all that the harness's set-up and the generator read."""
     inputs, platform = context.provisioner.lock.inputs, context.environment.platform
     roles = context.provisioner.toolchain_role, f"arm/{harness}", f"scenario/{scenario}"
     seen = inputs.scenarios[scenario].seen
@@ -39,14 +46,14 @@ def control_key(context: Context, scenario: str, harness: str) -> str:
 
 
 def stored_control(context: Context, scenario: str, harness: str) -> str | None:
-    """The control's text, if it has been generated."""
+    """Return a control's text, or None if it has not been generated yet."""
     path = context.execution.derivation("controls", control_key(context, scenario, harness))
     record = read_derivation(path, ControlRecord)
     return record.text if record else None
 
 
 def control_text(context: Context, scenario: str, harness: str) -> str:
-    """The control's text, generated if need be."""
+    """Return a control's text, generating and storing it if need be."""
     key = control_key(context, scenario, harness)
     path = context.execution.derivation("controls", key)
     with context.exclusively(key):
@@ -63,7 +70,7 @@ def control_text(context: Context, scenario: str, harness: str) -> str:
 
 
 def generate(context: Context, scenario: Scenario, harness: Arm) -> ControlRecord:
-    """Run the harness's own set-up on the seed, and write out what it holds."""
+    """Run a harness's set-up on the seed, and turn the files that it leaves into a control."""
     snapshots = context.execution.snapshots
     with context.scratch() as project:
         lay_out(context, scenario, harness, project)
@@ -74,7 +81,7 @@ def generate(context: Context, scenario: Scenario, harness: Arm) -> ControlRecor
                 context.execution.add_paid_setup(paid)
             context.check_stop()
             if end.outcome != "completed":
-                raise RefusedError(f"{end.detail}\nMend arms/{harness.name}, then: doit pin")
+                raise RefusedError(f"{end.detail}\nFix arms/{harness.name}, then: doit pin")
         tree = snapshots.take(project, scenario.spec.exclude).tree
         snapshots.forget(project)
     named = matcher(harness.spec.information)
@@ -117,12 +124,12 @@ def _refuse_gaps(scenario: Scenario, harness: Arm, text: str, *, found_files: bo
         for number, line in enumerate(rule.split("\n"), 1)
         if words(line) not in passed_on
     ]
-    cure = f"Make the set-up store the rules, and `information` in arms/{harness.name} name them."
+    fix = f"Make the set-up store the rules, and `information` in arms/{harness.name} name them."
     if gaps:
         heading = f"The control of {harness.name} would lack rules that the harness is given:"
-        raise RefusedError(listing(heading, gaps[:20], cure))
+        raise RefusedError(listing(heading, gaps[:20], fix))
     if not found_files and scenario.rules:
         raise RefusedError(
             f"After the set-up of {harness.name} on {scenario.name}, no file matches its "
-            f"`information`, so its control would be empty.\n{cure}"
+            f"`information`, so its control would be empty.\n{fix}"
         )

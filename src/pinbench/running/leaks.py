@@ -1,13 +1,9 @@
-"""The leak scan: a prompt names no harness, and nothing that an agent sees quotes a hidden test.
+"""The leak scan: no prompt may name a harness, and nothing an agent sees may quote a hidden test.
 
-Finding any of many phrases in many files, in time that grows with the files alone.
-
-The texts of a hidden test that would give something away, and that chance would not repeat.
-
-The quoted strings of a test file, and the part that each plays.
-
-One rough scanner serves every language, in linear time. What it misreads is a leak that goes
-unseen, so it gives a string a role only where the syntax leaves little doubt.
+It finds the quoted strings of each hidden test, picks those that chance would not repeat, and
+searches the agent's files for them. One rough scanner serves every language, in linear time. What
+it misreads is a leak that goes unseen, so it gives a string a role only where the syntax leaves
+little doubt.
 """
 
 import re
@@ -42,7 +38,7 @@ _EXPECTATION = re.compile(r"[\"']?(?:expect|want)", re.IGNORECASE)
 
 
 class Quoted(NamedTuple):
-    """A string, without its quotes and escapes, and where in the file it starts."""
+    """A string literal of a test file, without quotes or escapes, with its role and position."""
 
     text: str
     role: Role
@@ -55,8 +51,8 @@ class _Call:
     argument: int = 0
 
 
-def quoted_in(path: str, source: str) -> Iterator[Quoted]:
-    """Each string outside the comments."""
+def _quoted_in(path: str, source: str) -> Iterator[Quoted]:
+    """Yield each string literal of a source file that is not inside a comment."""
     has_hashes = path.endswith(_HASH_LANGUAGES) or source.startswith("#!/bin/")
     brackets = [("", _Call(""))]
     before = last = ""
@@ -88,7 +84,7 @@ def _role(call: _Call, before: str, last: str) -> Role:
 
 
 Kind = Literal["name", "value", "message"]
-"""A message is a value that a right solution might have to know by heart."""
+"""The kind of a hidden text. A message is a value that a correct solution may have to contain."""
 
 SOURCE = re.compile(r"\.(?:[cm]?[jt]sx?|py|go|rs|java|kt|rb|php|cs|swift|c|cc|cpp|h|hpp)$")
 LONGEST = 500
@@ -122,7 +118,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 class Hidden(NamedTuple):
-    """A text, and where in its file it starts."""
+    """A test name or expected value that an agent must not see, and its position in its file."""
 
     text: str
     kind: Kind
@@ -130,10 +126,10 @@ class Hidden(NamedTuple):
 
 
 def hidden_in(path: str, source: str) -> Iterator[Hidden]:
-    """The test names and expected values of one file of a suite."""
+    """Yield the test names and expected values in one file of hidden tests."""
     if _NOT_TESTS.search(path):
         return
-    strings = list(quoted_in(path, source))
+    strings = list(_quoted_in(path, source))
     for match in _TEST_FUNCTION.finditer(source):
         yield Hidden(match[1] or match[2], "name", match.start())
     if SOURCE.search(path):
@@ -142,11 +138,11 @@ def hidden_in(path: str, source: str) -> Iterator[Hidden]:
     else:
         yield from _codes(source, 0)
         strings += _unquoted_expectations(path, source)
-    yield from _telling([string for string in strings if len(string.text) <= LONGEST])
+    yield from _distinctive([string for string in strings if len(string.text) <= LONGEST])
 
 
 def _codes(text: str, offset: int) -> Iterator[Hidden]:
-    """Made-up identifiers, such as an order's number, wherever a test uses them."""
+    """Yield the made-up identifiers in a text, such as an order number."""
     for match in _CODE.finditer(text):
         code = match[0]
         is_filler = len(code) > 15 and len(set(code)) < 6
@@ -163,7 +159,7 @@ def _unquoted_expectations(path: str, source: str) -> Iterator[Quoted]:
             yield Quoted(match[1] or match[2] or match[3] or "", "expected", match.start())
 
 
-def _telling(strings: Sequence[Quoted]) -> Iterator[Hidden]:
+def _distinctive(strings: Sequence[Quoted]) -> Iterator[Hidden]:
     expected = {string.text for string in strings if string.role == "expected"}
     inputs = {string.text for string in strings if string.role == "other"} - expected
     input_pairs = {pair for text in inputs for pair in pairwise(_words(text))}
@@ -199,12 +195,15 @@ _FOLD = bytes(byte if byte < 128 and chr(byte).isalnum() else 32 for byte in ran
 
 
 class Phrases:
-    """Each phrase matches as whole words, with any spacing."""
+    """Searches files for many phrases at once, as whole words with any spacing.
+
+    The time that it takes grows with the files alone.
+    """
 
     def __init__(self, ignore_case: Mapping[str, bool]) -> None:
-        """The keys are the phrases."""
+        """Index the phrases, which are the keys of `ignore_case`."""
         self._ignore_case = ignore_case
-        self._words = {phrase: frozenset(_phrases_words(phrase.encode())) for phrase in ignore_case}
+        self._words = {phrase: frozenset(_ascii_words(phrase.encode())) for phrase in ignore_case}
         uses = Counter(word for words in self._words.values() for word in words)
         self._by_rarest: dict[bytes, list[str]] = defaultdict(list)
         for phrase, words in self._words.items():
@@ -215,9 +214,9 @@ class Phrases:
         return bool(self._by_rarest)
 
     def found_in(self, content: bytes) -> Iterator[tuple[int, str]]:
-        """Each phrase that the content holds, after the number of the line where it first is."""
+        """Yield each phrase that the content holds, as (number of its first line, phrase)."""
         # A phrase with no ASCII word is filed under the empty one, and always looked for.
-        present = {b"", *_phrases_words(content)}
+        present = {b"", *_ascii_words(content)}
         candidates = [
             phrase
             for word in self._by_rarest.keys() & present
@@ -231,19 +230,19 @@ class Phrases:
 
 
 def line_of(phrase: str, text: str, *, ignore_case: bool) -> int | None:
-    """The first line on which the phrase starts, as whole words and with any spacing."""
+    """Return the first line number at which a text holds a phrase, as whole words, or None."""
     pattern = r"\s++".join(map(re.escape, phrase.split()))
     match = re.search(rf"(?<!\w){pattern}(?!\w)", text, re.IGNORECASE if ignore_case else 0)
     return text.count("\n", 0, match.start()) + 1 if match else None
 
 
-def _phrases_words(content: bytes) -> list[bytes]:
+def _ascii_words(content: bytes) -> list[bytes]:
     return content.translate(_FOLD).split()
 
 
 LARGEST_FILE = 1 << 20
 MOST_REPORTED = 20
-"""For each scenario."""
+"""The most leaks that are listed for one scenario."""
 
 WELL_KNOWN = (
     *("WingFoil", "OpenSpec", "Spec Kit", "spec-kit", "SpecKit", "BMAD", "Kiro"),
@@ -268,7 +267,7 @@ class _Secret(NamedTuple):
 
 
 def leaks(campaign: Campaign, *, written: bool = True) -> list[str]:
-    """Each leak in the arms and the written scenarios, or else in the mined and imported ones."""
+    """Describe each leak in the hand-written scenarios, or else in the mined and imported ones."""
     harnesses = [arm for arm in campaign.arms.values() if arm.spec.role == "harness"]
     packages = {name for arm in harnesses for name in _package_names(arm.spec.harness)}
     found: list[str] = []
@@ -281,7 +280,7 @@ def leaks(campaign: Campaign, *, written: bool = True) -> list[str]:
 
 
 def leaks_in(scenario: Scenario, texts: Mapping[str, str]) -> list[str]:
-    """The same for files that a set-up wrote, by their paths."""
+    """Describe each hidden test that is quoted in these texts, which an arm's set-up wrote."""
     if scenario.spec.origin != "written":
         return []
     return _scan(scenario, ((path, text.encode()) for path, text in texts.items()))
@@ -377,7 +376,7 @@ def _secrets(scenario: Scenario) -> dict[str, _Secret]:
 
 
 def _public(scenario: Scenario, suspects: Mapping[str, _Secret]) -> Iterator[str]:
-    """What the visible tests show anyway, and the messages that the code has to spell out."""
+    """Yield the suspects that are no leak: visible tests show them, or the code must print them."""
     if phrases := _phrases(suspects):
         for path, content in _texts(scenario.seed, _may_hold_tests):
             # Rust keeps a module's tests at the end of its file.

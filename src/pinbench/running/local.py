@@ -1,4 +1,4 @@
-"""The servers of local models: started when a run needs one, and ended with the build."""
+"""Servers for local models, which start when a run needs one and end with the build."""
 
 import os
 import secrets
@@ -20,7 +20,7 @@ from pinbench.running.context import Context
 from pinbench.spec.campaign import LOCAL, Api, ProviderSpec
 
 _HOST = "127.0.0.1"
-_KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _LOADING_SECONDS = 900
 _LOG_BYTES = 4000
 
@@ -30,7 +30,7 @@ _WITH_LIFELINE = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/n
 
 
 class LlamaServer:
-    """llama.cpp's server on a free loopback port, with a random key."""
+    """A running llama.cpp server on a free loopback port, protected by a random key."""
 
     def __init__(self, program: Path, weights: Path, name: str, context: int) -> None:
         self.key = secrets.token_urlsafe(32)
@@ -69,10 +69,8 @@ class LlamaServer:
             if not self.is_running or time.monotonic() > deadline:
                 self._log.seek(max(0, self._log.seek(0, 2) - _LOG_BYTES))
                 lines = self._log.read().decode(errors="replace").splitlines()[-8:]
-                cure = "The model may need more memory, a smaller `context` or a newer `llama_cpp`."
-                raise PinbenchError(
-                    listing(f"llama.cpp did not load {self._weights}:", lines, cure)
-                )
+                fix = "The model may need more memory, a smaller `context` or a newer `llama_cpp`."
+                raise PinbenchError(listing(f"llama.cpp did not load {self._weights}:", lines, fix))
             time.sleep(0.05)
 
     def stop(self) -> None:
@@ -91,7 +89,7 @@ class LlamaServer:
 
 
 class LocalServers:
-    """The local models of one build. Several workers may share one."""
+    """Starts and keeps the servers of one build's local models. Thread-safe."""
 
     def __init__(self, context: Context, resources: ExitStack) -> None:
         self.say: Callable[[str], None] = lambda _: None
@@ -101,8 +99,8 @@ class LocalServers:
         self._starting = threading.Lock()
 
     def provider(self, model: str, api: Api) -> Provider:
-        """Where a local model's calls go. Its server is installed and started if need be."""
-        name, variable = model.removeprefix(LOCAL), _KEY_VARIABLES[api]
+        """Return the provider of a local model. Its server is installed and started if need be."""
+        name, variable = model.removeprefix(LOCAL), KEY_VARIABLES[api]
         if url := self._context.campaign.spec.local[name].url:
             # A made-up key: none of the user's may be billed for a model that counts as free.
             spec = ProviderSpec(url=url, key_variable=variable)

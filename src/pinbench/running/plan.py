@@ -1,8 +1,7 @@
-"""The ceiling: a set of arms starts only if its worst case fits beside all that is under way.
+"""Plans a campaign: each run's key, which runs are missing, what they may cost, and the budget.
 
-What a campaign still has to run, why, and at what likely cost.
-
-A run's key: all that the agent could have been affected by, and nothing else.
+A run's key covers all that could have affected the agent, and nothing else. A set of arms starts
+only if its worst case fits under the ceiling, beside all that is under way.
 """
 
 import threading
@@ -19,11 +18,14 @@ from pinbench.store.records import digest
 from pinbench.store.runs import StoredRun
 
 PROTOCOL = 1
-"""Raise it only when runs made before and after cannot be compared: all will be paid again."""
+"""The run protocol's version. Raising it makes every run be paid for again.
+
+Raise it only when runs made before and after cannot be compared.
+"""
 
 
 def run_pins(context: Context, cell: Cell, control: str | None) -> dict[str, str]:
-    """The inputs of a run, each under a name that a plan can give as its reason."""
+    """Return the hashes of a run's inputs, by name, so that a plan can say which one changed."""
     provisioner, environment = context.provisioner, context.environment
     inputs = provisioner.lock.inputs
     scenario, arm = inputs.scenarios[cell.scenario], inputs.arms[cell.arm]
@@ -65,7 +67,7 @@ def run_key(cell: Cell, pins: dict[str, str]) -> str:
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """A cell with its key, and the stored run that has that key."""
+    """A run that the campaign asks for, with its key and the stored run of that key, if any."""
 
     cell: Cell
     key: str
@@ -80,17 +82,17 @@ class PlannedRun:
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a run that is not finished will take."""
+    """Why an unfinished run is still to be made, and what it may cost."""
 
     run: PlannedRun
     reason: str
     worst_usd: float
     expected_usd: float | None
-    """None without an earlier run under the same pins."""
+    """The mean cost of earlier runs with the same inputs, or None if there are none."""
 
 
 def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
-    """Every run of the campaign, in order.
+    """List every run of the campaign, in starting order.
 
     Without `generate`, a control that is not stored counts as empty, so its runs look unfinished.
     """
@@ -111,7 +113,7 @@ def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
 
 
 def forecast(context: Context, planned: Sequence[PlannedRun]) -> list[Forecast]:
-    """The runs that are not finished."""
+    """Estimate the cost of each planned run that is not finished."""
     if not (pending := [run for run in planned if not run.finished]):
         return []
     others = [e for e in context.outputs.executions() if e.number != context.execution.number]
@@ -167,13 +169,13 @@ _SLACK = 1e-9
 
 
 class Reservations:
-    """Amounts are in USD. Several workers may share one."""
+    """Keeps spending under the ceiling, by reserving each run's worst cost in USD. Thread-safe."""
 
     def __init__(self, ceiling: float, spent: float, worst: Mapping[Cell, float]) -> None:
-        """`worst` holds the most that each run may cost, in the order that they start."""
+        """Open the budget. `worst` has the most that each run may cost, in starting order."""
         self.spent = spent
         self.closed = False
-        """Whether a set has been turned away."""
+        """Whether a set of arms did not fit under the ceiling, so that no more start."""
         self._ceiling = ceiling
         sets: dict[object, dict[Cell, float]] = {}
         for cell, usd in worst.items():
@@ -184,7 +186,7 @@ class Reservations:
 
     @property
     def next_set(self) -> float:
-        """The worst case of the first set that has not started."""
+        """The most that the next set of arms to start may cost."""
         return fsum(self._waiting[0].values()) if self._waiting else 0
 
     @property
@@ -193,7 +195,7 @@ class Reservations:
         return held + self.next_set <= self._ceiling + _SLACK
 
     def admit(self, cell: Cell, halted: Callable[[], bool]) -> bool:
-        """Whether a run may start. Waits while runs under way may yet leave room for it."""
+        """Return whether a run may start. Wait while runs under way may still leave room for it."""
         with self._changed:
             while not halted():
                 if cell in self._reserved:
@@ -214,7 +216,7 @@ class Reservations:
             self._reserved[cell] = max(0, self._reserved[cell] - usd)
 
     def readmit(self, cell: Cell, usd: float) -> bool:
-        """Whether a run that was cut off may go on at once, and spend so much more."""
+        """Reserve `usd` so that a run that was cut off can go on. Return whether it fits."""
         with self._changed:
             others = fsum(held for each, held in self._reserved.items() if each != cell)
             if fits := self.spent + others + usd <= self._ceiling + _SLACK:
@@ -222,7 +224,7 @@ class Reservations:
             return fits
 
     def release(self, cell: Cell) -> None:
-        """Give back what a run did not spend."""
+        """Free the part of a run's reservation that it did not spend."""
         with self._changed:
             self._reserved.pop(cell, None)
             self._changed.notify_all()

@@ -1,8 +1,7 @@
-"""Any campaign, turned into one that costs nothing.
+"""Preflight checks, which find what would waste a run before it is paid for.
 
-Proving that an arm's settings load and its hooks start, before its runs are paid for.
-
-Reasons why a campaign whose files are each well-formed still cannot be run.
+They check that the campaign suits its agent, that this machine has the keys, prices and sandbox,
+and that each arm's settings load and its hooks start. A rehearsal is the last such check.
 """
 
 import json
@@ -59,12 +58,12 @@ from pinbench.store.runs import Attempt
 
 
 def models_of(spec: CampaignSpec) -> list[str]:
-    """Every model, a slice's too."""
+    """List every model of a campaign, including those of its slices."""
     return list(dict.fromkeys([*spec.models, *(part.model for part in spec.slices)]))
 
 
-def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
-    """Each reason, with its place and its cure."""
+def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
+    """Yield each reason why a campaign cannot be run with this agent, with its place and fix."""
     spec = campaign.spec
     for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
         key = "models" if problem.startswith("The model") else "agent"
@@ -93,15 +92,16 @@ def unfit(campaign: Campaign, agent: Agent) -> Iterator[str]:
 
 
 _VERSION = 1
-"""Raise it when the inspection finds more, so that arms which passed are inspected again."""
+"""The inspection's version. Raise it when it finds more, so that arms are inspected again."""
 
 _INSTALLED = ("node_modules", ".venv", "venv")
 
 
 def inspections(context: Context, *, everything: bool) -> Iterator[tuple[str, Callable[[], None]]]:
-    """The work for each scenario and arm that has not passed yet. It refuses a broken arm.
+    """Yield a named check for each scenario and arm, which refuses settings or hooks that fail.
 
-    Without `everything`, those with no run left to make are skipped.
+    Those that have passed before are skipped. Without `everything`, so are those with no run left
+    to make.
     """
     agent, campaign = context.agent, context.campaign
     if not isinstance(agent, Inspectable):
@@ -123,8 +123,8 @@ def inspections(context: Context, *, everything: bool) -> Iterator[tuple[str, Ca
             yield f"harness:{cell.scenario}/{cell.arm}", partial(_inspect, context, cell, reported)
 
 
-def faults_after_setup(context: Context, cell: Cell, project: Path) -> list[str]:
-    """What the agent would go without in a run's project, which an arm's set-up has written to."""
+def problems_after_setup(context: Context, cell: Cell, project: Path) -> list[str]:
+    """List the settings and hooks from an arm's set-up that the agent would fail to load."""
     if not (isinstance(context.agent, Inspectable) and context.campaign.arms[cell.arm].spec.setup):
         return []
     own, passed = _own_settings(context, cell, _paths(project), project), _passed(context, cell)
@@ -132,11 +132,11 @@ def faults_after_setup(context: Context, cell: Cell, project: Path) -> list[str]
         return []
     with context.scratch(made=False) as copy:
         shutil.copytree(project, copy, symlinks=True, ignore=_special_files)
-        return _faults(context, context.agent, cell, copy, own)
+        return _problems(context, context.agent, cell, copy, own)
 
 
 def with_dead_hooks(context: Context, cell: Cell, attempt: Attempt, report: Report) -> Report:
-    """Add to `not_loaded` each hook that lacked a program which the agent did not take away."""
+    """Add to a report the hooks that failed for a missing program, unless the agent removed it."""
     agent = context.agent
     if not (report.missing_for_hooks and isinstance(agent, Inspectable)):
         return report
@@ -169,32 +169,32 @@ def _inspect(context: Context, cell: Cell, reported: set[str]) -> None:
             end = run_setup(context, context.scoring_sandbox(), scenario, arm, project).end
             context.check_stop()
             if end.outcome != "completed":
-                raise RefusedError(f"{end.detail}\nMend arms/{arm.name}, then: doit pin")
+                raise RefusedError(f"{end.detail}\nFix arms/{arm.name}, then: doit pin")
         own = _own_settings(context, cell, _paths(project), project)
         fingerprint = _fingerprint(project, own)
-        faults = _faults(context, agent, cell, project, own) if own else []
+        problems = _problems(context, agent, cell, project, own) if own else []
     context.check_stop()
-    if not faults:
+    if not problems:
         _passed(context, cell).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(_passed(context, cell), fingerprint.encode(), durable=False)
         return
-    # An arm's fault is in every scenario, and in each ablation of the arm. It is named once.
-    with context.exclusively("harness faults"):
-        faults = [fault for fault in faults if fault not in reported]
-        reported.update(faults)
-    if faults:
+    # An arm's problem is in every scenario, and in each ablation of the arm. It is named once.
+    with context.exclusively("harness problems"):
+        problems = [problem for problem in problems if problem not in reported]
+        reported.update(problems)
+    if problems:
         heading = f"On {cell.scenario}, the arm {cell.arm} would run without a part of its harness:"
-        cure = f"Nothing was run. Mend arms/{arm.copy_of or arm.name}, then: doit pin"
-        raise RefusedError(listing(heading, faults, cure))
+        fix = f"Nothing was run. Fix arms/{arm.copy_of or arm.name}, then: doit pin"
+        raise RefusedError(listing(heading, problems, fix))
 
 
-def _faults(
+def _problems(
     context: Context, agent: Inspectable, cell: Cell, project: Path, own: Sequence[str]
 ) -> list[str]:
     hooks = [hook for hook in agent.hooks(project) if hook.file in own]
     with _trial(context, cell, project, _paths(project)) as trial:
         found = [*agent.dropped(trial), *dead_hooks(trial, hooks)]
-    return list(dict.fromkeys(str(fault) for fault in found if fault.file in own))
+    return list(dict.fromkeys(str(problem) for problem in found if problem.file in own))
 
 
 @contextmanager
@@ -221,7 +221,7 @@ def _trial(context: Context, cell: Cell, project: Path, paths: Sequence[str]) ->
 def _own_settings(
     context: Context, cell: Cell, paths: Iterable[str], project: Path | None = None
 ) -> list[str]:
-    """The agent's settings among these files, less those of the seed that every arm has alike."""
+    """List the agent's settings files among `paths`, except those that all arms share."""
     assert isinstance(context.agent, Inspectable)
     campaign, is_settings = context.campaign, matcher(context.agent.settings_files)
     seed = campaign.scenarios[cell.scenario].seed
@@ -241,7 +241,7 @@ def _is_hidden(path: str) -> bool:
 
 
 def _paths(project: Path, below: Path | None = None) -> list[str]:
-    """The project's files, less git's and installed packages.
+    """List the project's files, except git's and those of installed packages.
 
     A link such as .claude is entered if it stays in the project. Links behind it are not.
     """
@@ -268,13 +268,16 @@ def _fingerprint(project: Path, settings: Sequence[str]) -> str:
 
 
 def _passed(context: Context, cell: Cell) -> Path:
-    """The note that this arm passed on this scenario, which holds its settings' fingerprint."""
+    """Return the path of the note that an arm passed inspection, which holds its settings' hash."""
     pins = run_pins(context, cell, None)
     return context.outputs.folder / ".work" / "inspected" / digest([_VERSION, cell.arm, pins])
 
 
 def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
-    """Each scenario once in each arm, with the scripted model. Of a study, only the pilot's."""
+    """Turn a campaign into a free one: each scenario once in each arm, with the scripted model.
+
+    Of a study, only the pilot's scenarios are kept.
+    """
     spec = campaign.spec
     names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
     api = api_of(spec, agent, spec.models[0]) if is_local(spec.models[0]) else spec.provider.api
@@ -294,7 +297,7 @@ def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
 
 
 def missing_requirements(context: Context, models: Models, wanted: Sequence[str]) -> list[str]:
-    """All that runs on these models would need and this machine lacks."""
+    """List the prices, API keys and sandbox that these models' runs need and this machine lacks."""
     missing = list(_price_problems(context, models, wanted))
     for model in wanted:
         try:
@@ -321,7 +324,7 @@ def missing_requirements(context: Context, models: Models, wanted: Sequence[str]
 
 
 def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
-    """Why the cost cap could not be held for these models, at the prices in the lock."""
+    """Yield each model's missing or changed price, without which the cost cap cannot be held."""
     campaign, spec = context.campaign, context.campaign.spec
     for model in wanted:
         if is_free(model):

@@ -1,134 +1,51 @@
-"""One run, from its set-up or its last finished step to its end or its next mishap.
-
-Keeping a step's work, also when the build that paid for it died first.
-"""
+"""Carries out one run, from its set-up or last finished step until it ends or an attempt fails."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pinbench.agents.protocol import Report
-from pinbench.relay.ledger import read_ledger
-from pinbench.relay.prices import Prices
 from pinbench.running.access import Models
 from pinbench.running.context import Cell, Context
 from pinbench.running.controls import control_key
 from pinbench.running.plan import PlannedRun
+from pinbench.running.recovery import keep_snapshot, project_of
 from pinbench.running.session import describe_system
 from pinbench.running.setup import lay_out, run_setup, write_files
-from pinbench.running.step import StepAttempt, Wait, account, allowance_of, seal_files
+from pinbench.running.step import StepAttempt, Wait, allowance_of, seal_files
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.store.disk_space import require_room
-from pinbench.store.execution import Execution
+from pinbench.store.history import (
+    restore_history,
+    seal_setup,
+    start_repository,
+)
 from pinbench.store.observations import AttemptEnd, AttemptStart, Cost, RunRecord, StepRecord
-from pinbench.store.outputs import Outputs
-from pinbench.store.records import DamagedError, digest, discard, remove_tree
+from pinbench.store.records import digest, discard, remove_tree
 from pinbench.store.redaction import Redactor
 from pinbench.store.runs import Attempt, StoredRun
-
-if TYPE_CHECKING:
-    from pinbench.store.snapshots import Snapshots
-
-
-_MOST_PATHS = 10_000
-
-
-def project_of(outputs: Outputs, run: StoredRun) -> Path:
-    """Where a run's project is while it works. The path does not name the arm."""
-    return outputs.projects / run.record.key[:16]
-
-
-def keep_snapshot(
-    snapshots: "Snapshots",
-    run: StoredRun,
-    project: Path,
-    attempt: Attempt | None,
-    redactor: Redactor | None = None,
-) -> None:
-    """Store the project as the run's next snapshot. With that, its step is finished."""
-    from pinbench.store.history import commit_messages, keep_history
-    from pinbench.store.snapshots import printable
-
-    before = run.snapshots[-1] if run.snapshots else None
-    if before and attempt and attempt.end and attempt.end.outcome == "disk-cap":
-        # Its files are too large to keep, and have been deleted to give the space back.
-        tree, history = before.tree, before.history
-        run.add_snapshot(StepRecord(attempt=attempt.number, tree=tree, history=history, changed=[]))
-        return
-    taken = snapshots.take(project, run.record.exclude, redactor)
-    history = keep_history(snapshots, project, redactor)
-    changed = snapshots.changed(before.tree if before else run.record.seed_tree, taken.tree)
-    earlier = next((step.history for step in reversed(run.snapshots) if step.history), None)
-    messages = commit_messages(snapshots, history, earlier) if before and history != earlier else []
-    run.add_snapshot(
-        StepRecord(
-            attempt=attempt.number if attempt else None,
-            tree=taken.tree,
-            history=history,
-            changed=[printable(path) for path in changed[:_MOST_PATHS]],
-            commit_messages=[(redactor or Redactor([])).clean(text) for text in messages],
-            redacted=[printable(path) for path in taken.redacted],
-            skipped=[printable(path) for path in taken.skipped],
-        )
-    )
-
-
-def recover(outputs: Outputs, execution: Execution, redactor: Redactor) -> None:
-    """Close what a dead build left open. Only the holder of the campaign's lock may."""
-    for run in execution.runs.values():
-        close_attempts(run, "The build died during this attempt.")
-        if attempt_left := run.awaiting_snapshot:
-            project = project_of(outputs, run)
-            if not project.is_dir():
-                raise DamagedError(run.folder, f"steps/{attempt_left.start.step}.json is missing")
-            keep_snapshot(execution.snapshots, run, project, attempt_left, redactor)
-            execution.snapshots.forget(project)
-    remove_tree(outputs.projects)
-
-
-def close_attempts(run: StoredRun, why: str) -> None:
-    """Record an end for each attempt that will never have one of its own."""
-    for attempt in run.attempts:
-        if attempt.end is None:
-            attempt.finish(_killed(attempt, why))
-
-
-def _killed(attempt: Attempt, why: str) -> AttemptEnd:
-    start = attempt.start
-    tally = read_ledger(attempt.ledger) if start.relayed and not start.remote else None
-    total = account([Report("crashed")], tally, Prices({}), start.allowance_usd)
-    return AttemptEnd(
-        outcome="killed",
-        detail=why,
-        cost=total.cost if start.step else attempt.cost,
-        cost_source=total.source,
-        models=dict(total.models),
-        files=seal_files(attempt.folder),
-    )
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Carries out the runs of one build. Several workers may share one."""
+    """Carries out the runs of one build. Thread-safe."""
 
     context: Context
     models: Models
     build: int
     wait: Wait
     on_attempt: Callable[[Cell, Attempt], None]
-    """Told of each attempt once it is over."""
+    """Called with each attempt once it has ended."""
     paying_setups: Mapping[str, float]
-    """By arm, the most that its set-up has cost."""
+    """The most that each arm's set-up has cost so far, in USD."""
     hand_in: Callable[[], None] | None = None
     """On a cluster's worker: waits until the build has stored all that is new."""
 
     _laid_out: dict[tuple[str, str, str | None], StepRecord] = field(default_factory=dict)
-    """With no set-up, every run of a scenario in an arm starts from the same bytes."""
+    """The first snapshots of arms with no set-up, which are the same for every repetition."""
 
     def carry_out(self, planned: PlannedRun) -> StoredRun:
-        """Go as far as possible. The run is unfinished if a mishap or a stop came first."""
+        """Run the remaining steps. The run stays unfinished if an attempt fails or is stopped."""
         run = planned.stored or self.context.execution.add_run(self._record(planned))
         project = project_of(self.context.outputs, run)
         remove_tree(project)
@@ -174,8 +91,6 @@ class Runner:
         )
 
     def _set_up(self, planned: PlannedRun, run: StoredRun) -> bool:
-        from pinbench.store.history import restore_history, seal_setup
-
         context, cell, project = self.context, planned.cell, project_of(self.context.outputs, run)
         scenario, arm = context.campaign.scenarios[cell.scenario], context.campaign.arms[cell.arm]
         snapshots = context.execution.snapshots
@@ -214,8 +129,6 @@ class Runner:
         return attempt.counts
 
     def _restore(self, run: StoredRun, project: Path) -> bool:
-        from pinbench.store.history import restore_history, start_repository
-
         snapshots, last = self.context.execution.snapshots, run.snapshots[-1]
         snapshots.restore(last.tree, project)
         if last.history:

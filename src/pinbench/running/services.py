@@ -1,6 +1,6 @@
-"""A step's services: new copies of their files, their programs, and what changed in them.
+"""A step's services: fresh copies of their files, their programs, and what the agent changed.
 
-What a service's folder holds, in a form that reading an SQLite database does not change.
+Files are compared in such a way that merely reading an SQLite database is no change.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ _CHUNK = 2**20
 
 
 class State(NamedTuple):
-    """One file. Its times are left out, as is all of its mode but the owner's bits."""
+    """What is compared of a service's file: its type, owner's permissions, size and content."""
 
     mode: int
     size: int = 0
@@ -40,7 +40,7 @@ class State(NamedTuple):
 
 
 def states_of(root: Path, before: Mapping[str, State] | None = None) -> dict[str, State]:
-    """Every entry but the folders. A file is read only if its size is as it was `before`."""
+    """Return the state of each file below `root`. One whose size has changed is not hashed."""
     found: dict[str, State] = {}
     databases: list[str] = []
     with Cursor(root) as cursor:
@@ -55,7 +55,8 @@ def states_of(root: Path, before: Mapping[str, State] | None = None) -> dict[str
                 else:
                     file = stack.enter_context(cursor.open(name))
                     is_database = file.read(len(_SQLITE)) == _SQLITE
-                    databases += [path] * is_database
+                    if is_database:
+                        databases.append(path)
                     log = _log_of(cursor, name, stack) if is_database else None
                     size, chunks = _image(file, log)
                     differs = before is not None and before.get(path, State(0, -1)).size != size
@@ -65,7 +66,7 @@ def states_of(root: Path, before: Mapping[str, State] | None = None) -> dict[str
 
 
 def changed_since(before: Mapping[str, State], root: Path) -> set[str]:
-    """The paths that were added, changed or removed."""
+    """Return the paths below `root` that were added, changed or removed since `before`."""
     after = states_of(root, before)
     return {path for path in {*before, *after} if before.get(path) != after.get(path)}
 
@@ -98,7 +99,7 @@ def _log_of(cursor: Cursor, name: str, stack: ExitStack) -> BinaryIO | None:
 
 
 def _image(file: BinaryIO, log: BinaryIO | None) -> tuple[int, Callable[[], Iterator[bytes]]]:
-    """A file's size and bytes, as they would be once its write-ahead log was checkpointed."""
+    """Return a file's size and bytes, as they would be once its write-ahead log was applied."""
     size, step, newer = os.fstat(file.fileno()).st_size, _CHUNK, dict[int, tuple[int, int]]()
     if log and (committed := _committed(log)):
         step, pages, frames = committed
@@ -114,7 +115,7 @@ def _image(file: BinaryIO, log: BinaryIO | None) -> tuple[int, Callable[[], Iter
 
 
 def _committed(log: BinaryIO) -> tuple[int, int, dict[int, int]] | None:
-    """The page size, the number of pages, and where the log has each page's newest version.
+    """Read an SQLite write-ahead log: the page size, page count and each page's latest offset.
 
     The format is section 4.1 of https://www.sqlite.org/fileformat2.html. It is read here, since
     SQLite itself would have to open a file that an agent wrote outside any sandbox.
@@ -145,22 +146,22 @@ def _hash(chunks: Iterator[bytes]) -> str:
 
 
 MOST_CHANGES = 1000
-"""For each service."""
+"""The most changed files that are listed for one service."""
 
 _GATE = "/opt/services-ready"
 _SPARE_SECONDS = 30
 
 
 class ServiceError(PinbenchError):
-    """A service did not come up, so the agent was not started."""
+    """The error raised when a service does not start, so that the agent is not started either."""
 
 
 class Services:
-    """Those of one attempt. The files last for all its sessions, and the programs for one."""
+    """The services of one attempt. Their files last for it, and their programs for one session."""
 
     def __init__(self, context: Context, scenario: Scenario, folder: Path) -> None:
         self.started_at: float | None = None
-        """When this session's agent was let start, if it had to wait for a program."""
+        """When this session's agent was allowed to start, if it had to wait for a service."""
         self._specs = scenario.spec.services
         self._programs = [spec for spec in self._specs if spec.run]
         self._copies = {spec.name: folder / "srv" / spec.name for spec in self._specs}
@@ -173,7 +174,7 @@ class Services:
 
     @property
     def changes(self) -> list[str]:
-        """What differed after a session from how the agent had found it."""
+        """The paths of the services' files that changed while the agent was running."""
         return [
             printable(f"{spec.mount}/{path}")[:1000]
             for spec in self._specs
@@ -182,7 +183,7 @@ class Services:
         ]
 
     def around(self, agent: Command) -> Command:
-        """The command of a new session. Its standard error must go through `sift`."""
+        """Wrap the agent's command to start the services first. Pass its stderr through `sift`."""
         copies = [Mount(self._copies[spec.name], spec.mount, writable=True) for spec in self._specs]
         self.started_at, self._before, self._status = None, {}, bytearray()
         if not self._programs:
@@ -206,7 +207,7 @@ class Services:
         )
 
     def sift(self, chunk: bytes) -> bytes:
-        """The agent's part of standard error. Lets it start once the starter says all is ready."""
+        """Take the starter's status out of stderr, and let the agent start once all is ready."""
         if not self._programs or self.started_at is not None:
             return chunk
         self._status += chunk
@@ -218,17 +219,17 @@ class Services:
         return b""
 
     def check_started(self) -> None:
-        """Raises ServiceError if the session that has just ended never got to its agent."""
+        """Raise ServiceError if the session that just ended never started its agent."""
         if self._programs and self.started_at is None:
             said = self._status.decode(errors="replace").strip()
             try:
-                fault = str(json.loads(said))
+                problem = str(json.loads(said))
             except ValueError:
-                fault = f"The services could not be started: {said[-1500:] or 'no output'}"
-            raise ServiceError(fault)
+                problem = f"The services could not be started: {said[-1500:] or 'no output'}"
+            raise ServiceError(problem)
 
     def note_changes(self) -> None:
-        """Call it after each session, when nothing that could write is alive."""
+        """Record which of the services' files changed. Call it once a session has fully ended."""
         for name, before in self._before.items():
             self._changed[name] |= changed_since(before, self._copies[name])
 

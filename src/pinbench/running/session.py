@@ -1,10 +1,7 @@
-"""One start of the agent in its sandbox, with its output kept and cleaned of secrets.
+"""One session: a single start of the agent in its sandbox, with its output stored and redacted.
 
-Handing a step's attachments to the agent, as files that its prompt names.
-
-The project's place in a sandbox, and the tools and variables that an agent has there.
-
-Programs that a scenario borrows from the system, because no kit can supply them.
+This module also builds the agent's command: its mounts and variables, the step's attachments, and
+the programs that a scenario borrows from the system because no kit can supply them.
 """
 
 import os
@@ -41,7 +38,7 @@ _WHERE = {
 
 
 class Program(NamedTuple):
-    """One that was found."""
+    """A system program that a scenario needs, as it was found in the sandbox."""
 
     path: str
     version: str
@@ -53,7 +50,10 @@ _asking = threading.Lock()
 
 
 def programs_of(sandbox: Sandbox, scenario: Scenario) -> dict[str, Program]:
-    """By variable. Refuses if one is missing: that must never read as an agent's zero."""
+    """Find a scenario's system programs, by variable. Refuse if one is missing.
+
+    A missing program must never be scored as the agent's failure.
+    """
     programs = {}
     for spec in scenario.spec.programs:
         with _asking:
@@ -64,13 +64,11 @@ def programs_of(sandbox: Sandbox, scenario: Scenario) -> dict[str, Program]:
     return programs
 
 
-def program_paths(sandbox: Sandbox, scenario: Scenario) -> dict[str, str]:
-    """The variables that lead to them."""
-    return {name: program.path for name, program in programs_of(sandbox, scenario).items()}
-
-
 def describe_system(sandbox: Sandbox, scenarios: Iterable[Scenario]) -> dict[str, str]:
-    """What a run records. It covers the whole campaign, so that its runs can be compared."""
+    """Return the versions of the sandbox and the system programs, for a run's record.
+
+    It covers the whole campaign, so that its runs can be compared.
+    """
     return sandbox.describe() | {
         name: program.version
         for scenario in scenarios
@@ -79,21 +77,23 @@ def describe_system(sandbox: Sandbox, scenarios: Iterable[Scenario]) -> dict[str
 
 
 def _find(sandbox: Sandbox, spec: ProgramSpec, scenario: str) -> Program:
-    faults = []
+    problems = []
     for candidate in spec.candidates:
         said = capture(sandbox, Command(["sh", "-c", _ASK, "sh", candidate], timeout_seconds=60))
         path, _, rest = said.stdout.partition("\n")
         version = (rest.strip() or said.stderr.strip()).partition("\n")[0].strip()[:200]
         if not path:
-            faults.append(f"{candidate}: not found")
+            problems.append(f"{candidate}: not found")
         elif not said.exit.succeeded:
-            faults.append(f"{candidate}: `--version` failed ({version or 'no output'})")
+            problems.append(f"{candidate}: `--version` failed ({version or 'no output'})")
         elif wanted := _unmet(spec, version):
-            faults.append(f"{candidate}: it is {version or 'of no version'}, and must be {wanted}")
+            problems.append(
+                f"{candidate}: it is {version or 'of no version'}, and must be {wanted}"
+            )
         else:
             return Program(path, version)
     heading = f"scenarios/{scenario} needs the program {spec.variable}, which the sandbox lacks:"
-    raise RefusedError(listing(heading, faults, f"{spec.install} {_WHERE[sandbox.kind]}".strip()))
+    raise RefusedError(listing(heading, problems, f"{spec.install} {_WHERE[sandbox.kind]}".strip()))
 
 
 def _unmet(spec: ProgramSpec, line: str) -> str | None:
@@ -111,13 +111,13 @@ def _numbers(version: str) -> list[int]:
 
 
 def project_mounts(project: Path, workdir: str | None) -> list[Mount]:
-    """One folder under both names, so that a prompt's own paths need no rewriting."""
+    """Mount the project at /workspace and at `workdir`, so that a prompt's own paths work."""
     targets = dict.fromkeys([WORKSPACE, workdir or WORKSPACE])
     return [Mount(project, target, writable=True) for target in targets]
 
 
 def joined(*variables: Mapping[str, str]) -> dict[str, str]:
-    """A later value wins, but each PYTHONPATH is searched in turn."""
+    """Merge environment variables. A later value wins, but PYTHONPATH values are concatenated."""
     merged = {name: value for each in variables for name, value in each.items()}
     if paths := [each["PYTHONPATH"] for each in variables if each.get("PYTHONPATH")]:
         merged["PYTHONPATH"] = ":".join(paths)
@@ -127,7 +127,7 @@ def joined(*variables: Mapping[str, str]) -> dict[str, str]:
 def agent_command(
     context: Context, cell: Cell, launch: Launch, project: Path, home: Path
 ) -> Command:
-    """A command with the agent's mounts, variables and network. It has no limits and no model."""
+    """Build a command with the agent's mounts, variables and network, but no limits or model."""
     campaign, scenario = context.campaign, context.campaign.scenarios[cell.scenario]
     tools = context.provisioner.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
     mounts = [*project_mounts(project, scenario.spec.workdir), Mount(home, HOME, writable=True)]
@@ -138,7 +138,7 @@ def agent_command(
         mounts=[*mounts, *tools.mounts],
         env={
             **joined(scenario.spec.env, context.provisioner.tools(f"scenario/{cell.scenario}").env),
-            **program_paths(context.sandbox(), scenario),
+            **{name: each.path for name, each in programs_of(context.sandbox(), scenario).items()},
             **campaign.arms[cell.arm].spec.env,
             **campaign.spec.agent.env,
             **launch.env,
@@ -150,7 +150,7 @@ def agent_command(
 
 
 def prompt_of(scenario: Scenario, step: int) -> str:
-    """The step's first message."""
+    """Return a step's prompt, followed by the list of its attachments."""
     prompt = scenario.prompts[step - 1]
     if not (files := _files(scenario, step)):
         return prompt
@@ -159,7 +159,7 @@ def prompt_of(scenario: Scenario, step: int) -> str:
 
 
 def lay_out_attachments(scenario: Scenario, step: int, folder: Path) -> list[Mount]:
-    """Write them into a new folder. No step sees another's."""
+    """Write a step's own attachments into a new folder, and return the mount for it."""
     if not (files := _files(scenario, step)):
         return []
     folder.mkdir(parents=True)
@@ -179,7 +179,7 @@ LINGER_SECONDS = 10
 """How long an agent that has given its result may take to exit."""
 
 RATE_LIMIT_SECONDS = 60
-"""How long an agent may sit out a rate limit by itself. Codex would obey any Retry-After."""
+"""How long an agent may wait on a rate limit by itself. Codex would obey any Retry-After."""
 
 GRACE_SECONDS = 5
 
@@ -188,21 +188,21 @@ _KEPT_OF_A_FLOOD = 2**18
 
 @dataclass(frozen=True)
 class SessionEnd:
-    """What came of a start."""
+    """How a session ended: the agent's report, its output, its time and what cut it short."""
 
     report: Report
     output: Output
     seconds: float
     cut_by: Literal["timeout", "output-limit", "disk-limit", "interrupt", "rate-limit"] | None
     unanswered_seconds: float = 0
-    """How long its last model call had waited for an answer."""
+    """How long the session's last model call had waited for an answer."""
 
 
 def run_session(
     context: Context,
     cell: Cell,
     session: Session,
-    link: ModelConnection,
+    connection: ModelConnection,
     *,
     project: Path,
     keep_in: Path,
@@ -220,22 +220,22 @@ def run_session(
     command = replace(
         command,
         mounts=[*command.mounts, *attachments],
-        model_socket=link.line.socket if link.line else None,
+        model_socket=connection.line.socket if connection.line else None,
         timeout_seconds=seconds,
         output_limit=OUTPUT_LIMIT,
         # SIGINT comes first, and only after that one does Claude Code still report its cost.
         grace_seconds=GRACE_SECONDS,
         disk=disk,
     )
-    watcher = _Watcher(agent.watch(), context.stop, link.line)
+    watcher = _Watcher(agent.watch(), context.stop, connection.line)
     number = len(session.earlier) + 1
     stdout, stderr = keep_in / f"stdout-{number}.txt", keep_in / f"stderr-{number}.txt"
     with (
         _cut_if_they_fill(disk, [stdout, stderr]),
         stdout.open("wb") as out,
         stderr.open("wb") as err,
-        link.redactor.writer(out) as write_out,
-        link.redactor.writer(err) as write_err,
+        connection.redactor.writer(out) as write_out,
+        connection.redactor.writer(err) as write_err,
     ):
 
         def on_output(chunk: bytes) -> None:
@@ -280,7 +280,7 @@ _Reason = Literal["lingering", "interrupt", "rate-limit", "timeout"]
 
 
 class _Watcher:
-    """Decides when a session is to be ended before its time."""
+    """Watches a running session, and decides whether to stop it before its time limit."""
 
     def __init__(self, watch: Watch, stop: threading.Event, line: "Line | None") -> None:
         self.reason: _Reason | None = None

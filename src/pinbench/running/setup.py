@@ -1,11 +1,10 @@
-"""Making the project that an agent meets: the seed, the arm's files and its set-up.
-
-The patterns with which an arm names files. They read like the lines of a .gitignore.
-"""
+"""Makes the project that an agent starts from: the seed, the arm's files and the arm's set-up."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
 
 from pinbench.agents.command import read_usage_line
 from pinbench.running.context import Context
@@ -14,18 +13,14 @@ from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.store.disk_space import limited
+from pinbench.store.history import start_repository
 from pinbench.store.observations import AttemptEnd, Cost
 from pinbench.store.redaction import Redactor
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a path of the project is one that the patterns name."""
-    if not patterns:
-        return lambda _: False
-    from pathspec import GitIgnoreSpec
-
-    spec = GitIgnoreSpec.from_lines(patterns)
-    return lambda path: spec.match_file(path)
+    """Return a function that says whether a path matches any of these .gitignore patterns."""
+    return GitIgnoreSpec.from_lines(patterns).match_file if patterns else lambda _: False
 
 
 CONTROL_FILE = "PROJECT_RULES.md"
@@ -34,14 +29,14 @@ SETUP_SECONDS = 1800
 
 @dataclass(frozen=True)
 class SetupResult:
-    """How a set-up ended, and what it printed."""
+    """How an arm's set-up command ended, and what it printed."""
 
     end: AttemptEnd
     log: str
 
 
 def stripped(seed: Folder, arm: Arm) -> Folder:
-    """The seed, less what the arm takes out."""
+    """Return the seed without the files that the arm's `strips` removes."""
     if not arm.spec.strips:
         return seed
     strips = matcher(arm.spec.strips)
@@ -50,7 +45,7 @@ def stripped(seed: Folder, arm: Arm) -> Folder:
 
 
 def overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:
-    """Each place where an arm would replace a file of a seed, or one of its own, and the cure."""
+    """Yield a message for each file of a seed, or of its own, that an arm would overwrite."""
     for arm in (arm for arm in campaign.arms.values() if not arm.copy_of):
         texts = {manual_name: arm.manual is not None, CONTROL_FILE: bool(arm.spec.generated_from)}
         written = {path: Entry("file", "") for path, writes in texts.items() if writes}
@@ -72,7 +67,7 @@ def overwrites(campaign: Campaign, manual_name: str) -> Iterator[str]:
 
 
 def _in_the_way(below: Mapping[str, Entry], above: Mapping[str, Entry]) -> list[str]:
-    """The paths that are in both, unless both have a folder there."""
+    """List the paths that two sets of files both have, unless both have a folder there."""
     (files, folders), (new_files, new_folders) = _places(below), _places(above)
     return sorted(files & (new_files | new_folders) | folders & new_files)
 
@@ -87,9 +82,7 @@ def _places(entries: Mapping[str, Entry]) -> tuple[set[str], set[str]]:
 def lay_out(
     context: Context, scenario: Scenario, arm: Arm, project: Path, control: str | None = None
 ) -> str:
-    """Write the seed and the arm's files into a new repository. Gives its commit."""
-    from pinbench.store.history import start_repository
-
+    """Write the seed and the arm's files into a new git repository, and return its commit."""
     write_files(context, scenario, arm, project, control)
     snapshots = context.execution.snapshots
     tree = snapshots.take(project, scenario.spec.exclude).tree
@@ -113,7 +106,7 @@ def write_files(
 def run_setup(
     context: Context, sandbox: Sandbox, scenario: Scenario, arm: Arm, project: Path
 ) -> SetupResult:
-    """Run the arm's set-up on a project that has been laid out."""
+    """Run the arm's set-up command in a project that `lay_out` has written."""
     tools = context.provisioner.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
     with (
         context.scratch() as scratch,

@@ -1,8 +1,6 @@
-"""One attempt at a step: sessions, one after another, until the protocol ends it.
+"""One attempt at a step: the agent's sessions, their trace, and what they cost.
 
-Writing a step's trace, and counting what it shows.
-
-What a step cost, from the agent's account and the relay's. An unknown cost is never zero.
+The cost comes from the relay's count or the agent's own. An unknown cost is never zero.
 """
 
 import re
@@ -19,7 +17,7 @@ from pinbench.relay.policy import Policy, is_same_model
 from pinbench.relay.prices import Prices, Range, cost
 from pinbench.running.access import ModelConnection, Models
 from pinbench.running.context import Cell, Context
-from pinbench.running.preflight import faults_after_setup, with_dead_hooks
+from pinbench.running.preflight import problems_after_setup, with_dead_hooks
 from pinbench.running.services import ServiceError, Services
 from pinbench.running.session import SessionEnd, lay_out_attachments, prompt_of, run_session
 from pinbench.running.setup import matcher
@@ -28,6 +26,7 @@ from pinbench.sandbox.protocol import WORKSPACE, Mount, SandboxError
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec, Price
 from pinbench.spec.folder import Folder
+from pinbench.spec.loaded import Scenario
 from pinbench.store.disk_space import DiskLimit, limited, reserved
 from pinbench.store.execution import is_stray
 from pinbench.store.git.folders import NO_ROOM
@@ -62,7 +61,7 @@ def account(
     prices: Prices,
     allowance: float,
 ) -> StepCost:
-    """Take the relay's count if there is one, else the agent's own account.
+    """Work out a step's cost from the relay's count if there is one, else from the agent's.
 
     `tally` is None unless every model call had to pass through the relay. A cost with no upper
     bound is counted at `allowance`, which is what was left of the cost cap.
@@ -95,7 +94,7 @@ def account(
 
 
 def allowance_of(run: StoredRun, prices: Prices) -> Range:
-    """What is left of a run's cost cap. Steps that lacked a rate are priced again."""
+    """Return what is left of a run's cost cap. Steps that lacked a price are priced again."""
     least = most = run.allowance_usd
     for attempt in run.attempts:
         if attempt.counts and attempt.end and attempt.end.awaits_rates:
@@ -116,7 +115,7 @@ def _account(
 
 
 def _cost(price: Price | None, used: ModelUsage, longest_input: float) -> Range:
-    """The agent's own figure, unless it is a guess and the price is known."""
+    """Return one model's cost: the agent's figure, unless it is a guess and the price is known."""
     if used.cost_usd is not None and not (used.price_is_guess and price):
         return Range(used.cost_usd, used.cost_usd)
     if price is None:
@@ -159,13 +158,13 @@ _WORD = re.compile(r"[^\s;|&()<>'\"`=]+")
 
 
 class Tracer:
-    """Appends to trace.jsonl."""
+    """Appends a step's events to trace.jsonl, and counts its web calls and uses of the harness."""
 
     def __init__(self, path: Path, redactor: Redactor, arm: ArmSpec, programs: Sequence[str]):
-        """`programs` are the harness's own."""
+        """Set up a trace at `path`. Running any of `programs` counts as using the harness."""
         self.web_calls = 0
         self.harness_uses: int | None = None
-        """None until a tool call shows that the agent reports them."""
+        """How many tool calls used the harness, or None if the agent has reported no tool call."""
         self._path, self._redactor, self._arm = path, redactor, arm
         self._programs = set(programs)
         self._owns = matcher(arm.owns)
@@ -193,10 +192,10 @@ class Tracer:
 
 
 Wait = Callable[[Cell, float], object]
-"""Waits out a rate limit for so many seconds, or until the build is stopped."""
+"""A function that waits out a rate limit for some seconds, or until the build is stopped."""
 
 NO_BOUND = "no-bound"
-"""Flags a finished step that lacks a rate which the cost cap needs. It stops the campaign."""
+"""The flag of a finished step whose cost lacks a price that the cap needs. It stops the build."""
 
 _KEPT_MESSAGE = 2000
 _PIN_MISMATCH = (
@@ -208,7 +207,7 @@ _DISK_FULL = End("disk-full", "The disk filled up while the agent worked. Free s
 
 @dataclass
 class StepAttempt:
-    """The state of an attempt between its sessions."""
+    """One attempt at a step, which starts the agent again and again until the step ends."""
 
     context: Context
     models: Models
@@ -217,7 +216,7 @@ class StepAttempt:
     project: Path
     wait: Wait
     allowance_is_exact: bool
-    """False if an earlier step is counted at an upper bound, for lack of a rate."""
+    """Whether the money left is known exactly. It is not if an earlier step lacked a price."""
     _reports: list[Report] = field(default_factory=list)
     _sessions: list[SessionRecord] = field(default_factory=list)
     _services: Services = field(init=False)
@@ -225,40 +224,43 @@ class StepAttempt:
     _disk: DiskLimit = field(init=False)
 
     def run(self) -> Redactor:
-        """Do the step with a new HOME, and record how it ended. Gives the secrets it held."""
+        """Run the step with a new HOME and record its end. Return the redactor of its secrets."""
         context, start = self.context, self.attempt.start
-        opening = self.models.link(self.cell, start.step, self.attempt.ledger, start.allowance_usd)
+        opening = self.models.connect(
+            self.cell, start.step, self.attempt.ledger, start.allowance_usd
+        )
         with context.scratch() as home, context.scratch(made=False) as spare:
-            scenario = context.campaign.scenarios[self.cell.scenario]
-            self._services = Services(context, scenario, spare)
-            self._attachments = lay_out_attachments(scenario, start.step, spare / "attachments")
+            self._services = Services(context, self._scenario, spare)
+            self._attachments = lay_out_attachments(
+                self._scenario, start.step, spare / "attachments"
+            )
             limit = limited(
                 [self.project, home, spare], self._spec.caps.disk_mb, self.attempt.folder
             )
-            with reserved(context.scratch_root), limit as self._disk, opening as link:
-                arm = context.campaign.arms[self.cell.arm].spec
+            with reserved(context.scratch_root), limit as self._disk, opening as connection:
                 programs = context.provisioner.programs(f"arm/{self.cell.arm}")
-                tracer = Tracer(self.attempt.folder / "trace.jsonl", link.redactor, arm, programs)
-                end = self._converse(link, home, tracer)
+                tracer = Tracer(
+                    self.attempt.folder / "trace.jsonl", connection.redactor, self._arm, programs
+                )
+                end = self._converse(connection, home, tracer)
             if self._disk.excess:
                 end = End("disk-cap", self._disk.excess)
-            self.attempt.finish(self._record(end, link, tracer))
-        return link.redactor
+            self.attempt.finish(self._record(end, connection, tracer))
+        return connection.redactor
 
-    def _converse(self, link: ModelConnection, home: Path, tracer: Tracer) -> End:
-        campaign = self.context.campaign
-        prompt = prompt_of(campaign.scenarios[self.cell.scenario], self.attempt.start.step)
+    def _converse(self, connection: ModelConnection, home: Path, tracer: Tracer) -> End:
+        prompt = prompt_of(self._scenario, self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
         left = self.attempt.start.allowance_usd
         if left <= 0:
             return End("cost-cap")
         if self.attempt.start.step == 1:
             try:
-                faults = faults_after_setup(self.context, self.cell, self.project)
+                problems = problems_after_setup(self.context, self.cell, self.project)
             except SandboxError as error:
                 return End("sandbox-error", str(error))
-            if faults and not self.context.stop.is_set():
-                return End("harness-not-loaded", " ".join(faults))
+            if problems and not self.context.stop.is_set():
+                return End("harness-not-loaded", " ".join(problems))
         while isinstance(move, Start):
             if move.after_seconds:
                 self.wait(self.cell, move.after_seconds)
@@ -266,7 +268,7 @@ class StepAttempt:
                 return End("interrupted")
             reported = len(self._reports)
             try:
-                last = self._session(move, link, home, tracer, left)
+                last = self._session(move, connection, home, tracer, left)
             except ServiceError as error:
                 stopped = self.context.stop.is_set()
                 return End("interrupted") if stopped else End("setup-failed", str(error))
@@ -282,26 +284,26 @@ class StepAttempt:
             complaint = "" if last.report.ending == "done" else last.report.message
             if self._disk.excess or self._disk.filled(complaint):
                 return _DISK_FULL
-            if link.line and link.line.failure:
-                return End("sandbox-error", link.line.failure)
-            if link.line and link.line.breach:
-                return End("pin-mismatch", _PIN_MISMATCH.format(link.line.breach, self.cell.arm))
-            if link.line and link.line.out_of_turns:
+            if connection.line and connection.line.failure:
+                return End("sandbox-error", connection.line.failure)
+            if connection.line and connection.line.breach:
+                return End(
+                    "pin-mismatch", _PIN_MISMATCH.format(connection.line.breach, self.cell.arm)
+                )
+            if connection.line and connection.line.out_of_turns:
                 return End("turn-cap")
-            so_far = self._account(link)
+            so_far = self._account(connection)
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
             used = Used(self._sessions, so_far.tokens.total, left, self._surely_at_cap(so_far))
-            arm = campaign.arms[self.cell.arm].spec
-            move = what_follows(
-                last,
-                self._tally(link),
-                used,
-                self._spec,
-                arm,
-                knows_its_api=bool(self.context.agent.api),
-            )
-        tally = self._tally(link)
-        if move == End("completed") and tally and not tally.complete and self._blocks_next(link):
+            tally, knows_api = self._tally(connection), bool(self.context.agent.api)
+            move = what_follows(last, tally, used, self._spec, self._arm, knows_its_api=knows_api)
+        tally = self._tally(connection)
+        if (
+            move == End("completed")
+            and tally
+            and not tally.complete
+            and self._blocks_next(connection)
+        ):
             return cost_unknown(tally)
         return move
 
@@ -309,26 +311,26 @@ class StepAttempt:
         left = round(self.attempt.start.allowance_usd - total.cost.at_least_usd, 9)
         return left <= 0 and self.allowance_is_exact
 
-    def _blocks_next(self, link: ModelConnection) -> bool:
-        """Whether the run has another step, for which only upper bounds leave no money."""
-        steps = len(self.context.campaign.scenarios[self.cell.scenario].prompts)
-        total, start = self._account(link), self.attempt.start
+    def _blocks_next(self, connection: ModelConnection) -> bool:
+        """Whether a next step is left with no money only because some costs are upper bounds."""
+        steps = len(self._scenario.prompts)
+        total, start = self._account(connection), self.attempt.start
         is_used_up = round(start.allowance_usd - total.cost.usd, 9) <= 0
         return start.step < steps and is_used_up and not self._surely_at_cap(total)
 
     def _session(
-        self, start: Start, link: ModelConnection, home: Path, tracer: Tracer, usd_left: float
+        self, start: Start, connection: ModelConnection, home: Path, tracer: Tracer, usd_left: float
     ) -> SessionEnd:
         context, campaign = self.context, self.context.campaign
         session = Session(
             spec=campaign.spec.agent,
-            model=link.model,
+            model=connection.model,
             step=self.attempt.start.step,
             message=start.message,
             home=home,
-            access=link.access,
+            access=connection.access,
             cost_cap_usd=usd_left,
-            mcp=campaign.arms[self.cell.arm].spec.mcp,
+            mcp=self._arm.mcp,
             earlier=tuple(self._reports),
             solution=self._solution(),
             network=campaign.spec.network == "open",
@@ -338,7 +340,7 @@ class StepAttempt:
             context,
             self.cell,
             session,
-            link,
+            connection,
             project=self.project,
             keep_in=self.attempt.folder,
             seconds=self._spec.caps.step_seconds - sum(s.seconds for s in self._sessions),
@@ -355,7 +357,7 @@ class StepAttempt:
                 exit_code=last.output.exit_code,
                 seconds=round(last.seconds, 3),
                 turns=last.report.turns,
-                message=link.redactor.clean(last.report.message)[-_KEPT_MESSAGE:],
+                message=connection.redactor.clean(last.report.message)[-_KEPT_MESSAGE:],
             )
         )
         self._services.note_changes()
@@ -363,13 +365,18 @@ class StepAttempt:
         return replace(last, report=with_dead_hooks(context, self.cell, self.attempt, last.report))
 
     @property
+    def _scenario(self) -> Scenario:
+        return self.context.campaign.scenarios[self.cell.scenario]
+
+    @property
+    def _arm(self) -> ArmSpec:
+        return self.context.campaign.arms[self.cell.arm].spec
+
+    @property
     def _spec(self) -> CampaignSpec:
-        """The campaign, with the step's own time limit where that is the shorter."""
-        spec, scenario = (
-            self.context.campaign.spec,
-            self.context.campaign.scenarios[self.cell.scenario],
-        )
-        own = scenario.spec.steps[self.attempt.start.step - 1].seconds
+        """The campaign's settings, with the step's own time limit if that is shorter."""
+        spec = self.context.campaign.spec
+        own = self._scenario.spec.steps[self.attempt.start.step - 1].seconds
         if own is None or own >= spec.caps.step_seconds:
             return spec
         return spec.model_copy(update={"caps": spec.caps.model_copy(update={"step_seconds": own})})
@@ -377,26 +384,27 @@ class StepAttempt:
     def _solution(self) -> Folder | None:
         if not self.context.agent.reads_solution:
             return None
-        reference = self.context.campaign.scenarios[self.cell.scenario].reference
-        return self.context.frozen(reference[self.attempt.start.step - 1])
+        return self.context.frozen(self._scenario.reference[self.attempt.start.step - 1])
 
-    def _tally(self, link: ModelConnection) -> Tally | None:
-        tally = link.line.tally() if link.line else None
+    def _tally(self, connection: ModelConnection) -> Tally | None:
+        tally = connection.line.tally() if connection.line else None
         # A program that is not known to use the relay, and did not, has not shown that it is free.
         expected = (
             self.context.agent.api or self.context.campaign.spec.provider_for(self.cell.model).api
         )
         return tally if expected or tally != Tally() else None
 
-    def _account(self, link: ModelConnection) -> StepCost:
+    def _account(self, connection: ModelConnection) -> StepCost:
         reports = self._reports or [Report("done", models={})]
         allowance = self.attempt.start.allowance_usd
-        return account(reports, self._tally(link), self.models.prices(self.cell.model), allowance)
+        return account(
+            reports, self._tally(connection), self.models.prices(self.cell.model), allowance
+        )
 
-    def _record(self, end: End, link: ModelConnection, tracer: Tracer) -> AttemptEnd:
-        total, tally = self._account(link), self._tally(link)
-        flags = {**total.flags, **link.flags}
-        policy = link.line.policy if link.line else Policy()
+    def _record(self, end: End, connection: ModelConnection, tracer: Tracer) -> AttemptEnd:
+        total, tally = self._account(connection), self._tally(connection)
+        flags = {**total.flags, **connection.flags}
+        policy = connection.line.policy if connection.line else Policy()
         if any(report.refused for report in self._reports):
             flags["refused"] = "The model, or its provider's content filter, declined the task."
         if policy.subagents:
@@ -404,22 +412,24 @@ class StepAttempt:
             flags["subagent-model"] = f"Subagents used {names}."
         if tally and tally.missing and end.outcome in STEP_OUTCOMES:
             has_no_bound = tally.at_most_usd is None and end.outcome == "completed"
-            if has_no_bound or (tally.complete and self._blocks_next(link)):
+            if has_no_bound or (tally.complete and self._blocks_next(connection)):
                 flags[NO_BOUND] = missing_rates(tally.missing)
         mains = [report.main_model for report in self._reports]
         busiest = tally.main_model if tally else None
         if busiest and not any(is_same_model(model, busiest) for model, _ in policy.subagents):
             mains.append(busiest)
-        if others := {m for m in mains if isinstance(m, str) and not is_same_model(link.model, m)}:
+        if others := {
+            m for m in mains if isinstance(m, str) and not is_same_model(connection.model, m)
+        }:
             names = ", ".join(sorted(others))
-            flags["switched-model"] = f"{names} did the main work, not {link.model}."
-        if link.scripted and link.scripted.failed_calls:
-            failed = link.redactor.clean(link.scripted.failed_calls[0])
+            flags["switched-model"] = f"{names} did the main work, not {connection.model}."
+        if connection.scripted and connection.scripted.failed_calls:
+            failed = connection.redactor.clean(connection.scripted.failed_calls[0])
             flags["scripted-call-failed"] = f"A scripted tool call failed: {failed}"
         turns = [session.turns for session in self._sessions if session.turns is not None]
         return AttemptEnd(
             outcome=end.outcome,
-            detail=link.redactor.clean(end.detail)[:_KEPT_MESSAGE],
+            detail=connection.redactor.clean(end.detail)[:_KEPT_MESSAGE],
             cost=total.cost,
             cost_source=total.source,
             models=dict(total.models),
@@ -430,14 +440,14 @@ class StepAttempt:
             harness_uses=tracer.harness_uses,
             flags=flags,
             files=seal_files(self.attempt.folder),
-            service_changes=[link.redactor.clean(path) for path in self._services.changes],
+            service_changes=[connection.redactor.clean(path) for path in self._services.changes],
             efforts=sorted(policy.efforts),
             revision=max(REVISIONS),
         )
 
 
 def seal_files(folder: Path) -> dict[str, str]:
-    """Make an attempt's streams and logs durable, and hash them. Empty ones are dropped."""
+    """Flush an attempt's logs to disk and return their hashes. Empty ones are deleted."""
     hashes = {}
     for path in sorted(folder.iterdir()):
         if is_stray(path.name):

@@ -1,9 +1,8 @@
-"""What follows a session: the step ends, the approver replies, or a rate limit is waited out.
+"""Decides what follows a session: the step ends, the approver replies, or the agent has to wait.
 
-The neutral approver: fixed rules decide whether a session is waiting, and fixed texts reply.
-
-A changed rule is a new version, since it changes what every arm is told. Each pattern starts at
-a word and has no open-ended gap, so that reading a message takes linear time.
+The approver is neutral: fixed rules decide whether the agent is waiting for an answer, and fixed
+texts reply. A changed rule is a new version, since it changes what every arm is told. Each pattern
+starts at a word and has no open-ended gap, so that reading a message takes linear time.
 """
 
 import math
@@ -71,7 +70,7 @@ _QUESTION_END = re.compile("\\?[*_\"')\\]\u201d\u2019]{0,8}(?:\\s|$)")
 
 
 def waits_for(message: str, version: Version) -> Wait | None:
-    """What a session's last message asks for, if anything."""
+    """Return whether the agent's last message asks for approval, asks a question, or neither."""
     with_spans = _without_fences(message).lower()
     text = _SPAN.sub("", with_spans)
     if version == "v1":
@@ -134,12 +133,12 @@ def _last_line_asks(text: str) -> bool:
 
 
 def _closing(text: str) -> str:
-    """The last two paragraphs."""
+    """Return the last two paragraphs of a text."""
     return "\n\n".join([part for part in re.split(_BLANK_LINE, text) if part.strip()][-2:])
 
 
 RATE_LIMIT_WAITS = (2 * 60, 5 * 60, 15 * 60, 30 * 60)
-"""Seconds. They are the step's, not each rejection's."""
+"""The seconds to wait after a step's first, second, third and fourth rate limit."""
 
 OUTAGE_SECONDS = 300
 """A call with no answer for this long at the time cap is an outage, not a slow agent."""
@@ -147,7 +146,7 @@ OUTAGE_SECONDS = 300
 
 @dataclass(frozen=True)
 class End:
-    """The attempt is over."""
+    """The decision that an attempt is over, with its outcome."""
 
     outcome: StepOutcome | Mishap
     detail: str = ""
@@ -155,7 +154,7 @@ class End:
 
 @dataclass(frozen=True)
 class Start:
-    """The agent is to be started with this message."""
+    """The decision to start the agent with a message, perhaps after a wait."""
 
     cause: Literal["prompt", "approval", "question", "rate-limit"]
     message: str
@@ -164,7 +163,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Used:
-    """What the step has taken so far, its last session included."""
+    """The sessions, tokens and money that a step has used so far, its last session included."""
 
     sessions: Sequence[SessionRecord]
     tokens: int
@@ -183,7 +182,7 @@ def what_follows(
     *,
     knows_its_api: bool,
 ) -> End | Start:
-    """The protocol of a step, as one function with no I/O."""
+    """Decide, after a session, whether the step ends or the agent starts again. It does no I/O."""
     report, ending = last.report, _ending(last, tally, knows_its_api)
     if last.cut_by == "interrupt":
         return End("interrupted")
@@ -244,7 +243,7 @@ def what_follows(
 
 
 def _at_cost_cap(tally: Tally | None, used: Used) -> End:
-    """The cap is the agent's loss only if the agent is known to have spent that much."""
+    """End a step at the cost cap. It is a loss only if the agent surely spent that much."""
     if tally is None or used.surely_at_cap:
         return End("cost-cap")
     return cost_unknown(tally)
@@ -268,7 +267,7 @@ def missing_rates(missing: Sequence[str]) -> str:
 
 
 def _ending(last: SessionEnd, tally: Tally | None, knows_its_api: bool) -> Ending:
-    """The agent's own word, unless the relay knows better why its last call failed."""
+    """Return how a session ended: as the agent says, unless the relay saw why a call failed."""
     ending = last.report.ending
     if tally is None:
         return ending

@@ -1,17 +1,10 @@
-"""Looking after the machine: `doctor` and `prune`.
+"""The commands that run the build graph: the main commands, `study`, `doctor` and `prune`."""
 
-`pinbench study`: a campaign's stages, one after another.
-
-`pinbench TASK`: what doit does in the workspace.
-"""
-
-import json
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -23,47 +16,47 @@ from pinbench.cli.common import (
     argument,
     campaign_of,
     option,
+    print_data,
     print_result,
+    say,
     switch,
     workers_option,
 )
 from pinbench.errors import RefusedError
 from pinbench.graph import usage
-from pinbench.graph.usage import GOALS, program_for, refuse_slips, respelled
-from pinbench.report.words import plain
+from pinbench.graph.usage import GOALS, check_words, program_for, respelled
+from pinbench.spec.workspace import choose_campaign, load_campaign
+from pinbench.store.outputs import Outputs
 
 Workers = Annotated[int | None, workers_option(f"{usage.WORKERS} {usage.WORKERS_BY_DEFAULT}")]
 
 
-def task(
+def goal(
     context: typer.Context,
     words: Annotated[list[str] | None, typer.Argument()] = None,
     workers: Workers = None,
 ) -> None:
-    words, options = words or [], workers_of(context, workers)
+    words, options = words or [], _workers_option(context, workers)
     if context.info_name == "report" and any("=" not in w and w not in GOALS for w in words):
         _report_folder(context.obj, words, options)
-    refuse_slips(words)
-    raise typer.Exit(build(context.obj, [*options, str(context.info_name), *words]))
+    check_words(words)
+    raise typer.Exit(_build(context.obj, [*options, str(context.info_name), *words]))
 
 
-def workers_of(context: typer.Context, workers: int | None) -> list[str]:
-    """As doit's option. -n may stand before the command too."""
+def _workers_option(context: typer.Context, workers: int | None) -> list[str]:
+    """Return -n as doit takes it. The user may give it before or after the command."""
     workers = workers or context.meta["workers"]
     return ["-n", str(workers)] if workers else []
 
 
-def build(workspace: Path, arguments: Sequence[str]) -> int:
-    from pinbench.graph.build import Build
-    from pinbench.graph.main import run_tasks
+def _build(workspace: Path, arguments: Sequence[str]) -> int:
+    from pinbench.graph.main import driver_for
 
-    made = Build(workspace)
-    made.screen.respell = partial(usage.respelled, program=usage.program_for(workspace))
-    return run_tasks(made, arguments)
+    return driver_for(workspace).run(arguments)
 
 
 def _report_folder(workspace: Path, words: Sequence[str], options: Sequence[str]) -> None:
-    """`report DIR`, which exits. It returns if the words are those of the task."""
+    """Handle `report DIR` and exit. If the words name no folder, just return."""
     if len(words) != 1 or not any(os.path.isdir(at / words[0]) for at in (workspace, Path())):
         return
     from pinbench.graph.implied import report_again
@@ -80,30 +73,27 @@ def study(
     context: typer.Context,
     words: Annotated[
         list[str] | None,
-        argument("[NAME=VALUE ...]", "The variables of `campaign`, but for fresh=yes."),
+        argument("[NAME=VALUE ...]", "The variables of `campaign`, except fresh=yes."),
     ] = None,
     workers: Workers = None,
     as_json: Json = False,
 ) -> None:
     """Take the workspace of `init --from-repo` through its paid stages.
 
-    A pilot finds the price, the comparison runs with the harness and without, and the ablation
+    A pilot measures the cost, the comparison runs with the harness and without, and the ablation
     leaves out parts, all within the budget. It asks before each stage, unless you add spend=yes.
     It stops after a pilot in which no run worked. Stop it yourself at any time: the same command
     goes on from there.
 
     pinbench -C work study spend=yes -n 4
     """
-    from pinbench.graph.usage import read_options
     from pinbench.report.stored import Stored
-    from pinbench.spec.workspace import choose_campaign, load_campaign
-    from pinbench.store.outputs import Outputs
     from pinbench.study.design import study_of
 
     words, workspace = words or [], context.obj
     if strays := [word for word in words if "=" not in word]:
         raise RefusedError(f"{strays[0]} is not NAME=VALUE. Try: pins={strays[0]}")
-    options = read_options(dict(word.split("=", 1) for word in words))
+    options = usage.read_options(dict(word.split("=", 1) for word in words), workspace)
     if options.fresh or options.update:
         raise RefusedError(
             "A study keeps its pins and its runs, so it takes neither fresh=yes nor update=yes. "
@@ -112,7 +102,7 @@ def study(
     name = choose_campaign(workspace, options.pins)
     study_of(load_campaign(workspace, name))
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        code = _stages(workspace, name, workers_of(context, workers), words)
+        code = _stages(workspace, name, _workers_option(context, workers), words)
     if as_json and code in (0, 1):
         # A study that stopped at its ceiling has a report. One that failed may have none.
         with suppress(RefusedError):
@@ -121,20 +111,20 @@ def study(
 
 
 def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
-    from pinbench.graph.pinned import tasks_of_stage
+    from pinbench.graph.pinned import commands_of_stage
     from pinbench.study.design import NothingWorkedError, advance
 
     while True:
-        tasks = tasks_of_stage(workspace, name)
-        if code := build(workspace, [*options, *tasks, *words]):
+        commands = commands_of_stage(workspace, name)
+        if code := _build(workspace, [*options, *commands, *words]):
             return code
         try:
             step = advance(workspace, name)
         except NothingWorkedError as error:
-            print(plain(f"\n{error}"), file=sys.stderr)
+            say(f"\n{error}")
             return error.exit_code
         if step.lines:
-            print(plain("\n".join(["", *step.lines])), flush=True)
+            say("\n".join(["", *step.lines]), sys.stdout)
         if not step.changes:
             return 0
 
@@ -145,22 +135,20 @@ def doctor(context: typer.Context, campaign: CampaignName = None, as_json: Json 
     It installs the campaign's kits and tries each sandbox. It does not try your key. It exits with
     1 if anything is missing.
     """
-    from pinbench.graph.upkeep import examine, in_words
+    from pinbench.graph.upkeep import examine, findings_text
 
     findings = examine(context.obj, campaign_of(campaign))
     is_ready = all(finding.state != "missing" for finding in findings)
-    if as_json:
-        print(json.dumps({"ready": is_ready, "findings": [vars(each) for each in findings]}))
-    else:
-        print(plain(respelled(in_words(findings), program_for(context.obj))))
+    data = {"ready": is_ready, "findings": [vars(each) for each in findings]}
+    print_data(data, respelled(findings_text(findings), program_for(context.obj)), as_json=as_json)
     raise typer.Exit(0 if is_ready else 1)
 
 
 def prune(
     context: typer.Context,
-    dry_run: Annotated[bool, switch("--dry-run", "Only say what would go.")] = False,
+    dry_run: Annotated[bool, switch("--dry-run", "Only list what would be removed.")] = False,
     days: Annotated[
-        int, option("N", "Keep the kits and images used in so many days.", min=0, max=36_500)
+        int, option("N", "Keep the kits and images used in this many days.", min=0, max=36_500)
     ] = 30,
     as_json: Json = False,
 ) -> None:
@@ -171,7 +159,5 @@ def prune(
     from pinbench.graph import upkeep
 
     pruned = upkeep.prune(context.obj, days=days, dry_run=dry_run)
-    if as_json:
-        print(json.dumps(asdict(pruned) | {"bytes": pruned.bytes}))
-    else:
-        print(plain(respelled(str(pruned), program_for(context.obj))))
+    text = respelled(str(pruned), program_for(context.obj))
+    print_data(asdict(pruned) | {"bytes": pruned.bytes}, text, as_json=as_json)
