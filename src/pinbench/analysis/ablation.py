@@ -1,21 +1,15 @@
-"""Each part of a harness: what it weighs, whether tasks exercised it, and whether to keep it.
-
-From the runs of a harness and of its derived arms to keep, cut or undecided.
-
-What leaving out the parts of a harness has shown.
-"""
+"""Ablation: whether to keep or cut each part of a harness, from runs that leave it out."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
-from pinbench.analysis import estimates
 from pinbench.analysis.comparisons import compare
-from pinbench.analysis.estimates import ALPHA, lowest_share
+from pinbench.analysis.estimates import ALPHA, holm, lowest_share
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.part_use import sign_of, trace_of
-from pinbench.analysis.record import Design, RunValues, run_of
+from pinbench.analysis.record import Design, RunValues, design_of, run_of
 from pinbench.analysis.rows import Row
 from pinbench.relay.prices import Prices
 from pinbench.spec.ablation import PartTokens, tokens_of
@@ -28,41 +22,41 @@ Outcome = Literal["keep", "cut", "undecided", "not exercised"]
 
 
 class Trial(Part):
-    """One derived arm against the whole harness."""
+    """The comparison of a harness without one part, or one group of parts, with the whole harness."""
 
     name: str
-    """Of the part or the group that it lacks."""
+    """The name of the part or group that is left out."""
     arm: str
     parts: list[str]
     outcome: Outcome
     reason: str
     comparisons: list[Comparison]
-    """Over all scenarios. Holm's correction covers the `primary` ones of every trial together."""
+    """The comparisons over all scenarios. Holm's correction spans all trials' primary ones."""
 
 
 class PartResult(Part):
-    """One part: its size, its use and its outcome."""
+    """One part of a harness: its size, how often it was used, and whether to keep it."""
 
     name: str
     loaded: Literal["always", "on-demand"]
     always_tokens: int | None
-    """Bytes divided by 4. None for a server or a hook."""
+    """The tokens that it adds to every request (bytes / 4). None for a server or a hook."""
     on_demand_tokens: int | None
     price_usd: float | None
-    """Of carrying those tokens through one run. An estimate, which leaves out what they cause."""
+    """The estimated cost of those tokens in one run, without any work that they cause."""
     exercised_in: int | None
-    """So many of the whole harness's runs. None if a trace cannot tell."""
+    """How many runs of the whole harness used the part. None if traces cannot tell."""
     outcome: Outcome
     reason: str
 
 
 class Ablation(Part):
-    """The parts of one harness, on one model."""
+    """The findings on every part of one harness, on one model."""
 
     arm: str
     model: str
     runs: int
-    """Of the whole harness."""
+    """The number of runs of the whole harness."""
     grouping: str | None
     """How the trials were chosen. None if no part was left out."""
     parts: list[PartResult]
@@ -71,7 +65,7 @@ class Ablation(Part):
 
 TESTS, COST = "M-Q1", "M-K1"
 _CONDUCT = ("M-E1", "M-F1")
-"""What a harness's rules are for, and hidden tests do not see."""
+"""The metrics of following rules and keeping decisions, which hidden tests do not measure."""
 
 
 def against_whole(
@@ -81,7 +75,10 @@ def against_whole(
     primary: str | None,
     margins: Mapping[str, float],
 ) -> dict[str, list[Comparison]]:
-    """By derived arm: the metrics that decide, and the cost. `runs` are of one model."""
+    """Compare each arm that lacks a part with the whole harness, on the deciding metrics and cost.
+
+    `runs` are all on one model.
+    """
     by_arm: dict[str, list[Comparison]] = {arm: [] for arm in derived}
     # A part gets one answer, so all scenarios are one pool.
     pool = [replace(r, collection=None, category=None) for r in runs if r.arm in (whole, *derived)]
@@ -90,7 +87,7 @@ def against_whole(
     design = Design(baseline=whole, arms=derived, primary=TESTS, margins=margins)
     found = list(compare(pool, design, pooled=True))
     deciding = [each for each in found if each.metric in (TESTS, *_CONDUCT, primary)]
-    corrected = estimates.holm([1 if each.p_value is None else each.p_value for each in deciding])
+    corrected = holm([each.p_value for each in deciding])
     for each, p_holm in zip(deciding, corrected, strict=True):
         changes: dict[str, object] = {"primary": True}
         if each.p_value is not None:
@@ -108,7 +105,10 @@ def against_whole(
 
 
 def _with_no_difference(tests: Comparison, family: int) -> dict[str, object]:
-    """No spread gives no t interval, but it does bound the share of scenarios that could differ."""
+    """Return the interval and verdict to use when no scenario's hidden tests differ at all.
+
+    There is no t interval then, but the share of scenarios that could differ can be bounded.
+    """
     # A scenario that neither side can pass shows nothing of what a part is worth.
     n = sum(pair.against_value > 0 for pair in tests.paired)
     if tests.interval or n < 2 or any(pair.difference for pair in tests.paired):
@@ -120,7 +120,7 @@ def _with_no_difference(tests: Comparison, family: int) -> dict[str, object]:
 
 
 def outcome_of(comparisons: Sequence[Comparison]) -> tuple[Outcome, str]:
-    """What one derived arm says of what it lacks, and why."""
+    """Decide from one arm's comparisons whether to keep or cut what it lacks, and say why."""
     tests = next((each for each in comparisons if each.metric == TESTS), None)
     if tests is None or not any(each.scenarios for each in comparisons):
         return "undecided", "there is no pair of runs with and without it yet"
@@ -142,7 +142,7 @@ def outcome_of(comparisons: Sequence[Comparison]) -> tuple[Outcome, str]:
 
 
 def _doubtful(each: Comparison) -> bool:
-    """Whether it speaks against a cut, though it is not enough for `keep`."""
+    """Whether a comparison argues against cutting a part, without being enough to keep it."""
     if each.verdict in ("better", "equivalent"):
         return False
     if each.difference is None:
@@ -173,7 +173,7 @@ def _labels(comparisons: Sequence[Comparison]) -> str:
 def ablations_of(
     campaign: Campaign, rows: Sequence[Row], stored: Sequence[StoredRun]
 ) -> Iterator[Ablation]:
-    """For each harness that lists its parts, whether or not any was left out."""
+    """Yield the findings for each harness that lists its parts, even if none was left out."""
     by_id = {run.record.id: run for run in stored}
     for arm in map(campaign.arms.__getitem__, campaign.spec.arms):
         if arm.spec.parts and arm.spec.role == "harness" and not arm.left_out:
@@ -202,7 +202,7 @@ def _ablation(
         if sign and own and not any(seen):
             idle[part.name] = sign.absence
 
-    margins = {str(metric): margin for metric, margin in spec.margins.items()}
+    margins = design_of(campaign).margins
     runs = [run_of(row) for row in rows] if units else []
     trials = [
         trial_of(units[name], name, campaign.arms[name].left_out, comparisons, idle)
@@ -246,7 +246,7 @@ def trial_of(
     comparisons: Sequence[Comparison],
     idle: Mapping[str, str],
 ) -> Trial:
-    """`idle` says of each part that was not exercised how that is known."""
+    """Build a trial with its outcome. `idle` gives, for each part never used, the evidence."""
     outcome, reason = outcome_of(comparisons)
     untried = [part for part in parts if part in idle]
     if outcome != "keep" and len(untried) == len(parts):
@@ -266,7 +266,7 @@ def trial_of(
 def outcome_of_part(
     name: str, trials: Sequence[Trial], idle: Mapping[str, str]
 ) -> tuple[Outcome, str]:
-    """Only a trial of the part by itself can say keep or cut."""
+    """Return a part's outcome and reason. Only leaving it out alone can give keep or cut."""
     if alone := next((trial for trial in trials if trial.parts == [name]), None):
         return alone.outcome, alone.reason
     if name in idle:
@@ -277,7 +277,10 @@ def outcome_of_part(
 
 
 def _carrying(tokens: PartTokens, price: Price, calls: float, steps: float, share: float) -> float:
-    """In each step the tokens are written to the cache once, and read by every later call."""
+    """Estimate the USD that a part's tokens add to one run.
+
+    In each step they are written to the cache once, and read by every later call.
+    """
     first = price.input if price.cache_write is None else price.cache_write
     later = price.input if price.cache_read is None else price.cache_read
     carried = tokens.always + share * tokens.on_demand

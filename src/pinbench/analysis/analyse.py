@@ -1,8 +1,7 @@
-"""The whole analysis, from light records. A campaign and a foreign file both come through here.
+"""The whole analysis of a set of runs, whether from a campaign or from any results file.
 
-M-R1 to M-R3: how alike the repetitions of one scenario in one arm are.
-
-M-K4: when an arm's set-up has paid for itself.
+Besides the comparisons, it finds when a set-up pays for itself (M-K4) and how alike repetitions are
+(M-R1 to M-R3).
 """
 
 from collections import Counter
@@ -37,11 +36,57 @@ from pinbench.analysis.record import (
     value_of,
 )
 
+_MOST_LISTED_PAIRS = 190
 
-def break_even_of(
+
+def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
+    """Compare the arms of these runs. Models, pools and scenarios keep the order of `runs`."""
+    main = [run for run in runs if run.model not in design.slice_models]
+    pools = grouped(main, lambda run: (run.model, run.collection, run.category))
+    scenarios = grouped(main, lambda run: (run.model, run.scenario))
+    groups = grouped(runs, lambda run: (run.model, run.scenario, run.arm))
+    pooled = [each for pool in pools.values() for each in compare(pool, design, pooled=True)]
+    by_scenario = [c for each in scenarios.values() for c in compare(each, design, pooled=False)]
+    categories = categories_of({run.scenario: run.category for run in main})
+    tallies = tallies_of(pooled, runs, design.rules)
+    break_even = (
+        _break_even(c, groups[c.model, name, c.arm], groups[c.model, name, c.against])
+        for c in by_scenario
+        if c.metric == "M-Q1" and c.pairing == "baseline"
+        for name in c.scenarios
+    )
+    return Analysis(
+        rules=design.rules,
+        baseline=design.baseline,
+        headline=list(headline_of(tallies, pooled, by_scenario, categories, design.rules)),
+        tallies=tallies,
+        categories=categories,
+        comparisons=pooled,
+        by_scenario=by_scenario,
+        break_even=list(filter(None, break_even)),
+        determinism=[
+            _determinism(g, design.rules)
+            for g in groups.values()
+            if len(g) > 1 and _is_measurable(g)
+        ],
+        losses=[
+            Loss(run=run.id, scenario=run.scenario, arm=run.arm, model=run.model, reason=run.loss)
+            for run in runs
+            if run.loss
+        ],
+        slices=list(_slices(groups, main, design)),
+        saturated=[found for each in scenarios.values() if (found := _saturated(each))],
+        costs=list(_costs(runs, design)),
+    )
+
+
+def _break_even(
     quality: Comparison, arm: Sequence[RunValues], baseline: Sequence[RunValues]
 ) -> BreakEven | None:
-    """`quality` is the scenario's M-Q1, whose "worse" is any lower mean under rules v1."""
+    """Work out after how many steps an arm's cheaper steps repay its set-up.
+
+    `quality` is the comparison of hidden tests. Under rules v1, any lower mean is "worse".
+    """
     mine, theirs = _step_cost(arm), _step_cost(baseline)
     setups = [run.values["setup_cost"] for run in arm if "setup_cost" in run.values]
     if mine is None or theirs is None or len(setups) < len(arm):
@@ -77,10 +122,7 @@ def _step_cost(runs: Sequence[RunValues]) -> float | None:
     return round(fsum(run.values["cost"] for run in runs) / steps, 12)
 
 
-_MOST_LISTED_PAIRS = 190
-
-
-def determinism_of(group: Sequence[RunValues], rules: Rules) -> Determinism:
+def _determinism(group: Sequence[RunValues], rules: Rules) -> Determinism:
     runs = [run for run in group if run.reached_final]
     blank = Determinism(
         scenario=group[0].scenario,
@@ -137,47 +179,8 @@ def _similarity(
     return Similarity(mean=round(1 - unlike / total, 12), pairs=pairs)
 
 
-def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
-    """Models, pools and scenarios keep the order of `runs`."""
-    main = [run for run in runs if run.model not in design.slice_models]
-    pools = grouped(main, lambda run: (run.model, run.collection, run.category))
-    scenarios = grouped(main, lambda run: (run.model, run.scenario))
-    groups = grouped(runs, lambda run: (run.model, run.scenario, run.arm))
-    pooled = [each for pool in pools.values() for each in compare(pool, design, pooled=True)]
-    by_scenario = [c for each in scenarios.values() for c in compare(each, design, pooled=False)]
-    categories = categories_of({run.scenario: run.category for run in main})
-    tallies = tallies_of(pooled, runs, design.rules)
-    break_even = (
-        break_even_of(c, groups[c.model, name, c.arm], groups[c.model, name, c.against])
-        for c in by_scenario
-        if c.metric == "M-Q1" and c.pairing == "baseline"
-        for name in c.scenarios
-    )
-    return Analysis(
-        rules=design.rules,
-        baseline=design.baseline,
-        headline=list(headline_of(tallies, pooled, by_scenario, categories, design.rules)),
-        tallies=tallies,
-        categories=categories,
-        comparisons=pooled,
-        by_scenario=by_scenario,
-        break_even=list(filter(None, break_even)),
-        determinism=[
-            determinism_of(g, design.rules) for g in groups.values() if len(g) > 1 and _has_shape(g)
-        ],
-        losses=[
-            Loss(run=run.id, scenario=run.scenario, arm=run.arm, model=run.model, reason=run.loss)
-            for run in runs
-            if run.loss
-        ],
-        slices=list(_slices(groups, main, design)),
-        saturated=[found for each in scenarios.values() if (found := _saturated(each))],
-        costs=list(_costs(runs, design)),
-    )
-
-
-def _has_shape(runs: Sequence[RunValues]) -> bool:
-    """Whether there is anything for M-R1 to M-R3 to read, or a loss to explain that."""
+def _is_measurable(runs: Sequence[RunValues]) -> bool:
+    """Whether these runs have data for the determinism metrics, or a loss that explains why not."""
     return any(run.failed is not None or run.paths or run.interface or run.loss for run in runs)
 
 

@@ -1,8 +1,7 @@
-"""Each arm against its references, over one scenario or a pool of them.
+"""Comparing each arm with the baseline or a control, in one scenario or a pool of scenarios.
 
-What more would settle an inconclusive comparison.
-
-From estimates to verdicts, under rules v2.
+Under rules v2, `decide` turns an estimate into a verdict, and `needed_for` says how large a
+campaign would settle an inconclusive one.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from math import expm1, fsum, hypot, log, log1p
 from typing import Any
 
-from pinbench.analysis import estimates, power
+from pinbench.analysis import power
 from pinbench.analysis.estimates import (
     ALPHA,
     Estimate,
@@ -19,7 +18,9 @@ from pinbench.analysis.estimates import (
     at_every_bound,
     differences_of,
     estimate,
+    holm,
     mean,
+    sign_flip,
 )
 from pinbench.analysis.metrics import Metric
 from pinbench.analysis.model import Comparison, Needed, Paired, Value, Verdict
@@ -35,12 +36,17 @@ from pinbench.analysis.record import (
 from pinbench.errors import count
 
 _RUNS_TO_SEE_AN_OUTLIER = 30
-"""So many miss what happens one time in ten less often than one time in twenty."""
+"""With this many runs, a one-in-ten event is missed less than one time in twenty."""
+
+_SMALLEST_RATIO = 0.1
+_LARGEST_LOG = 30
+
+RunsByScenario = Mapping[str, Sequence[RunValues]]
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """A verdict, and why it is not what the interval alone would say."""
+    """A verdict, with a reason if it differs from what the interval alone suggests."""
 
     verdict: Verdict
     reason: str | None = None
@@ -56,7 +62,10 @@ def decide(
     p_holm: float | None = None,
     family: int = 1,
 ) -> Ruling:
-    """`margin` is on the estimate's scale. `family` counts the arms that Holm corrected for."""
+    """Decide whether an arm is better, worse, equivalent or inconclusive.
+
+    `margin` is on the estimate's scale. `family` counts the arms that Holm corrected for.
+    """
     if found.interval is None or found.p_value is None:
         return Ruling("inconclusive", found.caveat)
     low, high = found.interval(ALPHA)
@@ -85,9 +94,9 @@ def decide(
     elif is_share and not _within(_with_one_more(found, strict, scenarios), margin):
         why = "there are too few runs to rule out a rare total failure"
     elif not is_share and found.method.startswith(("Fisher", "exact")):
-        why = "values with so little spread do not show how far another run could lie"
+        why = "the values vary too little to show how different another run could be"
     elif not is_share and _fewest_runs(scenarios) < _RUNS_TO_SEE_AN_OUTLIER:
-        why = f"fewer than {_RUNS_TO_SEE_AN_OUTLIER} runs a side could miss a rare extreme one"
+        why = f"fewer than {_RUNS_TO_SEE_AN_OUTLIER} runs per arm could miss a rare extreme one"
     else:
         return Ruling("equivalent", reason)
     return Ruling("inconclusive", f"the interval is within the margin, but {why}")
@@ -102,7 +111,10 @@ def _within(interval: Interval, margin: float) -> bool:
 
 
 def _with_one_more(found: Estimate, interval: Interval, scenarios: Sequence[Sides]) -> Interval:
-    """The interval, had one run scored 0 or 1. With no spread this is the rule of three."""
+    """Widen the interval to allow for one more run that scores 0 or 1.
+
+    When the runs do not vary, this is the rule of three.
+    """
     n = len(scenarios)
     levels = [mean([mean(each[side]) for each in scenarios]) for side in (0, 1)]
     weights = [fsum(1 / len(each[side]) for each in scenarios) / n**2 for side in (0, 1)]
@@ -115,13 +127,13 @@ def _with_one_more(found: Estimate, interval: Interval, scenarios: Sequence[Side
     )
 
 
-_SMALLEST_RATIO = 0.1
-
-
 def needed_for(
     comparison: Comparison, scenarios: Sequence[Sides], family: int, design: Design
 ) -> Needed | None:
-    """For the effect that was seen or, if that is smaller, the least that matters."""
+    """Work out how many repetitions or scenarios would settle an inconclusive comparison.
+
+    It aims at the effect that was seen, or at the smallest that matters if that is larger.
+    """
     relative, across = comparison.scale == "relative", len(scenarios) > 1
     runs = min(len(side) for each in scenarios for side in each)
     size = power.Size(len(scenarios), runs, family)
@@ -137,7 +149,7 @@ def needed_for(
         if fewest <= (size.scenarios if across else runs):
             return None
         repetitions, more = (None, fewest) if across else (fewest, None)
-        basis = "if the runs hardly vary"
+        basis = "if runs of the same arm hardly vary"
     elif noise is None and comparison.unit != "share":
         return None
     else:
@@ -146,12 +158,12 @@ def needed_for(
         repetitions = power.repetitions_for(abs(effect), size, noise) if can_tell else None
         more = power.scenarios_for(abs(effect), size, noise) if across else None
         basis = (
-            "if the noise is as measured so far"
+            "if runs keep varying as much as they have so far"
             if noise
-            else "at the noise that `plan` assumes, since the runs so far show none"
+            else "if runs vary as much as `plan` assumes (no variation is measured yet)"
         )
     return Needed(
-        effect=round(expm1(min(effect, 30)) if relative else effect, 12),
+        effect=round(expm1(min(effect, _LARGEST_LOG)) if relative else effect, 12),
         repetitions=repetitions and max(repetitions, runs + 1),
         scenarios=more and max(more, size.scenarios + 1),
         basis=basis,
@@ -166,14 +178,9 @@ def _least_that_matters(comparison: Comparison, design: Design) -> float:
     return design.wanted_effect if comparison.unit == "share" else 0
 
 
-_LARGEST_LOG = 30
-
-RunsByScenario = Mapping[str, Sequence[RunValues]]
-
-
 @dataclass(frozen=True)
 class _Draft:
-    """A comparison that waits for those of the other arms."""
+    """A comparison whose verdict awaits the correction for the number of arms."""
 
     comparison: Comparison
     sides: Sequence[Sides] = ()
@@ -181,7 +188,10 @@ class _Draft:
 
 
 def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Iterator[Comparison]:
-    """`runs` share a model, a collection and a category. Unless pooled, a scenario too."""
+    """Yield a comparison for each pair of arms on each metric.
+
+    `runs` share a model, a collection and a category. Unless pooled, a scenario too.
+    """
     first = runs[0]
     known = {name for run in runs for name in (*run.values, *run.pending)}
     measured = [m.id for m in COMPARED.values() if m.name in known]
@@ -220,7 +230,7 @@ def _draft(
     blank: Comparison, metric: Metric, arm: RunsByScenario, other: RunsByScenario, design: Design
 ) -> _Draft:
     name, is_expense = metric.name, metric.kind == "expense"
-    # The runs that have a value already are no sample: a disqualified one has its 0 at once.
+    # The runs graded so far are a biased sample, since a disqualified run gets its 0 at once.
     if waiting := sum(name in r.pending for s in (arm, other) for own in s.values() for r in own):
         reason = f"pending: a reviewer has yet to grade {count(waiting, 'run')}"
         return _Draft(blank.model_copy(update={"reason": reason}))
@@ -291,7 +301,7 @@ def _draft(
         extremes = [estimate(at(least, not least), is_share=False) for least in (True, False)]
         found = at_every_bound(found, extremes)
     elif len(shared) > 1:
-        fields["p_sign_flip"] = estimates.sign_flip(differences)
+        fields["p_sign_flip"] = sign_flip(differences)
     if as_ratio or not is_expense:
         fields["margin"] = design.margins.get(metric.id)
     if found.interval:
@@ -306,13 +316,16 @@ def _draft(
 
 
 def _lacking(name: str, arm: RunsByScenario, other: RunsByScenario) -> int:
-    """Every run has a cost, tokens and a time. To drop the unknown ones could flatter an arm."""
+    """Count the runs whose cost, tokens or time is unknown. Dropping them could flatter an arm."""
     runs = (run for s in arm.keys() & other.keys() for side in (arm, other) for run in side[s])
     return sum(name not in run.values or name in run.unknown for run in runs)
 
 
 def _partly_checked(name: str, side: RunsByScenario, other: RunsByScenario) -> bool:
-    """A run may lack the value for that very reason. To drop it could flatter its arm."""
+    """Whether the rules were checked on only part of some run's work.
+
+    Such a run may have no value for that very reason, and dropping it could flatter its arm.
+    """
     return any(
         any(name in run.incomparable for run in side[scenario])
         and any(name in run.values for run in (*side[scenario], *other[scenario]))
@@ -335,11 +348,7 @@ def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
     corrected = {
         (each.arm, each.against): (p_holm, len(family))
         for family in grouped(primary, lambda each: each.pairing).values()
-        for each, p_holm in zip(
-            family,
-            estimates.holm([1 if c.p_value is None else c.p_value for c in family]),
-            strict=True,
-        )
+        for each, p_holm in zip(family, holm([c.p_value for c in family]), strict=True)
     }
     for draft in drafts:
         each = draft.comparison

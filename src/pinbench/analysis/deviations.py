@@ -1,6 +1,6 @@
-"""The ways in which an execution left its method, read from its own records.
+"""The ways in which an execution departed from its planned method, read from its own records.
 
-A study's pilot: whether its runs worked, and the growth after it, which the report declares.
+A study's pilot is judged here too: whether any of its runs worked, and when the size was fixed.
 """
 
 import re
@@ -14,9 +14,18 @@ from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines
 from pinbench.running.context import Cell, ordered_cells
 from pinbench.spec.campaign import PILOT_TASKS, CampaignSpec, is_scripted
-from pinbench.store.observations import REVISIONS, BuildRecord
+from pinbench.store.execution import Execution
+from pinbench.store.observations import REVISIONS, BuildRecord, RunRecord
 from pinbench.store.runs import StoredRun
 
+Builds = Mapping[int, BuildRecord]
+
+_FLAGGED: dict[str, tuple[DeviationKind, str]] = {
+    "switched-model": ("other-model", "A model other than the pinned one did the main work"),
+    "resumed": ("resumed", "Work was resumed after an interruption"),
+    "web": ("web", "The agent used web tools"),
+}
+_MOST_NAMED = 8
 _ENDINGS = {
     "time-cap": "hit the time cap (`caps.step_seconds`)",
     "cost-cap": "hit the cost cap (`caps.run_cost_usd`)",
@@ -29,7 +38,7 @@ _ENDINGS = {
 
 
 def why_nothing_worked(rows: Sequence[Row]) -> list[str]:
-    """A line for each cause, with an example, on each model for which no run worked.
+    """For each model on which no run worked, return a line per cause with an example run.
 
     All arms are taken together, so no difference between them decides whether a study goes on.
     """
@@ -47,7 +56,7 @@ def why_nothing_worked(rows: Sequence[Row]) -> list[str]:
 
 
 def _failure(row: Row) -> str | None:
-    """Why a run did no work. A finished change that fails its tests is work: tasks may be hard."""
+    """Say why a run did no work, if so. A finished change that fails its tests counts as work."""
     is_idle = "no-source-change" in row.flags
     if not is_idle and (row.resolved or 0 < row.total == row.passed):
         return None
@@ -58,8 +67,8 @@ def _failure(row: Row) -> str | None:
     return None if row.final_tree else "left no project to score"
 
 
-def sized_in(builds: Mapping[int, BuildRecord]) -> int:
-    """The first build after the pilot, which fixed the design. With no pilot, the first of all."""
+def sized_in(builds: Builds) -> int:
+    """Return the build that fixed the campaign's size: the first after the pilot, if any."""
     sets: set[tuple[str, str]] = set()
     for number, build in sorted(builds.items()):
         study = build.campaign.get("study")
@@ -72,14 +81,12 @@ def sized_in(builds: Mapping[int, BuildRecord]) -> int:
     return min(builds)
 
 
-def _followed_a_pilot(builds: Mapping[int, BuildRecord], number: int) -> bool:
+def _followed_a_pilot(builds: Builds, number: int) -> bool:
     study = builds[number].campaign.get("study")
     return isinstance(study, dict) and study.get("stage") != "pilot"
 
 
-def pilot_deviation(
-    builds: Mapping[int, BuildRecord], current: Sequence[StoredRun]
-) -> Iterator[Deviation]:
+def _pilot(builds: Builds, current: Sequence[StoredRun]) -> Iterator[Deviation]:
     sized = sized_in(builds)
     if runs := [run.record.id for run in current if run.record.build < sized]:
         text = (
@@ -89,24 +96,11 @@ def pilot_deviation(
         yield Deviation(kind="sized-after-pilot", text=text, runs=runs)
 
 
-Builds = Mapping[int, BuildRecord]
-
-_FLAGGED: dict[str, tuple[DeviationKind, str]] = {
-    "switched-model": ("other-model", "A model other than the pinned one did the main work"),
-    "resumed": ("resumed", "Work was resumed after an interruption"),
-    "web": ("web", "The agent used web tools"),
-}
-_MOST_NAMED = 8
-
-
 def deviations_of(
-    spec: CampaignSpec,
-    pins: Lines,
-    builds: Builds,
-    stored: Sequence[StoredRun],
-    rows: Sequence[Row],
+    spec: CampaignSpec, pins: Lines, execution: Execution, rows: Sequence[Row]
 ) -> Iterator[Deviation]:
-    """`stored` holds superseded runs too. `pins` are today's."""
+    """Yield each way in which an execution departed from its plan. `pins` are the current ones."""
+    stored, builds = list(execution.runs.values()), execution.builds
     scored = {row.run for row in rows}
     current = [run for run in stored if run.record.id in scored]
     # A build that started no run has shown nobody any result.
@@ -116,9 +110,9 @@ def deviations_of(
         yield scripted_deviation(scripted)
     yield from _not_interleaved(builds, stored, current)
     if builds:
-        yield from pilot_deviation(builds, current)
+        yield from _pilot(builds, current)
         yield from _resized(spec, builds, stored)
-        yield from _oracles(pins, builds, current)
+        yield from _changed_tests(pins, builds, current)
         yield from _analysis(spec, builds)
     if note := revision_note(current):
         earlier = [run.record.id for run in current if _revisions([run]) - {max(REVISIONS)}]
@@ -136,12 +130,12 @@ def scripted_deviation(runs: list[str]) -> Deviation:
 
 
 def revision_note(runs: Iterable[StoredRun]) -> str | None:
-    """What changed for the agent between these runs. None if all met the same conditions."""
+    """Describe what pinbench upgrades changed for the agent between these runs, if anything."""
     met = _revisions(runs)
     if len(met) < 2:
         return None
     changes = "; ".join(text for n, text in REVISIONS.items() if min(met) < n <= max(met))
-    return f"Some runs were made before an upgrade of pinbench and some after it. Since: {changes}."
+    return f"pinbench was upgraded between these runs. What changed for the agent: {changes}."
 
 
 def _revisions(runs: Iterable[StoredRun]) -> set[int]:
@@ -149,7 +143,7 @@ def _revisions(runs: Iterable[StoredRun]) -> set[int]:
 
 
 def _other_efforts(runs: Sequence[StoredRun]) -> Iterator[Deviation]:
-    """With no effort pinned, a harness may set its own, and that is then part of its effect."""
+    """Report arms that ran at different reasoning efforts, as a harness may set its own."""
     for own in grouped(runs, lambda run: run.record.model).values():
         efforts = {
             arm: " and ".join(sorted({e for r in each for s in r.steps for e in s.work.efforts}))
@@ -200,7 +194,7 @@ def _not_interleaved(
         yield Deviation(
             kind="not-interleaved",
             text=f"{arm} was added or changed later, so {count(len(runs), 'run')} of it did not "
-            "alternate with the other arms.",
+            "take turns with the other arms' runs.",
             runs=[run.id for run in runs],
         )
 
@@ -229,22 +223,21 @@ def _resized(
     new = [run for run in runs if (run.scenario, run.model) not in before]
     dropped = [run for run in finished if Cell.of(run) not in planned]
     risk = "Adding runs until a verdict appears makes a false one likelier."
-    for kind, own, text in (
-        (
-            "repetitions-added",
-            repeated,
-            f"Repetitions were added after results existed: {{}}. {risk}",
-        ),
-        ("scenarios-added", new, f"Scenarios were added after results existed: {{}}. {risk}"),
-        ("runs-dropped", dropped, "Finished runs of {} were taken out of the campaign."),
-    ):
+    added = " were added after results existed: {}. " + risk
+    changes: dict[DeviationKind, tuple[Sequence[RunRecord], str]] = {
+        "repetitions-added": (repeated, "Repetitions" + added),
+        "scenarios-added": (new, "Scenarios" + added),
+        "runs-dropped": (dropped, "Finished runs of {} were taken out of the campaign."),
+    }
+    for kind, (own, text) in changes.items():
         if own:
             names = _named(list(dict.fromkeys(run.scenario for run in own)))
-            fields = {"kind": kind, "text": text.format(names), "runs": [run.id for run in own]}
-            yield Deviation.model_validate(fields)
+            yield Deviation(kind=kind, text=text.format(names), runs=[run.id for run in own])
 
 
-def _oracles(pins: Lines, builds: Builds, current: Sequence[StoredRun]) -> Iterator[Deviation]:
+def _changed_tests(
+    pins: Lines, builds: Builds, current: Sequence[StoredRun]
+) -> Iterator[Deviation]:
     read_by = grouped(pins, lambda name: (pins[name][1].nodes, pins[name][1].scenario))
     for scenario, runs in grouped(current, lambda run: run.record.scenario).items():
         then = next((b.pins for b in builds.values() if f"scenarios/{scenario}" in b.pins), None)
@@ -256,13 +249,14 @@ def _oracles(pins: Lines, builds: Builds, current: Sequence[StoredRun]) -> Itera
         changed = [
             name
             for name in read_by.get(("scores", scenario), ())
-            # A hold-out is given only when it is to be scored, so its coming is no change.
+            # A hold-out is supplied only at scoring time, so its first appearance is no change.
             if then.get(name) != pins[name][0] and (name in then or name.startswith("scenarios/"))
         ] + [name for name in then if name not in pins and judges.match(name)]
         if changed:
             yield Deviation(
                 kind="oracle-changed",
-                text=f"The oracle of {scenario} changed after its first run: {_named(changed)}.",
+                text=f"The tests or checks of {scenario} changed after its first run: "
+                f"{_named(changed)}.",
                 runs=[run.record.id for run in runs],
             )
 

@@ -1,13 +1,7 @@
-"""From two arms' values to a difference, its interval and its p-value.
+"""Statistical tests: from two arms' values to a difference, its interval and its p-value.
 
-Two-sided tests that count arrangements, and so assume no distribution.
-
-Student's t and the binomial limits.
-
-The beta distribution, from which Student's t and the binomial limits follow.
-
-SciPy has it, and takes longer to import than most reports take to write. The tests hold the two
-together. A point x is given as its log odds, so that neither x nor 1 - x loses digits.
+All tests are two-sided. SciPy and NumPy are slow to import, so only the functions that need them
+do.
 """
 
 from bisect import bisect_left, bisect_right
@@ -15,6 +9,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import comb, fsum, hypot, lcm, sqrt
+
+ALPHA = 0.05
+FEWEST = 3
+"""The fewest runs per arm, or scenarios, that can give a verdict.
+
+Two coarse values agree by chance too often for a t test.
+"""
+
+_MOST_PERMUTED = 24
+_MOST_LISTED = 12
+_GRID = 100_000
+
+Sides = tuple[Sequence[float], Sequence[float]]
+"""One scenario's values: those of the arm, and those of the arm that it is compared with."""
+
+Interval = tuple[float, float]
 
 
 def t_tails(t: float, df: float) -> float:
@@ -41,19 +51,15 @@ def lowest_share(hits: float, n: float, tails: float) -> float:
     return float(betaincinv(hits, n - hits + 1, tails / 2))
 
 
-_MOST_LISTED = 12
-_GRID = 100_000
-
-
 def fisher(hits: int, n: int, other_hits: int, other_n: int) -> float:
-    """Fisher's test of two shares: twice the smaller tail."""
+    """Return the p-value of Fisher's exact test of two proportions: twice the smaller tail."""
     both = hits + other_hits
     ways = [comb(n, mine) * comb(other_n, both - mine) for mine in range(min(n, both) + 1)]
     return min(1.0, 2 * min(sum(ways[: hits + 1]), sum(ways[hits:])) / sum(ways))
 
 
 def permutation(one: Sequence[float], other: Sequence[float]) -> float:
-    """Twice the smaller tail of one side's sum, over every way to deal the values out."""
+    """Return the p-value of an exact permutation test on the sum of one side's values."""
     values = [*one, *other]
     seen, slack = fsum(one), 1e-9 * max(map(abs, values))
     first, second = _sums_by_size(values[::2]), _sums_by_size(values[1::2])
@@ -75,7 +81,7 @@ def _sums_by_size(values: Sequence[float]) -> list[list[float]]:
 
 
 def sign_flip(differences: Sequence[float]) -> float:
-    """How often random signs would give the differences a sum this far from zero."""
+    """Return the exact p-value: how often random signs give a sum this far from zero."""
     nonzero = [each for each in differences if each]
     if len(nonzero) <= _MOST_LISTED:
         sums = [0.0]
@@ -97,7 +103,7 @@ def sign_flip(differences: Sequence[float]) -> float:
 
 
 def _whole(values: Sequence[float]) -> list[int]:
-    """Whole numbers in proportion. Rounding them, where it must, keeps the test exact."""
+    """Scale values to integers in the same proportions. The test stays exact even if they round."""
     total = fsum(map(abs, values))
     common = lcm(*(Fraction(each).limit_denominator(_GRID).denominator for each in values))
     fits = common <= _GRID / total and all(
@@ -106,8 +112,9 @@ def _whole(values: Sequence[float]) -> list[int]:
     return [round(each * (common if fits else _GRID / total)) for each in values]
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p-value, corrected for the others."""
+def holm(found: Sequence[float | None]) -> list[float]:
+    """Correct p-values by Holm's method. A missing one counts as 1, so it flatters no other."""
+    p_values = [1.0 if each is None else each for each in found]
     corrected, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, (len(p_values) - rank) * p_values[index])
@@ -115,27 +122,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-ALPHA = 0.05
-FEWEST = 3
-"""Runs a side, or scenarios. Two lumpy values agree by chance too often for a t test."""
-
-_MOST_PERMUTED = 24
-
-Sides = tuple[Sequence[float], Sequence[float]]
-"""One scenario's values: the arm's, and those that it is compared against."""
-
-Interval = tuple[float, float]
-
-
 @dataclass(frozen=True)
 class Estimate:
-    """The arm less the other."""
+    """The difference between two arms (the arm minus the other), with its uncertainty."""
 
     difference: float
     method: str
     p_value: float | None = None
     interval: Callable[[float], Interval] | None = None
-    """For a given chance of missing."""
+    """Returns the confidence interval for a given significance level, such as 0.05."""
     caveat: str | None = None
     """Why there is no interval, or why the p-value is not the interval's own."""
 
@@ -155,13 +150,16 @@ def differences_of(scenarios: Sequence[Sides]) -> list[float]:
 
 
 def estimate(scenarios: Sequence[Sides], *, is_share: bool) -> Estimate:
-    """The unit is the scenario or, where there is only one, the run."""
+    """Estimate the difference between two arms, with a test that suits their values.
+
+    The samples are the scenarios or, if there is only one scenario, its runs.
+    """
     differences = differences_of(scenarios)
     if len(scenarios) > 1:
         return _across(differences)
     arm, other = ([round(each, 12) for each in side] for side in scenarios[0])
     if min(len(arm), len(other)) == 1:
-        return Estimate(differences[0], "none", caveat="a single run shows nothing of the noise")
+        return Estimate(differences[0], "none", caveat="one run cannot show how much results vary")
     levels = sorted({*arm, *other})
     if len(levels) > 2:
         return _welch(differences[0], arm, other)
@@ -186,7 +184,7 @@ def _across(differences: Sequence[float]) -> Estimate:
         found = _student(centre, sqrt(variance(differences) / n), n - 1, "paired t")
         if n >= FEWEST:
             return found
-        caveat = "two scenarios agree by chance half of the time"
+        caveat = "two scenarios point the same way by chance half of the time"
         return replace(found, p_value=max(found.p_value or 0, 0.5), caveat=caveat)
     if not centre:
         return Estimate(0.0, "none", caveat="no scenario shows any difference")
@@ -206,7 +204,9 @@ def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> E
     if len(arm) != len(other) and (found.p_value or 0) < ALPHA:
         # A few runs that happen to agree would otherwise claim less noise than the many show.
         if (pooled := _pooled_p(difference, arm, other)) >= ALPHA:
-            caveat = f"not if the fewer runs are as noisy as the others (p = {pooled:.2g})"
+            caveat = (
+                f"not if the arm with fewer runs varies as much as the other (p = {pooled:.2g})"
+            )
             return replace(found, p_value=pooled, caveat=caveat)
         found = replace(found, p_value=max(found.p_value or 0, pooled))
     apart = min(arm) > max(other) or max(arm) < min(other)
@@ -216,7 +216,7 @@ def _welch(difference: float, arm: Sequence[float], other: Sequence[float]) -> E
         or len(arm) + len(other) > _MOST_PERMUTED
     ):
         return found
-    # Welch's t alone raises too many false alarms on few, lumpy values, as near a ceiling.
+    # Welch's t alone raises too many false alarms on few, lumpy values, as when most runs pass.
     p_value = max(found.p_value or 0, permutation(arm, other))
     caveat = f"an exact permutation test does not confirm it (p = {p_value:.2g})"
     return replace(found, p_value=p_value, caveat=caveat if p_value >= ALPHA else None)
@@ -252,7 +252,7 @@ def _constant_share(level: float, n: int, other_n: int) -> Estimate:
 
 
 def at_every_bound(recorded: Estimate, extremes: Sequence[Estimate]) -> Estimate:
-    """An estimate that holds wherever the unknown values lie between their bounds."""
+    """Combine estimates into one that holds for any true costs between their bounds."""
     every = [recorded, *extremes]
     intervals = [each.interval for each in every if each.interval]
     if len(intervals) < len(every):

@@ -1,7 +1,4 @@
-"""The first thing that a reader sees, generated from the pooled comparisons.
-
-What a ranking comes to, in sentences that claim no more than its tests.
-"""
+"""The headline: the sentences at the top of a report, which claim no more than the tests show."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,8 +11,16 @@ from pinbench.analysis.model import Category, Comparison, Rules, Verdict, Verdic
 from pinbench.analysis.record import RunValues, grouped
 from pinbench.errors import count, first_few, listed
 
+_VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
+    "v1": ("better", "worse", "same"),
+    "v2": ("better", "worse", "equivalent", "inconclusive"),
+}
+_COUNTED: dict[Rules, str] = {"v1": "categories' own metrics", "v2": "primary metrics"}
+_MOST_NAMED = 4
+
 
 def percent(rate: float) -> str:
+    """Format a rate. One failure among thousands must not round to a full score."""
     return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
 
 
@@ -28,7 +33,7 @@ def ranking_sentences(board: Board) -> Iterator[str]:
         yield f"No model has a score on the {tasks}."
     else:
         graded = {task for each in scored for task, own in each.tasks.items() if own.graded}
-        part = f"{len(graded)} of the " * (len(graded) < len(board.tasks))
+        part = f"{len(graded)} of the " if len(graded) < len(board.tasks) else ""
         yield f"Pass@1 on {part}{tasks}: {', '.join(map(_with_rate, scored))}."
     shown = [gap for gap in board.gaps if gap.is_shown]
     for standing in scored:
@@ -36,7 +41,7 @@ def ranking_sentences(board: Board) -> Iterator[str]:
             yield f"{standing.label} is better than {listed(lower)}."
     if len(scored) > 1 and not shown:
         yield (
-            "These results cannot tell the models apart, so their order is no ranking. "
+            "These results cannot tell the models apart, so their order may be chance. "
             "That does not make them equal."
         )
     elif len(shown) < len(scored) * (len(scored) - 1) // 2:
@@ -62,31 +67,23 @@ def _with_rate(standing: Standing) -> str:
     return f"{standing.label} {percent(standing.pass_at_1 or 0)}{ends}"
 
 
-_VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
-    "v1": ("better", "worse", "same"),
-    "v2": ("better", "worse", "equivalent", "inconclusive"),
-}
-_COUNTED: dict[Rules, str] = {"v1": "categories' own metrics", "v2": "primary metrics"}
-_MOST_NAMED = 4
-
-
 def is_counted(comparison: Comparison, rules: Rules) -> bool:
-    """Whether the headline counts it: under v1 a category's metrics, under v2 the primary one."""
+    """Whether the headline counts this comparison: if primary or, under v1, of its category."""
     chosen = comparison.of_category if rules == "v1" else comparison.primary
     return chosen and comparison.pairing == "baseline" and comparison.verdict != "no comparison"
 
 
 def is_setback(comparison: Comparison) -> bool:
-    """Whether an arm's work is worse, as opposed to its cost or its time."""
+    """Whether a comparison finds an arm's work worse, as opposed to its cost or its time."""
     return comparison.verdict == "worse" and METRICS[comparison.name].kind in ("tests", "conduct")
 
 
 def setbacks(
     pooled: Sequence[Comparison], by_scenario: Sequence[Comparison], rules: Rules
 ) -> list[Comparison]:
-    """The verdicts of worse that the headline names, since a count could hide them.
+    """Return the verdicts of worse that the headline names, since a count could hide them.
 
-    Every one on hidden tests is among them, even that of one scenario in a pool that is not worse.
+    All on hidden tests are included, even for one scenario of a pool that is not worse overall.
     """
 
     def pool(each: Comparison) -> tuple[str | None, ...]:
@@ -178,7 +175,7 @@ def headline_of(
             own = [each for each in pooled if (each.model, each.arm) == place]
             yield from _qualifications(tally, own)
     if not tallies:
-        yield "There is no comparison: it takes results of the baseline and of another arm."
+        yield "There is no comparison: it needs results from both the baseline and another arm."
     noise = [c for c in pooled if c.pairing == "noise" and c.primary and c.difference is not None]
     if noise:
         alarms = sum(each.verdict in ("better", "worse") for each in noise)
@@ -189,15 +186,18 @@ def headline_of(
     if single := [each for each in counted if each.preliminary]:
         where = _categories(each.category for each in single)
         if not all(each.category for each in single):
-            where = f"{where}, and scenarios with no category" if where else "some scenarios"
-        yield f"Preliminary, since a side is a single run: {where}."
+            where = f"{where} and in other scenarios" if where else "some scenarios"
+        yield (
+            f"Preliminary: in {where}, an arm ran only once, "
+            "and one run cannot show how much results vary."
+        )
     missing = [each.id for each in categories if not each.covered]
     if 0 < len(missing) < len(categories):
-        yield f"Not covered: {_categories(missing)}."
+        yield f"Not covered by any scenario: {_categories(missing)}."
 
 
 def _worse(lost: Sequence[Comparison]) -> str:
-    """For one arm against one other."""
+    """Say on which metrics, and where, one arm is worse than another."""
     first = lost[0]
     other = "the baseline" if first.pairing == "baseline" else first.against
     metrics = [
@@ -208,7 +208,7 @@ def _worse(lost: Sequence[Comparison]) -> str:
 
 
 def _places(comparisons: Sequence[Comparison]) -> str:
-    """Each scenario or pool with both sides' values: "slug (0.0% against 100.0%)"."""
+    """List each scenario or pool with both arms' means: "slug (0.0% against 100.0%)"."""
 
     def place(each: Comparison) -> str:
         means = [side.mean for side in (each.value, each.against_value) if side]
@@ -223,13 +223,14 @@ def _places(comparisons: Sequence[Comparison]) -> str:
 
 
 def _qualifications(tally: VerdictCounts, own: Sequence[Comparison]) -> Iterator[str]:
-    """What would mislead a reader of the arm's sentence alone."""
+    """Yield the caveats without which an arm's headline sentence would mislead."""
     plain = [each for each in own if each.pairing == "baseline"]
     if {each.metric for each in plain if each.primary} == {"M-K1"}:
         passes = {c.verdict for c in plain if c.metric == "M-Q1"} - {"no comparison"}
+        verdict = f"the verdict on {tally.arm} is {listed(sorted(passes))}"
         yield (
-            f"That is a verdict on cost, the primary metric. On the hidden tests, {tally.arm} is "
-            f"{listed(sorted(passes)) or 'not compared'}, which is exploratory."
+            "That verdict is about cost, the primary metric. On hidden tests, a secondary metric "
+            f"here, {verdict if passes else f'{tally.arm} was not compared'}."
         )
     wins = {(c.collection, c.category) for c in plain if c.primary and c.verdict == "better"}
     fewer = [
@@ -242,13 +243,13 @@ def _qualifications(tally: VerdictCounts, own: Sequence[Comparison]) -> Iterator
     if fewer:
         yield (
             f"{tally.arm} passed fewer hidden tests than the baseline in {_places(fewer)}. "
-            "These runs cannot tell that from chance."
+            "That may be chance: these runs cannot tell."
         )
     opposite = "better" if (tally.cost_ratio or 1) > 1 else "worse"
     costs = (each for each in own if each.metric == "M-K1" and each.pairing == "baseline")
     if tally.cost_ratio and any(each.verdict == opposite for each in costs):
         yield (
-            f"The dearest scenarios decide that total: in a typical one, {tally.arm} costs "
+            f"The costliest scenarios decide that total: in a typical one, {tally.arm} costs "
             f"{'less' if opposite == 'better' else 'more'} than the baseline."
         )
     controls = (each for each in own if each.pairing == "control" and each.primary)

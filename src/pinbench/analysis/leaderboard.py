@@ -1,8 +1,6 @@
-"""From rows to standings: Pass@1, Pass@N, All-pass, flaky tasks and cost.
+"""The leaderboard: each model's pass rates and cost, and which models the tasks tell apart.
 
-How sure a pass rate is, and which models it tells apart. The task is the unit of both.
-
-A leaderboard, as summary.json holds it. Money is in USD, and a rate runs from 0 to 1.
+The task is the unit of every interval and test. Money is in USD, and a rate runs from 0 to 1.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,7 +29,7 @@ from pinbench.store.usage import Part, Tokens
 
 
 class Fingerprint(Part):
-    """All but the model that a result depends on. Rows compare only where the hash is the same."""
+    """A hash of all that a result depends on except the model. Only equal ones are comparable."""
 
     hash: str
     parts: dict[str, str]
@@ -40,7 +38,7 @@ class Fingerprint(Part):
 
 
 class Attempts(Part):
-    """One model's runs of one task."""
+    """How many runs of one task a model made, how many were graded, and how many passed."""
 
     runs: int
     graded: int
@@ -48,7 +46,7 @@ class Attempts(Part):
 
 
 class Standing(Part):
-    """One model in one arm. A rate is None where no run was graded."""
+    """One line of a leaderboard: a model's results in one arm. Rates are None if none is graded."""
 
     label: str
     model: str
@@ -63,17 +61,17 @@ class Standing(Part):
     """The most runs that any task has: the N of Pass@N."""
     pass_at_1: float | None
     interval: tuple[float, float] | None
-    """95%, with tasks as clusters. A single task gives none."""
+    """The 95% interval of Pass@1, with tasks as clusters. None for a single task."""
     pass_at_n: float | None
     all_pass: float | None
     flaky: list[str]
     edits: int
     edit_apply_rate: float | None
-    """None if no call of an editing tool was traced."""
+    """The share of edits that applied. None if no call of an editing tool was traced."""
     cost: Cost
-    """Of all its runs."""
+    """The total cost of its runs."""
     unknown_costs: int
-    """Runs whose cost is only a bound. Their tokens may be too few as well."""
+    """The number of runs whose cost is only a bound. Their tokens may be undercounted too."""
     tokens: Tokens
     median_turns: float | None
     median_seconds: float | None
@@ -85,7 +83,7 @@ class Standing(Part):
 
 
 class Gap(Part):
-    """The Pass@1 of one model less that of a lower one, paired over the tasks that both have."""
+    """The difference in Pass@1 between two models, paired over the tasks that both ran."""
 
     higher: str
     lower: str
@@ -94,7 +92,7 @@ class Gap(Part):
     interval: tuple[float, float] | None
     p_holm: float | None
     is_shown: bool
-    """Whether the two are told apart."""
+    """Whether the difference is statistically significant."""
 
 
 class Board(Part):
@@ -111,7 +109,7 @@ class Board(Part):
 
 
 class Failure(Part):
-    """A run that did not pass."""
+    """A run that did not pass, with excerpts from its tests and its agent."""
 
     run: str
     task: str
@@ -125,11 +123,11 @@ class Failure(Part):
 
 
 class Leaderboard(Part):
-    """For a campaign with `compare: models` or a `suite`."""
+    """The standings and failures of a campaign that compares models or runs a `suite`."""
 
     suite: str | None
     is_ranked: bool
-    """False where the arms are compared, and so the models are not."""
+    """Whether the models are ranked. They are not if the campaign compares arms."""
     fingerprint: Fingerprint
     boards: list[Board]
     failures: list[Failure]
@@ -137,13 +135,14 @@ class Leaderboard(Part):
 
 
 _DIGITS = 6
-"""Far below what is shown, and above what differs between machines."""
+"""Rounding that is far finer than what is shown, yet hides differences between machines."""
 
 
 def pass_interval(tasks: Iterable[Attempts]) -> Interval | None:
-    """Korn and Graubard's: Clopper and Pearson's limits at the effective number of runs.
+    """Return the 95% interval of a pass rate, by Korn and Graubard's method for clusters.
 
-    That number lies between the tasks, where their repeats agree, and the runs.
+    It is the Clopper-Pearson interval at the effective number of runs, which lies between the
+    number of tasks (if their repeats all agree) and the number of runs.
     """
     graded = [task for task in tasks if task.graded]
     if (k := len(graded)) < 2:
@@ -161,11 +160,11 @@ def pass_interval(tasks: Iterable[Attempts]) -> Interval | None:
 
 
 def ranked(standings: Sequence[Standing]) -> tuple[list[Standing], list[Gap]]:
-    """The highest Pass@1 first. Models that the tasks cannot tell apart may share a rank."""
+    """Sort models by Pass@1, highest first, and rank them. Those not told apart may share a rank."""
     order = sorted(standings, key=lambda each: (each.pass_at_1 is None, -(each.pass_at_1 or 0)))
     scored = [each for each in order if each.pass_at_1 is not None]
     gaps = [gap for pair in combinations(scored, 2) if (gap := _gap(*pair))]
-    corrected = holm([1.0 if gap.p_holm is None else gap.p_holm for gap in gaps])
+    corrected = holm([gap.p_holm for gap in gaps])
     gaps = [
         gap.model_copy(update={"p_holm": round(p, _DIGITS), "is_shown": p < ALPHA})
         if gap.p_holm is not None
@@ -182,7 +181,7 @@ def ranked(standings: Sequence[Standing]) -> tuple[list[Standing], list[Gap]]:
 
 
 def _gap(one: Standing, other: Standing) -> Gap | None:
-    """With its p-value not yet corrected."""
+    """Compare two models on their shared tasks. The p-value is not yet corrected."""
     shared = [
         ([mine.passed / mine.graded], [theirs.passed / theirs.graded])
         for task, mine in one.tasks.items()
@@ -213,7 +212,7 @@ def _gap(one: Standing, other: Standing) -> Gap | None:
 
 @dataclass(frozen=True)
 class Conduct:
-    """What a run's trace and records show, and its row does not."""
+    """Facts from a run's trace that its row lacks: tools, edits, retries and the last message."""
 
     tools: frozenset[str] = frozenset()
     edits: int = 0
@@ -231,7 +230,7 @@ def has_leaderboard(spec: CampaignSpec) -> bool:
 
 
 def without_broken_scores(spec: CampaignSpec, rows: Sequence[Row]) -> Sequence[Row]:
-    """The runs of a model that has a dash on the leaderboard are not zeros anywhere else."""
+    """Mark the rows of a model that crashed in every run as ungraded, so they are not zeros."""
     if not has_leaderboard(spec):
         return rows
     places = grouped(rows, lambda row: (row.model, row.arm))
@@ -248,7 +247,10 @@ def boards_of(
     conduct: Mapping[str, Conduct],
     mishaps: Mapping[tuple[str, str], str],
 ) -> Iterator[Board]:
-    """`conduct` is by run. `mishaps` has the last cause of no result, by model and arm."""
+    """Yield the standings for each pool of tasks.
+
+    `conduct` is by run. `mishaps` says why the last attempt gave no result, by model and arm.
+    """
     spec = campaign.spec
     places = grouped(rows, lambda row: (row.model, row.arm))
 
@@ -290,7 +292,7 @@ def standing_of(
     label: str,
     broken: str | None = None,
 ) -> Standing:
-    """A run with no tests is not graded, and nor is any run of a model that is `broken`."""
+    """Add up one model's runs. A run with no tests is ungraded, as are all if it is `broken`."""
     tasks = {
         task: Attempts(
             runs=len(own),

@@ -1,10 +1,7 @@
-"""A campaign and its rows, as the analysis reads them.
+"""The table of metrics, and their values for each arm in each scenario.
 
-From runs to groups: the repetitions of one scenario in one arm on one model.
-
-The metrics that a report gives for each arm.
-
-M-K3's manual tokens: how much text an arm adds to every request, however it delivers it.
+To add a metric, add an entry to `_ALL`. It gets verdicts if it has a `Compared`. To let a campaign
+name it under `primary` or `margins`, also add its id to `ComparedMetric` in spec/campaign.py.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -56,7 +53,7 @@ class Metric:
     is_unknown: Callable[[Row], bool] = lambda row: False
     """Whether the value has no upper bound, so that only `at_least` may be shown."""
     least: Callable[[Row], float | None] = lambda row: None
-    """The lower bound, where that is not the value itself."""
+    """Reads the lower bound from a row, where that is not the value itself."""
 
     @property
     def kind(self) -> str | None:
@@ -267,7 +264,7 @@ def metrics_for(steps: int) -> dict[str, Metric]:
 
 
 class Group(Part):
-    """One arm's runs of one scenario on one model."""
+    """The metrics of one arm's runs of one scenario on one model."""
 
     scenario: str
     arm: str
@@ -278,11 +275,11 @@ class Group(Part):
     retries: int
     steps: int
     metrics: dict[str, Value]
-    """A metric that no run has is absent."""
+    """The values, by the metric's name. A metric that no run has is left out."""
 
 
 def groups_of(campaign: Campaign, rows: Sequence[Row]) -> list[Group]:
-    """By model and scenario as the campaign lists them; the baseline first, then by name."""
+    """Group rows by model and scenario in the campaign's order, then by arm, baseline first."""
     spec = campaign.spec
     found: dict[tuple[str, str, str], list[Row]] = {}
     for row in sorted(rows, key=lambda row: row_order(campaign, row)):

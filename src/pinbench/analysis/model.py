@@ -1,4 +1,4 @@
-"""What the analysis finds. Every output is written from this. Money is in USD."""
+"""The results of the analysis, from which every output is written. Money is in USD."""
 
 from typing import Literal
 
@@ -33,14 +33,14 @@ DeviationKind = Literal[
 
 
 class Value(Part):
-    """A metric over some runs."""
+    """One metric's values in a set of runs, with their mean, median and range."""
 
     id: str
     n: int
     runs: list[str]
     values: list[float]
     mean: float
-    """Over several scenarios, each scenario weighs the same."""
+    """The mean. Over several scenarios, each scenario has the same weight."""
     median: float
     min: float
     max: float
@@ -52,24 +52,24 @@ class Value(Part):
 
 
 class Paired(Part):
-    """One scenario's part in a pooled comparison."""
+    """The two arms' means in one scenario of a pooled comparison."""
 
     scenario: str
     value: float
     against_value: float
     difference: float
-    """On the comparison's scale."""
+    """The arm minus the other, on the comparison's scale."""
 
 
 class Needed(Part):
-    """The campaign that would find an effect of this size four times in five."""
+    """The size of campaign that would detect a given effect four times in five."""
 
     effect: float
-    """On the comparison's scale."""
+    """The effect to detect, on the comparison's scale."""
     repetitions: int | None
-    """In all, with the same scenarios. None if no number of repetitions would do."""
+    """The total repetitions needed with the same scenarios. None if no number is enough."""
     scenarios: int | None
-    """In all, with the same repetitions. None for a comparison inside one scenario."""
+    """The total scenarios needed with the same repetitions. None for a single scenario."""
     basis: str
     """What the figures assume."""
 
@@ -82,79 +82,79 @@ class Comparison(Part):
     against: str
     pairing: Pairing
     scenario: str | None
-    """None in a pooled comparison, even of a pool of one."""
+    """The scenario compared. None in a pooled comparison, even if the pool has only one."""
     scenarios: list[str]
-    """Those that both sides have a value for."""
+    """The scenarios in which both arms have a value."""
     left_out: list[str] = Field(default_factory=list)
-    """Scenarios of the pool in which only one side has a result."""
+    """The scenarios of the pool in which only one of the two arms has a result."""
     collection: str | None
     category: str | None
     metric: str
-    """Its id, such as M-Q1. Metrics that share an id add a word: `M-Q1 hold-out`."""
+    """The metric's id, such as M-Q1. Metrics that share an id add a word: `M-Q1 hold-out`."""
     name: str
-    """Its key in a group's `metrics`, such as hidden_pass_rate."""
+    """The metric's key in a group's `metrics`, such as hidden_pass_rate."""
     label: str
     unit: Unit
     higher_is_better: bool
     primary: bool
-    """Otherwise it is exploratory."""
+    """Whether this is the primary metric, chosen before the runs. The others are secondary."""
     of_category: bool
-    """Whether its category is read through this metric."""
+    """Whether this is one of the metrics that the scenarios' category is judged on."""
     value: Value | None = None
     against_value: Value | None = None
     scale: Literal["absolute", "relative"] = "absolute"
     difference: float | None = None
-    """The arm less the other: in the metric's unit or, on the relative scale, `ratio` less 1."""
+    """The arm minus the other, in the metric's unit. On the relative scale, `ratio` minus 1."""
     ratio: float | None = None
-    """Of geometric means. Only on the relative scale."""
+    """The ratio of the two arms' geometric means. Only set on the relative scale."""
     interval: tuple[float, float] | None = None
-    """95%, of `difference`, with no correction for the number of arms."""
+    """The 95% interval of `difference`, not corrected for the number of arms."""
     p_value: float | None = None
     p_holm: float | None = None
-    """For a primary metric: corrected across arms. It decides."""
+    """For a primary metric, the p-value corrected across arms, which decides the verdict."""
     p_sign_flip: float | None = None
-    """Across scenarios: exact, and shown beside the verdict."""
+    """The exact sign-flip p-value across scenarios. It is shown, but does not decide."""
     margin: float | None = None
     verdict: Verdict = "no comparison"
     reason: str | None = None
     """Why there is no comparison or no interval, or why the verdict is not the interval's."""
     method: str | None = None
     preliminary: bool = False
-    """Whether a side has a single run of some scenario."""
+    """Whether one of the two arms has only one run of some scenario."""
     variance: Literal["within variance", "beyond variance"] | None = None
-    """None where it is preliminary, or covers several scenarios."""
+    """Whether the arms' ranges overlap. None if preliminary, or over several scenarios."""
     paired: list[Paired] = Field(default_factory=list)
     needed: Needed | None = None
     """What would settle an inconclusive comparison that is pooled and primary."""
 
 
 class Category(Part):
-    """A question about a harness. With no scenario, it is not covered."""
+    """A kind of work that a harness may help with, and the scenarios that test it."""
 
     id: str
     name: str
     question: str
     metrics: list[str]
-    """Ids. The first is primary, unless the campaign names another."""
+    """The ids of its metrics. The first is primary, unless the campaign names another."""
     scenarios: list[str]
     covered: bool
 
 
 class VerdictCounts(Part):
-    """What the headline counts for one arm against the baseline."""
+    """How many of each verdict one arm got against the baseline, and its relative cost."""
 
     model: str
     arm: str
     verdicts: dict[Verdict, int]
     of: int
     cost_ratio: float | None
-    """Of the summed mean costs of the scenarios that both ran. None if it is not known."""
+    """The arm's cost over the baseline's, summing the means of shared scenarios, if known."""
     cost_ratio_with_setup: float | None = None
-    """The same with each side's set-up. None unless that is another figure."""
+    """The cost ratio with set-ups included. None if it is the same, or unknown."""
 
 
 class BreakEven(Part):
-    """M-K4: the steps after which cheaper steps have paid for an arm's set-up."""
+    """How many steps it takes for an arm's cheaper steps to repay its set-up (M-K4)."""
 
     scenario: str
     model: str
@@ -174,7 +174,7 @@ class BreakEven(Part):
 
 
 class Overlap(Part):
-    """What two runs have in common, of all that either has."""
+    """How many entries, such as file paths, two runs share, out of all that either has."""
 
     runs: tuple[str, str]
     shared: int
@@ -182,21 +182,21 @@ class Overlap(Part):
 
 
 class Similarity(Part):
-    """Jaccard similarity, over each pair of runs."""
+    """The Jaccard similarity of each pair of runs, and its mean."""
 
     mean: float
     pairs: list[Overlap]
 
 
 class Agreement(Part):
-    """Tests with the same verdict in every run."""
+    """How many tests have the same result in every run, out of all tests."""
 
     agree: int
     total: int
 
 
 class Determinism(Part):
-    """M-R1 to M-R3: how alike the repetitions of one scenario in one arm are."""
+    """How alike the repetitions of one scenario in one arm are (M-R1 to M-R3)."""
 
     scenario: str
     model: str
@@ -209,17 +209,17 @@ class Determinism(Part):
     """Why there is no value."""
     differing_pins: list[str] = Field(default_factory=list)
     outcomes: Agreement | None = None
-    """M-R1."""
+    """How far the runs pass and fail the same tests (M-R1)."""
     interface: Similarity | None = None
-    """M-R2."""
+    """How far the runs export the same declarations (M-R2)."""
     signatures: Similarity | None = None
-    """M-R2 without the file names. Under rules v2."""
+    """The same as `interface`, ignoring file names. Only under rules v2."""
     structure: Similarity | None = None
-    """M-R3."""
+    """How far the runs have the same file paths (M-R3)."""
 
 
 class Loss(Part):
-    """A run that did not reach its final snapshot, or an expected failure."""
+    """A run that stopped early, or whose harness lacks a capability that the scenario needs."""
 
     run: str
     scenario: str
@@ -229,7 +229,7 @@ class Loss(Part):
 
 
 class SliceValue(Part):
-    """A second model's runs beside the same arm's on a main model. There is no verdict."""
+    """A metric on an extra model (a slice), beside its value on a main model. It has no verdict."""
 
     scenario: str
     arm: str
@@ -242,7 +242,7 @@ class SliceValue(Part):
 
 
 class Saturated(Part):
-    """A scenario whose tests cannot tell arms apart: every run passed all, or none."""
+    """A scenario whose tests cannot tell arms apart, since every run passes or every run fails."""
 
     scenario: str
     model: str
@@ -250,7 +250,7 @@ class Saturated(Part):
 
 
 class ModelCost(Part):
-    """What the steps of one model's runs cost in all."""
+    """The total cost of the steps of all runs on one model."""
 
     model: str
     is_slice: bool
@@ -262,7 +262,7 @@ class ModelCost(Part):
 
 
 class Deviation(Part):
-    """A way in which the execution left its method."""
+    """A departure from the planned method, such as adding runs after seeing results."""
 
     kind: DeviationKind
     text: str
@@ -281,11 +281,11 @@ class ArmDifference(Part):
     changed: list[str]
     removed: list[str]
     settings: list[str]
-    """What is not in the project's files: programs, MCP servers, variables' names."""
+    """The differences outside the project's files: programs, MCP servers and variables."""
 
 
 class Analysis(Part):
-    """Verdicts, and all that qualifies them."""
+    """All comparisons of a set of runs, with their verdicts and caveats."""
 
     rules: Rules
     baseline: str
@@ -294,7 +294,7 @@ class Analysis(Part):
     tallies: list[VerdictCounts]
     categories: list[Category]
     comparisons: list[Comparison]
-    """Pooled: over the scenarios of one collection and category."""
+    """The pooled comparisons, each over the scenarios of one collection and category."""
     by_scenario: list[Comparison]
     break_even: list[BreakEven]
     determinism: list[Determinism]

@@ -1,24 +1,23 @@
-"""Before spending: the smallest effect that a campaign could detect, and the size for another.
+"""Statistical power: the smallest effect that a campaign can detect, and the size that one needs.
 
-How often a campaign of some size would find an effect, and the size that it takes.
-
-What is assumed before any run: scenarios of varied difficulty, passed or failed whole.
+Until runs have measured the variation, each run is assumed to pass or fail as a whole, in scenarios
+of varied difficulty.
 """
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import product
 from math import comb, exp, fsum, sqrt
 
-from pinbench.analysis import estimates
 from pinbench.analysis.estimates import (
     ALPHA,
     FEWEST,
     Sides,
     differences_of,
+    fisher,
     mean,
     t_critical,
     t_tails,
@@ -28,6 +27,13 @@ from pinbench.analysis.record import design_of, grouped, primary_of
 from pinbench.analysis.rows import Row
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.loaded import Campaign
+
+WANTED_POWER = 0.8
+
+_MOST = 10_000
+_MOST_DF = 200
+_MOST_ENUMERATED = 30
+_MOST_COUNTED = 20
 
 DIFFICULTY_SPREAD, EFFECT_SPREAD = 2.0, 1.0
 """Standard deviations over scenarios, in log-odds of passing."""
@@ -39,7 +45,9 @@ def _normal_points() -> list[tuple[float, float]]:
     return [(z, height / fsum(heights.values())) for z, height in heights.items()]
 
 
+@lru_cache(maxsize=256)
 def _kinds(shift: float) -> list[tuple[float, float, float]]:
+    """List the assumed kinds of scenario, each as its weight and the two arms' pass rates."""
     kinds = []
     for (z, weight), (y, other) in product(_normal_points(), repeat=2):
         level, half = DIFFICULTY_SPREAD * z, (shift + EFFECT_SPREAD * y) / 2
@@ -49,7 +57,7 @@ def _kinds(shift: float) -> list[tuple[float, float, float]]:
 
 @cache
 def shift_for(effect: float) -> float:
-    """The gain in log-odds that raises the mean pass rate by so much."""
+    """Return the gain in log-odds that raises the mean pass rate by `effect`."""
     low, high = 0.0, 32.0
     for _ in range(16):
         middle = (low + high) / 2
@@ -58,22 +66,18 @@ def shift_for(effect: float) -> float:
     return low
 
 
-@cache
-def kinds_of_scenario(effect: float) -> list[tuple[float, float, float]]:
-    """Each kind's weight, and the two arms' pass rates in it."""
-    return _kinds(shift_for(effect))
-
-
-def passes(rate: float, runs: int) -> list[float]:
-    """The chance of each number of passed runs."""
+def _passes(rate: float, runs: int) -> list[float]:
+    """Return the probability of each possible number of passing runs."""
     return [comb(runs, k) * rate**k * (1 - rate) ** (runs - k) for k in range(runs + 1)]
 
 
-def assumed_outcomes(effect: float, scenarios: int, runs: int) -> dict[tuple[int, int], float]:
-    """The chance of each sum, and sum of squares, of the scenarios' leads in passed runs."""
+def _assumed_outcomes(effect: float, scenarios: int, runs: int) -> dict[tuple[int, int], float]:
+    """Return the probability of each sum, and sum of squares, of an arm's lead per scenario."""
     leads: dict[int, float] = defaultdict(float)
-    for weight, arm, other in kinds_of_scenario(effect):
-        for (a, p), (b, q) in product(enumerate(passes(arm, runs)), enumerate(passes(other, runs))):
+    for weight, arm, other in _kinds(shift_for(effect)):
+        for (a, p), (b, q) in product(
+            enumerate(_passes(arm, runs)), enumerate(_passes(other, runs))
+        ):
             leads[a - b] += weight * p * q
     found = {(0, 0): 1.0}
     for _ in range(scenarios):
@@ -83,17 +87,12 @@ def assumed_outcomes(effect: float, scenarios: int, runs: int) -> dict[tuple[int
     return found
 
 
-WANTED_POWER = 0.8
-
-_MOST = 10_000
-_MOST_DF = 200
-_MOST_ENUMERATED = 30
-_MOST_COUNTED = 20
-
-
 @dataclass(frozen=True)
 class Noise:
-    """The variance of one scenario's difference is `between` + `within` / repetitions."""
+    """How much results vary by chance, within a scenario and between scenarios.
+
+    The variance of one scenario's difference is `between` + `within` / repetitions.
+    """
 
     within: float
     between: float
@@ -101,16 +100,19 @@ class Noise:
 
 @dataclass(frozen=True)
 class Size:
-    """Of one pool, in each arm."""
+    """The size of a comparison: its scenarios, the runs of each per arm, and the number of arms."""
 
     scenarios: int
     repetitions: int
     family: int = 1
-    """The arms that Holm corrects for. The one with the clearest effect pays for them all."""
+    """The number of arms that Holm's correction covers. The clearest effect takes all of it."""
 
 
 def measured_noise(scenarios: Sequence[Sides]) -> Noise | None:
-    """None if the values show none. With single runs, it all counts as between scenarios."""
+    """Estimate the chance variation in these values, or return None if they show none.
+
+    With single runs, all of it counts as variation between scenarios.
+    """
     repeated = [each for each in scenarios if min(map(len, each)) > 1]
     within = mean([variance(arm) + variance(other) for arm, other in repeated] or [0])
     total = variance(differences_of(scenarios)) if len(scenarios) > 1 else 0
@@ -119,7 +121,10 @@ def measured_noise(scenarios: Sequence[Sides]) -> Noise | None:
 
 
 def power(effect: float, size: Size, noise: Noise | None = None) -> float:
-    """The chance of "better". With no `noise`, of a pass rate whose runs pass or fail whole."""
+    """Return the probability that a campaign of this size calls a true effect "better".
+
+    With no `noise`, the metric is taken to be a pass rate whose runs pass or fail as a whole.
+    """
     alpha, n = ALPHA / size.family, size.repetitions
     if (size.scenarios if size.scenarios > 1 else n) < FEWEST:
         return 0.0
@@ -134,7 +139,7 @@ def power(effect: float, size: Size, noise: Noise | None = None) -> float:
         return _t_power(effect, noise.within / n, n - 1, alpha)
     if n > _MOST_ENUMERATED:
         return _t_power(max(0, effect - 1 / n), (1 - effect**2) / 2 / n, 2 * n - 2, alpha)
-    chances = passes((1 + effect) / 2, n)
+    chances = _passes((1 + effect) / 2, n)
     return fsum(chances[mine] * chances[n - theirs] for mine, theirs in _wins(n, alpha))
 
 
@@ -147,23 +152,23 @@ def _t_power(effect: float, spread: float, df: int, alpha: float) -> float:
 
 @cache
 def _wins(n: int, alpha: float) -> list[tuple[int, int]]:
-    return [(a, b) for a in range(n + 1) for b in range(a) if estimates.fisher(a, n, b, n) < alpha]
+    return [(a, b) for a in range(n + 1) for b in range(a) if fisher(a, n, b, n) < alpha]
 
 
 def _counted_power(effect: float, size: Size, alpha: float) -> float:
-    """Few runs have few outcomes, and ties among them that no curve describes."""
+    """Compute power by listing every outcome, since no curve fits a very small campaign."""
     n, critical = size.scenarios, t_critical(alpha, size.scenarios - 1)
 
     def wins(total: int, squares: int) -> bool:
         spread = n * squares - total**2
         return total**2 * (n - 1) > critical**2 * spread if spread else 2.0 ** (1 - n) < alpha
 
-    outcomes = assumed_outcomes(effect, n, size.repetitions).items()
+    outcomes = _assumed_outcomes(effect, n, size.repetitions).items()
     return fsum(p for (total, squares), p in outcomes if total > 0 and wins(total, squares))
 
 
 def _assumed_noise(effect: float) -> Noise:
-    kinds = kinds_of_scenario(effect)
+    kinds = _kinds(shift_for(effect))
     return Noise(
         within=fsum(weight * (a * (1 - a) + b * (1 - b)) for weight, a, b in kinds),
         between=fsum(weight * (a - b - effect) ** 2 for weight, a, b in kinds),
@@ -172,33 +177,31 @@ def _assumed_noise(effect: float) -> Noise:
 
 @cache
 def smallest_effect(size: Size, noise: Noise | None = None) -> float | None:
-    """In a pass rate, to a tenth of a point. None if no effect would be found often enough."""
-    steps = _least(lambda n: power(n / 1000, size, noise) >= WANTED_POWER, 1, 1000)
+    """Return the smallest gain in pass rate that is detected four times in five, if any.
+
+    It is given to a tenth of a percentage point.
+    """
+    steps = _least(lambda n: power(n / 1000, size, noise), 1, 1000)
     return None if steps is None else steps / 1000
 
 
 @lru_cache(maxsize=256)
 def repetitions_for(effect: float, size: Size, noise: Noise | None = None) -> int | None:
-    """With the same scenarios."""
-
-    def enough(n: int) -> bool:
-        return power(effect, Size(size.scenarios, n, size.family), noise) >= WANTED_POWER
-
-    return _least(enough, 1, _MOST)
+    """Return the repetitions needed to detect an effect with the same scenarios."""
+    return _least(lambda n: power(effect, replace(size, repetitions=n), noise), 1, _MOST)
 
 
 @lru_cache(maxsize=256)
 def scenarios_for(effect: float, size: Size, noise: Noise | None = None) -> int | None:
-    """With the same repetitions."""
-
-    def enough(n: int) -> bool:
-        return power(effect, Size(n, size.repetitions, size.family), noise) >= WANTED_POWER
-
-    return _least(enough, FEWEST, _MOST)
+    """Return the number of scenarios needed to detect an effect with the same repetitions."""
+    return _least(lambda n: power(effect, replace(size, scenarios=n), noise), FEWEST, _MOST)
 
 
 def fewest_without_noise(size: Size) -> int:
-    """The scenarios, or for one scenario the repetitions, that an exact test needs."""
+    """Return the fewest scenarios with which an exact test can give a verdict.
+
+    For a single scenario, return the fewest repetitions.
+    """
 
     def enough(n: int) -> bool:
         return 2 / (2**n if size.scenarios > 1 else comb(2 * n, n)) < ALPHA / size.family
@@ -206,14 +209,14 @@ def fewest_without_noise(size: Size) -> int:
     return next(filter(enough, range(FEWEST, _MOST)))
 
 
-def _least(enough: Callable[[int], bool], first: int, last: int) -> int | None:
-    found = first + bisect_left(range(first, last + 1), True, key=enough)
+def _least(power_at: Callable[[int], float], first: int, last: int) -> int | None:
+    found = first + bisect_left(range(first, last + 1), WANTED_POWER, key=power_at)
     return found if found <= last else None
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """For the pass rate of one pool of scenarios, on one model."""
+    """What a campaign could detect in the pass rate of one pool of scenarios, on one model."""
 
     model: str
     scenarios: list[str]
@@ -271,7 +274,7 @@ def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
 
 
 def _noise(by_arm: Sequence[Sequence[Sides]], scenarios: int) -> Noise | None:
-    """Over the arms, where enough runs have ended to say anything of it."""
+    """Average the measured variation over the arms that have enough finished runs."""
     enough = (
         sides
         for sides in by_arm

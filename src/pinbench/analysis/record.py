@@ -1,9 +1,5 @@
-"""The seven categories, and the metrics that arms are compared on.
+"""The inputs of the analysis: each run's values, the design of the comparison and the categories."""
 
-All that the analysis reads: light records of runs, and the design that they follow.
-"""
-
-from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean, median
@@ -31,7 +27,7 @@ COMPARED = {
 
 @dataclass(frozen=True)
 class RunValues:
-    """One run, whether it is ours or a line of someone's file."""
+    """One run's values for the analysis, from a campaign's row or a line of any results file."""
 
     id: str
     scenario: str
@@ -40,11 +36,11 @@ class RunValues:
     repetition: int
     total: int
     values: Mapping[str, float]
-    """By the metric's name. One that was not measured is absent."""
+    """The value of each metric, by name. A metric that was not measured is left out."""
     at_least: Mapping[str, float] = field(default_factory=dict)
     """The lower bound of each value that is not known exactly."""
     unknown: frozenset[str] = frozenset()
-    """Those of `at_least` that have no upper bound, whatever `values` says."""
+    """The metrics in `at_least` that have no upper bound, whatever `values` says."""
     incomparable: frozenset[str] = frozenset()
     pending: frozenset[str] = frozenset()
     """The metrics that wait for a reviewer."""
@@ -53,7 +49,7 @@ class RunValues:
     loss: str | None = None
     reached_final: bool = True
     steps: int = 1
-    """Those that it finished."""
+    """The number of steps that the run finished."""
     failed: frozenset[str] | None = None
     """The final snapshot's public tests that failed."""
     paths: frozenset[str] | None = None
@@ -63,27 +59,27 @@ class RunValues:
 
 @dataclass(frozen=True)
 class Design:
-    """What is compared with what, and by which rules."""
+    """Which arms are compared with which, on what primary metric and under which rules."""
 
     baseline: str = "baseline"
     rules: Rules = "v2"
     controls: Mapping[str, str] = field(default_factory=dict)
-    """The harness of each control."""
+    """For each control arm, the harness arm that it is a control of."""
     second_baseline: str | None = None
     arms: Sequence[str] = ()
-    """Those that were planned, whether or not they have a run."""
+    """The planned arms, whether or not they have a run."""
     ablations: frozenset[str] = frozenset()
-    """Compared with their own harness alone, so that they change no other verdict."""
+    """Arms that lack part of a harness. They are compared only with that harness."""
     slice_models: frozenset[str] = frozenset()
     primary: str | None = None
-    """A metric's id. By default each category's first."""
+    """The id of the primary metric. By default, each category's first metric."""
     margins: Mapping[str, float] = field(default_factory=dict)
-    """By the metric's id."""
+    """The largest difference that still counts as equivalent, by the metric's id."""
     wanted_effect: float = WANTED_EFFECT
-    """In the pass rate."""
+    """The difference in pass rate that the campaign should be able to detect."""
 
     def pairs(self, arms: Iterable[str]) -> list[tuple[str, str, Pairing]]:
-        """Each arm with what it is compared against."""
+        """List each pair to compare: an arm, the arm it is compared with, and the kind of pair."""
         names = sorted({*self.arms, *arms} - {self.baseline, *self.ablations})
         pairs: list[tuple[str, str, Pairing]] = []
         for arm in names:
@@ -149,15 +145,15 @@ def run_of(
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """In the order of first appearance."""
-    found: dict[K, list[T]] = defaultdict(list)
+    """Group items by a key, keeping the order in which the keys first appear."""
+    found: dict[K, list[T]] = {}
     for item in items:
-        found[key(item)].append(item)
-    return dict(found)
+        found.setdefault(key(item), []).append(item)
+    return found
 
 
 def value_of(name: str, id: str, runs: Iterable[RunValues]) -> Value | None:
-    """A metric over the runs that have it. None while it is pending for one."""
+    """Summarize a metric over the runs that have it. None while one awaits a reviewer."""
     measured = [run for run in runs if name in run.values or name in run.pending]
     if not measured or any(name in run.pending for run in measured):
         return None
@@ -184,7 +180,7 @@ def value_of(name: str, id: str, runs: Iterable[RunValues]) -> Value | None:
 
 
 def differing_pins(runs: Sequence[RunValues]) -> list[str]:
-    """The names of the pins that these runs do not all have alike."""
+    """Return the names of the pins whose values differ among these runs."""
     names = sorted({name for run in runs for name in run.pins})
     return [name for name in names if len({run.pins.get(name) for run in runs}) > 1]
 
@@ -202,18 +198,18 @@ _CATEGORIES = {
 
 
 def metrics_of(category: str | None) -> tuple[str, ...]:
-    """The ids that a category is read through."""
+    """Return the ids of the metrics that a category is judged on."""
     return _CATEGORIES[category][2] if category in _CATEGORIES else _GENERAL
 
 
 def primary_of(category: str | None, pinned: str | None, measured: Collection[str]) -> str:
-    """The pinned metric or, where the scenarios do not measure it, the category's first."""
+    """Choose the primary metric: the campaign's if it is measured, or else the category's first."""
     choices = (pinned, *metrics_of(category)[:1])
     return next((id for id in choices if id and id in measured), "M-Q1")
 
 
 def categories_of(scenarios: Mapping[str, str | None]) -> list[Category]:
-    """A to G, given each scenario's category."""
+    """List categories A to G, each with its scenarios, given each scenario's category."""
     return [
         Category(
             id=id,

@@ -1,7 +1,4 @@
-"""Reading and analysing a results.jsonl that any tool may have written.
-
-One line of anyone's results.jsonl. The optional keys are those of our own rows.
-"""
+"""Reading and analysing a results.jsonl that any tool may have written."""
 
 import io
 import json
@@ -36,7 +33,7 @@ from pinbench.store.records import digest
 
 
 def _whole(value: object) -> object:
-    """Data frames and spreadsheets write 3 as 3.0."""
+    """Turn 3.0 into 3, since data frames and spreadsheets write integers that way."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -46,7 +43,7 @@ Number = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_whole)]
 
 
 class _Loose(BaseModel):
-    """Other keys are other tools' own. Types are strict: "3" and true are not numbers."""
+    """A model that ignores other tools' keys but is strict on types: "3" and true are no numbers."""
 
     model_config = ConfigDict(extra="ignore", strict=True, allow_inf_nan=False)
 
@@ -71,14 +68,14 @@ class _Cost(_Loose):
 
 
 class _Line(_Tests, _Cost):
-    """A run."""
+    """One run in any tool's results.jsonl. The optional keys are those of pinbench's own rows."""
 
     scenario: Name
     arm: Name
     model: Name
     repetition: Number
     total: Annotated[float, Field(ge=0, le=1e15)]
-    """0 for a run that was not graded."""
+    """The number of tests, or 0 for a run that was not graded."""
     run: Name | Number | None = None
     collection: Name | None = None
     category: Name | None = None
@@ -178,14 +175,14 @@ _OF_THE_ARM = re.compile(r"(arms?|harness|manual|control|rules|script|setup)(?![
 
 
 def analyse_file(path: Path, design: Design) -> Analysis:
-    """A model that has no run of the baseline is a slice."""
+    """Read, check and analyse a results.jsonl. A model with no baseline run gets no verdict."""
     lines = read_runs(path)
     runs = list(lines.values())
     arms = sorted({run.arm for run in runs})
     if design.baseline not in arms:
         raise RefusedError(
             f"{path}: no line has the arm `{design.baseline}`, so there is no comparison. "
-            f"Its arms are: {', '.join(arms[:20])}. Name the reference with --baseline."
+            f"Its arms are: {', '.join(arms[:20])}. Name the baseline with --baseline."
         )
     if unknown := sorted({*design.controls, *design.controls.values()} - set(arms)):
         raise RefusedError(f"--control names {unknown[0]}, which is not an arm of {path}.")
@@ -200,7 +197,7 @@ def analyse_file(path: Path, design: Design) -> Analysis:
 
 
 def read_runs(path: Path) -> dict[int, RunValues]:
-    """By line number. The file may be saved in any way that `read_text` takes."""
+    """Read a results.jsonl in UTF-8 or UTF-16, and return its runs by line number."""
     runs, problems = {}, []
     try:
         for number, text in _lines(path):
@@ -255,7 +252,7 @@ def _in_words(error: ValidationError) -> str:
         if each["type"] == "missing":
             text = f"{key} lacks `{each['loc'][-1]}`" if each["loc"][1:] else f"{key} is missing"
         elif each["type"] == "value_error":
-            text = f"in {key}, " * bool(key) + str(each["ctx"]["error"])
+            text = f"in {key}, {each['ctx']['error']}" if key else str(each["ctx"]["error"])
         else:
             value = each["input"]
             shown = "that" if isinstance(value, dict | list) else json.dumps(value)[:40]
@@ -274,7 +271,7 @@ def _clashes(lines: Mapping[int, RunValues]) -> Iterator[str]:
             name = getattr(run, key)
             plain = unicodedata.normalize("NFKC", name).casefold().strip()
             if getattr(lines[first := spellings.setdefault((key, plain), number)], key) != name:
-                yield f"line {number} spells its `{key}` almost as line {first} does. Use one."
+                yield f"line {number} spells its `{key}` unlike line {first}. Use one spelling."
         first = cells.setdefault((run.scenario, run.arm, run.model, run.repetition), number)
         if first != number:
             yield (
@@ -285,11 +282,14 @@ def _clashes(lines: Mapping[int, RunValues]) -> Iterator[str]:
             yield f"line {number} has the same `run` as line {first}. Give each its own, or none."
         other = lines[first := scenarios.setdefault(run.scenario, number)]
         if (run.collection, run.category) != (other.collection, other.category):
-            yield f"line {number} gives {run.scenario} another pool than line {first} does."
+            yield f"line {number} has another collection or category than line {first}."
 
 
 def _pin_problems(lines: Mapping[int, RunValues]) -> Iterator[str]:
-    """The agent must match on a model, the arm's own pins in an arm, and the rest in a scenario."""
+    """Yield a message for each pin that differs between runs that must share it.
+
+    The agent must match on a model, an arm's own pins within the arm, and the rest in a scenario.
+    """
     pinned = [number for number, run in lines.items() if run.pins]
     places = grouped(pinned, lambda n: (lines[n].model,))
     scenarios = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario))
@@ -304,7 +304,7 @@ def _pin_problems(lines: Mapping[int, RunValues]) -> Iterator[str]:
                     other = next(n for n in numbers if lines[n].pins.get(name) != one)
                     yield (
                         f"the pin `{name}` differs between lines {numbers[0]} and {other}, so "
-                        "their runs cannot be compared. Analyse them apart."
+                        "their runs cannot be compared. Analyse them in separate files."
                     )
 
 

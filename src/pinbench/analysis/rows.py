@@ -1,14 +1,12 @@
-"""The part of a run's work that an outside grader is given, and the row that its grade makes.
+"""The rows of results.jsonl: what was observed of each run, joined with its scores.
 
-A line of results.jsonl: one current run, scored.
-
-What a run of a Harbor task earned.
+A run that an outside grader judges has its row updated once the grade arrives.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -36,35 +34,7 @@ from pinbench.store.runs import Step, StoredRun
 from pinbench.store.snapshots import Snapshots
 from pinbench.store.usage import ModelUsage, Part, Tokens, by_model
 
-
-class Rewarded(NamedTuple):
-    """Calibration proved that the tests give a reward, so a run without one has failed."""
-
-    rewards: dict[str, float] | None
-    error: str | None = None
-    """Why test.sh ended without a reward. None if it hung, or the run ended early."""
-
-    @property
-    def resolved(self) -> bool:
-        return bool(self.rewards and is_full(self.rewards))
-
-
-def rewarded(scenario: ScenarioSpec, score: RunScore) -> Rewarded | None:
-    """Each suite counts on the snapshot of its own step. None for any other kind of scenario."""
-    suites = sorted(scenario.suites, key=lambda suite: max(suite.after))
-    if scenario.origin == "written" or {suite.runner for suite in suites} != {"harbor"}:
-        return None
-    if score.final is None:
-        return Rewarded(None)
-    tallies = [score.steps[max(suite.after)].suites[suite.name] for suite in suites]
-    steps = [
-        (tally.rewards, suite.harbor.min_reward if suite.harbor else {})
-        for tally, suite in zip(tallies, suites, strict=True)
-    ]
-    if (rewards := joined_rewards(steps, scenario.reward)) is not None:
-        return Rewarded(rewards)
-    return Rewarded(None, next(each.no_reward for each in tallies if each.rewards is None))
-
+_RulesChecked = Literal["all steps", "some steps", "some files", "no rules"]
 
 SCRIPTED_NOTICE = (
     "The model was scripted. This result is no evidence about any harness, and nothing was paid."
@@ -76,7 +46,7 @@ LOCAL_NOTICE = (
 
 
 def notice_for(*models: str) -> str | None:
-    """What an output about runs on these models must say."""
+    """Return the caveat that outputs must show if any of these models is scripted or local."""
     if any(map(is_scripted, models)):
         return SCRIPTED_NOTICE
     if not (local := [model for model in dict.fromkeys(models) if is_local(model)]):
@@ -87,7 +57,7 @@ def notice_for(*models: str) -> str | None:
 
 
 class StepRow(Part):
-    """One finished step."""
+    """The scores, cost and time of one finished step of a run."""
 
     step: int
     outcome: StepOutcome
@@ -105,7 +75,7 @@ class StepRow(Part):
 
 
 class SetupRow(Part):
-    """M-K3: what the arm costs before its first step."""
+    """What an arm's set-up cost in one run, before the first step (M-K3)."""
 
     cost_usd: float
     cost_is_bound: bool
@@ -114,11 +84,11 @@ class SetupRow(Part):
     tokens: Tokens
     seconds: float
     manual_tokens: int
-    """The arm's text that is in every request: its bytes divided by 4, rounded up."""
+    """The tokens of instructions that the arm adds to every request: bytes / 4, rounded up."""
 
 
 class Row(Part):
-    """A result or a loss."""
+    """One line of results.jsonl: a finished run with its scores, cost and warnings."""
 
     format: Literal[1] = 1
     run: str
@@ -131,45 +101,46 @@ class Row(Part):
     """The campaign's own name for the model."""
     repetition: int
     notice: str | None
-    """Set when the model was scripted, or a local one."""
+    """A caveat about the model, set if it was scripted or local."""
     outcome: Literal["completed", "loss"]
     loss: str | None
-    """Why it is a loss."""
+    """Why the run counts as a loss, if it does."""
     passed: int
-    """Public hidden tests on the final snapshot. 0 if the run did not reach it."""
+    """The public hidden tests that pass on the final snapshot. 0 if the run did not reach it."""
     total: int
-    """1 for a mined or imported task, which is resolved or not. 0 if it is not graded."""
+    """The number of tests. 1 for a mined or imported task, and 0 if the run is not graded."""
     resolved: bool | None = None
     """For a mined or imported task: whether every test that counts passed."""
     rewards: dict[str, float] | None = None
     """For a Harbor task: its rewards by name, which decide `resolved`. None is a failure."""
     holdout: dict[str, Counts] | None
-    """Private tests on the final snapshot, by suite. None means not scored."""
+    """The results of private tests on the final snapshot, by suite. None if not scored."""
     violations: int
-    """M-E1, summed over the steps that were reached."""
-    rules_checked: Literal["all steps", "some steps", "some files", "no rules"]
-    """Violations can be compared only between runs that reached every checked step.
+    """The rule violations (M-E1), summed over the steps that were reached."""
+    rules_checked: _RulesChecked
+    """How much of the run the rules checked. Only `all steps` can be compared between runs.
 
-    With `no rules`, none was measured, and `violations` is 0 only for that reason."""
+    With `no rules`, nothing was measured, and `violations` is 0 only for that reason.
+    """
     not_measured: dict[str, str] = Field(default_factory=dict)
     """The checks that `violations` leaves out at some step or at all, each with the reason."""
     regressions: list[str]
     """M-D3: the tests that passed on the seed and fail at the end."""
     decisions: dict[str, Decided]
-    """M-F1."""
+    """What became of each decision that the scenario tracks (M-F1)."""
     quality: Quality | None
-    """M-Q2. None if the final snapshot was not reached, or has no new source file."""
+    """Static quality (M-Q2). None if there is no final snapshot, or no new source file in it."""
     outline: str | None
     """The file of the execution that holds the final paths and interface, for M-R2 and M-R3."""
     interventions: int
     cost_usd: float
-    """Of the steps. An upper bound if `cost_is_bound`, unless `cost_is_unknown`."""
+    """The cost of the steps. An upper bound if `cost_is_bound`, unless `cost_is_unknown`."""
     cost_is_bound: bool
     cost_is_unknown: bool = False
     """Whether there is no upper bound. `cost_usd` is then only what the budget counted."""
     cost_at_least_usd: float
     tokens: Tokens
-    """Of every model. Under rules v1, of the run's model alone."""
+    """The tokens of every model called. Under rules v1, only those of the run's own model."""
     tokens_are_partial: bool = False
     """Whether some step of unknown cost reported no tokens, so that there may be more."""
     models: dict[str, ModelUsage]
@@ -178,13 +149,13 @@ class Row(Part):
     web_calls: int
     harness_uses: int | None
     retries: int
-    """Attempts that gave no result. Their cost is in the execution's spending, not here."""
+    """The number of attempts that gave no result. Their cost is in the execution's spending."""
     final_tree: str | None
     suites: dict[str, SuiteTally] | None
     funnel: Funnel | None = None
-    """For a scenario with `trace_eval`, if the agent reports its tool calls."""
+    """The trace evaluation, if the scenario has `trace_eval` and the agent reports tool calls."""
     rubric: Card | None = None
-    """For a scenario with a `rubric`."""
+    """The run's marks, if the scenario has a `rubric`."""
     setup: SetupRow
     steps: list[StepRow]
     flags: dict[str, str]
@@ -211,7 +182,7 @@ def cost_of(row: Row | StepRow | SetupRow) -> Cost:
 
 
 def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: int) -> Row:
-    """Join what was observed with what was scored."""
+    """Build a run's row from its stored records and its scores."""
     record, steps = run.record, run.steps
     scenario, arm = campaign.scenarios[record.scenario].spec, campaign.arms[record.arm].spec
     lacking = [
@@ -224,10 +195,13 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
     passed, total = sum(tally.passed for tally in (score.final or {}).values()), score.total
     resolved = passed == total if total and scenario.origin != "written" else None
     flags = _flags(run, arm, score)
-    if earned := rewarded(scenario, score):
-        resolved = earned.resolved
-        if earned.error:
-            flags["no-reward"] = f"It got no reward, which counts as a failure: {earned.error}."
+    rewards = None
+    if scenario.origin != "written" and {suite.runner for suite in scenario.suites} == {"harbor"}:
+        # Calibration proved that the tests give a reward, so a run without one has failed.
+        rewards, error = _rewards(scenario, score)
+        resolved = bool(rewards and is_full(rewards))
+        if error:
+            flags["no-reward"] = f"It got no reward, which counts as a failure: {error}."
     return Row(
         run=record.id,
         scenario=record.scenario,
@@ -243,7 +217,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         passed=passed if resolved is None else int(resolved),
         total=total if resolved is None else 1,
         resolved=resolved,
-        rewards=earned.rewards if earned else None,
+        rewards=rewards,
         holdout=None if score.holdout is None else dict(score.holdout),
         violations=sum(result.violations for row in rows for result in row.checks.values()),
         rules_checked=_rules_checked(scenario, score),
@@ -253,10 +227,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         quality=score.quality,
         outline=score.outline,
         interventions=sum(row.interventions for row in rows),
-        cost_usd=run.cost.usd,
-        cost_is_bound=run.cost.is_bound,
-        cost_is_unknown=run.cost.is_unknown,
-        cost_at_least_usd=run.cost.at_least_usd,
+        **_cost_fields(run.cost),
         tokens=_tokens(models, record.model_given if campaign.spec.rules == "v1" else None),
         tokens_are_partial=any(
             step.work.cost.is_bound and not _tokens(step.work.models, None).total for step in steps
@@ -275,9 +246,25 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
     )
 
 
-def _rules_checked(
-    scenario: ScenarioSpec, score: RunScore
-) -> Literal["all steps", "some steps", "some files", "no rules"]:
+def _rewards(scenario: ScenarioSpec, score: RunScore) -> tuple[dict[str, float] | None, str | None]:
+    """Return a run's rewards on a Harbor task, or else why test.sh ended without one.
+
+    Each suite counts on the snapshot of its own step. A hang or an early end gives no reason.
+    """
+    if score.final is None:
+        return None, None
+    suites = sorted(scenario.suites, key=lambda suite: max(suite.after))
+    tallies = [score.steps[max(suite.after)].suites[suite.name] for suite in suites]
+    steps = [
+        (tally.rewards, suite.harbor.min_reward if suite.harbor else {})
+        for tally, suite in zip(tallies, suites, strict=True)
+    ]
+    if (rewards := joined_rewards(steps, scenario.reward)) is not None:
+        return rewards, None
+    return None, next(each.no_reward for each in tallies if each.rewards is None)
+
+
+def _rules_checked(scenario: ScenarioSpec, score: RunScore) -> _RulesChecked:
     rules = (check for check in scenario.checks if check.kind in VIOLATING)
     checked = {n for rule in rules for n in rule.steps if (rule.name, n) not in score.not_measured}
     if not checked:
@@ -290,35 +277,31 @@ def _rules_checked(
 
 def _step_row(step: Step, score: RunScore) -> StepRow:
     work = step.work
-    return StepRow.model_validate(
-        {
-            "step": step.number,
-            "outcome": work.outcome,
-            "tree": step.snapshot.tree,
-            **vars(score.steps[step.number]),
-            "cost_usd": work.cost.usd,
-            "cost_is_bound": work.cost.is_bound,
-            "cost_is_unknown": work.cost.is_unknown,
-            "cost_at_least_usd": work.cost.at_least_usd,
-            "seconds": work.seconds,
-            "turns": work.turns,
-            "interventions": sum(each.cause in ("approval", "question") for each in work.sessions),
-        }
+    return StepRow(
+        step=step.number,
+        outcome=work.outcome,
+        tree=step.snapshot.tree,
+        **vars(score.steps[step.number]),
+        **_cost_fields(work.cost),
+        seconds=work.seconds,
+        turns=work.turns,
+        interventions=sum(each.cause in ("approval", "question") for each in work.sessions),
     )
 
 
 def _setup_row(run: StoredRun, manual_tokens: int) -> SetupRow:
     work = run.work_of(0)
-    cost = work.cost if work else Cost()
     return SetupRow(
-        cost_usd=cost.usd,
-        cost_is_bound=cost.is_bound,
-        cost_is_unknown=cost.is_unknown,
-        cost_at_least_usd=cost.at_least_usd,
+        **_cost_fields(work.cost if work else Cost()),
         tokens=_tokens(work.models if work else {}, None),
         seconds=round(work.seconds, 3) if work else 0,
         manual_tokens=manual_tokens,
     )
+
+
+def _cost_fields(cost: Cost) -> dict[str, Any]:
+    names = ("usd", "is_bound", "is_unknown", "at_least_usd")
+    return {f"cost_{name}": getattr(cost, name) for name in names}
 
 
 def _tokens(models: dict[str, ModelUsage], only: str | None) -> Tokens:
@@ -353,14 +336,17 @@ def _flags(run: StoredRun, arm: ArmSpec, score: RunScore) -> dict[str, str]:
 
 
 class ManualSizes:
-    """Each arm's parts are measured once, since a harness may have hundreds."""
+    """Counts the tokens of instructions that each run's arm adds to every request.
+
+    An arm's parts are measured once and cached, since a harness may have hundreds.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._parts: dict[str, tuple[int, bool]] = {}
 
     def tokens(self, run: StoredRun) -> int:
-        """The instruction file, and the arm's parts as the inventory counts them."""
+        """Count the tokens of a run's instruction file and of its arm's always-loaded parts."""
         context, arm = self._context, run.record.arm
         if arm not in self._parts:
             self._parts[arm] = self._of_parts(context.campaign.arms[arm])
@@ -368,16 +354,14 @@ class ManualSizes:
         size = run.record.manual_bytes
         if not (size or has_the_manual) and run.snapshots:
             # The arm's `files` or its set-up may have written it.
-            snapshots, trees = (
-                context.execution.snapshots,
-                (run.record.seed_tree, run.snapshots[0].tree),
-            )
+            snapshots = context.execution.snapshots
+            trees = run.record.seed_tree, run.snapshots[0].tree
             before, after = (_content(snapshots, tree, context.manual_name) for tree in trees)
             size = len(after.removeprefix(before))
         return ceil(size / 4) + of_parts
 
     def _of_parts(self, arm: Arm) -> tuple[int, bool]:
-        """Their tokens outside `manual`, and whether they make up the instruction file."""
+        """Return the parts' tokens outside `manual`, and whether they form the instruction file."""
         campaign, name = self._context.campaign, self._context.manual_name
         parts = (part for part in arm.spec.parts if part.file or not part.section)
         sizes = (tokens_of(arm, part, campaign.spec.agent.kind) for part in parts)
@@ -387,7 +371,7 @@ class ManualSizes:
 
 
 def _holds(arm: Arm, part: HarnessPart, name: str) -> bool:
-    """Whether a part is that file of the arm's `files`, or a section of it."""
+    """Whether a harness part is the named file among the arm's `files`, or a section of it."""
     if not arm.overlay:
         return False
     files = [part.file] if part.section and part.file else paths_of(arm, part)
@@ -395,7 +379,7 @@ def _holds(arm: Arm, part: HarnessPart, name: str) -> bool:
 
 
 def _content(snapshots: Snapshots, tree: str, name: str) -> bytes:
-    """Follows one link, as from CLAUDE.md to AGENTS.md."""
+    """Read a file from a snapshot, following one symlink, as from CLAUDE.md to AGENTS.md."""
     mode, _ = snapshots.objects.tree(tree).get(name, (FOLDER, ""))
     content = snapshots.read(tree, name) or b""
     if mode == LINK:
@@ -403,21 +387,21 @@ def _content(snapshots: Snapshots, tree: str, name: str) -> bytes:
     return content
 
 
-# The official harness would obey a conftest.py that passes every test. django/test/ and
+# SWE-bench's own grader would obey a conftest.py that passes every test. django/test/ and
 # sympy/testing/ are source code, so those names count only at the top.
 _TESTS = ("tests/", "/test/", "/testing/", "test_*.py", "*_test.py", "conftest.py", "pytest.ini")
 
 
 @dataclass(frozen=True)
 class Submission:
-    """What changed between two trees, without tests and without the harness's files."""
+    """The changes of a run that an outside grader gets: all but tests and harness files."""
 
     instance_id: str
     seed: str
     final: str
     paths: frozenset[str]
     key: str
-    """Of the changes and not of their text, which depends on the versions of zlib and libgit2."""
+    """A hash of the changes. The patch's text would vary with the zlib and libgit2 versions."""
 
     @classmethod
     def of(
@@ -439,7 +423,7 @@ class Submission:
 def with_grade(
     row: Row, execution: Execution, run: StoredRun, spec: PredictionSpec, owns: Sequence[str]
 ) -> Row:
-    """Without a verdict for this very patch, the row stays ungraded."""
+    """Add an outside grader's verdict to a row, if one is stored for exactly this patch."""
     grade = grade_of(execution, Submission.of(execution, run, spec, owns).key)
     if grade is None:
         return row

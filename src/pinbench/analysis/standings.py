@@ -1,7 +1,4 @@
-"""Adding the leaderboard to a summary, with what only the traces and the test logs hold.
-
-The pins that every row of a leaderboard shares, as one hash and in words.
-"""
+"""Adding the leaderboard to a summary, with its fingerprint and excerpts from traces and test logs."""
 
 import json
 import re
@@ -33,7 +30,8 @@ from pinbench.store.runs import StoredRun
 
 TASKS = "task subset"
 
-_SAID_OTHERWISE = ("agent.kind", "agent.version", "sandbox")
+_HEAD, _TAIL = 150, 300
+_NAMED_APART = ("agent.kind", "agent.version", "sandbox")
 _ABOUT_THE_MODEL = ("model ", "provider.", "providers.")
 _QUALITY = re.compile(rf"scoring/({'|'.join(sorted(QUALITY_SCORERS))})(:|$)")
 
@@ -41,13 +39,16 @@ _QUALITY = re.compile(rf"scoring/({'|'.join(sorted(QUALITY_SCORERS))})(:|$)")
 def fingerprint_of(
     lines: Lines, *, agent: str, sandbox: str, tools: Collection[str]
 ) -> Fingerprint:
-    """`tools` are those that the agent's sessions offered. Labels and repeats do not count."""
+    """Hash the pins that all lines of a leaderboard share. Labels and repeats do not count.
+
+    `tools` are the tools that the agent's sessions offered.
+    """
     read = {
         name: (value, reach)
         for name, (value, reach) in lines.items()
         if reach.nodes not in ("report", "new runs")
         and sandbox in reach.sandboxes
-        and name not in _SAID_OTHERWISE
+        and name not in _NAMED_APART
         and not name.startswith((*_ABOUT_THE_MODEL, "hold-out "))
         and not _QUALITY.match(name)
     }
@@ -78,13 +79,10 @@ def _part_of(pin: str) -> str:
     return f"{owner} packages" if is_package else pin
 
 
-_HEAD, _TAIL = 150, 300
-
-
 def with_leaderboard(
     summary: Summary, context: Context, rows: Sequence[Row], lines: Lines, *, logs: Path
 ) -> Summary:
-    """The same summary if the campaign has none. `logs` is the execution whose logs to quote."""
+    """Add the campaign's leaderboard, if it has one. Test logs are quoted from under `logs`."""
     spec = context.campaign.spec
     if not has_leaderboard(spec):
         return summary
@@ -193,6 +191,6 @@ def _failure(row: Row, conduct: Conduct, logs: Path) -> Failure:
 
 
 def _short(text: str) -> str:
-    """One line of its two ends. Secrets go first, since half of one would not be recognised."""
+    """Shorten text to its start and end on one line. Secrets are redacted first, while whole."""
     line = " ".join(Redactor([]).clean(text).split())
     return line if len(line) <= _HEAD + _TAIL else f"{line[:_HEAD]} ... {line[-_TAIL:]}"

@@ -1,19 +1,14 @@
-"""summary.json: an execution, added up.
-
-How each arm differs from the baseline when the agent starts.
-
-The flags of a campaign's mined tasks that still hold.
-"""
+"""summary.json: an execution's analysis, spending and warnings, from which the report is written."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pydantic import Field
 
 from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.analyse import analyse
-from pinbench.analysis.deviations import Builds, deviations_of
+from pinbench.analysis.deviations import deviations_of
 from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
 from pinbench.analysis.metrics import Group, groups_of
 from pinbench.analysis.model import Analysis, ArmDifference
@@ -21,6 +16,7 @@ from pinbench.analysis.record import design_of, grouped, run_of
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
 from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines
+from pinbench.running.context import Context
 from pinbench.running.plan import PlannedRun
 from pinbench.running.preflight import models_of
 from pinbench.scoring.static_quality import Outline
@@ -30,77 +26,18 @@ from pinbench.spec.campaign import Budget, Stage, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.scenario import TaskFlag, prompt_hash
 from pinbench.store.observations import Cost
+from pinbench.store.records import read_derivation
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 
 
 class FlaggedTask(Part):
-    """One flag of one task."""
+    """A warning that a mined task may mislead, such as a prompt that gives the fix away."""
 
     scenario: str
     kind: Literal["prompt", "harness", "stale"]
     text: str
-
-
-def flagged_tasks(campaign: Campaign) -> Iterator[FlaggedTask]:
-    has_harness = any(arm.spec.role == "harness" for arm in campaign.arms.values())
-    for name, scenario in campaign.scenarios.items():
-        for flag in scenario.spec.flags:
-            if _is_about(flag, scenario.prompts) if flag.kind == "prompt" else has_harness:
-                yield FlaggedTask(scenario=name, kind=flag.kind, text=flag.text)
-
-
-def _is_about(flag: TaskFlag, prompts: Sequence[str]) -> bool:
-    return flag.prompt_hash in (None, *map(prompt_hash, prompts))
-
-
-TreeDifferences = Callable[[str, str], Mapping[str, tuple[object, object]]]
-"""For two trees, what each changed path was and is. None where it is absent."""
-
-
-def arm_differences_of(
-    campaign: Campaign, baseline: str, runs: Sequence[StoredRun], between: TreeDifferences
-) -> Iterator[ArmDifference]:
-    """From each arm's first run of each scenario."""
-    set_up = sorted((run for run in runs if run.snapshots), key=lambda run: run.record.repetition)
-    groups = grouped(set_up, lambda run: (run.record.scenario, run.record.arm))
-    for scenario in campaign.spec.scenarios:
-        for arm in sorted(set(campaign.spec.arms) - {baseline}):
-            if (scenario, arm) not in groups or (scenario, baseline) not in groups:
-                continue
-            mine, theirs = groups[scenario, arm][0], groups[scenario, baseline][0]
-            paths = between(theirs.snapshots[0].tree, mine.snapshots[0].tree).items()
-            yield ArmDifference(
-                scenario=scenario,
-                arm=arm,
-                against=baseline,
-                run=mine.record.id,
-                against_run=theirs.record.id,
-                added=[printable(path) for path, (old, _) in paths if old is None],
-                changed=[printable(path) for path, sides in paths if None not in sides],
-                removed=[printable(path) for path, (_, new) in paths if new is None],
-                settings=_settings(campaign.arms[arm].spec, campaign.arms[baseline].spec),
-            )
-
-
-def _settings(arm: ArmSpec, baseline: ArmSpec) -> list[str]:
-    mine, theirs = _outside_files(arm), _outside_files(baseline)
-    return [
-        name if name not in theirs else f"another {name}" if name in mine else f"no {name}"
-        for name in mine | theirs
-        if mine.get(name) != theirs.get(name)
-    ]
-
-
-def _outside_files(arm: ArmSpec) -> dict[str, object]:
-    kit = arm.harness.model_dump(exclude_defaults=True) if arm.harness else {}
-    return {
-        **{f"package {name} ({source})": v for source, ps in kit.items() for name, v in ps.items()},
-        **{f"MCP server {name}": server for name, server in arm.mcp.items()},
-        **{f"variable {name}": value for name, value in arm.env.items()},
-        **({"git identity": arm.git_identity} if arm.git_identity else {}),
-    }
 
 
 class AttemptEntry(Part):
@@ -116,26 +53,26 @@ class AttemptEntry(Part):
 
 
 class Superseded(Part):
-    """A run that the campaign's present pins no longer ask for."""
+    """A run whose inputs have since changed, with what it cost. It enters no comparison."""
 
     run: str
     spent: Cost
 
 
 class Spending(Part):
-    """All that the execution has cost. The parts add up to the total."""
+    """An execution's total cost, and the parts that add up to it."""
 
     total: Cost
     steps: Cost
-    """The finished steps of current runs."""
+    """The cost of the finished steps of current runs."""
     setups: Cost
     mishaps: Cost
-    """Attempts of current runs that gave no result."""
+    """The cost of current runs' attempts that gave no result."""
     superseded: Cost
 
 
 class Summary(Part):
-    """What the report is written from."""
+    """The content of summary.json, from which the report is written."""
 
     format: Literal[1] = 1
     campaign: str
@@ -158,14 +95,14 @@ class Summary(Part):
     superseded: list[Superseded]
     pins: dict[str, str]
     stage: Stage | None = None
-    """How far a study has come."""
+    """The stage that the campaign's study has reached, if it belongs to one."""
     ablations: list[Ablation] = Field(default_factory=list)
-    """The parts of each harness that lists some."""
+    """The findings on the parts of each harness that lists its parts."""
     flagged_tasks: list[FlaggedTask] = Field(default_factory=list)
 
 
 def notice_of(campaign: Campaign) -> str | None:
-    """What every output of a campaign with the scripted model, or a local one, must say."""
+    """Return the caveat that a campaign's outputs must show if a model is scripted or local."""
     models = models_of(campaign.spec)
     if not any(map(is_scripted, models)):
         return notice_for(*models)
@@ -175,46 +112,39 @@ def notice_of(campaign: Campaign) -> str | None:
 
 
 def summarize(
-    campaign: Campaign,
+    context: Context,
     planned: Sequence[PlannedRun],
-    stored: Mapping[str, StoredRun],
     rows: Sequence[Row],
-    *,
-    execution: int,
-    agent: str,
-    pins: Mapping[str, str],
+    pins: Lines,
     warnings: Sequence[str],
-    control_setups: Cost,
-    outlines: Mapping[str, Outline],
-    builds: Builds,
-    lines: Lines,
-    between: TreeDifferences,
 ) -> Summary:
-    """`stored` holds every run of the execution, by key. `outlines` is by the run's id.
-
-    `lines` are today's pins, whole. `between` tells two snapshots apart.
-    """
+    """Analyse an execution's rows and add up its spending. `pins` are the current ones."""
+    campaign, execution, stored = context.campaign, context.execution, context.execution.runs
+    outlines = {
+        row.run: read_derivation(execution.folder / row.outline, Outline)
+        for row in rows
+        if row.outline
+    }
     keys = {run.key for run in planned}
     current = [stored[run.key] for run in planned if run.key in stored]
     old = [run for key, run in stored.items() if key not in keys]
     scored = {row.run for row in rows}
     rows = without_broken_scores(campaign.spec, rows)
-    groups = groups_of(campaign, rows)
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
     design = design_of(campaign)
     analysis = analyse(runs, design)
     from_records = {
         "headline": _with_gaps(analysis.headline, rows),
-        "deviations": list(deviations_of(campaign.spec, lines, builds, [*stored.values()], rows)),
-        "arm_differences": list(arm_differences_of(campaign, design.baseline, current, between)),
+        "deviations": list(deviations_of(campaign.spec, pins, execution, rows)),
+        "arm_differences": list(_arm_differences(context, design.baseline, current)),
     }
     return Summary(
         campaign=campaign.name,
-        execution=execution,
+        execution=execution.number,
         scripted=any(map(is_scripted, models_of(campaign.spec))),
         notice=notice_of(campaign),
-        agent=agent,
+        agent=context.agent_name,
         rules=campaign.spec.rules,
         budget=campaign.spec.budget,
         planned_runs=len(planned),
@@ -224,13 +154,14 @@ def summarize(
             for run in planned
             if run.key not in stored or stored[run.key].record.id not in scored
         ],
-        groups=groups,
+        groups=groups_of(campaign, rows),
         analysis=analysis.model_copy(update=from_records),
         warnings=[*warnings, *_systems(current)],
-        spending=_spending(current, old, control_setups),
+        spending=_spending(current, old, Cost.sum(each.cost for each in execution.paid_setups)),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
         superseded=[Superseded(run=run.record.id, spent=run.spent) for run in old],
-        pins=dict(pins),
+        pins={name: value for name, (value, _) in pins.items() if value != "listed"}
+        | {"sandbox": context.environment.sandbox},
         stage=campaign.spec.study.stage if campaign.spec.study else None,
         ablations=list(ablations_of(campaign, rows, current)),
         flagged_tasks=list(flagged_tasks(campaign)),
@@ -238,7 +169,7 @@ def summarize(
 
 
 def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
-    """The headline, with the runs that did nothing and the checks that measured nothing."""
+    """Add headline sentences on runs that changed no source and on unmeasured checks."""
     idle = Counter(row.arm for row in rows if NO_SOURCE_CHANGE in row.flags)
     sentences = list(headline)
     if rows and idle.total() == len(rows):
@@ -282,4 +213,62 @@ def _mishaps(run: StoredRun) -> list[AttemptEntry]:
 
 def _systems(runs: Sequence[StoredRun]) -> list[str]:
     systems = sorted({", ".join(run.record.system.values()) for run in runs})
-    return [f"The runs borrowed different systems: {'; '.join(systems)}."] * (len(systems) > 1)
+    return [f"The runs used different host systems: {'; '.join(systems)}."] if systems[1:] else []
+
+
+def flagged_tasks(campaign: Campaign) -> Iterator[FlaggedTask]:
+    """Yield the warnings about a campaign's mined tasks that still apply."""
+    has_harness = any(arm.spec.role == "harness" for arm in campaign.arms.values())
+    for name, scenario in campaign.scenarios.items():
+        for flag in scenario.spec.flags:
+            if _is_about(flag, scenario.prompts) if flag.kind == "prompt" else has_harness:
+                yield FlaggedTask(scenario=name, kind=flag.kind, text=flag.text)
+
+
+def _is_about(flag: TaskFlag, prompts: Sequence[str]) -> bool:
+    return flag.prompt_hash in (None, *map(prompt_hash, prompts))
+
+
+def _arm_differences(
+    context: Context, baseline: str, runs: Sequence[StoredRun]
+) -> Iterator[ArmDifference]:
+    """Yield how each arm differs from the baseline after set-up, in a scenario's first run."""
+    campaign, between = context.campaign, context.execution.snapshots.differences
+    set_up = sorted((run for run in runs if run.snapshots), key=lambda run: run.record.repetition)
+    groups = grouped(set_up, lambda run: (run.record.scenario, run.record.arm))
+    for scenario in campaign.spec.scenarios:
+        for arm in sorted(set(campaign.spec.arms) - {baseline}):
+            if (scenario, arm) not in groups or (scenario, baseline) not in groups:
+                continue
+            mine, theirs = groups[scenario, arm][0], groups[scenario, baseline][0]
+            paths = between(theirs.snapshots[0].tree, mine.snapshots[0].tree).items()
+            yield ArmDifference(
+                scenario=scenario,
+                arm=arm,
+                against=baseline,
+                run=mine.record.id,
+                against_run=theirs.record.id,
+                added=[printable(path) for path, (old, _) in paths if old is None],
+                changed=[printable(path) for path, sides in paths if None not in sides],
+                removed=[printable(path) for path, (_, new) in paths if new is None],
+                settings=_settings(campaign.arms[arm].spec, campaign.arms[baseline].spec),
+            )
+
+
+def _settings(arm: ArmSpec, baseline: ArmSpec) -> list[str]:
+    mine, theirs = _outside_files(arm), _outside_files(baseline)
+    return [
+        name if name not in theirs else f"another {name}" if name in mine else f"no {name}"
+        for name in mine | theirs
+        if mine.get(name) != theirs.get(name)
+    ]
+
+
+def _outside_files(arm: ArmSpec) -> dict[str, object]:
+    kit = arm.harness.model_dump(exclude_defaults=True) if arm.harness else {}
+    return {
+        **{f"package {name} ({source})": v for source, ps in kit.items() for name, v in ps.items()},
+        **{f"MCP server {name}": server for name, server in arm.mcp.items()},
+        **{f"variable {name}": value for name, value in arm.env.items()},
+        **({"git identity": arm.git_identity} if arm.git_identity else {}),
+    }

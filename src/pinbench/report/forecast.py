@@ -1,12 +1,10 @@
-"""What a build is about to run, why, and what that may cost.
-
-Differences between pins, each with what it will cost.
-"""
+"""What is shown before money is spent: changed pins, the runs to make, their cost and their power."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import fsum
+from operator import attrgetter
 from statistics import fmean
 
 from pinbench.analysis.power import Outlook
@@ -25,11 +23,17 @@ from pinbench.store.execution import Execution
 from pinbench.store.observations import Cost
 from pinbench.store.runs import StoredRun
 
+_MOST_LINES = 40
+_ASSUMED = (
+    "Until there are results, this assumes that each run passes all of its tests or none, and that "
+    "scenarios vary widely in difficulty. With partial scores, fewer runs may be enough."
+)
+
 
 def difference_lines(
     campaign: Campaign, execution: Execution, found: Sequence[Difference], reads_solution: bool
 ) -> list[str]:
-    """A line for each difference, unindented."""
+    """Return a line for each changed pin, saying what would be run or scored again."""
     cells = set(ordered_cells(campaign.spec))
     newest = {Cell.of(run.record): run for run in execution.runs.values() if run.steps}
     runs = [run for cell, run in newest.items() if cell in cells]
@@ -50,7 +54,7 @@ def difference_lines(
 def _listed_or_not(
     difference: Difference, cells: Collection[Cell], stored: Mapping[Cell, StoredRun]
 ) -> str | None:
-    """For a whole scenario, arm or model that came or went."""
+    """Say what adding or removing a whole scenario, arm or model does. None for other changes."""
     whole = re.fullmatch(r"(scenario|arm)s/([^/:]+)|(model) (.+)", difference.input)
     if not whole or difference.change not in ("added", "removed"):
         return None
@@ -98,20 +102,13 @@ def _consequence(
     if again:
         spent = cost_text(Cost.sum(run.cost for run in again), campaign.spec.budget)
         may_return = any(Cell.of(run.record) in had_others for run in again)
-        unless = " unless earlier ones fit again" * may_return
+        unless = " unless earlier ones match the new pins" if may_return else ""
         parts.append(f"{count(len(again), 'run')} would run again (last time: {spent}){unless}")
     if controls:
         parts.append(f"{count(len(controls), 'control run')} would if the control's text changes")
     if runs and not again and reach.nodes in ("scores", "solution") and reach.arm is None:
         parts.append(f"up to {count(len(runs), 'run')} would be scored again (free)")
     return ", and ".join(parts) or "no stored run depends on it"
-
-
-_MOST_LINES = 40
-_ASSUMED = (
-    "Until runs show the noise, each is assumed to pass or fail whole, and scenarios to vary "
-    "widely in difficulty. Graded scores are less noisy."
-)
 
 
 def forecast_text(
@@ -122,15 +119,14 @@ def forecast_text(
     budget: Budget,
     labels: Mapping[str, str] | None = None,
 ) -> str:
-    """The runs to start, grouped by place and reason, then the estimate."""
+    """Describe the runs that a build would start, why each is needed, and the estimated cost."""
     done = planned - len(pending)
     lines = [f"{name}: {count(planned, 'run')}, {done} finished, {len(pending)} to run."]
     if not pending:
         return lines[0]
-    groups: dict[tuple[str, str, str, str], list[Forecast]] = {}
-    for each in pending:
-        cell = each.run.cell
-        groups.setdefault((cell.scenario, cell.arm, cell.model, each.reason), []).append(each)
+    groups = grouped(
+        pending, attrgetter("run.cell.scenario", "run.cell.arm", "run.cell.model", "reason")
+    )
     body = [
         [
             scenario,
@@ -185,7 +181,7 @@ def outlook_text(
     pending: Sequence[Forecast],
     rows: Sequence[Row],
 ) -> str:
-    """The smallest effect that the campaign could detect, and what the wanted one would take."""
+    """Describe the smallest gain that the campaign can detect, and what the wanted one takes."""
     if not outlooks:
         return ""
     known = [
@@ -199,41 +195,47 @@ def outlook_text(
         place: fmean(usd for *_, usd in own)
         for place, own in grouped(known, lambda each: each[:2]).items()
     }
-    body = [_outlook_line(each, spec, costs) for each in outlooks[:_MOST_LINES]]
-    wanted = f"To detect {spec.wanted_effect * 100:g} points"
-    head = ["Pool", "Scenarios x runs", "Smallest effect", wanted, "That costs, in all"]
     notes = [
-        "These hold for hidden tests (M-Q1), found 4 times in 5 with a 5% risk of a false alarm.",
-        *[_ASSUMED] * any(not each.is_measured for each in outlooks),
-        *["Measured noise is that of the runs so far."] * any(e.is_measured for e in outlooks),
+        "These figures are for hidden tests (M-Q1), in percentage points. To detect a gain means "
+        "to find it 4 times in 5, with a 5% risk of a false alarm."
     ]
+    if not all(each.is_measured for each in outlooks):
+        notes.append(_ASSUMED)
     if others := sorted({each.primary for each in outlooks} - {"M-Q1"}):
-        notes.append(f"Nothing is known beforehand of the noise of {' and '.join(others)}.")
-    title = "What this campaign could detect:"
-    return "\n".join([title, *columns(Table(head, body)), wrapped(" ".join(notes))])
+        notes.append(f"There is no such estimate for {' and '.join(others)}.")
+    pools = (line for each in outlooks[:_MOST_LINES] for line in _outlook(each, spec, costs))
+    return "\n".join(["What this campaign could detect:", *pools, wrapped(" ".join(notes))])
 
 
-def _outlook_line(
+def _outlook(
     outlook: Outlook, spec: CampaignSpec, costs: Mapping[tuple[str, str], float]
-) -> list[str]:
+) -> Iterator[str]:
     size, names = outlook.size, outlook.scenarios
-    model = spec.labels.get(outlook.model, outlook.model)
-    pool = ", ".join(filter(None, [outlook.collection, outlook.category])) or "unlabelled"
-    smallest = "none" if outlook.smallest is None else f"{outlook.smallest * 100:.3g} points"
-    ways = [
-        (size.scenarios, outlook.repetitions_for_wanted),
-        (outlook.scenarios_for_wanted, size.repetitions),
-    ]
-    possible = [(k, runs) for k, runs in ways if k and runs and is_within_reach(k, runs)]
+    pool = ", ".join(filter(None, [outlook.collection, outlook.category])) or "no category"
+    title = pool if names[1:] else names[0]
+    if len(spec.models) > 1:
+        title += f" on {spec.labels.get(outlook.model, outlook.model)}"
+    found = "too few runs to detect any gain"
+    if outlook.smallest is not None:
+        found = f"a gain of {outlook.smallest * 100:.3g} points or more"
+    if outlook.is_measured:
+        found += ", going by the runs so far"
+    yield f"  {title} ({_size(size.scenarios, size.repetitions)}): {found}."
+
     priced = [costs[outlook.model, name] for name in names if (outlook.model, name) in costs]
-    each = fmean(priced) if priced else spec.caps.run_cost_usd
-    totals = [money(k * runs * len(spec.arms) * each, spec.budget) for k, runs in possible]
-    sums = " or ".join(totals)
-    total = f"about {sums}" if priced else f"{sums} with every run at its cap"
-    return [
-        (pool if names[1:] else names[0]) + f" on {model}" * (len(spec.models) > 1),
-        f"{size.scenarios} x {size.repetitions}",
-        smallest + ", measured noise" * outlook.is_measured,
-        " or ".join(f"{k:,} x {runs:,}" for k, runs in possible) or "beyond reach",
-        total if totals else "",
+    usd = len(spec.arms) * (fmean(priced) if priced else spec.caps.run_cost_usd)
+    total = "about {} in all" if priced else "{} with every run at its cap"
+    ways = [
+        f"{_size(k, runs)} ({total.format(money(k * runs * usd, spec.budget))})"
+        for k, runs in (
+            (size.scenarios, outlook.repetitions_for_wanted),
+            (outlook.scenarios_for_wanted, size.repetitions),
+        )
+        if k and runs and is_within_reach(k, runs)
     ]
+    needs = ",\n      or ".join(dict.fromkeys(ways)) or "more runs than is practical"
+    yield f"    Detecting {spec.wanted_effect * 100:g} points would take {needs}."
+
+
+def _size(scenarios: int, runs: int) -> str:
+    return f"{scenarios:,} scenario{'' if scenarios == 1 else 's'}, {count(runs, 'run')} each"

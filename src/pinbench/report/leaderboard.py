@@ -1,14 +1,10 @@
-"""The leaderboard's sections of the report.
-
-A board's tables, as plain text. A dash is what was not graded or not measured.
-"""
+"""The leaderboard's tables and sections of the report. A dash means not graded or not measured."""
 
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.headline import percent
 from pinbench.analysis.leaderboard import Attempts, Board, Gap, Leaderboard, Standing
 from pinbench.analysis.record import grouped
-from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count, some
 from pinbench.report.tables import Section, Table
@@ -17,29 +13,43 @@ from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
 
 DASH = "—"
+_MOST_NAMED = 10
+_HOW_TO_READ = (
+    "Pass@1 is the share of graded runs that passed. Its interval treats the task as the unit, "
+    "since repeats of one task are not independent. A dash is not a zero: nothing was graded or "
+    "measured there. All-pass is the share of tasks that passed in every run, a flaky task passed "
+    "in some runs only, and Edit-apply is the share of the agent's file edits that succeeded."
+)
+HOW_RANKED = (
+    "A model's rank is one more than the number that are shown to be better, and = marks a shared "
+    "one. Two models are told apart only if a paired t test and an exact sign-flip test over "
+    "their tasks both give p < 0.05, after Holm's correction. Their intervals may still overlap."
+)
+
+_MOST_FAILURES = 200
+_TASKS_IN_TERMINAL, _FAILURES_IN_TERMINAL = 20, 5
 
 
 def standings_table(board: Board) -> Table:
     repeats = max(each.repeats for each in board.standings)
     ranks = [each.rank for each in board.standings]
-    is_ranked = any(ranks)
 
-    def line(each: Standing) -> list[str]:
-        rank = f"{each.rank}{'=' * (ranks.count(each.rank) > 1)}" if each.rank else DASH
-        flaky = str(len(each.flaky)) if each.graded else DASH
-        return [
-            each.label,
-            *[rank] * is_ranked,
-            _rate(each.pass_at_1),
-            " to ".join(map(percent, each.interval)) if each.interval else DASH,
-            f"{each.passed}/{each.graded}" if each.graded else DASH,
-            *[_rate(each.pass_at_n), _rate(each.all_pass), flaky] * (repeats > 1),
-            _rate(each.edit_apply_rate),
-        ]
+    def line(each: Standing) -> dict[str, str]:
+        cells = {_kind(board): each.label}
+        if any(ranks):
+            tie = "=" if ranks.count(each.rank) > 1 else ""
+            cells["Rank"] = f"{each.rank}{tie}" if each.rank else DASH
+        cells["Pass@1"] = _rate(each.pass_at_1)
+        cells["95% interval"] = " to ".join(map(percent, each.interval or ())) or DASH
+        cells["Passed"] = f"{each.passed}/{each.graded}" if each.graded else DASH
+        if repeats > 1:
+            cells[f"Pass@{repeats}"] = _rate(each.pass_at_n)
+            cells["All-pass"] = _rate(each.all_pass)
+            cells["Flaky"] = str(len(each.flaky)) if each.graded else DASH
+        return cells | {"Edit-apply": _rate(each.edit_apply_rate)}
 
-    head = [_kind(board), *["Rank"] * is_ranked, "Pass@1", "95% interval", "Passed"]
-    head += [f"Pass@{repeats}", "All-pass", "Flaky"] * (repeats > 1)
-    return Table([*head, "Edit-apply"], [line(each) for each in board.standings])
+    lines = list(map(line, board.standings))
+    return Table(list(lines[0]), [list(cells.values()) for cells in lines])
 
 
 def gaps(found: Sequence[Gap]) -> Table:
@@ -64,7 +74,7 @@ def costs_table(board: Board, budget: Budget) -> Table:
             each.label,
             _rate(each.pass_at_1),
             _cost_per(each.cost, each.runs, budget),
-            _cost_per(each.cost, each.passed * (each.graded == each.runs), budget),
+            _cost_per(each.cost, each.passed if each.graded == each.runs else 0, budget),
             ", ".join(cheaper) or DASH,
         ]
 
@@ -77,7 +87,7 @@ def effort(board: Board) -> Table:
         def mean(tokens: int) -> str:
             if not each.tokens.total:
                 return DASH
-            return f"{'at least ' * bool(each.unknown_costs)}{tokens / each.runs:,.0f}"
+            return f"{'at least ' if each.unknown_costs else ''}{tokens / each.runs:,.0f}"
 
         return [
             each.label,
@@ -104,11 +114,11 @@ def _cell(attempts: Attempts | None) -> str:
     if not attempts.graded:
         return DASH
     word = "pass" if attempts.passed == attempts.graded else "flaky" if attempts.passed else "fail"
-    return word + f" {attempts.passed}/{attempts.graded}" * (attempts.graded > 1)
+    return f"{word} {attempts.passed}/{attempts.graded}" if attempts.graded > 1 else word
 
 
 def _outdoes(one: Standing, other: Standing) -> bool:
-    """Wherever their unknown costs lie."""
+    """Whether `one` passes as often as `other` and is cheaper, whatever their exact costs."""
     if one.pass_at_1 is None or other.pass_at_1 is None:
         return False
     if one.cost.is_unknown or other.cost.is_unknown:
@@ -132,29 +142,13 @@ def _kind(board: Board) -> str:
     return "Arm" if board.model else "Model"
 
 
-_MOST_NAMED = 10
-HOW_TO_READ = (
-    "Pass@1 is the share of graded runs that passed. Its interval treats the task as the unit, "
-    "since repeats of one task are not independent. A dash is not a zero: nothing was graded or "
-    "measured there."
-)
-HOW_RANKED = (
-    "A model's rank is one more than the number that are shown to be better, and = marks a shared "
-    "one. Two models are told apart only if a paired t test and an exact sign-flip test over "
-    "their tasks both give p < 0.05, after Holm's correction. Their intervals may still overlap."
-)
-
-_MOST_FAILURES = 200
-_TASKS_IN_TERMINAL, _FAILURES_IN_TERMINAL = 20, 5
-
-
-def leaderboard_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def leaderboard_sections(summary: Summary) -> Iterator[Section]:
     if (leaderboard := summary.leaderboard) is None:
         return
     for board in leaderboard.boards:
         names = [board.collection, board.category and f"category {board.category}"]
         pools = {(each.collection, each.category) for each in leaderboard.boards}
-        place = ", ".join(filter(None, [*names * (len(pools) > 1), board.model]))
+        place = ", ".join(filter(None, [*names, board.model] if len(pools) > 1 else [board.model]))
         yield from _of_board(board, f": {place}" if place else "", summary.budget)
     if leaderboard.failures:
         yield _failures(leaderboard)
@@ -171,7 +165,7 @@ def leaderboard_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Sect
 
 
 def without_excerpts(summary: Summary) -> Summary:
-    """For the site, which shows nothing of a hidden test's output or of a transcript."""
+    """Remove quoted test output and agent messages from a summary, for use on the site."""
     if (leaderboard := summary.leaderboard) is None:
         return summary
     bare = [each.model_copy(update={"grader": "", "agent": ""}) for each in leaderboard.failures]
@@ -181,7 +175,7 @@ def without_excerpts(summary: Summary) -> Summary:
 
 def _of_board(board: Board, place: str, budget: Budget) -> Iterator[Section]:
     standings = standings_table(board)
-    blocks: list[str | Table] = [standings, HOW_TO_READ]
+    blocks: list[str | Table] = [standings, _HOW_TO_READ]
     if board.gaps:
         blocks += [gaps(board.gaps), HOW_RANKED]
     flaky = [
@@ -232,7 +226,7 @@ def _failures(leaderboard: Leaderboard) -> Section:
     ]
 
     def more(shown: int, where: str) -> list[str]:
-        return [f"{where} has {len(failures) - shown} more."] * (len(failures) > shown)
+        return [f"{where} has {len(failures) - shown} more."] if len(failures) > shown else []
 
     return Section(
         "Failures",

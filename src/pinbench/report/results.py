@@ -1,7 +1,4 @@
-"""The files that an execution's results are read from.
-
-seal.json: which release wrote an execution's report, and the hash of each file that it wrote.
-"""
+"""Writing an execution's results: results.jsonl, summary.json, report.md, the site and the seal."""
 
 import errno
 import json
@@ -25,10 +22,8 @@ from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.funnel import funnel_of
 from pinbench.scoring.rubric.marking import card_of
-from pinbench.scoring.static_quality import Outline
 from pinbench.scoring.tally import score_run
 from pinbench.store.execution import Reviews
-from pinbench.store.observations import Cost
 from pinbench.store.records import (
     Record,
     read_derivation,
@@ -38,6 +33,7 @@ from pinbench.store.records import (
 )
 from pinbench.store.runs import StoredRun
 
+ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
 SEAL = "seal.json"
 
 # A new version of one of these may move a last digit, or a space in a page.
@@ -45,7 +41,7 @@ _LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic", "scipy")
 
 
 class Seal(Record):
-    """seal.json: written last, with the report."""
+    """seal.json, written last: which release wrote the report, and the hash of each of its files."""
 
     release: dict[str, str]
     """The versions of pinbench and of the libraries that shape a report, and its code's hash."""
@@ -55,10 +51,11 @@ class Seal(Record):
 
 @cache
 def this_release() -> dict[str, str]:
+    """Return the hash of pinbench's code, its version and those of its report's libraries."""
     return {"code": package_hash()} | {name: version(name) for name in ("pinbench", *_LIBRARIES)}
 
 
-def write_seal(folder: Path, names: Iterable[str]) -> None:
+def _write_seal(folder: Path, names: Iterable[str]) -> None:
     files = {name: sha256_of(folder / name) for name in sorted(names)}
     seal, path = Seal(release=this_release(), files=files), folder / SEAL
     if read_derivation(path, Seal) != seal or not is_as_written(path.read_bytes()):
@@ -66,15 +63,12 @@ def write_seal(folder: Path, names: Iterable[str]) -> None:
 
 
 def is_as_written(content: bytes) -> bool:
-    """Whether JSON is spelt as records and locks are. A checksum does not see white space."""
+    """Whether JSON is formatted exactly as pinbench writes it. Checksums ignore white space."""
     return f"{json.dumps(json.loads(content), indent=1)}\n".encode() == content
 
 
-ROWS, SUMMARY, REPORT, SITE = "results.jsonl", "summary.json", "report.md", "site/index.html"
-
-
 class Results:
-    """The rows of the current runs, kept on disk as they come. Several workers may share one."""
+    """Scores finished runs, appends their rows to disk, and writes the report. Thread-safe."""
 
     def __init__(
         self,
@@ -104,7 +98,7 @@ class Results:
         return sorted(self._rows.values(), key=lambda row: row_order(self._context.campaign, row))
 
     def withdraw_report(self) -> None:
-        """Before work that outdates them, so that a killed build leaves no stale number."""
+        """Delete the report before new work starts, so a killed build leaves no stale number."""
         for name in (SEAL, SUMMARY, REPORT):
             (self._folder / name).unlink(missing_ok=True)
         withdraw_site((self._folder / SITE).parent, self.rows)
@@ -124,31 +118,13 @@ class Results:
         return row
 
     def write(self) -> Summary:
-        """Write every file anew, from the rows so far."""
+        """Write the rows, summary, report, site and seal from the runs scored so far."""
         context = self._context
         context.execution.sort_runs()
         lock = context.provisioner.lock
         pins = resolved(lock, context.environment.platform)
-        summary = summarize(
-            context.campaign,
-            self._planned,
-            context.execution.runs,
-            self.rows,
-            execution=context.execution.number,
-            agent=context.agent_name,
-            pins={name: value for name, (value, _) in pins.items() if value != "listed"}
-            | {"sandbox": context.environment.sandbox},
-            warnings=[text for each in self._calibrations.values() for text in each.warnings],
-            control_setups=Cost.sum(each.cost for each in context.execution.paid_setups),
-            builds=context.execution.builds,
-            lines=pins,
-            between=context.execution.snapshots.differences,
-            outlines={
-                row.run: outline
-                for row in self.rows
-                if row.outline and (outline := read_derivation(self._folder / row.outline, Outline))
-            },
-        )
+        warnings = [text for each in self._calibrations.values() for text in each.warnings]
+        summary = summarize(context, self._planned, self.rows, pins, warnings)
         summary = with_leaderboard(summary, context, self.rows, pins, logs=self._logs)
         markdown = report(summary, self.rows)
         self._write_rows()
@@ -162,7 +138,7 @@ class Results:
         site = (self._folder / SITE).parent
         pages = write_site(context.campaign, context.execution, summary, self.rows, target=site)
         written = [ROWS, SUMMARY, REPORT, "pins.lock.json", *(f"site/{page}" for page in pages)]
-        write_seal(self._folder, written)
+        _write_seal(self._folder, written)
         return summary
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:

@@ -1,7 +1,4 @@
-"""The rubric in words: a run's marks, and the report's section.
-
-How far reviewers agree, and how blind they were.
-"""
+"""The rubric in the report: each arm's points, how far reviewers agree, and how blind they were."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,30 +16,36 @@ from pinbench.scoring.rubric.card import Card, Mark
 from pinbench.spec.rubric import DIMENSIONS, Dimension
 from pinbench.store.execution import SHARES
 
+_MOST_LINES = 20
+_WHERE = "on the runs' pages"
+_LONGEST_NOTE = 300
+
+Scored = Sequence[tuple[Row, Card]]
+
 
 @dataclass(frozen=True)
 class Agreement:
-    """Two reviewers, over the criteria that both graded."""
+    """How far two reviewers agree on the criteria that both of them graded."""
 
     reviewers: tuple[str, str]
     graded: int
     same: int
     kappa: float | None
-    """Cohen's, with linear weights. None if both gave one and the same grade throughout."""
+    """Cohen's kappa with linear weights. None if both gave one and the same grade throughout."""
 
 
 @dataclass(frozen=True)
 class Blindness:
-    """One reviewer's guesses of the arm."""
+    """How often one reviewer guessed a run's arm correctly, compared with chance."""
 
     reviewer: str
     guessed: int
     right: int
     could_not_tell: int
     by_chance: float
-    """How many would be right by chance."""
+    """The number of guesses expected to be right by chance."""
     p_value: float
-    """The chance of at least so many."""
+    """The probability of at least this many right guesses by chance."""
 
 
 def agreements(cards: Iterable[Card]) -> list[Agreement]:
@@ -83,12 +86,6 @@ def _at_least(right: int, chances: Sequence[float]) -> float:
     return min(1.0, sum(exactly[right:]))
 
 
-_MOST_LINES = 20
-_LONGEST_NOTE = 300
-
-Scored = Sequence[tuple[Row, Card]]
-
-
 def points(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
@@ -100,7 +97,7 @@ def mark_text(mark: Mark) -> str:
 
 
 def score_text(cards: Sequence[Card], dimension: Dimension | None = None) -> str:
-    """The mean of some runs: "83", or "61 + 27 pending"."""
+    """Format the mean rubric points of some runs: "83", or "61 + 27 pending"."""
     earned = points(fmean(card.earned(dimension) for card in cards))
     if not (left := fmean(card.open_points(dimension) for card in cards)):
         return earned
@@ -115,7 +112,10 @@ def pending_text(rows: Sequence[Row]) -> str | None:
 
 
 def uneven_text(cards: Sequence[Card]) -> str | None:
-    """A stricter reviewer lowers just the runs that they graded, which may be one arm's."""
+    """Return a warning if some reviewer did not grade every case.
+
+    A stricter reviewer lowers only the runs that they graded, which may all be one arm's.
+    """
     marks = (mark for card in cards for mark in card.marks)
     panels = [panel for m in marks if (panel := [o.reviewer for o in m.opinions if o.grade])]
     given = Counter(name for panel in panels for name in panel)
@@ -148,7 +148,8 @@ def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
         if mark.id in card.disqualified_by
     ]
     if against:
-        blocks.append(_table(["Disqualified run", "By", "Evidence"], against))
+        head = ["Disqualified run", "Criterion", "Evidence"]
+        blocks.append(Table(head, against).first(_MOST_LINES, _WHERE))
     yield Section("Rubric", blocks)
     if reviews := [*_reviews(scored)]:
         yield Section("Review", reviews, in_terminal=False)
@@ -170,7 +171,7 @@ def _spread(cards: Sequence[Card]) -> str:
     scores = [card.score for card in cards if card.score is not None]
     if len(scores) < len(cards) or min(scores) == max(scores):
         return ""
-    middle = f", median {points(median(scores))}" * (len(scores) > 2)
+    middle = f", median {points(median(scores))}" if len(scores) > 2 else ""
     return f" ({points(min(scores))} to {points(max(scores))}{middle})"
 
 
@@ -186,8 +187,8 @@ def _reviews(scored: Scored) -> Iterator[str | Table]:
         yield uneven
     measured = blindness(cards)
     for each in measured:
-        told = [f"could not tell the arm of {count(each.could_not_tell, 'run')}"]
-        told *= bool(each.could_not_tell)
+        unsure = each.could_not_tell
+        told = [f"could not tell the arm of {count(unsure, 'run')}"] if unsure else []
         if each.guessed:
             p = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.3f}"
             told.append(
@@ -195,7 +196,7 @@ def _reviews(scored: Scored) -> Iterator[str | Table]:
                 f"{each.by_chance:.1f} ({p})"
             )
         text = f"{each.reviewer} {', and '.join(told)}"
-        yield f"{text}.{' That review was not blind.' * (each.p_value < ALPHA)}"
+        yield f"{text}. That review was not blind." if each.p_value < ALPHA else f"{text}."
     opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
     if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:
         yield f"{' and '.join(sorted(silent))} guessed no arm, so how blind they were is not known."
@@ -205,14 +206,9 @@ def _reviews(scored: Scored) -> Iterator[str | Table]:
         if each.note
     ]
     if notes:
-        yield _table(["Run", "Criterion", "Grade", "Note"], notes)
+        yield Table(["Run", "Criterion", "Grade", "Note"], notes).first(_MOST_LINES, _WHERE)
 
 
 def _short(note: str) -> str:
     line = " ".join(note.split())
     return line if len(line) <= _LONGEST_NOTE else f"{line[: _LONGEST_NOTE - 3]}..."
-
-
-def _table(head: Sequence[str], body: Sequence[Sequence[str]]) -> Table:
-    more = [*[""] * (len(head) - 1), f"and {len(body) - _MOST_LINES} more on the runs' pages"]
-    return Table(head, [*body[:_MOST_LINES], *[more] * (len(body) > _MOST_LINES)])

@@ -1,7 +1,4 @@
-"""How far a stage of free work has come.
-
-What a build shows: results on standard output, progress on standard error.
-"""
+"""A build's terminal output: results on standard output, and progress on standard error."""
 
 import contextlib
 import sys
@@ -21,10 +18,11 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.25
 _QUIET_OVER_FILES_SECONDS = 5
 _QUIET_SECONDS = 30
+_PROGRESS_QUIET_SECONDS = 10
 
 
 class Screen:
-    """Plain lines and, in a terminal, a live bar below them. Several workers may share one."""
+    """Prints a build's messages and, in a terminal, a progress bar below them. Thread-safe."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.respell: Callable[[str], str] = str
@@ -51,7 +49,7 @@ class Screen:
                 self._write(text, sys.stderr)
 
     def progress(self, done: int, total: int, status: str) -> None:
-        """Note how far the stage has come, until `close`. In a terminal, move the bar."""
+        """Record the current stage's progress until `close`, and move the bar if there is one."""
         with self._writing:
             self._stage = (done, total, status)
             if self.has_bar:
@@ -59,7 +57,7 @@ class Screen:
 
     @contextlib.contextmanager
     def ticking(self) -> Iterator[None]:
-        """Call `tick` from a thread, so that long work shows progress with no screen at hand."""
+        """Call `tick` regularly from a thread, so that long work shows progress on its own."""
         ended = threading.Event()
 
         def keep_ticking() -> None:
@@ -77,7 +75,7 @@ class Screen:
             self.close()
 
     def tick(self) -> None:
-        """Show what is under way: on the bar, or in a line if nothing has been said for a while."""
+        """Show the current work on the bar or, with no terminal, in a line after a long silence."""
         with self._writing:
             activities = under_way()
             parts = [self._stage[2]] if self._stage else []
@@ -96,7 +94,7 @@ class Screen:
                 self.say(text)
 
     def confirm(self, question: str) -> bool | None:
-        """The user's answer. None if there is no terminal to ask at."""
+        """Ask a yes-or-no question. Return None if there is no terminal to ask at."""
         if not (sys.stdin and sys.stdin.isatty()):
             return None
         self.close()
@@ -139,11 +137,8 @@ def _start_bar() -> "Progress":
     return bar
 
 
-_PROGRESS_QUIET_SECONDS = 10
-
-
 class StageProgress:
-    """A bar in a terminal, and elsewhere a line now and then. Several workers may share one."""
+    """Counts a stage's finished jobs on a bar, or else in an occasional line. Thread-safe."""
 
     def __init__(
         self, screen: Screen, doing: str, total: int, clock: Callable[[], float] = time.monotonic

@@ -1,17 +1,9 @@
-"""The sections that stand right under the headline.
+"""The sections under the headline that only some campaigns have.
 
-The report's section on the rewards of Harbor tasks.
-
-The report's section on trace evaluation.
-
-The report's section on tasks that may measure something other than the harness.
-
-The report's sections on a harness's parts, and on a study that has only had its pilot.
-
-The checks that cannot judge a scenario, told before the runs and again in the report.
+They cover unmeasured checks, flagged tasks, a harness's parts, trace evaluation and rewards.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from pinbench.analysis.ablation import Ablation, PartResult, Trial
@@ -27,20 +19,23 @@ from pinbench.scoring.calibration import Calibration
 from pinbench.spec.campaign import Budget
 
 _MEANING = "In these scenarios, a count of violations says nothing about these checks."
-_CURE = (
-    "To measure one, mend its entry under `checks` or the scenario's `dependencies`. A changed "
+_HOW_TO_MEASURE = (
+    "To measure one, fix its entry under `checks` or the scenario's `dependencies`. A changed "
     "check is scored on the stored runs for free, while changed dependencies need new runs."
 )
 
 
 def not_measured_text(calibrations: Mapping[str, Calibration]) -> str:
-    """For `check`, `plan` and the question before the runs. Empty if every check is measured."""
+    """Return the warning about checks that cannot be measured, or "" if there are none.
+
+    `check`, `plan` and the question before the runs all show it.
+    """
     lines = _lines({name: each.checks_not_measured for name, each in calibrations.items()})
     heading = "These checks are not measured, so breaking them counts as no violation:"
-    return listing(heading, lines, _CURE) if lines else ""
+    return listing(heading, lines, _HOW_TO_MEASURE) if lines else ""
 
 
-def not_measured_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def _not_measured(rows: Sequence[Row]) -> Iterator[Section]:
     reasons = {row.scenario: row.not_measured for row in rows}
     if body := [[check, name, why] for name, own in reasons.items() for check, why in own.items()]:
         table = Table(["Check", "Scenario", "Why"], sorted(body))
@@ -48,7 +43,7 @@ def not_measured_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
 
 
 def _lines(reasons: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """One for each check, from the reasons by scenario and check."""
+    """Return a line for each unmeasured check, given the reasons by scenario and check."""
     found = [(check, name, why) for name, own in reasons.items() for check, why in own.items()]
     return [
         f"{check}, in {len(own)} of {count(len(reasons), 'scenario')}. In {own[0][1]}, {own[0][2]}."
@@ -57,11 +52,11 @@ def _lines(reasons: Mapping[str, Mapping[str, str]]) -> list[str]:
 
 
 _PILOT = (
-    "This is a study's first stage, which is too small for a verdict. `pinbench study` takes the "
-    "price of a real run from it, and goes on as far as the budget allows."
+    "This is a study's pilot, which is too small for a verdict. `pinbench study` uses it to learn "
+    "what a run costs, and then makes as many more runs as the budget allows."
 )
 _NOT_EXERCISED = (
-    "Not exercised is no advice to delete: these tasks never needed the part, and other work may."
+    "A part that was not exercised may still be useful: these tasks never used it, but others may."
 )
 _ONE_AT_A_TIME = (
     "Each cut was tested with all the rest in place. Two parts may stand in for each other, so "
@@ -70,12 +65,14 @@ _ONE_AT_A_TIME = (
 _PRICE = "A price is an estimate for carrying the part's tokens through one run, with caching."
 
 
-def ablation_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def _ablations(summary: Summary) -> Iterator[Section]:
     if summary.stage == "pilot":
         yield Section("Pilot", [_PILOT])
     several = len({each.model for each in summary.ablations}) > 1
     for each in summary.ablations:
-        title = f"The parts of {each.arm}" + f" on {each.model}" * several
+        title = (
+            f"The parts of {each.arm} on {each.model}" if several else f"The parts of {each.arm}"
+        )
         in_terminal = bool(each.trials) or summary.stage != "pilot"
         yield Section(title, list(_blocks(each, summary.budget)), in_terminal)
 
@@ -119,7 +116,7 @@ def _trial(trial: Trial, budget: Budget) -> Iterator[list[str]]:
     for place, each in enumerate(trial.comparisons):
         yield [
             "" if place else trial.name,
-            each.label + ", primary" * each.primary,
+            words.label_text(each),
             words.verdict_text(each.verdict),
             words.effect_text(each, budget),
         ]
@@ -132,17 +129,17 @@ _MEANINGS = {
 }
 
 
-def flagged_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def _flagged(summary: Summary) -> Iterator[Section]:
     if not (flags := summary.flagged_tasks):
         return
     tasks = {kind: {f.scenario for f in flags if f.kind == kind} for kind in _MEANINGS}
     said = [f"In {count(len(tasks[k]), 'task')}, {_MEANINGS[k]}." for k in tasks if tasks[k]]
-    words = " ".join([*said, "Their runs count like all others."])
+    note = " ".join([*said, "Their runs count like all others."])
     body = [[f.scenario, f.text] for kind in _MEANINGS for f in flags if f.kind == kind]
-    yield Section("Flagged tasks", [words, Table(["Task", "Flag"], body)], brief=[words])
+    yield Section("Flagged tasks", [note, Table(["Task", "Flag"], body)], brief=[note])
 
 
-def funnel_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def _funnel(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
     body = []
     boards = summary.leaderboard.boards if summary.leaderboard else []
     broken = {(s.model, s.arm) for board in boards for s in board.standings if s.broken}
@@ -163,13 +160,13 @@ def _share(passed: int, eligible: int) -> str:
 
 
 _NOTE = (
-    "Each mean is over the tasks' own means, and a run without that reward counts as 0. "
-    "Rewards get no verdict: the comparison is of the tasks that were resolved."
+    "Each task has the same weight in a mean, and a run without that reward counts as 0. "
+    "Rewards get no verdict: arms are compared only on whether tasks were resolved."
 )
 _ERRORS = "The tests gave these runs no reward, so each counts as a failure."
 
 
-def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
+def _rewards(rows: Sequence[Row]) -> Iterator[Section]:
     body = []
     for (model, arm), own in sorted(grouped(rows, lambda row: (row.model, row.arm)).items()):
         for name in sorted({name for row in rows for name in row.rewards or ()}):
@@ -189,16 +186,14 @@ def reward_sections(_: Summary, rows: Sequence[Row]) -> Iterator[Section]:
         yield Section("Rewards", blocks)
 
 
-_MAKERS: Sequence[Callable[[Summary, Sequence[Row]], Iterable[Section]]] = (
-    not_measured_sections,
-    flagged_sections,
-    ablation_sections,
-    leaderboard_sections,
-    funnel_sections,
-    reward_sections,
-    rubric_sections,
-)
-
-
 def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
-    return [section for make in _MAKERS for section in make(summary, rows)]
+    """Return the optional sections that apply to this execution, in the report's order."""
+    return [
+        *_not_measured(rows),
+        *_flagged(summary),
+        *_ablations(summary),
+        *leaderboard_sections(summary),
+        *_funnel(summary, rows),
+        *_rewards(rows),
+        *rubric_sections(summary, rows),
+    ]

@@ -1,4 +1,4 @@
-"""An execution's results, read back from its own files. Nothing is scored or started."""
+"""Finding an execution by name, and reading its stored results. Nothing is scored or started."""
 
 import json
 import os
@@ -21,24 +21,24 @@ from pinbench.store.runs import StoredRun
 M = TypeVar("M", bound=BaseModel)
 
 COMPARISON = "compare.md"
-"""What `compare` leaves in the second of two leaderboards. No result depends on it."""
+"""The file that `compare` writes into the second of two leaderboards. No result reads it."""
 
 
 @dataclass(frozen=True)
 class Stored:
-    """What the last `report` wrote."""
+    """An execution's rows, summary and lock, as the last `report` wrote them."""
 
     execution: Execution
 
     @property
     def name(self) -> str:
-        """NAME/N, as the commands take it."""
+        """The execution's name as commands take it: CAMPAIGN/NUMBER."""
         folder = self.execution.folder
         return "/".join(folder.parts[-3:] if self._is_rehearsal else folder.parts[-2:])
 
     @property
     def workspace(self) -> Path | None:
-        """None for a rehearsal, and for a copy that lies in no workspace."""
+        """The workspace that holds the execution. None for a rehearsal, or a copy elsewhere."""
         parents = self.execution.folder.parents
         return parents[2] if len(parents) > 2 and parents[1].name == "outputs" else None
 
@@ -54,18 +54,18 @@ class Stored:
     def summary(self) -> Summary:
         path = self.execution.folder / "summary.json"
         if not path.is_file():
-            raise RefusedError(f"{self.name} has no report yet. {self._cure}")
+            raise RefusedError(f"{self.name} has no report yet. {self._how_to_fix}")
         return self._parse(Summary, path.read_bytes(), str(path))
 
     @cached_property
     def lock(self) -> Lock:
         if (lock := read_lock(self.execution.folder / "pins.lock.json")) is None:
-            raise RefusedError(f"{self.name} has no pins.lock.json. {self._cure}")
+            raise RefusedError(f"{self.name} has no pins.lock.json. {self._how_to_fix}")
         return lock
 
     @property
     def platform(self) -> str:
-        """The one that its runs were made on."""
+        """The platform that the execution's runs were made on."""
         builds = self.execution.builds
         if not builds:
             raise DamagedError(self.execution.folder, "builds/1.json is missing")
@@ -73,7 +73,7 @@ class Stored:
 
     @property
     def current_runs(self) -> list[StoredRun]:
-        """Those that have a row."""
+        """The runs that have a row in results.jsonl."""
         scored = {row.run for row in self.rows}
         return [run for run in self.execution.runs.values() if run.record.id in scored]
 
@@ -81,7 +81,7 @@ class Stored:
         return next((row for row in self.rows if row.run == run), None)
 
     def is_superseded(self, run: str) -> bool | None:
-        """None while there is no report to tell."""
+        """Whether the summary lists a run as superseded. None if there is no readable summary."""
         try:
             fields = json.loads((self.execution.folder / "summary.json").read_bytes())
             return any(each["run"] == run for each in fields["superseded"])
@@ -94,9 +94,9 @@ class Stored:
         return len(parts) > 4 and parts[-2] == "rehearsal" and parts[-4] == "outputs"
 
     @property
-    def _cure(self) -> str:
-        task = "rehearse" if self._is_rehearsal else "report"
-        return f"To write it, which is free: pinbench {task} pins={self.name.split('/')[0]}"
+    def _how_to_fix(self) -> str:
+        command = "rehearse" if self._is_rehearsal else "report"
+        return f"To write it, which is free: pinbench {command} pins={self.name.split('/')[0]}"
 
     def _parse(self, model: type[M], content: bytes, place: str) -> M:
         try:
@@ -104,18 +104,18 @@ class Stored:
         except ValidationError as error:
             first = error.errors()[0]
             cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-            raise PinbenchError(f"{place} cannot be read: {cause}.\n{self._cure}") from None
+            raise PinbenchError(f"{place} cannot be read: {cause}.\n{self._how_to_fix}") from None
 
 
 class _Copy(Execution):
-    """An execution that was copied under a name which is not its number."""
+    """A copy of an execution in a folder that is not named after its number."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.number = folder, 0
 
 
 def execution_at(workspace: Path, name: str) -> Stored | None:
-    """The execution that NAME, NAME/N or a path leads to. A campaign means its newest."""
+    """Find an execution by NAME, NAME/N or path. A campaign's name means its newest one."""
     for place in (workspace / "outputs" / name, workspace / name, Path(name)) if name else ():
         if found := _execution_in(place):
             return Stored(found)
@@ -123,7 +123,7 @@ def execution_at(workspace: Path, name: str) -> Stored | None:
 
 
 def run_at(workspace: Path, path: str) -> tuple[Execution, StoredRun] | None:
-    """The run whose folder this is, in any workspace."""
+    """Find the run stored in the folder at `path`, with its execution, in any workspace."""
     for place in (workspace / path, Path(path)):
         if os.path.isfile(place / "run.json"):
             folder = place.resolve()
@@ -134,7 +134,10 @@ def run_at(workspace: Path, path: str) -> tuple[Execution, StoredRun] | None:
 
 
 def find_execution(workspace: Path, name: str | None) -> Stored:
-    """With no name, the newest execution of the only campaign that has one."""
+    """Find the named execution, or refuse and list the choices.
+
+    With no name, take the newest execution of the only campaign that has one.
+    """
     if found := execution_at(workspace, (name or "").removeprefix("pins=")):
         return found
     campaigns = _campaigns(workspace)

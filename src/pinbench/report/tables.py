@@ -1,16 +1,10 @@
-"""A part of the report that only some campaigns have, laid out for each place that shows it.
-
-Markdown in which foreign text stays text.
-
-The report's tables, as plain text that Markdown and the terminal each lay out.
-"""
+"""Tables and sections of plain text, the tables of runs, and their safe rendering as Markdown."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
-from pinbench.analysis.metrics import Group, metrics_for
+from pinbench.analysis.metrics import Group, Metric, metrics_for
 from pinbench.analysis.rows import Row, cost_of
 from pinbench.analysis.summary import Summary
 from pinbench.errors import first_few
@@ -21,48 +15,45 @@ _MOST_FINDINGS = 60
 
 @dataclass(frozen=True)
 class Table:
-    """Cells of text under their headings."""
+    """A table of plain text: its column headings and its rows."""
 
     head: Sequence[str]
     body: Sequence[Sequence[str]]
 
-
-def comparisons(summary: Summary) -> list[tuple[str, list[Group]]]:
-    """The groups that stand side by side, each set under its title."""
-    return [
-        (f"{scenario} on {model}{' (a slice, with no comparison)' * is_slice}", list(groups))
-        for (scenario, model, is_slice), groups in groupby(
-            summary.groups, key=lambda group: (group.scenario, group.model, group.is_slice)
-        )
-    ]
+    def first(self, most: int, where: str) -> "Table":
+        """Keep the first rows, and add one that says how many more there are and where."""
+        if len(self.body) <= most:
+            return self
+        more = [""] * (len(self.head) - 1) + [f"and {len(self.body) - most} more {where}"]
+        return Table(self.head, [*self.body[:most], more])
 
 
-def by_arm(summary: Summary, groups: Sequence[Group], only: Collection[str] = ()) -> Table:
-    """A line for each metric that some arm has, and a column for each arm.
-
-    The whole table gives ranges, and says so if the hold-out was not scored.
-    """
+def by_arm(summary: Summary, groups: Sequence[Group]) -> Table:
+    """Tabulate the metrics of one scenario, with a column for each arm."""
     body = [
         [
-            f"{metric.label} ({metric.id})" if metric.id else metric.label,
-            *(
-                value_text(g.metrics.get(name), metric, summary.budget, spread=not only)
-                for g in groups
-            ),
+            f"{m.label} ({m.id})" if m.id else m.label,
+            *(value_text(g.metrics.get(m.name), m, summary.budget, spread=True) for g in groups),
         ]
-        for name, metric in metrics_for(groups[0].steps).items()
-        if name in only or not only
-        if _measured(groups, name) or (name == "holdout_pass_rate" and not only)
+        for m in shown_metrics(groups)
     ]
-    counts = [["Runs", *(f"{group.n}{' (preliminary)' * (group.n == 1)}" for group in groups)]]
-    if not only or any(group.losses or group.retries for group in groups):
-        counts.append(["Losses", *(str(group.losses) for group in groups)])
-        counts.append(["Retries", *(str(group.retries) for group in groups)])
-    return Table(["", *(group.arm for group in groups)], [*body, *counts])
+    body.append(["Runs", *("1 (preliminary)" if g.n == 1 else str(g.n) for g in groups)])
+    body.append(["Losses", *(str(group.losses) for group in groups)])
+    body.append(["Retries", *(str(group.retries) for group in groups)])
+    return Table(["", *(group.arm for group in groups)], body)
+
+
+def shown_metrics(groups: Sequence[Group]) -> list[Metric]:
+    """Return the metrics that some arm has, and the hold-out, whose absence is worth stating."""
+    return [
+        metric
+        for name, metric in metrics_for(groups[0].steps).items()
+        if name == "holdout_pass_rate" or any(name in group.metrics for group in groups)
+    ]
 
 
 def runs(summary: Summary, rows: Sequence[Row]) -> Table:
-    """A line for each run."""
+    """Tabulate each run's outcome, test results and cost."""
 
     def steps(row: Row) -> str:
         tallies = (step.suites.values() for step in row.steps)
@@ -75,7 +66,7 @@ def runs(summary: Summary, rows: Sequence[Row]) -> Table:
         [
             row.run,
             f"loss: {row.loss}" if row.loss else row.outcome,
-            f"{row.tests_text}{' (not reached)' * (row.final_tree is None)}",
+            row.tests_text if row.final_tree else f"{row.tests_text} (not reached)",
             steps(row),
             cost_text(cost_of(row), summary.budget),
         ]
@@ -85,7 +76,7 @@ def runs(summary: Summary, rows: Sequence[Row]) -> Table:
 
 
 def findings(rows: Sequence[Row]) -> Table:
-    """What the checks, the decisions and the seed's own tests say against each run."""
+    """Tabulate each run's failed checks, broken decisions and regressions."""
     body = []
     for row in rows:
         seen = set()
@@ -101,14 +92,7 @@ def findings(rows: Sequence[Row]) -> Table:
             }
             body += [[row.run, f"decision {name}", how] for name, how in broken.items()]
             body += [[row.run, "regression", test] for test in row.regressions]
-    more = [["", "", f"and {len(body) - _MOST_FINDINGS} more in results.jsonl"]]
-    return Table(
-        ["Run", "Found by", "What"], body[:_MOST_FINDINGS] + more * (len(body) > _MOST_FINDINGS)
-    )
-
-
-def _measured(groups: Sequence[Group], name: str) -> bool:
-    return any(name in group.metrics for group in groups)
+    return Table(["Run", "Found by", "What"], body).first(_MOST_FINDINGS, "in results.jsonl")
 
 
 def spending(summary: Summary) -> Table:
@@ -130,7 +114,7 @@ def mishaps(summary: Summary) -> Table:
         [
             each.run,
             f"step {each.step}" if each.step else "set-up",
-            f"{each.outcome.replace('-', ' ')}{': ' * bool(each.detail)}{each.detail[:300]}",
+            ": ".join(filter(None, [each.outcome.replace("-", " "), each.detail[:300]])),
             cost_text(each.cost, summary.budget),
         ]
         for each in summary.mishaps
@@ -144,7 +128,7 @@ _UNFIT_FOR_CODE = re.compile(r"[|<\\]")
 
 
 def text(foreign: str) -> str:
-    """Inside one line. What it has in backticks is code."""
+    """Escape untrusted text as one line of Markdown. Text in backticks stays code."""
     line = " ".join(plain(foreign).split())
     if "`" not in line:
         return _escaped(line)
@@ -174,22 +158,22 @@ def table(cells: Table) -> str:
 
 
 def document(blocks: Iterable[str | None]) -> str:
-    """Empty blocks are left out."""
+    """Join Markdown blocks into a document, leaving out the empty ones."""
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 @dataclass(frozen=True)
 class Section:
-    """Plain text, which Markdown, the site and the terminal each escape in their own way."""
+    """A titled part of the report, as plain text that each output format escapes itself."""
 
     title: str
     blocks: Sequence[str | Table]
     """Paragraphs and tables. On the site, a cell that is a run's id leads to that run."""
     in_terminal: bool = True
     brief: Sequence[str | Table] | None = None
-    """What the terminal shows, where `blocks` would be too much."""
+    """A shorter version of `blocks` for the terminal."""
     in_summary: bool = True
-    """Whether `export summary` has it, as briefly as the terminal."""
+    """Whether `export summary` includes the section, in its short form."""
 
     def markdown(self) -> Iterator[str]:
         yield f"## {text(self.title)}"

@@ -1,7 +1,4 @@
-"""report.md.
-
-Results as lines of plain text.
-"""
+"""The results as text: the short version for the terminal, and report.md."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -11,21 +8,28 @@ from pinbench.analysis.model import Analysis, Comparison
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.errors import count
+from pinbench.errors import count, first_few
 from pinbench.report import tables, verdict_tables, words
-from pinbench.report import tables as markup
 from pinbench.report.sections import sections_of
 from pinbench.report.tables import Section, Table
-from pinbench.report.words import short_pin
 from pinbench.spec.campaign import Budget
 
 _MOST_POOLS = 12
 _MOST_NOTES = 6
+_MOST_LISTED = 50
 _WIDTH = 100
+_SLICES = "Extra models (slices), with no verdict"
+_HOW_TO_READ = (
+    "An arm is better or worse only if the 95% interval of the difference excludes zero. "
+    "Inconclusive means "
+    "that the runs cannot tell, not that the arms are equal. The primary metric was chosen before "
+    "the runs, and only its verdicts are corrected for the number of arms, so take a verdict on a "
+    "secondary metric as a hint. Preliminary means that an arm ran a scenario only once."
+)
 
 
 def columns(table: Table, indent: str = "  ") -> list[str]:
-    """A table in aligned columns. A head with no text is left out."""
+    """Lay out a table as lines with aligned columns. A heading row with no text is left out."""
     lines = [table.head, *table.body] if any(table.head) else table.body
     if not table.body:
         return []
@@ -38,14 +42,14 @@ def wrapped(text: str) -> str:
 
 
 def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] = ()) -> str:
-    """The heart of the report."""
+    """Return the results as the terminal shows them: headline, main verdicts and spending."""
     lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}", ""]
     lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
     shown = [section for section in sections if section.in_terminal]
     if not (summary.analysis.comparisons or shown):
         lines += _alone(summary)
     for section in shown:
-        lines += [*[""] * bool(lines[-1]), section.title]
+        lines += ["", section.title] if lines[-1] else [section.title]
         for block in section.brief or section.blocks:
             lines += [wrapped(block)] if isinstance(block, str) else columns(block)
         lines.append("")
@@ -59,11 +63,11 @@ def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] 
 
 
 def analysis_text(analysis: Analysis) -> str:
-    """For a file that belongs to no campaign."""
+    """Return the terminal text for the analysis of a results file that has no campaign."""
     dollars = Budget(ceiling=1)
     slices = columns(verdict_tables.slices(analysis, dollars))
-    lines = [*_findings(analysis, dollars, None), *["Slices, with no verdict:"] * bool(slices)]
-    return "\n".join([*lines, *slices])
+    lines = list(_findings(analysis, dollars, None))
+    return "\n".join([*lines, f"{_SLICES}:", *slices] if slices else lines)
 
 
 def _alone(summary: Summary) -> list[str]:
@@ -95,10 +99,10 @@ def _findings(analysis: Analysis, budget: Budget, most: int | None) -> Iterator[
         gaps = (verdict_tables.left_out_text(each) for each in own if each.primary)
         yield from (wrapped(f"  {text}") for text in dict.fromkeys(gaps) if text)
     if most and len(pools) > most:
-        yield from ["", f"The report has {len(pools) - most} more of these."]
+        yield from ["", f"The report has {len(pools) - most} more tables of verdicts."]
     yield ""
     closing = [
-        *[verdict_tables.V1_CAVEAT] * (analysis.rules == "v1"),
+        *([verdict_tables.V1_CAVEAT] if analysis.rules == "v1" else []),
         *_to_settle([each for _, own in pools[:most] for each in own], budget),
         *verdict_tables.saturated(analysis),
         *(f"Deviation: {e.text}" for e in analysis.deviations if e.kind != "scripted" or not most),
@@ -116,12 +120,12 @@ def _verdicts(comparisons: Sequence[Comparison], budget: Budget) -> Table:
             metric = METRICS[each.name]
             sides = [words.value_text(v, metric, budget) for v in (each.value, each.against_value)]
             sides[0] = sides[0].removesuffix(f" {budget.currency}")
-            explained = bool(each.interval and verdict_tables.why_text(each))
+            star = " *" if each.interval and verdict_tables.why_text(each) else ""
             body.append(
                 [
-                    "" if place else each.label + ", primary" * each.primary,
+                    "" if place else words.label_text(each),
                     each.arm if each.pairing != "control" else f"{each.arm} vs {each.against}",
-                    words.verdict_text(each.verdict) + " *" * explained,
+                    words.verdict_text(each.verdict) + star,
                     words.effect_text(each, budget),
                     "" if each.difference is None else " vs ".join(sides),
                 ]
@@ -133,73 +137,63 @@ def _to_settle(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
     open_ones = [each for each in comparisons if each.needed and each.pairing == "baseline"]
     needs = {f"{words.sizes_text(c, c.needed)}, {c.needed.basis}" for c in open_ones if c.needed}
     if len(open_ones) > 1 and len(needs) == 1:
-        return [f"Finding a difference {needs.pop()}."]
+        return [f"Detecting a difference {needs.pop()}."]
     notes = [f"{c.arm} in {words.pool_text(c)}: {words.needed_text(c, budget)}" for c in open_ones]
-    more = len(notes) - _MOST_NOTES
-    return notes[:_MOST_NOTES] + [f"And {more} more like these."] * (more > 0)
-
-
-_MOST_LISTED = 50
-_HOW_TO_READ = (
-    "An arm is better or worse only where the 95% interval rules out that there is no difference. "
-    "Inconclusive does not mean equal. Only primary verdicts are corrected for the number of arms."
-)
+    return first_few(notes, _MOST_NOTES)
 
 
 def report(summary: Summary, rows: Sequence[Row]) -> str:
-    return markup.document(_blocks(summary, rows))
+    """Return the text of report.md."""
+    return tables.document(_blocks(summary, rows))
 
 
 def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
-    yield f"# {markup.text(summary.campaign)}, execution {summary.execution}"
+    yield f"# {tables.text(summary.campaign)}, execution {summary.execution}"
     if summary.notice:
         yield f"> **{summary.notice}**"
     analysis, budget = summary.analysis, summary.budget
     is_ranking = summary.leaderboard is not None and summary.leaderboard.is_ranked
     how = verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ
-    yield markup.bullets(analysis.headline)
+    yield tables.bullets(analysis.headline)
     yield (
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} by "
-        f"{markup.text(summary.agent)}, scored under rules {summary.rules}."
+        f"{tables.text(summary.agent)}, scored under rules {summary.rules}."
         + ("" if is_ranking else f" {how}")
     )
     for section in sections_of(summary, rows):
         yield from section.markdown()
     yield from _markdown_verdicts(summary)
-    yield from _section("Deviations", markup.bullets([each.text for each in analysis.deviations]))
-    yield from _section("Losses", markup.table(verdict_tables.losses(analysis)))
-    yield from _section(
-        "Slices, with no verdict", markup.table(verdict_tables.slices(analysis, budget))
-    )
-    yield from _section(
-        "Break-even (M-K4)", markup.table(verdict_tables.break_even(analysis, budget))
-    )
-    if not is_ranking:
-        yield from _section("Determinism", markup.table(verdict_tables.determinism(analysis)))
-    after_setup = markup.table(verdict_tables.after_setup(analysis))
-    yield from _section("Differences from the baseline after set-up", after_setup)
+    yield from _section("Deviations", tables.bullets([each.text for each in analysis.deviations]))
+    titled = {
+        "Losses": verdict_tables.losses(analysis),
+        _SLICES: verdict_tables.slices(analysis, budget),
+        "Break-even (M-K4)": verdict_tables.break_even(analysis, budget),
+        "Determinism": Table([], []) if is_ranking else verdict_tables.determinism(analysis),
+        "Differences from the baseline after set-up": verdict_tables.after_setup(analysis),
+    }
+    for title, table in titled.items():
+        yield from _section(title, tables.table(table))
     # A leaderboard's matrix says the same in one table.
-    for title, groups in [] if is_ranking else tables.comparisons(summary):
-        yield f"## {markup.text(title)}"
+    places = grouped([] if is_ranking else summary.groups, lambda g: (g.scenario, g.model))
+    for place, groups in places.items():
+        aside = " (an extra model, with no comparison)" if groups[0].is_slice else ""
+        yield f"## {tables.text(' on '.join(place))}{aside}"
         yield "Each value is a mean. Where the runs differ, their range and median follow."
-        yield markup.table(tables.by_arm(summary, groups))
-        place = groups[0].scenario, groups[0].model
+        yield tables.table(tables.by_arm(summary, groups))
         own = [row for row in rows if (row.scenario, row.model) == place]
-        yield markup.table(tables.runs(summary, own))
-        yield markup.table(tables.findings(own))
+        yield tables.table(tables.runs(summary, own))
+        yield tables.table(tables.findings(own))
     flags = [f"{row.run}: {text}" for row in rows for text in row.flags.values()]
-    yield from _section("Warnings", markup.bullets([*summary.warnings, *flags]))
-    yield from _section("Runs with no result yet", markup.bullets(summary.unfinished, _MOST_LISTED))
-    yield from _section("Attempts that gave no result", markup.table(tables.mishaps(summary)))
-    yield from _section(
-        "Superseded runs", markup.bullets([each.run for each in summary.superseded])
-    )
+    yield from _section("Warnings", tables.bullets([*summary.warnings, *flags]))
+    yield from _section("Runs with no result yet", tables.bullets(summary.unfinished, _MOST_LISTED))
+    yield from _section("Attempts that gave no result", tables.table(tables.mishaps(summary)))
+    yield from _section("Superseded runs", tables.bullets(each.run for each in summary.superseded))
     rate = "" if budget.currency == "USD" else f" 1 USD is {budget.per_usd:g} {budget.currency}."
     yield "## Spending"
-    yield f"At API prices. The ceiling is {budget.ceiling:,.2f} {budget.currency}.{rate}"
-    yield markup.table(tables.spending(summary))
-    shortened = [[name, short_pin(value)] for name, value in summary.pins.items()]
-    yield from _section("Pins", markup.table(Table(["Input", "Pin"], shortened)))
+    yield f"At API prices. The budget ceiling is {budget.ceiling:,.2f} {budget.currency}.{rate}"
+    yield tables.table(tables.spending(summary))
+    shortened = [[name, words.short_pin(value)] for name, value in summary.pins.items()]
+    yield from _section("Pins", tables.table(Table(["Input", "Pin"], shortened)))
 
 
 def _markdown_verdicts(summary: Summary) -> Iterator[str]:
@@ -207,16 +201,16 @@ def _markdown_verdicts(summary: Summary) -> Iterator[str]:
     yield "## Verdicts" if analysis.comparisons else ""
     for title, own in verdict_tables.by_pool(analysis.comparisons, analysis).items():
         leading = list(filter(verdict_tables.leads, own))
-        yield f"### {markup.text(title)}"
-        yield markup.table(verdict_tables.verdicts(leading, budget))
-        yield markup.bullets(verdict_tables.notes(leading, budget))
-        yield markup.table(verdict_tables.paired(own, budget))
+        yield f"### {tables.text(title)}"
+        yield tables.table(verdict_tables.verdicts(leading, budget))
+        yield tables.bullets(verdict_tables.notes(leading, budget))
+        yield tables.table(verdict_tables.paired(own, budget))
         # The rest are in summary.json. One that found something is never left out here.
         found = [c for c in own if c.verdict in ("better", "worse") and not verdict_tables.leads(c)]
         if found:
             yield "Other metrics that differ:"
-            yield markup.table(verdict_tables.verdicts(found, budget))
-    yield from map(markup.text, verdict_tables.saturated(analysis))
+            yield tables.table(verdict_tables.verdicts(found, budget))
+    yield from map(tables.text, verdict_tables.saturated(analysis))
 
 
 def _section(title: str, body: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The analysis as tables of plain text, which Markdown and the terminal each lay out."""
+"""The verdicts and other results of the analysis, as tables for Markdown and the terminal."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,20 +11,20 @@ from pinbench.report import words
 from pinbench.report.tables import Table
 from pinbench.spec.campaign import Budget
 
-V1_CAVEAT = "Under rules v1 any difference of means counts, so noise alone can make a verdict."
+V1_CAVEAT = "Under rules v1 any difference of means counts, so chance alone can make a verdict."
 
 _MOST_PATHS = 30
 
 
 def leads(comparison: Comparison) -> bool:
-    """Whether a reader sees it first: the primary metric, the category's, tests and cost."""
+    """Whether to show a comparison first: the primary metric, the category's, tests and cost."""
     if comparison.primary or comparison.of_category or comparison.metric == "M-K1":
         return True
     return comparison.metric == "M-Q1" or is_setback(comparison)
 
 
 def by_pool(comparisons: Iterable[Comparison], analysis: Analysis) -> dict[str, list[Comparison]]:
-    """Under a title such as "C Development: json-patch on scripted"."""
+    """Group comparisons under titles such as "C Development: json-patch on scripted"."""
     names = {each.id: f"{each.id} {each.name}: " for each in analysis.categories}
     pools = grouped(comparisons, lambda each: (each.model, each.collection, each.category))
     titled: dict[str, list[Comparison]] = {}
@@ -39,38 +39,46 @@ def metric_text(comparison: Comparison) -> str:
     return f"{comparison.label} ({comparison.metric.partition(' ')[0]})"
 
 
-def side_text(value: Value | None, name: str, budget: Budget) -> str:
+def _side_text(value: Value | None, name: str, budget: Budget) -> str:
     text = words.value_text(value, METRICS[name], budget)
     return f"{text}, n = {value.n}" if value else text
 
 
 def verdicts(comparisons: Sequence[Comparison], budget: Budget) -> Table:
-    """A line for each comparison, with all that it rests on."""
+    """Tabulate comparisons, each with its verdict, effect, both arms' values and its test."""
     body = [
         [
             metric_text(each),
             f"{each.arm} against {each.against}",
             words.verdict_text(each.verdict),
             words.effect_text(each, budget),
-            side_text(each.value, each.name, budget),
-            side_text(each.against_value, each.name, budget),
+            _side_text(each.value, each.name, budget),
+            _side_text(each.against_value, each.name, budget),
             "; ".join(filter(None, [words.labels_text(each), words.method_text(each)])),
         ]
         for same in grouped(comparisons, lambda each: each.metric).values()
         for each in same
     ]
-    head = ["Metric", "Arms", "Verdict", "Effect (95% interval)", "Arm", "Against", "Basis"]
+    head = [
+        "Metric",
+        "Arms",
+        "Verdict",
+        "Effect (95% interval)",
+        "First arm",
+        "Second arm",
+        "Basis",
+    ]
     return Table(head, body)
 
 
 def notes(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
-    """Why a verdict is not what its interval says, and what would settle an open one."""
+    """List why verdicts differ from their intervals, and what would settle inconclusive ones."""
     return [
         f"{metric_text(each)}, {each.arm} against {each.against}: {text}"
         for each in comparisons
         for text in (
             why_text(each),
-            left_out_text(each) * each.primary,
+            left_out_text(each) if each.primary else "",
             words.needed_text(each, budget),
         )
         if text
@@ -78,7 +86,7 @@ def notes(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
 
 
 def why_text(comparison: Comparison) -> str:
-    """Empty where the effect's own text or the label "preliminary" says it already."""
+    """Return the reason for a verdict as a sentence, unless its effect or label already says it."""
     reason = comparison.reason
     if not reason or comparison.difference is None:
         return ""
@@ -95,7 +103,7 @@ def left_out_text(comparison: Comparison) -> str:
 
 
 def paired(comparisons: Sequence[Comparison], budget: Budget) -> Table:
-    """The differences by scenario behind each primary comparison of several."""
+    """Tabulate each scenario's difference, for the primary comparisons that pool several."""
     body = [
         [
             f"{each.arm} against {each.against}",
@@ -108,13 +116,15 @@ def paired(comparisons: Sequence[Comparison], budget: Budget) -> Table:
         if each.primary and len(each.paired) > 1
         for pair in each.paired
     ]
-    return Table(["Arms", "Scenario", "Arm", "Against", "Difference"], body)
+    return Table(["Arms", "Scenario", "First arm", "Second arm", "Difference"], body)
 
 
 def saturated(analysis: Analysis) -> list[str]:
-    """A sentence for the ceiling, and one for the floor."""
+    """Return sentences naming the scenarios where every run passes, or every run fails."""
+    did = {"ceiling": "passes", "floor": "fails"}
     return [
-        f"At the {at}, so the tests cannot tell arms apart: {some(names, 6)}."
+        f"Every run {did[at]} all hidden tests in {some(names, 6)}, so those tests cannot tell "
+        "the arms apart."
         for at, own in grouped(analysis.saturated, lambda each: each.at).items()
         if (names := list(dict.fromkeys(each.scenario for each in own)))
     ]
@@ -130,12 +140,12 @@ def slices(analysis: Analysis, budget: Budget) -> Table:
             each.scenario,
             each.arm,
             METRICS[each.name].label,
-            f"{each.model}: {side_text(each.value, each.name, budget)}",
-            f"{each.main_model}: {side_text(each.main_value, each.name, budget)}",
+            f"{each.model}: {_side_text(each.value, each.name, budget)}",
+            f"{each.main_model}: {_side_text(each.main_value, each.name, budget)}",
         ]
         for each in analysis.slices
     ]
-    return Table(["Scenario", "Arm", "Metric", "Slice", "Main model"], body)
+    return Table(["Scenario", "Arm", "Metric", "Extra model", "Main model"], body)
 
 
 def break_even(analysis: Analysis, budget: Budget) -> Table:
@@ -151,7 +161,8 @@ def break_even(analysis: Analysis, budget: Budget) -> Table:
         ]
         for each in analysis.break_even
     ]
-    return Table(["Scenario", "Arm", "Break-even", "Set-up", "A step", "The baseline's"], body)
+    costs = ["Set-up", "Mean step", "The baseline's step"]
+    return Table(["Scenario", "Arm", "Break-even", *costs], body)
 
 
 def determinism(analysis: Analysis) -> Table:
@@ -162,7 +173,7 @@ def determinism(analysis: Analysis) -> Table:
         [
             f"{each.scenario} on {each.model}",
             each.arm,
-            f"{each.n}" + f", and {len(each.left_out)} left out" * bool(each.left_out),
+            f"{each.n}, and {len(each.left_out)} left out" if each.left_out else str(each.n),
             f"{agreed.agree}/{agreed.total}" if (agreed := each.outcomes) else "no value",
             alike(each.interface)
             + (f" ({alike(each.signatures)} without file names)" if each.signatures else ""),
@@ -171,12 +182,12 @@ def determinism(analysis: Analysis) -> Table:
         ]
         for each in analysis.determinism
     ]
-    head = ["Outcomes (M-R1)", "Interface (M-R2)", "Structure (M-R3)", "Note"]
+    head = ["Same outcomes (M-R1)", "Same interface (M-R2)", "Same structure (M-R3)", "Note"]
     return Table(["Scenario", "Arm", "Runs", *head], body)
 
 
 def after_setup(analysis: Analysis) -> Table:
-    """Scenarios in which an arm differs in the same way share a line."""
+    """Tabulate how each arm differs from the baseline after set-up. Like scenarios share a row."""
     alike = grouped(
         analysis.arm_differences,
         lambda e: (

@@ -1,10 +1,8 @@
-"""Numbers and foreign text, as every output shows them.
-
-Text from users and agents, made safe to print, and the code that a sentence quotes.
-"""
+"""Formatting numbers, verdicts and untrusted text in the same way for every output."""
 
 import re
 
+from pinbench.analysis.headline import percent
 from pinbench.analysis.metrics import METRICS, Metric
 from pinbench.analysis.model import BreakEven, Comparison, Needed, Value, Verdict
 from pinbench.errors import count
@@ -13,25 +11,22 @@ from pinbench.store.observations import Cost
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
+_MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
 
 
 def plain(text: str) -> str:
-    """Text that cannot move a terminal's cursor or turn a line around."""
+    """Replace the control characters that could move a terminal's cursor or reverse its text."""
     return _CONTROL.sub(lambda found: " " if found[0] in "\t\r" else "\ufffd", text)
 
 
 def split_code(sentence: str) -> list[str]:
-    """Words at the even places, and at the odd ones what stood between backticks."""
+    """Split a sentence at backticks: plain text at even indexes, and code at odd ones."""
     return _CODE.split(sentence)
 
 
-SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
-
-_MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
-
-
 def amount(usd: float, budget: Budget) -> str:
-    """In the campaign's currency, with enough digits that a small cost does not read as zero."""
+    """Format USD in the campaign's currency, with enough digits that no cost reads as zero."""
     value = usd * budget.per_usd
     if abs(value) >= 1 or value == 0:
         return f"{value:,.2f}"
@@ -43,7 +38,7 @@ def money(usd: float, budget: Budget) -> str:
 
 
 def cost_text(cost: Cost, budget: Budget) -> str:
-    """A cost, or its bounds and which is which."""
+    """Format a cost, with "at most" or "at least" if only its bounds are known."""
     if cost.is_unknown:
         return f"at least {money(cost.at_least_usd, budget)}"
     if not cost.is_bound:
@@ -53,7 +48,7 @@ def cost_text(cost: Cost, budget: Budget) -> str:
 
 
 def short_pin(value: str) -> str:
-    """A hash by its start, and any other value whole."""
+    """Shorten a SHA-256 to its first 12 digits. Any other value is returned whole."""
     return re.sub(r"^([0-9a-f]{12})[0-9a-f]{52}$", r"\1", value)
 
 
@@ -67,8 +62,7 @@ def duration(seconds: float) -> str:
 
 def number(value: float, metric: Metric, budget: Budget) -> str:
     if metric.unit == "share":
-        # One failed test among thousands must not round to a full score.
-        return ">99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+        return percent(value)
     if metric.unit == "usd":
         return money(value, budget)
     if metric.unit == "seconds":
@@ -77,11 +71,11 @@ def number(value: float, metric: Metric, budget: Budget) -> str:
 
 
 def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: bool = False) -> str:
-    """A group's mean and, if asked, the range of its runs."""
+    """Format a metric's mean and, with `spread`, the range and median of its runs."""
     if value is None:
         return metric.absent
     mean, low, high = (number(each, metric, budget) for each in (value.mean, value.min, value.max))
-    median = f", median {number(value.median, metric, budget)}" * (value.n > 2)
+    median = f", median {number(value.median, metric, budget)}" if value.n > 2 else ""
     shown = f"{mean} ({low} to {high}{median})" if spread and low != high else mean
     if not value.is_comparable:
         return f"{shown}, not comparable"
@@ -89,7 +83,7 @@ def value_text(value: Value | None, metric: Metric, budget: Budget, *, spread: b
 
 
 def bound_text(value: Value) -> str:
-    """The words before a figure that is only a bound, with their space."""
+    """Return "at least " or "at most " if the value is only a bound, and otherwise ""."""
     return "at least " if value.is_unknown else "at most " if value.is_bound else ""
 
 
@@ -108,12 +102,12 @@ def _not_zero(value: float) -> str:
 
 
 def verdict_text(verdict: Verdict) -> str:
-    """The word, after its symbol if it has one: "▲ better"."""
+    """Format a verdict, after its symbol if it has one: "▲ better"."""
     return f"{SYMBOLS.get(verdict, '')} {verdict}".strip()
 
 
 def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
-    """A difference on a comparison's scale: "+4.0 points", "1.55 times"."""
+    """Format a difference on a comparison's scale: "+4.0 points", "1.55 times"."""
     if comparison.scale == "relative":
         ratio = 1 + difference
         if 0 < abs(difference) < 0.005:
@@ -123,7 +117,7 @@ def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
 
 
 def effect_text(comparison: Comparison, budget: Budget) -> str:
-    """The effect and its 95% interval: "+4.0 points (-1.2 to +9.2)"."""
+    """Format a comparison's difference with its 95% interval: "+4.0 points (-1.2 to +9.2)"."""
     if comparison.difference is None:
         return comparison.reason or "not measured"
     text = size_text(comparison.difference, comparison, budget)
@@ -132,18 +126,22 @@ def effect_text(comparison: Comparison, budget: Budget) -> str:
         low, high = (re.sub(r" (points|times|[A-Z]{3})$", "", end) for end in ends)
         text += f" ({low} to {high})"
     sides = comparison.value, comparison.against_value
-    return f"{text}, between upper bounds" if any(s and s.is_bound for s in sides) else text
+    return f"{text}, comparing upper bounds" if any(s and s.is_bound for s in sides) else text
+
+
+def label_text(comparison: Comparison) -> str:
+    return f"{comparison.label}, primary" if comparison.primary else comparison.label
 
 
 def labels_text(comparison: Comparison) -> str:
-    """How far to trust a verdict: "primary, preliminary"."""
-    role = "primary" if comparison.primary else "exploratory"
+    """Return the labels that say how far to trust a verdict: "primary, preliminary"."""
+    role = "primary" if comparison.primary else "secondary"
     certainty = "preliminary" if comparison.preliminary else comparison.variance
     return ", ".join(filter(None, [role, certainty]))
 
 
 def method_text(comparison: Comparison) -> str:
-    """The test and its p-values: "paired t, p = 0.012, Holm p = 0.024"."""
+    """Name a comparison's test and p-values: "paired t, p = 0.012, Holm p = 0.024"."""
     named = {"p": comparison.p_value, "sign-flip p": comparison.p_sign_flip}
     if comparison.p_holm != comparison.p_value:
         named["Holm p"] = comparison.p_holm
@@ -156,21 +154,21 @@ def method_text(comparison: Comparison) -> str:
 
 
 def pool_text(comparison: Comparison) -> str:
-    """What a comparison covers: "json-patch", "12 scenarios of polyglot"."""
+    """Name the scenarios that a comparison covers: "json-patch", "12 scenarios of polyglot"."""
     if only := comparison.scenario or (len(comparison.scenarios) == 1 and comparison.scenarios[0]):
         return only
     names = [comparison.collection, comparison.category and f"category {comparison.category}"]
     pool = ", ".join(filter(None, names))
-    return f"{count(len(comparison.scenarios), 'scenario')}{' of ' * bool(pool)}{pool}"
+    return " of ".join(filter(None, [count(len(comparison.scenarios), "scenario"), pool]))
 
 
 def is_within_reach(scenarios: int = 1, repetitions: int = 1) -> bool:
-    """Whether anybody would run a campaign of that size."""
+    """Whether a campaign of this size is small enough to be worth suggesting."""
     return scenarios <= _MOST_SCENARIOS and repetitions <= _MOST_REPETITIONS
 
 
 def sizes_text(comparison: Comparison, needed: Needed) -> str:
-    """The campaigns that would do: "would take 9 repetitions or 40 scenarios in all"."""
+    """Say what campaign size is needed: "would take 9 repetitions or 40 scenarios in all"."""
     ways = []
     if needed.repetitions and is_within_reach(repetitions=needed.repetitions):
         ways.append(count(needed.repetitions, "repetition"))
@@ -179,16 +177,16 @@ def sizes_text(comparison: Comparison, needed: Needed) -> str:
     if ways:
         return f"would take {' or '.join(ways)} in all"
     if comparison.scenarios[1:]:
-        return f"is beyond reach (over {_MOST_SCENARIOS:,} scenarios)"
-    return f"is beyond reach (over {_MOST_REPETITIONS} repetitions)"
+        return f"would take more than {_MOST_SCENARIOS:,} scenarios"
+    return f"would take more than {_MOST_REPETITIONS} repetitions"
 
 
 def needed_text(comparison: Comparison, budget: Budget) -> str:
-    """What would settle an inconclusive comparison. Empty for any other."""
+    """Say what size of campaign would settle an inconclusive comparison. Empty for others."""
     if (needed := comparison.needed) is None:
         return ""
     effect = size_text(needed.effect, comparison, budget).removeprefix("+")
-    return f"Finding an effect of {effect} {sizes_text(comparison, needed)}, {needed.basis}."
+    return f"Detecting a difference of {effect} {sizes_text(comparison, needed)}, {needed.basis}."
 
 
 def break_even_text(found: BreakEven) -> str:

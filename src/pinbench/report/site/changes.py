@@ -1,7 +1,4 @@
-"""What a step changed, cut to what a page can hold.
-
-A run's screenshots, each beside the one that the same suite took of the seed.
-"""
+"""What a run changed, for its page: each step's diffs within size limits, and its screenshots."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -17,42 +14,6 @@ from pinbench.store.execution import Execution, screenshots_of
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, patch_of, printable
 
-
-@dataclass(frozen=True)
-class Pair:
-    """Either is None if the suite left no such screenshot there."""
-
-    suite: str
-    name: str
-    before: Path | None
-    after: Path | None
-
-    @property
-    def key(self) -> list[str | None]:
-        """The files' names hold their hashes."""
-        return [self.suite, *(path.name if path else None for path in (self.before, self.after))]
-
-    @property
-    def sides(self) -> list[tuple[str, str | None]]:
-        """Each caption, with an address that holds the picture: a page loads no other file."""
-        return [
-            (caption, f"data:image/png;base64,{b64encode(p.read_bytes()).decode()}" if p else None)
-            for caption, p in (("Before: the seed", self.before), ("After: this run", self.after))
-        ]
-
-
-def pairs_of(execution: Execution, row: Row) -> list[Pair]:
-    """Those of the final snapshot."""
-    return [
-        Pair(suite, name, before.get(name), after.get(name))
-        for suite, tally in (row.suites or {}).items()
-        if tally.screenshots
-        for before in [screenshots_of(execution.folder / tally.screenshots.before)]
-        for after in [screenshots_of(execution.folder / tally.screenshots.after)]
-        for name in sorted({*before, *after})
-    ]
-
-
 MOST_NAMED = 200
 MOST_DIFFED = 40
 LARGEST_FILE = 256 * 1024
@@ -64,13 +25,48 @@ _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
 @dataclass(frozen=True)
+class Pair:
+    """A screenshot of the seed and the same one of a run. Either is None if it was not taken."""
+
+    suite: str
+    name: str
+    before: Path | None
+    after: Path | None
+
+    @property
+    def key(self) -> list[str | None]:
+        """What identifies the pair's content, since each file's name contains its hash."""
+        return [self.suite, *(path.name if path else None for path in (self.before, self.after))]
+
+    @property
+    def sides(self) -> list[tuple[str, str | None]]:
+        """Each side's caption and picture, as a data URL because a page loads no other file."""
+        return [
+            (caption, f"data:image/png;base64,{b64encode(p.read_bytes()).decode()}" if p else None)
+            for caption, p in (("Before: the seed", self.before), ("After: this run", self.after))
+        ]
+
+
+def pairs_of(execution: Execution, row: Row) -> list[Pair]:
+    """Pair each screenshot of a run's final snapshot with the same one of the seed."""
+    return [
+        Pair(suite, name, before.get(name), after.get(name))
+        for suite, tally in (row.suites or {}).items()
+        if tally.screenshots
+        for before in [screenshots_of(execution.folder / tally.screenshots.before)]
+        for after in [screenshots_of(execution.folder / tally.screenshots.after)]
+        for name in sorted({*before, *after})
+    ]
+
+
+@dataclass(frozen=True)
 class FileChange:
-    """One file, and as much of its diff as is shown."""
+    """One changed file, and as much of its diff as is shown."""
 
     path: str
     how: str
     lines: Sequence[tuple[str, str]] = ()
-    """Each with its kind: added, removed, hunk or nothing."""
+    """The diff's lines, each after its kind: "added", "removed", "hunk" or ""."""
     added: int = 0
     removed: int = 0
     note: str = ""
@@ -79,23 +75,23 @@ class FileChange:
 
 @dataclass(frozen=True)
 class Changes:
-    """The first files of `total`."""
+    """The changed files that are shown, and how many changed in total."""
 
     files: Sequence[FileChange]
     total: int
 
 
 class StepChanges(NamedTuple):
-    """The files that one step changed, by whose they are."""
+    """The files that one step changed, split into the project's, the harness's and ignored ones."""
 
     project: Changes
     harness: Changes
     ignored: Changes
-    """Build output and the like, which is only named."""
+    """Files that git ignores, such as build output. They are listed without a diff."""
 
 
 def changes_of(snapshots: Snapshots, run: StoredRun, owns: Sequence[str]) -> list[StepChanges]:
-    """For the set-up and then each step."""
+    """Return the files that a run's set-up changed, and then those of each step."""
     trees = [step.tree for step in run.snapshots]
     if not trees:
         return []

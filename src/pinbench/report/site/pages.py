@@ -1,6 +1,7 @@
-"""Writing the site into a folder. Each page starts with a stamp of all that it was made from.
+"""The site's pages, and writing them into a folder.
 
-Which pages a site has, and what each is made from.
+Each page starts with a stamp, a hash of its inputs, so that an unchanged page is not rendered
+again.
 """
 
 import hashlib
@@ -23,9 +24,12 @@ from pinbench.store.usage import Part
 
 Context = Mapping[str, object]
 
+_OPENING = b"<!doctype html>\n<!-- pinbench "
+_CLOSING = b" -->\n"
+
 
 class Frame(Part):
-    """What every page shows."""
+    """The campaign's name, currency and caveats, which every page of the site shows."""
 
     campaign: str
     execution: int
@@ -37,18 +41,18 @@ class Frame(Part):
 
 @dataclass(frozen=True)
 class Page:
-    """A page that has not been rendered."""
+    """A page to render: its template, a hash of its inputs, and a way to get the template's data."""
 
     template: str
     key: str
     context: Callable[[], Context]
-    """Called only if the stored page has another key."""
+    """Returns the template's data. It is called only if the stored page is out of date."""
 
 
-def pages_of(
+def _pages(
     campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
 ) -> dict[str, Page]:
-    """By path. The landing page comes last, so that it never leads to a missing page."""
+    """Return the site's pages by path, the landing page last so it never links to a missing one."""
     stored = {run.record.id: run for run in execution.runs.values()}
     pages = {paths.run(row.run): _run(campaign, execution, row, stored[row.run]) for row in rows}
     pages |= {paths.scenario(s): _scenario(campaign, execution, s) for s in campaign.spec.scenarios}
@@ -115,10 +119,6 @@ def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
     return Page("scenario.html", digest(context), context.copy)
 
 
-_OPENING = b"<!doctype html>\n<!-- pinbench "
-_CLOSING = b" -->\n"
-
-
 def write_site(
     campaign: Campaign,
     execution: Execution,
@@ -129,9 +129,9 @@ def write_site(
     label: str | None = None,
     reasons: Sequence[str] = (),
 ) -> list[str]:
-    """Bring the site in `target` up to date. Every page shows the label and its reasons.
+    """Bring the site in `target` up to date, and return the paths of its pages.
 
-    Files there that pinbench did not write are left alone. Gives the pages' paths.
+    Every page shows the label and its reasons. Files that pinbench did not write are left alone.
     """
     frame = Frame(
         campaign=summary.campaign,
@@ -141,7 +141,7 @@ def write_site(
         label=label,
         reasons=list(reasons),
     )
-    pages = pages_of(campaign, execution, summary, rows)
+    pages = _pages(campaign, execution, summary, rows)
     _remove_all_but(pages, target, paths.FOLDERS)
     shared = digest([package_hash(), frame])
     for path, page in pages.items():
@@ -156,12 +156,12 @@ def write_site(
 
 
 def unstamped(content: bytes) -> bytes:
-    """A page without its stamp, which differs between releases. Any other file as it is."""
+    """Strip a page's stamp, which differs between releases. Other files are returned unchanged."""
     return content.partition(_CLOSING)[2] if content.startswith(_OPENING) else content
 
 
 def withdraw_site(target: Path, rows: Sequence[Row]) -> None:
-    """Remove every page with a result on it, but for those of these runs."""
+    """Delete every page that shows a result, except the pages of these runs."""
     for path in (paths.INDEX, paths.EXECUTION):
         (target / path).unlink(missing_ok=True)
     _remove_all_but({paths.run(row.run) for row in rows}, target, ("categories", "runs"))

@@ -1,4 +1,4 @@
-"""Where each page is, from the site's root."""
+"""The path of each page, relative to the site's root."""
 
 INDEX, METHOD, EXECUTION, MATERIALS = (
     "index.html",

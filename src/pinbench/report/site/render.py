@@ -1,7 +1,4 @@
-"""Templates, and the wording that they may use.
-
-Sentences and other people's Markdown, as HTML that links nowhere and loads nothing.
-"""
+"""Rendering the site's templates, and turning untrusted text into HTML that loads nothing."""
 
 import re
 import shlex
@@ -32,7 +29,7 @@ _LEVELS_DOWN = 3
 
 
 def sentence(text: str) -> str:
-    """One of our own, with what it has in backticks as code."""
+    """Turn a sentence's backticked parts into HTML code elements, keeping the rest as text."""
     if "`" not in text:
         return text
     pieces = enumerate(map(escape, split_code(text)))
@@ -40,7 +37,7 @@ def sentence(text: str) -> str:
 
 
 def prose(markdown: str) -> Markup:
-    """HTML in it stays text. A link or an image is shown by its address."""
+    """Render untrusted Markdown as HTML. Tags stay text, and links and images show their address."""
     text = plain(markdown.expandtabs(4))
     if len(text) > _LONGEST_RENDERED:
         return Markup("<pre>{}</pre>").format(text)
@@ -79,7 +76,7 @@ def _image(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
 
 
 def render(template: str, path: str, frame: Frame, context: Mapping[str, object]) -> str:
-    """The page at `path`."""
+    """Render a template as the HTML of the page at `path`."""
     page = _environment().get_template(template).render(context, frame=frame, here=path)
     # Last of all, so that no way into a page lets a control character through.
     return plain(page)
@@ -127,7 +124,7 @@ def _environment() -> Environment:
 
 
 def anchor(*names: str) -> str:
-    """An element's id. Different names never share one."""
+    """Make an HTML id from some names. Different names never give the same id."""
     return "--".join(
         re.sub(r"[^A-Za-z0-9.-]|(?<=-)-|^-|-$", lambda c: f"_{ord(c[0]):x}", name) for name in names
     )
@@ -136,7 +133,7 @@ def anchor(*names: str) -> str:
 @pass_context
 def _link(context: Context, path: str, *names: str) -> Markup:
     up = "../" * context["here"].count("/")
-    return Markup(f"{up}{quote(path)}{'#' * bool(names)}{anchor(*names)}")
+    return Markup(f"{up}{quote(path)}#{anchor(*names)}" if names else f"{up}{quote(path)}")
 
 
 def _with_budget(word: Callable[..., str]) -> Callable[..., str]:

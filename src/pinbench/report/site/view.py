@@ -1,7 +1,4 @@
-"""An execution's results, sorted into what the pages show. Nothing here is a statistic.
-
-Where marks go on a chart, as percentages of its width.
-"""
+"""An execution's results arranged for the site's pages and charts. No statistic is computed here."""
 
 import math
 import re
@@ -12,7 +9,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from pinbench.analysis.headline import is_counted, is_setback, setbacks
-from pinbench.analysis.metrics import Group, Metric, metrics_for
+from pinbench.analysis.metrics import Group, Metric
 from pinbench.analysis.model import (
     BreakEven,
     Comparison,
@@ -30,12 +27,13 @@ from pinbench.report.sections import sections_of
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 
+_Item = TypeVar("_Item")
 _RATIOS = (1.1, 1.25, 1.5, 2, 3, 5, 10, 100)
 
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis of differences, with none in the middle. Ratios are spaced by their logarithms."""
+    """A chart's axis of differences, with zero in the middle. Ratios use a logarithmic scale."""
 
     reach: float
     """The largest difference that it shows, or the largest ratio."""
@@ -43,7 +41,7 @@ class Axis:
 
     @classmethod
     def of(cls, comparisons: Sequence[Comparison]) -> "Axis":
-        """The shortest round axis for comparisons of one metric on one scale."""
+        """Make the shortest axis with round ends that fits comparisons of one metric and scale."""
         shown = [
             value
             for each in comparisons
@@ -65,11 +63,11 @@ class Axis:
         return self.opposite(highest), highest
 
     def opposite(self, difference: float) -> float:
-        """As large, the other way: half is the opposite of double."""
+        """Return the equally large difference in the other direction: half, for double."""
         return 1 / (1 + difference) - 1 if self.is_relative else -difference
 
     def at(self, difference: float) -> str:
-        """What lies beyond the axis is put at its end."""
+        """Return a difference's position as a percentage of the width, clamped to the axis."""
         return percent(0.5 + max(-1, min(1, self._part(difference))) / 2)
 
     def holds(self, difference: float) -> bool:
@@ -89,27 +87,24 @@ def _log_ratio(difference: float) -> float:
     return math.log1p(difference) if difference > -1 else -math.inf
 
 
-_Item = TypeVar("_Item")
-
-
 @dataclass(frozen=True)
 class Answer:
-    """One arm against the baseline, at a glance."""
+    """The landing page's summary card for one arm against the baseline."""
 
     tally: VerdictCounts
     setbacks: Sequence[Comparison]
     """The verdicts of worse that the headline names. They stand above the counts."""
     differing: Sequence[Comparison]
-    """The others that it counts as better or worse."""
+    """The other comparisons that the headline counts as better or worse."""
     preliminary: int
-    """Of the comparisons that the tally counts."""
+    """How many of the counted comparisons are preliminary."""
     losses: int
     baseline_losses: int
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Comparisons that share an axis: one metric, on one model, over one pool."""
+    """One chart of comparisons on a shared axis: one metric, model and pool of scenarios."""
 
     comparisons: Sequence[Comparison]
     axis: Axis
@@ -117,7 +112,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Place:
-    """One scenario on one model: the arms that stand side by side."""
+    """All arms' results for one scenario on one model, shown side by side."""
 
     scenario: str
     model: str
@@ -125,7 +120,7 @@ class Place:
     groups: Sequence[Group]
     rows: Sequence[Row]
     metrics: Sequence[Metric]
-    """Those that some arm has, and always the hold-out."""
+    """The metrics that some arm has, and always the hold-out."""
     comparisons: Sequence[Comparison]
     break_even: Sequence[BreakEven]
     determinism: Sequence[Determinism]
@@ -134,7 +129,7 @@ class Place:
 
 
 class View:
-    """What the pages that span several runs are given."""
+    """The data given to the templates of pages that cover several runs."""
 
     main_metrics = (
         "hidden_pass_rate",
@@ -173,7 +168,7 @@ class View:
         )
 
     def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
-        """The comparisons over several scenarios, by model and collection."""
+        """Return a category's comparisons over several scenarios, by model and collection."""
         own = (each for each in self.analysis.comparisons if each.category == category)
         pools = grouped(own, attrgetter("model", "collection"))
         return {key: pool for key, pool in pools.items() if any(c.scenarios[1:] for c in pool)}
@@ -229,11 +224,7 @@ def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
             is_slice=groups[0].is_slice,
             groups=groups,
             rows=runs[place],
-            metrics=[
-                metric
-                for name, metric in metrics_for(groups[0].steps).items()
-                if name == "holdout_pass_rate" or any(name in group.metrics for group in groups)
-            ],
+            metrics=tables.shown_metrics(groups),
             comparisons=comparisons[place],
             break_even=break_even[place],
             determinism=determinism[place],
