@@ -162,7 +162,7 @@ def test_equal_costs_are_equivalent_only_over_many_runs(analysed, runs, verdict)
 def test_a_category_reads_in_either_case_and_a_name_spelt_two_ways_is_refused(analysed):
     rows = [run(arm, 1, category="e", violations=0) for arm in ("baseline", "tool")]
     assert of(analysed(rows), "M-E1").primary
-    with pytest.raises(RefusedError, match="line 3 spells its `arm` almost as line 1"):
+    with pytest.raises(RefusedError, match="line 3 spells its `arm` unlike line 1"):
         analysed([*rows, run("Baseline ", 2, category="e")])
 
 
@@ -171,5 +171,5 @@ def test_the_headline_says_when_better_means_only_cheaper(analysed):
     rows = [run(arm, 1, f"s{n}", cost_usd=usd + n / 99) for n in range(9) for arm, usd in arms]
     headline = analysed(rows, primary="M-K1").headline
     assert "is better in 1" in headline[0]
-    assert headline[1].startswith("That is a verdict on cost")
-    assert "On the hidden tests, tool is inconclusive" in headline[1]
+    assert headline[1].startswith("That verdict is about cost")
+    assert "the verdict on tool is inconclusive" in headline[1]

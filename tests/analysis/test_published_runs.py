@@ -72,8 +72,9 @@ def test_the_headline(v1):
         "wingfoil is worse than the baseline on hidden tests in S1 (98.4% against 99.8%). "
         "Against the baseline, wingfoil is better in 2, worse in 2 and the same in 2 of 6 "
         "comparisons across categories C, D, E and F.",
-        "Preliminary, since a side is a single run: categories D, E and F.",
-        "Not covered: categories A, B and G.",
+        "Preliminary: in categories D, E and F, an arm ran only once, "
+        "and one run cannot show how much results vary.",
+        "Not covered by any scenario: categories A, B and G.",
     ]
 
 

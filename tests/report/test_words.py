@@ -39,13 +39,13 @@ def test_a_sentence_gives_no_markup_but_code_and_loses_no_text(text):
     ("pool", "repetitions", "scenarios", "text"),
     [
         (1, 100, None, "would take 100 repetitions in all"),
-        (1, 1621, None, "is beyond reach (over 100 repetitions)"),
+        (1, 1621, None, "would take more than 100 repetitions"),
         (2, 9, 40, "would take 9 repetitions or 40 scenarios in all"),
         (2, 1621, 1200, "would take 1,200 scenarios in all"),
-        (2, None, 9000, "is beyond reach (over 5,000 scenarios)"),
+        (2, None, 9000, "would take more than 5,000 scenarios"),
     ],
 )
-def test_a_size_that_nobody_would_run_is_beyond_reach(pool, repetitions, scenarios, text):
+def test_a_size_that_nobody_would_run_is_not_spelt_out(pool, repetitions, scenarios, text):
     needed = Needed(effect=0.05, repetitions=repetitions, scenarios=scenarios, basis="")
     assert sizes_text(Comparison.model_construct(scenarios=["a"] * pool), needed) == text
 

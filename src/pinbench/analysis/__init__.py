@@ -1,1 +1,1 @@
-"""Pure functions from records to comparisons."""
+"""The analysis: from scored runs to metrics, comparisons, verdicts and summary.json."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
+from pinbench.agents.registry import conventions_of
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share
 from pinbench.analysis.model import Comparison
@@ -12,7 +13,7 @@ from pinbench.analysis.part_use import sign_of, trace_of
 from pinbench.analysis.record import Design, RunValues, design_of, run_of
 from pinbench.analysis.rows import Row
 from pinbench.relay.prices import Prices
-from pinbench.spec.ablation import PartTokens, tokens_of
+from pinbench.spec.agent_text import PartTokens, part_tokens
 from pinbench.spec.campaign import Price
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.store.runs import StoredRun
@@ -22,7 +23,7 @@ Outcome = Literal["keep", "cut", "undecided", "not exercised"]
 
 
 class Trial(Part):
-    """The comparison of a harness without one part, or one group of parts, with the whole harness."""
+    """The comparison of a harness that lacks a part, or a group of parts, with the whole one."""
 
     name: str
     """The name of the part or group that is left out."""
@@ -216,7 +217,7 @@ def _ablation(
     steps = [len(row.steps) for row in whole]
     parts = []
     for part in arm.spec.parts:
-        tokens, uses = tokens_of(arm, part, spec.agent.kind), used[part.name]
+        tokens, uses = part_tokens(arm, part, conventions_of(spec.agent.kind)), used[part.name]
         usd = None
         if tokens and price and turns and (uses is not None or not tokens.on_demand):
             usd = _carrying(tokens, price, fmean(turns), fmean(steps), (uses or 0) / len(whole))

@@ -135,7 +135,7 @@ def revision_note(runs: Iterable[StoredRun]) -> str | None:
     if len(met) < 2:
         return None
     changes = "; ".join(text for n, text in REVISIONS.items() if min(met) < n <= max(met))
-    return f"pinbench was upgraded between these runs. What changed for the agent: {changes}."
+    return f"Some runs were made before an upgrade of pinbench, which changed this: {changes}."
 
 
 def _revisions(runs: Iterable[StoredRun]) -> set[int]:

@@ -52,7 +52,7 @@ class Standing(Part):
     model: str
     arm: str
     rank: int | None = None
-    """One more than the number of models that are shown to be better. None if none is ranked."""
+    """One more than the number of models shown to be better. None if none is ranked."""
     tasks: dict[str, Attempts]
     runs: int
     graded: int
@@ -117,9 +117,9 @@ class Failure(Part):
     arm: str
     status: str
     grader: str
-    """What the tests said, cut short."""
+    """An excerpt of the tests' output."""
     agent: str
-    """The agent's last words, cut short."""
+    """An excerpt of the agent's last message."""
 
 
 class Leaderboard(Part):
@@ -160,7 +160,7 @@ def pass_interval(tasks: Iterable[Attempts]) -> Interval | None:
 
 
 def ranked(standings: Sequence[Standing]) -> tuple[list[Standing], list[Gap]]:
-    """Sort models by Pass@1, highest first, and rank them. Those not told apart may share a rank."""
+    """Sort models by Pass@1, highest first, and rank them. Ones not told apart may tie."""
     order = sorted(standings, key=lambda each: (each.pass_at_1 is None, -(each.pass_at_1 or 0)))
     scored = [each for each in order if each.pass_at_1 is not None]
     gaps = [gap for pair in combinations(scored, 2) if (gap := _gap(*pair))]

@@ -25,7 +25,7 @@ class Compared(NamedTuple):
     id: str
     """The metric's own id, with a word added where several metrics share it."""
     kind: Literal["tests", "conduct", "expense", "detail"]
-    """The headline names each verdict of worse on tests or conduct. An expense is a ratio."""
+    """What it measures. The headline names any `worse` on tests or conduct. Expenses are ratios."""
     higher_is_better: bool = False
 
 

@@ -9,7 +9,7 @@ from pinbench.store.usage import Part
 Rules = Literal["v1", "v2"]
 Unit = Literal["share", "usd", "count", "seconds"]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "same", "no comparison"]
-"""`same` is of rules v1; `equivalent` and `inconclusive` are of v2."""
+"""The outcome of a comparison. Rules v1 have `same`; v2 has `equivalent` and `inconclusive`."""
 
 Pairing = Literal["baseline", "control", "noise"]
 """An arm against the baseline, a harness against its control, or the baseline against itself."""
@@ -71,11 +71,11 @@ class Needed(Part):
     scenarios: int | None
     """The total scenarios needed with the same repetitions. None for a single scenario."""
     basis: str
-    """What the figures assume."""
+    """What the figures assume about how much runs vary."""
 
 
 class Comparison(Part):
-    """One arm against another, on one metric and one model."""
+    """The comparison of one arm with another, on one metric and one model."""
 
     model: str
     arm: str

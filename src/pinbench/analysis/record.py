@@ -1,4 +1,4 @@
-"""The inputs of the analysis: each run's values, the design of the comparison and the categories."""
+"""The inputs of the analysis: each run's values, the comparison's design and the categories."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

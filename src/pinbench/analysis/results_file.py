@@ -43,7 +43,7 @@ Number = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_whole)]
 
 
 class _Loose(BaseModel):
-    """A model that ignores other tools' keys but is strict on types: "3" and true are no numbers."""
+    """A model that ignores unknown keys but is strict on types: "3" and true are not numbers."""
 
     model_config = ConfigDict(extra="ignore", strict=True, allow_inf_nan=False)
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from pinbench.agents.registry import conventions_of
 from pinbench.relay.policy import is_same_model
 from pinbench.running.context import Context
 from pinbench.running.setup import matcher
@@ -19,7 +20,7 @@ from pinbench.scoring.rubric.card import Card
 from pinbench.scoring.runners.harbor import is_full, joined_rewards
 from pinbench.scoring.static_quality import Quality
 from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
-from pinbench.spec.ablation import tokens_of
+from pinbench.spec.agent_text import part_tokens
 from pinbench.spec.arm import ArmSpec, HarnessPart
 from pinbench.spec.campaign import is_local, is_scripted
 from pinbench.spec.checks import VIOLATING
@@ -363,8 +364,9 @@ class ManualSizes:
     def _of_parts(self, arm: Arm) -> tuple[int, bool]:
         """Return the parts' tokens outside `manual`, and whether they form the instruction file."""
         campaign, name = self._context.campaign, self._context.manual_name
+        conventions = conventions_of(campaign.spec.agent.kind)
         parts = (part for part in arm.spec.parts if part.file or not part.section)
-        sizes = (tokens_of(arm, part, campaign.spec.agent.kind) for part in parts)
+        sizes = (part_tokens(arm, part, conventions) for part in parts)
         whole = campaign.arms.get(arm.copy_of or "", arm)
         has_the_manual = any(_holds(whole, part, name) for part in whole.spec.parts)
         return sum(size.always for size in sizes if size), has_the_manual

@@ -1,4 +1,4 @@
-"""Adding the leaderboard to a summary, with its fingerprint and excerpts from traces and test logs."""
+"""Adding the leaderboard to a summary, with its fingerprint and excerpts from traces and logs."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""summary.json: an execution's analysis, spending and warnings, from which the report is written."""
+"""summary.json: an execution's analysis, spending and warnings, which the report is made from."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

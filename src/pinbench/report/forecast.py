@@ -1,4 +1,4 @@
-"""What is shown before money is spent: changed pins, the runs to make, their cost and their power."""
+"""What is shown before money is spent: changed pins, planned runs, their cost and their power."""
 
 import re
 from collections import Counter

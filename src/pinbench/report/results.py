@@ -41,7 +41,7 @@ _LIBRARIES = ("jinja2", "markdown-it-py", "numpy", "pydantic", "scipy")
 
 
 class Seal(Record):
-    """seal.json, written last: which release wrote the report, and the hash of each of its files."""
+    """seal.json, written last: which release wrote the report, and the hash of each file."""
 
     release: dict[str, str]
     """The versions of pinbench and of the libraries that shape a report, and its code's hash."""

@@ -41,7 +41,7 @@ class Frame(Part):
 
 @dataclass(frozen=True)
 class Page:
-    """A page to render: its template, a hash of its inputs, and a way to get the template's data."""
+    """A page to render: its template, a hash of its inputs, and a way to get its data."""
 
     template: str
     key: str

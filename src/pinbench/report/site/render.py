@@ -37,7 +37,7 @@ def sentence(text: str) -> str:
 
 
 def prose(markdown: str) -> Markup:
-    """Render untrusted Markdown as HTML. Tags stay text, and links and images show their address."""
+    """Render untrusted Markdown as HTML. Tags stay text. Links and images show their address."""
     text = plain(markdown.expandtabs(4))
     if len(text) > _LONGEST_RENDERED:
         return Markup("<pre>{}</pre>").format(text)

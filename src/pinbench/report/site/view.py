@@ -1,4 +1,4 @@
-"""An execution's results arranged for the site's pages and charts. No statistic is computed here."""
+"""An execution's results, arranged for the site's pages and charts. No statistic is made here."""
 
 import math
 import re
@@ -36,7 +36,7 @@ class Axis:
     """A chart's axis of differences, with zero in the middle. Ratios use a logarithmic scale."""
 
     reach: float
-    """The largest difference that it shows, or the largest ratio."""
+    """The largest difference, or the largest ratio, that the axis shows."""
     is_relative: bool
 
     @classmethod

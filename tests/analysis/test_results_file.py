@@ -80,7 +80,7 @@ def test_options_choose_the_rules_the_primary_metric_and_margins(tmp_path):
         ("[1]", ":2: is not a JSON object"),
         pytest.param("[" * 100_000, ":2: is nested too deeply", id="nested"),
         (line("baseline"), "line 2 repeats the scenario, arm, model and repetition of line 1"),
-        (line(category="C"), "line 2 gives s another pool than line 1"),
+        (line(category="C"), "line 2 has another collection or category than line 1"),
     ],
 )
 def test_a_bad_line_is_refused_by_its_number(tmp_path, bad, said):
