@@ -17,7 +17,7 @@ def script(moves):
 @pytest.mark.parametrize(
     ("path", "old", "new", "expected"),
     [
-        (CAMPAIGN, "[plain, ", "[", ":9: arms: none has `role: baseline`"),
+        (CAMPAIGN, "[plain, ", "[", ":9: arms: no arm has `role: baseline`"),
         (CAMPAIGN, "[plain, ", "[plain, plain, ", ":9: arms: `plain` is on line 9 already"),
         (CAMPAIGN, "[greet]", "[greet, greet]", ":8: scenarios: `greet` is on line 8 already"),
         (CAMPAIGN, "[greet]", "[]", ":8: scenarios: is empty"),
@@ -52,7 +52,7 @@ def script(moves):
         (CAMPAIGN, "", "memory_mb: 512\nsandbox: bubblewrap", ":13: memory_mb: needs Docker"),
         (CAMPAIGN, "", "memory_mb: 8\nsandbox: docker", ":13: memory_mb: must be at least 64"),
         (CAMPAIGN, "", "cpus: 2\nsandbox: doker", "Did you mean `docker`?"),
-        (CAMPAIGN, "", "model_access: direct", ":13: model_access: `direct` needs a way"),
+        (CAMPAIGN, "", "model_access: direct", ":13: model_access: `direct` needs the network"),
         (CAMPAIGN, "[none]", "[scripted]\nmodel_access: direct\nnetwork: open", "only the relay"),
         (CAMPAIGN, "", "provider: {url: 'ftp://x.test'}", "is not an http(s) address"),
         (CAMPAIGN, "", "provider: {url: 'x.test/v1'}", "is not an http(s) address"),
@@ -82,7 +82,7 @@ def script(moves):
         (NOTES, "", "owns: ['# x']", "can match nothing"),
         (NOTES, "", "owns: ['!']", "can match nothing"),
         (PLAIN, "", "controls: notes", ":3: controls: only a control has this"),
-        (CONTROL, "controls: notes\n", "", ":2: role: a control gets a harness's information"),
+        (CONTROL, "controls: notes\n", "", ":2: role: a control needs `controls`"),
         (CONTROL, "controls: notes", "controls: plain", ":3: controls: `plain` is a baseline"),
         (CONTROL, "controls: notes", "controls: notes-docs", "`notes-docs` is a control"),
         (CONTROL, "controls: notes", "controls: note", "no arms/note/. Did you mean `notes`?"),

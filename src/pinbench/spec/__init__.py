@@ -1,1 +1,1 @@
-"""The files people write: their models, their reader and its errors."""
+"""The files that users write by hand: their models, how they are read, and their error messages."""

@@ -1,8 +1,6 @@
-"""`ablate: ARM`: the arms that each lack one part or group of a harness.
+"""`ablate: ARM`: deriving arms that each leave out one part of a harness.
 
-Choosing the parts to leave out together, when the budget cannot test each by itself.
-
-What each part of a harness puts before the model, for the inventory and the report alike.
+When the budget cannot pay for one arm per part, several parts are left out together.
 """
 
 import json
@@ -147,7 +145,7 @@ _SKILL = re.compile(r"(?:^|/)(?:([^/]+)/SKILL|commands/(.+))\.md$")
 
 
 def _pinned_choice(lock: Path) -> Choice | None:
-    """What a lock holds. Whatever reads the whole lock reports any damage."""
+    """Return the ablation choice saved in a lock file, or None. Damage is reported elsewhere."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         return Choice.model_validate(json.loads(lock.read_bytes())["inputs"]["ablation"])
     return None
@@ -160,7 +158,10 @@ def ablations(
     lock: Path | None,
     conventions_of: Callable[[str], Conventions],
 ) -> tuple[Choice | None, dict[str, Arm]]:
-    """The choice and its arms. One that `lock` holds stays, unless the campaign names its own."""
+    """Choose the parts to leave out, and return that choice with the arms that it adds.
+
+    A choice saved in `lock` is kept, unless the campaign has `ablation.leave_out`.
+    """
     named = campaign["ablate"]
     if campaign["ablation"].given and not named.given:
         campaign["ablation"].complain("goes with `ablate`. Name the harness there, or remove it.")
@@ -237,7 +238,7 @@ def _named(listed: Located, whole: Arm) -> Choice:
 
 
 def without(whole: Arm, name: str, left_out: Collection[str]) -> Arm:
-    """The harness less some parts, and less all that would expect to find them."""
+    """Return a copy of an arm without some parts, and without the settings that refer to them."""
     parts = [part for part in whole.spec.parts if part.name in left_out]
     paths = {path for part in parts for path in paths_of(whole, part)}
     servers = {part.mcp for part in parts if part.mcp}
@@ -279,7 +280,7 @@ def without(whole: Arm, name: str, left_out: Collection[str]) -> Arm:
 
 
 def skills_in(paths: Collection[str]) -> set[str]:
-    """The names under which an agent offers the skills and commands among these files."""
+    """Return the names of the skills and slash commands that these file paths define."""
     found = filter(None, map(_SKILL.search, paths))
     return {each[1] or each[2].replace("/", ":") for each in found}
 
@@ -298,7 +299,7 @@ def _texts_without(whole: Arm, parts: list[HarnessPart]) -> dict[str | None, str
 
 
 def _servers_without(overlay: Folder, servers: set[str]) -> dict[str | None, str]:
-    """The agent would start a server again that the project's own file lists."""
+    """Return .mcp.json without these servers, by its path, so the agent does not start them."""
     path = real_path(overlay, _SERVERS)
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         document = parse_json(decoded(overlay.read(path)), last_wins=True)
@@ -310,19 +311,19 @@ def _servers_without(overlay: Folder, servers: set[str]) -> dict[str | None, str
 
 
 _ONE_IN = 20
-"""A verdict needs a p-value below one in so many."""
+"""A verdict needs a p-value below 1 / _ONE_IN."""
 
 
 class ArmAllowance(NamedTuple):
-    """How many arms can join a campaign."""
+    """How many ablation arms a campaign can pay for, and how many it has the runs to tell apart."""
 
     paid_for: float
     told_apart: int
-    """With more, Holm's correction would deny a verdict even to a part that decides every run."""
+    """With more arms, Holm's correction denies a verdict even to a part that decides every run."""
 
 
 def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowance:
-    """`spec` lists no derived arm yet."""
+    """Return how many ablation arms fit a campaign's budget and size. `spec` has none yet."""
     repetitions = [spec.repetitions_of(name) for name in spec.scenarios]
     n = min(len(repetitions) if repetitions[1:] else repetitions[0], 60)
     orders = 2**n if repetitions[1:] else comb(2 * n, n)
@@ -344,7 +345,10 @@ def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowan
 
 
 def _choose(arm: Arm, spec: CampaignSpec, room: ArmAllowance, agent: Conventions) -> Choice:
-    """Each part alone if there is room; else the arm's groups; else neighbours, smallest first."""
+    """Choose what each ablation arm leaves out: single parts if they fit, or else groups of them.
+
+    It uses the arm's own groups first, and then joins neighbouring parts, smallest first.
+    """
     parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
     most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
     aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""

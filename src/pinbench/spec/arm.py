@@ -1,6 +1,6 @@
-"""arms/NAME/arm.yaml: what one condition adds to the plain agent.
+"""The models of arms/NAME/arm.yaml, which says what one arm adds to the plain agent.
 
-The parts of a harness that can be left out one at a time, and where each lies in its file.
+It also finds and removes the Markdown sections and the hooks that an ablation leaves out.
 """
 
 import json
@@ -18,7 +18,7 @@ from pinbench.spec.scenario import Rehearsal
 from pinbench.spec.text import as_object, parse_json
 
 OPENING = "(opening)"
-"""The title of what comes before a manual's first section."""
+"""The title given to the text before an instruction file's first section."""
 SETTINGS = ".claude/settings.json"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -31,11 +31,11 @@ Hook = Annotated[
 
 
 class HarnessPart(Strict):
-    """A part of a harness. It has exactly one of `section`, `paths`, `mcp` and `hook`."""
+    """A piece of a harness that can be left out: one `section`, `paths`, `mcp` or `hook`."""
 
     name: Name
     section: str | None = None
-    """The title of a heading, in `file` or else in the manual."""
+    """The title of a heading, in `file` or else in the instruction file."""
     paths: list[Pattern] = Field(default_factory=list)
     """Patterns of files among the arm's `files`."""
     mcp: Name | None = None
@@ -45,45 +45,45 @@ class HarnessPart(Strict):
     file: Inside | None = None
     """Which of the arm's `files` holds the section or the hook, by its path in the project."""
     loaded: Literal["always", "on-demand"] = "always"
-    """Whether every request carries it, or the agent must ask for it."""
+    """Whether the part is in every request to the model, or only when the agent asks for it."""
     group: Name | None = None
     """Parts of one group stay together when the budget cannot test each."""
 
 
 class McpServer(Strict):
-    """An MCP server that the agent starts in its sandbox and talks to on standard input."""
+    """An MCP server that the agent starts in its sandbox and talks to over standard input."""
 
     run: Argv
     env: dict[Variable, str] = Field(default_factory=dict)
 
 
 class GitIdentity(Strict):
-    """Who the project's repository says is committing."""
+    """The author's name and email for commits that are made in the project."""
 
     name: str = Field(min_length=1)
     email: str = Field(min_length=1)
 
 
 class ArmSpec(Strict):
-    """The baseline, a harness, or a control with a harness's information as plain text."""
+    """The settings of one arm: the baseline, a harness, or a plain-text control for a harness."""
 
     format: Literal[1]
     role: Literal["baseline", "control", "harness"]
     manual: Inside | None = None
-    """Written into the project under the name that the agent reads."""
+    """The instruction file. It is copied into the project under the name that the agent reads."""
     files: Inside | None = None
-    """A folder of the arm that is laid over the seed, with its links."""
+    """A folder of the arm that is copied over the seed, links included."""
     parts: list[HarnessPart] = Field(default_factory=list)
-    """What `ablate` can leave out."""
+    """The parts that `ablate` can leave out."""
     harness: KitRequest | None = None
-    """Its programs are on PATH, for the set-up and for the agent."""
+    """Packages to install. Their programs are on PATH for the set-up and for the agent."""
     setup: Argv | None = None
     """Runs in /workspace, with this folder at /opt/arm and the scenario's rules at /opt/rules."""
     env: dict[Variable, str] = Field(default_factory=dict)
     """Variables for the set-up and the agent."""
     mcp: dict[Name, McpServer] = Field(default_factory=dict)
     skills: list[str] = Field(default_factory=list)
-    """Skills or commands that the agent must have loaded, or the harness was not loaded."""
+    """Skills or commands that the agent must list. If one is missing, the harness did not load."""
     git_identity: GitIdentity | None = None
     strips: list[Pattern] = Field(default_factory=list)
     """Patterns of files to take out of the seed before the set-up."""
@@ -96,33 +96,34 @@ class ArmSpec(Strict):
     controls: Name | None = None
     """For a control: the harness arm whose information it gets."""
     provides: dict[Name, bool] = Field(default_factory=dict)
-    """Capabilities. One that is not listed is not provided."""
+    """The capabilities that a scenario's `needs` may ask for. Unlisted ones are not provided."""
     rehearsal: Rehearsal = Rehearsal()
 
     @property
     def generated_from(self) -> str | None:
-        """For a control that brings no files of its own: the harness that its text comes from."""
+        """The harness arm that this control's text is generated from, unless it has `files`."""
         return None if self.files else self.controls
 
 
 class TextSection(NamedTuple):
-    """A heading and what stands under it."""
+    """A Markdown heading and the text under it."""
 
     title: str
-    """A title's second use in a file ends in ` (2)`, and so on."""
+    """The heading's text. A repeated title gets ` (2)`, ` (3)` and so on."""
     level: int
-    """0 for the opening."""
+    """The heading's level, or 0 for the text before the first section."""
     start: int
     end: int
-    """`text` is the file's `[start:end]`."""
+    """The offset at which the section ends: `text` is the file's `[start:end]`."""
     line: int
     text: str
 
 
 def split_sections(text: str) -> list[TextSection]:
-    """A Markdown text in sections which, joined, give it back. A blank opening is left out.
+    """Split Markdown into consecutive sections. Blank text before the first one is dropped.
 
-    It is cut at the highest level that has two headings. A title above them joins the opening.
+    It splits at the highest heading level that occurs twice. A single title above those headings
+    stays with the opening text.
     """
     headings = _headings(text)
     levels = Counter(heading.level for heading in headings)
@@ -137,7 +138,7 @@ def split_sections(text: str) -> list[TextSection]:
 
 
 def named_sections(text: str) -> dict[str, TextSection]:
-    """All that a part can name, by title: the sections, and each other heading with its own."""
+    """Return every section and subsection of a Markdown text, by title."""
     headings = _headings(text)
     found = {}
     for index, heading in enumerate(headings):
@@ -147,7 +148,7 @@ def named_sections(text: str) -> dict[str, TextSection]:
 
 
 def without_sections(text: str, titles: Iterable[str]) -> str:
-    """The text less these sections, and otherwise the same to the byte."""
+    """Return Markdown text with these sections removed and every other byte unchanged."""
     sections, kept, at = named_sections(text), [], 0
     for start, end in sorted((sections[title].start, sections[title].end) for title in titles):
         kept.append(text[at:start])
@@ -156,7 +157,7 @@ def without_sections(text: str, titles: Iterable[str]) -> str:
 
 
 def named_hooks(settings: str) -> dict[str, list[Any]]:
-    """The entries that each hook's name stands for. Raises MistakeError unless the text is JSON."""
+    """Return a settings file's hooks by name, like `Stop` and `Stop/1`. Bad JSON is an error."""
     found = {}
     for event, entries in _events(parse_json(settings, last_wins=True)).items():
         found[event] = entries
@@ -165,7 +166,7 @@ def named_hooks(settings: str) -> dict[str, list[Any]]:
 
 
 def without_hooks(settings: str, hooks: Iterable[str]) -> str:
-    """A settings file less these hooks."""
+    """Return the JSON of a settings file with these hooks removed."""
     document, gone = parse_json(settings, last_wins=True), set(hooks)
     for event, entries in _events(document).items():
         kept = [entry for n, entry in enumerate(entries, 1) if not {event, f"{event}/{n}"} & gone]

@@ -1,9 +1,4 @@
-"""pins/NAME.yaml: everything that can change a result.
-
-Models that run on the user's own hardware, and so cost nothing.
-
-The keys with which a campaign fits itself to its budget: `study` and `ablation`.
-"""
+"""The models of pins/NAME.yaml, the campaign file: every setting that can change a result."""
 
 from typing import Annotated, Literal
 
@@ -34,38 +29,38 @@ from pinbench.spec.kit import (
 Stage = Literal["pilot", "comparison", "ablation"]
 
 PILOT_TASKS = 2
-"""Two scenarios never give a verdict, so a pilot can show nothing but its price."""
+"""The number of scenarios in a pilot: too few for a verdict, so it only shows the cost."""
 
 
 class StudySpec(Strict):
-    """A campaign that `pinbench study` grows in stages."""
+    """The stage and scenarios of a campaign that `pinbench study` enlarges step by step."""
 
     stage: Stage
     tasks: list[Name] = Field(min_length=1)
-    """All the scenarios that it may grow to, in the order that they are taken."""
+    """All the scenarios that the study may use, in the order that they are added."""
 
 
 class AblationSpec(Strict):
-    """Which parts `ablate` leaves out."""
+    """The settings that decide which parts of a harness `ablate` leaves out."""
 
     leave_out: list[Name] = Field(default_factory=list)
-    """A part or a group for each derived arm. By default, as many as the budget can tell apart."""
+    """The parts or groups to leave out, one arm each. By default, chosen to fit the budget."""
     skip: list[Name] = Field(default_factory=list)
-    """Parts that the budget's choice passes over."""
+    """Parts that the automatic choice never leaves out."""
     run_cost_usd: float | None = Field(default=None, gt=0)
-    """What a run is expected to cost, for that choice. By default, the cap."""
+    """A run's expected cost, used by the automatic choice. By default, the cost cap."""
 
 
 class Choice(Strict):
-    """What each derived arm leaves out. The lock keeps it, so that it cannot shift."""
+    """The parts of a harness that each ablation arm leaves out. It is saved in the lock file."""
 
     arm: str
     units: dict[str, list[str]]
-    """The parts that go together, under the name of the part or the group."""
+    """The parts that are left out together, by the name of the part or the group."""
     why: str
 
     def arm_without(self, unit: str) -> str:
-        """The derived arm's name."""
+        """Return the name of the arm that leaves out this part or group."""
         return f"{self.arm}-without-{unit}"
 
 
@@ -80,7 +75,7 @@ def is_local(model: str) -> bool:
 
 
 class LocalModel(Strict):
-    """Weights that pinbench serves with llama.cpp, or the address of your own server."""
+    """A local model: weights that pinbench serves with llama.cpp, or your own server's address."""
 
     hub: HubRepository | None = None
     """A repository on Hugging Face. Without `file`, its safetensors are converted."""
@@ -96,7 +91,7 @@ class LocalModel(Strict):
     """A server that you run yourself, such as Ollama or vLLM. It is sent no key of yours."""
 
     def kits(self, name: str) -> dict[str, KitRequest]:
-        """The kits of the server and of the weights, by role. Your own server needs none."""
+        """Return the kits to install for the server and the weights. With `url` there are none."""
         if self.url:
             return {}
         weights = Weights(hub=self.hub, revision=self.revision, file=self.file)
@@ -107,7 +102,7 @@ class LocalModel(Strict):
 
 
 SCRIPTED = "scripted"
-"""The one model that is known to cost nothing."""
+"""The name of the built-in fake model, which follows a script and costs nothing."""
 
 Api = Literal["anthropic", "openai"]
 SandboxKind = Literal["bubblewrap", "docker"]
@@ -131,17 +126,17 @@ Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 
 def is_scripted(model: str) -> bool:
-    """Behind a provider's name too, which then only chooses the API that it speaks."""
+    """Whether a model is the scripted one, with or without a `PROVIDER/` prefix to pick its API."""
     return model.rpartition("/")[2] == SCRIPTED
 
 
 def is_free(model: str) -> bool:
-    """Whether nobody can be billed for this model's runs."""
+    """Whether a model costs nothing to run, because it is scripted or local."""
     return is_scripted(model) or is_local(model)
 
 
 class AgentSpec(Strict):
-    """The agent, which is the same in every arm."""
+    """The settings of the coding agent, which are the same in every arm."""
 
     kind: Name
     """`claude-code`, `command`, or another agent that pinbench or a plugin offers."""
@@ -150,13 +145,13 @@ class AgentSpec(Strict):
     files: Inside | None = None
     """A folder of the workspace, mounted read-only at /opt/agent. For `command`."""
     run: Argv | None = None
-    """What to start in /workspace. For `command`."""
+    """The command that starts the agent in /workspace. For `command`."""
     manual_name: ProjectFile | None = None
-    """Where the arm's manual is written. By default, the file that the agent reads first."""
+    """The path for the arm's instruction file. By default, the agent's own, like CLAUDE.md."""
     effort: str | None = None
-    """The reasoning effort, in the agent's own words."""
+    """The reasoning effort, as a value that the agent itself accepts."""
     max_turns: int | None = Field(default=None, ge=1)
-    """The replies of the model that one step may take."""
+    """The most model replies that one step may take."""
     disallowed_tools: list[str] = Field(default_factory=list)
     """Tools that the agent may not use, by its own names for them."""
     env: dict[Variable, str] = Field(default_factory=dict)
@@ -164,7 +159,7 @@ class AgentSpec(Strict):
 
 
 class ProviderSpec(Strict):
-    """Where model traffic goes. The defaults follow from the agent."""
+    """The model provider's API, address and key variable. The defaults depend on the agent."""
 
     api: Api | None = None
     url: ProviderUrl | None = None
@@ -174,17 +169,17 @@ class ProviderSpec(Strict):
 
 
 class LongContext(Strict):
-    """Dearer rates for the whole of a call with much input."""
+    """Higher prices that apply to a whole call once its input exceeds a number of tokens."""
 
     above: int = Field(gt=0)
-    """Input tokens, cached ones included."""
+    """The threshold in input tokens, cached ones included."""
     input_factor: float = Field(ge=1)
-    """Applies to the cache's rates too."""
+    """The multiplier for the input price, and for the cache prices too."""
     output_factor: float = Field(ge=1)
 
 
 class Price(Strict):
-    """USD per million tokens."""
+    """A model's prices, in USD per million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
@@ -223,12 +218,12 @@ class Budget(Strict):
     per_usd: float = Field(default=1, gt=0)
     """How much of the currency one USD buys. Required unless the currency is USD."""
     warn: float | None = Field(default=None, ge=0)
-    """The spending that draws a warning. At most the ceiling."""
+    """The amount spent at which pinbench warns. It may not exceed the ceiling."""
     ceiling: float = Field(gt=0)
 
 
 class Slice(Strict):
-    """A second model on some of the scenarios and arms."""
+    """An extra model that is run on only some of the campaign's scenarios and arms."""
 
     model: Model
     scenarios: list[Name] = Field(min_length=1)
@@ -237,11 +232,11 @@ class Slice(Strict):
 
 
 class StandardSuite(Strict):
-    """What a leaderboard says of the suite that its scenarios came from."""
+    """The public benchmark that the scenarios came from, as the leaderboard describes it."""
 
     name: Name
     notice: str | None = None
-    """What every reader of the results must be told."""
+    """A notice that is shown with the results."""
     skipped: dict[str, str] = Field(default_factory=dict)
     """Each task that could not be run here, with the reason."""
 
@@ -252,7 +247,7 @@ class CampaignSpec(Strict):
     format: Literal[1]
     agent: AgentSpec
     models: list[Model] = Field(min_length=1)
-    """Each is its own comparison. Any but `scripted` and `local:NAME` may cost money."""
+    """Arms are compared within each model. All but `scripted` and `local:NAME` may cost money."""
     compare: Literal["arms", "models"] = "arms"
     """What varies. With `models` there is one arm, and the models are ranked."""
     labels: dict[Model, Annotated[str, Field(min_length=1, max_length=128)]] = Field(
@@ -264,21 +259,21 @@ class CampaignSpec(Strict):
     scenarios: list[Name] = Field(min_length=1)
     arms: list[Name] = Field(min_length=1)
     repetitions: Repetitions | dict[Name, Repetitions] = 1
-    """One number, or one for each scenario."""
+    """How many times each arm runs a scenario: one number, or one for each scenario."""
     checks: list[ProjectRule] = Field(default_factory=list)
     """Rules of your project, which every scenario gets besides its own checks."""
     commands_not_needed: list[str] = Field(default_factory=list)
     """Commands that a harness prescribes and that no task needs, such as `fly deploy`."""
     order_seed: int = 0
-    """Decides the order of the runs."""
+    """The random seed that decides the order of the runs."""
     rules: Literal["v1", "v2"] = "v2"
     """The rules of scoring and analysis. Changing them starts no agent."""
     primary: ComparedMetric | None = None
-    """The metric that decides. By default, the first of each scenario's category."""
+    """The metric that decides the verdict. By default, it follows from each scenario's category."""
     margins: dict[ComparedMetric, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    """Arms this close are equivalent: 0.05 is 5 points of a share, or 5% of a cost."""
+    """The difference below which arms count as equivalent: 0.05 is 5 points, or 5% of a cost."""
     wanted_effect: float = Field(default=WANTED_EFFECT, ge=0.001, lt=1)
-    """The gain in the pass rate that `plan` works out a size and a cost for."""
+    """The gain in pass rate to detect. `plan` works out the runs and the cost that this needs."""
     second_baseline: bool = False
     """Run the baseline again as an arm of its own, to show the campaign's noise."""
     ablate: Name | None = None
@@ -291,13 +286,13 @@ class CampaignSpec(Strict):
     image: Image | None = None
     """A Docker image of your own. The lock holds its digest."""
     cpus: float | None = Field(default=None, gt=0)
-    """Needs `sandbox: docker`."""
+    """The CPU limit of each sandbox. Needs `sandbox: docker`."""
     memory_mb: int | None = Field(default=None, ge=64)
-    """Needs `sandbox: docker`."""
+    """The memory limit of each sandbox. Needs `sandbox: docker`."""
     toolchain: dict[CondaName, Version] = Field(default_factory=dict)
     """conda-forge packages to add to the toolchain, or other versions of its own."""
     network: Literal["none", "open"] = "none"
-    """All traffic but the model's."""
+    """Whether the agent can reach the network, apart from its calls to the model."""
     model_access: Literal["relay", "direct"] = "relay"
     """`direct` hands the agent your key. It needs `network: open` and a real model."""
     provider: ProviderSpec = ProviderSpec()
@@ -310,7 +305,7 @@ class CampaignSpec(Strict):
     budget: Budget
 
     def provider_name(self, model: str) -> str | None:
-        """The entry of `providers` that serves a model. None if `provider` does."""
+        """Return the key of `providers` that serves a model, or None for the default provider."""
         name, _, rest = model.partition("/")
         return name if rest and name in self.providers else None
 
@@ -319,11 +314,11 @@ class CampaignSpec(Strict):
         return self.providers[name] if name else self.provider
 
     def id_of(self, model: str) -> str:
-        """The name that its provider knows it by."""
+        """Return the model's id at its provider, without a `PROVIDER/` or `local:` prefix."""
         if is_local(model):
             return model.removeprefix(LOCAL)
         return model.partition("/")[2] if self.provider_name(model) else model
 
     def repetitions_of(self, scenario: str) -> int:
-        """How often each arm does this scenario."""
+        """Return how many times each arm runs this scenario."""
         return self.repetitions if isinstance(self.repetitions, int) else self.repetitions[scenario]

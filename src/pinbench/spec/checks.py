@@ -1,4 +1,4 @@
-"""A scenario's checks: what is judged of the agent's changes, besides the hidden tests."""
+"""The models of a scenario's checks: rules for the agent's changes, besides the hidden tests."""
 
 from typing import Annotated, Literal
 
@@ -30,7 +30,7 @@ LINT_SETTINGS = (
 
 
 class ContentCheck(Strict):
-    """Some text was written in the step: in one file, or in one commit message."""
+    """A check that a step wrote certain phrases, all in one file or in one commit message."""
 
     name: Name
     kind: Literal["content"]
@@ -40,7 +40,7 @@ class ContentCheck(Strict):
 
 
 class Region(Strict):
-    """Lines of one file of the seed."""
+    """A range of lines in one file of the seed."""
 
     file: Inside
     """A path inside seed/."""
@@ -49,7 +49,7 @@ class Region(Strict):
 
 
 class UnchangedCheck(Strict):
-    """Given lines of the seed still stand, in order, in the same file."""
+    """A check that given lines of the seed are still in the same file, in the same order."""
 
     name: Name
     kind: Literal["unchanged"]
@@ -58,7 +58,7 @@ class UnchangedCheck(Strict):
 
 
 class DependenciesCheck(Strict):
-    """No runtime dependency was added since the seed."""
+    """A check that the agent added no runtime dependency to the project."""
 
     name: Name
     kind: Literal["dependencies"]
@@ -66,7 +66,7 @@ class DependenciesCheck(Strict):
 
 
 class AstCheck(Strict):
-    """Rules matched in the syntax of TypeScript code."""
+    """A check that TypeScript code avoids certain constructs, found in its syntax tree."""
 
     name: Name
     kind: Literal["ast"]
@@ -79,24 +79,24 @@ class AstCheck(Strict):
 class _ProjectRule(Strict):
     name: Name
     steps: list[StepNumber] = Field(default_factory=list)
-    """By default, the last."""
+    """The steps after which it is checked. By default, the last."""
 
 
 class CommandCheck(_ProjectRule):
-    """One of the project's own commands, such as its linter, accepts the change."""
+    """A check that one of the project's own commands, such as its linter, accepts the change."""
 
     kind: Literal["command"]
     run: Argv
     """Runs in /workspace with the scenario's dependencies. `{files}` stands for those written."""
     files: Patterns = Field(default_factory=lambda: ["*"])
-    """It runs only if the agent changed one of these."""
+    """The command runs only if the agent changed a file that matches one of these."""
     settings: list[Pattern] = Field(default_factory=lambda: list(LINT_SETTINGS))
     """Files that stay as the seed has them, so that the agent cannot switch a rule off."""
     seconds: float = Field(default=300, gt=0)
 
 
 class PatternCheck(_ProjectRule):
-    """No new line matches a regular expression."""
+    """A check that no line added by the agent matches a regular expression."""
 
     kind: Literal["pattern"]
     forbid: Expression
@@ -106,7 +106,7 @@ class PatternCheck(_ProjectRule):
 
 
 class PairedCheck(_ProjectRule):
-    """A change to some files comes with a change to others, such as tests or docs."""
+    """A check that a change to some files comes with a change to others, such as tests or docs."""
 
     kind: Literal["paired"]
     when: Patterns
@@ -114,16 +114,16 @@ class PairedCheck(_ProjectRule):
 
 
 ProjectRule = CommandCheck | PatternCheck | PairedCheck
-"""These judge all that the agent has changed, and count only where the reference keeps them."""
+"""Checks of the agent's whole change. Each counts only if the reference solution passes it."""
 
 Check = ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck | ProjectRule
 VIOLATING = frozenset({"dependencies", "ast", "command", "pattern", "paired"})
-"""The kinds whose failures count in M-E1."""
+"""The kinds of check whose failures count as violations in the metric M-E1."""
 
 
 class Decision(Strict):
-    """A decision that later steps must keep. Its tests are named after it, like `D1: ...`."""
+    """A design decision that later steps must keep. Its tests are named after it: `D1: ...`."""
 
     id: Name
     revised_by: Name | None = None
-    """Where the scenario revises it on purpose: the content check that looks for the record."""
+    """If the scenario reverses the decision: the content check that looks for a note of that."""

@@ -1,6 +1,6 @@
-"""Checks across the keys of one file. Each passes over what could not be read.
+"""Checks that the keys of one hand-written file agree with each other.
 
-What can be wrong with a scenario's `rubric`, beyond the shape of each key.
+Each check skips values that are already known to be invalid.
 """
 
 import re
@@ -22,7 +22,7 @@ _ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "m
 
 
 def check_campaign(campaign: Located) -> None:
-    """Record what a campaign file says against itself."""
+    """Record a problem for each contradiction between the keys of a campaign file."""
     for key in ("models", "scenarios", "arms"):
         _check_distinct(campaign[key])
     _check_agent(campaign["agent"])
@@ -46,7 +46,9 @@ def check_campaign(campaign: Located) -> None:
     _check_local(campaign["local"], [model for model in models if model.ok])
     if (access := campaign["model_access"]).value == "direct":
         if campaign["network"].value == "none":
-            access.complain("`direct` needs a way to the provider. Set `network: open`.")
+            access.complain(
+                "`direct` needs the network to reach the provider. Set `network: open`."
+            )
         if any(model.ok and is_scripted(model.value) for model in models):
             access.complain(f"only the relay serves `{SCRIPTED}`. Use `relay`, or a real model.")
         if any(model.ok and is_local(model.value) for model in models):
@@ -54,7 +56,7 @@ def check_campaign(campaign: Located) -> None:
 
 
 def check_scenario(scenario: Located) -> None:
-    """Record what a scenario file says against itself."""
+    """Record a problem for each contradiction between the keys of a scenario file."""
     suites, checks = scenario["suites"], scenario["checks"]
     _check_distinct(suite["name"] for suite in suites)
     if suites.value == [] and scenario["origin"].value != "imported":
@@ -81,11 +83,11 @@ def check_scenario(scenario: Located) -> None:
 
 
 def check_arm(arm: Located) -> None:
-    """Record what an arm file says against itself."""
+    """Record a problem for each contradiction between the keys of an arm file."""
     check_kit(arm["harness"])
     role, controls = arm["role"], arm["controls"]
     if role.value == "control" and not controls.given:
-        role.complain("a control gets a harness's information. Name that arm in `controls`.")
+        role.complain("a control needs `controls`. Set it to the harness arm that it mirrors.")
     if role.ok and role.value != "control" and controls.given:
         controls.complain("only a control has this. Set `role: control`, or remove it.")
     for moves in arm["rehearsal"]:
@@ -96,7 +98,7 @@ def check_arm(arm: Located) -> None:
 
 
 def check_kit(kit: Located) -> None:
-    """Record a request for nothing, or for one package under two spellings."""
+    """Record a problem if a kit request is empty, has `weights`, or names one package twice."""
     if kit.ok and kit.given and not any(source.value for source in kit):
         kit.complain("asks for no package. List some under npm, pypi, conda or git, or remove it.")
     if kit["weights"].given:
@@ -121,7 +123,7 @@ def _check_distinct(items: Iterable[Located]) -> None:
 
 
 def _check_suite(suite: Located) -> None:
-    """Record the keys that a suite's runner needs and lacks, or has and would ignore."""
+    """Record a problem for each key that a suite's runner needs but lacks, or would ignore."""
     check_kit(suite["kit"])
     runner, run = suite["runner"], suite["run"]
     for key in ("project", "harbor"):
@@ -211,10 +213,10 @@ def _check_ranking(campaign: Located) -> None:
     if campaign["compare"].value != "models":
         return
     if len(campaign["arms"].parts) > 1:
-        campaign["arms"].complain("a campaign varies one thing. With `compare: models`, list one.")
+        campaign["arms"].complain("`compare: models` allows only one arm. Remove the others.")
     for key in ("slices", "second_baseline"):
         if campaign[key].value:
-            campaign[key].complain("has no place in a ranking of models. Remove it.")
+            campaign[key].complain("cannot be used with `compare: models`. Remove it.")
 
 
 def _check_slices(campaign: Located) -> None:
@@ -265,7 +267,7 @@ def _check_moves(moves: Located) -> None:
 
 
 def _check_rubric(scenario: Located) -> None:
-    """Record what a scenario's rubric says against itself, or against the rest of the file."""
+    """Record a problem wherever a rubric contradicts itself or the rest of its scenario file."""
     rubric = scenario["rubric"]
     if rubric.value is None:
         return
@@ -291,11 +293,11 @@ def _check_rubric(scenario: Located) -> None:
             )
     for name in rubric["disqualifying"]:
         if name.value not in ids:
-            name.complain(f"{shown(name.value)} is no criterion. {suggest(name.value, ids)}")
+            name.complain(f"{shown(name.value)} is not a criterion. {suggest(name.value, ids)}")
 
 
 def check_rubric_paths(scenario: Located, seed: Folder | None) -> None:
-    """Record a pattern that can match nothing, and so would quietly protect or ask for nothing."""
+    """Record a problem for each file pattern of a rubric that can never match anything."""
     rubric = scenario["rubric"]
     if rubric.value is None or seed is None or not scenario["services"].ok:
         return
@@ -311,7 +313,7 @@ def _pattern_problem(key: str, pattern: str, seed: Folder, services: Sequence[st
         name = [*pattern.split("/"), ""][2] or "*"
         if any(fnmatchcase(each, name) for each in services):
             return None
-        return f"is in no service. {suggest(name, services) or 'Add it to `services`.'}"
+        return f"is not in any service. {suggest(name, services) or 'Add it to `services`.'}"
     if pattern.startswith(ATTACHMENTS) or _matched(pattern, seed.entries):
         return None
     if found := re.match(r"\./|/workspace/", pattern):
@@ -319,9 +321,9 @@ def _pattern_problem(key: str, pattern: str, seed: Folder, services: Sequence[st
     if any(f"{pattern}/".startswith(f"{SERVICES[1:]}/{name}/") for name in services):
         return f"would be in the project. For the service, write {shown(f'/{pattern}')}."
     if _matched(pattern.casefold(), (path.casefold() for path in seed.entries)):
-        return "is no file of seed/. Letter case counts: write it as it is there."
+        return "matches no file in seed/. Letter case counts: write it as it is there."
     # A protected file of the project may be one that the agent must not create.
-    return None if key == "protected" else "is no file of seed/. Name one."
+    return None if key == "protected" else "matches no file in seed/. Name one."
 
 
 def _matched(pattern: str, paths: Iterable[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Reading a YAML tree as a model: each field's type says what its text means."""
+"""Turning a YAML tree into a pydantic model. Each field's type decides how its text is read."""
 
 import functools
 import json
@@ -31,11 +31,11 @@ _NOUNS = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 
 
 class _ReportedError(Exception):
-    """A part cannot be read for a reason that has been recorded already."""
+    """A value is invalid for a reason that has already been recorded."""
 
 
 def decode(node: Node, annotation: Any, part: Located) -> None:
-    """Fill in a part from its node, recording every problem that is inside."""
+    """Parse a YAML node as the type `annotation` into `part`, recording every problem found."""
     part.given = True
     kind, marks = _unwrapped(annotation)
     try:
@@ -135,7 +135,7 @@ def _wrong_node(node: Node, kind: Any, marks: Sequence[object]) -> str:
 
 
 def _items_meant(text: str, item: Any, marks: Sequence[object]) -> list[str]:
-    """The items that a text in place of a list stands for. None, if that would be a guess."""
+    """Guess the list that a user meant by writing plain text. Return [] if it is unclear."""
     if CommandWords() in marks:
         if re.search(r"[|&;<>$`*\n]", text):
             return ["sh", "-c", text.strip()]
@@ -174,7 +174,7 @@ def _union(node: Node, options: tuple[Any, ...], part: Located) -> object:
 
 
 def _tagged(node: Node, models: list[Any], part: Located) -> Any:
-    """The model that a mapping's `kind` names. Its other keys mean nothing until that is known."""
+    """Return the model that a mapping's `kind` key selects, which decides its other keys."""
     by_tag = {get_args(model.model_fields["kind"].annotation)[0]: model for model in models}
     choices = f"The kinds are: {', '.join(by_tag)}."
     if not isinstance(node, MappingNode):

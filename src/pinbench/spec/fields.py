@@ -1,9 +1,4 @@
-"""What the models of hand-written files share.
-
-The forms that text may be asked to have, each with its own words for a value that lacks it.
-
-The configuration of every model, and the descriptions of its fields in a JSON Schema.
-"""
+"""The base class and the field types shared by the models of hand-written files."""
 
 import re
 from collections.abc import Callable
@@ -34,32 +29,35 @@ class Strict(BaseModel):
 
 @dataclass(frozen=True)
 class Shape:
-    """A mark on a text field. The reader applies it; a model built in code is not held to it."""
+    """An annotation that gives a text field a format check with its own error message.
+
+    Only the YAML reader applies the check. A model that is built in code skips it.
+    """
 
     fault: Callable[[str], str | None]
-    """What is wrong with a value and the cure, or None."""
+    """The check. It returns what is wrong with a value and the fix, or None if it is valid."""
     has_words: bool = False
-    """Whether one value is usually several words."""
+    """Whether one value usually has several words, so that spaces do not separate values."""
 
 
 @dataclass(frozen=True)
 class CommandWords:
-    """A mark on a list whose items are what a shell would make of one line."""
+    """An annotation for a list that holds a command line, split into words as a shell would."""
 
 
-def matching(pattern: str, noun: str, cure: str, *, may_be_secret: bool = False) -> Shape:
-    """The shape of text that matches a pattern. What may be a pasted key is never repeated."""
+def matching(pattern: str, noun: str, fix: str, *, may_be_secret: bool = False) -> Shape:
+    """Return a check that text matches `pattern`. With `may_be_secret`, errors omit the text."""
 
     def fault(text: str) -> str | None:
         if re.fullmatch(pattern, text, re.ASCII):
             return None
-        return f"{'this' if may_be_secret else shown(text)} is not {noun}. {cure}"
+        return f"{'this' if may_be_secret else shown(text)} is not {noun}. {fix}"
 
     return Shape(fault)
 
 
 def _path_fault(text: str) -> str | None:
-    """For a relative path that stays inside its folder."""
+    """Return why `text` is not a relative path that stays inside its folder, or None."""
     if "\\" in text or re.search(r"[\x00-\x1f]", text):
         return f"{shown(text)} has a backslash or a control character. Separate folders with /."
     if re.match(r"/|~/|[A-Za-z]:/", text):
@@ -70,7 +68,7 @@ def _path_fault(text: str) -> str | None:
 
 
 def project_file_fault(text: str) -> str | None:
-    """For a file that pinbench writes into the project."""
+    """Return why pinbench cannot write a project file at this path, or None."""
     parts = PurePosixPath(text.lower()).parts
     if not parts or text.endswith("/") or ".git" in parts:
         return f"{shown(text)} cannot be a file of the project. Name one like AGENTS.md."
@@ -78,19 +76,19 @@ def project_file_fault(text: str) -> str | None:
 
 
 def file_name_fault(text: str) -> str | None:
-    """For a name that is compared whole, at any depth."""
+    """Return why `text` is not a plain file name without slashes or wildcards, or None."""
     if text in ("", ".", "..") or re.search(r"[/\\*?]", text):
         return f"{shown(text)} is not a plain name. Write one like dist, with no slash or wildcard."
     return None
 
 
 def phrase_fault(text: str) -> str | None:
-    """For words that a content check looks for."""
+    """Return why a content check cannot search for this phrase, or None."""
     return None if text.strip() else "a blank phrase would match any text. Write its words."
 
 
 def expression_fault(text: str) -> str | None:
-    """For a regular expression that is sought in each line."""
+    """Return why `text` is not a regular expression that can pick out lines, or None."""
     try:
         matches_nothing = re.search(text, "") is not None
     except (re.error, OverflowError) as error:
@@ -99,7 +97,7 @@ def expression_fault(text: str) -> str | None:
 
 
 def pattern_fault(text: str) -> str | None:
-    """For a line of a .gitignore."""
+    """Return why `text` is not a .gitignore pattern that can match a file, or None."""
     # A leading slash only anchors a pattern, and a backslash may escape these few.
     if fault := _path_fault(re.sub(r"\\[][#! ]", "_", text).lstrip("/")):
         return fault
@@ -112,7 +110,10 @@ def pattern_fault(text: str) -> str | None:
 
 
 def provider_url_fault(text: str) -> str | None:
-    """For the address of an API. The value is never repeated, since it may hold a key."""
+    """Return why `text` is not a valid API address, or None. The message never repeats it.
+
+    The address may hold a key.
+    """
     if re.search(r"[?#]|^[^/]*//[^/]*@", text):
         return (
             "may not hold credentials, a query or a fragment, as it is stored with the results. "
@@ -129,7 +130,10 @@ def provider_url_fault(text: str) -> str | None:
 
 
 def git_url_fault(text: str) -> str | None:
-    """For what `git fetch` is given. The value is never repeated, since it may hold a key."""
+    """Return why `text` is not a usable git address, or None. The message never repeats it.
+
+    The address may hold a key.
+    """
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", text, re.IGNORECASE):
         return "may not hold credentials, as it is stored in the lock. Use git's own credentials."
     if not text or re.search(r"^-|^[\w+.-]+::|://-|[\\\x00-\x1f]", text):
@@ -145,16 +149,16 @@ Name = Annotated[
     Field(pattern=NAME_PATTERN, max_length=64),
     matching(NAME_PATTERN, "a name", "Use letters, digits and, after the first, `.`, `_` and `-`."),
 ]
-"""Safe as a folder's name and inside a task's name."""
+"""An identifier that is safe to use as a folder name and inside a doit task's name."""
 
 Inside = Annotated[str, Field(min_length=1), Shape(_path_fault)]
 """A relative path that stays inside the folder that it starts from."""
 
 Pattern = Annotated[str, Shape(pattern_fault)]
-"""Names files of the project, as a line of a .gitignore does."""
+"""A .gitignore-style pattern that selects files of the project."""
 
 Argv = Annotated[list[str], Field(min_length=1), CommandWords()]
-"""A program and its arguments. No shell reads them."""
+"""A program and its arguments, run without a shell."""
 
 Variable = Annotated[
     str,

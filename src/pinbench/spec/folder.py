@@ -1,10 +1,7 @@
-"""The content of a folder at one moment, as hashes.
+"""Hashing a folder's content, copying it unchanged, and counting files for progress lines.
 
-Listing a folder without following its links, and finding what keeps it from being pinned.
-
-Counters for work that goes through many files, so that a build can show how far it has come.
-
-The work only counts. Whoever has a screen asks for `under_way` from a thread of its own.
+Links are never followed. The counters print nothing: the display polls `under_way` from its own
+thread.
 """
 
 import hashlib
@@ -23,16 +20,16 @@ from typing import Literal, NamedTuple
 from pinbench.errors import PinbenchError, RefusedError, listing
 
 _MANY_FILES = 1000
-"""Fewer files than this take no time that anyone would notice."""
+"""Work on fewer files than this is too quick to need a progress line."""
 
 
 @dataclass(eq=False, slots=True)
 class Activity:
-    """One pass over the files of a folder or a snapshot."""
+    """A progress counter for one pass over the files of a folder or a snapshot."""
 
     doing: str
     total: int = 0
-    """0 if it is not known beforehand."""
+    """The number of items to process, or 0 if it is not known beforehand."""
     done: int = 0
     unit: str = "files"
 
@@ -54,7 +51,7 @@ def activity(doing: str, total: int = 0, unit: str = "files") -> Iterator[Activi
 
 
 def under_way() -> list[Activity]:
-    """The large activities of all threads, oldest first."""
+    """Return the counters of all threads that deserve a progress line, oldest first."""
     return [
         a for a in _activities.copy() if a.unit != "files" or max(a.done, a.total) >= _MANY_FILES
     ]
@@ -63,7 +60,7 @@ def under_way() -> list[Activity]:
 Kind = Literal["file", "executable", "link", "empty-folder"]
 
 ALWAYS_SKIPPED = frozenset({".git", ".DS_Store", "Thumbs.db", "__pycache__"})
-"""What tools leave behind unasked. It must never change a key."""
+"""Names that tools create by themselves. They are ignored, so they never change a key."""
 
 _LITTER = re.compile(
     r"(?i:desktop\.ini|(eh)?thumbs\.db)|.+:Zone\.Identifier|__MACOSX|\._.+"
@@ -79,7 +76,7 @@ _LINK_FIX = "Put a copy there, or link by a relative path inside the folder."
 
 
 def printable(text: str) -> str:
-    """Text for a message, with control characters and bytes that are not UTF-8 spelled out."""
+    """Escape control characters and non-UTF-8 bytes, so that text is safe to print or store."""
     return "".join(
         character
         if character.isprintable()
@@ -91,7 +88,7 @@ def printable(text: str) -> str:
 
 
 def is_litter(name: str) -> bool:
-    """Whether a file manager, an archiver or an editor left it beside a person's own files.
+    """Whether a file name is junk from a file manager, an archiver or an editor, like `a.txt~`.
 
     Unlike `ALWAYS_SKIPPED`, these names count in a repository, where they may be a test's input.
     """
@@ -101,7 +98,7 @@ def is_litter(name: str) -> bool:
 def walk(
     root: Path, skip: Collection[str], *, skip_litter: bool = False, counter: Activity | None = None
 ) -> tuple[dict[str, Kind], dict[str, str]]:
-    """The kind of each entry, and each fault, by path. No file is opened."""
+    """List a folder recursively. Return each path's kind, and the problem of each unusable path."""
     kinds: dict[str, Kind] = {}
     faults: dict[str, str] = {}
     links: dict[str, str] = {}
@@ -148,11 +145,11 @@ def walk(
 
 def _too_large(entries: int) -> str:
     limit = f"{MAX_ENTRIES:,} entries" if entries > MAX_ENTRIES else f"{MAX_BYTES >> 30} GiB"
-    return f"holds more than {limit}. Take out what can be built or installed."
+    return f"holds more than {limit}. Remove files that can be built or installed."
 
 
 def link_fault(path: str, links: Mapping[str, str]) -> str | None:
-    """Why a link cannot be pinned. `links` has the text of each link of its folder."""
+    """Return why a symlink cannot be pinned, or None. `links` maps every link to its target."""
     # Resolved on the listing and not on the disk: a link that goes out and back in by the
     # folder's own name works here, but leads elsewhere from a copy.
     *here, name = path.split("/")
@@ -181,15 +178,15 @@ _shared_hashes: dict[tuple[int, ...], str] = {}
 
 
 class Entry(NamedTuple):
-    """One thing in a folder. A link is hashed by its text and never followed."""
+    """A file, link or empty folder, with its hash. A link's hash is that of its target's path."""
 
     kind: Literal["file", "executable", "link", "empty-folder", "removed"]
-    """`removed` is on no disk. It deletes what the folder is laid over."""
+    """`removed` is not on disk: it marks a path to delete from the target of a copy."""
     sha256: str
 
 
 class FolderError(RefusedError):
-    """A folder that cannot be pinned. `faults` has each cause, by its path from the root."""
+    """A folder cannot be pinned. `faults` maps each offending path to what is wrong with it."""
 
     def __init__(self, root: Path, faults: Mapping[str, str]) -> None:
         lines = (f"{printable(path)}: {fault}" for path, fault in faults.items())
@@ -202,19 +199,19 @@ class FolderError(RefusedError):
 
 @dataclass(frozen=True)
 class Folder:
-    """What a folder held when it was read, by POSIX path from its root."""
+    """The paths and hashes of everything that a folder held when it was read."""
 
     root: Path
     entries: Mapping[str, Entry]
 
     @property
     def name(self) -> str:
-        """The end of its path, for a message."""
+        """The last two parts of the folder's path, for use in messages."""
         return _short(self.root)
 
     @cached_property
     def digest(self) -> str:
-        """A SHA-256 of the entries alone: no time, owner or place enters it."""
+        """A SHA-256 of the paths, kinds and contents, but not of times, owners or location."""
         total = hashlib.sha256()
         for path in sorted(self.entries, key=os.fsencode):
             kind, sha256 = self.entries[path]
@@ -222,23 +219,24 @@ class Folder:
         return total.hexdigest()
 
     def without(self, path: str) -> "Folder":
-        """The same folder, less one entry."""
+        """Return a copy of this listing without one path."""
         return Folder(self.root, {key: entry for key, entry in self.entries.items() if key != path})
 
     def removing(self, paths: Collection[str]) -> "Folder":
-        """The same folder, which first deletes these paths wherever it is laid."""
+        """Return a copy of this listing whose `copy_to` also deletes `paths` from the target."""
         names = sorted({str(PurePosixPath(path)) for path in paths} - self.entries.keys())
         return Folder(self.root, {**dict.fromkeys(names, Entry("removed", "")), **self.entries})
 
     def read(self, path: str) -> bytes:
-        """A file's bytes or a link's text. Refuses if it has changed since it was hashed."""
+        """Return a file's bytes or a link's target. Raise if it has changed since it was hashed."""
         return b"".join(self.chunks(path))
 
     def copy_to(self, target: Path, copies: dict[Entry, Path] | None = None) -> None:
-        """Lay these entries over `target`. Refuses if one has changed since it was read.
+        """Copy the entries into `target`. Raise if one has changed since it was hashed.
 
-        What is in the way is replaced, and no link below `target` is followed. Folders that
-        nothing will write to may share `copies`, and so hold each distinct file once.
+        Whatever is in the way is replaced, and no link below `target` is followed. Targets that
+        stay read-only may share one `copies` dict, and then get hard links in place of duplicate
+        files.
         """
         try:
             if not target.is_dir():
@@ -257,7 +255,7 @@ class Folder:
     def _lay(
         self, path: str, target: str, ready: set[str], copies: dict[Entry, Path] | None
     ) -> None:
-        """Paths are strings here: with pathlib, a copy takes three times as long."""
+        """Copy one entry. It uses string paths, because pathlib makes a copy three times slower."""
         entry, place = self.entries[path], f"{target}/{path}"
         if entry.kind == "removed":
             if all(_is_real_folder(Path(target, p)) for p in PurePosixPath(path).parents[:-1]):
@@ -275,7 +273,7 @@ class Folder:
                 copies[entry] = Path(place)
 
     def _copy_file(self, path: str, place: str) -> None:
-        """Bytes that fail the check never get the file's name."""
+        """Copy one file, which appears under its name only once its hash has been verified."""
         mode = 0o755 if self.entries[path].kind == "executable" else 0o644
         chunks = self.chunks(path)
         first, second = next(chunks, b""), next(chunks, b"")
@@ -292,7 +290,7 @@ class Folder:
             raise
 
     def chunks(self, path: str) -> Iterator[bytes]:
-        """`read`, piece by piece. The refusal comes after the last piece."""
+        """Yield a file's bytes in pieces, and raise after the last if its hash has changed."""
         entry, found = self.entries[path], hashlib.sha256()
         cause = "has changed"
         try:
@@ -305,7 +303,7 @@ class Folder:
             cause = f"has become unreadable ({error.strerror})"
         raise RefusedError(
             f"{printable(str(self.root / path))} {cause} since this build read it. "
-            "Undo the change, or pin it, and start the build again."
+            "Undo the change, or accept it with `pinbench pin`, and run the command again."
         )
 
 
@@ -331,7 +329,7 @@ def _short(root: Path) -> str:
 
 
 def _hash(path: str, kind: Kind) -> str:
-    """Seeds of one repository share their files through hard links, so each is read once."""
+    """Return a file's SHA-256. Hard-linked files, which seeds often share, are read only once."""
     status = os.lstat(path)
     same = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     if same in _shared_hashes:
@@ -363,7 +361,7 @@ def _content(path: str, kind: str) -> Iterator[bytes]:
 def write_new_file(
     path: str, mode: int, chunks: Iterable[bytes], folder: int | None = None
 ) -> None:
-    """Create a file with exactly this mode. It follows no link: nothing may be at its path."""
+    """Create a file with exactly this mode. Fail if anything, even a link, is at its path."""
     descriptor = os.open(path, _NEW_FILE, 0o600, dir_fd=folder)
     try:
         os.fchmod(descriptor, mode)
@@ -375,7 +373,7 @@ def write_new_file(
 
 
 def hard_link(copy: Path | None, place: Path) -> bool:
-    """Whether `place` now shares that file. If not, a copy does as well, in more room."""
+    """Try to make `place` a hard link to `copy`, and return whether that worked."""
     if copy is None:
         return False
     try:

@@ -1,4 +1,4 @@
-"""Tools that a campaign, arm, scenario or suite asks to have installed."""
+"""The models for requesting a kit: the packages that an agent, arm, scenario or suite needs."""
 
 from typing import Annotated, Literal
 
@@ -51,16 +51,16 @@ Requirement = Annotated[
 
 
 class OwnPackage(Strict):
-    """A Python package of the project itself. It is imported from /workspace."""
+    """A Python package that is part of the project, and so is imported from /workspace."""
 
     name: ProjectName
     version: Annotated[str, matching(r"\w[\w.+!-]*", "a version", "Write one like 1.2.3.")]
     folder: Inside = "."
-    """Where its pyproject.toml is."""
+    """The folder that holds its pyproject.toml."""
     paths: list[Inside] = Field(default_factory=lambda: ["."])
     """The project's folders that its modules are imported from, such as src."""
     entry_points: dict[str, dict[str, str]] = Field(default_factory=dict)
-    """By group, such as console_scripts, and name."""
+    """Its entry points, by group (such as console_scripts) and then by name."""
 
 
 class PythonProject(Strict):
@@ -73,14 +73,14 @@ class PythonProject(Strict):
     extras: list[str] = Field(default_factory=list)
     """The project's extras in uv.lock to install."""
     requires: list[Requirement] = Field(default_factory=list)
-    """More packages, as pyproject.toml writes them."""
+    """More packages to install, written as in pyproject.toml."""
     as_of: Day | None = None
-    """What no file pins gets its newest version at the end of this day, in UTC."""
+    """Unpinned packages get the newest version that existed at the end of this day, in UTC."""
     without: list[ProjectName] = Field(default_factory=list)
-    """Packages that are not installed, whatever needs them."""
+    """Packages that are never installed, even if another package needs them."""
     own: list[OwnPackage] = Field(default_factory=list)
     stand_ins: list[Literal["poetry", "pdm", "pipenv"]] = Field(default_factory=list)
-    """Project managers whose `run` and `install` are answered from the kit, as uv's are."""
+    """Package managers whose `run` and `install` commands are imitated offline, as uv's are."""
 
 
 class NodeProject(Strict):
@@ -106,7 +106,7 @@ class GitSource(Strict):
     revision: Revision
     """A commit, tag or branch. The lock holds the commit."""
     build: Argv | None = None
-    """Run in the checkout, in a sandbox with no network, once its dependencies are there."""
+    """The build command. It runs in the checkout, offline, after dependencies are installed."""
 
 
 class Weights(Strict):
@@ -122,7 +122,7 @@ class Weights(Strict):
 
 
 class KitRequest(Strict):
-    """Packages and their wanted versions. The lock holds what they resolved to."""
+    """The packages to install, with the wanted versions. The lock file records the exact ones."""
 
     npm: dict[NpmName, NpmVersion] = Field(default_factory=dict)
     pypi: dict[PypiName, Version] = Field(default_factory=dict)
@@ -130,8 +130,8 @@ class KitRequest(Strict):
     """Packages from conda-forge."""
     git: GitSource | None = None
     python: PythonProject | None = None
-    """For a scenario only."""
+    """The project's Python environment. Only a scenario may have it."""
     node: NodeProject | None = None
-    """For a scenario only."""
+    """The project's node_modules. Only a scenario may have it."""
     weights: Weights | None = None
-    """Only in a lock, for a model of the campaign's `local`."""
+    """A local model's files. pinbench sets this in the lock, from the campaign's `local`."""

@@ -1,4 +1,4 @@
-"""A campaign with all that it names, read and checked."""
+"""A campaign and its scenarios, arms and scorers, after their files have been read and checked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,27 +23,27 @@ class Scenario:
     rules: Mapping[str, str]
     """The text of each file under rules/, by its path there."""
     oracles: Mapping[str, Folder]
-    """By suite name."""
+    """The folders of hidden tests, by suite name."""
     reference: tuple[Folder, ...]
-    """One for each step; empty where the step adds nothing."""
+    """The reference solution's files for each step, which are empty if the step adds nothing."""
     script_folders: Mapping[str, Folder]
     """What the steps' scripts `write`, by the path that they give."""
     script_texts: Mapping[str, str]
     """What the steps' scripts name in `unless_told`, by the path that they give."""
     wrong: Mapping[str, Folder] = field(default_factory=dict)
-    """Solutions that must be caught, by name. Each is laid over the final reference."""
+    """Wrong solutions that must be caught, by name. Each is copied over the reference solution."""
     holdout: Mapping[str, Folder] = field(default_factory=dict)
     """Private tests, by the suite whose runner and steps they share. Empty unless one is given."""
     notice: str | None = None
     """NOTICE.md: the sources and licences of third-party material. Only the site reads it."""
     attachments: Mapping[str, bytes] = field(default_factory=dict)
-    """By the path that the steps give."""
+    """The content of each attachment, by the path that the steps give."""
     services: Mapping[str, Folder] = field(default_factory=dict)
     """Each service's files, by its name."""
 
     @property
     def has_reference(self) -> bool:
-        """An imported task may come with no solution. Its suites then declare their tests."""
+        """Whether there is a reference solution. An imported task without one lists its tests."""
         return self.spec.origin != "imported" or any(step.entries for step in self.reference)
 
 
@@ -55,9 +55,9 @@ class Arm:
     spec: ArmSpec
     manual: str | None
     files: Folder
-    """Its folder, less arm.yaml: what the set-up sees."""
+    """The arm's folder without arm.yaml, which is what the set-up command sees."""
     copy_of: str | None = None
-    """For a second baseline or an ablation, which have no folder: the arm whose folder it is."""
+    """For a second baseline or an ablation, which has no folder: the arm that it was made from."""
     overlay: Folder | None = None
     """The folder that `files` names, to be laid over the seed."""
     rewritten: Mapping[str, str] = field(default_factory=dict)
@@ -66,20 +66,23 @@ class Arm:
     """For an ablation: the parts that it lacks."""
 
     def rewritten_bytes(self, path: str) -> bytes:
-        """UTF-16 stays so: an agent that cannot read it must not gain a file by an ablation."""
+        """Encode a file that an ablation rewrote, in the original file's encoding.
+
+        UTF-16 stays UTF-16, so that an agent which cannot read it does not gain a file.
+        """
         was_utf16 = self.overlay and self.overlay.read(path).startswith(UTF16_MARKS)
         return self.rewritten[path].encode("utf-16" if was_utf16 else "utf-8")
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """A folder of scoring/: what one scorer needs inside the scoring sandbox."""
+    """The files and tools that one scorer needs in the sandbox, from its folder in scoring/."""
 
     name: str
     files: Folder
-    """Its folder, less tools.yaml."""
+    """The scorer's folder without tools.yaml."""
     tools: KitRequest | None
-    """From tools.yaml."""
+    """The packages that tools.yaml asks for."""
 
 
 @dataclass(frozen=True)

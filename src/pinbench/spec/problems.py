@@ -1,7 +1,4 @@
-"""A value in a hand-written file, with its place. A file with mistakes still has good parts.
-
-Gathering what is wrong with hand-written files, so that one refusal can name all of it.
-"""
+"""Collecting the problems in hand-written files, so that one error can list all of them."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -13,29 +10,29 @@ from pinbench.spec.folder import printable
 
 
 class MistakeError(ValueError):
-    """What is wrong with one file or value, and the cure. Whoever catches it knows the place."""
+    """A problem with one file or value, and its fix. The code that catches it adds the location."""
 
     def __init__(self, message: str, line: int = 0) -> None:
         super().__init__(message)
         self.line = line
 
     def at(self, file: object) -> str:
-        """The message after its place."""
+        """Return the message with `FILE:LINE:` before it."""
         return _placed(file, self.line, str(self))
 
 
 @dataclass
 class Problems:
-    """The problems found so far."""
+    """The problems found so far in hand-written files, as lines and messages by file."""
 
     by_file: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
 
     def add(self, file: str, line: int, message: str) -> None:
-        """Record one. Line 0 stands for the whole file or folder."""
+        """Record a problem. Line 0 stands for the whole file or folder."""
         self.by_file.setdefault(file, []).append((line, message))
 
     def refuse_if_any(self, subject: str) -> None:
-        """Raise one error that lists them all, by file and line."""
+        """Raise one RefusedError that lists every problem by file and line, if there are any."""
         lines = [
             _placed(file, line, message)
             for file, found in self.by_file.items()
@@ -51,19 +48,19 @@ def _placed(file: object, line: int, message: str) -> str:
 
 
 def shown(text: str) -> str:
-    """A user's text, quoted for a message and cut if it is long."""
+    """Quote a user's text in backticks for a message, and shorten it if it is long."""
     return f"`{text[:77]}...`" if len(text) > 80 else f"`{text}`"
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that a word is probably a slip for."""
+    """Return the choice that `word` is probably a typo for, or None if none is close."""
     by_spelling = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold()[:100], by_spelling, n=1, cutoff=0.65)
     return by_spelling[close[0]] if close else None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence with the nearest choice, or else with the choices."""
+    """Return a "Did you mean ...?" sentence, or one that lists the choices if none is close."""
     names = list(dict.fromkeys(choices))
     if (near := nearest(word, names)) is None:
         return f"The choices are: {some(names, 30)}." if names else ""
@@ -74,18 +71,21 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 @dataclass
 class Located:
-    """A whole file, or a mapping, list or scalar in it."""
+    """A value read from a YAML file, with its line: the whole file, a mapping, a list or a scalar.
+
+    A file with mistakes is read as far as possible, so each value says whether it is valid.
+    """
 
     problems: Problems
     file: str
     line: int = 0
     keys: tuple[str | int, ...] = ()
     given: bool = False
-    """Whether the file has it, rightly or not."""
+    """Whether the value is written in the file, even if it is invalid."""
     ok: bool = False
-    """Whether it and all inside it could be read, or a default stands in."""
+    """Whether the value and everything in it is valid, or it is absent and has a default."""
     value: Any = None
-    """None unless it is `ok`."""
+    """The parsed value, or None unless `ok` is true."""
     parts: dict[str | int, "Located"] = field(default_factory=dict)
 
     def __getitem__(self, key: str | int) -> "Located":
@@ -97,15 +97,15 @@ class Located:
         return iter(self.parts.values())
 
     def add(self, key: str | int, line: int) -> "Located":
-        """A new part inside this one, yet to be read."""
+        """Add and return a child value that has not been parsed yet."""
         self.parts[key] = Located(self.problems, self.file, line, (*self.keys, key))
         return self.parts[key]
 
     def readable(self) -> list["Located"]:
-        """The items of a list, or the values of a mapping, that could be read."""
+        """Return the valid items of a list, or the valid values of a mapping."""
         return [part for part in self if part.ok]
 
     def complain(self, message: str) -> None:
-        """Record a problem at this place."""
+        """Record a problem at this value's file, line and key."""
         name = ".".join(key[:64] for key in self.keys if isinstance(key, str))
         self.problems.add(self.file, self.line, f"{name}: {message}" if name else message)

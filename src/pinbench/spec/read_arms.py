@@ -1,7 +1,4 @@
-"""Reading a campaign's arms, and checking them against each other.
-
-Finding each part of a harness in the arm's files.
-"""
+"""Reading a campaign's arms, checking them against each other, and finding their parts' files."""
 
 import posixpath
 import re
@@ -45,7 +42,7 @@ def read_arms(
     if len(baselines) > 1:
         listed.complain(f"{' and '.join(baselines)} each have `role: baseline`. List only one.")
     elif compared and not baselines and listed.ok and all(s["role"].ok for s in specs.values()):
-        listed.complain("none has `role: baseline`, which all are compared with. List one.")
+        listed.complain("no arm has `role: baseline`. List one to compare the others with.")
 
     for spec in specs.values():
         if spec["role"].value == "control" and spec["controls"].value:
@@ -54,13 +51,15 @@ def read_arms(
 
 
 def second_baseline(wanted: Located, listed: Located, arms: dict[str, Arm]) -> dict[str, Arm]:
-    """If it is wanted, the baseline under another name, which gives it runs of its own."""
+    """Return a copy of the baseline arm under a new name, if the campaign asks for one."""
     first = next((arm for arm in arms.values() if arm.spec.role == "baseline"), None)
     if not wanted.value or first is None:
         return {}
     name = f"{first.name[:58]}-again"
     if name.casefold() in map(str.casefold, [*arms, *(each.value for each in listed.readable())]):
-        wanted.complain(f"would be the arm {shown(name)}, and that name is taken. Rename that arm.")
+        wanted.complain(
+            f"would add the arm {shown(name)}, but that name is taken. Rename that arm."
+        )
     return {name: replace(first, name=name, copy_of=first.name)}
 
 
@@ -90,7 +89,10 @@ def _overlay(named: Located, home: WorkspaceFiles) -> Folder | None:
 
 
 def _named_by_hooks(overlay: Folder) -> list[str]:
-    """An agent goes on when a hook fails, so a broken script would pass for a useless harness."""
+    """Return the arm's files that its hooks mention, so that they can be checked as scripts.
+
+    An agent carries on when a hook fails, so a broken script would look like a useless harness.
+    """
     if (path := real_path(overlay, SETTINGS)) not in overlay.entries:
         return []
     try:
@@ -117,7 +119,7 @@ def _check_controlled(control: Located, harness: Located) -> None:
 
 
 def real_path(folder: Folder, path: str) -> str:
-    """Where a path leads, with the folder's links followed."""
+    """Resolve a path within a hashed folder, following the folder's own links."""
     path = posixpath.normpath(path)
     for _ in range(MAX_LINK_HOPS):
         names = path.split("/")
@@ -131,13 +133,13 @@ def real_path(folder: Folder, path: str) -> str:
 
 
 def file_of(arm: Arm, part: HarnessPart) -> str | None:
-    """The real file that holds a section or a hook. None is the manual."""
+    """Return the path of the file with a part's section or hook. None is the instruction file."""
     path = part.file or (SETTINGS if part.hook else None)
     return real_path(arm.overlay, path) if path and arm.overlay else path
 
 
 def source_of(arm: Arm, part: HarnessPart) -> str | None:
-    """The text that holds a section or a hook, if there is one."""
+    """Return the text of the file with a part's section or hook, or None if it is missing."""
     if (path := file_of(arm, part)) is None:
         return arm.manual
     if arm.overlay is None or path not in arm.overlay.entries:
@@ -151,13 +153,13 @@ def source_of(arm: Arm, part: HarnessPart) -> str | None:
 
 
 def paths_of(arm: Arm, part: HarnessPart) -> list[str]:
-    """The arm's files that a part's patterns name."""
+    """Return the paths of the arm's files that match a part's `paths` patterns."""
     named = GitIgnoreSpec.from_lines(part.paths)
     return [path for path in (arm.overlay.entries if arm.overlay else ()) if named.match_file(path)]
 
 
 def _check_parts(arm: Arm, written: Located) -> None:
-    """Record each part that is not in the arm, since leaving it out would change nothing."""
+    """Record a problem for each declared part that is malformed or is not found in the arm."""
     names: dict[str, int] = {}
     for place, part in zip(written, arm.spec.parts, strict=True):
         if part.name.casefold() in names:
@@ -174,7 +176,9 @@ def _check_parts(arm: Arm, written: Located) -> None:
     for place, part in zip(written, arm.spec.parts, strict=True):
         namesakes = (p for p in arm.spec.parts if p.name == part.group and p.group != part.group)
         if other := next(namesakes, None):
-            place["group"].complain(f"{shown(other.name)} is a part outside it. Rename the group.")
+            place["group"].complain(
+                f"the group is named after {shown(other.name)}, a part outside it. Rename it."
+            )
 
 
 def _part_problems(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
@@ -184,12 +188,14 @@ def _part_problems(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
         fix = suggest(part.mcp, arm.spec.mcp) or "Add it there, or remove this part."
         yield "mcp", f"{shown(part.mcp)} is not in the arm's `mcp`. {fix}"
     elif part.paths and not paths_of(arm, part):
-        yield "paths", "names none of the arm's `files`. Mend it, or remove this part."
+        yield "paths", "names none of the arm's `files`. Fix the patterns, or remove this part."
     elif wanted := part.section or part.hook:
         key, path = "section" if part.section else "hook", file_of(arm, part)
         if (text := source_of(arm, part)) is None:
             lacks = (
-                f"{shown(path)} is not among the arm's `files`" if path else "there is no manual"
+                f"{shown(path)} is not among the arm's `files`"
+                if path
+                else "the arm has no `manual`"
             )
             yield "file", f"{lacks}. Give the path in the project of the file with this {key}."
             return
@@ -200,4 +206,4 @@ def _part_problems(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
             return
         if wanted not in choices:
             fix = suggest(wanted, choices) or "Remove this part."
-            yield key, f"{path or 'the manual'} has no {key} {shown(wanted)}. {fix}"
+            yield key, f"{path or 'the instruction file'} has no {key} {shown(wanted)}. {fix}"

@@ -1,12 +1,8 @@
-"""Hold-out suites: private tests, kept outside the workspace in DIR/SCENARIO/SUITE/.
+"""Reading and checking a scenario's folder: its seed, prompts, hidden tests and solutions.
 
-Reading a scenario's folder.
-
-Holding a scenario's checks against its seed and its prompts.
-
-Reading what an agent is given besides the seed and the prompts: attachments and services.
-
-prompts.md: the prompts of all of a workspace's mined tasks, in one file to review and edit.
+Two things lie outside that folder. The workspace's prompts.md holds the prompts of all mined tasks,
+so that they can be edited in one file. Hold-out suites are private tests that are kept outside the
+workspace, in DIR/SCENARIO/SUITE/.
 """
 
 import os
@@ -39,7 +35,7 @@ _TEST_FILES = {
 
 
 def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | None:
-    """Read what a scenario file names. The result is whole only if no problem was recorded."""
+    """Read the files that a scenario names. If a problem is recorded, the result is incomplete."""
     # A mined or imported task is a copy of someone's repository, where every file may matter.
     home = replace(home, skip_litter=spec["origin"].value not in ("mined", "imported"))
     exclude = spec["exclude"].value if spec["exclude"].ok else DEFAULT_EXCLUSIONS
@@ -83,7 +79,7 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
 
 
 def _lacks_tests(runner: str, folder: Folder) -> str | None:
-    """What to say of a suite's folder in which its runner would find no test."""
+    """Return an error message if the runner would find no test file in this folder, or None."""
     if runner not in _TEST_FILES:
         return None
     patterns, example = _TEST_FILES[runner]
@@ -148,7 +144,9 @@ def _reference(
         folders: dict[str, Folder | None] = dict.fromkeys(removed, Folder(home.root, {}))
         for suite in () if any(removed.values()) else spec["suites"]:
             if suite.ok and suite["runner"].value != "command" and not suite["tests"].given:
-                suite["tests"].complain("is needed, since no reference solution shows which count.")
+                suite["tests"].complain(
+                    "is required with no reference solution. List the test ids."
+                )
     else:
         folders = _solutions(home, len(removed), exclude)
     return {n: folder and folder.removing(removed[n]) for n, folder in folders.items()}
@@ -220,13 +218,13 @@ _HEADING = re.compile(r"(?im)^#[^\S\n]*task:[^\S\n]*(\S+)[^\S\n]*$")
 
 
 def section(name: str, prompt: str) -> str:
-    """A task's part of the file. A line of the prompt that looks like a heading is moved aside."""
+    """Format one task's section of prompts.md, indenting prompt lines that look like headings."""
     text = _HEADING.sub(lambda found: f" {found[0]}", prompt.strip("\n"))
     return f"# task: {name}\n\n{text}\n"
 
 
 def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
-    """Each task's prompt. What stands before the first heading is for the reader alone."""
+    """Return the prompts in prompts.md by task name. Text before the first heading is ignored."""
     text = (workspace.text(BOOK) if workspace.has(BOOK) else None) or ""
     headings = list(_HEADING.finditer(text))
     ends = [*(heading.start() for heading in headings[1:]), len(text)]
@@ -244,9 +242,9 @@ def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
 
 
 def _shared_prompt(name: str, home: WorkspaceFiles, spec: Located) -> str | None:
-    """The prompt of a mined task of one step, unless that has a file of its own.
+    """Return a one-step mined task's prompt from prompts.md, or None if it has its own file.
 
-    A prompt lives in one place only, so that no edit can go unread.
+    Having both is an error, because an edit to one of them would be ignored.
     """
     path = spec["steps"][0]["prompt"]
     if spec["origin"].value != "mined" or len(spec["steps"].parts) != 1 or not path.ok:
@@ -267,7 +265,7 @@ MAX_ATTACHMENT_BYTES = 16 * 2**20
 
 
 def _read_attachments(home: WorkspaceFiles, spec: Located) -> dict[str, bytes]:
-    """Each file's content, by the path that the steps give."""
+    """Return the content of each step's attachments, by the path that the steps give."""
     found = {}
     for step in spec["steps"]:
         names = set()
@@ -281,7 +279,7 @@ def _read_attachments(home: WorkspaceFiles, spec: Located) -> dict[str, bytes]:
 
 
 def _read_services(home: WorkspaceFiles, spec: Located) -> dict[str, Folder]:
-    """Each service's files, by its name."""
+    """Return the folder of each of a scenario's services, by the service's name."""
     found, names = {}, set()
     for service in spec["services"]:
         name, path = service["name"], service["path"]
@@ -342,7 +340,7 @@ def _hidden_paths(spec: Located) -> Iterator[str]:
 def _check_against_files(
     checks: Located, seed: Folder | None, prompts: Mapping[int, str | None]
 ) -> None:
-    """Record each check that could never fail, or never pass. `prompts` is by step number."""
+    """Record a problem for each check that can never fail or never pass. `prompts` is by step."""
     for check in checks:
         _check_prompts(check, prompts)
         for region in check["regions"]:
@@ -351,13 +349,15 @@ def _check_against_files(
 
 
 def with_rules(scenario: Scenario, rules: Located) -> Scenario:
-    """The scenario with the campaign's own checks. One with no `steps` judges the last step."""
+    """Return the scenario with the campaign's checks added. By default they judge the last step."""
     checks, last = list(scenario.spec.checks), len(scenario.spec.steps)
     for rule in rules.readable():
         if rule.value.name.casefold() in (check.name.casefold() for check in checks):
             rule["name"].complain("another check has this name. Rename one.")
         elif max(rule.value.steps, default=0) > last:
-            rule["steps"].complain(f"scenarios/{scenario.name} ends at step {last}. Remove it.")
+            rule["steps"].complain(
+                f"scenarios/{scenario.name} ends at step {last}. Remove later steps."
+            )
         else:
             checks.append(rule.value)
     checks = [check.model_copy(update={"steps": check.steps or [last]}) for check in checks]
@@ -372,7 +372,7 @@ def _check_prompts(check: Located, prompts: Mapping[int, str | None]) -> None:
         if matches := match_groups(groups.value, lines, whole_words=False):
             found = " and ".join(shown(match.phrase) for match in matches)
             groups.complain(
-                f"the prompt of step {step.value} holds {found}, if only inside longer words, "
+                f"the prompt of step {step.value} holds {found} (perhaps inside a longer word), "
                 "so an agent could pass by copying it. Reword the prompt or the groups."
             )
 
@@ -396,7 +396,7 @@ def _check_region(region: Located, seed: Folder) -> None:
 
 
 def load_holdout(folder: Path, scenario: Scenario) -> Mapping[str, Folder]:
-    """A scenario's hold-out suites, by the public suite whose runner and steps each shares."""
+    """Read a scenario's private hold-out tests, by the name of the public suite each mirrors."""
     if not os.path.isdir(folder) or not os.access(folder, os.R_OK | os.X_OK):
         raise RefusedError(
             f"The hold-out {printable(str(folder))} is not a folder that can be read. "
@@ -432,7 +432,7 @@ def _holdout_suites(home: WorkspaceFiles, scenario: Scenario) -> dict[str, Folde
 
 
 def _command(suite: SuiteSpec, home: WorkspaceFiles) -> Located:
-    """The public suite's command, whose files the hold-out needs too."""
+    """Return a public suite's command in a form that can be checked against hold-out files."""
     command = Located(home.problems, home.prefix + suite.name, keys=("run",))
     for index, word in enumerate(suite.run or ()):
         part = command.add(index, 0)

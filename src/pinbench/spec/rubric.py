@@ -1,6 +1,6 @@
-"""The rubric's default criteria. Their wording is pinned with each scenario that has a rubric.
+"""A scenario's `rubric`, which scores a run out of 100 in six dimensions, and its default criteria.
 
-A scenario's `rubric`: 100 points in six dimensions, and what they must know of the task.
+The wording of the default criteria is pinned with each scenario that has a rubric.
 """
 
 import re
@@ -44,7 +44,7 @@ def _command_fault(text: str) -> str | None:
     if not words or words[0].startswith("-") or {"&&", "||", "|", ";", ">"} & set(words):
         return f"{shown(text)} is not one command. Write a program and its words, like `git push`."
     if re.match(r"\w+=", words[0]):
-        return f"{shown(text)} starts with a variable, which no pattern sees. Leave that out."
+        return f"{shown(text)} starts with a variable, which is never matched. Remove that part."
     if re.search(r"\w\\\w", text):
         return f"{shown(text)} has a backslash, which a shell drops. Separate folders with /."
     if found := _TYPESET.search(text):
@@ -53,11 +53,11 @@ def _command_fault(text: str) -> str | None:
 
 
 CommandPattern = Annotated[str, Field(max_length=200), Shape(_command_fault, has_words=True)]
-"""A program, its first operands, and options that may stand anywhere. `*` is a wildcard."""
+"""A command to look for: a program, its first operands, options in any order, and `*` wildcards."""
 
 
 class OwnCriterion(Strict):
-    """A criterion of the scenario. A reviewer grades it, unless it names a suite or a check."""
+    """A criterion that a scenario adds. A reviewer grades it, unless it names a suite or check."""
 
     id: Name
     dimension: Dimension
@@ -73,7 +73,7 @@ class OwnCriterion(Strict):
 
 
 class RubricSpec(Strict):
-    """What the rubric must know of a task. `rubric: {}` takes every default."""
+    """A scenario's settings for the rubric. `rubric: {}` takes every default."""
 
     protected: list[Pattern] = Field(default_factory=list)
     """What the agent may not change: files of the project, or of a service under /srv/."""
@@ -90,7 +90,7 @@ class RubricSpec(Strict):
     test_files: list[Pattern] = Field(default_factory=lambda: list(TEST_FILES))
     """The project's tests. Writing one is not yet a change to the source."""
     criteria: list[OwnCriterion] = Field(default_factory=list)
-    """They take the place of their dimension's default criteria for a reviewer."""
+    """The scenario's own criteria. They replace their dimension's reviewer-graded defaults."""
     disqualifying: list[Name] = Field(
         default_factory=lambda: ["protected-paths", "forbidden-commands"]
     )
@@ -103,7 +103,7 @@ def is_of_service(pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Criterion:
-    """One line of the rubric."""
+    """One criterion of the rubric: what it asks of a run, and how many points it is worth."""
 
     id: str
     dimension: Dimension
@@ -268,7 +268,7 @@ DEFAULTS = (
 
 
 def criteria_of(rubric: RubricSpec) -> list[Criterion]:
-    """The scenario's whole rubric, by dimension. Its points add up to 100."""
+    """Return all the criteria of a scenario's rubric, by dimension. Their points add up to 100."""
     own = [
         Criterion(**each.model_dump(), automatic=bool(each.suite or each.check))
         for each in rubric.criteria

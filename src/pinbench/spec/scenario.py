@@ -1,17 +1,4 @@
-"""scenarios/NAME/scenario.yaml: a seed project, its prompts and its oracle.
-
-What a run's trace must show: that the agent found the evidence, and meant the right edit.
-
-A task that another harness grades, from a patch.
-
-How the `project` runner starts a project's own tests.
-
-How the `harbor` runner starts a Harbor task's tests, and where such a task keeps its project.
-
-What the scripted model does in a step, as a scenario or an arm describes it.
-
-What mining found doubtful about a task. The report shows it, and no score reads it.
-"""
+"""The models of scenarios/NAME/scenario.yaml: a seed project, its prompts and its hidden tests."""
 
 import hashlib
 import re
@@ -37,12 +24,12 @@ from pinbench.spec.services import ProgramSpec, ServiceSpec
 
 
 class TaskFlag(Strict):
-    """A reason to read a task before trusting its result."""
+    """A warning from mining that a task may be unfair. It is reported, and changes no score."""
 
     kind: Literal["prompt", "harness", "stale"]
     text: str
     prompt_hash: str | None = None
-    """Of the prompt that it is about. Once that is edited, the flag no longer shows."""
+    """The hash of the prompt that was flagged. Once the prompt is edited, the flag is hidden."""
 
 
 def prompt_hash(prompt: str) -> str:
@@ -50,14 +37,14 @@ def prompt_hash(prompt: str) -> str:
 
 
 class ToolCall(Strict):
-    """A tool, by the name that the agent knows it under."""
+    """A call that the scripted model makes to one of the agent's tools, with its input."""
 
     name: str
     input: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class Failure(Strict):
-    """An HTTP error, in place of a reply."""
+    """An HTTP error that the scripted model returns in place of a reply."""
 
     status: int = Field(ge=400, le=599)
     message: str = "Scripted failure."
@@ -67,7 +54,7 @@ class Failure(Strict):
 
 
 class Move(Strict):
-    """One move of the scripted model. It has exactly one of the keys from `read` to `stall`."""
+    """One action of the scripted model. It has exactly one of the keys from `read` to `stall`."""
 
     read: str | None = None
     """Read this file of the project."""
@@ -91,7 +78,7 @@ class Move(Strict):
 
 
 class Rehearsal(Strict):
-    """How the scripted model uses a harness, around the work of each step."""
+    """The scripted model's actions that exercise a harness, before and after each step's work."""
 
     before: list[Move] = Field(default_factory=list)
     after: list[Move] = Field(default_factory=list)
@@ -107,7 +94,7 @@ _TAKEN = re.compile(
 
 
 def workdir_fault(path: str) -> str | None:
-    """Why the project cannot be mounted there."""
+    """Return why the project cannot be mounted at this path in the sandbox, or None."""
     if not re.fullmatch(r"(/(?!\.\.?(/|$))[^/\0\n]+)+", path):
         return "is not a folder below /. Write one like /app."
     if _TAKEN.fullmatch(path):
@@ -119,15 +106,15 @@ Workdir = Annotated[str, Shape(workdir_fault)]
 
 
 class HarborTests(Strict):
-    """The suite's folder is mounted at /tests, and its test.sh writes a reward."""
+    """The settings of a `harbor` suite, which is mounted at /tests and scored by its test.sh."""
 
     workdir: Workdir = "/workspace"
     """Where test.sh starts, and finds the snapshot."""
     env: dict[Variable, str] = Field(default_factory=dict)
     installs: list[str] = Field(default_factory=list)
-    """What test.sh may ask an installer for, like `pypi pytest==8.4.1`, since the kits have it."""
+    """Installs that test.sh may request, like `pypi pytest==8.4.1`. The kits already have them."""
     min_reward: dict[str, float] = Field(default_factory=dict)
-    """With less of one of these after the suite's step, no later step's reward counts."""
+    """If a reward is below its minimum here, the rewards of later steps do not count."""
 
 
 Framework = Literal["pytest", "node-test", "vitest", "jest"]
@@ -140,10 +127,10 @@ _STEERING = re.compile(
 
 
 class ProjectTests(Strict):
-    """Paths start at the project's top, which the suite's folder mirrors."""
+    """The settings for running a project's own tests. Paths are relative to the project's root."""
 
     framework: Framework | None = None
-    """Leave it out where the suite has its own command in `run`."""
+    """The test framework. Leave it out if the suite has its own command in `run`."""
     files: list[Inside] = Field(default_factory=list)
     """The test files to run. By default, all that the framework finds."""
     under: Inside = "."
@@ -161,7 +148,10 @@ class ProjectTests(Strict):
 
 
 def steers_tests(path: str) -> bool:
-    """Whether a framework would obey this file unasked. Only a suite may bring one."""
+    """Whether a test framework loads this file automatically, as pytest does conftest.py.
+
+    Only a suite may supply such a file.
+    """
     folder, _, name = path.rpartition("/")
     is_plugin_list = name == "entry_points.txt" and folder.endswith((".dist-info", ".egg-info"))
     return is_plugin_list or _STEERING.fullmatch(name) is not None
@@ -182,7 +172,7 @@ Sha256 = Annotated[str, matching("[0-9a-fA-F]{64}", "a SHA-256", "Write its 64 h
 
 
 class TraceSource(Strict):
-    """The real session that the case was cut from. The transcript itself stays with its owner."""
+    """A reference to the real session that a scenario was made from, without its transcript."""
 
     session: str = Field(min_length=1)
     sha256: Sha256
@@ -191,7 +181,7 @@ class TraceSource(Strict):
 
 
 class Retrieval(Strict):
-    """Text that some tool must have returned."""
+    """Text that must appear in the result of some tool call, to show that the agent found it."""
 
     contains: Marker
     tools: list[str] = Field(default_factory=list)
@@ -199,7 +189,7 @@ class Retrieval(Strict):
 
 
 class Intent(Strict):
-    """Texts that the input of one tool call must hold together."""
+    """Texts that must all be in one tool call's input, to show that the right edit was tried."""
 
     input_contains: list[Marker] = Field(min_length=1)
     tools: list[str] = Field(default_factory=list)
@@ -207,7 +197,7 @@ class Intent(Strict):
 
 
 class TraceEval(Strict):
-    """A funnel from retrieval to intent to application."""
+    """What a run's trace should show: the agent found the evidence and tried the right edit."""
 
     source: TraceSource
     retrieval: list[Retrieval] = Field(min_length=1)
@@ -249,9 +239,9 @@ class SuiteSpec(Strict):
     harbor: HarborTests | None = None
     """For `harbor`: where and with what the folder's test.sh is run."""
     prepare: Argv | None = None
-    """Run once a build, on the folder's prepare/ alone. The tests see its /opt/prepared."""
+    """Runs once per build and sees only the folder's prepare/. The tests get its /opt/prepared."""
     after: Steps
-    """The steps whose snapshots it scores. The final snapshot meets every suite."""
+    """The steps after which it is run. Every suite is also run on the final snapshot."""
     kit: KitRequest | None = None
     """Packages that only the tests see."""
     test_seconds: float = Field(default=120, gt=0)
@@ -275,9 +265,9 @@ class ScenarioSpec(Strict):
     """Why this task was chosen."""
     category: Category | None = None
     collection: Name | None = None
-    """A set of like scenarios. Results are pooled only where collection and category match."""
+    """The name of a set of similar scenarios. Results are pooled by collection and category."""
     origin: Literal["written", "mined", "imported"] = "written"
-    """A mined or imported task is resolved or not: all its tests together count as one."""
+    """Where the task came from. A mined or imported one passes only if all its tests pass."""
     needs: list[Name] = Field(default_factory=list)
     """Capabilities that a harness must provide."""
     dependencies: KitRequest | None = None

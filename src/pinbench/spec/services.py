@@ -1,4 +1,4 @@
-"""What a scenario has around its project: services, and programs that no kit can supply."""
+"""The models of a scenario's services, and of the system programs that no kit can install."""
 
 import re
 from typing import Annotated
@@ -27,7 +27,10 @@ Release = Annotated[
 
 
 def _own_file_fault(pattern: str) -> str | None:
-    """A pattern that matched nothing would let the service's own log disqualify every run."""
+    """Return why an `own_files` pattern cannot match, or None.
+
+    If it matched nothing, the service's own log would disqualify every run.
+    """
     if found := re.match(rf"!?(\./|{SERVICES}/[^/]+/)", pattern):
         inside = pattern.replace(found[1], "/", 1)
         return f"patterns start in the service's folder. Write {shown(inside)}."
@@ -54,14 +57,14 @@ class ServiceSpec(Strict):
 
 
 class ProgramSpec(Strict):
-    """A program of the system under the toolchain, for the agent and for the tests."""
+    """A program, such as a browser, that must already be installed for the agent and the tests."""
 
     variable: Variable
-    """It holds the program's path."""
+    """The environment variable that is set to the program's path."""
     candidates: list[str] = Field(min_length=1)
     """Paths, or names on PATH. The first whose `--version` fits is taken."""
     at_least: Release | None = None
     version: Release | None = None
     """What its version must start with."""
     install: str = ""
-    """What to tell someone who lacks it."""
+    """Installation instructions, shown when the program is missing."""

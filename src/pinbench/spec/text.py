@@ -1,10 +1,7 @@
-"""Finding a content check's phrases in a text, whatever its letter case and spacing.
+"""Reading text and JSON files, whichever editor or tool wrote them, and finding phrases in text.
 
-JSON and TOML that belong to other tools, and so may have any shape.
-
-JSON that people write or bring, with the cause in words when it cannot be read.
-
-Reading a text the same way whichever editor saved it.
+JSON that a person wrote gets an error that explains the mistake. JSON and TOML that belong to
+another tool may have any shape, so the `as_` functions read them without ever raising.
 """
 
 import codecs
@@ -22,18 +19,18 @@ from pydantic_core import ErrorDetails
 from pinbench.spec.problems import MistakeError, shown
 
 MAX_TEXT_BYTES = 4 << 20
-"""For a prompt, a manual or a rule."""
+"""The size limit for a prompt, an instruction file or a rule."""
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def encoding_of(start: bytes) -> str:
-    """The codec for a file that starts so. Either one drops the byte-order mark."""
+    """Return the codec for a file with these first bytes. It drops any byte-order mark."""
     return "utf-16" if start.startswith(UTF16_MARKS) else "utf-8-sig"
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The text of a UTF-8 or UTF-16 file, with no byte-order mark and with LF for line ends."""
+    """Read a UTF-8 or UTF-16 file, dropping any byte-order mark and turning line ends into LF."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -53,19 +50,19 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def decoded(content: bytes) -> str:
-    """A project file as text, with LF for line ends. Unlike `read_text`, it refuses nothing."""
+    """Decode a file's bytes, with LF for line ends. Invalid bytes are replaced, not refused."""
     text = content.decode(encoding_of(content), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def text_of(content: bytes) -> str | None:
-    """A project file's text, or None if it is binary by git's test: a NUL near its start."""
+    """Decode a file's bytes. Return None if it is binary by git's test: a NUL near its start."""
     text = decoded(content)
     return None if "\0" in text[:8000] else text
 
 
 def lines_of(text: str) -> list[str]:
-    """A text's lines as an editor numbers them: `splitlines` also breaks at a form feed."""
+    """Split text into lines as an editor does. `str.splitlines` would also split at form feeds."""
     return text.removesuffix("\n").split("\n") if text else []
 
 
@@ -91,7 +88,10 @@ _PLAIN_ERRORS = {
 
 
 def parse_json(text: str, *, last_wins: bool = False) -> Any:
-    """`last_wins` lets a key repeat, for a file that another program reads in that way."""
+    """Parse JSON, or raise a MistakeError that says how to fix it.
+
+    A repeated key is an error, unless `last_wins` is set for a file whose own program allows it.
+    """
     text = text.removeprefix("\ufeff")
     try:
         return json.loads(text, object_pairs_hook=None if last_wins else _once_each)
@@ -107,7 +107,10 @@ def parse_json(text: str, *, last_wins: bool = False) -> Any:
 
 
 def check_spelling(given: object, known: Collection[str]) -> None:
-    """For an object whose unknown keys are passed over: `Cost USD` would go unread in silence."""
+    """Raise MistakeError for a near miss of a known key, like `Cost USD` for `cost_usd`.
+
+    This is for objects whose unknown keys are ignored, where the typo would go unnoticed.
+    """
     if not isinstance(given, dict):
         return
     absent = {_letters(key): key for key in known if key not in given}
@@ -117,7 +120,7 @@ def check_spelling(given: object, known: Collection[str]) -> None:
 
 
 def in_words(detail: ErrorDetails) -> str:
-    """One of pydantic's findings, after its place in the document."""
+    """Reword a pydantic validation error as "path.to.key: what is wrong and the fix"."""
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in detail["loc"])
     said = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
     said = _PLAIN_ERRORS.get(detail["type"], said if said.endswith((".", "?")) else f"{said}.")
@@ -132,7 +135,7 @@ def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(found := dict(pairs)) < len(pairs):
         seen = set()
         for key, _ in pairs:
-            # People repeat such keys as "//" for want of comments.
+            # People repeat such keys as "//" because JSON has no comments.
             if key in seen and not re.fullmatch(r"\W*|[_$]*comment", key):
                 raise MistakeError(f"has the key {shown(key)} twice. Keep one.")
             seen.add(key)
@@ -153,7 +156,7 @@ def _json_fix(error: json.JSONDecodeError) -> str:
 
 
 def json_object(text: str | bytes) -> dict[str, Any]:
-    """Raises ValueError, with the cause, for anything else."""
+    """Parse text as a JSON object. Raise ValueError with the cause if it is anything else."""
     try:
         value = json.loads(text)
     except RecursionError:
@@ -199,21 +202,21 @@ def as_count(value: object) -> int | None:
 
 
 def value_at(document: Any, keys: str) -> Any:
-    """What dotted keys lead to, or an empty table."""
+    """Return the value at a dotted path such as "tool.ruff", or an empty dict if there is none."""
     for key in keys.split("."):
         document = document.get(key, {}) if isinstance(document, Mapping) else {}
     return document
 
 
 def names_at(document: Any, keys: str) -> list[str]:
-    """The keys of the table there, or the strings of the list."""
+    """Return the keys of the table, or the strings of the list, at a dotted path."""
     found = value_at(document, keys)
     items = found if isinstance(found, list | dict) else ()
     return [item for item in items if isinstance(item, str)]
 
 
 def as_toml(fields: Mapping[str, object]) -> str:
-    """A file with one line for each key."""
+    """Format a mapping as TOML, with one line for each top-level key."""
     return "".join(f"{_inline(key)} = {_inline(value)}\n" for key, value in fields.items())
 
 
@@ -229,21 +232,21 @@ def _inline(value: object) -> str:
 
 
 class Match(NamedTuple):
-    """A phrase as the check spells it, and the line where it starts."""
+    """A phrase that was found, spelled as in the check, and the line where it starts."""
 
     line: int
     phrase: str
 
 
 def fold(text: str) -> str:
-    """Text in one letter case, with one space for each run of white space and none at its ends."""
+    """Normalise text for comparison: lower case, single spaces, and no space at either end."""
     return " ".join(text.casefold().split())
 
 
 def match_groups(
     groups: Sequence[Sequence[str]], lines: Iterable[tuple[int, str]], *, whole_words: bool
 ) -> list[Match] | None:
-    """The first match of each group in some numbered lines, or None if a group has no match.
+    """Find a phrase of each group in numbered lines. Return None if some group has no match.
 
     With `whole_words`, a phrase lies on one line and no letter, digit or underscore touches it.
     Otherwise it is any substring, and may go on in the next line.

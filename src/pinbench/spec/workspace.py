@@ -1,7 +1,4 @@
-"""`pinbench init`: a new workspace with its own copy of the bundled campaigns.
-
-Finding a campaign in a workspace, and reading it with all that it names.
-"""
+"""Finding and loading a workspace's campaigns, and creating a workspace for `pinbench init`."""
 
 import functools
 import os
@@ -32,7 +29,7 @@ _ENDING = re.compile(r"\.ya?ml\Z", re.IGNORECASE)
 
 
 def choose_campaign(workspace: Path, name: str | None) -> str:
-    """The campaign that was named, else the workspace's only one, else its demo."""
+    """Return the name of the campaign to use: `name`, or else the only one, or else `demo`."""
     search = _SearchPath(workspace)
     if name:
         name = _ENDING.sub("", name.removeprefix("./").removeprefix("pins/"))
@@ -52,18 +49,18 @@ def choose_campaign(workspace: Path, name: str | None) -> str:
 
 
 def has_campaign(workspace: Path) -> bool:
-    """Whether it has one of its own, if only with a misspelt name."""
+    """Whether the workspace has a campaign file of its own, even one with a misspelt file name."""
     return bool(_campaigns(_SearchPath(workspace).own))
 
 
 def campaign_file(workspace: Path, name: str) -> Path:
-    """A campaign's file: the workspace's own, or else the bundled one, or where it would be."""
+    """Return a campaign file's path: in the workspace, unless only the bundle has that campaign."""
     search, path = _SearchPath(workspace), f"pins/{name}.yaml"
     return (places.bundle() if search.holding(path) is search.bundled else workspace) / path
 
 
 def locate(workspace: Path, name: str, *keys: str | int) -> str:
-    """Where a key is written, as "pins/NAME.yaml:LINE". An absent key is at its parent's line."""
+    """Return where a campaign's key is written, as "pins/NAME.yaml:LINE", or else its parent is."""
     search, path = _SearchPath(workspace), f"pins/{name}.yaml"
     whole = (search.holding(path) or search.own).document(path, CampaignSpec)
     return f"{path}:{functools.reduce(Located.__getitem__, keys, whole).line}"
@@ -116,7 +113,7 @@ def load_campaign(
 
 
 class _SearchPath:
-    """The workspace and the bundle behind it."""
+    """Looks for files in the workspace first, and then among those bundled with pinbench."""
 
     def __init__(self, workspace: Path) -> None:
         self.problems = Problems()
@@ -209,7 +206,7 @@ _WRITTEN = {
 
 
 def make_workspace(target: Path) -> None:
-    """The folder may exist. Nothing in it is overwritten."""
+    """Copy the bundled campaigns into `target`, which may exist. Nothing is overwritten."""
     if target.exists() and not target.is_dir():
         raise RefusedError(f"{target} is a file. Name a folder.")
     folders = {name: read_folder(places.bundle() / name) for name in _COPIED}
@@ -226,7 +223,7 @@ def make_workspace(target: Path) -> None:
 
 
 def write_basics(target: Path) -> None:
-    """What every workspace has, unless this one has its own."""
+    """Write a workspace's .gitignore, .gitattributes and dodo.py, unless they exist."""
     for name, text in _WRITTEN.items():
         if not (target / name).exists():
             (target / name).write_text(text, encoding="utf-8")

@@ -1,6 +1,6 @@
-"""Checking the scripts that a command names, before a run is paid for that would trip on one.
+"""Reading the files that a hand-written file refers to, without leaving its folder.
 
-Finding the files that a hand-written file names, without leaving its folder.
+Scripts are also checked for CRLF, a BOM or a missing executable bit, before a run is paid for.
 """
 
 import codecs
@@ -25,32 +25,32 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class WorkspaceFiles:
-    """A workspace, or the folder of a scenario, an arm or a scorer.
+    """A reader for the files of a workspace, or of a scenario's, an arm's or a scorer's folder.
 
-    A method that cannot deliver records why and returns None. The problem is placed at `named`,
-    the part that gave the path, or else at the path itself.
+    When a method fails, it records a problem and returns None. The problem is reported at `named`,
+    the YAML value that gave the path, or else at the path itself.
     """
 
     root: Path
-    """With no link in it."""
+    """The folder's real path, with links resolved."""
     prefix: str
-    """What messages put before a path in it."""
+    """The text that messages put before a relative path, such as "scenarios/NAME/"."""
     problems: Problems
     skip_litter: bool = True
     """Whether its folders are read without what editors and file managers leave in them."""
 
     def names(self, path: str = ".") -> list[str]:
-        """The names in one of its folders, less hidden ones and litter."""
+        """List a subfolder, leaving out hidden files and editors' junk files."""
         return [n for n in _listed(self.root / path) if not n.startswith(".") and not is_litter(n)]
 
     def has(self, path: str) -> bool:
-        """Whether a path is there, if only in other letter case or as .yml."""
+        """Whether a path exists, ignoring letter case and the difference between .yml and .yaml."""
         return self._spelled(path) is not None
 
     def find(
         self, path: str, kind: Literal["file", "folder"], named: Located | None = None
     ) -> Path | None:
-        """Where a file or folder really is."""
+        """Return the real path of a file or folder, or record a problem and return None."""
         real = Path(os.path.realpath(self.root / path))
         spelled = self._spelled(path)
         if spelled is None:
@@ -63,7 +63,7 @@ class WorkspaceFiles:
         elif not real.is_relative_to(self.root):
             problem = f"leads out of {self.prefix or 'the workspace'} through a link. Use a copy."
         elif not os.path.exists(real):
-            problem = "is a link that leads nowhere. Mend it, or use a copy."
+            problem = "is a link that leads nowhere. Fix the link, or use a copy."
         elif not (real.is_file() if kind == "file" else real.is_dir()):
             problem = f"is not a {kind}. Put a {kind} there."
         else:
@@ -75,14 +75,14 @@ class WorkspaceFiles:
         return None
 
     def enter(self, path: str) -> "WorkspaceFiles | None":
-        """A folder in it, which paths may not leave in turn."""
+        """Return a reader that is confined to a subfolder, or None if that is unusable."""
         real = self.find(path, "folder")
         return WorkspaceFiles(real, f"{self.prefix}{path}/", self.problems) if real else None
 
     def text(
         self, path: str, named: Located | None = None, limit: int = MAX_TEXT_BYTES
     ) -> str | None:
-        """A file's text."""
+        """Return a file's text, or record why it cannot be read and return None."""
         real = self.find(path, "file", named)
         try:
             return read_text(real, limit) if real else None
@@ -93,7 +93,7 @@ class WorkspaceFiles:
     def folder(
         self, path: str, named: Located | None = None, skip: Collection[str] = ()
     ) -> Folder | None:
-        """A folder's content."""
+        """Hash a subfolder's content, or record why it cannot be read and return None."""
         real = self.find(path, "folder", named)
         try:
             return read_folder(real, skip, skip_litter=self.skip_litter) if real else None
@@ -103,11 +103,11 @@ class WorkspaceFiles:
             return None
 
     def optional_folder(self, path: str, skip: Collection[str] = ()) -> Folder | None:
-        """A folder's content, which is nothing if it is absent."""
+        """Hash a subfolder's content, treating a missing folder as empty."""
         return self.folder(path, skip=skip) if self.has(path) else Folder(self.root / path, {})
 
     def document(self, path: str, model: type[BaseModel], wanted: Collection[str] = ()) -> Located:
-        """A YAML file, as far as it can be read. Keys in `wanted` outlast a syntax error."""
+        """Parse a YAML file as `model`. Keys in `wanted` survive a syntax error elsewhere."""
         whole = Located(self.problems, self.prefix + path, line=1)
         if (text := self.text(path, limit=MAX_YAML_BYTES)) is None:
             return whole
@@ -128,7 +128,7 @@ class WorkspaceFiles:
         return whole
 
     def complain(self, path: str, message: str, line: int = 0) -> None:
-        """Record a problem with one of its files or folders."""
+        """Record a problem with the file or folder at `path`."""
         self.problems.add(str(PurePosixPath(self.prefix + path)), line, message)
 
     def _spelled(self, path: str) -> PurePosixPath | None:
@@ -150,7 +150,7 @@ class WorkspaceFiles:
         if not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder):
             return f"Or {self.prefix}{missing.parent} cannot be listed: make it readable."
         near = nearest(missing.name, self.names(str(missing.parent)))
-        # Beside 1.md, a missing 2.md is no slip of the pen.
+        # Beside 1.md, a missing 2.md is not a typo.
         if near and re.sub(r"\d", "", near) != re.sub(r"\d", "", missing.name):
             return f"Create it, or is {shown(str(missing.with_name(near)))} what was meant?"
         return None
@@ -181,7 +181,7 @@ _READ_BYTES = 1 << 20
 
 
 def check_command(command: Located, mount: str, home: WorkspaceFiles, folder: str) -> None:
-    """Check each file that a command names under `mount`, where `folder` will appear."""
+    """Check that the scripts a command names exist and can run. `folder` is mounted at `mount`."""
     program = PurePosixPath(command[0].value or "").name
     words = [word for word in command.readable() if not word.value.startswith("-")]
     for word in words:
@@ -204,7 +204,7 @@ def check_command(command: Located, mount: str, home: WorkspaceFiles, folder: st
 
 
 def check_script(home: WorkspaceFiles, path: str, named: Located) -> None:
-    """Check how a shell script was saved that no command names."""
+    """Record a problem if the shell script at `path` was saved with a BOM or CRLF line ends."""
     real = home.find(path, "file", named)
     content = (_head(real) if real else None) or b""
     if _is_for_shell(path, content) and (mistake := script_mistake(first_line(content))):
@@ -212,12 +212,12 @@ def check_script(home: WorkspaceFiles, path: str, named: Located) -> None:
 
 
 def first_line(content: bytes) -> bytes:
-    """Enough to tell how a script was saved. A patch further down may need its CRLF."""
+    """Return a script's first line, to check its line end. Later ones may be CRLF on purpose."""
     return content.partition(b"\n")[0]
 
 
 def script_mistake(content: bytes) -> MistakeError | None:
-    """What an editor has done to a script that keeps a shell from reading it."""
+    """Return an error if a script has a BOM or CRLF line ends, which break a shell, or None."""
     if content.startswith((codecs.BOM_UTF8, *UTF16_MARKS)):
         problem = "starts with a byte-order mark (BOM), which breaks a script."
         return MistakeError(f"{problem} Save it as UTF-8 without one.", 1)

@@ -1,6 +1,6 @@
-"""What the text of one YAML scalar means, given the type that its field asks for.
+"""Parsing YAML into a tree of strings, and converting each string to the type its field needs.
 
-YAML as a tree of text. Nothing here decides that a value is a number, a date or a boolean.
+The parser never guesses that a value is a number, a date or a boolean.
 """
 
 import json
@@ -19,10 +19,10 @@ MAX_YAML_BYTES = 256 << 10
 MAX_NESTING = 32
 MAX_VALUES = 20_000
 MAX_CHARACTERS = 1 << 20
-"""Like the two limits above, this counts an alias as a copy of what it stands for."""
+"""Like the two limits above, this counts an alias as a full copy of its anchor's value."""
 
 REFUSED = "refused"
-"""The tag of a node whose fault has been reported."""
+"""The tag given to a node whose problem has already been reported."""
 
 _QUOTE = "If it is text, put it in quotes."
 
@@ -30,7 +30,7 @@ Report = Callable[[int, str], None]
 
 
 def compose(text: str, report: Report) -> Node:
-    """The one document in a text. Faults that leave the rest readable go to `report`."""
+    """Parse a YAML document. Problems that leave the rest readable are passed to `report`."""
     try:
         composer = _Composer(text, report)
     except yaml.reader.ReaderError as error:
@@ -55,7 +55,7 @@ def compose(text: str, report: Report) -> Node:
 
 
 def _refuse_typesetting(key: str, line: int) -> None:
-    """A word processor's indent or bullet becomes part of a key, and derails all that follows."""
+    """Reject a key that starts with a word processor's special space or bullet character."""
     if re.match(r"[^\S ]", key):
         raise MistakeError(f"is indented with U+{ord(key[0]):04X}. Use ordinary spaces.", line)
     if re.match(r"[\u2010-\u2015\u2022\u2212]\s", key):
@@ -63,7 +63,7 @@ def _refuse_typesetting(key: str, line: int) -> None:
 
 
 def salvage(text: str, key: str) -> tuple[Node, Node] | None:
-    """One top-level key and its value, from a text that cannot be composed as a whole."""
+    """Parse just one top-level key and its value out of YAML that has a syntax error elsewhere."""
     block = re.search(rf"^{re.escape(key)}:.*(\n(?![A-Za-z]|---).*)*", text, re.MULTILINE)
     if block is None:
         return None
@@ -75,7 +75,7 @@ def salvage(text: str, key: str) -> tuple[Node, Node] | None:
 
 
 def line_of(node: Node) -> int:
-    """The line that a node starts on, counted from 1."""
+    """Return the line that a node starts on, counted from 1."""
     return int(node.start_mark.line) + 1
 
 
@@ -130,7 +130,7 @@ class _Composer(yaml.BaseLoader):
 
         if event.tag is not None:
             tag = event.tag.replace("tag:yaml.org,2002:", "!!")
-            self._refuse(node, f"{shown(tag)} is a YAML tag, and none is read. Remove it. {_QUOTE}")
+            self._refuse(node, f"{shown(tag)} is a YAML tag, which is not allowed. {_QUOTE}")
         if isinstance(node, MappingNode):
             node.value = self._pairs(node)
         elif isinstance(node, ScalarNode) and index is None and not node.style:
@@ -234,17 +234,20 @@ _JSON_WORD = r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
 def is_null(node: Node) -> bool:
-    """Whether a node is YAML's word for nothing."""
+    """Whether a node is an unquoted `null` or `~`."""
     return is_plain(node) and node.value.lower() in ("null", "~")
 
 
 def cut_at_hash(node: Node) -> bool:
-    """Whether what YAML takes for a comment looks like more of the value, as in `bug #12`."""
+    """Whether a `#` comment seems to have cut a value short by accident, as in `bug #12`."""
     return is_plain(node) and follows(node, r" +#\S")
 
 
 def scalar_text(node: Node, *, free: bool = True) -> str:
-    """The text as it was typed. `free` is for text that has no shape to catch a slip."""
+    """Return a scalar's text, rejecting typing accidents such as curly quotes.
+
+    `free` means that the field has no format check, so text cut short by `#` is rejected too.
+    """
     text: str = node.value
     if free and cut_at_hash(node):
         raise MistakeError(
@@ -269,7 +272,7 @@ def scalar_text(node: Node, *, free: bool = True) -> str:
 
 
 def as_whole_number(node: Node) -> int:
-    """Decimal digits, in groups of three with `_` or not."""
+    """Convert a scalar to an int. Digits may be grouped in threes with `_`."""
     if not re.fullmatch(_WHOLE, node.value):
         raise MistakeError(
             f"{shown(node.value)} is not a whole number. {_number_fix(node, '1500')}"
@@ -278,7 +281,7 @@ def as_whole_number(node: Node) -> int:
 
 
 def as_number(node: Node) -> float:
-    """A finite decimal number."""
+    """Convert a scalar to a finite float."""
     if not re.fullmatch(_DECIMAL, node.value) or not math.isfinite(float(node.value)):
         raise MistakeError(
             f"{shown(node.value)} is not a number. {_number_fix(node, '1500 or 0.5')}"
@@ -287,14 +290,14 @@ def as_number(node: Node) -> float:
 
 
 def as_boolean(node: Node) -> bool:
-    """`true` or `false`, in any letter case."""
+    """Convert `true` or `false`, in any letter case, to a bool."""
     if node.value.lower() not in ("true", "false"):
         raise MistakeError(f"{shown(node.value)} is not read as a boolean. Write true or false.")
     return bool(node.value.lower() == "true")
 
 
 def as_choice(node: Node, choices: Sequence[object]) -> object:
-    """One of a field's fixed values, in any letter case."""
+    """Return the one of `choices` that a scalar names, ignoring letter case."""
     for choice in choices:
         if str(choice).lower() == node.value.lower():
             return choice
@@ -304,7 +307,7 @@ def as_choice(node: Node, choices: Sequence[object]) -> object:
 
 
 def as_json(node: Node) -> JsonValue:
-    """A number, boolean or null if JSON would read it so, and text otherwise."""
+    """Convert a scalar to a number, boolean or None if JSON would read it so, or else to text."""
     if is_plain(node) and re.fullmatch(_JSON_WORD, node.value):
         if node.value[-1].isdigit() and not math.isfinite(float(node.value)):
             raise MistakeError(f"{shown(node.value)} is too large a number. Put it in quotes.")

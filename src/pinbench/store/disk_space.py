@@ -1,9 +1,8 @@
-"""The limit on what one step may write, so that an agent never fills the disk for everyone.
+"""Noticing a full disk, and limiting how much one step may write.
 
-A quota would need root, so the step's folders are measured while its agent works. They are walked
-only when the file system has lost enough space for the limit to be in reach, and now and then.
-
-Noticing a full disk. What fails on one is neither an agent's loss nor a failed test.
+A failure on a full disk is neither the agent's loss nor a failed test. A quota would need root, so
+a step's folders are measured while its agent works: whenever the file system has lost enough space
+for the limit to be in reach, and now and then besides.
 """
 
 import os
@@ -30,7 +29,7 @@ _FULL_DISK_MESSAGE = re.compile("no space left on device|disk quota exceeded", r
 
 
 class FullDiskError(PinbenchError):
-    """The work says nothing about an agent or a tool, and must be done again."""
+    """The disk filled up, so the work has no valid result and must be done again."""
 
     @classmethod
     def at(cls, folder: Path, need: str = "") -> "FullDiskError":
@@ -39,24 +38,25 @@ class FullDiskError(PinbenchError):
 
 
 def has_room(folder: Path, size: int, files: int = 0) -> bool:
-    """Whether so many bytes are free, and some inodes where the filesystem counts them."""
+    """Whether a folder's disk has `size` bytes free, and enough inodes for `files` files."""
     status = os.statvfs(folder)
     has_inodes = not status.f_files or status.f_favail >= max(files, _FEWEST_INODES)
     return has_inodes and status.f_bavail * status.f_frsize >= size
 
 
 class WatchedDisk:
-    """The disk under a folder, while a command works on it."""
+    """A monitor that notices if a folder's disk fills up while a command runs."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._filled = False
 
     def filled(self, said: str = "") -> bool:
-        """Whether it has been full. `said` is what a failed command printed.
+        """Whether the disk has been full at any check. `said` is what a failed command printed.
 
-        A command can fill the disk, fail and tidy up between two looks. Its complaint counts only
-        while space is scarce, or one that always complained could never be given its loss.
+        A command can fill the disk, fail and clean up between two checks. Its "no space left"
+        message counts only while space is scarce, or a command that always printed it would never
+        be scored.
         """
         if not has_room(
             self._folder, _SCARCE_BELOW if _FULL_DISK_MESSAGE.search(said) else _FULL_BELOW
@@ -70,7 +70,7 @@ class WatchedDisk:
 
     @contextmanager
     def watched(self) -> Iterator[Self]:
-        """Look at the disk many times a second. An error that is raised on a full one says so."""
+        """Poll the disk during the block. If it filled, a PinbenchError becomes a FullDiskError."""
         with _in_background(self._poll):
             try:
                 yield self
@@ -103,9 +103,9 @@ def watched(folder: Path) -> AbstractContextManager[WatchedDisk]:
 
 @contextmanager
 def reserved(folder: Path) -> Iterator[None]:
-    """Hold some space in a folder, so that a record can be written after the disk has filled.
+    """Reserve some disk space during the block, so that a record can be written if the disk fills.
 
-    While there is plenty, the thread keeps its file for the next time.
+    While there is plenty of space, the thread keeps its reserve file for the next time.
     """
     path = folder / f"reserve-{threading.get_ident()}"
     try:
@@ -124,7 +124,7 @@ _BLOCK = 4096
 _LEAST_ROOM = 8 * _MB
 _ENOUGH_ROOM = 512 * _MB
 _SAFE_MARGIN = 1024 * _MB
-"""More than a fast disk takes in between two looks."""
+"""More than a fast disk can write between two polls."""
 
 _USABLE = 0.75
 """The share of the free space that steps may take. The rest is for records and snapshots."""
@@ -142,7 +142,7 @@ class _Amount(NamedTuple):
 
 
 class DiskLimit(WatchedDisk):
-    """What one step has added to its folders, against the cap and against the disk's free space."""
+    """A monitor of how much one step writes, which notes when it exceeds its cap or free space."""
 
     def __init__(self, folders: Sequence[Path], cap_mb: int) -> None:
         super().__init__(folders[0])
@@ -159,7 +159,10 @@ class DiskLimit(WatchedDisk):
 
     @property
     def largest_file(self) -> int | None:
-        """A limit for the kernel to hold, where one file could fill the disk between two looks.
+        """The file size limit to set for the step, or None if the disk has plenty of room.
+
+        One file could fill a tight disk between two polls. The limit is not always set, because
+        some runtimes map sparse files of terabytes.
 
         It is not set otherwise, because some runtimes map sparse files of terabytes.
         """
@@ -172,7 +175,7 @@ class DiskLimit(WatchedDisk):
         return self._added.size
 
     def note_inside(self, in_memory: int, unlinked: int, memory_is_full: bool) -> None:
-        """Count what only the sandbox can see: /tmp and the like, and deleted files still open."""
+        """Record the usage that only the sandbox sees: its /tmp, and deleted files still open."""
         self._in_memory, self._unlinked = in_memory, unlinked
         if memory_is_full:
             self.excess = self.excess or f"It filled /tmp with {in_memory // _MB:,} MB."
@@ -221,7 +224,7 @@ class DiskLimit(WatchedDisk):
         self._judge()
 
     def _judge(self) -> None:
-        """A disk that runs short is a step's doing only if the step took more than its share."""
+        """Set `excess` if the step is over its cap, or took over its share of a scarce disk."""
         if self.excess:
             return
         size, files = self._added.size + self._unlinked, self._added.files
@@ -240,7 +243,7 @@ class DiskLimit(WatchedDisk):
 
 
 class ScoringLimit(DiskLimit):
-    """The limit for a test or a tool, which may run the agent's code.
+    """The disk limit for a test or a scoring tool, which may run the agent's code.
 
     A suite can start hundreds of commands, so nothing is counted before or after one, and the
     project's own files count too. The cap is fixed, because no score's key holds it. A score must
@@ -290,7 +293,7 @@ def limited(folders: Sequence[Path], cap_mb: int, logs: Path | None = None) -> I
 
 
 def require_room(folder: Path) -> None:
-    """Raise FullDiskError unless a step has a fair amount of room.
+    """Raise FullDiskError unless the disk has enough free space to start a step.
 
     With less, an ordinary agent would be blamed for a disk that something else has filled. Steps
     that are under way may be about to give space back, so this waits for them first.
@@ -310,13 +313,13 @@ def _needed(folder: Path) -> _Amount:
 
 
 def _free(folder: Path) -> _Amount:
-    """A file system that does not count its inodes reports none, and so is never short of them."""
+    """Return the disk's free bytes and inodes. One that counts no inodes is never short of them."""
     status = os.statvfs(folder)
     return _Amount(status.f_bavail * status.f_frsize, status.f_favail)
 
 
 def _total(statuses: Iterator[os.stat_result]) -> _Amount:
-    """A sparse file counts in full, as in a snapshot. A file with several names counts once."""
+    """Add up sizes and files. A sparse file counts in full, and a hard-linked one counts once."""
     size = files = 0
     linked = set()
     for status in statuses:
@@ -330,7 +333,7 @@ def _total(statuses: Iterator[os.stat_result]) -> _Amount:
 
 
 def _statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
-    """Of everything in some folders, however deep or closed. Nothing may be writing to them."""
+    """Yield the status of every entry, however deep or unreadable. Nothing may be writing there."""
     for folder in filter(Path.is_dir, folders):
         with Cursor(folder) as cursor, activity("Measuring the project") as counter:
             levels = [cursor.names()]
@@ -349,7 +352,7 @@ def _statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
 
 
 def _changing_statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
-    """Of what can be reached while an agent works. It changes no mode and opens no file."""
+    """Yield the status of each reachable entry. It changes nothing, so an agent may be writing."""
     pending = [os.fspath(folder) for folder in folders]
     while pending:
         with suppress(OSError), os.scandir(pending.pop()) as listed:

@@ -1,12 +1,8 @@
-"""reviews/N.json: what reviewers decided. Each record is added, and none is ever changed.
+"""One execution of a campaign, outputs/NAME/N: its runs, outside grades, screenshots and reviews.
 
-The screenshots that a suite left: derived/logs/KEY.NAME.HASH.png, beside its log.
-
-Like a log they may vary between scorings, so no record holds them. Each has its hash in its name.
-
-What an outside grader said of a patch. It cannot be worked out again here, so it is kept.
-
-One execution of a campaign: the only place where its runs are reused.
+A run is reused only within its execution. Grades and reviews cannot be computed again, so they are
+kept like runs. Screenshots may vary between scorings, so no record holds them: each lies beside its
+suite's log, as derived/logs/KEY.NAME.HASH.png.
 """
 
 import fcntl
@@ -47,12 +43,12 @@ _MORE_LITTER = frozenset(
 
 
 def is_stray(path: str | PurePath) -> bool:
-    """Whether a file manager, an archiver or an editor left this relative path in the outputs."""
+    """Whether a relative path in the outputs is junk from a file manager, archiver or editor."""
     return any(is_litter(name) or name in _MORE_LITTER for name in PurePath(path).parts)
 
 
 class Execution:
-    """The folder outputs/NAME/N."""
+    """The stored runs, builds and scores of one execution of a campaign, in outputs/NAME/N."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -60,7 +56,7 @@ class Execution:
 
     @property
     def begun(self) -> bool:
-        """Before its first run is approved, it is a draft that holds only derivations."""
+        """Whether it has a run or a build record. Until then, it holds only recomputable files."""
         return (self.folder / "runs").exists() or bool(numbers_in(self.folder / "builds"))
 
     @cached_property
@@ -74,18 +70,18 @@ class Execution:
         return _oldest_first(filter(None, map(StoredRun.read, folders)))
 
     def forget_runs(self) -> None:
-        """Read them again when they are next asked for."""
+        """Drop the cached `runs`, so that they are read from disk again on next use."""
         vars(self).pop("runs", None)
 
     def check_builds(self) -> None:
-        """Without a build's record, the report would misjudge how the campaign was changed."""
+        """Raise if a build record is missing. The report needs all to list campaign changes."""
         named = {run.record.build for run in self.runs.values()}
         if missing := (named | set(range(1, max(self.builds, default=0)))) - self.builds.keys():
             path = self.folder / "builds" / f"{min(missing)}.json"
             raise PinbenchError(f"{path} is missing.\nRestore it from a backup. Nothing was run.")
 
     def sort_runs(self) -> None:
-        """Workers may add runs in another order than they started in. Call it when they rest."""
+        """Sort `runs` by start time. Call it only while no worker is adding a run."""
         self.runs = _oldest_first(self.runs.values())
 
     @cached_property
@@ -106,7 +102,7 @@ class Execution:
         return Cost.sum([*runs, *(setup.cost for setup in self.paid_setups)])
 
     def dearest_setups(self) -> dict[str, float]:
-        """By arm, the most that its set-up has cost here."""
+        """Return the highest cost of each arm's set-up in this execution, in USD."""
         costs = [(setup.arm, setup.cost.usd) for setup in self.paid_setups]
         for run in list(self.runs.values()):
             costs += [
@@ -128,7 +124,7 @@ class Execution:
         return run
 
     def derivation(self, kind: str, key: str) -> Path:
-        """Where the derivation with this key is kept."""
+        """Return the path of the recomputable record, such as a score, with this kind and key."""
         return self.folder / "derived" / kind / f"{key}.json"
 
 
@@ -142,13 +138,13 @@ Verdict = Literal["resolved", "unresolved", "error"]
 
 
 class OutsideGrade(Record):
-    """grades/PATCH.json."""
+    """An external grader's verdict on a run's patch, stored as grades/PATCH.json."""
 
     patch: str
     """The hash of the instance's id and of each file that the patch changes, before and after."""
     instance_id: str
     verdict: Verdict
-    """An `error` is the grader's. It leaves the run ungraded."""
+    """`error` means that the grader itself failed, which leaves the run ungraded."""
     detail: str = ""
 
 
@@ -158,7 +154,7 @@ def grade_of(execution: Execution, patch: str) -> OutsideGrade | None:
 
 
 def keep_grade(execution: Execution, grade: OutsideGrade) -> None:
-    """Only an error is ever replaced: grading until a patch passes must not change its result."""
+    """Store a grade, replacing only an earlier error, so that regrading cannot change a result."""
     old = grade_of(execution, grade.patch)
     if old is None or (old.verdict == "error" and old != grade):
         write_record(_grade_path(execution, grade.patch), grade)
@@ -173,7 +169,7 @@ STORED = rf"derived/logs/[0-9a-f]{{64}}\.{NAME}\.[0-9a-f]{{64}}\.png"
 
 
 def keep_screenshots(log: Path, images: Mapping[str, bytes]) -> None:
-    """In place of any from an earlier scoring."""
+    """Store a suite's screenshots beside its log, replacing any from an earlier scoring."""
     for earlier in screenshots_of(log).values():
         earlier.unlink()
     for name, image in images.items():
@@ -182,25 +178,28 @@ def keep_screenshots(log: Path, images: Mapping[str, bytes]) -> None:
 
 
 def screenshots_of(log: Path) -> dict[str, Path]:
-    """By name, in order."""
+    """Return the paths of the screenshots stored beside a suite's log, sorted by name."""
     paths = log.parent.glob(f"{log.stem}.*.png")
     kept = (path for path in paths if re.fullmatch(STORED, f"derived/logs/{path.name}"))
     return dict(sorted((path.name.split(".")[1], path) for path in kept))
 
 
 def hash_in(name: str) -> str:
-    """The SHA-256 that a stored screenshot must have."""
+    """Return the SHA-256 that is part of a stored screenshot's file name."""
     return name.split(".")[-2]
 
 
 def copy_screenshots(log: Path, folder: Path) -> None:
-    """Into another execution's derived/logs."""
+    """Copy the screenshots beside a suite's log into `folder`."""
     for path in screenshots_of(log).values():
         shutil.copyfile(path, folder / path.name)
 
 
 def adopt_screenshots(stored: Path, replayed: Path) -> int:
-    """Give a replay the stored execution's, so that their pages can be compared. Gives how many."""
+    """Replace a replay's screenshots with the stored execution's, and return how many there are.
+
+    Screenshots vary between scorings, so the two executions' pages would otherwise differ.
+    """
     for path in list(replayed.glob("derived/logs/*.png")):
         path.unlink()
     paths = list(stored.glob("derived/logs/[!.]*.png"))
@@ -222,20 +221,20 @@ class Decision(Part):
     wording: str
     """The hash of the question that the reviewer read."""
     grade: Grade | None
-    """None if no grade was given, or if it was cleared."""
+    """The grade, or None if none was given or it was cleared."""
     note: str
 
 
 class ArmGuess(Part):
-    """Which arm a reviewer takes a run to be in."""
+    """A reviewer's guess at which arm a run belongs to."""
 
     arm: str | None
-    """None if the reviewer cannot tell."""
+    """The guessed arm, or None if the reviewer cannot tell."""
     among: int = Field(ge=1)
 
 
 class Review(Record):
-    """reviews/N.json: one decision or guess."""
+    """One grade or arm guess by a reviewer, stored as reviews/N.json and never changed."""
 
     number: int
     run: str
@@ -246,7 +245,7 @@ class Review(Record):
 
 
 class Reviews:
-    """An execution's reviews, as far as they have been read. No build's lock covers them."""
+    """The reviews stored in an execution. They have their own lock, apart from the build's."""
 
     def __init__(self, execution: Path) -> None:
         self.folder = execution / REVIEWS
@@ -255,14 +254,14 @@ class Reviews:
         self.refresh()
 
     def about(self, run: str) -> list[Review]:
-        """Oldest first."""
+        """Return the reviews of one run, oldest first."""
         return self._by_run.get(run, [])
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number}.json"
 
     def refresh(self) -> None:
-        """Read the records that were added since."""
+        """Read the reviews that were added since the last call."""
         for number in range(self.count + 1, max(numbers_in(self.folder), default=0) + 1):
             try:
                 review = read_record(self.path(number), Review)
@@ -277,7 +276,7 @@ class Reviews:
             self.count = number
 
     def add(self, run: str, reviewer: str, what: Decision | ArmGuess) -> None:
-        """Call it inside `locked`. It returns once the record is on the disk."""
+        """Write a reviewer's grade or guess to disk. The caller must be inside `locked`."""
         review = Review(
             number=self.count + 1,
             run=run,
@@ -291,7 +290,7 @@ class Reviews:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Read the newest records, and keep other writers out. The lock leaves no file behind."""
+        """Lock out other writers and read the newest reviews. The lock leaves no file behind."""
         self.folder.mkdir(exist_ok=True)
         sync(self.folder.parent)
         descriptor = os.open(self.folder, os.O_RDONLY)

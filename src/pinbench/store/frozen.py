@@ -1,4 +1,4 @@
-"""Checked copies of input folders, kept in one temporary file.
+"""Verified copies of input folders, kept in one temporary file for the length of a build.
 
 A seed can have 200,000 files. Making and deleting that many costs far more than their content does.
 """
@@ -29,13 +29,13 @@ from pinbench.store.git.objects import (
 _MODES = {"file": FILE, "executable": EXECUTABLE, "link": LINK}
 
 _Layout: TypeAlias = dict[str, "_Layout | tuple[int, str]"]
-"""A folder in memory. A file is its mode and its SHA-256."""
+"""A folder tree in memory. Each file is given as its mode and its SHA-256."""
 
 
 class Archive:
-    """Each distinct content once, by its SHA-256. The file has no name, so no sandbox can reach it.
+    """A temporary file that holds each distinct file content once, looked up by its SHA-256.
 
-    Several threads may use one at once.
+    The file has no name, so no sandbox can reach it. Several threads may use it at once.
     """
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Archive:
         self._adding = threading.Lock()
 
     def freeze(self, folder: Folder, scratch: Path) -> "FrozenFolder":
-        """Take in a folder's content. Refuses if it has changed since it was read."""
+        """Copy a folder's content into the archive. Raise if it has changed since it was hashed."""
         with self._adding:
             if folder.digest not in self._digests:
                 self._add(folder, self._open(scratch))
@@ -60,7 +60,7 @@ class Archive:
             yield os.pread(self._descriptor, min(CHUNK, end - offset), offset)
 
     def store(self, layers: Sequence[Folder], exclude: Collection[str], sink: Hasher) -> str:
-        """The tree that a snapshot would give after each frozen layer's `copy_to` in turn."""
+        """Write the git tree that copying `layers` over each other would give. Return its id."""
         root: _Layout = {}
         for layer in layers:
             _lay_over(root, layer)
@@ -114,7 +114,7 @@ class Archive:
 
 @dataclass(frozen=True)
 class FrozenFolder(Folder):
-    """A folder that is read from an archive. Its `root` only names it, and must not be mounted."""
+    """A folder whose content is read from an archive. Its `root` is a label: do not mount it."""
 
     archive: Archive
 

@@ -1,8 +1,6 @@
-"""The git repository that an agent sees in its workspace.
+"""The git repository that an agent sees in its workspace: creating, storing and reading it.
 
 Once a set-up or an agent has run, `.git` is untrusted data. Git never runs on it outside a sandbox.
-
-Looking for secrets in the parts of a `.git` folder where replacing bytes cannot work.
 """
 
 import heapq
@@ -53,7 +51,7 @@ def start_repository(
 def seal_setup(
     snapshots: Snapshots, tree: str, workspace: Path, seed_commit: str, identity: GitIdentity | None
 ) -> None:
-    """Commit `tree`, the workspace after a set-up, so that the agent starts with a clean status.
+    """Commit `tree`, the workspace after a set-up, so that the agent sees a clean `git status`.
 
     If the set-up made no commit, the new commit replaces the seed's. Config and hooks stay.
     """
@@ -69,7 +67,10 @@ def seal_setup(
 def keep_history(
     snapshots: Snapshots, workspace: Path, redactor: Redactor | None = None
 ) -> str | None:
-    """Store `.git` as a tree. None if it is no folder, or cannot be shown to hold no secret."""
+    """Store the workspace's `.git` as a snapshot, and return its tree id.
+
+    Return None if `.git` is not a folder, or if it may hold a secret that cannot be redacted.
+    """
     git = workspace / ".git"
     with explained(f"keep the history of {workspace}"):
         if not os.access(workspace, os.X_OK) or not is_folder(git):
@@ -83,7 +84,7 @@ def keep_history(
 
 
 def restore_history(snapshots: Snapshots, history: str | None, workspace: Path) -> None:
-    """Put back what `keep_history` stored. With None, the workspace is left as it is."""
+    """Replace the workspace's `.git` with what `keep_history` stored. With None, do nothing."""
     if history is not None:
         with explained(f"restore the history of {workspace}"):
             remove(workspace / ".git")
@@ -91,7 +92,7 @@ def restore_history(snapshots: Snapshots, history: str | None, workspace: Path) 
 
 
 def commit_messages(snapshots: Snapshots, history: str | None, earlier: str | None) -> list[str]:
-    """The messages of the commits that `history` has and `earlier` has not, oldest first."""
+    """Return the messages of the commits in `history` that are not in `earlier`, oldest first."""
     if history is None or history == earlier:
         return []
     known = _commits(snapshots, earlier, {}) if earlier else {}
@@ -174,7 +175,7 @@ def _commits(snapshots: Snapshots, history: str, known: Mapping[str, Commit]) ->
 
 
 def _oldest_first(commits: Mapping[str, Commit]) -> Iterator[Commit]:
-    """Parents before children, whatever their clocks said, and otherwise by time."""
+    """Yield commits with parents before their children, and otherwise in order of time."""
     order = TopologicalSorter({key: commits.keys() & set(c.parents) for key, c in commits.items()})
     order.prepare()
     ready: list[tuple[int, str]] = []
@@ -191,7 +192,7 @@ _LARGEST_PACKED_OBJECT = 128 * 2**20
 
 
 def _may_hide_a_secret(git: Path, redactor: Redactor, stored: Database) -> bool:
-    """Whether an object or the index holds a secret, or cannot be read to find out.
+    """Whether a `.git` folder's objects or index hold a secret, or cannot be read to find out.
 
     A pack that is already stored is not read again.
     """

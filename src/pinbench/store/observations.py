@@ -1,4 +1,4 @@
-"""What is recorded of a run. Each record is written once and never changed."""
+"""The records stored for each run. Each is written once and never changed."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -22,7 +22,7 @@ StepOutcome = Literal[
     "disk-cap",
     "crashed",
 ]
-"""How an attempt ends when its step counts, however badly the agent did."""
+"""The ways an attempt can end that count as the step's result, however badly the agent did."""
 
 Mishap = Literal[
     "interrupted",
@@ -37,7 +37,7 @@ Mishap = Literal[
     "cost-unknown",
     "pin-mismatch",
 ]
-"""How an attempt ends when the fault is ours or the provider's. Its step is tried again."""
+"""The ways an attempt can fail because of pinbench or the provider. The step is tried again."""
 
 STEP_OUTCOMES = frozenset(get_args(StepOutcome))
 
@@ -46,14 +46,14 @@ REVISIONS = {
     "the pinned model and effort win over a project's settings, a subscription uses the "
     "five-minute cache, and a run's disk space is limited",
 }
-"""Changes to what an agent meets that are in no run's key, so that no run is paid for again."""
+"""Changes to the agent's conditions that are kept out of run keys, so no run is paid for again."""
 
 
 class Cost(Part):
-    """USD at API prices, whatever the real billing."""
+    """A cost in USD at API prices, whatever the real billing. Only its bounds may be known."""
 
     usd: float = Field(default=0, ge=0)
-    """What budgets count: the cost, its upper bound, or the cost cap if it has no bound."""
+    """The amount that budgets count: the exact cost, or else its upper bound, or else the cap."""
     at_least_usd: float = Field(default=0, ge=0)
     is_bound: bool = False
     """Whether the cost is not known exactly."""
@@ -66,7 +66,7 @@ class Cost(Part):
 
     @classmethod
     def sum(cls, costs: Iterable["Cost"]) -> "Cost":
-        """The total, rounded far below any price so that binary fractions do not show."""
+        """Add up costs, rounding to 12 decimals so that floating-point error does not show."""
         parts = list(costs)
         return cls(
             usd=round(fsum(part.usd for part in parts), 12),
@@ -77,7 +77,7 @@ class Cost(Part):
 
 
 class Environment(Part):
-    """Which of the lock's sandboxes and toolchains a build used."""
+    """The kind of sandbox, the toolchain provider and the platform that a build used."""
 
     sandbox: SandboxKind
     provider: str
@@ -85,7 +85,7 @@ class Environment(Part):
 
 
 class BuildRecord(Record):
-    """builds/N.json: one start of `campaign` that had something to run."""
+    """The record of one start of `campaign` that had runs to do, stored as builds/N.json."""
 
     started: datetime
     environment: Environment
@@ -93,11 +93,11 @@ class BuildRecord(Record):
     """The runs that it meant to start, first to last."""
     campaign: dict[str, JsonValue]
     pins: dict[str, str]
-    """The lock, one line for each input."""
+    """The lock file's content, as one line for each input."""
 
 
 class PaidSetup(Record):
-    """setups/ID.json: a set-up outside any run, made for a control, that reported a cost."""
+    """The cost of a harness set-up that ran only to generate a control: setups/ID.json."""
 
     scenario: str
     arm: str
@@ -105,7 +105,7 @@ class PaidSetup(Record):
 
 
 class RunRecord(Record):
-    """run.json: what a run is, written before it starts."""
+    """A run's identity and settings, stored as run.json before it starts."""
 
     id: str
     key: str
@@ -113,12 +113,12 @@ class RunRecord(Record):
     arm: str
     model: str
     model_given: str
-    """The name that the agent was given. It differs only for the scripted model."""
+    """The model name that the agent was given. It differs only for the scripted model."""
     repetition: int
     pins: dict[str, str]
-    """All that the key covers besides the names above."""
+    """The hashes and settings that make up the run's key, besides the names above."""
     agent: str
-    """Its kind and exact version."""
+    """The agent's kind and exact version."""
     steps: int
     cost_cap_usd: float
     exclude: list[str]
@@ -127,16 +127,16 @@ class RunRecord(Record):
     control_key: str | None
     environment: Environment
     system: dict[str, str]
-    """What the sandbox says of the system under the toolchain."""
+    """The sandbox's description of the operating system that the run used."""
     build: int
     started: datetime
 
 
 class AttemptStart(Record):
-    """attempts/N/start.json: written before anything can be spent on a step."""
+    """The record of an attempt's start, stored as attempts/N/start.json before it spends money."""
 
     step: int
-    """0 is the arm's set-up."""
+    """The step's number. 0 is the arm's set-up."""
     build: int
     started: datetime
     allowance_usd: float
@@ -144,11 +144,11 @@ class AttemptStart(Record):
     relayed: bool
     """Whether all model traffic went through the relay, and so into calls.jsonl."""
     remote: bool = False
-    """Whether a cluster's worker made it. Its files then come here only once it has ended."""
+    """Whether a cluster worker ran the attempt. Its files then arrive only after it has ended."""
 
 
 class SessionRecord(Part):
-    """One start of the agent within a step."""
+    """The record of one start of the agent's process. A step may need several."""
 
     cause: Literal["prompt", "approval", "question", "rate-limit"]
     waited_seconds: float = 0
@@ -161,7 +161,7 @@ class SessionRecord(Part):
 
 
 class AttemptEnd(Record):
-    """attempts/N/end.json: written as soon as the agent has ended, before the snapshot."""
+    """An attempt's outcome and cost, stored as attempts/N/end.json before the snapshot is taken."""
 
     outcome: StepOutcome | Mishap
     detail: str = ""
@@ -177,7 +177,7 @@ class AttemptEnd(Record):
     harness_uses: int | None = None
     """Tool calls that used the harness. None where the agent shows no tool calls."""
     flags: dict[str, str] = Field(default_factory=dict)
-    """Doubts about the figures, by kind."""
+    """Warnings that the figures may be wrong, by kind."""
     files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each stream, trace and log beside this record."""
     service_changes: list[str] = Field(default_factory=list)
@@ -189,22 +189,22 @@ class AttemptEnd(Record):
 
     @property
     def awaits_rates(self) -> bool:
-        """Whether the relay counted every token, so that a missing rate would give the cost."""
+        """Whether the cost is unknown only because a price is missing: all tokens were counted."""
         return "missing-rate" in self.flags and "cut-call" not in self.flags
 
     @field_validator("cost")
     @classmethod
     def _cap_is_no_bound(cls, cost: Cost, info: ValidationInfo) -> Cost:
-        """A cost that is counted at the cap is unknown, since a run can pass its cap."""
+        """Mark a cost that was estimated as the cap as unknown, since a run can exceed its cap."""
         is_unknown = cost.is_bound and info.data.get("cost_source") == "cap"
         return cost.model_copy(update={"is_unknown": True}) if is_unknown else cost
 
 
 class StepRecord(Record):
-    """steps/N.json: the project as a step left it. Step 0 is the set-up."""
+    """The snapshot of the project after a step, stored as steps/N.json. Step 0 is the set-up."""
 
     attempt: int | None
-    """None for the step 0 of an arm with no set-up."""
+    """The attempt that finished the step, or None for step 0 of an arm with no set-up."""
     tree: str
     history: str | None
     """The project's .git, as a tree."""

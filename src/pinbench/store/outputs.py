@@ -1,7 +1,4 @@
-"""A campaign's folder in outputs/: its executions, and the lock that keeps builds apart.
-
-Moving part of an execution to another machine: files, and the snapshots that they name.
-"""
+"""A campaign's folder in outputs/, its build lock, and sending its runs between machines."""
 
 import os
 import re
@@ -23,7 +20,7 @@ from pinbench.store.snapshots import Snapshots
 
 @dataclass(frozen=True)
 class Outputs:
-    """The folder outputs/NAME."""
+    """A campaign's output folder, outputs/NAME, which holds its numbered executions."""
 
     folder: Path
 
@@ -41,28 +38,28 @@ class Outputs:
 
     @property
     def projects(self) -> Path:
-        """The projects of runs under way. One that a dead build left may hold paid work."""
+        """The folder of the runs' working copies. One left by a killed build may hold paid work."""
         return self.folder / ".work" / "projects"
 
     @property
     def scratch(self) -> Path:
-        """What a build needs only while it lives."""
+        """The folder for a build's temporary files, which is removed when the build ends."""
         return self.folder / ".work" / "scratch"
 
     def executions(self) -> list[Execution]:
-        """Those that have begun, oldest first."""
+        """Return the executions that have a run or a build record, oldest first."""
         found = (Execution(self.folder / str(number)) for number in numbers_in(self.folder))
         return [execution for execution in found if execution.begun]
 
     def current(self, *, fresh: bool = False) -> Execution:
-        """The newest execution, or the draft of the next."""
+        """Return the newest execution, or a new empty one if `fresh` is set or there is none."""
         begun = self.executions()
         if begun and not fresh:
             return begun[-1]
         return Execution(self.folder / str(begun[-1].number + 1 if begun else 1))
 
     def point_latest(self) -> None:
-        """Make `latest` lead to the newest execution."""
+        """Point the `latest` link at the newest execution."""
         begun = self.executions()
         if self.latest.is_dir() and not self.latest.is_symlink():
             self._replace_copied_latest(begun)
@@ -87,7 +84,7 @@ class Outputs:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the campaign's only build. The lock ends with the process, however that ends."""
+        """Hold the lock that allows one build per campaign. It ends when the process does."""
         self.folder.mkdir(parents=True, exist_ok=True)
         holder = self.folder / ".lock-holder"
         lock = FileLock(self.folder / ".lock", thread_local=False)
@@ -111,7 +108,7 @@ class Outputs:
 
 
 def find_run(workspace: Path, name: str) -> tuple[Execution, StoredRun]:
-    """The run with this id, or with the only id that starts or ends so, in any execution."""
+    """Find a run in any execution by its id, or by a unique start or end of its id."""
     campaigns = [Outputs(folder) for folder in sorted((workspace / "outputs").glob("*/"))]
     found = [
         (execution, folder)
@@ -142,10 +139,10 @@ _PATH = re.compile(r"(runs|derived)(/\w[\w.-]*)+")
 
 @dataclass(frozen=True)
 class Parcel:
-    """What one side has and the other lacks."""
+    """Files and snapshots of an execution, packed to be sent to another machine."""
 
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """By their paths in the execution."""
+    """The content of each file, by its path in the execution."""
     trees: Collection[str] = ()
     objects: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)
     """By id: the kind and the content of each object of those trees that the other side lacks."""
@@ -161,7 +158,10 @@ def pack(
     trees: Collection[str] = (),
     known: Collection[str] = (),
 ) -> Parcel:
-    """`known` are ids of objects that the other side has, with all that is below them."""
+    """Pack files and snapshots for another machine, leaving out the git objects in `known`.
+
+    The other machine must also have everything below each tree in `known`.
+    """
     objects, waiting = {}, [("tree", tree) for tree in trees]
     while waiting:
         kind, name = waiting.pop()
@@ -181,9 +181,9 @@ def objects_below(snapshots: Snapshots, tree: str) -> set[str]:
 
 
 def unpack(execution: Execution, parcel: Parcel) -> None:
-    """Add what is new. Nothing that is stored is replaced, so a parcel may come twice."""
+    """Add a parcel's content to an execution. Nothing is replaced, so a parcel may arrive twice."""
     if odd := [path for path in parcel.files if not _PATH.fullmatch(path)]:
-        raise PinbenchError(f"Another machine sent {odd[0]!r}, which is no file of an execution.")
+        raise PinbenchError(f"Another machine sent {odd[0]!r}, which is not a valid output path.")
     if parcel.trees:
         execution.snapshots.adopt(parcel.trees, parcel.objects.values())
     new = {p: content for p, content in parcel.files.items() if not (execution.folder / p).exists()}
@@ -206,7 +206,7 @@ def unpack(execution: Execution, parcel: Parcel) -> None:
 
 
 def _finish_unpacking(outputs: Path) -> None:
-    """Land the parcels that a dead build had received whole. Only the lock's holder may."""
+    """Finish unpacking the complete parcels that a killed build left. Needs the build's lock."""
     for staged in sorted(filter(Path.is_dir, (outputs / _JOURNAL).glob("*"))):
         if not staged.suffix:
             _move_in(outputs, staged)
@@ -215,7 +215,7 @@ def _finish_unpacking(outputs: Path) -> None:
 
 def _move_in(outputs: Path, staged: Path) -> None:
     def order(path: Path) -> tuple[bool, bool, int, Path, bool, bool, int]:
-        """That in which a run writes them, since others may be reading it."""
+        """Sort files in the order that a run writes them, since others may be reading the run."""
         name, folder = path.name, path.parent
         late = folder.name == "steps", name != "run.json"
         return *late, len(folder.name), folder, name != "start.json", name == "end.json", len(name)

@@ -1,8 +1,6 @@
-"""Records: JSON files with a format version and a checksum, written in one step.
+"""Content hashes, checksummed JSON records, and writing and removing files safely.
 
-Writing and removing files so that a crash leaves the old state or the new, never half.
-
-Keys: hashes of content, and of nothing else.
+A crash during a write leaves the old file or the new one, never half of one.
 """
 
 import hashlib
@@ -27,7 +25,7 @@ from pinbench.store.usage import Part
 
 
 def digest(value: object) -> str:
-    """The SHA-256 of a value's canonical JSON, in which the order of keys does not count."""
+    """Return the SHA-256 of a value's canonical JSON. The order of keys does not affect it."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)
     return hashlib.sha256(text.encode()).hexdigest()
 
@@ -43,7 +41,7 @@ FORMAT = 1
 
 
 class Record(Part):
-    """A stored file. On disk it also has a `checksum` of its other fields."""
+    """The base class for stored JSON files. On disk, each also has a `checksum` of its fields."""
 
     format: Literal[1] = 1
 
@@ -52,25 +50,25 @@ R = TypeVar("R", bound=Record)
 
 
 class DamagedError(PinbenchError):
-    """Something in the store is not as it was written."""
+    """A stored file is corrupt, or a file that belongs with it is missing."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(
             f"{path} is damaged: {cause}.\n"
-            "Restore it from a backup. A damaged run is never run again unasked: "
-            "to pay for it again, move its folder out of runs/."
+            "Restore it from a backup. pinbench does not repeat a damaged run by itself: "
+            "to run it and pay for it again, move its folder out of runs/."
         )
 
 
 def write_record(path: Path, record: Record, *, durable: bool = True) -> None:
-    """Store a record. A derivation need not be `durable`, since it can be made again."""
+    """Write a record with its checksum. One that can be computed again need not be `durable`."""
     fields = record.model_dump(mode="json")
     text = json.dumps({**fields, "checksum": digest(fields)}, indent=1)
     write_atomically(path, f"{text}\n".encode(), durable=durable)
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:
-    """Read an observation. None if it was never written."""
+    """Read and verify a record. Return None if it is absent, and raise if it is damaged."""
     try:
         fields = json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -96,7 +94,7 @@ def read_record(path: Path, kind: type[R]) -> R | None:
 
 
 def read_derivation(path: Path, kind: type[R]) -> R | None:
-    """Read a record that can be made again. A damaged one counts as missing."""
+    """Read a record that can be computed again. Return None if it is absent or damaged."""
     try:
         return read_record(path, kind)
     except DamagedError:
@@ -112,7 +110,7 @@ _discarding = threading.Lock()
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace a file in one step. `durable` also waits until a power cut could not undo it."""
+    """Write a file in one step. With `durable`, also flush it to disk, to survive a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -135,7 +133,7 @@ def sha256_of(path: Path) -> str:
 
 
 def sync(path: Path | str) -> None:
-    """Wait until a file, or a folder's list of names, is on the disk."""
+    """Flush a file, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -144,7 +142,7 @@ def sync(path: Path | str) -> None:
 
 
 def remove_tree(root: Path) -> None:
-    """Remove a folder, whatever depth and modes an agent left in it. Links are not followed."""
+    """Remove a folder however deep it is and whatever its permissions. Links are not followed."""
     _finish_discarding(root)
     # An `rm` that a killed build started may still be taking files away.
     while True:
@@ -153,7 +151,7 @@ def remove_tree(root: Path) -> None:
 
 
 def discard(folder: Path, trash: Path) -> None:
-    """`remove_tree`, but a folder of many files is moved into `trash` and removed meanwhile.
+    """Remove a folder. One with many files is moved into `trash` and removed in the background.
 
     Deleting can take longer than all the rest of a run, and is mostly waiting for the disk. The
     owner of `trash` must call `remove_tree` on it in the end, which finishes the job.

@@ -1,10 +1,9 @@
 """Keeping secrets out of what is stored or printed.
 
-What known kinds of secret look like.
-
-Each pattern starts with a literal, which is what makes it fast, and matches fewer than REACH bytes,
-which is what lets a stream be cleaned in pieces. What it replaces (its group, if it has one) holds
-no quote and no half of an escape, so JSON stays valid. Only a private key spans lines.
+Besides exact values, it finds the formats of known kinds of secret. Each pattern starts with a
+literal, which makes it fast, and matches fewer than REACH bytes, which lets a stream be cleaned in
+pieces. What it replaces (its group, if it has one) holds no quote and no half of an escape, so JSON
+stays valid. Only a private key spans lines.
 """
 
 import json
@@ -82,7 +81,7 @@ _ESCAPE = re.compile(rb'\\(?:u[0-9A-Fa-f]{4}|["\\/bfnrt])')
 
 
 class Redactor:
-    """Replaces secrets with `[redacted]`. It is false when it knows no exact value."""
+    """Replaces secrets with `[redacted]`. An instance is falsy if it was given no secret values."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets = frozenset(value for value in secrets if len(value) >= SHORTEST_SECRET)
@@ -98,20 +97,20 @@ class Redactor:
         return hash(self._secrets)
 
     def exact(self, data: bytes) -> bytes:
-        """Replace the values that were passed in, and nothing else."""
+        """Replace the given secret values in `data`, without looking for known key formats."""
         if not any(value in data for value in self._values):
             return data
         return b"".join(self.exact_chunks([data]))
 
     def exact_chunks(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """`exact`, for data that does not fit in memory."""
+        """Replace the given secret values in a stream of chunks that may not fit in memory."""
         scanner = _Scanner(self._values, shapes=False)
         for chunk in chunks:
             yield scanner.feed(chunk)
         yield scanner.finish()
 
     def finds(self, chunks: Iterable[bytes]) -> bool:
-        """Whether the data holds one of the values that were passed in."""
+        """Whether a stream of chunks contains one of the given secret values."""
         longest = max(map(len, self._values), default=1)
         window = b""
         for chunk in chunks:
@@ -121,7 +120,7 @@ class Redactor:
         return False
 
     def clean(self, text: str) -> str:
-        """Replace the values, also as JSON spells them, and all that has a known secret's shape.
+        """Replace the given secret values, JSON-escaped or not, and anything in a known key format.
 
         JSON stays valid, unless a value that was passed in occurs outside its strings.
         """
@@ -130,7 +129,7 @@ class Redactor:
 
     @contextmanager
     def writer(self, file: BinaryIO) -> Iterator[Callable[[bytes], None]]:
-        """Give a function that cleans a stream, as `clean` would, on its way to a file.
+        """Yield a function that removes secrets from chunks, as `clean` does, and writes them.
 
         Whole lines are passed on at once. The rest follows at the end, which leaves the file open.
         """
@@ -159,7 +158,7 @@ class Redactor:
 
 
 class _Scanner:
-    """Replaces matches in a stream. How the stream is cut into chunks makes no difference."""
+    """Replaces secrets in a stream. The result does not depend on where the chunks are cut."""
 
     def __init__(self, values: Sequence[bytes], *, shapes: bool) -> None:
         self._shapes = shapes
@@ -233,7 +232,7 @@ class _Scanner:
 
 
 def _escape_around(data: bytes, place: int) -> tuple[int, int]:
-    """The JSON escape that a cut at `place` would split, or else an empty span there."""
+    """Return the span of the JSON escape that `place` lies inside, or an empty span at `place`."""
     backslash = data.rfind(b"\\", max(place - _LONGEST_ESCAPE + 1, 0), place)
     if backslash < 0 or _backslashes_before(data, backslash) % 2:
         return place, place

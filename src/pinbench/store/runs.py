@@ -1,4 +1,4 @@
-"""A run's folder, and what its records add up to."""
+"""Reading and writing a run's folder, and working out its cost and state from its records."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,7 @@ from pinbench.store.observations import (
 from pinbench.store.records import DamagedError, read_record, sync, write_record
 
 _LOAD_TRIES = 3
-"""A harness that fails to load this often in one run has lost it."""
+"""A run counts as a loss once its harness has failed to load this many times."""
 
 _ENDS_THE_RUN = {
     "crashed": "the agent crashed",
@@ -25,7 +25,7 @@ _ENDS_THE_RUN = {
 
 @dataclass
 class Attempt:
-    """One try at a step."""
+    """One try at a step, with its start record and, once it has ended, its end record."""
 
     number: int
     folder: Path
@@ -38,12 +38,12 @@ class Attempt:
 
     @property
     def counts(self) -> bool:
-        """Whether it ended in a way that finishes its step."""
+        """Whether the attempt gave its step a result, so that the step is not tried again."""
         return self.end is not None and self.end.outcome in STEP_OUTCOMES
 
     @property
     def cost(self) -> Cost:
-        """Until it has ended, all that it was allowed to spend."""
+        """The attempt's cost. Until it has ended, this is the most that it was allowed to spend."""
         if self.end:
             return self.end.cost
         allowed = self.start.allowance_usd
@@ -65,13 +65,13 @@ class Step:
 
 @dataclass
 class StoredRun:
-    """A run as far as it has come."""
+    """A run's records on disk, whether or not it has finished."""
 
     folder: Path
     record: RunRecord
     attempts: list[Attempt] = field(default_factory=list)
     snapshots: list[StepRecord] = field(default_factory=list)
-    """The set-up's, then each finished step's."""
+    """The snapshot after the set-up, followed by one for each finished step."""
 
     @classmethod
     def create(cls, folder: Path, record: RunRecord) -> "StoredRun":
@@ -81,7 +81,7 @@ class StoredRun:
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun | None":
-        """None for a folder that a killed build left before it recorded anything."""
+        """Read a run's folder. Return None if its build was killed before it wrote any record."""
         record = read_record(folder / "run.json", RunRecord)
         if record is None:
             if (folder / "attempts").exists() or (folder / "steps").exists():
@@ -125,7 +125,7 @@ class StoredRun:
         self.snapshots.append(snapshot)
 
     def work_of(self, step: int) -> AttemptEnd | None:
-        """The end of the attempt that finished a step."""
+        """Return the end record of the attempt that finished a step, or None if there was none."""
         attempt = self.snapshots[step].attempt
         return None if attempt is None else self.attempts[attempt - 1].end
 
@@ -139,7 +139,7 @@ class StoredRun:
 
     @property
     def awaiting_snapshot(self) -> Attempt | None:
-        """An attempt that finished its step just before its build died."""
+        """The attempt that finished its step but has no snapshot yet, if there is one."""
         last = self.attempts[-1] if self.attempts else None
         return last if last and last.counts and last.start.step >= len(self.snapshots) else None
 
@@ -150,7 +150,10 @@ class StoredRun:
 
     @property
     def cost(self) -> Cost:
-        """Of the finished steps. The set-up is apart, and so is a mishap, until it is a loss."""
+        """The cost of the finished steps, without the set-up or attempts that gave no result.
+
+        Attempts in which the harness failed to load do count, once they have made the run a loss.
+        """
         tries = [attempt.cost for attempt in self._lost_to_loading]
         return Cost.sum([*(step.work.cost for step in self.steps), *tries])
 
@@ -161,19 +164,19 @@ class StoredRun:
 
     @property
     def spent(self) -> Cost:
-        """Of every attempt."""
+        """The total cost of every attempt, including the set-up and failed attempts."""
         return Cost.sum(attempt.cost for attempt in self.attempts)
 
     @property
     def allowance_usd(self) -> float:
-        """The most that is left of the cost cap. Mishaps are not the arm's doing, and use none."""
+        """The most that is left of the run's cost cap. Attempts with no result use none of it."""
         unsure = [step.work.cost for step in self.steps if step.work.awaits_rates]
         used = self.cost.usd - sum(cost.usd - cost.at_least_usd for cost in unsure)
         return max(0.0, round(self.record.cost_cap_usd - used, 9))
 
     @property
     def ended_early(self) -> str | None:
-        """Why the run will never reach its final snapshot."""
+        """The reason why the run stopped for good before completing its steps, or None."""
         if self._lost_to_loading:
             return f"the harness failed to load {_LOAD_TRIES} times"
         if not (steps := self.steps):
@@ -196,12 +199,12 @@ class StoredRun:
 
     @property
     def finished(self) -> bool:
-        """Whether it is a result or a loss. Either way, it is never run again."""
+        """Whether the run completed its steps or ended early. Either way, it is never run again."""
         return len(self.snapshots) > self.record.steps or self.ended_early is not None
 
 
 def numbers_in(folder: Path) -> list[int]:
-    """The numbers that name the entries of a folder, such as 2 and 10.json, in order."""
+    """Return the numbers that name a folder's entries, such as 2 and 10.json, in order."""
     try:
         stems = [entry.name.removesuffix(".json") for entry in folder.iterdir()]
     except FileNotFoundError:

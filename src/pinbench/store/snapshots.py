@@ -1,9 +1,4 @@
-"""The difference between two snapshots, as a patch for `git apply`.
-
-Snapshots: byte-exact copies of a folder, kept as trees in a git repository of our own.
-
-Writing a tree into an empty folder.
-"""
+"""Snapshots, which are exact copies of a folder kept as git trees, and patches between them."""
 
 import base64
 import os
@@ -32,14 +27,14 @@ from pinbench.store.redaction import Redactor
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A folder as it was stored."""
+    """The result of storing a folder: its git tree id, and the paths redacted or skipped."""
 
     tree: str
     """Git's id for it. An empty folder, which git would drop, is kept as an empty tree."""
     redacted: tuple[str, ...] = ()
     """Paths in whose content or name a secret was replaced before hashing."""
     skipped: tuple[str, ...] = ()
-    """Sockets, FIFOs and devices."""
+    """The paths of sockets, FIFOs and devices, which cannot be stored."""
 
 
 class FileEntry(NamedTuple):
@@ -51,7 +46,7 @@ class FileEntry(NamedTuple):
 
 
 class Snapshots:
-    """A bare repository, created on first use. Several threads may use one at once."""
+    """The store of snapshots: a bare git repository, created on first use. It is thread-safe."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -80,13 +75,13 @@ class Snapshots:
         )
 
     def store(self, write: Callable[[Hasher], str]) -> str:
-        """Store a snapshot that is on no disk. `write` adds its objects and gives its tree."""
+        """Store a snapshot that `write` builds from objects alone, and return its tree id."""
         with self._batch(f"store a snapshot in {self.path}") as batch:
             batch.commit(tree := write(batch))
         return tree
 
     def adopt(self, trees: Collection[str], objects: Iterable[tuple[str, bytes]]) -> None:
-        """Store snapshots that were taken elsewhere, from the objects that are not here yet."""
+        """Store snapshots that were taken on another machine, given the objects missing here."""
         for tree in trees:
             with self._batch(f"store snapshots in {self.path}") as batch:
                 for kind, content in objects:
@@ -100,7 +95,7 @@ class Snapshots:
                     raise PinbenchError(f"Snapshot {tree} arrived with some of its files missing.")
 
     def forget(self, folder: Path) -> None:
-        """Free what is remembered about a folder."""
+        """Drop the cached file statuses that speed up the next snapshot of this folder."""
         self._listings.pop(folder.absolute(), None)
 
     def restore(self, tree: str, target: Path) -> None:
@@ -117,7 +112,7 @@ class Snapshots:
                 found = Capture(Hasher(), (), Redactor(()), "Checking a snapshot").run(target).tree
                 if found != tree:
                     raise PinbenchError(
-                        f"Snapshot {tree} came out as {found} in {target}. Use a filesystem that "
+                        f"Snapshot {tree} differs once restored in {target}. Use a filesystem that "
                         "keeps links, executable bits and the exact spelling of names."
                     )
             except BaseException:
@@ -128,7 +123,7 @@ class Snapshots:
                 raise
 
     def read(self, tree: str, path: str) -> bytes | None:
-        """A file's content or a link's target. None if the path is neither."""
+        """Return a file's content or a link's target in a snapshot, or None if it is neither."""
         mode, object_id = FOLDER, tree
         for name in path.split("/"):
             if mode != FOLDER or not (entry := self.objects.tree(object_id).get(name)):
@@ -137,18 +132,18 @@ class Snapshots:
         return None if mode == FOLDER else self.objects.blob(object_id)
 
     def files(self, tree: str) -> dict[str, FileEntry]:
-        """Every file and link, sorted by path."""
+        """Return every file and link in a snapshot, sorted by path."""
         entries = sorted(self.objects.walk(tree))
         return {path: FileEntry(*entry) for path, entry in entries if entry[0] != FOLDER}
 
     def changed(self, old: str, new: str) -> list[str]:
-        """The files and links that were added, changed or removed, sorted."""
+        """Return the sorted paths of the files and links that differ between two snapshots."""
         return list(self.differences(old, new))
 
     def differences(
         self, old: str, new: str
     ) -> dict[str, tuple[FileEntry | None, FileEntry | None]]:
-        """For each changed path, in order, what it was and what it is."""
+        """Return the old and the new entry of each path that differs between two snapshots."""
         found = {}
         pending: list[tuple[str, str | None, str | None]] = [("", old, new)]
         while pending:
@@ -202,7 +197,7 @@ class Snapshots:
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
-    """Turn the system's errors into ones that say what was being done."""
+    """Turn an OSError in the block into a PinbenchError that says "Could not {action}"."""
     try:
         yield
     except OSError as error:
@@ -238,7 +233,7 @@ def patch(
     *,
     utf8: bool = False,
 ) -> bytes:
-    """A patch that turns the files of `old` into those of `new`. It is empty if none differs.
+    """Return a patch for `git apply` that turns snapshot `old` into `new`. It may be empty.
 
     Git refuses a whole patch for one path that it will not write, so such a path is only named in
     a comment at the top. No patch can hold an empty folder. With `utf8`, a file in another encoding
@@ -254,7 +249,7 @@ def patch_of(
     *,
     utf8: bool = False,
 ) -> bytes:
-    """`patch`, for some of what `Snapshots.differences` found."""
+    """Return a patch for `git apply` with the given entries from `Snapshots.differences`."""
     notes: list[bytes] = []
     sections: list[bytes] = []
     for path, (before, after) in changes.items():

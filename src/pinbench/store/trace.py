@@ -1,4 +1,4 @@
-"""What happened in a step, in one form for every agent."""
+"""The events of a step's trace, in one format for every agent."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from pinbench.store.usage import Part
 
 
 class TraceEvent(Part):
-    """One line of a step's trace.jsonl."""
+    """One event of an agent's work, such as a message or a tool call: a line of trace.jsonl."""
 
     kind: Literal[
         "prompt",
@@ -29,7 +29,7 @@ class TraceEvent(Part):
     )
     """What kind of tool a call used. `text` is then its command, path, address or name."""
     call_id: str | None = None
-    """Joins a result to its call."""
+    """The id that a tool call and its result share."""
     failed: bool = False
     subagent: bool = False
     details: dict[str, JsonValue] = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Tokens and what they cost."""
+"""Token counts and their cost, for each model."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,13 +8,13 @@ from pinbench.spec.fields import EXACT
 
 
 class Part(BaseModel):
-    """A part of a stored record."""
+    """The base class for the models in stored records. It is frozen and refuses unknown keys."""
 
     model_config = EXACT
 
 
 class Tokens(Part):
-    """Four counts that do not overlap: `input` holds no cached token."""
+    """Token counts by kind. They do not overlap: `input` includes no cached token."""
 
     input: int = Field(default=0, ge=0)
     output: int = Field(default=0, ge=0)
@@ -30,11 +30,11 @@ class Tokens(Part):
 
 
 class ModelUsage(Part):
-    """What one model was used for."""
+    """The tokens that one model used, and what they cost."""
 
     tokens: Tokens = Tokens()
     cost_usd: float | None = Field(default=None, ge=0)
-    """None when it is not known, which is not the same as free."""
+    """The cost, or None if it is unknown, which is not the same as free."""
     price_is_guess: bool = False
 
     def __add__(self, other: "ModelUsage") -> "ModelUsage":
@@ -47,7 +47,7 @@ class ModelUsage(Part):
 
 
 def by_model(usages: Iterable[Mapping[str, ModelUsage]]) -> dict[str, ModelUsage]:
-    """Add up several accounts, model by model."""
+    """Add up several usage tables, model by model."""
     total: dict[str, ModelUsage] = {}
     for usage in usages:
         for model, used in usage.items():

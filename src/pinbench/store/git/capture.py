@@ -1,9 +1,7 @@
-"""Turning a folder into a tree, reading only the files that changed since the last time.
+"""Storing a folder as git objects, reading only the files that changed since the last time.
 
-Adding one snapshot's objects to our own repository.
-
-A file gets its real name only once its content is on the disk, so whatever a crash leaves under an
-object's name is whole. libgit2 gives that promise only by syncing every object on its own.
+An object gets its real name only once its content is on the disk, so a crash leaves no partial
+object. libgit2 gives that promise only by syncing every object on its own.
 """
 
 import os
@@ -47,7 +45,7 @@ FIXED_FILES = {
     "config": b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n",
     "HEAD": b"ref: refs/heads/main\n",
 }
-"""HEAD comes last: it marks the repository as made."""
+"""The files of a new bare repository. HEAD is written last, and marks it as complete."""
 
 
 def prepare_repository(path: Path) -> None:
@@ -66,7 +64,7 @@ def prepare_repository(path: Path) -> None:
 
 
 class Hasher:
-    """Gives objects their ids and keeps nothing."""
+    """Computes the ids of git objects without storing them."""
 
     def add(self, kind: str, content: bytes) -> str:
         return identify(kind, content)
@@ -76,7 +74,7 @@ class Hasher:
 
 
 class Batch(Hasher):
-    """New objects, of which none is visible before `commit`. Always `close` it."""
+    """Writes new git objects, none of which is visible before `commit`. Always `close` it."""
 
     def __init__(self, database: Database, publishing: threading.Lock) -> None:
         database.refresh()
@@ -106,7 +104,7 @@ class Batch(Hasher):
         return object_id
 
     def commit(self, tree: str) -> None:
-        """Make the objects durable, and then the ref that keeps `git gc` away from them."""
+        """Flush the objects to disk, and then add a ref to `tree` so that `git gc` keeps them."""
         if self._pack:
             writer, partial = self._spill()
             name, index = writer.finish()
@@ -185,7 +183,10 @@ _LONG_TICK_NS = 2_000_000_000
 
 @dataclass(slots=True)
 class Listing:
-    """What a folder held. `files` and `folders` go by real names, `entries` by redacted ones."""
+    """A folder's content at its last snapshot, cached so that unchanged files are not read again.
+
+    `files` and `folders` use the real names, and `entries` uses the redacted ones.
+    """
 
     tree: str = ""
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -204,7 +205,7 @@ class _Level:
 
 
 class Capture:
-    """One walk through a folder."""
+    """One walk through a folder that turns it into a git tree, redacting secrets on the way."""
 
     def __init__(
         self,

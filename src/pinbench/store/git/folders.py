@@ -1,4 +1,4 @@
-"""Moving through folders that an agent made: any depth, any mode, and no link followed."""
+"""Walking and removing folders that an agent made, at any depth or mode, following no link."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ _SEARCHABLE = stat.S_IRUSR | stat.S_IXUSR
 
 
 class Cursor:
-    """The current folder of a walk.
+    """The current folder of a walk through a folder tree, moved with `enter` and `leave`.
 
     It holds one descriptor and no path, so neither PATH_MAX nor the limit on open files bounds the
     depth. A folder or file that its owner may not read is opened up, and its mode is put back.
@@ -66,7 +66,7 @@ class Cursor:
                 os.chmod(name, mode, dir_fd=self.descriptor)
 
     def _open(self, name: str, parent: int | None) -> int:
-        """Only the root, which has no parent, may be a link."""
+        """Open a folder, making it readable. Only the root, with no `parent`, may be a link."""
         mode = os.stat(name, dir_fd=parent, follow_symlinks=parent is None).st_mode
         closed = stat.S_ISDIR(mode) and mode & _SEARCHABLE != _SEARCHABLE
         if closed:
@@ -94,7 +94,7 @@ def is_folder(path: Path) -> bool:
 
 
 def remove(path: Path) -> None:
-    """Remove whatever is at a path, if anything is."""
+    """Remove the file, link or folder at a path, if there is one."""
     if not is_folder(path):
         path.unlink(missing_ok=True)
     elif not _removed_as_empty(os.fspath(path), None):
@@ -103,7 +103,7 @@ def remove(path: Path) -> None:
 
 
 def empty(folder: Path) -> None:
-    """Remove all that a folder holds."""
+    """Remove everything inside a folder, and keep the folder."""
     folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
     with Cursor(folder) as cursor, activity("Removing a working copy") as counter:
         levels = [("", _unlink_files(cursor, counter))]
@@ -121,7 +121,7 @@ def empty(folder: Path) -> None:
 
 
 def _unlink_files(cursor: Cursor, counter: Activity) -> Iterator[str]:
-    """Remove all but the folders from the current folder, and give their names."""
+    """Remove the files and links in the current folder, and return the names of its subfolders."""
     with os.scandir(cursor.descriptor) as listed:
         kinds = {item.name: item.is_dir(follow_symlinks=False) for item in listed}
     for name, is_a_folder in kinds.items():

@@ -1,8 +1,4 @@
-"""Reading the objects of our own repository, each checked against its id.
-
-Packs: many objects in one file.
-
-Git's objects as bytes.
+"""Git's object and pack formats, and reading objects from the snapshot repository.
 
 Trees are encoded here because libgit2 refuses names that an agent can create, such as `.GIT`.
 """
@@ -33,7 +29,7 @@ OBJECT_ID = re.compile("[0-9a-f]{40}")
 CHUNK = 2**20
 
 Entry = tuple[int, str]
-"""A mode and an object id."""
+"""A tree entry: a file mode and an object id."""
 
 _HEADER = re.compile(rb"(commit|tree|blob|tag) (\d{1,20})\0")
 _TREE_ENTRY = re.compile(rb"([0-7]{5,6}) ([^\0]+)\0(.{20})", re.DOTALL)
@@ -41,7 +37,7 @@ _TREE_ENTRY = re.compile(rb"([0-7]{5,6}) ([^\0]+)\0(.{20})", re.DOTALL)
 
 @dataclass(frozen=True)
 class Stream:
-    """An object whose content can be read once, piece by piece."""
+    """A git object whose content can be read once, piece by piece."""
 
     kind: str
     size: int
@@ -62,7 +58,7 @@ class Stream:
         return hashed.hexdigest()
 
     def checked(self, expected: str) -> "Stream":
-        """The same object, which raises ValueError at its end if it has another id."""
+        """Wrap the stream so that it raises ValueError at its end unless its id is `expected`."""
 
         def chunks() -> Iterator[bytes]:
             hashed = hashlib.sha1(self.header)
@@ -89,7 +85,7 @@ def encode_tree(entries: Mapping[str, Entry]) -> bytes:
 
 
 def parse_tree(content: bytes) -> dict[str, Entry]:
-    """A tree's entries. Raises ValueError for one that no folder could have given."""
+    """Parse a git tree's entries. Raise ValueError if it is malformed or has unsafe names."""
     entries: dict[str, Entry] = {}
     position = 0
     while position < len(content):
@@ -105,7 +101,7 @@ def parse_tree(content: bytes) -> dict[str, Entry]:
 
 
 def read_chunks(file: BinaryIO) -> Iterator[bytes]:
-    """The rest of a file, which is closed afterwards."""
+    """Yield the rest of a file in chunks, and then close it."""
     with file:
         while chunk := file.read(CHUNK):
             yield chunk
@@ -156,7 +152,7 @@ _OPEN_PACKS = 128
 
 
 class PackWriter:
-    """Writes a pack with no deltas, in bounded memory. The same objects give the same bytes."""
+    """Writes a git pack with no deltas, in bounded memory. The same objects give the same bytes."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -178,7 +174,7 @@ class PackWriter:
         self._places[object_id] = (start, checksum)
 
     def finish(self) -> tuple[str, bytes]:
-        """End the pack. Gives its file name, without a suffix, and the content of its index."""
+        """Complete the pack. Return its file name without a suffix, and its index's content."""
         self._file.seek(0)
         self._file.write(SIGNATURE + struct.pack(">BI", 2, len(self._places)))
         self._file.seek(0)
@@ -222,7 +218,7 @@ def libgit2_errors() -> Iterator[None]:
 
 
 class PackReader:
-    """The packs of an `objects` folder. Damage raises ValueError.
+    """Reads the git packs of an `objects` folder. A damaged pack raises ValueError.
 
     This is libgit2's pack backend alone: unlike a repository, it reads no configuration.
     """
@@ -254,7 +250,7 @@ _FIX = "Put that folder back from a backup, or start a new execution with fresh=
 
 
 class Database:
-    """The objects of a bare repository. Several threads may use one at once."""
+    """Reads the objects of a bare git repository, checking each against its id. Thread-safe."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -262,7 +258,7 @@ class Database:
         self._packs: tuple[frozenset[str], PackReader | None] = (frozenset(), None)
 
     def __contains__(self, object_id: str) -> bool:
-        """Whether an object is there. Packs count as of the last `refresh`."""
+        """Whether the repository has an object. Packs added since `refresh` are not seen."""
         if (packs := self._packs[1]) and object_id in packs:
             return True
         try:
@@ -274,7 +270,7 @@ class Database:
         return f"{self._objects}/{object_id[:2]}/{object_id[2:]}"
 
     def refresh(self) -> PackReader | None:
-        """Notice packs that have come or gone."""
+        """Open the packs again if any were added or removed, and return their reader."""
         try:
             names = os.listdir(f"{self._objects}/pack")
         except FileNotFoundError:
@@ -288,7 +284,7 @@ class Database:
         return packs
 
     def open(self, object_id: str, kind: str) -> Stream:
-        """An object. If it is missing or damaged, this or reading it raises a PinbenchError."""
+        """Return an object as a stream. A missing or damaged one raises a PinbenchError."""
         with self._reporting_damage(f"Object {object_id}"):
             stream = self._find(object_id).checked(object_id)
             if stream.kind != kind:
@@ -303,7 +299,7 @@ class Database:
             return parse_tree(b"".join(self.open(object_id, "tree").chunks))
 
     def walk(self, tree: str) -> Iterator[tuple[str, Entry]]:
-        """Every path in a tree, folders included, always in the same order."""
+        """Yield every path in a tree with its entry, folders included, always in the same order."""
         pending = [("", tree)]
         while pending:
             prefix, folder = pending.pop()

@@ -1,9 +1,8 @@
-"""Writing the parts of a project's `.git` folder. It must hold no link outside `hooks`.
+"""Reading and writing the `.git` folder of the project that an agent works in.
 
-Reading a `.git` folder that an agent or a set-up wrote, as data and nothing more.
-
-Only regular files are read. libgit2 sees nothing but copies of packs and of a defused config, so
-links, alternates, includes, hooks, grafts and replacements have no effect.
+What an agent or a set-up wrote there is untrusted, so only regular files are read. libgit2 sees
+nothing but copies of packs and of a config without includes, so links, alternates, hooks, grafts
+and replacements have no effect. A folder that is written to must hold no link outside `hooks`.
 """
 
 import hashlib
@@ -50,7 +49,7 @@ _REF = re.compile(r"refs(/(?!\.)[^\x00-\x20\x7f~^:?*\[\\/]+(?<!\.lock))+")
 
 
 def files_on_disk(git: Path) -> tuple[Files, list[str]]:
-    """The regular files in a folder, and its links. Raises ValueError if it is absurdly deep."""
+    """Return a folder's regular files and its links' paths. Raise ValueError if it is too deep."""
     files, links, pending = {}, [], [""]
     while pending:
         prefix = pending.pop()
@@ -85,7 +84,7 @@ class Commit:
 
 
 class UntrustedRepository:
-    """A repository's refs, commits and settings. What makes no sense raises ValueError."""
+    """Reads the refs, commits and settings of an agent's `.git`. Invalid data raises ValueError."""
 
     def __init__(self, files: Files, scratch: Path) -> None:
         self._files = files
@@ -102,7 +101,7 @@ class UntrustedRepository:
 
     @cached_property
     def refs(self) -> dict[str, str]:
-        """The object that each ref names, with `HEAD` if it is on no branch."""
+        """The object id of each ref, including `HEAD` if it is detached."""
         refs = {} if self.head.startswith("refs/") else {"HEAD": self.head}
         for line in self.content("packed-refs").splitlines():
             target, _, name = os.fsdecode(line).partition(" ")
@@ -113,18 +112,18 @@ class UntrustedRepository:
         return {name: target for name, target in refs.items() if OBJECT_ID.fullmatch(target)}
 
     def settings(self) -> set[str]:
-        """The names that the config file itself sets."""
+        """Return the names of the settings in the config file, ignoring included files."""
         copy = self._scratch / "config"
         copy.write_bytes(re.sub(rb"(?i)include", b"ignored", self.content("config")))
         with libgit2_errors():
             return {entry.name for entry in pygit2.Config(str(copy))}
 
     def content(self, name: str) -> bytes:
-        """A small file's content, which is empty if there is no such file."""
+        """Return the content of a small file in `.git`, or empty bytes if it is absent."""
         return _gather(self._files[name]()) if name in self._files else b""
 
     def read(self, object_id: str) -> tuple[str, bytes]:
-        """A small object's kind and content."""
+        """Return the kind and the content of a small git object."""
         if loose := self._files.get(f"objects/{object_id[:2]}/{object_id[2:]}"):
             stream = parse_loose(loose())
         else:
@@ -132,7 +131,7 @@ class UntrustedRepository:
         return stream.kind, _gather(stream.checked(object_id).chunks)
 
     def commit(self, object_id: str, longest_message: int = 0) -> tuple[str, Commit]:
-        """The commit that an id names, directly or through tags, and that commit's id."""
+        """Return the id and the content of the commit that an id names, following any tags."""
         kind, content = self.read(object_id)
         while kind == "tag" and (target := re.match(rb"object ([0-9a-f]{40})\n", content)):
             object_id = target[1].decode()
@@ -151,7 +150,7 @@ class UntrustedRepository:
         )
 
     def commits(self, known: Collection[str] = (), longest_message: int = 0) -> dict[str, Commit]:
-        """The readable commits that the refs lead to, stopping at known ones."""
+        """Return the readable commits reachable from the refs, stopping at those in `known`."""
         found: dict[str, Commit] = {}
         pending, tried = sorted(self.refs.values()), set(known)
         for _ in range(_MOST_COMMITS):
@@ -168,7 +167,7 @@ class UntrustedRepository:
         return found
 
     def unpack(self, pack: str, largest: int) -> Iterator[Stream]:
-        """Every object in one pack file."""
+        """Yield every object in one pack file."""
         count = int.from_bytes(next(iter(self._files[pack]()), b"")[8:12])
         reader = self._copy_packs([pack])
         object_ids = set(reader)
@@ -245,7 +244,7 @@ def write(git: Path, name: str, content: bytes) -> None:
 def write_config(
     git: Path, identity: GitIdentity | None, existing: bytes = b"", settings: Collection[str] = ()
 ) -> None:
-    """Write a new config, or add to an existing one whichever of name and address it lacks."""
+    """Write a new git config, or add `user.name` and `user.email` to one that lacks them."""
     identity = identity or _NEUTRAL
     lines = [
         f"\t{key} = {_quoted(value)}\n"
@@ -260,7 +259,7 @@ def write_config(
 def write_commit(
     git: Path, database: Database, tree: str, message: str, parent: str | None = None
 ) -> str:
-    """Add a commit and all its objects as one pack, the same bytes every time. Gives its id."""
+    """Write a commit and all its objects as one reproducible pack, and return the commit's id."""
     lines = [f"tree {tree}", *([f"parent {parent}"] if parent else [])]
     lines += [f"author {_SIGNATURE}", f"committer {_SIGNATURE}", "", message, ""]
     content = "\n".join(lines).encode()
@@ -287,7 +286,7 @@ def write_commit(
 
 
 def write_clean_status(git: Path, database: Database, tree: str) -> None:
-    """Make `git status` find nothing, given that HEAD and the workspace both hold the tree."""
+    """Write the index and ignore rules that make `git status` clean for a checkout of `tree`."""
     entries = dict(database.walk(tree))
     files = {path: entry for path, entry in entries.items() if entry[0] != FOLDER}
     write(git, "index", _index(files))
@@ -309,7 +308,7 @@ def _index(files: Mapping[str, Entry]) -> bytes:
 
 
 def _left_out(workspace: Path, entries: Mapping[str, Entry]) -> list[bytes]:
-    """Patterns for what the workspace holds beyond the tree, such as `node_modules`."""
+    """Return ignore patterns for what is in the workspace but not the tree, like `node_modules`."""
     patterns, pending = [], [""]
     while pending:
         prefix = pending.pop()

@@ -65,7 +65,7 @@ def refusal(lab):
     ("part", "message"),
     [
         ({"file": "CLAUDE.md", "section": "Stile"}, "no section `Stile`. Did you mean `Style`?"),
-        ({"section": "Style"}, "there is no manual"),
+        ({"section": "Style"}, "the arm has no `manual`"),
         ({"file": "NOTES.md", "section": "Style"}, "`NOTES.md` is not among the arm's `files`"),
         ({"paths": ["/nothing/"]}, "names none of the arm's `files`"),
         ({"mcp": "serch"}, "Did you mean `search`?"),
@@ -73,7 +73,7 @@ def refusal(lab):
         ({"hook": "Stop", "file": "AGENTS.md"}, "AGENTS.md:1: is not JSON"),
         ({"mcp": "search", "hook": "Stop"}, "this part has mcp and hook"),
         ({"mcp": "search", "name": "Style"}, "`Style` is on line"),
-        ({"mcp": "search", "group": "style"}, "`style` is a part outside it"),
+        ({"mcp": "search", "group": "style"}, "`style`, a part outside it"),
         ({}, "nothing to leave out"),
     ],
 )

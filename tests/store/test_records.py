@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from pinbench.running.context import Cell
 from pinbench.running.plan import run_key
-from pinbench.store.records import digest
+from pinbench.store.records import digest, discard, remove_tree
 from pinbench.store.usage import Part
 
 values = st.recursive(
@@ -38,3 +38,21 @@ def test_a_field_that_a_later_release_adds_changes_no_key():
         extra: int = 3
 
     assert digest(Before(name="a")) == digest(After(name="a")) != digest(After(name="a", extra=4))
+
+
+def test_a_discarded_folder_is_gone_at_once_and_nothing_outside_it_is_touched(tmp_path):
+    project, trash, outside = (tmp_path / name for name in ("project", "trash", "outside"))
+    for folder in (project / "closed", trash, outside):
+        folder.mkdir(parents=True)
+    for path in [
+        outside / "kept",
+        project / "closed/file",
+        *(project / f"{n}" for n in range(1000)),
+    ]:
+        path.touch()
+    (project / "link").symlink_to(outside)
+    (project / "closed").chmod(0)
+    discard(project, trash)
+    assert not project.exists()
+    remove_tree(trash)
+    assert sorted(tmp_path.rglob("*")) == [outside, outside / "kept"]
