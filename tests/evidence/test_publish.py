@@ -287,7 +287,7 @@ def test_secrets_that_only_git_history_holds_are_refused_until_they_are_explaine
     assert [text for text in (KEY, SHAPED) if text in built.err] == []
 
     lab.write({"pins/lab.harmless.txt": "all of them\n"})
-    assert "lab.harmless.txt:1 is no fingerprint" in lab.build("publish").err
+    assert "lab.harmless.txt:1 is not a fingerprint" in lab.build("publish").err
     own = hashlib.sha256(KEY.encode()).hexdigest()[:12]
     lab.write({"pins/lab.harmless.txt": f"{mark}  # made up\n{own}\n"})
     assert lab.build("publish", environ={"OTHER_API_KEY": KEY}).code == 1

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import tarfile
+import zlib
 from dataclasses import replace
 from functools import cache
 
@@ -108,7 +109,7 @@ def test_it_recomputes_everything_starts_no_agent_and_changes_nothing(published)
     assert built.scorers == 2 * 5
     assert f"10 scores, {ALL_AGAIN}" in built.out
     # The earlier suite on the seed and the reference, and the rule check on the reference.
-    assert "3 derivations that no result" in built.out
+    assert "3 derived records that no current result" in built.out
     assert "hold-out" not in built.out
     assert state(published.root) == before
 
@@ -124,7 +125,9 @@ def test_one_flipped_byte_in_any_file_is_found(lab, monkeypatch):
         for path in paths:
             content = path.read_bytes()
             flipped = bytearray(content or b"\0")
-            flipped[lot.randrange(len(flipped))] ^= 1 << lot.randrange(8)
+            # Some bits of a compressed object are only padding, but none of its checksum is.
+            is_loose = path.parent.parent.name == "objects" and not path.suffix
+            flipped[-1 if is_loose else lot.randrange(len(flipped))] ^= 1 << lot.randrange(8)
             path.chmod(0o644)
             path.write_bytes(flipped)
             yield path.relative_to(folder).as_posix()
@@ -144,7 +147,7 @@ def test_one_flipped_byte_in_any_file_is_found(lab, monkeypatch):
     assert faults(folder) == []
 
 
-def test_every_bit_of_a_loose_object_counts(tmp_path):
+def test_a_loose_object_fails_unless_it_still_unpacks_to_the_same_bytes(tmp_path):
     (project := tmp_path / "project").mkdir()
     (project / "file").write_text("aaaaaaaaaaaaaaaaaaaaaaaaaaaaab\n")
     folder = tmp_path / "snapshots.git"
@@ -156,8 +159,11 @@ def test_every_bit_of_a_loose_object_counts(tmp_path):
     content = path.read_bytes()
     assert list(repository_faults(folder, names, {tree: "it"})) == []
     for bit in range(8 * len(content)):
-        path.write_bytes((int.from_bytes(content) ^ 1 << bit).to_bytes(len(content)))
-        assert name in dict(repository_faults(folder, names, {tree: "it"})), bit
+        path.write_bytes(flipped := (int.from_bytes(content) ^ 1 << bit).to_bytes(len(content)))
+        is_found = name in dict(repository_faults(folder, names, {tree: "it"}))
+        assert is_found or zlib.decompress(flipped) == zlib.decompress(content), bit
+    path.write_bytes(content + b"more")
+    assert "extra bytes" in dict(repository_faults(folder, names, {tree: "it"}))[name]
 
 
 def test_white_space_a_stray_file_a_lost_stream_and_a_misfit_are_all_named(lab):
@@ -172,7 +178,7 @@ def test_white_space_a_stray_file_a_lost_stream_and_a_misfit_are_all_named(lab):
     for text in (
         "run.json: its white space or spelling has changed",
         "trace.jsonl: it is missing",
-        "derived/notes.txt: no record accounts for it",
+        "derived/notes.txt: no record lists this file",
         "fails check.schema.json",
     ):
         assert text in built.err
@@ -281,8 +287,8 @@ def test_a_bundle_with_new_checksums_still_shows_its_edits(bundle):
     built = bundle.build("verify")
     assert built.code == 1
     for text in (
-        "work.patch: it comes out otherwise",
-        "site/method.html: it comes out otherwise",
+        "work.patch: it differs from the recomputed file",
+        "site/method.html: it differs from the recomputed file",
         'publication.json: label is "reviewable", and should be "internal"',
         "README.txt: SHA256SUMS does not list it",
     ):
@@ -403,7 +409,7 @@ def test_a_published_site_or_archive_that_is_not_the_evidences_is_found(lab):
     write_checksums(published)
     built = lab.build("verify")
     assert built.code == 1
-    assert "published/site/index.html: it is not as in evidence/site" in built.err
+    assert "published/site/index.html: it differs from the copy in evidence/site" in built.err
     assert "published/evidence.tar.gz: it cannot be unpacked" in built.err
 
 

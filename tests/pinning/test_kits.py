@@ -90,7 +90,7 @@ def test_an_empty_request_gives_an_empty_kit(fresh):
         (lambda root: (root / "bin/tool").chmod(0o644), "changed  bin/tool"),
         (lambda root: (root / "share/a").unlink(), "missing  share/a"),
         (lambda root: (root / "share/c").touch(), "added    share/c"),
-        (lambda root: (root / "new\nline").mkdir(), r"added    'new\\nline'"),
+        (lambda root: (root / "new\nline").mkdir(), r"added    new\\nline"),
         (lambda root: [(root / str(n)).touch() for n in range(25)], "and 15 more"),
         (shutil.rmtree, "unreadable"),
         (lambda root: (root.parent / "manifest.json").write_text("[1"), "list of files"),

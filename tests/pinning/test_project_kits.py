@@ -130,7 +130,7 @@ def test_a_like_kit_gives_its_bytecode_unless_it_is_damaged(registry, resolve, r
     script = "python -c 'import damaged, newer; print(damaged.VERSION, newer.VERSION)'"
     assert run(later, script) == "1.0 2.0\n"
     copy = shutil.move(root, own_kits.cache / "copy")
-    left = install.borrow(own_kits.cache, copy, "3.12")
+    left = install.copy_bytecode(own_kits.cache, copy, "3.12")
     assert left == ["pypi/site-packages/damaged.py", "pypi/site-packages/newer.py"]
 
 
@@ -256,7 +256,9 @@ def test_scenarios_with_one_lock_share_one_kit_in_runs_and_scores(
     kits = [read_lock(path).kits[f"scenario/{name}"] for name in names]
     [folder] = {own_kits.folder(kit, MOUNT) for kit in kits}
     checked, real = [], cache.damage
-    monkeypatch.setattr(cache, "damage", lambda *a: checked.append(a[0].parent) or real(*a))
+    monkeypatch.setattr(
+        "pinbench.pinning.kits.damage", lambda *a: checked.append(a[0].parent) or real(*a)
+    )
     for task in ("campaign", "pin"):
         checked.clear()
         assert (lab.build(task).new_runs, checked.count(folder)) == ([], 1)

@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from pinbench.pinning.tools import toolchain_request
+from pinbench.agents.registry import known_dialect
 from pinbench.relay.moves import Say, Shell
 from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.server import Relay
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.kit import KitRequest
+from support.locks import known_locks
 
 START = """
     exec /opt/agent/node_modules/@anthropic-ai/claude-code-linux-*64/claude --print \
@@ -19,9 +20,8 @@ QUIET = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DIS
 
 @pytest.fixture(scope="module")
 def claude_code(kits):
-    kits = kits.with_toolchain(kits.resolve(toolchain_request({})))
     request = KitRequest(npm={"@anthropic-ai/claude-code": "2.1.358"})
-    return kits.install(kits.resolve(request), "/opt/agent")
+    return kits.install(kits.resolve(request, known=known_locks()), "/opt/agent")
 
 
 def test_claude_code_uses_the_toolchain_and_reports_its_cost_when_stopped(
@@ -29,7 +29,7 @@ def test_claude_code_uses_the_toolchain_and_reports_its_cost_when_stopped(
 ):
     tools = "git init -q && node -p 6*7 > node && python3 -c 'print(6*7)' > python"
     moves = [Shell(tools), Shell("touch waiting; tail -f /dev/null"), Say("Done.")]
-    model = Scripted(lambda _: iter(moves), "anthropic")
+    model = Scripted(lambda _: iter(moves), "anthropic", known_dialect())
     with (
         Relay() as relay,
         relay.line(model, prices=Prices({}), ledger=tmp_path / "ledger", cap_usd=None) as line,

@@ -1,10 +1,6 @@
-"""The snapshots that go into the bundle, and the patches between them.
+"""Copying into an evidence bundle: the inputs, runs, scores, snapshots and patches.
 
-The derivations that go into the bundle: all but those of tests that are not public today.
-
-Every run's records and streams, held against the hashes that were taken when they ended.
-
-The files that a campaign pins, and no others, laid out as a workspace.
+Only pinned files are copied, and no score of a test that is not public today.
 """
 
 import os
@@ -37,7 +33,7 @@ from pinbench.store.snapshots import Snapshots, patch
 
 
 def copy_definitions(campaign: Campaign, lock: Lock, target: Path, holdout: Path | None) -> None:
-    """Refuses unless the copy, read as a workspace, has the pins of the original."""
+    """Copy the campaign's pinned files as a workspace, and check that the copy's pins match."""
     for place, folder in _folders(campaign):
         _refuse_holdout_inside(place, folder, holdout)
         folder.copy_to(target / place)
@@ -66,7 +62,7 @@ def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
             **{each.path: scenario.services[each.name] for each in scenario.spec.services},
         }
         yield from ((f"scenarios/{name}/{path}", folder) for path, folder in folders.items())
-    # Without a set-up nothing reads an arm's folder, so only its manual and `files` are pinned.
+    # Without a set-up nothing reads an arm's folder, so only its named files are pinned.
     yield from ((f"arms/{n}", arm.files) for n, arm in _arms(campaign).items() if arm.spec.setup)
     for name, arm in _arms(campaign).items():
         if arm.overlay:
@@ -104,7 +100,7 @@ def _files(campaign: Campaign) -> Iterator[tuple[str, bytes]]:
 
 
 def _arms(campaign: Campaign) -> dict[str, Arm]:
-    """Those with a folder, which a second baseline and an ablation have not."""
+    """Return the arms that have their own folder: all but a second baseline and ablations."""
     return {name: arm for name, arm in campaign.arms.items() if arm.copy_of is None}
 
 
@@ -121,8 +117,8 @@ _MOST_LISTED = 40
 
 
 def copy_observations(execution: Execution, target: Path) -> list[str]:
-    """Gives what is missing from the evidence. Refuses what is not as it was recorded."""
-    gaps, faults = list[str](), list[str]()
+    """Copy the runs' records, and return what is missing. Refuse a changed or unlisted file."""
+    gaps, problems = list[str](), list[str]()
     expected: dict[Path, str | None] = {
         execution.folder / "builds" / f"{number}.json": None for number in execution.builds
     }
@@ -145,22 +141,22 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
         if path not in on_disk:
             gaps.append(f"{name} is missing")
         elif path not in expected:
-            faults.append(f"{name}: no record names it")
+            problems.append(f"{name}: no record names it")
         elif path.is_symlink() or not path.is_file():
-            faults.append(f"{name}: it is not a plain file")
+            problems.append(f"{name}: it is not a plain file")
         else:
             found = _copy(path, target / name)
             if expected[path] not in (None, found):
-                faults.append(f"{name}: it does not match its recorded hash")
+                problems.append(f"{name}: it does not match its recorded hash")
     # By number, and not by the disk: a reviewer may be adding one now.
     reviews = Reviews(execution.folder)
     for path in map(reviews.path, range(1, reviews.count + 1)):
         _copy(path, target / path.relative_to(execution.folder))
-    if faults:
+    if problems:
         raise PinbenchError(
             listing(
-                f"{execution.folder} has {count(len(faults), 'file')} that cannot be evidence:",
-                first_few(faults, _MOST_LISTED),
+                f"{execution.folder} has {count(len(problems), 'file')} that cannot be evidence:",
+                first_few(problems, _MOST_LISTED),
                 "Restore a changed file from a backup, and move an added one out.",
             )
         )
@@ -168,7 +164,7 @@ def copy_observations(execution: Execution, target: Path) -> list[str]:
 
 
 def _files_of(run: StoredRun) -> Iterator[tuple[Path, str | None]]:
-    """Each with its hash. A record has none here: its own checksum was tested as it was read."""
+    """Yield a run's files and their hashes. A record gets None: reading it checks its checksum."""
     yield run.folder / "run.json", None
     yield from ((run.folder / "steps" / f"{n}.json", None) for n in range(len(run.snapshots)))
     for attempt in run.attempts:
@@ -197,14 +193,14 @@ def _copy(source: Path, target: Path) -> str:
 
 @dataclass
 class CopiedScores:
-    """Paths are from the execution's folder."""
+    """The test logs that were missing or redacted when the scores were copied into a bundle."""
 
     gaps: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
 
 
 def trees_by_scenario(derived: Derived) -> dict[str, set[str]]:
-    """Each scenario's seed and reference solution, and every snapshot of its runs."""
+    """Return each scenario's git trees: its seed, reference solution and runs' snapshots."""
     context = derived.context
     trees = {
         name: {tree_of(derived, scenario, layers) for layers in ((), scenario.reference)}
@@ -223,7 +219,10 @@ def copy_derivations(
     redactor: Redactor,
     target: Path,
 ) -> CopiedScores:
-    """Scores are chosen by key, since a suite that was public once may be a hold-out by now."""
+    """Copy the derived records and test logs, without the scores of hold-out tests.
+
+    Scores are chosen by key, since a suite that was public once may be a hold-out by now.
+    """
     public = {
         each.suite.key_on(tree)
         for name, calibration in calibrations.items()
@@ -250,7 +249,8 @@ def copy_derivations(
             (target / name).parent.mkdir(exist_ok=True)
             (target / name).write_bytes(cleaned.encode())
             copy_screenshots(log, (target / name).parent)
-            copied.redacted += [name] * (cleaned != text)
+            if cleaned != text:
+                copied.redacted.append(name)
         elif path.parent.name == "scores":
             copied.gaps.append(f"the test output {name} is missing")
     return copied
@@ -260,7 +260,7 @@ _LARGEST_HELD = 8 * 2**20
 
 
 def objects_of(database: Database, roots: Collection[str]) -> Iterator[tuple[str, str, str, str]]:
-    """Each object once, in a fixed order: its id and kind, and the first root and path to it."""
+    """Yield each git object under `roots` once, in a fixed order: id, kind, root and path."""
     seen: set[str] = set()
     for root in sorted(roots):
         pending = [(root, "tree", "")]
@@ -276,7 +276,7 @@ def objects_of(database: Database, roots: Collection[str]) -> Iterator[tuple[str
 
 
 def copy_snapshots(source: Snapshots, roots: Collection[str], target: Path) -> None:
-    """A new repository with these trees alone. Reading an object checks it against its id."""
+    """Create a repository with only these trees. Reading an object checks it against its id."""
     prepare_repository(target)
     with closing(Batch(Database(target), threading.Lock())) as batch:
         for object_id, kind, _, _ in objects_of(source.objects, roots):
@@ -290,10 +290,18 @@ def copy_snapshots(source: Snapshots, roots: Collection[str], target: Path) -> N
         (target / "refs/snapshots" / root).write_text(f"{root}\n")
 
 
-def patches_of(
+def patches(campaign: Campaign, execution: Execution) -> Iterator[tuple[str, bytes]]:
+    """Yield the path in the bundle and the content of every run's patches."""
+    for run in execution.runs.values():
+        arm = campaign.arms.get(run.record.arm)
+        for name, content in _patches_of(execution.snapshots, run, arm.spec.owns if arm else ()):
+            yield f"patches/{run.record.id}/{name}", content
+
+
+def _patches_of(
     snapshots: Snapshots, run: StoredRun, owns: Sequence[str]
 ) -> Iterator[tuple[str, bytes]]:
-    """By file name. Git refuses an empty patch, so there is none where nothing changed."""
+    """Yield a run's patches by file name. Empty ones are skipped, since git refuses them."""
     trees = [step.tree for step in run.snapshots]
     if not trees:
         return

@@ -1,4 +1,4 @@
-"""What was stored, against what the replay made."""
+"""The last step of `verify`: comparing the stored results with the recomputed ones."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
-from pinbench.evidence.bundle import patches_of
+from pinbench.evidence.bundle import patches
 from pinbench.evidence.findings import Findings, changed_fields, changes_since
 from pinbench.evidence.manifest import MANIFEST, Publication, readme
 from pinbench.evidence.publish import INTERNAL, REVIEWABLE, reasons_against
@@ -22,26 +22,27 @@ from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import is_stray
 from pinbench.store.records import read_derivation
 
-ROW_CONTRACT = (
+_ROW_CONTRACT = (
     *("run", "scenario", "collection", "category", "arm", "model", "repetition", "outcome"),
     *("interventions", "cost_usd", "cost_is_bound", "final_tree"),
 )
-SUMMARY_CONTRACT = ("campaign", "execution", "scripted", "planned_runs", "scored_runs", "spending")
-"""These come out the same in every release."""
+_SUMMARY_CONTRACT = ("campaign", "execution", "scripted", "planned_runs", "scored_runs", "spending")
+"""The fields of a row and of the summary that must be the same in every release."""
 
-ROW_SCORES = ("passed", "total", "violations")
-"""A later release may mend these, but the stored ones must follow from the stored scores."""
+_ROW_SCORES = ("passed", "total", "violations")
+"""Fields that a later release may correct. Their stored values must agree with the scores."""
 
 # The paths of derivations, which change with a scorer's version although its result does not.
 _DERIVATION = re.compile(r"derived/\w+/[0-9a-f]{64}\.\w+")
 
 
 def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
+    """Compare the stored scores, rows, summary, report and site with the recomputed ones."""
     findings, stored, made = replay.findings, replay.stored.folder, replay.context.execution.folder
     _compare_derivations(replay, in_bundle)
     _compare_rows(replay)
     summary = json.loads((made / SUMMARY).read_bytes())
-    _compare_fields(findings, SUMMARY, replay.summary, summary, SUMMARY_CONTRACT)
+    _compare_fields(findings, SUMMARY, replay.summary, summary, _SUMMARY_CONTRACT)
     names = {REPORT, *_files(made, "controls")}
     if not in_bundle or (stored / "site").exists():
         names |= _files(made, "site") | _files(stored, "site")
@@ -50,7 +51,7 @@ def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
 
 
 def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publication) -> None:
-    """The label, the labelled site, the README and the patches."""
+    """Compare a bundle's label, site, README and patches with recomputed ones."""
     context, findings = replay.context, replay.findings
     campaign, execution, rows = context.campaign, context.execution, replay.results.rows
     facts = {
@@ -64,7 +65,7 @@ def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publ
         findings.differs(MANIFEST, change)
     for reason in set(reasons_against(context, summary, (), rows)) - set(claimed.reasons):
         report = findings.differs_in_this_release if claimed.reasons else findings.differs
-        report(MANIFEST, f"it leaves out a reason against the result: {reason}")
+        report(MANIFEST, f"it omits a reason to label the result internal: {reason}")
     with context.scratch() as made:
         label = INTERNAL if claimed.reasons else None
         site = made / "site"
@@ -76,11 +77,9 @@ def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publ
     text = readme(claimed, in_bundle=True).encode(errors="replace")
     _compare_file(findings, "README.md", _read(bundle / "README.md"), text)
     left = _files(bundle, "patches")
-    for run in execution.runs.values():
-        arm = campaign.arms.get(run.record.arm)
-        for name, content in patches_of(execution.snapshots, run, arm.spec.owns if arm else ()):
-            left.discard(place := f"patches/{run.record.id}/{name}")
-            _compare_file(findings, place, _read(bundle / place), content)
+    for place, content in patches(campaign, execution):
+        left.discard(place)
+        _compare_file(findings, place, _read(bundle / place), content)
     for place in left:
         _compare_file(findings, place, b"", None)
 
@@ -103,11 +102,11 @@ def _compare_derivations(replay: Replay, in_bundle: bool) -> None:
             findings.differs(name, changed_fields(*sides))
     if unused := kept - fresh:
         findings.unchecked.append(
-            f"{count(len(unused), 'derivation')} that no result of today's suites and scorers "
-            "needs, beyond schema and checksum."
+            f"{count(len(unused), 'derived record')} that no current result "
+            "needs. Only their schema and checksum were checked."
         )
     if not findings.other_release:
-        # Retries are ours alone. A row names the other scores, but for those of a hold-out.
+        # Only `verify` makes retries. A row names every other score, except those of a hold-out.
         logs = {
             tally["log"]
             for row in replay.rows
@@ -126,20 +125,23 @@ def _compare_rows(replay: Replay) -> None:
     stored, made = ({row["run"]: row for row in side} for side in (replay.rows, rows))
     if len(stored) != len(replay.rows):
         findings.differs(ROWS, "a run has more than one row")
-    may_be_mended = rows_that_follow(replay.rows, replay.stored) if findings.other_release else ()
+    may_change = rows_that_follow(replay.rows, replay.stored) if findings.other_release else ()
     for run in stored.keys() | made.keys():
         place = f"{ROWS}, {run}"
         if run not in made or run not in stored:
-            findings.differs(place, "it has no row" if run in made else "no current run gives it")
+            findings.differs(
+                place,
+                "this run has no row" if run in made else "this row belongs to no current run",
+            )
             continue
-        contract = ROW_CONTRACT if run in may_be_mended else (*ROW_CONTRACT, *ROW_SCORES)
+        contract = _ROW_CONTRACT if run in may_change else (*_ROW_CONTRACT, *_ROW_SCORES)
         _compare_fields(findings, place, stored[run], made[run], contract)
 
 
 def _compare_fields(
     findings: Findings, place: str, stored: Fields, made: Fields, contract: Sequence[str]
 ) -> None:
-    """The fields of `contract` must agree. The others may differ if another release stored them."""
+    """Record differing fields. Those outside `contract` may differ after a change of release."""
     describe = changes_since if findings.other_release else changed_fields
     if findings.other_release:
         made = {name: made[name] for name in contract} | _as_stored(made, stored)
@@ -151,7 +153,7 @@ def _compare_fields(
 
 
 def _as_stored(made: Any, stored: object) -> Any:
-    """A JSON value less the fields that the earlier release lacked, and with its derivations."""
+    """Make a new JSON value comparable to an old one: drop new fields, keep old derived paths."""
     if all(isinstance(side, str) and _DERIVATION.fullmatch(side) for side in (made, stored)):
         return stored
     if isinstance(made, dict) and isinstance(stored, dict):
@@ -169,17 +171,19 @@ def _compare_file(findings: Findings, place: str, stored: bytes | None, made: by
             findings.differs(place, what)
 
     if stored is None or made is None:
-        report(place, "it is missing" if stored is None else "nothing gives it")
+        report(
+            place, "it is missing" if stored is None else "recomputing does not produce this file"
+        )
         return
-    # A stamp covers the release, and the page is the claim.
+    # A page's stamp changes with the release, so its content is compared first.
     old, new = unstamped(stored), unstamped(made)
     if old != new:
         pairs = enumerate(zip_longest(old.split(b"\n"), new.split(b"\n")), 1)
         line = next(number for number, (ours, theirs) in pairs if ours != theirs)
         line += stored.count(b"\n") - old.count(b"\n")
-        report(place, f"it comes out otherwise, first in line {line}")
+        report(place, f"it differs from the recomputed file, first in line {line}")
     elif stored != made and not findings.other_release:
-        report(place, "its stamp comes out otherwise")
+        report(place, "the hash of its inputs differs from the recomputed one")
 
 
 def _files(folder: Path, inside: str) -> set[str]:

@@ -1,11 +1,4 @@
-"""The formats, by name.
-
-A summary short enough for a pull request.
-
-CSV: a line for each current run.
-
-ATIF, Harbor's format for trajectories: one for each current run, from its neutral traces.
-"""
+"""The export formats: CSV, a Markdown summary for a pull request, and Harbor's ATIF."""
 
 import csv
 import io
@@ -50,6 +43,59 @@ _ROW_FIELDS = {
 Json = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Source:
+    """The results from which an export is written."""
+
+    summary: Summary
+    rows: Sequence[Row]
+    label: str | None = None
+    """The label, internal or reviewable. Only `publish`, which checks the evidence, sets it."""
+    reasons: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Format:
+    """An export format: its file name in a publication, its description and its writer."""
+
+    file: str
+    about: str
+    write: Callable[[Source], str]
+
+
+class Export(Part):
+    """What `export --json` prints."""
+
+    format: str
+    execution: str
+    notice: str | None
+    file: str | None
+    """The file that the export was written to, or None if it was only printed."""
+    text: str
+
+
+FORMATS = {
+    "csv": Format(
+        "results.csv",
+        "A line for each run, for a spreadsheet.",
+        lambda s: csv_text(s.rows, s.label),
+    ),
+    "summary": Format(
+        "summary.md",
+        "A short Markdown summary, for a pull request.",
+        lambda s: summary_text(s.summary, s.rows, s.label, s.reasons),
+    ),
+}
+
+
+def find_format(name: str) -> Format:
+    if name not in FORMATS:
+        choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
+        choices.append("atif     A trajectory for each run, in Harbor's format.")
+        raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
+    return FORMATS[name]
+
+
 class Trajectories(Part):
     """What `export atif --json` prints."""
 
@@ -64,9 +110,9 @@ class Trajectories(Part):
 
 
 def write_trajectories(stored: Stored, folder: Path) -> Trajectories:
-    """RUN.json for each row."""
+    """Write each scored run's ATIF trajectory to RUN.json in `folder`."""
     if folder.exists() and not folder.is_dir():
-        raise RefusedError(f"{folder} is a file, and there is one for each run. Name a folder.")
+        raise RefusedError(f"{folder} is a file. Name a folder: each run gets a file in it.")
     if not stored.rows:
         raise RefusedError(f"{stored.name} has no scored run yet. To make some: pinbench campaign")
     runs, files = {run.record.id: run for run in stored.execution.runs.values()}, []
@@ -81,7 +127,7 @@ def write_trajectories(stored: Stored, folder: Path) -> Trajectories:
 
 
 def trajectory(run: StoredRun, row: Row) -> Json:
-    """Of the attempts that count, as the row's cost is."""
+    """Build a run's ATIF trajectory. Like the row's cost, it covers the attempts that count."""
     steps = [
         each for step in run.steps for each in steps_of(_events(run, step.number), step.number)
     ]
@@ -99,7 +145,7 @@ def trajectory(run: StoredRun, row: Row) -> Json:
         "session_id": row.run,
         "agent": {"name": name, "version": version, "model_name": row.model},
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
-        "notes": " ".join(filter(None, [row.notice, bound * row.cost_is_bound, _NOTE])),
+        "notes": " ".join(filter(None, [row.notice, bound if row.cost_is_bound else None, _NOTE])),
         "final_metrics": {**_totals(row), "total_steps": len(steps)},
         "extra": row.model_dump(mode="json", include=_ROW_FIELDS)
         | {"scripted": row.notice == SCRIPTED_NOTICE},
@@ -134,20 +180,22 @@ def _events(run: StoredRun, step: int) -> Iterator[TraceEvent]:
         with path.open("rb") as file:
             yield from map(TraceEvent.model_validate_json, file)
     except (FileNotFoundError, ValidationError):
-        raise DamagedError(path, "it is missing, or a line of it is no event") from None
+        raise DamagedError(
+            path, "it is missing, or one of its lines is not a trace event"
+        ) from None
 
 
 def steps_of(events: Iterable[TraceEvent], number: int) -> list[Json]:
-    """The events of one of the scenario's steps, as ATIF's steps, with no `step_id` yet."""
-    folding = _Folding(number)
+    """Convert the trace of one scenario step to ATIF steps, still without `step_id`."""
+    builder = _StepBuilder(number)
     for event in events:
-        folding.add(event)
-    return folding.steps
+        builder.add(event)
+    return builder.steps
 
 
 @dataclass
-class _Folding:
-    """A message and the calls that follow it are one step. A result joins the step of its call."""
+class _StepBuilder:
+    """Groups trace events into ATIF steps: a message with its tool calls and their results."""
 
     number: int
     steps: list[Json] = field(default_factory=list)
@@ -212,13 +260,13 @@ _FORMULA = re.compile('(^|[;,])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
-    """An empty cell is not known. Texts are quoted, and numbers are not."""
+    """Return the results as CSV, a line a run. Texts are quoted; an unknown value is empty."""
     head = [*_FIELDS, *map(_column, METRICS.values())]
     head += ["cost_is_bound", "cost_at_least_usd", "setup_cost_is_bound", "warnings", "notice"]
     head += ["checks_not_measured", "cost_is_unknown"]
     rewards = sorted({name for row in rows for name in row.rewards or ()})
     head += [name if name == "reward" else f"reward:{name}" for name in rewards]
-    lines: list[list[Cell]] = [[*head, *["label"] * bool(label)]]
+    lines: list[list[Cell]] = [[*head, "label"] if label else [*head]]
     for row in rows:
         lines.append(
             [
@@ -228,7 +276,7 @@ def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
                 *(" ".join(row.flags.values()), row.notice, " ".join(row.not_measured)),
                 int(row.cost_is_unknown),
                 *((row.rewards or {}).get(name) for name in rewards),
-                *[label] * bool(label),
+                *([label] if label else []),
             ]
         )
     text = io.StringIO()
@@ -238,7 +286,7 @@ def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
 
 
 def inert(text: str) -> str:
-    """One line, with an apostrophe wherever a spreadsheet could start a formula."""
+    """Make a text safe for a CSV cell: one line, and an apostrophe before any formula."""
     return _FORMULA.sub(r"\1'", " ".join(plain(text).split()))
 
 
@@ -256,7 +304,7 @@ def summary_text(
 
 
 def label_lines(label: str | None, reasons: Sequence[str]) -> Iterator[str]:
-    """What the gate said, as blocks of Markdown."""
+    """Yield the Markdown paragraphs that say whether a result is internal or reviewable."""
     if reasons:
         yield "**Internal.** Do not cite this as a reproducible result:"
         yield bullets(reasons)
@@ -288,9 +336,9 @@ def _blocks(
     body = [
         [
             f"{each.arm} against {each.against}",
-            pool_text(each) + f" on {each.model}" * several,
+            pool_text(each) + (f" on {each.model}" if several else ""),
             " and ".join(str(side.n if side else 0) for side in (each.value, each.against_value))
-            + " (preliminary)" * each.preliminary,
+            + (" (preliminary)" if each.preliminary else ""),
             metric_text(each) + (", primary" if each.primary else ", exploratory"),
             judged(each),
             judged(costs.get(_place(each))),
@@ -331,7 +379,10 @@ def _briefly(section: Section) -> Iterator[str]:
 
 
 def _failures(losses: int, rows: Sequence[Row]) -> str:
-    """A run that did nothing is no loss, but "0 losses" would read as if all had gone well."""
+    """Describe the runs that were lost or changed no source file.
+
+    A run that did nothing is no loss, but "0 losses" would read as if all had gone well.
+    """
     idle = sum(NO_SOURCE_CHANGE in row.flags for row in rows)
     lost = f"with {losses} {'loss' if losses == 1 else 'losses'}"
     if not idle:
@@ -341,56 +392,3 @@ def _failures(losses: int, rows: Sequence[Row]) -> str:
 
 def _place(each: Comparison) -> tuple[str | None, ...]:
     return each.model, each.arm, each.against, each.collection, each.category
-
-
-@dataclass(frozen=True)
-class Source:
-    """What an export is written from."""
-
-    summary: Summary
-    rows: Sequence[Row]
-    label: str | None = None
-    """Only `publish` has passed the gate, and so can give one."""
-    reasons: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Format:
-    """`publish` writes each format to its `file`."""
-
-    file: str
-    about: str
-    write: Callable[[Source], str]
-
-
-class Export(Part):
-    """What `export --json` prints."""
-
-    format: str
-    execution: str
-    notice: str | None
-    file: str | None
-    """Where it was written, if anywhere."""
-    text: str
-
-
-FORMATS = {
-    "csv": Format(
-        "results.csv",
-        "A line for each run, for a spreadsheet.",
-        lambda s: csv_text(s.rows, s.label),
-    ),
-    "summary": Format(
-        "summary.md",
-        "A short Markdown summary, for a pull request.",
-        lambda s: summary_text(s.summary, s.rows, s.label, s.reasons),
-    ),
-}
-
-
-def find_format(name: str) -> Format:
-    if name not in FORMATS:
-        choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
-        choices.append("atif     A trajectory for each run, in Harbor's format.")
-        raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
-    return FORMATS[name]

@@ -1,4 +1,4 @@
-"""What a verification has found."""
+"""The results of `verify`, and the text that reports them."""
 
 import json
 from collections import Counter
@@ -14,19 +14,19 @@ _ABSENT = object()
 
 @dataclass
 class Findings:
-    """Only `differences` fail it. Several workers may share one."""
+    """Everything that `verify` found. Only `differences` make it fail. Threads may share one."""
 
     differences: list[tuple[str, str]] = field(default_factory=list)
-    """A place, and what is wrong there."""
+    """The failures: each is a file, and what is wrong with it."""
     varying: list[str] = field(default_factory=list)
-    """Unstable tests, set-ups that vary, and coverage."""
+    """Results that vary by chance: unstable tests, set-ups that vary, and coverage."""
     unchecked: list[str] = field(default_factory=list)
     other_release: str | None = None
-    """What made the report, if that is not what runs now."""
+    """The release that made the report, if it is not the one running now."""
     reworded: list[tuple[str, str]] = field(default_factory=list)
-    """Differences that another release accounts for."""
+    """Differences in values that the change of release may explain."""
     rewritten: set[str] = field(default_factory=set)
-    """Pages and other files that come out otherwise, where another release accounts for it."""
+    """Pages and other files that differ, where the change of release may explain it."""
     files: int = 0
 
     @property
@@ -37,11 +37,11 @@ class Findings:
         self.differences.append((place, what))
 
     def differs_in_this_release(self, place: str, what: str) -> None:
-        """For what a release is free to change."""
+        """Record a difference that is a failure only if this release made the report."""
         (self.reworded if self.other_release else self.differences).append((place, what))
 
     def apart(self) -> list[str]:
-        """The paragraphs on all that is no failure."""
+        """Return the paragraphs about findings that do not make `verify` fail."""
         sections = {
             "These vary between computations, and the stored values were used:": self.varying,
             "Not checked:": self.unchecked,
@@ -60,10 +60,10 @@ class Findings:
             lines.append(name if is_file else f"{name}/: {count(number, 'file')}")
         return listing(
             f"NOT CONFIRMED. The report was made {self.other_release}. "
-            "These come out otherwise now, as they do after a change to a scorer or a page:",
+            "These differ when recomputed, as they do after a change to a scorer or a page:",
             lines,
-            "To confirm them, verify with what made them. For today's results, which start no "
-            "agent: pinbench report",
+            "To confirm them, verify with that release. To write the report again with this one "
+            "(no agent is started): pinbench report",
         )
 
     def failure(self, name: str) -> str:
@@ -71,19 +71,19 @@ class Findings:
         return listing(
             f"{name} does not verify: {count(len(lines), 'difference')}.",
             lines,
-            "Nothing was changed. Restore a damaged observation from a backup. If the report is "
+            "Nothing was changed. Restore a run's damaged files from a backup. If the report is "
             "only out of date: doit report",
         )
 
 
 def changed_fields(stored: object, found: object) -> str:
-    """Where two JSON values differ, in words. Empty if they do not."""
+    """Describe where two JSON values differ. The text is empty if they are equal."""
     changes = ["{} is {}, and should be {}".format(*each) for each in _changes(stored, found, "")]
     return "; ".join(first_few(changes, _MOST_FIELDS))
 
 
 def changes_since(stored: object, found: object) -> str:
-    """What a later release changed, in short: each plain field's values, and the others' names."""
+    """Describe what a later release changed: top-level fields by value, nested ones by name."""
     changes = list(_changes(stored, found, ""))
     parts = ["{} was {}, and is now {}".format(*each) for each in changes if "." not in each[0]]
     if nested := dict.fromkeys(path.partition(".")[0] for path, _, _ in changes if "." in path):

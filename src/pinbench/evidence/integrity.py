@@ -1,8 +1,6 @@
-"""The first pass: every file of an execution against what was recorded. It starts nothing.
+"""The first pass of `verify`: checking every stored file against its recorded hash.
 
-A publication's files against its SHA256SUMS, and its links against publication.json.
-
-Every file of snapshots.git, also those that no snapshot reads.
+It covers an execution, its snapshots.git and its publication, and runs nothing.
 """
 
 import hashlib
@@ -13,7 +11,6 @@ import tarfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -32,20 +29,188 @@ from pinbench.running.plan import run_key
 from pinbench.store.execution import REVIEWS, Execution, Reviews, hash_in, is_stray
 from pinbench.store.execution import STORED as SCREENSHOTS
 from pinbench.store.git.capture import FIXED_FILES
-from pinbench.store.git.objects import CHUNK, Database, encode_loose, parse_loose, read_chunks
+from pinbench.store.git.objects import CHUNK, Database, inflate, parse_loose, read_chunks
 from pinbench.store.records import digest, read_derivation, sha256_of
 from pinbench.store.runs import StoredRun
 
-REPOSITORY = "snapshots.git"
+_REPOSITORY = "snapshots.git"
 
 _LOOSE = re.compile("objects/([0-9a-f]{2})/([0-9a-f]{38})")
 _PACK = re.compile(r"objects/pack/pack-([0-9a-f]{40})\.(pack|idx)")
 _REF = re.compile("refs/snapshots/([0-9a-f]{40})")
-_LARGEST_COMPRESSED_AGAIN = 64 * 2**20
+
+
+OBSERVATIONS = ("builds", "grades", "runs", "setups", REVIEWS, _REPOSITORY)
+_LOCK_COPY = "pins.lock.json"
+
+_LEFTOVER = re.compile(r"(.*/)?\.[^/]+\.[0-9a-f]{8}\.partial|snapshots\.git/objects/tmp_\w+")
+
+
+def check_integrity(folder: Path, findings: Findings, *, in_bundle: bool = False) -> None:
+    """Check every file of the execution in `folder`, and add the problems to `findings`."""
+    _IntegrityCheck(folder, findings, in_bundle).run()
+
+
+class _IntegrityCheck:
+    """Checks one execution's files. A file that no check claims is reported as unexpected."""
+
+    def __init__(self, folder: Path, findings: Findings, in_bundle: bool) -> None:
+        self._folder, self._findings, self._in_bundle = folder, findings, in_bundle
+        self._unchecked: set[str] = set()
+        for path in entries_of(folder):
+            name = path.relative_to(folder).as_posix()
+            if name.startswith(f"{PUBLISHED}/") or (path.is_dir() and not path.is_symlink()):
+                continue
+            if is_stray(name):
+                continue
+            if path.is_symlink() or not path.is_file():
+                findings.differs(name, "it is not a plain file")
+            elif _LEFTOVER.fullmatch(name):
+                findings.unchecked.append(f"{name}, which a killed build left. Nothing reads it.")
+            else:
+                self._unchecked.add(name)
+        self._present = frozenset(self._unchecked)
+        findings.files += len(self._present)
+
+    def run(self) -> None:
+        self._report()
+        self._records()
+        self._logs()
+        self._controls()
+        self._reviews()
+        try:
+            roots = self._runs()
+        except PinbenchError as error:
+            roots = {}
+            self._findings.differs("runs", str(error).partition("\n")[0])
+        names = [name.partition("/")[2] for name in self._take(f"{_REPOSITORY}/.+")]
+        for name, what in repository_faults(self._folder / _REPOSITORY, names, roots):
+            self._findings.differs(f"{_REPOSITORY}/{name}", what)
+        if (published := self._folder / PUBLISHED).is_dir():
+            for name, what in publication_faults(published, published / EVIDENCE):
+                self._findings.differs(f"{PUBLISHED}/{name}", what)
+        if not self._in_bundle and self._take(re.escape(COMPARISON)):
+            self._findings.unchecked.append(f"{COMPARISON}, which `compare` wrote.")
+        for name in self._unchecked:
+            self._findings.differs(name, "no record lists this file")
+
+    def _report(self) -> None:
+        findings, written = self._findings, (ROWS, SUMMARY, REPORT, _LOCK_COPY)
+        seal = read_derivation(self._folder / SEAL, Seal) if SEAL in self._present else None
+        if seal is None:
+            findings.differs(
+                SEAL, "it is missing or damaged, so the report's files cannot be checked"
+            )
+            self._take(r"site/.+\.html")
+            self._unchecked -= set(written)
+            for name in set(written) - self._present:
+                findings.differs(name, "it is missing")
+            return
+        if other := sorted(seal.release.items() - this_release().items()):
+            findings.other_release = f"by another release ({', '.join(map(' '.join, other))})"
+        for name in {*written, *seal.files}:
+            # A bundle has its labelled site in place of this one.
+            if name in self._present or not (self._in_bundle and name.startswith("site/")):
+                self._check_hash(name, seal.files.get(name), SEAL)
+
+    def _records(self) -> None:
+        for name in sorted(self._present):
+            path = PurePosixPath("/", name)
+            for kind in (
+                kind for kind, (pattern, _) in STORED.items() if path.match(f"/{pattern}")
+            ):
+                is_json = path.suffix == ".json"
+                if is_json:
+                    self._unchecked.discard(name)
+                if is_json and (damage := damage_of(self._folder / name, kind)):
+                    self._findings.differs(name, damage)
+                elif misfit := misfit_of(self._folder / name, kind):
+                    if name.startswith((*OBSERVATIONS, _LOCK_COPY)):
+                        self._findings.differs(name, misfit)
+                    else:
+                        self._findings.differs_in_this_release(name, misfit)
+
+    def _logs(self) -> None:
+        for name in self._take(r"derived/logs/[0-9a-f]{64}\.sha256"):
+            text = (self._folder / name).read_bytes().decode(errors="replace")
+            if re.fullmatch(r"[0-9a-f]{64}\n", text):
+                self._check_hash(name.replace(".sha256", ".txt"), text.strip(), name)
+            else:
+                self._findings.differs(name, "it does not hold a SHA-256")
+        for name in self._take(SCREENSHOTS):
+            self._check_hash(name, hash_in(name), "its name")
+        # A bundle's logs may be redacted, and SHA256SUMS covers them.
+        if (bare := self._take(r"derived/logs/[0-9a-f]{64}\.txt")) and not self._in_bundle:
+            self._findings.unchecked.append(f"{count(len(bare), 'log')} with no recorded hash.")
+
+    def _controls(self) -> None:
+        paths = (self._folder / n for n in self._present if n.startswith("derived/controls/"))
+        records = filter(None, (read_derivation(path, ControlRecord) for path in paths))
+        texts = {(record.scenario, digest(record.text)) for record in records}
+        for run in self._readable_runs():
+            texts.add((run.record.scenario, run.record.pins.get("control", "")))
+        for name in self._take(r"controls/[^/]+/[^/]+\.md"):
+            text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
+            if (name.split("/")[1], digest(text)) not in texts:
+                self._findings.differs(name, "it is not the control text that any run received")
+
+    def _reviews(self) -> None:
+        try:
+            reviews = Reviews(self._folder)
+        except PinbenchError as error:
+            self._unreadable(REVIEWS, error)
+            return
+        numbered = {f"{REVIEWS}/{number}.json" for number in range(1, reviews.count + 1)}
+        self._unchecked |= {
+            name for name in self._present - numbered if name.startswith(f"{REVIEWS}/")
+        }
+
+    def _readable_runs(self) -> list[StoredRun]:
+        runs: list[StoredRun] = []
+        for folder in sorted(self._folder.glob("runs/*/")):
+            try:
+                runs += filter(None, [StoredRun.read(folder)])
+            except PinbenchError as error:
+                self._unreadable(f"runs/{folder.name}", error)
+                self._take(re.escape(f"runs/{folder.name}/") + ".+")
+        return runs
+
+    def _runs(self) -> dict[str, str]:
+        execution = Execution(self._folder)
+        for run in self._readable_runs():
+            record, place = run.record, f"runs/{run.folder.name}"
+            if record.id != run.folder.name or record.key != run_key(Cell.of(record), record.pins):
+                self._findings.differs(f"{place}/run.json", "its id or key does not match the run")
+            for attempt in run.attempts:
+                inside = f"{place}/attempts/{attempt.number}"
+                if attempt.start.build not in execution.builds:
+                    self._findings.differs(f"builds/{attempt.start.build}.json", "it is missing")
+                for name, sha in attempt.end.files.items() if attempt.end else ():
+                    if not is_stray(name):  # It may have come before the step ended.
+                        self._check_hash(f"{inside}/{name}", sha, "end.json")
+                if attempt.end is None and self._take(re.escape(f"{inside}/") + "[^/]+"):
+                    self._findings.unchecked.append(f"The streams of {inside}, which never ended.")
+        return roots_of(execution)
+
+    def _unreadable(self, place: str, error: PinbenchError) -> None:
+        self._findings.differs(place, str(error).partition("\n")[0].replace(f"{self._folder}/", ""))
+
+    def _check_hash(self, name: str, sha: str | None, source: str) -> None:
+        self._unchecked.discard(name)
+        if name not in self._present:
+            self._findings.differs(name, "it is missing")
+        elif sha256_of(self._folder / name) != sha:
+            self._findings.differs(name, f"it does not match its hash in {source}")
+
+    def _take(self, pattern: str) -> list[str]:
+        """Return the unchecked files whose names match `pattern`, and mark them as checked."""
+        taken = sorted(filter(re.compile(pattern, re.DOTALL).fullmatch, self._unchecked))
+        self._unchecked -= set(taken)
+        return taken
 
 
 def roots_of(execution: Execution) -> dict[str, str]:
-    """Every tree that a run names, with the name that a message gives it."""
+    """Return the git trees that the runs refer to, each with a description for messages."""
     roots = {}
     for run in execution.runs.values():
         roots[run.record.seed_tree] = f"the seed of {run.record.id}"
@@ -59,30 +224,26 @@ def roots_of(execution: Execution) -> dict[str, str]:
 def repository_faults(
     folder: Path, names: Collection[str], roots: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """`names` are the files in `folder`. Each fault comes with its file's name."""
+    """Check snapshots.git, whose files are `names`. Yield each bad file and its problem."""
     expected = {*FIXED_FILES, *(f"refs/snapshots/{root}" for root in roots)} if roots else set()
     yield from ((name, "it is missing") for name in expected - set(names))
-    database, distances, refs = Database(folder), {}, set(roots)
+    database, refs = Database(folder), set(roots)
     for name in names:
         path = folder / name
         if loose := _LOOSE.fullmatch(name):
             try:
-                distances[name] = _distance(path, loose[1] + loose[2])
+                _check_loose_object(path, loose[1] + loose[2])
             except ValueError as error:
                 yield name, f"it is damaged: {error}"
         elif pack := _PACK.fullmatch(name):
-            if not _is_whole(path, bytes.fromhex(pack[1])):
+            if not _pack_is_intact(path, bytes.fromhex(pack[1])):
                 yield name, "it does not match its checksum"
         elif (ref := _REF.fullmatch(name)) or name in FIXED_FILES:
             refs |= {ref[1]} if ref else set()
             if path.read_bytes() != (f"{ref[1]}\n".encode() if ref else FIXED_FILES[name]):
                 yield name, "it has changed"
         else:
-            yield name, "pinbench writes no such file"
-    # Some bits of a compressed file mean nothing, so only compressing again shows a change there.
-    # Another zlib compresses otherwise, but then in more than one byte of some object.
-    if max(distances.values(), default=0) == 1:
-        yield from ((name, "a byte has changed") for name, far in distances.items() if far)
+            yield name, "pinbench did not write this file"
     try:
         database.refresh()
         for object_id, _, root, _ in objects_of(database, refs):
@@ -92,23 +253,24 @@ def repository_faults(
         yield "objects", str(error)
 
 
-def _distance(path: Path, object_id: str) -> int:
-    """In how many bytes it differs from what this machine would write. ValueError for damage."""
+def _check_loose_object(path: Path, object_id: str) -> None:
+    """Raise ValueError if a loose git object does not match its id, or has bytes after its end."""
     if parse_loose(read_chunks(path.open("rb"))).identify() != object_id:
         raise ValueError("the content does not match its id")
-    if path.stat().st_size > _LARGEST_COMPRESSED_AGAIN:
-        return 0
-    stored = path.read_bytes()
-    again = b"".join(encode_loose(parse_loose([stored])))
-    if stored == again:
-        return 0
-    if stored.startswith(again):
-        raise ValueError("something follows its end")
-    return sum(ours != theirs for ours, theirs in zip_longest(stored, again))
+    checksum = zlib.adler32(b"")
+    for piece in inflate(read_chunks(path.open("rb"))):
+        checksum = zlib.adler32(piece, checksum)
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)  # A zlib stream ends with this checksum.
+        if int.from_bytes(file.read()) != checksum:
+            raise ValueError("it has extra bytes after its end")
 
 
-def _is_whole(path: Path, pack_checksum: bytes) -> bool:
-    """A pack ends with its hash, which is its name. An index ends with that and then its own."""
+def _pack_is_intact(path: Path, pack_checksum: bytes) -> bool:
+    """Whether a git pack or its index matches its checksum.
+
+    A pack ends with its hash, which is its name. An index ends with that hash and then its own.
+    """
     hashed, left = hashlib.sha1(), path.stat().st_size - 20
     if left < 20:
         return False
@@ -141,11 +303,11 @@ def read_publication(bundle: Path) -> Publication | None:
 
 
 def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
-    """`folder` is the bundle, or the published/ around it. Each fault comes with its place."""
+    """Check a bundle, or the published/ around it, against SHA256SUMS and publication.json."""
     publication = read_publication(bundle)
     place = (re.escape(publication.campaign), publication.execution) if publication else ("", "")
     added = re.compile(_ADDED_BY_A_BUILD.format(*place))
-    yield from _sum_faults(folder, added)
+    yield from _checksum_problems(folder, added)
     inside = "" if bundle == folder else f"{bundle.name}/"
     if publication is None:
         yield inside + MANIFEST, "it is missing, or cannot be read"
@@ -153,41 +315,37 @@ def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
     links = links_in(bundle)
     for name, _ in links.items() ^ publication.links.items():
         if not added.fullmatch(name) and (name in publication.links or not is_stray(name)):
-            yield inside + name, f"this link is not as {MANIFEST} has it"
+            yield inside + name, f"this link differs from the one listed in {MANIFEST}"
 
 
 def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
-    """The site and the archive that people read and pass on, against the evidence beside them."""
+    """Check that the published site and archive match the evidence folder beside them."""
     evidence = published / EVIDENCE
     shown, proved = _hashes(published / "site"), _hashes(evidence / "site")
     for name in {name for name, _ in shown.items() ^ proved.items() if not is_stray(name)}:
-        yield f"site/{name}", f"it is not as in {EVIDENCE}/site"
+        yield f"site/{name}", f"it differs from the copy in {EVIDENCE}/site"
     packed = {}
     try:
         with tarfile.open(published / ARCHIVE) as archive:
             for member in archive:
                 if member.isfile() and (content := archive.extractfile(member)):
-                    sha = hashlib.sha256()
-                    while chunk := content.read(2**20):
-                        sha.update(chunk)
+                    sha = hashlib.file_digest(content, "sha256")  # type: ignore[call-overload]
                     packed[member.name.removeprefix(f"{EVIDENCE}/")] = sha.hexdigest()
     except (OSError, EOFError, tarfile.TarError, zlib.error):
         yield ARCHIVE, "it cannot be unpacked"
         return
     unpacked = _hashes(evidence)
     if wrong := [n for n in sorted({*packed, CHECKSUMS}) if packed.get(n) != unpacked.get(n)]:
-        yield ARCHIVE, f"its {wrong[0]} is not as in {EVIDENCE}/"
+        yield ARCHIVE, f"its {wrong[0]} differs from the copy in {EVIDENCE}/"
 
 
 def _hashes(folder: Path) -> dict[str, str]:
     files = (p for p in entries_of(folder) if p.is_file() and not p.is_symlink())
-    return (
-        {p.relative_to(folder).as_posix(): sha256_of(p) for p in files} if folder.is_dir() else {}
-    )
+    return {p.relative_to(folder).as_posix(): sha256_of(p) for p in files}
 
 
 def without_strays(bundle: Path, copy: Path) -> Path:
-    """The bundle or, if a file manager has left files among its inputs, a copy of those inputs.
+    """Return the bundle, or a copy of its inputs without files such as .DS_Store.
 
     In a mined or imported task such a name may be a test's input, so it counts in the pins.
     """
@@ -209,7 +367,7 @@ def without_strays(bundle: Path, copy: Path) -> Path:
 
 
 def _read_checksums(folder: Path) -> tuple[dict[str, str], list[int]]:
-    """Each file's hash, and the numbers of the lines that cannot be read."""
+    """Read SHA256SUMS. Return each file's hash, and the numbers of unreadable lines."""
     listed, bad_lines = {}, []
     with suppress(FileNotFoundError), (folder / CHECKSUMS).open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -223,12 +381,12 @@ def _read_checksums(folder: Path) -> tuple[dict[str, str], list[int]]:
     return listed, bad_lines
 
 
-def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+def _checksum_problems(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     if not (folder / CHECKSUMS).is_file():
         yield CHECKSUMS, "it is missing"
         return
     listed, bad_lines = _read_checksums(folder)
-    yield from ((CHECKSUMS, f"line {number} is no checksum") for number in bad_lines)
+    yield from ((CHECKSUMS, f"line {number} is not a checksum") for number in bad_lines)
     for path in entries_of(folder):
         place = path.relative_to(folder).as_posix()
         if path.is_symlink() or path.is_dir() or place == CHECKSUMS:
@@ -239,166 +397,3 @@ def _sum_faults(folder: Path, added: re.Pattern[str]) -> Iterator[tuple[str, str
         elif not path.is_file() or sha256_of(path) != expected:
             yield place, f"it does not match {CHECKSUMS}"
     yield from ((place, f"{CHECKSUMS} lists it, and it is missing") for place in listed)
-
-
-OBSERVATIONS = ("builds", "grades", "runs", "setups", REVIEWS, REPOSITORY)
-LOCK_COPY = "pins.lock.json"
-
-_LEFTOVER = re.compile(r"(.*/)?\.[^/]+\.[0-9a-f]{8}\.partial|snapshots\.git/objects/tmp_\w+")
-
-
-def check_integrity(folder: Path, findings: Findings, *, in_bundle: bool = False) -> None:
-    """Places are paths from `folder`, the execution's."""
-    _Pass(folder, findings, in_bundle).run()
-
-
-class _Pass:
-    """Each check takes the files that it accounts for out of `_left`."""
-
-    def __init__(self, folder: Path, findings: Findings, in_bundle: bool) -> None:
-        self._folder, self._findings, self._in_bundle = folder, findings, in_bundle
-        self._left: set[str] = set()
-        for path in entries_of(folder):
-            name = path.relative_to(folder).as_posix()
-            if name.startswith(f"{PUBLISHED}/") or (path.is_dir() and not path.is_symlink()):
-                continue
-            if is_stray(name):
-                continue
-            if path.is_symlink() or not path.is_file():
-                findings.differs(name, "it is not a plain file")
-            elif _LEFTOVER.fullmatch(name):
-                findings.unchecked.append(f"{name}, which a killed build left. Nothing reads it.")
-            else:
-                self._left.add(name)
-        self._present = frozenset(self._left)
-        findings.files += len(self._present)
-
-    def run(self) -> None:
-        self._report()
-        self._records()
-        self._logs()
-        self._controls()
-        self._reviews()
-        try:
-            roots = self._runs()
-        except PinbenchError as error:
-            roots = {}
-            self._findings.differs("runs", str(error).partition("\n")[0])
-        names = [name.partition("/")[2] for name in self._take(f"{REPOSITORY}/.+")]
-        for name, what in repository_faults(self._folder / REPOSITORY, names, roots):
-            self._findings.differs(f"{REPOSITORY}/{name}", what)
-        if (published := self._folder / PUBLISHED).is_dir():
-            for name, what in publication_faults(published, published / EVIDENCE):
-                self._findings.differs(f"{PUBLISHED}/{name}", what)
-        if not self._in_bundle and self._take(re.escape(COMPARISON)):
-            self._findings.unchecked.append(f"{COMPARISON}, which `compare` wrote.")
-        for name in self._left:
-            self._findings.differs(name, "no record accounts for it")
-
-    def _report(self) -> None:
-        findings, written = self._findings, (ROWS, SUMMARY, REPORT, LOCK_COPY)
-        seal = read_derivation(self._folder / SEAL, Seal) if SEAL in self._present else None
-        if seal is None:
-            findings.differs(SEAL, "it is missing or damaged, so no page can be held to its hash")
-            self._take(r"site/.+\.html")
-            self._left -= set(written)
-            for name in set(written) - self._present:
-                findings.differs(name, "it is missing")
-            return
-        if other := sorted(seal.release.items() - this_release().items()):
-            findings.other_release = f"by another release ({', '.join(map(' '.join, other))})"
-        for name in {*written, *seal.files}:
-            # A bundle has its labelled site in place of this one.
-            if name in self._present or not (self._in_bundle and name.startswith("site/")):
-                self._hold(name, seal.files.get(name), SEAL)
-
-    def _records(self) -> None:
-        for name in sorted(self._present):
-            path = PurePosixPath("/", name)
-            for kind in (
-                kind for kind, (pattern, _) in STORED.items() if path.match(f"/{pattern}")
-            ):
-                is_json = path.suffix == ".json"
-                if is_json:
-                    self._left.discard(name)
-                if is_json and (damage := damage_of(self._folder / name, kind)):
-                    self._findings.differs(name, damage)
-                elif misfit := misfit_of(self._folder / name, kind):
-                    if name.startswith((*OBSERVATIONS, LOCK_COPY)):
-                        self._findings.differs(name, misfit)
-                    else:
-                        self._findings.differs_in_this_release(name, misfit)
-
-    def _logs(self) -> None:
-        for name in self._take(r"derived/logs/[0-9a-f]{64}\.sha256"):
-            text = (self._folder / name).read_bytes().decode(errors="replace")
-            if re.fullmatch(r"[0-9a-f]{64}\n", text):
-                self._hold(name.replace(".sha256", ".txt"), text.strip(), name)
-            else:
-                self._findings.differs(name, "it is no hash")
-        for name in self._take(SCREENSHOTS):
-            self._hold(name, hash_in(name), "its name")
-        # A bundle's logs may be redacted, and SHA256SUMS covers them.
-        if (bare := self._take(r"derived/logs/[0-9a-f]{64}\.txt")) and not self._in_bundle:
-            self._findings.unchecked.append(f"{count(len(bare), 'log')} with no recorded hash.")
-
-    def _controls(self) -> None:
-        paths = (self._folder / n for n in self._present if n.startswith("derived/controls/"))
-        records = filter(None, (read_derivation(path, ControlRecord) for path in paths))
-        texts = {(record.scenario, digest(record.text)) for record in records}
-        for run in self._readable_runs():
-            texts.add((run.record.scenario, run.record.pins.get("control", "")))
-        for name in self._take(r"controls/[^/]+/[^/]+\.md"):
-            text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
-            if (name.split("/")[1], digest(text)) not in texts:
-                self._findings.differs(name, "no run received this text, and no set-up gave it")
-
-    def _reviews(self) -> None:
-        try:
-            reviews = Reviews(self._folder)
-        except PinbenchError as error:
-            cause = str(error).partition("\n")[0].replace(f"{self._folder}/", "")
-            self._findings.differs(REVIEWS, cause)
-            return
-        numbered = {f"{REVIEWS}/{number}.json" for number in range(1, reviews.count + 1)}
-        self._left |= {name for name in self._present - numbered if name.startswith(f"{REVIEWS}/")}
-
-    def _readable_runs(self) -> list[StoredRun]:
-        runs: list[StoredRun] = []
-        for folder in sorted(self._folder.glob("runs/*/")):
-            try:
-                runs += filter(None, [StoredRun.read(folder)])
-            except PinbenchError as error:
-                cause = str(error).partition("\n")[0].replace(f"{self._folder}/", "")
-                self._findings.differs(f"runs/{folder.name}", cause)
-                self._take(re.escape(f"runs/{folder.name}/") + ".+")
-        return runs
-
-    def _runs(self) -> dict[str, str]:
-        execution = Execution(self._folder)
-        for run in self._readable_runs():
-            record, place = run.record, f"runs/{run.folder.name}"
-            if record.id != run.folder.name or record.key != run_key(Cell.of(record), record.pins):
-                self._findings.differs(f"{place}/run.json", "its id or its key is not its own")
-            for attempt in run.attempts:
-                inside = f"{place}/attempts/{attempt.number}"
-                if attempt.start.build not in execution.builds:
-                    self._findings.differs(f"builds/{attempt.start.build}.json", "it is missing")
-                for name, sha in attempt.end.files.items() if attempt.end else ():
-                    if not is_stray(name):  # It may have come before the step ended.
-                        self._hold(f"{inside}/{name}", sha, "end.json")
-                if attempt.end is None and self._take(re.escape(f"{inside}/") + "[^/]+"):
-                    self._findings.unchecked.append(f"The streams of {inside}, which never ended.")
-        return roots_of(execution)
-
-    def _hold(self, name: str, sha: str | None, source: str) -> None:
-        self._left.discard(name)
-        if name not in self._present:
-            self._findings.differs(name, "it is missing")
-        elif sha256_of(self._folder / name) != sha:
-            self._findings.differs(name, f"it does not match its hash in {source}")
-
-    def _take(self, pattern: str) -> list[str]:
-        taken = sorted(filter(re.compile(pattern, re.DOTALL).fullmatch, self._left))
-        self._left -= set(taken)
-        return taken

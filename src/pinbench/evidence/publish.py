@@ -1,7 +1,4 @@
-"""Writing published/: all of it, or none.
-
-The publication gate: every reason for which a result is only internal.
-"""
+"""The `publish` command's work: labelling a result, and writing published/ whole or not at all."""
 
 import json
 import shutil
@@ -17,7 +14,7 @@ from pinbench.evidence.bundle import (
     copy_derivations,
     copy_observations,
     copy_snapshots,
-    patches_of,
+    patches,
     trees_by_scenario,
 )
 from pinbench.evidence.exports import FORMATS, Source
@@ -53,7 +50,7 @@ _MOST_NAMED = 5
 def reasons_against(
     context: Context, summary: Summary, gaps: Sequence[str], rows: Sequence[Row] = ()
 ) -> list[str]:
-    """`gaps` are what the bundle found missing."""
+    """List the reasons to label a result internal. `gaps` are the evidence's missing files."""
     reasons = [*_model_reasons(context)]
     reasons += [
         each.text
@@ -98,7 +95,7 @@ def write_publication(
     environ: Mapping[str, str],
     holdout: Path | None,
 ) -> Publication:
-    """Publish the report that has just been written. A refusal leaves the last one in place."""
+    """Publish the report that was just written. A refusal leaves the last publication in place."""
     context = derived.context
     target = context.execution.folder / PUBLISHED
     keys = keys_in(environ, context.campaign.spec.provider.key_variable)
@@ -109,7 +106,7 @@ def write_publication(
         try:
             publication = _write(derived, calibrations, Source(summary, rows), keys, holdout, draft)
         except PinbenchError as error:
-            kept = f" {target} is from an earlier time, and was left as it is." * target.exists()
+            kept = f" The earlier {target} was left as it is." if target.exists() else ""
             kind = RefusedError if isinstance(error, RefusedError) else PinbenchError
             raise kind(f"{error}\nNothing was published.{kept}") from error
         write_checksums(draft / EVIDENCE)
@@ -153,7 +150,8 @@ def _write(
     copy_snapshots(execution.snapshots, roots, copy.folder / "snapshots.git")
     scores = copy_derivations(execution, calibrations, trees, Redactor(keys.values()), copy.folder)
     _copy_report(campaign, execution, copy)
-    _write_patches(campaign, copy, evidence / "patches")
+    for name, content in patches(campaign, copy):
+        write_atomically(evidence / name, content, durable=False)
 
     reasons = reasons_against(context, summary, [*gaps, *scores.gaps], rows)
     label = INTERNAL if reasons else REVIEWABLE
@@ -192,7 +190,7 @@ def _write(
 
 
 def _named_roots(execution: Execution, trees: Mapping[str, set[str]]) -> dict[str, str]:
-    """Every tree to publish, with the name that a message gives it."""
+    """Return every git tree to publish, each with a description for messages."""
     roots = {tree: f"a snapshot of {name}" for name, own in trees.items() for tree in own}
     for run in execution.runs.values():
         for number, step in reversed([*enumerate(run.snapshots)]):
@@ -208,13 +206,6 @@ def _copy_report(campaign: Campaign, execution: Execution, copy: Execution) -> N
         if name not in controls or (execution.folder / name).is_file():
             content = (execution.folder / name).read_bytes()
             write_atomically(copy.folder / name, content, durable=False)
-
-
-def _write_patches(campaign: Campaign, execution: Execution, target: Path) -> None:
-    for run in execution.runs.values():
-        arm = campaign.arms.get(run.record.arm)
-        for name, content in patches_of(execution.snapshots, run, arm.spec.owns if arm else ()):
-            write_atomically(target / run.record.id / name, content, durable=False)
 
 
 def _write_text(path: Path, text: str) -> None:

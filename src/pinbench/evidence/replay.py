@@ -1,6 +1,6 @@
-"""The second pass: every derivation made again, in a scratch copy of the observations.
+"""The second pass of `verify`: recomputing every score and page in a scratch copy of the runs.
 
-Running the suites again, and telling an unstable test from an edited verdict.
+Test suites run again, and retries tell an unstable test from an edited verdict.
 """
 
 import json
@@ -38,19 +38,19 @@ _FIRST_RETRY = 1000
 
 @dataclass(frozen=True)
 class Claim:
-    """A stored score, and the suite of today that can test it."""
+    """A stored score, and the current test suite that can recompute it."""
 
     suite: Suite
     repeat: int
     score: SuiteScore
     key: str
-    """Where it is stored. Another release's scorer has another key for the same suite."""
+    """The score's key in the store. Another release's scorer has another key for the same suite."""
 
 
-def claims_of(
+def _claims_of(
     derived: Derived, stored: Execution, rows: Sequence[Mapping[str, Any]]
 ) -> Iterator[Claim]:
-    """Those of superseded runs and of `check` too. `derived` is the scratch copy's."""
+    """Match every stored score to its suite, also scores of superseded runs and of `check`."""
     scenarios = derived.context.campaign.scenarios.values()
     suites = [suite for scenario in scenarios for suite in suites_of(derived, scenario)]
     paths = sorted(stored.folder.glob("derived/scores/[!.]*.json"))
@@ -71,17 +71,18 @@ def claims_of(
                     yield Claim(renewed, 0, left.pop(key), key)
 
 
-def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) -> None:
-    """A stored verdict counts as unstable only once a new scoring has given that very verdict.
+def _try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) -> None:
+    """Run a suite again, and compare its verdicts with the stored score.
 
-    The stored score then replaces the new one, so that rows and pages can be compared exactly.
+    A stored verdict counts as unstable only once a new scoring has given that very verdict. The
+    stored score then replaces the new one, so that rows and pages can be compared exactly.
     """
     suite, stored = claim.suite, claim.score
     key = suite.key_on(stored.tree, claim.repeat)
     first = suite.score(derived, stored.tree, claim.repeat)
     claimed, found = _parts(stored), _parts(first)
     doubted = {part for part in claimed | found if claimed.get(part) != found.get(part)}
-    unseen = doubted - _named_anew(suite, stored, first)
+    unseen = doubted - _randomly_named(suite, stored, first)
     for retry in range(tries):
         if unseen:
             again = _parts(suite.score(derived, stored.tree, _FIRST_RETRY + retry))
@@ -101,9 +102,9 @@ def try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) ->
 
 
 def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> set[str]:
-    """The runs whose `passed`, `total` and `violations` are what the stored scores give.
+    """Return the runs whose `passed`, `total` and `violations` agree with the stored scores.
 
-    That tells a row which a mended scorer counts anew from a row that someone has edited.
+    That tells a row which a fixed scorer counts differently from a row that someone has edited.
     """
     records = (
         read_derivation(p, CheckRecord) for p in stored.folder.glob("derived/checks/[!.]*.json")
@@ -141,8 +142,11 @@ def _violations_follow(row: Mapping[str, Any], stored_checks: set[str]) -> bool:
     return are_stored and bool(row["violations"] == sum(each.violations for each in listed))
 
 
-def _named_anew(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
-    """An id with a time or a random value in it never returns. Declared `tests` leave it out."""
+def _randomly_named(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
+    """Return the tests that only one scoring has, and that the suite's `tests` do not list.
+
+    A test id with a time or a random value in it never appears twice.
+    """
     if suite.spec.tests is None or suite.is_holdout:
         return set()
     once = (stored.verdicts.keys() ^ new.verdicts.keys()) - set(suite.spec.tests)
@@ -159,7 +163,7 @@ Fields = Mapping[str, Any]
 
 
 def copy_observations(stored: Execution, target: Path) -> Execution:
-    """No derivation goes along. The runs, which only an agent's step writes to, are linked."""
+    """Copy an execution without its derived files. runs/ is linked: nothing writes to it here."""
     target.mkdir(parents=True)
     for name in OBSERVATIONS:
         if name == "runs":
@@ -176,12 +180,12 @@ def copy_observations(stored: Execution, target: Path) -> Execution:
 
 
 def stored_rows(stored: Execution) -> list[Fields]:
-    """As plain JSON, which any release can read."""
+    """Read results.jsonl as plain JSON, which works whichever release wrote it."""
     return [json.loads(line) for line in (stored.folder / ROWS).read_bytes().splitlines()]
 
 
 class Replay:
-    """The stages are methods, in the order that they run. `bench` is on the scratch copy."""
+    """Recomputes an execution in the scratch copy `context`: `scores`, `counts`, then `report`."""
 
     results: Results
 
@@ -190,12 +194,12 @@ class Replay:
         self.rows = stored_rows(stored)
         self.summary: Fields = json.loads((stored.folder / SUMMARY).read_bytes())
         self.tested: set[str] = set()
-        """The keys of the scores that `try_claim` has judged."""
+        """The keys of the stored scores that were recomputed."""
         self._tries = tries
         self._drop_later_reviews()
 
     def scores(self) -> Work:
-        """With the snapshots and the controls, which need no score."""
+        """Yield named jobs that restore each snapshot, remake each control and rerun each suite."""
         context, derived = self.context, Derived(self.context)
         for tree, name in roots_of(self.stored).items():
             yield name, partial(self._rebuild, tree)
@@ -207,13 +211,13 @@ class Replay:
             for harness, arm in controls.items():
                 if harness:
                     yield f"controls/{name}/{arm}.md", partial(self._control, name, harness, arm)
-        for claim in claims_of(derived, self.stored, self.rows):
+        for claim in _claims_of(derived, self.stored, self.rows):
             self.tested.add(claim.key)
-            work = partial(try_claim, derived, claim, self._tries, self.findings)
+            work = partial(_try_claim, derived, claim, self._tries, self.findings)
             yield f"derived/scores/{claim.key}.json", work
 
     def counts(self) -> Work:
-        """Each run's checks, outline, quality and row."""
+        """Yield a named job for each run, which recomputes its checks, quality and row."""
         derived = Derived(self.context)
         self._keep_exhausted_tools()
         calibrations = {
@@ -226,11 +230,11 @@ class Replay:
 
     def report(self) -> Summary:
         if shots := adopt_screenshots(self.stored.folder, self.context.execution.folder):
-            self.findings.unchecked.append(f"{count(shots, 'screenshot')}, beyond the hash.")
+            self.findings.unchecked.append(f"{count(shots, 'screenshot')}, except by hash.")
         return self.results.write()
 
-    def as_far_as_known(self, row: Row) -> Row:
-        """A new row, with the stored values of what cannot be had again."""
+    def with_stored_values(self, row: Row) -> Row:
+        """Fill a recomputed row with the stored values that cannot be recomputed exactly."""
         stored = next((each for each in self.rows if each["run"] == row.run), None)
         if stored is None:
             return row
@@ -256,13 +260,13 @@ class Replay:
         return Row.model_validate(fields)
 
     def _covers_other_lines(self, stored: Fields, row: Row) -> bool:
-        """Whether another release measured other files, which is no chance variation."""
+        """Whether coverage differs because another release measured other files, not by chance."""
         old, new = stored["quality"]["coverage"], row.quality and row.quality.coverage
         totals = old and old["total"], new and new.total
         return bool(self.findings.other_release) and totals[0] != totals[1]
 
     def _drop_later_reviews(self) -> None:
-        """The report is held against the reviews that it had. A reviewer may have gone on."""
+        """Remove from the scratch copy the reviews that were saved after the report."""
         reviews = Reviews(self.context.execution.folder)
         cards = {row["run"]: card for row in self.rows if (card := row.get("rubric"))}
         read = max((card["last_review"] for card in cards.values()), default=0)
@@ -270,11 +274,11 @@ class Replay:
             reviews.path(number).unlink()
         if later := sum(each.number > read for run in cards for each in reviews.about(run)):
             self.findings.unchecked.append(
-                f"{count(later, 'review')} saved after the report. To take them in: doit report"
+                f"{count(later, 'review')} saved after the report. To include them: doit report"
             )
 
     def _keep_exhausted_tools(self) -> None:
-        """Whether a quality tool runs out of time or memory depends on the machine."""
+        """Reuse the record of a quality tool that ran out of time or memory: machines differ."""
         for path in self.stored.folder.glob("derived/quality/[!.]*.json"):
             if (record := read_derivation(path, QualityRecord)) and record.tool_ran_out:
                 copy = self.context.execution.derivation("quality", path.stem)
@@ -286,7 +290,7 @@ class Replay:
             self.context.execution.snapshots.restore(tree, folder)
 
     def _control(self, scenario: str, harness: str, arm: str) -> None:
-        """The plan goes by the text that the runs received, whatever a set-up gives today."""
+        """Check that a set-up still gives a control's text. The replay uses the stored text."""
         context, place = self.context, f"controls/{scenario}/{arm}.md"
         key = control_key(context, scenario, harness)
         record = read_derivation(self.stored.derivation("controls", key), ControlRecord)
@@ -299,16 +303,16 @@ class Replay:
         received = ControlRecord(scenario=scenario, harness=harness, text=text)
         write_record(context.execution.derivation("controls", key), received, durable=False)
         if self.stored.dearest_setups().get(harness):
-            self.findings.unchecked.append(f"The making of {place}: that set-up costs money.")
+            self.findings.unchecked.append(f"How {place} was made, since its set-up costs money.")
             return
         again = partial(generate, context, context.campaign.scenarios[scenario])
         if (first := again(context.campaign.arms[harness])) == received:
             return
         if again(context.campaign.arms[harness]) != first:
-            self.findings.varying.append(f"{place}: each set-up of {harness} gives another text.")
+            self.findings.varying.append(f"{place}: each set-up of {harness} gives a new text.")
         else:
             report = self.findings.differs if record else self.findings.differs_in_this_release
-            report(place, f"the set-up of {harness} gives another text")
+            report(place, f"the set-up of {harness} now gives a different text")
 
     def _with_holdout_warnings(self, name: str, calibration: Calibration) -> Calibration:
         if calibration.holdout:
@@ -333,4 +337,4 @@ class _Results(Results):
         self._logs = replay.stored.folder
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:
-        return self._replay.as_far_as_known(super()._row(run, derived))
+        return self._replay.with_stored_values(super()._row(run, derived))

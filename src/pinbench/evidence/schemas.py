@@ -1,7 +1,4 @@
-"""One stored file against its published schema, its checksum and its exact spelling.
-
-The published JSON Schemas, made from the models that read and write the files.
-"""
+"""Generating the published JSON Schemas, and checking a stored file against its schema."""
 
 import json
 from functools import cache
@@ -65,11 +62,11 @@ STORED: dict[str, tuple[str, Any]] = {
     "summary": ("summary.json", Summary),
     "seal": (SEAL, Seal),
 }
-"""Each with its files in an execution. A .jsonl file has one on each line."""
+"""The file pattern and model of each kind of stored record. A .jsonl file has one a line."""
 
 
 def schema_files() -> dict[str, str]:
-    """The text of each schema, by its file's name."""
+    """Return the text of each JSON Schema, by file name."""
     models = WRITTEN | {name: model for name, (_, model) in STORED.items()}
     return {f"{name}.schema.json": _schema(model) for name, model in models.items()}
 
@@ -84,7 +81,7 @@ def _schema(model: Any) -> str:
 
 
 def damage_of(path: Path, kind: str) -> str | None:
-    """Why a .json file is not as it was written. `kind` is a name in STORED."""
+    """Say how a stored .json file was altered, or return None. `kind` is a key of STORED."""
     content, model = path.read_bytes(), STORED[kind][1]
     try:
         fields = json.loads(content)
@@ -101,7 +98,7 @@ def damage_of(path: Path, kind: str) -> str | None:
 
 
 def misfit_of(path: Path, kind: str) -> str | None:
-    """The first way in which a file, or a line of a .jsonl file, fails its schema."""
+    """Describe the first way in which a stored file fails its schema, or return None."""
     if path.suffix != ".jsonl":
         return _misfit(path.read_bytes(), kind)
     with path.open("rb") as file:

@@ -1,7 +1,4 @@
-"""The last look at everything that is about to be published.
-
-Telling a secret in any bytes, without ever repeating it.
-"""
+"""Searching everything that is about to be published for secrets, without ever printing one."""
 
 import hashlib
 import json
@@ -13,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, count, first_few, listing
@@ -30,16 +28,16 @@ _CONTEXT = 32
 
 @dataclass(frozen=True)
 class Sighting:
-    """Something that may not be published."""
+    """A possible secret found in a file: its line, its kind and its fingerprint."""
 
     line: int
     what: str
     fingerprint: str | None
-    """None for a key of the user's, which nothing can declare harmless."""
+    """A short hash of the secret. None for the user's own key, which cannot be allowed."""
 
 
 def keys_in(environ: Mapping[str, str], key_variable: str | None) -> dict[str, str]:
-    """The values of the variables that are named like a secret, and of the campaign's own."""
+    """Return the environment variables that hold secrets, by their names or as `key_variable`."""
     named = (name for name in sorted(environ) if name == key_variable or _SECRET_NAME.search(name))
     values = {name: environ[name].strip() for name in named}
     return {name: value for name, value in values.items() if len(value) >= SHORTEST_SECRET}
@@ -50,7 +48,7 @@ def fingerprint(secret: bytes) -> str:
 
 
 class Finder:
-    """Finds the user's keys, and all that has a known secret's shape."""
+    """Searches bytes for the user's API keys, and for text in the format of a known secret."""
 
     def __init__(self, keys: Mapping[str, str]) -> None:
         self._keys = {
@@ -65,7 +63,7 @@ class Finder:
         ]
 
     def find(self, chunks: Iterable[bytes]) -> Iterator[Sighting]:
-        """How the bytes are cut into chunks makes no difference."""
+        """Yield each possible secret in a stream, even one that spans two chunks."""
         window, start, lines = b"", 0, 1
         for chunk in chain(chunks, [None]):
             window += chunk or b""
@@ -73,7 +71,7 @@ class Finder:
             end = len(window) if chunk is None else len(window) - self._reach
             if end <= start:
                 continue
-            for place, what, mark in sorted(self._matches(window, start, end), key=_first):
+            for place, what, mark in sorted(self._matches(window, start, end), key=itemgetter(0)):
                 yield Sighting(lines + window.count(b"\n", 0, place), what, mark)
             dropped = max(end - _CONTEXT, 0)
             lines += window.count(b"\n", 0, dropped)
@@ -93,10 +91,6 @@ class Finder:
                         yield match.start(), "the shape of a secret", fingerprint(secret)
 
 
-def _first(match: tuple[int, str, str | None]) -> int:
-    return match[0]
-
-
 _COMPRESSED = (b"\x78", b"\x1f\x8b")
 _LARGEST_UNPACKED = 2**30
 _MOST_LISTED = 300
@@ -111,7 +105,7 @@ def scan(
     keys: Mapping[str, str],
     allowed: Path,
 ) -> list[str]:
-    """Refuses any secret. Gives the fingerprints that were let through, being in `allowed`.
+    """Raise an error if `folder` holds a secret. Return the fingerprints `allowed` let through.
 
     `roots` has a name for each tree of `snapshots`, a repository inside `folder`.
     """
@@ -133,7 +127,7 @@ def _read_harmless(path: Path) -> set[str]:
         if mark := line.partition("#")[0].strip():
             if not re.fullmatch("[0-9a-f]{12}", mark):
                 raise PinbenchError(
-                    f"{path}:{number} is no fingerprint. "
+                    f"{path}:{number} is not a fingerprint. "
                     "Write one on each line, as `publish` prints them, and a comment after #."
                 )
             marks.add(mark)
@@ -174,7 +168,7 @@ def _in_trees(finder: Finder, database: Database, roots: Mapping[str, str]) -> F
 
 
 def _unpacked(chunks: Iterable[bytes], place: str) -> Iterator[bytes]:
-    """As much as zlib or gzip can make of the bytes, which is nothing for any other file."""
+    """Decompress zlib or gzip data as far as possible. Other data yields nothing."""
     unpacker, size = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
     with suppress(zlib.error):
         for chunk in chunks:
@@ -193,12 +187,12 @@ def _refusal(found: Mapping[tuple[str, str | None], list[str]], harmless: Path) 
         + (f" (and {count(len(where) - 1, 'more place')})" if len(where) > 1 else "")
         for (what, mark), where in sorted(found.items(), key=lambda item: item[0][1] is not None)
     ]
-    cures = ["Hashes cover these files, so replacing a secret in them would falsify the evidence."]
+    fixes = ["Hashes cover these files, so replacing a secret in them would falsify the evidence."]
     if any(mark is None for _, mark in found):
-        cures.append("If a variable is a placeholder, or its key is revoked, unset it.")
+        fixes.append("If a variable is a placeholder, or its key is revoked, unset it.")
     if any(mark for _, mark in found):
-        cures.append(
+        fixes.append(
             f"If a text is made up, or revoked, put its fingerprint in pins/{harmless.name}."
         )
     heading = f"The evidence may hold {count(len(found), 'secret')}:"
-    return listing(heading, first_few(lines, _MOST_LISTED), "\n".join(cures))
+    return listing(heading, first_few(lines, _MOST_LISTED), "\n".join(fixes))

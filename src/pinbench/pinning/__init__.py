@@ -1,1 +1,1 @@
-"""Lock files and kits."""
+"""Pinning a campaign's inputs in a lock file, and installing its kits of tools."""

@@ -1,11 +1,7 @@
-"""The record of every file in an installed kit, and the check of the disk against it.
+"""The shared cache: leases on its entries, scratch folders, and each kit's list of file hashes.
 
-Folders for work in progress, which the next process clears away if this one is killed.
-
-Who is using something in the shared cache, and when it was last used.
-
-Each such thing has an empty file. A build holds a shared lock on it and sets its mtime. The file
-is never deleted, since two processes could then lock two different files of one name.
+Each entry has an empty `.used` file. A build holds a shared lock on it and sets its mtime. The
+file is never deleted, since two processes could then lock two different files of one name.
 """
 
 import contextlib
@@ -20,13 +16,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from pinbench.spec.folder import printable
 from pinbench.store.records import remove_tree, sha256_of, write_atomically
 
 SUFFIX = ".used"
 
 
 class Lease:
-    """Keeps `prune` away for as long as this object, or its process, lives."""
+    """Marks a cache entry as in use, so that `prune` keeps it while this object lives."""
 
     def __init__(self, thing: Path) -> None:
         thing.parent.mkdir(parents=True, exist_ok=True)
@@ -38,7 +35,7 @@ class Lease:
 
 @contextlib.contextmanager
 def idle_since(thing: Path, moment: float) -> Iterator[bool]:
-    """Whether nothing has used it after that moment. If so, no lease starts during the block."""
+    """Yield whether a cache entry is unused since `moment`. If so, block new leases meanwhile."""
     path = Path(f"{thing}{SUFFIX}")
     if not path.exists():
         # With no record of its use, it counts as used now.
@@ -54,13 +51,16 @@ def idle_since(thing: Path, moment: float) -> Iterator[bool]:
 
 
 def image_record(cache: Path, name: str) -> Path:
-    """What stands in the cache for one of our Docker images."""
+    """Return the cache entry that records the use of one of pinbench's Docker images."""
     return cache / "images" / name.partition(":")[2]
 
 
 @contextlib.contextmanager
 def scratch(cache: Path) -> Iterator[Path]:
-    """A new folder on the cache's file system, so that a rename moves its content into place."""
+    """Yield a temporary folder, and remove those that killed processes left.
+
+    It is on the cache's file system, so that a rename moves its content into place.
+    """
     parent = cache / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as claims:
@@ -98,7 +98,7 @@ _Entries = dict[str, list[str]]
 
 
 def seal(root: Path, manifest: Path) -> None:
-    """Make a new kit readable by any sandbox's user, whatever the umask, and record it."""
+    """Make a new kit readable by every user, and write its files' hashes to `manifest`."""
     root.chmod(0o755)
     for name, status in _walk(root):
         mode = 0o755 if stat.S_ISDIR(status.st_mode) or status.st_mode & 0o100 else 0o644
@@ -108,7 +108,7 @@ def seal(root: Path, manifest: Path) -> None:
 
 
 def damage(root: Path, manifest: Path) -> list[str]:
-    """A line for each path that differs from the record. Only files that look touched are read."""
+    """List the kit's paths that differ from its manifest. Only files with a new stat are read."""
     try:
         recorded_at = manifest.stat().st_mtime_ns
         entries: _Entries = json.loads(manifest.read_bytes())
@@ -133,11 +133,11 @@ def damage(root: Path, manifest: Path) -> list[str]:
     if confirmed and not found:
         with contextlib.suppress(OSError):  # It only makes the next check quicker.
             _write(manifest, entries)
-    return [f"{how:8} {_printable(name)}" for name, how in sorted(found.items())]
+    return [f"{how:8} {printable(name)}" for name, how in sorted(found.items())]
 
 
 def hashes(manifest: Path) -> dict[str, str]:
-    """The SHA-256 that each file had at its install. Nothing if the record cannot be read."""
+    """Return each file's SHA-256 from a kit's manifest, or nothing if that cannot be read."""
     try:
         entries: _Entries = json.loads(manifest.read_bytes())
         return {name: content.rpartition(" ")[2] for name, (content, _) in entries.items()}
@@ -167,10 +167,6 @@ def _content(path: Path, status: os.stat_result) -> str:
     if not stat.S_ISREG(status.st_mode):
         return stat.filemode(status.st_mode)
     return f"{stat.filemode(status.st_mode)} {sha256_of(path)}"
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else ascii(name)
 
 
 def _write(manifest: Path, entries: _Entries) -> None:

@@ -1,7 +1,4 @@
-"""An npm package in a checkout: its dependencies, its build and its programs.
-
-Commits of a git repository, fetched with the host's git.
-"""
+"""Installing an npm package from git: fetching a commit, building it, and linking its programs."""
 
 import os
 import re
@@ -36,7 +33,7 @@ _SETTINGS += ["gc.auto=0", "maintenance.auto=false"]
 
 
 def check_source(source: GitSource) -> None:
-    """Refuse what git would read as an option or a refspec, and what a lock must not hold."""
+    """Refuse a git source that holds a password, or that git would read as an option or refspec."""
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/@]*@", source.url, re.IGNORECASE):
         raise RefusedError(
             "A git url holds a user name or a password, which the lock would keep. "
@@ -49,7 +46,7 @@ def check_source(source: GitSource) -> None:
 
 
 def fetch(url: str, revision: str, workspace: Path | None, work: Path) -> str:
-    """Bring a revision into work/repository, and name its commit."""
+    """Fetch a revision into work/repository, and return its commit id."""
     doing, start = f"fetch {revision} from {url}", workspace or Path.cwd()
 
     def git(*arguments: str) -> str:
@@ -96,11 +93,11 @@ _LOG_BYTES = 4000
 
 @dataclass(frozen=True)
 class Checkout:
-    """A commit's files. They are a stranger's, so on the host no path may lead out of them."""
+    """The files of a fetched commit. They are untrusted, so no path in them may lead outside."""
 
     folder: Path
     name: str
-    """What messages call it."""
+    """The repository and commit, as error messages name them."""
 
     def install_dependencies(self, npm: Callable[[], Npm]) -> None:
         """Run `npm ci` with the commit's own lock."""
@@ -130,8 +127,8 @@ class Checkout:
             and not (self.folder / place).exists()
         ]
         if missing:
-            cure = "Check the network, and the hashes in its lock."
-            raise PinbenchError(listing(f"Could not {doing}. npm left out:", missing, cure))
+            fix = "Check the network, and the hashes in its lock."
+            raise PinbenchError(listing(f"Could not {doing}. npm left out:", missing, fix))
 
     def build(self, argv: Sequence[str], sandbox: Sandbox) -> None:
         """Run the package's build, with no network."""

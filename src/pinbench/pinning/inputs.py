@@ -1,7 +1,4 @@
-"""How two sets of pins differ, and what each difference reaches.
-
-The hashes of a campaign's files, grouped by what reads them.
-"""
+"""Hashing a campaign's inputs, finding which have changed, and what each change affects."""
 
 import hashlib
 import json
@@ -22,7 +19,7 @@ from pinbench.store.records import digest
 
 
 def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs:
-    """Pin all that needs no registry. `prices` has an entry for each model."""
+    """Hash the campaign's settings and files. `prices` has an entry for each model."""
     return Inputs(
         settings=settings_of(campaign),
         models={
@@ -37,7 +34,7 @@ def pin_inputs(campaign: Campaign, prices: Mapping[str, Price | None]) -> Inputs
 
 
 def pin_holdouts(campaign: Campaign) -> Hashes:
-    """One hash for each scenario's hold-out. Not even a suite's name enters the lock."""
+    """Return one hash for each scenario's hold-out tests, so that no suite's name is revealed."""
     return {
         name: digest({suite: tests.digest for suite, tests in scenario.holdout.items()})
         for name, scenario in campaign.scenarios.items()
@@ -46,7 +43,7 @@ def pin_holdouts(campaign: Campaign) -> Hashes:
 
 
 def settings_of(campaign: Campaign) -> dict[str, str]:
-    """The settings that every run depends on, as readable text. Unset ones are left out."""
+    """Return the settings that every run depends on, as text. Unset ones are left out."""
     spec = campaign.spec
     settings: dict[str, object] = {
         "agent.kind": spec.agent.kind,
@@ -139,7 +136,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
 
 
 def _rubric(scenario: Scenario) -> Hashes:
-    """The default criteria count too: a release that rewords one changes the rubric."""
+    """Hash a scenario's rubric, with the default criteria, which a release may reword."""
     if (rubric := scenario.spec.rubric) is None:
         return {}
     given = rubric.model_dump(mode="json", exclude_defaults=True)
@@ -148,7 +145,7 @@ def _rubric(scenario: Scenario) -> Hashes:
 
 def _arm(arm: Arm) -> ArmPins:
     spec = arm.spec
-    # Only a set-up can read the arm's folder. The manual is pinned as text, whatever its encoding.
+    # Only a set-up can read the arm's folder. The instruction file is pinned as decoded text.
     readable = arm.files.entries if spec.setup else {}
     laid, edits = arm.overlay.entries if arm.overlay else {}, arm.rewritten.items()
     return ArmPins(
@@ -172,7 +169,7 @@ def _fields(spec: BaseModel, *names: str) -> Hashes:
 
 @dataclass(frozen=True)
 class Reach:
-    """What reads an input: a kind of node, in one scenario or arm or in all."""
+    """The work that a change to an input makes stale, in one scenario or arm or in all."""
 
     nodes: Literal[
         "runs", "set-ups", "control", "solution", "scores", "report", "prices", "new runs"
@@ -180,18 +177,18 @@ class Reach:
     scenario: str | None = None
     arm: str | None = None
     sandboxes: tuple[str, ...] = ("bubblewrap", "docker")
-    """It reaches only the runs that were made in these."""
+    """Only runs made in these sandboxes are affected."""
     provider: str | None = None
-    """It reaches only the models of this entry of `providers`, or this local model."""
+    """If set, only the models of this entry of `providers`, or this local model, are affected."""
 
 
 Lines = dict[str, tuple[str, Reach]]
-"""Pins, flattened: a value and its reach for each input, by a name that a person knows."""
+"""Each input's pinned value and the work that it affects, by the name that messages use."""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One input that is not as it was pinned."""
+    """An input that differs from the lock: its name, the change, and the work it affects."""
 
     input: str
     change: str
@@ -199,7 +196,7 @@ class Difference:
 
 
 def requested(inputs: Inputs, requests: Mapping[str, KitRequest]) -> Lines:
-    """The pins as far as the files alone tell them."""
+    """Flatten the inputs and the kits' requested versions, without resolving any version."""
     lines = dict(_input_lines(inputs))
     for role, request in requests.items():
         if kind_of(role) == "system":
@@ -212,7 +209,7 @@ def requested(inputs: Inputs, requests: Mapping[str, KitRequest]) -> Lines:
 
 
 def resolved(lock: Lock, platform: str) -> Lines:
-    """The pins with each kit's exact versions."""
+    """Flatten a lock into named values, with each kit's exact versions."""
     lines = dict(_input_lines(lock.inputs)) | held_out(lock.holdouts)
     if lock.image:
         lines["image digest"] = lock.image, Reach("runs")
@@ -238,7 +235,7 @@ def held_out(hashes: Mapping[str, str]) -> Lines:
 
 
 def differences(old: Lines, new: Lines) -> list[Difference]:
-    """Every difference. A scenario or arm that came or went is one, not one for each file."""
+    """List the inputs that differ. An added or removed scenario or arm counts as one."""
     found = []
     for name in {**old, **new}:
         before, after = (lines[name][0] if name in lines else None for lines in (old, new))

@@ -1,6 +1,6 @@
-"""pins/NAME.lock.json: what a campaign's names and versions stood for when it was pinned.
+"""The lock file, pins/NAME.lock.json: the hashes of a campaign's inputs and its exact packages.
 
-What a kit's request resolved to: names, versions, builds and hashes, but no addresses.
+It holds names, versions, builds and hashes, but no registry's address.
 """
 
 import json
@@ -21,8 +21,7 @@ from pinbench.errors import RefusedError
 from pinbench.spec.campaign import Choice
 from pinbench.spec.fields import Strict
 from pinbench.spec.kit import KitRequest
-from pinbench.store import records
-from pinbench.store.records import write_atomically
+from pinbench.store.records import digest, write_atomically
 from pinbench.store.usage import Part
 
 NPM_CPU = {"linux-64": "x64", "linux-aarch64": "arm64"}
@@ -34,18 +33,18 @@ CONVERSION = 1
 NPM_NAME = r"(?:@[\w~-][\w.~-]*/)?[\w~-][\w.~-]*"
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-CondaFile = Annotated[
+_CondaFile = Annotated[
     str, Field(pattern=r"^[a-z0-9-]+/\w[\w.+-]*-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)$")
 ]
 """A package's place in the channel: SUBDIR/NAME-VERSION-BUILD.conda."""
-WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
-NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
+_WheelFile = Annotated[str, Field(pattern=r"^\w[\w.]*-[\w.+!]+(-[\w.]+){3,4}\.whl$")]
+_NpmPlace = Annotated[str, Field(pattern=rf"^{NPM_NAME}(/node_modules/{NPM_NAME})*$")]
 """A package's folder under node_modules."""
 _PART = r"(?:[^/\x00.]|\.[^/\x00.]|\.\.[^/\x00])[^/\x00]*"
-ModulePath = Annotated[str, Field(pattern=rf"^({_PART}/)*node_modules(/{_PART})+$")]
-"""From the project's root to something in a node_modules folder."""
+_ModulePath = Annotated[str, Field(pattern=rf"^({_PART}/)*node_modules(/{_PART})+$")]
+"""A path from the project's root to something in a node_modules folder."""
 ProjectPath = Annotated[str, Field(pattern=rf"^(\.|{_PART}(/{_PART})*)$")]
-StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
+_StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
 
 
 class _Compact(Strict):
@@ -59,10 +58,10 @@ class _Compact(Strict):
 
 
 class NpmPackage(_Compact):
-    """One tarball of the npm registry."""
+    """One npm package, pinned to a version and the hash of its tarball."""
 
     name: str | None = Field(default=None, pattern=rf"^{NPM_NAME}$")
-    """Its name in the registry, where its folder has another."""
+    """The package's name in the registry, if it is installed under an alias."""
     version: str = Field(pattern=r"^\d+\.\d+\.\d+[\w.+-]*$")
     integrity: str = Field(pattern=r"^sha\d+-[A-Za-z0-9+/=]+( sha\d+-[A-Za-z0-9+/=]+)*$")
     bin: dict[str, str] = Field(default_factory=dict)
@@ -71,34 +70,29 @@ class NpmPackage(_Compact):
 
 
 class PypiLock(Strict):
-    """The wheels for one version of Python. Every platform has the same versions."""
+    """The pinned PyPI wheels for one version of Python. Every platform has the same versions."""
 
     python: str = Field(pattern=r"^\d+\.\d+$")
-    wheels: dict[str, dict[WheelFile, Sha256]]
-    """By platform."""
+    wheels: dict[str, dict[_WheelFile, Sha256]]
+    """The wheels' file names and hashes, by platform."""
 
 
 class NodeLock(Strict):
-    """A project's node_modules folders."""
+    """The pinned content of a project's node_modules folders."""
 
-    packages: dict[ModulePath, NpmPackage] = Field(default_factory=dict)
-    links: dict[ModulePath, ProjectPath] = Field(default_factory=dict)
-    """Each leads to one of the packages, or else into the project."""
+    packages: dict[_ModulePath, NpmPackage] = Field(default_factory=dict)
+    links: dict[_ModulePath, ProjectPath] = Field(default_factory=dict)
+    """Symbolic links. Each points to one of the packages, or into the project."""
 
     def on(self, platform: str) -> "NodeLock":
-        """What one platform gets."""
-        packages: dict[str, NpmPackage] = {}
-        for place, package in sorted(self.packages.items()):
-            parent = place.rpartition("/node_modules/")[0]
-            is_orphan = parent in self.packages and parent not in packages
-            if npm_suits(package.only, platform) and not is_orphan:
-                packages[place] = package
+        """Return only the packages and links that are installed on `platform`."""
+        packages = _for_platform(self.packages, platform)
         lost = self.packages.keys() - packages.keys()
         links = {place: target for place, target in self.links.items() if target not in lost}
         return NodeLock.model_construct(packages=packages, links=links)
 
     def folders(self) -> list[str]:
-        """The node_modules of the project's root and of its packages."""
+        """List the node_modules folders of the project's root and of its workspace packages."""
         owners = {
             f"/{place}".partition("/node_modules/")[0] for place in self.packages | self.links
         }
@@ -106,39 +100,39 @@ class NodeLock(Strict):
 
 
 class NixLock(Strict):
-    """A toolchain in the Nix store."""
+    """A toolchain from Nix, pinned by its store path."""
 
-    path: StorePath
+    path: _StorePath
     revision: str = Field(pattern=r"^[0-9a-f]{40}$")
-    """That of nixpkgs in flake.lock."""
+    """The revision of nixpkgs in flake.lock."""
     versions: dict[str, str]
-    """Those of its programs, by conda-forge's names for them."""
-    closure: list[StorePath]
-    """All that it refers to."""
+    """The versions of its programs, by conda-forge's names for them."""
+    closure: list[_StorePath]
+    """Every store path that the toolchain depends on."""
 
 
 class WeightsLock(Strict):
-    """A model's files, on the hub or on the user's disk."""
+    """The hashes of a local model's files, from Hugging Face or the user's disk."""
 
     commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     files: dict[ProjectPath, Sha256] = Field(min_length=1)
 
 
 class KitLock(_Compact):
-    """A request and all that it resolved to, dependencies included."""
+    """A kit's request, and the exact packages that it resolved to, dependencies included."""
 
     request: KitRequest
-    conda: dict[str, dict[CondaFile, Sha256]] = Field(default_factory=dict)
-    """By platform."""
-    npm: dict[NpmPlace, NpmPackage] = Field(default_factory=dict)
+    conda: dict[str, dict[_CondaFile, Sha256]] = Field(default_factory=dict)
+    """The conda packages' files and hashes, by platform."""
+    npm: dict[_NpmPlace, NpmPackage] = Field(default_factory=dict)
     pypi: PypiLock | None = None
     commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{40}$")
     nix: dict[str, NixLock] = Field(default_factory=dict)
-    """By platform. It answers the request's `conda` part instead."""
+    """The Nix toolchain, by platform. It takes the place of the requested conda packages."""
     node: NodeLock | None = None
     weights: WeightsLock | None = None
     packages_of: str | None = None
-    """Only in the file: the role of an earlier kit that has the very same packages."""
+    """The role of an earlier kit with the same packages. Only the file uses this shorthand."""
 
     @model_validator(mode="after")
     def _answers_its_request(self) -> Self:
@@ -170,15 +164,15 @@ class KitLock(_Compact):
         return has_conda and (not self.request.pypi or bool(self.wheels(platform)))
 
     def digest(self, platform: str) -> str:
-        """The hash of what is installed on one platform, however it was asked for."""
+        """Hash what the kit installs on a platform. How the request was worded does not count."""
         packages = self.packages_digest(platform)
         if python := self.request.python:
             own = [package.model_dump(exclude_defaults=True) for package in python.own]
-            return records.digest([packages, own])
+            return digest([packages, own])
         return packages
 
     def packages_digest(self, platform: str) -> str:
-        """The same, less what the project says of itself. Kits that agree in it share a folder."""
+        """Hash the kit's third-party packages. Kits with the same hash share a cache folder."""
         self._require(platform)
         node = self.node.on(platform) if self.node else None
         # This enters the keys of paid runs. A change to its shape would run them all again.
@@ -198,7 +192,7 @@ class KitLock(_Compact):
             "weights": self.weights.files if self.weights else None,
             "conversion": CONVERSION if self.weights and self.pypi else None,
         }
-        return records.digest({name: part for name, part in content.items() if part})
+        return digest({name: part for name, part in content.items() if part})
 
     def versions(self, platform: str) -> dict[str, str]:
         """The exact version of each requested package, and the commit of a git source.
@@ -234,12 +228,7 @@ class KitLock(_Compact):
 
     def npm_packages(self, platform: str) -> dict[str, NpmPackage]:
         """The npm packages that a platform gets, by their folder under node_modules."""
-        chosen: dict[str, NpmPackage] = {}
-        for place, package in sorted(self.npm.items()):
-            parent = place.rpartition("/node_modules/")[0]
-            if npm_suits(package.only, platform) and (not parent or parent in chosen):
-                chosen[place] = package
-        return chosen
+        return _for_platform(self.npm, platform)
 
     def wheels(self, platform: str) -> dict[str, str]:
         """The wheels that a platform gets, each with its SHA-256."""
@@ -252,18 +241,18 @@ class KitLock(_Compact):
 
 
 def conda_versions(files: Mapping[str, str]) -> dict[str, str]:
-    """Each package's version, from the names of its files."""
+    """Return each conda package's version, read from its file name."""
     parts = (file.partition("/")[2].rsplit("-", 2) for file in files)
     return {name: version for name, version, _ in parts}
 
 
 def wheel_versions(wheels: Mapping[str, str]) -> dict[str, str]:
-    """Each project's version, from the names of its wheels."""
+    """Return each PyPI package's version, read from its wheel's file name."""
     return {project_name(wheel.split("-")[0]): wheel.split("-")[1] for wheel in wheels}
 
 
 def project_name(name: str) -> str:
-    """A PyPI name as the index spells it, without extras."""
+    """Normalize a PyPI package's name, and drop its extras."""
     return re.sub(r"[-_.]+", "-", name.partition("[")[0]).lower()
 
 
@@ -271,6 +260,16 @@ def npm_suits(only: Mapping[str, str], platform: str) -> bool:
     """Whether npm installs a package with these `os`, `cpu` and `libc` lists on a platform."""
     here = {"os": "linux", "cpu": NPM_CPU.get(platform, platform), "libc": "glibc"}
     return all(_allows(words.split(), here.get(key, "")) for key, words in only.items())
+
+
+def _for_platform(packages: Mapping[str, NpmPackage], platform: str) -> dict[str, NpmPackage]:
+    """Drop the npm packages that are for other platforms, and those nested inside them."""
+    kept: dict[str, NpmPackage] = {}
+    for place, package in sorted(packages.items()):
+        parent = place.rpartition("/node_modules/")[0]
+        if npm_suits(package.only, platform) and (parent in kept or parent not in packages):
+            kept[place] = package
+    return kept
 
 
 def _allows(words: list[str], value: str) -> bool:
@@ -281,44 +280,44 @@ def _allows(words: list[str], value: str) -> bool:
 
 
 CONDA_FORGE, NIX = "conda-forge", "nix"
-"""The providers of a toolchain."""
+"""The two sources from which a toolchain can come."""
 
 Hashes = dict[str, str]
 """A SHA-256 for each file or folder, by its path."""
 
 
 class ScenarioPins(Part):
-    """A scenario's content, split by who reads it."""
+    """The hashes of a scenario's files and settings, grouped by what reads them."""
 
     seen: Hashes
-    """What the agent sees."""
+    """The hashes of what the agent sees."""
     rules: Hashes
-    """What an arm's set-up receives."""
+    """The hashes of what an arm's set-up receives."""
     solution: Hashes
-    """What calibration and the scripted model read."""
+    """The hashes of what calibration and the scripted model read."""
     oracle: Hashes
     labels: Hashes
-    """What only the report and `check` read."""
+    """The hashes of what only the report and `check` read."""
 
 
 class ArmPins(Part):
-    """An arm's content, split by who reads it."""
+    """The hashes of an arm's files and settings, grouped by what reads them."""
 
     seen: Hashes
-    """What its runs read."""
+    """The hashes of what the arm's runs read."""
     information: Hashes
-    """What its control is generated by."""
+    """The settings from which the arm's control is generated."""
     rehearsal: Hashes
-    """What only the scripted model reads."""
+    """The hashes of what only the scripted model reads."""
     labels: Hashes
-    """What only the report reads."""
+    """The hashes of what only the report reads."""
 
 
 class Inputs(Part):
-    """All that is pinned from the workspace's own files."""
+    """The part of a lock that comes from the workspace's own files, with no registry."""
 
     settings: dict[str, str]
-    """Those of the campaign file that every run depends on."""
+    """The settings of the campaign file that every run depends on."""
     models: dict[str, str]
     """Each model with its prices."""
     scenarios: dict[str, ScenarioPins]
@@ -328,24 +327,24 @@ class Inputs(Part):
 
 
 class Lock(Part):
-    """A campaign's pins."""
+    """The content of a campaign's lock file: its input hashes and its kits' exact packages."""
 
     format: Literal[1]
     inputs: Inputs
     image: str | None = None
     """The digest of the campaign's own Docker image."""
     holdouts: Hashes = Field(default_factory=dict)
-    """One for each scenario whose hold-out has been given."""
+    """The hash of each scenario's hold-out tests, where they were given."""
     kits: dict[str, KitLock]
-    """By role, such as `agent` or `arm/openspec`."""
+    """The kits by role, such as `agent` or `arm/openspec`."""
 
     @property
     def provider(self) -> str:
-        """That of a lock which `for_provider` gave."""
+        """Where the toolchain comes from, conda-forge or Nix. Call `for_provider` first."""
         return NIX if self.kits.keys() & _TOOLCHAINS == {toolchain_role(NIX)} else CONDA_FORGE
 
     def for_provider(self, provider: str) -> "Lock":
-        """Without the other provider's toolchain, so that no key or report depends on it."""
+        """Drop the other provider's toolchain, so that no key or report depends on it."""
         others = _TOOLCHAINS - {toolchain_role(provider)}
         kits = {role: kit for role, kit in self.kits.items() if role not in others}
         return self.model_copy(update={"kits": kits})
@@ -363,7 +362,7 @@ def lock_path(workspace: Path, campaign: str) -> Path:
 
 
 def read_lock(path: Path) -> Lock | None:
-    """None if there is no lock yet."""
+    """Read a lock file. Return None if it does not exist, and refuse a damaged one."""
     try:
         return _spelled_out(Lock.model_validate(json.loads(path.read_bytes())))
     except FileNotFoundError:
@@ -379,7 +378,7 @@ def read_lock(path: Path) -> Lock | None:
         cause = "it is not JSON"
     raise RefusedError(
         f"{path} cannot be read: {cause}.\n"
-        "Restore it from version control. Or delete it, and every version is resolved anew."
+        "Restore it from version control. Or delete it, and every version is resolved again."
     )
 
 
@@ -389,7 +388,7 @@ def write_lock(path: Path, lock: Lock) -> None:
 
 
 def _without_repeats(lock: Lock) -> Lock:
-    """Scenarios and suites that have the same packages list them once."""
+    """Shorten a lock for writing: a kit with an earlier kit's packages refers to that kit."""
     kits, distinct = dict(lock.kits), dict[str, KitLock]()
     for role, kit in lock.kits.items():
         if role.startswith(("scenario/", "suite/")):
@@ -402,6 +401,7 @@ def _without_repeats(lock: Lock) -> Lock:
 
 
 def _spelled_out(lock: Lock) -> Lock:
+    """Undo `_without_repeats`: give every kit its own list of packages."""
     kits: dict[str, KitLock] = {}
     for role, kit in lock.kits.items():
         if kit.packages_of:

@@ -1,4 +1,4 @@
-"""Packages from the npm registry, through the toolchain's own npm."""
+"""Resolving and installing npm packages, with the toolchain's own npm."""
 
 import json
 import os
@@ -48,14 +48,14 @@ _SETTINGS = [
 
 @dataclass(frozen=True)
 class Npm:
-    """The npm of a conda prefix that runs on the host, working for a sandbox's platform."""
+    """Runs npm from `prefix` on the host, to get packages for the sandbox's `platform`."""
 
     prefix: Path
     platform: str
     cache: Path
 
     def resolve(self, wanted: Mapping[str, str], work: Path) -> dict[str, NpmPackage]:
-        """Every package of the tree, by its folder under node_modules."""
+        """Resolve `wanted`, and return every package by its folder under node_modules."""
         _write(work / "package.json", {"dependencies": dict(sorted(wanted.items()))})
         doing = f"resolve {wording(wanted)} from npm"
         self.run(["install", "--package-lock-only"], doing, work)
@@ -94,7 +94,7 @@ class Npm:
 
 
 def is_from_registry(name: str, wanted: object) -> bool:
-    """Whether a dependency is no path, address or repository."""
+    """Whether a dependency names a registry version, and not a path, URL or repository."""
     version = r"(?!\s*\.|.*\.(tgz|tar|tar\.gz)\s*$)[\w .*+^~<>=|-]+"
     spec = re.compile(rf"npm:{NPM_NAME}(@{version})?|{version}", re.ASCII | re.IGNORECASE)
     is_named = re.fullmatch(NPM_NAME, name, re.ASCII)
@@ -102,15 +102,15 @@ def is_from_registry(name: str, wanted: object) -> bool:
 
 
 def check_request(wanted: Mapping[str, str]) -> None:
-    """Refuse all that is not a package of the registry."""
+    """Refuse any requested package that does not come from the npm registry."""
     bad = [f"{name!r}: {v!r}" for name, v in wanted.items() if not is_from_registry(name, v)]
     if bad:
-        cure = "Give a name and a version such as 1.2.3, ^1.2 or latest. For a repository, use git."
-        raise RefusedError(listing("These are not packages of the npm registry:", bad, cure))
+        fix = "Give a name and a version such as 1.2.3, ^1.2 or latest. For a repository, use git."
+        raise RefusedError(listing("These are not packages of the npm registry:", bad, fix))
 
 
 def limits(entry: Mapping[str, Any]) -> dict[str, str]:
-    """The platforms to which an entry of package-lock.json is limited, if it is optional."""
+    """Return the `os`, `cpu` and `libc` limits of an optional package in package-lock.json."""
     found = {key: entry[key] for key in ("os", "cpu", "libc") if entry.get(key)}
     words = {key: v if isinstance(v, str) else " ".join(v) for key, v in found.items()}
     return words if entry.get("optional") else {}
@@ -133,10 +133,10 @@ def _package(place: str, entry: Mapping[str, Any]) -> NpmPackage:
 
 
 def _entries(packages: Mapping[str, NpmPackage]) -> dict[str, dict[str, Any]]:
-    """The entries of a package-lock.json in which each package needs those in its own folder.
+    """Build package-lock.json entries in which each package depends on those nested in it.
 
-    So the lock need not list who needs whom, and nothing is optional: npm passes in silence
-    over an optional package that it cannot download, such as an agent's own binary.
+    So the lock need not list who needs whom, and nothing is optional: npm silently skips
+    an optional package that it cannot download, such as an agent's own binary.
     """
     entries: dict[str, dict[str, Any]] = {"": {"dependencies": {}}}
     for place, package in sorted(packages.items()):

@@ -1,10 +1,9 @@
-"""A lock's kits and sandboxes, each made ready when it is first needed."""
+"""Installing a lock's kits and starting its sandboxes, each when it is first needed."""
 
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.cache import Lease, image_record
@@ -13,22 +12,23 @@ from pinbench.pinning.lock import Lock, toolchain_role
 from pinbench.pinning.project import install
 from pinbench.pinning.resolve import MOUNTS, PACKAGE_MOUNTS, kind_of
 from pinbench.pinning.tools import NODE_LINKS
+from pinbench.pinning.weights import gguf_path
+from pinbench.sandbox.bubblewrap import Bubblewrap
+from pinbench.sandbox.docker import Docker
+from pinbench.sandbox.docker_engine import assemble_image, image_name, pin_image
 from pinbench.sandbox.protocol import WORKSPACE, Mount, Sandbox, SandboxError
 from pinbench.spec.campaign import CampaignSpec, SandboxKind
 from pinbench.store.records import digest
 
-if TYPE_CHECKING:
-    from pinbench.sandbox.docker import Docker
-
 KINDS: tuple[SandboxKind, ...] = ("bubblewrap", "docker")
-"""In the order that `auto` tries them."""
+"""The kinds of sandbox, in the order that `sandbox: auto` tries them."""
 
 _SHARED = ("scenario", "suite")
 
 
 @dataclass(frozen=True)
 class Tools:
-    """Some kits, as a command is given them."""
+    """The mounts and search paths that make some kits available to a command."""
 
     mounts: tuple[Mount, ...]
     path: tuple[str, ...]
@@ -36,7 +36,7 @@ class Tools:
 
     @property
     def env(self) -> dict[str, str]:
-        """What lets any Python import their PyPI packages."""
+        """The environment variables that let Python import the kits' PyPI packages."""
         found = {"PYTHONPATH": ":".join(self.python_path)} if self.python_path else {}
         if f"{install.MOUNT}/{install.SITE}" in self.python_path:
             # A second way in, for a command such as `PYTHONPATH=src python -m pytest`.
@@ -45,10 +45,10 @@ class Tools:
 
 
 class Provisioner:
-    """Several threads may share one."""
+    """Provides a campaign's kits and sandboxes on demand. Several threads may share one."""
 
     def __init__(self, spec: CampaignSpec, lock: Lock, kits: Kits, workspace: Path, owner: Path):
-        """`owner` is the folder whose builds may remove each other's containers."""
+        """`owner` is a folder. Builds with the same one may remove each other's containers."""
         self.lock = lock
         self.toolchain_role = toolchain_role(lock.provider)
         self.platform = kits.platform
@@ -66,7 +66,7 @@ class Provisioner:
         self._opening = threading.RLock()
 
     def digest(self, role: str, platform: str | None = None) -> str | None:
-        """The hash of a kit's content. None if the campaign has no such kit."""
+        """Return the hash of a kit's content, or None if the campaign has no such kit."""
         if role not in self.lock.kits:
             return None
         key = role, platform or self.platform
@@ -80,7 +80,7 @@ class Provisioner:
     def kit(
         self, role: str, *, repair: bool = False, say: Callable[[str], None] = lambda _: None
     ) -> Kit:
-        """A kit, installed and checked against its lock. `say` hears how an install goes."""
+        """Install a kit if need be, and check its files. `say` receives progress messages."""
         if repair or role not in self._ready:
             lock, mount = self.lock.kits[role], MOUNTS[kind_of(role)]
             # Many scenarios may share a kit. One repair does for all of them.
@@ -110,9 +110,7 @@ class Provisioner:
         return ", ".join(f"{name} {version}" for name, version in versions.items())
 
     def weights(self, role: str, say: Callable[[str], None]) -> Path:
-        """The GGUF file of a local model, installed and checked against its lock."""
-        from pinbench.pinning.weights import gguf_path
-
+        """Return the GGUF file of a local model, installed and checked against its lock."""
         lock = self.lock.kits[role]
         if not (lock.request.weights and lock.weights):
             raise ValueError(f"{role} has no weights")
@@ -120,7 +118,7 @@ class Provisioner:
         return gguf_path(lock.request.weights, lock.weights, root, self._workspace)
 
     def tools(self, *roles: str) -> Tools:
-        """Those of these kits that the campaign has. Earlier ones come first on PATH."""
+        """Combine the kits of these roles, skipping absent ones. Earlier ones lead on PATH."""
         mounts: list[Mount] = []
         path: list[str] = []
         python_path: list[str] = []
@@ -147,7 +145,7 @@ class Provisioner:
         ]
 
     def programs(self, role: str) -> list[str]:
-        """The names of the programs that a kit puts on PATH."""
+        """Return the names of the programs that a kit puts on PATH."""
         if role not in self.lock.kits:
             return []
         kit = self.kit(role)
@@ -155,11 +153,11 @@ class Provisioner:
         return sorted(entry.name for folder in folders for entry in folder.glob("*"))
 
     def any_sandbox(self) -> Sandbox:
-        """The campaign's sandbox or, for `auto`, the first that works."""
+        """Return the campaign's sandbox or, for `sandbox: auto`, the first kind that works."""
         return self.sandbox(KINDS if self._spec.sandbox == "auto" else [self._spec.sandbox])
 
     def sandbox(self, kinds: Sequence[SandboxKind]) -> Sandbox:
-        """The first of these that works here."""
+        """Return a sandbox of the first of `kinds` that works on this machine."""
         problems = []
         with self._opening:
             for kind in kinds:
@@ -177,22 +175,17 @@ class Provisioner:
         )
 
     def remove_leftovers(self) -> None:
-        """Remove the containers of the owner's dead builds. Call it while no command runs."""
-        docker = self._sandboxes.get("docker")
-        if docker and not isinstance(docker, SandboxError):
-            cast("Docker", docker).remove_leftovers()
+        """Remove the containers that killed builds left. Call it while no command runs."""
+        if isinstance(docker := self._sandboxes.get("docker"), Docker):
+            docker.remove_leftovers()
 
     def open(self, kind: SandboxKind) -> Sandbox:
-        """A new sandbox that has run a command. Raises SandboxError if it cannot."""
+        """Create a sandbox and test it with a command. Raise SandboxError if that fails."""
         toolchain = self.kit(self.toolchain_role)
         if kind == "bubblewrap":
-            from pinbench.sandbox.bubblewrap import Bubblewrap
-
             bubblewrap = Bubblewrap(toolchain.root, toolchain.closure)
             bubblewrap.probe()
             return bubblewrap
-        from pinbench.sandbox.docker import Docker
-
         spec = self._spec
         docker = Docker(
             toolchain.root,
@@ -206,14 +199,12 @@ class Provisioner:
         return docker
 
     def _image(self) -> str:
-        from pinbench.sandbox.docker_engine import assemble_image, image_name, pin_image
-
         if self.lock.image:
             pin_image(self.lock.image)  # pulls it on a machine that lacks it
             return self.lock.image
         role = f"system/{self.platform}"
         if role not in self.lock.kits:
-            raise SandboxError("the lock has no image for it. Set `sandbox: auto`, and pin.")
+            raise SandboxError("the lock has no image for it. Set `sandbox: auto`, then: doit pin")
         system = self.kit(role)
         self._image_lease = Lease(image_record(self._kits.cache, image_name(system.digest)))
         return assemble_image(system.root, system.digest)

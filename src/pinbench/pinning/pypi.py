@@ -22,7 +22,7 @@ from pinbench.pinning.tools import GLIBC_MINOR, run_tool, wording
 from pinbench.sandbox.protocol import TOOLCHAIN
 
 ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
-"""uv takes a name that ends so for a file."""
+"""The endings that make uv read a requirement as a file, not as a package name."""
 
 _CPUS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 _NAME = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
@@ -48,11 +48,11 @@ runpy.run_path(os.path.join(packages, "bin", os.path.basename(launcher)), run_na
 
 @dataclass(frozen=True)
 class Wanted:
-    """What to resolve. Each line has been checked to name nothing but a package of the index."""
+    """The requirements for uv to resolve. Each line was checked to name only a PyPI package."""
 
     lines: Sequence[str]
     words: str
-    """What messages call it."""
+    """The request as error messages name it."""
     limits: Sequence[str] = ()
     without: Sequence[str] = ()
     as_of: str | None = None
@@ -61,14 +61,14 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Uv:
-    """uv, working for a sandbox's platform and a version of Python such as "3.12"."""
+    """Runs uv on the host, to get wheels for a sandbox's platform and Python, such as "3.12"."""
 
     python: str
     platform: str
     cache: Path
 
     def resolve(self, wanted: Mapping[str, str], old: PypiLock | None, work: Path) -> PypiLock:
-        """The wheels of a kit's `pypi`."""
+        """Resolve the packages under a kit's `pypi` key to wheels."""
 
         def wheels_of(platform: str, held: Mapping[str, str]) -> dict[str, str]:
             request = Wanted(requirements(wanted), wording(wanted), exactly(held))
@@ -79,7 +79,7 @@ class Uv:
     def for_each_platform(
         self, wheels_of: Callable[[str, Mapping[str, str]], dict[str, str]], old: PypiLock | None
     ) -> PypiLock:
-        """This platform's wheels, and the same versions for each other platform that has them.
+        """Resolve this platform's wheels, then the same versions for the other platforms.
 
         `wheels_of` is given a platform and the versions to hold to.
         """
@@ -109,7 +109,7 @@ class Uv:
                 _add_launcher(script, programs / script.name)
 
     def wheels(self, wanted: Wanted, platform: str, work: Path) -> dict[str, str]:
-        """One platform's wheels, each with its SHA-256."""
+        """Resolve `wanted` for one platform, and return each wheel's SHA-256 by file name."""
         # An override whose marker never holds takes a package out, and all that only it needs.
         never = [f"{name}; sys_platform == 'never'" for name in wanted.without]
         for name, lines in ("wanted", wanted.lines), ("held", wanted.limits), ("never", never):
@@ -139,7 +139,7 @@ def exactly(versions: Mapping[str, str]) -> list[str]:
 
 
 def requirements(wanted: Mapping[str, str]) -> list[str]:
-    """The lines of a requirements file. A bare version is exact, as in `name==1.2`."""
+    """Turn names and versions into requirement lines. A bare version is exact: `name==1.2`."""
     lines, bad = [], []
     for name, version in wanted.items():
         spec = "" if version in ("latest", "*") else re.sub(r"^(?=\d)", "==", version.strip())
@@ -152,8 +152,8 @@ def requirements(wanted: Mapping[str, str]) -> list[str]:
         if not named or is_file or not re.fullmatch(r"[\w.*+!<>=~, -]*", spec, re.ASCII):
             bad.append(f"{name!r}: {version!r}")
     if bad:
-        cure = "Give a name and a version such as 1.2.3, 1.2.*, >=1.2,<2 or latest."
-        raise RefusedError(listing("These are not packages of PyPI:", bad, cure))
+        fix = "Give a name and a version such as 1.2.3, 1.2.*, >=1.2,<2 or latest."
+        raise RefusedError(listing("These are not packages of PyPI:", bad, fix))
     return lines
 
 
@@ -171,7 +171,7 @@ def _ranks(python: str, cpu: str) -> dict[tags.Tag, int]:
 
 
 def markers(python: str, platform: str) -> dict[str, str]:
-    """What a requirement's marker sees in a sandbox."""
+    """Return the values of environment markers, such as `sys_platform`, in a sandbox."""
     return {
         "implementation_name": "cpython",
         "implementation_version": f"{python}.99",
@@ -190,7 +190,7 @@ def markers(python: str, platform: str) -> dict[str, str]:
 def best_wheel(
     wheels: Iterable[Mapping[str, Any]], python: str, platform: str
 ) -> tuple[str, str] | None:
-    """The name and SHA-256 of the best of a package's wheels, as pylock.toml lists them."""
+    """Choose the pylock.toml wheel that best fits a platform, and return its name and SHA-256."""
     found, ranks = [], _ranks(python, _CPUS[platform])
     for wheel in wheels:
         address = unquote(urlsplit(wheel.get("url", "")).path) or wheel.get("path", "")

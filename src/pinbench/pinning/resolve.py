@@ -1,6 +1,6 @@
-"""Making a lock, and changing one as little as its inputs allow.
+"""Listing the kits that a campaign needs, and resolving them into a lock.
 
-The kits that a campaign needs, each under the name of its role.
+Each kit has a role, such as `agent` or `arm/openspec`. A lock changes as little as it can.
 """
 
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import NIX, Inputs, KitLock, Lock, read_lock, toolchain_role
 from pinbench.pinning.project.install import DEPENDENCIES
 from pinbench.pinning.tools import system_request, toolchain_request
+from pinbench.sandbox.docker_engine import pin_image
 from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign
@@ -28,7 +29,7 @@ MOUNTS = {
     "server": "/opt/model-server",
     "model": "/opt/model",
 }
-"""By the first part of the role. No path tells an agent which arm it is in."""
+"""Where each kind of kit is mounted. No path tells an agent which arm it is in."""
 
 PACKAGE_MOUNTS = {"scenario": "/node_modules", "suite": "/opt/node_modules"}
 """Where Node finds a kit's packages, looking up from /workspace and from /opt/oracle."""
@@ -41,7 +42,7 @@ def kind_of(role: str) -> str:
 def wanted_kits(
     campaign: Campaign, agent: KitRequest | None, platform: str, provider: str
 ) -> dict[str, KitRequest]:
-    """Every kit's request, the toolchain first."""
+    """Return the request for each kit that the campaign needs, by role, the toolchain first."""
     spec = campaign.spec
     default_image = spec.sandbox != "bubblewrap" and spec.image is None
     wanted = {
@@ -75,7 +76,7 @@ def resolve_lock(
     shell: toolchain.Shell | None = None,
     update: bool = False,
 ) -> Lock:
-    """Pin everything. Without `update`, what was settled for an unchanged request stays."""
+    """Resolve every kit into a lock. Without `update`, an unchanged request keeps its versions."""
     settled = {} if update or old is None else old.kits
     known = [] if update else [*settled.values(), *bundled_kits()]
     # The toolchain of a provider that is not in use stays as it is.
@@ -97,7 +98,7 @@ def resolve_lock(
 
 
 def bundled_kits() -> list[KitLock]:
-    """What the bundled campaigns have resolved, so that the same request gets the same tools."""
+    """Return the kits in the bundled lock files, so that an equal request gets the same tools."""
     locks = map(read_lock, sorted((places.bundle() / "pins").glob("*.lock.json")))
     return [kit for lock in locks if lock for kit in lock.kits.values()]
 
@@ -113,6 +114,4 @@ def _image(inputs: Inputs, old: Lock | None) -> str | None:
         return None
     if old and old.image and old.inputs.settings.get("image") == name:
         return old.image
-    from pinbench.sandbox.docker_engine import pin_image
-
     return pin_image(name)

@@ -1,7 +1,4 @@
-"""The toolchain that `nix develop` provides: a store path, and all that it refers to.
-
-Packages from conda-forge, through rattler.
-"""
+"""Native packages: from conda-forge through rattler, or the toolchain of `nix develop`."""
 
 import asyncio
 import os
@@ -9,13 +6,9 @@ import re
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import rattler
 from pydantic import TypeAdapter, ValidationError
-from rattler import exceptions
-from rattler.networking import Client, RetryMiddleware
-from rattler.package_streaming import download_to_path
 
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.pinning.lock import KitLock, NixLock
@@ -23,19 +16,30 @@ from pinbench.pinning.tools import GLIBC_MINOR, failure, run_tool, wording
 from pinbench.spec.kit import KitRequest
 from pinbench.store.records import remove_tree, sha256_of
 
+if TYPE_CHECKING:
+    import rattler  # Slow to import, and a build whose kits are installed does not need it.
+
 _DOWNLOADS_AT_ONCE = 8
 _T = TypeVar("_T")
 
 
 def resolve_conda(wanted: Mapping[str, str], platform: str, cache: Path) -> dict[str, str]:
-    """The file of each package and dependency, with its SHA-256."""
-    specs = [match_spec(name, version) for name, version in wanted.items()]
+    """Resolve conda packages and their dependencies, and return each file's SHA-256."""
+    import rattler
+
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _virtual_packages(platform, wanted).items()
+    ]
+    specs = [_match_spec(name, version) for name, version in wanted.items()]
     solving = rattler.solve(
         [_channel()],
         specs,
         gateway=rattler.Gateway(cache_dir=cache / "conda/index", client=_client()),
         platforms=[rattler.Subdir(platform), rattler.Subdir("noarch")],
-        virtual_packages=_system(platform, wanted),
+        virtual_packages=system,
         channel_relations="disabled",
     )
     files = {}
@@ -49,7 +53,8 @@ def resolve_conda(wanted: Mapping[str, str], platform: str, cache: Path) -> dict
 def install(
     files: Mapping[str, str], platform: str, root: Path, *, mount: str, cache: Path, work: Path
 ) -> None:
-    """Make `root` a prefix that works at `mount`."""
+    """Install conda packages into `root`, as a prefix that works when mounted at `mount`."""
+    import rattler
 
     async def fetch_and_link() -> None:
         client, turns = _client(), asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
@@ -76,8 +81,10 @@ def install(
     remove_tree(root / "conda-meta")  # It names the host's folders, and an agent could read it.
 
 
-def match_spec(name: str, version: str) -> rattler.MatchSpec:
-    """A bare version stands for all that begin with it: 24 is 24.*."""
+def _match_spec(name: str, version: str) -> "rattler.MatchSpec":
+    """Parse a conda package's name and version. A bare version is a prefix: 24 means 24.*."""
+    import rattler.exceptions
+
     version = "*" if version == "latest" else version.strip()
     if re.fullmatch(r"\d[\w.+!]*", version):
         version += ".*"
@@ -85,7 +92,7 @@ def match_spec(name: str, version: str) -> rattler.MatchSpec:
     if re.fullmatch(r"\w[\w.+-]*", name, re.ASCII) and re.fullmatch(r"[\w.*+!<>=~,| ]+", version):
         try:
             return rattler.MatchSpec(f"{name} {version}")
-        except exceptions.InvalidMatchSpecError:
+        except rattler.exceptions.InvalidMatchSpecError:
             pass
     raise RefusedError(
         f"conda package {name!r} with version {version!r} is not valid. "
@@ -93,7 +100,11 @@ def match_spec(name: str, version: str) -> rattler.MatchSpec:
     )
 
 
-async def _archive(file: str, sha256: str, client: Client, cache: Path, work: Path) -> Path:
+async def _archive(
+    file: str, sha256: str, client: "rattler.Client", cache: Path, work: Path
+) -> Path:
+    from rattler.package_streaming import download_to_path
+
     name = file.partition("/")[2]
     kept = cache / "conda/archives" / sha256 / name
     if kept.is_file() and sha256_of(kept) == sha256:
@@ -109,32 +120,30 @@ async def _archive(file: str, sha256: str, client: Client, cache: Path, work: Pa
     return (work / name).replace(kept)
 
 
-def _channel() -> rattler.Channel:
+def _channel() -> "rattler.Channel":
+    import rattler.exceptions
+
     mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
     try:
         return rattler.Channel(f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge")
-    except exceptions.InvalidChannelError as error:
+    except rattler.exceptions.InvalidChannelError as error:
         raise RefusedError(f"CONDA_CHANNEL_ALIAS is not an address: {error}") from error
 
 
-def _client() -> Client:
+def _client() -> "rattler.Client":
+    from rattler.networking import Client, RetryMiddleware
+
     return Client([RetryMiddleware(2)], timeout=600)
 
 
-def _system(platform: str, wanted: Mapping[str, str]) -> list[rattler.GenericVirtualPackage]:
+def _virtual_packages(platform: str, wanted: Mapping[str, str]) -> dict[str, str]:
+    """Return the versions of the OS and glibc that conda packages may rely on."""
     if platform.startswith("osx"):
-        offered = {"__unix": "0", "__osx": "14.0"}
-    else:
-        # A sysroot asks the system for a glibc as new as its own, but never loads that one.
-        only_sysroot = all(name.startswith("sysroot_") for name in wanted)
-        glibc = "99" if only_sysroot else f"2.{GLIBC_MINOR}"
-        offered = {"__unix": "0", "__linux": "4.18", "__glibc": glibc}
-    return [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-        )
-        for name, version in offered.items()
-    ]
+        return {"__unix": "0", "__osx": "14.0"}
+    # A sysroot asks the system for a glibc as new as its own, but never loads that one.
+    only_sysroot = all(name.startswith("sysroot_") for name in wanted)
+    glibc = "99" if only_sysroot else f"2.{GLIBC_MINOR}"
+    return {"__unix": "0", "__linux": "4.18", "__glibc": glibc}
 
 
 def _finish(work: Coroutine[Any, Any, _T], doing: str) -> _T:
@@ -146,50 +155,45 @@ def _finish(work: Coroutine[Any, Any, _T], doing: str) -> _T:
         raise failure(doing, str(error)) from error
 
 
-TOOLCHAIN_VARIABLE = "PINBENCH_NIX_TOOLCHAIN"
-REVISION_VARIABLE = "PINBENCH_NIX_REVISION"
+_TOOLCHAIN_VARIABLE = "PINBENCH_NIX_TOOLCHAIN"
+_REVISION_VARIABLE = "PINBENCH_NIX_REVISION"
 
 _VERSIONS = "share/pinbench/versions.json"
 
 
 @dataclass(frozen=True)
 class Shell:
-    """What the development shell says of its toolchain."""
+    """The toolchain that the current `nix develop` shell announces in its variables."""
 
     path: str
     revision: str
 
     @classmethod
     def entered(cls) -> "Shell | None":
-        path = os.environ.get(TOOLCHAIN_VARIABLE)
-        return cls(path, os.environ.get(REVISION_VARIABLE, "")) if path else None
+        path = os.environ.get(_TOOLCHAIN_VARIABLE)
+        return cls(path, os.environ.get(_REVISION_VARIABLE, "")) if path else None
 
     def pins(self) -> NixLock:
-        """Read from the store."""
+        """Read the toolchain's versions and dependencies from the Nix store."""
         try:
             content = Path(self.path, _VERSIONS).read_bytes()
             versions = TypeAdapter(dict[str, str]).validate_json(content)
-            NixLock(path=self.path, revision=self.revision, versions=versions, closure=[])
+            entry = NixLock(path=self.path, revision=self.revision, versions=versions, closure=[])
         except (OSError, ValidationError):
             raise RefusedError(
-                f"{TOOLCHAIN_VARIABLE} must name a store path that holds {_VERSIONS}, and "
-                f"{REVISION_VARIABLE} a commit. They are {self.path!r} and {self.revision!r}.\n"
+                f"{_TOOLCHAIN_VARIABLE} must name a store path that holds {_VERSIONS}, and "
+                f"{_REVISION_VARIABLE} a commit. They are {self.path!r} and {self.revision!r}.\n"
                 "Enter `nix develop` again, or unset them to use conda-forge."
             ) from None
         query = ["nix-store", "--query", "--requisites", self.path]
         closure = run_tool(query, "list the Nix toolchain's paths", cwd=Path("/"), env=os.environ)
-        return NixLock(
-            path=self.path,
-            revision=self.revision,
-            versions=versions,
-            closure=sorted(closure.splitlines()),
-        )
+        return NixLock(**{**dict(entry), "closure": sorted(closure.splitlines())})
 
 
 def resolve_nix(
     request: KitRequest, platform: str, shell: Shell | None, old: KitLock | None
 ) -> KitLock:
-    """The shell's toolchain or, outside the shell, the one that is already pinned."""
+    """Pin the toolchain of the current Nix shell. Outside a shell, keep the pinned one."""
     entries = dict(old.nix) if old else {}
     entry = entries.get(platform)
     if shell and not (entry and (entry.path, entry.revision) == (shell.path, shell.revision)):
@@ -200,17 +204,17 @@ def resolve_nix(
             f"{platform}.\nEnter `nix develop`, or start another execution with fresh=yes."
         )
     if unmet := _unmet(request.conda, entry):
-        cure = "Change `programs` in flake.nix and enter the shell again, or work outside it."
+        fix = "Change `programs` in flake.nix and enter the shell again, or work outside it."
         raise RefusedError(
-            listing("The Nix toolchain is not what the campaign asks for:", unmet, cure)
+            listing("The Nix toolchain is not what the campaign asks for:", unmet, fix)
         )
-    # Another platform's entry was held to the old request only.
+    # Another platform's entry was checked only against the old request.
     entries = {name: each for name, each in entries.items() if not _unmet(request.conda, each)}
     return KitLock(request=request, nix=dict(sorted((entries | {platform: entry}).items())))
 
 
 def is_present(entry: NixLock) -> bool:
-    """Only the store counts, so that no lock can have another folder mounted."""
+    """Whether a toolchain is in the Nix store. Other paths fail, so a lock cannot mount them."""
     store = Path(os.environ.get("NIX_STORE_DIR") or "/nix/store")
     paths = map(Path, [entry.path, *entry.closure])
     return all(path.parent == store and path.exists() for path in paths)
@@ -234,12 +238,12 @@ def _unmet(wanted: Mapping[str, str], entry: NixLock) -> list[str]:
 
 
 def _suits(name: str, wanted: str, version: str) -> bool:
-    """A version is asked for in the same words, whoever provides it."""
+    """Whether a Nix package's version matches `wanted`, which is written in conda's syntax."""
     if wanted in ("*", "latest"):
         return True
-    import rattler
+    import rattler.exceptions
 
-    spec = match_spec(name, wanted).version
+    spec = _match_spec(name, wanted).version
     try:
         return spec is None or rattler.VersionSpec(spec).matches(rattler.Version(version))
     except rattler.exceptions.InvalidVersionError:

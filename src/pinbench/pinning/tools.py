@@ -1,9 +1,4 @@
-"""Running package managers on the host, and saying plainly why one failed.
-
-The programs that every sandbox has, and the system that they run on.
-
-Where each ecosystem's files are in a kit. A conda prefix is the kit's root itself.
-"""
+"""What all package managers share: a kit's layout, the default toolchain, and error messages."""
 
 import os
 import re
@@ -15,25 +10,25 @@ from pathlib import Path
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.spec.kit import KitRequest
 
-CONDA_BIN = "bin"
-NPM_BIN = "node_modules/.bin"
+# Where each kind of package goes in a kit. A conda prefix is the kit's root itself.
+_NPM_BIN = "node_modules/.bin"
 PYPI_BIN = "pypi/bin"
 PYPI_SITE = "pypi/site-packages"
 GIT_BIN = "git/bin"
 GIT_SOURCE = "git/source"
 WEIGHTS = "weights"
 NODE_TREE = "node"
-"""Mirrors the project's folders, each with its node_modules."""
+"""The kit's folder that mirrors the project's folders, each with its node_modules."""
 NODE_LINKS = "node-links"
-"""The same, with a link for each entry of a node_modules. These are copied into the project."""
+"""Like NODE_TREE, but with a link for each package. The links are copied into the project."""
 NODE_WRITTEN = {"vitest": "dist/tsconfig.tmp.tsbuildinfo"}
 """Files that a package writes in its own folder. Each becomes a link into the sandbox's /tmp."""
 
-PROGRAMS = (GIT_BIN, f"{NODE_TREE}/{NPM_BIN}", NPM_BIN, PYPI_BIN, CONDA_BIN)
-"""In their order on PATH."""
+PROGRAMS = (GIT_BIN, f"{NODE_TREE}/{_NPM_BIN}", _NPM_BIN, PYPI_BIN, "bin")
+"""The folders of a kit that hold programs, in their order on PATH."""
 
 VERSION = 2
-"""Raise it when the same lock should give other files. No run's key depends on it."""
+"""The version of a kit's layout. Raise it when the same lock gives other files. No run reruns."""
 
 
 GLIBC_MINOR = 28
@@ -63,7 +58,7 @@ _MACOS = {"linux-64": "osx-64", "linux-aarch64": "osx-arm64"}
 
 
 def sandbox_platform() -> str:
-    """The Linux platform of this machine's CPU, by conda's name for it."""
+    """Return conda's name for Linux on this machine's CPU, such as linux-64."""
     cpu = os.uname().machine
     if cpu not in _BY_CPU:
         raise RefusedError(f"pinbench needs an x86-64 or 64-bit Arm CPU, and this one is {cpu}.")
@@ -71,17 +66,17 @@ def sandbox_platform() -> str:
 
 
 def host_platform() -> str:
-    """The platform of the programs that run on this machine outside a sandbox."""
+    """Return conda's name for this machine's own OS and CPU, such as osx-arm64."""
     return _MACOS[sandbox_platform()] if sys.platform == "darwin" else sandbox_platform()
 
 
 def toolchain_request(overrides: Mapping[str, str]) -> KitRequest:
-    """The default toolchain, with a campaign's own packages and versions on top."""
+    """Return the default toolchain's packages, with a campaign's overrides applied."""
     return KitRequest(conda=_PACKAGES | {name.lower(): overrides[name] for name in overrides})
 
 
 def system_request(platform: str) -> KitRequest:
-    """glibc, from which the Docker sandbox assembles an image with no registry."""
+    """Return the request for glibc, from which the default Docker image is built."""
     return KitRequest(conda={f"sysroot_{platform}": "2.39"})
 
 
@@ -118,7 +113,7 @@ _CAUSES: list[tuple[str, type[PinbenchError], str]] = [
 
 
 def run_tool(argv: Sequence[str | Path], doing: str, *, cwd: Path, env: Mapping[str, str]) -> str:
-    """A program's output. If it fails, the error reads "Could not <doing>"."""
+    """Run a program and return its output. If it fails, the error reads "Could not <doing>"."""
     try:
         done = subprocess.run(
             argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False
@@ -132,18 +127,18 @@ def run_tool(argv: Sequence[str | Path], doing: str, *, cwd: Path, env: Mapping[
 
 
 def failure(doing: str, said: str) -> PinbenchError:
-    """An error with a tool's own words, and the cure if their cause is a known one."""
+    """Build the error for a failed tool: its output, and the fix if the cause is a known one."""
     said = re.sub(r"(?<=://)[^/@\s]+@", "***@", said)
     said = re.sub(r"npm error Log files were not written.*", "", said)
     lines = [line.rstrip()[:300] for line in said.splitlines() if line.strip()]
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES // 2], "...", *lines[-_MOST_LINES // 2 :]]
-    for pattern, kind, cure in _CAUSES:
+    for pattern, kind, fix in _CAUSES:
         if re.search(pattern, said):
-            return kind(listing(f"Could not {doing}:", lines, cure))
+            return kind(listing(f"Could not {doing}:", lines, fix))
     return PinbenchError(listing(f"Could not {doing}:", lines))
 
 
 def wording(wanted: Mapping[str, str]) -> str:
-    """A request as a message names it: "nodejs 24, git"."""
+    """Format packages and versions for a message: "nodejs 24, git"."""
     return ", ".join(name if v == "*" else f"{name} {v}" for name, v in wanted.items())

@@ -31,7 +31,7 @@ _USE_GGUF = "Name a GGUF file, as in {hub: OWNER/NAME-GGUF, file: NAME-Q4_K_M.gg
 
 
 def resolve(wanted: Weights, workspace: Path | None) -> WeightsLock:
-    """The commit, and the SHA-256 of each file. The hub states it for large files."""
+    """Pin a model's commit and file hashes. Hugging Face lists the hashes of large files."""
     if not wanted.hub:
         return WeightsLock(files=_hashes_on_disk(wanted, workspace))
     hub = _Repository(wanted.hub)
@@ -44,8 +44,8 @@ def resolve(wanted: Weights, workspace: Path | None) -> WeightsLock:
         names = [*_DESCRIPTIONS, *(names or ["model.safetensors"])]
     if missing := [name for name in names if name not in listed]:
         offered = [name for name in listed if name.endswith(".gguf")]
-        cure = f"Set `file` to one of: {', '.join(offered)}." if offered else _USE_GGUF
-        raise RefusedError(f"{wanted.hub} has no {missing[0]} at {wanted.revision}. {cure}")
+        fix = f"Set `file` to one of: {', '.join(offered)}." if offered else _USE_GGUF
+        raise RefusedError(f"{wanted.hub} has no {missing[0]} at {wanted.revision}. {fix}")
     small = {name: hub.read(commit, name) for name in names if not listed[name]}
     if not wanted.file and not _is_convertible(small):
         raise RefusedError(
@@ -63,7 +63,7 @@ def install(
     sandbox: Callable[[], Sandbox],
     say: Callable[[str], None],
 ) -> None:
-    """Put the hub's GGUF files in a kit, or one made from its safetensors."""
+    """Download a model's GGUF files into a kit, or convert its safetensors into one."""
     if not (wanted.hub and locked.commit):
         return  # A file on this machine may be very large, so it is not copied.
     converter = None if wanted.file else sandbox()
@@ -81,7 +81,7 @@ def install(
 
 
 def gguf_path(wanted: Weights, locked: WeightsLock, root: Path, workspace: Path) -> Path:
-    """The file to serve. One on this machine is checked against the lock first."""
+    """Return the GGUF file to serve. A file of the user's own is checked against the lock."""
     if wanted.hub:
         return root / WEIGHTS / PurePosixPath(_parts(wanted.file or _CONVERTED)[0]).name
     if _hashes_on_disk(wanted, workspace) != locked.files:
@@ -93,7 +93,7 @@ def gguf_path(wanted: Weights, locked: WeightsLock, root: Path, workspace: Path)
 
 
 def _parts(file: str) -> list[str]:
-    """A large model comes as NAME-00001-of-00003.gguf and so on, and each part is needed."""
+    """List all parts of a model file. A large one is NAME-00001-of-00003.gguf and so on."""
     if not (split := _SPLIT.fullmatch(file)):
         return [file]
     stem, total, suffix = split.groups()
@@ -121,7 +121,7 @@ def _hashes_on_disk(wanted: Weights, workspace: Path | None) -> dict[str, str]:
 
 
 def _is_convertible(texts: dict[str, bytes]) -> bool:
-    """Whether it is a plain Llama network with SmolLM2's tokenizer, as convert.py assumes."""
+    """Whether a model is a plain Llama network with SmolLM2's tokenizer, as convert.py assumes."""
     try:
         config, tokenizer = json.loads(texts["config.json"]), json.loads(texts["tokenizer.json"])
         steps = [step["type"] for step in tokenizer["pre_tokenizer"]["pretokenizers"]]
@@ -154,7 +154,7 @@ def _convert(folder: Path, root: Path, sandbox: Sandbox) -> None:
 
 
 class _Repository:
-    """One model on the hub, or on the mirror that HF_ENDPOINT names."""
+    """One model's repository on Hugging Face, or on the mirror that HF_ENDPOINT names."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -164,7 +164,7 @@ class _Repository:
             return str(json.load(reply)["sha"])
 
     def files(self, commit: str, folder: PurePosixPath) -> dict[str, str | None]:
-        """Each file of a folder, with its SHA-256 if it is a large one."""
+        """List a folder's files, each with its SHA-256 if the file is a large one."""
         place = "/".join([commit, *map(quote, folder.parts)])
         with self._get(f"api/models/{self._name}/tree/{place}") as reply:
             return {entry["path"]: entry.get("lfs", {}).get("oid") for entry in json.load(reply)}
@@ -174,7 +174,7 @@ class _Repository:
             return reply.read()
 
     def download(self, commit: str, file: str, target: Path, say: Callable[[str], None]) -> str:
-        """Write a file to `target`, saying now and then how far it is. Returns its SHA-256."""
+        """Download a file to `target`, reporting progress, and return its SHA-256."""
         content, said = hashlib.sha256(), time.monotonic()
         path = f"{self._name}/resolve/{commit}/{quote(file)}"
         with self._get(path) as reply, target.open("wb") as written:
@@ -204,9 +204,9 @@ class _Repository:
             error.close()
             if error.code not in (401, 403, 404):
                 raise failure(doing, f"server error {error.code}") from None
-            cure = "Check `hub`, `revision` and `file`. For a gated or private model, set HF_TOKEN."
+            fix = "Check `hub`, `revision` and `file`. For a gated or private model, set HF_TOKEN."
             raise RefusedError(
-                listing(f"Could not {doing}:", [f"{error.code} for {path}"], cure)
+                listing(f"Could not {doing}:", [f"{error.code} for {path}"], fix)
             ) from None
         except (OSError, HTTPException) as error:
             raise failure(doing, f"request failed: {error}") from error

@@ -1,1 +1,1 @@
-"""The blind-review server."""
+"""The local web pages on which a person grades runs without knowing their arms."""

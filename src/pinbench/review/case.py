@@ -1,11 +1,8 @@
-"""What a reviewer sees of a run. It has no cost, time or count of tokens, which mark an arm.
+"""What a reviewer sees of a run, with everything hidden that would reveal its arm.
 
-The files that came with a prompt. Every arm gets the same, so nothing in them is masked.
-
-Hiding what would tell a reviewer a run's arm.
-
-One mask serves every run of a scenario, since what is hidden in one arm alone would mark that arm.
-For the same reason, text is dropped without a trace wherever it can be.
+Cost, time and tokens are left out. One mask serves every run of a scenario, since what is hidden
+in one arm alone would mark that arm. For the same reason, text is dropped without a trace wherever
+it can be. A prompt's attachments are the same in every arm, so they are not masked.
 """
 
 import posixpath
@@ -32,7 +29,7 @@ from pinbench.store.trace import TraceEvent
 
 BLOT = "\u2588\u2588\u2588"
 
-_MANUALS = ("AGENTS.md", "CLAUDE.md", CONTROL_FILE)
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", CONTROL_FILE)
 _TOKEN = re.compile(r"[\w.@+/-]*[\w/]")
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")
 _TALK = re.compile(r"(?i)\b(harness|skills?|mcp|project(['\u2019]s)? (guide|rules|manual))\b")
@@ -47,12 +44,12 @@ _LARGEST_QUOTED = 256 * 1024
 
 
 class Mask:
-    """For the runs of one scenario."""
+    """Hides the names, files and quotes that would reveal the arm of any run of one scenario."""
 
     def __init__(self, campaign: Campaign, snapshots: Snapshots, runs: Sequence[StoredRun]) -> None:
         arms = campaign.arms.values()
         self._owned = [matcher(arm.spec.owns) for arm in arms]
-        self._paths = {*_MANUALS, *filter(None, [campaign.spec.agent.manual_name])}
+        self._paths = {*_INSTRUCTION_FILES, *filter(None, [campaign.spec.agent.manual_name])}
         self._quotes: set[str] = set()
         starts = {(run.record.seed_tree, run.snapshots[0].tree) for run in runs if run.snapshots}
         for seed, start in starts:
@@ -69,14 +66,14 @@ class Mask:
         scenario = campaign.scenarios[runs[0].record.scenario]
         rubric = scenario.spec.rubric or RubricSpec()
         self.checks = [*TEST_COMMANDS, *rubric.reproduce, *rubric.verify]
-        """Commands that all read alike to a reviewer, so that a harness's own can be shown."""
+        """The test commands. All are shown as "[the tests]", so a harness's own looks the same."""
         self._names = _pattern(
             [*(name for arm in arms for name in _names_of(arm)), *_models_of(campaign)],
             unless_in="\n".join([*scenario.prompts, *(seeded & project)]),
         )
 
     def hides(self, path: str) -> bool:
-        """Whether a file is some arm's own."""
+        """Whether a file belongs to some arm's harness, and so is hidden from the reviewer."""
         return path in self._paths or any(owns(path) for owns in self._owned)
 
     def gives_away(self, text: str) -> bool:
@@ -92,23 +89,24 @@ class Mask:
         )
 
     def blotted(self, text: str) -> str:
-        """For code and paths, which make no sense with parts dropped."""
+        """Black out revealing names in code or a path, where dropping them would garble it."""
         text = _TOKEN.sub(lambda found: BLOT if self._is_path(found[0]) else found[0], text)
         return self._names.sub(BLOT, text)
 
     def output(self, text: str) -> str:
-        """Without the lines that tell, and without what counts or hashes the project's files."""
+        """Drop the revealing lines of a command's output, and its file counts and commit ids."""
         lines = (line for line in text.split("\n") if not _SIZES.match(line))
         kept = "\n".join(_LINKS.sub(r"\1 ", line) for line in lines if not self.gives_away(line))
         return _CUT.sub("[cut]", _COMMIT.sub("0000000", kept)).strip("\n")
 
     def prose(self, text: str) -> str:
-        """Without the sentences that tell."""
+        """Drop the sentences of a message that would reveal the arm."""
         kept = []
         for line in text.split("\n"):
             sentences = [] if _quote(line) in self._quotes else _SENTENCE.split(line)
             left = [s for s in sentences if not (self.gives_away(s) or _TALK.search(s))]
-            kept += ["".join(left)] * bool(left)
+            if left:
+                kept.append("".join(left))
         return self.output("\n".join(kept)).strip()
 
     def _is_path(self, token: str) -> bool:
@@ -150,7 +148,7 @@ def _models_of(campaign: Campaign) -> list[str]:
 
 
 def _pattern(names: Iterable[str], unless_in: str) -> re.Pattern[str]:
-    """A word that the task itself uses tells nothing, and hiding it would hide the work."""
+    """Build a regex for the names to hide. A name that the task itself uses stays visible."""
     words = (
         rf"(?<![a-z0-9]){'[-_ ]?'.join(map(re.escape, re.split('[-_ ]', name)))}(?![a-z0-9])"
         for name in sorted(set(names), key=lambda name: (-len(name), name))
@@ -184,7 +182,7 @@ _PICTURES |= {"svg": "svg+xml"}
 
 @dataclass(frozen=True)
 class Attached:
-    """One file, by its path in the scenario."""
+    """A file attached to a prompt, with its path in the scenario."""
 
     path: str
     content: bytes
@@ -195,7 +193,7 @@ class Attached:
 
     @property
     def picture(self) -> str | None:
-        """An address that holds it, since a page loads no other file."""
+        """The image as a data: URL, since a page loads no other file. None if it is no image."""
         kind = _PICTURES.get(PurePosixPath(self.path).suffix[1:].lower())
         return kind and f"data:image/{kind};base64,{b64encode(self.content).decode()}"
 
@@ -210,7 +208,7 @@ class Attached:
 
 
 def attachments_of(campaign: Campaign, run: RunRecord) -> list[list[Attached]] | None:
-    """By step. None if today's may not be those that the run was given."""
+    """Return each step's attachments, or None if they may have changed since the run."""
     scenario = campaign.scenarios[run.scenario]
     if not scenario.attachments:
         return [[] for _ in range(run.steps)]
@@ -230,12 +228,12 @@ _AROUND_CHECKS = re.compile(
     r"^> \S+@\S+ \S+.*\n> .*\n*|^> [\w:-]+\n> .*\n*|^(?:[ MADR]{2}(?<!  )|\?\?) \S+(?:\n|$)",
     re.MULTILINE,
 )
-"""A package manager's banner, and git's short status. They tell which command ran the tests."""
+"""A package manager's banner, and git's short status. They reveal which command ran the tests."""
 
 
 @dataclass(frozen=True)
 class TraceLine:
-    """One line of a trace. A tool has no name here, since a harness may bring its own."""
+    """One line of a trace as a reviewer sees it. Tool names are omitted: a harness may add some."""
 
     label: str
     text: str
@@ -245,7 +243,7 @@ class TraceLine:
 
 @dataclass(frozen=True)
 class StepEvidence:
-    """One finished step, masked."""
+    """What a reviewer sees of one step: its prompt, and its masked diff, commits and trace."""
 
     prompt: str
     changes: Changes
@@ -321,7 +319,7 @@ def _shell(act: Act, mask: Mask) -> TraceLine:
 
 
 def _typed(act: Act) -> str:
-    """The script, without the shell that an agent puts around each."""
+    """Return a shell command without the `bash -c` wrapper that some agents put around it."""
     first = act.commands[0] if act.commands else None
     is_wrapped = first and first.program in SHELLS and first.source == act.event.text
     return (first and is_wrapped and inline_script(first.words, "")) or act.event.text

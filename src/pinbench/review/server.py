@@ -1,7 +1,4 @@
-"""The review's pages, served to one browser on this machine.
-
-One reviewer's runs: their neutral ids, their order, and what has been decided.
-"""
+"""The server of `pinbench review`: one reviewer's runs and grades, for a local browser."""
 
 import asyncio
 import secrets
@@ -36,12 +33,12 @@ from pinbench.store.usage import Part
 
 
 class Edit(Part):
-    """What one tab changed in one criterion. A field that is left out stays as it is stored."""
+    """A browser tab's change to one criterion's grade or note. Omitted fields stay as stored."""
 
     criterion: str
     wording: str
     grade: Grade | None = None
-    """An explicit None clears the grade."""
+    """The new grade. An explicit None clears it."""
     note: str | None = None
     note_before: str = ""
     """The stored note that the tab started from."""
@@ -49,23 +46,26 @@ class Edit(Part):
 
 @dataclass(frozen=True)
 class Case:
-    """A run that has criteria for a reviewer."""
+    """A run that has rubric criteria for a reviewer to grade."""
 
     id: str
-    """All that the browser knows it by."""
+    """An id that reveals nothing about the run. The browser gets no other."""
     row: Row
     run: StoredRun
     marks: Sequence[Mark]
 
 
 class Desk:
-    """It holds the runs that were scored when it was opened, and takes no build's lock."""
+    """One reviewer's queue of runs, and their saved grades.
+
+    It holds the runs that were scored when it was opened, and takes no build's lock.
+    """
 
     def __init__(
         self, campaign: Campaign, execution: Execution, reviewer: str, *, rehearsal: bool = False
     ) -> None:
         self.next_command = f"pinbench {'rehearse' if rehearsal else 'report'} pins={campaign.name}"
-        """It takes the grades into the results."""
+        """The command that brings the grades into the results."""
         self.campaign, self.execution, self.reviewer = campaign, execution, reviewer.casefold()
         self._reviews = Reviews(execution.folder)
         self._masks: dict[str, Mask] = {}
@@ -91,11 +91,11 @@ class Desk:
         outputs = Outputs.of(workspace, campaign.name)
         execution = (outputs.rehearsal if rehearsal else outputs).current()
         if not execution.begun:
-            task = "rehearse" if rehearsal else "campaign"
-            cure = f"To make them: pinbench {task} pins={campaign.name}"
+            command = "rehearse" if rehearsal else "campaign"
+            fix = f"To make them: pinbench {command} pins={campaign.name}"
             if outputs.rehearsal.current().begun:
-                cure += "\nTo grade its rehearsal, add --rehearsal."
-            raise RefusedError(f"{campaign.name} has no runs yet. {cure}")
+                fix += "\nTo grade its rehearsal, add --rehearsal."
+            raise RefusedError(f"{campaign.name} has no runs yet. {fix}")
         if not (desk := cls(campaign, execution, reviewer, rehearsal=rehearsal)).cases:
             raise RefusedError(
                 f"No scored run of {campaign.name} has a criterion for a reviewer. "
@@ -104,7 +104,7 @@ class Desk:
         return desk
 
     def decisions(self, case: Case) -> dict[str, Decision]:
-        """This reviewer's own, by criterion, on today's wording."""
+        """Return this reviewer's grades and notes by criterion, ignoring reworded criteria."""
         wordings = {mark.wording for mark in case.marks}
         own = (r.decision for r in self._reviews.about(case.row.run) if r.reviewer == self.reviewer)
         return {each.criterion: each for each in own if each and each.wording in wordings}
@@ -123,18 +123,18 @@ class Desk:
         return [None, *filter(None, own)][-1]
 
     def choices(self, case: Case) -> list[str]:
-        """The arms to guess among. No name is given out until the run is graded."""
+        """Return the arms among which the reviewer may guess. Empty until the run is graded."""
         cells = ordered_cells(self.campaign.spec) if self.is_graded(case) else []
         own = (cell for cell in cells if cell.scenario == case.row.scenario)
         names = sorted({condition_of(self.campaign, cell.arm, cell.model) for cell in own})
         return names if names[1:] else []
 
     def refresh(self) -> None:
-        """Take in what another `pinbench review` has stored since."""
+        """Load the grades that another `pinbench review` process has saved meanwhile."""
         self._reviews.refresh()
 
     def state(self, case: Case) -> dict[str, object]:
-        """What a run's page shows of the store. A guess of "" means "I cannot tell"."""
+        """Return the saved grades and guess for a run's page. A guess of "" is "I cannot tell"."""
         guess, choices = self.guess(case), self.choices(case)
         return {
             "decisions": {
@@ -163,7 +163,7 @@ class Desk:
 
     def name_arm(self, case: Case, arm: str | None) -> None:
         if not (choices := self.choices(case)) or arm not in (None, *choices):
-            raise RefusedError("Grade every criterion first, then choose among those shown.")
+            raise RefusedError("Grade every criterion first, then choose one of the arms shown.")
         with self._reviews.locked():
             if (guess := ArmGuess(arm=arm, among=len(choices))) != self.guess(case):
                 self._reviews.add(case.row.run, self.reviewer, guess)
@@ -178,13 +178,14 @@ class Desk:
         return evidence_of(self.execution.snapshots, case.run, self.mask(case))
 
     def _neutral_id(self, run: StoredRun) -> str:
-        """It outlasts a restart, and its order is another shuffle for each reviewer."""
+        """Return an id that hides the arm, survives a restart, and differs for each reviewer."""
         record = run.record
         return digest(["review", self.reviewer, record.key, record.started.isoformat()])[:10]
 
 
 def _open_marks(row: Row, card: Card) -> list[Mark]:
-    """None if no grade could change the score. A reviewer's own veto can be taken back."""
+    """Return the criteria that a reviewer grades, or none if no grade could change the score."""
+    # A reviewer's own veto does not bar the run, since it can be taken back.
     is_barred = any(m.by == "evidence" and m.id in card.disqualified_by for m in card.marks)
     if is_barred or row.final_tree is None:
         return []
@@ -212,8 +213,11 @@ class _Guess(Part):
     arm: str | None
 
 
-class Server:
-    """Every address starts with a secret. A cookie would go to other ports of this host too."""
+class _Server:
+    """The web server of a review.
+
+    Every URL starts with a secret token. A cookie would go to other ports of this host too.
+    """
 
     def __init__(self, desk: Desk) -> None:
         self._desk, self._token = desk, secrets.token_urlsafe(24)
@@ -245,22 +249,25 @@ class Server:
         )
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
 
-    async def start(self, port: int) -> str:
-        """Gives the address to open. Port 0 is any free one."""
+    async def run(self, port: int, announce: Callable[[str], None]) -> None:
+        """Listen until interrupted, after passing the URL to `announce`. Port 0 is any free one."""
+        ended = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, ended.set)
         await self._runner.setup()
         try:
             await web.TCPSite(self._runner, HOST, port).start()
         except OSError as error:
-            await self.stop()
             raise RefusedError(
                 f"Port {port} cannot be used: {error.strerror}. Leave out --port to get a free one."
             ) from None
-        port = self._runner.addresses[0][1]
-        self._hosts = (f"{HOST}:{port}", f"localhost:{port}")
-        return f"http://{self._hosts[0]}/{self._token}/"
-
-    async def stop(self) -> None:
-        await self._runner.cleanup()
+        else:
+            port = self._runner.addresses[0][1]
+            self._hosts = (f"{HOST}:{port}", f"localhost:{port}")
+            announce(f"http://{self._hosts[0]}/{self._token}/")
+            await ended.wait()
+        finally:
+            await self._runner.cleanup()
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -270,12 +277,12 @@ class Server:
             self._desk.refresh()
             response = await handler(request)
         except web.HTTPRequestEntityTooLarge:
-            text = f"A note and its last draft may have {_LARGEST_BODY >> 20} MiB. Shorten it."
+            text = f"The note is too long to send (over {_LARGEST_BODY >> 20} MiB). Shorten it."
             response = web.Response(status=413, text=text)
         except web.HTTPException as error:
             response = web.Response(status=error.status, text=error.text)
         except ValidationError:
-            response = web.Response(status=400, text="That is no decision or guess.")
+            response = web.Response(status=400, text="The request is not a valid grade or guess.")
         except RefusedError as error:
             response = web.Response(status=409, text=str(error))
         except (PinbenchError, OSError):
@@ -286,7 +293,7 @@ class Server:
         return response
 
     def _is_ours(self, request: web.Request) -> bool:
-        """The Host shuts out a foreign name that leads here, and the Origin a foreign page."""
+        """Whether a request has the secret token, and comes from our own host name and pages."""
         host, origin = request.headers.get("Host"), request.headers.get("Origin")
         token = [*request.path.split("/"), ""][1].encode(errors="replace")
         return (
@@ -340,14 +347,5 @@ class Server:
 
 
 def serve(desk: Desk, port: int, announce: Callable[[str], None]) -> None:
-    """Until Ctrl-C, which is how a review ends: every decision is on the disk by then."""
-
-    async def run() -> None:
-        server, ended = Server(desk), asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, ended.set)
-        announce(await server.start(port))
-        await ended.wait()
-        await server.stop()
-
-    asyncio.run(run())
+    """Serve the review until Ctrl-C. Each grade is saved as it is given, so none is lost."""
+    asyncio.run(_Server(desk).run(port, announce))

@@ -1,1 +1,1 @@
-"""Isolated places to run a command."""
+"""Sandboxes: running a command in isolation, with bubblewrap or Docker."""

@@ -1,7 +1,4 @@
-"""A rootless sandbox that starts in milliseconds, and borrows the host's system libraries.
-
-What a bubblewrap sandbox borrows from the host, always read-only.
-"""
+"""The bubblewrap sandbox: it needs no root, and mounts the host's system libraries read-only."""
 
 import errno
 import os
@@ -15,11 +12,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from pinbench.errors import listing
-from pinbench.sandbox import session as inside
+from pinbench.sandbox import session
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
 from pinbench.sandbox.session import STOPPED_BEFORE_START, SupervisedCommand, run_within_disk_limit
 from pinbench.spec.campaign import SandboxKind
@@ -39,45 +36,9 @@ _NETWORK = (
 )
 
 
-def system_arguments(network: bool) -> list[str]:
-    """The arguments of bwrap that lend the system's folders, without the user's files in them."""
-    return list(_arguments(network, os.environ.get("HOME", "/"), os.getuid()))
-
-
-@cache
-def _arguments(network: bool, home: str, user: int) -> list[str]:
-    arguments = []
-    borrowed = []
-    for folder in map(Path, _SYSTEM):
-        if folder.is_symlink():
-            arguments += ["--symlink", os.readlink(folder), str(folder)]
-        elif folder.is_dir():
-            arguments += ["--ro-bind", str(folder), str(folder)]
-            borrowed.append(folder)
-    for path in _SYSTEM_LINKS + (_NETWORK if network else ()):
-        arguments += ["--ro-bind-try", path, path]
-    for folder in _hidden(borrowed, home, user):
-        arguments += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
-    return arguments
-
-
-def _hidden(borrowed: list[Path], home: str, user: int) -> list[Path]:
-    private = [*_USERS_OWN, home]
-    with suppress(KeyError):
-        private.append(pwd.getpwuid(user).pw_dir)
-    # Some service accounts have /bin or /usr/sbin for a home.
-    needed = {Path(prefix + folder) for folder in _SYSTEM for prefix in ("", "/usr")}
-    hidden: list[Path] = []
-    for folder in sorted({Path(os.path.realpath(path)) for path in private} - needed):
-        lent = any(map(folder.is_relative_to, borrowed))
-        if lent and os.path.isdir(folder) and not any(map(folder.is_relative_to, hidden)):
-            hidden.append(folder)
-    return hidden
-
-
 _ID = 1000
 _EXIT_SECONDS = 10.0
-_CURE = """\
+_NAMESPACE_HELP = """\
 bubblewrap needs user namespaces. Any one of these gives a working sandbox:
   Ubuntu: AppArmor allows them only to programs with a profile, such as Ubuntu's own bwrap.
       sudo apt install bubblewrap apparmor-profiles
@@ -90,7 +51,7 @@ bubblewrap needs user namespaces. Any one of these gives a working sandbox:
 
 
 class Bubblewrap:
-    """Runs each command in new namespaces, as user 1000 with no capabilities."""
+    """A sandbox that runs each command in new namespaces, as user 1000 with no capabilities."""
 
     kind: SandboxKind = "bubblewrap"
 
@@ -108,7 +69,7 @@ class Bubblewrap:
         return {"os": release, "libc": " ".join(platform.libc_ver()).strip() or "unknown"}
 
     def probe(self) -> None:
-        """Run a command, or say why none can run and how to change that."""
+        """Check that a command can run here, or raise SandboxError with the cause and the fix."""
         self._program = self._working_program()
 
     def run(
@@ -136,19 +97,23 @@ class Bubblewrap:
                 failures.append(f"{program}: {said.decode(errors='replace').strip()}")
             except SandboxError as error:
                 failures.append(f"{program}: {error}")
-        raise SandboxError(listing("bubblewrap cannot run a command here:", failures, _CURE))
+        raise SandboxError(
+            listing("bubblewrap cannot run a command here:", failures, _NAMESPACE_HELP)
+        )
 
     def _run(
         self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
     ) -> Exit:
-        session = SupervisedCommand(command, inside.variables(command, {}), stdout, stderr)
-        mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
+        supervised = SupervisedCommand(command, {}, stdout, stderr)
+        mounts = session.prepare_mounts(command, self._toolchain, self._closure)
         with _started(program, mounts, command.network) as link:
-            return session.run(link, stop)
+            return supervised.run(link, stop)
 
 
 @dataclass(frozen=True)
 class _Link:
+    """The socket to a supervisor, and the in-memory file that holds bwrap's standard error."""
+
     connection: socket.socket
     errors: int
 
@@ -158,12 +123,13 @@ class _Link:
     def unwrap(self, received: bytes) -> bytes:
         return received
 
-    def last_words(self) -> str:
+    def error_output(self) -> str:
         return os.pread(self.errors, 4096, 0).decode(errors="replace")
 
 
 @contextmanager
 def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Link]:
+    """Start bwrap with a supervisor in it, and end both after the block."""
     with ExitStack() as kept:
         try:
             with ExitStack() as passed:
@@ -172,14 +138,14 @@ def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Lin
                 passed.enter_context(theirs)
                 etc = {
                     name: _memory_file(text.encode(), passed)
-                    for name, text in inside.etc_files(_ID, _ID).items()
+                    for name, text in session.etc_files(_ID, _ID).items()
                 }
                 arguments = "".join(
                     f"{word}\0" for word in _bubblewrap_arguments(mounts, etc, network)
                 )
                 options = _memory_file(os.fsencode(arguments), passed)
                 process = subprocess.Popen(
-                    [str(program), "--args", str(options), *inside.first_process()],
+                    [str(program), "--args", str(options), *session.first_process()],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=link.errors,
@@ -200,21 +166,53 @@ def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Lin
 def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:
     # Not --die-with-parent: it races at the start. The supervisor ends when its wire closes.
     arguments = ["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
-    arguments += ["--uid", str(_ID), "--gid", str(_ID), "--hostname", inside.HOSTNAME]
+    arguments += ["--uid", str(_ID), "--gid", str(_ID), "--hostname", session.HOSTNAME]
     arguments += ["--share-net"] if network else []
     arguments += ["--proc", "/proc", "--dev", "/dev", "--dir", "/etc", "--chdir", "/"]
     for name, descriptor in etc.items():
         arguments += ["--file", str(descriptor), f"/etc/{name}"]
-    arguments += system_arguments(network)
-    for folder in inside.scratch_folders(mounts):
+    arguments += _system_arguments(network)
+    for folder in session.scratch_folders(mounts):
         arguments += ["--tmpfs", folder]
     for mount in mounts:
         arguments += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
     return [*arguments, "--remount-ro", "/"]
 
 
+def _system_arguments(network: bool) -> list[str]:
+    """Return the bwrap arguments that mount the system's folders but hide the user's files."""
+    arguments = []
+    borrowed = []
+    for folder in map(Path, _SYSTEM):
+        if folder.is_symlink():
+            arguments += ["--symlink", os.readlink(folder), str(folder)]
+        elif folder.is_dir():
+            arguments += ["--ro-bind", str(folder), str(folder)]
+            borrowed.append(folder)
+    for path in _SYSTEM_LINKS + (_NETWORK if network else ()):
+        arguments += ["--ro-bind-try", path, path]
+    for folder in _hidden(borrowed):
+        arguments += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
+    return arguments
+
+
+def _hidden(borrowed: list[Path]) -> list[Path]:
+    """Return the user's own folders that lie inside the mounted system folders."""
+    private = [*_USERS_OWN, os.environ.get("HOME", "/")]
+    with suppress(KeyError):
+        private.append(pwd.getpwuid(os.getuid()).pw_dir)
+    # Some service accounts have /bin or /usr/sbin for a home.
+    needed = {Path(prefix + folder) for folder in _SYSTEM for prefix in ("", "/usr")}
+    hidden: list[Path] = []
+    for folder in sorted({Path(os.path.realpath(path)) for path in private} - needed):
+        lent = any(map(folder.is_relative_to, borrowed))
+        if lent and os.path.isdir(folder) and not any(map(folder.is_relative_to, hidden)):
+            hidden.append(folder)
+    return hidden
+
+
 def _end(process: subprocess.Popen[bytes], connection: socket.socket) -> None:
-    """Close the wire and wait. bwrap holds the other end, so it hangs up when all have exited."""
+    """Close the socket and wait. bwrap holds the other end, so it closes when all have exited."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_WR)
         connection.settimeout(_EXIT_SECONDS)

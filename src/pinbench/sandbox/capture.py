@@ -50,7 +50,7 @@ def capture(
 
 
 class Guarded:
-    """A sandbox in which a command with no disk limit of its own gets the one for scoring."""
+    """A wrapper around a sandbox that applies the scoring disk limit to commands that have none."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -65,7 +65,7 @@ class Guarded:
     def run(
         self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = never
     ) -> Exit:
-        """Raises FullDiskError if the command was about to fill a disk with less room than that."""
+        """Run a command. Raise FullDiskError if it was stopped because the disk is nearly full."""
         folders = list(dict.fromkeys(m.source for m in command.mounts if m.writable))
         if command.disk or not folders:
             return self._sandbox.run(command, stdout, stderr, stop)

@@ -1,11 +1,7 @@
-"""A sandbox with a pinned image and limits on CPU and memory, on any machine that runs Docker.
+"""The Docker sandbox: a pinned image with limits on CPU and memory.
 
-Lending root's files to a container's user, for as long as a command needs them.
-
-An ordinary user is also the container's user, and needs none of this. Root cannot be, because
-agents refuse to work unattended as root.
-
-A container's attach stream, as the link to its supervisor.
+A container runs as the user who started pinbench. Root is the exception, because agents refuse to
+work unattended as root: its files are lent to another user id for as long as a command runs.
 """
 
 import os
@@ -26,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 from pinbench import places
 from pinbench.errors import listing
-from pinbench.sandbox import session as inside
+from pinbench.sandbox import session
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.docker_engine import Engine, find_image
 from pinbench.sandbox.protocol import (
@@ -46,29 +42,36 @@ from pinbench.sandbox.session import (
     run_within_disk_limit,
 )
 from pinbench.spec.campaign import SandboxKind
-from pinbench.store import records
-from pinbench.store.records import write_atomically
+from pinbench.store.records import digest, write_atomically
 
 if TYPE_CHECKING:
     from docker import APIClient
 
 
+OWNER_LABEL = "pinbench.owner"
+
+_NEEDS = (
+    "The image must have glibc, and be for this machine's CPU. The engine must run as root, "
+    "and be allowed to mount pinbench's cache and the workspace."
+)
+
+
 _HEADER = struct.Struct(">B3xI")
 _STDOUT = 1
-_MOST_WORDS = 4096
+_MOST_ERROR_BYTES = 4096
 
 
 class Attachment:
-    """What is written goes to standard input as it is. The two outputs come back in packets."""
+    """The connection to a container's streams. Docker sends both outputs mixed, in packets."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._unread = bytearray()
-        self._words = b""
+        self._errors = b""
 
     @classmethod
     def to(cls, client: "APIClient", container: str) -> "Attachment":
-        """Attach before the start, so that the HTTP client cannot have buffered any output."""
+        """Attach to a container. Do so before it starts, or the HTTP client may buffer output."""
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         stream: Any = client.attach_socket(container, streams)
         # The SDK's socket stays open for as long as the response that it came from.
@@ -89,116 +92,22 @@ class Attachment:
             if stream == _STDOUT:
                 output += self._unread[_HEADER.size : end]
             else:
-                self._words = (self._words + self._unread[_HEADER.size : end])[-_MOST_WORDS:]
+                self._errors = (self._errors + self._unread[_HEADER.size : end])[
+                    -_MOST_ERROR_BYTES:
+                ]
             del self._unread[:end]
         return bytes(output)
 
-    def last_words(self) -> str:
-        return self._words.decode(errors="replace")
+    def error_output(self) -> str:
+        return self._errors.decode(errors="replace")
 
     def close(self) -> None:
         os.close(self._descriptor)
 
 
-BORROWER = 65532
-"""The user and group id of a container that root starts. By convention, no person has it."""
-
-
-@dataclass
-class _Loan:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    users: int = 0
-    give_back: Callable[[], object] = lambda: None
-
-
-_loans: dict[tuple[Path, bool], _Loan] = {}
-
-
-@contextmanager
-def lent(mounts: list[Mount], toolchain: Path) -> Iterator[None]:
-    """Let the borrower write the writable mounts and read the others."""
-    with ExitStack() as loans:
-        for mount in mounts:
-            loans.enter_context(_shared_loan(mount, toolchain))
-        yield
-
-
-@contextmanager
-def _shared_loan(mount: Mount, toolchain: Path) -> Iterator[None]:
-    """Commands that run at once may share a folder. The last to end gives it back."""
-    loan = _loans.setdefault((mount.source, mount.writable), _Loan())
-    with loan.lock:
-        if not loan.users:
-            try:
-                loan.give_back = (
-                    _lend_all(mount.source, toolchain)
-                    if mount.writable
-                    else _lend_private(mount.source)
-                )
-            except OSError as error:
-                message = f"Cannot let a container's user into {mount.source}: {error}"
-                raise SandboxError(message) from error
-        loan.users += 1
-    try:
-        yield
-    finally:
-        with loan.lock:
-            loan.users -= 1
-            if not loan.users:
-                # Root can read and delete the files anyway, so a failure must not cost a result.
-                with suppress(OSError):
-                    loan.give_back()
-
-
-def _lend_all(source: Path, toolchain: Path) -> Callable[[], object]:
-    def chown(uid: int, gid: int) -> None:
-        # It walks a tree of any depth, and follows no link that an agent left in it.
-        argv = [f"{toolchain}/bin/chown", "-R", "-P", f"+{uid}:+{gid}", str(source)]
-        done = subprocess.run(argv, capture_output=True, env={}, start_new_session=True)
-        if done.returncode:
-            raise OSError(done.stderr[:500].decode(errors="replace").strip())
-
-    owner = _owner(source.stat())
-    chown(BORROWER, BORROWER)
-    return lambda: chown(*owner)
-
-
-def _lend_private(source: Path) -> Callable[[], object]:
-    """Lend only what its owner can read or run and others cannot. Mostly that is nothing."""
-    owners = {}
-    paths = [str(source)]
-    while paths:
-        path = paths.pop()
-        status = os.lstat(path)
-        if (status.st_mode >> 6) & ~status.st_mode & (stat.S_IROTH | stat.S_IXOTH):
-            owners[path] = _owner(status)
-            os.lchown(path, BORROWER, BORROWER)
-        if stat.S_ISDIR(status.st_mode):
-            paths += (f"{path}/{name}" for name in os.listdir(path))
-
-    def give_back() -> None:
-        for path, owner in owners.items():
-            os.lchown(path, *owner)
-
-    return give_back
-
-
-def _owner(status: os.stat_result) -> tuple[int, int]:
-    """What a killed build never gave back is root's."""
-    return (0, 0) if status.st_uid == BORROWER else (status.st_uid, status.st_gid)
-
-
-OWNER_LABEL = "pinbench.owner"
-
-_NEEDS = (
-    "The image must have glibc, and be for this machine's CPU. The engine must run as root, "
-    "and be allowed to mount pinbench's cache and the workspace."
-)
-
-
 @dataclass(frozen=True)
 class _Facts:
-    """What the engine says about itself and the image."""
+    """What the Docker engine reports about itself and the image."""
 
     variables: dict[str, str]
     open_network: str
@@ -206,7 +115,7 @@ class _Facts:
 
 
 class Docker:
-    """Runs each command in a new container. `owner` tells its containers from all others."""
+    """A sandbox that runs each command in a new container, labelled with `owner`."""
 
     kind: SandboxKind = "docker"
 
@@ -227,13 +136,13 @@ class Docker:
         self._cpus = cpus
         self._memory_mb = memory_mb
         self._engine = Engine()
-        self._user = (os.getuid(), os.getgid()) if os.getuid() else (BORROWER,) * 2
+        self._user = (os.getuid(), os.getgid()) if os.getuid() else (_BORROWER,) * 2
 
     def describe(self) -> dict[str, str]:
         return {"image": self._image, "open_network": self._facts.open_network}
 
     def probe(self) -> None:
-        """Run a command that writes to a mount, or say why none can and how to change that."""
+        """Check that a command can write to a mount, or raise SandboxError with the cause."""
         self.describe()
         try:
             with tempfile.TemporaryDirectory(dir=_own_folder()) as folder:
@@ -241,7 +150,10 @@ class Docker:
                 result = capture(self, Command(["touch", "written"], [mount]))
                 if Path(folder, "written").exists():
                     return
-            problem = result.stderr.strip() or "What it wrote did not arrive on this machine."
+            problem = (
+                result.stderr.strip()
+                or "A file written in the container did not reach this machine."
+            )
         except (SandboxError, OSError) as error:
             problem = str(error)
         raise SandboxError(
@@ -256,18 +168,20 @@ class Docker:
         return run_within_disk_limit(command, partial(self._run, command, stdout, stderr, stop))
 
     def _run(self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]) -> Exit:
-        variables = inside.variables(command, self._facts.variables)
-        session = SupervisedCommand(command, variables, stdout, stderr)
-        mounts = inside.prepare_mounts(command, self._toolchain, self._closure)
+        supervised = SupervisedCommand(command, self._facts.variables, stdout, stderr)
+        mounts = session.prepare_mounts(command, self._toolchain, self._closure)
         # Elsewhere, Docker Desktop's file sharing lets any user in.
         must_lend = os.getuid() == 0 and sys.platform == "linux"
         public = {TOOLCHAIN, *map(str, self._closure)}
-        loans = [mount for mount in mounts if must_lend and mount.target not in public]
-        with lent(loans, self._toolchain), self._started(mounts, command.network) as link:
-            return session.run(link, stop)
+        with ExitStack() as loans:
+            for mount in mounts:
+                if must_lend and mount.target not in public:
+                    loans.enter_context(_shared_loan(mount, self._toolchain))
+            with self._started(mounts, command.network) as link:
+                return supervised.run(link, stop)
 
     def remove_leftovers(self) -> int:
-        """Remove every container of this owner, so call it while it runs none. Returns how many."""
+        """Remove this owner's containers and return their number. No command may be running."""
         label = f"{OWNER_LABEL}={self._owner}"
         with self._engine.client("list containers") as client:
             leftovers = client.containers(all=True, filters={"label": label})
@@ -310,12 +224,12 @@ class Docker:
         return {
             "Image": self._image,
             "Labels": {OWNER_LABEL: self._owner},
-            "Entrypoint": inside.first_process(),
+            "Entrypoint": session.first_process(),
             "Healthcheck": {"Test": ["NONE"]},
             "WorkingDir": "/",
             "User": f"{uid}:{gid}",
-            "Hostname": inside.HOSTNAME,
-            # The lifeline: the engine closes standard input when the attach stream closes.
+            "Hostname": session.HOSTNAME,
+            # If pinbench dies, the engine closes standard input, which ends the supervisor.
             "OpenStdin": True,
             "StdinOnce": True,
             # It starts in less than half the time that the network "none" alone takes.
@@ -331,7 +245,7 @@ class Docker:
                 "NanoCpus": round((self._cpus or 0) * 1e9),
                 "Memory": memory,
                 "MemorySwap": memory,
-                "Tmpfs": dict.fromkeys(inside.scratch_folders(mounts), scratch),
+                "Tmpfs": dict.fromkeys(session.scratch_folders(mounts), scratch),
                 "Mounts": [
                     {
                         "Type": "bind",
@@ -345,12 +259,12 @@ class Docker:
         }
 
     def _discard(self, container: str) -> None:
-        # With its lifeline closed it ends anyway, and a failure here must not cost a result.
+        # With its input closed it ends anyway, and a failure here must not cost a result.
         with suppress(SandboxError):
             self._remove(container)
 
     def _remove(self, container: str) -> bool:
-        """Wait until it is gone, and say whether it was we who removed it."""
+        """Remove a container and wait until it is gone. Return False if it was gone already."""
         from docker.errors import APIError, NotFound
 
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -369,10 +283,13 @@ class Docker:
 
 
 def _etc_mounts(uid: int, gid: int) -> list[Mount]:
-    """No image knows our user, and without a network the engine writes no /etc/hosts."""
+    """Return mounts for /etc/passwd, /etc/hosts and the like.
+
+    No image knows our user, and without a network the engine writes no /etc/hosts.
+    """
     mounts = []
-    for name, text in inside.etc_files(uid, gid).items():
-        path = _own_folder() / f"{name}-{records.digest(text)[:16]}"
+    for name, text in session.etc_files(uid, gid).items():
+        path = _own_folder() / f"{name}-{digest(text)[:16]}"
         if not path.exists():
             write_atomically(path, text.encode())
         path.chmod(0o644)
@@ -381,7 +298,96 @@ def _etc_mounts(uid: int, gid: int) -> list[Mount]:
 
 
 def _own_folder() -> Path:
-    """In the cache, which the engine must be able to mount for the toolchain's sake."""
+    """Return a folder that Docker can mount: it is in the cache, as the toolchain is."""
     folder = places.cache() / "docker"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+_BORROWER = 65532
+"""The user and group id of a container that root starts. By convention, no person has it."""
+
+
+@dataclass
+class _Loan:
+    """A folder that root has lent to the container's user, and how many commands use it."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+    give_back: Callable[[], object] = lambda: None
+
+
+_loans: dict[tuple[Path, bool], _Loan] = {}
+
+
+@contextmanager
+def _shared_loan(mount: Mount, toolchain: Path) -> Iterator[None]:
+    """Let the container's user write a writable mount, or read another, during the block.
+
+    Commands that run at once may share a folder. The last to end gives it back.
+    """
+    loan = _loans.setdefault((mount.source, mount.writable), _Loan())
+    with loan.lock:
+        if not loan.users:
+            try:
+                loan.give_back = (
+                    _lend_all(mount.source, toolchain)
+                    if mount.writable
+                    else _lend_private(mount.source)
+                )
+            except OSError as error:
+                message = f"Cannot let a container's user into {mount.source}: {error}"
+                raise SandboxError(message) from error
+        loan.users += 1
+    try:
+        yield
+    finally:
+        with loan.lock:
+            loan.users -= 1
+            if not loan.users:
+                # Root can read and delete the files anyway, so a failure must not cost a result.
+                with suppress(OSError):
+                    loan.give_back()
+
+
+def _lend_all(source: Path, toolchain: Path) -> Callable[[], object]:
+    """Make the container's user own a whole folder. Return the function that undoes it."""
+
+    def chown(uid: int, gid: int) -> None:
+        # It walks a tree of any depth, and follows no link that an agent left in it.
+        argv = [f"{toolchain}/bin/chown", "-R", "-P", f"+{uid}:+{gid}", str(source)]
+        done = subprocess.run(argv, capture_output=True, env={}, start_new_session=True)
+        if done.returncode:
+            raise OSError(done.stderr[:500].decode(errors="replace").strip())
+
+    owner = _owner(source.stat())
+    chown(_BORROWER, _BORROWER)
+    return lambda: chown(*owner)
+
+
+def _lend_private(source: Path) -> Callable[[], object]:
+    """Make the container's user own the files that only their owner can read or run.
+
+    Usually there are none. Return the function that undoes it.
+    """
+    owners = {}
+    paths = [str(source)]
+    while paths:
+        path = paths.pop()
+        status = os.lstat(path)
+        if (status.st_mode >> 6) & ~status.st_mode & (stat.S_IROTH | stat.S_IXOTH):
+            owners[path] = _owner(status)
+            os.lchown(path, _BORROWER, _BORROWER)
+        if stat.S_ISDIR(status.st_mode):
+            paths += (f"{path}/{name}" for name in os.listdir(path))
+
+    def give_back() -> None:
+        for path, owner in owners.items():
+            os.lchown(path, *owner)
+
+    return give_back
+
+
+def _owner(status: os.stat_result) -> tuple[int, int]:
+    """Return a file's user and group. One that a killed build left lent counts as root's."""
+    return (0, 0) if status.st_uid == _BORROWER else (status.st_uid, status.st_gid)

@@ -1,7 +1,4 @@
-"""The images that the Docker sandbox runs: our default one, or a user's.
-
-The way to the Docker engine, and its failures as messages.
-"""
+"""Connecting to the Docker engine, and providing the image: pinbench's default or a user's."""
 
 import hashlib
 import io
@@ -32,12 +29,13 @@ _NO_ENGINE = (
     "On Linux, `sandbox: bubblewrap` needs no engine."
 )
 _NO_PERMISSION = (
-    "You may not use its socket. Join its group (`sudo usermod -aG docker $USER`) and log in again."
+    "Your user has no permission to use Docker. "
+    "Run `sudo usermod -aG docker $USER` and log in again."
 )
 
 
 class Engine:
-    """The engine that DOCKER_HOST or the current Docker context names."""
+    """The Docker engine that DOCKER_HOST or the current Docker context names."""
 
     def __init__(self) -> None:
         self._environment = dict(os.environ)
@@ -45,7 +43,7 @@ class Engine:
 
     @contextmanager
     def client(self, doing: str) -> Iterator["APIClient"]:
-        """A client for one thread. What fails in the block is reported as a failure of `doing`."""
+        """Yield a client for one thread. Errors in the block read "Docker could not <doing>"."""
         from docker.errors import APIError, DockerException
 
         with closing(self._connect()) as client:
@@ -55,7 +53,7 @@ class Engine:
                 reason = error.explanation or error
                 raise SandboxError(f"Docker could not {doing}: {reason}") from error
             except (DockerException, OSError) as error:
-                raise SandboxError(f"Docker could not {doing}: {_origin(error)}") from error
+                raise SandboxError(f"Docker could not {doing}: {_root_cause(error)}") from error
 
     def _connect(self) -> "APIClient":
         import docker
@@ -66,10 +64,10 @@ class Engine:
         try:
             client = docker.from_env(environment=self._environment, version=self._version).api
         except (docker.errors.DockerException, OSError) as error:
-            cause = _origin(error)
+            cause = _root_cause(error)
             heading = f"Cannot reach a Docker engine at {host or 'its usual socket'}:"
-            cure = _NO_PERMISSION if isinstance(cause, PermissionError) else _NO_ENGINE
-            raise SandboxError(listing(heading, [str(cause)], cure)) from error
+            fix = _NO_PERMISSION if isinstance(cause, PermissionError) else _NO_ENGINE
+            raise SandboxError(listing(heading, [str(cause)], fix)) from error
         if client.base_url != "http+docker://localhost":
             client.close()
             raise SandboxError(f"The current Docker context is a remote one. {_REMOTE}")
@@ -78,7 +76,7 @@ class Engine:
 
 
 def find_image(client: "APIClient", name: str) -> dict[str, Any] | None:
-    """What the engine knows of an image, if it has it."""
+    """Return Docker's description of an image, or None if Docker does not have it."""
     from docker.errors import NotFound
 
     try:
@@ -87,8 +85,8 @@ def find_image(client: "APIClient", name: str) -> dict[str, Any] | None:
         return None
 
 
-def _origin(error: BaseException) -> BaseException:
-    """The system's own error, under the wrappings of three libraries."""
+def _root_cause(error: BaseException) -> BaseException:
+    """Return the operating system's error from under the exceptions that wrap it."""
     while inner := error.__cause__ or error.__context__:
         if isinstance(error, OSError) and error.errno:
             break
@@ -100,7 +98,7 @@ IMAGE_LABEL = "pinbench.system"
 IMAGE_NAME = "pinbench-system"
 
 _LAYOUT = 1
-"""Raise it when the same kit should give another image."""
+"""The version of the default image's layout. Raise it when the same kit gives another image."""
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -142,7 +140,7 @@ def image_name(key: str) -> str:
 
 
 def assemble_image(system: Path, key: str) -> str:
-    """The default image's name, loaded if need be. `key` stands for the content of `system`."""
+    """Load the default image if Docker lacks it, and return its name. `key` hashes `system`."""
     name = image_name(key)
     with _assembling, Engine().client(f"load the image {name}") as client:
         if find_image(client, name) is None:
@@ -155,7 +153,7 @@ def assemble_image(system: Path, key: str) -> str:
 
 
 def pin_image(name: str) -> str:
-    """A reference that always means this content. The image is pulled only if it is absent."""
+    """Return a reference to an image by its digest, pulling the image only if it is absent."""
     from docker.auth import resolve_repository_name
     from docker.utils import parse_repository_tag
 
@@ -179,7 +177,7 @@ def pin_image(name: str) -> str:
 
 
 def image_archive(system: Path, name: str) -> bytes:
-    """The default image as `docker load` takes it: the same bytes from the same kit."""
+    """Return the default image as a tar for `docker load`. The same kit gives the same bytes."""
     sysroot = next(system.glob("*-conda-linux-gnu/sysroot"), None)
     architecture = sysroot and _ARCHITECTURES.get(sysroot.parent.name.split("-")[0])
     if not sysroot or not architecture:
@@ -207,7 +205,7 @@ def image_archive(system: Path, name: str) -> bytes:
 
 
 def _tar(entries: Mapping[str, _Entry]) -> bytes:
-    """With no times, no owners and two modes."""
+    """Return a reproducible tar archive: no times, no owners, and only modes 644 and 755."""
     folders = {str(folder) for name in entries for folder in PurePosixPath(name).parents} - {"."}
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:

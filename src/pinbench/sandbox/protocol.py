@@ -1,4 +1,4 @@
-"""What every sandbox does."""
+"""The interface of a sandbox: the command that goes in, and the exit that comes out."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,37 +20,38 @@ Sink = Callable[[bytes], object]
 
 
 def never() -> bool:
-    """The `stop` of a command that nobody stops."""
+    """Return False. This is the default `stop` callback, which lets a command run to its end."""
     return False
 
 
 class SandboxError(PinbenchError):
-    """The sandbox itself failed. It says nothing about the command."""
+    """The sandbox itself failed, as opposed to the command that ran in it."""
 
 
 @dataclass(frozen=True)
 class Mount:
-    """A folder of the host, as a command sees it."""
+    """A folder of the host, and the path at which it appears in the sandbox."""
 
     source: Path
     target: str
     writable: bool = False
     copied: bool = False
-    """The folder holds only links. They are copied into the writable mount around `target`.
+    """Whether the folder's links are copied into the writable mount around `target` instead.
 
-    So tools can write beside them. What is there stays, and with no place to go they are left out.
+    The folder must hold only links. Tools can then write beside them. Existing files stay, and a
+    link with no folder to go into is skipped.
     """
 
 
 @dataclass(frozen=True)
 class Command:
-    """A program, and all that it may reach besides the toolchain and the system's libraries."""
+    """A program to run in a sandbox, with its mounts, environment and limits."""
 
     argv: Sequence[str]
     mounts: Sequence[Mount] = ()
-    """HOME and /tmp are new and empty unless a mount replaces them."""
+    """The host's folders to mount. HOME and /tmp are new and empty unless one replaces them."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """On top of HOME, PATH, LANG, TZ and the like. Nothing comes from the parent."""
+    """Variables added to HOME, PATH, LANG, TZ and the like. None is inherited from pinbench."""
     path: Sequence[str] = ()
     """Folders to search before the toolchain's."""
     stdin: bytes = b""
@@ -60,19 +61,19 @@ class Command:
     """The Unix socket on the host that MODEL_URL leads to, with or without a network."""
     timeout_seconds: float | None = None
     output_limit: int = 256 * 2**20
-    """Bytes of both streams together."""
+    """The most bytes that standard output and standard error may have together."""
     grace_seconds: float = 5
     """How long an early end waits after SIGINT, and again after SIGTERM, before SIGKILL."""
     disk: DiskLimit | None = None
-    """What it may write, /tmp included. Past that it is killed at once."""
+    """How much the command may write, /tmp included. Past that it is killed at once."""
 
 
 @dataclass(frozen=True)
 class Exit:
-    """How a command ended. By then, everything that it started is dead."""
+    """How a command ended. Every process that it started has been killed by then."""
 
     code: int
-    """128 plus the number if a signal ended it; 127 or 126 if it could not be started."""
+    """The exit code: 128 plus the signal's number if killed; 127 or 126 if it could not start."""
     ended_by: Literal["itself", "timeout", "output-limit", "disk-limit", "stop"]
     seconds: float
 
@@ -88,9 +89,9 @@ class Sandbox(Protocol):
     def kind(self) -> SandboxKind: ...
 
     def describe(self) -> dict[str, str]:
-        """What a run should record about the system under the toolchain."""
+        """Return the facts about the OS or image that are recorded with each run."""
 
     def run(
         self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = ...
     ) -> Exit:
-        """Run to the end, or until `stop`, which is asked several times a second, says so."""
+        """Run a command until it exits or `stop`, polled several times a second, returns True."""

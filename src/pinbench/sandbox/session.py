@@ -1,10 +1,6 @@
-"""pinbench's side of the wire: one command, from its start to its exit.
+"""Running one command through a supervisor, from its start to its exit.
 
-How a supervisor gets into a sandbox: as source, down its own standard input.
-
-So no file of pinbench has to be where a Docker engine can mount it.
-
-What a command finds around it, alike in every sandbox: variables, /etc and mounts.
+Both sandboxes use this module, so a command gets the same variables, /etc and mounts in each.
 """
 
 import marshal
@@ -16,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 from typing import Literal, Protocol
@@ -55,8 +51,8 @@ _VARIABLES = {
 }
 
 
-def variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
-    """The command's whole environment. `system` holds those of an image."""
+def _variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
+    """Return the command's whole environment. `system` holds the Docker image's variables."""
     path = [*command.path, f"{TOOLCHAIN}/bin", system.get("PATH", "/usr/bin:/bin")]
     # A command's own PATH, such as /app/bin:$PATH, names the sandbox's folders as $PATH.
     given = command.env.get("PATH", "$PATH").split(":")
@@ -65,7 +61,7 @@ def variables(command: Command, system: Mapping[str, str]) -> dict[str, str]:
 
 
 def etc_files(uid: int, gid: int) -> dict[str, str]:
-    """The files of /etc that name the user and the machine."""
+    """Return the text of the /etc files that name the sandbox's user and host, by file name."""
     return {
         "passwd": "root:x:0:0::/root:/bin/false\n"
         f"{USER}:x:{uid}:{gid}::{HOME}:{TOOLCHAIN}/bin/bash\n",
@@ -77,7 +73,7 @@ def etc_files(uid: int, gid: int) -> dict[str, str]:
 
 
 def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = ()) -> list[Mount]:
-    """All of a command's mounts, checked, outer ones first, each with a place to go."""
+    """Check a command's mounts, create their mount points, and return them outermost first."""
     mounts: dict[PurePosixPath, Mount] = {}
     needed = (Mount(path, str(path)) for path in closure)
     for mount in (Mount(toolchain, TOOLCHAIN), *needed, *command.mounts):
@@ -96,17 +92,13 @@ def prepare_mounts(command: Command, toolchain: Path, closure: Sequence[Path] = 
         mounts[target] = replace(mount, source=source, target=str(target))
     for target, mount in mounts.items():
         if outer := next((mounts[parent] for parent in target.parents if parent in mounts), None):
-            (_copy_links if mount.copied else _make_place)(outer, mount)
+            (_copy_links if mount.copied else _create_mount_point)(outer, mount)
     return [mounts[target] for target in sorted(mounts) if not mounts[target].copied]
 
 
 def scratch_folders(mounts: Sequence[Mount]) -> list[str]:
-    """The folders that are new, empty and writable, because no mount replaces them."""
-    return list(_scratch_folders(tuple(mount.target for mount in mounts)))
-
-
-@lru_cache(maxsize=256)
-def _scratch_folders(targets: tuple[str, ...]) -> list[str]:
+    """Return the folders that start empty and writable, because no mount replaces them."""
+    targets = [mount.target for mount in mounts]
     # Docker would make the folders on the way to a mount as root's.
     on_the_way = {parent for target in targets for parent in PurePosixPath(target).parents}
     return [
@@ -118,7 +110,10 @@ def _scratch_folders(targets: tuple[str, ...]) -> list[str]:
 
 
 def _copy_links(outer: Mount, inner: Mount) -> None:
-    """An agent may have left anything on the way. That costs it the links, and not its score."""
+    """Copy the links of `inner` into the writable mount around it.
+
+    If an agent left something in the way, the links are skipped, so that scoring still runs.
+    """
     place = outer.source / PurePosixPath(inner.target).relative_to(outer.target)
     if not outer.writable or os.path.realpath(place) != str(place):
         return
@@ -129,8 +124,11 @@ def _copy_links(outer: Mount, inner: Mount) -> None:
                 (place / link.name).symlink_to(link.readlink())
 
 
-def _make_place(outer: Mount, inner: Mount) -> None:
-    """Docker would make it as root, and either sandbox would follow a link that it met."""
+def _create_mount_point(outer: Mount, inner: Mount) -> None:
+    """Create the mount point of `inner` inside the mount `outer`.
+
+    Left to itself, Docker would create it as root, and either sandbox would follow a link.
+    """
     parts = PurePosixPath(inner.target).relative_to(outer.target).parts
     place = outer.source
     for depth, part in enumerate(parts, 1):
@@ -181,28 +179,28 @@ def first_process() -> list[str]:
 
 
 PATIENCE_SECONDS = 60.0
-"""How long a supervisor may be silent when it should be starting or ending."""
+"""How long a supervisor may be silent while it should be starting or ending."""
 
 STOPPED_BEFORE_START = Exit(128 + signal.SIGINT, "stop", 0.0)
 
 _TICK_SECONDS = 0.05
 
 
-class Pipes(Protocol):
+class _Pipes(Protocol):
     """The standard input and output of a sandbox's first process."""
 
     def fileno(self) -> int: ...
 
     def unwrap(self, received: bytes) -> bytes:
-        """The part of what was received that the process wrote to its standard output."""
+        """Extract the process's standard output from the bytes received."""
 
-    def last_words(self) -> str:
-        """What the sandbox itself has said on standard error."""
+    def error_output(self) -> str:
+        """Return what the sandbox itself, not the command, wrote to standard error."""
 
 
 @dataclass
 class _Ending:
-    """An early end that is under way."""
+    """An early end in progress: its reason, and the signals still to send."""
 
     reason: Literal["timeout", "output-limit", "disk-limit", "stop"]
     signals: list[int]
@@ -210,29 +208,29 @@ class _Ending:
 
 
 class SupervisedCommand:
-    """Sends a command to a supervisor, and serves it until it has exited."""
+    """Sends a command to a supervisor, and carries its input and output until it exits."""
 
     def __init__(
-        self, command: Command, env: Mapping[str, str], stdout: Sink, stderr: Sink
+        self, command: Command, image_env: Mapping[str, str], stdout: Sink, stderr: Sink
     ) -> None:
         self._command = command
-        self._order = _encode(command, env)
+        self._encoded = _encode(command, _variables(command, image_env))
         self._sinks = {wire.STDOUT: stdout, wire.STDERR: stderr}
         self._unsent: memoryview | None = memoryview(command.stdin)
-        self._room = command.output_limit
+        self._output_left = command.output_limit
         self._started_at: float | None = None
         self._ending: _Ending | None = None
         self._exit: Exit | None = None
 
-    def run(self, link: Pipes, stop: Callable[[], bool]) -> Exit:
-        """The caller then closes the link, whatever happened, and that ends the sandbox."""
+    def run(self, link: _Pipes, stop: Callable[[], bool]) -> Exit:
+        """Run the command to its end. The caller must then close `link`, which ends the sandbox."""
         self._link = link
         self._wire = Wire(link.fileno())
         self._wire.outbox += _supervisor_source()
         if disk := self._command.disk:
             words = [str(disk.largest_file or 0), *scratch_folders(self._command.mounts)]
             self._wire.send(wire.LIMIT, 0, _bytes("\0".join(words)))
-        self._wire.send(wire.COMMAND, 0, self._order)
+        self._wire.send(wire.COMMAND, 0, self._encoded)
         self._heard_at = time.monotonic()
         try:
             while True:
@@ -244,9 +242,9 @@ class SupervisedCommand:
                 elif stop():
                     return STOPPED_BEFORE_START
                 else:
-                    self._expect_news("did not start")
+                    self._fail_if_silent("did not start")
         except WireError as error:
-            raise self._failure(f"sent nonsense ({error})") from error
+            raise self._failure(f"sent data that pinbench cannot read ({error})") from error
         finally:
             for channel in list(self._wire.channels.values()):
                 channel.close()
@@ -279,9 +277,9 @@ class SupervisedCommand:
         self._heard_at = time.monotonic()
 
     def _deliver(self, number: int, data: bytes) -> None:
-        if self._room > 0:
-            self._sinks[number](data[: self._room])
-        self._room -= len(data)
+        if self._output_left > 0:
+            self._sinks[number](data[: self._output_left])
+        self._output_left -= len(data)
         self._wire.acknowledge(number, len(data))
 
     def _feed(self, size: int) -> None:
@@ -308,6 +306,7 @@ class SupervisedCommand:
             self._wire.send(wire.END, number)
 
     def _watch(self, started_at: float, stop: Callable[[], bool]) -> None:
+        """Signal the command if it has passed a limit or the caller wants it stopped."""
         now, timeout = time.monotonic(), self._command.timeout_seconds
         disk = self._command.disk
         if disk and disk.excess and not (self._ending and self._ending.reason == "disk-limit"):
@@ -316,7 +315,7 @@ class SupervisedCommand:
         if not self._ending:
             # SIGINT first: it is the only signal after which Claude Code still reports its cost.
             signals: list[int] = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
-            if self._room < 0:
+            if self._output_left < 0:
                 self._ending = _Ending("output-limit", signals)
             elif timeout is not None and now - started_at >= timeout:
                 self._ending = _Ending("timeout", signals)
@@ -325,7 +324,7 @@ class SupervisedCommand:
             else:
                 return
         if not self._ending.signals:
-            self._expect_news("did not end")
+            self._fail_if_silent("did not end")
         elif now >= self._ending.next_at:
             self._wire.send(wire.SIGNAL, self._ending.signals.pop(0))
             self._ending.next_at = now + self._command.grace_seconds
@@ -335,25 +334,28 @@ class SupervisedCommand:
         try:
             code, signalled, seconds = map(float, report.split())
         except ValueError:
-            raise WireError(f"{report[:80]!r} is not an exit") from None
+            raise WireError(f"{report[:80]!r} is not an exit status") from None
         # A command that finished while the first signal was on its way was not ended early.
         if self._ending and signalled:
             return Exit(int(code), self._ending.reason, seconds)
-        return Exit(int(code), "output-limit" if self._room < 0 else "itself", seconds)
+        return Exit(int(code), "output-limit" if self._output_left < 0 else "itself", seconds)
 
-    def _expect_news(self, otherwise: str) -> None:
+    def _fail_if_silent(self, otherwise: str) -> None:
         if time.monotonic() - self._heard_at > PATIENCE_SECONDS:
             raise self._failure(f"{otherwise} within {PATIENCE_SECONDS:g} seconds")
 
     def _failure(self, what: str) -> SandboxError:
-        words = self._link.last_words().strip()
+        words = self._link.error_output().strip()
         return SandboxError(
             listing(f"The sandbox {what}{':' if words else '.'}", words.splitlines())
         )
 
 
 def run_within_disk_limit(command: Command, run: Callable[[], Exit]) -> Exit:
-    """`run` must end the sandbox too: the last measurement needs folders that nothing writes to."""
+    """Call `run` while enforcing the command's disk limit, if it has one.
+
+    `run` must end the sandbox too: the last measurement needs folders that nothing writes to.
+    """
     if not command.disk:
         return run()
     with command.disk.enforced():

@@ -1,6 +1,6 @@
 """The first process of every sandbox. Its standard input and output are the wire to pinbench.
 
-When it exits, the kernel kills all that is left in the sandbox. So that is all it does when
+When it exits, the kernel kills all that is left in the sandbox. So it simply exits when
 pinbench's end of the wire closes.
 
 The toolchain's Python (3.9 or later) runs it, with `wire` and nothing else of pinbench. Every
@@ -30,7 +30,7 @@ MEASURE_SECONDS = 0.1
 
 
 class Supervisor:
-    """Runs one command."""
+    """Starts one command in the sandbox, and forwards its streams and exit to pinbench."""
 
     def __init__(self) -> None:
         self.wire = Wire(1)
@@ -48,10 +48,16 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def serve(self) -> "NoReturn":
-        """Go on even after the report: Docker drops unread output soon after a container ends."""
+        """Handle frames until pinbench closes the wire.
+
+        It goes on after the command exits: Docker drops unread output soon after a container ends.
+        """
         channels = self.wire.channels
         while True:
-            readers: dict[int, Callable[[], object]] = {0: self.obey, self.wakeups: self.wake}
+            readers: dict[int, Callable[[], object]] = {
+                0: self.read_frames,
+                self.wakeups: self.wake,
+            }
             if self.listener and len(channels) < wire.MAX_CHANNELS:
                 readers[self.listener.fileno()] = self.accept
             is_measuring = self.child and self.scratch_folders
@@ -65,7 +71,7 @@ class Supervisor:
                 self.wire.send(wire.EXITED, 0, self.report)
                 self.report = b""
 
-    def obey(self) -> None:
+    def read_frames(self) -> None:
         try:
             data = os.read(0, wire.WINDOW)
         except BlockingIOError:
@@ -101,7 +107,7 @@ class Supervisor:
         self.started = self.measured_at = time.monotonic()
         self.child = os.fork()
         if not self.child:
-            become(argv, env, cwd, [stdin[0], stdout[1], stderr[1]], self.largest_file)
+            exec_command(argv, env, cwd, [stdin[0], stdout[1], stderr[1]], self.largest_file)
         for descriptor in stdin[0], stdout[1], stderr[1], until_exec[1]:
             os.close(descriptor)
         # Until then the command may have no process group to signal.
@@ -141,10 +147,10 @@ class Supervisor:
                 kill_the_rest()
 
 
-def become(
+def exec_command(
     argv: list[bytes], env: dict[bytes, bytes], cwd: bytes, streams: list[int], largest_file: int
 ) -> "NoReturn":
-    """Turn a forked child into the command, or exit as a shell would."""
+    """Replace this forked child with the command. If that fails, exit with 126 or 127."""
     code, subject = 126, cwd
     try:
         for number, descriptor in enumerate(streams):
@@ -175,7 +181,7 @@ def become(
 
 
 def space_used(scratch_folders: list[bytes]) -> bytes:
-    """The payload of USED: the space that pinbench cannot measure from outside."""
+    """Measure the space that pinbench cannot see from outside, as the payload of a USED frame."""
     in_memory, is_full = {}, False
     for folder in [*scratch_folders, b"/dev", b"/dev/shm"]:
         try:
@@ -189,7 +195,7 @@ def space_used(scratch_folders: list[bytes]) -> bytes:
 
 
 def unlinked_bytes() -> int:
-    """The size of the files that were deleted from the project's disk and are still open."""
+    """Return the size of the files that were deleted from the project's disk but are still open."""
     sizes, device = {}, os.stat("/workspace").st_dev
     for process in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -203,7 +209,10 @@ def unlinked_bytes() -> int:
 
 
 def die_first_when_memory_runs_out() -> None:
-    """If the kernel chose the supervisor instead, the command's exit would be unknown."""
+    """Make this process the kernel's first choice to kill when memory runs out.
+
+    If the kernel chose the supervisor instead, the command's exit would be unknown.
+    """
     try:
         with open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
             file.write(b"1000")
@@ -221,7 +230,10 @@ def kill_the_rest() -> None:
 
 
 def set_inspectable(allowed: bool) -> None:
-    """The command has our user id, so /proc/1 and ptrace would let it write frames of its own."""
+    """Allow or forbid access to this process through /proc and ptrace.
+
+    The command has the supervisor's user id, so such access would let it forge frames.
+    """
     prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
     if _ctypes.call_function(prctl, (PR_SET_DUMPABLE, int(allowed), 0, 0, 0)):
         raise OSError("prctl(PR_SET_DUMPABLE) failed")

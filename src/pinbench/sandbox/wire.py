@@ -36,11 +36,11 @@ MAX_CHANNELS = 128
 
 
 class WireError(Exception):
-    """The other side sent what it should not."""
+    """The other end of the connection sent data that breaks the protocol."""
 
 
 class Wire:
-    """One side's end of the stream. Nothing in it blocks but `turn`."""
+    """One end of the byte stream between pinbench and a supervisor. Only `turn` blocks."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
@@ -77,7 +77,7 @@ class Wire:
                 yield kind, number, payload
 
     def turn(self, readers: "dict[int, Callable[[], object]]", seconds: "float | None") -> None:
-        """Wait until something can move, and move it."""
+        """Wait up to `seconds` for a descriptor to be ready, then do the reads and writes due."""
         readers = dict(readers)
         writers = {self.descriptor: self._flush} if self.outbox else {}
         for channel in self.channels.values():
@@ -106,7 +106,7 @@ class Wire:
 
 
 class Channel:
-    """A pipe or a socket that the wire joins to its like on the other side. It owns it."""
+    """A pipe or socket whose data is forwarded over the wire. It closes its own descriptor."""
 
     def __init__(
         self, wire: Wire, number: int, descriptor: int, reading: bool = True, writing: bool = True

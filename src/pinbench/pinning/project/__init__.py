@@ -1,1 +1,1 @@
-"""The environment of a scenario's own project: its lock files, and its links to /workspace."""
+"""Pinning and installing the dependencies of the project that a scenario works on."""

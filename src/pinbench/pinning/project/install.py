@@ -1,10 +1,7 @@
-"""The small kit that makes /workspace count as installed, and stands in for package managers.
+"""Installing a project's environment: its node_modules, its bytecode, and its linking kit.
 
-It is apart from the packages, so that commits which differ in their own version share those.
-
-Installing a project's node_modules in a kit, in folders that mirror the project's.
-
-Copying bytecode from a like kit. Two commits' kits mostly differ in a package or two.
+The linking kit makes /workspace count as installed, and stands in for the package managers. It is
+separate from the packages, so that commits which differ only in their own version share those.
 """
 
 import contextlib
@@ -17,7 +14,7 @@ from importlib import resources
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.pinning import cache as manifest
+from pinbench.pinning.cache import hashes
 from pinbench.pinning.lock import KitLock, NodeLock, project_name
 from pinbench.pinning.npm import Npm
 from pinbench.pinning.project.python import sha256
@@ -26,25 +23,34 @@ from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE
 from pinbench.spec.kit import OwnPackage
 from pinbench.store.records import remove_tree
 
+MOUNT = "/opt/project"
+BIN = "bin"
+SITE = "site-packages"
+DEPENDENCIES = "/opt/dependencies"
 
-def borrow(cache: Path, root: Path, python: str) -> list[str] | None:
-    """The sources under `root` that are still to be compiled. None if no kit is like it.
+_PYTHON = f"#!{TOOLCHAIN}/bin/python3"
+_CALLABLE = re.compile(r"([\w.]+)\s*:\s*([\w.]+)(\s*\[.*\])?")
 
-    Only what matches the other kit's list of hashes is taken, so its damage does not spread.
+
+def copy_bytecode(cache: Path, root: Path, python: str) -> list[str] | None:
+    """Copy bytecode from the most similar kit, and return the sources still to be compiled.
+
+    Return None if no kit is similar. The kits of two commits mostly differ in a package or two.
+    Only files that match the other kit's manifest are taken, so its damage does not spread.
     """
     ours = _distributions(root)
     shared = {other: len(ours & _distributions(other)) for other in cache.glob("kits/*/root")}
     other = max(shared, key=shared.__getitem__, default=None)
     if other is None or shared[other] * 2 < len(ours):
         return None
-    hashes, left = manifest.hashes(other.with_name("manifest.json")), []
+    recorded, left = hashes(other.with_name("manifest.json")), []
     for source in sorted((root / PYPI_SITE).rglob("*.py")):
         name = source.relative_to(root)
         compiled = name.parent / f"__pycache__/{name.stem}.cpython-{python.replace('.', '')}.pyc"
         with contextlib.suppress(OSError):
             content = (other / compiled).read_bytes()
             found = [sha256(source.read_bytes()), sha256(content)]
-            if found == [hashes.get(str(name)), hashes.get(str(compiled))]:
+            if found == [recorded.get(str(name)), recorded.get(str(compiled))]:
                 (root / compiled).parent.mkdir(exist_ok=True)
                 (root / compiled).write_bytes(content)
                 continue
@@ -60,7 +66,7 @@ def _distributions(root: Path) -> set[str]:
 
 
 def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work: Path) -> None:
-    """`lock` is what one platform gets. npm only downloads, checks and unpacks."""
+    """Lay out one platform's node_modules in a kit. npm only downloads, checks and unpacks."""
     (tree := root / NODE_TREE).mkdir()
     (tree / "node_modules").mkdir()
     _unpack(lock, npm, tree, work / "tarballs")
@@ -93,7 +99,7 @@ def _unpack(lock: NodeLock, npm: Callable[[], Npm], tree: Path, work: Path) -> N
 
 
 def _link_programs(lock: NodeLock, tree: Path) -> None:
-    """Each of the project's packages gets the programs of those that lie in its node_modules."""
+    """Create the .bin links of the node_modules folders, for the packages directly in each."""
     folders = set(lock.folders())
     for place, target in {**{place: place for place in lock.packages}, **lock.links}.items():
         folder, _ = _split(place)
@@ -120,7 +126,7 @@ def _programs(package: Path) -> Mapping[str, str]:
 
 
 def _split(place: str) -> tuple[str, str]:
-    """The node_modules folder that holds it, and its name."""
+    """Split a package's path into the node_modules folder that holds it, and its name."""
     parent, _, name = f"/{place}".rpartition("/node_modules/")
     return f"{parent}/node_modules"[1:], name
 
@@ -130,7 +136,7 @@ def _relative(target: str, link: str) -> str:
 
 
 def _cleared(tree: Path, place: str) -> Path:
-    """A path with nothing at it. A tarball may have brought its own copy of a dependency."""
+    """Remove what is at `place` and return its path. A tarball may bundle a dependency there."""
     folder, _, name = place.rpartition("/")
     path = _plain(tree, folder) / name
     if path.is_symlink() or path.is_file():
@@ -140,7 +146,7 @@ def _cleared(tree: Path, place: str) -> Path:
 
 
 def _plain(tree: Path, folder: str) -> Path:
-    """A folder that no link leads to. On the host, a link to /workspace could be anything."""
+    """Create a folder, refusing a link on its path: on the host, a link could lead anywhere."""
     path = Path(os.path.realpath(tree)) / folder
     if os.path.realpath(path) != str(path):
         raise RefusedError(f"The project's lock puts a package in {folder}, which is a link.")
@@ -148,17 +154,8 @@ def _plain(tree: Path, folder: str) -> Path:
     return path
 
 
-MOUNT = "/opt/project"
-BIN = "bin"
-SITE = "site-packages"
-DEPENDENCIES = "/opt/dependencies"
-
-_PYTHON = f"#!{TOOLCHAIN}/bin/python3"
-_CALLABLE = re.compile(r"([\w.]+)\s*:\s*([\w.]+)(\s*\[.*\])?")
-
-
 def linking_files(lock: KitLock) -> dict[str, str]:
-    """Each file's text, by its path."""
+    """Return the text of each file of the kit that makes /workspace count as installed."""
     request = lock.request
     managers = ["npm", "pnpm"] if request.node else []
     managers += ["yarn"] if request.node and "yarn" in request.npm else []
@@ -198,7 +195,7 @@ def _in_workspace(path: str) -> str:
 
 
 def _installed(package: OwnPackage) -> Iterator[tuple[str, str]]:
-    """What `pip install -e` would write, less the build that it would run."""
+    """Yield the paths and texts that `pip install -e` would write, without running a build."""
     name, version = (
         re.sub(r"[^\w.+!]", "_", text) for text in (project_name(package.name), package.version)
     )

@@ -1,10 +1,7 @@
-"""A project's node_modules: what goes into them, from its lock or else from its manifests.
+"""Working out a Node project's node_modules from its npm or pnpm lock, or its package.json.
 
-pnpm-lock.yaml, laid out as pnpm would: each package sees only what it depends on.
-
-package-lock.json, which gives each package's place itself.
-
-What a reader of a Node lock file builds up.
+package-lock.json gives each package's folder itself. pnpm-lock.yaml is laid out as pnpm would:
+each package sees only what it depends on.
 """
 
 import json
@@ -31,16 +28,16 @@ NOT_IN_REGISTRY = "it comes from git, an address or a file"
 
 @dataclass
 class Tree:
-    """Packages and links, by their paths from the project's root."""
+    """The packages and links of a project's node_modules, by path from the project's root."""
 
     packages: dict[str, NpmPackage] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     replaced: set[str] = field(default_factory=set)
-    """The releases of the project itself that gave way to a link."""
+    """Published releases of the project itself that were replaced by a link to its source."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """Each with the reason."""
+    """The packages that cannot be installed, each with the reason."""
     scripted: set[str] = field(default_factory=set)
-    """Those that the lock says have an install script."""
+    """The packages that the lock says have an install script."""
     patched: set[str] = field(default_factory=set)
 
     def locked(self) -> NodeLock:
@@ -48,20 +45,20 @@ class Tree:
         return NodeLock(packages=dict(packages), links=dict(links))
 
 
-def is_for_linux(entry: Mapping[str, Any]) -> bool:
+def _is_for_linux(entry: Mapping[str, Any]) -> bool:
     return any(npm_suits(limits(entry), platform) for platform in NPM_CPU)
 
 
-def is_registry_address(address: str) -> bool:
-    """Whether a registry would have the tarball there. A lock may give no address at all."""
+def _is_registry_address(address: str) -> bool:
+    """Whether a tarball's URL looks like an npm registry's. An empty URL counts as one."""
     return not address or (address.startswith(("https://", "http://")) and "/-/" in address)
 
 
 NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
-"""In npm's order of preference."""
+"""The names of npm's lock files, in npm's order of preference."""
 
 
-def read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
+def _read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
     tree = Tree()
     with reading(path):
         if (entries := json_object(text).get("packages")) is None:
@@ -80,9 +77,9 @@ def read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
             elif name in project.own:
                 tree.replaced.add(f"{name}@{entry.get('version')}")
                 tree.links[place] = project.own[name]
-            elif "integrity" not in entry or not is_registry_address(entry.get("resolved", "")):
+            elif "integrity" not in entry or not _is_registry_address(entry.get("resolved", "")):
                 tree.left_out[alias] = NOT_IN_REGISTRY
-            elif is_for_linux(entry):
+            elif _is_for_linux(entry):
                 tree.packages[place] = NpmPackage(
                     name=name if name != alias else None,
                     version=entry["version"],
@@ -101,7 +98,7 @@ _KINDS = ("devDependencies", "dependencies", "optionalDependencies")
 _DEEPEST = 40
 
 
-def read_pnpm_lock(text: str, project: NodeProject) -> Tree:
+def _read_pnpm_lock(text: str, project: NodeProject) -> Tree:
     with reading(PNPM_LOCK):
         document = _load(text)
         if float(document["lockfileVersion"]) < 6:
@@ -128,6 +125,8 @@ def _load(text: str) -> Any:
 
 
 class _Reader:
+    """Walks the dependencies in a pnpm-lock.yaml and builds a Tree from them."""
+
     def __init__(self, document: Mapping[str, Any], project: NodeProject) -> None:
         self._project = project
         self._importers = document.get("importers") or {".": document}
@@ -164,7 +163,7 @@ class _Reader:
         return bool(matching) and not matching[-1].startswith("!")
 
     def _target(self, alias: str, version: str, folder: str) -> str | None:
-        """Where a dependency is, once it has been added. None if it is not installed."""
+        """Add a dependency to the tree and return its path, or None if it is not installed."""
         tree = self._tree
         if version.startswith("link:"):
             if not (target := inside(folder, version.removeprefix("link:"))):
@@ -183,10 +182,12 @@ class _Reader:
         if name in self._project.own:
             tree.replaced.add(release if named else name)
             return inside(self._project.own[name])
-        if not (named and "integrity" in source and is_registry_address(source.get("tarball", ""))):
+        if not (
+            named and "integrity" in source and _is_registry_address(source.get("tarball", ""))
+        ):
             tree.left_out[alias] = NOT_IN_REGISTRY
             return None
-        if not is_for_linux(entry):
+        if not _is_for_linux(entry):
             return None
         peers = f"_{sha256(key.encode())[:8]}" if key != release else ""
         modules = f"{_STORE}/{release.replace('/', '+')}{peers}/node_modules"
@@ -204,8 +205,8 @@ NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDepende
 
 def read_node_lock(path: str, text: str, project: NodeProject) -> Tree:
     if path == PNPM_LOCK:
-        return read_pnpm_lock(text, project)
-    return read_npm_lock(path, text, project)
+        return _read_pnpm_lock(text, project)
+    return _read_npm_lock(path, text, project)
 
 
 def resolve(
@@ -223,13 +224,13 @@ def resolve(
 
 
 def unfetchable(manifest: Mapping[str, Any], members: Collection[str]) -> list[str]:
-    """The dependencies that are neither in the registry nor in the workspace."""
+    """List the dependencies that are neither in the npm registry nor in the npm workspace."""
     needs = {name: spec for kind in NEEDS for name, spec in manifest.get(kind, {}).items()}
     return [n for n, spec in needs.items() if n not in members and not is_from_registry(n, spec)]
 
 
 def _write_manifests(texts: Mapping[str, str], root: Path) -> None:
-    """Copies with nothing but names, versions and needs, so that npm reaches only its registry."""
+    """Write stripped copies of the package.json files, so that npm contacts only its registry."""
     with reading("A package.json"):
         manifests = {
             inside(posixpath.dirname(path), ".") or ".": json_object(text)

@@ -1,10 +1,6 @@
-"""The wheels of a project's Python environment. None of them is the project.
+"""Resolving a Python project's dependencies to wheels, from uv.lock or requirements files.
 
-What uv.lock installs for one platform and one version of Python.
-
-Requirements files, as pip reads them.
-
-A project's lock files and manifests. They are a stranger's, and may hold anything.
+The project itself is never among the wheels. Its files are untrusted, and may hold anything.
 """
 
 import contextlib
@@ -39,7 +35,7 @@ def sha256(content: bytes) -> str:
 
 
 def find(hashes: Mapping[str, str], workspace: Path | None) -> dict[str, str]:
-    """The text of each file. Its hash says which it is, so any scenario's copy will do."""
+    """Return the text of each file, looked up by its hash in any scenario's seed or reference."""
     homes = [*filter(None, [workspace]), places.bundle()]
     return {path: _text(path, wanted, homes) for path, wanted in hashes.items()}
 
@@ -62,19 +58,17 @@ def _text(path: str, wanted: str, homes: list[Path]) -> str:
 
 @contextlib.contextmanager
 def reading(path: str) -> Iterator[None]:
-    """Turn whatever a file of the wrong shape causes into one refusal."""
+    """Report any parsing error in the block as a refusal that names the file `path`."""
     try:
         yield
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
-        message = (
-            f"{path} cannot be read ({type(error).__name__}: {cause}). Have its tool write it."
-        )
+        message = f"{path} cannot be read ({type(error).__name__}: {cause}). Generate it again."
         raise RefusedError(printable(message)) from error
 
 
 def inside(*parts: str) -> str | None:
-    """A path from the project's root in its plainest form. None if it leads out."""
+    """Join and normalize a path from the project's root. Return None if it leaves the project."""
     path = posixpath.normpath(posixpath.join(*parts))
     return None if path.startswith("/") or ".." in path.split("/") else path
 
@@ -85,7 +79,7 @@ _OWN = re.compile(r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?(\.[\w./-]*)(?:\[(.*)\
 
 @dataclass
 class Requirements:
-    """What some files and those that they include ask for."""
+    """The content of some pip requirements files, and of the files that they include."""
 
     files: list[str] = field(default_factory=list)
     wanted: list[Requirement] = field(default_factory=list)
@@ -95,11 +89,11 @@ class Requirements:
     folders: dict[str, list[str]] = field(default_factory=dict)
     """The project's own folders, as in `-e .[test]`, each with its extras."""
     passed_over: list[str] = field(default_factory=list)
-    """In words."""
+    """A description of each line or file that was skipped."""
 
 
 def from_index(line: str) -> Requirement | None:
-    """None for a line that is no requirement, or that names an address or a file."""
+    """Parse a requirement. Return None if it is invalid, or names a URL or a file."""
     try:
         found = Requirement(line)
     except InvalidRequirement:
@@ -109,7 +103,7 @@ def from_index(line: str) -> Requirement | None:
 
 
 def read_requirements(paths: Iterable[str], text_of: Callable[[str], str | None]) -> Requirements:
-    """A file that another includes counts as that one says, even if it is among `paths`."""
+    """Parse requirements files. One included with `-c` only constrains, even if in `paths`."""
     paths = list(paths)
     limiting = {
         inside(posixpath.dirname(path), included[2])
@@ -156,7 +150,7 @@ def _take(line: str, path: str, found: Requirements, into: list[Requirement]) ->
 
 
 def without_address(line: str) -> str:
-    """An address may hold a password."""
+    """Hide the URLs in a line for a message, since a URL may hold a password."""
     return re.sub(r"(?<=://)\S+", "...", line)[:100]
 
 
@@ -166,17 +160,17 @@ _Entry = Mapping[str, Any]
 
 @dataclass
 class Selection:
-    """The packages that the project needs, by where they come from."""
+    """The packages that a uv.lock installs on one platform, grouped by where they come from."""
 
     wheels: dict[str, str] = field(default_factory=dict)
     folders: dict[str, str] = field(default_factory=dict)
-    """The project's own, by name."""
+    """The folder of each of the project's own packages, by name."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """Each with the reason."""
+    """The packages that cannot be installed, each with the reason."""
 
 
 class UvLock:
-    """A uv.lock. Nothing is resolved: its graph is followed from the project's root."""
+    """A parsed uv.lock. It selects packages by following the lock's graph, and resolves nothing."""
 
     def __init__(self, text: str) -> None:
         self._by_name: dict[str, list[_Entry]] = {}
@@ -270,14 +264,14 @@ UV_LOCK = "uv.lock"
 
 
 class PythonResolver:
-    """`texts` are the project's files, and `more` is what the kit's `pypi` asks for besides."""
+    """Resolves a project's wheels from its files (`texts`) and extra requirements (`more`)."""
 
     def __init__(
         self, project: PythonProject, texts: Mapping[str, str], more: Sequence[str], uv: pypi.Uv
     ) -> None:
         if bad := [repr(line) for line in project.requires if not from_index(line)]:
-            cure = "Write each like click>=8.1, with no address or file."
-            raise RefusedError(listing("These are not packages of PyPI:", bad, cure))
+            fix = "Write each like click>=8.1, with no address or file."
+            raise RefusedError(listing("These are not packages of PyPI:", bad, fix))
         self._project, self._uv = project, uv
         self._lock = UvLock(texts[UV_LOCK]) if UV_LOCK in texts else None
         self._listed = read_requirements([path for path in texts if path != UV_LOCK], texts.get)
@@ -310,8 +304,8 @@ class PythonResolver:
         try:
             more = self._uv.wheels(wanted, platform, work)
         except RefusedError as error:
-            cure = "To go on without a package that has no wheel, list it under `without`."
-            raise RefusedError(f"{error}\n{cure}") from error
+            fix = "To go on without a package that has no wheel, list it under `without`."
+            raise RefusedError(f"{error}\n{fix}") from error
         more = {wheel: sha256 for wheel, sha256 in more.items() if _name(wheel) not in versions}
         return dict(sorted((locked | more).items()))
 
