@@ -274,7 +274,7 @@ def test_bad_input_is_refused_before_anything_is_written(mined, tmp_path):
         (mined.repository, mined.repository / "out", {}, "lies inside the repository"),
         (mined.repository / ".git", mined.repository / "out", {}, "lies inside the repository"),
         (mined.repository, out, {"test": " "}, "--test is empty"),
-        (mined.repository, out, {"test": "pytest -k 'a"}, "Mend its quotes"),
+        (mined.repository, out, {"test": "pytest -k 'a"}, "Fix its quotes"),
         (mined.repository, out, {"texts": tmp_path / "absent"}, "is not a folder"),
     ]:
         with pytest.raises(RefusedError, match=message):

@@ -1,1 +1,1 @@
-"""Writing scenario folders, and reading the git repositories that they come from."""
+"""Scenarios before they are written to disk, and the git repositories that they are read from."""

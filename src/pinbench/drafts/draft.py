@@ -1,17 +1,10 @@
-"""Writing drafts into a workspace's scenarios/, whole or not at all.
-
-Writing YAML that people go on to edit, and changing a few of its keys later.
-
-Replacing a folder of a workspace, whole or not at all.
-
-A scenario that a source has worked out, before it is on the disk.
-"""
+"""Drafts (scenarios held in memory), and writing them into a workspace, whole or not at all."""
 
 import hashlib
 import os
 import re
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
@@ -20,32 +13,60 @@ import yaml
 from pydantic import BaseModel
 
 from pinbench.errors import RefusedError
+from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import Folder, hard_link, printable
 from pinbench.spec.scenario import ScenarioSpec
-from pinbench.store.records import digest, remove_tree
+from pinbench.store.records import digest, remove_tree, write_atomically
 
 _LONGEST_NAME = 64
 
+PLAIN_ARM = "plain"
+
+SHARED = ".shared"
+"""The folder that holds each distinct seed file once. The seeds have hard links into it."""
+
 
 class File(NamedTuple):
-    """A file's bytes, or a link's text."""
+    """One file of a draft or a commit: its kind, and its bytes or a link's target."""
 
     content: bytes
     kind: Literal["file", "executable", "link", "empty-folder"] = "file"
 
 
+@dataclass(frozen=True, eq=False)
+class LazyFiles(Mapping[str, File]):
+    """Files by their paths, each of which is read only when it is asked for."""
+
+    entries: Mapping[str, object]
+    read: Callable[[str], File]
+
+    def __getitem__(self, path: str) -> File:
+        if path not in self.entries:
+            raise KeyError(path)
+        return self.read(path)
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
 @dataclass(frozen=True)
 class Draft:
-    """All that a scenario's folder will hold."""
+    """A scenario that is not written yet: its name, its settings and its files."""
 
     name: str
     spec: ScenarioSpec
     files: Mapping[str, File]
-    """By their paths in the folder, like seed/README.md. scenario.yaml is written from `spec`."""
+    """The files by path, like seed/README.md. scenario.yaml is written from `spec`."""
 
 
 class Skipped(NamedTuple):
-    """A task that cannot be run here. It is reported, and never counted as failed."""
+    """A task that cannot be run here, and why. It is reported, and never counted as failed."""
 
     task: str
     reason: str
@@ -53,7 +74,7 @@ class Skipped(NamedTuple):
 
 @dataclass(frozen=True)
 class Collection:
-    """What a suite gives."""
+    """The tasks loaded from a standard suite, with those that had to be skipped."""
 
     name: str
     drafts: Sequence[Draft]
@@ -61,11 +82,11 @@ class Collection:
     toolchain: Mapping[str, str] = field(default_factory=dict)
     """conda-forge packages that the campaign's toolchain must have besides its own."""
     notice: str | None = None
-    """What every reader of its results must be told."""
+    """A warning that every report of the suite's results must show."""
 
 
 def files_of(folder: Folder, under: str | None = None) -> dict[str, File]:
-    """A folder's content, as a whole draft's or as the part of one that lies in `under`."""
+    """Return a folder's files by path. With `under`, each path starts with that folder name."""
     prefix = "" if under is None else f"{under}/"
     return {
         prefix + path: File(folder.read(path), entry.kind)
@@ -74,42 +95,63 @@ def files_of(folder: Folder, under: str | None = None) -> dict[str, File]:
     }
 
 
+def removed_paths(before: Iterable[str], after: Iterable[str]) -> list[str]:
+    """Return the paths that are gone. A folder that is gone stands for all its files."""
+
+    def prefixes(path: str) -> Iterator[str]:
+        return (path[: slash.start()] for slash in re.finditer("/|$", path))
+
+    kept = {prefix for path in after for prefix in prefixes(path)}
+    gone = (path for path in before if path not in kept)
+    return sorted({next(each for each in prefixes(path) if each not in kept) for path in gone})
+
+
 def scenario_name(task: str) -> str:
-    """A name for a task's id. One that loses more than its slashes gets a hash, to stay apart."""
+    """Turn a task's id into a valid scenario name.
+
+    A name that loses more than its slashes ends in a hash, so that it stays unique.
+    """
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", task).lstrip("._-")
     if name == task.replace("/", "-") and 0 < len(name) <= _LONGEST_NAME:
         return name
     return f"{name[: _LONGEST_NAME - 9] or 'task'}-{digest(task)[:8]}"
 
 
-Writer = Callable[[Path, str, File], None]
-"""Is given the new folder, a path in it, and what is to be there."""
-
-
-def mode_of(file: File) -> int:
+def _mode_of(file: File) -> int:
     return 0o755 if file.kind == "executable" else 0o644
 
 
 def write_file(folder: Path, path: str, file: File) -> None:
-    place = folder / path
+    (place := folder / path).parent.mkdir(parents=True, exist_ok=True)
     if file.kind == "empty-folder":
         place.mkdir(exist_ok=True)
     elif file.kind == "link":
         os.symlink(file.content, place)
     else:
         place.write_bytes(file.content)
-        place.chmod(mode_of(file))
+        place.chmod(_mode_of(file))
 
 
 def replace_folder(
-    target: Path, files: Mapping[str, File], staging: Path, write: Writer = write_file
+    target: Path,
+    files: Mapping[str, File],
+    staging: Path,
+    write: Callable[[Path, str, File], None] = write_file,
 ) -> None:
-    """The new folder is built in `staging`, which must be on the same file system."""
-    _refuse_escapes(target, files)
+    """Replace the folder `target` with `files`, whole or not at all.
+
+    The new folder is built in `staging`, which must be on the same file system. `write` gets the
+    new folder, a path in it, and the file for that path.
+    """
+    for path in files:
+        place = PurePosixPath(path)
+        through = any(str(folder) in files for folder in place.parents)
+        if place.is_absolute() or ".." in place.parts or through or str(place) != path:
+            message = f"{target} cannot be written: the path {path} leads out of its folder."
+            raise RefusedError(printable(f"{message} Rename or remove that file at its source."))
     new, old = (staging / f".{secrets.token_hex(8)}.partial" for _ in range(2))
     try:
         for path, file in files.items():
-            (new / path).parent.mkdir(parents=True, exist_ok=True)
             write(new, path, file)
         if target.exists():
             target.rename(old)
@@ -122,22 +164,13 @@ def replace_folder(
         remove_tree(old)
 
 
-def _refuse_escapes(target: Path, files: Mapping[str, File]) -> None:
-    for path in files:
-        place = PurePosixPath(path)
-        through = any(str(folder) in files for folder in place.parents)
-        if place.is_absolute() or ".." in place.parts or through or str(place) != path:
-            message = f"{target} cannot be written: the path {path} leads out of its folder."
-            raise RefusedError(printable(f"{message} Rename or remove that file at its source."))
-
-
 def as_block(fields: Mapping[str, Any]) -> str:
-    """Top-level keys, in the order given."""
+    """Return YAML with these top-level keys, in the order given."""
     return yaml.safe_dump(dict(fields), sort_keys=False, allow_unicode=True, width=100)
 
 
 def with_keys(text: str, changes: Mapping[str, Any]) -> str:
-    """A YAML file with these top-level keys set. All the rest stays, with its comments."""
+    """Set top-level keys in a YAML text, and keep all the rest, including comments."""
     text = text.rstrip("\n") + "\n"
     for key, value in changes.items():
         block = as_block({key: value})
@@ -148,23 +181,26 @@ def with_keys(text: str, changes: Mapping[str, Any]) -> str:
     return text
 
 
-SHARED = ".shared"
-"""Holds each distinct file of the seeds once. The seeds' files are hard links to these."""
-
-
 def as_yaml(spec: BaseModel) -> str:
-    """A file that people may go on to edit, with no key that has its default."""
+    """Return a model as YAML for people to edit, leaving out keys that have their default."""
     return as_block(spec.model_dump(mode="json", exclude_defaults=True))
 
 
+def write_campaign(workspace: Path, name: str, text: str) -> None:
+    """Write pins/NAME.yaml, and the baseline arm `PLAIN_ARM` if the workspace lacks it."""
+    if not (arm := workspace / "arms" / PLAIN_ARM / "arm.yaml").exists():
+        write_atomically(arm, as_yaml(ArmSpec(format=1, role="baseline")).encode(), durable=False)
+    write_atomically(workspace / "pins" / f"{name}.yaml", text.encode(), durable=False)
+
+
 class Shelf:
-    """A workspace's scenarios/. Several threads may write different scenarios at once."""
+    """Writes drafts into a workspace's scenarios/. Threads may write different ones at once."""
 
     def __init__(self, workspace: Path) -> None:
         self.folder = workspace / "scenarios"
 
     def write(self, draft: Draft) -> Path:
-        """Replace the scenario of that name."""
+        """Write a draft's folder, replacing any scenario of the same name, and return its path."""
         files = {**draft.files, "scenario.yaml": File(as_yaml(draft.spec).encode())}
         (shared := self.folder / SHARED).mkdir(parents=True, exist_ok=True)
         (shared / ".gitignore").write_text("*\n")
@@ -179,7 +215,7 @@ class Shelf:
         return target
 
     def sweep(self) -> None:
-        """Remove what no seed shares any more. Call it while nothing is being written."""
+        """Delete the shared files that no seed links to. Call it while nothing is being written."""
         shared = self.folder / SHARED
         for path in [*shared.glob("[0-9a-f]*"), *shared.glob(".*.partial")]:
             if path.is_dir():
@@ -188,7 +224,8 @@ class Shelf:
                 path.unlink()
 
     def _share(self, folder: Path, path: str, file: File) -> None:
-        place, mode = folder / path, mode_of(file)
+        place, mode = folder / path, _mode_of(file)
+        place.parent.mkdir(parents=True, exist_ok=True)
         original = self.folder / SHARED / f"{hashlib.sha256(file.content).hexdigest()}.{mode:o}"
         if not (_holds(original, file.content) and hard_link(original, place)):
             place.write_bytes(file.content)

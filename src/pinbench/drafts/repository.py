@@ -1,8 +1,8 @@
-"""A user's git repository, read from its objects alone: no hook, filter or attribute has a say."""
+"""Reading a user's git repository from its objects alone, so no hook or filter ever runs."""
 
 import threading
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -10,7 +10,7 @@ from typing import Literal
 import pygit2
 from pygit2.enums import FileMode, RepositoryOpenFlag
 
-from pinbench.drafts.draft import File
+from pinbench.drafts.draft import File, LazyFiles
 from pinbench.errors import RefusedError
 from pinbench.spec.problems import shown
 
@@ -26,11 +26,11 @@ _KINDS: dict[int, Kind] = {
 
 @dataclass(frozen=True)
 class Commit:
-    """One step of the first-parent history. A merge stands for all that it brought in."""
+    """One commit of the first-parent history. A merge stands for all that it brought in."""
 
     id: str
     parent: str | None
-    """None for the first commit, and where a shallow clone ends."""
+    """The first parent's id. None for the first commit, and where a shallow clone ends."""
     message: str
     merged: str | None = None
     """The tip of the branch that a merge brought in."""
@@ -40,31 +40,14 @@ class Commit:
         return self.message.strip().partition("\n")[0].strip()
 
 
-class Tree(Mapping[str, File]):
+@dataclass(frozen=True, eq=False)
+class Tree(LazyFiles):
     """A commit's files by path. Their content is read when it is asked for."""
 
-    def __init__(self, repository: "Repository", entries: Mapping[str, tuple[str, Kind]]) -> None:
-        self.entries = entries
-        """The object's id and the kind, by path."""
-        self._repository = repository
-
-    def __getitem__(self, path: str) -> File:
-        blob, kind = self.entries[path]
-        return File(b"" if kind == "empty-folder" else self._repository.blob(blob), kind)
-
-    def __contains__(self, path: object) -> bool:
-        return path in self.entries
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-    @property
-    def work_tree(self) -> Path | None:
-        """The folder in which the user has the repository checked out."""
-        return self._repository.work_tree
+    entries: Mapping[str, tuple[str, Kind]]
+    """The git object's id and the file's kind, by path."""
+    work_tree: Path | None
+    """The folder in which the user has the repository checked out."""
 
     def links(self) -> dict[str, str]:
         """Return the target of each symbolic link, by its path."""
@@ -72,12 +55,11 @@ class Tree(Mapping[str, File]):
         return {path: self[path].content.decode(errors="surrogateescape") for path in paths}
 
     def without(self, paths: set[str]) -> "Tree":
-        kept = {path: entry for path, entry in self.entries.items() if path not in paths}
-        return Tree(self._repository, kept)
+        return replace(self, entries={p: e for p, e in self.entries.items() if p not in paths})
 
 
 class Repository:
-    """Committed content only: the work tree is never read. Threads may share one."""
+    """A git repository's committed content, never its work tree. Threads may share one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -98,11 +80,11 @@ class Repository:
 
     @property
     def work_tree(self) -> Path | None:
-        """None for a bare repository."""
+        """The folder in which the repository is checked out, or None if it is bare."""
         return Path(self._git.workdir).resolve() if self._git.workdir else None
 
     def resolve(self, revision: str) -> str:
-        """The id of the commit that --revision names."""
+        """Return the id of the commit that --revision names."""
         try:
             return str(self._git.revparse_single(revision).peel(pygit2.Commit).id)
         except (KeyError, ValueError, pygit2.GitError):
@@ -111,7 +93,7 @@ class Repository:
             ) from None
 
     def check_workspace(self, workspace: Path) -> None:
-        """Refuse a place in which nothing made from this repository may be written."""
+        """Refuse a workspace path that is a file, or that lies inside this repository."""
         if workspace.exists() and not workspace.is_dir():
             raise RefusedError(f"{workspace} is a file. Name a folder.")
         for folder in filter(None, (self.work_tree, self.path)):
@@ -132,17 +114,21 @@ class Repository:
                     folders.append((f"{path}/", entry.id))
                 else:
                     entries[path] = (str(entry.id), _KINDS.get(entry.filemode, "file"))
-        return Tree(self, dict(sorted(entries.items())))
+
+        def read(path: str) -> File:
+            blob, kind = entries[path]
+            return File(
+                b"" if kind == "empty-folder" else self._object(blob).peel(pygit2.Blob).data, kind
+            )
+
+        return Tree(dict(sorted(entries.items())), read, self.work_tree)
 
     def has(self, commit: str) -> bool:
         return commit in self._git
 
     def date(self, commit: str) -> datetime:
-        """When it was committed, which for a rebased commit is later than when it was written."""
+        """Return the commit date, which after a rebase is later than the author date."""
         return datetime.fromtimestamp(self._commit(commit).commit_time, UTC)
-
-    def blob(self, blob: str) -> bytes:
-        return self._object(blob).peel(pygit2.Blob).data
 
     def commit(self, commit: str) -> Commit:
         found = self._commit(commit)
@@ -155,7 +141,7 @@ class Repository:
         return Commit(str(found.id), first, message.replace("\r\n", "\n"), second)
 
     def history(self, last: int) -> list[Commit]:
-        """The newest commits of the current branch along first parents, the newest first."""
+        """Return the branch's `last` newest commits along first parents, the newest first."""
         commits: list[Commit] = []
         following: str | None = self.head
         while following and len(commits) < last:
@@ -164,7 +150,7 @@ class Repository:
         return commits
 
     def brought_in(self, merge: Commit) -> list[Commit]:
-        """The commits that a merge added to the branch, the oldest first."""
+        """Return the commits that a merge added to the branch, the oldest first."""
         if merge.merged is None or merge.parent is None:
             return []
         walker = self._git.walk(merge.merged, pygit2.enums.SortMode.TOPOLOGICAL)

@@ -1,6 +1,6 @@
-"""Recognising a commit's fix elsewhere: in a copy of the project, a prompt or a harness.
+"""What a commit changed, split into tests and source, and how to recognise its fix elsewhere.
 
-What a commit did, sorted into its tests and the rest.
+The fix may show in a built copy of the project, an installed package, a prompt or a harness.
 """
 
 import difflib
@@ -42,18 +42,18 @@ _LARGEST_COPY = 8 * 2**20
 
 
 def folder_of_tests(path: str) -> str | None:
-    """The outermost folder above a file that holds nothing but tests and what they need."""
+    """Return the outermost test folder (such as tests/) that holds a path, or None."""
     found = _TEST_FOLDER.search(path)
     return path[: found.end() - 1] if found else None
 
 
 def is_for_tests(path: str) -> bool:
-    """Whether a file is a test, a helper or a fixture."""
+    """Whether a file is a test, a test helper or a fixture."""
     return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(posixpath.basename(path)))
 
 
-def touches_both(before: Tree, after: Tree) -> str | None:
-    """Why a commit cannot be a task, going by its paths alone. None if it may be one."""
+def why_no_task(before: Tree, after: Tree) -> str | None:
+    """Return why a commit cannot be a task, or None if it changes both source and tests."""
     paths = _changed(before, after)
     if not any(map(_is_source, paths)):
         return "changes no source file"
@@ -64,18 +64,18 @@ def touches_both(before: Tree, after: Tree) -> str | None:
 
 @dataclass(frozen=True)
 class Change:
-    """Two trees with no harness, and with nothing that a scenario's folder cannot hold."""
+    """A commit's files before and after, less the harness and what no scenario can hold."""
 
     before: Tree
     after: Tree
 
     @classmethod
     def between(cls, before: Tree, after: Tree, harness: set[str]) -> "Change":
-        return cls(*(tree.without(harness | set(_unfit(tree))) for tree in (before, after)))
+        return cls(*(tree.without(harness | set(_unstorable(tree))) for tree in (before, after)))
 
     @cached_property
     def paths(self) -> list[str]:
-        """A renamed file is two of them."""
+        """The paths that were added, changed or removed. A renamed file gives two."""
         return _changed(self.before, self.after)
 
     @property
@@ -84,12 +84,12 @@ class Change:
 
     @property
     def tests(self) -> list[str]:
-        """Those that it added or changed, with their helpers and fixtures."""
+        """The tests, test helpers and fixtures that the commit added or changed."""
         return [path for path in self.paths if is_for_tests(path) and path in self.after]
 
     @cached_property
     def added(self) -> dict[str, list[int]]:
-        """For each source file and test, the indexes of the lines that are new."""
+        """The indexes of the new lines in each changed source file and test."""
         return {path: self._added(path) for path in [*self.sources, *self.tests]}
 
     def added_text(self, path: str) -> str:
@@ -114,7 +114,7 @@ def _changed(before: Tree, after: Tree) -> list[str]:
     return sorted(path for path in {*before, *after} if state(before, path) != state(after, path))
 
 
-def _unfit(tree: Tree) -> Iterator[str]:
+def _unstorable(tree: Tree) -> Iterator[str]:
     links = tree.links()
     yield from (path for path in links if not links[path] or link_fault(path, links))
     yield from (path for path in tree if {"..", *ALWAYS_SKIPPED}.intersection(path.split("/")))
@@ -125,7 +125,7 @@ def words_in(text: str) -> set[str]:
 
 
 def _squeezed(text: str) -> str:
-    """The same after a formatter or a simple compiler has been over it."""
+    """Strip the spacing and punctuation that a formatter or a simple compiler may change."""
     return re.sub(r"""[\s;,"'`]+""", "", text)
 
 
@@ -141,7 +141,7 @@ def _defined_name(line: str) -> str:
 
 
 def _stem(path: str) -> str:
-    """What a file and its installed or compiled copy have in common."""
+    """Return the part of a path that a file shares with its installed or compiled copy."""
     folder, name = posixpath.split(path)
     stem = name.partition(".")[0]
     return f"{posixpath.basename(folder)}/{stem}" if stem in _COMMON_NAMES else stem
@@ -159,7 +159,7 @@ class Fix:
 
     @cached_property
     def lines(self) -> set[str]:
-        """Those that are long enough to tell, and were not merely moved."""
+        """The added lines that identify the fix: long enough, and not merely moved."""
         old = _squeezed(self.old_text)
         lines = (
             _squeezed(_without_comment(line, path))
@@ -170,7 +170,7 @@ class Fix:
         return {line for line in lines if len(line) >= _SHORTEST_LINE and line not in old}
 
     def is_in(self, text: str) -> bool:
-        """Whether a file holds most of it. One short line may be there by chance."""
+        """Whether a text holds most of the fix. One short line may be there by chance."""
         found = self.quoted_in(text)
         return sum(map(len, found)) >= 40 and len(found) >= _MOST_OF_IT * len(self.lines)
 
@@ -186,7 +186,7 @@ class Fix:
         return [path for path in likely if self.is_in(decoded(seed[path].content))]
 
     def copies_in(self, kits: Mapping[str, Path]) -> Iterator[str]:
-        """The files of some kits that are named like a fixed file and hold the fix."""
+        """Yield the files in these kits that are named like a fixed file and hold the fix."""
         for mount, root in kits.items():
             for stem in sorted(set(map(_stem, self._paths))):
                 for path in _by_stem(root).get(stem, ()):
@@ -197,13 +197,13 @@ class Fix:
 
     @cached_property
     def new_names(self) -> set[str]:
-        """The functions, classes and constants that it defines at the top of a file."""
+        """The top-level functions, classes and constants that the fix introduces."""
         names = set(filter(_COINED.search, map(_defined_name, self.new_text.split("\n"))))
         return names - words_in(self.old_text)
 
     @cached_property
     def internals(self) -> set[str]:
-        """The names in and around its lines that no test uses, so that no task needs them."""
+        """The names in and around the fix that no test uses, so no prompt needs them."""
         change, names = self._change, words_in(self.new_text)
         for path in self._paths:
             lines, added = text_in(change.after, path).split("\n"), set(change.added[path])
@@ -219,7 +219,7 @@ class Fix:
 
 @cache
 def _by_stem(kit: Path) -> Mapping[str, list[Path]]:
-    """A kit never changes, and many tasks share one."""
+    """Index a kit's source files by `_stem`. Cached, as kits never change and tasks share them."""
     found: defaultdict[str, list[Path]] = defaultdict(list)
     for folder, _, names in os.walk(kit):
         for name in sorted(names):

@@ -1,7 +1,4 @@
-"""What became of each commit.
-
-Signs that a task would measure something other than the harness.
-"""
+"""The result of mining each commit, and flags for tasks that may not measure the harness fairly."""
 
 import re
 from collections import Counter
@@ -29,72 +26,19 @@ _FEWEST_BESIDE_AN_ISSUE = 15
 
 
 class Flag(Part):
-    """A reason to read a task before paying for it."""
+    """A warning that a mined task may be unfair, to be read before paying for runs of it."""
 
     kind: Literal["prompt", "harness", "stale"]
     text: str
 
 
-def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
-    """`written` is the part that mining adds, which shows signatures on purpose."""
-    ours = set(written.split("\n"))
-    request = "\n".join(line for line in prompt.split("\n") if line not in ours)
-    if quoted := fix.quoted_in(request):
-        yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
-    elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
-        text = f"the prompt may spell out the fix: it names {_quoted(named)}, which no test uses"
-        yield Flag(kind="prompt", text=text)
-    elif len(request.split()) < _FEWEST_WORDS:
-        yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
-    elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
-        text = "the prompt leaves the details to an issue that the agent cannot read: see --texts"
-        yield Flag(kind="prompt", text=text)
-
-
-def harness_flags(
-    harness: Mapping[str, File], today: Mapping[str, File], change: Change, fix: Fix
-) -> Iterator[Flag]:
-    """Today's harness goes to every seed, though it was written with hindsight."""
-    for path in harness:
-        text = text_in(harness, path)
-        if quoted := fix.quoted_in(text):
-            yield Flag(
-                kind="harness", text=f"{path} quotes {count(len(quoted), 'line')} of the fix"
-            )
-        elif named := fix.new_names & words_in(text):
-            yield Flag(kind="harness", text=f"{path} names {_quoted(named)}, which the fix adds")
-    lacking = {each.text for each in stale_references(harness, change.before)}
-    if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
-        yield Flag(kind="stale", text=f"the harness names {_quoted(lacking)}, which the seed lacks")
-
-
-def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
-    """Write them into scenario.yaml, for the report. The rest of it stays, as it may have edits."""
-    path = scenario / "scenario.yaml"
-    try:
-        old = read_text(path)
-    except MistakeError as mistake:
-        raise RefusedError(printable(f"{path} {mistake}")) from None
-    about = {"prompt": prompt_hash(prompt)}
-    kept = [
-        TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags
-    ]
-    new = with_keys(old, {"flags": [flag.model_dump(exclude_none=True) for flag in kept]})
-    if (new := new.removesuffix("flags: []\n")) != old:
-        write_atomically(path, new.encode(), durable=False)
-
-
-def _quoted(names: set[str]) -> str:
-    return some([f"`{name}`" for name in sorted(names)], 3)
-
-
 class Outcome(Record):
-    """mined/commits/ID.json."""
+    """Whether one commit became a task, and why. Stored as mined/commits/ID.json."""
 
     commit: str
     subject: str
     scenario: str | None = None
-    """None if the commit was dropped."""
+    """The task's name, or None if the commit was dropped."""
     reason: str
     detail: str = ""
     is_candidate: bool = True
@@ -107,16 +51,16 @@ class Outcome(Record):
     flags: list[Flag] = Field(default_factory=list)
     toolchain: dict[str, str] = Field(default_factory=dict)
     programs: list[str] = Field(default_factory=list)
-    """What the commit's own files ask of the toolchain, besides Python and Node."""
+    """The toolchain packages that the commit's own files ask for, besides Python and Node."""
     tools: list[str] = Field(default_factory=list)
-    """What its dependencies have only because the harness prescribes it."""
+    """The packages added to its dependencies only because the harness's commands need them."""
     interface: str = ""
     key: str | None = None
-    """Of the settings that it was tried with. None if it is to be tried again anyway."""
+    """A hash of the settings that it was tried with. None if it must be tried again anyway."""
 
 
 class Mined(Part):
-    """One call's result. The commits are those that it looked at, the newest first."""
+    """The result of one `mine commits`, with each commit that it looked at, the newest first."""
 
     repository: str
     head: str
@@ -154,3 +98,62 @@ class Mined(Part):
                 f"Read the prompts in {BOOK} before you pay for a run."
             )
         yield from self.notes
+
+
+def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
+    """Yield a flag if a prompt gives the fix away or says too little.
+
+    `written` is the part of the prompt that mining adds, which shows signatures on purpose.
+    """
+    ours = set(written.split("\n"))
+    request = "\n".join(line for line in prompt.split("\n") if line not in ours)
+    if quoted := fix.quoted_in(request):
+        yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
+    elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
+        text = f"the prompt may spell out the fix: it names {_quoted(named)}, which no test uses"
+        yield Flag(kind="prompt", text=text)
+    elif len(request.split()) < _FEWEST_WORDS:
+        yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
+    elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
+        text = "the prompt leaves the details to an issue that the agent cannot read: see --texts"
+        yield Flag(kind="prompt", text=text)
+
+
+def harness_flags(
+    harness: Mapping[str, File], today: Mapping[str, File], change: Change, fix: Fix
+) -> Iterator[Flag]:
+    """Yield flags where the harness gives the fix away, or names what the seed lacks.
+
+    Every task gets today's harness, though it was written after the task's commit.
+    """
+    for path in harness:
+        text = text_in(harness, path)
+        if quoted := fix.quoted_in(text):
+            yield Flag(
+                kind="harness", text=f"{path} quotes {count(len(quoted), 'line')} of the fix"
+            )
+        elif named := fix.new_names & words_in(text):
+            yield Flag(kind="harness", text=f"{path} names {_quoted(named)}, which the fix adds")
+    lacking = {each.text for each in stale_references(harness, change.before)}
+    if lacking := lacking and lacking - {each.text for each in stale_references(harness, today)}:
+        yield Flag(kind="stale", text=f"the harness names {_quoted(lacking)}, which the seed lacks")
+
+
+def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
+    """Write a task's flags into its scenario.yaml for the report, keeping the user's edits."""
+    path = scenario / "scenario.yaml"
+    try:
+        old = read_text(path)
+    except MistakeError as mistake:
+        raise RefusedError(printable(f"{path} {mistake}")) from None
+    about = {"prompt": prompt_hash(prompt)}
+    kept = [
+        TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags
+    ]
+    new = with_keys(old, {"flags": [flag.model_dump(exclude_none=True) for flag in kept]})
+    if (new := new.removesuffix("flags: []\n")) != old:
+        write_atomically(path, new.encode(), durable=False)
+
+
+def _quoted(names: set[str]) -> str:
+    return some([f"`{name}`" for name in sorted(names)], 3)

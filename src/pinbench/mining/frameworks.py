@@ -1,4 +1,4 @@
-"""Which of a commit's tests to run, with which framework and which settings."""
+"""Choosing which of a commit's tests to run, and grouping them into suites by framework."""
 
 import posixpath
 import re
@@ -23,7 +23,7 @@ _KNOWN_COMMAND = re.compile(
 
 @dataclass(frozen=True)
 class OwnCommand:
-    """What the user gave as --test. A plain call of a known framework only adds options."""
+    """The user's --test command. If it just calls a known framework, only its options are used."""
 
     text: str
     framework: str | None = None
@@ -38,11 +38,11 @@ class OwnCommand:
         try:
             return cls(text, known["tool"], shlex.split(known["options"] or ""))
         except ValueError as error:
-            raise RefusedError(f"--test cannot be read: {error}. Mend its quotes.") from None
+            raise RefusedError(f"--test cannot be read: {error}. Fix its quotes.") from None
 
 
 def plans_of(change: Change, command: OwnCommand | None) -> list[Plan]:
-    """A suite for each framework and folder that the commit's tests need."""
+    """Return one suite for each framework and start folder that the commit's tests need."""
     tree, files = change.after, _chosen(change)
     if command and not command.framework:
         others = [path for path in change.tests if re.search(r"_test\.\w+$", path)]
@@ -61,7 +61,7 @@ def plans_of(change: Change, command: OwnCommand | None) -> list[Plan]:
 
 
 def _chosen(change: Change) -> list[str]:
-    """The test files that changed, and those that probably read the fixtures that changed."""
+    """Return the changed test files, and the tests that probably read a changed fixture."""
     tree = change.after
     cases = [path for path in tree if _is_case(tree, path)]
     chosen = set(change.tests).intersection(cases)
@@ -84,7 +84,7 @@ def _is_case(tree: Tree, path: str) -> bool:
 
 
 def _recipes(tree: Tree) -> Tree:
-    """A command such as `npm test` obeys these, so they must be the commit's."""
+    """Return the commit's own Makefile, package.json and the like, which a --test command obeys."""
     names = {"Makefile", "justfile", "Justfile"}.union(
         *(each.command_settings for each in LANGUAGES)
     )

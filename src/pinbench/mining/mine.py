@@ -1,7 +1,4 @@
-"""`pinbench mine commits`: a repository's newest commits, tried in parallel.
-
-Making one commit a task, or finding why it is none.
-"""
+"""`pinbench mine commits`: try a repository's newest commits in parallel, and keep the tasks."""
 
 import os
 import time
@@ -11,12 +8,12 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from pinbench.drafts.draft import File, Shelf, as_yaml, scenario_name
+from pinbench.drafts.draft import File, Shelf, as_yaml, scenario_name, write_campaign
 from pinbench.drafts.repository import Commit, Repository
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.inventory_file import Seeding
-from pinbench.mining.change import BUILT, Change, Fix, touches_both
+from pinbench.mining.change import BUILT, Change, Fix, why_no_task
 from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
 from pinbench.mining.frameworks import OwnCommand, plans_of
 from pinbench.mining.languages import FRAMEWORKS, checks_of, dependencies_of
@@ -39,9 +36,9 @@ from pinbench.mining.trials import (
     UnresolvedError,
     campaign_files,
     campaign_of,
+    campaign_text,
     draft_of,
     validate,
-    write_campaign,
 )
 from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.protocol import SandboxError
@@ -52,15 +49,15 @@ from pinbench.spec.yaml_tree import MAX_VALUES, MAX_YAML_BYTES
 from pinbench.store.disk_space import FullDiskError
 from pinbench.store.records import digest, read_derivation, write_atomically, write_record
 
-VERSION = 1
-"""Raise it when a commit that was tried before could now end otherwise."""
+_VERSION = 1
+"""Raise it when a commit that was tried before could now get a different outcome."""
 
-RECORDS = "mined"
-KIT_RECORD = f"{RECORDS}/kits.json"
+_RECORDS = "mined"
+KIT_RECORD = f"{_RECORDS}/kits.json"
 
 
 class Miner:
-    """Several threads may mine different commits at once."""
+    """Turns commits into tasks. Several threads may mine different commits at once."""
 
     def __init__(
         self,
@@ -68,8 +65,8 @@ class Miner:
         workspace: Path,
         command: OwnCommand | None,
         repeats: int,
-        programs: Mapping[str, str] | None = None,
-        provider: PackageChooser | None = None,
+        programs: Mapping[str, str] | None,
+        provider: PackageChooser | None,
     ) -> None:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
@@ -77,7 +74,9 @@ class Miner:
         self._command, self._repeats, self._provider = command, repeats, provider
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
-        records = (read_derivation(p, Outcome) for p in workspace.glob(f"{RECORDS}/commits/*.json"))
+        records = (
+            read_derivation(p, Outcome) for p in workspace.glob(f"{_RECORDS}/commits/*.json")
+        )
         self._asked_for = {name for old in records if old for name in old.programs}
         # Each commit is also the next one's parent, and is looked at again for its flags.
         self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
@@ -85,7 +84,7 @@ class Miner:
 
     @cached_property
     def toolchain(self) -> Mapping[str, str]:
-        """A campaign has one for all its tasks: its own, or else that of today's commit."""
+        """The toolchain for all tasks: the existing campaign's, or else what HEAD needs."""
         if self._like:
             return self._programs | self._like.toolchain
         head = self.repository.head
@@ -101,14 +100,14 @@ class Miner:
         return Change.between(before, after, set().union(*map(self._harness_of, ends)))
 
     def mine(self, commit: Commit, say: Callable[[str], None]) -> Outcome:
-        """Reuses an earlier outcome that still holds."""
-        path = self.workspace / RECORDS / "commits" / f"{commit.id}.json"
+        """Try to make a task of one commit, unless an earlier outcome is still valid."""
+        path = self.workspace / _RECORDS / "commits" / f"{commit.id}.json"
         old = read_derivation(path, Outcome)
         outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
         trees = map(self.repository.tree, (commit.parent or "", commit.id))
-        if reason := touches_both(*trees) if commit.parent else "has no parent":
+        if reason := why_no_task(*trees) if commit.parent else "has no parent":
             outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
-        elif old and self._holds(old):
+        elif old and self._still_holds(old):
             self.reused.add(commit.id)
             return old
         else:
@@ -120,12 +119,12 @@ class Miner:
 
     def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
         command = self._command and self._command.text
-        settings = [VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
+        settings = [_VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
         ends = (self.repository.commit(commit).parent or "", commit)
         excepted = [self._seeding.exceptions(self.repository.tree(end)) for end in ends]
-        return digest(settings + excepted * any(excepted))
+        return digest(settings + excepted if any(excepted) else settings)
 
-    def _holds(self, old: Outcome) -> bool:
+    def _still_holds(self, old: Outcome) -> bool:
         is_there = not old.scenario or (self.workspace / "scenarios" / old.scenario).is_dir()
         # A campaign gathers the programs of all its commits, and this one did without the others'.
         others = self._asked_for - old.toolchain.keys()
@@ -163,7 +162,10 @@ class Miner:
         return outcome.model_copy(update={"key": key})
 
     def _make_task_with_most_tools(self, commit: Commit, found: dict[str, object]) -> None:
-        """A tool that cannot be had costs no task. The check of the commands then names it."""
+        """Make the task, retrying with fewer of the harness's tools if some cannot be had.
+
+        So a missing tool loses no task. The later check of the harness's commands names the tool.
+        """
         every = self._provider
         for provider in (every, every and replace(every, downloads=False), None):
             # The releases of an old day may have no wheels for today's Python.
@@ -173,17 +175,20 @@ class Miner:
                 except UnresolvedError as error:
                     if as_of == self.repository.head and not found["tools"]:
                         raise
-                    fault = f"it lacks tools that the harness prescribes. {str(error)[:2000]}"
+                    problem = f"it lacks tools that the harness prescribes. {str(error)[:2000]}"
                 else:
                     return
-            found.setdefault("detail", fault)
+            found.setdefault("detail", problem)
 
     def _make_task(
         self, commit: Commit, as_of: str, provider: PackageChooser | None, found: dict[str, object]
     ) -> None:
-        """Fills in the outcome's fields as they become known. `as_of` dates the dependencies."""
+        """Validate and write one task, filling `found` with its outcome's fields on the way.
+
+        Dependencies get the versions of the day of the commit `as_of`.
+        """
         change = self.change_of(commit)
-        if reason := touches_both(change.before, change.after):
+        if reason := why_no_task(change.before, change.after):
             raise NoTaskError(f"{reason} outside the harness")
         if not (plans := plans_of(change, self._command)):
             known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
@@ -209,7 +214,7 @@ class Miner:
             dependencies=needs.request,
             checks=checks_of(change.before),
         )
-        # Where built files are committed, an agent that mends only their source is right too.
+        # Where built files are committed, an agent that fixes only their source is right too.
         built = [path for path in change.sources if BUILT.search(path)]
         must_build = bool(copies) or 0 < len(built) < len(change.sources)
         with self.trials.of(draft, toolchain) as trial:
@@ -223,7 +228,10 @@ class Miner:
         ):
             raise NoTaskError("has too many flaky tests to list")
         own_prompt = self.workspace / "scenarios" / draft.name / PROMPT
-        files = {**draft.files, **_kept(own_prompt)}
+        files = dict(draft.files)
+        # A prompt that the user has moved into the scenario survives its rewriting.
+        if own_prompt.is_file():
+            files[PROMPT] = File(own_prompt.read_bytes())
         Shelf(self.workspace).write(replace(draft, spec=spec, files=files))
         flaky = f", {valid.flaky} flaky left out" if valid.flaky else ""
         found |= {
@@ -238,14 +246,6 @@ class Miner:
         }
 
 
-def _kept(prompt: Path) -> dict[str, File]:
-    """A prompt that the user has moved into the scenario outlasts its rewriting."""
-    return {PROMPT: File(prompt.read_bytes())} if prompt.is_file() else {}
-
-
-REPEATS = 3
-
-
 def mine_commits(
     repository: Path,
     workspace: Path,
@@ -255,13 +255,13 @@ def mine_commits(
     most: int | None = None,
     say: Callable[[str], None],
     texts: Path | None = None,
-    repeats: int = REPEATS,
+    repeats: int = 3,
     workers: int | None = None,
     harness: Mapping[str, File] | None = None,
     programs: Mapping[str, str] | None = None,
     provider: PackageChooser | None = None,
 ) -> Mined:
-    """Write the tasks and their prompts, but no campaign. `most` stops at so many of the newest.
+    """Mine tasks and write their prompts, but no campaign. `most` limits the number of tasks.
 
     `harness` is what the flags are about, by default today's. `programs` join the toolchain.
     `provider` adds the tools that the harness prescribes to each task's dependencies.
@@ -291,8 +291,8 @@ def mine_commits(
 
 
 def keep_campaign(workspace: Path, mined: Mined) -> str | None:
-    """Write the free campaign, unless the workspace's are the user's. Gives advice if they are."""
-    ours, written = workspace / "pins" / f"{CAMPAIGN}.yaml", workspace / RECORDS / "campaign.yaml"
+    """Write pins/mined.yaml for the tasks. If the campaigns are the user's, return advice."""
+    ours, written = workspace / "pins" / f"{CAMPAIGN}.yaml", workspace / _RECORDS / "campaign.yaml"
     if not mined.scenarios:
         return None
     is_ours = ours.is_file() and written.is_file() and ours.read_bytes() == written.read_bytes()
@@ -304,7 +304,8 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
         earlier = (name for name in unseen if (workspace / "scenarios" / name).is_dir())
         names = list(dict.fromkeys([*mined.scenarios, *earlier]))
         toolchain = {**mined.toolchain, **(old.toolchain if old else {})}
-        write_atomically(written, write_campaign(workspace, names, toolchain).encode())
+        write_campaign(workspace, CAMPAIGN, text := campaign_text(names, toolchain))
+        write_atomically(written, text.encode())
     elif new := [name for name in mined.scenarios if name not in listed]:
         needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
         return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"
@@ -318,7 +319,7 @@ def _in_parallel(
     workers: int,
     say: Callable[[str], None],
 ) -> list[Outcome]:
-    """The outcomes of the newest commits, in order, however the workers happened to finish."""
+    """Mine commits on several threads, and return the outcomes in the commits' order."""
     done: dict[str, Outcome] = {}
     running: set[Future[Outcome]] = set()
     waiting = list(reversed(commits))
@@ -349,7 +350,10 @@ def _with_prompts(
     texts: Mapping[str, str],
     harness: Mapping[str, File] | None,
 ) -> tuple[list[Outcome], list[str]]:
-    """Flags are for the prompts and the harness as they are now, so each call raises them anew."""
+    """Write the missing prompts, and return the outcomes with fresh flags, and any notes.
+
+    Flags concern the prompts and the harness as they are now, so each call works them out anew.
+    """
     source, workspace = miner.repository, miner.workspace
     today, present = source.tree(source.head), prompts_in(workspace)
     if harness is None:
@@ -376,7 +380,7 @@ def _with_prompts(
         flagged.append(outcome)
     add_prompts(workspace, new)
     note = (
-        f"{BOOK} keeps its own text for {count(unread, 'task')} that you supplied one for. "
-        "Delete a task's part of the file to have it written anew."
+        f"--texts was not used for {count(unread, 'task')} with a prompt in {BOOK} already. "
+        "Delete a task's prompt from that file to have it written again."
     )
-    return flagged, [note] * bool(unread)
+    return flagged, [note] if unread else []

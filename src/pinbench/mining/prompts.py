@@ -1,6 +1,7 @@
-"""What the hidden tests need and no agent could guess: new signatures, options and exact texts.
+"""Writing a mined task's prompt: the request, and the interface that the hidden tests use.
 
-A task's prompt, from the words of its commit or of its pull request and issues.
+The request comes from the commit's message, or from its pull request and issues. The interface is
+what no agent could guess: new signatures, options and exact texts.
 """
 
 import json
@@ -41,7 +42,7 @@ _LITERAL = re.compile(r"""(["'`])((?:(?!\1)[^\\\n]){4,160})\1""")
 
 
 def read_texts(folder: Path) -> dict[str, str]:
-    """Supplied texts, by the number of a pull request or an issue, or by a commit's id."""
+    """Read the --texts folder. Keys are pull request or issue numbers, or commit ids."""
     if not folder.is_dir():
         raise RefusedError(f"{folder} is not a folder. Give one with files like 123.md.")
     texts, problems = dict[str, str](), Problems()
@@ -54,7 +55,7 @@ def read_texts(folder: Path) -> dict[str, str]:
             elif _KEY.fullmatch(key := path.stem.lower().lstrip("#")):
                 texts[key] = read_text(path)
             else:
-                raise MistakeError("is named after no number and no commit. Name it like 123.md.")
+                raise MistakeError("is not named after an issue or commit. Name it like 123.md.")
         except MistakeError as mistake:
             problems.add(str(path), mistake.line, str(mistake))
     problems.refuse_if_any("The folder of texts")
@@ -76,7 +77,7 @@ def _exported(text: str) -> Iterator[tuple[str, str]]:
 
 
 def request_of(repository: Repository, commit: Commit, texts: Mapping[str, str]) -> str:
-    """What was asked for. Supplied texts take the place of the commit's message."""
+    """Return a commit's request for its prompt: the supplied texts, or else its message."""
     own = [text for key, text in texts.items() if len(key) >= 7 and commit.id.startswith(key)]
     numbers = re.findall(r"(?<![\w/])#(\d+)", "\n".join([commit.message, *own]))
     supplied = [*own, *(texts[number] for number in numbers if number in texts)]
@@ -113,7 +114,7 @@ def prompts_in(workspace: Path) -> Mapping[str, str]:
 
 
 def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
-    """Append those that the file lacks. What it holds stays as it is."""
+    """Append the prompts that the workspace's prompts.md lacks, and change no other."""
     present, path = prompts_in(workspace), workspace / BOOK
     if missing := [section(name, text) for name, text in prompts.items() if name not in present]:
         try:
@@ -125,7 +126,10 @@ def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
 
 
 def interface_of(change: Change, fix: Fix) -> str:
-    """Paragraphs for a prompt, with no function's body. Empty if the tests need nothing new."""
+    """Return the part of a prompt that lists the new signatures and texts that tests use.
+
+    It shows no function's body, and is empty if the tests need nothing new.
+    """
     tests = "\n".join(change.added_text(path) for path in change.tests if path.endswith(CODE))
     used, blocks = words_in(tests), []
     for path in change.sources:
@@ -150,7 +154,7 @@ def _is_used(signature: Signature, used: set[str], language: Language) -> bool:
 
 
 def _texts(tests: str, fix: Fix) -> list[str]:
-    """Messages, keys and options that both the tests and the fix spell out, and the seed lacks."""
+    """Return the string literals that both the tests and the fix have, and the seed lacks."""
     code = re.sub(r"(?m)^\s*(#|//|/\*|\*).*", "", fix.new_text)
     strings = "\n".join(found[2] for found in _LITERAL.finditer(code))
     wanted = (found[2].strip() for found in _LITERAL.finditer(tests))

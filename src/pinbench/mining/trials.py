@@ -1,13 +1,10 @@
-"""Whether a draft is a task: some test must always fail on the seed and always pass on the fix.
+"""Drafting a scenario from a commit, and checking that it is a task before it is kept.
 
-Scoring a draft before it is kept, by the code and in the sandbox that a campaign uses.
-
-A commit as a scenario: its parent is the seed, and its tests are the oracle.
-
-The free campaign that makes a folder of mined tasks a workspace.
+The commit's parent is the seed, and its tests are the hidden tests. Some test must always fail on
+the seed and always pass on the fix, scored by the code and in the sandbox that a campaign uses.
+That campaign, pins/mined.yaml, is free: its agent replays each commit.
 """
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +14,15 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.registry import find_agent
-from pinbench.drafts.draft import Draft, File, Shelf, as_yaml
+from pinbench.drafts.draft import (
+    PLAIN_ARM,
+    Draft,
+    File,
+    Shelf,
+    as_yaml,
+    removed_paths,
+    write_campaign,
+)
 from pinbench.drafts.repository import Commit
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.mining.change import Change, folder_of_tests, is_for_tests
@@ -35,7 +40,6 @@ from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import MANY_FAILURES, tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
-from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Caps
 from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
@@ -51,11 +55,10 @@ from pinbench.spec.scenario import (
 from pinbench.spec.workspace import load_campaign
 from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.outputs import Outputs
-from pinbench.store.records import digest, remove_tree, write_atomically
+from pinbench.store.records import digest, remove_tree
 
 CAMPAIGN = "mined"
 
-_ARM = "plain"
 _WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
 
 PROMPT = "prompt.md"
@@ -64,12 +67,12 @@ _TEST_SECONDS = 600
 
 
 def campaign_files(workspace: Path) -> list[Path]:
-    """The workspace's own, with the free one first."""
+    """Return the workspace's campaign files, with pins/mined.yaml first."""
     return sorted(workspace.glob("pins/*.yaml"), key=lambda path: (path.stem != CAMPAIGN, path))
 
 
 def campaign_of(workspace: Path, scenarios: str) -> CampaignSpec | None:
-    """The first campaign that has scenarios whose names start so."""
+    """Return the first campaign with a scenario whose name starts with `scenarios`."""
     home = WorkspaceFiles(workspace.resolve(), "", Problems())
     for path in campaign_files(workspace):
         spec: CampaignSpec | None = home.document(f"pins/{path.name}", CampaignSpec).value
@@ -81,33 +84,19 @@ def campaign_of(workspace: Path, scenarios: str) -> CampaignSpec | None:
 def campaign_text(
     scenarios: Sequence[str], toolchain: Mapping[str, str], like: CampaignSpec | None = None
 ) -> str:
-    """`like` lends its sandbox."""
+    """Return the text of pins/mined.yaml. Its sandbox settings are copied from `like`."""
     spec = CampaignSpec(
         format=1,
         agent=AgentSpec(kind="reference", version="1"),
         models=["scripted"],
         scenarios=list(scenarios),
-        arms=[_ARM],
+        arms=[PLAIN_ARM],
         toolchain=dict(toolchain),
         caps=Caps(run_cost_usd=1),
         budget=Budget(ceiling=len(scenarios)),
         **(like.model_dump(include=_WHERE_IT_RUNS) if like else {}),
     )
     return f"# Free: the `reference` agent replays each real commit.\n{as_yaml(spec)}"
-
-
-def write_campaign(
-    workspace: Path,
-    scenarios: Sequence[str],
-    toolchain: Mapping[str, str],
-    like: CampaignSpec | None = None,
-) -> str:
-    """Gives the text that it wrote."""
-    text = campaign_text(scenarios, toolchain, like)
-    if not (arm := workspace / "arms" / _ARM / "arm.yaml").exists():
-        write_atomically(arm, as_yaml(ArmSpec(format=1, role="baseline")).encode(), durable=False)
-    write_atomically(workspace / "pins" / f"{CAMPAIGN}.yaml", text.encode(), durable=False)
-    return text
 
 
 def draft_of(
@@ -120,7 +109,7 @@ def draft_of(
     dependencies: KitRequest | None,
     checks: Sequence[Check],
 ) -> Draft:
-    """It has no prompt, since that goes into the workspace's one file."""
+    """Draft a scenario from a commit. Its prompt is left out, since that goes in prompts.md."""
     before, after = change.before, change.after
     extra = {path: file for plan in plans for path, file in plan.files.items()}
     tests = {path: after[path] for path in after if is_for_tests(path) or steers_tests(path)}
@@ -153,7 +142,7 @@ def draft_of(
         origin="mined",
         dependencies=dependencies,
         exclude=[each for each in DEFAULT_EXCLUSIONS if each not in committed],
-        steps=[StepSpec(prompt=PROMPT, removes=_removed(change))],
+        steps=[StepSpec(prompt=PROMPT, removes=removed_paths(before, after))],
         suites=suites,
         checks=list(checks),
     )
@@ -165,23 +154,13 @@ def draft_of(
     return Draft(name, spec, files)
 
 
-def _removed(change: Change) -> list[str]:
-    """The deleted files. A folder that is gone stands for its files, and is not left empty."""
-    kept = {path[: slash.start()] for path in change.after for slash in re.finditer("/|$", path)}
-    gone = set()
-    for path in (path for path in change.paths if path not in change.after):
-        prefixes = (path[: slash.start()] for slash in re.finditer("/|$", path))
-        gone.add(next((prefix for prefix in prefixes if prefix not in kept), None))
-    return sorted(filter(None, gone))
-
-
 class UnresolvedError(PinbenchError):
-    """A draft's packages could not be pinned."""
+    """No versions could be found for the packages that a draft needs."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One draft, pinned."""
+    """One draft with its packages pinned, ready to be scored on its seed or on its fix."""
 
     derived: Derived
     scenario: Scenario
@@ -193,7 +172,7 @@ class Trial:
         return self.derived.log_path(self._suite(spec).key_on(self._tree(fixed)))
 
     def kits(self) -> dict[str, Path]:
-        """The folders that the agent's sandbox will have besides the project, by their mounts."""
+        """Return the kit folders that the agent's sandbox will have, by their mount points."""
         provisioner = self.derived.context.provisioner
         roles = (provisioner.toolchain_role, f"scenario/{self.scenario.name}")
         kits = (provisioner.kit(role) for role in roles if role in provisioner.lock.kits)
@@ -208,9 +187,9 @@ class Trial:
 
 
 class Trials:
-    """Scores go to the free campaign's next execution, which thus starts calibrated.
+    """Sets up a `Trial` for each draft. Threads may share one while its outputs are locked.
 
-    Several threads may share one, while it holds the lock of that campaign's outputs.
+    The scores are stored in the next execution of pins/mined.yaml, which so starts calibrated.
     """
 
     def __init__(self, workspace: Path, like: CampaignSpec | None, kit_record: Path) -> None:
@@ -225,11 +204,11 @@ class Trials:
 
     @contextmanager
     def of(self, draft: Draft, toolchain: Mapping[str, str]) -> Iterator[Trial]:
-        """The draft is read back from a workspace of its own, as a campaign would read it."""
+        """Write a draft into a temporary workspace, load it as a campaign would, and pin it."""
         stage = self.outputs.scratch / draft.name
         try:
             Shelf(stage).write(replace(draft, files={**draft.files, PROMPT: File(b"None yet.\n")}))
-            write_campaign(stage, [draft.name], toolchain, self._like)
+            write_campaign(stage, CAMPAIGN, campaign_text([draft.name], toolchain, self._like))
             campaign = load_campaign(stage, CAMPAIGN)
             provisioner = self.provisioner(campaign)
             agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
@@ -246,7 +225,7 @@ class Trials:
             remove_tree(stage)
 
     def provisioner(self, campaign: Campaign) -> Provisioner:
-        """The campaign's kits, at the versions that mining has resolved."""
+        """Return a provisioner of the campaign's kits, at the versions that mining resolved."""
         try:
             lock = self._lock(campaign)
         except PinbenchError as error:
@@ -271,7 +250,7 @@ class Trials:
         return lock.for_provider(provider)
 
     def _remember(self, lock: Lock) -> None:
-        """So that each distinct request is resolved once, however often mining is started."""
+        """Record a lock's kits, so that no later mining resolves the same request again."""
         with self._guard:
             old = read_lock(self._kit_record)
             kits = dict(old.kits) if old else {}
@@ -283,7 +262,7 @@ class Trials:
 
 
 class NoTaskError(Exception):
-    """A commit cannot be a task. Commits are counted by `reason`."""
+    """A commit cannot be made a task. The summary counts dropped commits by `reason`."""
 
     def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason)
@@ -292,7 +271,7 @@ class NoTaskError(Exception):
 
 @dataclass
 class Validated:
-    """The suites that can score a run, and their tests, counted."""
+    """The suites that can score a task, with counts of their new, kept and flaky tests."""
 
     suites: list[SuiteSpec] = field(default_factory=list)
     newly_passing: int = 0
@@ -302,7 +281,7 @@ class Validated:
 
 
 def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
-    """Raises NoTaskError as soon as the scores show that it is none."""
+    """Score the seed and the fix repeatedly. Raise NoTaskError if no stable test needs the fix."""
     given = trial.scenario.spec.suites
     tried = [_with_build_if_needed(trial, spec, build, must_build) for spec in given]
     suites = [spec for spec in tried if trial.score(spec, fixed=True).passed]
@@ -325,7 +304,10 @@ def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build:
 def _with_build_if_needed(
     trial: Trial, spec: SuiteSpec, build: list[str] | None, must_build: bool
 ) -> SuiteSpec:
-    """A build can take far longer than the tests, and most tests read the sources."""
+    """Add the project's build to a suite only if it must be built or more tests then pass.
+
+    A build can take far longer than the tests, and most tests read the sources.
+    """
     if build is None or spec.project is None:
         return spec
     built = spec.model_copy(update={"project": spec.project.model_copy(update={"build": build})})
@@ -354,8 +336,10 @@ def _add(
     verdicts = list(fixed[0].verdicts.values())
     if (failed := verdicts.count("failed")) > MANY_FAILURES * len(verdicts):
         found.warnings.append(f"the commit itself fails {failed} of {count(len(verdicts), 'test')}")
-    found.warnings += [f"on the commit itself, {fault}" for fault in fixed[0].faults[:3]]
-    if late := [fault for score in seed for fault in score.faults if "did not end within" in fault]:
+    found.warnings += [f"on the commit itself, {problem}" for problem in fixed[0].faults[:3]]
+    if late := [
+        problem for score in seed for problem in score.faults if "did not end within" in problem
+    ]:
         found.warnings.append(
             f"on the parent, {late[0]}. If the machine was only busy, this may be no task"
         )

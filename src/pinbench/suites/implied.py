@@ -1,7 +1,4 @@
-"""Writing an implied campaign into the folder that `pinbench run` keeps as its workspace.
-
-The campaign that the flags of `pinbench run` imply.
-"""
+"""Building a campaign from the flags of `pinbench run`, and writing it as a workspace."""
 
 import math
 import os
@@ -38,15 +35,19 @@ from pinbench.suites.run_options import (
     parse_prices,
 )
 
-BARE = "bare"
-"""The arm of a ranking. It adds nothing to a task, not even a manual."""
+_BARE = "bare"
+"""The only arm when models are ranked. It adds nothing to a task, not even an instruction file."""
 
 _ABOUT_MODELS = ("models", "labels", "provider", "providers", "prices", "model_access", "network")
+
+_MARK = ".pinbench-run"
+_OURS = ("pins", "scenarios", "arms", "agents", "outputs", "latest")
+_HEADING = "# Written by `pinbench run`, which writes it anew each time.\n"
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Each field is the flag of that name."""
+    """The options of `pinbench run`. Each field is the flag of that name."""
 
     out: Path
     suite: str | None = None
@@ -68,25 +69,28 @@ class Flags:
 
 @dataclass(frozen=True)
 class Implied:
-    """All that goes into the workspace, and how to run it."""
+    """The campaign, tasks and files that the flags of `pinbench run` stand for."""
 
     name: str
     spec: CampaignSpec
     collection: Collection
     files: Mapping[str, File]
-    """The arms and the agent's own, by their paths in the workspace."""
+    """The files of the arms and of the agent, by their paths in the workspace."""
     workers: int
 
 
 def placed(workspace: Path, path: Path) -> Path:
-    """A relative path starts in the workspace or, failing that, in the current folder."""
+    """Locate a path from a flag: a relative one in the workspace, or else the current folder."""
     path = Path(os.path.expanduser(path))
     is_here = os.path.exists(path) and not os.path.exists(workspace / path)
     return path if is_here or workspace == Path.cwd() else workspace / path
 
 
 def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
-    """Nothing is written. `workspace` gives the arms, and the model if the flags name none."""
+    """Build the campaign that the flags stand for, without writing anything.
+
+    `workspace` supplies the arms, and the model if the flags name none.
+    """
     name = choose_suite(flags.suite, flags.source)
     config = config_of(flags.models, name)
     agent, keys, files = _agent_and_models(workspace, flags, config, environ)
@@ -124,13 +128,13 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
     try:
         spec = CampaignSpec.model_validate(fields)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
-        raise RefusedError(listing("The flags give no campaign:", faults)) from None
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+        raise RefusedError(listing("These flags do not make a valid campaign:", problems)) from None
     return Implied(name, spec, collection, files | arm_files, int(config.concurrency))
 
 
 def _with_solutions(collection: Collection) -> Collection:
-    """With nothing to write, the `reference` agent would make a sound grader look broken."""
+    """Skip the tasks with no solution, on which the `reference` agent would always fail."""
     solved = {d.name for d in collection.drafts for p in d.files if p.startswith("reference/")}
     reason = "it has no solutionDir for the reference agent to write"
     return replace(
@@ -148,14 +152,14 @@ def config_of(path: Path | None, suite: str) -> BenchConfig:
 
 
 def saved_campaign(workspace: Path) -> CampaignSpec | None:
-    """The workspace's only campaign, or its demo. None if it has no campaign."""
+    """Return the workspace's only campaign or its demo, or None if it has no campaign."""
     if not has_campaign(workspace):
         return None
     try:
         path = campaign_file(workspace, choose_campaign(workspace, None))
     except RefusedError:
         raise RefusedError(
-            "This workspace has several campaigns, so no one model. Name some with --cell."
+            "This workspace has several campaigns, so the model is unclear. Name it with --cell."
         ) from None
     return _read_campaign(path)
 
@@ -171,7 +175,7 @@ def _read_campaign(path: Path) -> CampaignSpec:
 
 
 def _at_earlier_version(agent: AgentSpec, campaign: Path) -> AgentSpec:
-    """Otherwise a release with a newer default would pay for every run again."""
+    """Keep the agent version of the last `pinbench run`, so that no run is paid for again."""
     with suppress(RefusedError):
         if (then := _read_campaign(campaign).agent).kind == agent.kind:
             return agent.model_copy(update={"version": then.version})
@@ -211,7 +215,7 @@ def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
     if unpriced and adapter.api:
         raise RefusedError(
             listing(
-                "pinbench knows no such model, so it has no price to hold a run to its cost cap:",
+                "pinbench has no price for these models, so it cannot hold a run to its cost cap:",
                 unpriced,
                 "If the name is right, give USD per million tokens: "
                 f"--price {unpriced[0]}=INPUT,OUTPUT,CACHE_READ\nNothing was run.",
@@ -220,10 +224,10 @@ def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
 
 
 def _arms(workspace: Path, given: Sequence[str]) -> tuple[list[str], dict[str, File]]:
-    """With the baseline if it is not among them, and the files of those that are not bundled."""
+    """Return the arms' names, with a baseline added if missing, and the unbundled arms' files."""
     names = list(dict.fromkeys(n.strip() for each in given for n in each.split(",") if n.strip()))
     if not names:
-        return [BARE], {f"arms/{BARE}/arm.yaml": File(b"format: 1\nrole: baseline\n")}
+        return [_BARE], {f"arms/{_BARE}/arm.yaml": File(b"format: 1\nrole: baseline\n")}
     files: dict[str, File] = {}
     shelves = [workspace / "arms", places.bundle() / "arms"]
     # By folder, so that an arm with a misnamed file is not taken for the bundled one of its name.
@@ -251,7 +255,10 @@ def _arms(workspace: Path, given: Sequence[str]) -> tuple[list[str], dict[str, F
 
 
 def _ceiling(flags: Flags, name: str, runs: int) -> float:
-    """Room for every run at its cap beside what is spent, in steps, so that it seldom changes."""
+    """Return --budget, or else a ceiling that covers past spending and every run at its cap.
+
+    It rises in steps, so that it seldom changes.
+    """
     if flags.budget is not None:
         return flags.budget
     worst = runs * flags.cost_cap
@@ -261,15 +268,9 @@ def _ceiling(flags: Flags, name: str, runs: int) -> float:
     return worst * (1 + max(1, math.ceil(spent / worst - 1e-9)))
 
 
-MARK = ".pinbench-run"
-
-_OURS = ("pins", "scenarios", "arms", "agents", "outputs", "latest")
-_HEADING = "# Written by `pinbench run`, which writes it anew each time.\n"
-
-
 @dataclass(frozen=True)
 class Replaced:
-    """What a command has written over, kept until it is known whether the command goes ahead."""
+    """A backup of what `write_workspace` overwrote, kept until the campaign really starts."""
 
     out: Path
     outputs: Outputs
@@ -277,7 +278,7 @@ class Replaced:
     paths: list[str]
 
     def put_back(self) -> None:
-        """The earlier results still stand, and so must all that they came from."""
+        """Restore the overwritten files, so that they match the earlier results again."""
         with self.outputs.locked():
             for path in self.paths if (self.folder / "pins").is_dir() else ():
                 if (self.out / path).is_dir():
@@ -290,7 +291,10 @@ class Replaced:
 
 
 def write_workspace(out: Path, implied: Implied) -> Replaced:
-    """Stored runs are never touched, and nor is a folder that holds someone's own files."""
+    """Write the campaign into `out`, and return a backup of what it replaced.
+
+    Stored runs are never touched, and nor is a folder that holds someone's own files.
+    """
     _claim(out)
     # Each suite's campaign has its own copy, so that one suite's flags leave another's alone.
     own = f"agents/{implied.name}"
@@ -316,7 +320,6 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
             shelf.write(draft)
         for path, file in implied.files.items():
             place = path if path.startswith("arms/") else own + path.removeprefix(FOLDER)
-            (out / place).parent.mkdir(parents=True, exist_ok=True)
             write_file(out, place, file)
         write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
     return replaced
@@ -332,7 +335,7 @@ def point_latest(out: Path, name: str) -> None:
 
 
 def _claim(out: Path) -> None:
-    if (out / MARK).is_file():
+    if (out / _MARK).is_file():
         return
     if os.path.lexists(out) and not out.is_dir():
         raise RefusedError(f"--out: {out} is not a folder. Name a new one.")
@@ -341,4 +344,4 @@ def _claim(out: Path) -> None:
             f"--out: {out} has a {taken[0]}/ that `pinbench run` did not make, and might be "
             "overwritten. Name a new folder."
         )
-    write_atomically(out / MARK, b"`pinbench run` rewrites all here but outputs/.\n")
+    write_atomically(out / _MARK, b"`pinbench run` rewrites all here but outputs/.\n")

@@ -1,7 +1,4 @@
-"""The `local` suite: a project's own tasks, from a manifest of WrongStack's bench.
-
-Telling from a grader's output on the fixture that no agent's work could pass it.
-"""
+"""The `local` suite: a project's own tasks, from a bench.local.json in WrongStack's format."""
 
 import json
 import posixpath
@@ -34,38 +31,10 @@ _SIGNS = (
     (r"(fatal|warning): [Nn]ot a git repository.*", "12[89]"),
 )
 
-
-def lack_in(log: str, prompt: str, paths: Iterable[str]) -> str | None:
-    """The line which shows that the grader needs a program, a library, the network or git.
-
-    `paths` are the fixture's files and those that the task's assertions name.
-    """
-    for line, code in _SIGNS:
-        found = re.search(rf"^{line}$", log, re.MULTILINE)
-        if found and (not code or re.search(rf"^The command .* exited with {code}\.$", log, re.M)):
-            return found[0][:200]
-    names = {re.sub(r"\.\w+$", "", name) for path in paths for name in path.split("/")}
-    for found in _MISSING_LIBRARY.finditer(log):
-        module = found["python"] or found["node"]
-        if module not in names and not _is_asked_for(module, prompt):
-            return found[0][:200]
-    return None
-
-
-def _is_asked_for(module: str, prompt: str) -> bool:
-    """Whether the prompt names the module as one to write. "Use numpy" does not."""
-    name = rf"[`'\"]?{re.escape(module)}\b[`'\"]?"
-    as_file = rf"(?<![\w-]){re.escape(module)}(\.py\b|/)"
-    verb = r"\b(create|write|implement|add|build) ((an?|the|new|python) )*"
-    as_module = rf"{verb}((module|package),? (called |named )?{name}|{name} (module|package))"
-    return bool(re.search(f"{as_file}|{as_module}", prompt, re.IGNORECASE))
-
-
 MANIFEST = "bench.local.json"
 GRADE = ["python3", "-I", "/opt/oracle/grade.py"]
-
 _SPARE_SECONDS = 30
-"""For the assertions, so that the grader's own limit is the one that ends a command."""
+"""Extra time for the assertions, so that the grader's own limit is what ends its command."""
 
 
 def load_local(
@@ -76,7 +45,7 @@ def load_local(
     out: Path | None = None,
     name: str = "local",
 ) -> Collection:
-    """The first `limit` tasks. A grader with no `timeoutMs` gets `seconds`.
+    """Load a manifest's first `limit` tasks. A grader with no `timeoutMs` gets `seconds`.
 
     `out` is where the results will go, which no fixture may hold.
     """
@@ -143,14 +112,12 @@ def _draft(
 
 def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Folder:
     if not (home / path).is_dir():
-        raise MistakeError(f"{key}: {home / path} is no folder. It starts from the manifest's.")
+        raise MistakeError(
+            f"{key}: {home / path} is not a folder. Give it relative to the manifest."
+        )
     root = (home / path).resolve()
-    is_inside = out is not None and out.resolve().is_relative_to(root)
-    if (
-        out
-        and is_inside
-        and not {*out.resolve().relative_to(root).parts} & {*task.template_exclude}
-    ):
+    inner = out.resolve().relative_to(root) if out and out.resolve().is_relative_to(root) else None
+    if out and inner and not {*inner.parts} & {*task.template_exclude}:
         raise MistakeError(
             f"{key}: it holds {out}, where the results go. Choose another --out, or add "
             f"{shown(out.name)} to templateExclude."
@@ -165,7 +132,10 @@ def _folder(home: Path, key: str, path: str, task: Task, out: Path | None) -> Fo
 
 
 def _check_slashes(task: Task, seed: Folder) -> None:
-    """A grader that cannot find its test fails every run, which would read as the agent's doing."""
+    """Refuse a Windows path in the grader's command.
+
+    A grader that cannot find its test fails every run, which would read as the agent's doing.
+    """
     words = [*task.grader.command.split(), *task.grader.args] if task.grader else []
     for word in (word for word in words if re.search(r"[\w.]\\\w", word)):
         meant = word.replace("\\", "/")
@@ -182,7 +152,9 @@ def _protected(seed: Folder, paths: list[str]) -> Folder:
             continue
         own = {p: e for p, e in seed.entries.items() if p.startswith(f"{path}/")}
         if not own:
-            raise MistakeError(f"protect: the fixture has no {shown(path)}. Name a part of it.")
+            raise MistakeError(
+                f"protect: the fixture has no {shown(path)}. Name a path that it has."
+            )
         entries |= own
     return Folder(seed.root, entries)
 
@@ -201,3 +173,30 @@ def _instructions(task: Task, protection: Protection, seconds: float) -> str:
         "assertions": assertions,
     }
     return json.dumps(fields, indent=1, sort_keys=True) + "\n"
+
+
+def lack_in(log: str, prompt: str, paths: Iterable[str]) -> str | None:
+    """Return the line of a grader's log that shows a missing program, library, network or git.
+
+    No agent's work could pass such a grader. `paths` are the fixture's files and those that the
+    task's assertions name.
+    """
+    for line, code in _SIGNS:
+        found = re.search(rf"^{line}$", log, re.MULTILINE)
+        if found and (not code or re.search(rf"^The command .* exited with {code}\.$", log, re.M)):
+            return found[0][:200]
+    names = {re.sub(r"\.\w+$", "", name) for path in paths for name in path.split("/")}
+    for found in _MISSING_LIBRARY.finditer(log):
+        module = found["python"] or found["node"]
+        if module not in names and not _is_asked_for(module, prompt):
+            return found[0][:200]
+    return None
+
+
+def _is_asked_for(module: str, prompt: str) -> bool:
+    """Whether the prompt names the module as one to write. "Use numpy" does not."""
+    name = rf"[`'\"]?{re.escape(module)}\b[`'\"]?"
+    as_file = rf"(?<![\w-]){re.escape(module)}(\.py\b|/)"
+    verb = r"\b(create|write|implement|add|build) ((an?|the|new|python) )*"
+    as_module = rf"{verb}((module|package),? (called |named )?{name}|{name} (module|package))"
+    return bool(re.search(f"{as_file}|{as_module}", prompt, re.IGNORECASE))

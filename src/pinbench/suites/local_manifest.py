@@ -1,14 +1,9 @@
-"""Choosing what to put back before grading, for a task that gives no `protect`.
+"""The format of bench.local.json, and choosing which of a task's files to restore for grading.
 
-bench.local.json: tasks that a command and some file checks grade.
-
-A manifest's `traceEval`.
-
-Reading the JSON files of WrongStack's bench, which people bring unchanged.
+The format is that of WrongStack's bench, whose JSON files people bring unchanged.
 """
 
 import difflib
-import json
 import posixpath
 import re
 from collections.abc import Iterator
@@ -19,6 +14,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from pinbench.mining.languages.node import scripts_of
 from pinbench.running.setup import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.problems import MistakeError, Problems, shown
@@ -30,7 +26,7 @@ from pinbench.spec.scenario import (
     TraceEval,
     TraceSource,
 )
-from pinbench.spec.text import in_words, parse_json, read_text
+from pinbench.spec.text import decoded, in_words, parse_json, read_text
 from pinbench.suites.transcripts import source_fault
 
 
@@ -51,12 +47,12 @@ def _with_slashes(path: str) -> str:
 
 Text = Annotated[str, AfterValidator(_not_blank)]
 PathText = Annotated[Text, AfterValidator(_with_slashes)]
-"""With / between folders, also where it was written on Windows."""
+"""A path with / between folders, even if it was written on Windows."""
 Positive = Annotated[float, Field(ge=1, le=2**40)]
 
 
 class Lenient(BaseModel):
-    """As in WrongStack, an unknown key is passed over, unless it looks like a slip."""
+    """A base for WrongStack's JSON files: unknown keys are ignored unless they look misspelt."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, frozen=True, strict=True, allow_inf_nan=False
@@ -64,7 +60,7 @@ class Lenient(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_slips(cls, given: Any) -> Any:
+    def _refuse_misspelt_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
             known = {to_camel(name) for name in cls.model_fields}
             absent = {key.lower(): key for key in known - given.keys()}
@@ -78,7 +74,7 @@ L = TypeVar("L", bound=Lenient)
 
 
 def read_json(path: Path, model: type[L], subject: str) -> L:
-    """Refuses with every problem that the file has."""
+    """Read a JSON file into a model, or refuse it with a list of all its problems."""
     problems = Problems()
     try:
         if not path.is_file():
@@ -112,14 +108,14 @@ class _Recall(Lenient):
 
 
 class TraceCase(Lenient):
-    """As `mine transcript` drafts it."""
+    """A task's `traceEval`: what the agent should read and edit, as `mine transcript` drafts it."""
 
     source: _Source
     retrieval: list[_Retrieval] = Field(min_length=1)
     recall: _Recall
 
     def checked(self, home: Path) -> TraceEval:
-        """The case for a scenario, once its transcript has proved to be the pinned one."""
+        """Check that the transcript is the one recorded, and return the case for a scenario."""
         given = self.source
         source = TraceSource(
             session=given.session_id,
@@ -127,8 +123,8 @@ class TraceCase(Lenient):
             first_event=given.event_start,
             last_event=given.event_end,
         )
-        if fault := source_fault(home / given.transcript_path, source):
-            raise MistakeError(f"traceEval.source: {fault}")
+        if problem := source_fault(home / given.transcript_path, source):
+            raise MistakeError(f"traceEval.source: {problem}")
         return TraceEval(
             source=source,
             retrieval=[Retrieval(contains=r.contains, tools=r.tool_names) for r in self.retrieval],
@@ -147,7 +143,7 @@ ProjectPath = Annotated[PathText, AfterValidator(_inside)]
 
 
 class Grader(Lenient):
-    """It runs in the project as the agent left it, and passes by exiting with 0."""
+    """A task's grading command. It runs on the agent's final files, and passes by exiting with 0."""
 
     type: Literal["command"]
     command: Text
@@ -159,7 +155,7 @@ class Grader(Lenient):
 
 
 class Assertion(Lenient):
-    """A check of one file, made after the command."""
+    """A check of one file's presence or content, made after the grading command."""
 
     type: Literal["file_exists", "file_not_exists", "file_contains", "file_not_contains"]
     path: ProjectPath
@@ -173,7 +169,7 @@ class Assertion(Lenient):
 
 
 class Task(Lenient):
-    """Its folders start from the manifest's."""
+    """One task of bench.local.json. Its folders are relative to that file."""
 
     id: Text
     prompt: Text
@@ -195,7 +191,7 @@ class Task(Lenient):
 
 
 class Manifest(Lenient):
-    """The whole file."""
+    """The content of bench.local.json."""
 
     name: str | None = None
     tasks: list[Task] = Field(min_length=1)
@@ -212,12 +208,12 @@ _RUNNERS = re.compile(r"pytest|unittest|nose2|tox|jest|vitest|mocha|ava|rspec|ba
 _TEST_ARGUMENT = re.compile(r"(--)?test(:\S+)?")
 _INTERPRETERS = re.compile(r"(ba|z)?sh|node|python[\d.]*|tsx|ts-node|deno|bun|ruby|perl|php")
 _CHECKER = re.compile(r"(?i)(^|[/_.-])(tests?|checks?|checker|verify|grader?)[/_.-]")
-"""A script with any other name may be the program that the agent is to mend."""
+"""The names of grading scripts. Any other script may be the program that the agent is to fix."""
 
 
 @dataclass(frozen=True)
 class Protection:
-    """The parts of a fixture that an agent's edits must not reach."""
+    """The files and scripts of a fixture that are restored before grading, whatever the agent did."""
 
     paths: list[str] = field(default_factory=list)
     scripts: dict[str, str] = field(default_factory=dict)
@@ -225,7 +221,10 @@ class Protection:
 
 
 def protection_of(task: Task, seed: Folder, solution: Folder | None) -> Protection:
-    """The tests that the grader runs, less those that the task requires the agent to change."""
+    """Choose what to restore before grading: the task's `protect`, or else the grader's tests.
+
+    Tests that the task requires the agent to change are left out.
+    """
     if task.protect is not None or task.grader is None:
         return Protection(task.protect or [])
     scripts: dict[str, str] = {}
@@ -256,7 +255,7 @@ def protection_of(task: Task, seed: Folder, solution: Folder | None) -> Protecti
 
 
 def _commands(line: str, scripts: dict[str, str], used: dict[str, str]) -> Iterator[list[str]]:
-    """The words of each command in a shell line and its scripts. `used` collects the scripts."""
+    """Yield the words of each command in a shell line, following package scripts into `used`."""
     for command in re.split(r"[;&|()\n]+", line):
         words = re.findall(r"[^\s\"']+", re.sub(r"^\s*(\w+=\S*\s+)*", "", command))
         yield words
@@ -267,7 +266,7 @@ def _commands(line: str, scripts: dict[str, str], used: dict[str, str]) -> Itera
 
 
 def _started(words: list[str]) -> Iterator[str]:
-    """The files that a command may run: its program, and what follows an interpreter."""
+    """Yield the files that a command may run: its program, and what follows an interpreter."""
     is_interpreted = False
     for place, word in enumerate(words):
         if place == 0 or is_interpreted:
@@ -283,7 +282,7 @@ def _runs_tests(words: list[str]) -> bool:
 
 
 def _asks_to_edit_tests(prompt: str) -> bool:
-    """As in "update the tests". "Fix the tests" is not enough: it usually means the code."""
+    """Whether a prompt says "update the tests" or the like. "Fix the tests" means the code."""
     return any(
         re.search(r"\b(update|rewrite|adjust|edit) ((the|its|their|all|existing) )*tests?\b", each)
         and not re.search(r"\b(not|never|no|without|avoid|cannot)\b|n['\u2019]t\b", each)
@@ -292,7 +291,7 @@ def _asks_to_edit_tests(prompt: str) -> bool:
 
 
 def _to_change(task: Task, seed: Folder) -> Iterator[str]:
-    """The paths of the fixture that an assertion wants changed or removed."""
+    """Yield the fixture's paths that an assertion requires the agent to change or remove."""
     for assertion in task.assertions:
         if assertion.type == "file_not_exists":
             yield assertion.path
@@ -307,8 +306,4 @@ def _is_file(folder: Folder, path: str) -> bool:
 
 
 def _scripts(folder: Folder) -> dict[str, str]:
-    try:
-        found = json.loads(folder.read(_PACKAGE))["scripts"] if _is_file(folder, _PACKAGE) else {}
-        return {name: text for name, text in found.items() if isinstance(text, str)}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return {}
+    return scripts_of(decoded(folder.read(_PACKAGE))) if _is_file(folder, _PACKAGE) else {}

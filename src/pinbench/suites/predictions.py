@@ -1,6 +1,6 @@
-"""Handing runs to SWE-bench's harness as predictions, and taking its grades back.
+"""Handing runs to SWE-bench's harness as predictions, and reading its grades back.
 
-Reading what SWE-bench's harness leaves. A result counts only if it is tied to a known patch.
+A grade counts only if it is tied to a known patch.
 """
 
 import json
@@ -41,103 +41,13 @@ _LISTS: dict[str, tuple[Verdict, str]] = {
     "resolved_ids": ("resolved", ""),
 }
 
+_STANDARD_ERROR = 2
+
 
 class Sent(Record):
-    """predictions/N/sent/RUN_ID.json: the patch that a run id stood for, by instance."""
+    """The patch that a run id stood for, by instance. Stored as predictions/N/sent/RUN_ID.json."""
 
     patches: dict[str, str]
-
-
-def grades_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[OutsideGrade]:
-    """From each MODEL.RUN_ID.json whose run id was made here."""
-    for path, record in _reports(sent, folders):
-        report = _object(path)
-        lists = {name: ids for name in _LISTS if isinstance(ids := report.get(name), list)}
-        for instance, sent_patch in record.patches.items():
-            if name := next((name for name in lists if instance in lists[name]), None):
-                verdict, detail = _failure_of_patch(report, instance) or _LISTS[name]
-                yield OutsideGrade(
-                    patch=sent_patch, instance_id=instance, verdict=verdict, detail=detail
-                )
-
-
-def faults_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[str]:
-    """Why a report of a run id that was made here gives no grades."""
-    for path, _ in _reports(sent, folders):
-        try:
-            report = parse_json(decoded(_content(path)))
-            check_spelling(report, _LISTS)
-            if not isinstance(report, dict) or not any(
-                isinstance(report.get(name), list) for name in _LISTS
-            ):
-                raise MistakeError("has no list `resolved_ids` or `unresolved_ids`. Grade again.")
-        except MistakeError as mistake:
-            yield mistake.at(path)
-
-
-def grades_in_logs(
-    patches: Sequence[tuple[Submission, str]], folders: Sequence[Path]
-) -> Iterator[OutsideGrade]:
-    """Under any run id: the harness keeps the patch that it really ran beside each result."""
-    models = [model for f in folders for model in sorted(f.glob("logs/run_evaluation/*/*/"))]
-    for work, text in patches:
-        for logs in (model / work.instance_id for model in models):
-            if _content(logs / "patch.diff") == text.encode() and (found := _logged(logs)):
-                verdict, detail = found
-                yield OutsideGrade(
-                    patch=work.key, instance_id=logs.name, verdict=verdict, detail=detail
-                )
-
-
-def _reports(sent: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Sent]]:
-    for path in (path for folder in folders for path in sorted(folder.glob("*.pinbench-*.json"))):
-        record = read_derivation(sent / f"{path.stem.rpartition('.')[2]}.json", Sent)
-        if record and not is_litter(path.name):
-            yield path, record
-
-
-def _failure_of_patch(report: dict[str, Any], instance: str) -> tuple[Verdict, str] | None:
-    """The harness lists these as errors or as its environment's, though a patch can cause them."""
-    reasons, unresolved = report.get("failure_reasons"), report.get("unresolved_ids")
-    reason = reasons.get(instance) if isinstance(reasons, dict) else None
-    if reason == "tests_timed_out":
-        return "unresolved", _TIMED_OUT
-    # Listed as an error, it is the harness that had no memory, before any test.
-    if reason == "out_of_memory" and isinstance(unresolved, list) and instance in unresolved:
-        return "unresolved", _OUT_OF_MEMORY
-    return None
-
-
-def _logged(logs: Path) -> tuple[Verdict, str] | None:
-    report = _object(logs / "report.json").get(logs.name)
-    if not isinstance(report, dict) or not isinstance(report.get("resolved"), bool):
-        log = _content(logs / "run_instance.log")
-        if b">>>>> Patch Apply Failed" in log:
-            return "unresolved", "the patch does not apply"
-        if b"Error in evaluating model" in log.partition(b"Grading answer for")[2]:
-            return "unresolved", "the tests left output that the grader cannot read"
-        return ("unresolved", _TIMED_OUT) if b"Test timed out" in log else None
-    if report["resolved"]:
-        return "resolved", ""
-    if report.get("infra_failure_reason") == "out_of_memory":
-        return "unresolved", _OUT_OF_MEMORY
-    return ("error", _ENVIRONMENT) if report.get("infra_failure") else ("unresolved", "")
-
-
-def _content(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
-
-
-def _object(path: Path) -> dict[str, Any]:
-    """A file that is half written says nothing yet."""
-    try:
-        found = parse_json(decoded(_content(path)))
-    except MistakeError:
-        return {}
-    return found if isinstance(found, dict) else {}
-
-
-_STANDARD_ERROR = 2
 
 
 @dataclass(frozen=True)
@@ -158,7 +68,7 @@ class _Batch:
 
     @property
     def run_id(self) -> str:
-        """The harness reuses the results of a run id, whatever the patches are by then."""
+        """An id that changes with the patches, since SWE-bench reuses the results of a run id."""
         return f"pinbench-{digest([self.dataset, self.content.decode()])[:16]}"
 
     def write(self, path: Path, folder: Path) -> None:
@@ -172,7 +82,7 @@ def finish(
 ) -> list[str]:
     """Write the predictions of the current rows, and keep every grade that can be had for them.
 
-    Gives the lines to show. The grades reach the rows with the next `report`, which the caller
+    Return the lines to show. The grades reach the rows with the next `report`, which the caller
     runs. `reports` are further folders in which the official harness was run.
     """
     command = grader_command(grader) if grader is not None else None
@@ -200,7 +110,7 @@ def finish(
 
 
 def grader_command(grader: str) -> list[str]:
-    """Its words. No shell reads them, so no path that is filled in can become a command."""
+    """Split --grader into words. No shell reads them, so no filled-in path can be a command."""
     try:
         words = shlex.split(grader)
     except ValueError as error:
@@ -251,7 +161,7 @@ def _waiting(execution: Execution, batch: _Batch) -> _Batch:
 def _collect(execution: Execution, batch: _Batch, folder: Path, searched: Sequence[Path]) -> None:
     waiting = _waiting(execution, batch).patches
     keys = {work.key for work, _ in waiting}
-    found = [*grades_in_reports(folder / "sent", searched), *grades_in_logs(waiting, searched)]
+    found = [*grades_in_reports(folder / "sent", searched), *_grades_in_logs(waiting, searched)]
     # The logs come last and so win, since they say more. No error hides a verdict.
     found.sort(key=lambda grade: grade.verdict != "error")
     for grade in {grade.patch: grade for grade in found if grade.patch in keys}.values():
@@ -259,7 +169,7 @@ def _collect(execution: Execution, batch: _Batch, folder: Path, searched: Sequen
 
 
 def _grade(command: Sequence[str], batch: _Batch, folder: Path) -> list[str]:
-    """The grader is the user's own program and needs their Docker, so it runs on the host."""
+    """Run the user's grader on a batch, and return any errors. It needs Docker, so runs on the host."""
     values = {
         "predictions": str(folder / "sent" / f"{batch.run_id}.jsonl"),
         "run_id": batch.run_id,
@@ -271,16 +181,19 @@ def _grade(command: Sequence[str], batch: _Batch, folder: Path) -> list[str]:
     argv = [fields.sub(lambda match: values[match[1]], word) for word in command]
     variables = os.environ | {f"PINBENCH_{name.upper()}": values[name] for name in values}
     try:
-        ended = subprocess.run(
+        code = subprocess.call(
             argv, stdin=subprocess.DEVNULL, stdout=_STANDARD_ERROR, env=variables
         )
     except OSError as error:
         return [f"The grader {argv[0]} could not be started: {error.strerror}."]
-    return [f"The grader exited with {ended.returncode} on {batch.name}."] * bool(ended.returncode)
+    return [f"The grader exited with {code} on {batch.name}."] if code else []
 
 
 def _settle_empty(execution: Execution, batch: _Batch, *, is_asked: bool) -> None:
-    """An empty patch needs no grader. But counted before the others, it would read as 0%."""
+    """Grade empty patches as unresolved, but only once the others have grades.
+
+    An empty patch needs no grader. Counted before the others, though, it would read as 0%.
+    """
     others = {_verdict(execution, work) for work, text in batch.patches if text}
     if others - {None, "error"} or (is_asked and not others):
         for work in (work for work, text in batch.patches if not text):
@@ -298,7 +211,7 @@ def _state(execution: Execution, batch: _Batch, path: Path) -> list[str]:
     words = {
         "resolved": "resolved",
         "unresolved": "not resolved",
-        "error": "not graded for an error of the grader",
+        "error": "not graded because the grader failed",
         None: "not graded",
     }
     tally = ", ".join(f"{verdicts[kind]} {words[kind]}" for kind in words if verdicts[kind])
@@ -309,3 +222,95 @@ def _state(execution: Execution, batch: _Batch, path: Path) -> list[str]:
         lines.append(f"  To grade: {shlex.join(harness)}")
         lines.append("  Then run pinbench again as before, from the same folder.")
     return lines
+
+
+def grades_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[OutsideGrade]:
+    """Yield the grades in each report MODEL.RUN_ID.json whose run id pinbench made."""
+    for path, record in _reports(sent, folders):
+        report = _object(path)
+        lists = {name: ids for name in _LISTS if isinstance(ids := report.get(name), list)}
+        for instance, sent_patch in record.patches.items():
+            if name := next((name for name in lists if instance in lists[name]), None):
+                verdict, detail = _failure_of_patch(report, instance) or _LISTS[name]
+                yield OutsideGrade(
+                    patch=sent_patch, instance_id=instance, verdict=verdict, detail=detail
+                )
+
+
+def faults_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[str]:
+    """Yield an error message for each report of our run ids that has no readable grades."""
+    for path, _ in _reports(sent, folders):
+        try:
+            report = parse_json(decoded(_content(path)))
+            check_spelling(report, _LISTS)
+            if not isinstance(report, dict) or not any(
+                isinstance(report.get(name), list) for name in _LISTS
+            ):
+                raise MistakeError("has no list `resolved_ids` or `unresolved_ids`. Grade again.")
+        except MistakeError as mistake:
+            yield mistake.at(path)
+
+
+def _grades_in_logs(
+    patches: Sequence[tuple[Submission, str]], folders: Sequence[Path]
+) -> Iterator[OutsideGrade]:
+    """Yield the grades in SWE-bench's logs, under any run id, whose logged patch is ours."""
+    models = [model for f in folders for model in sorted(f.glob("logs/run_evaluation/*/*/"))]
+    for work, text in patches:
+        for logs in (model / work.instance_id for model in models):
+            if _content(logs / "patch.diff") == text.encode() and (found := _logged(logs)):
+                verdict, detail = found
+                yield OutsideGrade(
+                    patch=work.key, instance_id=logs.name, verdict=verdict, detail=detail
+                )
+
+
+def _reports(sent: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, Sent]]:
+    for path in (path for folder in folders for path in sorted(folder.glob("*.pinbench-*.json"))):
+        record = read_derivation(sent / f"{path.stem.rpartition('.')[2]}.json", Sent)
+        if record and not is_litter(path.name):
+            yield path, record
+
+
+def _failure_of_patch(report: dict[str, Any], instance: str) -> tuple[Verdict, str] | None:
+    """Return "unresolved" for a timeout or memory failure, which the patch may have caused.
+
+    SWE-bench lists these as errors, or as failures of its environment.
+    """
+    reasons, unresolved = report.get("failure_reasons"), report.get("unresolved_ids")
+    reason = reasons.get(instance) if isinstance(reasons, dict) else None
+    if reason == "tests_timed_out":
+        return "unresolved", _TIMED_OUT
+    # Listed as an error, it is the harness that had no memory, before any test.
+    if reason == "out_of_memory" and isinstance(unresolved, list) and instance in unresolved:
+        return "unresolved", _OUT_OF_MEMORY
+    return None
+
+
+def _logged(logs: Path) -> tuple[Verdict, str] | None:
+    report = _object(logs / "report.json").get(logs.name)
+    if not isinstance(report, dict) or not isinstance(report.get("resolved"), bool):
+        log = _content(logs / "run_instance.log")
+        if b">>>>> Patch Apply Failed" in log:
+            return "unresolved", "the patch does not apply"
+        if b"Error in evaluating model" in log.partition(b"Grading answer for")[2]:
+            return "unresolved", "the tests left output that the grader cannot read"
+        return ("unresolved", _TIMED_OUT) if b"Test timed out" in log else None
+    if report["resolved"]:
+        return "resolved", ""
+    if report.get("infra_failure_reason") == "out_of_memory":
+        return "unresolved", _OUT_OF_MEMORY
+    return ("error", _ENVIRONMENT) if report.get("infra_failure") else ("unresolved", "")
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _object(path: Path) -> dict[str, Any]:
+    """Read a JSON object, or return {} if the file is missing or only half written."""
+    try:
+        found = parse_json(decoded(_content(path)))
+    except MistakeError:
+        return {}
+    return found if isinstance(found, dict) else {}

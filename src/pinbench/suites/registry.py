@@ -1,11 +1,4 @@
-"""The standard suites, and the flags that each reads.
-
-The `smoke` suite: three trivial edits, which show only that everything is connected.
-
-The `core` suite: six small JavaScript tasks.
-
-The agent sees one example test in each. The tests that decide are hidden, so it cannot gut them.
-"""
+"""The standard suites of `pinbench run`, and the flags that each one reads."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,8 +10,12 @@ from pinbench.spec.folder import read_folder
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.scenario import ScenarioSpec, StepSpec, SuiteSpec
 from pinbench.suites.local import MANIFEST, load_local
+from pinbench.suites.polyglot.suite import load_polyglot
+from pinbench.suites.swebench import load_swebench
 
-TITLES = {
+DEFAULT = "core"
+
+_CORE_TITLES = {
     "durations": "Write a parser from its rules",
     "stale-cache": "Find the faults behind a vague report",
     "named-options": "Change a signature and every caller",
@@ -26,40 +23,12 @@ TITLES = {
     "csv-reader": "Handle the edges of a format",
     "retry": "Write asynchronous control flow",
 }
-
-
-def load_core() -> Collection:
-    return Collection("core", [_draft(task, title) for task, title in TITLES.items()])
-
-
-def _draft(task: str, title: str) -> Draft:
-    spec = ScenarioSpec(
-        format=1,
-        version="1",
-        title=title,
-        collection="core",
-        origin="imported",
-        steps=[StepSpec(prompt="prompt.md")],
-        suites=[SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])],
-    )
-    folder = read_folder(Path(__file__).with_name("core_tasks") / task)
-    return Draft(f"core-{task}", spec, files_of(folder))
-
-
-NOTICE = "The smoke suite is a wiring check, not a quality score. Do not rank models on it."
-
-
-def load_smoke(*, limit: int | None = None) -> Collection:
-    manifest = Path(__file__).with_name("smoke") / MANIFEST
-    return replace(load_local(manifest, limit=limit, seconds=60, name="smoke"), notice=NOTICE)
-
-
-DEFAULT = "core"
+_SMOKE_NOTICE = "The smoke suite is a wiring check, not a quality score. Do not rank models on it."
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where a suite's tasks come from. Each field is the flag of that name."""
+    """The flags that say where a suite's tasks come from. Each field is the flag of that name."""
 
     suite_dir: Path | None = None
     manifest: Path | None = None
@@ -72,7 +41,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a suite is asked for."""
+    """The arguments for loading a suite: its source, task limit, time limit and output folder."""
 
     source: Source
     limit: int | None
@@ -83,50 +52,65 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Suite:
-    """`needs` are fields of `Source`, of which it takes exactly one."""
+    """A standard suite. Exactly one flag of `needs` must be given, and those of `takes` may be."""
 
     about: str
     load: Callable[[Wanted], Collection]
     needs: Sequence[str] = ()
     takes: Sequence[str] = ()
     limits: tuple[int, int, int] = (40, 4, 600_000)
-    """maxIterations, concurrency and timeoutMs, where no file gives them."""
+    """The defaults of maxIterations, concurrency and timeoutMs, where no file gives them."""
 
 
-def _core(wanted: Wanted) -> Collection:
+def load_core(limit: int | None = None) -> Collection:
+    """Load the `core` suite: six small JavaScript tasks.
 
-    whole = load_core()
-    return replace(whole, drafts=whole.drafts[: wanted.limit])
+    The agent sees one example test in each. The deciding tests are hidden, so it cannot gut them.
+    """
+    drafts = []
+    for task, title in list(_CORE_TITLES.items())[:limit]:
+        spec = ScenarioSpec(
+            format=1,
+            version="1",
+            title=title,
+            collection="core",
+            origin="imported",
+            steps=[StepSpec(prompt="prompt.md")],
+            suites=[SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])],
+        )
+        folder = read_folder(Path(__file__).with_name("core_tasks") / task)
+        drafts.append(Draft(f"core-{task}", spec, files_of(folder)))
+    return Collection("core", drafts)
 
 
 def _smoke(wanted: Wanted) -> Collection:
-
-    return load_smoke(limit=wanted.limit)
+    """Load the `smoke` suite: three trivial edits, which show only that everything is connected."""
+    manifest = Path(__file__).with_name("smoke") / MANIFEST
+    tasks = load_local(manifest, limit=wanted.limit, seconds=60, name="smoke")
+    return replace(tasks, notice=_SMOKE_NOTICE)
 
 
 def _local(wanted: Wanted) -> Collection:
-    from pinbench.suites.local import MANIFEST, load_local
-
     manifest = wanted.source.manifest or Path(wanted.source.suite_dir or "", MANIFEST)
     return load_local(manifest, limit=wanted.limit, seconds=wanted.seconds, out=wanted.out)
 
 
 def _polyglot(wanted: Wanted) -> Collection:
-    from pinbench.suites.polyglot.suite import load_polyglot
-
     folder = Path(wanted.source.polyglot_dir or "")
     return load_polyglot(folder, languages=wanted.source.languages, limit=wanted.limit)
 
 
 def _swebench(wanted: Wanted) -> Collection:
-    from pinbench.suites.swebench import load_swebench
-
     folder = Path(wanted.source.dataset_dir or "")
     return load_swebench(folder, subset=wanted.source.subset, limit=wanted.limit)
 
 
 SUITES: Mapping[str, Suite] = {
-    "core": Suite("6 bundled tasks with hidden tests", _core, limits=(40, 2, 600_000)),
+    "core": Suite(
+        "6 bundled tasks with hidden tests",
+        lambda wanted: load_core(wanted.limit),
+        limits=(40, 2, 600_000),
+    ),
     "smoke": Suite("3 trivial edits: a wiring check", _smoke, limits=(20, 2, 180_000)),
     "local": Suite("your own tasks, from bench.local.json", _local, ("suite_dir", "manifest")),
     "polyglot": Suite(
@@ -143,16 +127,16 @@ def flag(field: str) -> str:
 
 
 def choose_suite(name: str | None, source: Source) -> str:
-    """The suite that was named, else the one whose folder was. A flag is never passed over."""
+    """Return the suite that was named or that the flags imply. Refuse flags it would ignore."""
     given = [field.name for field in fields(source) if getattr(source, field.name)]
     implied = (each for each, suite in SUITES.items() if set(given) & set(suite.needs))
     name = name.strip().lower() if name else next(implied, DEFAULT)
     if name not in SUITES:
         raise RefusedError(f"There is no suite {shown(name)}. {suggest(name, SUITES)}")
     suite = SUITES[name]
-    if strays := [field for field in given if field not in (*suite.needs, *suite.takes)]:
-        raise RefusedError(f"The suite {name} does not read {flag(strays[0])}. Leave it out.")
+    if unread := [field for field in given if field not in (*suite.needs, *suite.takes)]:
+        raise RefusedError(f"The suite {name} does not read {flag(unread[0])}. Leave it out.")
     if suite.needs and len(set(given) & set(suite.needs)) != 1:
-        either = "either " * (len(suite.needs) > 1)
+        either = "either " if len(suite.needs) > 1 else ""
         raise RefusedError(f"The suite {name} needs {either}{' or '.join(map(flag, suite.needs))}.")
     return name

@@ -1,6 +1,6 @@
-"""The models of `pinbench run`: its cells, bench.config.json, and the provider of each.
+"""Parsing the agent, models and prices that `pinbench run` is given.
 
-The agent of `pinbench run`: a kind, or a program of the user's with the files that it needs.
+A cell is one model of one provider, from --cell or from bench.config.json.
 """
 
 import re
@@ -23,7 +23,7 @@ from pinbench.spec.problems import shown, suggest
 from pinbench.suites.local_manifest import Lenient, Positive, Text
 
 DEFAULT = "mini-swe-agent"
-"""The one tested agent that speaks every provider's API."""
+"""The default agent: the one tested agent that speaks every provider's API."""
 
 FOLDER = "agent"
 
@@ -37,17 +37,34 @@ _VERSIONS = {
 _INTERPRETER = re.compile(r"(ba)?sh|node|python[\d.]*")
 _IN_THE_SANDBOX = ("/usr/", "/bin/", "/sbin/", "/workspace/", f"{AGENT}/")
 
+_COMPATIBLE = {
+    "deepseek": "https://api.deepseek.com",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "google": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+}
+"""The address at which each of these providers serves OpenAI's API."""
+_RATES = ("input", "output", "cache_read", "cache_write")
+_LONGEST_LABEL = 128
+
 
 def agent_of(
     name: str | None, command: str | None, folder: Path | None, find: Callable[[Path], Path]
 ) -> tuple[AgentSpec, dict[str, File]]:
-    """`name` is KIND or KIND@VERSION. The files go in the workspace. `find` places a path."""
+    """Return the agent that the flags name, and the files to copy into the workspace for it.
+
+    `name` is KIND or KIND@VERSION. `find` locates a path that the command mentions.
+    """
     kind, _, version = (name or (DEFAULT if command is None else "command")).partition("@")
     if kind not in (kinds := agent_kinds()):
         raise RefusedError(f"There is no agent {shown(kind)}. {suggest(kind, kinds)}")
     if (kind == "command") != (command is not None) or (folder and command is None):
         raise RefusedError(
-            "--agent-command and --agent-files go with the `command` agent, which needs the first."
+            "--agent-command and --agent-files are only for the `command` agent, "
+            "and that agent needs --agent-command."
         )
     spec = AgentSpec(kind=kind, version=version or _VERSIONS.get(kind, "*"))
     if command is None:
@@ -62,7 +79,10 @@ def agent_of(
 def _argv(
     command: str, folder: Path | None, find: Callable[[Path], Path], files: dict[str, File]
 ) -> list[str]:
-    """The sandbox sees none of the user's files, so those that the command names go to `files`."""
+    """Split --agent-command into words, and add the user's files that it names to `files`.
+
+    The sandbox sees none of the user's files unless they are copied in.
+    """
     try:
         words = shlex.split(command)
     except ValueError as error:
@@ -97,23 +117,8 @@ def _argv(
     return words
 
 
-_COMPATIBLE = {
-    "deepseek": "https://api.deepseek.com",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
-    "google": "https://generativelanguage.googleapis.com/v1beta/openai",
-    "groq": "https://api.groq.com/openai/v1",
-    "mistral": "https://api.mistral.ai/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "xai": "https://api.x.ai/v1",
-}
-"""Where these speak OpenAI's API."""
-
-_RATES = ("input", "output", "cache_read", "cache_write")
-_LONGEST_LABEL = 128
-
-
 class ModelChoice(Lenient):
-    """One model of one provider."""
+    """One cell: a model, its provider, and an optional label for reports."""
 
     provider: Text
     model: Text
@@ -125,7 +130,7 @@ class ModelChoice(Lenient):
 
 
 class BenchConfig(Lenient):
-    """bench.config.json. Its numbers are rounded down."""
+    """The content of bench.config.json: models and limits. Its numbers are rounded down."""
 
     cells: list[ModelChoice] = Field(default_factory=list)
     max_iterations: Positive = 40
@@ -135,7 +140,7 @@ class BenchConfig(Lenient):
 
 
 def parse_cells(given: Sequence[str]) -> list[ModelChoice]:
-    """Each text is `[label=]provider/model`, or several with commas between."""
+    """Parse the --cell values: `[label=]provider/model`, or several with commas between."""
     cells = []
     for text in (part.strip() for each in given for part in each.split(",") if part.strip()):
         label, has_label, name = (part.strip() for part in text.rpartition("="))
@@ -156,7 +161,10 @@ def parse_cells(given: Sequence[str]) -> list[ModelChoice]:
 def campaign_keys(
     cells: Sequence[ModelChoice], environ: Mapping[str, str], *, needs_api: bool
 ) -> dict[str, Any]:
-    """`models`, `labels` and `providers`. An agent that needs no API may have any provider."""
+    """Return a campaign's `models`, `labels` and `providers` for these cells.
+
+    An agent that needs no API may have any provider.
+    """
     labels: dict[str, str] = {}
     providers: dict[str, ProviderSpec] = {}
     problems = []
@@ -186,7 +194,7 @@ def campaign_keys(
 def parse_prices(
     given: Sequence[str], models: Sequence[str], labels: Mapping[str, str]
 ) -> dict[str, Price]:
-    """Each text is `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]][,KEY=VALUE...]`.
+    """Parse the --price values: `CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]][,KEY=VALUE...]`.
 
     A name that is no cell's is a model or tier that a provider answers with.
     """
@@ -227,8 +235,8 @@ def _provider(name: str, environ: Mapping[str, str], needs_api: bool) -> Provide
             f"the provider {name} is not known. {known} "
             f"For any other that speaks OpenAI's API, set {prefix}_BASE_URL and {prefix}_API_KEY."
         )
-    if fault := provider_url_fault(url):
-        raise RefusedError(f"{prefix}_BASE_URL {fault}")
+    if problem := provider_url_fault(url):
+        raise RefusedError(f"{prefix}_BASE_URL {problem}")
     if prefix[0].isdigit():
         raise RefusedError("a provider's name starts with a letter.")
     return ProviderSpec(api="openai", url=url, key_variable=f"{prefix}_API_KEY")

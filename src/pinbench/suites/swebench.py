@@ -1,6 +1,6 @@
-"""SWE-bench: issues of real repositories, from a folder of instances that the user has prepared.
+"""The SWE-bench suite: issues of real repositories, from a folder that the user has prepared.
 
-What pinbench needs to know of an instance's patches, which it never applies.
+An instance's patches are read, but never applied.
 """
 
 import codecs
@@ -19,49 +19,11 @@ from pinbench.spec.scenario import PredictionSpec, ScenarioSpec, StepSpec
 from pinbench.spec.text import check_spelling, parse_json, read_text
 from pinbench.store.records import digest
 
-_NAME = r'"(?:\\.|[^"\\])*"|[^\t\r\n]+'
+_FILE_NAME = r'"(?:\\.|[^"\\])*"|[^\t\r\n]+'
 _HUNK = re.compile(r"(?m)^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@.*\n")
 
-
-def paths_in(diff: str) -> list[str]:
-    """Every file that it adds, changes, renames or removes."""
-    return sorted({path for paths, _ in _sections(diff) for path in paths})
-
-
-def is_applied(diff: str, files: Mapping[str, File]) -> bool:
-    """Whether all that it adds is there already, each piece between the lines around it."""
-    found = []
-    for paths, hunks in _sections(diff):
-        content = files[paths[-1]].content if paths and paths[-1] in files else b""
-        for lines in (hunk.split("\n") for hunk in hunks):
-            if any(line.startswith("+") for line in lines):
-                after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
-                found.append(bool(content) and after.encode(errors="replace") in content)
-    return bool(found) and all(found)
-
-
-def _sections(diff: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Each file's old and new paths, and its hunks."""
-    for section in re.split(r"(?m)^(?=diff --git |--- .*\n\+\+\+ .*\n@@ )", diff):
-        head, *hunks = _HUNK.split(section)
-        sided = re.findall(rf"(?m)^(?:---|\+\+\+) ({_NAME})", head)
-        # A binary or empty file is named only here.
-        if same := re.match(r'diff --git ("?a/(.*)) "?b/\2\r?\n', head):
-            sided.append(same[1])
-        moved = re.findall(rf"(?m)^(?:rename from|rename to|copy to) ({_NAME})", head)
-        paths = [_unquoted(name)[2:] for name in sided if name != "/dev/null"]
-        yield [*map(_unquoted, moved), *paths], hunks
-
-
-def _unquoted(name: str) -> str:
-    if not name.startswith('"'):
-        return name
-    escaped = codecs.decode(name[1:-1].encode(errors="replace"), "unicode_escape", "replace")
-    return escaped.encode("latin-1", "replace").decode(errors="replace")
-
-
-NAME = "swebench"
-NOTICE = (
+_SUITE = "swebench"
+_NOTICE = (
     "Only SWE-bench's own harness, or a grader of yours, grades these runs. The agent had the "
     "repository but not its environment, so it may have been unable to run the tests."
 )
@@ -77,7 +39,7 @@ _LARGEST_JSON = 32 << 20
 def load_swebench(
     folder: Path, *, subset: Path | None = None, limit: int | None = None
 ) -> Collection:
-    """A subset keeps its order. Without one, instances go by the hash of their ids."""
+    """Load instances in the order of `subset`, or without one in the order of their ids' hashes."""
     if limit is not None and limit < 1:
         raise RefusedError(f"The limit is {limit}. Give 1 or more.")
     held = {place.parent.name for place in folder.glob("*/instance.json")}
@@ -93,7 +55,7 @@ def load_swebench(
     ids = ids[:limit]
     drafts = [_draft(folder / each, dataset) for each in ids if each in held]
     skipped = [Skipped(each, "the dataset's folder lacks it") for each in ids if each not in held]
-    return Collection(NAME, drafts, skipped, notice=NOTICE)
+    return Collection(_SUITE, drafts, skipped, notice=_NOTICE)
 
 
 def _subset(path: Path) -> tuple[list[str], str | None]:
@@ -103,7 +65,7 @@ def _subset(path: Path) -> tuple[list[str], str | None]:
     if not isinstance(ids, list) or not ids:
         raise RefusedError(f'{path} lists no instance. Write {{"instances": ["ID", ...]}}.')
     if odd := [each for each in ids if not (isinstance(each, str) and _ID.fullmatch(each))]:
-        raise RefusedError(f"{path}: {odd[0]!r} is no instance's id, like django__django-11099.")
+        raise RefusedError(f"{path}: {odd[0]!r} is not an instance id, like django__django-11099.")
     if repeated := [each for each, times in Counter(ids).items() if times > 1]:
         raise RefusedError(f"{path} lists {repeated[0]} more than once. Keep one.")
     return ids, _text(path, fields, "dataset") or None
@@ -115,9 +77,9 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
     if not isinstance(instance, dict) or not _text(place, instance, "problem_statement").strip():
         raise RefusedError(f"{place} has no problem_statement. Copy it from the dataset.")
     if (named := _text(place, instance, "instance_id")) not in ("", folder.name):
-        raise RefusedError(f"{place} is of the instance {named!r}. Give its folder that name.")
+        raise RefusedError(f"{place} describes the instance {named!r}. Give its folder that name.")
     if not _ID.fullmatch(folder.name):
-        raise RefusedError(f"{folder.name!r} in {folder.parent} is no instance's id. Rename it.")
+        raise RefusedError(f"{folder.name!r} in {folder.parent} is not an instance id. Rename it.")
     prediction = PredictionSpec(
         instance_id=folder.name,
         held_out=paths_in(_text(place, instance, "test_patch")),
@@ -127,7 +89,7 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
         format=1,
         version="1",
         title=folder.name,
-        collection=NAME,
+        collection=_SUITE,
         origin="imported",
         steps=[StepSpec(prompt="prompt.md")],
         suites=[],
@@ -140,14 +102,14 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
 
 
 def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
-    """One commit's files. Later commits, and whatever was built in the checkout, stay behind."""
+    """Return the files of the base commit, with no later history and nothing built in the checkout."""
     repository = Repository(place.with_name("repo"))
     try:
         tree = repository.tree(_text(place, instance, "base_commit") or "unknown")
     except RefusedError:
         tree = repository.tree(repository.head)
         for key in ("patch", "test_patch"):
-            if is_applied(_text(place, instance, key), tree):
+            if _is_applied(_text(place, instance, key), tree):
                 raise RefusedError(
                     f"{repository.path} already holds the {key} of {place}, which the agent must "
                     "not see. Check out the instance's base_commit."
@@ -157,7 +119,7 @@ def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
 
 
 class _Files(Mapping[str, File]):
-    """A seed is read only as it is written: 500 checkouts would not fit in memory."""
+    """A draft's files, with the seed read only on demand: 500 checkouts would not fit in memory."""
 
     def __init__(self, seed: Tree, others: Mapping[str, File]) -> None:
         self._seed, self._others = seed, others
@@ -188,3 +150,40 @@ def _text(path: Path, fields: Mapping[str, Any], key: str) -> str:
     if not isinstance(value, str):
         raise RefusedError(f"{path}: {key} must be text, as it is in the dataset.")
     return value
+
+
+def paths_in(diff: str) -> list[str]:
+    """Return every path that a diff adds, changes, renames or removes."""
+    return sorted({path for paths, _ in _sections(diff) for path in paths})
+
+
+def _is_applied(diff: str, files: Mapping[str, File]) -> bool:
+    """Whether the files already hold every hunk that a diff adds, with its context lines."""
+    found = []
+    for paths, hunks in _sections(diff):
+        content = files[paths[-1]].content if paths and paths[-1] in files else b""
+        for lines in (hunk.split("\n") for hunk in hunks):
+            if any(line.startswith("+") for line in lines):
+                after = "\n".join(line[1:] for line in lines if line.startswith((" ", "+")))
+                found.append(bool(content) and after.encode(errors="replace") in content)
+    return bool(found) and all(found)
+
+
+def _sections(diff: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the old and new paths, and the hunks, of each file in a diff."""
+    for section in re.split(r"(?m)^(?=diff --git |--- .*\n\+\+\+ .*\n@@ )", diff):
+        head, *hunks = _HUNK.split(section)
+        sided = re.findall(rf"(?m)^(?:---|\+\+\+) ({_FILE_NAME})", head)
+        # A binary or empty file is named only here.
+        if same := re.match(r'diff --git ("?a/(.*)) "?b/\2\r?\n', head):
+            sided.append(same[1])
+        moved = re.findall(rf"(?m)^(?:rename from|rename to|copy to) ({_FILE_NAME})", head)
+        paths = [_unquoted(name)[2:] for name in sided if name != "/dev/null"]
+        yield [*map(_unquoted, moved), *paths], hunks
+
+
+def _unquoted(name: str) -> str:
+    if not name.startswith('"'):
+        return name
+    escaped = codecs.decode(name[1:-1].encode(errors="replace"), "unicode_escape", "replace")
+    return escaped.encode("latin-1", "replace").decode(errors="replace")

@@ -1,8 +1,6 @@
-"""`mine transcript`: a draft of a case for each edit in a session.
+"""Reading a session log of WrongStack or Claude Code, and `pinbench mine transcript`.
 
-Holding a case's source against the transcript that it names.
-
-Reading a session log of WrongStack or of Claude Code.
+That command drafts a `traceEval` case for each edit in the session.
 """
 
 import codecs
@@ -28,10 +26,17 @@ MAX_BYTES = 256 << 20
 
 _SCRIPTED = re.compile(rb'"(?:msg|toolu|call|resp)_scripted[0-9a-f]{16}')
 
+_DRAFTS = "trace-eval-drafts.json"
+_MARKER = 160
+_PATHS = ("path", "file_path", "filePath", "file")
+_OLD_TEXTS = ("old_string", "oldString", "old_str", "old_text", "oldText", "old")
+_NEW_TEXTS = ("new_string", "newString", "new_str", "new_text", "newText", "new", "content")
+_LINE_NUMBER = re.compile(r"^\s*\d+(\t|→|: ?|\| ?)")
+
 
 @dataclass
 class Use:
-    """A tool call. Numbers count the log's readable events from 0."""
+    """One tool call in a session log, with its result. Events are numbered from 0."""
 
     tool: str
     id: str
@@ -45,7 +50,7 @@ class Use:
 
 @dataclass(frozen=True)
 class Transcript:
-    """A log, with broken lines passed over."""
+    """A session log: its bytes, and the events on those of its lines that can be read."""
 
     content: bytes
     events: Sequence[Event]
@@ -56,7 +61,7 @@ class Transcript:
 
     @property
     def is_scripted(self) -> bool:
-        """pinbench's scripted model says so in the id of each reply and call."""
+        """Whether pinbench's scripted model wrote the log, as the ids of its replies show."""
         return bool(_SCRIPTED.search(self.content))
 
     @property
@@ -71,7 +76,7 @@ class Transcript:
 
     @property
     def folder(self) -> str:
-        """Where the session worked, if the log says."""
+        """The session's working directory, or "" if the log does not say."""
         return next((cwd for e in self.events if isinstance(cwd := e.get("cwd"), str)), "")
 
     def uses(self) -> list[Use]:
@@ -99,7 +104,7 @@ class Transcript:
 
 
 def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
-    """`allow_scripted` is for tests, which have no real model."""
+    """Read a session log. One from the scripted model is refused, except in tests."""
     shown = printable(str(path))
     if not path.is_file():
         raise RefusedError(f"{shown} is not a file. Name a session's .jsonl log.")
@@ -135,7 +140,7 @@ def _events(content: bytes, shown: str) -> Iterator[Event]:
 
 
 def _parts(event: Event) -> Iterator[Event]:
-    """Claude Code's messages hold as blocks what WrongStack logs as events."""
+    """Yield an event's parts: Claude Code nests in a message what WrongStack logs as events."""
     if event.get("type") not in ("user", "assistant"):
         yield event
         return
@@ -153,7 +158,7 @@ def _text(content: object) -> str:
 
 
 def source_fault(path: Path, source: TraceSource) -> str | None:
-    """Why the transcript is not the one that was pinned, and the cure."""
+    """Return how a transcript differs from the one that a case recorded, or None if it matches."""
     try:
         transcript = read_transcript(path)
     except RefusedError as error:
@@ -171,18 +176,9 @@ def source_fault(path: Path, source: TraceSource) -> str | None:
     return None
 
 
-DRAFTS = "trace-eval-drafts.json"
-
-_MARKER = 160
-_PATHS = ("path", "file_path", "filePath", "file")
-_OLD_TEXTS = ("old_string", "oldString", "old_str", "old_text", "oldText", "old")
-_NEW_TEXTS = ("new_string", "newString", "new_str", "new_text", "newText", "new", "content")
-_LINE_NUMBER = re.compile(r"^\s*\d+(\t|→|: ?|\| ?)")
-
-
 @dataclass(frozen=True)
 class Drafted:
-    """What was written."""
+    """The files that `mine transcript` wrote, and the cases that it drafted."""
 
     corpus: str
     drafts: str
@@ -207,7 +203,7 @@ def mine_transcript(path: Path, out: Path, *, allow_scripted: bool = False) -> D
     whole = {"version": 1, "source": source, "candidates": candidates}
     content = (json.dumps(whole, indent=2) + "\n").encode()
     # Drafts that someone may have begun to curate are never replaced.
-    numbered = (out / DRAFTS.replace(".", f"-{n}." if n > 1 else ".") for n in range(1, 10**6))
+    numbered = (out / _DRAFTS.replace(".", f"-{n}." if n > 1 else ".") for n in range(1, 10**6))
     drafts = next(f for f in numbered if not f.exists() or f.read_bytes() == content)
     write_atomically(out / corpus, transcript.content)
     write_atomically(out / "corpus/.gitattributes", b"* -text\n")
@@ -228,7 +224,7 @@ def _candidates(transcript: Transcript, source: Event) -> Iterator[JsonValue]:
         todo = [
             "Freeze the project as it was before the edit, and name it in templateDir.",
             "Add a grader or an assertion.",
-            *["Write a prompt: the log has none."] * (use.prompt is None),
+            *([] if use.prompt else ["Write a prompt: the log has none."]),
             "Check the markers." if retrieval and intent else "Add the markers that are missing.",
         ]
         span = {"eventStart": use.prompt[0] if use.prompt else 0, "eventEnd": use.last_event}
@@ -251,7 +247,7 @@ def _candidates(transcript: Transcript, source: Event) -> Iterator[JsonValue]:
 
 
 def _retrieval(earlier: list[Use], edit: Use, folder: str) -> list[Event]:
-    """A line that the edit replaces and that was read, or else one of the last thing read."""
+    """Choose a line that the agent must have read: one the edit replaces, or of the last read."""
     old = _line(_first(edit.input, _OLD_TEXTS))
     for use in reversed(earlier[-200:]):
         if old and old in use.output:
@@ -277,7 +273,7 @@ def _first(given: Event, keys: tuple[str, ...]) -> str:
 
 
 def _line(text: str) -> str:
-    """The longest line, without a tool's numbering: each agent lays out several differently."""
+    """Return a text's longest line, less any line number. Agents lay out several lines differently."""
     lines = (_LINE_NUMBER.sub("", line).strip() for line in text.splitlines())
     return max(lines, key=len, default="")[:_MARKER]
 

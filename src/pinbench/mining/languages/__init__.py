@@ -40,10 +40,11 @@ def day_of(date: datetime) -> str:
 
 
 def dependencies_of(tree: Tree, date: datetime, also: Collection[OptionalSet] = ()) -> Dependencies:
-    """`tree` is a commit's files. The scenario's seed/ or reference/ must hold its lock files.
+    """Work out from a commit's files what its tests need installed. None of its code runs.
 
-    `also` names Python groups and extras to install besides the usual ones.
-    A manifest that cannot be read gives a warning, and no request for its language.
+    The scenario's seed/ or reference/ must hold the commit's lock files. `also` names groups and
+    extras to install besides the usual ones. A manifest that cannot be read gives a warning, and no
+    packages for its language.
     """
     files, parts = Files(tree), []
     for language in LANGUAGES:

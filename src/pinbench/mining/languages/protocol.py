@@ -28,10 +28,10 @@ Signature = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Dependencies:
-    """All that a scenario and its campaign must say for a project's tests to run."""
+    """The packages, toolchain and build command that a project's tests need."""
 
     request: KitRequest | None = None
-    """For the scenario's `dependencies`."""
+    """The packages for the scenario's `dependencies`."""
     toolchain: dict[str, str] = field(default_factory=dict)
     """conda-forge packages for the campaign's `toolchain`."""
     build: list[str] | None = None
@@ -111,7 +111,7 @@ class Language(Protocol):
 
 
 class Files:
-    """A commit's plain files. Only those that are asked for are read."""
+    """Reads and searches a commit's regular files, loading only those that are asked for."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -138,7 +138,7 @@ class Files:
         return sorted(filter(re.compile(pattern).fullmatch, self.paths))
 
     def members(self, globs: Iterable[str], manifest: str) -> list[str]:
-        """The folders of a workspace's packages. A glob that starts with ! takes some out."""
+        """Return the package folders that a monorepo's globs match. A leading ! excludes."""
         found: set[str] = set()
         for glob in globs:
             pattern = re.escape(path_of(glob.removeprefix("!"), manifest))
@@ -149,7 +149,7 @@ class Files:
 
 
 def text_in(tree: Tree, path: str) -> str:
-    """Nothing for a file that is absent, binary or too large to have been written by hand."""
+    """Return a file's text, or "" if it is absent, binary or too large to be hand-written."""
     file = tree.get(path)
     if file is None or file.kind == "link" or len(file.content) > _LARGEST_TEXT:
         return ""
@@ -157,7 +157,7 @@ def text_in(tree: Tree, path: str) -> str:
 
 
 def folders_above(path: str) -> list[str]:
-    """The folders that hold a path, the nearest first, each as a prefix."""
+    """Return the folders that hold a path, nearest first, like "a/b/", "a/" and ""."""
     return ["" if each.name == "" else f"{each}/" for each in PurePosixPath(path).parents]
 
 

@@ -1,6 +1,7 @@
-"""Looking in the real sandbox for what each arm prescribes, before a run is paid for.
+"""Providing the tools that a harness's commands need, and checking that the sandbox has them.
 
-Adding what a harness's commands need to a mined task's dependencies, which every arm gets.
+The tools are added to each mined task's dependencies, which every arm gets. The check looks in the
+real sandbox, before any run is paid for.
 """
 
 import json
@@ -14,8 +15,8 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from pinbench.drafts.draft import File
-from pinbench.errors import PinbenchError, RefusedError, count, listing
+from pinbench.drafts.draft import File, LazyFiles
+from pinbench.errors import PinbenchError, RefusedError, count, first_few, listing
 from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import CLAUDE_CODE, CODEX, Habits, loading_of
 from pinbench.harness.prescribed import Prescription, prescriptions_in
@@ -44,18 +45,35 @@ from pinbench.spec.kit import KitRequest, PythonProject
 from pinbench.spec.loaded import Scenario
 
 _VERSIONS = {"pnpm": "10", "yarn": "1"}
-"""The releases that run with no install script and no download."""
+"""The releases of these package managers that need no install script and no download."""
+
+_PROBE = """
+import importlib.metadata, importlib.util, json, shutil, subprocess, sys
+asked = ["bash", "-c", "compgen -b; compgen -k"]
+built_in = subprocess.run(asked, capture_output=True, text=True).stdout.split()
+def is_there(kind, name):
+    if kind == "package":
+        return any(importlib.metadata.distributions(name=name))
+    if kind == "module":
+        return importlib.util.find_spec(name) is not None
+    if shutil.which(name, path=sys.argv[2]):
+        return True
+    return kind == "program" and (name in built_in or shutil.which(name) is not None)
+print(json.dumps([is_there(*each) for each in json.loads(sys.argv[1])]))
+"""
+_NOUNS = {"module": "the Python module ", "package": "the Python package "}
+_MOST_NAMED = 30
 
 
 @dataclass(frozen=True)
 class PackageChooser:
-    """Chooses packages for one harness. It never guesses a package from an unknown name."""
+    """Chooses the packages that a harness's commands need, never guessing from a mere name."""
 
     prescriptions: Sequence[Prescription]
     not_needed: Sequence[str]
     harness: Tree
     today: Tree
-    """The harness's own commit. An older one may not have listed its tools yet."""
+    """The files of the harness's own commit. An older commit may not list its tools yet."""
     paid_for: Collection[str] = ()
     """The scenarios that have runs. They keep their dependencies, so that those runs stay valid."""
     downloads: bool = True
@@ -64,10 +82,10 @@ class PackageChooser:
     def dependencies(
         self, tree: Tree, date: datetime, toolchain: Collection[str]
     ) -> tuple[Dependencies, list[str]]:
-        """A commit's dependencies with the tools, and the name of each thing that was added."""
+        """Return a commit's dependencies plus the harness's tools, and the added names."""
         plain, files = dependencies_of(tree, date), Files(tree)
         needs = needs_of(self.prescriptions, Files(Layered(self.harness, tree)), self.not_needed)
-        needs = [need for need in needs if need.name not in tools.OFFLINE_FAULTS]
+        needs = [need for need in needs if need.name not in tools.FAILS_OFFLINE]
         if not self.downloads:
             needs = [replace(need, pypi=None, npm=None) for need in needs]
         own = plain.request or KitRequest()
@@ -100,7 +118,7 @@ class PackageChooser:
 
 @dataclass
 class _PythonChoice:
-    """A tool comes from the project's own group or extra if it has one, at the version there."""
+    """Chooses Python tools, preferring the project's own groups and extras and their versions."""
 
     files: Files
     today: Files
@@ -120,7 +138,7 @@ class _PythonChoice:
             self._listed_today = set().union(*optional_sets(self.today, self.toolchain).values())
 
     def takes(self, need: Need) -> bool:
-        """Whether the need is one for Python's packages to meet."""
+        """Provide for a need if Python packages can meet it, and return whether they can."""
         if need.kind in ("group", "extra"):
             for kind, name in self._offered:
                 if kind == need.kind and project_name(need.name) == project_name(name):
@@ -158,7 +176,7 @@ class _PythonChoice:
 
 
 def _npm_package(need: Need, files: Files, today: Files) -> dict[str, str]:
-    """The package for a program that the project's own node_modules will lack, if one is known."""
+    """Return the npm package and version for a program that the project lacks, if known."""
     spec = need.npm or need.name
     name, _, version = spec[1:].partition("@")
     name = spec[0] + name
@@ -177,55 +195,27 @@ def _npm_package(need: Need, files: Files, today: Files) -> dict[str, str]:
 
 
 def _manifests(files: Files) -> Iterator[str]:
-    """Each package.json near the top, less its scripts."""
+    """Yield the text of each package.json up to two folders down, without its scripts."""
     for path in files.matching(r"(?:[^/]+/){0,2}package\.json"):
         yield re.sub(
             r'"scripts"\s*:\s*\{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", files.text(path) or ""
         )
 
 
-_PROBE = """
-import importlib.metadata, importlib.util, json, shutil, subprocess, sys
-asked = ["bash", "-c", "compgen -b; compgen -k"]
-built_in = subprocess.run(asked, capture_output=True, text=True).stdout.split()
-def is_there(kind, name):
-    if kind == "package":
-        return any(importlib.metadata.distributions(name=name))
-    if kind == "module":
-        return importlib.util.find_spec(name) is not None
-    if shutil.which(name, path=sys.argv[2]):
-        return True
-    return kind == "program" and (name in built_in or shutil.which(name) is not None)
-print(json.dumps([is_there(*each) for each in json.loads(sys.argv[1])]))
-"""
-_NOUNS = {"module": "the Python module ", "package": "the Python package "}
-_MOST_NAMED = 30
+def _tree_of(folder: Folder | None) -> Tree:
+    if folder is None:
+        return {}
 
-
-class FolderTree(Mapping[str, File]):
-    """A folder as a tree whose files are read when they are asked for."""
-
-    def __init__(self, folder: Folder | None) -> None:
-        self._folder, self._entries = folder, folder.entries if folder else {}
-
-    def __getitem__(self, path: str) -> File:
-        kind = self._entries[path].kind
-        assert self._folder is not None
+    def read(path: str) -> File:
+        kind = folder.entries[path].kind
         assert kind != "removed"
-        return File(b"" if kind == "empty-folder" else self._folder.read(path), kind)
+        return File(b"" if kind == "empty-folder" else folder.read(path), kind)
 
-    def __contains__(self, path: object) -> bool:
-        return path in self._entries
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+    return LazyFiles(folder.entries, read)
 
 
 class Prescriber:
-    """An arm, and the commands in its text."""
+    """Finds the commands that an arm's files tell the agent to run."""
 
     def __init__(
         self,
@@ -236,7 +226,7 @@ class Prescriber:
         *,
         written_for: Habits | None,
     ) -> None:
-        """If `init` wrote the arm, `written_for` is its agent, and only what that loads is read."""
+        """For an arm from `init`, `written_for` is its agent: only what that loads is read."""
         self.name, self.spec, self.files, self._habits = name, spec, files, written_for
         in_parts = matcher([path for part in spec.parts for path in part.paths])
         sectioned = {part.file for part in spec.parts}
@@ -251,7 +241,7 @@ class Prescriber:
         self._own = [each for path, text in texts.items() for each in prescriptions_in(path, text)]
 
     def prescriptions(self, project: Tree) -> list[Prescription]:
-        """With those in its settings, and in the project's own documents that it imports."""
+        """Return the commands in the arm's text and settings, and in the documents it imports."""
         tree = Layered(self.files, project)
         always = loading_of(tree, self._habits).always if self._habits else {}
         more = (
@@ -265,7 +255,10 @@ class Prescriber:
 
 
 def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list[str]:
-    """The refusal, if an arm prescribes what its sandbox lacks. A cell is a scenario and an arm."""
+    """Return an error message if an arm tells the agent to run what its sandbox lacks.
+
+    `cells` are the pairs of a scenario and an arm to check.
+    """
     campaign, scenarios = context.campaign, defaultdict[str, dict[str, Scenario]](dict)
     from_init = read_ledger(campaign.workspace).arms
     for scenario, listed in () if context.agent.reads_solution else cells:
@@ -278,7 +271,7 @@ def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list
     for name, wanted in scenarios.items():
         if name in campaign.arms:
             arm, habits = campaign.arms[name], agent if name in from_init else None
-            files = FolderTree(arm.overlay)
+            files = _tree_of(arm.overlay)
             search.look(
                 Prescriber(name, arm.spec, files, arm.manual, written_for=habits), wanted.values()
             )
@@ -286,17 +279,20 @@ def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list
 
 
 class Search:
-    """Gathers what is missing. Scenarios with the same kits and needs share one sandbox."""
+    """Looks in the sandbox for the tools that arms need, and collects the missing ones.
+
+    Scenarios with the same kits and needs share one sandbox.
+    """
 
     def __init__(self, spec: CampaignSpec, provisioner: Provisioner, sandbox: Sandbox) -> None:
         self._spec, self._provisioner, self._sandbox = spec, provisioner, sandbox
         self._answers: dict[tuple[Tools, str, str], list[bool]] = {}
         self.missing: defaultdict[tuple[str, Need], list[str]] = defaultdict(list)
-        """The scenarios that lack it, by the arm and the need."""
+        """For each arm and unmet need, the scenarios whose sandbox lacks it."""
 
     def look(self, arm: Prescriber, scenarios: Iterable[Scenario]) -> None:
         for scenario in scenarios:
-            seed = FolderTree(scenario.seed)
+            seed = _tree_of(scenario.seed)
             if not (prescriptions := arm.prescriptions(seed)):
                 continue
             project = Files(Layered(arm.files, seed))
@@ -309,38 +305,40 @@ class Search:
         for (arm, need), scenarios in self.missing.items():
             source = need.source
             command = " ".join(source.text.partition(" #")[0].split())[:80]
-            fault = f"cannot work: {why}" if (why := self._fault(need)) else "is not installed"
+            problem = (
+                f"cannot work: {why}" if (why := self._offline_reason(need)) else "is not installed"
+            )
             where = scenarios[0] if len(scenarios) == 1 else count(len(scenarios), "task")
             lines.append(
                 printable(f"{source.file}:{source.line} of {arm}: `{command}`: ")
-                + f"{_NOUNS.get(need.kind, '')}{need.name} {fault} ({where})"
+                + f"{_NOUNS.get(need.kind, '')}{need.name} {problem} ({where})"
             )
-        if (more := len(lines) - _MOST_NAMED) > 0:
-            lines[_MOST_NAMED:] = [f"and {more} more"]
         return listing(
             "An arm tells the agent to run what its sandbox lacks, and would pay for trying:",
-            lines,
+            first_few(lines, _MOST_NAMED),
             "To give every arm a program, add its package to each scenario's `dependencies`, or "
             f"its conda-forge package to `toolchain` in pins/{campaign}.yaml.\nIf no task needs "
             f"these commands, add this line there:\n  commands_not_needed: "
             + json.dumps([*self._spec.commands_not_needed, *names]),
         )
 
-    def _fault(self, need: Need) -> str | None:
+    def _offline_reason(self, need: Need) -> str | None:
         name = need.name.replace("_", "-")
-        return tools.OFFLINE_FAULTS.get(name) if self._spec.network != "open" else None
+        return tools.FAILS_OFFLINE.get(name) if self._spec.network != "open" else None
 
     def _unmet(
         self, arm: Prescriber, scenario: Scenario, project: Files, needs: list[Need]
     ) -> Iterator[Need]:
         provisioner, role = self._provisioner, f"scenario/{scenario.name}"
         env = {**scenario.spec.env, **arm.spec.env, **self._spec.agent.env}
-        yield from filter(self._fault, needs)
+        yield from filter(self._offline_reason, needs)
         asked = [
             need
             for need in needs
             if need.kind not in ("group", "extra")
-            and not (self._fault(need) or (need.kind == "npx" and self._spec.network == "open"))
+            and not (
+                self._offline_reason(need) or (need.kind == "npx" and self._spec.network == "open")
+            )
             and not _is_the_projects(need, project, scenario, has_path="PATH" in env)
         ]
         if not asked:
@@ -366,8 +364,8 @@ class Search:
             )
             said = capture(self._sandbox, command)
             if not said.exit.succeeded:
-                fault = said.stderr.strip()[-500:] or "it timed out"
-                raise PinbenchError(f"Could not look for the prescribed commands: {fault}")
+                problem = said.stderr.strip()[-500:] or "it timed out"
+                raise PinbenchError(f"Could not look for the prescribed commands: {problem}")
             self._answers[key] = json.loads(said.stdout.splitlines()[-1])
         return self._answers[key]
 

@@ -1,8 +1,6 @@
-"""The programs, modules and dependency groups that a prescribed command needs in one project.
+"""Working out which programs, modules and dependency groups a harness's commands need.
 
-The shell that a project's package scripts, make targets and just recipes stand for.
-
-What is known of common development tools, by the names of their programs.
+Package scripts, make targets and just recipes are followed to the commands that they run.
 """
 
 import posixpath
@@ -48,7 +46,7 @@ ONLY_IF_DECLARED = _packages(
 STAND_INS = ("poetry", "pdm", "pipenv")
 """Python's project managers whose `run` and `install` a sandbox can stand in for."""
 
-OFFLINE_FAULTS = {
+FAILS_OFFLINE = {
     **dict.fromkeys(("docker", "docker-compose", "podman"), "a sandbox has no container engine"),
     **dict.fromkeys(("pre-commit", "prek"), "it downloads its hooks"),
     **dict.fromkeys(("tox", "nox", "hatch", "pipx"), "it downloads its own environments"),
@@ -59,17 +57,17 @@ _ELSEWHERE = (
     "gh glab curl wget ssh scp open xdg-open pbcopy code claude codex apt apt-get brew choco dnf "
     "pacman winget yum asdf conda corepack fnm mise nvm pyenv rustup"
 )
-NO_PART_OF_A_TASK = frozenset(_ELSEWHERE.split())
-"""They reach a server or a desktop, or set up a machine. No run has those, in any arm."""
+_NO_PART_OF_A_TASK = frozenset(_ELSEWHERE.split())
+"""Programs that reach a server or a desktop, or set up a machine. No arm can use them."""
 
 _OTHERS = (
     "bun bundle bunx cargo composer deno dotnet go golangci-lint gradle mvn npm npx python python3 "
     "rake rubocop swift uv uvx"
 )
-KNOWN = frozenset(
-    {*PYPI, *NPM, *CONDA, *ONLY_IF_DECLARED, *STAND_INS, *OFFLINE_FAULTS, *_OTHERS.split()}
+_KNOWN = frozenset(
+    {*PYPI, *NPM, *CONDA, *ONLY_IF_DECLARED, *STAND_INS, *FAILS_OFFLINE, *_OTHERS.split()}
 )
-"""Code that starts with one of these is a command, wherever it stands."""
+"""The known programs. Code that starts with one is taken for a command, wherever it stands."""
 
 
 _FILES = {
@@ -82,86 +80,7 @@ _REFERENCE = re.compile(r"\$\$|\$[({]([\w.-]+)[)}]|\{\{\s*([\w-]+)\s*\}\}")
 _DEEPEST_VARIABLE = 4
 _LONGEST_LINE = 10_000
 
-
-@dataclass
-class _Rule:
-    needs: list[str] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
-
-
-class Recipes:
-    """Those of one commit. A name that it lacks stands for nothing."""
-
-    def __init__(self, files: Files) -> None:
-        self._files = files
-
-    def text(self, path: str) -> str:
-        return (self._files.text(path) or "").replace("\r\n", "\n")
-
-    def package(self, folder: str) -> tuple[str, dict[str, Any]]:
-        """The nearest package.json at or above a folder, and where it is."""
-        while path_of(folder, "package.json") not in self._files.paths and folder.strip("./"):
-            folder = posixpath.dirname(folder)
-        return folder, object_or_empty(self.text(path_of(folder, "package.json")))
-
-    def folder_of(self, package: str) -> str | None:
-        """The folder of a workspace's package, given its name or its path."""
-        for path in self._files.matching(r"(?:[^/]+/){1,3}package\.json"):
-            folder = posixpath.dirname(path)
-            if path_of(package) == folder or self.package(folder)[1].get("name") == package:
-                return folder
-        return None
-
-    def scripts(self, folder: str) -> dict[str, str]:
-        return scripts_of(self.text(path_of(self.package(folder)[0], "package.json")))
-
-    def lines(self, program: str, folder: str, targets: list[str]) -> Iterator[str]:
-        """What `make` or `just` runs for these targets, or for the first, with what they need."""
-        paths = (path_of(place, name) for place in (folder, ".") for name in _FILES[program])
-        rules, variables = _read(next(filter(None, map(self.text, paths)), ""), program)
-        waiting = list(targets) or [name for name in rules if not name.startswith(".")][:1]
-        waiting = [name if name in rules else "%" for name in waiting]
-        while waiting:
-            rule = rules.pop(waiting.pop(), _Rule())
-            waiting += _expanded(" ".join(rule.needs), variables).split()
-            if not (rule.lines and re.match(r"#!(?!.*sh\b)", rule.lines[0])):
-                yield from (_expanded(line, variables).lstrip("@+- ") for line in rule.lines)
-
-
-def _read(text: str, program: str) -> tuple[dict[str, _Rule], dict[str, str]]:
-    rules: dict[str, _Rule] = {}
-    variables, current = {"MAKE": "make"}, list[_Rule]()
-    for line in text.replace("\\\n", " ").split("\n"):
-        if line.startswith("\t" if program == "make" else ("\t", " ")):
-            for rule in current:
-                rule.lines.append(line.strip())
-        elif variable := _VARIABLE.fullmatch(line.strip()):
-            value = variable[2].partition(" #")[0]
-            variables.setdefault(variable[1], value if program == "make" else value.strip("\"'"))
-        elif found := _RULE.match(line):
-            names = found[1].split() if program == "make" else found[1].split()[:1]
-            current = [rules.setdefault(name, _Rule()) for name in names]
-            for rule in current:
-                rule.needs += re.sub(r"(?<!\$)\((\S+)", r"\1", found[2]).split()
-                rule.lines += filter(None, [found[3]])
-    return rules, variables
-
-
-def _expanded(line: str, variables: dict[str, str]) -> str:
-    """What only make or just could work out becomes a variable of the shell."""
-
-    def value(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        return variables.get(name, "$UNKNOWN") if name else match[0]
-
-    for _ in range(_DEEPEST_VARIABLE):
-        line = _REFERENCE.sub(value, line[:_LONGEST_LINE])
-    line = re.sub(r"(?<!\$)\$\([^()]*\)|\{\{.*?\}\}", "$UNKNOWN", line)
-    return "" if re.search(r"(?<!\$)\$\(", line) else line.replace("$$", "$")
-
-
 Words = Sequence[str]
-
 _NAME = re.compile(r"[a-z][\w+-]*(?:\.\d+)?")
 _PLACEHOLDER = re.compile(
     r"foo|bar|cmd|command|name|package|pkg|script|tool|x+|(?:my|your|some)\b.*"
@@ -182,7 +101,7 @@ _DEEPEST = 24
 
 @dataclass(frozen=True)
 class Need:
-    """One thing that must be in the sandbox."""
+    """A program, module or package that a command of the harness needs in the sandbox."""
 
     kind: Literal["program", "module", "npx", "package", "group", "extra"]
     """`npx` is a program that must be in a node_modules. `package` is one of Python's."""
@@ -195,7 +114,7 @@ class Need:
 
 @dataclass(frozen=True)
 class _Place:
-    """Where a command stands."""
+    """Where a command was found: its source line, working folder and depth of nesting."""
 
     source: Prescription
     folder: str
@@ -212,10 +131,10 @@ class _Place:
 def needs_of(
     prescriptions: Iterable[Prescription], project: Files, not_needed: Iterable[str] = ()
 ) -> list[Need]:
-    """Each need once, with the first command that has it. Scripts and targets are followed."""
+    """Return what these commands need, each need once, with the first command that has it."""
     finder, found = _Finder(project, not_needed), dict[tuple[str, str], Need]()
     for each in prescriptions:
-        # A nested manual speaks of its own folder.
+        # A nested instruction file speaks of its own folder.
         folder = "" if _AGENTS_FOLDER.search(each.file) else posixpath.dirname(each.file)
         place = _Place(each, path_of(folder, each.folder), each.is_surely_shell)
         for need in finder.follow(re.sub(r"<[\w./ :|-]+>", "$PLACEHOLDER", each.text), place):
@@ -225,12 +144,12 @@ def needs_of(
 
 class _Finder:
     def __init__(self, project: Files, not_needed: Iterable[str]) -> None:
-        self._project, self._recipes = project, Recipes(project)
+        self._project, self._recipes = project, _Recipes(project)
         self._not_needed = [each.split() for each in not_needed if each.strip()]
         self._followed: set[tuple[str, str, bool]] = set()
 
     def follow(self, text: str, place: _Place) -> Iterator[Need]:
-        """The needs of some shell text. Scripts may call each other, so each is read once."""
+        """Yield what some shell text needs. Scripts may call each other, so each is read once."""
         if (key := (place.folder, text, place.is_surely_shell)) in self._followed:
             return
         self._followed.add(key)
@@ -256,13 +175,13 @@ class _Finder:
             yield from self._in(rest[next(start, len(rest)) :], inner)
         elif "/" in program or program in ("sh", "bash"):
             yield from self._in_file(program if "/" in program else "".join(rest[:1]), place)
-        elif _is_name(program) and (place.is_surely_shell or program in KNOWN):
-            if program not in NO_PART_OF_A_TASK:
+        elif _is_name(program) and (place.is_surely_shell or program in _KNOWN):
+            if program not in _NO_PART_OF_A_TASK:
                 yield place.needs("program", program)
             yield from self._in_arguments(program, rest, place.inner())
 
     def _in_file(self, path: str, place: _Place) -> Iterator[Need]:
-        """A shell script has functions and branches, so only the known tools in it count."""
+        """Yield what a shell script needs. It may define functions, so only known tools count."""
         text = self._recipes.text(path_of(place.folder, path)) or self._recipes.text(path_of(path))
         if path.endswith(".sh") or re.match(r"#!.*\b(?:ba|z)?sh\b", text):
             yield from self.follow(text, place.inner(is_surely_shell=False))
@@ -388,7 +307,10 @@ def _is_name(word: str) -> bool:
 def _options(
     words: Words, with_values: str, *, anywhere: bool = False
 ) -> tuple[list[tuple[str, str]], list[str]]:
-    """The options with their values, and the other words. By default, options come first."""
+    """Split words into options with their values, and the other words.
+
+    Options end at the first other word, unless `anywhere` is set.
+    """
     options, others, rest = [], [], iter(words)
     for word in rest:
         name, has_value, value = word.partition("=")
@@ -406,3 +328,80 @@ def _options(
 
 def _values(options: Iterable[tuple[str, str]], *names: str) -> list[str]:
     return [value for name, value in options if name in names and value]
+
+
+@dataclass
+class _Rule:
+    needs: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+
+
+class _Recipes:
+    """One commit's package scripts, make targets and just recipes. An unknown one runs nothing."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def text(self, path: str) -> str:
+        return (self._files.text(path) or "").replace("\r\n", "\n")
+
+    def package(self, folder: str) -> tuple[str, dict[str, Any]]:
+        """Return the folder and content of the nearest package.json at or above a folder."""
+        while path_of(folder, "package.json") not in self._files.paths and folder.strip("./"):
+            folder = posixpath.dirname(folder)
+        return folder, object_or_empty(self.text(path_of(folder, "package.json")))
+
+    def folder_of(self, package: str) -> str | None:
+        """Return the folder of a monorepo's package, given its name or its path."""
+        for path in self._files.matching(r"(?:[^/]+/){1,3}package\.json"):
+            folder = posixpath.dirname(path)
+            if path_of(package) == folder or self.package(folder)[1].get("name") == package:
+                return folder
+        return None
+
+    def scripts(self, folder: str) -> dict[str, str]:
+        return scripts_of(self.text(path_of(self.package(folder)[0], "package.json")))
+
+    def lines(self, program: str, folder: str, targets: list[str]) -> Iterator[str]:
+        """Yield the shell lines of these targets (by default the first) and their prerequisites."""
+        paths = (path_of(place, name) for place in (folder, ".") for name in _FILES[program])
+        rules, variables = _read(next(filter(None, map(self.text, paths)), ""), program)
+        waiting = list(targets) or [name for name in rules if not name.startswith(".")][:1]
+        waiting = [name if name in rules else "%" for name in waiting]
+        while waiting:
+            rule = rules.pop(waiting.pop(), _Rule())
+            waiting += _expanded(" ".join(rule.needs), variables).split()
+            if not (rule.lines and re.match(r"#!(?!.*sh\b)", rule.lines[0])):
+                yield from (_expanded(line, variables).lstrip("@+- ") for line in rule.lines)
+
+
+def _read(text: str, program: str) -> tuple[dict[str, _Rule], dict[str, str]]:
+    rules: dict[str, _Rule] = {}
+    variables, current = {"MAKE": "make"}, list[_Rule]()
+    for line in text.replace("\\\n", " ").split("\n"):
+        if line.startswith("\t" if program == "make" else ("\t", " ")):
+            for rule in current:
+                rule.lines.append(line.strip())
+        elif variable := _VARIABLE.fullmatch(line.strip()):
+            value = variable[2].partition(" #")[0]
+            variables.setdefault(variable[1], value if program == "make" else value.strip("\"'"))
+        elif found := _RULE.match(line):
+            names = found[1].split() if program == "make" else found[1].split()[:1]
+            current = [rules.setdefault(name, _Rule()) for name in names]
+            for rule in current:
+                rule.needs += re.sub(r"(?<!\$)\((\S+)", r"\1", found[2]).split()
+                rule.lines += filter(None, [found[3]])
+    return rules, variables
+
+
+def _expanded(line: str, variables: dict[str, str]) -> str:
+    """Replace a recipe line's variables. What only make or just can work out becomes $UNKNOWN."""
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        return variables.get(name, "$UNKNOWN") if name else match[0]
+
+    for _ in range(_DEEPEST_VARIABLE):
+        line = _REFERENCE.sub(value, line[:_LONGEST_LINE])
+    line = re.sub(r"(?<!\$)\$\([^()]*\)|\{\{.*?\}\}", "$UNKNOWN", line)
+    return "" if re.search(r"(?<!\$)\$\(", line) else line.replace("$$", "$")

@@ -1,8 +1,7 @@
-"""Reading a Dockerfile into what must be done to make its working directory.
+"""Reading a Dockerfile into the steps that make its working directory.
 
-A Dockerfile's syntax: its instructions, here-documents, quotes, escapes and variables.
-
-It follows BuildKit. Text that Docker would reject raises ValueError.
+Instructions, here-documents, quotes, escapes and variables are parsed as BuildKit does. Text that
+Docker would reject raises UnfitError with its line.
 """
 
 import json
@@ -22,18 +21,23 @@ _OPERATOR = re.compile(r":?[-+?]|##?|%%?|//?")
 _LONGEST_VALUE = 1 << 20
 _MOST_WILDCARDS = 3
 
+_STOCK = re.compile(
+    r"(docker\.io/|public\.ecr\.aws/docker/)?(library/)?(python|node|ubuntu|debian)([:@].*)?"
+    r"|ghcr\.io/laude-institute/t-bench/(python|ubuntu)-[\d-]+(:.*)?"
+)
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SET_BY_BASE = {"python": ("PYTHON_VERSION",), "node": ("NODE_VERSION", "YARN_VERSION")}
+_PASSED_OVER = ("CMD", "EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL", "USER", "VOLUME")
+_RUN_AS_FILE = 'f=$(mktemp) && printf %s "$0" > "$f" && chmod +x "$f" && "$f"'
 
-class LineError(ValueError):
-    """A mistake in how the file is split into instructions."""
 
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
+def _error_at(line: int, message: str) -> UnfitError:
+    return UnfitError(f"environment/Dockerfile:{line}: {message}")
 
 
 @dataclass(frozen=True)
-class HereDocument:
-    """The lines that follow an instruction with `<<NAME`."""
+class _HereDocument:
+    """The lines that follow a Dockerfile instruction with `<<NAME`."""
 
     opener: str
     """The word that announces it, as it is written."""
@@ -42,7 +46,7 @@ class HereDocument:
     """Its lines as they stand in the file, without the closing one."""
     strips_tabs: bool
     expands: bool
-    """False if the name is in quotes."""
+    """Whether its variables are replaced, which they are unless the name is in quotes."""
 
     @property
     def text(self) -> str:
@@ -51,18 +55,18 @@ class HereDocument:
 
 @dataclass(frozen=True)
 class Instruction:
-    """One instruction, with its continuation lines joined."""
+    """One Dockerfile instruction, with its continuation lines joined."""
 
     line: int
     verb: str
     flags: list[str]
     rest: str
     escape: str
-    documents: list[HereDocument]
+    documents: list[_HereDocument]
 
     @property
     def listed(self) -> list[str] | None:
-        """The arguments, if they are written as a JSON list."""
+        """The arguments if they are written as a JSON list, or else None."""
         try:
             found = json.loads(self.rest)
         except (ValueError, RecursionError):
@@ -75,12 +79,18 @@ class Instruction:
         """The arguments, split at white space outside quotes. They keep their quotes."""
         return _split(self.rest, self.escape)
 
-    def expand(self, word: str, variables: Mapping[str, str]) -> str:
-        """A word without its quotes and escapes, and with its variables replaced."""
-        return expand(word, variables, self.escape)
+    def expand(self, word: str, variables: Mapping[str, str], *, quotes: bool = True) -> str:
+        """Return a word without its quotes and escapes, and with its variables replaced.
+
+        In a here-document, `quotes` is False: they are ordinary characters there.
+        """
+        try:
+            return _Expansion(word, variables, self.escape, quotes).until("")
+        except RecursionError:
+            raise ValueError("its variables are nested too deeply") from None
 
 
-def instructions_of(text: str) -> Iterator[Instruction]:
+def _instructions_of(text: str) -> Iterator[Instruction]:
     written = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
     escape, lines = _escape_of(written), enumerate(written, 1)
     continues = re.compile(rf"(?<!{re.escape(escape)}){re.escape(escape)}[ \t]*\Z")
@@ -104,32 +114,24 @@ def instructions_of(text: str) -> Iterator[Instruction]:
         yield instruction
 
 
-def expand(text: str, variables: Mapping[str, str], escape: str, *, quotes: bool = True) -> str:
-    """In a here-document, `quotes` is False: they are ordinary characters there."""
-    try:
-        return _Expansion(text, variables, escape, quotes).until("")
-    except RecursionError:
-        raise ValueError("its variables are nested too deeply") from None
-
-
 def _is_blank(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
 def _escape_of(lines: list[str]) -> str:
-    """The escape character, which a directive at the top of the file may change."""
+    """Return the escape character, which a directive at the top of the file may change."""
     for number, line in enumerate(lines, 1):
         if not (directive := _DIRECTIVE.fullmatch(line)):
             break
         if directive[1].lower() == "escape":
             if directive[2] not in ("\\", "`"):
-                raise LineError(number, "`escape` must be a backslash or a backtick")
+                raise _error_at(number, "`escape` must be a backslash or a backtick")
             return directive[2]
     return "\\"
 
 
 def _split(text: str, escape: str, joined: str = "") -> list[str]:
-    """White space after `joined` does not end a word."""
+    """Split at white space outside quotes. White space after `joined` does not end a word."""
     mark = re.escape(escape)
     pieces = [rf"{mark}.", r"'[^']*'?", rf'"(?:{mark}.|[^"])*"?', r"\S"]
     if joined:
@@ -137,25 +139,25 @@ def _split(text: str, escape: str, joined: str = "") -> list[str]:
     return re.findall(rf"(?:{'|'.join(pieces)})+", text)
 
 
-def _document(opener: re.Match[str], lines: Iterator[tuple[int, str]], line: int) -> HereDocument:
+def _document(opener: re.Match[str], lines: Iterator[tuple[int, str]], line: int) -> _HereDocument:
     name, strips_tabs, written = re.sub(r"""["'\\]""", "", opener[2]), bool(opener[1]), list[str]()
     for _, each in lines:
         if (each.lstrip("\t") if strips_tabs else each) == name:
             is_quoted = re.search("[\"']", opener[2])
-            return HereDocument(opener[0], name, "".join(written), strips_tabs, not is_quoted)
+            return _HereDocument(opener[0], name, "".join(written), strips_tabs, not is_quoted)
         written.append(f"{each}\n")
-    raise LineError(line, f"no line closes the here-document {name[:40]}")
+    raise _error_at(line, f"no line closes the here-document {name[:40]}")
 
 
 class _Expansion:
-    """Reads one word from left to right."""
+    """Replaces the quotes, escapes and variables of one word, reading from left to right."""
 
     def __init__(self, text: str, variables: Mapping[str, str], escape: str, quotes: bool) -> None:
         self._text, self._variables, self._escape, self._quotes = text, variables, escape, quotes
         self._place = 0
 
     def until(self, end: str, *, is_pattern: bool = False) -> str:
-        """The value of the text before `end`. A pattern keeps its escapes."""
+        """Read up to the character `end`, and return the expanded text. A pattern keeps escapes."""
         pieces, size = [], 0
         while (char := self._take()) != end:
             if not char:
@@ -220,7 +222,7 @@ class _Expansion:
 
 
 def _regex(pattern: str) -> re.Pattern[str]:
-    """Docker's patterns have `*` and `?`, and no brackets."""
+    """Compile the pattern of `${NAME#pattern}` or the like. It has `*` and `?`, but no brackets."""
     tokens, wild = re.findall(r"\\?.", pattern, re.DOTALL), {"*": ".*", "?": "."}
     if tokens.count("*") > _MOST_WILDCARDS:
         raise ValueError(f"a pattern has more than {_MOST_WILDCARDS} wildcards")
@@ -228,7 +230,7 @@ def _regex(pattern: str) -> re.Pattern[str]:
 
 
 def _trimmed(value: str, operator: str, pattern: re.Pattern[str]) -> str:
-    """Without the shortest start (#) or end (%) that matches, or the longest (## and %%)."""
+    """Remove the shortest start (#) or end (%) that matches, or the longest (## and %%)."""
     sizes = range(len(value) + 1)
     for size in reversed(sizes) if len(operator) == 2 else sizes:
         if operator[0] == "#" and pattern.fullmatch(value, 0, size):
@@ -238,32 +240,22 @@ def _trimmed(value: str, operator: str, pattern: re.Pattern[str]) -> str:
     return value
 
 
-_STOCK = re.compile(
-    r"(docker\.io/|public\.ecr\.aws/docker/)?(library/)?(python|node|ubuntu|debian)([:@].*)?"
-    r"|ghcr\.io/laude-institute/t-bench/(python|ubuntu)-[\d-]+(:.*)?"
-)
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_SET_BY_BASE = {"python": ("PYTHON_VERSION",), "node": ("NODE_VERSION", "YARN_VERSION")}
-_PASSED_OVER = ("CMD", "EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL", "USER", "VOLUME")
-_RUN_AS_FILE = 'f=$(mktemp) && printf %s "$0" > "$f" && chmod +x "$f" && "$f"'
-
-
 @dataclass(frozen=True)
 class Copy:
-    """COPY, or ADD of plain files. A `target` that ends in a slash is a folder."""
+    """A COPY instruction, or an ADD of plain files. A `target` that ends in a slash is a folder."""
 
     line: int
     sources: list[str]
     target: str
     executable: bool | None = None
-    """What --chmod says. None keeps each file's own mode."""
+    """Whether --chmod makes the files executable. None keeps each file's own mode."""
     documents: Mapping[str, str] = field(default_factory=dict)
     """The text of each here-document, by its name."""
 
 
 @dataclass(frozen=True)
 class RunInstruction:
-    """RUN."""
+    """A RUN instruction, with the working directory and variables in force at its line."""
 
     line: int
     argv: list[str]
@@ -273,7 +265,7 @@ class RunInstruction:
 
 @dataclass
 class Recipe:
-    """A Dockerfile of one stage."""
+    """What a one-stage Dockerfile does: its base image, variables, and COPY and RUN steps."""
 
     base: str = ""
     workdir: str = "/"
@@ -284,16 +276,13 @@ class Recipe:
 
 
 def is_stock(image: str) -> bool:
-    """Whether it holds only a system and a language, for which the toolchain can stand."""
+    """Whether an image holds only a system and a language, so that the toolchain can replace it."""
     return _STOCK.fullmatch(image) is not None
 
 
 def read_recipe(text: str) -> Recipe:
-    """If the last stage's base is no stock image, only `base` is set: Docker builds the rest."""
-    try:
-        instructions = list(instructions_of(text))
-    except LineError as error:
-        raise UnfitError(f"environment/Dockerfile:{error.line}: {error}") from None
+    """Parse a Dockerfile. If its base is no stock image, set only `base`: Docker builds it."""
+    instructions = list(_instructions_of(text))
     starts = [place for place, each in enumerate(instructions) if each.verb == "FROM"]
     if not starts:
         raise UnfitError("environment/Dockerfile has no FROM")
@@ -310,7 +299,7 @@ def read_recipe(text: str) -> Recipe:
 
 
 def usable(variables: Mapping[str, str]) -> dict[str, str]:
-    """The variables as a sandbox gets them. It has its own HOME and SHELL.
+    """Return the variables as a sandbox gets them: without HOME and SHELL, as it has its own.
 
     In PATH, the entry `$PATH` takes the place of the image's system folders.
     """
@@ -327,11 +316,11 @@ def usable(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def only_docker(line: int, what: str) -> UnfitError:
-    return UnfitError(f"environment/Dockerfile:{line}: {what} needs Docker. Try --images")
+    return _error_at(line, f"{what} needs Docker. Try --images")
 
 
 class _Reader:
-    """Follows the instructions in order, and keeps the variables and the shell between them."""
+    """Builds a `Recipe` from instructions in order, tracking the variables and the shell."""
 
     def __init__(self) -> None:
         self.recipe = Recipe()
@@ -343,8 +332,8 @@ class _Reader:
         try:
             self._follow(instruction)
         except ValueError as error:
-            place = f"environment/Dockerfile:{instruction.line}"
-            raise UnfitError(f"{place}: {instruction.verb[:20]} cannot be read: {error}") from None
+            message = f"{instruction.verb[:20]} cannot be read: {error}"
+            raise _error_at(instruction.line, message) from None
 
     @property
     def _known(self) -> dict[str, str]:
@@ -397,7 +386,7 @@ class _Reader:
         self.recipe.base = base
 
     def _declare(self, instruction: Instruction) -> None:
-        """An ARG from before FROM counts in the stage only if it is declared there again."""
+        """Follow an ARG. One from before FROM counts in the stage only if declared again."""
         scope = self._arguments if self.recipe.base else self._before_from
         for word in instruction.words:
             name, has_default, default = word.partition("=")
@@ -407,7 +396,7 @@ class _Reader:
                 scope[name] = self._before_from[name]
 
     def _check_variables(self, instruction: Instruction) -> None:
-        """The real base image sets a few variables whose values are not known here."""
+        """Refuse an instruction that uses a variable whose value only the base image knows."""
         image = re.split(r"[:@-]", self.recipe.base.rpartition("/")[2])[0]
         text = instruction.rest + "".join(each.written for each in instruction.documents)
         for name in _SET_BY_BASE.get(image, ()):
@@ -441,7 +430,7 @@ class _Reader:
         if verb == "ADD" and any(re.search(remote_or_packed, each) for each in sources):
             raise only_docker(line, "ADD of an archive or an address")
         documents = {
-            each.name: expand(each.text, known, instruction.escape, quotes=False)
+            each.name: instruction.expand(each.text, known, quotes=False)
             if each.expands
             else each.text
             for each in instruction.documents
@@ -468,14 +457,14 @@ class _Reader:
 
 
 def _platform_arguments() -> dict[str, str]:
-    """The arguments that BuildKit declares before the first line."""
+    """Return the arguments that BuildKit declares before the first line, like TARGETARCH."""
     cpu = "amd64" if sandbox_platform() == "linux-64" else "arm64"
     values = {"PLATFORM": f"linux/{cpu}", "OS": "linux", "ARCH": cpu, "VARIANT": ""}
     return {side + name: value for side in ("BUILD", "TARGET") for name, value in values.items()}
 
 
 def _assignments(instruction: Instruction, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each value sees the variables as they were before the instruction."""
+    """Yield the names and values of an ENV. Values see the variables as they were before it."""
     words = instruction.words
     if "=" in words[0]:
         pairs = [word.split("=", 1) for word in words]
@@ -488,7 +477,7 @@ def _assignments(instruction: Instruction, known: Mapping[str, str]) -> Iterator
 
 
 def _is_executable(mode: str) -> bool | None:
-    """For the file's owner. None if the mode leaves that as it is."""
+    """Whether a --chmod mode lets the owner execute the file, or None if it leaves that alone."""
     if re.fullmatch(r"[0-7]+", mode):
         return bool(int(mode, 8) & 0o100)
     executable = None

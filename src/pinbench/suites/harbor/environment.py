@@ -1,7 +1,4 @@
-"""A task's environment: where it runs, and the files that its agent starts from.
-
-A task's own Docker image, and what it holds in the working directory.
-"""
+"""A Harbor task's environment: the image that it runs in, and the files that its agent starts with."""
 
 import glob
 import io
@@ -34,16 +31,19 @@ from pinbench.suites.harbor.dockerfile import (
 from pinbench.suites.harbor.task import Task, UnfitError, inside, resolved, text_at
 from pinbench.suites.harbor.workshop import Workshop, last_words
 
+_DOCKERFILE = "environment/Dockerfile"
+_ABOUT_HISTORY = re.compile(r"\b(git|commits|reflog|stash|rebase|history)\b", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Image:
-    """An image that the engine has."""
+    """A Docker image that the engine has, with its working directory."""
 
     name: str
     workdir: str
 
 
-def pulled(name: str) -> Image:
+def _pulled(name: str) -> Image:
     pin_image(name)
     with Engine().client(f"inspect {name}") as client:
         config = (find_image(client, name) or {}).get("Config") or {}
@@ -53,7 +53,7 @@ def pulled(name: str) -> Image:
 
 
 def built(context: Path, content: str, seconds: float) -> Image:
-    """The tag stands for the folder's `content`, so a second import builds nothing."""
+    """Build a task's image. Its tag is a hash of `content`, so a second import builds nothing."""
     name = f"pinbench-harbor:{digest(content)[:32]}"
     with Engine().client("build its Dockerfile") as client:
         if find_image(client, name) is None:
@@ -70,11 +70,11 @@ def built(context: Path, content: str, seconds: float) -> Image:
             for message in messages:
                 if "error" in message:
                     raise UnfitError(f"Docker could not build it: {message['error'][:300]}")
-    return pulled(name)
+    return _pulled(name)
 
 
-def files_in(image: Image, folder: str) -> dict[str, File]:
-    """By their paths in the folder. No container is started."""
+def _files_in(image: Image, folder: str) -> dict[str, File]:
+    """Return the files of a folder in an image, by relative path, without starting a container."""
     from docker.errors import NotFound
 
     with Engine().client(f"read {image.name}") as client, tempfile.TemporaryFile() as archive:
@@ -105,13 +105,9 @@ def _file(tar: tarfile.TarFile, member: tarfile.TarInfo) -> File:
     return File(content, "executable" if member.mode & 0o100 else "file")
 
 
-_DOCKERFILE = "environment/Dockerfile"
-_ABOUT_HISTORY = re.compile(r"\b(git|commits|reflog|stash|rebase|history)\b", re.IGNORECASE)
-
-
 @dataclass(frozen=True)
 class Environment:
-    """With no `image`, the toolchain stands for the recipe's base."""
+    """Where a Harbor task runs. With no `image`, the toolchain replaces the recipe's base."""
 
     workdir: str
     env: Mapping[str, str]
@@ -122,7 +118,7 @@ class Environment:
 
 
 def environment_of(task: Task, *, own_images: bool) -> Environment:
-    """Docker is used only where the task cannot do without its image, or `own_images` asks."""
+    """Work out a task's environment, with Docker only if it must or `own_images` is set."""
     settings, image = task.settings.environment, None
     text = text_at(task.folder, _DOCKERFILE) if (task.folder / _DOCKERFILE).exists() else None
     if text is None and not settings.docker_image:
@@ -133,7 +129,7 @@ def environment_of(task: Task, *, own_images: bool) -> Environment:
     if own_images or not is_stock(recipe.base):
         try:
             if settings.docker_image:
-                image = pulled(settings.docker_image)
+                image = _pulled(settings.docker_image)
             else:
                 context = read_folder(inside(task.folder, "environment"))
                 image = built(context.root, context.digest, settings.build_timeout_sec)
@@ -143,8 +139,8 @@ def environment_of(task: Task, *, own_images: bool) -> Environment:
     workdir = (settings.workdir or (image or recipe).workdir).rstrip("/")
     if not workdir:
         raise UnfitError("it works in /, which no snapshot holds. Set `workdir` in task.toml")
-    if fault := workdir_fault(workdir):
-        raise UnfitError(f"its working directory {workdir} {fault}")
+    if problem := workdir_fault(workdir):
+        raise UnfitError(f"its working directory {workdir} {problem}")
     variables = recipe.env | resolved(settings.env)
     env = usable(variables)
     unset = [f"the variable {printable(name)}" for name in variables if name not in env]
@@ -154,9 +150,9 @@ def environment_of(task: Task, *, own_images: bool) -> Environment:
 def lay_seed(
     task: Task, environment: Environment, shop: Workshop, project: Path, installs: set[str]
 ) -> None:
-    """Fill an empty folder as Harbor fills the working directory."""
+    """Fill the empty folder `project` as Harbor fills the task's working directory."""
     context, workdir = inside(task.folder, "environment"), environment.workdir
-    held = files_in(environment.image, workdir) if environment.image else {}
+    held = _files_in(environment.image, workdir) if environment.image else {}
     _lay(held, project, shop)
     with shop.folder() as temporary:
         places = {workdir: project, "/tmp": temporary}
@@ -194,13 +190,13 @@ def _run(
 
 
 def _context(folder: Path) -> Folder:
-    """What Docker is sent. Unlike git's, its patterns all start at the top."""
+    """Return Docker's build context. Unlike git's, .dockerignore's patterns all start at the top."""
     found, patterns = read_folder(folder), []
     if ".dockerignore" in found.entries:
         for line in map(str.strip, text_at(folder, ".dockerignore").splitlines()):
             if line and not line.startswith("#"):
                 path = posixpath.normpath("/" + line.removeprefix("!").lstrip("/"))
-                patterns.append("!" * line.startswith("!") + path)
+                patterns.append(f"!{path}" if line.startswith("!") else path)
     ignores = matcher(patterns)
     return Folder(folder, {path: e for path, e in found.entries.items() if not ignores(path)})
 
@@ -250,20 +246,14 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
 
 
 def _lay(files: Mapping[str, File], target: Path, shop: Workshop) -> None:
-    """By way of a folder of its own, so that no link that a RUN has left is followed."""
+    """Write files into `target` through a staging folder, so that no link left by a RUN is followed."""
     with shop.folder() as stage:
         for path, file in files.items():
-            parts = PurePosixPath(path).parts
-            if (
-                path.startswith("/")
-                or ".." in parts
-                or any(
-                    str(each) in files and files[str(each)].kind != "empty-folder"
-                    for each in PurePosixPath(path).parents
-                )
-            ):
+            place = PurePosixPath(path)
+            above = (files[each] for each in map(str, place.parents) if each in files)
+            through = any(each.kind != "empty-folder" for each in above)
+            if place.is_absolute() or ".." in place.parts or through:
                 raise UnfitError(f"the path {path} leads out of the working directory")
-            if ALWAYS_SKIPPED.isdisjoint(parts):
-                (stage / path).parent.mkdir(parents=True, exist_ok=True)
+            if ALWAYS_SKIPPED.isdisjoint(place.parts):
                 write_file(stage, path, file)
         read_folder(stage).copy_to(target)

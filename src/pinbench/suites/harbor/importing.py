@@ -1,8 +1,7 @@
-"""`pinbench import harbor`: each task is imported or refused, and none costs another.
+"""`pinbench import harbor`: turn Harbor tasks into scenarios, proven by their solutions and tests.
 
-The free campaigns that make imported tasks a workspace: one, and one more for each image.
-
-One Harbor task as a scenario, proven by its own solution and tests.
+A refused task never stops the others. The imported ones get a free campaign, with one more for each
+Docker image.
 """
 
 import os
@@ -18,39 +17,211 @@ import yaml
 from pydantic import Field
 
 from pinbench import places
-from pinbench.drafts.draft import Draft, File, Shelf, as_yaml, files_of, scenario_name
+from pinbench.drafts.draft import (
+    PLAIN_ARM,
+    Draft,
+    File,
+    Shelf,
+    as_yaml,
+    files_of,
+    removed_paths,
+    scenario_name,
+    write_campaign,
+)
 from pinbench.errors import RefusedError, count
 from pinbench.running.session import project_mounts
 from pinbench.sandbox.protocol import HOME, WORKSPACE, Mount
 from pinbench.scoring.runners.harbor import is_full, joined_rewards, rewards_text, script_command
 from pinbench.scoring.runners.protocol import SuiteRun
-from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Caps, StandardSuite
 from pinbench.spec.folder import Folder, FolderError, read_folder
 from pinbench.spec.scenario import HarborTests, ScenarioSpec, StepSpec, SuiteSpec
 from pinbench.spec.text import decoded
 from pinbench.spec.workspace import load_campaign
-from pinbench.store.records import digest, remove_tree, write_atomically
+from pinbench.store.records import digest, remove_tree
 from pinbench.store.usage import Part
 from pinbench.suites.harbor.dockerfile import usable
 from pinbench.suites.harbor.environment import Environment, environment_of, lay_seed
 from pinbench.suites.harbor.task import Step, Task, UnfitError, read_task, resolved
 from pinbench.suites.harbor.workshop import UnmetError, Workshop, kit_for, last_words, until_met
 
-COLLECTION = "harbor"
+_COLLECTION = "harbor"
 
 _EXCLUDE = ["__pycache__", ".pytest_cache"]
-"""Harbor's tests see a node_modules or a .venv that the agent made, so ours must too."""
+"""All that snapshots leave out. Harbor's tests see the agent's node_modules or .venv, as must ours."""
 _SOLUTION_SECONDS = 3600
 _ELSEWHERE = re.compile(
     r"(?<![\w./:}-])/(?!(?:bin|dev|logs|proc|tests|usr/bin)\b)[\w.-]+(?:/[\w.-]*\w)+"
 )
 _BROKEN = re.compile(r".*(command not found|Could not resolve|EAI_AGAIN|failure in name res).*")
 
+_STEP_SECONDS = 12 * 3600
+"""A fixed cap above every task's own limit. One that followed them would change every run's key."""
+_NOTICE = (
+    "Imported from Harbor, and run in pinbench's sandbox: not comparable with Harbor's scores."
+)
+_DEEPEST = 4
+_TASK_FILES = ("task.toml", "instruction.md")
+
+
+class ImportedTask(Part):
+    """A Harbor task that was imported, with its scenario and campaign."""
+
+    task: str
+    scenario: str
+    campaign: str
+    image: str | None
+    proven: bool
+    """Whether it has a solution, which then got the full reward."""
+    passed_over: list[str] = Field(default_factory=list)
+    """The instructions, flags and variables of its environment that have no effect here."""
+
+
+class Imported(Part):
+    """The result of `import harbor`: the imported tasks, and why the others were refused."""
+
+    tasks: list[ImportedTask]
+    refused: dict[str, str]
+    """Why each refused task was refused, by its name."""
+    notes: list[str]
+
+    def lines(self) -> Iterator[str]:
+        yield f"Imported {len(self.tasks)} of {count(len(self.tasks) + len(self.refused), 'task')}."
+        for each in self.tasks:
+            unproven = "" if each.proven else ": no solution proves its tests"
+            yield f"  {each.scenario}{unproven}"
+            if each.passed_over:
+                yield f"    Passed over: {', '.join(each.passed_over)}."
+        if self.refused:
+            yield "Refused:"
+        yield from (f"  {task}: {cause}" for task, cause in self.refused.items())
+        yield from self.notes
+
+
+def import_tasks(
+    folder: Path,
+    workspace: Path,
+    *,
+    arms: Sequence[str] = (),
+    images: bool = False,
+    say: Callable[[str], object] = lambda _: None,
+) -> Imported:
+    """Write a scenario for each task that a snapshot can grade, and campaigns that run them."""
+    folder, workspace = folder.resolve(), workspace.resolve()
+    found = _tasks_in(folder)
+    _check_request(folder, found, workspace, arms)
+    tasks, refused = [], {}
+    places.cache().mkdir(parents=True, exist_ok=True)
+    # In the cache, which a Docker engine can mount.
+    importer = _Importer(Path(tempfile.mkdtemp(prefix="import-", dir=places.cache())), images)
+    try:
+        for number, (task, path) in enumerate(found.items(), 1):
+            say(f"[{number}/{len(found)}] {task}")
+            try:
+                draft, done = importer.draft(task, path)
+            except (UnfitError, FolderError) as error:
+                refused[task] = " ".join(str(error).split()).rstrip(".") + "."
+            else:
+                Shelf(workspace).write(draft)
+                tasks.append(done)
+    finally:
+        remove_tree(importer.scratch)
+    notes, skipped = [], {_name(task): cause for task, cause in refused.items()}
+    for image in dict.fromkeys(each.image for each in tasks):
+        names = [each.scenario for each in tasks if each.image == image]
+        advice = _keep_campaign(workspace, _campaign_spec(image, names, arms, skipped), [*skipped])
+        command = f"pinbench -C {shlex.quote(str(workspace))} pin campaign"
+        notes.append(advice or f"To run them, for free: {command} pins={_campaign_name(image)}")
+    Shelf(workspace).sweep()
+    return Imported(tasks=tasks, refused=refused, notes=notes)
+
+
+class _Importer:
+    def __init__(self, scratch: Path, own_images: bool) -> None:
+        self.scratch, self._own_images = scratch, own_images
+        self._shops: dict[str | None, Workshop] = {}
+
+    def draft(self, name: str, folder: Path) -> tuple[Draft, ImportedTask]:
+        task = read_task(folder)
+        environment = environment_of(task, own_images=self._own_images)
+        image = environment.image.name if environment.image else None
+        shop = self._shop(image)
+        with ExitStack() as folders:
+            try:
+                draft = _Drafter(task, environment, shop, folders).draft(_name(name))
+            except UnmetError as error:
+                raise UnfitError(f"its tests ask for {min(error.requests)} only at times") from None
+            except ValueError as error:
+                raise UnfitError(f"it makes no valid scenario: {error}") from None
+        # What a campaign would refuse must not stop the other tasks with it.
+        with shop.folder() as stage:
+            try:
+                Shelf(stage).write(draft)
+                write_campaign(stage, _COLLECTION, as_yaml(_campaign_spec(image, [draft.name])))
+                load_campaign(stage, _COLLECTION)
+            except RefusedError as error:
+                raise UnfitError(f"it makes no valid scenario: {error}") from None
+        return draft, ImportedTask(
+            task=name,
+            scenario=draft.name,
+            campaign=_campaign_name(image),
+            image=image,
+            proven=task.steps[0].solution is not None,
+            passed_over=list(environment.passed_over),
+        )
+
+    def _shop(self, image: str | None) -> Workshop:
+        if image not in self._shops:
+            try:
+                self._shops[image] = Workshop(_campaign_spec(image, ["any"]), self.scratch)
+            except RefusedError as error:
+                if image is None:
+                    raise
+                raise UnfitError(str(error)) from None
+        return self._shops[image]
+
+
+def _name(task: str) -> str:
+    return scenario_name(f"{_COLLECTION}/{task}")
+
+
+def _tasks_in(folder: Path) -> dict[str, Path]:
+    """Find the task folders by relative path. Harbor's cache keeps them several levels down."""
+    found = {}
+    for parent, names, files in os.walk(folder):
+        path = Path(parent)
+        if is_task := any(name in files for name in _TASK_FILES):
+            found[folder.name if path == folder else path.relative_to(folder).as_posix()] = path
+        is_last = is_task or len(path.relative_to(folder).parts) >= _DEEPEST
+        names[:] = [] if is_last else sorted(name for name in names if not name.startswith("."))
+    return found
+
+
+def _check_request(
+    folder: Path, found: dict[str, Path], workspace: Path, arms: Sequence[str]
+) -> None:
+    if not found:
+        raise RefusedError(f"{folder} holds no Harbor task. Name a folder that has a task.toml.")
+    if workspace.exists() and not workspace.is_dir():
+        raise RefusedError(f"--out: {workspace} is a file. Name a folder.")
+    if any(workspace.is_relative_to(path) for path in found.values()):
+        raise RefusedError(f"{workspace} lies inside a task. Name another folder with --out.")
+    for arm in arms:
+        if not any(
+            (top / "arms" / arm / "arm.yaml").is_file() for top in (workspace, places.bundle())
+        ):
+            raise RefusedError(
+                f"--arms: there is no arms/{arm}/ in {workspace}, nor a bundled one."
+            )
+    first: dict[str, str] = {}
+    for task in found:
+        if (other := first.setdefault(_name(task).casefold(), task)) != task:
+            raise RefusedError(f"The tasks {other} and {task} would have one name. Rename one.")
+
 
 @dataclass
-class Drafter:
-    """The work on one task. `folders` holds its seed and each step's solved project."""
+class _Drafter:
+    """Drafts the scenario of one task. `folders` keeps its seed and each step's solved project."""
 
     task: Task
     environment: Environment
@@ -58,8 +229,8 @@ class Drafter:
     folders: ExitStack
     installs: set[str] = field(default_factory=set)
     """What the Dockerfile and the solution install. The agent, which has no network, gets it."""
-    strays: str = ""
-    """What is known of why the solution might fall short."""
+    trouble: str = ""
+    """A known reason why the solution might not get the full reward."""
     _seen: dict[tuple[str, str], SuiteRun] = field(default_factory=dict)
 
     def draft(self, name: str) -> Draft:
@@ -71,8 +242,10 @@ class Drafter:
         self._prove(suites, trees)
         files, steps = files_of(trees[0], "seed"), []
         for n, step in enumerate(task.steps, 1):
-            changed, removes = _difference(trees[n - 1], trees[n])
-            files |= files_of(changed, f"reference/{n}")
+            old, new = trees[n - 1].entries, trees[n].entries
+            changed = {path: entry for path, entry in new.items() if old.get(path) != entry}
+            files |= files_of(Folder(trees[n].root, changed), f"reference/{n}")
+            removes = removed_paths(old, new)
             files |= {p: f for each in step.tests for p, f in files_of(each, f"oracle/{n}").items()}
             files[f"prompts/{n}.md"] = File(step.prompt.encode())
             steps.append(
@@ -82,7 +255,7 @@ class Drafter:
             format=1,
             version=task.settings.task.version or "1",
             title=task.settings.task.name or task.folder.name,
-            collection=COLLECTION,
+            collection=_COLLECTION,
             origin="imported",
             dependencies=kit_for(self.installs),
             workdir=None if workdir == WORKSPACE else workdir,
@@ -97,7 +270,7 @@ class Drafter:
     def _seed(self) -> Folder:
         project = self.folders.enter_context(self.shop.folder())
         lay_seed(self.task, self.environment, self.shop, project, self.installs)
-        return _kept(project, "its environment")
+        return _snapshot(project, "its environment")
 
     def _solved(self, step: Step, before: Folder) -> Folder:
         if (solution := step.solution) is None:
@@ -124,17 +297,17 @@ class Drafter:
                 left = [f"{at}/{p.name}" for at, each in outside.items() for p in each.iterdir()]
             left = [path for path in left if path != workdir and "/." not in path]
             if re.search("Read-only file|Permission denied", ran.log):
-                self.strays = f"it works outside {workdir}{last_words(ran.log)}"
+                self.trouble = f"it works outside {workdir}{last_words(ran.log)}"
             elif not ran.exit.succeeded:
-                self.strays = f"solve.sh fails in a sandbox{last_words(ran.log)}"
+                self.trouble = f"solve.sh fails in a sandbox{last_words(ran.log)}"
             elif left:
-                self.strays = f"it works outside {workdir}, in {min(left).replace(HOME, '~')}"
-            return _kept(project, "its solution")
+                self.trouble = f"it works outside {workdir}, in {min(left).replace(HOME, '~')}"
+            return _snapshot(project, "its solution")
 
         return until_met(self.installs, attempt)
 
     def _suite(self, number: int, step: Step, trees: Sequence[Folder]) -> SuiteSpec:
-        """With a kit that has all that test.sh asks for, before the step and after it."""
+        """Return a step's suite, with a kit of all that test.sh installs before or after the step."""
         installs: set[str] = set()
         name = "tests" if len(self.task.steps) == 1 else f"step-{number}"
 
@@ -187,11 +360,11 @@ class Drafter:
         seen = self._score(suite, tree)
         if seen.verdicts.get(suite.name) != "passed":
             got = rewards_text(seen.rewards) if seen.rewards else "no reward"
-            why = self.strays or (seen.no_reward or "the tests fail") + last_words(seen.log)
+            why = self.trouble or (seen.no_reward or "the tests fail") + last_words(seen.log)
             raise UnfitError(f"{who} gets {got} from a snapshot: {why}")
 
     def _must_look_sound(self, step: Step, seen: SuiteRun) -> None:
-        """With no solution to prove the tests, only plain signs of trouble can be seen."""
+        """Refuse a task that has no solution if its tests show plain signs of being broken."""
         if broken := _BROKEN.search(seen.log):
             raise UnfitError(f"it has no solution, and its tests look broken ({broken[0][:200]})")
         tests = "".join(decoded(each.read(path)) for each in step.tests for path in each.entries)
@@ -200,58 +373,30 @@ class Drafter:
                 raise UnfitError(f"it has no solution, and its prompt and tests both name {path}")
 
 
-def _kept(project: Path, maker: str) -> Folder:
+def _snapshot(project: Path, maker: str) -> Folder:
     try:
         return read_folder(project, _EXCLUDE)
     except FolderError as error:
-        path, fault = next(iter(error.faults.items()))
-        raise UnfitError(f"{maker} leaves {path}, which {fault.partition('. ')[0]}") from None
+        path, problem = next(iter(error.faults.items()))
+        raise UnfitError(f"{maker} leaves {path}, which {problem.partition('. ')[0]}") from None
 
 
-def _difference(before: Folder, after: Folder) -> tuple[Folder, list[str]]:
-    """What to lay over `before`, and the highest paths to remove first, to get `after`."""
-    stays = {
-        ".",
-        *after.entries,
-        *(str(p) for e in after.entries for p in PurePosixPath(e).parents),
-    }
-    removes = {
-        next(
-            each
-            for each in (*map(str, PurePosixPath(path).parents[::-1]), path)
-            if each not in stays
-        )
-        for path in before.entries
-        if path not in stays
-    }
-    changed = {path: e for path, e in after.entries.items() if before.entries.get(path) != e}
-    return Folder(after.root, changed), sorted(removes)
+def _campaign_name(image: str | None) -> str:
+    return f"{_COLLECTION}-{digest(image)[:8]}" if image else _COLLECTION
 
 
-_ARM = "plain"
-_STEP_SECONDS = 12 * 3600
-"""Above the tasks' own limits, and fixed: a cap that followed them would be in every run's key."""
-_NOTICE = (
-    "Imported from Harbor, and run in pinbench's sandbox: not comparable with Harbor's scores."
-)
-
-
-def campaign_name(image: str | None) -> str:
-    return f"{COLLECTION}-{digest(image)[:8]}" if image else COLLECTION
-
-
-def campaign_spec(
+def _campaign_spec(
     image: str | None,
     scenarios: Sequence[str],
     arms: Sequence[str] = (),
     skipped: Mapping[str, str] | None = None,
 ) -> CampaignSpec:
-    all_arms = list(dict.fromkeys([_ARM, *arms]))
+    all_arms = list(dict.fromkeys([PLAIN_ARM, *arms]))
     return CampaignSpec(
         format=1,
         agent=AgentSpec(kind="reference", version="1"),
         models=["scripted"],
-        suite=StandardSuite(name=COLLECTION, notice=_NOTICE, skipped=dict(skipped or {})),
+        suite=StandardSuite(name=_COLLECTION, notice=_NOTICE, skipped=dict(skipped or {})),
         scenarios=list(scenarios),
         arms=all_arms,
         sandbox="docker" if image else "auto",
@@ -261,16 +406,9 @@ def campaign_spec(
     )
 
 
-def write_campaign(workspace: Path, spec: CampaignSpec) -> None:
-    if not (arm := workspace / "arms" / _ARM / "arm.yaml").exists():
-        write_atomically(arm, as_yaml(ArmSpec(format=1, role="baseline")).encode(), durable=False)
-    body = as_yaml(spec)
-    write_atomically(_path(workspace, spec.image), (_heading(body) + body).encode(), durable=False)
-
-
-def keep_campaign(workspace: Path, spec: CampaignSpec, refused: Sequence[str]) -> str | None:
-    """Add to what earlier imports wrote. A campaign that was edited gets advice instead."""
-    if (path := _path(workspace, spec.image)).exists():
+def _keep_campaign(workspace: Path, spec: CampaignSpec, refused: Sequence[str]) -> str | None:
+    """Merge a campaign into what earlier imports wrote. If the user edited that, return advice."""
+    if (path := workspace / "pins" / f"{_campaign_name(spec.image)}.yaml").exists():
         heading, _, body = decoded(path.read_bytes()).partition("\n")
         if f"{heading}\n" != _heading(body):
             return (
@@ -284,174 +422,12 @@ def keep_campaign(workspace: Path, spec: CampaignSpec, refused: Sequence[str]) -
             k: v for each in (old, spec) if each.suite for k, v in each.suite.skipped.items()
         }
         skipped = {name: why for name, why in skipped.items() if name not in names}
-        spec = campaign_spec(spec.image, names, [*old.arms, *spec.arms], skipped)
-    write_campaign(workspace, spec)
+        spec = _campaign_spec(spec.image, names, [*old.arms, *spec.arms], skipped)
+    body = as_yaml(spec)
+    write_campaign(workspace, path.stem, _heading(body) + body)
     return None
-
-
-def _path(workspace: Path, image: str | None) -> Path:
-    return workspace / "pins" / f"{campaign_name(image)}.yaml"
 
 
 def _heading(body: str) -> str:
     mark = digest(body)[:8]
     return f"# Free: its agent writes the solutions. Imports add to it until it is edited. {mark}\n"
-
-
-_DEEPEST = 4
-_TASK_FILES = ("task.toml", "instruction.md")
-
-
-class ImportedTask(Part):
-    """A task that is now a scenario."""
-
-    task: str
-    scenario: str
-    campaign: str
-    image: str | None
-    proven: bool
-    """Whether it has a solution, which then got the full reward."""
-    passed_over: list[str] = Field(default_factory=list)
-    """The instructions, flags and variables of its environment that have no effect here."""
-
-
-class Imported(Part):
-    """What `import harbor --json` prints."""
-
-    tasks: list[ImportedTask]
-    refused: dict[str, str]
-    """The cause, by task."""
-    notes: list[str]
-
-    def lines(self) -> Iterator[str]:
-        yield f"Imported {len(self.tasks)} of {count(len(self.tasks) + len(self.refused), 'task')}."
-        for each in self.tasks:
-            unproven = "" if each.proven else ": no solution proves its tests"
-            yield f"  {each.scenario}{unproven}"
-            if each.passed_over:
-                yield f"    Passed over: {', '.join(each.passed_over)}."
-        if self.refused:
-            yield "Refused:"
-        yield from (f"  {task}: {cause}" for task, cause in self.refused.items())
-        yield from self.notes
-
-
-def import_tasks(
-    folder: Path,
-    workspace: Path,
-    *,
-    arms: Sequence[str] = (),
-    images: bool = False,
-    say: Callable[[str], object] = lambda _: None,
-) -> Imported:
-    """Write a scenario for each task that a snapshot can grade, and campaigns that run them."""
-    folder, workspace = folder.resolve(), workspace.resolve()
-    found = _tasks_in(folder)
-    _check_request(folder, found, workspace, arms)
-    tasks, refused = [], {}
-    places.cache().mkdir(parents=True, exist_ok=True)
-    # In the cache, which a Docker engine can mount.
-    importer = _Importer(Path(tempfile.mkdtemp(prefix="import-", dir=places.cache())), images)
-    try:
-        for number, (task, path) in enumerate(found.items(), 1):
-            say(f"[{number}/{len(found)}] {task}")
-            try:
-                draft, done = importer.draft(task, path)
-            except (UnfitError, FolderError) as error:
-                refused[task] = " ".join(str(error).split()).rstrip(".") + "."
-            else:
-                Shelf(workspace).write(draft)
-                tasks.append(done)
-    finally:
-        remove_tree(importer.scratch)
-    notes, skipped = [], {_name(task): cause for task, cause in refused.items()}
-    for image in dict.fromkeys(each.image for each in tasks):
-        names = [each.scenario for each in tasks if each.image == image]
-        advice = keep_campaign(workspace, campaign_spec(image, names, arms, skipped), [*skipped])
-        command = f"pinbench -C {shlex.quote(str(workspace))} pin campaign"
-        notes.append(advice or f"To run them, for free: {command} pins={campaign_name(image)}")
-    Shelf(workspace).sweep()
-    return Imported(tasks=tasks, refused=refused, notes=notes)
-
-
-class _Importer:
-    def __init__(self, scratch: Path, own_images: bool) -> None:
-        self.scratch, self._own_images = scratch, own_images
-        self._shops: dict[str | None, Workshop] = {}
-
-    def draft(self, name: str, folder: Path) -> tuple[Draft, ImportedTask]:
-        task = read_task(folder)
-        environment = environment_of(task, own_images=self._own_images)
-        image = environment.image.name if environment.image else None
-        shop = self._shop(image)
-        with ExitStack() as folders:
-            try:
-                draft = Drafter(task, environment, shop, folders).draft(_name(name))
-            except UnmetError as error:
-                raise UnfitError(f"its tests ask for {min(error.requests)} only at times") from None
-            except ValueError as error:
-                raise UnfitError(f"it makes no valid scenario: {error}") from None
-        # What a campaign would refuse must not stop the other tasks with it.
-        with shop.folder() as stage:
-            try:
-                Shelf(stage).write(draft)
-                write_campaign(stage, campaign_spec(image, [draft.name]))
-                load_campaign(stage, campaign_name(image))
-            except RefusedError as error:
-                raise UnfitError(f"it makes no valid scenario: {error}") from None
-        return draft, ImportedTask(
-            task=name,
-            scenario=draft.name,
-            campaign=campaign_name(image),
-            image=image,
-            proven=task.steps[0].solution is not None,
-            passed_over=list(environment.passed_over),
-        )
-
-    def _shop(self, image: str | None) -> Workshop:
-        if image not in self._shops:
-            try:
-                self._shops[image] = Workshop(campaign_spec(image, ["any"]), self.scratch)
-            except RefusedError as error:
-                if image is None:
-                    raise
-                raise UnfitError(str(error)) from None
-        return self._shops[image]
-
-
-def _name(task: str) -> str:
-    return scenario_name(f"{COLLECTION}/{task}")
-
-
-def _tasks_in(folder: Path) -> dict[str, Path]:
-    """By their paths from the folder. Harbor's own cache keeps each task some folders down."""
-    found = {}
-    for parent, names, files in os.walk(folder):
-        path = Path(parent)
-        if is_task := any(name in files for name in _TASK_FILES):
-            found[folder.name if path == folder else path.relative_to(folder).as_posix()] = path
-        is_last = is_task or len(path.relative_to(folder).parts) >= _DEEPEST
-        names[:] = [] if is_last else sorted(name for name in names if not name.startswith("."))
-    return found
-
-
-def _check_request(
-    folder: Path, found: dict[str, Path], workspace: Path, arms: Sequence[str]
-) -> None:
-    if not found:
-        raise RefusedError(f"{folder} holds no Harbor task. Name a folder that has a task.toml.")
-    if workspace.exists() and not workspace.is_dir():
-        raise RefusedError(f"--out: {workspace} is a file. Name a folder.")
-    if any(workspace.is_relative_to(path) for path in found.values()):
-        raise RefusedError(f"{workspace} lies inside a task. Name another folder with --out.")
-    for arm in arms:
-        if not any(
-            (top / "arms" / arm / "arm.yaml").is_file() for top in (workspace, places.bundle())
-        ):
-            raise RefusedError(
-                f"--arms: there is no arms/{arm}/ in {workspace}, nor a bundled one."
-            )
-    first: dict[str, str] = {}
-    for task in found:
-        if (other := first.setdefault(_name(task).casefold(), task)) != task:
-            raise RefusedError(f"The tasks {other} and {task} would have one name. Rename one.")

@@ -1,4 +1,4 @@
-"""Reading a Harbor task's folder, and refusing what no snapshot of one folder can grade."""
+"""Reading a Harbor task's folder, and refusing tasks that a snapshot of one folder cannot grade."""
 
 import os
 import re
@@ -29,7 +29,7 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class UnfitError(RefusedError):
-    """One task cannot be imported. The message is the cause."""
+    """A Harbor task cannot be imported. The message says why."""
 
 
 class _Table(BaseModel):
@@ -83,7 +83,7 @@ class _Package(_Table):
 
 
 class Settings(_Table):
-    """task.toml. As in Harbor, other keys are passed over: sizes among them, however spelt."""
+    """The content of task.toml. As in Harbor, other keys (such as resource sizes) are ignored."""
 
     task: _Package = _Package()
     agent: _Agent = _Agent()
@@ -96,11 +96,11 @@ class Settings(_Table):
 
 @dataclass(frozen=True)
 class Step:
-    """A task without `[[steps]]` has one."""
+    """One step of a Harbor task: its prompt, tests and solution. Most tasks have only one."""
 
     prompt: str
     tests: tuple[Folder, ...]
-    """Each is laid over the one before."""
+    """The folders of tests, each to be copied over the one before."""
     solution: Folder | None
     agent_seconds: float | None
     test_seconds: float
@@ -110,7 +110,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Task:
-    """All of a task but its environment."""
+    """A Harbor task's settings and steps. Its environment is read separately."""
 
     folder: Path
     settings: Settings
@@ -135,14 +135,14 @@ def read_task(folder: Path) -> Task:
 
 
 def without_canary(text: str) -> str:
-    """The marks that let a model's makers keep a task out of training are not for the agent."""
+    """Remove a prompt's leading canary comments, which only keep it out of training data."""
     lines = text.split("\n")
     marked = next((n for n, each in enumerate(lines) if not _CANARY.fullmatch(each.strip())), None)
     return re.sub(r"\A\s*\n", "", "" if marked is None else "\n".join(lines[marked:]))
 
 
 def resolved(variables: Mapping[str, str]) -> dict[str, str]:
-    """A variable that Harbor takes from your machine gets its default: none of yours is read."""
+    """Replace each `${NAME:-default}` by its default. This machine's variables are never read."""
     found = dict(variables)
     for name, value in variables.items():
         if match := _FROM_HOST.fullmatch(value):
@@ -153,7 +153,7 @@ def resolved(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def inside(folder: Path, path: str) -> Path:
-    """A task is someone else's, so no link of it may bring in a file of this machine."""
+    """Return a path in a task's folder, refusing any link that leads out to this machine's files."""
     if not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder)):
         raise UnfitError(f"{path} leads out of the task's folder")
     return folder / path
@@ -235,7 +235,7 @@ def _check_script(task: Path, folder: Folder, name: str) -> None:
 
 
 def _uploaded(folder: Path, path: str) -> Folder:
-    """What Harbor copies of a folder: all but what a .harborignore names."""
+    """Return the files of a folder that Harbor would copy: all that no .harborignore names."""
     found = read_folder(inside(folder, path))
     kept = dict(found.entries)
     for file in (each for each in found.entries if each.rpartition("/")[2] == ".harborignore"):

@@ -1,7 +1,4 @@
-"""Running a task's own scripts, in the sandbox and with the kits that its campaign will have.
-
-The kit that has what a task's scripts ask their installers for.
-"""
+"""Running a Harbor task's scripts in a sandbox, with kits of the packages that they install."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,8 +13,9 @@ from packaging.utils import canonicalize_name
 from pinbench import places
 from pinbench.errors import PinbenchError
 from pinbench.pinning.kits import Kits
-from pinbench.pinning.lock import CONDA_FORGE, NIX, Inputs, toolchain_role
+from pinbench.pinning.lock import CONDA_FORGE, NIX, Inputs, Lock, toolchain_role
 from pinbench.pinning.provisioner import Provisioner, Tools
+from pinbench.pinning.pypi import markers
 from pinbench.pinning.resolve import resolve_lock
 from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform, system_request, toolchain_request
@@ -52,11 +50,15 @@ _DEBIAN: dict[str, tuple[str, ...]] = {
     "xz-utils": ("xz",),
 }
 
+T = TypeVar("T")
+_MOST_ROUNDS = 20
+
 
 def kit_for(installs: Iterable[str]) -> KitRequest | None:
-    """`installs` are as the stand-ins write them down. None if they need no package."""
+    """Return the kit for what scripts asked to install (like "pypi numpy"), or None if needless."""
     wanted: dict[str, Requirement] = {}
     conda: dict[str, str] = {}
+    here = markers(toolchain_request({}).conda["python"], sandbox_platform())
     for request in sorted(installs):
         kind, _, text = request.partition(" ")
         if kind == "apt":
@@ -65,14 +67,14 @@ def kit_for(installs: Iterable[str]) -> KitRequest | None:
             conda |= dict.fromkeys(_DEBIAN[text], "*")
         elif kind != "pypi":
             raise UnfitError(f"it needs the network for `{text}`")
-        elif (new := _requirement(text)).marker is None or _holds_here(new):
+        elif (new := _requirement(text)).marker is None or new.marker.evaluate(here):
             known = wanted.setdefault(canonicalize_name(new.name), new)
             known.specifier &= new.specifier
             known.extras |= new.extras
-    pypi = {
-        name + f"[{','.join(sorted(each.extras))}]" * bool(each.extras): str(each.specifier) or "*"
-        for name, each in wanted.items()
-    }
+    pypi = {}
+    for name, each in wanted.items():
+        extras = f"[{','.join(sorted(each.extras))}]" if each.extras else ""
+        pypi[name + extras] = str(each.specifier) or "*"
     return KitRequest(pypi=pypi, conda=conda) if pypi or conda else None
 
 
@@ -85,19 +87,6 @@ def _requirement(text: str) -> Requirement:
     raise UnfitError(f"it installs `{text}`, which is no package of PyPI")
 
 
-def _holds_here(requirement: Requirement) -> bool:
-    from pinbench.pinning.pypi import markers
-    from pinbench.pinning.tools import sandbox_platform, toolchain_request
-
-    here = markers(toolchain_request({}).conda["python"], sandbox_platform())
-    return requirement.marker is None or requirement.marker.evaluate(here)
-
-
-T = TypeVar("T")
-
-_MOST_ROUNDS = 20
-
-
 class UnmetError(Exception):
     """A script asked an installer for something that the kits lack."""
 
@@ -106,7 +95,7 @@ class UnmetError(Exception):
 
 
 def until_met(installs: set[str], attempt: Callable[[], T]) -> T:
-    """Try again from the start, with what was asked for added to `installs`.
+    """Call `attempt` until it lacks no package, adding each that it asks for to `installs`.
 
     No script is parsed, so variables, loops and requirements files all count as they really do.
     """
@@ -123,14 +112,14 @@ def until_met(installs: set[str], attempt: Callable[[], T]) -> T:
 
 @dataclass(frozen=True)
 class Ran:
-    """How a script ended, and the last that it printed."""
+    """How a script ended, and the end of its output."""
 
     exit: Exit
     log: str
 
 
 def last_words(log: str) -> str:
-    """The line of a script's output that most likely says why it failed."""
+    """Return, in brackets, the line of a script's output that most likely says why it failed."""
     lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
     signs = ("Read-only file", "Permission denied", "not found", "No such file", "Error")
     telling = [line for sign in signs for line in lines if sign in line] or lines[-1:]
@@ -138,7 +127,7 @@ def last_words(log: str) -> str:
 
 
 class Workshop:
-    """One for each campaign. Its folders lie in `scratch`."""
+    """Runs tasks' scripts with one campaign's sandbox and kits, in folders under `scratch`."""
 
     def __init__(self, spec: CampaignSpec, scratch: Path) -> None:
         self._spec, self._scratch = spec, scratch
@@ -150,15 +139,13 @@ class Workshop:
         self._wanted = {toolchain_role(self._provider): toolchain_request(spec.toolchain)}
         if not spec.image:
             self._wanted[f"system/{self._kits.platform}"] = system_request(self._kits.platform)
-        self._lock = resolve_lock(
-            self._inputs, self._wanted, self._kits, scratch, None, shell=self._shell
-        )
-        self._provisioner = self._equip()
+        self._lock: Lock | None = None
+        self._provisioner = self._provision(self._wanted)
         self.sandbox: Sandbox = self._provisioner.any_sandbox()
 
     @contextmanager
     def folder(self, *layers: Folder) -> Iterator[Path]:
-        """A new folder, with each of these laid over the one before."""
+        """Make a temporary folder, and copy each of the layers into it in turn."""
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
             for layer in layers:
@@ -202,7 +189,7 @@ class Workshop:
         project: Sequence[Folder],
         dependencies: KitRequest | None,
     ) -> SuiteRun:
-        """Score some layers, by the runner that will score the runs."""
+        """Run a task's tests on a project, with the runner that will score the real runs."""
         tools = self._tools(suite=suite.kit, scenario=dependencies)
         with self.folder(*project) as copy, self.folder(*tests) as oracle, self.folder() as spare:
             job = SuiteJob(
@@ -228,15 +215,15 @@ class Workshop:
         roles = {f"{kind}/{digest(each)[:16]}": each for kind, each in requests.items() if each}
         try:
             if not roles.keys() <= self._wanted.keys():
-                wanted = self._wanted | roles
-                self._lock = resolve_lock(
-                    self._inputs, wanted, self._kits, self._scratch, self._lock, shell=self._shell
-                )
-                self._wanted, self._provisioner = wanted, self._equip()
+                self._provisioner = self._provision(self._wanted | roles)
+                self._wanted |= roles
             return self._provisioner.tools(*roles)
         except PinbenchError as error:
             raise UnfitError(f"its packages cannot be had: {error}") from None
 
-    def _equip(self) -> Provisioner:
+    def _provision(self, wanted: Mapping[str, KitRequest]) -> Provisioner:
+        self._lock = resolve_lock(
+            self._inputs, wanted, self._kits, self._scratch, self._lock, shell=self._shell
+        )
         lock = self._lock.for_provider(self._provider)
         return Provisioner(self._spec, lock, self._kits, self._scratch, self._scratch)

@@ -1,8 +1,7 @@
-"""What each language of the polyglot benchmark needs, and how its tests are switched on.
+"""Reading an exercise of the polyglot benchmark, and preparing it in each of the six languages.
 
-The jars and crates that no kit can bring, taken from folders that the user has filled.
-
-One exercise of a polyglot checkout, as its files and its .meta/config.json describe it.
+Each language gets its toolchain and has its skipped tests switched on. Jars and crates, which no
+kit can bring, are taken from folders that the user has filled.
 """
 
 import json
@@ -23,7 +22,20 @@ from pinbench.spec.text import parse_json, read_text
 _HIDDEN = (".meta", ".approaches", ".articles", ".docs")
 _LEFTOVERS = ("node_modules", "target", "build", ".gradle", ".pytest_cache")
 _TEXTS = ("introduction.md", "instructions.md", "instructions.append.md")
-_CURE = "Restore the checkout with git."
+_FIX = "Restore the checkout with git."
+
+_COORDINATES = re.compile(r"""mplementation\W+([\w.-]+):([\w.-]+):([\w.-]+)["']""")
+_BRINGS = {"io.reactivex.rxjava2:rxjava": "org.reactivestreams:reactive-streams:1.0.2"}
+_OLDEST = {("mazy-mice", "assertj-core"): [3, 17]}
+"""The oldest usable jar, by exercise. mazy-mice needs AssertJ's assertions for arrays of arrays."""
+_OFFLINE = """\
+[source.crates-io]
+replace-with = "vendored"
+
+[source.vendored]
+directory = "vendor"
+"""
+Files = dict[str, File]
 
 
 class UnusableError(Exception):
@@ -32,12 +44,12 @@ class UnusableError(Exception):
 
 @dataclass(frozen=True)
 class Exercise:
-    """Paths are from the exercise's folder."""
+    """One Exercism exercise: its instructions and files. Paths are relative to its folder."""
 
     folder: Path
     instructions: str
     files: Mapping[str, File]
-    """What a student gets: no example, and no write-up of one."""
+    """The files that a student gets: no example solution, and no write-up of one."""
     meta: Mapping[str, File]
     solutions: Sequence[str]
     examples: Sequence[str]
@@ -53,10 +65,10 @@ class Exercise:
         return self.folder.parents[2]
 
     def text(self, path: str) -> str:
-        """A file that the language needs."""
+        """Return the text of one of the exercise's files, or refuse if it is missing."""
         file = self.files.get(path) or self.meta.get(path)
         if file is None:
-            raise RefusedError(f"{self.folder / path} is missing. {_CURE}")
+            raise RefusedError(f"{self.folder / path} is missing. {_FIX}")
         return file.content.decode("utf-8-sig", "replace")
 
 
@@ -68,11 +80,11 @@ def read_exercise(folder: Path) -> Exercise:
         authors = _names(config.get("authors", []))
     except (ValueError, LookupError, TypeError):
         raise RefusedError(
-            f"{place} is not JSON with the lists files.solution and files.example. {_CURE}"
+            f"{place} is not JSON with the lists files.solution and files.example. {_FIX}"
         ) from None
     files = files_of(read_folder(folder, _LEFTOVERS, skip_litter=True))
     if missing := [path for path in [*solutions, *examples] if path not in files]:
-        raise RefusedError(f"{place} names {missing[0]}, which is missing. {_CURE}")
+        raise RefusedError(f"{place} names {missing[0]}, which is missing. {_FIX}")
     texts = [folder / ".docs" / name for name in _TEXTS]
     hidden = {path for path in files if path.partition("/")[0] in _HIDDEN or path in examples}
     return Exercise(
@@ -99,21 +111,8 @@ def _text(path: Path) -> str:
         raise RefusedError(mistake.at(path)) from None
 
 
-_COORDINATES = re.compile(r"""mplementation\W+([\w.-]+):([\w.-]+):([\w.-]+)["']""")
-_BRINGS = {"io.reactivex.rxjava2:rxjava": "org.reactivestreams:reactive-streams:1.0.2"}
-_OLDEST = {("mazy-mice", "assertj-core"): [3, 17]}
-"""Its tests use AssertJ's assertions for arrays of arrays."""
-_OFFLINE = """\
-[source.crates-io]
-replace-with = "vendored"
-
-[source.vendored]
-directory = "vendor"
-"""
-
-
-def jars_for(exercise: Exercise) -> dict[str, File]:
-    """Those of java/lib/ that build.gradle names, in any version. JUnit is in the kit."""
+def _jars_for(exercise: Exercise) -> dict[str, File]:
+    """Return the jars of java/lib/ that build.gradle names, in any version. The kit has JUnit."""
     wanted = [":".join(found) for found in _COORDINATES.findall(exercise.text("build.gradle"))]
     wanted += [more for name, more in _BRINGS.items() if any(w.startswith(name) for w in wanted)]
     held = sorted((exercise.track / "lib").glob("*.jar"))
@@ -131,8 +130,8 @@ def jars_for(exercise: Exercise) -> dict[str, File]:
     return jars
 
 
-def crates_for(exercise: Exercise, wanted: Mapping[str, Any]) -> dict[str, File]:
-    """The part of rust/vendor/ that these dependencies lead to, and the setting that uses it."""
+def _crates_for(exercise: Exercise, wanted: Mapping[str, Any]) -> dict[str, File]:
+    """Return the crates of rust/vendor/ that these dependencies need, and Cargo's setting."""
     if not wanted:
         return {}
     held = {p.parent: _manifest(p) for p in sorted(exercise.track.glob("vendor/*/Cargo.toml"))}
@@ -177,7 +176,7 @@ def _dependencies(manifest: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _satisfies(version: str, requirement: str) -> bool:
-    """By Cargo's default rule. Any other kind of requirement is left for Cargo to judge."""
+    """Whether a version meets a caret requirement. Any other kind is left for Cargo to judge."""
     if not re.fullmatch(r"\^?\d+(\.\d+){0,2}", requirement):
         return True
     least, have = (
@@ -187,12 +186,9 @@ def _satisfies(version: str, requirement: str) -> bool:
     return have[:fixed] == least[:fixed] and have >= least
 
 
-Files = dict[str, File]
-
-
 @dataclass(frozen=True)
 class Plan:
-    """An exercise, made ready to run with no network."""
+    """An exercise's seed, reference solution and toolchain, made ready to run with no network."""
 
     seed: Files
     reference: Files
@@ -224,7 +220,7 @@ def _javascript(exercise: Exercise) -> Plan:
     except (ValueError, TypeError, AttributeError):
         raise RefusedError(
             f"{exercise.folder / 'package.json'} is not JSON that lists packages of the npm "
-            "registry. Restore the checkout with git."
+            f"registry. {_FIX}"
         ) from None
     settings = r"(.*/)?(node_modules|__mocks__|__tests__)/|.*\b(spec|test|config)\.|(.*/)?\."
     return Plan(seed, _by_suffix(exercise), kit, "npm test", rf"(?!{settings}).*\.[cm]?js")
@@ -260,7 +256,7 @@ def _rust(exercise: Exercise) -> Plan:
         if added := {name: more[name] for name in more if name not in wanted}:
             wanted |= added
             seed = _with_dependencies(seed, added)
-    seed |= crates_for(exercise, wanted)
+    seed |= _crates_for(exercise, wanted)
     kit = KitRequest(conda={"rust": "1.90", "gcc": "14"})
     return Plan(seed, reference, kit, "cargo test --offline", r"src/.*\.rs")
 
@@ -273,7 +269,7 @@ def _cargo(exercise: Exercise, path: str) -> dict[str, dict[str, object]]:
 
 
 def _with_dependencies(seed: Files, added: Mapping[str, object]) -> Files:
-    """The agent cannot fetch a crate, so it is given those that the example uses."""
+    """Add the example solution's crates to Cargo.toml, since the agent cannot fetch any."""
     if not all(isinstance(version, str) for version in added.values()):
         raise UnusableError("its example needs a crate that is not named by a plain version")
     tables = (f'\n[dependencies.{name}]\nversion = "{added[name]}"\n' for name in added)
@@ -321,7 +317,7 @@ def _java(exercise: Exercise) -> Plan:
     # Gradle would download itself and the libraries.
     files = {path: file for path, file in exercise.files.items() if "gradle" not in path}
     off = r'[ \t]*@Disabled\b(\(("(\\.|[^"\\])*"|[^)"])*\))?[ \t]*(\r?\n)?'
-    seed = _edited(files, r"src/test/.*\.java", {off: ""}) | jars_for(exercise)
+    seed = _edited(files, r"src/test/.*\.java", {off: ""}) | _jars_for(exercise)
     seed["run-tests.sh"] = File(_JAVA_TESTS.encode())
     under = ".meta/src/reference/java/"
     reference = {
@@ -335,17 +331,14 @@ def _java(exercise: Exercise) -> Plan:
 
 
 def _by_suffix(exercise: Exercise) -> Files:
-    """Each example, at the path of the solution file of its kind."""
-
-    def pairs() -> Iterator[tuple[str, File]]:
-        for example in exercise.examples:
-            suffix = PurePosixPath(example).suffix
-            places = [path for path in exercise.solutions if path.endswith(suffix)]
-            if len(places) != 1:
-                raise UnusableError(f"no one solution file answers to its example {example}")
-            yield places[0], exercise.meta[example]
-
-    return dict(pairs())
+    """Return the example solution's files, each at the solution path with the same suffix."""
+    found = {}
+    for example in exercise.examples:
+        places = [p for p in exercise.solutions if p.endswith(PurePosixPath(example).suffix)]
+        if len(places) != 1:
+            raise UnusableError(f"no one solution file answers to its example {example}")
+        found[places[0]] = exercise.meta[example]
+    return found
 
 
 def _edited(files: Mapping[str, File], paths: str, changes: Mapping[str, str]) -> Files:
@@ -366,4 +359,4 @@ LANGUAGES: Mapping[str, Callable[[Exercise], Plan]] = {
     "cpp": _cpp,
     "java": _java,
 }
-"""By their folders in the checkout."""
+"""The function that prepares an exercise, by the name of its language's folder."""

@@ -10,6 +10,9 @@ from pathlib import Path
 from pinbench import places
 from pinbench.drafts.draft import Collection, Draft, File, Skipped, scenario_name
 from pinbench.errors import PinbenchError, RefusedError
+from pinbench.pinning.kits import Kits
+from pinbench.pinning.resolve import bundled_kits
+from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec
 from pinbench.store.records import digest
@@ -21,8 +24,8 @@ from pinbench.suites.polyglot.languages import (
     read_exercise,
 )
 
-NAME = "polyglot"
-NOTICE = (
+_SUITE = "polyglot"
+_NOTICE = (
     "The exercises are Exercism's, as chosen for Aider's polyglot benchmark, and models have seen "
     "them in training. The agent can read and run the tests here, so these scores cannot be set "
     "beside those of Aider's leaderboard."
@@ -37,7 +40,7 @@ CANNOT_TELL_APART = {
     "java/tree-building": _REFACTORING,
     "javascript/ledger": _REFACTORING,
 }
-"""benchmarks/polyglot.py measures this list."""
+"""Exercises whose tests cannot tell a solution from none. benchmarks/polyglot.py finds them."""
 
 _OTHER_NAMES = {"c++": "cpp", "js": "javascript", "py": "python", "golang": "go"}
 _BUILT = {"rust": ["target", "Cargo.lock"], "cpp": ["build"], "java": ["build"]}
@@ -48,12 +51,12 @@ _SECONDS_A_TEST = 60
 def load_polyglot(
     folder: Path, *, languages: Sequence[str] = (), limit: int | None = None
 ) -> Collection:
-    """The languages take turns, so a limit spreads over them, and a higher one only adds."""
+    """Load exercises from each language in turn, so that a higher `limit` only adds tasks."""
     if limit is not None and limit < 1:
         raise RefusedError(f"The limit is {limit}. Give 1 or more.")
     drafts, skipped = list[Draft](), list[Skipped]()
     obstacle = cache(_obstacle)
-    for language, place in in_turns(folder, languages):
+    for language, place in _in_turns(folder, languages):
         if len(drafts) == limit:
             break
         task = f"{language}/{place.name}"
@@ -63,11 +66,11 @@ def load_polyglot(
             drafts.append(draft_of(language, place, obstacle))
         except UnusableError as error:
             skipped.append(Skipped(task, str(error)))
-    return Collection(NAME, drafts, sorted(skipped), notice=NOTICE)
+    return Collection(_SUITE, drafts, sorted(skipped), notice=_NOTICE)
 
 
-def in_turns(folder: Path, languages: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    """Each language's exercises go by the hash of their names, which favours no letter."""
+def _in_turns(folder: Path, languages: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    """Yield exercises from each language in turn, ordered by the hash of their names."""
     asked = {_OTHER_NAMES.get(name, name) for name in (n.strip().lower() for n in languages)}
     if unknown := sorted(asked - LANGUAGES.keys()):
         raise RefusedError(
@@ -89,7 +92,7 @@ def in_turns(folder: Path, languages: Sequence[str]) -> Iterator[tuple[str, Path
 
 
 def draft_of(language: str, place: Path, obstacle: Callable[[str], str | None]) -> Draft:
-    """`obstacle` says why a kit, given as JSON, cannot be had."""
+    """Draft an exercise's scenario. `obstacle` says why a kit, given as JSON, cannot be had."""
     exercise = read_exercise(place)
     plan = LANGUAGES[language](exercise)
     if cause := obstacle(plan.kit.model_dump_json()):
@@ -104,7 +107,7 @@ def draft_of(language: str, place: Path, obstacle: Callable[[str], str | None]) 
         "format": 1,
         "version": "1",
         "title": f"{exercise.name} ({language})",
-        "collection": NAME,
+        "collection": _SUITE,
         "origin": "imported",
         "dependencies": plan.kit,
         "exclude": [*DEFAULT_EXCLUSIONS, *_BUILT.get(language, [])],
@@ -155,11 +158,10 @@ def _credit(language: str, exercise: Exercise) -> str:
 
 
 def _obstacle(request: str) -> str | None:
-    """A success is remembered, so that a later outage cannot take tasks out of a campaign."""
-    from pinbench.pinning.kits import Kits
-    from pinbench.pinning.resolve import bundled_kits
-    from pinbench.pinning.tools import sandbox_platform, toolchain_request
+    """Return why a kit cannot be resolved, or None if it can.
 
+    A success is remembered, so that a later outage cannot take tasks out of a campaign.
+    """
     kits = Kits(places.cache(), sandbox_platform())
     resolved = kits.cache / "polyglot" / digest([kits.platform, request])
     if not resolved.exists():

@@ -156,7 +156,10 @@ class Node(Language):
                 yield head[2], "", head[1]
 
     def checks(self, tree: Tree) -> Iterator[Check]:
-        """A script that another one includes is left out, or its faults would count twice."""
+        """Yield the lint, format and type scripts, less any that another one includes.
+
+        An included script would have its problems counted twice.
+        """
         scripts = (
             scripts_of(decoded(tree["package.json"].content)) if "package.json" in tree else {}
         )
@@ -235,7 +238,7 @@ def _test_script(manifest: Mapping[str, Any]) -> str:
 
 
 def _members(signature: str) -> tuple[str, list[str]]:
-    """The head and the members of a class or an interface, which is written as one line."""
+    """Split the one-line signature of a class or an interface into its head and its members."""
     depth, end, members = 0, len(signature) - 1, []
     for index in range(end, -1, -1):
         depth += (signature[index] == "}") - (signature[index] == "{")
@@ -248,14 +251,14 @@ def _members(signature: str) -> tuple[str, list[str]]:
 
 
 class _Job(NamedTuple):
-    """One tool on some files. Options are passed over, since `--fix` finds the same faults."""
+    """One tool run on some files. Options are ignored, since `--fix` finds the same problems."""
 
     tool: str
     operands: tuple[str, ...]
 
 
 def _jobs_of(name: str, scripts: Mapping[str, str]) -> set[_Job]:
-    """With those of the scripts that it calls."""
+    """Return the tools that a package.json script runs, also through other scripts."""
     jobs, waiting, seen = set[_Job](), [name], {name}
     while waiting:
         for command in re.split(r"&&|;", scripts[waiting.pop()]):
@@ -271,7 +274,7 @@ def _jobs_of(name: str, scripts: Mapping[str, str]) -> set[_Job]:
 
 
 def _covers(wide: set[_Job], narrow: set[_Job]) -> bool:
-    """Whether one script does all that another does, on the same files or on the whole project."""
+    """Whether the `wide` jobs include each `narrow` one, on its files or the whole project."""
     return all(job in wide or _Job(job.tool, (".",)) in wide for job in narrow)
 
 

@@ -1,7 +1,4 @@
-"""A Node project's environment: from pnpm's lock, npm's lock or its manifests.
-
-The major version of Node that a project needs.
-"""
+"""Finding a Node project's packages, Node version and build, from its lock or its manifests."""
 
 import functools
 import operator
@@ -33,14 +30,14 @@ from pinbench.spec.text import value_at
 
 _DEFAULT = int(toolchain_request({}).conda["nodejs"])
 _MAJORS = (_DEFAULT, 22, 26, 20, 25, 18)
-"""In the order of choice."""
+"""The major versions of Node that can be installed, the preferred one first."""
 _BOUND = re.compile(r"(>=|<=|>|<|)[\s=^~v]*(\d+)((?:\.[\dx*]+)*)")
 
 _Manifests = Mapping[str, Mapping[str, Any]]
 _SITE = re.compile(r"(.*/)?(docs?|documentation|website|site|www|storybook)([-_][^/]*)?")
 _UNREAD_LOCKS = ("yarn.lock", "bun.lock", "bun.lockb")
 _NEWEST_PNPM = 11
-"""Later ones are native programs that need their install script."""
+"""The newest usable pnpm. Later ones are native programs that need their install script."""
 _NEEDS_NO_SCRIPT = {"esbuild", "@biomejs/biome", "core-js", "core-js-pure", "@swc/core", "msw"}
 
 
@@ -135,7 +132,7 @@ def _hoisted(files: Files, settings: Mapping[str, Any], pnpm: str | None) -> lis
 
 
 def _build(files: Files, manifests: _Manifests, has_pnpm: bool) -> list[str] | None:
-    """The build, if a package has entry files that only it writes. Tests may still not need it."""
+    """Return the build command if a package's entry files are missing. Tests may not need it."""
     unbuilt = [
         folder
         for folder, manifest in manifests.items()
@@ -165,7 +162,7 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _node_version(files: Files, engines: str, warnings: list[str]) -> str | None:
-    """None where the toolchain's will do."""
+    """Return the major version of Node to install, or None if the toolchain's will do."""
     written = files.text(".nvmrc") or files.text(".node-version") or ""
     wish = [int(major) for major in re.findall(r"\Av?(\d+)", written.strip())]
     allowed = [major for major in _MAJORS if _allows(engines, major)]

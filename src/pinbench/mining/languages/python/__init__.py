@@ -31,7 +31,7 @@ _PYTEST_SETTINGS = {
     "tox.ini": "[pytest]",
     "setup.cfg": "[tool:pytest]",
 }
-"""In pytest's own order, each with the heading that it must hold."""
+"""The files that configure pytest, in its own order, each with the heading that it must hold."""
 
 _RECIPES = re.compile(r"(?i)justfile|makefile|tox\.ini|\.github/workflows/[^/]+\.ya?ml")
 _CALL = re.compile(

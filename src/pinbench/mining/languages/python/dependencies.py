@@ -1,7 +1,4 @@
-"""A Python project's environment: from uv.lock, requirements files or its manifest.
-
-What a Python package declares, whichever of the usual files it does that in.
-"""
+"""Finding a Python project's packages, from uv.lock, requirements files or its manifests."""
 
 import ast
 import configparser
@@ -38,7 +35,7 @@ from pinbench.spec.text import value_at
 
 _MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
 _UNKNOWN_VERSION = "9999.0.dev0"
-"""For a version that only git or a build could tell. It meets any lower bound."""
+"""Stands for a version that only git or a build could tell. It meets any lower bound."""
 
 _SCRIPTS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
 _VERSION = re.compile(r"""(?m)^(?:__version__|VERSION|version)\b[^=\n]*=\s*["'](\d[\w.+!-]*)["']""")
@@ -57,7 +54,7 @@ _UNREAD_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml")
 
 @dataclass
 class _Manifest:
-    """Requirements are lines, as pyproject.toml writes them."""
+    """What a Python package declares. Requirements are strings, as in pyproject.toml."""
 
     folder: str
     name: str = ""
@@ -185,7 +182,7 @@ def _setup_cfg(files: Files, folder: str) -> dict[str, Any]:
 
 
 def _setup_py(files: Files, folder: str) -> dict[str, Any]:
-    """The arguments of setup() that are literals, or names of literals."""
+    """Return those arguments of setup() that are literals, or names of literals."""
     try:
         module = ast.parse(files.text(path_of(folder, "setup.py")) or "")
     except (SyntaxError, ValueError, MemoryError):
@@ -258,7 +255,7 @@ def python_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -
 
 
 def packages_in(files: Files, project: PythonProject, toolchain: Mapping[str, str]) -> set[str]:
-    """The packages that a kit is known to get before anything is resolved."""
+    """Return the names of the packages that a project is known to get before resolving."""
     names = _names([*project.requires, *(package.name for package in project.own)])
     if (lock := files.text(UV_LOCK)) is not None:
         return names | _selected(UvLock(lock), project.groups, project.extras, toolchain)
@@ -268,7 +265,7 @@ def packages_in(files: Files, project: PythonProject, toolchain: Mapping[str, st
 
 
 def optional_sets(files: Files, toolchain: Mapping[str, str]) -> dict[OptionalSet, set[str]]:
-    """The packages that each of the project's groups and extras brings."""
+    """Return the packages that each of the project's dependency groups and extras brings."""
     found: dict[OptionalSet, set[str]] = {}
     if (text := files.text(UV_LOCK)) is None:
         root = _read_manifest(files, ".")
@@ -296,7 +293,7 @@ def _names(requirements: Iterable[str]) -> set[str]:
 
 
 def _python(allowed: str, preferred: str, warnings: list[str]) -> str:
-    """The default wherever the project allows it, since a campaign has one Python for all."""
+    """Choose a Python version: the default if allowed, since a campaign has only one."""
     wish = re.findall(r"(?m)^\D*(3\.\d+)", preferred)[:1]
     for version in [_DEFAULT, *wish, *_OTHERS] if allowed else [*wish, _DEFAULT]:
         if version in (_DEFAULT, *_OTHERS) and SpecifierSet(allowed).contains(f"{version}.99"):
@@ -342,7 +339,7 @@ def _unlocked(
     for name in sorted(files.paths.intersection(_UNREAD_LOCKS)):
         warnings.append(f"{name} is not read. Versions are those of each commit's day.")
     listed = read_requirements(files.matching(_REQUIREMENTS), files.text)
-    warnings += [f"Passed over: {line}." for line in listed.passed_over]
+    warnings += [f"This requirement is ignored: {line}." for line in listed.passed_over]
     settings = value_at(files.toml("pyproject.toml"), "tool.uv")
     folders = [
         *listed.folders,
@@ -393,7 +390,7 @@ def _extra_needs(manifest: _Manifest, extra: str) -> Sequence[str]:
 def _from_index(
     lines: Iterable[str], own: Mapping[str, _Manifest], warnings: list[str]
 ) -> list[str]:
-    """The requirements, with what the project's extras need in place of the project itself."""
+    """Return the requirements to get from PyPI, with the project's own extras expanded."""
     found, seen, pending = set(), set(), list(lines)
     while pending:
         if (line := pending.pop()) in seen:
