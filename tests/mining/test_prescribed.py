@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pinbench.agents.registry import repo_agents
 from pinbench.drafts.draft import File
-from pinbench.harness.loading import CLAUDE_CODE
 from pinbench.harness.prescribed import prescriptions_in
 from pinbench.mining.languages.protocol import Files
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber
@@ -119,7 +119,10 @@ def test_an_arm_from_init_prescribes_what_its_agent_loads_and_no_more():
     files = {"CLAUDE.md": "Run `black .`\n\n@README.md\n", ".cursor/rules/a.md": "Run `yapf -i`"}
     spec = ArmSpec(format=1, role="harness", parts=[{"name": "all", "paths": ["/CLAUDE.md"]}])
     project = tree_of({"README.md": "```sh\nproduct --help\nmypy .\n```\n"})
-    for agent, names in ((CLAUDE_CODE, ["black", "mypy"]), (None, ["black", "yapf"])):
+    for agent, names in (
+        (repo_agents()["claude-code"], ["black", "mypy"]),
+        (None, ["black", "yapf"]),
+    ):
         found = Prescriber("arm", spec, tree_of(files), written_for=agent).prescriptions(project)
         assert [need.name for need in needs_of(found, Files(project))] == names
 

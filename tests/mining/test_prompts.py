@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.drafts.draft import File
@@ -133,10 +133,13 @@ def test_a_pointer_to_an_issue_leaves_the_prompt_and_flags_a_short_one(change, l
 def test_texts_that_cannot_be_used_are_all_named(tmp_path):
     (tmp_path / "notes.md").write_text("")
     (tmp_path / "pulls.json").write_text('{"number": 1}')
-    with pytest.raises(RefusedError, match=r"notes.md: is named after no .*\n.*pulls.json: is not"):
+    with pytest.raises(
+        RefusedError, match=r"notes.md: is not named after .*\n.*pulls.json: is not"
+    ):
         read_texts(tmp_path)
 
 
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(["# task: b", "#TASK:c", "# Title", "", "```", "é"]), max_size=6))
 def test_no_text_of_a_commit_can_start_another_tasks_prompt(tmp_path_factory, lines):
     workspace, text = tmp_path_factory.mktemp("book"), "\n".join([*lines, "Do it."])

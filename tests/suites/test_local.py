@@ -187,7 +187,7 @@ def test_a_fixture_keeps_an_editors_backup_only_if_the_task_is_about_it(tmp_path
         ({"templateDir": "src\test"}, "templateDir: `src\\test` has a control character"),
         ({"protect": ["C:\\note"]}, "leads out"),
         ({"grader": {"type": "command", "command": "sh .\\note"}}, "Write `./note`"),
-        ({"templateDir": "gone"}, "is no folder"),
+        ({"templateDir": "gone"}, "is not a folder"),
         ({"templateDir": "."}, "where the results go"),
         ({"solutionDir": "seed"}, "where the agent would see it"),
         ({"protect": ["gone"]}, "the fixture has no `gone`"),

@@ -13,7 +13,8 @@ import uv
 
 from pinbench.drafts.draft import Shelf
 from pinbench.errors import RefusedError
-from pinbench.suites.predictions import finish
+from pinbench.store.records import write_record
+from pinbench.suites.predictions import Sent, faults_in_reports, finish, grades_in_reports
 from pinbench.suites.swebench import load_swebench
 from support.bench import Lab
 from support.instances import FIXED, write_instance
@@ -109,11 +110,19 @@ def run_id(lines, name):
     return re.search(rf"{name}\.jsonl --run_id (\S+)", "\n".join(lines))[1]
 
 
-def results(lab, arm="plain"):
-    assert lab.build("report").code == 0
+def results(lab, arm="plain", *, report=True):
+    if report:
+        assert lab.build("report").code == 0
     rows = {row["scenario"]: row for row in lab.rows if row["arm"] == arm}
     assert all(row["total"] == (row["resolved"] is not None) for row in rows.values())
     return [rows[name]["resolved"] for name in WORK]
+
+
+def graded(lab):
+    """The kept verdicts by instance, for the tests that need not pay for a report."""
+    grades = (json.loads(path.read_text()) for path in lab.latest.glob("grades/*"))
+    found = {each["instance_id"]: each["verdict"] for each in grades}
+    return [{"resolved": True, "unresolved": False}.get(found.get(name)) for name in WORK]
 
 
 def log_of(folder, run, instance, patch, **report):
@@ -150,7 +159,7 @@ def test_the_official_loader_gives_patches_that_make_the_agents_files(built, lab
 def test_the_hooks_grades_reach_the_report_once_and_survive_publishing(lab, tmp_path):
     lines = finish(lab.root, "lab", grader=hook())
     assert f"{file_of(lab, PLAIN)}: 3 predictions, 1 resolved, 2 not resolved." in lines
-    assert results(lab) == results(lab, "guided") == [True, False, False]
+    assert results(lab) == results(lab, "guided", report=False) == [True, False, False]
     finish(lab.root, "lab", grader=hook())
     assert (tmp_path / "asked").read_text().split() == ["2", "1"]  # The arms share a patch.
 
@@ -183,7 +192,7 @@ def test_an_error_of_the_grader_fails_no_agent_and_is_tried_again(lab):
     assert results(lab) == [True, None, False]
     assert "the grader gave no result" in lab.report
     finish(lab.root, "lab", grader=hook())
-    assert results(lab) == [True, False, False]
+    assert graded(lab) == [True, False, False]
     with pytest.raises(RefusedError, match="cannot be read"):
         finish(lab.root, "lab", grader="grade 'this")
 
@@ -195,7 +204,7 @@ def test_the_official_report_of_a_run_by_hand_comes_back(lab, official, tmp_path
     official(file_of(lab, PLAIN), run)
     shutil.rmtree(tmp_path / "logs")
     finish(lab.root, "lab", grader=None)
-    assert results(lab) == [True, False, False]
+    assert graded(lab) == [True, False, False]
 
 
 def test_under_another_run_id_a_log_counts_only_for_the_patch_that_it_ran(lab, tmp_path):
@@ -204,13 +213,13 @@ def test_under_another_run_id_a_log_counts_only_for_the_patch_that_it_ran(lab, t
     log_of(tmp_path, "old", "a__wrong-2", patches["a__fixed-1"], resolved=True)
     log_of(tmp_path, "a", "a__fixed-1", patches["a__fixed-1"], resolved=False, infra_failure=True)
     finish(lab.root, "lab", grader=None)
-    assert results(lab) == [None, None, None]
+    assert graded(lab) == [None, None, None]
 
     log_of(tmp_path, "b", "a__fixed-1", patches["a__fixed-1"], resolved=True)
     slow = log_of(tmp_path, "b", "a__wrong-2", patches["a__wrong-2"])
     (slow / "run_instance.log").write_text("Test timed out after 1800 seconds.\n")
     finish(lab.root, "lab", grader=None)
-    assert results(lab) == [True, False, False]
+    assert graded(lab) == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -237,4 +246,28 @@ def test_a_failure_that_the_patch_causes_stays_in_the_rate(
         official(file_of(lab, PLAIN), run)
         shutil.rmtree(tmp_path / "logs")
     finish(lab.root, "lab", grader=None)
-    assert results(lab)[1] is resolved
+    assert graded(lab)[1] is resolved
+
+
+REPORT = '{\r\n"resolved_ids": ["a"]}'
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (REPORT.encode("utf-8-sig"), None),
+        (REPORT.encode("utf-16"), None),
+        (REPORT[:-3].encode(), ":2: is not JSON"),
+        (REPORT.title().encode(), ": has the key `Resolved_Ids`"),
+        (b'{"resolved": ["a"]}', ": has no list `resolved_ids`"),
+    ],
+    ids=["bom", "utf-16", "cut", "case", "other"],
+)
+def test_a_report_gives_its_grades_or_the_cause(tmp_path, content, fault):
+    write_record(tmp_path / "pinbench-1.json", Sent(patches={"a": "key"}))
+    (report := tmp_path / "m.pinbench-1.json").write_bytes(content)
+    (tmp_path / "._m.pinbench-1.json").write_bytes(b"\0")
+    verdicts = [grade.verdict for grade in grades_in_reports(tmp_path, [tmp_path])]
+    faults = list(faults_in_reports(tmp_path, [tmp_path]))
+    assert (verdicts, len(faults)) == (([], 1) if fault else (["resolved"], 0))
+    assert all(each.startswith(f"{report}{fault}") for each in faults)

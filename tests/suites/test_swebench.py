@@ -56,7 +56,7 @@ def test_a_subset_keeps_its_order_and_what_is_missing_is_skipped(tmp_path):
     ("file", "content", "said"),
     [
         ("subset.json", '{"instances": []}', "lists no instance"),
-        ("subset.json", '["../a"]', "is no instance's id"),
+        ("subset.json", '["../a"]', "is not an instance id"),
         ("subset.json", '["a__a-1", "a__a-1"]', "more than once"),
         ("subset.json", '["b__b-1"]', "has none of the instances"),
         ("subset.json", "[" * 100_000, "nested too deeply"),

@@ -147,10 +147,7 @@ def _check_slashes(task: Task, seed: Folder) -> None:
 def _protected(seed: Folder, paths: list[str]) -> Folder:
     entries: dict[str, Entry] = {}
     for path in paths:
-        if path in seed.entries:
-            entries[path] = seed.entries[path]
-            continue
-        own = {p: e for p, e in seed.entries.items() if p.startswith(f"{path}/")}
+        own = {p: e for p, e in seed.entries.items() if f"{p}/".startswith(f"{path}/")}
         if not own:
             raise MistakeError(
                 f"protect: the fixture has no {shown(path)}. Name a path that it has."

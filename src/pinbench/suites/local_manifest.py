@@ -143,7 +143,7 @@ ProjectPath = Annotated[PathText, AfterValidator(_inside)]
 
 
 class Grader(Lenient):
-    """A task's grading command. It runs on the agent's final files, and passes by exiting with 0."""
+    """A task's grading command. It runs on the agent's final files, and exit code 0 passes."""
 
     type: Literal["command"]
     command: Text
@@ -213,7 +213,7 @@ _CHECKER = re.compile(r"(?i)(^|[/_.-])(tests?|checks?|checker|verify|grader?)[/_
 
 @dataclass(frozen=True)
 class Protection:
-    """The files and scripts of a fixture that are restored before grading, whatever the agent did."""
+    """The files and scripts of a fixture that are restored before grading."""
 
     paths: list[str] = field(default_factory=list)
     scripts: dict[str, str] = field(default_factory=dict)

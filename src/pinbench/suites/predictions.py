@@ -169,7 +169,7 @@ def _collect(execution: Execution, batch: _Batch, folder: Path, searched: Sequen
 
 
 def _grade(command: Sequence[str], batch: _Batch, folder: Path) -> list[str]:
-    """Run the user's grader on a batch, and return any errors. It needs Docker, so runs on the host."""
+    """Run the user's grader on the host, since it needs their Docker, and return any errors."""
     values = {
         "predictions": str(folder / "sent" / f"{batch.run_id}.jsonl"),
         "run_id": batch.run_id,

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from pinbench.agents.protocol import AGENT
-from pinbench.agents.registry import agent_kinds
+from pinbench.agents.registry import agent_kinds, default_version
 from pinbench.drafts.draft import File, files_of
 from pinbench.errors import RefusedError, listing
 from pinbench.spec.campaign import SCRIPTED, AgentSpec, Model, Price, ProviderSpec
@@ -27,13 +27,6 @@ DEFAULT = "mini-swe-agent"
 
 FOLDER = "agent"
 
-_VERSIONS = {
-    "claude-code": "2.1.358",
-    "codex": "0.177.3",
-    "mini-swe-agent": "2.4.6",
-    "command": "1",
-    "reference": "1",
-}
 _INTERPRETER = re.compile(r"(ba)?sh|node|python[\d.]*")
 _IN_THE_SANDBOX = ("/usr/", "/bin/", "/sbin/", "/workspace/", f"{AGENT}/")
 
@@ -66,7 +59,7 @@ def agent_of(
             "--agent-command and --agent-files are only for the `command` agent, "
             "and that agent needs --agent-command."
         )
-    spec = AgentSpec(kind=kind, version=version or _VERSIONS.get(kind, "*"))
+    spec = AgentSpec(kind=kind, version=version or default_version(kind))
     if command is None:
         return spec, {}
     if folder and not folder.is_dir():

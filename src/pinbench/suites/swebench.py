@@ -102,7 +102,7 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
 
 
 def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
-    """Return the files of the base commit, with no later history and nothing built in the checkout."""
+    """Return the base commit's files, with no later history and nothing built in the checkout."""
     repository = Repository(place.with_name("repo"))
     try:
         tree = repository.tree(_text(place, instance, "base_commit") or "unknown")

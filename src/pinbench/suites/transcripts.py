@@ -273,7 +273,7 @@ def _first(given: Event, keys: tuple[str, ...]) -> str:
 
 
 def _line(text: str) -> str:
-    """Return a text's longest line, less any line number. Agents lay out several lines differently."""
+    """Return a text's longest line without its number. Agents lay out several differently."""
     lines = (_LINE_NUMBER.sub("", line).strip() for line in text.splitlines())
     return max(lines, key=len, default="")[:_MARKER]
 

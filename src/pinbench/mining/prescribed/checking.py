@@ -15,10 +15,12 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
+from pinbench.agents.loading import RepoConventions
+from pinbench.agents.registry import repo_agents
 from pinbench.drafts.draft import File, LazyFiles
 from pinbench.errors import PinbenchError, RefusedError, count, first_few, listing
 from pinbench.harness.inventory_file import read_ledger
-from pinbench.harness.loading import CLAUDE_CODE, CODEX, Habits, loading_of
+from pinbench.harness.loading import loading_of
 from pinbench.harness.prescribed import Prescription, prescriptions_in
 from pinbench.harness.trees import Layered, Tree, text_of
 from pinbench.mining.languages import day_of, dependencies_of
@@ -37,7 +39,7 @@ from pinbench.running.session import joined
 from pinbench.running.setup import matcher
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Sandbox
-from pinbench.spec.ablation import DOCUMENTS
+from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.folder import Folder, printable
@@ -224,10 +226,10 @@ class Prescriber:
         files: Tree,
         manual: str | None = None,
         *,
-        written_for: Habits | None,
+        written_for: RepoConventions | None,
     ) -> None:
         """For an arm from `init`, `written_for` is its agent: only what that loads is read."""
-        self.name, self.spec, self.files, self._habits = name, spec, files, written_for
+        self.name, self.spec, self.files, self._conventions = name, spec, files, written_for
         in_parts = matcher([path for part in spec.parts for path in part.paths])
         sectioned = {part.file for part in spec.parts}
         texts = {
@@ -243,7 +245,7 @@ class Prescriber:
     def prescriptions(self, project: Tree) -> list[Prescription]:
         """Return the commands in the arm's text and settings, and in the documents it imports."""
         tree = Layered(self.files, project)
-        always = loading_of(tree, self._habits).always if self._habits else {}
+        always = loading_of(tree, self._conventions).always if self._conventions else {}
         more = (
             # A README also shows how to install and use the product, so only known tools count.
             each if path in self.files else replace(each, is_surely_shell=False)
@@ -266,14 +268,16 @@ def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list
         # An ablation has no text of its own, and nor has the control that `init` wrote.
         name = (arm.spec.controls if arm.name in from_init else arm.copy_of) or arm.name
         scenarios[name][scenario] = campaign.scenarios[scenario]
-    agent = CODEX if campaign.spec.agent.kind == CODEX.kind else CLAUDE_CODE
+    known = repo_agents()
+    agent = known.get(campaign.spec.agent.kind, known["claude-code"])
     search = Search(campaign.spec, context.provisioner, context.sandbox())
     for name, wanted in scenarios.items():
         if name in campaign.arms:
-            arm, habits = campaign.arms[name], agent if name in from_init else None
+            arm, conventions = campaign.arms[name], agent if name in from_init else None
             files = _tree_of(arm.overlay)
             search.look(
-                Prescriber(name, arm.spec, files, arm.manual, written_for=habits), wanted.values()
+                Prescriber(name, arm.spec, files, arm.manual, written_for=conventions),
+                wanted.values(),
             )
     return [search.refusal(campaign.name)] if search.missing else []
 

@@ -1,4 +1,4 @@
-"""A Harbor task's environment: the image that it runs in, and the files that its agent starts with."""
+"""A Harbor task's environment: its image, and the files that its agent starts with."""
 
 import glob
 import io
@@ -73,7 +73,7 @@ def built(context: Path, content: str, seconds: float) -> Image:
     return _pulled(name)
 
 
-def _files_in(image: Image, folder: str) -> dict[str, File]:
+def files_in(image: Image, folder: str) -> dict[str, File]:
     """Return the files of a folder in an image, by relative path, without starting a container."""
     from docker.errors import NotFound
 
@@ -152,7 +152,7 @@ def lay_seed(
 ) -> None:
     """Fill the empty folder `project` as Harbor fills the task's working directory."""
     context, workdir = inside(task.folder, "environment"), environment.workdir
-    held = _files_in(environment.image, workdir) if environment.image else {}
+    held = files_in(environment.image, workdir) if environment.image else {}
     _lay(held, project, shop)
     with shop.folder() as temporary:
         places = {workdir: project, "/tmp": temporary}
@@ -190,7 +190,7 @@ def _run(
 
 
 def _context(folder: Path) -> Folder:
-    """Return Docker's build context. Unlike git's, .dockerignore's patterns all start at the top."""
+    """Return Docker's build context. Unlike git's patterns, .dockerignore's start at the top."""
     found, patterns = read_folder(folder), []
     if ".dockerignore" in found.entries:
         for line in map(str.strip, text_at(folder, ".dockerignore").splitlines()):
@@ -246,7 +246,7 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
 
 
 def _lay(files: Mapping[str, File], target: Path, shop: Workshop) -> None:
-    """Write files into `target` through a staging folder, so that no link left by a RUN is followed."""
+    """Write files into `target` by a staging folder, so no link that a RUN left is followed."""
     with shop.folder() as stage:
         for path, file in files.items():
             place = PurePosixPath(path)

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -48,7 +49,7 @@ from pinbench.suites.harbor.workshop import UnmetError, Workshop, kit_for, last_
 _COLLECTION = "harbor"
 
 _EXCLUDE = ["__pycache__", ".pytest_cache"]
-"""All that snapshots leave out. Harbor's tests see the agent's node_modules or .venv, as must ours."""
+"""What snapshots leave out. As in Harbor, tests must see the agent's node_modules or .venv."""
 _SOLUTION_SECONDS = 3600
 _ELSEWHERE = re.compile(
     r"(?<![\w./:}-])/(?!(?:bin|dev|logs|proc|tests|usr/bin)\b)[\w.-]+(?:/[\w.-]*\w)+"
@@ -113,19 +114,20 @@ def import_tasks(
     tasks, refused = [], {}
     places.cache().mkdir(parents=True, exist_ok=True)
     # In the cache, which a Docker engine can mount.
-    importer = _Importer(Path(tempfile.mkdtemp(prefix="import-", dir=places.cache())), images)
+    scratch = Path(tempfile.mkdtemp(prefix="import-", dir=places.cache()))
+    shop_for = cache(partial(_workshop, scratch))
     try:
         for number, (task, path) in enumerate(found.items(), 1):
             say(f"[{number}/{len(found)}] {task}")
             try:
-                draft, done = importer.draft(task, path)
+                draft, done = _import(task, path, shop_for, own_images=images)
             except (UnfitError, FolderError) as error:
                 refused[task] = " ".join(str(error).split()).rstrip(".") + "."
             else:
                 Shelf(workspace).write(draft)
                 tasks.append(done)
     finally:
-        remove_tree(importer.scratch)
+        remove_tree(scratch)
     notes, skipped = [], {_name(task): cause for task, cause in refused.items()}
     for image in dict.fromkeys(each.image for each in tasks):
         names = [each.scenario for each in tasks if each.image == image]
@@ -136,49 +138,45 @@ def import_tasks(
     return Imported(tasks=tasks, refused=refused, notes=notes)
 
 
-class _Importer:
-    def __init__(self, scratch: Path, own_images: bool) -> None:
-        self.scratch, self._own_images = scratch, own_images
-        self._shops: dict[str | None, Workshop] = {}
+def _import(
+    name: str, folder: Path, shop_for: Callable[[str | None], Workshop], *, own_images: bool
+) -> tuple[Draft, ImportedTask]:
+    task = read_task(folder)
+    environment = environment_of(task, own_images=own_images)
+    image = environment.image.name if environment.image else None
+    shop = shop_for(image)
+    with ExitStack() as folders:
+        try:
+            draft = _Drafter(task, environment, shop, folders).draft(_name(name))
+        except UnmetError as error:
+            raise UnfitError(f"its tests ask for {min(error.requests)} only at times") from None
+        except ValueError as error:
+            raise UnfitError(f"it makes no valid scenario: {error}") from None
+    # What a campaign would refuse must not stop the other tasks with it.
+    with shop.folder() as stage:
+        try:
+            Shelf(stage).write(draft)
+            write_campaign(stage, _COLLECTION, as_yaml(_campaign_spec(image, [draft.name])))
+            load_campaign(stage, _COLLECTION)
+        except RefusedError as error:
+            raise UnfitError(f"it makes no valid scenario: {error}") from None
+    return draft, ImportedTask(
+        task=name,
+        scenario=draft.name,
+        campaign=_campaign_name(image),
+        image=image,
+        proven=task.steps[0].solution is not None,
+        passed_over=list(environment.passed_over),
+    )
 
-    def draft(self, name: str, folder: Path) -> tuple[Draft, ImportedTask]:
-        task = read_task(folder)
-        environment = environment_of(task, own_images=self._own_images)
-        image = environment.image.name if environment.image else None
-        shop = self._shop(image)
-        with ExitStack() as folders:
-            try:
-                draft = _Drafter(task, environment, shop, folders).draft(_name(name))
-            except UnmetError as error:
-                raise UnfitError(f"its tests ask for {min(error.requests)} only at times") from None
-            except ValueError as error:
-                raise UnfitError(f"it makes no valid scenario: {error}") from None
-        # What a campaign would refuse must not stop the other tasks with it.
-        with shop.folder() as stage:
-            try:
-                Shelf(stage).write(draft)
-                write_campaign(stage, _COLLECTION, as_yaml(_campaign_spec(image, [draft.name])))
-                load_campaign(stage, _COLLECTION)
-            except RefusedError as error:
-                raise UnfitError(f"it makes no valid scenario: {error}") from None
-        return draft, ImportedTask(
-            task=name,
-            scenario=draft.name,
-            campaign=_campaign_name(image),
-            image=image,
-            proven=task.steps[0].solution is not None,
-            passed_over=list(environment.passed_over),
-        )
 
-    def _shop(self, image: str | None) -> Workshop:
-        if image not in self._shops:
-            try:
-                self._shops[image] = Workshop(_campaign_spec(image, ["any"]), self.scratch)
-            except RefusedError as error:
-                if image is None:
-                    raise
-                raise UnfitError(str(error)) from None
-        return self._shops[image]
+def _workshop(scratch: Path, image: str | None) -> Workshop:
+    try:
+        return Workshop(_campaign_spec(image, ["any"]), scratch)
+    except RefusedError as error:
+        if image is None:
+            raise
+        raise UnfitError(str(error)) from None
 
 
 def _name(task: str) -> str:
@@ -307,7 +305,7 @@ class _Drafter:
         return until_met(self.installs, attempt)
 
     def _suite(self, number: int, step: Step, trees: Sequence[Folder]) -> SuiteSpec:
-        """Return a step's suite, with a kit of all that test.sh installs before or after the step."""
+        """Return a step's suite, with a kit of what test.sh installs before or after the step."""
         installs: set[str] = set()
         name = "tests" if len(self.task.steps) == 1 else f"step-{number}"
 

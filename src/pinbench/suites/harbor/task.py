@@ -153,7 +153,7 @@ def resolved(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def inside(folder: Path, path: str) -> Path:
-    """Return a path in a task's folder, refusing any link that leads out to this machine's files."""
+    """Return a path in a task's folder, refusing a link that leads out to this machine's files."""
     if not Path(os.path.realpath(folder / path)).is_relative_to(os.path.realpath(folder)):
         raise UnfitError(f"{path} leads out of the task's folder")
     return folder / path
