@@ -1,10 +1,12 @@
 from dataclasses import replace
+from typing import get_args
 
 import pytest
 
 from pinbench.analysis.analyse import analyse
-from pinbench.analysis.record import Design, RunValues
+from pinbench.analysis.record import COMPARED, Design, RunValues
 from pinbench.report.text import analysis_text
+from pinbench.spec.campaign import SHARES, ComparedMetric
 
 
 def runs(arm, values, name="hidden_pass_rate", scenario="s", **more):
@@ -179,3 +181,9 @@ def test_determinism_leaves_out_losses_ignores_file_names_under_v2_and_checks_pi
     assert (found.interface.mean, found.signatures.mean) == (0, 1)
     (found,) = analyse([one, replace(two, pins={"harness": "2"})], Design()).determinism
     assert (found.interface, found.outcomes, found.differing_pins) == (None, None, ["harness"])
+
+
+def test_a_campaign_may_name_every_compared_metric_but_the_rubrics_parts():
+    named = {id: metric for id, metric in COMPARED.items() if metric.kind != "detail"}
+    assert set(get_args(ComparedMetric)) == set(named)
+    assert set(SHARES) == {id for id, metric in named.items() if metric.unit == "share"}

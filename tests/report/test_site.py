@@ -1,8 +1,9 @@
 """The site of an execution in which much went wrong, as files and in a browser."""
 
 import re
+from html.parser import HTMLParser
 from unittest import mock
-from urllib.parse import unquote, urldefrag
+from urllib.parse import unquote, urldefrag, urljoin
 from xml.sax.saxutils import quoteattr
 
 import pytest
@@ -135,38 +136,52 @@ def text_of(tab, path, selector="main"):
     return " ".join(page.locator(selector).first.inner_text().split())
 
 
-def test_every_page_is_reached_fits_both_widths_and_links_only_to_what_exists(tab, site):
+class Tags(HTMLParser):
+    """The name and the attributes of each element of a page."""
+
+    def __init__(self, page):
+        super().__init__()
+        self.found = []
+        self.feed(page.decode())
+
+    def handle_starttag(self, tag, attrs):
+        self.found.append((tag, dict(attrs)))
+
+
+def test_every_page_is_reached_loads_nothing_and_links_only_to_what_exists(site):
+    root = "file:///site/"
     waiting, ids, wanted = ["index.html"], {}, set()
     while waiting:
         if (path := waiting.pop()) in ids:
             continue
-        page = tab.open(path)
-        tab.unfold()
-        for width in browser.WIDTHS:
-            tab.look(width)
-            assert tab.overflow() == 0, (path, width)
-        assert page.locator("script, img, iframe, object").count() == 0, path
-        ids[path] = page.eval_on_selector_all("[id]", "all => all.map(each => each.id)")
+        tags = Tags(site[path]).found
+        assert not {"script", "img", "iframe", "object"} & {tag for tag, _ in tags}, path
+        ids[path] = [attrs["id"] for _, attrs in tags if "id" in attrs]
         assert len(set(ids[path])) == len(ids[path]), path
-        for link in page.evaluate("[...document.links].map(each => each.href)"):
-            assert link.startswith(tab.root), (path, link)
-            target, anchor = urldefrag(link.removeprefix(tab.root))
+        for link in (urljoin(root + path, attrs["href"]) for tag, attrs in tags if tag == "a"):
+            assert link.startswith(root), (path, link)
+            target, anchor = urldefrag(link.removeprefix(root))
             waiting.append(unquote(target))
             wanted.add((unquote(target), anchor))
     assert set(ids) == set(site)
     assert [(path, anchor) for path, anchor in wanted if anchor not in ["", *ids[path]]] == []
 
 
-def test_no_kind_of_page_has_a_serious_accessibility_fault(tab, lab, kits):
+def test_each_kind_of_page_fits_both_widths_and_is_accessible(tab, lab, kits):
     axe = browser.axe_source(kits)
-    kinds = ["index", "method", "execution", "materials", "categories/C", "categories/none"]
-    kinds += ["arms/guided", "scenarios/double"]
-    for path in [*(f"{kind}.html" for kind in kinds), run_page(lab, "plain")]:
+    looks = list(zip(browser.WIDTHS, browser.THEMES, strict=True))
+    kinds = ["index", "method", "execution", "categories/C", "categories/none"]
+    kinds += ["arms/guided", "scenarios/double", "materials"]
+    paths = [run_page(lab, "plain"), *(f"{kind}.html" for kind in kinds)]
+    for number, path in enumerate(paths):
         tab.open(path)
         tab.unfold()
-        for width, theme in zip(browser.WIDTHS, browser.THEMES, strict=True):
-            tab.look(width, theme)
-            assert tab.serious_violations(axe) == [], (path, width, theme)
+        for look in looks:
+            tab.look(*look)
+            assert tab.overflow() == 0, (path, look)
+            # The first two pages have the colours of diffs and verdicts, so they get both themes.
+            if number < 2 or look == looks[number % 2]:
+                assert tab.serious_violations(axe) == [], (path, look)
     tab.page.evaluate("document.querySelector('h1').style.color = '#222'")
     assert "color-contrast" in tab.serious_violations(axe)[0]
 

@@ -8,9 +8,9 @@ from operator import attrgetter
 from statistics import fmean
 
 from pinbench.analysis.power import Outlook
-from pinbench.analysis.record import grouped
+from pinbench.analysis.record import COMPARED, grouped
 from pinbench.analysis.rows import Row
-from pinbench.errors import count
+from pinbench.errors import count, listed
 from pinbench.pinning.inputs import Difference, Reach
 from pinbench.report.tables import Table
 from pinbench.report.text import columns, wrapped
@@ -25,8 +25,8 @@ from pinbench.store.runs import StoredRun
 
 _MOST_LINES = 40
 _ASSUMED = (
-    "Until there are results, this assumes that each run passes all of its tests or none, and that "
-    "scenarios vary widely in difficulty. With partial scores, fewer runs may be enough."
+    "Until the variation between runs is measured, each run is assumed to pass all of its tests or "
+    "none, and scenarios to differ widely in difficulty. Partial scores may need fewer runs."
 )
 
 
@@ -202,7 +202,8 @@ def outlook_text(
     if not all(each.is_measured for each in outlooks):
         notes.append(_ASSUMED)
     if others := sorted({each.primary for each in outlooks} - {"M-Q1"}):
-        notes.append(f"There is no such estimate for {' and '.join(others)}.")
+        names = listed([f"{COMPARED[id].label.lower()} ({id})" for id in others])
+        notes.append(f"There is no such estimate for {names}.")
     pools = (line for each in outlooks[:_MOST_LINES] for line in _outlook(each, spec, costs))
     return "\n".join(["What this campaign could detect:", *pools, wrapped(" ".join(notes))])
 

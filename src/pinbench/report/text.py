@@ -8,7 +8,7 @@ from pinbench.analysis.model import Analysis, Comparison
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.errors import count, first_few
+from pinbench.errors import count
 from pinbench.report import tables, verdict_tables, words
 from pinbench.report.sections import sections_of
 from pinbench.report.tables import Section, Table
@@ -139,7 +139,9 @@ def _to_settle(comparisons: Sequence[Comparison], budget: Budget) -> list[str]:
     if len(open_ones) > 1 and len(needs) == 1:
         return [f"Detecting a difference {needs.pop()}."]
     notes = [f"{c.arm} in {words.pool_text(c)}: {words.needed_text(c, budget)}" for c in open_ones]
-    return first_few(notes, _MOST_NOTES)
+    if (more := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [f"The report has {more} more such estimates."]
+    return notes
 
 
 def report(summary: Summary, rows: Sequence[Row]) -> str:
