@@ -300,7 +300,7 @@ def test_list_names_the_suites_and_the_cells(tmp_path):
         ([], "No model is named"),
         (["--cell", "sonnet"], "is not [label=]provider/model"),
         (["--cell", "antropic/claude-opus-5"], "Did you mean `anthropic`?"),
-        (["--cell", "anthropic/claude-opus-99"], "knows no such model"),
+        (["--cell", "anthropic/claude-opus-99"], "has no price for these models"),
         (["--cell", "openai/gpt-5.4,openai/gpt-5.4"], "given twice"),
         (["--cell", "openai/gpt-5.4", "--agent", "claude-code"], "which claude-code cannot use"),
         (["--cell", "scripted", "--suite", "polyglot"], "needs --polyglot-dir"),
