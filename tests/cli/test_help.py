@@ -92,7 +92,7 @@ def test_a_tasks_help_is_the_same_everywhere_and_runs_nothing(pinbench, doit, wo
 
 def test_doit_lists_the_tasks_in_the_order_of_their_use(doit):
     names = [line.split()[0] for line in doit("list")[1].splitlines() if line[0] != " "]
-    assert names == [*GOALS, "test", "schemas"]
+    assert names == [*GOALS, "test", "quick", "schemas"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_slip_is_refused_with_what_was_meant(pinbench, doit, words, cure):
     [
         ("mine comits", "Did you mean commits?"),
         ("pins=demo plan", "pinbench plan pins=demo"),
-        ("plan -C work", "-C goes before the task"),
+        ("plan -C work", "-C goes before the command"),
     ],
 )
 def test_a_word_out_of_place_is_told_where_to_go(pinbench, words, cure):

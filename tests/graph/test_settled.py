@@ -45,7 +45,7 @@ def test_a_setting_that_no_lock_holds_is_noticed(lab):
 
 def test_another_release_reports_again(lab):
     with (
-        mock.patch("pinbench.graph.settled.this_release", return_value={}),
+        mock.patch("pinbench.graph.build.this_release", return_value={}),
         mock.patch.object(StoredRun, "read", wraps=StoredRun.read) as read,
     ):
         lab.build("report")

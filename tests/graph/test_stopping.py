@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pinbench.running import run
+from pinbench.running import recovery
 from support.bench import AGENT, USAGE, Lab
 
 # Step 2 hangs until `let_go` says otherwise. The blank lines push its word through the buffers.
@@ -101,7 +101,7 @@ def test_after_a_kill_nothing_lives_and_the_attempt_counts_at_its_bound(tmp_path
 
 def test_a_step_whose_snapshot_met_a_full_disk_is_not_paid_for_again(tmp_path, monkeypatch):
     lab = Lab.one_run(tmp_path / "lab")
-    record = run.StepRecord
+    record = recovery.StepRecord
 
     def full_after_step_1(**fields):
         if fields["attempt"] == 1:
@@ -109,7 +109,7 @@ def test_a_step_whose_snapshot_met_a_full_disk_is_not_paid_for_again(tmp_path, m
         return record(**fields)
 
     with monkeypatch.context() as patched:
-        patched.setattr(run, "StepRecord", full_after_step_1)
+        patched.setattr(recovery, "StepRecord", full_after_step_1)
         failed = lab.campaign(expect=1)
     assert "The disk is full" in failed.err
     assert (failed.agents, lab.campaign().agents) == (1, 1)
