@@ -52,7 +52,7 @@ class Sent(Record):
 
 @dataclass(frozen=True)
 class _Batch:
-    """The predictions of one model, arm and repetition: the harness takes one for each instance."""
+    """One predictions file: the patches of one model, arm and repetition, one per instance."""
 
     name: str
     dataset: str

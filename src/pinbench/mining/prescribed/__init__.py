@@ -1,1 +1,1 @@
-"""Checking and providing the commands that a harness prescribes."""
+"""Providing, and checking for, the tools that a harness tells the agent to run."""

@@ -375,7 +375,7 @@ class Search:
 
 
 def _is_the_projects(need: Need, project: Files, scenario: Scenario, *, has_path: bool) -> bool:
-    """Whether the project has the module or the program itself, or a solution writes it."""
+    """Whether the needed module or program is in the project or its reference solution."""
     if need.kind != "module" and not (need.kind == "program" and has_path):
         return False
     names = {need.name, f"{need.name}.py"}

@@ -88,7 +88,7 @@ def _requirement(text: str) -> Requirement:
 
 
 class UnmetError(Exception):
-    """A script asked an installer for something that the kits lack."""
+    """A task's script tried to install a package that its kits do not have yet."""
 
     def __init__(self, requests: Iterable[str]) -> None:
         self.requests = set(requests)

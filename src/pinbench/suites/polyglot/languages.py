@@ -39,7 +39,7 @@ Files = dict[str, File]
 
 
 class UnusableError(Exception):
-    """An exercise cannot be run here, for the reason given."""
+    """An exercise cannot be run here, and is skipped. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Exercise:
 
     @property
     def track(self) -> Path:
-        """The language's folder of the checkout."""
+        """The folder of the exercise's language in the checkout, such as java/."""
         return self.folder.parents[2]
 
     def text(self, path: str) -> str:
