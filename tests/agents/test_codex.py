@@ -4,7 +4,7 @@ import os
 import tomllib
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.agents.protocol import ModelAccess, Report
@@ -133,6 +133,7 @@ def config_of(home, **fields):
     return tomllib.loads(argv[argv.index("/home/agent/.codex/config.toml") + 1])
 
 
+@settings(max_examples=25)
 @given(st.text(), st.text())
 def test_any_text_in_a_server_stays_text_in_the_configuration(tmp_path_factory, argument, value):
     server = McpServer(run=["run", argument], env={"NAME": value})

@@ -10,11 +10,11 @@ from hashlib import sha256
 import pytest
 
 from pinbench.harness.inventory_file import Seeding
-from pinbench.harness.loading import CLAUDE_CODE, CODEX, loading_of
+from pinbench.harness.loading import loading_of
 from pinbench.harness.trees import Layered, within
 from pinbench.relay.moves import Read, Say, Skill
 from support.real_git import Link
-from support.stocktaking import Shop, tree_of
+from support.stocktaking import CLAUDE_CODE, CODEX, Shop, tree_of
 
 WORD = "WORD"
 """Stands for the file's own word."""
@@ -160,10 +160,10 @@ def word_of(path):
 class Trial:
     """A project, its inventory, and the real agent in its harness arm."""
 
-    def __init__(self, real, folder, habits, files, edits=()):
+    def __init__(self, real, folder, agent, files, edits=()):
         self.marked = [path for path, text in files.items() if WORD in text]
         files = files | {path: files[path].replace(WORD, word_of(path)) for path in self.marked}
-        self.shop, self.rig = Shop(folder / "shop", files, habits), real(habits.kind)
+        self.shop, self.rig = Shop(folder / "shop", files, agent), real(agent.kind)
         for name, loaded in edits:
             self.shop.edit(name, loaded=loaded)
         if edits:
@@ -174,11 +174,11 @@ class Trial:
         arm = self.shop.root / "arms/with-harness/files"
         shutil.copytree(arm, self.rig.project, symlinks=True, dirs_exist_ok=True)
         seed = tree_of({path: files[path] for path in self.seed})
-        self.loading = loading_of(Layered(self.shop.stock.files, seed), habits)
+        self.loading = loading_of(Layered(self.shop.stock.files, seed), agent)
         self.first = self.start()
 
     def start(self, *moves):
-        start = self.rig.start(*moves, Say("Done."), model=self.shop.habits.model)
+        start = self.rig.start(*moves, Say("Done."), model=self.shop.agent.model)
         assert (start.report.ending, start.model.failed_calls) == ("done", []), start.report.message
         return start
 

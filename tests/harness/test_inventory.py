@@ -13,14 +13,13 @@ from pinbench.harness import settings as servers
 from pinbench.harness.arms import overlay_of
 from pinbench.harness.detect import for_agents
 from pinbench.harness.inventory_file import Seeding, refuse_unapplied
-from pinbench.harness.loading import CLAUDE_CODE, CODEX
 from pinbench.harness.survey import survey
 from pinbench.harness.trees import within
 from pinbench.spec.agent_text import part_tokens
 from pinbench.spec.arm import split_sections
 from pinbench.spec.workspace import load_campaign
 from support.real_git import Link, commit_all, contents, git, lay
-from support.stocktaking import Shop, hooks, skill, tree_of
+from support.stocktaking import CLAUDE_CODE, CODEX, Shop, hooks, skill, tree_of
 
 MANUAL = "# Shop\n\n## Style\n\nBe brief. See [money](notes/money.md).\n\n## Releases\n\nTag it.\n"
 FILES = {
@@ -95,10 +94,10 @@ def test_codex_loads_other_things(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("habits", "campaign"), [(CLAUDE_CODE, "demo"), (CODEX, "demo-codex")])
-def test_the_habits_are_those_of_the_bundled_version(habits, campaign):
+@pytest.mark.parametrize(("agent", "campaign"), [(CLAUDE_CODE, "demo"), (CODEX, "demo-codex")])
+def test_the_agent_are_those_of_the_bundled_version(agent, campaign):
     pins = yaml.safe_load((places.bundle() / "pins" / f"{campaign}.yaml").read_text())
-    assert pins["agent"] == {"kind": habits.kind, "version": habits.version}
+    assert pins["agent"] == {"kind": agent.kind, "version": agent.version}
 
 
 def test_a_price_is_one_cache_write_and_a_read_for_each_later_call(tmp_path):
@@ -110,8 +109,8 @@ def test_a_price_is_one_cache_write_and_a_read_for_each_later_call(tmp_path):
     assert (nested.price, nested.price_if_read) == (0, round(2000 * (3.75 + 19 * 0.3) / 1e6, 5))
 
 
-@pytest.mark.parametrize("habits", [CLAUDE_CODE, CODEX], ids=lambda habits: habits.kind)
-def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, habits):
+@pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX], ids=lambda agent: agent.kind)
+def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, agent):
     more = {
         "AGENTS.md": f"{MANUAL}\n<!-- {'unseen ' * 9}-->\n",
         ".agents/skills/ship/run.py": "pass\n" * 999,
@@ -119,15 +118,15 @@ def test_the_inventory_and_the_report_give_a_part_the_same_tokens(tmp_path, habi
         ".agents/skills/mine/SKILL.md": skill("mine", "disable-model-invocation: true\n"),
         ".claude/skills/mine": Link("../../.agents/skills/mine"),
     }
-    shop = Shop(tmp_path, FILES | more, habits)
+    shop = Shop(tmp_path, FILES | more, agent)
     arm = load_campaign(tmp_path, "shop").arms["with-harness"]
-    sizes = {part.name: part_tokens(arm, part, habits) for part in arm.spec.parts}
+    sizes = {part.name: part_tokens(arm, part, agent) for part in arm.spec.parts}
     for name, size in sizes.items():
         entry = shop.parts[name]
         always = entry.tokens if entry.loaded == "always" else entry.tokens_always
         assert (always, entry.tokens) == ((size.always, sum(size)) if size else (None, None)), name
-    assert sizes["skill-ship"] == ((5, 24) if habits is CLAUDE_CODE else (8, 21))
-    assert ("skill-mine" in sizes) == (habits is CODEX)
+    assert sizes["skill-ship"] == ((5, 24) if agent is CLAUDE_CODE else (8, 21))
+    assert ("skill-mine" in sizes) == (agent is CODEX)
 
 
 def test_a_skill_that_is_turned_off_is_not_expected_priced_ablated_or_offered(tmp_path):
@@ -158,7 +157,7 @@ def test_a_skill_of_the_product_that_the_harness_links_to_costs_its_description(
         ".claude/skills/ship": Link("../../skills/ship"),
     }
     shop = Shop(tmp_path, files)
-    assert (shop.loading, shop.stock.account.tokens_always) == ({"skill-ship": "product"}, 5)
+    assert (shop.loading, shop.stock.result.tokens_always) == ({"skill-ship": "product"}, 5)
 
 
 def test_the_control_has_no_text_that_claude_code_drops(tmp_path):
@@ -213,7 +212,7 @@ def test_settings_lose_only_what_would_break_a_run(tmp_path):
     assert [(part.name, part.hook) for part in shop.arm.parts] == [("hook-stop-3", "Stop/1")]
     assert "~/bin/ding" in shop.parts["hook-stop"].note
     assert "without env.ANTHROPIC_BASE_URL" in shop.notes
-    assert shop.stock.account.arms == ["without-harness", "with-harness"]
+    assert shop.stock.result.arms == ["without-harness", "with-harness"]
 
 
 def test_hooks_that_the_settings_turn_off_are_no_parts(tmp_path):
@@ -229,7 +228,7 @@ def test_a_link_to_nothing_is_reported_and_empty_settings_are_none(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("habits", "path", "text", "said"),
+    ("agent", "path", "text", "said"),
     [
         (CLAUDE_CODE, ".claude/settings.json", '{"a": 1,\n}', "line [12] column"),
         (CLAUDE_CODE, ".mcp.json", "[]", "no JSON object"),
@@ -237,9 +236,9 @@ def test_a_link_to_nothing_is_reported_and_empty_settings_are_none(tmp_path):
     ],
     ids=["settings", "servers", "config"],
 )
-def test_settings_that_the_agent_cannot_read_are_refused(tmp_path, habits, path, text, said):
+def test_settings_that_the_agent_cannot_read_are_refused(tmp_path, agent, path, text, said):
     with pytest.raises(RefusedError, match=f"{path} is not valid .*{said}"):
-        Shop(tmp_path, {"AGENTS.md": MANUAL, path: text}, habits)
+        Shop(tmp_path, {"AGENTS.md": MANUAL, path: text}, agent)
     assert not contents(tmp_path)
 
 
@@ -303,7 +302,7 @@ def test_mcp_servers_are_pinned_once_or_left_out_with_the_reason(tmp_path, asked
 def test_codex_keeps_its_settings_without_the_unpinned_servers(tmp_path, asked):
     config = "[mcp_servers.a]\ncommand = 'npx'\nargs = ['a']\n[tools]\nlist = [{x = 1}, true]\n"
     shop = Shop(tmp_path, {".codex/config.toml": f"service_tier = 'fast'\n{config}"}, CODEX)
-    assert "goes without service_tier" in shop.notes
+    assert "service_tier is left out of the harness arm" in shop.notes
     assert tomllib.loads(shop.laid()[".codex/config.toml"]) == {"tools": {"list": [{"x": 1}, True]}}
     assert shop.arm.mcp["a"].run == ["serve"]
 
@@ -377,8 +376,8 @@ def test_any_settings_and_headers_can_be_surveyed(written, pieces):
     text = f"---\n{''.join(pieces)}\n---\nBody."
     places = [".agents/skills/ship/SKILL.md", ".claude/agents/a.md", ".claude/rules/sql.md"]
     tree = tree_of(FILES | dict.fromkeys(places, text) | {".claude/settings.json": written})
-    for habits in (CLAUDE_CODE, CODEX):
-        items = survey(tree, habits).items
+    for agent in (CLAUDE_CODE, CODEX):
+        items = survey(tree, agent).items
         assert all(any(within(path, item.paths) for item in items) for path in places)
 
 
@@ -402,7 +401,7 @@ def test_edits_decide_what_leaves_a_seed(shop):
         ("style", {"tokens": 1}, "would do nothing"),
         ("style", {"version": "1"}, "MCP server"),
         ("style", {"group": "releases"}, "a part outside it"),
-        ("hook-stop", {"group": "mine"}, "can do without"),
+        ("hook-stop", {"group": "mine"}, "ablation can leave out"),
         ("stile", {"loaded": "left-out"}, "Did you mean `style`"),
         (None, {"also": ["gone/"]}, "names no file"),
         (None, {"parts": {}}, "`style` is missing"),
@@ -429,7 +428,7 @@ def test_a_build_refuses_edits_until_the_seeds_have_followed(shop):
     refuse_unapplied(shop.root, ["unrelated"])
     with pytest.raises(RefusedError, match="has edits that the arms and seeds lack"):
         refuse_unapplied(shop.root, ["with-harness"])
-    with pytest.raises(RefusedError, match="seeds have not followed"):
+    with pytest.raises(RefusedError, match="seeds have not been updated"):
         refuse_unapplied(shop.take().root, ["with-harness"])
 
 
@@ -442,6 +441,6 @@ def test_an_arm_edited_by_hand_is_never_overwritten(shop):
     manual = shop.root / "arms/with-harness/files/notes/money.md"
     manual.write_text("Mine.\n")
     assert shop.take().laid()["notes/money.md"] == "Mine.\n"
-    with pytest.raises(RefusedError, match="edits of yours:\n  arms/with-harness/"):
+    with pytest.raises(RefusedError, match="you have edited them:\n  arms/with-harness/"):
         shop.edit("style", loaded="left-out").take()
     assert manual.read_text() == "Mine.\n"

@@ -38,7 +38,7 @@ def server():
 
 @pytest.fixture
 def open_line(tmp_path):
-    """Opens lines on one relay. Each has its ledger's path as `ledger`."""
+    """Opens lines on one relay. Each has its ledger's path as `path`."""
     numbers = itertools.count()
     with Relay() as relay, ExitStack() as stack:
 
@@ -46,7 +46,7 @@ def open_line(tmp_path):
             ledger = ledger or tmp_path / f"ledger-{next(numbers)}.jsonl"
             options = {"ledger": ledger, "cap_usd": cap_usd, "policy": policy}
             line = stack.enter_context(relay.line(backend, prices=Prices(prices or {}), **options))
-            line.ledger = ledger
+            line.path = ledger
             return line
 
         yield opened

@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 from pydantic import TypeAdapter
 
+from pinbench.agents.registry import known_dialect
 from pinbench.relay.ledger import LedgerLine, Tally, read_ledger
 from pinbench.relay.moves import Fail, Say
 from pinbench.relay.scripted import Scripted
@@ -13,7 +14,7 @@ from support.model_api import ASK, ask
 
 
 def model(*moves):
-    return Scripted(lambda heard: iter(moves), "anthropic")
+    return Scripted(lambda heard: iter(moves), "anthropic", known_dialect())
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def ledger(open_line):
     """A reply, an error, a reply and a refusal."""
     line = open_line(model(Say("a"), Fail(429)), cap_usd=0.01)
     assert [ask(line, ASK | {"stream": True}).status for _ in range(4)] == [200, 429, 200, 400]
-    return line.ledger
+    return line.path
 
 
 def test_a_missing_ledger_means_that_nothing_was_spent(tmp_path):

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from pinbench.agents.registry import known_dialect
 from pinbench.relay.policy import Policy
 from support.model_api import ASK, SONNET, ask
 
@@ -21,14 +22,14 @@ WORK = ASK | {"tools": [SHELL]}
     ],
 )
 def test_a_request_off_the_pins_is_not_forwarded_nor_is_any_after_it(paid, server, change, breach):
-    line = paid(policy=Policy(SONNET, "low"))
+    line = paid(policy=Policy(SONNET, "low", dialect=known_dialect()))
     packed = gzip.compress(json.dumps(WORK | change).encode())
     assert ask(line, packed, headers={"Content-Encoding": "gzip"}).status == 400
     assert (ask(line, WORK).status, line.breach, server.seen) == (400, breach, [])
 
 
 def test_a_subagent_or_a_side_call_may_use_another_model(paid):
-    line = paid(policy=Policy(SONNET, "low"))
+    line = paid(policy=Policy(SONNET, "low", dialect=known_dialect()))
     other = {"model": "claude-haiku-4-5", "output_config": {"effort": "max"}}
     assert [
         ask(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinbench.agents.protocol import ModelAccess, Output, Report, Session
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import find_agent, known_dialect
 from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.wire import Decoder, parse, whole_reply
@@ -37,7 +37,7 @@ class Listening(Scripted):
     """The scripted model, which also keeps each request's body. `edit` rewrites its replies."""
 
     def __init__(self, moves, api, edit=None):
-        super().__init__(lambda heard: iter(moves), api)
+        super().__init__(lambda heard: iter(moves), api, known_dialect())
         self.requests, self._edit = [], edit
 
     @asynccontextmanager

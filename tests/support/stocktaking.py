@@ -4,13 +4,15 @@ import json
 
 import yaml
 
+from pinbench.agents.registry import repo_agents
 from pinbench.drafts.draft import File
-from pinbench.harness.inventory import Revision, take_stock
+from pinbench.harness.inventory import Revision, write_inventory
 from pinbench.harness.items import Pricing
-from pinbench.harness.loading import CLAUDE_CODE
 from pinbench.spec.campaign import Budget
 from pinbench.spec.workspace import load_campaign
 from support.real_git import Link
+
+CLAUDE_CODE, CODEX = repo_agents()["claude-code"], repo_agents()["codex"]
 
 
 def tree_of(files):
@@ -39,15 +41,15 @@ def hooks(**events):
 class Shop:
     """A workspace, and the tree that its harness comes from."""
 
-    def __init__(self, root, files, habits=CLAUDE_CODE):
-        self.root, self.files, self.habits = root, dict(files), habits
+    def __init__(self, root, files, agent=CLAUDE_CODE):
+        self.root, self.files, self.agent = root, dict(files), agent
         self.take()
 
     def take(self):
         revision = Revision("shop", "c" * 40, tree_of(self.files))
         pricing = Pricing("claude-sonnet-4-5", Budget(ceiling=1))
-        self.stock = take_stock(self.root, revision, self.habits, pricing)
-        self.parts, self.notes = self.stock.account.parts, "\n".join(self.stock.account.notes)
+        self.stock = write_inventory(self.root, revision, self.agent, pricing)
+        self.parts, self.notes = self.stock.result.parts, "\n".join(self.stock.result.notes)
         self._load_arms()
         return self
 
@@ -71,10 +73,10 @@ class Shop:
         # As a campaign reads them, so every test also proves that its arms are valid.
         campaign = {
             "format": 1,
-            "agent": {"kind": self.habits.kind, "version": "1"},
+            "agent": {"kind": self.agent.kind, "version": "1"},
             "models": ["scripted"],
             "scenarios": ["task"],
-            "arms": self.stock.account.arms,
+            "arms": self.stock.result.arms,
             "caps": {"run_cost_usd": 1},
             "budget": {"ceiling": 1},
         }

@@ -9,6 +9,7 @@ from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, 
 from dataclasses import dataclass
 from unittest import mock
 
+from pinbench.agents.registry import known_dialect
 from pinbench.cli.main import main
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.wire import Request
@@ -63,7 +64,8 @@ def runs_in(out):
 def scripted_provider(api, scripts):
     """It plays each model's moves once. Any other model is not found."""
     models = {
-        name: Scripted(lambda _, moves=moves: iter(moves), api) for name, moves in scripts.items()
+        name: Scripted(lambda _, moves=moves: iter(moves), api, known_dialect())
+        for name, moves in scripts.items()
     }
 
     async def reply_to(model, request):

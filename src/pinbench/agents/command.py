@@ -1,6 +1,6 @@
 """Any program as an agent: the prompt on standard input, the last message on standard output.
 
-The line of JSON with which a `command` agent or an arm's set-up says what it used.
+A last line of JSON may state the usage. An arm's set-up command reports its usage the same way.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,21 +32,21 @@ _MESSAGE_BYTES = 4 * MESSAGE_LIMIT
 
 @dataclass(frozen=True)
 class UsageLine:
-    """A program's output, in its two parts."""
+    """A program's output, split into its message and the usage on its last line."""
 
     message: str
     """The end of what came before the line, or of everything if there is no such line."""
     models: Mapping[str, ModelUsage] | None = None
-    """None unless the line gives a cost, or counts sound enough to be priced."""
+    """Usage by model. None unless the line gives a cost, or token counts that can be priced."""
     seen: Mapping[str, ModelUsage] = field(default_factory=dict)
-    """Otherwise, the counts that it does give."""
+    """If `models` is None, the partial token counts that the line does give."""
     turns: int | None = None
     found: bool = False
     """Whether there was a usage line, however little it said."""
 
 
 def read_usage_line(stdout: Path, model: str) -> UsageLine:
-    """Split an output into its message and its usage, which is put down to `model`."""
+    """Split a program's output into its message and its usage, which is attributed to `model`."""
     printed = tail(stdout, LINE_LIMIT + _MESSAGE_BYTES)
     before, _, last = printed.rpartition(b"\n")
     line = parse(last)
@@ -71,7 +71,7 @@ def _message(printed: bytes) -> str:
 
 
 class CommandAgent:
-    """Starts `agent.run`."""
+    """The adapter that runs the command in `agent.run` as the agent."""
 
     manual_name = "AGENTS.md"
     api = None

@@ -23,7 +23,7 @@ _MOST_ENTRIES = 10_000
 
 
 def clear(home: Path, name: str) -> Path:
-    """Make room for a file or folder: real folders lead to it, and nothing is there."""
+    """Remove whatever is at `name` in HOME, make its parents real folders, and return its path."""
     *parents, last = PurePosixPath(name).parts
     folder = home
     folder.chmod(stat.S_IRWXU)
@@ -49,7 +49,7 @@ def put(home: Path, name: str, content: str) -> str:
 
 
 def put_on_start(home: Path, name: str, content: str, argv: Sequence[str]) -> list[str]:
-    """A command that writes a file and then becomes `argv`.
+    """Return a command that writes a file in HOME and then runs `argv`.
 
     The relay's address is known only in the sandbox, which fills it into arguments, not files.
     """
@@ -59,7 +59,7 @@ def put_on_start(home: Path, name: str, content: str, argv: Sequence[str]) -> li
 
 
 def find(home: Path, pattern: str) -> list[Path]:
-    """The regular files that match with no link on the way, unless they are too large in all."""
+    """Return the regular files that match, following no link. Over 256 MiB in all gives []."""
     found = [home]
     for part in PurePosixPath(pattern).parts:
         entries = islice((entry for folder in found for entry in _listing(folder)), _MOST_ENTRIES)
@@ -69,7 +69,7 @@ def find(home: Path, pattern: str) -> list[Path]:
 
 
 def events_of(found: Path) -> Iterator[Event]:
-    """The JSON lines of a file that `find` gave. One that cannot be read has none."""
+    """Yield the JSON objects in a file from `find`, or nothing if it cannot be read."""
     with suppress(OSError):
         yield from events(found)
 

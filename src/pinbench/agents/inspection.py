@@ -1,7 +1,4 @@
-"""Trying a project's harness without a model, to find what the agent would silently go without.
-
-A project's hooks, which Claude Code and Codex declare alike, and why one could not start.
-"""
+"""Trying a project's hooks and settings without a model, to find what the agent would ignore."""
 
 import json
 import posixpath
@@ -43,7 +40,7 @@ _UNUSABLE = r"^[^\s:]{1,256}: (?:(?:line )?\d+: )?\W?([^:\n]{1,256}?)\W?: [^\n]+
 
 @dataclass(frozen=True)
 class Hook:
-    """A command that the agent runs when an event happens."""
+    """A project's hook: a command that the agent runs when an event happens."""
 
     file: str
     event: str
@@ -51,7 +48,7 @@ class Hook:
     command: str
     shell: str
     arguments: tuple[str, ...] | None = None
-    """With these, `command` is a program and no shell is used."""
+    """The hook's arguments. If it has any, `command` is a program and no shell is used."""
     env: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -61,7 +58,7 @@ class Hook:
 
 @dataclass(frozen=True)
 class Fault:
-    """Something in a file of the project that the agent would go without."""
+    """A problem in a project's file that makes the agent ignore a part of the harness."""
 
     file: str
     message: str
@@ -72,7 +69,7 @@ class Fault:
 
 
 def project_text(project: Path, name: str) -> str | None:
-    """A file's text. None if it is absent, too long, or reached by a link out of the project."""
+    """Read a project's file. Return None if it is absent, too long, or outside the project."""
     try:
         path = (project / name).resolve()
         if not (path.is_relative_to(project.resolve()) and path.is_file()):
@@ -85,7 +82,7 @@ def project_text(project: Path, name: str) -> str | None:
 
 
 def read_settings(project: Path, name: str) -> tuple[Event, Fault | None]:
-    """A JSON file's object, which is empty if there is no such file or it has a mistake."""
+    """Read a JSON settings file. Return its settings ({} if absent or invalid) and any error."""
     text = project_text(project, name) or ""
     if not text.strip():
         return {}, None
@@ -96,7 +93,7 @@ def read_settings(project: Path, name: str) -> tuple[Event, Fault | None]:
 
 
 def handlers_in(settings: Event) -> Iterator[tuple[str, str, Event]]:
-    """Each well-placed handler, after its event and its matcher."""
+    """Yield the event, the matcher and the handler of each hook in the settings."""
     for event, groups in as_object(settings.get("hooks")).items():
         for group in as_objects(groups):
             for handler in as_objects(group.get("hooks")):
@@ -104,7 +101,7 @@ def handlers_in(settings: Event) -> Iterator[tuple[str, str, Event]]:
 
 
 def hooks_in(settings: Event, file: str, shell: str, env: Mapping[str, str]) -> Iterator[Hook]:
-    """The hooks that run a command."""
+    """Yield those hooks in the settings that run a command."""
     for event, matcher, handler in handlers_in(settings):
         if handler.get("type") == "command" and (command := as_text(handler.get("command"))):
             given = handler.get("args")
@@ -113,7 +110,7 @@ def hooks_in(settings: Event, file: str, shell: str, env: Mapping[str, str]) -> 
 
 
 def missing_programs(stderr: str, exit_code: int | None) -> dict[str, str]:
-    """The programs, scripts and modules that a hook lacked, each with the line that says so."""
+    """Find each program, script or module that a hook's errors call missing, with its line."""
     patterns = (*_MISSING, _UNUSABLE) if exit_code in NOT_STARTED else _MISSING
     found: dict[str, str] = {}
     for line in stderr[-20_000:].splitlines():
@@ -123,11 +120,11 @@ def missing_programs(stderr: str, exit_code: int | None) -> dict[str, str]:
     return found
 
 
-HOOK_SECONDS = 10
-"""A hook that is still running after this long has started."""
+_HOOK_SECONDS = 10
+"""How long a hook is tried for. One that is still running by then has clearly started."""
 
 START_SECONDS = 120
-"""For the agent itself, and for a SessionStart hook, which may install what the others need."""
+"""The time limit for the agent, and for a SessionStart hook, which may install tools."""
 
 _MOST_FILE_TYPES = 4
 _MOST_SCRIPTS = 50
@@ -145,7 +142,7 @@ class Runner(Protocol):
 
 @dataclass(frozen=True)
 class Trial:
-    """A copy of a project as the agent would find it. Commands may change it freely."""
+    """A scratch copy of a project, and a way to run commands in it as the agent would."""
 
     session: Session
     project: Path
@@ -159,12 +156,12 @@ class Inspectable(Protocol):
 
     @property
     def settings_files(self) -> Sequence[str]:
-        """The files that it may drop, as the lines of a .gitignore."""
+        """The files that the agent may ignore if they are invalid, as .gitignore patterns."""
 
     def hooks(self, project: Path) -> Sequence[Hook]: ...
 
     def dropped(self, trial: Trial) -> Iterator[Fault]:
-        """What the agent's own program does not load."""
+        """Start the agent's real program, and yield each setting or file that it fails to load."""
 
 
 def dead_hooks(trial: Trial, hooks: Sequence[Hook]) -> Iterator[Fault]:
@@ -175,7 +172,7 @@ def dead_hooks(trial: Trial, hooks: Sequence[Hook]) -> Iterator[Fault]:
     samples = _sample_files(trial.paths)
     for hook in sorted(hooks, key=lambda hook: hook.event != "SessionStart"):
         source = source_of(trial.project, hook)
-        seconds = START_SECONDS if hook.event == "SessionStart" else HOOK_SECONDS
+        seconds = START_SECONDS if hook.event == "SessionStart" else _HOOK_SECONDS
         for event in _events(hook, samples):
             output = trial.run(_launch(hook, event, trial.session.network), seconds)
             if why := _why_dead(output, source):
@@ -191,7 +188,7 @@ def dead_hooks(trial: Trial, hooks: Sequence[Hook]) -> Iterator[Fault]:
 
 
 def source_of(project: Path, hook: Hook) -> str:
-    """A hook's command, and the text of the project's files that it names."""
+    """Return a hook's command line, joined with the text of the project's files that it names."""
     line = re.sub(r'\$\{?(\w+)\}?"?', lambda name: hook.env.get(name[1], " "), hook.line)
     names = (word.removeprefix("workspace/") for word in _PATH.findall(line))
     texts = (project_text(project, name) for name in list(dict.fromkeys(names))[:_MOST_SCRIPTS])
@@ -232,7 +229,7 @@ def _launch(hook: Hook, event: dict[str, object], network: bool) -> Launch:
 
 
 def _sample_files(paths: Sequence[str]) -> list[str]:
-    """One file for each of the project's commonest types. Many hooks act on one type only."""
+    """Pick one file of each of the project's commonest types. Many hooks act on one type only."""
     visible = sorted(path for path in paths if "/." not in f"/{path}")
     by_type = {posixpath.splitext(path)[1]: path for path in visible}
     types = Counter(posixpath.splitext(path)[1] for path in visible)

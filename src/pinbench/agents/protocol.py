@@ -1,4 +1,4 @@
-"""What every agent adapter does."""
+"""The interface of an agent adapter, and the values that it takes and returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
 AGENT = "/opt/agent"
-"""Where the agent's kit, or the `command` agent's files, are mounted."""
+"""The folder of the sandbox where the agent's kit, or the `command` agent's files, are mounted."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ModelAccess:
 
     api: Api
     url: str | None
-    """The root, without /v1. None leaves the agent its default."""
+    """The API's base address, without /v1. With None, the agent uses its own default."""
     key: str
     """The relay's token for this step or, with direct access, the user's own key."""
     key_variable: str
@@ -47,7 +47,7 @@ class Session:
     """The host's side of HOME: new for each step, and kept for its resumptions."""
     access: ModelAccess | None
     cost_cap_usd: float
-    """What this start may spend. Always above zero."""
+    """The most that this start of the agent may spend. Always above zero."""
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     earlier: Sequence["Report"] = ()
     """The step's earlier starts. This one resumes them, unless none of them began a session."""
@@ -58,7 +58,7 @@ class Session:
 
     @property
     def turns_left(self) -> int | None:
-        """What the earlier starts have left of `max_turns`, and at least 1."""
+        """The turns of `max_turns` that earlier starts have left (at least 1), if it is set."""
         if self.spec.max_turns is None:
             return None
         used = sum(start.replies or start.turns or 0 for start in self.earlier)
@@ -76,7 +76,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Output:
-    """What a session printed. Either file may be 256 MiB long, and on one line."""
+    """The files that hold a session's output. Either may be 256 MiB long, and on one line."""
 
     stdout: Path
     stderr: Path
@@ -89,7 +89,7 @@ Ending = Literal[
     "turn-cap",  # it stopped itself at `agent.max_turns`
     "rate-limit",  # HTTP 429, or an overloaded provider (503, 529): worth waiting for
     "usage-limit",  # the subscription or the credit is used up
-    "provider-error",  # bad key, unknown model, outage: no fault of the agent's
+    "provider-error",  # bad key, unknown model, outage: not caused by the agent
     "not-started",  # the agent's program never began a session
     "crashed",  # anything else, a signal from outside included
 ]
@@ -97,21 +97,21 @@ Ending = Literal[
 
 @dataclass(frozen=True)
 class Report:
-    """What the agent says about one start. Its figures cover that start alone."""
+    """The agent's own report on one start: how it ended, and what that start alone used."""
 
     ending: Ending
     message: str = ""
     """The last message, or what went wrong."""
     session_id: str | None = None
     models: Mapping[str, ModelUsage] | None = None
-    """None when the agent gave no full account. Empty when it says that it used nothing."""
+    """Usage by model. None if the agent gave no complete figures, and empty if it used nothing."""
     seen: Mapping[str, ModelUsage] = field(default_factory=dict)
-    """Without a full account, the tokens that the stream shows all the same."""
+    """If `models` is None, the partial token counts that the agent's output still shows."""
     turns: int | None = None
     main_model: str | None = None
     """The model that gave the most replies outside subagents, if the agent says."""
     mcp_servers: Mapping[str, str] | None = None
-    """Each server's state, "connected" if it loaded. None when the agent does not say."""
+    """Each MCP server's state, "connected" if it loaded. None if the agent does not say."""
     skills: Sequence[str] | None = None
     """The skills and commands that it loaded. None when the agent does not say."""
     replies: int | None = None
@@ -141,50 +141,50 @@ class Agent(Protocol):
 
     @property
     def manual_name(self) -> str:
-        """The project file that it reads first."""
+        """The name of the instruction file that the agent reads first, such as CLAUDE.md."""
 
     @property
     def api(self) -> Api | None:
-        """The API that it speaks unless the campaign names one. None if it needs no model."""
+        """The API that the agent uses unless the campaign names one. None if it needs no model."""
 
     @property
     def scripted_as(self) -> str:
-        """The model name to give it when the scripted model answers."""
+        """The model name that the agent is given when the scripted model answers."""
 
     @property
     def holds_cost_cap(self) -> bool:
-        """Whether it stops by itself at `cost_cap_usd` when there is no relay."""
+        """Whether the agent stops by itself at `cost_cap_usd` when there is no relay."""
 
     @property
     def reads_solution(self) -> bool: ...
 
     @property
     def speaks_mcp(self) -> bool:
-        """Whether it can be given an arm's MCP servers."""
+        """Whether the agent can use an arm's MCP servers."""
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
-        """What it cannot do of these settings (a floating model alias, say), each with its cure."""
+        """List the settings that the agent cannot follow (a model alias, say), with fixes."""
 
     def kit(self, spec: AgentSpec) -> KitRequest | None:
-        """What to install at /opt/agent."""
+        """Return the packages to install at /opt/agent, if any."""
 
     def launch(self, session: Session) -> Launch:
-        """May write settings into `session.home`."""
+        """Return the command that starts a session. This may write files into `session.home`."""
 
     def watch(self) -> Watch: ...
 
     def report(self, session: Session, output: Output) -> Report:
-        """Never raises, whatever was printed."""
+        """Read a finished session's output into a report. This must not raise on any output."""
 
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
-        """The session's events, without its prompt. Long texts are cut."""
+        """Yield the session's messages and tool calls, without its prompt. Long texts are cut."""
 
 
 def holds_turn_cap(agent: Agent) -> bool:
-    """Whether it stops by itself at `max_turns`. An agent need not say: the relay then does it."""
+    """Whether the agent stops by itself at `max_turns`. If not, the relay enforces that limit."""
     return bool(getattr(agent, "holds_turn_cap", False))
 
 
 def speaks(agent: Agent, api: Api) -> bool:
-    """An agent that can use no API but its own says so with `speaks_only_its_api`."""
+    """Whether the agent can use this API. It can, unless it sets `speaks_only_its_api`."""
     return api == agent.api or not getattr(agent, "speaks_only_its_api", False)

@@ -1,4 +1,4 @@
-"""An agent that writes the scenario's own solution: the ceiling of every score, for free."""
+"""An agent that needs no model and writes the reference solution, to show the best scores."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ for name in json.load(sys.stdin):
 
 
 class ReferenceAgent:
-    """Lays each step's reference solution over the project."""
+    """The agent that copies each step's reference solution over the project."""
 
     manual_name = "AGENTS.md"
     api = None

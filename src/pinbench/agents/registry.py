@@ -1,4 +1,4 @@
-"""Finding an agent by its name."""
+"""Finding an agent's adapter by name, and the facts that built-in adapters declare."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -24,18 +24,18 @@ BUILT_IN = {
 
 
 def agent_kinds() -> list[str]:
-    """Every name that `agent.kind` may have."""
+    """Return every name that `agent.kind` may have."""
     return sorted({*BUILT_IN, *entry_points(group=GROUP).names})
 
 
 def find_agent(kind: str) -> Agent:
-    """A built-in agent, or else one that an installed package offers."""
+    """Return the adapter of a built-in agent, or else of one that an installed package offers."""
     if kind in BUILT_IN:
         return cast(Agent, resolve_name(BUILT_IN[kind])())
     offers = list(entry_points(group=GROUP, name=kind))
     if not offers:
-        cure = f"Choose one for agent.kind, or install a package that adds it to {GROUP}."
-        raise RefusedError(listing(f"There is no agent {kind}. There are:", agent_kinds(), cure))
+        fix = f"Choose one for agent.kind, or install a package that adds it to {GROUP}."
+        raise RefusedError(listing(f"There is no agent {kind}. There are:", agent_kinds(), fix))
     if len(offers) > 1:
         heading = f"Several packages offer the agent {kind}:"
         raise RefusedError(listing(heading, sorted(map(_origin, offers)), "Uninstall all but one."))
@@ -49,7 +49,7 @@ def default_version(kind: str) -> str:
 
 @cache
 def conventions_of(kind: str) -> Conventions:
-    """Return how a built-in agent treats a harness's files. Any other agent gets the defaults."""
+    """Return how a built-in agent treats a harness's files. Any other agent gets the deproblems."""
     agent = find_agent(kind) if kind in BUILT_IN else None
     return getattr(agent, "conventions", Conventions())
 
@@ -69,15 +69,15 @@ def known_dialect() -> Dialect:
 
 def _load(offer: EntryPoint) -> Agent:
     heading = f"The agent {offer.name}, from {_origin(offer)}, cannot be used:"
-    cure = "Mend or reinstall that package."
+    fix = "Fix or reinstall that package."
     members = [name for name in vars(Agent) if not name.startswith("_")]
     try:
         agent = offer.load()()
-        faults = [f"it has no `{name}`" for name in members if not hasattr(agent, name)]
+        problems = [f"it has no `{name}`" for name in members if not hasattr(agent, name)]
     except (Exception, SystemExit) as error:
-        raise RefusedError(listing(heading, [f"{type(error).__name__}: {error}"], cure)) from error
-    if faults:
-        raise RefusedError(listing(heading, faults, cure))
+        raise RefusedError(listing(heading, [f"{type(error).__name__}: {error}"], fix)) from error
+    if problems:
+        raise RefusedError(listing(heading, problems, fix))
     return cast(Agent, agent)
 
 

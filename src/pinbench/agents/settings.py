@@ -1,4 +1,4 @@
-"""What several adapters make of the same settings."""
+"""Helpers that adapters share for checking settings and passing them to an agent."""
 
 import json
 import re
@@ -9,15 +9,15 @@ from pinbench.agents.protocol import ModelAccess, Session
 from pinbench.relay.provider import Provider
 from pinbench.spec.campaign import AgentSpec
 
-SUBSCRIPTION_VARIABLES = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
-"""These hold bearer tokens, which the API refuses when they are sent as a key."""
+_SUBSCRIPTION_VARIABLES = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
+"""The variables that hold bearer tokens, which the API refuses when they are sent as a key."""
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _FLOATING = re.compile(r"(^|[-:@/])latest$")
 
 
 class UntilExit:
-    """The watch for an agent that is finished only when its program ends."""
+    """A `Watch` for an agent that is finished only when its program exits."""
 
     finished = False
 
@@ -26,7 +26,7 @@ class UntilExit:
 
 
 def unused(spec: AgentSpec, *fields: str) -> list[str]:
-    """A problem for each of these settings that is given: the agent would ignore it."""
+    """Return an error message for each of these settings that is set and has no effect."""
     return [
         f"agent.{field} has no effect on the {spec.kind} agent. Remove it."
         for field in fields
@@ -35,12 +35,15 @@ def unused(spec: AgentSpec, *fields: str) -> list[str]:
 
 
 def adjustable(spec: AgentSpec, variable: str, default: str) -> dict[str, str]:
-    """A variable that `agent.env` may set. An adapter's other variables win over it."""
+    """Return a variable with its value from `agent.env`, or else the default.
+
+    `agent.env` cannot override the other variables that an adapter sets.
+    """
     return {variable: spec.env.get(variable, default)}
 
 
 def floating(models: Iterable[str], example: str, aliases: Iterable[str] = ()) -> list[str]:
-    """A problem for each name that may stand for another model tomorrow."""
+    """Return an error message for each model alias, which may mean another model tomorrow."""
     return [
         f"The model {model} is an alias, and what it stands for changes. "
         f"Name one model, such as {example}."
@@ -50,26 +53,26 @@ def floating(models: Iterable[str], example: str, aliases: Iterable[str] = ()) -
 
 
 def versioned_url(access: ModelAccess) -> str | None:
-    """The address with its /v1, or with the version that a compatible server has chosen."""
+    """Return the API's address with /v1, or with the version that a compatible server has."""
     if access.url is None:
         return None
     return Provider(access.api, access.url, access.key, access.key_variable).address("/v1")
 
 
 def access_variables(access: ModelAccess | None) -> dict[str, str]:
-    """The address and the key, in the variables that the API's own SDK reads."""
+    """Return the API's address and key, in the environment variables that its SDK reads."""
     if access is None:
         return {}
     if access.api == "openai":
         url = versioned_url(access)
         return {"OPENAI_API_KEY": access.key} | ({"OPENAI_BASE_URL": url} if url else {})
-    bearer = access.key_variable in SUBSCRIPTION_VARIABLES
+    bearer = access.key_variable in _SUBSCRIPTION_VARIABLES
     variables = {access.key_variable if bearer else "ANTHROPIC_API_KEY": access.key}
     return variables | ({"ANTHROPIC_BASE_URL": access.url} if access.url else {})
 
 
 def open_access_variables(access: ModelAccess | None) -> Mapping[str, str]:
-    """For an agent that may use any provider: also the key under the user's own name for it."""
+    """Return `access_variables`, plus the key under the user's own name, for any provider."""
     return access_variables(access) | ({access.key_variable: access.key} if access else {})
 
 
@@ -83,10 +86,10 @@ def put_mcp_file(session: Session) -> str:
 
 
 def as_uuid(value: object) -> str | None:
-    """A session's id, only if it is safe to hand back on a command line."""
+    """Return the value if it is a UUID, and so safe to put on a command line as a session's id."""
     return value if isinstance(value, str) and _UUID.fullmatch(value) else None
 
 
 def session_to_resume(session: Session) -> str | None:
-    """The session that the step's earlier starts began, if any of them got that far."""
+    """Return the id of the session that the step's earlier starts began, if there is one."""
     return next((start.session_id for start in reversed(session.earlier) if start.session_id), None)

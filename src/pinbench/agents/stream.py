@@ -1,7 +1,4 @@
-"""Arithmetic on what agents say they used.
-
-Reading what an agent printed, in bounded memory and without trusting its shape.
-"""
+"""Reading an agent's output and adding up its usage, in bounded memory and trusting no shape."""
 
 import json
 import os
@@ -11,31 +8,31 @@ from pathlib import Path
 from typing import Any
 
 from pinbench.agents.protocol import Output
+from pinbench.spec.text import as_amount as as_amount
+from pinbench.spec.text import as_count as as_count
+from pinbench.spec.text import as_object as as_object
+from pinbench.spec.text import as_objects as as_objects
 from pinbench.store.usage import ModelUsage, Tokens
 
 Event = dict[str, Any]
 
 LINE_LIMIT = 8 * 2**20
-"""A longer line is skipped."""
+"""The longest line of output that is parsed, in bytes. A longer one is skipped."""
 
 MESSAGE_LIMIT = 100_000
-"""Characters kept of a last message."""
+"""How many characters of an agent's last message are kept."""
 
 CUT = re.compile(r"\n\[\d+ characters cut\]\n")
-"""What `as_text` leaves in the middle of a long text."""
-
-WORTH_WAITING = (429, 503, 529)
-"""The HTTP statuses of a rate limit and of an overloaded provider."""
+"""Matches the mark that `as_text` puts where it cuts a long text."""
 
 _CHUNK = 2**20
 _MOST_VALUES = 500_000  # A value of two bytes can take 70 once it is parsed.
-_LARGEST_COUNT = 2**53
 _OBJECT_LINE = re.compile(rb"\n[ \t\r]*(\{[^\n]*)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def parse(line: bytes) -> Event | None:
-    """The JSON object on a line, if that is what it holds."""
+    """Parse a line as a JSON object. Return None if it is anything else, or too large."""
     if len(line) > LINE_LIMIT or sum(map(line.count, b"{[,")) > _MOST_VALUES:
         return None
     try:
@@ -52,7 +49,7 @@ class Splitter:
         self._open = bytearray()
 
     def feed(self, chunk: bytes) -> list[Event]:
-        """The objects on the lines that this piece ends."""
+        """Take the next piece of the stream, and return the objects on the lines it ends."""
         first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
         if first < 0:
             self._extend(chunk)
@@ -69,7 +66,7 @@ class Splitter:
 
 
 def events(path: Path) -> Iterator[Event]:
-    """The JSON objects in a stored stream. Every other line is passed over."""
+    """Yield the JSON objects in a file, one a line, and skip all other lines."""
     splitter = Splitter()
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK):
@@ -78,7 +75,7 @@ def events(path: Path) -> Iterator[Event]:
 
 
 def tail(path: Path, size: int) -> bytes:
-    """The last `size` bytes before the blank space that a file ends with."""
+    """Return the last `size` bytes of a file, ignoring trailing whitespace."""
     with path.open("rb") as file:
         end = file.seek(0, os.SEEK_END)
         while end:
@@ -92,29 +89,32 @@ def tail(path: Path, size: int) -> bytes:
 
 
 def last_words(path: Path) -> str:
-    """The end of a stream, where a program says why it failed."""
+    """Return the end of an output file, where a program usually says why it failed."""
     return tail(path, 2000).decode(errors="replace").strip()
 
 
 def could_not_start(output: Output) -> bool:
-    """Whether the sandbox says so. A script that calls a missing program exits 127 as well."""
+    """Whether the sandbox reported that it could not start the agent's program.
+
+    The exit code alone cannot tell: a script that calls a missing program exits 127 as well.
+    """
     said = last_words(output.stderr)
     alone = "\n" not in said and not output.stdout.stat().st_size
     return output.exit_code in (126, 127) and said.startswith("pinbench: ") and alone
 
 
 def no_answer(output: Output) -> str:
-    """The message of a start that ended without giving one."""
+    """Describe a session that ended with no message, by its exit code and its last errors."""
     return f"Exit code {output.exit_code}, with no answer. {last_words(output.stderr)}".strip()
 
 
 def says(error: str, words: str) -> bool:
-    """Whether an error's opening has these words. The rest may quote a whole request."""
+    """Whether the start of an error matches `words`. The rest may quote a whole request."""
     return bool(re.search(words, error[:300], re.IGNORECASE))
 
 
 def as_text(value: object, limit: int = MESSAGE_LIMIT) -> str:
-    """A string that can be stored, with its middle cut out if it is long. Else empty."""
+    """Return a string that is safe to store, with its middle cut if long. A non-string gives ""."""
     if not isinstance(value, str):
         return ""
     if len(value) > limit:
@@ -125,49 +125,28 @@ def as_text(value: object, limit: int = MESSAGE_LIMIT) -> str:
 
 
 def as_name(value: object) -> str:
-    """A short string, such as an id or the name of a tool. Else empty."""
+    """Return a short string, such as an id or a tool's name. A non-string gives ""."""
     return as_text(value, 256)
-
-
-def as_object(value: object) -> Event:
-    return value if isinstance(value, dict) else {}
-
-
-def as_objects(value: object) -> list[Event]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def as_names(value: object) -> list[str]:
     return [name for item in value if (name := as_name(item))] if isinstance(value, list) else []
 
 
-def as_amount(value: object) -> float | None:
-    """A finite number that is not negative. Anything else is unknown."""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return abs(float(value)) if 0 <= value <= _LARGEST_COUNT else None
-
-
-def as_count(value: object) -> int | None:
-    """A whole number that is not negative. Anything else is unknown."""
-    amount = as_amount(value)
-    return int(amount) if amount is not None and amount.is_integer() else None
-
-
 Account = Mapping[str, ModelUsage]
 
 MOST_MODELS = 100
-"""No session uses more. A stream that names more must not fill the memory."""
+"""The most models that are counted in a session, so that bad output cannot fill the memory."""
 
 
 def read_tokens(usage: object, names: tuple[str, str, str, str]) -> Tokens:
-    """Counts by an agent's names for input, output, cache reads and cache writes."""
+    """Read token counts, given the agent's keys for input, output, cache reads and cache writes."""
     fresh, output, read, written = (as_count(as_object(usage).get(name)) or 0 for name in names)
     return Tokens(input=fresh, output=output, cache_read=read, cache_write=written)
 
 
 def read_inclusive_tokens(usage: object, names: tuple[str, str, str, str]) -> Tokens:
-    """The same, from an agent whose input count includes the cached tokens."""
+    """Read token counts from an agent whose input count includes the cached tokens."""
     tokens = read_tokens(usage, names)
     fresh = max(0, tokens.input - tokens.cache_read - tokens.cache_write)
     return tokens.model_copy(update={"input": fresh})
@@ -178,13 +157,13 @@ def total_tokens(account: Account) -> Tokens:
 
 
 def less(whole: Tokens, part: Tokens) -> Tokens | None:
-    """What is left of `whole`. None if it does not hold `part`."""
+    """Subtract `part` from `whole`. Return None if any count would be negative."""
     left = {kind: number - getattr(part, kind) for kind, number in whole}
     return Tokens(**left) if min(left.values()) >= 0 else None
 
 
 def without(total: Account, carried: Account) -> Account | None:
-    """A running total less what earlier starts used. None if it cannot include that."""
+    """Subtract earlier starts' usage from a running total. Return None if it is too small."""
     rest = dict(total)
     for model, before in carried.items():
         if model not in rest or (tokens := less(rest[model].tokens, before.tokens)) is None:
@@ -199,7 +178,7 @@ def without(total: Account, carried: Account) -> Account | None:
 
 
 def most(one: Tokens, other: Tokens) -> Tokens:
-    """The best lower bound that two lower bounds give."""
+    """Return the larger of each kind of token count."""
     return Tokens(**{kind: max(number, getattr(other, kind)) for kind, number in one})
 
 

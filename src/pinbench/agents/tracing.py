@@ -22,14 +22,14 @@ def cut(value: object) -> str:
 
 
 def content_text(content: object) -> str:
-    """The text of a message's content, which is a string or a list of blocks."""
+    """Return the text of a message's content, which is a string or a list of blocks."""
     if isinstance(content, str):
         return cut(content)
     return cut("\n".join(text for block in as_objects(content) if (text := cut(block.get("text")))))
 
 
 def details(value: object, depth: int = 0) -> dict[str, JsonValue]:
-    """An object as it can be stored: not too long, not too deep, and strictly JSON."""
+    """Copy an object in a form that is safe to store: bounded in size and depth, and pure JSON."""
     items = islice(as_object(value).items(), _MOST_ITEMS)
     return {as_name(key): _bounded(item, depth + 1) for key, item in items}
 
@@ -49,7 +49,7 @@ def _bounded(value: object, depth: int) -> JsonValue:
 
 
 def closing(report: Report) -> TraceEvent:
-    """A trace's last event: the final message, or why there is none."""
+    """Return a trace's last event: the final message, or the error that ended the session."""
     if report.ending == "done":
         return TraceEvent(kind="final", text=cut(report.message))
     return TraceEvent(

@@ -1,13 +1,12 @@
-"""Starting WrongStack in single-shot mode. Written from its source, and never run against it.
+"""The adapter for WrongStack in single-shot mode. Written from its source, and never run on it.
 
-What WrongStack prints: one line with its result, and then the lines of its session log.
+Its output is one line with the result, and then the lines of its session log.
 """
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 from pinbench.agents.home import OURS, events_of, find, put, put_on_start
 from pinbench.agents.protocol import AGENT, Ending, Launch, Output, Report, Session, Watch
@@ -51,94 +50,6 @@ _TOOLS: dict[Action, str] = {
 _ACTIONS = {tool: action for action, tools in _TOOLS.items() for tool in tools.split()}
 
 
-def read_report(session: Session, output: Output) -> Report:
-    result: Event = {}
-    began = False
-    for event in events(output.stdout):
-        if "type" in event:
-            began = True
-        elif isinstance(event.get("status"), str):
-            result = event
-    if not result:
-        if not began and output.exit_code in _BAD_FLAG_OR_NO_PROGRAM:
-            return Report("not-started", no_answer(output), models={})
-        return Report("crashed", no_answer(output))
-
-    usage, error = as_object(result.get("usage")), result.get("error")
-    tokens = Tokens(
-        input=as_count(usage.get("input")) or 0, output=as_count(usage.get("output")) or 0
-    )
-    # It reports 0 for a model whose price it lacks. Its counts leave out the cached tokens, so
-    # they cannot be priced in its stead.
-    cost = as_amount(usage.get("cost")) or None
-    used = {session.model: ModelUsage(tokens=tokens, cost_usd=cost)}
-    why = as_text(error) or as_text(as_object(error).get("message"))
-    ending = _ending(result, as_name(as_object(error).get("code")), why)
-    said = as_text(result.get("finalText")).strip()
-    if result["status"] == "max_iterations" and ending == "crashed" and session.turns_left:
-        ending = "turn-cap"
-    resumable = _SESSION_ID.fullmatch(as_name(result.get("sessionId")))
-    return Report(
-        ending,
-        said if ending == "done" else why or said or f"It ended as {as_name(result['status'])}.",
-        session_id=resumable[0] if resumable else None,
-        models=used if cost else {} if _used_nothing(usage, ending) else None,
-        seen=used if tokens.total and not cost else {},
-        turns=as_count(usage.get("iterations")),
-    )
-
-
-def _used_nothing(usage: Event, ending: Ending) -> bool:
-    refused = ending in ("rate-limit", "usage-limit", "provider-error")
-    return refused and as_count(usage.get("input")) == as_count(usage.get("output")) == 0
-
-
-def _ending(result: Event, code: str, why: str) -> Ending:
-    # Older builds exit 0 whatever the status, and give an error as a sentence with no code.
-    if as_object(result.get("budget")).get("exceeded") is True:
-        return "cost-cap"
-    if result["status"] in ("done", "completed"):
-        return "done"
-    if code and (not code.startswith("PROVIDER_") or code == "PROVIDER_CONTEXT_OVERFLOW"):
-        return "not-started" if code.startswith("CONFIG_") else "crashed"
-    if says(why, USED_UP):
-        return "usage-limit"
-    if code == "PROVIDER_RATE_LIMITED" or says(why, r"\b(429|503|529)\b|rate.?limit|overloaded"):
-        return "rate-limit"
-    return "provider-error" if code or says(why, r"HTTP [45]\d\d") else "crashed"
-
-
-def read_trace(stdout: Path) -> Iterator[TraceEvent]:
-    for event in events(stdout):
-        call, subagent = as_name(event.get("id")), bool(event.get("agentId"))
-        match event.get("type"):
-            case "tool_use":
-                tool, given = as_name(event.get("name")), as_object(event.get("input"))
-                subjects = (cut(given.get(key)) for key in ("command", "path", "url", "pattern"))
-                other: Action = "mcp" if tool.startswith("mcp__") else "other"
-                yield TraceEvent(
-                    kind="tool-call",
-                    text=next(filter(None, subjects), tool),
-                    tool=tool,
-                    action=_ACTIONS.get(tool.lower().replace("-", "_"), other),
-                    call_id=call,
-                    subagent=subagent,
-                    details=details(given),
-                )
-            case "tool_result":
-                yield TraceEvent(
-                    kind="tool-result",
-                    text=content_text(event.get("content")),
-                    call_id=call,
-                    failed=bool(event.get("isError")),
-                    subagent=subagent,
-                )
-            case "provider_retry":
-                yield TraceEvent(kind="retry", details=details(event))
-            case "provider_error":
-                yield TraceEvent(kind="error", details=details(event))
-
-
 _ITS_HOME = ".wrongstack"
 _HEARD = f"{OURS}/heard.json"
 _LONGEST_ARGUMENT = 120_000  # Linux allows 128 KiB.
@@ -170,7 +81,7 @@ exit $code
 
 
 class Wstack:
-    """The `wstack` program of the npm package `wrongstack`."""
+    """The adapter for the `wstack` program of the npm package `wrongstack`."""
 
     manual_name = ".wrongstack/AGENTS.md"
     api: Api = "anthropic"
@@ -224,15 +135,79 @@ class Wstack:
         return UntilExit()
 
     def report(self, session: Session, output: Output) -> Report:
-        return read_report(session, output)
+        result: Event = {}
+        began = False
+        for event in events(output.stdout):
+            if "type" in event:
+                began = True
+            elif isinstance(event.get("status"), str):
+                result = event
+        if not result:
+            if not began and output.exit_code in _BAD_FLAG_OR_NO_PROGRAM:
+                return Report("not-started", no_answer(output), models={})
+            return Report("crashed", no_answer(output))
+
+        usage, error = as_object(result.get("usage")), result.get("error")
+        tokens = Tokens(
+            input=as_count(usage.get("input")) or 0, output=as_count(usage.get("output")) or 0
+        )
+        # It reports 0 for a model whose price it lacks. Its counts leave out the cached tokens, so
+        # they cannot be priced in its stead.
+        cost = as_amount(usage.get("cost")) or None
+        used = {session.model: ModelUsage(tokens=tokens, cost_usd=cost)}
+        why = as_text(error) or as_text(as_object(error).get("message"))
+        ending = _ending(result, as_name(as_object(error).get("code")), why)
+        said = as_text(result.get("finalText")).strip()
+        if result["status"] == "max_iterations" and ending == "crashed" and session.turns_left:
+            ending = "turn-cap"
+        resumable = _SESSION_ID.fullmatch(as_name(result.get("sessionId")))
+        return Report(
+            ending,
+            said
+            if ending == "done"
+            else why or said or f"It ended as {as_name(result['status'])}.",
+            session_id=resumable[0] if resumable else None,
+            models=used if cost else {} if _used_nothing(usage, ending) else None,
+            seen=used if tokens.total and not cost else {},
+            turns=as_count(usage.get("iterations")),
+        )
 
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
-        yield from read_trace(output.stdout)
+        for event in events(output.stdout):
+            call, subagent = as_name(event.get("id")), bool(event.get("agentId"))
+            match event.get("type"):
+                case "tool_use":
+                    tool, given = as_name(event.get("name")), as_object(event.get("input"))
+                    subjects = (
+                        cut(given.get(key)) for key in ("command", "path", "url", "pattern")
+                    )
+                    other: Action = "mcp" if tool.startswith("mcp__") else "other"
+                    yield TraceEvent(
+                        kind="tool-call",
+                        text=next(filter(None, subjects), tool),
+                        tool=tool,
+                        action=_ACTIONS.get(tool.lower().replace("-", "_"), other),
+                        call_id=call,
+                        subagent=subagent,
+                        details=details(given),
+                    )
+                case "tool_result":
+                    yield TraceEvent(
+                        kind="tool-result",
+                        text=content_text(event.get("content")),
+                        call_id=call,
+                        failed=bool(event.get("isError")),
+                        subagent=subagent,
+                    )
+                case "provider_retry":
+                    yield TraceEvent(kind="retry", details=details(event))
+                case "provider_error":
+                    yield TraceEvent(kind="error", details=details(event))
         yield closing(self.report(session, output))
 
 
 def _with_history(session: Session) -> str:
-    """Older builds cannot resume, and a reply alone would tell a new session nothing."""
+    """Return the prompt with the conversation so far before it, for builds that cannot resume."""
     prompt = session.message
     kept = [event for path in find(session.home, _HEARD) for event in islice(events_of(path), 1)]
     heard = kept[0].get("prompt") if kept else None
@@ -242,3 +217,23 @@ def _with_history(session: Session) -> str:
         prompt = f"{heard.encode(errors='replace').decode()}\n\n{answer}{prompt}"
     put(session.home, _HEARD, json.dumps({"prompt": prompt}))
     return prompt
+
+
+def _used_nothing(usage: Event, ending: Ending) -> bool:
+    refused = ending in ("rate-limit", "usage-limit", "provider-error")
+    return refused and as_count(usage.get("input")) == as_count(usage.get("output")) == 0
+
+
+def _ending(result: Event, code: str, why: str) -> Ending:
+    # Older builds exit 0 whatever the status, and give an error as a sentence with no code.
+    if as_object(result.get("budget")).get("exceeded") is True:
+        return "cost-cap"
+    if result["status"] in ("done", "completed"):
+        return "done"
+    if code and (not code.startswith("PROVIDER_") or code == "PROVIDER_CONTEXT_OVERFLOW"):
+        return "not-started" if code.startswith("CONFIG_") else "crashed"
+    if says(why, USED_UP):
+        return "usage-limit"
+    if code == "PROVIDER_RATE_LIMITED" or says(why, r"\b(429|503|529)\b|rate.?limit|overloaded"):
+        return "rate-limit"
+    return "provider-error" if code or says(why, r"HTTP [45]\d\d") else "crashed"

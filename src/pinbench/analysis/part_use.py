@@ -27,20 +27,20 @@ _CHORES = {
     r"deploy\w*": r"deploy|kubectl|terraform",
     r"commits|commit messages?|committing": r"git commit\b",
 }
-"""Words of a heading, and the commands that would show such work."""
+"""Patterns for a heading that names a chore, each with the commands that such work would run."""
 _SHELL_BLOCK = re.compile(r"^ *```(?:sh|bash|shell|console)\r?\n(.*?)^ *```", re.M | re.S)
 _PLACE_OR_COMMAND = re.compile(r"[\w.-]+/[\w./-]*|[\w-]*\.\w{2,4}$|[a-z][\w-]* [a-z-][\w:-]*")
 
 
 @dataclass(frozen=True)
 class Trace:
-    """What one run did."""
+    """The tool calls that one run made."""
 
     calls: Sequence[TraceEvent]
 
     @cached_property
     def inputs(self) -> str:
-        """Every command, path and edit."""
+        """The text of every command, path and edit in the calls."""
         return "\n".join(f"{call.text}\n{json.dumps(call.details)}" for call in self.calls)
 
     def of(self, *actions: str) -> list[TraceEvent]:
@@ -48,14 +48,14 @@ class Trace:
 
 
 class Sign(NamedTuple):
-    """How a trace shows that a part was exercised."""
+    """A test of whether a run used a part, and what the report says if no run did."""
 
     shown_by: Callable[[Trace], bool]
     absence: str
 
 
 def trace_of(run: StoredRun) -> Trace | None:
-    """None unless every finished step has a readable trace, and some show a tool call."""
+    """Read a run's tool calls. Return None if a step's trace is unreadable, or there is no call."""
     calls = []
     for attempt in (each for each in run.attempts if each.counts and each.start.step):
         try:
@@ -69,7 +69,7 @@ def trace_of(run: StoredRun) -> Trace | None:
 
 
 def sign_of(arm: Arm, part: HarnessPart, agent: str) -> Sign | None:
-    """None where no trace could tell."""
+    """Return the test of whether a run used this part, or None if no trace could show that."""
     if part.mcp:
         return _server(part.mcp)
     if part.hook:
@@ -92,7 +92,7 @@ def _server(name: str) -> Sign:
 
 
 def _hook(arm: Arm, part: HarnessPart, agent: Conventions) -> Sign | None:
-    """Claude Code's stream reports few hooks, so their firing is worked out from their matchers."""
+    """Infer a hook's firing from its event and matcher, since agents report few of their hooks."""
     event = (part.hook or "").partition("/")[0]
     entries = named_hooks(source_of(arm, part) or "")[part.hook or ""]
     patterns = list(map(_matcher, entries))
@@ -125,7 +125,7 @@ def _files(arm: Arm, paths: Sequence[str], agent: Conventions) -> Sign:
     names = {*paths, *_aliases(arm, paths)}
     skills = skills_in(names)
     agents = {posixpath.basename(p).removesuffix(".md") for p in names if "/agents/" in f"/{p}"}
-    # A folder's own manual comes with the first file that is touched there.
+    # A folder's instruction file comes with the first file that is touched there.
     places = map(posixpath.split, list(names))
     names |= {
         f"{folder}/" for folder, name in places if folder and name in agent.folder_instructions
@@ -142,7 +142,7 @@ def _files(arm: Arm, paths: Sequence[str], agent: Conventions) -> Sign:
 
 
 def _aliases(arm: Arm, paths: Sequence[str]) -> list[str]:
-    """The same files, as the arm's links lead to them."""
+    """Return the other paths by which the arm's symbolic links reach these files."""
     if not arm.overlay:
         return []
     links = [path for path, entry in arm.overlay.entries.items() if entry.kind == "link"]
@@ -156,7 +156,7 @@ def _aliases(arm: Arm, paths: Sequence[str]) -> list[str]:
 
 
 def _subject(title: str, text: str) -> Sign | None:
-    """A text that every request carries is exercised when a run meets what it is about."""
+    """Return the test for an always-loaded text: whether a run touched what the text is about."""
     # A heading that joins a chore to other matters, like "Testing and PRs", is not about it alone.
     topics = [each for each in re.split(r",|&|/|\band\b", title.lower()) if each.strip()]
     chores = [

@@ -1,9 +1,4 @@
-"""The three arms that test a repository's harness.
-
-The control: the harness's text as plain files, of which the agent loads none by itself.
-
-The files that the harness arm lays over each seed, once the user's edits are made.
-"""
+"""Writing the three arms that test a harness: without it, with it, and its text as plain files."""
 
 import hashlib
 import json
@@ -16,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pinbench.agents.loading import Loading, RepoConventions
-from pinbench.drafts.draft import File, as_yaml, files_of, replace_folder
+from pinbench.drafts.draft import File, as_yaml, files_of
 from pinbench.errors import RefusedError, listing
 from pinbench.harness.detect import AGENTS_FOLDER, for_agents
 from pinbench.harness.items import Item
@@ -44,20 +39,20 @@ _MOVED = "agent-notes"
 
 @dataclass
 class Overlay:
-    """The harness arm's files, and each part as it lies in them."""
+    """The files that the harness arm lays over each seed, and the parts that they hold."""
 
     files: dict[str, File]
     loading: Loading
     """What the agent loads in the arm."""
     items: list[Item] = field(default_factory=list)
     taken: set[str] = field(default_factory=set)
-    """The files that leave every seed."""
+    """The files that are removed from every seed."""
     kept: set[str] = field(default_factory=set)
     """The files and folders that stay in every seed."""
 
 
 def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
-    """`items` are the survey's, with edits."""
+    """Build the harness arm's files. `items` are the survey's parts, with the user's edits."""
     overlay = Overlay(dict(found.files), found.loading, taken=set(found.paths))
     for before, item in zip(found.items, items, strict=True):
         overlay.items.append(_move(overlay, found, before, item) if item.paths else item)
@@ -70,7 +65,7 @@ def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
 
 
 def _move(overlay: Overlay, found: Survey, before: Item, item: Item) -> Item:
-    """Put whole files where the user wants them."""
+    """Add a part's files to the arm or the seed, or remove them, as the user's edit asks."""
     if before.loaded == item.loaded:
         return item
     files = {path for place in item.paths for path in under(found.tree, place)}
@@ -113,7 +108,7 @@ def _follow_edits(overlay: Overlay, found: Survey) -> None:
         if item.kind == "section" and item.loaded == "always":
             changes["tokens"] = sizes[item.file].get(item.key or "", item.tokens)
             if not changes["tokens"]:
-                changes["note"] = f"{found.agent.title} cuts the manual before this section."
+                changes["note"] = f"{found.agent.title} stops reading the file before this section."
         elif item.kind in ("skill", "command", "subagent") and item.imported:
             changes["imported"] = any(within(offer.file, [item.file]) for offer in loading.offers)
         elif item.paths and item.loaded != "always":
@@ -133,7 +128,7 @@ def _linked_as_rule(overlay: Overlay, found: Survey, item: Item) -> Item:
 
 
 def _rewrite_manual(overlay: Overlay, path: str) -> None:
-    """Cut sections out. One that is now on demand moves to a file, and leaves a link behind."""
+    """Cut sections from an instruction file. One that is now on demand moves to a linked file."""
     text = text_of(overlay.files[path])
     sections = named_sections(text)
     mine = [(n, i) for n, i in enumerate(overlay.items) if i.kind == "section" and i.file == path]
@@ -182,7 +177,7 @@ def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
 
 
 def _drop_servers(overlay: Overlay, found: Survey) -> None:
-    """The arm starts the servers, pinned. The agent must not start them again as they were."""
+    """Remove the MCP servers from the project's file, since the arm starts them itself, pinned."""
     given = found.agent.servers
     path = file_at(found.tree, given)
     if path is None or path not in overlay.files:
@@ -198,8 +193,8 @@ MANUAL = f"Read {CONTROL_FILE} before you start.\n"
 _NOTES = "project-notes"
 
 
-def control_files(overlay: Overlay) -> dict[str, File]:
-    """Nothing, if the harness has no text."""
+def _control_files(overlay: Overlay) -> dict[str, File]:
+    """Return the control arm's files: the harness's text as plain files that no agent loads."""
     files = overlay.files
     loaded = {path: sent.text for path, sent in overlay.loading.always.items() if path in files}
     skills = [item.file for item in overlay.items if item.kind == "skill" and item.in_arm]
@@ -235,13 +230,13 @@ def control_files(overlay: Overlay) -> dict[str, File]:
 
 
 def _says_something(file: File) -> bool:
-    """A file that only imports others does not."""
+    """Whether a file has content of its own, and does not only import other files."""
     text = text_of(file)
     return not text or not only_imports(text)
 
 
 def _plain(path: str) -> str:
-    """A place where no agent looks."""
+    """Rename a path so that no agent would load the file by itself."""
     while folder := AGENTS_FOLDER.search(path):
         path = (
             path[: folder.start()] + folder[0].replace(".", f"{_NOTES}/", 1) + path[folder.end() :]
@@ -263,7 +258,7 @@ _HEADING = "# Written by `pinbench init` from inventory.yaml.\n"
 
 
 def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Arms:
-    """`pinned` has the package of each MCP server in the arm that has one, by the part's name."""
+    """Return the files of each arm's folder. `pinned` has the MCP servers' packages, by part."""
     items = [item for item in overlay.items if item.in_arm]
     skills = [item for item in items if item.loads_as]
     simple = [item for item in skills if _simple(item, overlay, found.agent)]
@@ -277,7 +272,7 @@ def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Ar
         **_servers(found, items, pinned),
     }
     arms = {WITHOUT: _folder({"role": "baseline"}, {}), WITH: _folder(harness, overlay.files)}
-    if plain := control_files(overlay):
+    if plain := _control_files(overlay):
         control = {"role": "control", "controls": WITH, "manual": "manual.md", "files": "files"}
         arms[PLAIN] = _folder(control | {"owns": _patterns(plain)}, plain)
         arms[PLAIN]["manual.md"] = File(MANUAL.encode())
@@ -289,7 +284,7 @@ def digests(arms: Arms) -> dict[str, str]:
 
 
 def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Arms:
-    """Those that change. If that would undo an edit made by hand, it is refused."""
+    """Return the arms whose files must change. Refuses if that would undo an edit made by hand."""
     changing, edited = {}, []
     for name, wanted in digests(arms).items():
         folder = workspace / "arms" / name
@@ -301,15 +296,11 @@ def arms_to_write(workspace: Path, arms: Arms, written: Mapping[str, str]) -> Ar
                 edited.append(f"arms/{name}/")
         changing[name] = arms[name]
     if edited:
-        cure = "Move each away, run this again, and repeat your edits there. Nothing was written."
-        raise RefusedError(listing("These must change, and have edits of yours:", edited, cure))
+        fix = "Move each away, run this again, and repeat your edits there. Nothing was written."
+        raise RefusedError(
+            listing("`init` must rewrite these arms, but you have edited them:", edited, fix)
+        )
     return changing
-
-
-def write_arms(workspace: Path, arms: Arms) -> None:
-    """Replace each folder, whole or not at all."""
-    for name, files in arms.items():
-        replace_folder(workspace / "arms" / name, files, workspace / "arms")
 
 
 def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, File]:
@@ -318,7 +309,10 @@ def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, F
 
 
 def _part(item: Item) -> HarnessPart | None:
-    """Text that the agent never loads is worth no arm, unless the user gave its file a group."""
+    """Return a part's entry for arm.yaml, or None if it is not worth an arm that leaves it out.
+
+    Text that the agent never loads is not, unless the user gave its file a group.
+    """
     is_cut_off = item.kind == "section" and not item.tokens
     if item.kind == "settings" or is_cut_off or (item.kind == "other" and not item.group):
         return None
@@ -355,7 +349,7 @@ def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
 
 
 def _simple(skill: Item, overlay: Overlay, agent: RepoConventions) -> bool:
-    """Whether a rehearsal can load it by name: it starts no subagent, other model or command."""
+    """Whether a rehearsal can load a skill: it starts no subagent, other model or command."""
     paths = (
         file_at(overlay.files, f"{folder}/{skill.loads_as}/SKILL.md") for folder in agent.skills
     )

@@ -1,14 +1,11 @@
-"""How the files of a harness on the disk differ from those of a commit. It only reads.
-
-Which files of a tree are there for coding agents, and not for the product or its people.
-"""
+"""Telling the files that a repository has for coding agents from those of its product."""
 
 import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pinbench.agents.registry import repo_agents
 from pinbench.harness.loading import TreeProject
@@ -61,7 +58,7 @@ _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts")
 
 
 def harness_paths(tree: Tree) -> set[str]:
-    """The harness: agents' own files, what only they lead to, and symbolic links to those."""
+    """Find a harness: agents' own files, what only they refer to, and links to those."""
     tree = Layered({}, tree)
     own = {path for path in tree if for_agents(path) and not shipped(tree, path)}
     sites = _sites(tree)
@@ -84,14 +81,14 @@ def for_agents(path: str) -> bool:
 
 
 def shipped(tree: Tree, path: str) -> bool:
-    """Whether an agents' file is the product's: a sample, or a folder inside a package."""
+    """Whether a file for agents belongs to the product: it is a sample, or inside a package."""
     folder = AGENTS_FOLDER.search(path)
     above = path[: folder.start()] if folder else posixpath.dirname(path)
     if _SAMPLES.search(f"{above}/"):
         return True
     if not folder or not above:
         return False
-    if any(f"{parent}/__init__.py" in tree for parent in _ancestors(path)):
+    if any(f"{parent}/__init__.py" in tree for parent in PurePosixPath(path).parents[:-1]):
         return True
     manifest = text_of(tree[f"{above}/package.json"]) if f"{above}/package.json" in tree else ""
     name = re.escape(folder[0].strip("/"))
@@ -99,7 +96,7 @@ def shipped(tree: Tree, path: str) -> bool:
 
 
 def leads_to(tree: Tree, path: str) -> list[str]:
-    """A link's target, a document's imports and links, or the files that settings name."""
+    """Return the files that a symbolic link, a document or a settings file refers to."""
     if is_link(tree, path):
         target = real_path(tree, path)
         return under(tree, target) if target else []
@@ -117,7 +114,7 @@ def leads_to(tree: Tree, path: str) -> list[str]:
 
 
 def scripts_in(tree: Tree, command: str) -> list[str]:
-    """The tree's scripts that a command names, from the root or from a variable for the root."""
+    """Return the tree's scripts that a command names, from the root or a variable for the root."""
     words = re.findall(r"[\w./-]+", re.sub(r"\$\{?\w+\}?[\\\"']*/", " ", command))
     paths = (posixpath.normpath(word) for word in words)
     return [
@@ -135,7 +132,7 @@ def _reached(start: Iterable[str], onward: Callable[[str], Iterable[str]]) -> se
 
 
 def _mentioned(tree: Tree, own: set[str], near: set[str]) -> set[str]:
-    """Those of the files near the harness that the product or its people name too."""
+    """Return those files in `near` that the product's own code or documents also refer to."""
     doubtful = set(near)
     # Workflows that start an agent name its documents, and that does not make them the product's.
     readers = [p for p in tree if p not in own and p not in doubtful and _may_mention(p)]
@@ -157,7 +154,7 @@ def _the_products(tree: Tree, path: str, sites: tuple[str, ...]) -> bool:
 
 
 def _sites(tree: Tree) -> tuple[str, ...]:
-    """The folders that are published as documentation, whether or not a page is mentioned."""
+    """Return the folders that are published as documentation sites."""
     folders = set()
     for folder, name in map(posixpath.split, tree):
         if name in ("mkdocs.yml", "mkdocs.yaml", "zensical.toml"):
@@ -187,22 +184,17 @@ def _mentions(reader: str, content: bytes, path: str) -> bool:
 
 
 def _links_into(tree: Tree, found: set[str]) -> set[str]:
-    """The other symbolic links that would be left pointing at nothing."""
+    """Return the symbolic links that would dangle if the `found` files were removed."""
     links = [path for path in tree if found and path not in found and is_link(tree, path)]
     targets = {link: under(tree, real_path(tree, link) or link) for link in links}
     return {link for link, files in targets.items() if files and found.issuperset(files)}
-
-
-def _ancestors(path: str) -> list[str]:
-    names = path.split("/")
-    return ["/".join(names[:depth]) for depth in range(1, len(names))]
 
 
 _NO_HARNESS = {*ALWAYS_SKIPPED, "worktrees", "node_modules"}
 
 
 def differing(root: Path, tree: Tree, harness: set[str]) -> list[str]:
-    """The harness's files that were changed or removed on the disk, or are there alone."""
+    """Return the harness's files that differ between the work tree at `root` and a commit."""
     changed = {path for path in harness if not _same(root / path, tree, path)}
     return sorted(changed | {path for path in _on_disk(root, tree) if path not in tree})
 

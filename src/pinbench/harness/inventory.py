@@ -1,7 +1,4 @@
-"""Taking stock of a harness: its inventory and its arms, written into a workspace.
-
-What `init` tells of a harness, as JSON and in words.
-"""
+"""Writing a harness's inventory and arms into a workspace, and the summary that `init` prints."""
 
 import json
 import re
@@ -14,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from pinbench.agents.loading import RepoConventions
+from pinbench.drafts.draft import replace_folder
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.harness import settings
 from pinbench.harness.arms import (
@@ -25,7 +23,6 @@ from pinbench.harness.arms import (
     arms_to_write,
     digests,
     overlay_of,
-    write_arms,
 )
 from pinbench.harness.inventory_file import (
     INVENTORY,
@@ -56,15 +53,15 @@ _TITLES: dict[Loaded, str] = {
     "left-out": "Left out",
 }
 _ARMS = {
-    WITHOUT: "the seed alone",
+    WITHOUT: "the project without the harness",
     WITH: "the harness, at this one revision on every task",
-    PLAIN: "its text as plain files, and one line that points to them",
+    PLAIN: "the harness's text as plain files, and one line that points to them",
 }
 _MOST_SHOWN = 12
 
 
 class InitResult(BaseModel):
-    """All that one `init` found and wrote."""
+    """The result of one `init --from-repo`: the harness's parts, findings, arms and scenarios."""
 
     repository: str
     revision: str
@@ -73,9 +70,9 @@ class InitResult(BaseModel):
     currency: str
     assumptions: str
     tokens_always: int
-    """What every request of the harness arm carries of the harness."""
+    """The tokens of the harness that every request of the harness arm carries."""
     price: float | None
-    """What those cost in a run."""
+    """What those tokens cost in one run."""
     parts: dict[str, InventoryPart]
     stale: list[Stale]
     notes: list[str]
@@ -93,10 +90,10 @@ class InitResult(BaseModel):
 
     def findings(self) -> Iterator[str]:
         if self.stale:
-            yield f"It names {count(len(self.stale), 'thing')} that the repository lacks:"
+            yield f"The harness names {count(len(self.stale), 'thing')} that the repository lacks:"
             yield from (f"  {stale}" for stale in self.stale)
         else:
-            yield "The repository has every path and script that it names."
+            yield "The repository has every path and script that the harness names."
         yield from self.notes
 
     def in_words(self) -> Iterator[str]:
@@ -129,8 +126,8 @@ def _figures(entry: InventoryPart) -> str:
     return figures
 
 
-MOST_PARTS = 600
-"""More would not fit in a YAML file that can be read back."""
+_MOST_PARTS = 600
+"""The most parts in an inventory. More would not fit in a YAML file that can be read back."""
 
 
 @dataclass(frozen=True)
@@ -144,33 +141,33 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Stock:
-    """What was written."""
+class WrittenHarness:
+    """What `write_inventory` wrote, for the mining that follows it."""
 
-    account: InitResult
+    result: InitResult
     ledger: InitState
     files: Tree
-    """Those of the harness arm."""
+    """The files of the harness arm."""
     toolchain: dict[str, str]
-    """What the hooks need."""
+    """The conda-forge packages that the hooks need."""
 
 
-def take_stock(
+def write_inventory(
     workspace: Path, revision: Revision, agent: RepoConventions, pricing: Pricing
-) -> Stock:
+) -> WrittenHarness:
     """Write inventory.yaml and the arms. A refusal comes before anything is written."""
     old, document = read_ledger(workspace), read_document(workspace)
     also = document.value.also if document else []
     for pattern in document["also"] if document else ():
         if not any(map(matcher([pattern.value.removeprefix("!")]), revision.tree)):
-            pattern.complain("names no file of the commit. Mend it, or remove it.")
+            pattern.complain("names no file of the commit. Fix it, or remove it.")
     chosen = document.value.parts if document else {}
     without_settings = any(
         entry.kind == "settings" and name in chosen and chosen[name].loaded == "left-out"
         for name, entry in old.found.items()
     )
     found = survey(revision.tree, agent, also, with_settings=not without_settings)
-    _refuse_unfit(found, revision)
+    _refuse_empty_or_too_large(found, revision)
     notes, packages = [*revision.notes, *found.notes], dict(old.packages)
     found = replace(found, items=[_pinned(item, found, packages) for item in found.items])
     items = with_edits(found.items, document, old, notes)
@@ -183,7 +180,7 @@ def take_stock(
     # The arm may number a hook otherwise than the repository, which the inventory describes.
     told = [replace(item, key=was.key) for was, item in zip(items, overlay.items, strict=True)]
     always = sum(item.always_tokens for item in told)
-    account = InitResult(
+    result = InitResult(
         repository=revision.repository,
         revision=revision.commit,
         agent=agent.title,
@@ -197,7 +194,7 @@ def take_stock(
         notes=notes + _remarks(found, overlay, has_control=PLAIN in arms),
         arms=list(arms),
     )
-    inventory = Inventory(format=1, also=also, parts=account.parts)
+    inventory = Inventory(format=1, also=also, parts=result.parts)
     ledger = InitState(
         written=inventory,
         found={item.name: entry_of(item, pricing) for item in found.items},
@@ -211,14 +208,15 @@ def take_stock(
     is_same = ledger.model_copy(update={"finished": True, "revision": old.revision}) == old
     if is_same or not (workspace / "scenarios").exists():
         ledger = ledger.model_copy(update={"finished": True})
-    write_arms(workspace, changing)
-    text = inventory_text(inventory, [account.heading, account.assumptions], account.findings())
+    for name, files in changing.items():
+        replace_folder(workspace / "arms" / name, files, workspace / "arms")
+    text = inventory_text(inventory, [result.heading, result.assumptions], result.findings())
     write_atomically(workspace / INVENTORY, text.encode())
     write_record(workspace / LEDGER, ledger)
-    return Stock(account, ledger, overlay.files, _toolchain(found, overlay))
+    return WrittenHarness(result, ledger, overlay.files, _toolchain(found, overlay))
 
 
-def _refuse_unfit(found: Survey, revision: Revision) -> None:
+def _refuse_empty_or_too_large(found: Survey, revision: Revision) -> None:
     where = f"{revision.repository} at {revision.commit[:9]}"
     if not found.files:
         raise RefusedError(
@@ -230,10 +228,10 @@ def _refuse_unfit(found: Survey, revision: Revision) -> None:
                 ]
             )
         )
-    if len(found.items) > MOST_PARTS:
+    if len(found.items) > _MOST_PARTS:
         raise RefusedError(
             f"The harness of {where} has {len(found.items):,} parts, and an inventory holds "
-            f"{MOST_PARTS}. Write its arms by hand: see docs/arms.md."
+            f"{_MOST_PARTS}. Write its arms by hand: see docs/arms.md."
         )
 
 
@@ -245,7 +243,7 @@ def _request(item: Item, found: Survey) -> str | None:
 def _pinned(
     item: Item, found: Survey, packages: dict[str, tuple[str, str]], *, wanted: bool = False
 ) -> Item:
-    """With an exact version. What was resolved once stays, or each `init` might change the arm."""
+    """Give an MCP server an exact version. An earlier one is kept, so the arm is stable."""
     request = _request(item, found)
     if request is None or (package := found.servers[item.key or ""].package) is None:
         return item
@@ -266,7 +264,7 @@ def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]
     title, remarks = found.agent.title, []
     unread = [item for item in overlay.items if item.kind == "other" and item.in_arm]
     if not overlay.loading.manuals:
-        remarks.append(f"{title} finds no manual at the root.")
+        remarks.append(f"{title} finds no instruction file at the root.")
     places = (item.file for item in unread if not within(item.file, found.agent.skills))
     offered = [offer.file for offer in overlay.loading.offers]
     strays = [p for p in places if not any(within(path, [p]) for path in offered)]
@@ -275,7 +273,7 @@ def _remarks(found: Survey, overlay: Overlay, *, has_control: bool) -> list[str]
         remarks.append(f"{title} does not see {skills} of the skills: they are not in {folder}/.")
     texts = (text_of(file) for path, file in overlay.files.items() if path.endswith(DOCUMENTS))
     if tools := sorted({tool for text in texts for tool in unavailable_tools(text)}):
-        remarks.append(f"It prescribes what works in no arm's sandbox: {', '.join(tools)}.")
+        remarks.append(f"The harness prescribes what no sandbox can run: {', '.join(tools)}.")
     if not has_control:
         remarks.append("The harness has no text, so there is no control with plain files.")
     return remarks

@@ -1,9 +1,4 @@
-"""Carrying the user's edits from one inventory to the next, and writing it.
-
-What `init` last wrote. It tells the user's edits from the harness's own changes.
-
-inventory.yaml: each part of the harness, and what the user wants done with it.
-"""
+"""inventory.yaml, which lists a harness's parts: reading it, keeping its edits, and writing it."""
 
 import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -26,11 +21,11 @@ from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.records import Record, read_derivation
 
 INVENTORY = "inventory.yaml"
-EDITABLE = ("loaded", "group", "version")
+_EDITABLE = ("loaded", "group", "version")
 
 
 class InventoryPart(Strict):
-    """One part. Only `loaded`, `group` and `version` are the user's."""
+    """A part's entry in inventory.yaml. The user may edit only `loaded`, `group` and `version`."""
 
     loaded: Loaded
     group: Name | None = None
@@ -45,7 +40,7 @@ class InventoryPart(Strict):
 
 
 class Inventory(Strict):
-    """The whole file."""
+    """The content of inventory.yaml."""
 
     format: Literal[1]
     also: list[Pattern] = Field(default_factory=list)
@@ -54,7 +49,7 @@ class Inventory(Strict):
 
 
 def read_document(workspace: Path) -> Located | None:
-    """The file with the line of each value, if there is one. Mistakes are refused."""
+    """Read inventory.yaml, if it exists, with the line of each value. Refuses an invalid file."""
     home = WorkspaceFiles(workspace.resolve(), "", Problems())
     if not home.has(INVENTORY):
         return None
@@ -63,16 +58,11 @@ def read_document(workspace: Path) -> Located | None:
     return document
 
 
-def read_inventory(workspace: Path) -> Inventory | None:
-    document = read_document(workspace)
-    return document.value if document else None
-
-
 LEDGER = ".inventory.json"
 
 
 class InitState(Record):
-    """DIR/.inventory.json."""
+    """What `init` last wrote, in .inventory.json. It tells the user's edits from other changes."""
 
     written: Inventory | None = None
     found: dict[str, InventoryPart] = Field(default_factory=dict)
@@ -83,13 +73,13 @@ class InitState(Record):
     """The version and the program that each request for an MCP server resolved to."""
     taken: list[str] = Field(default_factory=list)
     kept: list[str] = Field(default_factory=list)
-    """The files and folders that leave every seed, and those that stay in every seed."""
+    """`taken` are removed from every seed, and `kept` stay in every seed."""
     revision: str | None = None
     """The commit that the arms are from."""
     campaign: str | None = None
     """The digest of the campaign's text."""
     finished: bool = False
-    """Whether the seeds and the campaign have followed too."""
+    """Whether the seeds and the campaign have also been brought up to date."""
 
 
 def read_ledger(workspace: Path) -> InitState:
@@ -97,7 +87,7 @@ def read_ledger(workspace: Path) -> InitState:
 
 
 class Seeding:
-    """What leaves a seed: `harness_paths`, with what a workspace's inventory says on top."""
+    """Decides which files are removed from a seed: the harness's, as the inventory amends them."""
 
     def __init__(self, workspace: Path) -> None:
         ledger = read_ledger(workspace)
@@ -108,7 +98,7 @@ class Seeding:
         return found | {path for path in self._taken if path in tree}
 
     def exceptions(self, tree: Tree) -> list[list[str]]:
-        """The files on which the inventory may have a say: those taken, and those kept."""
+        """Return the files that the inventory removes from this seed, and those it keeps."""
         present = (path for path in self._taken if path in tree)
         taken = sorted(path for path in present if not for_agents(path) or shipped(tree, path))
         kept = sorted(path for path in tree if within(path, self._kept)) if self._kept else []
@@ -116,17 +106,18 @@ class Seeding:
 
 
 def refuse_unapplied(workspace: Path, arms: Collection[str]) -> None:
-    """A build must not spend on arms or seeds that the inventory no longer describes."""
+    """Refuse to build while inventory.yaml has edits that have not reached the arms and seeds."""
     if not (workspace / INVENTORY).exists():
         return
     ledger = read_ledger(workspace)
     if ledger.arms.keys().isdisjoint(arms):
         return
-    cure = "Run your `pinbench init ... --from-repo` command again, with no `--tasks 0`."
-    if read_inventory(workspace) != ledger.written:
-        raise RefusedError(f"{INVENTORY} has edits that the arms and seeds lack.\n{cure}")
+    fix = "Run your `pinbench init ... --from-repo` command again, with no `--tasks 0`."
+    document = read_document(workspace)
+    if (document.value if document else None) != ledger.written:
+        raise RefusedError(f"{INVENTORY} has edits that the arms and seeds lack.\n{fix}")
     if not ledger.finished:
-        raise RefusedError(f"The seeds have not followed {INVENTORY} yet.\n{cure}")
+        raise RefusedError(f"The seeds have not been updated from {INVENTORY} yet.\n{fix}")
 
 
 _HOW = """\
@@ -160,7 +151,7 @@ def entry_of(item: Item, pricing: Pricing) -> InventoryPart:
 def with_edits(
     items: Sequence[Item], document: Located | None, ledger: InitState, notes: list[str]
 ) -> list[Item]:
-    """The parts as the user wants them. An edit that could have no effect is refused."""
+    """Apply the user's edits in inventory.yaml to the parts. Refuses an edit that has no effect."""
     if document is None:
         return list(items)
     parts, by_name = document["parts"], {item.name: item for item in items}
@@ -176,7 +167,7 @@ def with_edits(
         if found is None:
             parts[name].complain(f"there is no such part. {suggest(name, by_name)}")
             continue
-        edits = {k: getattr(entry, k) for k in EDITABLE if getattr(entry, k) != getattr(found, k)}
+        edits = {k: getattr(entry, k) for k in _EDITABLE if getattr(entry, k) != getattr(found, k)}
         if entry.version is None:
             edits.pop("version", None)
         _check_figures(parts[name], before.get(name))
@@ -209,9 +200,11 @@ def _edited(item: Item, edits: dict[str, Any], new: list[str], place: Located) -
         return item
     edited = replace(item, **edits)
     if "version" in new and not (item.version and edited.version and edited.in_arm):
-        place["version"].complain("goes with a package's MCP server in the arm. Put it back.")
+        place["version"].complain(
+            "applies only to an MCP server that the arm installs. Undo this edit."
+        )
     if "group" in new and edited.group and (item.kind == "settings" or not edited.in_arm):
-        place["group"].complain("is for parts that the harness arm can do without. Remove it.")
+        place["group"].complain("applies only to parts that ablation can leave out. Remove it.")
     return edited
 
 
@@ -220,7 +213,7 @@ def _where(item: Item) -> str:
 
 
 def _moved(item: Item, found: InventoryPart) -> str | None:
-    """What a name stands for now, if that has changed. A hook is known only by its number."""
+    """Describe where a part now is, if that has changed. A hook is known only by its number."""
     if item.kind == "hook" and _tidy(item.note or "") != found.note:
         return f"{_where(item)} ({item.note})"
     return _where(item) if _where(item) != found.where else None
@@ -228,8 +221,8 @@ def _moved(item: Item, found: InventoryPart) -> str | None:
 
 def _check_figures(place: Located, written: InventoryPart | None) -> None:
     for key in InventoryPart.model_fields if written else ():
-        if key not in EDITABLE and place[key].given and place[key].value != getattr(written, key):
-            place[key].complain("is worked out, so a change would do nothing. Remove the line.")
+        if key not in _EDITABLE and place[key].given and place[key].value != getattr(written, key):
+            place[key].complain("is computed, so a change would do nothing. Remove the line.")
 
 
 def _check_groups(items: Mapping[str, Item], parts: Located) -> None:
@@ -255,7 +248,7 @@ def _dump(fields: Mapping[str, Any]) -> str:
     def plainly(dumper: yaml.SafeDumper, value: float) -> yaml.ScalarNode:
         digits = f"{value:.5f}".rstrip("0")
         return dumper.represent_scalar(
-            "tag:yaml.org,2002:float", digits + "0" * (digits[-1] == ".")
+            "tag:yaml.org,2002:float", f"{digits}0" if digits.endswith(".") else digits
         )
 
     _Dumper.add_representer(float, plainly)

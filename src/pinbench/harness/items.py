@@ -1,7 +1,4 @@
-"""What a part's tokens cost in one run, under stated assumptions.
-
-One part of a harness, as it was found.
-"""
+"""One part of a harness, and an estimate of what its tokens cost in a run."""
 
 import re
 from collections.abc import Iterable
@@ -43,7 +40,7 @@ _LONGEST_NAME = 48
 
 @dataclass(frozen=True)
 class Item:
-    """A part, and how it reaches the agent."""
+    """One part of a harness, such as a section or a skill, and how the agent loads it."""
 
     name: str
     kind: Kind
@@ -51,21 +48,21 @@ class Item:
     """The real file or folder that holds it."""
     loaded: Loaded
     others: tuple[Loaded, ...]
-    """What else the user may make of it."""
+    """The other values of `loaded` that the user may choose."""
     key: str | None = None
-    """Within the file: a section's title, a hook or a server's name."""
+    """Its name within the file: a section's title, a hook's key or a server's name."""
     paths: tuple[str, ...] = ()
     """The files, folders and links that are wholly this part."""
     tokens: int = 0
     listed_tokens: int = 0
-    """What every request carries of it while it is on demand, such as a skill's description."""
+    """The tokens in every request while it is on demand, such as a skill's description."""
     summary: str = ""
-    """What the agent is told that it is for."""
+    """The description that the agent is given of it."""
     loads_as: str | None = None
     """The name under which the agent is sure to report a skill."""
     group: str | None = None
     version: str | None = None
-    """That of an MCP server's package."""
+    """The version of an MCP server's package."""
     note: str | None = None
     imported: bool = False
     """Whether the harness makes the agent load it, though it is the product's or on demand."""
@@ -76,7 +73,7 @@ class Item:
 
     @property
     def always_tokens(self) -> int:
-        """What every request of the harness arm carries of it."""
+        """The tokens of this part that every request of the harness arm carries."""
         if self.imported and self.kind in ("skill", "command", "subagent"):
             return self.listed_tokens
         if self.loaded == "always" or self.imported:
@@ -85,7 +82,7 @@ class Item:
 
 
 def named(items: Iterable[Item]) -> list[Item]:
-    """With names that are short, safe and apart from each other and from the groups'."""
+    """Return the parts with short, safe names that differ from each other and from the groups'."""
     taken, result = set(GROUPS.values()), []
     for item in items:
         words = re.sub(r"[\W_]+", "-", item.name.lower()).strip("-") or item.kind
@@ -99,19 +96,19 @@ def named(items: Iterable[Item]) -> list[Item]:
     return result
 
 
-CALLS = 40
-"""The calls of the model that a run is assumed to make."""
+_CALLS = 40
+"""The number of model calls that a run is assumed to make."""
 
 
 @dataclass(frozen=True)
 class Pricing:
-    """A model's list prices, in the budget's currency."""
+    """Estimates what tokens cost in one run, from list prices, in the budget's currency."""
 
     model: str
     budget: Budget
 
-    def carried(self, tokens: int, calls: int = CALLS) -> float | None:
-        """Tokens that one call writes to the cache and each later call reads from it."""
+    def carried(self, tokens: int, calls: int = _CALLS) -> float | None:
+        """Return the cost of tokens that one call caches and each later call reads."""
         if (price := list_price(self.model)) is None:
             return None
         write = price.input if price.cache_write is None else price.cache_write
@@ -119,8 +116,8 @@ class Pricing:
         return round(tokens * (write + read * (calls - 1)) / 1e6 * self.budget.per_usd, 5)
 
     def if_read(self, tokens: int) -> float | None:
-        """Tokens that the agent asks for halfway through."""
-        return self.carried(tokens, CALLS // 2)
+        """Return the cost of tokens that the agent reads halfway through a run."""
+        return self.carried(tokens, _CALLS // 2)
 
     @property
     def assumptions(self) -> str:
@@ -130,7 +127,7 @@ class Pricing:
         rate = "" if currency == "USD" else f", at {self.budget.per_usd:g} {currency} for 1 USD"
         return (
             f"Prices are in {currency} a run, from the list prices of {self.model}{rate}. They "
-            f"assume 4 bytes a token, {CALLS} calls a run, a cache that always hits, and that a "
+            f"assume 4 bytes a token, {_CALLS} calls a run, a cache that always hits, and that a "
             "part on demand is read halfway. They leave out what hooks and MCP servers print, "
             "and the work that a part causes or saves: the campaign measures those."
         )

@@ -1,7 +1,4 @@
-"""The commands that a harness prescribes and that need a server, which no run has.
-
-Finding the commands in a harness's Markdown, less those that it forbids or only mentions.
-"""
+"""Finding the commands that a harness tells the agent to run, and not those that it forbids."""
 
 import posixpath
 import re
@@ -58,13 +55,16 @@ class Prescription:
     line: int
     text: str
     is_surely_shell: bool
-    """If not, it may be any code, and counts only if it starts with a program that is known."""
+    """Whether it is surely shell. Other code counts only if it starts with a known program."""
     folder: str = "."
-    """Where a `cd` on an earlier line of its block has led."""
+    """The folder that a `cd` on an earlier line of its block has changed to."""
 
 
 def prescriptions_in(file: str, text: str) -> Iterator[Prescription]:
-    """A heading, or a sentence that leads into a list or a block, may forbid all that is in it."""
+    """Yield the commands that a Markdown text tells the agent to run.
+
+    A heading, or a sentence that leads into a list or a block, may forbid all that is in it.
+    """
     if not re.search(r"`|~~~|(?m:^(?: {4}|\t))", text):
         return
     forbidden_under, led_in, lists, line = "", False, [False], 1
@@ -95,7 +95,7 @@ def prescriptions_in(file: str, text: str) -> Iterator[Prescription]:
 
 
 def _prose(token: Token) -> tuple[str, list[str]]:
-    """A paragraph's text with a mark for each code span, and those spans."""
+    """Return a paragraph's text with a mark in place of each code span, and those spans."""
     marks = {"code_inline": _SPAN, "softbreak": "\n", "hardbreak": "\n"}
     children = token.children or []
     prose = "".join(marks.get(child.type, child.content) for child in children)
@@ -122,7 +122,7 @@ def _in_prose(
 
 
 def _in_block(file: str, first: int, token: Token) -> Iterator[Prescription]:
-    """Each run of lines between comments and blank lines. A comment may forbid the next run."""
+    """Yield the commands in a code block. A comment may forbid the lines that follow it."""
     language = token.info.strip().partition(" ")[0].lower()
     if language and language not in _SHELLS:
         return
@@ -144,7 +144,7 @@ def _in_block(file: str, first: int, token: Token) -> Iterator[Prescription]:
 
 
 def _statements(block: str) -> Iterator[tuple[int, str]]:
-    """The block's lines, each joined with those that a backslash, a quote or `<<` adds to it."""
+    """Yield a block's lines, joining those that a backslash, a quote or `<<` continues."""
     lines = enumerate(block.split("\n"))
     for number, text in lines:
         opener = re.search(r"""(?<!<)<<-?\s*["']?(\w+)""", text)
@@ -180,7 +180,7 @@ _BEFORE = re.compile(r"^(?:\$ |sudo |\w+=\S* |uvx |uv run (?:--\S+ )*)*")
 
 
 def unavailable_tools(text: str) -> list[str]:
-    """Each such command in a Markdown text's code, with the reason: "gh (it needs GitHub)"."""
+    """List the prescribed commands that cannot work in a sandbox, like "gh (it needs GitHub)"."""
     code, found = [each.text for each in prescriptions_in("", text)], set()
     for part in re.split(r"\n|&&|[|;]|\$\(", "\n".join(code)):
         command = _BEFORE.sub("", " ".join(part.split()))

@@ -1,7 +1,4 @@
-"""A project's MCP servers: each is pinned as a package, or left out with the reason.
-
-A project's hooks and settings, and what they need to work in a sandbox.
-"""
+"""A project's hooks, settings and MCP servers: which can work in a sandbox, and what they need."""
 
 import json
 import posixpath
@@ -18,10 +15,13 @@ from pinbench.errors import PinbenchError, RefusedError
 from pinbench.harness.detect import scripts_in
 from pinbench.harness.items import Item, Loaded
 from pinbench.harness.trees import Tree, file_at, text_of
+from pinbench.pinning.kits import Kits
+from pinbench.pinning.resolve import bundled_kits
+from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.arm import McpServer, named_hooks
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.text import json_object
+from pinbench.spec.text import as_object, as_objects, json_object
 
 _PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
 """conda-forge's names for programs that hooks often run and the toolchain lacks."""
@@ -36,24 +36,24 @@ _SCRIPT = re.compile(
 
 
 def settings_of(tree: Tree, agent: RepoConventions) -> dict[str, Any]:
-    """Raises ValueError if the file is there and is no JSON object."""
+    """Read the file that holds the project's hooks. Raises ValueError if it is no JSON object."""
     path = file_at(tree, agent.hooks)
     text = text_of(tree[path]) if path else ""
     return json_object(text) if text.strip() else {}
 
 
 def invalid(path: str, error: Exception, agent: RepoConventions) -> RefusedError:
-    """The refusal of a file of settings, without which the arm would not be the harness."""
+    """Return the error for an invalid settings file, without which the arm would be incomplete."""
     return RefusedError(
         f"{path} is not valid ({error}), so {agent.title} cannot use it.\n"
-        "Mend it, commit it, and run this again. Nothing was written."
+        "Fix it, commit it, and run this again. Nothing was written."
     )
 
 
 def setting_items(
     tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
 ) -> Iterator[Item]:
-    """Each hook, and the other settings as one part."""
+    """Yield a part for each hook, and one part for all the other settings."""
     if (path := file_at(tree, agent.hooks)) not in files or path is None:
         return
     try:
@@ -62,9 +62,11 @@ def setting_items(
         raise invalid(path, error, agent) from None
     for key, (entry,) in _hooks(settings):
         commands = _commands(entry)
-        fault = _fault(tree, entry, commands)
-        loaded: tuple[Loaded, Loaded] = ("left-out", "always") if fault else ("always", "left-out")
-        note = fault or f"Runs: {'; '.join(commands)[:120] or 'a prompt'}"
+        problem = _why_unusable(tree, entry, commands)
+        loaded: tuple[Loaded, Loaded] = (
+            ("left-out", "always") if problem else ("always", "left-out")
+        )
+        note = problem or f"Runs: {'; '.join(commands)[:120] or 'a prompt'}"
         name = f"hook {key.removesuffix('/1')}"
         if settings.get("disableAllHooks") is True:
             yield Item(
@@ -73,7 +75,9 @@ def setting_items(
         else:
             yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
     kept, dropped = workable(settings, agent)
-    notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
+    notes += [
+        f"{path}: {key} is left out of the harness arm: {why}." for key, why in dropped.items()
+    ]
     if keys := sorted(kept.keys() - {"hooks", "$schema"}):
         note = f"Sets {', '.join(keys)}."
         yield Item("settings", "settings", path, "always", ("left-out",), note=note)
@@ -82,7 +86,7 @@ def setting_items(
 def workable(
     settings: dict[str, Any], agent: RepoConventions
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The settings less those that would break or bend a run, and the reason for each of those."""
+    """Split settings into those to keep, and the reason for each that would break or bias a run."""
     kept, dropped = json.loads(json.dumps(settings)), {}
     for key, why in agent.unwanted_settings(settings).items():
         outer, _, inner = key.partition(".")
@@ -93,7 +97,7 @@ def workable(
 
 
 def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
-    """The conda-forge packages that the hooks and their scripts need."""
+    """Return the conda-forge packages that the hooks and their scripts need."""
     commands = [command for _, (entry,) in _hooks(settings) for command in _commands(entry)]
     scripts = [text_of(tree[path]) for command in commands for path in scripts_in(tree, command)]
     words = set(
@@ -110,10 +114,7 @@ def _hooks(settings: dict[str, Any]) -> list[tuple[str, list[Any]]]:
 
 
 def _handlers(entry: Any) -> list[dict[str, Any]]:
-    handlers = entry.get("hooks") if isinstance(entry, dict) else None
-    return (
-        [each for each in handlers if isinstance(each, dict)] if isinstance(handlers, list) else []
-    )
+    return as_objects(as_object(entry).get("hooks"))
 
 
 def _commands(entry: Any) -> list[str]:
@@ -122,7 +123,7 @@ def _commands(entry: Any) -> list[str]:
     ]
 
 
-def _fault(tree: Tree, entry: Any, commands: list[str]) -> str | None:
+def _why_unusable(tree: Tree, entry: Any, commands: list[str]) -> str | None:
     if any(handler.get("type") == "http" for handler in _handlers(entry)):
         return "It calls a web address, and the sandbox has no network."
     for command in commands:
@@ -151,7 +152,7 @@ _PYPI = re.compile(r"([^@=]+)(?:(?:@|==)(.+))?")
 
 
 class Package(NamedTuple):
-    """What a launcher such as npx would download."""
+    """A package that a launcher such as npx would download."""
 
     registry: Literal["npm", "pypi"]
     name: str
@@ -159,7 +160,7 @@ class Package(NamedTuple):
 
 
 class Pinned(NamedTuple):
-    """An exact version, and the program that the package puts on PATH."""
+    """A package's exact version, and the program that it puts on PATH."""
 
     version: str
     program: str
@@ -167,7 +168,10 @@ class Pinned(NamedTuple):
 
 @dataclass(frozen=True)
 class Server:
-    """With a package, `start.run` has an empty first item unless the program was named."""
+    """A project's MCP server: its part in the inventory, how to start it, and its package.
+
+    With a package, `start.run` has an empty first item unless the program was named.
+    """
 
     item: Item
     start: McpServer | None = None
@@ -177,37 +181,37 @@ class Server:
 def read_servers(
     tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
 ) -> dict[str, Server]:
-    """By their names in the project."""
+    """Read the project's MCP servers, by name. One that cannot run in a sandbox is left out."""
     if (path := file_at(tree, agent.servers)) not in files or path is None:
         return {}
     try:
         listed, dropped = agent.read_servers(text_of(tree[path]))
     except (ValueError, RecursionError) as error:
         raise invalid(path, error, agent) from None
-    notes += [f"{path}: the arm goes without {key}: {why}." for key, why in dropped.items()]
+    notes += [
+        f"{path}: {key} is left out of the harness arm: {why}." for key, why in dropped.items()
+    ]
     servers = {}
-    for name, given in listed.items() if isinstance(listed, dict) else ():
+    for name, given in as_object(listed).items():
         item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)
-        fields = given if isinstance(given, dict) else {}
-        if fault := _unpinnable(name, fields):
-            servers[name] = Server(replace(item, note=fault))
+        fields = as_object(given)
+        if problem := _unpinnable(name, fields):
+            servers[name] = Server(replace(item, note=problem))
         else:
             servers[name] = _server(item, fields, tree, files, _switched_off(tree, agent))
     return servers
 
 
 def resolve(package: Package) -> Pinned:
-    """Ask the registry."""
-    from pinbench.pinning.kits import Kits
-    from pinbench.pinning.resolve import bundled_kits
-    from pinbench.pinning.tools import sandbox_platform, toolchain_request
-
+    """Ask the package registry for a package's exact version and its program."""
     kits = Kits(places.cache(), sandbox_platform())
     kits = kits.with_toolchain(kits.resolve(toolchain_request({}), known=bundled_kits()))
     try:
         request = KitRequest.model_validate({package.registry: {package.name: package.version}})
     except ValidationError:
-        raise RefusedError(f"{package.version} is no version of a registry's package.") from None
+        raise RefusedError(
+            f"{package.version} is not a version that a package registry can resolve."
+        ) from None
     lock = kits.resolve(request)
     short = package.name.rpartition("/")[2].partition("[")[0]
     programs = sorted(lock.npm[package.name].bin) if package.registry == "npm" else [short]
@@ -232,11 +236,11 @@ def _words(fields: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
 
         return _VARIABLE.sub(known, str(value))
 
-    args, env = fields.get("args"), fields.get("env")
+    args = fields.get("args")
     words = [
         filled(word) for word in [fields["command"], *(args if isinstance(args, list) else ())]
     ]
-    env = {name: filled(value) for name, value in env.items()} if isinstance(env, dict) else {}
+    env = {name: filled(value) for name, value in as_object(fields.get("env")).items()}
     return words[2:] if words[:2] == ["cmd", "/c"] and words[2:] else words, env
 
 
@@ -287,7 +291,7 @@ def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: li
 
 
 def _launched(words: list[str]) -> tuple[Package | None, list[str]]:
-    """The package that a command downloads, and what it then runs."""
+    """Return the package that a command such as npx downloads, if any, and the command it runs."""
     launcher = 2 if words[1:2] == ["dlx"] or words[:2] == ["pipx", "run"] else 1
     if launcher == 1 and words[0] not in ("npx", "bunx", "uvx"):
         return None, words

@@ -1,7 +1,4 @@
-"""What a harness names and the project lacks. It would rather miss one than raise a false alarm.
-
-Whether a command's package script, make target, extra or dependency group exists.
-"""
+"""Finding what a harness names and the project lacks. A miss is preferred to a false alarm."""
 
 import json
 import posixpath
@@ -44,13 +41,13 @@ _UV = re.compile(r"--(extra|group)[ =]([a-z][\w-]*)")
 
 
 class Commands:
-    """What the tree's manifests define. Any of them will do, since a command may follow a `cd`."""
+    """The scripts, targets and extras of every manifest, since a command may follow a `cd`."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
 
     def lacking(self, code: str) -> Iterator[tuple[str, str]]:
-        """The kind and the text of each thing that a line of shell needs and the tree lacks."""
+        """Yield the kind and text of each thing that a line of shell needs and the tree lacks."""
         for pattern in (_RUN, _SHORT, _USUAL):
             for match in pattern.finditer(code):
                 name = match[2] or match[3]
@@ -134,7 +131,7 @@ _NOT_MEANT_TO_EXIST = re.compile(
 
 @dataclass(frozen=True)
 class Stale:
-    """One thing that a line of the harness names in vain."""
+    """A path or command that a line of the harness names, and that the project does not have."""
 
     file: str
     line: int
@@ -148,7 +145,7 @@ class Stale:
 
 
 def stale_references(harness: Tree, project: Tree) -> list[Stale]:
-    """The paths, scripts, make targets and extras in the harness that neither tree has."""
+    """Find the paths, scripts, make targets and extras that the harness names and no tree has."""
     tree = Layered(harness, project)
     paths, commands = _Paths(tree), Commands(tree)
     found: dict[tuple[str, str], Stale] = {}
@@ -166,7 +163,7 @@ def stale_references(harness: Tree, project: Tree) -> list[Stale]:
 
 
 def _lines(harness: Tree, file: str) -> Iterator[tuple[int, str, str | None]]:
-    """The prose and the shell of a document, or the commands of a file of settings."""
+    """Yield the lines of prose and shell in a document, or the commands in a settings file."""
     if file.endswith(DOCUMENTS):
         lines = markdown_lines(text_of(harness[file]))
         yield from (line for line in lines if line[2] is None or line[2] in _SHELLS)
@@ -191,7 +188,7 @@ class _Paths:
         self._ignored = GitIgnoreSpec.from_lines(filter(_is_pattern, ignored.split("\n")))
 
     def lacking(self, file: str, line: str, code: list[str], targets: list[str]) -> Iterator[str]:
-        """`targets` are the files that the line links to or imports."""
+        """Yield the missing paths among a line's code and `targets`, its links and imports."""
         for target in targets:
             plain = re.fullmatch(r"[\w./ -]+", target) and re.search(r"\w[./]", target)
             if plain and beside(file, target) and self._missing(file, target):

@@ -1,4 +1,4 @@
-"""Sorting the files of a harness into parts, by how one agent meets them."""
+"""Sorting the files of a harness into parts, by how one agent loads them."""
 
 import json
 import posixpath
@@ -35,15 +35,15 @@ from pinbench.spec.text import UTF16_MARKS
 
 @dataclass(frozen=True)
 class Survey:
-    """A harness at one revision."""
+    """The files and parts of a repository's harness at one commit, as one agent loads them."""
 
     tree: Tree
     agent: RepoConventions
     loading: Loading
     files: dict[str, File]
-    """The harness, as the harness arm gets it unless the user says otherwise."""
+    """The files that the harness arm gets, unless the user edits the inventory."""
     paths: set[str]
-    """All that is harness in the tree, broken links too."""
+    """The path of every file in the tree that belongs to the harness, broken links too."""
     items: list[Item]
     servers: dict[str, Server]
     notes: list[str]
@@ -52,7 +52,7 @@ class Survey:
 def survey(
     tree: Tree, agent: RepoConventions, also: Sequence[str] = (), *, with_settings: bool = True
 ) -> Survey:
-    """`also` has patterns of further files that are harness.
+    """Find a tree's harness and sort it into parts. `also` has patterns of further files of it.
 
     The project's settings decide what the agent loads, unless the arm is to go without them.
     """
@@ -86,7 +86,7 @@ def survey(
 def _stand_ins(
     tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
 ) -> dict[str, File]:
-    """Files for the arm, without which the agent would miss a manual that is meant for it."""
+    """Return the files to add to the arm so that the agent misses no instructions meant for it."""
     added = {}
     for path, file in files.items():
         if path.endswith(DOCUMENTS) and file.content.startswith(UTF16_MARKS):
@@ -101,7 +101,7 @@ def _stand_ins(
 def _moved_settings(
     tree: Tree, agent: RepoConventions, files: Tree, notes: list[str]
 ) -> dict[str, File]:
-    """The settings for the arm, if `claudeMdExcludes` names the user's own folder."""
+    """Return the arm's settings file, adapted to the sandbox, if it names the user's own folder."""
     folder = tree.work_tree if isinstance(tree, repository.Tree) else None
     path = file_at(tree, agent.hooks)
     if folder is None or path is None or path not in files:
@@ -117,7 +117,7 @@ def _moved_settings(
 
 
 def _unloaded(loading: Loading, agent: RepoConventions, files: Tree) -> Iterator[str]:
-    """A sentence for each reason why the agent passes files over."""
+    """Yield a sentence for each reason why the agent does not load some files."""
     problems = {offer.file: offer.problem for offer in loading.offers if offer.problem}
     by_reason: dict[str, list[str]] = {}
     for path, why in (loading.skipped | problems).items():
@@ -128,7 +128,7 @@ def _unloaded(loading: Loading, agent: RepoConventions, files: Tree) -> Iterator
 
 
 class _Sorter:
-    """Each real file goes to the first part that claims it."""
+    """Sorts a harness's files into parts. Each real file goes to the first part that claims it."""
 
     def __init__(self, tree: Tree, agent: RepoConventions, files: Tree, loading: Loading) -> None:
         self.claimed: set[str] = set()
@@ -140,7 +140,7 @@ class _Sorter:
     def always(self) -> Iterator[Item]:
         for path, (role, text, _) in self._loading.always.items():
             if path not in self._files:
-                note = "Every arm has it. The harness arm's manual also loads it, always."
+                note = "Every arm has it. In the harness arm, the instruction file always loads it."
                 item = self._whole(f"import {path}", "import", path, "product", note=note)
                 item = replace(item, others=(), imported=True)
             elif role == "settings":
@@ -167,7 +167,7 @@ class _Sorter:
         yield from self._nested_manuals()
 
     def documents(self) -> Iterator[Item]:
-        """What is left: linked documents, and what this agent never loads by itself."""
+        """Yield the remaining parts: linked documents, and files that this agent never loads."""
         places: dict[str, None] = {}
         for path in [path for path in self._files if self._free(path)]:
             if path.endswith(DOCUMENTS) and not for_agents(path):
@@ -192,7 +192,7 @@ class _Sorter:
             yield self._whole(place, "other", place, "on-demand", note=note)
 
     def product(self, harness: set[str]) -> Iterator[Item]:
-        """What looks like harness, or what the harness links to, and stays in every seed."""
+        """Yield the product's files that look like harness, or that the harness links to."""
         shipped = (p for p in self._tree if for_agents(p) and p not in harness | self.claimed)
         places = {_agents_folder(path) or path for path in shipped if path not in self._files}
         for place in sorted(places):
@@ -217,7 +217,7 @@ class _Sorter:
             yield Item(name, "section", path, "always", others, section.title, tokens=size)
 
     def _nested_manuals(self) -> Iterator[Item]:
-        """One part for each folder's manual, with the AGENTS.md that it imports."""
+        """Yield a part for each subfolder's instruction file, with the AGENTS.md it imports."""
         by_folder: dict[str, list[str]] = {}
         for path, (role, _, folder) in self._loading.scoped.items():
             if role == "manual" and self._free(path):
@@ -231,7 +231,7 @@ class _Sorter:
             yield replace(each[-1], paths=tuple(paths), tokens=sum(item.tokens for item in each))
 
     def _listed(self, offer: Offer) -> Iterator[Item]:
-        """A skill, command or subagent: the model is told of it in a line, and may ask for it."""
+        """Yield the part for a skill, command or subagent, which the model may ask for by name."""
         place, name = _home_of(offer), f"{offer.kind} {offer.name}"
         # One skill's folder may hold another's.
         homes = (_home_of(other) for other in self._loading.offers)
@@ -293,7 +293,7 @@ class _Sorter:
         return path in self._files and path not in self.claimed and path not in self._links
 
     def _place_of(self, path: str) -> str:
-        """The largest folder of a few levels that holds nothing but unclaimed harness."""
+        """Return the folder of unclaimed harness that holds a file, or else the file itself."""
         folder = _agents_folder(path)
         names = path[len(folder) + 1 :].split("/")
         for depth in (2, 1) if folder and names[0] == "skills" else (1,) if folder else ():
@@ -308,7 +308,7 @@ def _stem(path: str) -> str:
 
 
 def _home_of(offer: Offer) -> str:
-    """The folder of a skill, or else the one file."""
+    """Return a skill's folder, or the one file of a command or subagent."""
     return offer.file.removesuffix("/SKILL.md")
 
 

@@ -1,7 +1,4 @@
-"""Reading a harness's Markdown: its prose, its code, and the files that it imports or links to.
-
-Finding files in a commit's tree as a program on the disk would: through symbolic links.
-"""
+"""Finding files in a commit's tree through symbolic links, and what its Markdown refers to."""
 
 import posixpath
 import re
@@ -29,10 +26,10 @@ _DEEPEST_LINKS = 8
 
 
 class Layered(Mapping[str, File]):
-    """One tree over another. Unlike a merged copy, it reads no file until it is asked for."""
+    """One tree laid over another. Unlike a merged copy, it reads a file only when asked for it."""
 
     def __init__(self, upper: Tree, lower: Tree, hidden: Collection[str] = ()) -> None:
-        """`hidden` are files of the lower tree to leave out."""
+        """Lay `upper` over `lower`, leaving out the `hidden` files of `lower`."""
         self.upper, self.lower = upper, lower
         self._paths = dict.fromkeys([*(path for path in lower if path not in hidden), *upper])
 
@@ -55,12 +52,12 @@ class Layered(Mapping[str, File]):
 
 
 def text_of(file: File) -> str:
-    """A file's text with LF line ends. A binary file or a link has none."""
+    """Return a file's text with LF line ends, or "" for a binary file or a link."""
     return "" if file.kind == "link" else texts.text_of(file.content) or ""
 
 
 def is_link(tree: Tree, path: str) -> bool:
-    """Of a repository's tree, this reads no file."""
+    """Whether a path is a symbolic link. This reads no file's content from a repository."""
     if isinstance(tree, Layered):
         return path in tree and is_link(tree.upper if path in tree.upper else tree.lower, path)
     if isinstance(tree, repository.Tree):
@@ -69,13 +66,13 @@ def is_link(tree: Tree, path: str) -> bool:
 
 
 def beside(source: str, target: str) -> str | None:
-    """The path that `target` means in the file `source`, unless it leaves the repository."""
+    """Resolve `target` relative to the file `source`. Return None if it leaves the repository."""
     path = posixpath.normpath(posixpath.join(posixpath.dirname(source), target))
     return None if path == ".." or path.startswith(("/", "../")) else path
 
 
 def real_path(tree: Tree, path: str) -> str | None:
-    """A path with its symbolic links followed. None if they loop or leave the repository."""
+    """Follow the symbolic links in a path. Return None if they loop or leave the repository."""
     for _ in range(_MOST_LINKS):
         names = path.split("/")
         for depth in range(1, len(names) + 1):
@@ -92,7 +89,7 @@ def real_path(tree: Tree, path: str) -> str | None:
 
 
 def under(tree: Tree, path: str) -> list[str]:
-    """The file at a path, or the files of the folder there."""
+    """List the file at a path, or all the files in the folder at that path."""
     if isinstance(tree, Layered) and path not in tree and path not in tree.folders:
         return []
     folder = f"{path}/"
@@ -100,13 +97,13 @@ def under(tree: Tree, path: str) -> list[str]:
 
 
 def file_at(tree: Tree, path: str) -> str | None:
-    """The real file that a path leads to, if there is one."""
+    """Return the file that a path leads to through any symbolic links, if there is one."""
     real = real_path(tree, path)
     return real if real is not None and real in tree else None
 
 
 def seen_under(tree: Tree, folder: str, depth: int = 0) -> dict[str, str]:
-    """The real file behind each path in a folder, as a program that follows links sees it."""
+    """Map each path in a folder to its real file, following symbolic links to files and folders."""
     real = real_path(tree, folder)
     found: dict[str, str] = {}
     for path in under(tree, real) if real and depth < _DEEPEST_LINKS else ():
@@ -116,7 +113,7 @@ def seen_under(tree: Tree, folder: str, depth: int = 0) -> dict[str, str]:
 
 
 def link_to(tree: Tree, path: str, target: str) -> tuple[str, File]:
-    """A symbolic link to `target`, and the real place that makes it appear at `path`."""
+    """Make a symbolic link from `path` to `target`. Return the link's real path, and its file."""
     link = posixpath.join(real_path(tree, posixpath.dirname(path)) or "", posixpath.basename(path))
     relative = posixpath.relpath(f"/{target}", f"/{posixpath.dirname(link)}")
     return link, File(relative.encode(), "link")
@@ -139,7 +136,7 @@ _LINK = re.compile(r"\]\(\s*(?:<([^>\n]+)>|([^)\s]+))|^ {0,3}\[[^\]^][^\]]*\]:\s
 
 
 def markdown_lines(text: str) -> Iterator[tuple[int, str, str | None]]:
-    """Each line's number and text, and in a code block the block's language, which may be ""."""
+    """Yield each line's number, its text, and its code block's language (None outside a block)."""
     fence = language = ""
     for number, line in enumerate(text.split("\n"), 1):
         match = _FENCE.match(line)
@@ -152,13 +149,13 @@ def markdown_lines(text: str) -> Iterator[tuple[int, str, str | None]]:
 
 
 def code_spans(line: str) -> list[str]:
-    """What a line of prose sets as code."""
+    """Return the text of each inline code span in a line of Markdown."""
     return [match[2].strip() for match in _SPAN.finditer(line)]
 
 
 @lru_cache(maxsize=4096)
 def imports_in(text: str) -> tuple[str, ...]:
-    """The paths that a Markdown text imports with `@path`, as Claude Code reads it."""
+    """Return the paths that a Markdown text imports with `@path`, as Claude Code reads it."""
     if "@" not in text:
         return ()
     written = (name for run in _runs(front_matter(text)[1]) for name in _IMPORT.findall(run))
@@ -172,23 +169,23 @@ def only_imports(text: str) -> bool:
 
 
 def links_in(line: str) -> list[str]:
-    """Where a line's Markdown links point, without those to the web or within the page."""
+    """Return the targets of a line's Markdown links, except those to the web or within the page."""
     found = ("".join(groups) for groups in _LINK.findall(_SPAN.sub(" ", line)))
     targets = (unquote(re.split(r"[#?]", target)[0]) for target in found)
     return [t for t in targets if t and not re.match(r"[A-Za-z][\w+.-]*:|//", t)]
 
 
 def import_path(source: str, name: str) -> str | None:
-    """The path that `@name` means in the file `source`, unless it leaves the repository."""
+    """Resolve the import `@name` in the file `source`. Return None if it leaves the repository."""
     if name.startswith(f"{WORKSPACE}/"):
         return beside("", name.removeprefix(f"{WORKSPACE}/"))
     return beside(source, name)
 
 
 def mentioned(tree: Tree, path: str) -> list[str]:
-    """The files that a file names with `@path`, from itself or else from the root.
+    """Return the files that a file names with `@path`, relative to itself or else to the root.
 
-    A manual's import starts at the manual, and one in a skill or a command starts at the root.
+    An instruction file's imports start at its folder, and a skill's or a command's at the root.
     """
     found = []
     for name in imports_in(text_of(tree[path])):
@@ -198,7 +195,7 @@ def mentioned(tree: Tree, path: str) -> list[str]:
 
 
 def linked(tree: Tree, path: str) -> list[str]:
-    """The files and folders that a file's Markdown links reach, from itself or from the root."""
+    """Return the files and folders that a Markdown file links to, from itself or from the root."""
     reached = []
     for target in (target for line in _prose(tree[path]) for target in links_in(line)):
         places = (_found(tree, beside(path, target)), _found(tree, beside("", target.lstrip("/"))))
@@ -207,7 +204,7 @@ def linked(tree: Tree, path: str) -> list[str]:
 
 
 def _runs(text: str) -> Iterator[str]:
-    """The stretches of a Markdown text in which Claude Code looks for imports."""
+    """Yield the pieces of a Markdown text in which Claude Code looks for imports."""
     references: dict[str, Any] = {}
     holders: list[str] = []
     for token in _BLOCKS.parse(text, references):
@@ -242,7 +239,7 @@ def _prose(file: File) -> list[str]:
 
 
 def _found(tree: Tree, path: str | None) -> str | None:
-    """The real file or folder at a path. A symbolic link to a file stands for itself."""
+    """Return the real file or folder at a path. A symbolic link to a file is not followed."""
     if path and path in tree and file_at(tree, path):
         return path
     real = real_path(tree, path) if path else None

@@ -1,7 +1,4 @@
-"""One billed call's lines in the ledger, each with the call's price or an upper bound on it.
-
-The most that a call can cost, from its request alone.
-"""
+"""Recording each model call in the ledger, with its exact cost or an upper bound on it."""
 
 import re
 from collections.abc import Callable
@@ -12,24 +9,14 @@ from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent, rea
 from pinbench.relay.meter import UNPRICEABLE, Meter, tier_of
 from pinbench.relay.prices import Range, cost, dearest_cost
 from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
-from pinbench.relay.wire import (
-    Decoder,
-    Json,
-    Reply,
-    Request,
-    Wire,
-    as_count,
-    as_name,
-    as_objects,
-    as_text,
-    parse,
-)
+from pinbench.relay.wire import Decoder, Json, Reply, Request, Wire, as_count, as_name, parse
 from pinbench.spec.campaign import Price
+from pinbench.spec.text import as_objects, as_text
 
 _ADDED_TOKENS = 2_000
-"""More than a provider's own preamble, such as its instructions for using tools."""
+"""An upper bound on the tokens that a provider adds, such as its instructions for using tools."""
 _IMAGE_TOKENS = 50_000
-"""More than any model counts for one image, however well it compresses."""
+"""An upper bound on the tokens of one image, however well it compresses."""
 
 _IMAGES = ("image", "input_image", "image_url")
 _UNSIZED = ("document", "file", "input_file", "input_audio", "item_reference", "compaction")
@@ -49,19 +36,19 @@ _CLIENT_TOOLS = (None, "custom", "function", "namespace")
 
 @dataclass(frozen=True)
 class CallSize:
-    """How large a call can get."""
+    """Upper bounds on the tokens of one model call, read from its request."""
 
     model: str | None
     tier: str | None
     input_tokens: int | None
-    """None if the server may add input of any size, as its own tools do."""
+    """The most input tokens. None if the server may add input of any size, as its own tools do."""
     output_tokens: int | None
-    """None if the request sets no limit."""
+    """The most output tokens. None if the request sets no limit."""
     replies: int
 
 
 def size_of(body: Json, length: int) -> CallSize:
-    """Bound a request of `length` bytes. No token is shorter than a byte."""
+    """Bound the tokens of a request of `length` bytes. No token is shorter than a byte."""
     limits = ("max_tokens", "max_output_tokens", "max_completion_tokens")
     replies = as_count(body.get("n")) or 1
     output = max(as_count(body.get(name)) or 0 for name in limits) * replies
@@ -111,7 +98,10 @@ Pricing = Callable[[str, str | None], Price | None]
 
 
 class BilledCall:
-    """Opening one writes the call down, or raises OSError. Only the first `close` counts."""
+    """Records one model call in the ledger, from its request to its final cost.
+
+    Creating one writes the first line, or raises OSError. Only the first `close` counts.
+    """
 
     def __init__(self, ledger: Ledger, pricing: Pricing, wire: Wire, request: Request) -> None:
         body = Decoder(request.headers).feed(request.body)
@@ -166,7 +156,7 @@ class BilledCall:
             )
 
     def finish(self) -> None:
-        """The reply has arrived whole."""
+        """Record the end of a call whose reply has arrived whole."""
         if self._meter and not self._closed:
             self._meter.finish()
         self.close(broken=bool(self._meter and self._meter.broke_off))
@@ -207,7 +197,7 @@ class BilledCall:
         return "provider-error" if failed or re.search(MISNAMED, text, re.I) else None
 
     def _charges(self) -> list[Charge]:
-        """The usage so far, with its costs."""
+        """Return the call's usage so far, with its costs."""
         meter = self._meter
         if meter is None:
             return []
@@ -230,7 +220,7 @@ class BilledCall:
         return _cost_at(self._price(charge.model, charge.tier), charge)
 
     def _bound(self, charges: list[Charge]) -> Range:
-        """The most that the call costs if its final usage never comes."""
+        """Return the most that the call can cost if its final usage never comes."""
         if self._meter and self._meter.unpriced:
             return Range(0, None, self._meter.unpriced)
         if charges:
@@ -263,7 +253,7 @@ class BilledCall:
 
 
 def reprice(ledger: Path, pricing: Pricing) -> Range:
-    """What a ledger's finished calls cost at today's prices, and the rates that they still lack."""
+    """Return the cost of a ledger's finished calls at today's prices, and the missing rates."""
     lines = read_lines(ledger)
     sent = {line.call: line for line in lines if isinstance(line, Sent)}
     costs = []
@@ -297,5 +287,5 @@ def _cost_at(price: Price | None, charge: Charge) -> Range:
 
 
 def _priced_as(model: str, tier: str | None) -> str:
-    """The key in a campaign's `prices`."""
+    """Return the key under which a campaign's `prices` lists this model and tier."""
     return f"{model}:{tier}" if tier else model

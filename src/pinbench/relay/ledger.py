@@ -1,9 +1,8 @@
-"""The account of one step's model calls: JSON lines that survive a kill, with no text in them."""
+"""The ledger of one step's model calls: JSON lines that survive a kill and hold no prompt."""
 
 import os
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,19 +16,19 @@ Fault = Literal["usage-limit", "rate-limit", "provider-error"]
 
 
 class Charge(Part):
-    """What one model used in a call."""
+    """The tokens that one model used in a call, and their cost."""
 
     model: str
     tokens: Tokens
     cache_write_1h: int = Field(default=0, ge=0)
     """The part of the cache writes that is kept for an hour."""
     cache_write_12h: int = Field(default=0, ge=0)
-    """The part that is kept for 12 hours."""
+    """The part of the cache writes that is kept for 12 hours."""
     web_searches: int = Field(default=0, ge=0)
     tier: str | None = None
-    """Set if the call was not served at the standard rates."""
+    """The service tier, if the call was not served at the standard rates."""
     cost_usd: float | None = Field(default=None, ge=0)
-    """None when a rate is missing. The next three fields then say what is known."""
+    """The exact cost. None if a rate is missing: the next three fields then say what is known."""
     at_least_usd: float = Field(default=0, ge=0)
     at_most_usd: float | None = Field(default=None, ge=0)
     missing: list[str] = Field(default_factory=list)
@@ -41,7 +40,7 @@ class Charge(Part):
         return Range(self.at_least_usd, self.at_most_usd, tuple(self.missing))
 
     def at(self, cost: Range) -> "Charge":
-        """This charge with its cost filled in."""
+        """Return this charge with its cost filled in."""
         if cost.exact is not None:
             return self.model_copy(update={"cost_usd": cost.exact})
         known = {"at_least_usd": cost.least, "at_most_usd": cost.most, "missing": [*cost.missing]}
@@ -49,7 +48,7 @@ class Charge(Part):
 
 
 class Sent(Part):
-    """A call is about to be forwarded."""
+    """The ledger line written just before a call is forwarded."""
 
     event: Literal["sent"] = "sent"
     call: int = Field(ge=1)
@@ -63,7 +62,7 @@ class Sent(Part):
 
 
 class Began(Part):
-    """The reply has begun, and its input tokens are known."""
+    """The ledger line written once a reply has begun and its input tokens are known."""
 
     event: Literal["began"] = "began"
     call: int = Field(ge=1)
@@ -74,12 +73,12 @@ class Began(Part):
 
 
 class Ended(Part):
-    """A call is over. Its charges replace those that it began with."""
+    """The ledger line written when a call ends. Its charges replace those of the `Began` line."""
 
     event: Literal["ended"] = "ended"
     call: int = Field(ge=1)
     status: int | None
-    """None if the agent hung up before there was one."""
+    """The HTTP status. None if the agent hung up before there was one."""
     model: str | None
     """The model that replied. None if there was no reply."""
     charges: list[Charge]
@@ -93,27 +92,28 @@ class Ended(Part):
 
 
 class Capped(Part):
-    """A call was refused, and not forwarded, because the cost cap was reached."""
+    """The ledger line for a call that was refused because the cost cap was reached."""
 
     event: Literal["capped"] = "capped"
     cap_usd: float
 
 
 LedgerLine = Annotated[Sent | Began | Ended | Capped, Field(discriminator="event")]
+_LINE = TypeAdapter[LedgerLine](LedgerLine)
 
 
 class Tally(Part):
-    """A ledger, added up."""
+    """The totals of a ledger: usage, cost, and how the last call ended."""
 
     models: dict[str, ModelUsage] = Field(default_factory=dict)
-    """By the model that answered."""
+    """Usage, by the model that answered."""
     calls: int = 0
-    """Replies, those that were cut included."""
+    """The number of replies, including those that were cut off."""
     complete: bool = True
     """Whether every call that may have been billed has its final usage."""
     at_least_usd: float = 0.0
     at_most_usd: float | None = 0.0
-    """None if there is no upper bound."""
+    """The most that the calls can have cost. None if there is no upper bound."""
     charged_usd: float | None = 0.0
     """What counts against the cap: `at_most_usd`, but only the usage so far of calls in flight."""
     missing: list[str] = Field(default_factory=list)
@@ -132,7 +132,7 @@ class Tally(Part):
 
 
 class Ledger:
-    """Appends to a ledger, and remembers it. For one thread."""
+    """A ledger file that is open for appending, with its lines kept in memory. For one thread."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -145,13 +145,13 @@ class Ledger:
         return 1 + max((line.call for line in self._lines if line.event != "capped"), default=0)
 
     def served(self, asked: str) -> set[tuple[str, str | None]]:
-        """Each model and tier that has answered a request for the model `asked`."""
+        """Return each model and tier that has answered a request for the model `asked`."""
         calls = {line.call for line in self._lines if line.event == "sent" and line.model == asked}
         ended = [line for line in self._lines if line.event == "ended" and line.call in calls]
         return {(charge.model, charge.tier) for line in ended for charge in line.charges[:1]}
 
     def write(self, line: LedgerLine) -> None:
-        """Append a line, or raise OSError and forget it."""
+        """Append a line. If the disk refuses it, raise OSError and do not count it."""
         text = line.model_dump_json().encode() + b"\n"
         with self._path.open("ab") as file:
             if file.tell() > self._size:
@@ -169,7 +169,7 @@ class Ledger:
             self._lines.append(line)
 
     def sync(self) -> None:
-        """Wait until a power cut could not undo what was written. For any thread."""
+        """Flush the ledger to the disk, so that it survives a power cut. Safe on any thread."""
         with self._path.open("ab") as file:
             os.fsync(file.fileno())
 
@@ -194,17 +194,12 @@ def _whole_lines(path: Path) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
-@cache
-def _adapter() -> TypeAdapter[LedgerLine]:
-    return TypeAdapter(LedgerLine)
-
-
 def _parse(content: bytes) -> tuple[list[LedgerLine], bool]:
-    """The lines that can be read, and whether any could not."""
+    """Return the lines that can be parsed, and whether any could not."""
     lines, damaged = [], False
     for text in content.splitlines():
         try:
-            lines.append(_adapter().validate_json(text))
+            lines.append(_LINE.validate_json(text))
         except ValidationError:
             damaged = True
     return lines, damaged

@@ -1,25 +1,11 @@
-"""Reading what a call used out of its reply, as the reply passes by.
-
-Each API's way of stating usage, as counts that do not overlap.
-"""
+"""Reading a call's token usage from its reply as that passes, in counts that do not overlap."""
 
 import json
 import re
 
 from pinbench.relay.ledger import Charge
-from pinbench.relay.wire import (
-    BODY_LIMIT,
-    Decoder,
-    Headers,
-    Json,
-    Wire,
-    as_count,
-    as_name,
-    as_object,
-    as_objects,
-    as_text,
-    parse,
-)
+from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Wire, as_count, as_name, parse
+from pinbench.spec.text import as_object, as_objects, as_text
 from pinbench.store.usage import Tokens
 
 _STANDARD = {
@@ -27,7 +13,7 @@ _STANDARD = {
     "service_tier": ("auto", "default", "on_demand", "standard", "standard_only"),
     "inference_geo": ("global", "not_available"),
 }
-"""New tiers keep appearing, so every other value is taken to have rates of its own."""
+"""The values that mean standard rates. New tiers keep appearing, so any other has its own."""
 _INPUTS = (
     "prompt_tokens",
     "input_tokens",
@@ -35,11 +21,11 @@ _INPUTS = (
     "cache_creation_input_tokens",
 )
 _PRICED_TOOLS = ("web_search_requests", "web_fetch_requests", "tool_search_requests")
-"""A search has a rate of its own, and the other two cost only their tokens."""
+"""The provider's tools that can be priced. A search has a fee, and the others cost only tokens."""
 
 
 def is_count(wire: Wire, usage: Json) -> bool:
-    """Whether a `usage` object states anything."""
+    """Whether a reply's `usage` object holds real token counts."""
     names = ("prompt", "completion") if wire == "chat" else ("input", "output")
     if any(as_count(usage.get(f"{name}_tokens")) is None for name in names):
         return False
@@ -47,7 +33,7 @@ def is_count(wire: Wire, usage: Json) -> bool:
     return any(_count(usage, name) for name in _INPUTS)
 
 
-def anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
+def _anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
     writes = as_object(usage.get("cache_creation"))
     for_an_hour = _count(writes, "ephemeral_1h_input_tokens")
     itemised = for_an_hour + _count(writes, "ephemeral_5m_input_tokens")
@@ -66,12 +52,12 @@ def anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
 
 
 def tier_of(part: Json) -> str | None:
-    """What a request or a reply says that takes it off the standard rates."""
+    """Return the service tier that a request or reply names, or None for the standard rates."""
     found = [as_name(part.get(name)) for name in _STANDARD if part.get(name) not in _STANDARD[name]]
     return "-".join(filter(None, found)) or None
 
 
-def openai_charge(usage: Json, model: str, tier: str | None, web_searches: int) -> Charge:
+def _openai_charge(usage: Json, model: str, tier: str | None, web_searches: int) -> Charge:
     sent = _count(usage, "prompt_tokens") or _count(usage, "input_tokens")
     output = _count(usage, "completion_tokens") or _count(usage, "output_tokens")
     details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
@@ -93,8 +79,8 @@ def openai_charge(usage: Json, model: str, tier: str | None, web_searches: int) 
     )
 
 
-def stated_cost(usage: Json) -> float | None:
-    """What a gateway such as OpenRouter says that it billed for a call, in USD."""
+def _stated_cost(usage: Json) -> float | None:
+    """Return what a gateway such as OpenRouter says that it billed for a call, in USD."""
     amounts = [usage.get("cost")]
     if usage.get("is_byok"):
         # With the user's own key at the provider behind it, `cost` is only the gateway's fee.
@@ -107,8 +93,8 @@ def stated_cost(usage: Json) -> float | None:
     return sum(sound) if len(sound) == len(amounts) else None
 
 
-def unpriced_use(usage: Json) -> list[str]:
-    """What a call used that is billed at a rate which pinbench does not keep."""
+def _unpriced_use(usage: Json) -> list[str]:
+    """Return the kinds of use in a call that are billed at a rate which pinbench does not know."""
     tools = as_object(usage.get("server_tool_use"))
     found = [name for name in tools if name not in _PRICED_TOOLS and _count(tools, name)]
     details = [as_object(each) for name, each in usage.items() if name.endswith("_tokens_details")]
@@ -132,7 +118,7 @@ _PREAMBLE = ("ping", "response.created", "response.queued", "response.in_progres
 
 
 class Meter:
-    """Follows one successful reply, streamed or not. Nothing in it can make this raise."""
+    """Reads the token usage from one successful reply, streamed or not. It never raises."""
 
     def __init__(self, wire: Wire, asked: str | None, headers: Headers) -> None:
         self.model = asked or "unknown"
@@ -169,7 +155,7 @@ class Meter:
             del self._pending[:end]
 
     def finish(self) -> None:
-        """The body has arrived whole."""
+        """Read what remains of the reply, now that its body has arrived whole."""
         if self._streamed:
             for line in (self._pending.strip(), bytearray()):
                 self._line(line)
@@ -179,29 +165,29 @@ class Meter:
             self._ended = body.get("status") not in ("queued", "in_progress")
 
     def charges(self) -> list[Charge]:
-        """The usage so far, without costs."""
+        """Return the reply's usage so far, without costs."""
         if not self._counted:
             return []
         if self._wire != "messages":
-            return [openai_charge(self._usage, self.model, self.tier, self._searches)]
+            return [_openai_charge(self._usage, self.model, self.tier, self._searches)]
         besides = [each for each in self._iterations if each.get("type") in _OUTSIDE_TOTALS]
-        return [anthropic_charge(each, self.model, self.tier) for each in (self._usage, *besides)]
+        return [_anthropic_charge(each, self.model, self.tier) for each in (self._usage, *besides)]
 
     @property
     def final(self) -> bool:
-        """Whether the usage is all there."""
+        """Whether the reply has ended and has stated its complete usage."""
         return self._ended and self._counted
 
     @property
     def stated_usd(self) -> float | None:
-        return stated_cost(self._usage)
+        return _stated_cost(self._usage)
 
     @property
     def unpriced(self) -> tuple[str, ...]:
         """A phrase for each kind of use that `charges` leaves out."""
         kinds = [each.get("type") for each in self._iterations]
         strange = [kind for kind in kinds if kind not in ("message", *_OUTSIDE_TOTALS)]
-        names = [*strange, *self._paid_tools, *unpriced_use(self._usage)]
+        names = [*strange, *self._paid_tools, *_unpriced_use(self._usage)]
         return tuple(f"a rate for {as_name(name)}, {UNPRICEABLE}" for name in names)
 
     @property

@@ -1,9 +1,4 @@
-"""The scripted model's replies, in each API's own format.
-
-Each move, in the tools that the asking agent offers.
-
-What a script can make the scripted model do, whichever agent is asking.
-"""
+"""The moves of the scripted model, as calls of an agent's own tools and in each API's format."""
 
 import base64
 import json
@@ -16,21 +11,22 @@ from dataclasses import dataclass, field
 from pydantic import JsonValue
 
 from pinbench.relay.policy import Dialect
-from pinbench.relay.wire import Json, Reply, Wire, as_object, json_reply, whole_reply
+from pinbench.relay.wire import Json, Reply, Wire, json_reply, whole_reply
 from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.spec.text import as_object
 from pinbench.store.usage import Tokens
 
 
 @dataclass(frozen=True)
 class Read:
-    """Read a file, by its path in the project."""
+    """The scripted move that reads a file, by its path in the project."""
 
     path: str
 
 
 @dataclass(frozen=True)
 class Write:
-    """Create or replace a file, by its path in the project, with exactly these bytes."""
+    """The scripted move that writes exactly these bytes to a file of the project."""
 
     path: str
     content: bytes
@@ -39,7 +35,7 @@ class Write:
 
 @dataclass(frozen=True)
 class Shell:
-    """Run a shell command."""
+    """The scripted move that runs a shell command."""
 
     command: str
     may_fail: bool = False
@@ -47,14 +43,14 @@ class Shell:
 
 @dataclass(frozen=True)
 class Skill:
-    """Load a skill."""
+    """The scripted move that loads a skill."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class Call:
-    """Call any tool, by the name that the agent knows it under."""
+    """The scripted move that calls any tool, by the agent's name for it."""
 
     name: str
     input: Mapping[str, JsonValue]
@@ -62,14 +58,14 @@ class Call:
 
 @dataclass(frozen=True)
 class Say:
-    """End the turn with a message."""
+    """The scripted move that ends the turn with a message."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Fail:
-    """Answer one request with an HTTP error."""
+    """The scripted move that answers one request with an HTTP error."""
 
     status: int
     message: str = "Scripted failure."
@@ -78,7 +74,7 @@ class Fail:
 
 @dataclass(frozen=True)
 class Stall:
-    """Hold the next reply back."""
+    """The scripted move that delays the next reply."""
 
     seconds: float
 
@@ -96,7 +92,7 @@ SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 """mini-swe-agent ends when a command prints this line. The rest is its final message."""
 
 _PIECE = 48_000
-"""Bytes of a file in one command, since Linux limits an argument to 128 KiB."""
+"""The most bytes of a file that one command writes, since Linux limits an argument to 128 KiB."""
 _CODEX_WAIT_MS = 30_000
 
 # Editing tools trim the ends of lines, and have their own ideas about control characters.
@@ -106,13 +102,13 @@ _PLAIN_PATH = re.compile(r"[\w./@+-]+", re.ASCII)
 
 @dataclass(frozen=True)
 class ToolUse:
-    """One tool call."""
+    """One tool call in a reply of the scripted model."""
 
     name: str
     input: Json | str
-    """Text for a tool that takes no JSON, as Codex's apply_patch."""
+    """The arguments, or plain text for a tool that takes no JSON, such as Codex's apply_patch."""
     purpose: str
-    """What to call it if it fails."""
+    """How to describe the call if it fails. Empty if it may fail."""
     namespace: str | None = None
 
 
@@ -126,7 +122,7 @@ class NoToolError(Exception):
 
 @dataclass(frozen=True)
 class Toolbox:
-    """What one request offers."""
+    """The tools that one request offers, with which scripted moves are turned into tool calls."""
 
     tools: Mapping[str, Json]
     submits: bool
@@ -134,7 +130,7 @@ class Toolbox:
     dialect: Dialect
 
     def turns(self, move: Read | Write | Shell | Skill | Call | Say) -> list[Turn]:
-        """The replies that make a move. Only a large file takes more than one."""
+        """Return the replies that carry out a move. Only a large file takes more than one."""
         match move:
             case Say(text) if self.submits and self._shell:
                 return [[self._run(f"echo {SUBMIT}; printf %s {shlex.quote(text)}", "submit")]]
@@ -159,7 +155,7 @@ class Toolbox:
                 return list(self._write(move))
 
     def wait(self, session: int, purpose: str) -> Turn:
-        """Go on waiting for a command that Codex left running."""
+        """Return the tool call that waits longer for a command that Codex left running."""
         arguments = {"session_id": session, "chars": "", "yield_time_ms": _CODEX_WAIT_MS}
         return [ToolUse("write_stdin", arguments, purpose)]
 
@@ -217,7 +213,7 @@ def _absolute(path: str) -> str:
 
 
 def _plain_text(move: Write) -> str | None:
-    """The content, if an editing tool can be trusted to write it unchanged."""
+    """Return the file's content as text, if an editing tool would write it unchanged."""
     if move.executable or len(move.content) > _PIECE or not _PLAIN_PATH.fullmatch(move.path):
         return None
     try:

@@ -1,4 +1,4 @@
-"""Holding each request to the campaign's pins, and making sure that its reply can be counted."""
+"""Checking each request against the pinned model and effort, and amending it where needed."""
 
 import json
 import re
@@ -16,12 +16,10 @@ from pinbench.relay.wire import (
     Request,
     Wire,
     as_name,
-    as_object,
-    as_objects,
-    as_text,
     header,
     parse,
 )
+from pinbench.spec.text import as_object, as_objects, as_text
 
 _WEB_TOOLS = re.compile(r"(openrouter:)?(web_search|web_fetch|x_search|browser_search|mcp).*")
 _WEB_FIELDS = ("web_search_options", "mcp_servers", "search_parameters")
@@ -51,7 +49,7 @@ def temporary_dialect() -> Dialect:
 
 @dataclass
 class Policy:
-    """What one step's requests must keep to, and what they were seen to ask for."""
+    """The model, effort and network that a step's requests must keep to, and what they used."""
 
     model: str | None = None
     effort: str | None = None
@@ -64,7 +62,10 @@ class Policy:
     _offered_tools: bool = False
 
     def breach(self, headers: Headers, body: Json) -> str | None:
-        """How a request departs from the pins. Subagents and side calls may."""
+        """Describe how a request differs from the pinned model or effort, if it does and may not.
+
+        Subagents and side calls may differ.
+        """
         model, effort = as_name(body.get("model")), _effort_of(body)
         breach = None
         if self.model and not is_same_model(self.model, model or self.model):
@@ -98,7 +99,7 @@ class Policy:
         return not has_tools and (self._offered_tools or is_known_client)
 
     def amended(self, wire: Wire, request: Request, body: Json) -> Request:
-        """The request to forward: the very same bytes, unless something has to change."""
+        """Return the request to forward: without web tools if offline, and asking for usage."""
         new = body if self.network else _without_web(body)
         if hides_usage(wire, body):
             options = as_object(body.get("stream_options")) | {"include_usage": True}
@@ -161,7 +162,7 @@ def _is_web_tool(tool: Json) -> bool:
 
 
 def _without_web(body: Json) -> Json:
-    """A request without the tools by which the provider would reach the web for the agent."""
+    """Remove from a request the tools by which the provider would reach the web for the agent."""
     new = {name: value for name, value in body.items() if name not in _WEB_FIELDS}
     if plugins := as_objects(body.get("plugins")):
         new["plugins"] = [plugin for plugin in plugins if plugin.get("id") != "web"]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 _MAKERS = ("anthropic", "openai", "google")
-"""Their models cost the same wherever they are served. Other models' prices vary by host."""
+"""The makers whose models cost the same wherever they are served. Others' prices vary by host."""
 _RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -34,7 +34,7 @@ _OPENAI_LONGEST_REPLY = {"gpt-5-pro": 272_000, None: 128_000}
 _MOST_TIMES_INPUT = {"cache_read": 1, **dict.fromkeys(_CACHE_WRITES, 2.5)}
 """Upper bounds for a missing cache rate. The dearest that is known is OpenAI's 12-hour write."""
 
-FREE = Price(input=0, output=0, cache_read=0, cache_write=0, cache_write_1h=0, web_search=0)
+_FREE = Price(input=0, output=0, cache_read=0, cache_write=0, cache_write_1h=0, web_search=0)
 
 _CONTEXT = re.compile(r"\[\w+\]$")
 _DATE = re.compile(r"[-@](20\d{6}|20\d\d-\d\d-\d\d)$")
@@ -42,13 +42,13 @@ _DATE = re.compile(r"[-@](20\d{6}|20\d\d-\d\d-\d\d)$")
 
 @dataclass(frozen=True)
 class Range:
-    """A cost in USD. Its two ends are equal when it is known exactly."""
+    """A cost in USD, as a lower and an upper bound. The two are equal when it is known exactly."""
 
     least: float = 0
     most: float | None = 0
-    """None when there is no upper bound."""
+    """The upper bound, or None if there is none."""
     missing: tuple[str, ...] = ()
-    """The rates that would make it exact."""
+    """The missing rates that would make the cost exact."""
 
     @property
     def exact(self) -> float | None:
@@ -66,7 +66,7 @@ class Range:
 
 
 class Prices:
-    """A campaign's own prices, over the list prices of the provider at `url`."""
+    """Looks up a model's price: the campaign's own, or the list price of the provider at `url`."""
 
     def __init__(self, own: Mapping[str, Price], url: str | None = None) -> None:
         # A model that is asked for as "openai/qwen" or "x[1m]" answers as "qwen" or "x".
@@ -80,23 +80,23 @@ class Prices:
 
     @classmethod
     def for_model(cls, spec: CampaignSpec, model: str) -> "Prices":
-        """The prices at the provider that serves `model`. Two providers may serve one id."""
+        """Return the prices at the provider that serves `model`. Two providers may serve one id."""
         if is_local(model):
-            return cls({spec.id_of(model): FREE})
+            return cls({spec.id_of(model): _FREE})
         prefix = f"{spec.provider_name(model)}/"
         here = {n.removeprefix(prefix): p for n, p in spec.prices.items() if n.startswith(prefix)}
         others = {n: p for n, p in spec.prices.items() if not spec.provider_name(n)}
         return cls(others | here, spec.provider_for(model).url)
 
     def own(self, model: str, tier: str | None = None) -> Price | None:
-        """The campaign's price. A call at another tier than the standard needs "MODEL:TIER"."""
+        """Return the campaign's own price, if any. A special tier's has the key "MODEL:TIER"."""
         for name in _spellings(model):
             if price := self._own.get(f"{name}:{tier}" if tier else name):
                 return price
         return None
 
     def of(self, model: str, tier: str | None = None) -> Price | None:
-        """The campaign's price if it has one, else the list price."""
+        """Return the campaign's own price for a model if it has one, else the list price."""
         own, listed = self.own(model, tier), list_price(model, tier, self._url)
         if own is None or listed is None:
             return own or listed
@@ -109,7 +109,7 @@ class Prices:
 
 
 def pinned_price(spec: CampaignSpec, model: str) -> Price | None:
-    """The rates that the lock holds for one of a campaign's models."""
+    """Return the rates that the lock file holds for one of a campaign's models."""
     prices, name = Prices.for_model(spec, model), spec.id_of(model)
     if own := prices.own(name):
         return own
@@ -119,7 +119,7 @@ def pinned_price(spec: CampaignSpec, model: str) -> Price | None:
 
 @cache
 def list_price(model: str, tier: str | None = None, url: str | None = None) -> Price | None:
-    """Today's price in genai-prices. None if it has none, or one that `Price` cannot express."""
+    """Return today's price in genai-prices. None if it has none that `Price` can express."""
     from genai_prices.data import providers
 
     hosts = [each for each in providers if url and re.match(each.api_pattern, url)]
@@ -135,7 +135,7 @@ def list_price(model: str, tier: str | None = None, url: str | None = None) -> P
 
 
 def _spellings(model: str) -> list[str]:
-    """A model's name, then that name without its context size, its date and its providers."""
+    """List a model's name, then that name without its context size, date and providers."""
     parts = model.split("/")
     names = []
     for start in range(len(parts)):
@@ -212,7 +212,7 @@ def cost(
     web_searches: int = 0,
     longest_input: int | None = None,
 ) -> Range:
-    """What one call costs. The two `cache_write` counts are parts of `tokens.cache_write`.
+    """Return one call's cost. The two `cache_write` counts are parts of `tokens.cache_write`.
 
     With `longest_input`, the tokens are a sum over calls, each with at most so much input. The
     long-context rate is a rule for one call, so it can then only give an upper bound.
@@ -245,7 +245,7 @@ def cost(
 
 
 def dearest_cost(price: Price, input_tokens: int, output_tokens: int) -> float:
-    """The most that one call of this size can cost, whatever the cache does with its input."""
+    """Return the most that a call of this size can cost, however its input is cached."""
     given = [price.input, price.cache_read or 0]
     writes = [rate for name in _CACHE_WRITES if (rate := getattr(price, name)) is not None]
     # A provider has a short-lived cache and a long-lived one.

@@ -9,21 +9,21 @@ from pinbench.errors import RefusedError, listing
 from pinbench.spec.campaign import Api, ProviderSpec
 
 USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
-"""How providers say that there is nothing left to spend."""
+"""Matches a provider's error when the credit or the subscription is used up."""
 
 LIMITED = (429, 503, 529)
-"""The statuses of a rate limit or an overloaded provider. Both pass, so both are waited out."""
+"""The HTTP statuses of a rate limit or an overloaded provider. Both are waited out."""
 OVERLOADED = r"overloaded_error|server_is_overloaded|rate_limit_(error|exceeded)|slow_down"
-"""The same, as an error's type or code inside a stream."""
+"""Matches a rate limit or an overload, as an error's type or code inside a stream."""
 
 REFUSED = r"content_filter|content_policy|invalid_prompt|(cyber|bio)_policy|input was flagged"
-"""How providers say that the model will not do the task. That is a result."""
+"""Matches a provider's error when the model refuses the task. A refusal counts as a result."""
 
 MISNAMED = (
     r"\bmodel\b.{0,100}\bnot (exist|found)|(invalid|unknown|not a valid|no such)[ _]model"
     r"|api[ _]key (is )?(not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key"
 )
-"""How those that answer it with 400 say that the model or the key is wrong."""
+"""Matches the text of an HTTP 400 that says that the model's name or the key is wrong."""
 
 _OWN_URL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 _URL_VARIABLE = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
@@ -36,11 +36,11 @@ _VERSION = re.compile(r"/v\d+[a-z0-9]*(/|$)")
 
 @dataclass(frozen=True)
 class Provider:
-    """A real model API."""
+    """A real model API: its address, and the key that pays for calls."""
 
     api: Api
     url: str
-    """The root, without /v1."""
+    """The API's base address, without /v1."""
     key: str = field(repr=False)
     key_variable: str
     """The user's variable that the key came from."""
@@ -59,14 +59,14 @@ class Provider:
         return host in ("localhost", "::1", "0.0.0.0") or bool(re.fullmatch(r"127[.\d]+", host))
 
     def credentials(self) -> dict[str, str]:
-        """The header that carries the key."""
+        """Return the HTTP header that carries the key."""
         bearer = self.is_subscription or self.key_variable == "ANTHROPIC_AUTH_TOKEN"
         if self.api == "anthropic" and not bearer:
             return {"x-api-key": self.key}
         return {"Authorization": f"Bearer {self.key}"}
 
     def address(self, path: str) -> str:
-        """Where a call to a path such as /v1/messages goes."""
+        """Return the provider's full address for a path such as /v1/messages."""
         versioned = _ends_in_v1(self.url) or _has_own_version(self.api, self.url)
         return self.url + (path.removeprefix("/v1") if versioned else path)
 
@@ -74,7 +74,7 @@ class Provider:
 def find_provider(
     api: Api, spec: ProviderSpec, environ: Mapping[str, str], name: str | None = None
 ) -> Provider:
-    """The provider that a campaign and the user's variables name."""
+    """Return the provider that the campaign and environment name. Refuses if it has no key."""
     problems = []
 
     source = "provider.url" if spec.url else _URL_VARIABLE[api]

@@ -1,9 +1,4 @@
-"""A free stand-in for a model, which drives a real agent through a script.
-
-A request as the scripted model sees it, whichever API it came through.
-
-Whether a text has reached the model, in whatever wrapping its tools put around it.
-"""
+"""The scripted model: a free stand-in for a model, which drives a real agent through a script."""
 
 import asyncio
 import re
@@ -37,26 +32,24 @@ from pinbench.relay.wire import (
     Request,
     Wire,
     as_name,
-    as_object,
-    as_objects,
-    as_text,
     error_reply,
     header,
     json_reply,
     parse,
 )
 from pinbench.spec.campaign import Api, Price
+from pinbench.spec.text import as_object, as_objects, as_text
 from pinbench.store.usage import Tokens
 
 _LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|[:|] ?|$)", re.MULTILINE)
 _ESCAPE = re.compile(r"\\(?:U000[0-9a-fA-F]{5}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|\r?\n[ \t]*|.)")
 _NAMED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "_": "\xa0"}
 _DEEPEST_QUOTING = 3
-"""YAML, in a command's JSON output, in an agent's JSON tool result."""
+"""How many layers of quoting are undone: YAML, in a command's JSON, in a JSON tool result."""
 
 
 class Memory:
-    """All that the agent has told the model."""
+    """The texts that the agent has sent, searchable whatever their quoting and line numbers."""
 
     def __init__(self) -> None:
         self._readings: dict[str, set[str] | None] = {}
@@ -104,7 +97,7 @@ _CODEX_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTI
 
 @dataclass(frozen=True)
 class Result:
-    """What came back from a tool."""
+    """The result of one tool call, as the agent reported it to the model."""
 
     text: str
     failed: bool
@@ -114,19 +107,19 @@ class Result:
 
 @dataclass
 class ScriptedRequest:
-    """What a request offers and tells."""
+    """The tools, texts and tool results in a request to the scripted model, whichever its API."""
 
     model: str
     stream: bool
     tools: dict[str, Json] = field(default_factory=dict)
     """The tools that the agent itself runs, by name."""
     told: list[str] = field(default_factory=list)
-    """Every text but the model's own."""
+    """Every text in the request that the model did not write itself."""
     results: dict[str, Result] = field(default_factory=dict)
-    """By the id of the tool call."""
+    """The tool results, by the id of the tool call."""
 
 
-def read_request(wire: Wire, body: Json) -> ScriptedRequest:
+def _read_request(wire: Wire, body: Json) -> ScriptedRequest:
     asking = ScriptedRequest(as_name(body.get("model")) or "scripted", body.get("stream") is True)
     for tool in as_objects(body.get("tools")):
         described = as_object(tool.get("function")) or tool
@@ -184,17 +177,17 @@ _FAILURE_LENGTH = 2000
 
 
 def scripted_price(prices: Prices, model: str, tier: str | None = None) -> Price | None:
-    """The price of the model that it is asked as. Nothing is paid, so any name has one."""
+    """Return the price at which scripted calls count. Nothing is paid, so any name has one."""
     return prices.of(model) or list_price("claude-sonnet-4-5")
 
 
 class Scripted:
-    """Plays one step's script, on one line."""
+    """The scripted model for one step: it answers each request with the script's next move."""
 
     def __init__(self, script: Script, api: Api, dialect: Dialect | None = None) -> None:
         self.api, self._dialect = api, dialect or temporary_dialect()
         self.billed: dict[str, Tokens] = {}
-        """Its own total by model, which the relay's count has no part in."""
+        """The tokens that it has reported, by model, counted independently of the relay."""
         self.failed_calls: list[str] = []
         """The moves that failed, each with its error."""
         self._memory = Memory()
@@ -216,7 +209,7 @@ class Scripted:
             return json_reply({"input_tokens": len(request.body) // 4})
 
         wire = BILLED[self.api][request.path]
-        asking = read_request(wire, body)
+        asking = _read_request(wire, body)
         self._memory.add(asking.told)
         if self._is_side_call(request, asking):
             turn: Turn | Fail = _SIDE_ANSWER

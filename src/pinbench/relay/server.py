@@ -1,10 +1,6 @@
 """The server between agents and their models. It holds the key, counts tokens and keeps the cap.
 
-A private folder for Unix sockets, which the next build removes if this one is killed.
-
-An event loop on a thread of its own.
-
-What happens to each request on a line: checked, written down, forwarded and counted.
+Each step gets a `Line`, on which every request is checked, recorded, forwarded and counted.
 """
 
 import asyncio
@@ -50,15 +46,55 @@ from pinbench.relay.wire import (
 from pinbench.spec.campaign import Api
 
 _CAP_SLACK = 1e-12
-"""So that a sum of prices that equals the cap on paper reaches it."""
+"""A rounding margin, so that a sum of prices that equals the cap on paper reaches it."""
+
+
+T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, T]]
+
+
+class ClosedError(PinbenchError):
+    """Work was handed to the relay's event loop after it had closed."""
+
+
+class Loop:
+    """An event loop on its own thread that runs coroutines for other threads, and strands none."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._lock = threading.Lock()
+        self._pending: list[Future[Any]] = []
+        self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Work[T]) -> T:
+        with self._lock:
+            if self._loop.is_closed():
+                raise ClosedError("The relay has closed.")
+            future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+            self._pending = [*(each for each in self._pending if not each.done()), future]
+        return future.result()
+
+    def close(self, last: Work[None]) -> None:
+        """Wait for all pending work, run `last`, and stop the loop."""
+        with self._lock:
+            try:
+                wait(self._pending)
+                asyncio.run_coroutine_threadsafe(last(), self._loop).result()
+            finally:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._thread.join()
+                self._loop.close()
 
 
 @dataclass
-class Handler:
-    """One line's requests. It lives on the relay's thread."""
+class Line:
+    """One step's connection to its model. Its requests are handled on the relay's thread."""
 
+    socket: Path
+    loop: Loop
     api: Api
-    token: str
+    token: str = field(repr=False)
     answer: Callable[[Request], AbstractAsyncContextManager[Reply]]
     pricing: Pricing
     ledger: Ledger
@@ -67,10 +103,21 @@ class Handler:
     policy: Policy
     max_turns: int | None = None
     capped: bool = False
+    """Whether a call was refused because the cost cap was reached."""
     out_of_turns: bool = False
+    """Whether a call was refused because `max_turns` calls had been answered."""
     breach: str | None = None
+    """What a refused request asked for in place of the pinned model or effort."""
     failure: str | None = None
+    """Why the relay itself had to refuse a call, such as a full disk. The agent is not to blame."""
     in_flight: set[asyncio.Task[object]] = field(default_factory=set)
+
+    def tally(self, settle_seconds: float = 2) -> Tally:
+        """Add up the ledger, after a wait for calls in flight. Any thread may, also once closed."""
+        try:
+            return self.loop.run(partial(self.settled, settle_seconds))
+        except ClosedError:
+            return self.ledger.tally()
 
     async def __call__(self, incoming: web.BaseRequest) -> web.StreamResponse:
         task = asyncio.current_task()
@@ -82,7 +129,7 @@ class Handler:
             self.in_flight.discard(task)
 
     async def settled(self, seconds: float) -> Tally:
-        """The account, once no call is in flight or the time is up."""
+        """Add up the ledger once no call is in flight, or the time is up."""
         if self.in_flight and seconds > 0:
             await asyncio.wait(set(self.in_flight), timeout=seconds)
         return self.ledger.tally()
@@ -131,7 +178,7 @@ class Handler:
             account.close()
 
     def _objection(self, request: Request, body: Json) -> str | None:
-        """Why a call may not be made."""
+        """Return the reason to refuse a call, if there is one, such as the cost cap."""
         if not body:
             return "the request is not a JSON object, plain or in gzip."
         self.breach = self.breach or self.policy.breach(request.headers, body)
@@ -213,57 +260,20 @@ async def _send(
     return response
 
 
-T = TypeVar("T")
-Work = Callable[[], Coroutine[Any, Any, T]]
-
-
-class ClosedError(PinbenchError):
-    """Work was handed to a loop that has ended."""
-
-
-class Loop:
-    """Runs coroutines for other threads. None of them is left waiting when it closes."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._lock = threading.Lock()
-        self._pending: list[Future[Any]] = []
-        self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
-        self._thread.start()
-
-    def run(self, work: Work[T]) -> T:
-        with self._lock:
-            if self._loop.is_closed():
-                raise ClosedError("The relay has closed.")
-            future = asyncio.run_coroutine_threadsafe(work(), self._loop)
-            self._pending = [*(each for each in self._pending if not each.done()), future]
-        return future.result()
-
-    def close(self, last: Work[None]) -> None:
-        """Let all work finish, do `last`, and end."""
-        with self._lock:
-            try:
-                wait(self._pending)
-                asyncio.run_coroutine_threadsafe(last(), self._loop).result()
-            finally:
-                self._loop.call_soon_threadsafe(self._loop.stop)
-                self._thread.join()
-                self._loop.close()
-
-
 _PREFIX = "pinbench-relay-"
 _LONGEST_PARENT = 56
-"""Leaves room for our own names in the 104 bytes that macOS allows a socket's path."""
+"""The longest temporary folder whose socket paths fit the 104 bytes that macOS allows."""
 
 
 @contextmanager
-def socket_folder() -> Iterator[Path]:
-    """A new folder, locked for as long as its owner lives."""
+def _socket_folder() -> Iterator[Path]:
+    """Make a private, locked folder for sockets, and remove those that killed builds left."""
     parent = Path(tempfile.gettempdir())
     if len(os.fsencode(parent)) > _LONGEST_PARENT:
         parent = Path("/tmp")
     for left in parent.glob(f"{_PREFIX}*"):
-        with suppress(OSError), _locked(left):
+        with suppress(OSError), ExitStack() as held:
+            held.callback(os.close, _lock(left))
             shutil.rmtree(left)
 
     while True:
@@ -277,15 +287,6 @@ def socket_folder() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        os.close(descriptor)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = _lock(folder)
-    try:
-        yield
-    finally:
         os.close(descriptor)
 
 
@@ -306,53 +307,16 @@ _KEEP_ALIVE_SECONDS = 7 * 24 * 3600
 """An idle connection is left to the agent to close, so that no call races with our closing it."""
 
 
-class Line:
-    """One step's way to its model."""
-
-    def __init__(self, socket: Path, handler: Handler, loop: Loop) -> None:
-        self.socket = socket
-        self.token = handler.token
-        self.policy = handler.policy
-        self._handler, self._loop = handler, loop
-
-    @property
-    def capped(self) -> bool:
-        """Whether a call was refused because the cost cap was reached."""
-        return self._handler.capped
-
-    @property
-    def out_of_turns(self) -> bool:
-        """Whether a call was refused because `max_turns` calls had been answered."""
-        return self._handler.out_of_turns
-
-    @property
-    def breach(self) -> str | None:
-        """What a refused request asked for in place of the pinned model or effort."""
-        return self._handler.breach
-
-    @property
-    def failure(self) -> str | None:
-        """Why the relay itself had to refuse a call, such as a full disk. No fault of the agent."""
-        return self._handler.failure
-
-    def tally(self, settle_seconds: float = 2) -> Tally:
-        """The account so far, after a wait for calls in flight. It outlives the line."""
-        try:
-            return self._loop.run(partial(self._handler.settled, settle_seconds))
-        except ClosedError:
-            return self._handler.ledger.tally()
-
-
 class Relay:
-    """Serves every line of a build from a thread of its own. Any thread may use it."""
+    """The local server between a build's agents and their models. Any thread may use it."""
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
         try:
-            self._folder = self._stack.enter_context(socket_folder())
+            self._folder = self._stack.enter_context(_socket_folder())
         except OSError as error:
             raise PinbenchError(f"The relay could not make its folder: {error}") from error
-        self._servers: dict[Path, tuple[Handler, web.ServerRunner]] = {}
+        self._servers: dict[Path, tuple[Line, web.ServerRunner]] = {}
         self._loop = Loop()
         self._stack.callback(self._loop.close, lambda: self._close(*self._servers))
         return self
@@ -371,13 +335,17 @@ class Relay:
         max_turns: int | None = None,
         policy: Policy | None = None,
     ) -> Iterator[Line]:
-        """Open a line. An existing ledger is added to, and counts towards the cap."""
+        """Open one step's connection to a model. An existing ledger counts towards the cap."""
         token = f"pinbench-{secrets.token_hex(24)}"
         paid = isinstance(backend, Provider)
         source = Upstream(backend, token) if isinstance(backend, Provider) else backend
         with ExitStack() as stack:
             try:
-                handler = Handler(
+                socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")
+                stack.callback(shutil.rmtree, socket.parent, ignore_errors=True)
+                line = Line(
+                    socket=socket,
+                    loop=self._loop,
                     api=backend.api,
                     token=token,
                     answer=source.answer,
@@ -388,23 +356,21 @@ class Relay:
                     policy=policy or Policy(),
                     max_turns=max_turns,
                 )
-                socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")
-                stack.callback(shutil.rmtree, socket.parent, ignore_errors=True)
-                self._loop.run(partial(self._open, socket, handler))
+                self._loop.run(partial(self._open, line))
             except OSError as error:
                 raise PinbenchError(f"The relay could not open a line: {error}") from error
             try:
-                yield Line(socket, handler, self._loop)
+                yield line
             finally:
                 with suppress(ClosedError):
                     self._loop.run(partial(self._close, socket))
 
-    async def _open(self, socket: Path, handler: Handler) -> None:
+    async def _open(self, line: Line) -> None:
         # Malformed requests are the agent's business, and must not reach the user's terminal.
         quiet = logging.Logger("pinbench.relay")
         quiet.addHandler(logging.NullHandler())
         server = web.Server(
-            handler,
+            line,
             handler_cancellation=True,
             auto_decompress=False,
             access_log=None,
@@ -414,11 +380,11 @@ class Relay:
         )
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
-        await web.UnixSite(runner, socket).start()
-        self._servers[socket] = handler, runner
+        await web.UnixSite(runner, line.socket).start()
+        self._servers[line.socket] = line, runner
 
     async def _close(self, *sockets: Path) -> None:
-        for handler, runner in [self._servers.pop(socket) for socket in sockets]:
-            for task in handler.in_flight:
+        for line, runner in [self._servers.pop(socket) for socket in sockets]:
+            for task in line.in_flight:
                 task.cancel()
-            await asyncio.gather(runner.cleanup(), handler.settled(2))
+            await asyncio.gather(runner.cleanup(), line.settled(2))

@@ -1,7 +1,4 @@
-"""Forwarding a call to a real provider, with the user's key in place of the agent's token.
-
-The proxy and the certificates that the user's variables name.
-"""
+"""Forwarding a call to a real provider, with the user's key, proxy and certificates."""
 
 import os
 import ssl
@@ -29,7 +26,7 @@ from pinbench.relay.wire import (
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
-def proxy_for(url: URL) -> str | None:
+def _proxy_for(url: URL) -> str | None:
     # Not aiohttp's trust_env, which would also send what ~/.netrc holds.
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
@@ -39,8 +36,8 @@ def proxy_for(url: URL) -> str | None:
         return f"http://{proxy}"
     if not proxy.lower().startswith(("http://", "https://")):
         raise RefusedError(
-            f"Only an HTTP proxy can lead to the provider. Set {url.scheme.upper()}_PROXY to one, "
-            f"or add {url.host} to NO_PROXY."
+            f"pinbench cannot use a proxy that is not HTTP. Set {url.scheme.upper()}_PROXY to "
+            f"an HTTP proxy, or add {url.host} to NO_PROXY."
         )
     return proxy
 
@@ -55,7 +52,7 @@ def trust() -> ssl.SSLContext:
                 )
             except OSError as error:
                 raise RefusedError(
-                    f"{variable} names {path}, where no certificate can be read. Mend or unset it."
+                    f"{variable} names {path}, where no certificate can be read. Fix or unset it."
                 ) from error
     return context
 
@@ -91,17 +88,17 @@ _SHORTEST_KEY_IN_REPLY = 20
 
 
 class Upstream:
-    """One line's way to its provider."""
+    """Forwards one step's calls to a real provider, and keeps the key out of its replies."""
 
     def __init__(self, provider: Provider, token: str) -> None:
         self._provider, self._token = provider, token
         url = URL(provider.url)
-        self._proxy = proxy_for(url) if provider.uses_proxy else None
+        self._proxy = _proxy_for(url) if provider.uses_proxy else None
         self._tls = trust() if url.scheme == "https" else True
 
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
-        """The provider's reply. Leaving the block hangs up on the provider."""
+        """Send a request and yield the provider's reply. Leaving the block hangs up."""
         address = URL(self._provider.address(request.path))
         # A connection for each call: on a reused one that the provider has just closed, a call
         # fails in a way that cannot be told from one that was billed.
@@ -193,7 +190,7 @@ async def _chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 async def _until_secret(
     chunks: AsyncIterator[bytes], decoder: Decoder, secret: bytes
 ) -> AsyncIterator[bytes]:
-    """Pass a body on, but break it where it quotes the key, as an error in a stream may."""
+    """Pass a reply's body on, but break it off where it quotes the key, as an error may."""
     held = tail = b""
     async for chunk in chunks:
         text = tail + decoder.feed(chunk)

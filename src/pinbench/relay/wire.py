@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pinbench.spec.campaign import Api
+from pinbench.spec.text import as_object
 
 BODY_LIMIT = 64 * 2**20
-"""Bytes of a request, and of one event or unstreamed reply that is counted."""
+"""The most bytes in a request, and in one event or unstreamed reply that is counted."""
 HEADER_LIMIT = 64 * 2**10
 
 Json = dict[str, Any]
@@ -41,19 +42,19 @@ _ERROR_TYPES = {
 
 @dataclass(frozen=True)
 class Request:
-    """An agent's call."""
+    """An HTTP request from an agent to its model."""
 
     method: str
     path: str
     query: str
     headers: Headers
     body: bytes
-    """As it was sent, compressed or not."""
+    """The body as it was sent, compressed or not."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer whose body may still be on its way."""
+    """An HTTP reply whose body may still be arriving."""
 
     status: int
     headers: Headers
@@ -69,7 +70,7 @@ class BrokenError(Exception):
 
 
 class Decoder:
-    """Undoes a body's compression piece by piece. `failed` says that it could not."""
+    """Decompresses an HTTP body piece by piece. `failed` says that it could not."""
 
     def __init__(self, headers: Headers) -> None:
         encoding = header(headers, "content-encoding").strip().lower()
@@ -112,7 +113,7 @@ def json_reply(content: Json, status: int = 200, headers: Headers = ()) -> Reply
 
 
 def error_reply(api: Api, status: int, message: str, headers: Headers = ()) -> Reply:
-    """An error in the API's own shape."""
+    """Return an HTTP error reply in the API's own format."""
     kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     error = {"type": kind, "message": message}
     if api == "anthropic":
@@ -121,28 +122,16 @@ def error_reply(api: Api, status: int, message: str, headers: Headers = ()) -> R
 
 
 def refusal(api: Api, status: int, message: str) -> Reply:
-    """An error of the relay's own, which asking again will not mend."""
+    """Return an error reply from the relay itself, marked so that the agent does not retry."""
     return error_reply(api, status, f"pinbench: {message}", [("x-should-retry", "false")])
 
 
 def parse(text: bytes | bytearray | str) -> Json:
-    """A JSON object, or an empty one for anything else."""
+    """Parse a JSON object. Anything else gives an empty one."""
     try:
         return as_object(json.loads(text))
     except (ValueError, RecursionError):
         return {}
-
-
-def as_object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def as_count(value: object) -> int | None:
@@ -150,5 +139,5 @@ def as_count(value: object) -> int | None:
 
 
 def as_name(value: object) -> str | None:
-    """A model's name. Anything that could be prose is not one."""
+    """Return the value if it could be a model's name, and None if it could be prose."""
     return value if isinstance(value, str) and re.fullmatch(r"[!-~]{1,256}", value) else None

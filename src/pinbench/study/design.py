@@ -1,6 +1,6 @@
-"""Growing a study by one stage, from what its runs cost and used and never from a verdict.
+"""Designing a study that fits a budget: a pilot for the price, a comparison, then an ablation.
 
-A campaign that fits a budget: a pilot for the price, with against without, then ablation.
+Each stage is sized from what the runs cost and used, and never from a verdict.
 """
 
 import math
@@ -38,7 +38,7 @@ from pinbench.store.records import digest, write_atomically
 CAMPAIGN = "repo"
 
 _FEWEST_TO_ABLATE = 8
-"""With two deciding metrics or more, such as hidden tests and cost."""
+"""The fewest tasks that can test several parts, given two deciding metrics or more."""
 _HIGHEST_CAP_USD = 5
 _LARGEST_PILOT = 0.4
 """The share of the budget that a pilot takes with every run at its cap."""
@@ -60,7 +60,7 @@ def write_design(
     toolchain: Mapping[str, str] | None = None,
     doubtful: Collection[str] = (),
 ) -> list[str]:
-    """Write the pilot as pins/repo.yaml, unless that file exists. Gives lines for the user.
+    """Write the pilot as pins/repo.yaml, unless that file exists. Return the lines to print.
 
     The `doubtful` scenarios come last, so that a tight budget is spent on the others.
     """
@@ -105,8 +105,8 @@ def write_design(
         f"{budget.currency}:",
         f"  1. A pilot of {count(runs, 'run')} for the price, capped at {worst}. A model call "
         "that is under way at a cap is still paid for.",
-        f"  2. With against without, on up to {count(len(tasks), 'task')}, as the rest allows. "
-        "The pilot's runs count.",
+        f"  2. With and without the harness, on up to {count(len(tasks), 'task')}, as the budget "
+        "allows. The pilot's runs count.",
         "  3. If money remains, the harness without each of its parts.",
         *_too_few(len(tasks)),
         *tight,
@@ -115,7 +115,7 @@ def write_design(
 
 
 def _too_few(tasks: int) -> list[str]:
-    """Said before any money is spent, since more commits can still be mined."""
+    """Warn if there are too few tasks for a stage, while more commits can still be mined."""
     if tasks < FEWEST:
         lack = f"A verdict takes {FEWEST} tasks, so this study would end with its pilot."
     elif tasks < _FEWEST_TO_ABLATE:
@@ -133,10 +133,10 @@ def _quoted(workspace: Path) -> str:
 
 
 _SAFETY = 1.2
-"""A pilot's few runs may well have been cheaper than the rest."""
+"""A margin on the pilot's price, since its few runs may have been cheaper than the rest."""
 _MOST_REPETITIONS = 10
 _USEFUL_REPETITIONS = 3
-"""Beyond this, scenarios differ by more than further repetitions could average out."""
+"""Beyond this many repetitions, scenarios differ by more than more runs could average out."""
 _LOWEST_PRICE_USD = 0.0001
 
 
@@ -146,7 +146,7 @@ class NothingWorkedError(PinbenchError):
 
 @dataclass(frozen=True)
 class NextStage:
-    """The keys that the next stage changes, and why. With no change, the study is over."""
+    """The campaign keys that the next stage changes, and why. With none, the study is over."""
 
     changes: Mapping[str, Any]
     lines: Sequence[str]
@@ -173,7 +173,7 @@ def advance(workspace: Path, name: str) -> NextStage:
                 listing(
                     f"The study stops, because nothing worked in its {study.stage}:",
                     causes,
-                    f"Mend the cause, then repeat the {study.stage}: pinbench pin pins={name}, and "
+                    f"Fix the cause, then repeat the {study.stage}: pinbench pin pins={name}, and "
                     "this command again.\nIf the cause was outside the workspace, start anew: "
                     f"pinbench campaign pins={name} fresh=yes",
                 )
@@ -194,7 +194,10 @@ def advance(workspace: Path, name: str) -> NextStage:
 def comparison(
     campaign: Campaign, study: StudySpec, price: float, spent: float, done: int
 ) -> NextStage:
-    """With against without. `price` is the mean over all arms, so it shows no difference."""
+    """Size the stage that compares the arms with and without the harness, to fit the budget.
+
+    `price` is a run's mean cost over all arms, so it reveals no difference between them.
+    """
     spec = campaign.spec
     a_set, cap = len(spec.arms) * len(spec.models), spec.caps.run_cost_usd
     likely = min(price * _SAFETY, cap)
@@ -204,9 +207,9 @@ def comparison(
     known = list(dict.fromkeys([*spec.scenarios, *study.tasks]))
     tasks = known[: max(len(spec.scenarios), runs // a_set)]
     if len(tasks) < FEWEST:
-        cure = "Raise `budget.ceiling`" if known[FEWEST - 1 :] else "Add some to `study.tasks`"
+        fix = "Raise `budget.ceiling`" if known[FEWEST - 1 :] else "Add some to `study.tasks`"
         return NextStage(
-            {}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {cure}."]
+            {}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {fix}."]
         )
     affordable = max(1, min(_MOST_REPETITIONS, runs // (a_set * len(tasks))))
 
@@ -250,7 +253,7 @@ def comparison(
 
 
 def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[str]) -> NextStage:
-    """As many derived arms as the rest pays for, whatever the comparison has shown."""
+    """Plan the stage that leaves out as many parts as the budget pays for, whatever the results."""
     spec, harness = campaign.spec, _harness(campaign)
     if harness is None or spec.ablate:
         return NextStage(
@@ -259,16 +262,16 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
     settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
     room = room_in(spec.model_copy(update={"ablation": settings}), campaign.scenarios)
     if not room.paid_for:
-        return NextStage({}, [_too_dear(spec, price)])
+        return NextStage({}, [_too_expensive(spec, price)])
     if not room.told_apart:
         few = count(len(spec.scenarios), "task")
-        return NextStage({}, [f"No part is left out: {few} are too few to tell it from the whole."])
+        return NextStage({}, [f"No part is left out: {few} are too few to measure one part."])
     parts, lines = campaign.arms[harness].spec.parts, []
     if len(idle) == len(parts) > min(room):
         return NextStage({}, ["No part is left out, since these tasks exercised none."])
     if idle and len(parts) > min(room):
         settings = settings.model_copy(update={"skip": list(idle)})
-        lines = [f"It passes over those that no run exercised: {', '.join(idle)}."]
+        lines = [f"It skips the parts that no run exercised: {', '.join(idle)}."]
     changes = {
         "ablate": harness,
         "ablation": settings.model_dump(exclude_defaults=True),
@@ -279,7 +282,7 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
     )
 
 
-def _too_dear(spec: CampaignSpec, price: float) -> str:
+def _too_expensive(spec: CampaignSpec, price: float) -> str:
     runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
     return (
         f"No part is left out: each further arm would cost about {money(runs * price, spec.budget)}"
@@ -288,7 +291,7 @@ def _too_dear(spec: CampaignSpec, price: float) -> str:
 
 
 def _idle(campaign: Campaign, stored: Stored) -> list[str]:
-    """The harness's parts that no run exercised, on any model."""
+    """Return the harness's parts that no run used, on any model."""
     found = [each.parts for each in stored.summary.ablations if each.arm == _harness(campaign)]
     on_each = zip(*found, strict=True)
     return [same[0].name for same in on_each if all(p.outcome == "not exercised" for p in same)]
@@ -304,7 +307,7 @@ def _harness(campaign: Campaign) -> str | None:
 
 
 def _rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:
-    """Nothing is changed unless the result can be read."""
+    """Change keys in a campaign's file, and restore the file if the result is not valid."""
     path = campaign_file(workspace, name)
     before, text = path.read_bytes(), read_text(path)
     if not re.search(r"""^["']?study["']?[ \t]*:""", text, re.MULTILINE):

@@ -13,7 +13,7 @@ from pinbench.drafts.repository import Repository
 from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.harness.arms import WITH
 from pinbench.harness.detect import differing, harness_paths
-from pinbench.harness.inventory import InitResult, Revision, Stock, take_stock
+from pinbench.harness.inventory import InitResult, Revision, WrittenHarness, write_inventory
 from pinbench.harness.inventory_file import INVENTORY, LEDGER, read_ledger
 from pinbench.harness.items import Pricing
 from pinbench.mining.mine import KIT_RECORD, mine_commits
@@ -32,12 +32,12 @@ from pinbench.store.outputs import Outputs
 from pinbench.store.records import digest, write_record
 from pinbench.study.design import CAMPAIGN, write_design
 
-ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
+_ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
 
 
 @dataclass(frozen=True)
 class Wishes:
-    """The command's options."""
+    """The options of `pinbench init --from-repo`."""
 
     budget: float | None = None
     currency: str = "USD"
@@ -45,22 +45,22 @@ class Wishes:
     agent: str = "claude-code"
     model: str | None = None
     revision: str | None = None
-    """By default HEAD, until a run has been paid for with the harness of another commit."""
+    """The harness's commit. By default HEAD, or the commit that paid runs have already used."""
     last: int = 100
     test: str | None = None
     texts: Path | None = None
     tasks: int | None = None
-    """The most to mine. 0 stops after the inventory and the arms."""
+    """The most tasks to mine. With 0, `init` stops after the inventory and the arms."""
 
 
 def init_from_repo(
     workspace: Path, path: Path, wishes: Wishes, say: Callable[[str], None]
 ) -> InitResult:
-    """Write the inventory, the arms, the tasks and the campaign. `say` gets all of it in words."""
+    """Write the inventory, the arms, the tasks and the campaign. `say` prints the progress."""
     known = repo_agents()
     if wishes.agent not in known:
         raise RefusedError(
-            f"--agent: what {shown(wishes.agent)} loads from a repository is not known. "
+            f"--agent: pinbench does not know which files {shown(wishes.agent)} loads. "
             f"{suggest(wishes.agent, known)}"
         )
     conventions, budget = known[wishes.agent], _budget(wishes)
@@ -77,39 +77,39 @@ def init_from_repo(
             f"Add --agent {kept.agent.kind}, or name another folder."
         )
     revision = _revision(workspace, repository, wishes.revision)
-    stock = take_stock(workspace, revision, conventions, Pricing(model, budget))
+    written = write_inventory(workspace, revision, conventions, Pricing(model, budget))
     write_basics(workspace)
-    account = stock.account
+    result = written.result
     if wishes.per_usd is None and budget.currency != "USD":
         rate = f"{budget.per_usd:g} {budget.currency}"
-        account.notes.append(f"1 USD is assumed to buy {rate}. --per-usd sets today's rate.")
-    for line in [*account.in_words(), ""]:
+        result.notes.append(f"1 USD is assumed to buy {rate}. --per-usd sets today's rate.")
+    for line in [*result.in_words(), ""]:
         say(line)
     if wishes.tasks == 0:
-        account.next_steps = [f"Wrote {INVENTORY} and arms/. To mine tasks, drop `--tasks 0`."]
+        result.next_steps = [f"Wrote {INVENTORY} and arms/. To mine tasks, drop `--tasks 0`."]
     else:
-        _design(workspace, repository, wishes, stock, (agent, model, budget), say)
-    for line in account.next_steps:
+        _design(workspace, repository, wishes, written, (agent, model, budget), say)
+    for line in result.next_steps:
         say(line)
-    return account
+    return result
 
 
 def _design(
     workspace: Path,
     repository: Repository,
     wishes: Wishes,
-    stock: Stock,
+    written: WrittenHarness,
     settings: tuple[AgentSpec, str, Budget],
     say: Callable[[str], None],
 ) -> None:
     spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
-    arm = Prescriber(WITH, spec, stock.files, written_for=repo_agents()[wishes.agent])
-    kept, today = _kept_campaign(workspace), repository.tree(stock.account.revision)
+    arm = Prescriber(WITH, spec, written.files, written_for=repo_agents()[wishes.agent])
+    kept, today = _kept_campaign(workspace), repository.tree(written.result.revision)
     executions = Outputs.of(workspace, CAMPAIGN).executions()
     provider = PackageChooser(
         arm.prescriptions(today),
         kept.commands_not_needed if kept else [],
-        stock.files,
+        written.files,
         today,
         {run.record.scenario for each in executions[-1:] for run in each.runs.values()},
     )
@@ -121,8 +121,8 @@ def _design(
         most=wishes.tasks,
         say=say,
         texts=wishes.texts,
-        harness=stock.files,
-        programs=stock.toolchain,
+        harness=written.files,
+        programs=written.toolchain,
         provider=provider,
     )
     for line in [*mined.lines(), ""]:
@@ -132,15 +132,15 @@ def _design(
             "No commit became a task, so there is no campaign. The reasons are above.\n"
             "Look further back with --last, or say with --test how the tests are run."
         )
-    account, (agent, model, budget) = stock.account, settings
-    account.scenarios, toolchain = list(mined.scenarios), {**stock.toolchain, **mined.toolchain}
+    result, (agent, model, budget) = written.result, settings
+    result.scenarios, toolchain = list(mined.scenarios), {**written.toolchain, **mined.toolchain}
     file = workspace / "pins" / f"{CAMPAIGN}.yaml"
     if kept is None:
         file.unlink(missing_ok=True)
     lines = write_design(
         workspace,
-        scenarios=account.scenarios,
-        arms=account.arms,
+        scenarios=result.scenarios,
+        arms=result.arms,
         agent=agent,
         model=model,
         budget=budget,
@@ -151,18 +151,18 @@ def _design(
             if each.scenario and any(flag.kind != "stale" for flag in each.flags)
         ],
     )
-    written = (stock.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
-    ledger = stock.ledger.model_copy(update={"finished": True, "campaign": written})
+    text_digest = (written.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
+    ledger = written.ledger.model_copy(update={"finished": True, "campaign": text_digest})
     write_record(workspace / LEDGER, ledger)
-    account.next_steps = [*(_unmet(kept, account, budget, toolchain) if kept else ()), *lines]
+    result.next_steps = [*(_unmet(kept, result, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
-        account.next_steps.append("If anything changed, first accept it with the task `pin`.")
+        result.next_steps.append("If anything changed, first accept it with the command `pin`.")
     if provider.prescriptions:
-        _check_commands(workspace, arm, account.scenarios)
+        _check_commands(workspace, arm, result.scenarios)
 
 
 def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> None:
-    """On every task, so that a study does not stop at a later stage for this."""
+    """Refuse now, not at a later stage, if any task's sandbox lacks a prescribed command."""
     spec: CampaignSpec = _document(workspace, f"pins/{CAMPAIGN}.yaml", CampaignSpec).value
     scenarios: dict[str, Scenario] = {}
     for name in tasks:
@@ -187,7 +187,7 @@ def _document(workspace: Path, name: str, model: type[BaseModel]) -> Located:
 
 
 def _kept_campaign(workspace: Path) -> CampaignSpec | None:
-    """The campaign, if it must stay as it is: it was edited, or runs may have been paid for."""
+    """Return the existing campaign if it must not be rewritten: it was edited, or it has runs."""
     name = f"pins/{CAMPAIGN}.yaml"
     if not (workspace / name).exists():
         return None
@@ -200,22 +200,22 @@ def _kept_campaign(workspace: Path) -> CampaignSpec | None:
 
 
 def _unmet(
-    kept: CampaignSpec, account: InitResult, budget: Budget, toolchain: Mapping[str, str]
+    kept: CampaignSpec, result: InitResult, budget: Budget, toolchain: Mapping[str, str]
 ) -> Iterator[str]:
-    """Each option or finding that a kept campaign does not follow."""
+    """Yield a message for each option or finding that the existing campaign does not follow."""
     tasks = kept.study.tasks if kept.study else kept.scenarios
     lacking = {
-        "models": [account.model] if account.model not in kept.models else [],
-        "arms": [arm for arm in account.arms if arm not in kept.arms],
+        "models": [result.model] if result.model not in kept.models else [],
+        "arms": [arm for arm in result.arms if arm not in kept.arms],
         "toolchain": [name for name in toolchain if name not in kept.toolchain],
         "study.tasks" if kept.study else "scenarios": [
-            task for task in account.scenarios if task not in tasks
+            task for task in result.scenarios if task not in tasks
         ],
     }
     for key, names in lacking.items():
         if names:
             yield f"pins/{CAMPAIGN}.yaml lacks {some(names)} under `{key}`. Change it there."
-    if others := [task for task in tasks if task not in account.scenarios]:
+    if others := [task for task in tasks if task not in result.scenarios]:
         yield f"Not mined this time, so their seeds are as they were: {some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
         has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
@@ -247,13 +247,15 @@ def _revision(workspace: Path, repository: Repository, name: str | None) -> Revi
 def _budget(wishes: Wishes) -> Budget:
     currency = wishes.currency.upper()
     if not re.fullmatch("[A-Z]{3}", currency):
-        raise RefusedError(f"--currency: {shown(wishes.currency)} is no code. Write one like EUR.")
+        raise RefusedError(
+            f"--currency: {shown(wishes.currency)} is not a currency code. Write one like EUR."
+        )
     if wishes.budget is None and wishes.tasks != 0:
         raise RefusedError("Say what the paid runs may cost in all, as in: --budget 150")
     for option, value in (("--budget", wishes.budget), ("--per-usd", wishes.per_usd)):
         if value is not None and not (math.isfinite(value) and value > 0):
             raise RefusedError(f"{option} must be a number above 0.")
-    rate = wishes.per_usd or ASSUMED_RATES.get(currency)
+    rate = wishes.per_usd or _ASSUMED_RATES.get(currency)
     if rate is None:
         raise RefusedError(f"Say with --per-usd how many {currency} one USD buys.")
     if currency == "USD" and rate != 1:

@@ -98,7 +98,7 @@ class _Loader(Loader):
         return sorted({match[1] for path in paths if (match := own.fullmatch(path))} - {""})
 
     def _load_manuals(self, folder: str, *, uses_agents_md: bool) -> bool:
-        """Load a folder's CLAUDE.md, or else its AGENTS.md. Returns whether it fell back."""
+        """Load a folder's CLAUDE.md, or else its AGENTS.md. Return whether it fell back."""
         claude, agents = (
             [posixpath.join(folder, place, name) for place in ("", ".claude")]
             for name in ("CLAUDE.md", "AGENTS.md")

@@ -1,9 +1,4 @@
-"""Claude Code's stream as a trace.
-
-How a start of Claude Code ended, from its stream.
-
-What one start of Claude Code used, whichever way its version counts.
-"""
+"""Reading Claude Code's output: what a session used, how it ended, and its trace."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +11,6 @@ from pinbench.agents.protocol import Ending, Output, Report, Session
 from pinbench.agents.settings import as_uuid, session_to_resume
 from pinbench.agents.stream import (
     MOST_MODELS,
-    WORTH_WAITING,
     Account,
     Event,
     as_amount,
@@ -37,7 +31,7 @@ from pinbench.agents.stream import (
     without,
 )
 from pinbench.agents.tracing import Action, content_text, cut, details
-from pinbench.relay.provider import USED_UP
+from pinbench.relay.provider import LIMITED, USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Tokens, by_model
 
@@ -47,7 +41,7 @@ _OPEN_CALLS = 1000
 
 
 class Calls:
-    """The model's replies in a stream. Each content block repeats its reply's id and usage."""
+    """Counts the model's replies and their tokens. Each block repeats its reply's id and usage."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -72,7 +66,7 @@ class Calls:
         self.update(call, message.get("usage"))
 
     def update(self, call: str, usage: object) -> None:
-        """Take a later, and maybe higher, figure for a reply."""
+        """Raise a reply's token counts to a later figure for the same reply."""
         if call in self._open:
             model, before = self._open[call]
             now = most(before, read_tokens(usage, _API))
@@ -82,15 +76,15 @@ class Calls:
 
 
 class Results:
-    """The figures in a stream's `result` events, of which there may be several."""
+    """The usage in a stream's `result` events, of which there may be several."""
 
     def __init__(self) -> None:
         self.own: Account | None = {}
-        """This start's alone, where the version says so."""
+        """The usage of this start alone, if this version of Claude Code reports it."""
         self.total: Account | None = None
         """The running total, which may or may not include the session's earlier starts."""
         self.main_loop = Tokens()
-        """This start's alone, without subagents, side calls or a call that broke the cap."""
+        """This start's tokens, without subagents, side calls or a call that broke the cap."""
 
     def add(self, result: Event, model: str) -> None:
         since = _account(result.get("model_usage_since_last_result"))
@@ -107,7 +101,7 @@ class Results:
 
 
 def settle(results: Results, calls: Calls, session: Session) -> Account | None:
-    """This start's own account. None if nothing settles it."""
+    """Work out what this start alone used, by model. Return None if that is in doubt."""
     floor = most(sum(calls.tokens.values(), Tokens()), results.main_loop)
     if results.own or (results.own is not None and not floor.total):
         return results.own
@@ -139,14 +133,14 @@ def settle(results: Results, calls: Calls, session: Session) -> Account | None:
 
 
 def _carries_totals_over(session: Session) -> bool | None:
-    """Versions that do so keep the total in the session's transcript."""
+    """Whether this version's totals include earlier starts. Its transcript then has the total."""
     found = find(session.home, f".claude/projects/*/{session_to_resume(session)}.jsonl")
     kinds = (event.get("type") for path in found for event in events_of(path))
     return "cost-state" in kinds if found else None
 
 
-def lower_bound(results: Results, calls: Calls) -> Account:
-    """The tokens that a start without a full account is sure to have used."""
+def _lower_bound(results: Results, calls: Calls) -> Account:
+    """Return the tokens that a start with no complete figures is sure to have used."""
     tokens = dict(calls.tokens)
     for model, used in (results.own or {}).items():
         # The stream may name a model by its dated id and the account by its alias.
@@ -169,7 +163,7 @@ def _account(value: object) -> Account | None:
 
 
 def _matches(reading: Account, calls: Calls) -> bool:
-    """Whether a reading has just the input that the main model's replies show."""
+    """Whether a candidate for the usage has exactly the input of the main model's replies."""
     main = [calls.tokens[model] for model in calls.main]
     if not main:
         return not reading
@@ -185,7 +179,7 @@ _MOST_MISSING = 20
 
 
 class _Stream:
-    """All that a report needs of the events so far."""
+    """Collects from Claude Code's events all that a report needs."""
 
     def __init__(self, model: str) -> None:
         self.model = model
@@ -205,7 +199,7 @@ class _Stream:
         match event.get("type"):
             case "system" if event.get("subtype") == "init":
                 self.init = self.init or event
-                self.servers = server_states(event)
+                self.servers = _server_states(event)
             case "system" if event.get("subtype") == "hook_response":
                 if len(self.missing) < _MOST_MISSING:
                     stderr, code = as_text(event.get("stderr")), as_count(event.get("exit_code"))
@@ -229,7 +223,7 @@ class _Stream:
                     self.turns = (self.turns or 0) + turns
 
 
-def server_states(init: Event) -> dict[str, str]:
+def _server_states(init: Event) -> dict[str, str]:
     servers = as_objects(init.get("mcp_servers"))
     return {as_name(server.get("name")): as_name(server.get("status")) for server in servers}
 
@@ -257,7 +251,7 @@ def read_report(session: Session, output: Output) -> Report:
         message.strip(),
         session_id=as_uuid(loaded.get("session_id")),
         models=models,
-        seen=lower_bound(stream.results, calls) if models is None else {},
+        seen=_lower_bound(stream.results, calls) if models is None else {},
         turns=stream.turns if result else None,
         main_model=commonest(calls.main),
         mcp_servers=stream.servers if init else None,
@@ -295,7 +289,7 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
         return "usage-limit"
     if status == 429 or stream.error == "rate_limit" or says(message, "rate.?limit"):
         return "usage-limit" if stream.subscription_refused else "rate-limit"
-    if status in WORTH_WAITING or says(message, r"^API Error\W+(503|529)\b|overloaded"):
+    if status in LIMITED or says(message, r"^API Error\W+(503|529)\b|overloaded"):
         return "rate-limit"
     # Trying again after the agent overfilled its own context would be a second chance.
     own_doing = says(message, "prompt is too long|output token maximum")
@@ -357,7 +351,7 @@ def _context(init: Event) -> TraceEvent:
         "skills": as_names(init.get("skills")),
         "commands": as_names(init.get("slash_commands")),
         "subagents": as_names(init.get("agents")),
-        "mcp_servers": server_states(init),
+        "mcp_servers": _server_states(init),
     }
     return TraceEvent(kind="context", details=details(loaded))
 

@@ -1,13 +1,9 @@
-"""Starting Codex, and knowing when it is finished.
-
-What Codex would drop of a project's settings, hooks and skills.
-"""
+"""The adapter for Codex: starting it, and finding which settings, hooks and skills it ignores."""
 
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pinbench.agents.codex.conventions import CONFIG, HOOKS, CodexConventions
@@ -53,90 +49,6 @@ _UNTIL_ANSWERED = (
 )
 
 
-def read_hooks(project: Path) -> list[Hook]:
-    files = _settings(project).items()
-    return [hook for name, settings in files for hook in hooks_in(settings, name, "bash", {})]
-
-
-def dropped(
-    trial: Trial, start: Launch, program: str, configured: Callable[[Sequence[str]], Sequence[str]]
-) -> Iterator[Fault]:
-    """`start` begins a session that has no key. `configured` gives a command our config.toml."""
-    if mistake := read_settings(trial.project, HOOKS)[1]:
-        yield mistake
-        return
-    files = _settings(trial.project)
-    # Unless a server is required, Codex goes on without it and says nothing.
-    required = [
-        f"--config=mcp_servers.{name}.required=true"
-        for name in as_object(files[CONFIG].get("mcp_servers"))
-    ]
-    argv = [*start.argv[:-1], *required, start.argv[-1]]
-    complaints = list(dict.fromkeys(_complaints(trial.run(Launch(argv, start.env, start.stdin)))))
-    yield from complaints
-
-    declared = {name: list(_commands(settings)) for name, settings in files.items()}
-    if complaints or not any(declared.values()):
-        return
-    requests = "".join(f"{json.dumps(each)}\n" for each in _LIST_HOOKS).encode()
-    listing = Launch(configured(["sh", "-c", _UNTIL_ANSWERED, program]), start.env, requests)
-    for answer in events(trial.run(listing).stdout):
-        for listed in as_objects(as_object(answer.get("result")).get("data")):
-            loaded = {as_text(hook.get("command")) for hook in as_objects(listed.get("hooks"))}
-            yield from (
-                Fault(
-                    name,
-                    f"Codex does not load the hook `{command[:120]}`. Check its event's name, and "
-                    "that it stands in a group's `hooks` list with the type `command`.",
-                )
-                for name, commands in declared.items()
-                for command in commands
-                if command not in loaded
-            )
-
-
-def _settings(project: Path) -> dict[str, Event]:
-    try:
-        config = tomllib.loads((project_text(project, CONFIG) or "").removeprefix("\ufeff"))
-    except (tomllib.TOMLDecodeError, RecursionError):
-        config = {}  # Codex itself refuses to start, and says where the mistake is.
-    hooks = {"hooks": config.get("hooks"), "mcp_servers": config.get("mcp_servers")}
-    return {HOOKS: read_settings(project, HOOKS)[0], CONFIG: hooks}
-
-
-def _commands(settings: Event) -> Iterator[str]:
-    """Every hook's command, however it is nested."""
-    pending: list[object] = [value for key, value in settings.items() if key != "mcp_servers"]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += value
-        elif command := as_text(as_object(value).get("command")):
-            yield command
-        else:
-            pending += as_object(value).values()
-
-
-def _complaints(output: Output) -> Iterator[Fault]:
-    stderr = tail(output.stderr, 2**16).decode(errors="replace")
-    for file, why in _SKILL.findall(stderr):
-        yield Fault(file, f"Codex does not load this skill: {why}")
-    began = False
-    for event in events(output.stdout):
-        began = began or event.get("type") == "thread.started"
-        item = as_object(event.get("item"))
-        message = as_text(item.get("message")) if as_name(item.get("type")) == "error" else ""
-        if re.search(_DROPPED, message, re.IGNORECASE):
-            yield _fault("Codex goes on without a part of it", message)
-    if not began and (error := re.search(r"^Error\b.*", stderr, re.MULTILINE | re.DOTALL)):
-        yield _fault("Codex does not start with it", error[0])
-
-
-def _fault(summary: str, message: str) -> Fault:
-    named = _FILE.search(message)
-    return Fault(named[1] if named else CONFIG, f"{summary}: {' '.join(message.split())[:400]}")
-
-
 PACKAGE = "@openai/codex"
 
 _PROGRAM = f"{AGENT}/node_modules/.bin/codex"
@@ -145,7 +57,7 @@ _WEB_SEARCH = "web_search"
 
 
 class Codex:
-    """The real CLI's `exec` command."""
+    """The adapter for the Codex CLI, run with its `exec` command."""
 
     manual_name = "AGENTS.md"
     api: Api = "openai"
@@ -166,7 +78,7 @@ class Codex:
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as)
         return found + [
-            f"Codex cannot do without the tool {tool}. Only {_WEB_SEARCH} can be disallowed."
+            f"Codex cannot turn off the tool {tool}. Only {_WEB_SEARCH} can be disallowed."
             for tool in spec.disallowed_tools
             if tool != _WEB_SEARCH
         ]
@@ -190,12 +102,45 @@ class Codex:
             session.message.encode(),
         )
 
-    def hooks(self, project: Path) -> Sequence[Hook]:
-        return read_hooks(project)
+    def hooks(self, project: Path) -> list[Hook]:
+        files = _settings(project).items()
+        return [hook for name, settings in files for hook in hooks_in(settings, name, "bash", {})]
 
     def dropped(self, trial: Trial) -> Iterator[Fault]:
-        start, configured = self.launch(trial.session), partial(_configured, trial.session)
-        return dropped(trial, start, _PROGRAM, configured)
+        start = self.launch(trial.session)  # With no key, so that it calls no model.
+        if mistake := read_settings(trial.project, HOOKS)[1]:
+            yield mistake
+            return
+        files = _settings(trial.project)
+        # Unless a server is required, Codex goes on without it and says nothing.
+        required = [
+            f"--config=mcp_servers.{name}.required=true"
+            for name in as_object(files[CONFIG].get("mcp_servers"))
+        ]
+        argv = [*start.argv[:-1], *required, start.argv[-1]]
+        complaints = list(
+            dict.fromkeys(_complaints(trial.run(Launch(argv, start.env, start.stdin))))
+        )
+        yield from complaints
+
+        declared = {name: list(_commands(settings)) for name, settings in files.items()}
+        if complaints or not any(declared.values()):
+            return
+        requests = "".join(f"{json.dumps(each)}\n" for each in _LIST_HOOKS).encode()
+        argv = _configured(trial.session, ["sh", "-c", _UNTIL_ANSWERED, _PROGRAM])
+        for answer in events(trial.run(Launch(argv, start.env, requests)).stdout):
+            for listed in as_objects(as_object(answer.get("result")).get("data")):
+                loaded = {as_text(hook.get("command")) for hook in as_objects(listed.get("hooks"))}
+                yield from (
+                    Fault(
+                        name,
+                        f"Codex does not load the hook `{command[:120]}`. Check its event's name, "
+                        "and that it stands in a group's `hooks` list with the type `command`.",
+                    )
+                    for name, commands in declared.items()
+                    for command in commands
+                    if command not in loaded
+                )
 
     def watch(self) -> Watch:
         return _Watch()
@@ -207,6 +152,48 @@ class Codex:
         report = self.report(session, output)
         yield from read_trace(output.stdout, report)
         yield closing(report)
+
+
+def _settings(project: Path) -> dict[str, Event]:
+    try:
+        config = tomllib.loads((project_text(project, CONFIG) or "").removeprefix("\ufeff"))
+    except (tomllib.TOMLDecodeError, RecursionError):
+        config = {}  # Codex itself refuses to start, and says where the mistake is.
+    hooks = {"hooks": config.get("hooks"), "mcp_servers": config.get("mcp_servers")}
+    return {HOOKS: read_settings(project, HOOKS)[0], CONFIG: hooks}
+
+
+def _commands(settings: Event) -> Iterator[str]:
+    """Yield every hook's command, however deeply it is nested."""
+    pending: list[object] = [value for key, value in settings.items() if key != "mcp_servers"]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif command := as_text(as_object(value).get("command")):
+            yield command
+        else:
+            pending += as_object(value).values()
+
+
+def _complaints(output: Output) -> Iterator[Fault]:
+    stderr = tail(output.stderr, 2**16).decode(errors="replace")
+    for file, why in _SKILL.findall(stderr):
+        yield Fault(file, f"Codex does not load this skill: {why}")
+    began = False
+    for event in events(output.stdout):
+        began = began or event.get("type") == "thread.started"
+        item = as_object(event.get("item"))
+        message = as_text(item.get("message")) if as_name(item.get("type")) == "error" else ""
+        if re.search(_DROPPED, message, re.IGNORECASE):
+            yield _fault("Codex ignores a part of this file", message)
+    if not began and (error := re.search(r"^Error\b.*", stderr, re.MULTILINE | re.DOTALL)):
+        yield _fault("Codex does not start with this file", error[0])
+
+
+def _fault(summary: str, message: str) -> Fault:
+    named = _FILE.search(message)
+    return Fault(named[1] if named else CONFIG, f"{summary}: {' '.join(message.split())[:400]}")
 
 
 def _configured(session: Session, argv: Sequence[str]) -> list[str]:
@@ -248,7 +235,7 @@ def _config(session: Session) -> dict[str, object]:
 
 
 def _pinned(session: Session) -> dict[str, str]:
-    """The settings that no harness may change."""
+    """Return the settings that no harness may change."""
     pinned = {"model_reasoning_effort": session.spec.effort} if session.spec.effort else {}
     if _WEB_SEARCH in session.spec.disallowed_tools or not session.network:
         pinned[_WEB_SEARCH] = "disabled"

@@ -1,9 +1,4 @@
-"""Codex's stream as a trace.
-
-How a start of Codex ended, and what it used.
-
-The files in which Codex records its threads. They have figures that the stream lacks.
-"""
+"""Reading Codex's output and session files: what a session used, how it ended, and its trace."""
 
 import re
 from collections.abc import Iterator
@@ -40,15 +35,15 @@ _SKILL = re.compile(r"^- (\S{1,256}): .*\(file: ", re.MULTILINE)
 
 @dataclass
 class Thread:
-    """What a file says of a thread, over all of its starts."""
+    """The usage and state of one Codex thread (conversation), as its session file records them."""
 
     total: Tokens = field(default_factory=Tokens)
     models: dict[str, ModelUsage] = field(default_factory=dict)
-    """From the records of single calls, which older versions do not write."""
+    """Usage by model, from the records of single calls, which older versions do not write."""
     model: str | None = None
-    """That of its latest turn."""
+    """The model of its latest turn."""
     replies: int = 0
-    """In its latest turn."""
+    """The number of the model's replies in its latest turn."""
     working: bool = False
     skills: list[str] | None = None
     longest_input: int = 0
@@ -63,13 +58,13 @@ class Thread:
             # A forked thread starts with a copy of its parent's history.
             case "token_usage_record", _ if payload.get("thread_id") == identity:
                 if len(self.models) < MOST_MODELS:
-                    used = ModelUsage(tokens=read_usage(payload.get("usage")))
+                    used = ModelUsage(tokens=_read_usage(payload.get("usage")))
                     self.models = by_model([self.models, {as_name(payload.get("model")): used}])
             case "event_msg", "token_count":
                 info = as_object(payload.get("info"))
-                last = read_usage(info.get("last_token_usage"))
+                last = _read_usage(info.get("last_token_usage"))
                 self.longest_input = max(self.longest_input, last.total - last.output)
-                total = read_usage(info.get("total_token_usage"))
+                total = _read_usage(info.get("total_token_usage"))
                 if total.total > self.total.total:
                     self.total, self.replies = total, self.replies + 1
             case "event_msg", "task_started":
@@ -83,12 +78,12 @@ class Thread:
                         self.skills = _SKILL.findall(text) or None
 
 
-def read_usage(usage: object) -> Tokens:
+def _read_usage(usage: object) -> Tokens:
     return read_inclusive_tokens(usage, _COUNTS)
 
 
-def read_threads(home: Path) -> dict[str, Thread]:
-    """Every thread by its id: the agent's own, and one for each subagent."""
+def _read_threads(home: Path) -> dict[str, Thread]:
+    """Read every thread from HOME, by its id: the agent's own, and one for each subagent."""
     threads: dict[str, Thread] = {}
     for path in find(home, _FILES):
         identity = path.stem[-36:]
@@ -124,7 +119,7 @@ def read_report(session: Session, output: Output) -> Report:
     if thread is None:
         return _not_started(session, no_answer(output))
 
-    threads = read_threads(session.home)
+    threads = _read_threads(session.home)
     longest_input = max((each.longest_input for each in threads.values()), default=0)
     main = threads.pop(thread, None)
     ending: Ending = "done"
@@ -137,7 +132,7 @@ def read_report(session: Session, output: Output) -> Report:
         refused = says(message, _REFUSAL) or bool(main and main.error in _REFUSAL_CODES)
         ending = "done" if refused else next(found, "provider-error")
 
-    total = _thread_total(main, read_usage(end.get("usage")), session.model)
+    total = _thread_total(main, _read_usage(end.get("usage")), session.model)
     # Every figure counts from the thread's first start, failed ones included.
     carried = by_model(start.models or start.seen for start in session.earlier)
     own = without(by_model([total, *(other.models for other in threads.values())]), carried)
@@ -164,7 +159,7 @@ def read_report(session: Session, output: Output) -> Report:
 
 
 def _thread_total(recorded: Thread | None, stated: Tokens, model: str) -> Account:
-    """The stream's figure comes first, since the agent's commands can write to the file."""
+    """Return the main thread's usage, from the stream if possible: the agent can edit the file."""
     recorded = recorded or Thread()
     total = stated if stated.total else recorded.total
     if total_tokens(recorded.models) == total:
@@ -225,7 +220,7 @@ def read_trace(stdout: Path, report: Report) -> Iterator[TraceEvent]:
 
 
 def _calls(kind: str, item: Event) -> Iterator[TraceEvent]:
-    """One call, or one for each file that a patch changes."""
+    """Yield the trace event of a tool call, or one for each file that a patch changes."""
     tool = kind
     subjects: list[tuple[object, object]]
     match kind:

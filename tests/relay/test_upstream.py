@@ -109,7 +109,7 @@ def test_compressed_bodies_pass_unchanged_and_are_counted(paid, server):
     assert (response.body, response.getheader("Content-Encoding")) == (reply, "gzip")
     assert (server.seen[0].body, server.seen[0].headers["Accept-Encoding"]) == (request, "gzip")
     assert line.tally().at_least_usd == pytest.approx(0.0066)
-    assert json.loads(line.ledger.read_text().splitlines()[0])["max_tokens"] == 1000
+    assert json.loads(line.path.read_text().splitlines()[0])["max_tokens"] == 1000
 
 
 def test_a_reply_in_an_unknown_encoding_passes_but_is_not_called_free(paid, server):
@@ -269,7 +269,7 @@ def test_a_proxys_refusal_is_free_and_keeps_its_password(paid, server, monkeypat
 
 def test_a_proxy_of_another_kind_is_refused(paid, server, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", server.url.replace("http", "socks5"))
-    with pytest.raises(RefusedError, match="Set HTTP_PROXY to one"):
+    with pytest.raises(RefusedError, match="Set HTTP_PROXY to an HTTP proxy"):
         paid()
 
 

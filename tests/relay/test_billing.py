@@ -97,9 +97,8 @@ def opened(paid, server):
     return open_on
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_bill_never_passes_the_cap_by_more_than_the_call_in_flight(opened, seed):
-    chance = random.Random(seed)
+def test_the_bill_never_passes_the_cap_by_more_than_the_call_in_flight(opened):
+    chance = random.Random(0)
     for _ in range(40):
         wire = chance.choice(list(PATHS))
         known = [

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pinbench.agents.registry import known_dialect
 from pinbench.relay.ledger import read_ledger
 from pinbench.relay.moves import Stall
 from pinbench.relay.prices import Prices
@@ -28,7 +29,7 @@ from support.model_api import (
 
 
 def idle_line(relay, ledger, script=lambda heard: iter(())):
-    model = Scripted(script, "anthropic")
+    model = Scripted(script, "anthropic", known_dialect())
     return relay.line(model, prices=Prices({}), ledger=ledger, cap_usd=None)
 
 
@@ -89,7 +90,7 @@ def test_calls_are_refused_for_good_once_the_cap_is_reached(paid, server, cap, c
     assert (refused.status, refused.getheader("x-should-retry")) == (400, "false")
     assert json.loads(refused.body)["error"]["type"] == "invalid_request_error"
     assert (line.capped, len(server.seen)) == (True, calls)
-    assert read_ledger(line.ledger) == line.tally()
+    assert read_ledger(line.path) == line.tally()
     assert (line.tally().capped, line.tally().complete) == (True, True)
 
 
@@ -108,27 +109,27 @@ def test_a_call_counts_towards_the_cap_before_its_connection_ends(paid, server):
 
 def test_a_call_is_in_the_ledger_before_the_provider_has_it(paid, server):
     line, then = paid(), []
-    server.behaviour = lambda each: (then.append(read_ledger(line.ledger)), each.whole(MESSAGE))
+    server.behaviour = lambda each: (then.append(read_ledger(line.path)), each.whole(MESSAGE))
     ask(line, ASK | {"system": "Private words."})
 
     assert not then[0].complete
     for secret in ("Private", "Hello", KEY, line.token):
-        assert secret not in line.ledger.read_text()
+        assert secret not in line.path.read_text()
 
 
 def test_a_call_that_cannot_be_written_down_is_not_forwarded(paid, server):
     line = paid()
-    line.ledger.mkdir()
+    line.path.mkdir()
     assert (ask(line).status, server.seen, line.tally().complete) == (507, [], True)
-    assert str(line.ledger) in line.failure
+    assert str(line.path) in line.failure
 
 
 def test_a_call_still_counts_if_only_its_end_cannot_be_written(paid, server):
     line = paid()
 
     def spoil(exchange):
-        line.ledger.unlink()
-        line.ledger.mkdir()
+        line.path.unlink()
+        line.path.mkdir()
         exchange.whole(MESSAGE)
 
     server.behaviour = spoil
