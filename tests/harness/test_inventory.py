@@ -211,7 +211,7 @@ def test_settings_lose_only_what_would_break_a_run(tmp_path):
     }
     assert [(part.name, part.hook) for part in shop.arm.parts] == [("hook-stop-3", "Stop/1")]
     assert "~/bin/ding" in shop.parts["hook-stop"].note
-    assert "without env.ANTHROPIC_BASE_URL" in shop.notes
+    assert "env.ANTHROPIC_BASE_URL is left out" in shop.notes
     assert shop.stock.result.arms == ["without-harness", "with-harness"]
 
 

@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 
 from pinbench.agents.loading import Loading, RepoConventions
-from pinbench.agents.registry import repo_agents
 from pinbench.harness import trees
-
-# TEMPORARY: for mining/prescribed/checking.py and its test.
-Habits = RepoConventions
-CLAUDE_CODE, CODEX = repo_agents()["claude-code"], repo_agents()["codex"]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 from pinbench.relay.wire import (
@@ -41,12 +40,6 @@ class Dialect(NamedTuple):
     """For the scripted model: where to read a skill if the agent has no tool that loads one."""
 
 
-def temporary_dialect() -> Dialect:
-    # TEMPORARY: until running/access.py passes the dialect.
-    found: Dialect = resolve_name("pinbench.agents.registry:known_dialect")()
-    return found
-
-
 @dataclass
 class Policy:
     """The model, effort and network that a step's requests must keep to, and what they used."""
@@ -54,7 +47,7 @@ class Policy:
     model: str | None = None
     effort: str | None = None
     network: bool = True
-    dialect: Dialect = field(default_factory=temporary_dialect)
+    dialect: Dialect = field(default_factory=Dialect)
     efforts: set[str] = field(default_factory=set)
     """The efforts that the agent's main loop asked for."""
     subagents: set[tuple[str, str | None]] = field(default_factory=set)

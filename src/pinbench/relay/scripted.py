@@ -22,7 +22,7 @@ from pinbench.relay.moves import (
     Turn,
     render,
 )
-from pinbench.relay.policy import Dialect, read_body, temporary_dialect
+from pinbench.relay.policy import Dialect, read_body
 from pinbench.relay.prices import Prices, list_price
 from pinbench.relay.wire import (
     BILLED,
@@ -184,8 +184,8 @@ def scripted_price(prices: Prices, model: str, tier: str | None = None) -> Price
 class Scripted:
     """The scripted model for one step: it answers each request with the script's next move."""
 
-    def __init__(self, script: Script, api: Api, dialect: Dialect | None = None) -> None:
-        self.api, self._dialect = api, dialect or temporary_dialect()
+    def __init__(self, script: Script, api: Api, dialect: Dialect) -> None:
+        self.api, self._dialect = api, dialect
         self.billed: dict[str, Tokens] = {}
         """The tokens that it has reported, by model, counted independently of the relay."""
         self.failed_calls: list[str] = []

@@ -10,7 +10,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from math import ceil
-from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
 import yaml
@@ -238,25 +237,3 @@ def _quoted(field: re.Match[str]) -> str:
     if _NEEDS_QUOTES.search(value) and not _READS_AS_MEANT.fullmatch(value):
         return f"{key}: {json.dumps(value, ensure_ascii=False)}"
     return field[0]
-
-
-# TEMPORARY: for spec/ablation.py, until it calls `part_tokens`.
-CLAUDE_CODE, CODEX = "claude-code", "codex"
-SETTINGS_FILE = {CLAUDE_CODE: ".claude/settings.json", CODEX: ".codex/config.toml"}
-
-
-def _of(agent: str) -> Conventions:
-    found: Conventions = resolve_name("pinbench.agents.registry:conventions_of")(agent)
-    return found
-
-
-def manual_text(text: str, agent: str) -> str:
-    return _of(agent).instruction_text(text)
-
-
-def manual_limit(agent: str, settings: Settings) -> int | None:
-    return _of(agent).instruction_limit(settings)
-
-
-def list_entry(kind: Offered, path: str, text: str, agent: str, settings: Settings) -> str:
-    return _of(agent).list_entry(kind, path, text, settings)
