@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinbench import places
 from pinbench.agents.registry import conventions_of
 from pinbench.errors import RefusedError
 from pinbench.pinning.inputs import pin_inputs
@@ -11,6 +12,12 @@ from pinbench.running.setup import overwrites
 from pinbench.spec.agent_text import PartTokens, part_tokens
 from pinbench.spec.arm import OPENING, named_sections, split_sections, without_sections
 from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
+
+
+@pytest.fixture(autouse=True)
+def no_bundle(tmp_path, monkeypatch):
+    """No test here scores a run, so the bundled scorers need not be read."""
+    monkeypatch.setattr(places, "bundle", lambda: tmp_path / "no-bundle")
 
 
 def titles(text):

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinbench.errors import count
-from pinbench.spec.agent_text import DOCUMENTS as DOCUMENTS
 from pinbench.spec.agent_text import (
     Conventions,
     PartTokens,

@@ -1,10 +1,14 @@
 """The base class and the field types shared by the models of hand-written files."""
 
+import ast
+import inspect
 import re
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pathspec import GitIgnoreSpec
@@ -12,12 +16,23 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from pinbench.spec.problems import shown
 
+
+def _describe(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Add each field's docstring to a model's JSON Schema, as its description.
+
+    pydantic's `use_attribute_docstrings` does this on import, which slows every command's start.
+    """
+    for owner in model.__mro__[: model.__mro__.index(BaseModel)]:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    field = schema.get("properties", {}).get(name, {})
+                    field.setdefault("description", inspect.cleandoc(text))
+
+
 EXACT = ConfigDict(
-    extra="forbid",
-    frozen=True,
-    allow_inf_nan=False,
-    defer_build=True,
-    use_attribute_docstrings=True,
+    extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, json_schema_extra=_describe
 )
 
 
