@@ -211,12 +211,6 @@ def test_a_file_managers_files_are_no_damage_and_trip_no_reader(lab, monkeypatch
     assert "derivations of lab" not in str(upkeep.prune(lab.root, days=30, dry_run=True))
 
 
-def test_a_bundle_verifies_with_a_file_managers_files_in_every_folder(bundle):
-    scatter_strays(bundle.root)
-    built = bundle.build("verify")
-    assert (built.code, ALL_AGAIN in built.out) == (0, True), built.err
-
-
 def test_an_edited_score_is_found_though_all_else_was_made_to_match(lab):
     fail_the_score(path := final_score(lab))
     assert lab.build("publish", "holdout=private").code == 0
@@ -266,7 +260,8 @@ def test_an_unstable_test_and_coverage_are_listed_apart(lab, monkeypatch):
     assert ALL_AGAIN in built.out
 
 
-def test_a_bundle_verifies_without_its_hold_out_and_says_so(bundle):
+def test_a_bundle_verifies_without_its_hold_out_and_with_a_file_managers_files(bundle):
+    scatter_strays(bundle.root)
     before = state(bundle.root)
     built = bundle.build("verify")
     assert built.code == 0, built.err
@@ -283,7 +278,7 @@ def test_a_bundle_with_new_checksums_still_shows_its_edits(bundle):
     bundle.write({"publication.json": json.dumps(claimed | {"label": "reviewable"})})
     (bundle.root / "SHA256SUMS").unlink()
     write_checksums(bundle.root)
-    bundle.write({"README.txt": "Trust me.\n"})
+    bundle.write({"README.txt": "Trust me.\n", "outputs/lab/0/site/index.html": "Better!"})
     built = bundle.build("verify")
     assert built.code == 1
     for text in (
@@ -291,6 +286,7 @@ def test_a_bundle_with_new_checksums_still_shows_its_edits(bundle):
         "site/method.html: it differs from the recomputed file",
         'publication.json: label is "reviewable", and should be "internal"',
         "README.txt: SHA256SUMS does not list it",
+        "outputs/lab/0/site/index.html: SHA256SUMS does not list it",
     ):
         assert text in built.err
 
@@ -411,13 +407,6 @@ def test_a_published_site_or_archive_that_is_not_the_evidences_is_found(lab):
     assert built.code == 1
     assert "published/site/index.html: it differs from the copy in evidence/site" in built.err
     assert "published/evidence.tar.gz: it cannot be unpacked" in built.err
-
-
-def test_a_page_added_to_a_bundle_under_another_execution_is_found(bundle):
-    bundle.write({"outputs/lab/0/site/index.html": "Better!"})
-    assert (
-        "outputs/lab/0/site/index.html: SHA256SUMS does not list it" in bundle.build("verify").err
-    )
 
 
 def test_prune_leaves_a_bundle_as_it_is(bundle, tmp_path, monkeypatch):

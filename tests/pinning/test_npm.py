@@ -88,7 +88,8 @@ def test_a_colleagues_lock_installs_a_version_newer_than_npms_cached_listing(own
     assert "tool 1.1.0" in (root / "node_modules/tool/index.js").read_text()
 
 
-def test_a_download_with_another_hash_is_not_installed(own_kits, registry):
+def test_a_download_with_another_hash_is_not_installed(own_kits, registry, monkeypatch):
+    monkeypatch.setenv("npm_config_fetch_retries", "0")
     registry.npm("tool", "1.0.0")
     lock = own_kits.resolve(KitRequest(npm={"tool": "1"}))
     registry.npm("tool", "1.0.0", {"index.js": "swapped"})
@@ -114,7 +115,8 @@ def test_an_unknown_package_or_version_is_refused(own_kits, registry, wanted):
         own_kits.resolve(KitRequest(npm=wanted))
 
 
-def test_a_server_that_does_not_answer_is_named(own_kits, registry):
+def test_a_server_that_does_not_answer_is_named(own_kits, registry, monkeypatch):
+    monkeypatch.setenv("npm_config_fetch_retries", "0")
     registry.down = True
     with pytest.raises(PinbenchError, match="could not be reached"):
         own_kits.resolve(KitRequest(npm={"tool": "1"}))

@@ -1,13 +1,11 @@
-"""The real toolchain and real packages, in the user's own cache."""
+"""The real toolchain and real packages, in the user's own cache. tests/agents runs the agents'."""
 
 import pytest
 
-from pinbench.pinning.lock import NPM_CPU
 from pinbench.pinning.tools import system_request, toolchain_request
 from pinbench.spec.kit import KitRequest
 from support.locks import known_locks
 
-NATIVE = "/opt/kit/node_modules/@anthropic-ai/claude-code-linux-{cpu}/claude"
 QUIET = "export DO_NOT_TRACK=1 OPENSPEC_TELEMETRY=0 DISABLE_TELEMETRY=1; "
 
 
@@ -39,8 +37,6 @@ def test_the_system_kit_has_glibc(kits):
 @pytest.mark.parametrize(
     ("wanted", "script", "said"),
     [
-        ({"npm": {"@anthropic-ai/claude-code": "2.1.358"}}, f"{NATIVE} --version", "2.1.358"),
-        ({"npm": {"@openai/codex": "0.177.3"}}, "codex --version", "0.177.3"),
         ({"npm": {"@fission-ai/openspec": "1.13.2"}}, "openspec --version", "1.13.2"),
         (
             {"npm": {"tsx": "4", "json-patch-test-suite": "1.1.0"}},
@@ -49,10 +45,9 @@ def test_the_system_kit_has_glibc(kits):
             "7:4.1. add with missing object",
         ),
         ({"pypi": {"specify-cli": "1.2.3"}}, "specify --version", "1.2.3"),
-        ({"pypi": {"mini-swe-agent": "2.4.6"}}, "mini --help", "version 2.4.6"),
     ],
-    ids=["claude-code", "codex", "openspec", "tsx", "specify-cli", "mini-swe-agent"],
+    ids=["openspec", "tsx", "specify-cli"],
 )
 def test_a_real_package_runs_from_its_mount(kits, shell, wanted, script, said):
     kit = kits.install(kits.resolve(KitRequest(**wanted), known=known_locks()), "/opt/kit")
-    assert said in shell(kit, QUIET + script.replace("{cpu}", NPM_CPU[kits.platform]))
+    assert said in shell(kit, QUIET + script)

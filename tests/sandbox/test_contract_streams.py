@@ -52,19 +52,21 @@ def test_cut_output_is_never_a_success(run, limit, ended_by):
     assert (result.stdout, result.exit.ended_by) == ("12345"[:limit], ended_by)
 
 
-def test_a_flood_of_300_mebibytes_is_never_held_in_memory(sandbox, command):
+def test_a_flood_of_output_is_never_held_in_memory(sandbox, command):
     sizes = [0]
+    flood = command("bash", "head -c 80M /dev/zero", output_limit=64 * MIB)
+    assert Command(["true"]).output_limit == 256 * MIB
 
     def count(data):
         sizes[0] += len(data)
 
     tracemalloc.start()
     try:
-        ended = sandbox.run(command("bash", "head -c 300M /dev/zero"), count, count)
+        ended = sandbox.run(flood, count, count)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (ended.ended_by, sizes[0]) == ("output-limit", 256 * MIB)
+    assert (ended.ended_by, sizes[0]) == ("output-limit", 64 * MIB)
     assert peak < 16 * MIB
 
 

@@ -34,7 +34,7 @@ def test_dockers_packets_survive_being_cut_anywhere(packets, size):
     out, err = (b"".join(data for n, data in packets if n == wanted) for wanted in (1, 2))
     link = Attachment(-1)
     assert b"".join(map(link.unwrap, pieces(stream, size))) == out
-    assert link.last_words() == err.decode(errors="replace")
+    assert link.error_output() == err.decode(errors="replace")
 
 
 @pytest.mark.parametrize("data", [b"Traceback (most", bytes([wire.DATA, 0, 0, 0, 1]) + b"\xff" * 4])

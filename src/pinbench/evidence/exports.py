@@ -339,7 +339,7 @@ def _blocks(
             pool_text(each) + (f" on {each.model}" if several else ""),
             " and ".join(str(side.n if side else 0) for side in (each.value, each.against_value))
             + (" (preliminary)" if each.preliminary else ""),
-            metric_text(each) + (", primary" if each.primary else ", exploratory"),
+            metric_text(each) + (", primary" if each.primary else ", secondary"),
             judged(each),
             judged(costs.get(_place(each))),
         ]

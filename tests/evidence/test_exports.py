@@ -1,16 +1,20 @@
-"""Trajectories from recordings of real agents, and from a stored execution."""
+"""Trajectories from recordings of real agents and from a stored execution, and CSV cells."""
 
+import csv
+import io
 import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pinbench.agents.claude_code import output as claude_code
 from pinbench.agents.codex import output as codex
 from pinbench.agents.protocol import Report
 from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.errors import RefusedError
-from pinbench.evidence.exports import steps_of, trajectory, write_trajectories
+from pinbench.evidence.exports import inert, steps_of, trajectory, write_trajectories
 from pinbench.report.stored import find_execution
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Tokens
@@ -95,3 +99,17 @@ def test_each_stored_run_gets_a_file_with_numbered_steps(stored, tmp_path):
         assert each["steps"][0]["source"] == "user"
     with pytest.raises(RefusedError, match="Name a folder"):
         write_trajectories(stored, Path(files[0]))
+
+
+@given(st.text(alphabet="=+-@\uff1d \t\r\n;,\"'a1\x00\u3000", max_size=8))
+def test_no_text_starts_a_formula_in_any_locale(text):
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow([1, inert(text)])
+    for delimiter in ",;\t":
+        (cells,) = csv.reader(io.StringIO(line.getvalue()), delimiter=delimiter)
+        assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))] == []
+
+
+def test_plain_text_is_left_alone():
+    assert inert("baseline-docs, step 2 = done") == "baseline-docs, step 2 = done"
+    assert inert("=1+1") == "'=1+1"

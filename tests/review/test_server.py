@@ -224,7 +224,7 @@ def test_a_reworded_criterion_is_a_deviation_and_needs_a_new_grade(lab):
     assert [id for id, points in earned(lab, "untold").items() if points is None] == ["told"]
     changed = [d["text"] for d in lab.summary["analysis"]["deviations"] if "oracle" in d["kind"]]
     assert changed == [
-        "The oracle of single changed after its first run: scenarios/single: `rubric`."
+        "The tests or checks of single changed after its first run: scenarios/single: `rubric`."
     ]
 
 

@@ -1,15 +1,12 @@
-"""The scan for secrets and the spreadsheet's cells, without a build."""
+"""The scan for secrets, without a build."""
 
-import csv
 import gzip
-import io
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.errors import PinbenchError
-from pinbench.evidence.exports import inert
 from pinbench.evidence.secrets import Finder, fingerprint, keys_in, scan
 from pinbench.store.git.objects import Database
 from pinbench.store.redaction import REACH
@@ -62,17 +59,3 @@ def test_a_key_is_found_in_a_page_a_packed_file_and_a_name_and_never_repeated(
     with pytest.raises(PinbenchError, match="the value of K") as refusal:
         scan(tmp_path, Database(tmp_path / "none"), {}, {"K": KEY}, tmp_path / "harmless.txt")
     assert KEY not in str(refusal.value)
-
-
-@given(st.text(alphabet="=+-@\uff1d \t\r\n;,\"'a1\x00\u3000", max_size=8))
-def test_no_text_starts_a_formula_in_any_locale(text):
-    line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow([1, inert(text)])
-    for delimiter in ",;\t":
-        (cells,) = csv.reader(io.StringIO(line.getvalue()), delimiter=delimiter)
-        assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))] == []
-
-
-def test_plain_text_is_left_alone():
-    assert inert("baseline-docs, step 2 = done") == "baseline-docs, step 2 = done"
-    assert inert("=1+1") == "'=1+1"
