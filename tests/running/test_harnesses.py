@@ -140,7 +140,7 @@ def test_an_mcp_server_on_a_branch_stays_at_its_locked_commit_and_must_load(tmp_
     assert [(row["passed"], row["harness_uses"]) for row in tidal_rows()] == [(1, 1)]
 
     broken = commit("#!/usr/bin/env node\nprocess.exit(3);\n")
-    assert (lab.campaign().agents, lock()) == (0, first_lock)
+    assert (lab.build("pin").code, lock()) == (0, first_lock)
 
     assert lab.build("pin", "update=yes").code == 0
     assert broken in lock()

@@ -1,8 +1,11 @@
+import shutil
+
 import pytest
 
 from pinbench.review.case import Attached, attachments_of
+from pinbench.running import service_starter
 from pinbench.spec.workspace import load_campaign
-from support.bench import USAGE, Lab
+from support.bench import USAGE, Lab, command_suite
 from support.engine import require_engine
 
 SCENARIO = "scenarios/double/scenario.yaml"
@@ -79,15 +82,20 @@ def test_an_agent_gets_its_attachments_and_new_services_in_each_step(tmp_path, s
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"run": ["sh", "-c", "echo no disk; exit 3"], "ready": ["false"]}, "with 3: no disk"),
         ({"run": ["no-such-server"]}, "could not start no-such-server"),
-        ({"ready": ["sleep", "600"], "ready_seconds": 0.2}, "was not ready within 0.2 s"),
+        ({"ready": ["sleep", "600"]}, "was not ready within 0.2 s"),
     ],
 )
-def test_a_service_that_does_not_come_up_gives_no_result_and_costs_nothing(tmp_path, change, said):
-    lab = served(tmp_path / "lab", service=DB | change)
+def test_the_starter_says_why_a_service_is_not_ready(tmp_path, change, said):
+    service = {"name": "db", "folder": tmp_path, "run": ["true"], "ready": ["true"], "seconds": 0.2}
+    assert said in service_starter.start(service | change)
+
+
+def test_a_service_that_does_not_come_up_gives_no_result_and_costs_nothing(tmp_path):
+    failing = {"run": ["sh", "-c", "echo no disk; exit 3"], "ready": ["false"]}
+    lab = served(tmp_path / "lab", service=DB | failing)
     built = lab.campaign(expect=1)
-    assert said in built.out + built.err
+    assert "with 3: no disk" in built.out + built.err
     assert {attempt.end.outcome for attempt in lab.run.attempts} == {"setup-failed"}
     assert (lab.run.steps, lab.run.spent.usd) == ([], 0)
 
@@ -96,6 +104,8 @@ def test_the_time_cap_starts_once_the_services_are_ready(tmp_path):
     slow = DB | {"run": ["true"], "ready": ["sleep", "1"]}
     caps = {"step_seconds": 0.5, "run_cost_usd": 1}
     lab = served(tmp_path / "lab", "sleep 600", slow, caps=caps)
+    lab.edit(SCENARIO, steps=[{"prompt": "1.md"}], suites=[command_suite("tide", [1])])
+    shutil.rmtree(lab.root / "scenarios/double/reference/2")
     lab.campaign()
     work = lab.run.steps[0].work
     assert work.outcome == "time-cap"

@@ -15,6 +15,7 @@ from pinbench.report.text import comparison
 from pinbench.running.leaks import leaks
 from pinbench.running.plan import forecast, plan_runs
 from pinbench.scoring.calibration import Calibration
+from pinbench.spec.loaded import Scenario
 
 
 def plan(build: Build) -> None:
@@ -38,13 +39,7 @@ def check(build: Build) -> None:
     if problems := build.made.problems:
         heading = f"{campaign.name} has {count(len(problems), 'problem')}:"
         raise PinbenchError(listing(heading, sorted(problems)))
-    lines = [
-        f"{name}: {count(calibrations[name].total, 'test')}"
-        f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
-        f", {_checks_text(len(scenario.spec.checks), calibrations[name])}"
-        f", {count(len(scenario.wrong), 'wrong solution')} caught"
-        for name, scenario in campaign.scenarios.items()
-    ]
+    lines = [_scenario_line(each, calibrations[name]) for name, each in campaign.scenarios.items()]
     not_measured = not_measured_text(calibrations)
     state = (
         "can run, but some of its checks are not measured. Each reference solution passes the rest"
@@ -61,9 +56,15 @@ def check(build: Build) -> None:
         build.screen.result(listing("Warnings about mined and imported tasks:", warnings))
 
 
-def _checks_text(checks: int, calibration: Calibration) -> str:
+def _scenario_line(scenario: Scenario, calibration: Calibration) -> str:
     lacking = len(calibration.checks_not_measured)
-    return count(checks, "check") + (f" ({lacking} not measured)" if lacking else "")
+    return (
+        f"{scenario.name}: {count(calibration.total, 'test')}"
+        f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
+        f", {count(len(scenario.spec.checks), 'check')}"
+        f"{f' ({lacking} not measured)' if lacking else ''}"
+        f", {count(len(scenario.wrong), 'wrong solution')} caught"
+    )
 
 
 def score(build: Build) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from pinbench.analysis.rows import cost_of
 from pinbench.cluster.coordinator import Remote
@@ -24,7 +25,7 @@ from pinbench.running.step import NO_BOUND, Wait
 from pinbench.running.verdict import missing_rates
 from pinbench.spec.campaign import is_free
 from pinbench.store.observations import AttemptEnd, BuildRecord
-from pinbench.store.runs import Attempt, StoredRun
+from pinbench.store.runs import Attempt
 
 
 def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[str]:
@@ -77,9 +78,8 @@ def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
 def refusal(problems: Sequence[str]) -> RefusedError:
     if len(problems) == 1:
         return RefusedError(f"{problems[0]}\nNothing was run.")
-    return RefusedError(
-        listing(f"{len(problems)} things are in the way:", problems, "Nothing was run.")
-    )
+    heading = f"{len(problems)} things are in the way:"
+    return RefusedError(listing(heading, problems, "Nothing was run."))
 
 
 def no_runs_yet(campaign: str) -> RefusedError:
@@ -154,7 +154,10 @@ class Runs:
             return
         self._show_progress()
         try:
-            run = self._carry_out(planned)
+            if self._remote:
+                run = self._remote.carry_out(self._runner, partial(self._may_repeat, cell), planned)
+            else:
+                run = self._runner.carry_out(planned)
         except BaseException:
             self.halted = self.halted or "An error stopped the build."
             raise
@@ -183,13 +186,8 @@ class Runs:
                 cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"
             )
 
-    def _carry_out(self, planned: PlannedRun) -> StoredRun | None:
-        def may_repeat(usd: float) -> bool:
-            return not self.halted and self._budget.readmit(planned.cell, usd)
-
-        if self._remote:
-            return self._remote.carry_out(self._runner, may_repeat, planned)
-        return self._runner.carry_out(planned)
+    def _may_repeat(self, cell: Cell, usd: float) -> bool:
+        return not self.halted and self._budget.readmit(cell, usd)
 
     def _steps_left(self, run: PlannedRun) -> int:
         steps = len(self._context.campaign.scenarios[run.cell.scenario].prompts)

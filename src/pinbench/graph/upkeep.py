@@ -166,8 +166,7 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
     idle_since = time.time() - days * 86_400
     pruned.removed += _prune_kits(cache, locks, idle_since, dry_run=dry_run)
     try:
-        for removal in prune_images(cache, locks, idle_since, dry_run=dry_run):
-            pruned.removed.append(removal)
+        pruned.removed += prune_images(cache, locks, idle_since, dry_run=dry_run)
     except SandboxError as error:
         pruned.left_alone.append(f"Docker's images. {error}")
     if is_bundle(workspace):
@@ -289,9 +288,8 @@ def findings_text(findings: list[Finding]) -> str:
         for each in findings
     ]
     missing = sum(finding.state == "missing" for finding in findings)
-    return "\n".join(
-        [*lines, f"Missing: {count(missing, 'requirement')}." if missing else "Ready."]
-    )
+    closing = f"Missing: {count(missing, 'requirement')}." if missing else "Ready."
+    return "\n".join([*lines, closing])
 
 
 def _tried(requirement: str, check: Callable[[], str]) -> Finding:

@@ -65,20 +65,21 @@ def models_of(spec: CampaignSpec) -> list[str]:
 def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
     """Yield each reason why a campaign cannot be run with this agent, with its place and fix."""
     spec = campaign.spec
+    at = partial(locate, campaign.workspace, campaign.name)
     for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
         key = "models" if problem.startswith("The model") else "agent"
-        yield f"{locate(campaign.workspace, campaign.name, key)}: {problem}"
+        yield f"{at(key)}: {problem}"
     for name, provider in spec.providers.items():
         if provider.api and not speaks(agent, provider.api):
             yield (
-                f"{locate(campaign.workspace, campaign.name, 'providers', name)}: {name} has the "
+                f"{at('providers', name)}: {name} has the "
                 f"{provider.api} API, which {spec.agent.kind} cannot use. Choose another agent, "
                 "such as mini-swe-agent."
             )
     is_unheld = spec.model_access == "direct" and agent.api and not holds_turn_cap(agent)
     if spec.agent.max_turns and is_unheld:
         yield (
-            f"{locate(campaign.workspace, campaign.name, 'agent', 'max_turns')}: only the relay "
+            f"{at('agent', 'max_turns')}: only the relay "
             f"can hold {spec.agent.kind} to it. Remove it, or use `model_access: relay`."
         )
     for name in spec.arms:
@@ -89,6 +90,79 @@ def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
             )
     yield from overwrites(campaign, spec.agent.manual_name or agent.manual_name)
     yield from leaks(campaign)
+
+
+def missing_requirements(context: Context, models: Models, wanted: Sequence[str]) -> list[str]:
+    """List the prices, API keys and sandbox that these models' runs need and this machine lacks."""
+    missing = list(_price_problems(context, models, wanted))
+    for model in wanted:
+        try:
+            models.provider(model)
+        except RefusedError as error:
+            missing.append(str(error))
+    try:
+        environment = context.environment
+        if environment.platform != context.provisioner.platform:
+            missing.append(
+                f"This execution's runs were made on {environment.platform}. Finish it on such "
+                "a machine, or start another with fresh=yes."
+            )
+        elif context.preferred_sandbox not in (None, environment.sandbox):
+            missing.append(
+                f"This execution's runs are made in {environment.sandbox}. To run them all again "
+                f"in {context.preferred_sandbox}, use `sandbox: auto` and add fresh=yes."
+            )
+        else:
+            context.sandbox()
+    except RefusedError as error:
+        missing.append(str(error))
+    return list(dict.fromkeys(missing))
+
+
+def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
+    """Yield each model's missing or changed price, without which the cost cap cannot be held."""
+    campaign, spec = context.campaign, context.campaign.spec
+    for model in wanted:
+        if is_free(model):
+            continue
+        price, pinned = pinned_price(spec, model), context.provisioner.lock.inputs.models[model]
+        # With direct access, a `command` agent states its own cost and holds its own cap.
+        counts_tokens = context.agent.api and not context.agent.holds_cost_cap
+        if price is None and (models.is_relayed(model) or counts_tokens):
+            yield (
+                f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
+                "nothing could hold a run to the cost cap. Add its rates, in USD per million "
+                f"tokens: `prices: {{{model}: {{input: ..., output: ..., cache_read: ..., "
+                "cache_write: ...}}`."
+            )
+        elif price != (Price(**json.loads(pinned)) if pinned.startswith("{") else None):
+            yield (
+                f"The list price of {model} is no longer the one in the lock. No stored run "
+                f"changes with it. To accept it: doit pin pins={campaign.name}"
+            )
+
+
+def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
+    """Turn a campaign into a free one: each scenario once in each arm, with the scripted model.
+
+    Of a study, only the pilot's scenarios are kept.
+    """
+    spec = campaign.spec
+    names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
+    api = api_of(spec, agent, spec.models[0]) if is_local(spec.models[0]) else spec.provider.api
+    changes = {
+        "models": [SCRIPTED],
+        "scenarios": names,
+        "slices": [],
+        "repetitions": 1,
+        "model_access": "relay",
+        "provider": ProviderSpec(api=api),
+        # A program of the user's own might reach a paid model by means that we know nothing of.
+        "network": spec.network if agent.api else "none",
+        "budget": spec.budget.model_copy(update={"warn": None}),
+    }
+    scenarios = {name: campaign.scenarios[name] for name in names}
+    return replace(campaign, spec=spec.model_copy(update=changes), scenarios=scenarios)
 
 
 _VERSION = 1
@@ -175,8 +249,8 @@ def _inspect(context: Context, cell: Cell, reported: set[str]) -> None:
         problems = _problems(context, agent, cell, project, own) if own else []
     context.check_stop()
     if not problems:
-        _passed(context, cell).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_passed(context, cell), fingerprint.encode(), durable=False)
+        (note := _passed(context, cell)).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(note, fingerprint.encode(), durable=False)
         return
     # An arm's problem is in every scenario, and in each ablation of the arm. It is named once.
     with context.exclusively("harness problems"):
@@ -271,76 +345,3 @@ def _passed(context: Context, cell: Cell) -> Path:
     """Return the path of the note that an arm passed inspection, which holds its settings' hash."""
     pins = run_pins(context, cell, None)
     return context.outputs.folder / ".work" / "inspected" / digest([_VERSION, cell.arm, pins])
-
-
-def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
-    """Turn a campaign into a free one: each scenario once in each arm, with the scripted model.
-
-    Of a study, only the pilot's scenarios are kept.
-    """
-    spec = campaign.spec
-    names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
-    api = api_of(spec, agent, spec.models[0]) if is_local(spec.models[0]) else spec.provider.api
-    changes = {
-        "models": [SCRIPTED],
-        "scenarios": names,
-        "slices": [],
-        "repetitions": 1,
-        "model_access": "relay",
-        "provider": ProviderSpec(api=api),
-        # A program of the user's own might reach a paid model by means that we know nothing of.
-        "network": spec.network if agent.api else "none",
-        "budget": spec.budget.model_copy(update={"warn": None}),
-    }
-    scenarios = {name: campaign.scenarios[name] for name in names}
-    return replace(campaign, spec=spec.model_copy(update=changes), scenarios=scenarios)
-
-
-def missing_requirements(context: Context, models: Models, wanted: Sequence[str]) -> list[str]:
-    """List the prices, API keys and sandbox that these models' runs need and this machine lacks."""
-    missing = list(_price_problems(context, models, wanted))
-    for model in wanted:
-        try:
-            models.provider(model)
-        except RefusedError as error:
-            missing.append(str(error))
-    try:
-        environment = context.environment
-        if environment.platform != context.provisioner.platform:
-            missing.append(
-                f"This execution's runs were made on {environment.platform}. Finish it on such "
-                "a machine, or start another with fresh=yes."
-            )
-        elif context.preferred_sandbox not in (None, environment.sandbox):
-            missing.append(
-                f"This execution's runs are made in {environment.sandbox}. To run them all again "
-                f"in {context.preferred_sandbox}, use `sandbox: auto` and add fresh=yes."
-            )
-        else:
-            context.sandbox()
-    except RefusedError as error:
-        missing.append(str(error))
-    return list(dict.fromkeys(missing))
-
-
-def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
-    """Yield each model's missing or changed price, without which the cost cap cannot be held."""
-    campaign, spec = context.campaign, context.campaign.spec
-    for model in wanted:
-        if is_free(model):
-            continue
-        price, pinned = pinned_price(spec, model), context.provisioner.lock.inputs.models[model]
-        # With direct access, a `command` agent states its own cost and holds its own cap.
-        counts_tokens = context.agent.api and not context.agent.holds_cost_cap
-        if price is None and (models.is_relayed(model) or counts_tokens):
-            yield (
-                f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
-                "nothing could hold a run to the cost cap. Add its rates, in USD per million "
-                f"tokens: `prices: {{{model}: {{input: ..., output: ..., cache_read: ..., "
-                "cache_write: ...}}`."
-            )
-        elif price != (Price(**json.loads(pinned)) if pinned.startswith("{") else None):
-            yield (
-                f"The list price of {model} is no longer the one in the lock. No stored run "
-                f"changes with it. To accept it: doit pin pins={campaign.name}"
-            )

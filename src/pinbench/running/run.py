@@ -107,7 +107,7 @@ class Runner:
             return True
         # Only a set-up that is known to spend is counted at the cap if it is cut off.
         may_cost = run.record.cost_cap_usd if self.paying_setups.get(cell.arm) else 0
-        attempt = self._begin(run, project, allowance=may_cost, relayed=False)
+        attempt = self._begin(run, allowance=may_cost, relayed=False)
         try:
             result = run_setup(context, context.sandbox(), scenario, arm, project)
         except SandboxError as error:
@@ -143,7 +143,7 @@ class Runner:
         left = allowance_of(run, self.models.prices(cell.model))
         if not left.least and left.most:
             return False  # Only a missing rate can tell whether any of the cap is left.
-        attempt = self._begin(run, project, left.least, relayed)
+        attempt = self._begin(run, left.least, relayed)
         is_exact = left.exact is not None
         step = StepAttempt(self.context, self.models, cell, attempt, project, self.wait, is_exact)
         try:
@@ -154,7 +154,7 @@ class Runner:
             self.on_attempt(cell, attempt)
         return attempt.counts
 
-    def _begin(self, run: StoredRun, project: Path, allowance: float, relayed: bool) -> Attempt:
+    def _begin(self, run: StoredRun, allowance: float, relayed: bool) -> Attempt:
         require_room(self.context.outputs.folder)
         if self.hand_in:
             # Apart from the start below, which a build that came too late would count at its cap.

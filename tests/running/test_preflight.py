@@ -26,8 +26,8 @@ def hooked(tmp_path, files, script=(SOLVE,), *, agent=CLAUDE, arm=None, **settin
     return lab
 
 
-def outcomes(lab):
-    runs = (run for run in lab.execution.runs.values() if run.record.arm == "hooked")
+def outcomes(lab, arm="hooked"):
+    runs = (run for run in lab.execution.runs.values() if run.record.arm == arm)
     return [attempt.end for run in runs for attempt in run.attempts if attempt.start.step]
 
 
@@ -35,14 +35,16 @@ def test_a_trailing_comma_stops_check_and_campaign_before_any_run(tmp_path):
     settings = "arms/hooked/files/shared/settings.json"
     lab = hooked(tmp_path, {settings: hooks(Stop="true")[:-1] + ",}"})
     (lab.root / "arms/hooked/files/.claude").symlink_to("shared")
-    for built in (lab.campaign(expect=2), lab.build("check")):
+    for built in (lab.campaign(expect=2), lab.build("check", "repeats=1")):
         assert (built.code, built.new_runs) == (2, [])
         assert ".claude/settings.json:1: is not JSON" in built.err
         assert "Fix arms/hooked" in built.err
 
     lab.write({settings: hooks(Stop="true")})
-    assert lab.build("pin", "check").code == 0
-    assert lab.build("check").agents == 0, "an arm that has passed is not inspected again"
+    assert lab.build("pin", "check", "repeats=1").code == 0
+    assert lab.build("check", "repeats=1").agents == 0, (
+        "an arm that has passed is not inspected again"
+    )
 
 
 @pytest.mark.parametrize("network", ["none", "open"])
@@ -59,16 +61,7 @@ def test_a_dead_hook_that_a_set_up_writes_is_found_before_the_model_is_called(tm
         assert (end.outcome, end.cost.usd, end.sessions) == ("harness-not-loaded", 0, [])
 
 
-def test_a_hook_that_dies_only_during_a_run_leaves_it_without_a_result(tmp_path):
-    lab = hooked(tmp_path, {SETTINGS: hooks(Stop="if [ -e sun ]; then no-such-program; fi")})
-    lab.campaign(expect=1)
-    (end,) = outcomes(lab)
-    assert end.outcome == "harness-not-loaded"
-    assert "no-such-program: not found" in end.detail
-    assert [row["arm"] for row in lab.rows] == ["plain"]
-
-
-def test_a_hook_that_blocks_or_that_the_agent_breaks_is_the_agents_result(tmp_path):
+def test_a_hook_that_dies_in_a_run_leaves_no_result_unless_the_agent_broke_it(tmp_path):
     files = {
         SETTINGS: hooks(
             PreToolUse="! grep -q forbidden || { echo No. >&2; exit 2; }",
@@ -82,7 +75,17 @@ def test_a_hook_that_blocks_or_that_the_agent_breaks_is_the_agents_result(tmp_pa
     }
     breaking = {"run": "rm -f gone.sh; echo no-such-program > edited.sh"}
     lab = hooked(tmp_path, files, [{"run": "touch forbidden"}, breaking, SOLVE])
-    lab.campaign()
+    dying = hooks(Stop="if [ -e sun ]; then no-such-program; fi")
+    lab.write({"arms/dying/files/.claude/settings.json": dying})
+    lab.write({"arms/dying/arm.yaml": {"format": 1, "role": "harness", "files": "files"}})
+    lab.set(arms=["plain", "hooked", "dying"])
+    lab.campaign(expect=1)
+
+    (end,) = outcomes(lab, "dying")
+    assert end.outcome == "harness-not-loaded"
+    assert "no-such-program: not found" in end.detail
+    assert sorted(row["arm"] for row in lab.rows) == ["hooked", "plain"]
+
     assert [end.outcome for end in outcomes(lab)] == ["completed"]
     (run,) = (run for run in lab.execution.runs.values() if run.record.arm == "hooked")
     assert (lab.read("forbidden", run=run), lab.read("sun", run=run)) == (None, b"up\n")
