@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pinbench.errors import RefusedError
-from pinbench.running import generators
 from pinbench.running.generators import GENERATORS, nested, words
 from pinbench.spec.arm import ArmSpec
 
@@ -59,7 +58,7 @@ MARKDOWN = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 @given(MARKDOWN, st.sampled_from(["a.md", "a.yaml"]))
 @example("- ```\n  code", "a.md")
 def test_no_file_loses_a_line_or_swallows_the_next_file(text, name):
-    written = generators.write_each_file({name: text, "z.md": "Last."})
+    written = GENERATORS["files"].write({name: text, "z.md": "Last."})
     top = [heading for heading in outline(written) if heading[0] <= 2]
     assert top == [(1, "Project rules"), *[(2, name)] * bool(text.strip()), (2, "z.md")]
     assert all(words(line) in words(written) for line in re.split("[\r\n]", text))
@@ -67,7 +66,7 @@ def test_no_file_loses_a_line_or_swallows_the_next_file(text, name):
 
 
 def test_files_gives_prose_as_it_is_and_fences_the_rest():
-    written = generators.write_each_file(
+    written = GENERATORS["files"].write(
         {
             ".house/tone.md": "Be brief.\n\n# Why\n",
             ".house/limits.yaml": "# Sizes\nfence: ```\n",
@@ -83,7 +82,7 @@ def test_files_gives_prose_as_it_is_and_fences_the_rest():
 
 
 def test_files_of_one_name_are_told_apart_by_their_folders():
-    written = generators.write_each_file(
+    written = GENERATORS["files"].write(
         {"specs/001-pay/spec.md": "Pay.", "specs/002-ship/spec.md": "Ship."}
     )
     assert outline(written)[1:] == [(2, "001-pay/spec.md"), (2, "002-ship/spec.md")]
@@ -101,7 +100,7 @@ OPENSPEC = {
 
 
 def test_openspec_gives_the_context_the_rules_and_the_specifications():
-    assert generators.write_openspec(OPENSPEC) == (
+    assert GENERATORS["openspec"].write(OPENSPEC) == (
         "# Project rules\n\nPrices are in cents.\n\n## Style\nNo globals.\n\n"
         "## Rules for writing: proposal\n\n- Show usage:\n  ```\n  pay 5\n  ```\n\n"
         "## Rules for writing: tasks\n\n- Keep them small\n- 1.10\n\n"
@@ -111,17 +110,17 @@ def test_openspec_gives_the_context_the_rules_and_the_specifications():
 
 @pytest.mark.parametrize("config", ["", "- a list", "context: null", "context: {a: b}\nrules: 3"])
 def test_openspec_passes_on_nothing_from_settings_of_another_shape(config):
-    assert generators.write_openspec({"openspec/config.yaml": config}) == "# Project rules\n"
+    assert GENERATORS["openspec"].write({"openspec/config.yaml": config}) == "# Project rules\n"
 
 
 @pytest.mark.parametrize("broken", ["a: [", "[" * 1000], ids=["unclosed", "deep"])
 @pytest.mark.parametrize(
     ("generator", "path"),
-    [(generators, "openspec/config.yaml"), (generators, ".wingfoil/roles.yaml")],
+    [("openspec", "openspec/config.yaml"), ("wingfoil", ".wingfoil/roles.yaml")],
 )
 def test_unreadable_settings_are_refused_by_name(generator, path, broken):
     with pytest.raises(RefusedError, match=f"left {path} unreadable"):
-        generator.write({path: broken})
+        GENERATORS[generator].write({path: broken})
 
 
 def record(name, body, **fields):
@@ -169,7 +168,7 @@ phases: [{name: plan, description: Pick a slice.}, {name: build}]
 
 
 def test_wingfoil_gives_what_its_manual_sends_the_agent_to_and_nothing_else():
-    assert generators.write_wingfoil(WINGFOIL).removesuffix("\n").split("\n\n") == [
+    assert GENERATORS["wingfoil"].write(WINGFOIL).removesuffix("\n").split("\n\n") == [
         "# Project rules",
         "## Project",
         "- Name: Ferry\n- Description: Sells crossings.\n- Methodology: Kanban",
@@ -191,12 +190,12 @@ def test_wingfoil_gives_what_its_manual_sends_the_agent_to_and_nothing_else():
 
 def test_wingfoil_drops_empty_sections():
     blank = 'project: {name: "", description: ""}\nmodules: []\nstacks: {technologies: []}'
-    assert generators.write_wingfoil({".wingfoil/dna.yaml": blank}) == "# Project rules\n"
+    assert GENERATORS["wingfoil"].write({".wingfoil/dna.yaml": blank}) == "# Project rules\n"
 
 
 def test_wingfoil_reads_front_matter_with_spaces_after_its_dashes():
     spaced = {path: text.replace("---\n", "---  \n") for path, text in WINGFOIL.items()}
-    assert generators.write_wingfoil(spaced) == generators.write_wingfoil(WINGFOIL)
+    assert GENERATORS["wingfoil"].write(spaced) == GENERATORS["wingfoil"].write(WINGFOIL)
 
 
 @pytest.mark.parametrize("name", GENERATORS)

@@ -152,7 +152,7 @@ def prune(
     ] = 30,
     as_json: Json = False,
 ) -> None:
-    """Remove unused kits, images and derivations, and never a run.
+    """Remove unused kits, images and scores. It never removes a run.
 
     pinbench prune --dry-run --days 7
     """

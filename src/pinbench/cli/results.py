@@ -82,7 +82,7 @@ def compare(
     b: Annotated[str, argument("B", "Another of the same kind.")],
     as_json: Json = False,
 ) -> None:
-    """Set two runs or two executions side by side.
+    """Show two runs or two executions side by side.
 
     It names the pins that differ. Two leaderboards are ranked as one if their fingerprints match,
     and compare.md then goes into B.

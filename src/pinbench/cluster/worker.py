@@ -92,7 +92,7 @@ class Job:
         self._is_closing = is_closing
         self._outgoing = deque[Parcel]()
         self.received = 0
-        """How many parcels a build has stored."""
+        """How many of this job's parcels of files the build has stored."""
         self.heard_at = time.monotonic()
         self.begun: set[str] = set()
         """The id (`mark_of`) of each attempt that the job has handed in."""

@@ -1,4 +1,4 @@
-"""What ./doit runs: doit, on the dodo.py of the current folder."""
+"""The program behind ./doit, which runs doit on the dodo.py of the current folder."""
 
 import runpy
 import sys

@@ -129,7 +129,7 @@ class Runs:
     ) -> None:
         self.pending = pending
         self.halted: str | None = None
-        """Why no further run starts."""
+        """The reason that no further run may start, or None while runs go on."""
         self._context, self._budget, self._results, self._screen = context, budget, results, screen
         self._clock = wait or (lambda _, seconds: context.stop.wait(seconds))
         setups = context.execution.dearest_setups()

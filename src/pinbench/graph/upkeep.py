@@ -166,7 +166,8 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
     idle_since = time.time() - days * 86_400
     pruned.removed += _prune_kits(cache, locks, idle_since, dry_run=dry_run)
     try:
-        pruned.removed += prune_images(cache, locks, idle_since, dry_run=dry_run)
+        for removal in prune_images(cache, locks, idle_since, dry_run=dry_run):
+            pruned.removed.append(removal)
     except SandboxError as error:
         pruned.left_alone.append(f"Docker's images. {error}")
     if is_bundle(workspace):

@@ -39,7 +39,7 @@ class Runner:
     paying_setups: Mapping[str, float]
     """The most that each arm's set-up has cost so far, in USD."""
     hand_in: Callable[[], None] | None = None
-    """On a cluster's worker: waits until the build has stored all that is new."""
+    """Set only on a cluster's worker, to wait until the build has stored the run's new files."""
 
     _laid_out: dict[tuple[str, str, str | None], StepRecord] = field(default_factory=dict)
     """The first snapshots of arms with no set-up, which are the same for every repetition."""

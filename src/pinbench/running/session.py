@@ -42,7 +42,7 @@ class Program(NamedTuple):
 
     path: str
     version: str
-    """The first line of its `--version`."""
+    """The first line that the program prints for `--version`."""
 
 
 _found: WeakKeyDictionary[Sandbox, dict[str, Program]] = WeakKeyDictionary()

@@ -141,7 +141,7 @@ RATE_LIMIT_WAITS = (2 * 60, 5 * 60, 15 * 60, 30 * 60)
 """The seconds to wait after a step's first, second, third and fourth rate limit."""
 
 OUTAGE_SECONDS = 300
-"""A call with no answer for this long at the time cap is an outage, not a slow agent."""
+"""If a model call has waited this long at the time cap, the provider is blamed, not the agent."""
 
 
 @dataclass(frozen=True)
