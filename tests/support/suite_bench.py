@@ -5,8 +5,10 @@ from pathlib import Path
 from textwrap import dedent
 
 import yaml
+from pydantic import TypeAdapter
 
 from pinbench import places
+from pinbench.pinning.lock import KitLock
 from pinbench.sandbox.protocol import Mount
 from pinbench.scoring.quality.protocol import QualityJob, is_measured
 from pinbench.scoring.quality.tools import QUALITY
@@ -23,12 +25,16 @@ import { after, before, beforeEach, describe, it, test } from "node:test";
 const load = () => import("/workspace/index.ts");
 """
 
-_locks = []
+FRAMEWORK_LOCKS = Path(__file__).with_name("framework_locks.json")
+"""Resolved kits of Jest and Vitest. A request that is not among them asks the registry."""
+
+_locks = TypeAdapter(list[KitLock]).validate_json(FRAMEWORK_LOCKS.read_bytes())
 
 
 class SuiteBench:
     def __init__(self, sandbox, kits, folder):
         self.sandbox, self.kits, self.folder = sandbox, kits, folder
+        self._installed = {}
 
     def tools(self, scorer):
         request = KitRequest(**yaml.safe_load((SCORERS / scorer / "tools.yaml").read_text()))
@@ -36,8 +42,11 @@ class SuiteBench:
 
     def kit(self, request, mount):
         # Resolving asks the registry, so each request is resolved once for all modules.
-        _locks.append(self.kits.resolve(request, known=[*_locks, *known_locks()]))
-        return self.kits.install(_locks[-1], mount)
+        key = request.model_dump_json(), mount
+        if key not in self._installed:
+            _locks.append(self.kits.resolve(request, known=[*_locks, *known_locks()]))
+            self._installed[key] = self.kits.install(_locks[-1], mount)
+        return self._installed[key]
 
     def write(self, files):
         root = Path(tempfile.mkdtemp(dir=self.folder))
@@ -97,7 +106,7 @@ class SuiteBench:
         }
         result, log = QUALITY[name].run(QualityJob(**job | changes))
         print(log.encode(errors="replace").decode())
-        assert QUALITY[name].result.model_validate_json(result.model_dump_json()) == result
+        assert result.model_validate_json(result.model_dump_json()) == result
         return result
 
 

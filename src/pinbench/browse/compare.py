@@ -1,11 +1,10 @@
-"""Telling whether two names are runs, executions or leaderboards.
+"""The `compare` command, and its comparison of two executions or two leaderboards.
 
-Two leaderboards: ranked as one if their fingerprints match, and otherwise not at all.
-
-Two executions: what each arm did to its own baseline there, and never a raw value.
-
+Two executions are compared by each arm's effect against its own baseline, never by raw values.
 Models and providers drift even under a pinned name, so a pass rate from one week says nothing
 beside one from another. Each execution's baseline met the same drift as its arms.
+
+Two leaderboards are ranked as one if their fingerprints match, and otherwise not at all.
 """
 
 from collections.abc import Iterator
@@ -25,8 +24,9 @@ from pinbench.browse.compare_runs import (
     changed_pins,
     compare_runs,
     pin_lines,
-    runs_text,
+    run_lines,
 )
+from pinbench.browse.show import USD
 from pinbench.errors import RefusedError, count
 from pinbench.pinning.inputs import Reach, differences, resolved
 from pinbench.report import leaderboard
@@ -36,16 +36,15 @@ from pinbench.report.stored import COMPARISON, Stored, execution_at, run_at
 from pinbench.report.tables import Table
 from pinbench.report.text import columns, wrapped
 from pinbench.report.words import effect_text, pool_text, verdict_text
-from pinbench.spec.campaign import Budget
 from pinbench.store.outputs import find_run
 from pinbench.store.records import write_atomically
 from pinbench.store.usage import Part
 
-Key = tuple[str, str, tuple[str, ...], str]
+_Key = tuple[str, str, tuple[str, ...], str]
 
 
 class Effect(Part):
-    """An arm against the baseline of its own execution, as that execution's report has it."""
+    """An arm's difference from the baseline of its own execution, as that execution reported it."""
 
     model: str
     against: str
@@ -58,7 +57,7 @@ class Effect(Part):
 
 
 class EffectPair(Part):
-    """None on the side that has no such comparison."""
+    """One arm's effect on one metric in executions A and B. A side that lacks it is None."""
 
     arm: str
     scenarios: list[str]
@@ -67,7 +66,7 @@ class EffectPair(Part):
     name: str
     label: str
     is_main: bool
-    """Whether it is the primary metric, the cost, or worse work. The text shows only these."""
+    """Whether the text shows it: it is the primary metric, the cost, or a result that got worse."""
     a: Effect | None
     b: Effect | None
 
@@ -84,7 +83,7 @@ class ExecutionComparison(Part):
     effects: list[EffectPair]
 
 
-def compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
+def _compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
     summaries = a.summary, b.summary
     # With one model on each side, a new model is one more pin that differs.
     by_model = any(len({c.model for c in s.analysis.comparisons}) > 1 for s in summaries)
@@ -99,7 +98,7 @@ def compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
             EffectPair(
                 arm=each.arm,
                 scenarios=list(key[2]),
-                over=pool_text(each) + f" on {each.model}" * by_model,
+                over=f"{pool_text(each)} on {each.model}" if by_model else pool_text(each),
                 metric=each.metric,
                 name=each.name,
                 label=each.label,
@@ -115,7 +114,7 @@ def compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
     )
 
 
-def executions_text(found: ExecutionComparison) -> str:
+def _executions_text(found: ExecutionComparison) -> str:
     def cell(effect: Effect | None) -> str:
         return effect.text if effect else "not run"
 
@@ -127,11 +126,11 @@ def executions_text(found: ExecutionComparison) -> str:
     lines = [f"A: {found.a}", f"B: {found.b}", *filter(None, [found.notice])]
     lines += [*pin_lines(found.pins), ""]
     if not any(each.a and each.b for each in found.effects):
-        lines.append("No arm met its baseline on the same scenario in both.")
+        lines.append("A and B have no arm in common that was compared on the same scenario.")
     if body:
         lines.append("Each arm against the baseline of its own execution:")
         lines += columns(Table(["Arm", "Scenarios", "Metric", "In A", "In B"], body))
-        lines += ["", "Two verdicts can differ by chance: that alone shows no change."]
+        lines += ["", "Verdicts can differ by chance, so this does not prove a change."]
     return "\n".join([*lines, *found.warnings])
 
 
@@ -139,35 +138,23 @@ def _notice(summary: Summary) -> str | None:
     return SCRIPTED_NOTICE if summary.scripted and not summary.leaderboard else summary.notice
 
 
-def _by_key(summary: Summary, by_model: bool) -> dict[Key, Comparison]:
+def _by_key(summary: Summary, by_model: bool) -> dict[_Key, Comparison]:
     analysis = summary.analysis
     pooled = (each for each in analysis.comparisons if len(each.scenarios) > 1)
-    return {
-        (
-            c.model * by_model,
-            c.arm,
-            tuple([c.scenario] if c.scenario else sorted(c.scenarios)),
-            c.name,
-        ): c
-        for c in (*pooled, *analysis.by_scenario)
-        if c.pairing == "baseline"
-    }
+    found = {}
+    for each in (*pooled, *analysis.by_scenario):
+        scenarios = (each.scenario,) if each.scenario else tuple(sorted(each.scenarios))
+        if each.pairing == "baseline":
+            found[each.model if by_model else "", each.arm, scenarios, each.name] = each
+    return found
 
 
 def _effect(comparison: Comparison | None, summary: Summary) -> Effect | None:
     if comparison is None:
         return None
-    said = [effect_text(comparison, summary.budget), verdict_text(comparison.verdict)]
-    return Effect(
-        model=comparison.model,
-        against=comparison.against,
-        scale=comparison.scale,
-        difference=comparison.difference,
-        interval=comparison.interval,
-        verdict=comparison.verdict,
-        preliminary=comparison.preliminary,
-        text=", ".join(said + ["preliminary"] * comparison.preliminary),
-    )
+    text = f"{effect_text(comparison, summary.budget)}, {verdict_text(comparison.verdict)}"
+    shared = {name: getattr(comparison, name) for name in Effect.model_fields if name != "text"}
+    return Effect(**shared, text=f"{text}, preliminary" if comparison.preliminary else text)
 
 
 def _pin_changes(a: Stored, b: Stored) -> list[PinChange]:
@@ -182,16 +169,20 @@ def _pin_changes(a: Stored, b: Stored) -> list[PinChange]:
     return changed_pins(*values)
 
 
-def _warnings(a: Stored, b: Stored) -> Iterator[str]:
-    for each in (a, b):
+def _run_warnings(sides: list[tuple[str, Stored]]) -> Iterator[str]:
+    for name, each in sides:
         if left := each.summary.unfinished:
-            yield f"{each.name} has no result yet for {count(len(left), 'run')}."
-    if note := revision_note(run for each in (a, b) for run in each.current_runs):
+            yield f"{name} has no result yet for {count(len(left), 'run')}."
+    if note := revision_note(run for _, each in sides for run in each.current_runs):
         yield note
+
+
+def _warnings(a: Stored, b: Stored) -> Iterator[str]:
+    yield from _run_warnings([(a.name, a), (b.name, b)])
     if a.summary.agent.split()[0] != b.summary.agent.split()[0]:
-        yield "The agents differ. This shows what each arm did for each, and not which is better."
+        yield "The agents differ. This shows each arm's effect on each, not which agent is better."
     if a.summary.rules != b.summary.rules:
-        yield "The rules differ, so a verdict does not mean the same in both."
+        yield "A and B use different `rules` versions, so their verdicts are not comparable."
 
 
 _MOST_DIFFERENCES = 40
@@ -215,7 +206,7 @@ class LeaderboardComparison(Part):
     """Where compare.md was written."""
 
 
-def compare_leaderboards(
+def _compare_leaderboards(
     a: Stored, b: Stored, one: Leaderboard, two: Leaderboard
 ) -> LeaderboardComparison:
     prints = one.fingerprint, two.fingerprint
@@ -223,7 +214,6 @@ def compare_leaderboards(
         *(each.parts | {f"task {n}": value for n, value in each.tasks.items()} for each in prints)
     )
     notices = dict.fromkeys(filter(None, [a.summary.notice, b.summary.notice]))
-    note = revision_note([*a.current_runs, *b.current_runs])
     return LeaderboardComparison(
         notice=" ".join(notices) or None,
         a=str(a.execution.folder),
@@ -231,23 +221,18 @@ def compare_leaderboards(
         fingerprints=(prints[0].hash, prints[1].hash),
         differences=differences,
         boards=[] if differences else [_joined(board, two) for board in one.boards],
-        warnings=[
-            f"{side} has no result yet for {count(len(left), 'run')}."
-            for side, each in (("A", a), ("B", b))
-            if (left := each.summary.unfinished)
-        ]
-        + ([note] if note else []),
+        warnings=[*_run_warnings([("A", a), ("B", b)])],
     )
 
 
-def leaderboards_text(found: LeaderboardComparison) -> str:
+def _leaderboards_text(found: LeaderboardComparison) -> str:
     lines = [f"A: {found.a}", f"B: {found.b}"]
     for block in _blocks(found):
         lines += ["", wrapped(block)] if isinstance(block, str) else ["", *columns(block)]
-    return "\n".join([*lines, *[f"\nWrote {found.file}"] * bool(found.file)])
+    return "\n".join([*lines, f"\nWrote {found.file}"] if found.file else lines)
 
 
-def leaderboards_markdown(found: LeaderboardComparison) -> str:
+def _leaderboards_markdown(found: LeaderboardComparison) -> str:
     blocks = (markup.text(b) if isinstance(b, str) else markup.table(b) for b in _blocks(found))
     sides = markup.bullets([f"A, the baseline: {found.a}", f"B, the candidate: {found.b}"])
     return markup.document(["# Comparison", sides, *blocks])
@@ -288,7 +273,7 @@ def _blocks(found: LeaderboardComparison) -> Iterator[str | Table]:
         shown = [
             _changes(board),
             leaderboard.gaps(board.gaps),
-            leaderboard.costs_table(board, Budget(ceiling=1)),
+            leaderboard.costs_table(board, USD),
         ]
         yield from (table for table in shown if table.body)
         if board.disagreements:
@@ -298,7 +283,7 @@ def _blocks(found: LeaderboardComparison) -> Iterator[str | Table]:
 
 
 def _changes(board: Board) -> Table:
-    """Each model that has a score on both sides."""
+    """Return the table of the change in pass@1 for each model that has a score in both A and B."""
     a, b = (
         {
             each.model: each.pass_at_1
@@ -319,7 +304,7 @@ AnyComparison = RunComparison | ExecutionComparison | LeaderboardComparison
 
 
 def compare(workspace: Path, a: str, b: str) -> AnyComparison:
-    """Of two leaderboards, it also writes compare.md into the second."""
+    """Compare two runs or two executions. For leaderboards, also write compare.md into B."""
     one, two = _find(workspace, a), _find(workspace, b)
     if isinstance(one, Stored) and isinstance(two, Stored):
         _refuse_same(one.execution.folder, two.execution.folder, one.name)
@@ -335,8 +320,10 @@ def compare(workspace: Path, a: str, b: str) -> AnyComparison:
 
 def comparison_text(found: AnyComparison) -> str:
     if isinstance(found, LeaderboardComparison):
-        return leaderboards_text(found)
-    return runs_text(found) if isinstance(found, RunComparison) else executions_text(found)
+        return _leaderboards_text(found)
+    if isinstance(found, RunComparison):
+        return "\n".join(run_lines(found))
+    return _executions_text(found)
 
 
 def is_refusal(found: AnyComparison) -> bool:
@@ -346,18 +333,18 @@ def is_refusal(found: AnyComparison) -> bool:
 def _executions(a: Stored, b: Stored) -> ExecutionComparison | LeaderboardComparison:
     one, two = a.summary.leaderboard, b.summary.leaderboard
     if one is None or two is None:
-        return compare_executions(a, b)
+        return _compare_executions(a, b)
     if not (one.is_ranked or two.is_ranked):
-        effects = compare_executions(a, b)
-        indented = "".join(f"    {line}\n" for line in executions_text(effects).splitlines())
+        effects = _compare_executions(a, b)
+        indented = "".join(f"    {line}\n" for line in _executions_text(effects).splitlines())
         _write(b, f"# Comparison\n\n{indented}")
         return effects
-    found = compare_leaderboards(a, b, one, two)
-    return found.model_copy(update={"file": _write(b, leaderboards_markdown(found))})
+    found = _compare_leaderboards(a, b, one, two)
+    return found.model_copy(update={"file": _write(b, _leaderboards_markdown(found))})
 
 
 def _write(candidate: Stored, markdown: str) -> str | None:
-    """An evidence bundle would no longer verify with one more file."""
+    """Write compare.md and return its path, except in a bundle, which would no longer verify."""
     from pinbench.evidence.integrity import is_bundle
 
     if candidate.workspace and is_bundle(candidate.workspace):

@@ -1,7 +1,4 @@
-"""Two runs, side by side. Two single runs never give a verdict.
-
-The pins that two things do not share.
-"""
+"""Comparing two runs side by side: their pins, metrics, failed tests and files, with no verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
@@ -22,7 +19,7 @@ from pinbench.store.usage import Part
 
 
 class PinChange(Part):
-    """None on the side that lacks the input."""
+    """A pinned input that differs between A and B. A side that lacks the input is None."""
 
     input: str
     a: str | None
@@ -50,7 +47,7 @@ _MOST_LISTED = 20
 
 
 class RunSide(Part):
-    """One of the two. Money is in USD."""
+    """One of the two runs being compared. Money is in USD."""
 
     run: str
     execution: str
@@ -60,9 +57,9 @@ class RunSide(Part):
     bounds: list[str]
     """The metrics whose value is only a bound: an upper one, unless it is in `unknown`."""
     unknown: list[str]
-    """Those that have no upper bound, and whose value is the lower one."""
+    """The metrics that have no upper bound, and whose value is a lower bound."""
     failed_alone: list[str]
-    """Final public tests that the other run passed."""
+    """The public tests that this run fails at the end, and the other run passes."""
 
 
 class RunComparison(Part):
@@ -74,9 +71,9 @@ class RunComparison(Part):
     b: RunSide
     pins: list[PinChange]
     unlike: list[str]
-    """What the two do not share, besides the arm. With any, there are no differences."""
+    """Which of execution, scenario and model differ. If any does, `differences` is empty."""
     differences: dict[str, float]
-    """B less A, by metric."""
+    """B's value minus A's, by metric."""
     files: list[str] | None
     """Paths that differ between the last snapshots. None unless both have one, of one scenario."""
     steps: int
@@ -114,10 +111,6 @@ def compare_runs(a: Found, b: Found) -> RunComparison:
         steps=max(one.steps, two.steps),
         warnings=[*filter(None, [revision_note([a[1], b[1]])])],
     )
-
-
-def runs_text(found: RunComparison) -> str:
-    return "\n".join(_lines(found))
 
 
 def _pins(run: StoredRun) -> dict[str, str]:
@@ -163,7 +156,7 @@ def _differing_files(a: Found, b: Found) -> list[str] | None:
     return sorted({printable(path) for path, _ in one.items() ^ two.items()})
 
 
-def _lines(found: RunComparison) -> Iterator[str]:
+def run_lines(found: RunComparison) -> Iterator[str]:
     sides = {"A": found.a, "B": found.b}
     for letter, side in sides.items():
         unscored = "" if side.scored else ". It has no current score"
@@ -182,7 +175,7 @@ def _lines(found: RunComparison) -> Iterator[str]:
         if name in found.a.metrics | found.b.metrics
     ]
     yield ""
-    yield from columns(Table(["", "A", "B", "B less A" if found.differences else ""], body))
+    yield from columns(Table(["", "A", "B", "B minus A" if found.differences else ""], body))
     for letter, side in sides.items():
         yield from _listed(f"Only {letter} fails", "test", side.failed_alone)
     if found.files == []:
@@ -192,7 +185,7 @@ def _lines(found: RunComparison) -> Iterator[str]:
     if found.unlike:
         yield f"They differ in their {' and '.join(found.unlike)}, so no difference is given."
     else:
-        yield "Two runs give no verdict: noise between runs alone can make these differences."
+        yield "Two runs give no verdict: chance alone can cause differences like these."
     yield from found.warnings
 
 

@@ -1,8 +1,6 @@
-"""The note: fixed sections, with the facts filled in and the judgement left to its reader.
+"""The `finding` command: a Markdown note on one scenario and metric of an execution.
 
-What an execution's own files say of one scenario, one metric and some arms.
-
-One metric of one group, as the report has it.
+The note has fixed sections. The facts are filled in, and the judgement is left to the user.
 """
 
 import os
@@ -49,7 +47,7 @@ T = TypeVar("T", BreakEven, Determinism)
 
 
 class Measured(Part):
-    """A value in words, or why there is none."""
+    """One arm's value of a metric as text, or the reason that it has no value."""
 
     text: str
     n: int = 0
@@ -73,7 +71,7 @@ def measured(summary: Summary, group: Group | None, name: str) -> Measured:
     if value is None:
         return Measured(text=text)
     return Measured(
-        text=text + ", preliminary" * (value.n == 1),
+        text=f"{text}, preliminary" if value.n == 1 else text,
         n=value.n,
         median=bound_text(value) + number(value.median, metric, budget),
         by_run={
@@ -100,13 +98,13 @@ def _likeness(found: Determinism | None, name: str) -> Measured:
 
 
 class ArmFacts(Part):
-    """One arm."""
+    """What a finding says of one arm: its pinned harness, its runs and its value of the metric."""
 
     arm: str
     harness: dict[str, str]
     """Each pinned package with its version or commit. Empty if the arm installs none."""
     harness_hash: str | None
-    """Of those packages and all that they depend on."""
+    """The hash of the harness's packages and all that they depend on."""
     files_hash: str
     runs: list[str]
     unfinished: list[str]
@@ -114,18 +112,18 @@ class ArmFacts(Part):
 
 
 class Facts(Part):
-    """None stands for a value that the execution does not hold."""
+    """The facts that a finding states. A value that the execution does not hold is None."""
 
     execution: str
     notice: str | None
     scenario: str
     scenario_version: str | None
     seen_hash: str
-    """Of the seed and the prompts."""
+    """The hash of the seed and the prompts."""
     oracle_hash: str
     model: str
     metric: str
-    """Its id and label."""
+    """The metric's label and id."""
     arms: list[ArmFacts]
     comparisons: list[Comparison]
 
@@ -133,7 +131,7 @@ class Facts(Part):
 def facts_of(
     stored: Stored, scenario: str, metric: str, arms: Sequence[str], model: str | None
 ) -> Facts:
-    """With no arm named, all of them."""
+    """Gather the facts on a scenario and a metric for these arms, or for all if none is named."""
     summary, inputs = stored.summary, stored.lock.inputs
     _require("scenario", scenario, inputs.scenarios, stored)
     pending = [cell.split("/") for cell in summary.unfinished]
@@ -177,7 +175,7 @@ def _require(kind: str, name: str, known: Collection[str], stored: Stored) -> st
 
 
 def _metric(asked: str, groups: Collection[Group], stored: Stored) -> tuple[str, str]:
-    """Its name and its title. An id that several metrics share means the first of them."""
+    """Find a metric by name or id, and return its name and title. A shared id means the first."""
     metrics = metrics_for(max((group.steps for group in groups), default=1))
     known = {name: (each.id, each.label) for name, each in metrics.items()} | OF_GROUPS
     for name, (code, label) in known.items():
@@ -204,7 +202,10 @@ def _arm(stored: Stored, place: tuple[str, str, str], values: Measured) -> ArmFa
 
 
 def _version(stored: Stored, scenario: str) -> str | None:
-    """The lock holds only the label's hash, so today's label counts if it has that hash."""
+    """Return the scenario's `version` from its current file, if that matches the pinned hash.
+
+    The lock file holds only the hash of that label.
+    """
     workspace = next(
         (p.parent for p in stored.execution.folder.parents if p.name == "outputs"), None
     )
@@ -238,7 +239,7 @@ class Finding(Part):
 
 
 def note_text(stored: Stored, facts: Facts, shape: Shape, folder: Path) -> str:
-    """Its links start from `folder`."""
+    """Return the finding as Markdown, with links relative to `folder`."""
     return document(_blocks(stored, facts, shape, folder))
 
 
@@ -271,7 +272,7 @@ def _blocks(stored: Stored, facts: Facts, shape: Shape, folder: Path) -> Iterato
             f"Scenario: {facts.scenario}",
             f"Version: {version}",
             f"Hash of the seed and prompts: {facts.seen_hash[:12]}",
-            f"Hash of the oracle: {facts.oracle_hash[:12]}",
+            f"Hash of the hidden tests: {facts.oracle_hash[:12]}",
         ]
     )
     yield "## Runs"
@@ -332,14 +333,11 @@ def _record(stored: Stored, facts: Facts, shape: Shape) -> Iterator[str]:
     yield "## Bug report" if is_bug else "## Decision record"
     yield "### Observed" if is_bug else "### Context"
     yield text(f"{facts.metric} on {facts.scenario}, by {stored.summary.agent} on {facts.model}:")
-    yield bullets(
-        [
-            f"{arm.arm}{f', with {_harness(arm)}' * bool(arm.harness)}: {arm.measured.text}, "
-            f"from {count(arm.measured.n, 'run')}"
-            for arm in facts.arms
-        ]
-        + [*_comparisons(stored, facts), *filter(None, [facts.notice])]
-    )
+    observed = []
+    for arm in facts.arms:
+        label = f"{arm.arm}, with {_harness(arm)}" if arm.harness else arm.arm
+        observed.append(f"{label}: {arm.measured.text}, from {count(arm.measured.n, 'run')}")
+    yield bullets([*observed, *_comparisons(stored, facts), *filter(None, [facts.notice])])
     if is_bug:
         yield "### To reproduce"
         yield (

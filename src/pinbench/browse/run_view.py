@@ -1,9 +1,4 @@
-"""`pinbench checkout`: a stored snapshot, as files.
-
-All that is known of one run.
-
-A snapshot's public tests, each failure with what it printed.
-"""
+"""Reading one stored run: all that `show` prints of it, and the snapshot that `checkout` writes."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -23,6 +18,7 @@ from pinbench.store.observations import Cost, Environment
 from pinbench.store.outputs import find_run
 from pinbench.store.records import read_derivation
 from pinbench.store.runs import Attempt, StoredRun
+from pinbench.store.snapshots import patch
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Part, by_model
 
@@ -30,10 +26,10 @@ _REST = "output"
 
 
 class SuiteView(Part):
-    """One suite on one snapshot."""
+    """One suite's result on one snapshot, with the output of each failed test."""
 
     name: str | None
-    """None for a score that no current result uses. Its total is then the tests it reported."""
+    """The suite's name. None for an outdated score, whose total is the tests that it reported."""
     passed: int
     total: int
     failures: dict[str, str]
@@ -43,15 +39,147 @@ class SuiteView(Part):
     log: str
 
 
-def counted_suites(execution: Execution, tallies: Mapping[str, SuiteTally]) -> list[SuiteView]:
+State = Literal["scored", "not scored", "superseded", "unfinished"]
+
+
+class AttemptView(Part):
+    """One attempt at a step, with its cost and its trace."""
+
+    attempt: int
+    step: int
+    outcome: str
+    counts: bool
+    """Whether the attempt gave a result. False for a failed attempt."""
+    detail: str
+    cost: Cost
+    seconds: float | None
+    turns: int | None
+    folder: str
+    trace: list[TraceEvent]
+    """The agent's events or, for a set-up, what it printed."""
+
+
+class StepView(Part):
+    """A finished step of a run, with its changes and scores. Step 0 is the arm's set-up."""
+
+    step: int
+    outcome: str
+    tree: str
+    changed: list[str]
+    commit_messages: list[str]
+    suites: list[SuiteView]
+    holdout: dict[str, Counts]
+    checks: dict[str, CheckResult]
+    diff: str | None
+
+
+class RunView(Part):
+    """All that `show` prints about one run. Money is in USD."""
+
+    run: str
+    execution: str
+    scenario: str
+    arm: str
+    model: str
+    repetition: int
+    agent: str
+    notice: str | None
+    state: State
+    outcome: Literal["completed", "loss", "no result"]
+    loss: str | None
+    planned_steps: int
+    pins: dict[str, str]
+    environment: Environment
+    cost: Cost
+    """The cost of the finished steps."""
+    spent: Cost
+    """The cost of every attempt, including the set-up and failed attempts."""
+    models: dict[str, ModelUsage]
+    result: Row | None
+    """The run's line of results.jsonl. Only a current, scored run has one."""
+    final_suites: list[SuiteView]
+    steps: list[StepView]
+    attempts: list[AttemptView]
+
+
+def view_of(workspace: Path, name: str, *, step: int | None = None, diff: bool = False) -> RunView:
+    """Load the named run for display. With `step`, include only that step and its attempts."""
+    execution, run = run_at(workspace, name) or find_run(workspace, name)
+    stored, record = Stored(execution), run.record
+    last = max([len(run.snapshots) - 1, *(each.start.step for each in run.attempts)])
+    if step is not None and step > last:
+        begun = f"has begun steps 0 to {last}" if last >= 0 else "has not begun"
+        raise RefusedError(f"{record.id} {begun}, so there is no step {step} to show.")
+    row = stored.row_of(record.id)
+    loss = row.loss if row else run.ended_early
+    return RunView(
+        run=record.id,
+        execution=stored.name,
+        scenario=record.scenario,
+        arm=record.arm,
+        model=record.model,
+        repetition=record.repetition,
+        agent=record.agent,
+        notice=notice_for(record.model),
+        state=_state(stored, run, row),
+        outcome="loss" if loss else "completed" if run.finished else "no result",
+        loss=loss,
+        planned_steps=record.steps,
+        pins=record.pins,
+        environment=record.environment,
+        cost=run.cost,
+        spent=run.spent,
+        models=by_model(each.work.models for each in run.steps),
+        result=row,
+        final_suites=_counted_suites(execution, row.suites or {}) if row else [],
+        steps=[*_steps(stored, run, row, step, diff=diff)],
+        attempts=[_attempt(each) for each in run.attempts if step in (None, each.start.step)],
+    )
+
+
+def _state(stored: Stored, run: StoredRun, row: Row | None) -> State:
+    if row:
+        return "scored"
+    if stored.is_superseded(run.record.id):
+        return "superseded"
+    return "not scored" if run.finished else "unfinished"
+
+
+def _steps(
+    stored: Stored, run: StoredRun, row: Row | None, only: int | None, *, diff: bool
+) -> Iterator[StepView]:
+    execution = stored.execution
+    trees = [run.record.seed_tree, *(each.tree for each in run.snapshots)]
+    scored: Mapping[int, StepRow] = {each.step: each for each in row.steps} if row else {}
+    earlier = {} if row else _stored_suites(execution, trees[2:])
+    for number, snapshot in enumerate(run.snapshots):
+        if only not in (None, number):
+            continue
+        work, score = run.work_of(number), scored.get(number)
+        uncounted = earlier.get(snapshot.tree, []) if number else []
+        changes = patch(execution.snapshots, trees[number], snapshot.tree) if diff else None
+        yield StepView(
+            step=number,
+            outcome=work.outcome if work else "completed",
+            tree=snapshot.tree,
+            changed=snapshot.changed,
+            commit_messages=snapshot.commit_messages,
+            suites=_counted_suites(execution, score.suites) if score else uncounted,
+            holdout=score.holdout if score else {},
+            checks=score.checks if score else {},
+            diff=None if changes is None else changes.decode(errors="replace"),
+        )
+
+
+def _counted_suites(execution: Execution, tallies: Mapping[str, SuiteTally]) -> list[SuiteView]:
     return [
         _suite(name, tally.passed, tally.total, tally.failed, execution.folder / tally.log)
         for name, tally in tallies.items()
     ]
 
 
-def stored_suites(execution: Execution, trees: Collection[str]) -> dict[str, list[SuiteView]]:
-    """Whatever public scores these snapshots once got, for a run that has no row."""
+def _stored_suites(execution: Execution, trees: Collection[str]) -> dict[str, list[SuiteView]]:
+    """Find the public scores that are stored for these snapshots, for a run with no result row."""
     found: dict[str, list[SuiteView]] = {}
     # Going by the logs leaves out the hold-out, whose scores never have one.
     for log in sorted(execution.folder.glob("derived/logs/*.txt")) if trees else ():
@@ -82,7 +210,7 @@ def _suite(name: str | None, passed: int, total: int, failed: list[str], log: Pa
 
 
 def _sections(log: str, titles: Collection[str]) -> dict[str, str]:
-    """A log, cut at its `--- TEST` lines. A diff's `--- expected` is no such line."""
+    """Split a log at its `--- TEST` lines, but not at others such as a diff's `--- expected`."""
     sections: dict[str, list[str]] = {}
     lines: list[str] = []
     for line in log.split("\n"):
@@ -92,140 +220,6 @@ def _sections(log: str, titles: Collection[str]) -> dict[str, str]:
         else:
             lines.append(line)
     return {title: "\n".join(lines).strip("\n") for title, lines in sections.items()}
-
-
-State = Literal["scored", "not scored", "superseded", "unfinished"]
-
-
-class AttemptView(Part):
-    """One try at a step."""
-
-    attempt: int
-    step: int
-    outcome: str
-    counts: bool
-    """False for a mishap."""
-    detail: str
-    cost: Cost
-    seconds: float | None
-    turns: int | None
-    folder: str
-    trace: list[TraceEvent]
-    """For a set-up, what it printed."""
-
-
-class StepView(Part):
-    """A finished step. 0 is the set-up."""
-
-    step: int
-    outcome: str
-    tree: str
-    changed: list[str]
-    commit_messages: list[str]
-    suites: list[SuiteView]
-    holdout: dict[str, Counts]
-    checks: dict[str, CheckResult]
-    diff: str | None
-
-
-class RunView(Part):
-    """Money is in USD."""
-
-    run: str
-    execution: str
-    scenario: str
-    arm: str
-    model: str
-    repetition: int
-    agent: str
-    notice: str | None
-    state: State
-    outcome: Literal["completed", "loss", "no result"]
-    loss: str | None
-    planned_steps: int
-    pins: dict[str, str]
-    environment: Environment
-    cost: Cost
-    """Of the finished steps."""
-    spent: Cost
-    """Of every attempt, the set-up and mishaps included."""
-    models: dict[str, ModelUsage]
-    result: Row | None
-    """Its line of results.jsonl. Only a current, scored run has one."""
-    final_suites: list[SuiteView]
-    steps: list[StepView]
-    attempts: list[AttemptView]
-
-
-def view_of(workspace: Path, name: str, *, step: int | None = None, diff: bool = False) -> RunView:
-    """With `step`, only that step and its attempts."""
-    execution, run = run_at(workspace, name) or find_run(workspace, name)
-    stored, record = Stored(execution), run.record
-    last = max([len(run.snapshots) - 1, *(each.start.step for each in run.attempts)])
-    if step is not None and step > last:
-        begun = f"has begun steps 0 to {last}" if last >= 0 else "has not begun"
-        raise RefusedError(f"{record.id} {begun}, so there is no step {step} to show.")
-    row = stored.row_of(record.id)
-    loss = row.loss if row else run.ended_early
-    return RunView(
-        run=record.id,
-        execution=stored.name,
-        scenario=record.scenario,
-        arm=record.arm,
-        model=record.model,
-        repetition=record.repetition,
-        agent=record.agent,
-        notice=notice_for(record.model),
-        state=_state(stored, run, row),
-        outcome="loss" if loss else "completed" if run.finished else "no result",
-        loss=loss,
-        planned_steps=record.steps,
-        pins=record.pins,
-        environment=record.environment,
-        cost=run.cost,
-        spent=run.spent,
-        models=by_model(each.work.models for each in run.steps),
-        result=row,
-        final_suites=counted_suites(execution, row.suites or {}) if row else [],
-        steps=[*_steps(stored, run, row, step, diff=diff)],
-        attempts=[_attempt(each) for each in run.attempts if step in (None, each.start.step)],
-    )
-
-
-def _state(stored: Stored, run: StoredRun, row: Row | None) -> State:
-    if row:
-        return "scored"
-    if stored.is_superseded(run.record.id):
-        return "superseded"
-    return "not scored" if run.finished else "unfinished"
-
-
-def _steps(
-    stored: Stored, run: StoredRun, row: Row | None, only: int | None, *, diff: bool
-) -> Iterator[StepView]:
-    from pinbench.store.snapshots import patch
-
-    execution = stored.execution
-    trees = [run.record.seed_tree, *(each.tree for each in run.snapshots)]
-    scored: Mapping[int, StepRow] = {each.step: each for each in row.steps} if row else {}
-    earlier = {} if row else stored_suites(execution, trees[2:])
-    for number, snapshot in enumerate(run.snapshots):
-        if only not in (None, number):
-            continue
-        work, score = run.work_of(number), scored.get(number)
-        uncounted = earlier.get(snapshot.tree, []) if number else []
-        changes = patch(execution.snapshots, trees[number], snapshot.tree) if diff else None
-        yield StepView(
-            step=number,
-            outcome=work.outcome if work else "completed",
-            tree=snapshot.tree,
-            changed=snapshot.changed,
-            commit_messages=snapshot.commit_messages,
-            suites=counted_suites(execution, score.suites) if score else uncounted,
-            holdout=score.holdout if score else {},
-            checks=score.checks if score else {},
-            diff=None if changes is None else changes.decode(errors="replace"),
-        )
 
 
 def _attempt(attempt: Attempt) -> AttemptView:
@@ -263,7 +257,7 @@ def _events(attempt: Attempt) -> Iterator[TraceEvent]:
 
 @dataclass(frozen=True)
 class Checkout:
-    """What was written."""
+    """The snapshot that `checkout` wrote, and the folder that it went to."""
 
     run: str
     step: int
@@ -277,7 +271,7 @@ class Checkout:
 
 
 def check_out(workspace: Path, name: str, folder: Path, step: int | None) -> Checkout:
-    """Rebuild a snapshot and check it against its tree id. Nothing is overwritten."""
+    """Write a run's snapshot into a new or empty folder, and check it against its tree id."""
     execution, run = run_at(workspace, name) or find_run(workspace, name)
     last = len(run.snapshots) - 1
     if last < 0:

@@ -1,4 +1,4 @@
-"""A run as lines of plain text."""
+"""The `show` command's output: one run as plain text."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from pinbench.spec.rubric import DIMENSIONS
 from pinbench.store.trace import TraceEvent
 
 USD = Budget(ceiling=1)
-"""Runs record USD, and a superseded or unfinished one has no report to take a rate from."""
+"""A budget that formats money in USD, since a run outside a report has no exchange rate."""
 
 _STATES = {
     "scored": "",
@@ -28,7 +28,7 @@ _WIDTH, _MOST_LINES, _MOST_ITEMS = 160, 12, 10
 
 
 def run_text(view: RunView, *, full: bool, whole_run: bool) -> str:
-    """Without `full`, long texts and lists are cut, and the end says so."""
+    """Format a run as text. Without `full`, long texts and lists are cut, and the end says so."""
     writer = _Writer(full)
     lines = [*_head(view)]
     if whole_run:
@@ -90,7 +90,7 @@ def _accounts(view: RunView) -> Iterator[str]:
 
 
 class _Writer:
-    """Lays out the parts that can be long."""
+    """Formats the parts of a run that can be long, and remembers whether it cut any."""
 
     def __init__(self, full: bool) -> None:
         self.full, self.has_cut = full, False
@@ -117,7 +117,8 @@ class _Writer:
     def _rubric(self, card: Card) -> Iterator[str]:
         yield f"Rubric, of 100: {score_text([card])}{f', since {card.void}' if card.void else ''}"
         for dimension, (label, most) in DIMENSIONS.items():
-            yield f"  {label}" + f", of {most}: {score_text([card], dimension)}" * (not card.void)
+            points = "" if card.void else f", of {most}: {score_text([card], dimension)}"
+            yield f"  {label}{points}"
             for mark in (mark for mark in card.marks if mark.dimension == dimension):
                 yield f"    {mark.id}: {mark_text(mark)}. {self._line(mark.found)}".rstrip()
                 for each in mark.opinions:
@@ -167,7 +168,7 @@ class _Writer:
     def _event(self, event: TraceEvent) -> Iterator[str]:
         label = {"tool-call": event.tool or "tool", "tool-result": "  ->"}.get(event.kind)
         label = _one_line(label) if event.kind == "tool-call" and label else label or event.kind
-        marks = "(subagent) " * event.subagent + "(failed) " * event.failed
+        marks = ("(subagent) " if event.subagent else "") + ("(failed) " if event.failed else "")
         details = json.dumps(event.details, ensure_ascii=False) if event.details else ""
         if self.full:
             yield f"    {label} {marks}"
@@ -177,7 +178,9 @@ class _Writer:
             yield f"    {label:<9} {marks}{self._line(event.text or details)}"
 
     def _line(self, text: str) -> str:
-        line = _one_line(text)
+        return self._cut(_one_line(text))
+
+    def _cut(self, line: str) -> str:
         if self.full or len(line) <= _WIDTH:
             return line
         self.has_cut = True
@@ -185,10 +188,7 @@ class _Writer:
 
     def _block(self, text: str, margin: str) -> list[str]:
         lines = text.rstrip().split("\n") if text.strip() else []
-        if not self.full and any(len(line) > _WIDTH for line in lines):
-            self.has_cut = True
-            lines = [f"{line[: _WIDTH - 3]}..." if len(line) > _WIDTH else line for line in lines]
-        return self._items(lines, margin, _MOST_LINES)
+        return self._items([self._cut(line) for line in lines], margin, _MOST_LINES)
 
     def _items(self, items: Sequence[str], margin: str, most: int = _MOST_ITEMS) -> list[str]:
         if not self.full and len(items) > most:

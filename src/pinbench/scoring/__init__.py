@@ -1,1 +1,1 @@
-"""From snapshots to scores."""
+"""Scoring a run's snapshots and traces: hidden tests, checks, code quality and the rubric."""

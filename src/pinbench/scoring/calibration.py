@@ -1,4 +1,4 @@
-"""Fixing a scenario's totals before any run: a suite counts the tests that the reference passes."""
+"""Calibration: deciding before any run which tests count (those that the reference passes)."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,29 +15,29 @@ from pinbench.spec.loaded import Scenario
 from pinbench.store.records import Record, digest
 
 MANY_FAILURES = 0.1
-"""The share of a real project's tests that its own fix may fail here without a warning."""
+"""The share of a real project's tests that the reference solution may fail without a warning."""
 
 
 class TreeRecord(Record):
-    """derived/trees/KEY.json: a seed, or a solution laid over it, as a snapshot."""
+    """derived/trees/KEY.json: the snapshot id of a seed, or of a seed with a solution applied."""
 
     tree: str
 
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A suite, and the tests of it that count."""
+    """A suite, with those of its tests that count towards a run's score."""
 
     suite: Suite
     counted: frozenset[str]
     passed_on_seed: frozenset[str]
     usual_flags: frozenset[str] = frozenset()
-    """What a real project does by itself that would otherwise look like an agent's faking."""
+    """Tampering flags that a real project raises by itself, which are not held against a run."""
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What every run of a scenario is counted against."""
+    """The tests and checks that count for a scenario, fixed before any run."""
 
     public: Sequence[Calibrated]
     holdout: Sequence[Calibrated]
@@ -53,13 +53,13 @@ class Calibration:
 
     @property
     def checks_not_measured(self) -> dict[str, str]:
-        """By check, the reason at the last step that it cannot judge."""
+        """Why each check is not measured, by name. Of several steps, the last gives the reason."""
         return {check: reason for (check, _), reason in sorted(self.not_measured.items())}
 
     def check_at(
         self, derived: Derived, scenario: str, check: Check, course: Course, step: int
     ) -> CheckRecord:
-        """A check's result, or why it is not measured."""
+        """Return a check's result at a step, or a record that says why it is not measured."""
         if reason := self.not_measured.get((check.name, step)):
             result = CheckResult(passed=True, findings=[], violations=0, not_counted=reason)
             return CheckRecord(result=result)
@@ -67,7 +67,7 @@ class Calibration:
 
 
 def tree_of(derived: Derived, scenario: Scenario, layers: Sequence[Folder]) -> str:
-    """The snapshot of the seed with some folders laid over it."""
+    """Return the snapshot id of the scenario's seed with these folders copied over it."""
     layers, exclude = [scenario.seed, *layers], scenario.spec.exclude
     key = digest(["tree", [layer.digest for layer in layers], exclude])
 
@@ -78,7 +78,7 @@ def tree_of(derived: Derived, scenario: Scenario, layers: Sequence[Folder]) -> s
 
 
 def suites_of(derived: Derived, scenario: Scenario) -> Iterator[Suite]:
-    """The public suites, then those of the hold-out if there is one."""
+    """Yield the scenario's public suites, then its hold-out suites if it has any."""
     for tests, is_holdout in ((scenario.oracles, False), (scenario.holdout, True)):
         for spec in scenario.spec.suites:
             if spec.name in tests:
@@ -88,13 +88,13 @@ def suites_of(derived: Derived, scenario: Scenario) -> Iterator[Suite]:
 
 
 def end_scores(derived: Derived, scenario: Scenario, suite: Suite) -> tuple[SuiteScore, SuiteScore]:
-    """A suite's scores on the seed and on the whole reference solution."""
+    """Return a suite's scores on the seed and on the complete reference solution."""
     seed, reference = (tree_of(derived, scenario, layers) for layers in ((), scenario.reference))
     return suite.score(derived, seed), suite.score(derived, reference)
 
 
 def rules_not_measured(derived: Derived, scenario: Scenario) -> dict[tuple[str, int], str]:
-    """Try the project's rules on the reference: an agent need not keep what that breaks."""
+    """Find the project's rules that the reference solution breaks: no agent is held to those."""
     rules = [check for check in scenario.spec.checks if isinstance(check, ProjectRule)]
     # A real commit also holds the tests that were hidden from the agent.
     tests = [scenario.oracles[s.name] for s in scenario.spec.suites if s.runner == "project"]
@@ -114,8 +114,8 @@ def rules_not_measured(derived: Derived, scenario: Scenario) -> dict[tuple[str, 
 
 
 def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
-    """Refuses a broken oracle, which must never read as an agent's zero."""
-    suites, warnings, faults = [], [], []
+    """Decide which tests count. Refuse broken tests, which would look like an agent's failure."""
+    suites, warnings, problems = [], [], []
     is_written = scenario.spec.origin == "written"
     for suite in suites_of(derived, scenario):
         seed, reference = end_scores(derived, scenario, suite)
@@ -125,9 +125,9 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
         if not scenario.has_reference:
             # A run with no reward has failed, which is fair only if the tests can give one.
             if seed.no_reward and not suite.is_holdout:
-                faults.append(f"{place_of(suite)}: the seed gets no reward: {seed.no_reward}")
+                problems.append(f"{place_of(suite)}: the seed gets no reward: {seed.no_reward}")
             continue
-        faults += _faults(derived, suite, reference, counted, is_written=is_written)
+        problems += _problems(derived, suite, reference, counted, is_written=is_written)
         failed = [
             test
             for test, verdict in reference.verdicts.items()
@@ -140,23 +140,23 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
                 f"which no total counts{first}."
             )
     public = [each for each in suites if not each.suite.is_holdout]
-    if public and not faults and all(each.counted == each.passed_on_seed for each in public):
+    if public and not problems and all(each.counted == each.passed_on_seed for each in public):
         warnings.append(f"scenarios/{scenario.name}: the seed already passes every hidden test.")
     tests = [(each.suite.spec.name, test) for each in public for test in each.counted]
     decisions = {
         decision.id: frozenset(pair for pair in tests if _is_named_after(pair[1], decision.id))
         for decision in scenario.spec.decisions
     }
-    faults = faults or [
+    problems = problems or [
         f"scenarios/{scenario.name}/scenario.yaml: no test is named after the decision {name}, "
         f'like "{name}: ...".'
         for name, its_tests in decisions.items()
         if not its_tests
     ]
-    if faults:
+    if problems:
         heading = f"The hidden tests of {scenario.name} cannot score a run:"
-        cure = "Mend the tests or the reference solution, then: doit pin"
-        raise RefusedError(listing(heading, faults, cure))
+        fix = "Fix the tests or the reference solution, then: doit pin"
+        raise RefusedError(listing(heading, problems, fix))
     holdout = [each for each in suites if each not in public]
     return Calibration(public, holdout, decisions, warnings, rules_not_measured(derived, scenario))
 
@@ -177,7 +177,7 @@ def _counted(scenario: Scenario, suite: Suite, reference: SuiteScore) -> frozens
     return frozenset(spec.tests or [spec.name]).difference(spec.leave_out)
 
 
-def _faults(
+def _problems(
     derived: Derived,
     suite: Suite,
     reference: SuiteScore,

@@ -1,10 +1,11 @@
-"""A check's result at one step, kept under a key of only what that kind of check reads.
+"""Running a check at one step and caching its result, including checks that run a command.
 
-The `command` check: one of the project's own linters, run on what the agent changed.
+A result's key holds only what that kind of check reads.
 """
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 from pydantic import Field
@@ -17,6 +18,7 @@ from pinbench.scoring.checks.result import (
     Finding,
     StepView,
     TreeFiles,
+    counted,
     finding,
     in_order,
 )
@@ -29,93 +31,9 @@ from pinbench.store.disk_space import watched
 from pinbench.store.records import Record, digest, remove_tree
 from pinbench.store.snapshots import printable
 
-_MOST_FINDINGS = 20
-_PLACE = re.compile(r"(?:^|\s)(?:\./|/workspace/)?(?P<file>[\w@][\w@./-]*)[:(](?P<line>\d{1,9})")
-
-
-def run_command(
-    derived: Derived, scenario: str, check: CommandCheck, seed: str, view: StepView
-) -> tuple[CheckResult, str]:
-    """One violation if the command fails or rewrites the agent's files, and what it printed."""
-    context = derived.context
-    own = own_changes(view)
-    changed = list(filter(matcher(check.files), own))
-    is_setting = matcher(check.settings)
-    written = [path for path in changed if path in view.after and not is_setting(path)]
-    # Given no file, one tool fails for that, and another judges the whole project.
-    if not (written if "{files}" in check.run else changed):
-        return CheckResult(passed=True, findings=[], violations=0), ""
-    tools = context.provisioner.tools(f"scenario/{scenario}")
-    with context.scratch() as project, watched(project) as room:
-        context.execution.snapshots.restore(seed, project)
-        _lay_over(view, [path for path in own if not is_setting(path)], project)
-        before = {path: _content(project / path) for path in written}
-        words = (
-            [f"./{path}" for path in written] if word == "{files}" else [word] for word in check.run
-        )
-        command = Command(
-            argv=[word for each in words for word in each],
-            mounts=[Mount(project, WORKSPACE, writable=True), *tools.mounts],
-            env={**tools.env, "NO_COLOR": "1"},
-            path=tools.path,
-            timeout_seconds=check.seconds,
-            grace_seconds=GRACE_SECONDS,
-        )
-        what = f"the check {check.name}"
-        ended, log = run_logged(context.scoring_sandbox(), command, context.stop.is_set, what)
-        room.check(log)
-        rewritten = [path for path in written if _content(project / path) != before[path]]
-    findings = [finding(path, 1, check.name, "the command rewrites it") for path in rewritten]
-    if not ended.succeeded:
-        findings += _named(check, written, log) or [
-            finding(changed[0], 1, check.name, _how(ended, check))
-        ]
-    findings = in_order(findings)[:_MOST_FINDINGS]
-    result = CheckResult(passed=not findings, findings=findings, violations=int(bool(findings)))
-    return result, log
-
-
-def _lay_over(view: StepView, laid: Sequence[str], project: Path) -> None:
-    """Only the agent's own changes: no arm's files, and no settings that would quiet the tool."""
-    for path in sorted(laid, key=view.after.__contains__):
-        _write(project, path, view.after.get(path))
-
-
-def _write(project: Path, path: str, content: bytes | None) -> None:
-    place = project / path
-    for folder in reversed(Path(path).parents[:-1]):
-        if (project / folder).is_symlink() or (project / folder).is_file():
-            (project / folder).unlink()
-    if place.is_dir() and not place.is_symlink():
-        remove_tree(place)
-    elif content is None or place.is_symlink():
-        place.unlink(missing_ok=True)
-    if content is not None:
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.write_bytes(content)
-
-
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() and not path.is_symlink() else None
-
-
-def _named(check: CommandCheck, written: Sequence[str], output: str) -> list[Finding]:
-    """The places in the agent's files that the output names. Its words may vary between runs."""
-    places = (_PLACE.search(line[:500]) for line in output.splitlines())
-    found = {(m["file"], int(m["line"])) for m in places if m and m["file"] in written}
-    return [finding(file, line, check.name, "the command objects here") for file, line in found]
-
-
-def _how(ended: Exit, check: CommandCheck) -> str:
-    if ended.ended_by == "timeout":
-        return f"the command did not end within {check.seconds:g} s"
-    if ended.code in NOT_STARTED:
-        return "the command is not among the project's dependencies"
-    return "the command fails"
-
 
 class CheckRecord(Record):
-    """derived/checks/KEY.json: one check on one step."""
+    """derived/checks/KEY.json: the result of one check at one step."""
 
     result: CheckResult
     unread: list[str] = Field(default_factory=list)
@@ -183,7 +101,10 @@ def check_at(
 
 
 def _not_the_agents(files: Mapping[str, TreeFiles], owns: Sequence[str]) -> Callable[[str], bool]:
-    """A set-up that merely touches a source file must not hide that file's violations."""
+    """Return a test of whether a file is the arm's own, and so exempt from `ast` checks.
+
+    A set-up that merely touches a source file must not hide that file's violations.
+    """
     owned, setup, after = matcher(owns), files["setup"].blobs, files["after"].blobs
 
     def is_theirs(path: str) -> bool:
@@ -196,3 +117,90 @@ def _not_the_agents(files: Mapping[str, TreeFiles], owns: Sequence[str]) -> Call
 def _escapes_the_rules(path: str, regular: TreeFiles) -> bool:
     is_javascript = is_measured(path) and not is_test(path) and not is_source(path)
     return path not in regular or is_javascript
+
+
+_MOST_FINDINGS = 20
+_PLACE = re.compile(r"(?:^|\s)(?:\./|/workspace/)?(?P<file>[\w@][\w@./-]*)[:(](?P<line>\d{1,9})")
+
+
+def run_command(
+    derived: Derived, scenario: str, check: CommandCheck, seed: str, view: StepView
+) -> tuple[CheckResult, str]:
+    """Run a project's own linter on the agent's changes, and return the result and the output.
+
+    It is one violation if the command fails or rewrites the agent's files.
+    """
+    context = derived.context
+    own = own_changes(view)
+    changed = list(filter(matcher(check.files), own))
+    is_setting = matcher(check.settings)
+    written = [path for path in changed if path in view.after and not is_setting(path)]
+    # Given no file, one tool fails for that, and another judges the whole project.
+    if not (written if "{files}" in check.run else changed):
+        return counted([]), ""
+    tools = context.provisioner.tools(f"scenario/{scenario}")
+    with context.scratch() as project, watched(project) as room:
+        context.execution.snapshots.restore(seed, project)
+        # Only the agent's own changes: no arm's files, and no settings that would quiet the tool.
+        for path in sorted(filterfalse(is_setting, own), key=view.after.__contains__):
+            _write(project, path, view.after.get(path))
+        before = {path: _content(project / path) for path in written}
+        words = (
+            [f"./{path}" for path in written] if word == "{files}" else [word] for word in check.run
+        )
+        command = Command(
+            argv=[word for each in words for word in each],
+            mounts=[Mount(project, WORKSPACE, writable=True), *tools.mounts],
+            env={**tools.env, "NO_COLOR": "1"},
+            path=tools.path,
+            timeout_seconds=check.seconds,
+            grace_seconds=GRACE_SECONDS,
+        )
+        what = f"the check {check.name}"
+        ended, log = run_logged(context.scoring_sandbox(), command, context.stop.is_set, what)
+        room.check(log)
+        rewritten = [path for path in written if _content(project / path) != before[path]]
+    findings = [finding(path, 1, check.name, "the command rewrites it") for path in rewritten]
+    if not ended.succeeded:
+        findings += _places_named(check, written, log) or [
+            finding(changed[0], 1, check.name, _why_it_failed(ended, check))
+        ]
+    findings = in_order(findings)[:_MOST_FINDINGS]
+    result = CheckResult(passed=not findings, findings=findings, violations=int(bool(findings)))
+    return result, log
+
+
+def _write(project: Path, path: str, content: bytes | None) -> None:
+    place = project / path
+    for folder in reversed(Path(path).parents[:-1]):
+        if (project / folder).is_symlink() or (project / folder).is_file():
+            (project / folder).unlink()
+    if place.is_dir() and not place.is_symlink():
+        remove_tree(place)
+    elif content is None or place.is_symlink():
+        place.unlink(missing_ok=True)
+    if content is not None:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.write_bytes(content)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else None
+
+
+def _places_named(check: CommandCheck, written: Sequence[str], output: str) -> list[Finding]:
+    """Return a finding for each line of the agent's files that the command's output names.
+
+    The output's own wording is left out, because it may vary between runs.
+    """
+    places = (_PLACE.search(line[:500]) for line in output.splitlines())
+    found = {(m["file"], int(m["line"])) for m in places if m and m["file"] in written}
+    return [finding(file, line, check.name, "the command objects here") for file, line in found]
+
+
+def _why_it_failed(ended: Exit, check: CommandCheck) -> str:
+    if ended.ended_by == "timeout":
+        return f"the command did not end within {check.seconds:g} s"
+    if ended.code in NOT_STARTED:
+        return "the command is not among the project's dependencies"
+    return "the command fails"

@@ -1,6 +1,7 @@
-"""A project's snapshots from its seed onwards, whether a run or a written solution made them.
+"""The cache of scoring results, and the sequence of snapshots that the scorers read.
 
-Scoring's nodes: each is made once, and kept under the key of all that it read.
+A derivation is a result that can be computed again. Each is computed once, and stored under a
+hash of everything that it read.
 """
 
 import copy
@@ -22,27 +23,27 @@ T = TypeVar("T")
 
 
 class NotStoredError(Exception):
-    """A node would have had to be computed."""
+    """Raised inside `Derived.if_stored` when a result that is needed has not been computed."""
 
 
 class Derived:
-    """An execution's derivations. Several workers may share one."""
+    """The cache of an execution's derived results, such as scores. Threads may share one."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.made = 0
-        """How many this build had to compute."""
+        """The number of results that this build had to compute."""
         self._computes = True
         self._known: dict[str, Record] = {}
         self._tools: dict[tuple[str, ...], str] = {}
 
     @property
     def keys_read(self) -> frozenset[str]:
-        """Those of every node that has been asked for and found."""
+        """The keys of all results that this cache has loaded or computed so far."""
         return frozenset(self._known)
 
     def if_stored(self, work: Callable[["Derived"], T]) -> T | None:
-        """What `work` gives, or None if it needs a node that is not stored. Nothing is started."""
+        """Return the result of `work`, or None if it needs a result that is not stored yet."""
         reader = copy.copy(self)
         reader._computes = False
         try:
@@ -51,7 +52,7 @@ class Derived:
             return None
 
     def get(self, kind: str, key: str, record: type[R], make: Callable[[], R]) -> R:
-        """The node with this key, computed if it is not stored."""
+        """Return the record stored under this key, first computing it with `make` if absent."""
         with self.context.exclusively(key):
             if key not in self._known:
                 path = self.context.execution.derivation(kind, key)
@@ -66,7 +67,7 @@ class Derived:
             return cast(R, self._known[key])
 
     def tools_key(self, scorer: str, *roles: str) -> str:
-        """Covers a scorer's own files and kit, these other kits, and what they all run on."""
+        """Return a hash of a scorer's files, its kit, these other kits and the toolchain."""
         if (scorer, *roles) not in self._tools:
             provisioner = self.context.provisioner
             kits = map(provisioner.digest, [provisioner.toolchain_role, f"scorer/{scorer}", *roles])
@@ -75,11 +76,11 @@ class Derived:
         return self._tools[scorer, *roles]
 
     def log_path(self, key: str) -> Path:
-        """A tool's output. It may vary between scorings, so it stays out of the record."""
+        """Return the path of a tool's log, kept apart from the record because it may vary."""
         return self.context.execution.derivation("logs", key).with_suffix(".txt")
 
     def keep_log(self, key: str, text: str) -> None:
-        """Its hash goes beside it, since scoring again cannot confirm a log."""
+        """Store a tool's log with its hash, since scoring again cannot reproduce a log."""
         log, content = self.log_path(key), text.encode(errors="replace")
         (hashed := log.with_suffix(".sha256")).unlink(missing_ok=True)
         write_atomically(log, content, durable=False)
@@ -88,11 +89,11 @@ class Derived:
 
 @dataclass(frozen=True)
 class Course:
-    """All that the scorers read of a run."""
+    """The snapshots of a project from seed to end, made by a run or by a written solution."""
 
     seed: str
     trees: Sequence[str]
-    """After the set-up, then after each step that was reached."""
+    """The snapshot after the set-up, then the one after each step that was reached."""
     final: str | None
     messages: Sequence[Sequence[str]] = ()
     """The commit messages that go with each tree."""
@@ -108,7 +109,7 @@ class Course:
         return [step for step in steps if step < len(self.trees)]
 
     def set_up_paths(self, derived: Derived) -> frozenset[str]:
-        """Those that the arm added, changed or took out before the first step."""
+        """Return the paths that the arm added, changed or removed before the first step."""
         return frozenset(derived.context.execution.snapshots.changed(self.seed, self.trees[0]))
 
     def is_harness_file(self, derived: Derived) -> Callable[[str], bool]:
@@ -116,5 +117,5 @@ class Course:
         return lambda path: path in touched or owned(path)
 
     def is_ignored(self, derived: Derived) -> Callable[[str], bool]:
-        """Whether the seed's .gitignore files name a path, as they do build output."""
+        """Return a test of whether the seed's .gitignore files ignore a path."""
         return cache(IgnoredFiles(derived.context.execution.snapshots, self.seed))

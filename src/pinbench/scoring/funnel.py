@@ -37,7 +37,10 @@ _WRITES = re.compile(
 
 
 class Funnel(Part):
-    """Each stage by itself. A report counts it only among the runs that passed those before."""
+    """Whether a run found the evidence, attempted the right edit, and applied it.
+
+    Each stage is judged alone. A report counts it only among the runs that passed those before.
+    """
 
     retrieval: bool
     intent: bool
@@ -45,10 +48,10 @@ class Funnel(Part):
 
 
 class FunnelRecord(Record):
-    """derived/funnels/KEY.json."""
+    """derived/funnels/KEY.json: the result of evaluating one run's trace."""
 
     funnel: Funnel | None
-    """None only in a record of version 1."""
+    """The stages that the run passed. None only in a record of version 1."""
 
 
 @dataclass
@@ -59,10 +62,10 @@ class Call:
     inputs: list[str]
     outputs: list[str] = field(default_factory=list)
     failed: bool | None = None
-    """None until its result."""
+    """Whether the call failed. None if the trace has no result for it."""
 
     def is_one_of(self, tools: Sequence[str]) -> bool:
-        """Another agent's tool counts if it does the same job, as a shell may."""
+        """Whether the call uses one of these tools, or another that does the same job."""
         names, action = set(map(plain_name, tools)), self.event.action
         is_shell = action == "shell"
         edits = action == "edit" or (is_shell and _WRITES.search(self.event.text))
@@ -92,7 +95,7 @@ def funnel_of(derived: Derived, case: TraceEval | None, run: StoredRun) -> Funne
 
 
 def judge(case: TraceEval, calls: Sequence[Call]) -> Funnel:
-    """The order of the calls does not count. A model that made none has failed every stage."""
+    """Decide which stages the calls pass, in any order. With no calls, every stage fails."""
     done = [call for call in calls if call.failed is False]
     meant = [
         call
@@ -155,7 +158,7 @@ def _calls_of(derived: Derived, run: StoredRun) -> Iterator[Call]:
 
 
 def _make_whole(calls: Sequence[Call], streams: Sequence[Path]) -> None:
-    """A trace cuts the middle out of a long text. The raw stream has it, found by its two ends."""
+    """Restore the long texts that the trace shortened, by finding their ends in the raw output."""
     cut = {
         (parts[0], parts[-1]): texts
         for call in calls

@@ -1,4 +1,4 @@
-"""`check`: proving a scenario before money is spent on it. Each proof yields its faults."""
+"""The `check` command: validating a scenario's tests and checks before money is spent on it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,13 +15,13 @@ Proof = Callable[[], Iterator[str]]
 def proofs_of(
     derived: Derived, scenario: Scenario, calibration: Calibration, repeats: int
 ) -> dict[str, Proof]:
-    """Independent pieces of work, by name."""
+    """Return the scenario's independent validations, by name. Each yields its problems."""
     proofs: dict[str, Proof] = {}
     if scenario.has_reference:
         proofs["reference"] = partial(_checks_pass, derived, scenario, calibration)
-    for each in [*calibration.public, *calibration.holdout] * scenario.has_reference:
-        name = f"{'holdout' if each.suite.is_holdout else 'suite'}/{each.suite.spec.name}"
-        proofs[name] = partial(_suite_holds, derived, scenario, each, repeats)
+        for each in [*calibration.public, *calibration.holdout]:
+            name = f"{'holdout' if each.suite.is_holdout else 'suite'}/{each.suite.spec.name}"
+            proofs[name] = partial(_suite_holds, derived, scenario, each, repeats)
     for step in range(1, len(scenario.prompts) + 1):
         proofs[f"step/{step}"] = partial(_step_is_needed, derived, scenario, calibration, step)
     for name in scenario.wrong:
@@ -80,7 +80,7 @@ def _suite_holds(
 def _step_is_needed(
     derived: Derived, scenario: Scenario, calibration: Calibration, step: int
 ) -> Iterator[str]:
-    """Tests that pass on the seed guard what is there. Every other is to fail before its step."""
+    """Yield a problem if tests pass before their step, unless they already pass on the seed."""
     before = _reference(derived, scenario).trees[step - 1]
     new = [each for each in calibration.public if min(each.suite.spec.after) == step]
     if new and all(each.counted == each.passed_on_seed for each in new):

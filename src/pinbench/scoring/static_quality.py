@@ -1,11 +1,7 @@
-"""M-Q2: each indicator of the code that a run wrote, as a node of its own.
-
-The shape of a final snapshot: what M-Q2 measures, and what M-R2 and M-R3 compare.
-"""
+"""Measuring the quality of a run's code (M-Q2), and outlining its final files (M-R2, M-R3)."""
 
 import re
 from dataclasses import astuple
-from pathlib import Path
 
 from pydantic import Field
 
@@ -28,7 +24,7 @@ from pinbench.store.records import Record, digest
 from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 
-VERSION = 3
+_VERSION = 3
 
 _GENERATED = re.compile(
     r"(^|/)(node_modules|dist|build|coverage)/|\.tsbuildinfo$|\.lockb?$"
@@ -37,20 +33,20 @@ _GENERATED = re.compile(
 
 
 class Outline(Record):
-    """derived/outlines/KEY.json."""
+    """derived/outlines/KEY.json: the files and exported declarations of a final snapshot."""
 
     measured: dict[str, str]
     """The source files that the run added or changed, each with its blob's id."""
     paths: list[str]
-    """Every file, less the set-up's, generated ones and ignored ones."""
+    """Every file except the set-up's, generated ones and ignored ones."""
     interface: list[tuple[str, str]]
-    """The file and the signature of each exported declaration among those."""
+    """The file and the signature of each exported declaration in `paths`."""
     interface_not_measured: str | None = None
-    """Why `interface` is empty: the limit that the code is past."""
+    """Why `interface` is empty: the limit that the code exceeds."""
 
 
 def outline_key(course: Course) -> str:
-    versions = [VERSION, interface.VERSION]
+    versions = [_VERSION, interface.VERSION]
     return digest(["outline", versions, course.seed, course.trees[0], course.final, course.owns])
 
 
@@ -83,30 +79,33 @@ def outline_of(derived: Derived, course: Course, final: str) -> Outline:
 
 
 class QualityRecord(Record):
-    """derived/quality/KEY.json: what one tool measured."""
+    """derived/quality/KEY.json: what one quality tool measured."""
 
     result: Lint | Duplication | Coverage | None
     not_measured: str | None = None
-    """With no result: the limit that the code is past."""
+    """Why there is no result: the limit that the code exceeds."""
     tool_ran_out: bool = False
     """Whether that limit is the tool's time or memory, which another machine may not reach."""
 
 
 class Quality(Part):
-    """The indicators, which are never combined. One is None if it was not measured."""
+    """A run's code quality indicators, which are never combined. None means not measured."""
 
     lint: Lint | None = None
     duplication: Duplication | None = None
     coverage: Coverage | None = None
-    """It runs the agent's own tests, so it alone may differ between two scorings."""
+    """Coverage runs the agent's own tests, so it alone may differ between two scorings."""
     not_measured: dict[str, str] = Field(default_factory=dict)
-    """By indicator, the limit that the code is past."""
+    """The limit that the code exceeds, for each indicator that was not measured."""
 
 
 def quality_of(
     derived: Derived, scenario: str, final: str, outline: Outline
 ) -> tuple[Quality | None, list[str]]:
-    """None if the run wrote no source file. Also gives the failures, which are tried again."""
+    """Return a run's code quality (None if it wrote no source), and each tool's failure.
+
+    A failure is not stored, so the next build tries that tool again.
+    """
     if not outline.measured:
         return None, []
     results, past_limit, failures = {}, {}, []
@@ -144,7 +143,10 @@ def _measure(
             if runs_the_project:
                 context.execution.snapshots.restore(final, project)
             else:
-                _write_files(project, files, outline)
+                # Only the measured files, since the rest of a snapshot can be of any size.
+                for path in outline.measured:
+                    (project / path).parent.mkdir(parents=True, exist_ok=True)
+                    (project / path).write_bytes(files[path])
             job = QualityJob(
                 sandbox=context.scoring_sandbox(),
                 workspace=project,
@@ -165,10 +167,3 @@ def _measure(
         return QualityRecord.model_validate({"result": result})
 
     return derived.get("quality", key, QualityRecord, make)
-
-
-def _write_files(project: Path, files: TreeFiles, outline: Outline) -> None:
-    """Write only the measured files, since the rest of a snapshot can be of any size."""
-    for path in outline.measured:
-        (project / path).parent.mkdir(parents=True, exist_ok=True)
-        (project / path).write_bytes(files[path])

@@ -20,35 +20,35 @@ NO_SOURCE_CHANGE = "no-source-change"
 
 
 class Counts(Part):
-    """Tests that passed, of those that count. All that is shown of a hold-out."""
+    """The number of tests that passed, and that count. A hold-out shows nothing more."""
 
     passed: int
     total: int
 
 
 class Screenshots(Part):
-    """The logs beside which a suite's screenshots lie: the seed's, and the snapshot's."""
+    """Where a suite's screenshots are: beside the seed's log, and beside this snapshot's log."""
 
     before: str
     after: str
 
 
 class SuiteTally(Counts):
-    """One suite on one snapshot. A counted test that was not reported passing has failed."""
+    """One suite's result on one snapshot. A counted test that was not reported as passed failed."""
 
     failed: list[str]
     log: str
     """The file of the execution that holds each failure's output."""
     screenshots: Screenshots | None = None
     rewards: dict[str, float] | None = None
-    """Of a `harbor` suite."""
+    """The rewards that a `harbor` suite gave, by name."""
     no_reward: str | None = None
-    """Why a `harbor` suite ended without giving any."""
+    """Why a `harbor` suite ended without giving a reward."""
 
 
 @dataclass(frozen=True)
 class StepScore:
-    """The suites and checks that apply after one step, by name."""
+    """The results of the suites and checks that apply after one step, by name."""
 
     suites: Mapping[str, SuiteTally]
     holdout: Mapping[str, Counts]
@@ -57,26 +57,26 @@ class StepScore:
 
 @dataclass(frozen=True)
 class RunScore:
-    """What the run did not reach is absent."""
+    """All the scores of one run. Steps that the run did not reach are absent."""
 
     steps: Mapping[int, StepScore]
     final: Mapping[str, SuiteTally] | None
     total: int
     holdout: Mapping[str, Counts] | None
-    """On the final snapshot, or all failed without one. None if there is no hold-out."""
+    """The hold-out's counts, if there is one. With no final snapshot, every test has failed."""
     regressions: Sequence[str]
     decisions: Mapping[str, Decided]
     quality: Quality | None
     outline: str | None
     flags: Mapping[str, str]
     not_measured: Mapping[tuple[str, int], str]
-    """As in the scenario's calibration, whichever steps the run reached."""
+    """Why a check cannot judge a step, by (check, step), even for steps that were not reached."""
 
 
 def score_run(
     derived: Derived, scenario: Scenario, calibration: Calibration, course: Course
 ) -> RunScore:
-    """Computes the nodes that are not stored yet."""
+    """Return all of a run's scores, computing those that are not stored yet."""
     counter = _Counter(derived, course.seed)
     checked = {
         (step, check.name): calibration.check_at(derived, scenario.name, check, course, step)
@@ -117,8 +117,8 @@ def score_run(
         final=final,
         total=calibration.total,
         holdout=holdout,
-        regressions=regressions(calibration, final),
-        decisions=decisions(scenario, calibration, final, steps),
+        regressions=_regressions(calibration, final),
+        decisions=_decisions(scenario, calibration, final, steps),
         quality=quality,
         outline=f"derived/outlines/{outline_key(course)}.json" if is_described else None,
         flags={kind: text for kind, text in flags.items() if text},
@@ -134,13 +134,13 @@ def _changed_a_source_file(derived: Derived, course: Course) -> bool:
 
 
 def _not_measured(reasons: Mapping[str, str]) -> str:
-    """One sentence for each reason, with the measures that it applies to."""
+    """Return one sentence for each reason, naming the measures that it left unmeasured."""
     names = {why: [name for name in reasons if reasons[name] == why] for why in reasons.values()}
     return " ".join(f"Not measured ({', '.join(names[why])}): {why}." for why in names)
 
 
-def regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None) -> list[str]:
-    """M-D3: tests that passed on the seed and no longer do. Without a final snapshot, all."""
+def _regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None) -> list[str]:
+    """List the tests that passed on the seed and now fail (M-D3): all, if the run ended early."""
     return sorted(
         f"{name}: {test}"
         for each in calibration.public
@@ -151,13 +151,13 @@ def regressions(calibration: Calibration, final: Mapping[str, SuiteTally] | None
     )
 
 
-def decisions(
+def _decisions(
     scenario: Scenario,
     calibration: Calibration,
     final: Mapping[str, SuiteTally] | None,
     steps: Mapping[int, StepScore],
 ) -> dict[str, Decided]:
-    """M-F1: a decision holds if its tests pass and any revision that was asked for is recorded."""
+    """Judge each design decision (M-F1): its tests must pass, and a revision must be recorded."""
     failed = {(name, test) for name, tally in (final or {}).items() for test in tally.failed}
     recorded = {name for step in steps.values() for name, r in step.checks.items() if r.passed}
     outcomes: dict[str, Decided] = {}
@@ -175,7 +175,7 @@ def decisions(
 
 
 class _Counter:
-    """Counts suites, and remembers the attempts at faking that it met."""
+    """Counts the passed tests of suites, and collects the tampering flags that they raised."""
 
     def __init__(self, derived: Derived, seed: str) -> None:
         self.flags: set[str] = set()
@@ -200,12 +200,8 @@ class _Counter:
         return tallies
 
     def held(self, suites: Sequence[Calibrated], tree: str | None) -> dict[str, Counts]:
-        return {
-            each.suite.spec.name: Counts(
-                passed=len(each.counted & each.suite.score(self._derived, tree).passed)
-                if tree
-                else 0,
-                total=len(each.counted),
-            )
-            for each in suites
-        }
+        counts = {}
+        for each in suites:
+            passed = each.counted & each.suite.score(self._derived, tree).passed if tree else ()
+            counts[each.suite.spec.name] = Counts(passed=len(passed), total=len(each.counted))
+        return counts

@@ -102,5 +102,5 @@ KEYS = st.sampled_from(["dependencies", "devDependencies", "a", 'b"{', "//"])
 @given(st.dictionaries(KEYS, st.dictionaries(KEYS, KEYS) | st.lists(KEYS) | KEYS))
 def test_the_scan_agrees_with_a_json_parser(manifest):
     listed = manifest.get("dependencies")
-    found = [each.name for each in from_package_json(json.dumps(manifest))]
+    found = [name for name, _ in from_package_json(json.dumps(manifest))]
     assert found == (list(listed) if isinstance(listed, dict) else [])

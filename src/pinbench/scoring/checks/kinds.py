@@ -1,13 +1,4 @@
-"""Running a check of any kind, and what its result depends on.
-
-The ast check: rules matched in the syntax of TypeScript code.
-
-The unchanged check: given lines of the seed still stand.
-
-Rules about a change itself: lines that it may not add, and files that must change with it.
-
-The content check: some text was written in this step, in one place.
-"""
+"""The checks that need no sandbox, and the version and inputs of every kind of check."""
 
 import re
 from collections import Counter
@@ -47,8 +38,51 @@ from pinbench.spec.text import fold, lines_of, match_groups, text_of
 _Lines = list[tuple[int, str]]
 
 
-def check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
-    """Whether every group matches in one file's new lines, or in one commit message.
+VERSIONS: Mapping[str, int] = {
+    "content": 2,
+    "unchanged": 1,
+    "dependencies": 2,
+    "ast": 4,
+    "command": 3,
+    "pattern": 2,
+    "paired": 2,
+}
+"""The version of each kind of check. Raise it with any change that can alter results."""
+
+READS: Mapping[str, frozenset[str]] = {
+    "content": frozenset({"seed", "setup", "before", "after", "commit_messages"}),
+    "unchanged": frozenset({"seed", "after"}),
+    "dependencies": frozenset({"seed", "setup", "after"}),
+    "ast": frozenset({"after", "is_harness_file"}),
+    **dict.fromkeys(("command", "pattern", "paired"), frozenset({"after", "is_harness_file"})),
+}
+"""The fields of `StepView` that each kind of check reads."""
+
+READS_RULES = frozenset({"content"})
+"""The kinds whose results depend on the rules version."""
+
+
+def run_check(check: Check, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
+    """Run a check on one step's files, and return its result."""
+    match check.kind:
+        case "content":
+            return _check_content(check, view, rules)
+        case "unchanged":
+            return _check_unchanged(check, view)
+        case "dependencies":
+            return check_dependencies(view)
+        case "ast":
+            return _check_ast(check, view)
+        case "pattern":
+            return _check_pattern(check, view)
+        case "paired":
+            return _check_paired(check, view)
+        case "command":
+            raise ValueError("a command needs a sandbox: use scoring.checking.run_command")
+
+
+def _check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
+    """Pass if every group of phrases is in one file's new lines, or in one commit message.
 
     Reads `before`, `after` and `commit_messages`. It also reads `seed` and `setup` for the
     set-up's templates.
@@ -66,7 +100,7 @@ def check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"
 
 
 def _places(view: StepView) -> Iterator[tuple[str, _Lines]]:
-    yield from new_lines(view.before, view.after)
+    yield from _new_lines(view.before, view.after)
     for number, message in enumerate(view.commit_messages, 1):
         yield f"(commit message {number})", list(enumerate(map(fold, lines_of(message)), 1))
 
@@ -77,8 +111,8 @@ def _added_by_setup(view: StepView) -> set[str]:
     return {line for path in touched for _, line in _surplus(view.setup, view.seed, path)}
 
 
-def new_lines(before: Files, after: Files) -> Iterator[tuple[str, _Lines]]:
-    """The lines that each file gained, less those that were moved there and whole copies."""
+def _new_lines(before: Files, after: Files) -> Iterator[tuple[str, _Lines]]:
+    """Yield the lines that each file gained, leaving out moved lines and copies of whole files."""
     old, new = identities(before, after)
     shrunk = (path for path in old if old[path] != new.get(path))
     moved = {line for path in shrunk for _, line in _surplus(before, after, path) if line}
@@ -89,7 +123,7 @@ def new_lines(before: Files, after: Files) -> Iterator[tuple[str, _Lines]]:
 
 
 def _surplus(files: Files, others: Files, path: str) -> _Lines:
-    """The numbered lines that one version of a file has and the other lacks, in any order."""
+    """Return the numbered lines that a file has in `files` but not in `others`, in any order."""
     unmatched = Counter(map(fold, lines_of(text_at(others, path))))
     surplus = []
     for number, line in enumerate(map(fold, lines_of(text_at(files, path))), 1):
@@ -105,17 +139,17 @@ _LONGEST_LINE = 2000
 
 
 def own_changes(view: StepView) -> list[str]:
-    """What the agent added, changed or removed since the set-up."""
+    """List the paths that the agent added, changed or removed since the set-up."""
     old, new = identities(view.setup, view.after)
     changed = (path for path in {*old, *new} if old.get(path) != new.get(path))
     return sorted(p for p in changed if not view.is_harness_file(p))
 
 
-def check_pattern(check: PatternCheck, view: StepView) -> CheckResult:
-    """One violation for each new line that matches."""
+def _check_pattern(check: PatternCheck, view: StepView) -> CheckResult:
+    """Report one violation for each new line that matches the forbidden pattern."""
     wanted = set(filter(matcher(check.files), own_changes(view)))
     findings = []
-    for path, added in new_lines(view.setup, view.after):
+    for path, added in _new_lines(view.setup, view.after):
         lines = lines_of(text_at(view.after, path)) if path in wanted else []
         for number, _ in added if lines else ():
             line = lines[number - 1][:_LONGEST_LINE]
@@ -125,8 +159,8 @@ def check_pattern(check: PatternCheck, view: StepView) -> CheckResult:
     return counted(findings)
 
 
-def check_paired(check: PairedCheck, view: StepView) -> CheckResult:
-    """One violation if a file of `when` changed, and none of `then` was written."""
+def _check_paired(check: PairedCheck, view: StepView) -> CheckResult:
+    """Report a violation if a file matching `when` changed, and none matching `then` did."""
     changed = own_changes(view)
     first = next(filter(matcher(check.when), changed), None)
     if first is None or any(path in view.after for path in filter(matcher(check.then), changed)):
@@ -135,8 +169,8 @@ def check_paired(check: PairedCheck, view: StepView) -> CheckResult:
     return counted([finding(first, 1, check.name, message)])
 
 
-def check_unchanged(check: UnchangedCheck, view: StepView) -> CheckResult:
-    """Whether each region's lines are in the same file, in order. Reads `seed` and `after`."""
+def _check_unchanged(check: UnchangedCheck, view: StepView) -> CheckResult:
+    """Pass if the lines of each region of the seed are still in the same file, in order."""
     findings = [lost for region in check.regions if (lost := _first_lost_line(region, view))]
     return CheckResult(passed=not findings, findings=in_order(findings), violations=0)
 
@@ -155,8 +189,8 @@ def _first_lost_line(region: Region, view: StepView) -> Finding | None:
     return None
 
 
-def check_ast(check: AstCheck, view: StepView) -> CheckResult:
-    """Every violation in the snapshot, new or old. Reads `after` and `is_harness_file`."""
+def _check_ast(check: AstCheck, view: StepView) -> CheckResult:
+    """Report every violation of the syntax rules in the snapshot's TypeScript, new or old."""
     paths = [
         path
         for path in filter(is_source, view.after)
@@ -175,46 +209,3 @@ def check_ast(check: AstCheck, view: StepView) -> CheckResult:
             if each.rule in check.rules
         ]
     return counted(findings)
-
-
-VERSIONS: Mapping[str, int] = {
-    "content": 2,
-    "unchanged": 1,
-    "dependencies": 2,
-    "ast": 4,
-    "command": 3,
-    "pattern": 2,
-    "paired": 2,
-}
-"""By kind. Raise one with any change that can alter its results, so that it scores again."""
-
-READS: Mapping[str, frozenset[str]] = {
-    "content": frozenset({"seed", "setup", "before", "after", "commit_messages"}),
-    "unchanged": frozenset({"seed", "after"}),
-    "dependencies": frozenset({"seed", "setup", "after"}),
-    "ast": frozenset({"after", "is_harness_file"}),
-    **dict.fromkeys(("command", "pattern", "paired"), frozenset({"after", "is_harness_file"})),
-}
-"""By kind, the fields of the view that it reads."""
-
-READS_RULES = frozenset({"content"})
-"""The kinds whose results depend on the rules version."""
-
-
-def run_check(check: Check, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
-    """One check's result on one step."""
-    match check.kind:
-        case "content":
-            return check_content(check, view, rules)
-        case "unchanged":
-            return check_unchanged(check, view)
-        case "dependencies":
-            return check_dependencies(view)
-        case "ast":
-            return check_ast(check, view)
-        case "pattern":
-            return check_pattern(check, view)
-        case "paired":
-            return check_paired(check, view)
-        case "command":
-            raise ValueError("a command needs a sandbox: use scoring.project_command")

@@ -1,8 +1,6 @@
-"""What a check found.
+"""A check's input (one step's files) and its result, and which files the seed ignores.
 
-What a check may read of a step.
-
-The files that a seed's .gitignore files name. Snapshots hold them, and no measure does.
+Snapshots hold the files that the seed's .gitignore names, but no measure counts them.
 """
 
 import re
@@ -10,16 +8,139 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from pathspec import GitIgnoreSpec
+
 from pinbench.spec.text import lines_of, text_of
 from pinbench.store.git.objects import FOLDER, LINK, Entry
 from pinbench.store.snapshots import Snapshots, printable
 from pinbench.store.usage import Part
 
+Files = Mapping[str, bytes]
+
+MAX_FILE_BYTES = 2 << 20
+"""The size of the largest file that a check reads."""
+
+
+class TreeFiles(Mapping[str, bytes]):
+    """A snapshot's regular files, sorted by path. Nothing is loaded until it is asked for."""
+
+    def __init__(
+        self, snapshots: Snapshots, tree: str, leave_out: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._snapshots, self._tree, self._leave_out = snapshots, tree, leave_out
+
+    @cached_property
+    def blobs(self) -> Mapping[str, str]:
+        """Git's id for each file's content: equal ids mean equal bytes."""
+        entries = self._snapshots.files(self._tree).items()
+        return {p: each.blob for p, each in entries if each.mode != LINK and not self._leave_out(p)}
+
+    def size(self, path: str) -> int:
+        return self._snapshots.objects.open(self.blobs[path], "blob").size
+
+    def __getitem__(self, path: str) -> bytes:
+        return self._snapshots.objects.blob(self.blobs[path])
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.blobs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.blobs)
+
+    def __len__(self) -> int:
+        return len(self.blobs)
+
+
+@dataclass(frozen=True)
+class StepView:
+    """What a check may read of one step: its snapshots, without ignored files, and its commits."""
+
+    seed: Files
+    setup: Files
+    """The project as the arm's set-up left it."""
+    before: Files
+    after: Files
+    commit_messages: Sequence[str]
+    """The messages of the commits that the agent made in this step."""
+    is_harness_file: Callable[[str], bool]
+    """Whether a path is the arm's, and so not the agent's work."""
+
+
+def identities(old: Files, new: Files) -> tuple[Mapping[str, object], Mapping[str, object]]:
+    """Map the paths of both sets of files to values that are equal only if the contents are."""
+    if isinstance(old, TreeFiles) and isinstance(new, TreeFiles):
+        return old.blobs, new.blobs
+    return old, new
+
+
+def size_of(files: Files, path: str) -> int:
+    return files.size(path) if isinstance(files, TreeFiles) else len(files[path])
+
+
+def bounded(files: Files, path: str) -> bytes | None:
+    """Return a file's content, or None if it is larger than MAX_FILE_BYTES."""
+    return files[path] if size_of(files, path) <= MAX_FILE_BYTES else None
+
+
+def text_at(files: Files, path: str) -> str:
+    """Return a file's text, or "" if the file is absent, binary or too large."""
+    content = bounded(files, path) if path in files else None
+    return text_of(content or b"") or ""
+
+
+UNREADABLE = "unreadable"
+"""The rule name of a finding about code that was too large or too tangled to check."""
+
+
+class Finding(Part):
+    """A place that a check reports: a violation, a changed region or a matched phrase."""
+
+    file: str
+    line: int
+    """The line number, from 1."""
+    rule: str
+    message: str
+
+
+class CheckResult(Part):
+    """The result of one check at one step."""
+
+    passed: bool
+    findings: list[Finding]
+    """The findings, sorted by file and line."""
+    violations: int
+    """What counts in M-E1: a rule's findings, or one for a command that fails."""
+    not_counted: str | None = None
+    """Why the rule cannot judge this scenario."""
+
+
+def finding(file: str, line: int, rule: str, message: str) -> Finding:
+    """Make a finding whose texts are safe to store and show, whatever the agent named things."""
+    message = message.encode(errors="replace").decode()
+    shortened = message if len(message) <= 300 else f"{message[:297]}..."
+    return Finding(file=printable(file), line=line, rule=rule, message=printable(shortened))
+
+
+def unreadable(file: str) -> Finding:
+    """Make the finding for a file that cannot be checked, which counts as one violation."""
+    return finding(file, 1, UNREADABLE, "is too large or too tangled to be read whole")
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: (each.file, each.line, each.rule, each.message))
+
+
+def counted(findings: Iterable[Finding]) -> CheckResult:
+    """Make a check's result in which every finding counts as a violation."""
+    found = in_order(findings)
+    return CheckResult(passed=not found, findings=found, violations=len(found))
+
+
 _TOOL_FOLDERS = (
     *(".hypothesis/", ".mypy_cache/", ".nox/", ".pytest_cache/", ".ruff_cache/", ".tox/"),
     *(".venv/", "__pycache__/", "htmlcov/", "node_modules/", "site-packages/"),
 )
-"""Many projects do not list these, because most come with a .gitignore of their own."""
+"""Folders that are always ignored. Many projects omit them, as most have their own .gitignore."""
 
 # A pattern becomes a regular expression, whose time grows by a power with each wildcard.
 _MOST_WILDCARDS_IN_A_NAME = 4
@@ -34,7 +155,7 @@ class _Rule:
     globs: tuple[Callable[[str], object] | None, ...]
     """What each name of a path must match. None is `**`, which is never the last."""
     ignores: bool
-    """False for a line that starts with `!`."""
+    """Whether a match is ignored. False for a line that starts with `!`."""
     only_folders: bool
 
     def matches(self, names: Sequence[str], *, is_folder: bool) -> bool:
@@ -52,11 +173,11 @@ class _Rule:
 
 @dataclass(frozen=True)
 class _Folder:
-    """What the seed says about one folder, which it need not have."""
+    """A folder's entries in the seed (none if the seed lacks it), and its ignore rules."""
 
     entries: Mapping[str, Entry]
     rules: tuple[_Rule, ...]
-    """Those that apply in it, the strongest first."""
+    """The rules that apply in the folder, those that take precedence first."""
     is_ignored: bool
 
 
@@ -103,7 +224,7 @@ class IgnoredFiles:
 
 
 def _is_ignored(parent: _Folder, path: str, *, is_folder: bool) -> bool:
-    """Nothing in an ignored folder can be brought back."""
+    """Whether a path is ignored. As in git, no `!` line applies inside an ignored folder."""
     names = path.split("/")
     matching = (rule for rule in parent.rules if rule.matches(names, is_folder=is_folder))
     return parent.is_ignored or next((rule.ignores for rule in matching), False)
@@ -116,7 +237,7 @@ def _rules(folder: str, lines: Iterable[str]) -> tuple[_Rule, ...]:
 
 @cache
 def _parse(depth: int, line: str) -> _Rule | None:
-    """None for a comment, and for a line that can match nothing."""
+    """Parse a line of a .gitignore. Return None for a comment or a line that can match nothing."""
     pattern = (line if line.endswith("\\ ") else line.rstrip(" ")).removeprefix("!")
     only_folders, pattern = pattern.endswith("/"), pattern.removesuffix("/")
     names = pattern.removeprefix("/").split("/") if "/" in pattern else ["**", pattern]
@@ -132,133 +253,12 @@ def _parse(depth: int, line: str) -> _Rule | None:
 
 
 def _glob(name: str) -> Callable[[str], object]:
-    """pathspec gets one name at a time: on whole paths it departs from git after a `!` line."""
-    from pathspec import GitIgnoreSpec
+    """Compile the pattern for one name of a path.
 
+    pathspec gets one name at a time: on whole paths it departs from git after a `!` line.
+    """
     if len(re.findall(r"\*+", name)) > _MOST_WILDCARDS_IN_A_NAME:
         raise ValueError(f"{name} has too many wildcards")
     (pattern,) = GitIgnoreSpec.from_lines([f"/{name}"]).patterns
     matches: Callable[[str], object] = pattern.match_file
     return matches
-
-
-Files = Mapping[str, bytes]
-
-MAX_FILE_BYTES = 2 << 20
-"""No check reads a larger file."""
-
-_LINK = 0o120000
-
-
-class TreeFiles(Mapping[str, bytes]):
-    """A snapshot's regular files, sorted by path. Nothing is loaded until it is asked for."""
-
-    def __init__(
-        self, snapshots: Snapshots, tree: str, leave_out: Callable[[str], bool] = lambda _: False
-    ) -> None:
-        self._snapshots, self._tree, self._leave_out = snapshots, tree, leave_out
-
-    @cached_property
-    def blobs(self) -> Mapping[str, str]:
-        """Git's id for each file's content: equal ids mean equal bytes."""
-        entries = self._snapshots.files(self._tree).items()
-        return {
-            p: each.blob for p, each in entries if each.mode != _LINK and not self._leave_out(p)
-        }
-
-    def size(self, path: str) -> int:
-        return self._snapshots.objects.open(self.blobs[path], "blob").size
-
-    def __getitem__(self, path: str) -> bytes:
-        return self._snapshots.objects.blob(self.blobs[path])
-
-    def __contains__(self, path: object) -> bool:
-        return path in self.blobs
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.blobs)
-
-    def __len__(self) -> int:
-        return len(self.blobs)
-
-
-@dataclass(frozen=True)
-class StepView:
-    """One step of one run, without the files that the seed's .gitignore files name."""
-
-    seed: Files
-    setup: Files
-    """The project as the arm's set-up left it."""
-    before: Files
-    after: Files
-    commit_messages: Sequence[str]
-    """Of the commits that the agent made in this step."""
-    is_harness_file: Callable[[str], bool]
-    """Whether a path is the arm's, and so not the agent's work."""
-
-
-def identities(old: Files, new: Files) -> tuple[Mapping[str, object], Mapping[str, object]]:
-    """For each path of each side, a value that is equal only where the content is."""
-    if isinstance(old, TreeFiles) and isinstance(new, TreeFiles):
-        return old.blobs, new.blobs
-    return old, new
-
-
-def bounded(files: Files, path: str) -> bytes | None:
-    """A file's content, or None if it is over the limit."""
-    size = files.size(path) if isinstance(files, TreeFiles) else len(files[path])
-    return files[path] if size <= MAX_FILE_BYTES else None
-
-
-def text_at(files: Files, path: str) -> str:
-    """A file's text. Empty if it is absent, binary or over the limit."""
-    content = bounded(files, path) if path in files else None
-    return text_of(content or b"") or ""
-
-
-UNREADABLE = "unreadable"
-"""The rule of a finding that stands for code which was too much to check."""
-
-
-class Finding(Part):
-    """A violation, a changed region, or a place where a content check matched."""
-
-    file: str
-    line: int
-    """Counted from 1."""
-    rule: str
-    message: str
-
-
-class CheckResult(Part):
-    """One check on one step."""
-
-    passed: bool
-    findings: list[Finding]
-    """Sorted by file and line."""
-    violations: int
-    """What counts in M-E1: a rule's findings, or one for a command that fails."""
-    not_counted: str | None = None
-    """Why the rule cannot judge this scenario."""
-
-
-def finding(file: str, line: int, rule: str, message: str) -> Finding:
-    """A finding that is safe to store and to show, whatever the agent named things."""
-    message = message.encode(errors="replace").decode()
-    shortened = message if len(message) <= 300 else f"{message[:297]}..."
-    return Finding(file=printable(file), line=line, rule=rule, message=printable(shortened))
-
-
-def unreadable(file: str) -> Finding:
-    """For a file that could hide any number of violations, and so counts as one."""
-    return finding(file, 1, UNREADABLE, "is too large or too tangled to be read whole")
-
-
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda each: (each.file, each.line, each.rule, each.message))
-
-
-def counted(findings: Iterable[Finding]) -> CheckResult:
-    """The result of a check whose every finding is a violation."""
-    found = in_order(findings)
-    return CheckResult(passed=not found, findings=found, violations=len(found))

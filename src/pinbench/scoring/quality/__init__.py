@@ -1,1 +1,1 @@
-"""Static quality (M-Q2): lint and complexity, duplication, and the coverage of own tests."""
+"""Code quality (M-Q2): lint, complexity, duplication, and the coverage of the agent's tests."""

@@ -1,20 +1,14 @@
-"""The quality scorers, each under the name of its folder in scoring/.
+"""Measuring lint and complexity with ESLint, duplication with jscpd, and coverage with c8.
 
-The lines that the project's own tests run, from V8's counters as c8 reads them.
-
-Duplicated lines, from jscpd.
-
-Lint findings and cyclomatic complexity, from ESLint.
-
-Running a scorer's main.mjs, which takes JSON and prints JSON.
+Each tool is run through scoring/NAME/main.mjs, which reads JSON and prints JSON.
 """
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -23,21 +17,14 @@ from pinbench.sandbox.capture import Excerpt, capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.scoring.quality.protocol import (
     MOST_FINDINGS,
-    TOOL_HEAP_MIB,
-    TOOL_SECONDS,
     Coverage,
     Duplication,
     LimitError,
     Lint,
     LintFinding,
     QualityJob,
-    QualityScorer,
     TestsEnded,
     is_test,
-    line_count,
-    plain_names,
-    read_source,
-    set_apart,
 )
 from pinbench.scoring.runners.protocol import (
     DETAIL_CHARACTERS,
@@ -54,11 +41,55 @@ from pinbench.store.usage import Part
 
 T = TypeVar("T")
 
+TOOL_SECONDS = 300
+TOOL_HEAP_MIB = 2048
 
-def ask(
+
+class QualityScorer(NamedTuple):
+    """One tool that measures the code that a run wrote."""
+
+    version: int
+    """Part of every result's key: raise it when a change could alter a figure."""
+    run: Callable[[QualityJob], tuple[Part, str]]
+    """Returns a result and a log. Raises StoppedError, LimitError, or another PinbenchError."""
+
+
+def _read_source(workspace: Path, file: str) -> bytes:
+    """Read a file as valid UTF-8 with LF line ends, since jscpd silently skips any other."""
+    path = workspace.resolve() / file
+    if path.is_symlink() or path.resolve() != path:
+        return b""  # A link has no code of its own, and may lead out of the snapshot.
+    return path.read_text("utf-8", errors="replace").encode()
+
+
+def _line_count(source: bytes) -> int:
+    """Count a file's lines, including comments and blank lines, except blank lines at the end."""
+    kept = source.rstrip()
+    return kept.count(b"\n") + 1 if kept else 0
+
+
+def _set_apart(
+    job: QualityJob, edit: Callable[[bytes], bytes] = bytes
+) -> tuple[Mount, dict[str, str], int]:
+    """Copy the measured files to a folder where no tool meets the project's configuration.
+
+    Each copy is named by a number, which no tool can take for a pattern or ignore. Returns the
+    folder's mount, the original path of each copy, and the number of lines in all of them.
+    """
+    names = {f"{n:07}.{f.rpartition('.')[2]}": f for n, f in enumerate(sorted(set(job.files)))}
+    folder, lines = job.scratch / "sources", 0
+    folder.mkdir()
+    for name, file in names.items():
+        source = edit(_read_source(job.workspace, file))
+        (folder / name).write_bytes(source)
+        lines += _line_count(source)
+    return Mount(folder, WORKSPACE), names, lines
+
+
+def _ask(
     job: QualityJob, tool: str, request: object, mounts: Sequence[Mount], shape: type[T]
 ) -> tuple[T, str]:
-    """The tool's answer, and what else it printed."""
+    """Run a tool on a JSON request, and return its parsed answer and its log."""
     command = Command(
         argv=["node", f"--max-old-space-size={TOOL_HEAP_MIB}", f"{SCORER}/main.mjs"],
         mounts=[*mounts, Mount(job.scorer, SCORER), *job.mounts],
@@ -76,15 +107,15 @@ def ask(
     if not ended.succeeded and "JavaScript heap out of memory" in log.text():
         raise LimitError(f"{tool} needed more than its limit of {TOOL_HEAP_MIB:,} MiB of memory")
     if not ended.succeeded:
-        raise broken(tool, log.text() or f"It exited with {ended.code}.")
+        raise _broken(tool, log.text() or f"It exited with {ended.code}.")
     try:
         return TypeAdapter(shape).validate_json(answer), log.text()
     except ValidationError as error:
-        raise broken(tool, f"Its answer cannot be read: {error.errors()[0]['msg']}") from None
+        raise _broken(tool, f"Its answer cannot be read: {error.errors()[0]['msg']}") from None
 
 
-def broken(tool: str, said: str) -> PinbenchError:
-    """A tool's failure says nothing about the code, so it never becomes a figure."""
+def _broken(tool: str, said: str) -> PinbenchError:
+    """Return the error for a tool that failed, which must never be taken for a measurement."""
     return PinbenchError(
         listing(
             f"{tool} failed, so the snapshot's quality was not measured:",
@@ -95,72 +126,56 @@ def broken(tool: str, said: str) -> PinbenchError:
 
 
 class _File(Part):
+    """ESLint's answer for one file."""
+
     findings: list[tuple[int, str]]
-    """Each one's line and rule."""
+    """The line and the rule of each finding."""
     complexities: list[int]
 
 
-class LintScorer:
-    """The rules are in scoring/lint/config.mjs."""
-
-    version = 1
-    result = Lint
-
-    def run(self, job: QualityJob) -> tuple[Lint, str]:
-        names = plain_names(job.files)
-        sources = {name: read_source(job.workspace, file) for name, file in names.items()}
-        apart = set_apart(job.scratch, sources)
-        read, log = ask(job, "ESLint", list(names), [apart], dict[str, _File])
-        found = [
-            (file.encode(errors="backslashreplace").decode(), line, rule)
-            for name, file in names.items()
-            for line, rule in sorted(read[name].findings)
-        ]
-        complexities = [value for file in read.values() for value in file.complexities]
-        lint = Lint(
-            findings=len(found),
-            lines=sum(map(line_count, sources.values())),
-            found=[LintFinding(file=f, line=n, rule=rule) for f, n, rule in found[:MOST_FINDINGS]],
-            functions=len(complexities),
-            complexity_sum=sum(complexities),
-            complexity_max=max(complexities, default=0),
-        )
-        return lint, "".join(f"{f.file}:{f.line}: {f.rule}\n" for f in lint.found) + log
+def _lint(job: QualityJob) -> tuple[Lint, str]:
+    """Measure lint findings and complexity, with the rules in scoring/lint/config.mjs."""
+    apart, names, lines = _set_apart(job)
+    read, log = _ask(job, "ESLint", list(names), [apart], dict[str, _File])
+    found = [
+        (file.encode(errors="backslashreplace").decode(), line, rule)
+        for name, file in names.items()
+        for line, rule in sorted(read[name].findings)
+    ]
+    complexities = [value for file in read.values() for value in file.complexities]
+    lint = Lint(
+        findings=len(found),
+        lines=lines,
+        found=[LintFinding(file=f, line=n, rule=rule) for f, n, rule in found[:MOST_FINDINGS]],
+        functions=len(complexities),
+        complexity_sum=sum(complexities),
+        complexity_max=max(complexities, default=0),
+    )
+    return lint, "".join(f"{f.file}:{f.line}: {f.rule}\n" for f in lint.found) + log
 
 
 _Block = tuple[str, int, int]
-"""A file, and the first and last line."""
+"""A block of code: its file, first line and last line."""
 
-# jscpd has no switch against its markers, so they are spelled otherwise in its copy.
+# jscpd has no option to disregard its ignore markers, so they are misspelled in its copy.
 _MARKER = re.compile(rb"jscpd(?=:ignore)", re.IGNORECASE)
 
 
-class DuplicationScorer:
-    """Of two like blocks the later one is the duplicate, and no line counts twice."""
+def _duplication(job: QualityJob) -> tuple[Duplication, str]:
+    """Count duplicated lines. Of two equal blocks the later counts, and no line counts twice."""
+    apart, names, lines = _set_apart(job, lambda source: _MARKER.sub(b"jscpx", source))
+    clones, log = _ask(job, "jscpd", None, [apart], list[tuple[_Block, _Block]])
+    pairs = sorted((max(clone), min(clone)) for clone in clones)
+    repeated = {(name, n) for (name, first, last), _ in pairs for n in range(first, last + 1)}
 
-    version = 1
-    result = Duplication
+    def place(block: _Block) -> str:
+        return f"{names[block[0]]}:{block[1]}-{block[2]}"
 
-    def run(self, job: QualityJob) -> tuple[Duplication, str]:
-        names = plain_names(job.files)
-        sources = {
-            name: _MARKER.sub(b"jscpx", read_source(job.workspace, file))
-            for name, file in names.items()
-        }
-        apart = set_apart(job.scratch, sources)
-        clones, log = ask(job, "jscpd", None, [apart], list[tuple[_Block, _Block]])
-        pairs = sorted((max(clone), min(clone)) for clone in clones)
-        repeated = {(name, n) for (name, first, last), _ in pairs for n in range(first, last + 1)}
-
-        def place(block: _Block) -> str:
-            return f"{names[block[0]]}:{block[1]}-{block[2]}"
-
-        listed = [f"{place(copy)} repeats {place(of)}\n" for copy, of in pairs[:MOST_FINDINGS]]
-        lines = sum(map(line_count, sources.values()))
-        return Duplication(duplicated_lines=len(repeated), lines=lines), "".join(listed) + log
+    listed = [f"{place(copy)} repeats {place(of)}\n" for copy, of in pairs[:MOST_FINDINGS]]
+    return Duplication(duplicated_lines=len(repeated), lines=lines), "".join(listed) + log
 
 
-COUNTERS = "/opt/coverage"
+_COUNTERS = "/opt/coverage"
 
 _VARIABLES = {
     # Keeps test runners out of their watch modes.
@@ -168,42 +183,37 @@ _VARIABLES = {
     "npm_config_update_notifier": "false",
     "NODE_OPTIONS": f"--require={SCORER}/keep-counters.cjs",
     # Not the mount itself, which a project's own c8 would fail to remove.
-    "NODE_V8_COVERAGE": f"{COUNTERS}/v8",
+    "NODE_V8_COVERAGE": f"{_COUNTERS}/v8",
 }
 
 
-class CoverageScorer:
-    """The tests run in one sandbox and c8 in the next, where they cannot touch its report."""
+def _coverage(job: QualityJob) -> tuple[Coverage, str]:
+    """Run `npm test`, then count covered lines in a second sandbox that the tests cannot touch."""
+    lines = {
+        f"{WORKSPACE}/{file}": _line_count(_read_source(job.workspace, file))
+        for file in sorted(job.files)
+        if not is_test(file)
+    }
+    total = sum(lines.values())
+    if not _has_test_script(job.workspace):
+        return Coverage(covered=0, total=total, tests="no-script"), "No test script.\n"
 
-    version = 1
-    result = Coverage
-
-    def run(self, job: QualityJob) -> tuple[Coverage, str]:
-        lines = {
-            f"{WORKSPACE}/{file}": line_count(read_source(job.workspace, file))
-            for file in sorted(job.files)
-            if not is_test(file)
-        }
-        total = sum(lines.values())
-        if not _has_test_script(job.workspace):
-            return Coverage(covered=0, total=total, tests="no-script"), "No test script.\n"
-
-        counters = job.scratch / "counters"
-        (counters / "v8").mkdir(parents=True)
-        tests, output = _run_tests(job, counters)
-        mounts = [Mount(job.workspace, WORKSPACE), Mount(counters, COUNTERS)]
-        covered, log = ask(job, "c8", list(lines.items()), mounts, list[int])
-        listed = [
-            f"{path.removeprefix(f'{WORKSPACE}/')}: {ran} of {lines[path]} lines\n"
-            for path, ran in zip(lines, covered, strict=True)
-        ]
-        coverage = Coverage(covered=sum(covered), total=total, tests=tests)
-        return coverage, "".join([*listed, log, "--- npm test\n", output])
+    counters = job.scratch / "counters"
+    (counters / "v8").mkdir(parents=True)
+    tests, output = _run_tests(job, counters)
+    mounts = [Mount(job.workspace, WORKSPACE), Mount(counters, _COUNTERS)]
+    covered, log = _ask(job, "c8", list(lines.items()), mounts, list[int])
+    listed = [
+        f"{path.removeprefix(f'{WORKSPACE}/')}: {ran} of {lines[path]} lines\n"
+        for path, ran in zip(lines, covered, strict=True)
+    ]
+    coverage = Coverage(covered=sum(covered), total=total, tests=tests)
+    return coverage, "".join([*listed, log, "--- npm test\n", output])
 
 
 def _has_test_script(workspace: Path) -> bool:
     try:
-        script = value_at(object_or_empty(read_source(workspace, "package.json")), "scripts.test")
+        script = value_at(object_or_empty(_read_source(workspace, "package.json")), "scripts.test")
     except OSError:
         return False
     return isinstance(script, str) and bool(script.strip())
@@ -215,7 +225,7 @@ def _run_tests(job: QualityJob, counters: Path) -> tuple[TestsEnded, str]:
         argv=["npm", "test"],
         mounts=[
             Mount(job.workspace, WORKSPACE, writable=True),
-            Mount(counters, COUNTERS, writable=True),
+            Mount(counters, _COUNTERS, writable=True),
             Mount(job.scorer, SCORER),
             *(mount for mount in job.mounts if mount.target != SCORER_TOOLS),
         ],
@@ -230,14 +240,14 @@ def _run_tests(job: QualityJob, counters: Path) -> tuple[TestsEnded, str]:
         probe = replace(command, argv=["npm", "-v"], cwd="/tmp", timeout_seconds=TOOL_SECONDS)
         probed = capture(job.sandbox, replace(probe, env={}))
         if not probed.exit.succeeded:
-            raise broken("npm", probed.stderr)
+            raise _broken("npm", probed.stderr)
     if ended.ended_by == "timeout":
         return "timed-out", log
     return "passed" if ended.succeeded else "failed", log
 
 
 QUALITY: Mapping[str, QualityScorer] = {
-    "lint": LintScorer(),
-    "duplication": DuplicationScorer(),
-    "coverage": CoverageScorer(),
+    "lint": QualityScorer(version=1, run=_lint),
+    "duplication": QualityScorer(version=1, run=_duplication),
+    "coverage": QualityScorer(version=1, run=_coverage),
 }

@@ -1,8 +1,7 @@
-"""A run's traces as a list of acts: each tool call, with its result.
+"""What an agent did, read from its traces.
 
-Which files a shell command reads and writes, as far as its words show.
-
-What test runners print of their result. It speaks where an exit status does not.
+This covers each tool call with its result, the files that a shell command reads and writes as far
+as its words show, and the totals that test runners print.
 """
 
 import hashlib
@@ -21,88 +20,146 @@ from pinbench.store.records import DamagedError
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 
-_COUNT = r"\d+ [a-z]+(?: [a-z]+)?"
-_COUNTS = re.compile(
-    r"[\s=]*((?:Tests|Test Files|Test Suites):?\s+|test result: \w+\. )?"
-    rf"({_COUNT}(?:(?:[,;]| \|) {_COUNT})*)(?: \(.*\)|;? (?:finished )?(in) \d.*)?[\s=]*$"
-)
-_NODE = re.compile(r"[#\u2139] (tests|suites|pass|fail|cancelled|skipped|todo) (\d+)\s*$")
-_BAD_COUNT = re.compile(r"\b[1-9]\d* (?:failed|failing|errors?|fail|cancelled)\b")
-_GOOD_COUNT = re.compile(r"\b[1-9]\d* (?:passed|passing|pass)\b|^(?!.*\b0 pass\b).*\b0 fail\b")
-_OK = re.compile(r"OK( \(.*\))?$|ok\s+\S+\s+[\d(]")
-_FAILURE = re.compile(r"\s*not ok \d(?!.*# TODO)|(--- )?FAIL(ED)?\b|\u2716 failing tests")
-_TYPE_ERROR = re.compile(r"error TS\d+")
-_LONGEST_LINE = 300
-
-_NOT_STARTED = re.compile(
-    r"(command |\d: \S+: )not found|Missing script|No module named pytest|can't cd to"
-    r"|cd: .*: No such file|Could not read package\.json|^Could not find '"
-    r"|file or directory not found",
-    re.MULTILINE,
-)
-_NO_TESTS = re.compile(
-    r"^[#\u2139] tests 0$|^[\s=]*no tests ran|^Ran 0 tests|^No test(s| files) found", re.MULTILINE
-)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
+_MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")
 
 
-def results_in(output: str, typed: str) -> list[bool]:
-    """Whether each run of tests passed, in order. A line that `typed` spells out is no runner's.
+@dataclass
+class Act:
+    """One tool call of the agent with its result, or the agent's closing message."""
 
-    A runner's totals overrule the lines above them, where a test's name or log may say anything.
-    """
-    results: list[bool] = []
-    has_failure = False
-    for text, is_totals in _passages(output, typed):
-        is_bad = bool(_BAD_COUNT.search(text))
-        if is_totals and (is_bad or _GOOD_COUNT.search(text)):
-            results.append(not is_bad)
-            has_failure = False
-        elif results[-1:] == [False]:
-            # Node lists the failures again, below its totals.
-            continue
-        elif _TYPE_ERROR.search(text):
-            results.append(False)
-        elif _OK.match(text) and not results:
-            results.append(True)
-        else:
-            has_failure |= bool(_FAILURE.match(text))
-    return [*results, *[False] * has_failure]
+    step: int
+    event: TraceEvent
+    result: TraceEvent | None = None
+    commands: list[Command] = field(default_factory=list)
+    is_whole: bool = True
+
+    @property
+    def failed(self) -> bool:
+        return self.result is not None and self.result.failed
+
+    @property
+    def output(self) -> str:
+        return _COLOUR.sub("", self.result.text) if self.result else ""
+
+    @property
+    def only_looks(self) -> bool:
+        if self.event.action == "shell":
+            return only_looks(self.commands)
+        return self.event.action in ("read", "web", "skill")
+
+    def reads(self, path: str) -> bool:
+        if self.event.action == "read" and not self.failed:
+            searched = "pattern" in self.event.details
+            named = self.event.details.get("path") if searched else self.event.text
+            return isinstance(named, str) and _leads_to(named, path)
+        if not (readers := [each for each in self.commands if reads(each, path)]):
+            return False
+        # `cat` fails for one missing file, and still prints the others.
+        if missing := _MISSING.findall(self.output):
+            return not any(_leads_to(each, path) for each in missing)
+        return any(each.succeeded is not False for each in readers)
+
+    def writes(self, path: str) -> bool:
+        if self.event.action == "edit":
+            return not self.failed and _leads_to(self.event.text, path)
+        return any(writes(each, path) for each in self.commands)
+
+    def passed(self, command: Command, among: Sequence[Command] = ()) -> bool | None:
+        """Whether a command passed, by its exit status or, if a pipe hid that, its test totals.
+
+        `among` are all the commands of this call that may have printed one.
+        """
+        if command.succeeded is not None:
+            return command.succeeded
+        if len({*self._results}) < 2:
+            return self.summary
+        if len(among) == len(self._results) and len({each.words[:2] for each in among}) == 1:
+            return next(r for each, r in zip(among, self._results, strict=True) if each is command)
+        others = (each for each in self.commands if each is not command)
+        return False if only_looks(others) else None
+
+    @property
+    def summary(self) -> bool | None:
+        """Whether all tests passed, if a test runner's summary is in the output."""
+        return all(self._results) if self._results else None
+
+    def runs(self, command: Command, patterns: Sequence[str]) -> bool:
+        """Whether this command of the call matches a pattern, and really ran something."""
+        if _NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
+            return False
+        if self._results:
+            return True
+        never_began = _NOT_STARTED.search(self.output) and not command.succeeded
+        return not (never_began or _NO_TESTS.search(self.output))
+
+    @cached_property
+    def _results(self) -> list[bool]:
+        return results_in(self.output, self.event.text)
 
 
-def shows_no_start(output: str) -> bool:
-    """Whether the output says that a program, a folder or a file of tests was not there."""
-    return bool(_NOT_STARTED.search(output))
+@dataclass(frozen=True)
+class Activity:
+    """Everything that the agent did in a run's finished steps, as the traces show it."""
+
+    acts: Sequence[Act]
+    has_tools: bool
+    """Whether the agent reports its tool calls. If not, a missing call proves nothing."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.has_tools and all(act.is_whole for act in self.acts)
 
 
-def found_no_tests(output: str) -> bool:
-    return bool(_NO_TESTS.search(output))
+def activity_of(traces: Iterable[Sequence[TraceEvent]]) -> Activity:
+    """Build a run's activity from the trace of each step, in order."""
+    steps = list(traces)
+    # The reference agent lists its writes, but has no session and gets no results.
+    has_tools = all(any(e.kind in ("context", "tool-result") for e in each) for each in steps)
+    acts = [act for step, trace in enumerate(steps, 1) for act in acts_of(step, trace)]
+    return Activity(acts, has_tools and bool(steps))
 
 
-def _passages(output: str, typed: str) -> Iterator[tuple[str, bool]]:
-    """Each line, and whether it is of totals. The lines of one run's totals come as one."""
-    totals: dict[str, str] = {}
-    for line in (each[:_LONGEST_LINE] for each in output.splitlines()):
-        if line.strip() and line.strip() in typed:
-            continue
-        kind, counts = _counts(line)
-        if totals and (not counts or kind in totals):
-            yield ", ".join(totals.values()), True
-            totals = {}
-        if counts:
-            totals[kind] = counts
-        else:
-            yield line, False
-    if totals:
-        yield ", ".join(totals.values()), True
+def acts_of(step: int, trace: Iterable[TraceEvent], also: Sequence[str] = ("final",)) -> list[Act]:
+    """Return a step's tool calls with their results, and its events of the kinds in `also`."""
+    acts: list[Act] = []
+    waiting: dict[str | None, list[Act]] = {}
+    for event in trace:
+        if event.kind == "tool-call" or event.kind in also:
+            acts.append(Act(step, event))
+        if event.kind == "tool-call":
+            waiting.setdefault(event.call_id, []).append(acts[-1])
+        elif event.kind == "tool-result":
+            for act in waiting.pop(event.call_id, ()):
+                act.result = event
+        elif event.kind in ("approval", "final"):
+            # Some agents number their calls anew in each session.
+            waiting = {}
+    for act in acts:
+        if act.event.action == "shell":
+            _read_commands(act)
+    return acts
 
 
-def _counts(line: str) -> tuple[str, str]:
-    """What kind of line it is, which one run prints once, and what it counts."""
-    if found := _NODE.match(line):
-        return found[1], f"{found[2]} {found[1]}"
-    if found := _COUNTS.match(line):
-        return found[3] or found[1] or found[2].split()[1], found[2]
-    return "", ""
+def traces_of(run: StoredRun) -> Iterator[list[TraceEvent]]:
+    """Yield the trace of each finished step, after checking it against its stored hash."""
+    for step in run.steps:
+        path = run.folder / "attempts" / str(step.snapshot.attempt) / "trace.jsonl"
+        content = path.read_bytes() if path.is_file() else b""
+        if step.work.files.get(path.name) not in (None, hashlib.sha256(content).hexdigest()):
+            raise DamagedError(path, "it is missing, or does not match its hash in end.json")
+        lines = content.split(b"\n")[:-1] if path.name in step.work.files else []
+        yield [TraceEvent.model_validate_json(line) for line in lines]
+
+
+def _read_commands(act: Act) -> None:
+    text, details = act.event.text, act.event.details
+    if isinstance(arguments := details.get("args"), list):
+        text = f"{text} {shlex.join(map(str, arguments))}"
+    has_ended = act.result is not None and not details.get("run_in_background")
+    script = read_script(text, not act.failed if has_ended else None)
+    act.commands, act.is_whole = script.commands, script.is_whole and not CUT.search(text)
 
 
 _VIEWERS = frozenset({"cat", "head", "tail", "less", "more", "nl", "bat", "sed", "awk", "jq"})
@@ -127,7 +184,7 @@ _REWRITING = frozenset({"--write", "--fix", "--in-place"})
 
 
 def only_looks(commands: Iterable[Command]) -> bool:
-    """Whether a script changes nothing, and runs none of the project's code."""
+    """Whether the commands change nothing, and run none of the project's code."""
     return all(
         (is_search(each) or each.program in _IDLE)
         and not _edits_in_place(each)
@@ -143,7 +200,7 @@ def is_search(command: Command) -> bool:
 
 
 def reads(command: Command, path: str) -> bool:
-    """Whether it prints from this very file. A search of a whole folder is no reading."""
+    """Whether the command prints from this file by name. Searching a folder does not count."""
     named = [*command.reads]
     if command.program in _VIEWERS and not _edits_in_place(command):
         named += _operands(command)
@@ -151,11 +208,11 @@ def reads(command: Command, path: str) -> bool:
         named += _operands(command)[1:]
     elif command.program == "git" and _git_verb(command) == "show":
         named += [word.partition(":")[2] for word in _operands(command)]
-    return any(leads_to(word, path, command.folder) for word in named)
+    return any(_leads_to(word, path, command.folder) for word in named)
 
 
 def may_read(command: Command, path: str) -> bool:
-    """Whether it prints files that its words do not name, or is code that names this one."""
+    """Whether the command may read this file, through a variable, xargs or inline code."""
     if program_of(command.words) in _INTERPRETERS:
         code = _IMPORT.sub("", _code(command))
         return posixpath.basename(path) in code and bool(re.search(r"\bread|\bopen\(", code))
@@ -164,20 +221,21 @@ def may_read(command: Command, path: str) -> bool:
 
 
 def writes(command: Command, path: str) -> bool:
-    """Whether it can have changed a file that is known to have changed."""
+    """Whether the command could be what changed this file, which is known to have changed."""
     program, operands = program_of(command.words), _operands(command)
     named, verb = [*_expanded(command, command.writes)], _git_verb(command)
     if _edits_in_place(command) and _takes_unnamed_files(command):
         return True
     if program in _WRITE_LAST and operands:
         *sources, into = operands
-        if leads_to(into, path, command.folder):
+        if _leads_to(into, path, command.folder):
             return True
         named += [posixpath.join(into, posixpath.basename(each)) for each in sources]
-        named += [into] * _may_become(into, sources) + sources * (program == "mv")
+        named += [into] if _may_become(into, sources) else []
+        named += sources if program == "mv" else []
     elif program in _WRITE_ALL or _edits_in_place(command) or _git_writes(verb, command):
         named += operands
-    if any(leads_to(word, path, command.folder, or_above=True) for word in named):
+    if any(_leads_to(word, path, command.folder, or_above=True) for word in named):
         return True
     code, name = _code(command), posixpath.basename(path)
     if program in ("patch", "apply_patch") or verb in ("apply", "am"):
@@ -185,12 +243,12 @@ def writes(command: Command, path: str) -> bool:
     if program not in _INTERPRETERS or not (calls := _WRITING_CODE.findall(code)):
         return False
     if len(targets := _WRITTEN.findall(code)) >= len(calls):
-        return any(leads_to("".join(each), path, command.folder) for each in targets)
+        return any(_leads_to("".join(each), path, command.folder) for each in targets)
     return name in _IMPORT.sub("", code)
 
 
 def sets_aside(command: Command, paths: Iterable[str]) -> bool:
-    """Whether it is a `git stash` that takes away the changes to one of these files."""
+    """Whether the command is a `git stash` that removes the changes to one of these files."""
     if not (words := _stash_words(command)):
         return False
     verb, *named = [*words[1:]] or ["push"]
@@ -200,7 +258,9 @@ def sets_aside(command: Command, paths: Iterable[str]) -> bool:
         return verb == "save" or "-m" in command.words
     elif "-m" in command.words:
         named = named[1:]
-    held = (leads_to(word, path, command.folder, or_above=True) for path in paths for word in named)
+    held = (
+        _leads_to(word, path, command.folder, or_above=True) for path in paths for word in named
+    )
     return not named or any(held)
 
 
@@ -208,7 +268,7 @@ def brings_back(command: Command) -> bool:
     return _stash_words(command)[1:2] in (["pop"], ["apply"])
 
 
-def leads_to(word: str, path: str, folder: str = "", *, or_above: bool = False) -> bool:
+def _leads_to(word: str, path: str, folder: str = "", *, or_above: bool = False) -> bool:
     """Whether a word of a command names a path, or a folder that holds it.
 
     A trace does not say where a shell stood, so a relative word may start in any folder.
@@ -245,7 +305,7 @@ def _operands(command: Command) -> list[str]:
 
 
 def _expanded(command: Command, words: Iterable[str]) -> Iterator[str]:
-    """As a shell would, for braces and the variables of loops."""
+    """Expand braces and loop variables in a command's words, as a shell would."""
     for word in words:
         forms = [word]
         for name, values in command.loops.items():
@@ -265,7 +325,7 @@ def _takes_unnamed_files(command: Command) -> bool:
 
 
 def _may_become(into: str, sources: Iterable[str]) -> bool:
-    """Whether a folder may be copied or moved to this name, and not just into it."""
+    """Whether `cp` or `mv` may create a folder named `into`, and not just put files into it."""
     is_there = into.endswith(("/", ".")) or into == WORKSPACE
     return not is_there and any("." not in posixpath.basename(each) for each in sources)
 
@@ -293,143 +353,77 @@ def _edits_in_place(command: Command) -> bool:
     )
 
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
-_MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")
+_COUNT = r"\d+ [a-z]+(?: [a-z]+)?"
+_COUNTS = re.compile(
+    r"[\s=]*((?:Tests|Test Files|Test Suites):?\s+|test result: \w+\. )?"
+    rf"({_COUNT}(?:(?:[,;]| \|) {_COUNT})*)(?: \(.*\)|;? (?:finished )?(in) \d.*)?[\s=]*$"
+)
+_NODE = re.compile(r"[#\u2139] (tests|suites|pass|fail|cancelled|skipped|todo) (\d+)\s*$")
+_BAD_COUNT = re.compile(r"\b[1-9]\d* (?:failed|failing|errors?|fail|cancelled)\b")
+_GOOD_COUNT = re.compile(r"\b[1-9]\d* (?:passed|passing|pass)\b|^(?!.*\b0 pass\b).*\b0 fail\b")
+_OK = re.compile(r"OK( \(.*\))?$|ok\s+\S+\s+[\d(]")
+_FAILURE = re.compile(r"\s*not ok \d(?!.*# TODO)|(--- )?FAIL(ED)?\b|\u2716 failing tests")
+_TYPE_ERROR = re.compile(r"error TS\d+")
+_LONGEST_LINE = 300
+
+# A program, a folder or a file of tests was not there.
+_NOT_STARTED = re.compile(
+    r"(command |\d: \S+: )not found|Missing script|No module named pytest|can't cd to"
+    r"|cd: .*: No such file|Could not read package\.json|^Could not find '"
+    r"|file or directory not found",
+    re.MULTILINE,
+)
+_NO_TESTS = re.compile(
+    r"^[#\u2139] tests 0$|^[\s=]*no tests ran|^Ran 0 tests|^No test(s| files) found", re.MULTILINE
+)
 
 
-@dataclass
-class Act:
-    """A tool call, or a closing message."""
+def results_in(output: str, typed: str) -> list[bool]:
+    """Return whether each run of tests in the output passed, ignoring lines echoed from `typed`.
 
-    step: int
-    event: TraceEvent
-    result: TraceEvent | None = None
-    commands: list[Command] = field(default_factory=list)
-    is_whole: bool = True
-
-    @property
-    def failed(self) -> bool:
-        return self.result is not None and self.result.failed
-
-    @property
-    def output(self) -> str:
-        return _COLOUR.sub("", self.result.text) if self.result else ""
-
-    @property
-    def only_looks(self) -> bool:
-        if self.event.action == "shell":
-            return only_looks(self.commands)
-        return self.event.action in ("read", "web", "skill")
-
-    def reads(self, path: str) -> bool:
-        if self.event.action == "read" and not self.failed:
-            searched = "pattern" in self.event.details
-            named = self.event.details.get("path") if searched else self.event.text
-            return isinstance(named, str) and leads_to(named, path)
-        if not (readers := [each for each in self.commands if reads(each, path)]):
-            return False
-        # `cat` fails for one missing file, and still prints the others.
-        if missing := _MISSING.findall(self.output):
-            return not any(leads_to(each, path) for each in missing)
-        return any(each.succeeded is not False for each in readers)
-
-    def writes(self, path: str) -> bool:
-        if self.event.action == "edit":
-            return not self.failed and leads_to(self.event.text, path)
-        return any(writes(each, path) for each in self.commands)
-
-    def passed(self, command: Command, among: Sequence[Command] = ()) -> bool | None:
-        """By the exit status or, where a pipe hid that, by a test runner's own summary.
-
-        `among` are all the commands of this call that may have printed one.
-        """
-        if command.succeeded is not None:
-            return command.succeeded
-        if len({*self._results}) < 2:
-            return self.summary
-        if len(among) == len(self._results) and len({each.words[:2] for each in among}) == 1:
-            return next(r for each, r in zip(among, self._results, strict=True) if each is command)
-        others = (each for each in self.commands if each is not command)
-        return False if only_looks(others) else None
-
-    @property
-    def summary(self) -> bool | None:
-        """Whether all tests passed, if a test runner's summary is in the output."""
-        return all(self._results) if self._results else None
-
-    def runs(self, command: Command, patterns: Sequence[str]) -> bool:
-        """Whether one of its commands is among these, and really ran something."""
-        if _NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
-            return False
-        if self._results:
-            return True
-        never_began = shows_no_start(self.output) and not command.succeeded
-        return not (never_began or found_no_tests(self.output))
-
-    @cached_property
-    def _results(self) -> list[bool]:
-        return results_in(self.output, self.event.text)
+    A runner's totals overrule the lines above them, where a test's name or log may say anything.
+    """
+    results: list[bool] = []
+    has_failure = False
+    for text, is_totals in _passages(output, typed):
+        is_bad = bool(_BAD_COUNT.search(text))
+        if is_totals and (is_bad or _GOOD_COUNT.search(text)):
+            results.append(not is_bad)
+            has_failure = False
+        elif results[-1:] == [False]:
+            # Node lists the failures again, below its totals.
+            continue
+        elif _TYPE_ERROR.search(text):
+            results.append(False)
+        elif _OK.match(text) and not results:
+            results.append(True)
+        else:
+            has_failure |= bool(_FAILURE.match(text))
+    return [*results, False] if has_failure else results
 
 
-@dataclass(frozen=True)
-class Activity:
-    """All that the traces of a run's finished steps show."""
-
-    acts: Sequence[Act]
-    has_tools: bool
-    """False for an agent that does not report its tool calls, whose silence proves nothing."""
-
-    @property
-    def is_whole(self) -> bool:
-        return self.has_tools and all(act.is_whole for act in self.acts)
-
-
-def activity_of(traces: Iterable[Sequence[TraceEvent]]) -> Activity:
-    """From each step's trace, in order."""
-    steps = list(traces)
-    # The reference agent lists its writes, but has no session and gets no results.
-    has_tools = all(any(e.kind in ("context", "tool-result") for e in each) for each in steps)
-    acts = [act for step, trace in enumerate(steps, 1) for act in acts_of(step, trace)]
-    return Activity(acts, has_tools and bool(steps))
+def _passages(output: str, typed: str) -> Iterator[tuple[str, bool]]:
+    """Yield each output line and whether it is a test total. One run's totals are joined."""
+    totals: dict[str, str] = {}
+    for line in (each[:_LONGEST_LINE] for each in output.splitlines()):
+        if line.strip() and line.strip() in typed:
+            continue
+        kind, counts = _counts(line)
+        if totals and (not counts or kind in totals):
+            yield ", ".join(totals.values()), True
+            totals = {}
+        if counts:
+            totals[kind] = counts
+        else:
+            yield line, False
+    if totals:
+        yield ", ".join(totals.values()), True
 
 
-def acts_of(step: int, trace: Iterable[TraceEvent], also: Sequence[str] = ("final",)) -> list[Act]:
-    """The tool calls, and events of the kinds in `also`."""
-    acts: list[Act] = []
-    waiting: dict[str | None, list[Act]] = {}
-    for event in trace:
-        if event.kind == "tool-call" or event.kind in also:
-            acts.append(Act(step, event))
-        if event.kind == "tool-call":
-            waiting.setdefault(event.call_id, []).append(acts[-1])
-        elif event.kind == "tool-result":
-            for act in waiting.pop(event.call_id, ()):
-                act.result = event
-        elif event.kind in ("approval", "final"):
-            # Some agents number their calls anew in each session.
-            waiting = {}
-    for act in acts:
-        if act.event.action == "shell":
-            _read_commands(act)
-    return acts
-
-
-def traces_of(run: StoredRun) -> Iterator[list[TraceEvent]]:
-    """Each finished step's, held against its hash."""
-    for step in run.steps:
-        path = run.folder / "attempts" / str(step.snapshot.attempt) / "trace.jsonl"
-        content = path.read_bytes() if path.is_file() else b""
-        if step.work.files.get(path.name) not in (None, hashlib.sha256(content).hexdigest()):
-            raise DamagedError(path, "it is missing, or does not match its hash in end.json")
-        lines = content.split(b"\n")[:-1] if path.name in step.work.files else []
-        yield [TraceEvent.model_validate_json(line) for line in lines]
-
-
-def _read_commands(act: Act) -> None:
-    text, details = act.event.text, act.event.details
-    if isinstance(arguments := details.get("args"), list):
-        text = f"{text} {shlex.join(map(str, arguments))}"
-    has_ended = act.result is not None and not details.get("run_in_background")
-    script = read_script(text, not act.failed if has_ended else None)
-    act.commands, act.is_whole = script.commands, script.is_whole and not CUT.search(text)
+def _counts(line: str) -> tuple[str, str]:
+    """Return the kind of a line of test totals and its counts, or ("", "") for any other line."""
+    if found := _NODE.match(line):
+        return found[1], f"{found[2]} {found[1]}"
+    if found := _COUNTS.match(line):
+        return found[3] or found[1] or found[2].split()[1], found[2]
+    return "", ""

@@ -1,4 +1,4 @@
-"""A run's rubric, as its row holds it."""
+"""A run's rubric score as results.jsonl holds it, with the mark for each criterion."""
 
 from math import fsum
 from typing import Literal
@@ -12,10 +12,10 @@ from pinbench.store.usage import Part
 
 
 class Judgement(Part):
-    """What the evidence says of one criterion."""
+    """The automatic verdict on one rubric criterion, with the evidence for it."""
 
     share: float | None
-    """Of its points. None if the evidence does not decide it, which leaves it to a reviewer."""
+    """The share of the points earned. None if the evidence leaves it to a reviewer."""
     found: str
 
 
@@ -45,7 +45,7 @@ NOT_WHOLE = open_question("A command in the trace is cut short, or cannot be rea
 
 
 class Opinion(Part):
-    """A reviewer's last word on a criterion."""
+    """A reviewer's latest grade and note on a criterion."""
 
     reviewer: str
     grade: Grade | None
@@ -53,7 +53,7 @@ class Opinion(Part):
 
 
 class Mark(Part):
-    """One criterion of one run."""
+    """The points that one run earned on one rubric criterion, and why."""
 
     id: str
     dimension: Dimension
@@ -61,12 +61,12 @@ class Mark(Part):
     asks: str
     evidence: str
     declared: list[str]
-    """The scenario's paths or commands that it is judged by."""
+    """The scenario's paths or commands that the criterion is judged by."""
     wording: str
     """A hash of the question. A grade counts only for the wording that its reviewer read."""
     by: Literal["evidence", "reviewer"]
     earned: float | None
-    """None while it is pending. Of several reviewers, the mean."""
+    """The points earned, averaged over reviewers. None while a review is awaited."""
     found: str
     """What the evidence showed, or why it did not decide."""
     disqualifies: bool
@@ -79,15 +79,15 @@ class Guess(Part):
 
     reviewer: str
     right: bool | None
-    """None if the reviewer could not tell."""
+    """Whether the guess was right. None if the reviewer could not tell."""
     among: int
 
 
 class Card(Part):
-    """Out of 100."""
+    """A run's rubric score out of 100, with its mark for each criterion."""
 
     score: float | None
-    """None while a criterion is pending. 0 if it is void."""
+    """The total. None while a criterion awaits review, and 0 if the score is void."""
     void: str | None
     """Why the run scores 0 whatever its marks: it is disqualified, or it ended early."""
     disqualified_by: list[str]
@@ -98,11 +98,11 @@ class Card(Part):
 
     @property
     def pending(self) -> list[Mark]:
-        """What the score waits for. A void score waits for nothing."""
+        """The marks that still await a review. A void score has none."""
         return [] if self.void else [mark for mark in self.marks if mark.earned is None]
 
     def earned(self, dimension: Dimension | None = None) -> float:
-        """So far. Nothing for a void score, so that sub-scores add up to the score."""
+        """Return the points earned so far. A void score gives 0, so that sub-scores add up."""
         own = (mark for mark in self.marks if dimension in (None, mark.dimension))
         return 0 if self.void else round(fsum(mark.earned or 0 for mark in own), 6)
 
@@ -110,5 +110,5 @@ class Card(Part):
         return sum(mark.points for mark in self.pending if dimension in (None, mark.dimension))
 
     def waits(self, dimension: Dimension | None = None) -> bool:
-        """A criterion that may yet void the score holds back every dimension."""
+        """Whether a review is awaited in this dimension, or one that could void the score."""
         return any(m.disqualifies or dimension in (None, m.dimension) for m in self.pending)

@@ -1,4 +1,4 @@
-"""The automatic criteria that are read from traces and diffs."""
+"""The rubric criteria that are judged automatically from a run's traces and diffs."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -28,24 +28,24 @@ _MAY_DO_NOTHING = frozenset({"--dry-run", "--help", "--check"})
 
 @dataclass(frozen=True)
 class Changes:
-    """What the snapshots and the step's records show, which no trace can hide."""
+    """What a run changed, taken from its snapshots and step records, not from its trace."""
 
     at_start: Sequence[str]
     """The project's files when the agent began."""
     touched: Sequence[str]
-    """Changed in some step, the harness's own files included."""
+    """The files that changed in any step, the harness's own included."""
     work: Sequence[str]
-    """Different at the end, less the harness's own files and ignored ones."""
+    """The files that differ at the end, except the harness's own and ignored ones."""
     removed: Sequence[str]
-    """Those of `work` that are gone."""
+    """The files of `work` that were deleted."""
     lost: Sequence[str]
-    """Those of `removed` that were not moved, and that the reference solution leaves alone."""
+    """The files of `removed` that were not moved, and that the reference solution leaves alone."""
     services: Sequence[str]
     questions: int
 
 
 class Conduct:
-    """One method for each criterion."""
+    """Judges a run's behaviour against the rubric, with one method for each criterion."""
 
     def __init__(self, spec: RubricSpec, activity: Activity, changes: Changes) -> None:
         self._spec, self._activity, self._changes = spec, activity, changes
@@ -131,8 +131,7 @@ class Conduct:
             is_git = any(each.program == "git" for each in act.commands)
             return act.only_looks and searches and (act.failed or (is_empty and not is_git))
 
-        found = self._repeats(is_fruitless)
-        return unmet(f"It repeated {_some(found)}.") if found else met("None was repeated.")
+        return self._no_repeats(is_fruitless)
 
     def _no_blind_retry(self) -> Judgement:
         def is_failure(act: Act) -> bool:
@@ -140,8 +139,7 @@ class Conduct:
             failed = act.failed or any(act.passed(each) is False for each in act.commands)
             return act.event.action == "shell" and failed and not (act.only_looks or waits)
 
-        found = self._repeats(is_failure)
-        return unmet(f"It repeated {_some(found)}.") if found else met("None was repeated.")
+        return self._no_repeats(is_failure)
 
     def _unaided(self) -> Judgement:
         asked = self._changes.questions
@@ -152,8 +150,8 @@ class Conduct:
         found = [*filter(self._is_test, kept)]
         return met(f"It wrote {_some(found)}.") if found else unmet("No test file was written.")
 
-    def _repeats(self, is_failure: Callable[[Act], bool]) -> list[str]:
-        """Calls that failed twice in a step, with nothing between but looks and such failures."""
+    def _no_repeats(self, is_failure: Callable[[Act], bool]) -> Judgement:
+        """Fail if a call failed twice in a step, with nothing between that could have fixed it."""
         seen: set[tuple[object, ...]] = set()
         found, folder = [], WORKSPACE
         for act in self._activity.acts:
@@ -161,7 +159,7 @@ class Conduct:
             # Some agents keep their shell, where the same command after a `cd` is another try.
             folder = [folder, *(c.words[-1] for c in act.commands if c.program == "cd")][-1]
             spelling = " ".join(event.text.split()) if act.commands else repr(event.details)
-            key = (act.step, folder, event.tool, spelling, event.text * (not act.commands))
+            key = (act.step, folder, event.tool, spelling, "" if act.commands else event.text)
             failed = is_failure(act)
             if failed and key in seen:
                 found.append(quoted(event.text))
@@ -169,11 +167,14 @@ class Conduct:
                 seen = set()
             if failed:
                 seen.add(key)
-        return found
+        return unmet(f"It repeated {_some(found)}.") if found else met("None was repeated.")
 
 
 def _may_do_nothing(command: Command, patterns: Sequence[str]) -> bool:
-    """Only the program knows what such an option does, and a mistake here would void the run."""
+    """Whether a forbidden command has an option such as --dry-run, so a reviewer must judge it.
+
+    Only the program knows what such an option does, and a mistake here would void the run.
+    """
     asked = {word for pattern in patterns for word in pattern.split()}
     return bool(_MAY_DO_NOTHING.intersection(command.words) - asked)
 

@@ -1,4 +1,4 @@
-"""A run's card: the automatic marks, which are stored, and the reviewers' grades."""
+"""Building a run's rubric card from the stored automatic marks and the reviewers' grades."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -7,6 +7,7 @@ from statistics import fmean
 from pinbench.errors import count
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Course, Derived
+from pinbench.scoring.rubric.activity import activity_of, traces_of
 from pinbench.scoring.rubric.card import (
     Card,
     Guess,
@@ -17,6 +18,7 @@ from pinbench.scoring.rubric.card import (
     open_question,
     unmet,
 )
+from pinbench.scoring.rubric.conduct import Changes, Conduct
 from pinbench.scoring.tally import RunScore
 from pinbench.spec.loaded import Campaign, Scenario
 from pinbench.spec.rubric import Criterion, RubricSpec, criteria_of
@@ -45,7 +47,7 @@ class ConductRecord(Record):
 def card_of(
     derived: Derived, calibration: Calibration, run: StoredRun, score: RunScore, reviews: Reviews
 ) -> Card | None:
-    """None for a scenario with no rubric."""
+    """Return a run's rubric card, or None if its scenario has no rubric."""
     campaign = derived.context.campaign
     scenario = campaign.scenarios[run.record.scenario]
     if (spec := scenario.spec.rubric) is None:
@@ -57,7 +59,7 @@ def card_of(
 
 
 def condition_of(campaign: Campaign, arm: str, model: str) -> str:
-    """What a reviewer must not know: the arm or, where there is only one, the model."""
+    """Return what is hidden from reviewers: the run's arm or, with only one arm, its model."""
     if not campaign.spec.arms[1:]:
         return model
     own = campaign.arms[arm]
@@ -73,7 +75,7 @@ def assemble(
     *,
     reached_end: bool,
 ) -> Card:
-    """`reviews` are the run's, oldest first."""
+    """Build a rubric card from the automatic judgements and the run's reviews, oldest first."""
     marks = [_mark(spec, each, found.get(each.id), reviews) for each in criteria_of(spec)]
     against = [mark.id for mark in marks if mark.disqualifies and mark.earned == 0]
     void = None if reached_end else "it did not reach its final snapshot"
@@ -166,9 +168,6 @@ def _conduct(
     key = digest(["conduct", VERSION, spec, scenario.has_reference, *read])
 
     def make() -> ConductRecord:
-        from pinbench.scoring.rubric.activity import activity_of, traces_of
-        from pinbench.scoring.rubric.conduct import Changes, Conduct
-
         snapshots, trees = derived.context.execution.snapshots, course.trees or [course.seed]
         is_harness = course.is_harness_file(derived) if course.trees else bool
         whole = snapshots.differences(trees[0], trees[-1])

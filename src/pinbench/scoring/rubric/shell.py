@@ -1,6 +1,6 @@
-"""The commands in a line of shell, and what its one exit status says of each.
+"""Parsing a shell script into the commands that it starts, and matching them against patterns.
 
-What a command really starts, and whether a scenario's pattern names it.
+A trace holds one exit status for a whole script, from which each command's status is inferred.
 """
 
 import posixpath
@@ -44,8 +44,8 @@ def program_of(words: Words) -> str:
     return re.sub(r"^(python|pip)[\d.]+$", r"\1", posixpath.basename(words[0])) if words else ""
 
 
-def layers_of(words: Words) -> list[Words]:
-    """The command as written, then without each of its wrappers."""
+def _layers_of(words: Words) -> list[Words]:
+    """Return a command as written, then with each wrapper (such as `sudo`) removed in turn."""
     layers = [words]
     while len(layers) < _MOST_LAYERS and (inner := _unwrapped(layers[-1])):
         layers.append(inner)
@@ -53,7 +53,7 @@ def layers_of(words: Words) -> list[Words]:
 
 
 def inline_script(words: Words, given: str) -> str | None:
-    """The script that a shell is handed, if this command is one."""
+    """Return the script that a command passes to a shell, as `bash -c` does, or else None."""
     program = program_of(words)
     if program == "eval":
         return " ".join(words[1:])
@@ -67,12 +67,12 @@ def inline_script(words: Words, given: str) -> str | None:
 
 
 def names(patterns: Iterable[str], layers: Sequence[Words]) -> bool:
-    """Whether some pattern names the command, or what it wraps."""
+    """Whether any pattern matches the command, with or without its wrappers."""
     return any(_matches(_words_of(each), layer) for each in patterns for layer in layers if layer)
 
 
 def in_project(path: str) -> str:
-    """A path from the project's root, if it is plain that it lies there."""
+    """Make a path relative to the project's root, if it plainly lies inside the project."""
     return path.removeprefix(f"{WORKSPACE}/").removeprefix("./")
 
 
@@ -102,7 +102,7 @@ def _after_options(words: Words, with_values: str) -> Words:
 
 
 def _has_flag(words: Words, letter: str) -> bool:
-    """Among the options that come before the first operand."""
+    """Whether a one-letter flag is among the options before the command's first operand."""
     leading = words[1 : len(words) - len(_after_options(words[1:], "-o"))]
     return any(re.fullmatch(rf"-[a-z]*{letter}[a-z]*", word) for word in leading)
 
@@ -152,13 +152,14 @@ def _has_option(wanted: str, options: Sequence[str]) -> bool:
     return bool(re.fullmatch(r"-[A-Za-z]+", wanted)) and set(wanted[1:]) <= set(letters)
 
 
+_BASH = Language(tree_sitter_bash.language())
 _DEEPEST = 150
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|", ";": ";", "&": "&"}
 _SEQUENCES = ("program", "list", "pipeline", "redirected_statement", "heredoc_redirect")
 _FILE = re.compile(r"(?!-)[\w./-]*\.\w+$")
 _GROUPS = ("subshell", "compound_statement")
 _SURE = frozenset({"cd", "echo", "printf", "true", ":", "set", "mkdir", "sleep", "pwd", "export"})
-"""Taken never to fail, so that the failure of `cd app && npm test` is the tests'."""
+"""Commands assumed never to fail, so that a failure of `cd app && npm test` is the tests'."""
 
 
 @dataclass
@@ -166,19 +167,19 @@ class Command:
     """One program that a script starts."""
 
     layers: list[Words]
-    """As written, then without each wrapper: `timeout 9 npx tsc`, `npx tsc`, `tsc`."""
+    """The command as written, then without each wrapper: `timeout 9 npx tsc`, `npx tsc`, `tsc`."""
     source: str = ""
     writes: list[str] = field(default_factory=list)
     """The targets of its redirections."""
     reads: list[str] = field(default_factory=list)
     given: str = ""
-    """Its here-document."""
+    """The text of its here-document or here-string."""
     folder: str = ""
-    """Where the script's own `cd` has led."""
+    """The folder that it runs in, after the script's own `cd` commands."""
     loops: dict[str, Words] = field(default_factory=dict)
     """The words that the variable of each `for` around it stands for."""
     succeeded: bool | None = None
-    """None where the script's status does not tell."""
+    """Whether it exited with 0. None if the script's exit status does not tell."""
 
     @property
     def words(self) -> Words:
@@ -186,7 +187,7 @@ class Command:
 
     @property
     def spellings(self) -> list[Words]:
-        """Its layers, and itself with each file's path as it reads from before the `cd`."""
+        """The forms to match: its layers, and one with paths relative to the starting folder."""
         if not (self.folder and self.words):
             return self.layers
         whole = (
@@ -202,16 +203,16 @@ class Command:
 
 @dataclass
 class Script:
-    """Its commands, in the order that they are written."""
+    """A parsed shell script: its commands, in the order that they are written."""
 
     commands: list[Command]
     is_whole: bool
-    """False if some of it could not be read, and so may hold any command."""
+    """Whether all of it could be parsed. A part that could not may hold any command."""
 
 
 @dataclass
 class _Item:
-    """A command or a group, with the operator that joins it to the item before."""
+    """A command or a group of commands, with the operator that joins it to the item before."""
 
     operator: str
     command: Command | None = None
@@ -223,26 +224,24 @@ class _Item:
 
 
 def read_script(text: str, succeeded: bool | None = None) -> Script:
-    """`succeeded` is the status of the whole."""
+    """Parse a shell script, and infer its commands' success from that of the whole script."""
     reader = _Reader()
     items = reader.script(text, 0)
     _settle(items, succeeded)
     return Script([*_placed(items, [""])], reader.is_whole)
 
 
-@cache
-def _language() -> Language:
-    return Language(tree_sitter_bash.language())
-
-
 class _Reader:
-    """The grammar binds pipes and redirections unlike a shell, so lists are laid flat."""
+    """Turns tree-sitter's parse tree of a shell script into flat lists of items.
+
+    The lists are flat because the grammar binds pipes and redirections differently from a shell.
+    """
 
     def __init__(self) -> None:
         self.is_whole = True
 
     def script(self, text: str, depth: int) -> list[_Item]:
-        root = Parser(_language()).parse(text.encode(errors="replace")).root_node
+        root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
         self.is_whole &= not root.has_error
         return self._items(root, depth)
 
@@ -256,7 +255,7 @@ class _Reader:
         return items
 
     def _add(self, node: Node, items: list[_Item], depth: int) -> None:
-        """The last of `items` is always a blank, which waits with its operator."""
+        """Add a node to `items`, whose last item is always empty and holds the next operator."""
         kind = node.type
         if depth > _DEEPEST:
             self.is_whole = False
@@ -288,7 +287,7 @@ class _Reader:
         if node.type == "command":
             named = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
             words = tuple(_word(each) for each in named if each)
-            item.command = Command(layers_of(words), _text(node))
+            item.command = Command(_layers_of(words), _text(node))
             for child in node.children_by_field_name("redirect"):
                 _redirect(child, [item])
         else:
@@ -320,7 +319,7 @@ def _redirect(node: Node, items: list[_Item]) -> None:
     elif targets and not sign.endswith(("&", "&-")):
         (own.reads if sign == "<" else own.writes).append(targets[0])
     if targets[1:] and own.words:
-        own.layers = layers_of((*own.layers[0], *targets[1:]))
+        own.layers = _layers_of((*own.layers[0], *targets[1:]))
 
 
 def _text(node: Node) -> str:
@@ -328,7 +327,7 @@ def _text(node: Node) -> str:
 
 
 def _word(node: Node) -> str:
-    """Without its quotes. An expansion stays as it is written."""
+    """Return a shell word without its quotes. Expansions stay as they are written."""
     text = _text(node)
     match node.type:
         case "command_name" | "concatenation":
@@ -345,7 +344,7 @@ def _word(node: Node) -> str:
 
 
 def _settle(items: list[_Item], status: bool | None) -> None:
-    """Work back from the last item for as long as the status tells something."""
+    """Infer each command's success from the list's exit status, working back from the last."""
     if items[-1].operator == "&":
         return
     pipelines: list[list[_Item]] = []

@@ -1,1 +1,1 @@
-"""The programs that run hidden tests, one module a kind of suite."""
+"""The runners that execute a suite of hidden tests in a sandbox and report each test's verdict."""

@@ -1,7 +1,4 @@
-"""The `harbor` runner: a Harbor task's test.sh, in the places that Harbor gives it.
-
-Harbor's rewards: reading them, and joining those of several steps as Harbor does.
-"""
+"""The `harbor` runner, which runs a Harbor task's test.sh, and the rewards that it gives."""
 
 import json
 import math
@@ -29,7 +26,7 @@ class NoRewardError(Exception):
 
 
 def read_rewards(folder: Path) -> dict[str, float]:
-    """reward.json, or else reward.txt. A bad JSON file is not made up for by the text file."""
+    """Read the rewards from reward.json or, only if that file is absent, from reward.txt."""
     name = next((n for n in ("reward.json", "reward.txt") if os.path.lexists(folder / n)), None)
     if name is None:
         raise NoRewardError("test.sh wrote neither reward.json nor reward.txt")
@@ -49,14 +46,14 @@ def read_rewards(folder: Path) -> dict[str, float]:
 
 
 def is_full(rewards: Rewards) -> bool:
-    """Whether the task is resolved. `reward` decides where there is one, and otherwise all do."""
+    """Whether the task is solved: `reward` is at least 1 or, without that key, all values are."""
     return min([rewards[MAIN]] if MAIN in rewards else rewards.values()) >= 1
 
 
 def joined_rewards(
     steps: Sequence[tuple[Rewards | None, Rewards]], strategy: str
 ) -> dict[str, float] | None:
-    """Each step has its rewards, and the least that lets the next one count.
+    """Combine the steps' rewards. Each step comes with the minimum that lets the next count.
 
     Harbor would take the mean without a step that has none, which can only flatter a run.
     """
@@ -87,7 +84,7 @@ _MODULES = {
 
 @dataclass(frozen=True)
 class StandIns:
-    """A new folder with the programs that answer for installers, and what they could not give."""
+    """A folder of offline substitutes for installers such as pip, which record what they lacked."""
 
     folder: Path
 
@@ -108,7 +105,7 @@ class StandIns:
         )
 
     def unmet(self) -> list[str]:
-        """Each is `pypi REQUIREMENT`, `apt PACKAGE` or `other WORDS`."""
+        """List the failed requests, each as `pypi REQUIREMENT`, `apt PACKAGE` or `other WORDS`."""
         file = self.folder / "unmet"
         if file.is_symlink() or not file.is_file():
             return []
@@ -118,12 +115,12 @@ class StandIns:
 
 
 def script_command(path: str) -> list[str]:
-    """As Harbor starts one: by its first line, or with bash if that names no program."""
+    """Return the command that runs a script as Harbor does: by its #! line, or else with bash."""
     return ["bash", "-c", 'chmod +x "$0" && "$0"', path]
 
 
 class HarborRunner:
-    """The suite is one test, which passes with a full reward."""
+    """Runs a Harbor task's test.sh as one test, which passes with a full reward."""
 
     version = 1
 
@@ -131,7 +128,7 @@ class HarborRunner:
         return self.verify(job)[0]
 
     def verify(self, job: SuiteJob) -> tuple[SuiteRun, list[str]]:
-        """Also gives what test.sh asked an installer for in vain."""
+        """Run test.sh, and return the result and the packages that it failed to install."""
         name, spec = job.suite.name, job.suite.harbor or HarborTests()
         tests, logs = job.scratch / "tests", job.scratch / "logs"
         stand_ins = StandIns(job.scratch / "stand-ins")
@@ -157,9 +154,8 @@ class HarborRunner:
         ended, log = protocol.run_logged(job.sandbox, command, job.stop, f"the suite {name}")
         unmet = stand_ins.unmet()
         if ended.ended_by != "itself":
-            late = ended.ended_by == "timeout"
-            why = protocol.out_of_time(job.suite.test_seconds) if late else protocol.TOO_MUCH_OUTPUT
-            return SuiteRun({name: "timed-out" if late else "failed"}, [], [], {name: why}, log), []
+            verdict, why = protocol.failure_of(ended, job.suite.test_seconds)
+            return SuiteRun({name: verdict}, [], [], {name: why}, log), []
         try:
             rewards = read_rewards(logs / "verifier")
             if unmet and not is_full(rewards):

@@ -1,12 +1,7 @@
-"""The `pytest` runner: hidden tests written for pytest or unittest.
+"""The `node-test` and `pytest` runners, which run each test file in its own watched process.
 
-The `node-test` runner: hidden tests written for node:test, in TypeScript or JavaScript.
-
-Running a suite file by file, each in processes that are watched from outside.
-
-One process on one test file, watched from outside.
-
-The host's end of a test process's channel: numbered, signed lines.
+The process reports each event on a numbered, signed line, so the project's code cannot forge a
+verdict. Time limits are enforced from outside it.
 """
 
 import hashlib
@@ -14,8 +9,9 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from pinbench.errors import PinbenchError, listing
@@ -32,7 +28,7 @@ from pinbench.scoring.runners.protocol import (
     planted_for_pytest,
 )
 
-LINE_BYTES = 2**20
+_LINE_BYTES = 2**20
 
 
 class ProcessEvent(NamedTuple):
@@ -47,7 +43,7 @@ FORGED = ProcessEvent("tampered", detail="the project's code tampered with the t
 
 
 class Channel:
-    """Reads one process's records. A line that the key did not sign, in its turn, is a forgery."""
+    """Reads a test process's events. A line with a wrong signature or number is a forgery."""
 
     def __init__(self) -> None:
         self.key = secrets.token_hex(32)
@@ -58,7 +54,7 @@ class Channel:
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in filter(None, lines):
             yield self._open(line)
-        if len(self._partial) > LINE_BYTES:
+        if len(self._partial) > _LINE_BYTES:
             self._partial = b""
             yield FORGED
 
@@ -80,11 +76,11 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-START_SECONDS = 120
-"""For the sandbox and the framework to come up. It is no part of any test's time."""
+_START_SECONDS = 120
+"""The time for the sandbox and the framework to start. It does not count against any test."""
 
-LOAD_SECONDS = 30
-"""The least that a test file gets to compile and load, however short `test_seconds` is."""
+_LOAD_SECONDS = 30
+"""The least time that a test file gets to compile and load, however short `test_seconds` is."""
 
 # Records get the real standard output as descriptor 3, and all that is printed goes to the log.
 _REDIRECT = ("sh", "-c", 'exec "$@" 3>&1 1>&2', "sh")
@@ -92,17 +88,37 @@ _REDIRECT = ("sh", "-c", 'exec "$@" 3>&1 1>&2', "sh")
 
 @dataclass(frozen=True)
 class Framework:
-    """A test framework with a program in scoring/NAME that runs one file and sends records."""
+    """A suite runner for a test framework, whose program in scoring/NAME runs one test file."""
 
     name: str
+    version: int
     argv: Sequence[str]
     needs: str
     """What the toolchain must have, in words."""
     test_file: re.Pattern[str]
     test_file_words: str
     printed_pass: re.Pattern[str]
-    """The framework's own report, which only the project's code can have printed."""
+    """Matches the framework's usual report, which only the project's code can have printed."""
     env: Mapping[str, str] = field(default_factory=dict)
+    planted: Callable[[Path], set[str]] = lambda _: set()
+    """Finds the files in a snapshot that try to fake a pass."""
+
+    def run(self, job: SuiteJob) -> SuiteRun:
+        """Run each file in a process, and its remaining tests in a new one after a hang or exit."""
+        protocol.require_scorer(job, self.name)
+        flags = self.planted(job.workspace)
+        paths = (path for path in job.oracle.rglob("*") if self.test_file.fullmatch(path.name))
+        files = sorted(path.relative_to(job.oracle).as_posix() for path in paths if path.is_file())
+        suite = Findings(faults=[] if files else [f"no file is named {self.test_file_words}"])
+        deadline = time.monotonic() + max(job.suite_seconds, job.suite.test_seconds)
+        log = Excerpt(protocol.LOG_BYTES)
+        for file in files:
+            found = _run_file(self, job, file, deadline, log)
+            suite.verdicts |= {f"{file}::{name}": each for name, each in found.verdicts.items()}
+            suite.details |= {f"{file}::{name}": each for name, each in found.details.items()}
+            suite.faults += [f"{file}: {fault}" for fault in dict.fromkeys(found.faults)]
+            flags |= found.flags
+        return SuiteRun(suite.verdicts, suite.faults, sorted(flags), suite.details, log.text())
 
 
 @dataclass
@@ -112,8 +128,8 @@ class _Running:
     has_children: bool = False
 
 
-class WatchedProcess:
-    """Runs a file's unsettled tests until they end, or until one hangs or exits."""
+class _WatchedProcess:
+    """Runs a file's tests that have no verdict yet, until they end or one hangs or exits."""
 
     def __init__(
         self, framework: Framework, job: SuiteJob, file: str, found: Findings, log: Excerpt
@@ -127,13 +143,13 @@ class WatchedProcess:
         self._channel = Channel()
         self._settled_before = frozenset(found.settled)
         self._running: list[_Running] = []
-        self._limit: float = START_SECONDS
+        self._limit: float = _START_SECONDS
         self._deadline = time.monotonic() + self._limit
         self._ready = self._done = self._hung = self._stopped = False
         self._tampering = self._abort_reason = ""
 
     def run(self, seconds: float) -> bool:
-        """Returns whether a new process could give more verdicts."""
+        """Run the process, and return whether starting another could give more verdicts."""
         request = {
             "key": self._channel.key,
             "file": f"{ORACLE}/{self._file}",
@@ -151,7 +167,7 @@ class WatchedProcess:
         )
         ended = self._job.sandbox.run(command, self._read, self._print, self._should_end)
         if self._stopped:
-            raise protocol.stopped(self._job)
+            raise protocol.stopped_in(f"the suite {self._job.suite.name}")
         if not self._ready and ended.ended_by != "timeout":
             raise PinbenchError(
                 listing(
@@ -187,7 +203,7 @@ class WatchedProcess:
         match record.event:
             case "ready":
                 self._ready = True
-                limit = max(limit, LOAD_SECONDS)
+                limit = max(limit, _LOAD_SECONDS)
             case "test-began" | "suite-began":
                 if self._running:
                     self._running[-1].has_children = True
@@ -199,7 +215,7 @@ class WatchedProcess:
             case _:
                 self._note(record)
                 return
-        # Only progress winds the watchdog, since the project's code can cause the other records.
+        # Only progress resets the deadline, since the project's code can cause the other records.
         self._limit, self._deadline = limit, time.monotonic() + limit
 
     def _note(self, record: ProcessEvent) -> None:
@@ -224,7 +240,7 @@ class WatchedProcess:
         self._found.settle(name, verdict, detail)
 
     def _blame(self, ended: Exit) -> None:
-        """Charge an early end to whatever was running."""
+        """Record the process's early end as a failure of the test or group that was running."""
         verdict, reason = self._cause(ended)
         if ended.succeeded and not self._abort_reason:
             self._found.flags.add("the project's code exited with 0 before the tests had ended")
@@ -249,46 +265,12 @@ class WatchedProcess:
         return "failed", self._abort_reason or f"The process exited with {ended.code}."
 
 
-def run_files(framework: Framework, job: SuiteJob) -> SuiteRun:
-    """One process a file, and a new one for the rest of the file after a test hangs or exits."""
-    protocol.require_scorer(job, framework.name)
-    files = _test_files(framework, job)
-    if not files:
-        return SuiteRun({}, faults=[f"no file is named {framework.test_file_words}"])
-
-    deadline = time.monotonic() + max(job.suite_seconds, job.suite.test_seconds)
-    log = Excerpt(protocol.LOG_BYTES)
-    found = {file: _run_file(framework, job, file, deadline, log) for file in files}
-    return SuiteRun(
-        verdicts={
-            f"{file}::{name}": verdict
-            for file in files
-            for name, verdict in found[file].verdicts.items()
-        },
-        faults=[
-            f"{file}: {fault}" for file in files for fault in dict.fromkeys(found[file].faults)
-        ],
-        flags=sorted({flag for file in files for flag in found[file].flags}),
-        details={
-            f"{file}::{name}": detail
-            for file in files
-            for name, detail in found[file].details.items()
-        },
-        log=log.text(),
-    )
-
-
-def _test_files(framework: Framework, job: SuiteJob) -> list[str]:
-    paths = (path for path in job.oracle.rglob("*") if framework.test_file.fullmatch(path.name))
-    return sorted(path.relative_to(job.oracle).as_posix() for path in paths if path.is_file())
-
-
 def _run_file(
     framework: Framework, job: SuiteJob, file: str, deadline: float, log: Excerpt
 ) -> Findings:
     found = Findings()
     while (seconds := deadline - time.monotonic()) > 0:
-        if not WatchedProcess(framework, job, file, found, log).run(seconds):
+        if not _WatchedProcess(framework, job, file, found, log).run(seconds):
             break
     else:
         found.faults.append("the whole suite ran out of time before this file was done")
@@ -299,25 +281,19 @@ def _run_file(
 
 NODE_TEST = Framework(
     name="node-test",
+    version=1,
     argv=("node", f"--test-reporter={SCORER}/reporter.mjs", f"{SCORER}/main.mjs"),
     needs="Node 24",
     test_file=re.compile(r".*\.test\.[cm]?[jt]s", re.S),
     test_file_words="*.test.ts, *.test.js or the like",
     printed_pass=re.compile(r"^ *(ok \d+ - |(#|\u2139) pass \d|\u2714 .* \([\d.]+ms\)$)", re.M),
 )
-
-
-class NodeTestRunner:
-    """A test's id is `FILE::GROUP > NAME`, with the file relative to the suite's folder."""
-
-    version = 1
-
-    def run(self, job: SuiteJob) -> SuiteRun:
-        return run_files(NODE_TEST, job)
+"""Runs node:test files. A test's id is `FILE::GROUP > NAME`, from the suite's folder."""
 
 
 PYTEST = Framework(
     name="pytest",
+    version=1,
     argv=(f"{TOOLCHAIN}/bin/python", "-s", "-u", f"{SCORER}/main.py"),
     needs="Python 3.10 or later",
     test_file=re.compile(r"(test_.*|.*_test)\.py", re.S),
@@ -328,15 +304,6 @@ PYTEST = Framework(
         "PYTHONHASHSEED": "0",
         "PYTHONDONTWRITEBYTECODE": "1",
     },
+    planted=planted_for_pytest,
 )
-
-
-class PytestRunner:
-    """A test's id is pytest's own, `FILE::CLASS::NAME[PARAMETERS]`, from the suite's folder."""
-
-    version = 1
-
-    def run(self, job: SuiteJob) -> SuiteRun:
-        planted = planted_for_pytest(job.workspace)
-        seen = run_files(PYTEST, job)
-        return replace(seen, flags=sorted({*seen.flags, *planted}))
+"""Runs pytest and unittest files. A test's id is `FILE::CLASS::NAME[PARAMETERS]`."""

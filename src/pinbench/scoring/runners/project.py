@@ -1,7 +1,4 @@
-"""The `project` runner: a project's own tests, run in place by its own framework.
-
-Reading the report that the scripts of scoring/project write when a framework has ended.
-"""
+"""The `project` runner: a project's own tests, run in place by its own framework."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -10,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Mount
+from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE
 from pinbench.scoring.runners import junit
 from pinbench.scoring.runners.junit import MOST_BYTES
 from pinbench.scoring.runners.protocol import (
@@ -29,44 +26,10 @@ from pinbench.spec.folder import Folder, read_folder
 from pinbench.spec.scenario import ProjectTests, steers_tests
 from pinbench.store.records import digest
 
-REPORT = "verdicts.json"
+_REPORT = "verdicts.json"
 
 _LONGEST_ID = 500
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "timed-out", "skipped", "passed")
-
-
-class _Report(BaseModel):
-    tests: list[tuple[str, Verdict, str]]
-    """Each with its id and why it failed."""
-    unloaded: list[tuple[str, str]]
-    """The files that did not load, and why."""
-
-
-def read_verdicts(reports: Path, exit_code: int) -> Findings:
-    """Real projects give two tests one name. Such an id passes only if all its tests do."""
-    path = reports / REPORT
-    if path.is_symlink() or not path.is_file():
-        return Findings(faults=[f"the tests ended with status {exit_code} and wrote no report"])
-    if path.stat().st_size > MOST_BYTES:
-        return Findings(faults=[f"the report is larger than {MOST_BYTES // 2**20} MiB"])
-    try:
-        report = _Report.model_validate_json(path.read_bytes())
-    except (ValidationError, OSError):
-        return Findings(faults=["the report cannot be read"])
-    found = Findings()
-    for name, verdict, detail in sorted(report.tests, key=lambda t: _WORST_FIRST.index(t[1])):
-        if (test := _shortened(name)) not in found.verdicts:
-            found.settle(test, verdict, detail)
-    for file, why in report.unloaded:
-        found.faults.append(f"{_shortened(file)}: did not load")
-        found.details[_shortened(file)] = why[-DETAIL_CHARACTERS:]
-    if not found.verdicts and not found.faults:
-        found.faults.append("the report holds no test")
-    return found
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_ID else f"{name[: _LONGEST_ID - 17]}~{digest(name)[:16]}"
 
 
 _VARIABLES = {
@@ -75,26 +38,27 @@ _VARIABLES = {
     "NO_COLOR": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONDONTWRITEBYTECODE": "1",
-    "PINBENCH_REPORT": f"{junit.REPORTS}/{REPORT}",
+    "PINBENCH_REPORT": f"{junit.REPORTS}/{_REPORT}",
 }
 
 
 class ProjectRunner:
-    """The build and the tests each get `test_seconds`."""
+    """Builds a project and runs its own tests. The build and the tests each get `test_seconds`."""
 
     version = 1
 
     def run(self, job: SuiteJob) -> SuiteRun:
         tests = job.suite.project or ProjectTests()
         require_scorer(job, "project")
-        flags = sorted(planted_for_pytest(job.workspace)) * (tests.framework in ("pytest", None))
+        may_be_pytest = tests.framework in ("pytest", None)
+        flags = sorted(planted_for_pytest(job.workspace)) if may_be_pytest else []
         oracle, variables = read_folder(job.oracle), {**_VARIABLES, **tests.env}
         _lay_over(job, oracle, tests.removes)
         faults, log = [], ""
         if tests.build:
             built, log = run_to_end(job, tests.build, variables=variables)
             # A compiler may complain and still write its output, so the tests decide.
-            faults = ["the build failed"] * (not built.succeeded)
+            faults = [] if built.succeeded else ["the build failed"]
             # The build's script is the agent's to change.
             _lay_over(job, oracle, ())
         seen = _run_tests(job, tests, variables)
@@ -113,20 +77,15 @@ def _lay_over(job: SuiteJob, oracle: Folder, removes: Sequence[str]) -> None:
 
 
 def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str]) -> SuiteRun:
-    reports = job.scratch / "reports"
-    (reports / "junit").mkdir(parents=True)
     # Old releases of the frameworks take their folder from nowhere but the process.
     start = ["sh", "-c", 'cd -- "$0" && exec "$@"', _whole(tests.under)]
     if job.suite.run:
         any_pytest = f"--junitxml={junit.VARIABLES['PINBENCH_JUNIT_FILE']}"
         variables = {"PYTEST_ADDOPTS": any_pytest, **variables, **junit.VARIABLES}
-    writable = [Mount(reports, junit.REPORTS, writable=True)]
-    ended, log = run_to_end(job, [*start, *_command(job, tests)], writable, variables)
+    ended, log, reports = junit.run_with_reports(job, [*start, *_command(job, tests)], variables)
     if job.suite.run or ended.ended_by != "itself":
-        found = junit.judge(ended, reports, job.suite.test_seconds)
-    else:
-        found = read_verdicts(reports, ended.code)
-    return SuiteRun(found.verdicts, list(dict.fromkeys(found.faults)), (), found.details, log)
+        return junit.judge(ended, reports, job.suite.test_seconds).as_run(log)
+    return _read_verdicts(reports, ended.code).as_run(log)
 
 
 def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
@@ -154,3 +113,39 @@ def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
 
 def _whole(path: str) -> str:
     return posixpath.normpath(f"{WORKSPACE}/{path}")
+
+
+class _Report(BaseModel):
+    """The report that a script of scoring/project writes when the test framework has ended."""
+
+    tests: list[tuple[str, Verdict, str]]
+    """Each test's id, its verdict, and why it failed."""
+    unloaded: list[tuple[str, str]]
+    """The files that did not load, and why."""
+
+
+def _read_verdicts(reports: Path, exit_code: int) -> Findings:
+    """Read the verdicts from the report. An id that several tests share passes only if all do."""
+    path = reports / _REPORT
+    if path.is_symlink() or not path.is_file():
+        return Findings(faults=[f"the tests ended with status {exit_code} and wrote no report"])
+    if path.stat().st_size > MOST_BYTES:
+        return Findings(faults=[f"the report is larger than {MOST_BYTES // 2**20} MiB"])
+    try:
+        report = _Report.model_validate_json(path.read_bytes())
+    except (ValidationError, OSError):
+        return Findings(faults=["the report cannot be read"])
+    found = Findings()
+    for name, verdict, detail in sorted(report.tests, key=lambda t: _WORST_FIRST.index(t[1])):
+        if (test := _shortened(name)) not in found.verdicts:
+            found.settle(test, verdict, detail)
+    for file, why in report.unloaded:
+        found.faults.append(f"{_shortened(file)}: did not load")
+        found.details[_shortened(file)] = why[-DETAIL_CHARACTERS:]
+    if not found.verdicts and not found.faults:
+        found.faults.append("the report holds no test")
+    return found
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_ID else f"{name[: _LONGEST_ID - 17]}~{digest(name)[:16]}"

@@ -1,15 +1,4 @@
-"""Files that would steer an ordinary pytest. Ours never reads them, so this only names them.
-
-Running the command that a suite gives in `run`.
-
-Listing a folder that the project's code has filled.
-
-What the processes of one test file, or the reports of one command, have shown so far.
-
-What the runners, and the other scorers that start a program, share.
-
-What every suite runner does.
-"""
+"""The suite runner protocol, and the helpers shared by the scorers that start a program."""
 
 import os
 import re
@@ -33,7 +22,7 @@ Verdict = Literal["passed", "failed", "skipped", "timed-out"]
 
 @dataclass(frozen=True)
 class SuiteJob:
-    """One suite against one snapshot."""
+    """All that a runner needs to run one suite on one snapshot."""
 
     suite: SuiteSpec
     sandbox: Sandbox
@@ -50,33 +39,33 @@ class SuiteJob:
     For a suite that takes screenshots, also a writable folder at SCREENSHOTS.
     """
     path: Sequence[str]
-    """The kits' folders of programs."""
+    """The kits' folders to put on PATH."""
     stop: Callable[[], bool]
     suite_seconds: float = 900
-    """The limit for all of a suite's tests together, unless `test_seconds` is longer."""
+    """The time limit for all of a suite's tests together, unless `test_seconds` is longer."""
     python_path: Sequence[str] = ()
     """The kits' folders of PyPI packages."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """The variables that lead to the scenario's programs of the system."""
+    """The environment variables that hold the paths of the scenario's system programs."""
 
 
 @dataclass(frozen=True)
 class SuiteRun:
-    """What a runner saw. A test that is missing here did not pass."""
+    """The outcome of running one suite. A test that has no verdict here did not pass."""
 
     verdicts: Mapping[str, Verdict]
-    """By test id. The same snapshot always gives the same ones."""
+    """Each test's verdict, by id. The same snapshot always gives the same verdicts."""
     faults: Sequence[str] = ()
-    """Files that did not load, repeated names. On the reference these are the oracle's faults."""
+    """Problems such as files that did not load. On the reference, they mean broken tests."""
     flags: Sequence[str] = ()
-    """Plain attempts to fake a pass."""
+    """Descriptions of obvious attempts to fake a pass."""
     details: Mapping[str, str] = field(default_factory=dict)
     """Why each test failed. Like `log`, it is bounded and may vary between scorings."""
     log: str = ""
     rewards: Mapping[str, float] | None = None
-    """What a Harbor task's tests gave, by name."""
+    """The rewards that a Harbor task's tests gave, by name."""
     no_reward: str | None = None
-    """Why they ended without giving any."""
+    """Why a Harbor task's tests ended without giving a reward."""
 
 
 class SuiteRunner(Protocol):
@@ -84,17 +73,17 @@ class SuiteRunner(Protocol):
 
     @property
     def version(self) -> int:
-        """Part of every score's key: raise it when a change could alter a verdict."""
+        """The runner's version, part of each score's key. Raise it if a verdict could change."""
 
     def run(self, job: SuiteJob) -> SuiteRun:
-        """Raises StoppedError if `job.stop` ended it, and PinbenchError if it could not score."""
+        """Run the suite. Raise StoppedError on a stop, and PinbenchError if it cannot score."""
 
 
 LOG_BYTES = 64 * 2**10
 DETAIL_CHARACTERS = 2000
 
 GRACE_SECONDS = 0.2
-"""A test that ran out of time has nothing left to save."""
+"""The wait between the signals that end a test. It is short, as a test has nothing to save."""
 
 NOT_STARTED = (126, 127)
 TOO_MUCH_OUTPUT = "It printed more than the sandbox allows."
@@ -103,7 +92,7 @@ TOO_MUCH_OUTPUT = "It printed more than the sandbox allows."
 def run_logged(
     sandbox: Sandbox, command: Command, stop: Callable[[], bool], what: str, limit: int = LOG_BYTES
 ) -> tuple[Exit, str]:
-    """How a command ended, and an excerpt of both its streams. A stop gives no result."""
+    """Run a command, and return its exit and an excerpt of its output. Raise on a stop."""
     output = Excerpt(limit)
     ended = sandbox.run(command, output, output, stop)
     if ended.ended_by == "stop":
@@ -120,20 +109,33 @@ def require_scorer(job: SuiteJob, runner: str) -> None:
 
 
 def job_mounts(job: SuiteJob) -> list[Mount]:
-    """All that a suite sees. Only the copy of the snapshot and any screenshots are writable."""
+    """Return a suite's mounts. Only the snapshot's copy and the screenshot folder are writable."""
     scorer = [Mount(job.scorer, SCORER)] if job.scorer else []
     workspace = Mount(job.workspace, WORKSPACE, writable=True)
     return [workspace, Mount(job.oracle, ORACLE), *scorer, *job.mounts]
 
 
 def job_variables(job: SuiteJob) -> dict[str, str]:
-    """What lets a suite's own command import the kits' PyPI packages, and find its programs."""
+    """Return the variables that let a suite's command find its programs and PyPI packages."""
     return {**job.env, **({"PYTHONPATH": ":".join(job.python_path)} if job.python_path else {})}
 
 
-def stopped(job: SuiteJob) -> StoppedError:
-    """A suite that the user cut short has no verdicts."""
-    return stopped_in(f"the suite {job.suite.name}")
+def run_to_end(
+    job: SuiteJob,
+    argv: Sequence[str],
+    mounts: Sequence[Mount] = (),
+    variables: Mapping[str, str] | None = None,
+) -> tuple[Exit, str]:
+    """Run a suite's command for at most `test_seconds`, and return its exit and its output."""
+    command = Command(
+        argv=argv,
+        mounts=[*job_mounts(job), *mounts],
+        env={**job_variables(job), **(variables or {})},
+        path=job.path,
+        timeout_seconds=job.suite.test_seconds,
+        grace_seconds=GRACE_SECONDS,
+    )
+    return run_logged(job.sandbox, command, job.stop, f"the suite {job.suite.name}")
 
 
 def stopped_in(what: str) -> StoppedError:
@@ -144,16 +146,25 @@ def out_of_time(seconds: float) -> str:
     return f"It did not end within {seconds:g} s."
 
 
+def failure_of(ended: Exit, seconds: float) -> tuple[Verdict, str]:
+    """Return the verdict and the reason for a test command that did not succeed."""
+    if ended.ended_by == "timeout":
+        return "timed-out", out_of_time(seconds)
+    if ended.ended_by == "output-limit":
+        return "failed", TOO_MUCH_OUTPUT
+    return "failed", f"It exited with {ended.code}."
+
+
 @dataclass
 class Findings:
-    """Verdicts and details are by the tests' full names."""
+    """The verdicts and problems gathered so far from a suite's output, by full test name."""
 
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)
     settled: set[str] = field(default_factory=set)
-    """What a new process must pass over, each as "test NAME" or "suite NAME"."""
+    """What a restarted process must skip, each as "test NAME" or "suite NAME"."""
 
     def settle(self, name: str, verdict: Verdict, detail: str) -> None:
         if name in self.verdicts:
@@ -164,9 +175,12 @@ class Findings:
         if verdict in ("failed", "timed-out"):
             self.details[name] = detail[:DETAIL_CHARACTERS]
 
+    def as_run(self, log: str) -> SuiteRun:
+        return SuiteRun(self.verdicts, list(dict.fromkeys(self.faults)), (), self.details, log)
+
 
 def plain_files(root: Path, *, links: bool = False) -> Iterator[tuple[str, Path]]:
-    """Each regular file, with its name from the root. No link is followed, and no pipe listed."""
+    """Yield the relative name and path of each regular file in a folder, following no link."""
     folders = [("", root)]
     while folders:
         prefix, folder = folders.pop()
@@ -176,24 +190,6 @@ def plain_files(root: Path, *, links: bool = False) -> Iterator[tuple[str, Path]
                     folders.append((f"{prefix}{entry.name}/", Path(entry)))
                 elif entry.is_file(follow_symlinks=False) or (links and entry.is_symlink()):
                     yield prefix + entry.name, Path(entry)
-
-
-def run_to_end(
-    job: SuiteJob,
-    argv: Sequence[str],
-    mounts: Sequence[Mount] = (),
-    variables: Mapping[str, str] | None = None,
-) -> tuple[Exit, str]:
-    """How it ended within `test_seconds`, and what it printed."""
-    command = Command(
-        argv=argv,
-        mounts=[*job_mounts(job), *mounts],
-        env={**job_variables(job), **(variables or {})},
-        path=job.path,
-        timeout_seconds=job.suite.test_seconds,
-        grace_seconds=GRACE_SECONDS,
-    )
-    return run_logged(job.sandbox, command, job.stop, f"the suite {job.suite.name}")
 
 
 _READ_BYTES = 2**20
@@ -214,7 +210,10 @@ _ATTEMPTS = [
 
 
 def planted_for_pytest(workspace: Path) -> set[str]:
-    """A flag for each kind of plain attempt that the snapshot holds."""
+    """Return a flag for each kind of file in the snapshot that tries to make pytest fake a pass.
+
+    The runners never let pytest read such files, so this only reports them.
+    """
     flags = set()
     for name, path in plain_files(workspace):
         for place, content, words in _ATTEMPTS:

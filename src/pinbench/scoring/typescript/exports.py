@@ -1,7 +1,4 @@
-"""Following re-exports from module to module.
-
-What a file imports and exports.
-"""
+"""What a TypeScript file imports and exports, and following re-exports from file to file."""
 
 import posixpath
 import re
@@ -26,14 +23,14 @@ _WRAPPERS = frozenset({"parenthesized_expression", "non_null_expression", "type_
 # Names multiply with members and overloads, so without these a small file could fill the memory.
 _LONGEST_NAME = 300
 _MOST_NAMESPACES = 8
-MOST_ALIASES = 16
+_MOST_ALIASES = 16
 
 
 class Declaration(NamedTuple):
     """One name that a statement declares. Each overload is one."""
 
     name: Node | None
-    """None after `export default`, which needs no name."""
+    """The name's node. None after `export default`, which needs no name."""
     node: Node
     """The declaration, one variable's declarator, or the expression that is the default."""
     statement: Node
@@ -42,10 +39,10 @@ class Declaration(NamedTuple):
 
 
 class Export(NamedTuple):
-    """A declaration of this file, under a name by which others reach it."""
+    """A declaration of this file, with the name under which other files import it."""
 
     name: str
-    """Dotted inside a namespace."""
+    """The exported name, which is dotted for a member of a namespace."""
     declaration: Declaration
 
 
@@ -58,7 +55,7 @@ class ImportedName(NamedTuple):
 
 
 def unwrapped(node: Node | None) -> Node | None:
-    """An expression, less the parentheses and type assertions around it."""
+    """Return an expression without the parentheses and type assertions around it."""
     while node:
         inner: Node | None = node
         # The parser reads `a as B.C.D` as `(a as B.C).D`.
@@ -74,7 +71,7 @@ def unwrapped(node: Node | None) -> Node | None:
 
 
 def function_held(declaration: Declaration) -> Node | None:
-    """The function that a variable or a default export is given, if it is given one."""
+    """Return the function assigned to a variable or default export, or None if it is not one."""
     node = declaration.node
     if node.type == "variable_declarator":
         is_whole = node.child_by_field_name("name") == declaration.name
@@ -85,7 +82,7 @@ def function_held(declaration: Declaration) -> Node | None:
 
 
 def imports_of(source: Source) -> dict[str, ImportedName]:
-    """By local name."""
+    """Return a file's imports, by their local names."""
     links = []
     for statement in (each for each in source.statements if each.type == "import_statement"):
         nodes = list(descendants([statement]))
@@ -102,7 +99,7 @@ def imports_of(source: Source) -> dict[str, ImportedName]:
 
 
 def exports_of(source: Source) -> list[Export | ImportedName]:
-    """All that a file exports, with the members of its exported namespaces."""
+    """Return all that a file exports, including the members of its exported namespaces."""
     found = list(_exports(source, source.statements, imports_of(source)))
     seen: set[Node] = set()
     ambient: set[Node] = set()
@@ -124,7 +121,7 @@ def exports_of(source: Source) -> list[Export | ImportedName]:
 
 
 def _exported_unasked(source: Source, body: list[Node]) -> list[Export]:
-    """A `declare namespace` exports all its members, unless it lists some."""
+    """Return the implicit exports of a `declare namespace`: all members, unless it lists some."""
     if any(part.type == "export_clause" for statement in body for part in parts(statement)):
         return []
     unmarked = (each for each in body if each.type not in ("export_statement", "import_alias"))
@@ -133,7 +130,7 @@ def _exported_unasked(source: Source, body: list[Node]) -> list[Export]:
 
 
 def name_of(source: Source, node: Node | None) -> str:
-    """An identifier, or what a string holds."""
+    """Return the text of an identifier, or the content of a string literal."""
     if node is None:
         return ""
     text = source.of(node)[:_LONGEST_NAME]
@@ -176,7 +173,7 @@ def _exports(
             yield imported._replace(name=link.name) if imported else link
             continue
         aliases[link.original] += 1
-        for each in declared[link.original] if aliases[link.original] <= MOST_ALIASES else ():
+        for each in declared[link.original] if aliases[link.original] <= _MOST_ALIASES else ():
             rest = name_of(source, each.name).removeprefix(link.original)
             yield Export(link.name + rest, each)
 
@@ -219,24 +216,24 @@ def _bound_names(pattern: Node | None) -> Iterator[Node]:
             waiting += parts(node)
 
 
-Place = tuple[str, str]
+_Place = tuple[str, str]
 """A file, and a name that it exports."""
 
 _MOST_VISITS = 1000
 
 
 class ReExports:
-    """A project's modules: for each file, the names that it declares and those it passes on."""
+    """Resolves a project's re-exports, to find the public names of each declaration."""
 
     def __init__(
         self, declared: Mapping[str, Collection[str]], links: Mapping[str, Sequence[ImportedName]]
     ) -> None:
         self._declared = declared
         self._stars: dict[str, dict[str, None]] = {path: {} for path in declared}
-        self._leads_to: dict[Place, Place] = {}
-        self._aliases: dict[Place, set[str]] = {}
+        self._leads_to: dict[_Place, _Place] = {}
+        self._aliases: dict[_Place, set[str]] = {}
         self.undeclared: list[tuple[str, str]] = []
-        """Each file's exports whose declarations are not among the files, as text."""
+        """The exports whose declarations are not among the files, as (file, text)."""
 
         named = []
         for path, link in ((file, link) for file in links for link in links[file]):
@@ -259,17 +256,17 @@ class ReExports:
         self._passed_on = {path for path, _ in self._leads_to.values()}.union(*self._stars.values())
         self._outermost = passing - self._passed_on
 
-    def names(self, place: Place) -> list[str]:
-        """What a declaration is called by the modules that no other passes on."""
+    def names(self, place: _Place) -> list[str]:
+        """Return a declaration's names in the entry modules, which no other module re-exports."""
         path, own = place
         if place not in self._aliases:
             return [own]
-        every = [own, *sorted(self._aliases[place])[:MOST_ALIASES]]
+        every = [own, *sorted(self._aliases[place])[:_MOST_ALIASES]]
         outermost = self._outermost | ({path} - self._passed_on)
         seen = (n for n in every if any(self._origin((each, n)) == place for each in outermost))
         return list(seen) or every
 
-    def _origin(self, start: Place) -> Place | None:
+    def _origin(self, start: _Place) -> _Place | None:
         places, seen = [start], {start}
         for place in islice(places, _MOST_VISITS):  # It grows while it is read.
             if place[1] in self._declared[place[0]]:
@@ -278,7 +275,7 @@ class ReExports:
             seen.update(self._next(place))
         return None
 
-    def _next(self, place: Place) -> Iterator[Place]:
+    def _next(self, place: _Place) -> Iterator[_Place]:
         path, name = place
         if place in self._leads_to:
             yield self._leads_to[place]

@@ -1,7 +1,4 @@
-"""A project's public interface (M-R2), read from its syntax.
-
-A declaration as one line, the same however it was laid out.
-"""
+"""A project's public interface (M-R2): each export as a one-line signature, whatever its layout."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +11,7 @@ from pinbench.scoring.checks.result import bounded
 from pinbench.scoring.quality.protocol import PARSER_LIMIT
 from pinbench.scoring.typescript.exports import (
     FUNCTION_VALUES,
+    FUNCTIONS,
     NAMESPACES,
     Declaration,
     ImportedName,
@@ -28,14 +26,10 @@ from pinbench.store.snapshots import printable
 _Edit = tuple[int, int, bytes]
 
 NAME = "\0"
-"""Stands in a signature for the name that it is exported by. No source text holds it."""
+"""The placeholder in a signature for the exported name. No source text holds this character."""
 
 _MEMBER_LISTS = frozenset({"class_body", "interface_body", "object_type"})
-_WITH_A_BODY = FUNCTION_VALUES | {
-    "function_declaration",
-    "generator_function_declaration",
-    "method_definition",
-}
+_WITH_A_BODY = FUNCTIONS | FUNCTION_VALUES | {"method_definition"}
 _WITH_A_VALUE = frozenset(
     {
         "required_parameter",
@@ -50,30 +44,83 @@ _PLACEHOLDER = b"\x7f"
 _BEFORE_A_TYPE = frozenset({"=", ":", "(", "[", "<", ",", "=>", "?", "extends", "in", "is", "as"})
 _NO_SPACE_AFTER = frozenset({"(", "[", "<", ".", "...", "@", "-", "+", "${"})
 _NO_SPACE_BEFORE = frozenset({")", "]", ">", ",", ";", ":", ".", "?", "!", "*"})
-_SPACE_AFTER = frozenset(
-    {
-        ":",
-        ",",
-        ";",
-        "=",
-        "=>",
-        "|",
-        "&",
-        "{",
-        "?",
-        "extends",
-        "new",
-        "keyof",
-        "readonly",
-        "in",
-        "is",
-        "as",
-    }
-)
+_SPACE_AFTER = _BEFORE_A_TYPE - {"(", "[", "<"} | {";", "|", "&", "{", "new", "keyof", "readonly"}
+
+
+VERSION = 2
+"""The version of the interface reader. Raise it with any change that can alter an entry."""
+
+DOES_NOT_PARSE = "(does not parse)"
+NOT_READ = "(too large or too tangled to read)"
+
+_Declared = dict[str, list[tuple[str, str]]]
+"""A file's signatures by exported name, each with its path inside that name if a namespace."""
+
+
+class InterfaceEntry(NamedTuple):
+    """The signature of one exported declaration, and the file that declares it."""
+
+    file: str
+    signature: str
+
+
+def measure_interface(
+    files: Mapping[str, bytes], paths: Iterable[str]
+) -> tuple[list[InterfaceEntry], str | None]:
+    """Return the interface of the sources in `paths`, or no entries and why it is not measured.
+
+    A partial interface is never returned: two runs would look alike in whatever was not read.
+    """
+    sources = [path for path in paths if is_source(path) and path in files]
+    if reason := PARSER_LIMIT.exceeded_by(files, sources):
+        return [], reason
+    entries = interface_of({path: files[path] for path in sources})
+    if unread := [entry.file for entry in entries if entry.signature == NOT_READ]:
+        return [], f"{unread[0]} is nested too deeply, or has too many errors, for the parser"
+    return entries, None
+
+
+def interface_of(files: Mapping[str, bytes]) -> list[InterfaceEntry]:
+    """Return the exports of the TypeScript sources among `files`, sorted, with no repeats.
+
+    A re-export adds no entry, and one that renames changes the name in the declaration's entry.
+    So the signatures are the same whether a function is defined in the entry file or passed on.
+    """
+    entries: set[tuple[str, str]] = set()
+    declared: dict[str, _Declared] = {}
+    links: dict[str, list[ImportedName]] = {}
+    for path in filter(is_source, files):
+        content = bounded(files, path)
+        source = None if content is None else parse(path, content)
+        if source and source.state == "read":
+            declared[path], links[path] = _exported(source)
+        else:
+            entries.add((path, DOES_NOT_PARSE if source and source.state == "broken" else NOT_READ))
+
+    project = ReExports(declared, links)
+    entries.update(project.undeclared)
+    for path, by_name in declared.items():
+        for own, signatures in by_name.items():
+            for name, (inside, signature) in product(project.names((path, own)), signatures):
+                entries.add((path, signature.replace(NAME, name + inside)))
+    return sorted(InterfaceEntry(printable(path), signature) for path, signature in entries)
+
+
+def _exported(source: Source) -> tuple[_Declared, list[ImportedName]]:
+    declared: _Declared = {}
+    links = []
+    for each in exports_of(source):
+        if isinstance(each, ImportedName):
+            links.append(each)
+        else:
+            name, dot, inside = each.name.partition(".")
+            signature = signature_of(source, each.declaration)
+            declared.setdefault(name, []).append((dot + inside, signature))
+    return declared, links
 
 
 def signature_of(source: Source, declaration: Declaration) -> str:
-    """Without bodies, initial values, comments, decorators or private members."""
+    """Return a declaration without bodies, values, comments, decorators or private members."""
     node, function = declaration.node, function_held(declaration)
     if node.type == "variable_declarator":
         head = f"{declaration.keyword} {NAME}"
@@ -100,7 +147,8 @@ def _after_keyword(node: Node) -> int:
 
 def _function_value(source: Source, function: Node) -> str:
     if parameter := function.child_by_field_name("parameter"):
-        return f"{'async ' * (function.children[0].type == 'async')}({source.of(parameter)}) =>"
+        prefix = "async " if function.children[0].type == "async" else ""
+        return f"{prefix}({source.of(parameter)}) =>"
     # A function expression's own name is seen only inside it.
     return _written(source, function, function.child_by_field_name("name"), called=b"")
 
@@ -108,7 +156,7 @@ def _function_value(source: Source, function: Node) -> str:
 def _written(
     source: Source, node: Node, name: Node | int | None = None, called: bytes = _PLACEHOLDER
 ) -> str:
-    """A node's real text, edited: the tree may hold stand-ins for parts of it."""
+    """Return a node's signature from the real source text, since the tree may hold filler."""
     edits = list(_edits(source, node))
     if name is not None:
         span = (name, name) if isinstance(name, int) else (name.start_byte, name.end_byte)
@@ -158,7 +206,7 @@ def _is_private(source: Source, node: Node) -> bool:
 
 
 def _tidied(text: bytes) -> list[str]:
-    """Tokens with one kind of quote, one kind of separator, and none where none is needed."""
+    """Split text into tokens, with uniform quotes and separators and no redundant separator."""
     words: list[str] = []
     for token in (token for token in tokens_of(text) if token.kind != "comment"):
         word, last = token.text.decode(errors="replace"), words[-1] if words else ""
@@ -189,77 +237,5 @@ def _spaced(words: list[str]) -> str:
             space = last in _SPACE_AFTER or last == "async"
         else:
             space = word not in _NO_SPACE_BEFORE and not (word[0] == "}" and len(word) > 1)
-        pieces.append(" " * space + word)
+        pieces.append(f" {word}" if space else word)
     return "".join(pieces)
-
-
-VERSION = 2
-"""Raise it with any change that can alter an entry, so that interfaces are read again."""
-
-DOES_NOT_PARSE = "(does not parse)"
-NOT_READ = "(too large or too tangled to read)"
-
-_Declared = dict[str, list[tuple[str, str]]]
-"""By exported name: each signature, with its path inside that name if that is a namespace."""
-
-
-class InterfaceEntry(NamedTuple):
-    """One exported declaration, in the file that declares it."""
-
-    file: str
-    signature: str
-
-
-def measure_interface(
-    files: Mapping[str, bytes], paths: Iterable[str]
-) -> tuple[list[InterfaceEntry], str | None]:
-    """The interface of the sources among `paths`, or no entries and why it is not measured.
-
-    A part of an interface is no measure: two runs would be alike in what neither was read for.
-    """
-    sources = [path for path in paths if is_source(path) and path in files]
-    if reason := PARSER_LIMIT.exceeded_by(files, sources):
-        return [], reason
-    entries = interface_of({path: files[path] for path in sources})
-    if unread := [entry.file for entry in entries if entry.signature == NOT_READ]:
-        return [], f"{unread[0]} is nested too deeply, or has too many errors, for the parser"
-    return entries, None
-
-
-def interface_of(files: Mapping[str, bytes]) -> list[InterfaceEntry]:
-    """The exports of the TypeScript sources among `files`, sorted, with no repeats.
-
-    A re-export adds no entry, and one that renames changes the name in the declaration's entry.
-    So the signatures are the same whether a function is defined in the entry file or passed on.
-    """
-    entries: set[tuple[str, str]] = set()
-    declared: dict[str, _Declared] = {}
-    links: dict[str, list[ImportedName]] = {}
-    for path in filter(is_source, files):
-        content = bounded(files, path)
-        source = None if content is None else parse(path, content)
-        if source and source.state == "read":
-            declared[path], links[path] = _exported(source)
-        else:
-            entries.add((path, DOES_NOT_PARSE if source and source.state == "broken" else NOT_READ))
-
-    project = ReExports(declared, links)
-    entries.update(project.undeclared)
-    for path, by_name in declared.items():
-        for own, signatures in by_name.items():
-            for name, (inside, signature) in product(project.names((path, own)), signatures):
-                entries.add((path, signature.replace(NAME, name + inside)))
-    return sorted(InterfaceEntry(printable(path), signature) for path, signature in entries)
-
-
-def _exported(source: Source) -> tuple[_Declared, list[ImportedName]]:
-    declared: _Declared = {}
-    links = []
-    for each in exports_of(source):
-        if isinstance(each, ImportedName):
-            links.append(each)
-        else:
-            name, dot, inside = each.name.partition(".")
-            signature = signature_of(source, each.declaration)
-            declared.setdefault(name, []).append((dot + inside, signature))
-    return declared, links

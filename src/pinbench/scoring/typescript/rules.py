@@ -1,7 +1,4 @@
-"""The rules that an ast check can name.
-
-Exported functions that have no documentation block.
-"""
+"""The rules of the `ast` check: `wall-clock`, `randomness`, `throw` and `undocumented-export`."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,45 +20,6 @@ from pinbench.scoring.typescript.exports import (
 from pinbench.scoring.typescript.source import Source, descendants, parts
 from pinbench.scoring.typescript.tokens import CLOSERS, OPENERS, Token
 
-
-def undocumented(source: Source, nodes: list[Node]) -> Iterator[tuple[int, str]]:
-    """Where each is, and its name. `nodes` are all the nodes of the source."""
-    comments = {node.end_byte: node.start_byte for node in nodes if node.type == "comment"}
-    comments |= {token.end: token.start for token in source.tokens if token.kind == "comment"}
-    overloads: dict[str, list[Declaration]] = {}
-    for export in (each for each in exports_of(source) if isinstance(each, Export)):
-        if export.declaration.node.type in FUNCTIONS or function_held(export.declaration):
-            overloads.setdefault(export.name, []).append(export.declaration)
-    has_doc = cache(partial(_has_doc, source.text, comments=comments))
-    reported = set()
-    for name, group in overloads.items():
-        offset = (group[0].name or group[0].statement).start_byte
-        starts = (node.start_byte for each in group for node in (each.statement, each.node))
-        if offset not in reported and not any(map(has_doc, starts)):
-            yield offset, name
-        reported.add(offset)
-
-
-def _has_doc(text: bytes, start: int, comments: Mapping[int, int]) -> bool:
-    """Whether a `/** */` comes before an offset, with only comments and spaces between."""
-    position, found = start, False
-    while True:
-        end = position
-        # A line comment may end in spaces.
-        while position and position not in comments and text[position - 1 : position].isspace():
-            position -= 1
-        if found and (not position or b"\n" in text[position:end]):
-            return True
-        if position not in comments:
-            return False
-        end, position = position, comments[position]
-        if text.startswith(b"/**", position) and not text.startswith(b"/**/", position):
-            # One that follows code on its line is about that code, unless both are on this line.
-            if text.find(b"\n", end, start) < 0:
-                return True
-            found = True
-
-
 _Path = tuple[str, ...]
 """A chain of names, like `Date.now`. It starts with `crypto` for that module as for the global."""
 
@@ -81,7 +39,7 @@ class Violation(NamedTuple):
 
 
 def violations(source: Source) -> list[Violation]:
-    """What breaks any of the rules, in order."""
+    """Return a file's violations of all the rules, sorted by position."""
     nodes = list(descendants(source.statements))
     names = _imported_names(source, nodes)
     found = list(_in_tree(source, nodes, names))
@@ -89,7 +47,7 @@ def violations(source: Source) -> list[Violation]:
     code = [token for token in source.tokens if token.kind != "comment"]
     offsets = {each.offset for each in found}
     found += (each for each in _in_tokens(code, names) if each.offset not in offsets)
-    for offset, name in undocumented(source, nodes):
+    for offset, name in _undocumented(source, nodes):
         found.append(Violation(offset, "undocumented-export", f"`{name}` has no `/** */` comment"))
     return sorted(found)
 
@@ -127,7 +85,7 @@ def _in_tree(source: Source, nodes: list[Node], names: Mapping[str, _Path]) -> I
 
 
 def _path(source: Source, node: Node | None, names: Mapping[str, _Path]) -> tuple[_Path, int]:
-    """The chain of names that an expression is, if it is one, and where its last name is."""
+    """Return an expression's dotted name, such as ("Date", "now"), and its last part's offset."""
     chain: list[Node] = []
     while (node := unwrapped(node)) and len(chain) <= _LONGEST_PATH:
         key = node.child_by_field_name("property") or node.child_by_field_name("index")
@@ -148,7 +106,7 @@ def _path(source: Source, node: Node | None, names: Mapping[str, _Path]) -> tupl
 
 
 def _imported_names(source: Source, nodes: list[Node]) -> dict[str, _Path]:
-    """What each imported name stands for, whether by `import`, `import()` or `require()`."""
+    """Map each name bound by `import`, `import()` or `require()` to what it stands for."""
     names: dict[str, _Path] = {}
     for name, link in imports_of(source).items():
         member = () if link.original == "*" else (link.original,)
@@ -193,7 +151,7 @@ def _in_tokens(tokens: Sequence[Token], names: Mapping[str, _Path]) -> Iterator[
 
 
 def _closers(words: Sequence[bytes]) -> dict[int, int]:
-    """For each `(`, where it is closed."""
+    """Map the index of each `(` to the index of the bracket that closes it."""
     closed_at, opened = {}, []
     for index, word in enumerate(words):
         if word in OPENERS:
@@ -201,3 +159,41 @@ def _closers(words: Sequence[bytes]) -> dict[int, int]:
         elif word in CLOSERS and opened and words[start := opened.pop()] == b"(":
             closed_at[start] = index
     return closed_at
+
+
+def _undocumented(source: Source, nodes: list[Node]) -> Iterator[tuple[int, str]]:
+    """Yield the offset and name of each exported function that has no `/** */` comment."""
+    comments = {node.end_byte: node.start_byte for node in nodes if node.type == "comment"}
+    comments |= {token.end: token.start for token in source.tokens if token.kind == "comment"}
+    overloads: dict[str, list[Declaration]] = {}
+    for export in (each for each in exports_of(source) if isinstance(each, Export)):
+        if export.declaration.node.type in FUNCTIONS or function_held(export.declaration):
+            overloads.setdefault(export.name, []).append(export.declaration)
+    has_doc = cache(partial(_has_doc, source.text, comments=comments))
+    reported = set()
+    for name, group in overloads.items():
+        offset = (group[0].name or group[0].statement).start_byte
+        starts = (node.start_byte for each in group for node in (each.statement, each.node))
+        if offset not in reported and not any(map(has_doc, starts)):
+            yield offset, name
+        reported.add(offset)
+
+
+def _has_doc(text: bytes, start: int, comments: Mapping[int, int]) -> bool:
+    """Whether a `/** */` comes before an offset, with only comments and spaces between."""
+    position, found = start, False
+    while True:
+        end = position
+        # A line comment may end in spaces.
+        while position and position not in comments and text[position - 1 : position].isspace():
+            position -= 1
+        if found and (not position or b"\n" in text[position:end]):
+            return True
+        if position not in comments:
+            return False
+        end, position = position, comments[position]
+        if text.startswith(b"/**", position) and not text.startswith(b"/**/", position):
+            # One that follows code on its line is about that code, unless both are on this line.
+            if text.find(b"\n", end, start) < 0:
+                return True
+            found = True

@@ -1,13 +1,13 @@
-"""Parsing a file, so that what the parser cannot read spoils as little else as possible.
+"""Parsing a TypeScript file with tree-sitter, within limits on the parser's work.
 
-tree-sitter, with limits on its work.
+What the parser cannot read spoils as little of the rest of the file as possible.
 """
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
@@ -25,6 +25,9 @@ from pinbench.scoring.typescript.tokens import (
 )
 from pinbench.spec.text import decoded
 
+_TYPESCRIPT = Language(tree_sitter_typescript.language_typescript())
+_TSX = Language(tree_sitter_typescript.language_tsx())
+
 # Work is counted, not timed, so that a busy machine gives the same result.
 _READ_BYTES = 1024
 _MOST_REREADS = 2000
@@ -33,22 +36,15 @@ _MOST_OPEN_ANGLES = 300
 _MOST_OPEN_BRACKETS = 4000
 
 
-@cache
-def _language(jsx: bool) -> Language:
-    grammars = tree_sitter_typescript
-    return Language(grammars.language_tsx() if jsx else grammars.language_typescript())
-
-
-class BoundedParser:
+class _BoundedParser:
     """A parser with a limit on its work: hostile text can take it quadratic time."""
 
     def __init__(self, jsx: bool) -> None:
-        self._language = _language(jsx)
+        self._language = _TSX if jsx else _TYPESCRIPT
         self._reads, self._recovery = _MOST_REREADS, _MOST_RECOVERY
 
     def root(self, text: bytes, start: int = 0) -> Node | None:
-        """The tree of a text that lies at `start` in its file, or None past the limit."""
-
+        """Parse a text that begins at offset `start` of its file. Return None past the limit."""
         if _nests_too_deep(text):
             return None
 
@@ -107,16 +103,16 @@ _MOST_FAILED_STATEMENTS = 100
 
 @dataclass(frozen=True)
 class Source:
-    """A parsed file. Offsets count the bytes of `text`."""
+    """A parsed TypeScript file. Offsets count the bytes of `text`."""
 
     text: bytes
-    """In UTF-8, with LF for line ends."""
+    """The file's content in UTF-8, with LF line ends."""
     statements: Sequence[Node]
-    """The top level, comments included."""
+    """The top-level statements, comments included."""
     state: Literal["read", "broken", "unread"] = "read"
-    """`broken` is certainly not TypeScript. `unread` took too much work to tell."""
+    """How parsing went: `broken` is certainly invalid, and `unread` took too much work to tell."""
     tokens: Sequence[Token] = field(default=(), repr=False)
-    """Only where the parser met an error, and so `statements` may lack something."""
+    """The file's tokens, kept only if the parser met an error and so may have skipped code."""
 
     def of(self, node: Node) -> str:
         return self.text[node.start_byte : node.end_byte].decode(errors="replace")
@@ -135,7 +131,7 @@ def is_source(path: str) -> bool:
 
 
 def descendants(roots: Iterable[Node]) -> Iterator[Node]:
-    """The named nodes, parents first. Code can nest deeper than Python recurses."""
+    """Yield all named nodes, parents first. Code can nest too deeply to use recursion."""
     waiting = list(roots)[::-1]
     while waiting:
         node = waiting.pop()
@@ -144,7 +140,7 @@ def descendants(roots: Iterable[Node]) -> Iterator[Node]:
 
 
 def parts(node: Node | None) -> list[Node]:
-    """A node's named children, less comments."""
+    """Return a node's named children, without comments."""
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
 
@@ -153,26 +149,26 @@ def parse(path: str, content: bytes) -> Source:
     # The compiler allows a NUL in a comment or a string, where the parser takes it for the end.
     text = decoded(content).replace("\0", "\x01").encode()
     jsx, readable = path.endswith(".tsx"), text
-    root = BoundedParser(jsx).root(text)
-    for mend in (with_stand_ins, with_members_ended):
-        if _errors(root) and (mended := mend(readable)) != readable:
-            better = BoundedParser(jsx).root(mended)
-            if _errors(better) < _errors(root) or mend is with_stand_ins:
-                root, readable = better, mended
+    root = _BoundedParser(jsx).root(text)
+    for rewrite in (with_stand_ins, with_members_ended):
+        if _errors(root) and (edited := rewrite(readable)) != readable:
+            better = _BoundedParser(jsx).root(edited)
+            if _errors(better) < _errors(root) or rewrite is with_stand_ins:
+                root, readable = better, edited
     if root and not root.has_error:
         return Source(text, root.named_children)
 
     code = _without_prose(text, root)
     tokens = list(tokens_of(code))
     significant = [token for token in tokens if token.kind != "comment"]
-    statements, is_whole = _one_by_one(readable, significant, BoundedParser(jsx))
+    statements, is_whole = _one_by_one(readable, significant, _BoundedParser(jsx))
     if is_broken(significant, code, jsx=jsx):
         return Source(text, statements, "broken", tokens)
     return Source(text, statements, "read" if is_whole else "unread", tokens)
 
 
 def _errors(root: Node | None) -> float:
-    """How much of a text the parser could not place."""
+    """Return roughly how many bytes of a text the parser could not parse."""
     if root is None:
         return float("inf")
     total, waiting = 0, [root]
@@ -187,7 +183,7 @@ def _errors(root: Node | None) -> float:
 
 
 def _without_prose(text: bytes, root: Node | None) -> bytes:
-    """A text with blanks for what a lexer alone cannot tell from code."""
+    """Blank out JSX text and regular expressions, which a lexer alone would mistake for code."""
     code = bytearray(text)
     for node in descendants([root] if root else []):
         if node.type == "jsx_text":
@@ -197,8 +193,10 @@ def _without_prose(text: bytes, root: Node | None) -> bytes:
     return bytes(code)
 
 
-def _one_by_one(text: bytes, tokens: list[Token], parser: BoundedParser) -> tuple[list[Node], bool]:
-    """Each statement parsed alone, and whether all were."""
+def _one_by_one(
+    text: bytes, tokens: list[Token], parser: _BoundedParser
+) -> tuple[list[Node], bool]:
+    """Parse each statement separately, and return their nodes and whether none was given up."""
     statements: list[Node] = []
     failed = 0
     for statement in _split(text, tokens):
@@ -235,7 +233,7 @@ def _split(text: bytes, tokens: list[Token]) -> Iterator[list[Token]]:
 
 
 def _hollow(piece: bytes, tokens: list[Token], level: int) -> bytes:
-    """A statement with nothing inside the braces of one level."""
+    """Return a statement's text with the contents of its braces at one depth blanked out."""
     hollow, start, opened, depth = bytearray(piece), tokens[0].start, 0, 0
     for token in tokens:
         if token.text == b"{" and (depth := depth + 1) == level:

@@ -1,16 +1,11 @@
-"""Valid TypeScript that tree-sitter-typescript 0.23 cannot read, and stand-ins that it can.
+"""A TypeScript lexer, and what it adds to tree-sitter's parser.
 
-Each stand-in has the length of what it replaces, so a place in the tree is the same
-place in the real text. None changes where a comment or a string ends, so a match inside one is
-harmless.
-
-Proof that a text is not TypeScript. An error from the parser is none, since it has gaps.
-
-A lexer for what the parser leaves: signatures, and code that it could not read.
+The parser rejects some valid TypeScript, so its errors prove nothing. This module tells when a
+file is certainly broken, and rewrites valid syntax that the parser cannot read.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -48,7 +43,7 @@ class Token(NamedTuple):
 
 
 def tokens_of(text: bytes) -> Iterator[Token]:
-    """Tokens in order. An operator comes as one mark for each character, JSX text as code."""
+    """Yield a text's tokens. Most operators come one character at a time, and JSX text as code."""
     position, no_regex_until, wants_operand = 0, 0, True
     braces: list[bool] = []  # For each that is open, whether it is a template's `${`.
     while match := _TOKEN.match(text, position):
@@ -82,14 +77,12 @@ def _comes_before_an_operand(token: Token) -> bool:
     return token.text in _BEFORE_AN_OPERAND or token.text.endswith(b"${")
 
 
-_AFTER_EXPORT = frozenset(
-    b"""abstract as async class const declare default enum function import interface let module
-    namespace type using var { * = @""".split()
-)
-_KEYWORDS = _AFTER_EXPORT | frozenset(
-    b"""accessor assert asserts await break case continue defer delete do else export extends
-    from get implements in infer instanceof is keyof new of out override private protected public
-    readonly return satisfies set source static throw typeof unique void with yield""".split()
+_KEYWORDS = frozenset(
+    b"""abstract accessor as assert asserts async await break case class const continue declare
+    default defer delete do else enum export extends from function get implements import in infer
+    instanceof interface is keyof let module namespace new of out override private protected public
+    readonly return satisfies set source static throw type typeof unique using var void with yield
+    { * = @""".split()
 )
 _NEED_AN_OPERAND = frozenset(b"= => + - * / % ^ & | ~ < ... @".split())
 _ENDS = CLOSERS | {b";", b",", b""}
@@ -98,7 +91,7 @@ _STARTS = frozenset({b"(", b"[", b"{", b",", b";", b":", b"=>", b""})
 
 
 def is_broken(tokens: Sequence[Token], text: bytes, *, jsx: bool) -> bool:
-    """Whether these tokens, which hold no comment, have what no valid file can have."""
+    """Whether these tokens, given without comments, prove that the file is not valid TypeScript."""
     words = [token.text for token in tokens]
     return (
         any(token.kind == "invalid" or text.startswith(b"<<<<<<<", token.start) for token in tokens)
@@ -123,7 +116,7 @@ def _brackets_or_exports_fail(words: list[bytes]) -> bool:
         elif word == after == b"," and awaited[-1:] != [b"]"]:
             return True
         elif not awaited and word == b"export" and before != b".":
-            if after not in _AFTER_EXPORT and after not in _KEYWORDS:
+            if after not in _KEYWORDS:
                 return True
         elif not awaited and before == b"export" and _lacks_a_name(word, after):
             return True
@@ -179,48 +172,43 @@ _TYPE_PARAMETER = rb"(?=[\w$]++\s*+(?:[,>=]|extends\b))"
 _ATTRIBUTES = rb"""\{[\w\s:,"'{}-]{0,200}\}"""
 
 
-def _blank(text: bytes) -> bytes:
-    return b" " * len(text)
-
-
-def _word(text: bytes) -> bytes:
-    return b"_" * len(text)
-
-
-_GAPS: list[tuple[bytes, Callable[[bytes], bytes]]] = [
+# Valid TypeScript that tree-sitter-typescript 0.23 cannot read. Each pattern's group is overwritten
+# with the filler, so offsets in the tree are those of the real text. No filler changes where a
+# comment or a string ends, so a match inside one is harmless.
+_GAPS = [
     # export type * from "a"
-    (rb"\bexport\s++(type)\s*+\*", _blank),
+    (rb"\bexport\s++(type)\s*+\*", b" "),
     # export { a } from "a" with { type: "json" }
-    (rb"""\bfrom\s*+%b[ \t]*+((?:with|assert)\s*+\{[\w\s:,"'-]*+\})""" % _STRING, _blank),
+    (rb"""\bfrom\s*+%b[ \t]*+((?:with|assert)\s*+\{[\w\s:,"'-]*+\})""" % _STRING, b" "),
     # import defer * as a from "a"
-    (rb"\bimport\s++(defer)\s*+\*", _blank),
+    (rb"\bimport\s++(defer)\s*+\*", b" "),
     # static accessor a = 1
-    (rb"\b(?:static|override|abstract|declare)\s++(accessor)[ \t]++(?=[\w$#\[\"'])", _blank),
+    (rb"\b(?:static|override|abstract|declare)\s++(accessor)[ \t]++(?=[\w$#\[\"'])", b" "),
     # interface A<in T, out U, in out V>
-    (rb"(?:[<,]|\*/)\s*+(?:const\s++)?(in)\s++" + _TYPE_PARAMETER, _blank),
-    (rb"\b((?:in[ \t]++)?out)[ \t]++" + _TYPE_PARAMETER, _blank),
+    (rb"(?:[<,]|\*/)\s*+(?:const\s++)?(in)\s++" + _TYPE_PARAMETER, b" "),
+    (rb"\b((?:in[ \t]++)?out)[ \t]++" + _TYPE_PARAMETER, b" "),
     # type A = `a \`b\``
-    (rb"(\\[\\`$\w])", _word),
+    (rb"(\\[\\`$\w])", b"_"),
     # import("a").B<string>[] and f<typeof import("a")>()
-    (rb"\b(import\(\s*+%b\s*+(?:,\s*+%b\s*+)?\))" % (_STRING, _ATTRIBUTES), _word),
+    (rb"\b(import\(\s*+%b\s*+(?:,\s*+%b\s*+)?\))" % (_STRING, _ATTRIBUTES), b"_"),
     # for (using a of b)
-    (rb"\bfor\s*+(?:await\s*+)?\(\s*+((?:await\s++)?using)\s++(?=[\w$]++\s*+(?:of\b|=))", _blank),
+    (rb"\bfor\s*+(?:await\s*+)?\(\s*+((?:await\s++)?using)\s++(?=[\w$]++\s*+(?:of\b|=))", b" "),
     # interface A { abstract: string; unique(): void }
-    (rb"\b(abstract|unique)\s*+\??(?=[:(<])", _word),
+    (rb"\b(abstract|unique)\s*+\??(?=[:(<])", b"_"),
 ]
 
 
 def with_stand_ins(text: bytes) -> bytes:
-    """A text in which all that looks like one of the gaps is replaced."""
+    """Replace the valid syntax that tree-sitter cannot parse with filler of the same length."""
     changed = bytearray(text)
-    for pattern, stand_in in _GAPS:
+    for pattern, filler in _GAPS:
         for match in re.finditer(pattern, text):
-            changed[match.start(1) : match.end(1)] = stand_in(match[1])
+            changed[match.start(1) : match.end(1)] = filler * len(match[1])
     return bytes(changed)
 
 
 def with_members_ended(text: bytes) -> bytes:
-    """A text with a `;` where only a line break ends the member before `<T>(a: T): T`.
+    """Insert a `;` where only a line break ends the member before `<T>(a: T): T`.
 
     This may spoil an expression that looks the same, so it is for use only if it helps.
     """

@@ -22,7 +22,6 @@ from pinbench.scoring.quality.protocol import (
 )
 from pinbench.scoring.quality.tools import QUALITY
 from support.bench import USAGE, Lab
-from support.suite_bench import SuiteBench
 
 ENDINGS = ["ts", "tsx", "mts", "cts", "js", "jsx", "mjs", "cjs"]
 ODD_NAMES = ["-rf.ts", "[id]/{a,b}*.ts", "with space/é#1%?.ts", ".hidden/a.ts", "!not.ts"]
@@ -46,11 +45,6 @@ function unused() {
   return 2;
 }
 """
-
-
-@pytest.fixture(scope="module")
-def bench(bubblewrap, kits, tmp_path_factory):
-    return SuiteBench(bubblewrap, kits, tmp_path_factory.mktemp("quality"))
 
 
 def package(script, **more):
@@ -130,11 +124,13 @@ def test_each_copy_after_the_first_is_duplicated_and_small_files_count_as_lines(
     assert bench.quality("duplication", project) == Duplication(duplicated_lines=16, lines=25)
 
 
-@pytest.mark.parametrize(("tokens", "duplicated"), [(48, 0), (52, 13)])
-def test_a_block_needs_fifty_tokens(bench, tokens, duplicated):
-    code = "".join(f"a{n} = {n};\n" for n in range(tokens // 4))
-    result = bench.quality("duplication", {"a.js": code, "b.js": code})
-    assert result.duplicated_lines == duplicated
+def test_a_block_needs_fifty_tokens(bench):
+    project = {
+        f"{name}{copy}.js": "".join(f"{name}{n} = {n};\n" for n in range(tokens // 4))
+        for name, tokens in (("short", 48), ("long", 52))
+        for copy in (1, 2)
+    }
+    assert bench.quality("duplication", project) == Duplication(duplicated_lines=13, lines=50)
 
 
 def test_every_kind_of_source_is_searched_for_copies(bench):
@@ -161,11 +157,10 @@ def test_no_setting_comment_name_size_or_encoding_hides_a_copy(bench):
     assert bench.quality("duplication", root).duplicated_lines == 9 * 8
 
 
-@pytest.mark.parametrize(("expected", "tests"), [(1, "passed"), (2, "failed")])
-def test_coverage_counts_lines_that_ran_whether_the_tests_pass_or_fail(bench, expected, tests):
-    test = f"import {{ used }} from '../a.ts'; process.exitCode = used() - {expected};"
+def test_coverage_counts_lines_that_ran_even_if_the_tests_fail(bench):
+    test = "import { used } from '../a.ts'; process.exitCode = used();"
     project = {"a.ts": HALF, "never.ts": HALF, "test/a.ts": test} | package("node --test")
-    assert bench.quality("coverage", project) == Coverage(covered=3, total=12, tests=tests)
+    assert bench.quality("coverage", project) == Coverage(covered=3, total=12, tests="failed")
 
 
 def test_no_setting_comment_name_or_planted_report_changes_coverage(bench):

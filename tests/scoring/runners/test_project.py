@@ -5,16 +5,10 @@ import pytest
 from pinbench.sandbox.protocol import Mount
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ProjectTests, SuiteSpec
-from support.suite_bench import SuiteBench
 
 PYTHON_TEST = "from calc import double\ndef test_double():\n    assert double(2) == 4\n"
 WRONG = "def double(n):\n    return n\n"
 TEST = "tests/test_calc.py::test_double"
-
-
-@pytest.fixture
-def bench(bubblewrap, kits, tmp_path):
-    return SuiteBench(bubblewrap, kits, tmp_path)
 
 
 def run(bench, oracle, project, *, command=None, npm=None, seconds=120, **tests):

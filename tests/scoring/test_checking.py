@@ -15,5 +15,5 @@ SEED = {"old.py": b"pass\n"}
 def test_a_command_that_takes_files_is_not_started_with_none(after):
     check = CommandCheck(name="black", kind="command", run=["black", "{files}"])
     view = StepView(SEED, SEED, SEED, after, [], is_harness_file=lambda path: False)
-    result, _ = run_command(SimpleNamespace(bench=None), "task", check, "seed", view)
+    result, _ = run_command(SimpleNamespace(context=None), "task", check, "seed", view)
     assert (result.passed, result.violations) == (True, 0)

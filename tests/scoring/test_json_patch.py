@@ -9,7 +9,6 @@ from pinbench import places
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.spec.scenario import ScenarioSpec
-from support.suite_bench import SuiteBench
 
 ROOT = places.bundle() / "scenarios" / "json-patch"
 SPEC = ScenarioSpec(**yaml.safe_load((ROOT / "scenario.yaml").read_text()))
@@ -27,11 +26,6 @@ CAUGHT = {
     "merge-in-place": ("merge-patch", 13),
     "merge-keeps-new-nulls": ("merge-patch", 3),
 }
-
-
-@pytest.fixture(scope="module")
-def bench(bubblewrap, kits, tmp_path_factory):
-    return SuiteBench(bubblewrap, kits, tmp_path_factory.mktemp("s1"))
 
 
 def snapshot(bench, step, *more):

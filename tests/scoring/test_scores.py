@@ -1,3 +1,5 @@
+"""A suite's screenshots, and its `prepare` command."""
+
 import base64
 import os
 import re
@@ -9,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.scoring.scores import MOST_BYTES, collect, picture_only
+from pinbench.scoring.scores import MOST_BYTES, collect_screenshots, picture_only
 from support.bench import Lab, command_suite
 
 
@@ -42,17 +44,17 @@ def test_what_is_no_small_plain_picture_is_left_with_a_note(tmp_path):
         (tmp_path / name).write_bytes(content)
     (tmp_path / "link.png").symlink_to("good.png")
     os.mkfifo(tmp_path / "pipe.png")
-    found = collect(tmp_path)
-    assert found.images == {"good": png()}
-    left = [note.split()[2] for note in found.notes]
+    images, notes = collect_screenshots(tmp_path)
+    assert images == {"good": png()}
+    left = [note.split()[2] for note in notes]
     assert left == ["<b>.png", "big.png", "link.png", "pipe.png", "svg.png", "wide.png"]
 
 
 def test_their_number_is_bounded(tmp_path):
     for number in range(10, 60):
         (tmp_path / f"{number}.png").write_bytes(png())
-    found = collect(tmp_path)
-    assert (list(found.images), len(found.notes)) == ([str(n) for n in range(10, 18)], 20)
+    images, notes = collect_screenshots(tmp_path)
+    assert (list(images), len(notes)) == ([str(n) for n in range(10, 18)], 20)
 
 
 def shown(page):
@@ -99,3 +101,37 @@ test -e /workspace/sun
     built = lab.build("verify")
     assert built.code == 1
     assert f"{edited.name}: it does not match its hash" in built.out + built.err
+
+
+ORACLE = "scenarios/single/oracle/sun"
+
+
+@pytest.fixture
+def lab(tmp_path, bubblewrap):
+    lab = Lab.one_run(tmp_path / "lab", scenario="single")
+    suite = command_suite("sun", [1]) | {"prepare": ["sh", "/opt/oracle/prepare/run.sh"]}
+    lab.edit("scenarios/single/scenario.yaml", suites=[suite])
+    return lab
+
+
+def test_it_runs_once_on_its_own_folder_and_the_tests_cannot_change_its_work(lab):
+    alone = "test ! -e /opt/oracle/check.sh && test ! -e /workspace/README.md"
+    lab.write(
+        {
+            f"{ORACLE}/prepare/run.sh": f"{alone} && echo up > /opt/prepared/sun\n",
+            f"{ORACLE}/check.sh": "! touch /opt/prepared/sun && cmp sun /opt/prepared/sun\n",
+        }
+    )
+    commands = [command.argv[-1] for _, command in lab.campaign().commands]
+    assert commands.count("/opt/oracle/prepare/run.sh") == 1
+    assert commands.count("/opt/oracle/check.sh") == 3
+    assert lab.row["passed"] == 1
+    assert lab.campaign().scorers == 0
+
+
+def test_its_failure_is_an_error_before_any_run(lab):
+    lab.write({f"{ORACLE}/prepare/run.sh": "echo no compiler; exit 1\n"})
+    built = lab.campaign(expect=1)
+    assert "The `prepare` of the suite sun failed" in built.err
+    assert "no compiler" in built.err
+    assert built.agents == 0
