@@ -273,7 +273,7 @@ def test_swebench_writes_predictions_and_shows_a_dash_until_they_are_graded(tmp_
 def test_a_campaign_ranks_models_in_one_arm_of_any_role(tmp_path, bubblewrap):
     models = ["a/scripted", "b/scripted"]
     lab = Lab(tmp_path / "lab", compare="models", models=models, scenarios=["single"])
-    assert "With `compare: models`, list one." in lab.build("plan").err
+    assert "`compare: models` allows only one arm." in lab.build("plan").err
     lab.set(arms=["guided"])
     assert "The model was scripted" in lab.build("campaign").out
     (board,) = lab.summary["leaderboard"]["boards"]
