@@ -88,8 +88,8 @@ def test_the_oracle_has_the_tests_settings_and_set_up_but_none_of_the_product(tm
     change = change_of(
         tmp_path, before, changes | {"src/gone.test.ts": None, "old/deep/a.py": None}
     )
-    commit, nothing = Commit("a" * 40, None, "Change"), {"dependencies": None, "checks": []}
-    draft = draft_of("a", commit, change, plans_of(change, None), collection="c", **nothing)
+    commit = Commit("a" * 40, None, "Change")
+    draft = draft_of("c", commit, change, plans_of(change, None), None)
     assert sorted(p.removeprefix("oracle/") for p in draft.files if p.startswith("oracle/")) == [
         "pinbench-pytest.toml",
         "scripts/quiet.ts",

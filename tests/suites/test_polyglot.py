@@ -182,13 +182,11 @@ def test_a_damaged_exercise_is_refused_by_name(checkout, language, path, content
         load_polyglot(checkout)
 
 
-def test_a_wrong_folder_language_or_limit_is_refused(checkout):
+def test_a_wrong_folder_or_language_is_refused(checkout):
     with pytest.raises(RefusedError, match="Give the top folder"):
         load_polyglot(checkout / "go")
     with pytest.raises(RefusedError, match="no language 'cobol'"):
         load_polyglot(checkout, languages=["cobol"])
-    with pytest.raises(RefusedError, match="Give 1 or more"):
-        load_polyglot(checkout, limit=0)
     shutil.rmtree(checkout / "go")
     with pytest.raises(RefusedError, match="no exercise in go/"):
         load_polyglot(checkout, languages=["go"])

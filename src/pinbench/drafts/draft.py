@@ -15,7 +15,9 @@ from pydantic import BaseModel
 from pinbench.errors import RefusedError
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import Folder, hard_link, printable
-from pinbench.spec.scenario import ScenarioSpec
+from pinbench.spec.problems import MistakeError
+from pinbench.spec.scenario import ScenarioSpec, StepSpec
+from pinbench.spec.text import read_text
 from pinbench.store.records import digest, remove_tree, write_atomically
 
 _LONGEST_NAME = 64
@@ -26,11 +28,14 @@ SHARED = ".shared"
 """The folder that holds each distinct seed file once. The seeds have hard links into it."""
 
 
+Kind = Literal["file", "executable", "link", "empty-folder"]
+
+
 class File(NamedTuple):
     """One file of a draft or a commit: its kind, and its bytes or a link's target."""
 
     content: bytes
-    kind: Literal["file", "executable", "link", "empty-folder"] = "file"
+    kind: Kind = "file"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +90,30 @@ class Collection:
     """A warning that every report of the suite's results must show."""
 
 
+def imported_spec(collection: str, title: str, **keys: Any) -> ScenarioSpec:
+    """Return the settings of a standard suite's task, whose one step is given prompt.md."""
+    keys |= {"collection": collection, "title": title, "steps": [StepSpec(prompt="prompt.md")]}
+    return ScenarioSpec(format=1, version="1", origin="imported", **keys)
+
+
+def lazy_files(folder: Folder) -> LazyFiles:
+    """Return a folder's files by path, reading each only when it is asked for."""
+    kinds = {path: entry.kind for path, entry in folder.entries.items() if entry.kind != "removed"}
+    return LazyFiles(kinds, lambda path: File(folder.read(path), kinds[path]))
+
+
 def files_of(folder: Folder, under: str | None = None) -> dict[str, File]:
     """Return a folder's files by path. With `under`, each path starts with that folder name."""
     prefix = "" if under is None else f"{under}/"
-    return {
-        prefix + path: File(folder.read(path), entry.kind)
-        for path, entry in folder.entries.items()
-        if entry.kind != "removed"
-    }
+    return {prefix + path: file for path, file in lazy_files(folder).items()}
+
+
+def read_or_refuse(path: Path) -> str:
+    """Return a file's text, or refuse with its path and the reason that it cannot be read."""
+    try:
+        return read_text(path)
+    except MistakeError as mistake:
+        raise RefusedError(printable(mistake.at(path))) from None
 
 
 def removed_paths(before: Iterable[str], after: Iterable[str]) -> list[str]:
@@ -227,15 +248,9 @@ class Shelf:
         place, mode = folder / path, _mode_of(file)
         place.parent.mkdir(parents=True, exist_ok=True)
         original = self.folder / SHARED / f"{hashlib.sha256(file.content).hexdigest()}.{mode:o}"
-        if not (_holds(original, file.content) and hard_link(original, place)):
+        is_intact = original.is_file() and original.read_bytes() == file.content
+        if not (is_intact and hard_link(original, place)):
             place.write_bytes(file.content)
             # Read-only, since a write in place would change every seed that has this file.
             place.chmod(mode & 0o555)
             hard_link(place, original)
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    try:
-        return path.read_bytes() == content
-    except OSError:
-        return False

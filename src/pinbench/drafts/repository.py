@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 import pygit2
 from pygit2.enums import FileMode, RepositoryOpenFlag
 
-from pinbench.drafts.draft import File, LazyFiles
+from pinbench.drafts.draft import File, Kind, LazyFiles
 from pinbench.errors import RefusedError
 from pinbench.spec.problems import shown
-
-Kind = Literal["file", "executable", "link", "empty-folder"]
 
 # A submodule's content is in another repository. A clone without it has an empty folder there.
 _KINDS: dict[int, Kind] = {
@@ -117,9 +114,8 @@ class Repository:
 
         def read(path: str) -> File:
             blob, kind = entries[path]
-            return File(
-                b"" if kind == "empty-folder" else self._object(blob).peel(pygit2.Blob).data, kind
-            )
+            content = b"" if kind == "empty-folder" else self._object(blob).peel(pygit2.Blob).data
+            return File(content, kind)
 
         return Tree(dict(sorted(entries.items())), read, self.work_tree)
 

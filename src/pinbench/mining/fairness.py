@@ -8,16 +8,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from pinbench.drafts.draft import File, with_keys
-from pinbench.errors import RefusedError, count, some
+from pinbench.drafts.draft import File, read_or_refuse, with_keys
+from pinbench.errors import count, some
 from pinbench.harness.stale import stale_references
 from pinbench.mining.change import Change, Fix, words_in
 from pinbench.mining.languages.protocol import text_in
 from pinbench.spec.folder import printable
-from pinbench.spec.problems import MistakeError
 from pinbench.spec.read_scenario import BOOK
 from pinbench.spec.scenario import TaskFlag, prompt_hash
-from pinbench.spec.text import read_text
 from pinbench.store.records import Record, write_atomically
 from pinbench.store.usage import Part
 
@@ -141,11 +139,7 @@ def harness_flags(
 
 def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
     """Write a task's flags into its scenario.yaml for the report, keeping the user's edits."""
-    path = scenario / "scenario.yaml"
-    try:
-        old = read_text(path)
-    except MistakeError as mistake:
-        raise RefusedError(printable(f"{path} {mistake}")) from None
+    old = read_or_refuse(path := scenario / "scenario.yaml")
     about = {"prompt": prompt_hash(prompt)}
     kept = [
         TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags

@@ -16,8 +16,7 @@ from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix, why_no_task
 from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
 from pinbench.mining.frameworks import OwnCommand, plans_of
-from pinbench.mining.languages import FRAMEWORKS, checks_of, dependencies_of
-from pinbench.mining.languages.protocol import Dependencies
+from pinbench.mining.languages import FRAMEWORKS, dependencies_of
 from pinbench.mining.prescribed.checking import PackageChooser
 from pinbench.mining.prompts import (
     add_prompts,
@@ -136,15 +135,8 @@ class Miner:
         if not (self._provider and old.scenario) or old.scenario in self._provider.paid_for:
             return True
         change = self.change_of(self.repository.commit(old.commit))
-        return self._dependencies(change, old.commit, self._provider)[1] == old.tools
-
-    def _dependencies(
-        self, change: Change, as_of: str, provider: PackageChooser | None
-    ) -> tuple[Dependencies, list[str]]:
-        date = self.repository.date(as_of)
-        if provider:
-            return provider.dependencies(change.after, date, self.toolchain)
-        return dependencies_of(change.after, date), []
+        date = self.repository.date(old.commit)
+        return self._provider.dependencies(change.after, date, self.toolchain)[1] == old.tools
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -196,7 +188,11 @@ class Miner:
         fix = Fix(change)
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)
-        needs, found["tools"] = self._dependencies(change, as_of, provider)
+        date = self.repository.date(as_of)
+        if provider:
+            needs, found["tools"] = provider.dependencies(change.after, date, self.toolchain)
+        else:
+            needs, found["tools"] = dependencies_of(change.after, date), []
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
         if as_of != commit.id:
             warnings.append("the packages of its own day cannot be had, so it gets later ones")
@@ -205,15 +201,7 @@ class Miner:
         programs = {n: v for n, v in needs.toolchain.items() if n not in shared}
         toolchain = {**programs, **self.toolchain}
         found |= {"toolchain": toolchain, "programs": sorted(programs), "warnings": warnings}
-        draft = draft_of(
-            f"{self.collection}-{commit.id[:9]}",
-            commit,
-            change,
-            plans,
-            collection=self.collection,
-            dependencies=needs.request,
-            checks=checks_of(change.before),
-        )
+        draft = draft_of(self.collection, commit, change, plans, needs.request)
         # Where built files are committed, an agent that fixes only their source is right too.
         built = [path for path in change.sources if BUILT.search(path)]
         must_build = bool(copies) or 0 < len(built) < len(change.sources)

@@ -9,12 +9,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pinbench.drafts.draft import read_or_refuse
 from pinbench.drafts.repository import Commit, Repository
 from pinbench.errors import RefusedError
 from pinbench.mining.change import BUILT, Change, Fix, words_in
 from pinbench.mining.languages import CODE, language_of
 from pinbench.mining.languages.protocol import Language, Signature, text_in
-from pinbench.spec.folder import is_litter, printable
+from pinbench.spec.folder import is_litter
 from pinbench.spec.problems import MistakeError, Problems
 from pinbench.spec.read_scenario import BOOK, read_book, section
 from pinbench.spec.text import read_text
@@ -46,8 +47,8 @@ def read_texts(folder: Path) -> dict[str, str]:
     if not folder.is_dir():
         raise RefusedError(f"{folder} is not a folder. Give one with files like 123.md.")
     texts, problems = dict[str, str](), Problems()
-    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
-        if is_litter(path.name):
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or is_litter(path.name):
             continue
         try:
             if path.suffix.lower() == ".json":
@@ -117,10 +118,7 @@ def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
     """Append the prompts that the workspace's prompts.md lacks, and change no other."""
     present, path = prompts_in(workspace), workspace / BOOK
     if missing := [section(name, text) for name, text in prompts.items() if name not in present]:
-        try:
-            old = read_text(path) if path.exists() else _PREFACE
-        except MistakeError as mistake:
-            raise RefusedError(printable(f"{path} {mistake}")) from None
+        old = read_or_refuse(path) if path.exists() else _PREFACE
         text = "\n".join([old if old.endswith("\n") else f"{old}\n", *missing])
         write_atomically(path.resolve(), text.encode(errors="replace"))
 

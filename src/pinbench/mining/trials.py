@@ -26,7 +26,7 @@ from pinbench.drafts.draft import (
 from pinbench.drafts.repository import Commit
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.mining.change import Change, folder_of_tests, is_for_tests
-from pinbench.mining.languages import LANGUAGES
+from pinbench.mining.languages import LANGUAGES, checks_of
 from pinbench.mining.languages.protocol import Plan
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.kits import Kits
@@ -41,7 +41,6 @@ from pinbench.scoring.calibration import MANY_FAILURES, tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Caps
-from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign, Scenario
 from pinbench.spec.problems import Problems
@@ -100,14 +99,11 @@ def campaign_text(
 
 
 def draft_of(
-    name: str,
+    collection: str,
     commit: Commit,
     change: Change,
     plans: Sequence[Plan],
-    *,
-    collection: str,
     dependencies: KitRequest | None,
-    checks: Sequence[Check],
 ) -> Draft:
     """Draft a scenario from a commit. Its prompt is left out, since that goes in prompts.md."""
     before, after = change.before, change.after
@@ -144,14 +140,14 @@ def draft_of(
         exclude=[each for each in DEFAULT_EXCLUSIONS if each not in committed],
         steps=[StepSpec(prompt=PROMPT, removes=removed_paths(before, after))],
         suites=suites,
-        checks=list(checks),
+        checks=checks_of(before),
     )
     files = {
         **{f"seed/{path}": file for path, file in before.items()},
         **{f"reference/1/{path}": after[path] for path in change.paths if path in after},
         **{f"{_ORACLE}/{path}": file for path, file in tests.items()},
     }
-    return Draft(name, spec, files)
+    return Draft(f"{collection}-{commit.id[:9]}", spec, files)
 
 
 class UnresolvedError(PinbenchError):

@@ -166,11 +166,9 @@ def saved_campaign(workspace: Path) -> CampaignSpec | None:
 
 def _read_campaign(path: Path) -> CampaignSpec:
     problems = Problems()
-    read = WorkspaceFiles(path.parents[1].resolve(), "", problems).document(
-        f"pins/{path.name}", CampaignSpec
-    )
+    home = WorkspaceFiles(path.parents[1].resolve(), "", problems)
+    spec: CampaignSpec = home.document(f"pins/{path.name}", CampaignSpec).value
     problems.refuse_if_any(f"The campaign in {path.parents[1]}")
-    spec: CampaignSpec = read.value
     return spec
 
 

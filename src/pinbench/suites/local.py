@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from pinbench.drafts.draft import Collection, Draft, File, files_of, scenario_name
+from pinbench.drafts.draft import Collection, Draft, File, files_of, imported_spec, scenario_name
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import Entry, Folder, is_litter, read_folder
 from pinbench.spec.problems import MistakeError, Problems, shown
-from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec, StepSpec, SuiteSpec
-from pinbench.suites.local_manifest import Manifest, Protection, Task, protection_of, read_json
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, SuiteSpec
+from pinbench.suites.local_manifest import Manifest, Task, protection_of, read_json
 
 _TOOLS = "pytest|nose2|tox|coverage|mypy|ruff|flake8|pylint|black"
 
@@ -76,13 +76,13 @@ def _draft(
         solution = _folder(home, "solutionDir", task.solution_dir, task, out)
         if solution.root.is_relative_to(seed.root):
             raise MistakeError("solutionDir: it lies in the fixture, where the agent would see it.")
-    protection = protection_of(task, seed, solution)
+    protected, scripts = protection_of(task, seed, solution)
     files = {
         "prompt.md": File(task.prompt.encode()),
         "oracle/grade.py": File(Path(__file__).with_name("grader.py").read_bytes()),
-        "oracle/task.json": File(_instructions(task, protection, seconds).encode()),
+        "oracle/task.json": File(_instructions(task, protected, scripts, seconds).encode()),
         **files_of(seed, "seed"),
-        **files_of(_protected(seed, protection.paths), "oracle/protected"),
+        **files_of(_protected(seed, protected), "oracle/protected"),
         **(files_of(solution, "reference/1") if solution else {}),
     }
     # A fixture may bring its own node_modules, which the grader then needs too.
@@ -96,14 +96,10 @@ def _draft(
         after=[1],
         test_seconds=seconds + _SPARE_SECONDS,
     )
-    spec = ScenarioSpec(
-        format=1,
-        version="1",
-        title=f"{collection}/{task.id}",
-        collection=collection,
-        origin="imported",
+    spec = imported_spec(
+        collection,
+        f"{collection}/{task.id}",
         exclude=[each for each in DEFAULT_EXCLUSIONS if each not in named],
-        steps=[StepSpec(prompt="prompt.md")],
         suites=[suite],
         trace_eval=task.trace_eval.checked(home) if task.trace_eval else None,
     )
@@ -156,19 +152,14 @@ def _protected(seed: Folder, paths: list[str]) -> Folder:
     return Folder(seed.root, entries)
 
 
-def _instructions(task: Task, protection: Protection, seconds: float) -> str:
+def _instructions(task: Task, protected: list[str], scripts: dict[str, str], seconds: float) -> str:
     grader = task.grader and {
         **task.grader.model_dump(include={"command", "args", "shell", "env"}),
         "seconds": float(seconds),
         "most_bytes": int(task.grader.max_buffer_bytes),
     }
     assertions = [each.model_dump(exclude_none=True) for each in task.assertions]
-    fields = {
-        "protect": protection.paths,
-        "scripts": protection.scripts,
-        "grader": grader,
-        "assertions": assertions,
-    }
+    fields = {"protect": protected, "scripts": scripts, "grader": grader, "assertions": assertions}
     return json.dumps(fields, indent=1, sort_keys=True) + "\n"
 
 

@@ -7,7 +7,6 @@ import difflib
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -18,14 +17,7 @@ from pinbench.mining.languages.node import scripts_of
 from pinbench.running.setup import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.problems import MistakeError, Problems, shown
-from pinbench.spec.scenario import (
-    DEFAULT_EXCLUSIONS,
-    Intent,
-    Marker,
-    Retrieval,
-    TraceEval,
-    TraceSource,
-)
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, Marker, Sha256, TraceEval
 from pinbench.spec.text import decoded, in_words, parse_json, read_text
 from pinbench.suites.transcripts import source_fault
 
@@ -62,7 +54,7 @@ class Lenient(BaseModel):
     @classmethod
     def _refuse_misspelt_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            known = {to_camel(name) for name in cls.model_fields}
+            known = {each.alias or name for name, each in cls.model_fields.items()}
             absent = {key.lower(): key for key in known - given.keys()}
             for key in given.keys() - known:
                 for near in difflib.get_close_matches(key[:100].lower(), absent, 1, cutoff=0.85):
@@ -90,21 +82,21 @@ def read_json(path: Path, model: type[L], subject: str) -> L:
 
 
 class _Source(Lenient):
-    session_id: str = Field(min_length=1)
-    transcript_path: PathText
-    sha256: str
-    event_start: int = Field(ge=0)
-    event_end: int = Field(ge=0)
+    session: str = Field(alias="sessionId", min_length=1)
+    transcript_path: PathText = Field(exclude=True)
+    sha256: Annotated[Sha256, AfterValidator(str.lower)]
+    first_event: int = Field(alias="eventStart", ge=0)
+    last_event: int = Field(alias="eventEnd", ge=0)
 
 
 class _Retrieval(Lenient):
     contains: Marker
-    tool_names: list[str] = Field(default_factory=list)
+    tools: list[str] = Field(alias="toolNames", default_factory=list)
 
 
 class _Recall(Lenient):
     input_contains: list[Marker] = Field(min_length=1)
-    tool_names: list[str] = Field(default_factory=list)
+    tools: list[str] = Field(alias="toolNames", default_factory=list)
 
 
 class TraceCase(Lenient):
@@ -112,24 +104,14 @@ class TraceCase(Lenient):
 
     source: _Source
     retrieval: list[_Retrieval] = Field(min_length=1)
-    recall: _Recall
+    intent: _Recall = Field(alias="recall")
 
     def checked(self, home: Path) -> TraceEval:
         """Check that the transcript is the one recorded, and return the case for a scenario."""
-        given = self.source
-        source = TraceSource(
-            session=given.session_id,
-            sha256=given.sha256.lower(),
-            first_event=given.event_start,
-            last_event=given.event_end,
-        )
-        if problem := source_fault(home / given.transcript_path, source):
+        case = TraceEval.model_validate(self.model_dump())
+        if problem := source_fault(home / self.source.transcript_path, case.source):
             raise MistakeError(f"traceEval.source: {problem}")
-        return TraceEval(
-            source=source,
-            retrieval=[Retrieval(contains=r.contains, tools=r.tool_names) for r in self.retrieval],
-            intent=Intent(input_contains=self.recall.input_contains, tools=self.recall.tool_names),
-        )
+        return case
 
 
 def _inside(path: str) -> str:
@@ -211,22 +193,16 @@ _CHECKER = re.compile(r"(?i)(^|[/_.-])(tests?|checks?|checker|verify|grader?)[/_
 """The names of grading scripts. Any other script may be the program that the agent is to fix."""
 
 
-@dataclass(frozen=True)
-class Protection:
-    """The files and scripts of a fixture that are restored before grading."""
-
-    paths: list[str] = field(default_factory=list)
-    scripts: dict[str, str] = field(default_factory=dict)
-    """The scripts of package.json that the grader runs, by name."""
-
-
-def protection_of(task: Task, seed: Folder, solution: Folder | None) -> Protection:
+def protection_of(
+    task: Task, seed: Folder, solution: Folder | None
+) -> tuple[list[str], dict[str, str]]:
     """Choose what to restore before grading: the task's `protect`, or else the grader's tests.
 
+    Return their paths, and by name the scripts of package.json that the grader runs.
     Tests that the task requires the agent to change are left out.
     """
     if task.protect is not None or task.grader is None:
-        return Protection(task.protect or [])
+        return task.protect or [], {}
     scripts: dict[str, str] = {}
     line = " ".join([task.grader.command, *task.grader.args])
     commands = list(_commands(line, _scripts(seed), scripts))
@@ -251,7 +227,7 @@ def protection_of(task: Task, seed: Folder, solution: Folder | None) -> Protecti
         paths -= {p for p in paths if _is_file(solution, p) and solution.read(p) != seed.read(p)}
         solved = _scripts(solution)
         scripts = {name: text for name, text in scripts.items() if solved.get(name, text) == text}
-    return Protection(sorted(paths), scripts)
+    return sorted(paths), scripts
 
 
 def _commands(line: str, scripts: dict[str, str], used: dict[str, str]) -> Iterator[list[str]]:

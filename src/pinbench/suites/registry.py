@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from pinbench.drafts.draft import Collection, Draft, files_of
+from pinbench.drafts.draft import Collection, Draft, files_of, imported_spec
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import read_folder
 from pinbench.spec.problems import shown, suggest
-from pinbench.spec.scenario import ScenarioSpec, StepSpec, SuiteSpec
+from pinbench.spec.scenario import SuiteSpec
 from pinbench.suites.local import MANIFEST, load_local
 from pinbench.suites.polyglot.suite import load_polyglot
 from pinbench.suites.swebench import load_swebench
@@ -69,15 +69,8 @@ def load_core(limit: int | None = None) -> Collection:
     """
     drafts = []
     for task, title in list(_CORE_TITLES.items())[:limit]:
-        spec = ScenarioSpec(
-            format=1,
-            version="1",
-            title=title,
-            collection="core",
-            origin="imported",
-            steps=[StepSpec(prompt="prompt.md")],
-            suites=[SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])],
-        )
+        hidden = SuiteSpec(name="hidden", runner="node-test", path="oracle", after=[1])
+        spec = imported_spec("core", title, suites=[hidden])
         folder = read_folder(Path(__file__).with_name("core_tasks") / task)
         drafts.append(Draft(f"core-{task}", spec, files_of(folder)))
     return Collection("core", drafts)

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pinbench.drafts.draft import Collection, Draft, File, Skipped, scenario_name
+from pinbench.drafts.draft import Collection, Draft, File, Skipped, imported_spec, scenario_name
 from pinbench.drafts.repository import Repository, Tree
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import link_fault
 from pinbench.spec.problems import MistakeError
-from pinbench.spec.scenario import PredictionSpec, ScenarioSpec, StepSpec
+from pinbench.spec.scenario import PredictionSpec
 from pinbench.spec.text import check_spelling, parse_json, read_text
 from pinbench.store.records import digest
 
@@ -40,8 +40,6 @@ def load_swebench(
     folder: Path, *, subset: Path | None = None, limit: int | None = None
 ) -> Collection:
     """Load instances in the order of `subset`, or without one in the order of their ids' hashes."""
-    if limit is not None and limit < 1:
-        raise RefusedError(f"The limit is {limit}. Give 1 or more.")
     held = {place.parent.name for place in folder.glob("*/instance.json")}
     if not held:
         raise RefusedError(
@@ -85,16 +83,7 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
         held_out=paths_in(_text(place, instance, "test_patch")),
         **({"dataset": dataset} if dataset else {}),
     )
-    spec = ScenarioSpec(
-        format=1,
-        version="1",
-        title=folder.name,
-        collection=_SUITE,
-        origin="imported",
-        steps=[StepSpec(prompt="prompt.md")],
-        suites=[],
-        prediction=prediction,
-    )
+    spec = imported_spec(_SUITE, folder.name, suites=[], prediction=prediction)
     prompt = f"{instance['problem_statement'].strip()}\n\n---\n\n{_REQUEST}\n".replace("\0", "")
     credit = f"{folder.name} is from SWE-bench. Its code is under its own project's licence.\n"
     texts = {"prompt.md": File(prompt.encode(errors="replace")), "NOTICE.md": File(credit.encode())}

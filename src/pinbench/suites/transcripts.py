@@ -25,6 +25,7 @@ from pinbench.store.records import write_atomically
 MAX_BYTES = 256 << 20
 
 _SCRIPTED = re.compile(rb'"(?:msg|toolu|call|resp)_scripted[0-9a-f]{16}')
+"""The ids of replies in a log that pinbench's scripted model wrote."""
 
 _DRAFTS = "trace-eval-drafts.json"
 _MARKER = 160
@@ -58,11 +59,6 @@ class Transcript:
     @property
     def sha256(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
-
-    @property
-    def is_scripted(self) -> bool:
-        """Whether pinbench's scripted model wrote the log, as the ids of its replies show."""
-        return bool(_SCRIPTED.search(self.content))
 
     @property
     def sessions(self) -> list[str]:
@@ -117,7 +113,7 @@ def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
             f"{shown} names no session. Give a log of WrongStack or Claude Code as it was "
             "written: UTF-8, with one JSON object on each line."
         )
-    if transcript.is_scripted and not allow_scripted:
+    if _SCRIPTED.search(content) and not allow_scripted:
         raise RefusedError(
             f"{shown} comes from the scripted model, so it shows nothing about how edits really "
             "fail. Use the log of a real session."
@@ -266,9 +262,8 @@ def _intent(edit: Use, folder: str) -> list[str]:
 
 
 def _first(given: Event, keys: tuple[str, ...]) -> str:
-    edits = given.get("edits")
-    places = [given, *(edits[:1] if isinstance(edits, list) else [])]
-    found = (each.get(key) for each in places if isinstance(each, dict) for key in keys)
+    places = [given, *as_objects(given.get("edits"))[:1]]
+    found = (each.get(key) for each in places for key in keys)
     return next((text for text in found if isinstance(text, str)), "")
 
 

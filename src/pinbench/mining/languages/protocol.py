@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 from typing import Any, Literal, Protocol
 
 from pinbench.errors import some
-from pinbench.harness.trees import Tree
+from pinbench.harness.trees import Tree, text_of
 from pinbench.pinning.project.python import MOST_BYTES, reading, sha256
 from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ProjectTests
-from pinbench.spec.text import decoded, json_object, text_of
+from pinbench.spec.text import decoded, json_object
 
 OptionalSet = tuple[Literal["group", "extra"], str]
 """A dependency group or an extra, by its name."""
@@ -151,9 +151,7 @@ class Files:
 def text_in(tree: Tree, path: str) -> str:
     """Return a file's text, or "" if it is absent, binary or too large to be hand-written."""
     file = tree.get(path)
-    if file is None or file.kind == "link" or len(file.content) > _LARGEST_TEXT:
-        return ""
-    return text_of(file.content) or ""
+    return text_of(file) if file and len(file.content) <= _LARGEST_TEXT else ""
 
 
 def folders_above(path: str) -> list[str]:

@@ -10,14 +10,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from pydantic import ValidationError
 
 from pinbench.agents.loading import RepoConventions
 from pinbench.agents.registry import repo_agents
-from pinbench.drafts.draft import File, LazyFiles
+from pinbench.drafts.draft import lazy_files
 from pinbench.errors import PinbenchError, RefusedError, count, first_few, listing
 from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import loading_of
@@ -42,7 +42,7 @@ from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Sandbox
 from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
-from pinbench.spec.folder import Folder, printable
+from pinbench.spec.folder import printable
 from pinbench.spec.kit import KitRequest, PythonProject
 from pinbench.spec.loaded import Scenario
 
@@ -91,7 +91,7 @@ class PackageChooser:
         if not self.downloads:
             needs = [replace(need, pypi=None, npm=None) for need in needs]
         own = plain.request or KitRequest()
-        python = _PythonChoice(files, Files(self.today), own.python, plain.toolchain)
+        python = _PythonChoice(files, Files(self.today), plain)
         npm, conda = dict[str, str](), dict[str, str]()
         for need in needs:
             if python.takes(need) or need.kind not in ("program", "npx"):
@@ -118,26 +118,19 @@ class PackageChooser:
         return replace(plain, request=request) if added else plain, added
 
 
-@dataclass
 class _PythonChoice:
     """Chooses Python tools, preferring the project's own groups and extras and their versions."""
 
-    files: Files
-    today: Files
-    project: PythonProject | None
-    toolchain: Mapping[str, str]
-    sets: list[OptionalSet] = field(default_factory=list)
-    requires: list[str] = field(default_factory=list)
-    stand_ins: set[str] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
+    def __init__(self, files: Files, today: Files, plain: Dependencies) -> None:
+        self.project = plain.request.python if plain.request else None
+        self.sets, self.requires, self.stand_ins = list[OptionalSet](), list[str](), set[str]()
         self._offered: dict[OptionalSet, set[str]] = {}
         self._installed, self._listed_today = set[str](), set[str]()
         with suppress(RefusedError), reading("the project's manifests"):
             if self.project:
-                self._installed = packages_in(self.files, self.project, self.toolchain)
-                self._offered = optional_sets(self.files, self.toolchain)
-            self._listed_today = set().union(*optional_sets(self.today, self.toolchain).values())
+                self._installed = packages_in(files, self.project, plain.toolchain)
+                self._offered = optional_sets(files, plain.toolchain)
+            self._listed_today = set().union(*optional_sets(today, plain.toolchain).values())
 
     def takes(self, need: Need) -> bool:
         """Provide for a need if Python packages can meet it, and return whether they can."""
@@ -204,18 +197,6 @@ def _manifests(files: Files) -> Iterator[str]:
         )
 
 
-def _tree_of(folder: Folder | None) -> Tree:
-    if folder is None:
-        return {}
-
-    def read(path: str) -> File:
-        kind = folder.entries[path].kind
-        assert kind != "removed"
-        return File(b"" if kind == "empty-folder" else folder.read(path), kind)
-
-    return LazyFiles(folder.entries, read)
-
-
 class Prescriber:
     """Finds the commands that an arm's files tell the agent to run."""
 
@@ -274,7 +255,7 @@ def missing_for_runs(context: Context, cells: Iterable[tuple[str, str]]) -> list
     for name, wanted in scenarios.items():
         if name in campaign.arms:
             arm, conventions = campaign.arms[name], agent if name in from_init else None
-            files = _tree_of(arm.overlay)
+            files: Tree = lazy_files(arm.overlay) if arm.overlay else {}
             search.look(
                 Prescriber(name, arm.spec, files, arm.manual, written_for=conventions),
                 wanted.values(),
@@ -296,7 +277,7 @@ class Search:
 
     def look(self, arm: Prescriber, scenarios: Iterable[Scenario]) -> None:
         for scenario in scenarios:
-            seed = _tree_of(scenario.seed)
+            seed = lazy_files(scenario.seed)
             if not (prescriptions := arm.prescriptions(seed)):
                 continue
             project = Files(Layered(arm.files, seed))
@@ -335,16 +316,14 @@ class Search:
     ) -> Iterator[Need]:
         provisioner, role = self._provisioner, f"scenario/{scenario.name}"
         env = {**scenario.spec.env, **arm.spec.env, **self._spec.agent.env}
-        yield from filter(self._offline_reason, needs)
-        asked = [
-            need
-            for need in needs
-            if need.kind not in ("group", "extra")
-            and not (
-                self._offline_reason(need) or (need.kind == "npx" and self._spec.network == "open")
-            )
-            and not _is_the_projects(need, project, scenario, has_path="PATH" in env)
-        ]
+        asked = []
+        for need in needs:
+            may_download = need.kind == "npx" and self._spec.network == "open"
+            is_own = _is_the_projects(need, project, scenario, has_path="PATH" in env)
+            if self._offline_reason(need):
+                yield need
+            elif need.kind not in ("group", "extra") and not (may_download or is_own):
+                asked.append(need)
         if not asked:
             return
         kits = provisioner.tools(role, f"arm/{arm.name}", "agent")

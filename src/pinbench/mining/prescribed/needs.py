@@ -124,9 +124,6 @@ class _Place:
     def inner(self, folder: str | None = None, *, is_surely_shell: bool = True) -> "_Place":
         return _Place(self.source, folder or self.folder, is_surely_shell, self.depth + 1)
 
-    def needs(self, kind: Literal["program", "module"], name: str) -> Need:
-        return Need(kind, name, self.source)
-
 
 def needs_of(
     prescriptions: Iterable[Prescription], project: Files, not_needed: Iterable[str] = ()
@@ -143,8 +140,10 @@ def needs_of(
 
 
 class _Finder:
+    """Follows commands through a commit's scripts and recipes. An unknown one runs nothing."""
+
     def __init__(self, project: Files, not_needed: Iterable[str]) -> None:
-        self._project, self._recipes = project, _Recipes(project)
+        self._project = project
         self._not_needed = [each.split() for each in not_needed if each.strip()]
         self._followed: set[tuple[str, str, bool]] = set()
 
@@ -165,10 +164,8 @@ class _Finder:
     def _in(self, words: Words, place: _Place) -> Iterator[Need]:
         if self._is_excused(words) or place.depth >= _DEEPEST:
             return
-        program, rest = (
-            re.sub(r"^(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/", "", words[0]),
-            words[1:],
-        )
+        program = re.sub(r"^(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/", "", words[0])
+        rest = words[1:]
         if program in _WRAPPERS:
             start = (n for n, word in enumerate(rest) if not re.match(r"-|\d|\w+=|\{", word))
             inner = place.inner(is_surely_shell=place.is_surely_shell)
@@ -177,12 +174,12 @@ class _Finder:
             yield from self._in_file(program if "/" in program else "".join(rest[:1]), place)
         elif _is_name(program) and (place.is_surely_shell or program in _KNOWN):
             if program not in _NO_PART_OF_A_TASK:
-                yield place.needs("program", program)
+                yield Need("program", program, place.source)
             yield from self._in_arguments(program, rest, place.inner())
 
     def _in_file(self, path: str, place: _Place) -> Iterator[Need]:
         """Yield what a shell script needs. It may define functions, so only known tools count."""
-        text = self._recipes.text(path_of(place.folder, path)) or self._recipes.text(path_of(path))
+        text = self._text(path_of(place.folder, path)) or self._text(path_of(path))
         if path.endswith(".sh") or re.match(r"#!.*\b(?:ba|z)?sh\b", text):
             yield from self.follow(text, place.inner(is_surely_shell=False))
 
@@ -200,7 +197,7 @@ class _Finder:
         elif program in ("npm", "pnpm", "yarn", "bun"):
             yield from self._in_manager(program, rest, place)
         elif program in ("run-s", "run-p", "npm-run-all"):
-            for name in self._recipes.scripts(place.folder):
+            for name in self._scripts(place.folder):
                 if any(fnmatchcase(name, pattern) for pattern in rest):
                     yield from self._in(["npm", "run", name], place)
         elif program in ("make", "just"):
@@ -208,19 +205,18 @@ class _Finder:
             folder = path_of(place.folder, *_values(options, "-C", "--directory"))
             targets = [word for word in targets if "=" not in word]
             if not _values(options, "-f", "--file", "--justfile") and "--list" not in rest:
-                lines = self._recipes.lines(program, folder, targets)
-                for line in lines:
+                for line in self._lines(program, folder, targets):
                     yield from self.follow(line, place.inner(folder))
         elif program == "pytest":
-            used = filter(None, (_PYTEST_OPTIONS.get(word.partition("=")[0]) for word in rest))
-            yield from (
-                place.needs("module", name) for name in used if not self._is_excused([name])
-            )
+            for word in rest:
+                name = _PYTEST_OPTIONS.get(word.partition("=")[0], "")
+                if name and not self._is_excused([name]):
+                    yield Need("module", name, place.source)
 
     def _in_module(self, words: Words, place: _Place) -> Iterator[Need]:
         name = "".join(words[:1]).partition(".")[0]
         if _is_name(name) and not (self._is_excused(words) or self._is_excused([name])):
-            yield place.needs("module", name)
+            yield Need("module", name, place.source)
             yield from self._in_arguments(name, words[1:], place)
 
     def _in_install(self, words: Words, place: _Place) -> Iterator[Need]:
@@ -229,7 +225,7 @@ class _Finder:
             yield from (Need("extra", name.strip(), place.source) for name in names.split(","))
         yield from (Need("group", name, place.source) for name in _values(options, "--group"))
         for path in _values(options, "-r", "--requirement"):
-            text = self._recipes.text(path_of(place.folder, path))
+            text = self._text(path_of(place.folder, path))
             wanted += re.findall(r"(?m)^\w[^#\\\n]*", text)
         yield from self._packages(wanted, place)
 
@@ -272,7 +268,7 @@ class _Finder:
             return
         package = [command[0], *_values(options, "--package", "-p")][-1]
         name = re.sub(r"(?<=.)@.*", "", command[0]).rpartition("/")[2]
-        own = self._recipes.package(place.folder)[1]
+        own = self._package(place.folder)[1]
         if name in (own.get("bin") or ()) or name == own.get("name") or command[0][0] == ".":
             return
         for need in self._in([name, *command[1:]], place):
@@ -291,13 +287,45 @@ class _Finder:
         members = _values(options, "--filter", "-F", "--workspace", "-w")
         is_run = rest[:1] in (["run"], ["run-script"])
         name = "".join(rest[1:2] if is_run else rest[:1])
-        for where in filter(None, [*map(self._recipes.folder_of, members)] or [folder]):
-            scripts, home = self._recipes.scripts(where), self._recipes.package(where)[0]
+        for where in filter(None, [*map(self._folder_of, members)] or [folder]):
+            scripts, home = self._scripts(where), self._package(where)[0]
             if name in scripts and (is_run or program != "npm" or name in ("test", "start")):
                 for each in (f"pre{name}", name, f"post{name}"):
                     yield from self.follow(scripts.get(each, ""), place.inner(home or "."))
             elif program != "npm" and name in NPM:
                 yield from self._in([name], place)
+
+    def _text(self, path: str) -> str:
+        return self._project.text(path) or ""
+
+    def _package(self, folder: str) -> tuple[str, dict[str, Any]]:
+        """Return the folder and content of the nearest package.json at or above a folder."""
+        while path_of(folder, "package.json") not in self._project.paths and folder.strip("./"):
+            folder = posixpath.dirname(folder)
+        return folder, object_or_empty(self._text(path_of(folder, "package.json")))
+
+    def _folder_of(self, package: str) -> str | None:
+        """Return the folder of a monorepo's package, given its name or its path."""
+        for path in self._project.matching(r"(?:[^/]+/){1,3}package\.json"):
+            folder = posixpath.dirname(path)
+            if path_of(package) == folder or self._package(folder)[1].get("name") == package:
+                return folder
+        return None
+
+    def _scripts(self, folder: str) -> dict[str, str]:
+        return scripts_of(self._text(path_of(self._package(folder)[0], "package.json")))
+
+    def _lines(self, program: str, folder: str, targets: list[str]) -> Iterator[str]:
+        """Yield the shell lines of these targets (by default the first) and their prerequisites."""
+        paths = (path_of(place, name) for place in (folder, ".") for name in _FILES[program])
+        rules, variables = _read(next(filter(None, map(self._text, paths)), ""), program)
+        waiting = list(targets) or [name for name in rules if not name.startswith(".")][:1]
+        waiting = [name if name in rules else "%" for name in waiting]
+        while waiting:
+            rule = rules.pop(waiting.pop(), _Rule())
+            waiting += _expanded(" ".join(rule.needs), variables).split()
+            if not (rule.lines and re.match(r"#!(?!.*sh\b)", rule.lines[0])):
+                yield from (_expanded(line, variables).lstrip("@+- ") for line in rule.lines)
 
 
 def _is_name(word: str) -> bool:
@@ -334,45 +362,6 @@ def _values(options: Iterable[tuple[str, str]], *names: str) -> list[str]:
 class _Rule:
     needs: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
-
-
-class _Recipes:
-    """One commit's package scripts, make targets and just recipes. An unknown one runs nothing."""
-
-    def __init__(self, files: Files) -> None:
-        self._files = files
-
-    def text(self, path: str) -> str:
-        return (self._files.text(path) or "").replace("\r\n", "\n")
-
-    def package(self, folder: str) -> tuple[str, dict[str, Any]]:
-        """Return the folder and content of the nearest package.json at or above a folder."""
-        while path_of(folder, "package.json") not in self._files.paths and folder.strip("./"):
-            folder = posixpath.dirname(folder)
-        return folder, object_or_empty(self.text(path_of(folder, "package.json")))
-
-    def folder_of(self, package: str) -> str | None:
-        """Return the folder of a monorepo's package, given its name or its path."""
-        for path in self._files.matching(r"(?:[^/]+/){1,3}package\.json"):
-            folder = posixpath.dirname(path)
-            if path_of(package) == folder or self.package(folder)[1].get("name") == package:
-                return folder
-        return None
-
-    def scripts(self, folder: str) -> dict[str, str]:
-        return scripts_of(self.text(path_of(self.package(folder)[0], "package.json")))
-
-    def lines(self, program: str, folder: str, targets: list[str]) -> Iterator[str]:
-        """Yield the shell lines of these targets (by default the first) and their prerequisites."""
-        paths = (path_of(place, name) for place in (folder, ".") for name in _FILES[program])
-        rules, variables = _read(next(filter(None, map(self.text, paths)), ""), program)
-        waiting = list(targets) or [name for name in rules if not name.startswith(".")][:1]
-        waiting = [name if name in rules else "%" for name in waiting]
-        while waiting:
-            rule = rules.pop(waiting.pop(), _Rule())
-            waiting += _expanded(" ".join(rule.needs), variables).split()
-            if not (rule.lines and re.match(r"#!(?!.*sh\b)", rule.lines[0])):
-                yield from (_expanded(line, variables).lstrip("@+- ") for line in rule.lines)
 
 
 def _read(text: str, program: str) -> tuple[dict[str, _Rule], dict[str, str]]:

@@ -16,8 +16,8 @@ from pinbench.suites.harbor.task import UnfitError
 _DIRECTIVE = re.compile(r"\s*#\s*(syntax|escape|check)\s*=\s*(.+?)\s*", re.IGNORECASE)
 _FLAG = re.compile(r"""(--(?:[^\s"']|"[^"]*"|'[^']*')*)\s*""")
 _OPENER = re.compile(r"\d*<<(-?)\s*([^<\s][^<]*)")
-_NAME = re.compile(r"\d+|[@*#?$!-]|\w+")
-_OPERATOR = re.compile(r":?[-+?]|##?|%%?|//?")
+_NAME = r"\d+|[@*#?$!-]|\w+"
+_OPERATOR = r":?[-+?]|##?|%%?|//?"
 _LONGEST_VALUE = 1 << 20
 _MOST_WILDCARDS = 3
 
@@ -74,11 +74,6 @@ class Instruction:
         is_list = isinstance(found, list) and all(isinstance(word, str) for word in found)
         return found if is_list else None
 
-    @property
-    def words(self) -> list[str]:
-        """The arguments, split at white space outside quotes. They keep their quotes."""
-        return _split(self.rest, self.escape)
-
     def expand(self, word: str, variables: Mapping[str, str], *, quotes: bool = True) -> str:
         """Return a word without its quotes and escapes, and with its variables replaced.
 
@@ -131,7 +126,7 @@ def _escape_of(lines: list[str]) -> str:
 
 
 def _split(text: str, escape: str, joined: str = "") -> list[str]:
-    """Split at white space outside quotes. White space after `joined` does not end a word."""
+    """Split at white space outside quotes, which are kept. Space after `joined` ends no word."""
     mark = re.escape(escape)
     pieces = [rf"{mark}.", r"'[^']*'?", rf'"(?:{mark}.|[^"])*"?', r"\S"]
     if joined:
@@ -164,43 +159,32 @@ class _Expansion:
                 raise ValueError(f"a closing {end} is missing")
             if char == "$":
                 char = self._variable()
+            elif char == self._escape and end == '"':
+                char = self._take(f'["${re.escape(char)}]') or char
             elif char == self._escape:
-                char = self._escaped(in_quotes=end == '"', is_pattern=is_pattern)
+                char = f"\\{self._take()}" if is_pattern else self._take()
             elif char == '"' and self._quotes:
                 char = self.until('"')
             elif char == "'" and self._quotes and end != '"':
-                char = self._single_quoted()
+                char = self._take("[^']*")
+                if not self._take():
+                    raise ValueError("a closing ' is missing")
             pieces.append(char)
             if (size := size + len(char)) > _LONGEST_VALUE:
                 raise ValueError("a value is longer than 1 MiB")
         return "".join(pieces)
 
-    def _take(self) -> str:
-        self._place += 1
-        return self._text[self._place - 1 : self._place]
-
-    def _match(self, pattern: re.Pattern[str]) -> str:
-        found = pattern.match(self._text, self._place)
+    def _take(self, pattern: str = "(?s).") -> str:
+        """Read past what the pattern matches here, by default one character, and return it."""
+        found = re.compile(pattern).match(self._text, self._place)
         self._place = found.end() if found else self._place
         return found[0] if found else ""
 
-    def _single_quoted(self) -> str:
-        start, self._place = self._place, self._text.find("'", self._place) + 1
-        if not self._place:
-            raise ValueError("a closing ' is missing")
-        return self._text[start : self._place - 1]
-
-    def _escaped(self, *, in_quotes: bool, is_pattern: bool) -> str:
-        if in_quotes and not self._text.startswith(('"', "$", self._escape), self._place):
-            return self._escape
-        return f"\\{self._take()}" if is_pattern else self._take()
-
     def _variable(self) -> str:
-        if not self._text.startswith("{", self._place):
-            name = self._match(_NAME)
+        if not self._take("{"):
+            name = self._take(_NAME)
             return self._variables.get(name, "") if name else "$"
-        self._take()
-        name, operator = self._match(_NAME), self._match(_OPERATOR)
+        name, operator = self._take(_NAME), self._take(_OPERATOR)
         if not name or not (operator or self._take() == "}"):
             raise ValueError(f"${{{name}...}} is no form of variable that Docker knows")
         value = self._variables.get(name, "")
@@ -388,7 +372,7 @@ class _Reader:
     def _declare(self, instruction: Instruction) -> None:
         """Follow an ARG. One from before FROM counts in the stage only if declared again."""
         scope = self._arguments if self.recipe.base else self._before_from
-        for word in instruction.words:
+        for word in _split(instruction.rest, instruction.escape):
             name, has_default, default = word.partition("=")
             if has_default:
                 scope[name] = instruction.expand(default, self._known)
@@ -465,7 +449,7 @@ def _platform_arguments() -> dict[str, str]:
 
 def _assignments(instruction: Instruction, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Yield the names and values of an ENV. Values see the variables as they were before it."""
-    words = instruction.words
+    words = _split(instruction.rest, instruction.escape)
     if "=" in words[0]:
         pairs = [word.split("=", 1) for word in words]
     else:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pinbench.drafts.draft import File, write_file
+from pinbench.drafts.draft import File, lazy_files, write_file
 from pinbench.running.session import project_mounts
 from pinbench.running.setup import matcher
 from pinbench.sandbox.docker_engine import Engine, find_image, pin_image
@@ -182,11 +182,12 @@ def _run(
 ) -> None:
     argv = ["bash", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', run.cwd, *run.argv]
     seconds = task.settings.environment.build_timeout_sec
-    ran = shop.run(argv, mounts, cwd="/", env=usable(run.env), seconds=seconds, installs=installs)
-    if not ran.exit.succeeded:
+    env = usable(run.env)
+    succeeded, log = shop.run(argv, mounts, cwd="/", env=env, seconds=seconds, installs=installs)
+    if not succeeded:
         if not run.line:
-            raise UnfitError(f"its setup.sh fails in a sandbox{last_words(ran.log)}")
-        raise only_docker(run.line, f"a RUN that fails in a sandbox{last_words(ran.log)}")
+            raise UnfitError(f"its setup.sh fails in a sandbox{last_words(log)}")
+        raise only_docker(run.line, f"a RUN that fails in a sandbox{last_words(log)}")
 
 
 def _context(folder: Path) -> Folder:
@@ -211,7 +212,7 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
         top = place_of(path)
         return (places[top] / posixpath.relpath(path, top)).is_dir()
 
-    files: dict[str, dict[str, File]] = {}
+    given, files = lazy_files(context), dict[str, dict[str, File]]()
 
     def add(name: str, file: File) -> None:
         target = posixpath.normpath(posixpath.join(copy.target, name))
@@ -239,8 +240,7 @@ def _copy(copy: Copy, context: Folder, places: Mapping[str, Path], shop: Worksho
                     name = posixpath.relpath(path, source)
                 else:
                     continue
-                assert entry.kind != "removed"
-                add(name, File(context.read(path), entry.kind))
+                add(name, given[path])
     for top, own in files.items():
         _lay(own, places[top], shop)
 

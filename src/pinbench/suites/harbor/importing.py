@@ -7,7 +7,6 @@ Docker image.
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -30,6 +29,7 @@ from pinbench.drafts.draft import (
     write_campaign,
 )
 from pinbench.errors import RefusedError, count
+from pinbench.pinning.cache import scratch as cache_scratch
 from pinbench.running.session import project_mounts
 from pinbench.sandbox.protocol import HOME, WORKSPACE, Mount
 from pinbench.scoring.runners.harbor import is_full, joined_rewards, rewards_text, script_command
@@ -39,7 +39,7 @@ from pinbench.spec.folder import Folder, FolderError, read_folder
 from pinbench.spec.scenario import HarborTests, ScenarioSpec, StepSpec, SuiteSpec
 from pinbench.spec.text import decoded
 from pinbench.spec.workspace import load_campaign
-from pinbench.store.records import digest, remove_tree
+from pinbench.store.records import digest
 from pinbench.store.usage import Part
 from pinbench.suites.harbor.dockerfile import usable
 from pinbench.suites.harbor.environment import Environment, environment_of, lay_seed
@@ -112,11 +112,9 @@ def import_tasks(
     found = _tasks_in(folder)
     _check_request(folder, found, workspace, arms)
     tasks, refused = [], {}
-    places.cache().mkdir(parents=True, exist_ok=True)
     # In the cache, which a Docker engine can mount.
-    scratch = Path(tempfile.mkdtemp(prefix="import-", dir=places.cache()))
-    shop_for = cache(partial(_workshop, scratch))
-    try:
+    with cache_scratch(places.cache()) as scratch:
+        shop_for = cache(partial(_workshop, scratch))
         for number, (task, path) in enumerate(found.items(), 1):
             say(f"[{number}/{len(found)}] {task}")
             try:
@@ -126,8 +124,6 @@ def import_tasks(
             else:
                 Shelf(workspace).write(draft)
                 tasks.append(done)
-    finally:
-        remove_tree(scratch)
     notes, skipped = [], {_name(task): cause for task, cause in refused.items()}
     for image in dict.fromkeys(each.image for each in tasks):
         names = [each.scenario for each in tasks if each.image == image]
@@ -282,7 +278,7 @@ class _Drafter:
                 mounts = [
                     Mount(each, at, True) for at, each in {"/solution": own, **outside}.items()
                 ]
-                ran = shop.run(
+                succeeded, log = shop.run(
                     script_command("/solution/solve.sh"),
                     [*project_mounts(project, workdir), *mounts],
                     cwd=workdir,
@@ -294,10 +290,10 @@ class _Drafter:
                 )
                 left = [f"{at}/{p.name}" for at, each in outside.items() for p in each.iterdir()]
             left = [path for path in left if path != workdir and "/." not in path]
-            if re.search("Read-only file|Permission denied", ran.log):
-                self.trouble = f"it works outside {workdir}{last_words(ran.log)}"
-            elif not ran.exit.succeeded:
-                self.trouble = f"solve.sh fails in a sandbox{last_words(ran.log)}"
+            if re.search("Read-only file|Permission denied", log):
+                self.trouble = f"it works outside {workdir}{last_words(log)}"
+            elif not succeeded:
+                self.trouble = f"solve.sh fails in a sandbox{last_words(log)}"
             elif left:
                 self.trouble = f"it works outside {workdir}, in {min(left).replace(HOME, '~')}"
             return _snapshot(project, "its solution")
@@ -335,7 +331,7 @@ class _Drafter:
     def _score(self, suite: SuiteSpec, tree: Folder) -> SuiteRun:
         if (key := (suite.name, tree.digest)) not in self._seen:
             tests = self.task.steps[suite.after[0] - 1].tests
-            self._seen[key] = self.shop.verify(suite, tests, [tree], kit_for(self.installs))
+            self._seen[key] = self.shop.verify(suite, tests, tree, kit_for(self.installs))
         return self._seen[key]
 
     def _prove(self, suites: Sequence[SuiteSpec], trees: Sequence[Folder]) -> None:

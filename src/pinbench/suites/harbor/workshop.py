@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +20,7 @@ from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform, system_request, toolchain_request
 from pinbench.running.session import joined
 from pinbench.sandbox.capture import Excerpt
-from pinbench.sandbox.protocol import Command, Exit, Mount, Sandbox, never
+from pinbench.sandbox.protocol import Command, Mount, Sandbox, never
 from pinbench.scoring.runners import protocol
 from pinbench.scoring.runners.harbor import HarborRunner, StandIns
 from pinbench.scoring.runners.protocol import SuiteJob, SuiteRun
@@ -110,14 +109,6 @@ def until_met(installs: set[str], attempt: Callable[[], T]) -> T:
     raise UnfitError("its scripts never stop asking for packages")
 
 
-@dataclass(frozen=True)
-class Ran:
-    """How a script ended, and the end of its output."""
-
-    exit: Exit
-    log: str
-
-
 def last_words(log: str) -> str:
     """Return, in brackets, the line of a script's output that most likely says why it failed."""
     lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
@@ -163,7 +154,8 @@ class Workshop:
         env: Mapping[str, str],
         seconds: float,
         installs: set[str],
-    ) -> Ran:
+    ) -> tuple[bool, str]:
+        """Run a script. Return whether it succeeded, and the end of its output."""
         tools = self._tools(scenario=kit_for(installs))
         command = Command(
             argv,
@@ -180,18 +172,14 @@ class Workshop:
             ended = self.sandbox.run(stand_ins.around(command, sorted(installs)), output, output)
             if unmet := stand_ins.unmet():
                 raise UnmetError(unmet)
-        return Ran(ended, output.text())
+        return ended.succeeded, output.text()
 
     def verify(
-        self,
-        suite: SuiteSpec,
-        tests: Sequence[Folder],
-        project: Sequence[Folder],
-        dependencies: KitRequest | None,
+        self, suite: SuiteSpec, tests: Sequence[Folder], project: Folder, kit: KitRequest | None
     ) -> SuiteRun:
         """Run a task's tests on a project, with the runner that will score the real runs."""
-        tools = self._tools(suite=suite.kit, scenario=dependencies)
-        with self.folder(*project) as copy, self.folder(*tests) as oracle, self.folder() as spare:
+        tools = self._tools(suite=suite.kit, scenario=kit)
+        with self.folder(project) as copy, self.folder(*tests) as oracle, self.folder() as spare:
             job = SuiteJob(
                 suite=suite,
                 sandbox=self.sandbox,

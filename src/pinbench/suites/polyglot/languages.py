@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pinbench.drafts.draft import File, files_of
+from pydantic import TypeAdapter
+
+from pinbench.drafts.draft import File, files_of, read_or_refuse
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import read_folder
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import parse_json, read_text
 
 _HIDDEN = (".meta", ".approaches", ".articles", ".docs")
@@ -75,9 +76,9 @@ class Exercise:
 def read_exercise(folder: Path) -> Exercise:
     place = folder / ".meta/config.json"
     try:
-        config = parse_json(_text(place), last_wins=True)
-        solutions, examples = (_names(config["files"][key]) for key in ("solution", "example"))
-        authors = _names(config.get("authors", []))
+        config = parse_json(read_or_refuse(place), last_wins=True)
+        lists = config["files"]["solution"], config["files"]["example"], config.get("authors", [])
+        solutions, examples, authors = map(TypeAdapter(list[str]).validate_python, lists)
     except (ValueError, LookupError, TypeError):
         raise RefusedError(
             f"{place} is not JSON with the lists files.solution and files.example. {_FIX}"
@@ -85,30 +86,18 @@ def read_exercise(folder: Path) -> Exercise:
     files = files_of(read_folder(folder, _LEFTOVERS, skip_litter=True))
     if missing := [path for path in [*solutions, *examples] if path not in files]:
         raise RefusedError(f"{place} names {missing[0]}, which is missing. {_FIX}")
-    texts = [folder / ".docs" / name for name in _TEXTS]
+    docs = [folder / ".docs" / name for name in _TEXTS]
+    texts = [read_or_refuse(path).strip() for path in docs if path.exists() or path == docs[1]]
     hidden = {path for path in files if path.partition("/")[0] in _HIDDEN or path in examples}
     return Exercise(
         folder,
-        "\n\n".join(_text(path).strip() for path in texts if path.exists() or path == texts[1]),
+        "\n\n".join(texts),
         {path: file for path, file in files.items() if path not in hidden},
         {path: files[path] for path in hidden},
         solutions,
         examples,
         authors,
     )
-
-
-def _names(value: object) -> list[str]:
-    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
-        raise TypeError
-    return value
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_text(path)
-    except MistakeError as mistake:
-        raise RefusedError(mistake.at(path)) from None
 
 
 def _jars_for(exercise: Exercise) -> dict[str, File]:

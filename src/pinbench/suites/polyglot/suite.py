@@ -8,13 +8,13 @@ from itertools import zip_longest
 from pathlib import Path
 
 from pinbench import places
-from pinbench.drafts.draft import Collection, Draft, File, Skipped, scenario_name
+from pinbench.drafts.draft import Collection, Draft, File, Skipped, imported_spec, scenario_name
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.resolve import bundled_kits
 from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, ScenarioSpec
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS
 from pinbench.store.records import digest
 from pinbench.suites.polyglot.languages import (
     LANGUAGES,
@@ -52,8 +52,6 @@ def load_polyglot(
     folder: Path, *, languages: Sequence[str] = (), limit: int | None = None
 ) -> Collection:
     """Load exercises from each language in turn, so that a higher `limit` only adds tasks."""
-    if limit is not None and limit < 1:
-        raise RefusedError(f"The limit is {limit}. Give 1 or more.")
     drafts, skipped = list[Draft](), list[Skipped]()
     obstacle = cache(_obstacle)
     for language, place in _in_turns(folder, languages):
@@ -103,23 +101,18 @@ def draft_of(language: str, place: Path, obstacle: Callable[[str], str | None]) 
         oracle, suite = given, {"runner": "pytest", "test_seconds": _SECONDS_A_TEST}
     else:
         oracle, suite = _graded_by_program(language, exercise, plan, given)
-    spec = {
-        "format": 1,
-        "version": "1",
-        "title": f"{exercise.name} ({language})",
-        "collection": _SUITE,
-        "origin": "imported",
-        "dependencies": plan.kit,
-        "exclude": [*DEFAULT_EXCLUSIONS, *_BUILT.get(language, [])],
-        "steps": [{"prompt": "prompt.md"}],
-        "suites": [{"name": "tests", "path": "oracle", "after": [1], **suite}],
-    }
+    spec = imported_spec(
+        _SUITE,
+        f"{exercise.name} ({language})",
+        dependencies=plan.kit,
+        exclude=[*DEFAULT_EXCLUSIONS, *_BUILT.get(language, [])],
+        suites=[{"name": "tests", "path": "oracle", "after": [1], **suite}],
+    )
     parts = {"seed": plan.seed, "oracle": oracle, "reference/1": plan.reference}
     files = {f"{part}/{path}": file for part in parts for path, file in parts[part].items()}
     files["prompt.md"] = File(_prompt(exercise, editable, plan.command).encode())
     files["NOTICE.md"] = File(_credit(language, exercise).encode())
-    name = scenario_name(f"{language}/{exercise.name}")
-    return Draft(name, ScenarioSpec.model_validate(spec), files)
+    return Draft(scenario_name(f"{language}/{exercise.name}"), spec, files)
 
 
 def _graded_by_program(

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import permutations
 from typing import Any, NamedTuple, cast
@@ -12,19 +12,17 @@ from pinbench.drafts.draft import File
 from pinbench.harness.trees import Tree
 from pinbench.mining.languages.node.dependencies import node_dependencies
 from pinbench.mining.languages.protocol import (
-    Dependencies,
-    Files,
     Language,
-    OptionalSet,
     Plan,
     Signature,
     first_with,
     folders_above,
+    path_of,
     text_in,
 )
 from pinbench.spec.checks import Check, CommandCheck
 from pinbench.spec.scenario import Framework, ProjectTests, steers_tests
-from pinbench.spec.text import decoded, names_at, object_or_empty, value_at
+from pinbench.spec.text import as_object, names_at, object_or_empty, value_at
 
 _DECLARES_TESTS = re.compile(r"(?m)^\s*(await )?(test|it|describe|suite)(\.\w+)*\(")
 _ENDINGS = ("ts", "mts", "cts", "js", "mjs", "cjs", "json")
@@ -70,15 +68,13 @@ class Node(Language):
     comment = "//"
     fence = "ts"
     constructor = "constructor"
+    dependencies = staticmethod(node_dependencies)
 
     def is_test(self, tree: Tree, path: str) -> bool:
         if re.fullmatch(r".*[._-](test|spec)\.[cm]?[jt]sx?", path):
             return True
         in_folder = re.search(r"(^|/)(tests?|__tests__)/", path)
         return bool(in_folder and _DECLARES_TESTS.search(text_in(tree, path)))
-
-    def dependencies(self, files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
-        return node_dependencies(files, day)
 
     def runner_of(self, tree: Tree, path: str, wanted: str | None) -> tuple[str, str] | None:
         if not (framework := _framework(tree, path, wanted)):
@@ -115,16 +111,13 @@ class Node(Language):
         return Plan(tests, files=extra)
 
     def setup_files(self, tree: Tree, tests: Tree) -> Iterator[str]:
+        endings = ("", *self.suffixes)
         for settings in tests:
             if steers_tests(settings) or settings.endswith(_JEST_SETTINGS):
                 for listed in _SETUP_FILES.findall(text_in(tests, settings)):
                     for named in re.findall(r"""["'`](?:<rootDir>/)?([^"'`]+)["'`]""", listed):
-                        path = posixpath.normpath(
-                            posixpath.join(posixpath.dirname(settings), named)
-                        )
-                        yield from (
-                            path + end for end in ("", *self.suffixes) if path + end in tree
-                        )
+                        path = path_of(posixpath.dirname(settings), named)
+                        yield from filter(tree.__contains__, (path + end for end in endings))
 
     def signatures(self, path: str, text: str) -> Iterator[Signature]:
         from pinbench.scoring.typescript.exports import ImportedName, exports_of
@@ -160,9 +153,7 @@ class Node(Language):
 
         An included script would have its problems counted twice.
         """
-        scripts = (
-            scripts_of(decoded(tree["package.json"].content)) if "package.json" in tree else {}
-        )
+        scripts = scripts_of(text_in(tree, "package.json"))
         chosen = {
             purpose: name
             for purpose, names in _SCRIPTS.items()
@@ -171,11 +162,7 @@ class Node(Language):
         jobs = {purpose: _jobs_of(name, scripts) for purpose, name in chosen.items()}
         serves = {purpose: {purpose} for purpose in chosen}
         for wide, narrow in permutations(chosen, 2):
-            if (
-                {wide, narrow} <= serves.keys()
-                and jobs[narrow]
-                and _covers(jobs[wide], jobs[narrow])
-            ):
+            if {wide, narrow} <= serves.keys() and _covers(jobs[wide], jobs[narrow]):
                 serves[wide] |= serves.pop(narrow)
         for purpose, served in serves.items():
             yield CommandCheck(
@@ -188,9 +175,8 @@ class Node(Language):
 
 def scripts_of(manifest: str) -> dict[str, str]:
     """Return the scripts in the text of a package.json, by name. A broken file has none."""
-    given = object_or_empty(manifest).get("scripts")
-    listed = given.items() if isinstance(given, dict) else ()
-    return {name: text for name, text in listed if isinstance(text, str)}
+    scripts = as_object(object_or_empty(manifest).get("scripts"))
+    return {name: text for name, text in scripts.items() if isinstance(text, str)}
 
 
 def _framework(tree: Tree, path: str, wanted: str | None) -> Framework | None:
@@ -275,7 +261,7 @@ def _jobs_of(name: str, scripts: Mapping[str, str]) -> set[_Job]:
 
 def _covers(wide: set[_Job], narrow: set[_Job]) -> bool:
     """Whether the `wide` jobs include each `narrow` one, on its files or the whole project."""
-    return all(job in wide or _Job(job.tool, (".",)) in wide for job in narrow)
+    return bool(narrow) and all(job in wide or _Job(job.tool, (".",)) in wide for job in narrow)
 
 
 def _called(words: list[str], scripts: Mapping[str, str]) -> set[str]:

@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -12,6 +12,7 @@ from pinbench.errors import RefusedError
 from pinbench.mining.languages.protocol import (
     Dependencies,
     Files,
+    OptionalSet,
     not_installed,
     path_of,
     some_names,
@@ -41,7 +42,7 @@ _NEWEST_PNPM = 11
 _NEEDS_NO_SCRIPT = {"esbuild", "@biomejs/biome", "core-js", "core-js-pure", "@swc/core", "msw"}
 
 
-def node_dependencies(files: Files, day: str) -> Dependencies:
+def node_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
     if files.text("package.json") is None:
         return Dependencies()
     root, settings = files.json("package.json"), _pnpm_settings(files)

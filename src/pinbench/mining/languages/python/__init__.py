@@ -5,15 +5,12 @@ import posixpath
 import re
 import shlex
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from pinbench.drafts.draft import File
 from pinbench.harness.trees import Tree
 from pinbench.mining.languages.protocol import (
-    Dependencies,
-    Files,
     Language,
-    OptionalSet,
     Plan,
     Signature,
     first_with,
@@ -23,7 +20,6 @@ from pinbench.mining.languages.protocol import (
 from pinbench.mining.languages.python.dependencies import python_dependencies
 from pinbench.spec.checks import Check, CommandCheck
 from pinbench.spec.scenario import ProjectTests
-from pinbench.spec.text import decoded
 
 _PYTEST_SETTINGS = {
     **dict.fromkeys(["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"], ""),
@@ -66,12 +62,10 @@ class Python(Language):
     comment = "#"
     fence = "python"
     constructor = "__init__"
+    dependencies = staticmethod(python_dependencies)
 
     def is_test(self, tree: Tree, path: str) -> bool:
         return bool(re.fullmatch(r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py", path))
-
-    def dependencies(self, files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
-        return python_dependencies(files, day, also)
 
     def runner_of(self, tree: Tree, path: str, wanted: str | None) -> tuple[str, str]:
         folders = folders_above(path)
@@ -105,11 +99,11 @@ class Python(Language):
     def checks(self, tree: Tree) -> Iterator[Check]:
         calls: dict[str, str] = {}
         for path in sorted(filter(_RECIPES.fullmatch, tree), key=lambda path: ("/" in path, path)):
-            for match in _CALL.finditer(_text(tree, path)):
+            for match in _CALL.finditer(text_in(tree, path)):
                 # A bare name is as likely to be a line in a list of dependencies.
                 if match["call"].strip() != match["tool"] or " " in match["tool"]:
                     calls.setdefault(match["tool"], match["call"])
-        settings = "\n".join(_text(tree, path) for path in _LINT_SETTINGS)
+        settings = "\n".join(text_in(tree, path) for path in _LINT_SETTINGS)
         for tool, (sign, call) in _CONFIGURED.items():
             if re.search(sign, settings):
                 calls.setdefault(tool, call)
@@ -126,10 +120,6 @@ def _pytest_settings(tree: Tree, folder: str) -> str | None:
         if folder + name in tree and heading in text_in(tree, folder + name):
             return folder + name
     return None
-
-
-def _text(tree: Tree, path: str) -> str:
-    return decoded(tree[path].content) if path in tree else ""
 
 
 def _declared(body: list[ast.stmt], owner: str, is_package: bool) -> Iterator[Signature]:

@@ -4,7 +4,7 @@ import ast
 import configparser
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +65,11 @@ class _Manifest:
     groups: dict[str, list[str]] = field(default_factory=dict)
     entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
     paths: list[str] = field(default_factory=list)
+
+    def needs_of(self, extras: Iterable[str]) -> list[str]:
+        """Return the requirements of these extras, however their names are spelt."""
+        by_name = {project_name(name): needs for name, needs in reversed(self.extras.items())}
+        return [need for extra in extras for need in by_name.get(project_name(extra), ())]
 
     def own(self) -> OwnPackage:
         return OwnPackage(
@@ -168,10 +173,8 @@ def _from_setup(found: _Manifest, given: Mapping[str, Any]) -> None:
     found.groups["test"] = _lines(given.get("tests_require", ""))
     points = given.get("entry_points", {})
     for group, lines in (_ini(points) if isinstance(points, str) else points).items():
-        pairs = lines.items() if isinstance(lines, dict) else _pairs(lines).items()
-        found.entry_points[group] = dict(pairs)
-    folders = given.get("package_dir", {})
-    folders = _pairs(folders) if isinstance(folders, str) else folders
+        found.entry_points[group] = _pairs(lines)
+    folders = _pairs(given.get("package_dir", {}))
     found.paths = [folders[""]] if "" in folders else []
 
 
@@ -212,6 +215,8 @@ def _lines(value: Any) -> list[str]:
 
 
 def _pairs(value: Any) -> dict[str, str]:
+    if isinstance(value, dict):
+        return value
     parts = (line.partition("=") for line in _lines(value))
     return {key.strip(): target.strip() for key, _, target in parts}
 
@@ -349,11 +354,7 @@ def _unlocked(
     own = {project_name(manifest.name): manifest for manifest in manifests if manifest.name}
     lines = [line for manifest in manifests for line in manifest.requires]
     for manifest in manifests:
-        lines += [
-            n
-            for extra in listed.folders.get(manifest.folder, ())
-            for n in _extra_needs(manifest, extra)
-        ]
+        lines += manifest.needs_of(listed.folders.get(manifest.folder, ()))
     for kind, sets in (("group", root.groups), ("extra", root.extras)):
         for name, needs in sets.items():
             lines += needs if _FOR_WORK.fullmatch(name) or (kind, name) in also else []
@@ -364,27 +365,17 @@ def _unlocked(
         warnings.append(f"Not installed, as they come from git or a file: {some_names(without)}.")
     requires = _from_index(lines, own, warnings)
     pinned = {project_name(r.name) for r in listed.wanted if str(r.specifier).startswith("==")}
-    names = _names(requires)
-    if "pytest" not in {*names, *own, *(project_name(r.name) for r in listed.wanted)}:
-        requires, names = sorted([*requires, "pytest"], key=str.lower), names | {"pytest"}
+    from_files = {project_name(r.name) for r in listed.wanted}
+    if "pytest" not in {*_names(requires), *own, *from_files}:
+        requires = sorted([*requires, "pytest"], key=str.lower)
     is_compiled = any(re.search(r"# via|--hash", files.text(path) or "") for path in listed.files)
-    all_named = names | {project_name(r.name) for r in listed.wanted}
     return PythonProject(
         files=files.hashes(listed.files),
         requires=requires,
-        as_of=None if is_compiled and all_named <= pinned else day,
+        as_of=None if is_compiled and _names(requires) | from_files <= pinned else day,
         without=without,
         own=[manifest.own() for manifest in own.values()],
     )
-
-
-def _extra_needs(manifest: _Manifest, extra: str) -> Sequence[str]:
-    same = (
-        needs
-        for name, needs in manifest.extras.items()
-        if project_name(name) == project_name(extra)
-    )
-    return next(same, ())
 
 
 def _from_index(
@@ -399,7 +390,7 @@ def _from_index(
         if not (need := from_index(line)):
             warnings.append(f"`{without_address(line)}` is not installed: it is not from PyPI.")
         elif manifest := own.get(project_name(need.name)):
-            pending += [more for extra in need.extras for more in _extra_needs(manifest, extra)]
+            pending += manifest.needs_of(need.extras)
         else:
             found.add(str(need))
     return sorted(found, key=lambda line: (line.lower(), line))
