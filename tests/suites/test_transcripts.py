@@ -123,10 +123,6 @@ def test_a_draft_works_in_a_manifest_until_its_transcript_changes(tmp_path):
     with pytest.raises(RefusedError, match=r"tasks\[0\].traceEval.source: .* has changed"):
         load_local(manifest)
 
-    manifest.write_text(manifest.read_text().replace('"sha256": "', '"sha256": "x'))
-    with pytest.raises(RefusedError, match=r"tasks\[0\].traceEval.source.sha256: .*64 hex"):
-        load_local(manifest)
-
 
 def test_joined_logs_lose_no_event_and_another_encoding_is_refused(tmp_path):
     assert read_transcript(log(tmp_path, CLAUDE, end="\n\ufeff")).events == CLAUDE

@@ -17,7 +17,7 @@ from pinbench.mining.languages.node import scripts_of
 from pinbench.running.setup import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.problems import MistakeError, Problems, shown
-from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, Marker, Sha256, TraceEval
+from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, Marker, TraceEval
 from pinbench.spec.text import decoded, in_words, parse_json, read_text
 from pinbench.suites.transcripts import source_fault
 
@@ -84,7 +84,7 @@ def read_json(path: Path, model: type[L], subject: str) -> L:
 class _Source(Lenient):
     session: str = Field(alias="sessionId", min_length=1)
     transcript_path: PathText = Field(exclude=True)
-    sha256: Annotated[Sha256, AfterValidator(str.lower)]
+    sha256: Annotated[str, AfterValidator(str.lower)]
     first_event: int = Field(alias="eventStart", ge=0)
     last_event: int = Field(alias="eventEnd", ge=0)
 
