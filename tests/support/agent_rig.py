@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pinbench.agents.protocol import ModelAccess, Output, Report, Session
 from pinbench.agents.registry import find_agent, known_dialect
+from pinbench.relay.policy import read_body
 from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
-from pinbench.relay.wire import Decoder, parse, whole_reply
+from pinbench.relay.wire import whole_reply
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
 from pinbench.spec.campaign import AgentSpec
@@ -42,7 +43,7 @@ class Listening(Scripted):
 
     @asynccontextmanager
     async def answer(self, request):
-        self.requests.append(parse(Decoder(request.headers).feed(request.body)))
+        self.requests.append(read_body(request))
         async with super().answer(request) as reply:
             if self._edit:
                 text = b"".join([piece async for piece in reply.body]).decode()

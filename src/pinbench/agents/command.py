@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinbench.agents.protocol import Ending, Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import Ending, Launch, Output, Report, Session
 from pinbench.agents.settings import UntilExit, open_access_variables, put_mcp_file, unused
 from pinbench.agents.stream import (
     LINE_LIMIT,
@@ -80,6 +80,7 @@ class CommandAgent:
     reads_solution = False
     speaks_mcp = True
     default_version = "1"
+    watch = UntilExit
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         missing = "The command agent needs agent.run, such as [sh, /opt/agent/agent.sh]."
@@ -104,9 +105,6 @@ class CommandAgent:
         if session.mcp:
             env["PINBENCH_MCP_CONFIG"] = put_mcp_file(session)
         return Launch(session.spec.run or (), env, session.message.encode())
-
-    def watch(self) -> Watch:
-        return UntilExit()
 
     def report(self, session: Session, output: Output) -> Report:
         line = read_usage_line(output.stdout, session.model)

@@ -6,9 +6,12 @@ requests.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Protocol
+
+from pathspec import GitIgnoreSpec
 
 from pinbench.spec.agent_text import Conventions, Offered, Settings, description_of, front_matter
 from pinbench.spec.text import json_object
@@ -189,3 +192,13 @@ class RepoConventions(Conventions):
 def strings(value: object) -> list[str]:
     """Return the strings in a setting that should be a list of them."""
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+def valid_patterns(lines: Iterable[str]) -> GitIgnoreSpec:
+    """Compile lines in the format of .gitignore, and skip those that are not valid."""
+    valid = []
+    for line in lines:
+        with suppress(ValueError, re.error):
+            GitIgnoreSpec.from_lines([line])
+            valid.append(line)
+    return GitIgnoreSpec.from_lines(valid)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from pinbench.agents.home import OURS, clear
-from pinbench.agents.protocol import Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import Launch, Output, Report, Session
 from pinbench.agents.settings import UntilExit, unused
 from pinbench.agents.stream import no_answer
 from pinbench.agents.tracing import closing
@@ -51,6 +51,7 @@ class ReferenceAgent:
     reads_solution = True
     default_version = "1"
     speaks_mcp = True  # It takes any arm, since nothing in an arm changes what it writes.
+    watch = UntilExit
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         return unused(spec, "run", "files", "effort", "disallowed_tools")
@@ -65,9 +66,6 @@ class ReferenceAgent:
             session.solution.copy_to(folder)
         argv = [f"{TOOLCHAIN}/bin/python3", "-I", "-c", _LAY_OVER, f"{HOME}/{_SOLUTION}"]
         return Launch(argv, {}, json.dumps(_paths(session)).encode())
-
-    def watch(self) -> Watch:
-        return UntilExit()
 
     def report(self, session: Session, output: Output) -> Report:
         free = {session.model: ModelUsage(cost_usd=0)}

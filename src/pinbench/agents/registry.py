@@ -49,7 +49,7 @@ def default_version(kind: str) -> str:
 
 @cache
 def conventions_of(kind: str) -> Conventions:
-    """Return how a built-in agent treats a harness's files. Any other agent gets the deproblems."""
+    """Return how a built-in agent treats a harness's files. Any other agent gets the defaults."""
     agent = find_agent(kind) if kind in BUILT_IN else None
     return getattr(agent, "conventions", Conventions())
 

@@ -1,6 +1,5 @@
 """Reading an agent's output and adding up its usage, in bounded memory and trusting no shape."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from pinbench.spec.text import as_amount as as_amount
 from pinbench.spec.text import as_count as as_count
 from pinbench.spec.text import as_object as as_object
 from pinbench.spec.text import as_objects as as_objects
+from pinbench.spec.text import json_object
 from pinbench.store.usage import ModelUsage, Tokens
 
 Event = dict[str, Any]
@@ -36,10 +36,9 @@ def parse(line: bytes) -> Event | None:
     if len(line) > LINE_LIMIT or sum(map(line.count, b"{[,")) > _MOST_VALUES:
         return None
     try:
-        value = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
+        return json_object(line.decode(errors="replace"))
+    except ValueError:
         return None
-    return value if isinstance(value, dict) else None
 
 
 class Splitter:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from pinbench.agents.home import OURS, events_of, find, put, put_on_start
-from pinbench.agents.protocol import AGENT, Ending, Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import AGENT, Ending, Launch, Output, Report, Session
 from pinbench.agents.settings import (
     UntilExit,
     floating,
@@ -90,6 +90,7 @@ class Wstack:
     holds_turn_cap = True
     reads_solution = False
     speaks_mcp = True
+    watch = UntilExit
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files", "effort", "disallowed_tools")
@@ -130,9 +131,6 @@ class Wstack:
             {**open_access_variables(access), "WRONGSTACK_HOME": f"{HOME}/{_ITS_HOME}"},
             prompt.encode() if piped else b"",
         )
-
-    def watch(self) -> Watch:
-        return UntilExit()
 
     def report(self, session: Session, output: Output) -> Report:
         result: Event = {}

@@ -44,8 +44,8 @@ class Overlay:
     files: dict[str, File]
     loading: Loading
     """What the agent loads in the arm."""
-    items: list[Item] = field(default_factory=list)
-    taken: set[str] = field(default_factory=set)
+    items: list[Item]
+    taken: set[str]
     """The files that are removed from every seed."""
     kept: set[str] = field(default_factory=set)
     """The files and folders that stay in every seed."""
@@ -53,9 +53,10 @@ class Overlay:
 
 def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
     """Build the harness arm's files. `items` are the survey's parts, with the user's edits."""
-    overlay = Overlay(dict(found.files), found.loading, taken=set(found.paths))
+    overlay = Overlay(dict(found.files), found.loading, list(items), set(found.paths))
     for before, item in zip(found.items, items, strict=True):
-        overlay.items.append(_move(overlay, found, before, item) if item.paths else item)
+        if item.loaded != before.loaded:
+            _move(overlay, found, item)
     for path in {item.file for item in items if item.kind == "section"}:
         _rewrite_manual(overlay, path)
     _rewrite_settings(overlay, found)
@@ -64,22 +65,18 @@ def overlay_of(found: Survey, items: Sequence[Item]) -> Overlay:
     return overlay
 
 
-def _move(overlay: Overlay, found: Survey, before: Item, item: Item) -> Item:
+def _move(overlay: Overlay, found: Survey, item: Item) -> None:
     """Add a part's files to the arm or the seed, or remove them, as the user's edit asks."""
-    if before.loaded == item.loaded:
-        return item
     files = {path for place in item.paths for path in under(found.tree, place)}
     if item.loaded == "product":
         overlay.taken -= files
         overlay.kept.update(item.paths)
     else:
         overlay.taken |= files
-    if not item.in_arm:
-        for path in files:
-            overlay.files.pop(path, None)
-        return item
-    overlay.files |= {path: found.tree[path] for path in files}
-    return item
+    if item.in_arm:
+        overlay.files |= {path: found.tree[path] for path in files}
+    else:
+        overlay.files = {path: file for path, file in overlay.files.items() if path not in files}
 
 
 def _follow_edits(overlay: Overlay, found: Survey) -> None:
@@ -159,15 +156,14 @@ def _rewrite_settings(overlay: Overlay, found: Survey) -> None:
     path = file_at(found.tree, found.agent.hooks)
     if path is None or path not in overlay.files:
         return
-    with suppress(ValueError):
-        settings = settings_of(found.tree, found.agent)
-        gone = [item for item in overlay.items if item.file == path and not item.in_arm]
-        hooks = [item.key or "" for item in gone if item.kind == "hook"]
-        kept = json.loads(without_hooks(json.dumps(workable(settings, found.agent)[0]), hooks))
-        if any(item.kind == "settings" for item in gone):
-            kept = {"hooks": kept.get("hooks", {})}
-        if kept != settings:
-            overlay.files[path] = File(f"{json.dumps(kept, indent=2)}\n".encode())
+    settings = settings_of(found.tree, found.agent)
+    gone = [item for item in overlay.items if item.file == path and not item.in_arm]
+    hooks = [item.key or "" for item in gone if item.kind == "hook"]
+    kept = json.loads(without_hooks(json.dumps(workable(settings, found.agent)[0]), hooks))
+    if any(item.kind == "settings" for item in gone):
+        kept = {"hooks": kept.get("hooks", {})}
+    if kept != settings:
+        overlay.files[path] = File(f"{json.dumps(kept, indent=2)}\n".encode())
     numbers: dict[str, int] = {}
     for index, item in enumerate(overlay.items):
         if item.kind == "hook" and item.in_arm:
@@ -201,7 +197,9 @@ def _control_files(overlay: Overlay) -> dict[str, File]:
     places = dict.fromkeys(loaded, CONTROL_FILE)
     for path, file in files.items():
         is_text = path.endswith(DOCUMENTS) or within(path, skills)
-        if is_text and path not in places and file.kind != "link" and _says_something(file):
+        if not is_text or path in places or file.kind == "link":
+            continue
+        if not (text := text_of(file)) or not only_imports(text):
             places[path] = _free(_plain(path), set(places.values()))
     if not places:
         return {}
@@ -227,12 +225,6 @@ def _control_files(overlay: Overlay) -> dict[str, File]:
     texts = [reworded(text) for text in texts]
     texts += ["# Further notes", "\n".join(index)] if index else []
     return plain | {CONTROL_FILE: File("\n\n".join(texts).encode() + b"\n")}
-
-
-def _says_something(file: File) -> bool:
-    """Whether a file has content of its own, and does not only import other files."""
-    text = text_of(file)
-    return not text or not only_imports(text)
 
 
 def _plain(path: str) -> str:

@@ -219,15 +219,9 @@ def write_inventory(
 def _refuse_empty_or_too_large(found: Survey, revision: Revision) -> None:
     where = f"{revision.repository} at {revision.commit[:9]}"
     if not found.files:
-        raise RefusedError(
-            "\n".join(
-                [
-                    f"{where} has no harness: no CLAUDE.md, AGENTS.md, .claude/ or the like.",
-                    *revision.notes,
-                    "Commit yours, or name a commit that has it with --revision.",
-                ]
-            )
-        )
+        lack = f"{where} has no harness: no CLAUDE.md, AGENTS.md, .claude/ or the like."
+        fix = "Commit yours, or name a commit that has it with --revision."
+        raise RefusedError("\n".join([lack, *revision.notes, fix]))
     if len(found.items) > _MOST_PARTS:
         raise RefusedError(
             f"The harness of {where} has {len(found.items):,} parts, and an inventory holds "

@@ -3,17 +3,17 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from pinbench import places
-from pinbench.agents.loading import RepoConventions
+from pinbench.agents.loading import RepoConventions, strings
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.harness.detect import scripts_in
-from pinbench.harness.items import Item, Loaded
+from pinbench.harness.items import Item
 from pinbench.harness.trees import Tree, file_at, text_of
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.resolve import bundled_kits
@@ -21,7 +21,7 @@ from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.arm import McpServer, named_hooks
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.text import as_object, as_objects, json_object
+from pinbench.spec.text import as_object, as_objects, json_object, object_or_empty
 
 _PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
 """conda-forge's names for programs that hooks often run and the toolchain lacks."""
@@ -36,10 +36,9 @@ _SCRIPT = re.compile(
 
 
 def settings_of(tree: Tree, agent: RepoConventions) -> dict[str, Any]:
-    """Read the file that holds the project's hooks. Raises ValueError if it is no JSON object."""
+    """Read the file that holds the project's hooks. `setting_items` refuses an invalid one."""
     path = file_at(tree, agent.hooks)
-    text = text_of(tree[path]) if path else ""
-    return json_object(text) if text.strip() else {}
+    return object_or_empty(text_of(tree[path])) if path else {}
 
 
 def invalid(path: str, error: Exception, agent: RepoConventions) -> RefusedError:
@@ -57,27 +56,18 @@ def setting_items(
     if (path := file_at(tree, agent.hooks)) not in files or path is None:
         return
     try:
-        settings = settings_of(tree, agent)
+        settings = json_object(text_of(tree[path]).rstrip() or "{}")
     except ValueError as error:
         raise invalid(path, error, agent) from None
-    for key, (entry,) in _hooks(settings):
-        commands = _commands(entry)
-        problem = _why_unusable(tree, entry, commands)
-        loaded: tuple[Loaded, Loaded] = (
-            ("left-out", "always") if problem else ("always", "left-out")
-        )
-        note = problem or f"Runs: {'; '.join(commands)[:120] or 'a prompt'}"
-        name = f"hook {key.removesuffix('/1')}"
+    for key, entry in _hooks(settings).items():
+        runs = f"Runs: {'; '.join(_commands(entry))[:120] or 'a prompt'}"
+        item = Item(f"hook {key.removesuffix('/1')}", "hook", path, "left-out", (), key)
         if settings.get("disableAllHooks") is True:
-            yield Item(
-                name, "hook", path, "left-out", (), key, note="disableAllHooks turns it off."
-            )
+            yield replace(item, note="disableAllHooks turns it off.")
         else:
-            yield Item(name, "hook", path, loaded[0], loaded[1:], key, note=note)
+            yield _usable_unless(_why_unusable(tree, entry), item, runs)
     kept, dropped = workable(settings, agent)
-    notes += [
-        f"{path}: {key} is left out of the harness arm: {why}." for key, why in dropped.items()
-    ]
+    notes += _left_out(path, dropped)
     if keys := sorted(kept.keys() - {"hooks", "$schema"}):
         note = f"Sets {', '.join(keys)}."
         yield Item("settings", "settings", path, "always", ("left-out",), note=note)
@@ -98,7 +88,7 @@ def workable(
 
 def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
     """Return the conda-forge packages that the hooks and their scripts need."""
-    commands = [command for _, (entry,) in _hooks(settings) for command in _commands(entry)]
+    commands = [command for entry in _hooks(settings).values() for command in _commands(entry)]
     scripts = [text_of(tree[path]) for command in commands for path in scripts_in(tree, command)]
     words = set(
         re.findall(
@@ -108,9 +98,20 @@ def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
     return {package: "*" for program, package in _PACKAGES.items() if program in words}
 
 
-def _hooks(settings: dict[str, Any]) -> list[tuple[str, list[Any]]]:
+def _usable_unless(doubt: str | None, item: Item, note: str) -> Item:
+    """Put a part in the arm, or leave it out with `doubt` as its note. The user may undo either."""
+    if doubt:
+        return replace(item, loaded="left-out", others=("always",), note=doubt)
+    return replace(item, loaded="always", others=("left-out",), note=note)
+
+
+def _left_out(path: str, dropped: Mapping[str, str]) -> list[str]:
+    return [f"{path}: {key} is left out of the harness arm: {why}." for key, why in dropped.items()]
+
+
+def _hooks(settings: dict[str, Any]) -> dict[str, Any]:
     hooks = named_hooks(json.dumps(settings)).items()
-    return [(key, entries) for key, entries in hooks if re.fullmatch(r"[A-Za-z]+/\d+", key)]
+    return {key: entries[0] for key, entries in hooks if re.fullmatch(r"[A-Za-z]+/\d+", key)}
 
 
 def _handlers(entry: Any) -> list[dict[str, Any]]:
@@ -123,10 +124,10 @@ def _commands(entry: Any) -> list[str]:
     ]
 
 
-def _why_unusable(tree: Tree, entry: Any, commands: list[str]) -> str | None:
+def _why_unusable(tree: Tree, entry: Any) -> str | None:
     if any(handler.get("type") == "http" for handler in _handlers(entry)):
         return "It calls a web address, and the sandbox has no network."
-    for command in commands:
+    for command in _commands(entry):
         if outside := _OUTSIDE.search(command):
             return f"It needs {outside[0]}, which is outside the repository."
         if program := _ELSEWHERE.search(command):
@@ -188,17 +189,15 @@ def read_servers(
         listed, dropped = agent.read_servers(text_of(tree[path]))
     except (ValueError, RecursionError) as error:
         raise invalid(path, error, agent) from None
-    notes += [
-        f"{path}: {key} is left out of the harness arm: {why}." for key, why in dropped.items()
-    ]
-    servers = {}
+    notes += _left_out(path, dropped)
+    servers, off = {}, strings(settings_of(tree, agent).get("disabledMcpjsonServers"))
     for name, given in as_object(listed).items():
         item = Item(f"mcp {name}", "mcp", path, "left-out", (), name)
         fields = as_object(given)
         if problem := _unpinnable(name, fields):
             servers[name] = Server(replace(item, note=problem))
         else:
-            servers[name] = _server(item, fields, tree, files, _switched_off(tree, agent))
+            servers[name] = _server(item, fields, tree, files, off)
     return servers
 
 
@@ -219,14 +218,6 @@ def resolve(package: Package) -> Pinned:
         raise PinbenchError(f"{package.name} has no program.")
     program = short if short in programs else programs[0]
     return Pinned(lock.versions(kits.platform)[package.name], program)
-
-
-def _switched_off(tree: Tree, agent: RepoConventions) -> list[Any]:
-    try:
-        names = settings_of(tree, agent).get("disabledMcpjsonServers")
-    except ValueError:
-        return []
-    return names if isinstance(names, list) else []
 
 
 def _words(fields: dict[str, Any]) -> tuple[list[str], dict[str, str]]:
@@ -262,7 +253,7 @@ def _unpinnable(name: str, fields: dict[str, Any]) -> str | None:
     return None
 
 
-def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: list[Any]) -> Server:
+def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: list[str]) -> Server:
     words, env = _words(fields)
     package, run = _launched(words)
     scripts = scripts_in(tree, " ".join(words).replace("/workspace/", ""))
@@ -280,13 +271,8 @@ def _server(item: Item, fields: dict[str, Any], tree: Tree, files: Tree, off: li
         doubt = f"{package.name} needs the network."
     elif not package and scripts[0] not in files:
         doubt = f"It runs the project's own {scripts[0]}, which older seeds may lack."
-    item = replace(
-        item,
-        loaded="left-out" if doubt else "always",
-        others=("always",) if doubt else ("left-out",),
-        version=package.version if package else None,
-        note=doubt or f"Runs {package.name if package else scripts[0]}.",
-    )
+    item = _usable_unless(doubt, item, f"Runs {package.name if package else scripts[0]}.")
+    item = replace(item, version=package.version if package else None)
     return Server(item, McpServer(run=run, env=env), package)
 
 

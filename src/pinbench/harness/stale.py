@@ -5,12 +5,11 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
+from pinbench.agents.loading import valid_patterns
 from pinbench.harness.detect import SETTINGS_FILES
 from pinbench.harness.trees import (
     Layered,
@@ -40,18 +39,25 @@ _EXTRAS = re.compile(r"\binstall\b.*?[\s'\"]\.\[([\w, -]+)\]")
 _UV = re.compile(r"--(extra|group)[ =]([a-z][\w-]*)")
 
 
-class Commands:
+class _Commands:
     """The scripts, targets and extras of every manifest, since a command may follow a `cd`."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
+        self._manifests = self._parsed("package.json", json.loads)
+        self._scripts = {name for each in self._manifests for name in names_at(each, "scripts")}
+        self._python = self._extras_and_groups()
+        self._recipes = {
+            "make": self._texts("Makefile", "makefile", "GNUmakefile"),
+            "just": self._texts("justfile", "Justfile", ".justfile"),
+        }
 
     def lacking(self, code: str) -> Iterator[tuple[str, str]]:
         """Yield the kind and text of each thing that a line of shell needs and the tree lacks."""
         for pattern in (_RUN, _SHORT, _USUAL):
             for match in pattern.finditer(code):
                 name = match[2] or match[3]
-                if self._scripts is not None and name not in self._scripts and "." not in name:
+                if self._manifests and name not in self._scripts and "." not in name:
                     yield "script", match[1]
         for command, program, target in _MAKE.findall(code):
             if not self._has_target(program, target):
@@ -61,17 +67,7 @@ class Commands:
             if self._python is not None and project_name(name) not in self._python[kind]:
                 yield kind, name
 
-    @cached_property
-    def _scripts(self) -> set[str] | None:
-        manifests = self._parsed("package.json", json.loads)
-        return (
-            {name for each in manifests for name in names_at(each, "scripts")}
-            if manifests
-            else None
-        )
-
-    @cached_property
-    def _python(self) -> dict[str, set[str]] | None:
+    def _extras_and_groups(self) -> dict[str, set[str]] | None:
         projects = self._parsed("pyproject.toml", tomllib.loads)
         elsewhere = any("extras_require" in t for t in self._texts("setup.py", "setup.cfg"))
         dynamic = any("optional-dependencies" in names_at(p, "project.dynamic") for p in projects)
@@ -94,23 +90,14 @@ class Commands:
         open_ended = re.compile(r"^(?:%\s*:|-?include\s|import\s|mod\s|\$[({][^\n=]*:(?!=))", re.M)
         return not texts or any(rule.search(text) or open_ended.search(text) for text in texts)
 
-    @cached_property
-    def _recipes(self) -> dict[str, list[str]]:
-        return {
-            "make": self._texts("Makefile", "makefile", "GNUmakefile"),
-            "just": self._texts("justfile", "Justfile", ".justfile"),
-        }
-
     def _texts(self, *names: str) -> list[str]:
         return [text_of(self._tree[p]) for p in self._tree if posixpath.basename(p) in names]
 
     def _parsed(self, name: str, parse: Callable[[str], Any]) -> list[Any]:
         parsed = []
         for text in self._texts(name):
-            try:
+            with suppress(ValueError, RecursionError):
                 parsed.append(parse(text))
-            except (ValueError, RecursionError):
-                continue
         return parsed
 
 
@@ -147,7 +134,7 @@ class Stale:
 def stale_references(harness: Tree, project: Tree) -> list[Stale]:
     """Find the paths, scripts, make targets and extras that the harness names and no tree has."""
     tree = Layered(harness, project)
-    paths, commands = _Paths(tree), Commands(tree)
+    paths, commands = _Paths(tree), _Commands(tree)
     found: dict[tuple[str, str], Stale] = {}
     for file in sorted(harness):
         imports = imports_in(text_of(harness[file])) if file.endswith(DOCUMENTS) else ()
@@ -185,7 +172,7 @@ class _Paths:
                 self._tails.update("/".join(names[start:]) for start in range(len(names)))
                 path = posixpath.dirname(path)
         ignored = text_of(tree[".gitignore"]) if ".gitignore" in tree else ""
-        self._ignored = GitIgnoreSpec.from_lines(filter(_is_pattern, ignored.split("\n")))
+        self._ignored = valid_patterns(ignored.split("\n"))
 
     def lacking(self, file: str, line: str, code: list[str], targets: list[str]) -> Iterator[str]:
         """Yield the missing paths among a line's code and `targets`, its links and imports."""
@@ -215,11 +202,3 @@ class _Paths:
             or self._ignored.match_file(f"{place}/")
             for place in places
         )
-
-
-def _is_pattern(line: str) -> bool:
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True

@@ -106,10 +106,7 @@ def _moved_settings(
     path = file_at(tree, agent.hooks)
     if folder is None or path is None or path not in files:
         return {}
-    try:
-        settings = settings_of(tree, agent)
-    except ValueError:
-        return {}  # `setting_items` refuses the file.
+    settings = settings_of(tree, agent)
     if not (change := agent.relocate(settings, folder.as_posix())):
         return {}
     notes.append(f"{path}: {change}.")

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from pinbench.drafts import repository
-from pinbench.drafts.draft import File
+from pinbench.drafts.draft import File, LazyFiles
 from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.spec import text as texts
 from pinbench.spec.agent_text import front_matter, without_comments
@@ -25,29 +25,18 @@ _MOST_LINKS = 40
 _DEEPEST_LINKS = 8
 
 
-class Layered(Mapping[str, File]):
+class Layered(LazyFiles):
     """One tree laid over another. Unlike a merged copy, it reads a file only when asked for it."""
 
     def __init__(self, upper: Tree, lower: Tree, hidden: Collection[str] = ()) -> None:
         """Lay `upper` over `lower`, leaving out the `hidden` files of `lower`."""
         self.upper, self.lower = upper, lower
-        self._paths = dict.fromkeys([*(path for path in lower if path not in hidden), *upper])
-
-    def __getitem__(self, path: str) -> File:
-        return (self.upper if path in self.upper else self.lower)[path]
-
-    def __contains__(self, path: object) -> bool:
-        return path in self._paths
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)
+        paths = dict.fromkeys([*(path for path in lower if path not in hidden), *upper])
+        super().__init__(paths, lambda path: (upper if path in upper else lower)[path])
 
     @cached_property
     def folders(self) -> set[str]:
-        holders = {posixpath.dirname(path) for path in self._paths}
+        holders = {posixpath.dirname(path) for path in self}
         return holders | {str(above) for each in holders for above in PurePosixPath(each).parents}
 
 
@@ -196,8 +185,9 @@ def mentioned(tree: Tree, path: str) -> list[str]:
 
 def linked(tree: Tree, path: str) -> list[str]:
     """Return the files and folders that a Markdown file links to, from itself or from the root."""
-    reached = []
-    for target in (target for line in _prose(tree[path]) for target in links_in(line)):
+    lines = markdown_lines(without_comments(text_of(tree[path])))
+    prose, reached = (line for _, line, language in lines if language is None), []
+    for target in (target for line in prose for target in links_in(line)):
         places = (_found(tree, beside(path, target)), _found(tree, beside("", target.lstrip("/"))))
         reached += [place for place in places if place][:1]
     return list(dict.fromkeys(reached))
@@ -231,11 +221,6 @@ def _plain_runs(tokens: Sequence[Token]) -> Iterator[str]:
     for plain, run in groupby(tokens, is_plain):
         if plain:
             yield "".join(token.content for token in run)
-
-
-def _prose(file: File) -> list[str]:
-    text = without_comments(text_of(file))
-    return [line for _, line, language in markdown_lines(text) if language is None]
 
 
 def _found(tree: Tree, path: str | None) -> str | None:

@@ -4,8 +4,8 @@ import json
 import re
 
 from pinbench.relay.ledger import Charge
-from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Wire, as_count, as_name, parse
-from pinbench.spec.text import as_object, as_objects, as_text
+from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Wire, as_count, as_name
+from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 from pinbench.store.usage import Tokens
 
 _STANDARD = {
@@ -160,7 +160,7 @@ class Meter:
             for line in (self._pending.strip(), bytearray()):
                 self._line(line)
             self._ended |= self._stopped
-        elif body := parse(self._pending):
+        elif body := object_or_empty(bytes(self._pending)):
             self._take(body)
             self._ended = body.get("status") not in ("queued", "in_progress")
 
@@ -211,7 +211,7 @@ class Meter:
             if data == b"[DONE]":
                 self._ended |= self._wire == "chat"
             else:
-                self._event(parse(data))
+                self._event(object_or_empty(bytes(data)))
 
     def _event(self, event: Json) -> None:
         kind = as_text(event.get("type"))

@@ -6,19 +6,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pinbench.relay.wire import (
-    BODY_LIMIT,
-    Decoder,
-    Headers,
-    Json,
-    Reply,
-    Request,
-    Wire,
-    as_name,
-    header,
-    parse,
-)
-from pinbench.spec.text import as_object, as_objects, as_text
+from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Request, Wire, as_name, header
+from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 
 _WEB_TOOLS = re.compile(r"(openrouter:)?(web_search|web_fetch|x_search|browser_search|mcp).*")
 _WEB_FIELDS = ("web_search_options", "mcp_servers", "search_parameters")
@@ -120,29 +109,25 @@ def hides_usage(wire: Wire, body: Json) -> bool:
     return wire == "chat" and bool(body.get("stream")) and not asked
 
 
-def without_usage(reply: Reply, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def without_usage(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Drop the event that holds only the usage. Clients that did not ask for it can crash on it."""
-
-    async def kept() -> AsyncIterator[bytes]:
-        pending = b""
-        async for chunk in chunks:
-            pending += chunk
-            while end := _EVENT_END.search(pending):
-                event, pending = pending[: end.end()], pending[end.end() :]
-                data = parse(event.partition(b"data:")[2])
-                if data.get("choices") or not data.get("usage"):
-                    yield event
-            if len(pending) > BODY_LIMIT:
-                yield pending
-                pending = b""
-        if pending:
+    pending = b""
+    async for chunk in chunks:
+        pending += chunk
+        while end := _EVENT_END.search(pending):
+            event, pending = pending[: end.end()], pending[end.end() :]
+            data = object_or_empty(event.partition(b"data:")[2])
+            if data.get("choices") or not data.get("usage"):
+                yield event
+        if len(pending) > BODY_LIMIT:
             yield pending
-
-    return chunks if header(reply.headers, "content-encoding") else kept()
+            pending = b""
+    if pending:
+        yield pending
 
 
 def read_body(request: Request) -> Json:
-    return parse(Decoder(request.headers).feed(request.body))
+    return object_or_empty(Decoder(request.headers).feed(request.body))
 
 
 def _effort_of(body: Json) -> str | None:

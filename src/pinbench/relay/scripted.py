@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cache
 
 from pinbench.relay.moves import (
     SUBMIT,
@@ -35,10 +36,9 @@ from pinbench.relay.wire import (
     error_reply,
     header,
     json_reply,
-    parse,
 )
 from pinbench.spec.campaign import Api, Price
-from pinbench.spec.text import as_object, as_objects, as_text
+from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 from pinbench.store.usage import Tokens
 
 _LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|[:|] ?|$)", re.MULTILINE)
@@ -52,28 +52,25 @@ class Memory:
     """The texts that the agent has sent, searchable whatever their quoting and line numbers."""
 
     def __init__(self) -> None:
-        self._readings: dict[str, set[str] | None] = {}
+        self._told: set[str] = set()
+        self._readings = cache(_readings)
 
     def add(self, texts: Iterable[str]) -> None:
-        for text in texts:
-            self._readings.setdefault(text, None)
+        self._told.update(texts)
 
     def heard(self, text: str) -> bool:
         wanted = _squeeze(text.removeprefix("\ufeff"))
-        return not wanted or any(
-            wanted in reading for told in list(self._readings) for reading in self._read(told)
-        )
+        readings = (reading for told in list(self._told) for reading in self._readings(told))
+        return not wanted or any(wanted in reading for reading in readings)
 
-    def _read(self, told: str) -> set[str]:
-        readings = self._readings[told]
-        if readings is None:
-            layers = {told}
-            for _ in range(_DEEPEST_QUOTING):
-                layers |= {_LINE_NUMBER.sub("", layer) for layer in layers}
-                layers |= {_unescape(layer) for layer in layers}
-            layers |= {layer.replace("''", "'") for layer in layers}
-            readings = self._readings[told] = {_squeeze(layer) for layer in layers}
-        return readings
+
+def _readings(told: str) -> set[str]:
+    layers = {told}
+    for _ in range(_DEEPEST_QUOTING):
+        layers |= {_LINE_NUMBER.sub("", layer) for layer in layers}
+        layers |= {_unescape(layer) for layer in layers}
+    layers |= {layer.replace("''", "'") for layer in layers}
+    return {_squeeze(layer) for layer in layers}
 
 
 def _squeeze(text: str) -> str:
@@ -128,7 +125,7 @@ def _read_request(wire: Wire, body: Json) -> ScriptedRequest:
 
     def exited_badly(text: str) -> bool:
         # mini-swe-agent marks no result as an error, but gives the exit code in JSON.
-        return "bash" in asking.tools and bool(parse(text).get("returncode"))
+        return "bash" in asking.tools and bool(object_or_empty(text).get("returncode"))
 
     items = body.get("input" if wire == "responses" else "messages")
     asking.told += [_text(body.get("system")), _text(body.get("instructions")), as_text(items)]

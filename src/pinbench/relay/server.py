@@ -40,8 +40,8 @@ from pinbench.relay.wire import (
     Reply,
     Request,
     error_reply,
+    header,
     is_forwarded,
-    refusal,
 )
 from pinbench.spec.campaign import Api
 
@@ -222,7 +222,9 @@ class Line:
         return await self._refuse(incoming, 507, "the call could not be recorded, so was not made.")
 
     async def _refuse(self, incoming: web.BaseRequest, status: int, why: str) -> web.StreamResponse:
-        return await _send(incoming, refusal(self.api, status, why))
+        """Send an error from the relay itself, marked so that the agent does not retry."""
+        reply = error_reply(self.api, status, f"pinbench: {why}", [("x-should-retry", "false")])
+        return await _send(incoming, reply)
 
 
 async def _send(
@@ -239,12 +241,13 @@ async def _send(
 
     if account:
         account.answered(reply)
+    hide_usage = hide_usage and not header(reply.headers, "content-encoding")
     # Always chunked: the agent then sees the end of a body only after it has been counted.
     response = web.StreamResponse(status=reply.status, headers=reply.headers)
     with suppress(ConnectionError):
         await response.prepare(incoming)
         try:
-            async for chunk in without_usage(reply, counted()) if hide_usage else counted():
+            async for chunk in without_usage(counted()) if hide_usage else counted():
                 if incoming.method != "HEAD":
                     await response.write(chunk)
         except BrokenError:

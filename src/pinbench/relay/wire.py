@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pinbench.spec.campaign import Api
-from pinbench.spec.text import as_object
 
 BODY_LIMIT = 64 * 2**20
 """The most bytes in a request, and in one event or unstreamed reply that is counted."""
@@ -119,19 +118,6 @@ def error_reply(api: Api, status: int, message: str, headers: Headers = ()) -> R
     if api == "anthropic":
         return json_reply({"type": "error", "error": error}, status, headers)
     return json_reply({"error": {**error, "param": None, "code": None}}, status, headers)
-
-
-def refusal(api: Api, status: int, message: str) -> Reply:
-    """Return an error reply from the relay itself, marked so that the agent does not retry."""
-    return error_reply(api, status, f"pinbench: {message}", [("x-should-retry", "false")])
-
-
-def parse(text: bytes | bytearray | str) -> Json:
-    """Parse a JSON object. Anything else gives an empty one."""
-    try:
-        return as_object(json.loads(text))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def as_count(value: object) -> int | None:

@@ -8,7 +8,6 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from math import ceil
 from typing import Any, Literal, NamedTuple
 
@@ -118,12 +117,7 @@ def tokens_in(text: str) -> int:
 
 def section_tokens(manual: str, agent: Conventions, settings: Settings) -> Mapping[str, int]:
     """Return the tokens that the model gets of each section of an instruction file, by title."""
-    return _section_tokens(manual, agent, agent.instruction_limit(settings))
-
-
-@lru_cache(maxsize=64)
-def _section_tokens(manual: str, agent: Conventions, limit: int | None) -> Mapping[str, int]:
-    if limit is not None:
+    if (limit := agent.instruction_limit(settings)) is not None:
         sent = manual.encode()[:limit].decode(errors="ignore")
         return {t: tokens_in(sent[s.start : s.end]) for t, s in named_sections(manual).items()}
     return {t: tokens_in(agent.instruction_text(s.text)) for t, s in named_sections(manual).items()}

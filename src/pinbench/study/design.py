@@ -26,7 +26,6 @@ from pinbench.spec.campaign import (
     AblationSpec,
     AgentSpec,
     Budget,
-    CampaignSpec,
     StudySpec,
 )
 from pinbench.spec.loaded import Campaign
@@ -262,7 +261,10 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
     settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
     room = room_in(spec.model_copy(update={"ablation": settings}), campaign.scenarios)
     if not room.paid_for:
-        return NextStage({}, [_too_expensive(spec, price)])
+        runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
+        why = f"each further arm would cost about {money(runs * price, spec.budget)}"
+        fix = "To go on, raise `budget.ceiling`, then: pinbench study"
+        return NextStage({}, [f"No part is left out: {why}. {fix}"])
     if not room.told_apart:
         few = count(len(spec.scenarios), "task")
         return NextStage({}, [f"No part is left out: {few} are too few to measure one part."])
@@ -279,14 +281,6 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
     }
     return NextStage(
         changes, [f"Money remains, so the next stage leaves out parts of {harness}.", *lines]
-    )
-
-
-def _too_expensive(spec: CampaignSpec, price: float) -> str:
-    runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
-    return (
-        f"No part is left out: each further arm would cost about {money(runs * price, spec.budget)}"
-        ". To go on, raise `budget.ceiling`, then: pinbench study"
     )
 
 

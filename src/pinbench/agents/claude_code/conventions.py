@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +19,7 @@ from pinbench.agents.loading import (
     Role,
     StandIn,
     strings,
+    valid_patterns,
 )
 from pinbench.agents.stream import as_object
 from pinbench.errors import some
@@ -122,7 +122,7 @@ class _Loader(Loader):
         for real, role, text in self._read(path, "manual"):
             if not folder:
                 self._found.always[real] = LoadedText(role, text)
-            elif role == "manual" or real == f"{folder}/AGENTS.md":
+            elif real == f"{folder}/AGENTS.md":
                 self._found.scoped[real] = LoadedText("manual", text, folder)
             else:
                 self._found.scoped[real] = LoadedText(role, text, folder)
@@ -395,7 +395,5 @@ def _read_denials(settings: Settings) -> GitIgnoreSpec:
         if rule.startswith(("//", "~")) and not rule.startswith((f"/{WORKSPACE}/", "//**/")):
             continue
         line = re.sub(rf"^/{WORKSPACE}(?=/)|^/(?=/)|^\./|/\*\*$", "", rule).lower()
-        with suppress(ValueError, re.error):
-            GitIgnoreSpec.from_lines([line])
-            lines.append(line or "*")
-    return GitIgnoreSpec.from_lines(lines)
+        lines.append(line or "*")
+    return valid_patterns(lines)

@@ -63,10 +63,8 @@ class _Loader(Loader):
                 elif text.strip() and not folder:
                     limit = self._agent.instruction_limit(self._settings)
                     sent = text.encode()[:limit].decode(errors="ignore")
-                    self._found.manuals, self._found.always[real] = (
-                        [path],
-                        LoadedText("manual", sent),
-                    )
+                    self._found.manuals = [path]
+                    self._found.always[real] = LoadedText("manual", sent)
 
     def _load_settings(self) -> None:
         keys = ["developer_instructions"]

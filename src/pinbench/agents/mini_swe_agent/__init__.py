@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pinbench.agents.home import OURS, put
-from pinbench.agents.protocol import AGENT, Ending, Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import AGENT, Ending, Launch, Output, Report, Session
 from pinbench.agents.settings import UntilExit, adjustable, floating, open_access_variables, unused
 from pinbench.agents.stream import (
     MOST_MODELS,
@@ -56,6 +56,7 @@ class MiniSweAgent:
     speaks_mcp = False
     default_version = "2.4.6"
     dialect = Dialect(shell_tools=(("bash", "command"),))
+    watch = UntilExit
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         return unused(spec, "run", "files", "disallowed_tools") + floating(models, self.scripted_as)
@@ -99,9 +100,6 @@ class MiniSweAgent:
             {**_VARIABLES, **attempts, **open_access_variables(access)},
             json.dumps(settings).encode(),
         )
-
-    def watch(self) -> Watch:
-        return UntilExit()
 
     def report(self, session: Session, output: Output) -> Report:
         began, counted, refused, longest_input = False, True, False, 0
