@@ -90,9 +90,11 @@ def test_a_bad_line_is_refused_by_its_number(tmp_path, bad, said):
 
 
 @pytest.mark.parametrize(
-    "saved", [{"encoding": "utf-16", "end": "\r\n"}, {"end": "\r"}, {"end": "\n\ufeff"}], ids=ascii
+    "saved",
+    [{"encoding": "utf-8-sig", "end": "\r\n"}, {"end": "\r"}, {"end": "\n\ufeff"}],
+    ids=ascii,
 )
-def test_a_file_from_powershell_or_a_data_frame_reads_like_a_clean_one(tmp_path, saved):
+def test_a_file_from_windows_or_a_data_frame_reads_like_a_clean_one(tmp_path, saved):
     clean = read_runs(written(tmp_path, *SINGLES))
     framed = (each.replace('"repetition": 1', '"repetition": 1.0') for each in SINGLES)
     assert read_runs(written(tmp_path, *framed, **saved)) == clean
@@ -102,6 +104,7 @@ def test_a_file_with_no_baseline_no_run_or_another_encoding_is_refused(tmp_path)
     for lines, encoding, said in [
         ([line()], "utf-8", "no line has the arm `baseline`, so there is no comparison"),
         ([], "utf-8", "holds no run"),
+        ([line()], "utf-16", ":1: is not UTF-8 text. Save the file as UTF-8"),
         ([line()], "utf-16-le", ":1: is not UTF-8"),
         (["[", line(), "]"], "utf-8", ":1: spreads JSON over many lines"),
         (['{"arm": "é"}'], "latin-1", ":1: is not UTF-8"),

@@ -7,6 +7,7 @@ campaign would settle an inconclusive one.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import expm1, fsum, hypot, log, log1p
+from statistics import fmean
 from typing import Any
 
 from pinbench.analysis import power
@@ -19,7 +20,6 @@ from pinbench.analysis.estimates import (
     differences_of,
     estimate,
     holm,
-    mean,
     sign_flip,
 )
 from pinbench.analysis.metrics import Metric
@@ -116,7 +116,7 @@ def _with_one_more(found: Estimate, interval: Interval, scenarios: Sequence[Side
     When the runs do not vary, this is the rule of three.
     """
     n = len(scenarios)
-    levels = [mean([mean(each[side]) for each in scenarios]) for side in (0, 1)]
+    levels = [fmean([fmean(each[side]) for each in scenarios]) for side in (0, 1)]
     weights = [fsum(1 / len(each[side]) for each in scenarios) / n**2 for side in (0, 1)]
     down = max(levels[0] * weights[0], (1 - levels[1]) * weights[1])
     up = max((1 - levels[0]) * weights[0], levels[1] * weights[1])
@@ -137,7 +137,7 @@ def needed_for(
     relative, across = comparison.scale == "relative", len(scenarios) > 1
     runs = min(len(side) for each in scenarios for side in each)
     size = power.Size(len(scenarios), runs, family)
-    seen, least = mean(differences_of(scenarios)), _least_that_matters(comparison, design)
+    seen, least = fmean(differences_of(scenarios)), _least_that_matters(comparison, design)
     least = log1p(least) if relative else least
     effect = seen if abs(seen) >= least or (seen and not least) else least
     if not effect:
@@ -240,7 +240,7 @@ def _draft(
     )
     shared = [scenario for scenario in mine if scenario in theirs]
     value, against = (
-        value_of(name, metric.id, (run for s in shared or side for run in side[s]))
+        value_of(name, metric.id, [run for s in shared or side for run in side[s]])
         for side in (mine, theirs)
     )
     fields: dict[str, Any] = {"scenarios": shared, "value": value, "against_value": against}
@@ -272,7 +272,7 @@ def _draft(
 
     sides = at(False, False)
     differences = differences_of(sides)
-    difference = _on_scale(mean(differences), as_ratio)
+    difference = _on_scale(fmean(differences), as_ratio)
     preliminary = any(len(side) == 1 for pair in pairs for side in pair)
     fields |= {
         "scale": "relative" if as_ratio else "absolute",
@@ -283,8 +283,8 @@ def _draft(
         "paired": [
             Paired(
                 scenario=scenario,
-                value=round(mean([run.values[name] for run in one]), 12),
-                against_value=round(mean([run.values[name] for run in two]), 12),
+                value=round(fmean([run.values[name] for run in one]), 12),
+                against_value=round(fmean([run.values[name] for run in two]), 12),
                 difference=_on_scale(each, as_ratio),
             )
             for scenario, (one, two), each in zip(shared, pairs, differences, strict=True)

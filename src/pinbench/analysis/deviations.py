@@ -73,17 +73,12 @@ def sized_in(builds: Builds) -> int:
     for number, build in sorted(builds.items()):
         study = build.campaign.get("study")
         sets |= {(cell.partition("/")[0], cell.rpartition("/")[2]) for cell in build.order}
+        if isinstance(study, dict) and study.get("stage") != "pilot":
+            return number
         # One that was large enough for a verdict is no pilot, whatever it is called.
-        if not (
-            isinstance(study, dict) and study.get("stage") == "pilot" and len(sets) <= PILOT_TASKS
-        ):
-            return number if _followed_a_pilot(builds, number) else min(builds)
+        if not isinstance(study, dict) or len(sets) > PILOT_TASKS:
+            break
     return min(builds)
-
-
-def _followed_a_pilot(builds: Builds, number: int) -> bool:
-    study = builds[number].campaign.get("study")
-    return isinstance(study, dict) and study.get("stage") != "pilot"
 
 
 def _pilot(builds: Builds, current: Sequence[StoredRun]) -> Iterator[Deviation]:
@@ -151,7 +146,7 @@ def _other_efforts(runs: Sequence[StoredRun]) -> Iterator[Deviation]:
         }
         known = {arm: effort for arm, effort in efforts.items() if effort}
         if len(set(known.values())) > 1:
-            listed = _named([f"{effort} in {arm}" for arm, effort in sorted(known.items())])
+            listed = some([f"{known[arm]} in {arm}" for arm in sorted(known)], _MOST_NAMED)
             yield Deviation(
                 kind="other-effort",
                 text=f"The arms ran at different reasoning efforts: {listed}. "
@@ -184,11 +179,8 @@ def _not_interleaved(
             # A build that was only interrupted had this very run in its order.
             added = str(Cell.of(run)) not in orders.get(first, ())
             replaced = any(first <= old.build < run.build for old in in_cell[Cell.of(run)])
-            if (
-                added
-                or replaced
-                or _arm(builds, first, run.arm) != _arm(builds, run.build, run.arm)
-            ):
+            changed = _arm(builds, first, run.arm) != _arm(builds, run.build, run.arm)
+            if added or replaced or changed:
                 late.append(run)
     for arm, runs in grouped(late, lambda run: run.arm).items():
         yield Deviation(
@@ -231,7 +223,7 @@ def _resized(
     }
     for kind, (own, text) in changes.items():
         if own:
-            names = _named(list(dict.fromkeys(run.scenario for run in own)))
+            names = some(list(dict.fromkeys(run.scenario for run in own)), _MOST_NAMED)
             yield Deviation(kind=kind, text=text.format(names), runs=[run.id for run in own])
 
 
@@ -256,7 +248,7 @@ def _changed_tests(
             yield Deviation(
                 kind="oracle-changed",
                 text=f"The tests or checks of {scenario} changed after its first run: "
-                f"{_named(changed)}.",
+                f"{some(changed, _MOST_NAMED)}.",
                 runs=[run.record.id for run in runs],
             )
 
@@ -274,7 +266,3 @@ def _setting(value: object) -> str:
     if isinstance(value, dict):
         return " and ".join(f"{key} {margin}" for key, margin in value.items()) or "none"
     return str(value or "the default")
-
-
-def _named(names: Sequence[str]) -> str:
-    return some(names, _MOST_NAMED)

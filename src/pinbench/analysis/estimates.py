@@ -8,7 +8,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import combinations, product
 from math import comb, fsum, hypot, lcm, sqrt
+from statistics import fmean
 
 ALPHA = 0.05
 FEWEST = 3
@@ -62,31 +64,21 @@ def permutation(one: Sequence[float], other: Sequence[float]) -> float:
     """Return the p-value of an exact permutation test on the sum of one side's values."""
     values = [*one, *other]
     seen, slack = fsum(one), 1e-9 * max(map(abs, values))
-    first, second = _sums_by_size(values[::2]), _sums_by_size(values[1::2])
+    first, second = values[::2], values[1::2]
     above = below = 0
-    for size, sums in enumerate(first):
-        if 0 <= len(one) - size < len(second):
-            rest = sorted(second[len(one) - size])
-            above += sum(len(rest) - bisect_left(rest, seen - each - slack) for each in sums)
-            below += sum(bisect_right(rest, seen - each + slack) for each in sums)
+    for size in range(min(len(first), len(one)) + 1):
+        rest = sorted(map(fsum, combinations(second, len(one) - size)))
+        for each in map(fsum, combinations(first, size)):
+            above += len(rest) - bisect_left(rest, seen - each - slack)
+            below += bisect_right(rest, seen - each + slack)
     return min(1.0, 2 * min(above, below) / comb(len(values), len(one)))
-
-
-def _sums_by_size(values: Sequence[float]) -> list[list[float]]:
-    sums: list[list[float]] = [[0.0]]
-    for value in values:
-        grown = [[], *([each + value for each in same] for same in sums)]
-        sums = [without + with_it for without, with_it in zip([*sums, []], grown, strict=True)]
-    return sums
 
 
 def sign_flip(differences: Sequence[float]) -> float:
     """Return the exact p-value: how often random signs give a sum this far from zero."""
     nonzero = [each for each in differences if each]
     if len(nonzero) <= _MOST_LISTED:
-        sums = [0.0]
-        for value in nonzero:
-            sums = [each + sign * value for each in sums for sign in (1, -1)]
+        sums = list(map(sum, product(*((each, -each) for each in nonzero))))
         seen = abs(fsum(nonzero)) - 1e-9 * fsum(map(abs, nonzero))
         return sum(abs(each) >= seen for each in sums) / len(sums)
 
@@ -135,18 +127,14 @@ class Estimate:
     """Why there is no interval, or why the p-value is not the interval's own."""
 
 
-def mean(values: Sequence[float]) -> float:
-    return fsum(values) / len(values)
-
-
 def variance(values: Sequence[float]) -> float:
-    centre = mean(values)
+    centre = fmean(values)
     return fsum([(each - centre) ** 2 for each in values]) / (len(values) - 1)
 
 
 def differences_of(scenarios: Sequence[Sides]) -> list[float]:
     # Rounded, so that differences which are equal but for binary fractions have no spread.
-    return [round(mean(arm) - mean(other), 12) + 0.0 for arm, other in scenarios]
+    return [round(fmean(arm) - fmean(other), 12) + 0.0 for arm, other in scenarios]
 
 
 def estimate(scenarios: Sequence[Sides], *, is_share: bool) -> Estimate:
@@ -179,7 +167,7 @@ def _student(difference: float, error: float, df: float, method: str) -> Estimat
 
 
 def _across(differences: Sequence[float]) -> Estimate:
-    n, centre = len(differences), mean(differences)
+    n, centre = len(differences), fmean(differences)
     if max(differences) - min(differences) > 1e-10 * max(1.0, abs(centre)):
         found = _student(centre, sqrt(variance(differences) / n), n - 1, "paired t")
         if n >= FEWEST:

@@ -4,10 +4,9 @@ To add a metric, add an entry to `_ALL`. It gets verdicts if it has a `Compared`
 name it under `primary` or `margins`, also add its id to `ComparedMetric` in spec/campaign.py.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
 
 from pinbench.analysis.model import Unit, Value
@@ -40,8 +39,6 @@ class Metric:
     of: Callable[[Row], float | None]
     """Reads the value from a row. It returns None if the run was not measured."""
     compared: Compared | None = None
-    key: str | None = None
-    """The key of a results.jsonl line from which `analyze` takes the value as it stands."""
     meaning: str = ""
     """The explanation on the site's method page."""
     absent: str = "not measured"
@@ -222,13 +219,7 @@ _ALL = (
     _tokens("cache_read_tokens", "Cache reads", "cache_read"),
     _tokens("cache_write_tokens", "Cache writes", "cache_write"),
     Metric(
-        "wall_time",
-        "M-K2",
-        "Time",
-        "seconds",
-        lambda r: r.seconds,
-        Compared("M-K2", "expense"),
-        key="seconds",
+        "wall_time", "M-K2", "Time", "seconds", lambda r: r.seconds, Compared("M-K2", "expense")
     ),
     Metric("turns", "M-K2", "Turns", "count", lambda r: r.turns),
     Metric("interventions", "M-K2", "Interventions", "count", lambda r: r.interventions),
@@ -278,28 +269,6 @@ class Group(Part):
     """The values, by the metric's name. A metric that no run has is left out."""
 
 
-def groups_of(campaign: Campaign, rows: Sequence[Row]) -> list[Group]:
-    """Group rows by model and scenario in the campaign's order, then by arm, baseline first."""
-    spec = campaign.spec
-    found: dict[tuple[str, str, str], list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row_order(campaign, row)):
-        found.setdefault((row.scenario, row.arm, row.model), []).append(row)
-    return [
-        Group(
-            scenario=scenario,
-            arm=arm,
-            model=model,
-            is_slice=model not in spec.models,
-            n=len(runs),
-            losses=sum(row.outcome == "loss" for row in runs),
-            retries=sum(row.retries for row in runs),
-            steps=(steps := len(campaign.scenarios[scenario].prompts)),
-            metrics={name: v for name, m in metrics_for(steps).items() if (v := _value(m, runs))},
-        )
-        for (scenario, arm, model), runs in found.items()
-    ]
-
-
 def row_order(campaign: Campaign, row: Row) -> tuple[int, str, int, bool, str, int]:
     models, scenarios = campaign.spec.models, campaign.spec.scenarios
     return (
@@ -309,25 +278,4 @@ def row_order(campaign: Campaign, row: Row) -> tuple[int, str, int, bool, str, i
         campaign.arms[row.arm].spec.role != "baseline",
         row.arm,
         row.repetition,
-    )
-
-
-def _value(metric: Metric, rows: Sequence[Row]) -> Value | None:
-    is_unknown = any(map(metric.is_unknown, rows))
-    read = metric.at_least if is_unknown else metric.of
-    measured = {row.run: value for row in rows if (value := read(row)) is not None}
-    if not (values := list(measured.values())) or any(map(metric.is_pending, rows)):
-        return None
-    return Value(
-        id=metric.id,
-        n=len(values),
-        runs=list(measured),
-        values=values,
-        mean=round(fmean(values), 12),
-        median=round(median(values), 12),
-        min=min(values),
-        max=max(values),
-        is_bound=is_unknown or any(map(metric.is_bound, rows)),
-        is_unknown=is_unknown,
-        is_comparable=all(map(metric.is_comparable, rows)),
     )

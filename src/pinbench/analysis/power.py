@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import product
 from math import comb, exp, fsum, sqrt
+from statistics import fmean
 
 from pinbench.analysis.estimates import (
     ALPHA,
@@ -18,7 +19,6 @@ from pinbench.analysis.estimates import (
     Sides,
     differences_of,
     fisher,
-    mean,
     t_critical,
     t_tails,
     variance,
@@ -114,9 +114,9 @@ def measured_noise(scenarios: Sequence[Sides]) -> Noise | None:
     With single runs, all of it counts as variation between scenarios.
     """
     repeated = [each for each in scenarios if min(map(len, each)) > 1]
-    within = mean([variance(arm) + variance(other) for arm, other in repeated] or [0])
+    within = fmean([variance(arm) + variance(other) for arm, other in repeated] or [0])
     total = variance(differences_of(scenarios)) if len(scenarios) > 1 else 0
-    explained = within * mean([1 / min(map(len, each)) for each in scenarios])
+    explained = within * fmean([1 / min(map(len, each)) for each in scenarios])
     return Noise(within, max(0, total - explained)) if within + total > 1e-20 else None
 
 
@@ -283,4 +283,4 @@ def _noise(by_arm: Sequence[Sequence[Sides]], scenarios: int) -> Noise | None:
     )
     if not (found := list(filter(None, map(measured_noise, enough)))):
         return None
-    return Noise(mean([each.within for each in found]), mean([each.between for each in found]))
+    return Noise(fmean([each.within for each in found]), fmean([each.between for each in found]))

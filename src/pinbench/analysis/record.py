@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 from typing import TypeVar
 
-from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.metrics import METRICS, metrics_for
 from pinbench.analysis.model import Category, Pairing, Rules, Value
 from pinbench.analysis.rows import Row
 from pinbench.scoring.static_quality import Outline
@@ -90,9 +90,6 @@ class Design:
         return pairs
 
 
-_READ = [*COMPARED.values(), METRICS["setup_cost"]]
-
-
 def design_of(campaign: Campaign) -> Design:
     spec = campaign.spec
     arms = {name: campaign.arms[name].spec for name in spec.arms}
@@ -114,7 +111,8 @@ def design_of(campaign: Campaign) -> Design:
 def run_of(
     row: Row, outline: Outline | None = None, pins: Mapping[str, str] | None = None
 ) -> RunValues:
-    bounds = {m.name: m.at_least(row) for m in _READ if m.is_bound(row) or m.is_unknown(row)}
+    metrics = metrics_for(len(row.steps)).values()
+    bounds = {m.name: m.at_least(row) for m in metrics if m.is_bound(row) or m.is_unknown(row)}
     failed = [f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed]
     if row.resolved is not None:
         failed = [] if row.resolved else ["the task"]
@@ -125,11 +123,11 @@ def run_of(
         model=row.model,
         repetition=row.repetition,
         total=row.total,
-        values={m.name: float(value) for m in _READ if (value := m.of(row)) is not None},
+        values={m.name: float(value) for m in metrics if (value := m.of(row)) is not None},
         at_least={name: least for name, least in bounds.items() if least is not None},
-        unknown=frozenset(m.name for m in _READ if m.is_unknown(row)),
-        incomparable=frozenset(m.name for m in _READ if not m.is_comparable(row)),
-        pending=frozenset(m.name for m in _READ if m.is_pending(row)),
+        unknown=frozenset(m.name for m in metrics if m.is_unknown(row)),
+        incomparable=frozenset(m.name for m in metrics if not m.is_comparable(row)),
+        pending=frozenset(m.name for m in metrics if m.is_pending(row)),
         collection=row.collection,
         category=row.category,
         loss=row.loss,
@@ -152,10 +150,10 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return found
 
 
-def value_of(name: str, id: str, runs: Iterable[RunValues]) -> Value | None:
+def value_of(name: str, id: str, runs: Sequence[RunValues]) -> Value | None:
     """Summarize a metric over the runs that have it. None while one awaits a reviewer."""
-    measured = [run for run in runs if name in run.values or name in run.pending]
-    if not measured or any(name in run.pending for run in measured):
+    measured = [run for run in runs if name in run.values]
+    if not measured or any(name in run.pending for run in runs):
         return None
     is_unknown = any(name in run.unknown for run in measured)
 

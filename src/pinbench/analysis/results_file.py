@@ -1,6 +1,5 @@
 """Reading and analysing a results.jsonl that any tool may have written."""
 
-import io
 import json
 import re
 import unicodedata
@@ -16,7 +15,6 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationError,
-    create_model,
     model_validator,
 )
 
@@ -24,11 +22,11 @@ from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import scripted_deviation
 from pinbench.analysis.metrics import share_kept
 from pinbench.analysis.model import Analysis, Deviation
-from pinbench.analysis.record import COMPARED, Design, RunValues, differing_pins, grouped
+from pinbench.analysis.record import Design, RunValues, differing_pins, grouped
 from pinbench.errors import RefusedError, count, listing
 from pinbench.spec.campaign import is_scripted
 from pinbench.spec.problems import MistakeError
-from pinbench.spec.text import check_spelling, encoding_of, parse_json
+from pinbench.spec.text import check_spelling, parse_json
 from pinbench.store.records import digest
 
 
@@ -67,7 +65,7 @@ class _Cost(_Loose):
     cost_at_least_usd: Amount | None = None
 
 
-class _Line(_Tests, _Cost):
+class ResultLine(_Tests, _Cost):
     """One run in any tool's results.jsonl. The optional keys are those of pinbench's own rows."""
 
     scenario: Name
@@ -90,6 +88,7 @@ class _Line(_Tests, _Cost):
     decisions: dict[str, str] | None = None
     tokens: Amount | dict[str, Amount] | None = None
     tokens_are_partial: bool | None = None
+    seconds: Amount | None = None
     setup: _Cost | None = None
     steps: Number | list[Any] | None = None
     paths: list[str] | None = None
@@ -154,7 +153,7 @@ class _Line(_Tests, _Cost):
             "tokens": tokens.get("total", sum(tokens.values()))
             if isinstance(tokens, dict)
             else tokens,
-            **{m.name: getattr(self, m.key) for m in COMPARED.values() if m.key},
+            "wall_time": self.seconds,
         }
 
     def _failed(self) -> frozenset[str] | None:
@@ -163,9 +162,6 @@ class _Line(_Tests, _Cost):
         failed = frozenset(f"{name}/{test}" for name, tests in named.items() for test in tests)
         return failed if len(failed) == self.total - self.passed and named else None
 
-
-_NUMBERS: dict[str, Any] = {m.key: (Amount | None, None) for m in COMPARED.values() if m.key}
-ResultLine = create_model("ResultLine", __base__=_Line, **_NUMBERS)
 
 _LONGEST_LINE = 16 << 20
 _MOST_PROBLEMS = 20
@@ -197,7 +193,7 @@ def analyse_file(path: Path, design: Design) -> Analysis:
 
 
 def read_runs(path: Path) -> dict[int, RunValues]:
-    """Read a results.jsonl in UTF-8 or UTF-16, and return its runs by line number."""
+    """Read a results.jsonl in UTF-8, and return its runs by line number."""
     runs, problems = {}, []
     try:
         for number, text in _lines(path):
@@ -209,8 +205,6 @@ def read_runs(path: Path) -> dict[int, RunValues]:
                     break
     except OSError as error:
         raise RefusedError(f"{path}: {error.strerror}. Name a results.jsonl file.") from None
-    except UnicodeError:
-        raise RefusedError(f"{path}: is broken UTF-16 text. Save the file as UTF-8.") from None
     _refuse(path, problems)
     if not runs:
         raise RefusedError(f"{path} holds no run. {_ONE_A_LINE}")
@@ -218,10 +212,7 @@ def read_runs(path: Path) -> dict[int, RunValues]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with (
-        path.open("rb") as raw,
-        io.TextIOWrapper(raw, encoding_of(raw.peek(2)), "surrogateescape") as file,
-    ):
+    with path.open(encoding="utf-8", errors="surrogateescape") as file:
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE + 1), ""), 1):
             if len(line) > _LONGEST_LINE:
                 raise RefusedError(f"{path}:{number}: is longer than 16 MB. {_ONE_A_LINE}")
@@ -291,15 +282,12 @@ def _pin_problems(lines: Mapping[int, RunValues]) -> Iterator[str]:
     The agent must match on a model, an arm's own pins within the arm, and the rest in a scenario.
     """
     pinned = [number for number, run in lines.items() if run.pins]
-    places = grouped(pinned, lambda n: (lines[n].model,))
-    scenarios = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario))
-    arms = grouped(pinned, lambda n: (lines[n].model, lines[n].scenario, lines[n].arm))
-    for depth, groups in enumerate([places.values(), scenarios.values(), arms.values()]):
-        for numbers in groups:
+    for depth in (1, 2, 3):
+        places = {n: (lines[n].model, lines[n].scenario, lines[n].arm)[:depth] for n in pinned}
+        for numbers in grouped(pinned, places.__getitem__).values():
             for name in differing_pins([lines[number] for number in numbers]):
-                if depth == (
-                    0 if name.startswith("agent") else 2 if _OF_THE_ARM.match(name) else 1
-                ):
+                shared_at = 1 if name.startswith("agent") else 3 if _OF_THE_ARM.match(name) else 2
+                if depth == shared_at:
                     one = lines[numbers[0]].pins.get(name)
                     other = next(n for n in numbers if lines[n].pins.get(name) != one)
                     yield (

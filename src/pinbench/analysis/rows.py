@@ -5,6 +5,7 @@ A run that an outside grader judges has its row updated once the grade arrives.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import ceil
 from typing import Any, Literal
 
@@ -344,14 +345,12 @@ class ManualSizes:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._parts: dict[str, tuple[int, bool]] = {}
+        self._parts = cache(self._of_parts)
 
     def tokens(self, run: StoredRun) -> int:
         """Count the tokens of a run's instruction file and of its arm's always-loaded parts."""
-        context, arm = self._context, run.record.arm
-        if arm not in self._parts:
-            self._parts[arm] = self._of_parts(context.campaign.arms[arm])
-        of_parts, has_the_manual = self._parts[arm]
+        context = self._context
+        of_parts, has_the_manual = self._parts(run.record.arm)
         size = run.record.manual_bytes
         if not (size or has_the_manual) and run.snapshots:
             # The arm's `files` or its set-up may have written it.
@@ -361,10 +360,10 @@ class ManualSizes:
             size = len(after.removeprefix(before))
         return ceil(size / 4) + of_parts
 
-    def _of_parts(self, arm: Arm) -> tuple[int, bool]:
+    def _of_parts(self, arm_name: str) -> tuple[int, bool]:
         """Return the parts' tokens outside `manual`, and whether they form the instruction file."""
         campaign, name = self._context.campaign, self._context.manual_name
-        conventions = conventions_of(campaign.spec.agent.kind)
+        arm, conventions = campaign.arms[arm_name], conventions_of(campaign.spec.agent.kind)
         parts = (part for part in arm.spec.parts if part.file or not part.section)
         sizes = (part_tokens(arm, part, conventions) for part in parts)
         whole = campaign.arms.get(arm.copy_of or "", arm)

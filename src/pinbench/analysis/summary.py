@@ -10,9 +10,9 @@ from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import deviations_of
 from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
-from pinbench.analysis.metrics import Group, groups_of
+from pinbench.analysis.metrics import Group, metrics_for
 from pinbench.analysis.model import Analysis, ArmDifference
-from pinbench.analysis.record import design_of, grouped, run_of
+from pinbench.analysis.record import RunValues, design_of, grouped, run_of, value_of
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
 from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines
@@ -24,7 +24,7 @@ from pinbench.scoring.tally import NO_SOURCE_CHANGE
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import Budget, Stage, is_scripted
 from pinbench.spec.loaded import Campaign
-from pinbench.spec.scenario import TaskFlag, prompt_hash
+from pinbench.spec.scenario import prompt_hash
 from pinbench.store.observations import Cost
 from pinbench.store.records import read_derivation
 from pinbench.store.runs import StoredRun
@@ -154,7 +154,7 @@ def summarize(
             for run in planned
             if run.key not in stored or stored[run.key].record.id not in scored
         ],
-        groups=groups_of(campaign, rows),
+        groups=list(_groups(campaign, rows, runs)),
         analysis=analysis.model_copy(update=from_records),
         warnings=[*warnings, *_systems(current)],
         spending=_spending(current, old, Cost.sum(each.cost for each in execution.paid_setups)),
@@ -166,6 +166,31 @@ def summarize(
         ablations=list(ablations_of(campaign, rows, current)),
         flagged_tasks=list(flagged_tasks(campaign)),
     )
+
+
+def _groups(campaign: Campaign, rows: Sequence[Row], runs: Sequence[RunValues]) -> Iterator[Group]:
+    """Yield the metrics of each scenario, arm and model, in the order of the runs."""
+    retries = {row.run: row.retries for row in rows}
+    places = grouped(runs, lambda run: (run.scenario, run.arm, run.model))
+    for (scenario, arm, model), own in places.items():
+        steps = len(campaign.scenarios[scenario].prompts)
+        # Even a run with no value makes its group's mean incomparable.
+        partial = {name for run in own for name in run.incomparable}
+        yield Group(
+            scenario=scenario,
+            arm=arm,
+            model=model,
+            is_slice=model not in campaign.spec.models,
+            n=len(own),
+            losses=sum(bool(run.loss) for run in own),
+            retries=sum(retries[run.id] for run in own),
+            steps=steps,
+            metrics={
+                name: value.model_copy(update={"is_comparable": name not in partial})
+                for name, metric in metrics_for(steps).items()
+                if (value := value_of(name, metric.id, own))
+            },
+        )
 
 
 def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
@@ -220,13 +245,10 @@ def flagged_tasks(campaign: Campaign) -> Iterator[FlaggedTask]:
     """Yield the warnings about a campaign's mined tasks that still apply."""
     has_harness = any(arm.spec.role == "harness" for arm in campaign.arms.values())
     for name, scenario in campaign.scenarios.items():
+        current = (None, *map(prompt_hash, scenario.prompts))
         for flag in scenario.spec.flags:
-            if _is_about(flag, scenario.prompts) if flag.kind == "prompt" else has_harness:
+            if flag.prompt_hash in current if flag.kind == "prompt" else has_harness:
                 yield FlaggedTask(scenario=name, kind=flag.kind, text=flag.text)
-
-
-def _is_about(flag: TaskFlag, prompts: Sequence[str]) -> bool:
-    return flag.prompt_hash in (None, *map(prompt_hash, prompts))
 
 
 def _arm_differences(

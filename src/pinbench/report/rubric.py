@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
 
@@ -12,6 +11,7 @@ from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.report.tables import Section, Table
+from pinbench.report.words import p_text
 from pinbench.scoring.rubric.card import Card, Mark
 from pinbench.spec.rubric import DIMENSIONS, Dimension
 from pinbench.store.execution import SHARES
@@ -23,62 +23,47 @@ _LONGEST_NOTE = 300
 Scored = Sequence[tuple[Row, Card]]
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """How far two reviewers agree on the criteria that both of them graded."""
-
-    reviewers: tuple[str, str]
-    graded: int
-    same: int
-    kappa: float | None
-    """Cohen's kappa with linear weights. None if both gave one and the same grade throughout."""
-
-
-@dataclass(frozen=True)
-class Blindness:
-    """How often one reviewer guessed a run's arm correctly, compared with chance."""
-
-    reviewer: str
-    guessed: int
-    right: int
-    could_not_tell: int
-    by_chance: float
-    """The number of guesses expected to be right by chance."""
-    p_value: float
-    """The probability of at least this many right guesses by chance."""
-
-
-def agreements(cards: Iterable[Card]) -> list[Agreement]:
+def agreements(cards: Iterable[Card]) -> Iterator[str]:
+    """Say how far each two reviewers agree on the criteria that both of them graded."""
     pairs: dict[tuple[str, str], list[tuple[float, float]]] = {}
     for mark in (mark for card in cards for mark in card.marks):
         grades = sorted((each.reviewer, SHARES[each.grade]) for each in mark.opinions if each.grade)
         for (one, first), (other, second) in combinations(grades, 2):
             pairs.setdefault((one, other), []).append((first, second))
-    return [
-        Agreement(names, len(both), sum(a == b for a, b in both), weighted_kappa(both))
-        for names, both in sorted(pairs.items())
-    ]
+    for (one, other), both in sorted(pairs.items()):
+        kappa = "has no value" if (found := weighted_kappa(both)) is None else f"is {found:.2f}"
+        yield (
+            f"{one} and {other} gave the same grade in {sum(a == b for a, b in both)} of "
+            f"{count(len(both), 'case')}. Their weighted kappa {kappa}. The mean grade counts."
+        )
 
 
 def weighted_kappa(pairs: Sequence[tuple[float, float]]) -> float | None:
+    """Return Cohen's kappa with linear weights. None if both gave one same grade throughout."""
     firsts, seconds = (Counter(side) for side in zip(*pairs, strict=True))
     apart = sum(abs(a - b) * firsts[a] * seconds[b] for a in firsts for b in seconds)
     return 1 - fmean(abs(a - b) for a, b in pairs) * len(pairs) ** 2 / apart if apart else None
 
 
-def blindness(cards: Iterable[Card]) -> list[Blindness]:
+def blindness(cards: Iterable[Card]) -> Iterator[str]:
+    """Say how often each reviewer guessed a run's arm correctly, compared with chance."""
     guesses = grouped((each for card in cards for each in card.guesses), lambda g: g.reviewer)
-    found = []
     for reviewer, own in sorted(guesses.items()):
         chances = [1 / each.among for each in own if each.right is not None]
-        right = sum(bool(each.right) for each in own)
-        unsure, expected = len(own) - len(chances), float(sum(chances))
+        right, unsure = sum(bool(each.right) for each in own), len(own) - len(chances)
         p_value = _at_least(right, chances)
-        found.append(Blindness(reviewer, len(chances), right, unsure, expected, p_value))
-    return found
+        told = [f"could not tell the arm of {count(unsure, 'run')}"] if unsure else []
+        if chances:
+            told.append(
+                f"guessed {right} of {len(chances)} rightly, where chance gives "
+                f"{sum(chances):.1f} ({p_text('p', p_value)})"
+            )
+        text = f"{reviewer} {', and '.join(told)}"
+        yield f"{text}. That review was not blind." if p_value < ALPHA else f"{text}."
 
 
 def _at_least(right: int, chances: Sequence[float]) -> float:
+    """Return the probability of at least this many right guesses by chance."""
     exactly = [1.0]
     for chance in chances:
         steps = zip([*exactly, 0], [0, *exactly], strict=True)
@@ -177,28 +162,13 @@ def _spread(cards: Sequence[Card]) -> str:
 
 def _reviews(scored: Scored) -> Iterator[str | Table]:
     cards = [card for _, card in scored]
-    for pair in agreements(cards):
-        kappa = "has no value" if pair.kappa is None else f"is {pair.kappa:.2f}"
-        yield (
-            f"{' and '.join(pair.reviewers)} gave the same grade in {pair.same} of "
-            f"{count(pair.graded, 'case')}. Their weighted kappa {kappa}. The mean grade counts."
-        )
+    yield from agreements(cards)
     if uneven := uneven_text(cards):
         yield uneven
-    measured = blindness(cards)
-    for each in measured:
-        unsure = each.could_not_tell
-        told = [f"could not tell the arm of {count(unsure, 'run')}"] if unsure else []
-        if each.guessed:
-            p = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.3f}"
-            told.append(
-                f"guessed {each.right} of {each.guessed} rightly, where chance gives "
-                f"{each.by_chance:.1f} ({p})"
-            )
-        text = f"{each.reviewer} {', and '.join(told)}"
-        yield f"{text}. That review was not blind." if each.p_value < ALPHA else f"{text}."
+    yield from blindness(cards)
     opinions = [(r, m, o) for r, card in scored for m in card.marks for o in m.opinions]
-    if silent := {o.reviewer for _, _, o in opinions} - {each.reviewer for each in measured}:
+    guessers = {guess.reviewer for card in cards for guess in card.guesses}
+    if silent := {o.reviewer for _, _, o in opinions} - guessers:
         yield f"{' and '.join(sorted(silent))} guessed no arm, so how blind they were is not known."
     notes = [
         [row.run, mark.id, f"{each.reviewer}: {each.grade or 'no grade'}", _short(each.note)]

@@ -6,14 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from pinbench.report.words import plain
 from pinbench.spec.folder import under_way
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
 
 _TICK_SECONDS = 0.25
 _QUIET_OVER_FILES_SECONDS = 5
@@ -119,10 +118,7 @@ class Screen:
             stream.flush()
 
 
-def _start_bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
-
+def _start_bar() -> Progress:
     bar = Progress(
         SpinnerColumn(),
         BarColumn(bar_width=20),

@@ -130,8 +130,6 @@ _UNFIT_FOR_CODE = re.compile(r"[|<\\]")
 def text(foreign: str) -> str:
     """Escape untrusted text as one line of Markdown. Text in backticks stays code."""
     line = " ".join(plain(foreign).split())
-    if "`" not in line:
-        return _escaped(line)
     pieces = enumerate(split_code(line))
     return "".join(_code(each) if n % 2 else _escaped(each) for n, each in pieces)
 

@@ -167,7 +167,7 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield from _markdown_verdicts(summary)
     yield from _section("Deviations", tables.bullets([each.text for each in analysis.deviations]))
     titled = {
-        "Losses": verdict_tables.losses(analysis),
+        "Losses": Table(["Run", "Why it is a loss"], [[e.run, e.reason] for e in analysis.losses]),
         _SLICES: verdict_tables.slices(analysis, budget),
         "Break-even (M-K4)": verdict_tables.break_even(analysis, budget),
         "Determinism": Table([], []) if is_ranking else verdict_tables.determinism(analysis),

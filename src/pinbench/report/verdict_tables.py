@@ -130,10 +130,6 @@ def saturated(analysis: Analysis) -> list[str]:
     ]
 
 
-def losses(analysis: Analysis) -> Table:
-    return Table(["Run", "Why it is a loss"], [[e.run, e.reason] for e in analysis.losses])
-
-
 def slices(analysis: Analysis, budget: Budget) -> Table:
     body = [
         [

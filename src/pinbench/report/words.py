@@ -140,16 +140,16 @@ def labels_text(comparison: Comparison) -> str:
     return ", ".join(filter(None, [role, certainty]))
 
 
+def p_text(name: str, p: float) -> str:
+    return f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.3f}"
+
+
 def method_text(comparison: Comparison) -> str:
     """Name a comparison's test and p-values: "paired t, p = 0.012, Holm p = 0.024"."""
     named = {"p": comparison.p_value, "sign-flip p": comparison.p_sign_flip}
     if comparison.p_holm != comparison.p_value:
         named["Holm p"] = comparison.p_holm
-    shown = (
-        f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.3f}"
-        for name, p in named.items()
-        if p is not None
-    )
+    shown = (p_text(name, p) for name, p in named.items() if p is not None)
     return ", ".join([comparison.method, *shown]) if comparison.method else ""
 
 

@@ -15,28 +15,15 @@ from pinbench.analysis.summary import Summary
 from pinbench.report.site import paths
 from pinbench.report.site.changes import changes_of, pairs_of
 from pinbench.report.site.view import View
-from pinbench.spec.campaign import Budget
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.records import digest, sha256_of, write_atomically
 from pinbench.store.runs import StoredRun
-from pinbench.store.usage import Part
 
 Context = Mapping[str, object]
 
 _OPENING = b"<!doctype html>\n<!-- pinbench "
 _CLOSING = b" -->\n"
-
-
-class Frame(Part):
-    """The campaign's name, currency and caveats, which every page of the site shows."""
-
-    campaign: str
-    execution: int
-    notice: str | None
-    budget: Budget
-    label: str | None
-    reasons: list[str]
 
 
 @dataclass(frozen=True)
@@ -133,14 +120,9 @@ def write_site(
 
     Every page shows the label and its reasons. Files that pinbench did not write are left alone.
     """
-    frame = Frame(
-        campaign=summary.campaign,
-        execution=summary.execution,
-        notice=summary.notice,
-        budget=summary.budget,
-        label=label,
-        reasons=list(reasons),
-    )
+    # The campaign's name, currency and caveats, which every page of the site shows.
+    frame = {name: getattr(summary, name) for name in ("campaign", "execution", "notice", "budget")}
+    frame |= {"label": label, "reasons": reasons}
     pages = _pages(campaign, execution, summary, rows)
     _remove_all_but(pages, target, paths.FOLDERS)
     shared = digest([package_hash(), frame])
@@ -150,7 +132,7 @@ def write_site(
         if stored != _stamped(key, stored.partition(_CLOSING)[2]):
             from pinbench.report.site.render import render
 
-            html = render(page.template, path, frame, page.context()).encode()
+            html = render(page.template, path, {**page.context(), "frame": frame}).encode()
             write_atomically(file, _stamped(key, html), durable=False)
     return list(pages)
 

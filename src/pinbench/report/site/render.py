@@ -19,8 +19,7 @@ from pinbench.analysis.rows import cost_of
 from pinbench.errors import count
 from pinbench.report import rubric, words
 from pinbench.report.site import paths
-from pinbench.report.site.pages import Frame
-from pinbench.report.site.view import percent
+from pinbench.report.site.view import Axis, percent
 from pinbench.report.words import plain, split_code
 from pinbench.running import verdict
 
@@ -30,8 +29,6 @@ _LEVELS_DOWN = 3
 
 def sentence(text: str) -> str:
     """Turn a sentence's backticked parts into HTML code elements, keeping the rest as text."""
-    if "`" not in text:
-        return text
     pieces = enumerate(map(escape, split_code(text)))
     return Markup("".join(f"<code>{each}</code>" if n % 2 else each for n, each in pieces))
 
@@ -75,9 +72,9 @@ def _image(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
     return str(escape(f"[image: {image.content}] ({image.attrs['src']})"))
 
 
-def render(template: str, path: str, frame: Frame, context: Mapping[str, object]) -> str:
+def render(template: str, path: str, context: Mapping[str, object]) -> str:
     """Render a template as the HTML of the page at `path`."""
-    page = _environment().get_template(template).render(context, frame=frame, here=path)
+    page = _environment().get_template(template).render(context, here=path)
     # Last of all, so that no way into a page lets a control character through.
     return plain(page)
 
@@ -95,6 +92,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         METRICS=METRICS,
+        Axis=Axis,
         percent=percent,
         anchor=anchor,
         approver=verdict,
@@ -139,6 +137,6 @@ def _link(context: Context, path: str, *names: str) -> Markup:
 def _with_budget(word: Callable[..., str]) -> Callable[..., str]:
     @pass_context
     def worded(context: Context, *values: Any, **named: Any) -> str:
-        return word(*values, context["frame"].budget, **named)
+        return word(*values, context["frame"]["budget"], **named)
 
     return worded

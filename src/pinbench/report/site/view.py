@@ -2,22 +2,14 @@
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any
 
 from pinbench.analysis.headline import is_counted, is_setback, setbacks
-from pinbench.analysis.metrics import Group, Metric
-from pinbench.analysis.model import (
-    BreakEven,
-    Comparison,
-    Determinism,
-    Loss,
-    Saturated,
-    VerdictCounts,
-)
+from pinbench.analysis.model import Comparison, VerdictCounts
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
@@ -27,7 +19,6 @@ from pinbench.report.sections import sections_of
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 
-_Item = TypeVar("_Item")
 _RATIOS = (1.1, 1.25, 1.5, 2, 3, 5, 10, 100)
 
 
@@ -102,32 +93,6 @@ class Answer:
     baseline_losses: int
 
 
-@dataclass(frozen=True)
-class Panel:
-    """One chart of comparisons on a shared axis: one metric, model and pool of scenarios."""
-
-    comparisons: Sequence[Comparison]
-    axis: Axis
-
-
-@dataclass(frozen=True)
-class Place:
-    """All arms' results for one scenario on one model, shown side by side."""
-
-    scenario: str
-    model: str
-    is_slice: bool
-    groups: Sequence[Group]
-    rows: Sequence[Row]
-    metrics: Sequence[Metric]
-    """The metrics that some arm has, and always the hold-out."""
-    comparisons: Sequence[Comparison]
-    break_even: Sequence[BreakEven]
-    determinism: Sequence[Determinism]
-    losses: Sequence[Loss]
-    saturated: Sequence[Saturated]
-
-
 class View:
     """The data given to the templates of pages that cover several runs."""
 
@@ -157,9 +122,9 @@ class View:
         self.has_control = any(campaign.arms[name].spec.controls for name in self.arms)
         self.has_holdout = any(row.holdout for row in rows)
         self.categories = {each.id: each for each in self.analysis.categories}
-        self.places = _places(summary, rows)
+        self.places = list(_places(summary, rows))
         self.panels = _panels(self.analysis.comparisons)
-        self.has_margin = any(c.margin for panel in self.panels for c in panel.comparisons)
+        self.has_margin = any(c.margin for panel in self.panels for c in panel)
         analysis = self.analysis
         self._setbacks = setbacks(analysis.comparisons, analysis.by_scenario, analysis.rules)
         self.answers = sorted(
@@ -210,32 +175,25 @@ class View:
         )
 
 
-def _places(summary: Summary, rows: Sequence[Row]) -> list[Place]:
-    def by_place(items: Iterable[_Item]) -> dict[tuple[str, str], list[_Item]]:
-        return defaultdict(list, grouped(items, attrgetter("scenario", "model")))
-
-    analysis = summary.analysis
-    runs, comparisons = by_place(rows), by_place(analysis.by_scenario)
-    break_even, determinism = by_place(analysis.break_even), by_place(analysis.determinism)
-    losses, saturated = by_place(analysis.losses), by_place(analysis.saturated)
-    return [
-        Place(
-            *place,
-            is_slice=groups[0].is_slice,
-            groups=groups,
-            rows=runs[place],
-            metrics=tables.shown_metrics(groups),
-            comparisons=comparisons[place],
-            break_even=break_even[place],
-            determinism=determinism[place],
-            losses=losses[place],
-            saturated=saturated[place],
-        )
-        for place, groups in by_place(summary.groups).items()
-    ]
+def _places(summary: Summary, rows: Sequence[Row]) -> Iterator[dict[str, Any]]:
+    """Yield all arms' results for each scenario on each model, to be shown side by side."""
+    analysis, place_of = summary.analysis, attrgetter("scenario", "model")
+    lists: dict[str, Sequence[Any]] = {"rows": rows, "comparisons": analysis.by_scenario}
+    lists |= {n: getattr(analysis, n) for n in ("break_even", "determinism", "losses", "saturated")}
+    by_place = {name: grouped(items, place_of) for name, items in lists.items()}
+    for (scenario, model), groups in grouped(summary.groups, place_of).items():
+        yield {
+            "scenario": scenario,
+            "model": model,
+            "is_slice": groups[0].is_slice,
+            "groups": groups,
+            "metrics": tables.shown_metrics(groups),
+            **{name: found.get((scenario, model), []) for name, found in by_place.items()},
+        }
 
 
-def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
+def _panels(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
+    """Group comparisons into charts on a shared axis: one metric, model and pool of scenarios."""
     lost = {(c.model, c.category, c.collection, c.name) for c in comparisons if is_setback(c)}
     leading = (
         each
@@ -249,9 +207,7 @@ def _panels(comparisons: Sequence[Comparison]) -> list[Panel]:
     )
     ordered = sorted(leading, key=lambda c: (c.category or "~", c.collection or "", not c.primary))
     pools = grouped(ordered, attrgetter("model", "category", "collection", "name"))
-    return [
-        Panel(alike, Axis.of(alike)) for pool in pools.values() for alike in _on_one_scale(pool)
-    ]
+    return [alike for pool in pools.values() for alike in _on_one_scale(pool)]
 
 
 def _on_one_scale(pool: Sequence[Comparison]) -> Iterable[list[Comparison]]:
