@@ -192,7 +192,7 @@ def test_all_that_the_agent_gets_of_them_is_pinned(written):
         ({"attachments": "pictures/a.png, pictures/a.png"}, "another attachment named a.png"),
         ({"attachments": "reference/1/hello.txt"}, "overlaps reference"),
         ({"services": "{name: db, path: oracle}"}, "overlaps oracle/hello"),
-        ({"services": "{name: db, path: db}, {name: DB, path: db}"}, "another service"),
+        ({"services": "{name: db, path: db}, {name: DB, path: db}"}, "`DB` is on line"),
         ({"services": "{name: db, path: db, run: [serve]}"}, "needs `ready`"),
         ({"services": "{name: db, path: db, ready: [ping]}"}, "nothing to wait for"),
         ({"services": "{name: db, path: db, run: [sh, /srv/db/go], ready: [a]}"}, "does not exist"),

@@ -24,7 +24,7 @@ _ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "m
 def check_campaign(campaign: Located) -> None:
     """Record a problem for each contradiction between the keys of a campaign file."""
     for key in ("models", "scenarios", "arms"):
-        _check_distinct(campaign[key])
+        check_distinct(campaign[key])
     _check_agent(campaign["agent"])
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
@@ -58,22 +58,22 @@ def check_campaign(campaign: Located) -> None:
 def check_scenario(scenario: Located) -> None:
     """Record a problem for each contradiction between the keys of a scenario file."""
     suites, checks = scenario["suites"], scenario["checks"]
-    _check_distinct(suite["name"] for suite in suites)
+    check_distinct(suite["name"] for suite in suites)
     if suites.value == [] and scenario["origin"].value != "imported":
         suites.complain("is empty. Add a suite of hidden tests.")
-    _check_distinct(check["name"] for check in checks)
+    check_distinct(check["name"] for check in checks)
     check_kit(scenario["dependencies"])
     for step in scenario["steps"]:
         _check_moves(step["script"])
 
     last = len(scenario["steps"].parts)
     for numbers in [*(suite["after"] for suite in suites), *(check["steps"] for check in checks)]:
-        _check_distinct(numbers)
+        check_distinct(numbers)
         for number in numbers.readable():
             if 0 < last < number.value:
                 number.complain(f"there is no step {number.value}. The last step is {last}.")
     for check in checks:
-        _check_distinct(check["rules"])
+        check_distinct(check["rules"])
         for region in check["regions"]:
             _check_span(region["lines"])
     _check_decisions(scenario["decisions"], checks)
@@ -110,7 +110,8 @@ def check_kit(kit: Located) -> None:
             version.complain(f"is the same package as {shown(first)}. Keep one.")
 
 
-def _check_distinct(items: Iterable[Located]) -> None:
+def check_distinct(items: Iterable[Located]) -> None:
+    """Record a problem for each value that repeats an earlier one, in any letter case."""
     seen: dict[str, Located] = {}
     for item in (item for item in items if item.ok):
         first = seen.setdefault(str(item.value).casefold(), item)
@@ -147,7 +148,7 @@ def _check_span(lines: Located) -> None:
 
 
 def _check_decisions(decisions: Located, checks: Located) -> None:
-    _check_distinct(decision["id"] for decision in decisions)
+    check_distinct(decision["id"] for decision in decisions)
     readable = checks.ok or (checks.parts and all(check["name"].ok for check in checks))
     content = [check["name"].value for check in checks if check["kind"].value == "content"]
     for named in (decision["revised_by"] for decision in decisions):
@@ -207,7 +208,7 @@ def _check_repetitions(repetitions: Located, scenarios: Located) -> None:
 
 
 def _check_ranking(campaign: Located) -> None:
-    _check_distinct(campaign["labels"])
+    check_distinct(campaign["labels"])
     for model, label in campaign["labels"].parts.items():
         _check_listed(str(model), label, campaign["models"])
     if campaign["compare"].value != "models":
@@ -224,7 +225,7 @@ def _check_slices(campaign: Located) -> None:
     taken: dict[str, list[Located]] = {}
     for each in campaign["slices"]:
         for key in ("scenarios", "arms"):
-            _check_distinct(each[key])
+            check_distinct(each[key])
             for name in each[key].readable():
                 _check_listed(name.value, name, campaign[key])
         if not (model := each["model"]).ok:

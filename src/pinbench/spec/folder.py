@@ -10,10 +10,9 @@ import re
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -258,35 +257,29 @@ class Folder:
         """Copy one entry. It uses string paths, because pathlib makes a copy three times slower."""
         entry, place = self.entries[path], f"{target}/{path}"
         if entry.kind == "removed":
-            if all(_is_real_folder(Path(target, p)) for p in PurePosixPath(path).parents[:-1]):
+            if all(is_folder(Path(target, p)) for p in PurePosixPath(path).parents[:-1]):
                 _remove(Path(place))
             return
-        is_folder = entry.kind == "empty-folder"
-        _make_folder(target, path if is_folder else path.rpartition("/")[0], ready)
+        is_empty = entry.kind == "empty-folder"
+        _make_folder(target, path if is_empty else path.rpartition("/")[0], ready)
         if entry.kind == "link":
             text = self.read(path)
             _remove(Path(place))
             os.symlink(text, place)
-        elif not is_folder and not (copies and hard_link(copies.get(entry), Path(place))):
+        elif not is_empty and not (copies and hard_link(copies.get(entry), Path(place))):
             self._copy_file(path, place)
             if copies is not None:
                 copies[entry] = Path(place)
 
     def _copy_file(self, path: str, place: str) -> None:
-        """Copy one file, which appears under its name only once its hash has been verified."""
+        """Copy one file. If its hash turns out to have changed, no copy is left behind."""
         mode = 0o755 if self.entries[path].kind == "executable" else 0o644
-        chunks = self.chunks(path)
-        first, second = next(chunks, b""), next(chunks, b"")
-        if not second:
-            with suppress(FileExistsError):
-                return write_new_file(place, mode, [first])
-        partial = Path(place).with_name(f".{os.urandom(8).hex()}.partial")
-        try:
-            write_new_file(os.fspath(partial), mode, chain([first, second], chunks))
+        if os.path.lexists(place):
             _remove(Path(place))
-            partial.replace(place)
+        try:
+            write_new_file(place, mode, self.chunks(path))
         except BaseException:
-            partial.unlink(missing_ok=True)
+            Path(place).unlink(missing_ok=True)
             raise
 
     def chunks(self, path: str) -> Iterator[bytes]:
@@ -383,7 +376,8 @@ def hard_link(copy: Path | None, place: Path) -> bool:
     return True
 
 
-def _is_real_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
+    """Whether a path is a folder itself, rather than a link to one."""
     return not path.is_symlink() and path.is_dir()
 
 
@@ -395,7 +389,7 @@ def _make_folder(target: str, path: str, ready: set[str]) -> None:
     try:
         os.mkdir(place)
     except FileExistsError:
-        if not _is_real_folder(Path(place)):
+        if not is_folder(Path(place)):
             os.unlink(place)
             os.mkdir(place)
     os.chmod(place, 0o755)
@@ -403,11 +397,11 @@ def _make_folder(target: str, path: str, ready: set[str]) -> None:
 
 
 def _remove(path: Path) -> None:
-    if not _is_real_folder(path):
+    if not is_folder(path):
         path.unlink(missing_ok=True)
         return
     path.chmod(0o700)
     for parent, names, _ in os.walk(path):
-        for folder in filter(_is_real_folder, (Path(parent, name) for name in names)):
+        for folder in filter(is_folder, (Path(parent, name) for name in names)):
             folder.chmod(0o700)
     shutil.rmtree(path)

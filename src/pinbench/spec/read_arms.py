@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from pinbench.spec.arm import SETTINGS, ArmSpec, HarnessPart, named_hooks, named_sections
-from pinbench.spec.consistency import check_arm
+from pinbench.spec.consistency import check_arm, check_distinct
 from pinbench.spec.folder import MAX_LINK_HOPS, Folder
 from pinbench.spec.loaded import Arm
 from pinbench.spec.problems import Located, MistakeError, shown, suggest
@@ -160,12 +160,8 @@ def paths_of(arm: Arm, part: HarnessPart) -> list[str]:
 
 def _check_parts(arm: Arm, written: Located) -> None:
     """Record a problem for each declared part that is malformed or is not found in the arm."""
-    names: dict[str, int] = {}
+    check_distinct(place["name"] for place in written)
     for place, part in zip(written, arm.spec.parts, strict=True):
-        if part.name.casefold() in names:
-            line = names[part.name.casefold()]
-            place["name"].complain(f"{shown(part.name)} is on line {line} already. Rename one.")
-        names.setdefault(part.name.casefold(), place.line)
         kinds = [kind for kind in _KINDS if getattr(part, kind)]
         if len(kinds) != 1:
             has = " and ".join(kinds) or "nothing to leave out"

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from pinbench.errors import RefusedError
-from pinbench.spec.consistency import check_rubric_paths
+from pinbench.spec.consistency import check_distinct, check_rubric_paths
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.folder import Folder, printable
 from pinbench.spec.loaded import Scenario
@@ -206,10 +206,7 @@ def _check_hidden(
     for folder in among:
         if real.is_relative_to(os.path.realpath(home.root / folder)):
             problem = f"lies inside {folder}/, so the agent would see it. Move it out."
-            if named:
-                named.complain(f"{home.prefix}{path} {problem}")
-            else:
-                home.complain(path, problem)
+            home.complain(path, problem, named=named)
 
 
 BOOK = "prompts.md"
@@ -280,7 +277,8 @@ def _read_attachments(home: WorkspaceFiles, spec: Located) -> dict[str, bytes]:
 
 def _read_services(home: WorkspaceFiles, spec: Located) -> dict[str, Folder]:
     """Return the folder of each of a scenario's services, by the service's name."""
-    found, names = {}, set()
+    found = {}
+    check_distinct(service["name"] for service in spec["services"])
     for service in spec["services"]:
         name, path = service["name"], service["path"]
         if service["run"].given and not service["ready"].given:
@@ -289,9 +287,6 @@ def _read_services(home: WorkspaceFiles, spec: Located) -> dict[str, Folder]:
             service["ready"].complain("has nothing to wait for. Add `run`, or remove it.")
         if not (name.ok and path.ok):
             continue
-        if name.value.casefold() in names:
-            name.complain(f"another service is named {name.value}. Rename one.")
-        names.add(name.value.casefold())
         if _is_safe_to_show(home, path, spec) and (folder := home.folder(path.value, path)):
             found[name.value] = folder
             for command in (service["run"], service["ready"]):

@@ -68,10 +68,7 @@ class WorkspaceFiles:
             problem = f"is not a {kind}. Put a {kind} there."
         else:
             return real
-        if named:
-            named.complain(f"{self.prefix}{path} {problem}")
-        else:
-            self.complain(path, problem)
+        self.complain(path, problem, named=named)
         return None
 
     def enter(self, path: str) -> "WorkspaceFiles | None":
@@ -127,9 +124,14 @@ class WorkspaceFiles:
             decode(root, model, whole)
         return whole
 
-    def complain(self, path: str, message: str, line: int = 0) -> None:
+    def complain(
+        self, path: str, message: str, line: int = 0, named: Located | None = None
+    ) -> None:
         """Record a problem with the file or folder at `path`."""
-        self.problems.add(str(PurePosixPath(self.prefix + path)), line, message)
+        if named:
+            named.complain(f"{self.prefix}{path} {message}")
+        else:
+            self.problems.add(str(PurePosixPath(self.prefix + path)), line, message)
 
     def _spelled(self, path: str) -> PurePosixPath | None:
         # By listing and not by opening, so that macOS refuses what Linux would not find.

@@ -7,7 +7,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import yaml
 from pydantic import JsonValue
@@ -94,39 +94,26 @@ def follows(node: Node, pattern: str) -> bool:
     return bool(re.compile(pattern).match(node.end_mark.buffer or "", node.end_mark.pointer))
 
 
-class _Extent(NamedTuple):
-    values: int
-    characters: int
-    levels: int
-
-
 class _Composer(yaml.BaseLoader):
     def __init__(self, text: str, report: Report) -> None:
         super().__init__(text)
         self._report = report
-        self._extents: dict[Node, _Extent] = {}
-        self._depth = self._values = self._characters = self._deepest = 0
+        self._depth = self._values = self._characters = 0
 
     def compose_node(self, parent: Node | None, index: Node | int | None) -> Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
-        if isinstance(event, yaml.AliasEvent):
-            node = self._compose(parent, index)
-            if node not in self._extents:
-                raise MistakeError(f"*{event.anchor} lies inside its own anchor. Remove it.", line)
-            self._grow(self._extents[node], line)
-            return node
-
-        values, characters, deepest = self._values, self._characters, self._deepest
-        self._deepest = 0
-        self._grow(_Extent(1, len(getattr(event, "value", "")), 1), line)
         self._depth += 1
-        node = self._compose(parent, index)
+        if not isinstance(event, yaml.AliasEvent):
+            self._count(getattr(event, "value", ""), self._depth, line)
+        node = super().compose_node(parent, index)
+        assert node is not None
         self._depth -= 1
-        self._extents[node] = _Extent(
-            self._values - values, self._characters - characters, self._deepest - self._depth
-        )
-        self._deepest = max(deepest, self._deepest)
+        if isinstance(event, yaml.AliasEvent):
+            if node.end_mark is None:
+                raise MistakeError(f"*{event.anchor} lies inside its own anchor. Remove it.", line)
+            self._count(node.value, self._depth + 1, line)
+            return node
 
         if event.tag is not None:
             tag = event.tag.replace("tag:yaml.org,2002:", "!!")
@@ -137,16 +124,11 @@ class _Composer(yaml.BaseLoader):
             _refuse_typesetting(node.value, line)
         return node
 
-    def _compose(self, parent: Node | None, index: Node | int | None) -> Node:
-        node = super().compose_node(parent, index)
-        assert node is not None
-        return node
-
-    def _grow(self, extent: _Extent, line: int) -> None:
-        self._values += extent.values
-        self._characters += extent.characters
-        self._deepest = max(self._deepest, self._depth + extent.levels)
-        if self._deepest > MAX_NESTING:
+    def _count(self, value: str | list[Any], depth: int, line: int) -> None:
+        """Count a node's value, and all the nodes in it, against the limits."""
+        self._values += 1
+        self._characters += len(value) if isinstance(value, str) else 0
+        if depth > MAX_NESTING:
             raise MistakeError(f"is nested more than {MAX_NESTING} levels deep. Flatten it.", line)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise MistakeError(
@@ -154,6 +136,9 @@ class _Composer(yaml.BaseLoader):
                 "aliases are written out. Make it smaller.",
                 line,
             )
+        for item in () if isinstance(value, str) else value:
+            for node in item if isinstance(item, tuple) else [item]:
+                self._count(node.value, depth + 1, line)
 
     def _refuse(self, node: Node, message: str) -> None:
         if node.tag != REFUSED:

@@ -7,7 +7,6 @@ for the limit to be in reach, and now and then besides.
 
 import os
 import re
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -163,8 +162,6 @@ class DiskLimit(WatchedDisk):
 
         One file could fill a tight disk between two polls. The limit is not always set, because
         some runtimes map sparse files of terabytes.
-
-        It is not set otherwise, because some runtimes map sparse files of terabytes.
         """
         usable = round(self._room.size * _USABLE)
         is_tight = self._room.size - min(usable, self._cap) < _SAFE_MARGIN
@@ -208,7 +205,7 @@ class DiskLimit(WatchedDisk):
                 # Files that others delete can hide a loss of space, so walk now and then anyway.
                 if (is_in_reach and since > took) or since > max(2, 100 * took):
                     started, self._free_at_last_walk = time.monotonic(), free
-                    self._measure(_changing_statuses(self._folders))
+                    self._measure(changing_statuses(self._folders))
                     walked_at = time.monotonic()
                     took = walked_at - started
 
@@ -336,22 +333,13 @@ def _statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
     """Yield the status of every entry, however deep or unreadable. Nothing may be writing there."""
     for folder in filter(Path.is_dir, folders):
         with Cursor(folder) as cursor, activity("Measuring the project") as counter:
-            levels = [cursor.names()]
-            while levels:
-                for name in levels[-1]:
-                    yield (status := os.lstat(name, dir_fd=cursor.descriptor))
+            for _, status in cursor.walk():
+                if status:
                     counter.done += 1
-                    if stat.S_ISDIR(status.st_mode):
-                        cursor.enter(name)
-                        levels.append(cursor.names())
-                        break
-                else:
-                    levels.pop()
-                    if levels:
-                        cursor.leave()
+                    yield status
 
 
-def _changing_statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
+def changing_statuses(folders: Sequence[Path]) -> Iterator[os.stat_result]:
     """Yield the status of each reachable entry. It changes nothing, so an agent may be writing."""
     pending = [os.fspath(folder) for folder in folders]
     while pending:

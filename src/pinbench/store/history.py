@@ -12,8 +12,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pinbench.spec.arm import GitIdentity
+from pinbench.spec.folder import is_folder
 from pinbench.store.git import project
-from pinbench.store.git.folders import NO_ROOM, is_folder, remove
+from pinbench.store.git.folders import NO_ROOM, remove
 from pinbench.store.git.objects import FOLDER, SIGNATURE, Database, Stream, inflate, parse_tree
 from pinbench.store.git.project import Commit, UntrustedRepository
 from pinbench.store.redaction import Redactor

@@ -19,7 +19,7 @@ from pydantic import BaseModel, ValidationError
 
 from pinbench.errors import PinbenchError
 from pinbench.spec.folder import activity
-from pinbench.store.disk_space import has_room
+from pinbench.store.disk_space import changing_statuses, has_room
 from pinbench.store.git import folders
 from pinbench.store.usage import Part
 
@@ -156,7 +156,8 @@ def discard(folder: Path, trash: Path) -> None:
     Deleting can take longer than all the rest of a run, and is mostly waiting for the disk. The
     owner of `trash` must call `remove_tree` on it in the end, which finishes the job.
     """
-    program = _holds_many(folder) and has_room(folder, _AMPLE_ROOM) and shutil.which("rm")
+    is_large = any(islice(changing_statuses([folder]), _MANY_FILES - 1, None))
+    program = is_large and has_room(folder, _AMPLE_ROOM) and shutil.which("rm")
     with _discarding:
         for ended in [path for path, each in _removals.items() if each.poll() is not None]:
             del _removals[ended]
@@ -169,17 +170,6 @@ def discard(folder: Path, trash: Path) -> None:
                 )
                 return
     remove_tree(folder)
-
-
-def _holds_many(folder: Path) -> bool:
-    pending, entries = [os.fspath(folder)], 0
-    while pending and entries < _MANY_FILES:
-        with suppress(OSError), os.scandir(pending.pop()) as listed:
-            for item in islice(listed, _MANY_FILES):
-                entries += 1
-                if item.is_dir(follow_symlinks=False):
-                    pending.append(item.path)
-    return entries >= _MANY_FILES
 
 
 def _finish_discarding(root: Path) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pinbench.errors import PinbenchError
-from pinbench.spec.folder import Activity, activity
+from pinbench.spec.folder import activity
 from pinbench.store.git.folders import Cursor
 from pinbench.store.git.objects import (
     EXECUTABLE,
@@ -197,9 +197,7 @@ class Listing:
 
 @dataclass(slots=True)
 class _Level:
-    name: str
     stored_name: str
-    names: Iterator[str]
     before: Listing
     now: Listing = field(default_factory=Listing)
 
@@ -224,57 +222,45 @@ class Capture:
         self._started = time.time_ns()
 
     def run(self, folder: Path, before: Listing | None = None) -> Listing:
-        levels = self._levels
+        levels = self._levels = [_Level("", before or Listing())]
         with Cursor(folder) as cursor, activity(self._doing) as counter:
-            levels.append(_Level("", "", self._names(cursor), before or Listing()))
-            while True:
+            for name, info in cursor.walk(self._exclude):
                 level = levels[-1]
-                if name := self._read_until_folder(cursor, level, counter):
-                    stored_name = self._stored_name(name, level)
+                if info is None:
+                    done = self._finish(levels.pop())
+                    levels[-1].now.folders[name] = done
+                    levels[-1].now.entries[level.stored_name] = (FOLDER, done.tree)
+                elif stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
+                    self._add_file(cursor, name, info, level)
+                    counter.done += 1
+                elif stat.S_ISDIR(info.st_mode):
                     known = level.before.folders.get(name) or Listing()
-                    cursor.enter(name)
-                    levels.append(_Level(name, stored_name, self._names(cursor), known))
-                    continue
-                done = levels.pop().now
-                if level.before.tree and done.entries == level.before.entries:
-                    done.tree = level.before.tree
+                    levels.append(_Level(self._stored_name(name, level), known))
                 else:
-                    done.tree = self._sink.add("tree", encode_tree(done.entries))
-                if not levels:
-                    return done
-                cursor.leave()
-                levels[-1].now.folders[level.name] = done
-                levels[-1].now.entries[level.stored_name] = (FOLDER, done.tree)
+                    self.skipped.append(self._path(self._without_secrets(name)))
+            return self._finish(levels.pop())
 
-    def _names(self, cursor: Cursor) -> Iterator[str]:
-        return iter(sorted(set(cursor.names()) - self._exclude))
+    def _finish(self, level: _Level) -> Listing:
+        before, now = level.before, level.now
+        is_same = before.tree and now.entries == before.entries
+        now.tree = before.tree if is_same else self._sink.add("tree", encode_tree(now.entries))
+        return now
 
-    def _read_until_folder(self, cursor: Cursor, level: _Level, counter: Activity) -> str | None:
-        descriptor, cached, now = cursor.descriptor, level.before.files, level.now
-        for name in level.names:
-            info = os.lstat(name, dir_fd=descriptor)
-            mode = info.st_mode
-            status = (info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, mode)
-            known = cached.get(name)
-            if known and known[0] == status:
-                now.files[name] = known
-                stored_name = name
-            elif stat.S_ISDIR(mode):
-                return name
-            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                stored_name = self._stored_name(name, level)
-                known = (status, *self._read(cursor, name, stored_name, info))
-                tick = _TICK_NS if info.st_ctime_ns % 10**9 else _LONG_TICK_NS
-                if stored_name == name and info.st_ctime_ns < self._started - tick:
-                    now.files[name] = known
-            else:
-                self.skipped.append(self._path(self._without_secrets(name)))
-                continue
-            now.entries[stored_name] = known[1]
-            counter.done += 1
-            if known[2]:
-                self.redacted.append(self._path(stored_name))
-        return None
+    def _add_file(self, cursor: Cursor, name: str, info: os.stat_result, level: _Level) -> None:
+        status = (info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode)
+        known = level.before.files.get(name)
+        if known and known[0] == status:
+            level.now.files[name] = known
+            stored_name = name
+        else:
+            stored_name = self._stored_name(name, level)
+            known = (status, *self._read(cursor, name, stored_name, info))
+            tick = _TICK_NS if info.st_ctime_ns % 10**9 else _LONG_TICK_NS
+            if stored_name == name and info.st_ctime_ns < self._started - tick:
+                level.now.files[name] = known
+        level.now.entries[stored_name] = known[1]
+        if known[2]:
+            self.redacted.append(self._path(stored_name))
 
     def _read(
         self, cursor: Cursor, name: str, stored_name: str, info: os.stat_result

@@ -3,11 +3,12 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from pinbench.spec.folder import Activity, activity
+from pinbench.spec.folder import activity, is_folder
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
@@ -47,8 +48,33 @@ class Cursor:
         self._put_mode_back()
         self._move(parent)
 
-    def names(self) -> Iterator[str]:
-        return iter(os.listdir(self.descriptor))
+    def names(self, skip: Collection[str] = ()) -> Iterator[str]:
+        return iter(sorted(set(os.listdir(self.descriptor)).difference(skip)))
+
+    def walk(self, skip: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result | None]]:
+        """Yield the name and status of everything below, while standing in the folder that has it.
+
+        A folder comes again after its content, with None for its status. What vanishes is left out.
+        """
+        levels = [("", self.names(skip))]
+        while levels:
+            for name in levels[-1][1]:
+                try:
+                    status = os.lstat(name, dir_fd=self.descriptor)
+                except FileNotFoundError:
+                    continue
+                yield name, status
+                if stat.S_ISDIR(status.st_mode):
+                    with suppress(FileNotFoundError):
+                        self.enter(name)
+                        levels.append((name, self.names(skip)))
+                        break
+                    yield name, None
+            else:
+                name, _ = levels.pop()
+                if levels:
+                    self.leave()
+                    yield name, None
 
     def open(self, name: str) -> BinaryIO:
         """Open a regular file for reading."""
@@ -85,14 +111,6 @@ class Cursor:
         os.close(previous)
 
 
-def is_folder(path: Path) -> bool:
-    """Whether a path is a folder itself, rather than a link to one."""
-    try:
-        return stat.S_ISDIR(path.lstat().st_mode)
-    except FileNotFoundError:
-        return False
-
-
 def remove(path: Path) -> None:
     """Remove the file, link or folder at a path, if there is one."""
     if not is_folder(path):
@@ -106,29 +124,15 @@ def empty(folder: Path) -> None:
     """Remove everything inside a folder, and keep the folder."""
     folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
     with Cursor(folder) as cursor, activity("Removing a working copy") as counter:
-        levels = [("", _unlink_files(cursor, counter))]
-        while levels:
-            name = next(levels[-1][1], None)
-            if name is None:
-                emptied, _ = levels.pop()
-                if levels:
-                    cursor.leave()
-                    os.rmdir(emptied, dir_fd=cursor.descriptor)
+        for name, status in cursor.walk():
+            if status is None:
+                with suppress(FileNotFoundError):
+                    os.rmdir(name, dir_fd=cursor.descriptor)
+            elif not stat.S_ISDIR(status.st_mode):
+                os.unlink(name, dir_fd=cursor.descriptor)
+                counter.done += 1
             elif not _removed_as_empty(name, cursor.descriptor):
                 os.chmod(name, stat.S_IRWXU, dir_fd=cursor.descriptor)
-                cursor.enter(name)
-                levels.append((name, _unlink_files(cursor, counter)))
-
-
-def _unlink_files(cursor: Cursor, counter: Activity) -> Iterator[str]:
-    """Remove the files and links in the current folder, and return the names of its subfolders."""
-    with os.scandir(cursor.descriptor) as listed:
-        kinds = {item.name: item.is_dir(follow_symlinks=False) for item in listed}
-    for name, is_a_folder in kinds.items():
-        if not is_a_folder:
-            os.unlink(name, dir_fd=cursor.descriptor)
-            counter.done += 1
-    return (name for name, is_a_folder in kinds.items() if is_a_folder)
 
 
 def _removed_as_empty(name: str, parent: int | None) -> bool:

@@ -21,7 +21,7 @@ import pygit2
 
 from pinbench.spec.arm import GitIdentity
 from pinbench.spec.folder import activity
-from pinbench.store.git.folders import is_folder, remove
+from pinbench.store.git.folders import remove
 from pinbench.store.git.objects import (
     EXECUTABLE,
     FILE,
@@ -309,21 +309,13 @@ def _index(files: Mapping[str, Entry]) -> bytes:
 
 def _left_out(workspace: Path, entries: Mapping[str, Entry]) -> list[bytes]:
     """Return ignore patterns for what is in the workspace but not the tree, like `node_modules`."""
-    patterns, pending = [], [""]
-    while pending:
-        prefix = pending.pop()
+    patterns = []
+    for prefix in ["", *(f"{path}/" for path, (mode, _) in entries.items() if mode == FOLDER)]:
         try:
             names = os.listdir(workspace / prefix)
-            folders = {
-                name
-                for name in names
-                if entries.get(prefix + name, (0,))[0] == FOLDER
-                and is_folder(workspace / prefix / name)
-            }
         except OSError:
             # Too deep or closed to us, and so to git too.
             continue
-        pending += [f"{prefix}{name}/" for name in folders]
         for name in names:
             if name != ".git" and prefix + name not in entries:
                 escaped = re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", os.fsencode(prefix + name))
