@@ -84,17 +84,11 @@ class Redactor:
     """Replaces secrets with `[redacted]`. An instance is falsy if it was given no secret values."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = frozenset(value for value in secrets if len(value) >= SHORTEST_SECRET)
-        self._values = [_encode(value) for value in self._secrets]
+        self.secrets = frozenset(value for value in secrets if len(value) >= SHORTEST_SECRET)
+        self._values = [_encode(value) for value in self.secrets]
 
     def __bool__(self) -> bool:
-        return bool(self._secrets)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Redactor) and self._secrets == other._secrets
-
-    def __hash__(self) -> int:
-        return hash(self._secrets)
+        return bool(self.secrets)
 
     def exact(self, data: bytes) -> bytes:
         """Replace the given secret values in `data`, without looking for known key formats."""
@@ -146,7 +140,7 @@ class Redactor:
 
     @cached_property
     def _spellings(self) -> list[bytes]:
-        spellings = set(self._secrets)
+        spellings = set(self.secrets)
         # Twice, for a tool's JSON output inside an agent's JSON event.
         for _ in range(2):
             spellings |= {

@@ -53,7 +53,7 @@ class Snapshots:
         self.objects = Database(self.path)
         self._lock = threading.Lock()
         self._prepared = False
-        self._listings: dict[Path, tuple[Redactor, Listing]] = {}
+        self._listings: dict[Path, tuple[frozenset[str], Listing]] = {}
 
     def take(
         self, folder: Path, exclude: Collection[str], redactor: Redactor | None = None
@@ -64,12 +64,12 @@ class Snapshots:
         so that the next snapshot reads only those that changed.
         """
         folder, redactor = folder.absolute(), redactor or Redactor(())
-        earlier_redactor, before = self._listings.get(folder, (None, None))
+        secrets, before = self._listings.get(folder, (None, None))
         with self._batch(f"take a snapshot of {folder} into {self.path}") as batch:
             capture = Capture(batch, exclude, redactor)
-            listing = capture.run(folder, before if earlier_redactor == redactor else None)
+            listing = capture.run(folder, before if secrets == redactor.secrets else None)
             batch.commit(listing.tree)
-        self._listings[folder] = (redactor, listing)
+        self._listings[folder] = (redactor.secrets, listing)
         return Snapshot(
             listing.tree, tuple(sorted(set(capture.redacted))), tuple(sorted(capture.skipped))
         )

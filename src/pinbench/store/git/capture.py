@@ -29,7 +29,6 @@ from pinbench.store.git.objects import (
     Stream,
     encode_loose,
     encode_tree,
-    identify,
     read_chunks,
 )
 from pinbench.store.records import sync, write_atomically
@@ -67,7 +66,7 @@ class Hasher:
     """Computes the ids of git objects without storing them."""
 
     def add(self, kind: str, content: bytes) -> str:
-        return identify(kind, content)
+        return Stream.of(kind, content).identify()
 
     def add_large(self, source: Callable[[], Stream]) -> str:
         return source().identify()
@@ -88,7 +87,7 @@ class Batch(Hasher):
         self._moves: list[tuple[str, str]] = []
 
     def add(self, kind: str, content: bytes) -> str:
-        object_id = identify(kind, content)
+        object_id = super().add(kind, content)
         if self._is_new(object_id):
             self._held[object_id] = Stream.of(kind, content)
             self._held_bytes += len(content)

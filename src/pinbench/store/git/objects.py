@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
@@ -70,10 +69,6 @@ class Stream:
                 raise ValueError("the content does not match its id")
 
         return Stream(self.kind, self.size, chunks())
-
-
-def identify(kind: str, content: bytes) -> str:
-    return hashlib.sha1(b"%s %d\0%s" % (kind.encode(), len(content), content)).hexdigest()
 
 
 def encode_tree(entries: Mapping[str, Entry]) -> bytes:
@@ -256,10 +251,11 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._objects = os.path.join(path, "objects")
+        self._packs: tuple[frozenset[str], PackReader | None] = (frozenset(), None)
 
     def __contains__(self, object_id: str) -> bool:
         """Whether the repository has an object. Packs added since `refresh` are not seen."""
-        if object_id in self._packs:
+        if (packs := self._packs[1]) and object_id in packs:
             return True
         try:
             return os.stat(self.loose_path(object_id)).st_size > 0
@@ -269,15 +265,20 @@ class Database:
     def loose_path(self, object_id: str) -> str:
         return f"{self._objects}/{object_id[:2]}/{object_id[2:]}"
 
-    def refresh(self) -> PackReader:
-        """List the packs again and return their reader. libgit2 reuses those that are open."""
-        with self._reporting_damage("A pack"):
-            self._packs = packs = PackReader(Path(self._objects))
+    def refresh(self) -> PackReader | None:
+        """Open the packs again if any were added or removed, and return their reader."""
+        try:
+            names = os.listdir(f"{self._objects}/pack")
+        except FileNotFoundError:
+            names = []
+        present = frozenset(name for name in names if name.endswith(".idx"))
+        known, packs = self._packs
+        # pygit2 never frees a pack backend, so a new one each time would leak memory.
+        if present != known:
+            with self._reporting_damage("A pack"):
+                packs = PackReader(Path(self._objects)) if present else None
+            self._packs = (present, packs)
         return packs
-
-    @cached_property
-    def _packs(self) -> PackReader:
-        return self.refresh()
 
     def open(self, object_id: str, kind: str) -> Stream:
         """Return an object as a stream. A missing or damaged one raises a PinbenchError."""
@@ -311,8 +312,10 @@ class Database:
             return parse_loose(read_chunks(open(self.loose_path(object_id), "rb", buffering=0)))
         except FileNotFoundError:
             pass
-        packs = self._packs
-        if object_id not in packs and object_id not in (packs := self.refresh()):
+        packs = self._packs[1]
+        if not (packs and object_id in packs):
+            packs = self.refresh()
+        if not (packs and object_id in packs):
             raise PinbenchError(f"Object {object_id} is missing from {self.path}. {_FIX}")
         return packs.open(object_id)
 

@@ -32,7 +32,6 @@ from pinbench.store.git.objects import (
     PackReader,
     PackWriter,
     Stream,
-    identify,
     libgit2_errors,
     parse_loose,
     read_chunks,
@@ -263,7 +262,7 @@ def write_commit(
     lines = [f"tree {tree}", *([f"parent {parent}"] if parent else [])]
     lines += [f"author {_SIGNATURE}", f"committer {_SIGNATURE}", "", message, ""]
     content = "\n".join(lines).encode()
-    commit = identify("commit", content)
+    commit = Stream.of("commit", content).identify()
     kinds = {tree: "tree"}
     for _, (mode, object_id) in database.walk(tree):
         kinds[object_id] = "tree" if mode == FOLDER else "blob"
