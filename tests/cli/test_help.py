@@ -1,5 +1,6 @@
 """`--help`, and the answers to a mistyped command."""
 
+import re
 import runpy
 import shlex
 import sys
@@ -69,8 +70,9 @@ def test_every_help_fits_a_terminal_and_explains_each_flag():
 
 
 def test_every_example_parses():
-    blocks = [text.partition("\n\nExample")[2] for _, _, text in helps()]
-    examples = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()[1:]]
+    pattern = re.compile(r"^(?:  Example: | +)pinbench (.*)", re.MULTILINE)
+    blocks = [text[text.find("Example") :] for _, _, text in helps()]
+    examples = [shlex.split(line) for block in blocks for line in pattern.findall(block)]
     assert len(examples) > len(GOALS)
     for words in examples:
         command, words = command_line(), words[2:] if words[0] == "-C" else words

@@ -16,7 +16,6 @@ from pinbench.cli.common import (
     argument,
     campaign_of,
     option,
-    print_data,
     print_result,
     say,
     switch,
@@ -85,7 +84,7 @@ def study(
     It stops after a pilot in which no run worked. Stop it yourself at any time: the same command
     goes on from there.
 
-    pinbench -C work study spend=yes -n 4
+    Example: pinbench -C work study spend=yes -n 4
     """
     from pinbench.report.stored import Stored
     from pinbench.study.design import study_of
@@ -106,7 +105,7 @@ def study(
     if as_json and code in (0, 1):
         # A study that stopped at its ceiling has a report. One that failed may have none.
         with suppress(RefusedError):
-            print_result(Stored(Outputs.of(workspace, name).current()).summary, str, as_json=True)
+            print_result(Stored(Outputs.of(workspace, name).current()).summary, as_json=True)
     raise typer.Exit(code)
 
 
@@ -140,7 +139,8 @@ def doctor(context: typer.Context, campaign: CampaignName = None, as_json: Json 
     findings = examine(context.obj, campaign_of(campaign))
     is_ready = all(finding.state != "missing" for finding in findings)
     data = {"ready": is_ready, "findings": [vars(each) for each in findings]}
-    print_data(data, respelled(findings_text(findings), program_for(context.obj)), as_json=as_json)
+    text = respelled(findings_text(findings), program_for(context.obj))
+    print_result(data, text, as_json=as_json)
     raise typer.Exit(0 if is_ready else 1)
 
 
@@ -154,10 +154,10 @@ def prune(
 ) -> None:
     """Remove unused kits, images and scores. It never removes a run.
 
-    pinbench prune --dry-run --days 7
+    Example: pinbench prune --dry-run --days 7
     """
     from pinbench.graph import upkeep
 
     pruned = upkeep.prune(context.obj, days=days, dry_run=dry_run)
     text = respelled(str(pruned), program_for(context.obj))
-    print_data(asdict(pruned) | {"bytes": pruned.bytes}, text, as_json=as_json)
+    print_result(asdict(pruned) | {"bytes": pruned.bytes}, text, as_json=as_json)

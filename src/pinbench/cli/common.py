@@ -5,7 +5,8 @@ Results go to standard output, and progress to standard error.
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import fields
 from typing import Annotated, Any, TextIO
 
 import typer
@@ -18,6 +19,7 @@ _MOST_WORKERS = 1024
 
 def option(metavar: str, help: str, *names: str, panel: str | None = None, **limits: Any) -> Any:
     """Declare an option, named after its parameter unless `names` are given."""
+    limits["show_default"] = "By default" not in help
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **limits)
 
 
@@ -49,13 +51,15 @@ CampaignName = Annotated[
 ]
 
 
-def print_result(result: BaseModel, text: Callable[[], str], *, as_json: bool) -> None:
+def fields_of(kind: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that have a value, and that the dataclass `kind` has a field for."""
+    return {f.name: options[f.name] for f in fields(kind) if options.get(f.name) is not None}
+
+
+def print_result(result: object, text: str = "", *, as_json: bool) -> None:
+    data = result.model_dump(mode="json") if as_json and isinstance(result, BaseModel) else result
     # As ASCII, since pydantic's own JSON leaves in characters that a terminal obeys.
-    print(json.dumps(result.model_dump(mode="json")) if as_json else plain(text()).rstrip("\n"))
-
-
-def print_data(data: object, text: str, *, as_json: bool) -> None:
-    print(json.dumps(data) if as_json else plain(text), flush=True)
+    print(json.dumps(data) if as_json else plain(text).rstrip("\n"), flush=True)
 
 
 def say(line: str, stream: TextIO | None = None) -> None:

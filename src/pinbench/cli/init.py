@@ -3,20 +3,11 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pinbench.cli.common import (
-    Json,
-    argument,
-    option,
-    print_data,
-    print_result,
-    say,
-    switch,
-    workers_option,
-)
+from pinbench.cli.common import Json, argument, option, print_result, say, switch, workers_option
 from pinbench.errors import RefusedError
 from pinbench.graph.usage import program_for
 from pinbench.spec.workspace import make_workspace
@@ -33,12 +24,12 @@ def transcript(
 ) -> None:
     """Draft a test case for each edit in an agent's session log.
 
-    pinbench mine transcript session.jsonl --out evals
+    Example: pinbench mine transcript session.jsonl --out evals
     """
     from pinbench.suites.transcripts import mine_transcript
 
     drafted = mine_transcript(context.obj / log, context.obj / out)
-    print_data(vars(drafted), str(drafted), as_json=as_json)
+    print_result(vars(drafted), str(drafted), as_json=as_json)
 
 
 def commits(
@@ -64,7 +55,7 @@ def commits(
 
     It starts no agent, and exits with 1 if it finds no task.
 
-    pinbench mine commits ~/shop --out work --last 200
+    Example: pinbench mine commits ~/shop --out work --last 200
     """
     from pinbench.mining.mine import keep_campaign, mine_commits
 
@@ -84,7 +75,7 @@ def commits(
     if mined.scenarios:
         advice = advice or f"To prove the tasks, for free: {program_for(workspace)} pin check"
         mined = mined.model_copy(update={"notes": [*mined.notes, advice]})
-    print_result(mined, lambda: "\n".join(mined.lines()), as_json=as_json)
+    print_result(mined, "\n".join(mined.lines()), as_json=as_json)
     raise typer.Exit(0 if mined.scenarios else 1)
 
 
@@ -106,7 +97,7 @@ def harbor(
 
     It says why each other one cannot be, and exits with 2 if none can.
 
-    pinbench import harbor ~/tasks --out work --arms openspec
+    Example: pinbench import harbor ~/tasks --out work --arms openspec
     """
     from pinbench.suites.harbor.importing import import_tasks
 
@@ -117,7 +108,7 @@ def harbor(
         images=images,
         say=say,
     )
-    print_result(imported, lambda: "\n".join(imported.lines()), as_json=as_json)
+    print_result(imported, "\n".join(imported.lines()), as_json=as_json)
     raise typer.Exit(0 if imported.tasks else RefusedError.exit_code)
 
 
@@ -180,22 +171,14 @@ def init(
     With --from-repo it takes the harness from the repository and the tasks from its commits. That
     is free. `pinbench study` then makes the paid runs.
 
-    pinbench init work
-    pinbench init work --from-repo ~/shop --budget 50
+    \b
+    Examples:
+      pinbench init work
+      pinbench init work --from-repo ~/shop --budget 50
     """
-    options = {
-        "budget": budget,
-        "currency": currency,
-        "per_usd": per_usd,
-        "agent": agent,
-        "model": model,
-        "revision": revision,
-        "last": last,
-        "test": test,
-        "texts": texts and context.obj / texts,
-        "tasks": tasks,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
+    options: dict[str, Any] = context.params | {"texts": texts and context.obj / texts}
+    others = ("folder", "from_repo", "as_json")
+    given = {n: value for n, value in options.items() if value is not None and n not in others}
     if from_repo is None:
         if strays := [*given, "json"] if as_json else list(given):
             raise RefusedError(f"--{strays[0].replace('_', '-')} needs --from-repo PATH.")
@@ -206,7 +189,6 @@ def init(
     from pinbench.study.from_repo import Wishes, init_from_repo
 
     tell = partial(say, stream=sys.stderr if as_json else sys.stdout)
-    wishes = Wishes(**given)  # type: ignore[arg-type]
-    account = init_from_repo(context.obj / folder, context.obj / from_repo, wishes, tell)
+    account = init_from_repo(context.obj / folder, context.obj / from_repo, Wishes(**given), tell)
     if as_json:
-        print_result(account, str, as_json=True)
+        print_result(account, as_json=True)

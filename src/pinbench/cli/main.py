@@ -1,8 +1,7 @@
 """The `pinbench` program: its list of commands, the layout of `--help`, and its exit codes."""
 
-import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,20 +16,22 @@ from pinbench.graph import collect_rarely, usage
 from pinbench.graph.usage import GOALS
 from pinbench.spec.problems import nearest
 
-_EXAMPLE = "pinbench "
-_NAME_WIDTH = 10
-
 
 class Command(TyperCommand):
-    """A command whose help is its docstring. A last paragraph of `pinbench` lines is examples."""
+    """A command whose help lists its options under headings."""
 
-    def get_help(self, ctx: Any) -> str:
-        return _help_of(self, ctx, [])
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        given = self.get_params(ctx)
+        arguments = [("Arguments", (p.metavar.strip("[]"), p.help)) for p in _arguments(given)]
+        options = [
+            (getattr(each, "rich_help_panel", None) or "Options", each.get_help_record(ctx))
+            for each in given
+            if each.param_type_name == "option"
+        ]
+        _write_sections(formatter, [*arguments, *options])
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        given: list[Any] = self.params
-        needed = [f"{p.opts[-1]} {p.metavar}" for p in given if p.required and _is_option(p)]
-        return [*(p.metavar for p in given if not _is_option(p)), *needed, "[OPTIONS]"]
+        return [*(each.metavar for each in _arguments(self.params)), "[OPTIONS]"]
 
 
 class Goal(TyperCommand):
@@ -46,20 +47,16 @@ class Goal(TyperCommand):
 class Group(TyperGroup):
     """A group whose help lists its commands under headings, each with its one-line summary."""
 
-    def get_help(self, ctx: Any) -> str:
-        headings: dict[str, list[tuple[str, str]]] = {}
-        commands: dict[str, Any] = dict(self.commands)
-        for name, each in commands.items():
-            if not each.hidden:
-                rows = headings.setdefault(each.rich_help_panel or "Commands", [])
-                rows.append((name, _paragraphs(each)[0]))
-        lists = [usage.section(title, rows, _NAME_WIDTH) for title, rows in headings.items()]
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        commands: Mapping[str, Any] = self.commands
+        rows = [
+            (each.rich_help_panel or "Commands", (name, each.help.partition("\n")[0]))
+            for name, each in commands.items()
+            if not each.hidden
+        ]
         if ctx.parent is None:
-            lists.append(usage.section("Exit codes", usage.EXIT_CODES.items()))
-        return _help_of(self, ctx, lists)
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["COMMAND ..." if ctx.parent else "[-C WORKSPACE] COMMAND ..."]
+            rows += [("Exit codes", row) for row in usage.EXIT_CODES.items()]
+        _write_sections(formatter, rows)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -81,49 +78,18 @@ class Group(TyperGroup):
         raise RefusedError(f"{ctx.command_path} has no command {word}. {fix}")
 
 
-def _help_of(command: Any, ctx: Any, lists: list[str]) -> str:
-    paragraphs = _paragraphs(command)
-    examples = paragraphs.pop().splitlines() if paragraphs[-1].startswith(_EXAMPLE) else []
-    panels: dict[str, list[tuple[str, str]]] = {}
-    for each in sorted(command.get_params(ctx), key=_is_option):
-        title = "Options" if _is_option(each) else "Arguments"
-        title = getattr(each, "rich_help_panel", None) or title
-        panels.setdefault(title, []).append((_spelling(each), " ".join(_meaning(each))))
-    blocks = [
-        f"Usage: {ctx.command_path} {' '.join(command.collect_usage_pieces(ctx))}",
-        *(usage.paragraph(text, "  ") for text in paragraphs),
-        *lists,
-        *(usage.section(title, rows) for title, rows in panels.items()),
-    ]
-    if examples:
-        blocks.append("\n  ".join(["Examples:" if len(examples) > 1 else "Example:", *examples]))
-    return "\n\n".join(blocks)
+def _arguments(parameters: Iterable[Any]) -> list[Any]:
+    return [each for each in parameters if each.param_type_name == "argument"]
 
 
-def _paragraphs(command: Any) -> list[str]:
-    return inspect.cleandoc(command.help).split("\n\n")
-
-
-def _is_option(parameter: Any) -> bool:
-    return bool(parameter.param_type_name == "option")
-
-
-def _spelling(parameter: Any) -> str:
-    if not _is_option(parameter):
-        return str(parameter.metavar).strip("[]")
-    names = ", ".join(sorted(parameter.opts, key=lambda name: name.startswith("--")))
-    return names if parameter.is_flag else f"{names} {parameter.metavar}"
-
-
-def _meaning(parameter: Any) -> Iterator[str]:
-    """Yield the sentences of an option's help, adding its default unless the help names one."""
-    yield "Show this help." if "--help" in parameter.opts else parameter.help
-    if not _is_option(parameter) or parameter.is_flag:
-        return
-    if parameter.required:
-        yield "Required."
-    elif parameter.default not in (None, "") and "By default" not in parameter.help:
-        yield f"By default {parameter.default}."
+def _write_sections(formatter: Any, rows: Iterable[tuple[str, object]]) -> None:
+    """Write rows of a help page, each under the heading that it comes with."""
+    sections: dict[str, list[object]] = {}
+    for heading, row in rows:
+        sections.setdefault(heading, []).append(row)
+    for heading, section in sections.items():
+        with formatter.section(heading):
+            formatter.write_dl(section)
 
 
 _Commands = Mapping[str, Callable[..., None]]
@@ -168,9 +134,11 @@ def _choose_workspace(
 ) -> None:
     """Does this harness make a coding agent better, and at what cost?
 
-    pinbench init work
-    pinbench -C work campaign
-    pinbench help campaign
+    \b
+    Examples:
+      pinbench init work
+      pinbench -C work campaign
+      pinbench help campaign
     """
     if not workspace.is_dir():
         raise RefusedError(f"{workspace} is not a folder. To make one: pinbench init {workspace}")

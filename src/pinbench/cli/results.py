@@ -17,7 +17,6 @@ from pinbench.cli.common import (
     argument,
     campaign_of,
     option,
-    print_data,
     print_result,
     switch,
 )
@@ -48,13 +47,13 @@ def show(
 ) -> None:
     """Show one run: its outcome, tests, checks, cost and trace.
 
-    pinbench show json-patch.baseline --step 1 --diff
+    Example: pinbench show json-patch.baseline --step 1 --diff
     """
     from pinbench.browse.run_view import view_of
     from pinbench.browse.show import run_text
 
     view = view_of(context.obj, run, step=step, diff=diff)
-    print_result(view, lambda: run_text(view, full=full, whole_run=step is None), as_json=as_json)
+    print_result(view, run_text(view, full=full, whole_run=step is None), as_json=as_json)
 
 
 def checkout(
@@ -68,12 +67,12 @@ def checkout(
 ) -> None:
     """Write out the project exactly as a run's step left it.
 
-    pinbench checkout json-patch.baseline after-step-1 --step 1
+    Example: pinbench checkout json-patch.baseline after-step-1 --step 1
     """
     from pinbench.browse.run_view import check_out
 
     done = check_out(context.obj, run, folder, step)
-    print_data(vars(done), str(done), as_json=as_json)
+    print_result(vars(done), str(done), as_json=as_json)
 
 
 def compare(
@@ -87,12 +86,12 @@ def compare(
     It names the pins that differ. Two leaderboards are ranked as one if their fingerprints match,
     and compare.md then goes into B.
 
-    pinbench compare demo/1 demo/2
+    Example: pinbench compare demo/1 demo/2
     """
     from pinbench.browse import compare as either
 
     found = either.compare(context.obj, a, b)
-    print_result(found, lambda: either.comparison_text(found), as_json=as_json)
+    print_result(found, either.comparison_text(found), as_json=as_json)
     if either.is_refusal(found):
         raise typer.Exit(RefusedError.exit_code)
 
@@ -116,7 +115,7 @@ def finding(
 ) -> None:
     """Write a note with the facts of one result, for you to add your judgement.
 
-    pinbench finding --scenario rental-desk --metric M-F1 -o note.md
+    Example: pinbench finding --scenario rental-desk --metric M-F1 -o note.md
     """
     from pinbench.browse.finding import Finding, facts_of, note_text
     from pinbench.report.stored import find_execution
@@ -127,7 +126,7 @@ def finding(
     note = note_text(stored, facts, shape, output.parent if output else context.obj)
     said = _deliver(note, output, facts.notice, replace=False)
     result = Finding(notice=facts.notice, file=output and str(output), facts=facts, markdown=note)
-    print_result(result, lambda: said, as_json=as_json)
+    print_result(result, said, as_json=as_json)
 
 
 def export(
@@ -147,21 +146,21 @@ def export(
 
     `atif` writes a file for each run, into the folder that -o names, or else into ./atif.
 
-    pinbench export csv demo -o runs.csv
+    Example: pinbench export csv demo -o runs.csv
     """
     from pinbench.evidence.exports import Export, Source, find_format, write_trajectories
     from pinbench.report.stored import find_execution
 
     if name == "atif":
         written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
-        print_result(written, written.text, as_json=as_json)
+        print_result(written, written.text(), as_json=as_json)
         return
     chosen, stored = find_format(name), find_execution(context.obj, execution)
     text, notice = chosen.write(Source(stored.summary, stored.rows)), stored.summary.notice
     said = _deliver(text, output, notice, replace=True)
     file = output and str(output)
     result = Export(format=name, execution=stored.name, notice=notice, file=file, text=text)
-    print_result(result, lambda: said, as_json=as_json)
+    print_result(result, said, as_json=as_json)
 
 
 def analyze(
@@ -194,7 +193,7 @@ def analyze(
 ) -> None:
     """Compare the arms of any results.jsonl, as a report does.
 
-    pinbench analyze results.jsonl --baseline plain --margin 0.05
+    Example: pinbench analyze results.jsonl --baseline plain --margin 0.05
     """
     from pinbench.analysis.record import Design
     from pinbench.analysis.results_file import analyse_file
@@ -213,7 +212,7 @@ def analyze(
     measured = {each.metric for each in analysis.comparisons if each.value or each.against_value}
     if primary and measured and primary not in measured:
         raise RefusedError(f"--primary is {primary}, which no line of {path} measures.")
-    print_result(analysis, lambda: analysis_text(analysis), as_json=as_json)
+    print_result(analysis, analysis_text(analysis), as_json=as_json)
 
 
 def _metric(given: str, option: str) -> str:
@@ -260,7 +259,7 @@ def review(
     It prints the address to open, and serves until Ctrl-C. Each grade is saved at once, and
     `report` takes it into the results.
 
-    pinbench review --as first
+    Example: pinbench review --as first
     """
     from pinbench.review.server import Desk, serve
 
@@ -275,7 +274,7 @@ def review(
             f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
         )
         fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
-        print_data(fields, respelled(text, program_for(context.obj)), as_json=as_json)
+        print_result(fields, respelled(text, program_for(context.obj)), as_json=as_json)
 
     serve(desk, port, announce)
 

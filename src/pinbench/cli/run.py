@@ -1,13 +1,12 @@
 """The commands `run` and `list`, which use standard suites and need no campaign file."""
 
-import json
 import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from pinbench.cli.common import Json, option, print_data, say, switch, workers_option
+from pinbench.cli.common import Json, fields_of, option, print_result, say, switch, workers_option
 from pinbench.errors import RefusedError
 
 _MODELS, _SUITE, _AGENT, _MONEY = "Models", "Tasks", "The agent", "Money"
@@ -128,44 +127,24 @@ def run(
 
     It needs no campaign file. The same command again makes only the runs that are missing.
 
-    pinbench run --suite smoke --cell scripted
-    pinbench run --cell anthropic/claude-sonnet-5-6,openai/gpt-5.5 --repeats 3
+    \b
+    Examples:
+      pinbench run --suite smoke --cell scripted
+      pinbench run --cell anthropic/claude-sonnet-5-6,openai/gpt-5.5 --repeats 3
     """
+    given = dict(locals())
     from pinbench.graph.implied import run_implied
     from pinbench.suites.implied import Flags, imply, placed
     from pinbench.suites.registry import Source
 
-    def at(path: Path | None) -> Path | None:
-        return path and placed(context.obj, path)
-
-    source = Source(
-        suite_dir=at(suite_dir),
-        manifest=at(manifest),
-        polyglot_dir=at(polyglot_dir),
-        languages=[name for name in languages.split(",") if name.strip()],
-        dataset_dir=at(dataset_dir),
-        subset=at(subset),
-        grader=grader,
-    )
-    flags = Flags(
-        out=context.obj / os.path.expanduser(out),
-        suite=suite,
-        source=source,
-        cell=cell or (),
-        models=at(models),
-        repeats=repeats,
-        limit=limit,
-        agent=agent,
-        agent_command=agent_command,
-        agent_files=at(agent_files),
-        arms=arms or (),
-        price=price or (),
-        cost_cap=cost_cap,
-        budget=budget,
-        toolchain=toolchain or (),
-        network=network,
-    )
-    ran = run_implied(
+    options = {
+        name: placed(context.obj, value) if isinstance(value, Path) else value
+        for name, value in given.items()
+    }
+    options["languages"] = [name for name in languages.split(",") if name.strip()]
+    options["out"] = context.obj / os.path.expanduser(out)
+    flags = Flags(source=Source(**fields_of(Source, options)), **fields_of(Flags, options))
+    code, results = run_implied(
         flags.out,
         imply(context.obj, flags, os.environ),
         os.environ,
@@ -175,10 +154,10 @@ def run(
         grader=grader,
         shows_results=not as_json,
     )
-    if as_json and ran.results:
-        summary = ran.results.summary.model_dump(mode="json")
-        print(json.dumps({"folder": str(ran.results.execution.folder), **summary}))
-    raise typer.Exit(ran.code)
+    if as_json and results:
+        summary = results.summary.model_dump(mode="json")
+        print_result({"folder": str(results.execution.folder), **summary}, as_json=True)
+    raise typer.Exit(code)
 
 
 def list_suites(
@@ -209,4 +188,4 @@ def list_suites(
     lines.append("Cells:" if cells else "No cells. Name some with --cell or --models.")
     width = max((len(label) for label, _, _ in cells), default=0)
     lines += [f"  {n:<{width}}   {'/'.join(filter(None, [p, m]))}" for n, p, m in cells]
-    print_data(found, "\n".join(lines), as_json=as_json)
+    print_result(found, "\n".join(lines), as_json=as_json)

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 
 from pinbench.cluster import worker as remote
 from pinbench.cluster.transport import Connection, LostError, Order, Shipment
-from pinbench.cluster.worker import LEASE_SECONDS, Job, News, mark_of
+from pinbench.cluster.worker import LEASE_SECONDS, Job, News, Work, mark_of
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.report.screen import Screen
 from pinbench.running.context import Context
@@ -25,7 +25,6 @@ from pinbench.running.recovery import close_attempts
 from pinbench.running.run import Runner
 from pinbench.scoring.calibration import suites_of, tree_of
 from pinbench.scoring.derived import Derived
-from pinbench.scoring.scores import Suite
 from pinbench.store.disk_space import FullDiskError
 from pinbench.store.execution import Execution
 from pinbench.store.outputs import Parcel, objects_below, pack, trees_of, unpack
@@ -34,6 +33,8 @@ from pinbench.store.runs import StoredRun
 _CALL_SECONDS = 300
 
 _QUEUED_SECONDS = 20
+
+_storing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -223,29 +224,14 @@ class Remote:
     def __init__(
         self, coordinator: Coordinator, derived: Derived, say: Callable[[str], None]
     ) -> None:
-        self._coordinator, self._derived, self._context, self._say = (
-            coordinator,
-            derived,
-            derived.context,
-            say,
-        )
-        self._storing = threading.Lock()
+        self._coordinator, self._derived, self._say = coordinator, derived, say
+        self._context = derived.context
 
-    def calibrate(self, suite: Suite) -> None:
-        action = partial(remote.calibrate_suite, suite.scenario, suite.key)
-        self._derive("calibrate", action, Parcel())
-
-    def try_rules(self, scenario: str) -> None:
-        self._derive("calibrate", partial(remote.try_rules, scenario), Parcel())
-
-    def prove(self, scenario: str, label: str, repeats: int) -> None:
-        self._derive(
-            "prove", partial(remote.prove, scenario, label, repeats), self._given(scenario)
-        )
-
-    def score(self, run: StoredRun) -> None:
-        name = run.record.scenario
-        self._derive("score", partial(remote.score_stored, name), self._given(name, run))
+    def derive(self, scenario: str, work: Work, run: StoredRun | None) -> None:
+        action = partial(remote.derive, scenario, work)
+        store = partial(_store, self._context.execution)
+        with suppress(LostError):
+            self._coordinator.do("derive", action, self._given(scenario, run), store)
 
     def carry_out(
         self, runner: Runner, may_repeat: Callable[[float], bool], planned: PlannedRun
@@ -286,7 +272,7 @@ class Remote:
                     told += 1
 
         def store(parcel: Parcel) -> None:
-            self._store(parcel)
+            _store(context.execution, parcel)
             for name in {path.split("/")[1] for path in parcel.files if path.startswith("runs/")}:
                 if run := StoredRun.read(context.execution.folder / "runs" / name):
                     runs[run.record.key] = run
@@ -305,14 +291,6 @@ class Remote:
                 close_attempts(runs[planned.key], "Its worker was lost during this attempt.")
                 tell()
 
-    def _derive(self, label: str, action: Callable[[Job], None], given: Parcel) -> None:
-        with suppress(LostError):
-            self._coordinator.do(label, action, given, self._store)
-
-    def _store(self, parcel: Parcel) -> None:
-        with self._storing:
-            unpack(self._context.execution, parcel)
-
     def _given(self, name: str, run: StoredRun | None = None) -> Parcel:
         """Pack what a worker needs: a scenario's calibration, and a run's records but no logs."""
         derived, execution = self._derived, self._context.execution
@@ -327,6 +305,11 @@ class Remote:
         return pack(execution, paths, trees_of(run), objects_below(execution.snapshots, ends[0]))
 
 
+def _store(execution: Execution, parcel: Parcel) -> None:
+    with _storing:
+        unpack(execution, parcel)
+
+
 def take_in_strays(
     connection: Connection, execution: Execution, say: Callable[[str], None], stop: threading.Event
 ) -> None:
@@ -337,7 +320,6 @@ def take_in_strays(
     attempts = (attempt for run in execution.runs.values() for attempt in run.attempts)
     if not (marks := [mark_of(a.folder / "start.json") for a in attempts if a.end is None]):
         return
-    storing = threading.Lock()
 
     def find(worker: str) -> list[tuple[Visit, str, int]]:
         with suppress(LostError):
@@ -345,14 +327,10 @@ def take_in_strays(
             return [(Visit(connection, worker, visit), job, n) for visit, job, n in found]
         return []
 
-    def store(parcel: Parcel) -> None:
-        with storing:
-            unpack(execution, parcel)
-
     def follow(stray: tuple[Visit, str, int]) -> None:
         visit, job, received = stray
         try:
-            visit.follow(job, store, say, stop, received)
+            visit.follow(job, partial(_store, execution), say, stop, received)
         except FullDiskError:
             raise
         except PinbenchError as error:
@@ -404,13 +382,13 @@ class Cluster:
         return coordinator.admit_newcomers()
 
     def first(
-        self, there: Callable[[Remote], None], here: Callable[[], object]
+        self, scenario: str, there: Work, here: Callable[[], object], run: StoredRun | None = None
     ) -> Callable[[], object]:
         """Return work that runs `there` on a worker, if any, and then `here` on its results."""
 
         def both() -> object:
             if self.remote:
-                there(self.remote)
+                self.remote.derive(scenario, there, run)
             return here()
 
         return both

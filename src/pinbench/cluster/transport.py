@@ -110,14 +110,13 @@ class Order:
     execution: int
 
 
-class Shipment:
+class Shipment(pickle.Pickler):
     """A pickled Order, and the contents of its folders' files, which are sent once each."""
 
     def __init__(self, order: Order) -> None:
         self._sources: dict[str, tuple[Folder, str]] = {}
-        packer = _Packer(buffer := io.BytesIO())
-        packer.sources = self._sources
-        packer.dump(order)
+        super().__init__(buffer := io.BytesIO())
+        self.dump(order)
         self.order = buffer.getvalue()
 
     def batches(self) -> Iterator[list[bytes]]:
@@ -129,16 +128,12 @@ class Shipment:
                 batch, size = [], 0
         yield batch
 
-
-class _Packer(pickle.Pickler):
-    sources: dict[str, tuple[Folder, str]]
-
     def persistent_id(self, value: object) -> dict[str, Entry] | None:
         if not isinstance(value, Folder):
             return None
         for path, entry in value.entries.items():
             if entry.kind not in ("empty-folder", "removed"):
-                self.sources.setdefault(entry.sha256, (value, path))
+                self._sources.setdefault(entry.sha256, (value, path))
         return dict(value.entries)
 
 

@@ -31,13 +31,7 @@ from pinbench.running.context import Cell, Context
 from pinbench.running.plan import PlannedRun, run_key, run_pins
 from pinbench.running.preflight import missing_requirements
 from pinbench.running.run import Runner
-from pinbench.scoring.calibration import (
-    calibrate,
-    end_scores,
-    rules_not_measured,
-    suites_of,
-    tree_of,
-)
+from pinbench.scoring.calibration import calibrate, end_scores, suites_of, tree_of
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.proof import proofs_of
 from pinbench.scoring.tally import score_run
@@ -218,7 +212,7 @@ def make_run(planned: PlannedRun, build: int, setups: Mapping[str, float], job: 
         raise RefusedError(
             f"Its pins for {cell} differ from the build's. Install the same pinbench."
         )
-    _open(job, cell.scenario)
+    scenario = _open(job, cell.scenario)
 
     def wait(cell: Cell, seconds: float) -> None:
         job.said.append(f"{cell}: rate limited. Waiting {duration(seconds)}.")
@@ -228,33 +222,31 @@ def make_run(planned: PlannedRun, build: int, setups: Mapping[str, float], job: 
     run = runner.carry_out(replace(planned, stored=context.execution.runs.get(planned.key)))
     job.hand_in()
     if run.finished:
-        _score(job, run)
+        _attempt(score_stored, job, scenario)
 
 
-def score_stored(scenario: str, job: Job) -> None:
-    _open(job, scenario)
-    for run in job.context.execution.runs.values():
-        _score(job, run)
+Work = Callable[[Derived, Scenario], object]
+"""Free work on one scenario, which stores what it computes. It is pickled to reach a worker."""
 
 
-def calibrate_suite(name: str, key: str, job: Job) -> None:
-    scenario = _open(job, name)
-    with suppress(PinbenchError):
-        for suite in suites_of(job.derived, scenario):
-            if suite.key == key:
-                end_scores(job.derived, scenario, suite)
+def derive(name: str, work: Work, job: Job) -> None:
+    _attempt(work, job, _open(job, name))
 
 
-def try_rules(name: str, job: Job) -> None:
-    scenario = _open(job, name)
-    with suppress(PinbenchError):
-        rules_not_measured(job.derived, scenario)
+def score_stored(derived: Derived, scenario: Scenario) -> None:
+    for run in derived.context.execution.runs.values():
+        course = Course.of(run, derived.context.campaign.arms[run.record.arm].spec.owns)
+        score_run(derived, scenario, calibrate(derived, scenario), course)
 
 
-def prove(name: str, label: str, repeats: int, job: Job) -> None:
-    scenario = _open(job, name)
-    with suppress(PinbenchError):
-        list(proofs_of(job.derived, scenario, calibrate(job.derived, scenario), repeats)[label]())
+def calibrate_suite(key: str, derived: Derived, scenario: Scenario) -> None:
+    for suite in suites_of(derived, scenario):
+        if suite.key == key:
+            end_scores(derived, scenario, suite)
+
+
+def prove(label: str, repeats: int, derived: Derived, scenario: Scenario) -> None:
+    list(proofs_of(derived, scenario, calibrate(derived, scenario), repeats)[label]())
 
 
 def _open(job: Job, name: str) -> Scenario:
@@ -264,13 +256,10 @@ def _open(job: Job, name: str) -> Scenario:
     return scenario
 
 
-def _score(job: Job, run: StoredRun) -> None:
-    campaign = job.context.campaign
-    scenario, arm = campaign.scenarios[run.record.scenario], campaign.arms[run.record.arm]
+def _attempt(work: Work, job: Job, scenario: Scenario) -> None:
     # The build computes whatever is missing, and then reports the error in its own terms.
     with suppress(PinbenchError):
-        calibration = calibrate(job.derived, scenario)
-        score_run(job.derived, scenario, calibration, Course.of(run, arm.spec.owns))
+        work(job.derived, scenario)
 
 
 _LONG_POLL_SECONDS = 0.5

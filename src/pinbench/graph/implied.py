@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from pinbench.analysis.headline import broken_sentences
@@ -37,14 +36,6 @@ _AFTER_CRASHES = (
     "A crash is a result, so the same command starts nothing. A changed agent runs again. If the "
     "cause lay elsewhere, add --fresh, which pays again for every cell that you name."
 )
-
-
-@dataclass(frozen=True)
-class Ran:
-    """The exit code and results of `pinbench run`. `results` is None if it was refused."""
-
-    code: int
-    results: Stored | None
 
 
 class _Screen(Screen):
@@ -98,8 +89,11 @@ def run_implied(
     fresh: bool = False,
     grader: str | None = None,
     shows_results: bool = True,
-) -> Ran:
-    """Write the workspace of `pinbench run`, pin it, and make the runs that it lacks."""
+) -> tuple[int, Stored | None]:
+    """Write the workspace of `pinbench run`, pin it, and make the runs that it lacks.
+
+    Return the exit code and the results, which are None if it was refused.
+    """
     name, exports = implied.name, implied.name == "swebench"
     if grader is not None:
         grader_command(grader)
@@ -125,7 +119,7 @@ def run_implied(
     replaced.drop()
     has_results = first.build and (first.build.unchanged or first.build.made.results)
     if is_called_off or not (has_results and (execution.folder / SUMMARY).is_file()):
-        return Ran(code, None)
+        return code, None
     point_latest(out, name)
     if exports and not first.call.stop.is_set():
         lines = finish(out, name, grader=grader)
@@ -136,7 +130,7 @@ def run_implied(
     if broken := broken_sentences(leaderboard.boards) if leaderboard else []:
         again = "" if code else _AFTER_CRASHES
         first.call.screen.say(listing("This is a broken run, not a score:", broken, again))
-    return Ran(code or (PinbenchError.exit_code if broken else 0), results)
+    return code or (PinbenchError.exit_code if broken else 0), results
 
 
 def report_again(stored: Stored, options: Sequence[str]) -> int:

@@ -7,9 +7,9 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from doit import create_after, get_var
 from doit.cmd_base import ModuleTaskLoader
@@ -23,10 +23,12 @@ from pinbench.graph.build import Build, Invocation, Nodes, open_build
 from pinbench.graph.runs import Runs, refusal
 from pinbench.graph.stages import run_stages
 from pinbench.graph.usage import GOALS, VARIABLES
-from pinbench.graph.verification import Verification
 from pinbench.report.screen import Screen, StageProgress
 from pinbench.running.preflight import models_of
 from pinbench.spec.campaign import is_scripted
+
+if TYPE_CHECKING:
+    from pinbench.graph.verification import Verification
 
 Task = dict[str, Any]
 
@@ -64,6 +66,13 @@ class Driver:
     def opened(self) -> Build:
         assert self.build, "every stage comes after the doit task _pins"
         return self.build
+
+    @cached_property
+    def verification(self) -> "Verification":
+        # Imported here, since it brings jsonschema, which no other command needs.
+        from pinbench.graph.verification import Verification
+
+        return Verification(self.call, self.read_options())
 
     @property
     def runs(self) -> Runs | None:
@@ -159,7 +168,6 @@ def dodo(workspace: Path) -> dict[str, Any]:
 
 def _namespace(driver: Driver) -> dict[str, Any]:
     """Return what a dodo.py must define: the task creators and doit's configuration."""
-    verification = Verification(driver.call, driver.read_options)
 
     class Reporter(ZeroReporter):  # type: ignore[misc]
         """doit tells only its reporter which tasks were asked for, and when the last has ended."""
@@ -220,13 +228,15 @@ def _namespace(driver: Driver) -> dict[str, Any]:
         "_score": parallel("_approve", stages("_score"), "Scoring runs"),
         "_run": parallel("_score", stages("_run"), paid=True),
         "_prove": parallel("_approve", stages("_prove"), "Proofs"),
-        "_inspect": single(None, verification.inspect),
-        "_rescore": parallel("_inspect", verification.scores, "Snapshots and scores"),
-        "_recount": parallel("_rescore", verification.rows, "Rows"),
+        "_inspect": single(None, lambda: driver.verification.inspect()),
+        "_rescore": parallel(
+            "_inspect", lambda: driver.verification.scores(), "Snapshots and scores"
+        ),
+        "_recount": parallel("_rescore", lambda: driver.verification.rows(), "Rows"),
     }
     for name, (after, goal) in goals.ENDINGS.items():
         creators[name] = single(after, partial(finish, goal), GOALS[name])
-    creators["verify"] = single("_recount", verification.conclude, GOALS["verify"])
+    creators["verify"] = single("_recount", lambda: driver.verification.conclude(), GOALS["verify"])
     return {
         **{f"task_{name}": creator for name, creator in creators.items()},
         "DRIVER": driver,

@@ -6,9 +6,9 @@ A goal is a command such as `plan` or `campaign`. The stages are written in the 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
-from operator import methodcaller
 from typing import TypeVar
 
+from pinbench.cluster import worker
 from pinbench.cluster.coordinator import take_in_strays
 from pinbench.errors import RefusedError
 from pinbench.graph import runs as approval
@@ -59,11 +59,8 @@ def check_kits(build: Build) -> Nodes:
 
     Any other kit is checked when something first asks for it.
     """
-    provisioner, needed, is_pin = (
-        build.context.provisioner,
-        _kits_needed(build),
-        "pin" in build.goals,
-    )
+    provisioner, needed = build.context.provisioner, _kits_needed(build)
+    is_pin = "pin" in build.goals
     installs = build.goals & {*RUNNING_GOALS, "check"}
     for role in provisioner.lock.kits if is_pin else needed:
         if provisioner.is_installed(role):
@@ -114,11 +111,11 @@ def calibrate_suites(build: Build) -> Nodes:
                     f"calibrate:{name}/{suite.spec.name}{'/holdout' if suite.is_holdout else ''}"
                 )
                 here = _collecting(build, work, derived)
-                yield label, first(methodcaller("calibrate", suite), here)
+                yield label, first(name, partial(worker.calibrate_suite, suite.key), here)
         rules = partial(rules_not_measured, scenario=scenario)
         if derived.if_stored(rules) is None:
             tried = _collecting(build, rules, derived)
-            yield f"checks:{name}", first(methodcaller("try_rules", name), tried)
+            yield f"checks:{name}", first(name, rules_not_measured, tried)
 
 
 def check_graders(build: Build) -> None:
@@ -170,7 +167,8 @@ def approve_runs(build: Build) -> None:
     models.local.say = screen.say
     if not (build.options.cluster or context.agent.reads_solution):
         for model in filter(is_local, wanted):
-            models.local.prepare(model)
+            # This starts its server, so that a failure comes before the first run.
+            models.local.provider(model, "openai")
     context.provisioner.remove_leftovers()
     build.made.runs = approval.Runs(
         context,
@@ -192,9 +190,10 @@ def withdraw_report(build: Build) -> None:
 
 def score_runs(build: Build) -> Nodes:
     """Score the stored runs that lack a score."""
+    first = build.call.cluster.first
     for run in build.results.unscored:
         here = partial(build.results.add, run)
-        yield run.record.id, build.call.cluster.first(methodcaller("score", run), here)
+        yield run.record.id, first(run.record.scenario, worker.score_stored, here, run)
 
 
 def make_runs(build: Build) -> Nodes:
@@ -221,8 +220,8 @@ def prove_scenarios(build: Build) -> Nodes:
     for name, scenario in campaign.scenarios.items():
         found = proofs_of(build.derived, scenario, build.made.calibrations[name], repeats)
         for label, proof in found.items():
-            there = methodcaller("prove", name, label, repeats)
-            yield f"{name}/{label}", build.call.cluster.first(there, partial(prove, proof))
+            there = partial(worker.prove, label, repeats)
+            yield f"{name}/{label}", build.call.cluster.first(name, there, partial(prove, proof))
     for name, harness in controls_of(campaign):
         yield f"{name}/control/{harness}", partial(prove, partial(same_twice, name, harness))
 

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pinbench.errors import RefusedError
 from pinbench.pinning.provisioner import KINDS
@@ -141,7 +142,7 @@ _NEXT_COMMAND = re.compile(rf"(?<=: )(?:doit|pinbench)(?= (?:{'|'.join(GOALS)})\
 _WIDEST_TERM = 26
 
 
-def paragraph(text: str, indent: str = "") -> str:
+def _paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(
         text, WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
     )
@@ -152,12 +153,12 @@ def _definitions(rows: Rows, indent: str = "  ", width: int = 0) -> str:
     rows, lines = list(rows), []
     width = width or max((len(term) for term, _ in rows if len(term) <= _WIDEST_TERM), default=0)
     for term, meaning in rows:
-        text, start = paragraph(meaning, indent + " " * (width + 2)), indent + term
+        text, start = _paragraph(meaning, indent + " " * (width + 2)), indent + term
         lines.append(start + text[len(start) :] if len(term) <= width else f"{start}\n{text}")
     return "\n".join(lines)
 
 
-def section(heading: str, rows: Rows, width: int = 0) -> str:
+def _section(heading: str, rows: Rows, width: int = 0) -> str:
     return f"{heading}:\n{_definitions(rows, width=width)}"
 
 
@@ -175,10 +176,10 @@ def goal_help(command: str, program: str) -> str:
     return "\n\n".join(
         [
             f"Usage: {program} {command} [COMMAND ...] [NAME=VALUE ...] [-n N]",
-            paragraph(GOALS[command], "  "),
-            paragraph(about, "  "),
-            section("Variables", _variables_of(command), 15),
-            section("Options", options, 15),
+            _paragraph(GOALS[command], "  "),
+            _paragraph(about, "  "),
+            _section("Variables", _variables_of(command), 15),
+            _section("Options", options, 15),
             f"Example:\n  {program} {example}",
         ]
     )
@@ -202,7 +203,7 @@ def doit_help(
         return goal_help(names[0], "./doit")
     if names:
         return None
-    own = [section("In this clone", others.items(), 8)] if others else []
+    own = [_section("In this clone", others.items(), 8)] if others else []
     closing = (
         "`./doit help COMMAND` explains one command. The commands that make a workspace and read "
         "results are listed by `pinbench --help`, which a clone has in .venv/bin. doit's own "
@@ -212,11 +213,11 @@ def doit_help(
         [
             "Usage: ./doit [COMMAND ...] [NAME=VALUE ...] [-n N]",
             "  With no command, it runs `plan`.",
-            section(GOALS_HEADING, GOALS.items()),
+            _section(GOALS_HEADING, GOALS.items()),
             *own,
-            section("Variables", _variables_of()),
-            section("Exit codes", EXIT_CODES.items()),
-            paragraph(closing),
+            _section("Variables", _variables_of()),
+            _section("Exit codes", EXIT_CODES.items()),
+            _paragraph(closing),
         ]
     )
 
@@ -337,38 +338,34 @@ def misfits(options: Options, goals: Collection[str]) -> list[str]:
     return problems
 
 
+_SWITCHES = ("spend", "fresh", "update", "strict")
+_VALID = {
+    "sandbox": ("|".join(KINDS), f"must be {' or '.join(KINDS)}"),
+    "repeats": ("[1-9][0-9]{0,2}", "must be a whole number from 1 to 999"),
+    "holdout": ("(?s).+", "needs a folder"),
+    "cluster": ("(?s).+", "needs a scheduler's address, like tls://scheduler:8786"),
+    **dict.fromkeys(_SWITCHES, ("(?ai)yes|no|true|false", "must be yes or no")),
+}
+"""The pattern that each variable's value must match, and what to say if it does not."""
+
+
 def read_options(given: Mapping[str, str], workspace: Path) -> Options:
     """Parse the variables. Refuse an unknown one: ignoring `frsh=yes` would give wrong results."""
     problems = [_unknown(name) for name in given if name not in VARIABLES]
-
-    def yes(name: str) -> bool:
-        value = given.get(name, "no").lower()
-        if value not in ("yes", "no", "true", "false"):
-            problems.append(f"{name}={given[name]} must be yes or no.")
-        return value in ("yes", "true")
-
-    sandbox = next((kind for kind in KINDS if kind == given.get("sandbox")), None)
-    if "sandbox" in given and sandbox is None:
-        problems.append(f"sandbox={given['sandbox']} must be {' or '.join(KINDS)}.")
-    repeats = given.get("repeats", str(Options.repeats))
-    if not re.fullmatch(r"[1-9][0-9]{0,2}", repeats):
-        problems.append(f"repeats={repeats} must be a whole number from 1 to 999.")
-    if given.get("holdout") == "":
-        problems.append("holdout= needs a folder.")
-    if given.get("cluster") == "":
-        problems.append("cluster= needs a scheduler's address, like tls://scheduler:8786.")
-    holdout = Path(given["holdout"]).expanduser() if given.get("holdout") else None
-    # A relative path starts in the workspace or, failing that, in the current folder.
-    if holdout and (workspace / holdout).exists():
-        holdout = workspace / holdout
-    spend, fresh, update, strict = map(yes, ("spend", "fresh", "update", "strict"))
+    for name, (pattern, rule) in _VALID.items():
+        if name in given and not re.fullmatch(pattern, given[name]):
+            problems.append(f"{name}={given[name]} {rule}.")
     if problems:
-        raise RefusedError("\n".join([*problems, section("The variables", _variables_of())]))
-    tries = int(repeats) if "repeats" in given else Options.tries
-    pins, cluster = given.get("pins"), given.get("cluster")
-    return Options(
-        pins, spend, fresh, update, sandbox, holdout, int(repeats), strict, cluster, tries
-    )
+        raise RefusedError("\n".join([*problems, _section("The variables", _variables_of())]))
+    values: dict[str, Any] = dict(given)
+    values |= {name: given.get(name, "no").lower() in ("yes", "true") for name in _SWITCHES}
+    if "repeats" in given:
+        values["repeats"] = values["tries"] = int(given["repeats"])
+    if "holdout" in given:
+        # A relative path starts in the workspace or, failing that, in the current folder.
+        holdout = Path(given["holdout"]).expanduser()
+        values["holdout"] = workspace / holdout if (workspace / holdout).exists() else holdout
+    return Options(**values)
 
 
 def _unknown(name: str) -> str:

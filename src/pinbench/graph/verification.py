@@ -41,17 +41,15 @@ _BASE_KITS = ("toolchain", "system")
 class Verification:
     """Runs the stages of `verify` in order. It records each difference and goes on."""
 
-    def __init__(self, call: Invocation, read_options: Callable[[], Options]) -> None:
-        self._call, self._read_options, self._options = call, read_options, Options()
+    def __init__(self, call: Invocation, options: Options) -> None:
+        self._call, self._options = call, options
         self._findings = Findings()
         self._replay: Replay | None = None
         self._name, self._in_bundle, self._broke = "", False, False
 
     def inspect(self) -> None:
         """Check every stored file against its hash, and make a scratch copy to score again."""
-
         call, findings = self._call, self._findings
-        self._options = self._read_options()
         name = choose_campaign(call.workspace, self._options.pins)
         outputs = Outputs.of(call.workspace, name)
         if not (stored := outputs.current()).begun:
@@ -69,13 +67,13 @@ class Verification:
             )
         needed = (*OBSERVATIONS, "results.jsonl", "summary.json")
         if not any(place.startswith(needed) for place, _ in findings.differences):
-            self._kept(f"pins/{name}.lock.json", partial(self._open, name, stored))()
+            self._try(f"pins/{name}.lock.json", self._open, name, stored)
 
     def scores(self) -> Nodes:
         if replay := self._replay:
             provisioner = replay.context.provisioner
             for role in filter(provisioner.is_installed, provisioner.lock.kits):
-                yield f"kit:{role}", self._kept(f"the kit {role}", partial(provisioner.kit, role))
+                yield f"kit:{role}", partial(self._try, f"the kit {role}", provisioner.kit, role)
             yield from self._stage(replay.scores)
 
     def rows(self) -> Nodes:
@@ -85,7 +83,7 @@ class Verification:
     def conclude(self) -> None:
         findings, replay = self._findings, self._replay
         if replay and not self._broke:
-            self._kept("the report", partial(self._compare, replay))()
+            self._try("the report", self._compare, replay)
         self._check_stop()
         if self._broke or not replay:
             findings.unchecked.append("The rows, the summary and the pages, until that is fixed.")
@@ -110,7 +108,6 @@ class Verification:
             )
 
     def _open(self, name: str, stored: Execution) -> None:
-
         call, workspace = self._call, self._call.workspace
         scratch = Path(tempfile.mkdtemp(prefix="pinbench-"))
         call.resources.callback(remove_tree, scratch)
@@ -165,7 +162,6 @@ class Verification:
         return lock
 
     def _compare(self, replay: Replay) -> None:
-
         summary, workspace = replay.report(), self._call.workspace
         compare_execution(replay, in_bundle=self._in_bundle)
         if self._in_bundle and (publication := read_publication(workspace)):
@@ -173,28 +169,26 @@ class Verification:
 
     def _stage(self, nodes: Callable[[], Nodes]) -> Nodes:
         found: list[tuple[str, Callable[[], object]]] = []
-        self._kept("the scenarios", lambda: found.extend(nodes()))()
+        self._try("the scenarios", lambda: found.extend(nodes()))
         for number, (place, work) in enumerate(found):
-            yield str(number), self._kept(place, work)
+            yield str(number), partial(self._try, place, work)
 
-    def _kept(self, place: str, work: Callable[[], object]) -> Callable[[], None]:
-        def kept() -> None:
-            self._check_stop()
-            try:
-                work()
-            except StoppedError:
+    def _try(self, place: str, work: Callable[..., object], *given: object) -> None:
+        """Do some work, and record its error as a difference at `place`."""
+        self._check_stop()
+        try:
+            work(*given)
+        except StoppedError:
+            raise
+        except PinbenchError as error:
+            self._broke = True
+            self._findings.differs(place, str(error))
+        except (LookupError, TypeError, ValueError) as error:
+            # Stored rows are read as plain JSON. One that fails its schema may have any shape.
+            if not (self._findings.differences or self._findings.reworded):
                 raise
-            except PinbenchError as error:
-                self._broke = True
-                self._findings.differs(place, str(error))
-            except (LookupError, TypeError, ValueError) as error:
-                # Stored rows are read as plain JSON. One that fails its schema may have any shape.
-                if not (self._findings.differences or self._findings.reworded):
-                    raise
-                self._broke = True
-                self._findings.differs(place, f"the stored results cannot be read: {error!r}")
-
-        return kept
+            self._broke = True
+            self._findings.differs(place, f"the stored results cannot be read: {error!r}")
 
     def _check_stop(self) -> None:
         if self._call.stop.is_set():

@@ -2,7 +2,6 @@
 
 import secrets
 import threading
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -42,10 +41,7 @@ class Context:
     _archive: Archive = field(default_factory=Archive)
     _guarded: dict[Sandbox, Guarded] = field(default_factory=dict)
     _trees: dict[str, str] = field(default_factory=dict)
-    _locks: defaultdict[str, threading.Lock] = field(
-        default_factory=lambda: defaultdict(threading.Lock)
-    )
-    _guard: threading.Lock = field(default_factory=threading.Lock)
+    _locks: dict[str, threading.Lock] = field(default_factory=dict)
 
     @property
     def manual_name(self) -> str:
@@ -93,8 +89,7 @@ class Context:
 
     def exclusively(self, key: str) -> threading.Lock:
         """Return the lock for a key, so that two threads never compute the same thing."""
-        with self._guard:
-            return self._locks[key]
+        return self._locks.setdefault(key, threading.Lock())
 
     @contextmanager
     def scratch(self, *, made: bool = True) -> Iterator[Path]:

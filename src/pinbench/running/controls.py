@@ -75,7 +75,7 @@ def generate(context: Context, scenario: Scenario, harness: Arm) -> ControlRecor
     with context.scratch() as project:
         lay_out(context, scenario, harness, project)
         if harness.spec.setup:
-            end = run_setup(context, context.scoring_sandbox(), scenario, harness, project).end
+            end, _ = run_setup(context, context.scoring_sandbox(), scenario, harness, project)
             if end.cost.usd:
                 paid = PaidSetup(scenario=scenario.name, arm=harness.name, cost=end.cost)
                 context.execution.add_paid_setup(paid)

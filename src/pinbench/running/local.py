@@ -109,10 +109,6 @@ class LocalServers:
         server = self._running(name)
         return Provider(api, server.url, server.key, variable, uses_proxy=False)
 
-    def prepare(self, model: str) -> None:
-        """Start the model's server now, so that a failure comes before the first run."""
-        self.provider(model, "openai")
-
     def _report(self, progress: str) -> None:
         self._context.check_stop()  # So that Ctrl-C ends a long download.
         self.say(progress)

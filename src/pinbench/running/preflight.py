@@ -240,7 +240,7 @@ def _inspect(context: Context, cell: Cell, reported: set[str]) -> None:
     with context.scratch() as project:
         lay_out(context, scenario, arm, project)
         if arm.spec.setup:
-            end = run_setup(context, context.scoring_sandbox(), scenario, arm, project).end
+            end, _ = run_setup(context, context.scoring_sandbox(), scenario, arm, project)
             context.check_stop()
             if end.outcome != "completed":
                 raise RefusedError(f"{end.detail}\nFix arms/{arm.name}, then: doit pin")

@@ -109,14 +109,14 @@ class Runner:
         may_cost = run.record.cost_cap_usd if self.paying_setups.get(cell.arm) else 0
         attempt = self._begin(run, allowance=may_cost, relayed=False)
         try:
-            result = run_setup(context, context.sandbox(), scenario, arm, project)
+            end, log = run_setup(context, context.sandbox(), scenario, arm, project)
         except SandboxError as error:
             end = AttemptEnd(
                 outcome="sandbox-error", detail=str(error), cost=Cost(), cost_source="cap"
             )
         else:
-            (attempt.folder / "setup.txt").write_bytes(Redactor([]).clean(result.log).encode())
-            end = result.end.model_copy(update={"files": seal_files(attempt.folder)})
+            (attempt.folder / "setup.txt").write_bytes(Redactor([]).clean(log).encode())
+            end = end.model_copy(update={"files": seal_files(attempt.folder)})
         if end.outcome in ("interrupted", "sandbox-error") and not end.cost.usd:
             end = end.model_copy(update={"cost": attempt.cost, "cost_source": "cap"})
         if end.outcome == "completed":

@@ -9,7 +9,7 @@ import os
 import stat
 import struct
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -58,9 +58,8 @@ def states_of(root: Path, before: Mapping[str, State] | None = None) -> dict[str
                     if is_database:
                         databases.append(path)
                     log = _log_of(cursor, name, stack) if is_database else None
-                    size, chunks = _image(file, log)
-                    differs = before is not None and before.get(path, State(0, -1)).size != size
-                    found[path] = State(mode, size, "" if differs else _hash(chunks()))
+                    known = None if before is None else before.get(path, State(0, -1)).size
+                    found[path] = State(mode, *_size_and_hash(file, log, known))
     beside = {path + ending for path in databases for ending in _SIDE_FILES}
     return {path: state for path, state in found.items() if path not in beside}
 
@@ -98,20 +97,20 @@ def _log_of(cursor: Cursor, name: str, stack: ExitStack) -> BinaryIO | None:
     return None
 
 
-def _image(file: BinaryIO, log: BinaryIO | None) -> tuple[int, Callable[[], Iterator[bytes]]]:
-    """Return a file's size and bytes, as they would be once its write-ahead log was applied."""
+def _size_and_hash(file: BinaryIO, log: BinaryIO | None, known_size: int | None) -> tuple[int, str]:
+    """Return a file's size and hash, as they would be once its write-ahead log was applied."""
     size, step, newer = os.fstat(file.fileno()).st_size, _CHUNK, dict[int, tuple[int, int]]()
     if log and (committed := _committed(log)):
         step, pages, frames = committed
         size = step * pages
         newer = {(page - 1) * step: (log.fileno(), offset) for page, offset in frames.items()}
-
-    def chunks() -> Iterator[bytes]:
-        for start in range(0, size, step):
-            descriptor, offset = newer.get(start, (file.fileno(), start))
-            yield os.pread(descriptor, step, offset)
-
-    return size, chunks
+    if known_size not in (None, size):
+        return size, ""
+    total = hashlib.sha256()
+    for start in range(0, size, step):
+        descriptor, offset = newer.get(start, (file.fileno(), start))
+        total.update(os.pread(descriptor, step, offset))
+    return size, total.hexdigest()
 
 
 def _committed(log: BinaryIO) -> tuple[int, int, dict[int, int]] | None:
@@ -136,13 +135,6 @@ def _committed(log: BinaryIO) -> tuple[int, int, dict[int, int]] | None:
             frames |= pending
             pages, pending = pages_if_commit, {}
     return (page_size, pages, frames) if pages else None
-
-
-def _hash(chunks: Iterator[bytes]) -> str:
-    total = hashlib.sha256()
-    for chunk in chunks:
-        total.update(chunk)
-    return total.hexdigest()
 
 
 MOST_CHANGES = 1000

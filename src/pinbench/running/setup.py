@@ -1,7 +1,7 @@
 """Makes the project that an agent starts from: the seed, the arm's files and the arm's set-up."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -25,14 +25,6 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
 
 CONTROL_FILE = "PROJECT_RULES.md"
 SETUP_SECONDS = 1800
-
-
-@dataclass(frozen=True)
-class SetupResult:
-    """How an arm's set-up command ended, and what it printed."""
-
-    end: AttemptEnd
-    log: str
 
 
 def stripped(seed: Folder, arm: Arm) -> Folder:
@@ -105,8 +97,8 @@ def write_files(
 
 def run_setup(
     context: Context, sandbox: Sandbox, scenario: Scenario, arm: Arm, project: Path
-) -> SetupResult:
-    """Run the arm's set-up command in a project that `lay_out` has written."""
+) -> tuple[AttemptEnd, str]:
+    """Run the arm's set-up after `lay_out`. Return how it ended, and what it printed."""
     tools = context.provisioner.tools(f"arm/{arm.name}", f"scenario/{scenario.name}")
     with (
         context.scratch() as scratch,
@@ -158,7 +150,7 @@ def run_setup(
         said = Redactor([]).clean(captured.stderr.strip() or captured.stdout.strip())[-2000:]
         detail = f"The set-up of {arm.name} {how}{f': {said}' if said else '.'}"
         end = end.model_copy(update={"outcome": "setup-failed", "detail": detail})
-    return SetupResult(end, captured.stdout + captured.stderr)
+    return end, captured.stdout + captured.stderr
 
 
 def _write(root: Path, texts: Mapping[str, str]) -> None:
