@@ -102,7 +102,7 @@ def compare_validity(files: dict[str, bytes], theirs: Any, counts: Counter[str])
             faults.append(f"{path}: we take it for {source.state}, and the compiler does not")
         if damaged := reading["damaged"]:
             counts["files broken by deleting a token"] += 1
-            entries = {entry.signature for entry in interface_of({path: damaged.encode()})}
+            entries = {signature for _, signature in interface_of({path: damaged.encode()})}
             counts["files broken by deleting a token, recognised"] += bool(
                 entries & {DOES_NOT_PARSE, NOT_READ}
             )

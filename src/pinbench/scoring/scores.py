@@ -109,7 +109,7 @@ class Suite:
             return SuiteScore(
                 tree=tree,
                 verdicts=dict(sorted((name(test), v) for test, v in seen.verdicts.items())),
-                faults=sorted(map(name, seen.faults)),
+                faults=sorted(map(name, set(seen.faults))),
                 flags=sorted(map(name, seen.flags)),
                 rewards=dict(seen.rewards) if seen.rewards and not self.is_holdout else None,
                 no_reward=seen.no_reward and name(seen.no_reward),

@@ -71,7 +71,7 @@ def outline_of(derived: Derived, course: Course, final: str) -> Outline:
                 if seed.blobs.get(path) != blob and not is_harness_file(path)
             },
             paths=[printable(path) for path in paths],
-            interface=[(printable(file), text) for file, text in entries],
+            interface=entries,
             interface_not_measured=not_measured,
         )
 

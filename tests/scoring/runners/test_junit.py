@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinbench.errors import PinbenchError, StoppedError
+from pinbench.errors import StoppedError
 from pinbench.scoring.runners.junit import MOST_BYTES, read_report
-from pinbench.scoring.runners.protocol import LOG_BYTES, Findings
+from pinbench.scoring.runners.protocol import LOG_BYTES, SuiteRun
 from pinbench.spec.scenario import SuiteSpec
 
 GREEN = '<testsuite name="s"><testcase name="a"/></testsuite>'
@@ -29,7 +29,7 @@ def junit(bench):
 
 
 def read(text):
-    read_report(text.encode() if isinstance(text, str) else text, found := Findings())
+    read_report(text.encode() if isinstance(text, str) else text, found := SuiteRun())
     return found
 
 
@@ -188,7 +188,7 @@ def check(bench):
 
 def test_exit_zero_passes_in_a_writable_snapshot_beside_a_read_only_oracle(check):
     run = check("grep -qx 42 answer.txt && touch built && ! touch /opt/oracle/planted")
-    assert (run.verdicts, run.faults, run.details) == ({"answer": "passed"}, (), {})
+    assert (run.verdicts, run.faults, run.details) == ({"answer": "passed"}, [], {})
 
 
 def test_any_other_exit_fails_whatever_was_printed(check):
@@ -229,8 +229,3 @@ def test_the_log_keeps_only_both_ends_of_a_long_output(check):
 def test_a_stop_gives_no_verdict(check):
     with pytest.raises(StoppedError):
         check("sleep 60", stop=lambda: True)
-
-
-def test_a_suite_without_a_command_is_refused(check):
-    with pytest.raises(PinbenchError, match="answer has nothing to run"):
-        check(argv=None)

@@ -7,7 +7,7 @@ F = "function f(a: number): string { return `${a}` }"
 
 
 def signatures(texts):
-    return sorted({entry.signature for entry in interface_of(files(texts))})
+    return sorted({signature for _, signature in interface_of(files(texts))})
 
 
 @pytest.mark.parametrize(

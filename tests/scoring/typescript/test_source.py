@@ -5,7 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.scoring.typescript import source as parsing
-from pinbench.scoring.typescript.interface import DOES_NOT_PARSE, NOT_READ, interface_of
+from pinbench.scoring.typescript.interface import (
+    DOES_NOT_PARSE,
+    NOT_READ,
+    interface_of,
+    measure_interface,
+)
 from pinbench.scoring.typescript.rules import violations
 from pinbench.scoring.typescript.source import parse
 
@@ -31,7 +36,7 @@ AFTER = "\nexport function f(): void { throw Date.now() }"
 
 
 def signatures(code, path="a.ts"):
-    return {entry.signature for entry in interface_of({path: code.encode()})}
+    return {signature for _, signature in interface_of({path: code.encode()})}
 
 
 def rules(code):
@@ -119,7 +124,8 @@ def test_a_file_that_is_given_up_on_says_so():
     assert signatures("f(" + "a<b, " * 400 + "c)") == {NOT_READ}
     assert signatures("export let a;" + "f(a<b, 1<<2);" * 400) == {"let a"}
     assert signatures("(" * 5000 + "a" + ")" * 5000) == {NOT_READ}
-    assert signatures(" " * (3 << 20)) == {NOT_READ}
+    entries, why = measure_interface({"a.ts": b" " * (3 << 20)}, ["a.ts"])
+    assert (entries, why) == ([], "a.ts has 3,145,728 bytes, and the limit is 2 MiB for one file")
 
 
 PIECES = """export default import const function class namespace declare from as type throw a "b"

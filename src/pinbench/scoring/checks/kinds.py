@@ -91,11 +91,8 @@ def _check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2
     findings = []
     for place, lines in _places(view):
         own = (line for line in lines if line[1] not in templates)
-        matches = match_groups(check.groups, own, whole_words=rules == "v2")
-        if matches:
-            findings += [
-                finding(place, line, "content", f"has `{phrase}`") for line, phrase in matches
-            ]
+        for line, phrase in match_groups(check.groups, own, whole_words=rules == "v2") or ():
+            findings.append(finding(place, line, "content", f"has `{phrase}`"))
     return CheckResult(passed=bool(findings), findings=in_order(findings), violations=0)
 
 

@@ -6,7 +6,7 @@ Snapshots hold the files that the seed's .gitignore names, but no measure counts
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 from pathspec import GitIgnoreSpec
 
@@ -171,14 +171,21 @@ class _Rule:
         return len(names) in reached
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Folder:
     """A folder's entries in the seed (none if the seed lacks it), and its ignore rules."""
 
+    names: tuple[str, ...]
     entries: Mapping[str, Entry]
     rules: tuple[_Rule, ...]
     """The rules that apply in the folder, those that take precedence first."""
     is_ignored: bool
+
+    def ignores(self, name: str, *, is_folder: bool) -> bool:
+        """Whether an entry is ignored. As in git, no `!` line applies inside an ignored folder."""
+        names = (*self.names, name)
+        matching = (rule for rule in self.rules if rule.matches(names, is_folder=is_folder))
+        return self.is_ignored or next((rule.ignores for rule in matching), False)
 
 
 class IgnoredFiles:
@@ -189,49 +196,30 @@ class IgnoredFiles:
     """
 
     def __init__(self, snapshots: Snapshots, seed: str) -> None:
-        self._objects, self._seed = snapshots.objects, seed
-        self._folders: dict[str, _Folder] = {}
+        self._objects = snapshots.objects
+        # The seed is the one entry, with no name, of a folder that holds the built-in rules.
+        self._outside = _Folder((), {"": (FOLDER, seed)}, _rules(1, _TOOL_FOLDERS), False)
+        self._enter = cache(self._read)
 
     def __call__(self, path: str) -> bool:
-        parent, slash, name = path.rpartition("/")
-        folder = self._folders.get(parent + slash) or self._walk_to(parent + slash)
+        *parents, name = f"/{path}".split("/")
+        folder = reduce(self._enter, parents, self._outside)
         if name in folder.entries and folder.entries[name][0] != FOLDER:
             return False
-        return _is_ignored(folder, path, is_folder=False)
+        return folder.ignores(name, is_folder=False)
 
-    def _walk_to(self, wanted: str) -> _Folder:
-        if "" not in self._folders:
-            self._folders[""] = self._read("", self._seed, _rules("", _TOOL_FOLDERS), False)
-        place = ""
-        for name in wanted.split("/")[:-1]:
-            parent, path = self._folders[place], place + name
-            place = f"{path}/"
-            if place not in self._folders:
-                mode, tree = parent.entries.get(name, (None, None))
-                is_ignored = _is_ignored(parent, path, is_folder=True)
-                tree = tree if mode == FOLDER else None
-                self._folders[place] = self._read(place, tree, parent.rules, is_ignored)
-        return self._folders[wanted]
-
-    def _read(
-        self, place: str, tree: str | None, rules: tuple[_Rule, ...], is_ignored: bool
-    ) -> _Folder:
-        entries = self._objects.tree(tree) if tree else {}
+    def _read(self, parent: _Folder, name: str) -> _Folder:
+        names, rules = (*parent.names, name), parent.rules
+        mode, tree = parent.entries.get(name, (LINK, ""))
+        entries = self._objects.tree(tree) if mode == FOLDER else {}
         mode, blob = entries.get(".gitignore", (FOLDER, ""))
         if mode not in (FOLDER, LINK):
-            rules = _rules(place, lines_of(text_of(self._objects.blob(blob)) or "")) + rules
-        return _Folder(entries, rules, is_ignored)
+            rules = _rules(len(names), lines_of(text_of(self._objects.blob(blob)) or "")) + rules
+        return _Folder(names, entries, rules, parent.ignores(name, is_folder=True))
 
 
-def _is_ignored(parent: _Folder, path: str, *, is_folder: bool) -> bool:
-    """Whether a path is ignored. As in git, no `!` line applies inside an ignored folder."""
-    names = path.split("/")
-    matching = (rule for rule in parent.rules if rule.matches(names, is_folder=is_folder))
-    return parent.is_ignored or next((rule.ignores for rule in matching), False)
-
-
-def _rules(folder: str, lines: Iterable[str]) -> tuple[_Rule, ...]:
-    rules = [_parse(folder.count("/"), line) for line in lines]
+def _rules(depth: int, lines: Iterable[str]) -> tuple[_Rule, ...]:
+    rules = [_parse(depth, line) for line in lines]
     return tuple(filter(None, reversed(rules)))
 
 

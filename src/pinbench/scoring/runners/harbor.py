@@ -155,7 +155,7 @@ class HarborRunner:
         unmet = stand_ins.unmet()
         if ended.ended_by != "itself":
             verdict, why = protocol.failure_of(ended, job.suite.test_seconds)
-            return SuiteRun({name: verdict}, [], [], {name: why}, log), []
+            return SuiteRun({name: verdict}, details={name: why}, log=log), []
         try:
             rewards = read_rewards(logs / "verifier")
             if unmet and not is_full(rewards):

@@ -6,6 +6,7 @@ The project's code may have written the reports, so they are read with limits.
 import codecs
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,9 @@ from xml.parsers import expat
 
 from junitparser import Attr, Error, JUnitXml, JUnitXmlError, TestCase, TestSuite
 
-from pinbench.errors import PinbenchError
 from pinbench.sandbox.protocol import Exit, Mount
 from pinbench.scoring.runners import protocol
-from pinbench.scoring.runners.protocol import (
-    Findings,
-    SuiteJob,
-    SuiteRun,
-    Verdict,
-    plain_files,
-    run_to_end,
-)
+from pinbench.scoring.runners.protocol import SuiteJob, SuiteRun, Verdict, plain_files, run_to_end
 
 REPORTS = "/opt/reports"
 _MOST_FILES = 10_000
@@ -55,7 +48,7 @@ class CommandRunner:
     version = 2
 
     def run(self, job: SuiteJob) -> SuiteRun:
-        suite, argv = job.suite, _command_of(job, "check.sh")
+        suite, argv = job.suite, job.suite.run or ()
         ended, log = run_to_end(job, argv)
         if ended.succeeded:
             return SuiteRun({suite.name: "passed"}, log=log)
@@ -76,17 +69,8 @@ class JUnitRunner:
     version = 1
 
     def run(self, job: SuiteJob) -> SuiteRun:
-        ended, log, reports = run_with_reports(job, _command_of(job, "run.sh"), VARIABLES)
-        return judge(ended, reports, job.suite.test_seconds).as_run(log)
-
-
-def _command_of(job: SuiteJob, example: str) -> Sequence[str]:
-    if not job.suite.run:
-        raise PinbenchError(
-            f"The suite {job.suite.name} has nothing to run. "
-            f"Give it a command, such as `run: [sh, /opt/oracle/{example}]`."
-        )
-    return job.suite.run
+        ended, log, reports = run_with_reports(job, job.suite.run or (), VARIABLES)
+        return replace(judge(ended, reports, job.suite.test_seconds), log=log)
 
 
 def run_with_reports(
@@ -98,22 +82,22 @@ def run_with_reports(
     return *run_to_end(job, argv, [Mount(reports, REPORTS, writable=True)], variables), reports
 
 
-def judge(ended: Exit, reports: Path, seconds: float) -> Findings:
+def judge(ended: Exit, reports: Path, seconds: float) -> SuiteRun:
     """Read the verdicts from the JUnit reports that a finished command left in `reports`."""
     # What a command had written when it was cut short is a matter of timing.
     if ended.ended_by == "timeout":
-        return Findings(faults=[f"the command did not end within {seconds:g} s"])
+        return SuiteRun(faults=[f"the command did not end within {seconds:g} s"])
     if ended.ended_by == "output-limit":
-        return Findings(faults=["the command printed more than the sandbox allows"])
+        return SuiteRun(faults=["the command printed more than the sandbox allows"])
     try:
         found = _read(reports)
     except OSError as error:
-        return Findings(faults=[f"the reports cannot be read: {error.strerror}"])
+        return SuiteRun(faults=[f"the reports cannot be read: {error.strerror}"])
 
     exited = f"the command exited with {ended.code}"
     if found is None:
         cause = ", as when a program is missing," if ended.code in protocol.NOT_STARTED else ""
-        return Findings(faults=[f"{exited}{cause} and wrote no report to PINBENCH_JUNIT_DIR"])
+        return SuiteRun(faults=[f"{exited}{cause} and wrote no report to PINBENCH_JUNIT_DIR"])
     if not found.faults and not found.verdicts:
         found.faults.append("the reports hold no test")
     if not found.faults and ended.code and "failed" not in found.verdicts.values():
@@ -121,14 +105,14 @@ def judge(ended: Exit, reports: Path, seconds: float) -> Findings:
     return found
 
 
-def _read(reports: Path) -> Findings | None:
+def _read(reports: Path) -> SuiteRun | None:
     files = sorted(islice(plain_files(reports), _MOST_FILES + 1))
     if len(files) > _MOST_FILES:
-        return Findings(faults=[f"the report folder holds more than {_MOST_FILES:,} files"])
+        return SuiteRun(faults=[f"the report folder holds more than {_MOST_FILES:,} files"])
     files = [(name, path) for name, path in files if name.endswith(".xml")]
     if sum(path.stat().st_size for _, path in files) > MOST_BYTES:
-        return Findings(faults=[f"the reports are larger than {MOST_BYTES // 2**20} MiB"])
-    found = Findings()
+        return SuiteRun(faults=[f"the reports are larger than {MOST_BYTES // 2**20} MiB"])
+    found = SuiteRun()
     for name, path in files:
         try:
             read_report(path.read_bytes(), found)
@@ -143,7 +127,7 @@ class _Case(TestCase):
     status = Attr()
 
 
-def read_report(data: bytes, found: Findings) -> None:
+def read_report(data: bytes, found: SuiteRun) -> None:
     """Add a JUnit report's tests to `found`. If it is invalid, add none and raise ValueError."""
     if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = _CONTROLS.sub(b"?", data)
@@ -182,7 +166,7 @@ def _screen(data: bytes) -> None:
     parser.Parse(data, True)
 
 
-def _read_suite(suite: JUnitXml | TestSuite, names: Sequence[str], found: Findings) -> None:
+def _read_suite(suite: JUnitXml | TestSuite, names: Sequence[str], found: SuiteRun) -> None:
     children: Callable[[type], Iterator[Any]] = suite.iterchildren
     for error in children(Error):
         found.faults.append(f"a suite failed outside its tests: {error.message or 'no message'}")

@@ -10,7 +10,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
@@ -21,7 +21,6 @@ from pinbench.scoring.runners import protocol
 from pinbench.scoring.runners.protocol import (
     ORACLE,
     SCORER,
-    Findings,
     SuiteJob,
     SuiteRun,
     Verdict,
@@ -109,7 +108,7 @@ class Framework:
         flags = self.planted(job.workspace)
         paths = (path for path in job.oracle.rglob("*") if self.test_file.fullmatch(path.name))
         files = sorted(path.relative_to(job.oracle).as_posix() for path in paths if path.is_file())
-        suite = Findings(faults=[] if files else [f"no file is named {self.test_file_words}"])
+        suite = SuiteRun(faults=[] if files else [f"no file is named {self.test_file_words}"])
         deadline = time.monotonic() + max(job.suite_seconds, job.suite.test_seconds)
         log = Excerpt(protocol.LOG_BYTES)
         for file in files:
@@ -117,8 +116,8 @@ class Framework:
             suite.verdicts |= {f"{file}::{name}": each for name, each in found.verdicts.items()}
             suite.details |= {f"{file}::{name}": each for name, each in found.details.items()}
             suite.faults += [f"{file}: {fault}" for fault in dict.fromkeys(found.faults)]
-            flags |= found.flags
-        return SuiteRun(suite.verdicts, suite.faults, sorted(flags), suite.details, log.text())
+            flags.update(found.flags)
+        return replace(suite, flags=sorted(flags), log=log.text())
 
 
 @dataclass
@@ -128,20 +127,22 @@ class _Running:
     has_children: bool = False
 
 
+@dataclass
 class _WatchedProcess:
     """Runs a file's tests that have no verdict yet, until they end or one hangs or exits."""
 
-    def __init__(
-        self, framework: Framework, job: SuiteJob, file: str, found: Findings, log: Excerpt
-    ) -> None:
-        self._framework = framework
-        self._job = job
-        self._file = file
-        self._found = found
-        self._log = log
+    _framework: Framework
+    _job: SuiteJob
+    _file: str
+    _found: SuiteRun
+    _settled: set[str]
+    """What a restarted process must skip, each as "test NAME" or "suite NAME"."""
+    _log: Excerpt
+
+    def __post_init__(self) -> None:
         self._printed = Excerpt(protocol.LOG_BYTES)
         self._channel = Channel()
-        self._settled_before = frozenset(found.settled)
+        self._settled_before = frozenset(self._settled)
         self._running: list[_Running] = []
         self._limit: float = _START_SECONDS
         self._deadline = time.monotonic() + self._limit
@@ -178,11 +179,11 @@ class _WatchedProcess:
                 )
             )
         if self._framework.printed_pass.search(self._printed.text()):
-            self._found.flags.add("the project's code printed a test report")
+            self._found.flags.append("the project's code printed a test report")
         if self._done:
             return False
         self._blame(ended)
-        return self._found.settled != self._settled_before
+        return self._settled != self._settled_before
 
     def _print(self, data: bytes) -> None:
         self._log(data)
@@ -227,9 +228,9 @@ class _WatchedProcess:
             case "fault":
                 self._found.faults.append(record.detail)
             case "flag":
-                self._found.flags.add(record.detail)
+                self._found.flags.append(record.detail)
             case "tampered":
-                self._found.flags.add(record.detail)
+                self._found.flags.append(record.detail)
                 self._tampering = record.detail
 
     def _settle(self, name: str, verdict: Verdict, detail: str) -> None:
@@ -238,12 +239,13 @@ class _WatchedProcess:
         if verdict == "passed" and self._tampering:
             verdict, detail = "failed", f"It cannot be trusted: {self._tampering}."
         self._found.settle(name, verdict, detail)
+        self._settled.add(f"test {name}")
 
     def _blame(self, ended: Exit) -> None:
         """Record the process's early end as a failure of the test or group that was running."""
         verdict, reason = self._cause(ended)
         if ended.succeeded and not self._abort_reason:
-            self._found.flags.add("the project's code exited with 0 before the tests had ended")
+            self._found.flags.append("the project's code exited with 0 before the tests had ended")
         if not self._running:
             self._found.faults.append(f"ended early, outside any test: {reason}")
             return
@@ -253,7 +255,7 @@ class _WatchedProcess:
                 self._settle(last.name, verdict, reason)
         else:
             self._found.faults.append(f'"{last.name}" ended early, outside its tests: {reason}')
-            self._found.settled.add(f"{last.kind} {last.name}")
+            self._settled.add(f"{last.kind} {last.name}")
 
     def _cause(self, ended: Exit) -> tuple[Verdict, str]:
         if self._hung:
@@ -267,10 +269,10 @@ class _WatchedProcess:
 
 def _run_file(
     framework: Framework, job: SuiteJob, file: str, deadline: float, log: Excerpt
-) -> Findings:
-    found = Findings()
+) -> SuiteRun:
+    found, settled = SuiteRun(), set[str]()
     while (seconds := deadline - time.monotonic()) > 0:
-        if not _WatchedProcess(framework, job, file, found, log).run(seconds):
+        if not _WatchedProcess(framework, job, file, found, settled, log).run(seconds):
             break
     else:
         found.faults.append("the whole suite ran out of time before this file was done")

@@ -13,7 +13,6 @@ from pinbench.scoring.runners.junit import MOST_BYTES
 from pinbench.scoring.runners.protocol import (
     DETAIL_CHARACTERS,
     SCORER,
-    Findings,
     SuiteJob,
     SuiteRun,
     Verdict,
@@ -84,8 +83,8 @@ def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str])
         variables = {"PYTEST_ADDOPTS": any_pytest, **variables, **junit.VARIABLES}
     ended, log, reports = junit.run_with_reports(job, [*start, *_command(job, tests)], variables)
     if job.suite.run or ended.ended_by != "itself":
-        return junit.judge(ended, reports, job.suite.test_seconds).as_run(log)
-    return _read_verdicts(reports, ended.code).as_run(log)
+        return replace(junit.judge(ended, reports, job.suite.test_seconds), log=log)
+    return replace(_read_verdicts(reports, ended.code), log=log)
 
 
 def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
@@ -124,18 +123,18 @@ class _Report(BaseModel):
     """The files that did not load, and why."""
 
 
-def _read_verdicts(reports: Path, exit_code: int) -> Findings:
+def _read_verdicts(reports: Path, exit_code: int) -> SuiteRun:
     """Read the verdicts from the report. An id that several tests share passes only if all do."""
     path = reports / _REPORT
     if path.is_symlink() or not path.is_file():
-        return Findings(faults=[f"the tests ended with status {exit_code} and wrote no report"])
+        return SuiteRun(faults=[f"the tests ended with status {exit_code} and wrote no report"])
     if path.stat().st_size > MOST_BYTES:
-        return Findings(faults=[f"the report is larger than {MOST_BYTES // 2**20} MiB"])
+        return SuiteRun(faults=[f"the report is larger than {MOST_BYTES // 2**20} MiB"])
     try:
         report = _Report.model_validate_json(path.read_bytes())
     except (ValidationError, OSError):
-        return Findings(faults=["the report cannot be read"])
-    found = Findings()
+        return SuiteRun(faults=["the report cannot be read"])
+    found = SuiteRun()
     for name, verdict, detail in sorted(report.tests, key=lambda t: _WORST_FIRST.index(t[1])):
         if (test := _shortened(name)) not in found.verdicts:
             found.settle(test, verdict, detail)

@@ -49,23 +49,31 @@ class SuiteJob:
     """The environment variables that hold the paths of the scenario's system programs."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class SuiteRun:
     """The outcome of running one suite. A test that has no verdict here did not pass."""
 
-    verdicts: Mapping[str, Verdict]
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
     """Each test's verdict, by id. The same snapshot always gives the same verdicts."""
-    faults: Sequence[str] = ()
+    faults: list[str] = field(default_factory=list)
     """Problems such as files that did not load. On the reference, they mean broken tests."""
-    flags: Sequence[str] = ()
+    flags: list[str] = field(default_factory=list)
     """Descriptions of obvious attempts to fake a pass."""
-    details: Mapping[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
     """Why each test failed. Like `log`, it is bounded and may vary between scorings."""
     log: str = ""
     rewards: Mapping[str, float] | None = None
     """The rewards that a Harbor task's tests gave, by name."""
     no_reward: str | None = None
     """Why a Harbor task's tests ended without giving a reward."""
+
+    def settle(self, name: str, verdict: Verdict, detail: str) -> None:
+        if name in self.verdicts:
+            self.faults.append(f'two tests are named "{name}"')
+            verdict, detail = "failed", "Two tests have this name."
+        self.verdicts[name] = verdict
+        if verdict in ("failed", "timed-out"):
+            self.details[name] = detail[:DETAIL_CHARACTERS]
 
 
 class SuiteRunner(Protocol):
@@ -153,30 +161,6 @@ def failure_of(ended: Exit, seconds: float) -> tuple[Verdict, str]:
     if ended.ended_by == "output-limit":
         return "failed", TOO_MUCH_OUTPUT
     return "failed", f"It exited with {ended.code}."
-
-
-@dataclass
-class Findings:
-    """The verdicts and problems gathered so far from a suite's output, by full test name."""
-
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    details: dict[str, str] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
-    flags: set[str] = field(default_factory=set)
-    settled: set[str] = field(default_factory=set)
-    """What a restarted process must skip, each as "test NAME" or "suite NAME"."""
-
-    def settle(self, name: str, verdict: Verdict, detail: str) -> None:
-        if name in self.verdicts:
-            self.faults.append(f'two tests are named "{name}"')
-            verdict, detail = "failed", "Two tests have this name."
-        self.settled.add(f"test {name}")
-        self.verdicts[name] = verdict
-        if verdict in ("failed", "timed-out"):
-            self.details[name] = detail[:DETAIL_CHARACTERS]
-
-    def as_run(self, log: str) -> SuiteRun:
-        return SuiteRun(self.verdicts, list(dict.fromkeys(self.faults)), (), self.details, log)
 
 
 def plain_files(root: Path, *, links: bool = False) -> Iterator[tuple[str, Path]]:

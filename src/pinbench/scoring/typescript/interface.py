@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise, product
-from typing import NamedTuple
 
 from tree_sitter import Node
 
-from pinbench.scoring.checks.result import bounded
 from pinbench.scoring.quality.protocol import PARSER_LIMIT
 from pinbench.scoring.typescript.exports import (
     FUNCTION_VALUES,
@@ -57,11 +55,8 @@ _Declared = dict[str, list[tuple[str, str]]]
 """A file's signatures by exported name, each with its path inside that name if a namespace."""
 
 
-class InterfaceEntry(NamedTuple):
-    """The signature of one exported declaration, and the file that declares it."""
-
-    file: str
-    signature: str
+InterfaceEntry = tuple[str, str]
+"""The file that declares an export, and that declaration's signature."""
 
 
 def measure_interface(
@@ -75,7 +70,7 @@ def measure_interface(
     if reason := PARSER_LIMIT.exceeded_by(files, sources):
         return [], reason
     entries = interface_of({path: files[path] for path in sources})
-    if unread := [entry.file for entry in entries if entry.signature == NOT_READ]:
+    if unread := [file for file, signature in entries if signature == NOT_READ]:
         return [], f"{unread[0]} is nested too deeply, or has too many errors, for the parser"
     return entries, None
 
@@ -90,12 +85,11 @@ def interface_of(files: Mapping[str, bytes]) -> list[InterfaceEntry]:
     declared: dict[str, _Declared] = {}
     links: dict[str, list[ImportedName]] = {}
     for path in filter(is_source, files):
-        content = bounded(files, path)
-        source = None if content is None else parse(path, content)
-        if source and source.state == "read":
+        source = parse(path, files[path])
+        if source.state == "read":
             declared[path], links[path] = _exported(source)
         else:
-            entries.add((path, DOES_NOT_PARSE if source and source.state == "broken" else NOT_READ))
+            entries.add((path, DOES_NOT_PARSE if source.state == "broken" else NOT_READ))
 
     project = ReExports(declared, links)
     entries.update(project.undeclared)
@@ -103,7 +97,7 @@ def interface_of(files: Mapping[str, bytes]) -> list[InterfaceEntry]:
         for own, signatures in by_name.items():
             for name, (inside, signature) in product(project.names((path, own)), signatures):
                 entries.add((path, signature.replace(NAME, name + inside)))
-    return sorted(InterfaceEntry(printable(path), signature) for path, signature in entries)
+    return sorted((printable(path), signature) for path, signature in entries)
 
 
 def _exported(source: Source) -> tuple[_Declared, list[ImportedName]]:
