@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.sandbox import wire
-from pinbench.sandbox.docker import Attachment
+from pinbench.sandbox.docker import Packets
 from pinbench.sandbox.wire import Channel, Wire, WireError
 
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -32,9 +32,9 @@ def test_frames_survive_being_cut_anywhere(frames, size):
 def test_dockers_packets_survive_being_cut_anywhere(packets, size):
     stream = b"".join(bytes([n, 0, 0, 0]) + len(data).to_bytes(4) + data for n, data in packets)
     out, err = (b"".join(data for n, data in packets if n == wanted) for wanted in (1, 2))
-    link = Attachment(-1)
+    link = Packets()
     assert b"".join(map(link.unwrap, pieces(stream, size))) == out
-    assert link.error_output() == err.decode(errors="replace")
+    assert link.errors == err
 
 
 @pytest.mark.parametrize("data", [b"Traceback (most", bytes([wire.DATA, 0, 0, 0, 1]) + b"\xff" * 4])

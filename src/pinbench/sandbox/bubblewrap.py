@@ -11,14 +11,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from pinbench.errors import listing
 from pinbench.sandbox import session
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
-from pinbench.sandbox.session import STOPPED_BEFORE_START, SupervisedCommand, run_within_disk_limit
 from pinbench.spec.campaign import SandboxKind
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -75,11 +72,8 @@ class Bubblewrap:
     def run(
         self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = never
     ) -> Exit:
-        if stop():
-            return STOPPED_BEFORE_START
         self._program = self._program or self._working_program()
-        run = partial(self._run, self._program, command, stdout, stderr, stop)
-        return run_within_disk_limit(command, run)
+        return session.run(command, self._started(self._program, command), {}, stdout, stderr, stop)
 
     def _working_program(self) -> Path:
         if sys.platform != "linux":
@@ -90,9 +84,10 @@ class Bubblewrap:
             programs.append(Path(found))
         failures = []
         for program in dict.fromkeys(programs):
-            said = bytearray()
+            said, command = bytearray(), Command(["true"])
             try:
-                if self._run(program, Command(["true"]), said.extend, said.extend, never).succeeded:
+                sandbox = self._started(program, command)
+                if session.run(command, sandbox, {}, said.extend, said.extend, never).succeeded:
                     return program
                 failures.append(f"{program}: {said.decode(errors='replace').strip()}")
             except SandboxError as error:
@@ -101,66 +96,40 @@ class Bubblewrap:
             listing("bubblewrap cannot run a command here:", failures, _NAMESPACE_HELP)
         )
 
-    def _run(
-        self, program: Path, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]
-    ) -> Exit:
-        supervised = SupervisedCommand(command, {}, stdout, stderr)
+    @contextmanager
+    def _started(self, program: Path, command: Command) -> Iterator[session.Pipes]:
+        """Start bwrap with a supervisor in it, and end both after the block."""
         mounts = session.prepare_mounts(command, self._toolchain, self._closure)
-        with _started(program, mounts, command.network) as link:
-            return supervised.run(link, stop)
-
-
-@dataclass(frozen=True)
-class _Link:
-    """The socket to a supervisor, and the in-memory file that holds bwrap's standard error."""
-
-    connection: socket.socket
-    errors: int
-
-    def fileno(self) -> int:
-        return self.connection.fileno()
-
-    def unwrap(self, received: bytes) -> bytes:
-        return received
-
-    def error_output(self) -> str:
-        return os.pread(self.errors, 4096, 0).decode(errors="replace")
-
-
-@contextmanager
-def _started(program: Path, mounts: list[Mount], network: bool) -> Iterator[_Link]:
-    """Start bwrap with a supervisor in it, and end both after the block."""
-    with ExitStack() as kept:
-        try:
-            with ExitStack() as passed:
-                ours, theirs = socket.socketpair()
-                link = _Link(kept.enter_context(ours), _memory_file(b"", kept))
-                passed.enter_context(theirs)
-                etc = {
-                    name: _memory_file(text.encode(), passed)
-                    for name, text in session.etc_files(_ID, _ID).items()
-                }
-                arguments = "".join(
-                    f"{word}\0" for word in _bubblewrap_arguments(mounts, etc, network)
-                )
-                options = _memory_file(os.fsencode(arguments), passed)
-                process = subprocess.Popen(
-                    [str(program), "--args", str(options), *session.first_process()],
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=link.errors,
-                    pass_fds=[options, *etc.values()],
-                    env={},
-                    umask=0o022,
-                    # The terminal's Ctrl-C would kill the agent before it has reported its cost.
-                    start_new_session=True,
-                )
-        except OSError as error:
-            raise SandboxError(f"The sandbox did not start: {error}") from error
-        try:
-            yield link
-        finally:
-            _end(process, ours)
+        with ExitStack() as kept:
+            try:
+                with ExitStack() as passed:
+                    ours, theirs = socket.socketpair()
+                    kept.enter_context(ours)
+                    passed.enter_context(theirs)
+                    errors = _memory_file(b"", kept)
+                    etc = {
+                        name: _memory_file(text.encode(), passed)
+                        for name, text in session.etc_files(_ID, _ID).items()
+                    }
+                    words = _bubblewrap_arguments(mounts, etc, command.network)
+                    options = _memory_file(os.fsencode("\0".join([*words, ""])), passed)
+                    process = subprocess.Popen(
+                        [str(program), "--args", str(options), *session.first_process()],
+                        stdin=theirs.fileno(),
+                        stdout=theirs.fileno(),
+                        stderr=errors,
+                        pass_fds=[options, *etc.values()],
+                        env={},
+                        umask=0o022,
+                        # The terminal's Ctrl-C would kill the agent before it has reported its cost.
+                        start_new_session=True,
+                    )
+            except OSError as error:
+                raise SandboxError(f"The sandbox did not start: {error}") from error
+            try:
+                yield session.Pipes(ours.fileno(), lambda: os.pread(errors, 4096, 0))
+            finally:
+                _end(process, ours)
 
 
 def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:

@@ -16,9 +16,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pinbench import places
 from pinbench.errors import listing
@@ -35,18 +35,8 @@ from pinbench.sandbox.protocol import (
     Sink,
     never,
 )
-from pinbench.sandbox.session import (
-    PATIENCE_SECONDS,
-    STOPPED_BEFORE_START,
-    SupervisedCommand,
-    run_within_disk_limit,
-)
 from pinbench.spec.campaign import SandboxKind
 from pinbench.store.records import digest, write_atomically
-
-if TYPE_CHECKING:
-    from docker import APIClient
-
 
 OWNER_LABEL = "pinbench.owner"
 
@@ -61,25 +51,12 @@ _STDOUT = 1
 _MOST_ERROR_BYTES = 4096
 
 
-class Attachment:
-    """The connection to a container's streams. Docker sends both outputs mixed, in packets."""
+class Packets:
+    """Separates a container's two outputs, which Docker sends mixed, in packets."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self) -> None:
         self._unread = bytearray()
-        self._errors = b""
-
-    @classmethod
-    def to(cls, client: "APIClient", container: str) -> "Attachment":
-        """Attach to a container. Do so before it starts, or the HTTP client may buffer output."""
-        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        stream: Any = client.attach_socket(container, streams)
-        # The SDK's socket stays open for as long as the response that it came from.
-        with closing(stream._response):
-            return cls(os.dup(stream.fileno()))
-
-    def fileno(self) -> int:
-        return self._descriptor
+        self.errors = bytearray()
 
     def unwrap(self, received: bytes) -> bytes:
         self._unread += received
@@ -89,20 +66,10 @@ class Attachment:
             end = _HEADER.size + size
             if len(self._unread) < end:
                 break
-            if stream == _STDOUT:
-                output += self._unread[_HEADER.size : end]
-            else:
-                self._errors = (self._errors + self._unread[_HEADER.size : end])[
-                    -_MOST_ERROR_BYTES:
-                ]
+            (output if stream == _STDOUT else self.errors).extend(self._unread[_HEADER.size : end])
             del self._unread[:end]
+        del self.errors[:-_MOST_ERROR_BYTES]
         return bytes(output)
-
-    def error_output(self) -> str:
-        return self._errors.decode(errors="replace")
-
-    def close(self) -> None:
-        os.close(self._descriptor)
 
 
 @dataclass(frozen=True)
@@ -163,22 +130,8 @@ class Docker:
     def run(
         self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool] = never
     ) -> Exit:
-        if stop():
-            return STOPPED_BEFORE_START
-        return run_within_disk_limit(command, partial(self._run, command, stdout, stderr, stop))
-
-    def _run(self, command: Command, stdout: Sink, stderr: Sink, stop: Callable[[], bool]) -> Exit:
-        supervised = SupervisedCommand(command, self._facts.variables, stdout, stderr)
-        mounts = session.prepare_mounts(command, self._toolchain, self._closure)
-        # Elsewhere, Docker Desktop's file sharing lets any user in.
-        must_lend = os.getuid() == 0 and sys.platform == "linux"
-        public = {TOOLCHAIN, *map(str, self._closure)}
-        with ExitStack() as loans:
-            for mount in mounts:
-                if must_lend and mount.target not in public:
-                    loans.enter_context(_shared_loan(mount, self._toolchain))
-            with self._started(mounts, command.network) as link:
-                return supervised.run(link, stop)
+        sandbox = self._started(command)
+        return session.run(command, sandbox, self._facts.variables, stdout, stderr, stop)
 
     def remove_leftovers(self) -> int:
         """Remove this owner's containers and return their number. No command may be running."""
@@ -206,16 +159,29 @@ class Docker:
         )
 
     @contextmanager
-    def _started(self, mounts: list[Mount], network: bool) -> Iterator[Attachment]:
-        name = f"pinbench-{secrets.token_hex(8)}"
+    def _started(self, command: Command) -> Iterator[session.Pipes]:
+        mounts = session.prepare_mounts(command, self._toolchain, self._closure)
+        # Elsewhere, Docker Desktop's file sharing lets any user in.
+        must_lend = os.getuid() == 0 and sys.platform == "linux"
+        public = {TOOLCHAIN, *map(str, self._closure)}
+        name, packets = f"pinbench-{secrets.token_hex(8)}", Packets()
         with ExitStack() as stack:
+            for mount in mounts:
+                if must_lend and mount.target not in public:
+                    stack.enter_context(_shared_loan(mount, self._toolchain))
             stack.callback(self._discard, name)
             with self._engine.client("start a container") as client:
-                config = self._config(mounts, network)
+                config = self._config(mounts, command.network)
                 client.create_container_from_config(config, name)  # type: ignore[no-untyped-call]
-                link = stack.enter_context(closing(Attachment.to(client, name)))
+                # Attach before it starts, or the HTTP client may buffer output.
+                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                stream: Any = client.attach_socket(name, streams)
+                # The SDK's socket stays open for as long as the response that it came from.
+                with closing(stream._response):
+                    descriptor = os.dup(stream.fileno())
+                stack.callback(os.close, descriptor)
                 client.start(name)
-            yield link
+            yield session.Pipes(descriptor, lambda: bytes(packets.errors), packets.unwrap)
 
     def _config(self, mounts: list[Mount], network: bool) -> dict[str, Any]:
         uid, gid = self._user
@@ -267,7 +233,7 @@ class Docker:
         """Remove a container and wait until it is gone. Return False if it was gone already."""
         from docker.errors import APIError, NotFound
 
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + session.PATIENCE_SECONDS
         with self._engine.client(f"remove the container {container}") as client:
             while True:
                 try:
@@ -314,7 +280,7 @@ class _Loan:
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     users: int = 0
-    give_back: Callable[[], object] = lambda: None
+    give_back: ExitStack = field(default_factory=ExitStack)
 
 
 _loans: dict[tuple[Path, bool], _Loan] = {}
@@ -330,11 +296,10 @@ def _shared_loan(mount: Mount, toolchain: Path) -> Iterator[None]:
     with loan.lock:
         if not loan.users:
             try:
-                loan.give_back = (
-                    _lend_all(mount.source, toolchain)
-                    if mount.writable
-                    else _lend_private(mount.source)
-                )
+                if mount.writable:
+                    _lend_all(mount.source, toolchain, loan.give_back)
+                else:
+                    _lend_private(mount.source, loan.give_back)
             except OSError as error:
                 message = f"Cannot let a container's user into {mount.source}: {error}"
                 raise SandboxError(message) from error
@@ -347,11 +312,11 @@ def _shared_loan(mount: Mount, toolchain: Path) -> Iterator[None]:
             if not loan.users:
                 # Root can read and delete the files anyway, so a failure must not cost a result.
                 with suppress(OSError):
-                    loan.give_back()
+                    loan.give_back.close()
 
 
-def _lend_all(source: Path, toolchain: Path) -> Callable[[], object]:
-    """Make the container's user own a whole folder. Return the function that undoes it."""
+def _lend_all(source: Path, toolchain: Path, undo: ExitStack) -> None:
+    """Make the container's user own a whole folder, until `undo` is closed."""
 
     def chown(uid: int, gid: int) -> None:
         # It walks a tree of any depth, and follows no link that an agent left in it.
@@ -362,30 +327,23 @@ def _lend_all(source: Path, toolchain: Path) -> Callable[[], object]:
 
     owner = _owner(source.stat())
     chown(_BORROWER, _BORROWER)
-    return lambda: chown(*owner)
+    undo.callback(chown, *owner)
 
 
-def _lend_private(source: Path) -> Callable[[], object]:
+def _lend_private(source: Path, undo: ExitStack) -> None:
     """Make the container's user own the files that only their owner can read or run.
 
-    Usually there are none. Return the function that undoes it.
+    Usually there are none. Closing `undo` gives them back.
     """
-    owners = {}
     paths = [str(source)]
     while paths:
         path = paths.pop()
         status = os.lstat(path)
         if (status.st_mode >> 6) & ~status.st_mode & (stat.S_IROTH | stat.S_IXOTH):
-            owners[path] = _owner(status)
+            undo.callback(os.lchown, path, *_owner(status))
             os.lchown(path, _BORROWER, _BORROWER)
         if stat.S_ISDIR(status.st_mode):
             paths += (f"{path}/{name}" for name in os.listdir(path))
-
-    def give_back() -> None:
-        for path, owner in owners.items():
-            os.lchown(path, *owner)
-
-    return give_back
 
 
 def _owner(status: os.stat_result) -> tuple[int, int]:

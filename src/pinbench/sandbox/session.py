@@ -10,12 +10,12 @@ import socket
 import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
-from typing import Literal, Protocol
+from typing import Literal
 
 from pinbench.errors import listing
 from pinbench.sandbox import wire
@@ -181,21 +181,38 @@ def first_process() -> list[str]:
 PATIENCE_SECONDS = 60.0
 """How long a supervisor may be silent while it should be starting or ending."""
 
-STOPPED_BEFORE_START = Exit(128 + signal.SIGINT, "stop", 0.0)
+_STOPPED_BEFORE_START = Exit(128 + signal.SIGINT, "stop", 0.0)
 
 _TICK_SECONDS = 0.05
 
 
-class _Pipes(Protocol):
+@dataclass(frozen=True)
+class Pipes:
     """The standard input and output of a sandbox's first process."""
 
-    def fileno(self) -> int: ...
+    descriptor: int
+    error_output: Callable[[], bytes]
+    """Returns what the sandbox itself, not the command, wrote to standard error."""
+    unwrap: Callable[[bytes], bytes] = bytes
+    """Extracts the process's standard output from the bytes received."""
 
-    def unwrap(self, received: bytes) -> bytes:
-        """Extract the process's standard output from the bytes received."""
 
-    def error_output(self) -> str:
-        """Return what the sandbox itself, not the command, wrote to standard error."""
+def run(
+    command: Command,
+    sandbox: AbstractContextManager[Pipes],
+    image_env: Mapping[str, str],
+    stdout: Sink,
+    stderr: Sink,
+    stop: Callable[[], bool],
+) -> Exit:
+    """Start `sandbox`, run the command in it within the command's limits, and end the sandbox."""
+    if stop():
+        return _STOPPED_BEFORE_START
+    supervised, disk = _SupervisedCommand(command, image_env, stdout, stderr), command.disk
+    # The sandbox ends first: the last measurement needs folders that nothing writes to.
+    with disk.enforced() if disk else nullcontext(), sandbox as link:
+        ended = supervised.run(link, stop)
+    return replace(ended, ended_by="disk-limit") if disk and disk.excess else ended
 
 
 @dataclass
@@ -207,7 +224,7 @@ class _Ending:
     next_at: float = 0.0
 
 
-class SupervisedCommand:
+class _SupervisedCommand:
     """Sends a command to a supervisor, and carries its input and output until it exits."""
 
     def __init__(
@@ -222,10 +239,10 @@ class SupervisedCommand:
         self._ending: _Ending | None = None
         self._exit: Exit | None = None
 
-    def run(self, link: _Pipes, stop: Callable[[], bool]) -> Exit:
+    def run(self, link: Pipes, stop: Callable[[], bool]) -> Exit:
         """Run the command to its end. The caller must then close `link`, which ends the sandbox."""
         self._link = link
-        self._wire = Wire(link.fileno())
+        self._wire = Wire(link.descriptor)
         self._wire.outbox += _supervisor_source()
         if disk := self._command.disk:
             words = [str(disk.largest_file or 0), *scratch_folders(self._command.mounts)]
@@ -234,13 +251,13 @@ class SupervisedCommand:
         self._heard_at = time.monotonic()
         try:
             while True:
-                self._wire.turn({link.fileno(): self._listen}, _TICK_SECONDS)
+                self._wire.turn({link.descriptor: self._listen}, _TICK_SECONDS)
                 if self._exit:
                     return self._exit
                 if self._started_at is not None:
                     self._watch(self._started_at, stop)
                 elif stop():
-                    return STOPPED_BEFORE_START
+                    return _STOPPED_BEFORE_START
                 else:
                     self._fail_if_silent("did not start")
         except WireError as error:
@@ -251,7 +268,7 @@ class SupervisedCommand:
 
     def _listen(self) -> None:
         try:
-            received = os.read(self._link.fileno(), wire.WINDOW)
+            received = os.read(self._link.descriptor, wire.WINDOW)
         except BlockingIOError:
             return
         except OSError:
@@ -345,22 +362,10 @@ class SupervisedCommand:
             raise self._failure(f"{otherwise} within {PATIENCE_SECONDS:g} seconds")
 
     def _failure(self, what: str) -> SandboxError:
-        words = self._link.error_output().strip()
+        words = self._link.error_output().decode(errors="replace").strip()
         return SandboxError(
             listing(f"The sandbox {what}{':' if words else '.'}", words.splitlines())
         )
-
-
-def run_within_disk_limit(command: Command, run: Callable[[], Exit]) -> Exit:
-    """Call `run` while enforcing the command's disk limit, if it has one.
-
-    `run` must end the sandbox too: the last measurement needs folders that nothing writes to.
-    """
-    if not command.disk:
-        return run()
-    with command.disk.enforced():
-        ended = run()
-    return replace(ended, ended_by="disk-limit") if command.disk.excess else ended
 
 
 def _encode(command: Command, env: Mapping[str, str]) -> bytes:
