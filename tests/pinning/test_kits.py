@@ -97,11 +97,10 @@ def test_an_empty_request_gives_an_empty_kit(fresh):
     ],
 )
 def test_damage_is_refused_by_name_until_it_is_repaired(fresh, lock, harm, line):
-    kits = fresh()
-    harm(kits.install(lock, "/opt/kit").root)
+    harm(fresh().install(lock, "/opt/kit").root)
     with pytest.raises(RefusedError, match=rf"(?s)kit of tool 1.0 .*{line}.*doit pin"):
         fresh().install(lock, "/opt/kit")
-    kits.install(lock, "/opt/kit", repair=True)
+    fresh().install(lock, "/opt/kit", repair=True)
     assert (fresh().install(lock, "/opt/kit").root / "share/a").read_text() == "one"
 
 

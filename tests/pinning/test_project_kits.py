@@ -1,7 +1,6 @@
 """A project's own environment, installed from a tiny registry and used in a real sandbox."""
 
 import json
-import shutil
 from datetime import timedelta
 
 import pytest
@@ -10,7 +9,6 @@ import yaml
 from pinbench.errors import RefusedError
 from pinbench.pinning import cache
 from pinbench.pinning.lock import Inputs, Lock, read_lock, wheel_versions
-from pinbench.pinning.project import install
 from pinbench.pinning.provisioner import Provisioner
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
@@ -112,26 +110,6 @@ def test_commits_share_a_kit_until_a_package_differs(registry, resolve, own_kits
     folders = [own_kits.folder(kit, MOUNT) for kit in (first, bumped, week, month)]
     assert [folder == folders[0] for folder in folders] == [True, True, True, False]
     assert bumped.digest(own_kits.platform) != first.digest(own_kits.platform)
-
-
-def test_a_like_kit_gives_its_bytecode_unless_it_is_damaged(registry, resolve, run, own_kits):
-    names = ["pytest", "same", "damaged", "newer"]
-    for name in names:
-        wheel(registry, name, "1.0")
-    wheel(registry, "newer", "2.0", "2025-04-01")
-    files = {"pyproject.toml": pyproject(needs=names)}
-    first = own_kits.install(resolve(files), MOUNT).root / "pypi/site-packages/__pycache__"
-    (first / "damaged.cpython-312.pyc").write_bytes(
-        (first / "same.cpython-312.pyc").read_bytes()[:30]
-    )
-    later = resolve(files, DAY + timedelta(30))
-    root = own_kits.install(later, MOUNT).root
-    assert len(list(root.rglob("*.pyc"))) == 4
-    script = "python -c 'import damaged, newer; print(damaged.VERSION, newer.VERSION)'"
-    assert run(later, script) == "1.0 2.0\n"
-    copy = shutil.move(root, own_kits.cache / "copy")
-    left = install.copy_bytecode(own_kits.cache, copy, "3.12")
-    assert left == ["pypi/site-packages/damaged.py", "pypi/site-packages/newer.py"]
 
 
 def test_requirements_are_held_to_their_hashes_and_markers(registry, resolve, own_kits):

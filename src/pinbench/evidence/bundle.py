@@ -8,7 +8,6 @@ import shutil
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -26,7 +25,7 @@ from pinbench.spec.workspace import campaign_file, load_campaign
 from pinbench.store.execution import Execution, Reviews, copy_screenshots, is_stray
 from pinbench.store.git.capture import Batch, prepare_repository
 from pinbench.store.git.objects import FOLDER, Database
-from pinbench.store.records import read_derivation, sha256_of
+from pinbench.store.records import read_derivation, sha256_of, write_atomically
 from pinbench.store.redaction import Redactor
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import Snapshots, patch
@@ -44,9 +43,7 @@ def copy_definitions(campaign: Campaign, lock: Lock, target: Path, holdout: Path
     write_lock(lock_path(target, campaign.name), lock)
     copy = load_campaign(target, campaign.name)
     if copy.spec != campaign.spec or pin_inputs(copy, {}) != pin_inputs(campaign, {}):
-        raise PinbenchError(
-            f"A file of {campaign.name} changed while it was being copied. Publish again."
-        )
+        raise PinbenchError(f"A file of {campaign.name} changed while it was being  Publish again.")
 
 
 def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
@@ -191,14 +188,6 @@ def _copy(source: Path, target: Path) -> str:
     return sha256_of(target)
 
 
-@dataclass
-class CopiedScores:
-    """The test logs that were missing or redacted when the scores were copied into a bundle."""
-
-    gaps: list[str] = field(default_factory=list)
-    redacted: list[str] = field(default_factory=list)
-
-
 def trees_by_scenario(derived: Derived) -> dict[str, set[str]]:
     """Return each scenario's git trees: its seed, reference solution and runs' snapshots."""
     context = derived.context
@@ -218,10 +207,11 @@ def copy_derivations(
     trees: Mapping[str, Collection[str]],
     redactor: Redactor,
     target: Path,
-) -> CopiedScores:
+) -> tuple[list[str], list[str]]:
     """Copy the derived records and test logs, without the scores of hold-out tests.
 
     Scores are chosen by key, since a suite that was public once may be a hold-out by now.
+    Return the gaps in the evidence, and the names of the logs that were redacted.
     """
     public = {
         each.suite.key_on(tree)
@@ -237,26 +227,36 @@ def copy_derivations(
             return record is not None and record.tree in published
         return path.parent.name != "scores" or path.stem in public
 
-    copied = CopiedScores()
+    gaps, redacted = [], []
     for path in filter(is_wanted, sorted(execution.folder.glob("derived/*/[!.]*.json"))):
-        place = target / path.relative_to(execution.folder)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, place)
+        _copy(path, target / path.relative_to(execution.folder))
         name = f"derived/logs/{path.stem}.txt"
         if (log := execution.folder / name).is_file():
             text = log.read_bytes().decode(errors="replace")
             cleaned = redactor.clean(text)
-            (target / name).parent.mkdir(exist_ok=True)
-            (target / name).write_bytes(cleaned.encode())
+            write_atomically(target / name, cleaned.encode(), durable=False)
             copy_screenshots(log, (target / name).parent)
             if cleaned != text:
-                copied.redacted.append(name)
+                redacted.append(name)
         elif path.parent.name == "scores":
-            copied.gaps.append(f"the test output {name} is missing")
-    return copied
+            gaps.append(f"the test output {name} is missing")
+    return gaps, redacted
 
 
 _LARGEST_HELD = 8 * 2**20
+
+
+def roots_of(execution: Execution) -> dict[str, str]:
+    """Return the git trees that the runs refer to, each with a description for messages."""
+    roots = {
+        run.record.seed_tree: f"the seed of {run.record.id}" for run in execution.runs.values()
+    }
+    for run in execution.runs.values():
+        for number, step in reversed([*enumerate(run.snapshots)]):
+            roots[step.tree] = f"{run.record.id}, step {number}"
+            if step.history:
+                roots[step.history] = f"{run.record.id}, .git of step {number}"
+    return roots
 
 
 def objects_of(database: Database, roots: Collection[str]) -> Iterator[tuple[str, str, str, str]]:

@@ -2,10 +2,11 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -186,65 +187,54 @@ def _events(run: StoredRun, step: int) -> Iterator[TraceEvent]:
 
 
 def steps_of(events: Iterable[TraceEvent], number: int) -> list[Json]:
-    """Convert the trace of one scenario step to ATIF steps, still without `step_id`."""
-    builder = _StepBuilder(number)
+    """Convert the trace of one scenario step to ATIF steps, still without `step_id`.
+
+    An ATIF step is a message with its tool calls and their results.
+    """
+    steps: list[Json] = []
+    calls: dict[str | None, tuple[Json, str]] = {}
+    # Some agents give no id, start theirs again in each session, or give one to several calls.
+    ids = (f"call_{number}_{made}" for made in itertools.count(1))
+    takes_calls, last_said = False, None
+
+    def begin(source: str, event: TraceEvent, message: str) -> None:
+        extra: Json = {"scenario_step": number, "kind": event.kind}
+        extra |= {"subagent": True} if event.subagent else {}
+        steps.append({"source": source, "message": message, "extra": extra})
+
     for event in events:
-        builder.add(event)
-    return builder.steps
-
-
-@dataclass
-class _StepBuilder:
-    """Groups trace events into ATIF steps: a message with its tool calls and their results."""
-
-    number: int
-    steps: list[Json] = field(default_factory=list)
-    _open: Json | None = None
-    """The step that further calls belong to."""
-    _calls: dict[str, tuple[Json, str]] = field(default_factory=dict)
-    _made: int = 0
-    _last_said: str | None = None
-
-    def add(self, event: TraceEvent) -> None:
         if event.kind == "tool-call":
-            self._call(event)
-        elif event.kind == "tool-result" and event.call_id in self._calls:
-            step, call = self._calls[event.call_id]
+            if not takes_calls or steps[-1]["extra"].get("subagent", False) != event.subagent:
+                begin("agent", event, "")
+            takes_calls, call = True, next(ids)
+            steps[-1].setdefault("tool_calls", []).append(_tool_call(event, call))
+            calls[event.call_id] = steps[-1], call
+        elif event.kind == "tool-result" and event.call_id and event.call_id in calls:
+            step, call = calls[event.call_id]
             result = {"source_call_id": call, "content": event.text}
             results = step.setdefault("observation", {"results": []})["results"]
             results.append(result | {"extra": {"failed": event.failed}})
-            self._open = None
+            takes_calls = False
         elif event.kind == "message":
-            self._open, self._last_said = self._step("agent", event, event.text), event.text
-        elif event.kind != "final" or event.text != self._last_said:
+            begin("agent", event, event.text)
+            takes_calls, last_said = True, event.text
+        elif event.kind != "final" or event.text != last_said:
             sources = {"prompt": "user", "approval": "user", "final": "agent"}
-            step = self._step(sources.get(event.kind, "system"), event, event.text)
-            step["extra"] |= event.model_dump(include={"details", "failed"}, exclude_defaults=True)
-            self._open = self._last_said = None
+            begin(sources.get(event.kind, "system"), event, event.text)
+            more = event.model_dump(include={"details", "failed"}, exclude_defaults=True)
+            steps[-1]["extra"] |= more
+            takes_calls, last_said = False, None
+    return steps
 
-    def _call(self, event: TraceEvent) -> None:
-        if self._open is None or self._open["extra"].get("subagent", False) != event.subagent:
-            self._open = self._step("agent", event, "")
-        # Some agents give no id, start theirs again in each session, or give one to several calls.
-        self._made += 1
-        call = f"call_{self.number}_{self._made}"
-        subject = {"shell": "command", "read": "path", "edit": "path"}.get(event.action or "")
-        self._open.setdefault("tool_calls", []).append(
-            {
-                "tool_call_id": call,
-                "function_name": event.tool or "unknown",
-                "arguments": event.details or ({subject: event.text} if subject else {}),
-                "extra": {"action": event.action, "subject": event.text, "id": event.call_id},
-            }
-        )
-        if event.call_id:
-            self._calls[event.call_id] = self._open, call
 
-    def _step(self, source: str, event: TraceEvent, message: str) -> Json:
-        extra: Json = {"scenario_step": self.number, "kind": event.kind}
-        extra |= {"subagent": True} if event.subagent else {}
-        self.steps.append({"source": source, "message": message, "extra": extra})
-        return self.steps[-1]
+def _tool_call(event: TraceEvent, call: str) -> Json:
+    subject = {"shell": "command", "read": "path", "edit": "path"}.get(event.action or "")
+    return {
+        "tool_call_id": call,
+        "function_name": event.tool or "unknown",
+        "arguments": event.details or ({subject: event.text} if subject else {}),
+        "extra": {"action": event.action, "subject": event.text, "id": event.call_id},
+    }
 
 
 Cell = str | int | float | None

@@ -16,9 +16,16 @@ from pathlib import Path, PurePosixPath
 from pydantic import ValidationError
 
 from pinbench.errors import PinbenchError, count
-from pinbench.evidence.bundle import objects_of
+from pinbench.evidence.bundle import objects_of, roots_of
 from pinbench.evidence.findings import Findings
-from pinbench.evidence.manifest import CHECKSUMS, MANIFEST, Publication, entries_of, links_in
+from pinbench.evidence.manifest import (
+    CHECKSUMS,
+    MANIFEST,
+    Publication,
+    entries_of,
+    hashes_in,
+    links_in,
+)
 from pinbench.evidence.publish import ARCHIVE, EVIDENCE, PUBLISHED
 from pinbench.evidence.schemas import STORED, damage_of, misfit_of
 from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY, Seal, this_release
@@ -209,18 +216,6 @@ class _IntegrityCheck:
         return taken
 
 
-def roots_of(execution: Execution) -> dict[str, str]:
-    """Return the git trees that the runs refer to, each with a description for messages."""
-    roots = {}
-    for run in execution.runs.values():
-        roots[run.record.seed_tree] = f"the seed of {run.record.id}"
-        for number, step in enumerate(run.snapshots):
-            roots[step.tree] = f"step {number} of {run.record.id}"
-            if step.history:
-                roots[step.history] = f"the history of step {number} of {run.record.id}"
-    return roots
-
-
 def repository_faults(
     folder: Path, names: Collection[str], roots: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
@@ -321,7 +316,7 @@ def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
 def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
     """Check that the published site and archive match the evidence folder beside them."""
     evidence = published / EVIDENCE
-    shown, proved = _hashes(published / "site"), _hashes(evidence / "site")
+    shown, proved = hashes_in(published / "site"), hashes_in(evidence / "site")
     for name in {name for name, _ in shown.items() ^ proved.items() if not is_stray(name)}:
         yield f"site/{name}", f"it differs from the copy in {EVIDENCE}/site"
     packed = {}
@@ -334,14 +329,9 @@ def copy_faults(published: Path) -> Iterator[tuple[str, str]]:
     except (OSError, EOFError, tarfile.TarError, zlib.error):
         yield ARCHIVE, "it cannot be unpacked"
         return
-    unpacked = _hashes(evidence)
+    unpacked = hashes_in(evidence)
     if wrong := [n for n in sorted({*packed, CHECKSUMS}) if packed.get(n) != unpacked.get(n)]:
         yield ARCHIVE, f"its {wrong[0]} differs from the copy in {EVIDENCE}/"
-
-
-def _hashes(folder: Path) -> dict[str, str]:
-    files = (p for p in entries_of(folder) if p.is_file() and not p.is_symlink())
-    return {p.relative_to(folder).as_posix(): sha256_of(p) for p in files}
 
 
 def without_strays(bundle: Path, copy: Path) -> Path:

@@ -54,19 +54,21 @@ def links_in(folder: Path) -> dict[str, str]:
     return {link.relative_to(folder).as_posix(): os.readlink(link) for link in links}
 
 
-def write_checksums(folder: Path) -> int:
-    """Write SHA256SUMS for every file below `folder`, and return the number of files."""
+def hashes_in(folder: Path) -> dict[str, str]:
+    """Return the SHA-256 of each plain file below `folder`, by its path."""
+    files = (p for p in entries_of(folder) if p.is_file() and not p.is_symlink())
+    return {p.relative_to(folder).as_posix(): sha256_of(p) for p in files}
+
+
+def write_checksums(folder: Path) -> None:
+    """Write SHA256SUMS for every file below `folder`."""
     lines = []
-    for path in entries_of(folder):
-        if path.is_symlink() or path.is_dir():
-            continue
-        checksum = sha256_of(path)
-        name = os.fsencode(path.relative_to(folder))
+    for place, checksum in hashes_in(folder).items():
+        name = os.fsencode(place)
         escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
         mark = b"" if escaped == name else b"\\"
         lines.append(b"%s%s  %s\n" % (mark, checksum.encode(), escaped))
     (folder / CHECKSUMS).write_bytes(b"".join(lines))
-    return len(lines)
 
 
 def write_archive(folder: Path, target: Path) -> None:
@@ -77,19 +79,14 @@ def write_archive(folder: Path, target: Path) -> None:
         tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive,
     ):
         for path in [folder, *entries_of(folder)]:
-            entry = tarfile.TarInfo(path.relative_to(folder.parent).as_posix())
-            status = path.lstat()
-            entry.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-            if stat.S_ISREG(status.st_mode):
-                entry.size = status.st_size
-                with path.open("rb") as content:
-                    archive.addfile(entry, content)
-            elif stat.S_ISLNK(status.st_mode):
-                entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)
-                archive.addfile(entry)
-            else:
-                entry.type = tarfile.DIRTYPE
-                archive.addfile(entry)
+            archive.add(path, path.relative_to(folder.parent), recursive=False, filter=_anonymous)
+
+
+def _anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.mode = 0o755 if entry.mode & stat.S_IXUSR else 0o644
+    entry.mtime = entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
+    return entry
 
 
 def readme(publication: Publication, *, in_bundle: bool) -> str:

@@ -15,6 +15,7 @@ from pinbench.evidence.bundle import (
     copy_observations,
     copy_snapshots,
     patches,
+    roots_of,
     trees_by_scenario,
 )
 from pinbench.evidence.exports import FORMATS, Source
@@ -143,17 +144,19 @@ def _write(
     campaign, execution, evidence = context.campaign, context.execution, draft / EVIDENCE
     copy = Execution(evidence / "outputs" / campaign.name / execution.folder.name)
     trees = trees_by_scenario(derived)
-    roots = _named_roots(execution, trees)
+    roots = {tree: f"a snapshot of {name}" for name, own in trees.items() for tree in own}
+    roots |= roots_of(execution)
 
     copy_definitions(campaign, context.provisioner.lock, evidence, holdout)
     gaps = copy_observations(execution, copy.folder)
     copy_snapshots(execution.snapshots, roots, copy.folder / "snapshots.git")
-    scores = copy_derivations(execution, calibrations, trees, Redactor(keys.values()), copy.folder)
+    redactor = Redactor(keys.values())
+    missing, redacted = copy_derivations(execution, calibrations, trees, redactor, copy.folder)
     _copy_report(campaign, execution, copy)
     for name, content in patches(campaign, copy):
         write_atomically(evidence / name, content, durable=False)
 
-    reasons = reasons_against(context, summary, [*gaps, *scores.gaps], rows)
+    reasons = reasons_against(context, summary, [*gaps, *missing], rows)
     label = INTERNAL if reasons else REVIEWABLE
     # From the copy, so that the pages can show nothing that the evidence lacks or has redacted.
     shown = label if reasons else None
@@ -173,7 +176,7 @@ def _write(
             runs=[run.record.id for run in copy.runs.values()],
             superseded=[each.run for each in summary.superseded],
             holdouts=sorted(name for name, each in campaign.scenarios.items() if each.holdout),
-            redacted=scores.redacted,
+            redacted=redacted,
             harmless=harmless,
             links=links_in(evidence),
         )
@@ -187,17 +190,6 @@ def _write(
     describe([])
     allowed = campaign.workspace / "pins" / f"{campaign.name}.harmless.txt"
     return describe(scan(draft, copy.snapshots.objects, roots, keys, allowed))
-
-
-def _named_roots(execution: Execution, trees: Mapping[str, set[str]]) -> dict[str, str]:
-    """Return every git tree to publish, each with a description for messages."""
-    roots = {tree: f"a snapshot of {name}" for name, own in trees.items() for tree in own}
-    for run in execution.runs.values():
-        for number, step in reversed([*enumerate(run.snapshots)]):
-            roots[step.tree] = f"{run.record.id}, step {number}"
-            if step.history:
-                roots[step.history] = f"{run.record.id}, .git of step {number}"
-    return roots
 
 
 def _copy_report(campaign: Campaign, execution: Execution, copy: Execution) -> None:

@@ -15,8 +15,9 @@ from typing import Any
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count
+from pinbench.evidence.bundle import roots_of
 from pinbench.evidence.findings import Findings, changed_fields
-from pinbench.evidence.integrity import OBSERVATIONS, roots_of
+from pinbench.evidence.integrity import OBSERVATIONS
 from pinbench.report.results import ROWS, SUMMARY, Results
 from pinbench.running.context import Context
 from pinbench.running.controls import ControlRecord, control_key, generate

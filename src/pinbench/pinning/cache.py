@@ -136,15 +136,6 @@ def damage(root: Path, manifest: Path) -> list[str]:
     return [f"{how:8} {printable(name)}" for name, how in sorted(found.items())]
 
 
-def hashes(manifest: Path) -> dict[str, str]:
-    """Return each file's SHA-256 from a kit's manifest, or nothing if that cannot be read."""
-    try:
-        entries: _Entries = json.loads(manifest.read_bytes())
-        return {name: content.rpartition(" ")[2] for name, (content, _) in entries.items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        return {}
-
-
 def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
     folders = [""]
     while folders:

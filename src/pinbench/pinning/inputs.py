@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -197,27 +197,28 @@ class Difference:
 
 def requested(inputs: Inputs, requests: Mapping[str, KitRequest]) -> Lines:
     """Flatten the inputs and the kits' requested versions, without resolving any version."""
-    lines = dict(_input_lines(inputs))
+    lines = _input_lines(inputs)
     for role, request in requests.items():
         if kind_of(role) == "system":
             continue
+        name, reach = _kit_line(role)
         for ecosystem, packages in request.model_dump(exclude_defaults=True).items():
             for package, version in packages.items():
-                name = f"{_kit_name(role)}: {package} ({ecosystem})"
-                lines[name] = str(version), _kit_reach(role)
+                lines[f"{name}: {package} ({ecosystem})"] = str(version), reach
     return lines
 
 
 def resolved(lock: Lock, platform: str) -> Lines:
     """Flatten a lock into named values, with each kit's exact versions."""
-    lines = dict(_input_lines(lock.inputs)) | held_out(lock.holdouts)
+    lines = _input_lines(lock.inputs) | held_out(lock.holdouts)
     if lock.image:
         lines["image digest"] = lock.image, Reach("runs")
     for role, kit in lock.kits.items():
         if kit.covers(platform):
+            name, reach = _kit_line(role)
             versions = {**kit.versions(platform), "all packages": kit.digest(platform)}
             for package, version in versions.items():
-                lines[f"{_kit_name(role)}: {package}"] = version, _kit_reach(role)
+                lines[f"{name}: {package}"] = version, reach
         if entry := kit.nix.get(platform):
             lines |= from_nix(entry.path, entry.revision)
     return lines
@@ -252,15 +253,14 @@ def _change(before: str | None, after: str | None) -> str:
     return "changed" if max(len(before), len(after)) > 40 else f"{before} -> {after}"
 
 
-def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
-    for name, value in inputs.settings.items():
-        yield name, (value, _setting_reach(name, value))
+def _input_lines(inputs: Inputs) -> Lines:
+    lines = {name: (value, _setting_reach(name, value)) for name, value in inputs.settings.items()}
     for model, price in inputs.models.items():
-        yield f"model {model}", (price, Reach("prices"))
+        lines[f"model {model}"] = price, Reach("prices")
     for name, value in inputs.scorers.items():
-        yield f"scoring/{name}", (value, Reach("scores"))
+        lines[f"scoring/{name}"] = value, Reach("scores")
     for name, scenario in inputs.scenarios.items():
-        yield from _folder_lines(
+        lines |= _folder_lines(
             f"scenarios/{name}",
             (scenario.seen, Reach("runs", scenario=name)),
             (scenario.rules, Reach("set-ups", scenario=name)),
@@ -269,13 +269,14 @@ def _input_lines(inputs: Inputs) -> Iterator[tuple[str, tuple[str, Reach]]]:
             (scenario.labels, Reach("report")),
         )
     for name, arm in inputs.arms.items():
-        yield from _folder_lines(
+        lines |= _folder_lines(
             f"arms/{name}",
             (arm.seen, Reach("runs", arm=name)),
             (arm.information, Reach("control", arm=name)),
             (arm.rehearsal, Reach("solution", arm=name)),
             (arm.labels, Reach("report")),
         )
+    return lines
 
 
 def _setting_reach(name: str, value: str) -> Reach:
@@ -287,38 +288,25 @@ def _setting_reach(name: str, value: str) -> Reach:
     return Reach("runs")
 
 
-def _folder_lines(
-    folder: str, *groups: tuple[Mapping[str, str], Reach]
-) -> Iterator[tuple[str, tuple[str, Reach]]]:
-    yield folder, ("listed", Reach("new runs"))
+def _folder_lines(folder: str, *groups: tuple[Mapping[str, str], Reach]) -> Lines:
+    lines = {folder: ("listed", Reach("new runs"))}
     for hashes, reach in groups:
         for part, value in hashes.items():
             is_path = not re.search(r"[ `]", part)
-            yield f"{folder}{'/' if is_path else ': '}{part}", (value, reach)
+            lines[f"{folder}{'/' if is_path else ': '}{part}"] = value, reach
+    return lines
 
 
-def _kit_name(role: str) -> str:
+def _kit_line(role: str) -> tuple[str, Reach]:
+    """Return a kit's name in messages, and the work that a change to the kit affects."""
     kind, _, name = role.partition("/")
-    scenario, _, suite = name.partition("/")
+    first, _, suite = name.partition("/")
     return {
-        "arm": f"arms/{name}: harness",
-        "scenario": f"scenarios/{name}: dependencies",
-        "suite": f"scenarios/{scenario}: kit of suite {suite}",
-        "scorer": f"scoring/{name}",
-        "system": "Docker image",
-        "server": f"server of {LOCAL}{name}",
-        "model": f"weights of {LOCAL}{name}",
-    }.get(kind, kind)
-
-
-def _kit_reach(role: str) -> Reach:
-    kind, _, name = role.partition("/")
-    if kind in ("server", "model"):
-        return Reach("runs", provider=LOCAL + name.partition("/")[0])
-    return {
-        "arm": Reach("runs", arm=name),
-        "scenario": Reach("runs", scenario=name),
-        "suite": Reach("scores", scenario=name.partition("/")[0]),
-        "scorer": Reach("scores"),
-        "system": Reach("runs", sandboxes=("docker",)),
-    }.get(kind, Reach("runs"))
+        "arm": (f"arms/{name}: harness", Reach("runs", arm=name)),
+        "scenario": (f"scenarios/{name}: dependencies", Reach("runs", scenario=name)),
+        "suite": (f"scenarios/{first}: kit of suite {suite}", Reach("scores", scenario=first)),
+        "scorer": (f"scoring/{name}", Reach("scores")),
+        "system": ("Docker image", Reach("runs", sandboxes=("docker",))),
+        "server": (f"server of {LOCAL}{name}", Reach("runs", provider=LOCAL + first)),
+        "model": (f"weights of {LOCAL}{name}", Reach("runs", provider=LOCAL + first)),
+    }.get(kind, (kind, Reach("runs")))

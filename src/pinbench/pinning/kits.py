@@ -4,7 +4,6 @@ A kit may mix packages from conda-forge, npm, PyPI and git, a project's dependen
 """
 
 import contextlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -23,13 +22,9 @@ from pinbench.sandbox.protocol import TOOLCHAIN, Mount, Sandbox
 from pinbench.spec.kit import KitRequest, OwnPackage
 from pinbench.store import records
 
-_COMPILE = """import compileall, json, os, py_compile, sys
+_COMPILE = """import compileall, py_compile, sys
 how = dict(force=True, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
-"""
-_ALL = "compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], workers=0, **how)"
-_SOME = """for name in json.load(open(sys.argv[2])):
-    compileall.compile_file(os.path.join(sys.argv[1], name), ddir=os.path.dirname(name), **how)"""
-
+compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], workers=0, **how)"""
 
 _MOST_NAMED = 10
 
@@ -149,14 +144,13 @@ class Kits:
         self, folder: Path, fill: Callable[[Path, Path], None], name: str, repair: bool
     ) -> None:
         """Check the kit in `folder`, or create it by calling `fill(root, scratch_folder)`."""
-        if folder in self._checked and not repair:
-            return
+        if folder in self._checked:
+            return  # Many scenarios may share a kit. One check or repair does for all of them.
         root, record = folder / "root", folder / "manifest.json"
         with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
-            if folder in self._checked and not repair:
+            if folder in self._checked:
                 return  # Another thread had the lock first.
             self._leases[folder] = Lease(folder)
-            self._checked.discard(folder)
             changed = damage(root, record) if folder.exists() else []
             if changed and not repair:
                 heading = f"The kit of {name} in {root} has changed:"
@@ -190,11 +184,8 @@ class Kits:
         if request.pypi or request.python:
             uv = pypi.Uv(self._python(), self.platform, self.cache)
             if not wheels or wheels.python != uv.python or self.platform not in wheels.wheels:
-                if project := request.python:
-                    texts, more = find(project.files, workspace), pypi.requirements(request.pypi)
-                    wheels = PythonResolver(project, texts, more, uv).resolve(wheels, work)
-                else:
-                    wheels = uv.resolve(request.pypi, wheels, work)
+                texts = find(request.python.files, workspace) if request.python else {}
+                wheels = PythonResolver(request, texts, uv).resolve(wheels, work)
         tree = old.node if old else None
         if request.node and not tree:
             texts = find(request.node.files, workspace)
@@ -226,6 +217,8 @@ class Kits:
         say: Callable[[str], None],
     ) -> None:
         """Install all of a lock's packages into `root`, an empty folder."""
+        names = ", ".join(map(" ".join, lock.versions(self.platform).items()))
+        say(f"Installing {'the toolchain' if mount == TOOLCHAIN else names}")
         if files := lock.conda.get(self.platform):
             toolchain.install(files, self.platform, root, mount=mount, cache=self.cache, work=work)
             if "python" in conda_versions(files) and self.platform == host_platform():
@@ -237,10 +230,7 @@ class Kits:
         if wheels := lock.wheels(self.platform):
             uv = pypi.Uv(self._python(), self.platform, self.cache)
             uv.install(wheels, root / PYPI_SITE, root / tools.PYPI_BIN, work)
-            left = (
-                install.copy_bytecode(self.cache, root, uv.python) if lock.request.python else None
-            )
-            _compile(self._host_prefix(), root / PYPI_SITE, root, work, left)
+            _compile(self._host_prefix(), root / PYPI_SITE, root, work)
         if (git := lock.request.git) and lock.commit:
             checkout.check_source(git)
             checkout.fetch(git.url, lock.commit, workspace, work)
@@ -302,9 +292,7 @@ class Kits:
             raise failure(f"{doing} in {self.cache}", str(error)) from error
 
 
-def _compile(
-    prefix: Path, folder: Path, root: Path, work: Path, only: list[str] | None = None
-) -> None:
+def _compile(prefix: Path, folder: Path, root: Path, work: Path) -> None:
     """Write bytecode, which Python could not keep in a read-only mount.
 
     It is tied to no mtime, so Python never finds it stale. Packages do ship files that are
@@ -313,12 +301,8 @@ def _compile(
     if not (python := prefix / "bin/python3").exists():
         return
     where = [str(folder), str(folder.relative_to(root))]
-    if only is not None:
-        (work / "sources.json").write_text(json.dumps(only))
-        where = [str(root), str(work / "sources.json")]
-    program = _COMPILE + (_ALL if only is None else _SOME)
     # -S keeps the packages' .pth files from running on the host.
-    argv = [str(python), "-I", "-S", "-B", "-c", program, *where]
+    argv = [str(python), "-I", "-S", "-B", "-c", _COMPILE, *where]
     run_tool(argv, "compile bytecode", cwd=work, env={})
 
 

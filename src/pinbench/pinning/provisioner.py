@@ -23,8 +23,6 @@ from pinbench.store.records import digest
 KINDS: tuple[SandboxKind, ...] = ("bubblewrap", "docker")
 """The kinds of sandbox, in the order that `sandbox: auto` tries them."""
 
-_SHARED = ("scenario", "suite")
-
 
 @dataclass(frozen=True)
 class Tools:
@@ -58,8 +56,6 @@ class Provisioner:
         self._owner = digest(str(owner.resolve()))[:16]
         self._ready: dict[str, Kit] = {}
         self._linking: dict[str, Kit | None] = {}
-        self._repairing: dict[object, threading.Lock] = {}
-        self._repaired_by: dict[object, str] = {}
         self._digests: dict[tuple[str, str], str] = {}
         self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
         self._image_lease: Lease | None = None
@@ -81,33 +77,18 @@ class Provisioner:
         self, role: str, *, repair: bool = False, say: Callable[[str], None] = lambda _: None
     ) -> Kit:
         """Install a kit if need be, and check its files. `say` receives progress messages."""
-        if repair or role not in self._ready:
-            lock, mount = self.lock.kits[role], MOUNTS[kind_of(role)]
-            # Many scenarios may share a kit. One repair does for all of them.
-            shared = self._kits.folder(lock, mount) if kind_of(role) in _SHARED else role
-            with self._repairing.setdefault(shared, threading.Lock()):
-                is_due = repair and self._repaired_by.get(shared, role) == role
-                if not self.is_installed(role):
-                    say(f"Installing {self._description(role)}")
-                kit = self._kits.install(
-                    lock,
-                    mount,
-                    repair=is_due,
-                    sandbox=self.any_sandbox,
-                    workspace=self._workspace,
-                    say=say,
-                )
-                if is_due:
-                    self._repaired_by[shared] = role
+        if role not in self._ready:
+            lock = self.lock.kits[role]
             self._linking[role] = self._kits.linking(lock, repair=repair)
-            self._ready[role] = kit
+            self._ready[role] = self._kits.install(
+                lock,
+                MOUNTS[kind_of(role)],
+                repair=repair,
+                sandbox=self.any_sandbox,
+                workspace=self._workspace,
+                say=say,
+            )
         return self._ready[role]
-
-    def _description(self, role: str) -> str:
-        if kind_of(role) == "toolchain":
-            return "the toolchain"
-        versions = self.lock.kits[role].versions(self.platform)
-        return ", ".join(f"{name} {version}" for name, version in versions.items())
 
     def weights(self, role: str, say: Callable[[str], None]) -> Path:
         """Return the GGUF file of a local model, installed and checked against its lock."""

@@ -1,13 +1,12 @@
 """Wheels from PyPI, through uv. Nothing is built, so no package's code runs on the host."""
 
-import contextlib
 import functools
 import os
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -17,14 +16,13 @@ from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from pinbench.errors import RefusedError, listing
-from pinbench.pinning.lock import PypiLock, wheel_versions
-from pinbench.pinning.tools import GLIBC_MINOR, run_tool, wording
+from pinbench.pinning.tools import GLIBC_MINOR, run_tool
 from pinbench.sandbox.protocol import TOOLCHAIN
 
 ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz")
 """The endings that make uv read a requirement as a file, not as a package name."""
 
-_CPUS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+CPUS = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
 _NAME = r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?"
 
 # These say how to reach an index. uv's other variables would shape the result.
@@ -53,10 +51,10 @@ class Wanted:
     lines: Sequence[str]
     words: str
     """The request as error messages name it."""
-    limits: Sequence[str] = ()
-    without: Sequence[str] = ()
-    as_of: str | None = None
-    hashes: Mapping[str, Collection[str]] = field(default_factory=dict)
+    limits: Sequence[str]
+    without: Sequence[str]
+    as_of: str | None
+    hashes: Mapping[str, Collection[str]]
 
 
 @dataclass(frozen=True)
@@ -66,31 +64,6 @@ class Uv:
     python: str
     platform: str
     cache: Path
-
-    def resolve(self, wanted: Mapping[str, str], old: PypiLock | None, work: Path) -> PypiLock:
-        """Resolve the packages under a kit's `pypi` key to wheels."""
-
-        def wheels_of(platform: str, held: Mapping[str, str]) -> dict[str, str]:
-            request = Wanted(requirements(wanted), wording(wanted), exactly(held))
-            return self.wheels(request, platform, work)
-
-        return self.for_each_platform(wheels_of, old)
-
-    def for_each_platform(
-        self, wheels_of: Callable[[str, Mapping[str, str]], dict[str, str]], old: PypiLock | None
-    ) -> PypiLock:
-        """Resolve this platform's wheels, then the same versions for the other platforms.
-
-        `wheels_of` is given a platform and the versions to hold to.
-        """
-        wheels = dict(old.wheels) if old and old.python == self.python else {}
-        held = {n: v for files in wheels.values() for n, v in wheel_versions(files).items()}
-        wheels[self.platform] = wheels_of(self.platform, held)
-        held |= wheel_versions(wheels[self.platform])
-        for platform in _CPUS.keys() - wheels.keys():
-            with contextlib.suppress(RefusedError):
-                wheels[platform] = wheels_of(platform, held)
-        return PypiLock(python=self.python, wheels=dict(sorted(wheels.items())))
 
     def install(self, wheels: Mapping[str, str], site: Path, programs: Path, work: Path) -> None:
         """Unpack exactly these wheels in `site`, with launchers in its sibling `programs`."""
@@ -129,13 +102,9 @@ class Uv:
         (work / "uv.toml").touch()  # uv would look for a project's settings further up.
         argv = [uv.find_uv_bin(), "pip", *arguments, "--only-binary=:all:", "--no-sources"]
         argv += [f"--python={sys.executable}", f"--python-version={self.python}"]
-        argv += [f"--python-platform={_CPUS[platform]}-manylinux_2_{GLIBC_MINOR}"]
+        argv += [f"--python-platform={CPUS[platform]}-manylinux_2_{GLIBC_MINOR}"]
         argv += ["--no-python-downloads", "--quiet", "--color=never"]
         return run_tool(argv, doing, cwd=work, env=env)
-
-
-def exactly(versions: Mapping[str, str]) -> list[str]:
-    return [f"{name}=={version}" for name, version in versions.items()]
 
 
 def requirements(wanted: Mapping[str, str]) -> list[str]:
@@ -176,7 +145,7 @@ def markers(python: str, platform: str) -> dict[str, str]:
         "implementation_name": "cpython",
         "implementation_version": f"{python}.99",
         "os_name": "posix",
-        "platform_machine": _CPUS[platform],
+        "platform_machine": CPUS[platform],
         "platform_python_implementation": "CPython",
         "platform_release": "6",
         "platform_system": "Linux",
@@ -191,7 +160,7 @@ def best_wheel(
     wheels: Iterable[Mapping[str, Any]], python: str, platform: str
 ) -> tuple[str, str] | None:
     """Choose the pylock.toml wheel that best fits a platform, and return its name and SHA-256."""
-    found, ranks = [], _ranks(python, _CPUS[platform])
+    found, ranks = [], _ranks(python, CPUS[platform])
     for wheel in wheels:
         address = unquote(urlsplit(wheel.get("url", "")).path) or wheel.get("path", "")
         name = wheel.get("name") or address.rpartition("/")[2]

@@ -121,7 +121,7 @@ class Bubblewrap:
                         pass_fds=[options, *etc.values()],
                         env={},
                         umask=0o022,
-                        # The terminal's Ctrl-C would kill the agent before it has reported its cost.
+                        # The terminal's Ctrl-C would kill the agent before it reports its cost.
                         start_new_session=True,
                     )
             except OSError as error:

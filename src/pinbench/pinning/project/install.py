@@ -1,10 +1,9 @@
-"""Installing a project's environment: its node_modules, its bytecode, and its linking kit.
+"""Installing a project's environment: its node_modules and its linking kit.
 
 The linking kit makes /workspace count as installed, and stands in for the package managers. It is
 separate from the packages, so that commits which differ only in their own version share those.
 """
 
-import contextlib
 import json
 import os
 import posixpath
@@ -14,10 +13,8 @@ from importlib import resources
 from pathlib import Path
 
 from pinbench.errors import RefusedError
-from pinbench.pinning.cache import hashes
 from pinbench.pinning.lock import KitLock, NodeLock, project_name
 from pinbench.pinning.npm import Npm
-from pinbench.pinning.project.python import sha256
 from pinbench.pinning.tools import NODE_LINKS, NODE_TREE, NODE_WRITTEN, PYPI_SITE
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE
 from pinbench.spec.kit import OwnPackage
@@ -30,39 +27,6 @@ DEPENDENCIES = "/opt/dependencies"
 
 _PYTHON = f"#!{TOOLCHAIN}/bin/python3"
 _CALLABLE = re.compile(r"([\w.]+)\s*:\s*([\w.]+)(\s*\[.*\])?")
-
-
-def copy_bytecode(cache: Path, root: Path, python: str) -> list[str] | None:
-    """Copy bytecode from the most similar kit, and return the sources still to be compiled.
-
-    Return None if no kit is similar. The kits of two commits mostly differ in a package or two.
-    Only files that match the other kit's manifest are taken, so its damage does not spread.
-    """
-    ours = _distributions(root)
-    shared = {other: len(ours & _distributions(other)) for other in cache.glob("kits/*/root")}
-    other = max(shared, key=shared.__getitem__, default=None)
-    if other is None or shared[other] * 2 < len(ours):
-        return None
-    recorded, left = hashes(other.with_name("manifest.json")), []
-    for source in sorted((root / PYPI_SITE).rglob("*.py")):
-        name = source.relative_to(root)
-        compiled = name.parent / f"__pycache__/{name.stem}.cpython-{python.replace('.', '')}.pyc"
-        with contextlib.suppress(OSError):
-            content = (other / compiled).read_bytes()
-            found = [sha256(source.read_bytes()), sha256(content)]
-            if found == [recorded.get(str(name)), recorded.get(str(compiled))]:
-                (root / compiled).parent.mkdir(exist_ok=True)
-                (root / compiled).write_bytes(content)
-                continue
-        left.append(str(name))
-    return left
-
-
-def _distributions(root: Path) -> set[str]:
-    try:
-        return {name for name in os.listdir(root / PYPI_SITE) if name.endswith(".dist-info")}
-    except OSError:
-        return set()
 
 
 def install(lock: NodeLock, npm: Callable[[], Npm], root: Path, mount: str, work: Path) -> None:

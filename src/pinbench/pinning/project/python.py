@@ -8,9 +8,8 @@ import hashlib
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from glob import escape
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,9 @@ from pinbench.errors import RefusedError, listing
 from pinbench.pinning import pypi
 from pinbench.pinning.lock import PypiLock, project_name, wheel_versions
 from pinbench.pinning.pypi import ARCHIVES
+from pinbench.pinning.tools import wording
 from pinbench.spec.folder import printable
-from pinbench.spec.kit import PythonProject
+from pinbench.spec.kit import KitRequest, PythonProject
 from pinbench.spec.text import decoded
 
 MOST_BYTES = 32 << 20
@@ -264,23 +264,32 @@ UV_LOCK = "uv.lock"
 
 
 class PythonResolver:
-    """Resolves a project's wheels from its files (`texts`) and extra requirements (`more`)."""
+    """Resolves a kit's wheels, from its `pypi` packages and its project's files (`texts`)."""
 
-    def __init__(
-        self, project: PythonProject, texts: Mapping[str, str], more: Sequence[str], uv: pypi.Uv
-    ) -> None:
+    def __init__(self, request: KitRequest, texts: Mapping[str, str], uv: pypi.Uv) -> None:
+        project = request.python or PythonProject()
         if bad := [repr(line) for line in project.requires if not from_index(line)]:
             fix = "Write each like click>=8.1, with no address or file."
             raise RefusedError(listing("These are not packages of PyPI:", bad, fix))
-        self._project, self._uv = project, uv
+        self._request, self._project, self._uv = request, project, uv
         self._lock = UvLock(texts[UV_LOCK]) if UV_LOCK in texts else None
         self._listed = read_requirements([path for path in texts if path != UV_LOCK], texts.get)
-        self._lines = [*map(str, self._listed.wanted), *project.requires, *more]
+        self._lines = [*map(str, self._listed.wanted), *project.requires]
+        self._lines += pypi.requirements(request.pypi)
         names = [*project.without, *(package.name for package in project.own)]
         self._without = {*map(project_name, names), *(self._lock.own if self._lock else ())}
 
     def resolve(self, old: PypiLock | None, work: Path) -> PypiLock:
-        return self._uv.for_each_platform(partial(self._wheels, work=work), old)
+        """Resolve this platform's wheels, then the same versions for the other platforms."""
+        python, here = self._uv.python, self._uv.platform
+        wheels = dict(old.wheels) if old and old.python == python else {}
+        held = {n: v for files in wheels.values() for n, v in wheel_versions(files).items()}
+        wheels[here] = self._wheels(here, held, work)
+        held |= wheel_versions(wheels[here])
+        for platform in pypi.CPUS.keys() - wheels.keys():
+            with contextlib.suppress(RefusedError):
+                wheels[platform] = self._wheels(platform, held, work)
+        return PypiLock(python=python, wheels=dict(sorted(wheels.items())))
 
     def _wheels(self, platform: str, held: Mapping[str, str], work: Path) -> dict[str, str]:
         project, without = self._project, set(self._without)
@@ -292,10 +301,13 @@ class PythonResolver:
         if not self._lines:
             return dict(sorted(locked.items()))
         versions = wheel_versions(locked)
-        limits = pypi.exactly({**held, **versions})
+        limits = [f"{name}=={version}" for name, version in {**held, **versions}.items()]
+        words = (
+            "the project's requirements" if self._request.python else wording(self._request.pypi)
+        )
         wanted = pypi.Wanted(
             self._lines,
-            "the project's requirements" + (f" as of {project.as_of}" if project.as_of else ""),
+            words + (f" as of {project.as_of}" if project.as_of else ""),
             [*limits, *map(str, self._listed.constraints)],
             sorted(without),
             project.as_of,
@@ -304,6 +316,8 @@ class PythonResolver:
         try:
             more = self._uv.wheels(wanted, platform, work)
         except RefusedError as error:
+            if not self._request.python:
+                raise
             fix = "To go on without a package that has no wheel, list it under `without`."
             raise RefusedError(f"{error}\n{fix}") from error
         more = {wheel: sha256 for wheel, sha256 in more.items() if _name(wheel) not in versions}
