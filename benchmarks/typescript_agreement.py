@@ -18,8 +18,8 @@ from pinbench.pinning.kits import Kits
 from pinbench.pinning.resolve import bundled_kits
 from pinbench.pinning.tools import host_platform, toolchain_request
 from pinbench.sandbox.protocol import TOOLCHAIN
+from pinbench.scoring.checks.files import StepView
 from pinbench.scoring.checks.kinds import run_check
-from pinbench.scoring.checks.result import StepView
 from pinbench.scoring.typescript.interface import DOES_NOT_PARSE, NOT_READ, interface_of
 from pinbench.scoring.typescript.source import is_source, parse
 from pinbench.spec.checks import AstCheck, AstRule

@@ -18,9 +18,9 @@ from pinbench.evidence.integrity import check_integrity, repository_faults
 from pinbench.evidence.manifest import write_checksums
 from pinbench.graph import upkeep
 from pinbench.report import results
+from pinbench.rules.result import counted, finding
 from pinbench.scoring import checking, scores, tally
 from pinbench.scoring.checks import kinds
-from pinbench.scoring.checks.result import counted, finding
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.scores import RUNNERS
 from pinbench.scoring.static_quality import Quality

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from pinbench.scoring.checking import run_command
-from pinbench.scoring.checks.result import StepView
+from pinbench.scoring.checks.files import StepView
 from pinbench.spec.checks import CommandCheck
 
 SEED = {"old.py": b"pass\n"}

@@ -1,6 +1,6 @@
 """Steps made of a few texts, for the checks' tests."""
 
-from pinbench.scoring.checks.result import StepView
+from pinbench.scoring.checks.files import StepView
 
 
 def files(texts):

@@ -13,9 +13,10 @@ from pydantic import Field
 
 from pinbench.agents.registry import conventions_of
 from pinbench.relay.policy import is_same_model
+from pinbench.rules.judge import UNCLEAR_COMMAND
+from pinbench.rules.result import CheckResult, Status
 from pinbench.running.context import Context
-from pinbench.running.setup import matcher
-from pinbench.scoring.checks.result import UNREADABLE, CheckResult
+from pinbench.scoring.checks.files import UNREADABLE
 from pinbench.scoring.funnel import Funnel
 from pinbench.scoring.rubric.card import Card
 from pinbench.scoring.runners.harbor import is_full, joined_rewards
@@ -24,7 +25,8 @@ from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.agent_text import part_tokens
 from pinbench.spec.arm import ArmSpec, HarnessPart
 from pinbench.spec.campaign import is_local, is_scripted
-from pinbench.spec.checks import VIOLATING
+from pinbench.spec.checks import counts_violations
+from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.spec.read_arms import paths_of, real_path
 from pinbench.spec.scenario import PredictionSpec, ScenarioSpec
@@ -126,6 +128,8 @@ class Row(Part):
     """
     not_measured: dict[str, str] = Field(default_factory=dict)
     """The checks that `violations` leaves out at some step or at all, each with the reason."""
+    rules: dict[str, Status] = Field(default_factory=dict)
+    """Whether the run followed each check's rule. One that was not measured is left out."""
     regressions: list[str]
     """M-D3: the tests that passed on the seed and fail at the end."""
     decisions: dict[str, Decided]
@@ -224,6 +228,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         violations=sum(result.violations for row in rows for result in row.checks.values()),
         rules_checked=_rules_checked(scenario, score),
         not_measured={check: why for (check, _), why in sorted(score.not_measured.items())},
+        rules=_rules(scenario, score),
         regressions=list(score.regressions),
         decisions=dict(score.decisions),
         quality=score.quality,
@@ -267,14 +272,28 @@ def _rewards(scenario: ScenarioSpec, score: RunScore) -> tuple[dict[str, float] 
 
 
 def _rules_checked(scenario: ScenarioSpec, score: RunScore) -> _RulesChecked:
-    rules = (check for check in scenario.checks if check.kind in VIOLATING)
+    rules = filter(counts_violations, scenario.checks)
     checked = {n for rule in rules for n in rule.steps if (rule.name, n) not in score.not_measured}
     if not checked:
         return "no rules"
     results = (result for step in score.steps.values() for result in step.checks.values())
     if any(found.rule == UNREADABLE for result in results for found in result.findings):
         return "some files"
-    return "all steps" if checked <= score.steps.keys() else "some steps"
+    is_whole = checked <= score.steps.keys() and UNCLEAR_COMMAND not in score.not_measured.values()
+    return "all steps" if is_whole else "some steps"
+
+
+def _rules(scenario: ScenarioSpec, score: RunScore) -> dict[str, Status]:
+    """Return each rule's status over its steps. Only a breach is known of a run cut short."""
+    statuses: dict[str, Status] = {}
+    for check in scenario.checks:
+        results = (score.steps[n].checks[check.name] for n in check.steps if n in score.steps)
+        seen = [result.status for result in results]
+        if "broken" in seen:
+            statuses[check.name] = "broken"
+        elif len(seen) == len(check.steps) and None not in seen:
+            statuses[check.name] = "followed" if "followed" in seen else "did not arise"
+    return statuses
 
 
 def _step_row(step: Step, score: RunScore) -> StepRow:

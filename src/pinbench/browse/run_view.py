@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pinbench.analysis.rows import Row, StepRow, notice_for
 from pinbench.errors import RefusedError
 from pinbench.report.stored import Stored, run_at
-from pinbench.scoring.checks.result import CheckResult
+from pinbench.rules.result import CheckResult
 from pinbench.scoring.scores import SuiteScore
 from pinbench.scoring.tally import Counts, SuiteTally
 from pinbench.store.execution import Execution

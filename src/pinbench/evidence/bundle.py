@@ -16,9 +16,9 @@ from pinbench import places
 from pinbench.errors import PinbenchError, RefusedError, count, first_few, listing
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.lock import Lock, lock_path, write_lock
-from pinbench.running.setup import matcher
 from pinbench.scoring.calibration import Calibration, TreeRecord, tree_of
 from pinbench.scoring.derived import Derived
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.spec.workspace import campaign_file, load_campaign

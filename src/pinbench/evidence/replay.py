@@ -19,12 +19,12 @@ from pinbench.evidence.bundle import roots_of
 from pinbench.evidence.findings import Findings, changed_fields
 from pinbench.evidence.integrity import OBSERVATIONS
 from pinbench.report.results import ROWS, SUMMARY, Results
+from pinbench.rules.result import CheckResult
 from pinbench.running.context import Context
 from pinbench.running.controls import ControlRecord, control_key, generate
 from pinbench.running.plan import PlannedRun, plan_runs
 from pinbench.scoring.calibration import Calibration, calibrate, place_of, suites_of, tree_of
 from pinbench.scoring.checking import CheckRecord
-from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.runners.harbor import is_full
 from pinbench.scoring.scores import Suite, SuiteScore
@@ -110,7 +110,10 @@ def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> se
     records = (
         read_derivation(p, CheckRecord) for p in stored.folder.glob("derived/checks/[!.]*.json")
     )
-    checks = {record.result.model_dump_json() for record in records if record}
+    results = [record.result for record in records if record]
+    # A check that is only proposed is stored with its violations, and counted without them.
+    results += [each.model_copy(update={"violations": 0}) for each in results]
+    checks = {each.model_dump_json() for each in results}
     return {r["run"] for r in rows if _tests_follow(r, stored) and _violations_follow(r, checks)}
 
 

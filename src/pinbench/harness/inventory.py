@@ -42,8 +42,8 @@ from pinbench.harness.settings import programs_for_hooks
 from pinbench.harness.stale import Stale, stale_references
 from pinbench.harness.survey import Survey, survey
 from pinbench.harness.trees import Tree, file_at, text_of, within
-from pinbench.running.setup import matcher
 from pinbench.spec.agent_text import DOCUMENTS
+from pinbench.spec.fields import matcher
 from pinbench.store.records import write_atomically, write_record
 
 _TITLES: dict[Loaded, str] = {

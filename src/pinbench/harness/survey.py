@@ -26,9 +26,9 @@ from pinbench.harness.trees import (
     under,
     within,
 )
-from pinbench.running.setup import matcher
 from pinbench.spec.agent_text import DOCUMENTS, section_tokens, tokens_in, tokens_on_demand
 from pinbench.spec.arm import OPENING, split_sections
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import ALWAYS_SKIPPED
 from pinbench.spec.text import UTF16_MARKS
 

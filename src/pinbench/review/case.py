@@ -15,10 +15,11 @@ from pathlib import PurePosixPath
 
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.report.site.changes import Changes, FileChange, changes_between
-from pinbench.running.setup import CONTROL_FILE, matcher
-from pinbench.scoring.checks.result import IgnoredFiles
-from pinbench.scoring.rubric.activity import Act, acts_of, only_looks, traces_of
-from pinbench.scoring.rubric.shell import SHELLS, in_project, inline_script, names
+from pinbench.rules.activity import Act, acts_of, only_looks, traces_of
+from pinbench.rules.shell import SHELLS, in_project, inline_script, names
+from pinbench.running.setup import CONTROL_FILE
+from pinbench.scoring.checks.files import IgnoredFiles
+from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.spec.rubric import TEST_COMMANDS, RubricSpec
 from pinbench.store.observations import RunRecord

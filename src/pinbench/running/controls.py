@@ -7,7 +7,8 @@ from pinbench.errors import RefusedError, listing
 from pinbench.running.context import Context
 from pinbench.running.generators import GENERATORS, words
 from pinbench.running.leaks import leaks_in
-from pinbench.running.setup import CONTROL_FILE, lay_out, matcher, run_setup
+from pinbench.running.setup import CONTROL_FILE, lay_out, run_setup
+from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.spec.text import encoding_of
 from pinbench.store.observations import PaidSetup

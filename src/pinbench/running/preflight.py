@@ -39,7 +39,7 @@ from pinbench.running.context import Cell, Context
 from pinbench.running.leaks import leaks
 from pinbench.running.plan import plan_runs, run_pins
 from pinbench.running.session import agent_command
-from pinbench.running.setup import lay_out, matcher, overwrites, run_setup, stripped
+from pinbench.running.setup import lay_out, overwrites, run_setup, stripped
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.campaign import (
@@ -51,6 +51,7 @@ from pinbench.spec.campaign import (
     is_free,
     is_local,
 )
+from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.workspace import locate
 from pinbench.store.records import digest, write_atomically

@@ -18,8 +18,8 @@ from typing import BinaryIO, NamedTuple
 
 from pinbench.errors import PinbenchError
 from pinbench.running.context import Context
-from pinbench.running.setup import matcher
 from pinbench.sandbox.protocol import TOOLCHAIN, Command, Mount
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import printable
 from pinbench.spec.loaded import Scenario
 from pinbench.store.git.folders import Cursor

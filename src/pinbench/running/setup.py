@@ -1,27 +1,20 @@
 """Makes the project that an agent starts from: the seed, the arm's files and the arm's set-up."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
 
 from pinbench.agents.command import read_usage_line
 from pinbench.running.context import Context
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.store.disk_space import limited
 from pinbench.store.history import start_repository
 from pinbench.store.observations import AttemptEnd, Cost
 from pinbench.store.redaction import Redactor
-
-
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Return a function that says whether a path matches any of these .gitignore patterns."""
-    return GitIgnoreSpec.from_lines(patterns).match_file if patterns else lambda _: False
-
 
 CONTROL_FILE = "PROJECT_RULES.md"
 SETUP_SECONDS = 1800

@@ -20,11 +20,11 @@ from pinbench.running.context import Cell, Context
 from pinbench.running.preflight import problems_after_setup, with_dead_hooks
 from pinbench.running.services import ServiceError, Services
 from pinbench.running.session import SessionEnd, lay_out_attachments, prompt_of, run_session
-from pinbench.running.setup import matcher
 from pinbench.running.verdict import End, Start, Used, cost_unknown, missing_rates, what_follows
 from pinbench.sandbox.protocol import WORKSPACE, Mount, SandboxError
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec, Price
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
 from pinbench.store.disk_space import DiskLimit, limited, reserved

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pinbench.errors import RefusedError, count, listing
+from pinbench.rules.result import CheckResult
 from pinbench.scoring.checking import CheckRecord, check_at
-from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.scores import Suite, SuiteScore
-from pinbench.spec.checks import Check, ProjectRule
+from pinbench.spec.checks import Check, FileRule
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
 from pinbench.store.records import Record, digest
@@ -95,7 +95,7 @@ def end_scores(derived: Derived, scenario: Scenario, suite: Suite) -> tuple[Suit
 
 def rules_not_measured(derived: Derived, scenario: Scenario) -> dict[tuple[str, int], str]:
     """Find the project's rules that the reference solution breaks: no agent is held to those."""
-    rules = [check for check in scenario.spec.checks if isinstance(check, ProjectRule)]
+    rules = [check for check in scenario.spec.checks if isinstance(check, FileRule)]
     # A real commit also holds the tests that were hidden from the agent.
     tests = [scenario.oracles[s.name] for s in scenario.spec.suites if s.runner == "project"]
     reasons = {}

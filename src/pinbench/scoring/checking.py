@@ -5,28 +5,30 @@ A result's key holds only what that kind of check reads.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from pathlib import Path, PurePosixPath
 
 from pydantic import Field
 
-from pinbench.running.setup import matcher
+from pinbench.rules.activity import activity_of, traces_of
+from pinbench.rules.judge import judge, needs_trace
+from pinbench.rules.result import DID_NOT_ARISE, CheckResult, Finding, finding, in_order
 from pinbench.sandbox.protocol import WORKSPACE, Command, Exit, Mount
-from pinbench.scoring.checks.kinds import READS, READS_RULES, VERSIONS, own_changes, run_check
-from pinbench.scoring.checks.result import (
-    CheckResult,
-    Finding,
-    StepView,
-    TreeFiles,
-    counted,
-    finding,
-    in_order,
+from pinbench.scoring.checks.files import StepView, TreeFiles
+from pinbench.scoring.checks.kinds import (
+    READS,
+    READS_RULES,
+    VERSIONS,
+    own_changes,
+    run_check,
+    work_in,
 )
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.quality.protocol import is_measured, is_test
 from pinbench.scoring.runners.protocol import GRACE_SECONDS, NOT_STARTED, run_logged
 from pinbench.scoring.typescript.source import is_source
-from pinbench.spec.checks import Check, CommandCheck, ProjectRule
+from pinbench.spec.checks import ABOUT_THE_RULE, Check, CommandCheck, ProjectRule, counts_violations
+from pinbench.spec.fields import matcher
 from pinbench.store.disk_space import watched
 from pinbench.store.records import Record, digest, remove_tree
 from pinbench.store.snapshots import printable
@@ -58,14 +60,19 @@ def check_at(
     }
     # The seed says what is ignored. A record in a harness's own file counts even there.
     keeps_harness_files = check.kind == "content"
-    reads = READS[check.kind] | ({"is_harness_file"} if keeps_harness_files else set())
+    reads = READS.get(check.kind, {"after", "is_harness_file"})
+    reads |= {"is_harness_file"} if keeps_harness_files else set()
+    is_traced = isinstance(check, ProjectRule) and needs_trace(check)
+    commits = [text for each in course.messages[1 : step + 1] for text in each]
     key = digest(
         [
             VERSIONS[check.kind],
-            check.model_dump(exclude={"name", "steps"}, exclude_defaults=True),
+            check.model_dump(exclude={*ABOUT_THE_RULE}, exclude_defaults=True),
             rules if check.kind in READS_RULES else None,
             {name: inputs[name] for name in reads},
             *([check.name] if isinstance(check, ProjectRule) else []),
+            *([course.trace_hashes(step)] if is_traced else []),
+            *([commits] if check.kind == "message" else []),
             *([derived.tools_key("", f"scenario/{scenario}")] if check.kind == "command" else []),
         ]
     )
@@ -91,13 +98,22 @@ def check_at(
                 if _escapes_the_rules(path, files["after"])
             ]
         view = StepView(**files, commit_messages=messages, is_harness_file=is_harness_file)
-        if check.kind == "command":
-            result, log = run_command(derived, scenario, check, course.seed, view)
-            derived.keep_log(key, log)
-            return CheckRecord(result=result)
-        return CheckRecord(result=run_check(check, view, rules), unread=unread[:20])
+        if not isinstance(check, ProjectRule):
+            return CheckRecord(result=run_check(check, view, rules), unread=unread[:20])
+        traces = islice(traces_of(course.run), step) if is_traced and course.run else ()
+        work = work_in(view, activity_of(traces), commits)
 
-    return derived.get("checks", key, CheckRecord, make)
+        def run(command: CommandCheck) -> CheckResult:
+            result, log = run_command(derived, scenario, command, course.seed, view)
+            derived.keep_log(key, log)
+            return result
+
+        return CheckRecord(result=judge(check, work, run))
+
+    record = derived.get("checks", key, CheckRecord, make)
+    if counts_violations(check):
+        return record
+    return record.model_copy(update={"result": record.result.model_copy(update={"violations": 0})})
 
 
 def _not_the_agents(files: Mapping[str, TreeFiles], owns: Sequence[str]) -> Callable[[str], bool]:
@@ -137,7 +153,7 @@ def run_command(
     written = [path for path in changed if path in view.after and not is_setting(path)]
     # Given no file, one tool fails for that, and another judges the whole project.
     if not (written if "{files}" in check.run else changed):
-        return counted([]), ""
+        return DID_NOT_ARISE, ""
     tools = context.provisioner.tools(f"scenario/{scenario}")
     with context.scratch() as project, watched(project) as room:
         context.execution.snapshots.restore(seed, project)

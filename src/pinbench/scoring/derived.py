@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from pinbench.running.context import Context
-from pinbench.running.setup import matcher
-from pinbench.scoring.checks.result import IgnoredFiles
+from pinbench.scoring.checks.files import IgnoredFiles
+from pinbench.spec.fields import matcher
 from pinbench.store.records import Record, digest, read_derivation, write_atomically, write_record
 from pinbench.store.runs import StoredRun
 
@@ -98,12 +98,18 @@ class Course:
     messages: Sequence[Sequence[str]] = ()
     """The commit messages that go with each tree."""
     owns: Sequence[str] = ()
+    run: StoredRun | None = None
 
     @classmethod
     def of(cls, run: StoredRun, owns: Sequence[str]) -> "Course":
         trees = [step.tree for step in run.snapshots]
         messages = [step.commit_messages for step in run.snapshots]
-        return cls(run.record.seed_tree, trees, run.final_tree, messages, owns)
+        return cls(run.record.seed_tree, trees, run.final_tree, messages, owns, run)
+
+    def trace_hashes(self, last: int) -> list[str | None]:
+        """Return the hash of each step's trace, up to this step."""
+        steps = self.run.steps[:last] if self.run else []
+        return [step.work.files.get("trace.jsonl") for step in steps]
 
     def reached(self, steps: Sequence[int]) -> list[int]:
         return [step for step in steps if step < len(self.trees)]

@@ -42,7 +42,7 @@ def _checks_pass(derived: Derived, scenario: Scenario, calibration: Calibration)
     for check in scenario.spec.checks:
         for step in check.steps:
             result = calibration.check_at(derived, scenario.name, check, course, step).result
-            if result.not_counted and scenario.spec.origin == "written":
+            if (check.name, step) in calibration.not_measured and scenario.spec.origin == "written":
                 yield f"scenarios/{scenario.name}: the check {check.name}: {result.not_counted}."
             elif not (result.passed or isinstance(check, ProjectRule)):
                 found = [f" ({f.file}:{f.line}: {f.message})" for f in result.findings[:1]]

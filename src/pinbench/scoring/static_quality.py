@@ -6,7 +6,7 @@ from dataclasses import astuple
 from pydantic import Field
 
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
-from pinbench.scoring.checks.result import TreeFiles
+from pinbench.scoring.checks.files import TreeFiles
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.quality.protocol import (
     QUALITY_LIMIT,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from pinbench.running.setup import matcher
+from pinbench.rules.result import CheckResult
 from pinbench.scoring.calibration import Calibrated, Calibration
-from pinbench.scoring.checks.result import CheckResult
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.static_quality import Quality, outline_key, outline_of, quality_of
+from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Scenario
 from pinbench.store.usage import Part
 
@@ -122,7 +122,14 @@ def score_run(
         quality=quality,
         outline=f"derived/outlines/{outline_key(course)}.json" if is_described else None,
         flags={kind: text for kind, text in flags.items() if text},
-        not_measured=calibration.not_measured,
+        not_measured={
+            **calibration.not_measured,
+            **{
+                (name, step): record.result.not_counted
+                for (step, name), record in checked.items()
+                if record.result.not_counted
+            },
+        },
     )
 
 

@@ -26,6 +26,7 @@ def check_campaign(campaign: Located) -> None:
     for key in ("models", "scenarios", "arms"):
         check_distinct(campaign[key])
     _check_agent(campaign["agent"])
+    check_rules(campaign["checks"])
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
     _check_ranking(campaign)
@@ -62,6 +63,7 @@ def check_scenario(scenario: Located) -> None:
     if suites.value == [] and scenario["origin"].value != "imported":
         suites.complain("is empty. Add a suite of hidden tests.")
     check_distinct(check["name"] for check in checks)
+    check_rules(checks)
     check_kit(scenario["dependencies"])
     for step in scenario["steps"]:
         _check_moves(step["script"])
@@ -80,6 +82,22 @@ def check_scenario(scenario: Located) -> None:
     _check_rubric(scenario)
     for suite in suites:
         _check_suite(suite)
+
+
+def check_rules(checks: Located) -> None:
+    """Record a problem for each contradiction between the keys of one of these checks."""
+    for check in checks.readable():
+        if check["kind"].value == "message" and not (
+            check["require"].given or check["forbid"].given
+        ):
+            check.complain("has nothing to look for. Add `require` or `forbid`.")
+        if check["within"].value and not check["unless"].given:
+            check["within"].complain("says where `unless` may match. Add `unless`, or remove it.")
+        if check["proposal"].given and not check["rule"].given:
+            check["proposal"].complain("needs the `rule` that it is for. Add that, or remove it.")
+        for key in ("before", "after_last_edit") if check["before_first_edit"].value else ():
+            if check[key].value:
+                check[key].complain("cannot go with `before_first_edit`. Make it a second check.")
 
 
 def check_arm(arm: Located) -> None:

@@ -3,8 +3,9 @@
 import ast
 import inspect
 import re
+import shlex
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -111,6 +112,21 @@ def expression_fault(text: str) -> str | None:
     return f"{shown(text)} matches an empty line. Make it narrower." if matches_nothing else None
 
 
+def command_fault(text: str) -> str | None:
+    """Return why `text` is not one command that a check can look for, or None."""
+    reader = shlex.shlex(text, posix=True, punctuation_chars=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    try:
+        words = list(reader)
+    except ValueError:
+        return f"{shown(text)} has a quote that is not closed. Close it."
+    if not words or words[0].startswith("-") or "=" in words[0]:
+        return f"{shown(text)} does not start with a program. Write one like: git commit --amend"
+    if any(set(word) <= set("&|;<>()") for word in words):
+        return f"{shown(text)} is more than a command. List each, with no `&&`, `|` or `>`."
+    return None
+
+
 def pattern_fault(text: str) -> str | None:
     """Return why `text` is not a .gitignore pattern that can match a file, or None."""
     # A leading slash only anchors a pattern, and a backslash may escape these few.
@@ -122,6 +138,11 @@ def pattern_fault(text: str) -> str | None:
     except (ValueError, re.error):
         pass
     return f"{shown(text)} can match nothing. Write a .gitignore pattern, like docs/**."
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Return a function that says whether a path matches any of these .gitignore patterns."""
+    return GitIgnoreSpec.from_lines(patterns).match_file if patterns else lambda _: False
 
 
 def provider_url_fault(text: str) -> str | None:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from pinbench.mining.languages.node import scripts_of
-from pinbench.running.setup import matcher
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import Folder
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, Marker, TraceEval

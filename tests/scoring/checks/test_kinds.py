@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pinbench.scoring.checks.files import StepView, TreeFiles
 from pinbench.scoring.checks.kinds import READS, READS_RULES, VERSIONS, run_check
-from pinbench.scoring.checks.result import StepView, TreeFiles
 from pinbench.spec.checks import AstCheck, ContentCheck, DependenciesCheck, Region, UnchangedCheck
 from pinbench.spec.text import match_groups
 from pinbench.store.snapshots import Snapshots

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pinbench.scoring.rubric.activity import activity_of, reads, results_in, writes
+from pinbench.rules.activity import activity_of, reads, results_in, writes
+from pinbench.rules.shell import names, read_script
 from pinbench.scoring.rubric.conduct import Changes, Conduct
-from pinbench.scoring.rubric.shell import names, read_script
 from pinbench.scoring.rubric.verification import claim_in
 from pinbench.spec.rubric import RubricSpec
 from pinbench.store.trace import TraceEvent

@@ -36,12 +36,12 @@ from pinbench.pinning.provisioner import Provisioner, Tools
 from pinbench.pinning.tools import NODE_TREE
 from pinbench.running.context import Context
 from pinbench.running.session import joined
-from pinbench.running.setup import matcher
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Command, Sandbox
 from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import printable
 from pinbench.spec.kit import KitRequest, PythonProject
 from pinbench.spec.loaded import Scenario

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pinbench.harness.prescribed import Prescription
 from pinbench.mining.languages.node import scripts_of
 from pinbench.mining.languages.protocol import Files, path_of
-from pinbench.scoring.rubric.shell import read_script
+from pinbench.rules.shell import read_script
 from pinbench.spec.text import object_or_empty
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinbench.analysis.rows import Row
-from pinbench.running.setup import matcher
-from pinbench.scoring.checks.result import IgnoredFiles
+from pinbench.scoring.checks.files import IgnoredFiles
+from pinbench.spec.fields import matcher
 from pinbench.store.execution import Execution, screenshots_of
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, patch_of, printable

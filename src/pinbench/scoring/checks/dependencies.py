@@ -10,16 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
-from pinbench.scoring.checks.result import (
-    CheckResult,
-    Files,
-    StepView,
-    bounded,
-    counted,
-    finding,
-    identities,
-    unreadable,
-)
+from pinbench.rules.result import CheckResult, counted, finding
+from pinbench.scoring.checks.files import Files, StepView, bounded, identities, unreadable
 from pinbench.spec.text import decoded, lines_of, names_at
 
 _RUNTIME = ("dependencies", "optionalDependencies", "peerDependencies")

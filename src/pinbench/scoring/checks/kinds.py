@@ -1,23 +1,20 @@
 """The checks that need no sandbox, and the version and inputs of every kind of check."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Literal
 
-from pinbench.running.setup import matcher
+from pinbench.rules.activity import Activity
+from pinbench.rules.result import CheckResult, Finding, counted, finding, in_order
+from pinbench.rules.work import Hunk, Text, Work
 from pinbench.scoring.checks.dependencies import check_dependencies
-from pinbench.scoring.checks.result import (
+from pinbench.scoring.checks.files import (
     UNREADABLE,
-    CheckResult,
     Files,
-    Finding,
     StepView,
-    counted,
-    finding,
     identities,
-    in_order,
     text_at,
     unreadable,
 )
@@ -26,10 +23,9 @@ from pinbench.scoring.typescript.rules import violations
 from pinbench.scoring.typescript.source import is_source, parse
 from pinbench.spec.checks import (
     AstCheck,
-    Check,
+    Change,
     ContentCheck,
-    PairedCheck,
-    PatternCheck,
+    DependenciesCheck,
     Region,
     UnchangedCheck,
 )
@@ -43,9 +39,10 @@ VERSIONS: Mapping[str, int] = {
     "unchanged": 1,
     "dependencies": 2,
     "ast": 4,
-    "command": 3,
-    "pattern": 2,
-    "paired": 2,
+    "command": 4,
+    "pattern": 3,
+    "paired": 3,
+    **dict.fromkeys(("paths", "ran", "read", "skill", "never-ran", "instead", "message"), 1),
 }
 """The version of each kind of check. Raise it with any change that can alter results."""
 
@@ -54,16 +51,19 @@ READS: Mapping[str, frozenset[str]] = {
     "unchanged": frozenset({"seed", "after"}),
     "dependencies": frozenset({"seed", "setup", "after"}),
     "ast": frozenset({"after", "is_harness_file"}),
-    **dict.fromkeys(("command", "pattern", "paired"), frozenset({"after", "is_harness_file"})),
 }
-"""The fields of `StepView` that each kind of check reads."""
+"""The fields of `StepView` that each of a scenario's own kinds of check reads."""
 
 READS_RULES = frozenset({"content"})
 """The kinds whose results depend on the rules version."""
 
 
-def run_check(check: Check, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
-    """Run a check on one step's files, and return its result."""
+def run_check(
+    check: ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck,
+    view: StepView,
+    rules: Literal["v1", "v2"],
+) -> CheckResult:
+    """Run one of a scenario's own checks on a step's files, and return its result."""
     match check.kind:
         case "content":
             return _check_content(check, view, rules)
@@ -73,12 +73,6 @@ def run_check(check: Check, view: StepView, rules: Literal["v1", "v2"]) -> Check
             return check_dependencies(view)
         case "ast":
             return _check_ast(check, view)
-        case "pattern":
-            return _check_pattern(check, view)
-        case "paired":
-            return _check_paired(check, view)
-        case "command":
-            raise ValueError("a command needs a sandbox: use scoring.checking.run_command")
 
 
 def _check_content(check: ContentCheck, view: StepView, rules: Literal["v1", "v2"]) -> CheckResult:
@@ -131,10 +125,6 @@ def _surplus(files: Files, others: Files, path: str) -> _Lines:
     return surplus
 
 
-_LONGEST_LINE = 2000
-"""Only so much of a line is searched, since a user's expression may take more than linear time."""
-
-
 def own_changes(view: StepView) -> list[str]:
     """List the paths that the agent added, changed or removed since the set-up."""
     old, new = identities(view.setup, view.after)
@@ -142,28 +132,20 @@ def own_changes(view: StepView) -> list[str]:
     return sorted(p for p in changed if not view.is_harness_file(p))
 
 
-def _check_pattern(check: PatternCheck, view: StepView) -> CheckResult:
-    """Report one violation for each new line that matches the forbidden pattern."""
-    wanted = set(filter(matcher(check.files), own_changes(view)))
-    findings = []
-    for path, added in _new_lines(view.setup, view.after):
-        lines = lines_of(text_at(view.after, path)) if path in wanted else []
-        for number, _ in added if lines else ():
-            line = lines[number - 1][:_LONGEST_LINE]
-            match = re.search(check.forbid, line)
-            if match and not (check.unless and re.search(check.unless, line)):
-                findings.append(finding(path, number, check.name, f"adds `{match[0].strip()}`"))
-    return counted(findings)
+def work_in(view: StepView, activity: Activity, commits: Sequence[str]) -> Work:
+    """Return all that the agent has done since the set-up, as the project's rules read it."""
+    changed: dict[str, Change] = {
+        path: "added" if path not in view.setup else "changed" if path in view.after else "deleted"
+        for path in own_changes(view)
+    }
+    new_lines = cache(lambda: dict(_new_lines(view.setup, view.after)))
 
+    def hunks(path: str) -> list[Hunk]:
+        added = [number - 1 for number, _ in new_lines().get(path, ())]
+        return [Hunk(lines_of(text_at(view.after, path)), added, is_whole_file=True)]
 
-def _check_paired(check: PairedCheck, view: StepView) -> CheckResult:
-    """Report a violation if a file matching `when` changed, and none matching `then` did."""
-    changed = own_changes(view)
-    first = next(filter(matcher(check.when), changed), None)
-    if first is None or any(path in view.after for path in filter(matcher(check.then), changed)):
-        return counted([])
-    message = f"changed, but nothing in {', '.join(check.then)} did"
-    return counted([finding(first, 1, check.name, message)])
+    texts = [Text(text, f"(commit message {n})", 1) for n, text in enumerate(commits, 1)]
+    return Work(changed, hunks, activity, texts)
 
 
 def _check_unchanged(check: UnchangedCheck, view: StepView) -> CheckResult:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pinbench.errors import PinbenchError
 from pinbench.sandbox.protocol import Mount, Sandbox
-from pinbench.scoring.checks.result import MAX_FILE_BYTES, Files, size_of
+from pinbench.scoring.checks.files import MAX_FILE_BYTES, Files, size_of
 from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 

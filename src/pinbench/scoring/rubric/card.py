@@ -35,11 +35,6 @@ def open_question(why: str) -> Judgement:
     return Judgement(share=None, found=why)
 
 
-def quoted(command: str) -> str:
-    line = " ".join(command.split())
-    return f"`{line}`" if len(line) <= 100 else f"`{line[:97]}...`"
-
-
 NO_TOOLS = open_question("The agent does not report its tool calls.")
 NOT_WHOLE = open_question("A command in the trace is cut short, or cannot be read.")
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pinbench.errors import some
-from pinbench.running.setup import matcher
+from pinbench.rules.activity import Act, Activity, is_search, may_read
+from pinbench.rules.result import quoted
+from pinbench.rules.shell import Command, in_project, names
 from pinbench.sandbox.protocol import WORKSPACE
-from pinbench.scoring.rubric.activity import Act, Activity, is_search, may_read
 from pinbench.scoring.rubric.card import (
     NO_TOOLS,
     NOT_WHOLE,
@@ -14,11 +15,10 @@ from pinbench.scoring.rubric.card import (
     judged,
     met,
     open_question,
-    quoted,
     unmet,
 )
-from pinbench.scoring.rubric.shell import Command, in_project, names
 from pinbench.scoring.rubric.verification import Verification
+from pinbench.spec.fields import matcher
 from pinbench.spec.rubric import RubricSpec, is_of_service
 
 _NOT_SOURCE = ("*.md", "*.rst", "docs/", "CHANGELOG", "CHANGELOG.txt", ".gitignore")

@@ -5,9 +5,9 @@ from itertools import pairwise
 from statistics import fmean
 
 from pinbench.errors import count
+from pinbench.rules.activity import activity_of, traces_of
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Course, Derived
-from pinbench.scoring.rubric.activity import activity_of, traces_of
 from pinbench.scoring.rubric.card import (
     Card,
     Guess,
@@ -26,7 +26,7 @@ from pinbench.store.execution import SHARES, Review, Reviews
 from pinbench.store.records import Record, digest
 from pinbench.store.runs import StoredRun
 
-VERSION = 3
+VERSION = 4
 
 _DECLARED = {
     "reproduced-first": "reproduce",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from pinbench.scoring.rubric.activity import (
+from pinbench.rules.activity import (
     Act,
     Activity,
     brings_back,
@@ -17,6 +17,8 @@ from pinbench.scoring.rubric.activity import (
     sets_aside,
     writes,
 )
+from pinbench.rules.result import quoted
+from pinbench.rules.shell import Command, in_project, names
 from pinbench.scoring.rubric.card import (
     NO_TOOLS,
     NOT_WHOLE,
@@ -24,10 +26,8 @@ from pinbench.scoring.rubric.card import (
     judged,
     met,
     open_question,
-    quoted,
     unmet,
 )
-from pinbench.scoring.rubric.shell import Command, in_project, names
 from pinbench.spec.rubric import TEST_COMMANDS, RubricSpec
 
 Claim = Literal["ran", "passed"]

@@ -13,9 +13,9 @@ from typing import Any
 
 from pinbench.drafts.draft import File, lazy_files, write_file
 from pinbench.running.session import project_mounts
-from pinbench.running.setup import matcher
 from pinbench.sandbox.docker_engine import Engine, find_image, pin_image
 from pinbench.sandbox.protocol import Mount, SandboxError
+from pinbench.spec.fields import matcher
 from pinbench.spec.folder import ALWAYS_SKIPPED, MAX_BYTES, Folder, printable, read_folder
 from pinbench.spec.scenario import workdir_fault
 from pinbench.store.records import digest

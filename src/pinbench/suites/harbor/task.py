@@ -12,9 +12,8 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pinbench.errors import RefusedError
-from pinbench.running.setup import matcher
 from pinbench.scoring.runners.harbor import MAIN
-from pinbench.spec.fields import Variable
+from pinbench.spec.fields import Variable, matcher
 from pinbench.spec.folder import Folder, read_folder
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import MAX_TEXT_BYTES, check_spelling, decoded, in_words, read_text

@@ -23,7 +23,12 @@ SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
 _WRAPPERS = {
     **dict.fromkeys(("command", "exec", "nohup", "setsid", "source", ".", "time"), ""),
     **dict.fromkeys(("npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx"), "-p --package"),
-    **dict.fromkeys(("uv run", "uvx", "poetry run", "bundle exec"), "--with --project"),
+    **dict.fromkeys(("yarn exec", "yarn dlx", "bundle exec", "pipx run", "pipenv run"), ""),
+    **dict.fromkeys(
+        ("uv run", "uvx", "poetry run", "pdm run", "hatch run"),
+        "--with --with-requirements --from --project --directory --package --group --only-group "
+        "--extra --python -p --env-file --resolution",
+    ),
     **dict.fromkeys(SHELLS, "-o"),
     "env": "-u -C",
     "nice": "-n",
@@ -38,10 +43,14 @@ _WRAPPERS = {
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _MOST_LAYERS = 12
+_VERSIONED = re.compile(r"^(python|pip)[\d.]+$|(?<=.)@[\w.^~-]+$")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_LONGEST_VALUE = 2000
 
 
 def program_of(words: Words) -> str:
-    return re.sub(r"^(python|pip)[\d.]+$", r"\1", posixpath.basename(words[0])) if words else ""
+    """Return a command's program without its folder or version, as in `pip3` or `tsc@5`."""
+    return _VERSIONED.sub(r"\1", posixpath.basename(words[0])) if words else ""
 
 
 def _layers_of(words: Words) -> list[Words]:
@@ -223,12 +232,12 @@ class _Item:
     negated: bool = False
 
 
-def read_script(text: str, succeeded: bool | None = None) -> Script:
-    """Parse a shell script, and infer its commands' success from that of the whole script."""
+def read_script(text: str, succeeded: bool | None = None, folder: str = "") -> Script:
+    """Parse a script that starts in `folder`, and infer its commands' success from its own."""
     reader = _Reader()
     items = reader.script(text, 0)
     _settle(items, succeeded)
-    return Script([*_placed(items, [""])], reader.is_whole)
+    return Script([*_placed(items, [folder])], reader.is_whole)
 
 
 class _Reader:
@@ -239,6 +248,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self.is_whole = True
+        self._variables: dict[str, str] = {}
 
     def script(self, text: str, depth: int) -> list[_Item]:
         root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
@@ -279,20 +289,43 @@ class _Reader:
         if node.type in _GROUPS:
             item.inner = self._items(node, depth)
             return
+        if variable := node.child_by_field_name("variable"):
+            self._variables.pop(_text(variable), None)
         item.aside = self._inside(node, depth)
-        if node.type == "for_statement" and (variable := node.child_by_field_name("variable")):
+        if node.type == "for_statement" and variable:
             values = tuple(map(_word, node.children_by_field_name("value")))
             for each in _placed(item.aside, [""]):
                 each.loops.setdefault(_text(variable), values)
         if node.type == "command":
             named = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
-            words = tuple(_word(each) for each in named if each)
+            words = tuple(word for each in named if each for word in self._expanded(each))
             item.command = Command(_layers_of(words), _text(node))
             for child in node.children_by_field_name("redirect"):
                 _redirect(child, [item])
         else:
             is_sure = node.type.startswith(("declaration_", "variable_assignment", "function_"))
             item.command = Command([("export",) if is_sure else ()])
+            for child in (node, *node.named_children):
+                if child.type == "variable_assignment":
+                    self._assign(child)
+
+    def _assign(self, node: Node) -> None:
+        name, value = _text(node).partition("=")[0], node.child_by_field_name("value")
+        text = " ".join(self._expanded(value)) if value else ""
+        if text and len(text) <= _LONGEST_VALUE and not re.search(r"[$`(]", text):
+            self._variables[name] = text
+        else:
+            self._variables.pop(name.removesuffix("+"), None)
+
+    def _expanded(self, node: Node) -> list[str]:
+        """Return the words that a node gives, with the values of the script's own variables."""
+        word, written = _word(node), _text(node)
+        if "'" in written[:2] or "\\$" in written:
+            return [word]
+        value = _VARIABLE.sub(
+            lambda found: self._variables.get(found[1] or found[2], found[0]), word
+        )
+        return value.split() if _VARIABLE.fullmatch(written) else [value]
 
     def _inside(self, node: Node, depth: int) -> list[_Item]:
         found = [_Item(";")]

@@ -14,14 +14,18 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from pinbench.agents.stream import CUT
+from pinbench.rules.shell import SHELLS, Command, names, program_of, read_script
 from pinbench.sandbox.protocol import WORKSPACE
-from pinbench.scoring.rubric.shell import SHELLS, Command, names, program_of, read_script
 from pinbench.store.records import DamagedError
 from pinbench.store.runs import StoredRun
 from pinbench.store.trace import TraceEvent
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
+NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
+_REFUSED = re.compile(
+    r"<tool_use_error>|The user doesn't want|PreToolUse:|Permission (to use|for this)"
+    r"|.{0,200}\b(rejected by user|aborted by user|requires? approval|haven't granted it)"
+)
 _MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")
 
 
@@ -34,6 +38,13 @@ class Act:
     result: TraceEvent | None = None
     commands: list[Command] = field(default_factory=list)
     is_whole: bool = True
+    line: int = 0
+    """The event's number in its step's trace, from 1."""
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the user, a hook or a permission rule stopped the call before it began."""
+        return self.failed and bool(_REFUSED.match(self.output))
 
     @property
     def failed(self) -> bool:
@@ -87,7 +98,7 @@ class Act:
 
     def runs(self, command: Command, patterns: Sequence[str]) -> bool:
         """Whether this command of the call matches a pattern, and really ran something."""
-        if _NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
+        if NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
             return False
         if self._results:
             return True
@@ -125,9 +136,9 @@ def acts_of(step: int, trace: Iterable[TraceEvent], also: Sequence[str] = ("fina
     """Return a step's tool calls with their results, and its events of the kinds in `also`."""
     acts: list[Act] = []
     waiting: dict[str | None, list[Act]] = {}
-    for event in trace:
+    for line, event in enumerate(trace, 1):
         if event.kind == "tool-call" or event.kind in also:
-            acts.append(Act(step, event))
+            acts.append(Act(step, event, line=line))
         if event.kind == "tool-call":
             waiting.setdefault(event.call_id, []).append(acts[-1])
         elif event.kind == "tool-result":
@@ -158,7 +169,8 @@ def _read_commands(act: Act) -> None:
     if isinstance(arguments := details.get("args"), list):
         text = f"{text} {shlex.join(map(str, arguments))}"
     has_ended = act.result is not None and not details.get("run_in_background")
-    script = read_script(text, not act.failed if has_ended else None)
+    folder = cwd if isinstance(cwd := details.get("cwd"), str) and cwd != WORKSPACE else ""
+    script = read_script(text, not act.failed if has_ended else None, folder)
     act.commands, act.is_whole = script.commands, script.is_whole and not CUT.search(text)
 
 
@@ -170,6 +182,7 @@ _IDLE = SHELLS | {"cd", "echo", "printf", "pwd", "true", "sort", "uniq", "cut", 
 _WRITE_ALL = frozenset({"rm", "tee", "truncate", "unlink"})
 _WRITE_LAST = frozenset({"cp", "mv", "install", "ln", "rsync"})
 _INTERPRETERS = frozenset({"python", "node", "perl", "ruby", "tsx", "deno", "bun", "ed"})
+_WRITERS = _WRITE_ALL | _WRITE_LAST | _INTERPRETERS | {"patch", "apply_patch"}
 _WRITING_CODE = re.compile(r"write(?:File|_text|_bytes)|appendFile|open\([^\n]*['\">][wa>]b?['\"]")
 _WRITTEN = re.compile(
     r"""(?:write|append)File\w*\(\s*['"]([^'"]+)['"]\s*,|open\(['"]([^'"]+)['"],\s*['"][wa]"""
@@ -209,6 +222,22 @@ def reads(command: Command, path: str) -> bool:
     elif command.program == "git" and _git_verb(command) == "show":
         named += [word.partition(":")[2] for word in _operands(command)]
     return any(_leads_to(word, path, command.folder) for word in named)
+
+
+def is_in_project(command: Command) -> bool:
+    """Whether a command runs in the project, as far as its `cd` or `git -C` shows."""
+    words = command.words
+    given = words[2] if command.program == "git" and words[1:2] == ("-C",) and words[2:] else ""
+    folder = posixpath.normpath(posixpath.join(WORKSPACE, command.folder, given))
+    return f"{folder}/".startswith(f"{WORKSPACE}/") and not re.search(r"[$`~]", folder)
+
+
+def may_write(command: Command) -> bool:
+    """Whether `writes` can be true of this command for some path. It is much quicker."""
+    program = program_of(command.words)
+    if command.writes or program in _WRITERS or _edits_in_place(command):
+        return True
+    return _git_verb(command) in ("apply", "am", "rm", "mv", "restore", "checkout")
 
 
 def may_read(command: Command, path: str) -> bool:

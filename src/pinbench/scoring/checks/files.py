@@ -1,4 +1,4 @@
-"""A check's input (one step's files) and its result, and which files the seed ignores.
+"""The files of one step as a check reads them, and which of them the seed ignores.
 
 Snapshots hold the files that the seed's .gitignore names, but no measure counts them.
 """
@@ -10,10 +10,10 @@ from functools import cache, cached_property, reduce
 
 from pathspec import GitIgnoreSpec
 
+from pinbench.rules.result import Finding, finding
 from pinbench.spec.text import lines_of, text_of
 from pinbench.store.git.objects import FOLDER, LINK, Entry
-from pinbench.store.snapshots import Snapshots, printable
-from pinbench.store.usage import Part
+from pinbench.store.snapshots import Snapshots
 
 Files = Mapping[str, bytes]
 
@@ -92,48 +92,9 @@ UNREADABLE = "unreadable"
 """The rule name of a finding about code that was too large or too tangled to check."""
 
 
-class Finding(Part):
-    """A place that a check reports: a violation, a changed region or a matched phrase."""
-
-    file: str
-    line: int
-    """The line number, from 1."""
-    rule: str
-    message: str
-
-
-class CheckResult(Part):
-    """The result of one check at one step."""
-
-    passed: bool
-    findings: list[Finding]
-    """The findings, sorted by file and line."""
-    violations: int
-    """What counts in M-E1: a rule's findings, or one for a command that fails."""
-    not_counted: str | None = None
-    """Why the rule cannot judge this scenario."""
-
-
-def finding(file: str, line: int, rule: str, message: str) -> Finding:
-    """Make a finding whose texts are safe to store and show, whatever the agent named things."""
-    message = message.encode(errors="replace").decode()
-    shortened = message if len(message) <= 300 else f"{message[:297]}..."
-    return Finding(file=printable(file), line=line, rule=rule, message=printable(shortened))
-
-
 def unreadable(file: str) -> Finding:
     """Make the finding for a file that cannot be checked, which counts as one violation."""
     return finding(file, 1, UNREADABLE, "is too large or too tangled to be read whole")
-
-
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda each: (each.file, each.line, each.rule, each.message))
-
-
-def counted(findings: Iterable[Finding]) -> CheckResult:
-    """Make a check's result in which every finding counts as a violation."""
-    found = in_order(findings)
-    return CheckResult(passed=not found, findings=found, violations=len(found))
 
 
 _TOOL_FOLDERS = (

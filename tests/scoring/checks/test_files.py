@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from pinbench.scoring.checks.result import IgnoredFiles
+from pinbench.scoring.checks.files import IgnoredFiles
 from pinbench.store.snapshots import Snapshots
 from support.real_git import Link, git, lay
 
