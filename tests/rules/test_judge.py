@@ -12,12 +12,13 @@ from pinbench.rules.work import Work, work_of, work_of_example
 from pinbench.spec.checks import ExampleAction, ProjectRule
 from pinbench.store.trace import TraceEvent
 
+RULES = TypeAdapter(ProjectRule)
 FOLLOWED, BROKEN, IDLE = "followed", "broken", "did not arise"
 EDIT, DOCS = {"edit": "src/a.py", "lines": ["x = 1"]}, {"edit": "README.md"}
 
 
 def rule(kind, **keys):
-    return TypeAdapter(ProjectRule).validate_python({"name": "r", "kind": kind, **keys})
+    return RULES.validate_python({"name": "r", "kind": kind, **keys})
 
 
 def result(check, *actions):
