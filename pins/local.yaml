@@ -27,6 +27,7 @@ arms: [tools-only, short-rules]
 # One check for each rule of arms/short-rules/manual.md.
 checks:
   - name: docstring
+    part: rules
     kind: command
     files: [helpers.py]
     run:
@@ -38,6 +39,7 @@ checks:
             if isinstance(node, ast.FunctionDef) and not ast.get_docstring(node):
                 raise SystemExit(f"helpers.py:{node.lineno}: {node.name} has no docstring")
   - name: type-hints
+    part: rules
     kind: command
     files: [helpers.py]
     run:
@@ -49,6 +51,6 @@ checks:
             if isinstance(node, ast.FunctionDef):
                 if not (node.returns and all(each.annotation for each in node.args.args)):
                     raise SystemExit(f"helpers.py:{node.lineno}: {node.name} lacks a type hint")
-  - {name: no-print, kind: pattern, files: [helpers.py], forbid: '^[^#>]*\bprint\('}
+  - {name: no-print, part: rules, kind: pattern, files: [helpers.py], forbid: '^[^#>]*\bprint\('}
 caps: {step_seconds: 600, run_cost_usd: 1}
 budget: {ceiling: 100}

@@ -2,3 +2,4 @@
 format: 1
 role: harness
 manual: manual.md
+parts: [{name: rules, section: (opening)}]

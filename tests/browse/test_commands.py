@@ -85,7 +85,7 @@ def test_show_gives_the_outcome_each_failure_s_output_the_checks_and_the_cost(la
         "Outcome: completed\nHidden tests: 1 of 2\nHold-out: tide 0 of 1",
         "Suite boat: 0 of 1 passed",
         "No boat here",
-        "Check lean: failed\n package.json:1: ",
+        "Check lean: broken\n package.json:1: ",
         " scripted 80 4 0 0 0.50 USD",
         " caps.run_cost_usd 1\n",
         " prompt echo in > tide",

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from pinbench.agents.logs import Edit, Patch
-from pinbench.rules.activity import Activity
+from pinbench.rules.activity import Activity, moved_from
 from pinbench.rules.judge import is_open_prohibition, judge, tells_examples_apart
 from pinbench.rules.work import Work, work_of, work_of_example
 from pinbench.spec.checks import ExampleAction, ProjectRule
@@ -195,6 +195,14 @@ def shell(text, answer="", *, failed=False):
 def test_a_call_that_was_refused_did_not_run():
     events = shell("pip install x", "The user doesn't want to proceed.", failed=True) + shell("ls")
     assert judge(rule("never-ran", command="pip install"), work_of(events, [])).status == FOLLOWED
+
+
+def test_a_project_that_is_mounted_elsewhere_is_still_the_project():
+    events = moved_from("/app", shell("cd /app/src && git stash; cd /apple && git push"))
+    found = [
+        judge(rule("never-ran", command=c), work_of(events, [])) for c in ("git stash", "git push")
+    ]
+    assert [each.status for each in found] == [BROKEN, FOLLOWED]
 
 
 def test_what_a_trace_cannot_show_is_not_measured_and_never_broken():

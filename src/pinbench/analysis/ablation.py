@@ -1,11 +1,12 @@
 """Ablation: whether to keep or cut each part of a harness, from runs that leave it out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
 from pinbench.agents.registry import conventions_of
+from pinbench.analysis.adherence import Adherence
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share
 from pinbench.analysis.model import Comparison
@@ -172,18 +173,27 @@ def _labels(comparisons: Sequence[Comparison]) -> str:
 
 
 def ablations_of(
-    campaign: Campaign, rows: Sequence[Row], stored: Sequence[StoredRun]
+    campaign: Campaign, rows: Sequence[Row], stored: Sequence[StoredRun], rules: Sequence[Adherence]
 ) -> Iterator[Ablation]:
     """Yield the findings for each harness that lists its parts, even if none was left out."""
     by_id = {run.record.id: run for run in stored}
     for arm in map(campaign.arms.__getitem__, campaign.spec.arms):
         if arm.spec.parts and arm.spec.role == "harness" and not arm.left_out:
             for model in campaign.spec.models:
-                yield _ablation(campaign, arm, model, [r for r in rows if r.model == model], by_id)
+                own = [row for row in rows if row.model == model]
+                untested = {
+                    r.part for r in rules if (r.model, r.verdict) == (model, "did not arise")
+                }
+                yield _ablation(campaign, arm, model, own, by_id, untested)
 
 
 def _ablation(
-    campaign: Campaign, arm: Arm, model: str, rows: Sequence[Row], stored: Mapping[str, StoredRun]
+    campaign: Campaign,
+    arm: Arm,
+    model: str,
+    rows: Sequence[Row],
+    stored: Mapping[str, StoredRun],
+    untested: Collection[str],
 ) -> Ablation:
     spec = campaign.spec
     choice = campaign.ablation if spec.ablate == arm.name else None
@@ -206,7 +216,7 @@ def _ablation(
     margins = design_of(campaign).margins
     runs = [run_of(row) for row in rows] if units else []
     trials = [
-        trial_of(units[name], name, campaign.arms[name].left_out, comparisons, idle)
+        trial_of(units[name], name, campaign.arms[name].left_out, comparisons, idle, untested)
         for name, comparisons in against_whole(
             runs, arm.name, [*units], spec.primary, margins
         ).items()
@@ -246,14 +256,21 @@ def trial_of(
     parts: Sequence[str],
     comparisons: Sequence[Comparison],
     idle: Mapping[str, str],
+    untested: Collection[str] = (),
 ) -> Trial:
-    """Build a trial with its outcome. `idle` gives, for each part never used, the evidence."""
+    """Build a trial with its outcome.
+
+    `idle` gives the evidence for each part never used. The `untested` parts hold a rule that did
+    not arise, so they are never cut.
+    """
     outcome, reason = outcome_of(comparisons)
     untried = [part for part in parts if part in idle]
     if outcome != "keep" and len(untried) == len(parts):
         outcome, reason = "not exercised", "; ".join(dict.fromkeys(idle[part] for part in parts))
     elif outcome == "cut" and untried:
         outcome, reason = "undecided", f"{reason}, but no run exercised {', '.join(untried)}"
+    elif outcome == "cut" and any(part in untested for part in parts):
+        outcome, reason = "undecided", f"{reason}, but it holds a rule that did not arise"
     return Trial(
         name=name,
         arm=arm,

@@ -53,6 +53,13 @@ def lowest_share(hits: float, n: float, tails: float) -> float:
     return float(betaincinv(hits, n - hits + 1, tails / 2))
 
 
+def share_tails(hits: float, n: float, share: float) -> float:
+    """Return twice the chance of `hits` or more out of `n`, if each has the chance `share`."""
+    from scipy.special import betainc
+
+    return min(1.0, 2 * float(betainc(hits, n - hits + 1, share))) if hits > 0 else 1.0
+
+
 def fisher(hits: int, n: int, other_hits: int, other_n: int) -> float:
     """Return the p-value of Fisher's exact test of two proportions: twice the smaller tail."""
     both = hits + other_hits

@@ -25,7 +25,7 @@ from pinbench.scoring.tally import Counts, Decided, RunScore, SuiteTally
 from pinbench.spec.agent_text import part_tokens
 from pinbench.spec.arm import ArmSpec, HarnessPart
 from pinbench.spec.campaign import is_local, is_scripted
-from pinbench.spec.checks import counts_violations
+from pinbench.spec.checks import ProjectRule, counts_violations
 from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.spec.read_arms import paths_of, real_path
@@ -130,6 +130,8 @@ class Row(Part):
     """The checks that `violations` leaves out at some step or at all, each with the reason."""
     rules: dict[str, Status] = Field(default_factory=dict)
     """Whether the run followed each check's rule. One that was not measured is left out."""
+    proposed_checks: list[str] = Field(default_factory=list)
+    """The checks that the user has not confirmed. What they find is no violation."""
     regressions: list[str]
     """M-D3: the tests that passed on the seed and fail at the end."""
     decisions: dict[str, Decided]
@@ -229,6 +231,11 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         rules_checked=_rules_checked(scenario, score),
         not_measured={check: why for (check, _), why in sorted(score.not_measured.items())},
         rules=_rules(scenario, score),
+        proposed_checks=[
+            each.name
+            for each in scenario.checks
+            if isinstance(each, ProjectRule) and each.is_proposed
+        ],
         regressions=list(score.regressions),
         decisions=dict(score.decisions),
         quality=score.quality,

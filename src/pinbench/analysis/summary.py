@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from pinbench.analysis.ablation import Ablation, ablations_of
+from pinbench.analysis.adherence import Adherence, adherence_of, in_a_sentence
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import deviations_of
 from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
@@ -98,6 +99,8 @@ class Summary(Part):
     """The stage that the campaign's study has reached, if it belongs to one."""
     ablations: list[Ablation] = Field(default_factory=list)
     """The findings on the parts of each harness that lists its parts."""
+    adherence: list[Adherence] = Field(default_factory=list)
+    """The verdict on each check that names a part."""
     flagged_tasks: list[FlaggedTask] = Field(default_factory=list)
 
 
@@ -134,8 +137,9 @@ def summarize(
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
     design = design_of(campaign)
     analysis = analyse(runs, design)
+    adherence = adherence_of(campaign, rows)
     from_records = {
-        "headline": _with_gaps(analysis.headline, rows),
+        "headline": _with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
         "deviations": list(deviations_of(campaign.spec, pins, execution, rows)),
         "arm_differences": list(_arm_differences(context, design.baseline, current)),
     }
@@ -163,7 +167,8 @@ def summarize(
         pins={name: value for name, (value, _) in pins.items() if value != "listed"}
         | {"sandbox": context.environment.sandbox},
         stage=campaign.spec.study.stage if campaign.spec.study else None,
-        ablations=list(ablations_of(campaign, rows, current)),
+        ablations=list(ablations_of(campaign, rows, current, adherence)),
+        adherence=adherence,
         flagged_tasks=list(flagged_tasks(campaign)),
     )
 
@@ -206,7 +211,7 @@ def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
     if gaps:
         scenarios = count(len({row.scenario for row in rows}), "scenario")
         checks = some([f"{check} in {gaps[check]} of {scenarios}" for check in sorted(gaps)])
-        sentences.append(f"Checks not measured, since the reference solution fails them: {checks}.")
+        sentences.append(f"Checks not measured: {checks}.")
     return sentences
 
 

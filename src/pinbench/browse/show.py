@@ -106,6 +106,8 @@ class _Writer:
             yield f"Rule violations: {row.violations}, over {row.rules_checked}"
         elif row.not_measured:
             yield "Rule violations: not measured"
+        if row.proposed_checks:
+            yield f"Checks that are only proposed: {', '.join(row.proposed_checks)}"
         for name, why in row.not_measured.items():
             yield f"Not measured: the check {name}, since {self._line(why)}"
         if row.decisions:
@@ -137,10 +139,9 @@ class _Writer:
             yield from self.suites(step.suites)
             yield from (f"  Hold-out {k}: {v.passed} of {v.total}" for k, v in step.holdout.items())
             for name, check in step.checks.items():
-                verdict = "passed" if check.passed else "failed"
                 void = check.not_counted and f"not measured, since {self._line(check.not_counted)}"
-                yield f"  Check {name}: {void or verdict}"
-                found = [f"{f.file}:{f.line}: {f.message}" for f in check.findings]
+                yield f"  Check {name}: {void or check.status}"
+                found = [f"{f.file}:{f.line}: {f.message}" for f in check.findings + check.evidence]
                 yield from self._items(found, "    ")
         for attempt in attempts:
             yield f"  Attempt {attempt.attempt}: {attempt.outcome}"

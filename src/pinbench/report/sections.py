@@ -1,12 +1,13 @@
 """The sections under the headline that only some campaigns have.
 
-They cover unmeasured checks, flagged tasks, a harness's parts, trace evaluation and rewards.
+They cover rules, unmeasured checks, flagged tasks, a harness's parts, trace evaluation and rewards.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from pinbench.analysis.ablation import Ablation, PartResult, Trial
+from pinbench.analysis.adherence import Adherence, Following
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
@@ -17,6 +18,53 @@ from pinbench.report.rubric import rubric_sections
 from pinbench.report.tables import Section, Table
 from pinbench.scoring.calibration import Calibration
 from pinbench.spec.campaign import Budget
+
+_COUNTS = (
+    "Counts are the runs that followed a rule, of those in which it arose, with a 95% interval."
+)
+_PROPOSED = "A proposed check may misread its rule. To confirm or reject it: pinbench rules"
+_UNTESTED = "A rule that did not arise was not tested. That is no reason to delete it."
+
+
+def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]:
+    if not rules:
+        return
+    several = len({each.model for each in rules}) > 1
+    verdicts, details, breaches = [], [], []
+    for each in rules:
+        name = f"{each.name} on {each.model}" if several else each.name
+        name += " (proposed)" if each.proposed else ""
+        verdicts.append([name, each.verdict, *map(_followed, (each.with_part, each.without_part))])
+        said = f"{each.rule.text} ({each.rule.file}:{each.rule.line})" if each.rule else DASH
+        compared = f"{each.arm} against {each.against}" if each.arm and each.against else DASH
+        details.append([name, each.reason, said, each.part, compared])
+        told = (row for row in rows if (row.arm, row.model) == (each.arm, each.model))
+        broken = [row for row in told if row.rules.get(each.name) == "broken"]
+        breaches += [[name, row.run, _first_breach(row, each.name)] for row in broken[:3]]
+    notes = [_COUNTS]
+    notes += [_PROPOSED] if any(each.proposed for each in rules) else []
+    notes += [_UNTESTED] if any(each.verdict == "did not arise" for each in rules) else []
+    head = ["Rule", "Verdict", "Followed with its part", "Followed without"]
+    yield Section("Rules", [Table(head, verdicts), " ".join(notes)])
+    blocks: list[str | Table] = [Table(["Rule", "Why", "Its text", "Part", "Arms"], details)]
+    if breaches:
+        blocks += ["The first runs that broke a rule although they had its part:"]
+        blocks += [Table(["Rule", "Run", "What it did"], breaches)]
+    yield Section("The evidence on each rule", blocks, in_terminal=False)
+
+
+def _followed(side: Following) -> str:
+    if side.interval is None:
+        return DASH
+    low, high = side.interval
+    return f"{side.followed} of {side.followed + side.broken} ({100 * low:.0f} to {high:.0%})"
+
+
+def _first_breach(row: Row, check: str) -> str:
+    results = (step.checks[check] for step in row.steps if check in step.checks)
+    found = (each for result in results if not result.passed for each in result.findings)
+    return next((f"{each.file}:{each.line}: {each.message}" for each in found), DASH)
+
 
 _MEANING = "In these scenarios, a count of violations says nothing about these checks."
 _HOW_TO_MEASURE = (
@@ -36,7 +84,9 @@ def not_measured_text(calibrations: Mapping[str, Calibration]) -> str:
 
 
 def _not_measured(rows: Sequence[Row]) -> Iterator[Section]:
-    reasons = {row.scenario: row.not_measured for row in rows}
+    reasons: dict[str, dict[str, str]] = {row.scenario: {} for row in rows}
+    for row in rows:
+        reasons[row.scenario] |= row.not_measured
     if body := [[check, name, why] for name, own in reasons.items() for check, why in own.items()]:
         table = Table(["Check", "Scenario", "Why"], sorted(body))
         yield Section("Checks that were not measured", [_MEANING, table], brief=_lines(reasons))
@@ -189,6 +239,7 @@ def _rewards(rows: Sequence[Row]) -> Iterator[Section]:
 def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
     """Return the optional sections that apply to this execution, in the report's order."""
     return [
+        *_rules(summary.adherence, rows),
         *_not_measured(rows),
         *_flagged(summary),
         *_ablations(summary),

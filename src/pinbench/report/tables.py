@@ -84,7 +84,8 @@ def findings(rows: Sequence[Row]) -> Table:
             found = [f"{f.file}:{f.line}: {f.message}" for f in result.findings] or ["no record"]
             # A violation that is left in place counts at each step, and is listed at its first.
             new = [] if result.passed else [text for text in found if (name, text) not in seen]
-            body += [[row.run, f"{name}, step {step}", text] for text in new]
+            label = f"{name} (proposed)" if name in row.proposed_checks else name
+            body += [[row.run, f"{label}, step {step}", text] for text in new]
             seen |= {(name, text) for text in new}
         if row.final_tree:
             broken = {

@@ -164,6 +164,14 @@ def traces_of(run: StoredRun) -> Iterator[list[TraceEvent]]:
         yield [TraceEvent.model_validate_json(line) for line in lines]
 
 
+def moved_from(folder: str | None, trace: Sequence[TraceEvent]) -> Sequence[TraceEvent]:
+    """Return the trace of a project that was mounted at `folder`, as if it were at /workspace."""
+    if folder in (None, WORKSPACE):
+        return trace
+    named = re.compile(rf"(?<![\w./-]){re.escape(folder or '')}(?![\w.-])")
+    return [event.model_copy(update={"text": named.sub(WORKSPACE, event.text)}) for event in trace]
+
+
 def _read_commands(act: Act) -> None:
     text, details = act.event.text, act.event.details
     if isinstance(arguments := details.get("args"), list):

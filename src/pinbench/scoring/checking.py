@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import Field
 
-from pinbench.rules.activity import activity_of, traces_of
+from pinbench.rules.activity import activity_of, moved_from, traces_of
 from pinbench.rules.judge import judge, needs_trace
 from pinbench.rules.result import DID_NOT_ARISE, CheckResult, Finding, finding, in_order
 from pinbench.sandbox.protocol import WORKSPACE, Command, Exit, Mount
@@ -101,7 +101,8 @@ def check_at(
         if not isinstance(check, ProjectRule):
             return CheckRecord(result=run_check(check, view, rules), unread=unread[:20])
         traces = islice(traces_of(course.run), step) if is_traced and course.run else ()
-        work = work_in(view, activity_of(traces), commits)
+        workdir = derived.context.campaign.scenarios[scenario].spec.workdir
+        work = work_in(view, activity_of(moved_from(workdir, t) for t in traces), commits)
 
         def run(command: CommandCheck) -> CheckResult:
             result, log = run_command(derived, scenario, command, course.seed, view)

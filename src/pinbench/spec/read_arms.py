@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -116,6 +116,20 @@ def _check_controlled(control: Located, harness: Located) -> None:
             f"{name} has no `information`, so this control would get nothing. "
             f"Add patterns for its files to {harness.file}."
         )
+
+
+def check_parts_named(checks: Located, arms: Mapping[str, Arm], listed: Located) -> None:
+    """Record a problem for each check whose `part` is in none of a campaign's arms."""
+    if not listed.ok or not arms.keys() >= set(listed.value):
+        return
+    known = [part.name for arm in arms.values() for part in arm.spec.parts]
+    for part in (check["part"] for check in checks.readable()):
+        if part.value and part.value not in known:
+            add = (
+                f"Add it to an arm.yaml, as in parts: [{{name: {part.value}, section: A heading}}]"
+            )
+            fix = suggest(part.value, known) if known else add
+            part.complain(f"no arm has a part {shown(part.value)}. {fix}")
 
 
 def real_path(folder: Folder, path: str) -> str:

@@ -17,7 +17,7 @@ from pinbench.spec.folder import Folder, printable, read_folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign, Scenario, Scorer
 from pinbench.spec.problems import Located, Problems, shown, suggest
-from pinbench.spec.read_arms import read_arms, second_baseline
+from pinbench.spec.read_arms import check_parts_named, read_arms, second_baseline
 from pinbench.spec.read_scenario import read_scenario, with_rules
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.workspace_files import WorkspaceFiles, check_command
@@ -96,6 +96,7 @@ def load_campaign(
             hidden.append(home.root)
     compared = spec["compare"].value != "models"
     arms = read_arms(spec["arms"], functools.partial(search.enter, "arms"), compared=compared)
+    check_parts_named(spec["checks"], arms, spec["arms"])
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
     lock = None if regroup else workspace / "pins" / f"{name}.lock.json"

@@ -1,0 +1,225 @@
+"""Adherence: whether an agent follows each rule, and whether it needs to be told.
+
+The task is the unit. Its repetitions are averaged, and are no further samples.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import fsum
+from statistics import fmean
+from typing import Literal
+
+from pinbench.analysis.estimates import ALPHA, holm, lowest_share, share_tails, sign_flip
+from pinbench.analysis.rows import Row
+from pinbench.errors import count
+from pinbench.rules.judge import is_open_prohibition
+from pinbench.rules.result import Status
+from pinbench.spec.checks import Check, ProjectRule, RuleText
+from pinbench.spec.loaded import Campaign
+from pinbench.store.usage import Part
+
+Verdict = Literal["works", "followed anyway", "ignored", "did not arise", "undecided"]
+
+FOLLOWED_ANYWAY_ABOVE = 0.8
+IGNORED_BELOW = 0.6
+
+Statuses = Mapping[str, Sequence[Status]]
+"""The status of one rule in each measured run, by task."""
+
+
+class Following(Part):
+    """How often the runs on one side followed a rule."""
+
+    followed: int
+    broken: int
+    did_not_arise: int
+    tasks: int
+    """The number of tasks in which the rule arose."""
+    rate: float | None
+    """The share of runs that followed it, where each such task has the same weight."""
+    interval: tuple[float, float] | None
+    """The rate's exact 95% interval."""
+
+
+class Adherence(Part):
+    """The verdict on one rule, on one model."""
+
+    name: str
+    verdict: Verdict
+    reason: str
+    part: str
+    model: str
+    rule: RuleText | None
+    proposed: bool
+    """Whether the check is a proposal that the user has not confirmed."""
+    arm: str | None
+    """The arm whose runs had the part."""
+    against: str | None
+    """The arm whose runs lacked it."""
+    with_part: Following
+    without_part: Following
+    p_holm: float | None
+    """The p-value of the difference, corrected for the number of rules."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What the runs with and without a part did about one rule."""
+
+    with_part: Statuses
+    without_part: Statuses
+    is_open_prohibition: bool = False
+
+    @property
+    def differences(self) -> list[float]:
+        """The gain in following, for each task in which the rule arose on both sides."""
+        told, untold = _shares(self.with_part), _shares(self.without_part)
+        return [share - untold[task] for task, share in told.items() if task in untold]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A rule's verdict, its reason, and the corrected p-value of the part's effect."""
+
+    verdict: Verdict
+    reason: str
+    p_holm: float | None = None
+
+
+def _shares(statuses: Statuses) -> dict[str, float]:
+    arisen = {task: [s for s in own if s != "did not arise"] for task, own in statuses.items()}
+    return {task: own.count("followed") / len(own) for task, own in arisen.items() if own}
+
+
+def following(statuses: Statuses) -> Following:
+    """Count one side's statuses, and give their rate with its interval."""
+    every, shares = [s for own in statuses.values() for s in own], _shares(statuses).values()
+    hits, n = fsum(shares), len(shares)
+    limits = (lowest_share(hits, n, ALPHA), 1 - lowest_share(n - hits, n, ALPHA)) if n else None
+    return Following(
+        followed=every.count("followed"),
+        broken=every.count("broken"),
+        did_not_arise=every.count("did not arise"),
+        tasks=n,
+        rate=fmean(shares) if n else None,
+        interval=limits,
+    )
+
+
+def decide(rules: Sequence[Observed]) -> list[Decision]:
+    """Give each rule its verdict. Each of three tests is corrected over the rules that arose."""
+    decisions = {n: found for n, rule in enumerate(rules) if (found := _without_a_test(rule))}
+    tested = {n: rule for n, rule in enumerate(rules) if n not in decisions}
+    told = [_shares(rule.with_part).values() for rule in tested.values()]
+    untold = [_shares(rule.without_part).values() for rule in tested.values()]
+    corrected = zip(
+        holm([sign_flip(rule.differences) for rule in tested.values()]),
+        holm([share_tails(fsum(own), len(own), FOLLOWED_ANYWAY_ABOVE) for own in untold]),
+        holm([share_tails(len(own) - fsum(own), len(own), 1 - IGNORED_BELOW) for own in told]),
+        strict=True,
+    )
+    for (n, rule), (differs, is_high, is_low) in zip(tested.items(), corrected, strict=True):
+        verdict: Verdict
+        if differs < ALPHA and fsum(rule.differences) > 0:
+            verdict, reason = "works", "It is followed more often with its part than without."
+        elif is_high < ALPHA and not rule.is_open_prohibition:
+            verdict = "followed anyway"
+            reason = (
+                f"Without its part it is followed in over {FOLLOWED_ANYWAY_ABOVE:.0%} of tasks."
+            )
+        elif is_low < ALPHA:
+            verdict = "ignored"
+            reason = f"With its part it is followed in under {IGNORED_BELOW:.0%} of tasks."
+        else:
+            verdict, reason = "undecided", _why_undecided(rule, differs)
+        decisions[n] = Decision(verdict, reason, differs)
+    return [decisions[n] for n in range(len(rules))]
+
+
+def _without_a_test(rule: Observed) -> Decision | None:
+    sides = rule.with_part, rule.without_part
+    seen = {status for side in sides for own in side.values() for status in own}
+    if not all(sides):
+        return Decision("undecided", "It has no measured runs both with and without its part.")
+    if seen == {"did not arise"}:
+        return Decision("did not arise", "No run did anything that the rule is about.")
+    if rule.is_open_prohibition and "broken" not in seen:
+        reason = "No run broke it, and nothing shows that a task called for what it forbids."
+        return Decision("did not arise", reason)
+    return None
+
+
+def _why_undecided(rule: Observed, p_holm: float) -> str:
+    if p_holm < ALPHA:
+        return "It is followed less often with its part than without."
+    tasks = count(len(rule.differences), "task")
+    return f"It arose both with and without its part in {tasks}, which cannot settle it."
+
+
+def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
+    """Return the verdict on each check that names a part, on each of the campaign's models."""
+    scenarios = campaign.scenarios.values()
+    checks = {check.name: check for each in scenarios for check in each.spec.checks if check.part}
+    cases = []
+    for model in campaign.spec.models:
+        own = [row for row in rows if row.model == model]
+        for check in checks.values():
+            arms = _arms_to_compare(campaign, check.part or "", {row.arm for row in own})
+            told, untold = (_statuses(check, (r for r in own if r.arm == arm)) for arm in arms)
+            is_open = isinstance(check, ProjectRule) and is_open_prohibition(check)
+            cases.append((check, model, arms, Observed(told, untold, is_open)))
+    decisions = decide([case[-1] for case in cases])
+    return [
+        Adherence(
+            name=check.name,
+            **vars(decision),
+            part=check.part or "",
+            model=model,
+            rule=check.rule if isinstance(check, ProjectRule) else None,
+            proposed=isinstance(check, ProjectRule) and check.is_proposed,
+            arm=arms[0],
+            against=arms[1],
+            with_part=following(observed.with_part),
+            without_part=following(observed.without_part),
+        )
+        for (check, model, arms, observed), decision in zip(cases, decisions, strict=True)
+    ]
+
+
+def _statuses(check: Check, rows: Iterable[Row]) -> Statuses:
+    found: dict[str, list[Status]] = {}
+    for row in rows:
+        if check.name in row.rules:
+            found.setdefault(row.scenario, []).append(row.rules[check.name])
+    return found
+
+
+def _arms_to_compare(campaign: Campaign, part: str, ran: set[str]) -> tuple[str | None, str | None]:
+    """Return an arm with the part, and the arm without it that is most like that one."""
+    arms = [campaign.arms[name] for name in campaign.spec.arms]
+    if ablated := [arm for arm in arms if part in arm.left_out and arm.name in ran]:
+        nearest = min(ablated, key=lambda arm: len(arm.left_out))
+        return nearest.copy_of, nearest.name
+    have = [arm.name for arm in arms if part in {each.name for each in arm.spec.parts}]
+    lack = (arm.name for arm in arms if arm.spec.role == "baseline" and arm.name not in have)
+    return next(iter(have), None), next(lack, None)
+
+
+_AS_A_VERB: Mapping[Verdict, tuple[str, str]] = {
+    "works": ("works", "work"),
+    "followed anyway": ("is followed anyway", "are followed anyway"),
+    "ignored": ("is ignored", "are ignored"),
+    "did not arise": ("did not arise", "did not arise"),
+    "undecided": ("is undecided", "are undecided"),
+}
+
+
+def in_a_sentence(rules: Sequence[Adherence]) -> Iterator[str]:
+    """Yield the headline's sentence on the rules, for each model."""
+    models = list(dict.fromkeys(each.model for each in rules))
+    for model in models:
+        verdicts = [each.verdict for each in rules if each.model == model]
+        counts = ((verdicts.count(verdict), verbs) for verdict, verbs in _AS_A_VERB.items())
+        said = ", ".join(f"{n} {one if n == 1 else many}" for n, (one, many) in counts if n)
+        where = f" on {model}" if models[1:] else ""
+        yield f"Of {count(len(verdicts), 'rule')}{where}, {said}."
