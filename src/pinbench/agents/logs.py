@@ -46,6 +46,8 @@ class ModelCall(NamedTuple):
     tokens: Tokens
     time: datetime | None
     subagent: bool
+    cache_write_1h: int = 0
+    """The part of the cache writes that is kept for an hour."""
 
 
 class Use(NamedTuple):
@@ -73,11 +75,11 @@ class LoggedSession:
     """The project's root on the machine that wrote the log."""
     started: datetime | None
     events: list[TraceEvent] = field(default_factory=list)
-    """The tool calls and their results, in order. A typed slash command is a `skill` call."""
+    """The tool calls in order, each followed by its result. A slash command is a `skill` call."""
     places: list[Place] = field(default_factory=list)
     """The place of each event."""
     edits: list[Edit] = field(default_factory=list)
     calls: list[ModelCall] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
-    """How many lines could not be used, by reason."""
+    """How many of its lines and files could not be used, by reason."""

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from pinbench.agents.loading import RepoConventions
+from pinbench.agents.log_reading import LogReader
 from pinbench.agents.protocol import Agent
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.policy import Dialect
@@ -58,6 +59,12 @@ def repo_agents() -> dict[str, RepoConventions]:
     """Return the conventions of each agent that `init --from-repo` accepts, by its name."""
     found = {kind: conventions_of(kind) for kind in BUILT_IN}
     return {kind: each for kind, each in found.items() if isinstance(each, RepoConventions)}
+
+
+def log_readers() -> dict[str, LogReader]:
+    """Return the reader of each built-in agent's own logs, by the agent's name."""
+    agents = {kind: find_agent(kind) for kind in BUILT_IN}
+    return {kind: agent.logs for kind, agent in agents.items() if hasattr(agent, "logs")}
 
 
 @cache

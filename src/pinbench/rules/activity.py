@@ -24,6 +24,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 NO_RUN = frozenset({"--help", "--version", "--collect-only", "--list", "--listTests"})
 _REFUSED = re.compile(
     r"<tool_use_error>|The user doesn't want|PreToolUse:|Permission (to use|for this)"
+    r"|Command blocked by PreToolUse|exec_command failed for|failed to parse function arguments"
     r"|.{0,200}\b(rejected by user|aborted by user|requires? approval|haven't granted it)"
 )
 _MISSING = re.compile(r"([^\s'\u2018]+)['\u2019]?(?: for reading)?: No such file")

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pinbench.agents.claude_code.conventions import SERVERS, SETTINGS, ClaudeCodeConventions
+from pinbench.agents.claude_code.logs import ClaudeCodeLogs
 from pinbench.agents.claude_code.output import read_report, read_trace
 from pinbench.agents.inspection import (
     Fault,
@@ -104,6 +105,7 @@ class ClaudeCode:
     speaks_mcp = True
     settings_files = tuple(f"/{name}" for name in FILES)
     conventions = ClaudeCodeConventions()
+    logs = ClaudeCodeLogs()
     default_version = conventions.version
     dialect = Dialect(
         subagent_marks=("x-claude-code-agent-id",),

@@ -35,7 +35,12 @@ from pinbench.relay.provider import LIMITED, USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Tokens, by_model
 
-_API = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+API_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+)
 _CLI = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _OPEN_CALLS = 1000
 
@@ -69,7 +74,7 @@ class Calls:
         """Raise a reply's token counts to a later figure for the same reply."""
         if call in self._open:
             model, before = self._open[call]
-            now = most(before, read_tokens(usage, _API))
+            now = most(before, read_tokens(usage, API_COUNTS))
             self._open[call] = (model, now)
             self.longest_input = max(self.longest_input, now.total - now.output)
             self.tokens[model] = self.tokens.get(model, Tokens()) + (less(now, before) or Tokens())
@@ -92,7 +97,7 @@ class Results:
             self.own = None
         else:
             self.own = by_model([self.own, since])
-        tokens = read_tokens(result.get("usage"), _API)
+        tokens = read_tokens(result.get("usage"), API_COUNTS)
         self.main_loop += tokens
         self.total = _account(result.get("modelUsage"))
         cost = as_amount(result.get("total_cost_usd"))
@@ -296,7 +301,7 @@ def _ending(stream: _Stream, result: Event, message: str) -> Ending:
     return "crashed" if own_doing else "provider-error"
 
 
-_TOOLS: dict[str, tuple[Action, str]] = {
+TOOLS: dict[str, tuple[Action, str]] = {
     "Bash": ("shell", "command"),
     "Monitor": ("shell", "command"),
     "Read": ("read", "file_path"),
@@ -379,7 +384,7 @@ def _blocks(event: Event, *, from_model: bool) -> Iterator[TraceEvent]:
 
 def _call(block: Event, subagent: bool) -> TraceEvent:
     tool, given = as_name(block.get("name")), as_object(block.get("input"))
-    action, subject = _TOOLS.get(tool, ("mcp" if tool.startswith("mcp__") else "other", ""))
+    action, subject = TOOLS.get(tool, ("mcp" if tool.startswith("mcp__") else "other", ""))
     return TraceEvent(
         kind="tool-call",
         text=cut(given.get(subject)) or tool,

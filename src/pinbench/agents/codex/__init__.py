@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pinbench.agents.codex.conventions import CONFIG, HOOKS, CodexConventions
+from pinbench.agents.codex.logs import CodexLogs
 from pinbench.agents.codex.output import read_report, read_trace
 from pinbench.agents.home import put_on_start
 from pinbench.agents.inspection import Fault, Hook, Trial, hooks_in, project_text, read_settings
@@ -68,6 +69,7 @@ class Codex:
     speaks_mcp = True
     settings_files = ("/.codex/", "/.agents/skills/")
     conventions = CodexConventions()
+    logs = CodexLogs()
     default_version = conventions.version
     dialect = Dialect(
         subagent_marks=("x-openai-subagent",),

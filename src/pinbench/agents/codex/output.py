@@ -58,13 +58,13 @@ class Thread:
             # A forked thread starts with a copy of its parent's history.
             case "token_usage_record", _ if payload.get("thread_id") == identity:
                 if len(self.models) < MOST_MODELS:
-                    used = ModelUsage(tokens=_read_usage(payload.get("usage")))
+                    used = ModelUsage(tokens=read_usage(payload.get("usage")))
                     self.models = by_model([self.models, {as_name(payload.get("model")): used}])
             case "event_msg", "token_count":
                 info = as_object(payload.get("info"))
-                last = _read_usage(info.get("last_token_usage"))
+                last = read_usage(info.get("last_token_usage"))
                 self.longest_input = max(self.longest_input, last.total - last.output)
-                total = _read_usage(info.get("total_token_usage"))
+                total = read_usage(info.get("total_token_usage"))
                 if total.total > self.total.total:
                     self.total, self.replies = total, self.replies + 1
             case "event_msg", "task_started":
@@ -78,7 +78,7 @@ class Thread:
                         self.skills = _SKILL.findall(text) or None
 
 
-def _read_usage(usage: object) -> Tokens:
+def read_usage(usage: object) -> Tokens:
     return read_inclusive_tokens(usage, _COUNTS)
 
 
@@ -132,7 +132,7 @@ def read_report(session: Session, output: Output) -> Report:
         refused = says(message, _REFUSAL) or bool(main and main.error in _REFUSAL_CODES)
         ending = "done" if refused else next(found, "provider-error")
 
-    total = _thread_total(main, _read_usage(end.get("usage")), session.model)
+    total = _thread_total(main, read_usage(end.get("usage")), session.model)
     # Every figure counts from the thread's first start, failed ones included.
     carried = by_model(start.models or start.seen for start in session.earlier)
     own = without(by_model([total, *(other.models for other in threads.values())]), carried)

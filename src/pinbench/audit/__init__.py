@@ -1,0 +1,1 @@
+"""The audit: how a harness fared in the sessions that agents have logged on this machine."""

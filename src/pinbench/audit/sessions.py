@@ -1,0 +1,135 @@
+"""Finding the sessions that agents have logged for a repository, and reading them in turn."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pinbench.agents.log_files import UNREADABLE, is_earlier_copy, records
+from pinbench.agents.log_paths import absolute, work_tree_of
+from pinbench.agents.log_reading import EARLIEST, Draft, Head, LogReader
+from pinbench.agents.logs import LoggedSession
+from pinbench.agents.registry import log_readers
+
+NOT_A_LOG = "files that hold no session of a known agent"
+
+_SUFFIXES = (".jsonl", ".jsonl.zst")
+_FIRST_RECORDS = 1000
+
+
+class _Log(NamedTuple):
+    """A file that holds a session, a copy of one, or one of its subagents."""
+
+    agent: str
+    file: Path
+    size: int
+    head: Head
+
+
+def read_sessions(
+    roots: Sequence[Path], logs: Path | None, skipped: Counter[str]
+) -> Iterator[LoggedSession]:
+    """Yield the sessions of a repository whose work trees are `roots`, the oldest first.
+
+    With `logs`, they are all the sessions under that folder. Otherwise they are this user's that
+    started in a work tree. `skipped` counts what was left out and is part of no session.
+    """
+    readers = log_readers()
+    if logs is None:
+        found = _own_logs(readers, skipped)
+    else:
+        found = _logs_among(_files(logs, skipped), readers, skipped)
+    earlier: set[int] = set()
+    for identity, group in _by_session(found):
+        main = group[0]
+        if logs is None and not work_tree_of(absolute(main.head.cwd), roots):
+            continue
+        session = LoggedSession(main.agent, identity, main.file, "", main.head.started)
+        draft = Draft(session, earlier)
+        draft.folder(main.head.cwd)
+        for log in _without_copies(group):
+            readers[log.agent].read(log.file, draft)
+        draft.finish(roots)
+        if session.events or session.calls or not draft.repeats:
+            yield session
+        else:
+            skipped.update(session.skipped)
+
+
+def _own_logs(readers: Mapping[str, LogReader], skipped: Counter[str]) -> Iterator[_Log]:
+    for agent, reader in readers.items():
+        folders = filter(os.path.isdir, reader.folders())
+        files = (file for folder in folders for file in _files(folder, skipped))
+        named = (file for file in files if file.name.endswith(_SUFFIXES))
+        others: Counter[str] = Counter()
+        yield from _logs_among(named, {agent: reader}, others)
+        # A file with no session in it belongs to no project, but an unreadable one may be ours.
+        del others[NOT_A_LOG]
+        skipped.update(others)
+
+
+def _files(top: Path, skipped: Counter[str]) -> Iterator[Path]:
+    if os.path.isfile(top):
+        yield top
+        return
+    for folder, folders, names in os.walk(top, onerror=lambda _: skipped.update([UNREADABLE])):
+        folders[:] = sorted(set(folders) - {".git"})
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def _logs_among(
+    files: Iterable[Path], readers: Mapping[str, LogReader], skipped: Counter[str]
+) -> Iterator[_Log]:
+    for file in files:
+        problems: Counter[str] = Counter()
+        try:
+            # Opening a named pipe would wait for ever.
+            if not file.is_file():
+                problems[UNREADABLE] += 1
+            elif log := _recognised(file, readers, problems):
+                yield log
+                continue
+        except OSError:
+            problems[UNREADABLE] += 1
+        if file.name.endswith(_SUFFIXES):
+            skipped[UNREADABLE if problems[UNREADABLE] else NOT_A_LOG] += 1
+
+
+def _recognised(
+    file: Path, readers: Mapping[str, LogReader], problems: Counter[str]
+) -> _Log | None:
+    for agent, reader in readers.items():
+        first = (record for _, record in islice(records(file, problems), _FIRST_RECORDS))
+        if head := reader.head(file, first):
+            return _Log(agent, file, file.stat().st_size, head)
+    return None
+
+
+def _by_session(found: Iterable[_Log]) -> list[tuple[str, list[_Log]]]:
+    """Return each session's id and files, oldest session first. Its own longest file leads."""
+    logs = sorted(found, key=lambda log: (bool(log.head.parent), -log.size))
+    parents = {log.head.id: log.head.parent for log in logs if log.head.parent}
+    groups: dict[tuple[str, str], list[_Log]] = {}
+    for log in logs:
+        line = [log.head.id]
+        while (parent := parents.get(line[-1])) and parent not in line:
+            line.append(parent)
+        groups.setdefault((log.agent, line[-1]), []).append(log)
+
+    def age(group: list[_Log]) -> tuple[datetime, datetime, int]:
+        # A resumed session starts with its original's first record, and so at the same time.
+        return group[0].head.started or EARLIEST, group[0].head.ended or EARLIEST, group[0].size
+
+    return [(key[1], groups[key]) for key in sorted(groups, key=lambda key: age(groups[key]))]
+
+
+def _without_copies(group: Sequence[_Log]) -> Iterator[_Log]:
+    """Leave out each file that a longer one begins with. The draft drops other repeats."""
+    longest: dict[Head, Path] = {}
+    for log in group:
+        first = longest.setdefault(log.head._replace(ended=None), log.file)
+        if first == log.file or not is_earlier_copy(log.file, first):
+            yield log
