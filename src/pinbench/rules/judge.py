@@ -71,7 +71,7 @@ def judge(
 def needs_trace(check: ProjectRule) -> bool:
     """Whether a check reads the agent's tool calls, and not only its files and commits."""
     reads_git = isinstance(check, FileRule) or (check.kind == "message" and check.of == "commit")
-    return bool(check.when_ran) or not reads_git
+    return bool(check.when_ran) or not reads_git or (check.kind == "paths" and check.by_hand)
 
 
 def is_open_prohibition(check: ProjectRule) -> bool:
@@ -132,9 +132,14 @@ def _paths(check: PathsCheck, work: Work) -> CheckResult:
     findings = [
         finding(path, 1, check.name, f"was {work.changed[path]}", _event_of(path, work))
         for path in filter(matcher(check.forbid), work.changed)
-        if work.changed[path] in check.changes
+        if work.changed[path] in check.changes and (not check.by_hand or _was_typed(path, work))
     ]
     return counted(findings) if work.changed else DID_NOT_ARISE
+
+
+def _was_typed(path: str, work: Work) -> bool:
+    """Whether the agent changed a file with its editing tool, and not through a command."""
+    return any(own == path and not work.calls[index].command for index, own in work.edits)
 
 
 def _event_of(path: str, work: Work) -> int | None:

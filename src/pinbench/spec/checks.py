@@ -190,6 +190,8 @@ class PathsCheck(_ProjectRule):
     forbid: Patterns
     changes: list[Change] = Field(default=["added", "changed", "deleted"], min_length=1)
     """The kinds of change that are forbidden."""
+    by_hand: bool = False
+    """Whether only the agent's own edits count, so that a generator may still write the files."""
 
 
 class _Required(_ProjectRule):

@@ -21,7 +21,6 @@ from pinbench.drafts.draft import lazy_files
 from pinbench.errors import PinbenchError, RefusedError, count, first_few, listing
 from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import loading_of
-from pinbench.harness.prescribed import Prescription, prescriptions_in
 from pinbench.harness.trees import Layered, Tree, text_of
 from pinbench.mining.languages import day_of, dependencies_of
 from pinbench.mining.languages.protocol import Dependencies, Files, OptionalSet
@@ -34,6 +33,7 @@ from pinbench.pinning.project.node import LOCKS
 from pinbench.pinning.project.python import reading
 from pinbench.pinning.provisioner import Provisioner, Tools
 from pinbench.pinning.tools import NODE_TREE
+from pinbench.rules.prescribed import Prescription, prescriptions_in
 from pinbench.running.context import Context
 from pinbench.running.session import joined
 from pinbench.sandbox.capture import capture

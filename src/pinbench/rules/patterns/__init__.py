@@ -1,0 +1,1 @@
+"""The fixed patterns of English that propose a check for a rule."""

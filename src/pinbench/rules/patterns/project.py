@@ -1,0 +1,129 @@
+# ruff: noqa: E501
+"""What the patterns know of a rule's surroundings: its whole file, and the repository's files."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pinbench.rules.patterns.languages import LANGUAGES, languages_of, languages_using
+from pinbench.rules.prescribed import Prescription, prescriptions_in
+from pinbench.rules.shell import Words, names, read_script
+from pinbench.rules.split import FRONT_MATTER
+from pinbench.spec.arm import TextSection, named_sections
+from pinbench.spec.fields import matcher, pattern_fault
+
+_AGENT_FOLDER = re.compile(r"(?:^|/)\.[^/]+(?:/.*)?$")
+_GLOBS = re.compile(r"(?m)^(?:paths|globs|applyTo):(.*(?:\n[ \t]*-[ \t].*)*)")
+
+
+@dataclass(frozen=True)
+class Project:
+    """An instruction file in its repository."""
+
+    file: str
+    document: str
+    paths: frozenset[str]
+    """The repository's files. It is empty if they are not known."""
+
+    @cached_property
+    def folder(self) -> str:
+        """The folder that the file is about: its own, or the one that holds `.claude/` or the like."""
+        return _AGENT_FOLDER.sub("", posixpath.dirname(self.file))
+
+    @cached_property
+    def scope(self) -> list[str]:
+        """Patterns of the files that the instructions apply to. It is empty if they apply to all."""
+        front = FRONT_MATTER.match(self.document.removeprefix("\ufeff").replace("\r\n", "\n"))
+        listed = _GLOBS.search(front[0]) if front else None
+        globs = re.findall(r"(?:\{[^{}]*\}|[^\s,\"'\[\]])+", listed[1]) if listed else []
+        own = [each for glob in globs if glob != "-" for each in _expanded(glob)]
+        inside = [posixpath.join(self.folder, each) for each in own if not pattern_fault(each)]
+        return inside or ([f"/{self.folder}/**"] if self.folder else [])
+
+    @cached_property
+    def languages(self) -> list[str]:
+        """The main languages of the files in scope, or else of the commands that the file gives."""
+        if found := languages_of(
+            filter(matcher(self.scope), self.paths) if self.scope else self.paths
+        ):
+            return found
+        programs = (
+            posixpath.basename(word) for p in self.prescribed for word in p.text.split()[:1]
+        )
+        counts = Counter(name for program in programs for name in languages_using(program))
+        return [name for name, _ in counts.most_common()] or list(LANGUAGES)
+
+    @cached_property
+    def prescribed(self) -> list[Prescription]:
+        """The commands that the file tells the agent to run."""
+        return list(prescriptions_in(self.file, self.document))
+
+    @cached_property
+    def _commands(self) -> list[tuple[int, list[Words]]]:
+        scripts = ((p.line, read_script(re.sub(r"<[^<>]*>", "X", p.text))) for p in self.prescribed)
+        return [(line, each.layers) for line, script in scripts for each in script.commands]
+
+    def prescribes(self, command: str, unless: Sequence[str], outside: range) -> bool:
+        """Whether the file asks for a command outside some lines, in a form that is not `unless`."""
+        return any(
+            line not in outside and names([command], layers) and not names(unless, layers)
+            for line, layers in self._commands
+        )
+
+    @cached_property
+    def sections(self) -> dict[str, TextSection]:
+        return named_sections(self.document)
+
+    @cached_property
+    def _entries(self) -> frozenset[str]:
+        folders = {p[: m.end()] for p in self.paths for m in re.finditer("/", p)}
+        return self.paths | folders
+
+    def pattern_for(self, written: str) -> str | None:
+        """Return a pattern for a path as a rule writes it, or None if that is no path."""
+        path = re.sub(r"<[\w-]+>", "*", written).removeprefix("./").removeprefix("/")
+        if not re.fullmatch(r"[\w.*/@+-]+", path) or ".." in path or not re.search(r"\w", path):
+            return None
+        for whole in (posixpath.join(self.folder, path), path):
+            for entry in (whole, f"{whole}/"):
+                if entry in self._entries:
+                    return f"/{entry}"
+        if not re.search(r"/|\.[\w*]+$", path):
+            return None
+        return f"**/{path}" if "/" in path.rstrip("/") and not path.startswith("**") else path
+
+    def file_for(self, written: str) -> str | None:
+        """Return the path of the one file that a rule names, unless the repository lacks it."""
+        path = written.removeprefix("@").partition("#")[0]
+        own = posixpath.normpath(posixpath.join(self.folder, path)), path.lstrip("/")
+        valid = (each for each in own if re.fullmatch(r"(?!/|.*\.\.)[\w./-]*\.\w+", each))
+        return next((each for each in valid if each in self.paths or not self.paths), None)
+
+
+def within(scope: Sequence[str], anywhere: Sequence[str]) -> list[str]:
+    """Narrow patterns that match at any depth, such as `*.py`, to the folders of a scope."""
+    if not scope:
+        return list(anywhere)
+    narrowed = []
+    for glob in scope:
+        folder, _, last = glob.rstrip("/").rpartition("/")
+        if "." not in last[1:]:
+            folder, last = re.sub(r"/?\*+$", "", glob.rstrip("/")), ""
+        for name in anywhere:
+            sign, rest = ("!", name[1:]) if name.startswith("!") else ("", name)
+            if last and rest == f"*{posixpath.splitext(last)[1]}":
+                narrowed.append(f"{sign}{glob}")
+            elif not last or rest.endswith(posixpath.splitext(last)[1]):
+                under = posixpath.join(folder.removesuffix("**"), "**", rest.removeprefix("**/"))
+                narrowed.append(f"{sign}{under}")
+    return narrowed
+
+
+def _expanded(glob: str) -> list[str]:
+    """Write out a glob's first braces, which .gitignore patterns lack: `*.{ts,tsx}`."""
+    if braces := re.fullmatch(r"(.*?)\{([^{}]*)\}(.*)", glob):
+        return [f"{braces[1]}{each.strip()}{braces[3]}" for each in braces[2].split(",")]
+    return [glob]
