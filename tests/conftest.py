@@ -48,6 +48,12 @@ def skip_on_kits_and_sandboxes():
     sys.addaudithook(on_process)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_data_folder(tmp_path_factory):
+    """Keep the tests out of the data folder of whoever runs them."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))
+
+
 @pytest.fixture(scope="session")
 def toolchain_lock():
     bare = Kits(places.cache(), sandbox_platform())

@@ -1,4 +1,4 @@
-"""The locations of pinbench's bundled files and of its per-user cache."""
+"""The locations of pinbench's bundled files, and of its per-user cache and data."""
 
 import os
 from pathlib import Path
@@ -17,3 +17,13 @@ def cache() -> Path:
     """Return the per-user folder of installed kits. All of it can be downloaded again."""
     chosen = os.environ.get("PINBENCH_CACHE")
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("pinbench")
+
+
+def data() -> Path:
+    """Return the per-user folder of what cannot be made again, such as confirmed checks."""
+    chosen = os.environ.get("XDG_DATA_HOME", "")
+    return (
+        Path(chosen, "pinbench")
+        if os.path.isabs(chosen)
+        else platformdirs.user_data_path("pinbench")
+    )

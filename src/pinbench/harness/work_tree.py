@@ -40,13 +40,20 @@ def git_of(top: Path) -> pygit2.Repository | None:
 
 def work_trees(top: Path) -> list[Path]:
     """Return `top` and the repository's other work trees, even those whose folder is gone."""
-    found, own = [top], top / ".git"
+    found, shared = [top], shared_git_folder(top)
     with suppress(OSError):
-        own = _named_in(own) if own.is_file() else own
-        shared = _named_in(own / "commondir") if (own / "commondir").is_file() else own
         found += [shared.parent] if shared.name == ".git" else []
         found += [_named_in(each).parent for each in sorted(shared.glob("worktrees/*/gitdir"))]
     return list(dict.fromkeys(found))
+
+
+def shared_git_folder(top: Path) -> Path:
+    """Return the git folder that all the work trees of a repository share. It may not exist."""
+    own = top / ".git"
+    with suppress(OSError):
+        own = _named_in(own) if own.is_file() else own
+        return _named_in(own / "commondir") if (own / "commondir").is_file() else own
+    return own
 
 
 def _named_in(file: Path) -> Path:

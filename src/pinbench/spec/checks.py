@@ -129,6 +129,8 @@ class Proposal(Strict):
     breaks: list[ExampleAction] = Field(min_length=1)
     confirmed: str | None = None
     """The fingerprint of the rule's text when the user confirmed the check."""
+    checksum: str | None = None
+    """A hash of the check as it was proposed, which shows whether the user has edited it."""
 
 
 class _ProjectRule(_Check):
@@ -142,12 +144,14 @@ class _ProjectRule(_Check):
     """The rule of an instruction file that this check stands for."""
     proposal: Proposal | None = None
     """Set if pinbench proposed the check. A check without it was written by hand."""
+    rule_is: Literal["edited", "gone"] | None = None
+    """Set by pinbench: the rule was edited since the check was written by hand, or is gone."""
 
     @property
     def is_proposed(self) -> bool:
         """Whether the check still waits for the user to confirm it for the rule's present text."""
         confirmed = self.proposal and self.rule and self.proposal.confirmed == self.rule.fingerprint
-        return bool(self.proposal) and not confirmed
+        return self.rule_is == "edited" or (bool(self.proposal) and not confirmed)
 
 
 class CommandCheck(_ProjectRule):
@@ -263,7 +267,7 @@ ProjectRule = FileRule | Required | NeverRanCheck | InsteadCheck | MessageCheck
 
 Check = ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck | ProjectRule
 
-ABOUT_THE_RULE = frozenset({"name", "steps", "part", "rule", "proposal"})
+ABOUT_THE_RULE = frozenset({"name", "steps", "part", "rule", "proposal", "rule_is"})
 """The keys of a check that have no effect on what it finds."""
 
 

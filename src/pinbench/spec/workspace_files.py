@@ -4,6 +4,7 @@ Scripts are also checked for CRLF, a BOM or a missing executable bit, before a r
 """
 
 import codecs
+import functools
 import os
 import re
 from collections.abc import Collection
@@ -108,21 +109,7 @@ class WorkspaceFiles:
         whole = Located(self.problems, self.prefix + path, line=1)
         if (text := self.text(path, limit=MAX_YAML_BYTES)) is None:
             return whole
-        try:
-            root = compose(text, lambda line, problem: self.complain(path, problem, line))
-        except MistakeError as mistake:
-            self.complain(path, str(mistake), mistake.line)
-            for key, value in filter(None, (salvage(text, name) for name in wanted)):
-                annotation = model.model_fields[key.value].rebuild_annotation()
-                decode(value, annotation, whole.add(key.value, line_of(key)))
-            return whole
-        if "format" in model.model_fields and (newer := _newer_format(root)):
-            # Said alone, because the other keys of a newer format would look like mistakes.
-            problem = f"format {newer.value} is too new: this pinbench reads format {FORMAT}."
-            self.complain(path, f"{problem} Upgrade pinbench.", line_of(newer))
-        else:
-            decode(root, model, whole)
-        return whole
+        return parse_document(text, model, whole, wanted)
 
     def complain(
         self, path: str, message: str, line: int = 0, named: Located | None = None
@@ -167,6 +154,28 @@ def _listed(folder: Path) -> list[str]:
 
 def _loose(name: str) -> str:
     return re.sub(r"\.yml\Z", ".yaml", name.casefold())
+
+
+def parse_document(
+    text: str, model: type[BaseModel], whole: Located, wanted: Collection[str] = (), room: int = 1
+) -> Located:
+    """Parse YAML as `model` into `whole`. `room` multiplies the limits on its size."""
+    report = functools.partial(whole.problems.add, str(PurePosixPath(whole.file)))
+    try:
+        root = compose(text, report, room)
+    except MistakeError as mistake:
+        report(mistake.line, str(mistake))
+        for key, value in filter(None, (salvage(text, name) for name in wanted)):
+            annotation = model.model_fields[key.value].rebuild_annotation()
+            decode(value, annotation, whole.add(key.value, line_of(key)))
+        return whole
+    if "format" in model.model_fields and (newer := _newer_format(root)):
+        # Said alone, because the other keys of a newer format would look like mistakes.
+        problem = f"format {newer.value} is too new: this pinbench reads format {FORMAT}."
+        report(line_of(newer), f"{problem} Upgrade pinbench.")
+    else:
+        decode(root, model, whole)
+    return whole
 
 
 def _newer_format(root: Node) -> Node | None:

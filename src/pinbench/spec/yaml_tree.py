@@ -29,10 +29,13 @@ _QUOTE = "If it is text, put it in quotes."
 Report = Callable[[int, str], None]
 
 
-def compose(text: str, report: Report) -> Node:
-    """Parse a YAML document. Problems that leave the rest readable are passed to `report`."""
+def compose(text: str, report: Report, room: int = 1) -> Node:
+    """Parse a YAML document. Problems that leave the rest readable are passed to `report`.
+
+    `room` multiplies the limits on its size.
+    """
     try:
-        composer = _Composer(text, report)
+        composer = _Composer(text, report, room)
     except yaml.reader.ReaderError as error:
         raise MistakeError(
             f"holds the control character U+{error.character:04X}. Remove it.",
@@ -95,8 +98,9 @@ def follows(node: Node, pattern: str) -> bool:
 
 
 class _Composer(yaml.BaseLoader):
-    def __init__(self, text: str, report: Report) -> None:
+    def __init__(self, text: str, report: Report, room: int) -> None:
         super().__init__(text)
+        self._most = room * MAX_VALUES, room * MAX_CHARACTERS
         self._report = report
         self._depth = self._values = self._characters = 0
 
@@ -130,10 +134,10 @@ class _Composer(yaml.BaseLoader):
         self._characters += len(value) if isinstance(value, str) else 0
         if depth > MAX_NESTING:
             raise MistakeError(f"is nested more than {MAX_NESTING} levels deep. Flatten it.", line)
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+        if self._values > self._most[0] or self._characters > self._most[1]:
             raise MistakeError(
-                f"holds more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters once its "
-                "aliases are written out. Make it smaller.",
+                f"holds more than {self._most[0]:,} values or {self._most[1]:,} characters once "
+                "its aliases are written out. Make it smaller.",
                 line,
             )
         for item in () if isinstance(value, str) else value:
