@@ -27,7 +27,9 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_str(self, data: str) -> ScalarNode:
         is_odd = not data.isprintable() or re.search("^[\u2018-\u201e]", data)
-        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if is_odd else None)
+        would_double = "'" in data and ": " in data and not re.search(r'["\\]', data)
+        style = '"' if is_odd or would_double else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
 _Dumper.add_representer(list, _Dumper.represent_list)
