@@ -7,12 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from pydantic_core import from_json
 
 from pinbench.agents.stream import LINE_LIMIT, Event, parse
+from pinbench.spec.text import as_objects, as_text
 
 UNREADABLE = "unreadable files"
 BROKEN = "lines that are not a JSON object"
@@ -27,14 +29,17 @@ _YEARS = range(1971, 9999)
 
 
 def records(
-    file: Path, skipped: Counter[str], unwanted: re.Pattern[bytes] | None = None
+    file: Path,
+    skipped: Counter[str],
+    unwanted: re.Pattern[bytes] | None = None,
+    most: int | None = None,
 ) -> Iterator[tuple[int, Event]]:
     """Yield each record with its line's number, and count in `skipped` what cannot be read.
 
-    A whole line that has `unwanted` near its start is not parsed.
+    A whole line that has `unwanted` near its start is not parsed. `most` limits the lines read.
     """
     try:
-        for number, line in enumerate(_lines(file), 1):
+        for number, line in enumerate(islice(_lines(file), most), 1):
             if line is None:
                 skipped[TOO_LONG] += 1
             elif unwanted and line.endswith(b"}\n") and unwanted.search(line, 0, _LINE_START):
@@ -74,6 +79,11 @@ def time_of(record: Event) -> datetime | None:
     if time.year not in _YEARS:
         return None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def text_of(content: object) -> str:
+    """Return the whole text of a message's content, which is a string or a list of blocks."""
+    return as_text(content) or "\n".join(as_text(each.get("text")) for each in as_objects(content))
 
 
 def _lines(file: Path) -> Iterator[bytes | None]:

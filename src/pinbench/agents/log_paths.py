@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from pinbench.sandbox.protocol import WORKSPACE
 
 _DRIVE = re.compile(r"(?:\\\\\?\\|/)?([A-Za-z]):(?=[\\/])")
-_HOME = re.compile(r"/(?:Users|home)/[^/]+|/root(?=/)")
+_HOME = re.compile(r"(?:[A-Z]:)?/(?:Users|home)/[^/]+|/root(?=/)")
 _WORKTREES = re.compile(r"/(?:\.?worktrees|\.worktree|\.trees|\.wt)(?=/)")
 """Matches a folder in which people and agents keep work trees."""
 _ONE_WORKTREE = r"""[\\/](?:\.claude[\\/]|\.)worktrees[\\/][^\\/\s'";&|)]+"""
@@ -73,9 +73,11 @@ def _root(cwd: str, cwds: Sequence[str], paths: Collection[str], trees: Sequence
     def rank(folder: str) -> tuple[float, bool, bool, bool, int]:
         has_its_name = any(posixpath.basename(folder) == tree.name for tree in trees)
         leads_to_cwd = folder != cwd and _has(trees, cwd[len(folder) + 1 :])
-        likeness = _likeness(folder, [path for path in paths if _is_below(path, cwd)], trees)
+        likeness = _likeness(folder, paths, trees)
         return likeness, has_its_name, leads_to_cwd, folder in cwds, -len(folder)
 
+    if not above and (home := _HOME.match(cwd)):
+        above = cwd[: home.end()]
     return max((each for each in _upwards(cwd) if len(each) > len(above)), key=rank, default=cwd)
 
 

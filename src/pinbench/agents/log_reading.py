@@ -153,7 +153,8 @@ class Draft:
         session, result = self.session, call.result
         for each in call.changes:
             path = absolute(each.path, call.cwd)
-            if (inside := project.inside(path)) and not call.changes_failed:
+            inside = project.inside(path)
+            if inside and not inside.startswith(".git/") and not call.changes_failed:
                 number = len(session.events) + 1
                 session.edits.append(Edit(inside, each.change, each.patches, number))
             ended = result and result._replace(failed=call.changes_failed)

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from pinbench.agents.registry import log_readers
 NOT_A_LOG = "files that hold no session of a known agent"
 
 _SUFFIXES = (".jsonl", ".jsonl.zst")
-_FIRST_RECORDS = 1000
+_FIRST_LINES = 1000
 
 
 class _Log(NamedTuple):
@@ -102,7 +101,7 @@ def _recognised(
     file: Path, readers: Mapping[str, LogReader], problems: Counter[str]
 ) -> _Log | None:
     for agent, reader in readers.items():
-        first = (record for _, record in islice(records(file, problems), _FIRST_RECORDS))
+        first = (record for _, record in records(file, problems, most=_FIRST_LINES))
         if head := reader.head(file, first):
             return _Log(agent, file, file.stat().st_size, head)
     return None

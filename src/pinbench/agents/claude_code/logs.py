@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pinbench.agents.claude_code.output import API_COUNTS, TOOLS
-from pinbench.agents.log_files import MALFORMED, UNKNOWN, last_records, records, time_of
+from pinbench.agents.log_files import MALFORMED, UNKNOWN, last_records, records, text_of, time_of
 from pinbench.agents.log_reading import Draft, FileChange, Head, ToolCall, key_of
 from pinbench.agents.logs import ModelCall, Patch, Place, Use
 from pinbench.agents.stream import Event, as_count, as_object, as_objects, read_tokens
@@ -100,7 +100,7 @@ class _Log:
         content = message.get("content")
         if record.get("type") == "assistant":
             self._usage(record, place, subagent)
-        elif typed := _SLASH_COMMAND.match(_text(content)):
+        elif typed := _SLASH_COMMAND.match(text_of(content)):
             call = ToolCall("SlashCommand", "skill", typed[1], self.cwd, place, subagent)
             call.part = ("command", typed[1])
             self.draft.tool_call(self._key("", record, place), call)
@@ -137,7 +137,7 @@ class _Log:
         identity = as_text(block.get("tool_use_id"))
         if (call := self.waiting.pop(identity, None)) is None:
             return
-        text, failed = _text(block.get("content")), block.get("is_error") is True
+        text, failed = text_of(block.get("content")), block.get("is_error") is True
         call.end(text, failed, place)
         if failed and (blocked := _BLOCKED.match(text)):
             run = {"toolUseID": identity, "hookEvent": blocked[1], "command": blocked[2]}
@@ -216,7 +216,3 @@ def _marked(sign: str, text: object) -> list[str]:
 
 def _texts(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
-
-
-def _text(content: object) -> str:
-    return as_text(content) or "\n".join(as_text(each.get("text")) for each in as_objects(content))

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pinbench.agents.codex import patches
 from pinbench.agents.codex.output import read_usage
-from pinbench.agents.log_files import MALFORMED, UNKNOWN, parsed, records, time_of
+from pinbench.agents.log_files import MALFORMED, UNKNOWN, parsed, records, text_of, time_of
 from pinbench.agents.log_paths import absolute
 from pinbench.agents.log_reading import Draft, Head, ToolCall, key_of
 from pinbench.agents.logs import ModelCall, Place
-from pinbench.agents.stream import Event, as_count, as_object, as_objects, less
+from pinbench.agents.stream import Event, as_count, as_object, less
 from pinbench.spec.text import as_text, value_at
 from pinbench.store.usage import Tokens
 
@@ -107,7 +107,7 @@ class _Log:
             case _, "token_count":
                 self._usage(as_object(payload.get("info")), place)
             case _, "message" if payload.get("role") == "user":
-                if skill := _SKILL_GIVEN.match(_text(payload.get("content"))):
+                if skill := _SKILL_GIVEN.match(text_of(payload.get("content"))):
                     call = ToolCall("skill", "skill", skill[1], self.cwd, place, self.subagent)
                     call.part = ("skill", skill[1])
                     self.draft.tool_call(self._key("", self.turn, skill[1]), call)
@@ -166,8 +166,10 @@ class _Log:
             self.draft.session.skipped[MALFORMED] += 1
             return None
         key = self._key(identity or str(place.line), self.turn, call.subject)
-        self.calls[identity] = self.draft.tool_call(key, call)
-        return self.calls[identity]
+        call = self.draft.tool_call(key, call)
+        if identity:
+            self.calls[identity] = call
+        return call
 
     def _answered(self, payload: Event, place: Place) -> None:
         call = self.calls.get(as_text(payload.get("call_id")))
@@ -194,9 +196,7 @@ class _Log:
         }.get(kind)
         if not tool or item.get("source") in ("user_shell", "unified_exec_interaction"):
             return
-        call = self.calls.get(identity)
-        if call is None or (call.action == "other" and call.tool != tool):
-            call = self._add(identity, tool, item, place)
+        call = self.calls.get(identity) or self._add(identity, tool, item, place)
         if call is None:
             return
         call.changes = patches.in_event(item.get("changes")) or call.changes
@@ -221,16 +221,16 @@ def _end(call: ToolCall, text: str, failed: bool, place: Place) -> None:
 
 def _outcome(output: object) -> tuple[str, int | None, str]:
     """Return a call's output, its exit code, and the number of its process if that still runs."""
-    text = _text(output) or as_text(as_object(output).get("content"))
+    text = text_of(output) or as_text(as_object(output).get("content"))
     if text.startswith("{") and "metadata" in (wrapped := _object(text)):
         code = as_object(wrapped["metadata"]).get("exit_code")
         return as_text(wrapped.get("output")), code if isinstance(code, int) else None, ""
     header, mark, body = text.partition("Output:\n")
-    if status := _STATUS.search(header):
+    # A patch that was given to the shell tool has a header of its own inside the shell's.
+    if status := _STATUS.search(header) or _STATUS.match(body):
         code = int(status[1][:9]) if status[1] else None
         return body if mark else text, code, status[2] or ""
-    # A patch that was given to the shell tool has a header of its own inside the shell's.
-    return _outcome(body[:10_000]) if body.startswith("Exit code: ") else (text, None, "")
+    return text, None, ""
 
 
 def _script(command: object) -> str:
@@ -247,7 +247,3 @@ def _script(command: object) -> str:
 
 def _object(value: object) -> Event:
     return as_object(value) or parsed(as_text(value).encode()) or {}
-
-
-def _text(content: object) -> str:
-    return as_text(content) or "\n".join(as_text(each.get("text")) for each in as_objects(content))
