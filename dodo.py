@@ -34,9 +34,10 @@ def task_schemas() -> dict[str, object]:
     """Write docs/schemas from the models."""
 
     def write() -> None:
+        from pinbench.audit.result import Audit
         from pinbench.evidence.schemas import schema_files
 
-        for name, text in schema_files().items():
+        for name, text in schema_files(audit=Audit).items():
             (ROOT / "docs" / "schemas" / name).write_text(text)
 
     return {"actions": [write]}

@@ -5,6 +5,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from pinbench import places
+from pinbench.audit.result import Audit
 from pinbench.evidence.schemas import STORED, schema_files
 from support.bench import Lab
 
@@ -17,7 +18,7 @@ def validator(name):
 
 def test_the_published_schemas_are_the_models():
     published = {path.name: path.read_text() for path in (ROOT / "docs/schemas").iterdir()}
-    assert published == schema_files(), "run: ./doit schemas"
+    assert published == schema_files(audit=Audit), "run: ./doit schemas"
 
 
 @pytest.mark.parametrize(

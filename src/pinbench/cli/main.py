@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pinbench.cli import builds, init, results, run
+from pinbench.cli import audit, builds, init, results, run
 from pinbench.cli.common import option, say, workers_option
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph import collect_rarely, usage
@@ -95,6 +95,7 @@ def _write_sections(formatter: Any, rows: Iterable[tuple[str, object]]) -> None:
 _Commands = Mapping[str, Callable[..., None]]
 
 _COMMANDS: Mapping[str, _Commands] = {
+    "Start here, for free": {"audit": audit.audit},
     "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
     "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {
@@ -136,6 +137,7 @@ def _choose_workspace(
 
     \b
     Examples:
+      pinbench audit
       pinbench init work
       pinbench -C work campaign
       pinbench help campaign

@@ -65,9 +65,9 @@ STORED: dict[str, tuple[str, Any]] = {
 """The file pattern and model of each kind of stored record. A .jsonl file has one a line."""
 
 
-def schema_files() -> dict[str, str]:
-    """Return the text of each JSON Schema, by file name."""
-    models = WRITTEN | {name: model for name, (_, model) in STORED.items()}
+def schema_files(**more: Any) -> dict[str, str]:
+    """Return the text of each JSON Schema, by file name. `more` are the models of higher layers."""
+    models = WRITTEN | {name: model for name, (_, model) in STORED.items()} | more
     return {f"{name}.schema.json": _schema(model) for name, model in models.items()}
 
 

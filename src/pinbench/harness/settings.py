@@ -98,6 +98,11 @@ def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
     return {package: "*" for program, package in _PACKAGES.items() if program in words}
 
 
+def hook_commands(settings: dict[str, Any]) -> dict[str, list[str]]:
+    """Return the commands of each hook, by its key, such as `Stop/1`."""
+    return {key: _commands(entry) for key, entry in _hooks(settings).items()}
+
+
 def _usable_unless(doubt: str | None, item: Item, note: str) -> Item:
     """Put a part in the arm, or leave it out with `doubt` as its note. The user may undo either."""
     if doubt:
