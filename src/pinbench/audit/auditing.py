@@ -18,7 +18,8 @@ from pinbench.audit.version import Version
 from pinbench.errors import RefusedError
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.stale import stale_references
-from pinbench.harness.work_tree import MOST_FILES_WITHOUT_GIT, git_of, work_tree, work_trees
+from pinbench.harness.trees import Tree
+from pinbench.harness.work_tree import MOST_FILES_WITHOUT_GIT, git_of, is_ignored, work_tree, work_trees
 from pinbench.rules.work import work_of
 from pinbench.spec.folder import printable
 from pinbench.spec.rules_file import RulesFile
@@ -68,7 +69,7 @@ def audit_sessions(
         unpriced_calls=totals.spent.unpriced_calls,
         cost_usd=totals.spent.cost_usd,
         usage=totals.usage(),
-        stale=list(_stale(today)) if is_listed_whole else [],
+        stale=list(_stale(top, today.tree)) if is_listed_whole else [],
         skipped={safe(reason, 100): number for reason, number in skipped.most_common() if number},
         notes=list(_notes(top, history, is_listed_whole=is_listed_whole)),
     )
@@ -76,11 +77,13 @@ def audit_sessions(
     return found.model_copy(update={"next_steps": steps})
 
 
-def _stale(today: Version) -> Iterator[StaleReference]:
-    harness = {path: today.tree[path] for path in harness_paths(today.tree)}
-    for each in stale_references(harness, today.tree):
-        file, text = printable(each.file), safe(each.text)
-        yield StaleReference(file=file, line=each.line, kind=each.kind, text=text)
+def _stale(top: Path, tree: Tree) -> Iterator[StaleReference]:
+    git, harness = git_of(top), {path: tree[path] for path in harness_paths(tree)}
+    for each in stale_references(harness, tree):
+        # Ignored folders are not listed, and an ignored file need not be there.
+        if each.kind != "path" or not is_ignored(git, each.text.removeprefix("./")):
+            file, text = printable(each.file), safe(each.text)
+            yield StaleReference(file=file, line=each.line, kind=each.kind, text=text)
 
 
 def _notes(top: Path, history: History, *, is_listed_whole: bool) -> Iterator[str]:

@@ -77,14 +77,14 @@ def work_tree(top: Path) -> Tree:
                     entries[path] = ("", "link" if entry.is_symlink() else "file")
                 elif os.path.lexists(f"{entry.path}/.git"):
                     entries[path] = ("", "empty-folder")
-                elif for_agents(path) or not _is_ignored(git, path):
+                elif for_agents(path) or not is_ignored(git, f"{path}/"):
                     folders.append(f"{path}/")
     return Tree(dict(sorted(entries.items())), lambda p: _read(top / p, entries[p][1]), top)
 
 
-def _is_ignored(git: pygit2.Repository | None, folder: str) -> bool:
+def is_ignored(git: pygit2.Repository | None, path: str) -> bool:
     try:
-        return bool(git and git.path_is_ignored(f"{folder}/"))
+        return bool(git and git.path_is_ignored(path))
     except (pygit2.GitError, ValueError):
         return False
 
