@@ -60,7 +60,8 @@ def test_in_a_repository_it_answers_with_no_other_step_and_writes_nothing_there(
     monkeypatch.chdir(shop / "src")
     files = contents(shop), contents(shop / ".git")
     out = pinbench()
-    assert out.startswith("2 sessions of Claude Code in shop (2026-01-05 to 2026-01-06): 1 checked")
+    assert out.startswith("Your agent broke 1 of the 1 checked rule that arose (1 by a check that")
+    assert "2 sessions of Claude Code in shop, 2026-01-05 to 2026-01-06." in out
     for said in ("(proposed)", "~/.claude/projects/any/bad.jsonl:3", "src/gone.py", "Skipped"):
         assert said in out
     assert "hunter2" not in out

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pygit2
-from pinbench.spec.rules_file import RulesFile
 
 from pinbench.agents.logs import LoggedSession, Place
 from pinbench.audit.auditing import audit_sessions
+from pinbench.spec.rules_file import RulesFile
 from pinbench.store.trace import TraceEvent
 from support.real_git import lay
 

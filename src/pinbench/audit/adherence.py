@@ -129,7 +129,9 @@ class CheckTally:
 
 
 def shown_rule(rule: RuleText) -> RuleText:
-    return rule.model_copy(update={"text": safe(rule.text, 500), "file": printable(rule.file)})
+    return RuleText.model_construct(
+        text=safe(rule.text, 500), file=printable(rule.file), line=rule.line
+    )
 
 
 def _quote(finding: Finding, session: str, place: Place) -> Quote:

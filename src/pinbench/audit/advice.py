@@ -35,9 +35,9 @@ def _about_rules(audit: Audit, top: Path) -> Iterator[Advice]:
         yield Advice(text=text, commands=[_command("rules", *_unless_here(top))])
     often = sorted(filter(_is_often_broken, audit.adherence), key=lambda each: -each.broken)
     for each in often[:_MOST_NAMED]:
-        start = f"Once confirmed, enforce {each.name}" if each.proposed else f"Enforce {each.name}"
-        yield Advice(text=f"{start}, broken in {each.broken} of {each.arose}: {_HOOKS[each.kind]}.")
-    if gone := [each.name for each in audit.adherence if each.text_is_gone]:
+        rate = f"broken in {each.broken} of {each.arose}"
+        yield Advice(text=f"Enforce {each.label}, {rate}: {_HOOKS[each.kind]}.")
+    if gone := [each.label for each in audit.adherence if each.text_is_gone]:
         yield Advice(text=f"Update `rule` in the rules file, as the text is gone: {some(gone)}.")
     if audit.stale:
         yield Advice(text=f"Correct {count(len(audit.stale), 'stale reference')}.")

@@ -19,7 +19,13 @@ from pinbench.errors import RefusedError
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.stale import stale_references
 from pinbench.harness.trees import Tree
-from pinbench.harness.work_tree import MOST_FILES_WITHOUT_GIT, git_of, is_ignored, work_tree, work_trees
+from pinbench.harness.work_tree import (
+    MOST_FILES_WITHOUT_GIT,
+    git_of,
+    is_ignored,
+    work_tree,
+    work_trees,
+)
 from pinbench.rules.work import work_of
 from pinbench.spec.folder import printable
 from pinbench.spec.rules_file import RulesFile
@@ -63,7 +69,7 @@ def audit_sessions(
         first_session=min(times, default=None),
         last_session=max(times, default=None),
         adherence=[check.result() for check in checks],
-        not_checked=[shown_rule(rule) for rule in rules.not_checked],
+        not_checked=[shown_rule(rule) for rule in rules.without_check],
         parts=parts.result(),
         calls=totals.spent.calls,
         unpriced_calls=totals.spent.unpriced_calls,

@@ -96,6 +96,8 @@ class _Tally:
     def result(self) -> PartUse:
         item, (tokens, scope) = self.part.item, self.part.presence
         first = earliest(list(self.timelines.values()))
+        # An agent may log nothing of a hook that ran.
+        is_counted = item.kind in _USED and (self.uses > 0 or item.kind != "hook")
         return PartUse(
             name=item.name,
             kind=item.kind,
@@ -103,8 +105,8 @@ class _Tally:
             tokens=tokens,
             since=first.since,
             dated_by=first.basis,
-            uses=self.uses if scope or item.kind in _USED else None,
-            failures=self.failures if item.kind in _USED else None,
+            uses=self.uses if scope or is_counted else None,
+            failures=self.failures if is_counted else None,
             calls=self.spent.calls,
             unpriced_calls=self.spent.unpriced_calls,
             cost_usd=None if tokens is None else self.spent.cost_usd,

@@ -56,6 +56,10 @@ class Adherence(Counts):
     not_loaded: int
     """The sessions that are not judged, since their agent did not get the rule."""
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} (proposed)" if self.proposed else self.name
+
 
 class PartUse(Part):
     """How often one part of the harness was used, and what carrying it cost."""
@@ -69,7 +73,10 @@ class PartUse(Part):
     since: datetime | None = None
     dated_by: Basis | None = None
     uses: int | None = None
-    """None for a text that is always loaded. For one that is loaded on demand, the sessions."""
+    """For a text that is loaded on demand, the sessions. For a hook, a lower bound.
+
+    None for a text that is always loaded, and for a hook of which no run is logged.
+    """
     failures: int | None = None
     calls: int = 0
     """The model calls that carried it."""

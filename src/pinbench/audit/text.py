@@ -12,7 +12,7 @@ from pinbench.errors import count, first_few, listed, some
 
 OBSERVATION = "The rate before a rule was added is an observation, and no proof of its effect."
 
-_MOST_RULES, _MOST_QUOTED, _MOST_PARTS, _MOST_STALE = 8, 3, 6, 3
+_MOST_RULES, _MOST_QUOTED, _MOST_PARTS, _MOST_USED, _MOST_STALE = 8, 3, 5, 3, 3
 _WIDTH = 100
 
 
@@ -27,8 +27,10 @@ def answer(audit: Audit) -> list[str]:
             *audit.notes,
         ]
     days = " to ".join(dict.fromkeys(map(day, (audit.first_session, audit.last_session))))
-    sessions = f"{count(audit.sessions, 'session')} of {listed(agents)} in {name} ({days})"
-    return [f"{sessions}: {_rules_answer(audit.adherence)}.", _cost_answer(audit), *audit.notes]
+    read = (
+        f"The logs hold {count(audit.sessions, 'session')} of {listed(agents)} in {name}, {days}."
+    )
+    return [_rules_answer(audit.adherence), read, _cost_answer(audit), *audit.notes]
 
 
 def _rules_answer(checks: Sequence[Adherence]) -> str:
@@ -36,14 +38,14 @@ def _rules_answer(checks: Sequence[Adherence]) -> str:
     broken = [each for each in arose if each.broken]
     if not arose:
         if any(each.before and each.before.arose for each in checks):
-            return "no checked rule has arisen since it is known to be there"
-        return "no checked rule arose" if checks else "no rule has a check"
+            return "No checked rule arose in the sessions that are known to have had it."
+        return "No checked rule arose." if checks else "No rule has a check yet."
     if not broken:
-        return f"{count(len(arose), 'checked rule')} arose, and none was broken"
+        return f"Your agent broke none of the {count(len(arose), 'checked rule')} that arose."
     proposed = sum(each.proposed for each in broken)
     doubt = f" ({proposed} by a check that is only proposed)" if proposed else ""
-    were = "was" if len(broken) == 1 else "were"
-    return f"{count(len(arose), 'checked rule')} arose, and {len(broken)} {were} broken{doubt}"
+    rules = count(len(arose), "checked rule")
+    return f"Your agent broke {len(broken)} of the {rules} that arose{doubt}."
 
 
 def _cost_answer(audit: Audit) -> str:
@@ -93,10 +95,16 @@ def remarks(check: Adherence) -> Iterator[str]:
         yield "Git's history is incomplete here, so the rule may be older than it shows."
 
 
-def cost_text(part: PartUse) -> str:
+def figures(part: PartUse) -> list[str]:
+    """Return a part's tokens, uses, failures and cost. One that does not apply is empty."""
+    size = "unknown" if part.tokens is None else f"{part.tokens:,}"
+    uses, failures = ("" if each is None else f"{each:,}" for each in (part.uses, part.failures))
+    if part.kind == "hook":
+        uses = f"{uses}+" if uses else "unknown"
     if part.cost_usd is None:
-        return "unknown"
-    return f"at least {usd(part.cost_usd)}" if part.unpriced_calls else usd(part.cost_usd)
+        return [size, uses, failures, "unknown"]
+    bound = "at least " if part.unpriced_calls else ""
+    return [size, uses, failures, f"{bound}{usd(part.cost_usd)}"]
 
 
 def skipped_text(audit: Audit) -> str:
@@ -123,10 +131,10 @@ def _rules(audit: Audit) -> Iterator[str]:
     shown = list(filter(has_counts, checks))[:_MOST_RULES]
     has_before, has_unmeasured = any(map(before_text, shown)), any(c.not_measured for c in shown)
     head = ["Rule, in sessions", "arose", "followed", "broken"]
-    head += ["not measured" if has_unmeasured else "", "before it" if has_before else ""]
+    head += ["not measured" if has_unmeasured else "", "before added" if has_before else ""]
     rows = [
         [
-            _label(c),
+            c.label,
             *map(str, (c.arose, c.followed, c.broken, c.not_measured or "")),
             before_text(c),
         ]
@@ -137,13 +145,13 @@ def _rules(audit: Audit) -> Iterator[str]:
     for number, (check, line) in enumerate(zip(shown, lines, strict=True)):
         yield line
         if check.breaches and number < _MOST_QUOTED:
-            yield from (f"    {each}" for each in _breach(check, check.breaches[0]))
+            yield from _breach(check, check.breaches[0])
     if has_before:
         yield OBSERVATION
     about: dict[str, list[str]] = {}
     for check in checks:
         for remark in remarks(check):
-            about.setdefault(remark, []).append(_label(check))
+            about.setdefault(remark, []).append(check.label)
     for remark, names in about.items():
         yield from _wrapped(f"{some(names, 3)}: {remark[0].lower()}{remark[1:]}")
     rest, more = len(checks) - len(shown), "more " if shown else ""
@@ -153,31 +161,23 @@ def _rules(audit: Audit) -> Iterator[str]:
     yield from [f"The page lists {listed(others)}."] if others else ()
 
 
-def _label(check: Adherence) -> str:
-    return f"{check.name} (proposed)" if check.proposed else check.name
-
-
 def _breach(check: Adherence, quote: Quote) -> Iterator[str]:
     if rule := check.rule:
-        yield textwrap.shorten(
-            f"{rule.file}:{rule.line}: {rule.text}", _WIDTH - 4, placeholder=" ..."
-        )
+        written = f"{rule.file}:{rule.line}: {rule.text.replace('**', '')}"
+        yield from _wrapped(textwrap.shorten(written, 180, placeholder=" ..."), "    ", "      ")
     said = f"{day(quote.time)}, session {quote.session[:8]}: {quote.text}"
-    yield from textwrap.wrap(said, _WIDTH - 4, break_on_hyphens=False)
-    yield f"{_short(quote.file)}:{quote.line}"
+    yield from _wrapped(said, "    ", "      ")
+    yield f"    {_short(quote.file)}:{quote.line}"
 
 
 def _parts(audit: Audit) -> Iterator[str]:
     own = [part for part in audit.parts if part.file]
     used = sorted(own[_MOST_PARTS:], key=lambda part: (-(part.failures or 0), -(part.uses or 0)))
-    shown = own[:_MOST_PARTS] + [part for part in used[:_MOST_PARTS] if part.uses]
+    shown = own[:_MOST_PARTS] + [part for part in used[:_MOST_USED] if part.uses]
     if not shown:
         return
     rows = [["Part", "tokens", "uses", "failures", "USD to carry"]]
-    for part in shown:
-        numbers = ("" if each is None else f"{each:,}" for each in (part.uses, part.failures))
-        size = "unknown" if part.tokens is None else f"{part.tokens:,}"
-        rows.append([part.name, size, *numbers, cost_text(part)])
+    rows += [[part.name, *figures(part)] for part in shown]
     yield from _aligned(rows if audit.sessions else [row[:2] for row in rows])
     if rest := Counter(part.kind for part in own if part not in shown):
         kinds = [count(n, "MCP server" if kind == "mcp" else kind) for kind, n in rest.items()]
@@ -193,7 +193,7 @@ def _stale(audit: Audit) -> Iterator[str]:
 def _next_steps(audit: Audit) -> Iterator[str]:
     yield from ["What to do next"] if audit.next_steps else ()
     for step in audit.next_steps:
-        yield from _wrapped(step.text, initial_indent="  - ", subsequent_indent="    ")
+        yield from _wrapped(step.text, "  - ", "    ")
         yield from (f"      {command}" for command in step.commands)
 
 

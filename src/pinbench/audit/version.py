@@ -13,7 +13,7 @@ from pinbench.agents.registry import repo_agents
 from pinbench.harness.detect import MANUALS
 from pinbench.harness.items import Item, Kind, named
 from pinbench.harness.loading import TreeProject, loading_of
-from pinbench.harness.settings import hook_commands, settings_of
+from pinbench.harness.settings import hook_names, settings_of
 from pinbench.harness.trees import Layered, Tree, file_at, link_to, only_imports, text_of
 from pinbench.rules.split import split_rules
 from pinbench.spec.agent_text import section_tokens, tokens_in
@@ -118,8 +118,8 @@ class Version:
         if path := file_at(self.tree, agent.hooks):
             # A log names a hook by its command alone, so hooks with the same commands are one.
             keys: dict[tuple[str, ...], str] = {}
-            for key, commands in hook_commands(settings_of(self.tree, agent)).items():
-                keys.setdefault(tuple(commands) or (key,), key.removesuffix("/1"))
+            for key, names in hook_names(settings_of(self.tree, agent)).items():
+                keys.setdefault(tuple(dict.fromkeys(names)) or (key,), key.removesuffix("/1"))
             yield from (_part(f"hook {key}", "hook", path, runs) for runs, key in keys.items())
         if path := file_at(self.tree, agent.servers):
             with suppress(ValueError, RecursionError):

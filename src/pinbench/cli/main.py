@@ -94,8 +94,9 @@ def _write_sections(formatter: Any, rows: Iterable[tuple[str, object]]) -> None:
 
 _Commands = Mapping[str, Callable[..., None]]
 
+_FREE: _Commands = {"audit": audit.audit}
 _COMMANDS: Mapping[str, _Commands] = {
-    "Start here, for free": {"audit": audit.audit},
+    "Start here, for free": _FREE,
     "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
     "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {

@@ -98,9 +98,12 @@ def programs_for_hooks(tree: Tree, settings: dict[str, Any]) -> dict[str, str]:
     return {package: "*" for program, package in _PACKAGES.items() if program in words}
 
 
-def hook_commands(settings: dict[str, Any]) -> dict[str, list[str]]:
-    """Return the commands of each hook, by its key, such as `Stop/1`."""
-    return {key: _commands(entry) for key, entry in _hooks(settings).items()}
+def hook_names(settings: dict[str, Any]) -> dict[str, list[str]]:
+    """Return what a log may call each hook, by its key: its commands and its status messages."""
+    return {
+        key: _commands(entry) + strings([each.get("statusMessage") for each in _handlers(entry)])
+        for key, entry in _hooks(settings).items()
+    }
 
 
 def _usable_unless(doubt: str | None, item: Item, note: str) -> Item:

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -50,7 +50,12 @@ _LONGEST_VALUE = 2000
 
 def program_of(words: Words) -> str:
     """Return a command's program without its folder or version, as in `pip3` or `tsc@5`."""
-    return _VERSIONED.sub(r"\1", posixpath.basename(words[0])) if words else ""
+    return _program_in(words[0]) if words else ""
+
+
+@lru_cache(maxsize=4096)
+def _program_in(word: str) -> str:
+    return _VERSIONED.sub(r"\1", posixpath.basename(word))
 
 
 def _layers_of(words: Words) -> list[Words]:

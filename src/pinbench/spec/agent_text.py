@@ -8,6 +8,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from math import ceil
 from typing import Any, Literal, NamedTuple
 
@@ -215,6 +216,7 @@ def description_of(text: str) -> str:
     return " ".join(str(fields.get("description") or first_line).split())
 
 
+@lru_cache(maxsize=4096)
 def _yaml_fields(header: str) -> dict[str, Any] | None:
     try:
         # An alias can stand for a value of any size.

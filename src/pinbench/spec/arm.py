@@ -6,7 +6,8 @@ It also finds and removes the Markdown sections and the hooks that an ablation l
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -186,7 +187,8 @@ def _until(heading: TextSection, end: int, text: str) -> TextSection:
     return heading._replace(end=end, text=text[heading.start : end])
 
 
-def _headings(text: str) -> list[TextSection]:
+@lru_cache(maxsize=64)
+def _headings(text: str) -> Sequence[TextSection]:
     offsets = [line.start() for line in _LINE.finditer(text)]
     body = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     if front := _FRONT_MATTER.match(body):
