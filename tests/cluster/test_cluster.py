@@ -5,6 +5,7 @@ import json
 import shutil
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -118,11 +119,13 @@ def test_a_bad_address_is_refused_before_any_run(tmp_path, bubblewrap):
     assert built.agents == 0
 
 
-def new_job(tmp_path, task, *closing):
+def new_job(tmp_path, task, status="running"):
     outputs = Outputs(tmp_path / "outputs")
     bench = Context(None, None, None, outputs, Execution(outputs.folder / "1"), outputs.scratch)
     bench.environment = None
-    return worker.Job(bench, None, tmp_path / "job", task, parcels.Parcel(), *closing)
+    dask_worker = SimpleNamespace(status=SimpleNamespace(name=status))
+    guest = worker.Guest(tmp_path, bench, None, None)
+    return worker.Job(guest, task, parcels.Parcel(), dask_worker)
 
 
 def test_a_task_that_dask_runs_again_does_nothing(tmp_path):
@@ -142,7 +145,7 @@ def test_a_job_stops_when_its_build_falls_silent(tmp_path, monkeypatch):
 
 def test_a_job_stops_when_its_worker_closes(tmp_path):
     stopped = []
-    new_job(tmp_path, lambda own: stopped.append(own.context.stop.wait(20)), lambda: True).work()
+    new_job(tmp_path, lambda own: stopped.append(own.context.stop.wait(20)), "closing").work()
     assert stopped == [True]
 
 

@@ -172,9 +172,8 @@ class Lab:
             stack.enter_context(mock.patch.object(sys, "stdin", io.StringIO()))
             stack.enter_context(redirect_stdout(out))
             stack.enter_context(redirect_stderr(err))
-            call = Invocation(
-                self.root.absolute(), environ or {}, lambda _, seconds: built.waits.append(seconds)
-            )
+            call = Invocation(self.root.absolute(), environ or {})
+            call.stop.wait = built.waits.append  # A rate limit is noted, and not waited out.
             built.code = Driver(call).run(arguments)
         built.out, built.err = out.getvalue(), err.getvalue()
         new = self._run_folders() - before

@@ -112,7 +112,9 @@ def harbor(
     raise typer.Exit(0 if imported.tasks else RefusedError.exit_code)
 
 
-_MINING, _PAYING = "Its tasks, with --from-repo", "Its paid runs, with --from-repo"
+# Each declares an option under one heading of the help.
+_mining = partial(option, panel="Its tasks, with --from-repo")
+_paying = partial(option, panel="Its paid runs, with --from-repo")
 
 
 def init(
@@ -126,41 +128,36 @@ def init(
         option("COMMIT", "Take its harness from here. By default HEAD, or that of the paid runs."),
     ] = None,
     last: Annotated[
-        int | None, option("N", "Look at this many commits. By default 100.", panel=_MINING, min=1)
+        int | None, _mining("N", "Look at this many commits. By default 100.", min=1)
     ] = None,
     tasks: Annotated[
         int | None,
-        option(
+        _mining(
             "N",
             "Stop at this many tasks. 0 only takes the inventory. By default all.",
-            panel=_MINING,
             min=0,
         ),
     ] = None,
-    test: Annotated[str | None, option("COMMAND", _TEST, panel=_MINING)] = None,
-    texts: Annotated[Path | None, option("DIR", _TEXTS, panel=_MINING)] = None,
+    test: Annotated[str | None, _mining("COMMAND", _TEST)] = None,
+    texts: Annotated[Path | None, _mining("DIR", _TEXTS)] = None,
     budget: Annotated[
         float | None,
-        option(
-            "AMOUNT", "What all runs may cost together. Required, unless --tasks 0.", panel=_PAYING
-        ),
+        _paying("AMOUNT", "What all runs may cost together. Required, unless --tasks 0."),
     ] = None,
     currency: Annotated[
-        str | None, option("CODE", "The budget's currency. By default USD.", panel=_PAYING)
+        str | None, _paying("CODE", "The budget's currency. By default USD.")
     ] = None,
     per_usd: Annotated[
         float | None,
-        option(
-            "RATE", "How much of that currency 1 USD buys. By default 0.9 for EUR.", panel=_PAYING
-        ),
+        _paying("RATE", "How much of that currency 1 USD buys. By default 0.9 for EUR."),
     ] = None,
     agent: Annotated[
         str | None,
-        option("KIND", "The agent, such as codex. By default claude-code.", panel=_PAYING),
+        _paying("KIND", "The agent, such as codex. By default claude-code."),
     ] = None,
     model: Annotated[
         str | None,
-        option("NAME", "The model. By default one that suits the agent.", panel=_PAYING),
+        _paying("NAME", "The model. By default one that suits the agent."),
     ] = None,
     as_json: Annotated[
         bool, switch("--json", "With --from-repo, print the result as JSON.")

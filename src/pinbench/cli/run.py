@@ -1,6 +1,7 @@
 """The commands `run` and `list`, which use standard suites and need no campaign file."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,19 +10,19 @@ import typer
 from pinbench.cli.common import Json, fields_of, option, print_result, say, switch, workers_option
 from pinbench.errors import RefusedError
 
-_MODELS, _SUITE, _AGENT, _MONEY = "Models", "Tasks", "The agent", "Money"
+# Each declares an option under one heading of the help.
+_models = partial(option, panel="Models")
+_tasks = partial(option, panel="Tasks")
+_agent = partial(option, panel="The agent")
+_money = partial(option, panel="Money")
 
 Cells = Annotated[
     list[str] | None,
-    option(
-        "[LABEL=]PROVIDER/MODEL,...",
-        "The models. `scripted` is free. By default the workspace's.",
-        panel=_MODELS,
+    _models(
+        "[LABEL=]PROVIDER/MODEL,...", "The models. `scripted` is free. By default the workspace's."
     ),
 ]
-Models = Annotated[
-    Path | None, option("FILE", "A bench.config.json, with cells and limits.", panel=_MODELS)
-]
+Models = Annotated[Path | None, _models("FILE", "A bench.config.json, with cells and limits.")]
 
 
 def run(
@@ -30,85 +31,76 @@ def run(
     models: Models = None,
     suite: Annotated[
         str | None,
-        option(
+        _tasks(
             "NAME",
             "core, smoke, local, polyglot or swebench. By default core, or that of a flag below.",
-            panel=_SUITE,
         ),
     ] = None,
     repeats: Annotated[
-        int | None, option("N", "Runs of each task. By default 1.", panel=_SUITE, min=1, max=10_000)
+        int | None, _tasks("N", "Runs of each task. By default 1.", min=1, max=10_000)
     ] = None,
     limit: Annotated[
         int | None,
-        option(
-            "N", "Only this many tasks. By default all.", "--limit", "--tasks", panel=_SUITE, min=1
-        ),
+        _tasks("N", "Only this many tasks. By default all.", "--limit", "--tasks", min=1),
     ] = None,
     suite_dir: Annotated[
-        Path | None, option("DIR", "local: the folder of bench.local.json.", panel=_SUITE)
+        Path | None, _tasks("DIR", "local: the folder of bench.local.json.")
     ] = None,
     manifest: Annotated[
-        Path | None, option("FILE", "local: the manifest, if it has another name.", panel=_SUITE)
+        Path | None, _tasks("FILE", "local: the manifest, if it has another name.")
     ] = None,
     polyglot_dir: Annotated[
-        Path | None, option("DIR", "polyglot: your clone of the exercises.", panel=_SUITE)
+        Path | None, _tasks("DIR", "polyglot: your clone of the exercises.")
     ] = None,
-    languages: Annotated[
-        str, option("NAME,...", "polyglot: only these. By default all.", panel=_SUITE)
-    ] = "",
+    languages: Annotated[str, _tasks("NAME,...", "polyglot: only these. By default all.")] = "",
     dataset_dir: Annotated[
-        Path | None, option("DIR", "swebench: the folder of the instances.", panel=_SUITE)
+        Path | None, _tasks("DIR", "swebench: the folder of the instances.")
     ] = None,
-    subset: Annotated[
-        Path | None, option("FILE", "swebench: the ids to run.", panel=_SUITE)
-    ] = None,
+    subset: Annotated[Path | None, _tasks("FILE", "swebench: the ids to run.")] = None,
     grader: Annotated[
         str | None,
-        option("COMMAND", "swebench: grades the predictions. By default none does.", panel=_SUITE),
+        _tasks("COMMAND", "swebench: grades the predictions. By default none does."),
     ] = None,
     agent: Annotated[
         str | None,
-        option("KIND[@VERSION]", "By default mini-swe-agent, at its tested version.", panel=_AGENT),
+        _agent("KIND[@VERSION]", "By default mini-swe-agent, at its tested version."),
     ] = None,
     agent_command: Annotated[
         str | None,
-        option("COMMAND", "Your own program, with the prompt on standard input.", panel=_AGENT),
+        _agent("COMMAND", "Your own program, with the prompt on standard input."),
     ] = None,
     agent_files: Annotated[
-        Path | None, option("DIR", "Its files, which it finds at /opt/agent.", panel=_AGENT)
+        Path | None, _agent("DIR", "Its files, which it finds at /opt/agent.")
     ] = None,
     arms: Annotated[
         list[str] | None,
-        option(
+        _agent(
             "NAME,...",
             "Compare these with the baseline on each model. By default the models are ranked.",
-            panel=_AGENT,
         ),
     ] = None,
     toolchain: Annotated[
         list[str] | None,
-        option("PACKAGE[=VERSION]", "A tool from conda-forge. Repeat it for more.", panel=_AGENT),
+        _agent("PACKAGE[=VERSION]", "A tool from conda-forge. Repeat it for more."),
     ] = None,
     network: Annotated[
         Literal["none", "open"] | None,
-        option("none|open", "What it can reach besides its model. By default none.", panel=_AGENT),
+        _agent("none|open", "What it can reach besides its model. By default none."),
     ] = None,
     spend: Annotated[
         bool,
-        switch("--spend", "Start paid runs without asking. Needed with no terminal.", _MONEY),
+        switch("--spend", "Start paid runs without asking. Needed with no terminal.", "Money"),
     ] = False,
-    cost_cap: Annotated[float, option("USD", "What one run may cost.", panel=_MONEY)] = 5,
+    cost_cap: Annotated[float, _money("USD", "What one run may cost.")] = 5,
     budget: Annotated[
         float | None,
-        option("USD", "What all runs may cost. At first, twice their caps.", panel=_MONEY),
+        _money("USD", "What all runs may cost. At first, twice their caps."),
     ] = None,
     price: Annotated[
         list[str] | None,
-        option(
+        _money(
             "CELL=INPUT,OUTPUT[,CACHE_READ[,CACHE_WRITE]]",
             "USD per million tokens. Repeat it for more cells. By default the built-in prices.",
-            panel=_MONEY,
         ),
     ] = None,
     out: Annotated[Path, option("DIR", "Where the campaign and its runs go.")] = Path(
@@ -134,7 +126,7 @@ def run(
     """
     given = dict(locals())
     from pinbench.graph.implied import run_implied
-    from pinbench.suites.implied import Flags, imply, placed
+    from pinbench.suites.implied import Flags, placed
     from pinbench.suites.registry import Source
 
     options = {
@@ -143,17 +135,9 @@ def run(
     }
     options["languages"] = [name for name in languages.split(",") if name.strip()]
     options["out"] = context.obj / os.path.expanduser(out)
+    options["workers"] = workers or context.meta["workers"]
     flags = Flags(source=Source(**fields_of(Source, options)), **fields_of(Flags, options))
-    code, results = run_implied(
-        flags.out,
-        imply(context.obj, flags, os.environ),
-        os.environ,
-        workers=workers or context.meta["workers"],
-        spend=spend,
-        fresh=fresh,
-        grader=grader,
-        shows_results=not as_json,
-    )
+    code, results = run_implied(context.obj, flags, shows_results=not as_json)
     if as_json and results:
         summary = results.summary.model_dump(mode="json")
         print_result({"folder": str(results.execution.folder), **summary}, as_json=True)

@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,10 +16,9 @@ from functools import cached_property, partial
 
 from pinbench.cluster import worker as remote
 from pinbench.cluster.transport import Connection, LostError, Order, Shipment
-from pinbench.cluster.worker import LEASE_SECONDS, Job, News, Work, mark_of
+from pinbench.cluster.worker import LEASE_SECONDS, Job, Needs, News, Work, mark_of
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.report.screen import Screen
-from pinbench.running.context import Context
 from pinbench.running.plan import PlannedRun
 from pinbench.running.recovery import close_attempts
 from pinbench.running.run import Runner
@@ -96,22 +95,18 @@ _WAIT_FOR_WORKERS_SECONDS = 120.0
 
 _ADMISSION_SECONDS = 3600
 
+_TRIES = 3
+"""How many workers one build tries for a run, if each is lost in turn."""
+
 
 class Coordinator:
-    """Admits workers to a build, and gives each job one thread of one worker. Thread-safe."""
+    """Admits workers to a build, and runs and scores on them, a job to a thread. Thread-safe."""
 
     def __init__(
-        self,
-        connection: Connection,
-        context: Context,
-        *,
-        roles: Sequence[str],
-        models: Sequence[str],
-        say: Callable[[str], None],
+        self, connection: Connection, derived: Derived, needs: Needs, say: Callable[[str], None]
     ) -> None:
-        """Set up for workers that must have the kits of `roles` and the API keys of `models`."""
-        self._connection, self._context, self._say = connection, context, say
-        self._roles, self._models = roles, models
+        self._connection, self._derived, self._needs, self._say = connection, derived, needs, say
+        self._context = derived.context
         self._visit = f"pinbench-{secrets.token_hex(8)}"
         self._threads: dict[str, int] = {}
         self._busy = Counter[str]()
@@ -130,108 +125,12 @@ class Coordinator:
             self._changed.notify_all()
         return [f"The worker {w}: {text}" for w, texts in sorted(found.items()) for text in texts]
 
-    def do(
-        self,
-        label: str,
-        action: Callable[[Job], None],
-        given: Parcel,
-        store: Callable[[Parcel], None],
-    ) -> None:
-        """Run a job on a free worker. Raise LostError if the worker goes before it is done."""
-        name = f"{label}-{secrets.token_hex(8)}"
-        with self._slot() as worker:
-            visit = Visit(self._connection, worker, self._visit)
-            try:
-                if not visit.call(remote.open_job, name, action, given):
-                    raise LostError("it has restarted")
-                future = self._connection.start(worker, name, remote.work, self._visit, name)
-                try:
-                    visit.follow(name, store, self._say, self._context.stop)
-                finally:
-                    future.release()
-            except LostError as error:
-                with self._changed:
-                    self._threads.pop(worker, None)
-                    self._met.discard(worker)
-                raise LostError(f"The worker {worker} was lost: {error}") from None
-
-    def close(self) -> None:
-        for worker in self._met & self._connection.threads().keys():
-            with suppress(LostError):
-                self._connection.call(worker, remote.leave, self._visit, seconds=30)
-
-    @cached_property
-    def _shipment(self) -> Shipment:
-        context = self._context
-        place = context.outputs.folder.name, context.execution.number
-        return Shipment(
-            Order(context.campaign, context.provisioner.lock, context.environment, *place)
-        )
-
-    def _admit(self, worker: str) -> list[str]:
-        try:
-            if self._connection.call(worker, remote.code, seconds=_CALL_SECONDS) != remote.code():
-                return ["It has a different pinbench. Install the same one, and restart it."]
-            for batch in self._shipment.batches():
-                Visit(self._connection, worker, self._visit).call(remote.receive, batch)
-            needs = self._visit, self._shipment.order, self._roles, self._models
-            return list(
-                self._connection.call(worker, remote.admit, *needs, seconds=_ADMISSION_SECONDS)
-            )
-        except LostError as error:
-            return [f"It cannot be used ({error}). It needs pinbench, on the same Python."]
-
-    @contextmanager
-    def _slot(self) -> Iterator[str]:
-        worker, alone_since = None, time.monotonic()
-        while worker is None:
-            self._context.check_stop()
-            with self._changed:
-                free = [each for each, most in self._threads.items() if self._busy[each] < most]
-                if worker := min(free, key=self._busy.__getitem__, default=None):
-                    self._busy[worker] += 1
-                    break
-                if self._connection.is_closed:
-                    raise PinbenchError(
-                        f"The scheduler at {self._connection.address} has gone. Every step that "
-                        "was handed in is kept: start the cluster, and run the same command again."
-                    )
-                if self._threads:
-                    alone_since = time.monotonic()
-                elif time.monotonic() - alone_since > _WAIT_FOR_WORKERS_SECONDS:
-                    raise PinbenchError(
-                        f"The cluster at {self._connection.address} has no worker left. Every "
-                        "finished step is kept: start one, and run the same command again."
-                    )
-                is_timeout = not self._changed.wait(1)
-            for problem in self.admit_newcomers() if is_timeout else ():
-                self._say(problem)
-        try:
-            yield worker
-        finally:
-            with self._changed:
-                self._busy[worker] -= 1
-                self._changed.notify()
-
-
-_TRIES = 3
-"""How many workers one build tries for a run, if each is lost in turn."""
-
-
-class Remote:
-    """Runs and scores on the workers. Free work that a worker drops is left for the build."""
-
-    def __init__(
-        self, coordinator: Coordinator, derived: Derived, say: Callable[[str], None]
-    ) -> None:
-        self._coordinator, self._derived, self._say = coordinator, derived, say
-        self._context = derived.context
-
     def derive(self, scenario: str, work: Work, run: StoredRun | None) -> None:
+        """Do free work on a worker. What a lost worker drops is left for the build."""
         action = partial(remote.derive, scenario, work)
         store = partial(_store, self._context.execution)
         with suppress(LostError):
-            self._coordinator.do("derive", action, self._given(scenario, run), store)
+            self._do("derive", action, self._given(scenario, run), store)
 
     def carry_out(
         self, runner: Runner, may_repeat: Callable[[float], bool], planned: PlannedRun
@@ -283,9 +182,7 @@ class Remote:
             remote.make_run, replace(planned, stored=None), runner.build, runner.paying_setups
         )
         try:
-            self._coordinator.do(
-                "run", action, self._given(cell.scenario, runs.get(planned.key)), store
-            )
+            self._do("run", action, self._given(cell.scenario, runs.get(planned.key)), store)
         finally:
             if planned.key in runs:
                 close_attempts(runs[planned.key], "Its worker was lost during this attempt.")
@@ -303,6 +200,89 @@ class Remote:
         paths += [run.folder / "run.json", *run.folder.glob("steps/[!.]*")]
         paths += [a.folder / name for a in run.attempts for name in ("start.json", "end.json")]
         return pack(execution, paths, trees_of(run), objects_below(execution.snapshots, ends[0]))
+
+    def _do(
+        self,
+        label: str,
+        action: Callable[[Job], None],
+        given: Parcel,
+        store: Callable[[Parcel], None],
+    ) -> None:
+        """Run a job on a free worker. Raise LostError if the worker goes before it is done."""
+        name = f"{label}-{secrets.token_hex(8)}"
+        with self._slot() as worker:
+            visit = Visit(self._connection, worker, self._visit)
+            try:
+                if not visit.call(remote.open_job, name, action, given):
+                    raise LostError("it has restarted")
+                future = self._connection.start(worker, name, remote.work, self._visit, name)
+                try:
+                    visit.follow(name, store, self._say, self._context.stop)
+                finally:
+                    future.release()
+            except LostError as error:
+                with self._changed:
+                    self._threads.pop(worker, None)
+                    self._met.discard(worker)
+                raise LostError(f"The worker {worker} was lost: {error}") from None
+
+    def close(self) -> None:
+        for worker in self._met & self._connection.threads().keys():
+            with suppress(LostError):
+                self._connection.call(worker, remote.leave, self._visit, seconds=30)
+
+    @cached_property
+    def _shipment(self) -> Shipment:
+        context = self._context
+        place = context.outputs.folder.name, context.execution.number
+        return Shipment(
+            Order(context.campaign, context.provisioner.lock, context.environment, *place)
+        )
+
+    def _admit(self, worker: str) -> list[str]:
+        try:
+            if self._connection.call(worker, remote.code, seconds=_CALL_SECONDS) != remote.code():
+                return ["It has a different pinbench. Install the same one, and restart it."]
+            for batch in self._shipment.batches():
+                Visit(self._connection, worker, self._visit).call(remote.receive, batch)
+            given = self._visit, self._shipment.order, self._needs
+            return list(
+                self._connection.call(worker, remote.admit, *given, seconds=_ADMISSION_SECONDS)
+            )
+        except LostError as error:
+            return [f"It cannot be used ({error}). It needs pinbench, on the same Python."]
+
+    @contextmanager
+    def _slot(self) -> Iterator[str]:
+        worker, alone_since = None, time.monotonic()
+        while worker is None:
+            self._context.check_stop()
+            with self._changed:
+                free = [each for each, most in self._threads.items() if self._busy[each] < most]
+                if worker := min(free, key=self._busy.__getitem__, default=None):
+                    self._busy[worker] += 1
+                    break
+                if self._connection.is_closed:
+                    raise PinbenchError(
+                        f"The scheduler at {self._connection.address} has gone. Every step that "
+                        "was handed in is kept: start the cluster, and run the same command again."
+                    )
+                if self._threads:
+                    alone_since = time.monotonic()
+                elif time.monotonic() - alone_since > _WAIT_FOR_WORKERS_SECONDS:
+                    raise PinbenchError(
+                        f"The cluster at {self._connection.address} has no worker left. Every "
+                        "finished step is kept: start one, and run the same command again."
+                    )
+                is_timeout = not self._changed.wait(1)
+            for problem in self.admit_newcomers() if is_timeout else ():
+                self._say(problem)
+        try:
+            yield worker
+        finally:
+            with self._changed:
+                self._busy[worker] -= 1
+                self._changed.notify()
 
 
 def _store(execution: Execution, parcel: Parcel) -> None:
@@ -351,7 +331,7 @@ class Cluster:
     """A build's optional Dask cluster. `remote` is None until the workers are admitted."""
 
     def __init__(self, resources: ExitStack) -> None:
-        self.remote: Remote | None = None
+        self.remote: Coordinator | None = None
         self._resources = resources
         self._connection: Connection | RefusedError | None = None
 
@@ -361,25 +341,15 @@ class Cluster:
             return max(1, sum(self.connect(address).threads().values()))
         return 1
 
-    def join(
-        self,
-        address: str,
-        derived: Derived,
-        roles: Sequence[str],
-        models: Sequence[str],
-        screen: Screen,
-    ) -> list[str]:
+    def join(self, address: str, derived: Derived, needs: Needs, screen: Screen) -> list[str]:
         """Have every worker check its kits and keys, and return what they lack."""
         connection = self.connect(address)
         if not (workers := connection.threads()):
             return [f"The scheduler at {address} has no worker. Start one: dask worker {address}"]
         screen.say(f"Checking the pins on {count(len(workers), 'worker')}")
-        coordinator = Coordinator(
-            connection, derived.context, roles=roles, models=models, say=screen.say
-        )
-        self._resources.callback(coordinator.close)
-        self.remote = Remote(coordinator, derived, screen.say)
-        return coordinator.admit_newcomers()
+        self.remote = Coordinator(connection, derived, needs, screen.say)
+        self._resources.callback(self.remote.close)
+        return self.remote.admit_newcomers()
 
     def first(
         self, scenario: str, there: Work, here: Callable[[], object], run: StoredRun | None = None

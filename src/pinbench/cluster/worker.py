@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinbench import places
 from pinbench.agents.registry import find_agent
@@ -48,6 +48,13 @@ _PATIENCE_SECONDS = 120.0
 """How long a job waits, spending nothing, for a silent build to collect its files."""
 
 
+class Needs(NamedTuple):
+    """What a worker must have to be admitted: these kits, and the API keys of these models."""
+
+    kits: Sequence[str]
+    models: Sequence[str]
+
+
 @dataclass(frozen=True)
 class News:
     """A job's answer when the build polls it: new files, messages and its state."""
@@ -59,31 +66,37 @@ class News:
     error: str | None
 
 
+@dataclass
+class Guest:
+    """What a worker keeps for one build during its visit."""
+
+    folder: Path
+    context: Context
+    models: Models
+    resources: ExitStack
+    jobs: dict[str, "Job"] = field(default_factory=dict)
+    heard_at: float = field(default_factory=time.monotonic)
+
+
 class Job:
     """One piece of a build's work on a worker. A worker thread runs it while the build polls it."""
 
     def __init__(
-        self,
-        shared: Context,
-        models: Models,
-        folder: Path,
-        action: Callable[["Job"], None],
-        given: Parcel,
-        is_closing: Callable[[], bool] = lambda: False,
+        self, guest: Guest, action: Callable[["Job"], None], given: Parcel, dask_worker: Any
     ) -> None:
-        """Set up a job in `folder`. `is_closing` says whether the worker is shutting down."""
+        shared, folder = guest.context, guest.folder / secrets.token_hex(8)
         outputs = Outputs(folder / shared.outputs.folder.name)
         execution = Execution(outputs.folder / shared.execution.folder.name)
         execution.snapshots = shared.execution.snapshots
         self.context = replace(shared, outputs=outputs, execution=execution, stop=threading.Event())
         self.context.environment = shared.environment
-        self.models, self.derived = models, Derived(self.context)
+        self.models, self.derived = guest.models, Derived(self.context)
         self.said: list[str] = []
         self._folder, self._action, self._given = folder, action, given
         self._sent = {execution.folder / path for path in given.files}
         self._known = set(given.trees)
         self._once, self._changed = threading.Lock(), threading.Condition()
-        self._is_closing = is_closing
+        self._worker = dask_worker
         self._outgoing = deque[Parcel]()
         self.received = 0
         """How many of this job's parcels of files the build has stored."""
@@ -123,9 +136,12 @@ class Job:
             self._given, self._known = Parcel(), set()
             self.over.set()
 
-    def unpack(self) -> None:
-        """Store the files that the build sent. Their snapshots may need the seed stored first."""
+    def open(self, name: str) -> Scenario:
+        """Store a scenario's seed, and then the files that the build sent, which may need it."""
+        scenario = self.context.campaign.scenarios[name]
+        tree_of(self.derived, scenario, ())
         unpack(self.context.execution, self._given)
+        return scenario
 
     def hand_in(self) -> None:
         """Wait until the build has stored the job's new files, and raise if the job must stop.
@@ -135,7 +151,7 @@ class Job:
         self._offer()
         with self._changed:
             while self._outgoing:
-                if self._silence > _PATIENCE_SECONDS or self._is_closing():
+                if self._silence > _PATIENCE_SECONDS or self._is_closing:
                     raise StoppedError("The build no longer answers.")
                 self._changed.wait(LEASE_SECONDS / 30)
         if self.is_stray:
@@ -144,6 +160,10 @@ class Job:
     @property
     def _silence(self) -> float:
         return time.monotonic() - self.heard_at
+
+    @property
+    def _is_closing(self) -> bool:
+        return self._worker.status.name in ("closing", "closed")
 
     def _give_up_unkept_steps(self) -> None:
         """Mark as killed each step whose snapshot could not be stored, keeping its known cost."""
@@ -190,7 +210,7 @@ class Job:
         while not self.over.wait(LEASE_SECONDS / 30):
             with self._changed:
                 # While it waits to hand something in, it spends nothing.
-                if (not self._outgoing and self._silence > LEASE_SECONDS) or self._is_closing():
+                if (not self._outgoing and self._silence > LEASE_SECONDS) or self._is_closing:
                     self.context.stop.set()
 
 
@@ -212,7 +232,7 @@ def make_run(planned: PlannedRun, build: int, setups: Mapping[str, float], job: 
         raise RefusedError(
             f"Its pins for {cell} differ from the build's. Install the same pinbench."
         )
-    scenario = _open(job, cell.scenario)
+    scenario = job.open(cell.scenario)
 
     def wait(cell: Cell, seconds: float) -> None:
         job.said.append(f"{cell}: rate limited. Waiting {duration(seconds)}.")
@@ -230,7 +250,7 @@ Work = Callable[[Derived, Scenario], object]
 
 
 def derive(name: str, work: Work, job: Job) -> None:
-    _attempt(work, job, _open(job, name))
+    _attempt(work, job, job.open(name))
 
 
 def score_stored(derived: Derived, scenario: Scenario) -> None:
@@ -249,13 +269,6 @@ def prove(label: str, repeats: int, derived: Derived, scenario: Scenario) -> Non
     list(proofs_of(derived, scenario, calibrate(derived, scenario), repeats)[label]())
 
 
-def _open(job: Job, name: str) -> Scenario:
-    scenario = job.context.campaign.scenarios[name]
-    tree_of(job.derived, scenario, ())
-    job.unpack()
-    return scenario
-
-
 def _attempt(work: Work, job: Job, scenario: Scenario) -> None:
     # The build computes whatever is missing, and then reports the error in its own terms.
     with suppress(PinbenchError):
@@ -266,17 +279,7 @@ _LONG_POLL_SECONDS = 0.5
 _ABANDONED_SECONDS = 24 * 3600
 
 
-@dataclass
-class _Visit:
-    folder: Path
-    context: Context
-    models: Models
-    resources: ExitStack
-    jobs: dict[str, Job] = field(default_factory=dict)
-    heard_at: float = field(default_factory=time.monotonic)
-
-
-_visits: dict[str, _Visit] = {}
+_visits: dict[str, Guest] = {}
 """The builds that use this worker. A restart forgets them, so no work is ever repeated."""
 
 
@@ -288,16 +291,14 @@ async def receive(visit: str, contents: list[bytes], dask_worker: Any) -> None:
     await asyncio.to_thread(keep_files, _folder(dask_worker, visit), contents)
 
 
-async def admit(
-    visit: str, order: bytes, roles: Sequence[str], models: Sequence[str], dask_worker: Any
-) -> list[str]:
+async def admit(visit: str, order: bytes, needs: Needs, dask_worker: Any) -> list[str]:
     """Prepare this worker for a build: install and check its kits. Return what it lacks."""
     logging.getLogger("distributed.worker").addFilter(_is_news)
     for name, old in list(_visits.items()):
         if time.monotonic() - old.heard_at > _ABANDONED_SECONDS:
             await leave(name, dask_worker)
     try:
-        return await asyncio.to_thread(_admit, _folder(dask_worker, visit), order, roles, models)
+        return await asyncio.to_thread(_admit, _folder(dask_worker, visit), order, needs)
     except (PinbenchError, OSError) as error:
         return [str(error)]
 
@@ -305,14 +306,10 @@ async def admit(
 def open_job(
     visit: str, name: str, action: Callable[[Job], None], given: Parcel, dask_worker: Any
 ) -> bool:
-    def is_closing() -> bool:
-        return dask_worker.status.name in ("closing", "closed")
-
     if (found := _visits.get(visit)) and name not in found.jobs:
         found.jobs = {name: job for name, job in found.jobs.items() if not job.is_forgotten}
         found.heard_at = time.monotonic()
-        folder = found.folder / secrets.token_hex(8)
-        found.jobs[name] = Job(found.context, found.models, folder, action, given, is_closing)
+        found.jobs[name] = Job(found, action, given, dask_worker)
     return found is not None
 
 
@@ -375,7 +372,7 @@ def _folder(worker: Any, visit: str) -> Path:
     return Path(worker.local_directory).absolute() / visit
 
 
-def _admit(folder: Path, sent: bytes, roles: Sequence[str], wanted: Sequence[str]) -> list[str]:
+def _admit(folder: Path, sent: bytes, needs: Needs) -> list[str]:
     order = read_order(folder, sent)
     if (platform := sandbox_platform()) != order.environment.platform:
         return [f"It is {platform}, and the runs are made on {order.environment.platform}."]
@@ -387,10 +384,10 @@ def _admit(folder: Path, sent: bytes, roles: Sequence[str], wanted: Sequence[str
     agent = find_agent(campaign.spec.agent.kind)
     context = Context(campaign, agent, provisioner, outputs, execution, outputs.scratch)
     context.environment = order.environment
-    for role in roles:
+    for role in needs.kits:
         provisioner.kit(role)
     resources = ExitStack()
     models = Models(context, os.environ, resources)
-    if not (missing := missing_requirements(context, models, wanted)):
-        _visits[folder.name] = _Visit(folder, context, models, resources)
+    if not (missing := missing_requirements(context, models, needs.models)):
+        _visits[folder.name] = Guest(folder, context, models, resources)
     return missing

@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pinbench.analysis.summary import notice_of
 from pinbench.cluster.coordinator import Cluster
 from pinbench.graph.pinned import Pinning
-from pinbench.graph.runs import Runs
 from pinbench.graph.usage import RUNNING_GOALS, WRITING_GOALS, Options
 from pinbench.report.results import Results, this_release
 from pinbench.report.screen import Screen
@@ -22,12 +22,14 @@ from pinbench.running.access import Models
 from pinbench.running.context import Context
 from pinbench.running.plan import PlannedRun
 from pinbench.running.preflight import as_rehearsal
-from pinbench.running.step import Wait
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Derived
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import Record, digest, read_derivation, remove_tree, write_record
+
+if TYPE_CHECKING:
+    from pinbench.graph.runs import Runs
 
 Nodes = Iterator[tuple[str, Callable[[], object]]]
 """The named pieces of a stage's work, which may run in parallel. Finished work is left out."""
@@ -44,8 +46,6 @@ class Invocation:
 
     workspace: Path
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ)
-    wait: Wait | None = None
-    """Replaces the clock on which rate limits are waited out."""
     screen: Screen = field(default_factory=Screen)
     pins_quietly: bool = False
     """Whether what `pin` changed is shown as progress, and not as the command's result."""
@@ -68,7 +68,7 @@ class Products:
     calibrations: dict[str, Calibration] = field(default_factory=dict)
     planned: Sequence[PlannedRun] = ()
     results: Results | None = None
-    runs: Runs | None = None
+    runs: "Runs | None" = None
     """Set only once the runs are approved. No agent starts without it."""
     problems: list[str] = field(default_factory=list)
     """What `check` has found wrong."""

@@ -1,7 +1,8 @@
 """Runs the campaign that the flags of `pinbench run` imply, through the ordinary build."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from pinbench.scoring.calibration import end_scores, suites_of
 from pinbench.scoring.derived import Derived
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import write_atomically
-from pinbench.suites.implied import Implied, point_latest, write_workspace
+from pinbench.suites.implied import Flags, imply, point_latest, write_workspace
 from pinbench.suites.local import GRADE, lack_in
 from pinbench.suites.predictions import finish, grader_command
 
@@ -79,21 +80,12 @@ def _grader_lacks(derived: Derived) -> Iterator[str]:
                 yield f"{scenario.name}: {lack or f'see {log}'}"
 
 
-def run_implied(
-    out: Path,
-    implied: Implied,
-    environ: Mapping[str, str],
-    *,
-    workers: int | None = None,
-    spend: bool = False,
-    fresh: bool = False,
-    grader: str | None = None,
-    shows_results: bool = True,
-) -> tuple[int, Stored | None]:
+def run_implied(workspace: Path, flags: Flags, *, shows_results: bool) -> tuple[int, Stored | None]:
     """Write the workspace of `pinbench run`, pin it, and make the runs that it lacks.
 
     Return the exit code and the results, which are None if it was refused.
     """
+    out, implied, grader = flags.out, imply(workspace, flags, os.environ), flags.source.grader
     name, exports = implied.name, implied.name == "swebench"
     if grader is not None:
         grader_command(grader)
@@ -101,13 +93,12 @@ def run_implied(
 
     def build(*words: str, shown: bool) -> tuple[Driver, int]:
         screen = _Screen(shows_results=shown and shows_results)
-        driver = driver_for(
-            out, screen, environ=environ, pins_quietly=True, check_graders=_check_graders
-        )
-        return driver, driver.run(["-n", str(workers or implied.workers), *words, f"pins={name}"])
+        driver = driver_for(out, screen, pins_quietly=True, check_graders=_check_graders)
+        workers = flags.workers or implied.workers
+        return driver, driver.run(["-n", str(workers), *words, f"pins={name}"])
 
-    switches = {"spend=yes": spend or implied.spec.agent.kind == "reference", "fresh=yes": fresh}
-    asked = [word for word, is_on in switches.items() if is_on]
+    spend = flags.spend or implied.spec.agent.kind == "reference"
+    asked = f"spend={spend}", f"fresh={flags.fresh}"
     first, code = build("pin", "campaign", *asked, shown=not exports)
     execution = Outputs.of(out, name).current()
     # Refused, interrupted at the question, or stopped by a kit that could not be installed.

@@ -9,47 +9,42 @@ from datetime import UTC, datetime
 from functools import partial
 
 from pinbench.analysis.rows import cost_of
-from pinbench.cluster.coordinator import Remote
 from pinbench.errors import PinbenchError, RefusedError, count, listing
+from pinbench.graph.build import Build
 from pinbench.pinning.inputs import resolved
 from pinbench.relay.billing import reprice
 from pinbench.relay.prices import Range
-from pinbench.report.results import Results
-from pinbench.report.screen import Screen
 from pinbench.report.words import cost_text, duration, money
-from pinbench.running.access import Models
 from pinbench.running.context import Cell, Context
 from pinbench.running.plan import Forecast, PlannedRun, Reservations
 from pinbench.running.run import Runner
-from pinbench.running.step import NO_BOUND, Wait
+from pinbench.running.step import NO_BOUND
 from pinbench.running.verdict import missing_rates
 from pinbench.spec.campaign import is_free
 from pinbench.store.observations import AttemptEnd, BuildRecord
 from pinbench.store.runs import Attempt
 
 
-def rates_still_missing(planned: Sequence[PlannedRun], models: Models) -> list[str]:
+def rates_still_missing(build: Build) -> list[str]:
     """Name the prices that stopped an earlier build and are still missing.
 
     Without them, this build would stop again, after more paid calls.
     """
     missing: list[str] = []
-    for run in planned:
+    for run in build.made.planned:
         attempts = run.stored.attempts if run.stored else []
         ends = [attempt.end for attempt in attempts if attempt.end]
         if any(end.outcome == "cost-unknown" or NO_BOUND in end.flags for end in ends):
-            pricing = models.prices(run.cell.model).of
+            pricing = build.models.prices(run.cell.model).of
             missing += Range.sum(reprice(each.ledger, pricing) for each in attempts).missing
     return [missing_rates(list(dict.fromkeys(missing)))] if missing else []
 
 
-def open_budget(context: Context, pending: Sequence[Forecast], *, rehearsal: bool) -> Reservations:
+def open_budget(build: Build, pending: Sequence[Forecast]) -> Reservations:
     """Set up the budget for the pending runs. A rehearsal pays nothing, so it has no ceiling."""
-    spec = context.campaign.spec.budget
-    ceiling = math.inf if rehearsal else spec.ceiling / spec.per_usd
-    return Reservations(
-        ceiling, context.execution.spent.usd, {f.run.cell: f.worst_usd for f in pending}
-    )
+    spec, spent = build.context.campaign.spec.budget, build.context.execution.spent
+    ceiling = math.inf if "rehearse" in build.goals else spec.ceiling / spec.per_usd
+    return Reservations(ceiling, spent.usd, {each.run.cell: each.worst_usd for each in pending})
 
 
 def ceiling_problem(context: Context, budget: Reservations) -> str:
@@ -61,12 +56,12 @@ def ceiling_problem(context: Context, budget: Reservations) -> str:
     )
 
 
-def ask(screen: Screen, pending: Sequence[Forecast], *, spend: bool) -> None:
+def ask(build: Build, pending: Sequence[Forecast]) -> None:
     """Ask the user to confirm the runs that may cost money, and refuse unless they agree."""
     paid = sum(not is_free(each.run.cell.model) for each in pending)
-    if not paid or spend:
+    if not paid or build.options.spend:
         return
-    answer = screen.confirm(f"Start {count(paid, 'run')} that may cost money?")
+    answer = build.screen.confirm(f"Start {count(paid, 'run')} that may cost money?")
     if answer is None:
         raise refusal(
             ["The runs may cost money, and there is no terminal to ask at. Add spend=yes."]
@@ -86,7 +81,7 @@ def no_runs_yet(campaign: str) -> RefusedError:
     return RefusedError(f"{campaign} has no runs yet. To make them: doit campaign")
 
 
-def record_build(context: Context, pending: Sequence[Forecast]) -> int:
+def _record_build(context: Context, pending: Sequence[Forecast]) -> int:
     """Store the order of the runs and the pins, and return the build's number.
 
     A new execution begins with its first such record.
@@ -114,33 +109,22 @@ _SHORTEST_WAIT_SECONDS = 10
 class Runs:
     """Starts the approved runs within the budget, and shows their progress. Thread-safe."""
 
-    def __init__(
-        self,
-        context: Context,
-        models: Models,
-        budget: Reservations,
-        results: Results,
-        screen: Screen,
-        *,
-        pending: Sequence[PlannedRun],
-        build: int,
-        wait: Wait | None,
-        remote: Remote | None,
-    ) -> None:
-        self.pending = pending
+    def __init__(self, build: Build, pending: Sequence[Forecast], budget: Reservations) -> None:
+        """Record in the store that the build is about to make these runs."""
+        self.pending = [each.run for each in pending]
         self.halted: str | None = None
         """The reason that no further run may start, or None while runs go on."""
-        self._context, self._budget, self._results, self._screen = context, budget, results, screen
-        self._clock = wait or (lambda _, seconds: context.stop.wait(seconds))
-        setups = context.execution.dearest_setups()
-        self._runner = Runner(context, models, build, self._wait, self._on_attempt, setups)
-        self._remote = remote
+        context = self._context = build.context
+        self._budget, self._results, self._screen = budget, build.results, build.screen
+        number, setups = _record_build(context, pending), context.execution.dearest_setups()
+        self._runner = Runner(context, build.models, number, self._wait, self._on_attempt, setups)
+        self._remote = build.call.cluster.remote
         self._money = context.campaign.spec.budget
         self._counting = threading.RLock()
         self._began = time.monotonic()
         self._done = 0
         self._steps_done = 0
-        self._steps = sum(self._steps_left(run) for run in pending)
+        self._steps = sum(self._steps_left(run) for run in self.pending)
         self._streak: list[tuple[str, str]] = []
         self._is_exact = not context.execution.spent.is_bound
         self._warned: set[str] = set()
@@ -163,9 +147,9 @@ class Runs:
             raise
         finally:
             self._budget.release(cell)
-        if run is None:
+        if run is None or stop.is_set():
             return
-        if run.finished and not stop.is_set():
+        if run.finished:
             with self._counting:
                 self._streak = [(arm, kind) for arm, kind in self._streak if arm != cell.arm]
             try:
@@ -179,9 +163,9 @@ class Runs:
             is_count = row.total and row.resolved is None
             tests = f"{row.tests_text} tests" if is_count else row.tests_text
             self._finish(cell, f"{tests}, {cost}{loss}")
-        elif run.attempts and run.attempts[-1].counts and not stop.is_set():
+        elif run.attempts and run.attempts[-1].counts:
             self._finish(cell, f"waits for a missing rate after step {len(run.steps)}")
-        elif not stop.is_set() and run.attempts and (end := run.attempts[-1].end):
+        elif run.attempts and (end := run.attempts[-1].end):
             self._finish(
                 cell, f"no result ({end.outcome.replace('-', ' ')}): {_one_line(end.detail)}"
             )
@@ -195,7 +179,7 @@ class Runs:
 
     def _wait(self, cell: Cell, seconds: float) -> None:
         self._screen.say(f"{self._name(cell)}: rate limited. Waiting {duration(seconds)}.")
-        self._clock(cell, seconds)
+        self._context.stop.wait(seconds)
 
     def _on_attempt(self, cell: Cell, attempt: Attempt) -> None:
         self._budget.charge(cell, attempt.cost.usd)

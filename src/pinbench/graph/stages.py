@@ -83,8 +83,8 @@ def check_requirements(build: Build) -> None:
 
 def join_cluster(build: Build) -> None:
     if address := build.options.cluster:
-        kits, models = _kits_needed(build), _models_needed(build) if build.makes_runs else []
-        if missing := build.call.cluster.join(address, build.derived, kits, models, build.screen):
+        needs = worker.Needs(_kits_needed(build), _models_needed(build) if build.makes_runs else [])
+        if missing := build.call.cluster.join(address, build.derived, needs, build.screen):
             raise approval.refusal(missing)
 
 
@@ -154,33 +154,23 @@ def approve_runs(build: Build) -> None:
     if not_measured := not_measured_text(build.made.calibrations):
         screen.say(not_measured)
     wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
-    budget = approval.open_budget(context, pending, rehearsal="rehearse" in build.goals)
+    budget = approval.open_budget(build, pending)
     cells = {(each.run.cell.scenario, each.run.cell.arm) for each in pending}
     problems = _missing_here(build, wanted) or _missing_commands(build, sorted(cells))
-    problems += approval.rates_still_missing(build.made.planned, models)
+    problems += approval.rates_still_missing(build)
     if not budget.has_room:
         problems.append(approval.ceiling_problem(context, budget))
     if problems:
         raise approval.refusal(problems)
     context.freeze({each.run.cell.scenario for each in pending})
-    approval.ask(screen, pending, spend=build.options.spend)
+    approval.ask(build, pending)
     models.local.say = screen.say
     if not (build.options.cluster or context.agent.reads_solution):
         for model in filter(is_local, wanted):
             # This starts its server, so that a failure comes before the first run.
             models.local.provider(model, "openai")
     context.provisioner.remove_leftovers()
-    build.made.runs = approval.Runs(
-        context,
-        models,
-        budget,
-        build.results,
-        screen,
-        pending=[each.run for each in pending],
-        build=approval.record_build(context, pending),
-        wait=build.call.wait,
-        remote=build.call.cluster.remote,
-    )
+    build.made.runs = approval.Runs(build, pending, budget)
 
 
 def withdraw_report(build: Build) -> None:

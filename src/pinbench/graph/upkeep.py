@@ -166,8 +166,7 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
     idle_since = time.time() - days * 86_400
     pruned.removed += _prune_kits(cache, locks, idle_since, dry_run=dry_run)
     try:
-        for removal in prune_images(cache, locks, idle_since, dry_run=dry_run):
-            pruned.removed.append(removal)
+        pruned.removed.extend(prune_images(cache, locks, idle_since, dry_run=dry_run))
     except SandboxError as error:
         pruned.left_alone.append(f"Docker's images. {error}")
     if is_bundle(workspace):
@@ -178,7 +177,7 @@ def prune(workspace: Path, *, days: int, dry_run: bool) -> Pruned:
         try:
             if outputs.executions():
                 with nullcontext() if dry_run else outputs.locked():
-                    for path in list(_unneeded(workspace, outputs)):
+                    for path in _unneeded(workspace, outputs):
                         name = str(path.relative_to(workspace))
                         pruned.removed.append(Removal("derivation", name, path.lstat().st_size))
                         if not dry_run:
@@ -200,8 +199,8 @@ def _locks(workspace: Path) -> list[Lock]:
     return [lock for lock in map(read_lock, paths) if lock]
 
 
-def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
-    """Yield the newest execution's unused derived files. Older ones could not be made again."""
+def _unneeded(workspace: Path, outputs: Outputs) -> list[Path]:
+    """List the newest execution's unused derived files. Older ones could not be made again."""
     pinning = Pinning.read(workspace, outputs.folder.name)
     campaign, execution = pinning.campaign, outputs.current()
     provisioner = pinning.provisioner(pinning.existing_lock(), outputs.folder)
@@ -225,7 +224,7 @@ def _unneeded(workspace: Path, outputs: Outputs) -> Iterator[Path]:
             if _DERIVED_KEY.fullmatch(key) and key not in needed and not held_out:
                 found.append(path)
     # Logs last, so that a killed prune leaves no public score that looks like a hold-out's.
-    yield from sorted(found, key=lambda path: path.suffix)
+    return sorted(found, key=lambda path: path.suffix)
 
 
 def _needed(context: Context) -> set[str]:
@@ -325,8 +324,12 @@ def _keys(pinning: Pinning) -> Iterator[Finding]:
 
 
 def _tools(pinning: Pinning) -> Iterator[Finding]:
+    old = None
+    with suppress(RefusedError):
+        old = read_lock(pinning.path)
     try:
-        lock = _usable_lock(pinning)
+        # The lock that `pin` would write.
+        lock = pinning.resolve(old).for_provider(pinning.provider)
     except PinbenchError as error:
         yield Finding("kits", "missing", str(error))
         return
@@ -351,12 +354,3 @@ def _tools(pinning: Pinning) -> Iterator[Finding]:
     for finding in tried:
         spare = served and finding.state == "missing"
         yield Finding(finding.requirement, "unavailable", finding.detail) if spare else finding
-
-
-def _usable_lock(pinning: Pinning) -> Lock:
-    """Return the lock that `pin` would write, without writing it."""
-    try:
-        old = read_lock(pinning.path)
-    except RefusedError:
-        old = None
-    return pinning.resolve(old).for_provider(pinning.provider)

@@ -136,38 +136,32 @@ class Models:
 
     def __init__(self, context: Context, environ: Mapping[str, str], resources: ExitStack) -> None:
         self.local = LocalServers(context, resources)
-        self._context = context
+        self._context, self._spec, self._agent = context, context.campaign.spec, context.agent
         self._environ = environ
         self._resources = resources
         self._relay: Relay | None = None
         self._starting = threading.Lock()
 
-    def api(self, model: str) -> Api | None:
-        return api_of(self._context.campaign.spec, self._context.agent, model)
-
     def provider(self, model: str) -> Provider | None:
-        return provider_of(self._context.campaign.spec, self._context.agent, model, self._environ)
+        return provider_of(self._spec, self._agent, model, self._environ)
 
     def prices(self, model: str) -> Prices:
-        return Prices.for_model(self._context.campaign.spec, model)
+        return Prices.for_model(self._spec, model)
 
     def given(self, model: str) -> str:
         """Return the name by which the agent is told to call this model."""
-        context = self._context
-        return (
-            context.agent.scripted_as if is_scripted(model) else context.campaign.spec.id_of(model)
-        )
+        return self._agent.scripted_as if is_scripted(model) else self._spec.id_of(model)
 
     def is_relayed(self, model: str) -> bool:
-        return self.api(model) is not None and self._context.campaign.spec.model_access == "relay"
+        return bool(api_of(self._spec, self._agent, model)) and self._spec.model_access == "relay"
 
     @contextmanager
     def connect(
         self, cell: Cell, step: int, ledger: Path, cap_usd: float
     ) -> Iterator[ModelConnection]:
-        api, name = self.api(cell.model), self.given(cell.model)
+        spec, agent = self._spec, self._agent
+        api, name = api_of(spec, agent, cell.model), self.given(cell.model)
         provider = self.provider(cell.model)
-        spec, agent = self._context.campaign.spec, self._context.agent
         if api is None:
             yield ModelConnection(name, Redactor([]))
             return

@@ -71,23 +71,15 @@ def changed_since(before: Mapping[str, State], root: Path) -> set[str]:
 
 
 def _entries(cursor: Cursor) -> Iterator[tuple[str, str, os.stat_result]]:
-    levels = [("", cursor.names())]
-    while levels:
-        prefix, names = levels[-1]
-        if (name := next(names, None)) is None:
-            levels.pop()
-            if levels:
-                cursor.leave()
-            continue
-        try:
-            status = os.lstat(name, dir_fd=cursor.descriptor)
-            if stat.S_ISDIR(status.st_mode):
-                cursor.enter(name)
-                levels.append((f"{prefix}{name}/", cursor.names()))
-                continue
-        except FileNotFoundError:
-            continue
-        yield prefix + name, name, status
+    """Yield the path, name and status of everything but the folders."""
+    folders: list[str] = []
+    for name, status in cursor.walk():
+        if status is None:
+            folders.pop()
+        elif stat.S_ISDIR(status.st_mode):
+            folders.append(name)
+        else:
+            yield "/".join([*folders, name]), name, status
 
 
 def _log_of(cursor: Cursor, name: str, stack: ExitStack) -> BinaryIO | None:

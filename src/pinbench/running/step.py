@@ -50,10 +50,6 @@ class StepCost:
     models: Usage
     flags: Mapping[str, str] = field(default_factory=dict)
 
-    @property
-    def tokens(self) -> Tokens:
-        return _tokens(self.models)
-
 
 def account(
     reports: Sequence[Report],
@@ -222,6 +218,8 @@ class StepAttempt:
     _services: Services = field(init=False)
     _attachments: list[Mount] = field(init=False)
     _disk: DiskLimit = field(init=False)
+    _connection: ModelConnection = field(init=False)
+    _tracer: Tracer = field(init=False)
 
     def run(self) -> Redactor:
         """Run the step with a new HOME and record its end. Return the redactor of its secrets."""
@@ -237,21 +235,20 @@ class StepAttempt:
             limit = limited(
                 [self.project, home, spare], self._spec.caps.disk_mb, self.attempt.folder
             )
-            with reserved(context.scratch_root), limit as self._disk, opening as connection:
+            with reserved(context.scratch_root), limit as self._disk, opening as self._connection:
                 programs = context.provisioner.programs(f"arm/{self.cell.arm}")
-                tracer = Tracer(
-                    self.attempt.folder / "trace.jsonl", connection.redactor, self._arm, programs
-                )
-                end = self._converse(connection, home, tracer)
+                trace, redactor = self.attempt.folder / "trace.jsonl", self._connection.redactor
+                self._tracer = Tracer(trace, redactor, self._arm, programs)
+                end = self._converse(home)
             if self._disk.excess:
                 end = End("disk-cap", self._disk.excess)
-            self.attempt.finish(self._record(end, connection, tracer))
-        return connection.redactor
+            self.attempt.finish(self._record(end))
+        return redactor
 
-    def _converse(self, connection: ModelConnection, home: Path, tracer: Tracer) -> End:
+    def _converse(self, home: Path) -> End:
         prompt = prompt_of(self._scenario, self.attempt.start.step)
         move: End | Start = Start("prompt", prompt)
-        left = self.attempt.start.allowance_usd
+        left, line = self.attempt.start.allowance_usd, self._connection.line
         if left <= 0:
             return End("cost-cap")
         if self.attempt.start.step == 1:
@@ -268,7 +265,7 @@ class StepAttempt:
                 return End("interrupted")
             reported = len(self._reports)
             try:
-                last = self._session(move, connection, home, tracer, left)
+                last = self._session(move, home, left)
             except ServiceError as error:
                 stopped = self.context.stop.is_set()
                 return End("interrupted") if stopped else End("setup-failed", str(error))
@@ -284,44 +281,36 @@ class StepAttempt:
             complaint = "" if last.report.ending == "done" else last.report.message
             if self._disk.excess or self._disk.filled(complaint):
                 return _DISK_FULL
-            if connection.line and connection.line.failure:
-                return End("sandbox-error", connection.line.failure)
-            if connection.line and connection.line.breach:
-                return End(
-                    "pin-mismatch", _PIN_MISMATCH.format(connection.line.breach, self.cell.arm)
-                )
-            if connection.line and connection.line.out_of_turns:
+            if line and line.failure:
+                return End("sandbox-error", line.failure)
+            if line and line.breach:
+                return End("pin-mismatch", _PIN_MISMATCH.format(line.breach, self.cell.arm))
+            if line and line.out_of_turns:
                 return End("turn-cap")
-            so_far = self._account(connection)
+            so_far = self._account()
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
-            used = Used(self._sessions, so_far.tokens.total, left, self._surely_at_cap(so_far))
-            tally, knows_api = self._tally(connection), bool(self.context.agent.api)
+            used = Used(self._sessions, _tokens(so_far.models).total, left, self._is_at_cap(so_far))
+            tally, knows_api = self._tally(), bool(self.context.agent.api)
             move = what_follows(last, tally, used, self._spec, self._arm, knows_its_api=knows_api)
-        tally = self._tally(connection)
-        if (
-            move == End("completed")
-            and tally
-            and not tally.complete
-            and self._blocks_next(connection)
-        ):
+        tally = self._tally()
+        if move == End("completed") and tally and not tally.complete and self._blocks_next():
             return cost_unknown(tally)
         return move
 
-    def _surely_at_cap(self, total: StepCost) -> bool:
+    def _is_at_cap(self, total: StepCost) -> bool:
+        """Whether the part of the cost that is known exactly has reached the cap."""
         left = round(self.attempt.start.allowance_usd - total.cost.at_least_usd, 9)
         return left <= 0 and self.allowance_is_exact
 
-    def _blocks_next(self, connection: ModelConnection) -> bool:
+    def _blocks_next(self) -> bool:
         """Whether a next step is left with no money only because some costs are upper bounds."""
         steps = len(self._scenario.prompts)
-        total, start = self._account(connection), self.attempt.start
+        total, start = self._account(), self.attempt.start
         is_used_up = round(start.allowance_usd - total.cost.usd, 9) <= 0
-        return start.step < steps and is_used_up and not self._surely_at_cap(total)
+        return start.step < steps and is_used_up and not self._is_at_cap(total)
 
-    def _session(
-        self, start: Start, connection: ModelConnection, home: Path, tracer: Tracer, usd_left: float
-    ) -> SessionEnd:
-        context, campaign = self.context, self.context.campaign
+    def _session(self, start: Start, home: Path, usd_left: float) -> SessionEnd:
+        context, campaign, connection = self.context, self.context.campaign, self._connection
         session = Session(
             spec=campaign.spec.agent,
             model=connection.model,
@@ -335,7 +324,7 @@ class StepAttempt:
             solution=self._solution(),
             network=campaign.spec.network == "open",
         )
-        tracer.write([_opening(start)])
+        self._tracer.write([_opening(start)])
         last = run_session(
             context,
             self.cell,
@@ -361,7 +350,7 @@ class StepAttempt:
             )
         )
         self._services.note_changes()
-        tracer.write(context.agent.trace(session, last.output))
+        self._tracer.write(context.agent.trace(session, last.output))
         return replace(last, report=with_dead_hooks(context, self.cell, self.attempt, last.report))
 
     @property
@@ -386,23 +375,19 @@ class StepAttempt:
             return None
         return self.context.frozen(self._scenario.reference[self.attempt.start.step - 1])
 
-    def _tally(self, connection: ModelConnection) -> Tally | None:
-        tally = connection.line.tally() if connection.line else None
+    def _tally(self) -> Tally | None:
+        tally = line.tally() if (line := self._connection.line) else None
         # A program that is not known to use the relay, and did not, has not shown that it is free.
-        expected = (
-            self.context.agent.api or self.context.campaign.spec.provider_for(self.cell.model).api
-        )
+        expected = self.context.agent.api or self._spec.provider_for(self.cell.model).api
         return tally if expected or tally != Tally() else None
 
-    def _account(self, connection: ModelConnection) -> StepCost:
+    def _account(self) -> StepCost:
         reports = self._reports or [Report("done", models={})]
         allowance = self.attempt.start.allowance_usd
-        return account(
-            reports, self._tally(connection), self.models.prices(self.cell.model), allowance
-        )
+        return account(reports, self._tally(), self.models.prices(self.cell.model), allowance)
 
-    def _record(self, end: End, connection: ModelConnection, tracer: Tracer) -> AttemptEnd:
-        total, tally = self._account(connection), self._tally(connection)
+    def _record(self, end: End) -> AttemptEnd:
+        total, tally, connection = self._account(), self._tally(), self._connection
         flags = {**total.flags, **connection.flags}
         policy = connection.line.policy if connection.line else Policy()
         if any(report.refused for report in self._reports):
@@ -412,7 +397,7 @@ class StepAttempt:
             flags["subagent-model"] = f"Subagents used {names}."
         if tally and tally.missing and end.outcome in STEP_OUTCOMES:
             has_no_bound = tally.at_most_usd is None and end.outcome == "completed"
-            if has_no_bound or (tally.complete and self._blocks_next(connection)):
+            if has_no_bound or (tally.complete and self._blocks_next()):
                 flags[NO_BOUND] = missing_rates(tally.missing)
         mains = [report.main_model for report in self._reports]
         busiest = tally.main_model if tally else None
@@ -436,8 +421,8 @@ class StepAttempt:
             seconds=round(sum(session.seconds for session in self._sessions), 3),
             turns=sum(turns) if turns else None,
             sessions=self._sessions,
-            web_calls=tracer.web_calls,
-            harness_uses=tracer.harness_uses,
+            web_calls=self._tracer.web_calls,
+            harness_uses=self._tracer.harness_uses,
             flags=flags,
             files=seal_files(self.attempt.folder),
             service_changes=[connection.redactor.clean(path) for path in self._services.changes],

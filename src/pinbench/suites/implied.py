@@ -65,6 +65,9 @@ class Flags:
     budget: float | None = None
     toolchain: Sequence[str] = ()
     network: Literal["none", "open"] | None = None
+    workers: int | None = None
+    spend: bool = False
+    fresh: bool = False
 
 
 @dataclass(frozen=True)
