@@ -66,13 +66,15 @@ def measure(checkout, workspace, language, only, workers):
         suite = replace(
             suite,
             drafts=[draft for draft in suite.drafts if draft.name.partition("-")[2] in only],
-            skipped=[each for each in suite.skipped if each.task.partition("/")[2] in only],
+            skipped={
+                task: why for task, why in suite.skipped.items() if task.split("/")[1] in only
+            },
         )
-    notes = [f"{task} is skipped: {reason}" for task, reason in suite.skipped]
+    notes = [f"{task} is skipped: {reason}" for task, reason in suite.skipped.items()]
     # These run too, to show that they are skipped with good cause. go/counter has no test to run.
     doubted = [
         draft_of(language, checkout / task.replace("/", "/exercises/practice/"), lambda _: None)
-        for task, _ in suite.skipped
+        for task in suite.skipped
         if suite.drafts and task in CANNOT_TELL_APART and task != "go/counter"
     ]
     names = [draft.name for draft in suite.drafts]

@@ -257,7 +257,7 @@ def asked(monkeypatch):
         packages.append(package)
         if package.name == "private":
             raise PinbenchError("Not found.")
-        return servers.Pinned(package.version.replace("latest", "2.0.0"), "serve")
+        return package.version.replace("latest", "2.0.0"), "serve"
 
     monkeypatch.setattr(servers, "resolve", resolve)
     return packages

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-from datetime import datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given, settings
@@ -27,10 +26,9 @@ checks = ["ruff", {include-group = "dev"}]
 docs = ["sphinx"]
 """
     files = {"pyproject.toml": pyproject(needs=["click >= 8"], more=more), "src/own/a.py": ""}
-    evening = datetime(2025, 3, 10, 20, tzinfo=timezone(timedelta(hours=-8)))
-    python = detected(files, evening).request.python
+    python = detected(files).request.python
     assert python.requires == ["click>=8", "pytest", "ruff", "typer"]
-    assert python.as_of == "2025-03-11"
+    assert python.as_of == "2025-03-10"
     [own] = python.own
     assert (own.name, own.version, own.paths) == ("own", "1.0", ["src"])
     assert own.entry_points == {"console_scripts": {"own": "own.cli:main"}}

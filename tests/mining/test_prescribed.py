@@ -143,7 +143,7 @@ def provided(text, files, today=None):
     provider = PackageChooser(
         [*prescriptions_in("AGENTS.md", text)], [], {}, tree_of(today or files)
     )
-    needs, added = provider.dependencies(tree, DAY, {})
+    needs, added = provider.dependencies(tree, str(DAY), {})
     return needs.request, added
 
 

@@ -79,7 +79,9 @@ def test_a_real_agents_funnel_is_reported_and_its_scripted_log_is_no_corpus(tmp_
 
     with pytest.raises(RefusedError, match="comes from the scripted model"):
         mine_transcript(folder / "stdout-1.txt", tmp_path / "evals")
-    (draft,) = mine_transcript(folder / "stdout-1.txt", tmp_path, allow_scripted=True).candidates
+    log = (folder / "stdout-1.txt").read_text().replace("_scripted", "_")
+    (real := tmp_path / "real.jsonl").write_text(log)
+    (draft,) = mine_transcript(real, tmp_path).candidates
     assert draft["traceEval"]["recall"] == {
         "inputContains": ["sun", 'it is "up"'],
         "toolNames": ["Write"],

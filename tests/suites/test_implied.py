@@ -80,8 +80,8 @@ def test_with_no_cell_the_workspace_gives_the_model_and_its_api(tmp_path):
 @pytest.mark.parametrize(
     ("command", "run", "files"),
     [
-        ("./bin/a.py --quick", ["/opt/agent/a.py", "--quick"], ["agent/a.py"]),
-        ("/my/venv/python3.11 -u bin/a.py", ["python3", "-u", "/opt/agent/a.py"], ["agent/a.py"]),
+        ("./bin/a.py --quick", ["/opt/agent/a.py", "--quick"], ["a.py"]),
+        ("/my/venv/python3.11 -u bin/a.py", ["python3", "-u", "/opt/agent/a.py"], ["a.py"]),
         ("touch bin/a.py", ["touch", "bin/a.py"], []),
         ("sh -c 'cat > out'", ["sh", "-c", "cat > out"], []),
         ("cat > out", ["sh", "-c", "cat > out"], []),

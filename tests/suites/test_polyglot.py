@@ -97,8 +97,8 @@ def test_a_limit_spreads_over_the_languages_and_a_higher_one_only_adds(checkout)
 def test_a_language_with_no_toolchain_is_skipped_and_changes_no_other(checkout, lacking):
     lacking.add("rust")
     suite = load_polyglot(checkout)
-    assert suite.skipped == [("rust/twice", "its toolchain cannot be had: Cannot resolve rust")]
-    assert (len(suite.drafts), suite.toolchain) == (5, {})
+    assert suite.skipped == {"rust/twice": "its toolchain cannot be had: Cannot resolve rust"}
+    assert len(suite.drafts) == 5
     assert suite.drafts[0] == only(checkout, "python")
 
 
@@ -112,15 +112,15 @@ def test_an_exercise_that_passes_untouched_is_skipped(checkout):
     write_exercise(checkout, "go", "ledger")
     suite = load_polyglot(checkout, languages=["go"])
     assert [draft.name for draft in suite.drafts] == ["go-twice"]
-    assert [task for task, reason in suite.skipped if "pass before" in reason] == ["go/ledger"]
+    assert "pass before" in suite.skipped["go/ledger"]
 
 
 def test_a_jar_comes_from_the_checkout_or_its_exercise_is_skipped(checkout):
     gradle = 'testImplementation "org.assertj:assertj-core:3.25.1"\n'
     write_exercise(checkout, "java", more={"build.gradle": gradle})
-    assert load_polyglot(checkout, languages=["java"]).skipped == [
-        ("java/twice", "java/lib/ has no jar of org.assertj:assertj-core:3.25.1")
-    ]
+    assert load_polyglot(checkout, languages=["java"]).skipped == {
+        "java/twice": "java/lib/ has no jar of org.assertj:assertj-core:3.25.1"
+    }
     jars = ["assertj-core-3.1.jar", "assertj-core-3.25.1.jar", "json-1.jar"]
     lay(checkout / "java/lib", dict.fromkeys(jars, b"PK"))
     assert [path for path in only(checkout, "java").files if path.endswith(".jar")] == [
@@ -130,9 +130,9 @@ def test_a_jar_comes_from_the_checkout_or_its_exercise_is_skipped(checkout):
     (checkout / "java/lib/assertj-core-3.25.1.jar").unlink()
     (exercise,) = checkout.glob("java/exercises/practice/*")
     exercise.rename(exercise.with_name("mazy-mice"))
-    assert load_polyglot(checkout, languages=["java"]).skipped == [
-        ("java/mazy-mice", "java/lib/assertj-core-3.1.jar is too old for it: it names 3.25.1")
-    ]
+    assert load_polyglot(checkout, languages=["java"]).skipped == {
+        "java/mazy-mice": "java/lib/assertj-core-3.1.jar is too old for it: it names 3.25.1"
+    }
 
 
 def test_crates_come_from_the_checkout_or_their_exercise_is_skipped(checkout):
@@ -144,9 +144,9 @@ def test_crates_come_from_the_checkout_or_their_exercise_is_skipped(checkout):
     write_exercise(checkout, "rust", more=needs)
     for version in ("0.3.1", "0.4.0", "1.3.2"):
         vendor("dice", version)
-    assert load_polyglot(checkout, languages=["rust"]).skipped == [
-        ("rust/twice", "rust/vendor/ has no crate dice 0.3.2")
-    ]
+    assert load_polyglot(checkout, languages=["rust"]).skipped == {
+        "rust/twice": "rust/vendor/ has no crate dice 0.3.2"
+    }
     vendor("dice", "0.3.10", '[target.unix.dependencies.pips]\nversion = "1"\n')
     vendor("pips", "1.2.0")
     draft = only(checkout, "rust")

@@ -45,7 +45,7 @@ def test_a_subset_keeps_its_order_and_what_is_missing_is_skipped(tmp_path):
     (subset := tmp_path / "few.json").write_text(json.dumps(fields), encoding="utf-16")
     suite = load_swebench(tmp_path, subset=subset)
     assert [draft.name for draft in suite.drafts] == ["a__a-3", "a__a-1"]
-    assert [task for task, _ in suite.skipped] == ["b__b-1"]
+    assert list(suite.skipped) == ["b__b-1"]
     assert suite.drafts[0].spec.prediction.dataset == "lite.json"
     assert [d.name for d in load_swebench(tmp_path, subset=subset, limit=2).drafts] == ["a__a-3"]
     everything = [draft.name for draft in load_swebench(tmp_path).drafts]

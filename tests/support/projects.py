@@ -1,14 +1,14 @@
 """Tiny projects, and the lock files that their package managers would write."""
 
 import json
-from datetime import UTC, datetime
+from datetime import date
 
 import yaml
 
 from pinbench.drafts.draft import File
 from pinbench.mining.languages import dependencies_of
 
-DAY = datetime(2025, 3, 10, 12, tzinfo=UTC)
+DAY = date(2025, 3, 10)
 HASH = "ab" * 32
 INTEGRITY = "sha512-AAAA"
 
@@ -19,8 +19,8 @@ def as_bytes(path, content):
     return content if isinstance(content, bytes) else content.encode()
 
 
-def detected(files, date=DAY):
-    return dependencies_of({path: File(as_bytes(path, c)) for path, c in files.items()}, date)
+def detected(files, day=DAY):
+    return dependencies_of({path: File(as_bytes(path, c)) for path, c in files.items()}, str(day))
 
 
 def pyproject(name="own", version="1.0", needs=(), more=""):

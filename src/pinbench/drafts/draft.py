@@ -15,9 +15,10 @@ from pydantic import BaseModel
 from pinbench.errors import RefusedError
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.folder import Folder, hard_link, printable
-from pinbench.spec.problems import MistakeError
+from pinbench.spec.problems import Located, MistakeError, Problems
 from pinbench.spec.scenario import ScenarioSpec, StepSpec
 from pinbench.spec.text import read_text
+from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.records import digest, remove_tree, write_atomically
 
 _LONGEST_NAME = 64
@@ -70,22 +71,13 @@ class Draft:
     """The files by path, like seed/README.md. scenario.yaml is written from `spec`."""
 
 
-class Skipped(NamedTuple):
-    """A task that cannot be run here, and why. It is reported, and never counted as failed."""
-
-    task: str
-    reason: str
-
-
 @dataclass(frozen=True)
 class Collection:
     """The tasks loaded from a standard suite, with those that had to be skipped."""
 
-    name: str
     drafts: Sequence[Draft]
-    skipped: Sequence[Skipped] = ()
-    toolchain: Mapping[str, str] = field(default_factory=dict)
-    """conda-forge packages that the campaign's toolchain must have besides its own."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """Why each of these tasks cannot be run here. It is reported, and never counted as failed."""
     notice: str | None = None
     """A warning that every report of the suite's results must show."""
 
@@ -114,6 +106,14 @@ def read_or_refuse(path: Path) -> str:
         return read_text(path)
     except MistakeError as mistake:
         raise RefusedError(printable(mistake.at(path))) from None
+
+
+def read_valid(folder: Path, path: str, model: type[BaseModel], subject: str) -> Located:
+    """Parse a workspace's YAML file as `model`, or refuse `subject` with all its problems."""
+    home = WorkspaceFiles(folder.resolve(), "", Problems())
+    document = home.document(path, model)
+    home.problems.refuse_if_any(subject)
+    return document
 
 
 def removed_paths(before: Iterable[str], after: Iterable[str]) -> list[str]:

@@ -122,9 +122,9 @@ class Repository:
     def has(self, commit: str) -> bool:
         return commit in self._git
 
-    def date(self, commit: str) -> datetime:
-        """Return the commit date, which after a rebase is later than the author date."""
-        return datetime.fromtimestamp(self._commit(commit).commit_time, UTC)
+    def day(self, commit: str) -> str:
+        """Return the commit's day in UTC, which after a rebase is later than its author's."""
+        return datetime.fromtimestamp(self._commit(commit).commit_time, UTC).date().isoformat()
 
     def commit(self, commit: str) -> Commit:
         found = self._commit(commit)

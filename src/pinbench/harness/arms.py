@@ -16,7 +16,7 @@ from pinbench.errors import RefusedError, listing
 from pinbench.harness.detect import AGENTS_FOLDER, for_agents
 from pinbench.harness.items import Item
 from pinbench.harness.loading import loading_of
-from pinbench.harness.settings import Package, Pinned, settings_of, workable
+from pinbench.harness.settings import settings_of, workable
 from pinbench.harness.survey import Survey
 from pinbench.harness.trees import (
     Layered,
@@ -245,12 +245,14 @@ def _free(path: str, taken: set[str]) -> str:
 WITHOUT, WITH, PLAIN = "without-harness", "with-harness", "plain-files"
 Arms = Mapping[str, Mapping[str, File]]
 """The files of each arm's folder."""
+Pinned = Mapping[str, tuple[str, str]]
+"""The version and the program of each MCP server's package, by part."""
 
 _HEADING = "# Written by `pinbench init` from inventory.yaml.\n"
 
 
-def arms_of(found: Survey, overlay: Overlay, pinned: Mapping[str, Pinned]) -> Arms:
-    """Return the files of each arm's folder. `pinned` has the MCP servers' packages, by part."""
+def arms_of(found: Survey, overlay: Overlay, pinned: Pinned) -> Arms:
+    """Return the files of each arm's folder."""
     items = [item for item in overlay.items if item.in_arm]
     skills = [item for item in items if item.loads_as]
     simple = [item for item in skills if _simple(item, overlay, found.agent)]
@@ -318,26 +320,21 @@ def _part(item: Item) -> HarnessPart | None:
     )
 
 
-def _servers(found: Survey, items: list[Item], pinned: Mapping[str, Pinned]) -> dict[str, Any]:
+def _servers(found: Survey, items: list[Item], pinned: Pinned) -> dict[str, Any]:
     servers, kit = {}, dict[str, dict[str, str]]()
     for item in (item for item in items if item.kind == "mcp"):
         server = found.servers[item.key or ""]
-        if start := server.start:
-            if server.package:
-                _add(kit, server.package._replace(version=pinned[item.name].version))
-                run = [start.run[0] or pinned[item.name].program, *start.run[1:]]
-                start = start.model_copy(update={"run": run})
+        if (start := server.start) and (package := server.package):
+            version, program = pinned[item.name]
+            if kit.setdefault(package.registry, {}).setdefault(package.name, version) != version:
+                raise RefusedError(
+                    f"Two MCP servers ask for different versions of {package.name}. "
+                    "Give both one `version` in inventory.yaml."
+                )
+            start = start.model_copy(update={"run": [start.run[0] or program, *start.run[1:]]})
+        if start:
             servers[item.key] = start
     return {"mcp": servers, "harness": kit or None}
-
-
-def _add(kit: dict[str, dict[str, str]], package: Package) -> None:
-    packages = kit.setdefault(package.registry, {})
-    if packages.setdefault(package.name, package.version) != package.version:
-        raise RefusedError(
-            f"Two MCP servers ask for different versions of {package.name}. "
-            "Give both one `version` in inventory.yaml."
-        )
 
 
 def _simple(skill: Item, overlay: Overlay, agent: RepoConventions) -> bool:

@@ -3,7 +3,6 @@
 import json
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,12 +97,10 @@ class InitResult(BaseModel):
 
     def in_words(self) -> Iterator[str]:
         yield self.heading
-        by_loading = defaultdict(list)
-        for name, entry in self.parts.items():
-            by_loading[entry.loaded].append((name, entry))
+        by_size = sorted(self.parts.items(), key=lambda part: -(part[1].tokens or 0))
         width = min(48, max(map(len, self.parts), default=0))
         for loaded, title in _TITLES.items():
-            parts = sorted(by_loading[loaded], key=lambda part: -(part[1].tokens or 0))
+            parts = [(name, entry) for name, entry in by_size if entry.loaded == loaded]
             # A reason for leaving something out is never cut from the list.
             shown = parts if loaded == "left-out" else parts[:_MOST_SHOWN]
             yield from ["", f"{title}:"] if parts else ()
@@ -173,7 +170,7 @@ def write_inventory(
     items = with_edits(found.items, document, old, notes)
     items = [_pinned(item, found, packages, wanted=True) for item in items]
     overlay = overlay_of(found, items)
-    pinned = {i.name: settings.Pinned(*packages[key]) for i in items if (key := _request(i, found))}
+    pinned = {i.name: packages[key] for i in items if (key := _request(i, found))}
     arms = arms_of(found, overlay, pinned)
     changing = arms_to_write(workspace, arms, old.arms)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field
 
+from pinbench.drafts.draft import read_valid
 from pinbench.errors import RefusedError
 from pinbench.harness.detect import for_agents, harness_paths, shipped
 from pinbench.harness.items import Item, Kind, Loaded, Pricing
@@ -50,12 +51,9 @@ class Inventory(Strict):
 
 def read_document(workspace: Path) -> Located | None:
     """Read inventory.yaml, if it exists, with the line of each value. Refuses an invalid file."""
-    home = WorkspaceFiles(workspace.resolve(), "", Problems())
-    if not home.has(INVENTORY):
+    if not WorkspaceFiles(workspace, "", Problems()).has(INVENTORY):
         return None
-    document = home.document(INVENTORY, Inventory)
-    home.problems.refuse_if_any("The inventory")
-    return document
+    return read_valid(workspace, INVENTORY, Inventory, "The inventory")
 
 
 LEDGER = ".inventory.json"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Literal
 
 from pinbench.drafts.draft import scenario_name
@@ -86,11 +87,9 @@ def named(items: Iterable[Item]) -> list[Item]:
     taken, result = set(GROUPS.values()), []
     for item in items:
         words = re.sub(r"[\W_]+", "-", item.name.lower()).strip("-") or item.kind
-        name = base = scenario_name(words[:_LONGEST_NAME].rstrip("-"))
-        for number in range(2, len(taken) + 3):
-            if name not in taken:
-                break
-            name = f"{base}-{number}"
+        base = scenario_name(words[:_LONGEST_NAME].rstrip("-"))
+        numbered = (f"{base}-{number}" if number > 1 else base for number in count(1))
+        name = next(each for each in numbered if each not in taken)
         taken.add(name)
         result.append(replace(item, name=name, group=GROUPS.get(item.kind)))
     return result

@@ -160,13 +160,6 @@ class Package(NamedTuple):
     version: str
 
 
-class Pinned(NamedTuple):
-    """A package's exact version, and the program that it puts on PATH."""
-
-    version: str
-    program: str
-
-
 @dataclass(frozen=True)
 class Server:
     """A project's MCP server: its part in the inventory, how to start it, and its package.
@@ -201,8 +194,8 @@ def read_servers(
     return servers
 
 
-def resolve(package: Package) -> Pinned:
-    """Ask the package registry for a package's exact version and its program."""
+def resolve(package: Package) -> tuple[str, str]:
+    """Ask the package registry for a package's exact version, and its program on PATH."""
     kits = Kits(places.cache(), sandbox_platform())
     kits = kits.with_toolchain(kits.resolve(toolchain_request({}), known=bundled_kits()))
     try:
@@ -217,7 +210,7 @@ def resolve(package: Package) -> Pinned:
     if not programs:
         raise PinbenchError(f"{package.name} has no program.")
     program = short if short in programs else programs[0]
-    return Pinned(lock.versions(kits.platform)[package.name], program)
+    return lock.versions(kits.platform)[package.name], program
 
 
 def _words(fields: dict[str, Any]) -> tuple[list[str], dict[str, str]]:

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pinbench.agents.loading import Loading, Offer, RepoConventions
 from pinbench.drafts import repository
@@ -220,10 +221,8 @@ class _Sorter:
             if role == "manual" and self._free(path):
                 by_folder.setdefault(folder, []).append(path)
         for folder, paths in by_folder.items():
-            summary = f"Rules for work in {folder}/"
-            each = [
-                self._whole(f"manual {folder}", "manual", p, "on-demand", summary) for p in paths
-            ]
+            name, summary = f"manual {folder}", f"Rules for work in {folder}/"
+            each = [self._whole(name, "manual", p, "on-demand", summary=summary) for p in paths]
             paths = [path for item in reversed(each) for path in item.paths]
             yield replace(each[-1], paths=tuple(paths), tokens=sum(item.tokens for item in each))
 
@@ -253,15 +252,8 @@ class _Sorter:
             loads_as = offer.reported_as if item.in_arm else None
             yield replace(item, summary=offer.summary, loads_as=loads_as)
 
-    def _whole(
-        self,
-        name: str,
-        kind: Kind,
-        place: str,
-        loaded: Loaded,
-        summary: str = "",
-        note: str | None = None,
-    ) -> Item:
+    def _whole(self, name: str, kind: Kind, place: str, loaded: Loaded, **more: Any) -> Item:
+        """Claim a file or folder as one part. `more` are further fields of its `Item`."""
         files = self._unclaimed(place)
         self.claimed.update(files)
         # A folder's scripts are run, not read.
@@ -272,7 +264,7 @@ class _Sorter:
         elif loaded == "on-demand" and kind in ("document", "manual"):
             others = (*self._may_be_always, *others)
         paths, size = (place, *self._links_to(place)), sum(map(tokens_in, texts))
-        return Item(name, kind, place, loaded, others, None, paths, size, 0, summary, note=note)
+        return replace(Item(name, kind, place, loaded, others, paths=paths, tokens=size), **more)
 
     def _links_to(self, place: str) -> list[str]:
         return [link for link, real in self._links.items() if real == place]

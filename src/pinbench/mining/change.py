@@ -52,16 +52,6 @@ def is_for_tests(path: str) -> bool:
     return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(posixpath.basename(path)))
 
 
-def why_no_task(before: Tree, after: Tree) -> str | None:
-    """Return why a commit cannot be a task, or None if it changes both source and tests."""
-    paths = _changed(before, after)
-    if not any(map(_is_source, paths)):
-        return "changes no source file"
-    if not any(is_for_tests(path) and path in after for path in paths):
-        return "adds or changes no test"
-    return None
-
-
 @dataclass(frozen=True)
 class Change:
     """A commit's files before and after, less the harness and what no scenario can hold."""
@@ -76,7 +66,8 @@ class Change:
     @cached_property
     def paths(self) -> list[str]:
         """The paths that were added, changed or removed. A renamed file gives two."""
-        return _changed(self.before, self.after)
+        old, new = self.before, self.after
+        return sorted(path for path in {*old, *new} if _state(old, path) != _state(new, path))
 
     @property
     def sources(self) -> list[str]:
@@ -86,6 +77,12 @@ class Change:
     def tests(self) -> list[str]:
         """The tests, test helpers and fixtures that the commit added or changed."""
         return [path for path in self.paths if is_for_tests(path) and path in self.after]
+
+    def why_no_task(self) -> str | None:
+        """Return why the commit cannot be a task, or None if it changes both source and tests."""
+        if not self.sources:
+            return "changes no source file"
+        return None if self.tests else "adds or changes no test"
 
     @cached_property
     def added(self) -> dict[str, list[int]]:
@@ -106,12 +103,9 @@ def _is_source(path: str) -> bool:
     return not (is_for_tests(path) or steers_tests(path) or _NOT_SOURCE.search(path))
 
 
-def _changed(before: Tree, after: Tree) -> list[str]:
-    def state(tree: Tree, path: str) -> object:
-        blob, kind = tree.entries.get(path, (None, None))
-        return kind if kind == "empty-folder" else (blob, kind)
-
-    return sorted(path for path in {*before, *after} if state(before, path) != state(after, path))
+def _state(tree: Tree, path: str) -> object:
+    blob, kind = tree.entries.get(path, (None, None))
+    return kind if kind == "empty-folder" else (blob, kind)
 
 
 def _unstorable(tree: Tree) -> Iterator[str]:

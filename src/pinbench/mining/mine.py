@@ -13,7 +13,7 @@ from pinbench.drafts.repository import Commit, Repository
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.inventory_file import Seeding
-from pinbench.mining.change import BUILT, Change, Fix, why_no_task
+from pinbench.mining.change import BUILT, Change, Fix
 from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
 from pinbench.mining.frameworks import OwnCommand, plans_of
 from pinbench.mining.languages import FRAMEWORKS, dependencies_of
@@ -30,6 +30,7 @@ from pinbench.mining.prompts import (
 from pinbench.mining.trials import (
     CAMPAIGN,
     PROMPT,
+    RECORDS,
     NoTaskError,
     Trials,
     UnresolvedError,
@@ -51,9 +52,6 @@ from pinbench.store.records import digest, read_derivation, write_atomically, wr
 _VERSION = 1
 """Raise it when a commit that was tried before could now get a different outcome."""
 
-_RECORDS = "mined"
-KIT_RECORD = f"{_RECORDS}/kits.json"
-
 
 class Miner:
     """Turns commits into tasks. Several threads may mine different commits at once."""
@@ -70,16 +68,15 @@ class Miner:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
         self.reused: set[str] = set()
-        self._command, self._repeats, self._provider = command, repeats, provider
+        self._command, self._repeats, self.provider = command, repeats, provider
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
-        records = (
-            read_derivation(p, Outcome) for p in workspace.glob(f"{_RECORDS}/commits/*.json")
-        )
+        self._records = workspace / RECORDS / "commits"
+        records = (read_derivation(path, Outcome) for path in self._records.glob("*.json"))
         self._asked_for = {name for old in records if old for name in old.programs}
         # Each commit is also the next one's parent, and is looked at again for its flags.
         self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
-        self.trials = Trials(workspace, self._like, workspace / KIT_RECORD)
+        self.trials = Trials(workspace, self._like)
 
     @cached_property
     def toolchain(self) -> Mapping[str, str]:
@@ -88,7 +85,7 @@ class Miner:
             return self._programs | self._like.toolchain
         head = self.repository.head
         try:
-            needs = dependencies_of(self.repository.tree(head), self.repository.date(head))
+            needs = dependencies_of(self.repository.tree(head), self.repository.day(head))
         except RefusedError:
             return self._programs
         return {**self._programs, **needs.toolchain}
@@ -100,11 +97,11 @@ class Miner:
 
     def mine(self, commit: Commit, say: Callable[[str], None]) -> Outcome:
         """Try to make a task of one commit, unless an earlier outcome is still valid."""
-        path = self.workspace / _RECORDS / "commits" / f"{commit.id}.json"
+        path = self._records / f"{commit.id}.json"
         old = read_derivation(path, Outcome)
         outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
         trees = map(self.repository.tree, (commit.parent or "", commit.id))
-        if reason := why_no_task(*trees) if commit.parent else "has no parent":
+        if reason := Change(*trees).why_no_task() if commit.parent else "has no parent":
             outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
         elif old and self._still_holds(old):
             self.reused.add(commit.id)
@@ -132,11 +129,11 @@ class Miner:
         return is_there and is_same and self._has_its_tools(old)
 
     def _has_its_tools(self, old: Outcome) -> bool:
-        if not (self._provider and old.scenario) or old.scenario in self._provider.paid_for:
+        if not (self.provider and old.scenario) or old.scenario in self.provider.paid_for:
             return True
         change = self.change_of(self.repository.commit(old.commit))
-        date = self.repository.date(old.commit)
-        return self._provider.dependencies(change.after, date, self.toolchain)[1] == old.tools
+        day = self.repository.day(old.commit)
+        return self.provider.dependencies(change.after, day, self.toolchain)[1] == old.tools
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -158,7 +155,7 @@ class Miner:
 
         So a missing tool loses no task. The later check of the harness's commands names the tool.
         """
-        every = self._provider
+        every = self.provider
         for provider in (every, every and replace(every, downloads=False), None):
             # The releases of an old day may have no wheels for today's Python.
             for as_of in (commit.id, self.repository.head):
@@ -180,7 +177,7 @@ class Miner:
         Dependencies get the versions of the day of the commit `as_of`.
         """
         change = self.change_of(commit)
-        if reason := why_no_task(change.before, change.after):
+        if reason := change.why_no_task():
             raise NoTaskError(f"{reason} outside the harness")
         if not (plans := plans_of(change, self._command)):
             known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
@@ -188,11 +185,11 @@ class Miner:
         fix = Fix(change)
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)
-        date = self.repository.date(as_of)
+        day = self.repository.day(as_of)
         if provider:
-            needs, found["tools"] = provider.dependencies(change.after, date, self.toolchain)
+            needs, found["tools"] = provider.dependencies(change.after, day, self.toolchain)
         else:
-            needs, found["tools"] = dependencies_of(change.after, date), []
+            needs, found["tools"] = dependencies_of(change.after, day), []
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
         if as_of != commit.id:
             warnings.append("the packages of its own day cannot be had, so it gets later ones")
@@ -210,10 +207,8 @@ class Miner:
                 raise NoTaskError("the sandbox would hold the fix", copy)
             valid = validate(trial, needs.build, self._repeats, must_build=must_build)
         spec = draft.spec.model_copy(update={"suites": valid.suites})
-        if (
-            len(text := as_yaml(spec).encode()) > MAX_YAML_BYTES
-            or text.count(b"\n") > MAX_VALUES / 2
-        ):
+        text = as_yaml(spec).encode()
+        if len(text) > MAX_YAML_BYTES or text.count(b"\n") > MAX_VALUES / 2:
             raise NoTaskError("has too many flaky tests to list")
         own_prompt = self.workspace / "scenarios" / draft.name / PROMPT
         files = dict(draft.files)
@@ -245,14 +240,13 @@ def mine_commits(
     texts: Path | None = None,
     repeats: int = 3,
     workers: int | None = None,
-    harness: Mapping[str, File] | None = None,
     programs: Mapping[str, str] | None = None,
     provider: PackageChooser | None = None,
 ) -> Mined:
     """Mine tasks and write their prompts, but no campaign. `most` limits the number of tasks.
 
-    `harness` is what the flags are about, by default today's. `programs` join the toolchain.
-    `provider` adds the tools that the harness prescribes to each task's dependencies.
+    `programs` join the toolchain. `provider` adds the tools that its harness prescribes to each
+    task's dependencies. The flags are about that harness, or else about today's.
     """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
     source.check_workspace(workspace)
@@ -264,7 +258,7 @@ def mine_commits(
     with miner.trials.outputs.locked():
         outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
         Shelf(workspace).sweep()
-        outcomes, notes = _with_prompts(miner, outcomes, supplied, harness)
+        outcomes, notes = _with_prompts(miner, outcomes, supplied)
     kept = [each for each in outcomes if each.scenario]
     return Mined(
         repository=source.name,
@@ -280,7 +274,7 @@ def mine_commits(
 
 def keep_campaign(workspace: Path, mined: Mined) -> str | None:
     """Write pins/mined.yaml for the tasks. If the campaigns are the user's, return advice."""
-    ours, written = workspace / "pins" / f"{CAMPAIGN}.yaml", workspace / _RECORDS / "campaign.yaml"
+    ours, written = workspace / "pins" / f"{CAMPAIGN}.yaml", workspace / RECORDS / "campaign.yaml"
     if not mined.scenarios:
         return None
     is_ours = ours.is_file() and written.is_file() and ours.read_bytes() == written.read_bytes()
@@ -333,10 +327,7 @@ def _in_parallel(
 
 
 def _with_prompts(
-    miner: Miner,
-    outcomes: Sequence[Outcome],
-    texts: Mapping[str, str],
-    harness: Mapping[str, File] | None,
+    miner: Miner, outcomes: Sequence[Outcome], texts: Mapping[str, str]
 ) -> tuple[list[Outcome], list[str]]:
     """Write the missing prompts, and return the outcomes with fresh flags, and any notes.
 
@@ -344,7 +335,9 @@ def _with_prompts(
     """
     source, workspace = miner.repository, miner.workspace
     today, present = source.tree(source.head), prompts_in(workspace)
-    if harness is None:
+    if miner.provider:
+        harness = miner.provider.harness
+    else:
         harness = {path: today[path] for path in sorted(harness_paths(today))}
     new, flagged, unread = {}, [], 0
     for outcome in outcomes:

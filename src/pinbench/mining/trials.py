@@ -57,6 +57,7 @@ from pinbench.store.outputs import Outputs
 from pinbench.store.records import digest, remove_tree
 
 CAMPAIGN = "mined"
+RECORDS = "mined"
 
 _WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
 
@@ -188,10 +189,11 @@ class Trials:
     The scores are stored in the next execution of pins/mined.yaml, which so starts calibrated.
     """
 
-    def __init__(self, workspace: Path, like: CampaignSpec | None, kit_record: Path) -> None:
+    def __init__(self, workspace: Path, like: CampaignSpec | None) -> None:
         self.outputs = Outputs.of(workspace, CAMPAIGN)
         self.stop = threading.Event()
-        self._workspace, self._like, self._kit_record = workspace, like, kit_record
+        self._workspace, self._like = workspace, like
+        self._kit_record = workspace / RECORDS / "kits.json"
         self._execution = self.outputs.current(fresh=True)
         self._kits = Kits(places.cache(), sandbox_platform())
         self._shell = Shell.entered()

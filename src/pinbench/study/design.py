@@ -52,7 +52,7 @@ def write_design(
     workspace: Path,
     *,
     scenarios: Iterable[str],
-    arms: Iterable[str],
+    arms: Sequence[str],
     agent: AgentSpec,
     model: str,
     budget: Budget,
@@ -66,7 +66,6 @@ def write_design(
     path = workspace / "pins" / f"{CAMPAIGN}.yaml"
     # Drawn by lot: the newest or the first tasks may be unlike the rest.
     tasks = sorted(set(scenarios), key=lambda name: (name in doubtful, digest(name)))
-    arms = list(arms)
     if not tasks:
         raise RefusedError("There is no task to make a campaign of. Mine more commits.")
     commands = [
@@ -84,7 +83,7 @@ def write_design(
         "agent": agent.model_dump(mode="json", exclude_defaults=True),
         "models": [model],
         **({"toolchain": dict(toolchain)} if toolchain else {}),
-        "arms": arms,
+        "arms": list(arms),
         "caps": {"step_seconds": 1800, "run_cost_usd": cap},
         "budget": budget.model_dump(mode="json", exclude_defaults=True),
         "margins": {"M-Q1": 0.1, "M-K1": 0.1},

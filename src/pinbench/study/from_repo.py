@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from pinbench.agents.registry import repo_agents
+from pinbench.drafts.draft import read_valid
 from pinbench.drafts.repository import Repository
 from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.harness.arms import WITH
@@ -16,14 +17,14 @@ from pinbench.harness.detect import differing, harness_paths
 from pinbench.harness.inventory import InitResult, Revision, WrittenHarness, write_inventory
 from pinbench.harness.inventory_file import INVENTORY, LEDGER, read_ledger
 from pinbench.harness.items import Pricing
-from pinbench.mining.mine import KIT_RECORD, mine_commits
+from pinbench.mining.mine import mine_commits
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber, Search
 from pinbench.mining.prompts import read_texts
 from pinbench.mining.trials import Trials
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.loaded import Campaign, Scenario
-from pinbench.spec.problems import Located, Problems, shown, suggest
+from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.read_scenario import read_scenario
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.workspace import write_basics
@@ -32,6 +33,7 @@ from pinbench.store.outputs import Outputs
 from pinbench.store.records import digest, write_record
 from pinbench.study.design import CAMPAIGN, write_design
 
+_ARM, _PINS = f"arms/{WITH}/arm.yaml", f"pins/{CAMPAIGN}.yaml"
 _ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
 
 
@@ -65,15 +67,14 @@ def init_from_repo(
         )
     conventions, budget = known[wishes.agent], _budget(wishes)
     model = _model(wishes.model or conventions.model)
-    agent = AgentSpec(kind=conventions.kind, version=conventions.version)
     repository = Repository(path)
     repository.check_workspace(workspace)
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
-    if kept and kept.agent.kind in known.keys() - {agent.kind}:
+    if kept and kept.agent.kind in known.keys() - {conventions.kind}:
         raise RefusedError(
-            f"pins/{CAMPAIGN}.yaml is for {kept.agent.kind}, and the arms fit one agent. "
+            f"{_PINS} is for {kept.agent.kind}, and the arms fit one agent. "
             f"Add --agent {kept.agent.kind}, or name another folder."
         )
     revision = _revision(workspace, repository, wishes.revision)
@@ -88,7 +89,7 @@ def init_from_repo(
     if wishes.tasks == 0:
         result.next_steps = [f"Wrote {INVENTORY} and arms/. To mine tasks, drop `--tasks 0`."]
     else:
-        _design(workspace, repository, wishes, written, (agent, model, budget), say)
+        _design(workspace, repository, wishes, written, budget, say)
     for line in result.next_steps:
         say(line)
     return result
@@ -99,12 +100,13 @@ def _design(
     repository: Repository,
     wishes: Wishes,
     written: WrittenHarness,
-    settings: tuple[AgentSpec, str, Budget],
+    budget: Budget,
     say: Callable[[str], None],
 ) -> None:
-    spec = _document(workspace, f"arms/{WITH}/arm.yaml", ArmSpec).value
-    arm = Prescriber(WITH, spec, written.files, written_for=repo_agents()[wishes.agent])
-    kept, today = _kept_campaign(workspace), repository.tree(written.result.revision)
+    result, agent = written.result, repo_agents()[wishes.agent]
+    spec = read_valid(workspace, _ARM, ArmSpec, _ARM).value
+    arm = Prescriber(WITH, spec, written.files, written_for=agent)
+    kept, today = _kept_campaign(workspace), repository.tree(result.revision)
     executions = Outputs.of(workspace, CAMPAIGN).executions()
     provider = PackageChooser(
         arm.prescriptions(today),
@@ -121,7 +123,6 @@ def _design(
         most=wishes.tasks,
         say=say,
         texts=wishes.texts,
-        harness=written.files,
         programs=written.toolchain,
         provider=provider,
     )
@@ -132,17 +133,16 @@ def _design(
             "No commit became a task, so there is no campaign. The reasons are above.\n"
             "Look further back with --last, or say with --test how the tests are run."
         )
-    result, (agent, model, budget) = written.result, settings
     result.scenarios, toolchain = list(mined.scenarios), {**written.toolchain, **mined.toolchain}
-    file = workspace / "pins" / f"{CAMPAIGN}.yaml"
+    file = workspace / _PINS
     if kept is None:
         file.unlink(missing_ok=True)
     lines = write_design(
         workspace,
         scenarios=result.scenarios,
         arms=result.arms,
-        agent=agent,
-        model=model,
+        agent=AgentSpec(kind=agent.kind, version=agent.version),
+        model=result.model,
         budget=budget,
         toolchain=toolchain,
         doubtful=[
@@ -163,7 +163,7 @@ def _design(
 
 def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> None:
     """Refuse now, not at a later stage, if any task's sandbox lacks a prescribed command."""
-    spec: CampaignSpec = _document(workspace, f"pins/{CAMPAIGN}.yaml", CampaignSpec).value
+    spec: CampaignSpec = read_valid(workspace, _PINS, CampaignSpec, _PINS).value
     scenarios: dict[str, Scenario] = {}
     for name in tasks:
         if home := WorkspaceFiles(workspace.resolve(), "", Problems()).enter(f"scenarios/{name}"):
@@ -171,7 +171,7 @@ def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> N
             home.problems.refuse_if_any(f"The task {name}")
             scenarios |= {name: scenario} if scenario else {}
     campaign = Campaign(CAMPAIGN, workspace.absolute(), spec, None, scenarios, {}, {})
-    provisioner = Trials(workspace, spec, workspace / KIT_RECORD).provisioner(campaign)
+    provisioner = Trials(workspace, spec).provisioner(campaign)
     search = Search(spec, provisioner, provisioner.any_sandbox())
     search.look(arm, scenarios.values())
     if search.missing:
@@ -179,23 +179,15 @@ def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> N
         raise RefusedError(f"{search.refusal(CAMPAIGN)}\n{again}")
 
 
-def _document(workspace: Path, name: str, model: type[BaseModel]) -> Located:
-    home = WorkspaceFiles(workspace.resolve(), "", Problems())
-    document = home.document(name, model)
-    home.problems.refuse_if_any(name)
-    return document
-
-
 def _kept_campaign(workspace: Path) -> CampaignSpec | None:
     """Return the existing campaign if it must not be rewritten: it was edited, or it has runs."""
-    name = f"pins/{CAMPAIGN}.yaml"
-    if not (workspace / name).exists():
+    if not (workspace / _PINS).exists():
         return None
-    text = (workspace / name).read_bytes().decode(errors="replace")
+    text = (workspace / _PINS).read_bytes().decode(errors="replace")
     is_ours = digest(text) == read_ledger(workspace).campaign
     if is_ours and not Outputs.of(workspace, CAMPAIGN).executions():
         return None
-    spec: CampaignSpec = _document(workspace, name, CampaignSpec).value
+    spec: CampaignSpec = read_valid(workspace, _PINS, CampaignSpec, _PINS).value
     return spec
 
 
@@ -214,12 +206,12 @@ def _unmet(
     }
     for key, names in lacking.items():
         if names:
-            yield f"pins/{CAMPAIGN}.yaml lacks {some(names)} under `{key}`. Change it there."
+            yield f"{_PINS} lacks {some(names)} under `{key}`. Change it there."
     if others := [task for task in tasks if task not in result.scenarios]:
         yield f"Not mined this time, so their seeds are as they were: {some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
         has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
-        yield f"pins/{CAMPAIGN}.yaml keeps its `budget` of {has}. Change it there."
+        yield f"{_PINS} keeps its `budget` of {has}. Change it there."
 
 
 def _revision(workspace: Path, repository: Repository, name: str | None) -> Revision:

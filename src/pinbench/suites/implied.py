@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from pinbench import places
 from pinbench.agents.registry import find_agent
-from pinbench.drafts.draft import Collection, File, Shelf, Skipped, as_yaml, files_of, write_file
+from pinbench.drafts.draft import Collection, File, Shelf, as_yaml, files_of, read_valid, write_file
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.prices import Prices
 from pinbench.spec.arm import ArmSpec
@@ -25,9 +25,8 @@ from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import remove_tree, write_atomically
 from pinbench.suites.local_manifest import read_json
-from pinbench.suites.registry import SUITES, Source, Wanted, choose_suite
+from pinbench.suites.registry import SUITES, Source, choose_suite, load_suite
 from pinbench.suites.run_options import (
-    FOLDER,
     BenchConfig,
     agent_of,
     campaign_keys,
@@ -106,24 +105,27 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
         agent = _at_earlier_version(agent, flags.out / f"pins/{name}.yaml")
     arms, arm_files = _arms(workspace, flags.arms)
     seconds, repeats = int(config.timeout_ms) / 1000, flags.repeats or int(config.repeats)
-    collection = SUITES[name].load(Wanted(flags.source, flags.limit, seconds, flags.out))
+    collection = load_suite(name, flags.source, flags.limit, seconds, flags.out)
     if name == "local" and find_agent(agent.kind).reads_solution:
         collection = _with_solutions(collection)
     if not collection.drafts:
-        reasons = [f"{task}: {reason}" for task, reason in collection.skipped[:20]]
-        raise RefusedError(listing(f"No task of {name} can be run here.", reasons))
+        reasons = [f"{task}: {reason}" for task, reason in collection.skipped.items()]
+        raise RefusedError(listing(f"No task of {name} can be run here.", reasons[:20]))
     runs = len(collection.drafts) * len(arms) * len(keys["models"]) * repeats
     packages = (each.partition("=") for each in flags.toolchain)
+    # Each suite's campaign has its own copy, so that one suite's flags leave another's alone.
+    own = {f"agents/{name}/{path}": file for path, file in files.items()}
+    settings = {"max_turns": int(config.max_iterations), "files": f"agents/{name}" if own else None}
     fields = {
         "format": 1,
-        "agent": agent.model_copy(update={"max_turns": int(config.max_iterations)}),
+        "agent": agent.model_copy(update=settings),
         **keys,
         "compare": "models" if len(arms) == 1 else "arms",
         "suite": {"name": name, "notice": collection.notice, "skipped": dict(collection.skipped)},
         "scenarios": [draft.name for draft in collection.drafts],
         "arms": arms,
         "repetitions": repeats,
-        "toolchain": {**collection.toolchain, **{n: version or "*" for n, _, version in packages}},
+        "toolchain": {package: version or "*" for package, _, version in packages},
         "network": flags.network or keys.get("network", "none"),
         "caps": {"step_seconds": seconds, "run_cost_usd": flags.cost_cap},
         "budget": {"ceiling": _ceiling(flags, name, runs)},
@@ -133,7 +135,7 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
         raise RefusedError(listing("These flags do not make a valid campaign:", problems)) from None
-    return Implied(name, spec, collection, files | arm_files, int(config.concurrency))
+    return Implied(name, spec, collection, own | arm_files, int(config.concurrency))
 
 
 def _with_solutions(collection: Collection) -> Collection:
@@ -143,7 +145,7 @@ def _with_solutions(collection: Collection) -> Collection:
     return replace(
         collection,
         drafts=[draft for draft in collection.drafts if draft.name in solved],
-        skipped=[Skipped(d.name, reason) for d in collection.drafts if d.name not in solved],
+        skipped={d.name: reason for d in collection.drafts if d.name not in solved},
     )
 
 
@@ -168,10 +170,8 @@ def saved_campaign(workspace: Path) -> CampaignSpec | None:
 
 
 def _read_campaign(path: Path) -> CampaignSpec:
-    problems = Problems()
-    home = WorkspaceFiles(path.parents[1].resolve(), "", problems)
-    spec: CampaignSpec = home.document(f"pins/{path.name}", CampaignSpec).value
-    problems.refuse_if_any(f"The campaign in {path.parents[1]}")
+    home, subject = path.parents[1], f"The campaign in {path.parents[1]}"
+    spec: CampaignSpec = read_valid(home, f"pins/{path.name}", CampaignSpec, subject).value
     return spec
 
 
@@ -206,8 +206,8 @@ def _agent_and_models(
         api = saved.provider.api or find_agent(saved.agent.kind).api
         return agent, keys | {"provider": saved.provider.model_copy(update={"api": api})}, files
     if saved.agent.files:
-        files = files_of(read_folder(workspace / saved.agent.files), FOLDER)
-    return saved.agent.model_copy(update={"files": FOLDER if files else None}), keys, files
+        files = files_of(read_folder(workspace / saved.agent.files))
+    return saved.agent, keys, files
 
 
 def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
@@ -297,13 +297,8 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
     Stored runs are never touched, and nor is a folder that holds someone's own files.
     """
     _claim(out)
-    # Each suite's campaign has its own copy, so that one suite's flags leave another's alone.
+    spec, outputs = implied.spec, Outputs.of(out, implied.name)
     own = f"agents/{implied.name}"
-    agent = implied.spec.agent
-    spec = implied.spec.model_copy(
-        update={"agent": agent.model_copy(update={"files": agent.files and own})}
-    )
-    outputs = Outputs.of(out, implied.name)
     arms = {*spec.arms, *(p.split("/")[1] for p in implied.files if p.startswith("arms/"))}
     pins = [f"pins/{implied.name}.{ending}" for ending in ("yaml", "lock.json")]
     folders = [own, *(f"arms/{a}" for a in arms), *(f"scenarios/{s}" for s in spec.scenarios)]
@@ -320,8 +315,7 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
         for draft in implied.collection.drafts:
             shelf.write(draft)
         for path, file in implied.files.items():
-            place = path if path.startswith("arms/") else own + path.removeprefix(FOLDER)
-            write_file(out, place, file)
+            write_file(out, path, file)
         write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
     return replaced
 

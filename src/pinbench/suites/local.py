@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pinbench.drafts.draft import Collection, Draft, File, files_of, imported_spec, scenario_name
 from pinbench.errors import RefusedError
-from pinbench.spec.folder import Entry, Folder, is_litter, read_folder
+from pinbench.harness.trees import under, within
+from pinbench.spec.folder import Folder, is_litter, read_folder
 from pinbench.spec.problems import MistakeError, Problems, shown
 from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, SuiteSpec
 from pinbench.suites.local_manifest import Manifest, Task, protection_of, read_json
@@ -61,7 +62,7 @@ def load_local(
         except MistakeError as mistake:
             problems.add(str(manifest), 0, f"tasks[{number}].{mistake}")
     problems.refuse_if_any("The manifest")
-    return Collection(name, drafts)
+    return Collection(drafts)
 
 
 def _draft(
@@ -77,12 +78,17 @@ def _draft(
         if solution.root.is_relative_to(seed.root):
             raise MistakeError("solutionDir: it lies in the fixture, where the agent would see it.")
     protected, scripts = protection_of(task, seed, solution)
+    given = files_of(seed)
+    if absent := [path for path in protected if not under(given, path)]:
+        raise MistakeError(
+            f"protect: the fixture has no {shown(absent[0])}. Name a path that it has."
+        )
     files = {
         "prompt.md": File(task.prompt.encode()),
         "oracle/grade.py": File(Path(__file__).with_name("grader.py").read_bytes()),
         "oracle/task.json": File(_instructions(task, protected, scripts, seconds).encode()),
-        **files_of(seed, "seed"),
-        **files_of(_protected(seed, protected), "oracle/protected"),
+        **{f"seed/{path}": file for path, file in given.items()},
+        **{f"oracle/protected/{p}": given[p] for path in protected for p in under(given, path)},
         **(files_of(solution, "reference/1") if solution else {}),
     }
     # A fixture may bring its own node_modules, which the grader then needs too.
@@ -136,20 +142,8 @@ def _check_slashes(task: Task, seed: Folder) -> None:
     for word in (word for word in words if re.search(r"[\w.]\\\w", word)):
         meant = word.replace("\\", "/")
         path = posixpath.normpath(meant.strip("\"'"))
-        if any(f"{each}/".startswith(f"{path}/") for each in seed.entries):
+        if any(within(each, [path]) for each in seed.entries):
             raise MistakeError(f"grader: {shown(word)} has a backslash. Write {shown(meant)}.")
-
-
-def _protected(seed: Folder, paths: list[str]) -> Folder:
-    entries: dict[str, Entry] = {}
-    for path in paths:
-        own = {p: e for p, e in seed.entries.items() if f"{p}/".startswith(f"{path}/")}
-        if not own:
-            raise MistakeError(
-                f"protect: the fixture has no {shown(path)}. Name a path that it has."
-            )
-        entries |= own
-    return Folder(seed.root, entries)
 
 
 def _instructions(task: Task, protected: list[str], scripts: dict[str, str], seconds: float) -> str:

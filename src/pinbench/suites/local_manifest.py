@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from pinbench.harness.trees import within
 from pinbench.mining.languages.node import scripts_of
 from pinbench.running.setup import matcher
 from pinbench.spec.folder import Folder
@@ -220,7 +221,7 @@ def protection_of(
     if _asks_to_edit_tests(task.prompt):
         paths = {path for path in paths if not is_test(path)}
     demanded = list(_to_change(task, seed))
-    paths = {p for p in paths if not any(f"{p}/".startswith(f"{each}/") for each in demanded)}
+    paths = {p for p in paths if not within(p, demanded)}
     if _PACKAGE in demanded:
         scripts = {}
     if solution:

@@ -21,7 +21,7 @@ from pinbench.report.stored import Stored
 from pinbench.spec.folder import is_litter
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.problems import MistakeError
-from pinbench.spec.text import check_spelling, decoded, parse_json
+from pinbench.spec.text import as_object, check_spelling, decoded, parse_json
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.execution import Execution, OutsideGrade, Verdict, grade_of, keep_grade
 from pinbench.store.outputs import Outputs
@@ -159,8 +159,8 @@ def _waiting(execution: Execution, batch: _Batch) -> _Batch:
 
 
 def _collect(execution: Execution, batch: _Batch, folder: Path, searched: Sequence[Path]) -> None:
-    waiting = _waiting(execution, batch).patches
-    keys = {work.key for work, _ in waiting}
+    waiting = _waiting(execution, batch)
+    keys = {work.key for work, _ in waiting.patches}
     found = [*grades_in_reports(folder / "sent", searched), *_grades_in_logs(waiting, searched)]
     # The logs come last and so win, since they say more. No error hides a verdict.
     found.sort(key=lambda grade: grade.verdict != "error")
@@ -241,22 +241,18 @@ def faults_in_reports(sent: Path, folders: Sequence[Path]) -> Iterator[str]:
     """Yield an error message for each report of our run ids that has no readable grades."""
     for path, _ in _reports(sent, folders):
         try:
-            report = parse_json(decoded(_content(path)))
+            report = as_object(parse_json(decoded(_content(path))))
             check_spelling(report, _LISTS)
-            if not isinstance(report, dict) or not any(
-                isinstance(report.get(name), list) for name in _LISTS
-            ):
+            if not any(isinstance(report.get(name), list) for name in _LISTS):
                 raise MistakeError("has no list `resolved_ids` or `unresolved_ids`. Grade again.")
         except MistakeError as mistake:
             yield mistake.at(path)
 
 
-def _grades_in_logs(
-    patches: Sequence[tuple[Submission, str]], folders: Sequence[Path]
-) -> Iterator[OutsideGrade]:
+def _grades_in_logs(batch: _Batch, folders: Sequence[Path]) -> Iterator[OutsideGrade]:
     """Yield the grades in SWE-bench's logs, under any run id, whose logged patch is ours."""
     models = [model for f in folders for model in sorted(f.glob("logs/run_evaluation/*/*/"))]
-    for work, text in patches:
+    for work, text in batch.patches:
         for logs in (model / work.instance_id for model in models):
             if _content(logs / "patch.diff") == text.encode() and (found := _logged(logs)):
                 verdict, detail = found
@@ -288,8 +284,8 @@ def _failure_of_patch(report: dict[str, Any], instance: str) -> tuple[Verdict, s
 
 
 def _logged(logs: Path) -> tuple[Verdict, str] | None:
-    report = _object(logs / "report.json").get(logs.name)
-    if not isinstance(report, dict) or not isinstance(report.get("resolved"), bool):
+    report = as_object(_object(logs / "report.json").get(logs.name))
+    if not isinstance(report.get("resolved"), bool):
         log = _content(logs / "run_instance.log")
         if b">>>>> Patch Apply Failed" in log:
             return "unresolved", "the patch does not apply"
@@ -310,7 +306,6 @@ def _content(path: Path) -> bytes:
 def _object(path: Path) -> dict[str, Any]:
     """Read a JSON object, or return {} if the file is missing or only half written."""
     try:
-        found = parse_json(decoded(_content(path)))
+        return as_object(parse_json(decoded(_content(path))))
     except MistakeError:
         return {}
-    return found if isinstance(found, dict) else {}

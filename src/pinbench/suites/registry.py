@@ -1,6 +1,6 @@
 """The standard suites of `pinbench run`, and the flags that each one reads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _CORE_TITLES = {
     "csv-reader": "Handle the edges of a format",
     "retry": "Write asynchronous control flow",
 }
+_SMOKE = Path(__file__).with_name("smoke") / MANIFEST
 _SMOKE_NOTICE = "The smoke suite is a wiring check, not a quality score. Do not rank models on it."
 
 
@@ -40,22 +41,10 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The arguments for loading a suite: its source, task limit, time limit and output folder."""
-
-    source: Source
-    limit: int | None
-    seconds: float
-    """The time that a run may take."""
-    out: Path | None
-
-
-@dataclass(frozen=True)
 class Suite:
     """A standard suite. Exactly one flag of `needs` must be given, and those of `takes` may be."""
 
     about: str
-    load: Callable[[Wanted], Collection]
     needs: Sequence[str] = ()
     takes: Sequence[str] = ()
     limits: tuple[int, int, int] = (40, 4, 600_000)
@@ -73,46 +62,34 @@ def load_core(limit: int | None = None) -> Collection:
         spec = imported_spec("core", title, suites=[hidden])
         folder = read_folder(Path(__file__).with_name("core_tasks") / task)
         drafts.append(Draft(f"core-{task}", spec, files_of(folder)))
-    return Collection("core", drafts)
-
-
-def _smoke(wanted: Wanted) -> Collection:
-    """Load the `smoke` suite: three trivial edits, which show only that everything is connected."""
-    manifest = Path(__file__).with_name("smoke") / MANIFEST
-    tasks = load_local(manifest, limit=wanted.limit, seconds=60, name="smoke")
-    return replace(tasks, notice=_SMOKE_NOTICE)
-
-
-def _local(wanted: Wanted) -> Collection:
-    manifest = wanted.source.manifest or Path(wanted.source.suite_dir or "", MANIFEST)
-    return load_local(manifest, limit=wanted.limit, seconds=wanted.seconds, out=wanted.out)
-
-
-def _polyglot(wanted: Wanted) -> Collection:
-    folder = Path(wanted.source.polyglot_dir or "")
-    return load_polyglot(folder, languages=wanted.source.languages, limit=wanted.limit)
-
-
-def _swebench(wanted: Wanted) -> Collection:
-    folder = Path(wanted.source.dataset_dir or "")
-    return load_swebench(folder, subset=wanted.source.subset, limit=wanted.limit)
+    return Collection(drafts)
 
 
 SUITES: Mapping[str, Suite] = {
-    "core": Suite(
-        "6 bundled tasks with hidden tests",
-        lambda wanted: load_core(wanted.limit),
-        limits=(40, 2, 600_000),
-    ),
-    "smoke": Suite("3 trivial edits: a wiring check", _smoke, limits=(20, 2, 180_000)),
-    "local": Suite("your own tasks, from bench.local.json", _local, ("suite_dir", "manifest")),
-    "polyglot": Suite(
-        "Aider's exercises in six languages", _polyglot, ("polyglot_dir",), ("languages",)
-    ),
+    "core": Suite("6 bundled tasks with hidden tests", limits=(40, 2, 600_000)),
+    "smoke": Suite("3 trivial edits: a wiring check", limits=(20, 2, 180_000)),
+    "local": Suite("your own tasks, from bench.local.json", ("suite_dir", "manifest")),
+    "polyglot": Suite("Aider's exercises in six languages", ("polyglot_dir",), ("languages",)),
     "swebench": Suite(
-        "SWE-bench instances, as predictions", _swebench, ("dataset_dir",), ("subset", "grader")
+        "SWE-bench instances, as predictions", ("dataset_dir",), ("subset", "grader")
     ),
 }
+
+
+def load_suite(
+    name: str, source: Source, limit: int | None, seconds: float, out: Path
+) -> Collection:
+    """Load what `choose_suite` chose. A run may take `seconds`, and its results go to `out`."""
+    if source.polyglot_dir:
+        return load_polyglot(source.polyglot_dir, languages=source.languages, limit=limit)
+    if source.dataset_dir:
+        return load_swebench(source.dataset_dir, subset=source.subset, limit=limit)
+    if manifest := source.manifest or (source.suite_dir and source.suite_dir / MANIFEST):
+        return load_local(manifest, limit=limit, seconds=seconds, out=out)
+    if name == "smoke":
+        tasks = load_local(_SMOKE, limit=limit, seconds=60, name="smoke")
+        return replace(tasks, notice=_SMOKE_NOTICE)
+    return load_core(limit)
 
 
 def flag(field: str) -> str:

@@ -25,8 +25,6 @@ from pinbench.suites.local_manifest import Lenient, Positive, Text
 DEFAULT = "mini-swe-agent"
 """The default agent: the one tested agent that speaks every provider's API."""
 
-FOLDER = "agent"
-
 _INTERPRETER = re.compile(r"(ba)?sh|node|python[\d.]*")
 _IN_THE_SANDBOX = ("/usr/", "/bin/", "/sbin/", "/workspace/", f"{AGENT}/")
 
@@ -47,7 +45,7 @@ _LONGEST_LABEL = 128
 def agent_of(
     name: str | None, command: str | None, folder: Path | None, find: Callable[[Path], Path]
 ) -> tuple[AgentSpec, dict[str, File]]:
-    """Return the agent that the flags name, and the files to copy into the workspace for it.
+    """Return the agent that the flags name, and the files to copy into its folder.
 
     `name` is KIND or KIND@VERSION. `find` locates a path that the command mentions.
     """
@@ -64,9 +62,8 @@ def agent_of(
         return spec, {}
     if folder and not folder.is_dir():
         raise RefusedError(f"--agent-files: {folder} is not a folder.")
-    files = files_of(read_folder(folder), FOLDER) if folder else {}
-    run = _argv(command, folder, find, files)
-    return spec.model_copy(update={"run": run, "files": FOLDER if files else None}), files
+    files = files_of(read_folder(folder)) if folder else {}
+    return spec.model_copy(update={"run": _argv(command, folder, find, files)}), files
 
 
 def _argv(
@@ -104,7 +101,7 @@ def _argv(
         is_inside = folder and path.resolve().is_relative_to(folder.resolve())
         inner = path.resolve().relative_to(folder.resolve()) if folder and is_inside else path.name
         file = File(path.read_bytes(), "executable" if path.stat().st_mode & 0o100 else "file")
-        if files.setdefault(f"{FOLDER}/{inner}", file) != file:
+        if files.setdefault(str(inner), file) != file:
             raise RefusedError(f"--agent-command: two files are called {inner}. Rename one.")
         words[place] = f"{AGENT}/{inner}"
     return words

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pinbench.drafts.draft import Collection, Draft, File, Skipped, imported_spec, scenario_name
+from pinbench.drafts.draft import Collection, Draft, File, LazyFiles, imported_spec, scenario_name
 from pinbench.drafts.repository import Repository, Tree
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import link_fault
@@ -52,8 +52,8 @@ def load_swebench(
     # Cut before anything is skipped, so that the same limit names the same tasks on any machine.
     ids = ids[:limit]
     drafts = [_draft(folder / each, dataset) for each in ids if each in held]
-    skipped = [Skipped(each, "the dataset's folder lacks it") for each in ids if each not in held]
-    return Collection(_SUITE, drafts, skipped, notice=_NOTICE)
+    skipped = {each: "the dataset's folder lacks it" for each in ids if each not in held}
+    return Collection(drafts, skipped, notice=_NOTICE)
 
 
 def _subset(path: Path) -> tuple[list[str], str | None]:
@@ -87,7 +87,11 @@ def _draft(folder: Path, dataset: str | None) -> Draft:
     prompt = f"{instance['problem_statement'].strip()}\n\n---\n\n{_REQUEST}\n".replace("\0", "")
     credit = f"{folder.name} is from SWE-bench. Its code is under its own project's licence.\n"
     texts = {"prompt.md": File(prompt.encode(errors="replace")), "NOTICE.md": File(credit.encode())}
-    return Draft(scenario_name(folder.name), spec, _Files(_seed(place, instance), texts))
+    # The seed is read only on demand: 500 checkouts would not fit in memory.
+    seed = _seed(place, instance)
+    paths = dict.fromkeys([*(f"seed/{path}" for path in seed), *texts])
+    files = LazyFiles(paths, lambda path: texts.get(path) or seed[path.removeprefix("seed/")])
+    return Draft(scenario_name(folder.name), spec, files)
 
 
 def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
@@ -105,24 +109,6 @@ def _seed(place: Path, instance: Mapping[str, Any]) -> Tree:
                 ) from None
     links = tree.links()
     return tree.without({path for path in links if link_fault(path, links)})
-
-
-class _Files(Mapping[str, File]):
-    """A draft's files, with the seed read only on demand: 500 checkouts would not fit in memory."""
-
-    def __init__(self, seed: Tree, others: Mapping[str, File]) -> None:
-        self._seed, self._others = seed, others
-
-    def __getitem__(self, path: str) -> File:
-        is_seed = path.startswith("seed/")
-        return self._seed[path.removeprefix("seed/")] if is_seed else self._others[path]
-
-    def __iter__(self) -> Iterator[str]:
-        yield from (f"seed/{path}" for path in self._seed)
-        yield from self._others
-
-    def __len__(self) -> int:
-        return len(self._seed) + len(self._others)
 
 
 def _json(path: Path, keys: Sequence[str]) -> Any:

@@ -99,8 +99,8 @@ class Transcript:
         return list(found.values())
 
 
-def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
-    """Read a session log. One from the scripted model is refused, except in tests."""
+def read_transcript(path: Path) -> Transcript:
+    """Read a session log. One from the scripted model is refused."""
     shown = printable(str(path))
     if not path.is_file():
         raise RefusedError(f"{shown} is not a file. Name a session's .jsonl log.")
@@ -113,7 +113,7 @@ def read_transcript(path: Path, *, allow_scripted: bool = False) -> Transcript:
             f"{shown} names no session. Give a log of WrongStack or Claude Code as it was "
             "written: UTF-8, with one JSON object on each line."
         )
-    if _SCRIPTED.search(content) and not allow_scripted:
+    if _SCRIPTED.search(content):
         raise RefusedError(
             f"{shown} comes from the scripted model, so it shows nothing about how edits really "
             "fail. Use the log of a real session."
@@ -188,8 +188,8 @@ class Drafted:
         )
 
 
-def mine_transcript(path: Path, out: Path, *, allow_scripted: bool = False) -> Drafted:
-    transcript = read_transcript(path, allow_scripted=allow_scripted)
+def mine_transcript(path: Path, out: Path) -> Drafted:
+    transcript = read_transcript(path)
     session = transcript.sessions[0]
     corpus = f"corpus/{scenario_name(session)}-{transcript.sha256[:12]}.jsonl"
     source: Event = {"sessionId": session, "transcriptPath": corpus, "sha256": transcript.sha256}

@@ -1,21 +1,19 @@
 """The languages that can be mined, and the questions that are put to all of them at once."""
 
-import pkgutil
 from collections.abc import Collection
-from datetime import UTC, datetime
 from typing import Any
 
 from pinbench.errors import RefusedError
 from pinbench.harness.trees import Tree
+from pinbench.mining.languages.node import Node
 from pinbench.mining.languages.protocol import Dependencies, Files, Language, OptionalSet
+from pinbench.mining.languages.python import Python
 from pinbench.pinning.project.python import reading
 from pinbench.spec.checks import Check
 from pinbench.spec.folder import printable
 from pinbench.spec.kit import KitRequest
 
-_CLASSES = ("python:Python", "node:Node")
-
-LANGUAGES: list[Language] = [pkgutil.resolve_name(f"{__name__}.{name}")() for name in _CLASSES]
+LANGUAGES: list[Language] = [Python(), Node()]
 CODE = tuple(suffix for language in LANGUAGES for suffix in language.suffixes)
 """The endings of every language's source files."""
 FRAMEWORKS = [name for language in LANGUAGES for name in language.frameworks]
@@ -35,11 +33,7 @@ def checks_of(tree: Tree) -> list[Check]:
     return [check for language in by_name for check in language.checks(tree)]
 
 
-def day_of(date: datetime) -> str:
-    return (date.astimezone(UTC) if date.tzinfo else date).date().isoformat()
-
-
-def dependencies_of(tree: Tree, date: datetime, also: Collection[OptionalSet] = ()) -> Dependencies:
+def dependencies_of(tree: Tree, day: str, also: Collection[OptionalSet] = ()) -> Dependencies:
     """Work out from a commit's files what its tests need installed. None of its code runs.
 
     The scenario's seed/ or reference/ must hold the commit's lock files. `also` names groups and
@@ -50,7 +44,7 @@ def dependencies_of(tree: Tree, date: datetime, also: Collection[OptionalSet] = 
     for language in LANGUAGES:
         try:
             with reading(f"A manifest of the {language.name} project"):
-                parts.append(language.dependencies(files, day_of(date), also))
+                parts.append(language.dependencies(files, day, also))
         except RefusedError as error:
             warning = f"No {language.name} package is installed. {error}"
             parts.append(Dependencies(warnings=[warning]))

@@ -53,7 +53,7 @@ class Plan:
 class Language(Protocol):
     """Everything that mining needs to know about one programming language.
 
-    To add one, subclass this in a module of this package, and list the class in `_CLASSES`.
+    To add one, subclass this in a module of this package, and list it in `LANGUAGES`.
     """
 
     name: str

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -23,7 +22,7 @@ from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import loading_of
 from pinbench.harness.prescribed import Prescription, prescriptions_in
 from pinbench.harness.trees import Layered, Tree, text_of
-from pinbench.mining.languages import day_of, dependencies_of
+from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.protocol import Dependencies, Files, OptionalSet
 from pinbench.mining.languages.python.dependencies import optional_sets, packages_in
 from pinbench.mining.prescribed import needs as tools
@@ -82,10 +81,10 @@ class PackageChooser:
     """Whether to add a package that only a command names, as `uvx NAME` does. It may not exist."""
 
     def dependencies(
-        self, tree: Tree, date: datetime, toolchain: Collection[str]
+        self, tree: Tree, day: str, toolchain: Collection[str]
     ) -> tuple[Dependencies, list[str]]:
         """Return a commit's dependencies plus the harness's tools, and the added names."""
-        plain, files = dependencies_of(tree, date), Files(tree)
+        plain, files = dependencies_of(tree, day), Files(tree)
         needs = needs_of(self.prescriptions, Files(Layered(self.harness, tree)), self.not_needed)
         needs = [need for need in needs if need.name not in tools.FAILS_OFFLINE]
         if not self.downloads:
@@ -101,7 +100,7 @@ class PackageChooser:
             elif need.name not in own.npm:
                 npm |= _npm_package(need, files, Files(self.today))
         if python.sets:
-            plain = dependencies_of(tree, date, python.sets)
+            plain = dependencies_of(tree, day, python.sets)
         request = (plain.request or KitRequest()).model_copy(
             update={"npm": npm | own.npm, "conda": conda | own.conda}
         )
@@ -111,7 +110,7 @@ class PackageChooser:
             project = request.python or PythonProject()
             changes = {
                 "requires": [*project.requires, *python.requires],
-                "as_of": project.as_of or (day_of(date) if python.requires else None),
+                "as_of": project.as_of or (day if python.requires else None),
                 "stand_ins": sorted(python.stand_ins - {"uv"}),
             }
             request = request.model_copy(update={"python": project.model_copy(update=changes)})

@@ -44,13 +44,10 @@ class _HereDocument:
     name: str
     written: str
     """Its lines as they stand in the file, without the closing one."""
-    strips_tabs: bool
+    text: str
+    """The same lines, without their leading tabs after `<<-`."""
     expands: bool
     """Whether its variables are replaced, which they are unless the name is in quotes."""
-
-    @property
-    def text(self) -> str:
-        return re.sub(r"(?m)^\t+", "", self.written) if self.strips_tabs else self.written
 
 
 @dataclass(frozen=True)
@@ -135,12 +132,13 @@ def _split(text: str, escape: str, joined: str = "") -> list[str]:
 
 
 def _document(opener: re.Match[str], lines: Iterator[tuple[int, str]], line: int) -> _HereDocument:
-    name, strips_tabs, written = re.sub(r"""["'\\]""", "", opener[2]), bool(opener[1]), list[str]()
+    name, strips_tabs, written = re.sub(r"""["'\\]""", "", opener[2]), bool(opener[1]), ""
     for _, each in lines:
         if (each.lstrip("\t") if strips_tabs else each) == name:
             is_quoted = re.search("[\"']", opener[2])
-            return _HereDocument(opener[0], name, "".join(written), strips_tabs, not is_quoted)
-        written.append(f"{each}\n")
+            text = re.sub(r"(?m)^\t+", "", written) if strips_tabs else written
+            return _HereDocument(opener[0], name, written, text, not is_quoted)
+        written += f"{each}\n"
     raise _error_at(line, f"no line closes the here-document {name[:40]}")
 
 

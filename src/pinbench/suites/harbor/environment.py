@@ -28,7 +28,7 @@ from pinbench.suites.harbor.dockerfile import (
     read_recipe,
     usable,
 )
-from pinbench.suites.harbor.task import Task, UnfitError, inside, resolved, text_at
+from pinbench.suites.harbor.task import COMPOSE, Task, UnfitError, inside, resolved, text_at
 from pinbench.suites.harbor.workshop import Workshop, last_words
 
 _DOCKERFILE = "environment/Dockerfile"
@@ -162,7 +162,7 @@ def lay_seed(
             else:
                 mounts = [*project_mounts(project, workdir), Mount(temporary, "/tmp", True)]
                 _run(action, mounts, task, shop, installs)
-    if not (task.has_compose or (task.folder / _DOCKERFILE).exists()):
+    if not any((task.folder / path).exists() for path in (COMPOSE, _DOCKERFILE)):
         read_folder(context).copy_to(project)
     for step in task.settings.steps[:1]:
         read_folder(inside(task.folder, f"steps/{step.name}/workdir")).copy_to(project)

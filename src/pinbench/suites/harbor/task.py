@@ -23,7 +23,7 @@ from pinbench.spec.workspace_files import first_line, script_mistake
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _SETTINGS_BYTES = 256 * 2**10
-_COMPOSE = "environment/docker-compose.yaml"
+COMPOSE = "environment/docker-compose.yaml"
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -115,7 +115,6 @@ class Task:
     folder: Path
     settings: Settings
     steps: tuple[Step, ...]
-    has_compose: bool
 
 
 def read_task(folder: Path) -> Task:
@@ -131,7 +130,7 @@ def read_task(folder: Path) -> Task:
     steps = steps or [_step(folder, settings, None)]
     if any(step.solution is None for step in steps):
         steps = [replace(step, solution=None) for step in steps]
-    return Task(folder, settings, tuple(steps), (folder / _COMPOSE).exists())
+    return Task(folder, settings, tuple(steps))
 
 
 def without_canary(text: str) -> str:
@@ -190,13 +189,13 @@ def _obstacles(folder: Path, settings: Settings) -> Iterator[str]:
         ),
     }
     yield from (cause for cause, holds in needs.items() if holds)
-    if (folder / _COMPOSE).exists():
+    if (folder / COMPOSE).exists():
         try:
-            services = yaml.safe_load(text_at(folder, _COMPOSE))["services"]
+            services = yaml.safe_load(text_at(folder, COMPOSE))["services"]
             others = sorted(map(str, services.keys() - {"main"}))
             keys = sorted(map(str, (services.get("main") or {}).keys() - {"network_mode"}))
         except (yaml.YAMLError, LookupError, TypeError, AttributeError, RecursionError):
-            raise UnfitError(f"{_COMPOSE} is not YAML with `services`") from None
+            raise UnfitError(f"{COMPOSE} is not YAML with `services`") from None
         if others:
             yield f"several services ({', '.join(others)})"
         elif keys:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from pinbench import places
-from pinbench.drafts.draft import Collection, Draft, File, Skipped, imported_spec, scenario_name
+from pinbench.drafts.draft import Collection, Draft, File, imported_spec, scenario_name
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.resolve import bundled_kits
@@ -52,7 +52,7 @@ def load_polyglot(
     folder: Path, *, languages: Sequence[str] = (), limit: int | None = None
 ) -> Collection:
     """Load exercises from each language in turn, so that a higher `limit` only adds tasks."""
-    drafts, skipped = list[Draft](), list[Skipped]()
+    drafts, skipped = list[Draft](), dict[str, str]()
     obstacle = cache(_obstacle)
     for language, place in _in_turns(folder, languages):
         if len(drafts) == limit:
@@ -63,8 +63,8 @@ def load_polyglot(
                 raise UnusableError(CANNOT_TELL_APART[task])
             drafts.append(draft_of(language, place, obstacle))
         except UnusableError as error:
-            skipped.append(Skipped(task, str(error)))
-    return Collection(_SUITE, drafts, sorted(skipped), notice=_NOTICE)
+            skipped[task] = str(error)
+    return Collection(drafts, dict(sorted(skipped.items())), notice=_NOTICE)
 
 
 def _in_turns(folder: Path, languages: Sequence[str]) -> Iterator[tuple[str, Path]]:
