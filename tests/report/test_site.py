@@ -303,8 +303,8 @@ def test_every_page_shows_the_label_and_that_the_model_was_scripted(inputs, site
     campaign, execution, summary, rows = inputs
     write_site(*inputs, target=tmp_path)
     summary = summary.model_copy(update={"notice": "The model was scripted."})
-    label = {"label": "internal", "reasons": ["A <trace> is missing."]}
-    write_site(campaign, execution, summary, rows, target=tmp_path, **label)
+    reasons = ["A <trace> is missing."]
+    write_site(campaign, execution, summary, rows, target=tmp_path, reasons=reasons)
     said = [b"The model was scripted.", b"labelled internal", b"A &lt;trace&gt; is missing."]
     showing = [path for path, page in files_in(tmp_path).items() if all(s in page for s in said)]
     assert sorted(showing) == sorted(site)

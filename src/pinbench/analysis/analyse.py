@@ -89,11 +89,10 @@ def _break_even(
     """
     mine, theirs = _step_cost(arm), _step_cost(baseline)
     setups = [run.values["setup_cost"] for run in arm if "setup_cost" in run.values]
-    if mine is None or theirs is None or len(setups) < len(arm):
+    costs, both = {"cost", "setup_cost"}, (*arm, *baseline)
+    if mine is None or theirs is None or not (quality.value and quality.against_value):
         return None
-    if any(run.unknown & {"cost", "setup_cost"} for run in (*arm, *baseline)):
-        return None
-    if quality.value is None or quality.against_value is None:
+    if len(setups) < len(arm) or any(run.unknown & costs for run in both):
         return None
     setup, is_worse = fmean(setups), quality.verdict == "worse"
     pays = mine < theirs and not is_worse
@@ -104,7 +103,7 @@ def _break_even(
         against=quality.against,
         outcome="steps" if pays else "not applicable" if is_worse else "never",
         steps=round(setup / (theirs - mine), 9) if pays else None,
-        is_bound=any({"cost", "setup_cost"} & run.at_least.keys() for run in (*arm, *baseline)),
+        is_bound=any(costs & run.at_least.keys() for run in both),
         setup_cost_usd=round(setup, 12),
         step_cost_usd=mine,
         against_step_cost_usd=theirs,

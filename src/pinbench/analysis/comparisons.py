@@ -87,6 +87,7 @@ def decide(
     if margin is None or not _within((low, high), margin):
         return Ruling("inconclusive", reason)
 
+    fewest_runs = min(sum(len(each[side]) for each in scenarios) for side in (0, 1))
     # Each end is a one-sided test, so the usual interval is already right for two arms.
     strict = found.interval(min(ALPHA, 2 * ALPHA / family))
     if not _within(strict, margin):
@@ -95,15 +96,11 @@ def decide(
         why = "there are too few runs to rule out a rare total failure"
     elif not is_share and found.method.startswith(("Fisher", "exact")):
         why = "the values vary too little to show how different another run could be"
-    elif not is_share and _fewest_runs(scenarios) < _RUNS_TO_SEE_AN_OUTLIER:
+    elif not is_share and fewest_runs < _RUNS_TO_SEE_AN_OUTLIER:
         why = f"fewer than {_RUNS_TO_SEE_AN_OUTLIER} runs per arm could miss a rare extreme one"
     else:
         return Ruling("equivalent", reason)
     return Ruling("inconclusive", f"the interval is within the margin, but {why}")
-
-
-def _fewest_runs(scenarios: Sequence[Sides]) -> int:
-    return min(sum(len(each[side]) for each in scenarios) for side in (0, 1))
 
 
 def _within(interval: Interval, margin: float) -> bool:
@@ -163,7 +160,7 @@ def needed_for(
             else "if runs vary as much as `plan` assumes (no variation is measured yet)"
         )
     return Needed(
-        effect=round(expm1(min(effect, _LARGEST_LOG)) if relative else effect, 12),
+        effect=_on_scale(effect, relative),
         repetitions=repetitions and max(repetitions, runs + 1),
         scenarios=more and max(more, size.scenarios + 1),
         basis=basis,
@@ -253,8 +250,8 @@ def _draft(
         fields["reason"] = "the two arms have no scenario in common"
     elif is_expense and (unknown := _lacking(name, arm, other)):
         fields["reason"] = f"it is not known for {count(unknown, 'run')}"
-    elif _partly_checked(name, arm, other) or _partly_checked(name, other, arm):
-        stopped = blank.arm if _partly_checked(name, arm, other) else blank.against
+    elif (is_mine := _partly_checked(name, arm, other)) or _partly_checked(name, other, arm):
+        stopped = blank.arm if is_mine else blank.against
         fields["reason"] = f"the rules did not check every step and file of a run of {stopped}"
     if "reason" in fields or not (value and against):
         return _Draft(blank.model_copy(update=fields))

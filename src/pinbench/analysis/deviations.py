@@ -101,8 +101,7 @@ def deviations_of(
     # A build that started no run has shown nobody any result.
     used = {run.record.build for run in stored}
     builds = {number: builds[number] for number in sorted(used & builds.keys())}
-    if scripted := [row.run for row in rows if is_scripted(row.model)]:
-        yield scripted_deviation(scripted)
+    yield from scripted_runs({row.run: row.model for row in rows})
     yield from _not_interleaved(builds, stored, current)
     if builds:
         yield from _pilot(builds, current)
@@ -119,9 +118,10 @@ def deviations_of(
             yield Deviation(kind=kind, text=f"{text} in {count(len(runs), 'run')}.", runs=runs)
 
 
-def scripted_deviation(runs: list[str]) -> Deviation:
-    text = f"The model was scripted in {count(len(runs), 'run')}."
-    return Deviation(kind="scripted", text=text, runs=runs)
+def scripted_runs(models: Mapping[str, str]) -> Iterator[Deviation]:
+    if runs := [run for run, model in models.items() if is_scripted(model)]:
+        text = f"The model was scripted in {count(len(runs), 'run')}."
+        yield Deviation(kind="scripted", text=text, runs=runs)
 
 
 def revision_note(runs: Iterable[StoredRun]) -> str | None:

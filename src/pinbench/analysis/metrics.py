@@ -1,7 +1,8 @@
 """The table of metrics, and their values for each arm in each scenario.
 
 To add a metric, add an entry to `_ALL`. It gets verdicts if it has a `Compared`. To let a campaign
-name it under `primary` or `margins`, also add its id to `ComparedMetric` in spec/campaign.py.
+name it under `primary` or `margins`, also add its id to `ComparedMetric` in spec/campaign.py. A
+metric that only a group of runs has goes into `OF_GROUPS`.
 """
 
 from collections.abc import Callable, Collection
@@ -43,22 +44,17 @@ class Metric:
     """The explanation on the site's method page."""
     absent: str = "not measured"
     """What a table shows where no run has a value."""
-    is_bound: Callable[[Row], bool] = lambda row: False
     is_comparable: Callable[[Row], bool] = lambda row: True
     is_pending: Callable[[Row], bool] = lambda row: False
     """Whether the run will have a value, once a reviewer has graded it."""
     is_unknown: Callable[[Row], bool] = lambda row: False
     """Whether the value has no upper bound, so that only `at_least` may be shown."""
-    least: Callable[[Row], float | None] = lambda row: None
-    """Reads the lower bound from a row, where that is not the value itself."""
+    at_least: Callable[[Row], float | None] = lambda row: None
+    """Reads the lower bound from a row. It returns None if the value is exact."""
 
     @property
     def kind(self) -> str | None:
         return self.compared.kind if self.compared else None
-
-    def at_least(self, row: Row) -> float | None:
-        least = self.least(row)
-        return self.of(row) if least is None else least
 
 
 def _pass_rate(suites: Collection[Counts]) -> float | None:
@@ -96,15 +92,15 @@ def _cost(name: str, id: str, label: str, of: Callable[[Row], Cost | None]) -> M
         label,
         "usd",
         lambda row: cost.usd if (cost := of(row)) else None,
-        is_bound=lambda row: (of(row) or Cost()).is_bound,
         is_unknown=lambda row: (of(row) or Cost()).is_unknown,
-        least=lambda row: cost.at_least_usd if (cost := of(row)) else None,
+        at_least=lambda row: cost.at_least_usd if (cost := of(row)) and cost.is_bound else None,
     )
 
 
 def _tokens(name: str, label: str, kind: str) -> Metric:
-    of = attrgetter(f"tokens.{kind}")
-    return Metric(name, "M-K1", label, "count", of, is_unknown=lambda row: row.tokens_are_partial)
+    of, is_partial = attrgetter(f"tokens.{kind}"), attrgetter("tokens_are_partial")
+    metric = Metric(name, "M-K1", label, "count", of, is_unknown=is_partial)
+    return replace(metric, at_least=lambda row: of(row) if is_partial(row) else None)
 
 
 def _rubric(dimension: Dimension | None) -> Metric:
@@ -231,6 +227,14 @@ _ALL = (
     Metric("web_calls", "", "Web tool calls, at least", "count", lambda r: r.web_calls),
 )
 METRICS = {metric.name: metric for metric in _ALL}
+
+OF_GROUPS = {
+    "break_even": ("M-K4", "Break-even", None),
+    "outcome_agreement": ("M-R1", "Outcome agreement", attrgetter("outcomes")),
+    "interface_similarity": ("M-R2", "Interface similarity", attrgetter("interface")),
+    "structure_similarity": ("M-R3", "Structure similarity", attrgetter("structure")),
+}
+"""The metrics that no single run has: each one's id, label, and place in a `Determinism`."""
 
 
 def _of_step(n: int) -> list[Metric]:

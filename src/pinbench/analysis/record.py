@@ -112,7 +112,6 @@ def run_of(
     row: Row, outline: Outline | None = None, pins: Mapping[str, str] | None = None
 ) -> RunValues:
     metrics = metrics_for(len(row.steps)).values()
-    bounds = {m.name: m.at_least(row) for m in metrics if m.is_bound(row) or m.is_unknown(row)}
     failed = [f"{suite}/{t}" for suite, tally in (row.suites or {}).items() for t in tally.failed]
     if row.resolved is not None:
         failed = [] if row.resolved else ["the task"]
@@ -124,7 +123,7 @@ def run_of(
         repetition=row.repetition,
         total=row.total,
         values={m.name: float(value) for m in metrics if (value := m.of(row)) is not None},
-        at_least={name: least for name, least in bounds.items() if least is not None},
+        at_least={m.name: least for m in metrics if (least := m.at_least(row)) is not None},
         unknown=frozenset(m.name for m in metrics if m.is_unknown(row)),
         incomparable=frozenset(m.name for m in metrics if not m.is_comparable(row)),
         pending=frozenset(m.name for m in metrics if m.is_pending(row)),

@@ -19,12 +19,11 @@ from pydantic import (
 )
 
 from pinbench.analysis.analyse import analyse
-from pinbench.analysis.deviations import scripted_deviation
+from pinbench.analysis.deviations import scripted_runs
 from pinbench.analysis.metrics import share_kept
 from pinbench.analysis.model import Analysis, Deviation
 from pinbench.analysis.record import Design, RunValues, differing_pins, grouped
 from pinbench.errors import RefusedError, count, listing
-from pinbench.spec.campaign import is_scripted
 from pinbench.spec.problems import MistakeError
 from pinbench.spec.text import check_spelling, parse_json
 from pinbench.store.records import digest
@@ -49,6 +48,7 @@ class _Loose(BaseModel):
 class _Tests(_Loose):
     passed: Amount
     total: Amount
+    """The number of tests, or 0 for a run that was not graded."""
     failed: list[str] | Number | None = None
 
     @model_validator(mode="after")
@@ -72,8 +72,6 @@ class ResultLine(_Tests, _Cost):
     arm: Name
     model: Name
     repetition: Number
-    total: Annotated[float, Field(ge=0, le=1e15)]
-    """The number of tests, or 0 for a run that was not graded."""
     run: Name | Number | None = None
     collection: Name | None = None
     category: Name | None = None
@@ -297,8 +295,7 @@ def _pin_problems(lines: Mapping[int, RunValues]) -> Iterator[str]:
 
 
 def _deviations(runs: Sequence[RunValues]) -> Iterator[Deviation]:
-    if scripted := [run.id for run in runs if is_scripted(run.model)]:
-        yield scripted_deviation(scripted)
+    yield from scripted_runs({run.id: run.model for run in runs})
     for (_, scenario), own in grouped(runs, lambda run: (run.model, run.scenario)).items():
         if len(totals := {run.total for run in own}) > 1:
             text = f"The runs of {scenario} count from {min(totals)} to {max(totals)} tests."

@@ -232,7 +232,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         **_cost_fields(run.cost),
         tokens=_tokens(models, record.model_given if campaign.spec.rules == "v1" else None),
         tokens_are_partial=any(
-            step.work.cost.is_bound and not _tokens(step.work.models, None).total for step in steps
+            step.work.cost.is_bound and not _tokens(step.work.models).total for step in steps
         ),
         models=models,
         seconds=round(sum(row.seconds for row in rows), 3),
@@ -295,7 +295,7 @@ def _setup_row(run: StoredRun, manual_tokens: int) -> SetupRow:
     work = run.work_of(0)
     return SetupRow(
         **_cost_fields(work.cost if work else Cost()),
-        tokens=_tokens(work.models if work else {}, None),
+        tokens=_tokens(work.models if work else {}),
         seconds=round(work.seconds, 3) if work else 0,
         manual_tokens=manual_tokens,
     )
@@ -306,7 +306,7 @@ def _cost_fields(cost: Cost) -> dict[str, Any]:
     return {f"cost_{name}": getattr(cost, name) for name in names}
 
 
-def _tokens(models: dict[str, ModelUsage], only: str | None) -> Tokens:
+def _tokens(models: dict[str, ModelUsage], only: str | None = None) -> Tokens:
     chosen = (used for model, used in models.items() if not only or is_same_model(only, model))
     return sum((used.tokens for used in chosen), Tokens())
 

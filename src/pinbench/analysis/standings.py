@@ -1,10 +1,11 @@
 """Adding the leaderboard to a summary, with its fingerprint and excerpts from traces and logs."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+from pydantic import ValidationError
 
 from pinbench.analysis.headline import broken_sentences, ranking_sentences
 from pinbench.analysis.leaderboard import (
@@ -27,6 +28,7 @@ from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.records import digest
 from pinbench.store.redaction import Redactor
 from pinbench.store.runs import StoredRun
+from pinbench.store.trace import TraceEvent
 
 TASKS = "task subset"
 
@@ -135,35 +137,27 @@ def _conduct(run: StoredRun) -> Conduct:
     tools: set[str] = set()
     edits = failed = retries = 0
     for attempt in (each for each in run.attempts if each.counts):
-        awaited: set[object] = set()
+        awaited: set[str | None] = set()
         for event in _events(attempt.folder / "trace.jsonl"):
-            kind, call = event.get("kind"), event.get("call_id")
-            if kind == "context" and not event.get("subagent"):
-                offered = event.get("details", {}).get("tools")
+            if event.kind == "context" and not event.subagent:
+                offered = event.details.get("tools")
                 tools.update(map(str, offered) if isinstance(offered, list) else ())
-            elif kind == "tool-call" and event.get("action") == "edit":
+            elif event.kind == "tool-call" and event.action == "edit":
                 edits += 1
-                awaited.add(call)
-            elif kind == "tool-result" and call in awaited and event.get("failed"):
+                awaited.add(event.call_id)
+            elif event.kind == "tool-result" and event.call_id in awaited and event.failed:
                 failed += 1
-                awaited.remove(call)
-            retries += kind == "retry"
+                awaited.remove(event.call_id)
+            retries += event.kind == "retry"
     sessions = [session for step in run.steps for session in step.work.sessions]
     said = _short(sessions[-1].message) if sessions else ""
     return Conduct(frozenset(tools), edits, failed, retries, said)
 
 
-def _events(trace: Path) -> Iterator[dict[str, Any]]:
-    if not trace.is_file():
-        return
-    with trace.open("rb") as file:
-        for line in file:
-            try:
-                event = json.loads(line)
-            except ValueError:
-                continue  # `verify` names a damaged trace.
-            if isinstance(event, dict):
-                yield event
+def _events(trace: Path) -> Iterator[TraceEvent]:
+    for line in trace.read_bytes().splitlines() if trace.is_file() else ():
+        with suppress(ValidationError):  # `verify` names a damaged trace.
+            yield TraceEvent.model_validate_json(line)
 
 
 def _failure(row: Row, conduct: Conduct, logs: Path) -> Failure:

@@ -26,16 +26,14 @@ from pinbench.browse.compare_runs import (
     pin_lines,
     run_lines,
 )
-from pinbench.browse.show import USD
 from pinbench.errors import RefusedError, count
 from pinbench.pinning.inputs import Reach, differences, resolved
 from pinbench.report import leaderboard
 from pinbench.report import tables as markup
-from pinbench.report.leaderboard import HOW_RANKED
 from pinbench.report.stored import COMPARISON, Stored, execution_at, run_at
 from pinbench.report.tables import Table
 from pinbench.report.text import columns, wrapped
-from pinbench.report.words import effect_text, pool_text, verdict_text
+from pinbench.report.words import USD, effect_text, pool_text, verdict_text
 from pinbench.store.outputs import find_run
 from pinbench.store.records import write_atomically
 from pinbench.store.usage import Part
@@ -89,7 +87,7 @@ def _compare_executions(a: Stored, b: Stored) -> ExecutionComparison:
     by_model = any(len({c.model for c in s.analysis.comparisons}) > 1 for s in summaries)
     one, two = (_by_key(summary, by_model) for summary in summaries)
     return ExecutionComparison(
-        notice=" ".join(dict.fromkeys(filter(None, map(_notice, summaries)))) or None,
+        notice=_notice(a, b),
         a=a.name,
         b=b.name,
         pins=_pin_changes(a, b),
@@ -134,8 +132,10 @@ def _executions_text(found: ExecutionComparison) -> str:
     return "\n".join([*lines, *found.warnings])
 
 
-def _notice(summary: Summary) -> str | None:
-    return SCRIPTED_NOTICE if summary.scripted and not summary.leaderboard else summary.notice
+def _notice(a: Stored, b: Stored) -> str | None:
+    both = a.summary, b.summary
+    notices = (SCRIPTED_NOTICE if s.scripted and not s.leaderboard else s.notice for s in both)
+    return " ".join(dict.fromkeys(filter(None, notices))) or None
 
 
 def _by_key(summary: Summary, by_model: bool) -> dict[_Key, Comparison]:
@@ -213,9 +213,8 @@ def _compare_leaderboards(
     differences = changed_pins(
         *(each.parts | {f"task {n}": value for n, value in each.tasks.items()} for each in prints)
     )
-    notices = dict.fromkeys(filter(None, [a.summary.notice, b.summary.notice]))
     return LeaderboardComparison(
-        notice=" ".join(notices) or None,
+        notice=_notice(a, b),
         a=str(a.execution.folder),
         b=str(b.execution.folder),
         fingerprints=(prints[0].hash, prints[1].hash),
@@ -233,9 +232,8 @@ def _leaderboards_text(found: LeaderboardComparison) -> str:
 
 
 def _leaderboards_markdown(found: LeaderboardComparison) -> str:
-    blocks = (markup.text(b) if isinstance(b, str) else markup.table(b) for b in _blocks(found))
     sides = markup.bullets([f"A, the baseline: {found.a}", f"B, the candidate: {found.b}"])
-    return markup.document(["# Comparison", sides, *blocks])
+    return markup.document(["# Comparison", sides, *map(markup.block, _blocks(found))])
 
 
 def _joined(board: Board, other: Leaderboard) -> Board:
@@ -279,7 +277,7 @@ def _blocks(found: LeaderboardComparison) -> Iterator[str | Table]:
         if board.disagreements:
             yield "The tasks on which they differ:"
             yield leaderboard.matrix(board, board.disagreements)
-    yield HOW_RANKED
+    yield leaderboard.HOW_RANKED
 
 
 def _changes(board: Board) -> Table:

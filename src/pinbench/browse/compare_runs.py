@@ -5,13 +5,13 @@ from typing import Literal
 
 from pinbench.analysis.deviations import revision_note
 from pinbench.analysis.metrics import Metric, metrics_for
+from pinbench.analysis.record import run_of
 from pinbench.analysis.rows import Row, notice_for
-from pinbench.browse.show import USD
 from pinbench.errors import count, first_few
 from pinbench.report.stored import Stored
 from pinbench.report.tables import Table
 from pinbench.report.text import columns
-from pinbench.report.words import difference_text, number, short_pin
+from pinbench.report.words import USD, difference_text, number, short_pin
 from pinbench.store.execution import Execution
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import printable
@@ -90,10 +90,8 @@ def compare_runs(a: Found, b: Found) -> RunComparison:
         "model": one.model == two.model,
     }
     unlike = [name for name, is_shared in shared.items() if not is_shared]
-    sides = [
-        _side(found, row, None if unlike else other, [*metrics.values()])
-        for found, row, other in ((a, rows[0], rows[1]), (b, rows[1], rows[0]))
-    ]
+    others = [None, None] if unlike else rows[::-1]
+    sides = list(map(_side, (a, b), rows, others))
     return RunComparison(
         notice=notice_for(one.model, two.model),
         a=sides[0],
@@ -118,14 +116,13 @@ def _pins(run: StoredRun) -> dict[str, str]:
     return {"model": record.model, "agent": record.agent, **record.pins}
 
 
-def _side(found: Found, row: Row | None, other: Row | None, metrics: Sequence[Metric]) -> RunSide:
+def _side(found: Found, row: Row | None, other: Row | None) -> RunSide:
     execution, run = found
     loss = row.loss if row else run.ended_early
     if row:
-        unknown = [metric.name for metric in metrics if metric.is_unknown(row)]
-        read = {m.name: m.at_least(row) if m.name in unknown else m.of(row) for m in metrics}
-        values = {name: value for name, value in read.items() if value is not None}
-        bounds = [m.name for m in metrics if m.is_bound(row) or m.name in unknown]
+        own = run_of(row)
+        bounds, unknown = list(own.at_least), [name for name in own.at_least if name in own.unknown]
+        values = {**own.values, **{name: own.at_least[name] for name in unknown}}
     else:
         seconds = sum(step.work.seconds for step in run.steps)
         usd = run.cost.at_least_usd if run.cost.is_unknown else run.cost.usd

@@ -11,37 +11,18 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from pinbench.analysis.metrics import Group, metrics_for
-from pinbench.analysis.model import BreakEven, Comparison, Determinism
+from pinbench.analysis.metrics import OF_GROUPS, Group, metrics_for
+from pinbench.analysis.model import Agreement, Analysis, BreakEven, Comparison, Determinism
 from pinbench.analysis.rows import cost_of, notice_for
 from pinbench.analysis.summary import Summary
 from pinbench.errors import RefusedError, count, listing
+from pinbench.report import words
 from pinbench.report.site import paths
 from pinbench.report.stored import Stored
 from pinbench.report.tables import Table, bullets, document, table, text
-from pinbench.report.words import (
-    bound_text,
-    break_even_text,
-    cost_text,
-    effect_text,
-    labels_text,
-    method_text,
-    needed_text,
-    number,
-    value_text,
-    verdict_text,
-)
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.records import digest
 from pinbench.store.usage import Part
-
-OF_GROUPS = {
-    "break_even": ("M-K4", "Break-even"),
-    "outcome_agreement": ("M-R1", "Outcome agreement"),
-    "interface_similarity": ("M-R2", "Interface similarity"),
-    "structure_similarity": ("M-R3", "Structure similarity"),
-}
-"""The metrics that no single run has, each with its id and label."""
 
 T = TypeVar("T", BreakEven, Determinism)
 
@@ -58,43 +39,43 @@ class Measured(Part):
 def measured(summary: Summary, group: Group | None, name: str) -> Measured:
     if group is None:
         return Measured(text="no value: no run has a result yet")
-    if name == "break_even":
-        found = _of(group, summary.analysis.break_even)
-        if found is None:
-            why = "it is given only for an arm against the baseline, where the costs are known"
-            return Measured(text=f"no value: {why}")
-        return Measured(text=break_even_text(found), n=len(found.runs))
     if name in OF_GROUPS:
-        return _likeness(_of(group, summary.analysis.determinism), name)
+        return _of_group(summary.analysis, group, name)
     metric, value, budget = metrics_for(group.steps)[name], group.metrics.get(name), summary.budget
-    text = value_text(value, metric, budget, spread=True)
+    text = words.value_text(value, metric, budget, spread=True)
     if value is None:
         return Measured(text=text)
     return Measured(
         text=f"{text}, preliminary" if value.n == 1 else text,
         n=value.n,
-        median=bound_text(value) + number(value.median, metric, budget),
+        median=words.bound_text(value) + words.number(value.median, metric, budget),
         by_run={
-            run: ("at least " if value.is_unknown else "") + number(each, metric, budget)
+            run: ("at least " if value.is_unknown else "") + words.number(each, metric, budget)
             for run, each in zip(value.runs, value.values, strict=True)
         },
     )
 
 
-def _of(group: Group, found: list[T]) -> T | None:
+def _of_group(analysis: Analysis, group: Group, name: str) -> Measured:
+    *_, read = OF_GROUPS[name]
+    if read is None:
+        if found := _find(group, analysis.break_even):
+            return Measured(text=words.break_even_text(found), n=len(found.runs))
+        why = "it is given only for an arm against the baseline, where the costs are known"
+    elif (alike := _find(group, analysis.determinism)) is None:
+        why = "it takes two runs that reached their final snapshot"
+    elif isinstance(value := read(alike), Agreement):
+        return Measured(text=f"{value.agree} of {value.total} tests agree", n=alike.n)
+    elif value:
+        return Measured(text=f"{value.mean:.3f}", n=alike.n)
+    else:
+        why = alike.reason or "it was not measured"
+    return Measured(text=f"no value: {why}")
+
+
+def _find(group: Group, found: list[T]) -> T | None:
     place = group.scenario, group.arm, group.model
     return next((each for each in found if (each.scenario, each.arm, each.model) == place), None)
-
-
-def _likeness(found: Determinism | None, name: str) -> Measured:
-    if found is None:
-        return Measured(text="no value: it takes two runs that reached their final snapshot")
-    if name == "outcome_agreement" and (tests := found.outcomes):
-        return Measured(text=f"{tests.agree} of {tests.total} tests agree", n=found.n)
-    alike = {"interface_similarity": found.interface, "structure_similarity": found.structure}
-    if similarity := alike.get(name):
-        return Measured(text=f"{similarity.mean:.3f}", n=found.n)
-    return Measured(text=f"no value: {found.reason or 'it was not measured'}")
 
 
 class ArmFacts(Part):
@@ -177,7 +158,8 @@ def _require(kind: str, name: str, known: Collection[str], stored: Stored) -> st
 def _metric(asked: str, groups: Collection[Group], stored: Stored) -> tuple[str, str]:
     """Find a metric by name or id, and return its name and title. A shared id means the first."""
     metrics = metrics_for(max((group.steps for group in groups), default=1))
-    known = {name: (each.id, each.label) for name, each in metrics.items()} | OF_GROUPS
+    known = {name: (each.id, each.label) for name, each in metrics.items()}
+    known |= {name: (code, label) for name, (code, label, _) in OF_GROUPS.items()}
     for name, (code, label) in known.items():
         if asked and asked.lower() in (name, code.lower()):
             return name, f"{label} ({code})" if code else label
@@ -228,23 +210,13 @@ _JUDGEMENTS = {
 }
 
 
-class Finding(Part):
-    """What `finding --json` prints."""
-
-    notice: str | None
-    file: str | None
-    """Where the note was written, if anywhere."""
-    facts: Facts
-    markdown: str
-
-
 def note_text(stored: Stored, facts: Facts, shape: Shape, folder: Path) -> str:
     """Return the finding as Markdown, with links relative to `folder`."""
     return document(_blocks(stored, facts, shape, folder))
 
 
 def _blocks(stored: Stored, facts: Facts, shape: Shape, folder: Path) -> Iterator[str | None]:
-    summary, rows = stored.summary, {row.run: row for row in stored.rows}
+    summary = stored.summary
     names = ", ".join(arm.arm for arm in facts.arms)
     yield f"# Finding: {text(f'{facts.metric} on {facts.scenario}, in {names}')}"
     yield facts.notice and f"> **{facts.notice}**"
@@ -278,15 +250,15 @@ def _blocks(stored: Stored, facts: Facts, shape: Shape, folder: Path) -> Iterato
     yield "## Runs"
     runs = [
         [
-            run,
+            row.run,
             f"loss: {row.loss}" if row.loss else row.outcome,
-            arm.measured.by_run.get(run, "no value"),
-            cost_text(cost_of(row), summary.budget),
+            arm.measured.by_run.get(row.run, "no value"),
+            words.cost_text(cost_of(row), summary.budget),
             " ".join(row.flags.values()) or "none",
         ]
         for arm in facts.arms
-        for run in arm.runs
-        for row in [rows[run]]
+        for row in stored.rows
+        if row.run in arm.runs
     ]
     runs += [
         [cell, "no result yet", *["no value"] * 3] for a in facts.arms for cell in a.unfinished
@@ -316,9 +288,9 @@ def _harness(arm: ArmFacts) -> str:
 def _comparisons(stored: Stored, facts: Facts) -> Iterator[str]:
     budget = stored.summary.budget
     for each in facts.comparisons:
-        how = "; ".join(filter(None, [labels_text(each), method_text(each)]))
-        effect = f"{effect_text(each, budget)}, {verdict_text(each.verdict)} ({how})."
-        yield f"{each.arm} against {each.against}: {effect} {needed_text(each, budget)}"
+        how = "; ".join(filter(None, [words.labels_text(each), words.method_text(each)]))
+        effect = f"{words.effect_text(each, budget)}, {words.verdict_text(each.verdict)} ({how})."
+        yield f"{each.arm} against {each.against}: {effect} {words.needed_text(each, budget)}"
 
 
 def _links(stored: Stored, facts: Facts, folder: Path) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from pinbench.analysis.rows import Row, StepRow, notice_for
+from pinbench.analysis.rows import Row, notice_for
 from pinbench.errors import RefusedError
 from pinbench.report.stored import Stored, run_at
 from pinbench.scoring.checks.result import CheckResult
@@ -150,7 +150,7 @@ def _steps(
 ) -> Iterator[StepView]:
     execution = stored.execution
     trees = [run.record.seed_tree, *(each.tree for each in run.snapshots)]
-    scored: Mapping[int, StepRow] = {each.step: each for each in row.steps} if row else {}
+    scored = {each.step: each for each in row.steps} if row else {}
     earlier = {} if row else _stored_suites(execution, trees[2:])
     for number, snapshot in enumerate(run.snapshots):
         if only not in (None, number):

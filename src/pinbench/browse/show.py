@@ -9,14 +9,10 @@ from pinbench.errors import count, first_few
 from pinbench.report.rubric import mark_text, score_text
 from pinbench.report.tables import Table
 from pinbench.report.text import columns
-from pinbench.report.words import cost_text, duration, money, plain, short_pin
+from pinbench.report.words import USD, cost_text, duration, money, plain, short_pin
 from pinbench.scoring.rubric.card import Card
-from pinbench.spec.campaign import Budget
 from pinbench.spec.rubric import DIMENSIONS
 from pinbench.store.trace import TraceEvent
-
-USD = Budget(ceiling=1)
-"""A budget that formats money in USD, since a run outside a report has no exchange rate."""
 
 _STATES = {
     "scored": "",

@@ -117,7 +117,7 @@ def finding(
 
     Example: pinbench finding --scenario rental-desk --metric M-F1 -o note.md
     """
-    from pinbench.browse.finding import Finding, facts_of, note_text
+    from pinbench.browse.finding import facts_of, note_text
     from pinbench.report.stored import find_execution
 
     stored = find_execution(context.obj, execution)
@@ -125,7 +125,8 @@ def finding(
     facts = facts_of(stored, scenario, metric, names, model)
     note = note_text(stored, facts, shape, output.parent if output else context.obj)
     said = _deliver(note, output, facts.notice, replace=False)
-    result = Finding(notice=facts.notice, file=output and str(output), facts=facts, markdown=note)
+    file, fields = output and str(output), facts.model_dump(mode="json")
+    result = {"notice": facts.notice, "file": file, "facts": fields, "markdown": note}
     print_result(result, said, as_json=as_json)
 
 
@@ -148,7 +149,7 @@ def export(
 
     Example: pinbench export csv demo -o runs.csv
     """
-    from pinbench.evidence.exports import Export, Source, find_format, write_trajectories
+    from pinbench.evidence.exports import find_format, write_trajectories
     from pinbench.report.stored import find_execution
 
     if name == "atif":
@@ -156,11 +157,11 @@ def export(
         print_result(written, written.text(), as_json=as_json)
         return
     chosen, stored = find_format(name), find_execution(context.obj, execution)
-    text, notice = chosen.write(Source(stored.summary, stored.rows)), stored.summary.notice
+    text, notice = chosen.write(stored.summary, stored.rows, None, ()), stored.summary.notice
     said = _deliver(text, output, notice, replace=True)
     file = output and str(output)
-    result = Export(format=name, execution=stored.name, notice=notice, file=file, text=text)
-    print_result(result, said, as_json=as_json)
+    result = {"format": name, "execution": stored.name, "notice": notice, "file": file}
+    print_result(result | {"text": text}, said, as_json=as_json)
 
 
 def analyze(

@@ -34,7 +34,11 @@ from pinbench.store.snapshots import Snapshots, patch
 def copy_definitions(campaign: Campaign, lock: Lock, target: Path, holdout: Path | None) -> None:
     """Copy the campaign's pinned files as a workspace, and check that the copy's pins match."""
     for place, folder in _folders(campaign):
-        _refuse_holdout_inside(place, folder, holdout)
+        if holdout and holdout.resolve().is_relative_to(folder.root):
+            raise RefusedError(
+                f"The hold-out {holdout} lies in {place}/, which is published. "
+                "Move it out of the workspace, then: doit pin"
+            )
         folder.copy_to(target / place)
     for place, content in _files(campaign):
         if not os.path.lexists(path := target / place):
@@ -43,7 +47,9 @@ def copy_definitions(campaign: Campaign, lock: Lock, target: Path, holdout: Path
     write_lock(lock_path(target, campaign.name), lock)
     copy = load_campaign(target, campaign.name)
     if copy.spec != campaign.spec or pin_inputs(copy, {}) != pin_inputs(campaign, {}):
-        raise PinbenchError(f"A file of {campaign.name} changed while it was being  Publish again.")
+        raise PinbenchError(
+            f"A file of {campaign.name} changed while it was being copied. Publish again."
+        )
 
 
 def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
@@ -99,15 +105,6 @@ def _files(campaign: Campaign) -> Iterator[tuple[str, bytes]]:
 def _arms(campaign: Campaign) -> dict[str, Arm]:
     """Return the arms that have their own folder: all but a second baseline and ablations."""
     return {name: arm for name, arm in campaign.arms.items() if arm.copy_of is None}
-
-
-def _refuse_holdout_inside(place: str, folder: Folder, holdout: Path | None) -> None:
-    private = holdout and holdout.resolve()
-    if private and private.is_relative_to(folder.root):
-        raise RefusedError(
-            f"The hold-out {holdout} lies in {place}/, which is published. "
-            "Move it out of the workspace, then: doit pin"
-        )
 
 
 _MOST_LISTED = 40
@@ -291,33 +288,25 @@ def copy_snapshots(source: Snapshots, roots: Collection[str], target: Path) -> N
 
 
 def patches(campaign: Campaign, execution: Execution) -> Iterator[tuple[str, bytes]]:
-    """Yield the path in the bundle and the content of every run's patches."""
-    for run in execution.runs.values():
+    """Yield the path in the bundle and the content of each patch. Git refuses an empty one."""
+    for run in (run for run in execution.runs.values() if run.snapshots):
         arm = campaign.arms.get(run.record.arm)
         for name, content in _patches_of(execution.snapshots, run, arm.spec.owns if arm else ()):
-            yield f"patches/{run.record.id}/{name}", content
+            if content:
+                yield f"patches/{run.record.id}/{name}", content
 
 
 def _patches_of(
     snapshots: Snapshots, run: StoredRun, owns: Sequence[str]
 ) -> Iterator[tuple[str, bytes]]:
-    """Yield a run's patches by file name. Empty ones are skipped, since git refuses them."""
     trees = [step.tree for step in run.snapshots]
-    if not trees:
-        return
     set_up, owned = set(snapshots.changed(run.record.seed_tree, trees[0])), matcher(owns)
 
-    def is_harness_file(path: str) -> bool:
+    def is_harness(path: str) -> bool:
         return path in set_up or owned(path)
 
-    def is_work(path: str) -> bool:
-        return not is_harness_file(path)
-
-    wanted = {
-        "setup.patch": partial(patch, snapshots, run.record.seed_tree, trees[0]),
-        "work.patch": partial(patch, snapshots, trees[0], trees[-1], is_harness_file),
-    }
+    yield "setup.patch", patch(snapshots, run.record.seed_tree, trees[0])
+    yield "work.patch", patch(snapshots, trees[0], trees[-1], is_harness)
     for step, (old, new) in enumerate(pairwise(trees), 1):
-        wanted[f"step-{step}.patch"] = partial(patch, snapshots, old, new, is_harness_file)
-        wanted[f"step-{step}.harness.patch"] = partial(patch, snapshots, old, new, is_work)
-    yield from ((name, content) for name, make in wanted.items() if (content := make()))
+        yield f"step-{step}.patch", patch(snapshots, old, new, is_harness)
+        yield f"step-{step}.harness.patch", patch(snapshots, old, new, lambda p: not is_harness(p))

@@ -13,7 +13,7 @@ from pinbench.evidence.bundle import patches
 from pinbench.evidence.findings import Findings, changed_fields, changes_since
 from pinbench.evidence.manifest import MANIFEST, Publication, readme
 from pinbench.evidence.publish import INTERNAL, REVIEWABLE, reasons_against
-from pinbench.evidence.replay import Fields, Replay, rows_that_follow, stored_rows
+from pinbench.evidence.replay import Fields, Replay, logs_of, rows_that_follow, stored_rows
 from pinbench.evidence.schemas import STORED
 from pinbench.report.results import REPORT, ROWS, SUMMARY
 from pinbench.report.site.pages import unstamped, write_site
@@ -52,26 +52,22 @@ def compare_execution(replay: Replay, *, in_bundle: bool) -> None:
 
 def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publication) -> None:
     """Compare a bundle's label, site, README and patches with recomputed ones."""
-    context, findings = replay.context, replay.findings
+    context, findings, reasons = replay.context, replay.findings, claimed.reasons
     campaign, execution, rows = context.campaign, context.execution, replay.results.rows
     facts = {
         "campaign": campaign.name,
         "execution": execution.number,
         "runs": [run.record.id for run in execution.runs.values()],
         "superseded": [each.run for each in summary.superseded],
-        "label": INTERNAL if claimed.reasons else REVIEWABLE,
+        "label": INTERNAL if reasons else REVIEWABLE,
     }
     if change := changed_fields(claimed.model_dump(include=set(facts)), facts):
         findings.differs(MANIFEST, change)
-    for reason in set(reasons_against(context, summary, (), rows)) - set(claimed.reasons):
-        report = findings.differs_in_this_release if claimed.reasons else findings.differs
+    for reason in set(reasons_against(context, summary, (), rows)) - set(reasons):
+        report = findings.differs_in_this_release if reasons else findings.differs
         report(MANIFEST, f"it omits a reason to label the result internal: {reason}")
     with context.scratch() as made:
-        label = INTERNAL if claimed.reasons else None
-        site = made / "site"
-        write_site(
-            campaign, execution, summary, rows, target=site, label=label, reasons=claimed.reasons
-        )
+        write_site(campaign, execution, summary, rows, target=made / "site", reasons=reasons)
         for name in _files(made, "site") | _files(bundle, "site"):
             _compare_file(findings, name, _read(bundle / name), _read(made / name))
     text = readme(claimed, in_bundle=True).encode(errors="replace")
@@ -107,12 +103,7 @@ def _compare_derivations(replay: Replay, in_bundle: bool) -> None:
         )
     if not findings.other_release:
         # Only `verify` makes retries. A row names every other score, except those of a hold-out.
-        logs = {
-            tally["log"]
-            for row in replay.rows
-            for part in [row, *row["steps"]]
-            for tally in (part["suites"] or {}).values()
-        }
+        logs = {log for row in replay.rows for _, log in logs_of(row)}
         named = {log.replace("logs/", "scores/").replace(".txt", ".json") for log in logs}
         others = {name for name in fresh if not name.startswith(("derived/sc", "derived/q"))}
         for name in named | others | (set() if in_bundle else logs):
@@ -128,14 +119,13 @@ def _compare_rows(replay: Replay) -> None:
     may_change = rows_that_follow(replay.rows, replay.stored) if findings.other_release else ()
     for run in stored.keys() | made.keys():
         place = f"{ROWS}, {run}"
-        if run not in made or run not in stored:
-            findings.differs(
-                place,
-                "this run has no row" if run in made else "this row belongs to no current run",
-            )
-            continue
-        contract = _ROW_CONTRACT if run in may_change else (*_ROW_CONTRACT, *_ROW_SCORES)
-        _compare_fields(findings, place, stored[run], made[run], contract)
+        if run not in stored:
+            findings.differs(place, "this run has no row")
+        elif run not in made:
+            findings.differs(place, "this row belongs to no current run")
+        else:
+            contract = _ROW_CONTRACT if run in may_change else (*_ROW_CONTRACT, *_ROW_SCORES)
+            _compare_fields(findings, place, stored[run], made[run], contract)
 
 
 def _compare_fields(
@@ -164,26 +154,24 @@ def _as_stored(made: Any, stored: object) -> Any:
 
 
 def _compare_file(findings: Findings, place: str, stored: bytes | None, made: bytes | None) -> None:
-    def report(place: str, what: str) -> None:
-        if findings.other_release:
-            findings.rewritten.add(place)
-        else:
-            findings.differs(place, what)
-
-    if stored is None or made is None:
-        report(
-            place, "it is missing" if stored is None else "recomputing does not produce this file"
-        )
-        return
+    if stored is None:
+        what = "it is missing"
+    elif made is None:
+        what = "recomputing does not produce this file"
     # A page's stamp changes with the release, so its content is compared first.
-    old, new = unstamped(stored), unstamped(made)
-    if old != new:
+    elif (old := unstamped(stored)) != (new := unstamped(made)):
         pairs = enumerate(zip_longest(old.split(b"\n"), new.split(b"\n")), 1)
         line = next(number for number, (ours, theirs) in pairs if ours != theirs)
         line += stored.count(b"\n") - old.count(b"\n")
-        report(place, f"it differs from the recomputed file, first in line {line}")
+        what = f"it differs from the recomputed file, first in line {line}"
     elif stored != made and not findings.other_release:
-        report(place, "the hash of its inputs differs from the recomputed one")
+        what = "the hash of its inputs differs from the recomputed one"
+    else:
+        return
+    if findings.other_release:
+        findings.rewritten.add(place)
+    else:
+        findings.differs(place, what)
 
 
 def _files(folder: Path, inside: str) -> set[str]:

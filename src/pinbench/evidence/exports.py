@@ -45,56 +45,13 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Source:
-    """The results from which an export is written."""
-
-    summary: Summary
-    rows: Sequence[Row]
-    label: str | None = None
-    """The label, internal or reviewable. Only `publish`, which checks the evidence, sets it."""
-    reasons: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
 class Format:
     """An export format: its file name in a publication, its description and its writer."""
 
     file: str
     about: str
-    write: Callable[[Source], str]
-
-
-class Export(Part):
-    """What `export --json` prints."""
-
-    format: str
-    execution: str
-    notice: str | None
-    file: str | None
-    """The file that the export was written to, or None if it was only printed."""
-    text: str
-
-
-FORMATS = {
-    "csv": Format(
-        "results.csv",
-        "A line for each run, for a spreadsheet.",
-        lambda s: csv_text(s.rows, s.label),
-    ),
-    "summary": Format(
-        "summary.md",
-        "A short Markdown summary, for a pull request.",
-        lambda s: summary_text(s.summary, s.rows, s.label, s.reasons),
-    ),
-}
-
-
-def find_format(name: str) -> Format:
-    if name not in FORMATS:
-        choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
-        choices.append("atif     A trajectory for each run, in Harbor's format.")
-        raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
-    return FORMATS[name]
+    write: Callable[[Summary, Sequence[Row], str | None, Sequence[str]], str]
+    """Takes also the label and its reasons, which only `publish` has: it checks the evidence."""
 
 
 class Trajectories(Part):
@@ -382,3 +339,21 @@ def _failures(losses: int, rows: Sequence[Row]) -> str:
 
 def _place(each: Comparison) -> tuple[str | None, ...]:
     return each.model, each.arm, each.against, each.collection, each.category
+
+
+FORMATS = {
+    "csv": Format(
+        "results.csv",
+        "A line for each run, for a spreadsheet.",
+        lambda summary, rows, label, reasons: csv_text(rows, label),
+    ),
+    "summary": Format("summary.md", "A short Markdown summary, for a pull request.", summary_text),
+}
+
+
+def find_format(name: str) -> Format:
+    if name not in FORMATS:
+        choices = [f"{known:<9}{each.about}" for known, each in FORMATS.items()]
+        choices.append("atif     A trajectory for each run, in Harbor's format.")
+        raise RefusedError(listing(f"There is no format {name!r}. Choose one of these:", choices))
+    return FORMATS[name]

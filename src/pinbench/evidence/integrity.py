@@ -11,7 +11,7 @@ import tarfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -66,9 +66,8 @@ class _IntegrityCheck:
         self._unchecked: set[str] = set()
         for path in entries_of(folder):
             name = path.relative_to(folder).as_posix()
-            if name.startswith(f"{PUBLISHED}/") or (path.is_dir() and not path.is_symlink()):
-                continue
-            if is_stray(name):
+            is_folder = path.is_dir() and not path.is_symlink()
+            if is_folder or is_stray(name) or name.startswith(f"{PUBLISHED}/"):
                 continue
             if path.is_symlink() or not path.is_file():
                 findings.differs(name, "it is not a plain file")
@@ -83,10 +82,11 @@ class _IntegrityCheck:
         self._report()
         self._records()
         self._logs()
-        self._controls()
+        runs = self._readable_runs()
+        self._controls(runs)
         self._reviews()
         try:
-            roots = self._runs()
+            roots = self._runs(runs)
         except PinbenchError as error:
             roots = {}
             self._findings.differs("runs", str(error).partition("\n")[0])
@@ -121,13 +121,10 @@ class _IntegrityCheck:
                 self._check_hash(name, seal.files.get(name), SEAL)
 
     def _records(self) -> None:
-        for name in sorted(self._present):
-            path = PurePosixPath("/", name)
-            for kind in (
-                kind for kind, (pattern, _) in STORED.items() if path.match(f"/{pattern}")
-            ):
-                is_json = path.suffix == ".json"
-                if is_json:
+        for kind, (pattern, _) in STORED.items():
+            matches = re.compile(re.escape(pattern).replace(r"\*", "[^/]*")).fullmatch
+            for name in filter(matches, self._present):
+                if is_json := name.endswith(".json"):
                     self._unchecked.discard(name)
                 if is_json and (damage := damage_of(self._folder / name, kind)):
                     self._findings.differs(name, damage)
@@ -150,12 +147,11 @@ class _IntegrityCheck:
         if (bare := self._take(r"derived/logs/[0-9a-f]{64}\.txt")) and not self._in_bundle:
             self._findings.unchecked.append(f"{count(len(bare), 'log')} with no recorded hash.")
 
-    def _controls(self) -> None:
+    def _controls(self, runs: list[StoredRun]) -> None:
         paths = (self._folder / n for n in self._present if n.startswith("derived/controls/"))
         records = filter(None, (read_derivation(path, ControlRecord) for path in paths))
         texts = {(record.scenario, digest(record.text)) for record in records}
-        for run in self._readable_runs():
-            texts.add((run.record.scenario, run.record.pins.get("control", "")))
+        texts |= {(run.record.scenario, run.record.pins.get("control", "")) for run in runs}
         for name in self._take(r"controls/[^/]+/[^/]+\.md"):
             text = (self._folder / name).read_bytes().decode(errors="surrogateescape")
             if (name.split("/")[1], digest(text)) not in texts:
@@ -182,9 +178,9 @@ class _IntegrityCheck:
                 self._take(re.escape(f"runs/{folder.name}/") + ".+")
         return runs
 
-    def _runs(self) -> dict[str, str]:
+    def _runs(self, runs: list[StoredRun]) -> dict[str, str]:
         execution = Execution(self._folder)
-        for run in self._readable_runs():
+        for run in runs:
             record, place = run.record, f"runs/{run.folder.name}"
             if record.id != run.folder.name or record.key != run_key(Cell.of(record), record.pins):
                 self._findings.differs(f"{place}/run.json", "its id or key does not match the run")

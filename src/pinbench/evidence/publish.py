@@ -18,7 +18,7 @@ from pinbench.evidence.bundle import (
     roots_of,
     trees_by_scenario,
 )
-from pinbench.evidence.exports import FORMATS, Source
+from pinbench.evidence.exports import FORMATS
 from pinbench.evidence.manifest import (
     MANIFEST,
     Publication,
@@ -28,7 +28,7 @@ from pinbench.evidence.manifest import (
     write_checksums,
 )
 from pinbench.evidence.secrets import keys_in, scan
-from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY
+from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY, write_text
 from pinbench.report.rubric import pending_text
 from pinbench.report.site.pages import write_site
 from pinbench.running.context import Context
@@ -49,7 +49,7 @@ _MOST_NAMED = 5
 
 
 def reasons_against(
-    context: Context, summary: Summary, gaps: Sequence[str], rows: Sequence[Row] = ()
+    context: Context, summary: Summary, gaps: Sequence[str], rows: Sequence[Row]
 ) -> list[str]:
     """List the reasons to label a result internal. `gaps` are the evidence's missing files."""
     reasons = [*_model_reasons(context)]
@@ -105,7 +105,7 @@ def write_publication(
     with context.scratch() as scratch:
         draft = scratch / PUBLISHED
         try:
-            publication = _write(derived, calibrations, Source(summary, rows), keys, holdout, draft)
+            publication = _write(derived, calibrations, summary, rows, keys, holdout, draft)
         except PinbenchError as error:
             kept = f" The earlier {target} was left as it is." if target.exists() else ""
             kind = RefusedError if isinstance(error, RefusedError) else PinbenchError
@@ -135,12 +135,13 @@ def outcome_text(publication: Publication, folder: Path) -> str:
 def _write(
     derived: Derived,
     calibrations: Mapping[str, Calibration],
-    source: Source,
+    summary: Summary,
+    rows: Sequence[Row],
     keys: Mapping[str, str],
     holdout: Path | None,
     draft: Path,
 ) -> Publication:
-    context, summary, rows = derived.context, source.summary, source.rows
+    context = derived.context
     campaign, execution, evidence = context.campaign, context.execution, draft / EVIDENCE
     copy = Execution(evidence / "outputs" / campaign.name / execution.folder.name)
     trees = trees_by_scenario(derived)
@@ -159,12 +160,11 @@ def _write(
     reasons = reasons_against(context, summary, [*gaps, *missing], rows)
     label = INTERNAL if reasons else REVIEWABLE
     # From the copy, so that the pages can show nothing that the evidence lacks or has redacted.
-    shown = label if reasons else None
-    write_site(campaign, copy, summary, rows, target=draft / "site", label=shown, reasons=reasons)
+    write_site(campaign, copy, summary, rows, target=draft / "site", reasons=reasons)
     # Not in the execution's own site/, where the next `report` would take the label off.
     shutil.copytree(draft / "site", evidence / "site")
     for each in FORMATS.values():
-        _write_text(draft / each.file, each.write(Source(summary, rows, label, reasons)))
+        write_text(draft / each.file, each.write(summary, rows, label, reasons))
 
     def describe(harmless: list[str]) -> Publication:
         publication = Publication(
@@ -181,9 +181,9 @@ def _write(
             links=links_in(evidence),
         )
         fields = json.dumps(publication.model_dump(mode="json"), indent=1)
-        _write_text(evidence / MANIFEST, f"{fields}\n")
-        _write_text(evidence / "README.md", readme(publication, in_bundle=True))
-        _write_text(draft / "README.md", readme(publication, in_bundle=False))
+        write_text(evidence / MANIFEST, f"{fields}\n")
+        write_text(evidence / "README.md", readme(publication, in_bundle=True))
+        write_text(draft / "README.md", readme(publication, in_bundle=False))
         return publication
 
     # Twice, so that the scan reads all of the description but the fingerprints that it adds.
@@ -198,7 +198,3 @@ def _copy_report(campaign: Campaign, execution: Execution, copy: Execution) -> N
         if name not in controls or (execution.folder / name).is_file():
             content = (execution.folder / name).read_bytes()
             write_atomically(copy.folder / name, content, durable=False)
-
-
-def _write_text(path: Path, text: str) -> None:
-    write_atomically(path, text.encode(errors="replace"), durable=False)

@@ -21,7 +21,7 @@ from pinbench.evidence.integrity import OBSERVATIONS
 from pinbench.report.results import ROWS, SUMMARY, Results
 from pinbench.running.context import Context
 from pinbench.running.controls import ControlRecord, control_key, generate
-from pinbench.running.plan import PlannedRun, plan_runs
+from pinbench.running.plan import plan_runs
 from pinbench.scoring.calibration import Calibration, calibrate, place_of, suites_of, tree_of
 from pinbench.scoring.checking import CheckRecord
 from pinbench.scoring.checks.result import CheckResult
@@ -31,10 +31,12 @@ from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import Execution, Reviews, adopt_screenshots, is_stray
 from pinbench.store.records import read_derivation, write_record
-from pinbench.store.runs import StoredRun
 
 # `check` numbers its repetitions from 0 and makes fewer than this, so ours share no key with them.
 _FIRST_RETRY = 1000
+
+Work = Iterator[tuple[str, Callable[[], object]]]
+Fields = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,7 @@ class Claim:
     """The score's key in the store. Another release's scorer has another key for the same suite."""
 
 
-def _claims_of(
-    derived: Derived, stored: Execution, rows: Sequence[Mapping[str, Any]]
-) -> Iterator[Claim]:
+def _claims_of(derived: Derived, stored: Execution, rows: Sequence[Fields]) -> Iterator[Claim]:
     """Match every stored score to its suite, also scores of superseded runs and of `check`."""
     scenarios = derived.context.campaign.scenarios.values()
     suites = [suite for scenario in scenarios for suite in suites_of(derived, scenario)]
@@ -65,11 +65,16 @@ def _claims_of(
             break
     public = {(suite.scenario, suite.spec.name): suite for suite in suites if not suite.is_holdout}
     for row in rows:
-        for part in [row, *row["steps"]]:
-            for name, tally in (part["suites"] or {}).items():
-                key, renewed = Path(tally["log"]).stem, public.get((row["scenario"], name))
-                if renewed and key in left:
-                    yield Claim(renewed, 0, left.pop(key), key)
+        for name, log in logs_of(row):
+            key, renewed = Path(log).stem, public.get((row["scenario"], name))
+            if renewed and key in left:
+                yield Claim(renewed, 0, left.pop(key), key)
+
+
+def logs_of(row: Fields) -> list[tuple[str, str]]:
+    """Return the name and log of each public suite that a stored row counts."""
+    suites = (part["suites"] or {} for part in [row, *row["steps"]])
+    return [(name, tally["log"]) for each in suites for name, tally in each.items()]
 
 
 def _try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) -> None:
@@ -102,7 +107,7 @@ def _try_claim(derived: Derived, claim: Claim, tries: int, findings: Findings) -
         write_record(derived.context.execution.derivation("scores", key), stored, durable=False)
 
 
-def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> set[str]:
+def rows_that_follow(rows: Sequence[Fields], stored: Execution) -> set[str]:
     """Return the runs whose `passed`, `total` and `violations` agree with the stored scores.
 
     That tells a row which a fixed scorer counts differently from a row that someone has edited.
@@ -114,7 +119,7 @@ def rows_that_follow(rows: Sequence[Mapping[str, Any]], stored: Execution) -> se
     return {r["run"] for r in rows if _tests_follow(r, stored) and _violations_follow(r, checks)}
 
 
-def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
+def _tests_follow(row: Fields, stored: Execution) -> bool:
     tallies = list((row["suites"] or {}).values())
     for tally in tallies:
         score = read_derivation(stored.derivation("scores", Path(tally["log"]).stem), SuiteScore)
@@ -134,7 +139,7 @@ def _tests_follow(row: Mapping[str, Any], stored: Execution) -> bool:
     return counts == (int(resolved), 1)
 
 
-def _violations_follow(row: Mapping[str, Any], stored_checks: set[str]) -> bool:
+def _violations_follow(row: Fields, stored_checks: set[str]) -> bool:
     fields = (each for step in row["steps"] for each in step["checks"].values())
     listed = list(map(CheckResult.model_validate, fields))
     are_stored = all(
@@ -157,10 +162,6 @@ def _randomly_named(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[st
 def _parts(score: SuiteScore) -> dict[str, object]:
     verdicts = {f"the test {test!r}": verdict for test, verdict in score.verdicts.items()}
     return {**verdicts, "the list of faults": score.faults, "the list of flags": score.flags}
-
-
-Work = Iterator[tuple[str, Callable[[], object]]]
-Fields = Mapping[str, Any]
 
 
 def copy_observations(stored: Execution, target: Path) -> Execution:
@@ -225,16 +226,18 @@ class Replay:
             name: self._with_holdout_warnings(name, calibrate(derived, scenario))
             for name, scenario in self.context.campaign.scenarios.items()
         }
-        self.results = _Results(derived, calibrations, plan_runs(self.context), self)
+        planned = plan_runs(self.context)
+        self.results = Results(derived, calibrations, planned, self._with_stored_values)
         for run in self.results.unscored:
             yield f"the row of {run.record.id}", partial(self.results.add, run)
 
     def report(self) -> Summary:
         if shots := adopt_screenshots(self.stored.folder, self.context.execution.folder):
             self.findings.unchecked.append(f"{count(shots, 'screenshot')}, except by hash.")
-        return self.results.write()
+        # A test's output may vary, so a summary quotes the stored one, which has its own hash.
+        return self.results.write(logs=self.stored.folder)
 
-    def with_stored_values(self, row: Row) -> Row:
+    def _with_stored_values(self, row: Row) -> Row:
         """Fill a recomputed row with the stored values that cannot be recomputed exactly."""
         stored = next((each for each in self.rows if each["run"] == row.run), None)
         if stored is None:
@@ -322,20 +325,3 @@ class Replay:
         last = [w for w in calibration.warnings if w.startswith(f"scenarios/{name}:")]
         first = [w for w in calibration.warnings if w not in last]
         return replace(calibration, warnings=[*first, *held, *last])
-
-
-class _Results(Results):
-    def __init__(
-        self,
-        derived: Derived,
-        calibrations: Mapping[str, Calibration],
-        planned: Sequence[PlannedRun],
-        replay: Replay,
-    ) -> None:
-        self._replay = replay
-        super().__init__(derived, calibrations, planned)
-        # A test's output may vary, so a summary quotes the stored one, which has its own hash.
-        self._logs = replay.stored.folder
-
-    def _row(self, run: StoredRun, derived: Derived) -> Row:
-        return self._replay.with_stored_values(super()._row(run, derived))

@@ -111,13 +111,12 @@ def misfit_of(path: Path, kind: str) -> str | None:
 
 def _misfit(content: bytes, kind: str) -> str | None:
     try:
-        error = best_match(_validators()[kind].iter_errors(json.loads(content)))
+        error = best_match(_validator(kind).iter_errors(json.loads(content)))
     except (ValueError, RecursionError):
         return "it is not JSON"
     return error and f"{error.json_path} fails {kind}.schema.json: {error.message[:200]}"
 
 
 @cache
-def _validators() -> dict[str, Draft202012Validator]:
-    texts = schema_files()
-    return {kind: Draft202012Validator(json.loads(texts[f"{kind}.schema.json"])) for kind in STORED}
+def _validator(kind: str) -> Draft202012Validator:
+    return Draft202012Validator(json.loads(_schema(STORED[kind][1])))

@@ -10,7 +10,7 @@ from pinbench.graph.build import Build
 from pinbench.graph.stages import estimate_text
 from pinbench.report.forecast import outlook_text
 from pinbench.report.results import REPORT, ROWS, SITE, Results
-from pinbench.report.sections import not_measured_text, sections_of
+from pinbench.report.sections import not_measured_text
 from pinbench.report.text import comparison
 from pinbench.running.leaks import leaks
 from pinbench.running.plan import forecast, plan_runs
@@ -82,7 +82,7 @@ def report(build: Build) -> Summary | None:
     summary, text = None, build.unchanged
     if text is None:
         summary, rows = build.results.write(), build.results.rows
-        found = comparison(summary, sum(bool(r.flags) for r in rows), sections_of(summary, rows))
+        found = comparison(summary, rows)
         text = "\n".join(filter(None, [found, summary.notice]))
         # A quality tool that failed is tried again by the next build.
         if not (summary.unfinished or any("quality" in row.flags for row in rows)):

@@ -260,7 +260,7 @@ def estimate_text(build: Build, planned: int, pending: Sequence[Forecast]) -> st
     """Say which of the `planned` runs are still to be made, and what they may cost."""
     name, spec = build.context.campaign.name, build.context.campaign.spec
     spent = build.context.execution.spent
-    return forecast_text(name, planned, pending, spent, spec.budget, spec.labels)
+    return forecast_text(name, planned, pending, spent, spec)
 
 
 def _kits_needed(build: Build) -> list[str]:

@@ -112,15 +112,10 @@ def _consequence(
 
 
 def forecast_text(
-    name: str,
-    planned: int,
-    pending: Sequence[Forecast],
-    spent: Cost,
-    budget: Budget,
-    labels: Mapping[str, str] | None = None,
+    name: str, planned: int, pending: Sequence[Forecast], spent: Cost, spec: CampaignSpec
 ) -> str:
     """Describe the runs that a build would start, why each is needed, and the estimated cost."""
-    done = planned - len(pending)
+    done, budget = planned - len(pending), spec.budget
     lines = [f"{name}: {count(planned, 'run')}, {done} finished, {len(pending)} to run."]
     if not pending:
         return lines[0]
@@ -128,14 +123,7 @@ def forecast_text(
         pending, attrgetter("run.cell.scenario", "run.cell.arm", "run.cell.model", "reason")
     )
     body = [
-        [
-            scenario,
-            arm,
-            (labels or {}).get(model, model),
-            str(len(runs)),
-            why,
-            _expected(runs, budget),
-        ]
+        [scenario, arm, spec.labels.get(model, model), str(len(runs)), why, _expected(runs, budget)]
         for (scenario, arm, model, why), runs in sorted(groups.items())
     ]
     lines += columns(

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -75,10 +75,11 @@ class Results:
         derived: Derived,
         calibrations: Mapping[str, Calibration],
         planned: Sequence[PlannedRun],
+        amend: Callable[[Row], Row] = lambda row: row,
     ) -> None:
         self._derived, self._calibrations, self._planned = derived, calibrations, planned
-        self._context = derived.context
-        self._folder = self._logs = self._context.execution.folder
+        self._context, self._amend = derived.context, amend
+        self._folder = self._context.execution.folder
         self._reviews = Reviews(self._folder)
         self._manuals = ManualSizes(self._context)
         self._adding = threading.Lock()
@@ -117,24 +118,24 @@ class Results:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
         return row
 
-    def write(self) -> Summary:
-        """Write the rows, summary, report, site and seal from the runs scored so far."""
+    def write(self, logs: Path | None = None) -> Summary:
+        """Write the rows, summary, report, site and seal. Test logs are quoted from `logs`."""
         context = self._context
         context.execution.sort_runs()
         lock = context.provisioner.lock
         pins = resolved(lock, context.environment.platform)
         warnings = [text for each in self._calibrations.values() for text in each.warnings]
         summary = summarize(context, self._planned, self.rows, pins, warnings)
-        summary = with_leaderboard(summary, context, self.rows, pins, logs=self._logs)
+        summary = with_leaderboard(summary, context, self.rows, pins, logs=logs or self._folder)
         markdown = report(summary, self.rows)
         self._write_rows()
-        _update(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
-        _update(self._folder / REPORT, markdown)
+        write_text(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
+        write_text(self._folder / REPORT, markdown)
         write_lock(self._folder / "pins.lock.json", lock)
         for run in self._planned:
             if run.control and run.cell.repetition == 1:
-                cell = run.cell
-                _update(self._folder / "controls" / cell.scenario / f"{cell.arm}.md", run.control)
+                name = f"controls/{run.cell.scenario}/{run.cell.arm}.md"
+                write_text(self._folder / name, run.control)
         site = (self._folder / SITE).parent
         pages = write_site(context.campaign, context.execution, summary, self.rows, target=site)
         written = [ROWS, SUMMARY, REPORT, "pins.lock.json", *(f"site/{page}" for page in pages)]
@@ -146,10 +147,9 @@ class Results:
         course = Course.of(run, campaign.arms[run.record.arm].spec.owns)
         score = score_run(derived, campaign.scenarios[name], self._calibrations[name], course)
         row = row_of(campaign, run, score, self._manuals.tokens(run))
-        if funnel := funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run):
-            row = row.model_copy(update={"funnel": funnel})
-        if card := card_of(derived, self._calibrations[name], run, score, self._reviews):
-            row = row.model_copy(update={"rubric": card})
+        funnel = funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run)
+        card = card_of(derived, self._calibrations[name], run, score, self._reviews)
+        row = row.model_copy(update={"funnel": funnel, "rubric": card})
         if (prediction := campaign.scenarios[name].spec.prediction) and not row.total:
             row = with_grade(row, self._context.execution, run, prediction, course.owns)
         model, builds = run.record.model, self._context.execution.builds
@@ -159,13 +159,14 @@ class Results:
             row.flags["old-price"] = (
                 f"Its cost was counted at another price than today's: {min(old)}."
             )
-        return row
+        return self._amend(row)
 
     def _write_rows(self) -> None:
-        _update(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))
+        write_text(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))
 
 
-def _update(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
+    """Write a file atomically, unless it has this text already."""
     content = text.encode(errors="replace")
     if not path.is_file() or path.read_bytes() != content:
         write_atomically(path, content, durable=False)

@@ -80,13 +80,13 @@ class Stored:
     def row_of(self, run: str) -> Row | None:
         return next((row for row in self.rows if row.run == run), None)
 
-    def is_superseded(self, run: str) -> bool | None:
-        """Whether the summary lists a run as superseded. None if there is no readable summary."""
+    def is_superseded(self, run: str) -> bool:
+        """Whether the summary lists a run as superseded. False if there is no readable summary."""
         try:
             fields = json.loads((self.execution.folder / "summary.json").read_bytes())
             return any(each["run"] == run for each in fields["superseded"])
         except (FileNotFoundError, ValueError, LookupError, TypeError):
-            return None
+            return False
 
     @property
     def _is_rehearsal(self) -> bool:
@@ -105,13 +105,6 @@ class Stored:
             first = error.errors()[0]
             cause = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
             raise PinbenchError(f"{place} cannot be read: {cause}.\n{self._how_to_fix}") from None
-
-
-class _Copy(Execution):
-    """A copy of an execution in a folder that is not named after its number."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.number = folder, 0
 
 
 def execution_at(workspace: Path, name: str) -> Stored | None:
@@ -168,8 +161,9 @@ def _execution_in(place: Path) -> Execution | None:
         return Execution(place)
     if begun := Outputs(place).executions():
         return begun[-1]
-    if (place / "summary.json").is_file() and _Copy(place).begun:
-        return _Copy(place)
+    # A copy of an execution, in a folder that is not named after its number.
+    if (place / "summary.json").is_file() and Execution(place).begun:
+        return Execution(place)
     # A workspace, such as an evidence bundle.
     campaigns = _campaigns(place)
     if len(campaigns) > 1 and (place / "latest").is_symlink():

@@ -1,14 +1,14 @@
 """Tables and sections of plain text, the tables of runs, and their safe rendering as Markdown."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pinbench.analysis.metrics import Group, Metric, metrics_for
 from pinbench.analysis.rows import Row, cost_of
 from pinbench.analysis.summary import Summary
 from pinbench.errors import first_few
-from pinbench.report.words import cost_text, plain, split_code, value_text
+from pinbench.report.words import CODE, cost_text, plain, value_text
 
 _MOST_FINDINGS = 60
 
@@ -130,7 +130,7 @@ _UNFIT_FOR_CODE = re.compile(r"[|<\\]")
 def text(foreign: str) -> str:
     """Escape untrusted text as one line of Markdown. Text in backticks stays code."""
     line = " ".join(plain(foreign).split())
-    pieces = enumerate(split_code(line))
+    pieces = enumerate(CODE.split(line))
     return "".join(_code(each) if n % 2 else _escaped(each) for n, each in pieces)
 
 
@@ -155,6 +155,10 @@ def table(cells: Table) -> str:
     return "\n".join(lines) if cells.body else ""
 
 
+def block(content: str | Table) -> str:
+    return text(content) if isinstance(content, str) else table(content)
+
+
 def document(blocks: Iterable[str | None]) -> str:
     """Join Markdown blocks into a document, leaving out the empty ones."""
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -172,8 +176,3 @@ class Section:
     """A shorter version of `blocks` for the terminal."""
     in_summary: bool = True
     """Whether `export summary` includes the section, in its short form."""
-
-    def markdown(self) -> Iterator[str]:
-        yield f"## {text(self.title)}"
-        for block in self.blocks:
-            yield text(block) if isinstance(block, str) else table(block)

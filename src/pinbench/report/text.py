@@ -11,7 +11,7 @@ from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.report import tables, verdict_tables, words
 from pinbench.report.sections import sections_of
-from pinbench.report.tables import Section, Table
+from pinbench.report.tables import Table
 from pinbench.spec.campaign import Budget
 
 _MOST_POOLS = 12
@@ -41,11 +41,11 @@ def wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] = ()) -> str:
+def comparison(summary: Summary, rows: Sequence[Row]) -> str:
     """Return the results as the terminal shows them: headline, main verdicts and spending."""
     lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}", ""]
     lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
-    shown = [section for section in sections if section.in_terminal]
+    shown = [section for section in sections_of(summary, rows) if section.in_terminal]
     if not (summary.analysis.comparisons or shown):
         lines += _alone(summary)
     for section in shown:
@@ -53,7 +53,7 @@ def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] 
         for block in section.brief or section.blocks:
             lines += [wrapped(block)] if isinstance(block, str) else columns(block)
         lines.append("")
-    if flagged_runs:
+    if flagged_runs := sum(bool(row.flags) for row in rows):
         lines.append(f"The report has warnings about {count(flagged_runs, 'run')}.")
     lines.append(
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} scored. "
@@ -64,9 +64,8 @@ def comparison(summary: Summary, flagged_runs: int, sections: Sequence[Section] 
 
 def analysis_text(analysis: Analysis) -> str:
     """Return the terminal text for the analysis of a results file that has no campaign."""
-    dollars = Budget(ceiling=1)
-    slices = columns(verdict_tables.slices(analysis, dollars))
-    lines = list(_findings(analysis, dollars, None))
+    slices = columns(verdict_tables.slices(analysis, words.USD))
+    lines = list(_findings(analysis, words.USD, None))
     return "\n".join([*lines, f"{_SLICES}:", *slices] if slices else lines)
 
 
@@ -163,7 +162,7 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
         + ("" if is_ranking else f" {how}")
     )
     for section in sections_of(summary, rows):
-        yield from section.markdown()
+        yield from [f"## {tables.text(section.title)}", *map(tables.block, section.blocks)]
     yield from _markdown_verdicts(summary)
     yield from _section("Deviations", tables.bullets([each.text for each in analysis.deviations]))
     titled = {

@@ -10,19 +10,18 @@ from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+"""Splits a sentence at backticks: plain text at even indexes, and code at odd ones."""
 SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
 _MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
+
+USD = Budget(ceiling=1)
+"""A budget that formats money in USD, since a run outside a report has no exchange rate."""
 
 
 def plain(text: str) -> str:
     """Replace the control characters that could move a terminal's cursor or reverse its text."""
     return _CONTROL.sub(lambda found: " " if found[0] in "\t\r" else "\ufffd", text)
-
-
-def split_code(sentence: str) -> list[str]:
-    """Split a sentence at backticks: plain text at even indexes, and code at odd ones."""
-    return _CODE.split(sentence)
 
 
 def amount(usd: float, budget: Budget) -> str:

@@ -14,7 +14,7 @@ from itertools import groupby, pairwise
 from pathlib import PurePosixPath
 
 from pinbench.pinning.inputs import pin_inputs
-from pinbench.report.site.changes import Changes, FileChange, changes_between
+from pinbench.report.site.changes import Changes, FileChange, diffed
 from pinbench.running.setup import CONTROL_FILE, matcher
 from pinbench.scoring.checks.result import IgnoredFiles
 from pinbench.scoring.rubric.activity import Act, acts_of, only_looks, traces_of
@@ -252,11 +252,11 @@ class StepEvidence:
 
 
 def evidence_of(snapshots: Snapshots, run: StoredRun, mask: Mask) -> list[StepEvidence]:
-    found, is_ignored = [], IgnoredFiles(snapshots, run.record.seed_tree)
+    found, ignores = [], IgnoredFiles(snapshots, run.record.seed_tree)
     for (old, new), trace in zip(pairwise(run.snapshots), traces_of(run), strict=True):
-        changes = changes_between(
-            snapshots, old.tree, new.tree, lambda path: not (mask.hides(path) or is_ignored(path))
-        )
+        changed = snapshots.differences(old.tree, new.tree).items()
+        shown = {path: sides for path, sides in changed if not (mask.hides(path) or ignores(path))}
+        changes = diffed(snapshots, shown)
         found.append(
             StepEvidence(
                 prompt=next((event.text for event in trace if event.kind == "prompt"), ""),

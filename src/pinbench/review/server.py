@@ -9,16 +9,16 @@ from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, PackageLoader
 from pydantic import ValidationError
 
 from pinbench.analysis.rows import Row
-from pinbench.errors import PinbenchError, RefusedError, count
+from pinbench.errors import PinbenchError, RefusedError
 from pinbench.report.site.changes import pairs_of
-from pinbench.report.site.render import prose, sentence
+from pinbench.report.site.render import environment
 from pinbench.report.stored import Stored
 from pinbench.report.words import plain
-from pinbench.review.case import Mask, StepEvidence, attachments_of, evidence_of
+from pinbench.review.case import Mask, attachments_of, evidence_of
 from pinbench.running.context import ordered_cells
 from pinbench.scoring.rubric.card import Card, Mark
 from pinbench.scoring.rubric.marking import condition_of
@@ -62,7 +62,7 @@ class Desk:
     """
 
     def __init__(
-        self, campaign: Campaign, execution: Execution, reviewer: str, *, rehearsal: bool = False
+        self, campaign: Campaign, execution: Execution, reviewer: str, *, rehearsal: bool
     ) -> None:
         self.next_command = f"pinbench {'rehearse' if rehearsal else 'report'} pins={campaign.name}"
         """The command that brings the grades into the results."""
@@ -174,9 +174,6 @@ class Desk:
             self._masks[name] = Mask(self.campaign, self.execution.snapshots, runs)
         return self._masks[name]
 
-    def evidence(self, case: Case) -> list[StepEvidence]:
-        return evidence_of(self.execution.snapshots, case.run, self.mask(case))
-
     def _neutral_id(self, run: StoredRun) -> str:
         """Return an id that hides the arm, survives a restart, and differs for each reviewer."""
         record = run.record
@@ -222,20 +219,9 @@ class _Server:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._token = desk, secrets.token_urlsafe(24)
         self._hosts: tuple[str, ...] = ()
-        self._pages = Environment(
-            loader=ChoiceLoader(
-                [
-                    PackageLoader("pinbench.review", "pages"),
-                    PackageLoader("pinbench.report.site"),
-                ]
-            ),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._pages.globals.update(count=count, DIMENSIONS=DIMENSIONS, GRADES=list(SHARES))
-        self._pages.filters.update(prose=prose, sentence=sentence)
+        loaders = [PackageLoader("pinbench.review", "pages"), PackageLoader("pinbench.report.site")]
+        self._pages = environment().overlay(loader=ChoiceLoader(loaders))
+        self._pages.keep_trailing_newline = False
         app = web.Application(middlewares=[self._guard], client_max_size=_LARGEST_BODY)
         app.add_routes(
             [
@@ -319,8 +305,10 @@ class _Server:
             case=case,
             mask=desk.mask(case),
             attachments=attachments_of(desk.campaign, case.run.record),
-            steps=desk.evidence(case),
+            steps=evidence_of(desk.execution.snapshots, case.run, desk.mask(case)),
             screenshots=pairs_of(desk.execution, case.row),
+            DIMENSIONS=DIMENSIONS,
+            GRADES=list(SHARES),
         )
 
     async def _state(self, request: web.Request) -> web.Response:

@@ -52,7 +52,7 @@ class Execution:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.number = int(folder.name)
+        self.number = int(folder.name) if folder.name.isdecimal() else 0
 
     @property
     def begun(self) -> bool:

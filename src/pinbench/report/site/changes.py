@@ -1,7 +1,7 @@
 """What a run changed, for its page: each step's diffs within size limits, and its screenshots."""
 
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, starmap
 from pathlib import Path
@@ -20,6 +20,8 @@ LARGEST_FILE = 256 * 1024
 MOST_LINES_A_FILE = 400
 MOST_LINES = 1500
 LONGEST_LINE = 400
+
+Changed = Mapping[str, tuple[FileEntry | None, FileEntry | None]]
 
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -98,34 +100,24 @@ def changes_of(snapshots: Snapshots, run: StoredRun, owns: Sequence[str]) -> lis
     set_up, owned = snapshots.differences(run.record.seed_tree, trees[0]), matcher(owns)
     ignores, nothing = IgnoredFiles(snapshots, run.record.seed_tree), Changes([], 0)
 
-    def is_harness_file(path: str) -> bool:
-        return path in set_up or owned(path)
-
     def of_step(old: str, new: str) -> StepChanges:
         changed = snapshots.differences(old, new).items()
-        ignored = {p: sides for p, sides in changed if ignores(p) and not is_harness_file(p)}
-        return StepChanges(
-            changes_between(
-                snapshots, old, new, lambda p: not (p in ignored or is_harness_file(p))
-            ),
-            changes_between(snapshots, old, new, is_harness_file),
-            _named(ignored),
-        )
+        harness = {p: sides for p, sides in changed if p in set_up or owned(p)}
+        ignored = {p: sides for p, sides in changed if p not in harness and ignores(p)}
+        project = {p: sides for p, sides in changed if p not in harness and p not in ignored}
+        return StepChanges(diffed(snapshots, project), diffed(snapshots, harness), _named(ignored))
 
     return [StepChanges(nothing, _named(set_up), nothing), *starmap(of_step, pairwise(trees))]
 
 
-def _named(changed: Mapping[str, tuple[FileEntry | None, FileEntry | None]]) -> Changes:
+def _named(changed: Changed) -> Changes:
     first = islice(changed.items(), MOST_NAMED)
     return Changes([FileChange(printable(p), _how(*sides)) for p, sides in first], len(changed))
 
 
-def changes_between(
-    snapshots: Snapshots, old: str, new: str, wanted: Callable[[str], bool]
-) -> Changes:
-    found = [item for item in snapshots.differences(old, new).items() if wanted(item[0])]
+def diffed(snapshots: Snapshots, changed: Changed) -> Changes:
     files, room = list[FileChange](), MOST_LINES
-    for path, sides in found[:MOST_NAMED]:
+    for path, sides in islice(changed.items(), MOST_NAMED):
         name, how = printable(path), _how(*sides)
         full = len(files) >= MOST_DIFFED or not room
         if note := "not shown: the step changed too much" if full else _unfit(snapshots, sides):
@@ -134,7 +126,7 @@ def changes_between(
         diff = patch_of(snapshots, {path: sides})
         files.append(_file_change(name, how, diff, min(room, MOST_LINES_A_FILE)))
         room -= len(files[-1].lines)
-    return Changes(files, len(found))
+    return Changes(files, len(changed))
 
 
 def _how(before: FileEntry | None, after: FileEntry | None) -> str:

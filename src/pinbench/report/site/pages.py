@@ -72,18 +72,9 @@ def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> 
     ends = [attempt.end for attempt in run.attempts]
     shots = pairs_of(execution, row)
     key = digest([row, run.record, run.snapshots, ends, prompts, owns, [s.key for s in shots]])
-
-    def context() -> Context:
-        changes = changes_of(execution.snapshots, run, owns)
-        return {
-            "row": row,
-            "run": run,
-            "prompts": prompts,
-            "changes": changes,
-            "screenshots": shots,
-        }
-
-    return Page("run.html", key, context)
+    known = {"row": row, "run": run, "prompts": prompts, "screenshots": shots}
+    changes = partial(changes_of, execution.snapshots, run, owns)
+    return Page("run.html", key, lambda: {**known, "changes": changes()})
 
 
 def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
@@ -113,16 +104,15 @@ def write_site(
     rows: Sequence[Row],
     *,
     target: Path,
-    label: str | None = None,
     reasons: Sequence[str] = (),
 ) -> list[str]:
     """Bring the site in `target` up to date, and return the paths of its pages.
 
-    Every page shows the label and its reasons. Files that pinbench did not write are left alone.
+    With `reasons`, every page is labelled internal. Files that pinbench did not write stay.
     """
     # The campaign's name, currency and caveats, which every page of the site shows.
     frame = {name: getattr(summary, name) for name in ("campaign", "execution", "notice", "budget")}
-    frame |= {"label": label, "reasons": reasons}
+    frame |= {"label": "internal" if reasons else None, "reasons": reasons}
     pages = _pages(campaign, execution, summary, rows)
     _remove_all_but(pages, target, paths.FOLDERS)
     shared = digest([package_hash(), frame])

@@ -1,11 +1,9 @@
 """The path of each page, relative to the site's root."""
 
-INDEX, METHOD, EXECUTION, MATERIALS = (
-    "index.html",
-    "method.html",
-    "execution.html",
-    "materials.html",
-)
+INDEX = "index.html"
+METHOD = "method.html"
+EXECUTION = "execution.html"
+MATERIALS = "materials.html"
 FOLDERS = ("arms", "categories", "runs", "scenarios")
 
 

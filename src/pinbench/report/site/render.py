@@ -20,7 +20,7 @@ from pinbench.errors import count
 from pinbench.report import rubric, words
 from pinbench.report.site import paths
 from pinbench.report.site.view import Axis, percent
-from pinbench.report.words import plain, split_code
+from pinbench.report.words import CODE, plain
 from pinbench.running import verdict
 
 _LONGEST_RENDERED = 100_000
@@ -29,7 +29,7 @@ _LEVELS_DOWN = 3
 
 def sentence(text: str) -> str:
     """Turn a sentence's backticked parts into HTML code elements, keeping the rest as text."""
-    pieces = enumerate(map(escape, split_code(text)))
+    pieces = enumerate(map(escape, CODE.split(text)))
     return Markup("".join(f"<code>{each}</code>" if n % 2 else each for n, each in pieces))
 
 
@@ -74,14 +74,14 @@ def _image(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
 
 def render(template: str, path: str, context: Mapping[str, object]) -> str:
     """Render a template as the HTML of the page at `path`."""
-    page = _environment().get_template(template).render(context, here=path)
+    page = environment().get_template(template).render(context, here=path)
     # Last of all, so that no way into a page lets a control character through.
     return plain(page)
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    site = Environment(
         loader=PackageLoader("pinbench.report.site"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -90,7 +90,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(
+    site.globals.update(
         METRICS=METRICS,
         Axis=Axis,
         percent=percent,
@@ -102,7 +102,7 @@ def _environment() -> Environment:
         rubric=rubric,
         words=words,
     )
-    environment.filters.update(
+    site.filters.update(
         cost=_with_budget(words.cost_text),
         money=_with_budget(words.money),
         number=_with_budget(words.number),
@@ -118,7 +118,7 @@ def _environment() -> Environment:
         shell=shlex.quote,
         whole=lambda number: f"{number:,}",
     )
-    return environment
+    return site
 
 
 def anchor(*names: str) -> str:
