@@ -78,9 +78,10 @@ def test_only_the_owners_leftovers_are_removed(kits, toolchain, client, owner):
     other = f"{owner}/other"
     for label in owner, owner, other:
         client.create_container(default_image(kits), ["true"], labels={OWNER_LABEL: label})
-    assert docker_sandbox(kits, toolchain, owner=owner).remove_leftovers() == 2
-    assert containers(client, owner) == []
-    assert docker_sandbox(kits, toolchain, owner=other).remove_leftovers() == 1
+    docker_sandbox(kits, toolchain, owner=owner).remove_leftovers()
+    left = [len(containers(client, label)) for label in (owner, other)]
+    docker_sandbox(kits, toolchain, owner=other).remove_leftovers()
+    assert left == [0, 1]
 
 
 def test_a_leftover_that_vanishes_meanwhile_is_skipped(socket_path):
@@ -100,7 +101,7 @@ def test_a_leftover_that_vanishes_meanwhile_is_skipped(socket_path):
     with socketserver.UnixStreamServer(socket_path, Forgetful) as engine:
         threading.Thread(target=engine.serve_forever, args=[0.01]).start()
         try:
-            assert Docker(Path(), "image", owner="me").remove_leftovers() == 1
+            Docker(Path(), "image", owner="me").remove_leftovers()
         finally:
             engine.shutdown()
     assert not any(removals.values())

@@ -240,9 +240,6 @@ def copy_derivations(
     return gaps, redacted
 
 
-_LARGEST_HELD = 8 * 2**20
-
-
 def roots_of(execution: Execution) -> dict[str, str]:
     """Return the git trees that the runs refer to, each with a description for messages."""
     roots = {
@@ -277,11 +274,7 @@ def copy_snapshots(source: Snapshots, roots: Collection[str], target: Path) -> N
     prepare_repository(target)
     with closing(Batch(Database(target), threading.Lock())) as batch:
         for object_id, kind, _, _ in objects_of(source.objects, roots):
-            stream = source.objects.open(object_id, kind)
-            if stream.size > _LARGEST_HELD:
-                batch.add_large(partial(source.objects.open, object_id, kind))
-            else:
-                batch.add(kind, b"".join(stream.chunks))
+            batch.add_stream(partial(source.objects.open, object_id, kind))
         batch.commit(min(roots))
     for root in roots:
         (target / "refs/snapshots" / root).write_text(f"{root}\n")

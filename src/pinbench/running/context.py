@@ -14,7 +14,7 @@ from pinbench.pinning.provisioner import KINDS, Provisioner
 from pinbench.sandbox.capture import Guarded
 from pinbench.sandbox.protocol import Sandbox
 from pinbench.spec.campaign import CampaignSpec, SandboxKind
-from pinbench.spec.folder import Entry, Folder
+from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.frozen import Archive
@@ -37,7 +37,6 @@ class Context:
     """The kind of sandbox that `sandbox: auto` chooses in this build, if the user named one."""
     stop: threading.Event = field(default_factory=threading.Event)
     _frozen: set[str] = field(default_factory=set)
-    _copies: dict[Entry, Path] = field(default_factory=dict)
     _archive: Archive = field(default_factory=Archive)
     _guarded: dict[Sandbox, Guarded] = field(default_factory=dict)
     _trees: dict[str, str] = field(default_factory=dict)
@@ -111,7 +110,7 @@ class Context:
         copy = self.scratch_root / key
         with self.exclusively(key):
             if key not in self._frozen:
-                folder.copy_to(copy, self._copies)
+                folder.copy_to(copy)
                 self._frozen.add(key)
         return replace(folder, root=copy)
 

@@ -133,12 +133,13 @@ class Docker:
         sandbox = self._started(command)
         return session.run(command, sandbox, self._facts.variables, stdout, stderr, stop)
 
-    def remove_leftovers(self) -> int:
-        """Remove this owner's containers and return their number. No command may be running."""
+    def remove_leftovers(self) -> None:
+        """Remove this owner's containers. No command may be running."""
         label = f"{OWNER_LABEL}={self._owner}"
         with self._engine.client("list containers") as client:
             leftovers = client.containers(all=True, filters={"label": label})
-        return sum(self._remove(container["Id"]) for container in leftovers)
+        for container in leftovers:
+            self._remove(container["Id"])
 
     @cached_property
     def _facts(self) -> _Facts:
@@ -229,18 +230,16 @@ class Docker:
         with suppress(SandboxError):
             self._remove(container)
 
-    def _remove(self, container: str) -> bool:
-        """Remove a container and wait until it is gone. Return False if it was gone already."""
+    def _remove(self, container: str) -> None:
+        """Remove a container and wait until it is gone."""
         from docker.errors import APIError, NotFound
 
         deadline = time.monotonic() + session.PATIENCE_SECONDS
-        with self._engine.client(f"remove the container {container}") as client:
+        with self._engine.client(f"remove the container {container}") as client, suppress(NotFound):
             while True:
                 try:
                     client.remove_container(container, v=True, force=True)
-                    return True
-                except NotFound:
-                    return False
+                    return
                 except APIError as error:
                     # 409: the engine is removing it already.
                     if error.status_code != 409 or time.monotonic() > deadline:

@@ -107,8 +107,7 @@ def _read(node: Node, kind: Any, marks: Sequence[object], part: Located) -> obje
 
 
 def _node_type(kind: Any) -> type[Node]:
-    if get_origin(kind) is Annotated:
-        return _node_type(get_args(kind)[0])
+    kind, _ = _unwrapped(kind)
     if get_origin(kind) is list:
         return SequenceNode
     return ScalarNode if get_origin(kind) is Literal or kind in _NOUNS else MappingNode

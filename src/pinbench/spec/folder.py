@@ -12,7 +12,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -94,8 +94,8 @@ def is_litter(name: str) -> bool:
     return name in ALWAYS_SKIPPED or _LITTER.fullmatch(name) is not None
 
 
-def walk(
-    root: Path, skip: Collection[str], *, skip_litter: bool = False, counter: Activity | None = None
+def _walk(
+    root: Path, skip: Collection[str], skip_litter: bool, counter: Activity
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """List a folder recursively. Return each path's kind, and the problem of each unusable path."""
     kinds: dict[str, Kind] = {}
@@ -103,13 +103,13 @@ def walk(
     links: dict[str, str] = {}
     skipped = ALWAYS_SKIPPED.union(skip)
     waiting = [""] if os.path.lexists(root) else []
-    entries = size = 0
+    size = 0
     while waiting:
         folder = waiting.pop()
         if folder.count("/") > MAX_DEPTH:
             faults[folder[:-1]] = f"is over {MAX_DEPTH} folders deep. Move it higher up."
             continue
-        before = entries
+        before = counter.done
         try:
             with os.scandir(root / folder) as listed:
                 for item in listed:
@@ -125,16 +125,14 @@ def walk(
                         size += status.st_size
                     else:
                         faults[path] = "is a socket, a FIFO or a device, not a file. Remove it."
-                    entries += 1
-                    if entries > MAX_ENTRIES or size > MAX_BYTES:
-                        return {}, {".": _too_large(entries)}
+                    counter.done += 1
+                    if counter.done > MAX_ENTRIES or size > MAX_BYTES:
+                        return {}, {".": _too_large(counter.done)}
         except OSError as error:
             faults[folder[:-1] or "."] = (
                 f"cannot be listed ({error.strerror}). Make it a readable folder, or remove it."
             )
-        if counter:
-            counter.done = entries
-        if folder and entries == before:
+        if folder and counter.done == before:
             kinds[folder[:-1]] = "empty-folder"
     for path, text in links.items():
         if fault := link_fault(path, links):
@@ -172,7 +170,6 @@ def link_fault(path: str, links: Mapping[str, str]) -> str | None:
 
 
 _CHUNK = 1 << 20
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _shared_hashes: dict[tuple[int, ...], str] = {}
 
 
@@ -230,12 +227,10 @@ class Folder:
         """Return a file's bytes or a link's target. Raise if it has changed since it was hashed."""
         return b"".join(self.chunks(path))
 
-    def copy_to(self, target: Path, copies: dict[Entry, Path] | None = None) -> None:
+    def copy_to(self, target: Path) -> None:
         """Copy the entries into `target`. Raise if one has changed since it was hashed.
 
-        Whatever is in the way is replaced, and no link below `target` is followed. Targets that
-        stay read-only may share one `copies` dict, and then get hard links in place of duplicate
-        files.
+        Whatever is in the way is replaced, and no link below `target` is followed.
         """
         try:
             if not target.is_dir():
@@ -244,41 +239,33 @@ class Folder:
             with activity(f"Copying {self.name}", len(self.entries)) as counter:
                 ready = {""}
                 for path in self.entries:
-                    self._lay(path, os.fspath(target), ready, copies)
+                    self._lay(path, os.fspath(target), ready)
                     counter.done += 1
         except OSError as error:
             raise PinbenchError(
                 printable(f"Cannot copy {self.root} to {target}: {error}.")
             ) from error
 
-    def _lay(
-        self, path: str, target: str, ready: set[str], copies: dict[Entry, Path] | None
-    ) -> None:
+    def _lay(self, path: str, target: str, ready: set[str]) -> None:
         """Copy one entry. It uses string paths, because pathlib makes a copy three times slower."""
         entry, place = self.entries[path], f"{target}/{path}"
         if entry.kind == "removed":
             if all(is_folder(Path(target, p)) for p in PurePosixPath(path).parents[:-1]):
                 _remove(Path(place))
             return
-        is_empty = entry.kind == "empty-folder"
-        _make_folder(target, path if is_empty else path.rpartition("/")[0], ready)
-        if entry.kind == "link":
-            text = self.read(path)
-            _remove(Path(place))
-            os.symlink(text, place)
-        elif not is_empty and not (copies and hard_link(copies.get(entry), Path(place))):
-            self._copy_file(path, place)
-            if copies is not None:
-                copies[entry] = Path(place)
-
-    def _copy_file(self, path: str, place: str) -> None:
-        """Copy one file. If its hash turns out to have changed, no copy is left behind."""
-        mode = 0o755 if self.entries[path].kind == "executable" else 0o644
+        if entry.kind == "empty-folder":
+            _make_folder(target, path, ready)
+            return
+        _make_folder(target, path.rpartition("/")[0], ready)
         if os.path.lexists(place):
             _remove(Path(place))
+        if entry.kind == "link":
+            os.symlink(self.read(path), place)
+            return
         try:
-            write_new_file(place, mode, self.chunks(path))
+            write_new_file(place, 0o755 if entry.kind == "executable" else 0o644, self.chunks(path))
         except BaseException:
+            # If its hash turns out to have changed, no copy is left behind.
             Path(place).unlink(missing_ok=True)
             raise
 
@@ -303,7 +290,7 @@ class Folder:
 def read_folder(root: Path, skip: Collection[str] = (), *, skip_litter: bool = False) -> Folder:
     """Hash a folder, leaving out the names in `skip` at any depth. A missing one is empty."""
     with activity(f"Listing {_short(root)}") as counter:
-        kinds, faults = walk(root, skip, skip_litter=skip_litter, counter=counter)
+        kinds, faults = _walk(root, skip, skip_litter, counter)
     entries = {}
     with activity(f"Reading {_short(root)}", len(kinds)) as counter:
         for path, kind in () if faults else sorted(kinds.items()):
@@ -355,20 +342,13 @@ def write_new_file(
     path: str, mode: int, chunks: Iterable[bytes], folder: int | None = None
 ) -> None:
     """Create a file with exactly this mode. Fail if anything, even a link, is at its path."""
-    descriptor = os.open(path, _NEW_FILE, 0o600, dir_fd=folder)
-    try:
-        os.fchmod(descriptor, mode)
-        for chunk in chunks:
-            while chunk:
-                chunk = chunk[os.write(descriptor, chunk) :]
-    finally:
-        os.close(descriptor)
+    with open(path, "xb", opener=partial(os.open, mode=0o600, dir_fd=folder)) as file:
+        os.fchmod(file.fileno(), mode)
+        file.writelines(chunks)
 
 
-def hard_link(copy: Path | None, place: Path) -> bool:
+def hard_link(copy: Path, place: Path) -> bool:
     """Try to make `place` a hard link to `copy`, and return whether that worked."""
-    if copy is None:
-        return False
     try:
         os.link(copy, place)
     except OSError:

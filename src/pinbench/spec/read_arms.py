@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
@@ -19,23 +18,19 @@ from pinbench.spec.workspace_files import WorkspaceFiles, check_command, check_s
 _KINDS = ("section", "paths", "mcp", "hook")
 
 
-class _Reading(NamedTuple):
-    spec: Located
-    arm: Arm | None
-
-
 def read_arms(
     listed: Located, folder_of: Callable[[Located], WorkspaceFiles | None], *, compared: bool = True
 ) -> dict[str, Arm]:
     """Read the listed arms and the harnesses of their controls, and record their problems."""
-    readings: dict[str, _Reading] = {}
+    arms: dict[str, Arm] = {}
+    documents: dict[str, Located] = {}
 
     def read(name: Located) -> Located:
-        if name.value not in readings:
-            home = folder_of(name)
-            unread = _Reading(Located(name.problems, name.file), None)
-            readings[name.value] = _read_arm(name.value, home) if home else unread
-        return readings[name.value].spec
+        if name.value not in documents and (home := folder_of(name)):
+            documents[name.value] = home.document("arm.yaml", ArmSpec)
+            if arm := _read_arm(name.value, home, documents[name.value]):
+                arms[name.value] = arm
+        return documents.setdefault(name.value, Located(name.problems, name.file))
 
     specs = {name.value: read(name) for name in listed.readable()}
     baselines = [name for name, spec in specs.items() if spec["role"].value == "baseline"]
@@ -47,7 +42,7 @@ def read_arms(
     for spec in specs.values():
         if spec["role"].value == "control" and spec["controls"].value:
             _check_controlled(spec, read(spec["controls"]))
-    return {name: reading.arm for name, reading in readings.items() if reading.arm}
+    return arms
 
 
 def second_baseline(wanted: Located, listed: Located, arms: dict[str, Arm]) -> dict[str, Arm]:
@@ -63,18 +58,17 @@ def second_baseline(wanted: Located, listed: Located, arms: dict[str, Arm]) -> d
     return {name: replace(first, name=name, copy_of=first.name)}
 
 
-def _read_arm(name: str, home: WorkspaceFiles) -> _Reading:
-    spec = home.document("arm.yaml", ArmSpec)
+def _read_arm(name: str, home: WorkspaceFiles, spec: Located) -> Arm | None:
     check_arm(spec)
     manual = spec["manual"].value and home.text(spec["manual"].value, spec["manual"])
     files = home.folder(".")
     check_command(spec["setup"], "/opt/arm", home, ".")
     overlay = _overlay(spec["files"], home) if spec["files"].value and files else None
     if not spec.ok or files is None or (spec["files"].value and overlay is None):
-        return _Reading(spec, None)
+        return None
     arm = Arm(name, spec.value, manual, files.without("arm.yaml"), overlay=overlay)
     _check_parts(arm, spec["parts"])
-    return _Reading(spec, arm)
+    return arm
 
 
 def _overlay(named: Located, home: WorkspaceFiles) -> Folder | None:

@@ -11,7 +11,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from pinbench.errors import RefusedError
 from pinbench.spec.consistency import check_distinct, check_rubric_paths
@@ -23,9 +22,6 @@ from pinbench.spec.scenario import DEFAULT_EXCLUSIONS, SuiteSpec
 from pinbench.spec.services import SERVICES
 from pinbench.spec.text import lines_of, match_groups, text_of
 from pinbench.spec.workspace_files import WorkspaceFiles, check_command, check_script
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 _TEST_FILES = {
     "node-test": (("*.test.*",), "words.test.ts"),
@@ -43,21 +39,24 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
 
     seed = home.optional_folder("seed", exclude)
     shared = _shared_prompt(name, home, spec)
-    prompts = {
-        n: _prompt(home, step["prompt"]) if shared is None else shared
-        for n, step in enumerate(spec["steps"], 1)
-    }
+    prompts = [
+        _prompt(home, step["prompt"]) if shared is None else shared for step in spec["steps"]
+    ]
     rules = _rules(home)
-    oracles = {suite["name"].value: _oracle(home, suite) for suite in spec["suites"]}
+    oracles = {s["name"].value: tests for s in spec["suites"] if (tests := _oracle(home, s))}
     reference = _reference(home, spec, exclude)
     written = [move["write"] for move in moves if move["write"].value]
-    folders = {path.value: home.folder(path.value, path) for path in written}
+    folders = {path.value: found for path in written if (found := home.folder(path.value, path))}
     told = [move["unless_told"] for move in moves if move["unless_told"].value]
     texts = {path.value: _text(home, path) for path in told}
     wrong = _wrong(home, exclude)
     attachments, services = _read_attachments(home, spec), _read_services(home, spec)
     notice = home.text("NOTICE.md") if "NOTICE.md" in home.names() else None
-    _check_against_files(spec["checks"], seed, prompts)
+    for check in spec["checks"]:
+        _check_prompts(check, prompts)
+        for region in check["regions"]:
+            if seed and region["file"].ok:
+                _check_region(region, seed)
     check_rubric_paths(spec, seed)
     if not spec.ok or seed is None:
         return None
@@ -65,13 +64,13 @@ def read_scenario(name: str, home: WorkspaceFiles, spec: Located) -> Scenario | 
         name=name,
         spec=spec.value,
         seed=seed,
-        prompts=tuple(_present(prompts).values()),
-        rules=_present(rules),
-        oracles=_present(oracles),
-        reference=tuple(_present(reference).values()),
-        script_folders=_present(folders),
-        script_texts=_present(texts),
-        wrong=_present(wrong),
+        prompts=tuple(prompts),
+        rules=rules,
+        oracles=oracles,
+        reference=tuple(reference),
+        script_folders=folders,
+        script_texts=texts,
+        wrong=wrong,
         notice=notice,
         attachments=attachments,
         services=services,
@@ -91,31 +90,27 @@ def _lacks_tests(runner: str, folder: Folder) -> str | None:
     )
 
 
-def _present(found: Mapping[_Key, _Value | None]) -> dict[_Key, _Value]:
-    return {key: value for key, value in found.items() if value is not None}
-
-
-def _text(home: WorkspaceFiles, path: Located) -> str | None:
+def _text(home: WorkspaceFiles, path: Located) -> str:
     text = home.text(path.value, path)
     if text is not None and not text.strip():
         path.complain(f"{home.prefix}{path.value} is empty. Write its text.")
-    return text
+    return text or ""
 
 
-def _prompt(home: WorkspaceFiles, path: Located) -> str | None:
+def _prompt(home: WorkspaceFiles, path: Located) -> str:
     if not path.ok:
-        return None
+        return ""
     _check_hidden(home, path.value, path)
     return _text(home, path)
 
 
-def _rules(home: WorkspaceFiles) -> dict[str, str | None]:
+def _rules(home: WorkspaceFiles) -> dict[str, str]:
     folder = home.optional_folder("rules")
     if folder is None or not folder.entries:
         return {}
     _check_hidden(home, "rules", among=("seed",))
     files = [path for path, entry in folder.entries.items() if entry.kind != "empty-folder"]
-    return {path: home.text(f"rules/{path}") for path in files}
+    return {path: home.text(f"rules/{path}") or "" for path in files}
 
 
 def _oracle(home: WorkspaceFiles, suite: Located) -> Folder | None:
@@ -136,34 +131,30 @@ def _oracle(home: WorkspaceFiles, suite: Located) -> Folder | None:
     return folder
 
 
-def _reference(
-    home: WorkspaceFiles, spec: Located, exclude: Collection[str]
-) -> dict[str, Folder | None]:
-    removed = {str(n): step["removes"].value or () for n, step in enumerate(spec["steps"], 1)}
-    if not home.has("reference") and (spec["origin"].value == "imported" or any(removed.values())):
-        folders: dict[str, Folder | None] = dict.fromkeys(removed, Folder(home.root, {}))
-        for suite in () if any(removed.values()) else spec["suites"]:
+def _reference(home: WorkspaceFiles, spec: Located, exclude: Collection[str]) -> list[Folder]:
+    removed = [step["removes"].value or () for step in spec["steps"]]
+    if not home.has("reference") and (spec["origin"].value == "imported" or any(removed)):
+        folders = [Folder(home.root, {}) for _ in removed]
+        for suite in () if any(removed) else spec["suites"]:
             if suite.ok and suite["runner"].value != "command" and not suite["tests"].given:
                 suite["tests"].complain(
                     "is required with no reference solution. List the test ids."
                 )
     else:
         folders = _solutions(home, len(removed), exclude)
-    return {n: folder and folder.removing(removed[n]) for n, folder in folders.items()}
+    return [folder.removing(paths) for folder, paths in zip(folders, removed, strict=False)]
 
 
-def _solutions(
-    home: WorkspaceFiles, steps: int, exclude: Collection[str]
-) -> dict[str, Folder | None]:
+def _solutions(home: WorkspaceFiles, steps: int, exclude: Collection[str]) -> list[Folder]:
     if not home.has("reference"):
         home.complain(
             "reference",
             "does not exist. Put the files that a right solution writes in step N in reference/N/.",
         )
-        return {}
+        return []
     # With no steps that could be read, every folder would look misplaced.
     if (root := home.find("reference", "folder")) is None or not steps:
-        return {}
+        return []
     numbers = [str(number + 1) for number in range(steps)]
     names = home.names("reference")
     has_steps = any(name in numbers for name in names)
@@ -175,10 +166,10 @@ def _solutions(
             )
     for number in set(numbers).intersection(names):
         _check_hidden(home, f"reference/{number}")
-    return {number: home.optional_folder(f"reference/{number}", exclude) for number in numbers}
+    return [each for n in numbers if (each := home.optional_folder(f"reference/{n}", exclude))]
 
 
-def _wrong(home: WorkspaceFiles, exclude: Collection[str]) -> dict[str, Folder | None]:
+def _wrong(home: WorkspaceFiles, exclude: Collection[str]) -> dict[str, Folder]:
     if not home.has("wrong") or (root := home.find("wrong", "folder")) is None:
         return {}
     found = {}
@@ -190,8 +181,9 @@ def _wrong(home: WorkspaceFiles, exclude: Collection[str]) -> dict[str, Folder |
             home.complain(path, "is not a name. Use letters, digits, `.`, `_` and `-`.")
             continue
         _check_hidden(home, path)
-        found[name] = folder = home.folder(path, skip=exclude)
-        if folder and not folder.entries:
+        if (folder := home.folder(path, skip=exclude)) and folder.entries:
+            found[name] = folder
+        elif folder:
             home.complain(path, "is empty. Put the files there that differ from the reference.")
     return found
 
@@ -332,17 +324,6 @@ def _hidden_paths(spec: Located) -> Iterator[str]:
     yield from (step["prompt"].value for step in spec["steps"] if step["prompt"].ok)
 
 
-def _check_against_files(
-    checks: Located, seed: Folder | None, prompts: Mapping[int, str | None]
-) -> None:
-    """Record a problem for each check that can never fail or never pass. `prompts` is by step."""
-    for check in checks:
-        _check_prompts(check, prompts)
-        for region in check["regions"]:
-            if seed and region["file"].ok:
-                _check_region(region, seed)
-
-
 def with_rules(scenario: Scenario, rules: Located) -> Scenario:
     """Return the scenario with the campaign's checks added. By default they judge the last step."""
     checks, last = list(scenario.spec.checks), len(scenario.spec.steps)
@@ -359,10 +340,11 @@ def with_rules(scenario: Scenario, rules: Located) -> Scenario:
     return replace(scenario, spec=scenario.spec.model_copy(update={"checks": checks}))
 
 
-def _check_prompts(check: Located, prompts: Mapping[int, str | None]) -> None:
-    groups = check["groups"]
+def _check_prompts(check: Located, prompts: list[str]) -> None:
+    """Record a problem if a content check would pass on a copy of the prompt."""
+    groups, by_step = check["groups"], dict(enumerate(prompts, 1))
     for step in check["steps"].readable() if groups.ok else ():
-        lines = enumerate(lines_of(prompts.get(step.value) or ""), 1)
+        lines = enumerate(lines_of(by_step.get(step.value, "")), 1)
         # Whole words on one line are substrings too, so this covers both rules versions.
         if matches := match_groups(groups.value, lines, whole_words=False):
             found = " and ".join(shown(match.phrase) for match in matches)

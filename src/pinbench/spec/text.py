@@ -132,13 +132,12 @@ def _letters(key: str) -> str:
 
 
 def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    if len(found := dict(pairs)) < len(pairs):
-        seen = set()
-        for key, _ in pairs:
-            # People repeat such keys as "//" because JSON has no comments.
-            if key in seen and not re.fullmatch(r"\W*|[_$]*comment", key):
-                raise MistakeError(f"has the key {shown(key)} twice. Keep one.")
-            seen.add(key)
+    found = {}
+    for key, value in pairs:
+        # People repeat such keys as "//" because JSON has no comments.
+        if key in found and not re.fullmatch(r"\W*|[_$]*comment", key):
+            raise MistakeError(f"has the key {shown(key)} twice. Keep one.")
+        found[key] = value
     return found
 
 

@@ -143,13 +143,16 @@ class _Amount(NamedTuple):
 class DiskLimit(WatchedDisk):
     """A monitor of how much one step writes, which notes when it exceeds its cap or free space."""
 
+    _is_exact = True
+    """Whether the folders are counted before and after a command, and not only while it runs."""
+
     def __init__(self, folders: Sequence[Path], cap_mb: int) -> None:
         super().__init__(folders[0])
         self.excess: str | None = None
         """Why the step has passed its limit. Once set, it stays."""
         self.steps_at_once = 1
         self._folders, self._cap = folders, cap_mb * _MB
-        self._at_start = self._count_at_start()
+        self._at_start = _total(_statuses(folders if self._is_exact else ()))
         self._free_at_last_walk = _free(folders[0])
         # If the space has gone since `require_room`, this step is not to blame for that.
         self._room = _Amount(*map(max, self._free_at_last_walk, _needed(folders[0])))
@@ -185,14 +188,9 @@ class DiskLimit(WatchedDisk):
             with _in_background(self._watch):
                 yield
         finally:
-            self._count_at_end()
-
-    def _count_at_start(self) -> _Amount:
-        return _total(_statuses(self._folders))
-
-    def _count_at_end(self) -> None:
-        self._measure(_statuses(self._folders))
-        self._in_memory = self._unlinked = 0
+            if self._is_exact:
+                self._measure(_statuses(self._folders))
+                self._in_memory = self._unlinked = 0
 
     def _watch(self, ended: threading.Event) -> None:
         walked_at, took = time.monotonic(), 0.0
@@ -247,19 +245,15 @@ class ScoringLimit(DiskLimit):
     not depend on the machine, so a disk with less room gives `is_short_of_room` and no verdict.
     """
 
+    _is_exact = False
+    is_short_of_room = False
+
     def __init__(self, folders: Sequence[Path]) -> None:
         super().__init__(folders, DISK_MB)
-        self.is_short_of_room = False
 
     @property
     def largest_file(self) -> None:
         return None
-
-    def _count_at_start(self) -> _Amount:
-        return _Amount(0, 0)
-
-    def _count_at_end(self) -> None:
-        pass
 
     def _judge(self) -> None:
         is_scarce = any(self._scarce(_free(self._folder)))

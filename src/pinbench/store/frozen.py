@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from pinbench.spec.folder import Activity, Folder, activity
-from pinbench.store.git.capture import LARGE, Hasher
+from pinbench.store.git.capture import Hasher
 from pinbench.store.git.objects import (
     CHUNK,
     EXECUTABLE,
@@ -40,17 +40,25 @@ class Archive:
 
     def __init__(self) -> None:
         self._places: dict[str, tuple[int, int]] = {}
-        self._digests: set[str] = set()
         self._descriptor: int | None = None
-        self._end = 0
         self._adding = threading.Lock()
 
     def freeze(self, folder: Folder, scratch: Path) -> "FrozenFolder":
         """Copy a folder's content into the archive. Raise if it has changed since it was hashed."""
-        with self._adding:
-            if folder.digest not in self._digests:
-                self._add(folder, self._open(scratch))
-                self._digests.add(folder.digest)
+        with (
+            self._adding,
+            activity(f"Freezing {folder.name}", len(folder.entries)) as counter,
+        ):
+            places = {}
+            with open(self._open(scratch), "r+b", buffering=CHUNK, closefd=False) as file:
+                end = file.seek(0, os.SEEK_END)
+                for path, (kind, sha256) in folder.entries.items():
+                    if kind in _MODES and sha256 not in self._places and sha256 not in places:
+                        start = end
+                        end += sum(map(file.write, folder.chunks(path)))
+                        places[sha256] = (start, end)
+                    counter.done += 1
+            self._places |= places
         return FrozenFolder(folder.root, folder.entries, self)
 
     def chunks(self, sha256: str) -> Iterator[bytes]:
@@ -75,17 +83,13 @@ class Archive:
                 entries[name] = (FOLDER, self._store(item, exclude, sink, counter))
                 continue
             mode, sha256 = item
-            start, end = self._places[sha256]
-            if end - start > LARGE:
-                blob = sink.add_large(partial(self._stream, sha256, end - start))
-            else:
-                blob = sink.add("blob", b"".join(self.chunks(sha256)))
-            entries[name] = (mode, blob)
+            entries[name] = (mode, sink.add_stream(partial(self._stream, sha256)))
             counter.done += 1
         return sink.add("tree", encode_tree(entries))
 
-    def _stream(self, sha256: str, size: int) -> Stream:
-        return Stream("blob", size, self.chunks(sha256))
+    def _stream(self, sha256: str) -> Stream:
+        start, end = self._places[sha256]
+        return Stream("blob", end - start, self.chunks(sha256))
 
     def _open(self, scratch: Path) -> int:
         if self._descriptor is None:
@@ -94,22 +98,6 @@ class Archive:
                 self._descriptor = os.dup(file.fileno())
             weakref.finalize(self, os.close, self._descriptor)
         return self._descriptor
-
-    def _add(self, folder: Folder, descriptor: int) -> None:
-        places, end = {}, self._end
-        with (
-            activity(f"Freezing {folder.name}", len(folder.entries)) as counter,
-            open(descriptor, "r+b", buffering=CHUNK, closefd=False) as file,
-        ):
-            file.seek(end)
-            for path, (kind, sha256) in folder.entries.items():
-                if kind in _MODES and sha256 not in self._places and sha256 not in places:
-                    start = end
-                    end += sum(map(file.write, folder.chunks(path)))
-                    places[sha256] = (start, end)
-                counter.done += 1
-        self._places |= places
-        self._end = end
 
 
 @dataclass(frozen=True)

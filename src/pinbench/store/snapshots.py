@@ -19,7 +19,7 @@ from pinbench.errors import PinbenchError
 from pinbench.spec.folder import activity, write_new_file
 from pinbench.spec.folder import printable as printable
 from pinbench.store.disk_space import FullDiskError
-from pinbench.store.git.capture import LARGE, Batch, Capture, Hasher, Listing, prepare_repository
+from pinbench.store.git.capture import Batch, Capture, Hasher, Listing, prepare_repository
 from pinbench.store.git.folders import NO_ROOM, Cursor, empty
 from pinbench.store.git.objects import EXECUTABLE, FOLDER, LINK, Database, Entry, Stream
 from pinbench.store.redaction import Redactor
@@ -85,10 +85,7 @@ class Snapshots:
         for tree in trees:
             with self._batch(f"store snapshots in {self.path}") as batch:
                 for kind, content in objects:
-                    if len(content) > LARGE:
-                        batch.add_large(partial(Stream.of, kind, content))
-                    else:
-                        batch.add(kind, content)
+                    batch.add_stream(partial(Stream.of, kind, content))
                 batch.commit(tree)
                 objects = ()
                 if any(name not in self.objects for _, (_, name) in self.objects.walk(tree)):

@@ -39,6 +39,7 @@ from pinbench.store.redaction import Redactor
 _MOST_LOOSE = 32
 _MOST_HELD_BYTES = 16 * 2**20
 _ABANDONED_SECONDS = 24 * 3600
+_LARGE = 4 * 2**20
 
 FIXED_FILES = {
     "config": b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n",
@@ -68,7 +69,8 @@ class Hasher:
     def add(self, kind: str, content: bytes) -> str:
         return Stream.of(kind, content).identify()
 
-    def add_large(self, source: Callable[[], Stream]) -> str:
+    def add_stream(self, source: Callable[[], Stream]) -> str:
+        """Add an object of any size. `source` may be called twice."""
         return source().identify()
 
 
@@ -95,9 +97,11 @@ class Batch(Hasher):
                 self._spill()
         return object_id
 
-    def add_large(self, source: Callable[[], Stream]) -> str:
+    def add_stream(self, source: Callable[[], Stream]) -> str:
+        if (stream := source()).size <= _LARGE:
+            return self.add(stream.kind, b"".join(stream.chunks))
         # Large objects stay loose: only those can be read back in bounded memory.
-        object_id = source().identify()
+        object_id = stream.identify()
         if self._is_new(object_id):
             self._stage_loose(object_id, source().checked(object_id))
         return object_id
@@ -171,8 +175,6 @@ def _publish(moves: list[tuple[str, str]]) -> None:
     for folder in touched:
         sync(folder)
 
-
-LARGE = 4 * 2**20
 
 # File times advance in ticks, so an edit in the tick that we read a file in would leave no trace.
 # Files this fresh are not cached. A time with no fraction means a filesystem with long ticks.
@@ -267,7 +269,7 @@ class Capture:
         mode = EXECUTABLE if info.st_mode & stat.S_IXUSR else FILE
         if stat.S_ISLNK(info.st_mode):
             mode, content = LINK, os.readlink(os.fsencode(name), dir_fd=cursor.descriptor)
-        elif info.st_size <= LARGE:
+        elif info.st_size <= _LARGE:
             with cursor.open(name) as file:
                 content = file.read()
         else:
@@ -289,7 +291,7 @@ class Capture:
 
         if redacted:
             size = sum(map(len, chunks()))
-        return self._sink.add_large(lambda: Stream("blob", size, chunks())), redacted
+        return self._sink.add_stream(lambda: Stream("blob", size, chunks())), redacted
 
     def _stored_name(self, name: str, level: _Level) -> str:
         stored_name = self._without_secrets(name)
