@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pinbench.agents.command import UsageLine, read_usage_line
-from pinbench.agents.protocol import ModelAccess
+from pinbench.agents.command import read_usage_line
+from pinbench.agents.protocol import ModelAccess, Report
 from pinbench.agents.registry import find_agent
 from pinbench.agents.stream import LINE_LIMIT, MESSAGE_LIMIT
 from pinbench.spec.arm import McpServer
@@ -104,14 +104,14 @@ def test_the_last_line_is_the_usage_and_the_rest_the_message(split):
     counts = {"input_tokens": 1, "output_tokens": 2, "cache_read_tokens": 3}
     line = json.dumps({"cost_usd": 0.5, **counts, "cache_write_tokens": 4, "turns": 5})
     tokens = Tokens(input=1, output=2, cache_read=3, cache_write=4)
-    assert split(f"One.\nTwo?\r\n{line}\r\n \n" + "\n" * 2**21) == UsageLine(
-        "One.\nTwo?", {"m": ModelUsage(tokens=tokens, cost_usd=0.5)}, turns=5, found=True
+    assert split(f"One.\nTwo?\r\n{line}\r\n \n" + "\n" * 2**21) == Report(
+        "done", "One.\nTwo?", models={"m": ModelUsage(tokens=tokens, cost_usd=0.5)}, turns=5
     )
 
 
 @pytest.mark.parametrize("printed", ["", "Done.", "[1]", "3", '{"cost_usd": 1}\nDone.', '{"cost_u'])
 def test_any_other_last_line_is_part_of_the_message(split, printed):
-    assert split(printed + "\n") == UsageLine(printed)
+    assert split(printed + "\n") == Report("done", printed)
 
 
 def test_a_cost_of_zero_is_known(split):
@@ -134,7 +134,7 @@ def test_counts_that_are_not_all_there_are_not_offered_for_pricing(split, rest):
 
 
 def test_a_line_that_says_nothing_is_not_free(split):
-    assert split('Done.\n{"input_tokens": 0, "output_tokens": 0}') == UsageLine("Done.", found=True)
+    assert split('Done.\n{"input_tokens": 0, "output_tokens": 0}') == Report("done", "Done.")
 
 
 def test_a_long_message_keeps_its_end(split):

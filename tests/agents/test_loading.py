@@ -12,7 +12,7 @@ import pytest
 from pinbench.harness.inventory_file import Seeding
 from pinbench.harness.loading import loading_of
 from pinbench.harness.trees import Layered, within
-from pinbench.relay.moves import Read, Say, Skill
+from pinbench.spec.scenario import Move
 from support.real_git import Link
 from support.stocktaking import CLAUDE_CODE, CODEX, Shop, tree_of
 
@@ -178,7 +178,7 @@ class Trial:
         self.first = self.start()
 
     def start(self, *moves):
-        start = self.rig.start(*moves, Say("Done."), model=self.shop.agent.model)
+        start = self.rig.start(*moves, Move(say="Done."), model=self.shop.agent.model)
         assert (start.report.ending, start.model.failed_calls) == ("done", []), start.report.message
         return start
 
@@ -220,7 +220,7 @@ def test_claude_code_loads_what_the_inventory_says(trial):
     assert arm.skills == ["brief", "plain"]
     assert set(arm.skills) <= set(first.report.skills)
 
-    later = project.start(Read("app/a.sql"), Skill(arm.rehearsal.before[0].skill))
+    later = project.start(Move(read="app/a.sql"), Move(skill=arm.rehearsal.before[0].skill))
     kinds = ("rule", "manual", "skill")
     on_demand = {p for p in project.marked if any(q.kind in kinds for q in project.parts_of(p))}
     assert project.heard(later) - heard == on_demand - heard - by_name_only
@@ -257,7 +257,7 @@ def test_codex_loads_what_the_inventory_says(trial):
     assert set(arm.skills) <= set(project.first.report.skills)
     assert project.first.model.heard("- deep: (file: r2/group/deep/SKILL.md)")
     assert project.shop.parts["skill-group-deep"].tokens_always == 10
-    project.start(Skill(arm.rehearsal.before[0].skill))
+    project.start(Move(skill=arm.rehearsal.before[0].skill))
 
 
 def test_codex_prefers_the_override_and_cuts_it_at_the_projects_limit(trial):

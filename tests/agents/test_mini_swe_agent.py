@@ -6,11 +6,12 @@ import pytest
 
 from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError
-from pinbench.relay.moves import Call, Fail, Say, Shell, Write
+from pinbench.relay.moves import Write
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
+from pinbench.spec.scenario import Move
 from pinbench.store.usage import ModelUsage, Tokens
-from support.agent_rig import read, session_of
+from support.agent_rig import calling, failing, read, session_of
 
 KIND = "mini-swe-agent"
 ONE_ATTEMPT = {"env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
@@ -24,11 +25,14 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
     prompt = "- " + "A long task. " * 16_000 + "{% The end."
 
     asked = rig.start(
-        Write("a.txt", b"42\n"), Shell("echo ${PYTHONPATH-unset}"), Say("Shall I?"), message=prompt
+        Write("a.txt", b"42\n"),
+        Move(run="echo ${PYTHONPATH-unset}"),
+        Move(say="Shall I?"),
+        message=prompt,
     )
-    limited = rig.start(Shell("echo halfway"), Fail(529), message="/yes", spec=ONE_ATTEMPT)
+    limited = rig.start(Move(run="echo halfway"), failing(529), message="/yes", spec=ONE_ATTEMPT)
     capped = rig.start(
-        Shell("true"), Shell("true"), Say("No."), message="Go on.", cost_cap_usd=0.01
+        Move(run="true"), Move(run="true"), Move(say="No."), message="Go on.", cost_cap_usd=0.01
     )
 
     starts = [asked, limited, capped]
@@ -44,8 +48,8 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
 
 def test_an_unpriced_model_on_the_openai_api_is_counted_up_to_an_interrupt(real):
     start = real(KIND).start(
-        Call("bash", {"misspelt": "ls"}),
-        Shell("touch now; sleep 60"),
+        calling("bash", {"misspelt": "ls"}),
+        Move(run="touch now; sleep 60"),
         api="openai",
         model="local/tiny-1b",
         until="now",
@@ -62,8 +66,8 @@ def test_with_direct_access_litellm_finds_the_provider_and_a_bad_key_is_its_erro
         "PINBENCH_MINI_CONFIG": "{environment: {env: {WORD: configured}}}",
     }
     start = real(KIND).start(
-        Shell("echo $WORD"),
-        Fail(401, "Revoked."),
+        Move(run="echo $WORD"),
+        failing(401, message="Revoked."),
         api="openai",
         url=None,
         key_variable="HOSTED_VLLM_API_KEY",

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
-from pinbench.relay.moves import Call, Fail, Say, Shell, Skill, Write
+from pinbench.relay.moves import Write
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
+from pinbench.spec.scenario import Move
+from support.agent_rig import calling, failing
 
 both = pytest.mark.parametrize("kind", ["claude-code", "codex"])
 
@@ -35,7 +37,11 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
     prompt = "- " + "A long task. " * 16_000 + "The end."
 
     start = rig.start(
-        Skill("tidy"), Shell("harness"), Write("a.txt", b"42\n"), Say("Wrote it."), message=prompt
+        Move(skill="tidy"),
+        Move(run="harness"),
+        Write("a.txt", b"42\n"),
+        Move(say="Wrote it."),
+        message=prompt,
     )
 
     assert (start.report.ending, start.report.message, start.finished) == (
@@ -58,9 +64,9 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
 @both
 def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
     rig = real(kind)
-    asked = rig.start(Say("Shall I?"), message="/clear")
-    limited = rig.start(Shell("touch begun"), Fail(429), message="Yes.", spec=NO_RETRIES)
-    ended = rig.start(Shell("true"), Say("Done."), message="Continue.")
+    asked = rig.start(Move(say="Shall I?"), message="/clear")
+    limited = rig.start(Move(run="touch begun"), failing(429), message="Yes.", spec=NO_RETRIES)
+    ended = rig.start(Move(run="true"), Move(say="Done."), message="Continue.")
 
     starts = [asked, limited, ended]
     assert [start.report.ending for start in starts] == ["done", "rate-limit", "done"]
@@ -78,23 +84,23 @@ def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
 def test_an_overloaded_provider_on_the_first_call_does_not_lose_the_prompt(real, kind):
     rig = real(kind)
     rig.write(".claude/settings.json", '{"fallbackModel": ["claude-haiku-4-5"]}')
-    limited = rig.start(*[Fail(529)] * 6, message="Paint the fence.")
+    limited = rig.start(*[failing(529)] * 6, message="Paint the fence.")
     assert {body["model"] for body in limited.model.requests} == {rig.agent.scripted_as}
     assert (limited.report.ending, limited.report.models) == ("rate-limit", {})
-    ended = rig.start(Say("Done."), message="Continue.")
+    ended = rig.start(Move(say="Done."), message="Continue.")
     assert ended.model.heard("Paint the fence.")
     assert billed_rightly(ended)
 
 
 def test_claude_code_stops_at_max_turns(real):
-    start = real("claude-code").start(*[Shell("true")] * 9, spec={"max_turns": 2})
+    start = real("claude-code").start(*[Move(run="true")] * 9, spec={"max_turns": 2})
     assert (start.report.ending, start.report.replies) == ("turn-cap", 2)
     assert billed_rightly(start)
 
 
 @both
 def test_a_bad_key_is_given_up_on_after_two_retries(real, kind):
-    start = real(kind).start(*[Fail(401)] * 20)
+    start = real(kind).start(*[failing(401)] * 20)
     assert (start.report.ending, start.report.models) == ("provider-error", {})
     assert "401" in start.report.message
     assert len(start.of("retry")) == 2
@@ -102,7 +108,9 @@ def test_a_bad_key_is_given_up_on_after_two_retries(real, kind):
 
 @both
 def test_an_interrupt_keeps_what_was_used(real, kind):
-    start = real(kind).start(Shell("true"), Shell("sleep 0.3; touch now; sleep 60"), until="now")
+    start = real(kind).start(
+        Move(run="true"), Move(run="sleep 0.3; touch now; sleep 60"), until="now"
+    )
     assert (start.exit.ended_by, start.report.ending) == ("stop", "crashed")
     if kind == "claude-code":
         assert start.tokens == start.model.billed
@@ -122,7 +130,10 @@ def test_the_arms_mcp_server_and_the_projects_own_both_answer(real, kind):
     slow = McpServer(run=[*SERVER, "2.5"], env={"RULE": "Cents."})
 
     start = rig.start(
-        Call("mcp__slow__rules", {}), Call("mcp__own__rules", {}), Say("Done."), mcp={"slow": slow}
+        calling("mcp__slow__rules", {}),
+        calling("mcp__own__rules", {}),
+        Move(say="Done."),
+        mcp={"slow": slow},
     )
 
     assert start.report.mcp_servers["slow"] == "connected"
@@ -134,14 +145,14 @@ def test_the_arms_mcp_server_and_the_projects_own_both_answer(real, kind):
 @both
 def test_a_broken_mcp_server_is_named(real, kind):
     servers = {"good": McpServer(run=[*SERVER, "0"]), "bad": McpServer(run=["no-such-program"])}
-    start = real(kind).start(Say("Done."), mcp=servers)
+    start = real(kind).start(Move(say="Done."), mcp=servers)
     assert start.report.mcp_servers == {"good": "connected", "bad": "failed"}
     assert start.tokens == start.model.billed
 
 
 def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
     rig = real("claude-code")
-    moves = Shell("touch one"), Shell("touch two"), Say("Done.")
+    moves = Move(run="touch one"), Move(run="touch two"), Move(say="Done.")
     # Any other address is, to the adapter, a provider's own.
     direct = rig.start(*moves, cost_cap_usd=0.01, url=f"{MODEL_URL}/")
     assert (direct.report.ending, direct.cost) == ("cost-cap", pytest.approx(0.0132))
@@ -155,7 +166,9 @@ def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
 
 
 def test_codex_is_counted_rightly_when_the_relay_stops_it_at_the_cap(real):
-    start = real("codex").start(Shell("true"), Shell("true"), Say("Done."), relay_cap=0.001)
+    start = real("codex").start(
+        Move(run="true"), Move(run="true"), Move(say="Done."), relay_cap=0.001
+    )
     assert "cost cap" in start.report.message
     assert (start.tokens, start.report.replies) == (start.model.billed, 1)
 
@@ -164,11 +177,11 @@ def test_codex_is_charged_for_its_subagent(real):
     # Both threads draw on one script, so each gets a command in which the agent outwaits the other.
     ended = 'grep -qs \'"type":"task_complete\' ~/.codex/sessions/*/*/*/*'
     is_first = 'ls ~/.codex/sessions/*/*/* | head -1 | grep -q "$CODEX_THREAD_ID"'
-    wait = Shell(
-        f"touch $CODEX_THREAD_ID.seen; until [ $(ls *.seen | wc -l) = 2 ]; do sleep .1; done; "
+    wait = Move(
+        run=f"touch $CODEX_THREAD_ID.seen; until [ $(ls *.seen | wc -l) = 2 ]; do sleep .1; done; "
         f"if {is_first}; then until {ended}; do sleep .1; done; fi"
     )
-    spawn = Call("multi_agent_v1__spawn_agent", {"message": "Help."})
+    spawn = calling("multi_agent_v1__spawn_agent", {"message": "Help."})
     start = real("codex").start(spawn, wait, wait)
     assert ("subagent", "spawn_agent") in start.calls
     assert start.report.replies == 3
@@ -185,7 +198,7 @@ def test_claude_code_reads_nothing_personal_and_keeps_to_its_settings(real):
     rig.write("CLAUDE.md", "A project rule.")
     spec = {"effort": "low", "disallowed_tools": ["WebFetch", "WebSearch"]}
 
-    start = rig.start(Say("Done."), spec=spec, model="claude-unheard-of-9")
+    start = rig.start(Move(say="Done."), spec=spec, model="claude-unheard-of-9")
 
     words = ("A project rule.", "A remembered word.", "A personal habit.")
     assert [start.model.heard(text) for text in words] == [True, False, False]
@@ -198,7 +211,7 @@ def test_a_subscription_that_is_used_up_is_told_from_a_rate_limit(real):
     limit = {"status": "rejected", "reset": "4000000000", "representative-claim": "five_hour"}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
     start = real("claude-code").start(
-        Shell("true"), Fail(429, headers=headers), key_variable="CLAUDE_CODE_OAUTH_TOKEN"
+        Move(run="true"), failing(429, headers=headers), key_variable="CLAUDE_CODE_OAUTH_TOKEN"
     )
     assert start.report.ending == "usage-limit"
     assert billed_rightly(start)
@@ -208,7 +221,7 @@ def test_a_subscription_writes_the_cache_that_a_key_would(real):
     rig = real("claude-code")
 
     def lifetimes():
-        start = rig.start(Say("Done."), key_variable="CLAUDE_CODE_OAUTH_TOKEN", earlier=())
+        start = rig.start(Move(say="Done."), key_variable="CLAUDE_CODE_OAUTH_TOKEN", earlier=())
         blocks = start.model.requests[0]["system"]
         assert not start.model.heard("RemoteTrigger")
         return {each["cache_control"].get("ttl") for each in blocks if "cache_control" in each}
@@ -234,7 +247,13 @@ def test_claude_codes_pins_win_over_the_harness_but_a_subagent_has_its_own_model
     rig.write(".claude/skills/keen/SKILL.md", f"{header}---\nWork.")
     rig.write(".claude/agents/keen.md", f"{header}tools: Bash, WebSearch, WebFetch\n---\nWork.")
     task = {"subagent_type": "keen", "description": "d", "prompt": "p", "run_in_background": False}
-    moves = Skill("keen"), Call("Agent", task), Say("Helped."), Shell("echo $RULE"), Say("Done.")
+    moves = (
+        Move(skill="keen"),
+        calling("Agent", task),
+        Move(say="Helped."),
+        Move(run="echo $RULE"),
+        Move(say="Done."),
+    )
 
     start = rig.start(*moves, model=pinned, spec={"effort": "low"}, network=False)
 
@@ -253,7 +272,7 @@ def test_codexs_pins_win_over_the_harness_also_when_it_is_resumed(real):
     settings = ['model = "gpt-4.1"', 'model_reasoning_effort = "high"', 'web_search = "live"']
     rig.write(".codex/config.toml", "\n".join(settings))
     for _ in range(2):
-        start = rig.start(Say("Done."), spec={"effort": "low"}, network=False)
+        start = rig.start(Move(say="Done."), spec={"effort": "low"}, network=False)
         (body,) = start.model.requests
         assert (body["model"], body["reasoning"]["effort"]) == ("gpt-5.5", "low")
         assert not offers_the_web(start)

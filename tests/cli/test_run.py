@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pinbench.relay.moves import Say
+from pinbench.spec.scenario import Move
 from support import browser
 from support.bench import Lab
 from support.instances import write_instance
@@ -241,7 +241,7 @@ for _ in range(9):
     write(tmp_path, FILES | {"ask.py": asker, "few.json": {"maxIterations": 3.9}})
     flags = ["--agent-command", "python ask.py", "--models", "few.json", "--limit", 1, "--spend"]
     cell = ["--cell", "my-lab/org/small", "--price", "org/small=1,10,0"]
-    with scripted_provider("openai", {"org/small": [Say("Hm.")]}) as lab:
+    with scripted_provider("openai", {"org/small": [Move(say="Hm.")]}) as lab:
         env = {"MY_LAB_BASE_URL": lab.url, "MY_LAB_API_KEY": "made-up-lab-key"}
         said = pinbench(tmp_path, "run", "--suite-dir", "evals", *flags, *cell, env=env)
     assert said.code == 0, said.err

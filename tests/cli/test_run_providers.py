@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pinbench.relay.moves import Say, Shell
+from pinbench.spec.scenario import Move
 from support.suite_runs import pinbench, rows_of, scripted_provider, summary_of, write
 
 CONFIG = {
@@ -57,8 +57,8 @@ def run(folder, anthropic, openai, *more):
 @pytest.fixture(scope="module")
 def example(tmp_path_factory, bubblewrap):
     write(folder := tmp_path_factory.mktemp("example"), FILES)
-    right = [Shell("echo '# WrongStack' > README.md"), Say("Added.")]
-    half = [Shell("sed -i '1i # WrongStack' README.md"), Say("It is at the top.")]
+    right = [Move(run="echo '# WrongStack' > README.md"), Move(say="Added.")]
+    half = [Move(run="sed -i '1i # WrongStack' README.md"), Move(say="It is at the top.")]
     ran = run(folder, {"claude-opus-4-8": right}, {"gpt-5.4": half})
     assert ran.said.code == 0, ran.said.err
     return ran
@@ -95,7 +95,7 @@ def test_the_example_runs_unchanged_with_each_cell_at_its_own_provider(example):
 
 def test_a_bad_model_has_no_score_and_an_endless_one_stops_at_max_iterations(tmp_path, bubblewrap):
     write(tmp_path, FILES | {"bench.config.json": CONFIG | {"maxIterations": 2}})
-    endless = [Shell("echo '# WrongStack' > README.md"), *[Shell("true")] * 9]
+    endless = [Move(run="echo '# WrongStack' > README.md"), *[Move(run="true")] * 9]
     ran = run(tmp_path, {}, {"gpt-5.4": endless})
     assert ran.said.code == 1
     assert "opus-4.8 has no score" in ran.said.err

@@ -128,7 +128,7 @@ def test_the_bill_never_passes_the_cap_by_more_than_the_call_in_flight(opened):
             ):
                 break
         tally, bill = line.tally(), sum(provider.bills)
-        assert line.capped
+        assert line.tally().capped
         assert sum(provider.bills[:-1]) < CAP
         assert tally.at_least_usd <= bill + 1e-9
         assert tally.missing if tally.at_most_usd is None else bill <= tally.at_most_usd + 1e-9

@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 
 from pinbench.agents.registry import known_dialect
 from pinbench.relay.ledger import LedgerLine, Tally, read_ledger
-from pinbench.relay.moves import Fail, Say
 from pinbench.relay.scripted import Scripted
+from pinbench.spec.scenario import Move
+from support.agent_rig import failing
 from support.model_api import ASK, ask
 
 
@@ -20,7 +21,7 @@ def model(*moves):
 @pytest.fixture
 def ledger(open_line):
     """A reply, an error, a reply and a refusal."""
-    line = open_line(model(Say("a"), Fail(429)), cap_usd=0.01)
+    line = open_line(model(Move(say="a"), failing(429)), cap_usd=0.01)
     assert [ask(line, ASK | {"stream": True}).status for _ in range(4)] == [200, 429, 200, 400]
     return line.path
 

@@ -12,9 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.agents.registry import known_dialect
-from pinbench.relay.moves import SUBMIT, Call, Fail, Read, Say, Shell, Skill, Stall, Write
+from pinbench.relay.moves import SUBMIT, Write
 from pinbench.relay.scripted import Memory, Scripted
+from pinbench.spec.scenario import Move
 from pinbench.store.usage import Tokens
+from support.agent_rig import calling, failing
 from support.model_api import PATIENCE, SONNET, ask, asking
 
 CLAUDE = [{"name": name} for name in ("Bash", "Read", "Skill", "Write")]
@@ -70,7 +72,7 @@ def output(item, text):
     ],
 )
 def test_the_relay_counts_what_was_billed(agent, stream, wire, tools, model, cache_write, usd):
-    asker = agent([Shell("true"), Fail(500), Say("Bye.")], wire, tools)
+    asker = agent([Move(run="true"), failing(500), Move(say="Bye.")], wire, tools)
     assert [asker.send(model=model, stream=stream).status for _ in range(3)] == [200, 500, 200]
     tally = asker.line.tally()
     expected = {model: Tokens(input=2000, output=200, cache_read=4000, cache_write=cache_write)}
@@ -79,7 +81,13 @@ def test_the_relay_counts_what_was_billed(agent, stream, wire, tools, model, cac
 
 
 def test_moves_become_claude_codes_tools(agent):
-    moves = [Read("a"), Shell("ls"), Skill("s"), Call("mcp__t__r", {"k": 1}), Write("b", b"x\n")]
+    moves = [
+        Move(read="a"),
+        Move(run="ls"),
+        Move(skill="s"),
+        calling("mcp__t__r", {"k": 1}),
+        Write("b", b"x\n"),
+    ]
     asker = agent(moves)
     assert [[(each["name"], each["input"]) for each in asker.reply()] for _ in moves] == [
         [("Read", {"file_path": "/workspace/a"})],
@@ -101,7 +109,7 @@ def test_with_no_shell_a_file_is_read_before_it_is_written(agent):
 
 
 def test_moves_become_codexs_tools(agent):
-    asker = agent([Write("b", b"x\n\ny\n"), Call("mcp__tiny__rules", {})], "responses", CODEX)
+    asker = agent([Write("b", b"x\n\ny\n"), calling("mcp__tiny__rules", {})], "responses", CODEX)
     patch = "*** Begin Patch\n*** Add File: /workspace/b\n+x\n+\n+y\n*** End Patch\n"
     assert asker.reply()[-1]["input"] == patch
     (call,) = asker.reply()
@@ -139,7 +147,7 @@ def test_mini_swe_agent_reads_a_skill_and_submits_its_message(agent, tmp_path, m
     (tmp_path / ".claude/skills/s").mkdir(parents=True)
     (tmp_path / ".claude/skills/s/SKILL.md").write_text("How to.")
     text = "-n It's $HOME, 100%s \\n\n\nShall I?"
-    asker = agent([Skill("s"), Call("mcp__t__r", {}), Say(text)], "chat", MINI)
+    asker = agent([Move(skill="s"), calling("mcp__t__r", {}), Move(say=text)], "chat", MINI)
 
     def printed():
         (call,) = asker.reply({"role": "user", "content": f"End with echo {SUBMIT}"})["tool_calls"]
@@ -151,7 +159,7 @@ def test_mini_swe_agent_reads_a_skill_and_submits_its_message(agent, tmp_path, m
 
 
 def test_side_calls_use_up_no_move(agent):
-    asker = agent([Say("one"), Say("two")])
+    asker = agent([Move(say="one"), Move(say="two")])
     replies = [
         asker.reply(tools=[], headers={"User-Agent": "claude-cli/2.1.358"}),
         asker.reply(),
@@ -164,13 +172,13 @@ def test_side_calls_use_up_no_move(agent):
 
 
 def test_an_agent_with_no_tools_gets_the_messages_and_fails_the_other_moves(agent):
-    asker = agent([Say(" one\n"), Shell("ls"), Say("two")], tools=[])
+    asker = agent([Move(say=" one\n"), Move(run="ls"), Move(say="two")], tools=[])
     assert [asker.reply()[0]["text"] for _ in range(2)] == [" one\n", "two"]
     assert asker.model.failed_calls == ["run ls: the agent offers no tool for this"]
 
 
 def test_a_failure_has_its_status_message_and_headers(agent):
-    response = agent([Fail(429, "Slow down.", {"retry-after": "1"})]).send()
+    response = agent([failing(429, message="Slow down.", headers={"retry-after": "1"})]).send()
     assert (response.status, response.getheader("retry-after")) == (429, "1")
     assert json.loads(response.body)["error"] == {
         "type": "rate_limit_error",
@@ -183,7 +191,7 @@ def test_a_stalled_call_that_is_given_up_bills_nothing_and_keeps_the_next_move(a
 
     def script(heard):
         stalled.set()
-        yield from (Stall(3600), Say("late"))
+        yield from (Move(stall=3600), Move(say="late"))
 
     asker = agent(script)
     with asking(asker.line):
@@ -194,9 +202,9 @@ def test_a_stalled_call_that_is_given_up_bills_nothing_and_keeps_the_next_move(a
 
 def test_a_move_is_drawn_after_the_last_ones_result_was_heard(agent):
     def script(heard):
-        yield Read("RULES.md")
+        yield Move(read="RULES.md")
         texts = ("In the system prompt.", "Rule one.\nRule two.", "My own words.", "RULES.md")
-        yield Say(repr([heard(text) for text in texts]))
+        yield Move(say=repr([heard(text) for text in texts]))
 
     asker = agent(script)
     (read,) = asker.reply(system=[{"type": "text", "text": "In the system prompt."}])
@@ -206,7 +214,7 @@ def test_a_move_is_drawn_after_the_last_ones_result_was_heard(agent):
 
 
 def test_a_failed_call_is_kept_once_and_cut_short(agent):
-    asker = agent([Shell("openspec x"), Shell("true")])
+    asker = agent([Move(run="openspec x"), Move(run="true")])
     (first,) = asker.reply()
     failed = result(first, "Exit code 127\n" + "x" * 100_000 + "\nnot found", is_error=True)
     (second,) = asker.reply(failed)
@@ -226,7 +234,7 @@ def test_a_failed_call_is_kept_once_and_cut_short(agent):
     ],
 )
 def test_codexs_failures_are_read_from_the_heading_of_a_result(agent, text, failures):
-    asker = agent([Shell("x")], "responses", CODEX)
+    asker = agent([Move(run="x")], "responses", CODEX)
     asker.send(output(asker.reply()[0], text))
     assert len(asker.model.failed_calls) == failures
 
@@ -236,14 +244,14 @@ def test_codexs_failures_are_read_from_the_heading_of_a_result(agent, text, fail
     [('{"returncode": 0, "output": "no"}', 0), ('{"returncode": 2, "output": ""}', 1)],
 )
 def test_mini_swe_agents_failures_are_read_from_its_json(agent, text, failures):
-    asker = agent([Shell("x")], "chat", MINI)
+    asker = agent([Move(run="x")], "chat", MINI)
     (call,) = asker.reply()["tool_calls"]
     asker.send({"role": "tool", "tool_call_id": call["id"], "content": text})
     assert len(asker.model.failed_calls) == failures
 
 
 def test_a_command_that_codex_leaves_running_is_waited_for(agent):
-    asker = agent([Shell("slow"), Say("after")], "responses", CODEX)
+    asker = agent([Move(run="slow"), Move(say="after")], "responses", CODEX)
     (run,) = asker.reply()
     (wait,) = asker.reply(output(run, "Process running with session ID 7\nOutput:\n"))
     (said,) = asker.reply(output(wait, "Process exited with code 1\nOutput:\nlate"))

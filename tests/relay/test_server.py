@@ -11,10 +11,10 @@ import pytest
 
 from pinbench.agents.registry import known_dialect
 from pinbench.relay.ledger import read_ledger
-from pinbench.relay.moves import Stall
 from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.server import Relay
+from pinbench.spec.scenario import Move
 from support.model_api import (
     ASK,
     KEY,
@@ -84,12 +84,13 @@ def test_counting_tokens_is_free_and_leaves_the_last_status_alone(paid, server):
 @pytest.mark.parametrize(("cap", "calls"), [(0.01, 2), (0.0198, 3), (0, 0)])
 def test_calls_are_refused_for_good_once_the_cap_is_reached(paid, server, cap, calls):
     line = paid(cap_usd=cap)
-    assert ([ask(line).status for _ in range(calls)], line.capped) == ([200] * calls, False)
+    assert [ask(line).status for _ in range(calls)] == [200] * calls
+    assert not line.tally().capped
     refused = ask(line)
 
     assert (refused.status, refused.getheader("x-should-retry")) == (400, "false")
     assert json.loads(refused.body)["error"]["type"] == "invalid_request_error"
-    assert (line.capped, len(server.seen)) == (True, calls)
+    assert len(server.seen) == calls
     assert read_ledger(line.path) == line.tally()
     assert (line.tally().capped, line.tally().complete) == (True, True)
 
@@ -185,12 +186,12 @@ def test_closing_the_relay_ends_its_open_lines_and_leaves_nothing(tmp_path):
 
     def script(heard):
         stalled.set()
-        yield Stall(3600)
+        yield Move(stall=3600)
 
     relay = Relay().__enter__()
     with idle_line(relay, tmp_path / "ledger", script) as line, asking(line) as connection:
         assert stalled.wait(PATIENCE)
-        relay.__exit__()
+        relay.close()
         with pytest.raises(ConnectionError):
             connection.getresponse()
         assert not line.tally().complete

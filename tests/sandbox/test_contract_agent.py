@@ -3,12 +3,12 @@ import json
 import pytest
 
 from pinbench.agents.registry import known_dialect
-from pinbench.relay.moves import Say, Shell
 from pinbench.relay.prices import Prices
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.server import Relay
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.scenario import Move
 from support.locks import known_locks
 
 START = """
@@ -28,7 +28,7 @@ def test_claude_code_uses_the_toolchain_and_reports_its_cost_when_stopped(
     run, claude_code, workspace, tmp_path
 ):
     tools = "git init -q && node -p 6*7 > node && python3 -c 'print(6*7)' > python"
-    moves = [Shell(tools), Shell("touch waiting; tail -f /dev/null"), Say("Done.")]
+    moves = [Move(run=tools), Move(run="touch waiting; tail -f /dev/null"), Move(say="Done.")]
     model = Scripted(lambda _: iter(moves), "anthropic", known_dialect())
     with (
         Relay() as relay,

@@ -15,6 +15,7 @@ from pinbench.relay.wire import whole_reply
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
 from pinbench.spec.campaign import AgentSpec
+from pinbench.spec.scenario import Failure, Move, ToolCall
 from pinbench.store.trace import TraceEvent
 
 KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
@@ -26,6 +27,14 @@ def session_of(kind, home, *, spec=None, **fields):
     defaults = {"model": "m", "step": 1, "message": "Do it.", "access": None, "cost_cap_usd": 1.0}
     agent = AgentSpec(**{"kind": kind, "version": "1", **(spec or {})})
     return Session(agent, home=home, **defaults | fields)
+
+
+def calling(name, arguments):
+    return Move(call=ToolCall(name=name, input=arguments))
+
+
+def failing(status, **more):
+    return Move(fail=Failure(status=status, **more))
 
 
 def as_bytes(lines):

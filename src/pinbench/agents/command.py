@@ -3,11 +3,11 @@
 A last line of JSON may state the usage. An arm's set-up command reports its usage the same way.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pinbench.agents.protocol import Ending, Launch, Output, Report, Session
+from pinbench.agents.protocol import Launch, Output, Report, Session
 from pinbench.agents.settings import UntilExit, open_access_variables, put_mcp_file, unused
 from pinbench.agents.stream import (
     LINE_LIMIT,
@@ -30,39 +30,27 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 _MESSAGE_BYTES = 4 * MESSAGE_LIMIT
 
 
-@dataclass(frozen=True)
-class UsageLine:
-    """A program's output, split into its message and the usage on its last line."""
+def read_usage_line(stdout: Path, model: str) -> Report:
+    """Split a program's output into its message and its usage, which is attributed to `model`.
 
-    message: str
-    """The end of what came before the line, or of everything if there is no such line."""
-    models: Mapping[str, ModelUsage] | None = None
-    """Usage by model. None unless the line gives a cost, or token counts that can be priced."""
-    seen: Mapping[str, ModelUsage] = field(default_factory=dict)
-    """If `models` is None, the partial token counts that the line does give."""
-    turns: int | None = None
-    found: bool = False
-    """Whether there was a usage line, however little it said."""
-
-
-def read_usage_line(stdout: Path, model: str) -> UsageLine:
-    """Split a program's output into its message and its usage, which is attributed to `model`."""
+    `models` is None unless the last line gives a cost, or token counts that can be priced.
+    """
     printed = tail(stdout, LINE_LIMIT + _MESSAGE_BYTES)
     before, _, last = printed.rpartition(b"\n")
     line = parse(last)
     if line is None:
-        return UsageLine(_message(printed))
+        return Report("done", _message(printed))
     used = ModelUsage(tokens=read_tokens(line, _COUNTS), cost_usd=as_amount(line.get("cost_usd")))
     # Counts that are missing or unsound would be priced as zero.
     counts = {"cache_read_tokens": 0, "cache_write_tokens": 0} | line
     priceable = used.tokens.total and all(as_count(counts.get(n)) is not None for n in _COUNTS)
     whole = used.cost_usd is not None or priceable
-    return UsageLine(
+    return Report(
+        "done",
         _message(before),
         models={model: used} if whole else None,
         seen={model: used} if used.tokens.total and not whole else {},
         turns=as_count(line.get("turns")),
-        found=True,
     )
 
 
@@ -107,16 +95,14 @@ class CommandAgent:
         return Launch(session.spec.run or (), env, session.message.encode())
 
     def report(self, session: Session, output: Output) -> Report:
-        line = read_usage_line(output.stdout, session.model)
-        ending: Ending = "done"
-        message = line.message
-        if output.exit_code:
-            why = last_words(output.stderr)
-            if could_not_start(output):
-                return Report("not-started", why, models={})
-            ending = "crashed"
-            message = f"Exit code {output.exit_code}. {why or cut(line.message)}".strip()
-        return Report(ending, message, models=line.models, seen=line.seen, turns=line.turns)
+        report = read_usage_line(output.stdout, session.model)
+        if not output.exit_code:
+            return report
+        why = last_words(output.stderr)
+        if could_not_start(output):
+            return Report("not-started", why, models={})
+        message = f"Exit code {output.exit_code}. {why or cut(report.message)}".strip()
+        return replace(report, ending="crashed", message=message)
 
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
         if output.exit_code and (said := read_usage_line(output.stdout, session.model).message):

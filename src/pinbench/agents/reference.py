@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from pinbench.agents.command import CommandAgent
 from pinbench.agents.home import OURS, clear
 from pinbench.agents.protocol import Launch, Output, Report, Session
-from pinbench.agents.settings import UntilExit, unused
+from pinbench.agents.settings import unused
 from pinbench.agents.stream import no_answer
 from pinbench.agents.tracing import closing
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN
-from pinbench.spec.campaign import SCRIPTED, AgentSpec
-from pinbench.spec.kit import KitRequest
+from pinbench.spec.campaign import AgentSpec
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage
 
@@ -41,23 +41,17 @@ for name in json.load(sys.stdin):
 """
 
 
-class ReferenceAgent:
-    """The agent that copies each step's reference solution over the project."""
+class ReferenceAgent(CommandAgent):
+    """The agent that copies each step's reference solution over the project.
 
-    manual_name = "AGENTS.md"
-    api = None
-    scripted_as = SCRIPTED
+    It takes any arm, since nothing in an arm changes what it writes.
+    """
+
     holds_cost_cap = True
     reads_solution = True
-    default_version = "1"
-    speaks_mcp = True  # It takes any arm, since nothing in an arm changes what it writes.
-    watch = UntilExit
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         return unused(spec, "run", "files", "effort", "disallowed_tools")
-
-    def kit(self, spec: AgentSpec) -> KitRequest | None:
-        return None
 
     def launch(self, session: Session) -> Launch:
         folder = clear(session.home, _SOLUTION)

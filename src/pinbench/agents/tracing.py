@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from pinbench.agents.protocol import Report
-from pinbench.agents.stream import as_name, as_object, as_objects, as_text
+from pinbench.agents.stream import Event, as_name, as_object, as_objects, as_text
 from pinbench.store.trace import TraceEvent
 
 Action = Literal["shell", "read", "edit", "web", "skill", "mcp", "subagent", "other"]
@@ -46,6 +46,20 @@ def _bounded(value: object, depth: int) -> JsonValue:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, int) and abs(value) < 2**63 else None
+
+
+def tool_call(block: Event, action: Action | None, subject: str, subagent: bool) -> TraceEvent:
+    """Return the event for a `tool_use` block. `action` is None for a tool that is not known."""
+    tool = as_name(block.get("name"))
+    return TraceEvent(
+        kind="tool-call",
+        text=subject or tool,
+        tool=tool,
+        action=action or ("mcp" if tool.startswith("mcp__") else "other"),
+        call_id=as_name(block.get("id")),
+        subagent=subagent,
+        details=details(block.get("input")),
+    )
 
 
 def closing(report: Report) -> TraceEvent:

@@ -30,7 +30,7 @@ from pinbench.agents.stream import (
     no_answer,
     says,
 )
-from pinbench.agents.tracing import Action, closing, content_text, cut, details
+from pinbench.agents.tracing import Action, closing, content_text, cut, details, tool_call
 from pinbench.relay.provider import USED_UP
 from pinbench.sandbox.protocol import HOME
 from pinbench.spec.campaign import AgentSpec, Api
@@ -48,7 +48,7 @@ _TOOLS: dict[Action, str] = {
     "skill": "skill",
 }
 _ACTIONS = {tool: action for action, tools in _TOOLS.items() for tool in tools.split()}
-
+_SUBJECTS = ("command", "path", "url", "pattern")
 
 _ITS_HOME = ".wrongstack"
 _HEARD = f"{OURS}/heard.json"
@@ -176,19 +176,9 @@ class Wstack:
             match event.get("type"):
                 case "tool_use":
                     tool, given = as_name(event.get("name")), as_object(event.get("input"))
-                    subjects = (
-                        cut(given.get(key)) for key in ("command", "path", "url", "pattern")
-                    )
-                    other: Action = "mcp" if tool.startswith("mcp__") else "other"
-                    yield TraceEvent(
-                        kind="tool-call",
-                        text=next(filter(None, subjects), tool),
-                        tool=tool,
-                        action=_ACTIONS.get(tool.lower().replace("-", "_"), other),
-                        call_id=call,
-                        subagent=subagent,
-                        details=details(given),
-                    )
+                    action = _ACTIONS.get(tool.lower().replace("-", "_"))
+                    subjects = (cut(given.get(key)) for key in _SUBJECTS)
+                    yield tool_call(event, action, next(filter(None, subjects), ""), subagent)
                 case "tool_result":
                     yield TraceEvent(
                         kind="tool-result",

@@ -144,12 +144,10 @@ class Kits:
         self, folder: Path, fill: Callable[[Path, Path], None], name: str, repair: bool
     ) -> None:
         """Check the kit in `folder`, or create it by calling `fill(root, scratch_folder)`."""
-        if folder in self._checked:
-            return  # Many scenarios may share a kit. One check or repair does for all of them.
         root, record = folder / "root", folder / "manifest.json"
         with self._reporting("install a kit"), FileLock(f"{folder}.lock"):
             if folder in self._checked:
-                return  # Another thread had the lock first.
+                return  # Many scenarios may share a kit. One check or repair does for all of them.
             self._leases[folder] = Lease(folder)
             changed = damage(root, record) if folder.exists() else []
             if changed and not repair:

@@ -4,8 +4,7 @@ import functools
 import os
 import re
 import sys
-import tomllib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,19 +44,6 @@ runpy.run_path(os.path.join(packages, "bin", os.path.basename(launcher)), run_na
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The requirements for uv to resolve. Each line was checked to name only a PyPI package."""
-
-    lines: Sequence[str]
-    words: str
-    """The request as error messages name it."""
-    limits: Sequence[str]
-    without: Sequence[str]
-    as_of: str | None
-    hashes: Mapping[str, Collection[str]]
-
-
-@dataclass(frozen=True)
 class Uv:
     """Runs uv on the host, to get wheels for a sandbox's platform and Python, such as "3.12"."""
 
@@ -75,27 +61,14 @@ class Uv:
         arguments = ["install", "-r", "wheels.txt", "--require-hashes", "--no-deps"]
         # uv trusts what it has unpacked before, so a shared cache could bring damage back.
         arguments += [f"--target={site}", f"--cache-dir={work / 'uv'}", "--link-mode=hardlink"]
-        self._run(arguments, self.platform, "install packages from PyPI", work)
+        self.run(arguments, self.platform, "install packages from PyPI", work)
         programs.mkdir()
         for script in site.glob("bin/*"):
             if script.is_file():
                 _add_launcher(script, programs / script.name)
 
-    def wheels(self, wanted: Wanted, platform: str, work: Path) -> dict[str, str]:
-        """Resolve `wanted` for one platform, and return each wheel's SHA-256 by file name."""
-        # An override whose marker never holds takes a package out, and all that only it needs.
-        never = [f"{name}; sys_platform == 'never'" for name in wanted.without]
-        for name, lines in ("wanted", wanted.lines), ("held", wanted.limits), ("never", never):
-            (work / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
-        arguments = ["compile", "wanted.txt", "-c", "held.txt", "--format=pylock.toml"]
-        arguments += ["--resolution=highest", "--refresh", f"--cache-dir={self.cache / 'uv'}"]
-        arguments += ["--overrides=never.txt"] if never else []
-        arguments += [f"--exclude-newer={wanted.as_of}T23:59:59.999Z"] if wanted.as_of else []
-        doing = f"resolve {wanted.words} from PyPI for Python {self.python} on {platform}"
-        found = tomllib.loads(self._run(arguments, platform, doing, work)).get("packages", ())
-        return dict(sorted(_pinned(each, wanted, self.python, platform) for each in found))
-
-    def _run(self, arguments: list[str], platform: str, doing: str, work: Path) -> str:
+    def run(self, arguments: list[str], platform: str, doing: str, work: Path) -> str:
+        """Run `uv pip` for a platform, and return its output."""
         env = {k: v for k, v in os.environ.items() if k[:3] != "UV_" or _KEPT.fullmatch(k)}
         if "PIP_INDEX_URL" in env and "UV_INDEX_URL" not in env:
             env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
@@ -168,21 +141,6 @@ def best_wheel(
         if sha256 := wheel.get("hashes", {}).get("sha256"):
             found += [(ranks[tag], name, sha256) for tag in offered if tag in ranks]
     return min(found)[1:] if found else None
-
-
-def _pinned(
-    package: Mapping[str, Any], wanted: Wanted, python: str, platform: str
-) -> tuple[str, str]:
-    wheels, allowed = package.get("wheels", ()), wanted.hashes.get(package["name"])
-    if allowed:
-        wheels = [wheel for wheel in wheels if wheel.get("hashes", {}).get("sha256") in allowed]
-    if not (found := best_wheel(wheels, python, platform)):
-        raise RefusedError(
-            f"The PyPI package {package['name']} cannot be pinned: the index has no wheel of it "
-            f"with a SHA-256{' that the project allows' if allowed else ''}. "
-            "Choose another version, or take it from conda-forge."
-        )
-    return found
 
 
 def _add_launcher(script: Path, launcher: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent, read_lines
+from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import UNPRICEABLE, Meter, tier_of
 from pinbench.relay.prices import Range, cost, dearest_cost
 from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
@@ -254,7 +254,7 @@ class BilledCall:
 
 def reprice(ledger: Path, pricing: Pricing) -> Range:
     """Return the cost of a ledger's finished calls at today's prices, and the missing rates."""
-    lines = read_lines(ledger)
+    lines = Ledger(ledger).lines
     sent = {line.call: line for line in lines if isinstance(line, Sent)}
     costs = []
     for line in lines:

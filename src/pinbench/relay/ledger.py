@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -132,22 +131,30 @@ class Tally(Part):
 
 
 class Ledger:
-    """A ledger file that is open for appending, with its lines kept in memory. For one thread."""
+    """A ledger file to read and append to, with its whole lines kept in memory. For one thread."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        content = _whole_lines(path)
-        self._size = len(content)
-        self._lines, self._damaged = _parse(content)
+        try:
+            content = path.read_bytes()
+        except FileNotFoundError:
+            content = b""
+        self._size = content.rfind(b"\n") + 1
+        self.lines: list[LedgerLine] = []
+        self._damaged = False
+        for text in content[: self._size].splitlines():
+            try:
+                self.lines.append(_LINE.validate_json(text))
+            except ValidationError:
+                self._damaged = True
 
     def next_call(self) -> int:
-        return 1 + max((line.call for line in self._lines if line.event != "capped"), default=0)
+        return 1 + max((line.call for line in self.lines if line.event != "capped"), default=0)
 
     def served(self, asked: str) -> set[tuple[str, str | None]]:
         """Return each model and tier that has answered a request for the model `asked`."""
-        calls = {line.call for line in self._lines if line.event == "sent" and line.model == asked}
-        ended = [line for line in self._lines if line.event == "ended" and line.call in calls]
+        calls = {line.call for line in self.lines if line.event == "sent" and line.model == asked}
+        ended = [line for line in self.lines if line.event == "ended" and line.call in calls]
         return {(charge.model, charge.tier) for line in ended for charge in line.charges[:1]}
 
     def write(self, line: LedgerLine) -> None:
@@ -159,14 +166,14 @@ class Ledger:
                 file.truncate(self._size)
             file.write(text)
         self._size += len(text)
-        self._lines.append(line)
+        self.lines.append(line)
 
     def note(self, line: LedgerLine) -> None:
         """Append a line. If the disk refuses it, it still counts in `tally`."""
         try:
             self.write(line)
         except OSError:
-            self._lines.append(line)
+            self.lines.append(line)
 
     def sync(self) -> None:
         """Flush the ledger to the disk, so that it survives a power cut. Safe on any thread."""
@@ -174,84 +181,55 @@ class Ledger:
             os.fsync(file.fileno())
 
     def tally(self) -> Tally:
-        return _add_up(self._lines, self._damaged)
+        bounds: dict[int, float | None] = {}
+        latest: dict[int, Began | Ended] = {}
+        capped = False
+        for line in self.lines:
+            if isinstance(line, Capped):
+                capped = True
+            if isinstance(line, Sent | Began) or (
+                isinstance(line, Ended) and (line.missing or line.at_most_usd is not None)
+            ):
+                bounds[line.call] = line.at_most_usd
+            if isinstance(line, Began | Ended):
+                latest[line.call] = line
+
+        numbers = sorted({*bounds, *latest})
+        costs, charged, complete = [], [], not self._damaged
+        for call in numbers:
+            state = latest.get(call)
+            counted = Range.sum(charge.cost for charge in state.charges) if state else Range()
+            whole = counted
+            if not (isinstance(state, Ended) and state.complete):
+                missing = state.missing if isinstance(state, Ended) else []
+                bound = bounds.get(call)
+                most = None if counted.most is None or bound is None else max(counted.most, bound)
+                whole = Range(counted.least, most, (*counted.missing, *missing))
+                complete = False
+            costs.append(whole)
+            charged.append(whole if isinstance(state, Ended) else counted)
+        total = Range.sum(costs)
+        charges = [charge for line in latest.values() for charge in line.charges]
+        replies = Counter(line.model for line in latest.values() if line.model is not None)
+        last = latest.get(numbers[-1]) if numbers else None
+        return Tally(
+            models=by_model(
+                {each.model: ModelUsage(tokens=each.tokens, cost_usd=each.cost_usd)}
+                for each in charges
+            ),
+            calls=replies.total(),
+            complete=complete,
+            at_least_usd=total.least,
+            at_most_usd=None if self._damaged else total.most,
+            charged_usd=Range.sum(charged).most,
+            missing=list(total.missing),
+            capped=capped,
+            last_status=last.status if last else None,
+            last_fault=last.fault if isinstance(last, Ended) else None,
+            main_model=replies.most_common(1)[0][0] if replies else None,
+        )
 
 
 def read_ledger(path: Path) -> Tally:
     """Add up a ledger, however its writer ended. A missing file means that no call was made."""
-    return _add_up(*_parse(_whole_lines(path)))
-
-
-def read_lines(path: Path) -> list[LedgerLine]:
-    return _parse(_whole_lines(path))[0]
-
-
-def _whole_lines(path: Path) -> bytes:
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return b""
-    return content[: content.rfind(b"\n") + 1]
-
-
-def _parse(content: bytes) -> tuple[list[LedgerLine], bool]:
-    """Return the lines that can be parsed, and whether any could not."""
-    lines, damaged = [], False
-    for text in content.splitlines():
-        try:
-            lines.append(_LINE.validate_json(text))
-        except ValidationError:
-            damaged = True
-    return lines, damaged
-
-
-def _add_up(lines: Iterable[LedgerLine], damaged: bool) -> Tally:
-    bounds: dict[int, float | None] = {}
-    latest: dict[int, Began | Ended] = {}
-    capped = False
-    for line in lines:
-        if isinstance(line, Capped):
-            capped = True
-        if isinstance(line, Sent | Began) or (
-            isinstance(line, Ended) and (line.missing or line.at_most_usd is not None)
-        ):
-            bounds[line.call] = line.at_most_usd
-        if isinstance(line, Began | Ended):
-            latest[line.call] = line
-
-    numbers = sorted({*bounds, *latest})
-    costs, charged, complete = [], [], not damaged
-    for call in numbers:
-        state = latest.get(call)
-        counted = Range.sum(charge.cost for charge in state.charges) if state else Range()
-        whole = counted
-        if not (isinstance(state, Ended) and state.complete):
-            missing = state.missing if isinstance(state, Ended) else []
-            most = _larger(counted.most, bounds.get(call))
-            whole = Range(counted.least, most, (*counted.missing, *missing))
-            complete = False
-        costs.append(whole)
-        charged.append(whole if isinstance(state, Ended) else counted)
-    total = Range.sum(costs)
-    charges = [charge for line in latest.values() for charge in line.charges]
-    replies = Counter(line.model for line in latest.values() if line.model is not None)
-    last = latest.get(numbers[-1]) if numbers else None
-    return Tally(
-        models=by_model(
-            {each.model: ModelUsage(tokens=each.tokens, cost_usd=each.cost_usd)} for each in charges
-        ),
-        calls=replies.total(),
-        complete=complete,
-        at_least_usd=total.least,
-        at_most_usd=None if damaged else total.most,
-        charged_usd=Range.sum(charged).most,
-        missing=list(total.missing),
-        capped=capped,
-        last_status=last.status if last else None,
-        last_fault=last.fault if isinstance(last, Ended) else None,
-        main_model=replies.most_common(1)[0][0] if replies else None,
-    )
-
-
-def _larger(one: float | None, other: float | None) -> float | None:
-    return None if one is None or other is None else max(one, other)
+    return Ledger(path).tally()

@@ -5,7 +5,7 @@ import re
 
 from pinbench.relay.ledger import Charge
 from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Wire, as_count, as_name
-from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
+from pinbench.spec.text import as_amount, as_object, as_objects, as_text, object_or_empty
 from pinbench.store.usage import Tokens
 
 _STANDARD = {
@@ -22,15 +22,6 @@ _INPUTS = (
 )
 _PRICED_TOOLS = ("web_search_requests", "web_fetch_requests", "tool_search_requests")
 """The provider's tools that can be priced. A search has a fee, and the others cost only tokens."""
-
-
-def is_count(wire: Wire, usage: Json) -> bool:
-    """Whether a reply's `usage` object holds real token counts."""
-    names = ("prompt", "completion") if wire == "chat" else ("input", "output")
-    if any(as_count(usage.get(f"{name}_tokens")) is None for name in names):
-        return False
-    # No call is without input. Gateways say zero when they do not know.
-    return any(_count(usage, name) for name in _INPUTS)
 
 
 def _anthropic_charge(usage: Json, model: str, tier: str | None) -> Charge:
@@ -77,20 +68,6 @@ def _openai_charge(usage: Json, model: str, tier: str | None, web_searches: int)
         web_searches=web_searches,
         tier=tier,
     )
-
-
-def _stated_cost(usage: Json) -> float | None:
-    """Return what a gateway such as OpenRouter says that it billed for a call, in USD."""
-    amounts = [usage.get("cost")]
-    if usage.get("is_byok"):
-        # With the user's own key at the provider behind it, `cost` is only the gateway's fee.
-        amounts.append(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
-    sound = [
-        float(each)
-        for each in amounts
-        if isinstance(each, int | float) and not isinstance(each, bool) and 0 <= each < 1e9
-    ]
-    return sum(sound) if len(sound) == len(amounts) else None
 
 
 def _unpriced_use(usage: Json) -> list[str]:
@@ -180,7 +157,14 @@ class Meter:
 
     @property
     def stated_usd(self) -> float | None:
-        return _stated_cost(self._usage)
+        """What a gateway such as OpenRouter says that it billed for the call."""
+        amounts = [self._usage.get("cost")]
+        if self._usage.get("is_byok"):
+            # With the user's own key at the provider behind it, `cost` is only the gateway's fee.
+            details = as_object(self._usage.get("cost_details"))
+            amounts.append(details.get("upstream_inference_cost"))
+        sound = [usd for usd in map(as_amount, amounts) if usd is not None and usd < 1e9]
+        return sum(sound) if len(sound) == len(amounts) else None
 
     @property
     def unpriced(self) -> tuple[str, ...]:
@@ -201,7 +185,12 @@ class Meter:
 
     @property
     def _counted(self) -> bool:
-        return is_count(self._wire, self._usage)
+        """Whether the usage holds real token counts."""
+        names = ("prompt", "completion") if self._wire == "chat" else ("input", "output")
+        if any(as_count(self._usage.get(f"{name}_tokens")) is None for name in names):
+            return False
+        # No call is without input. Gateways say zero when they do not know.
+        return any(_count(self._usage, name) for name in _INPUTS)
 
     def _line(self, line: bytearray) -> None:
         if line.startswith(b"data:"):

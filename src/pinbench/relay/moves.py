@@ -6,22 +6,14 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-
-from pydantic import JsonValue
+from dataclasses import dataclass
 
 from pinbench.relay.policy import Dialect
 from pinbench.relay.wire import Json, Reply, Wire, json_reply, whole_reply
 from pinbench.sandbox.protocol import WORKSPACE
+from pinbench.spec.scenario import Move, ToolCall
 from pinbench.spec.text import as_object
 from pinbench.store.usage import Tokens
-
-
-@dataclass(frozen=True)
-class Read:
-    """The scripted move that reads a file, by its path in the project."""
-
-    path: str
 
 
 @dataclass(frozen=True)
@@ -33,60 +25,11 @@ class Write:
     executable: bool = False
 
 
-@dataclass(frozen=True)
-class Shell:
-    """The scripted move that runs a shell command."""
-
-    command: str
-    may_fail: bool = False
-
-
-@dataclass(frozen=True)
-class Skill:
-    """The scripted move that loads a skill."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Call:
-    """The scripted move that calls any tool, by the agent's name for it."""
-
-    name: str
-    input: Mapping[str, JsonValue]
-
-
-@dataclass(frozen=True)
-class Say:
-    """The scripted move that ends the turn with a message."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Fail:
-    """The scripted move that answers one request with an HTTP error."""
-
-    status: int
-    message: str = "Scripted failure."
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Stall:
-    """The scripted move that delays the next reply."""
-
-    seconds: float
-
-
-Move = Read | Write | Shell | Skill | Call | Say | Fail | Stall
-
 Heard = Callable[[str], bool]
 """Whether a text has been in a request so far, apart from spacing and line numbers."""
 
-Script = Callable[[Heard], Iterator[Move]]
-"""One step's moves. Each is drawn only when a request needs it."""
-
+Script = Callable[[Heard], Iterator[Move | Write]]
+"""One step's moves, each drawn when a request needs it. A `write` comes as its files' `Write`s."""
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 """mini-swe-agent ends when a command prints this line. The rest is its final message."""
@@ -129,30 +72,31 @@ class Toolbox:
     """Whether a final message has to be submitted by a command."""
     dialect: Dialect
 
-    def turns(self, move: Read | Write | Shell | Skill | Call | Say) -> list[Turn]:
+    def turns(self, move: Move | Write) -> list[Turn]:
         """Return the replies that carry out a move. Only a large file takes more than one."""
         match move:
-            case Say(text) if self.submits and self._shell:
+            case Move(say=str(text)) if self.submits and self._shell:
                 return [[self._run(f"echo {SUBMIT}; printf %s {shlex.quote(text)}", "submit")]]
-            case Say(text):
+            case Move(say=str(text)):
                 return [text]
-            case Shell(command, may_fail):
+            case Move(run=str(command), may_fail=may_fail):
                 return [[self._run(command, "" if may_fail else f"run {command}")]]
-            case Read(path) if "Read" in self.tools:
+            case Move(read=str(path)) if "Read" in self.tools:
                 return [[ToolUse("Read", {"file_path": _absolute(path)}, f"read {path}")]]
-            case Read(path):
+            case Move(read=str(path)):
                 return [[self._run(f"cat {shlex.quote(_absolute(path))}", f"read {path}")]]
-            case Skill(name) if "Skill" in self.tools:
+            case Move(skill=str(name)) if "Skill" in self.tools:
                 return [[ToolUse("Skill", {"skill": name}, f"skill {name}")]]
-            case Skill(name):
+            case Move(skill=str(name)):
                 folders = self.dialect.skill_folders
                 files = [_absolute(f"{folder}/{name}/SKILL.md") for folder in folders]
                 command = " 2>/dev/null || ".join(f"cat {shlex.quote(file)}" for file in files)
                 return [[self._run(command, f"skill {name}")]]
-            case Call():
-                return [[self._call(move)]]
+            case Move(call=ToolCall() as call):
+                return [[self._call(call)]]
             case Write():
                 return list(self._write(move))
+        return []  # A stall or a failure needs no tool.
 
     def wait(self, session: int, purpose: str) -> Turn:
         """Return the tool call that waits longer for a command that Codex left running."""
@@ -170,7 +114,7 @@ class Toolbox:
         waiting = {"yield_time_ms": _CODEX_WAIT_MS} if name == "exec_command" else {}
         return ToolUse(name, {argument: command, **waiting}, purpose)
 
-    def _call(self, move: Call) -> ToolUse:
+    def _call(self, move: ToolCall) -> ToolUse:
         purpose, arguments = f"call {move.name}", dict(move.input)
         namespace, _, name = move.name.rpartition("__")
         if move.name not in self.tools and namespace and "exec_command" in self.tools:

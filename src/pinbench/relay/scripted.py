@@ -12,15 +12,12 @@ from functools import cache
 from pinbench.relay.moves import (
     SUBMIT,
     Content,
-    Fail,
-    Move,
     NoToolError,
-    Say,
     Script,
-    Stall,
     Toolbox,
     ToolUse,
     Turn,
+    Write,
     render,
 )
 from pinbench.relay.policy import Dialect, read_body
@@ -38,6 +35,7 @@ from pinbench.relay.wire import (
     json_reply,
 )
 from pinbench.spec.campaign import Api, Price
+from pinbench.spec.scenario import Failure, Move
 from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 from pinbench.store.usage import Tokens
 
@@ -168,7 +166,7 @@ PER_CALL: Mapping[Api, Tokens] = {
     "anthropic": Tokens(input=1000, output=100, cache_read=2000, cache_write=400),
     "openai": Tokens(input=1000, output=100, cache_read=2000),
 }
-_USED_UP = Say("Done.")
+_USED_UP = Move(say="Done.")
 _SIDE_ANSWER = "OK."
 _FAILURE_LENGTH = 2000
 
@@ -209,10 +207,10 @@ class Scripted:
         asking = _read_request(wire, body)
         self._memory.add(asking.told)
         if self._is_side_call(request, asking):
-            turn: Turn | Fail = _SIDE_ANSWER
+            turn: Turn | Failure = _SIDE_ANSWER
         else:
             turn = await self._next_turn(asking)
-        if isinstance(turn, Fail):
+        if isinstance(turn, Failure):
             return error_reply(self.api, turn.status, turn.message, list(turn.headers.items()))
 
         # Unique, since a resumed session holds the replies of an earlier script.
@@ -235,7 +233,7 @@ class Scripted:
         is_known_client = client.startswith(self._dialect.side_call_clients)
         return not asking.tools and (self._offered_tools or is_known_client)
 
-    async def _next_turn(self, asking: ScriptedRequest) -> Turn | Fail:
+    async def _next_turn(self, asking: ScriptedRequest) -> Turn | Failure:
         submits = "bash" in asking.tools and any(SUBMIT in text for text in asking.told)
         toolbox = Toolbox(asking.tools, submits, self._dialect)
         for call in [call for call in self._awaited if call in asking.results]:
@@ -247,24 +245,23 @@ class Scripted:
 
         while not self._turns:
             move = next(self._moves, _USED_UP)
-            if isinstance(move, Fail):
-                return move
-            if isinstance(move, Stall):
-                await asyncio.sleep(move.seconds)
-                continue
+            if isinstance(move, Move) and move.fail:
+                return move.fail
+            if isinstance(move, Move) and move.stall:
+                await asyncio.sleep(move.stall)
             try:
                 self._turns += toolbox.turns(move)
             except NoToolError as error:
                 self._fail(str(error), "the agent offers no tool for this")
         return self._turns.popleft()
 
-    def _play(self, script: Script) -> Iterator[Move]:
+    def _play(self, script: Script) -> Iterator[Move | Write]:
         try:
             yield from script(self.heard)
         except Exception as error:
             # On the relay's thread nobody would see it, and the agent would retry for minutes.
             self._fail("the script", f"{type(error).__name__}: {error}")
-            yield Fail(400, "pinbench: the script failed.")
+            yield Move(fail=Failure(status=400, message="pinbench: the script failed."))
 
     def _fail(self, purpose: str, error: str) -> None:
         self.failed_calls.append(f"{_cut(purpose, 200)}: {_cut(error.strip(), _FAILURE_LENGTH)}")

@@ -102,8 +102,6 @@ class Line:
     paid: bool
     policy: Policy
     max_turns: int | None = None
-    capped: bool = False
-    """Whether a call was refused because the cost cap was reached."""
     out_of_turns: bool = False
     """Whether a call was refused because `max_turns` calls had been answered."""
     breach: str | None = None
@@ -187,7 +185,6 @@ class Line:
         tally = self.ledger.tally()
         charged = math.inf if tally.charged_usd is None else tally.charged_usd
         if self.cap_usd is not None and charged >= self.cap_usd - _CAP_SLACK:
-            self.capped = True
             self.ledger.note(Capped(cap_usd=self.cap_usd))
             return "the run has reached its cost cap."
         if self.max_turns is not None and tally.calls >= self.max_turns:
@@ -310,22 +307,18 @@ _KEEP_ALIVE_SECONDS = 7 * 24 * 3600
 """An idle connection is left to the agent to close, so that no call races with our closing it."""
 
 
-class Relay:
+class Relay(ExitStack):
     """The local server between a build's agents and their models. Any thread may use it."""
 
     def __enter__(self) -> Self:
-        self._stack = ExitStack()
         try:
-            self._folder = self._stack.enter_context(_socket_folder())
+            self._folder = self.enter_context(_socket_folder())
         except OSError as error:
             raise PinbenchError(f"The relay could not make its folder: {error}") from error
         self._servers: dict[Path, tuple[Line, web.ServerRunner]] = {}
         self._loop = Loop()
-        self._stack.callback(self._loop.close, lambda: self._close(*self._servers))
+        self.callback(self._loop.close, lambda: self._close(*self._servers))
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     @contextmanager
     def line(
@@ -346,6 +339,7 @@ class Relay:
             try:
                 socket = Path(tempfile.mkdtemp(prefix="", dir=self._folder), "model.sock")
                 stack.callback(shutil.rmtree, socket.parent, ignore_errors=True)
+                ledger.parent.mkdir(parents=True, exist_ok=True)
                 line = Line(
                     socket=socket,
                     loop=self._loop,

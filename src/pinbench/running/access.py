@@ -36,58 +36,43 @@ def _script_of(context: Context, cell: Cell, step: int) -> moves.Script:
     scenario, arm = context.campaign.scenarios[cell.scenario], context.campaign.arms[cell.arm]
     own = scenario.spec.steps[step - 1].script
 
-    def play(written: Sequence[Move], heard: moves.Heard) -> Iterator[moves.Move]:
+    def play(written: Sequence[Move], heard: moves.Heard) -> Iterator[Move | moves.Write]:
         for move in written:
             if move.unless_told and heard(scenario.script_texts[move.unless_told]):
                 continue
             if move.write:
                 yield from _writes(context.frozen(scenario.script_folders[move.write]))
+            elif move.run:
+                yield Move(run=move.run.replace("{step}", str(step)), may_fail=move.may_fail)
             else:
-                yield from _plain(move, step)
+                yield from [move] * (move.fail.times if move.fail else 1)
 
-    def script(heard: moves.Heard) -> Iterator[moves.Move]:
+    def script(heard: moves.Heard) -> Iterator[Move | moves.Write]:
         if arm.manual is not None:
-            yield moves.Read(context.manual_name)
+            yield Move(read=context.manual_name)
         if arm.spec.generated_from:
-            yield moves.Read(CONTROL_FILE)
+            yield Move(read=CONTROL_FILE)
         yield from play(arm.spec.rehearsal.before, heard)
         if own is None:
             yield from _writes(context.frozen(scenario.reference[step - 1]))
         else:
             yield from play(own, heard)
         yield from play(arm.spec.rehearsal.after, heard)
-        yield moves.Say(f"Step {step} is done. This reply is scripted.")
+        yield Move(say=f"Step {step} is done. This reply is scripted.")
 
     return script
 
 
-def _plain(move: Move, step: int) -> Iterator[moves.Move]:
-    if move.read is not None:
-        yield moves.Read(move.read)
-    elif move.run is not None:
-        yield moves.Shell(move.run.replace("{step}", str(step)), move.may_fail)
-    elif move.skill is not None:
-        yield moves.Skill(move.skill)
-    elif move.call is not None:
-        yield moves.Call(move.call.name, move.call.input)
-    elif move.say is not None:
-        yield moves.Say(move.say)
-    elif move.stall is not None:
-        yield moves.Stall(move.stall)
-    elif failure := move.fail:
-        yield from [moves.Fail(failure.status, failure.message, failure.headers)] * failure.times
-
-
-def _writes(folder: Folder) -> Iterator[moves.Move]:
+def _writes(folder: Folder) -> Iterator[Move | moves.Write]:
     for path, entry in folder.entries.items():
         if entry.kind == "empty-folder":
-            yield moves.Shell(shlex.join(["mkdir", "-p", "--", path]))
+            yield Move(run=shlex.join(["mkdir", "-p", "--", path]))
         elif entry.kind == "removed":
-            yield moves.Shell(shlex.join(["rm", "-rf", "--", path]))
+            yield Move(run=shlex.join(["rm", "-rf", "--", path]))
         elif entry.kind == "link":
             parent = shlex.join(["mkdir", "-p", "--", path.rpartition("/")[0] or "."])
             link = shlex.join(["ln", "-sfn", "--", folder.read(path).decode(), path])
-            yield moves.Shell(f"{parent} && {link}")
+            yield Move(run=f"{parent} && {link}")
         else:
             yield moves.Write(path, folder.read(path), executable=entry.kind == "executable")
 

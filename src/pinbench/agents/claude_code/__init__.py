@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pinbench.agents.claude_code.conventions import SERVERS, SETTINGS, ClaudeCodeConventions
-from pinbench.agents.claude_code.output import read_report, read_trace
+from pinbench.agents.claude_code.output import Progress, read_report, read_trace
 from pinbench.agents.inspection import (
     Fault,
     Hook,
@@ -18,7 +18,7 @@ from pinbench.agents.inspection import (
     project_text,
     read_settings,
 )
-from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import AGENT, Launch, Output, Session
 from pinbench.agents.settings import (
     access_variables,
     adjustable,
@@ -27,7 +27,7 @@ from pinbench.agents.settings import (
     session_to_resume,
     unused,
 )
-from pinbench.agents.stream import Event, Splitter, as_name, as_object, as_objects, events, tail
+from pinbench.agents.stream import Event, as_name, as_object, as_objects, events, tail
 from pinbench.agents.tracing import closing
 from pinbench.relay.policy import Dialect
 from pinbench.sandbox.protocol import WORKSPACE
@@ -57,7 +57,6 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 PACKAGE = "@anthropic-ai/claude-code"
 
 _ALIASES = ("default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "inherit")
-_MOST_TASKS = 1000
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _WEB_TOOLS = ("WebSearch", "WebFetch")
 
@@ -113,6 +112,8 @@ class ClaudeCode:
         shell_tools=(("Bash", "command"),),
         skill_folders=conventions.skills,
     )
+    watch = Progress
+    report = staticmethod(read_report)
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as, _ALIASES)
@@ -196,15 +197,9 @@ class ClaudeCode:
             if init := next((each for each in stream if each.get("subtype") == "init"), None):
                 yield from _not_started(init, plugins)
 
-    def watch(self) -> Watch:
-        return _Watch()
-
-    def report(self, session: Session, output: Output) -> Report:
-        return read_report(session, output)
-
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
         yield from read_trace(output.stdout)
-        yield closing(self.report(session, output))
+        yield closing(read_report(session, output))
 
 
 def _findings(trial: Trial, start: Launch) -> list[tuple[str, str, str]]:
@@ -270,32 +265,3 @@ def _pinned_settings(session: Session) -> dict[str, object]:
         env |= adjustable(spec, "CLAUDE_CODE_DISABLE_THINKING", "")
         settings["alwaysThinkingEnabled"] = True
     return settings
-
-
-class _Watch:
-    """Sees when Claude Code is finished: it has answered, and no background task can wake it."""
-
-    def __init__(self) -> None:
-        self._splitter = Splitter()
-        self._answered = False
-        self._tasks: set[str] = set()
-
-    def feed(self, chunk: bytes) -> None:
-        for event in self._splitter.feed(chunk):
-            match event.get("type"), event.get("subtype"):
-                case "result", _:
-                    self._answered = True
-                case ("assistant" | "user", _) | ("system", "init" | "api_retry"):
-                    self._answered = False
-                case "system", "task_started" if len(self._tasks) < _MOST_TASKS:
-                    self._tasks.add(as_name(event.get("task_id")))
-                case "system", "task_notification":
-                    self._tasks.discard(as_name(event.get("task_id")))
-                    self._answered = False
-                case "system", "background_tasks_changed":
-                    tasks = as_objects(event.get("tasks"))
-                    self._tasks = {as_name(task.get("task_id")) for task in tasks}
-
-    @property
-    def finished(self) -> bool:
-        return self._answered and not self._tasks

@@ -13,6 +13,7 @@ from pinbench.agents.stream import (
     MOST_MODELS,
     Account,
     Event,
+    Splitter,
     as_amount,
     as_count,
     as_name,
@@ -30,7 +31,7 @@ from pinbench.agents.stream import (
     total_tokens,
     without,
 )
-from pinbench.agents.tracing import Action, content_text, cut, details
+from pinbench.agents.tracing import Action, content_text, cut, details, tool_call
 from pinbench.relay.provider import LIMITED, USED_UP
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Tokens, by_model
@@ -38,6 +39,7 @@ from pinbench.store.usage import ModelUsage, Tokens, by_model
 _API = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _CLI = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _OPEN_CALLS = 1000
+_MOST_TASKS = 1000
 
 
 class Calls:
@@ -366,7 +368,9 @@ def _blocks(event: Event, *, from_model: bool) -> Iterator[TraceEvent]:
                     kind="message" if from_model else "context", text=text, subagent=subagent
                 )
             case "tool_use":
-                yield _call(block, subagent)
+                action, key = _TOOLS.get(as_name(block.get("name")), (None, ""))
+                subject = cut(as_object(block.get("input")).get(key))
+                yield tool_call(block, action, subject, subagent)
             case "tool_result":
                 yield TraceEvent(
                     kind="tool-result",
@@ -377,15 +381,30 @@ def _blocks(event: Event, *, from_model: bool) -> Iterator[TraceEvent]:
                 )
 
 
-def _call(block: Event, subagent: bool) -> TraceEvent:
-    tool, given = as_name(block.get("name")), as_object(block.get("input"))
-    action, subject = _TOOLS.get(tool, ("mcp" if tool.startswith("mcp__") else "other", ""))
-    return TraceEvent(
-        kind="tool-call",
-        text=cut(given.get(subject)) or tool,
-        tool=tool,
-        action=action,
-        call_id=as_name(block.get("id")),
-        subagent=subagent,
-        details=details(given),
-    )
+class Progress:
+    """Sees when Claude Code is finished: it has answered, and no background task can wake it."""
+
+    def __init__(self) -> None:
+        self._splitter = Splitter()
+        self._answered = False
+        self._tasks: set[str] = set()
+
+    def feed(self, chunk: bytes) -> None:
+        for event in self._splitter.feed(chunk):
+            match event.get("type"), event.get("subtype"):
+                case "result", _:
+                    self._answered = True
+                case ("assistant" | "user", _) | ("system", "init" | "api_retry"):
+                    self._answered = False
+                case "system", "task_started" if len(self._tasks) < _MOST_TASKS:
+                    self._tasks.add(as_name(event.get("task_id")))
+                case "system", "task_notification":
+                    self._tasks.discard(as_name(event.get("task_id")))
+                    self._answered = False
+                case "system", "background_tasks_changed":
+                    tasks = as_objects(event.get("tasks"))
+                    self._tasks = {as_name(task.get("task_id")) for task in tasks}
+
+    @property
+    def finished(self) -> bool:
+        return self._answered and not self._tasks

@@ -7,21 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pinbench.agents.codex.conventions import CONFIG, HOOKS, CodexConventions
-from pinbench.agents.codex.output import read_report, read_trace
+from pinbench.agents.codex.output import Progress, read_report, read_trace
 from pinbench.agents.home import put_on_start
 from pinbench.agents.inspection import Fault, Hook, Trial, hooks_in, project_text, read_settings
-from pinbench.agents.protocol import AGENT, Launch, Output, Report, Session, Watch
+from pinbench.agents.protocol import AGENT, Launch, Output, Session
 from pinbench.agents.settings import floating, session_to_resume, unused, versioned_url
-from pinbench.agents.stream import (
-    Event,
-    Splitter,
-    as_name,
-    as_object,
-    as_objects,
-    as_text,
-    events,
-    tail,
-)
+from pinbench.agents.stream import Event, as_name, as_object, as_objects, as_text, events, tail
 from pinbench.agents.tracing import closing
 from pinbench.relay.policy import Dialect
 from pinbench.sandbox.protocol import WORKSPACE
@@ -74,6 +65,8 @@ class Codex:
         shell_tools=(("exec_command", "cmd"),),
         skill_folders=conventions.skills,
     )
+    watch = Progress
+    report = staticmethod(read_report)
 
     def problems(self, spec: AgentSpec, models: Sequence[str]) -> list[str]:
         found = unused(spec, "run", "files") + floating(models, self.scripted_as)
@@ -142,14 +135,8 @@ class Codex:
                     if command not in loaded
                 )
 
-    def watch(self) -> Watch:
-        return _Watch()
-
-    def report(self, session: Session, output: Output) -> Report:
-        return read_report(session, output)
-
     def trace(self, session: Session, output: Output) -> Iterator[TraceEvent]:
-        report = self.report(session, output)
+        report = read_report(session, output)
         yield from read_trace(output.stdout, report)
         yield closing(report)
 
@@ -240,14 +227,3 @@ def _pinned(session: Session) -> dict[str, str]:
     if _WEB_SEARCH in session.spec.disallowed_tools or not session.network:
         pinned[_WEB_SEARCH] = "disabled"
     return pinned
-
-
-class _Watch:
-    def __init__(self) -> None:
-        self._splitter = Splitter()
-        self.finished = False
-
-    def feed(self, chunk: bytes) -> None:
-        for event in self._splitter.feed(chunk):
-            if event.get("type") in ("turn.started", "turn.completed", "turn.failed"):
-                self.finished = event["type"] != "turn.started"

@@ -12,6 +12,7 @@ from pinbench.agents.stream import (
     MOST_MODELS,
     Account,
     Event,
+    Splitter,
     as_name,
     as_object,
     as_objects,
@@ -251,3 +252,16 @@ def _result(item: Event) -> TraceEvent:
         call_id=as_name(item.get("id")),
         failed=item.get("status") in ("failed", "declined"),
     )
+
+
+class Progress:
+    """Sees when Codex is finished: its latest turn has ended."""
+
+    def __init__(self) -> None:
+        self._splitter = Splitter()
+        self.finished = False
+
+    def feed(self, chunk: bytes) -> None:
+        for event in self._splitter.feed(chunk):
+            if event.get("type") in ("turn.started", "turn.completed", "turn.failed"):
+                self.finished = event["type"] != "turn.started"

@@ -60,35 +60,33 @@ NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
 
 def _read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
     tree = Tree()
-    with reading(path):
-        if (entries := json_object(text).get("packages")) is None:
-            raise RefusedError(f"{path} is older than npm 7. Have a newer npm write it.")
-        for place, entry in sorted(entries.items()):
-            parent, found, alias = f"/{place}".rpartition("/node_modules/")
-            is_orphan = "/node_modules/" in parent and parent[1:] not in tree.packages
-            if not found or is_orphan or entry.get("inBundle") or not inside(place):
-                continue
-            name = entry.get("name", alias)
-            if entry.get("link") and (target := inside(entry["resolved"])):
-                tree.links[place] = target
-                for program, file in entries.get(target, {}).get("bin", {}).items():
-                    if script := inside(target, file):
-                        tree.links[f"{place.removesuffix(alias)}.bin/{program}"] = script
-            elif name in project.own:
-                tree.replaced.add(f"{name}@{entry.get('version')}")
-                tree.links[place] = project.own[name]
-            elif "integrity" not in entry or not _is_registry_address(entry.get("resolved", "")):
-                tree.left_out[alias] = NOT_IN_REGISTRY
-            elif _is_for_linux(entry):
-                tree.packages[place] = NpmPackage(
-                    name=name if name != alias else None,
-                    version=entry["version"],
-                    integrity=entry["integrity"],
-                    only=limits(entry),
-                )
-                if entry.get("hasInstallScript") and not entry.get("optional"):
-                    tree.scripted.add(name)
-        tree.locked()
+    if (entries := json_object(text).get("packages")) is None:
+        raise RefusedError(f"{path} is older than npm 7. Have a newer npm write it.")
+    for place, entry in sorted(entries.items()):
+        parent, found, alias = f"/{place}".rpartition("/node_modules/")
+        is_orphan = "/node_modules/" in parent and parent[1:] not in tree.packages
+        if not found or is_orphan or entry.get("inBundle") or not inside(place):
+            continue
+        name = entry.get("name", alias)
+        if entry.get("link") and (target := inside(entry["resolved"])):
+            tree.links[place] = target
+            for program, file in entries.get(target, {}).get("bin", {}).items():
+                if script := inside(target, file):
+                    tree.links[f"{place.removesuffix(alias)}.bin/{program}"] = script
+        elif name in project.own:
+            tree.replaced.add(f"{name}@{entry.get('version')}")
+            tree.links[place] = project.own[name]
+        elif "integrity" not in entry or not _is_registry_address(entry.get("resolved", "")):
+            tree.left_out[alias] = NOT_IN_REGISTRY
+        elif _is_for_linux(entry):
+            tree.packages[place] = NpmPackage(
+                name=name if name != alias else None,
+                version=entry["version"],
+                integrity=entry["integrity"],
+                only=limits(entry),
+            )
+            if entry.get("hasInstallScript") and not entry.get("optional"):
+                tree.scripted.add(name)
     return tree
 
 
@@ -99,13 +97,10 @@ _DEEPEST = 40
 
 
 def _read_pnpm_lock(text: str, project: NodeProject) -> Tree:
-    with reading(PNPM_LOCK):
-        document = _load(text)
-        if float(document["lockfileVersion"]) < 6:
-            raise RefusedError(f"{PNPM_LOCK} is older than pnpm 8. Have a newer pnpm write it.")
-        tree = _Reader(document, project).read()
-        tree.locked()
-        return tree
+    document = _load(text)
+    if float(document["lockfileVersion"]) < 6:
+        raise RefusedError(f"{PNPM_LOCK} is older than pnpm 8. Have a newer pnpm write it.")
+    return _Reader(document, project).read()
 
 
 def _load(text: str) -> Any:
@@ -204,9 +199,11 @@ NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDepende
 
 
 def read_node_lock(path: str, text: str, project: NodeProject) -> Tree:
-    if path == PNPM_LOCK:
-        return _read_pnpm_lock(text, project)
-    return _read_npm_lock(path, text, project)
+    with reading(path):
+        is_pnpm = path == PNPM_LOCK
+        tree = _read_pnpm_lock(text, project) if is_pnpm else _read_npm_lock(path, text, project)
+        tree.locked()  # It refuses a path that no lock may hold.
+    return tree
 
 
 def resolve(

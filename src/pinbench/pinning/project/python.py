@@ -302,19 +302,8 @@ class PythonResolver:
             return dict(sorted(locked.items()))
         versions = wheel_versions(locked)
         limits = [f"{name}=={version}" for name, version in {**held, **versions}.items()]
-        words = (
-            "the project's requirements" if self._request.python else wording(self._request.pypi)
-        )
-        wanted = pypi.Wanted(
-            self._lines,
-            words + (f" as of {project.as_of}" if project.as_of else ""),
-            [*limits, *map(str, self._listed.constraints)],
-            sorted(without),
-            project.as_of,
-            self._listed.hashes,
-        )
         try:
-            more = self._uv.wheels(wanted, platform, work)
+            more = self._from_index(platform, limits, without, work)
         except RefusedError as error:
             if not self._request.python:
                 raise
@@ -322,6 +311,39 @@ class PythonResolver:
             raise RefusedError(f"{error}\n{fix}") from error
         more = {wheel: sha256 for wheel, sha256 in more.items() if _name(wheel) not in versions}
         return dict(sorted((locked | more).items()))
+
+    def _from_index(
+        self, platform: str, limits: list[str], without: set[str], work: Path
+    ) -> dict[str, str]:
+        """Have uv resolve the requirements, and return each wheel's SHA-256 by file name."""
+        request, uv, as_of = self._request, self._uv, self._project.as_of
+        held = [*limits, *map(str, self._listed.constraints)]
+        # An override whose marker never holds takes a package out, and all that only it needs.
+        never = [f"{name}; sys_platform == 'never'" for name in sorted(without)]
+        for name, lines in ("wanted", self._lines), ("held", held), ("never", never):
+            (work / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+        arguments = ["compile", "wanted.txt", "-c", "held.txt", "--format=pylock.toml"]
+        arguments += ["--resolution=highest", "--refresh", f"--cache-dir={uv.cache / 'uv'}"]
+        arguments += ["--overrides=never.txt"] if never else []
+        words = "the project's requirements" if request.python else wording(request.pypi)
+        if as_of:
+            arguments.append(f"--exclude-newer={as_of}T23:59:59.999Z")
+            words += f" as of {as_of}"
+        doing = f"resolve {words} from PyPI for Python {uv.python} on {platform}"
+        found = tomllib.loads(uv.run(arguments, platform, doing, work)).get("packages", ())
+        return dict(self._pinned(package, platform) for package in found)
+
+    def _pinned(self, package: _Entry, platform: str) -> tuple[str, str]:
+        wheels, allowed = package.get("wheels", ()), self._listed.hashes.get(package["name"])
+        if allowed:
+            wheels = [wheel for wheel in wheels if wheel.get("hashes", {}).get("sha256") in allowed]
+        if not (found := pypi.best_wheel(wheels, self._uv.python, platform)):
+            raise RefusedError(
+                f"The PyPI package {package['name']} cannot be pinned: the index has no wheel of "
+                f"it with a SHA-256{' that the project allows' if allowed else ''}. "
+                "Choose another version, or take it from conda-forge."
+            )
+        return found
 
 
 def _name(wheel: str) -> str:
