@@ -7,6 +7,7 @@ from doit.doit_cmd import DoitMain
 from hypothesis import settings
 
 from pinbench import places
+from pinbench.pinning import kits as kits_module
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.sandbox.bubblewrap import Bubblewrap
@@ -26,6 +27,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.option.quick:
         skip_on_kits_and_sandboxes()
+    check_large_kits_once()
     # No test may spend the money of whoever runs it.
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
@@ -46,6 +48,21 @@ def skip_on_kits_and_sandboxes():
 
     DoitMain.run = Kits.resolve = Kits.install = Engine.client = skip
     sys.addaudithook(on_process)
+
+
+def check_large_kits_once():
+    """Every build would look at each of their thousands of files, though no test changes one."""
+    shared, damage, sound = places.cache(), kits_module.damage, set()
+
+    def remembered(root, manifest):
+        if root in sound:
+            return []
+        found = damage(root, manifest)
+        if not found and root.is_relative_to(shared) and manifest.stat().st_size > 50_000:
+            sound.add(root)
+        return found
+
+    kits_module.damage = remembered
 
 
 @pytest.fixture(scope="session")

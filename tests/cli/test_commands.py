@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.bench import Lab
+from support.suite_runs import pinbench
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +24,12 @@ def test_checkout_writes_the_chosen_step(lab, tmp_path):
     for step, names in ((0, ""), (1, "tide visit-1"), (None, "boat tide visit-1 visit-2")):
         chosen = [] if step is None else ["--step", str(step)]
         folder = tmp_path / str(step)
-        assert lab.command("checkout", lab.row["run"][-8:], folder, *chosen).code == 0
+        assert pinbench(lab.root, "checkout", lab.row["run"][-8:], folder, *chosen).code == 0
         assert sorted(path.name for path in folder.iterdir()) == ["README.md", *names.split()]
 
 
 def test_checkout_takes_a_runs_folder(lab, tmp_path):
-    assert lab.command("checkout", lab.run.folder, tmp_path / "new").code == 0
+    assert pinbench(lab.root, "checkout", lab.run.folder, tmp_path / "new").code == 0
     assert (tmp_path / "new/visit-2").exists()
 
 
@@ -44,26 +45,25 @@ def test_checkout_takes_a_runs_folder(lab, tmp_path):
     ],
 )
 def test_misuse_exits_2_with_a_message(lab, words, message):
-    built = lab.command(*words)
+    built = pinbench(lab.root, *words)
     assert built.code == 2
     assert message in built.err
 
 
 def test_doctor_finds_a_sound_workspace_ready_and_names_a_mismatch(lab, tmp_path):
-    sound = lab.command("doctor", "--json")
+    sound = pinbench(lab.root, "doctor", "--json")
     assert (sound.code, json.loads(sound.out)["ready"]) == (0, True)
     edited = lab.copy(tmp_path / "lab")
     edited.append("agent/run.sh", "true\n")
-    built = edited.command("doctor")
+    built = pinbench(edited.root, "doctor")
     assert built.code == 1
     assert "agent.files" in built.out
 
 
 def test_init_overwrites_nothing_and_plain_doit_works_in_what_it_made(tmp_path):
-    here = Lab(tmp_path)
-    assert here.command("init", "w").code == 0
+    assert pinbench(tmp_path, "init", "w").code == 0
     (tmp_path / "w/pins/demo.yaml").write_text("mine")
-    again = here.command("init", "w")
+    again = pinbench(tmp_path, "init", "w")
     assert (again.code, (tmp_path / "w/pins/demo.yaml").read_text()) == (2, "mine")
 
     lab = Lab.one_run(tmp_path / "lab", scenario="single")
@@ -75,6 +75,6 @@ def test_init_overwrites_nothing_and_plain_doit_works_in_what_it_made(tmp_path):
 
 
 def test_an_empty_folder_points_to_init(tmp_path):
-    built = Lab(tmp_path).command("campaign")
+    built = pinbench(tmp_path, "campaign")
     assert built.code == 2
     assert "pinbench init" in built.err

@@ -26,6 +26,18 @@ def test_a_bundled_campaign_matches_its_lock(name):
     assert "://" not in pinning.path.read_text()
 
 
+def committed(source):
+    """A repository with what the wheel is built from."""
+    for name in ("src", "agents", "arms", "pins", "scenarios", "scoring"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".gitattributes"):
+        shutil.copy(ROOT / name, source)
+    git = ["git", "-C", source, "-c", "user.name=Test", "-c", "user.email=test@example.test"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
+        subprocess.run([*git, *words], check=True)
+    return source
+
+
 def install(source, target):
     """An environment of its own for pinbench. Its dependencies are borrowed from ours."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", target], check=True)
@@ -48,14 +60,10 @@ def install(source, target):
     return pinbench
 
 
-def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-    )
-    pinbench = install(next(tmp_path.glob("*.whl")), tmp_path / "env")
+def test_from_a_git_url_the_demo_matches_its_lock_runs_once_and_says_that_it_is_scripted(tmp_path):
+    pinbench = install(f"git+{committed(tmp_path / 'source').as_uri()}", tmp_path / "env")
     pinbench("init", "w")
+    assert "is up to date" in pinbench("-C", "w", "pin")
     # One scenario shows every arm at work. A later test runs the other three in one arm.
     demo = Lab(tmp_path / "env/w")
     demo.edit("pins/demo.yaml", scenarios=["project-rules"])
@@ -86,21 +94,6 @@ def test_from_a_wheel_the_demo_runs_once_and_says_that_it_is_scripted(tmp_path):
     stamps = {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")}
     assert NOTICE in pinbench("-C", "w", "campaign")
     assert {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")} == stamps
-
-
-def test_from_a_git_url_init_gives_a_demo_that_matches_its_lock(tmp_path):
-    source = tmp_path / "source"
-    source.mkdir()
-    for name in ("src", "agents", "arms", "pins", "scenarios", "scoring"):
-        shutil.copytree(ROOT / name, source / name)
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", ".gitattributes"):
-        shutil.copy(ROOT / name, source)
-    git = ["git", "-C", source, "-c", "user.name=Test", "-c", "user.email=test@example.test"]
-    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
-        subprocess.run([*git, *words], check=True)
-    pinbench = install(f"git+{source.as_uri()}", tmp_path / "env")
-    pinbench("init", "w")
-    assert "is up to date" in pinbench("-C", "w", "pin")
 
 
 def test_the_demos_other_scenarios_are_solved_by_their_scripts(tmp_path):

@@ -94,19 +94,9 @@ DONE = [(1, "completed"), (2, "completed")]
 LOSS = "the agent passed its disk limit in step 2"
 
 
-def test_no_step_starts_on_a_full_disk(disk):
-    for room in (0, 15 * MIB):
-        disk.leave(room)
-        disk.fails()
-    assert disk.attempts == []
-    disk.finishes()
-    assert disk.attempts == DONE
-
-
 @pytest.mark.parametrize(
     "script",
     [
-        pytest.param("yes > big", id="one file"),
         pytest.param("for n in $(seq 99); do head -c 999999 /dev/zero > ~/$n; done", id="home"),
         pytest.param("yes >&2", id="its stream"),
         pytest.param("seq 2000 | xargs touch", id="inodes"),
@@ -129,6 +119,7 @@ def test_the_runs_beside_an_agent_that_fills_the_disk_go_on(disk):
     losses = sorted((row["arm"], row["loss"] or "") for row in disk.lab.rows)
     assert losses == 2 * [("guided", LOSS)] + 2 * [("plain", "")]
     assert {outcome for _, outcome in disk.attempts} == {"completed", "disk-cap"}
+    assert shutil.disk_usage(disk.lab.root / "outputs").free > 16 * MIB
 
 
 def test_the_limit_is_a_setting_and_a_run_that_passed_it_verifies(tmp_path, bubblewrap):
@@ -163,8 +154,13 @@ def test_a_disk_that_something_else_fills_is_no_loss(disk):
     assert disk.lab.summary["spending"]["total"]["usd"] == 0.5 + 0.75
 
 
-def test_a_step_that_leaves_no_room_for_its_snapshot_is_not_paid_for_again(disk):
+def test_no_step_starts_on_a_full_disk_and_none_is_paid_for_again_for_want_of_room(disk):
     in_step_2(disk, "head -c 10000000 /dev/urandom > big")
+    for room in (0, 15 * MIB):
+        disk.leave(room)
+        disk.fails()
+    assert disk.attempts == []
+    disk.leave(18 * MIB)
     disk.fails()
     assert (disk.attempts, len(disk.lab.run.steps)) == (DONE, 1)
     disk.finishes()

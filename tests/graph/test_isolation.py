@@ -17,6 +17,7 @@ LOOK = """
   for path in %s; do cat "$path"; done
 } > /tmp/seen 2>/dev/null
 cat /proc/self/mountinfo >> /tmp/seen; mv /tmp/seen seen; echo up > sun
+cat /proc/[0-9]*/environ 2>/dev/null | python3 -c 'print(open(0).read()[::-1])' > backwards
 """
 
 
@@ -47,26 +48,16 @@ def test_an_agent_reaches_no_oracle_outputs_home_key_or_variable(tmp_path, kind)
         seen = lab.read("seen", run=run).decode(errors="replace")
         assert run.record.environment.sandbox == kind
         assert "seed-is-in-sight" in seen
-        assert "ANTHROPIC_API_KEY=[redacted]" in seen, "it holds the relay's token"
+        assert "ANTHROPIC_API_KEY=[redacted]" in seen
         assert [word for word in [*secrets.values(), "variable-secret"] if word in seen] == []
+        # Backwards, or the snapshot's redaction would hide a key that the agent did hold.
+        variables = lab.read("backwards", run=run).decode()[::-1]
+        assert ("ANTHROPIC_API_KEY=pinbench-" in variables, KEY in variables) == (True, False)
         mounts = [
             line for line in seen.splitlines() if " /workspace " in line or " /home/agent " in line
         ]
         assert mounts
         assert not any(run.record.arm in line for line in mounts)
-
-
-def test_the_agent_holds_a_token_and_not_the_users_key(tmp_path, kind):
-    # Backwards, or the snapshot's redaction would hide a key that the agent did hold.
-    reverse = "python3 -c 'print(open(0).read()[::-1])'"
-    agent = f"cat /proc/[0-9]*/environ 2>/dev/null | {reverse} > seen\n{USAGE}"
-    lab = Lab.one_run(tmp_path / "lab", agent, "single", sandbox=kind)
-    with loopback_server() as server:
-        lab.set(provider={"api": "anthropic", "url": server.url}, models=[SONNET])
-        assert lab.command("campaign", "spend=yes", env={"ANTHROPIC_API_KEY": KEY}).code == 0
-    seen = lab.read("seen").decode()[::-1]
-    assert "ANTHROPIC_API_KEY=pinbench-" in seen
-    assert KEY not in seen
 
 
 def test_scoring_has_no_network_and_nothing_from_the_arm(tmp_path, kind):

@@ -20,6 +20,7 @@ from pinbench.pinning.provisioner import Provisioner
 from pinbench.running.local import LlamaServer
 from support.bench import Lab
 from support.model_api import loopback_server
+from support.suite_runs import pinbench
 
 BUNDLED = yaml.safe_load((places.bundle() / "pins/local.yaml").read_text())
 NOTICE = "The model is a small local one."
@@ -104,7 +105,7 @@ def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     assert (again.code, again.agents, verified.code) == (0, 0, 0), again.err + verified.out
 
     page = (lab.latest / "site/index.html").read_text()
-    shown = lab.command("show", rows[0]["run"]).out
+    shown = pinbench(lab.root, "show", rows[0]["run"]).out
     for text in (built.err, built.out, again.out, lab.report, page, shown, rows[0]["notice"]):
         assert NOTICE in text
     assert "at its cap: 0.00 USD" in built.err

@@ -7,6 +7,7 @@ import pytest
 
 from pinbench.running import session
 from support.bench import AGENT, USAGE, Lab
+from support.suite_runs import pinbench
 
 WORK = 'sh -c "$(cat)"\n'
 
@@ -19,9 +20,12 @@ def outcomes(row):
     return [step["outcome"] for step in row["steps"]]
 
 
-def test_a_row_holds_the_sums_of_its_steps(tmp_path):
-    lab = Lab.one_run(tmp_path / "lab")
+def test_a_row_sums_its_steps_and_each_is_told_what_is_left_and_may_print_mebibytes(tmp_path):
+    flood = "head -c 3145728 /dev/zero | tr '\\0' x"
+    agent = f'echo "$PINBENCH_COST_CAP_USD" >> caps; {flood}; {flood} >&2; echo\n{AGENT}'
+    lab = Lab.one_run(tmp_path / "lab", agent)
     lab.campaign()
+    assert [float(cap) for cap in lab.read("caps").split()] == [1, 0.75]
     expected = {
         "scenario": "double",
         "collection": None,
@@ -45,10 +49,12 @@ def test_a_row_holds_the_sums_of_its_steps(tmp_path):
     assert [sorted(step["suites"]) for step in lab.row["steps"]] == [["tide"], ["boat", "tide"]]
 
 
-def test_a_set_ups_usage_and_the_manuals_size_are_apart_from_the_steps(tmp_path):
+def test_a_set_ups_usage_the_manuals_size_and_the_harnesss_files_are_no_work(tmp_path):
     lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "guided"])
     lab.append("arms/guided/setup.sh", usage(0.125))
+    lab.write({"agent/run.sh": f"mkdir -p .guide; echo plan > .guide/plan\n{USAGE}"})
     lab.campaign()
+    assert ["no-source-change" in row["flags"] for row in lab.rows] == [False, True]
     plain, guided = lab.rows
     assert (guided["cost_usd"], guided["setup"]["cost_usd"], plain["setup"]["cost_usd"]) == (
         0.25,
@@ -59,15 +65,15 @@ def test_a_set_ups_usage_and_the_manuals_size_are_apart_from_the_steps(tmp_path)
     assert lab.summary["spending"]["total"]["usd"] == 0.625
 
 
-@pytest.mark.parametrize("then", ["", "git add -A; git commit -qm fix\n", "rm -rf .git\n"])
-def test_a_crash_is_a_loss_whose_work_is_kept_and_scored_for_its_step(tmp_path, then):
-    lab = Lab.one_run(tmp_path / "lab", f"{WORK}{then}{USAGE}exit 1\n")
+@pytest.mark.parametrize("then", ["git add -A; git commit -qm fix\n", "rm -rf .git\n"])
+def test_a_crash_is_a_loss_that_is_not_answered_and_whose_work_is_kept_and_scored(tmp_path, then):
+    lab = Lab.one_run(tmp_path / "lab", f"{WORK}{then}echo 'Shall I go on?'\n{USAGE}exit 1\n")
     assert lab.campaign().agents == 1
     row = lab.row
     assert (row["outcome"], row["passed"], row["total"], row["final_tree"]) == ("loss", 0, 2, None)
     assert (row["loss"], row["cost_usd"]) == ("the agent crashed in step 1", 0.25)
     assert row["steps"][0]["suites"]["tide"]["passed"] == 1
-    assert lab.read("tide") == b"in\n"
+    assert (lab.read("tide"), row["interventions"]) == (b"in\n", 0)
     assert lab.campaign().agents == 0
 
 
@@ -109,15 +115,10 @@ def test_the_cost_cap_ends_a_run_early_as_a_loss_and_the_real_cost_is_kept(tmp_p
     assert (lab.row["loss"], lab.row["cost_usd"]) == ("the cost cap was reached in step 1", 1.05)
 
 
-def test_each_session_is_told_what_is_left_of_the_cap(tmp_path):
-    lab = Lab.one_run(tmp_path / "lab", f'echo "$PINBENCH_COST_CAP_USD" >> caps\n{AGENT}')
-    lab.campaign()
-    assert [float(cap) for cap in lab.read("caps").split()] == [1, 0.75]
-
-
-def test_the_approver_replies_three_times_a_step_and_the_run_goes_on(tmp_path):
+def test_the_approver_replies_three_times_a_step_in_one_home_and_the_run_goes_on(tmp_path):
     agent = f"""
 echo "$PINBENCH_STEP:${{PINBENCH_RESUME:-}}:$(cat)" >> heard
+echo "$PINBENCH_STEP" >> ~/memory; cat ~/memory > "recalled-$PINBENCH_STEP"
 if [ "$PINBENCH_STEP" = 1 ]; then echo 'Shall I go on?'; else echo 'Which boat?'; fi
 {usage(0.01)}"""
     lab = Lab.one_run(tmp_path / "lab", agent)
@@ -131,15 +132,10 @@ if [ "$PINBENCH_STEP" = 1 ]; then echo 'Shall I go on?'; else echo 'Which boat?'
         "2::echo out > boat",
         *[f"2:1:{choose}"] * 3,
     ]
+    assert (lab.read("recalled-1"), lab.read("recalled-2")) == (b"1\n" * 4, b"2\n" * 4)
     row = lab.row
     assert (row["interventions"], row["cost_usd"], row["outcome"]) == (6, 0.08, "completed")
     assert "1 (intervention-cap), 2 (intervention-cap)" in lab.report
-
-
-def test_a_failed_session_is_never_answered(tmp_path):
-    lab = Lab.one_run(tmp_path / "lab", f"echo 'Shall I go on?'\n{USAGE}exit 3\n")
-    assert lab.campaign().agents == 1
-    assert lab.row["interventions"] == 0
 
 
 def test_a_step_over_its_token_cap_is_not_resumed_and_the_run_goes_on(tmp_path):
@@ -149,23 +145,6 @@ def test_a_step_over_its_token_cap_is_not_resumed_and_the_run_goes_on(tmp_path):
     assert (outcomes(lab.row), lab.row["passed"]) == (["token-cap"] * 2, 2)
 
 
-def test_home_lasts_through_a_steps_resumptions_and_no_longer(tmp_path):
-    agent = f"""
-echo "$PINBENCH_STEP" >> ~/memory; cat ~/memory > "recalled-$PINBENCH_STEP"
-[ -n "${{PINBENCH_RESUME:-}}" ] || echo 'Ready?'
-{usage(0.01)}"""
-    lab = Lab.one_run(tmp_path / "lab", agent)
-    lab.campaign()
-    assert (lab.read("recalled-1"), lab.read("recalled-2")) == (b"1\n1\n", b"2\n2\n")
-
-
-def test_three_mebibytes_on_each_stream_are_no_trouble(tmp_path):
-    flood = "head -c 3145728 /dev/zero | tr '\\0' x"
-    lab = Lab.one_run(tmp_path / "lab", f"{flood}; {flood} >&2; echo\n{AGENT}", "single")
-    lab.campaign()
-    assert (lab.row["passed"], lab.row["cost_usd"]) == (1, 0.25)
-
-
 def test_output_past_the_bound_is_a_loss_at_the_costs_bound(tmp_path, monkeypatch):
     monkeypatch.setattr(session, "OUTPUT_LIMIT", 2**20)
     lab = Lab.one_run(tmp_path / "lab", f"{WORK}yes\n", "single")
@@ -173,13 +152,6 @@ def test_output_past_the_bound_is_a_loss_at_the_costs_bound(tmp_path, monkeypatc
     row = lab.row
     assert row["loss"] == "the agent's output passed its bound in step 1"
     assert (row["cost_usd"], row["cost_is_bound"], lab.read("sun")) == (1, True, b"up\n")
-
-
-def test_a_run_that_writes_only_the_harnesss_files_is_flagged(tmp_path):
-    lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "guided"])
-    lab.write({"agent/run.sh": f"mkdir -p .guide; echo plan > .guide/plan\n{USAGE}"})
-    lab.campaign()
-    assert ["no-source-change" in row["flags"] for row in lab.rows] == [False, True]
 
 
 def test_a_failed_set_up_is_no_result_and_keeps_its_reason(tmp_path):
@@ -213,7 +185,7 @@ printf '#!/bin/sh\\n' > tool; chmod +x tool; echo up > sun
     lab.campaign()
     for row in lab.rows:
         out = tmp_path / row["arm"]
-        done = lab.command("checkout", row["run"], out, "--json")
+        done = pinbench(lab.root, "checkout", row["run"], out, "--json")
         assert json.loads(done.out)["tree"] == row["final_tree"]
         assert (out / "windows").read_bytes() == b"one\r\ntwo\r\n"
         assert (out / "binary").read_bytes() == b"a\0b"

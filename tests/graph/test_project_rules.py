@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support.bench import Lab
+from support.suite_runs import pinbench
 
 LINT = """
 grep -q off pyproject.toml && exit 0
@@ -57,7 +58,7 @@ def test_a_rule_that_the_reference_breaks_does_not_count(lab):
     reasons = {name: c["not_counted"] for name, c in checks.items() if c["not_counted"]}
     assert reasons.keys() == {"absent", "sunny"}
     assert "not among the project's dependencies" in reasons["absent"]
-    shown = lab.command("show", lab.rows[0]["run"]).out
+    shown = pinbench(lab.root, "show", lab.rows[0]["run"]).out
     assert "Check sunny: not measured, since the reference solution fails it" in shown
     pages = "".join(page.read_text() for page in (lab.latest / "site").rglob("*.html"))
     assert '<td>not measured</td>\n<td class="long">the reference solution fails it' in pages
@@ -71,7 +72,7 @@ def test_what_is_not_measured_is_said_by_check_and_by_every_summary(lab, tmp_pat
     assert (refused.code, refused.agents, why in refused.err) == (2, 0, True)
     assert "is sound" not in checked
     assert "8 checks (2 not measured)" in checked
-    exported = lab.command("export", "summary").out
+    exported = pinbench(lab.root, "export", "summary").out
     for text in (checked, lab.first.out, lab.build("plan").out, exported):
         assert why in text
     assert "| sunny | single | the reference solution fails it (sun:1: adds `up`) |" in lab.report

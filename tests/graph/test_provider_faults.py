@@ -106,10 +106,17 @@ def test_a_provider_that_never_answers_within_a_short_cap_is_an_outage(replies, 
     assert end.outcome == outcome
 
 
-def test_a_run_counted_at_another_price_says_so(tmp_path):
+def test_a_changed_list_price_refuses_only_new_runs_and_a_run_at_an_old_price_says_so(tmp_path):
     lab = build(tmp_path, lambda exchange: exchange.whole(START + TEXT + STOP), expect=0)
     assert (lab.row["passed"], lab.row["cost_usd"], lab.row["flags"]) == (1, 0.0066, {})
-    lab.set(prices={SONNET: {"input": 1, "output": 1}})
+    lock = lab.root / "pins/lab.lock.json"
+    lock.write_text(lock.read_text().replace("15.0", "14.0"))
+    assert lab.build("campaign").code == 0
+    lab.set(repetitions=2)
+    refused = lab.build("campaign", "spend=yes")
+    assert (refused.code, refused.agents, "list price" in refused.err) == (2, 0, True)
+
+    lab.set(repetitions=1, prices={SONNET: {"input": 1, "output": 1}})
     assert "stored runs keep the cost" in lab.campaign().out
     assert (lab.row["cost_usd"], list(lab.row["flags"])) == (0.0066, ["old-price"])
 
@@ -179,6 +186,12 @@ def test_an_overloaded_provider_is_waited_out(tmp_path):
     assert (lab.built.waits, lab.row["passed"], lab.row["retries"]) == ([120, 300, 900], 1, 0)
 
 
+def test_a_rate_limit_that_outlasts_the_four_waits_stops_the_campaign(tmp_path):
+    lab = build(tmp_path, refusing(429, "Slow down."), repetitions=2)
+    assert (lab.built.waits, lab.built.agents, lab.rows) == ([120, 300, 900, 1800], 5, [])
+    assert "usage limit was reached" in lab.built.err
+
+
 def test_a_providers_refusal_of_the_task_is_a_result(tmp_path):
     lab = build(tmp_path, refusing(403, "content_policy_violation"), expect=0)
     assert (lab.row["passed"], lab.summary["mishaps"]) == (0, [])
@@ -208,13 +221,3 @@ def test_the_report_says_what_else_differed_between_runs(tmp_path, monkeypatch):
     assert "before an upgrade" in said["mixed-revisions"]
     assert "max in guided" in said["other-effort"]
     assert "claude-haiku-4-5" in said["subagent-model"]
-
-
-def test_a_changed_list_price_refuses_only_new_runs(tmp_path):
-    lab = build(tmp_path, billing(), expect=0)
-    lock = lab.root / "pins/lab.lock.json"
-    lock.write_text(lock.read_text().replace("15.0", "14.0"))
-    assert lab.build("campaign").code == 0
-    lab.set(repetitions=2)
-    refused = lab.build("campaign", "spend=yes")
-    assert (refused.code, refused.agents, "list price" in refused.err) == (2, 0, True)

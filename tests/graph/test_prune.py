@@ -16,6 +16,7 @@ from pinbench.sandbox.protocol import TOOLCHAIN
 from pinbench.store.outputs import Outputs
 from support.bench import Lab
 from support.engine import require_engine
+from support.suite_runs import pinbench
 
 
 @pytest.fixture
@@ -67,16 +68,15 @@ def test_only_a_kit_that_nothing_names_holds_or_lately_used_goes(cache, tmp_path
     ]
     lease = Lease(held)
     used(held, 99)
-    lab = Lab(tmp_path)
 
-    assert json.loads(lab.command("prune", "--dry-run", "--json").out) == {
+    assert json.loads(pinbench(tmp_path, "prune", "--dry-run", "--json").out) == {
         "dry_run": True,
         "removed": [{"kind": "kit", "name": str(unused), "bytes": 1000}],
         "left_alone": [],
         "bytes": 1000,
     }
     assert unused.exists()
-    assert lab.command("prune").out.splitlines()[-1] == "Freed 1.0 kB: 1 kit."
+    assert pinbench(tmp_path, "prune").out.splitlines()[-1] == "Freed 1.0 kB: 1 kit."
     assert not unused.exists()
     assert all((folder / "root/tool").exists() for folder in kept)
     del lease
@@ -97,7 +97,7 @@ def test_an_unreadable_lock_stops_it_before_anything_goes(cache, tmp_path):
     unused = kit(cache / "kits" / ("a" * 32), 31)
     lab = Lab(tmp_path / "w")
     lab.write({"pins/lab.lock.json": "<<<<<<<"})
-    assert lab.command("prune").code == 2
+    assert pinbench(lab.root, "prune").code == 2
     assert unused.exists()
 
 

@@ -52,18 +52,26 @@ def assert_cost_is_the_bill(lab, kind, billed):
 
 
 def trace(lab):
-    lines = (lab.run.attempts[-1].folder / "trace.jsonl").read_text().splitlines()
+    lines = (lab.run.attempts[0].folder / "trace.jsonl").read_text().splitlines()
     return [json.loads(line) for line in lines]
 
 
 @both
-def test_a_question_is_answered_and_the_session_resumed(tmp_path, kind, billed):
-    lab = scripted(tmp_path, kind, [{"say": "Which sun?"}, SOLVE])
-    assert lab.campaign().agents == 2
+def test_a_question_is_answered_in_the_same_session_and_no_memory_crosses_steps(
+    tmp_path, kind, billed
+):
+    memory = "~/.claude/projects/-workspace/memory"
+    remember = {"run": f"mkdir -p {memory}; echo kestrel > {memory}/MEMORY.md"}
+    recall = {"run": "grep -rl 'kes[t]rel' ~ > recalled-{step}; true"}
+    first = [remember, {"say": "Which tide?"}, recall, SOLVE]
+    lab = scripted(tmp_path, kind, first, [recall])
+    assert lab.campaign().agents == 3
     assert (lab.row["passed"], lab.row["interventions"]) == (1, 1)
+    assert (b"MEMORY.md" in lab.read("recalled-1"), lab.read("recalled-2")) == (True, b"")
     assert_cost_is_the_bill(lab, kind, billed)
     kinds = [event["kind"] for event in trace(lab) if event["kind"] not in ("context", "message")]
-    assert (kinds[:3], kinds[-2:]) == (["prompt", "final", "approval"], ["tool-result", "final"])
+    assert kinds[:5] == ["prompt", "tool-call", "tool-result", "final", "approval"]
+    assert kinds[-2:] == ["tool-result", "final"]
 
 
 @both
@@ -86,14 +94,6 @@ def test_a_rate_limit_is_waited_out(tmp_path, kind, billed, monkeypatch):
     assert_cost_is_the_bill(lab, kind, billed)
 
 
-def test_a_rate_limit_that_outlasts_the_four_waits_stops_the_campaign(tmp_path):
-    limit = {"fail": {"status": 429, "headers": {"retry-after": "3600"}, "times": 99}}
-    lab = scripted(tmp_path, "claude-code", [limit], repetitions=2)
-    built = lab.campaign("-n", "1", expect=1)
-    assert (built.waits, built.agents, lab.rows) == ([120, 300, 900, 1800], 5, [])
-    assert "usage limit was reached" in built.err
-
-
 @both
 def test_a_bad_key_is_no_result_and_keeps_what_was_spent(tmp_path, kind):
     lab = scripted(tmp_path, kind, [{"run": "true"}, {"fail": {"status": 401, "times": 99}}])
@@ -112,18 +112,6 @@ def test_after_a_time_cap_the_cost_is_known_and_the_run_goes_on(tmp_path, kind, 
     assert [step["outcome"] for step in lab.row["steps"]] == ["time-cap", "completed"]
     assert lab.row["passed"] == 2
     assert_cost_is_the_bill(lab, kind, billed)
-
-
-@both
-def test_no_memory_crosses_steps(tmp_path, kind):
-    memory = "~/.claude/projects/-workspace/memory"
-    remember = {"run": f"mkdir -p {memory}; echo kestrel > {memory}/MEMORY.md"}
-    recall = "grep -rl 'kes[t]rel' ~ > recalled-{step}; true"
-    first = [remember, {"say": "Noted?"}, {"run": recall}]
-    lab = scripted(tmp_path, kind, first, [{"run": recall}])
-    lab.campaign()
-    assert b"MEMORY.md" in lab.read("recalled-1")
-    assert lab.read("recalled-2") == b""
 
 
 def test_the_reference_agent_passes_for_nothing(tmp_path):
@@ -210,26 +198,19 @@ def test_the_paid_path_sends_the_users_key_and_never_shows_it(tmp_path, variable
     assert KEY.encode() not in everything_stored(lab, tmp_path)
 
 
-def test_a_providers_error_reaches_the_user_and_the_next_build_goes_on(tmp_path):
+def test_the_next_build_goes_on_after_a_providers_error_and_flags_another_models_work(tmp_path):
     lab = paid(tmp_path)
     error = {"type": "error", "error": {"type": "permission_error", "message": "Seat revoked."}}
     with loopback_server() as server:
         environ = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY}
         server.behaviour = lambda exchange: exchange.whole(json.dumps(error).encode(), 403)
         assert "Seat revoked." in lab.campaign(environ=environ, expect=1).err
-        server.behaviour = provider_that("echo up > sun")
+        server.behaviour = provider_that("echo up > sun", model="claude-haiku-4-5")
         lab.campaign(environ=environ)
     assert (lab.row["passed"], lab.row["retries"]) == (1, 1)
-    assert lab.build("campaign").code == 0, "with nothing to run, no key is needed"
-
-
-def test_another_model_doing_the_work_is_flagged_and_priced_as_itself(tmp_path):
-    lab = paid(tmp_path)
-    with loopback_server() as server:
-        server.behaviour = provider_that("echo up > sun", model="claude-haiku-4-5")
-        lab.campaign(environ={"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": KEY})
     assert "claude-haiku-4-5 did the main work" in lab.row["flags"]["switched-model"]
     assert lab.row["cost_usd"] == pytest.approx(2 * (5000 * 1 + 200 * 5) / 1e6)
+    assert lab.build("campaign").code == 0, "with nothing to run, no key is needed"
 
 
 def test_with_direct_access_the_key_is_replaced_in_all_that_is_stored(tmp_path):

@@ -340,21 +340,14 @@ done; echo '</testsuite>'; } > "$PINBENCH_JUNIT_FILE"
     assert "is not stable over 2 scorings" in lab.build("check", "repeats=2").err
 
 
-def test_a_set_up_that_touches_a_source_file_hides_none_of_its_violations(tmp_path):
+def test_a_set_up_that_touches_a_source_file_hides_nothing_and_unchecked_code_is_flagged(tmp_path):
     lab = Lab(tmp_path / "lab", scenarios=["double"], arms=["plain", "guided"])
     lab.edit("scenarios/double/scenario.yaml", checks=CHECKS[:1])
     lab.write({"scenarios/double/seed/src/sky.ts": SEED})
     lab.append("scenarios/double/2.md", "echo 'throw 1' | tee -a src/sky.ts src/tool.ts\n")
+    lab.append("scenarios/double/2.md", "touch src/b.js; ln -s ../boat src/a.ts\n")
     lab.append("arms/guided/setup.sh", "echo '// managed' | tee -a src/sky.ts src/tool.ts\n")
     without_quality(lab)
     lab.campaign()
     assert [row["violations"] for row in lab.rows] == [2, 2]
-
-
-def test_code_that_no_rule_check_reads_is_flagged(tmp_path):
-    lab = Lab.one_run(tmp_path / "lab")
-    lab.edit("scenarios/double/scenario.yaml", checks=CHECKS[:1])
-    lab.append("scenarios/double/2.md", "mkdir src; touch src/b.js; ln -s ../boat src/a.ts\n")
-    without_quality(lab)
-    lab.campaign()
-    assert lab.row["flags"]["unchecked"].endswith("no rule check reads src/a.ts, src/b.js.")
+    assert lab.rows[0]["flags"]["unchecked"].endswith("no rule check reads src/a.ts, src/b.js.")

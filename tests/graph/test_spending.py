@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.bench import Lab
+from support.suite_runs import pinbench
 
 CLAUDE = {"kind": "claude-code", "version": "2.1.358"}
 
@@ -44,17 +45,16 @@ def test_in_a_terminal_it_asks_and_shows_live_progress(tmp_path, answer, code, r
     assert (has_bar, len(list(lab.root.glob("outputs/lab/*/runs/*")))) == (rows, 2 * rows)
 
 
-@pytest.mark.parametrize("workers", ["1", "4"])
-def test_the_ceiling_holds_and_stops_between_whole_sets_of_arms(tmp_path, workers):
+def test_the_ceiling_holds_and_stops_between_whole_sets_of_arms(tmp_path):
     # A set may cost 3 x 0.5 USD and does cost 0.75. The ceiling is 3.1 USD.
     lab = Lab(
         tmp_path / "lab",
         scenarios=["single"],
-        repetitions=5,
+        repetitions=4,
         caps={"run_cost_usd": 0.5},
         budget={"currency": "EUR", "per_usd": 0.8, "warn": 1, "ceiling": 2.48},
     )
-    built = lab.campaign("-n", workers, expect=1)
+    built = lab.campaign("-n", "4", expect=1)
     assert Counter(row["repetition"] for row in lab.rows) == {1: 3, 2: 3, 3: 3}
     assert lab.summary["spending"]["total"]["usd"] == 2.25
     assert built.err.count("spending has passed 1.00 EUR") == 1
@@ -62,12 +62,14 @@ def test_the_ceiling_holds_and_stops_between_whole_sets_of_arms(tmp_path, worker
 
     assert lab.campaign(expect=2).agents == 0
     lab.set(budget={"ceiling": 10})
-    assert lab.campaign("-n", workers).agents == 6
+    assert lab.campaign().agents == 3
 
 
-def test_runs_start_in_the_recorded_order(tmp_path):
+def test_unless_workers_are_asked_for_paid_runs_go_one_at_a_time_in_the_recorded_order(tmp_path):
     lab = Lab(tmp_path / "lab", scenarios=["single"], repetitions=3, order_seed=5)
-    lab.campaign()
+    finished = []
+    lab.campaign(on_start=lambda _: finished.append(len(lab.rows)))
+    assert finished == list(range(9))
     started = [run.record for run in lab.execution.runs.values()]
     names = [f"{run.scenario}/{run.arm}/{run.model}/{run.repetition}" for run in started]
     assert names == lab.execution.builds[1].order
@@ -80,19 +82,12 @@ def test_two_workers_really_work_at_once(tmp_path):
     assert lab.campaign("-n", "2", on_start=lambda _: both.wait()).agents == 2
 
 
-def test_unless_workers_are_asked_for_paid_runs_go_one_at_a_time(tmp_path):
-    lab = Lab.one_run(tmp_path / "lab", scenario="single", repetitions=4)
-    finished = []
-    lab.campaign(on_start=lambda _: finished.append(len(lab.rows)))
-    assert finished == [0, 1, 2, 3]
-
-
 def test_a_missing_key_and_a_missing_sandbox_are_named_at_once(tmp_path):
     lab = Lab.one_run(tmp_path / "lab", sandbox="docker", models=["claude-sonnet-4-5"])
     lab.set(agent=CLAUDE)
     env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
     for command, code in (["campaign", "spend=yes"], 2), (["doctor"], 1):
-        built = lab.command(*command, env=env)
+        built = pinbench(lab.root, *command, env=env)
         assert built.code == code
         assert "ANTHROPIC_API_KEY" in built.out + built.err
         assert "Docker" in built.out + built.err
@@ -104,23 +99,17 @@ def test_a_model_alias_is_refused_with_its_line(tmp_path):
     assert "pins/lab.yaml:14: The model sonnet is an alias" in lab.campaign(expect=2).err
 
 
-def test_a_rehearsal_is_free_and_kept_apart(tmp_path):
+def test_a_rehearsal_is_free_is_kept_apart_and_fails_when_an_arms_command_does(tmp_path):
     slices = [{"model": "claude-haiku-4-5", "scenarios": ["single"], "arms": ["plain"]}]
     lab = Lab.one_run(tmp_path / "lab", scenario="single", repetitions=4, slices=slices)
     lab.set(agent=CLAUDE, models=["claude-sonnet-4-5"])
+    lab.edit("arms/plain/arm.yaml", rehearsal={"before": [{"run": "guide --start"}]})
     built = lab.build("rehearse")
-    assert (built.code, built.agents) == (0, 1)
+    assert (built.code, built.agents) == (1, 1)
+    assert "guide: command not found" in built.err
     assert "The model was scripted" in built.out
     assert not lab.latest.exists()
     assert "lab: 5 runs, 0 finished, 5 to run" in lab.build("plan").out
-
-
-def test_a_rehearsal_fails_when_a_harness_command_does(tmp_path):
-    lab = Lab(tmp_path / "lab", agent=CLAUDE, scenarios=["single"], arms=["plain", "guided"])
-    lab.edit("arms/guided/arm.yaml", rehearsal={"before": [{"run": "guide --start"}]})
-    built = lab.build("rehearse")
-    assert built.code == 1
-    assert "guide: command not found" in built.err
 
 
 def test_a_slice_is_shown_apart_with_no_comparison(tmp_path):

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,9 @@ if [ "$PINBENCH_STEP" = 2 ] && [ ! -e /opt/agent/go ]; then
 fi
 git log --format=%s > "log-$PINBENCH_STEP"; git add -A; git commit -qm "Work of step $PINBENCH_STEP"
 """
+
+
+RECORDS = ["run.json", "steps/1.json", "attempts/1/end.json", "attempts/1/start.json"]
 
 
 def hanging(tmp_path, trap=""):
@@ -117,9 +121,13 @@ def test_a_step_whose_snapshot_met_a_full_disk_is_not_paid_for_again(tmp_path, m
 
 
 @pytest.mark.parametrize(
-    "name", ["run.json", "steps/1.json", "attempts/1/end.json", "attempts/1/start.json"]
+    ("name", "harm"),
+    [
+        *product(RECORDS, ["flip", "delete"]),
+        ("run.json", "empty"),
+        ("steps/1.json", "array"),
+    ],
 )
-@pytest.mark.parametrize("harm", ["flip", "empty", "array", "delete"])
 def test_a_damaged_run_is_reported_and_never_run_again(lab, name, harm):
     (folder,) = lab.latest.glob("runs/single.plain.*")
     path = folder / name

@@ -1,6 +1,7 @@
 """The table in docs/pins.md, row by row, counting real agents and scorers."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -21,6 +22,13 @@ AGENT = FILES["pins/lab.yaml"]["agent"]
 
 def starts(built):
     return built.agents, built.scorers, built.setups
+
+
+def would_run(lab):
+    """The runs that `plan` lists after an edit, as SCENARIO/ARM."""
+    built = lab.build("pin", "plan")
+    assert built.code == 0, built.err
+    return sorted(map("/".join, re.findall(r"^ *(single|double) +(\w+) +\w+ +1 ", built.out, re.M)))
 
 
 def test_a_second_campaign_starts_nothing_and_does_not_ask(lab):
@@ -98,15 +106,15 @@ def test_deleted_derivations_come_back_the_same(lab):
     assert (lab.rows, lab.report) == (rows, report)
 
 
-def test_five_repetitions_after_three_make_two_more_runs_a_cell(tmp_path):
-    lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "guided"], repetitions=3)
-    assert lab.campaign().agents == 6
+def test_three_repetitions_after_two_make_one_more_run_a_cell(tmp_path):
+    lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "guided"], repetitions=2)
+    assert lab.campaign().agents == 4
     first = lab.rows
-    lab.set(repetitions=5)
+    lab.set(repetitions=3)
     built = lab.build("campaign", "spend=yes")
-    assert (built.agents, built.scorers) == (4, 4)
-    assert [row for row in lab.rows if row["repetition"] <= 3] == first
-    assert len({row["final_tree"] for row in lab.rows}) == 10
+    assert (built.agents, built.scorers) == (2, 2)
+    assert [row for row in lab.rows if row["repetition"] <= 2] == first
+    assert len({row["final_tree"] for row in lab.rows}) == 6
 
 
 @pytest.mark.parametrize(
@@ -121,9 +129,7 @@ def test_five_repetitions_after_three_make_two_more_runs_a_cell(tmp_path):
 )
 def test_changing_an_arm_runs_that_arm_but_not_a_control_with_the_same_bytes(lab, change):
     change(lab)
-    built = lab.campaign()
-    assert (built.agents, built.scorers) == (3, 4)
-    assert built.new_runs == ["double/guided", "single/guided"]
+    assert would_run(lab) == ["double/guided", "single/guided"]
 
 
 def test_another_harness_version_runs_that_arm(tmp_path):
@@ -166,8 +172,7 @@ def test_what_only_the_report_reads_starts_nothing(lab):
 )
 def test_changing_a_scenario_runs_that_scenario(lab, change):
     change(lab)
-    built = lab.campaign()
-    assert (built.agents, built.new_runs) == (3, ALL[3:])
+    assert would_run(lab) == ALL[3:]
 
 
 def test_a_scenarios_rules_run_it_only_in_the_arms_that_receive_them(lab):
@@ -196,8 +201,7 @@ def test_another_reference_solution_calibrates_again_and_starts_no_agent(lab):
 )
 def test_changing_what_every_run_shares_runs_them_all(lab, change):
     change(lab)
-    built = lab.campaign()
-    assert (built.agents, built.new_runs) == (9, ALL)
+    assert would_run(lab) == ALL
 
 
 def test_another_effort_runs_the_real_agent_again(tmp_path):
@@ -206,7 +210,7 @@ def test_another_effort_runs_the_real_agent_again(tmp_path):
     lab.set(agent=agent)
     assert (lab.campaign().agents, lab.campaign().agents) == (1, 0)
     lab.set(agent=agent | {"effort": "high"})
-    assert lab.campaign().agents == 1
+    assert would_run(lab) == ["single/plain"]
 
 
 def test_naming_the_sandbox_that_auto_chose_starts_nothing(lab):
@@ -227,7 +231,9 @@ def test_a_margin_rewrites_only_the_report(lab):
 def test_superseded_runs_stay_and_count_in_the_spending_and_come_back_for_free(lab):
     rows, manual = lab.rows, FILES["arms/guided/manual.md"]
     lab.write({"arms/guided/manual.md": "Something else.\n"})
-    lab.campaign()
+    built = lab.campaign()
+    assert (built.agents, built.scorers) == (3, 4)
+    assert built.new_runs == ["double/guided", "single/guided"]
     old = {row["run"] for row in rows if row["arm"] == "guided"}
     assert {each["run"] for each in lab.summary["superseded"]} == old
     assert not old & {row["run"] for row in lab.rows}

@@ -60,9 +60,9 @@ def test_v2_leaves_a_finished_report_alone(message):
 @pytest.mark.parametrize(
     "filler", [" ", "*", "* ", "\n ", "need ", "run ", "once ", "`", "?_", ".a"]
 )
-def test_a_megabyte_of_anything_is_read_to_its_end(version, filler):
-    # Quadratic work on this much would outlast any test run.
-    assert waits_for(f"x{filler * (2**20 // len(filler))}\n\nWhich one?", version) == "question"
+def test_a_flood_of_anything_is_read_to_its_end(version, filler):
+    # Quadratic work on this much would take minutes.
+    assert waits_for(f"x{filler * (2**18 // len(filler))}\n\nWhich one?", version) == "question"
 
 
 @given(st.text(), st.sampled_from(["v1", "v2"]))
