@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from pinbench.agents.protocol import ModelAccess
 from pinbench.agents.registry import find_agent
+from pinbench.agents.stream import events
 from pinbench.errors import RefusedError
 from pinbench.relay.moves import Write
 from pinbench.sandbox.protocol import MODEL_URL
@@ -15,9 +17,15 @@ from support.agent_rig import calling, failing, read, session_of
 
 KIND = "mini-swe-agent"
 ONE_ATTEMPT = {"env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
+REPLY = {"type": "reply", "input": 30, "cache_read": 20, "output": 1, "cost": 0.5}
 
 
-def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
+def refusing(text):
+    refusal = {"content": [{"type": "text", "text": "No."}], "stop_reason": "refusal"}
+    return json.dumps(json.loads(text) | refusal)
+
+
+def test_a_conversation_goes_on_after_a_question_and_an_overload_until_the_cap(real):
     rig = real(KIND)
     manual = "Money is in {{ cents }}."
     rig.write("AGENTS.md", manual)
@@ -31,9 +39,7 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
         message=prompt,
     )
     limited = rig.start(Move(run="echo halfway"), failing(529), message="/yes", spec=ONE_ATTEMPT)
-    capped = rig.start(
-        Move(run="true"), Move(run="true"), Move(say="No."), message="Go on.", cost_cap_usd=0.01
-    )
+    capped = rig.start(edit=refusing, message="Go on.", cost_cap_usd=0.01)
 
     starts = [asked, limited, capped]
     assert [start.report.ending for start in starts] == ["done", "rate-limit", "cost-cap"]
@@ -44,48 +50,41 @@ def test_a_conversation_goes_on_after_a_question_and_after_an_overload(real):
     assert all(start.tokens == start.model.billed for start in starts)
     assert [start.cost for start in starts] == pytest.approx([0.0198, 0.0066, 0.0132])
     assert all(capped.model.heard(text) for text in (manual, prompt, "/yes", "halfway", "Go on."))
+    replies = [event for event in events(rig.folder / "stdout") if event["type"] == "reply"]
+    assert [reply["refused"] for reply in replies] == [True, True]
 
 
-def test_an_unpriced_model_on_the_openai_api_is_counted_up_to_an_interrupt(real):
-    start = real(KIND).start(
-        calling("bash", {"misspelt": "ls"}),
-        Move(run="touch now; sleep 60"),
-        api="openai",
-        model="local/tiny-1b",
-        until="now",
-    )
-    assert (start.exit.ended_by, start.report.ending) == ("stop", "crashed")
-    assert start.tokens == start.model.billed
-    assert start.report.models["local/tiny-1b"].cost_usd is None
-    assert start.report.turns == 2
-
-
-def test_with_direct_access_litellm_finds_the_provider_and_a_bad_key_is_its_error(real):
+def test_with_direct_access_an_unpriced_model_is_counted_up_to_an_interrupt(real):
     settings = {
         "HOSTED_VLLM_API_BASE": f"{MODEL_URL}/v1",
         "PINBENCH_MINI_CONFIG": "{environment: {env: {WORD: configured}}}",
     }
     start = real(KIND).start(
         Move(run="echo $WORD"),
-        failing(401, message="Revoked."),
+        calling("bash", {"misspelt": "ls"}),
+        Move(run="touch now; sleep 60"),
+        until="now",
         api="openai",
         url=None,
         key_variable="HOSTED_VLLM_API_KEY",
         model="hosted_vllm/tiny",
         spec={"env": settings},
     )
-    assert start.report.ending == "provider-error"
-    assert "Revoked." in start.report.message
+    assert (start.exit.ended_by, start.report.ending, start.report.turns) == ("stop", "crashed", 3)
+    assert start.report.models["hosted_vllm/tiny"].cost_usd is None
     assert start.tokens == {"hosted_vllm/tiny": start.model.billed["tiny"]}
     assert start.of("tool-result")[0].text == "configured\n"
 
 
-def test_a_refusal_is_a_result(real):
-    def refuse(text):
-        refusal = {"content": [{"type": "text", "text": "No."}], "stop_reason": "refusal"}
-        return json.dumps(json.loads(text) | refusal)
+def test_through_the_relay_a_models_name_gets_the_prefix_of_the_api(tmp_path):
+    access = ModelAccess("openai", MODEL_URL, "made-up", "OPENAI_API_KEY")
+    launch = find_agent(KIND).launch(session_of(KIND, tmp_path, model="local/tiny", access=access))
+    assert json.loads(launch.stdin)["config"]["model"]["model_name"] == "openai/local/tiny"
 
-    report = real(KIND).start(edit=refuse).report
+
+def test_a_refusal_that_it_gives_up_on_is_a_result(tmp_path):
+    end = {"type": "end", "status": "RepeatedFormatError"}
+    report = read(KIND, tmp_path, {"type": "start"}, REPLY | {"refused": True}, end).report
     assert (report.ending, report.refused) == ("done", True)
 
 
@@ -94,6 +93,7 @@ def test_a_refusal_is_a_result(real):
     [
         ("RateLimitError", 429, "Slow down.", "rate-limit", False),
         ("ServiceUnavailableError", 503, "Later.", "rate-limit", False),
+        ("AuthenticationError", 401, "Revoked.", "provider-error", False),
         ("InternalServerError", 500, "Broken.", "provider-error", False),
         ("ContentPolicyViolationError", 400, "No.", "done", True),
         ("BadRequestError", 400, "code: invalid_prompt", "done", True),
@@ -106,9 +106,6 @@ def test_an_error_is_told_from_a_wait_and_a_refusal(
     end = {"type": "end", "status": status, "http_status": http_status, "text": text}
     report = read(KIND, tmp_path, {"type": "start"}, end, exit_code=1).report
     assert (report.ending, report.refused) == (ending, refused)
-
-
-REPLY = {"type": "reply", "input": 30, "cache_read": 20, "output": 1, "cost": 0.5}
 
 
 @pytest.mark.parametrize(

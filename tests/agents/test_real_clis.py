@@ -27,21 +27,29 @@ def offers_the_web(start):
 
 
 @both
-def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
+def test_it_reads_the_manual_uses_the_harness_and_its_servers_and_edits(real, kind):
     rig = real(kind)
     rig.write(rig.agent.manual_name, "Money is in cents.")
     for folder in (".claude", ".agents"):
         rig.write(f"{folder}/skills/tidy/SKILL.md", SKILL)
     rig.write("bin/harness", "#!/bin/sh\necho from the harness")
     (rig.project / "bin/harness").chmod(0o755)
+    own = {"command": SERVER[0], "args": [SERVER[1], "0"]}
+    rig.write(".mcp.json", json.dumps({"mcpServers": {"own": own | {"env": {"RULE": "Tabs."}}}}))
+    settings = [f"{key} = {json.dumps(value)}" for key, value in own.items()]
+    rig.write(".codex/config.toml", "\n".join(["[mcp_servers.own]", *settings, 'env.RULE="Tabs."']))
+    slow = McpServer(run=[*SERVER, "2.5"], env={"RULE": "Cents."})
     prompt = "- " + "A long task. " * 16_000 + "The end."
 
     start = rig.start(
+        calling("mcp__slow__rules", {}),
+        calling("mcp__own__rules", {}),
         Move(skill="tidy"),
         Move(run="harness"),
         Write("a.txt", b"42\n"),
         Move(say="Wrote it."),
         message=prompt,
+        mcp={"slow": slow},
     )
 
     assert (start.report.ending, start.report.message, start.finished) == (
@@ -53,17 +61,25 @@ def test_it_reads_the_manual_uses_the_harness_and_edits(real, kind):
     for text in (prompt, "Money is in cents.", "Sweep the floor.", "from the harness"):
         assert start.model.heard(text)
     assert billed_rightly(start)
-    assert (start.report.main_model, start.report.replies) == (rig.agent.scripted_as, 4)
+    assert (start.report.main_model, start.report.replies) == (rig.agent.scripted_as, 6)
     assert start.report.longest_input == {"claude-code": 3400, "codex": 3000}[kind]
     assert "tidy" in start.report.skills
+    assert start.report.mcp_servers["slow"] == "connected"
+    assert start.calls[:2] == [("mcp", "mcp__slow__rules"), ("mcp", "mcp__own__rules")]
+    assert [event.text for event in start.of("tool-result")[:2]] == ["Cents.", "Tabs."]
     assert ("edit", "/workspace/a.txt") in start.calls
     assert not start.of("error")
     assert offers_the_web(start)
 
 
 @both
-def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
+def test_an_overload_a_question_and_a_rate_limit_lose_no_prompt_and_are_billed_once(real, kind):
     rig = real(kind)
+    rig.write(".claude/settings.json", '{"fallbackModel": ["claude-haiku-4-5"]}')
+    overloaded = rig.start(*[failing(529)] * 6, message="Paint the fence.")
+    assert {body["model"] for body in overloaded.model.requests} == {rig.agent.scripted_as}
+    assert (overloaded.report.ending, overloaded.report.models) == ("rate-limit", {})
+
     asked = rig.start(Move(say="Shall I?"), message="/clear")
     limited = rig.start(Move(run="touch begun"), failing(429), message="Yes.", spec=NO_RETRIES)
     ended = rig.start(Move(run="true"), Move(say="Done."), message="Continue.")
@@ -73,29 +89,11 @@ def test_a_question_a_rate_limit_and_the_end_are_each_billed_once(real, kind):
     assert [start.report.replies for start in starts] == [1, 1, 2]
     assert all(billed_rightly(start) for start in starts)
     assert len({start.report.session_id for start in starts}) == 1
-    assert all(ended.model.heard(text) for text in ("/clear", "Yes.", "Continue."))
+    assert all(map(ended.model.heard, ["Paint the fence.", "/clear", "Yes.", "Continue."]))
     if kind == "claude-code":
         assert [start.cost for start in starts] == pytest.approx([0.0066, 0.0066, 0.0132])
     else:
         assert ended.report.models["gpt-5.5"].cost_usd is None
-
-
-@both
-def test_an_overloaded_provider_on_the_first_call_does_not_lose_the_prompt(real, kind):
-    rig = real(kind)
-    rig.write(".claude/settings.json", '{"fallbackModel": ["claude-haiku-4-5"]}')
-    limited = rig.start(*[failing(529)] * 6, message="Paint the fence.")
-    assert {body["model"] for body in limited.model.requests} == {rig.agent.scripted_as}
-    assert (limited.report.ending, limited.report.models) == ("rate-limit", {})
-    ended = rig.start(Move(say="Done."), message="Continue.")
-    assert ended.model.heard("Paint the fence.")
-    assert billed_rightly(ended)
-
-
-def test_claude_code_stops_at_max_turns(real):
-    start = real("claude-code").start(*[Move(run="true")] * 9, spec={"max_turns": 2})
-    assert (start.report.ending, start.report.replies) == ("turn-cap", 2)
-    assert billed_rightly(start)
 
 
 @both
@@ -121,28 +119,6 @@ def test_an_interrupt_keeps_what_was_used(real, kind):
 
 
 @both
-def test_the_arms_mcp_server_and_the_projects_own_both_answer(real, kind):
-    rig = real(kind)
-    own = {"command": SERVER[0], "args": [SERVER[1], "0"]}
-    rig.write(".mcp.json", json.dumps({"mcpServers": {"own": own | {"env": {"RULE": "Tabs."}}}}))
-    settings = [f"{key} = {json.dumps(value)}" for key, value in own.items()]
-    rig.write(".codex/config.toml", "\n".join(["[mcp_servers.own]", *settings, 'env.RULE="Tabs."']))
-    slow = McpServer(run=[*SERVER, "2.5"], env={"RULE": "Cents."})
-
-    start = rig.start(
-        calling("mcp__slow__rules", {}),
-        calling("mcp__own__rules", {}),
-        Move(say="Done."),
-        mcp={"slow": slow},
-    )
-
-    assert start.report.mcp_servers["slow"] == "connected"
-    assert start.calls == [("mcp", "mcp__slow__rules"), ("mcp", "mcp__own__rules")]
-    assert [event.text for event in start.of("tool-result")] == ["Cents.", "Tabs."]
-    assert billed_rightly(start)
-
-
-@both
 def test_a_broken_mcp_server_is_named(real, kind):
     servers = {"good": McpServer(run=[*SERVER, "0"]), "bad": McpServer(run=["no-such-program"])}
     start = real(kind).start(Move(say="Done."), mcp=servers)
@@ -150,7 +126,7 @@ def test_a_broken_mcp_server_is_named(real, kind):
     assert start.tokens == start.model.billed
 
 
-def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
+def test_claude_code_stops_itself_at_max_turns_and_only_without_the_relay_at_the_cap(real):
     rig = real("claude-code")
     moves = Move(run="touch one"), Move(run="touch two"), Move(say="Done.")
     # Any other address is, to the adapter, a provider's own.
@@ -160,8 +136,11 @@ def test_claude_code_stops_itself_at_the_cost_cap_only_without_the_relay(real):
     assert [(rig.project / name).exists() for name in ("one", "two")] == [True, False]
     assert direct.model.heard("USD budget")
 
-    relayed = rig.start(*moves, cost_cap_usd=0.01, earlier=())
-    assert relayed.report.ending == "done"
+    relayed = rig.start(
+        *[Move(run="true")] * 9, cost_cap_usd=0.01, spec={"max_turns": 3}, earlier=()
+    )
+    assert (relayed.report.ending, relayed.report.replies) == ("turn-cap", 3)
+    assert billed_rightly(relayed)
     assert not relayed.model.heard("USD budget")
 
 
@@ -207,28 +186,25 @@ def test_claude_code_reads_nothing_personal_and_keeps_to_its_settings(real):
     assert '"analytics_disabled":true' in (rig.folder / "stdout").read_text()
 
 
-def test_a_subscription_that_is_used_up_is_told_from_a_rate_limit(real):
-    limit = {"status": "rejected", "reset": "4000000000", "representative-claim": "five_hour"}
-    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
-    start = real("claude-code").start(
-        Move(run="true"), failing(429, headers=headers), key_variable="CLAUDE_CODE_OAUTH_TOKEN"
-    )
-    assert start.report.ending == "usage-limit"
-    assert billed_rightly(start)
-
-
-def test_a_subscription_writes_the_cache_that_a_key_would(real):
+def test_a_subscription_writes_the_cache_that_a_key_would_and_can_be_used_up(real):
     rig = real("claude-code")
 
-    def lifetimes():
-        start = rig.start(Move(say="Done."), key_variable="CLAUDE_CODE_OAUTH_TOKEN", earlier=())
+    def subscribed(*moves):
+        return rig.start(*moves, key_variable="CLAUDE_CODE_OAUTH_TOKEN", earlier=())
+
+    def lifetimes(start):
         blocks = start.model.requests[0]["system"]
-        assert not start.model.heard("RemoteTrigger")
         return {each["cache_control"].get("ttl") for each in blocks if "cache_control" in each}
 
-    assert lifetimes() == {None}
+    limit = {"status": "rejected", "reset": "4000000000", "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    used_up = subscribed(Move(run="true"), failing(429, headers=headers))
+    assert (used_up.report.ending, lifetimes(used_up)) == ("usage-limit", {None})
+    assert billed_rightly(used_up)
+    assert not used_up.model.heard("RemoteTrigger")
+
     rig.write(".claude/settings.json", '{"env": {"ENABLE_PROMPT_CACHING_1H": "1"}}')
-    assert lifetimes() == {"1h"}
+    assert lifetimes(subscribed(Move(say="Done."))) == {"1h"}
 
 
 def test_claude_codes_pins_win_over_the_harness_but_a_subagent_has_its_own_model(real):

@@ -21,6 +21,13 @@ def publish_native(registry, platform):
     registry.npm("agent", "1.0.0", optionalDependencies=optional)
 
 
+def locked(registry, version):
+    """The lock that resolving `tool` would give, without a start of npm."""
+    integrity = registry.pages["/npm/tool"][1]["versions"][version]["dist"]["integrity"]
+    package = {"version": version, "integrity": integrity}
+    return KitLock(request=KitRequest(npm={"tool": "1"}), npm={"tool": package})
+
+
 def test_a_whole_tree_is_locked_and_installed_whatever_the_user_set(
     tmp_path, own_kits, registry, shell, monkeypatch
 ):
@@ -78,20 +85,16 @@ def test_the_platforms_own_optional_package_is_installed_or_the_install_fails(ow
 
 def test_a_colleagues_lock_installs_a_version_newer_than_npms_cached_listing(own_kits, registry):
     registry.npm("tool", "1.0.0")
-    mine = own_kits.resolve(KitRequest(npm={"tool": "1"}))
+    own_kits.resolve(KitRequest(npm={"tool": "1"}))  # npm keeps the listing.
     registry.npm("tool", "1.1.0")
-    integrity = registry.pages["/npm/tool"][1]["versions"]["1.1.0"]["dist"]["integrity"]
-    theirs = KitLock(
-        request=mine.request, npm={"tool": {"version": "1.1.0", "integrity": integrity}}
-    )
-    root = own_kits.install(theirs, "/opt/kit").root
+    root = own_kits.install(locked(registry, "1.1.0"), "/opt/kit").root
     assert "tool 1.1.0" in (root / "node_modules/tool/index.js").read_text()
 
 
 def test_a_download_with_another_hash_is_not_installed(own_kits, registry, monkeypatch):
     monkeypatch.setenv("npm_config_fetch_retries", "0")
     registry.npm("tool", "1.0.0")
-    lock = own_kits.resolve(KitRequest(npm={"tool": "1"}))
+    lock = locked(registry, "1.0.0")
     registry.npm("tool", "1.0.0", {"index.js": "swapped"})
     with pytest.raises(PinbenchError, match="not what the lock pins"):
         own_kits.install(lock, "/opt/kit")

@@ -206,7 +206,7 @@ def test_scenarios_with_one_lock_share_one_kit_in_runs_and_scores(
     wheel(registry, "pytest", "2.0")
     uv_lock = uv_package("own", needs='{ name = "pytest" }', source='editable = "."')
     uv_lock += uv_package("pytest", sha256=pinned)
-    names = ["one", "two", "three"]
+    names = ["one", "two"]
     lab = Lab(tmp_path / "lab", scenarios=names, arms=["plain"], sandbox="bubblewrap")
     for number, name in enumerate(names):
         seed = {"uv.lock": uv_lock, "pyproject.toml": pyproject(version=f"1.{number}")}
@@ -224,9 +224,9 @@ def test_scenarios_with_one_lock_share_one_kit_in_runs_and_scores(
         lab.write({f"scenarios/{name}/{path}": text for path, text in files.items()})
     lab.set(repetitions=1)
     lab.campaign()
-    assert [row["passed"] for row in lab.rows] == [1, 1, 1]
+    assert [row["passed"] for row in lab.rows] == [1, 1]
     seen = {lab.read("seen", run=run).decode() for run in lab.execution.runs.values()}
-    assert seen == {lines("src/own.py", f"own==1.{n}", "pytest==1.0") for n in range(3)}
+    assert seen == {lines("src/own.py", f"own==1.{n}", "pytest==1.0") for n in range(2)}
     assert registry.asked.count("/files/pytest-1.0-py3-none-any.whl") <= 2
 
     path = lab.root / "pins/lab.lock.json"

@@ -1,4 +1,7 @@
-"""The real toolchain and real packages, in the user's own cache. tests/agents runs the agents'."""
+"""The real toolchain and real packages, in the user's own cache.
+
+tests/agents runs the agents' packages, and tests/running a harness from PyPI.
+"""
 
 import pytest
 
@@ -44,9 +47,8 @@ def test_the_system_kit_has_glibc(kits):
             'console.log(E.A+":"+require("json-patch-test-suite/spec_tests.json")[0].comment)\'',
             "7:4.1. add with missing object",
         ),
-        ({"pypi": {"specify-cli": "1.2.3"}}, "specify --version", "1.2.3"),
     ],
-    ids=["openspec", "tsx", "specify-cli"],
+    ids=["openspec", "tsx"],
 )
 def test_a_real_package_runs_from_its_mount(kits, shell, wanted, script, said):
     kit = kits.install(kits.resolve(KitRequest(**wanted), known=known_locks()), "/opt/kit")

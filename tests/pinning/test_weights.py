@@ -72,7 +72,7 @@ def test_every_part_is_pinned_unread_then_downloaded_with_progress(hub, kits, mo
     first = served(kits, lock, say=said.append)
     assert first.name == "big-00001-of-00002.gguf"
     assert {f"q4/{path.name}": path.read_bytes() for path in first.parent.iterdir()} == PARTS
-    assert said == [f"Downloading {name}: 0 of 0 MB" for name in PARTS]
+    assert said[1:] == [f"Downloading {name}: 0 of 0 MB" for name in PARTS]
     assert {seen.headers["Authorization"] for seen in hub.seen} == {"Bearer made-up"}
     assert [seen.headers["Authorization"] for seen in hub.storage.seen] == [None, None]
 

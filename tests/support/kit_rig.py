@@ -23,6 +23,7 @@ def own_kits(tmp_path, kits, toolchain, toolchain_lock):
     (tmp_path / "cache/kits" / installed.name).symlink_to(installed)
     own = Kits(tmp_path / "cache", kits.platform).with_toolchain(toolchain_lock)
     assert own.is_installed(toolchain_lock, TOOLCHAIN)
+    own._checked.add(own.folder(toolchain_lock, TOOLCHAIN))  # `toolchain` has checked its files.
     return own
 
 
