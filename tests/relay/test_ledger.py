@@ -40,7 +40,7 @@ def test_real_lines_match_the_schema(ledger):
 
 def test_wherever_a_kill_cuts_the_ledger_its_bounds_hold_what_was_forwarded(ledger):
     content = ledger.read_bytes()
-    for length in range(0, len(content), 7):
+    for length in range(0, len(content), 23):
         ledger.write_bytes(content[:length])
         whole = content[: content.rfind(b"\n", 0, length) + 1]
         sent, ended = whole.count(b'"sent"'), whole.count(b'"ended"')

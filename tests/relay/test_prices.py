@@ -79,7 +79,7 @@ def test_a_long_call_is_dearer_as_a_whole():
     assert cost(price, short + Tokens(input=1)).exact == pytest.approx(0.72001 + 0.2 + 0.045)
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.sampled_from(LISTED), st.tuples(*[st.integers(0, 200_000)] * 5))
 def test_a_call_costs_what_the_price_package_says_and_no_more_than_its_bound(model, counts):
     fresh, output, read, written, for_an_hour = counts

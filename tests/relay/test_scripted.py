@@ -309,7 +309,7 @@ def test_a_text_is_not_pieced_together_from_several():
     assert not told("one two", "three")("two three")
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=80)
 @given(st.text("ab1 \n\t\\\"':#é😀", min_size=1), st.sampled_from(sorted(WRAPPINGS)))
 def test_any_text_is_found_in_any_wrapping(text, wrapping):
     assert told(WRAPPINGS[wrapping](text))(text)

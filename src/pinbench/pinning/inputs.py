@@ -90,9 +90,7 @@ def _text(value: object) -> str:
 
 def _scenario(scenario: Scenario) -> ScenarioPins:
     spec = scenario.spec
-    scripts = {
-        str(n): step.script for n, step in enumerate(spec.steps, 1) if step.script is not None
-    }
+    steps = list(enumerate(spec.steps, 1))
     return ScenarioPins(
         seen={
             "seed": scenario.seed.digest,
@@ -101,20 +99,16 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 f"attachment {path}": hashlib.sha256(content).hexdigest()
                 for path, content in scenario.attachments.items()
             },
-            **{
-                f"attachments {n}": digest(step.attachments)
-                for n, step in enumerate(spec.steps, 1)
-                if step.attachments
-            },
+            **{f"attachments {n}": digest(s.attachments) for n, s in steps if s.attachments},
             **{f"service {name}": folder.digest for name, folder in scenario.services.items()},
             **{f"program {each.variable}": digest(each.candidates) for each in spec.programs},
-            **{f"seconds {n}": digest(s.seconds) for n, s in enumerate(spec.steps, 1) if s.seconds},
+            **{f"seconds {n}": digest(s.seconds) for n, s in steps if s.seconds},
             **_fields(spec, "workdir", "env", "exclude", "services"),
         },
         rules={f"rules/{path}": digest(text) for path, text in scenario.rules.items()},
         solution={
             **{f"reference/{n}": folder.digest for n, folder in enumerate(scenario.reference, 1)},
-            **{f"script {n}": digest(script) for n, script in scripts.items()},
+            **{f"script {n}": digest(s.script) for n, s in steps if s.script is not None},
             **{f"script's {path}": item.digest for path, item in scenario.script_folders.items()},
             **{f"script's {path}": digest(text) for path, text in scenario.script_texts.items()},
         },

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pinbench.errors import RefusedError, listing
@@ -56,19 +57,14 @@ class Provisioner:
         self._owner = digest(str(owner.resolve()))[:16]
         self._ready: dict[str, Kit] = {}
         self._linking: dict[str, Kit | None] = {}
-        self._digests: dict[tuple[str, str], str] = {}
+        self._digest = cache(lambda role, platform: lock.kits[role].digest(platform))
         self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
         self._image_lease: Lease | None = None
         self._opening = threading.RLock()
 
     def digest(self, role: str, platform: str | None = None) -> str | None:
         """Return the hash of a kit's content, or None if the campaign has no such kit."""
-        if role not in self.lock.kits:
-            return None
-        key = role, platform or self.platform
-        if key not in self._digests:
-            self._digests[key] = self.lock.kits[role].digest(key[1])
-        return self._digests[key]
+        return self._digest(role, platform or self.platform) if role in self.lock.kits else None
 
     def is_installed(self, role: str) -> bool:
         return self._kits.is_installed(self.lock.kits[role], MOUNTS[kind_of(role)])

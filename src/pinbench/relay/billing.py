@@ -55,13 +55,13 @@ def size_of(body: Json, length: int) -> CallSize:
 
     parts = _objects_in([body.get("system"), body.get("messages"), body.get("input")])
     kinds = [as_text(part.get("type")) for part in parts]
-    tools = as_objects(body.get("tools"))
+    tools = [tool for tool in as_objects(body.get("tools")) if tool.get("execution") != "client"]
     edits = _objects_in([body.get("context_management")])
     unbounded = (
         not body
         or any(body.get(name) for name in _HELD_BY_SERVER)
         or any(kind in _UNSIZED for kind in kinds)
-        or any(not _runs_on_client(tool) for tool in tools)
+        or any(tool.get("type") not in _CLIENT_TOOLS for tool in tools)
         or any(as_text(edit.get("type")).startswith("compact") for edit in edits)
     )
     images = sum(kind in _IMAGES for kind in kinds)
@@ -72,10 +72,6 @@ def size_of(body: Json, length: int) -> CallSize:
         output_tokens=output or None,
         replies=replies,
     )
-
-
-def _runs_on_client(tool: Json) -> bool:
-    return tool.get("type") in _CLIENT_TOOLS or tool.get("execution") == "client"
 
 
 def _objects_in(pending: list[object]) -> list[Json]:

@@ -70,16 +70,6 @@ def _openai_charge(usage: Json, model: str, tier: str | None, web_searches: int)
     )
 
 
-def _unpriced_use(usage: Json) -> list[str]:
-    """Return the kinds of use in a call that are billed at a rate which pinbench does not know."""
-    tools = as_object(usage.get("server_tool_use"))
-    found = [name for name in tools if name not in _PRICED_TOOLS and _count(tools, name)]
-    details = [as_object(each) for name, each in usage.items() if name.endswith("_tokens_details")]
-    if any(_count(each, "audio_tokens") for each in details):
-        found.append("audio_tokens")
-    return found
-
-
 def _count(part: Json, name: str) -> int:
     return as_count(part.get(name)) or 0
 
@@ -168,10 +158,15 @@ class Meter:
 
     @property
     def unpriced(self) -> tuple[str, ...]:
-        """A phrase for each kind of use that `charges` leaves out."""
+        """A phrase for each kind of use that `charges` leaves out, since its rate is not known."""
         kinds = [each.get("type") for each in self._iterations]
         strange = [kind for kind in kinds if kind not in ("message", *_OUTSIDE_TOTALS)]
-        names = [*strange, *self._paid_tools, *_unpriced_use(self._usage)]
+        tools = as_object(self._usage.get("server_tool_use"))
+        names = [*strange, *self._paid_tools]
+        names += [name for name in tools if name not in _PRICED_TOOLS and _count(tools, name)]
+        details = [each for name, each in self._usage.items() if name.endswith("_tokens_details")]
+        if any(_count(as_object(each), "audio_tokens") for each in details):
+            names.append("audio_tokens")
         return tuple(f"a rate for {as_name(name)}, {UNPRICEABLE}" for name in names)
 
     @property

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -78,7 +78,7 @@ _ACCESS = re.compile(
 class _Loader(Loader):
     def load(self) -> Loading:
         self._visited: set[str] = set()
-        self._exclusion = _exclusions(self._settings)
+        self._denied_reads = _read_denials(self._settings)
         uses_agents_md = self._load_manuals("", uses_agents_md=True)
         self._load_rules("")
         for folder in self._nested_folders():
@@ -160,6 +160,17 @@ class _Loader(Loader):
             yield real, role, text
             for target in self._project.imports(real):
                 yield from self._read(target, "import", hops + 1)
+
+    def _exclusion(self, *paths: str) -> str | None:
+        """Say why the settings exclude a file, given its path and its real path."""
+        if _is_true(as_object(self._settings.get("env")).get("CLAUDE_CODE_DISABLE_CLAUDE_MDS")):
+            return f"CLAUDE_CODE_DISABLE_CLAUDE_MDS in {SETTINGS} turns it off"
+        excludes = strings(self._settings.get("claudeMdExcludes"))
+        if any(_is_excluded(f"{WORKSPACE}/{p}", each) for p in paths for each in excludes):
+            return f"claudeMdExcludes in {SETTINGS} names it"
+        if any(self._denied_reads.match_file(path.lower()) for path in paths):
+            return f"a deny rule in {SETTINGS} forbids reading it"
+        return None
 
     def _unreadable(self, path: str, real: str, hops: int) -> str | None:
         ending = posixpath.splitext(path)[1]
@@ -343,24 +354,6 @@ def _denied(settings: Settings, *tools: str) -> list[str]:
     pattern = re.compile(rf"(?:{'|'.join(tools)})(?:\((.*)\))?")
     matches = map(pattern.fullmatch, rules)
     return [match[1] or "*" for match in matches if match]
-
-
-def _exclusions(settings: Settings) -> Callable[[str, str], str | None]:
-    """Return a function that says why the settings exclude a file, given its path and real path."""
-    is_off = _is_true(as_object(settings.get("env")).get("CLAUDE_CODE_DISABLE_CLAUDE_MDS"))
-    excludes = strings(settings.get("claudeMdExcludes"))
-    unreadable = _read_denials(settings)
-
-    def reason(*paths: str) -> str | None:
-        if is_off:
-            return "CLAUDE_CODE_DISABLE_CLAUDE_MDS in .claude/settings.json turns it off"
-        if any(_is_excluded(f"{WORKSPACE}/{p}", each) for p in paths for each in excludes):
-            return "claudeMdExcludes in .claude/settings.json names it"
-        if any(unreadable.match_file(path.lower()) for path in paths):
-            return "a deny rule in .claude/settings.json forbids reading it"
-        return None
-
-    return reason
 
 
 def _moved_excludes(settings: Settings, folder: str) -> list[str]:
