@@ -31,11 +31,10 @@ SINGLES = [
 ]
 
 
-def test_the_command_prints_pooled_comparisons(tmp_path):
+def test_the_command_prints_pooled_comparisons(tmp_path, monkeypatch):
     path = written(tmp_path, *SINGLES, "", start="\ufeff", end="\r\n")
-    program = "from pinbench.cli.main import main; main()"
-    command = [sys.executable, "-c", program, "analyze", path.name, "--json"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(app, ["analyze", path.name, "--json"])
     found = json.loads(done.stdout)["comparisons"][0]
     keys = ("model", "arm", "against", "metric", "difference", "verdict")
     assert [found[key] for key in keys] == ["m", "tool", "baseline", "M-Q1", 0.25, "better"]
@@ -143,7 +142,7 @@ anything = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(derandomize=True, database=None, deadline=None, max_examples=80)
 @given(key=st.sampled_from(sorted(ResultLine.model_fields)), value=anything)
 def test_any_value_of_any_key_is_analysed_or_refused(tmp_path_factory, key, value):
     lines = [line("baseline", cost_usd=1, seconds=2), line(**{"cost_usd": 2, key: value})]

@@ -227,22 +227,24 @@ def test_superseded_and_failed_runs_are_published_and_every_reason_is_on_every_p
 
 
 @pytest.mark.parametrize(
-    ("settings", "reason"),
+    ("settings", "reasons"),
     [
-        ({"models": ["scripted"]}, "The model was scripted."),
-        ({"second_baseline": True}, "The model is not named: the campaign calls it none."),
+        ({"second_baseline": True}, ["The model is not named: the campaign calls it none."]),
         (
-            {"agent": {"kind": "reference", "version": "1"}},
-            "The agent copied the reference solution, and used no model.",
+            {"agent": {"kind": "reference", "version": "1"}, "models": ["scripted"]},
+            [
+                "The agent copied the reference solution, and used no model.",
+                "The model was scripted.",
+            ],
         ),
     ],
 )
-def test_a_result_with_no_real_named_model_is_internal(tmp_path, settings, reason):
+def test_a_result_with_no_real_named_model_is_internal(tmp_path, settings, reasons):
     lab = Lab.one_run(tmp_path / "lab", scenario="single")
     lab.set(**settings)
     assert "has no runs yet" in lab.build("publish").err
     assert lab.build("campaign", "publish", "spend=yes").code == 0
-    assert (manifest(lab)["label"], manifest(lab)["reasons"]) == ("internal", [reason])
+    assert (manifest(lab)["label"], manifest(lab)["reasons"]) == ("internal", reasons)
 
 
 def test_changed_and_added_files_are_all_refused_and_the_last_publication_stays(lab):
@@ -278,6 +280,9 @@ def test_secrets_that_only_git_history_holds_are_refused_until_they_are_explaine
     packed, loose = (hide.format(text[:6], text[6:]) for text in (KEY, SHAPED))
     agent = f"{packed}\ngit gc -q\n{loose}\n{USAGE}"
     lab = Lab.one_run(tmp_path / "lab", agent, scenario="single")
+    # The user's own key cannot be declared harmless.
+    own = hashlib.sha256(KEY.encode()).hexdigest()[:12]
+    lab.write({"pins/lab.harmless.txt": f"{own}\n"})
     lab.campaign()
     built = lab.build("publish", environ={"OTHER_API_KEY": KEY})
     mark = hashlib.sha256(SHAPED.encode()).hexdigest()[:12]
@@ -286,9 +291,5 @@ def test_secrets_that_only_git_history_holds_are_refused_until_they_are_explaine
     assert f"the shape of a secret, fingerprint {mark}" in built.err
     assert [text for text in (KEY, SHAPED) if text in built.err] == []
 
-    lab.write({"pins/lab.harmless.txt": "all of them\n"})
-    assert "lab.harmless.txt:1 is not a fingerprint" in lab.build("publish").err
-    own = hashlib.sha256(KEY.encode()).hexdigest()[:12]
-    lab.write({"pins/lab.harmless.txt": f"{mark}  # made up\n{own}\n"})
-    assert lab.build("publish", environ={"OTHER_API_KEY": KEY}).code == 1
+    lab.write({"pins/lab.harmless.txt": f"{mark}  # made up\n"})
     assert (lab.build("publish").code, manifest(lab)["harmless"]) == (0, [mark])

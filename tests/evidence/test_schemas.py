@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from support.bench import Lab
 ROOT = places.bundle()
 
 
+@cache
 def validator(name):
     return Draft202012Validator(json.loads((ROOT / f"docs/schemas/{name}.schema.json").read_text()))
 
@@ -37,8 +39,7 @@ def test_the_bundled_files_meet_their_schema_and_an_unknown_key_does_not(name, p
 
 
 def test_all_that_a_real_build_stores_meets_its_schema(tmp_path):
-    lab = Lab(tmp_path / "lab", scenarios=["single"], models=["scripted"])
-    lab.set(agent={"kind": "claude-code", "version": "2.1.358"})
+    lab = Lab(tmp_path / "lab", scenarios=["single"])
     lab.append("arms/guided/setup.sh", """echo '{"cost_usd": 0.01}'\n""")
     lab.campaign()
     covered = set()

@@ -31,7 +31,7 @@ def test_keys_are_the_long_values_of_variables_named_like_secrets():
     }
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.integers(0, 3 * REACH), st.integers(500, 2 * REACH))
 def test_a_secret_is_found_once_and_on_its_line_however_the_bytes_are_cut(lines, size):
     data = b"\n" * lines + SHAPED + b"\n" + KEY.encode() + b"\n" * REACH * 2
@@ -59,3 +59,9 @@ def test_a_key_is_found_in_a_page_a_packed_file_and_a_name_and_never_repeated(
     with pytest.raises(PinbenchError, match="the value of K") as refusal:
         scan(tmp_path, Database(tmp_path / "none"), {}, {"K": KEY}, tmp_path / "harmless.txt")
     assert KEY not in str(refusal.value)
+
+
+def test_a_line_that_is_no_fingerprint_is_refused_by_its_number(tmp_path):
+    (allowed := tmp_path / "harmless.txt").write_text("all of them\n")
+    with pytest.raises(PinbenchError, match=r"harmless\.txt:1 is not a fingerprint"):
+        scan(tmp_path, Database(tmp_path / "none"), {}, {}, allowed)

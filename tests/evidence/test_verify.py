@@ -2,6 +2,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import tarfile
@@ -101,9 +102,29 @@ def fail_the_score(path):
     forge(path, verdicts=dict.fromkeys(json.loads(path.read_text())["verdicts"], "failed"))
 
 
-def test_it_recomputes_everything_starts_no_agent_and_changes_nothing(published):
-    before = state(published.root)
-    built = published.build("verify", "holdout=private")
+def scatter_strays(root):
+    """What macOS, Windows and KDE leave: some files in each folder, and a twin of each entry."""
+    for path in [root, *root.rglob("*")]:
+        names = [path / n for n in (".DS_Store", "Thumbs.db", "desktop.ini", ".directory")]
+        twins = [f"._{path.name}", f"{path.name}:Zone.Identifier"] if path != root else []
+        if path.is_symlink() or not path.is_dir():
+            names = []
+        for stray in [*names, *(path.parent / twin for twin in twins)]:
+            stray.write_bytes(b"\0\x05\x16\x07" + bytes(4092))
+
+
+@pytest.fixture
+def littered(lab):
+    (lab.latest / "setups").mkdir()
+    (lab.latest / "setups/._0a.json").write_text("")
+    (lab.root / "pins/._lab.lock.json").write_text("")
+    scatter_strays(lab.root / "outputs")
+    return lab
+
+
+def test_it_recomputes_everything_ignores_strays_starts_no_agent_and_changes_nothing(littered):
+    before = state(littered.root)
+    built = littered.build("verify", "holdout=private")
     assert (built.code, built.agents, built.setups) == (0, 0, 1), built.err
     # The public suite and the hold-out, on the seed, the reference and three snapshots.
     assert built.scorers == 2 * 5
@@ -111,11 +132,11 @@ def test_it_recomputes_everything_starts_no_agent_and_changes_nothing(published)
     # The earlier suite on the seed and the reference, and the rule check on the reference.
     assert "3 derived records that no current result" in built.out
     assert "hold-out" not in built.out
-    assert state(published.root) == before
+    assert state(littered.root) == before
 
 
-def test_one_flipped_byte_in_any_file_is_found(lab, monkeypatch):
-    # Hundreds of passes over the same records need each validated only once.
+def test_one_flipped_byte_in_any_kind_of_file_is_found(lab, monkeypatch):
+    # Many passes over the same records need each validated only once.
     monkeypatch.setattr(schemas, "_misfit", cache(schemas._misfit))
     folder, lot = lab.latest.resolve(), random.Random(1)
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -142,7 +163,10 @@ def test_one_flipped_byte_in_any_file_is_found(lab, monkeypatch):
     assert {place for place, _ in faults(folder)} >= names
 
     shutil.rmtree(folder / "published")
-    for name in flip(path for path in files if path not in inside):
+    # Files are of one kind if their paths differ only in a hash, a number or a run's name.
+    varying = re.compile(r"\b[0-9a-f]+\b|(?<=runs/)[^/]+")
+    of_kind = {varying.sub("", str(p.relative_to(folder))): p for p in files if p not in inside}
+    for name in flip(of_kind.values()):
         assert any(name in f"{place} {what}" for place, what in faults(folder)), name
     assert faults(folder) == []
 
@@ -184,24 +208,8 @@ def test_white_space_a_stray_file_a_lost_stream_and_a_misfit_are_all_named(lab):
         assert text in built.err
 
 
-def scatter_strays(root):
-    """What macOS, Windows and KDE leave: some files in each folder, and a twin of each entry."""
-    for path in [root, *root.rglob("*")]:
-        names = [path / n for n in (".DS_Store", "Thumbs.db", "desktop.ini", ".directory")]
-        twins = [f"._{path.name}", f"{path.name}:Zone.Identifier"] if path != root else []
-        if path.is_symlink() or not path.is_dir():
-            names = []
-        for stray in [*names, *(path.parent / twin for twin in twins)]:
-            stray.write_bytes(b"\0\x05\x16\x07" + bytes(4092))
-
-
-def test_a_file_managers_files_are_no_damage_and_trip_no_reader(lab, monkeypatch, tmp_path):
-    (lab.latest / "setups").mkdir()
-    (lab.latest / "setups/._0a.json").write_text("")
-    (lab.root / "pins/._lab.lock.json").write_text("")
-    scatter_strays(lab.root / "outputs")
-    built = lab.build("verify")
-    assert (built.code, ALL_AGAIN in built.out) == (0, True), built.err
+def test_a_file_managers_files_trip_no_reader(littered, monkeypatch, tmp_path):
+    lab = littered
     run = lab.rows[0]["run"]
     assert find_run(lab.root, run[-8:])[1].record.id == run
     built = lab.build("campaign", "publish", "holdout=private")
@@ -229,10 +237,19 @@ def test_edited_results_are_found_though_their_hashes_were_made_to_match(lab):
     swap(lab.latest / "site/index.html", "inconclusive", "better")
     swap(lab.latest / "summary.json", '"inconclusive"', '"better"')
     reseal(lab.latest)
+    published = lab.latest / "published"
+    swap(published / "site/index.html", "inconclusive", "better")
+    (published / "evidence.tar.gz").write_text("junk")
+    (published / "SHA256SUMS").unlink()
+    write_checksums(published)
     assert faults(lab.latest.resolve()) == []
     built = lab.build("verify")
     assert built.code == 1
-    for text in ("4 differences", check.name, "report.md: ", "index.html: ", "summary.json: "):
+    for text in (
+        *("6 differences", check.name, "report.md: ", "  site/index.html: ", "summary.json: "),
+        "published/site/index.html: it differs from the copy in evidence/site",
+        "published/evidence.tar.gz: it cannot be unpacked",
+    ):
         assert text in built.err
 
 
@@ -316,22 +333,23 @@ def test_an_interrupt_gives_no_verdict_and_leaves_no_copy(published, tmp_path):
     assert (process.returncode, out, list(tmp_path.glob("pinbench-*"))) == (130, "", []), err
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "docker"])
-def test_another_path_time_zone_locale_umask_and_sandbox_change_nothing(
-    published, tmp_path, sandbox
-):
-    if sandbox == "docker":
-        require_engine()
+def test_another_path_time_zone_locale_and_umask_change_nothing(published, tmp_path):
     moved = published.copy(tmp_path / "d\N{LATIN SMALL LETTER E WITH ACUTE}j\xe0 vu")
     env = {"TZ": "XXX-13:45", "LC_ALL": "C", "PYTHONHASHSEED": "7"}
     umask = os.umask(0o077)
     try:
-        built = moved.command("verify", f"sandbox={sandbox}", env=env)
+        built = moved.command("verify", env=env)
     finally:
         os.umask(umask)
     assert built.code == 0, built.err
     assert ALL_AGAIN in built.out
     assert "vary" not in built.out
+
+
+def test_another_sandbox_changes_nothing(published):
+    require_engine()
+    built = published.build("verify", "sandbox=docker")
+    assert (built.code, ALL_AGAIN in built.out, "vary" in built.out) == (0, True, False), built.err
 
 
 @pytest.fixture
@@ -358,7 +376,6 @@ def test_the_stored_execution_verifies_in_a_later_release(later_release):
     assert "results.jsonl" not in built.out
     assert "lab/1 verifies in part." in built.out
     assert "3 rows, the spending." in built.out
-    assert later_release.build("verify", "strict=yes").code == 1
 
 
 def test_a_later_release_still_holds_the_rows_to_their_contract(later_release):
@@ -372,7 +389,7 @@ def test_a_later_release_still_holds_the_rows_to_their_contract(later_release):
     assert "violations is 5, and should be 0" in built.err
 
 
-def test_a_count_that_a_mended_scorer_changes_is_no_damage(later_release, monkeypatch):
+def test_a_count_that_a_mended_scorer_changes_fails_only_strict(later_release, monkeypatch):
     real = scores.Suite._run
 
     def stricter(suite, derived, tree):
@@ -386,8 +403,8 @@ def test_a_count_that_a_mended_scorer_changes_is_no_damage(later_release, monkey
     monkeypatch.setattr(scores.Suite, "_run", stricter)
     monkeypatch.setitem(kinds.VERSIONS, "unchanged", 99)
     monkeypatch.setattr(checking, "run_check", lambda *_: counted([finding("a", 1, "new", "")]))
-    built = later_release.build("verify", "repeats=1")
-    assert built.code == 0, built.err
+    built = later_release.build("verify", "repeats=1", "strict=yes")
+    assert (built.code, "which strict=yes does not accept" in built.err) == (1, True), built.err
     for text in ("passed was 2, and is now 1", "violations was 0, and is now", "verifies in part"):
         assert text in built.out
 
@@ -395,18 +412,6 @@ def test_a_count_that_a_mended_scorer_changes_is_no_damage(later_release, monkey
 def test_without_its_seal_a_report_does_not_verify(lab):
     (lab.latest / "seal.json").unlink()
     assert [place for place, _ in faults(lab.latest.resolve())] == ["seal.json"]
-
-
-def test_a_published_site_or_archive_that_is_not_the_evidences_is_found(lab):
-    published = lab.latest / "published"
-    swap(published / "site/index.html", "inconclusive", "better")
-    (published / "evidence.tar.gz").write_text("junk")
-    (published / "SHA256SUMS").unlink()
-    write_checksums(published)
-    built = lab.build("verify")
-    assert built.code == 1
-    assert "published/site/index.html: it differs from the copy in evidence/site" in built.err
-    assert "published/evidence.tar.gz: it cannot be unpacked" in built.err
 
 
 def test_prune_leaves_a_bundle_as_it_is(bundle, tmp_path, monkeypatch):

@@ -123,11 +123,17 @@ def chromium():
         yield started
 
 
-@pytest.fixture
-def tab(chromium, lab):
+@pytest.fixture(scope="module")
+def only_tab(chromium, lab):
     with browser.Tab(chromium, lab.latest / "site") as opened:
         yield opened
-    assert (opened.requests_outside, opened.messages) == ([], [])
+
+
+@pytest.fixture
+def tab(only_tab):
+    only_tab.look(1280)
+    yield only_tab
+    assert (only_tab.requests_outside, only_tab.messages) == ([], [])
 
 
 def text_of(tab, path, selector="main"):

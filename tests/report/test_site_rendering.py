@@ -1,6 +1,7 @@
 """The site's marks, anchors and Markdown."""
 
 import re
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -36,11 +37,9 @@ def test_an_interval_past_the_axis_is_cut_there_and_known_to_be():
     assert (ratios.at(-1), ratios.holds(-1), ratios.holds(0)) == ("0.00%", False, True)
 
 
-NAMES = st.lists(st.text("a-_/[2d", min_size=1, max_size=4), min_size=1, max_size=2)
-
-
-@given(st.lists(NAMES, min_size=20, unique_by=tuple))
-def test_different_names_get_different_anchors_that_need_no_quoting(names):
+def test_different_names_get_different_anchors_that_need_no_quoting():
+    words = ["".join(each) for size in (1, 2) for each in product("a-_/[2d", repeat=size)]
+    names = [*product(words), *product(words, repeat=2)]
     anchors = {anchor(*each) for each in names}
     assert len(anchors) == len(names)
     assert all(re.fullmatch(r"[\w.-]+", each) for each in anchors)
