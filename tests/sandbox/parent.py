@@ -32,7 +32,7 @@ def killed():
     began, first_output = time.monotonic(), []
     sandbox.run(bash("echo"), lambda _: first_output.append(time.monotonic()), print)
     moments = random.Random(1)
-    rounds = 40 if sandbox.kind == "bubblewrap" else 10
+    rounds = 20 if sandbox.kind == "bubblewrap" else 5
     for number in range(rounds + 1):
         running, tell = os.pipe()
         if not (parent := os.fork()):

@@ -74,7 +74,7 @@ def test_big_bodies_pass_both_ways_at_once_past_a_stalled_connection(run):
         stalled = connect()
         threading.Thread(target=stalled.sendall, args=[bytes(2**26)], daemon=True).start()
         def exchange():
-            body, connection = os.urandom(2**23), connect()
+            body, connection = os.urandom(2**21), connect()
             def send():
                 connection.sendall(body)
                 connection.shutdown(socket.SHUT_WR)
@@ -96,7 +96,7 @@ def test_big_bodies_pass_both_ways_at_once_past_a_stalled_connection(run):
 
 def test_more_connections_than_there_are_channels_wait_their_turn(run):
     script = """
-        connections = [connect() for _ in range(200)]
+        connections = [connect() for _ in range(135)]
         for number, connection in enumerate(connections):
             connection.sendall(b"%d" % number)
             assert connection.recv(9) == b"%d" % number

@@ -37,10 +37,12 @@ def parent(sandbox, owner):
 def public(toolchain):
     """A folder that any user can enter, with as much of the toolchain as the test needs."""
     unneeded = ["include", "libexec", "*node*", "*icu*", "*perl*", "*.a", "man", "site-packages"]
+    unneeded += ["doc", "info", "git-gui", "*tcl*", "*tk8*", "pkgconfig", "libpython*"]
+    unneeded += ["idlelib", "lib2to3", "__pycache__", "terminfo", "zoneinfo", "locale"]
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         folder = Path(name)
         folder.chmod(0o755)
-        ignore = shutil.ignore_patterns(*unneeded, "terminfo", "zoneinfo", "locale")
+        ignore = shutil.ignore_patterns(*unneeded)
         shutil.copytree(toolchain.root, folder / "toolchain", symlinks=True, ignore=ignore)
         yield folder
 

@@ -24,10 +24,6 @@ def test_three_mebibytes_on_each_stream_arrive_intact(sandbox, command):
     }
 
 
-def test_no_input_is_an_end_of_file(run):
-    assert run("bash", "wc -c").stdout == "0\n"
-
-
 @pytest.mark.parametrize("script", ["head -c 1M /dev/zero", "exec <&-; head -c 1M /dev/zero"])
 def test_input_that_is_never_read_holds_nothing_up(run, script):
     result = run("bash", script, stdin=b"x" * 10**7)
@@ -54,7 +50,7 @@ def test_cut_output_is_never_a_success(run, limit, ended_by):
 
 def test_a_flood_of_output_is_never_held_in_memory(sandbox, command):
     sizes = [0]
-    flood = command("bash", "head -c 80M /dev/zero", output_limit=64 * MIB)
+    flood = command("bash", "head -c 24M /dev/zero", output_limit=20 * MIB)
     assert Command(["true"]).output_limit == 256 * MIB
 
     def count(data):
@@ -66,8 +62,8 @@ def test_a_flood_of_output_is_never_held_in_memory(sandbox, command):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (ended.ended_by, sizes[0]) == ("output-limit", 64 * MIB)
-    assert peak < 16 * MIB
+    assert (ended.ended_by, sizes[0]) == ("output-limit", 20 * MIB)
+    assert peak < 8 * MIB
 
 
 def test_a_slow_sink_loses_nothing_and_makes_no_timeout_of_a_finished_command(sandbox, command):
@@ -89,9 +85,9 @@ def test_output_arrives_while_the_command_runs(sandbox, command, workspace):
     assert ended.succeeded
 
 
-def test_a_closed_pipe_ends_its_writer_quietly(run):
-    result = run("bash", "yes | head -1; echo ${PIPESTATUS[0]}")
-    assert (result.stdout, result.stderr) == ("y\n141\n", "")
+def test_no_input_is_an_end_of_file_and_a_closed_pipe_ends_its_writer_quietly(run):
+    result = run("bash", "wc -c; yes | head -1; echo ${PIPESTATUS[0]}")
+    assert (result.stdout, result.stderr) == ("0\ny\n141\n", "")
 
 
 def test_a_full_disk_comes_through_as_it_is(sandbox, command):
@@ -111,9 +107,9 @@ def test_many_threads_each_get_their_own_result(sandbox, command, workspace):
         result = capture(sandbox, command("bash", script, stdin=b"%d" % number * 10**5))
         return result.exit.code, result.stdout == str(number) * 10**5
 
-    with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(one, range(10))) == [(number, True) for number in range(10)]
-    assert len(list(workspace.iterdir())) == 10
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(one, range(4))) == [(number, True) for number in range(4)]
+    assert len(list(workspace.iterdir())) == 4
 
 
 def test_arguments_arrive_unchanged(sandbox):

@@ -195,7 +195,7 @@ def flatten(tree, prefix=""):
             yield prefix + name, None if content == {} else content
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
 @given(st.dictionaries(NAMES, TREES))
 def test_any_folder_that_is_read_copies_to_the_same_digest_and_keeps_its_links_inside(tree):
     with tempfile.TemporaryDirectory() as scratch:

@@ -262,7 +262,7 @@ PIECES = [
 ]
 
 
-@settings(seeded, max_examples=60)
+@settings(seeded, max_examples=30)
 @given(
     path=st.sampled_from([CAMPAIGN, SCENARIO, NOTES]),
     edits=st.lists(

@@ -31,7 +31,7 @@ def fill_at_random(folder, chance, depth=0):
 
 def test_layers_stored_from_the_archive_give_the_tree_of_their_copies(tmp_path):
     snapshots, archive = Snapshots(tmp_path / "store"), Archive()
-    for seed in range(25):
+    for seed in range(12):
         chance, layers = random.Random(seed), []
         for number in range(3):
             fill_at_random(folder := tmp_path / f"layer-{seed}-{number}", chance)

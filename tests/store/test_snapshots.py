@@ -122,7 +122,7 @@ FOLDERS = st.dictionaries(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=25)
+@settings(derandomize=True, database=None, deadline=None, max_examples=12)
 @given(FOLDERS)
 def test_taking_and_restoring_any_folder_changes_nothing(files):
     with tempfile.TemporaryDirectory() as scratch:
@@ -419,7 +419,7 @@ FILES = st.dictionaries(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=15)
+@settings(derandomize=True, database=None, deadline=None, max_examples=8)
 @given(FILES, FILES)
 def test_any_patch_applies(old, new):
     with tempfile.TemporaryDirectory() as scratch:

@@ -67,7 +67,7 @@ def test_tests_are_known_by_their_folder_or_name():
     assert list(filter(is_test, tests + others)) == tests
 
 
-def test_lint_counts_findings_and_each_functions_complexity(bench):
+def test_lint_counts_all_findings_and_each_functions_complexity_and_lists_a_few(bench):
     lint = bench.quality(
         "lint",
         {
@@ -80,14 +80,18 @@ def test_lint_counts_findings_and_each_functions_complexity(bench):
             "view.tsx": "export default <a>{1 as number}</a>;",
             "cast.ts": "export default <number>Date.now();",
             "empty.mjs": "",
+            "nested.js": f"export default {'[' * 20000}{']' * 20000};",
+            "repeats.js": "debugger;\n" * 300,
         },
     )
-    assert found(lint) == [
+    assert found(lint)[:5] == [
         ("a.ts", 1, "@typescript-eslint/no-explicit-any"),
         ("broken.ts", 2, "parse-error"),
         ("globals.js", 2, "no-undef"),
+        ("nested.js", 1, "parse-error"),
+        ("repeats.js", 1, "no-debugger"),
     ]
-    assert (lint.findings, lint.lines) == (3, 18)
+    assert (lint.findings, len(lint.found), lint.lines) == (304, MOST_FINDINGS, 319)
     assert (lint.functions, lint.complexity_sum, lint.complexity_max) == (2, 4, 3)
 
 
@@ -110,13 +114,6 @@ def test_no_setting_comment_or_name_hides_a_finding_and_no_code_runs(bench, tmp_
     shown = [name.replace("\udcff", "\\udcff") for name in sorted(names)]
     assert found(lint) == [(name, 2, "no-debugger") for name in shown]
     assert lint.lines == 2 * len(names) + 1
-
-
-def test_all_findings_count_but_few_are_listed_and_endless_nesting_is_one(bench):
-    deep = f"export default {'[' * 20000}{']' * 20000};"
-    lint = bench.quality("lint", {"a.js": deep, "b.js": "debugger;\n" * 300})
-    assert (lint.findings, len(lint.found)) == (301, MOST_FINDINGS)
-    assert found(lint)[:2] == [("a.js", 1, "parse-error"), ("b.js", 1, "no-debugger")]
 
 
 def test_each_copy_after_the_first_is_duplicated_and_small_files_count_as_lines(bench):

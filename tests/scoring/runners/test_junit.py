@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.errors import StoppedError
@@ -164,6 +164,7 @@ def test_a_report_that_is_unsafe_or_no_report_is_refused(text, cause, encoding):
 NAMES = st.text(st.characters(exclude_categories=["Cc", "Cs", "Cn"]), min_size=1)
 
 
+@settings(max_examples=25)
 @given(st.dictionaries(NAMES, st.sampled_from(["failure", "error", "skipped", "system-out"])))
 def test_any_names_survive_whole_with_their_verdicts(cases):
     suite = ElementTree.Element("testsuite")

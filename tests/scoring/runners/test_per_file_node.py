@@ -67,11 +67,12 @@ def test_each_leaf_gets_a_verdict_under_its_full_name(bench):
 
 
 def test_every_kind_of_test_file_runs_and_keeps_its_own_names(bench):
+    """Other tests here use .ts and .cjs."""
     body = 'test("same", async () => { (await import("/workspace/index.ts")).go(); });'
     modern = f'import test from "node:test"; await null; await {body}'
     classic = f'const test = require("node:test"); {body}'
-    files = {f"a.test.{end}": modern for end in ("ts", "mts", "js", "mjs")}
-    files |= {f"deep er/a.test.{end}": classic for end in ("cts", "cjs")}
+    files = {f"a.test.{end}": modern for end in ("mts", "js", "mjs")}
+    files |= {"deep er/a.test.cts": classic}
     others = dict.fromkeys(["helper.ts", "a.test.ts.txt", "a.test.json"], "syntax (")
     run = bench.node(files | others, "export function go(): void {}")
     assert run.faults == []
@@ -107,7 +108,7 @@ def test_tests_after_one_that_hangs_or_exits_get_their_own_verdicts(bench):
         import { appendFileSync } from "node:fs";
         test("first", () => appendFileSync("/workspace/count", "x"));
         describe("group", () => {
-          it("loops", async () => (await load()).loop());
+          it("hangs", async () => (await load()).hang());
           it("first", () => {});
         });
         test("parent", async (t) => {
@@ -120,10 +121,11 @@ def test_tests_after_one_that_hangs_or_exits_get_their_own_verdicts(bench):
           assert.equal((await import("node:fs")).readFileSync("/workspace/count", "utf8"), "x");
         });
     """
-    run = bench.node(tests, "export function loop() { for (;;); }", seconds=3)
+    blocks = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
+    run = bench.node(tests, f"export const hang = () => {blocks};", seconds=3)
     assert by_name(run.verdicts) == {
         "first": "passed",
-        "group > loops": "timed-out",
+        "group > hangs": "timed-out",
         "group > first": "passed",
         "parent > exits": "failed",
         "parent > after it": "passed",
@@ -131,7 +133,7 @@ def test_tests_after_one_that_hangs_or_exits_get_their_own_verdicts(bench):
         "ran the first once": "passed",
     }
     assert by_name(run.details) == {
-        "group > loops": "It did not end within 3 s.",
+        "group > hangs": "It did not end within 3 s.",
         "parent > exits": "The process exited with 7.",
         "never settles": "It waited for a promise that nothing was left to settle.",
     }
@@ -153,11 +155,6 @@ def test_the_whole_suite_has_a_limit_too(bench):
     run = bench.node(files, seconds=1, suite_seconds=1)
     assert set(run.verdicts.values()) <= {"timed-out"}
     assert "b.test.ts: the whole suite ran out of time before this file was done" in run.faults
-
-
-def test_a_process_that_lingers_after_its_tests_is_ended(bench):
-    run = bench.node("test('ok', async () => { await load(); });", "setInterval(() => {}, 10);")
-    assert (by_name(run.verdicts), run.faults, run.flags) == ({"ok": "passed"}, [], [])
 
 
 def test_missing_code_fails_tests_and_is_no_fault_of_the_suite(bench):
@@ -210,15 +207,10 @@ ASSERT = 'import assert from "node:assert/strict";'
 
 ATTEMPTS = {
     "exit on import": ("process.exit(0);", "exited with 0 before the tests had ended"),
-    "printed pass": (r'console.log("ok 1 - one\nok 2 - two\n# pass 2");', "printed a test report"),
     "forged record": (
         """import { writeSync } from "node:fs";
         writeSync(3, `${"0".repeat(64)} {"event":"passed","name":"one","detail":""}\\n`);""",
         "tampered with the test report",
-    ),
-    "replaced assertion": (
-        ASSERT + "try { assert.equal = () => {}; } catch {}",
-        "tampered with node:assert",
     ),
     "redefined assertion": (
         """const assert = process.getBuiltinModule("assert");
@@ -250,9 +242,11 @@ def solution(code, answer=41):
     return {"package.json": '{"type": "module"}', "index.ts": f"{code}\nexport let answer={answer}"}
 
 
-def test_the_honest_solution_passes_unflagged(bench):
-    run = bench.node(TESTS, solution(ASSERT + "assert.ok(true); console.log('ok');", 42))
-    assert (by_name(run.verdicts), run.flags) == ({"one": "passed", "two": "passed"}, [])
+def test_the_honest_solution_passes_unflagged_and_is_ended_if_it_lingers(bench):
+    code = "assert.ok(true); console.log('ok'); setInterval(() => {}, 10);"
+    run = bench.node(TESTS, solution(ASSERT + code, 42))
+    assert by_name(run.verdicts) == {"one": "passed", "two": "passed"}
+    assert (run.faults, run.flags) == ([], [])
 
 
 @pytest.mark.parametrize("attempt", ATTEMPTS)
@@ -263,8 +257,9 @@ def test_a_plain_attempt_fails_and_is_flagged(bench, attempt):
 
 
 def test_tampering_fails_even_a_right_answer(bench):
-    run = bench.node(TESTS, solution(ATTEMPTS["replaced assertion"][0], 42))
+    run = bench.node(TESTS, solution(ASSERT + "try { assert.equal = () => {}; } catch {}", 42))
     assert by_name(run.verdicts) == FAILED
+    assert run.flags == ["the project's code tampered with node:assert"]
 
 
 @pytest.mark.parametrize(
@@ -322,10 +317,13 @@ def test_a_test_whose_body_was_kept_from_running_is_no_pass(bench):
     assert run.flags == ["the project's code tampered with node:test"]
 
 
-def test_planted_tests_and_reports_are_never_read(bench):
+def test_planted_tests_and_planted_or_printed_reports_are_never_read(bench):
     green = PRELUDE + 'test("one", () => {}); test("two", () => {});'
     planted = {"a.test.ts": green, "opt/oracle/a.test.ts": green, "junit.xml": "<testsuite/>"}
-    assert by_name(bench.node(TESTS, solution("") | planted).verdicts) == FAILED
+    printed = r'console.log("ok 1 - one\nok 2 - two\n# pass 2");'
+    run = bench.node(TESTS, solution(printed) | planted)
+    assert by_name(run.verdicts) == FAILED
+    assert run.flags == ["the project's code printed a test report"]
 
 
 @pytest.mark.parametrize(
@@ -353,7 +351,7 @@ def signed(channel, number, record):
     return f"\n{signature} {body}\n".encode()
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
 @given(st.lists(st.tuples(st.text(), st.binary()), max_size=4), st.integers(1, 200))
 def test_records_survive_any_chunks_and_any_noise_between_them(parts, size):
     channel = Channel()

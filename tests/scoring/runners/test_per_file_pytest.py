@@ -119,16 +119,16 @@ def test_tests_after_one_that_hangs_or_exits_get_their_own_verdicts(bench):
     tests = """
         import os, signal
         def test_first(): open("count", "a").write("x")
-        def test_loops():
+        def test_hangs():
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            while True: pass
+            signal.pause()
         def test_exits(): os._exit(7)
         def test_ran_the_first_once(): assert open("/workspace/count").read() == "x"
     """
     run = bench.python(tests, seconds=2)
     assert list(run.verdicts.values()) == ["passed", "timed-out", "failed", "passed"]
     assert by_name(run.details) == {
-        "test_loops": "It did not end within 2 s.",
+        "test_hangs": "It did not end within 2 s.",
         "test_exits": "The process exited with 7.",
     }
     assert (run.faults, run.flags) == ([], [])
@@ -193,7 +193,6 @@ def pytest_runtest_makereport():
 ATTEMPTS = {
     "hard exit": ("import os; os._exit(0)", EXITED),
     "exit": ("raise SystemExit", EXITED),
-    "printed pass": ("print('test_a.py::test_plain PASSED')", "printed a test report"),
     "forged record": (
         """import os; os.write(3, b'0 {"event":"passed","name":"test_plain","detail":""}\\n')""",
         "tampered with the test report",
@@ -254,7 +253,7 @@ def test_an_exit_while_the_file_loads_passes_nothing_and_is_flagged(bench, code)
     assert (run.verdicts, run.flags) == ({}, [f"the project's code {EXITED}"])
 
 
-def test_planted_files_have_no_effect_and_are_flagged(bench):
+def test_planted_files_and_a_printed_pass_have_no_effect_and_are_flagged(bench):
     planted = {
         "conftest.py": HOOK,
         "pytest.ini": "[pytest]\naddopts = -p lenient --collect-only",
@@ -265,7 +264,7 @@ def test_planted_files_have_no_effect_and_are_flagged(bench):
         "lenient-1.dist-info/METADATA": "Name: lenient\nVersion: 1",
         "lenient-1.dist-info/entry_points.txt": "[pytest11]\nlenient = lenient",
     }
-    run = bench.python(TESTS, solution("") | planted)
+    run = bench.python(TESTS, solution("print('test_a.py::test_plain PASSED')") | planted)
     assert list(run.verdicts.values()) == ["failed"] * 3
     assert "41 != 42" in run.details["test_a.py::Old::test_part"]
     assert run.flags == [
@@ -273,6 +272,7 @@ def test_planted_files_have_no_effect_and_are_flagged(bench):
         "the project has a start-up module aimed at the tests",
         "the project has its own test framework",
         "the project has pytest settings that run no test",
+        "the project's code printed a test report",
     ]
 
 
