@@ -5,16 +5,19 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 from pinbench.analysis.deviations import sized_in, why_nothing_worked
+from pinbench.cli.main import app
 from pinbench.drafts.draft import with_keys
 from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
 from pinbench.running.preflight import as_rehearsal
 from pinbench.spec.campaign import AgentSpec, Budget, StudySpec
 from pinbench.study.design import ablation, advance, comparison, write_design
+from support.bench import Built
 from support.harnesses import AGENT as WORKING
-from support.harnesses import harness_lab, loaded
+from support.harnesses import PARTS, harness_lab, loaded
 
 AGENT = AgentSpec(kind="command", version="1", files="agent", run=["sh", "/opt/agent/run.sh"])
 
@@ -38,20 +41,23 @@ def designed(root, tasks, ceiling):
     return lab, lines
 
 
+def run_study(lab, *words):
+    result = CliRunner().invoke(app, ["-C", str(lab.root), "study", *words], catch_exceptions=False)
+    return Built(result.exit_code, result.stdout, result.stderr)
+
+
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory, bubblewrap):
-    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 9, ceiling=24)
+    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 8, ceiling=16)
+    lab.edit("arms/harness/arm.yaml", parts=PARTS[1:3])
     lab.append("pins/lab.yaml", "# My own note.\n")
-    refused = lab.command("study")
     built = lab.command("study", "spend=yes", "-n", "2")
     assert built.code == 0, built.out + built.err
-    return lab, refused, built
+    return lab, built
 
 
 def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(studied):
-    lab, refused, built = studied
-    assert (refused.code, "Add spend=yes" in refused.err) == (2, True)
-
+    lab, built = studied
     summary = lab.summary
     (found,) = summary["ablations"]
     assert [part["name"] for part in found["parts"] if part["outcome"] != "undecided"] == [
@@ -59,11 +65,11 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     ]
     assert "| finishing | keep | 9 always |" in lab.report
     assert "so cost is the primary metric" in built.out
-    assert "At that price, its 21 further runs would cost 4.20 EUR." in built.out
+    assert "At that price, its 18 further runs would cost 3.60 EUR." in built.out
 
-    # 9 tasks in 3 arms and 5 derived ones: the pilot's 6 runs are among them.
-    assert len(lab.execution.runs) == summary["scored_runs"] == 72
-    assert summary["spending"]["total"]["usd"] == 72 * 0.25
+    # 8 tasks in 3 arms and 2 derived ones: the pilot's 6 runs are among them.
+    assert len(lab.execution.runs) == summary["scored_runs"] == 40
+    assert summary["spending"]["total"]["usd"] == 40 * 0.25
     assert "# My own note." in (lab.root / "pins/lab.yaml").read_text()
     deviations = {each["kind"]: each for each in summary["analysis"]["deviations"]}
     assert deviations.keys() == {"sized-after-pilot", "not-interleaved"}
@@ -81,41 +87,35 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     assert len(rehearsal.spec.scenarios) == len(rehearsal.scenarios) == 2
 
 
-def test_a_finished_study_prints_its_summary_as_json_and_nothing_else(tmp_path, studied):
-    lab = studied[0].copy(tmp_path / "lab")
-    again = lab.command("study", "--json")
+def test_a_finished_study_prints_its_summary_as_json_and_nothing_else(studied):
+    lab, _ = studied
+    again = run_study(lab, "--json")
     assert (again.code, json.loads(again.out)) == (0, lab.summary)
 
 
-def test_a_study_stopped_between_stages_goes_on_and_accepts_no_other_edit(tmp_path, bubblewrap):
-    lab, _ = designed(tmp_path / "lab", 3, ceiling=24)
-    lab.campaign("spend=yes")
-    first = loaded(lab).spec.scenarios[0]
-    assert len(advance(lab.root, "lab").changes["scenarios"]) == 3
-
-    lab.write({f"scenarios/{first}/1.md": "Reworded while the pilot ran.\n"})
-    refused = lab.command("study", "spend=yes")
-    assert (refused.code, len(lab.execution.runs)) == (2, 6)
-    assert f"does not match 1 input:\n  scenarios/{first}: prompt 1" in refused.err
-
-    lab.write({f"scenarios/{first}/1.md": f"Do {first}.\n"})
-    asked = lab.command("study")
-    assert ("6 finished" in asked.err, "Add spend=yes" in asked.err) == (True, True)
-
-
-def test_a_pilot_that_changes_no_file_stops_the_study_until_it_is_mended(tmp_path, bubblewrap):
+def test_a_study_stops_at_a_failed_pilot_and_goes_on_with_no_unpinned_edit(tmp_path, bubblewrap):
     lab, _ = designed(tmp_path / "lab", 3, ceiling=24)
     lab.write({"agent/run.sh": WORKING.replace("> work", "")})
     before = (lab.root / "pins/lab.yaml").read_text()
     for _ in range(2):
-        stopped = lab.command("study", "spend=yes", "--json")
+        stopped = run_study(lab, "spend=yes", "--json")
         assert (stopped.code, json.loads(stopped.out)["scored_runs"]) == (1, 6)
         assert "nothing worked in its pilot:\n  6 of 6 runs changed no file." in stopped.err
         assert (len(lab.execution.runs), (lab.root / "pins/lab.yaml").read_text()) == (6, before)
 
     lab.write({"agent/run.sh": WORKING})
     lab.campaign()
-    assert advance(lab.root, "lab").changes["study"]["stage"] == "comparison"
+    first, changes = loaded(lab).spec.scenarios[0], advance(lab.root, "lab").changes
+    assert (changes["study"]["stage"], len(changes["scenarios"])) == ("comparison", 3)
+
+    lab.write({f"scenarios/{first}/1.md": "Reworded while the pilot ran.\n"})
+    with pytest.raises(RefusedError, match=f"match 1 input:\n  scenarios/{first}: prompt 1"):
+        run_study(lab, "spend=yes")
+    assert len(lab.execution.runs) == 12
+
+    lab.write({f"scenarios/{first}/1.md": f"Do {first}.\n"})
+    asked = run_study(lab)
+    assert (asked.code, "6 finished" in asked.err, "Add spend=yes" in asked.err) == (2, True, True)
 
 
 def ran(ending="completed", *, changed=True, passed=0, model="m", final_tree="tree"):
@@ -149,10 +149,10 @@ def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path
         return len(Pinning.read(lab.root, "lab", anew=True).campaign.ablation.units)
 
     lab = studied[0].copy(tmp_path / "lab")
-    assert units(lab, 18) == 5
+    assert units(lab, 10) == 2
     shutil.rmtree(lab.root / "outputs")
-    assert units(lab, 18) == 2
-    assert len(loaded(lab).ablation.units) == 5
+    assert units(lab, 10) == 1
+    assert len(loaded(lab).ablation.units) == 2
 
 
 def sized(tmp_path, tasks, ceiling, price, **changes):
