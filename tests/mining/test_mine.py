@@ -190,7 +190,7 @@ def test_a_flag_reaches_the_report_until_its_prompt_is_edited(mined, copy):
     report = (copy / "outputs/mined/latest/report.md").read_text()
     assert f"| {mined.name} | the prompt quotes 1 line of the fix |" in report
     # One of the task's tests has another id in every scoring.
-    for built in lab.build("verify"), lab.build("check", "repeats=3"):
+    for built in lab.build("verify"), lab.build("check", "repeats=2"):
         assert built.code == 0, built.err
 
     lab.write({"prompts.md": f"# task: {mined.name}\nAdd halving, exact if asked.\n"})

@@ -4,11 +4,15 @@ import os
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from pinbench.drafts.draft import Shelf
+from pinbench.pinning import resolve
+from pinbench.pinning.lock import KitLock
 from pinbench.suites.polyglot.suite import draft_of
 from support.bench import Lab
 from support.exercises import TINY, write_exercise
+from support.suite_bench import FRAMEWORK_LOCKS
 
 CATCH = os.environ.get("PINBENCH_TEST_CATCH")
 large = pytest.mark.skipif(
@@ -36,7 +40,11 @@ SETTINGS = {
         pytest.param("cpp", marks=[large, catch]),
     ],
 )
-def test_only_a_solution_passes(tmp_path, bubblewrap, language):
+def test_only_a_solution_passes(tmp_path, bubblewrap, monkeypatch, language):
+    # Resolving Jest's hundreds of packages would take longer than all the rest.
+    jest = TypeAdapter(list[KitLock]).validate_json(FRAMEWORK_LOCKS.read_bytes())
+    known = [*resolve.bundled_kits(), *jest]
+    monkeypatch.setattr(resolve, "bundled_kits", lambda: known)
     tiny = TINY[language]
     attempts = {
         "idle": {},

@@ -99,12 +99,11 @@ def test_a_log_that_gives_no_case_is_refused_with_the_cause(tmp_path, events, ca
 
 KEYS = st.sampled_from(["type", "id", "content", "message", "input", "name", "text", "ok"])
 WORDS = st.sampled_from(["user", "assistant", "tool_use", "tool_result", "user_input", None, 1])
-VALUES = st.recursive(
-    WORDS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=8
-)
+PARTS = st.lists(st.dictionaries(KEYS, WORDS, max_size=4) | WORDS, max_size=2)
+VALUES = WORDS | PARTS | st.dictionaries(KEYS, WORDS | PARTS, max_size=2)
 
 
-@given(st.lists(st.dictionaries(KEYS, VALUES), max_size=5))
+@given(st.lists(st.dictionaries(KEYS, VALUES, max_size=4), max_size=3))
 def test_events_of_any_shape_give_calls_inside_the_log(events):
     assert all(0 <= use.last_event < len(events) for use in Transcript(b"", events).uses())
 

@@ -60,7 +60,7 @@ TINY = {
         "return 2 * n",
         "return 0",
         "process.exit(0)",
-        {"package.json": json.dumps({"devDependencies": {"jest": "29.7.0", "eslint": "^8"}})},
+        {"package.json": json.dumps({"devDependencies": {"jest": "30.2.0", "eslint": "^8"}})},
     ),
     "go": Tiny(
         "twice.go",
