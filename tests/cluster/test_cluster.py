@@ -213,5 +213,5 @@ def test_a_parcel_lands_whole_though_its_build_died_on_the_way(tmp_path):
 
 @pytest.mark.parametrize("path", ["runs/../../x", "/runs/x", "report.md", "runs/.hidden"])
 def test_a_parcel_holds_only_files_of_an_execution(tmp_path, path):
-    with pytest.raises(PinbenchError, match="no file of an execution"):
+    with pytest.raises(PinbenchError, match="not a valid output path"):
         parcels.unpack(Execution(tmp_path / "1"), parcels.Parcel({path: b""}))

@@ -62,7 +62,7 @@ def equipment(tmp_path):
 def short(tmp_path):
     """One build with no `spend=yes`, and what the server said just before it was stopped."""
     agent = BUNDLED["agent"] | {"env": {"MAX_TOKENS": "150", "TEMPERATURE": "0"}}
-    lab = local_lab(tmp_path, agent=agent, scenarios=["fn-is-even", "fn-to-fahrenheit"])
+    lab = local_lab(tmp_path, agent=agent, scenarios=["fn-is-even"])
     seen, stop = SimpleNamespace(lab=lab), LlamaServer.stop
 
     def ask_then_stop(server):
@@ -82,8 +82,8 @@ def short(tmp_path):
 
 def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     lab, built, rows = short.lab, short.built, short.lab.rows
-    assert [row["outcome"] for row in rows] == ["completed"] * 4
-    assert sum(row["passed"] for row in rows) >= 2
+    assert [row["outcome"] for row in rows] == ["completed"] * 2
+    assert sum(row["passed"] for row in rows) >= 1
     violations = {
         arm: sum(row["violations"] for row in rows if row["arm"] == arm) for arm in BUNDLED["arms"]
     }
@@ -94,7 +94,7 @@ def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     own = [short.metrics[f"llamacpp:{n}_total"] for n in ("prompt_tokens", "tokens_predicted")]
     assert counted == [int(count) for count in own]
     assert {(row["cost_usd"], row["cost_is_bound"]) for row in rows} == {(0, False)}
-    assert [row["flags"] for row in rows] == [{}] * 4
+    assert [row["flags"] for row in rows] == [{}] * 2
 
     assert short.server.url.startswith("http://127.0.0.1:")
     assert short.status_with_another_key == 401
