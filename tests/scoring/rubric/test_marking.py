@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 
 from pinbench.errors import PinbenchError
 from pinbench.report.rubric import agreements, blindness, uneven_text, weighted_kappa
+from pinbench.report.words import p_text
 from pinbench.scoring.rubric.card import met, open_question, unmet
 from pinbench.scoring.rubric.marking import assemble
 from pinbench.spec.rubric import DIMENSIONS, RubricSpec, criteria_of
@@ -52,7 +53,7 @@ def test_each_reviewers_last_grade_counts_and_they_weigh_the_same(reviews):
         grade(reviews, reviewer, "root-cause", given)
     assert card(reviews).earned("correctness") == 30 + 4.5
     (pair,) = agreements([card(reviews)])
-    assert (pair.reviewers, pair.graded, pair.same) == (("ana", "bo"), 1, 0)
+    assert pair.startswith("ana and bo gave the same grade in 0 of 1 case.")
 
 
 def test_the_report_warns_while_reviewers_have_graded_different_cases(reviews):
@@ -113,9 +114,11 @@ def test_blindness_sets_the_right_guesses_against_chance(reviews):
     for run, arm in enumerate(arms):
         reviews.add(str(run), "ana", ArmGuess(arm=arm, among=3))
     (found,) = blindness(card(reviews, run=str(run)) for run in range(10))
-    assert (found.guessed, found.right, found.could_not_tell) == (9, 7, 1)
-    assert found.by_chance == pytest.approx(3)
-    assert found.p_value == pytest.approx(binomtest(7, 9, 1 / 3, alternative="greater").pvalue)
+    chance = p_text("p", binomtest(7, 9, 1 / 3, alternative="greater").pvalue)
+    assert found == (
+        "ana could not tell the arm of 1 run, and guessed 7 of 9 rightly, where chance gives "
+        f"3.0 ({chance}). That review was not blind."
+    )
 
 
 def test_reviewers_who_save_at_once_lose_nothing(tmp_path):
