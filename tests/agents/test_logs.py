@@ -4,10 +4,12 @@ import json
 
 import pytest
 
-from pinbench.relay.moves import Call, Say, Shell, Skill, Write
+from pinbench.relay.moves import Write
 from pinbench.rules.work import work_of
 from pinbench.spec.arm import McpServer
+from pinbench.spec.scenario import Move
 from pinbench.store.usage import Tokens
+from support.agent_rig import calling
 from support.logs import (
     ROOT,
     bash,
@@ -44,9 +46,14 @@ def real_session(rig, *moves):
         rig.write(f"{folder}/skills/tidy/SKILL.md", skill)
         rig.write(settings, json.dumps({"hooks": hooks}))
     server = McpServer(run=["python3", "/workspace/mcp_server.py", "0"], env={"RULE": "Cents."})
-    shared = Skill("tidy"), Shell("exit 3"), Shell("echo forbidden"), Write("new.txt", b"42\n")
+    shared = (
+        Move(skill="tidy"),
+        Move(run="exit 3"),
+        Move(run="echo forbidden"),
+        Write("new.txt", b"42\n"),
+    )
     start = rig.start(
-        *shared, Call("mcp__own__rules", {}), *moves, Say("Done."), mcp={"own": server}
+        *shared, calling("mcp__own__rules", {}), *moves, Move(say="Done."), mcp={"own": server}
     )
     (session,), _ = read(rig.home)
 
@@ -70,9 +77,9 @@ def test_the_real_claude_codes_log(real):
     task = {"description": "d", "prompt": "p", "run_in_background": False}
     session = real_session(
         real("claude-code"),
-        Call("Read", file),
-        Call("Edit", file | {"old_string": "b", "new_string": "B"}),
-        *(Call("Agent", task), Shell("echo helped"), Say("Helped.")),
+        calling("Read", file),
+        calling("Edit", file | {"old_string": "b", "new_string": "B"}),
+        *(calling("Agent", task), Move(run="echo helped"), Move(say="Helped.")),
     )
     assert [e.text for e in session.events if e.subagent and e.action] == ["echo helped"]
     assert uses(session) == [
@@ -88,8 +95,8 @@ def test_the_real_codexs_log(real):
     rig = real("codex")
     rig.write(".codex/config.toml", "features.code_mode = true")
     script = f'await tools.exec_command({{cmd: "exit 5"}}); await tools.apply_patch({PATCH!r})'
-    slow = Call("exec_command", {"cmd": "sleep 0.6; exit 4", "yield_time_ms": 250})
-    session = real_session(rig, Call("exec", {"input": script}), slow)
+    slow = calling("exec_command", {"cmd": "sleep 0.6; exit 4", "yield_time_ms": 250})
+    session = real_session(rig, calling("exec", {"input": script}), slow)
     assert commands(session)[-2:] == [("exit 5", True), ("sleep 0.6; exit 4", True)]
     assert uses(session) == [("skill", "tidy", False), ("mcp", "own", False)]
 

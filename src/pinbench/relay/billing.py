@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent, read_lines
+from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import UNPRICEABLE, Meter, tier_of
 from pinbench.relay.prices import Range, cost, dearest_cost
 from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
@@ -55,13 +55,13 @@ def size_of(body: Json, length: int) -> CallSize:
 
     parts = _objects_in([body.get("system"), body.get("messages"), body.get("input")])
     kinds = [as_text(part.get("type")) for part in parts]
-    tools = as_objects(body.get("tools"))
+    tools = [tool for tool in as_objects(body.get("tools")) if tool.get("execution") != "client"]
     edits = _objects_in([body.get("context_management")])
     unbounded = (
         not body
         or any(body.get(name) for name in _HELD_BY_SERVER)
         or any(kind in _UNSIZED for kind in kinds)
-        or any(not _runs_on_client(tool) for tool in tools)
+        or any(tool.get("type") not in _CLIENT_TOOLS for tool in tools)
         or any(as_text(edit.get("type")).startswith("compact") for edit in edits)
     )
     images = sum(kind in _IMAGES for kind in kinds)
@@ -72,10 +72,6 @@ def size_of(body: Json, length: int) -> CallSize:
         output_tokens=output or None,
         replies=replies,
     )
-
-
-def _runs_on_client(tool: Json) -> bool:
-    return tool.get("type") in _CLIENT_TOOLS or tool.get("execution") == "client"
 
 
 def _objects_in(pending: list[object]) -> list[Json]:
@@ -254,7 +250,7 @@ class BilledCall:
 
 def reprice(ledger: Path, pricing: Pricing) -> Range:
     """Return the cost of a ledger's finished calls at today's prices, and the missing rates."""
-    lines = read_lines(ledger)
+    lines = Ledger(ledger).lines
     sent = {line.call: line for line in lines if isinstance(line, Sent)}
     costs = []
     for line in lines:
