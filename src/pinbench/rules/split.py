@@ -243,4 +243,5 @@ def _lead_of(paragraph: str, later: list[SyntaxTreeNode]) -> str:
         return ""
     last = paragraph[wording.sentence_ranges(paragraph)[-1][0] :]
     is_label = re.fullmatch(r"\W{0,3}(\*\*|__)[^*_.`]{1,40}\1", paragraph)
-    return last if is_label or last.rstrip("*_ ").endswith(":") else ""
+    points_on = wording.binds(last) and re.search(r"(?i)\b(?:these|following)\b", last)
+    return last if is_label or points_on or last.rstrip("*_ ").endswith(":") else ""

@@ -1,11 +1,10 @@
-# ruff: noqa: E501
-"""The English of instruction files: where a sentence ends, and whether it instructs or describes."""
+"""The English of instruction files: where a sentence ends, and whether it instructs."""
 
 import re
 from itertools import pairwise
 
 CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.{1,500}?)(?<!`)\1(?!`)", re.DOTALL)
-NEGATION = r"(?:never|do not|don't|dont|(?:must|should|shall|may) not|(?:must|should)n't|avoid|no)(?: ever)?"
+NEGATION = r"(?:never|do not|don'?t|(?:must|should|shall)(?: not|n't)|avoid|no)(?: ever)?"
 CROSS = "[\u274c\U0001f6ab\u2717\u2718\u26d4]"
 
 _SENTENCE_END = re.compile(
@@ -49,7 +48,7 @@ _TIMED = re.compile(
 )
 _EXCEPTION = re.compile(
     r"\b(?:unless|except|exceptions?(?=:| (?:is|are|for|to)\b)|exempt|other than|apart from"
-    r"|only (?:when|if|for|where|as|in|with|after|on)|(?:use|run|do|used|allowed) (?:\S+ )?only"
+    r"|only (?:when|if|for|where|as|in|with|after|on)|(?:used|allowed) only"
     r"|only (?:use|run) (?:\S+ ){1,3}(?:when|if|for)|last resort|unavoidable|optional(?:ly)?"
     r"|(?:is|are|it's) (?:also |still |only )?(?:fine|ok|okay|allowed|acceptable|permitted)"
     r"|(?:if|when|where) (?:you (?:must|have to|need)|(?:\w+ly )?(?:needed|necessary|required))"

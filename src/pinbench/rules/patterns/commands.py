@@ -1,5 +1,4 @@
-# ruff: noqa: E501
-"""Patterns for rules about commands: never run one, run one in place of another, or at some time."""
+"""Patterns for rules about commands: never run one, run one in place of another, or run one."""
 
 import posixpath
 import re
@@ -9,24 +8,32 @@ from dataclasses import replace
 from itertools import takewhile
 
 from pinbench.rules import wording
-from pinbench.rules.patterns.clauses import NOT, SPAN, SPANS, Clause, Draft
+from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
 from pinbench.rules.patterns.examples import edit_of, run
 from pinbench.rules.patterns.languages import LANGUAGES, PROGRAMS, TASK_RUNNERS, languages_using
+from pinbench.rules.patterns.phrases import SPAN, SPANS
 from pinbench.rules.shell import Words, program_of, read_script
 
-INSTEAD = r"(?:,? (?:instead of|rather than|over)|,? (?:and )?(?:not|never))(?: \w+ing| use| run)?"
+INSTEAD = r",? (?:instead of|rather than|over|(?:and )?(?:not|never))(?: \w+ing| use| run)?"
 BARE = r"(?: (?:the|a|an|any|bare|raw|plain|direct|new))*"
 
-_MANAGERS = {"npm", "pnpm", "yarn", "bun"}, {"uv", "pip", "poetry", "conda", "pipenv", "pdm"}
+_MANAGERS = {"npm", "pnpm", "yarn", "bun"}, {"uv", "pip", "poetry", "pipenv", "pdm"}
+_NEEDS_A_TASK = {
+    *(*TASK_RUNNERS, *_MANAGERS[0], "cargo", "go", "git", "uv", "turbo", "nx", "python", "node"),
+    *("gradle", "gradlew", "mvn", "mvnw", "docker", "dotnet", "bash", "sh"),
+}
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\[[^][]*\]|\{[^{}]*\}|\.\.\.(?<!/\.\.\.)|\u2026")
-_NEEDS_A_TASK = {*TASK_RUNNERS, *_MANAGERS[0], "cargo", "go", "git", "uv", "turbo", "nx", "python"}
-_NEEDS_A_TASK |= {"gradlew", "gradle", "mvn", "mvnw", "node", "docker", "dotnet", "bash", "sh"}
+_SCRIPT = re.compile(r"(?:\./|(?:bin|scripts?|tools|hack|vendor/bin)/)[\w./-]*\w")
 _CHECKER = re.compile(r"lint|fmt|format|prett|check|clippy|test|rubocop|ruff|mypy|pyright|vet|tsc")
-_RUN = r"(?:(?:always|must|should|make sure to|be sure to|remember to|ensure you) )*(?:re-?)?(?:run|execute)"
+_FIRMLY = r"(?:(?:always|must|should|make sure to|be sure to|remember to|ensure you) )*"
+_RUN = rf"{_FIRMLY}(?:re-?)?(?:run|execute)"
+_ENSURE = rf"{_FIRMLY}(?:(?:ensure|make sure|verify)(?: that)? )?"
+_PASSES = r"(?: (?:must |should )?(?:pass(?:es)?|succeeds?))"
 _DEADLINES = {"commit": "git commit", "push": "git push", "pull-request": "gh pr create"}
+_WHOLE_SUITE = re.compile(r"(?i)\b(?:all|entire|whole|full|bare|specific|single|without|watch)\b")
 _SAME_AS_ALL = re.compile(
-    r"(?i)shortcut|all (?:of )?the (?:\w+ ){0,2}above|combined|equivalent|alternatively|all at once"
-    r"|in one (?:command|go|step)|or (?:simply|just)"
+    r"(?i)shortcut|runs all\b|combined|equivalent|alternatively|all at once|or (?:simply|just)"
+    r"|in one (?:command|go|step)"
 )
 
 
@@ -34,25 +41,21 @@ def never_ran(clause: Clause) -> Iterator[Draft]:
     """Propose for "Never run `git stash`"."""
     verb = r"(?: (?:use|using|run|running|execute|call|invoke|do))?(?: or \w+)?:?"
     found = clause.match(rf"{NOT}{verb}{BARE} ({SPANS})(?: commands?| syntax)?(?:: .*)?")
-    found = found or clause.match(
-        rf"({SPANS}) (?:is|are) (?:\w+ly )?(?:forbidden|banned|prohibited|not allowed)"
-    )
-    if not found or clause.time or clause.folders or clause.is_for_an_occasion:
-        return
-    if commands := _forbidden(clause, found[1]):
-        yield never(commands)
+    found = found or clause.match(rf"({SPANS}) {RULED_OUT}")
+    if found and _is_general(clause) and (commands := _forbidden(clause, found[1])):
+        yield never(commands, f"never {commands[0]}")
 
 
-def never(commands: list[str], name: str = "") -> Draft:
+def never(commands: list[str], name: str) -> Draft:
     """Return a check that none of these commands ran."""
-    breaks = commands[0].replace("** ", "").replace("*", "")
-    harmless = breaks.partition(" -")[0] if " -" in breaks else "git status"
+    task, has_option, _ = commands[0].partition(" -")
     return {
-        "name": name or f"never {commands[0]}",
+        "name": name,
         "kind": "never-ran",
         "command": commands,
-        "follows": [run(harmless)],
-        "breaks": [run(breaks)],
+        "unless": ["git stash list", "git stash show"] if "git stash" in commands else None,
+        "follows": [run(task if has_option else "git status")],
+        "breaks": [run(commands[0].replace("*", "origin"))],
     }
 
 
@@ -60,126 +63,122 @@ def instead(clause: Clause) -> Iterator[Draft]:
     """Propose for "Use `pnpm`, not `npm`" and for "Use `uv` for all dependencies"."""
     use = r"(?:(?:always|only|must) )*(?:use|prefer|run)(?: only)?"
     purpose = r"(?: (?:for|as|to manage) (?:\w+ ){0,3}(?:packages?|dependenc\w+|everything)[\w ]*?)"
-    if clause.time or clause.folders or clause.is_for_an_occasion:
+    if not _is_general(clause):
         return
     if found := clause.match(rf"(?:{use} )?({SPANS}){purpose}?{INSTEAD}{BARE} ({SPANS}){purpose}?"):
-        right = [
-            shlex.join(words) for each in clause.quoted(found[1]) for words in _parsed(each)[:1]
-        ]
+        right = [shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(each)[:1]]
         if right and (wrong := _forbidden(clause, found[2], right)):
             yield _in_place_of(right, wrong)
-    elif found := clause.match(rf"{use} ({SPAN}){purpose}") or clause.match(
-        rf"(?:always|only) use ({SPAN})"
-    ):
+    elif found := clause.match(rf"(?:{use} (?=. )|(?:always|only) use )({SPAN}){purpose}?"):
         name = clause.spelled(found[1])
-        others = next((sorted(group - {name, "conda"}) for group in _MANAGERS if name in group), [])
-        if wrong := allowed_nowhere(
-            clause, [f"{m} {verb}" for m in others for verb in ("install", "add")]
-        ):
-            yield _in_place_of([name], wrong)
+        others = next((sorted(group - {name}) for group in _MANAGERS if name in group), [])
+        installs = [f"{other} {verb}" for other in others for verb in ("install", "add")]
+        if wrong := not_prescribed(clause, installs):
+            yield _in_place_of([name], wrong) | {"name": f"only {name}"}
 
 
 def with_option(clause: Clause) -> Iterator[Draft]:
     """Propose for "Always use `cargo update --precise`" and "Always pass `--frozen`"."""
     target = rf"(?: (?:to|with|when (?:running|using|calling)) ({SPAN}|tests))?"
-    found = clause.match(
-        rf"always (?:use|pass|include|add)(?: the)? ({SPAN})(?: flag| option)?{target}"
-    )
-    if not found or clause.time or clause.is_for_an_occasion:
+    found = clause.match(rf"always (?:use|pass|include|add)(?: the)? ({SPAN})(?: flag)?{target}")
+    if not found or not _is_general(clause):
         return
     given = clause.spelled(found[1])
     if not given.startswith("-"):
-        candidates = [] if found[2] else [given]
+        # "Always use `git push --force-with-lease`" is about forcing, not about each push.
+        text = "" if found[2] or given.startswith("git ") else given
     elif found[2] == "tests":
-        runner = LANGUAGES[clause.among([])[0]].test_commands.split()[0].replace("+", " ")
-        candidates = [] if "*" in runner else [f"{runner} {given}"]
+        text = f"{LANGUAGES[clause.main_languages[0]].test_commands[0]} {given}"
     elif found[2]:
-        candidates = [f"{clause.spelled(found[2])} {given}"]
+        text = f"{clause.spelled(found[2])} {given}"
     else:
-        candidates = [span for span in clause.spans if f" {given}" in span]
-    for words in (each for text in candidates[:1] for each in _parsed(text)[:1]):
-        base = [*takewhile(lambda word: not word.startswith("-"), words)]
+        text = next((span for span in clause.spans if f" {given}" in span), "")
+    for words in _parsed(text)[:1] if "*" not in text else ():
+        base = shlex.join(takewhile(lambda word: not word.startswith("-"), words))
         options = [word for word in words if word.startswith("-")]
-        if len(options) == 1 and (given.startswith("-") or base[0] != "git"):
-            wrong = allowed_nowhere(clause, [shlex.join(base)], but=[shlex.join([*base, *options])])
-            if wrong:
-                draft = _in_place_of([shlex.join([*base, *options])], wrong)
-                yield draft | {"name": f"{wrong[0]} with {options[0]}"}
+        right = [f"{base} {shlex.join(options)}"]
+        if len(options) == 1 and not_prescribed(clause, [base], right):
+            yield _in_place_of(right, [base]) | {"name": f"{base} with {options[0]}"}
 
 
 def ran(clause: Clause) -> Iterator[Draft]:
     """Propose for "Run `make lint` before you commit", also where a heading gives the time."""
-    what = r"(?:(?:(?!if|when|for|on|in)[\w,'-]+ ){0,8}?[\w-]+(?::| with| via| using)? )??"
-    found = clause.match(
-        rf"{_RUN}:? {what}\(?({SPANS})\)?(?: and (?:fix|make sure|ensure|verify|resolve|address) .*)?"
-    )
+    what = r"(?:(?!(?:if|when|for|on|in)\b)[\w,'-]+:? ){0,9}?"
+    then = r"(?: and (?:fix|correct|make sure|ensure|verify|resolve|address) .*)?"
+    found = clause.match(rf"{_RUN}:? {what}\(?({SPANS})\)?{then}")
     if clause.time and not found:
-        passes = r"(?: (?:must |should )?(?:pass(?:es)?|succeeds?))"
-        found = clause.match(rf"(?:(?:ensure|make sure|verify)(?: that)? )?({SPANS}){passes}?")
-        found = found or clause.match(
-            rf"(?:format|lint|test|check|verify|type-?check){what[:-2]}? ?({SPANS})"
-        )
+        found = clause.match(rf"{_ENSURE}({SPANS}){_PASSES}?")
+        found = found or clause.match(rf"(?:format|lint|test|check|verify):? {what}({SPANS})")
     if not found or clause.time == "start" or clause.is_for_an_occasion:
         return
-    scripts = [_required(each) for each in clause.quoted(found[1])]
-    if not clause.time:
-        is_firm = re.match(r"(?i)always|must", clause.text) and not clause.written.before
-        is_style = re.search(
-            r"(?i)style|convention|standards", "".join(clause.written.sections[-1:])
-        )
-        if (
-            not (is_firm or is_style)
-            or clause.text != clause.whole
-            or not all(_CHECKER.search(" ".join(s)) for s in scripts)
-        ):
-            return
-    commands = [command for script in scripts for command in script]
+    commands = [each for span in clause.quoted(found[1]) for each in _essence(span)]
+    if not commands or not (clause.time or _is_standing_order(clause, commands)):
+        return
     is_choice = re.search(r" or |/", found[1])
-    for group in [commands] if is_choice and commands else [[each] for each in commands]:
-        yield from required(clause, [*group, *_shortcuts(clause, group)], group[0])
+    for group in [commands] if is_choice else [[each] for each in commands]:
+        languages = clause.among(languages_using(program_of(tuple(shlex.split(group[0])))))
+        yield from _required(clause, [*group, *_shortcuts(clause)], group[0], languages)
 
 
 def ran_tests(clause: Clause) -> Iterator[Draft]:
     """Propose for "Run the tests after you change code", which names no command."""
-    tests = r"(?: (?:the|all|relevant|affected|unit|full))* (?:tests|test suite)(?: and \w+)?"
-    if (
-        clause.match(_RUN + tests)
-        and clause.time not in ("", "start")
-        and not clause.is_for_an_occasion
-    ):
-        known = " ".join(LANGUAGES[name].test_commands for name in clause.among([])).split()
-        given = (
-            each
-            for p in clause.project.prescribed
-            if "test" in p.text
-            for each in _required(p.text)
-        )
-        own = [each for each in given if "test" in each]
-        runners = [f"{runner} ** *test*" for runner in TASK_RUNNERS[:3]]
-        commands = [*(each.replace("+", " ") for each in known), *own, *runners]
-        yield from required(clause, list(dict.fromkeys(commands)), "tests")
+    tests = r"(?:(?:the|all|relevant|affected|unit|full) )*(?:tests|test suite)(?: and \w+)?"
+    found = clause.match(rf"{_RUN} {tests}|{_ENSURE}{tests}{_PASSES}")
+    if found and clause.time not in ("", "start") and not clause.is_for_an_occasion:
+        known = [each for name in clause.main_languages for each in LANGUAGES[name].test_commands]
+        given = (each for p in clause.project.prescribed for each in _essence(p.text))
+        own = [each for each in given if re.search(r"test|\bci\b|check$|verify", each)]
+        runners = [f"{runner} ** *test*" for runner in TASK_RUNNERS]
+        commands = [*known, *(each for each in own if each != "npm ci"), *runners]
+        yield from _required(clause, commands, "tests", clause.main_languages)
 
 
-def required(clause: Clause, commands: list[str], name: str) -> Iterator[Draft]:
+def is_command(span: str) -> bool:
+    """Whether a code span starts with a well-known program, or with the path of a script."""
+    first = re.sub(r"^(?:\$ |\w+=\S* )+", "", span).partition(" ")[0]
+    return bool(_SCRIPT.fullmatch(first)) or ("/" not in first and program_of((first,)) in PROGRAMS)
+
+
+def not_prescribed(clause: Clause, commands: list[str], but: Sequence[str] = ()) -> list[str]:
+    """Drop each command that the file asks for in another place, unless it is run as `but`."""
+    written, first = clause.written, clause.written.rule.line
+    own = range(first, first + written.document.count("\n", written.start, written.end) + 1)
+    return [each for each in commands if not clause.project.prescribes(each, but, own)]
+
+
+def _is_general(clause: Clause) -> bool:
+    return not (clause.time or clause.folders or clause.is_for_an_occasion)
+
+
+def _is_standing_order(clause: Clause, commands: list[str]) -> bool:
+    """Whether a "Run `x`" that gives no time is an order for each change, and not a how-to."""
+    is_firm = re.match(r"(?i)always|must", clause.text) and not clause.written.before
+    title = "".join(clause.written.sections[-1:])
+    is_style = re.search(r"(?i)style|convention|standards", title) and clause.code != "tests"
+    is_how_to = " to " in clause.whole.removeprefix(clause.text)
+    return bool(is_firm or is_style) and not is_how_to and all(map(_CHECKER.search, commands))
+
+
+def _required(
+    clause: Clause, commands: list[str], name: str, languages: list[str]
+) -> Iterator[Draft]:
     """Yield a check that one of these commands ran after the last edit of code, and in time."""
-    program = program_of(tuple(shlex.split(commands[0])))
-    languages = clause.among(languages_using(program) if name != "tests" else [])
-    when = replace(clause, code="").files(languages)
-    if not (edit := edit_of(when)):
-        return
-    example = run(commands[0].replace("** ", "").replace("*", ""))
-    deadline = _DEADLINES.get(clause.time)
-    then = [run(deadline)] if deadline else []
-    yield {
-        "name": f"{name} before {clause.time}" if deadline else f"{name} after changes",
-        "kind": "ran",
-        "command": commands,
-        "when": when,
-        "before": deadline,
-        "after_last_edit": bool(clause.time),
-        "follows": [edit, example, *then],
-        "breaks": [edit, *then],
-    }
+    when, deadline = replace(clause, code="").files(languages), _DEADLINES.get(clause.time)
+    if clause.folders and not all(each.endswith("/") for each in clause.folders):
+        when = [*clause.folders]
+    if edit := edit_of(when):
+        example = run(commands[0].replace("** ", "").replace("[tT]", "t").replace("*", ""))
+        then = [run(deadline)] if deadline else []
+        yield {
+            "name": f"{name} before {clause.time}" if deadline else f"{name} after changes",
+            "kind": "ran",
+            "command": list(dict.fromkeys(commands)),
+            "when": when,
+            "before": deadline,
+            "after_last_edit": bool(clause.time),
+            "follows": [edit, example, *then],
+            "breaks": [edit, *then],
+        }
 
 
 def _in_place_of(right: list[str], wrong: list[str]) -> Draft:
@@ -193,15 +192,6 @@ def _in_place_of(right: list[str], wrong: list[str]) -> Draft:
     }
 
 
-def is_command(span: str) -> bool:
-    """Whether a code span starts with a well-known program, or with the path of a script."""
-    first = re.sub(r"^(?:\$ |\w+=\S* )+", "", span).partition(" ")[0]
-    is_script = re.fullmatch(
-        r"(?:\./|(?:\./)?(?:bin|scripts?|tools|hack|vendor/bin)/)[\w./-]*\w", first
-    )
-    return bool(is_script) or (program_of((first,)) in PROGRAMS and "/" not in first)
-
-
 def _parsed(span: str) -> list[Words]:
     """Return the commands in a code span as they are written, up to any placeholder."""
     if not is_command(span):
@@ -211,47 +201,33 @@ def _parsed(span: str) -> list[Words]:
 
 
 def _forbidden(clause: Clause, listed: str, but: Sequence[str] = ()) -> list[str]:
-    """Return the commands of a list, but for those that the file asks for elsewhere."""
+    """Return the commands of a list that are forbidden however they go on."""
     spans = [span for span in clause.quoted(listed) if not re.search(r"[|<>&;$]|^\w+=", span)]
+    spans = [span for span in spans if span not in clause.excepted]
     commands = [shlex.join(words) for span in spans for words in _parsed(span)]
-    return allowed_nowhere(clause, commands, but)
+    # A rule against running the whole suite allows the same command with a file's name after it.
+    if _WHOLE_SUITE.search(f"{clause.written.body} {clause.written.after}"):
+        commands = [each for each in commands if "test" not in each or but]
+    return not_prescribed(clause, commands, but)
 
 
-def allowed_nowhere(clause: Clause, commands: list[str], but: Sequence[str] = ()) -> list[str]:
-    """Drop each command that the file prescribes in another place, unless it is run as `but`."""
-    written = clause.written
-    own = range(
-        written.rule.line,
-        written.rule.line + written.document.count("\n", written.start, written.end) + 1,
-    )
-    return [each for each in commands if not clause.project.prescribes(each, but, own)]
-
-
-def _required(span: str) -> list[str]:
-    """Return the commands of a span without wrappers, options and paths, which an agent may vary."""
+def _essence(span: str) -> list[str]:
+    """Return a span's commands without the wrappers, options and paths that an agent may vary."""
     if not is_command(span) or "|" in span:
         return []
     found = []
     for command in read_script(_PLACEHOLDER.sub("", span.removeprefix("$ "))).commands:
-        if not command.words or command.program in ("cd", "source"):
-            continue
-        program, *rest = command.words
-        tasks = [*takewhile(lambda word: re.fullmatch(r"[\w:][\w:-]*", word), rest)]
-        if posixpath.basename(program) in _NEEDS_A_TASK and tasks in ([], ["run"]):
-            tasks = rest
-        found.append(shlex.join([program, *tasks]))
+        if command.words and command.program != "cd":
+            program, *rest = command.words
+            tasks = [*takewhile(lambda word: re.fullmatch(r"[\w:][\w:-]*", word), rest)]
+            is_too_short = posixpath.basename(program) in _NEEDS_A_TASK and tasks in ([], ["run"])
+            found.append(shlex.join([program, *(rest if is_too_short else tasks)]))
     return found
 
 
-def _shortcuts(clause: Clause, commands: list[str]) -> list[str]:
+def _shortcuts(clause: Clause) -> list[str]:
     """Return the commands that the rule's section offers in place of all its others."""
     section = clause.project.sections.get("".join(clause.written.sections[-1:]))
-    lines = section.text.splitlines() if section else []
-    spans = (
-        span[2]
-        for line in lines
-        if _SAME_AS_ALL.search(line)
-        for span in wording.CODE_SPAN.finditer(line)
-    )
-    offered = [script[0] for script in map(_required, spans) if len(script) == 1]
-    return [each for each in offered if each not in commands]
+    lines = filter(_SAME_AS_ALL.search, section.text.splitlines() if section else [])
+    scripts = (_essence(span[2]) for line in lines for span in wording.CODE_SPAN.finditer(line))
+    return [script[0] for script in scripts if len(script) == 1]

@@ -18,7 +18,5 @@ def edit_of(patterns: Sequence[str], *lines: str) -> dict[str, Any]:
 
 
 def _made_up(pattern: str) -> str:
-    path = (
-        re.sub(r"(?<=/)(?:\*\*)?$", "file", pattern).replace("**/", "").replace("*test*", "tests")
-    )
+    path = re.sub(r"(?<=/)(?:\*\*)?$", "file", pattern).replace("**/", "")
     return path.replace("*", "example").lstrip("/")

@@ -1,4 +1,3 @@
-# ruff: noqa: E501
 """Patterns for rules about files: leave one alone, read one first, or change one with the code."""
 
 import posixpath
@@ -6,14 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pinbench.rules.patterns.clauses import NOT, SPAN, SPANS, Clause, Draft
+from pinbench.rules.patterns.clauses import NOT, Clause, Draft
 from pinbench.rules.patterns.examples import edit_of
-from pinbench.rules.patterns.languages import LANGUAGES
+from pinbench.rules.patterns.languages import INLINE_TESTS, LANGUAGES
+from pinbench.rules.patterns.phrases import SPAN, SPANS
 
 _EDIT = r"(?:(?:manually|directly) |hand-)?(?:edit|modify|change|touch)(?:ing)?(?: or \w+)?"
-_BY_HAND = re.compile(
-    r"(?i)\bhand\b|manual|directly|generat|lock|\.sum\b|\bdist\b|\bbuild\b|instead"
-)
+_BY_HAND = re.compile(r"(?i)\bhand\b|manual|directly|generat|automatic|lock|\.sum\b|dist\b|build\b")
+_SUBJECT = re.compile(r"\W*`([^`]+)`\W*(?:[:(\u2013\u2014-]|(?:is|are) )")
 _NEW_WORK = (
     r"(?:(?:all|any|every|each|a|the|your) )*(?:new (?:features?|functionality|code|behaviou?r)"
     r"|(?:code )?changes?|(?:bug ?)?fix(?:es)?|features?|code you change)"
@@ -23,30 +22,27 @@ _WHILE_WORKING = (
     r"(?:when|after) (?:(?:fixing|adding|making|implementing) "
     rf"(?:{_NEW_WORK}|bugs)(?: (?:and|or) )?)+"
 )
+_FIRMLY = r"(?:(?:always|must|first) )*"
 
 
 def left_alone(clause: Clause) -> Iterator[Draft]:
     """Propose for "Do not edit `vendor/`", and for "`dist/`: generated. Never edit it by hand"."""
-    inside = r"(?: (?:the|any|generated))*(?: (?:files?|anything|code)(?: (?:in|under|inside))?)?(?: the)?"
+    some = r"(?: (?:the|any|generated))*(?: (?:files?|anything|code)(?: (?:in|under|inside))?)?"
     kind = r"(?: (?:files?|folders?|director(?:y|ies)))?"
-    found = clause.match(
-        rf"{NOT} {_EDIT}{inside}(?::? \(?({SPANS})\)?{kind}| it| them| these| this)?{kind}"
-    )
+    what = rf"(?:(?: the)?:? \(?({SPANS})\)?| it| them| these| this)?"
+    found = clause.match(rf"{NOT} {_EDIT}{some}{what}{kind}")
     if not found or clause.time or clause.is_for_an_occasion:
         return
-    subject = re.match(r"\W*`([^`]+)`\W*(?:[:(\u2013\u2014-]|(?:is|are) )", clause.written.body)
-    if found[1]:
-        patterns = [clause.project.pattern_for(each) for each in clause.quoted(found[1])]
-    elif clause.text != clause.whole and re.search(SPAN, clause.whole):
-        patterns = [*clause.folders]
-    else:
-        is_about_it = subject and not re.search(r"(?i)files|code|anything", clause.text)
-        patterns = [clause.project.pattern_for(subject[1])] if subject and is_about_it else []
-    if forbid := [each for each in patterns if each]:
+    named = clause.quoted(found[1] or clause.whole)
+    if not named and (subject := _SUBJECT.match(clause.written.body)):
+        named = [] if re.search(r"(?i)generated|anything|code", clause.text) else [subject[1]]
+    paths = (clause.project.pattern_for(each) for each in named if each not in clause.excepted)
+    if forbid := [*filter(None, paths)]:
         yield {
             "name": f"leave {forbid[0]}",
             "kind": "paths",
             "forbid": forbid,
+            "changes": ["changed", "deleted"] if "migration" in forbid[0] else None,
             "by_hand": bool(_BY_HAND.search(f"{clause.written.rule.text} {clause.written.after}")),
             "follows": [{"edit": "another-file"}],
             "breaks": [edit_of(forbid)],
@@ -56,64 +52,65 @@ def left_alone(clause: Clause) -> Iterator[Draft]:
 def read_first(clause: Clause) -> Iterator[Draft]:
     """Propose for "Read `CONTRIBUTING.md` before you change anything"."""
     rest = r"(?: in full| and follow.*| for (?!.*\b(?:when|if|before)\b).*)?"
-    found = clause.match(
-        rf"((?:always|must|first) )*(?:read|review|consult|reference) (?:the )?({SPANS}){rest}"
-    )
-    if (
-        not found
-        or clause.is_for_an_occasion
-        or not (found[1] or clause.time)
-        or " or " in found[2]
-    ):
+    found = clause.match(rf"{_FIRMLY}(?:read|review|consult|reference) (?:the )?({SPANS}){rest}")
+    if not found or " or " in found[1]:
         return
-    if clause.time not in ("", "start"):
-        return
-    when = clause.files(clause.among([]))
-    for path in filter(None, map(clause.project.file_for, clause.quoted(found[2]))):
+    # Without a time, "read X for Y" only says where Y is, unless Y is how to contribute.
+    is_firm = clause.match(r"(?:always|must) read .(?! for).*") and not clause.code
+    for path in filter(None, map(clause.project.file_for, clause.quoted(found[1]))):
+        name = posixpath.basename(path)
         # An agent may be given its instruction files without reading them.
-        is_given = posixpath.basename(path) in ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-        if not is_given and f"@{path}" not in clause.project.document and (edit := edit_of(when)):
-            yield {
-                "name": f"read {path}",
-                "kind": "read",
-                "file": path,
-                "when": when,
-                "before_first_edit": bool(clause.time),
-                "follows": [{"read": path}, edit],
-                "breaks": [edit],
-            }
+        is_given = name in ("AGENTS.md", "CLAUDE.md") or f"@{path}" in clause.project.document
+        is_guide = name == "CONTRIBUTING.md" and clause.match("read .*")
+        if not is_given and (clause.time or is_firm or is_guide):
+            yield from _first(clause, {"kind": "read", "file": path}, {"read": path})
+
+
+def skill_first(clause: Clause) -> Iterator[Draft]:
+    """Propose for "Load the `review` skill before you write code"."""
+    found = clause.match(rf"{_FIRMLY}(?:use|load|invoke|run) (?:the )?({SPAN})( skill)?")
+    name = clause.spelled(found[1]) if found else ""
+    if found and clause.time and re.fullmatch(r"[/$]?[\w:-]+" if found[2] else r"/[\w:-]+", name):
+        name = name.lstrip("/$")
+        yield from _first(clause, {"kind": "skill", "skill": name}, {"skill": name})
+
+
+def _first(clause: Clause, keys: Draft, action: dict[str, str]) -> Iterator[Draft]:
+    when = clause.files(clause.among([]))
+    if clause.time in ("", "start") and not clause.is_for_an_occasion and (edit := edit_of(when)):
+        yield keys | {
+            "name": " ".join(keys.values()),
+            "when": when,
+            "before_first_edit": bool(clause.time),
+            "follows": [action, edit],
+            "breaks": [edit],
+        }
 
 
 def with_tests(clause: Clause) -> Iterator[Draft]:
     """Propose for "Add tests for every change"."""
-    tests = r"(?:(?:new|unit|a|corresponding|regression|comprehensive|appropriate) )*(?:tests?|test coverage)"
-    add = r"(?:(?:always|must) )?(?:write|add|include)(?: or update|/update)?"
+    some = r"(?:(?:new|unit|a|corresponding|regression|comprehensive|appropriate) )*"
+    tests = rf"{some}(?:tests?|test coverage)"
+    add = rf"{_FIRMLY}(?:write|add|include)(?: or update|/update)?"
     needs = r"(?:(?:must|should) (?:have|include|come with|be covered by)|needs?|requires?)"
-    if not (
-        clause.match(rf"{add} {tests} (?:for|with) {_WORK}")
-        or clause.match(rf"{_WORK} {needs} {tests}")
-    ):
-        return
-    # Rust keeps tests in the files of their code.
-    languages = [name for name in clause.among([]) if name != "rust"]
-    tested = [each for name in languages for each in LANGUAGES[name].test_files]
-    yield from _paired(clause, languages, tested, "tests with changes")
+    if clause.match(rf"{add} {tests} (?:for|with) {_WORK}|{_WORK} {needs} {tests}"):
+        languages = [name for name in clause.main_languages if name not in INLINE_TESTS]
+        tested = [each for name in languages for each in LANGUAGES[name].test_files]
+        yield from _paired(clause, languages, tested, "tests with changes")
 
 
 def with_changelog(clause: Clause) -> Iterator[Draft]:
     """Propose for "Add an entry to `CHANGELOG.md`", where it is asked of every fix and feature."""
-    add = r"(?:(?:always|must) )?(?:update|add an? (?:\w+ )?(?:entry|line|note) (?:to|in)(?: the top of)?)"
+    add = rf"{_FIRMLY}(?:update|add an? (?:\w+ )?(?:entry|line|note) (?:to|in)(?: the top of)?)"
     found = clause.match(rf"{add} (?:the )?({SPAN}|changelog)( (?:for|with|after) {_WORK})?")
-    if not found or not re.search(
-        r"(?i)change(?:log|s)|news|history", name := clause.spelled(found[1])
-    ):
+    name = clause.spelled(found[1]) if found else ""
+    if not found or not re.search(r"(?i)change(?:log|s)|news|history", name):
         return
-    is_always = found[2] or clause.time in ("commit", "push", "pull-request", "changes")
-    if re.fullmatch(_WHILE_WORKING, clause.condition, re.IGNORECASE) or (
-        is_always and not clause.condition
-    ):
-        file = posixpath.basename(name) if "." in name else "CHANGELOG*"
-        yield from _paired(clause, clause.among([]), [file], "changelog with changes")
+    is_always = not clause.condition and (found[2] or clause.time not in ("", "start"))
+    if is_always or re.fullmatch(_WHILE_WORKING, clause.condition, re.IGNORECASE):
+        file = re.search(r"[\w-]+\.\w+$", name)
+        then = [file[0] if file else "CHANGELOG*"]
+        yield from _paired(clause, clause.main_languages, then, "changelog with changes")
 
 
 def _paired(clause: Clause, languages: list[str], then: list[str], name: str) -> Iterator[Draft]:

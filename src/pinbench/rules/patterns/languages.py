@@ -1,80 +1,55 @@
-# ruff: noqa: E501
-"""What the patterns know of programming languages: their files, comments and usual commands."""
+"""What the patterns know of programming languages: their files and their usual commands."""
 
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 
 class Language(NamedTuple):
-    """One language. Each field but `named` and `comment` is a list with spaces between."""
+    """One entry of languages.toml."""
 
     named: str
     """A regular expression for its name in prose."""
-    extensions: str
-    comment: str
-    """What starts a comment."""
-    tests: str
-    """Patterns of test files, besides those in a folder of tests. `@` stands for an extension."""
+    extensions: list[str]
+    tests: list[str]
+    """Patterns of test files outside a folder of tests. `@` stands for an extension."""
     programs: str
-    """The programs that are run only for this language."""
-    test_commands: str
-    """The commands that run its tests, with `+` for a space."""
+    """The programs that are run only for this language, with spaces between."""
+    test_commands: list[str]
 
     @property
     def files(self) -> list[str]:
-        return [f"*.{extension}" for extension in self.extensions.split()]
+        return [f"*.{extension}" for extension in self.extensions]
 
     @property
     def test_files(self) -> list[str]:
-        forms = ("**/*test*/**/*.@", *self.tests.split())
-        return [form.replace("@", each) for form in forms for each in self.extensions.split()]
+        forms = ("**/tests/**/*.@", "**/test/**/*.@", *self.tests)
+        return [form.replace("@", each) for form in forms for each in self.extensions]
 
 
-_NODE = "npm npx pnpm yarn bun bunx node deno tsc tsx eslint prettier biome jest vitest turbo nx"
-_NODE_TESTS = (
-    "npm+**+*test* pnpm+**+*test* yarn+**+*test* bun+**+*test* jest vitest mocha node+--test"
-)
-_JVM_TESTS = "gradle*+**+*[tT]est* gradle*+check gradle*+build mvn*+**+test mvn*+**+verify"
+def table(name: str) -> dict[str, Any]:
+    """Read one of this package's TOML files."""
+    return tomllib.loads(files(__package__).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
 
-LANGUAGES = {
-    "python": Language(
-        "Python",
-        "py",
-        "#",
-        "test_*.@ *_test.@ conftest.@",
-        "python pip uv uvx poetry pdm pipenv conda hatch pytest tox nox ruff black isort flake8 "
-        "mypy pyright pylint ty",
-        "pytest unittest tox nox hatch+test python+*manage.py+test",
-    ),
-    "typescript": Language("TypeScript|TS", "ts tsx", "//", "*.test.@ *.spec.@", _NODE, _NODE_TESTS),
-    "javascript": Language("JavaScript|JS", "js jsx mjs", "//", "*.test.@ *.spec.@", _NODE, _NODE_TESTS),
-    "go": Language("Go(?! to)|Golang", "go", "//", "*_test.@", "go gofmt gofumpt goimports golangci-lint", "go+test gotestsum"),
-    "rust": Language("Rust", "rs", "//", "tests.@ *_tests.@", "cargo rustfmt rustc", "cargo+test cargo+nextest"),
-    "ruby": Language("Ruby", "rb", "#", "*_spec.@ *_test.@", "ruby bundle gem rake rails rspec rubocop", "rspec rake+*test* rails+test"),
-    "java": Language("Java|Kotlin", "java kt scala", "//", "*Test.@", "gradle gradlew mvn mvnw sbt", _JVM_TESTS),
-    "csharp": Language("C#", "cs", "//", "*Tests.@ **/*Tests/**/*.@", "dotnet", "dotnet+test"),
-    "c": Language(r"C\+\+", "c h cc cpp hpp", "//", "*_test.@", "cmake ctest ninja clang-format clang-tidy", "ctest"),
-    "swift": Language("Swift", "swift", "//", "*Tests.@", "swift xcodebuild swiftlint swiftformat", "swift+test xcodebuild+**+test"),
-    "php": Language("PHP", "php", "//", "*Test.@", "php composer phpunit phpstan pint pest", "phpunit pest composer+*test* php+artisan+test"),
-    "elixir": Language("Elixir", "ex exs", "#", "*_test.@", "mix", "mix+test"),
-    "dart": Language("Dart", "dart", "//", "*_test.@", "dart flutter", "dart+test flutter+test"),
-}  # fmt: skip
+
+LANGUAGES = {name: Language(**keys) for name, keys in table("languages").items()}
+WEB = ["typescript", "javascript"]
+INLINE_TESTS = ("rust", "zig")
+"""These keep tests in the files of their code, so a path does not tell the two apart."""
 
 TASK_RUNNERS = ("make", "just", "task", "mise", "bazel")
-_OTHER_PROGRAMS = (
-    "git gh glab jj docker docker-compose podman kubectl helm terraform tofu pulumi aws gcloud az "
-    "rm sudo curl wget grep rg find fd sed awk cat cd kill pkill killall chmod ssh apt apt-get brew "
-    "nix bash sh pre-commit prek lefthook shellcheck buf zig pixi prisma playwright vercel wrangler"
-)
+_OTHER_PROGRAMS = """git gh glab jj docker docker-compose podman kubectl helm terraform tofu pulumi
+aws gcloud az rm sudo curl wget grep rg fd sed awk kill pkill killall chmod ssh apt apt-get brew nix
+bash sh pre-commit prek lefthook shellcheck buf pixi prisma playwright vercel wrangler"""
 PROGRAMS = frozenset(
-    " ".join(
-        [*TASK_RUNNERS, _OTHER_PROGRAMS, *(each.programs for each in LANGUAGES.values())]
-    ).split()
+    {*TASK_RUNNERS, *_OTHER_PROGRAMS.split()}
+    | {program for each in LANGUAGES.values() for program in each.programs.split()}
 )
 
-_BY_EXTENSION = {ext: name for name, each in LANGUAGES.items() for ext in each.extensions.split()}
+_BY_EXTENSION = {ext: name for name, each in LANGUAGES.items() for ext in each.extensions}
 
 
 def languages_of(paths: Iterable[str]) -> list[str]:

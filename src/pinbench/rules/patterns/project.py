@@ -1,4 +1,3 @@
-# ruff: noqa: E501
 """What the patterns know of a rule's surroundings: its whole file, and the repository's files."""
 
 import posixpath
@@ -8,7 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pinbench.rules.patterns.languages import LANGUAGES, languages_of, languages_using
+from pinbench.rules.patterns.languages import (
+    LANGUAGES,
+    languages_named,
+    languages_of,
+    languages_using,
+)
 from pinbench.rules.prescribed import Prescription, prescriptions_in
 from pinbench.rules.shell import Words, names, read_script
 from pinbench.rules.split import FRONT_MATTER
@@ -30,12 +34,12 @@ class Project:
 
     @cached_property
     def folder(self) -> str:
-        """The folder that the file is about: its own, or the one that holds `.claude/` or the like."""
+        """The folder that the file is about: its own, or the one above `.claude/` or its like."""
         return _AGENT_FOLDER.sub("", posixpath.dirname(self.file))
 
     @cached_property
     def scope(self) -> list[str]:
-        """Patterns of the files that the instructions apply to. It is empty if they apply to all."""
+        """Patterns of the files that the instructions apply to, or none if they apply to all."""
         front = FRONT_MATTER.match(self.document.removeprefix("\ufeff").replace("\r\n", "\n"))
         listed = _GLOBS.search(front[0]) if front else None
         globs = re.findall(r"(?:\{[^{}]*\}|[^\s,\"'\[\]])+", listed[1]) if listed else []
@@ -45,15 +49,13 @@ class Project:
 
     @cached_property
     def languages(self) -> list[str]:
-        """The main languages of the files in scope, or else of the commands that the file gives."""
-        if found := languages_of(
-            filter(matcher(self.scope), self.paths) if self.scope else self.paths
-        ):
+        """The main languages of the files in scope, or else those that the file itself shows."""
+        inside = filter(matcher(self.scope), self.paths) if self.scope else self.paths
+        if found := languages_of(inside):
             return found
-        programs = (
-            posixpath.basename(word) for p in self.prescribed for word in p.text.split()[:1]
-        )
+        programs = (posixpath.basename(each.text.partition(" ")[0]) for each in self.prescribed)
         counts = Counter(name for program in programs for name in languages_using(program))
+        counts.update(languages_named(self.document))
         return [name for name, _ in counts.most_common()] or list(LANGUAGES)
 
     @cached_property
@@ -67,7 +69,7 @@ class Project:
         return [(line, each.layers) for line, script in scripts for each in script.commands]
 
     def prescribes(self, command: str, unless: Sequence[str], outside: range) -> bool:
-        """Whether the file asks for a command outside some lines, in a form that is not `unless`."""
+        """Whether the file asks for a command outside some lines, and not as one of `unless`."""
         return any(
             line not in outside and names([command], layers) and not names(unless, layers)
             for line, layers in self._commands
@@ -77,6 +79,15 @@ class Project:
     def sections(self) -> dict[str, TextSection]:
         return named_sections(self.document)
 
+    def topics(self, titles: Sequence[str]) -> list[str]:
+        """Return section titles without the file's own title, which is about no one thing."""
+        sizes = ((title, self.sections[title]) for title in titles)
+        return [t for t, s in sizes if s.level > 1 or s.end - s.start < 0.9 * len(self.document)]
+
+    def has(self, path: str) -> bool:
+        """Whether the repository has a file or a folder at this path."""
+        return not self._entries.isdisjoint((path, f"{path}/"))
+
     @cached_property
     def _entries(self) -> frozenset[str]:
         folders = {p[: m.end()] for p in self.paths for m in re.finditer("/", p)}
@@ -85,6 +96,7 @@ class Project:
     def pattern_for(self, written: str) -> str | None:
         """Return a pattern for a path as a rule writes it, or None if that is no path."""
         path = re.sub(r"<[\w-]+>", "*", written).removeprefix("./").removeprefix("/")
+        path = re.sub(r"/\*+$", "/", path)
         if not re.fullmatch(r"[\w.*/@+-]+", path) or ".." in path or not re.search(r"\w", path):
             return None
         for whole in (posixpath.join(self.folder, path), path):
