@@ -113,7 +113,7 @@ def clauses_of(written: WrittenRule, project: Project) -> Iterator[Clause]:
     for title in titles:
         state = _about(title, replace(state, code=""))
     state = replace(state, is_for_an_occasion=any(map(phrases.OCCASION.search, titles)))
-    for sentence in _sentences(before):
+    for sentence in _sentences(before)[-4:]:
         state = replace(_read(sentence, state)[0], time="", is_negated=False)
     for lead in leads:
         state = _led(lead, state)

@@ -74,9 +74,7 @@ CONDITION = re.compile(
 """How a phrase starts that limits what follows it."""
 AFTERTHOUGHT = re.compile(r"(?i)(?:only|if|when|for (?!example)|after|requires?|needs?)\b")
 """How a remark starts that limits what came before it."""
-HEDGE = re.compile(
-    r"(?i)\b(?:if|when|as (?:needed|appropriate)|e\.g|example|consider|usually)\b"
-)
+HEDGE = re.compile(r"(?i)\b(?:if|when|as (?:needed|appropriate)|e\.g|example|consider|usually)\b")
 OCCASION = re.compile(
     r"(?i)\b(?:when|if|how to|adding|creating|add an?|new|releas\w+|deploy\w*|publish\w*|migrat\w+"
     r"|troubleshoot\w*|debugging|set ?up|install\w*|upgrad\w+|updating|examples?|review\w*)\b"
