@@ -1,6 +1,7 @@
 """`pinbench audit`, as a new user runs it."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -60,9 +61,9 @@ def test_in_a_repository_it_answers_with_no_other_step_and_writes_nothing_there(
     monkeypatch.chdir(shop / "src")
     files = contents(shop), contents(shop / ".git")
     out = pinbench()
-    assert out.startswith("Your agent broke 1 of the 1 checked rule that arose (1 by a check that")
+    assert re.match(r"Your agent broke 1 rule: \S+ \(proposed\), in 1 of 2 sessions.\n", out)
     assert "2 sessions of Claude Code in shop, 2026-01-05 to 2026-01-06." in out
-    for said in ("(proposed)", "~/.claude/projects/any/bad.jsonl:3", "src/gone.py", "Skipped"):
+    for said in ("~/.claude/projects/any/bad.jsonl:3", "src/gone.py", "Skipped"):
         assert said in out
     assert "hunter2" not in out
     assert "\x1b" not in out
@@ -105,7 +106,7 @@ def test_an_empty_folder_gets_an_answer(pinbench, tmp_path):
     (tmp_path / "empty").mkdir()
     out = pinbench("empty")
     assert out.startswith("No logged session was found for empty")
-    assert "It has no instruction file" in out
+    assert "There is no instruction file" in out
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,16 @@ def test_an_unknown_price_or_size_is_never_zero(shop):
     assert (found.cost_usd, by_name(found)["style"].cost_usd) == (None, None)
     found = audited(shop.top, [unpriced, session(6, calls=calls(6, 1))])
     parts = by_name(found)
-    assert (parts["style"].unpriced_calls, found.usage["home-made"].cost_usd) == (1, None)
+    assert (parts["style"].uncounted_calls, found.usage["home-made"].cost_usd) == (1, None)
     assert (parts["hook-stop"].cost_usd, parts["mcp-my-db"].cost_usd) == (None, None)
+
+
+def test_the_cost_of_a_text_that_git_lacks_is_unknown_before_its_file_changed(shop):
+    shop.write(10, {"CLAUDE.md": section("Tests", 20) + section("Layout", 10)})
+    earlier, later = (session(on, calls=calls(on, 1)) for on in (5, 15))
+    assert by_name(audited(shop.top, [earlier]))["tests"].cost_usd is None
+    tests = by_name(audited(shop.top, [earlier, later]))["tests"]
+    assert (tests.uncounted_calls, tests.cost_usd) == (1, pytest.approx(20 * PER_TOKEN))
 
 
 def test_uses_and_failures_go_to_the_parts_under_the_inventorys_names(shop):

@@ -49,15 +49,16 @@ def _is_often_broken(check: Adherence) -> bool:
 
 
 def _study(audit: Audit, top: Path) -> Iterator[Advice]:
-    dearest = [part for part in audit.parts if part.tokens][:_MOST_NAMED]
-    if not dearest:
+    # A study tests only what is committed.
+    parts = [each for each in audit.parts if each.tokens and each.dated_by != "file time"]
+    if not (names := [each.name for each in parts[:_MOST_NAMED]]):
         return
-    which = "dearest" if dearest[0].cost_usd else "largest"
+    which = "costliest" if parts[0].cost_usd else "largest"
     agent = next(iter(audit.agents), "claude-code")
     workspace = str(top.with_name(f"{top.name}-bench") if top.name else Path("~/bench"))
     options = ["--budget", "100", *(["--agent", agent] if agent != "claude-code" else [])]
     yield Advice(
-        text=f"Test whether the {which} parts help: {listed([part.name for part in dearest])}. "
+        text=f"Test whether the {which} parts help: {listed(names)}. "
         "`init` is free, and `study` asks before it spends.",
         commands=[
             _command("init", workspace, "--from-repo", str(top), *options),

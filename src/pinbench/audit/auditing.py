@@ -72,9 +72,10 @@ def audit_sessions(
         not_checked=[shown_rule(rule) for rule in rules.without_check],
         parts=parts.result(),
         calls=totals.spent.calls,
-        unpriced_calls=totals.spent.unpriced_calls,
+        unpriced_calls=totals.spent.unknown,
         cost_usd=totals.spent.cost_usd,
         usage=totals.usage(),
+        subagent_tokens=totals.subagent_tokens,
         stale=list(_stale(top, today.tree)) if is_listed_whole else [],
         skipped={safe(reason, 100): number for reason, number in skipped.most_common() if number},
         notes=list(_notes(top, history, is_listed_whole=is_listed_whole)),
@@ -94,10 +95,10 @@ def _stale(top: Path, tree: Tree) -> Iterator[StaleReference]:
 
 def _notes(top: Path, history: History, *, is_listed_whole: bool) -> Iterator[str]:
     if not history.today.files:
-        yield "It has no instruction file that an agent loads, such as CLAUDE.md or AGENTS.md."
+        yield "There is no instruction file that an agent loads, such as CLAUDE.md or AGENTS.md."
     elif git_of(top) is None:
-        yield "It is no git repository that can be read, so nothing shows when a rule was added."
+        yield "There is no git history that can be read, so nothing shows when a rule was added."
     elif history.head is None:
-        yield "It has no commit, so nothing shows when a rule was added."
+        yield "There is no commit yet, so nothing shows when a rule was added."
     if not is_listed_whole:
-        yield f"Only its first {MOST_FILES_WITHOUT_GIT:,} files were listed."
+        yield f"Only the folder's first {MOST_FILES_WITHOUT_GIT:,} files were listed."

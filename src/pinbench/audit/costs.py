@@ -43,27 +43,27 @@ def priced(call: ModelCall) -> PricedCall:
 
 @dataclass
 class Spending:
-    """A sum of costs over model calls, some of which may have no known price."""
+    """A sum of costs over model calls, some of which may have no known cost."""
 
     calls: int = 0
-    unpriced_calls: int = 0
+    unknown: int = 0
     usd: float = 0
 
     def add(self, costs: Sequence[float | None], times: int = 1) -> None:
         self.calls += len(costs)
-        self.unpriced_calls += costs.count(None)
+        self.unknown += costs.count(None)
         self.usd += times * sum(filter(None, costs))
 
     @property
     def cost_usd(self) -> float | None:
-        return None if self.calls and self.calls == self.unpriced_calls else round(self.usd, 8)
+        return None if self.calls and self.calls == self.unknown else round(self.usd, 8)
 
 
 class Totals:
     """The tokens and the cost of all calls, by model."""
 
     def __init__(self) -> None:
-        self.spent = Spending()
+        self.spent, self.subagent_tokens = Spending(), Tokens()
         self._tokens: dict[str, Counter[str]] = defaultdict(Counter)
         self._by_model: dict[str, Spending] = defaultdict(Spending)
 
@@ -72,12 +72,14 @@ class Totals:
         for call, usd, _ in calls:
             self._tokens[call.model].update(vars(call.tokens))
             self._by_model[call.model].add([usd])
+            if call.subagent:
+                self.subagent_tokens += call.tokens
 
     def usage(self) -> dict[str, ModelUsage]:
         return {
             safe(model, 100): ModelUsage(
                 tokens=Tokens(**self._tokens[model]),
-                cost_usd=None if spent.unpriced_calls else spent.cost_usd,
+                cost_usd=None if spent.unknown else spent.cost_usd,
             )
             for model, spent in sorted(self._by_model.items())
         }
@@ -108,7 +110,7 @@ class _Tally:
             uses=self.uses if scope or is_counted else None,
             failures=self.failures if is_counted else None,
             calls=self.spent.calls,
-            unpriced_calls=self.spent.unpriced_calls,
+            uncounted_calls=self.spent.unknown,
             cost_usd=None if tokens is None else self.spent.cost_usd,
         )
 
@@ -127,6 +129,9 @@ class PartTallies:
         for tally in self._of(session.agent):
             timeline = tally.timelines[session.agent]
             presence = timeline.at(session.started) if session.started else None
+            if presence is None and timeline.is_unsure(session.started):
+                scope = tally.part.presence.scope
+                tally.spent.add([None] * len(calls) if touched.reaches(scope) else [])
             if presence is None or not touched.reaches(presence.scope):
                 continue
             carrying = calls

@@ -41,6 +41,10 @@ class Timeline:
     def since(self) -> datetime | None:
         return self.steps[0][0] if self.steps else None
 
+    def is_unsure(self, time: datetime | None) -> bool:
+        """Whether nothing shows if it was there at this time."""
+        return time is None or (self.basis != "commit" and bool(self.since and time < self.since))
+
     def at(self, time: datetime) -> Presence | None:
         index = bisect_right(self.steps, time, key=lambda step: step[0])
         is_over = self.until is not None and time >= self.until
@@ -117,8 +121,10 @@ class History:
         return Timeline(sorted(steps, key=lambda step: step[0]), basis, until)
 
     def _modified(self, file: str) -> datetime:
+        """Return when a file last changed, or any instruction file that may have imported it."""
+        importers = () if for_agents(file) else (p for p in MANUALS if p in self.today.tree)
         try:
-            return _time((self._top / file).stat().st_mtime)
+            return _time(max((self._top / path).stat().st_mtime for path in (file, *importers)))
         except OSError:
             return datetime.now(UTC)
 

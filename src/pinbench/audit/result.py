@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pinbench.audit.history import Basis
 from pinbench.spec.checks import RuleText
-from pinbench.store.usage import ModelUsage, Part
+from pinbench.store.usage import ModelUsage, Part, Tokens
 
 
 class Quote(Part):
@@ -79,11 +79,11 @@ class PartUse(Part):
     """
     failures: int | None = None
     calls: int = 0
-    """The model calls that carried it."""
-    unpriced_calls: int = 0
-    """Those of them with no known price, which `cost_usd` leaves out."""
+    """The model calls that carried it, or may have."""
+    uncounted_calls: int = 0
+    """Those that `cost_usd` leaves out: they have no price, or git cannot tell if it was there."""
     cost_usd: float | None = None
-    """At list prices. None if its size, or the price of every call, is unknown."""
+    """At list prices. None if its size is unknown, or if it leaves out every call."""
 
 
 class StaleReference(Part):
@@ -121,6 +121,8 @@ class Audit(Part):
     """What the calls with a known price cost, at list prices. None if there are only others."""
     usage: dict[str, ModelUsage]
     """The tokens of all sessions, by model."""
+    subagent_tokens: Tokens
+    """Those of them that subagents used, which some other tools leave out."""
     stale: list[StaleReference]
     skipped: dict[str, int]
     """How many lines and files of the logs could not be used, by reason."""

@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from math import floor, log10
 from pathlib import Path
 
 from pinbench.agents.registry import repo_agents
@@ -38,14 +39,17 @@ def _rules_answer(checks: Sequence[Adherence]) -> str:
     broken = [each for each in arose if each.broken]
     if not arose:
         if any(each.before and each.before.arose for each in checks):
-            return "No checked rule arose in the sessions that are known to have had it."
+            return "Checked rules arose only before they are known to have been added."
         return "No checked rule arose." if checks else "No rule has a check yet."
     if not broken:
-        return f"Your agent broke none of the {count(len(arose), 'checked rule')} that arose."
+        return f"{count(len(arose), 'checked rule')} arose, and your agent broke none."
+    worst = in_order(broken)[0]
+    rate = f"{worst.label}, in {worst.broken} of {count(worst.arose, 'session')}"
+    if len(broken) == 1:
+        return f"Your agent broke 1 rule: {rate}."
     proposed = sum(each.proposed for each in broken)
-    doubt = f" ({proposed} by a check that is only proposed)" if proposed else ""
-    rules = count(len(arose), "checked rule")
-    return f"Your agent broke {len(broken)} of the {rules} that arose{doubt}."
+    doubt = f" ({proposed} with only a proposed check)" if proposed else ""
+    return f"Your agent broke {len(broken)} rules{doubt}. Most often: {rate}."
 
 
 def _cost_answer(audit: Audit) -> str:
@@ -62,7 +66,10 @@ def _cost_answer(audit: Audit) -> str:
 
 
 def usd(amount: float) -> str:
-    return f"{amount:,.2f}" if amount >= 0.01 or not amount else f"{amount:.6f}".rstrip("0")
+    """Format an amount with enough digits that no cost reads as zero."""
+    return (
+        f"{amount:,.2f}" if amount >= 0.01 or not amount else f"{amount:.{-floor(log10(amount))}f}"
+    )
 
 
 def day(time: datetime | None) -> str:
@@ -103,7 +110,7 @@ def figures(part: PartUse) -> list[str]:
         uses = f"{uses}+" if uses else "unknown"
     if part.cost_usd is None:
         return [size, uses, failures, "unknown"]
-    bound = "at least " if part.unpriced_calls else ""
+    bound = "at least " if part.uncounted_calls else ""
     return [size, uses, failures, f"{bound}{usd(part.cost_usd)}"]
 
 
