@@ -33,6 +33,10 @@ def _about_rules(audit: Audit, top: Path) -> Iterator[Advice]:
     if proposed := sum(each.proposed for each in audit.adherence):
         text = f"Confirm or reject {count(proposed, 'proposed check')}. A proposal can be wrong."
         yield Advice(text=text, commands=[_command("rules", *_unless_here(top))])
+    if audit.sessions and len(audit.not_checked) > len(audit.adherence):
+        rules = count(len(audit.not_checked), "rule")
+        text = f"Have your model draft checks for {rules} with none. It shows the price first."
+        yield Advice(text=text, commands=[_command("rules", "draft", *_unless_here(top))])
     often = sorted(filter(_is_often_broken, audit.adherence), key=lambda each: -each.broken)
     for each in often[:_MOST_NAMED]:
         rate = f"broken in {each.broken} of {each.arose}"
