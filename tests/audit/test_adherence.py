@@ -2,6 +2,7 @@
 
 import pytest
 
+from pinbench.audit.advice import next_steps
 from pinbench.audit.text import for_terminal
 from support.audits import Project, audited, day, session
 from support.real_git import Link, git
@@ -169,6 +170,7 @@ def test_a_command_check_is_not_measured_and_points_to_a_study(shop):
 
 def test_a_hook_is_advised_for_a_rule_that_is_often_broken_and_never_a_deletion(shop):
     idle = {"name": "no-force", "kind": "never-ran", "command": "git push --force"}
-    steps = [step.text for step in audited(shop.top, breaking(5, 6, 7), BY_HAND, idle).next_steps]
+    found = audited(shop.top, breaking(5, 6, 7), BY_HAND, idle)
+    steps = [step.text for step in next_steps(found, shop.top)]
     assert steps[0] == "Enforce no-pip, broken in 3 of 3: a PreToolUse hook can refuse the command."
     assert not any("no-force" in step for step in steps)

@@ -63,6 +63,8 @@ def install(source, target):
 def test_from_a_git_url_the_demo_matches_its_lock_runs_once_and_says_that_it_is_scripted(tmp_path):
     pinbench = install(f"git+{committed(tmp_path / 'source').as_uri()}", tmp_path / "env")
     pinbench("init", "w")
+    pinbench("audit", "w", "--logs", "w/pins", "-o", "audit.html")
+    assert "Audit of w" in (tmp_path / "env/audit.html").read_text()
     assert "is up to date" in pinbench("-C", "w", "pin")
     # One scenario shows every arm at work. A later test runs the other three in one arm.
     demo = Lab(tmp_path / "env/w")

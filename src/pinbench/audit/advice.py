@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pinbench.audit.result import Adherence, Advice, Audit
 from pinbench.errors import count, listed, some
+from pinbench.harness.work_tree import git_of
 from pinbench.spec.folder import printable
 
 _OFTEN_SESSIONS, _OFTEN_SHARE = 3, 0.2
@@ -25,18 +26,24 @@ _HOOKS = {
 }
 
 
-def next_steps(audit: Audit, top: Path, *, has_commits: bool) -> list[Advice]:
-    return [*_about_rules(audit, top), *(_study(audit, top) if has_commits else ())]
+def next_steps(
+    audit: Audit, top: Path, rules: Path | None = None, logs: Path | None = None
+) -> list[Advice]:
+    """Return the advice. `rules` and `logs` are the audit's options, which its commands repeat."""
+    place = [] if Path.cwd().is_relative_to(top) else [str(top)]
+    place += ["--rules", str(rules)] if rules else []
+    return [*_about_rules(audit, place, logs), *_study(audit, top)]
 
 
-def _about_rules(audit: Audit, top: Path) -> Iterator[Advice]:
+def _about_rules(audit: Audit, place: list[str], logs: Path | None) -> Iterator[Advice]:
     if proposed := sum(each.proposed for each in audit.adherence):
         text = f"Confirm or reject {count(proposed, 'proposed check')}. A proposal can be wrong."
-        yield Advice(text=text, commands=[_command("rules", *_unless_here(top))])
+        source = ["--logs", str(logs)] if logs else []
+        yield Advice(text=text, commands=[_command("rules", *place, *source)])
     if audit.sessions and len(audit.not_checked) > len(audit.adherence):
         rules = count(len(audit.not_checked), "rule")
         text = f"Have your model draft checks for {rules} with none. It shows the price first."
-        yield Advice(text=text, commands=[_command("rules", "draft", *_unless_here(top))])
+        yield Advice(text=text, commands=[_command("rules", "draft", *place)])
     often = sorted(filter(_is_often_broken, audit.adherence), key=lambda each: -each.broken)
     for each in often[:_MOST_NAMED]:
         rate = f"broken in {each.broken} of {each.arose}"
@@ -55,7 +62,8 @@ def _is_often_broken(check: Adherence) -> bool:
 def _study(audit: Audit, top: Path) -> Iterator[Advice]:
     # A study tests only what is committed.
     parts = [each for each in audit.parts if each.tokens and each.dated_by != "file time"]
-    if not (names := [each.name for each in parts[:_MOST_NAMED]]):
+    git, names = git_of(top), [each.name for each in parts[:_MOST_NAMED]]
+    if not names or git is None or git.head_is_unborn:
         return
     which = "costliest" if parts[0].cost_usd else "largest"
     agent = next(iter(audit.agents), "claude-code")
@@ -69,10 +77,6 @@ def _study(audit: Audit, top: Path) -> Iterator[Advice]:
             _command("-C", workspace, "study"),
         ],
     )
-
-
-def _unless_here(top: Path) -> list[str]:
-    return [] if Path.cwd().is_relative_to(top) else [str(top)]
 
 
 def _command(*words: str) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pinbench.agents.logs import LoggedSession
 from pinbench.audit.adherence import CheckTally, shown_rule
-from pinbench.audit.advice import next_steps
 from pinbench.audit.costs import PartTallies, Totals, priced
 from pinbench.audit.history import History
 from pinbench.audit.quotes import safe
@@ -62,7 +61,7 @@ def audit_sessions(
             for check in checks:
                 check.add(session, work, touched)
     is_listed_whole = git_of(top) is not None or len(today.tree) < MOST_FILES_WITHOUT_GIT
-    found = Audit(
+    return Audit(
         repository=printable(str(top)),
         sessions=agents.total(),
         agents=dict(agents.most_common()),
@@ -80,8 +79,6 @@ def audit_sessions(
         skipped={safe(reason, 100): number for reason, number in skipped.most_common() if number},
         notes=list(_notes(top, history, is_listed_whole=is_listed_whole)),
     )
-    steps = next_steps(found, top, has_commits=history.head is not None)
-    return found.model_copy(update={"next_steps": steps})
 
 
 def _stale(top: Path, tree: Tree) -> Iterator[StaleReference]:

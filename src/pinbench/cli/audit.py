@@ -31,6 +31,7 @@ def audit(
     Example: pinbench audit ~/shop
     """
     from pinbench.audit import auditing
+    from pinbench.audit.advice import next_steps
     from pinbench.audit.page import page_path, write_page
     from pinbench.audit.text import for_terminal
     from pinbench.harness.rules import rules_of
@@ -40,9 +41,11 @@ def audit(
     here = context.obj
     top = top_of(here / repository)
     page = page_path(top, out and here / out)
-    checks, file = (read_rules(here / rules), here / rules) if rules else rules_of(top)
-    found = auditing.audit(top, checks, logs and here / logs)
-    found = found.model_copy(update={"rules_file": printable(str(file))})
+    rules, logs = rules and here / rules, logs and here / logs
+    checks, file = (read_rules(rules), rules) if rules else rules_of(top)
+    found = auditing.audit(top, checks, logs)
+    steps = next_steps(found, top, rules, logs)
+    found = found.model_copy(update={"next_steps": steps, "rules_file": printable(str(file))})
     try:
         if page:
             write_page(found, page)
