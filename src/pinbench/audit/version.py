@@ -109,9 +109,8 @@ class Version:
             name = offer.reported_as or offer.name.replace("/", ":")
             if offer.kind == "subagent" and offer.file.endswith(".md"):
                 name = agent.offered_name(offer.kind, offer.file, text_of(self.tree[offer.file]))
-            # An agent that lists its subagents in a way of its own leaves their size unknown.
-            is_known = offer.listed or offer.problem or offer.kind != "subagent"
-            size = tokens_in(offer.listed) if is_known else None
+            # One that the model may use has some size, even if not every request lists it.
+            size = tokens_in(offer.listed) if offer.listed or offer.problem else None
             yield _part(f"{offer.kind} {offer.name}", offer.kind, offer.file, (name,), size)
 
     def _tools(self, agent: RepoConventions) -> Iterator[LoadedPart]:
