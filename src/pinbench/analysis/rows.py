@@ -174,6 +174,11 @@ class Row(Part):
         return self.passed / self.total if self.total else None
 
     @property
+    def check_gaps(self) -> dict[str, str]:
+        """Why each check was not measured, apart from proposals, which count no violations."""
+        return {c: why for c, why in self.not_measured.items() if c not in self.proposed_checks}
+
+    @property
     def tests_text(self) -> str:
         if self.resolved is not None:
             return "resolved" if self.resolved else "not resolved"

@@ -207,7 +207,7 @@ def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
     elif idle:
         arms = some([f"{runs} in {arm}" for arm, runs in idle.items()])
         sentences.append(f"{idle.total()} of {len(rows)} runs changed no source file: {arms}.")
-    gaps = Counter(check for check, _ in {(c, r.scenario) for r in rows for c in r.not_measured})
+    gaps = Counter(check for check, _ in {(c, r.scenario) for r in rows for c in r.check_gaps})
     if gaps:
         scenarios = count(len({row.scenario for row in rows}), "scenario")
         checks = some([f"{check} in {gaps[check]} of {scenarios}" for check in sorted(gaps)])

@@ -100,11 +100,11 @@ class _Writer:
         yield f"Hold-out: {', '.join(held) or 'not scored'}"
         if row.rules_checked != "no rules":
             yield f"Rule violations: {row.violations}, over {row.rules_checked}"
-        elif row.not_measured:
+        elif row.check_gaps:
             yield "Rule violations: not measured"
         if row.proposed_checks:
             yield f"Checks that are only proposed: {', '.join(row.proposed_checks)}"
-        for name, why in row.not_measured.items():
+        for name, why in row.check_gaps.items():
             yield f"Not measured: the check {name}, since {self._line(why)}"
         if row.decisions:
             yield f"Decisions: {', '.join(f'{k} {v}' for k, v in row.decisions.items())}"

@@ -80,6 +80,9 @@ def _files(campaign: Campaign) -> Iterator[tuple[str, bytes]]:
 
     own_file = campaign_file(campaign.workspace, campaign.name)
     yield f"pins/{campaign.name}.yaml", own_file.read_bytes()
+    if rules := campaign.spec.checks_from:
+        shelf = campaign.workspace if (campaign.workspace / rules).exists() else places.bundle()
+        yield rules, (shelf / rules).read_bytes()
     for name, scenario in campaign.scenarios.items():
         yield described(f"scenarios/{name}", "scenario.yaml")
         for path, content in scenario.attachments.items():

@@ -23,6 +23,7 @@ from pinbench.scoring.scores import SuiteScore
 from pinbench.scoring.static_quality import Outline, QualityRecord
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec
+from pinbench.spec.rules_file import RulesFile
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.store.execution import OutsideGrade, Review
 from pinbench.store.observations import (
@@ -36,7 +37,12 @@ from pinbench.store.observations import (
 from pinbench.store.records import Record, digest
 from pinbench.store.trace import TraceEvent
 
-WRITTEN: dict[str, Any] = {"campaign": CampaignSpec, "scenario": ScenarioSpec, "arm": ArmSpec}
+WRITTEN: dict[str, Any] = {
+    "campaign": CampaignSpec,
+    "scenario": ScenarioSpec,
+    "arm": ArmSpec,
+    "rules": RulesFile,
+}
 
 STORED: dict[str, tuple[str, Any]] = {
     "lock": ("pins.lock.json", Lock),

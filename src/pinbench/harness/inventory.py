@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from pinbench.agents.loading import RepoConventions
+from pinbench.agents.loading import Loading, RepoConventions
 from pinbench.drafts.draft import replace_folder
 from pinbench.errors import PinbenchError, RefusedError, count
 from pinbench.harness import settings
@@ -39,7 +39,7 @@ from pinbench.harness.items import Item, Loaded, Pricing
 from pinbench.harness.settings import programs_for_hooks
 from pinbench.harness.stale import Stale, stale_references
 from pinbench.harness.survey import Survey, survey
-from pinbench.harness.trees import Tree, file_at, text_of, within
+from pinbench.harness.trees import Layered, Tree, file_at, text_of, within
 from pinbench.rules.prescribed import unavailable_tools
 from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.fields import matcher
@@ -147,6 +147,12 @@ class WrittenHarness:
     """The files of the harness arm."""
     toolchain: dict[str, str]
     """The conda-forge packages that the hooks need."""
+    project: Tree
+    """The commit's files as the harness arm has them."""
+    loading: Loading
+    """What the agent loads from those."""
+    moved: list[str]
+    """The files of sections that the user has put on demand."""
 
 
 def write_inventory(
@@ -201,6 +207,7 @@ def write_inventory(
         kept=sorted(overlay.kept),
         revision=revision.commit,
         campaign=old.campaign,
+        asked_to_commit=old.asked_to_commit,
     )
     is_same = ledger.model_copy(update={"finished": True, "revision": old.revision}) == old
     if is_same or not (workspace / "scenarios").exists():
@@ -210,7 +217,12 @@ def write_inventory(
     text = inventory_text(inventory, [result.heading, result.assumptions], result.findings())
     write_atomically(workspace / INVENTORY, text.encode())
     write_record(workspace / LEDGER, ledger)
-    return WrittenHarness(result, ledger, overlay.files, _toolchain(found, overlay))
+    project, toolchain = (
+        Layered(overlay.files, found.tree, overlay.taken),
+        _toolchain(found, overlay),
+    )
+    moved = [path for item in overlay.items if item.kind == "section" for path in item.paths]
+    return WrittenHarness(result, ledger, overlay.files, toolchain, project, overlay.loading, moved)
 
 
 def _refuse_empty_or_too_large(found: Survey, revision: Revision) -> None:

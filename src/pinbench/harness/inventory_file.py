@@ -76,6 +76,8 @@ class InitState(Record):
     """The commit that the arms are from."""
     campaign: str | None = None
     """The digest of the campaign's text."""
+    asked_to_commit: list[str] = Field(default_factory=list)
+    """The tasks whose prompts were given a request to commit."""
     finished: bool = False
     """Whether the seeds and the campaign have also been brought up to date."""
 

@@ -19,7 +19,9 @@ from pinbench.mining.frameworks import OwnCommand, plans_of
 from pinbench.mining.languages import FRAMEWORKS, dependencies_of
 from pinbench.mining.prescribed.checking import PackageChooser
 from pinbench.mining.prompts import (
+    COMMIT,
     add_prompts,
+    ask_to_commit,
     interface_of,
     points_to_an_issue,
     prompt_of,
@@ -242,11 +244,13 @@ def mine_commits(
     workers: int | None = None,
     programs: Mapping[str, str] | None = None,
     provider: PackageChooser | None = None,
+    ends_with_commit: Callable[[str], bool] = lambda _: False,
 ) -> Mined:
     """Mine tasks and write their prompts, but no campaign. `most` limits the number of tasks.
 
     `programs` join the toolchain. `provider` adds the tools that its harness prescribes to each
     task's dependencies. The flags are about that harness, or else about today's.
+    `ends_with_commit` says whether a task's prompt is to gain a request to commit.
     """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
     source.check_workspace(workspace)
@@ -258,7 +262,7 @@ def mine_commits(
     with miner.trials.outputs.locked():
         outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
         Shelf(workspace).sweep()
-        outcomes, notes = _with_prompts(miner, outcomes, supplied)
+        outcomes, notes = _with_prompts(miner, outcomes, supplied, ends_with_commit)
     kept = [each for each in outcomes if each.scenario]
     return Mined(
         repository=source.name,
@@ -327,7 +331,10 @@ def _in_parallel(
 
 
 def _with_prompts(
-    miner: Miner, outcomes: Sequence[Outcome], texts: Mapping[str, str]
+    miner: Miner,
+    outcomes: Sequence[Outcome],
+    texts: Mapping[str, str],
+    ends_with_commit: Callable[[str], bool],
 ) -> tuple[list[Outcome], list[str]]:
     """Write the missing prompts, and return the outcomes with fresh flags, and any notes.
 
@@ -339,7 +346,7 @@ def _with_prompts(
         harness = miner.provider.harness
     else:
         harness = {path: today[path] for path in sorted(harness_paths(today))}
-    new, flagged, unread = {}, [], 0
+    new, committing, flagged, unread = {}, [], [], 0
     for outcome in outcomes:
         if name := outcome.scenario:
             commit = source.commit(outcome.commit)
@@ -350,8 +357,11 @@ def _with_prompts(
                 new[name] = prompt_of(request, outcome.interface)
                 prompt = present.get(name, new[name])
                 unread += request not in prompt and request != request_of(source, commit, {})
+                if ends_with_commit(name) and COMMIT not in prompt:
+                    committing.append(name)
+                    prompt = f"{prompt}\n{COMMIT}\n"
             fix = Fix(change := miner.change_of(commit))
-            written = prompt_of("", outcome.interface)
+            written = prompt_of("", outcome.interface) + COMMIT
             flags = [
                 *prompt_flags(prompt, written, fix, has_issue=points_to_an_issue(commit)),
                 *harness_flags(harness, today, change, fix),
@@ -360,6 +370,7 @@ def _with_prompts(
             outcome = outcome.model_copy(update={"flags": flags})
         flagged.append(outcome)
     add_prompts(workspace, new)
+    ask_to_commit(workspace, committing)
     note = (
         f"--texts was not used for {count(unread, 'task')} with a prompt in {BOOK} already. "
         "Delete a task's prompt from that file to have it written again."

@@ -6,7 +6,7 @@ what no agent could guess: new signatures, options and exact texts.
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from pinbench.drafts.draft import read_or_refuse
@@ -17,10 +17,12 @@ from pinbench.mining.languages import CODE, language_of
 from pinbench.mining.languages.protocol import Language, Signature, text_in
 from pinbench.spec.folder import is_litter
 from pinbench.spec.problems import MistakeError, Problems
-from pinbench.spec.read_scenario import BOOK, read_book, section
+from pinbench.spec.read_scenario import BOOK, read_book, section, with_closing
 from pinbench.spec.text import read_text
 from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.records import write_atomically
+
+COMMIT = "When you are done, commit your work with git."
 
 _PREFACE = """\
 The agent is given the text below each `# task:` line, and nothing above the first.
@@ -120,6 +122,13 @@ def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
     if missing := [section(name, text) for name, text in prompts.items() if name not in present]:
         old = read_or_refuse(path) if path.exists() else _PREFACE
         text = "\n".join([old if old.endswith("\n") else f"{old}\n", *missing])
+        write_atomically(path.resolve(), text.encode(errors="replace"))
+
+
+def ask_to_commit(workspace: Path, tasks: Collection[str]) -> None:
+    """End these tasks' prompts in prompts.md with a request to commit."""
+    if tasks:
+        text = with_closing(read_or_refuse(path := workspace / BOOK), tasks, COMMIT)
         write_atomically(path.resolve(), text.encode(errors="replace"))
 
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from pinbench.pinning.lock import ArmPins, Hashes, Inputs, Lock, ScenarioPins
 from pinbench.pinning.resolve import kind_of
 from pinbench.spec.campaign import DISK_MB, LOCAL, Price, is_scripted
+from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Arm, Campaign, Scenario
 from pinbench.spec.rubric import criteria_of
@@ -118,7 +119,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
                 f"suite {suite.name}": digest(suite.model_copy(update={"kit": None}))
                 for suite in spec.suites
             },
-            **{f"check {check.name}": digest(check) for check in spec.checks},
+            **{f"check {check.name}": _check(check) for check in spec.checks},
             **_fields(spec, "reward", "decisions", "origin", "trace_eval", "prediction"),
             **_rubric(scenario),
         },
@@ -127,6 +128,12 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
             **{f"wrong/{name}": folder.digest for name, folder in scenario.wrong.items()},
         },
     )
+
+
+def _check(check: Check) -> str:
+    """Hash a check without its rule's place, which moves whenever a line is added above it."""
+    place = {"rule": {"file", "line"}}
+    return digest(check.model_dump(mode="json", exclude_defaults=True, exclude=place))
 
 
 def _rubric(scenario: Scenario) -> Hashes:

@@ -86,7 +86,7 @@ def not_measured_text(calibrations: Mapping[str, Calibration]) -> str:
 def _not_measured(rows: Sequence[Row]) -> Iterator[Section]:
     reasons: dict[str, dict[str, str]] = {row.scenario: {} for row in rows}
     for row in rows:
-        reasons[row.scenario] |= row.not_measured
+        reasons[row.scenario] |= row.check_gaps
     if body := [[check, name, why] for name, own in reasons.items() for check, why in own.items()]:
         table = Table(["Check", "Scenario", "Why"], sorted(body))
         yield Section("Checks that were not measured", [_MEANING, table], brief=_lines(reasons))

@@ -9,7 +9,7 @@ from pinbench.rules.result import CheckResult
 from pinbench.scoring.checking import CheckRecord, check_at
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.scores import Suite, SuiteScore
-from pinbench.spec.checks import Check, FileRule
+from pinbench.spec.checks import Check, FileRule, is_proposed
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
 from pinbench.store.records import Record, digest
@@ -46,6 +46,8 @@ class Calibration:
     warnings: Sequence[str]
     not_measured: Mapping[tuple[str, int], str] = field(default_factory=dict)
     """Why a check cannot judge a step, by (check, step)."""
+    proposed: frozenset[str] = frozenset()
+    """The checks that count no violations anyway, so that no warning need name them."""
 
     @property
     def total(self) -> int:
@@ -54,7 +56,8 @@ class Calibration:
     @property
     def checks_not_measured(self) -> dict[str, str]:
         """Why each check is not measured, by name. Of several steps, the last gives the reason."""
-        return {check: reason for (check, _), reason in sorted(self.not_measured.items())}
+        found = sorted(self.not_measured.items())
+        return {check: reason for (check, _), reason in found if check not in self.proposed}
 
     def check_at(
         self, derived: Derived, scenario: str, check: Check, course: Course, step: int
@@ -158,7 +161,9 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
         fix = "Fix the tests or the reference solution, then: doit pin"
         raise RefusedError(listing(heading, problems, fix))
     holdout = [each for each in suites if each not in public]
-    return Calibration(public, holdout, decisions, warnings, rules_not_measured(derived, scenario))
+    not_measured = rules_not_measured(derived, scenario)
+    proposed = frozenset(check.name for check in scenario.spec.checks if is_proposed(check))
+    return Calibration(public, holdout, decisions, warnings, not_measured, proposed)
 
 
 def place_of(suite: Suite) -> str:

@@ -20,6 +20,7 @@ from pinbench.spec.agent_text import (
 )
 from pinbench.spec.arm import HarnessPart, without_hooks, without_sections
 from pinbench.spec.campaign import CampaignSpec, Choice, is_free
+from pinbench.spec.checks import is_proposed
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Arm, Scenario
 from pinbench.spec.problems import Located, shown, suggest
@@ -216,7 +217,7 @@ def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowan
     orders = 2**n if repetitions[1:] else comb(2 * n, n)
     described = [scenario.spec for scenario in scenarios.values()]
     metrics = {"M-Q1", spec.primary or "M-Q1"}
-    metrics |= {"M-E1" for each in described if each.checks}
+    metrics |= {"M-E1" for each in described if not all(map(is_proposed, each.checks))}
     metrics |= {"M-F1" for each in described if each.decisions}
     told_apart = (orders - 1) // (2 * _ONE_IN * len(metrics))
 

@@ -262,6 +262,8 @@ class CampaignSpec(Strict):
     """How many times each arm runs a scenario: one number, or one for each scenario."""
     checks: list[ProjectRule] = Field(default_factory=list)
     """Rules of your project, which every scenario gets besides its own checks."""
+    checks_from: Inside | None = None
+    """A rules file in the workspace, such as rules.yaml, whose checks join those of `checks`."""
     commands_not_needed: list[str] = Field(default_factory=list)
     """Commands that a harness prescribes and that no task needs, such as `fly deploy`."""
     order_seed: int = 0

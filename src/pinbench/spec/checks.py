@@ -271,6 +271,11 @@ ABOUT_THE_RULE = frozenset({"name", "steps", "part", "rule", "proposal", "rule_i
 """The keys of a check that have no effect on what it finds."""
 
 
+def is_proposed(check: Check) -> bool:
+    """Whether a check of any kind waits for the user to confirm it."""
+    return isinstance(check, ProjectRule) and check.is_proposed
+
+
 def counts_violations(check: Check) -> bool:
     """Whether a check's failures count in the metric M-E1. A proposal's wait for confirmation."""
     if isinstance(check, ProjectRule):

@@ -212,6 +212,17 @@ def section(name: str, prompt: str) -> str:
     return f"# task: {name}\n\n{text}\n"
 
 
+def with_closing(book: str, tasks: Collection[str], paragraph: str) -> str:
+    """Return the text of prompts.md with a paragraph added to the end of some tasks' prompts."""
+    end = len(book)
+    for heading in reversed(list(_HEADING.finditer(book))):
+        if heading[1] in tasks:
+            at = len(book[:end].rstrip("\n"))
+            book = f"{book[:at]}\n\n{paragraph}{book[at:]}"
+        end = heading.start()
+    return book
+
+
 def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
     """Return the prompts in prompts.md by task name. Text before the first heading is ignored."""
     text = (workspace.text(BOOK) if workspace.has(BOOK) else None) or ""

@@ -18,6 +18,7 @@ RULES = "rules.yaml"
 
 ROOM = 16
 """How many times larger than other YAML files a rules file may be, since it quotes each rule."""
+MAX_RULES_BYTES = ROOM * MAX_YAML_BYTES
 
 
 class NotChecked(RuleText):
@@ -58,7 +59,7 @@ def rules_text(path: Path) -> str:
     problems = Problems()
     try:
         if os.path.isfile(path):
-            return read_text(path, ROOM * MAX_YAML_BYTES)
+            return read_text(path, MAX_RULES_BYTES)
         problems.add(str(path), 0, "is not a file. Name one with `format: 1` and `checks`.")
     except MistakeError as mistake:
         problems.add(str(path), mistake.line, str(mistake))

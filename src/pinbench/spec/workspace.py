@@ -19,6 +19,7 @@ from pinbench.spec.loaded import Campaign, Scenario, Scorer
 from pinbench.spec.problems import Located, Problems, shown, suggest
 from pinbench.spec.read_arms import check_parts_named, read_arms, second_baseline
 from pinbench.spec.read_scenario import read_scenario, with_rules
+from pinbench.spec.rules_file import MAX_RULES_BYTES, parse_rules
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.workspace_files import WorkspaceFiles, check_command
 
@@ -82,6 +83,7 @@ def load_campaign(
     source = search.of_campaign(name)
     spec = source.document(f"pins/{name}.yaml", CampaignSpec, wanted=("scenarios", "arms"))
     check_campaign(spec)
+    lists = [spec["checks"], *_checks_from(spec["checks_from"], search.own, source)]
 
     scenarios: dict[str, Scenario] = {}
     runners: set[str] = set()
@@ -91,12 +93,13 @@ def load_campaign(
             described = home.document("scenario.yaml", ScenarioSpec)
             check_scenario(described)
             if scenario := read_scenario(listed.value, home, described):
-                scenarios[scenario.name] = with_rules(scenario, spec["checks"])
+                scenarios[scenario.name] = functools.reduce(with_rules, lists, scenario)
             runners |= {each["runner"].value for each in described["suites"] if each["runner"].ok}
             hidden.append(home.root)
     compared = spec["compare"].value != "models"
     arms = read_arms(spec["arms"], functools.partial(search.enter, "arms"), compared=compared)
-    check_parts_named(spec["checks"], arms, spec["arms"])
+    for checks in lists:
+        check_parts_named(checks, arms, spec["arms"])
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
     lock = None if regroup else workspace / "pins" / f"{name}.lock.json"
@@ -172,6 +175,15 @@ def _scorer(search: _SearchPath, runner: str) -> Scorer | None:
         tools = request.value
     files = home.folder(".")
     return Scorer(runner, files.without("tools.yaml"), tools) if files else None
+
+
+def _checks_from(path: Located, own: WorkspaceFiles, source: WorkspaceFiles) -> list[Located]:
+    if not path.value:
+        return []
+    home = own if own.has(path.value) else source
+    text = home.text(path.value, path, MAX_RULES_BYTES)
+    file = home.prefix + path.value
+    return [] if text is None else [parse_rules(text, file, home.problems)["checks"]]
 
 
 def _agent_files(

@@ -29,6 +29,7 @@ from pinbench.spec.campaign import (
     StudySpec,
 )
 from pinbench.spec.loaded import Campaign
+from pinbench.spec.rules_file import RULES
 from pinbench.spec.text import read_text
 from pinbench.spec.workspace import campaign_file, load_campaign
 from pinbench.store.outputs import Outputs
@@ -84,6 +85,7 @@ def write_design(
         "models": [model],
         **({"toolchain": dict(toolchain)} if toolchain else {}),
         "arms": list(arms),
+        **({"checks_from": RULES} if (workspace / RULES).exists() else {}),
         "caps": {"step_seconds": 1800, "run_cost_usd": cap},
         "budget": budget.model_dump(mode="json", exclude_defaults=True),
         "margins": {"M-Q1": 0.1, "M-K1": 0.1},

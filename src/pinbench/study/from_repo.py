@@ -26,12 +26,14 @@ from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.loaded import Campaign, Scenario
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.read_scenario import read_scenario
+from pinbench.spec.rules_file import RULES
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.workspace import write_basics
 from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import digest, write_record
 from pinbench.study.design import CAMPAIGN, write_design
+from pinbench.study.rules import StudyRules, decided_for, tasks_to_ask, write_rules
 
 _ARM, _PINS = f"arms/{WITH}/arm.yaml", f"pins/{CAMPAIGN}.yaml"
 _ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
@@ -78,9 +80,12 @@ def init_from_repo(
             f"Add --agent {kept.agent.kind}, or name another folder."
         )
     revision = _revision(workspace, repository, wishes.revision)
+    decided = decided_for(repository.work_tree or repository.path, workspace)
     written = write_inventory(workspace, revision, conventions, Pricing(model, budget))
     write_basics(workspace)
-    result = written.result
+    result, arm = written.result, read_valid(workspace, _ARM, ArmSpec, _ARM).value
+    rules = write_rules(workspace, written, arm.parts, decided)
+    result.notes[:0] = rules.lines
     if wishes.per_usd is None and budget.currency != "USD":
         rate = f"{budget.per_usd:g} {budget.currency}"
         result.notes.append(f"1 USD is assumed to buy {rate}. --per-usd sets today's rate.")
@@ -89,7 +94,7 @@ def init_from_repo(
     if wishes.tasks == 0:
         result.next_steps = [f"Wrote {INVENTORY} and arms/. To mine tasks, drop `--tasks 0`."]
     else:
-        _design(workspace, repository, wishes, written, budget, say)
+        _design(workspace, repository, wishes, written, budget, say, rules)
     for line in result.next_steps:
         say(line)
     return result
@@ -102,6 +107,7 @@ def _design(
     written: WrittenHarness,
     budget: Budget,
     say: Callable[[str], None],
+    rules: StudyRules,
 ) -> None:
     result, agent = written.result, repo_agents()[wishes.agent]
     spec = read_valid(workspace, _ARM, ArmSpec, _ARM).value
@@ -115,6 +121,8 @@ def _design(
         today,
         {run.record.scenario for each in executions[-1:] for run in each.runs.values()},
     )
+    asked = written.ledger.asked_to_commit
+    ends_with_commit = tasks_to_ask(workspace, asked, is_wanted=rules.are_about_commits)
     mined = mine_commits(
         repository.path,
         workspace,
@@ -125,6 +133,7 @@ def _design(
         texts=wishes.texts,
         programs=written.toolchain,
         provider=provider,
+        ends_with_commit=ends_with_commit,
     )
     for line in [*mined.lines(), ""]:
         say(line)
@@ -152,8 +161,11 @@ def _design(
         ],
     )
     text_digest = (written.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
-    ledger = written.ledger.model_copy(update={"finished": True, "campaign": text_digest})
-    write_record(workspace / LEDGER, ledger)
+    new = [task for task in result.scenarios if task not in asked and ends_with_commit(task)]
+    done = {"finished": True, "campaign": text_digest, "asked_to_commit": [*asked, *new]}
+    write_record(workspace / LEDGER, written.ledger.model_copy(update=done))
+    if new:
+        lines.insert(0, "The harness has rules about commits, so every arm is asked to commit.")
     result.next_steps = [*(_unmet(kept, result, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
         result.next_steps.append("If anything changed, first accept it with the command `pin`.")
@@ -207,6 +219,8 @@ def _unmet(
     for key, names in lacking.items():
         if names:
             yield f"{_PINS} lacks {some(names)} under `{key}`. Change it there."
+    if kept.checks_from is None:
+        yield f"For a verdict on each rule, add `checks_from: {RULES}` to {_PINS}."
     if others := [task for task in tasks if task not in result.scenarios]:
         yield f"Not mined this time, so their seeds are as they were: {some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
