@@ -88,6 +88,8 @@ def unknown_words(call):
             elif not option.is_flag:
                 words.pop(0)
         elif hasattr(command, "commands"):
+            if words and f"{word} {words[0]}" in command.commands:
+                word = f"{word} {words.pop(0)}"
             if word not in command.commands:
                 return [*unknown, word]
             command = command.commands[word]

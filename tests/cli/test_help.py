@@ -77,7 +77,8 @@ def test_every_example_parses():
     for words in examples:
         command, words = command_line(), words[2:] if words[0] == "-C" else words
         while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
+            length = 2 if " ".join(words[:2]) in command.commands else 1
+            command, words = command.commands[" ".join(words[:length])], words[length:]
         command.make_context(command.name, list(words))
         if command.name in GOALS:
             names = {word.partition("=")[0] for word in words if "=" in word}

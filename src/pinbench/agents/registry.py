@@ -5,6 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import cast
 
+from pinbench.agents.asking import Asker
 from pinbench.agents.loading import RepoConventions
 from pinbench.agents.log_reading import LogReader
 from pinbench.agents.protocol import Agent
@@ -65,6 +66,12 @@ def log_readers() -> dict[str, LogReader]:
     """Return the reader of each built-in agent's own logs, by the agent's name."""
     agents = {kind: find_agent(kind) for kind in BUILT_IN}
     return {kind: agent.logs for kind, agent in agents.items() if hasattr(agent, "logs")}
+
+
+def askers() -> dict[str, Asker]:
+    """Return the way to put a question to each built-in agent that has one, by the agent's name."""
+    agents = {kind: find_agent(kind) for kind in BUILT_IN}
+    return {kind: agent.asker for kind, agent in agents.items() if hasattr(agent, "asker")}
 
 
 @cache

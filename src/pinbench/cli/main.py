@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pinbench.cli import audit, builds, init, results, run
+from pinbench.cli import audit, builds, init, results, rules, run
 from pinbench.cli.common import option, say, workers_option
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph import collect_rarely, usage
@@ -67,6 +67,9 @@ class Group(TyperGroup):
             raise
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # `rules` takes a folder, so it cannot be a group with `draft` in it.
+        if args[1:] and (both := " ".join(args[:2])) in self.commands:
+            args = [both, *args[2:]]
         word = args[0]
         if word in self.commands or word.startswith("-"):
             return super().resolve_command(ctx, args)
@@ -97,6 +100,7 @@ _Commands = Mapping[str, Callable[..., None]]
 _FREE: _Commands = {"audit": audit.audit}
 _COMMANDS: Mapping[str, _Commands] = {
     "Start here, for free": _FREE,
+    "Check your rules": {"rules": rules.rules, "rules draft": rules.draft},
     "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
     "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {

@@ -79,13 +79,14 @@ class OpenRules:
         checks, others = [*filter(None, self.checks)], [*filter(None, self.not_checked)]
         return RulesFile(format=1, checks=checks, not_checked=others)
 
-    def add(self, check: ProjectRule, *, stamp: bool = True) -> None:
-        """Add a check under a name that is free. `stamp` marks it as an unedited proposal."""
+    def add(self, check: ProjectRule, *, stamp: bool = True) -> str:
+        """Add a check under a free name, and return that. `stamp` marks an unedited proposal."""
         taken = {each.name.casefold() for each in self.checks if each}
         numbered = (f"{check.name[:_LONGEST_STEM]}-{n}" for n in range(2, len(taken) + 3))
         name = next(name for name in (check.name, *numbered) if name.casefold() not in taken)
         check = check.model_copy(update={"name": name})
         self.checks.append(with_proposal(check, checksum=_checksum(check)) if stamp else check)
+        return name
 
     def confirm(self, check: ProjectRule) -> None:
         """Record that a check says what its rule means, as the rule now reads."""

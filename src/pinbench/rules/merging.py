@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
+from pinbench.agents.registry import repo_agents
 from pinbench.rules.editing import (
     OpenRules,
     as_proposed,
@@ -37,13 +38,19 @@ def written_rules(texts: Mapping[str, str]) -> list[WrittenRule]:
     found: dict[_Key, WrittenRule] = {}
     room = _MOST_CHARACTERS
     for file, text in texts.items():
-        folder = re.sub(r"(^|/)\..*", "", posixpath.dirname(file))
+        folder = folder_of(file)
         for written in split_rules(text, file):
             mark, size = written.rule.fingerprint, len(written.rule.text.encode(errors="replace"))
             is_known = (mark, "") in found or (mark, folder) in found
             if not is_known and size <= min(room, _LONGEST_RULE) and len(found) < MOST_RULES:
                 found[mark, folder], room = written, room - size
     return list(found.values())
+
+
+def folder_of(file: str) -> str:
+    """Return the folder that an instruction file is about, or "" for the whole project."""
+    is_nested = file.endswith(tuple(n for a in repo_agents().values() for n in a.instruction_files))
+    return re.sub(r"(^|/)\..*", "", posixpath.dirname(file)) if is_nested else ""
 
 
 def merge(

@@ -171,7 +171,7 @@ def campaign_keys(
                 raise RefusedError(f"a label is one line of at most {_LONGEST_LABEL} characters.")
             if not re.fullmatch(NAME_PATTERN, alias) or not _is_model(f"{alias}/{model}"):
                 raise RefusedError("write the provider, and the id that its API takes.")
-            providers[alias] = _provider(provider, environ, needs_api and model != SCRIPTED)
+            providers[alias] = provider_named(provider, environ, needs_api and model != SCRIPTED)
             labels[f"{alias}/{model}"] = cell.name
         except RefusedError as error:
             problems.append(f"{shown(cell.name)}: {error}")
@@ -212,7 +212,8 @@ def parse_prices(
     return prices
 
 
-def _provider(name: str, environ: Mapping[str, str], needs_api: bool) -> ProviderSpec:
+def provider_named(name: str, environ: Mapping[str, str], needs_api: bool) -> ProviderSpec:
+    """Return a known provider, or one whose address is in the variable NAME_BASE_URL."""
     if name == "anthropic" or name == "openai":
         return ProviderSpec(api=name)
     prefix = "GEMINI" if name == "google" else re.sub(r"\W", "_", name).upper()

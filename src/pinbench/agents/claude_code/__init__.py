@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pinbench.agents.claude_code.asking import ClaudeCodeAsker
 from pinbench.agents.claude_code.conventions import SERVERS, SETTINGS, ClaudeCodeConventions
 from pinbench.agents.claude_code.logs import ClaudeCodeLogs
 from pinbench.agents.claude_code.output import Progress, read_report, read_trace
@@ -105,6 +106,7 @@ class ClaudeCode:
     settings_files = tuple(f"/{name}" for name in FILES)
     conventions = ClaudeCodeConventions()
     logs = ClaudeCodeLogs()
+    asker = ClaudeCodeAsker()
     default_version = conventions.version
     dialect = Dialect(
         subagent_marks=("x-claude-code-agent-id",),

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pinbench.agents.codex.asking import CodexAsker
 from pinbench.agents.codex.conventions import CONFIG, HOOKS, CodexConventions
 from pinbench.agents.codex.logs import CodexLogs
 from pinbench.agents.codex.output import Progress, read_report, read_trace
@@ -61,6 +62,7 @@ class Codex:
     settings_files = ("/.codex/", "/.agents/skills/")
     conventions = CodexConventions()
     logs = CodexLogs()
+    asker = CodexAsker()
     default_version = conventions.version
     dialect = Dialect(
         subagent_marks=("x-openai-subagent",),
