@@ -14,6 +14,7 @@ from support.real_git import Executable, Link, commit_all, contents, git, lay
 from support.stocktaking import hooks, skill
 
 MANUAL = "# Sums\n\n## Style\n\nSee [money](notes/money.md).\n\n## Checks\n\n`npm run gone`\n"
+MANUAL += "\n## Git\n\nUse conventional commits.\n"
 SERVER = b"""
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, params } = JSON.parse(line);
@@ -72,7 +73,8 @@ def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(reposito
     (texts / f"{git(repository, 'rev-parse', 'HEAD')}.md").write_text("Two and three is not five.")
     options = ["--budget", "150", "--currency", "eur", "--texts", str(texts)]
     account = init(workspace, repository, *options)
-    assert "Two and three is not five." in (workspace / "prompts.md").read_text()
+    assert "Two and three is not five." in (prompts := (workspace / "prompts.md").read_text())
+    assert prompts.endswith("\n\nWhen you are done, commit your work with git.\n")
     (task,) = account["scenarios"]
     seed = workspace / "scenarios" / task / "seed"
     assert sorted(path.name for path in seed.iterdir()) == ["package.json", "sum.js"]
@@ -84,6 +86,8 @@ def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(reposito
     assert built.code == 0, built.out + built.err
     outputs = Outputs.of(workspace, "repo").rehearsal
     assert "scripted" in (outputs.latest / "report.md").read_text()
+    (rule,) = json.loads((outputs.latest / "summary.json").read_text())["adherence"]
+    assert (rule["part"], rule["proposed"], rule["verdict"]) == ("git", True, "did not arise")
     rows = map(json.loads, (outputs.latest / "results.jsonl").read_text().splitlines())
     assert {row["arm"]: row["passed"] for row in rows} == dict.fromkeys(account["arms"], 1)
     execution, loaded = outputs.current(), {}
@@ -111,6 +115,7 @@ def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(reposito
     init(workspace, repository, "--budget", "90")
     assert (seed / "notes/money.md").read_text() == "Whole cents.\n"
     assert yaml.safe_load((workspace / "pins/repo.yaml").read_text())["budget"] == {"ceiling": 90}
+    assert (workspace / "prompts.md").read_text() == prompts
     assert lab.build("pin").code == 0
     assert (contents(repository), contents(repository / ".git")) == untouched
 
