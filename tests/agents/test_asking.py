@@ -8,10 +8,10 @@ import pytest
 from pinbench.agents.protocol import AGENT, Launch
 from pinbench.agents.registry import askers
 from pinbench.errors import RefusedError
-from pinbench.relay.moves import Say
 from pinbench.relay.prices import Prices
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import MODEL_URL, Mount
+from pinbench.spec.scenario import Move
 from pinbench.spec.text import object_or_empty
 from support.agent_rig import Listening
 
@@ -25,7 +25,7 @@ CODEX = [f"{AGENT}/node_modules/.bin/codex"]
 
 
 def ask(rig, argv, env, edit=None):
-    model = Listening([Say("An answer.")] * 3, rig.agent.api, edit)
+    model = Listening([Move(say="An answer.")] * 3, rig.agent.api, edit)
     with rig.relay.line(
         model, prices=Prices({}), ledger=rig.folder / "ledger", cap_usd=None
     ) as line:
@@ -44,7 +44,8 @@ def test_claude_code_makes_one_call_with_no_tools_even_if_the_reply_is_cut(real)
     answer, (request,) = ask(
         rig, [*CLAUDE, *launch.argv], env, lambda text: text.replace("end_turn", "max_tokens")
     )
-    assert (answer.text, answer.problem, answer.cost_usd > 0) == ("An answer.", None, True)
+    # The scripted model takes a call with no tools for a side call, and answers it briefly.
+    assert (answer.text, answer.problem, answer.cost_usd > 0) == ("OK.", None, True)
     assert (request["tools"], request["max_tokens"]) == ([], 8000)
     assert len(sent := json.dumps(request)) < asker.added_tokens
     assert "A private note." not in sent
@@ -60,7 +61,7 @@ def test_codex_has_no_tools_and_is_refused_without_a_plan(real):
         return output.stdout.read_text() + output.stderr.read_text()
 
     with pytest.raises(RefusedError, match="not logged in with ChatGPT"):
-        asker.launch("gpt-5.5", 8000, folder, query)
+        asker.launch("gpt-5.5", 8000, folder, lambda _: "Logged in using an API key")
     launch = asker.launch(
         "gpt-5.5", 8000, folder, lambda a: "Logged in using ChatGPT" if "login" in a else query(a)
     )

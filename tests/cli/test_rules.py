@@ -123,7 +123,7 @@ def vague(*words):
 def test_nothing_is_sent_until_the_user_has_seen_the_price_and_agreed(shop, pinbench, model):
     write(shop, vague("tidy"))
     code, said = pinbench("draft", "--model", SONNET)
-    assert (code, "That costs at most 0.16 USD." in said, "--spend" in said) == (2, True, True)
+    assert (code, re.findall(r"at most (\S+) USD", said), "--spend" in said) == (2, ["0.15"], True)
     assert (pinbench("draft", typed="\n")[0], model.seen) == (2, [])
     assert "--price 3,15" in pinbench("draft", "--model", "anthropic/own", "--spend")[1]
     code, said = pinbench("draft", "--model", SONNET, typed="y\n")

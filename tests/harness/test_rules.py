@@ -31,7 +31,8 @@ class Project:
             getattr(opened, verb)(next(c for c in opened.checks if c.name == name))
 
     def edit(self, old, new):
-        assert old in (text := self.path.read_text())
+        text = self.path.read_text()
+        assert old in text
         self.path.write_text(text.replace(old, new, 1))
 
 
@@ -69,8 +70,8 @@ def test_a_move_keeps_a_confirmation_and_every_other_byte(shop):
 
 def test_an_edited_rule_keeps_the_users_check_unconfirmed_and_gets_a_new_proposal(shop):
     shop.answer("confirm", "never-pip-install")
-    edited = "Never run `pipx install`.", "Never run `git rebase`."
-    names = ["never-pip-install", "never-pipx-install", "never-git-rebase"]
+    edited = "Never run `npm install`.", "Never run `git rebase`."
+    names = ["never-pip-install", "never-npm-install", "never-git-rebase"]
     assert shop.states(*edited) == dict.fromkeys(names, "proposed")
     back = {"never-pip-install": "confirmed", "never-git-stash": "proposed"}
     assert shop.states(PIP, STASH) == back
@@ -143,7 +144,7 @@ def test_a_file_in_any_layout_keeps_its_check_and_its_comment(shop, text):
             "checks.kind: `never-run` is not a choice here. Did",
         ),
         ("name: never-git-stash", "name: never-pip-install", "already. Remove or rename one."),
-        ("why: no pattern fits", "why: [", "is not valid YAML"),
+        ("why: no pattern fits", "why: a: b", "is not valid YAML"),
     ],
 )
 def test_a_file_with_a_mistake_is_named_with_its_line_and_left_alone(shop, old, new, said):

@@ -39,7 +39,7 @@ def run(*words):
 
 def test_init_takes_over_the_users_answers_and_names_each_rules_part(tmp_path):
     shop, work = tmp_path / "shop", tmp_path / "work"
-    lay(shop, {"CLAUDE.md": MANUAL, ".claude/rules/db.md": b"- Never run `dropdb`.\n"})
+    lay(shop, {"CLAUDE.md": MANUAL, ".claude/rules/db.md": b"- Never run `npm publish`.\n"})
     git(shop, "init", "-q")
     commit_all(shop, "Start")
 
@@ -52,13 +52,13 @@ def test_init_takes_over_the_users_answers_and_names_each_rules_part(tmp_path):
         "never-pip-install": ("tools", False),
         "never-poetry-add": ("tools", True),
         "never-git-stash": ("git", True),
-        "never-dropdb": ("rule-db", True),
+        "never-npm-publish": ("rule-db", True),
     }
-    run("-C", work, "rules", "--reject", "never-pip-install", "--confirm", "never-dropdb")
+    run("-C", work, "rules", "--reject", "never-pip-install", "--confirm", "never-npm-publish")
     (shop / "CLAUDE.md").write_bytes(MANUAL + b"- Never run `git clean`.\n")
     answers = ["--confirm", "never-git-stash", "--confirm", "never-git-clean"]
-    run("rules", shop, *answers, "--reject", "never-poetry-add", "--reject", "never-dropdb")
-    assert init() == {"never-dropdb": ("rule-db", False), "never-git-stash": ("git", False)}
+    run("rules", shop, *answers, "--reject", "never-poetry-add", "--reject", "never-npm-publish")
+    assert init() == {"never-npm-publish": ("rule-db", False), "never-git-stash": ("git", False)}
     text = (work / "rules.yaml").read_text()
     assert (init() and (work / "rules.yaml").read_text()) == text
     assert rules_of(shop)[0].checks[0].name == "never-pip-install"
@@ -92,16 +92,18 @@ def test_checks_from_a_file_are_validated_and_pinned_without_their_lines(tmp_pat
     ] * 3
 
 
-def test_proposals_start_no_agent_flood_no_report_and_are_published(lab, tmp_path):
+def test_proposals_start_no_agent_flood_no_report_and_are_published(lab):
     lab.write({"rules.yaml": {"format": 1, "checks": [proposal("a"), proposal("b")]}})
     lab.set(checks_from="rules.yaml")
     run("-C", lab.root, "rules", "--confirm", "b")
     built = lab.campaign()
-    report = (Outputs.of(lab.root, "lab").latest / "report.md").read_text()
+    report = (lab.latest / "report.md").read_text()
     assert (built.agents, "Checks not measured: b in 1 of 2 scenarios." in report) == (0, True)
-    published = lab.build("publish", f"to={tmp_path / 'bundle'}")
+    published = lab.build("publish")
     assert published.code == 0, published.err
-    assert (tmp_path / "bundle/rules.yaml").read_text() == (lab.root / "rules.yaml").read_text()
+    assert (lab.latest / "published/evidence/rules.yaml").read_text() == (
+        lab.root / "rules.yaml"
+    ).read_text()
 
 
 @pytest.mark.parametrize(
