@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
-from pinbench.rules.patterns.commands import BARE, INSTEAD, is_command
+from pinbench.rules.patterns.commands import BARE, INSTEAD
 from pinbench.rules.patterns.examples import edit_of
 from pinbench.rules.patterns.languages import INLINE_TESTS, WEB, table
 from pinbench.rules.patterns.phrases import SPAN, SPANS
@@ -46,7 +46,8 @@ _QUALIFIED = re.compile(
     r"|which|outside|within|into|by|like|such|just|only|but|is|are)\b|:"
 )
 _NAME = re.compile(
-    r"[.@]?[A-Za-z_]\w*(?:(?:\.|::)\w*)*\*?(?: ?!)?(?:\(|\(self\))?|as (?:any|unknown as)"
+    r"[.@]?[A-Za-z_]\w*(?:(?:\.|::)\w*)*\*?(?: ?!)?(?:\(|\(self\))?"
+    r"|as (?:any|unknown as)|new \w+\(?"
 )
 _FILE = re.compile(r"\.(?:md|json|ya?ml|toml|lock|txt|[jt]sx?|py|go|rs|rb|sh|css|local)$|^\.env")
 
@@ -94,7 +95,7 @@ def _construct(clause: Clause, item: str) -> Construct | None:
     if not re.fullmatch(SPAN + _NOUN, bare):
         return None
     span = clause.quoted(bare)[0]
-    is_other = _FILE.search(span) or is_command(span) or clause.project.has(span)
+    is_other = _FILE.search(span) or clause.project.is_command(span) or clause.project.has(span)
     return None if is_other else _literally(span)
 
 

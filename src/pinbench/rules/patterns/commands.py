@@ -10,7 +10,7 @@ from itertools import takewhile
 from pinbench.rules import wording
 from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
 from pinbench.rules.patterns.examples import edit_of, run
-from pinbench.rules.patterns.languages import LANGUAGES, PROGRAMS, TASK_RUNNERS, languages_using
+from pinbench.rules.patterns.languages import LANGUAGES, TASK_RUNNERS, languages_using
 from pinbench.rules.patterns.phrases import SPAN, SPANS
 from pinbench.rules.shell import Words, program_of, read_script
 
@@ -23,7 +23,6 @@ _NEEDS_A_TASK = {
     *("gradle", "gradlew", "mvn", "mvnw", "docker", "dotnet", "bash", "sh"),
 }
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\[[^][]*\]|\{[^{}]*\}|\.\.\.(?<!/\.\.\.)|\u2026")
-_SCRIPT = re.compile(r"(?:\./|(?:bin|scripts?|tools|hack|vendor/bin)/)[\w./-]*\w")
 _CHECKER = re.compile(r"lint|fmt|format|prett|check|clippy|test|rubocop|ruff|mypy|pyright|vet|tsc")
 _FIRMLY = r"(?:(?:always|must|should|make sure to|be sure to|remember to|ensure you) )*"
 _RUN = rf"{_FIRMLY}(?:re-?)?(?:run|execute)"
@@ -66,7 +65,9 @@ def instead(clause: Clause) -> Iterator[Draft]:
     if not _is_general(clause):
         return
     if found := clause.match(rf"(?:{use} )?({SPANS}){purpose}?{INSTEAD}{BARE} ({SPANS}){purpose}?"):
-        right = [shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(each)[:1]]
+        right = [
+            shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(clause, each)[:1]
+        ]
         if right and (wrong := _forbidden(clause, found[2], right)):
             yield _in_place_of(right, wrong)
     elif found := clause.match(rf"(?:{use} (?=. )|(?:always|only) use )({SPAN}){purpose}?"):
@@ -93,12 +94,21 @@ def with_option(clause: Clause) -> Iterator[Draft]:
         text = f"{clause.spelled(found[2])} {given}"
     else:
         text = next((span for span in clause.spans if f" {given}" in span), "")
-    for words in _parsed(text)[:1] if "*" not in text else ():
+    for words in _parsed(clause, text)[:1] if "*" not in text else ():
         base = shlex.join(takewhile(lambda word: not word.startswith("-"), words))
         options = [word for word in words if word.startswith("-")]
         right = [f"{base} {shlex.join(options)}"]
         if len(options) == 1 and not_prescribed(clause, [base], right):
             yield _in_place_of(right, [base]) | {"name": f"{base} with {options[0]}"}
+
+
+def signed_off(clause: Clause) -> Iterator[Draft]:
+    """Propose for "Sign off each commit"."""
+    how = rf"(?: (?:with|using) {SPAN}| \({SPAN}\))?"
+    said = rf"{_FIRMLY}sign[- ]off (?:on )?(?:\w+ )?commits?|(?:all )?commits must be signed[- ]off"
+    if clause.match(f"(?:{said}){how}") and _is_general(clause):
+        draft = _in_place_of(["git commit -s", "git commit --signoff"], ["git commit"])
+        yield draft | {"name": "commit signed off"}
 
 
 def ran(clause: Clause) -> Iterator[Draft]:
@@ -111,11 +121,14 @@ def ran(clause: Clause) -> Iterator[Draft]:
         found = found or clause.match(rf"(?:format|lint|test|check|verify):? {what}({SPANS})")
     if not found or clause.time == "start" or clause.is_for_an_occasion:
         return
-    commands = [each for span in clause.quoted(found[1]) for each in _essence(span)]
+    commands = [each for span in clause.quoted(found[1]) for each in _essence(clause, span)]
     if not commands or not (clause.time or _is_standing_order(clause, commands)):
         return
+    # In a section on one topic, "after changes" means changes to that, unless it is for a checker.
+    if clause.time == "changes" and not clause.folders and not all(map(_CHECKER.search, commands)):
+        commands = commands if len(clause.project.topics(clause.written.sections)) < 2 else []
     is_choice = re.search(r" or |/", found[1])
-    for group in [commands] if is_choice else [[each] for each in commands]:
+    for group in [commands] if is_choice and commands else [[each] for each in commands]:
         languages = clause.among(languages_using(program_of(tuple(shlex.split(group[0])))))
         yield from _required(clause, [*group, *_shortcuts(clause)], group[0], languages)
 
@@ -126,17 +139,11 @@ def ran_tests(clause: Clause) -> Iterator[Draft]:
     found = clause.match(rf"{_RUN} {tests}|{_ENSURE}{tests}{_PASSES}")
     if found and clause.time not in ("", "start") and not clause.is_for_an_occasion:
         known = [each for name in clause.main_languages for each in LANGUAGES[name].test_commands]
-        given = (each for p in clause.project.prescribed for each in _essence(p.text))
+        given = (each for p in clause.project.prescribed for each in _essence(clause, p.text))
         own = [each for each in given if re.search(r"test|\bci\b|check$|verify", each)]
         runners = [f"{runner} ** *test*" for runner in TASK_RUNNERS]
         commands = [*known, *(each for each in own if each != "npm ci"), *runners]
         yield from _required(clause, commands, "tests", clause.main_languages)
-
-
-def is_command(span: str) -> bool:
-    """Whether a code span starts with a well-known program, or with the path of a script."""
-    first = re.sub(r"^(?:\$ |\w+=\S* )+", "", span).partition(" ")[0]
-    return bool(_SCRIPT.fullmatch(first)) or ("/" not in first and program_of((first,)) in PROGRAMS)
 
 
 def not_prescribed(clause: Clause, commands: list[str], but: Sequence[str] = ()) -> list[str]:
@@ -192,9 +199,9 @@ def _in_place_of(right: list[str], wrong: list[str]) -> Draft:
     }
 
 
-def _parsed(span: str) -> list[Words]:
+def _parsed(clause: Clause, span: str) -> list[Words]:
     """Return the commands in a code span as they are written, up to any placeholder."""
-    if not is_command(span):
+    if not clause.project.is_command(span):
         return []
     script = read_script(_PLACEHOLDER.split(span.removeprefix("$ "))[0])
     return [each.layers[0] for each in script.commands if each.words and script.is_whole]
@@ -204,16 +211,16 @@ def _forbidden(clause: Clause, listed: str, but: Sequence[str] = ()) -> list[str
     """Return the commands of a list that are forbidden however they go on."""
     spans = [span for span in clause.quoted(listed) if not re.search(r"[|<>&;$]|^\w+=", span)]
     spans = [span for span in spans if span not in clause.excepted]
-    commands = [shlex.join(words) for span in spans for words in _parsed(span)]
+    commands = [shlex.join(words) for span in spans for words in _parsed(clause, span)]
     # A rule against running the whole suite allows the same command with a file's name after it.
     if _WHOLE_SUITE.search(f"{clause.written.body} {clause.written.after}"):
         commands = [each for each in commands if "test" not in each or but]
     return not_prescribed(clause, commands, but)
 
 
-def _essence(span: str) -> list[str]:
+def _essence(clause: Clause, span: str) -> list[str]:
     """Return a span's commands without the wrappers, options and paths that an agent may vary."""
-    if not is_command(span) or "|" in span:
+    if not clause.project.is_command(span) or "|" in span:
         return []
     found = []
     for command in read_script(_PLACEHOLDER.sub("", span.removeprefix("$ "))).commands:
@@ -229,5 +236,7 @@ def _shortcuts(clause: Clause) -> list[str]:
     """Return the commands that the rule's section offers in place of all its others."""
     section = clause.project.sections.get("".join(clause.written.sections[-1:]))
     lines = filter(_SAME_AS_ALL.search, section.text.splitlines() if section else [])
-    scripts = (_essence(span[2]) for line in lines for span in wording.CODE_SPAN.finditer(line))
+    scripts = (
+        _essence(clause, span[2]) for line in lines for span in wording.CODE_SPAN.finditer(line)
+    )
     return [script[0] for script in scripts if len(script) == 1]

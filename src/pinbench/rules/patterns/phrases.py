@@ -24,6 +24,7 @@ TOUCHING = (
     r"(?:after|when(?:ever)?|if) (?:you )?(?:chang|edit|modify|updat|touch)(?:e|ing)? "
     rf"{_ANY}(?:(?:files?|code|anything) (?:in|under) )?{SPANS}(?: files?)?"
 )
+_BEFORE_TESTS = rf"{_BEFORE}(?:writing|changing|adding|editing)(?: or \w+)? {_ANY}tests"
 TIMES = {
     "commit": rf"{_BEFORE}(?:git )?commit(?:s|ting)?{_WORK}(?: or (?:pushing|{_ANY}PRs?))?"
     r"|pre-?commit check\w*",
@@ -35,12 +36,12 @@ TIMES = {
     rf"|before (?:considering|marking|declaring|calling)(?: it|{_WORK}) (?:as )?(?:done|complete)"
     rf"|to verify {_ANY}(?:file )?(?:edits|changes)|at the end of {_ANY}task|{TOUCHING}"
     r"|when(?:ever)? you (?:modify|change|edit) (?:any )?code(?: in any \w+)?",
-    "start": rf"first|at the start of {_ANY}(?:session|task)|{_BEFORE}"
+    "start": rf"first|{_BEFORE_TESTS}|at the start of {_ANY}(?:session|task)|{_BEFORE}"
     rf"(?:(?:start|beginn?)(?:ing)?{_WORK}|work(?:ing)?|coding|(?:doing )?anything|{_CHANGES})",
 }
 CODE = {
     "tests": r"(?:in|for|when writing) (?:new |the |all |unit )?(?:tests?|specs)"
-    r"(?: code| files| suites)?",
+    rf"(?: code| files| suites)?|{_BEFORE_TESTS}",
     "production": r"in (?:production|library|non-test|application|source)(?: code)?"
     r"|outside (?:of )?tests",
 }

@@ -9,17 +9,20 @@ from functools import cached_property
 
 from pinbench.rules.patterns.languages import (
     LANGUAGES,
+    PROGRAMS,
     languages_named,
     languages_of,
     languages_using,
 )
 from pinbench.rules.prescribed import Prescription, prescriptions_in
-from pinbench.rules.shell import Words, names, read_script
+from pinbench.rules.shell import Words, names, program_of, read_script
 from pinbench.rules.split import FRONT_MATTER
 from pinbench.spec.arm import TextSection, named_sections
 from pinbench.spec.fields import matcher, pattern_fault
 
 _AGENT_FOLDER = re.compile(r"(?:^|/)\.[^/]+(?:/.*)?$")
+_SCRIPT = re.compile(r"(?:\./|(?:bin|scripts?|tools|hack|vendor/bin)/)[\w./-]*\w")
+_SHELL_WORDS = {"cd", "echo", "export", "source", "for", "if", "while", "import", "from", "set"}
 _GLOBS = re.compile(r"(?m)^(?:paths|globs|applyTo):(.*(?:\n[ \t]*-[ \t].*)*)")
 
 
@@ -62,6 +65,20 @@ class Project:
     def prescribed(self) -> list[Prescription]:
         """The commands that the file tells the agent to run."""
         return list(prescriptions_in(self.file, self.document))
+
+    @cached_property
+    def programs(self) -> frozenset[str]:
+        """The well-known programs, and those that the file shows with a subcommand in a shell."""
+        shown = (each.text for each in self.prescribed if each.is_surely_shell)
+        found = (re.match(r"([a-z][\w-]+) [a-z]", text) for text in shown)
+        return PROGRAMS | ({each[1] for each in found if each} - _SHELL_WORDS)
+
+    def is_command(self, span: str) -> bool:
+        """Whether a code span starts with a program, or with the path of a script."""
+        first, _, rest = re.sub(r"^(?:\$ |\w+=\S* )+", "", span).partition(" ")
+        if "/" in first:
+            return bool(_SCRIPT.fullmatch(first))
+        return program_of((first,)) in (self.programs if rest else PROGRAMS)
 
     @cached_property
     def _commands(self) -> list[tuple[int, list[Words]]]:
