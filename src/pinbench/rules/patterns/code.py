@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pinbench.rules import wording
 from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
 from pinbench.rules.patterns.commands import BARE, INSTEAD
 from pinbench.rules.patterns.examples import edit_of
@@ -65,11 +66,11 @@ def forbidden_code(clause: Clause) -> Iterator[Draft]:
     right, wrong = found.groupdict().get("right") or "", found["wrong"]
     if not right:
         wrong = re.sub(rf"^[\w -]+ \(({SPANS})\)$", r"\1", wrong)
-    if _QUALIFIED.search(f"{right} {wrong}"):
+    if _QUALIFIED.search(f"{right} {wrong}") or (right and not wording.instructs(right)):
         return
     for item in re.split(rf",? (?:and|or|nor) |, |(?<={SPAN}) ?/ ?(?={SPAN})", wrong):
         is_excepted = clause.excepted.intersection(clause.quoted(item))
-        if not is_excepted and (construct := _construct(clause, item.strip())):
+        if not is_excepted and (construct := _construct(clause, item.strip(), bool(right))):
             yield from _pattern(clause, construct, clause.quoted(right))
 
 
@@ -81,7 +82,7 @@ def stock_code(clause: Clause) -> Iterator[Draft]:
             yield from _pattern(clause, known)
 
 
-def _construct(clause: Clause, item: str) -> Construct | None:
+def _construct(clause: Clause, item: str, is_preference: bool) -> Construct | None:
     """Return the construct that one item of a list names, if it is known or plainly code."""
     bare = re.sub(rf"(?i)^{BARE}(?: (?:TypeScript|Python))? ", "", f" {item}")
     forms = clause.spelled(bare, "`"), clause.spelled(item, "`")
@@ -96,7 +97,9 @@ def _construct(clause: Clause, item: str) -> Construct | None:
         return None
     span = clause.quoted(bare)[0]
     is_other = _FILE.search(span) or clause.project.is_command(span) or clause.project.has(span)
-    return None if is_other else _literally(span)
+    # "Prefer `read_text` over `open()`" is about only some of the uses of so common a function.
+    is_common = is_preference and re.fullmatch(r"[a-z]+\(\)", span)
+    return None if is_other or is_common else _literally(span)
 
 
 def _literally(span: str) -> Construct | None:

@@ -15,12 +15,17 @@ from pinbench.rules.patterns.phrases import SPAN, SPANS
 from pinbench.rules.shell import Words, program_of, read_script
 
 INSTEAD = r",? (?:instead of|rather than|over|(?:and )?(?:not|never))(?: \w+ing| use| run)?"
-BARE = r"(?: (?:the|a|an|any|bare|raw|plain|direct|new))*"
+BARE = r"(?: (?:the|a|an|any|bare|raw|plain|direct|inline|new))*"
 
 _MANAGERS = {"npm", "pnpm", "yarn", "bun"}, {"uv", "pip", "poetry", "pipenv", "pdm"}
 _NEEDS_A_TASK = {
     *(*TASK_RUNNERS, *_MANAGERS[0], "cargo", "go", "git", "uv", "turbo", "nx", "python", "node"),
     *("gradle", "gradlew", "mvn", "mvnw", "docker", "dotnet", "bash", "sh"),
+}
+_LAUNCHERS = {
+    **dict.fromkeys(("uv run", "poetry run", "pdm run"), LANGUAGES["python"].programs.split()),
+    **dict.fromkeys(("pnpm exec", "npx", "bunx"), LANGUAGES["typescript"].programs.split()),
+    "bundle exec": LANGUAGES["ruby"].programs.split(),
 }
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\[[^][]*\]|\{[^{}]*\}|\.\.\.(?<!/\.\.\.)|\u2026")
 _CHECKER = re.compile(r"lint|fmt|format|prett|check|clippy|test|rubocop|ruff|mypy|pyright|vet|tsc")
@@ -42,7 +47,8 @@ def never_ran(clause: Clause) -> Iterator[Draft]:
     found = clause.match(rf"{NOT}{verb}{BARE} ({SPANS})(?: commands?| syntax)?(?:: .*)?")
     found = found or clause.match(rf"({SPANS}) {RULED_OUT}")
     if found and _is_general(clause) and (commands := _forbidden(clause, found[1])):
-        yield never(commands, f"never {commands[0]}")
+        draft = never(commands, f"never {commands[0]}")
+        yield draft | {"unless": draft["unless"] or _launchers(clause, commands)}
 
 
 def never(commands: list[str], name: str) -> Draft:
@@ -69,7 +75,8 @@ def instead(clause: Clause) -> Iterator[Draft]:
             shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(clause, each)[:1]
         ]
         if right and (wrong := _forbidden(clause, found[2], right)):
-            yield _in_place_of(right, wrong)
+            more = [each for each in _launchers(clause, wrong) if each.split()[0] not in right]
+            yield _in_place_of(list(dict.fromkeys([*right, *more])), wrong)
     elif found := clause.match(rf"(?:{use} (?=. )|(?:always|only) use )({SPAN}){purpose}?"):
         name = clause.spelled(found[1])
         others = next((sorted(group - {name}) for group in _MANAGERS if name in group), [])
@@ -137,7 +144,9 @@ def ran_tests(clause: Clause) -> Iterator[Draft]:
     """Propose for "Run the tests after you change code", which names no command."""
     tests = r"(?:(?:the|all|relevant|affected|unit|full) )*(?:tests|test suite)(?: and \w+)?"
     found = clause.match(rf"{_RUN} {tests}|{_ENSURE}{tests}{_PASSES}")
-    if found and clause.time not in ("", "start") and not clause.is_for_an_occasion:
+    if not found or any(map(clause.project.is_command, clause.spans)):
+        return
+    if clause.time not in ("", "start") and not clause.is_for_an_occasion:
         known = [each for name in clause.main_languages for each in LANGUAGES[name].test_commands]
         given = (each for p in clause.project.prescribed for each in _essence(clause, p.text))
         own = [each for each in given if re.search(r"test|\bci\b|check$|verify", each)]
@@ -151,6 +160,15 @@ def not_prescribed(clause: Clause, commands: list[str], but: Sequence[str] = ())
     written, first = clause.written, clause.written.rule.line
     own = range(first, first + written.document.count("\n", written.start, written.end) + 1)
     return [each for each in commands if not clause.project.prescribes(each, but, own)]
+
+
+def _launchers(clause: Clause, forbidden: list[str]) -> list[str]:
+    """Return the launchers that stay allowed: `uv run python`, if bare `python` is forbidden."""
+    programs, written = {each.split()[0] for each in forbidden}, clause.written
+    is_bare = re.search(r"(?i)\b(?:bare|raw|plain|directly|system|global)\b", clause.whole)
+    words = {*re.findall(r"\w+", written.document if is_bare else written.rule.text)}
+    named = (each for each in _LAUNCHERS if each.split()[0] in words - programs)
+    return [each for each in named if programs.intersection(_LAUNCHERS[each])]
 
 
 def _is_general(clause: Clause) -> bool:

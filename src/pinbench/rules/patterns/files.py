@@ -35,7 +35,9 @@ def left_alone(clause: Clause) -> Iterator[Draft]:
         return
     named = clause.quoted(found[1] or clause.whole)
     if not named and (subject := _SUBJECT.match(clause.written.body)):
-        named = [] if re.search(r"(?i)generated|anything|code", clause.text) else [subject[1]]
+        others = (each for each in clause.spans if each != subject[1] and " " not in each)
+        is_another = re.search(r"(?i)generated|anything|code", clause.text)
+        named = [] if is_another or any(map(clause.project.pattern_for, others)) else [subject[1]]
     paths = (clause.project.pattern_for(each) for each in named if each not in clause.excepted)
     if forbid := [*filter(None, paths)]:
         yield {

@@ -145,7 +145,8 @@ def _convention(text: str) -> tuple[str, _Convention] | None:
     for name, convention in _CONVENTIONS.items():
         if re.search(convention.said, text, re.IGNORECASE):
             return name, convention
-    if not (limit := _LIMIT.search(text)):
+    # In a template such as `<type>: <subject>`, the subject is only a part of the first line.
+    if not (limit := _LIMIT.search(text)) or "<subject>" in text:
         return None
     too_many = int(limit[1]) + 1
     expression = rf"^(?!{_BY_GIT}).{{{too_many}}}"
