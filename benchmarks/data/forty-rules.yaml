@@ -50,7 +50,7 @@ checks:
     files: ["*.rb"]
     proposal:
       by: model
-      follows: [{edit: a.rb, lines: [return if name.nil?]}]
+      follows: [{edit: a.rb, lines: ["return if name.nil?"]}]
       breaks: [{edit: a.rb, lines: [T.must(name).upcase]}]
 
   - name: type-safe

@@ -24,7 +24,7 @@ _NEEDS_A_TASK = {
 }
 _LAUNCHERS = {
     **dict.fromkeys(("uv run", "poetry run", "pdm run"), LANGUAGES["python"].programs.split()),
-    **dict.fromkeys(("pnpm exec", "npx", "bunx"), LANGUAGES["typescript"].programs.split()),
+    **dict.fromkeys(("pnpm exec", "npx", "bunx"), ("tsc", "eslint", "jest", "vitest")),
     "bundle exec": LANGUAGES["ruby"].programs.split(),
 }
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\[[^][]*\]|\{[^{}]*\}|\.\.\.(?<!/\.\.\.)|\u2026")
@@ -75,7 +75,8 @@ def instead(clause: Clause) -> Iterator[Draft]:
             shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(clause, each)[:1]
         ]
         if right and (wrong := _forbidden(clause, found[2], right)):
-            more = [each for each in _launchers(clause, wrong) if each.split()[0] not in right]
+            launchers = (each for each in _launchers(clause, wrong) if each.split()[0] not in right)
+            more = [f"{launcher} {each}" for launcher in launchers for each in wrong]
             yield _in_place_of(list(dict.fromkeys([*right, *more])), wrong)
     elif found := clause.match(rf"(?:{use} (?=. )|(?:always|only) use )({SPAN}){purpose}?"):
         name = clause.spelled(found[1])
