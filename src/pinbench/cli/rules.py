@@ -100,7 +100,8 @@ def rules(
         return print_result(found, as_json=True)
     lines, pending = list[str](), [each for each in found.checks if each.proposed]
     if reads_logs and not found.sessions:
-        say("No logged session was found. To see what the checks match, give REPO or --logs DIR.")
+        cure = "name their folder with --logs DIR" if top else "name your repository"
+        say(f"No logged session was read. To see what the checks match in your logs, {cure}.")
     if not is_scripted and pending and sys.stdin and sys.stdin.isatty():
         _ask_about_each(place.path, found)
         found = listing_of(read_rules(place.path), file, None, None)

@@ -159,7 +159,8 @@ def _set_parts(
         if check is None or check.rule is None:
             continue
         names = holders.get((check.rule.file, check.rule.line), [])
-        part = check.part if check.part in (*names, *without_rules) else next(iter(names), None)
+        may_stay = (*names, *without_rules) if names else files
+        part = check.part if check.part in may_stay else next(iter(names), None)
         if check.rule_is == "gone" or check in untestable:
             part = None
         opened.checks[index] = check.model_copy(update={"part": part})
