@@ -85,7 +85,7 @@ def init_from_repo(
     write_basics(workspace)
     result, arm = written.result, read_valid(workspace, _ARM, ArmSpec, _ARM).value
     rules = write_rules(workspace, written, arm.parts, decided)
-    result.notes[:0] = rules.lines
+    result.notes += rules.lines
     if wishes.per_usd is None and budget.currency != "USD":
         rate = f"{budget.per_usd:g} {budget.currency}"
         result.notes.append(f"1 USD is assumed to buy {rate}. --per-usd sets today's rate.")

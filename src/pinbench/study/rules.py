@@ -69,7 +69,9 @@ def write_rules(
         f"{count(len(rules.without_check), 'rule')} with no check."
     ]
     if proposed:
-        lines[0] += f" {proposed} of the checks await your confirmation: the command `rules` asks."
+        lines.append(
+            f"Confirm or reject {count(proposed, 'proposed check')} with the command `rules`."
+        )
     if commits and bans:
         names = some([check.name for check in bans])
         lines.append(f"No verdict is given on {names}, since the tasks ask for a commit.")
