@@ -11,8 +11,8 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from pinbench.rules.propose import propose
-from pinbench.rules.split import split_rules
+from pinbench.instructions.propose import propose
+from pinbench.instructions.split import split_rules
 from pinbench.spec.checks import ABOUT_THE_RULE
 from pinbench.spec.text import decoded
 

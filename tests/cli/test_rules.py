@@ -9,7 +9,7 @@ import pytest
 
 from pinbench.cli.main import main
 from pinbench.harness.rules import rules_of
-from pinbench.rules import drafting, vetting
+from pinbench.instructions import drafting
 from support.agent_rig import as_bytes
 from support.logs import bash
 from support.model_api import KEY, SONNET, loopback_server
@@ -153,7 +153,7 @@ def test_it_stops_before_a_call_could_pass_the_price_that_it_showed(shop, pinben
 
 
 def test_a_draft_is_not_trusted(shop, pinbench, model, monkeypatch):
-    monkeypatch.setattr(vetting, "_CPU_SECONDS", 0.5)
+    monkeypatch.setattr(drafting, "_CPU_SECONDS", 0.5)
     own = {"proposal": {"confirmed": "x"}, "rule": None, "part": "p"}
     command = {"kind": "command", "run": ["true"], "forbid": None}
     drafts = {

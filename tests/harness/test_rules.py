@@ -4,7 +4,7 @@ import pytest
 
 from pinbench.errors import RefusedError
 from pinbench.harness.rules import rules_of
-from pinbench.rules.editing import editing
+from pinbench.instructions.editing import editing
 from pinbench.spec.rules_file import read_rules
 from support.real_git import commit_all, contents, git
 

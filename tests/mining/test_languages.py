@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pinbench.drafts.draft import File
+from pinbench.instructions.prescribed import unavailable_tools
 from pinbench.mining.languages import checks_of
-from pinbench.rules.prescribed import unavailable_tools
 from support.projects import HASH, detected, pnpm_lock, pyproject, uv_package
 
 

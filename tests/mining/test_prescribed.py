@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from pinbench.agents.registry import repo_agents
 from pinbench.drafts.draft import File
+from pinbench.instructions.prescribed import prescriptions_in
 from pinbench.mining.languages.protocol import Files
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber
 from pinbench.mining.prescribed.needs import needs_of
-from pinbench.rules.prescribed import prescriptions_in
 from pinbench.spec.arm import ArmSpec
 from support.bench import Lab
 from support.projects import DAY, as_bytes, pyproject, uv_package

@@ -98,7 +98,7 @@ class Loader(ABC):
 
     @abstractmethod
     def load(self) -> Loading:
-        """Fill in `self._found`, and return it."""
+        """Find the instructions, skills and subagents that the agent loads from the project."""
 
     def _offer(self, kind: Offered, path: str, name: str, real: str) -> Offer:
         text, agent = self._project.text(real), self._agent

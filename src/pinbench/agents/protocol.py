@@ -1,10 +1,11 @@
 """The interface of an agent adapter, and the values that it takes and returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from pinbench.agents.stream import Event
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 from pinbench.spec.campaign import AgentSpec, Api
@@ -188,3 +189,30 @@ def holds_turn_cap(agent: Agent) -> bool:
 def speaks(agent: Agent, api: Api) -> bool:
     """Whether the agent can use this API. It can, unless it sets `speaks_only_its_api`."""
     return api == agent.api or not getattr(agent, "speaks_only_its_api", False)
+
+
+Query = Callable[[Sequence[str]], str]
+"""Runs the agent's program with arguments that call no model, and returns all that it prints."""
+
+
+class Answer(NamedTuple):
+    """A model's reply to one question."""
+
+    text: str
+    cost_usd: float | None
+    """None if it is not known."""
+    problem: str | None = None
+    """Why there is no reply, if there is none."""
+
+
+class Asker(Protocol):
+    """Starts an agent that is installed on this machine, with its own login and with no tools."""
+
+    program: str
+    added_tokens: int | None
+    """The most that it adds to a question. None if it only ever draws on a subscription."""
+
+    def launch(self, model: str, reply_tokens: int, folder: Path, query: Query) -> Launch:
+        """Return the arguments and further variables. `folder` is empty, and is where it runs."""
+
+    def answer(self, events: Iterable[Event]) -> Answer: ...

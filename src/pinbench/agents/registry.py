@@ -5,10 +5,9 @@ from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import cast
 
-from pinbench.agents.asking import Asker
 from pinbench.agents.loading import RepoConventions
 from pinbench.agents.log_reading import LogReader
-from pinbench.agents.protocol import Agent
+from pinbench.agents.protocol import Agent, Asker
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.policy import Dialect
 from pinbench.spec.agent_text import Conventions

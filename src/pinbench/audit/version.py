@@ -15,7 +15,7 @@ from pinbench.harness.items import Item, Kind, named
 from pinbench.harness.loading import TreeProject, loading_of
 from pinbench.harness.settings import hook_names, settings_of
 from pinbench.harness.trees import Layered, Tree, file_at, link_to, only_imports, text_of
-from pinbench.rules.split import split_rules
+from pinbench.instructions.split import split_rules
 from pinbench.spec.agent_text import section_tokens, tokens_in
 from pinbench.spec.arm import OPENING, split_sections
 from pinbench.spec.text import as_object

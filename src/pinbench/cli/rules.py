@@ -23,7 +23,7 @@ from pinbench.spec.workspace import has_campaign
 
 if TYPE_CHECKING:
     from pinbench.audit.confirming import RulesListing
-    from pinbench.rules.drafters import Drafter
+    from pinbench.instructions.drafters import Drafter
 
 Repo = Annotated[
     Path | None, argument("[REPO]", "The repository, which is only read. By default this one.")
@@ -123,7 +123,7 @@ def _accept(workspace: Path) -> str:
 
 def _decide(path: Path, confirm: list[str], reject: list[str]) -> None:
     """Confirm and reject checks by name: all of them or, after a mistake, none."""
-    from pinbench.rules.editing import editing
+    from pinbench.instructions.editing import editing
 
     with editing(path) as opened:
         known = {check.name: check for check in opened.rules.checks}
@@ -136,7 +136,7 @@ def _decide(path: Path, confirm: list[str], reject: list[str]) -> None:
 
 
 def _ask_about_each(path: Path, found: "RulesListing") -> None:
-    from pinbench.rules.editing import editing
+    from pinbench.instructions.editing import editing
 
     pending = [each for each in found.checks if each.proposed]
     for number, each in enumerate(pending, 1):
@@ -191,8 +191,8 @@ def draft(
       pinbench rules draft --agent claude-code
       pinbench rules draft --url http://localhost:11434 --model qwen3
     """
+    from pinbench.instructions.drafting import draft_checks
     from pinbench.report.screen import Screen
-    from pinbench.rules.drafting import draft_checks
 
     place, chosen = _place(context.obj, repository, rules), list[_Choice]()
 
@@ -234,8 +234,8 @@ def _choose(
     model: str | None, agent: str | None, url: str | None, price: str | None, folder: Path
 ) -> _Choice:
     from pinbench.agents.registry import askers, find_agent, repo_agents
+    from pinbench.instructions.drafters import AgentDrafter, ApiDrafter
     from pinbench.relay.provider import Provider, find_provider
-    from pinbench.rules.drafters import AgentDrafter, ApiDrafter
     from pinbench.suites.run_options import provider_named
 
     if url is not None:

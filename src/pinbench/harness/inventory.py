@@ -40,7 +40,7 @@ from pinbench.harness.settings import programs_for_hooks
 from pinbench.harness.stale import Stale, stale_references
 from pinbench.harness.survey import Survey, survey
 from pinbench.harness.trees import Layered, Tree, file_at, text_of, within
-from pinbench.rules.prescribed import unavailable_tools
+from pinbench.instructions.prescribed import unavailable_tools
 from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.fields import matcher
 from pinbench.store.records import write_atomically, write_record

@@ -13,8 +13,8 @@ from pinbench.harness.detect import MANUALS, shipped
 from pinbench.harness.loading import loading_of
 from pinbench.harness.trees import Layered, Tree, file_at, text_of
 from pinbench.harness.work_tree import shared_git_folder, top_of, work_tree
-from pinbench.rules.editing import editing
-from pinbench.rules.merging import merge, written_rules
+from pinbench.instructions.editing import editing
+from pinbench.instructions.merging import merge, written_rules
 from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.folder import printable
 from pinbench.spec.rules_file import RULES, RulesFile

@@ -282,7 +282,10 @@ class _Sorter:
         return path in self._files and path not in self.claimed and path not in self._links
 
     def _place_of(self, path: str) -> str:
-        """Return the folder of unclaimed harness that holds a file, or else the file itself."""
+        """Return the folder to list a leftover file under: one with no file of another part.
+
+        If there is none, the file is listed by its own path.
+        """
         folder = _agents_folder(path)
         names = path[len(folder) + 1 :].split("/")
         for depth in (2, 1) if folder and names[0] == "skills" else (1,) if folder else ():

@@ -224,7 +224,7 @@ def _plain_runs(tokens: Sequence[Token]) -> Iterator[str]:
 
 
 def _found(tree: Tree, path: str | None) -> str | None:
-    """Return the real file or folder at a path. A symbolic link to a file is not followed."""
+    """Return `path` if it is a file or a link to one, or else the real folder that it names."""
     if path and path in tree and file_at(tree, path):
         return path
     real = real_path(tree, path) if path else None

@@ -27,7 +27,7 @@ from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.quality.protocol import is_measured, is_test
 from pinbench.scoring.runners.protocol import GRACE_SECONDS, NOT_STARTED, run_logged
 from pinbench.scoring.typescript.source import is_source
-from pinbench.spec.checks import ABOUT_THE_RULE, Check, CommandCheck, ProjectRule, counts_violations
+from pinbench.spec.checks import ABOUT_THE_RULE, Check, CommandCheck, ProjectRule
 from pinbench.spec.fields import matcher
 from pinbench.store.disk_space import watched
 from pinbench.store.records import Record, digest, remove_tree
@@ -112,7 +112,7 @@ def check_at(
         return CheckRecord(result=judge(check, work, run))
 
     record = derived.get("checks", key, CheckRecord, make)
-    if counts_violations(check):
+    if not (isinstance(check, ProjectRule) and check.is_proposed):
         return record
     return record.model_copy(update={"result": record.result.model_copy(update={"violations": 0})})
 

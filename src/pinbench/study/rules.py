@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from pinbench.errors import count, some
 from pinbench.harness.inventory import WrittenHarness
 from pinbench.harness.rules import data_folder, instruction_texts, text_at
+from pinbench.instructions.editing import OpenRules, as_proposed, editing, is_untouched
+from pinbench.instructions.merging import merge, written_rules
+from pinbench.instructions.split import WrittenRule
 from pinbench.mining.prompts import prompts_in
-from pinbench.rules.editing import OpenRules, as_proposed, editing, is_untouched
 from pinbench.rules.judge import judge
-from pinbench.rules.merging import merge, written_rules
-from pinbench.rules.split import WrittenRule
 from pinbench.rules.work import work_of_example
 from pinbench.spec.arm import HarnessPart
 from pinbench.spec.checks import ExampleAction, ProjectRule, listed

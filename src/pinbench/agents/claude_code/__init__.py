@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from pinbench.agents.claude_code.asking import ClaudeCodeAsker
 from pinbench.agents.claude_code.conventions import SERVERS, SETTINGS, ClaudeCodeConventions
 from pinbench.agents.claude_code.logs import ClaudeCodeLogs
 from pinbench.agents.claude_code.output import Progress, read_report, read_trace
@@ -20,7 +19,7 @@ from pinbench.agents.inspection import (
     project_text,
     read_settings,
 )
-from pinbench.agents.protocol import AGENT, Launch, Output, Session
+from pinbench.agents.protocol import AGENT, Answer, Launch, Output, Query, Session
 from pinbench.agents.settings import (
     access_variables,
     adjustable,
@@ -36,7 +35,49 @@ from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.spec.agent_text import front_matter
 from pinbench.spec.campaign import AgentSpec, Api
 from pinbench.spec.kit import KitRequest
+from pinbench.spec.text import as_amount, as_text
 from pinbench.store.trace import TraceEvent
+
+_SYSTEM = "Answer in full. The budget that you are shown only limits you to one reply."
+
+
+class ClaudeCodeAsker:
+    """Has Claude Code make exactly one model call, without the user's settings, hooks or files."""
+
+    program = "claude"
+    added_tokens: int | None = 10_000
+
+    def launch(self, model: str, reply_tokens: int, folder: Path, query: Query) -> Launch:
+        argv = ["--print", "--verbose", "--output-format=stream-json", f"--model={model}"]
+        argv += ["--tools=", "--strict-mcp-config", "--setting-sources=", "--max-turns=1"]
+        argv += ["--disable-slash-commands", "--no-session-persistence", "--system-prompt", _SYSTEM]
+        # It looks at its budget after each call. Without one, it goes on with a reply that was cut.
+        argv += ["--max-budget-usd=0.000001"]
+        env = {
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(reply_tokens),
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            "CLAUDE_CODE_EXTRA_BODY": "",
+            "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+        }
+        return Launch(argv, env, b"")
+
+    def answer(self, events: Iterable[Event]) -> Answer:
+        text, cost, problem = "", None, ""
+        for event in events:
+            if event.get("type") == "assistant":
+                message = as_object(event.get("message"))
+                said = "".join(as_text(b.get("text")) for b in as_objects(message.get("content")))
+                if message.get("model") == "<synthetic>":
+                    problem = said
+                else:
+                    text += said
+            elif event.get("type") == "result":
+                cost = as_amount(event.get("total_cost_usd"))
+        return Answer(text, cost, None if text else problem)
+
 
 _PERSONAL = ".claude/settings.local.json"
 _WITH_FRONT_MATTER = (".claude/skills/*/SKILL.md", ".claude/agents/**/*.md")

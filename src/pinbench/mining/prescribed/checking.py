@@ -21,6 +21,7 @@ from pinbench.errors import PinbenchError, RefusedError, count, first_few, listi
 from pinbench.harness.inventory_file import read_ledger
 from pinbench.harness.loading import loading_of
 from pinbench.harness.trees import Layered, Tree, text_of
+from pinbench.instructions.prescribed import Prescription, prescriptions_in
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.protocol import Dependencies, Files, OptionalSet
 from pinbench.mining.languages.python.dependencies import optional_sets, packages_in
@@ -32,7 +33,6 @@ from pinbench.pinning.project.node import LOCKS
 from pinbench.pinning.project.python import reading
 from pinbench.pinning.provisioner import Provisioner, Tools
 from pinbench.pinning.tools import NODE_TREE
-from pinbench.rules.prescribed import Prescription, prescriptions_in
 from pinbench.running.context import Context
 from pinbench.running.session import joined
 from pinbench.sandbox.capture import capture

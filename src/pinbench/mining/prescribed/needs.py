@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from pinbench.instructions.prescribed import Prescription
 from pinbench.mining.languages.node import scripts_of
 from pinbench.mining.languages.protocol import Files, path_of
-from pinbench.rules.prescribed import Prescription
 from pinbench.rules.shell import read_script
 from pinbench.spec.text import object_or_empty
 

@@ -6,12 +6,11 @@ from functools import cache, lru_cache
 
 from pydantic import TypeAdapter
 
+from pinbench.instructions.patterns import code, commands, files, git
+from pinbench.instructions.patterns.clauses import Draft, clauses_of, edit_of
+from pinbench.instructions.patterns.project import Project
+from pinbench.instructions.split import WrittenRule
 from pinbench.rules.judge import tells_examples_apart
-from pinbench.rules.patterns import code, commands, files, git
-from pinbench.rules.patterns.clauses import Draft, clauses_of
-from pinbench.rules.patterns.examples import edit_of
-from pinbench.rules.patterns.project import Project
-from pinbench.rules.split import WrittenRule
 from pinbench.spec.checks import ProjectRule, listed
 from pinbench.spec.fields import command_fault
 

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from pinbench.rules import wording
+from pinbench.instructions import wording
 from pinbench.spec.arm import named_sections
 from pinbench.spec.checks import RuleText
 

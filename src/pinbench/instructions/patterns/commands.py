@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from pinbench.rules import wording
-from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
-from pinbench.rules.patterns.examples import edit_of, run
-from pinbench.rules.patterns.languages import LANGUAGES, TASK_RUNNERS, languages_using
-from pinbench.rules.patterns.phrases import SPAN, SPANS
+from pinbench.instructions import wording
+from pinbench.instructions.patterns.clauses import NOT, RULED_OUT, Clause, Draft, edit_of, run
+from pinbench.instructions.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.project import LANGUAGES, TASK_RUNNERS, languages_using
 from pinbench.rules.shell import Words, program_of, read_script
 
 INSTEAD = r",? (?:instead of|rather than|over|(?:and )?(?:not|never))(?: \w+ing| use| run)?"

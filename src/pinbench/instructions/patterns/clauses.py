@@ -5,16 +5,16 @@ would accuse wrongly.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pinbench.rules import wording
-from pinbench.rules.patterns import phrases
-from pinbench.rules.patterns.languages import LANGUAGES, WEB, languages_named
-from pinbench.rules.patterns.phrases import SPAN, SPANS
-from pinbench.rules.patterns.project import Project, within
-from pinbench.rules.split import WrittenRule
+from pinbench.instructions import wording
+from pinbench.instructions.patterns import phrases
+from pinbench.instructions.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.project import LANGUAGES, WEB, Project, languages_named, within
+from pinbench.instructions.split import WrittenRule
+from pinbench.spec.fields import matcher
 
 Draft = dict[str, Any]
 """The keys of a check, with its examples as `follows` and `breaks`."""
@@ -248,3 +248,18 @@ def _without_phrases(text: str, state: Clause, phrase: re.Pattern[str]) -> tuple
 
 def _key_of(phrase: str, patterns: dict[str, str]) -> str:
     return next((k for k, each in patterns.items() if re.fullmatch(each, phrase, re.I)), "")
+
+
+def run(script: str) -> dict[str, Any]:
+    return {"run": script}
+
+
+def edit_of(patterns: Sequence[str], *lines: str) -> dict[str, Any]:
+    """Return an edit of a made-up file that these patterns match. It is empty if none is found."""
+    paths = filter(matcher(patterns), map(_made_up, patterns))
+    return next(({"edit": path, "lines": [*lines]} for path in paths), {})
+
+
+def _made_up(pattern: str) -> str:
+    path = re.sub(r"(?<=/)(?:\*\*)?$", "file", pattern).replace("**/", "")
+    return path.replace("*", "example").lstrip("/")

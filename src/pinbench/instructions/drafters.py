@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from pinbench.agents.asking import Answer, Asker
-from pinbench.agents.protocol import Launch
+from pinbench.agents.protocol import Answer, Asker, Launch
 from pinbench.errors import RefusedError
 from pinbench.relay.billing import BilledCall, size_of
 from pinbench.relay.ledger import Ledger

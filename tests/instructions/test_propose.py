@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
+from pinbench.instructions.propose import propose
+from pinbench.instructions.split import split_rules
 from pinbench.rules.judge import judge
-from pinbench.rules.propose import propose
-from pinbench.rules.split import split_rules
 from pinbench.rules.work import work_of_example
 from pinbench.spec.checks import ExampleAction
 from pinbench.spec.rules_file import rules_in

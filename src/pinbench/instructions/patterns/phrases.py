@@ -5,7 +5,7 @@ In the text that they match, one private-use character stands for each code span
 
 import re
 
-from pinbench.rules.patterns.languages import LANGUAGES
+from pinbench.instructions.patterns.project import LANGUAGES
 
 FIRST_MARK = 0xE000
 SPAN = "[\ue000-\uf8ff]"

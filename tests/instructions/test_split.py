@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinbench.rules.split import split_rules
+from pinbench.instructions.split import split_rules
 
 FILE = """\
 ---

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from pinbench.agents.registry import repo_agents
-from pinbench.rules.editing import (
+from pinbench.instructions.editing import (
     OpenRules,
     as_proposed,
     can_be_stored,
@@ -15,8 +15,8 @@ from pinbench.rules.editing import (
     listed_as,
     substance,
 )
-from pinbench.rules.propose import propose
-from pinbench.rules.split import WrittenRule, split_rules
+from pinbench.instructions.propose import propose
+from pinbench.instructions.split import WrittenRule, split_rules
 from pinbench.spec.checks import ProjectRule, RuleText
 from pinbench.spec.text import fold
 

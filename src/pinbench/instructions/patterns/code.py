@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pinbench.rules import wording
-from pinbench.rules.patterns.clauses import NOT, RULED_OUT, Clause, Draft
-from pinbench.rules.patterns.commands import BARE, INSTEAD
-from pinbench.rules.patterns.examples import edit_of
-from pinbench.rules.patterns.languages import INLINE_TESTS, WEB, table
-from pinbench.rules.patterns.phrases import SPAN, SPANS
+from pinbench.instructions import wording
+from pinbench.instructions.patterns.clauses import NOT, RULED_OUT, Clause, Draft, edit_of
+from pinbench.instructions.patterns.commands import BARE, INSTEAD
+from pinbench.instructions.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.project import INLINE_TESTS, WEB, table
 
 _OUTSIDE_COMMENTS = r"""^(?!\s*\* )(?:[^#/"'`]|/(?![/*])|"[^"]*"|'[^']*')*"""
 """The start of a line, up to a place that is in no comment and no string."""

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pinbench.rules.patterns.clauses import NOT, Clause, Draft
-from pinbench.rules.patterns.examples import edit_of
-from pinbench.rules.patterns.languages import INLINE_TESTS, LANGUAGES
-from pinbench.rules.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.clauses import NOT, Clause, Draft, edit_of
+from pinbench.instructions.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.project import INLINE_TESTS, LANGUAGES
 
 _EDIT = r"(?:(?:manually|directly) |hand-)?(?:edit|modify|change|touch)(?:ing)?(?: or \w+)?"
 _BY_HAND = re.compile(r"(?i)\bhand\b|manual|directly|generat|automatic|lock|\.sum\b|dist\b|build\b")

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import NamedTuple
 
-from pinbench.rules.patterns.clauses import NOT, Clause, Draft
-from pinbench.rules.patterns.commands import never, not_prescribed
-from pinbench.rules.patterns.examples import run
+from pinbench.instructions.patterns.clauses import NOT, Clause, Draft, run
+from pinbench.instructions.patterns.commands import never, not_prescribed
 
 _MAIN = r"(?:the )?(?:main|master)(?:(?: or |/)(?:main|master))?(?: branch)?"
 _FORBIDDEN = {
