@@ -2,7 +2,7 @@
 
 import pytest
 
-from pinbench.audit.advice import next_steps
+from pinbench.audit.auditing import next_steps
 from pinbench.audit.text import for_terminal
 from support.audits import Project, audited, day, session
 from support.real_git import Link, git

@@ -10,8 +10,7 @@ from pinbench.agents.registry import repo_agents
 from pinbench.audit.history import History, Timeline, earliest
 from pinbench.audit.quotes import safe
 from pinbench.audit.result import Adherence, Counts, Quote
-from pinbench.audit.scope import Touched
-from pinbench.audit.version import Presence, Version
+from pinbench.audit.version import Presence, Touched, Version
 from pinbench.harness.detect import for_agents
 from pinbench.harness.trees import file_at
 from pinbench.rules.judge import judge

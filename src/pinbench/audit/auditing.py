@@ -1,5 +1,6 @@
-"""Auditing a repository: one pass over its logged sessions, which only reads."""
+"""Auditing a repository: one pass over its logged sessions, and the advice that follows from it."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -10,11 +11,10 @@ from pinbench.audit.adherence import CheckTally, shown_rule
 from pinbench.audit.costs import PartTallies, Totals, priced
 from pinbench.audit.history import History
 from pinbench.audit.quotes import safe
-from pinbench.audit.result import Audit, StaleReference
-from pinbench.audit.scope import Touched
+from pinbench.audit.result import Adherence, Advice, Audit, StaleReference
 from pinbench.audit.sessions import read_sessions
-from pinbench.audit.version import Version
-from pinbench.errors import RefusedError
+from pinbench.audit.version import Touched, Version
+from pinbench.errors import RefusedError, count, listed, some
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.stale import stale_references
 from pinbench.harness.trees import Tree
@@ -99,3 +99,80 @@ def _notes(top: Path, history: History, *, is_listed_whole: bool) -> Iterator[st
         yield "There is no commit yet, so nothing shows when a rule was added."
     if not is_listed_whole:
         yield f"Only the folder's first {MOST_FILES_WITHOUT_GIT:,} files were listed."
+
+
+_OFTEN_SESSIONS, _OFTEN_SHARE = 3, 0.2
+"""A rule is often broken from so many sessions on, if they are this share of those it arose in."""
+_MOST_NAMED = 3
+
+_HOOKS = {
+    "never-ran": "a PreToolUse hook can refuse the command",
+    "instead": "a PreToolUse hook can refuse the wrong command",
+    "paths": "a PreToolUse hook can refuse the edit",
+    "pattern": "a PostToolUse hook can check each edit",
+    "paired": "a Stop hook can check the changed files",
+    "ran": "a Stop hook or git's pre-commit hook can run the command",
+    "read": "a SessionStart hook can print the file",
+    "skill": "a UserPromptSubmit hook can name the skill",
+    "message": "a PreToolUse hook or git's commit-msg hook can refuse the text",
+}
+
+
+def next_steps(
+    audit: Audit, top: Path, rules: Path | None = None, logs: Path | None = None
+) -> list[Advice]:
+    """Return what to do next, which is never to delete a rule: logs cannot justify that.
+
+    `rules` and `logs` are the audit's options, which the advised commands repeat.
+    """
+    place = [] if Path.cwd().is_relative_to(top) else [str(top)]
+    place += ["--rules", str(rules)] if rules else []
+    return [*_about_rules(audit, place, logs), *_study(audit, top)]
+
+
+def _about_rules(audit: Audit, place: list[str], logs: Path | None) -> Iterator[Advice]:
+    if proposed := sum(each.proposed for each in audit.adherence):
+        text = f"Confirm or reject {count(proposed, 'proposed check')}. A proposal can be wrong."
+        source = ["--logs", str(logs)] if logs else []
+        yield Advice(text=text, commands=[_command("rules", *place, *source)])
+    if audit.sessions and len(audit.not_checked) > len(audit.adherence):
+        rules = count(len(audit.not_checked), "rule")
+        text = f"Have your model draft checks for {rules} with none. It shows the price first."
+        yield Advice(text=text, commands=[_command("rules", "draft", *place)])
+    often = sorted(filter(_is_often_broken, audit.adherence), key=lambda each: -each.broken)
+    for each in often[:_MOST_NAMED]:
+        rate = f"broken in {each.broken} of {each.arose}"
+        yield Advice(text=f"Enforce {each.label}, {rate}: {_HOOKS[each.kind]}.")
+    if gone := [each.label for each in audit.adherence if each.text_is_gone]:
+        yield Advice(text=f"Update `rule` in the rules file, as the text is gone: {some(gone)}.")
+    if audit.stale:
+        yield Advice(text=f"Correct {count(len(audit.stale), 'stale reference')}.")
+
+
+def _is_often_broken(check: Adherence) -> bool:
+    is_often = check.broken >= max(_OFTEN_SESSIONS, _OFTEN_SHARE * check.arose)
+    return is_often and not check.text_is_gone
+
+
+def _study(audit: Audit, top: Path) -> Iterator[Advice]:
+    # A study tests only what is committed.
+    parts = [each for each in audit.parts if each.tokens and each.dated_by != "file time"]
+    git, names = git_of(top), [each.name for each in parts[:_MOST_NAMED]]
+    if not names or git is None or git.head_is_unborn:
+        return
+    which = "costliest" if parts[0].cost_usd else "largest"
+    agent = next(iter(audit.agents), "claude-code")
+    workspace = str(top.with_name(f"{top.name}-bench") if top.name else Path("~/bench"))
+    options = ["--budget", "100", *(["--agent", agent] if agent != "claude-code" else [])]
+    yield Advice(
+        text=f"Test whether the {which} parts help: {listed(names)}. "
+        "`init` is free, and `study` asks before it spends.",
+        commands=[
+            _command("init", workspace, "--from-repo", str(top), *options),
+            _command("-C", workspace, "study"),
+        ],
+    )
+
+
+def _command(*words: str) -> str:
+    return printable(shlex.join(["pinbench", *words]))

@@ -11,8 +11,7 @@ from pinbench.agents.registry import repo_agents
 from pinbench.audit.history import History, Timeline, earliest
 from pinbench.audit.quotes import safe
 from pinbench.audit.result import PartUse
-from pinbench.audit.scope import Touched
-from pinbench.audit.version import LoadedPart
+from pinbench.audit.version import LoadedPart, Touched
 from pinbench.relay.prices import cost, list_price
 from pinbench.spec.folder import printable
 from pinbench.store.usage import ModelUsage, Tokens

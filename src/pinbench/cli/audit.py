@@ -31,7 +31,7 @@ def audit(
     Example: pinbench audit ~/shop
     """
     from pinbench.audit import auditing
-    from pinbench.audit.advice import next_steps
+    from pinbench.audit.auditing import next_steps
     from pinbench.audit.page import page_path, write_page
     from pinbench.audit.text import for_terminal
     from pinbench.harness.rules import rules_of
