@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from pinbench.agents.stream import Event
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 from pinbench.spec.campaign import AgentSpec, Api
@@ -215,4 +214,4 @@ class Asker(Protocol):
     def launch(self, model: str, reply_tokens: int, folder: Path, query: Query) -> Launch:
         """Return the arguments and further variables. `folder` is empty, and is where it runs."""
 
-    def answer(self, events: Iterable[Event]) -> Answer: ...
+    def answer(self, events: Iterable[dict[str, Any]]) -> Answer: ...

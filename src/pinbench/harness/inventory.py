@@ -81,7 +81,7 @@ class InitResult(BaseModel):
 
     @property
     def heading(self) -> str:
-        price = "" if self.price is None else f", about {self.price:.3f} {self.currency} a run"
+        price = "" if self.price is None else f", about {self.price:.4f} {self.currency} a run"
         return (
             f"The harness of {self.repository} at {self.revision[:9]}, as {self.agent} loads it: "
             f"{self.tokens_always:,} tokens in every request{price}."
