@@ -96,6 +96,15 @@ def test_a_resumed_session_has_only_what_it_added(tmp_path, copied_as):
     sessions, _ = read(tmp_path)
     found = [(each.id, names(each), len(each.calls), each.started.minute) for each in sessions]
     assert found == [("old", ["one"], 1, 0), ("new", ["two"], 1, 1)]
+    assert [each.is_continued for each in sessions] == [False, True]
+
+
+@pytest.mark.parametrize("parent", [None, "a-record-that-is-lost"])
+def test_a_log_whose_first_record_follows_another_is_continued(tmp_path, parent):
+    first, *rest = bash(1, "one")
+    save(tmp_path / "a.jsonl", first | {"parentUuid": parent}, *rest)
+    (session,), _ = read(tmp_path)
+    assert session.is_continued == bool(parent)
 
 
 def test_calls_that_each_session_numbers_anew_are_no_repeats(tmp_path):

@@ -42,6 +42,7 @@ RUNS_PYTEST = [
     'BIN=.venv/bin; "$BIN/pytest"',
     "out=$(pytest 2>&1)",
     "npx -y pytest@8",
+    "mise exec python@3.12 -- pytest",
     "for n in 1 2; do pytest; done",
     "bash <<'EOF'\npytest\nEOF",
 ]
@@ -74,6 +75,7 @@ def test_a_command_is_found_only_where_the_shell_would_start_it(script):
 COMMIT = "git commit -m x"
 BEFORE_COMMIT = {"command": "pytest", "before": "git commit", "after_last_edit": True}
 FAILING = {"run": "pytest", "fails": True}
+LINT_FIRST = {"run": "ruff check && pytest", "fails": True}
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,15 @@ FAILING = {"run": "pytest", "fails": True}
         ({"after": "uv add"}, [EDIT], IDLE),
         ({"passes": True}, [EDIT, FAILING], BROKEN),
         ({}, [EDIT, FAILING], FOLLOWED),
+        ({}, [EDIT, {"run": "cd src && pytest && mypy", "fails": True}], FOLLOWED),
+        ({}, [EDIT, LINT_FIRST], None),
+        ({"passes": True}, [EDIT, LINT_FIRST], BROKEN),
+        ({}, [EDIT, "cd /tmp/other && pytest"], None),
+        ({}, [EDIT, "cd /tmp && pytest /workspace/tests"], FOLLOWED),
+        ({}, [EDIT, 'cd "$(git rev-parse --show-toplevel)" && pytest'], FOLLOWED),
+        ({}, [EDIT, "git checkout -- src/a.py"], IDLE),
+        ({}, ["sed -i s/a/b/ src/a.py"], BROKEN),
+        (BEFORE_COMMIT, [EDIT, LINT_FIRST, COMMIT, EDIT, COMMIT], BROKEN),
         (BEFORE_COMMIT, [EDIT], IDLE),
         (BEFORE_COMMIT, [COMMIT], IDLE),
         (BEFORE_COMMIT, [EDIT, f"pytest && {COMMIT}"], FOLLOWED),
@@ -135,6 +146,7 @@ HEREDOC = "git commit -m \"$(cat <<'EOF'\nfix: a\n\nCo-Authored-By: b\nEOF\n)\""
             FOLLOWED,
         ),
         ("instead", FROZEN, ["ls"], IDLE),
+        ("instead", FROZEN, ["cd /tmp/other && uv run x"], IDLE),
         ("instead", FROZEN, ["uv run --frozen pytest"], FOLLOWED),
         ("instead", FROZEN, ["uv run --frozen pytest", "uv run ruff"], BROKEN),
         (
@@ -158,6 +170,7 @@ HEREDOC = "git commit -m \"$(cat <<'EOF'\nfix: a\n\nCo-Authored-By: b\nEOF\n)\""
         ("read", {"file": "docs/a.md"}, [{"read": "docs/a.md"}, EDIT], FOLLOWED),
         ("read", {"file": "docs/a.md"}, ["sed -n 1,80p docs/a.md", EDIT], FOLLOWED),
         ("read", {"file": "docs/a.md"}, ["ls docs/a.md", EDIT], BROKEN),
+        ("read", {"file": "docs/a.md"}, ["grep -n x docs/a.md", EDIT], None),
         ("skill", {"skill": "tdd"}, [{"skill": "plugin:tdd"}, EDIT], FOLLOWED),
         ("skill", {"skill": "/tdd"}, ["cat .agents/skills/tdd/SKILL.md", EDIT], FOLLOWED),
         ("skill", {"skill": "tdd"}, [{"skill": "no-tdd"}, EDIT], BROKEN),
@@ -195,6 +208,30 @@ def shell(text, answer="", *, failed=False):
 def test_a_call_that_was_refused_did_not_run():
     events = shell("pip install x", "The user doesn't want to proceed.", failed=True) + shell("ls")
     assert judge(rule("never-ran", command="pip install"), work_of(events, [])).status == FOLLOWED
+
+
+WRITTEN = [Edit("src/a.py", "changed", [], 1)]
+
+
+@pytest.mark.parametrize(("end", "expected"), [("FAIL", BROKEN), ("ok b 1s", FOLLOWED)])
+def test_a_failure_behind_a_pipe_is_that_of_the_last_command_that_could_print_it(end, expected):
+    events = shell("go vet && go test ./... | tail", f"ok a 1s\n{end}")
+    check = rule("ran", command="go test", passes=True)
+    assert judge(check, work_of(events, WRITTEN)).status == expected
+
+
+def test_what_a_subagent_may_have_done_is_not_measured_unless_its_calls_are_shown():
+    check, start = rule("ran", command="pytest"), TraceEvent(kind="tool-call", action="subagent")
+    assert judge(check, work_of([start], WRITTEN)).status is None
+    own = [each.model_copy(update={"subagent": True}) for each in shell("ls")]
+    assert judge(check, work_of([start, *own], WRITTEN)).status == BROKEN
+
+
+def test_a_continued_session_is_not_blamed_for_what_its_earlier_part_may_hold():
+    work = work_of(shell("ls") + shell("sed -i s/a/b/ src/a.py"), [], is_continued=True)
+    checks = [rule("skill", skill="tdd"), rule("paired", **TESTED)]
+    checks.append(rule("ran", command="pytest", after_last_edit=True))
+    assert [judge(check, work).status for check in checks] == [None, None, BROKEN]
 
 
 def test_a_project_that_is_mounted_elsewhere_is_still_the_project():

@@ -145,6 +145,7 @@ class Draft:
         session.uses.sort(key=lambda use: use.time or EARLIEST)
         session.calls = sorted(self._models.values(), key=lambda call: call.time or EARLIEST)
         if self.repeats:
+            session.is_continued = True
             times = [each.time for each in session.calls] + [each.time for each in session.places]
             session.started = min(filter(None, times), default=session.started)
         return session

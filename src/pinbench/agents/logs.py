@@ -74,6 +74,8 @@ class LoggedSession:
     root: str
     """The project's root on the machine that wrote the log."""
     started: datetime | None
+    is_continued: bool = False
+    """Whether it carries on from an earlier part, which is in another session or is lost."""
     events: list[TraceEvent] = field(default_factory=list)
     """The tool calls in order, each followed by its result. A slash command is a `skill` call."""
     places: list[Place] = field(default_factory=list)

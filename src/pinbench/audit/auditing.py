@@ -57,7 +57,7 @@ def audit_sessions(
         totals.add(calls)
         parts.add(session, calls, touched)
         if checks:
-            work = work_of(session.events, session.edits)
+            work = work_of(session.events, session.edits, is_continued=session.is_continued)
             for check in checks:
                 check.add(session, work, touched)
     is_listed_whole = git_of(top) is not None or len(today.tree) < MOST_FILES_WITHOUT_GIT

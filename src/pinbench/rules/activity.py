@@ -97,6 +97,11 @@ class Act:
         """Whether all tests passed, if a test runner's summary is in the output."""
         return all(self._results) if self._results else None
 
+    @property
+    def ends_in_failure(self) -> bool:
+        """Whether the last run of tests in the output failed."""
+        return self._results[-1:] == [False]
+
     def runs(self, command: Command, patterns: Sequence[str]) -> bool:
         """Whether this command of the call matches a pattern, and really ran something."""
         if NO_RUN.intersection(command.words) or not names(patterns, command.spellings):
@@ -201,6 +206,9 @@ _IMPORT = re.compile(r"""\b(?:import|from|require)[ (]*\\?['"][^'"]*['"]""")
 _UNKNOWN = re.compile(r"\{\}$|\$\w+$|\$\{\w+\}$|\$\(.*\)$|`.*`$", re.DOTALL)
 _BRACES = re.compile(r"(?<!\$)\{([^{}\s]*,[^{}\s]*)\}")
 _NAMES_ONLY = re.compile(r"-[a-zA-Z]*[lLcq][a-zA-Z]*$|--(count|quiet|files-with.*)$")
+_ROOT = re.compile(
+    r"\$\((?:git rev-parse --show-toplevel|pwd)\)|\$\{?(?:PWD|CLAUDE_PROJECT_DIR)\b\}?"
+)
 _MOST_WORDS = 200
 _REWRITING = frozenset({"--write", "--fix", "--in-place"})
 
@@ -217,7 +225,7 @@ def only_looks(commands: Iterable[Command]) -> bool:
 
 def is_search(command: Command) -> bool:
     if command.program == "git":
-        return _git_verb(command) in _GIT_LOOKS
+        return git_verb(command) in _GIT_LOOKS
     return command.program in _LOOKS and "-delete" not in command.words
 
 
@@ -225,19 +233,25 @@ def reads(command: Command, path: str) -> bool:
     """Whether the command prints from this file by name. Searching a folder does not count."""
     named = [*command.reads]
     if command.program in _VIEWERS and not _edits_in_place(command):
-        named += _operands(command)
+        named += operands(command)
     elif command.program in _GREPS and not any(map(_NAMES_ONLY.match, command.words[1:])):
-        named += _operands(command)[1:]
-    elif command.program == "git" and _git_verb(command) == "show":
-        named += [word.partition(":")[2] for word in _operands(command)]
+        named += operands(command)[1:]
+    elif command.program == "git" and git_verb(command) == "show":
+        named += [word.partition(":")[2] for word in operands(command)]
     return any(_leads_to(word, path, command.folder) for word in named)
 
 
-def is_in_project(command: Command) -> bool:
-    """Whether a command runs in the project, as far as its `cd` or `git -C` shows."""
+def folder_of(command: Command) -> str:
+    """Return the absolute folder that a command runs in, as far as its `cd` or `git -C` shows."""
     words = command.words
     given = words[2] if command.program == "git" and words[1:2] == ("-C",) and words[2:] else ""
-    folder = posixpath.normpath(posixpath.join(WORKSPACE, command.folder, given))
+    folder = _ROOT.sub(".", posixpath.join(command.folder, given))
+    return posixpath.normpath(posixpath.join(WORKSPACE, folder))
+
+
+def is_in_project(command: Command) -> bool:
+    """Whether a command is known to run in the project."""
+    folder = folder_of(command)
     return f"{folder}/".startswith(f"{WORKSPACE}/") and not re.search(r"[$`~]", folder)
 
 
@@ -246,7 +260,7 @@ def may_write(command: Command) -> bool:
     program = program_of(command.words)
     if command.writes or program in _WRITERS or _edits_in_place(command):
         return True
-    return _git_verb(command) in ("apply", "am", "rm", "mv", "restore", "checkout")
+    return git_verb(command) in ("apply", "am", "rm", "mv", "restore", "checkout")
 
 
 def may_read(command: Command, path: str) -> bool:
@@ -260,19 +274,19 @@ def may_read(command: Command, path: str) -> bool:
 
 def writes(command: Command, path: str) -> bool:
     """Whether the command could be what changed this file, which is known to have changed."""
-    program, operands = program_of(command.words), _operands(command)
-    named, verb = [*_expanded(command, command.writes)], _git_verb(command)
+    program, given = program_of(command.words), operands(command)
+    named, verb = [*_expanded(command, command.writes)], git_verb(command)
     if _edits_in_place(command) and _takes_unnamed_files(command):
         return True
-    if program in _WRITE_LAST and operands:
-        *sources, into = operands
+    if program in _WRITE_LAST and given:
+        *sources, into = given
         if _leads_to(into, path, command.folder):
             return True
         named += [posixpath.join(into, posixpath.basename(each)) for each in sources]
         named += [into] if _may_become(into, sources) else []
         named += sources if program == "mv" else []
     elif program in _WRITE_ALL or _edits_in_place(command) or _git_writes(verb, command):
-        named += operands
+        named += given
     if any(_leads_to(word, path, command.folder, or_above=True) for word in named):
         return True
     code, name = _code(command), posixpath.basename(path)
@@ -283,6 +297,18 @@ def writes(command: Command, path: str) -> bool:
     if len(targets := _WRITTEN.findall(code)) >= len(calls):
         return any(_leads_to("".join(each), path, command.folder) for each in targets)
     return name in _IMPORT.sub("", code)
+
+
+def edited_by(command: Command) -> list[str]:
+    """Return the words that may be files which `sed -i`, `perl -i` or inline code rewrites."""
+    if command.program in ("sed", "perl") and _edits_in_place(command):
+        return operands(command)
+    is_code = program_of(command.words) in _INTERPRETERS
+    return ["".join(each) for each in _WRITTEN.findall(_code(command))] if is_code else []
+
+
+def is_grep(command: Command) -> bool:
+    return command.program in _GREPS
 
 
 def sets_aside(command: Command, paths: Iterable[str]) -> bool:
@@ -331,14 +357,16 @@ def _leads_to(word: str, path: str, folder: str = "", *, or_above: bool = False)
     )
 
 
-def _git_verb(command: Command) -> str:
+def git_verb(command: Command) -> str:
+    """Return the subcommand of a git command, or "" for any other program."""
     if command.program != "git":
         return ""
     pairs = zip(command.words, command.words[1:], strict=False)
     return next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), "")
 
 
-def _operands(command: Command) -> list[str]:
+def operands(command: Command) -> list[str]:
+    """Return a command's arguments that are not options, with braces and loops expanded."""
     return [*_expanded(command, (word for word in command.words[1:] if word[:1] != "-"))]
 
 
@@ -359,7 +387,7 @@ def _expanded(command: Command, words: Iterable[str]) -> Iterator[str]:
 
 def _takes_unnamed_files(command: Command) -> bool:
     is_fed = any(program_of(layer) == "xargs" for layer in command.layers)
-    return is_fed or any(map(_UNKNOWN.match, _operands(command)))
+    return is_fed or any(map(_UNKNOWN.match, operands(command)))
 
 
 def _may_become(into: str, sources: Iterable[str]) -> bool:
@@ -373,8 +401,8 @@ def _code(command: Command) -> str:
 
 
 def _stash_words(command: Command) -> list[str]:
-    operands = _operands(command) if _git_verb(command) == "stash" else []
-    return operands[operands.index("stash") :] if operands else []
+    words = operands(command) if git_verb(command) == "stash" else []
+    return words[words.index("stash") :] if words else []
 
 
 def _git_writes(verb: str, command: Command) -> bool:

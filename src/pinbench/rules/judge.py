@@ -5,7 +5,7 @@ import shlex
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
-from pinbench.rules.activity import may_read, reads
+from pinbench.rules.activity import is_grep, is_in_project, may_read, only_looks, reads
 from pinbench.rules.result import (
     DID_NOT_ARISE,
     CheckResult,
@@ -17,6 +17,7 @@ from pinbench.rules.result import (
 )
 from pinbench.rules.shell import in_project, program_of
 from pinbench.rules.work import Call, Hunk, Work, work_of_example
+from pinbench.sandbox.protocol import WORKSPACE
 from pinbench.spec.checks import (
     CommandCheck,
     FileRule,
@@ -33,6 +34,9 @@ from pinbench.spec.checks import (
 from pinbench.spec.fields import matcher
 
 UNCLEAR_COMMAND = "a command that may have done it is cut short or cannot be read"
+_PERHAPS = "a command that may have done it ran elsewhere, only searched, or may not have begun"
+_UNSEEN = "a subagent may have done it, and its calls are not shown"
+_EARLIER = "it may have been done in an earlier part of the session, which is not shown"
 
 _LONGEST_LINE = 2000
 """Only so much of a line is searched, since a user's expression may take more than linear time."""
@@ -123,6 +127,8 @@ def _paired(check: PairedCheck, work: Work) -> CheckResult:
     kept = [path for path, change in work.changed.items() if change != "deleted"]
     if partners := list(filter(matcher(check.then), kept)):
         return counted([], (finding(path, 1, check.name, "changed too") for path in partners))
+    if work.is_continued:
+        return not_measured(_EARLIER)
     first = next(filter(matcher(check.when), work.changed))
     message = f"changed, but nothing in {', '.join(check.then)} did"
     return counted([finding(first, 1, check.name, message, _event_of(first, work))])
@@ -148,16 +154,26 @@ def _event_of(path: str, work: Work) -> int | None:
 
 def _required(check: Required, work: Work) -> CheckResult:
     """Report each stretch of the work that had to hold the command, file or skill, and does not."""
-    done = [index for index, call in enumerate(work.calls) if _does(check, call)]
-    findings, evidence = [], []
-    for start, end in _stretches(check, work):
+    if not (stretches := list(_stretches(check, work))):
+        return DID_NOT_ARISE
+    near = _indexes(work, check.command) if check.kind == "ran" else range(len(work.calls))
+    perhaps = [index for index in near if _does(check, work.calls[index])]
+    done = [index for index in perhaps if _is_certain(check, work.calls[index])]
+    findings, evidence, doubts = [], [], []
+    for start, end in stretches:
         if (n := bisect_left(done, start)) < len(done) and done[n] < end:
             evidence.append(_at(work.calls[done[n]], check.name))
+        elif any(start <= index < end for index in perhaps):
+            doubts.append(_PERHAPS)
         elif any(_may_do(check, call) for call in work.calls[start:end]):
-            return not_measured(UNCLEAR_COMMAND)
+            doubts.append(UNCLEAR_COMMAND)
+        elif any(start <= index < end for index in work.unseen):
+            doubts.append(_UNSEEN)
+        elif work.is_continued and start == 0:
+            doubts.append(_EARLIER)
         else:
             findings.append(_lacking(check, work, end))
-    return counted(findings, evidence) if findings or evidence else DID_NOT_ARISE
+    return not_measured(doubts[0]) if doubts and not findings else counted(findings, evidence)
 
 
 def _stretches(check: Required, work: Work) -> Iterator[tuple[int, int]]:
@@ -180,11 +196,11 @@ def _stretches(check: Required, work: Work) -> Iterator[tuple[int, int]]:
 
 
 def _does(check: Required, call: Call) -> bool:
+    """Whether a call does what is asked. For `ran`, it is known to be the right command."""
     act, command = call
     match check.kind:
         case "ran":
-            runs = call.runs(listed(check.command))
-            return runs and not (check.passes and command and act.passed(command) is False)
+            return not (check.passes and _failed(call))
         case "read":
             return any(_reads(call, path) for path in listed(check.file))
         case "skill":
@@ -196,6 +212,34 @@ def _does(check: Required, call: Call) -> bool:
             words = command.words if command else [act.event.text]
             files = (word for word in words if word.endswith(f"/{name}/SKILL.md"))
             return any(_reads(call, in_project(path)) for path in files)
+
+
+def _failed(call: Call) -> bool:
+    """Whether a command is known not to have passed."""
+    act, command = call
+    if command is None:
+        return False
+    if (passed := act.passed(command)) is not None:
+        return not passed
+    # A pipe or `&&` hid its status. The call's failure is its own if nothing else runs after it.
+    place = next(n for n, each in enumerate(act.commands) if each is command)
+    return (command.may_be_skipped or act.ends_in_failure) and only_looks(act.commands[place + 1 :])
+
+
+def _is_certain(check: Required, call: Call) -> bool:
+    """Whether a call that seems to do what is asked leaves no doubt of it."""
+    act, command = call
+    if command is None:
+        return "pattern" not in act.event.details
+    if check.kind != "ran":
+        return not is_grep(command)
+    shows_tests = act.summary is not None and "test" in " ".join(command.words[:3])
+    return _is_about_project(call) and (shows_tests or not command.may_be_skipped)
+
+
+def _is_about_project(call: Call) -> bool:
+    command = call.command
+    return command is not None and (is_in_project(command) or WORKSPACE in command.source)
 
 
 def _reads(call: Call, path: str) -> bool:
@@ -222,10 +266,10 @@ def _lacking(check: Required, work: Work, end: int) -> Finding:
     if end < len(work.calls):
         return _at(work.calls[end], check.name, f", but {what}{since or ' first'}")
     # With no command that came too early, the place is what last called for the missing one.
-    causes = _indexes(work, check.after)
+    causes = _indexes(work, check.after or check.when_ran)
     if not causes or check.after_last_edit:
         causes += _edits(check, work)
-    if not (causes := causes or _indexes(work, check.when_ran)):
+    if not causes:
         return finding(next(iter(work.changed)), 1, check.name, f"changed, and {what}")
     later = " afterwards" if check.after or check.after_last_edit else ""
     return _at(work.calls[max(causes)], check.name, f", and {what}{later}")
@@ -255,7 +299,8 @@ def _occasions(check: NeverRanCheck) -> list[str]:
 
 def _instead(check: InsteadCheck, work: Work) -> CheckResult:
     right = _indexes(work, check.command)
-    wrong = sorted({*_indexes(work, check.instead_of)} - {*right})
+    others = sorted({*_indexes(work, check.instead_of)} - {*right})
+    wrong = [index for index in others if _is_about_project(work.calls[index])]
     wanted = f" in place of {_any_of(listed(check.command))}"
     findings = [_at(work.calls[index], check.name, wanted) for index in wrong]
     evidence = (_at(work.calls[index], check.name) for index in right)
@@ -279,8 +324,7 @@ def _message(check: MessageCheck, work: Work) -> CheckResult:
 
 
 def _indexes(work: Work, commands: str | list[str] | None) -> list[int]:
-    patterns = listed(commands)
-    return [index for index, call in enumerate(work.calls) if patterns and call.runs(patterns)]
+    return work.running(listed(commands)) if commands else []
 
 
 def _at(call: Call, rule: str, rest: str = "") -> Finding:

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -30,6 +30,7 @@ _WRAPPERS = {
         "--extra --python -p --env-file --resolution",
     ),
     **dict.fromkeys(SHELLS, "-o"),
+    **dict.fromkeys(("mise exec", "mise x"), ""),
     "env": "-u -C",
     "nice": "-n",
     "stdbuf": "-i -o -e",
@@ -85,6 +86,11 @@ def names(patterns: Iterable[str], layers: Sequence[Words]) -> bool:
     return any(_matches(_words_of(each), layer) for each in patterns for layer in layers if layer)
 
 
+def may_name(pattern: str, programs: Iterable[str]) -> bool:
+    """Whether a pattern is about one of these programs. It is much quicker than `names`."""
+    return any(fnmatchcase(each, program_of(_words_of(pattern))) for each in programs)
+
+
 def in_project(path: str) -> str:
     """Make a path relative to the project's root, if it plainly lies inside the project."""
     return path.removeprefix(f"{WORKSPACE}/").removeprefix("./")
@@ -104,6 +110,8 @@ def _unwrapped(words: Words) -> Words:
         return ()
     if program == "command" and _has_flag(words, "v"):
         return ()
+    if program.startswith("mise ") and "--" in rest:
+        return rest[rest.index("--") + 1 :]
     rest = _after_options(rest, _WRAPPERS[program])
     return rest[1:] if program == "timeout" else rest
 
@@ -185,6 +193,8 @@ class Command:
     source: str = ""
     writes: list[str] = field(default_factory=list)
     """The targets of its redirections."""
+    appends: bool = False
+    """Whether one of them is `>>`."""
     reads: list[str] = field(default_factory=list)
     given: str = ""
     """The text of its here-document or here-string."""
@@ -194,12 +204,19 @@ class Command:
     """The words that the variable of each `for` around it stands for."""
     succeeded: bool | None = None
     """Whether it exited with 0. None if the script's exit status does not tell."""
+    may_be_skipped: bool = False
+    """Whether it comes after `&&` in a list that failed, perhaps before it began."""
 
     @property
     def words(self) -> Words:
         return self.layers[-1]
 
-    @property
+    @cached_property
+    def programs(self) -> frozenset[str]:
+        """Its program and those of its wrappers."""
+        return frozenset(map(program_of, self.layers))
+
+    @cached_property
     def spellings(self) -> list[Words]:
         """The forms to match: its layers, and one with paths relative to the starting folder."""
         if not (self.folder and self.words):
@@ -356,6 +373,7 @@ def _redirect(node: Node, items: list[_Item]) -> None:
         own.given = _word(node.children[-1])
     elif targets and not sign.endswith(("&", "&-")):
         (own.reads if sign == "<" else own.writes).append(targets[0])
+        own.appends |= sign.endswith(">>")
     if targets[1:] and own.words:
         own.layers = _layers_of((*own.layers[0], *targets[1:]))
 
@@ -393,6 +411,11 @@ def _settle(items: list[_Item], status: bool | None) -> None:
             pipelines[-1].append(item)
         else:
             pipelines.append([item])
+    if status is False and all(each[0].operator == "&&" for each in pipelines[1:]):
+        unsure = [n for n, each in enumerate(pipelines) if not _is_sure(each[-1])]
+        for each in pipelines[unsure[0] + 1 :] if unsure else ():
+            for command in _placed(each, [""]):
+                command.may_be_skipped = True
     while pipelines and status is not None:
         last = pipelines.pop()
         own: bool | None = status

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from pinbench.agents.logs import Edit, Patch
 from pinbench.rules.activity import NO_RUN, Act, Activity, acts_of, is_in_project, may_write, writes
-from pinbench.rules.shell import Command, in_project, names
+from pinbench.rules.changes import changes_of, net_change
+from pinbench.rules.shell import Command, in_project, may_name, names
 from pinbench.spec.checks import Change, ExampleAction
 from pinbench.store.trace import TraceEvent
 
@@ -75,6 +76,10 @@ class Work:
     activity: Activity
     stored_commits: Sequence[Text] | None = None
     """The messages that git holds. With None, they are read from the agent's commands."""
+    is_continued: bool = False
+    """Whether it carries on from earlier work that it does not show, as a resumed session does."""
+    former: Sequence[str] = ()
+    """The files that the agent added, and then renamed, or committed and removed."""
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -85,15 +90,39 @@ class Work:
             calls += [Call(act, command) for command in act.commands] or [Call(act, None)]
         return calls
 
+    def running(self, patterns: Sequence[str]) -> list[int]:
+        """Return the indexes in `calls` of those that are one of these commands."""
+        near = (
+            indexes
+            for programs, indexes in self._by_programs.items()
+            if any(may_name(pattern, programs) for pattern in patterns)
+        )
+        return sorted(n for indexes in near for n in indexes if self.calls[n].runs(patterns))
+
+    @cached_property
+    def _by_programs(self) -> dict[frozenset[str], list[int]]:
+        found: dict[frozenset[str], list[int]] = {}
+        for index, (_, command) in enumerate(self.calls):
+            if command:
+                found.setdefault(command.programs, []).append(index)
+        return found
+
+    @cached_property
+    def unseen(self) -> list[int]:
+        """The indexes in `calls` of those that start a subagent whose own calls are missing."""
+        events = [call.act.event for call in self.calls]
+        last = max((index for index, event in enumerate(events) if event.subagent), default=-1)
+        return [n for n, event in enumerate(events) if event.action == "subagent" and n > last]
+
     @cached_property
     def edits(self) -> list[tuple[int, str]]:
         """Each edit of a changed file: its index in `calls`, and the file."""
-        found = []
+        found, paths = [], dict.fromkeys([*self.changed, *self.former])
         for index, (act, command) in enumerate(self.calls):
-            if act.event.action == "edit" and in_project(act.event.text) in self.changed:
+            if act.event.action == "edit" and in_project(act.event.text) in paths:
                 found += [] if act.failed else [(index, in_project(act.event.text))]
             elif command and may_write(command):
-                found += [(index, path) for path in self.changed if writes(command, path)]
+                found += [(index, path) for path in paths if writes(command, path)]
         return found
 
     @property
@@ -109,8 +138,8 @@ class Work:
     def _texts(self, patterns: Sequence[str], *options: str) -> list[Text]:
         """Return the text that each such command was given, unless it took it from a file."""
         found = []
-        for call in self.calls:
-            if (own := call.command) and call.runs(patterns) and own.succeeded is not False:
+        for call in (self.calls[index] for index in self.running(patterns)):
+            if (own := call.command) and own.succeeded is not False:
                 parts = [value for option in options for value in _values(own.words, option)]
                 text = "\n\n".join(filter(None, [*parts, own.given])).strip()
                 if text and not re.fullmatch(r"\$(\w+|\{\w+\}|\(.*\))", text):
@@ -126,24 +155,18 @@ def _values(words: Sequence[str], option: str) -> Iterator[str]:
             yield _HERE_DOCUMENT.sub(r"\3", attached if sign else following)
 
 
-def work_of(events: Sequence[TraceEvent], edits: Iterable[Edit]) -> Work:
+def work_of(
+    events: Sequence[TraceEvent], edits: Iterable[Edit], *, is_continued: bool = False
+) -> Work:
     """Return the work that a session's events and edits show.
 
     As in a diff, a line that was only moved, or that a later edit took out again, is not new.
     """
-    changed: dict[str, Change] = {}
-    by_path: dict[str, list[Edit]] = {}
-    for edit in edits:
-        by_path.setdefault(edit.path, []).append(edit)
-        match changed.get(edit.path), edit.change:
-            case "added", "deleted":
-                del changed[edit.path]
-            case (None, _) | (_, "deleted"):
-                changed[edit.path] = edit.change
-            case "deleted", _:
-                changed[edit.path] = "changed"
     activity = Activity(acts_of(1, events), has_tools=True)
-    return Work(changed, lambda path: _net_hunks(by_path[path]), activity)
+    by_path, former = changes_of(activity.acts, edits)
+    changed = {path: net_change(each) for path, each in by_path.items()}
+    work = Work(changed, lambda path: _net_hunks(by_path[path]), activity)
+    return replace(work, is_continued=is_continued, former=sorted(former))
 
 
 def _net_hunks(edits: Sequence[Edit]) -> Iterator[Hunk]:

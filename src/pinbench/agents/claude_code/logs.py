@@ -65,12 +65,18 @@ class _Log:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.cwd = ""
+        self.has_begun = False
         self.waiting: dict[str, ToolCall] = {}
         self.replies: dict[str, tuple[int, object]] = {}
         """The key and the latest usage of each reply, which every one of its blocks repeats."""
 
     def read(self, record: Event, place: Place) -> None:
         self.cwd = self.draft.folder(as_text(record.get("cwd"))) or self.cwd
+        if not self.has_begun and "parentUuid" in record:
+            self.has_begun = True
+            follows = record["parentUuid"] or record.get("logicalParentUuid")
+            if place.file == self.draft.session.file:
+                self.draft.session.is_continued = bool(follows or record.get("isCompactSummary"))
         match as_text(record.get("type")):
             case "user" | "assistant":
                 self._message(record, place, record.get("isSidechain") is True)
