@@ -58,6 +58,8 @@ def test_a_command_changes_the_files_that_it_names(actions, changed):
         (["cat >> a.py <<E\np\nq\nE"], ["p", "q"]),
         ([NEW, "git mv src/n.py a.py"], ["y"]),
         ([{"read": "a.py"}, "cat > a.py <<E\nperhaps old\nE"], []),
+        ([{"create": "a.py", "lines": ["p"]}, {"create": "a.py", "lines": ["q"]}], ["q"]),
+        (["git rm a.py", {"create": "a.py", "lines": ["perhaps old"]}], []),
     ],
 )
 def test_the_new_lines_are_those_that_the_agent_is_known_to_have_written(actions, lines):

@@ -74,8 +74,6 @@ class LoggedSession:
     root: str
     """The project's root on the machine that wrote the log."""
     started: datetime | None
-    is_continued: bool = False
-    """Whether it carries on from an earlier part, which is in another session or is lost."""
     events: list[TraceEvent] = field(default_factory=list)
     """The tool calls in order, each followed by its result. A slash command is a `skill` call."""
     places: list[Place] = field(default_factory=list)
@@ -85,3 +83,5 @@ class LoggedSession:
     uses: list[Use] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     """How many of its lines and files could not be used, by reason."""
+    is_continued: bool = False
+    """Whether it carries on from an earlier part, which is in another session or is lost."""

@@ -165,8 +165,18 @@ def work_of(
     activity = Activity(acts_of(1, events), has_tools=True)
     by_path, former = changes_of(activity.acts, edits)
     changed = {path: net_change(each) for path, each in by_path.items()}
-    work = Work(changed, lambda path: _net_hunks(by_path[path]), activity)
+    work = Work(changed, lambda path: _net_hunks(_since_rewritten(by_path[path])), activity)
     return replace(work, is_continued=is_continued, former=sorted(former))
+
+
+def _since_rewritten(edits: Sequence[Edit]) -> Sequence[Edit]:
+    """Leave out the edits before a file was written anew, unless the log shows what that took."""
+    for place in range(len(edits) - 1, 0, -1):
+        before = edits[place - 1]
+        if edits[place].change == "added" and not (before.change == "deleted" and before.patches):
+            # The new text of an old file may repeat lines which were there already.
+            return edits[place + (edits[0].change != "added") :]
+    return edits
 
 
 def _net_hunks(edits: Sequence[Edit]) -> Iterator[Hunk]:
