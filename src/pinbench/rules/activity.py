@@ -412,11 +412,10 @@ def _git_writes(verb: str, command: Command) -> bool:
 
 
 def _edits_in_place(command: Command) -> bool:
-    is_editor = command.program in ("sed", "perl")
-    return any(
-        word in _REWRITING or (is_editor and re.match(r"-[a-z0-9E]*i", word))
-        for word in command.words[1:]
-    )
+    words, is_editor = command.words[1:], command.program in ("sed", "perl")
+    if is_editor and any(re.match(r"-[a-z0-9E]*i", word) for word in words):
+        return True
+    return not _REWRITING.isdisjoint(words)
 
 
 _COUNT = r"\d+ [a-z]+(?: [a-z]+)?"

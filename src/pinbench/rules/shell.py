@@ -86,9 +86,11 @@ def names(patterns: Iterable[str], layers: Sequence[Words]) -> bool:
     return any(_matches(_words_of(each), layer) for each in patterns for layer in layers if layer)
 
 
-def may_name(pattern: str, programs: Iterable[str]) -> bool:
+@lru_cache(maxsize=4096)
+def may_name(pattern: str, programs: frozenset[str]) -> bool:
     """Whether a pattern is about one of these programs. It is much quicker than `names`."""
-    return any(fnmatchcase(each, program_of(_words_of(pattern))) for each in programs)
+    wanted = program_of(_words_of(pattern))
+    return any(fnmatchcase(each, wanted) for each in programs)
 
 
 def in_project(path: str) -> str:
@@ -229,7 +231,7 @@ class Command:
 
     @property
     def program(self) -> str:
-        return posixpath.basename(self.words[0]) if self.words else ""
+        return self.words[0].rpartition("/")[2] if self.words else ""
 
 
 @dataclass
@@ -341,7 +343,9 @@ class _Reader:
 
     def _expanded(self, node: Node) -> list[str]:
         """Return the words that a node gives, with the values of the script's own variables."""
-        word, written = _word(node), _text(node)
+        if "$" not in (word := _word(node)):
+            return [word]
+        written = _text(node)
         if "'" in written[:2] or "\\$" in written:
             return [word]
         value = _VARIABLE.sub(
@@ -356,7 +360,7 @@ class _Reader:
             child = pending.pop()
             if child.type in ("command", *_SEQUENCES, *_GROUPS):
                 self._add(child, found, depth + 1)
-            else:
+            elif child.child_count:
                 pending += reversed(child.named_children)
         return found
 
@@ -394,7 +398,7 @@ def _word(node: Node) -> str:
             return text[2:-1].replace("\\n", "\n").replace("\\'", "'")
         case "string":
             return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
-        case "word":
+        case "word" if "\\" in text:
             return re.sub(r"\\(.)", r"\1", text)
     return text
 
