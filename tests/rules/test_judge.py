@@ -42,6 +42,10 @@ RUNS_PYTEST = [
     'BIN=.venv/bin; "$BIN/pytest"',
     "out=$(pytest 2>&1)",
     "npx -y pytest@8",
+    "coverage run --source src -m pytest",
+    "docker compose -f ci.yml exec -e A=1 web pytest",
+    "conda run -n dev pytest",
+    "pnpm pytest",
     "mise exec python@3.12 -- pytest",
     "for n in 1 2; do pytest; done",
     "bash <<'EOF'\npytest\nEOF",
@@ -70,6 +74,40 @@ def test_a_command_is_found_only_where_the_shell_would_start_it(script):
     runs = script in RUNS_PYTEST
     assert status(rule("ran", command="pytest"), EDIT, script) == (FOLLOWED if runs else BROKEN)
     assert status(rule("never-ran", command="pytest"), script) == (BROKEN if runs else FOLLOWED)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "script", "matches"),
+    [
+        ("mypy src", "mypy src/", True),
+        ("pytest tests/", "pytest ./tests", True),
+        ("git add .", "git add ./", True),
+        ("git add .", "git add ./a.py", False),
+        ("make test", "make lint test", True),
+        ("git stash", "git log stash", False),
+        ("cargo test", "cargo +nightly test", True),
+        ("npm install", "npm i left-pad", True),
+        ("uv run pytest", "uv run python -m pytest", True),
+        ("rm", "pnpm rm left-pad", False),
+    ],
+)
+def test_other_spellings_of_a_command_match_it(pattern, script, matches):
+    assert (status(rule("never-ran", command=pattern), script) == BROKEN) == matches
+
+
+def test_an_ignored_file_is_no_edit_unless_the_rule_is_about_editing_it_by_hand():
+    events = [TraceEvent(kind="tool-call", action="edit", text="/workspace/dist/a.js")]
+    edits = [Edit("dist/a.js", "changed", [Patch(["+print(1)"])], 1)]
+    work = work_of(events, edits, is_ignored=lambda path: path.startswith("dist/"))
+    assert judge(rule("pattern", forbid="print"), work).status == IDLE
+    assert judge(rule("ran", command="pytest"), work).status == IDLE
+    assert judge(rule("paths", forbid=["dist/"], by_hand=True), work).status == BROKEN
+
+
+def test_a_key_in_a_quoted_line_is_redacted():
+    line = f"print('sk-ant-api03-{'x' * 40}')"
+    (found,) = result(rule("pattern", forbid="print"), {"edit": "a", "lines": [line]}).findings
+    assert found.message == "adds `print('[redacted]')`"
 
 
 COMMIT = "git commit -m x"

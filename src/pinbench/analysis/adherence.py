@@ -91,8 +91,13 @@ def _shares(statuses: Statuses) -> dict[str, float]:
     return {task: own.count("followed") / len(own) for task, own in arisen.items() if own}
 
 
-def following(statuses: Statuses) -> Following:
-    """Count one side's statuses, and give their rate with its interval."""
+def following(statuses: Statuses, *, arose: bool = True) -> Following:
+    """Count one side's statuses, and give their rate with its interval.
+
+    Runs that merely did not break a prohibition count as following it only if it `arose` at all.
+    """
+    if not arose:
+        statuses = {task: ["did not arise"] * len(own) for task, own in statuses.items()}
     every, shares = [s for own in statuses.values() for s in own], _shares(statuses).values()
     hits, n = fsum(shares), len(shares)
     limits = (lowest_share(hits, n, ALPHA), 1 - lowest_share(n - hits, n, ALPHA)) if n else None
@@ -179,8 +184,10 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
             proposed=isinstance(check, ProjectRule) and check.is_proposed,
             arm=arms[0],
             against=arms[1],
-            with_part=following(observed.with_part),
-            without_part=following(observed.without_part),
+            with_part=following(observed.with_part, arose=decision.verdict != "did not arise"),
+            without_part=following(
+                observed.without_part, arose=decision.verdict != "did not arise"
+            ),
         )
         for (check, model, arms, observed), decision in zip(cases, decisions, strict=True)
     ]

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def audit_sessions(
     history = History(top, today, first[0].started if first else None, files)
     checks = [CheckTally(check, history) for check in rules.checks]
     parts, totals, agents, times = PartTallies(history), Totals(), Counter[str](), []
+    ignored = cache(partial(is_ignored, git_of(top)))
     for session in chain(first, sessions):
         agents[session.agent] += 1
         skipped.update(session.skipped)
@@ -57,7 +59,9 @@ def audit_sessions(
         totals.add(calls)
         parts.add(session, calls, touched)
         if checks:
-            work = work_of(session.events, session.edits, is_continued=session.is_continued)
+            work = work_of(
+                session.events, session.edits, is_continued=session.is_continued, is_ignored=ignored
+            )
             for check in checks:
                 check.add(session, work, touched)
     is_listed_whole = git_of(top) is not None or len(today.tree) < MOST_FILES_WITHOUT_GIT

@@ -23,7 +23,11 @@ _ASSIGNMENTS = [
         rf"""\b([A-Z][A-Z0-9_]+=)(?=["']|[^\s`]{{8}}){_VALUE}""",
         r"""((?i:authorization)\\?["']?: ?["']?(?:\w+ )?)([^\s"'`]+)""",
         r"""(?<!\S)((?:-u ?|--user[ =])["']?[^\s:`]{1,80}:)([^\s`]+)""",
-        r"\b(sshpass -p ?|mysql\b[^`]{0,200}? -p)([^\s`]+)",
+        rf"(\b(?:config(?:ure)? set|setx?) [^\s`]{{0,200}}?{_SECRET} ){_VALUE}",
+        r"\b(sshpass -p ?|mysql\b[^`]{0,200}? -p|(?:login|mongo\w*)\b[^`]{0,200}? -p ?)([^\s`]+)",
+        rf"\b(redis-cli\b[^`]{{0,200}}? -a ){_VALUE}",
+        rf"\b(secrets? [^`]{{0,200}}? (?:-b|--body|--value)[ =]){_VALUE}",
+        r"(://)([^\s/:@`]{1,200})(?=@)",
         r"()\b(eyJ[\w-]{8,}\.[\w.-]{8,}|[sr]k_(?:live|test)_\w{8,}|(?:glpat-|hf_|pypi-)[\w-]{20,})",
     )
 ]

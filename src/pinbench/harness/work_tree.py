@@ -83,8 +83,9 @@ def work_tree(top: Path) -> Tree:
 
 
 def is_ignored(git: pygit2.Repository | None, path: str) -> bool:
+    """Whether git ignores a path. It never ignores a file that it tracks."""
     try:
-        return bool(git and git.path_is_ignored(path))
+        return bool(git and git.path_is_ignored(path) and path not in git.index)
     except (pygit2.GitError, ValueError):
         return False
 

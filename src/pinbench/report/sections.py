@@ -22,7 +22,7 @@ from pinbench.spec.campaign import Budget
 _COUNTS = (
     "Counts are the runs that followed a rule, of those in which it arose, with a 95% interval."
 )
-_PROPOSED = "A proposed check may misread its rule. To confirm or reject it: pinbench rules"
+_PROPOSED = "A proposed check may misread its rule: `pinbench rules` asks you about each."
 _UNTESTED = "A rule that did not arise was not tested. That is no reason to delete it."
 
 

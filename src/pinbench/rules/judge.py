@@ -135,17 +135,19 @@ def _paired(check: PairedCheck, work: Work) -> CheckResult:
 
 
 def _paths(check: PathsCheck, work: Work) -> CheckResult:
+    changed = dict(work.changed)
+    events = {path: work.calls[index].act.line for index, path in reversed(work.edits)}
+    if check.by_hand:
+        # Generated files are often ignored by git, and then are not among the changes.
+        edits = (act for act, _ in reversed(work.calls) if act.event.action == "edit")
+        events = {in_project(act.event.text): act.line for act in edits if not act.failed}
+        changed = {path: changed.get(path, "changed") for path in events if path[:1] != "/"}
     findings = [
-        finding(path, 1, check.name, f"was {work.changed[path]}", _event_of(path, work))
-        for path in filter(matcher(check.forbid), work.changed)
-        if work.changed[path] in check.changes and (not check.by_hand or _was_typed(path, work))
+        finding(path, 1, check.name, f"was {changed[path]}", events.get(path))
+        for path in filter(matcher(check.forbid), changed)
+        if changed[path] in check.changes
     ]
-    return counted(findings) if work.changed else DID_NOT_ARISE
-
-
-def _was_typed(path: str, work: Work) -> bool:
-    """Whether the agent changed a file with its editing tool, and not through a command."""
-    return any(own == path and not work.calls[index].command for index, own in work.edits)
+    return counted(findings) if changed or work.changed else DID_NOT_ARISE
 
 
 def _event_of(path: str, work: Work) -> int | None:

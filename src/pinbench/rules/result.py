@@ -6,11 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from pinbench.spec.folder import printable
+from pinbench.store.redaction import Redactor
 from pinbench.store.usage import Part
 
 Status = Literal["followed", "broken", "did not arise"]
 
 _MOST_EVIDENCE = 3
+_KNOWN_KEYS = Redactor([])
 
 
 class Finding(Part):
@@ -60,7 +62,7 @@ def not_measured(reason: str) -> CheckResult:
 
 def finding(file: str, line: int, rule: str, message: str, event: int | None = None) -> Finding:
     """Make a finding whose texts are safe to store and show, whatever the agent named things."""
-    message = message.encode(errors="replace").decode()
+    message = _KNOWN_KEYS.clean(message.encode(errors="replace").decode())
     short = printable(message if len(message) <= 300 else f"{message[:297]}...")
     return Finding(file=printable(file), line=line, rule=rule, message=short, event=event)
 

@@ -20,6 +20,7 @@ Words = tuple[str, ...]
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh"})
 
+_CONTAINERS = ("docker exec", "docker-compose exec", "docker-compose run", "podman exec")
 _WRAPPERS = {
     **dict.fromkeys(("command", "exec", "nohup", "setsid", "source", ".", "time"), ""),
     **dict.fromkeys(("npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx"), "-p --package"),
@@ -31,6 +32,10 @@ _WRAPPERS = {
     ),
     **dict.fromkeys(SHELLS, "-o"),
     **dict.fromkeys(("mise exec", "mise x"), ""),
+    **dict.fromkeys(("conda run", "mamba run", "micromamba run"), "-n -p --name --prefix"),
+    **dict.fromkeys(_CONTAINERS, "-e -u -w -v -p --env --user --workdir --volume --name"),
+    "coverage run": "--source --include --omit --rcfile",
+    "direnv exec": "",
     "env": "-u -C",
     "nice": "-n",
     "stdbuf": "-i -o -e",
@@ -42,6 +47,11 @@ _WRAPPERS = {
 """Programs that start another, each with its options that take a value."""
 
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
+_ALIASES = {"t": "test", "i": "install"}
+_OWN_COMMANDS = frozenset({"env", "install", "link", "ls", "patch", "rm", "test", "unlink"})
+"""The commands of pnpm and Yarn that share their name with a program."""
+_TAKE_TARGETS = frozenset({"make", "gradle", "gradlew", "mvn", "mvnw", "rake", "just", "task"})
+"""Programs that take several targets, in any order."""
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _MOST_LAYERS = 12
 _VERSIONED = re.compile(r"^(python|pip)[\d.]+$|(?<=.)@[\w.^~-]+$")
@@ -104,6 +114,8 @@ def _unwrapped(words: Words) -> Words:
         return rest[rest.index("-m") + 1 :]
     if program == "node" and rest[:1] == ("--run",):
         return ("npm", *rest[1:])
+    if program == "docker" and rest[:1] == ("compose",):
+        return ("docker-compose", *_after_options(rest[1:], "-f -p --file --profile"))
     if rest and f"{program} {rest[0]}" in _WRAPPERS:
         program, rest = f"{program} {rest[0]}", rest[1:]
     if program not in _WRAPPERS:
@@ -115,7 +127,7 @@ def _unwrapped(words: Words) -> Words:
     if program.startswith("mise ") and "--" in rest:
         return rest[rest.index("--") + 1 :]
     rest = _after_options(rest, _WRAPPERS[program])
-    return rest[1:] if program == "timeout" else rest
+    return rest[1:] if program in ("timeout", "direnv exec", *_CONTAINERS) else rest
 
 
 def _after_options(words: Words, with_values: str) -> Words:
@@ -155,18 +167,19 @@ def _matches(pattern: Words, words: Words) -> bool:
 
 
 def _operands(words: Words) -> list[tuple[str, bool]]:
-    found = [
-        (in_project(word), bool(re.fullmatch(r"-(?!-no-|-$)[\w-]+", before)))
-        for before, word in zip(("", *words[1:]), words[1:], strict=False)
-        if not word.startswith("-")
-    ]
-    if program_of(words) not in _PACKAGE_MANAGERS:
-        return found
-    return [
-        ("test" if word == "t" else word, may_be_value)
-        for word, may_be_value in found
-        if word not in ("run", "run-script")
-    ]
+    """Return a command's operands, each with whether a pattern may pass over it."""
+    program, found = program_of(words), []
+    for before, word in zip(("", *words[1:]), words[1:], strict=False):
+        if program in _PACKAGE_MANAGERS:
+            word = _ALIASES.get(word, word)
+            if word in ("run", "run-script"):
+                continue
+        if not word.startswith("-"):
+            may_be_value = bool(re.fullmatch(r"-(?!-no-|-$)[\w-]+", before))
+            is_toolchain = program == "cargo" and word.startswith("+")
+            path = in_project(word.rstrip("/") or word)
+            found.append((path, may_be_value or is_toolchain or program in _TAKE_TARGETS))
+    return found
 
 
 def _has_option(wanted: str, options: Sequence[str]) -> bool:
@@ -216,18 +229,25 @@ class Command:
     @cached_property
     def programs(self) -> frozenset[str]:
         """Its program and those of its wrappers."""
-        return frozenset(map(program_of, self.layers))
+        return frozenset(map(program_of, self.spellings))
 
     @cached_property
     def spellings(self) -> list[Words]:
-        """The forms to match: its layers, and one with paths relative to the starting folder."""
-        if not (self.folder and self.words):
-            return self.layers
-        whole = (
-            posixpath.normpath(posixpath.join(self.folder, word)) if _FILE.match(word) else word
-            for word in self.words[1:]
-        )
-        return [*self.layers, (self.words[0], *whole)]
+        """The forms to match: its layers, and other ways to write the same command."""
+        words, first, forms = self.words, self.layers[0], [*self.layers]
+        if self.folder and words:
+            whole = (
+                posixpath.normpath(posixpath.join(self.folder, word)) if _FILE.match(word) else word
+                for word in words[1:]
+            )
+            forms.append((words[0], *whole))
+        if self.program in ("pnpm", "yarn") and words[1:] and words[1] not in _OWN_COMMANDS:
+            forms.append(words[1:])
+        # `uv run python -m pytest` is also `uv run pytest`.
+        for n in range(1, len(first) - 2):
+            if first[n + 1] == "-m" and program_of(first[n:]) == "python":
+                forms += _layers_of(first[:n] + first[n + 2 :])
+        return forms
 
     @property
     def program(self) -> str:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from pinbench.agents.logs import Edit, Patch
@@ -156,7 +156,11 @@ def _values(words: Sequence[str], option: str) -> Iterator[str]:
 
 
 def work_of(
-    events: Sequence[TraceEvent], edits: Iterable[Edit], *, is_continued: bool = False
+    events: Sequence[TraceEvent],
+    edits: Iterable[Edit],
+    *,
+    is_continued: bool = False,
+    is_ignored: Callable[[str], bool] = lambda _: False,
 ) -> Work:
     """Return the work that a session's events and edits show.
 
@@ -164,9 +168,9 @@ def work_of(
     """
     activity = Activity(acts_of(1, events), has_tools=True)
     by_path, former = changes_of(activity.acts, edits)
-    changed = {path: net_change(each) for path, each in by_path.items()}
+    changed = {path: net_change(each) for path, each in by_path.items() if not is_ignored(path)}
     work = Work(changed, lambda path: _net_hunks(_since_rewritten(by_path[path])), activity)
-    return replace(work, is_continued=is_continued, former=sorted(former))
+    return replace(work, is_continued=is_continued, former=sorted(filterfalse(is_ignored, former)))
 
 
 def _since_rewritten(edits: Sequence[Edit]) -> Sequence[Edit]:
