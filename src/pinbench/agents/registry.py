@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from pinbench.agents.loading import RepoConventions
-from pinbench.agents.log_reading import LogReader
+from pinbench.agents.logs import LogReader
 from pinbench.agents.protocol import Agent, Asker
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.policy import Dialect

@@ -1,5 +1,6 @@
 """Judging logged sessions by each check, and keeping only the counts and the latest quotes."""
 
+import os
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from functools import cache
@@ -140,5 +141,9 @@ def _quote(finding: Finding, session: str, place: Place) -> Quote:
         text = f"{finding.file} {text}"
     file = printable(str(place.file))
     return Quote(
-        text=safe(text), time=place.time, session=safe(session, 80), file=file, line=place.line
+        text=safe(text),
+        time=place.time,
+        session=safe(os.path.basename(session), 80),
+        file=file,
+        line=place.line,
     )

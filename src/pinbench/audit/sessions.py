@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from pinbench.agents.log_files import UNREADABLE, is_earlier_copy, records
 from pinbench.agents.log_paths import absolute, work_tree_of
-from pinbench.agents.log_reading import EARLIEST, Draft, Head, LogReader
-from pinbench.agents.logs import LoggedSession
+from pinbench.agents.logs import EARLIEST, Draft, Head, LoggedSession, LogReader
 from pinbench.agents.registry import log_readers
 
 NOT_A_LOG = "files that hold no session of a known agent"

@@ -7,8 +7,17 @@ from pathlib import Path
 
 from pinbench.agents.claude_code.output import API_COUNTS, TOOLS
 from pinbench.agents.log_files import MALFORMED, UNKNOWN, last_records, records, text_of, time_of
-from pinbench.agents.log_reading import Draft, FileChange, Head, ToolCall, key_of
-from pinbench.agents.logs import ModelCall, Patch, Place, Use
+from pinbench.agents.logs import (
+    Draft,
+    FileChange,
+    Head,
+    ModelCall,
+    Patch,
+    Place,
+    ToolCall,
+    Use,
+    key_of,
+)
 from pinbench.agents.stream import Event, as_count, as_object, as_objects, read_tokens
 from pinbench.spec.text import as_text
 

@@ -10,8 +10,7 @@ from pinbench.agents.codex import patches
 from pinbench.agents.codex.output import read_usage
 from pinbench.agents.log_files import MALFORMED, UNKNOWN, parsed, records, text_of, time_of
 from pinbench.agents.log_paths import absolute
-from pinbench.agents.log_reading import Draft, Head, ToolCall, key_of
-from pinbench.agents.logs import ModelCall, Place
+from pinbench.agents.logs import Draft, Head, ModelCall, Place, ToolCall, key_of
 from pinbench.agents.stream import Event, as_count, as_object, less
 from pinbench.spec.text import as_text, value_at
 from pinbench.store.usage import Tokens

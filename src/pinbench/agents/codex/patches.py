@@ -3,8 +3,7 @@
 import posixpath
 import re
 
-from pinbench.agents.log_reading import FileChange
-from pinbench.agents.logs import Patch
+from pinbench.agents.logs import FileChange, Patch
 from pinbench.spec.checks import Change
 from pinbench.spec.text import as_object, as_text
 
