@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from pinbench.agents.claude_code import output as claude_code
 from pinbench.agents.codex import output as codex
 from pinbench.agents.protocol import Report
 from pinbench.analysis.rows import SCRIPTED_NOTICE
-from pinbench.errors import RefusedError
+from pinbench.errors import PinbenchError, RefusedError
 from pinbench.evidence.exports import inert, steps_of, trajectory, write_trajectories
 from pinbench.report.stored import find_execution
 from pinbench.store.trace import TraceEvent
@@ -99,6 +101,24 @@ def test_each_stored_run_gets_a_file_with_numbered_steps(stored, tmp_path):
         assert each["steps"][0]["source"] == "user"
     with pytest.raises(RefusedError, match="Name a folder"):
         write_trajectories(stored, Path(files[0]))
+
+
+def test_no_trajectory_is_written_if_one_holds_a_secret(tmp_path, monkeypatch):
+    shutil.copytree(TESTS / "stored", workspace := tmp_path / "copy", symlinks=True)
+    stored, folder, token = find_execution(workspace, "lab"), tmp_path / "atif", "ghp_" + "a1" * 18
+    said = TraceEvent(kind="message", text=f"Use {token} or my-made-up-password-123.")
+    for trace in workspace.glob("outputs/**/trace.jsonl"):
+        trace.write_text(said.model_dump_json() + "\n")
+    with pytest.raises(PinbenchError, match="The export may hold 1 secret") as refusal:
+        write_trajectories(stored, folder)
+    assert (folder.exists(), token in str(refusal.value)) == (False, False)
+
+    [mark] = re.findall(r"fingerprint ([0-9a-f]{12})", str(refusal.value))
+    (workspace / "pins/lab.harmless.txt").write_text(mark)
+    assert len(write_trajectories(stored, folder).files) == 3
+    monkeypatch.setenv("MY_PASSWORD", "my-made-up-password-123")
+    with pytest.raises(PinbenchError, match="the value of MY_PASSWORD"):
+        write_trajectories(stored, folder)
 
 
 @given(st.text(alphabet="=+-@\uff1d \t\r\n;,\"'a1\x00\u3000", max_size=8))

@@ -177,6 +177,15 @@ def test_broken_hidden_tests_are_refused_together_before_any_agent_starts(tmp_pa
     assert "scenarios/double/oracle/boat: the reference solution passes none" in built.err
 
 
+def test_a_holdout_that_the_sandbox_shows_is_refused(lab):
+    built = lab.build("campaign", "holdout=/usr/share")
+    assert (built.code, "The hold-out lies in /usr/share" in built.err) == (2, True)
+
+
+def test_the_report_says_that_a_command_agents_loading_was_not_checked(lab):
+    assert "Loading was not checked for guided" in lab.report
+
+
 def test_a_missing_record_of_a_build_is_named_and_nothing_runs(lab):
     (lab.latest / "builds/1.json").unlink()
     built = lab.build("campaign", "spend=yes")

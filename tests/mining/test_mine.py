@@ -212,6 +212,16 @@ def test_only_a_program_that_no_commit_asked_for_has_commits_tried_again(mined, 
     assert reused() == 0
 
 
+def test_mining_with_other_settings_keeps_an_edited_task(mined, copy):
+    (note := copy / "scenarios" / mined.name / "seed/NOTE.md").write_text("Mine.")
+    with pytest.raises(RefusedError, match=f"scenarios/{mined.name}/ was edited"):
+        mine_commits(mined.repository, copy, repeats=3, most=1, say=print)
+    assert note.read_text() == "Mine."
+    note.unlink()
+    again = mine_commits(mined.repository, copy, repeats=3, most=1, say=print)
+    assert (again.reused, again.scenarios) == (0, [mined.name])
+
+
 def test_a_deleted_task_and_prompt_come_back(mined, copy):
     shutil.rmtree(copy / "scenarios" / mined.name)
     (copy / "prompts.md").unlink()

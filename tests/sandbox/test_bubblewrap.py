@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from pinbench.errors import RefusedError
 from pinbench.sandbox import session
-from pinbench.sandbox.bubblewrap import Bubblewrap
+from pinbench.sandbox.bubblewrap import Bubblewrap, refuse_if_visible
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import Command, SandboxError
 
@@ -53,6 +54,21 @@ def test_a_home_under_a_borrowed_folder_is_hidden(bubblewrap, monkeypatch):
     assert bash(bubblewrap, "ls /usr/share; touch /usr/share/new || echo read-only") == [
         "read-only"
     ]
+
+
+def test_a_workspace_under_a_borrowed_folder_is_hidden_also_through_a_link(bubblewrap, tmp_path):
+    (tmp_path / "workspace").symlink_to("/usr/share")
+    hiding = Bubblewrap(bubblewrap._toolchain, private=[tmp_path / "workspace", Path("/usr/lib")])
+    assert bash(hiding, "ls /usr/share; /bin/sh -c 'echo fine'") == ["fine"]
+
+
+def test_answers_that_no_sandbox_would_hide_are_refused(tmp_path):
+    (tmp_path / "held").symlink_to("/usr/share/held")
+    with pytest.raises(RefusedError, match="The hold-out lies in /usr/share/held"):
+        refuse_if_visible(tmp_path / "held", "The hold-out")
+    refuse_if_visible(tmp_path / "held", "The hold-out", [Path("/usr/share")])
+    refuse_if_visible(Path("/usr/local/held"), "The hold-out")
+    refuse_if_visible(tmp_path, "The hold-out")
 
 
 @pytest.mark.parametrize("home", ["/", "/usr", "/bin", "/usr/lib", "/usr/local/me", "/usr/absent"])

@@ -191,6 +191,11 @@ def test_a_second_import_adds_to_a_campaign_that_runs_and_leaves_an_edited_one(
     assert note.endswith("Its `scenarios` can have: [harbor-three]")
     assert path.read_text() == edited
 
+    (prompt := workspace / "scenarios/harbor-one/prompts/1.md").write_text("Mine.")
+    (tmp_path / "one/instruction.md").write_text("A newer instruction.")
+    assert "harbor-one/ was edited" in import_tasks(tmp_path / "one", workspace).refused["one"]
+    assert prompt.read_text() == "Mine."
+
 
 def test_a_wrong_request_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(RefusedError, match="holds no Harbor task"):

@@ -45,6 +45,21 @@ def test_every_number_of_the_config_takes_effect_and_a_flag_wins(tmp_path):
     assert implied(tmp_path, models=tmp_path / "m.json", repeats=2).spec.repetitions == 2
 
 
+def test_what_was_edited_in_out_is_copied_before_it_is_rewritten(tmp_path):
+    def copies(**flags):
+        return write_workspace(out, implied(tmp_path, cell=["scripted"], **flags)).edits
+
+    out = tmp_path / "out"
+    assert copies() == copies(repeats=2) == []
+    prompt = min(out.glob("scenarios/*/prompt.md"))
+    for path in prompt, out / "pins/smoke.yaml":
+        path.write_text(path.read_text() + "# Mine.\n")
+    scenario, campaign = copies()
+    assert (scenario / "prompt.md").read_text().endswith("# Mine.\n")
+    assert campaign.read_text().endswith("# Mine.\n")
+    assert copies() == []
+
+
 def test_the_reference_agent_skips_a_task_with_no_solution(tmp_path):
     exists = [{"type": "file_exists", "path": "note"}]
     task = {"id": "a", "prompt": "Do it.", "templateDir": "seed", "assertions": exists}

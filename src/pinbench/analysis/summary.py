@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from pinbench.agents.inspection import Inspectable
 from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.adherence import Adherence, adherence_of, in_a_sentence
 from pinbench.analysis.analyse import analyse
@@ -160,7 +161,7 @@ def summarize(
         ],
         groups=list(_groups(campaign, rows, runs)),
         analysis=analysis.model_copy(update=from_records),
-        warnings=[*warnings, *_systems(current)],
+        warnings=[*warnings, *_systems(current), *_unchecked_loading(context)],
         spending=_spending(current, old, Cost.sum(each.cost for each in execution.paid_setups)),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
         superseded=[Superseded(run=run.record.id, spent=run.spent) for run in old],
@@ -244,6 +245,16 @@ def _mishaps(run: StoredRun) -> list[AttemptEntry]:
 def _systems(runs: Sequence[StoredRun]) -> list[str]:
     systems = sorted({", ".join(run.record.system.values()) for run in runs})
     return [f"The runs used different host systems: {'; '.join(systems)}."] if systems[1:] else []
+
+
+def _unchecked_loading(context: Context) -> Iterator[str]:
+    spec, arms = context.campaign.spec, context.campaign.arms
+    harnesses = [name for name in spec.arms if arms[name].spec.role == "harness"]
+    if harnesses and not (isinstance(context.agent, Inspectable) or context.agent.reads_solution):
+        yield (
+            f"Loading was not checked for {some(harnesses, 5)}: the `{spec.agent.kind}` agent does "
+            "not say what it loaded. A harness that did not load would seem to have no effect."
+        )
 
 
 def flagged_tasks(campaign: Campaign) -> Iterator[FlaggedTask]:

@@ -149,15 +149,17 @@ def export(
 
     Example: pinbench export csv demo -o runs.csv
     """
-    from pinbench.evidence.exports import find_format, write_trajectories
+    from pinbench.evidence.exports import find_format, refuse_secrets, write_trajectories
     from pinbench.report.stored import find_execution
 
     if name == "atif":
-        written = write_trajectories(find_execution(context.obj, execution), output or Path("atif"))
+        stored = find_execution(context.obj, execution)
+        written = write_trajectories(stored, output or Path("atif"), context.obj)
         print_result(written, written.text(), as_json=as_json)
         return
     chosen, stored = find_format(name), find_execution(context.obj, execution)
     text, notice = chosen.write(stored.summary, stored.rows, None, ()), stored.summary.notice
+    refuse_secrets(stored, [(chosen.file, text)], context.obj)
     said = _deliver(text, output, notice, replace=True)
     file = output and str(output)
     result = {"format": name, "execution": stored.name, "notice": notice, "file": file}

@@ -70,6 +70,9 @@ class Draft:
     files: Mapping[str, File]
     """The files by path, like seed/README.md. scenario.yaml is written from `spec`."""
 
+    def all_files(self) -> dict[str, File]:
+        return {**self.files, "scenario.yaml": File(as_yaml(self.spec).encode())}
+
 
 @dataclass(frozen=True)
 class Collection:
@@ -222,7 +225,6 @@ class Shelf:
 
     def write(self, draft: Draft) -> Path:
         """Write a draft's folder, replacing any scenario of the same name, and return its path."""
-        files = {**draft.files, "scenario.yaml": File(as_yaml(draft.spec).encode())}
         (shared := self.folder / SHARED).mkdir(parents=True, exist_ok=True)
         (shared / ".gitignore").write_text("*\n")
         # A mined suite holds all the tests of its commit, most of which its neighbours have too.
@@ -232,7 +234,7 @@ class Shelf:
             is_shared = path.startswith(alike) and file.kind in ("file", "executable")
             (self._share if is_shared else write_file)(folder, path, file)
 
-        replace_folder(target := self.folder / draft.name, files, shared, write)
+        replace_folder(target := self.folder / draft.name, draft.all_files(), shared, write)
         return target
 
     def sweep(self) -> None:

@@ -256,6 +256,13 @@ def roots_of(execution: Execution) -> dict[str, str]:
     return roots
 
 
+def entries_of(folder: Path) -> list[Path]:
+    """List every folder, file and link below `folder`, sorted. No link is followed."""
+    walked = os.walk(folder)
+    found = [Path(parent, name) for parent, folders, files in walked for name in folders + files]
+    return sorted(found, key=os.fsencode)
+
+
 def objects_of(database: Database, roots: Collection[str]) -> Iterator[tuple[str, str, str, str]]:
     """Yield each git object under `roots` once, in a fixed order: id, kind, root and path."""
     seen: set[str] = set()

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pinbench.analysis.model import Comparison
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.analysis.summary import Summary
 from pinbench.errors import RefusedError, count, listing
+from pinbench.evidence.secrets import keys_in, scan_export
 from pinbench.report.leaderboard import without_excerpts
 from pinbench.report.sections import sections_of
 from pinbench.report.stored import Stored
@@ -67,21 +69,42 @@ class Trajectories(Part):
         return "\n".join(filter(None, [wrote, self.notice]))
 
 
-def write_trajectories(stored: Stored, folder: Path) -> Trajectories:
-    """Write each scored run's ATIF trajectory to RUN.json in `folder`."""
+def refuse_secrets(stored: Stored, texts: Iterable[tuple[str, str]], workspace: Path) -> None:
+    """Search an export's named texts as `publish` does, and raise an error if one has a secret."""
+    keys = keys_in(os.environ, None)
+    for build in stored.execution.builds.values():
+        others = build.campaign.get("providers")
+        providers = [*others.values()] if isinstance(others, dict) else []
+        for provider in [build.campaign.get("provider"), *providers]:
+            if isinstance(provider, dict):
+                keys |= keys_in(os.environ, str(provider.get("key_variable")))
+    pins = (stored.workspace or workspace) / "pins"
+    scan_export(texts, keys, pins / f"{stored.name.partition('/')[0]}.harmless.txt")
+
+
+def write_trajectories(stored: Stored, folder: Path, workspace: Path = Path()) -> Trajectories:
+    """Write each scored run's ATIF trajectory to RUN.json in `folder`, or none if one leaks."""
     if folder.exists() and not folder.is_dir():
         raise RefusedError(f"{folder} is a file. Name a folder: each run gets a file in it.")
     if not stored.rows:
         raise RefusedError(f"{stored.name} has no scored run yet. To make some: pinbench campaign")
-    runs, files = {run.record.id: run for run in stored.execution.runs.values()}, []
+    # Each is built twice, so that only one is in memory at a time.
+    refuse_secrets(stored, _trajectories(stored), workspace)
+    files = []
+    for name, content in _trajectories(stored):
+        files.append(folder / name)
+        write_atomically(files[-1], content.encode(), durable=False)
+    notice = next((row.notice for row in stored.rows if row.notice), None)
+    return Trajectories(execution=stored.name, notice=notice, files=list(map(str, files)))
+
+
+def _trajectories(stored: Stored) -> Iterator[tuple[str, str]]:
+    runs = {run.record.id: run for run in stored.execution.runs.values()}
     for row in stored.rows:
         if row.run not in runs:
             raise DamagedError(stored.execution.folder, f"runs/{row.run} is missing")
         text = json.dumps(trajectory(runs[row.run], row), indent=1, allow_nan=False)
-        files.append(folder / f"{runs[row.run].folder.name}.json")
-        write_atomically(files[-1], f"{text}\n".encode(), durable=False)
-    notice = next((row.notice for row in stored.rows if row.notice), None)
-    return Trajectories(execution=stored.name, notice=notice, files=list(map(str, files)))
+        yield f"{runs[row.run].folder.name}.json", f"{text}\n"
 
 
 def trajectory(run: StoredRun, row: Row) -> Json:

@@ -16,13 +16,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pinbench.errors import PinbenchError, count
-from pinbench.evidence.bundle import objects_of, roots_of
+from pinbench.evidence.bundle import entries_of, objects_of, roots_of
 from pinbench.evidence.findings import Findings
 from pinbench.evidence.manifest import (
     CHECKSUMS,
     MANIFEST,
     Publication,
-    entries_of,
     hashes_in,
     links_in,
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from pinbench.errors import count
+from pinbench.evidence.bundle import entries_of
 from pinbench.evidence.exports import FORMATS, label_lines
 from pinbench.report.tables import Table, document, table
 from pinbench.store.records import sha256_of
@@ -39,13 +40,6 @@ class Publication(Part):
     """Fingerprints of texts with a secret's shape that the publisher declared harmless."""
     links: dict[str, str]
     """Each symbolic link, which SHA256SUMS cannot list, with its target."""
-
-
-def entries_of(folder: Path) -> list[Path]:
-    """List every folder, file and link below `folder`, sorted. No link is followed."""
-    walked = os.walk(folder)
-    found = [Path(parent, name) for parent, folders, files in walked for name in folders + files]
-    return sorted(found, key=os.fsencode)
 
 
 def links_in(folder: Path) -> dict[str, str]:

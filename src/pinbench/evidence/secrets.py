@@ -1,4 +1,4 @@
-"""Searching everything that is about to be published for secrets, without ever printing one."""
+"""Searching what is to be published or exported for secrets, without ever printing one."""
 
 import hashlib
 import json
@@ -14,8 +14,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, count, first_few, listing
-from pinbench.evidence.bundle import objects_of
-from pinbench.evidence.manifest import entries_of
+from pinbench.evidence.bundle import entries_of, objects_of
 from pinbench.spec.text import decoded
 from pinbench.store.git.objects import CHUNK, SIGNATURE, Database, read_chunks
 from pinbench.store.git.project import files_in_tree, inspect
@@ -109,14 +108,34 @@ def scan(
 
     `roots` has a name for each tree of `snapshots`, a repository inside `folder`.
     """
-    finder, harmless = Finder(keys), _read_harmless(allowed)
-    places: dict[tuple[str, str | None], list[str]] = {}
+    finder = Finder(keys)
     found = chain(_in_files(finder, folder, snapshots.path), _in_trees(finder, snapshots, roots))
+    why = "Hashes cover these files, so replacing a secret in them would falsify the evidence."
+    return _judge(found, keys, allowed, "The evidence", why)
+
+
+def scan_export(texts: Iterable[tuple[str, str]], keys: Mapping[str, str], allowed: Path) -> None:
+    """Raise an error if one of these named texts holds a secret that `allowed` does not list."""
+    finder = Finder(keys)
+    found = (
+        (name, each)
+        for name, text in texts
+        for each in finder.find([text.encode(errors="backslashreplace")])
+    )
+    _judge(found, keys, allowed, "The export", "Nothing was exported.")
+
+
+def _judge(
+    found: Found, keys: Mapping[str, str], allowed: Path, subject: str, outcome: str
+) -> list[str]:
+    harmless = _read_harmless(allowed)
+    places: dict[tuple[str, str | None], list[str]] = {}
     for place, each in found:
         places.setdefault((each.what, each.fingerprint), []).append(f"{place}:{each.line}")
     if refused := {kind: where for kind, where in places.items() if kind[1] not in harmless}:
         # A file's name can be the secret.
-        raise PinbenchError(Redactor(keys.values()).clean(_refusal(refused, allowed)))
+        refusal = _refusal(refused, allowed, subject, outcome)
+        raise PinbenchError(Redactor(keys.values()).clean(refusal))
     return sorted(mark for _, mark in places if mark)
 
 
@@ -181,18 +200,20 @@ def _unpacked(chunks: Iterable[bytes], place: str) -> Iterator[bytes]:
                 return
 
 
-def _refusal(found: Mapping[tuple[str, str | None], list[str]], harmless: Path) -> str:
+def _refusal(
+    found: Mapping[tuple[str, str | None], list[str]], harmless: Path, subject: str, outcome: str
+) -> str:
     lines = [
         f"{where[0]}: {what}{f', fingerprint {mark}' if mark else ''}"
         + (f" (and {count(len(where) - 1, 'more place')})" if len(where) > 1 else "")
         for (what, mark), where in sorted(found.items(), key=lambda item: item[0][1] is not None)
     ]
-    fixes = ["Hashes cover these files, so replacing a secret in them would falsify the evidence."]
+    fixes = [outcome]
     if any(mark is None for _, mark in found):
         fixes.append("If a variable is a placeholder, or its key is revoked, unset it.")
     if any(mark for _, mark in found):
         fixes.append(
             f"If a text is made up, or revoked, put its fingerprint in pins/{harmless.name}."
         )
-    heading = f"The evidence may hold {count(len(found), 'secret')}:"
+    heading = f"{subject} may hold {count(len(found), 'secret')}:"
     return listing(heading, first_few(lines, _MOST_LISTED), "\n".join(fixes))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinbench.analysis.headline import broken_sentences
-from pinbench.errors import PinbenchError, RefusedError, listing
+from pinbench.errors import PinbenchError, RefusedError, first_few, listing
 from pinbench.graph.main import Driver, driver_for
 from pinbench.report.results import REPORT, SUMMARY
 from pinbench.report.screen import Screen
@@ -21,6 +21,7 @@ from pinbench.suites.implied import Flags, imply, point_latest, write_workspace
 from pinbench.suites.local import GRADE, lack_in
 from pinbench.suites.predictions import finish, grader_command
 
+_MOST_COPIES = 10
 _AS_FLAGS = {
     "spend=yes": "--spend",
     "fresh=yes": "--fresh",
@@ -90,6 +91,9 @@ def run_implied(workspace: Path, flags: Flags, *, shows_results: bool) -> tuple[
     if grader is not None:
         grader_command(grader)
     replaced = write_workspace(out, implied)
+    if replaced.edits:
+        heading = "`run` rewrote files that may have been edited. Their copies are here:"
+        Screen().say(listing(heading, first_few([*map(str, replaced.edits)], _MOST_COPIES)))
 
     def build(*words: str, shown: bool) -> tuple[Driver, int]:
         screen = _Screen(shows_results=shown and shows_results)

@@ -37,6 +37,7 @@ from pinbench.pinning.tools import sandbox_platform
 from pinbench.relay.prices import Prices, pinned_price
 from pinbench.report.forecast import difference_lines
 from pinbench.running.preflight import campaign_problems, models_of
+from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.read_scenario import load_holdout
@@ -112,7 +113,13 @@ class Pinning:
     ) -> Provisioner:
         """Return the provisioner of a lock's kits. A rehearsal passes its own `spec`."""
         campaign = self.campaign
-        return Provisioner(spec or campaign.spec, lock, self.kits, campaign.workspace, outputs)
+        answers = [
+            folder.root
+            for each in campaign.scenarios.values()
+            for folder in (*each.oracles.values(), *each.reference, *each.script_folders.values())
+        ]
+        spec = spec or campaign.spec
+        return Provisioner(spec, lock, self.kits, campaign.workspace, outputs, answers)
 
     def refuse_mismatch(self, lock: Lock) -> None:
         role = toolchain_role(self.provider)
@@ -237,6 +244,8 @@ class Pinning:
 
 
 def _with_holdout(campaign: Campaign, folder: Path) -> Campaign:
+    if campaign.spec.sandbox != "docker":
+        refuse_if_visible(folder, "The hold-out", [campaign.workspace])
     scenarios = {
         name: replace(scenario, holdout=load_holdout(folder, scenario))
         for name, scenario in campaign.scenarios.items()

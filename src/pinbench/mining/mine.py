@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pinbench.drafts.draft import File, Shelf, as_yaml, scenario_name, write_campaign
 from pinbench.drafts.repository import Commit, Repository
-from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
+from pinbench.drafts.written import EditedError, write_unless_edited
+from pinbench.errors import PinbenchError, RefusedError, StoppedError, count, listing
 from pinbench.harness.detect import harness_paths
 from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix
@@ -43,6 +44,7 @@ from pinbench.mining.trials import (
     validate,
 )
 from pinbench.pinning.tools import toolchain_request
+from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.scores import RUNNERS
 from pinbench.spec.read_scenario import BOOK
@@ -70,6 +72,7 @@ class Miner:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
         self.reused: set[str] = set()
+        self.edited: list[str] = []
         self._command, self._repeats, self.provider = command, repeats, provider
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
@@ -110,7 +113,14 @@ class Miner:
             return old
         else:
             say(f"Trying {commit.id[:9]} {commit.subject[:72]}")
-            outcome = self._tried(commit, outcome)
+            try:
+                outcome = self._tried(commit, outcome)
+            except EditedError as error:
+                self.edited.append(str(error))
+                # It counts towards `most`, and gets no line of its own before the refusal.
+                return outcome.model_copy(
+                    update={"scenario": error.scenario, "is_candidate": False}
+                )
         if outcome != old:
             write_record(path, outcome, durable=False)
         return outcome
@@ -143,7 +153,7 @@ class Miner:
             self._make_task_with_most_tools(commit, found)
         except NoTaskError as error:
             found |= {"reason": error.reason, "detail": error.detail}
-        except (StoppedError, FullDiskError, SandboxError):
+        except (StoppedError, FullDiskError, SandboxError, EditedError):
             raise
         except PinbenchError as error:
             # It may have been the network, so the next call tries again.
@@ -217,7 +227,7 @@ class Miner:
         # A prompt that the user has moved into the scenario survives its rewriting.
         if own_prompt.is_file():
             files[PROMPT] = File(own_prompt.read_bytes())
-        Shelf(self.workspace).write(replace(draft, spec=spec, files=files))
+        write_unless_edited(self.workspace, replace(draft, spec=spec, files=files))
         flaky = f", {valid.flaky} flaky left out" if valid.flaky else ""
         found |= {
             "scenario": draft.name,
@@ -254,6 +264,7 @@ def mine_commits(
     """
     started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
     source.check_workspace(workspace)
+    refuse_if_visible(repository, "The repository")
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
@@ -262,6 +273,10 @@ def mine_commits(
     with miner.trials.outputs.locked():
         outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
         Shelf(workspace).sweep()
+        if miner.edited:
+            # Going on would leave tasks in the campaign that do not follow the new settings.
+            fix = "Move each away, run this again, and repeat your edits there."
+            raise RefusedError(listing("Mining must rewrite these:", sorted(miner.edited), fix))
         outcomes, notes = _with_prompts(miner, outcomes, supplied, ends_with_commit)
     kept = [each for each in outcomes if each.scenario]
     return Mined(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from pinbench import places
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning.cache import Lease, image_record
 from pinbench.pinning.kits import Kit, Kits
@@ -46,8 +47,22 @@ class Tools:
 class Provisioner:
     """Provides a campaign's kits and sandboxes on demand. Several threads may share one."""
 
-    def __init__(self, spec: CampaignSpec, lock: Lock, kits: Kits, workspace: Path, owner: Path):
-        """`owner` is a folder. Builds with the same one may remove each other's containers."""
+    def __init__(
+        self,
+        spec: CampaignSpec,
+        lock: Lock,
+        kits: Kits,
+        workspace: Path,
+        owner: Path,
+        answers: Sequence[Path] = (),
+    ):
+        """`owner` is a folder. Builds with the same one may remove each other's containers.
+
+        No sandbox shows it, the workspace, or the folders in `answers`, which may lie elsewhere.
+        """
+        self._private = [workspace, workspace / "outputs", owner, kits.cache, *answers]
+        # The bundled scenarios and suites have answers too.
+        self._private += [places.bundle(), Path(places.__file__).parent]
         self.lock = lock
         self.toolchain_role = toolchain_role(lock.provider)
         self.platform = kits.platform
@@ -160,7 +175,7 @@ class Provisioner:
         """Create a sandbox and test it with a command. Raise SandboxError if that fails."""
         toolchain = self.kit(self.toolchain_role)
         if kind == "bubblewrap":
-            bubblewrap = Bubblewrap(toolchain.root, toolchain.closure)
+            bubblewrap = Bubblewrap(toolchain.root, toolchain.closure, self._private)
             bubblewrap.probe()
             return bubblewrap
         spec = self._spec

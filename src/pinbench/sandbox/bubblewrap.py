@@ -9,11 +9,11 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pinbench.errors import listing
+from pinbench.errors import RefusedError, listing
 from pinbench.sandbox import session
 from pinbench.sandbox.protocol import Command, Exit, Mount, SandboxError, Sink, never
 from pinbench.spec.campaign import SandboxKind
@@ -52,8 +52,14 @@ class Bubblewrap:
 
     kind: SandboxKind = "bubblewrap"
 
-    def __init__(self, toolchain: Path, closure: Sequence[Path] = ()) -> None:
-        """`closure` lists the folders that the toolchain needs, each mounted at its own path."""
+    def __init__(
+        self, toolchain: Path, closure: Sequence[Path] = (), private: Iterable[Path] = ()
+    ) -> None:
+        """`closure` lists the folders that the toolchain needs, each mounted at its own path.
+
+        `private` lists folders to hide if they lie among the system's.
+        """
+        self._private = _with_repositories(private)
         self._toolchain = toolchain
         self._closure = closure
         self._program: Path | None = None
@@ -111,7 +117,7 @@ class Bubblewrap:
                         name: _memory_file(text.encode(), passed)
                         for name, text in session.etc_files(_ID, _ID).items()
                     }
-                    words = _bubblewrap_arguments(mounts, etc, command.network)
+                    words = _bubblewrap_arguments(mounts, etc, command.network, self._private)
                     options = _memory_file(os.fsencode("\0".join([*words, ""])), passed)
                     process = subprocess.Popen(
                         [str(program), "--args", str(options), *session.first_process()],
@@ -132,7 +138,9 @@ class Bubblewrap:
                 _end(process, ours)
 
 
-def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: bool) -> list[str]:
+def _bubblewrap_arguments(
+    mounts: list[Mount], etc: dict[str, int], network: bool, private: Sequence[Path]
+) -> list[str]:
     # Not --die-with-parent: it races at the start. The supervisor ends when its wire closes.
     arguments = ["--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL"]
     arguments += ["--uid", str(_ID), "--gid", str(_ID), "--hostname", session.HOSTNAME]
@@ -140,7 +148,7 @@ def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: boo
     arguments += ["--proc", "/proc", "--dev", "/dev", "--dir", "/etc", "--chdir", "/"]
     for name, descriptor in etc.items():
         arguments += ["--file", str(descriptor), f"/etc/{name}"]
-    arguments += _system_arguments(network)
+    arguments += _system_arguments(network, private)
     for folder in session.scratch_folders(mounts):
         arguments += ["--tmpfs", folder]
     for mount in mounts:
@@ -148,34 +156,59 @@ def _bubblewrap_arguments(mounts: list[Mount], etc: dict[str, int], network: boo
     return [*arguments, "--remount-ro", "/"]
 
 
-def _system_arguments(network: bool) -> list[str]:
+def _system_arguments(network: bool, private: Sequence[Path]) -> list[str]:
     """Return the bwrap arguments that mount the system's folders but hide the user's files."""
     arguments = []
-    borrowed = []
     for folder in map(Path, _SYSTEM):
         if folder.is_symlink():
             arguments += ["--symlink", os.readlink(folder), str(folder)]
         elif folder.is_dir():
             arguments += ["--ro-bind", str(folder), str(folder)]
-            borrowed.append(folder)
     for path in _SYSTEM_LINKS + (_NETWORK if network else ()):
         arguments += ["--ro-bind-try", path, path]
-    for folder in _hidden(borrowed):
+    for folder in _hidden(private):
         arguments += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
     return arguments
 
 
-def _hidden(borrowed: list[Path]) -> list[Path]:
+def refuse_if_visible(folder: Path, subject: str, private: Iterable[Path] = ()) -> None:
+    """Refuse a folder of answers that an agent could read, unless it lies in a `private` one.
+
+    Such a folder cannot be hidden instead, since the build that makes the runs may not know of it.
+    """
+    real = Path(os.path.realpath(folder))
+    if _is_lent(real) and not any(map(real.is_relative_to, _hidden(_with_repositories(private)))):
+        raise RefusedError(
+            f"{subject} lies in {real}, among the system's folders, where an agent in bubblewrap "
+            "can read the answers. Move it elsewhere, such as into your home folder."
+        )
+
+
+def _is_lent(real: Path) -> bool:
+    return any(map(real.is_relative_to, _SYSTEM))
+
+
+def _with_repositories(folders: Iterable[Path]) -> list[Path]:
+    """Return the folders that lie among the system's, with the git repositories around them."""
+    lent = set(filter(_is_lent, (Path(os.path.realpath(folder)) for folder in folders)))
+    around = {parent for folder in lent for parent in folder.parents}
+    return [*lent, *(parent for parent in around if os.path.lexists(parent / ".git"))]
+
+
+def _hidden(also: Sequence[Path]) -> list[Path]:
     """Return the user's own folders that lie inside the mounted system folders."""
-    private = [*_USERS_OWN, os.environ.get("HOME", "/")]
+    private = [*map(str, also), *_USERS_OWN, os.environ.get("HOME", "/")]
     with suppress(KeyError):
         private.append(pwd.getpwuid(os.getuid()).pw_dir)
     # Some service accounts have /bin or /usr/sbin for a home.
     needed = {Path(prefix + folder) for folder in _SYSTEM for prefix in ("", "/usr")}
     hidden: list[Path] = []
     for folder in sorted({Path(os.path.realpath(path)) for path in private} - needed):
-        lent = any(map(folder.is_relative_to, borrowed))
-        if lent and os.path.isdir(folder) and not any(map(folder.is_relative_to, hidden)):
+        if (
+            _is_lent(folder)
+            and os.path.isdir(folder)
+            and not any(map(folder.is_relative_to, hidden))
+        ):
             hidden.append(folder)
     return hidden
 

@@ -14,6 +14,7 @@ from pinbench.scoring.quality.protocol import (
     Duplication,
     LimitError,
     Lint,
+    MissingToolError,
     QualityJob,
     is_measured,
 )
@@ -83,7 +84,7 @@ class QualityRecord(Record):
 
     result: Lint | Duplication | Coverage | None
     not_measured: str | None = None
-    """Why there is no result: the limit that the code exceeds."""
+    """Why there is no result: the limit that the code exceeds, or a missing test runner."""
     tool_ran_out: bool = False
     """Whether that limit is the tool's time or memory, which another machine may not reach."""
 
@@ -96,7 +97,7 @@ class Quality(Part):
     coverage: Coverage | None = None
     """Coverage runs the agent's own tests, so it alone may differ between two scorings."""
     not_measured: dict[str, str] = Field(default_factory=dict)
-    """The limit that the code exceeds, for each indicator that was not measured."""
+    """The reason, for each indicator that was not measured."""
 
 
 def quality_of(
@@ -159,9 +160,10 @@ def _measure(
             )
             try:
                 result, log = scorer.run(job)
-            except LimitError as error:
+            except (LimitError, MissingToolError) as error:
                 room.check()
-                return QualityRecord(result=None, not_measured=str(error), tool_ran_out=True)
+                ran_out = isinstance(error, LimitError)
+                return QualityRecord(result=None, not_measured=str(error), tool_ran_out=ran_out)
             room.check(log)
         derived.keep_log(key, log)
         return QualityRecord.model_validate({"result": result})

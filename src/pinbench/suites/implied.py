@@ -3,6 +3,7 @@
 import math
 import os
 import secrets
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,11 +15,12 @@ from pydantic import ValidationError
 from pinbench import places
 from pinbench.agents.registry import find_agent
 from pinbench.drafts.draft import Collection, File, Shelf, as_yaml, files_of, read_valid, write_file
+from pinbench.drafts.written import Written, files_at, fingerprint
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.prices import Prices
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import AgentSpec, CampaignSpec, is_scripted
-from pinbench.spec.folder import read_folder
+from pinbench.spec.folder import is_folder, read_folder
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.workspace import campaign_file, choose_campaign, has_campaign
 from pinbench.spec.workspace_files import WorkspaceFiles
@@ -277,6 +279,8 @@ class Replaced:
     outputs: Outputs
     folder: Path
     paths: list[str]
+    edits: list[Path]
+    """The lasting copies of the files and folders that may have been edited by hand."""
 
     def put_back(self) -> None:
         """Restore the overwritten files, so that they match the earlier results again."""
@@ -302,9 +306,11 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
     arms = {*spec.arms, *(p.split("/")[1] for p in implied.files if p.startswith("arms/"))}
     pins = [f"pins/{implied.name}.{ending}" for ending in ("yaml", "lock.json")]
     folders = [own, *(f"arms/{a}" for a in arms), *(f"scenarios/{s}" for s in spec.scenarios)]
+    campaign = (_HEADING + as_yaml(spec)).encode()
     with outputs.locked():
         remove_tree(kept := outputs.scratch.with_name("replaced"))
-        replaced = Replaced(out, outputs, kept / secrets.token_hex(8), [*folders, *pins])
+        edits = _copy_edits(out, folders, implied, pins[0], campaign)
+        replaced = Replaced(out, outputs, kept / secrets.token_hex(8), [*folders, *pins], edits)
         for path in (path for path in replaced.paths if (out / path).exists()):
             (replaced.folder / path).parent.mkdir(parents=True, exist_ok=True)
             if path in pins:
@@ -316,8 +322,39 @@ def write_workspace(out: Path, implied: Implied) -> Replaced:
             shelf.write(draft)
         for path, file in implied.files.items():
             write_file(out, path, file)
-        write_atomically(out / f"pins/{implied.name}.yaml", (_HEADING + as_yaml(spec)).encode())
+        write_atomically(out / pins[0], campaign)
     return replaced
+
+
+def _copy_edits(
+    out: Path, folders: Sequence[str], implied: Implied, campaign_path: str, campaign: bytes
+) -> list[Path]:
+    """Record what is about to be written, and copy to OUT/edited/ what else is in its place."""
+    drafts = {f"scenarios/{draft.name}": draft for draft in implied.collection.drafts}
+
+    def wanted(path: str) -> Mapping[str, File]:
+        if path in drafts:
+            return drafts[path].all_files()
+        if path == campaign_path:
+            return {"": File(campaign)}
+        inside = (each for each in implied.files if each.startswith(f"{path}/"))
+        return {each.removeprefix(f"{path}/"): implied.files[each] for each in inside}
+
+    copies = []
+    for path in [*folders, campaign_path]:
+        written, place = Written(out, path), out / path
+        written.add(fingerprint(wanted(path).items()))
+        if place.exists() and (found := fingerprint(files_at(place))) not in written.fingerprints:
+            copies.append(copy := out / "edited" / found[:8] / path)
+            if not os.path.lexists(copy):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                partial = copy.with_name(f".{secrets.token_hex(8)}.partial")
+                if is_folder(place):
+                    shutil.copytree(place, partial, symlinks=True)
+                else:
+                    shutil.copy2(place, partial, follow_symlinks=False)
+                partial.rename(copy)
+    return copies
 
 
 def point_latest(out: Path, name: str) -> None:

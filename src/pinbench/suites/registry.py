@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pinbench.drafts.draft import Collection, Draft, files_of, imported_spec
 from pinbench.errors import RefusedError
+from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.spec.folder import read_folder
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.scenario import SuiteSpec
@@ -80,6 +81,9 @@ def load_suite(
     name: str, source: Source, limit: int | None, seconds: float, out: Path
 ) -> Collection:
     """Load what `choose_suite` chose. A run may take `seconds`, and its results go to `out`."""
+    manifest_dir = source.manifest and source.manifest.parent
+    if folder := source.polyglot_dir or source.dataset_dir or source.suite_dir or manifest_dir:
+        refuse_if_visible(folder, "The suite")
     if source.polyglot_dir:
         return load_polyglot(source.polyglot_dir, languages=source.languages, limit=limit)
     if source.dataset_dir:

@@ -16,6 +16,7 @@ from pinbench.scoring.quality.protocol import (
     Coverage,
     Duplication,
     LimitError,
+    MissingToolError,
     SourceLimit,
     is_measured,
     is_test,
@@ -201,11 +202,23 @@ def test_without_a_test_script_nothing_is_covered(bench, text):
     assert bench.quality("coverage", project) == Coverage(covered=0, total=6, tests="no-script")
 
 
-def test_tests_that_never_end_or_cannot_start_are_the_projects_result(bench):
+def test_tests_that_never_end_are_the_projects_result(bench):
     hung = bench.quality("coverage", {"a.ts": HALF} | package("sleep 60"), test_seconds=0.5)
     assert hung == Coverage(covered=0, total=6, tests="timed-out")
-    missing = bench.quality("coverage", {"a.ts": HALF} | package("c8 node a.ts"))
-    assert missing == Coverage(covered=0, total=6, tests="failed")
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["c8 node a.ts", "vitest | cat", "npx vitest", "node --import tsx a.ts", "node node_modules/x"],
+)
+def test_a_missing_test_runner_gives_no_coverage_figure(bench, script):
+    with pytest.raises(MissingToolError):
+        bench.quality("coverage", {"a.ts": HALF} | package(script))
+
+
+def test_a_test_file_that_is_missing_is_the_projects_result(bench):
+    found = bench.quality("coverage", {"a.ts": HALF} | package("node b.ts"))
+    assert found == Coverage(covered=0, total=6, tests="failed")
 
 
 @pytest.mark.parametrize(

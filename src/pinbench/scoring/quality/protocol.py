@@ -61,6 +61,10 @@ class LimitError(PinbenchError):
     """A tool ran out of its time or memory on this code. The outcome is stored, not retried."""
 
 
+class MissingToolError(PinbenchError):
+    """The project's tests need something that the sandbox lacks. The outcome is stored."""
+
+
 class LintFinding(Part):
     """One broken lint rule. A file that does not parse has one finding, `parse-error`."""
 

@@ -22,6 +22,7 @@ from pinbench.scoring.quality.protocol import (
     LimitError,
     Lint,
     LintFinding,
+    MissingToolError,
     QualityJob,
     TestsEnded,
     is_test,
@@ -181,10 +182,18 @@ _VARIABLES = {
     # Keeps test runners out of their watch modes.
     "CI": "1",
     "npm_config_update_notifier": "false",
+    # Makes npx fail at once, and say why, where it would have to fetch a runner.
+    "npm_config_offline": "true",
     "NODE_OPTIONS": f"--require={SCORER}/keep-counters.cjs",
     # Not the mount itself, which a project's own c8 would fail to remove.
     "NODE_V8_COVERAGE": f"{_COUNTERS}/v8",
 }
+
+_NO_PROGRAM = re.compile(r"(?m)^(?:\S*sh|\S*env): .*(?:not found|No such file or directory)$")
+_NO_PACKAGE = re.compile(
+    r"Cannot find (?:package|module) '(?:[@\w]|[^'\n]*/node_modules/)|npm \S+ code ENOTCACHED"
+)
+_MISSING = "`npm test` needs a program or package that the scenario's `dependencies` lack"
 
 
 def _coverage(job: QualityJob) -> tuple[Coverage, str]:
@@ -203,6 +212,9 @@ def _coverage(job: QualityJob) -> tuple[Coverage, str]:
     tests, output = _run_tests(job, counters)
     mounts = [Mount(job.workspace, WORKSPACE), Mount(counters, _COUNTERS)]
     covered, log = _ask(job, "c8", list(lines.items()), mounts, list[int])
+    # A pipe or an `|| true` hides the exit code of a program that is not there.
+    if not any(covered) and (_NO_PROGRAM.search(output) or _NO_PACKAGE.search(output)):
+        raise MissingToolError(_MISSING)
     listed = [
         f"{path.removeprefix(f'{WORKSPACE}/')}: {ran} of {lines[path]} lines\n"
         for path, ran in zip(lines, covered, strict=True)
@@ -241,6 +253,8 @@ def _run_tests(job: QualityJob, counters: Path) -> tuple[TestsEnded, str]:
         probed = capture(job.sandbox, replace(probe, env={}))
         if not probed.exit.succeeded:
             raise _broken("npm", probed.stderr)
+    if ended.code in NOT_STARTED or (not ended.succeeded and _NO_PACKAGE.search(log)):
+        raise MissingToolError(_MISSING)
     if ended.ended_by == "timeout":
         return "timed-out", log
     return "passed" if ended.succeeded else "failed", log
@@ -249,5 +263,5 @@ def _run_tests(job: QualityJob, counters: Path) -> tuple[TestsEnded, str]:
 QUALITY: Mapping[str, QualityScorer] = {
     "lint": QualityScorer(version=1, run=_lint),
     "duplication": QualityScorer(version=1, run=_duplication),
-    "coverage": QualityScorer(version=1, run=_coverage),
+    "coverage": QualityScorer(version=2, run=_coverage),
 }

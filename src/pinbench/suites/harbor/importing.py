@@ -28,9 +28,11 @@ from pinbench.drafts.draft import (
     scenario_name,
     write_campaign,
 )
+from pinbench.drafts.written import EditedError, write_unless_edited
 from pinbench.errors import RefusedError, count
 from pinbench.pinning.cache import scratch as cache_scratch
 from pinbench.running.session import project_mounts
+from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import HOME, WORKSPACE, Mount
 from pinbench.scoring.runners.harbor import is_full, joined_rewards, rewards_text, script_command
 from pinbench.scoring.runners.protocol import SuiteRun
@@ -111,7 +113,7 @@ def import_tasks(
     folder, workspace = folder.resolve(), workspace.resolve()
     found = _tasks_in(folder)
     _check_request(folder, found, workspace, arms)
-    tasks, refused = [], {}
+    tasks, refused, edited = [], {}, {}
     # In the cache, which a Docker engine can mount.
     with cache_scratch(places.cache()) as scratch:
         shop_for = cache(partial(_workshop, scratch))
@@ -119,10 +121,13 @@ def import_tasks(
             say(f"[{number}/{len(found)}] {task}")
             try:
                 draft, done = _import(task, path, shop_for, own_images=images)
+                write_unless_edited(workspace, draft)
+            except EditedError as error:
+                # It is not skipped: the campaign keeps the user's version.
+                edited[task] = f"{error} To import it again, move it away."
             except (UnfitError, FolderError) as error:
                 refused[task] = " ".join(str(error).split()).rstrip(".") + "."
             else:
-                Shelf(workspace).write(draft)
                 tasks.append(done)
     notes, skipped = [], {_name(task): cause for task, cause in refused.items()}
     for image in dict.fromkeys(each.image for each in tasks):
@@ -131,7 +136,7 @@ def import_tasks(
         command = f"pinbench -C {shlex.quote(str(workspace))} pin campaign"
         notes.append(advice or f"To run them, for free: {command} pins={_campaign_name(image)}")
     Shelf(workspace).sweep()
-    return Imported(tasks=tasks, refused=refused, notes=notes)
+    return Imported(tasks=tasks, refused=refused | edited, notes=notes)
 
 
 def _import(
@@ -196,6 +201,7 @@ def _check_request(
 ) -> None:
     if not found:
         raise RefusedError(f"{folder} holds no Harbor task. Name a folder that has a task.toml.")
+    refuse_if_visible(folder, "The folder of tasks")
     if workspace.exists() and not workspace.is_dir():
         raise RefusedError(f"--out: {workspace} is a file. Name a folder.")
     if any(workspace.is_relative_to(path) for path in found.values()):
