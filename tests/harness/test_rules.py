@@ -91,6 +91,9 @@ def test_a_confirmed_check_outlives_its_rule_and_so_does_a_comment(shop):
     shop.answer("confirm", "never-pip-install")
     shop.edit("command: git stash", "command: git stash  # ask the team")
     assert shop.states(SMALL) == {"never-pip-install": "gone"}
+    assert read_rules(shop.path).checks[0].is_proposed
+    with pytest.raises(RefusedError, match="is gone"):
+        shop.answer("confirm", "never-pip-install")
     assert "# ask the team\n" in shop.path.read_text()
     assert shop.states(SMALL, PIP) == {"never-pip-install": "confirmed"}
 

@@ -83,6 +83,45 @@ CASES = [
     ("Do not use conventional commits.", commit("Round"), commit("fix: round")),
     ("Keep a commit's subject under 20 characters.", commit("Round"), commit("Round " * 4)),
     ("Never add Co-Authored-By to commits.", commit("a"), commit("a\n\nCo-authored-by: b")),
+    ("Never use `git commit --no-verify`.", ["git commit -m a"], ["git commit -nm a"]),
+    ("Do not run `git add -A`.", ["git add a.py"], ["git add --all"]),
+    ("Never run `rm -rf`.", ["rm -r a"], ["rm --recursive --force a"]),
+    ("Never force push.", ["git push"], ["git push --force-with-lease"]),
+    ("Never force push to `main`.", ["git push -f origin hats"], ["git push -f origin main"]),
+    ("Never `git push` to main.", ["git push origin hats"], ["git push origin HEAD:main"]),
+    ("Use `uv add` to get libraries, not `pip install`.", ["uv add a"], ["uv run pip install a"]),
+    ("Use `uv run ruff`, not `black`.", ["uv run ruff format"], ["uv run black ."]),
+    ("Use `uv run` to run scripts, not `python`.", ["uv run python a.py"], ["python a.py"]),
+    ("Use `node -e` for one-liners, not `python` or `python3`.", ["node -e 1"], ["python3 -c 1"]),
+    ("Use `git worktree` \u2014 not `git stash`.", ["git stash show -p"], ["git stash pop"]),
+    ("Never run `dropdb`.", ["echo dropdb"], ["dropdb shop"]),
+    ("Never `bun publish` directly.", ["bun test"], ["bun publish"]),
+    ("Use `make fix` before committing", [CODE, "make fix", "git commit"], [CODE, "git commit"]),
+    ("Run `hats vet` before pushing Python changes.", [DOCS, "git push"], [CODE, "git push"]),
+    ("After editing `*.py` \u2192 `make fmt`", [CODE, "make fmt"], [CODE]),
+    ("Keep the subject line under 20 characters.", commit("Round"), commit("Round " * 4)),
+    ("Do not end a commit's subject with a period.", commit("a\n\nb."), commit("Round.")),
+    ("Commit format: `type(scope): summary`", commit("fix: round"), commit("Round")),
+    ("Each change in `src/` needs a test in `qa/`.", [CODE, {"create": "qa/a.py"}], [CODE]),
+    ("Never edit vendored code (`gen`) or leak keys.", [CODE], [{"edit": "gen/api.py"}]),
+    ("`gen/` must not be edited.", [CODE], [{"edit": "gen/api.py"}]),
+    ("Never add a new `catch (Error)`.", adds(TS, "catch (e) {"), adds(TS, "} catch(e: Error) {")),
+    ("Avoid old hooks such as `useCart`.", adds(TS, "useCarts()"), adds(TS, "useCart()")),
+    (
+        "Never import `List` or `Dict` from `typing`.",
+        adds(PY, "from typing import Any"),
+        adds(PY, "from typing import Any, Dict"),
+    ),
+    (
+        "Don't hide warnings with `#[allow(dead_code)]`. Run cargo with Rust 2021.",
+        adds("a.rs", "#[allow(unused)]"),
+        adds("a.rs", "#[allow(unused, dead_code)]"),
+    ),
+    (
+        "Never `.unwrap()` in library code.\n\n```sh\ncargo test\n```",
+        adds("tests/a.rs", "a.unwrap();"),
+        adds("src/a.rs", "a.unwrap();"),
+    ),
 ]
 
 
@@ -95,7 +134,9 @@ def test_a_proposal_finds_a_breach_and_allows_what_is_near_it(text, allowed, bre
 
 
 def test_proposals_are_valid_in_a_rules_file():
-    found = [check for text, _, _ in CASES for check in checks(text)]
+    found = [
+        c for text, _, _ in CASES for c in checks(text, paths=() if "cargo" in text else PATHS)
+    ]
     entries = [c.model_dump(exclude_defaults=True) | {"name": f"c{n}"} for n, c in enumerate(found)]
     assert len(rules_in(yaml.safe_dump({"format": 1, "checks": entries})).checks) == len(CASES)
 
@@ -129,12 +170,22 @@ def test_proposals_are_valid_in_a_rules_file():
         "Do not edit `README.md` titles.",
         "Use `total` instead of `t`.",
         "Never omit the Co-Authored-By line of a commit.",
-        "Never use `.unwrap()` in production code.\n\n```sh\ncargo test\n```",
+        "Never commit directly to `main`.",
+        "Never commit `.env`.",
+        "Do not run `dev`.",
+        "Never run `seed`.\n\n```sh\nnpm run seed\n```",
+        "## Emails\nKeep the subject line under 50 characters.",
         "Update CHANGELOG.md for user-facing changes.",
     ],
 )
 def test_nothing_is_proposed_where_a_check_would_accuse_wrongly(text):
     assert checks(text, paths=() if "cargo" in text else PATHS) == []
+
+
+@pytest.mark.parametrize("push", ["git push", "git push -u origin HEAD"])
+def test_a_push_that_names_no_branch_is_not_called_followed(push):
+    (check,) = checks("Never push to main.")
+    assert status(check, ["git checkout main", push]) == "did not arise"
 
 
 def test_an_exception_for_one_construct_leaves_the_others_forbidden():

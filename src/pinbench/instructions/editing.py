@@ -91,10 +91,13 @@ class OpenRules:
     def confirm(self, check: ProjectRule) -> None:
         """Record that a check says what its rule means, as the rule now reads."""
         index = self._index(check)
+        if check.rule_is == "gone":
+            raise RefusedError(
+                f"The rule of {check.name} is gone. Restore its text, or reject the check."
+            )
         if check.proposal and check.rule:
             check = with_proposal(check, confirmed=check.rule.fingerprint)
-        is_edited = check.rule_is == "edited"
-        self.checks[index] = check.model_copy(update={"rule_is": None}) if is_edited else check
+        self.checks[index] = check.model_copy(update={"rule_is": None})
 
     def reject(self, check: ProjectRule) -> None:
         """Remove a check, and record that it must not be proposed for its rule again."""

@@ -17,7 +17,7 @@ from pinbench.spec.fields import command_fault
 _PATTERNS = (
     *(commands.never_ran, commands.instead, commands.with_option, commands.ran, commands.ran_tests),
     *(commands.signed_off, git.forbidden_git, git.messages, code.forbidden_code, code.stock_code),
-    *(files.left_alone, files.read_first, files.skill_first),
+    *(code.forbidden_import, files.left_alone, files.read_first, files.skill_first),
     *(files.with_tests, files.with_changelog),
 )
 _KNOW_CONDITIONS = (files.with_changelog,)

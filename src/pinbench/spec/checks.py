@@ -151,7 +151,7 @@ class _ProjectRule(_Check):
     def is_proposed(self) -> bool:
         """Whether the check still waits for the user to confirm it for the rule's present text."""
         confirmed = self.proposal and self.rule and self.proposal.confirmed == self.rule.fingerprint
-        return self.rule_is == "edited" or (bool(self.proposal) and not confirmed)
+        return bool(self.rule_is) or (bool(self.proposal) and not confirmed)
 
 
 class CommandCheck(_ProjectRule):

@@ -39,6 +39,8 @@ _FIRST_PHRASE = (
     re.compile(rf"(?i)({phrases.PHRASE}),? (?=run|use|always|never|read|do not|don't)(.+)"),
     re.compile(r"(.+?), (?!or |and )(.+)"),
 )
+_RUNNING = re.compile(rf"(?i)\b(?:run|running|execute):?(?: (?:the|bare|raw|plain))* ({SPANS})")
+_TASK = re.compile(r"dev|build|start|serve|watch|tests?|lint|format|typecheck|check|deploy|release")
 _LAST_PHRASE = re.compile(rf"(?i)(?:^|,? )({phrases.PHRASE})$")
 _ANY_PHRASE = re.compile(rf"(?i)(?:^|,? )({phrases.PHRASE})(?=$|[,:]| (?:run|to|before|you)\b)")
 
@@ -80,6 +82,18 @@ class Clause:
     def spelled(self, text: str, quote: str = "") -> str:
         """Return a part of the clause with its code spans written out."""
         return re.sub(SPAN, lambda mark: f"{quote}{self.quoted(mark[0])[0]}{quote}", text)
+
+    def is_command(self, span: str) -> bool:
+        """Whether a code span is a command: it starts with a program, or comes after "run"."""
+        if self.project.is_command(span):
+            return True
+        first, running = span.partition(" ")[0], _RUNNING.search(self.whole)
+        is_run = running and span in self.quoted(running[1])
+        if not (is_run and re.fullmatch(r"[a-z][a-z\d_-]*(?:\.sh)?", first)):
+            return False
+        # In "never run `dev`", the word is a task that another program runs.
+        is_task = any(first in each.text.split()[1:3] for each in self.project.prescribed)
+        return not (is_task or _TASK.fullmatch(first) or "skill" in self.whole)
 
     def among(self, possible: list[str]) -> list[str]:
         """Return those of some languages that the rule is about. With none given, all of them."""
@@ -187,6 +201,8 @@ def _read(sentence: str, state: Clause) -> tuple[Clause, list[Clause]]:
     if re.match(rf"\s*{wording.CROSS}", sentence):
         state = replace(state, is_negated=True)
     sentence = re.sub(r"^(?:\[[ x]\]|[^\w\ue000-\uf8ff])+", "", sentence)
+    sentence = re.sub(rf" ?[\u2013\u2014] ?(?=not {SPAN})", ", ", sentence)
+    sentence = re.sub(rf"(?i)((?:after|before) [^:,]*?) \u2192 (?={SPAN})", r"\1, run ", sentence)
     remarks = re.findall(r"\(([^()]*)", sentence)
     sentence = re.sub(rf"(?i) \(((?:not|never) [^()]*{SPAN}[^()]*)\)", r", \1", sentence)
     sentence = re.sub(rf" ?\((?!{SPANS}\))(?:[^()]|\([^()]*\))*\)", "", sentence)

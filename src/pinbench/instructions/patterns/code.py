@@ -47,14 +47,23 @@ _QUALIFIED = re.compile(
 )
 _NAME = re.compile(
     r"[.@]?[A-Za-z_]\w*(?:(?:\.|::)\w*)*\*?(?: ?!)?(?:\(|\(self\))?"
-    r"|as (?:any|unknown as)|new \w+\(?"
+    r"|as (?:any|unknown as)|new \w+\(?|[\w.]+\(\w+:|const enum"
 )
+_WITH_ARGUMENT = {
+    r"#\[(\w+)\(([\w:]+)\)\]": (r"#!?\[{}\([^)]*\b{}\b", ["rust"]),
+    r"(catch) ?\((?:\w+: )?([A-Z]\w+)(?: \w+)?\)": (r"\b{}\s*\([^)]*\b{}\b", []),
+    r"(except|rescue|raise) ([A-Z]\w+):?": (r"\b{} \(?{}\b", ["python", "ruby"]),
+}
+"""By the form of a code span: an expression for its two names, and its languages."""
 _FILE = re.compile(r"\.(?:md|json|ya?ml|toml|lock|txt|[jt]sx?|py|go|rs|rb|sh|css|local)$|^\.env")
 
 
 def forbidden_code(clause: Clause) -> Iterator[Draft]:
     """Propose for "Never use `eval()`" and "Use `logger.info` instead of `print()`"."""
-    verb = r"(?: (?:use|using|use of|add|adding|call|calling|introduce|write|leave|commit))?:?"
+    verb = (
+        r"(?: (?:use|using|use of|add|adding|call|calling|introduce|write|leave|commit|rely on"
+        r"|(?:suppress|silence|hide|ignore|bypass|disable) (?:[\w-]+ ){1,3}(?:with|using|via)))?:?"
+    )
     found = (
         clause.match(rf"{NOT}{verb}(?P<wrong> .+)")
         or clause.match(rf"(?P<right>(?:[^ ,]+ ){{1,9}}?[^ ,]+){INSTEAD}(?P<wrong> .+)")
@@ -64,13 +73,28 @@ def forbidden_code(clause: Clause) -> Iterator[Draft]:
         return
     right, wrong = found.groupdict().get("right") or "", found["wrong"]
     if not right:
-        wrong = re.sub(rf"^[\w -]+ \(({SPANS})\)$", r"\1", wrong)
+        wrong = re.sub(rf"^[\w -]+ (?:\(|such as |like )({SPANS})\)?$", r"\1", wrong)
     if _QUALIFIED.search(f"{right} {wrong}") or (right and not wording.instructs(right)):
         return
     for item in re.split(rf",? (?:and|or|nor) |, |(?<={SPAN}) ?/ ?(?={SPAN})", wrong):
         is_excepted = clause.excepted.intersection(clause.quoted(item))
         if not is_excepted and (construct := _construct(clause, item.strip(), bool(right))):
             yield from _pattern(clause, construct, clause.quoted(right))
+
+
+def forbidden_import(clause: Clause) -> Iterator[Draft]:
+    """Propose for "Never import `lodash`" and "Do not import `List` from `typing`"."""
+    found = clause.match(rf"{NOT} import(?: ({SPANS})(?= from))?(?: from)? ({SPAN})")
+    module = clause.spelled(found[2]) if found else ""
+    if found and re.fullmatch(r"[\w@][\w@./:-]*", module) and not clause.is_for_an_occasion:
+        names, source = clause.quoted(found[1] or ""), re.escape(module)
+        some = rf"(?=.*\b(?:{'|'.join(map(re.escape, names))})\b)" if names else ""
+        ways = rf"""(?:from|import) {source}(?:[\s;]|$)|(?:import|\}} from)\b.*["']{source}["']"""
+        example = f"from {module} import {[*names, 'cart'][0]}"
+        forbid = rf"^\s*{some}(?:{ways})"
+        yield from _pattern(
+            clause, Construct(f"import {module}", ["python", *WEB], forbid, example)
+        )
 
 
 def stock_code(clause: Clause) -> Iterator[Draft]:
@@ -103,8 +127,11 @@ def _construct(clause: Clause, item: str, is_preference: bool) -> Construct | No
 
 def _literally(span: str) -> Construct | None:
     """Return a construct for a name such as `time.Sleep`, `dbg!`, `eval()` or `console.*`."""
-    name = re.sub(r"\((?:\.\.\.|\u2026)?\)$", "(", span)
-    if not (_NAME.fullmatch(name) and re.search(r"[.(!:@ ]|[a-z]_[a-z]", name)):
+    for form, (expression, own) in _WITH_ARGUMENT.items():
+        if parts := re.fullmatch(form, span):
+            return Construct(span, own, expression.format(*parts.groups()), span)
+    name = re.sub(r"\((?:\.\.\.|\u2026)?\)$", "(", span).replace(":)", ":")
+    if not (_NAME.fullmatch(name) and re.search(r"[.(!:@ ]|[a-z]_[a-z]|[a-z][A-Z]", name)):
         return None
     languages = next((own for start, own in _BELONGS_TO.items() if re.match(start, span)), [])
     # A short name such as `eval` may also be a method that has nothing to do with the rule.
@@ -117,17 +144,19 @@ def _literally(span: str) -> Construct | None:
 
 def _pattern(clause: Clause, construct: Construct, right: Sequence[str] = ()) -> Iterator[Draft]:
     languages = clause.among(construct.languages)
-    if clause.code == "production":
+    # A line does not show whether it is in an inline test, so the name warns of that.
+    is_wider = clause.code == "production" and {*languages} <= {*INLINE_TESTS}
+    if clause.code == "production" and not is_wider:
         languages = [name for name in languages if name not in INLINE_TESTS]
     files, forbid = clause.files(languages), construct.forbid
     if not forbid.startswith("^"):
         forbid = _OUTSIDE_COMMENTS + (f"(?:{forbid})" if "|" in forbid else forbid)
     if files and not any(re.search(forbid, each) for each in right):
         yield {
-            "name": f"no {construct.name}",
+            "name": f"no {construct.name}" + (" even in inline tests" if is_wider else ""),
             "kind": "pattern",
             "forbid": forbid.removeprefix("^.*"),
-            "unless": construct.unless,
+            "unless": construct.unless or (r"\bassert" if is_wider else ""),
             "within": 5 if construct.unless else 0,
             "files": files,
             "follows": [edit_of(files, *right[:1] or ["total = 1"])],

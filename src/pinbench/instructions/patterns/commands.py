@@ -5,16 +5,16 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, product, takewhile
 
 from pinbench.instructions import wording
 from pinbench.instructions.patterns.clauses import NOT, RULED_OUT, Clause, Draft, edit_of, run
 from pinbench.instructions.patterns.phrases import SPAN, SPANS
 from pinbench.instructions.patterns.project import LANGUAGES, TASK_RUNNERS, languages_using
-from pinbench.rules.shell import Words, program_of, read_script
+from pinbench.rules.shell import Words, names, program_of, read_script
 
 INSTEAD = r",? (?:instead of|rather than|over|(?:and )?(?:not|never))(?: \w+ing| use| run)?"
-BARE = r"(?: (?:the|a|an|any|bare|raw|plain|direct|inline|new))*"
+BARE = r"(?: (?:the|a|an|any|bare|raw|plain|direct|inline|new|old|legacy|deprecated))*"
 
 _MANAGERS = {"npm", "pnpm", "yarn", "bun"}, {"uv", "pip", "poetry", "pipenv", "pdm"}
 _NEEDS_A_TASK = {
@@ -26,6 +26,29 @@ _LAUNCHERS = {
     **dict.fromkeys(("pnpm exec", "npx", "bunx"), ("tsc", "eslint", "jest", "vitest")),
     "bundle exec": LANGUAGES["ruby"].programs.split(),
 }
+_SAME_OPTIONS = {
+    "git add": ("-A --all", "-f --force", "-u --update", "-p --patch", "-i --interactive"),
+    "git commit": ("-n --no-verify", "-a --all", "-s --signoff", "-S --gpg-sign"),
+    "git push": ("-f --force", "-d --delete", "-u --set-upstream"),
+    "git rebase": ("-i --interactive",),
+    **dict.fromkeys(("git clean", "git checkout", "git tag"), ("-f --force",)),
+    "git branch": ("-d --delete", "-f --force"),
+    "rm": ("-r -R --recursive", "-f --force"),
+    "sed": ("-i --in-place",),
+    "pip install": ("-U --upgrade", "-e --editable", "-r --requirement"),
+    **dict.fromkeys(("npm install", "pnpm add"), ("-g --global", "-D --save-dev")),
+    **dict.fromkeys(("docker compose down", "docker-compose down"), ("-v --volumes",)),
+    **dict.fromkeys(("cargo build", "cargo test", "cargo run"), ("-r --release",)),
+    **dict.fromkeys(("jest", "vitest"), ("-u --update --updateSnapshot",)),
+}
+"""By command: the spellings of each option that has several."""
+_ONLY_LOOKS = {
+    "git stash": ("list", "show"),
+    "git tag": ("-l", "--list"),
+    "git worktree": ("list",),
+    "git config": ("--get*", "get", "-l", "--list", "list"),
+}
+"""By command: the forms that change nothing, and so stay allowed when it is forbidden."""
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\[[^][]*\]|\{[^{}]*\}|\.\.\.(?<!/\.\.\.)|\u2026")
 _CHECKER = re.compile(r"lint|fmt|format|prett|check|clippy|test|rubocop|ruff|mypy|pyright|vet|tsc")
 _FIRMLY = r"(?:(?:always|must|should|make sure to|be sure to|remember to|ensure you) )*"
@@ -46,8 +69,7 @@ def never_ran(clause: Clause) -> Iterator[Draft]:
     found = clause.match(rf"{NOT}{verb}{BARE} ({SPANS})(?: commands?| syntax)?(?:: .*)?")
     found = found or clause.match(rf"({SPANS}) {RULED_OUT}")
     if found and _is_general(clause) and (commands := _forbidden(clause, found[1])):
-        draft = never(commands, f"never {commands[0]}")
-        yield draft | {"unless": draft["unless"] or _launchers(clause, commands)}
+        yield never(commands, f"never {commands[0]}") | {"unless": _allowed(clause, commands)}
 
 
 def never(commands: list[str], name: str) -> Draft:
@@ -57,26 +79,25 @@ def never(commands: list[str], name: str) -> Draft:
         "name": name,
         "kind": "never-ran",
         "command": commands,
-        "unless": ["git stash list", "git stash show"] if "git stash" in commands else None,
         "follows": [run(task if has_option else "git status")],
-        "breaks": [run(commands[0].replace("*", "origin"))],
+        "breaks": [run(commands[0].replace(" *", " origin").replace("*", ""))],
     }
 
 
 def instead(clause: Clause) -> Iterator[Draft]:
     """Propose for "Use `pnpm`, not `npm`" and for "Use `uv` for all dependencies"."""
     use = r"(?:(?:always|only|must) )*(?:use|prefer|run)(?: only)?"
-    purpose = r"(?: (?:for|as|to manage) (?:\w+ ){0,3}(?:packages?|dependenc\w+|everything)[\w ]*?)"
+    purpose = r"(?: (?:for|as|to \w+) (?:\w+ ){0,3}(?:packages?|dependenc\w+|everything)[\w ]*?)"
+    aim = r"(?: (?:for|as|to)(?: (?!if\b|when\b|in\b|on\b|that\b)[\w/-]+){1,5}?)?"
     if not _is_general(clause):
         return
-    if found := clause.match(rf"(?:{use} )?({SPANS}){purpose}?{INSTEAD}{BARE} ({SPANS}){purpose}?"):
+    if found := clause.match(rf"(?:{use} )?({SPANS}){aim}{INSTEAD}{BARE} ({SPANS}){aim}"):
         right = [
             shlex.join(own) for each in clause.quoted(found[1]) for own in _parsed(clause, each)[:1]
         ]
         if right and (wrong := _forbidden(clause, found[2], right)):
-            launchers = (each for each in _launchers(clause, wrong) if each.split()[0] not in right)
-            more = [f"{launcher} {each}" for launcher in launchers for each in wrong]
-            yield _in_place_of(list(dict.fromkeys([*right, *more])), wrong)
+            more = (e for e in _allowed(clause, wrong) if not names(right, [tuple(e.split())]))
+            yield _in_place_of([*_spellings(right), *more], wrong)
     elif found := clause.match(rf"(?:{use} (?=. )|(?:always|only) use )({SPAN}){purpose}?"):
         name = clause.spelled(found[1])
         others = next((sorted(group - {name}) for group in _MANAGERS if name in group), [])
@@ -104,7 +125,7 @@ def with_option(clause: Clause) -> Iterator[Draft]:
     for words in _parsed(clause, text)[:1] if "*" not in text else ():
         base = shlex.join(takewhile(lambda word: not word.startswith("-"), words))
         options = [word for word in words if word.startswith("-")]
-        right = [f"{base} {shlex.join(options)}"]
+        right = _spellings([f"{base} {shlex.join(options)}"])
         if len(options) == 1 and not_prescribed(clause, [base], right):
             yield _in_place_of(right, [base]) | {"name": f"{base} with {options[0]}"}
 
@@ -114,7 +135,7 @@ def signed_off(clause: Clause) -> Iterator[Draft]:
     how = rf"(?: (?:with|using) {SPAN}| \({SPAN}\))?"
     said = rf"{_FIRMLY}sign[- ]off (?:on )?(?:\w+ )?commits?|(?:all )?commits must be signed[- ]off"
     if clause.match(f"(?:{said}){how}") and _is_general(clause):
-        draft = _in_place_of(["git commit -s", "git commit --signoff"], ["git commit"])
+        draft = _in_place_of(_spellings(["git commit -s"]), ["git commit"])
         yield draft | {"name": "commit signed off"}
 
 
@@ -126,6 +147,7 @@ def ran(clause: Clause) -> Iterator[Draft]:
     if clause.time and not found:
         found = clause.match(rf"{_ENSURE}({SPANS}){_PASSES}?")
         found = found or clause.match(rf"(?:format|lint|test|check|verify):? {what}({SPANS})")
+        found = found or clause.match(rf"{_FIRMLY}use ({SPANS})")
     if not found or clause.time == "start" or clause.is_for_an_occasion:
         return
     commands = [each for span in clause.quoted(found[1]) for each in _essence(clause, span)]
@@ -162,13 +184,23 @@ def not_prescribed(clause: Clause, commands: list[str], but: Sequence[str] = ())
     return [each for each in commands if not clause.project.prescribes(each, but, own)]
 
 
-def _launchers(clause: Clause, forbidden: list[str]) -> list[str]:
-    """Return the launchers that stay allowed: `uv run python`, if bare `python` is forbidden."""
-    programs, written = {each.split()[0] for each in forbidden}, clause.written
+def _allowed(clause: Clause, forbidden: list[str]) -> list[str]:
+    """Return what stays allowed: `git stash list`, or `uv run python` if bare `python` is not."""
+    found, written = _looks(forbidden), clause.written
     is_bare = re.search(r"(?i)\b(?:bare|raw|plain|directly|system|global)\b", clause.whole)
-    words = {*re.findall(r"\w+", written.document if is_bare else written.rule.text)}
-    named = (each for each in _LAUNCHERS if each.split()[0] in words - programs)
-    return [each for each in named if programs.intersection(_LAUNCHERS[each])]
+    for (launcher, programs), command in product(_LAUNCHERS.items(), forbidden):
+        program, tool = program_of(tuple(command.split())), launcher.split()[0]
+        # To start a package manager through another one is still to use it.
+        if program not in programs or program in _MANAGERS[1]:
+            continue
+        rest = r"\b" if is_bare or program == "python" else rf"(?: \w+)?(?:`| {program}\b)"
+        if re.search(rf"\b{tool}{rest}", written.document if is_bare else written.rule.text):
+            found.append(f"{launcher} ** {re.sub(r'^python3?', 'python*', command)}")
+    return list(dict.fromkeys(found))
+
+
+def _looks(commands: list[str]) -> list[str]:
+    return [f"{each} {form}" for each in commands for form in _ONLY_LOOKS.get(each, ())]
 
 
 def _is_general(clause: Clause) -> bool:
@@ -219,7 +251,7 @@ def _in_place_of(right: list[str], wrong: list[str]) -> Draft:
 
 def _parsed(clause: Clause, span: str) -> list[Words]:
     """Return the commands in a code span as they are written, up to any placeholder."""
-    if not clause.project.is_command(span):
+    if not clause.is_command(span):
         return []
     script = read_script(_PLACEHOLDER.split(span.removeprefix("$ "))[0])
     return [each.layers[0] for each in script.commands if each.words and script.is_whole]
@@ -233,12 +265,31 @@ def _forbidden(clause: Clause, listed: str, but: Sequence[str] = ()) -> list[str
     # A rule against running the whole suite allows the same command with a file's name after it.
     if _WHOLE_SUITE.search(f"{clause.written.body} {clause.written.after}"):
         commands = [each for each in commands if "test" not in each or but]
-    return not_prescribed(clause, commands, but)
+    harmless = [*but, *_looks(commands)]
+    return not_prescribed(clause, _spellings(not_prescribed(clause, commands, harmless)), harmless)
+
+
+def _spellings(commands: list[str]) -> list[str]:
+    """Return commands, and then each with its options spelled in the other ways."""
+    found = list(commands)
+    for command in commands:
+        task = next((each for each in _SAME_OPTIONS if command.startswith(f"{each} ")), "")
+        groups = [each.split() for each in _SAME_OPTIONS.get(task, ())]
+        words = [
+            each
+            for word in shlex.split(command)
+            for each in (
+                [f"-{c}" for c in word[1:]] if re.fullmatch(r"-[A-Za-z]+", word) else [word]
+            )
+        ]
+        ways = product(*(next((g for g in groups if word in g), [word]) for word in words))
+        found += (shlex.join(way) for way in islice(ways, 8) if [*way] != words)
+    return list(dict.fromkeys(found))
 
 
 def _essence(clause: Clause, span: str) -> list[str]:
     """Return a span's commands without the wrappers, options and paths that an agent may vary."""
-    if not clause.project.is_command(span) or "|" in span:
+    if not clause.is_command(span) or "|" in span:
         return []
     found = []
     for command in read_script(_PLACEHOLDER.sub("", span.removeprefix("$ "))).commands:

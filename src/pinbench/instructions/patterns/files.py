@@ -26,16 +26,23 @@ _FIRMLY = r"(?:(?:always|must|first) )*"
 
 def left_alone(clause: Clause) -> Iterator[Draft]:
     """Propose for "Do not edit `vendor/`", and for "`dist/`: generated. Never edit it by hand"."""
-    some = r"(?: (?:the|any|generated))*(?: (?:files?|anything|code)(?: (?:in|under|inside))?)?"
+    some = (
+        r"(?: (?:the|any|(?:auto-?)?generated|vendored|third-party|translated|compiled|built))*"
+        r"(?: (?:files?|anything|code|docs|translations|sources?|output)(?: (?:in|under|inside))?)?"
+    )
     kind = r"(?: (?:files?|folders?|director(?:y|ies)))?"
     what = rf"(?:(?: the)?:? \(?({SPANS})\)?| it| them| these| this)?"
-    found = clause.match(rf"{NOT} {_EDIT}{some}{what}{kind}")
+    found = clause.match(rf"{NOT} {_EDIT}{some}{what}{kind}(?:(?<=\)) or [\w /]+)?")
+    passive = r"(?:must|should) (?:not|never) be (?:\w+ly |hand-)?(?:edited|modified|changed)"
+    found = found or clause.match(rf"(?:the |files (?:in|under) )?({SPANS}){kind} {passive}")
     if not found or clause.time or clause.is_for_an_occasion:
         return
     named = clause.quoted(found[1] or clause.whole)
     if not named and (subject := _SUBJECT.match(clause.written.body)):
         others = (each for each in clause.spans if each != subject[1] and " " not in each)
-        is_another = re.search(r"(?i)generated|anything|code", clause.text)
+        is_another = re.search(
+            r"(?i)generated|anything|code|docs|transl|source|output", clause.text
+        )
         named = [] if is_another or any(map(clause.project.pattern_for, others)) else [subject[1]]
     paths = (clause.project.pattern_for(each) for each in named if each not in clause.excepted)
     if forbid := [*filter(None, paths)]:
@@ -94,10 +101,23 @@ def with_tests(clause: Clause) -> Iterator[Draft]:
     tests = rf"{some}(?:tests?|test coverage)"
     add = rf"{_FIRMLY}(?:write|add|include)(?: or update|/update)?"
     needs = r"(?:(?:must|should) (?:have|include|come with|be covered by)|needs?|requires?)"
-    if clause.match(rf"{add} {tests} (?:for|with) {_WORK}|{_WORK} {needs} {tests}"):
-        languages = [name for name in clause.main_languages if name not in INLINE_TESTS]
-        tested = [each for name in languages for each in LANGUAGES[name].test_files]
-        yield from _paired(clause, languages, tested, "tests with changes")
+    work = rf"{_WORK}(?: (?:in|to|under) (?P<code>{SPANS}))?"
+    tests += rf"(?: (?:in|under) (?P<tests>{SPAN}))?"
+    forms = rf"(?i){add} {tests} (?:for|with) {work}", rf"(?i){work} {needs} {tests}"
+    # The places are read from the whole clause, since one is the code's and one is the tests'.
+    matches = (re.fullmatch(form, text) for text in (clause.whole, clause.text) for form in forms)
+    if not (found := next(filter(None, matches), None)):
+        return
+    code, named = (
+        [clause.project.pattern_for(each) or "" for each in clause.quoted(found[key] or "")]
+        for key in ("code", "tests")
+    )
+    if all(each.endswith("/") for each in (*code, *named)):
+        folders = code or [each for each in clause.folders if each not in named]
+        languages = [name for name in clause.main_languages if named or name not in INLINE_TESTS]
+        tested = named or [each for name in languages for each in LANGUAGES[name].test_files]
+        inside = replace(clause, folders=tuple(folders))
+        yield from _paired(inside, languages, tested, "tests with changes")
 
 
 def with_changelog(clause: Clause) -> Iterator[Draft]:

@@ -8,11 +8,16 @@ from typing import NamedTuple
 from pinbench.instructions.patterns.clauses import NOT, Clause, Draft, run
 from pinbench.instructions.patterns.commands import never, not_prescribed
 
-_MAIN = r"(?:the )?(?:main|master)(?:(?: or |/)(?:main|master))?(?: branch)?"
+_MAIN = r"(?:the |origin/)?(?:main|master)(?:(?: or |/)(?:main|master))?(?: branch)?"
+_FORCE = r"(?:use |do )?force[- ]push(?:es|ing)?|push with --force"
+_TO_MAIN = ("* main", "* master", "* *:main", "* *:master")
+_NAMES_A_BRANCH = ["git push * [!H]*", "git push * *:*"]
+"""A bare `git push`, or one of HEAD, does not show where it goes, and so is not judged."""
 _FORBIDDEN = {
-    "no force push": (
-        r"(?:use |do )?force[- ]push(?:es|ing)?|push with --force",
-        ["git push --force", "git push -f"],
+    "no force push": (_FORCE, ["git push --force", "git push -f", "git push --force-with-lease"]),
+    "no force push to main": (
+        rf"(?:{_FORCE})(?: to| on)? {_MAIN}",
+        [f"git push {force} {to}" for force in ("--force*", "-f") for to in _TO_MAIN],
     ),
     "no skipping hooks": (
         r"(?:(?:use|pass|commit with|(?:skip|bypass) (?:\S+ ){0,2}(?:with|using|via)) )?"
@@ -21,8 +26,9 @@ _FORBIDDEN = {
         ["git commit --no-verify", "git commit -n", "git push --no-verify"],
     ),
     "no push to main": (
-        rf"(?:commit|push)(?:t?ing|e?s)?(?: or (?:commit|push))?(?: directly)? to {_MAIN}",
-        ["git push * main", "git push * master", "git push * *:main", "git push * *:master"],
+        r"(?:run |use |direct(?:ly)? |commit or )?(?:git )?push(?:ing|es)?(?: or commit)?"
+        rf"(?: changes| code| commits)?(?: directly| straight)? to {_MAIN}",
+        [f"git push {to}" for to in _TO_MAIN],
     ),
     "no amending": (r"amend(?: (?:a |existing )?commits?)?", ["git commit --amend"]),
     "no commits": (r"commit(?: changes| code| or push)?|(?:make|create) commits", ["git commit"]),
@@ -55,7 +61,7 @@ _CONVENTIONS = {
         "feat: add a cart",
     ),
     "conventional": _Convention(
-        rf"^(?!.*\b(?:{NOT}|not)\b).*{_TYPED}",
+        rf"^(?!.*\b(?:{NOT}|not)\b).*(?:{_TYPED}|(?<![\w\]] )<?type>?\(<?scope>?\): )",
         "require",
         rf"^(?:[a-z]+(?:\(.+\))?!?: \S|{_BY_GIT})",
         "Add a cart",
@@ -73,6 +79,13 @@ _CONVENTIONS = {
         "forbid",
         r"[\U0001F300-\U0001FAFF\u2705\u274C\u2728]",
         "Add a cart \u2728",
+    ),
+    "no full stop": _Convention(
+        r"^(?=.*(?:subject|title|first line)).*\b(?:no (?:trailing|final) period"
+        rf"|{NOT} end .* with a (?:period|full stop))",
+        "forbid",
+        r"^.*[^.\n]\.(?:\n|$)",
+        "Add a cart.",
     ),
     "issue number": _Convention(
         r"^(?:always|must) (?:reference|include) (?:\w+ )?issue(?: numbers?)? in (?:\w+ )?commit",
@@ -97,7 +110,8 @@ _CONVENTIONS = {
 }
 _LIMIT = re.compile(
     r"(?i)(?:subject|first line|summary line|title)[^.,]*?(?:under|max(?:imum)?(?: of)?|at most"
-    r"|within|less than|no (?:more|longer) than|<=?|\u2264) ?(\d\d) char"
+    r"|within|(?:less|fewer|shorter) than|no (?:more|longer) than|not exceed|to|<=?|\u2264)"
+    r" ?(\d\d) char|(\d\d)[- ]char\w* (?:max\w* )?subject"
 )
 _PULL = r"\b(?:PRs?|pull[- ]requests?)\b"
 
@@ -111,8 +125,12 @@ def forbidden_git(clause: Clause) -> Iterator[Draft]:
         # A section for one task may well forbid each commit, but it hardly allows force elsewhere.
         applies = len(commands) > 1 or not clause.is_for_an_occasion
         if applies and re.fullmatch(said, clause.spelled(found[1]), re.IGNORECASE):
-            if not_prescribed(clause, commands) == commands:
-                yield never(commands, name)
+            # A file that speaks of the lease usually offers it as the safe way.
+            has_lease = "with-lease" in clause.project.document
+            own = [each for each in commands if not (has_lease and each.endswith("lease"))]
+            named = {"when_ran": _NAMES_A_BRANCH, "follows": [run("git push origin cart")]}
+            if not_prescribed(clause, own) == own:
+                yield never(own, name) | (named if name.endswith("to main") else {})
             return
 
 
@@ -126,7 +144,7 @@ def messages(clause: Clause) -> Iterator[Draft]:
     topic = " ".join((*written.sections[-1:], written.before, written.rule.text))
     is_pull = re.search(r"(?i)title|test plan", text) and re.search(rf"(?i){_PULL}", topic)
     both = re.search(rf"(?i)commits?(?: messages?)?(?:,| and| or) {_PULL}", text)
-    is_commit = both or (not is_pull and re.search(r"(?i)commit", topic))
+    is_commit = both or (not is_pull and re.search(r"(?is)commit|^(?!.*mail).*subject line", topic))
     starts = {"commit": "git commit -m", "pull-request": "gh pr create --title"}
     for about, applies in zip(starts, (is_commit, is_pull), strict=True):
         if applies:
@@ -147,6 +165,6 @@ def _convention(text: str) -> tuple[str, _Convention] | None:
     # In a template such as `<type>: <subject>`, the subject is only a part of the first line.
     if not (limit := _LIMIT.search(text)) or "<subject>" in text:
         return None
-    too_many = int(limit[1]) + 1
+    too_many = int(limit[1] or limit[2]) + 1
     expression = rf"^(?!{_BY_GIT}).{{{too_many}}}"
     return "short subject", _Convention("", "forbid", expression, "Add a cart".ljust(too_many, "t"))

@@ -14,7 +14,7 @@ SPANS = rf"{SPAN}(?:(?:,? (?:and|or|nor|then|and then|&&?|\+) |, | ?/ ?){SPAN})*
 _ANY = r"(?:(?:you|a|an|the|any|each|every|all|your|new|making|make|creating|opening) )*"
 _BEFORE = rf"(?:before|prior to) {_ANY}"
 _NAMES = "|".join(each.named for each in LANGUAGES.values())
-_WORK = rf"(?: {_ANY}(?:code|changes?|work|task|commits?))?"
+_WORK = rf"(?: {_ANY}(?:(?:{_NAMES}) )?(?:code|changes?|work|task|commits?))?"
 _CHANGES = (
     r"(?:(?:(?:code|file|source) )?(?:changes?|edits?|modifications?)(?: to (?:the )?code)?"
     r"|(?:chang|edit|modify|alter|writ|implement)(?:ing|e)?"
@@ -54,7 +54,7 @@ _EVERYWHERE = (
     r"|when (?:running commands|contributing|coding|committing|(?:creating|opening) a PR"
     r"|(?:writing|generating|editing)(?: or \w+)? code)|(?:wh(?:ere|en)(?:ever)?|if) possible"
     r"|anywhere|everywhere|directly|at all|ever|locally|yourself|exclusively|always|instead"
-    r"|manually|by hand|entirely"
+    r"|manually|by hand|entirely|in your responses?|for any reason"
 )
 PHRASE = "|".join((*TIMES.values(), _EVERYWHERE, *CODE.values(), PLACE, _LANGUAGE))
 """Any phrase that a check can express, or that leaves the rule as wide as it was."""
@@ -64,7 +64,8 @@ REASON = re.compile(
     r"|to (?:ensure|avoid|prevent|keep))\b.*"
 )
 PURPOSE = re.compile(
-    r"(?i),? (?:to (?:verify|check|make|catch|confirm|validate|format|lint|fix|run|maintain|find"
+    rf"(?i),? (?!.*\b(?:not|never|instead of|rather than) {SPAN})"
+    r"(?:to (?:verify|check|make|catch|confirm|validate|format|lint|fix|run|maintain|find"
     r"|understand)|rather than relying)\b.*"
 )
 """It explains an order, but narrows a prohibition: "never amend to fix a typo"."""
