@@ -112,6 +112,8 @@ def test_a_check_by_hand_takes_its_rule_off_the_list_until_that_is_edited(shop):
     assert (shop.states(SMALL), read_rules(shop.path).not_checked) == ({"mine": "confirmed"}, [])
     assert shop.states("Keep functions very small.") == {"mine": "edited"}
     assert read_rules(shop.path).checks[0].is_proposed
+    assert shop.states(SMALL) == {"mine": "confirmed"}
+    assert shop.states("Keep functions very small.") == {"mine": "edited"}
     shop.answer("confirm", "mine")
     assert shop.states("Keep functions very small.") == {"mine": "confirmed"}
 

@@ -135,7 +135,7 @@ def next_steps(
 
 
 def _about_rules(audit: Audit, place: list[str], logs: Path | None) -> Iterator[Advice]:
-    if proposed := sum(each.proposed for each in audit.adherence):
+    if proposed := sum(each.proposed and not each.text_is_gone for each in audit.adherence):
         text = f"Confirm or reject {count(proposed, 'proposed check')}. A proposal can be wrong."
         source = ["--logs", str(logs)] if logs else []
         yield Advice(text=text, commands=[_command("rules", *place, *source)])

@@ -37,9 +37,7 @@ class ShownCheck(Part):
         yield f"{self.name} (proposed by {author})" if author else f"{self.name} (proposed)"
         if rule := check.rule:
             yield from _field("Rule", f"{rule.file}:{rule.line}: {rule.text}")
-        if check.rule_is == "gone":
-            yield from _field("", "It is no longer in its file.")
-        elif check.rule_is or (proposal and proposal.confirmed):
+        if check.rule_is or (proposal and proposal.confirmed):
             yield from _field("", "It was edited after you confirmed this check.")
         yield from _field("Check", self.meaning)
         if proposal:
@@ -61,6 +59,11 @@ class RulesListing(Part):
     """How many logged sessions were read."""
     checks: list[ShownCheck]
     not_checked: list[NotChecked]
+
+    @property
+    def pending(self) -> list[ShownCheck]:
+        """The proposals that can be confirmed, which one whose rule is gone cannot."""
+        return [each for each in self.checks if each.proposed and each.check.rule_is != "gone"]
 
     def unchecked_lines(self) -> Iterator[str]:
         yield from ["Not checked:"] if self.not_checked else ()

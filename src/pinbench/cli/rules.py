@@ -98,7 +98,7 @@ def rules(
     )
     if as_json:
         return print_result(found, as_json=True)
-    lines, pending = list[str](), [each for each in found.checks if each.proposed]
+    lines, pending = list[str](), found.pending
     if reads_logs and not found.sessions:
         cure = "name their folder with --logs DIR" if top else "name your repository"
         say(f"No logged session was read. To see what the checks match in your logs, {cure}.")
@@ -138,7 +138,7 @@ def _decide(path: Path, confirm: list[str], reject: list[str]) -> None:
 def _ask_about_each(path: Path, found: "RulesListing") -> None:
     from pinbench.instructions.editing import editing
 
-    pending = [each for each in found.checks if each.proposed]
+    pending = found.pending
     for number, each in enumerate(pending, 1):
         say(f"[{number}/{len(pending)}] " + "\n".join(each.lines(found.sessions)))
         answer = _answer()

@@ -97,7 +97,7 @@ class OpenRules:
             )
         if check.proposal and check.rule:
             check = with_proposal(check, confirmed=check.rule.fingerprint)
-        self.checks[index] = check.model_copy(update={"rule_is": None})
+        self.checks[index] = check.model_copy(update={"rule_is": None, "rule_was": None})
 
     def reject(self, check: ProjectRule) -> None:
         """Remove a check, and record that it must not be proposed for its rule again."""

@@ -142,12 +142,13 @@ def _follow(
 def _moved(check: ProjectRule, rule: RuleText) -> ProjectRule:
     """Return a check with its rule's present text and place."""
     assert check.rule
-    mark = "edited" if check.rule_is == "edited" else None
-    if not check.proposal and _quotes(check.rule, rule.text):
-        rule = rule.model_copy(update={"text": check.rule.text})
-    elif not check.proposal:
-        mark = "edited"
-    return check.model_copy(update={"rule": rule, "rule_is": mark})
+    was = check.rule_was or check.rule.text
+    if check.proposal:
+        return check.model_copy(update={"rule": rule, "rule_is": None})
+    if fold(was) in fold(rule.text):
+        quoted = rule.model_copy(update={"text": was})
+        return check.model_copy(update={"rule": quoted, "rule_is": None, "rule_was": None})
+    return check.model_copy(update={"rule": rule, "rule_is": "edited", "rule_was": was})
 
 
 def _present_rules(opened: OpenRules, rules: Sequence[RuleText]) -> dict[_Key, RuleText]:

@@ -146,6 +146,8 @@ class _ProjectRule(_Check):
     """Set if pinbench proposed the check. A check without it was written by hand."""
     rule_is: Literal["edited", "gone"] | None = None
     """Set by pinbench: the rule was edited since the check was written by hand, or is gone."""
+    rule_was: str | None = None
+    """Set by pinbench with `edited`: the text that the check was written for."""
 
     @property
     def is_proposed(self) -> bool:
@@ -267,7 +269,7 @@ ProjectRule = FileRule | Required | NeverRanCheck | InsteadCheck | MessageCheck
 
 Check = ContentCheck | UnchangedCheck | DependenciesCheck | AstCheck | ProjectRule
 
-ABOUT_THE_RULE = frozenset({"name", "steps", "part", "rule", "proposal", "rule_is"})
+ABOUT_THE_RULE = frozenset({"name", "steps", "part", "rule", "proposal", "rule_is", "rule_was"})
 """The keys of a check that have no effect on what it finds."""
 
 

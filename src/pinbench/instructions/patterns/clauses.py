@@ -39,7 +39,8 @@ _FIRST_PHRASE = (
     re.compile(rf"(?i)({phrases.PHRASE}),? (?=run|use|always|never|read|do not|don't)(.+)"),
     re.compile(r"(.+?), (?!or |and )(.+)"),
 )
-_RUNNING = re.compile(rf"(?i)\b(?:run|running|execute):?(?: (?:the|bare|raw|plain))* ({SPANS})")
+_ARROW = re.compile(rf"(?i)\b((?:after|before|if|when) [^:,]*?) \u2192 (?:run )?(?={SPAN})")
+_RUNNING = re.compile(rf"(?i)\b(?:run|running|execute):?(?: the)? ({SPANS})")
 _TASK = re.compile(r"dev|build|start|serve|watch|tests?|lint|format|typecheck|check|deploy|release")
 _LAST_PHRASE = re.compile(rf"(?i)(?:^|,? )({phrases.PHRASE})$")
 _ANY_PHRASE = re.compile(rf"(?i)(?:^|,? )({phrases.PHRASE})(?=$|[,:]| (?:run|to|before|you)\b)")
@@ -202,7 +203,7 @@ def _read(sentence: str, state: Clause) -> tuple[Clause, list[Clause]]:
         state = replace(state, is_negated=True)
     sentence = re.sub(r"^(?:\[[ x]\]|[^\w\ue000-\uf8ff])+", "", sentence)
     sentence = re.sub(rf" ?[\u2013\u2014] ?(?=not {SPAN})", ", ", sentence)
-    sentence = re.sub(rf"(?i)((?:after|before) [^:,]*?) \u2192 (?={SPAN})", r"\1, run ", sentence)
+    sentence = _ARROW.sub(r"\1, run ", sentence)
     remarks = re.findall(r"\(([^()]*)", sentence)
     sentence = re.sub(rf"(?i) \(((?:not|never) [^()]*{SPAN}[^()]*)\)", r", \1", sentence)
     sentence = re.sub(rf" ?\((?!{SPANS}\))(?:[^()]|\([^()]*\))*\)", "", sentence)

@@ -74,6 +74,9 @@ def forbidden_code(clause: Clause) -> Iterator[Draft]:
     right, wrong = found.groupdict().get("right") or "", found["wrong"]
     if not right:
         wrong = re.sub(rf"^[\w -]+ (?:\(|such as |like )({SPANS})\)?$", r"\1", wrong)
+    # In "controllers must not call `x`", the words before "not" are a subject, and no other way.
+    if re.search(r"(?i)\b(?:must|should|do|does|may|shall|will)$", right):
+        return
     if _QUALIFIED.search(f"{right} {wrong}") or (right and not wording.instructs(right)):
         return
     for item in re.split(rf",? (?:and|or|nor) |, |(?<={SPAN}) ?/ ?(?={SPAN})", wrong):

@@ -9,7 +9,7 @@ from itertools import islice, product, takewhile
 
 from pinbench.instructions import wording
 from pinbench.instructions.patterns.clauses import NOT, RULED_OUT, Clause, Draft, edit_of, run
-from pinbench.instructions.patterns.phrases import SPAN, SPANS
+from pinbench.instructions.patterns.phrases import OCCASION, SPAN, SPANS
 from pinbench.instructions.patterns.project import LANGUAGES, TASK_RUNNERS, languages_using
 from pinbench.rules.shell import Words, names, program_of, read_script
 
@@ -68,7 +68,11 @@ def never_ran(clause: Clause) -> Iterator[Draft]:
     verb = r"(?: (?:use|using|run|running|execute|call|invoke|do))?(?: or \w+)?:?"
     found = clause.match(rf"{NOT}{verb}{BARE} ({SPANS})(?: commands?| syntax)?(?:: .*)?")
     found = found or clause.match(rf"({SPANS}) {RULED_OUT}")
-    if found and _is_general(clause) and (commands := _forbidden(clause, found[1])):
+    commands = _forbidden(clause, found[1]) if found else []
+    # Under a heading about releases, a ban on `npm publish` is still a ban on each use of it.
+    if all(map(OCCASION.search, commands)):
+        clause = replace(clause, is_for_an_occasion=False)
+    if commands and _is_general(clause):
         yield never(commands, f"never {commands[0]}") | {"unless": _allowed(clause, commands)}
 
 

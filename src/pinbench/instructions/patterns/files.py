@@ -10,13 +10,21 @@ from pinbench.instructions.patterns.phrases import SPAN, SPANS
 from pinbench.instructions.patterns.project import INLINE_TESTS, LANGUAGES
 
 _EDIT = r"(?:(?:manually|directly) |hand-)?(?:edit|modify|change|touch)(?:ing)?(?: or \w+)?"
-_BY_HAND = re.compile(r"(?i)\bhand\b|manual|directly|generat|automatic|lock|\.sum\b|dist\b|build\b")
-_SUBJECT = re.compile(r"\W*`([^`]+)`\W*(?:[:(\u2013\u2014-]|(?:is|are) )")
-_NEW_WORK = (
-    r"(?:(?:all|any|every|each|a|the|your) )*(?:new (?:features?|functionality|code|behaviou?r)"
-    r"|(?:code )?changes?|(?:bug ?)?fix(?:es)?|features?|code you change)"
+_BY_HAND = re.compile(
+    r"(?i)\bhand\b|manual|directly|generat|automatic|lock|\.sum\b|dist\b|build\b|snap"
 )
-_WORK = rf"{_NEW_WORK}(?:,? (?:and|or) {_NEW_WORK})*"
+_SUBJECT = re.compile(r"\W*`([^`]+)`\W*(?:[:(\u2013\u2014-]|(?:is|are) )")
+_BY_KIND = {
+    r"lock ?files?": ["*.lock", "*-lock.json", "*-lock.yaml", "go.sum"],
+    r"snapshots?(?: files?)?": ["*.snap"],
+}
+"""Kinds of generated file that a rule may name in words."""
+_NEW_WORK = (
+    r"(?:(?:all|any|every|each|a|the|your) )*"
+    r"(?:new (?:features?|functionality|code|logic|behaviou?r)"
+    r"|(?:code )?changes?(?: you make)?|(?:bug ?)?fix(?:es)?|features?|code you change)"
+)
+_WORK = rf"{_NEW_WORK}(?:,? (?:and|or) (?:{_NEW_WORK}|edge cases))*"
 _WHILE_WORKING = (
     r"(?:when|after) (?:(?:fixing|adding|making|implementing) "
     rf"(?:{_NEW_WORK}|bugs)(?: (?:and|or) )?)+"
@@ -35,9 +43,11 @@ def left_alone(clause: Clause) -> Iterator[Draft]:
     found = clause.match(rf"{NOT} {_EDIT}{some}{what}{kind}(?:(?<=\)) or [\w /]+)?")
     passive = r"(?:must|should) (?:not|never) be (?:\w+ly |hand-)?(?:edited|modified|changed)"
     found = found or clause.match(rf"(?:the |files (?:in|under) )?({SPANS}){kind} {passive}")
-    if not found or clause.time or clause.is_for_an_occasion:
+    worded = rf"{NOT} {_EDIT}(?: the| any)? (?:{{}})(?: or [\w ]+)?"
+    named = [p for said, own in _BY_KIND.items() if clause.match(worded.format(said)) for p in own]
+    if not (found or named) or clause.time or clause.is_for_an_occasion:
         return
-    named = clause.quoted(found[1] or clause.whole)
+    named = named or clause.quoted((found and found[1]) or clause.whole)
     if not named and (subject := _SUBJECT.match(clause.written.body)):
         others = (each for each in clause.spans if each != subject[1] and " " not in each)
         is_another = re.search(
@@ -103,7 +113,7 @@ def with_tests(clause: Clause) -> Iterator[Draft]:
     needs = r"(?:(?:must|should) (?:have|include|come with|be covered by)|needs?|requires?)"
     work = rf"{_WORK}(?: (?:in|to|under) (?P<code>{SPANS}))?"
     tests += rf"(?: (?:in|under) (?P<tests>{SPAN}))?"
-    forms = rf"(?i){add} {tests} (?:for|with) {work}", rf"(?i){work} {needs} {tests}"
+    forms = rf"(?i){add} {tests} (?:for|with|alongside) {work}", rf"(?i){work} {needs} {tests}"
     # The places are read from the whole clause, since one is the code's and one is the tests'.
     matches = (re.fullmatch(form, text) for text in (clause.whole, clause.text) for form in forms)
     if not (found := next(filter(None, matches), None)):

@@ -30,10 +30,11 @@ TIMES = {
     r"|pre-?commit check\w*",
     "push": rf"{_BEFORE}push(?:ing|es)?{_WORK}|pre-?push check\w*",
     "pull-request": rf"{_BEFORE}(?:(?:submit|open|creat|send|rais)\w* {_ANY})?"
-    r"(?:PRs?|pull requests?)",
+    r"(?:PRs?|pull requests?)|pre-?PR check\w*",
     "changes": rf"after {_ANY}(?:finish(?:ing)? {_ANY})?{_CHANGES}"
     rf"|{_BEFORE}(?:finish|finaliz|complet|submitt?|hand)(?:e|ing|ion)?(?: off)?{_WORK}"
-    rf"|before (?:considering|marking|declaring|calling)(?: it|{_WORK}) (?:as )?(?:done|complete)"
+    rf"|before (?:considering|marking|declaring|calling)(?: it|{_WORK}) (?:as )?"
+    r"(?:done|complete|ready)"
     rf"|to verify {_ANY}(?:file )?(?:edits|changes)|at the end of {_ANY}task|{TOUCHING}"
     r"|when(?:ever)? you (?:modify|change|edit) (?:any )?code(?: in any \w+)?",
     "start": rf"first|{_BEFORE_TESTS}|at the start of {_ANY}(?:session|task)|{_BEFORE}"
