@@ -61,7 +61,7 @@ def files(tasks: int) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=8, help="8 is the fewest for five verdicts")
+    parser.add_argument("--tasks", type=int, default=12)
     parser.add_argument("--workers", default="2")
     parser.add_argument("--keep", type=Path, help="build the workspace here, and leave it")
     options = parser.parse_args()

@@ -1,8 +1,8 @@
-"""How often ablation keeps a part that does nothing, or cuts one that matters.
+"""How many runs each ablation design needs, and how often it finds an effect that is not there.
 
-Campaigns of a harness with five parts are drawn from a world whose truth is known, and judged by
-the product's own functions. Prints the figures of docs/ablation.md, and exits with 1 if an error
-rate is over its limit.
+Campaigns of a harness with eight parts are drawn from a world whose truth is known, and judged by
+the product's own functions. Prints the figures of docs/ablation.md. Exits with 1 if an error rate
+is over 6%, or the mirror design needs more than a third of the runs of leaving out one at a time.
 """
 
 import argparse
@@ -12,34 +12,40 @@ from math import exp, log
 from statistics import fmean
 from unittest import mock
 
-from pinbench.analysis.ablation import against_whole, outcome_of
+from scipy.linalg import hadamard
+
+from pinbench.analysis.ablation import against_whole, cost_effect, trial_of
 from pinbench.analysis.estimates import ALPHA, estimate
-from pinbench.analysis.power import DIFFICULTY_SPREAD
+from pinbench.analysis.mirror import from_halves
 from pinbench.analysis.record import RunValues
+from pinbench.spec.campaign import Choice
 
-MOST_WRONG, MARGIN = 0.06, 0.1
-PARTS = ["first", "second", "third", "fourth", "fifth"]
-DESIGNS = [(12, 1, "M-K1"), (30, 1, "M-K1"), (100, 3, "M-Q1")]
-TASK_SPREAD, RUN_SPREAD = 0.8, 0.4
-"""Standard deviations of the logarithm of a run's cost."""
+MOST_WRONG = 0.06
+PARTS = [f"part-{n}" for n in range(8)]
+TASK_SPREAD, RUN_SPREAD, EFFECT_SPREAD = 0.8, 0.27, 0.26
+"""Standard deviations of a cost's logarithm. The last two are those of published agent runs."""
+ROWS = ["".join("01"[int(sign > 0)] for sign in row) for row in hadamard(len(PARTS))]
 
 
-def outcomes(draw: random.Random, tasks: int, repetitions: int, primary: str, worth: float):
-    """The first part adds so much to the pass rate, and makes a run dearer. The rest are idle."""
+def trials(draw: random.Random, is_mirror: bool, tasks: int, dearer: float):
+    """One campaign, in which the first part multiplies a run's cost, and no part does more."""
+    halves = {str(task): ROWS[task % len(ROWS)] for task in range(tasks) if is_mirror}
+    choice = Choice(arm="whole", units={part: [part] for part in PARTS}, why="", halves=halves)
     runs = []
-    for task in range(tasks):
-        # Half of all runs pass, so losing twice the worth of each task's rate loses the worth.
-        rate, price = 1 / (1 + exp(draw.gauss(0, DIFFICULTY_SPREAD))), draw.gauss(0, TASK_SPREAD)
-        for arm in ["whole", *PARTS]:
-            matters = arm == PARTS[0]
-            for n in range(repetitions):
-                passed = draw.random() < rate * (1 - 2 * worth * matters)
-                values = {"hidden_pass_rate": float(passed)}
-                if primary == "M-K1":
-                    values["cost"] = exp(draw.gauss(price, RUN_SPREAD)) * (0.8 if matters else 1)
-                runs.append(RunValues(f"{task}.{arm}.{n}", str(task), arm, "m", n, 1, values))
-    found = against_whole(runs, "whole", PARTS, primary, {"M-Q1": MARGIN})
-    return [outcome_of(found[part])[0] for part in PARTS]
+    for task in map(str, range(tasks)):
+        rate, price = draw.betavariate(0.13, 0.11), draw.gauss(0, TASK_SPREAD)
+        effect = draw.gauss(log(dearer), EFFECT_SPREAD) if dearer != 1 else 0
+        for arm, lacks in (choice.arms_of(task) | ({} if is_mirror else {"whole": []})).items():
+            cost = exp(draw.gauss(price + (0 if PARTS[0] in lacks else effect), RUN_SPREAD))
+            values = {"hidden_pass_rate": float(draw.random() < rate), "cost": cost}
+            runs.append(RunValues(f"{task}.{arm}", task, arm, "m", 1, 1, values))
+    if is_mirror:
+        found = from_halves(runs, choice, ["M-Q1"], {})
+    else:
+        found = against_whole(runs, "whole", list(choice.arms_of("")), None, {})
+    return [
+        trial_of(part, "", [part], own, {}) for part, own in zip(PARTS, found.values(), strict=True)
+    ]
 
 
 def false_alarm_after_pilot(draw: random.Random, budget: float) -> bool:
@@ -60,32 +66,27 @@ def skipped(*_: object) -> None:
     """Stands in for two figures that take most of the time, and that no outcome reads."""
 
 
-@mock.patch("pinbench.analysis.estimates.sign_flip", skipped)
+@mock.patch("pinbench.analysis.comparisons.sign_flip", skipped)
 @mock.patch("pinbench.analysis.comparisons.needed_for", skipped)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--campaigns", type=int, default=300)
-    campaigns, draw, errors = parser.parse_args().campaigns, random.Random(1), []
-    print(
-        "| Tasks | Repetitions | Primary | Any idle part kept | A 10-point part cut "
-        "| A 30-point part kept | An idle part cut |\n|---|---|---|---|---|---|---|"
-    )
-    for design in DESIGNS:
-        slight, strong = (
-            [outcomes(draw, *design, worth) for _ in range(campaigns)] for worth in (MARGIN, 0.3)
-        )
-        rates = [
-            fmean("keep" in each[1:] for each in slight + strong),
-            fmean(each[0] == "cut" for each in slight),
-            fmean(each[0] == "keep" for each in strong),
-            fmean(outcome == "cut" for each in slight + strong for outcome in each[1:]),
-        ]
-        errors += rates[:2]
-        cells = [*map(str, design), *(f"{100 * rate:.1f}" for rate in rates)]
-        print(f"| {' | '.join(cells)} |", flush=True)
-    errors.append(fmean(false_alarm_after_pilot(draw, 60) for _ in range(20 * campaigns)))
-    print(f"\nLike arms called dearer or cheaper after a pilot set the size: {errors[-1]:.1%}")
-    sys.exit(max(errors) > MOST_WRONG)
+    campaigns, draw = range(parser.parse_args().campaigns), random.Random(1)
+    needed, errors = [], []
+    for name, runs_a_task, tasks in ("Leaving out one at a time", 9, 72), ("The mirror", 2, 88):
+        is_mirror, power = runs_a_task == 2, 0.0
+        while power < 0.8:
+            tasks += 8
+            found = (trials(draw, is_mirror, tasks, 1.2)[0] for _ in campaigns)
+            power = fmean(cost_effect(each, len(PARTS)) == "dearer" for each in found)
+            print(f"{name}: {tasks * runs_a_task} runs find +20% cost in {power:.0%}", flush=True)
+        needed.append(tasks * runs_a_task)
+    idle = (trials(draw, True, 40, 1) for _ in range(4 * len(campaigns)))
+    errors.append(fmean(any(t.outcome == "keep" or cost_effect(t, 8) for t in e) for e in idle))
+    print(f"The mirror, with no effect: any part kept, dearer or cheaper: {errors[0]:.1%}")
+    errors.append(fmean(false_alarm_after_pilot(draw, 60) for _ in range(20 * len(campaigns))))
+    print(f"Like arms called dearer or cheaper after a pilot set the size: {errors[1]:.1%}")
+    sys.exit(max(errors) > MOST_WRONG or 3 * needed[1] > needed[0])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import random
 import pytest
 from scipy.stats import binomtest
 
-from pinbench.analysis.ablation import trial_of
 from pinbench.analysis.adherence import Observed, decide, following
 
 F, B, N = "followed", "broken", "did not arise"
@@ -62,12 +61,6 @@ def test_rules_that_arose_share_one_error_rate():
 def test_a_prohibition_that_nothing_called_for_is_never_followed_anyway():
     assert verdicts(Observed(side(f=99), side(f=99), True)) == ["did not arise"]
     assert verdicts(Observed(side(f=99), side(f=98, b=1), True)) == ["undecided"]
-
-
-def test_a_part_is_not_cut_while_a_rule_of_it_did_not_arise(monkeypatch):
-    monkeypatch.setattr("pinbench.analysis.ablation.outcome_of", lambda _: ("cut", "no loss"))
-    assert trial_of("git", "arm", ["git"], [], {}).outcome == "cut"
-    assert trial_of("git", "arm", ["git"], [], {}, {"git"}).outcome == "undecided"
 
 
 def noisy(draw, *broken):

@@ -1,4 +1,6 @@
 import json
+from collections import Counter
+from itertools import combinations, groupby
 
 import pytest
 from hypothesis import given
@@ -8,9 +10,11 @@ from pinbench import places
 from pinbench.agents.registry import conventions_of
 from pinbench.errors import RefusedError
 from pinbench.pinning.inputs import pin_inputs
+from pinbench.running.context import ordered_cells
 from pinbench.running.setup import overwrites
 from pinbench.spec.agent_text import PartTokens, part_tokens
 from pinbench.spec.arm import OPENING, named_sections, split_sections, without_sections
+from pinbench.spec.workspace import load_campaign
 from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
 
 
@@ -184,6 +188,7 @@ def test_an_arm_without_a_skill_does_not_expect_it_wherever_it_lay(tmp_path, fol
 
 def test_a_section_of_the_manual_can_be_left_out(tmp_path):
     lab = harness_lab(tmp_path / "lab", 1, ablate="guided", arms=["plain", "guided"])
+    lab.set(ablation={"leave_out": ["a"]})
     lab.write({"arms/guided/manual.md": "## A\n1\n## B\n2\n"})
     lab.edit("arms/guided/arm.yaml", parts=[{"name": "a", "section": "A"}])
     assert loaded(lab).arms["guided-without-a"].manual == "## B\n2\n"
@@ -205,39 +210,79 @@ def budgeted(root, ceiling, tasks=10, **more):
     return harness_lab(root, tasks, ablate="harness", budget=budget, **more)
 
 
+def test_each_task_and_repetition_runs_one_pair_of_opposite_halves(tmp_path):
+    campaign = loaded(budgeted(tmp_path / "lab", 100, tasks=16, repetitions=2))
+    names, cells = {part["name"] for part in PARTS}, ordered_cells(campaign.spec, campaign.arms_for)
+    assert len(cells) == 16 * 2 * 4
+    together = Counter()
+    for _, own in groupby(cells, lambda cell: cell.set_of_arms):
+        arms = [campaign.arms[cell.arm] for cell in own]
+        one, other = ({*arm.left_out} for arm in arms if arm.is_ablation)
+        assert (one | other, one & other) == (names, set())
+        assert 1 <= len(one) <= 4
+        together.update(pair for half in (one, other) for pair in combinations(sorted(half), 2))
+    assert (len(together), set(together.values())) == (10, {16})
+
+
+@pytest.mark.parametrize("regroup", [False, True])
+def test_a_task_keeps_its_half_when_others_are_added_or_taken_out(tmp_path, regroup):
+    lab, names = budgeted(tmp_path / "lab", 100, tasks=16), [f"task-{n}" for n in range(16)]
+    lab.set(scenarios=names[5:])
+    first = loaded(lab).ablation
+    lab.write({"pins/lab.lock.json": json.dumps({"inputs": {"ablation": first.model_dump()}})})
+    lab.set(scenarios=names[:-1])
+    later = load_campaign(lab.root, "lab", regroup=regroup).ablation.halves
+    assert later.items() > first.halves.items()
+    assert set(Counter(later.values()).values()) == {2}
+
+
+def test_the_halves_follow_the_seed(tmp_path):
+    lab = budgeted(tmp_path / "lab", 100)
+    first = loaded(lab).ablation.halves
+    assert loaded(lab).ablation.halves == first
+    lab.set(order_seed=1)
+    assert loaded(lab).ablation.halves != first
+
+
+@pytest.mark.parametrize("place", ["pins/lab.lock.json", "outputs/lab/latest/pins.lock.json"])
+def test_a_campaign_that_left_out_one_part_at_a_time_goes_on_like_that(tmp_path, place):
+    lab = budgeted(tmp_path / "lab", 100)
+    choice = {"arm": "harness", "units": {"tone": ["tone"]}, "why": "Each is left out."}
+    lab.write({place: json.dumps({"inputs": {"ablation": choice}})})
+    assert loaded(lab).arms_for("task-0") == ["plain", "harness", "harness-without-tone"]
+
+
 @pytest.mark.parametrize(
-    ("ceiling", "units"),
+    ("tasks", "keys", "units"),
     [
-        (70, [["layout"], ["style"], ["finishing"], ["tone"], ["releases"]]),
-        (69, [["layout"], ["style", "finishing"], ["tone"], ["releases"]]),
-        (40, [["layout", "style", "finishing"], ["tone", "releases"]]),
-        (30, [["tone"]]),
+        (10, {}, "layout, style, finishing, tone, releases"),
+        (8, {}, "layout, style finishing, tone, releases"),
+        (10, {"tone": {"needs": ["layout"]}}, "layout tone, style, finishing, releases"),
+        (
+            8,
+            {"layout": {"group": "a"}, "tone": {"group": "a"}},
+            "layout tone, style, finishing, releases",
+        ),
     ],
 )
-def test_as_many_arms_are_derived_as_the_budget_pays_for(tmp_path, ceiling, units):
-    assert list(loaded(budgeted(tmp_path / "lab", ceiling)).ablation.units.values()) == units
+def test_parts_stay_together_if_they_need_each_other_or_tasks_are_few(tmp_path, tasks, keys, units):
+    lab = budgeted(tmp_path / "lab", 100, tasks)
+    lab.edit("arms/harness/arm.yaml", parts=[part | keys.get(part["name"], {}) for part in PARTS])
+    assert ", ".join(map(" ".join, loaded(lab).ablation.units.values())) == units
 
 
-def test_no_more_arms_are_derived_than_the_tasks_can_tell_apart(tmp_path):
-    choice = loaded(budgeted(tmp_path / "lab", 1000, tasks=7)).ablation
-    assert len(choice.units) == 3
-    assert "can be sure to tell at most 3 arms from the whole" in choice.why
-
-
-def test_groups_stay_together_unless_there_is_room_to_split_them(tmp_path):
-    lab = budgeted(tmp_path / "lab", 50)
+def test_a_group_can_be_left_out_by_name(tmp_path):
+    lab = budgeted(tmp_path / "lab", 50, ablation={"leave_out": ["talk", "style"]})
     groups = ["code", "code", "code", "talk", "talk"]
     parts = [part | {"group": group} for part, group in zip(PARTS, groups, strict=True)]
     lab.edit("arms/harness/arm.yaml", parts=parts)
-    assert list(loaded(lab).ablation.units) == ["code", "tone", "releases"]
-    lab.set(ablation={"leave_out": ["talk", "style"]})
     assert loaded(lab).ablation.units == {"talk": ["tone", "releases"], "style": ["style"]}
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"budget": {"ceiling": 29}}, "the budget pays for no further arm"),
+        ({"ablation": {"run_cost_usd": 2.6}}, "the budget does not pay for 40 runs"),
         ({"ablate": "harnes"}, "Did you mean `harness`?"),
         ({"ablate": "plain"}, "needs `role: harness` and `parts`"),
         ({"ablate": None, "ablation": {"run_cost_usd": 1}}, "goes with `ablate`"),

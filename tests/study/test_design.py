@@ -72,14 +72,14 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     assert summary["spending"]["total"]["usd"] == 40 * 0.25
     assert "# My own note." in (lab.root / "pins/lab.yaml").read_text()
     deviations = {each["kind"]: each for each in summary["analysis"]["deviations"]}
-    assert deviations.keys() == {"sized-after-pilot", "not-interleaved"}
+    assert deviations.keys() == {"sized-after-pilot"}
     assert len(deviations["sized-after-pilot"]["runs"]) == 6
     pairs = {(each["arm"], each["against"]) for each in summary["analysis"]["comparisons"]}
     assert pairs == {("harness", "plain"), ("control", "plain"), ("harness", "control")}
 
     runs = {run.record.arm: run for run in lab.execution.runs.values()}
-    assert lab.read("CLAUDE.md", 0, runs["harness-without-style"]) == b"AGENTS.md"
-    assert b"Style" not in lab.read("AGENTS.md", 0, runs["harness-without-style"])
+    assert lab.read("CLAUDE.md", 0, runs["harness-half-01"]) == b"AGENTS.md"
+    assert b"Style" not in lab.read("AGENTS.md", 0, runs["harness-half-01"])
     assert lab.read("NOTES.md", 0, runs["control"]) == b"Notes.\n"
     assert lab.read("PROJECT_RULES.md", 0, runs["control"]) is None
 
@@ -144,14 +144,14 @@ def test_one_run_that_finishes_a_change_or_passes_lets_a_study_go_on(runs, said)
 
 
 def test_the_choice_of_arms_is_made_anew_only_until_a_run_depends_on_it(tmp_path, studied):
-    def units(lab, ceiling):
-        lab.set(budget={"ceiling": ceiling})
+    def units(lab):
         return len(Pinning.read(lab.root, "lab", anew=True).campaign.ablation.units)
 
     lab = studied[0].copy(tmp_path / "lab")
-    assert units(lab, 10) == 2
+    lab.set(ablation={"skip": ["style"]})
+    assert units(lab) == 2
     shutil.rmtree(lab.root / "outputs")
-    assert units(lab, 10) == 1
+    assert units(lab) == 1
     assert len(loaded(lab).ablation.units) == 2
 
 
@@ -195,14 +195,13 @@ def test_no_part_is_left_out_when_the_money_is_gone(tmp_path):
     campaign = loaded(harness_lab(tmp_path / "lab", 9, budget={"ceiling": 26}))
     study = StudySpec(stage="comparison", tasks=campaign.spec.scenarios)
     step = ablation(campaign, study, price=1, idle=[])
-    assert (step.changes, "would cost about 9.00 USD" in step.lines[0]) == ({}, True)
-    assert ablation(campaign, study, price=0.9, idle=[]).changes["ablate"] == "harness"
+    assert (step.changes, "would cost about 18.00 USD" in step.lines[0]) == ({}, True)
+    assert ablation(campaign, study, price=0.7, idle=[]).changes["ablate"] == "harness"
 
 
-def test_scarce_money_is_not_spent_on_parts_that_no_run_exercised(tmp_path):
+def test_few_tasks_are_not_spent_on_parts_that_no_run_exercised(tmp_path):
     lab = harness_lab(tmp_path / "lab", 9, budget={"ceiling": 54})
     study = StudySpec(stage="comparison", tasks=["task-0"])
-    assert "skip" not in ablation(loaded(lab), study, 0.1, ["releases"]).changes["ablation"]
     lab.set(**ablation(loaded(lab), study, 1, ["releases"]).changes)
     assert list(loaded(lab).ablation.units) == ["layout", "style", "finishing", "tone"]
 

@@ -1,26 +1,30 @@
 """Ablation: whether to keep or cut each part of a harness, from runs that leave it out."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import ceil, fsum
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 from pinbench.agents.registry import conventions_of
 from pinbench.analysis.adherence import Adherence
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share
+from pinbench.analysis.mirror import from_halves
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.part_use import sign_of, trace_of
-from pinbench.analysis.record import Design, RunValues, design_of, run_of
+from pinbench.analysis.record import Design, RunValues, design_of, grouped, run_of
 from pinbench.analysis.rows import Row
+from pinbench.errors import some
 from pinbench.relay.prices import Prices
 from pinbench.spec.agent_text import PartTokens, part_tokens
-from pinbench.spec.campaign import Price
+from pinbench.spec.campaign import Choice, Price
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.store.runs import StoredRun
 from pinbench.store.usage import Part
 
-Outcome = Literal["keep", "cut", "undecided", "not exercised"]
+Outcome = Literal["keep", "cut", "reword", "undecided", "not exercised"]
+CostEffect = Literal["dearer", "cheaper"]
 
 
 class Trial(Part):
@@ -29,6 +33,7 @@ class Trial(Part):
     name: str
     """The name of the part or group that is left out."""
     arm: str
+    """The arm that lacks it. In the mirror design there is no one such arm, and this is a label."""
     parts: list[str]
     outcome: Outcome
     reason: str
@@ -50,6 +55,15 @@ class PartResult(Part):
     """How many runs of the whole harness used the part. None if traces cannot tell."""
     outcome: Outcome
     reason: str
+    cost: CostEffect | None = None
+    """What having the part does to a run's cost, work included. None if that is not known."""
+    cost_usd: float | None = None
+    """The estimate of that effect in one run, if the part was left out by itself."""
+    cost_interval_usd: tuple[float, float] | None = None
+    tasks_to_decide: int | None = None
+    """For an undecided part: about how many more tasks would bring its interval to the margin."""
+    usd_to_decide: float | None = None
+    """What the runs of those tasks would cost."""
 
 
 class Ablation(Part):
@@ -178,13 +192,11 @@ def ablations_of(
     """Yield the findings for each harness that lists its parts, even if none was left out."""
     by_id = {run.record.id: run for run in stored}
     for arm in map(campaign.arms.__getitem__, campaign.spec.arms):
-        if arm.spec.parts and arm.spec.role == "harness" and not arm.left_out:
+        if arm.spec.parts and arm.spec.role == "harness" and not arm.is_ablation:
             for model in campaign.spec.models:
                 own = [row for row in rows if row.model == model]
-                untested = {
-                    r.part for r in rules if (r.model, r.verdict) == (model, "did not arise")
-                }
-                yield _ablation(campaign, arm, model, own, by_id, untested)
+                verdicts = [rule for rule in rules if rule.model == model]
+                yield _ablation(campaign, arm, model, own, by_id, verdicts)
 
 
 def _ablation(
@@ -193,13 +205,13 @@ def _ablation(
     model: str,
     rows: Sequence[Row],
     stored: Mapping[str, StoredRun],
-    untested: Collection[str],
+    rules: Sequence[Adherence],
 ) -> Ablation:
     spec = campaign.spec
     choice = campaign.ablation if spec.ablate == arm.name else None
-    units = {choice.arm_without(unit): unit for unit in choice.units} if choice else {}
+    derived = {name for each in spec.scenarios for name in choice.arms_of(each)} if choice else ()
     whole = [row for row in rows if row.arm == arm.name]
-    traces = {row.run: trace_of(stored[row.run]) for row in rows if row.arm in (arm.name, *units)}
+    traces = {row.run: trace_of(stored[row.run]) for row in rows if row.arm in (arm.name, *derived)}
 
     used: dict[str, int | None] = {}
     idle: dict[str, str] = {}
@@ -213,14 +225,7 @@ def _ablation(
         if sign and own and not any(seen):
             idle[part.name] = sign.absence
 
-    margins = design_of(campaign).margins
-    runs = [run_of(row) for row in rows] if units else []
-    trials = [
-        trial_of(units[name], name, campaign.arms[name].left_out, comparisons, idle, untested)
-        for name, comparisons in against_whole(
-            runs, arm.name, [*units], spec.primary, margins
-        ).items()
-    ]
+    trials = list(_trials(campaign, choice, rows, idle)) if choice else []
     given = stored[whole[0].run].record.model_given if whole else model
     price = Prices(spec.prices).of(given)
     turns = [row.turns / len(row.steps) for row in whole if row.turns and row.steps]
@@ -231,7 +236,9 @@ def _ablation(
         usd = None
         if tokens and price and turns and (uses is not None or not tokens.on_demand):
             usd = _carrying(tokens, price, fmean(turns), fmean(steps), (uses or 0) / len(whole))
-        outcome, reason = outcome_of_part(part.name, trials, idle)
+        own_rules = [rule for rule in rules if rule.part == part.name]
+        outcome, reason = outcome_of_part(part.name, trials, idle, own_rules)
+        alone = next((trial for trial in trials if trial.parts == [part.name]), None)
         parts.append(
             PartResult(
                 name=part.name,
@@ -242,6 +249,8 @@ def _ablation(
                 exercised_in=uses,
                 outcome=outcome,
                 reason=reason,
+                **(_cost_fields(alone, len(trials)) if alone else {}),
+                **(_to_decide(campaign, alone, rows) if alone and outcome == "undecided" else {}),
             )
         )
     grouping = choice.why if choice else None
@@ -250,27 +259,33 @@ def _ablation(
     )
 
 
+def _trials(
+    campaign: Campaign, choice: Choice, rows: Sequence[Row], idle: Mapping[str, str]
+) -> Iterator[Trial]:
+    runs, primary = list(map(run_of, rows)), campaign.spec.primary
+    margins, arms = design_of(campaign).margins, list(map(choice.arm_without, choice.units))
+    if choice.halves:
+        found = from_halves(runs, choice, [TESTS, *_CONDUCT, primary or TESTS], margins)
+    else:
+        found = against_whole(runs, choice.arm, arms, primary, margins)
+    for (unit, parts), arm, own in zip(choice.units.items(), arms, found.values(), strict=True):
+        yield trial_of(unit, arm, parts, own, idle)
+
+
 def trial_of(
     name: str,
     arm: str,
     parts: Sequence[str],
     comparisons: Sequence[Comparison],
     idle: Mapping[str, str],
-    untested: Collection[str] = (),
 ) -> Trial:
-    """Build a trial with its outcome.
-
-    `idle` gives the evidence for each part never used. The `untested` parts hold a rule that did
-    not arise, so they are never cut.
-    """
+    """Build a trial with its outcome. `idle` gives, for each part never used, the evidence."""
     outcome, reason = outcome_of(comparisons)
     untried = [part for part in parts if part in idle]
     if outcome != "keep" and len(untried) == len(parts):
         outcome, reason = "not exercised", "; ".join(dict.fromkeys(idle[part] for part in parts))
     elif outcome == "cut" and untried:
         outcome, reason = "undecided", f"{reason}, but no run exercised {', '.join(untried)}"
-    elif outcome == "cut" and any(part in untested for part in parts):
-        outcome, reason = "undecided", f"{reason}, but it holds a rule that did not arise"
     return Trial(
         name=name,
         arm=arm,
@@ -282,16 +297,99 @@ def trial_of(
 
 
 def outcome_of_part(
-    name: str, trials: Sequence[Trial], idle: Mapping[str, str]
+    name: str, trials: Sequence[Trial], idle: Mapping[str, str], rules: Sequence[Adherence] = ()
 ) -> tuple[Outcome, str]:
-    """Return a part's outcome and reason. Only leaving it out alone can give keep or cut."""
-    if alone := next((trial for trial in trials if trial.parts == [name]), None):
-        return alone.outcome, alone.reason
-    if name in idle:
+    """Return a part's outcome and reason, from its rules, its cost and the hidden tests."""
+    trial = next((each for each in trials if name in each.parts), None)
+    alone = trial if trial and trial.parts == [name] else None
+    by_verdict = grouped(rules, lambda rule: rule.verdict)
+    tests = (
+        next((each for each in alone.comparisons if each.metric == TESTS), None) if alone else None
+    )
+    if works := by_verdict.get("works"):
+        if tests and tests.verdict == "better":
+            return (
+                "undecided",
+                f"hidden tests are better without it, though it enforces {_rules(works)}",
+            )
+        return "keep", f"the agent follows {_rules(works)} more often with it"
+    if alone and alone.outcome == "keep":
+        return "keep", alone.reason
+    if ignored := by_verdict.get("ignored"):
+        return "reword", f"the agent ignores {_rules(ignored)}"
+    if by_verdict.keys() == {"did not arise"}:
+        return "not exercised", f"{_rules(rules)} did not arise"
+    if name in idle and "followed anyway" not in by_verdict:
         return "not exercised", idle[name]
-    if group := next((trial for trial in trials if name in trial.parts), None):
-        return "undecided", f"it was left out only with the rest of {group.name}"
-    return "undecided", "it was not left out"
+    if trial is None:
+        return "undecided", "it was not left out"
+
+    if alone and alone.outcome == "cut":
+        to_cut = alone.reason
+    elif _may_help(trial):
+        to_cut = None
+    elif by_verdict.keys() == {"followed anyway"}:
+        to_cut = f"the agent follows {_rules(rules)} without it"
+    elif alone and cost_effect(alone, len(trials)) == "dearer":
+        to_cut = "it makes runs dearer, and shows no benefit"
+    else:
+        to_cut = None
+    if to_cut is None:
+        group = f"it was left out only with the rest of {trial.name}"
+        return "undecided", alone.reason if alone else group
+    if untested := by_verdict.get("did not arise"):
+        return "undecided", f"{to_cut}, but {_rules(untested)} did not arise"
+    if open_rules := by_verdict.get("undecided"):
+        return "undecided", f"{to_cut}, but it may be why the agent follows {_rules(open_rules)}"
+    return "cut", to_cut
+
+
+def _rules(rules: Sequence[Adherence]) -> str:
+    names = [f"{rule.name} (proposed)" if rule.proposed else rule.name for rule in rules]
+    return f"its {'rules' if rules[1:] else 'rule'} {some(names, 3)}"
+
+
+def _may_help(trial: Trial) -> bool:
+    """Whether going without looks worse before any correction, or hidden tests have no interval."""
+    guards = [each for each in trial.comparisons if each.metric in (TESTS, *_CONDUCT)]
+    worse = (each for each in guards if ((each.difference or 0) < 0) == each.higher_is_better)
+    is_guarded = any(each.metric == TESTS and each.interval for each in guards)
+    return not is_guarded or any(c.p_value is not None and c.p_value < ALPHA for c in worse)
+
+
+def cost_effect(trial: Trial, family: int) -> CostEffect | None:
+    """Return what having a trial's parts does to cost, if that is shown among `family` trials."""
+    for each in trial.comparisons:
+        if each.metric == COST and each.verdict in ("better", "worse"):
+            corrected = family * (each.p_value or 0) if each.p_holm is None else each.p_holm
+            if corrected < ALPHA:
+                return "dearer" if each.verdict == "better" else "cheaper"
+    return None
+
+
+def _cost_fields(trial: Trial, family: int) -> dict[str, Any]:
+    """Turn the comparison of costs without a part into the USD that having it adds to a run."""
+    cost = next((each for each in trial.comparisons if each.metric == COST), None)
+    if not (cost and cost.interval and cost.against_value and cost.difference is not None):
+        return {}
+    size = cost.against_value.mean if cost.scale == "relative" else 1
+    usd, high, low = (round(-size * each, 9) + 0.0 for each in (cost.difference, *cost.interval))
+    return {"cost": cost_effect(trial, family), "cost_usd": usd, "cost_interval_usd": (low, high)}
+
+
+def _to_decide(campaign: Campaign, trial: Trial, rows: Sequence[Row]) -> dict[str, Any]:
+    """Work out how many more tasks would narrow the interval of hidden tests to the margin."""
+    tests = next((each for each in trial.comparisons if each.metric == TESTS), None)
+    if not (tests and tests.interval):
+        return {}
+    reach = (tests.interval[1] - tests.interval[0]) / 2
+    tasks = len(tests.scenarios)
+    if (
+        more := ceil(tasks * (reach / (tests.margin or campaign.spec.wanted_effect)) ** 2) - tasks
+    ) < 1:
+        return {}
+    each = fsum(row.cost_usd + row.setup.cost_usd for row in rows) / len({r.scenario for r in rows})
+    return {"tasks_to_decide": more, "usd_to_decide": round(more * each, 6)}
 
 
 def _carrying(tokens: PartTokens, price: Price, calls: float, steps: float, share: float) -> float:

@@ -55,7 +55,7 @@ class Adherence(Part):
     arm: str | None
     """The arm whose runs had the part."""
     against: str | None
-    """The arm whose runs lacked it."""
+    """The arm whose runs lacked it. In the mirror design, both name the harness."""
     with_part: Following
     without_part: Following
     p_holm: float | None
@@ -169,8 +169,9 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
     for model in campaign.spec.models:
         own = [row for row in rows if row.model == model]
         for check in checks.values():
-            arms = _arms_to_compare(campaign, check.part or "", {row.arm for row in own})
-            told, untold = (_statuses(check, (r for r in own if r.arm == arm)) for arm in arms)
+            sides = _arms_to_compare(campaign, check.part or "", {row.arm for row in own})
+            told, untold = (_statuses(check, (r for r in own if r.arm in side)) for side in sides)
+            arms = [_label(campaign, side) for side in sides]
             is_open = isinstance(check, ProjectRule) and is_open_prohibition(check)
             cases.append((check, model, arms, Observed(told, untold, is_open)))
     decisions = decide([case[-1] for case in cases])
@@ -201,15 +202,23 @@ def _statuses(check: Check, rows: Iterable[Row]) -> Statuses:
     return found
 
 
-def _arms_to_compare(campaign: Campaign, part: str, ran: set[str]) -> tuple[str | None, str | None]:
-    """Return an arm with the part, and the arm without it that is most like that one."""
+def _arms_to_compare(campaign: Campaign, part: str, ran: set[str]) -> tuple[list[str], list[str]]:
+    """Return the arms with a part and those without it that differ least in other ways."""
+    choice, scenarios = campaign.ablation, campaign.spec.scenarios
+    lacks = {a: own for s in scenarios for a, own in choice.arms_of(s).items()} if choice else {}
+    if choice and (ablated := [arm for arm in lacks if part in lacks[arm] and arm in ran]):
+        if choice.halves:
+            return [arm for arm in lacks if part not in lacks[arm]], ablated
+        return [choice.arm], [min(ablated, key=lambda arm: len(lacks[arm]))]
     arms = [campaign.arms[name] for name in campaign.spec.arms]
-    if ablated := [arm for arm in arms if part in arm.left_out and arm.name in ran]:
-        nearest = min(ablated, key=lambda arm: len(arm.left_out))
-        return nearest.copy_of, nearest.name
     have = [arm.name for arm in arms if part in {each.name for each in arm.spec.parts}]
-    lack = (arm.name for arm in arms if arm.spec.role == "baseline" and arm.name not in have)
-    return next(iter(have), None), next(lack, None)
+    lack = [arm.name for arm in arms if arm.spec.role == "baseline" and arm.name not in have]
+    return have[:1], lack[:1]
+
+
+def _label(campaign: Campaign, arms: Sequence[str]) -> str | None:
+    """Name one side of a comparison. Several arms are the mirror design's halves of a harness."""
+    return campaign.arms[arms[0]].copy_of if arms[1:] else next(iter(arms), None)
 
 
 _AS_A_VERB: Mapping[Verdict, tuple[str, str]] = {

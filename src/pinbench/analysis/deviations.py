@@ -13,7 +13,7 @@ from pinbench.analysis.rows import Row
 from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines
 from pinbench.running.context import Cell, ordered_cells
-from pinbench.spec.campaign import PILOT_TASKS, CampaignSpec, is_scripted
+from pinbench.spec.campaign import PILOT_TASKS, CampaignSpec, is_half, is_scripted
 from pinbench.store.execution import Execution
 from pinbench.store.observations import REVISIONS, BuildRecord, RunRecord
 from pinbench.store.runs import StoredRun
@@ -173,7 +173,9 @@ def _not_interleaved(
     orders = {number: set(build.order) for number, build in builds.items()}
     in_cell = grouped((run.record for run in stored), Cell.of)
     late = []
-    for runs in grouped((run.record for run in current), lambda r: Cell.of(r).set_of_arms).values():
+    # A mirrored pair's runs are compared only with each other.
+    records = (run.record for run in current)
+    for runs in grouped(records, lambda r: (Cell.of(r).set_of_arms, is_half(r.arm))).values():
         first = min(run.build for run in runs)
         for run in (run for run in runs if run.build > first):
             # A build that was only interrupted had this very run in its order.

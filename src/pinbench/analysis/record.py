@@ -103,7 +103,7 @@ def design_of(campaign: Campaign) -> Design:
         rules=spec.rules,
         controls={name: arm.controls for name, arm in arms.items() if arm.controls},
         arms=list(arms),
-        ablations=frozenset(name for name in arms if campaign.arms[name].left_out),
+        ablations=frozenset(name for name in arms if campaign.arms[name].is_ablation),
         slice_models=frozenset(each.model for each in spec.slices),
     )
 

@@ -270,7 +270,7 @@ def commands_of_stage(workspace: Path, name: str) -> list[str]:
     if lock is None or study is None or study.stage == "pilot":
         return ["campaign"]
     scenarios = campaign.scenarios.keys() - (set(study.tasks) - lock.inputs.scenarios.keys())
-    arms = {n for n, arm in campaign.arms.items() if n in lock.inputs.arms or not arm.left_out}
+    arms = {n for n, arm in campaign.arms.items() if n in lock.inputs.arms or not arm.is_ablation}
     if scenarios.issuperset(campaign.scenarios) and arms.issuperset(campaign.arms):
         return ["campaign"]
     before = _restricted(campaign, scenarios, arms, set(lock.inputs.scorers))

@@ -17,7 +17,7 @@ from pinbench.report.text import columns, wrapped
 from pinbench.report.words import cost_text, is_within_reach, money
 from pinbench.running.context import Cell, ordered_cells
 from pinbench.running.plan import Forecast
-from pinbench.spec.campaign import Budget, CampaignSpec, is_scripted
+from pinbench.spec.campaign import Budget, CampaignSpec, is_half, is_scripted
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.observations import Cost
@@ -34,7 +34,7 @@ def difference_lines(
     campaign: Campaign, execution: Execution, found: Sequence[Difference], reads_solution: bool
 ) -> list[str]:
     """Return a line for each changed pin, saying what would be run or scored again."""
-    cells = set(ordered_cells(campaign.spec))
+    cells = set(ordered_cells(campaign.spec, campaign.arms_for))
     newest = {Cell.of(run.record): run for run in execution.runs.values() if run.steps}
     runs = [run for cell, run in newest.items() if cell in cells]
     stored = Counter(Cell.of(run.record) for run in execution.runs.values() if run.steps)
@@ -212,7 +212,10 @@ def _outlook(
     yield f"  {title} ({_size(size.scenarios, size.repetitions)}): {found}."
 
     priced = [costs[outlook.model, name] for name in names if (outlook.model, name) in costs]
-    usd = len(spec.arms) * (fmean(priced) if priced else spec.caps.run_cost_usd)
+    halves = sum(map(is_half, spec.arms))
+    usd = (len(spec.arms) - halves + min(2, halves)) * (
+        fmean(priced) if priced else spec.caps.run_cost_usd
+    )
     total = "about {} in all" if priced else "{} with every run at its cap"
     ways = [
         f"{_size(k, runs)} ({total.format(money(k * runs * usd, spec.budget))})"

@@ -37,6 +37,7 @@ def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]
         verdicts.append([name, each.verdict, *map(_followed, (each.with_part, each.without_part))])
         said = f"{each.rule.text} ({each.rule.file}:{each.rule.line})" if each.rule else DASH
         compared = f"{each.arm} against {each.against}" if each.arm and each.against else DASH
+        compared = f"halves of {each.arm}" if each.arm and each.arm == each.against else compared
         details.append([name, each.reason, said, each.part, compared])
         told = (row for row in rows if (row.arm, row.model) == (each.arm, each.model))
         broken = [row for row in told if row.rules.get(each.name) == "broken"]
@@ -109,10 +110,13 @@ _NOT_EXERCISED = (
     "A part that was not exercised may still be useful: these tasks never used it, but others may."
 )
 _ONE_AT_A_TIME = (
-    "Each cut was tested with all the rest in place. Two parts may stand in for each other, so "
-    "test again before you delete several."
+    "Two parts may stand in for each other, so test the harness without all the cut ones before "
+    "you delete them."
 )
-_PRICE = "A price is an estimate for carrying the part's tokens through one run, with caching."
+_PRICE = (
+    "The price is an estimate for carrying the part's tokens through one run, with caching. "
+    "The cost is measured, and includes the work that the part causes or saves."
+)
 
 
 def _ablations(summary: Summary) -> Iterator[Section]:
@@ -124,19 +128,33 @@ def _ablations(summary: Summary) -> Iterator[Section]:
             f"The parts of {each.arm} on {each.model}" if several else f"The parts of {each.arm}"
         )
         in_terminal = bool(each.trials) or summary.stage != "pilot"
-        yield Section(title, list(_blocks(each, summary.budget)), in_terminal)
+        blocks = list(_blocks(each, summary.budget))
+        yield Section(title, blocks, in_terminal, list(_in_brief(each, summary.budget)))
+
+
+def _in_brief(ablation: Ablation, budget: Budget) -> Iterator[str]:
+    """Yield a line for each part, since the full table is too wide for a terminal."""
+    for part in ablation.parts:
+        name, outcome, tokens, _, cost, _, reason = _part(part, ablation.runs, budget)
+        facts = [f"tokens: {tokens}", *([cost] if part.cost else [])]
+        yield f"{name}: {outcome}. {reason[:1].upper()}{reason[1:]}. ({'; '.join(facts)})"
+    yield from _notes(ablation)
+
+
+def _notes(ablation: Ablation) -> list[str]:
+    outcomes = {part.outcome for part in ablation.parts} | {t.outcome for t in ablation.trials}
+    notes = {_NOT_EXERCISED: "not exercised" in outcomes, _ONE_AT_A_TIME: "cut" in outcomes}
+    return [note for note, applies in notes.items() if applies]
 
 
 def _blocks(ablation: Ablation, budget: Budget) -> Iterator[str | Table]:
-    head = ["Part", "Outcome", "Tokens", "Price a run", "Exercised", "Why"]
+    head = ["Part", "Outcome", "Tokens", "Price a run", "Cost a run (95%)", "Exercised", "Why"]
     yield Table(head, [_part(part, ablation.runs, budget) for part in ablation.parts])
-    outcomes = {part.outcome for part in ablation.parts} | {t.outcome for t in ablation.trials}
-    notes = {_NOT_EXERCISED: "not exercised" in outcomes, _ONE_AT_A_TIME: "cut" in outcomes}
-    yield " ".join([*(note for note, applies in notes.items() if applies), _PRICE])
+    yield " ".join([*_notes(ablation), _PRICE])
     if not ablation.trials:
         return
     yield (
-        f"{ablation.grouping} Each line below is the harness without something, against the whole. "
+        f"{ablation.grouping} Each line below compares going without something to having it. "
         "Verdicts marked primary decide, and are corrected together by Holm's method."
     )
     body = [line for trial in ablation.trials for line in _trial(trial, budget)]
@@ -150,15 +168,23 @@ def _blocks(ablation: Ablation, budget: Budget) -> Iterator[str | Table]:
 def _part(part: PartResult, runs: int, budget: Budget) -> list[str]:
     sizes = {"always": part.always_tokens, "on demand": part.on_demand_tokens}
     tokens = ", ".join(f"{n:,} {when}" for when, n in sizes.items() if n)
+    cost, reason = "not known", part.reason
+    if part.cost_interval_usd:
+        low, high = (f"{usd * budget.per_usd:+.3g}" for usd in part.cost_interval_usd)
+        cost = f"{part.cost or cost} ({low} to {high} {budget.currency})"
+    if part.tasks_to_decide and part.usd_to_decide is not None:
+        price = words.money(part.usd_to_decide, budget)
+        reason += f"; deciding takes about {count(part.tasks_to_decide, 'more task')} ({price})"
     return [
         part.name,
         part.outcome,
         "not known" if part.always_tokens is None else tokens or "0",
         "not known" if part.price_usd is None else words.money(part.price_usd, budget),
+        cost,
         "not known"
         if part.exercised_in is None
         else f"{part.exercised_in} of {count(runs, 'run')}",
-        part.reason,
+        reason,
     ]
 
 

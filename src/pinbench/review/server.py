@@ -124,7 +124,8 @@ class Desk:
 
     def choices(self, case: Case) -> list[str]:
         """Return the arms among which the reviewer may guess. Empty until the run is graded."""
-        cells = ordered_cells(self.campaign.spec) if self.is_graded(case) else []
+        campaign = self.campaign
+        cells = ordered_cells(campaign.spec, campaign.arms_for) if self.is_graded(case) else []
         own = (cell for cell in cells if cell.scenario == case.row.scenario)
         names = sorted({condition_of(self.campaign, cell.arm, cell.model) for cell in own})
         return names if names[1:] else []

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -168,14 +168,21 @@ class Cell:
         return f"{self.scenario}/{self.arm}/{self.model}/{self.repetition}"
 
 
-def ordered_cells(spec: CampaignSpec) -> list[Cell]:
+def ordered_cells(
+    spec: CampaignSpec, arms_for: Callable[[str], list[str]] | None = None
+) -> list[Cell]:
     """List a campaign's runs in starting order: by repetition, one set of arms after another.
 
     The seed shuffles the sets, and each scenario's arms. The arms then rotate, so that over the
     repetitions each takes every place equally often. More repetitions only lengthen the list.
     """
     groups = [
-        (scenario, model, spec.arms, spec.repetitions_of(scenario))
+        (
+            scenario,
+            model,
+            arms_for(scenario) if arms_for else spec.arms,
+            spec.repetitions_of(scenario),
+        )
         for model in spec.models
         for scenario in spec.scenarios
     ] + [

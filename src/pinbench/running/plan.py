@@ -98,7 +98,7 @@ def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
     """
     planned = []
     shared: dict[tuple[str, str, str], tuple[dict[str, str], str | None]] = {}
-    for cell in ordered_cells(context.campaign.spec):
+    for cell in ordered_cells(context.campaign.spec, context.campaign.arms_for):
         group = cell.scenario, cell.arm, cell.model
         if group not in shared:
             control = None

@@ -1,16 +1,17 @@
-"""`ablate: ARM`: deriving arms that each leave out one part of a harness.
+"""`ablate: ARM`: deriving arms that leave out parts of a harness.
 
-When the budget cannot pay for one arm per part, several parts are left out together.
+In the mirror design each scenario runs with about half of the parts, and with exactly the others.
+With `leave_out`, each named part has an arm that lacks it alone.
 """
 
+import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from math import comb, floor, inf
 from pathlib import Path
-from typing import NamedTuple
 
 from pinbench.errors import count
 from pinbench.spec.agent_text import (
@@ -19,10 +20,9 @@ from pinbench.spec.agent_text import (
     part_tokens,
 )
 from pinbench.spec.arm import HarnessPart, without_hooks, without_sections
-from pinbench.spec.campaign import CampaignSpec, Choice, is_free
-from pinbench.spec.checks import is_proposed
+from pinbench.spec.campaign import CampaignSpec, Choice
 from pinbench.spec.folder import Folder
-from pinbench.spec.loaded import Arm, Scenario
+from pinbench.spec.loaded import Arm
 from pinbench.spec.problems import Located, shown, suggest
 from pinbench.spec.read_arms import file_of, paths_of, real_path, source_of
 from pinbench.spec.scenario import Move, Rehearsal
@@ -32,23 +32,26 @@ _SERVERS = ".mcp.json"
 _SKILL = re.compile(r"(?:^|/)(?:([^/]+)/SKILL|commands/(.+))\.md$")
 
 
-def _pinned_choice(lock: Path) -> Choice | None:
-    """Return the ablation choice saved in a lock file, or None. Damage is reported elsewhere."""
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        return Choice.model_validate(json.loads(lock.read_bytes())["inputs"]["ablation"])
+def pinned_choice(*locks: Path) -> Choice | None:
+    """Return the choice in the first readable one of these locks. Damage is reported elsewhere."""
+    for lock in locks:
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            saved = json.loads(lock.read_bytes())["inputs"].get("ablation")
+            return Choice.model_validate(saved) if saved else None
     return None
 
 
 def ablations(
     campaign: Located,
     arms: Mapping[str, Arm],
-    scenarios: Mapping[str, Scenario],
-    lock: Path | None,
+    pinned: Choice | None,
+    regroup: bool,
     conventions_of: Callable[[str], Conventions],
 ) -> tuple[Choice | None, dict[str, Arm]]:
     """Choose the parts to leave out, and return that choice with the arms that it adds.
 
-    A choice saved in `lock` is kept, unless the campaign has `ablation.leave_out`.
+    The `pinned` choice is kept, unless the campaign has `ablation.leave_out`. With `regroup`, it is
+    kept only if its parts would be grouped in the same way again.
     """
     named = campaign["ablate"]
     if campaign["ablation"].given and not named.given:
@@ -62,13 +65,14 @@ def ablations(
     whole = arms[named.value]
     if whole.spec.role != "harness" or not whole.spec.parts:
         named.complain(f"arms/{whole.name}/arm.yaml needs `role: harness` and `parts`. Add them.")
-    elif choice := _choice(campaign, whole, scenarios, lock, conventions_of):
+    elif choice := _choice(campaign, whole, pinned, regroup, conventions_of):
         taken = {name.casefold() for name in arms}
-        for name in map(choice.arm_without, choice.units):
+        each = map(choice.arms_of, campaign.value.scenarios)
+        units = {name: parts for own in each for name, parts in own.items()}
+        for name in units:
             if name.casefold() in taken:
                 named.complain(f"would add the arm {shown(name)}, which is taken. Rename that arm.")
             taken.add(name.casefold())
-        units = {choice.arm_without(unit): parts for unit, parts in choice.units.items()}
         return choice, {name: without(whole, name, parts) for name, parts in units.items()}
     return None, {}
 
@@ -76,8 +80,8 @@ def ablations(
 def _choice(
     campaign: Located,
     whole: Arm,
-    scenarios: Mapping[str, Scenario],
-    lock: Path | None,
+    pinned: Choice | None,
+    regroup: bool,
     conventions_of: Callable[[str], Conventions],
 ) -> Choice | None:
     if campaign.problems.by_file:
@@ -94,19 +98,20 @@ def _choice(
     if known <= {name.value for name in skip}:
         skip.complain("leaves no part to test. Remove `ablate`, or skip fewer.")
         return None
-    pinned = _pinned_choice(lock) if lock else None
-    if pinned and pinned.arm == whole.name and all(map(known.issuperset, pinned.units.values())):
-        return pinned
-    spec = campaign.value
-    if spec.second_baseline:
-        spec = spec.model_copy(update={"arms": [*spec.arms, "the second baseline"]})
-    if (room := room_in(spec, scenarios)).paid_for:
-        return _choose(whole, spec, room, conventions_of(spec.agent.kind))
-    campaign["ablate"].complain(
-        "the budget pays for no further arm. Raise `budget.ceiling`, give a run's likely price in "
-        "`ablation.run_cost_usd`, or name the parts in `ablation.leave_out`."
-    )
-    return None
+    spec, pinned = campaign.value, pinned if pinned and pinned.arm == whole.name else None
+    if pinned and not regroup and all(map(known.issuperset, pinned.units.values())):
+        return _dealt(pinned, spec) if pinned.halves else pinned
+    runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models) * (len(spec.arms) + 2)
+    if runs * (spec.ablation.run_cost_usd or 0) > spec.budget.ceiling / spec.budget.per_usd:
+        campaign["ablate"].complain(
+            f"the budget does not pay for {runs} runs at `ablation.run_cost_usd`. "
+            "Raise `budget.ceiling`, or list fewer scenarios."
+        )
+        return None
+    new = _grouped(whole, spec, conventions_of(spec.agent.kind))
+    if pinned and (pinned.seed, [*pinned.units.items()]) == (new.seed, [*new.units.items()]):
+        new = new.model_copy(update={"halves": pinned.halves})
+    return _dealt(new, spec)
 
 
 def _named(listed: Located, whole: Arm) -> Choice:
@@ -198,93 +203,81 @@ def _servers_without(overlay: Folder, servers: set[str]) -> dict[str | None, str
     return {}
 
 
-_ONE_IN = 20
-"""A verdict needs a p-value below 1 / _ONE_IN."""
+def most_factors(tasks: int) -> int:
+    """Return how many parts, or groups of parts, the mirror design tests with so many tasks."""
+    return min(max(2, tasks // 2), 32)
 
 
-class ArmAllowance(NamedTuple):
-    """How many ablation arms a campaign can pay for, and how many it has the runs to tell apart."""
+def _grouped(arm: Arm, spec: CampaignSpec, agent: Conventions) -> Choice:
+    """Choose the mirror design's factors: single parts if the tasks can tell them apart.
 
-    paid_for: float
-    told_apart: int
-    """With more arms, Holm's correction denies a verdict even to a part that decides every run."""
-
-
-def room_in(spec: CampaignSpec, scenarios: Mapping[str, Scenario]) -> ArmAllowance:
-    """Return how many ablation arms fit a campaign's budget and size. `spec` has none yet."""
-    repetitions = [spec.repetitions_of(name) for name in spec.scenarios]
-    n = min(len(repetitions) if repetitions[1:] else repetitions[0], 60)
-    orders = 2**n if repetitions[1:] else comb(2 * n, n)
-    described = [scenario.spec for scenario in scenarios.values()]
-    metrics = {"M-Q1", spec.primary or "M-Q1"}
-    metrics |= {"M-E1" for each in described if not all(map(is_proposed, each.checks))}
-    metrics |= {"M-F1" for each in described if each.decisions}
-    told_apart = (orders - 1) // (2 * _ONE_IN * len(metrics))
-
-    cap = spec.caps.run_cost_usd
-    price = min(spec.ablation.run_cost_usd or cap, cap)
-    if all(map(is_free, spec.models)) and spec.ablation.run_cost_usd is None:
-        return ArmAllowance(inf, told_apart)
-    an_arm = sum(repetitions) * len(spec.models) * price
-    sliced = sum(len(each.scenarios) * len(each.arms) * each.repetitions for each in spec.slices)
-    left = spec.budget.ceiling / spec.budget.per_usd - an_arm * len(spec.arms) - sliced * price
-    # The last set of arms starts only if it fits with each run at its cap.
-    return ArmAllowance(max(0, floor(left / (an_arm + cap - price) + 1e-9)), told_apart)
-
-
-def _choose(arm: Arm, spec: CampaignSpec, room: ArmAllowance, agent: Conventions) -> Choice:
-    """Choose what each ablation arm leaves out: single parts if they fit, or else groups of them.
-
-    It uses the arm's own groups first, and then joins neighbouring parts, smallest first.
+    Parts that need each other are always one. After that neighbours are joined, first within the
+    arm's own groups, and beginning with those of the fewest tokens.
     """
-    parts = [part for part in arm.spec.parts if part.name not in spec.ablation.skip]
-    most, skipped = max(1, int(min(room))), len(arm.spec.parts) - len(parts)
-    aside = f"`ablation.skip` sets {count(skipped, 'part')} aside. " if skipped else ""
-    if len(parts) <= most:
-        units = {part.name: [part.name] for part in parts}
-        each = "Each other part" if skipped else "Each part"
-        return Choice(arm=arm.name, units=units, why=f"{aside}{each} is left out by itself.")
+    parts = {part.name: part for part in arm.spec.parts}
+    tokens = {name: part_tokens(arm, p, agent) or PartTokens(0, 0) for name, p in parts.items()}
+    line = [[name] for name in parts]
+    for name, part in parts.items():
+        joined = [unit for unit in line if {name, *part.needs} & {*unit}]
+        joined[0] += [each for unit in joined[1:] for each in unit]
+        line = [unit for unit in line if unit is joined[0] or unit not in joined[1:]]
+    line = [unit for unit in line if not {*unit} & {*spec.ablation.skip}] or line
+    tested, most = sum(map(len, line)), most_factors(len(spec.scenarios))
+    is_crowded, groups = len(line) > most, [part.group for part in parts.values()]
 
-    tokens = {part.name: part_tokens(arm, part, agent) or PartTokens(0, 0) for part in parts}
-    always = {part.name for part in parts if part.loaded == "always"}
+    def place(unit: list[str]) -> tuple[bool, int]:
+        first = parts[unit[0]]
+        at = groups.index(first.group) if first.group else list(parts).index(first.name)
+        return first.loaded != "always", at
 
-    def weight(names: Sequence[str]) -> tuple[int, int]:
-        return sum(tokens[n].always for n in names), sum(tokens[n].on_demand for n in names)
+    def weight(names: list[str]) -> tuple[bool, int, int]:
+        is_mixed = len({parts[name].group or name for name in names}) > 1
+        sizes = [tokens[name] for name in names]
+        return is_mixed, sum(n.always for n in sizes), sum(n.on_demand for n in sizes)
 
-    groups: dict[str, list[str]] = {}
-    for part in parts:
-        groups.setdefault(part.group or part.name, []).append(part.name)
-    if most == 1:
-        # One arm without every part would only repeat the baseline.
-        groups = groups if len(groups) > 1 else {part.name: [part.name] for part in parts}
-        name = max(groups, key=lambda name: weight(groups[name]))
-        units, how = {name: groups[name]}, f"only the largest, {name}, is left out"
-    elif len(groups) <= most:
-        split: set[str] = set()
-        for name in sorted(groups, key=lambda name: weight(groups[name]), reverse=True):
-            if len(groups) + sum(len(groups[each]) - 1 for each in {*split, name}) <= most:
-                split.add(name)
-        units = {}
-        for name, members in groups.items():
-            alone = name in split and len(members) > 1
-            units |= {each: [each] for each in members} if alone else {name: members}
-        how = "the parts of a `group` are left out together, where there is no room to split it"
+    # Those that are loaded on demand come last, so that like joins like.
+    line.sort(key=place)
+    while len(line) > most:
+        at = min(range(len(line) - 1), key=lambda n: weight(line[n] + line[n + 1]))
+        line[at : at + 2] = [line[at] + line[at + 1]]
+    why = "Each task runs with about half of the parts, and with exactly the others."
+    if is_crowded:
+        why += (
+            f" {count(len(spec.scenarios), 'task')} cannot tell {tested} parts apart, so small "
+            "neighbours are left out together."
+        )
+    if tested < len(parts):
+        why += f" `ablation.skip` sets {count(len(parts) - tested, 'part')} aside."
+    units = {f"{own[0]}-and-{len(own) - 1}-more" if own[1:] else own[0]: own for own in line}
+    return Choice(arm=arm.name, units=units, why=why, seed=spec.order_seed)
+
+
+def _dealt(choice: Choice, spec: CampaignSpec) -> Choice:
+    """Give each scenario that has no half yet one of the least used, by lot.
+
+    The halves are the rows of a Hadamard matrix, so any two parts are together as often as apart.
+    A scenario keeps its half even while it is not listed, since its runs may be stored.
+    """
+
+    def lot(*names: object) -> str:
+        return hashlib.sha256(json.dumps([choice.seed, *names]).encode()).hexdigest()
+
+    width = len(choice.units)
+
+    def rows(first: int) -> list[str]:
+        return [
+            "".join(str(((row & n).bit_count() ^ first >> n) & 1) for n in range(width))
+            for row in range(1 << (width - 1).bit_length())
+        ]
+
+    if choice.halves:
+        # Any row of the matrix gives all the others.
+        halves = rows(int(next(iter(choice.halves.values()))[::-1], 2))
     else:
-        # Those that are loaded on demand come last, so that like joins like.
-        line = sorted(groups.items(), key=lambda group: always.isdisjoint(group[1]))
-        while len(line) > most:
-            at = min(range(len(line) - 1), key=lambda n: weight(line[n][1] + line[n + 1][1]))
-            line[at : at + 2] = [("", line[at][1] + line[at + 1][1])]
-        units = {name or f"{names[0]}-and-{len(names) - 1}-more": names for name, names in line}
-        how = "neighbours are left out together, beginning with those of the fewest tokens"
-    why = f"{aside}There are {len(parts)} parts to test, and {_limit(spec, room)}. So {how}."
-    return Choice(arm=arm.name, units=units, why=why)
-
-
-def _limit(spec: CampaignSpec, room: ArmAllowance) -> str:
-    if room.paid_for > room.told_apart:
-        most = f"at most {count(room.told_apart, 'arm')}" if room.told_apart else "no arm"
-        return f"a campaign of this size can be sure to tell {most} from the whole"
-    price = spec.ablation.run_cost_usd
-    each = f"{price:g} USD a run" if price else "the cap, since `ablation.run_cost_usd` is not set"
-    return f"the budget pays for {count(int(room.paid_for), 'more arm')} at {each}"
+        tries = (rows(int(lot(n), 16)) for n in range(64))
+        halves = min(tries, key=lambda own: max(abs(2 * h.count("1") - width) for h in own))
+    dealt, uses = dict(choice.halves), Counter(choice.halves.values())
+    for name in sorted({*spec.scenarios} - {*dealt}, key=lot):
+        dealt[name] = min((uses[half], lot(name, half), half) for half in halves)[-1]
+        uses[dealt[name]] += 1
+    return choice.model_copy(update={"halves": dealt})

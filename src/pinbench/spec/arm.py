@@ -48,7 +48,9 @@ class HarnessPart(Strict):
     loaded: Literal["always", "on-demand"] = "always"
     """Whether the part is in every request to the model, or only when the agent asks for it."""
     group: Name | None = None
-    """Parts of one group stay together when the budget cannot test each."""
+    """Parts of one group stay together when there are too few tasks to test each."""
+    needs: list[Name] = Field(default_factory=list)
+    """Parts that this one cannot work without. The mirror design keeps them together."""
 
 
 class McpServer(Strict):

@@ -1,5 +1,6 @@
 """The models of pins/NAME.yaml, the campaign file: every setting that can change a result."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -44,11 +45,11 @@ class AblationSpec(Strict):
     """The settings that decide which parts of a harness `ablate` leaves out."""
 
     leave_out: list[Name] = Field(default_factory=list)
-    """The parts or groups to leave out, one arm each. By default, chosen to fit the budget."""
+    """The parts or groups to leave out, one arm each. By default, all parts are tested at once."""
     skip: list[Name] = Field(default_factory=list)
-    """Parts that the automatic choice never leaves out."""
+    """Parts that every run of the mirror design keeps."""
     run_cost_usd: float | None = Field(default=None, gt=0)
-    """A run's expected cost, used by the automatic choice. By default, the cost cap."""
+    """A run's expected cost. With it, a mirror design that the budget cannot pay for is refused."""
 
 
 class Choice(Strict):
@@ -58,10 +59,32 @@ class Choice(Strict):
     units: dict[str, list[str]]
     """The parts that are left out together, by the name of the part or the group."""
     why: str
+    halves: dict[str, str] = Field(default_factory=dict)
+    """In the mirror design, by scenario: a digit for each unit, 1 if the pair's first run has it.
+
+    Without it, each unit has an arm that leaves it out of the whole.
+    """
+    seed: int = 0
+    """The campaign's `order_seed` when the halves were first dealt."""
 
     def arm_without(self, unit: str) -> str:
         """Return the name of the arm that leaves out this part or group."""
         return f"{self.arm}-without-{unit}"
+
+    def arms_of(self, scenario: str) -> dict[str, list[str]]:
+        """Return the arms that ablation adds to a scenario, each with the parts that it lacks."""
+        if not self.halves:
+            return {self.arm_without(unit): parts for unit, parts in self.units.items()}
+        first, arms = self.halves[scenario], {}
+        for half in first, first.translate(str.maketrans("01", "10")):
+            units = zip(half, self.units.values(), strict=True)
+            arms[f"{self.arm}-half-{half}"] = [p for has, own in units if has == "0" for p in own]
+        return arms
+
+
+def is_half(arm: str) -> bool:
+    """Whether an arm's name is that of a half in the mirror design."""
+    return bool(re.search(r"-half-[01]+$", arm))
 
 
 LOCAL = "local:"
@@ -279,7 +302,7 @@ class CampaignSpec(Strict):
     second_baseline: bool = False
     """Run the baseline again as an arm of its own, to show the campaign's noise."""
     ablate: Name | None = None
-    """A harness among `arms`. Arms are added that each leave out one of its parts, or a group."""
+    """A harness among `arms`. Runs are added that leave out some of its parts."""
     ablation: AblationSpec = AblationSpec()
     study: StudySpec | None = None
     approver: Literal["v1", "v2"] = "v2"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinbench.spec.arm import ArmSpec
-from pinbench.spec.campaign import CampaignSpec, Choice
+from pinbench.spec.campaign import CampaignSpec, Choice, is_half
 from pinbench.spec.folder import Folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ScenarioSpec
@@ -65,6 +65,11 @@ class Arm:
     left_out: tuple[str, ...] = ()
     """For an ablation: the parts that it lacks."""
 
+    @property
+    def is_ablation(self) -> bool:
+        """Whether the arm was derived from a harness, and so is compared with no baseline."""
+        return self.copy_of is not None and self.spec.role == "harness"
+
     def rewritten_bytes(self, path: str) -> bytes:
         """Encode a file that an ablation rewrote, in the original file's encoding.
 
@@ -99,3 +104,10 @@ class Campaign:
     scorers: Mapping[str, Scorer]
     """By name: those of static quality, and each runner in use that has a folder."""
     ablation: Choice | None = None
+
+    def arms_for(self, scenario: str) -> list[str]:
+        """Return the arms that run a scenario: all but the mirrored pairs of other scenarios."""
+        if not (self.ablation and self.ablation.halves):
+            return self.spec.arms
+        own = self.ablation.arms_of(scenario)
+        return [a for a in self.spec.arms if a in own or not (is_half(a) and self.arms[a].copy_of)]

@@ -175,6 +175,9 @@ def _check_parts(arm: Arm, written: Located) -> None:
             has = " and ".join(kinds) or "nothing to leave out"
             place.complain(f"this part has {has}. Give it one of: {', '.join(_KINDS)}.")
             continue
+        names = [each.name for each in arm.spec.parts]
+        for name in (name for name in place["needs"] if name.value not in names):
+            name.complain(f"there is no part {shown(name.value)}. {suggest(name.value, names)}")
         for key, problem in _part_problems(arm, part):
             place[key].complain(problem)
     for place, part in zip(written, arm.spec.parts, strict=True):

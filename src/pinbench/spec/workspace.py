@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.errors import RefusedError, listing
-from pinbench.spec.ablation import ablations
+from pinbench.spec.ablation import ablations, pinned_choice
 from pinbench.spec.agent_text import Conventions
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
@@ -102,8 +102,10 @@ def load_campaign(
         check_parts_named(checks, arms, spec["arms"])
     again = second_baseline(spec["second_baseline"], spec["arms"], arms)
     is_written = any(each.spec.origin == "written" for each in scenarios.values())
-    lock = None if regroup else workspace / "pins" / f"{name}.lock.json"
-    choice, ablated = ablations(spec, arms | again, scenarios, lock, conventions_of)
+    # The last report keeps a copy of the lock, so that a lost one does not buy other runs.
+    copy = workspace / "outputs" / name / "latest" / "pins.lock.json"
+    pinned = pinned_choice(workspace / "pins" / f"{name}.lock.json", copy)
+    choice, ablated = ablations(spec, arms | again, pinned, regroup, conventions_of)
     added = again | ablated
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(search, each))}

@@ -20,7 +20,7 @@ from pinbench.drafts.draft import as_block, with_keys
 from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.report.stored import Stored
 from pinbench.report.words import money
-from pinbench.spec.ablation import room_in
+from pinbench.spec.ablation import most_factors
 from pinbench.spec.campaign import (
     PILOT_TASKS,
     AblationSpec,
@@ -223,10 +223,8 @@ def comparison(
     else:
         harness = _harness(campaign)
         parts = len(campaign.arms[harness].spec.parts) if harness else 0
-        grown = spec.model_copy(update={"scenarios": tasks, "repetitions": 1})
-        parts = min(parts, room_in(grown, campaign.scenarios).told_apart)
         # Money that could test the parts is not spent on repetitions.
-        with_ablation = runs // ((len(spec.arms) + parts) * len(spec.models) * len(tasks))
+        with_ablation = runs // ((len(spec.arms) + min(2, parts)) * len(spec.models) * len(tasks))
         repetitions = max(1, min(_USEFUL_REPETITIONS, with_ablation))
     primary = spec.primary or ("M-Q1" if resolving else "M-K1")
     effect = smallest(repetitions)
@@ -260,19 +258,18 @@ def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[
             {}, [] if spec.ablate else ["No harness lists several `parts` to leave out."]
         )
     settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
-    room = room_in(spec.model_copy(update={"ablation": settings}), campaign.scenarios)
-    if not room.paid_for:
-        runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
-        why = f"each further arm would cost about {money(runs * price, spec.budget)}"
+    runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
+    if (
+        runs * (len(spec.arms) + 2) * (price + _LOWEST_PRICE_USD)
+        > spec.budget.ceiling / spec.budget.per_usd
+    ):
+        why = f"its {2 * runs} runs would cost about {money(2 * runs * price, spec.budget)}"
         fix = "To go on, raise `budget.ceiling`, then: pinbench study"
         return NextStage({}, [f"No part is left out: {why}. {fix}"])
-    if not room.told_apart:
-        few = count(len(spec.scenarios), "task")
-        return NextStage({}, [f"No part is left out: {few} are too few to measure one part."])
     parts, lines = campaign.arms[harness].spec.parts, []
-    if len(idle) == len(parts) > min(room):
+    if len(idle) == len(parts):
         return NextStage({}, ["No part is left out, since these tasks exercised none."])
-    if idle and len(parts) > min(room):
+    if idle and len(parts) > most_factors(len(spec.scenarios)):
         settings = settings.model_copy(update={"skip": list(idle)})
         lines = [f"It skips the parts that no run exercised: {', '.join(idle)}."]
     changes = {

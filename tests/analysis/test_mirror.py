@@ -1,0 +1,99 @@
+"""The mirror design's estimates, and the outcome that a part gets from them and from its rules."""
+
+import random
+from math import exp
+from types import SimpleNamespace
+
+import pytest
+from scipy.linalg import hadamard
+
+from pinbench.analysis.ablation import cost_effect, outcome_of_part, trial_of
+from pinbench.analysis.mirror import effect_of, from_halves
+from pinbench.analysis.record import RunValues
+from pinbench.spec.campaign import Choice
+
+PARTS = ["solves", "dear", "idle", "other"]
+
+
+def choice_of(tasks):
+    rows = ["".join("01"[sign > 0] for sign in row) for row in hadamard(4) * [1, 1, 1, -1]]
+    halves = {f"t{n}": rows[n % 4] for n in range(tasks)}
+    return Choice(arm="h", units={part: [part] for part in PARTS}, why="", halves=halves)
+
+
+def runs_of(choice, draw, passes=(0.95, 0.2), dearer=1.6):
+    for task in choice.halves:
+        price = draw.gauss(0, 1)
+        for arm, lacks in choice.arms_of(task).items():
+            values = {
+                "hidden_pass_rate": float(draw.random() < passes["solves" in lacks]),
+                "cost": exp(draw.gauss(price, 0.27)) * (1 if "dear" in lacks else dearer),
+            }
+            yield RunValues(f"{task}.{arm}", task, arm, "m", 1, 1, values)
+
+
+def trials_of(choice, runs):
+    found = from_halves(list(runs), choice, ["M-Q1"], {"M-Q1": 0.1})
+    return [trial_of(part, part, [part], own, {}) for part, own in found.items()]
+
+
+@pytest.fixture(scope="module")
+def trials():
+    return trials_of(choice_of(40), runs_of(choice_of(40), random.Random(1)))
+
+
+def test_each_planted_effect_is_found_in_its_own_part_alone(trials):
+    assert [outcome_of_part(part, trials, {})[0] for part in PARTS] == [
+        *("keep", "cut", "undecided", "undecided")
+    ]
+    assert [cost_effect(trial, 4) for trial in trials] == [None, "dearer", None, None]
+    low, high = trials[1].comparisons[1].interval
+    assert low < 1 / 1.6 - 1 < high
+
+
+def test_with_no_effect_few_campaigns_find_any():
+    draw, choice, alarms = random.Random(2), choice_of(16), 0
+    for _ in range(100):
+        trials = trials_of(choice, runs_of(choice, draw, (0.5, 0.5), 1))
+        alarms += any(c.verdict in ("better", "worse") for t in trials for c in t.comparisons)
+    assert alarms <= 7
+
+
+def test_effects_are_exact_without_noise_even_if_the_halves_are_dealt_unevenly():
+    signs, effects = [*hadamard(4).tolist(), [1, -1, 1, -1], [1, 1, 1, 1]], [0.5, -0.25, 0, 2]
+    for part, effect in enumerate(effects):
+        sums = [row[part] * sum(s * e for s, e in zip(row, effects, strict=True)) for row in signs]
+        assert effect_of(part, signs, sums).difference == pytest.approx(effect)
+    assert effect_of(0, signs[:5], [1] * 5).caveat == "5 tasks cannot tell 4 parts apart"
+    assert effect_of(0, signs, [1] * 6).p_value >= 2 / 2**6
+
+
+def test_a_run_without_its_partner_is_left_out_and_an_unknown_cost_gives_no_verdict():
+    choice = choice_of(40)
+    first, second, *rest = runs_of(choice, random.Random(1))
+    assert len(trials_of(choice, [first, *rest])[0].comparisons[0].scenarios) == 39
+    unknown = RunValues(**vars(second) | {"unknown": frozenset({"cost"})})
+    dear = trials_of(choice, [first, unknown, *rest])[1]
+    assert (cost_effect(dear, 4), dear.comparisons[1].reason) == (None, "it is not known for 1 run")
+
+
+@pytest.mark.parametrize(
+    ("part", "verdicts", "outcome"),
+    [
+        ("idle", ["works", "ignored"], "keep"),
+        ("idle", ["ignored", "followed anyway"], "reword"),
+        ("idle", ["followed anyway"], "cut"),
+        ("idle", ["followed anyway", "undecided"], "undecided"),
+        ("idle", ["followed anyway", "did not arise"], "undecided"),
+        ("solves", ["followed anyway"], "keep"),
+        ("dear", ["did not arise"], "not exercised"),
+        ("dear", ["followed anyway", "did not arise"], "undecided"),
+        ("dear", ["works"], "keep"),
+        ("skipped", ["followed anyway"], "undecided"),
+    ],
+)
+def test_a_parts_rules_decide_first_and_an_untested_one_is_never_cut(
+    trials, part, verdicts, outcome
+):
+    rules = [SimpleNamespace(name="r", verdict=each, proposed=False) for each in verdicts]
+    assert outcome_of_part(part, trials, {}, rules)[0] == outcome
