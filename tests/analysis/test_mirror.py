@@ -16,7 +16,7 @@ PARTS = ["solves", "dear", "idle", "other"]
 
 
 def choice_of(tasks):
-    rows = ["".join("01"[sign > 0] for sign in row) for row in hadamard(4) * [1, 1, 1, -1]]
+    rows = ["".join("01"[int(sign > 0)] for sign in row) for row in hadamard(4) * [1, 1, 1, -1]]
     halves = {f"t{n}": rows[n % 4] for n in range(tasks)}
     return Choice(arm="h", units={part: [part] for part in PARTS}, why="", halves=halves)
 

@@ -129,11 +129,11 @@ def _ablations(summary: Summary) -> Iterator[Section]:
         )
         in_terminal = bool(each.trials) or summary.stage != "pilot"
         blocks = list(_blocks(each, summary.budget))
-        yield Section(title, blocks, in_terminal, list(_in_brief(each, summary.budget)))
+        yield Section(title, blocks, in_terminal, lines=list(_as_lines(each, summary.budget)))
 
 
-def _in_brief(ablation: Ablation, budget: Budget) -> Iterator[str]:
-    """Yield a line for each part, since the full table is too wide for a terminal."""
+def _as_lines(ablation: Ablation, budget: Budget) -> Iterator[str]:
+    """Yield a line for each part, with its outcome first."""
     for part in ablation.parts:
         name, outcome, tokens, _, cost, _, reason = _part(part, ablation.runs, budget)
         facts = [f"tokens: {tokens}", *([cost] if part.cost else [])]

@@ -177,3 +177,5 @@ class Section:
     """A shorter version of `blocks` for the terminal."""
     in_summary: bool = True
     """Whether `export summary` includes the section, in its short form."""
+    lines: Sequence[str] = ()
+    """What the terminal shows in place of a table that is too wide for it."""

@@ -50,7 +50,7 @@ def comparison(summary: Summary, rows: Sequence[Row]) -> str:
         lines += _alone(summary)
     for section in shown:
         lines += ["", section.title] if lines[-1] else [section.title]
-        for block in section.brief or section.blocks:
+        for block in section.lines or section.brief or section.blocks:
             lines += [wrapped(block)] if isinstance(block, str) else columns(block)
         lines.append("")
     if flagged_runs := sum(bool(row.flags) for row in rows):
