@@ -8,18 +8,31 @@ import yaml
 from typer.testing import CliRunner
 
 from pinbench.analysis.deviations import sized_in, why_nothing_worked
+from pinbench.analysis.trim import Trim, against_the_whole, removable, status_of
 from pinbench.cli.main import app
 from pinbench.drafts.draft import with_keys
 from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
+from pinbench.report.sections import trim_paragraph
+from pinbench.report.stored import Stored
 from pinbench.running.preflight import as_rehearsal
+from pinbench.spec.arm import HarnessPart
 from pinbench.spec.campaign import AgentSpec, Budget, StudySpec
-from pinbench.study.design import ablation, advance, comparison, write_design
+from pinbench.study.design import ablation, advance, comparison, last_stage, write_design
 from support.bench import Built
 from support.harnesses import AGENT as WORKING
-from support.harnesses import PARTS, harness_lab, loaded
+from support.harnesses import MANUAL, PARTS, harness_lab, loaded
+from support.real_git import git, lay
 
 AGENT = AgentSpec(kind="command", version="1", files="agent", run=["sh", "/opt/agent/run.sh"])
+
+
+DEAR_WITH_STYLE = """
+if grep -qs 'Write the word done' CLAUDE.md; then echo done; else echo over; fi > work
+more=0; grep -qs 'Prefer short words' CLAUDE.md && more=$((10 + $(tr -dc 0-9)))
+usage='{"cost_usd": 0.%d, "input_tokens": %d, "output_tokens": 2}'
+printf "$usage" $((25 + more)) $((40 + more))
+"""
 
 
 def designed(root, tasks, ceiling):
@@ -41,14 +54,19 @@ def designed(root, tasks, ceiling):
     return lab, lines
 
 
-def run_study(lab, *words):
-    result = CliRunner().invoke(app, ["-C", str(lab.root), "study", *words], catch_exceptions=False)
+def call(lab, *words):
+    result = CliRunner().invoke(app, ["-C", str(lab.root), *words], catch_exceptions=False)
     return Built(result.exit_code, result.stdout, result.stderr)
+
+
+def run_study(lab, *words):
+    return call(lab, "study", *words)
 
 
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory, bubblewrap):
-    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 8, ceiling=16)
+    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 8, ceiling=24)
+    lab.write({"agent/run.sh": DEAR_WITH_STYLE})
     lab.edit("arms/harness/arm.yaml", parts=PARTS[1:3])
     lab.append("pins/lab.yaml", "# My own note.\n")
     built = lab.command("study", "spend=yes", "-n", "2")
@@ -60,16 +78,17 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     lab, built = studied
     summary = lab.summary
     (found,) = summary["ablations"]
-    assert [part["name"] for part in found["parts"] if part["outcome"] != "undecided"] == [
-        "finishing"
-    ]
+    outcomes = {part["name"]: part["outcome"] for part in found["parts"]}
+    assert outcomes == {"style": "cut", "finishing": "keep"}
     assert "| finishing | keep | 9 always |" in lab.report
     assert "so cost is the primary metric" in built.out
-    assert "At that price, its 18 further runs would cost 3.60 EUR." in built.out
+    assert "At that price, its 18 further runs would cost" in built.out
+    assert built.out.endswith(" trim pins=lab\n")
 
-    # 8 tasks in 3 arms and 2 derived ones: the pilot's 6 runs are among them.
-    assert len(lab.execution.runs) == summary["scored_runs"] == 40
-    assert summary["spending"]["total"]["usd"] == 40 * 0.25
+    # 8 tasks in 3 arms, a mirrored pair and the last stage's two, with the pilot's 6 runs.
+    assert len(lab.execution.runs) == summary["scored_runs"] == 56
+    # The three runs of a task that have the dear part cost 10 to 17 cents more.
+    assert summary["spending"]["total"]["usd"] == pytest.approx(56 * 0.25 + 3 * 1.08)
     assert "# My own note." in (lab.root / "pins/lab.yaml").read_text()
     deviations = {each["kind"]: each for each in summary["analysis"]["deviations"]}
     assert deviations.keys() == {"sized-after-pilot"}
@@ -85,6 +104,111 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
 
     rehearsal = as_rehearsal(loaded(lab), SimpleNamespace(api=None))
     assert len(rehearsal.spec.scenarios) == len(rehearsal.scenarios) == 2
+
+
+def test_trim_writes_the_patch_that_the_last_stage_tested_on_runs_of_its_own(studied, tmp_path):
+    lab, patch = studied[0], tmp_path / "my.patch"
+    found = json.loads(call(lab, "trim", "--json", "-o", str(patch)).out)
+    assert (found["status"], found["without"]) == ("recommended", ["style"])
+    assert {key: found[key] for key in lab.summary["trim"]} == lab.summary["trim"]
+    assert yaml.safe_load((lab.root / "pins/lab.yaml").read_text())["trim"] == ["style"]
+
+    counted = found["tests"][0]["comparisons"][0]
+    arms = {run.record.id: run.record.arm for run in lab.execution.runs.values()}
+    sides = [{arms[run] for run in counted[side]["runs"]} for side in ("value", "against_value")]
+    assert sides == [{arm} for arm in loaded(lab).spec.trim_arms]
+    for said in (
+        "Money saved a run: 0.1076 EUR (0.0",
+        "Tokens saved a run: 13 (",
+        # 1 - 0.025 ** (1 / 8)
+        "a loss of up to 36.9 points is not ruled out",
+    ):
+        assert said in found["paragraph"]
+    assert "is not ruled out" in lab.report.partition("## The trimmed harness")[2]
+
+    lay(repository := tmp_path / "project", {"AGENTS.md": MANUAL.encode()})
+    git(repository, "apply", str(patch))
+    (run, *_) = (r for r in lab.execution.runs.values() if {r.record.arm} == sides[0])
+    assert (repository / "AGENTS.md").read_bytes() == lab.read("AGENTS.md", 0, run)
+    assert b"Style" not in (repository / "AGENTS.md").read_bytes()
+
+
+def test_without_a_study_trim_names_the_key_and_withholds_a_cut_that_is_needed(studied, tmp_path):
+    lab = studied[0].copy(tmp_path / "lab")
+    tested = loaded(lab).spec.trim_arms
+    lab.set(study=None, trim=[])
+    lab.build("pin", "report")
+    said, patch = call(lab, "trim").out, lab.root / "outputs/lab/trim.patch"
+    assert "Testing it takes 16 more runs, for about 4.93 EUR." in said
+    assert 'add `trim: ["style"]` to pins/lab.yaml' in said
+    assert (said.startswith("UNTESTED"), patch.read_text().startswith("UNTESTED")) == (True, True)
+
+    lab.set(trim=["style", "finishing"])
+    assert set(loaded(lab).spec.trim_arms).isdisjoint(tested)
+    with pytest.raises(RefusedError, match="The last report is older"):
+        call(lab, "trim")
+    lab.build("pin", "report")
+    said = call(lab, "trim").out
+    assert (said.startswith("Nothing is recommended"), patch.exists()) == (True, False)
+
+
+def judged(studied, whole, candidate, bans=()):
+    """A letter a task: passed, x failed, or passed with the rule followed, broken or not arisen."""
+    template = Stored(studied[0].execution).rows[0]
+    rules = {"f": "followed", "b": "broken", "n": "did not arise"}
+    rows = [
+        template.model_copy(
+            update={"run": f"{arm}-{n}", "scenario": f"t{n}", "arm": arm, "passed": int(did != "x")}
+            | {"rules": {"use-uv": rules[did]} if did in rules else {}}
+        )
+        for arm, side in (("whole", whole), ("less", candidate))
+        for n, did in enumerate(side)
+    ]
+    test = against_the_whole(rows, "less", "whole", {"M-Q1": 0.1}, bans)
+    return test, *status_of([test], len(rows), 2 * len(whole))
+
+
+@pytest.mark.parametrize(
+    ("whole", "candidate", "status", "said"),
+    [
+        ("pppppppppp", "pppppppppx", "recommended", "no worse"),
+        ("pppppppppp", "ppppppppxx", "not recommended", "hidden tests fell by 20.0 points"),
+        ("ffffffffff", "ffffffffbb", "not recommended", "use-uv in 20% of runs, against 0%"),
+        ("nnnnnnnnnn", "nnnnnnnnnb", "not recommended", "use-uv in 100% of runs"),
+        ("fffbbbbbbb", "fbbbbbbbbb", "recommended", "no worse"),
+        ("pppppppppp", "ppppp", "untested", "only 15 of its test's 20 runs"),
+        ("xxxxxxxxxx", "xxxxxxxxxx", "untested", "passed too few"),
+    ],
+)
+def test_a_loss_beyond_the_margin_withholds_a_candidate(studied, whole, candidate, status, said):
+    test, found, reason = judged(studied, whole, candidate)
+    assert (found, said in reason) == (status, True)
+    assert test.on("M-Q1").verdict != "worse"
+
+
+def test_a_paragraph_claims_only_rules_that_arose_and_labels_a_scripted_model(studied):
+    summary = Stored(studied[0].execution).summary.model_copy(update={"notice": "No evidence."})
+
+    def paragraph(bans):
+        test, status, reason = judged(studied, "ffff", "ffff", bans)
+        trim = Trim(arm="harness", status=status, reason=reason, without=["a"], tests=[test])
+        return trim_paragraph(trim, summary)
+
+    assert paragraph([]).startswith("No evidence.")
+    assert "Rules still followed: use-uv." in paragraph([])
+    assert "says nothing about rules" in paragraph(["use-uv"])
+
+
+def test_a_part_that_a_kept_part_needs_stays_however_indirectly(tmp_path):
+    needs = {"hook": ["script"], "script": ["library"], "library": [], "idle": ["hook"]}
+    parts = [HarnessPart(name=name, needs=own) for name, own in needs.items()]
+    assert removable(parts, ["script", "library", "idle"]) == ["idle"]
+    assert removable(parts, needs) == list(needs)
+
+    lab = harness_lab(tmp_path / "lab", 1, ablate="harness", trim=["style", "stile"])
+    lab.edit("arms/harness/arm.yaml", parts=[PARTS[0] | {"needs": ["style"]}, PARTS[1]])
+    with pytest.raises(RefusedError, match=r"(?s)layout. needs it.*has no part .stile"):
+        loaded(lab)
 
 
 def test_a_finished_study_prints_its_summary_as_json_and_nothing_else(studied):
@@ -165,21 +289,24 @@ def sized(tmp_path, tasks, ceiling, price, **changes):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "ceiling", "price", "size", "primary"),
+    ("tasks", "ceiling", "price", "size", "primary", "runs_a_task"),
     [
-        (60, 150, 1.25, (39, 1), "M-K1"),
-        (15, 150, 1.25, (15, 1), "M-K1"),
-        (15, 150, 0.2, (15, 3), "M-K1"),
-        (5, 150, 2, (5, 3), "M-K1"),
-        (200, 1500, 0.2, (200, 2), "M-Q1"),
+        (60, 150, 1.25, (17, 1), "M-K1", 7),
+        (15, 150, 0.2, (15, 3), "M-K1", 7),
+        (5, 150, 2, (5, 2), "M-K1", 7),
+        (200, 1500, 0.2, (200, 2), "M-Q1", 7),
+        (60, 50, 1.25, (12, 1), "M-K1", 3),
     ],
 )
-def test_the_comparison_takes_tasks_first_and_fits(tmp_path, tasks, ceiling, price, size, primary):
+def test_the_comparison_takes_tasks_first_and_keeps_money_back(
+    tmp_path, tasks, ceiling, price, size, primary, runs_a_task
+):
     campaign, _, step = sized(tmp_path, tasks, ceiling, price)
     names = step.changes["scenarios"]
     assert (len(names), step.changes["repetitions"], step.changes["primary"]) == (*size, primary)
     assert names[:2] == campaign.spec.scenarios
-    assert 3 * size[0] * size[1] * price * 0.8 < ceiling
+    assert runs_a_task * size[0] * size[1] * price * 0.8 < ceiling
+    assert ("too small to keep money back" in step.lines[-1]) == (runs_a_task == 3)
 
 
 def test_a_primary_metric_that_the_user_chose_stays(tmp_path):
@@ -194,15 +321,40 @@ def test_a_study_that_can_reach_no_verdict_spends_no_more(tmp_path):
 def test_no_part_is_left_out_when_the_money_is_gone(tmp_path):
     campaign = loaded(harness_lab(tmp_path / "lab", 9, budget={"ceiling": 26}))
     study = StudySpec(stage="comparison", tasks=campaign.spec.scenarios)
-    step = ablation(campaign, study, price=1, idle=[])
-    assert (step.changes, "would cost about 18.00 USD" in step.lines[0]) == ({}, True)
-    assert ablation(campaign, study, price=0.7, idle=[]).changes["ablate"] == "harness"
+    step = ablation(campaign, study, price=1, spent=9, idle=[])
+    assert (step.changes, "18 runs would cost about 18.00 USD" in step.lines[0]) == ({}, True)
+    assert step.lines[1].endswith("to about 53, then: pinbench study pins=lab")
+    assert ablation(campaign, study, price=1, spent=8, idle=[]).changes["ablate"] == "harness"
+
+
+def test_every_ending_gives_the_unspent_money_and_the_next_command(tmp_path):
+    lab = harness_lab(tmp_path / "lab", 9, budget={"ceiling": 26})
+    campaign, study = loaded(lab), StudySpec(stage="ablation", tasks=["task-0"])
+
+    def last(status, without=("style",), usd=18):
+        given = {"without": without, "runs_to_test": 18, "cost_to_test_usd": usd}
+        return last_stage(campaign, study, Trim(arm="a", status=status, reason="r", **given), 20)
+
+    assert last("untested", usd=3).changes["trim"] == ["style"]
+    lab.edit("arms/harness/arm.yaml", parts=[])
+    endings = [
+        (last("untested"), "raise `budget.ceiling`"),
+        (last("nothing to cut", []), "found nothing to cut"),
+        (last("not recommended"), "shorten `trim`"),
+        (last("recommended"), "pinbench trim"),
+        (ablation(campaign, study, 1, 20, [part["name"] for part in PARTS]), "`init --last N`"),
+        (ablation(loaded(lab), study, 1, 20, []), "list two or more `parts`"),
+    ]
+    for step, said in endings:
+        assert (step.changes, said in " ".join(step.lines)) == ({}, True)
+        assert step.lines[0].endswith("6.00 USD of the budget is unspent.")
+        assert ": pinbench " in step.lines[-1]
 
 
 def test_few_tasks_are_not_spent_on_parts_that_no_run_exercised(tmp_path):
     lab = harness_lab(tmp_path / "lab", 9, budget={"ceiling": 54})
     study = StudySpec(stage="comparison", tasks=["task-0"])
-    lab.set(**ablation(loaded(lab), study, 1, ["releases"]).changes)
+    lab.set(**ablation(loaded(lab), study, 1, 0, ["releases"]).changes)
     assert list(loaded(lab).ablation.units) == ["layout", "style", "finishing", "tone"]
 
 
@@ -214,7 +366,7 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "said"), [(2, "would end with its pilot"), (7, "one part at most"), (8, None)]
+    ("tasks", "said"), [(2, "would end with its pilot"), (7, "may decide on no part"), (8, None)]
 )
 def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
     given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=99)}

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from pinbench.cli.main import app
 from pinbench.errors import PinbenchError, RefusedError
+from pinbench.harness.inventory_file import read_ledger
 from pinbench.report.stored import find_execution
 from pinbench.store.outputs import Outputs
 from support.bench import USAGE, Lab
@@ -75,6 +76,7 @@ def test_init_and_rehearse_reach_a_report_and_an_edit_reaches_the_seeds(reposito
     account = init(workspace, repository, *options)
     assert "Two and three is not five." in (prompts := (workspace / "prompts.md").read_text())
     assert prompts.endswith("\n\nWhen you are done, commit your work with git.\n")
+    assert read_ledger(workspace).repository == "../sums"
     (task,) = account["scenarios"]
     seed = workspace / "scenarios" / task / "seed"
     assert sorted(path.name for path in seed.iterdir()) == ["package.json", "sum.js"]

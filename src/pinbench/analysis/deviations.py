@@ -102,7 +102,10 @@ def deviations_of(
     used = {run.record.build for run in stored}
     builds = {number: builds[number] for number in sorted(used & builds.keys())}
     yield from scripted_runs({row.run: row.model for row in rows})
-    yield from _not_interleaved(builds, stored, current)
+    # The two arms of `trim` are compared only with each other.
+    apart = spec.trim_arms
+    for runs_compared in grouped(current, lambda run: run.record.arm in apart).values():
+        yield from _not_interleaved(builds, stored, runs_compared)
     if builds:
         yield from _pilot(builds, current)
         yield from _resized(spec, builds, stored)

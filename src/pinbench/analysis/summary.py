@@ -16,6 +16,7 @@ from pinbench.analysis.metrics import Group, metrics_for
 from pinbench.analysis.model import Analysis, ArmDifference
 from pinbench.analysis.record import RunValues, design_of, grouped, run_of, value_of
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row, notice_for
+from pinbench.analysis.trim import Trim, trim_of
 from pinbench.errors import count, some
 from pinbench.pinning.inputs import Lines
 from pinbench.running.context import Context
@@ -102,6 +103,8 @@ class Summary(Part):
     """The findings on the parts of each harness that lists its parts."""
     adherence: list[Adherence] = Field(default_factory=list)
     """The verdict on each check that names a part."""
+    trim: Trim | None = None
+    """The harness without its cut parts, and how it did against the whole. Needs `ablate`."""
     flagged_tasks: list[FlaggedTask] = Field(default_factory=list)
 
 
@@ -137,8 +140,12 @@ def summarize(
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
     design = design_of(campaign)
+    # The candidate's test is a comparison of its own, and must not change what chose the candidate.
+    apart = campaign.spec.trim_arms
+    choosing = [row for row in rows if row.arm not in apart]
     analysis = analyse(runs, design)
-    adherence = adherence_of(campaign, rows)
+    adherence = adherence_of(campaign, choosing)
+    ablations = list(ablations_of(campaign, choosing, current, adherence))
     from_records = {
         "headline": _with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
         "deviations": list(deviations_of(campaign.spec, pins, execution, rows)),
@@ -168,8 +175,9 @@ def summarize(
         pins={name: value for name, (value, _) in pins.items() if value != "listed"}
         | {"sandbox": context.environment.sandbox},
         stage=campaign.spec.study.stage if campaign.spec.study else None,
-        ablations=list(ablations_of(campaign, rows, current, adherence)),
+        ablations=ablations,
         adherence=adherence,
+        trim=trim_of(campaign, rows, ablations, adherence),
         flagged_tasks=list(flagged_tasks(campaign)),
     )
 

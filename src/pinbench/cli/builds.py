@@ -1,4 +1,4 @@
-"""The commands that run the build graph: the main commands, `study`, `doctor` and `prune`."""
+"""The commands that run the build graph, and `study`, `trim`, `doctor` and `prune`."""
 
 import os
 import sys
@@ -79,10 +79,10 @@ def study(
 ) -> None:
     """Take the workspace of `init --from-repo` through its paid stages.
 
-    A pilot measures the cost, the comparison runs with the harness and without, and the ablation
-    leaves out parts, all within the budget. It asks before each stage, unless you add spend=yes.
-    It stops after a pilot in which no run worked. Stop it yourself at any time: the same command
-    goes on from there.
+    A pilot measures the cost, the comparison runs with the harness and without, the ablation leaves
+    out parts, and the last stage tests the harness without the parts that can be cut. All share the
+    budget. It asks before each stage, unless you add spend=yes. It stops after a pilot in which no
+    run worked. Stop it yourself at any time: the same command goes on from there.
 
     Example: pinbench -C work study spend=yes -n 4
     """
@@ -122,10 +122,40 @@ def _stages(workspace: Path, name: str, options: list[str], words: list[str]) ->
         except NothingWorkedError as error:
             say(f"\n{error}")
             return error.exit_code
-        if step.lines:
-            say("\n".join(["", *step.lines]), sys.stdout)
+        say(_for_workspace("\n".join(["", *step.lines]), workspace), sys.stdout)
         if not step.changes:
             return 0
+
+
+def _for_workspace(text: str, workspace: Path) -> str:
+    return text.replace(": pinbench ", f": {program_for(workspace)} ")
+
+
+def trim(
+    context: typer.Context,
+    campaign: CampaignName = None,
+    output: Annotated[
+        Path | None,
+        option("FILE", "The patch's file. By default outputs/NAME/trim.patch.", "-o", "--output"),
+    ] = None,
+    repo: Annotated[
+        Path | None, option("REPO", "Your repository. By default the one that `init` read.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a patch that removes the harness's cut parts.
+
+    It also prints a paragraph for the pull request. It starts no agent, and never applies the
+    patch. If the trimmed harness did worse than the whole, it says so and writes none.
+
+    Example: pinbench -C work trim -o trim.patch
+    """
+    from pinbench.study.trimming import write_trim
+
+    name = choose_campaign(context.obj, campaign_of(campaign))
+    result = write_trim(context.obj, name, output, repo)
+    steps = _for_workspace("\n".join(result.next_steps), context.obj)
+    print_result(result, f"{result.paragraph}\n\n{steps}", as_json=as_json)
 
 
 def doctor(context: typer.Context, campaign: CampaignName = None, as_json: Json = False) -> None:

@@ -34,7 +34,8 @@ from pinbench.spec.arm import OPENING, ArmSpec, HarnessPart, named_sections, wit
 from pinbench.spec.folder import is_litter, read_folder
 from pinbench.store.records import digest
 
-_MOVED = "agent-notes"
+MOVED = "agent-notes"
+"""The arm's folder for sections that the user has put on demand."""
 
 
 @dataclass
@@ -134,7 +135,7 @@ def _rewrite_manual(overlay: Overlay, path: str) -> None:
     for index, item in reversed(mine):
         section, left = sections[item.key or ""], ""
         if item.loaded == "on-demand":
-            moved = f"{_MOVED}/{item.name}.md"
+            moved = f"{MOVED}/{item.name}.md"
             link = posixpath.relpath(f"/{moved}", f"/{posixpath.dirname(path)}")
             title = "the introduction" if item.key == OPENING else item.key
             heading = f"{'#' * section.level} {item.key}\n\n" if section.level else ""

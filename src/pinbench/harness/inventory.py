@@ -206,6 +206,7 @@ def write_inventory(
         taken=sorted(overlay.taken),
         kept=sorted(overlay.kept),
         revision=revision.commit,
+        repository=old.repository,
         campaign=old.campaign,
         asked_to_commit=old.asked_to_commit,
     )

@@ -74,6 +74,8 @@ class InitState(Record):
     """`taken` are removed from every seed, and `kept` stay in every seed."""
     revision: str | None = None
     """The commit that the arms are from."""
+    repository: str | None = None
+    """The path from the workspace to the repository that has that commit."""
     campaign: str | None = None
     """The digest of the campaign's text."""
     asked_to_commit: list[str] = Field(default_factory=list)

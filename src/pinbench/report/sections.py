@@ -1,6 +1,7 @@
 """The sections under the headline that only some campaigns have.
 
-They cover rules, unmeasured checks, flagged tasks, a harness's parts, trace evaluation and rewards.
+They cover rules, unmeasured checks, flagged tasks, a harness's parts and its candidate, trace
+evaluation and rewards.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +9,13 @@ from statistics import fmean
 
 from pinbench.analysis.ablation import Ablation, PartResult, Trial
 from pinbench.analysis.adherence import Adherence, Following
+from pinbench.analysis.metrics import METRICS
+from pinbench.analysis.model import Comparison
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.errors import count, listing
+from pinbench.analysis.trim import COST, TESTS, TOKENS, CandidateTest, Trim
+from pinbench.errors import count, listed, listing
 from pinbench.report import words
 from pinbench.report.leaderboard import DASH, leaderboard_sections
 from pinbench.report.rubric import rubric_sections
@@ -198,6 +202,91 @@ def _trial(trial: Trial, budget: Budget) -> Iterator[list[str]]:
         ]
 
 
+def _candidate(summary: Summary) -> Iterator[Section]:
+    if (trim := summary.trim) is None:
+        return
+    said = [trim_paragraph(trim, summary)]
+    said += ["`pinbench trim` writes the patch."] if trim.has_patch else []
+    body = [
+        [
+            test.model,
+            each.label,
+            words.verdict_text(each.verdict),
+            words.effect_text(each, summary.budget),
+        ]
+        for test in trim.tests
+        for each in test.comparisons
+    ]
+    table = Table(["Model", "Candidate against the whole", "Verdict", "Effect (95%)"], body)
+    blocks: list[str | Table] = [*said, table] if body else [*said]
+    yield Section("The trimmed harness", blocks, brief=said)
+
+
+def trim_paragraph(trim: Trim, summary: Summary) -> str:
+    """Say what a candidate lacks and how it did, in a paragraph that suits a pull request."""
+    said = [summary.notice] if summary.notice else []
+    if not trim.without:
+        return " ".join([*said, f"There is nothing to cut from {trim.arm}: {trim.reason}."])
+    parts = f"{count(len(trim.without), 'part')} of the harness ({listed(trim.without)})"
+    if trim.status == "not recommended":
+        said.append(f"Nothing is recommended. The candidate lacks {parts}, but {trim.reason}.")
+        return " ".join(said)
+    if trim.status == "untested":
+        said.append(f"UNTESTED: this is only a candidate, since {trim.reason}.")
+    size = f", and about {count(trim.always_tokens, 'token')} from every request"
+    said.append(f"This removes {parts}{size if trim.always_tokens else ''}.")
+    if trim.still_needed:
+        said.append(f"It keeps {listed(trim.still_needed)}, which other parts need.")
+    if trim.status == "recommended":
+        said += [line for test in trim.tests for line in _findings(test, summary)]
+    elif trim.runs_to_test:
+        usd, runs = trim.cost_to_test_usd, count(trim.runs_to_test, "more run")
+        price = "" if usd is None else f", for about {words.money(usd, summary.budget)}"
+        said.append(f"Testing it takes {runs}{price}.")
+    return " ".join(said)
+
+
+def _findings(test: CandidateTest, summary: Summary) -> Iterator[str]:
+    yield (
+        f"It was tested against the whole harness on fresh runs of {count(test.tasks, 'task')}, "
+        f"by {summary.agent} on {test.model}. Intervals are 95%."
+    )
+    for name, metric in (("Tokens", TOKENS), ("Money", COST)):
+        yield f"{name} saved a run: {_saving(test.on(metric), summary.budget)}."
+    followed = [rule.name for rule in test.rules if rule.outcome == "still followed"]
+    ignored = [rule.name for rule in test.rules if rule.outcome == "ignored by the whole"]
+    if followed:
+        yield f"Rules still followed: {listed(followed)}."
+    if ignored:
+        yield f"Rules that the whole harness often breaks too: {listed(ignored)}."
+    if not test.rules:
+        yield "No checked rule arose, so the test says nothing about rules."
+    if (tests := test.on(TESTS)) and test.loss_not_ruled_out is not None:
+        sides = (tests.value, tests.against_value)
+        mine, whole = (words.value_text(v, METRICS[tests.name], summary.budget) for v in sides)
+        yield (
+            f"The pass rate is {mine}, against {whole} for the whole, and a loss of up to "
+            f"{100 * test.loss_not_ruled_out:.1f} points is not ruled out."
+        )
+
+
+def _saving(expense: Comparison | None, budget: Budget) -> str:
+    """Format how much less the candidate uses. A ratio is taken of the whole harness's mean."""
+    if not (expense and expense.against_value and expense.difference is not None):
+        return "not known"
+    size = expense.against_value.mean if expense.scale == "relative" else 1
+
+    def saved(difference: float) -> str:
+        value = -difference * size + 0.0
+        return words.amount(value, budget) if expense.unit == "usd" else f"{round(value):,}"
+
+    text = saved(expense.difference) + (f" {budget.currency}" if expense.unit == "usd" else "")
+    if expense.interval is None:
+        return f"{text} (no interval)"
+    low, high = expense.interval
+    return f"{text} ({saved(high)} to {saved(low)}{'' if high < 0 else ', so perhaps none'})"
+
+
 _MEANINGS = {
     "harness": "the harness may give the fix away, which favours the arms that have its text",
     "prompt": "the prompt may give the fix away or say too little, which can hide a difference",
@@ -269,6 +358,7 @@ def sections_of(summary: Summary, rows: Sequence[Row]) -> list[Section]:
         *_not_measured(rows),
         *_flagged(summary),
         *_ablations(summary),
+        *_candidate(summary),
         *leaderboard_sections(summary),
         *_funnel(summary, rows),
         *_rewards(rows),

@@ -130,6 +130,28 @@ def _named(listed: Located, whole: Arm) -> Choice:
     return Choice(arm=whole.name, units=units, why="The campaign names what is left out.")
 
 
+def trimmed(campaign: Located, arms: Mapping[str, Arm]) -> dict[str, Arm]:
+    """Return the two arms that `trim` adds: the candidate, and a copy of the whole harness."""
+    listed = campaign["trim"]
+    if listed.value and not campaign["ablate"].given:
+        listed.complain("goes with `ablate`. Name the harness there, or remove it.")
+    if not listed.value or campaign.problems.by_file:
+        return {}
+    whole, names = arms[campaign.value.ablate], campaign.value.trim_arms
+    known = [part.name for part in whole.spec.parts]
+    kept = [part for part in whole.spec.parts if part.name not in listed.value]
+    for name in listed:
+        if name.value not in known:
+            fix = suggest(name.value, known)
+            name.complain(f"{whole.name} has no part {shown(name.value)}. {fix}")
+        elif user := next((part.name for part in kept if name.value in part.needs), None):
+            name.complain(f"the part {shown(user)} needs it. List both, or neither.")
+    for taken in {*names} & arms.keys():
+        listed.complain(f"would add the arm {shown(taken)}, which is taken. Rename that arm.")
+    lacking = zip(names, (listed.value, ()), strict=True)
+    return {name: without(whole, name, parts) for name, parts in lacking}
+
+
 def without(whole: Arm, name: str, left_out: Collection[str]) -> Arm:
     """Return a copy of an arm without some parts, and without the settings that refer to them."""
     parts = [part for part in whole.spec.parts if part.name in left_out]

@@ -1,5 +1,6 @@
 """The models of pins/NAME.yaml, the campaign file: every setting that can change a result."""
 
+import hashlib
 import re
 from typing import Annotated, Literal
 
@@ -27,7 +28,7 @@ from pinbench.spec.kit import (
     Weights,
 )
 
-Stage = Literal["pilot", "comparison", "ablation"]
+Stage = Literal["pilot", "comparison", "ablation", "trim"]
 
 PILOT_TASKS = 2
 """The number of scenarios in a pilot: too few for a verdict, so it only shows the cost."""
@@ -304,6 +305,8 @@ class CampaignSpec(Strict):
     ablate: Name | None = None
     """A harness among `arms`. Runs are added that leave out some of its parts."""
     ablation: AblationSpec = AblationSpec()
+    trim: list[Name] = Field(default_factory=list)
+    """Parts of the harness in `ablate`. Two arms are added: without all of these, and the whole."""
     study: StudySpec | None = None
     approver: Literal["v1", "v2"] = "v2"
     """The fixed policy that answers an agent which stops to ask."""
@@ -328,6 +331,17 @@ class CampaignSpec(Strict):
     prices: dict[Model, Price] = Field(default_factory=dict)
     caps: Caps
     budget: Budget
+
+    @property
+    def trim_arms(self) -> tuple[str, ...]:
+        """The names of the candidate and of the whole harness that it runs against, if any.
+
+        They depend on the parts, so that another candidate gets fresh runs of the whole too.
+        """
+        if not (self.ablate and self.trim):
+            return ()
+        mark = hashlib.sha256(" ".join(sorted(set(self.trim))).encode()).hexdigest()[:6]
+        return f"{self.ablate}-trimmed-{mark}", f"{self.ablate}-whole-{mark}"
 
     def provider_name(self, model: str) -> str | None:
         """Return the key of `providers` that serves a model, or None for the default provider."""

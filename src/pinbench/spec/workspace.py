@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.errors import RefusedError, listing
-from pinbench.spec.ablation import ablations, pinned_choice
+from pinbench.spec.ablation import ablations, pinned_choice, trimmed
 from pinbench.spec.agent_text import Conventions
 from pinbench.spec.campaign import CampaignSpec
 from pinbench.spec.consistency import check_campaign, check_kit, check_scenario
@@ -106,7 +106,7 @@ def load_campaign(
     copy = workspace / "outputs" / name / "latest" / "pins.lock.json"
     pinned = pinned_choice(workspace / "pins" / f"{name}.lock.json", copy)
     choice, ablated = ablations(spec, arms | again, pinned, regroup, conventions_of)
-    added = again | ablated
+    added = again | ablated | trimmed(spec, arms)
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(search, each))}
     agent_files = _agent_files(spec["agent"], search.own, source, hidden)

@@ -1,6 +1,6 @@
-"""Designing a study that fits a budget: a pilot for the price, a comparison, then an ablation.
+"""Designing a study that fits a budget: a pilot, a comparison, an ablation, and a candidate's test.
 
-Each stage is sized from what the runs cost and used, and never from a verdict.
+Each stage is sized from what the runs cost and used, and never from a difference between arms.
 """
 
 import math
@@ -16,17 +16,18 @@ from pinbench.analysis import power
 from pinbench.analysis.deviations import why_nothing_worked
 from pinbench.analysis.estimates import FEWEST
 from pinbench.analysis.rows import Row
+from pinbench.analysis.trim import Trim
 from pinbench.drafts.draft import as_block, with_keys
-from pinbench.errors import PinbenchError, RefusedError, count, listing
+from pinbench.errors import PinbenchError, RefusedError, count, listing, some
 from pinbench.report.stored import Stored
 from pinbench.report.words import money
 from pinbench.spec.ablation import most_factors
 from pinbench.spec.campaign import (
     PILOT_TASKS,
-    AblationSpec,
     AgentSpec,
     Budget,
     StudySpec,
+    is_local,
 )
 from pinbench.spec.loaded import Campaign
 from pinbench.spec.rules_file import RULES
@@ -38,14 +39,14 @@ from pinbench.store.records import digest, write_atomically
 CAMPAIGN = "repo"
 
 _FEWEST_TO_ABLATE = 8
-"""The fewest tasks that can test several parts, given two deciding metrics or more."""
+"""With fewer tasks, not even a part that decides every run may get a verdict."""
 _HIGHEST_CAP_USD = 5
 _LARGEST_PILOT = 0.4
 """The share of the budget that a pilot takes with every run at its cap."""
 
 _HEAD = """\
 # `pinbench study` runs this campaign, and grows it in stages under the one ceiling. It rewrites
-# only `scenarios`, `repetitions`, `primary`, `ablate`, `ablation` and `study`.
+# only `scenarios`, `repetitions`, `primary`, `ablate`, `ablation`, `trim` and `study`.
 """
 
 
@@ -107,7 +108,8 @@ def write_design(
         "that is under way at a cap is still paid for.",
         f"  2. With and without the harness, on up to {count(len(tasks), 'task')}, as the budget "
         "allows. The pilot's runs count.",
-        "  3. If money remains, the harness without each of its parts.",
+        "  3. Each of those tasks with half of the harness's parts, and with the other half.",
+        "  4. The harness without the parts that can be cut, against the whole.",
         *_too_few(len(tasks)),
         *tight,
         *commands,
@@ -119,7 +121,7 @@ def _too_few(tasks: int) -> list[str]:
     if tasks < FEWEST:
         lack = f"A verdict takes {FEWEST} tasks, so this study would end with its pilot."
     elif tasks < _FEWEST_TO_ABLATE:
-        lack = f"With fewer than {_FEWEST_TO_ABLATE} tasks, stage 3 can test one part at most."
+        lack = f"With fewer than {_FEWEST_TO_ABLATE} tasks, stage 3 may decide on no part."
     else:
         return []
     return [f"{lack} To find more, raise --last or --tasks."]
@@ -146,7 +148,7 @@ class NothingWorkedError(PinbenchError):
 
 @dataclass(frozen=True)
 class NextStage:
-    """The campaign keys that the next stage changes, and why. With none, the study is over."""
+    """The keys that the next stage changes, and why. With none, the lines say what to do next."""
 
     changes: Mapping[str, Any]
     lines: Sequence[str]
@@ -168,7 +170,7 @@ def advance(workspace: Path, name: str) -> NextStage:
     with outputs.locked():
         stored = Stored(outputs.current())
         spent, rows = stored.execution.spent.usd, stored.rows
-        if study.stage != "ablation" and (causes := why_nothing_worked(rows)):
+        if study.stage in ("pilot", "comparison") and (causes := why_nothing_worked(rows)):
             raise NothingWorkedError(
                 listing(
                     f"The study stops, because nothing worked in its {study.stage}:",
@@ -180,12 +182,12 @@ def advance(workspace: Path, name: str) -> NextStage:
             )
         if study.stage == "pilot":
             step = comparison(campaign, study, _price(rows), spent, len(rows))
-        elif study.stage == "comparison":
-            # The derived arms will cost what the harness does, and what was lost is gone too.
-            own = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
-            step = ablation(campaign, study, max(own, spent / len(rows)), _idle(campaign, stored))
+        elif stored.summary.trim:
+            step = last_stage(campaign, study, stored.summary.trim, spent)
         else:
-            step = NextStage({}, [])
+            # The derived arms will cost what the harness does.
+            price = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
+            step = ablation(campaign, study, price, spent, _idle(campaign, stored))
         if step.changes:
             _rewrite(workspace, name, step.changes)
     return step
@@ -194,45 +196,45 @@ def advance(workspace: Path, name: str) -> NextStage:
 def comparison(
     campaign: Campaign, study: StudySpec, price: float, spent: float, done: int
 ) -> NextStage:
-    """Size the stage that compares the arms with and without the harness, to fit the budget.
+    """Size the stage that compares the arms, so that the budget also pays for the later stages.
 
     `price` is a run's mean cost over all arms, so it reveals no difference between them.
     """
-    spec = campaign.spec
-    a_set, cap = len(spec.arms) * len(spec.models), spec.caps.run_cost_usd
-    likely = min(price * _SAFETY, cap)
+    spec, arms = campaign.spec, campaign.arms_for(campaign.spec.scenarios[0])
+    likely = min(price * _SAFETY, spec.caps.run_cost_usd)
     # The last set of arms starts only if it fits with each run at its cap.
-    left = spec.budget.ceiling / spec.budget.per_usd - spent - len(spec.arms) * (cap - likely)
-    runs = done + max(0, int(left / likely))
+    reserved = spent + len(arms) * (spec.caps.run_cost_usd - likely)
+    runs = done + max(0, int((spec.budget.ceiling / spec.budget.per_usd - reserved) / likely))
     known = list(dict.fromkeys([*spec.scenarios, *study.tasks]))
-    tasks = known[: max(len(spec.scenarios), runs // a_set)]
+    pairs_to_come = (not spec.ablate) + (not spec.trim) if _harness(campaign) else 0
+    a_set, to_the_end = (n * len(spec.models) for n in (len(arms), len(arms) + 2 * pairs_to_come))
+    # Too few tasks decide no part, so a small budget is better spent on the comparison alone.
+    fewest = min(len(known), _FEWEST_TO_ABLATE)
+    each_task = to_the_end if runs // to_the_end >= fewest else a_set
+    tasks = known[: max(len(spec.scenarios), runs // each_task)]
     if len(tasks) < FEWEST:
-        fix = "Raise `budget.ceiling`" if known[FEWEST - 1 :] else "Add some to `study.tasks`"
-        return NextStage(
-            {}, [f"The study ends with its pilot: a verdict takes {FEWEST} tasks. {fix}."]
-        )
-    affordable = max(1, min(_MOST_REPETITIONS, runs // (a_set * len(tasks))))
+        why = f"The study ends with its pilot: a verdict takes {FEWEST} tasks."
+        if len(known) < FEWEST:
+            fix = "Mine more with `init --last N`, and list them under `study.tasks`"
+            return NextStage({}, [why, f"{fix}, then: {_command(campaign, 'study')}"])
+        needed = reserved + (fewest * to_the_end - done) * likely
+        return NextStage({}, [why, _raise_to(campaign, needed, "reach the last stage")])
+    affordable = max(1, min(_MOST_REPETITIONS, runs // (each_task * len(tasks))))
 
     def smallest(repetitions: int) -> float | None:
-        compared = len(spec.arms) - 1 - spec.second_baseline
+        compared = sum(campaign.arms[name].copy_of is None for name in arms) - 1
         return power.smallest_effect(power.Size(len(tasks), repetitions, max(1, compared)))
 
     enough = (n for n in range(1, affordable + 1) if (smallest(n) or 1) <= spec.wanted_effect)
-    if resolving := next(enough, None):
-        repetitions = resolving
-    else:
-        harness = _harness(campaign)
-        parts = len(campaign.arms[harness].spec.parts) if harness else 0
-        # Money that could test the parts is not spent on repetitions.
-        with_ablation = runs // ((len(spec.arms) + min(2, parts)) * len(spec.models) * len(tasks))
-        repetitions = max(1, min(_USEFUL_REPETITIONS, with_ablation))
+    resolving = next(enough, None)
+    repetitions = resolving or min(_USEFUL_REPETITIONS, affordable)
     primary = spec.primary or ("M-Q1" if resolving else "M-K1")
     effect = smallest(repetitions)
     finds = f"only a difference of {100 * effect:.0f} points" if effect else "no difference"
     more = max(0, a_set * len(tasks) * repetitions - done)
     lines = [
         f"The pilot's runs cost {money(price, spec.budget)} each. The budget pays for "
-        f"{len(tasks)} of {count(len(known), 'task')} in {count(len(spec.arms), 'arm')}, with "
+        f"{len(tasks)} of {count(len(known), 'task')} in {count(len(arms), 'arm')}, with "
         f"{count(repetitions, 'repetition')}.",
         f"At that price, its {count(more, 'further run')} would cost "
         f"{money(more * price, spec.budget)}.",
@@ -241,6 +243,11 @@ def comparison(
             ", so cost is the primary metric." if primary != spec.primary and not resolving else "."
         ),
     ]
+    if later := (each_task - a_set) * len(tasks) * repetitions:
+        kept = money(later * likely, spec.budget)
+        lines.append(f"It keeps {kept} back, to test the parts and then the trimmed harness.")
+    elif pairs_to_come:
+        lines.append("The budget is too small to keep money back for testing the parts.")
     changes = {
         "scenarios": tasks,
         "repetitions": repetitions,
@@ -250,36 +257,95 @@ def comparison(
     return NextStage(changes, lines)
 
 
-def ablation(campaign: Campaign, study: StudySpec, price: float, idle: Sequence[str]) -> NextStage:
-    """Plan the stage that leaves out as many parts as the budget pays for, whatever the results."""
+def ablation(
+    campaign: Campaign, study: StudySpec, price: float, spent: float, idle: Sequence[str]
+) -> NextStage:
+    """Plan the mirror design if the budget pays for it, whatever the comparison found."""
     spec, harness = campaign.spec, _harness(campaign)
-    if harness is None or spec.ablate:
-        return NextStage(
-            {}, [] if spec.ablate else ["No harness lists several `parts` to leave out."]
+    if harness is None:
+        fix = (
+            "To learn what can be cut, list two or more `parts` in its arm.yaml (docs/ablation.md)"
         )
-    settings = AblationSpec(run_cost_usd=round(price + _LOWEST_PRICE_USD / 2, 4))
-    runs = sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
-    if (
-        runs * (len(spec.arms) + 2) * (price + _LOWEST_PRICE_USD)
-        > spec.budget.ceiling / spec.budget.per_usd
-    ):
-        why = f"its {2 * runs} runs would cost about {money(2 * runs * price, spec.budget)}"
-        fix = "To go on, raise `budget.ceiling`, then: pinbench study"
-        return NextStage({}, [f"No part is left out: {why}. {fix}"])
-    parts, lines = campaign.arms[harness].spec.parts, []
+        why = "The study ends with its comparison, since the harness is not divided into parts."
+        return _ended(campaign, spent, why, f"{fix}, then: {_again(campaign)}")
+    parts = campaign.arms[harness].spec.parts
     if len(idle) == len(parts):
-        return NextStage({}, ["No part is left out, since these tasks exercised none."])
+        why = "The study ends with its comparison, since these tasks exercised no part."
+        return _ended(campaign, spent, why, _more_tasks(campaign, study))
+    runs = 2 * sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
+    cost = f"{count(runs, 'run')} would cost about {money(runs * price, spec.budget)}"
+    if not _fits(campaign, spent + _needed(campaign, runs, price)):
+        fix = _raise_to(campaign, spent + _needed(campaign, 2 * runs, price * _SAFETY), "finish")
+        return _ended(campaign, spent, f"No part is tested yet: the next stage's {cost}.", fix)
+    changes: dict[str, Any] = {"ablate": harness}
+    lines = [f"The next stage runs each task with half of the parts, and with the others: {cost}."]
     if idle and len(parts) > most_factors(len(spec.scenarios)):
-        settings = settings.model_copy(update={"skip": list(idle)})
-        lines = [f"It skips the parts that no run exercised: {', '.join(idle)}."]
-    changes = {
-        "ablate": harness,
-        "ablation": settings.model_dump(exclude_defaults=True),
-        "study": {"stage": "ablation", "tasks": study.tasks},
-    }
-    return NextStage(
-        changes, [f"Money remains, so the next stage leaves out parts of {harness}.", *lines]
-    )
+        changes["ablation"] = {"skip": list(idle)}
+        lines.append(f"It skips the parts that no run exercised: {', '.join(idle)}.")
+    return NextStage(changes | {"study": {"stage": "ablation", "tasks": study.tasks}}, lines)
+
+
+def last_stage(campaign: Campaign, study: StudySpec, trim: Trim, spent: float) -> NextStage:
+    """Write the candidate into the campaign for its test, or else end the study."""
+    see, budget = _command(campaign, "trim"), campaign.spec.budget
+    if trim.status == "recommended":
+        why = "The study is finished, and the trimmed harness passed its test."
+        return _ended(campaign, spent, why, f"For the patch and its pull request: {see}")
+    if trim.status == "not recommended":
+        why = "The study is finished, and recommends no cut."
+        fix = f"To test a smaller one, shorten `trim` in pins/{campaign.name}.yaml, then"
+        return _ended(campaign, spent, why, f"{fix}: {_again(campaign)}", f"For the reason: {see}")
+    if campaign.spec.trim or not trim.without:
+        found = "its candidate stays untested" if trim.without else "found nothing to cut"
+        why = f"The study is finished, and {found}: {trim.reason}."
+        return _ended(campaign, spent, why, _more_tasks(campaign, study), f"For the result: {see}")
+    runs, usd = trim.runs_to_test, trim.cost_to_test_usd or 0
+    cost = f"{count(runs, 'run')} would cost about {money(usd, budget)}"
+    if not _fits(campaign, spent + _needed(campaign, runs, usd / runs)):
+        why = f"The harness without {some(trim.without)} is not tested: the last stage's {cost}."
+        fix = _raise_to(campaign, spent + _needed(campaign, runs, _SAFETY * usd / runs), "finish")
+        return _ended(campaign, spent, why, fix, f"For the untested patch: {see}")
+    changes = {"trim": trim.without, "study": {"stage": "trim", "tasks": study.tasks}}
+    test = f"The last stage runs the harness without {some(trim.without)} against the whole"
+    return NextStage(changes, [f"{test}: {cost}."])
+
+
+def _needed(campaign: Campaign, runs: int, price: float) -> float:
+    """Return the USD that pairs of runs need. The last pair starts only if it fits at its caps."""
+    if all(map(is_local, campaign.spec.models)):
+        return 0
+    return (runs - 2) * price + 2 * max(price, campaign.spec.caps.run_cost_usd)
+
+
+def _fits(campaign: Campaign, usd: float) -> bool:
+    return round(usd * campaign.spec.budget.per_usd, 6) <= campaign.spec.budget.ceiling
+
+
+def _ended(campaign: Campaign, spent: float, why: str, *next_steps: str) -> NextStage:
+    budget = campaign.spec.budget
+    left = money(max(0, budget.ceiling / budget.per_usd - spent), budget)
+    return NextStage({}, [f"{why} {left} of the budget is unspent.", *next_steps])
+
+
+def _raise_to(campaign: Campaign, usd: float, goal: str) -> str:
+    ceiling = math.ceil(usd * campaign.spec.budget.per_usd)
+    fix = f"raise `budget.ceiling` in pins/{campaign.name}.yaml to about {ceiling}"
+    return f"To {goal}, {fix}, then: {_command(campaign, 'study')}"
+
+
+def _more_tasks(campaign: Campaign, study: StudySpec) -> str:
+    unused = [task for task in study.tasks if task not in campaign.spec.scenarios]
+    tasks = f"the other {count(len(unused), 'task')} of `study.tasks`" if unused else "new tasks"
+    mine = "" if unused else "mine further back with `init --last N`, and "
+    return f"To learn more, {mine}list {tasks} under `scenarios`, then: {_again(campaign)}"
+
+
+def _command(campaign: Campaign, name: str) -> str:
+    return f"pinbench {name} pins={campaign.name}"
+
+
+def _again(campaign: Campaign) -> str:
+    return f"{_command(campaign, 'pin')}, and this command again."
 
 
 def _idle(campaign: Campaign, stored: Stored) -> list[str]:
@@ -295,7 +361,8 @@ def _price(rows: Sequence[Row]) -> float:
 
 def _harness(campaign: Campaign) -> str | None:
     arms = ((name, campaign.arms[name].spec) for name in campaign.spec.arms)
-    return next((name for name, arm in arms if arm.role == "harness" and arm.parts[1:]), None)
+    divided = (name for name, arm in arms if arm.role == "harness" and arm.parts[1:])
+    return campaign.spec.ablate or next(divided, None)
 
 
 def _rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:

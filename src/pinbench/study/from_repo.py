@@ -1,6 +1,7 @@
 """`pinbench init --from-repo`: from a repository to a campaign that tests its harness."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -163,6 +164,7 @@ def _design(
     text_digest = (written.ledger.campaign or "") if kept else digest(file.read_text("utf-8"))
     new = [task for task in result.scenarios if task not in asked and ends_with_commit(task)]
     done = {"finished": True, "campaign": text_digest, "asked_to_commit": [*asked, *new]}
+    done["repository"] = os.path.relpath(repository.path, workspace.resolve())
     write_record(workspace / LEDGER, written.ledger.model_copy(update=done))
     if new:
         lines.insert(0, "The harness has rules about commits, so every arm is asked to commit.")
