@@ -171,9 +171,7 @@ def _doubtful(each: Comparison) -> bool:
 def _open(tests: Comparison, comparisons: Sequence[Comparison]) -> str:
     if tests.interval is None:
         why = f"hidden tests give no interval: {tests.reason or 'too few runs'}"
-    elif tests.margin is None:
-        why = "no difference is shown, and `margins` has none for M-Q1 to call it the same"
-    elif -tests.interval[0] < tests.margin:
+    elif -tests.interval[0] < (tests.margin or 0):
         why = "there are too few runs to call hidden tests the same without it"
     else:
         why = f"a loss of {-100 * tests.interval[0]:.0f} points of hidden tests is not ruled out"

@@ -60,6 +60,8 @@ class Adherence(Part):
     without_part: Following
     p_holm: float | None
     """The p-value of the difference, corrected for the number of rules."""
+    broken_in: list[str]
+    """The first few counted runs that broke the rule although they had its part."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,10 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
             told, untold = (_statuses(check, (r for r in own if r.arm in side)) for side in sides)
             arms = [_label(campaign, side) for side in sides]
             is_open = isinstance(check, ProjectRule) and is_open_prohibition(check)
-            cases.append((check, model, arms, Observed(told, untold, is_open)))
+            broken = [
+                r.run for r in own if r.arm in sides[0] and r.rules.get(check.name) == "broken"
+            ]
+            cases.append((check, model, arms, broken[:3], Observed(told, untold, is_open)))
     decisions = decide([case[-1] for case in cases])
     return [
         Adherence(
@@ -185,12 +190,13 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
             proposed=isinstance(check, ProjectRule) and check.is_proposed,
             arm=arms[0],
             against=arms[1],
+            broken_in=broken,
             with_part=following(observed.with_part, arose=decision.verdict != "did not arise"),
             without_part=following(
                 observed.without_part, arose=decision.verdict != "did not arise"
             ),
         )
-        for (check, model, arms, observed), decision in zip(cases, decisions, strict=True)
+        for (check, model, arms, broken, observed), decision in zip(cases, decisions, strict=True)
     ]
 
 

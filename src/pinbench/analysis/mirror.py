@@ -73,10 +73,10 @@ def from_halves(
         if corrected.get(n, 1) < ALPHA:
             is_better = (estimate.difference > 0) == each.higher_is_better
             changes["verdict"] = "better" if is_better else "worse"
-        elif each.unit == "share" and estimate.interval:
+        elif estimate.interval:
             strict = estimate.interval(min(ALPHA, 2 * ALPHA / len(units)))
-            if max(map(abs, strict)) < (changes["margin"] or 0):
-                changes["verdict"] = "equivalent"
+            is_same = each.unit == "share" and max(map(abs, strict)) < (changes["margin"] or 0)
+            changes["verdict"] = "equivalent" if is_same else "inconclusive"
         found[unit].append(each.model_copy(update=changes))
     return found
 

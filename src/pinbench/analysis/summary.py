@@ -257,7 +257,9 @@ def _systems(runs: Sequence[StoredRun]) -> list[str]:
 
 def _unchecked_loading(context: Context) -> Iterator[str]:
     spec, arms = context.campaign.spec, context.campaign.arms
-    harnesses = [name for name in spec.arms if arms[name].spec.role == "harness"]
+    harnesses = [
+        name for name in spec.arms if arms[name].spec.role == "harness" and not arms[name].copy_of
+    ]
     if harnesses and not (isinstance(context.agent, Inspectable) or context.agent.reads_solution):
         yield (
             f"Loading was not checked for {some(harnesses, 5)}: the `{spec.agent.kind}` agent does "

@@ -34,7 +34,7 @@ def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]
     if not rules:
         return
     several = len({each.model for each in rules}) > 1
-    verdicts, details, breaches = [], [], []
+    by_id, verdicts, details, breaches = {row.run: row for row in rows}, [], [], []
     for each in rules:
         name = f"{each.name} on {each.model}" if several else each.name
         name += " (proposed)" if each.proposed else ""
@@ -43,9 +43,7 @@ def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]
         compared = f"{each.arm} against {each.against}" if each.arm and each.against else DASH
         compared = f"halves of {each.arm}" if each.arm and each.arm == each.against else compared
         details.append([name, each.reason, said, each.part, compared])
-        told = (row for row in rows if (row.arm, row.model) == (each.arm, each.model))
-        broken = [row for row in told if row.rules.get(each.name) == "broken"]
-        breaches += [[name, row.run, _first_breach(row, each.name)] for row in broken[:3]]
+        breaches += [[name, run, _first_breach(by_id[run], each.name)] for run in each.broken_in]
     notes = [_COUNTS]
     notes += [_PROPOSED] if any(each.proposed for each in rules) else []
     notes += [_UNTESTED] if any(each.verdict == "did not arise" for each in rules) else []
@@ -174,7 +172,7 @@ def _part(part: PartResult, runs: int, budget: Budget) -> list[str]:
     tokens = ", ".join(f"{n:,} {when}" for when, n in sizes.items() if n)
     cost, reason = "not known", part.reason
     if part.cost_interval_usd:
-        low, high = (f"{usd * budget.per_usd:+.3g}" for usd in part.cost_interval_usd)
+        low, high = (f"{usd * budget.per_usd:+.2g}" for usd in part.cost_interval_usd)
         cost = f"{part.cost or cost} ({low} to {high} {budget.currency})"
     if part.tasks_to_decide and part.usd_to_decide is not None:
         price = words.money(part.usd_to_decide, budget)

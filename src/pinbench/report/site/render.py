@@ -22,6 +22,7 @@ from pinbench.report.site import paths
 from pinbench.report.site.view import Axis, percent
 from pinbench.report.words import CODE, plain
 from pinbench.running import verdict
+from pinbench.spec.campaign import is_half
 
 _LONGEST_RENDERED = 100_000
 _LEVELS_DOWN = 3
@@ -95,6 +96,7 @@ def environment() -> Environment:
         Axis=Axis,
         percent=percent,
         anchor=anchor,
+        is_half=is_half,
         approver=verdict,
         cost_of=cost_of,
         count=count,
