@@ -152,3 +152,59 @@ def test_any_value_of_any_key_is_analysed_or_refused(tmp_path_factory, key, valu
         assert "results.jsonl" in str(refusal)  # noqa: PT017
     else:
         json.dumps(found.model_dump(mode="json"), allow_nan=False)
+
+
+def table(folder, *more):
+    """A made-up table as other tools write them: `setup` passes one more task of four."""
+    rows = [
+        f",t{task},{arm},{model},{n},{1 if model == 'b' else 5 + task},{int(task < passes)}"
+        for model in "ab"
+        for task in range(4)
+        for arm, passes in (("none", 2), ("setup", 3))
+        for n in range(2)
+    ]
+    head = "run_id,task_id,strategy,model,repeat_index,turns,task_passed"
+    (path := folder / "runs.csv").write_text("\n".join([head, *rows, *more]))
+    return path
+
+
+@pytest.mark.parametrize(("which", "rate"), [("first", 0.5), ("last", 0.375), ("all", 5 / 12)])
+def test_a_table_is_read_by_its_columns_and_says_what_it_does_not_show(tmp_path, which, rate):
+    options = ["--baseline", "none", "--duplicates", which, "--column", "steps=turns", "--json"]
+    done = CliRunner().invoke(app, ["analyze", str(table(tmp_path, ",t0,none,a,1,9,0")), *options])
+    found = json.loads(done.stdout)
+    rates = [c for c in found["comparisons"] if c["metric"] == "M-Q1"]
+    means = [c[side]["mean"] for c in rates for side in ("against_value", "value")]
+    assert means == pytest.approx([rate, 0.75, 0.5, 0.75])
+    for said in (
+        "nor to equal it: any difference from -54.6 to +104.6 points",
+        "given for 1 repetition, 1 of them with differing pass rates",
+        "On b, turns is always 1. It counts as not measured.",
+        "says nothing about money",
+        "Not read: run_id.",
+    ):
+        assert said in " ".join(found["headline"])
+
+
+def test_a_cost_that_is_always_zero_is_not_a_cost(tmp_path):
+    (path := tmp_path / "a.csv").write_text("task,arm,solved,cost_usd\na,baseline,True,0\na,b,0,0")
+    found = analyse_file(path, Design())
+    assert [c.difference for c in found.comparisons if c.difference is not None] == [-1]
+    assert "says nothing about money" in found.headline[-1]
+
+
+@pytest.mark.parametrize(
+    ("more", "columns", "said"),
+    [
+        (",t0,none,a,1,9,0", {}, "line 34 repeats .* --duplicates"),
+        (",t9,none,a,1,9,maybe", {}, "runs.csv:34: `passed` should be a valid number"),
+        (",t9,none,a,1,9,", {}, "runs.csv:34: `passed` is missing"),
+        (",t9,none", {}, "runs.csv:34: has 3 cells"),
+        (',"t9', {}, "runs.csv:34: unexpected end of data"),
+        ("", {"arm": "stratgy"}, "Did you mean `strategy`"),
+        ("", {"run": "task_id"}, "Say so with --column scenario=NAME"),
+    ],
+)
+def test_a_table_that_cannot_be_read_is_refused(tmp_path, more, columns, said):
+    with pytest.raises(RefusedError, match=said):
+        analyse_file(table(tmp_path, more), Design(baseline="none"), columns)

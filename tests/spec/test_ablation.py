@@ -13,7 +13,8 @@ from pinbench.pinning.inputs import pin_inputs
 from pinbench.running.context import ordered_cells
 from pinbench.running.setup import overwrites
 from pinbench.spec.agent_text import PartTokens, part_tokens
-from pinbench.spec.arm import OPENING, named_sections, split_sections, without_sections
+from pinbench.spec.arm import OPENING, HarnessPart, named_sections, split_sections
+from pinbench.spec.outline import outline_of
 from pinbench.spec.workspace import load_campaign
 from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
 
@@ -22,6 +23,10 @@ from support.harnesses import MANUAL, PARTS, SETTINGS, harness_lab, loaded
 def no_bundle(tmp_path, monkeypatch):
     """No test here scores a run, so the bundled scorers need not be read."""
     monkeypatch.setattr(places, "bundle", lambda: tmp_path / "no-bundle")
+
+
+def without_sections(text, names):
+    return outline_of(text).without(HarnessPart(name="part", section=name) for name in names)
 
 
 def titles(text):
@@ -85,6 +90,8 @@ def refusal(lab):
         ({"mcp": "search", "hook": "Stop"}, "this part has mcp and hook"),
         ({"mcp": "search", "name": "Style"}, "`Style` is on line"),
         ({"mcp": "search", "group": "style"}, "`style`, a part outside it"),
+        ({"mcp": "search", "items": ["Use"]}, "goes only with a `section`"),
+        ({"file": "CLAUDE.md", "section": "Style", "items": ["Odd"]}, "starts with `Odd`"),
         ({}, "nothing to leave out"),
     ],
 )

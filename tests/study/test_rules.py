@@ -49,16 +49,19 @@ def test_init_takes_over_the_users_answers_and_names_each_rules_part(tmp_path):
 
     run("rules", shop, "--confirm", "never-pip-install")
     assert init() == {
-        "never-pip-install": ("tools", False),
-        "never-poetry-add": ("tools", True),
-        "never-git-stash": ("git", True),
+        "never-pip-install": ("tools-never-run-pip-install", False),
+        "never-poetry-add": ("tools-never-run-poetry-add", True),
+        "never-git-stash": ("branches", True),
         "never-npm-publish": ("rule-db", True),
     }
     run("-C", work, "rules", "--reject", "never-pip-install", "--confirm", "never-npm-publish")
     (shop / "CLAUDE.md").write_bytes(MANUAL + b"- Never run `git clean`.\n")
     answers = ["--confirm", "never-git-stash", "--confirm", "never-git-clean"]
     run("rules", shop, *answers, "--reject", "never-poetry-add", "--reject", "never-npm-publish")
-    assert init() == {"never-npm-publish": ("rule-db", False), "never-git-stash": ("git", False)}
+    assert init() == {
+        "never-npm-publish": ("rule-db", False),
+        "never-git-stash": ("branches", False),
+    }
     text = (work / "rules.yaml").read_text()
     assert (init() and (work / "rules.yaml").read_text()) == text
     assert rules_of(shop)[0].checks[0].name == "never-pip-install"

@@ -196,6 +196,19 @@ def headline_of(
         yield f"Not covered by any scenario: {_categories(missing)}."
 
 
+def pass_rate_sentences(pooled: Sequence[Comparison]) -> Iterator[str]:
+    """Yield a sentence for each inconclusive pass rate, on what it does and does not show."""
+    for each in pooled:
+        is_open = (each.metric, each.pairing, each.verdict) == ("M-Q1", "baseline", "inconclusive")
+        if is_open and each.interval:
+            low, high = (f"{end * 100:+.1f}" for end in each.interval)
+            yield (
+                f"On {each.model}, in {_places([each])}, {each.arm} is shown neither to pass more "
+                f"or less often than {each.against}, nor to equal it: any difference from {low} to "
+                f"{high} points fits these runs."
+            )
+
+
 def _worse(lost: Sequence[Comparison]) -> str:
     """Say on which metrics, and where, one arm is worse than another."""
     first = lost[0]

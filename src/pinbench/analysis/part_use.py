@@ -74,6 +74,10 @@ def sign_of(arm: Arm, part: HarnessPart, agent: str) -> Sign | None:
         return _server(part.mcp)
     if part.hook:
         return _hook(arm, part, conventions_of(agent))
+    runners = [p for p in arm.spec.parts if (p.hook or p.mcp) and part.name in p.needs]
+    if runners:
+        # No trace shows a script that a hook or a server runs.
+        return sign_of(arm, runners[0], agent)
     if part.loaded == "always":
         return _subject(part.section or "", "\n".join(texts_of(arm, part).values()))
     paths = paths_of(arm, part) or list(filter(None, [file_of(arm, part)]))

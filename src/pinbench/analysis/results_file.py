@@ -1,12 +1,15 @@
-"""Reading and analysing a results.jsonl that any tool may have written."""
+"""Reading and analysing a file of results, as JSON lines or CSV, that any tool may have written."""
 
+import csv
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -20,11 +23,12 @@ from pydantic import (
 
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import scripted_runs
+from pinbench.analysis.headline import pass_rate_sentences
 from pinbench.analysis.metrics import share_kept
 from pinbench.analysis.model import Analysis, Deviation
 from pinbench.analysis.record import Design, RunValues, differing_pins, grouped
-from pinbench.errors import RefusedError, count, listing
-from pinbench.spec.problems import MistakeError
+from pinbench.errors import RefusedError, count, listing, some
+from pinbench.spec.problems import MistakeError, shown, suggest
 from pinbench.spec.text import check_spelling, parse_json
 from pinbench.store.records import digest
 
@@ -168,9 +172,40 @@ _NOT_TEXT = re.compile(r"[\0\udc80-\udcff]")
 _OF_THE_ARM = re.compile(r"(arms?|harness|manual|control|rules|script|setup)(?![a-z])")
 
 
-def analyse_file(path: Path, design: Design) -> Analysis:
-    """Read, check and analyse a results.jsonl. A model with no baseline run gets no verdict."""
-    lines = read_runs(path)
+Row = dict[str, Any]
+Duplicates = Literal["refuse", "first", "last", "all"]
+"""Which lines count, of several with one scenario, arm, model and repetition."""
+
+_TEXTS = ("scenario", "arm", "model", "run", "collection", "category", "outcome", "loss", "agent")
+_MEASURES = ("cost_usd", "tokens", "seconds", "steps")
+_NUMBERS = ("repetition", "passed", "total", "violations", "regressions", *_MEASURES)
+_FLAGS = ("cost_is_bound", "cost_is_unknown", "tokens_are_partial")
+_USUAL_NAMES = {
+    "scenario": r"(task|instance|problem|scenario)(_id|_name)?",
+    "arm": r"arm|condition|strategy|treatment|variant",
+    "repetition": r"(rep|repeat|repetition|replicate|trial)(_id|_index|_number)?",
+    "passed": r"(is_|task_)?(passed|resolved|solved|success)",
+}
+
+
+def analyse_file(
+    path: Path,
+    design: Design,
+    columns: Mapping[str, str] | None = None,
+    duplicates: Duplicates = "refuse",
+) -> Analysis:
+    """Read, check and analyse a file of results. A model with no baseline run gets no verdict.
+
+    `columns` names the column of a CSV file that holds each key.
+    """
+    notes: list[str] = []
+    if is_table := path.suffix.lower() == ".csv":
+        lines = _runs_of(path, _Table(path, columns or {}, notes).rows())
+    elif columns:
+        raise RefusedError(f"--column is for a .csv file, and {path} is read as JSON lines.")
+    else:
+        lines = read_runs(path)
+    lines = _without_duplicates(lines, duplicates, notes)
     runs = list(lines.values())
     arms = sorted({run.arm for run in runs})
     if design.baseline not in arms:
@@ -187,16 +222,22 @@ def analyse_file(path: Path, design: Design) -> Analysis:
         design, slice_models=frozenset(slices), second_baseline=again if again in arms else None
     )
     analysis = analyse(runs, design)
-    return analysis.model_copy(update={"deviations": list(_deviations(runs))})
+    rates = pass_rate_sentences(analysis.comparisons) if is_table else ()
+    headline = [*analysis.headline, *rates, *notes]
+    return analysis.model_copy(update={"headline": headline, "deviations": list(_deviations(runs))})
 
 
 def read_runs(path: Path) -> dict[int, RunValues]:
     """Read a results.jsonl in UTF-8, and return its runs by line number."""
+    return _runs_of(path, _lines(path))
+
+
+def _runs_of(path: Path, lines: Iterable[tuple[int, str | Row]]) -> dict[int, RunValues]:
     runs, problems = {}, []
     try:
-        for number, text in _lines(path):
+        for number, line in lines:
             try:
-                runs[number] = _run(text)
+                runs[number] = _run(line)
             except MistakeError as mistake:
                 problems.append(f"{path}:{number}: {mistake}")
                 if len(problems) > _MOST_PROBLEMS:
@@ -207,6 +248,136 @@ def read_runs(path: Path) -> dict[int, RunValues]:
     if not runs:
         raise RefusedError(f"{path} holds no run. {_ONE_A_LINE}")
     return runs
+
+
+class _Table:
+    """Reads a CSV file with one run in each row. `notes` gains what the reader should know."""
+
+    def __init__(self, path: Path, given: Mapping[str, str], notes: list[str]) -> None:
+        self._path, self._given, self._notes = path, given, notes
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        """Yield each row as the keys of a JSON line, with its line number."""
+        head, cells = self._read()
+        columns = self._columns(head)
+        rows: dict[int, Row] = {}
+        seen: Counter[tuple[object, ...]] = Counter()
+        for number, own in cells.items():
+            row = {key: _value(key, own[name]) for key, name in columns.items() if own[name]}
+            seen[place := tuple(map(row.get, ("scenario", "arm", "model")))] += 1
+            usual = {"model": "unnamed", "total": 1, "repetition": seen[place]}
+            rows[number] = {key: usual[key] for key in usual.keys() - columns.keys()} | row
+        if renamed := [f"{name} as the {key}" for key, name in columns.items() if name != key]:
+            self._notes.append(f"Read: {', '.join(renamed)}.")
+        self._drop_constants(rows, cells, columns)
+        if not any("cost_usd" in row for row in rows.values()):
+            self._notes.append("The file gives no `cost_usd`, so it says nothing about money.")
+        if unread := [name for name in head if name and name not in columns.values()]:
+            self._notes.append(f"Not read: {some(unread, 30)}.")
+        yield from rows.items()
+
+    def _read(self) -> tuple[list[str], dict[int, dict[str, str]]]:
+        path, cells, problems = self._path, {}, []
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file, strict=True)
+            try:
+                head = [name.strip() for name in next(reader, [])]
+                for row in filter(any, reader):
+                    cells[reader.line_num] = dict(zip(head, map(str.strip, row), strict=False))
+                    if len(row) != len(head):
+                        has = f"has {count(len(row), 'cell')}, and the first line {len(head)}"
+                        problems.append(f"{path}:{reader.line_num}: {has}. Make them agree.")
+            except UnicodeDecodeError:
+                raise RefusedError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
+            except csv.Error as error:
+                raise RefusedError(f"{path}:{reader.line_num}: {error}. Save it as CSV.") from None
+        if not cells:
+            raise RefusedError(
+                f"{path} holds no run. Write column names, then a line for each run."
+            )
+        _refuse(path, problems)
+        return head, cells
+
+    def _columns(self, head: Sequence[str]) -> dict[str, str]:
+        """Return the column of each key: the one given, or of its name, or of a usual name."""
+        keys, problems = (*_TEXTS, *_NUMBERS, *_FLAGS), []
+        for key, name in self._given.items():
+            if key not in keys:
+                problems.append(f"--column: {shown(key)} is not a key. {suggest(key, keys)}")
+            elif name not in head:
+                problems.append(f"--column: there is no {shown(name)}. {suggest(name, head)}")
+        free = [name for name in head if name not in self._given.values()]
+        found = {name.lower(): name for name in free if name.lower() in keys} | dict(self._given)
+        for key in (key for key in _USUAL_NAMES if key not in found):
+            names = [name for name in free if re.fullmatch(_USUAL_NAMES[key], name.lower())]
+            if len(names) == 1:
+                found[key] = names[0]
+            elif names or key != "repetition":
+                problems.append(
+                    f"which column is `{key}`? Say so with --column {key}=NAME. "
+                    f"The choices are: {some(names or free, 30)}."
+                )
+        twice = (name for name in found.values() if head.count(name) > 1)
+        problems += [f"two columns are called {shown(name)}. Rename one." for name in twice]
+        _refuse(self._path, problems)
+        return found
+
+    def _drop_constants(
+        self, rows: Mapping[int, Row], cells: Mapping[int, Row], columns: Mapping[str, str]
+    ) -> None:
+        """Take a measure that never varies on a model as not recorded, like a cost of always 0."""
+        for model, numbers in grouped(rows, lambda n: rows[n].get("model")).items():
+            for key in (key for key in _MEASURES if key in columns):
+                values = {rows[number].get(key) for number in numbers} - {None}
+                if numbers[1:] and len(values) == 1 and isinstance(values.pop(), float):
+                    said = next(filter(None, (cells[n][columns[key]] for n in numbers)))
+                    self._notes.append(
+                        f"On {model}, {columns[key]} is always {said}. It counts as not measured."
+                    )
+                    for number in numbers:
+                        rows[number].pop(key, None)
+
+
+def _value(key: str, cell: str) -> object:
+    """Return a cell as a JSON line would have it. One of the wrong kind stays text."""
+    is_true = {"true": True, "1": True, "false": False, "0": False}.get(cell.lower())
+    if key in _FLAGS and is_true is not None:
+        return is_true
+    if key in _NUMBERS:
+        with suppress(ValueError):
+            return float(is_true if key == "passed" and is_true is not None else cell)
+    return cell
+
+
+def _without_duplicates(
+    lines: dict[int, RunValues], choice: Duplicates, notes: list[str]
+) -> dict[int, RunValues]:
+    """Keep the chosen lines of each scenario, arm, model and repetition."""
+    cells = grouped(lines, lambda n: _cell(lines[n]))
+    repeated = [numbers for numbers in cells.values() if numbers[1:]]
+    if choice == "refuse" or not repeated:
+        return lines
+    differ = sum(
+        len({lines[n].values.get("hidden_pass_rate") for n in numbers}) > 1 for numbers in repeated
+    )
+    notes.append(
+        f"More than one line is given for {count(len(repeated), 'repetition')}, "
+        f"{differ or 'none'} of them with differing pass rates. "
+        + ("All lines count." if choice == "all" else f"The {choice} line of each counts.")
+    )
+    if choice != "all":
+        kept = sorted(numbers[0 if choice == "first" else -1] for numbers in cells.values())
+        return {number: lines[number] for number in kept}
+    later = (number for numbers in repeated for number in numbers[1:])
+    further = enumerate(later, max(run.repetition for run in lines.values()) + 1)
+    return lines | {
+        n: replace(lines[n], repetition=repetition, id=f"{lines[n].id} (line {n})")
+        for repetition, n in further
+    }
+
+
+def _cell(run: RunValues) -> tuple[str, str, str, int]:
+    return run.scenario, run.arm, run.model, run.repetition
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -224,8 +395,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
-def _run(text: str) -> RunValues:
-    if not isinstance(found := parse_json(text), dict):
+def _run(line: str | Row) -> RunValues:
+    if not isinstance(found := parse_json(line) if isinstance(line, str) else line, dict):
         raise MistakeError(f"is not a JSON object. {_ONE_A_LINE}")
     check_spelling(found, ResultLine.model_fields)
     try:
@@ -261,11 +432,11 @@ def _clashes(lines: Mapping[int, RunValues]) -> Iterator[str]:
             plain = unicodedata.normalize("NFKC", name).casefold().strip()
             if getattr(lines[first := spellings.setdefault((key, plain), number)], key) != name:
                 yield f"line {number} spells its `{key}` unlike line {first}. Use one spelling."
-        first = cells.setdefault((run.scenario, run.arm, run.model, run.repetition), number)
+        first = cells.setdefault(_cell(run), number)
         if first != number:
             yield (
                 f"line {number} repeats the scenario, arm, model and repetition of line {first}. "
-                "Remove it, or give it its own `repetition`."
+                "Give it its own `repetition`, or choose with --duplicates first, last or all."
             )
         elif (first := ids.setdefault(run.id, number)) != number:
             yield f"line {number} has the same `run` as line {first}. Give each its own, or none."

@@ -168,7 +168,7 @@ def export(
 
 def analyze(
     context: typer.Context,
-    file: Annotated[Path, argument("FILE", "One run on each line, as JSON.")],
+    file: Annotated[Path, argument("FILE", "One run on each line, as JSON or in a .csv file.")],
     *,
     rules: Annotated[
         Literal["v1", "v2"], option("v1|v2", "v1 judges by means alone, and v2 by intervals.")
@@ -192,9 +192,17 @@ def analyze(
         list[str] | None,
         option("CONTROL=HARNESS", "Also compare these two arms. Repeat it for more."),
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        option("KEY=NAME", "The column of a CSV file that holds a key. Repeat it for more."),
+    ] = None,
+    duplicates: Annotated[
+        Literal["refuse", "first", "last", "all"],
+        option("WHICH", "Of lines for the same repetition, count the first, the last or all."),
+    ] = "refuse",
     as_json: Json = False,
 ) -> None:
-    """Compare the arms of any results.jsonl, as a report does.
+    """Compare the arms of any file of results, as a report does.
 
     Example: pinbench analyze results.jsonl --baseline plain --margin 0.05
     """
@@ -211,7 +219,7 @@ def analyze(
         margins=dict(_margin(each, primary or "M-Q1") for each in margin or ()),
     )
     path = file if context.obj == Path.cwd() else context.obj / file
-    analysis = analyse_file(path, design)
+    analysis = analyse_file(path, design, dict(map(_column, column or ())), duplicates)
     measured = {each.metric for each in analysis.comparisons if each.value or each.against_value}
     if primary and measured and primary not in measured:
         raise RefusedError(f"--primary is {primary}, which no line of {path} measures.")
@@ -238,6 +246,13 @@ def _margin(given: str, default: str) -> tuple[str, float]:
         wanted = "a share between 0 and 1, like 0.05" if metric in SHARES else "a number above 0"
         raise RefusedError(f"--margin: `{text}` is not a valid margin for {metric}. Give {wanted}.")
     return metric, value
+
+
+def _column(given: str) -> tuple[str, str]:
+    key, _, name = given.partition("=")
+    if not key or not name:
+        raise RefusedError(f"--column: `{given}` must name a key and a column, like arm=setup.")
+    return key, name
 
 
 def _control(given: str) -> tuple[str, str]:

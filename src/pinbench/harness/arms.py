@@ -252,7 +252,7 @@ Pinned = Mapping[str, tuple[str, str]]
 _HEADING = "# Written by `pinbench init` from inventory.yaml.\n"
 
 
-def arms_of(found: Survey, overlay: Overlay, pinned: Pinned) -> Arms:
+def arms_of(found: Survey, overlay: Overlay, pinned: Pinned, parts: list[HarnessPart]) -> Arms:
     """Return the files of each arm's folder."""
     items = [item for item in overlay.items if item.in_arm]
     skills = [item for item in items if item.loads_as]
@@ -260,16 +260,16 @@ def arms_of(found: Survey, overlay: Overlay, pinned: Pinned) -> Arms:
     harness = {
         "role": "harness",
         "files": "files" if overlay.files else None,
-        "parts": [part for item in items if (part := _part(item))],
+        "parts": parts,
         "skills": [item.loads_as for item in skills],
-        "owns": _patterns(overlay.files),
+        "owns": patterns_of(overlay.files),
         "rehearsal": {"before": [{"skill": item.loads_as} for item in simple[:1]]},
         **_servers(found, items, pinned),
     }
     arms = {WITHOUT: _folder({"role": "baseline"}, {}), WITH: _folder(harness, overlay.files)}
     if plain := _control_files(overlay):
         control = {"role": "control", "controls": WITH, "manual": "manual.md", "files": "files"}
-        arms[PLAIN] = _folder(control | {"owns": _patterns(plain)}, plain)
+        arms[PLAIN] = _folder(control | {"owns": patterns_of(plain)}, plain)
         arms[PLAIN]["manual.md"] = File(MANUAL.encode())
     return arms
 
@@ -303,15 +303,15 @@ def _folder(fields: Mapping[str, Any], files: Mapping[str, File]) -> dict[str, F
     return {"arm.yaml": File(text.encode())} | {f"files/{p}": file for p, file in files.items()}
 
 
-def _part(item: Item) -> HarnessPart | None:
-    """Return a part's entry for arm.yaml, or None if it is not worth an arm that leaves it out.
+def part_of(item: Item) -> HarnessPart | None:
+    """Return an entry of the inventory as one part, or None if it is not worth leaving out.
 
     Text that the agent never loads is not, unless the user gave its file a group.
     """
     is_cut_off = item.kind == "section" and not item.tokens
     if item.kind == "settings" or is_cut_off or (item.kind == "other" and not item.group):
         return None
-    place: dict[str, Any] = {"paths": _patterns(item.paths)}
+    place: dict[str, Any] = {"paths": patterns_of(item.paths)}
     if not item.paths:
         place = {item.kind: item.key, "file": None if item.kind == "mcp" else item.file}
     # An MCP server's tools are there all the time, but do nothing until they are called.
@@ -348,7 +348,8 @@ def _simple(skill: Item, overlay: Overlay, agent: RepoConventions) -> bool:
     return fields.keys().isdisjoint({"context", "model", "hooks"}) and "!`" not in body
 
 
-def _patterns(paths: Iterable[str]) -> list[str]:
+def patterns_of(paths: Iterable[str]) -> list[str]:
+    """Return a pattern for each path that matches only that path."""
     escaped = (re.sub(r"[][#! ]", r"\\\g<0>", path) for path in paths)
     return ["/" + re.sub(r"\\(?![][#! ])|[\x00-\x1f\udc80-\udcff]", "?", path) for path in escaped]
 

@@ -36,12 +36,14 @@ from pinbench.harness.inventory_file import (
     with_edits,
 )
 from pinbench.harness.items import Item, Loaded, Pricing
+from pinbench.harness.parts import ArmParts, has_ablation_runs
 from pinbench.harness.settings import programs_for_hooks
 from pinbench.harness.stale import Stale, stale_references
 from pinbench.harness.survey import Survey, survey
 from pinbench.harness.trees import Layered, Tree, file_at, text_of, within
 from pinbench.instructions.prescribed import unavailable_tools
 from pinbench.spec.agent_text import DOCUMENTS
+from pinbench.spec.checks import RuleText
 from pinbench.spec.fields import matcher
 from pinbench.store.records import write_atomically, write_record
 
@@ -120,6 +122,8 @@ def _figures(entry: InventoryPart) -> str:
         figures += f"  {entry.price:.4f}"
     if entry.price_if_read is not None:
         figures += f", and {entry.price_if_read:.4f} if read"
+    if entry.split:
+        figures += f"  in {len(entry.split)} parts of up to {max(entry.split.values()):,} tokens"
     return figures
 
 
@@ -156,9 +160,16 @@ class WrittenHarness:
 
 
 def write_inventory(
-    workspace: Path, revision: Revision, agent: RepoConventions, pricing: Pricing
+    workspace: Path,
+    revision: Revision,
+    agent: RepoConventions,
+    pricing: Pricing,
+    checked: Sequence[RuleText] = (),
 ) -> WrittenHarness:
-    """Write inventory.yaml and the arms. A refusal comes before anything is written."""
+    """Write inventory.yaml and the arms. A refusal comes before anything is written.
+
+    `checked` are the rules that have a check already. Each becomes a part of its own.
+    """
     old, document = read_ledger(workspace), read_document(workspace)
     also = document.value.also if document else []
     for pattern in document["also"] if document else ():
@@ -177,12 +188,22 @@ def write_inventory(
     items = [_pinned(item, found, packages, wanted=True) for item in items]
     overlay = overlay_of(found, items)
     pinned = {i.name: packages[key] for i in items if (key := _request(i, found))}
-    arms = arms_of(found, overlay, pinned)
+    maker, kept = ArmParts(found, overlay, checked), {}
+    if old.found and has_ablation_runs(workspace):
+        kept = {name: old.parts.get(name) for name in old.found}
+        notes.append("The parts stay as they were split, since runs without some are stored.")
+    parts = maker.parts(kept)
+    arms = arms_of(found, overlay, pinned, maker.grouped(parts))
     changing = arms_to_write(workspace, arms, old.arms)
 
     # The arm may number a hook otherwise than the repository, which the inventory describes.
     told = [replace(item, key=was.key) for was, item in zip(items, overlay.items, strict=True)]
     always = sum(item.always_tokens for item in told)
+    entries = {item.name: entry_of(item, pricing) for item in told}
+    for name, own in parts.items():
+        if own[1:] and own[0].section:
+            split = {part.name: maker.tokens(part) for part in own}
+            entries[name] = entries[name].model_copy(update={"split": split})
     result = InitResult(
         repository=revision.repository,
         revision=revision.commit,
@@ -192,7 +213,7 @@ def write_inventory(
         assumptions=pricing.assumptions,
         tokens_always=always,
         price=pricing.carried(always),
-        parts={item.name: entry_of(item, pricing) for item in told},
+        parts=entries,
         stale=stale_references(found.files, revision.tree),
         notes=notes + _remarks(found, overlay, has_control=PLAIN in arms),
         arms=list(arms),
@@ -202,6 +223,7 @@ def write_inventory(
         written=inventory,
         found={item.name: entry_of(item, pricing) for item in found.items},
         arms=digests(arms),
+        parts=parts,
         packages=packages,
         taken=sorted(overlay.taken),
         kept=sorted(overlay.kept),

@@ -14,6 +14,7 @@ from pinbench.errors import RefusedError
 from pinbench.harness.detect import for_agents, harness_paths, shipped
 from pinbench.harness.items import Item, Kind, Loaded, Pricing
 from pinbench.harness.trees import Tree, within
+from pinbench.spec.arm import HarnessPart
 from pinbench.spec.fields import Name, Pattern, Strict
 from pinbench.spec.folder import printable
 from pinbench.spec.kit import Version
@@ -38,6 +39,8 @@ class InventoryPart(Strict):
     price: float | None = None
     price_if_read: float | None = None
     note: str | None = None
+    split: dict[Name, int] | None = None
+    """The tokens of each part of the arm that this one is split into."""
 
 
 class Inventory(Strict):
@@ -67,6 +70,8 @@ class InitState(Record):
     """Each part as it would be with no edit."""
     arms: dict[str, str] = Field(default_factory=dict)
     """The digest of each arm's folder."""
+    parts: dict[str, list[HarnessPart]] = Field(default_factory=dict)
+    """The harness arm's parts for each entry of the inventory. One that is missing was whole."""
     packages: dict[str, tuple[str, str]] = Field(default_factory=dict)
     """The version and the program that each request for an MCP server resolved to."""
     taken: list[str] = Field(default_factory=list)
@@ -130,6 +135,7 @@ same `pinbench init` again. It keeps those edits, but no comment of yours.
   product    it stays in the seed, so every arm has it as that commit had it
   left-out   no arm has it
 Parts of one group are tested together when the budget cannot test each.
+`split` lists the smaller parts that a study tests in a section's place, with their tokens.
 `also` takes patterns of further files that are harness, such as [wiki/agents/]."""
 
 

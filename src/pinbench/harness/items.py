@@ -84,15 +84,21 @@ class Item:
 
 def named(items: Iterable[Item]) -> list[Item]:
     """Return the parts with short, safe names that differ from each other and from the groups'."""
-    taken, result = set(GROUPS.values()), []
-    for item in items:
-        words = re.sub(r"[\W_]+", "-", item.name.lower()).strip("-") or item.kind
-        base = scenario_name(words[:_LONGEST_NAME].rstrip("-"))
-        numbered = (f"{base}-{number}" if number > 1 else base for number in count(1))
-        name = next(each for each in numbered if each not in taken)
-        taken.add(name)
-        result.append(replace(item, name=name, group=GROUPS.get(item.kind)))
-    return result
+    taken = set(GROUPS.values())
+    return [
+        replace(item, name=free_name(item.name, taken, item.kind), group=GROUPS.get(item.kind))
+        for item in items
+    ]
+
+
+def free_name(label: str, taken: set[str], kind: Kind = "section") -> str:
+    """Turn a label into a short, safe name that is not in `taken`, and add it there."""
+    words = re.sub(r"[\W_]+", "-", label.lower()).strip("-") or kind
+    base = scenario_name(words[:_LONGEST_NAME].rstrip("-"))
+    numbered = (f"{base}-{number}" if number > 1 else base for number in count(1))
+    name = next(each for each in numbered if each not in taken)
+    taken.add(name)
+    return name
 
 
 _CALLS = 40

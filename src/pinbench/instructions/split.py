@@ -6,19 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from pinbench.instructions import wording
-from pinbench.spec.arm import named_sections
+from pinbench.spec.arm import LISTS, blocks_in, named_sections
 from pinbench.spec.checks import RuleText
 
-FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
-
-_TOO_DEEP = re.compile(r"(?m)^([ \t>*+\d.)-]{60})[ \t>*+\d.)-]+")
-"""markdown-it skips the rest of a file once blocks are nested 100 deep."""
 _SHELLS = {"", "sh", "bash", "shell", "zsh", "console", "shell-session", "terminal"}
-_LISTS = ("bullet_list", "ordered_list")
 _BLOCKS = ("fence", "code_block")
 _NEARBY = 600
 """How many characters around a rule are kept as its context."""
@@ -51,19 +45,7 @@ def split_rules(text: str, file: str) -> list[WrittenRule]:
 
     A rule is a list item, a table's row, a sentence of a paragraph or a command in a block.
     """
-    body = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    if front := FRONT_MATTER.match(body):
-        body = "\n" * front[0].count("\n") + body[front.end() :]
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table")
-    # Without HTML, the text inside tags such as <rules> is still Markdown.
-    tokens = parser.disable(["inline", "html_block"]).parse(_TOO_DEEP.sub(r"\1 ", _untagged(body)))
-    return list(_Splitter(text, file).blocks(SyntaxTreeNode(tokens).children, (), ""))
-
-
-def _untagged(text: str) -> str:
-    """Blank out HTML comments and lines that hold only a tag, and keep the number of lines."""
-    hidden = r"(?ms)^ {0,3}<!--.*?(?:-->|\Z)|^ {0,3}</?[A-Za-z][^<>\n]*>[ \t]*$"
-    return re.sub(hidden, lambda found: "\n" * found[0].count("\n"), text)
+    return list(_Splitter(text, file).blocks(blocks_in(text), (), ""))
 
 
 class _Splitter:
@@ -91,7 +73,7 @@ class _Splitter:
                 yield from self._paragraph(node, later, leads, before, item and not index, lead)
                 own = (*leads, lead) if lead else leads
                 context = _words(node)[-_NEARBY:].removesuffix(lead) if lead or item else before
-            elif node.type in _LISTS:
+            elif node.type in LISTS:
                 for child in node.children:
                     yield from self.blocks(child.children, own, context, item=True)
             elif node.type == "blockquote":

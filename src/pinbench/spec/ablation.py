@@ -19,10 +19,11 @@ from pinbench.spec.agent_text import (
     PartTokens,
     part_tokens,
 )
-from pinbench.spec.arm import HarnessPart, without_hooks, without_sections
+from pinbench.spec.arm import HarnessPart, without_hooks
 from pinbench.spec.campaign import CampaignSpec, Choice
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Arm
+from pinbench.spec.outline import outline_of
 from pinbench.spec.problems import Located, shown, suggest
 from pinbench.spec.read_arms import file_of, paths_of, real_path, source_of
 from pinbench.spec.scenario import Move, Rehearsal
@@ -208,8 +209,7 @@ def _texts_without(whole: Arm, parts: list[HarnessPart]) -> dict[str | None, str
     for path, own in by_file.items():
         text = source_of(whole, own[0]) or ""
         hooks = [part.hook for part in own if part.hook]
-        titles = [part.section for part in own if part.section]
-        texts[path] = without_hooks(text, hooks) if hooks else without_sections(text, titles)
+        texts[path] = without_hooks(text, hooks) if hooks else outline_of(text).without(own)
     return texts
 
 

@@ -7,7 +7,7 @@ agents comes in as `Conventions`, which each adapter may subclass.
 import json
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import ceil
 from typing import Any, Literal, NamedTuple
@@ -16,6 +16,7 @@ import yaml
 
 from pinbench.spec.arm import HarnessPart, named_sections
 from pinbench.spec.loaded import Arm
+from pinbench.spec.outline import Span, outline_of
 from pinbench.spec.read_arms import paths_of, real_path, source_of
 from pinbench.spec.text import decoded, json_object, text_of
 
@@ -106,7 +107,8 @@ def part_tokens(arm: Arm, part: HarnessPart, agent: Conventions) -> PartTokens |
     if part.paths and part.loaded == "on-demand":
         return tokens_on_demand(texts, _list_entries(texts, agent, settings))
     if part.section:
-        whole = section_tokens(source_of(arm, part) or "", agent, settings)[part.section]
+        outline = outline_of(source_of(arm, part) or "")
+        whole = span_tokens(outline.text, outline.spans_of(part), agent, settings)
     else:
         whole = tokens_in("".join(agent.instruction_text(text) for text in texts.values()))
     return PartTokens(0, whole) if part.loaded == "on-demand" else PartTokens(whole, 0)
@@ -118,10 +120,16 @@ def tokens_in(text: str) -> int:
 
 def section_tokens(manual: str, agent: Conventions, settings: Settings) -> Mapping[str, int]:
     """Return the tokens that the model gets of each section of an instruction file, by title."""
+    sections = named_sections(manual).items()
+    return {t: span_tokens(manual, [(s.start, s.end)], agent, settings) for t, s in sections}
+
+
+def span_tokens(manual: str, spans: Sequence[Span], agent: Conventions, settings: Settings) -> int:
+    """Return the tokens that the model gets of some pieces of an instruction file."""
     if (limit := agent.instruction_limit(settings)) is not None:
         sent = manual.encode()[:limit].decode(errors="ignore")
-        return {t: tokens_in(sent[s.start : s.end]) for t, s in named_sections(manual).items()}
-    return {t: tokens_in(agent.instruction_text(s.text)) for t, s in named_sections(manual).items()}
+        return tokens_in("".join(sent[start:end] for start, end in spans))
+    return tokens_in(agent.instruction_text("".join(manual[start:end] for start, end in spans)))
 
 
 def tokens_on_demand(texts: Mapping[str, str], listed: str) -> PartTokens:
@@ -140,7 +148,8 @@ def tokens_on_demand(texts: Mapping[str, str], listed: str) -> PartTokens:
 def texts_of(arm: Arm, part: HarnessPart) -> dict[str, str]:
     """Return a part's text by file: that of its section, or of each of its text files."""
     if part.section:
-        return {part.file or "": named_sections(source_of(arm, part) or "")[part.section].text}
+        outline = outline_of(source_of(arm, part) or "")
+        return {part.file or "": outline.text_of(outline.spans_of(part))}
     if not arm.overlay:
         return {}
     entries = arm.overlay.entries

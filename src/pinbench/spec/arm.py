@@ -1,6 +1,6 @@
 """The models of arms/NAME/arm.yaml, which says what one arm adds to the plain agent.
 
-It also finds and removes the Markdown sections and the hooks that an ablation leaves out.
+It also reads the Markdown and the hooks that an arm's parts name.
 """
 
 import json
@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 from pydantic import Field
 
 from pinbench.spec.fields import Argv, Inside, Name, Pattern, Strict, Variable, matching
@@ -22,8 +23,12 @@ OPENING = "(opening)"
 """The title given to the text before an instruction file's first section."""
 SETTINGS = ".claude/settings.json"
 
+LISTS = ("bullet_list", "ordered_list")
+FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(?=[\w-]+:).*?^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_TOO_DEEP = re.compile(r"(?m)^([ \t>*+\d.)-]{60})[ \t>*+\d.)-]+")
+"""markdown-it skips the rest of a file once blocks are nested 100 deep."""
 
 Hook = Annotated[
     str,
@@ -37,6 +42,10 @@ class HarnessPart(Strict):
     name: Name
     section: str | None = None
     """The title of a heading, in `file` or else in the instruction file."""
+    subsections: bool = True
+    """Whether the part has the section's subsections too, or only its own text."""
+    items: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
+    """The part has only these list items or paragraphs of the section, by their opening words."""
     paths: list[Pattern] = Field(default_factory=list)
     """Patterns of files among the arm's `files`."""
     mcp: Name | None = None
@@ -51,6 +60,10 @@ class HarnessPart(Strict):
     """Parts of one group stay together when there are too few tasks to test each."""
     needs: list[Name] = Field(default_factory=list)
     """Parts that this one cannot work without. The mirror design keeps them together."""
+
+    @property
+    def is_whole_section(self) -> bool:
+        return bool(self.section) and self.subsections and not self.items
 
 
 class McpServer(Strict):
@@ -128,7 +141,7 @@ def split_sections(text: str) -> list[TextSection]:
     It splits at the highest heading level that occurs twice. A single title above those headings
     stays with the opening text.
     """
-    headings = _headings(text)
+    headings = headings_in(text)
     levels = Counter(heading.level for heading in headings)
     level = min((each for each, n in levels.items() if n > 1), default=max(levels, default=0))
     cuts = [heading for heading in headings if heading.level <= level]
@@ -142,7 +155,7 @@ def split_sections(text: str) -> list[TextSection]:
 
 def named_sections(text: str) -> dict[str, TextSection]:
     """Return every section and subsection of a Markdown text, by title."""
-    headings = _headings(text)
+    headings = headings_in(text)
     found = {}
     for index, heading in enumerate(headings):
         later = (other.start for other in headings[index + 1 :] if other.level <= heading.level)
@@ -150,13 +163,19 @@ def named_sections(text: str) -> dict[str, TextSection]:
     return found | {section.title: section for section in split_sections(text)}
 
 
-def without_sections(text: str, titles: Iterable[str]) -> str:
-    """Return Markdown text with these sections removed and every other byte unchanged."""
-    sections, kept, at = named_sections(text), [], 0
-    for start, end in sorted((sections[title].start, sections[title].end) for title in titles):
-        kept.append(text[at:start])
-        at = max(at, end)
-    return "".join([*kept, text[at:]])
+def blocks_in(text: str) -> list[SyntaxTreeNode]:
+    """Parse an instruction file, without its YAML header, its comments and lines of one tag."""
+    hidden = r"(?ms)^ {0,3}<!--.*?(?:-->|\Z)|^ {0,3}</?[A-Za-z][^<>\n]*>[ \t]*$"
+    body = re.sub(hidden, lambda found: "\n" * found[0].count("\n"), _body(text))
+    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table")
+    # Without HTML, the text inside tags such as <rules> is still Markdown.
+    tokens = parser.disable(["inline", "html_block"]).parse(_TOO_DEEP.sub(r"\1 ", body))
+    return SyntaxTreeNode(tokens).children
+
+
+def line_starts(text: str) -> list[int]:
+    """Return the offset of each line, and then that of the text's end."""
+    return [*(line.start() for line in _LINE.finditer(text)), len(text)]
 
 
 def named_hooks(settings: str) -> dict[str, list[Any]]:
@@ -189,14 +208,19 @@ def _until(heading: TextSection, end: int, text: str) -> TextSection:
     return heading._replace(end=end, text=text[heading.start : end])
 
 
-@lru_cache(maxsize=64)
-def _headings(text: str) -> Sequence[TextSection]:
-    offsets = [line.start() for line in _LINE.finditer(text)]
+def _body(text: str) -> str:
     body = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    if front := _FRONT_MATTER.match(body):
+    if front := FRONT_MATTER.match(body):
         # Its closing dashes would make a heading of its last line.
         body = "\n" * front[0].count("\n") + body[front.end() :]
-    tokens = MarkdownIt("commonmark").disable("inline").parse(body)
+    return body
+
+
+@lru_cache(maxsize=64)
+def headings_in(text: str) -> Sequence[TextSection]:
+    """Return the headings of a Markdown text, without the text under them."""
+    offsets = line_starts(text)
+    tokens = MarkdownIt("commonmark").disable("inline").parse(_body(text))
     found, taken = [], {OPENING}
     uses: Counter[str] = Counter()
     for index, token in enumerate(tokens):

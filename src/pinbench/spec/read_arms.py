@@ -11,6 +11,7 @@ from pinbench.spec.arm import SETTINGS, ArmSpec, HarnessPart, named_hooks, named
 from pinbench.spec.consistency import check_arm, check_distinct
 from pinbench.spec.folder import MAX_LINK_HOPS, Folder
 from pinbench.spec.loaded import Arm
+from pinbench.spec.outline import outline_of
 from pinbench.spec.problems import Located, MistakeError, shown, suggest
 from pinbench.spec.text import decoded
 from pinbench.spec.workspace_files import WorkspaceFiles, check_command, check_script
@@ -191,6 +192,8 @@ def _check_parts(arm: Arm, written: Located) -> None:
 def _part_problems(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
     if part.file and not (part.section or part.hook):
         yield "file", "goes only with a `section` or a `hook`. For whole files, use `paths`."
+    elif not part.section and (part.items or not part.subsections):
+        yield "items" if part.items else "subsections", "goes only with a `section`. Remove it."
     elif part.mcp and part.mcp not in arm.spec.mcp:
         fix = suggest(part.mcp, arm.spec.mcp) or "Add it there, or remove this part."
         yield "mcp", f"{shown(part.mcp)} is not in the arm's `mcp`. {fix}"
@@ -214,3 +217,9 @@ def _part_problems(arm: Arm, part: HarnessPart) -> Iterator[tuple[str, str]]:
         if wanted not in choices:
             fix = suggest(wanted, choices) or "Remove this part."
             yield key, f"{path or 'the instruction file'} has no {key} {shown(wanted)}. {fix}"
+        elif part.section and not part.is_whole_section:
+            try:
+                if not outline_of(text).blocks_of(part):
+                    yield "subsections", f"{shown(wanted)} has no text of its own. Remove this key."
+            except MistakeError as mistake:
+                yield "items", str(mistake)

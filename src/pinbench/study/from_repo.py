@@ -34,7 +34,7 @@ from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.outputs import Outputs
 from pinbench.store.records import digest, write_record
 from pinbench.study.design import CAMPAIGN, write_design
-from pinbench.study.rules import StudyRules, decided_for, tasks_to_ask, write_rules
+from pinbench.study.rules import StudyRules, checked_rules, decided_for, tasks_to_ask, write_rules
 
 _ARM, _PINS = f"arms/{WITH}/arm.yaml", f"pins/{CAMPAIGN}.yaml"
 _ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
@@ -82,7 +82,8 @@ def init_from_repo(
         )
     revision = _revision(workspace, repository, wishes.revision)
     decided = decided_for(repository.work_tree or repository.path, workspace)
-    written = write_inventory(workspace, revision, conventions, Pricing(model, budget))
+    checked = checked_rules(workspace, decided)
+    written = write_inventory(workspace, revision, conventions, Pricing(model, budget), checked)
     write_basics(workspace)
     result, arm = written.result, read_valid(workspace, _ARM, ArmSpec, _ARM).value
     rules = write_rules(workspace, written, arm.parts, decided)

@@ -1,5 +1,6 @@
 """A study's rules.yaml: the rules of its harness arm, each tied to the part that holds it."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
@@ -16,9 +17,12 @@ from pinbench.mining.prompts import prompts_in
 from pinbench.rules.judge import judge
 from pinbench.rules.work import work_of_example
 from pinbench.spec.arm import HarnessPart
-from pinbench.spec.checks import ExampleAction, ProjectRule, listed
+from pinbench.spec.checks import ExampleAction, ProjectRule, RuleText, listed
 from pinbench.spec.fields import matcher
+from pinbench.spec.outline import outline_of
+from pinbench.spec.problems import MistakeError
 from pinbench.spec.rules_file import RULES, RulesFile, read_rules
+from pinbench.spec.text import fold
 from pinbench.store.outputs import Outputs
 
 _COMMIT = re.compile(r"(?i)(?<!\w)(?<!\w\.)commit(s|ted|ting)?\b(?!\()")
@@ -37,6 +41,12 @@ def decided_for(repository: Path, workspace: Path) -> RulesFile:
         read_rules(workspace / RULES)
     path = data_folder(repository) / RULES
     return read_rules(path) if path.exists() else RulesFile(format=1)
+
+
+def checked_rules(workspace: Path, decided: RulesFile) -> list[RuleText]:
+    """Return the rules that have a check, in the workspace or in the repository's own file."""
+    own = read_rules(workspace / RULES).checks if (workspace / RULES).exists() else []
+    return [check.rule for check in (*own, *decided.checks) if check.rule]
 
 
 def write_rules(
@@ -145,27 +155,39 @@ def _set_parts(
     parts: Sequence[HarnessPart],
     untestable: Sequence[ProjectRule],
 ) -> None:
-    """Name the part that holds each check's rule, unless the user chose one such as a hook."""
-    holders: dict[tuple[str, int], list[str]] = {}
-    files = {part.name: matcher(part.paths) for part in parts}
+    """Name the smallest part that holds each check's rule, unless the user chose, say, a hook."""
+    on_line: dict[tuple[str, int], list[WrittenRule]] = {}
     for each in written:
-        holders[each.rule.file, each.rule.line] = [
-            part.name
-            for part in parts
-            if (part.section in each.sections and part.file == each.rule.file)
-            or files[part.name](each.rule.file)
-        ]
-    without_rules = files.keys() - {name for names in holders.values() for name in names}
-    without_rules -= {part.name for part in parts if part.section}
+        on_line.setdefault((each.rule.file, each.rule.line), []).append(each)
+    files = {part.name: matcher(part.paths) for part in parts}
+    paths = {file for file, _ in on_line}
+    without_rules = {p.name for p in parts if not p.section and not any(map(files[p.name], paths))}
     for index, check in enumerate(opened.checks):
         if check is None or check.rule is None:
             continue
-        names = holders.get((check.rule.file, check.rule.line), [])
-        may_stay = (*names, *without_rules) if names else files
-        part = check.part if check.part in may_stay else next(iter(names), None)
+        quoted, near = fold(check.rule.text), on_line.get((check.rule.file, check.rule.line), [])
+        rules = [each for each in near if quoted in fold(each.rule.text)] or near
+        sizes = {p.name: size for r in rules[:1] for p in parts if (size := _size_around(r, p))}
+        sizes |= {name: math.inf for r in rules[:1] for name in files if files[name](r.rule.file)}
+        may_stay = without_rules if sizes else files
+        smallest = min(sizes, key=sizes.__getitem__, default=None)
+        part = check.part if check.part in may_stay else smallest
         if check.rule_is == "gone" or check in untestable:
             part = None
         opened.checks[index] = check.model_copy(update={"part": part})
+
+
+def _size_around(rule: WrittenRule, part: HarnessPart) -> float:
+    """Return the length of a part of an instruction file if it holds the rule, or else 0."""
+    if not part.section or part.file != rule.rule.file:
+        return 0
+    try:
+        blocks = outline_of(rule.document).blocks_of(part)
+    except (KeyError, MistakeError):
+        # The arm was edited by hand, and loading it reports what is wrong.
+        return 0
+    holds = any(block.start <= rule.start < block.end for block in blocks)
+    return sum(block.end - block.start for block in blocks) if holds else 0
 
 
 def _is_about_commits(check: ProjectRule) -> bool:

@@ -11,9 +11,8 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from pinbench.instructions.prescribed import Prescription, prescriptions_in
-from pinbench.instructions.split import FRONT_MATTER
 from pinbench.rules.shell import Words, names, program_of, read_script
-from pinbench.spec.arm import TextSection, named_sections
+from pinbench.spec.arm import FRONT_MATTER, TextSection, named_sections
 from pinbench.spec.fields import matcher, pattern_fault
 
 
