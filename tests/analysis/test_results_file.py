@@ -170,18 +170,18 @@ def table(folder, *more):
 
 @pytest.mark.parametrize(("which", "rate"), [("first", 0.5), ("last", 0.375), ("all", 5 / 12)])
 def test_a_table_is_read_by_its_columns_and_says_what_it_does_not_show(tmp_path, which, rate):
-    options = ["--baseline", "none", "--duplicates", which, "--column", "steps=turns", "--json"]
+    options = ["--baseline", "none", "--duplicates", which, "--json"]
     done = CliRunner().invoke(app, ["analyze", str(table(tmp_path, ",t0,none,a,1,9,0")), *options])
     found = json.loads(done.stdout)
     rates = [c for c in found["comparisons"] if c["metric"] == "M-Q1"]
     means = [c[side]["mean"] for c in rates for side in ("against_value", "value")]
     assert means == pytest.approx([rate, 0.75, 0.5, 0.75])
     for said in (
-        "nor to equal it: any difference from -54.6 to +104.6 points",
+        "nor to equal it: any difference from -54.6 to +100.0 points",
         "given for 1 repetition, 1 of them with differing pass rates",
-        "On b, turns is always 1. It counts as not measured.",
+        "Not measured on b: turns, which is always 1.",
         "says nothing about money",
-        "Not read: run_id.",
+        "Not read: run_id, turns.",
     ):
         assert said in " ".join(found["headline"])
 

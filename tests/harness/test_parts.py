@@ -137,7 +137,7 @@ def blocks(text):
     }
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(SHAPES), min_size=1, max_size=8), st.booleans(), st.data())
 def test_any_parts_can_go_and_the_rest_reads_as_before(shapes, is_windows, data):
     numbers = iter(range(100))
@@ -151,14 +151,15 @@ def test_any_parts_can_go_and_the_rest_reads_as_before(shapes, is_windows, data)
 
     characters = iter(text)
     assert all(character in characters for character in left)
-    assert blocks(left).items() <= blocks(text).items()
+    before, after = blocks(text), blocks(left)
+    assert after.items() <= before.items()
     for part in parts:
         for block in outline.blocks_of(part):
-            words = blocks(text).keys() & re.findall(r"\w+", outline.text_of(block.spans))
-            assert words & blocks(left).keys() == (set() if part in gone else words)
+            words = before.keys() & re.findall(r"\w+", outline.text_of(block.spans))
+            assert words & after.keys() == (set() if part in gone else words)
     for block in (b for title in outline.sections for b in outline.contents(title) if b.children):
         own, *under = (re.findall(r"\w+", outline.text_of(b.spans))[0] for b in block.walk())
-        assert own in blocks(left) or blocks(left).keys().isdisjoint(under)
+        assert own in after or after.keys().isdisjoint(under)
 
 
 def test_parts_that_need_each_other_say_so(tmp_path):

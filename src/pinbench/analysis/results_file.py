@@ -260,6 +260,12 @@ class _Table:
         """Yield each row as the keys of a JSON line, with its line number."""
         head, cells = self._read()
         columns = self._columns(head)
+        if renamed := [f"{name} as `{key}`" for key, name in columns.items() if name != key]:
+            self._notes.append(f"Read: {', '.join(renamed)}.")
+        if unread := [name for name in head if name and name not in columns.values()]:
+            self._notes.append(f"Not read: {some(unread, 30)}.")
+        measures = [columns[key] for key in _MEASURES if key in columns]
+        self._drop_constants(cells.values(), [*measures, *unread], columns.get("model"))
         rows: dict[int, Row] = {}
         seen: Counter[tuple[object, ...]] = Counter()
         for number, own in cells.items():
@@ -267,13 +273,8 @@ class _Table:
             seen[place := tuple(map(row.get, ("scenario", "arm", "model")))] += 1
             usual = {"model": "unnamed", "total": 1, "repetition": seen[place]}
             rows[number] = {key: usual[key] for key in usual.keys() - columns.keys()} | row
-        if renamed := [f"{name} as the {key}" for key, name in columns.items() if name != key]:
-            self._notes.append(f"Read: {', '.join(renamed)}.")
-        self._drop_constants(rows, cells, columns)
         if not any("cost_usd" in row for row in rows.values()):
             self._notes.append("The file gives no `cost_usd`, so it says nothing about money.")
-        if unread := [name for name in head if name and name not in columns.values()]:
-            self._notes.append(f"Not read: {some(unread, 30)}.")
         yield from rows.items()
 
     def _read(self) -> tuple[list[str], dict[int, dict[str, str]]]:
@@ -322,20 +323,16 @@ class _Table:
         _refuse(self._path, problems)
         return found
 
-    def _drop_constants(
-        self, rows: Mapping[int, Row], cells: Mapping[int, Row], columns: Mapping[str, str]
-    ) -> None:
-        """Take a measure that never varies on a model as not recorded, like a cost of always 0."""
-        for model, numbers in grouped(rows, lambda n: rows[n].get("model")).items():
-            for key in (key for key in _MEASURES if key in columns):
-                values = {rows[number].get(key) for number in numbers} - {None}
-                if numbers[1:] and len(values) == 1 and isinstance(values.pop(), float):
-                    said = next(filter(None, (cells[n][columns[key]] for n in numbers)))
-                    self._notes.append(
-                        f"On {model}, {columns[key]} is always {said}. It counts as not measured."
-                    )
-                    for number in numbers:
-                        rows[number].pop(key, None)
+    def _drop_constants(self, cells: Iterable[Row], names: Sequence[str], by: str | None) -> None:
+        """Blank a number that never varies on a model, such as a cost of always 0."""
+        for model, rows in grouped(cells, lambda row: row.get(by or "")).items():
+            for name in names:
+                values = {row[name] for row in rows} - {""}
+                if rows[1:] and len(values) == 1 and re.fullmatch(r"[\d.]+", value := values.pop()):
+                    where = f" on {model}" if model else ""
+                    self._notes.append(f"Not measured{where}: {name}, which is always {value}.")
+                    for row in rows:
+                        row[name] = ""
 
 
 def _value(key: str, cell: str) -> object:
