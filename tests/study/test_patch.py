@@ -133,3 +133,23 @@ def test_the_patch_is_for_the_harnesss_commit_in_a_repository_that_may_have_move
         project.patch("one", revision="c" * 40)
     with pytest.raises(RefusedError, match=r"CLAUDE\.md in the commit \w+ does not hold"):
         project.patch("one", revision=later)
+
+
+@pytest.mark.parametrize(
+    ("items", "left"),
+    [
+        (["Be brief"], "Money is in cents. Do this:\n- Be kind.\n"),
+        (["Be brief", "Be kind"], "Money is in cents.\n"),
+    ],
+)
+def test_list_items_go_as_they_went_from_the_candidate(tmp_path, items, left):
+    def manual(text):
+        return f"## One\n\n{text}\n{THREE}".replace("\n", "\r\n")
+
+    whole = manual("Money is in cents. Do this:\n- Be brief.\n- Be kind.\n")
+    project = Project(tmp_path, {"CLAUDE.md": whole})
+    part = {"name": "few", "file": "CLAUDE.md", "section": "One", "items": items}
+    arm = {"format": 1, "role": "harness", "files": "files", "parts": [part]}
+    (project.shop.root / "arms/with-harness/arm.yaml").write_text(json.dumps(arm))
+    assert project.trim("few") == ["M CLAUDE.md"]
+    assert project.read("CLAUDE.md").decode() == manual(left)
