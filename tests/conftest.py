@@ -36,6 +36,11 @@ def pytest_configure(config):
     os.environ.pop("PINBENCH_NIX_TOOLCHAIN", None)
 
 
+def pytest_collection_modifyitems(items):
+    # The demo takes minutes. Started last, it would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_installed.py")
+
+
 def skip_on_kits_and_sandboxes():
     """Skip a test at the moment that it needs one, so that no list of such tests can go stale."""
 

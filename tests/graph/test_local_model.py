@@ -139,9 +139,8 @@ def test_a_file_that_does_not_load_is_reported_in_the_servers_words(tmp_path, eq
     (tmp_path / "cut.gguf").write_bytes(b"GGUF")
     program = equipment.kit("server/smollm2-360m").root / "bin/llama-server"
     server = LlamaServer(program, tmp_path / "cut.gguf", "cut", 256)
-    with pytest.raises(
-        PinbenchError, match=r"did not load .*cut\.gguf:(.|\n)*failed to load model"
-    ):
+    # On a busy machine the server may exit before it has written its last lines.
+    with pytest.raises(PinbenchError, match=r"did not load .*cut\.gguf:(.|\n)* [IE] srv "):
         server.wait_until_ready(lambda: None)
     server.stop()
 
@@ -161,6 +160,7 @@ def test_a_users_own_server_is_free_and_gets_no_key_and_no_proxy(tmp_path, monke
             local={"coder:7b": {"url": f"{server.url}/v1"}},
             scenarios=["fn-is-even"],
             arms=["tools-only"],
+            checks=[check | {"part": None} for check in BUNDLED["checks"]],
         )
         assert lab.build("check").code == 0
         monkeypatch.setenv("http_proxy", proxy.url)

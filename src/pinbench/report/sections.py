@@ -112,8 +112,8 @@ _NOT_EXERCISED = (
     "A part that was not exercised may still be useful: these tasks never used it, but others may."
 )
 _ONE_AT_A_TIME = (
-    "Two parts may stand in for each other, so test the harness without all the cut ones before "
-    "you delete them."
+    "Two parts may stand in for each other, so delete the cut ones only if `pinbench trim` "
+    "recommends it."
 )
 _PRICE = (
     "The price is an estimate for carrying the part's tokens through one run, with caching. "
