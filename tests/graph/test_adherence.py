@@ -2,6 +2,7 @@
 
 import pytest
 
+from pinbench.evidence.replay import rows_that_follow
 from support.bench import FILES, Lab
 
 TASKS = [f"task-{n}" for n in range(7)]
@@ -59,6 +60,13 @@ def test_a_proposal_is_no_violation_and_an_agent_with_no_trace_is_not_accused(la
     assert row["rules"] == {"todo": "broken", "subject": "broken", "rust": "did not arise"}
     assert row["violations"] == 1
     assert row["not_measured"] == {"tests": "the agent does not report its tool calls"}
+
+
+def test_verify_lets_only_a_proposal_go_without_its_stored_violations(lab):
+    row = next(row for row in lab.rows if row["arm"] == "plain")
+    assert rows_that_follow([row], lab.execution) == {row["run"]}
+    row["violations"] = row["steps"][0]["checks"]["subject"]["violations"] = 0
+    assert rows_that_follow([row], lab.execution) == set()
 
 
 def test_a_part_that_no_arm_has_is_refused(lab, tmp_path):

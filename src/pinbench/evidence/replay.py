@@ -116,10 +116,13 @@ def rows_that_follow(rows: Sequence[Fields], stored: Execution) -> set[str]:
         read_derivation(p, CheckRecord) for p in stored.folder.glob("derived/checks/[!.]*.json")
     )
     results = [record.result for record in records if record]
-    # A check that is only proposed is stored with its violations, and counted without them.
-    results += [each.model_copy(update={"violations": 0}) for each in results]
     checks = {each.model_dump_json() for each in results}
-    return {r["run"] for r in rows if _tests_follow(r, stored) and _violations_follow(r, checks)}
+    uncounted = {each.as_proposed().model_dump_json() for each in results}
+    return {
+        r["run"]
+        for r in rows
+        if _tests_follow(r, stored) and _violations_follow(r, checks, uncounted)
+    }
 
 
 def _tests_follow(row: Fields, stored: Execution) -> bool:
@@ -142,13 +145,17 @@ def _tests_follow(row: Fields, stored: Execution) -> bool:
     return counts == (int(resolved), 1)
 
 
-def _violations_follow(row: Fields, stored_checks: set[str]) -> bool:
-    fields = (each for step in row["steps"] for each in step["checks"].values())
-    listed = list(map(CheckResult.model_validate, fields))
+def _violations_follow(row: Fields, stored: set[str], uncounted: set[str]) -> bool:
+    """Whether a row's checks are stored ones. Only a proposed check may have lost its count."""
+    fields = (item for step in row["steps"] for item in step["checks"].items())
+    listed = [(name, CheckResult.model_validate(each)) for name, each in fields]
+    proposed = row.get("proposed_checks", ())
     are_stored = all(
-        each.model_dump_json() in stored_checks for each in listed if not each.not_counted
+        each.model_dump_json() in (uncounted if name in proposed else stored)
+        for name, each in listed
+        if not each.not_counted
     )
-    return are_stored and bool(row["violations"] == sum(each.violations for each in listed))
+    return are_stored and bool(row["violations"] == sum(each.violations for _, each in listed))
 
 
 def _randomly_named(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:

@@ -52,6 +52,10 @@ class CheckResult(Part):
             return "broken"
         return "followed" if self.arose else "did not arise"
 
+    def as_proposed(self) -> "CheckResult":
+        """Return the result as a check that is only proposed gives it: with no violations."""
+        return self.model_copy(update={"violations": 0})
+
 
 DID_NOT_ARISE = CheckResult(passed=True, findings=[], violations=0, arose=False)
 

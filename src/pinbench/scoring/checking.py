@@ -114,7 +114,7 @@ def check_at(
     record = derived.get("checks", key, CheckRecord, make)
     if not (isinstance(check, ProjectRule) and check.is_proposed):
         return record
-    return record.model_copy(update={"result": record.result.model_copy(update={"violations": 0})})
+    return record.model_copy(update={"result": record.result.as_proposed()})
 
 
 def _not_the_agents(files: Mapping[str, TreeFiles], owns: Sequence[str]) -> Callable[[str], bool]:
