@@ -207,7 +207,7 @@ def _ablation(
 ) -> Ablation:
     spec = campaign.spec
     choice = campaign.ablation if spec.ablate == arm.name else None
-    derived = {name for each in spec.scenarios for name in choice.arms_of(each)} if choice else ()
+    derived = choice.all_arms(spec.scenarios) if choice else {}
     whole = [row for row in rows if row.arm == arm.name]
     traces = {row.run: trace_of(stored[row.run]) for row in rows if row.arm in (arm.name, *derived)}
 
@@ -386,7 +386,7 @@ def _to_decide(campaign: Campaign, trial: Trial, rows: Sequence[Row]) -> dict[st
         more := ceil(tasks * (reach / (tests.margin or campaign.spec.wanted_effect)) ** 2) - tasks
     ) < 1:
         return {}
-    each = fsum(row.cost_usd + row.setup.cost_usd for row in rows) / len({r.scenario for r in rows})
+    each = fsum(row.cost_with_setup_usd for row in rows) / len({r.scenario for r in rows})
     return {"tasks_to_decide": more, "usd_to_decide": round(more * each, 6)}
 
 

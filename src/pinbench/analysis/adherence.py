@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Literal
 
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share, share_tails, sign_flip
+from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.errors import count
 from pinbench.rules.judge import is_open_prohibition
@@ -201,17 +202,14 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
 
 
 def _statuses(check: Check, rows: Iterable[Row]) -> Statuses:
-    found: dict[str, list[Status]] = {}
-    for row in rows:
-        if check.name in row.rules:
-            found.setdefault(row.scenario, []).append(row.rules[check.name])
-    return found
+    by_task = grouped((row for row in rows if check.name in row.rules), lambda row: row.scenario)
+    return {task: [row.rules[check.name] for row in own] for task, own in by_task.items()}
 
 
 def _arms_to_compare(campaign: Campaign, part: str, ran: set[str]) -> tuple[list[str], list[str]]:
     """Return the arms with a part and those without it that differ least in other ways."""
-    choice, scenarios = campaign.ablation, campaign.spec.scenarios
-    lacks = {a: own for s in scenarios for a, own in choice.arms_of(s).items()} if choice else {}
+    choice = campaign.ablation
+    lacks = choice.all_arms(campaign.spec.scenarios) if choice else {}
     if choice and (ablated := [arm for arm in lacks if part in lacks[arm] and arm in ran]):
         if choice.halves:
             return [arm for arm in lacks if part not in lacks[arm]], ablated

@@ -179,6 +179,10 @@ class Row(Part):
         return {c: why for c, why in self.not_measured.items() if c not in self.proposed_checks}
 
     @property
+    def cost_with_setup_usd(self) -> float:
+        return self.cost_usd + self.setup.cost_usd
+
+    @property
     def tests_text(self) -> str:
         if self.resolved is not None:
             return "resolved" if self.resolved else "not resolved"

@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pinbench.analysis.ablation import Ablation
+from pinbench.analysis.ablation import COST, TESTS, Ablation
 from pinbench.analysis.adherence import IGNORED_BELOW, Adherence
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, FEWEST, lowest_share, sign_flip
@@ -27,7 +27,7 @@ from pinbench.store.usage import Part
 
 Status = Literal["nothing to cut", "untested", "recommended", "not recommended"]
 
-TESTS, COST, TOKENS = "M-Q1", "M-K1", "M-K1 tokens"
+TOKENS = "M-K1 tokens"
 _SHARES = (TESTS, "M-Q1 hold-out", "M-F1")
 _GUARDS = (*_SHARES, "M-E1", "M-D3", COST)
 _ROUNDING = 1e-9
@@ -126,7 +126,7 @@ def trim_of(
     barred = {part.name for part in found if part.outcome in ("keep", "not exercised")}
     barred |= {rule.part for rule in rules if rule.verdict == "did not arise"}
     status, reason = status_of(tests, len(fresh), planned, [n for n in without if n in barred])
-    prices = [row.cost_usd + row.setup.cost_usd for row in rows if row.arm == spec.ablate]
+    prices = [row.cost_with_setup_usd for row in rows if row.arm == spec.ablate]
     return Trim(
         arm=spec.ablate,
         status=status,

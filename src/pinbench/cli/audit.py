@@ -31,7 +31,6 @@ def audit(
     Example: pinbench audit ~/shop
     """
     from pinbench.audit import auditing
-    from pinbench.audit.auditing import next_steps
     from pinbench.audit.page import page_path, write_page
     from pinbench.audit.text import for_terminal
     from pinbench.harness.rules import rules_of
@@ -44,7 +43,7 @@ def audit(
     rules, logs = rules and here / rules, logs and here / logs
     checks, file = (read_rules(rules), rules) if rules else rules_of(top)
     found = auditing.audit(top, checks, logs)
-    steps = next_steps(found, top, rules, logs)
+    steps = auditing.next_steps(found, top, rules, logs)
     found = found.model_copy(update={"next_steps": steps, "rules_file": printable(str(file))})
     try:
         if page:

@@ -172,9 +172,7 @@ def outlook_text(
     """Describe the smallest gain that the campaign can detect, and what the wanted one takes."""
     if not outlooks:
         return ""
-    known = [
-        (r.model, r.scenario, r.cost_usd + r.setup.cost_usd) for r in rows if not r.cost_is_bound
-    ] + [
+    known = [(r.model, r.scenario, r.cost_with_setup_usd) for r in rows if not r.cost_is_bound] + [
         (each.run.cell.model, each.run.cell.scenario, each.expected_usd)
         for each in pending
         if each.expected_usd is not None and not each.run.stored

@@ -7,14 +7,14 @@ evaluation and rewards.
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from pinbench.analysis.ablation import Ablation, PartResult, Trial
+from pinbench.analysis.ablation import COST, TESTS, Ablation, PartResult, Trial
 from pinbench.analysis.adherence import Adherence, Following
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
-from pinbench.analysis.trim import COST, TESTS, TOKENS, CandidateTest, Trim
+from pinbench.analysis.trim import TOKENS, CandidateTest, Trim
 from pinbench.errors import count, listed, listing
 from pinbench.report import words
 from pinbench.report.leaderboard import DASH, leaderboard_sections

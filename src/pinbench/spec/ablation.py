@@ -68,8 +68,7 @@ def ablations(
         named.complain(f"arms/{whole.name}/arm.yaml needs `role: harness` and `parts`. Add them.")
     elif choice := _choice(campaign, whole, pinned, regroup, conventions_of):
         taken = {name.casefold() for name in arms}
-        each = map(choice.arms_of, campaign.value.scenarios)
-        units = {name: parts for own in each for name, parts in own.items()}
+        units = choice.all_arms(campaign.value.scenarios)
         for name in units:
             if name.casefold() in taken:
                 named.complain(f"would add the arm {shown(name)}, which is taken. Rename that arm.")

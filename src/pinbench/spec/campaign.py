@@ -82,6 +82,10 @@ class Choice(Strict):
             arms[f"{self.arm}-half-{half}"] = [p for has, own in units if has == "0" for p in own]
         return arms
 
+    def all_arms(self, scenarios: list[str]) -> dict[str, list[str]]:
+        """Return the arms that ablation adds to any of these scenarios, as `arms_of` does."""
+        return {arm: parts for each in scenarios for arm, parts in self.arms_of(each).items()}
+
 
 def is_half(arm: str) -> bool:
     """Whether an arm's name is that of a half in the mirror design."""

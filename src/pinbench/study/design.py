@@ -356,7 +356,7 @@ def _idle(campaign: Campaign, stored: Stored) -> list[str]:
 
 
 def _price(rows: Sequence[Row]) -> float:
-    return max(_LOWEST_PRICE_USD, fmean(row.cost_usd + row.setup.cost_usd for row in rows))
+    return max(_LOWEST_PRICE_USD, fmean(row.cost_with_setup_usd for row in rows))
 
 
 def _harness(campaign: Campaign) -> str | None:
