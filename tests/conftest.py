@@ -14,6 +14,7 @@ from pinbench.sandbox.bubblewrap import Bubblewrap
 from pinbench.sandbox.docker_engine import Engine
 from pinbench.sandbox.protocol import TOOLCHAIN, SandboxError
 from support.bench import Lab
+from support.browser import Browsers, axe_source
 from support.locks import known_locks
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -22,9 +23,18 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip tests that need a kit or a sandbox")
+    parser.addoption("--firefox", action="store_true", help="run every browser test in Firefox too")
+
+
+def pytest_generate_tests(metafunc):
+    if "web_browser" in metafunc.fixturenames:
+        both = metafunc.config.option.firefox or metafunc.definition.get_closest_marker("firefox")
+        names = ["chromium", "firefox"] if both else ["chromium"]
+        metafunc.parametrize("web_browser", names, indirect=True)
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "firefox: a browser test that always runs in Firefox too")
     if config.option.quick:
         skip_on_kits_and_sandboxes()
     check_large_kits_once()
@@ -100,6 +110,23 @@ def bubblewrap(toolchain):
     except SandboxError as error:
         pytest.skip(f"bubblewrap does not work here: {error}")
     return sandbox
+
+
+@pytest.fixture(scope="module")
+def browsers():
+    with Browsers() as started:
+        yield started
+
+
+@pytest.fixture
+def web_browser(request, browsers):
+    """Chromium, and then Firefox. The tests of a module share one start of each."""
+    return browsers[request.param]
+
+
+@pytest.fixture(scope="session")
+def axe(kits):
+    return axe_source(kits)
 
 
 @pytest.fixture(scope="session")
