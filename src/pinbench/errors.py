@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 AFTER_FULL_DISK = "Every finished step is kept. Free some space, and run the same command again."
 
@@ -41,6 +42,11 @@ def listing(heading: str, lines: Iterable[str], closing: str = "") -> str:
 def count(number: int, noun: str) -> str:
     """Return a number with its noun: "1 run", "2 runs"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def plain_digits(value: float, digits: int) -> str:
+    """Round a number to so many significant digits, and write it with no exponent: 0.000074."""
+    return f"{Decimal(f'{value + 0.0:.{digits}g}'):,f}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

@@ -48,7 +48,7 @@ def test_a_model_that_replaces_another_says_what_goes_and_what_comes(lab):
     lab.set(models=["other"])
     said = " ".join(lab.build("plan").err.split())
     assert "removed 6 stored runs would leave the results" in said
-    assert "model other added 6 more runs would be made" in said
+    assert "model other added 6 more runs would be made, for an assumed 4.80 EUR" in said
 
 
 def test_a_missing_lock_is_made_again_with_the_same_bytes(lab):
@@ -107,13 +107,13 @@ def test_plan_says_what_would_run_and_why_and_starts_no_agent(lab):
     lines = [" ".join(line.split()) for line in built.out.splitlines()]
     assert (built.code, built.agents, built.scorers) == (0, 0, 0)
     assert "lab: 9 runs, 4 finished, 5 to run." in lines
-    assert "double guided none 1 changed: arm no data" in lines
+    assert "double guided none 1 changed: arm about 0.40 EUR" in lines
     assert "single plain none 1 not run yet about 0.20 EUR" in lines
-    assert "single guided none 1 not run yet no data" in lines
+    assert "single guided none 1 not run yet about 0.20 EUR" in lines
     assert (
-        "Estimate: about 0.40 EUR for 2 runs, and no data for 3. With every run at its "
-        "cap: 4.00 EUR. Spent so far: 1.80 EUR."
+        "Estimate: about 1.20 EUR. With every run at its cap: 4.00 EUR. Spent so far: 1.80 EUR."
     ) in lines
+    assert "2 runs of the same scenario and arm" in " ".join(lines)
 
 
 def test_plan_counts_the_runs_that_would_be_scored_again(lab):

@@ -19,7 +19,8 @@ def test_without_a_terminal_a_model_that_may_cost_money_needs_spend_yes(tmp_path
     lab = Lab.one_run(tmp_path / "lab")
     built = lab.build("campaign")
     assert (built.code, built.agents) == (2, 0)
-    assert "Estimate: no data. With every run at its cap: 0.80 EUR" in built.err
+    assert "Estimate: about 0.80 EUR. With every run at its cap: 0.80 EUR" in built.err
+    assert "rests on the assumption that a run reaches its cap" in built.err
     assert "spend=yes" in built.err
     assert not lab.latest.exists()
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -15,16 +16,25 @@ from pinbench.errors import RefusedError
 from pinbench.graph.pinned import Pinning
 from pinbench.report.sections import trim_paragraph
 from pinbench.report.stored import Stored
+from pinbench.report.words import amounts_text, money
+from pinbench.running.estimate import Estimator, basis_of
 from pinbench.running.preflight import as_rehearsal
 from pinbench.spec.arm import HarnessPart
-from pinbench.spec.campaign import AgentSpec, Budget, StudySpec
+from pinbench.spec.campaign import AgentSpec, Budget, Price, StudySpec
+from pinbench.spec.checks import PatternCheck
+from pinbench.store.outputs import Outputs
+from pinbench.study.arising import by_need
 from pinbench.study.design import ablation, advance, comparison, last_stage, write_design
+from pinbench.study.questions import fewest_tasks, prospects
+from pinbench.study.rehearsal import lay_out
+from pinbench.study.sizing import RunPrice
 from support.bench import Built
 from support.harnesses import AGENT as WORKING
 from support.harnesses import MANUAL, PARTS, harness_lab, loaded
 from support.real_git import git, lay
 
 AGENT = AgentSpec(kind="command", version="1", files="agent", run=["sh", "/opt/agent/run.sh"])
+ONE_USD = RunPrice(1, "9 runs")
 
 
 DEAR_WITH_STYLE = """
@@ -82,7 +92,12 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     assert outcomes == {"style": "cut", "finishing": "keep"}
     assert "| finishing | keep | 9 always |" in lab.report
     assert "so cost is the primary metric" in built.out
-    assert "At that price, its 18 further runs would cost" in built.out
+    assert "going by 6 runs so far" in built.out
+    # The stage's own announcement and the prompt to spend give one figure.
+    for runs in ("18 further runs", "16 runs"):
+        (figure, *_) = re.findall(rf"{runs} would cost about ([\d.]+ EUR)", built.out)
+        assert f"Estimate: about {figure}." in built.err
+    assert built.err.count("What this study can answer, with 8 tasks and 1 repetition:") == 3
     assert built.out.endswith(" trim pins=lab\n")
 
     # 8 tasks in 3 arms, a mirrored pair and the last stage's two, with the pilot's 6 runs.
@@ -139,7 +154,7 @@ def test_without_a_study_trim_names_the_key_and_withholds_a_cut_that_is_needed(s
     lab.set(study=None, trim=[])
     lab.build("pin", "report")
     said, patch = call(lab, "trim").out, lab.root / "outputs/lab/trim.patch"
-    assert "Testing it takes 16 more runs, for about 4.93 EUR." in said
+    assert "Testing it takes 16 more runs, for about 4.93 EUR, going by the whole" in said
     assert 'add `trim: ["style"]` to pins/lab.yaml' in said
     assert (said.startswith("UNTESTED"), patch.read_text().startswith("UNTESTED")) == (True, True)
 
@@ -150,6 +165,109 @@ def test_without_a_study_trim_names_the_key_and_withholds_a_cut_that_is_needed(s
     lab.build("pin", "report")
     said = call(lab, "trim").out
     assert (said.startswith("Nothing is recommended"), patch.exists()) == (True, False)
+
+
+def test_an_estimate_comes_from_the_nearest_runs_and_says_which(studied, tmp_path):
+    lab = studied[0].copy(tmp_path / "lab")
+    campaign = loaded(lab)
+    arms = dict.fromkeys(("new", "half"), campaign.arms["harness"])
+    arms["half"] = replace(arms["half"], copy_of="harness")
+    campaign = replace(campaign, arms={**campaign.arms, **arms})
+
+    def estimate(campaign, *place):
+        found = Estimator(campaign).of(*place)
+        return round(found.usd, 4), basis_of([found])
+
+    # A run costs 0.25 USD, and 0.10 and the task's number in cents more with the dear part.
+    places = {
+        ("task-3", "harness"): (0.38, "1 run of the same scenario and arm"),
+        ("task-3", "half"): (0.38, "1 run of harness on the same scenario"),
+        ("task-3", "new"): (0.3057, "7 runs of the same scenario in other arms"),
+        ("unseen", "harness"): (0.385, "8 runs of the same arm on other scenarios"),
+        ("unseen", "new"): (0.3079, "56 runs of the same model"),
+    }
+    assert {place: estimate(campaign, *place, "none") for place in places} == places
+    other = replace(campaign, name="other")
+    elsewhere = "56 runs of the same agent and model in other campaigns"
+    assert estimate(other, "task-3", "plain", "none") == (0.3079, elsewhere)
+
+    prices = {"priced": Price(input=1, output=5, cache_read=0.1)}
+    priced = replace(campaign, spec=campaign.spec.model_copy(update={"prices": prices}))
+    usd, basis = estimate(priced, "task-3", "plain", "priced")
+    assert (usd, basis.startswith("an assumption")) == (0.38, True)
+    assert estimate(campaign, "task-3", "plain", "unpriced")[0] == campaign.spec.caps.run_cost_usd
+
+
+def test_a_tiny_amount_is_written_in_plain_digits():
+    usd = Budget(ceiling=1)
+    assert [money(each, usd) for each in (7.4e-05, -3e-9)] == ["0.000074 USD", "-0.000000003 USD"]
+    assert amounts_text((-7.4e-05, 123.4), usd) == "-0.000074 to +120 USD"
+
+
+def test_a_rehearsal_takes_every_stage_and_leaves_the_real_study_alone(tmp_path, bubblewrap):
+    lab, _ = designed(tmp_path / "lab", 5, ceiling=3)
+    lab.edit("arms/harness/arm.yaml", parts=PARTS[1:3])
+    lab.set(arms=["plain", "harness"])
+    with pytest.raises(RefusedError, match=r"no rehearsed study.*--rehearse"):
+        call(lab, "trim", "--rehearsal")
+
+    def files():
+        paths = (path for path in lab.root.rglob("*") if "rehearsal" not in path.parts)
+        return {path: path.read_bytes() for path in paths if path.is_file()}
+
+    before, built = files(), run_study(lab, "--rehearse", "--json")
+    assert (built.code, files()) == (0, before), built.err
+    summary = json.loads(built.out)
+    # 4 tasks in 2 arms, a mirrored pair and the last stage's two.
+    assert (summary["scored_runs"], summary["scripted"]) == (24, True)
+    assert "What this study can answer" in built.err
+
+    assert summary["notice"] in call(lab, "report", "--rehearsal").out
+    assert call(lab, "export", "csv", "--rehearsal").out.count("harness-half-") >= 8
+    trim = json.loads(call(lab, "trim", "--rehearsal", "--json").out)
+    assert (trim["scripted"], trim["without"], trim["runs_to_test"]) == (True, ["style"], 0)
+    assert "Do not apply it" in trim["next_steps"][0]
+    with pytest.raises(RefusedError, match="not been tested yet"):
+        call(lab, "trim")
+
+    lab.append("arms/harness/files/AGENTS.md", "More.\n")
+    pinning = Pinning.read(lab.root, "lab")
+    assert not (lay_out(pinning.campaign, pinning.agent) / "outputs").exists()
+
+
+def test_tasks_whose_commits_raise_the_rarest_rules_come_first(tmp_path):
+    changed = {f"t{n}": ["a.py"] for n in range(9)} | {"sql": ["a.sql"], "both": ["b.py", "b.sql"]}
+    changed |= {"text": ["a.md"], "leaky": ["c.py", "c.sql"]}
+    for task, names in changed.items():
+        (folder := tmp_path / "scenarios" / task / "reference/1/src").mkdir(parents=True)
+        for name in names:
+            (folder / name).touch()
+    checks = [
+        PatternCheck(name=end, part="a", kind="pattern", forbid="x", files=[f"*.{end}"])
+        for end in ("py", "sql")
+    ]
+    order = by_need(tmp_path, changed, checks, doubtful=["leaky"])
+    assert (order[0], "sql" in order[1:3], order[-2:]) == ("both", True, ["text", "leaky"])
+
+
+def test_a_study_says_which_rules_and_effects_its_tasks_can_decide(tmp_path):
+    def said(ceiling):
+        lab.set(budget={"ceiling": ceiling})
+        lines = prospects(loaded(lab), Outputs.of(lab.root, "lab").current())
+        return " ".join(" ".join(lines).split())
+
+    lab, _ = designed(tmp_path / "lab", 16, 100)
+    rule = {"part": "style", "kind": "ran", "command": "make"}
+    own = {"always": {}, "rare": {"when": ["*.sql"]}, "pushing": {"before": "git push"}}
+    lab.set(checks=[{"name": name, **rule, **keys} for name, keys in own.items()])
+    rich, poor = said(900), said(100)
+    assert "Yes for always. For pushing, it depends on what the agent does. No for rare." in rich
+    needed = fewest_tasks("followed anyway", 2)
+    assert f"anyway? No: a rule must arise in {needed} tasks, and none does in more than 16" in rich
+    assert "each part cost? Only if it adds" in rich
+    assert "would pay for 9 more tasks" in rich
+    assert "each part cost? No: the budget is too small." in poor
+    assert "takes a budget of about 280.00 USD" in poor
 
 
 def judged(studied, whole, candidate, bans=()):
@@ -285,15 +403,21 @@ def sized(tmp_path, tasks, ceiling, price, **changes):
     names = [*campaign.spec.scenarios, *(f"more-{n}" for n in range(tasks - 2))]
     campaign = replace(campaign, spec=campaign.spec.model_copy(update=changes))
     study = StudySpec(stage="pilot", tasks=names)
-    return campaign, study, comparison(campaign, study, price, spent=6 * price, done=6)
+    return (
+        campaign,
+        study,
+        comparison(campaign, study, RunPrice(price, ""), spent=6 * price, done=6),
+    )
 
 
 @pytest.mark.parametrize(
     ("tasks", "ceiling", "price", "size", "primary", "runs_a_task"),
     [
         (60, 150, 1.25, (17, 1), "M-K1", 7),
-        (15, 150, 0.2, (15, 3), "M-K1", 7),
-        (5, 150, 2, (5, 2), "M-K1", 7),
+        (15, 150, 0.2, (15, 1), "M-K1", 7),
+        (5, 150, 2, (5, 1), "M-K1", 7),
+        (50, 400, 0.2, (50, 2), "M-K1", 7),
+        (60, 70, 1.25, (10, 1), "M-K1", 5),
         (200, 1500, 0.2, (200, 2), "M-Q1", 7),
         (60, 50, 1.25, (12, 1), "M-K1", 3),
     ],
@@ -307,6 +431,7 @@ def test_the_comparison_takes_tasks_first_and_keeps_money_back(
     assert names[:2] == campaign.spec.scenarios
     assert runs_a_task * size[0] * size[1] * price * 0.8 < ceiling
     assert ("too small to keep money back" in step.lines[-1]) == (runs_a_task == 3)
+    assert ("then the trimmed harness" in step.lines[-1]) == (runs_a_task == 7)
 
 
 def test_a_primary_metric_that_the_user_chose_stays(tmp_path):
@@ -316,15 +441,16 @@ def test_a_primary_metric_that_the_user_chose_stays(tmp_path):
 def test_a_study_that_can_reach_no_verdict_spends_no_more(tmp_path):
     step = sized(tmp_path, 2, 150, 1)[2]
     assert (step.changes, "a verdict takes 3 tasks" in step.lines[0]) == ({}, True)
+    assert step.lines[0].endswith("145.20 EUR of the budget is unspent.")
 
 
 def test_no_part_is_left_out_when_the_money_is_gone(tmp_path):
     campaign = loaded(harness_lab(tmp_path / "lab", 9, budget={"ceiling": 26}))
     study = StudySpec(stage="comparison", tasks=campaign.spec.scenarios)
-    step = ablation(campaign, study, price=1, spent=9, idle=[])
+    step = ablation(campaign, study, price=ONE_USD, spent=9, idle=[])
     assert (step.changes, "18 runs would cost about 18.00 USD" in step.lines[0]) == ({}, True)
     assert step.lines[1].endswith("to about 53, then: pinbench study pins=lab")
-    assert ablation(campaign, study, price=1, spent=8, idle=[]).changes["ablate"] == "harness"
+    assert ablation(campaign, study, price=ONE_USD, spent=8, idle=[]).changes["ablate"] == "harness"
 
 
 def test_every_ending_gives_the_unspent_money_and_the_next_command(tmp_path):
@@ -339,11 +465,14 @@ def test_every_ending_gives_the_unspent_money_and_the_next_command(tmp_path):
     lab.edit("arms/harness/arm.yaml", parts=[])
     endings = [
         (last("untested"), "raise `budget.ceiling`"),
-        (last("nothing to cut", []), "found nothing to cut"),
+        (last("nothing to cut", []), "That pays for about 2 more tasks"),
         (last("not recommended"), "shorten `trim`"),
         (last("recommended"), "pinbench trim"),
-        (ablation(campaign, study, 1, 20, [part["name"] for part in PARTS]), "`init --last N`"),
-        (ablation(loaded(lab), study, 1, 20, []), "list two or more `parts`"),
+        (
+            ablation(campaign, study, ONE_USD, 20, [part["name"] for part in PARTS]),
+            "`init --last N`",
+        ),
+        (ablation(loaded(lab), study, ONE_USD, 20, []), "list two or more `parts`"),
     ]
     for step, said in endings:
         assert (step.changes, said in " ".join(step.lines)) == ({}, True)
@@ -354,7 +483,7 @@ def test_every_ending_gives_the_unspent_money_and_the_next_command(tmp_path):
 def test_few_tasks_are_not_spent_on_parts_that_no_run_exercised(tmp_path):
     lab = harness_lab(tmp_path / "lab", 9, budget={"ceiling": 54})
     study = StudySpec(stage="comparison", tasks=["task-0"])
-    lab.set(**ablation(loaded(lab), study, 1, 0, ["releases"]).changes)
+    lab.set(**ablation(loaded(lab), study, ONE_USD, 0, ["releases"]).changes)
     assert list(loaded(lab).ablation.units) == ["layout", "style", "finishing", "tone"]
 
 
@@ -371,7 +500,7 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
 def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
     given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=99)}
     lines = write_design(tmp_path, scenarios=[f"t{n}" for n in range(tasks)], **given)
-    assert [said in line for line in lines if "--last" in line] == [True] * bool(said)
+    assert [said in line for line in lines if "To find more" in line] == [True] * bool(said)
 
 
 def test_tasks_that_may_give_their_fix_away_are_taken_last(tmp_path):

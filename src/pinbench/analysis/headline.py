@@ -9,7 +9,7 @@ from pinbench.analysis.leaderboard import Board, Standing
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Category, Comparison, Rules, Verdict, VerdictCounts
 from pinbench.analysis.record import RunValues, grouped
-from pinbench.errors import count, first_few, listed
+from pinbench.errors import count, first_few, listed, plain_digits
 
 _VERDICTS: dict[Rules, tuple[Verdict, ...]] = {
     "v1": ("better", "worse", "same"),
@@ -225,7 +225,7 @@ def _places(comparisons: Sequence[Comparison]) -> str:
 
     def place(each: Comparison) -> str:
         means = [side.mean for side in (each.value, each.against_value) if side]
-        shown = [percent(mean) if each.unit == "share" else f"{mean:.3g}" for mean in means]
+        shown = [percent(mean) if each.unit == "share" else plain_digits(mean, 3) for mean in means]
         names = each.scenarios
         if len(names) > _MOST_NAMED:
             pool = each.collection or _categories([each.category])

@@ -2,17 +2,18 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pinbench.cli.common import (
     CampaignName,
     Json,
+    Rehearsal,
     argument,
     campaign_of,
     option,
@@ -27,6 +28,9 @@ from pinbench.graph.usage import GOALS, check_words, program_for, respelled
 from pinbench.spec.workspace import choose_campaign, load_campaign
 from pinbench.store.outputs import Outputs
 
+if TYPE_CHECKING:
+    from pinbench.study.design import NextStage
+
 Workers = Annotated[int | None, workers_option(f"{usage.WORKERS} {usage.WORKERS_BY_DEFAULT}")]
 
 
@@ -36,6 +40,8 @@ def goal(
     workers: Workers = None,
 ) -> None:
     words, options = words or [], _workers_option(context, workers)
+    if context.info_name == "report" and "--rehearsal" in words:
+        return _report_rehearsal(context.obj, [word for word in words if word != "--rehearsal"])
     if context.info_name == "report" and any("=" not in w and w not in GOALS for w in words):
         _report_folder(context.obj, words, options)
     check_words(words)
@@ -68,6 +74,20 @@ def _report_folder(workspace: Path, words: Sequence[str], options: Sequence[str]
     raise typer.Exit(report_again(stored, options))
 
 
+def _report_rehearsal(workspace: Path, words: Sequence[str]) -> None:
+    from pinbench.report.results import REPORT, SITE
+    from pinbench.report.text import comparison
+    from pinbench.study.rehearsal import last_rehearsal
+
+    if words[1:] or any(not word.startswith("pins=") for word in words):
+        raise RefusedError("`report --rehearsal` takes only pins=NAME. It shows what is stored.")
+    stored = last_rehearsal(workspace, campaign_of(words[0] if words else None))
+    folder, summary = stored.execution.folder, stored.summary
+    lines = [comparison(summary, stored.rows), summary.notice]
+    lines += [f"Report: {folder / REPORT}", f"As a page: {folder / SITE}"]
+    say("\n".join(filter(None, lines)), sys.stdout)
+
+
 def study(
     context: typer.Context,
     words: Annotated[
@@ -75,6 +95,9 @@ def study(
         argument("[NAME=VALUE ...]", "The variables of `campaign`, except fresh=yes."),
     ] = None,
     workers: Workers = None,
+    rehearse: Annotated[
+        bool, switch("--rehearse", "Try every stage for free, with the scripted model.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Take the workspace of `init --from-repo` through its paid stages.
@@ -100,8 +123,12 @@ def study(
         )
     name = choose_campaign(workspace, options.pins)
     study_of(load_campaign(workspace, name))
+    given = _workers_option(context, workers)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        code = _stages(workspace, name, _workers_option(context, workers), words)
+        if rehearse:
+            workspace, code = _rehearse(workspace, name, given, words)
+        else:
+            code = _stages(workspace, name, given, words)
     if as_json and code in (0, 1):
         # A study that stopped at its ceiling has a report. One that failed may have none.
         with suppress(RefusedError):
@@ -109,20 +136,48 @@ def study(
     raise typer.Exit(code)
 
 
-def _stages(workspace: Path, name: str, options: list[str], words: list[str]) -> int:
+def _rehearse(workspace: Path, name: str, options: list[str], words: list[str]) -> tuple[Path, int]:
+    """Rehearse a study. Return the rehearsal's own workspace, and the exit code."""
+    from pinbench.graph.goals import refuse_failed_rehearsal
+    from pinbench.graph.pinned import Pinning
+    from pinbench.report.stored import Stored
+    from pinbench.study import rehearsal
+    from pinbench.study.questions import prospects
+
+    pinning, outputs = Pinning.read(workspace, name), Outputs.of(workspace, name)
+    with outputs.rehearsal.locked():
+        copy = rehearsal.lay_out(pinning.campaign, pinning.agent)
+        # The real lock's versions are kept, and its inputs are replaced by the rehearsal's.
+        Pinning.read(copy, name).pin(lambda _: None, update=False)
+        code = _stages(copy, name, options, words, rehearsal.advance)
+        refuse_failed_rehearsal(Stored(Outputs.of(copy, name).current()).rows if not code else [])
+    if not code:
+        lines = ["", *prospects(pinning.campaign, outputs.current()), "", *rehearsal.ending(name)]
+        say(_for_workspace("\n".join(lines), workspace), sys.stdout)
+    return copy, code
+
+
+def _stages(
+    workspace: Path,
+    name: str,
+    options: list[str],
+    words: list[str],
+    advance: "Callable[[Path, str], NextStage] | None" = None,
+) -> int:
     from pinbench.graph.pinned import commands_of_stage
-    from pinbench.study.design import NothingWorkedError, advance
+    from pinbench.study import design
 
     while True:
         commands = commands_of_stage(workspace, name)
         if code := _build(workspace, [*options, *commands, *words]):
             return code
         try:
-            step = advance(workspace, name)
-        except NothingWorkedError as error:
+            step = (advance or design.advance)(workspace, name)
+        except design.NothingWorkedError as error:
             say(f"\n{error}")
             return error.exit_code
-        say(_for_workspace("\n".join(["", *step.lines]), workspace), sys.stdout)
+        if step.lines:
+            say(_for_workspace("\n".join(["", *step.lines]), workspace), sys.stdout)
         if not step.changes:
             return 0
 
@@ -141,6 +196,7 @@ def trim(
     repo: Annotated[
         Path | None, option("REPO", "Your repository. By default the one that `init` read.")
     ] = None,
+    rehearsal: Rehearsal = False,
     as_json: Json = False,
 ) -> None:
     """Write a patch that removes the harness's cut parts.
@@ -150,10 +206,18 @@ def trim(
 
     Example: pinbench -C work trim -o trim.patch
     """
+    from pinbench.study.rehearsal import rehearsed_in
     from pinbench.study.trimming import write_trim
 
     name = choose_campaign(context.obj, campaign_of(campaign))
-    result = write_trim(context.obj, name, output, repo)
+    workspace = rehearsed_in(context.obj, name) if rehearsal else context.obj
+    result = write_trim(workspace, name, output, repo)
+    if rehearsal:
+        wrote = (
+            [f"Wrote {result.patch}, to show its form. Do not apply it."] if result.patch else []
+        )
+        real = f"For a result that counts: pinbench study pins={name}"
+        result = result.model_copy(update={"next_steps": [*wrote, real]})
     steps = _for_workspace("\n".join(result.next_steps), context.obj)
     print_result(result, f"{result.paragraph}\n\n{steps}", as_json=as_json)
 

@@ -41,6 +41,9 @@ def campaign_of(word: str | None) -> str | None:
 
 
 Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
+Rehearsal = Annotated[
+    bool, switch("--rehearsal", "Show the last rehearsal, and not the real runs.")
+]
 RunName = Annotated[
     str,
     argument("RUN", "A run's id from the report. Any start or end of it that is unique will do."),

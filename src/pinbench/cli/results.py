@@ -13,6 +13,7 @@ import typer
 from pinbench.cli.common import (
     CampaignName,
     Json,
+    Rehearsal,
     RunName,
     argument,
     campaign_of,
@@ -141,6 +142,7 @@ def export(
     ],
     execution: ExecutionName = None,
     output: Output = None,
+    rehearsal: Rehearsal = False,
     as_json: Json = False,
 ) -> None:
     """Write the results or the traces in another format.
@@ -151,13 +153,15 @@ def export(
     """
     from pinbench.evidence.exports import find_format, refuse_secrets, write_trajectories
     from pinbench.report.stored import find_execution
+    from pinbench.study.rehearsal import last_rehearsal
 
+    find = last_rehearsal if rehearsal else find_execution
     if name == "atif":
-        stored = find_execution(context.obj, execution)
+        stored = find(context.obj, execution)
         written = write_trajectories(stored, output or Path("atif"), context.obj)
         print_result(written, written.text(), as_json=as_json)
         return
-    chosen, stored = find_format(name), find_execution(context.obj, execution)
+    chosen, stored = find_format(name), find(context.obj, execution)
     text, notice = chosen.write(stored.summary, stored.rows, None, ()), stored.summary.notice
     refuse_secrets(stored, [(chosen.file, text)], context.obj)
     said = _deliver(text, output, notice, replace=True)

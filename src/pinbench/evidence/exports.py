@@ -18,7 +18,7 @@ from pinbench.analysis.metrics import METRICS, Metric
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.analysis.summary import Summary
-from pinbench.errors import RefusedError, count, listing
+from pinbench.errors import RefusedError, count, listing, plain_digits
 from pinbench.evidence.secrets import keys_in, scan_export
 from pinbench.report.leaderboard import without_excerpts
 from pinbench.report.sections import sections_of
@@ -114,8 +114,8 @@ def trajectory(run: StoredRun, row: Row) -> Json:
     ]
     steps = steps or [{"source": "system", "message": f"No step was finished: {row.loss}"}]
     name, _, version = run.record.agent.partition(" ")
-    least = f"{row.cost_at_least_usd:g}"
-    between = f"lies between {least} and {row.cost_usd:g}"
+    least = plain_digits(row.cost_at_least_usd, 6)
+    between = f"lies between {least} and {plain_digits(row.cost_usd, 6)}"
     known = f"is at least {least}" if row.cost_is_unknown else between
     bound = (
         f"The cost is not known, so total_cost_usd is left out: it {known} USD. "

@@ -1,13 +1,14 @@
 """The end of each main command: what it writes and prints once its stages have run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pinbench.analysis.power import outlooks_of
+from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary, notice_of
 from pinbench.errors import PinbenchError, StoppedError, count, listing
 from pinbench.graph.build import Build
-from pinbench.graph.stages import estimate_text
+from pinbench.graph.stages import estimate_text, questions_text
 from pinbench.report.forecast import outlook_text
 from pinbench.report.results import REPORT, ROWS, SITE, Results
 from pinbench.report.sections import not_measured_text
@@ -29,7 +30,9 @@ def plan(build: Build) -> None:
             f"{count(len(unscored), 'finished run')} would be scored again, which is free."
         )
     outlooks = list(outlooks_of(campaign, results.rows))
-    lines.append(outlook_text(outlooks, campaign.spec, pending, results.rows))
+    # A study's present stage says little about what all of it can find.
+    questions = questions_text(build)
+    lines.append(questions or outlook_text(outlooks, campaign.spec, pending, results.rows))
     lines.append(not_measured_text(build.made.calibrations))
     build.screen.result("\n".join(filter(None, [*lines, notice_of(campaign)])))
 
@@ -110,9 +113,13 @@ def campaign(build: Build) -> None:
 def rehearse(build: Build) -> None:
     """Report like `campaign`, and also fail on any problem that would waste a paid run."""
     campaign(build)
+    refuse_failed_rehearsal(build.results.rows)
+
+
+def refuse_failed_rehearsal(rows: Sequence[Row]) -> None:
     problems = [
         f"{row.run}: {problem}"
-        for row in build.results.rows
+        for row in rows
         for problem in (row.flags.get("scripted-call-failed"), None if row.final_tree else row.loss)
         if problem
     ]

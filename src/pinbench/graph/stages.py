@@ -25,7 +25,7 @@ from pinbench.running.recovery import recover
 from pinbench.scoring.calibration import calibrate, end_scores, rules_not_measured, suites_of
 from pinbench.scoring.proof import Proof, proofs_of
 from pinbench.scoring.quality.protocol import is_measured
-from pinbench.spec.campaign import is_local
+from pinbench.spec.campaign import is_local, is_scripted
 from pinbench.spec.workspace import QUALITY_SCORERS
 from pinbench.store.redaction import Redactor
 
@@ -162,6 +162,8 @@ def approve_runs(build: Build) -> None:
         problems.append(approval.ceiling_problem(context, budget))
     if problems:
         raise approval.refusal(problems)
+    if questions := questions_text(build):
+        screen.say(questions)
     context.freeze({each.run.cell.scenario for each in pending})
     approval.ask(build, pending)
     models.local.say = screen.say
@@ -261,6 +263,16 @@ def estimate_text(build: Build, planned: int, pending: Sequence[Forecast]) -> st
     name, spec = build.context.campaign.name, build.context.campaign.spec
     spent = build.context.execution.spent
     return forecast_text(name, planned, pending, spent, spec)
+
+
+def questions_text(build: Build) -> str:
+    """Say what a study can and cannot answer. Empty for other campaigns, and for a rehearsal."""
+    campaign = build.context.campaign
+    if campaign.spec.study is None or all(map(is_scripted, campaign.spec.models)):
+        return ""
+    from pinbench.study.questions import prospects
+
+    return "\n".join(prospects(campaign, build.context.execution))
 
 
 def _kits_needed(build: Build) -> list[str]:

@@ -124,8 +124,8 @@ _ABOUT = {
         "score holdout=../private",
     ),
     "report": (
-        "It starts no agent. `pinbench report DIR` does the same for the --out of `pinbench run`. "
-        f"{RESULTS}",
+        "It starts no agent. `pinbench report DIR` does the same for the --out of `pinbench run`, "
+        f"and `pinbench report --rehearsal` shows the last rehearsal. {RESULTS}",
         "report pins=demo",
     ),
     "verify": (

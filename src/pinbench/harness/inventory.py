@@ -83,7 +83,7 @@ class InitResult(BaseModel):
 
     @property
     def heading(self) -> str:
-        price = "" if self.price is None else f", about {self.price:.4f} {self.currency} a run"
+        price = "" if self.price is None else f", about {_price(self.price)} {self.currency} a run"
         return (
             f"The harness of {self.repository} at {self.revision[:9]}, as {self.agent} loads it: "
             f"{self.tokens_always:,} tokens in every request{price}."
@@ -114,14 +114,18 @@ class InitResult(BaseModel):
         yield from ["", "Arms:", *(f"  {arm:<16} {_ARMS[arm]}" for arm in self.arms)]
 
 
+def _price(value: float) -> str:
+    return f"{value:.5f}" if 0 < value < 0.0001 else f"{value:.4f}"
+
+
 def _figures(entry: InventoryPart) -> str:
     if entry.tokens is None or entry.loaded == "left-out" or (entry.note and not entry.tokens):
         return entry.note or ""
     figures = f"{entry.tokens:>7,} tokens"
     if entry.price is not None and (entry.loaded != "product" or entry.price):
-        figures += f"  {entry.price:.4f}"
+        figures += f"  {_price(entry.price)}"
     if entry.price_if_read is not None:
-        figures += f", and {entry.price_if_read:.4f} if read"
+        figures += f", and {_price(entry.price_if_read)} if read"
     if entry.split:
         figures += f"  in {len(entry.split)} parts of up to {max(entry.split.values()):,} tokens"
     return figures

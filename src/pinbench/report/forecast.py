@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 from math import fsum
 from operator import attrgetter
 from statistics import fmean
@@ -16,6 +17,7 @@ from pinbench.report.tables import Table
 from pinbench.report.text import columns, wrapped
 from pinbench.report.words import cost_text, is_within_reach, money
 from pinbench.running.context import Cell, ordered_cells
+from pinbench.running.estimate import Estimator, basis_of, total_usd
 from pinbench.running.plan import Forecast
 from pinbench.spec.campaign import Budget, CampaignSpec, is_half, is_scripted
 from pinbench.spec.loaded import Campaign
@@ -39,11 +41,12 @@ def difference_lines(
     runs = [run for cell, run in newest.items() if cell in cells]
     stored = Counter(Cell.of(run.record) for run in execution.runs.values() if run.steps)
     had_others = {cell for cell, number in stored.items() if number > 1}
+    estimator = cache(lambda: Estimator(campaign, current=execution))
     body = [
         [
             each.input,
             each.change,
-            _listed_or_not(each, cells, newest)
+            _listed_or_not(each, cells, newest, estimator, campaign.spec.budget)
             or _consequence(campaign, each.reach, runs, had_others, reads_solution),
         ]
         for each in found
@@ -52,7 +55,11 @@ def difference_lines(
 
 
 def _listed_or_not(
-    difference: Difference, cells: Collection[Cell], stored: Mapping[Cell, StoredRun]
+    difference: Difference,
+    cells: Collection[Cell],
+    stored: Mapping[Cell, StoredRun],
+    estimator: Callable[[], Estimator],
+    budget: Budget,
 ) -> str | None:
     """Say what adding or removing a whole scenario, arm or model does. None for other changes."""
     whole = re.fullmatch(r"(scenario|arm)s/([^/:]+)|(model) (.+)", difference.input)
@@ -60,8 +67,11 @@ def _listed_or_not(
         return None
     kind, name = filter(None, whole.groups())
     if difference.change == "added":
-        new = sum(getattr(cell, kind) == name and cell not in stored for cell in cells)
-        return f"{count(new, 'more run')} would be made" if new else None
+        new = [cell for cell in cells if getattr(cell, kind) == name and cell not in stored]
+        likely = [estimator().of(cell.scenario, cell.arm, cell.model) for cell in new]
+        usd = money(total_usd(likely), budget)
+        cost = f"about {usd}" if all(each.runs for each in likely) else f"an assumed {usd}"
+        return f"{count(len(new), 'more run')} would be made, for {cost}" if new else None
     if left := sum(getattr(cell, kind) == name for cell in stored):
         return f"{count(left, 'stored run')} would leave the results, and stay on disk"
     return "no stored run depends on it"
@@ -136,23 +146,17 @@ def forecast_text(
         f"Estimate: {_expected(pending, budget)}. With every run at its cap: "
         f"{money(worst, budget)}. Spent so far: {cost_text(spent, budget)}."
     )
+    lines.append(wrapped(f"The estimate rests on {basis_of(each.expected for each in pending)}."))
     return "\n".join(lines + _against_budget(pending, spent, budget))
 
 
 def _expected(runs: Sequence[Forecast], budget: Budget) -> str:
-    known = [each.expected_usd for each in runs if each.expected_usd is not None]
-    if not known:
-        return "no data"
-    about = f"about {money(fsum(known), budget)}"
-    if len(known) == len(runs):
-        return about
-    return f"{about} for {count(len(known), 'run')}, and no data for {len(runs) - len(known)}"
+    return f"about {money(total_usd(each.expected for each in runs), budget)}"
 
 
 def _against_budget(pending: Sequence[Forecast], spent: Cost, budget: Budget) -> list[str]:
-    likely = (
-        each.worst_usd if each.expected_usd is None else each.expected_usd for each in pending
-    )
+    # An assumption is too weak a reason to withhold the warning.
+    likely = (each.expected.usd if each.expected.runs else each.worst_usd for each in pending)
     total = (spent.usd + fsum(likely)) * budget.per_usd
     ceiling = f"{budget.ceiling:,.2f} {budget.currency}"
     if total > budget.ceiling:
@@ -173,9 +177,9 @@ def outlook_text(
     if not outlooks:
         return ""
     known = [(r.model, r.scenario, r.cost_with_setup_usd) for r in rows if not r.cost_is_bound] + [
-        (each.run.cell.model, each.run.cell.scenario, each.expected_usd)
+        (each.run.cell.model, each.run.cell.scenario, each.expected.usd)
         for each in pending
-        if each.expected_usd is not None and not each.run.stored
+        if not each.run.stored
     ]
     costs = {
         place: fmean(usd for *_, usd in own)

@@ -171,9 +171,10 @@ def _part(part: PartResult, runs: int, budget: Budget) -> list[str]:
     sizes = {"always": part.always_tokens, "on demand": part.on_demand_tokens}
     tokens = ", ".join(f"{n:,} {when}" for when, n in sizes.items() if n)
     cost, reason = "not known", part.reason
-    if part.cost_interval_usd:
-        low, high = (f"{usd * budget.per_usd:+.2g}" for usd in part.cost_interval_usd)
-        cost = f"{part.cost or cost} ({low} to {high} {budget.currency})"
+    if part.cost_interval_usd == (0, 0):
+        cost = "no difference in any run"
+    elif part.cost_interval_usd:
+        cost = f"{part.cost or cost} ({words.amounts_text(part.cost_interval_usd, budget)})"
     if part.tasks_to_decide and part.usd_to_decide is not None:
         price = words.money(part.usd_to_decide, budget)
         reason += f"; deciding takes about {count(part.tasks_to_decide, 'more task')} ({price})"
@@ -240,7 +241,8 @@ def trim_paragraph(trim: Trim, summary: Summary) -> str:
     elif trim.runs_to_test:
         usd, runs = trim.cost_to_test_usd, count(trim.runs_to_test, "more run")
         price = "" if usd is None else f", for about {words.money(usd, summary.budget)}"
-        said.append(f"Testing it takes {runs}{price}.")
+        basis = ", going by the whole harness's runs" if price else ""
+        said.append(f"Testing it takes {runs}{price}{basis}.")
     return " ".join(said)
 
 

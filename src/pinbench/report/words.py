@@ -5,7 +5,7 @@ import re
 from pinbench.analysis.headline import percent
 from pinbench.analysis.metrics import METRICS, Metric
 from pinbench.analysis.model import BreakEven, Comparison, Needed, Value, Verdict
-from pinbench.errors import count
+from pinbench.errors import count, plain_digits
 from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
 
@@ -29,7 +29,17 @@ def amount(usd: float, budget: Budget) -> str:
     value = usd * budget.per_usd
     if abs(value) >= 1 or value == 0:
         return f"{value:,.2f}"
-    return re.sub(r"0{1,2}$", "", f"{value:.4f}") if abs(value) >= 0.0001 else f"{value:.1e}"
+    if abs(value) < 0.001:
+        return plain_digits(value, 2)
+    return re.sub(r"0{1,2}$", "", f"{value:.4f}")
+
+
+def amounts_text(interval: tuple[float, float], budget: Budget) -> str:
+    """Format an interval of a difference in USD, in the campaign's currency: "-0.02 to +0.31"."""
+    low, high = (
+        ("+" if usd > 0 else "") + plain_digits(usd * budget.per_usd, 2) for usd in interval
+    )
+    return f"{low} to {high} {budget.currency}"
 
 
 def money(usd: float, budget: Budget) -> str:

@@ -5,14 +5,14 @@ only if its worst case fits under the ceiling, beside all that is under way.
 """
 
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import fsum
-from statistics import fmean
 
 from pinbench.running.context import Cell, Context, ordered_cells
 from pinbench.running.controls import control_text, stored_control
+from pinbench.running.estimate import Estimate, Estimator
 from pinbench.spec.campaign import LOCAL, is_local, is_scripted
 from pinbench.store.records import digest
 from pinbench.store.runs import StoredRun
@@ -87,8 +87,8 @@ class Forecast:
     run: PlannedRun
     reason: str
     worst_usd: float
-    expected_usd: float | None
-    """The mean cost of earlier runs with the same inputs, or None if there are none."""
+    expected: Estimate
+    """What its remaining steps are likely to cost."""
 
 
 def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
@@ -116,8 +116,7 @@ def forecast(context: Context, planned: Sequence[PlannedRun]) -> list[Forecast]:
     """Estimate the cost of each planned run that is not finished."""
     if not (pending := [run for run in planned if not run.finished]):
         return []
-    others = [e for e in context.outputs.executions() if e.number != context.execution.number]
-    prices = _mean_costs(run for each in [*others, context.execution] for run in each.runs.values())
+    estimator = Estimator(context.campaign, context.outputs, context.execution)
     earlier = {Cell.of(run.record): run for run in context.execution.runs.values()}
     forecasts, setups = [], context.execution.dearest_setups()
     for run in pending:
@@ -126,28 +125,12 @@ def forecast(context: Context, planned: Sequence[PlannedRun]) -> list[Forecast]:
             worst = 0
         if not (run.stored and run.stored.snapshots):
             worst += setups.get(run.cell.arm, 0)
-        expected = prices.get(_likeness(run.cell, run.pins))
-        if expected is None and is_local(run.cell.model):
-            expected = worst
-        if expected is not None and run.stored:
-            expected *= 1 - len(run.stored.steps) / run.stored.record.steps
+        expected = estimator.of(run.cell.scenario, run.cell.arm, run.cell.model, run.pins)
+        left = 1 - len(run.stored.steps) / run.stored.record.steps if run.stored else 1
+        # A cap may have been lowered since the runs that the estimate comes from.
+        expected = replace(expected, usd=min(worst, expected.usd * left))
         forecasts.append(Forecast(run, _reason(run, earlier.get(run.cell)), worst, expected))
     return forecasts
-
-
-def _likeness(cell: Cell, pins: dict[str, str]) -> str:
-    return digest([cell.scenario, cell.arm, cell.model, pins])
-
-
-def _mean_costs(runs: Iterable[StoredRun]) -> dict[str, float]:
-    costs = defaultdict(list)
-    for run in runs:
-        guessed = any("guessed-price" in step.work.flags for step in run.steps)
-        if run.finished and run.steps and not run.cost.is_bound and not guessed:
-            setup = run.work_of(0)
-            total = run.cost.usd + (setup.cost.usd if setup else 0)
-            costs[_likeness(Cell.of(run.record), run.record.pins)].append(total)
-    return {likeness: fmean(values) for likeness, values in costs.items()}
 
 
 def _reason(run: PlannedRun, earlier: StoredRun | None) -> str:

@@ -1,26 +1,25 @@
 """Designing a study that fits a budget: a pilot, a comparison, an ablation, and a candidate's test.
 
-Each stage is sized from what the runs cost and used, and never from a difference between arms.
+This writes each stage into the campaign's file, and says what to do once the last has ended.
 """
 
 import math
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from pinbench.analysis import power
 from pinbench.analysis.deviations import why_nothing_worked
 from pinbench.analysis.estimates import FEWEST
-from pinbench.analysis.rows import Row
 from pinbench.analysis.trim import Trim
 from pinbench.drafts.draft import as_block, with_keys
 from pinbench.errors import PinbenchError, RefusedError, count, listing, some
 from pinbench.report.stored import Stored
 from pinbench.report.words import money
+from pinbench.running.estimate import Estimator
 from pinbench.spec.ablation import most_factors
 from pinbench.spec.campaign import (
     PILOT_TASKS,
@@ -30,16 +29,25 @@ from pinbench.spec.campaign import (
     is_local,
 )
 from pinbench.spec.loaded import Campaign
-from pinbench.spec.rules_file import RULES
+from pinbench.spec.rules_file import RULES, read_rules
 from pinbench.spec.text import read_text
 from pinbench.spec.workspace import campaign_file, load_campaign
 from pinbench.store.outputs import Outputs
-from pinbench.store.records import digest, write_atomically
+from pinbench.store.records import write_atomically
+from pinbench.study.arising import by_need
+from pinbench.study.questions import prospects
+from pinbench.study.sizing import (
+    FEWEST_TO_ABLATE,
+    SAFETY,
+    RunPrice,
+    harness_of,
+    price_of_comparison,
+    price_of_harness,
+    size_of,
+)
 
 CAMPAIGN = "repo"
 
-_FEWEST_TO_ABLATE = 8
-"""With fewer tasks, not even a part that decides every run may get a verdict."""
 _HIGHEST_CAP_USD = 5
 _LARGEST_PILOT = 0.4
 """The share of the budget that a pilot takes with every run at its cap."""
@@ -66,16 +74,17 @@ def write_design(
     The `doubtful` scenarios come last, so that a tight budget is spent on the others.
     """
     path = workspace / "pins" / f"{CAMPAIGN}.yaml"
-    # Drawn by lot: the newest or the first tasks may be unlike the rest.
-    tasks = sorted(set(scenarios), key=lambda name: (name in doubtful, digest(name)))
+    checks = read_rules(workspace / RULES).checks if (workspace / RULES).exists() else []
+    tasks = by_need(workspace, scenarios, checks, doubtful)
     if not tasks:
         raise RefusedError("There is no task to make a campaign of. Mine more commits.")
     commands = [
-        f"  pinbench -C {_quoted(workspace)} rehearse   # free: the pilot, with the scripted model",
-        f"  pinbench -C {_quoted(workspace)} study      # paid: it asks before each stage",
+        f"  pinbench -C {_quoted(workspace)} study --rehearse   # free: with the scripted model",
+        f"  pinbench -C {_quoted(workspace)} study              # paid: it asks before each stage",
     ]
     if path.exists():
-        return [f"Kept pins/{path.name} as it is, since runs may depend on it.", *commands]
+        kept = f"Kept pins/{path.name} as it is, since runs may depend on it."
+        return [kept, *_prospects(workspace), *commands]
     pilot = tasks[:PILOT_TASKS]
     runs = len(pilot) * len(arms)
     share = _LARGEST_PILOT * budget.ceiling / budget.per_usd / runs
@@ -112,16 +121,26 @@ def write_design(
         "  4. The harness without the parts that can be cut, against the whole.",
         *_too_few(len(tasks)),
         *tight,
+        *_prospects(workspace),
         *commands,
     ]
+
+
+def _prospects(workspace: Path) -> list[str]:
+    # A campaign that the user has broken is refused, with its reasons, by the next command.
+    with suppress(RefusedError):
+        campaign = load_campaign(workspace, CAMPAIGN)
+        if campaign.spec.study:
+            return ["", *prospects(campaign, Outputs.of(workspace, CAMPAIGN).current()), ""]
+    return []
 
 
 def _too_few(tasks: int) -> list[str]:
     """Warn if there are too few tasks for a stage, while more commits can still be mined."""
     if tasks < FEWEST:
         lack = f"A verdict takes {FEWEST} tasks, so this study would end with its pilot."
-    elif tasks < _FEWEST_TO_ABLATE:
-        lack = f"With fewer than {_FEWEST_TO_ABLATE} tasks, stage 3 may decide on no part."
+    elif tasks < FEWEST_TO_ABLATE:
+        lack = f"With fewer than {FEWEST_TO_ABLATE} tasks, stage 3 may decide on no part."
     else:
         return []
     return [f"{lack} To find more, raise --last or --tasks."]
@@ -132,14 +151,6 @@ def _quoted(workspace: Path) -> str:
     return shlex.quote(
         str(workspace.relative_to(here) if workspace.is_relative_to(here) else workspace)
     )
-
-
-_SAFETY = 1.2
-"""A margin on the pilot's price, since its few runs may have been cheaper than the rest."""
-_MOST_REPETITIONS = 10
-_USEFUL_REPETITIONS = 3
-"""Beyond this many repetitions, scenarios differ by more than more runs could average out."""
-_LOWEST_PRICE_USD = 0.0001
 
 
 class NothingWorkedError(PinbenchError):
@@ -180,77 +191,52 @@ def advance(workspace: Path, name: str) -> NextStage:
                     f"pinbench campaign pins={name} fresh=yes",
                 )
             )
+        estimator = Estimator(campaign, outputs, stored.execution)
         if study.stage == "pilot":
-            step = comparison(campaign, study, _price(rows), spent, len(rows))
+            price = price_of_comparison(campaign, estimator)
+            step = comparison(campaign, study, price, spent, len(rows))
         elif stored.summary.trim:
             step = last_stage(campaign, study, stored.summary.trim, spent)
         else:
-            # The derived arms will cost what the harness does.
-            price = _price([row for row in rows if row.arm == _harness(campaign)] or rows)
+            price = price_of_harness(campaign, estimator)
             step = ablation(campaign, study, price, spent, _idle(campaign, stored))
         if step.changes:
-            _rewrite(workspace, name, step.changes)
+            rewrite(workspace, name, step.changes)
     return step
 
 
 def comparison(
-    campaign: Campaign, study: StudySpec, price: float, spent: float, done: int
+    campaign: Campaign, study: StudySpec, price: RunPrice, spent: float, done: int
 ) -> NextStage:
-    """Size the stage that compares the arms, so that the budget also pays for the later stages.
-
-    `price` is a run's mean cost over all arms, so it reveals no difference between them.
-    """
-    spec, arms = campaign.spec, campaign.arms_for(campaign.spec.scenarios[0])
-    likely = min(price * _SAFETY, spec.caps.run_cost_usd)
-    # The last set of arms starts only if it fits with each run at its cap.
-    reserved = spent + len(arms) * (spec.caps.run_cost_usd - likely)
-    runs = done + max(0, int((spec.budget.ceiling / spec.budget.per_usd - reserved) / likely))
-    known = list(dict.fromkeys([*spec.scenarios, *study.tasks]))
-    pairs_to_come = (not spec.ablate) + (not spec.trim) if _harness(campaign) else 0
-    a_set, to_the_end = (n * len(spec.models) for n in (len(arms), len(arms) + 2 * pairs_to_come))
-    # Too few tasks decide no part, so a small budget is better spent on the comparison alone.
-    fewest = min(len(known), _FEWEST_TO_ABLATE)
-    each_task = to_the_end if runs // to_the_end >= fewest else a_set
-    tasks = known[: max(len(spec.scenarios), runs // each_task)]
+    """Plan the stage that compares the arms, so that the budget also pays for the later stages."""
+    spec, size = campaign.spec, size_of(campaign, study, price.usd, spent, done)
+    tasks, arms = size.tasks, campaign.arms_for(spec.scenarios[0])
     if len(tasks) < FEWEST:
         why = f"The study ends with its pilot: a verdict takes {FEWEST} tasks."
-        if len(known) < FEWEST:
+        if size.known < FEWEST:
             fix = "Mine more with `init --last N`, and list them under `study.tasks`"
-            return NextStage({}, [why, f"{fix}, then: {_command(campaign, 'study')}"])
-        needed = reserved + (fewest * to_the_end - done) * likely
-        return NextStage({}, [why, _raise_to(campaign, needed, "reach the last stage")])
-    affordable = max(1, min(_MOST_REPETITIONS, runs // (each_task * len(tasks))))
-
-    def smallest(repetitions: int) -> float | None:
-        compared = sum(campaign.arms[name].copy_of is None for name in arms) - 1
-        return power.smallest_effect(power.Size(len(tasks), repetitions, max(1, compared)))
-
-    enough = (n for n in range(1, affordable + 1) if (smallest(n) or 1) <= spec.wanted_effect)
-    resolving = next(enough, None)
-    repetitions = resolving or min(_USEFUL_REPETITIONS, affordable)
-    primary = spec.primary or ("M-Q1" if resolving else "M-K1")
-    effect = smallest(repetitions)
-    finds = f"only a difference of {100 * effect:.0f} points" if effect else "no difference"
-    more = max(0, a_set * len(tasks) * repetitions - done)
+            return _ended(campaign, spent, why, f"{fix}, then: {_command(campaign, 'study')}")
+        return _ended(campaign, spent, why, _raise_to(campaign, size.to_finish_usd, "finish"))
+    primary = spec.primary or ("M-Q1" if size.detects_pass_rate else "M-K1")
+    more = max(0, len(arms) * len(spec.models) * len(tasks) * size.repetitions - done)
     lines = [
-        f"The pilot's runs cost {money(price, spec.budget)} each. The budget pays for "
-        f"{len(tasks)} of {count(len(known), 'task')} in {count(len(arms), 'arm')}, with "
-        f"{count(repetitions, 'repetition')}.",
-        f"At that price, its {count(more, 'further run')} would cost "
-        f"{money(more * price, spec.budget)}.",
-        f"That would find {finds} in the pass rate"
-        + (
-            ", so cost is the primary metric." if primary != spec.primary and not resolving else "."
-        ),
+        f"A run costs about {money(price.usd, spec.budget)}, going by {price.basis}.",
+        f"The comparison takes {len(tasks)} of {count(size.known, 'task')} in "
+        f"{count(len(arms), 'arm')}, with {count(size.repetitions, 'repetition')}: its "
+        f"{count(more, 'further run')} would cost about {money(more * price.usd, spec.budget)}.",
     ]
-    if later := (each_task - a_set) * len(tasks) * repetitions:
-        kept = money(later * likely, spec.budget)
-        lines.append(f"It keeps {kept} back, to test the parts and then the trimmed harness.")
-    elif pairs_to_come:
+    if primary != spec.primary and not size.detects_pass_rate:
+        lines.append(
+            "That is too few for a small change in pass rate, so cost is the primary metric."
+        )
+    kept = f"It keeps {money(size.kept_usd, spec.budget)} back, to test the parts"
+    if size.later_pairs:
+        lines.append(f"{kept} and then the trimmed harness." if size.finishes else f"{kept}.")
+    elif not size.finishes:
         lines.append("The budget is too small to keep money back for testing the parts.")
     changes = {
         "scenarios": tasks,
-        "repetitions": repetitions,
+        "repetitions": size.repetitions,
         "primary": primary,
         "study": {"stage": "comparison", "tasks": study.tasks},
     }
@@ -258,10 +244,10 @@ def comparison(
 
 
 def ablation(
-    campaign: Campaign, study: StudySpec, price: float, spent: float, idle: Sequence[str]
+    campaign: Campaign, study: StudySpec, price: RunPrice, spent: float, idle: Sequence[str]
 ) -> NextStage:
     """Plan the mirror design if the budget pays for it, whatever the comparison found."""
-    spec, harness = campaign.spec, _harness(campaign)
+    spec, harness = campaign.spec, harness_of(campaign)
     if harness is None:
         fix = (
             "To learn what can be cut, list two or more `parts` in its arm.yaml (docs/ablation.md)"
@@ -271,11 +257,13 @@ def ablation(
     parts = campaign.arms[harness].spec.parts
     if len(idle) == len(parts):
         why = "The study ends with its comparison, since these tasks exercised no part."
-        return _ended(campaign, spent, why, _more_tasks(campaign, study))
+        return _ended(campaign, spent, why, _more_tasks(campaign, study, spent))
     runs = 2 * sum(map(spec.repetitions_of, spec.scenarios)) * len(spec.models)
-    cost = f"{count(runs, 'run')} would cost about {money(runs * price, spec.budget)}"
-    if not _fits(campaign, spent + _needed(campaign, runs, price)):
-        fix = _raise_to(campaign, spent + _needed(campaign, 2 * runs, price * _SAFETY), "finish")
+    cost = f"{count(runs, 'run')} would cost about {money(runs * price.usd, spec.budget)}"
+    cost += f", going by {price.basis}"
+    if not _fits(campaign, spent + _needed(campaign, runs, price.usd)):
+        needed = spent + _needed(campaign, 2 * runs, price.usd * SAFETY)
+        fix = _raise_to(campaign, needed, "finish")
         return _ended(campaign, spent, f"No part is tested yet: the next stage's {cost}.", fix)
     changes: dict[str, Any] = {"ablate": harness}
     lines = [f"The next stage runs each task with half of the parts, and with the others: {cost}."]
@@ -298,12 +286,14 @@ def last_stage(campaign: Campaign, study: StudySpec, trim: Trim, spent: float) -
     if campaign.spec.trim or not trim.without:
         found = "its candidate stays untested" if trim.without else "found nothing to cut"
         why = f"The study is finished, and {found}: {trim.reason}."
-        return _ended(campaign, spent, why, _more_tasks(campaign, study), f"For the result: {see}")
+        more = _more_tasks(campaign, study, spent)
+        return _ended(campaign, spent, why, more, f"For the result: {see}")
     runs, usd = trim.runs_to_test, trim.cost_to_test_usd or 0
     cost = f"{count(runs, 'run')} would cost about {money(usd, budget)}"
+    cost += ", going by the whole harness's runs"
     if not _fits(campaign, spent + _needed(campaign, runs, usd / runs)):
         why = f"The harness without {some(trim.without)} is not tested: the last stage's {cost}."
-        fix = _raise_to(campaign, spent + _needed(campaign, runs, _SAFETY * usd / runs), "finish")
+        fix = _raise_to(campaign, spent + _needed(campaign, runs, SAFETY * usd / runs), "finish")
         return _ended(campaign, spent, why, fix, f"For the untested patch: {see}")
     changes = {"trim": trim.without, "study": {"stage": "trim", "tasks": study.tasks}}
     test = f"The last stage runs the harness without {some(trim.without)} against the whole"
@@ -333,11 +323,18 @@ def _raise_to(campaign: Campaign, usd: float, goal: str) -> str:
     return f"To {goal}, {fix}, then: {_command(campaign, 'study')}"
 
 
-def _more_tasks(campaign: Campaign, study: StudySpec) -> str:
-    unused = [task for task in study.tasks if task not in campaign.spec.scenarios]
+def _more_tasks(campaign: Campaign, study: StudySpec, spent: float) -> str:
+    spec = campaign.spec
+    unused = [task for task in study.tasks if task not in spec.scenarios]
     tasks = f"the other {count(len(unused), 'task')} of `study.tasks`" if unused else "new tasks"
     mine = "" if unused else "mine further back with `init --last N`, and "
-    return f"To learn more, {mine}list {tasks} under `scenarios`, then: {_again(campaign)}"
+    left, each = spec.budget.ceiling / spec.budget.per_usd - spent, spent / len(spec.scenarios)
+    first = "To learn more, "
+    if each and (affordable := int(left / (each * SAFETY))) > 0:
+        first = f"That pays for about {count(affordable, 'more task')}. {first}"
+    elif each:
+        first += "raise `budget.ceiling`, "
+    return f"{first}{mine}list {tasks} under `scenarios`, then: {_again(campaign)}"
 
 
 def _command(campaign: Campaign, name: str) -> str:
@@ -350,22 +347,12 @@ def _again(campaign: Campaign) -> str:
 
 def _idle(campaign: Campaign, stored: Stored) -> list[str]:
     """Return the harness's parts that no run used, on any model."""
-    found = [each.parts for each in stored.summary.ablations if each.arm == _harness(campaign)]
+    found = [each.parts for each in stored.summary.ablations if each.arm == harness_of(campaign)]
     on_each = zip(*found, strict=True)
     return [same[0].name for same in on_each if all(p.outcome == "not exercised" for p in same)]
 
 
-def _price(rows: Sequence[Row]) -> float:
-    return max(_LOWEST_PRICE_USD, fmean(row.cost_with_setup_usd for row in rows))
-
-
-def _harness(campaign: Campaign) -> str | None:
-    arms = ((name, campaign.arms[name].spec) for name in campaign.spec.arms)
-    divided = (name for name, arm in arms if arm.role == "harness" and arm.parts[1:])
-    return campaign.spec.ablate or next(divided, None)
-
-
-def _rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:
+def rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:
     """Change keys in a campaign's file, and restore the file if the result is not valid."""
     path = campaign_file(workspace, name)
     before, text = path.read_bytes(), read_text(path)
