@@ -1,4 +1,4 @@
-# The real Codex, driven by the scripted model.
+# The real Codex on one scenario of pins/openspec.yaml, driven by the scripted model.
 # It costs nothing, and its results are no evidence.
 format: 1
 agent:

@@ -1,4 +1,4 @@
-# The real mini-swe-agent, driven by the scripted model.
+# The real mini-swe-agent on one scenario of pins/openspec.yaml, driven by the scripted model.
 # It costs nothing, and its results are no evidence.
 format: 1
 agent:

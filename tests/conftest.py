@@ -47,7 +47,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    # The demo takes minutes. Started last, it would leave the other workers idle.
+    # The bundled campaigns take minutes. Started last, they would leave the other workers idle.
     items.sort(key=lambda item: item.path.name != "test_installed.py")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -60,22 +61,24 @@ def install(source, target):
     return pinbench
 
 
-def test_from_a_git_url_the_demo_matches_its_lock_runs_once_and_says_that_it_is_scripted(tmp_path):
+def test_from_a_git_url_a_campaign_matches_its_lock_runs_once_and_says_that_it_is_scripted(
+    tmp_path,
+):
     pinbench = install(f"git+{committed(tmp_path / 'source').as_uri()}", tmp_path / "env")
     pinbench("init", "w")
     pinbench("audit", "w", "--logs", "w/pins", "-o", "audit.html")
     assert "Audit of w" in (tmp_path / "env/audit.html").read_text()
-    assert "is up to date" in pinbench("-C", "w", "pin")
+    assert "pins/demo.lock.json is up to date" in pinbench("-C", "w", "pin")
     # One scenario shows every arm at work. A later test runs the other three in one arm.
-    demo = Lab(tmp_path / "env/w")
-    demo.edit("pins/demo.yaml", scenarios=["project-rules"])
+    lab = Lab(tmp_path / "env/w")
+    lab.edit("pins/openspec.yaml", scenarios=["project-rules"])
     # The arms that get the rules must then break this one, and only this one.
-    scenario = demo.root / "scenarios/project-rules"
+    scenario = lab.root / "scenarios/project-rules"
     shutil.copytree(ROOT / "scenarios/project-rules", scenario, dirs_exist_ok=True)
     next(scenario.glob("rules/r4*")).unlink()
-    assert NOTICE in pinbench("-C", "w", "pin", "campaign", "-n", "2")
+    assert NOTICE in pinbench("-C", "w", "pin", "campaign", "pins=openspec", "-n", "2")
 
-    latest = demo.root / "outputs/demo/latest"
+    latest = lab.root / "outputs/openspec/latest"
     rows = [json.loads(line) for line in (latest / "results.jsonl").read_text().splitlines()]
     for row in rows:
         assert (row["passed"], row["flags"]) == (row["total"], {})
@@ -94,13 +97,13 @@ def test_from_a_git_url_the_demo_matches_its_lock_runs_once_and_says_that_it_is_
         assert NOTICE in (latest / name).read_text()
 
     stamps = {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")}
-    assert NOTICE in pinbench("-C", "w", "campaign")
+    assert NOTICE in pinbench("-C", "w", "campaign", "pins=openspec")
     assert {path: path.stat().st_mtime_ns for path in latest.glob("[rd]*/**/*")} == stamps
 
 
-def test_the_demos_other_scenarios_are_solved_by_their_scripts(tmp_path):
+def test_openspecs_other_scenarios_are_solved_by_their_scripts(tmp_path):
     lab = Lab(tmp_path)
-    lab.write({"pins/lab.yaml": (ROOT / "pins/demo.yaml").read_text()})
+    lab.write({"pins/lab.yaml": (ROOT / "pins/openspec.yaml").read_text()})
     names = ["json-patch", "bug-hunt", "rental-desk"]
     lab.set(scenarios=names, arms=["baseline"])
     lab.campaign("-n", "2")
@@ -108,3 +111,27 @@ def test_the_demos_other_scenarios_are_solved_by_their_scripts(tmp_path):
         assert (row["passed"], row["flags"]) == (row["total"], {})
     totals = {row["scenario"]: row["total"] for row in lab.rows}
     assert (sorted(totals), totals["json-patch"]) == (sorted(names), 148)
+
+
+def test_the_demos_model_heeds_the_sections_that_it_is_sent_and_the_decision_comes_first(tmp_path):
+    lab = Lab(tmp_path)
+    lab.write({"pins/lab.yaml": (ROOT / "pins/demo.yaml").read_text()})
+    # One task shows each planted effect. benchmarks/demo.py checks the verdicts of them all.
+    lab.set(scenarios=["fn-clamp"], ablation={"leave_out": ["checks"]})
+    built = lab.build("campaign", "-n", "2")
+    assert built.code == 0, built.err
+    found = {re.sub("-[0-9a-f]{6}$", "", row["arm"]): row for row in lab.rows}
+    arms = ["claude-md-whole", "claude-md-trimmed", "claude-md-without-checks", "tools-only"]
+    assert [found[arm]["turns"] for arm in arms] == [7, 4, 6, 3]
+    assert [found[arm]["rules"].pop("compile-last") for arm in arms] == [
+        *["followed"] * 2,
+        *["broken"] * 2,
+    ]
+    others = {"docstring": "followed", "commit": "broken", "signed-tag": "did not arise"}
+    for row in map(found.get, arms):
+        assert (row["passed"], row["flags"], row["rules"]) == (1, {}, others)
+
+    _, notice, _, title, first, *_ = built.out.splitlines()
+    assert notice.startswith(NOTICE)
+    assert (title, first.split()[0]) == ("The parts of claude-md", "orientation")
+    assert built.out.index("The trimmed harness") < built.out.index("Rule violations, primary")

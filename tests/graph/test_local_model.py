@@ -29,7 +29,8 @@ NOTICE = "The model is a small local one."
 def local_lab(root, **settings):
     shutil.copytree(places.bundle() / "agents", root / "agents")
     lab = Lab(root)
-    lab.write({"pins/lab.yaml": BUNDLED | settings})
+    whole_only = {key: value for key, value in BUNDLED.items() if key not in ("ablate", "trim")}
+    lab.write({"pins/lab.yaml": whole_only | settings})
     return lab
 
 

@@ -13,7 +13,7 @@ from support.bench import Lab
 ROOT = Path(__file__).parents[2]
 ARMS = {path.parent.name: yaml.safe_load(path.read_text()) for path in ROOT.glob("arms/*/arm.yaml")}
 # These compare a bare agent with a project's own files, so they share no manual.
-del ARMS["tools-only"], ARMS["project-harness"], ARMS["short-rules"]
+del ARMS["tools-only"], ARMS["project-harness"], ARMS["short-rules"], ARMS["claude-md"]
 CLAUDE_CODE = yaml.safe_load((ROOT / "pins/demo.yaml").read_text())["agent"]
 CODEX = {"kind": "codex", "version": "0.177.3"}
 RULES = {

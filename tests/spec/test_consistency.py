@@ -71,6 +71,8 @@ def script(moves):
         (SCENARIO, "", "exclude: [dist/]", "`dist/` is not a plain name"),
         (*script("{}"), ":6: steps.script: this move does nothing"),
         (*script("{unless_told: rules/tone.md}"), "this move does nothing"),
+        (*script("{when_sent: Be calm}"), "this move does nothing"),
+        (*script("{say: a, when_sent: ' '}"), "when_sent: is empty"),
         (*script("{read: a, say: b}"), "this move has read and say"),
         (*script("{sya: b}"), "unknown key `sya`"),
         (*script("{write: wrong}"), "scenarios/greet/wrong does not exist"),

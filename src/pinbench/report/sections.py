@@ -4,6 +4,7 @@ They cover rules, unmeasured checks, flagged tasks, a harness's parts and its ca
 evaluation and rewards.
 """
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
@@ -115,6 +116,7 @@ _ONE_AT_A_TIME = (
     "Two parts may stand in for each other, so delete the cut ones only if `pinbench trim` "
     "recommends it."
 )
+_REASON_WIDTH = 64
 _PRICE = (
     "The price is an estimate for carrying the part's tokens through one run, with caching. "
     "The cost is measured, and includes the work that the part causes or saves."
@@ -131,16 +133,19 @@ def _ablations(summary: Summary) -> Iterator[Section]:
         )
         in_terminal = bool(each.trials) or summary.stage != "pilot"
         blocks = list(_blocks(each, summary.budget))
-        yield Section(title, blocks, in_terminal, lines=list(_as_lines(each, summary.budget)))
+        lines: list[str | Table] = [_narrow(each, summary.budget), *_notes(each)]
+        yield Section(title, blocks, in_terminal, lines=lines, opens=bool(each.trials))
 
 
-def _as_lines(ablation: Ablation, budget: Budget) -> Iterator[str]:
-    """Yield a line for each part, with its outcome first."""
+def _narrow(ablation: Ablation, budget: Budget) -> Table:
+    """Return the parts as a table that fits a terminal, with each reason over several lines."""
+    body = []
     for part in ablation.parts:
         name, outcome, tokens, _, cost, _, reason = _part(part, ablation.runs, budget)
-        facts = [f"tokens: {tokens}", *([cost] if part.cost else [])]
-        yield f"{name}: {outcome}. {reason[:1].upper()}{reason[1:]}. ({'; '.join(facts)})"
-    yield from _notes(ablation)
+        facts = f"Tokens: {tokens}." + (f" A run is {cost}." if part.cost else "")
+        first, *rest = textwrap.wrap(f"{reason[:1].upper()}{reason[1:]}.", _REASON_WIDTH)
+        body += [[name, outcome, first], *(["", "", line] for line in [*rest, facts])]
+    return Table([""] * 3, body)
 
 
 def _notes(ablation: Ablation) -> list[str]:
@@ -218,7 +223,10 @@ def _candidate(summary: Summary) -> Iterator[Section]:
     ]
     table = Table(["Model", "Candidate against the whole", "Verdict", "Effect (95%)"], body)
     blocks: list[str | Table] = [*said, table] if body else [*said]
-    yield Section("The trimmed harness", blocks, brief=said)
+    # The terminal has given the notice just above.
+    lines = [each.removeprefix(summary.notice or "").lstrip() for each in said]
+    opens = any(each.trials for each in summary.ablations)
+    yield Section("The trimmed harness", blocks, brief=said, lines=lines, opens=opens)
 
 
 def trim_paragraph(trim: Trim, summary: Summary) -> str:

@@ -177,5 +177,7 @@ class Section:
     """A shorter version of `blocks` for the terminal."""
     in_summary: bool = True
     """Whether `export summary` includes the section, in its short form."""
-    lines: Sequence[str] = ()
-    """What the terminal shows in place of a table that is too wide for it."""
+    lines: Sequence[str | Table] = ()
+    """What the terminal shows in place of `brief`, or of a table that is too wide for it."""
+    opens: bool = False
+    """Whether the terminal shows it first, ahead of the comparison of the arms."""

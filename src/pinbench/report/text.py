@@ -11,7 +11,7 @@ from pinbench.analysis.summary import Summary
 from pinbench.errors import count
 from pinbench.report import tables, verdict_tables, words
 from pinbench.report.sections import sections_of
-from pinbench.report.tables import Table
+from pinbench.report.tables import Section, Table
 from pinbench.spec.campaign import Budget
 
 _MOST_POOLS = 12
@@ -42,17 +42,17 @@ def wrapped(text: str) -> str:
 
 
 def comparison(summary: Summary, rows: Sequence[Row]) -> str:
-    """Return the results as the terminal shows them: headline, main verdicts and spending."""
-    lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}", ""]
-    lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
+    """Return the results as the terminal shows them: any decision on parts, verdicts, spending."""
     shown = [section for section in sections_of(summary, rows) if section.in_terminal]
+    opening = [line for section in shown if section.opens for line in _in_terminal(section)]
+    lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}"]
+    lines += [wrapped(summary.notice)] if opening and summary.notice else []
+    lines += ["", *opening]
+    lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
     if not (summary.analysis.comparisons or shown):
         lines += _alone(summary)
-    for section in shown:
-        lines += ["", section.title] if lines[-1] else [section.title]
-        for block in section.lines or section.brief or section.blocks:
-            lines += [wrapped(block)] if isinstance(block, str) else columns(block)
-        lines.append("")
+    for section in (section for section in shown if not section.opens):
+        lines += ["", *_in_terminal(section)] if lines[-1] else _in_terminal(section)
     if flagged_runs := sum(bool(row.flags) for row in rows):
         lines.append(f"The report has warnings about {count(flagged_runs, 'run')}.")
     lines.append(
@@ -60,6 +60,13 @@ def comparison(summary: Summary, rows: Sequence[Row]) -> str:
         f"Spent: {words.cost_text(summary.spending.total, summary.budget)} at API prices."
     )
     return "\n".join(lines)
+
+
+def _in_terminal(section: Section) -> list[str]:
+    lines = [section.title]
+    for block in section.lines or section.brief or section.blocks:
+        lines += [wrapped(block)] if isinstance(block, str) else columns(block)
+    return [*lines, ""]
 
 
 def analysis_text(analysis: Analysis) -> str:

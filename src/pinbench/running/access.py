@@ -40,6 +40,8 @@ def _script_of(context: Context, cell: Cell, step: int) -> moves.Script:
         for move in written:
             if move.unless_told and heard(scenario.script_texts[move.unless_told]):
                 continue
+            if move.when_sent and not heard(move.when_sent):
+                continue
             if move.write:
                 yield from _writes(context.frozen(scenario.script_folders[move.write]))
             elif move.run:

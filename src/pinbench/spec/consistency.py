@@ -18,7 +18,7 @@ from pinbench.spec.rubric import DEFAULTS, DIMENSIONS, criteria_of, is_of_servic
 from pinbench.spec.scenario import Move
 from pinbench.spec.services import ATTACHMENTS, SERVICES
 
-_ACTIONS = [name for name in Move.model_fields if name not in ("unless_told", "may_fail")]
+_ACTIONS = [key for key in Move.model_fields if key not in ("unless_told", "when_sent", "may_fail")]
 
 
 def check_campaign(campaign: Located) -> None:
@@ -283,6 +283,8 @@ def _check_moves(moves: Located) -> None:
             move.complain(f"this move has {' and '.join(actions)}. Start each with its own `- `.")
         elif move["may_fail"].value and actions != ["run"]:
             move["may_fail"].complain("goes only with `run`. Remove it.")
+        if (words := move["when_sent"].value) is not None and not words.strip():
+            move["when_sent"].complain("is empty. Give the words that the model must be sent.")
 
 
 def _check_rubric(scenario: Located) -> None:

@@ -73,6 +73,8 @@ class Move(Strict):
 
     unless_told: Inside | None = None
     """Skip the move if the text of this file of the scenario has reached the model."""
+    when_sent: str | None = None
+    """Make the move only if these words have reached the model."""
     may_fail: bool = False
     """With `run`: a failure is meant, as when a bug is reproduced, so the run is not flagged."""
 

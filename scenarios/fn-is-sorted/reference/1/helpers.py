@@ -1,0 +1,3 @@
+def is_sorted(numbers: list[float]) -> bool:
+    """Whether the numbers never fall."""
+    return numbers == sorted(numbers)

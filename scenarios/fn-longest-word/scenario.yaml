@@ -1,0 +1,7 @@
+format: 1
+version: "1"
+title: Write longest_word(words)
+category: E
+collection: small-functions
+steps: [{prompt: prompt.md}]
+suites: [{name: hidden, runner: pytest, path: oracle, after: [1]}]
