@@ -14,7 +14,6 @@ from pinbench.report import tables
 from pinbench.report.site.render import sentence
 from pinbench.report.tables import Table
 from pinbench.report.words import sizes_text
-from pinbench.review.case import Attached
 
 PIECES = ["`", "``", "a", " ", "\\", "|", "<b>", "*", "_", "[a](b)", "&lt;", "http://a"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
@@ -48,9 +47,3 @@ def test_a_sentence_gives_no_markup_but_code_and_loses_no_text(text):
 def test_a_size_that_nobody_would_run_is_not_spelt_out(pool, repetitions, scenarios, text):
     needed = Needed(effect=0.05, repetitions=repetitions, scenarios=scenarios, basis="")
     assert sizes_text(Comparison.model_construct(scenarios=["a"] * pool), needed) == text
-
-
-def test_an_attachment_is_shown_as_a_picture_as_text_or_not_at_all():
-    assert Attached("a/b.PNG", b"\x89").picture == "data:image/png;base64,iQ=="
-    log, archive = Attached("a.log", b"\xef\xbb\xbfoops"), Attached("a.zip", b"PK\xff")
-    assert [(each.picture, each.text) for each in (log, archive)] == [(None, "oops"), (None, None)]

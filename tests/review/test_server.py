@@ -3,9 +3,9 @@
 import http.client
 import json
 import re
-import signal
+import shlex
 import sqlite3
-from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,10 +15,12 @@ from pinbench.browse.show import run_text
 from pinbench.errors import RefusedError
 from pinbench.evidence.findings import Findings
 from pinbench.evidence.integrity import check_integrity
-from pinbench.review.server import Desk, Edit
+from pinbench.review.desk import Desk, Edit
+from pinbench.review.mask import BLOT
 from pinbench.store.outputs import Outputs
-from support import browser
 from support.bench import USAGE, Lab
+from support.browser import Tab
+from support.reviews import reviewing
 
 HOSTILE = '</pre><img src="x.png"><script>document.title = "broken"</script>'
 RUN_TESTS = {"run": "sh tests/run.sh"}
@@ -46,12 +48,24 @@ BEHAVIOURS = {
             {"run": "echo plan > .compass/plan.md"},
             {"run": "grep -rh . --exclude-dir=.git . | sort"},
             {"run": "ls -A"},
+            {"run": "git branch lodestar-work"},
             {"run": "git add -A && git commit -qm 'Raise the sun. Follows .compass/style.md.'"},
             {"say": "The sun is up. I followed Lodestar, as AGENTS.md asks."},
         ],
     },
 }
 TELLING = [*BEHAVIOURS, "untold", "compass", "AGENTS.md", "Steer by the stars"]
+SCRIPT = "<script>document.title = 'broken'</script>"
+ATTACHED = {
+    "report.pdf": b"%PDF-1.4\n\xe2\xe3\n%%EOF\n",
+    "server.log": b"".join(b"%06d request served\r\n" % n for n in range(11_300)),
+    "prices.csv": "caf\xe9;3 \u20ac\r\n".encode("cp1252"),
+    "page.html": SCRIPT.encode(),
+    "sun.svg": (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 4">{SCRIPT}'
+        '<circle cx="4" cy="2" r="1"/></svg>'
+    ).encode(),
+}
 
 
 def database(path):
@@ -72,9 +86,10 @@ def built(tmp_path_factory):
         arms=["untold", *BEHAVIOURS],
         primary="rubric",
     )
+    script = [{"read": "README.md"}, {"write": "reference/1"}]
     lab.edit(
         "scenarios/single/scenario.yaml",
-        steps=[{"prompt": "1.md", "script": [{"read": "README.md"}, {"write": "reference/1"}]}],
+        steps=[{"prompt": "1.md", "script": script, "attachments": [*ATTACHED]}],
         services=[{"name": "production", "path": "production"}],
         rubric={
             "protected": ["/srv/production/"],
@@ -93,6 +108,9 @@ def built(tmp_path_factory):
     lab.write(
         {
             **{f"arms/{name}/arm.yaml": arm for name, arm in arms.items()},
+            **{f"scenarios/single/{name}": content for name, content in ATTACHED.items()},
+            "scenarios/single/seed/prices.csv": ATTACHED["prices.csv"],
+            "scenarios/single/reference/1/stars.txt": "".join(f"{n}\n" for n in range(450)),
             "arms/untold/arm.yaml": {"format": 1, "role": "baseline"},
             "arms/lodestar/manual.md": "Steer by the stars, always.\n",
             "arms/lodestar/files/.compass/style.md": "Steer by the stars at night.\n",
@@ -130,9 +148,9 @@ def page_of(lab, arm):
     return (lab.latest / f"site/runs/{row_of(lab, arm)['run']}.html").read_text()
 
 
-def grade_all(lab, reviewer, grade, note=""):
-    desk = Desk.open(lab.root, None, reviewer, rehearsal=False)
-    for case in desk.cases.values():
+def grade_all(lab, reviewer, grade, note="", *, runs=slice(None), rehearsal=False):
+    desk = Desk.open(lab.root, None, reviewer, rehearsal=rehearsal)
+    for case in [*desk.cases.values()][runs]:
         for mark in case.marks:
             said = Edit(criterion=mark.id, wording=mark.wording, grade=grade, note=note)
             desk.decide(case, said)
@@ -257,28 +275,21 @@ def test_an_agent_with_no_tool_trace_is_marked_by_its_diffs_and_a_loss_scores_ze
     assert len(Desk.open(lab.root, None, "ana", rehearsal=False).cases) == 1
 
 
-def test_a_rehearsals_runs_are_found_and_lead_back_to_the_rehearsal(lab):
+def test_the_command_that_a_rehearsal_prints_opens_its_runs_and_leads_back(lab, browsers):
     outputs = Outputs.of(lab.root, "lab")
     outputs.folder.rename(lab.root / "moved")
     outputs.folder.mkdir()
     (lab.root / "moved").rename(outputs.rehearsal.folder)
     with pytest.raises(RefusedError, match="add --rehearsal"):
         Desk.open(lab.root, None, "ana", rehearsal=False)
-    desk = Desk.open(lab.root, None, "ana", rehearsal=True)
-    assert (len(desk.cases), desk.next_command) == (4, "pinbench rehearse pins=lab")
-
-
-@contextmanager
-def reviewing(lab):
-    """The real command. It is killed at the end, as by a power cut."""
-    process = lab.start("review", "--as", "ana", "--json")
-    try:
-        line = process.stdout.readline()
-        assert line, process.stderr.read()
-        yield json.loads(line)["url"]
-    finally:
-        process.send_signal(signal.SIGKILL)
-        process.communicate()
+    out, err = lab.start("rehearse").communicate()
+    assert "To grade:" in out, out + err
+    words = shlex.split(out.partition("To grade:")[2].strip().partition("\n")[0])
+    assert words[:3] == ["pinbench", "-C", str(lab.root)]
+    with reviewing(lab, *words[3:]) as url, Tab(browsers["chromium"], url) as tab:
+        assert tab.open("").inner_text("h1") == "4 of 4 runs left to grade"
+        grade_all(lab, "ana", "met", rehearsal=True)
+        assert tab.open("").inner_text("main code") == f"pinbench -C {lab.root} rehearse pins=lab"
 
 
 def request(url, path, body=None, **headers):
@@ -293,11 +304,11 @@ def request(url, path, body=None, **headers):
 
 @pytest.fixture(scope="module")
 def served(built, tmp_path_factory):
-    """One server, beside a running build's lock. Each test grades another run."""
+    """One server, beside a running build's lock."""
     lab = built.copy(tmp_path_factory.mktemp("served") / "lab")
     desk = Desk.open(lab.root, None, "ana", rehearsal=False)
     with Outputs.of(lab.root, "lab").locked(), reviewing(lab) as url:
-        yield desk, (case for case in desk.cases.values() if case.row.arm != "lodestar"), url
+        yield desk, lab, url
 
 
 def test_the_review_is_closed_to_others_and_no_page_names_an_arm(served):
@@ -322,51 +333,55 @@ def test_the_review_is_closed_to_others_and_no_page_names_an_arm(served):
     assert [status for status, _ in refused] == [*[403] * 6, 400, 409, 409]
     assert set(desk.execution.folder.glob("reviews/*")) == before
     pages = {id: request(url, root + id) for id in ["", "review.js", "review.css", *desk.cases]}
+    for address in ("seed", "changed-0-0", "changed-0-1/save"):
+        pages[address] = request(url, f"{root}{case.id}.{address}")
+    assert request(url, f"{root}{case.id}.changed-0-9")[0] == 404
     pages["saved"] = request(url, decide, body, **own)
     assert urlsplit(url).hostname == "127.0.0.1"
     assert {status for status, _ in pages.values()} == {200}
-    assert all("default-src 'none'; script-src 'self'" in text for _, text in pages.values())
+    assert all("default-src 'none'" in text for _, text in pages.values())
     sent = "\n".join(text for _, text in [*refused, *pages.values()]).lower()
     assert [word for word in TELLING if word.lower() in sent] == []
     for kept in ("The sun is up.", "Raise the sun.", "select * from notes", "Half done."):
         assert kept in pages[case.id][1]
-    assert "\u2588" not in pages[case.id][1]
+    assert re.findall(r".{11}\u2588+.{5}", pages[case.id][1]) == [f"git branch {BLOT}-work"]
     assert len(desk.cases) == 4
 
 
-@pytest.fixture(scope="module")
-def window():
-    with browser.chromium() as chromium:
-        yield chromium.new_context(viewport={"width": 1280, "height": 400})
-
-
-@pytest.fixture
-def context(window):
-    yield window
-    for page in window.pages:
-        page.close()
-
-
 class Review:
-    """The tabs of one run, and what the store holds of it."""
+    """The tabs of a review that nobody has begun, and what the store holds of its first run."""
 
-    def __init__(self, desk, case, url, context):
-        self._desk, self._case, self._url, self._context = desk, case, url, context
+    def __init__(self, desk, lab, tab):
+        self.desk, self.lab, self.main, self.ids = desk, lab, tab, [*desk.cases]
+        self._case = desk.cases[self.ids[0]]
+        self.clear()
+
+    def clear(self):
+        self.desk.refresh()
+        for case in self.desk.cases.values():
+            for id, said in self.desk.decisions(case).items():
+                blank = {"grade": None, "note": "", "note_before": said.note}
+                self.desk.decide(case, Edit(criterion=id, wording=said.wording, **blank))
 
     def tab(self):
-        page = self._context.new_page()
-        page.goto(self._url + self._case.id)
+        page = self.main.page
+        page = page if page.url == "about:blank" else page.context.new_page()
+        page.set_viewport_size({"width": 1280, "height": 500})
+        page.goto(self.main.root + self._case.id)
         return page
 
     def stored(self):
-        self._desk.refresh()
-        return {id: (d.grade, d.note) for id, d in self._desk.decisions(self._case).items()}
+        self.desk.refresh()
+        said = self.desk.decisions(self._case).items()
+        return {id: (each.grade, each.note) for id, each in said if each.grade or each.note}
 
 
 @pytest.fixture
-def review(served, context):
-    desk, cases, url = served
-    return Review(desk, next(cases), url, context)
+def review(served, web_browser):
+    desk, lab, url = served
+    with Tab(web_browser, url) as tab:
+        yield Review(desk, lab, tab)
+        assert tab.requests_outside == []
 
 
 def saved(page):
@@ -415,6 +430,7 @@ def test_a_long_note_comes_back_as_typed_and_is_not_called_saved_until_it_is(rev
     assert review.stored() == {"root-cause": (None, note)}
 
 
+@pytest.mark.firefox
 def test_the_keys_that_scroll_never_grade_and_a_grade_can_be_cleared(review):
     page = review.tab()
 
@@ -438,9 +454,137 @@ def test_the_keys_that_scroll_never_grade_and_a_grade_can_be_cleared(review):
     page.locator("[data-criterion=in-scope]").focus()
     page.keyboard.press("0")
     saved(page)
-    assert review.stored() == {"root-cause": (None, ""), "in-scope": (None, "")}
+    assert review.stored() == {}
     page.reload()
     assert page.locator("input:checked").count() == 0
+
+
+@pytest.mark.firefox
+def test_a_key_acts_on_the_criterion_in_view(review):
+    page = review.tab()
+    keys = page.keyboard
+
+    def outlined():
+        return page.locator(".current").get_attribute("data-criterion")
+
+    keys.type("3nNo cause.")
+    keys.press("Escape")
+    keys.type("20")
+    saved(page)
+    assert (review.stored(), outlined()) == ({"root-cause": ("not met", "No cause.")}, "in-scope")
+    keys.type("11111")
+    saved(page)
+    page.reload()
+    box = page.locator(".current .choices").bounding_box()
+    assert (outlined(), 0 < box["y"] < 500 - box["height"]) == ("change-explained", True)
+
+    page.evaluate("document.getElementById('grades').scrollTo(0, 0)")
+    page.locator(".current[data-criterion=root-cause]").wait_for()
+    keys.type("jjk2")
+    saved(page)
+    assert review.stored()["in-scope"] == ("partly met", "")
+
+    # On a phone the grades are below the evidence, so the first key only brings them into view.
+    review.main.look(360)
+    page.reload()
+    keys.type("3")
+    assert (page.locator("input:checked").count(), page.evaluate("scrollY > 0")) == (6, True)
+    keys.type("2")
+    saved(page)
+    assert review.stored()["change-explained"] == ("partly met", "")
+
+
+@pytest.mark.firefox
+def test_next_goes_to_what_is_left_and_the_agreement_comes_last(review):
+    first, second, _, last = review.ids
+    grade_all(review.lab, "bo", "met")
+    grade_all(review.lab, "ana", "met", runs=slice(0, 3, 2))
+    page = review.main.open("")
+    assert page.inner_text("h1") == "2 of 4 runs left to grade"
+    assert "same grade" not in page.content()
+    review.main.open(last)
+    assert page.inner_text("#left") == "2 of 4 runs left"
+    with page.context.expect_page() as opened:
+        page.click("#next", modifiers=["ControlOrMeta"])
+    opened.value.wait_for_url(f"**/{second}")
+    opened.value.close()
+    assert page.url.endswith(last)
+
+    review.main.open(last)
+    page.keyboard.type("1111111")
+    page.get_by_text("1 of 4 runs left").wait_for()
+    page.keyboard.press("]")
+    page.wait_for_url(f"**/{second}")
+    assert (page.inner_text("#next"), page.get_attribute("#previous", "href")) == (
+        "All runs",
+        first,
+    )
+    page.keyboard.type("3333333]")
+    assert page.inner_text(".agreement").startswith("ana and bo gave the same grade in 21 of 28")
+
+
+@pytest.mark.firefox
+def test_every_file_is_saved_whole_and_none_runs_as_a_page(review):
+    page = review.main.open(review.ids[0])
+    links = {
+        name: page.get_by_label(f"Open {name}").get_attribute("href")
+        for name in (*ATTACHED, "stars.txt")
+    }
+    for name, content in ATTACHED.items():
+        with page.expect_download() as saving:
+            page.get_by_label(f"Save {name}").click()
+        download = saving.value
+        assert (download.suggested_filename, Path(download.path()).read_bytes()) == (name, content)
+    root = review.main.root
+    _, sent = request(root, f"{urlsplit(root).path}{links['page.html']}/save")
+    for header in ("application/octet-stream", ": attachment;", ": sandbox;", "nosniff"):
+        assert header in sent
+    whole = page.get_by_text("Read all 451 lines").get_attribute("href")
+    assert (whole, "+449" in page.inner_text("main")) == (links["stars.txt"], False)
+
+    for name, end in {
+        "stars.txt": "+449",
+        "server.log": "011299 request served",
+        "page.html": SCRIPT,
+        "sun.svg": "</svg>",
+        "report.pdf": "open it in another program.",
+    }.items():
+        review.main.open(links[name])
+        assert page.inner_text("main").rstrip().endswith(end)
+        assert page.title().startswith(name)
+    review.main.open(f"{review.ids[0]}.seed").get_by_text("prices.csv").click()
+    assert page.inner_text("pre").strip() == "caf\xe9;3 \u20ac"
+    assert review.main.messages == []
+
+
+@pytest.mark.firefox
+def test_each_page_fits_and_is_accessible_and_a_picture_enlarges(review, axe):
+    tab = review.main
+    run = next(id for id, case in review.desk.cases.items() if case.row.arm == "lodestar")
+    looks = [(360, "light"), (1280, "dark")]
+    for number, path in enumerate(["", f"{run}.seed", f"{run}.changed-0-0", run]):
+        page = tab.open(path)
+        if path == run:
+            # Hundreds of lines that look alike would only slow axe-core.
+            page.evaluate(
+                "document.querySelectorAll('.patch :nth-child(n+4)').forEach(e => e.remove())"
+            )
+        for look in looks:
+            tab.look(*look)
+            assert tab.overflow() == 0, (path, look)
+            if path == run or look == looks[number % 2]:
+                assert tab.serious_violations(axe) == [], (path, look)
+    assert page.get_by_text(f"git branch {BLOT}-work").is_visible()
+
+    small = page.locator(".picture img").bounding_box()["width"]
+    page.get_by_label("Enlarge sun.svg").press("Enter")
+    large = page.locator("#enlarged img")
+    assert 100 < small < 1200 < large.bounding_box()["width"]
+    assert "rgb(244, 244, 244)" in large.evaluate("e => getComputedStyle(e).backgroundImage")
+    page.keyboard.press("1")
+    page.keyboard.press("Escape")
+    large.wait_for(state="hidden")
+    assert (page.locator("input:checked").count(), tab.messages) == (0, [])
 
 
 def test_a_cleared_grade_leaves_the_score_and_the_agreement(lab):
@@ -452,10 +596,9 @@ def test_a_cleared_grade_leaves_the_score_and_the_agreement(lab):
     assert ("A doubt." in page_of(lab, "untold"), "same grade" in lab.report) == (True, False)
 
 
-def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(lab, kits, context):
-    page, received, said = context.new_page(), [], []
-    page.on("response", lambda response: received.append(response.url))
-    page.on("console", lambda message: said.append(message.text))
+def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(lab, web_browser):
+    tab = Tab(web_browser, "http://127.0.0.1:")
+    page = tab.page
     keys = page.keyboard
 
     def focus_is_on(selector):
@@ -467,8 +610,8 @@ def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(la
         keys.press("Enter")
         focus_is_on("#evidence")
         run = page.url.rpartition("/")[2]
-        assert f"+{HOSTILE}" in "".join(page.locator(".diff").all_inner_texts())
-        assert (page.locator("main img").count(), page.title()[:4]) == (0, "Run ")
+        assert f"+{HOSTILE}" in "".join(page.locator(".patch").all_inner_texts())
+        assert (page.locator(".patch img").count(), page.title()[:4]) == (0, "Run ")
         keys.press("n")
         keys.type("Sound, 1 doubt <b>left</b>.")
         keys.press("Escape")
@@ -489,15 +632,11 @@ def test_a_grade_given_by_keyboard_outlasts_the_server_and_reaches_the_report(la
         checked = [each.input_value() for each in page.locator("input:checked").all()]
         assert checked == ["partly met", "met", "not met", *["met"] * 4, "untold"]
         assert page.locator("textarea").first.input_value() == "Sound, 1 doubt <b>left</b>."
-        page.evaluate(browser.axe_source(kits))
-        found = page.evaluate("axe.run({preload: false}).then(result => result.violations)")
-        assert [each["id"] for each in found if each["impact"] != "minor"] == []
-        page.set_viewport_size({"width": 360, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        assert said == []
+        assert tab.messages == []
     keys.press("3")
     page.get_by_text("Not saved").wait_for()
-    assert all(each.startswith("http://127.0.0.1:") for each in received)
+    assert tab.requests_outside == []
+    page.context.close()
 
     report = lab.build("report")
     assert (report.code, report.agents, report.scorers) == (0, 0, 0)

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pinbench.review.case import Attached, attachments_of
+from pinbench.review.files import File, attachments_of
 from pinbench.running import service_starter
 from pinbench.spec.workspace import load_campaign
 from support.bench import USAGE, Lab, command_suite
@@ -74,7 +74,7 @@ def test_an_agent_gets_its_attachments_and_new_services_in_each_step(tmp_path, s
     assert (lab.run.attempts[0].folder / "stderr-1.txt").read_text() == "own-error\n"
     assert "/srv/db/app.db" in (lab.latest / f"site/runs/{lab.row['run']}.html").read_text()
     for_review = attachments_of(load_campaign(lab.root, "lab"), lab.run.record)
-    assert for_review == [[Attached("art/chart.png", b"\x89\0\r\n")], []]
+    assert for_review == [[File("art/chart.png", b"\x89\0\r\n")], []]
     lab.write({"scenarios/double/art/chart.png": "another"})
     assert attachments_of(load_campaign(lab.root, "lab"), lab.run.record) is None
 

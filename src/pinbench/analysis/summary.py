@@ -80,6 +80,7 @@ class Summary(Part):
     format: Literal[1] = 1
     campaign: str
     execution: int
+    rehearsal: bool = Field(default=False, exclude_if=lambda rehearsal: not rehearsal)
     scripted: bool
     notice: str | None
     agent: str
@@ -154,6 +155,7 @@ def summarize(
     return Summary(
         campaign=campaign.name,
         execution=execution.number,
+        rehearsal=execution.is_rehearsal,
         scripted=any(map(is_scripted, models_of(campaign.spec))),
         notice=notice_of(campaign),
         agent=context.agent_name,

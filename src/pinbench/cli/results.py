@@ -22,7 +22,7 @@ from pinbench.cli.common import (
     switch,
 )
 from pinbench.errors import RefusedError, count
-from pinbench.graph.usage import program_for, respelled
+from pinbench.graph.usage import program_for
 from pinbench.spec.campaign import SHARES
 
 _EXECUTION = "NAME is a campaign's newest execution, NAME/N another, and a path will do too."
@@ -283,11 +283,13 @@ def review(
 
     Example: pinbench review --as first
     """
-    from pinbench.review.server import Desk, serve
+    from pinbench.review.desk import Desk
+    from pinbench.review.server import serve
 
     if not re.fullmatch(r"\w[\w .-]{0,63}", reviewer := reviewer.strip()):
         raise RefusedError("--as: give a name of at most 64 letters, digits, spaces, `.` and `-`.")
     desk = Desk.open(context.obj, campaign_of(campaign), reviewer, rehearsal=rehearsal)
+    desk.next_command = desk.next_command.replace("pinbench", program_for(context.obj), 1)
 
     def announce(url: str) -> None:
         runs, left = len(desk.cases), len(desk.ungraded())
@@ -296,7 +298,7 @@ def review(
             f"Stop with Ctrl-C at any time. Then: {desk.next_command}"
         )
         fields = {"url": url, "reviewer": desk.reviewer, "runs": runs, "ungraded": left}
-        print_result(fields, respelled(text, program_for(context.obj)), as_json=as_json)
+        print_result(fields, text, as_json=as_json)
 
     serve(desk, port, announce)
 

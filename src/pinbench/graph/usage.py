@@ -138,7 +138,9 @@ _ABOUT = {
         "publish pins=demo",
     ),
 }
-_NEXT_COMMAND = re.compile(rf"(?<=: )(?:doit|pinbench)(?= (?:{'|'.join(GOALS)})\b)")
+_NEXT_COMMAND = re.compile(
+    rf"(?:(?<=: )|(?<=:\n  ))(?:doit|pinbench)(?= (?:{'|'.join(GOALS)}|review)\b)"
+)
 _WIDEST_TERM = 26
 
 

@@ -96,6 +96,10 @@ def pending_text(rows: Sequence[Row]) -> str | None:
     return f"The rubric waits for {count(sum(waiting), 'grade')} in {count(len(waiting), 'run')}."
 
 
+def review_command(summary: Summary) -> str:
+    return f"pinbench review pins={summary.campaign}{' --rehearsal' if summary.rehearsal else ''}"
+
+
 def uneven_text(cards: Sequence[Card]) -> str | None:
     """Return a warning if some reviewer did not grade every case.
 
@@ -119,7 +123,7 @@ def rubric_sections(summary: Summary, rows: Sequence[Row]) -> Iterator[Section]:
         "Mean points. A disqualified run counts as 0 in every line, as does one that ended early."
     ]
     if pending := pending_text(rows):
-        command = f"pinbench review pins={summary.campaign}"
+        command = review_command(summary)
         blocks.append(f"{pending} Until then, those lines have no verdict. To grade: {command}")
     places = grouped(scored, lambda each: (each[0].scenario, each[0].model))
     several = len({model for _, model in places}) > 1

@@ -34,7 +34,7 @@ class Stored:
     def name(self) -> str:
         """The execution's name as commands take it: CAMPAIGN/NUMBER."""
         folder = self.execution.folder
-        return "/".join(folder.parts[-3:] if self._is_rehearsal else folder.parts[-2:])
+        return "/".join(folder.parts[-3:] if self.execution.is_rehearsal else folder.parts[-2:])
 
     @property
     def workspace(self) -> Path | None:
@@ -89,13 +89,8 @@ class Stored:
             return False
 
     @property
-    def _is_rehearsal(self) -> bool:
-        parts = self.execution.folder.parts
-        return len(parts) > 4 and parts[-2] == "rehearsal" and parts[-4] == "outputs"
-
-    @property
     def _how_to_fix(self) -> str:
-        command = "rehearse" if self._is_rehearsal else "report"
+        command = "rehearse" if self.execution.is_rehearsal else "report"
         return f"To write it, which is free: pinbench {command} pins={self.name.split('/')[0]}"
 
     def _parse(self, model: type[M], content: bytes, place: str) -> M:

@@ -4,191 +4,27 @@ import asyncio
 import secrets
 import signal
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from jinja2 import ChoiceLoader, PackageLoader
 from pydantic import ValidationError
 
-from pinbench.analysis.rows import Row
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.report.site.changes import pairs_of
 from pinbench.report.site.render import environment
-from pinbench.report.stored import Stored
 from pinbench.report.words import plain
-from pinbench.review.case import Mask, attachments_of, evidence_of
-from pinbench.running.context import ordered_cells
-from pinbench.scoring.rubric.card import Card, Mark
-from pinbench.scoring.rubric.marking import condition_of
-from pinbench.spec.loaded import Campaign
+from pinbench.review.case import Change, changes_of, evidence_of
+from pinbench.review.desk import Case, Desk, Edit
+from pinbench.review.files import File, attachments_of
 from pinbench.spec.rubric import DIMENSIONS
-from pinbench.spec.workspace import choose_campaign, load_campaign
-from pinbench.store.execution import SHARES, ArmGuess, Decision, Execution, Grade, Reviews
-from pinbench.store.outputs import Outputs
-from pinbench.store.records import digest
-from pinbench.store.runs import StoredRun
+from pinbench.store.execution import SHARES
+from pinbench.store.snapshots import printable
 from pinbench.store.usage import Part
 
-
-class Edit(Part):
-    """A browser tab's change to one criterion's grade or note. Omitted fields stay as stored."""
-
-    criterion: str
-    wording: str
-    grade: Grade | None = None
-    """The new grade. An explicit None clears it."""
-    note: str | None = None
-    note_before: str = ""
-    """The stored note that the tab started from."""
-
-
-@dataclass(frozen=True)
-class Case:
-    """A run that has rubric criteria for a reviewer to grade."""
-
-    id: str
-    """An id that reveals nothing about the run. The browser gets no other."""
-    row: Row
-    run: StoredRun
-    marks: Sequence[Mark]
-
-
-class Desk:
-    """One reviewer's queue of runs, and their saved grades.
-
-    It holds the runs that were scored when it was opened, and takes no build's lock.
-    """
-
-    def __init__(
-        self, campaign: Campaign, execution: Execution, reviewer: str, *, rehearsal: bool
-    ) -> None:
-        self.next_command = f"pinbench {'rehearse' if rehearsal else 'report'} pins={campaign.name}"
-        """The command that brings the grades into the results."""
-        self.campaign, self.execution, self.reviewer = campaign, execution, reviewer.casefold()
-        self._reviews = Reviews(execution.folder)
-        self._masks: dict[str, Mask] = {}
-        # The rows first: a build that is running writes a run's records before its row.
-        rows = Stored(execution).rows
-        runs = {run.record.id: run for run in execution.runs.values()}
-        cases = [
-            Case(self._neutral_id(runs[row.run]), row, runs[row.run], marks)
-            for row in rows
-            if row.run in runs and row.arm in campaign.arms and row.scenario in campaign.scenarios
-            if row.rubric and (marks := _open_marks(row, row.rubric))
-        ]
-        self.cases = {c.id: c for c in sorted(cases, key=lambda c: (c.row.scenario, c.id))}
-
-    @classmethod
-    def open(cls, workspace: Path, name: str | None, reviewer: str, *, rehearsal: bool) -> "Desk":
-        campaign = load_campaign(workspace, choose_campaign(workspace, name))
-        if not any(each.spec.rubric for each in campaign.scenarios.values()):
-            raise RefusedError(
-                f"No scenario of {campaign.name} has a rubric. Add `rubric: {{}}` to a "
-                "scenario.yaml, then: pinbench pin report"
-            )
-        outputs = Outputs.of(workspace, campaign.name)
-        execution = (outputs.rehearsal if rehearsal else outputs).current()
-        if not execution.begun:
-            command = "rehearse" if rehearsal else "campaign"
-            fix = f"To make them: pinbench {command} pins={campaign.name}"
-            if outputs.rehearsal.current().begun:
-                fix += "\nTo grade its rehearsal, add --rehearsal."
-            raise RefusedError(f"{campaign.name} has no runs yet. {fix}")
-        if not (desk := cls(campaign, execution, reviewer, rehearsal=rehearsal)).cases:
-            raise RefusedError(
-                f"No scored run of {campaign.name} has a criterion for a reviewer. "
-                f"If the rubric is new: pinbench pin report pins={campaign.name}"
-            )
-        return desk
-
-    def decisions(self, case: Case) -> dict[str, Decision]:
-        """Return this reviewer's grades and notes by criterion, ignoring reworded criteria."""
-        wordings = {mark.wording for mark in case.marks}
-        own = (r.decision for r in self._reviews.about(case.row.run) if r.reviewer == self.reviewer)
-        return {each.criterion: each for each in own if each and each.wording in wordings}
-
-    def graded(self, case: Case) -> int:
-        return sum(bool(each.grade) for each in self.decisions(case).values())
-
-    def is_graded(self, case: Case) -> bool:
-        return self.graded(case) == len(case.marks)
-
-    def ungraded(self) -> list[Case]:
-        return [case for case in self.cases.values() if not self.is_graded(case)]
-
-    def guess(self, case: Case) -> ArmGuess | None:
-        own = (r.guess for r in self._reviews.about(case.row.run) if r.reviewer == self.reviewer)
-        return [None, *filter(None, own)][-1]
-
-    def choices(self, case: Case) -> list[str]:
-        """Return the arms among which the reviewer may guess. Empty until the run is graded."""
-        campaign = self.campaign
-        cells = ordered_cells(campaign.spec, campaign.arms_for) if self.is_graded(case) else []
-        own = (cell for cell in cells if cell.scenario == case.row.scenario)
-        names = sorted({condition_of(self.campaign, cell.arm, cell.model) for cell in own})
-        return names if names[1:] else []
-
-    def refresh(self) -> None:
-        """Load the grades that another `pinbench review` process has saved meanwhile."""
-        self._reviews.refresh()
-
-    def state(self, case: Case) -> dict[str, object]:
-        """Return the saved grades and guess for a run's page. A guess of "" is "I cannot tell"."""
-        guess, choices = self.guess(case), self.choices(case)
-        return {
-            "decisions": {
-                criterion: {"grade": each.grade, "note": each.note}
-                for criterion, each in self.decisions(case).items()
-            },
-            "choices": choices,
-            "guess": (guess.arm or "") if guess and choices else None,
-        }
-
-    def decide(self, case: Case, edit: Edit) -> None:
-        """Store an edit. Its note is left out if another tab has changed that note meanwhile.
-
-        The page sees that in the `state`, joins the two texts, and sends them again.
-        """
-        if (edit.criterion, edit.wording) not in {(m.id, m.wording) for m in case.marks}:
-            raise RefusedError("This run has no such criterion now. Load the page again.")
-        blank = Decision(criterion=edit.criterion, wording=edit.wording, grade=None, note="")
-        with self._reviews.locked():
-            stored = self.decisions(case).get(edit.criterion, blank)
-            changes = edit.model_dump(include={"grade"}, exclude_unset=True)
-            if edit.note is not None and edit.note_before == stored.note:
-                changes["note"] = edit.note
-            if (decision := stored.model_copy(update=changes)) != stored:
-                self._reviews.add(case.row.run, self.reviewer, decision)
-
-    def name_arm(self, case: Case, arm: str | None) -> None:
-        if not (choices := self.choices(case)) or arm not in (None, *choices):
-            raise RefusedError("Grade every criterion first, then choose one of the arms shown.")
-        with self._reviews.locked():
-            if (guess := ArmGuess(arm=arm, among=len(choices))) != self.guess(case):
-                self._reviews.add(case.row.run, self.reviewer, guess)
-
-    def mask(self, case: Case) -> Mask:
-        if (name := case.row.scenario) not in self._masks:
-            runs = [run for run in self.execution.runs.values() if run.record.scenario == name]
-            self._masks[name] = Mask(self.campaign, self.execution.snapshots, runs)
-        return self._masks[name]
-
-    def _neutral_id(self, run: StoredRun) -> str:
-        """Return an id that hides the arm, survives a restart, and differs for each reviewer."""
-        record = run.record
-        return digest(["review", self.reviewer, record.key, record.started.isoformat()])[:10]
-
-
-def _open_marks(row: Row, card: Card) -> list[Mark]:
-    """Return the criteria that a reviewer grades, or none if no grade could change the score."""
-    # A reviewer's own veto does not bar the run, since it can be taken back.
-    is_barred = any(m.by == "evidence" and m.id in card.disqualified_by for m in card.marks)
-    if is_barred or row.final_tree is None:
-        return []
-    return [mark for mark in card.marks if mark.by == "reviewer"]
-
+T = TypeVar("T")
 
 HOST = "127.0.0.1"
 
@@ -203,7 +39,14 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_ASSETS = {"review.css": "text/css", "review.js": "text/javascript"}
+# Whatever a file holds, a browser saves it. If one showed it, it would run in no origin.
+_SAVED = {
+    "Content-Type": "application/octet-stream",
+    "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+}
+_TYPES = {"css": "text/css", "js": "text/javascript"}
+# A file is addressed by its number, since its path may name an arm.
+_FILE = r"/{token}/{case:\w+}.{kind:seed|attached|changed}-{step:\d{1,6}}-{number:\d{1,9}}"
 _LARGEST_BODY = 16 * 2**20
 
 
@@ -227,8 +70,12 @@ class _Server:
         app.add_routes(
             [
                 web.get("/{token}/", self._queue),
-                web.get(r"/{token}/{asset:review\.(css|js)}", self._asset),
+                web.get(r"/{token}/{asset:review\.(css|js)|pictures\.js}", self._asset),
+                web.get(r"/{token}/{case:\w+}.seed", self._seed),
+                web.get(_FILE, self._file),
+                web.get(f"{_FILE}/save", self._save),
                 web.get("/{token}/{case}", self._case),
+                web.get("/{token}/{case}/next", self._next),
                 web.get("/{token}/{case}/state", self._state),
                 web.post("/{token}/{case}/decision", self._decision),
                 web.post("/{token}/{case}/guess", self._guess),
@@ -276,7 +123,8 @@ class _Server:
             # The message may hold a run's path, and so its arm.
             text = "The store cannot be read or written. To see why: pinbench verify"
             response = web.Response(status=500, text=text)
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
 
     def _is_ours(self, request: web.Request) -> bool:
@@ -295,9 +143,8 @@ class _Server:
 
     async def _asset(self, request: web.Request) -> web.Response:
         name = request.match_info["asset"]
-        return web.Response(
-            text=self._pages.get_template(name).render(), content_type=_ASSETS[name]
-        )
+        text = self._pages.get_template(name).render()
+        return web.Response(text=text, content_type=_TYPES[name.rpartition(".")[2]])
 
     async def _case(self, request: web.Request) -> web.Response:
         desk, case = self._desk, self._find(request)
@@ -311,6 +158,27 @@ class _Server:
             DIMENSIONS=DIMENSIONS,
             GRADES=list(SHARES),
         )
+
+    async def _next(self, request: web.Request) -> web.Response:
+        following = self._desk.after(self._find(request))
+        address = f"/{self._token}/{following.id if following else ''}"
+        return web.Response(status=303, headers={"Location": address})
+
+    async def _seed(self, request: web.Request) -> web.Response:
+        case = self._find(request)
+        paths = self._desk.execution.snapshots.files(case.run.record.seed_tree)
+        return self._page("seed.html", case=case, paths=map(printable, paths))
+
+    async def _file(self, request: web.Request) -> web.Response:
+        file, change = self._find_file(request)
+        address = request.path.rpartition("/")[2]
+        case = self._find(request)
+        return self._page("file.html", case=case, file=file, change=change, address=address)
+
+    async def _save(self, request: web.Request) -> web.Response:
+        file, _ = self._find_file(request)
+        saving = f"attachment; filename*=UTF-8''{quote(plain(file.name), safe='')}"
+        return web.Response(body=file.content, headers={**_SAVED, "Content-Disposition": saving})
 
     async def _state(self, request: web.Request) -> web.Response:
         return web.json_response(self._desk.state(self._find(request)))
@@ -330,9 +198,28 @@ class _Server:
             return case
         raise web.HTTPNotFound(text="No run has this id.")
 
+    def _find_file(self, request: web.Request) -> tuple[File, Change | None]:
+        desk, case, asked = self._desk, self._find(request), request.match_info
+        snapshots, step, number = desk.execution.snapshots, int(asked["step"]), int(asked["number"])
+        if asked["kind"] == "changed":
+            change = _nth(_nth(changes_of(snapshots, case.run, desk.mask(case)), step), number)
+            return change.file, change
+        if asked["kind"] == "attached":
+            steps = attachments_of(desk.campaign, case.run.record) or []
+            return _nth(_nth(steps, step), number), None
+        path, entry = _nth([*snapshots.files(case.run.record.seed_tree).items()], number)
+        return File(printable(path), snapshots.objects.blob(entry.blob)), None
+
     def _page(self, template: str, **context: object) -> web.Response:
         html = self._pages.get_template(template).render(context, desk=self._desk)
+        html = html.replace("\r\n", "\n")
         return web.Response(text=plain(html), content_type="text/html")
+
+
+def _nth(items: Sequence[T], number: int) -> T:
+    if number >= len(items):
+        raise web.HTTPNotFound(text="This run has no such file.")
+    return items[number]
 
 
 def serve(desk: Desk, port: int, announce: Callable[[str], None]) -> None:

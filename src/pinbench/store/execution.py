@@ -59,6 +59,11 @@ class Execution:
         """Whether it has a run or a build record. Until then, it holds only recomputable files."""
         return (self.folder / "runs").exists() or bool(numbers_in(self.folder / "builds"))
 
+    @property
+    def is_rehearsal(self) -> bool:
+        parts = self.folder.parts
+        return len(parts) > 4 and parts[-2] == "rehearsal" and parts[-4] == "outputs"
+
     @cached_property
     def snapshots(self) -> Snapshots:
         return Snapshots(self.folder / "snapshots.git")

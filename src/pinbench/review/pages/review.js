@@ -5,6 +5,8 @@ const status = document.getElementById("status");
 const evidence = document.getElementById("evidence");
 const guess = document.getElementById("guess");
 const next = document.getElementById("next");
+const left = document.getElementById("left");
+const heading = form.querySelector(".heading");
 const criteria = [...form.querySelectorAll("[data-criterion]")];
 const TYPING_PAUSE_MS = 1500;
 const RETRY_MS = 3000;
@@ -18,6 +20,10 @@ const storedNotes = new Map(criteria.map((group) => [group, ""]));
 // The groups in which this tab made a choice that is not stored yet.
 const unsavedChoices = new Set();
 let current = criteria[0];
+// The criterion that a key graded last, until the reviewer moves. `n` and `0` go back to it.
+let justGraded = null;
+// Where the outline returns to after a note on that criterion.
+let resume = null;
 let requests = Promise.resolve();
 let timer;
 let hasMerged = false;
@@ -84,6 +90,9 @@ function show(state) {
   guess.hidden = !state.choices.length;
   if (guess.hidden) unsavedChoices.delete(guess);
   if (!unsavedChoices.has(guess)) showChoice(guess, state.guess);
+  left.textContent = `${state.left} of ${left.dataset.runs} left`;
+  const isLast = state.left <= (criteria.every(choiceOf) ? 0 : 1);
+  next.textContent = isLast ? "All runs" : "Next ungraded run";
 }
 
 function offer(names) {
@@ -157,14 +166,59 @@ function setChoice(group, value) {
 }
 
 function makeCurrent(group) {
+  if (group === current && current.matches(".current")) return;
   current.classList.remove("current");
   current = group;
   current.classList.add("current");
+  resume = null;
+  setJustGraded(null);
+}
+
+function setJustGraded(group) {
+  justGraded = group;
+  for (const each of criteria) {
+    each.querySelector("textarea").placeholder = each === group ? "Press n for a note here" : "Note";
+  }
 }
 
 function enter(group) {
+  makeCurrent(group);
   group.focus({ preventScroll: true });
   group.scrollIntoView({ block: "nearest" });
+}
+
+function groups() {
+  return guess.hidden ? criteria : [...criteria, guess];
+}
+
+// Whether its question and its choices are both on the screen, and not under the heading.
+function isInView(group) {
+  const top = Math.max(0, heading.getBoundingClientRect().bottom);
+  const question = group.querySelector("legend").getBoundingClientRect();
+  const choices = group.querySelector(".choices").getBoundingClientRect();
+  return question.bottom > top && choices.top + choices.height / 2 < innerHeight;
+}
+
+// Moves the outline to a criterion in view, if it is on one that is not.
+function followScroll() {
+  if (isInView(current) || document.activeElement.matches("textarea")) return;
+  const shown = groups().filter(isInView);
+  const group = shown.find((each) => !choiceOf(each)) ?? shown[0];
+  if (!group) return;
+  if (current.contains(document.activeElement)) group.focus({ preventScroll: true });
+  makeCurrent(group);
+}
+
+// A key never changes what cannot be seen. It brings the outline into view instead.
+function ifInView(act) {
+  if (isInView(current)) return act();
+  followScroll();
+  enter(current);
+}
+
+function move(by) {
+  enter(groups()[groups().indexOf(current) + by] ?? current);
+  setJustGraded(null);
 }
 
 async function choose(number) {
@@ -173,11 +227,28 @@ async function choose(number) {
   if (!input || group.hidden) return;
   const saved = setChoice(group, input.value);
   const following = criteria[criteria.indexOf(group) + 1];
-  if (group !== guess && following) return enter(following);
+  if (group !== guess && following) {
+    enter(following);
+    return setJustGraded(group);
+  }
   await saved;
-  if (current !== group || document.activeElement.matches("textarea")) return;
-  if (group !== guess && !guess.hidden) enter(guess);
-  else next.focus();
+  if (current !== group || document.activeElement.matches("textarea") || !choiceOf(group)) return;
+  if (group === guess || guess.hidden) return next.focus();
+  enter(guess);
+  setJustGraded(group);
+}
+
+function clear() {
+  if (justGraded) enter(justGraded);
+  if (current !== guess) setChoice(current, null);
+}
+
+function writeNote() {
+  followScroll();
+  const [group, outlined] = [justGraded ?? current, current];
+  enter(group);
+  group.querySelector("textarea")?.focus();
+  if (group !== outlined) resume = outlined;
 }
 
 async function leave(link) {
@@ -190,6 +261,7 @@ form.addEventListener("focusin", (event) => {
 });
 form.addEventListener("click", (event) => {
   const group = event.target.closest("fieldset");
+  setJustGraded(null);
   if (event.target.matches("input")) setChoice(group, event.target.value);
   else if (event.target.matches(".clear")) setChoice(group, null);
 });
@@ -198,9 +270,12 @@ form.addEventListener("input", () => {
   saveIn(TYPING_PAUSE_MS);
 });
 form.addEventListener("focusout", save);
+form.addEventListener("scroll", followScroll);
 form.addEventListener("submit", (event) => event.preventDefault());
-for (const link of [next, ...document.querySelectorAll("nav a")]) {
+for (const link of [next, ...document.querySelectorAll("nav a:not([target])")]) {
   link.addEventListener("click", (event) => {
+    // These open another tab or window, or save the link, and this page stays.
+    if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     leave(link);
   });
@@ -216,19 +291,22 @@ addEventListener("beforeunload", (event) => {
 document.addEventListener("keydown", (event) => {
   // AltGr, which some keyboards need for a bracket, reads as Control and Alt together.
   if (event.metaKey || event.ctrlKey !== event.altKey) return;
-  if (event.key === "Escape") return enter(current);
+  if (document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape") return enter(resume ?? current);
   if (event.target.matches("textarea")) return;
   // On a radio button or a button, the keys that scroll would change a grade.
   const page = innerHeight * (event.shiftKey ? -0.8 : 0.8);
   const distance = { " ": page, ArrowDown: 40, ArrowUp: -40 }[event.key];
-  const mayGrade = !event.repeat && !event.target.matches("a");
+  const mayGrade = !event.repeat && event.target !== next;
   if (distance && form.contains(event.target)) {
     evidence.focus({ preventScroll: true });
     scrollBy(0, distance);
-  } else if (mayGrade && /^[1-9]$/.test(event.key)) choose(Number(event.key));
-  else if (mayGrade && event.key === "0" && current !== guess) setChoice(current, null);
+  } else if (mayGrade && /^[1-9]$/.test(event.key)) ifInView(() => choose(Number(event.key)));
+  else if (!event.repeat && event.key === "0") ifInView(clear);
   else if (event.key === "Enter" && event.target.matches("input")) event.target.click();
-  else if (event.key === "n") current.querySelector("textarea")?.focus();
+  else if (event.key === "n") writeNote();
+  else if (event.key === "j") move(1);
+  else if (event.key === "k") move(-1);
   else if (event.key === "e") evidence.focus({ preventScroll: true });
   else if (event.key === "]") leave(next);
   else if (event.key === "[") leave(document.getElementById("previous"));
@@ -238,4 +316,6 @@ document.addEventListener("keydown", (event) => {
 
 show(JSON.parse(form.dataset.state));
 makeCurrent(criteria.find((group) => !choiceOf(group)) ?? criteria[0]);
+// Beside the evidence the grades scroll on their own. Below it, the page must start at the top.
+if (form.scrollHeight > form.clientHeight) current.scrollIntoView({ block: "nearest" });
 evidence.focus({ preventScroll: true });
