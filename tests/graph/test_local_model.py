@@ -19,7 +19,9 @@ from pinbench.graph.pinned import Pinning
 from pinbench.pinning.provisioner import Provisioner
 from pinbench.running.local import LlamaServer
 from support.bench import Lab
+from support.browser import Tab
 from support.model_api import loopback_server
+from support.reviews import reviewing
 from support.suite_runs import pinbench
 
 BUNDLED = yaml.safe_load((places.bundle() / "pins/local.yaml").read_text())
@@ -59,11 +61,13 @@ def equipment(tmp_path):
     )
 
 
-@pytest.fixture
-def short(tmp_path):
+@pytest.fixture(scope="module")
+def short(tmp_path_factory):
     """One build with no `spend=yes`, and what the server said just before it was stopped."""
     agent = BUNDLED["agent"] | {"env": {"MAX_TOKENS": "150", "TEMPERATURE": "0"}}
-    lab = local_lab(tmp_path, agent=agent, scenarios=["fn-is-even"])
+    lab = local_lab(tmp_path_factory.mktemp("short"), agent=agent, scenarios=["fn-is-even"])
+    shutil.copytree(places.bundle() / "scenarios/fn-is-even", lab.root / "scenarios/fn-is-even")
+    lab.edit("scenarios/fn-is-even/scenario.yaml", rubric={})
     seen, stop = SimpleNamespace(lab=lab), LlamaServer.stop
 
     def ask_then_stop(server):
@@ -110,6 +114,23 @@ def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     for text in (built.err, built.out, again.out, lab.report, page, shown, rows[0]["notice"]):
         assert NOTICE in text
     assert "at its cap: 0.00 USD" in built.err
+
+
+def test_the_models_own_code_is_reviewed_blind_in_a_browser(short, web_browser, axe):
+    snapshots = short.lab.execution.snapshots
+    written = [snapshots.read(row["final_tree"], "helpers.py").decode() for row in short.lab.rows]
+    shown = []
+    with reviewing(short.lab) as url, Tab(web_browser, url) as tab:
+        tab.look(360)
+        for run in tab.open("").locator("tbody a").all_inner_texts():
+            page = tab.open(run)
+            assert NOTICE in page.inner_text("main")
+            assert [arm for arm in BUNDLED["arms"] if arm in page.content()] == []
+            assert (tab.overflow(), tab.serious_violations(axe), tab.messages) == (0, [], [])
+            with page.expect_download() as saving:
+                page.get_by_label("Save helpers.py").click()
+            shown.append(Path(saving.value.path()).read_text())
+    assert sorted(shown) == sorted(written)
 
 
 def test_a_killed_server_is_no_loss_and_a_killed_build_leaves_no_server(tmp_path, equipment):

@@ -35,6 +35,7 @@ def scene(tmp_path_factory):
     root = tmp_path_factory.mktemp("mask")
     lab = Lab(root / "lab", scenarios=["single"])
     lab.edit("arms/guided/arm.yaml", harness={"npm": {"@acme/spec-kit": "1.0.0"}}, skills=["sun"])
+    lab.edit("arms/guided/arm.yaml", env={"DEBUG": "1"})
     rubric = {"verify": ["bin/prove"], "forbidden": ["spec-kit publish"]}
     lab.edit("scenarios/single/scenario.yaml", rubric=rubric)
     snapshots, project, steps = Snapshots(root / "snapshots.git"), Lab(root), []
@@ -65,6 +66,7 @@ def mask(scene):
         f"     1\u2192- {RULE}",
         "== Lint",
         "prove",
+        "DEBUG=1",
         "total 24",
         " 3 files changed, 9 insertions(+)",
     ],
@@ -83,6 +85,7 @@ def test_a_line_of_output_that_tells_is_dropped_without_a_mark(mask, line):
         "It explains it.",
         "To prove it.",
         "npm run build",
+        "debug: 3 rows",
     ],
 )
 def test_what_belongs_to_the_task_is_kept(mask, line):

@@ -457,6 +457,10 @@ def test_the_keys_that_scroll_never_grade_and_a_grade_can_be_cleared(review):
     assert review.stored() == {}
     page.reload()
     assert page.locator("input:checked").count() == 0
+    page.evaluate("scrollTo(0, 0)")
+    page.keyboard.type("ssswso")
+    assert abs(page.get_by_text("What the agent did").bounding_box()["y"]) <= 1
+    assert {*page.locator(".trace details").evaluate_all("all => all.map(e => e.open)")} == {True}
 
 
 @pytest.mark.firefox

@@ -249,7 +249,10 @@ def _spellings(name: str) -> str:
     """Return a regex for a name, with any of `-`, `_` and a space between its words."""
     if not name.strip("-_ "):
         return "(?!)"
-    return rf"(?<![a-z0-9]){'[-_ ]?'.join(map(re.escape, re.split('[-_ ]', name)))}(?![a-z0-9])"
+    words = "[-_ ]?".join(map(re.escape, re.split("[-_ ]", name)))
+    # A variable such as DEBUG would otherwise hide a plain word.
+    words = f"(?-i:{words})" if name.isupper() else words
+    return rf"(?<![a-z0-9]){words}(?![a-z0-9])"
 
 
 def _any_of(patterns: Iterable[str], task: str) -> re.Pattern[str]:

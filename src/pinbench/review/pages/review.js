@@ -251,6 +251,20 @@ function writeNote() {
   if (group !== outlined) resume = outlined;
 }
 
+// Scrolls to the next heading of the evidence, or with -1 to the one before.
+function jump(by) {
+  const tops = [...evidence.querySelectorAll("h2")].map((each) => each.getBoundingClientRect().top);
+  const top = by > 0 ? tops.find((each) => each > 1) : tops.findLast((each) => each < -1);
+  evidence.focus({ preventScroll: true });
+  scrollBy(0, top ?? 0);
+}
+
+function toggleOutputs() {
+  const outputs = [...evidence.querySelectorAll(".trace details")];
+  const open = outputs.some((each) => !each.open);
+  for (const each of outputs) each.open = open;
+}
+
 async function leave(link) {
   await save();
   if (link && !unsaved().length) location.assign(link.href);
@@ -307,6 +321,9 @@ document.addEventListener("keydown", (event) => {
   else if (event.key === "n") writeNote();
   else if (event.key === "j") move(1);
   else if (event.key === "k") move(-1);
+  else if (event.key === "s") jump(1);
+  else if (event.key === "w") jump(-1);
+  else if (event.key === "o") toggleOutputs();
   else if (event.key === "e") evidence.focus({ preventScroll: true });
   else if (event.key === "]") leave(next);
   else if (event.key === "[") leave(document.getElementById("previous"));
