@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -105,7 +106,7 @@ def copy(mined, tmp_path):
 def test_each_commit_is_kept_or_dropped_for_a_reason(mined):
     assert [each["reason"] for each in mined.result["commits"]] == [
         "changes no source file",
-        "1 test to make pass, 1 to keep passing, 4 flaky left out",
+        "1 test to make pass, 2 to keep passing",
         "its tests pass without the change",
         "has no parent",
     ]
@@ -215,10 +216,10 @@ def test_only_a_program_that_no_commit_asked_for_has_commits_tried_again(mined, 
 def test_mining_with_other_settings_keeps_an_edited_task(mined, copy):
     (note := copy / "scenarios" / mined.name / "seed/NOTE.md").write_text("Mine.")
     with pytest.raises(RefusedError, match=f"scenarios/{mined.name}/ was edited"):
-        mine_commits(mined.repository, copy, repeats=3, most=1, say=print)
+        mine_commits(mined.repository, copy, test="pytest -q", repeats=1, most=1, say=print)
     assert note.read_text() == "Mine."
     note.unlink()
-    again = mine_commits(mined.repository, copy, repeats=3, most=1, say=print)
+    again = mine_commits(mined.repository, copy, test="pytest -q", repeats=1, most=1, say=print)
     assert (again.reused, again.scenarios) == (0, [mined.name])
 
 
@@ -274,6 +275,16 @@ def test_tests_that_read_a_build_get_one(tmp_path, bubblewrap):
         (tmp_path / "out/scenarios" / mined.scenarios[0] / "scenario.yaml").read_text()
     )
     assert spec["suites"][0]["project"]["build"][-1] == "build"
+
+
+def test_a_shallow_clone_is_told_to_fetch_its_history(mined, tmp_path):
+    clone = tmp_path / "shallow"
+    subprocess.run(
+        ["git", "clone", "-q", "--depth=1", mined.repository.as_uri(), clone], check=True
+    )
+    lines = list(mine_commits(clone, tmp_path / "out", say=print).lines())
+    assert lines[-2] == "    1 dropped: is where this shallow clone ends"
+    assert f"run `git -C {clone} fetch --unshallow`" in lines[-1]
 
 
 def test_bad_input_is_refused_before_anything_is_written(mined, tmp_path):

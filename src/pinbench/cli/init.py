@@ -128,13 +128,13 @@ def init(
         option("COMMIT", "Take its harness from here. By default HEAD, or that of the paid runs."),
     ] = None,
     last: Annotated[
-        int | None, _mining("N", "Look at this many commits. By default 100.", min=1)
+        int | None, _mining("N", "Look at this many commits. By default up to 1000.", min=1)
     ] = None,
     tasks: Annotated[
         int | None,
         _mining(
             "N",
-            "Stop at this many tasks. 0 only takes the inventory. By default all.",
+            "Stop at this many tasks. 0 only takes the inventory. By default 40, or all in --last.",
             min=0,
         ),
     ] = None,

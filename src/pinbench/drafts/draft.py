@@ -6,7 +6,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import yaml
@@ -168,9 +168,8 @@ def replace_folder(
     new folder, a path in it, and the file for that path.
     """
     for path in files:
-        place = PurePosixPath(path)
-        through = any(str(folder) in files for folder in place.parents)
-        if place.is_absolute() or ".." in place.parts or through or str(place) != path:
+        through = any(path[: slash.start()] in files for slash in re.finditer("/", path))
+        if through or not {"", ".", ".."}.isdisjoint(path.split("/")):
             message = f"{target} cannot be written: the path {path} leads out of its folder."
             raise RefusedError(printable(f"{message} Rename or remove that file at its source."))
     new, old = (staging / f".{secrets.token_hex(8)}.partial" for _ in range(2))
@@ -220,13 +219,16 @@ def write_campaign(workspace: Path, name: str, text: str) -> None:
 class Shelf:
     """Writes drafts into a workspace's scenarios/. Threads may write different ones at once."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, shares_with: Path | None = None) -> None:
+        """`shares_with` is another workspace, whose shared files this one's seeds link to."""
         self.folder = workspace / "scenarios"
+        self._shared = (shares_with or workspace) / "scenarios" / SHARED
 
     def write(self, draft: Draft) -> Path:
         """Write a draft's folder, replacing any scenario of the same name, and return its path."""
-        (shared := self.folder / SHARED).mkdir(parents=True, exist_ok=True)
-        (shared / ".gitignore").write_text("*\n")
+        for folder in (self._shared, shared := self.folder / SHARED):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
         # A mined suite holds all the tests of its commit, most of which its neighbours have too.
         alike = ("seed/", "oracle/") if draft.spec.origin == "mined" else ("seed/",)
 
@@ -239,7 +241,7 @@ class Shelf:
 
     def sweep(self) -> None:
         """Delete the shared files that no seed links to. Call it while nothing is being written."""
-        shared = self.folder / SHARED
+        shared = self._shared
         for path in [*shared.glob("[0-9a-f]*"), *shared.glob(".*.partial")]:
             if path.is_dir():
                 remove_tree(path)
@@ -248,8 +250,9 @@ class Shelf:
 
     def _share(self, folder: Path, path: str, file: File) -> None:
         place, mode = folder / path, _mode_of(file)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        original = self.folder / SHARED / f"{hashlib.sha256(file.content).hexdigest()}.{mode:o}"
+        if not os.path.isdir(place.parent):
+            place.parent.mkdir(parents=True, exist_ok=True)
+        original = self._shared / f"{hashlib.sha256(file.content).hexdigest()}.{mode:o}"
         is_intact = original.is_file() and original.read_bytes() == file.content
         if not (is_intact and hard_link(original, place)):
             place.write_bytes(file.content)

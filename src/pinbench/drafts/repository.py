@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 import pygit2
@@ -61,6 +62,8 @@ class Repository:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self._local = threading.local()
+        # Mining asks for a commit's tree several times, and again as the next one's parent.
+        self.tree = lru_cache(maxsize=8)(self._tree)
         try:
             is_empty = self._git.head_is_unborn
         except pygit2.GitError as error:
@@ -79,6 +82,10 @@ class Repository:
     def work_tree(self) -> Path | None:
         """The folder in which the repository is checked out, or None if it is bare."""
         return Path(self._git.workdir).resolve() if self._git.workdir else None
+
+    @property
+    def is_shallow(self) -> bool:
+        return self._git.is_shallow
 
     def resolve(self, revision: str) -> str:
         """Return the id of the commit that --revision names."""
@@ -100,7 +107,7 @@ class Repository:
                     f"Name a folder beside it, such as {folder}-bench."
                 )
 
-    def tree(self, commit: str) -> Tree:
+    def _tree(self, commit: str) -> Tree:
         entries: dict[str, tuple[str, Kind]] = {}
         folders = [("", self._commit(commit).tree_id)]
         while folders:

@@ -29,6 +29,7 @@ from pinbench.scoring.derived import Derived
 from pinbench.scoring.runners.harbor import is_full
 from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.scoring.static_quality import QualityRecord
+from pinbench.scoring.varying_ids import left_out, pairs
 from pinbench.store.execution import Execution, Reviews, adopt_screenshots, is_stray
 from pinbench.store.records import read_derivation, write_record
 
@@ -159,13 +160,17 @@ def _violations_follow(row: Fields, stored: set[str], uncounted: set[str]) -> bo
 
 
 def _randomly_named(suite: Suite, stored: SuiteScore, new: SuiteScore) -> set[str]:
-    """Return the tests that only one scoring has, and that the suite's `tests` do not list.
+    """Return the tests that only one scoring has, if they do not count or just have another id.
 
     A test id with a time or a random value in it never appears twice.
     """
-    if suite.spec.tests is None or suite.is_holdout:
+    if suite.is_holdout:
         return set()
-    once = (stored.verdicts.keys() ^ new.verdicts.keys()) - set(suite.spec.tests)
+    old, now = stored.verdicts, new.verdicts
+    once = {t for a, b in pairs(suite.spec, old, now).items() if now[a] == old[b] for t in (a, b)}
+    once |= (old.keys() ^ now.keys()) & left_out(suite.spec, old.keys() | now.keys())
+    if suite.spec.tests is not None:
+        once |= (old.keys() ^ now.keys()) - set(suite.spec.tests)
     return {f"the test {test!r}" for test in once}
 
 

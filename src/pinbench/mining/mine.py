@@ -1,9 +1,9 @@
 """`pinbench mine commits`: try a repository's newest commits in parallel, and keep the tasks."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -30,19 +30,19 @@ from pinbench.mining.prompts import (
     read_texts,
     request_of,
 )
+from pinbench.mining.search import search
 from pinbench.mining.trials import (
     CAMPAIGN,
     PROMPT,
     RECORDS,
-    NoTaskError,
     Trials,
     UnresolvedError,
     campaign_files,
     campaign_of,
     campaign_text,
     draft_of,
-    validate,
 )
+from pinbench.mining.validation import NoTaskError, validate
 from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import SandboxError
@@ -53,8 +53,13 @@ from pinbench.spec.yaml_tree import MAX_VALUES, MAX_YAML_BYTES
 from pinbench.store.disk_space import FullDiskError
 from pinbench.store.records import digest, read_derivation, write_atomically, write_record
 
-_VERSION = 1
+_VERSION = 2
 """Raise it when a commit that was tried before could now get a different outcome."""
+
+FURTHEST = 1000
+"""How many commits a search for a number of tasks looks at, at most."""
+
+_SHALLOW_END = "is where this shallow clone ends"
 
 
 class Miner:
@@ -106,7 +111,8 @@ class Miner:
         old = read_derivation(path, Outcome)
         outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
         trees = map(self.repository.tree, (commit.parent or "", commit.id))
-        if reason := Change(*trees).why_no_task() if commit.parent else "has no parent":
+        first = _SHALLOW_END if self.repository.is_shallow else "has no parent"
+        if reason := Change(*trees).why_no_task() if commit.parent else first:
             outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
         elif old and self._still_holds(old):
             self.reused.add(commit.id)
@@ -214,9 +220,9 @@ class Miner:
         # Where built files are committed, an agent that fixes only their source is right too.
         built = [path for path in change.sources if BUILT.search(path)]
         must_build = bool(copies) or 0 < len(built) < len(change.sources)
+        _refuse_copies(fix, self.trials.kits_known(toolchain))
         with self.trials.of(draft, toolchain) as trial:
-            if copy := next(fix.copies_in(trial.kits()), None):
-                raise NoTaskError("the sandbox would hold the fix", copy)
+            _refuse_copies(fix, trial.kits())
             valid = validate(trial, needs.build, self._repeats, must_build=must_build)
         spec = draft.spec.model_copy(update={"suites": valid.suites})
         text = as_yaml(spec).encode()
@@ -241,11 +247,16 @@ class Miner:
         }
 
 
+def _refuse_copies(fix: Fix, kits: Mapping[str, Path]) -> None:
+    if copy := next(fix.copies_in(kits), None):
+        raise NoTaskError("the sandbox would hold the fix", copy)
+
+
 def mine_commits(
     repository: Path,
     workspace: Path,
     *,
-    last: int = 100,
+    last: int | None = 100,
     test: str | None = None,
     most: int | None = None,
     say: Callable[[str], None],
@@ -258,6 +269,7 @@ def mine_commits(
 ) -> Mined:
     """Mine tasks and write their prompts, but no campaign. `most` limits the number of tasks.
 
+    With no `last`, it goes back until it has `most` tasks, or has no more hope of one.
     `programs` join the toolchain. `provider` adds the tools that its harness prescribes to each
     task's dependencies. The flags are about that harness, or else about today's.
     `ends_with_commit` says whether a task's prompt is to gain a request to commit.
@@ -269,15 +281,19 @@ def mine_commits(
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
     miner = Miner(source, workspace, command, repeats, programs, provider)
-    commits = source.history(last)
+    commits = source.history(last or FURTHEST)
     with miner.trials.outputs.locked():
-        outcomes = _in_parallel(miner, commits, most, workers or os.cpu_count() or 1, say)
+        workers = workers or os.cpu_count() or 1
+        outcomes, stopped = search(miner, commits, most, workers, say, gives_up=last is None)
         Shelf(workspace).sweep()
         if miner.edited:
             # Going on would leave tasks in the campaign that do not follow the new settings.
             fix = "Move each away, run this again, and repeat your edits there."
             raise RefusedError(listing("Mining must rewrite these:", sorted(miner.edited), fix))
         outcomes, notes = _with_prompts(miner, outcomes, supplied, ends_with_commit)
+    if outcomes[-1].reason == _SHALLOW_END:
+        fetch = f"git -C {shlex.quote(str(source.path))} fetch --unshallow"
+        notes.append(f"This is a shallow clone. For older commits, run `{fetch}`, and this again.")
     kept = [each for each in outcomes if each.scenario]
     return Mined(
         repository=source.name,
@@ -287,7 +303,7 @@ def mine_commits(
         commits=outcomes,
         reused=len(miner.reused.intersection(each.commit for each in outcomes)),
         seconds=round(time.monotonic() - started, 1),
-        notes=notes,
+        notes=[*stopped, *notes],
     )
 
 
@@ -311,38 +327,6 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
         needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
         return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"
     return None
-
-
-def _in_parallel(
-    miner: Miner,
-    commits: Sequence[Commit],
-    most: int | None,
-    workers: int,
-    say: Callable[[str], None],
-) -> list[Outcome]:
-    """Mine commits on several threads, and return the outcomes in the commits' order."""
-    done: dict[str, Outcome] = {}
-    running: set[Future[Outcome]] = set()
-    waiting = list(reversed(commits))
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            while True:
-                # No more are started than could still be wanted.
-                wanted = (most or len(commits)) - sum(bool(o.scenario) for o in done.values())
-                while waiting and len(running) < min(workers, wanted):
-                    running.add(pool.submit(miner.mine, waiting.pop(), say))
-                if not running:
-                    return [done[commit.id] for commit in commits if commit.id in done]
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
-                for outcome in (future.result() for future in finished):
-                    done[outcome.commit] = outcome
-                    if outcome.is_candidate and outcome.commit not in miner.reused:
-                        verdict = "kept" if outcome.scenario else "dropped"
-                        place = f"[{len(done)}/{len(commits)}] {outcome.commit[:9]}"
-                        say(f"{place} {verdict} after {outcome.seconds:.0f} s: {outcome.reason}")
-        except BaseException:
-            miner.trials.stop.set()
-            raise
 
 
 def _with_prompts(

@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench import places
@@ -24,7 +24,7 @@ from pinbench.drafts.draft import (
     write_campaign,
 )
 from pinbench.drafts.repository import Commit
-from pinbench.errors import PinbenchError, RefusedError, count
+from pinbench.errors import PinbenchError, RefusedError
 from pinbench.mining.change import Change, folder_of_tests, is_for_tests
 from pinbench.mining.languages import LANGUAGES, checks_of
 from pinbench.mining.languages.protocol import Plan
@@ -37,10 +37,11 @@ from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform
 from pinbench.running.context import Context
 from pinbench.sandbox.protocol import SandboxError
-from pinbench.scoring.calibration import MANY_FAILURES, tree_of
+from pinbench.scoring.calibration import tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
 from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Caps
+from pinbench.spec.folder import Folder
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Campaign, Scenario
 from pinbench.spec.problems import Problems
@@ -183,6 +184,14 @@ class Trial:
         return tree_of(self.derived, self.scenario, self.scenario.reference if fixed else ())
 
 
+class _StagedContext(Context):
+    """The context of a draft's temporary workspace, whose folders no one edits."""
+
+    def frozen(self, folder: Folder) -> Folder:
+        is_staged = folder.root.is_relative_to(self.campaign.workspace.resolve())
+        return folder if is_staged else super().frozen(folder)
+
+
 class Trials:
     """Sets up a `Trial` for each draft. Threads may share one while its outputs are locked.
 
@@ -199,18 +208,24 @@ class Trials:
         self._shell = Shell.entered()
         self._guard = threading.Lock()
         self._resolving: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._toolchains: dict[str, dict[str, Path]] = {}
+
+    def kits_known(self, toolchain: Mapping[str, str]) -> dict[str, Path]:
+        """Return the toolchain's folder by its mount point, if an earlier trial has used it."""
+        return self._toolchains.get(digest(toolchain), {})
 
     @contextmanager
     def of(self, draft: Draft, toolchain: Mapping[str, str]) -> Iterator[Trial]:
         """Write a draft into a temporary workspace, load it as a campaign would, and pin it."""
         stage = self.outputs.scratch / draft.name
         try:
-            Shelf(stage).write(replace(draft, files={**draft.files, PROMPT: File(b"None yet.\n")}))
+            files = {**draft.files, PROMPT: File(b"None yet.\n")}
+            Shelf(stage, self._workspace).write(replace(draft, files=files))
             write_campaign(stage, CAMPAIGN, campaign_text([draft.name], toolchain, self._like))
             campaign = load_campaign(stage, CAMPAIGN)
             provisioner = self.provisioner(campaign)
             agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
-            context = Context(
+            context = _StagedContext(
                 campaign, agent, provisioner, self.outputs, self._execution, scratch, stop=self.stop
             )
             try:
@@ -218,6 +233,8 @@ class Trials:
             except RefusedError as error:
                 # No commit is to blame, and none would fare better.
                 raise SandboxError(str(error)) from None
+            kit = provisioner.kit(provisioner.toolchain_role)
+            self._toolchains[digest(toolchain)] = {kit.mount.target: kit.root}
             yield Trial(Derived(context), campaign.scenarios[draft.name])
         finally:
             remove_tree(stage)
@@ -257,92 +274,3 @@ class Trials:
                     kits[f"known/{digest(kit.request)[:16]}"] = kit
             if old is None or kits != old.kits:
                 write_lock(self._kit_record, lock.model_copy(update={"kits": kits}))
-
-
-class NoTaskError(Exception):
-    """A commit cannot be made a task. The summary counts dropped commits by `reason`."""
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason)
-        self.reason, self.detail = reason, detail
-
-
-@dataclass
-class Validated:
-    """The suites that can score a task, with counts of their new, kept and flaky tests."""
-
-    suites: list[SuiteSpec] = field(default_factory=list)
-    newly_passing: int = 0
-    still_passing: int = 0
-    flaky: int = 0
-    warnings: list[str] = field(default_factory=list)
-
-
-def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
-    """Score the seed and the fix repeatedly. Raise NoTaskError if no stable test needs the fix."""
-    given = trial.scenario.spec.suites
-    tried = [_with_build_if_needed(trial, spec, build, must_build) for spec in given]
-    suites = [spec for spec in tried if trial.score(spec, fixed=True).passed]
-    if not suites:
-        faults = trial.score(tried[0], fixed=True).faults[:1]
-        detail = "; ".join([*faults, f"see {trial.log(tried[0], fixed=True)}"])
-        raise NoTaskError("no test passes on the commit itself", detail)
-    if all(trial.score(s, fixed=True).passed <= trial.score(s, fixed=False).passed for s in suites):
-        raise NoTaskError("its tests pass without the change")
-    found = Validated()
-    for spec in suites:
-        fixed = [trial.score(spec, fixed=True, repeat=n) for n in range(repeats)]
-        seed = [trial.score(spec, fixed=False, repeat=n) for n in range(min(repeats, 2))]
-        _add(found, spec, fixed, seed)
-    if not found.newly_passing:
-        raise NoTaskError("only flaky tests need the change")
-    return found
-
-
-def _with_build_if_needed(
-    trial: Trial, spec: SuiteSpec, build: list[str] | None, must_build: bool
-) -> SuiteSpec:
-    """Add the project's build to a suite only if it must be built or more tests then pass.
-
-    A build can take far longer than the tests, and most tests read the sources.
-    """
-    if build is None or spec.project is None:
-        return spec
-    built = spec.model_copy(update={"project": spec.project.model_copy(update={"build": build})})
-    if must_build and trial.score(built, fixed=True).passed:
-        return built
-    plain = trial.score(spec, fixed=True)
-    if not plain.faults and "failed" not in plain.verdicts.values():
-        return spec
-    return built if len(trial.score(built, fixed=True).passed) > len(plain.passed) else spec
-
-
-def _add(
-    found: Validated, spec: SuiteSpec, fixed: Sequence[SuiteScore], seed: Sequence[SuiteScore]
-) -> None:
-    flaky = _unstable(fixed) | _unstable(seed)
-    counted = fixed[0].passed - flaky
-    if not counted:
-        return
-    # An id with a time or an address in it is new in every scoring, so it cannot be left out.
-    ids_vary = len({frozenset(score.verdicts) for score in fixed}) > 1
-    chosen = {"leave_out": sorted(flaky), "tests": sorted(counted) if ids_vary else None}
-    found.suites.append(spec.model_copy(update=chosen))
-    found.newly_passing += len(counted - seed[0].passed)
-    found.still_passing += len(counted & seed[0].passed)
-    found.flaky += len(flaky)
-    verdicts = list(fixed[0].verdicts.values())
-    if (failed := verdicts.count("failed")) > MANY_FAILURES * len(verdicts):
-        found.warnings.append(f"the commit itself fails {failed} of {count(len(verdicts), 'test')}")
-    found.warnings += [f"on the commit itself, {problem}" for problem in fixed[0].faults[:3]]
-    if late := [
-        problem for score in seed for problem in score.faults if "did not end within" in problem
-    ]:
-        found.warnings.append(
-            f"on the parent, {late[0]}. If the machine was only busy, this may be no task"
-        )
-
-
-def _unstable(scores: Sequence[SuiteScore]) -> frozenset[str]:
-    passes = [score.passed for score in scores]
-    return frozenset.union(*passes) - frozenset.intersection(*passes)

@@ -9,6 +9,7 @@ from pinbench.rules.result import CheckResult
 from pinbench.scoring.checking import CheckRecord, check_at
 from pinbench.scoring.derived import Course, Derived
 from pinbench.scoring.scores import Suite, SuiteScore
+from pinbench.scoring.varying_ids import Verdicts, left_out, passed_as
 from pinbench.spec.checks import Check, FileRule, is_proposed
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Scenario
@@ -33,6 +34,11 @@ class Calibrated:
     passed_on_seed: frozenset[str]
     usual_flags: frozenset[str] = frozenset()
     """Tampering flags that a real project raises by itself, which are not held against a run."""
+    reference: Verdicts = field(default_factory=dict)
+    """The reference solution's verdicts, whose ids name the tests in every other scoring."""
+
+    def passed_in(self, score: SuiteScore) -> frozenset[str]:
+        return passed_as(self.suite.spec, self.reference, score.verdicts)
 
 
 @dataclass(frozen=True)
@@ -124,17 +130,21 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
         seed, reference = end_scores(derived, scenario, suite)
         counted = _counted(scenario, suite, reference)
         usual = frozenset([] if is_written else [*seed.flags, *reference.flags])
-        suites.append(Calibrated(suite, counted, seed.passed & counted, usual))
+        # A hold-out's ids are hashed, so nothing shows which are alike.
+        known = reference.verdicts if scenario.has_reference and not suite.is_holdout else {}
+        on_seed = passed_as(suite.spec, known, seed.verdicts) & counted
+        suites.append(Calibrated(suite, counted, on_seed, usual, known))
         if not scenario.has_reference:
             # A run with no reward has failed, which is fair only if the tests can give one.
             if seed.no_reward and not suite.is_holdout:
                 problems.append(f"{place_of(suite)}: the seed gets no reward: {seed.no_reward}")
             continue
         problems += _problems(derived, suite, reference, counted, is_written=is_written)
+        ignored = left_out(suite.spec, reference.verdicts)
         failed = [
             test
             for test, verdict in reference.verdicts.items()
-            if verdict not in ("passed", "skipped") and test not in suite.spec.leave_out
+            if verdict not in ("passed", "skipped") and test not in ignored
         ]
         if len(failed) > (0 if is_written else MANY_FAILURES * len(reference.verdicts)):
             first = "" if suite.is_holdout else f" (the first is {failed[0]})"
@@ -177,7 +187,7 @@ def _counted(scenario: Scenario, suite: Suite, reference: SuiteScore) -> frozens
     if suite.is_holdout:
         return reference.passed
     if spec.tests is None and scenario.has_reference:
-        return reference.passed.difference(spec.leave_out)
+        return reference.passed - left_out(spec, reference.verdicts)
     # The `command` runner's one test has the suite's name.
     return frozenset(spec.tests or [spec.name]).difference(spec.leave_out)
 

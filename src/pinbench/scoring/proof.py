@@ -57,7 +57,7 @@ def _suite_holds(
 ) -> Iterator[str]:
     suite, trees = each.suite, _reference(derived, scenario).trees
     for step in suite.spec.after:
-        if failed := each.counted - suite.score(derived, trees[step]).passed:
+        if failed := each.counted - each.passed_in(suite.score(derived, trees[step])):
             yield (
                 f"{place_of(suite)}: after step {step} the reference solution fails "
                 f"{_counted(each, failed)}."
@@ -65,11 +65,12 @@ def _suite_holds(
     # The totals rest on the reference, and M-D3 on the tests that pass on the seed.
     for label, tree, times in (("reference solution", trees[-1], repeats), ("seed", trees[0], 2)):
         passes = [
-            suite.score(derived, tree, repeat).passed for repeat in range(min(times, repeats))
+            each.passed_in(suite.score(derived, tree, repeat))
+            for repeat in range(min(times, repeats))
         ]
         unstable = frozenset.union(*passes) - frozenset.intersection(*passes)
-        if suite.spec.tests is not None and not suite.is_holdout:
-            unstable = unstable.intersection(suite.spec.tests)
+        if not suite.is_holdout and (suite.spec.tests or scenario.spec.origin == "mined"):
+            unstable &= each.counted
         if unstable := unstable.difference(suite.spec.leave_out):
             yield (
                 f"{place_of(suite)}: the verdict of {_counted(each, unstable)} is not stable over "
@@ -86,7 +87,8 @@ def _step_is_needed(
     if new and all(each.counted == each.passed_on_seed for each in new):
         yield f"scenarios/{scenario.name}: the seed already passes every test new at step {step}."
     for each in new:
-        if early := (each.counted & each.suite.score(derived, before).passed) - each.passed_on_seed:
+        passed = each.passed_in(each.suite.score(derived, before))
+        if early := (each.counted & passed) - each.passed_on_seed:
             yield (
                 f"{place_of(each.suite)}: it is new at step {step}, yet the reference solution "
                 f"passes {_counted(each, early)} before that step."
@@ -103,7 +105,7 @@ def _is_caught(
     records = (calibration.check_at(derived, scenario.name, each, course, last) for each in checks)
     if any(not record.result.passed for record in records):
         return
-    if all(each.counted <= each.suite.score(derived, wrong).passed for each in calibration.public):
+    if all(c.counted <= c.passed_in(c.suite.score(derived, wrong)) for c in calibration.public):
         yield f"scenarios/{scenario.name}/wrong/{name}: no hidden test and no check catches it."
 
 

@@ -47,7 +47,7 @@ RUNNERS: Mapping[str, SuiteRunner] = {
 }
 
 
-_NOT_READ = {"path", "after", "kit", "tests", "leave_out"}
+_NOT_READ = {"path", "after", "kit", "tests", "leave_out", "varying"}
 """The fields of a suite that cannot change a verdict."""
 
 

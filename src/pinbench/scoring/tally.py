@@ -195,10 +195,11 @@ class _Counter:
             self.flags.update(set(score.flags) - each.usual_flags)
             before, log = (f"derived/logs/{each.suite.key_on(t)}.txt" for t in (self._seed, tree))
             shots = Screenshots(before=before, after=log) if each.suite.spec.screenshots else None
+            passed = each.passed_in(score)
             tallies[each.suite.spec.name] = SuiteTally(
-                passed=len(each.counted & score.passed),
+                passed=len(each.counted & passed),
                 total=len(each.counted),
-                failed=sorted(each.counted - score.passed),
+                failed=sorted(each.counted - passed),
                 log=log,
                 screenshots=shots,
                 rewards=score.rewards,

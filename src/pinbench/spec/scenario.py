@@ -252,6 +252,8 @@ class SuiteSpec(Strict):
     """The ids of the tests that count. By default, those that the reference solution passes."""
     leave_out: list[str] = Field(default_factory=list)
     """The ids of tests that never count, such as flaky ones."""
+    varying: list[str] = Field(default_factory=list)
+    """For `project`: how the ids start that differ from one scoring to the next."""
     screenshots: bool = False
     """Whether the PNG files that it leaves in /opt/screenshots are kept and shown."""
 

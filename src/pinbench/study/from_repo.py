@@ -37,6 +37,8 @@ from pinbench.study.design import CAMPAIGN, write_design
 from pinbench.study.rules import StudyRules, checked_rules, decided_for, tasks_to_ask, write_rules
 
 _ARM, _PINS = f"arms/{WITH}/arm.yaml", f"pins/{CAMPAIGN}.yaml"
+_TASKS = 40
+"""How many tasks to mine by default. A study needs 30, and some will be found unfair."""
 _ASSUMED_RATES = {"USD": 1.0, "EUR": 0.9}
 
 
@@ -51,7 +53,7 @@ class Wishes:
     model: str | None = None
     revision: str | None = None
     """The harness's commit. By default HEAD, or the commit that paid runs have already used."""
-    last: int = 100
+    last: int | None = None
     test: str | None = None
     texts: Path | None = None
     tasks: int | None = None
@@ -130,7 +132,7 @@ def _design(
         workspace,
         last=wishes.last,
         test=wishes.test,
-        most=wishes.tasks,
+        most=wishes.tasks or (None if wishes.last else _TASKS),
         say=say,
         texts=wishes.texts,
         programs=written.toolchain,

@@ -1,7 +1,10 @@
 """The `project` runner: a project's own tests, run in place by its own framework."""
 
+import hashlib
+import os
 import posixpath
-from collections.abc import Mapping, Sequence
+import stat
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +32,7 @@ _REPORT = "verdicts.json"
 
 _LONGEST_ID = 500
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "timed-out", "skipped", "passed")
-
+_MODES = {"file": stat.S_IFREG | 0o644, "executable": stat.S_IFREG | 0o755}
 
 _VARIABLES = {
     # Keeps the frameworks from watching, and from writing the snapshots that they should compare.
@@ -65,14 +68,41 @@ class ProjectRunner:
 
 
 def _lay_over(job: SuiteJob, oracle: Folder, removes: Sequence[str]) -> None:
-    steering = (
-        path
-        for path, _ in plain_files(job.workspace, links=True)
-        if steers_tests(path) and "node_modules" not in path.split("/")
+    """Take `removes` and the frameworks' settings out of the workspace, and copy the suite in.
+
+    Most hidden tests are there already, and reading a file costs far less than replacing it.
+    """
+    files = dict(plain_files(job.workspace, links=True))
+    same = {
+        path for path in files.keys() & oracle.entries.keys() if _is_copy(files[path], oracle, path)
+    }
+    holding = {folder for path in same for folder in _folders_above(path)}
+    unwanted = [p for p in files if steers_tests(p) and "node_modules" not in p.split("/")]
+    waiting = [path for path in map(posixpath.normpath, removes) if path != "."]
+    while waiting:
+        if (path := waiting.pop()) in holding:
+            (job.workspace / path).chmod(0o755)
+            waiting += [f"{path}/{name}" for name in os.listdir(job.workspace / path)]
+        else:
+            unwanted.append(path)
+    Folder(job.oracle, {}).removing(set(unwanted) - same).copy_to(job.workspace)
+    lacking = {path: entry for path, entry in oracle.entries.items() if path not in same}
+    replace(oracle, entries=lacking).copy_to(job.workspace)
+
+
+def _is_copy(file: Path, oracle: Folder, path: str) -> bool:
+    """Whether a file is just what copying the suite's would give. A hard link to another is not."""
+    (kind, sha256), status = oracle.entries[path], file.lstat()
+    return (
+        (status.st_mode, status.st_nlink) == (_MODES.get(kind), 1)
+        and status.st_size == os.lstat(f"{oracle.root}/{path}").st_size
+        and hashlib.sha256(file.read_bytes()).hexdigest() == sha256
     )
-    inside = (path for path in removes if posixpath.normpath(path) != ".")
-    Folder(job.oracle, {}).removing([*inside, *steering]).copy_to(job.workspace)
-    oracle.copy_to(job.workspace)
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str]) -> SuiteRun:

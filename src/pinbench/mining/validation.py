@@ -1,0 +1,118 @@
+"""Deciding from as few scorings as possible whether a commit's tests tell its fix from its seed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pinbench.errors import count
+from pinbench.mining.trials import Trial
+from pinbench.scoring.calibration import MANY_FAILURES
+from pinbench.scoring.scores import SuiteScore
+from pinbench.scoring.varying_ids import entry_for, left_out, passed_as, varying_starts
+from pinbench.spec.scenario import SuiteSpec
+
+PASS_ANYWAY = "its tests pass without the change"
+
+
+class NoTaskError(Exception):
+    """A commit cannot be made a task. The summary counts dropped commits by `reason`."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.detail = reason, detail
+
+
+@dataclass
+class Validated:
+    """The suites that can score a task, with counts of their new, kept and flaky tests."""
+
+    suites: list[SuiteSpec] = field(default_factory=list)
+    newly_passing: int = 0
+    still_passing: int = 0
+    flaky: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
+    """Score the seed and the fix repeatedly. Raise NoTaskError if no stable test needs the fix."""
+    given = trial.scenario.spec.suites
+    if not (build and must_build) and all(_is_clean(trial.score(s, fixed=False)) for s in given):
+        raise NoTaskError(PASS_ANYWAY)
+    tried = [_with_build_if_needed(trial, spec, build, must_build) for spec in given]
+    suites = [spec for spec in tried if trial.score(spec, fixed=True).passed]
+    if not suites:
+        faults = trial.score(tried[0], fixed=True).faults[:1]
+        detail = "; ".join([*faults, f"see {trial.log(tried[0], fixed=True)}"])
+        raise NoTaskError("no test passes on the commit itself", detail)
+    if not any(_needing_the_fix(trial, spec) for spec in suites):
+        raise NoTaskError(PASS_ANYWAY)
+    found = Validated()
+    for spec in suites:
+        fixed = [trial.score(spec, fixed=True, repeat=n) for n in range(repeats)]
+        seed = [trial.score(spec, fixed=False, repeat=n) for n in range(min(repeats, 2))]
+        _add(found, spec, fixed, seed)
+    if not found.newly_passing:
+        raise NoTaskError("only flaky tests need the change" if found.flaky else PASS_ANYWAY)
+    return found
+
+
+def _is_clean(score: SuiteScore) -> bool:
+    return not score.faults and set(score.verdicts.values()) == {"passed"}
+
+
+def _needing_the_fix(trial: Trial, spec: SuiteSpec) -> frozenset[str]:
+    fixed, seed = (trial.score(spec, fixed=side) for side in (True, False))
+    return fixed.passed - passed_as(spec, fixed.verdicts, seed.verdicts)
+
+
+def _failures(score: SuiteScore) -> int:
+    return list(score.verdicts.values()).count("failed")
+
+
+def _with_build_if_needed(
+    trial: Trial, spec: SuiteSpec, build: list[str] | None, must_build: bool
+) -> SuiteSpec:
+    """Add the project's build to a suite only if it must be built or more tests then pass.
+
+    A build can take far longer than the tests, and most tests read the sources.
+    """
+    if build is None or spec.project is None:
+        return spec
+    built = spec.model_copy(update={"project": spec.project.model_copy(update={"build": build})})
+    if must_build and trial.score(built, fixed=True).passed:
+        return built
+    plain = trial.score(spec, fixed=True)
+    if not plain.faults and not _failures(plain):
+        return spec
+    return built if len(trial.score(built, fixed=True).passed) > len(plain.passed) else spec
+
+
+def _add(
+    found: Validated, spec: SuiteSpec, fixed: Sequence[SuiteScore], seed: Sequence[SuiteScore]
+) -> None:
+    scorings, known = [score.verdicts for score in fixed], fixed[0].verdicts
+    spec = spec.model_copy(update={"varying": varying_starts(scorings)})
+    on_fix, on_seed = (
+        [passed_as(spec, known, score.verdicts) for score in side] for side in (fixed, seed)
+    )
+    flaky = (_unstable(on_fix) | _unstable(on_seed)) & frozenset.union(*on_fix)
+    entries = {*spec.leave_out, *(entry_for(spec, test, scorings) for test in flaky)}
+    spec = spec.model_copy(update={"leave_out": sorted(entries)})
+    found.flaky += len(flaky)
+    if not (counted := on_fix[0] - left_out(spec, known)):
+        return
+    found.suites.append(spec)
+    found.newly_passing += len(counted - on_seed[0])
+    found.still_passing += len(counted & on_seed[0])
+    if (failed := _failures(fixed[0])) > MANY_FAILURES * len(known):
+        found.warnings.append(f"the commit itself fails {failed} of {count(len(known), 'test')}")
+    found.warnings += [f"on the commit itself, {problem}" for problem in fixed[0].faults[:3]]
+    if late := [
+        problem for score in seed for problem in score.faults if "did not end within" in problem
+    ]:
+        found.warnings.append(
+            f"on the parent, {late[0]}. If the machine was only busy, this may be no task"
+        )
+
+
+def _unstable(passes: Sequence[frozenset[str]]) -> frozenset[str]:
+    return frozenset.union(*passes) - frozenset.intersection(*passes)

@@ -1,0 +1,35 @@
+from types import SimpleNamespace
+
+from pinbench.drafts.repository import Commit
+from pinbench.mining.fairness import Outcome
+from pinbench.mining.search import _progress, search
+
+
+def outcome(letter, commit="0"):
+    """T is a task, d a dropped candidate, and a dot no candidate."""
+    name = commit if letter == "T" else None
+    return Outcome(commit=commit, subject="", reason="", scenario=name, is_candidate=letter != ".")
+
+
+def searched(history, most, **more):
+    commits = [Commit(str(n), None, letter) for n, letter in enumerate(history)]
+    miner = SimpleNamespace(reused=set(), mine=lambda commit, _: outcome(commit.message, commit.id))
+    outcomes, notes = search(miner, commits, most, 1, print, **more)
+    return len(outcomes), sum(bool(each.scenario) for each in outcomes), len(notes)
+
+
+def test_it_goes_back_only_until_it_has_enough_tasks():
+    assert searched("T" + "." * 150 + "dTT", 2, gives_up=True) == (153, 2, 0)
+
+
+def test_it_gives_up_after_thirty_candidates_in_vain_unless_told_how_far_to_go():
+    history = "d" * 29 + "T" + "d." * 30 + "T"
+    assert searched(history, 5, gives_up=True) == (89, 1, 1)
+    assert searched(history, 5) == (91, 2, 0)
+
+
+def test_the_time_left_is_that_of_the_nearer_end():
+    done = list(map(outcome, "Td..Td...."))
+    assert _progress(done, 100, None, 10) == "[10/100, 2 tasks, about 6 min left]"
+    assert _progress(done, 100, 4, 10) == "[10/100, 2 of 4 tasks, about 40 s left]"
+    assert _progress(done, 100, 2, 10) == "[10/100, 2 of 2 tasks]"
