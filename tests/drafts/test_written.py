@@ -4,8 +4,8 @@ import pytest
 
 from pinbench.drafts.draft import Draft, File, Shelf
 from pinbench.drafts.written import EditedError, write_unless_edited
-from pinbench.mining.fairness import Flag, keep_flags
-from pinbench.spec.scenario import ScenarioSpec, StepSpec
+from pinbench.mining.fairness import Flag, keep_findings
+from pinbench.spec.scenario import ScenarioSpec, StepSpec, WithheldLine
 
 SPEC = ScenarioSpec(
     format=1, version="1", origin="mined", steps=[StepSpec(prompt="prompt.md")], suites=[]
@@ -16,7 +16,8 @@ NEW = replace(OLD, files={**OLD.files, "reference/1/a": File(b"new")})
 
 def test_a_folder_that_only_tools_have_touched_is_replaced(tmp_path):
     write_unless_edited(tmp_path, OLD)
-    keep_flags(folder := tmp_path / "scenarios/one", [Flag(kind="stale", text="Stale")], "")
+    flags, lines = [Flag(kind="stale", text="Stale")], [WithheldLine(line="- a: " * 50)]
+    keep_findings(folder := tmp_path / "scenarios/one", flags, "", lines)
     (folder / "seed/.DS_Store").write_text("")
     write_unless_edited(tmp_path, NEW)
     assert (folder / "reference/1/a").read_text() == "new"

@@ -79,12 +79,12 @@ def mined(tmp_path_factory, bubblewrap):
         "tests/test_old.py": None,
         "tests/test_double.py": DOUBLE_TEST,
         "tests/test_halve.py": HALVE_TESTS,
-        "CLAUDE.md": "Be brief. Read `tests/test_halve.py` first.\n",
+        "CLAUDE.md": "Be brief. Halve with divmod.\n",
     }
     branch = history.commit("Add halving, exact if asked\n\nSigned-off-by: Test", fix, aside=True)
     merge = history.commit("Merge branch 'halve'", fix, merged=branch)
     history.git.references.create("refs/tags/v1", merge)
-    history.commit("Explain", {"README.md": "A calculator.\n"})
+    history.commit("Explain", {"CLAUDE.md": f"{fix['CLAUDE.md']}\nRead `tests/test_halve.py`.\n"})
     before = state(history.path)
     result = mine(history.path, root / "out")
     name = f"calc-{merge[:9]}"
@@ -134,6 +134,8 @@ def test_the_prompt_has_the_merged_message_and_the_signature_but_no_body(mined):
     assert "\n\nAdd halving, exact if asked\n\nTests will use" in prompt
     assert "def halve(number, *, exact=False)\n" in prompt
     assert "divmod" not in prompt
+    (withheld,) = load_campaign(mined.workspace, "mined").scenarios[mined.name].spec.withheld
+    assert (withheld.line, withheld.instead) == ("Be brief. Halve with divmod.", "Be brief.")
     flags = mined.result["commits"][1]["flags"]
     assert flags == [
         {"kind": "stale", "text": "the harness names `tests/test_halve.py`, which the seed lacks"}

@@ -8,15 +8,15 @@ from pinbench.drafts.draft import File
 from pinbench.drafts.repository import Commit
 from pinbench.errors import RefusedError
 from pinbench.mining.change import Fix
-from pinbench.mining.fairness import harness_flags, prompt_flags
+from pinbench.mining.fairness import harness_flags, prompt_flags, without_the_fix
 from pinbench.mining.prompts import (
     add_prompts,
-    interface_of,
     points_to_an_issue,
     prompts_in,
     read_texts,
     request_of,
 )
+from pinbench.mining.screening import screen
 from support.commits import change_of
 
 OLD = "def total(prices):\n    return _add_up(prices)\ndef _add_up(prices):\n    return 0\n"
@@ -31,6 +31,12 @@ class CartError(ValueError):
         self.line, self.secret = line, "the cart is empty"
 """
 TEST = 'total([], rate=1)\nwith raises(CartError, match="cart is empty") as e: e.value.line\n'
+
+
+def interface_of(change, fix):
+    (path,) = change.tests
+    written = screen(change, fix, "Raise `CartError` on an empty cart", [f"{path}::it"]).interface
+    return written.partition("\n\nThese new or changed tests")[0]
 
 
 @pytest.fixture
@@ -93,6 +99,25 @@ def test_a_quoted_line_is_found_whatever_two_slashes_mean(tmp_path, file, remark
     fix = Fix(change_of(tmp_path, {file: ""}, {file: f"{line}{comment}\n"}))
     (flag,) = prompt_flags(f"It is just {line}", "", fix)
     assert flag.text == "the prompt quotes 1 line of the fix"
+
+
+def test_the_sentences_and_blocks_that_give_the_fix_away_leave_the_request(change):
+    request = (
+        "Fix totals\n\nA total is 0. The fault is in\n`_add_up`. It should be the sum.\n\n"
+        "```\nreturn sum(round_down(price) for price in prices if price)\n```\n\n- Keep `total`."
+    )
+    assert without_the_fix(request, "", Fix(change)) == (
+        "Fix totals\n\nA total is 0. It should be the sum.\n\n- Keep `total`."
+    )
+
+
+def test_a_message_keeps_what_is_in_its_code():
+    kept = (
+        "Cut at `<!-- more -->`\n\n```\nPost-Id: 7\n\n\nCloses #3\n```\n\n"
+        "    Reviewed-by: <!-- x --> (#4)\n\nThat is all."
+    )
+    commit = Commit("a" * 40, None, f"<!-- It's `a hint -->{kept}\n\nChange-Id: 7\n")
+    assert request_of(None, commit, {}) == kept
 
 
 def test_a_harness_that_knows_the_fix_is_flagged(change):

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from pinbench.cli import asking
 from pinbench.cli.common import Json, argument, option, print_result, say, switch, workers_option
-from pinbench.errors import RefusedError
+from pinbench.errors import RefusedError, count
 from pinbench.graph.usage import program_for
 from pinbench.spec.workspace import make_workspace
 
@@ -77,6 +78,44 @@ def commits(
         mined = mined.model_copy(update={"notes": [*mined.notes, advice]})
     print_result(mined, "\n".join(mined.lines()), as_json=as_json)
     raise typer.Exit(0 if mined.scenarios else 1)
+
+
+def prompts(
+    context: typer.Context,
+    repository: Annotated[Path, argument("PATH", "The repository that the tasks came from.")],
+    out: Annotated[
+        Path, option("WORKSPACE", "The workspace with the tasks. By default this one.")
+    ] = Path(),
+    model: asking.Model = None,
+    agent: asking.Agent = None,
+    url: asking.Url = None,
+    price: asking.Rates = None,
+    again: Annotated[
+        bool, switch("--again", "Ask once more about the tasks whose issues were not used.")
+    ] = False,
+    spend: asking.Spend = False,
+    as_json: Json = False,
+) -> None:
+    """Have your model rewrite each mined prompt as an issue.
+
+    An issue says what is wanted, and not how. It shows the most that this can cost, and asks. It
+    sends each commit's message and diff, and leaves alone the prompts that you have edited or run.
+
+    Example: pinbench mine prompts ~/shop --out work
+    """
+    from pinbench.mining.rewriting import rewrite_prompts
+
+    source, workspace = context.obj / repository, context.obj / out
+    with asking.Asking(model, agent, url, price, spend) as user:
+
+        def approve(calls: int, most: float) -> None:
+            user.approve(f"The message and diff of {count(calls, 'commit')}", calls, most)
+
+        result = rewrite_prompts(source, workspace, user.drafter, approve, say, again=again)
+    lines = list(result.lines())
+    if result.rewritten:
+        lines.append(f"Read them, and then accept the change: {program_for(workspace)} pin")
+    print_result(result, "\n".join(lines), as_json=as_json)
 
 
 def harbor(

@@ -114,7 +114,7 @@ _COMMANDS: Mapping[str, _Commands] = {
         "review": results.review,
     },
 }
-_MINE: _Commands = {"commits": init.commits, "transcript": init.transcript}
+_MINE: _Commands = {"commits": init.commits, "prompts": init.prompts, "transcript": init.transcript}
 _IMPORT: _Commands = {"harbor": init.harbor}
 _SOURCES = {
     "mine": ("Make scenarios from commits, or from a session's log.", _MINE),

@@ -1,29 +1,22 @@
 """The commands `rules` and `rules draft`."""
 
-import math
-import os
 import shlex
-import shutil
 import sys
-import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from pinbench.cli.asking import Agent, Asking, Model, Rates, Spend, Url
 from pinbench.cli.common import Json, argument, option, print_result, say, switch
 from pinbench.errors import RefusedError, count
 from pinbench.graph.usage import program_for
-from pinbench.spec.campaign import Price
-from pinbench.spec.fields import provider_url_fault
 from pinbench.spec.problems import shown, suggest
 from pinbench.spec.rules_file import RULES, read_rules
 from pinbench.spec.workspace import has_campaign
 
 if TYPE_CHECKING:
     from pinbench.audit.confirming import RulesListing
-    from pinbench.instructions.drafters import Drafter
 
 Repo = Annotated[
     Path | None, argument("[REPO]", "The repository, which is only read. By default this one.")
@@ -159,26 +152,18 @@ def _answer() -> str:
             return answer
 
 
-_MODEL = "The model, as PROVIDER/MODEL. By default one that suits your key or your agent."
-_AGENT = "Ask your own claude-code or codex, with its login. By default, if you have no key."
-_URL = "Your own server with OpenAI's API. It counts as free, and is sent no key of yours."
-_PRICE = "The model's USD per million tokens. By default its list price."
-
-
 def draft(
     context: typer.Context,
     repository: Repo = None,
     rules: File = None,
-    model: Annotated[str | None, option("NAME", _MODEL)] = None,
-    agent: Annotated[str | None, option("KIND", _AGENT)] = None,
-    url: Annotated[str | None, option("URL", _URL)] = None,
-    price: Annotated[str | None, option("INPUT,OUTPUT", _PRICE)] = None,
+    model: Model = None,
+    agent: Agent = None,
+    url: Url = None,
+    price: Rates = None,
     again: Annotated[
         bool, switch("--again", "Ask once more about the rules whose drafts were dropped.")
     ] = False,
-    spend: Annotated[
-        bool, switch("--spend", "Start paid calls without asking. Needed with no terminal.")
-    ] = False,
+    spend: Spend = False,
     as_json: Json = False,
 ) -> None:
     """Have your model or agent write the checks that no pattern gives.
@@ -192,111 +177,16 @@ def draft(
       pinbench rules draft --url http://localhost:11434 --model qwen3
     """
     from pinbench.instructions.drafting import draft_checks
-    from pinbench.report.screen import Screen
 
-    place, chosen = _place(context.obj, repository, rules), list[_Choice]()
+    place = _place(context.obj, repository, rules)
+    with Asking(model, agent, url, price, spend) as asking:
 
-    def approve(rules: int, calls: int, most: float) -> None:
-        say(f"{count(rules, 'rule')} would go to {chosen[0].title}, in {count(calls, 'call')}.")
-        say(chosen[0].cost.format(f"{math.ceil(most * 100) / 100:.2f}"))
-        agreed = spend or chosen[0].is_free or Screen().confirm("Go ahead?")
-        if agreed is None:
-            raise RefusedError(
-                "This may cost money, and there is no terminal to ask at. Add --spend."
-            )
-        if not agreed:
-            raise RefusedError("Nothing was sent.")
+        def approve(rules: int, calls: int, most: float) -> None:
+            asking.approve(count(rules, "rule"), calls, most)
 
-    with tempfile.TemporaryDirectory(prefix="pinbench-draft-") as folder:
-
-        def drafter() -> "Drafter":
-            chosen.append(_choose(model, agent, url, price, Path(folder)))
-            return chosen[0].drafter
-
-        result = draft_checks(place.path, drafter, approve, say, again=again)
+        result = draft_checks(place.path, asking.drafter, approve, say, again=again)
     lines = list(result.lines())
     if result.proposed:
         lines.append(f"To confirm or reject them: {place.command.format('')}")
         lines += [_accept(context.obj)] if place.is_pinned else []
     print_result(result, "\n".join(lines), as_json=as_json)
-
-
-class _Choice(NamedTuple):
-    """Who drafts, and a sentence on the cost with {} for its bound."""
-
-    drafter: "Drafter"
-    title: str
-    cost: str = "That costs at most {} USD."
-    is_free: bool = False
-
-
-def _choose(
-    model: str | None, agent: str | None, url: str | None, price: str | None, folder: Path
-) -> _Choice:
-    from pinbench.agents.registry import askers, find_agent, repo_agents
-    from pinbench.instructions.drafters import AgentDrafter, ApiDrafter
-    from pinbench.relay.provider import Provider, find_provider
-    from pinbench.suites.run_options import provider_named
-
-    if url is not None:
-        if fault := provider_url_fault(url):
-            raise RefusedError(f"--url {fault}")
-        if agent or price or not model:
-            raise RefusedError(
-                "--url needs --model NAME, and goes with neither --agent nor --price."
-            )
-        server = Provider("openai", url.rstrip("/"), "none", "")
-        server = replace(server, uses_proxy=not server.is_on_this_machine)
-        drafter = ApiDrafter(model, server, Price(input=0, output=0), True, folder)
-        return _Choice(drafter, f"{model} at {url}", "Your own server counts as free.", True)
-    known, conventions = askers(), repo_agents()
-    if agent is None and model is None:
-        apis = {kind: find_agent(kind).api for kind in known}
-        keyed = (k for k, api in apis.items() if os.environ.get(f"{api}_API_KEY".upper()))
-        if kind := next(keyed, None):
-            model = f"{apis[kind]}/{conventions[kind].model}"
-        elif not (agent := next((k for k in known if shutil.which(known[k].program)), None)):
-            raise RefusedError(
-                "There is no model to ask. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, install Claude "
-                "Code or Codex, or name your own server with --url and --model."
-            )
-    if agent is not None:
-        if agent not in known:
-            raise RefusedError(f"--agent: {shown(agent)} cannot draft. {suggest(agent, known)}")
-        name = (model or conventions[agent].model).rpartition("/")[2]
-        title, asker = f"{name}, through your {conventions[agent].title}", known[agent]
-        if asker.added_tokens is None:
-            cost = "That draws on your plan's limits. No API key is used."
-            return _Choice(AgentDrafter(name, asker, None, folder), title, cost)
-        cost = "On an API key that costs at most {} USD. On a subscription it draws on your limits."
-        return _Choice(AgentDrafter(name, asker, _price(name, None, price), folder), title, cost)
-    assert model is not None
-    host, slash, name = model.partition("/")
-    if not slash:
-        host, name = "anthropic" if model.startswith("claude") else "openai", model
-    spec = provider_named(host.lower(), os.environ, needs_api=True)
-    provider = find_provider(spec.api or "openai", spec, os.environ, host)
-    if provider.is_subscription:
-        raise RefusedError("A subscription works only through its agent. Add --agent claude-code.")
-    rates = _price(name, provider.url, price)
-    drafter = ApiDrafter(name, provider, rates, spec.url is not None, folder)
-    return _Choice(drafter, f"{name} at {provider.url}")
-
-
-def _price(model: str, url: str | None, given: str | None) -> Price:
-    from pinbench.relay.prices import list_price
-
-    if given is None:
-        if listed := list_price(model, None, url):
-            return listed
-        raise RefusedError(
-            f"No price is known for {shown(model)}. Give its USD per million tokens of input and "
-            "output, like --price 3,15."
-        )
-    try:
-        rates = dict(zip(("input", "output"), map(float, given.split(",")), strict=True))
-        return Price.model_validate(rates)
-    except ValueError:
-        raise RefusedError(
-            f"--price {shown(given)} is not two prices. Write it like 3,15."
-        ) from None

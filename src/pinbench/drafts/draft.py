@@ -204,6 +204,11 @@ def with_keys(text: str, changes: Mapping[str, Any]) -> str:
     return text
 
 
+def with_lists(text: str, lists: Mapping[str, list[Any]]) -> str:
+    """Like `with_keys`, but a key whose list is empty is removed."""
+    return re.sub(rf"(?m)^(?:{'|'.join(lists)}): \[\]\n", "", with_keys(text, lists))
+
+
 def as_yaml(spec: BaseModel) -> str:
     """Return a model as YAML for people to edit, leaving out keys that have their default."""
     return as_block(spec.model_dump(mode="json", exclude_defaults=True))

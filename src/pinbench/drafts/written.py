@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pinbench.drafts.draft import Draft, File, Shelf, with_keys
+from pinbench.drafts.draft import Draft, File, Shelf, with_lists
 from pinbench.errors import RefusedError
 from pinbench.spec.folder import ALWAYS_SKIPPED, is_folder
 from pinbench.store.records import write_atomically
@@ -89,10 +89,11 @@ def write_unless_edited(workspace: Path, draft: Draft) -> None:
 
 
 def _as_mined(files: Files) -> Iterator[tuple[str, File]]:
-    """Leave out the flags, which mining works out anew, and the prompt, which it carries over."""
+    """Leave out what mining works out anew, and the prompt, which it carries over."""
     for path, file in files:
         if path == "scenario.yaml":
-            text = with_keys(file.content.decode(errors="surrogateescape"), {"flags": []})
-            yield path, File(text.removesuffix("flags: []\n").encode(errors="surrogateescape"))
+            text = file.content.decode(errors="surrogateescape")
+            text = with_lists(text, {"flags": [], "withheld": []})
+            yield path, File(text.encode(errors="surrogateescape"))
         elif path != "prompt.md":
             yield path, file

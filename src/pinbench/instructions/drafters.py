@@ -1,17 +1,19 @@
 """Asking the user's own model or agent one question at a time, at a price that is known before."""
 
 import asyncio
+import fcntl
 import json
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from pinbench.agents.protocol import Answer, Asker, Launch
-from pinbench.errors import RefusedError
+from pinbench.errors import PinbenchError, RefusedError
 from pinbench.relay.billing import BilledCall, size_of
 from pinbench.relay.ledger import Ledger
 from pinbench.relay.prices import dearest_cost
@@ -37,6 +39,48 @@ class Drafter(Protocol):
         """Return the most that asking a question can cost."""
 
     def ask(self, question: str) -> Answer: ...
+
+
+class Purse:
+    """Asks questions within the bound on all of them, which the user sees first."""
+
+    def __init__(self, drafter: Drafter, questions: Iterable[str]) -> None:
+        self.drafter = drafter
+        self.most_usd = sum(map(drafter.most_usd, questions))
+        self.spent_usd = 0.0
+        """A call whose cost is not known counts with its bound."""
+
+    def ask(self, question: str, saved: str) -> str:
+        """Return the reply. If there is none, the error says that the `saved` answers are kept."""
+        most = self.drafter.most_usd(question)
+        cause = "A call cost more than the provider's prices allow for."
+        if self.spent_usd + most <= self.most_usd + 1e-9:
+            answer = self.drafter.ask(question)
+            self.spent_usd += most if answer.cost_usd is None else answer.cost_usd
+            if answer.problem is None:
+                return answer.text
+            cause = f"{self.drafter.model} did not answer: {answer.problem[:500]}"
+        raise PinbenchError(
+            f"{cause}\nDrafting stopped at a cost of at most {self.spent_usd:.4f} USD. {saved} "
+            "are saved, and the same command asks about the rest."
+        )
+
+
+@contextmanager
+def only_one(folder: Path, command: str) -> Iterator[None]:
+    """Refuse while another command saves answers in a folder, since both might pay for one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RefusedError(f"Another `{command}` is running. Let it end first.") from None
+        yield
+
+
+def inert_json(value: object) -> str:
+    """Return JSON in which no agent attaches the file `@PATH`, or loads the skill `$NAME`."""
+    return json.dumps(value, ensure_ascii=False).replace("@", r"\u0040").replace("$", r"\u0024")
 
 
 @dataclass(frozen=True)

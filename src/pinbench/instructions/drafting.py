@@ -1,6 +1,5 @@
 """`pinbench rules draft`: having a model write checks for the rules that no pattern fits."""
 
-import fcntl
 import json
 import re
 import signal
@@ -13,8 +12,8 @@ from typing import Any
 from pydantic import BaseModel, Field, JsonValue
 
 from pinbench import places
-from pinbench.errors import PinbenchError, RefusedError, count, listing
-from pinbench.instructions.drafters import Drafter
+from pinbench.errors import RefusedError, count, listing
+from pinbench.instructions.drafters import Drafter, Purse, inert_json, only_one
 from pinbench.instructions.editing import can_be_stored, editing
 from pinbench.instructions.merging import folder_of
 from pinbench.rules.judge import tells_examples_apart
@@ -120,7 +119,7 @@ def draft_checks(
     With `again`, a rule whose saved answer gives no check is asked about once more.
     """
     result = Drafted(file=str(path))
-    with _only_one():
+    with only_one(_folder(), "rules draft"):
         waiting = [r for r in read_rules(path).without_check if r.why == "no pattern fits"]
         saved = {_key(rule): answer for rule in waiting if (answer := _saved(rule))}
         _apply(path, saved, result)
@@ -130,52 +129,38 @@ def draft_checks(
         unasked = list({_key(rule): rule for rule in left if _key(rule) not in saved}.values())
         if unasked:
             batches = [unasked[start : start + BATCH] for start in range(0, len(unasked), BATCH)]
-            drafter = drafter_of()
-            result.most_usd = sum(drafter.most_usd(_question(batch)) for batch in batches)
+            purse = Purse(drafter_of(), map(_question, batches))
+            result.most_usd = purse.most_usd
             approve(len(unasked), len(batches), result.most_usd)
             for number, batch in enumerate(batches, 1):
                 say(f"[{number}/{len(batches)}] Asking about {count(len(batch), 'rule')}.")
-                _apply(path, _ask(drafter, batch, result), result)
+                _apply(path, _ask(purse, batch, result), result)
     return result
 
 
-def _ask(drafter: Drafter, rules: Sequence[RuleText], result: Drafted) -> dict[str, SavedAnswer]:
+def _ask(purse: Purse, rules: Sequence[RuleText], result: Drafted) -> dict[str, SavedAnswer]:
     """Ask about some rules, and save the answer on each before anything else can fail."""
-    question = _question(rules)
-    most = drafter.most_usd(question)
-    if result.spent_usd + most > result.most_usd + 1e-9:
-        raise _stopped("A call cost more than the provider's prices allow for.", result)
-    answer = drafter.ask(question)
-    result.spent_usd += most if answer.cost_usd is None else answer.cost_usd
-    if answer.problem is not None:
-        raise _stopped(f"{drafter.model} did not answer: {answer.problem[:500]}", result)
+    reply = purse.ask(_question(rules), f"The answers on {count(result.asked, 'rule')}")
+    result.spent_usd = purse.spent_usd
     result.asked += len(rules)
-    by_id = {str(each["id"]): each for each in _objects(answer.text)}
+    by_id = {str(each["id"]): each for each in _objects(reply)}
     answers = {}
     for number, rule in enumerate(rules, 1):
         said = by_id.get(str(number), {})
         checks = as_objects(said.get("checks"))[:_MOST_CHECKS]
         needs_judge = said.get("needs_judge") is True and not checks
-        saved = SavedAnswer(model=drafter.model, checks=checks, needs_judge=needs_judge)
+        saved = SavedAnswer(model=purse.drafter.model, checks=checks, needs_judge=needs_judge)
         write_record(_folder() / f"{_key(rule)}.json", saved)
         answers[_key(rule)] = saved
     return answers
-
-
-def _stopped(cause: str, result: Drafted) -> PinbenchError:
-    return PinbenchError(
-        f"{cause}\nDrafting stopped at a cost of at most {result.spent_usd:.4f} USD. The answers "
-        f"on {count(result.asked, 'rule')} are saved, and the same command asks about the rest."
-    )
 
 
 def _question(rules: Sequence[RuleText]) -> str:
     lines = []
     for number, rule in enumerate(rules, 1):
         folder = {"folder": folder_of(rule.file)} if folder_of(rule.file) else {}
-        lines.append(json.dumps({"id": number, "rule": rule.text, **folder}, ensure_ascii=False))
-    # An agent would attach the file that `@PATH` names, and load the skill that `$NAME` does.
-    return _QUESTION + "\n".join(lines).replace("@", r"\u0040").replace("$", r"\u0024")
+        lines.append(inert_json({"id": number, "rule": rule.text, **folder}))
+    return _QUESTION + "\n".join(lines)
 
 
 def _objects(reply: str) -> Iterator[dict[str, Any]]:
@@ -229,18 +214,6 @@ def _folder() -> Path:
 
 def _saved(rule: RuleText) -> SavedAnswer | None:
     return read_derivation(_folder() / f"{_key(rule)}.json", SavedAnswer)
-
-
-@contextmanager
-def _only_one() -> Iterator[None]:
-    """Refuse while another command drafts, since both might pay for the same rule."""
-    _folder().mkdir(parents=True, exist_ok=True)
-    with (_folder() / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RefusedError("Another `rules draft` is running. Let it end first.") from None
-        yield
 
 
 _CPU_SECONDS = 2

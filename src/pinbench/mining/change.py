@@ -9,13 +9,14 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
 from pinbench.drafts.repository import Tree
 from pinbench.mining.languages import CODE, LANGUAGES, language_of
 from pinbench.mining.languages.protocol import text_in
+from pinbench.mining.source import Source
 from pinbench.spec.folder import ALWAYS_SKIPPED, link_fault
 from pinbench.spec.scenario import steers_tests
 from pinbench.spec.text import decoded
@@ -58,6 +59,7 @@ class Change:
 
     before: Tree
     after: Tree
+    _read: dict[str, Source] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def between(cls, before: Tree, after: Tree, harness: set[str]) -> "Change":
@@ -89,9 +91,34 @@ class Change:
         """The indexes of the new lines in each changed source file and test."""
         return {path: self._added(path) for path in [*self.sources, *self.tests]}
 
+    @cached_property
+    def test_lines(self) -> dict[str, set[int]]:
+        """The indexes of the new lines of test code, by file."""
+        found = {}
+        for path in (path for path in self.tests if path.endswith(CODE)):
+            rows = text_in(self.after, path).split("\n")
+            # A diff may take an old test's closing bracket for a new one's.
+            found[path] = {index for index in self.added[path] if rows[index].strip(" \t)]};,")}
+        return found
+
+    @cached_property
+    def fix_lines(self) -> dict[str, set[int]]:
+        """The indexes of the new lines of the product's code, by file."""
+        code = [path for path in self.sources if path.endswith(CODE) and path in self.after]
+        own = [path for path in code if not BUILT.search(path)] or code
+        return {path: set(self.added[path]) - self.test_lines.get(path, set()) for path in own}
+
+    def source(self, path: str) -> Source:
+        """Read a file of code as the commit has it."""
+        if path not in self._read:
+            language = language_of(path)
+            assert language
+            self._read[path] = Source(path, text_in(self.after, path), language)
+        return self._read[path]
+
     def added_text(self, path: str) -> str:
         lines = text_in(self.after, path).split("\n")
-        return "\n".join(lines[index] for index in self.added[path])
+        return "\n".join(lines[index] for index in self.added.get(path) or self._added(path))
 
     def _added(self, path: str) -> list[int]:
         old, new = (text_in(tree, path).split("\n") for tree in (self.before, self.after))
@@ -158,10 +185,18 @@ class Fix:
         lines = (
             _squeezed(_without_comment(line, path))
             for path in self._paths
-            for line in self._change.added_text(path).split("\n")
+            for line in self._logic_in(path)
             if not _NOT_LOGIC.match(line)
         )
         return {line for line in lines if len(line) >= _SHORTEST_LINE and line not in old}
+
+    def _logic_in(self, path: str) -> list[str]:
+        change = self._change
+        if path not in change.fix_lines:
+            return change.added_text(path).split("\n")
+        source = change.source(path)
+        rows = source.text.split("\n")
+        return [rows[index] for index in change.fix_lines[path] - source.docstrings]
 
     def is_in(self, text: str) -> bool:
         """Whether a text holds most of the fix. One short line may be there by chance."""
@@ -194,6 +229,27 @@ class Fix:
         """The top-level functions, classes and constants that the fix introduces."""
         names = set(filter(_COINED.search, map(_defined_name, self.new_text.split("\n"))))
         return names - words_in(self.old_text)
+
+    @cached_property
+    def coined(self) -> set[str]:
+        """The names in the fix's code and strings that no file of the seed has, like `by_day`."""
+        change, words = self._change, set[str]()
+        for path, lines in change.fix_lines.items():
+            source = change.source(path)
+            texts = (text.value for text in source.values if text.line in lines)
+            words |= source.names_in(lines) | words_in(" ".join(texts))
+        new = set(filter(_COINED.search, words - words_in(self.old_text)))
+        for path in change.before:
+            if new and path.endswith(CODE):
+                text = text_in(change.before, path)
+                new = {name for name in new if name not in text}
+        return new
+
+    @cached_property
+    def new_files(self) -> list[str]:
+        """The source files that the fix adds, unless the seed has one of the same name."""
+        taken = set(map(posixpath.basename, self._change.before))
+        return [path for path in self._paths if posixpath.basename(path) not in taken]
 
     @cached_property
     def internals(self) -> set[str]:

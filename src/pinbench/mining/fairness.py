@@ -6,21 +6,35 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from pinbench.drafts.draft import File, read_or_refuse, with_keys
+from pinbench.drafts.draft import File, read_or_refuse, with_lists
 from pinbench.errors import count, some
 from pinbench.harness.stale import stale_references
 from pinbench.mining.change import Change, Fix, words_in
 from pinbench.mining.languages.protocol import text_in
+from pinbench.mining.prompts import code_set_aside
 from pinbench.spec.folder import printable
 from pinbench.spec.read_scenario import BOOK
-from pinbench.spec.scenario import TaskFlag, prompt_hash
+from pinbench.spec.scenario import TaskFlag, WithheldLine, prompt_hash
 from pinbench.store.records import Record, write_atomically
 from pinbench.store.usage import Part
 
 _FEWEST_WORDS = 4
 _FEWEST_BESIDE_AN_ISSUE = 15
+_EMPTY_WORD = re.compile(
+    r"an?|add(ed)?|all|and|bugs?|changes?|chore|clean(up)?|code|feat|fix(e[sd])?|for|in|issues?|it"
+    r"|minor|misc|more|new|of|on|refactor|small|some|stuff|tests?|the|things|to|up|update[sd]?|wip"
+    r"|works?"
+)
+
+
+class UnfairError(Exception):
+    """A commit makes no fair task. The summary counts dropped commits by `reason`."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.detail = reason, detail
 
 
 class Flag(Part):
@@ -47,12 +61,18 @@ class Outcome(Record):
     seconds: float = 0
     warnings: list[str] = Field(default_factory=list)
     flags: list[Flag] = Field(default_factory=list)
+    withheld: int = 0
+    """How many lines of the harness tell its fix, and are kept from its runs."""
     toolchain: dict[str, str] = Field(default_factory=dict)
     programs: list[str] = Field(default_factory=list)
     """The toolchain packages that the commit's own files ask for, besides Python and Node."""
     tools: list[str] = Field(default_factory=list)
     """The packages added to its dependencies only because the harness's commands need them."""
     interface: str = ""
+    relies_on: list[str] | None = None
+    """What tests need that only the request gives. None if the tests were never screened."""
+    request_hash: str | None = None
+    """For a commit that was dropped as unfair: the request that it was judged with."""
     key: str | None = None
     """A hash of the settings that it was tried with. None if it must be tried again anyway."""
 
@@ -78,6 +98,8 @@ class Mined(Part):
             yield f"{verdict} {each.commit[:9]} {each.subject[:72]}"
             said = [": ".join(filter(None, [each.reason, each.detail]))]
             said += [f"warning: {warning}" for warning in each.warnings]
+            if each.withheld:
+                said.append(f"its runs go without {count(each.withheld, 'line')} of the harness")
             said += [f"flag: {flag.text}" for flag in each.flags]
             yield from (" " * 18 + line for text in said for line in text.split("\n"))
         before = f"; {self.reused} of them had been tried before" if self.reused else ""
@@ -95,7 +117,42 @@ class Mined(Part):
                 f"{count(flagged, 'task')} flagged above, and the report will say so. "
                 f"Read the prompts in {BOOK} before you pay for a run."
             )
+        if self.scenarios:
+            yield "To have your model rewrite the prompts as issues: pinbench mine prompts --help"
         yield from self.notes
+
+
+def give_away(text: str, shown: str, fix: Fix) -> str | None:
+    """Say how a text gives the fix away, if it does. `shown` is what tests need stated anyway."""
+    if quoted := fix.quoted_in(text) - fix.quoted_in(shown):
+        return f"quotes {count(len(quoted), 'line')} of the fix"
+    spans = words_in(" ".join(re.findall(r"`([^`]+)`", text))) - words_in(shown)
+    if named := spans and spans & fix.internals:
+        return f"may spell out the fix: it names {_quoted(named)}, which no test uses"
+    return None
+
+
+def without_the_fix(request: str, shown: str, fix: Fix) -> str:
+    """Return a request without the sentences and blocks of code that give the fix away.
+
+    Its first line stays, unless that quotes the fix.
+    """
+    if not give_away(request, shown, fix):
+        return request.strip()
+    text, restore = code_set_aside(request)
+    subject, _, body = text.partition("\n")
+    quotes = fix.quoted_in(restore(subject)) - fix.quoted_in(shown)
+    parts = re.split(
+        r"(?<=[.!?])(?= +[^a-z ]|\n)|(?=\n\s*(?:\n|[-*] |\d+\. |\0\d+\0$))", f"\n{body}", flags=re.M
+    )
+    kept = "".join(part for part in parts if not give_away(restore(part), shown, fix))
+    return restore(re.sub(r"\n\s*\n ?", "\n\n", ("" if quotes else subject) + kept).strip())
+
+
+def telling_words(text: str) -> set[str]:
+    """Return the words that may say what is wanted. In a script with no spaces each sign is one."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_\0-\u2e7f]|[^\W\d_a-zA-Z]+", text)
+    return {word for word in map(str.lower, words) if not _EMPTY_WORD.fullmatch(word)}
 
 
 def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
@@ -105,11 +162,8 @@ def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False
     """
     ours = set(written.split("\n"))
     request = "\n".join(line for line in prompt.split("\n") if line not in ours)
-    if quoted := fix.quoted_in(request):
-        yield Flag(kind="prompt", text=f"the prompt quotes {count(len(quoted), 'line')} of the fix")
-    elif named := fix.internals & words_in(" ".join(re.findall(r"`([^`]+)`", request))):
-        text = f"the prompt may spell out the fix: it names {_quoted(named)}, which no test uses"
-        yield Flag(kind="prompt", text=text)
+    if told := give_away(request, written, fix):
+        yield Flag(kind="prompt", text=f"the prompt {told}")
     elif len(request.split()) < _FEWEST_WORDS:
         yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
     elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
@@ -137,15 +191,18 @@ def harness_flags(
         yield Flag(kind="stale", text=f"the harness names {_quoted(lacking)}, which the seed lacks")
 
 
-def keep_flags(scenario: Path, flags: Sequence[Flag], prompt: str) -> None:
-    """Write a task's flags into its scenario.yaml for the report, keeping the user's edits."""
+def keep_findings(
+    scenario: Path, flags: Sequence[Flag], prompt: str, withheld: Sequence[WithheldLine]
+) -> None:
+    """Write a task's flags and withheld lines into its scenario.yaml, keeping the user's edits."""
     old = read_or_refuse(path := scenario / "scenario.yaml")
     about = {"prompt": prompt_hash(prompt)}
     kept = [
         TaskFlag(kind=f.kind, text=printable(f.text), prompt_hash=about.get(f.kind)) for f in flags
     ]
-    new = with_keys(old, {"flags": [flag.model_dump(exclude_none=True) for flag in kept]})
-    if (new := new.removesuffix("flags: []\n")) != old:
+    lists: dict[str, Sequence[BaseModel]] = {"flags": kept, "withheld": withheld}
+    dumped = {k: [each.model_dump(exclude_defaults=True) for each in v] for k, v in lists.items()}
+    if (new := with_lists(old, dumped)) != old:
         write_atomically(path, new.encode(), durable=False)
 
 

@@ -12,6 +12,7 @@ from pinbench.harness.trees import Tree
 from pinbench.mining.change import Change
 from pinbench.mining.languages import CODE, FRAMEWORKS, LANGUAGES, language_of
 from pinbench.mining.languages.protocol import Language, Plan, folders_above
+from pinbench.mining.reach import users_of
 from pinbench.spec.scenario import ProjectTests
 
 _NOT_CASES = re.compile(r"(^|/)(node_modules|_*fixtures?_*|testdata|test[-_]data|__mocks__)/")
@@ -41,9 +42,9 @@ class OwnCommand:
             raise RefusedError(f"--test cannot be read: {error}. Fix its quotes.") from None
 
 
-def plans_of(change: Change, command: OwnCommand | None) -> list[Plan]:
+def plans_of(change: Change, command: OwnCommand | None, chosen: Sequence[str] = ()) -> list[Plan]:
     """Return one suite for each framework and start folder that the commit's tests need."""
-    tree, files = change.after, _chosen(change)
+    tree, files = change.after, chosen or _chosen(change)
     if command and not command.framework:
         others = [path for path in change.tests if re.search(r"_test\.\w+$", path)]
         run = ["sh", "-c", command.text, "sh"]
@@ -61,12 +62,15 @@ def plans_of(change: Change, command: OwnCommand | None) -> list[Plan]:
 
 
 def _chosen(change: Change) -> list[str]:
-    """Return the changed test files, and the tests that probably read a changed fixture."""
+    """Return the changed test files, and those that use a changed helper or fixture."""
     tree = change.after
     cases = [path for path in tree if _is_case(tree, path)]
     chosen = set(change.tests).intersection(cases)
     helpers_decide = not chosen
     for path in set(change.tests).difference(cases):
+        if users := users_of(change, path, cases):
+            chosen |= users
+            continue
         words = set(re.split(r"[/.]", path))
         for folder in folders_above(path):
             near = [case for case in cases if case.startswith(folder)]

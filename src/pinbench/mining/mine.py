@@ -3,33 +3,24 @@
 import os
 import shlex
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from pinbench.drafts.draft import File, Shelf, as_yaml, scenario_name, write_campaign
+from pinbench.drafts.draft import File, Shelf, as_yaml, read_valid, scenario_name, write_campaign
 from pinbench.drafts.repository import Commit, Repository
 from pinbench.drafts.written import EditedError, write_unless_edited
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count, listing
-from pinbench.harness.detect import harness_paths
 from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix
-from pinbench.mining.fairness import Mined, Outcome, harness_flags, keep_flags, prompt_flags
+from pinbench.mining.fairness import Mined, Outcome, UnfairError
+from pinbench.mining.finishing import Finisher
 from pinbench.mining.frameworks import OwnCommand, plans_of
 from pinbench.mining.languages import FRAMEWORKS, dependencies_of
 from pinbench.mining.prescribed.checking import PackageChooser
-from pinbench.mining.prompts import (
-    COMMIT,
-    add_prompts,
-    ask_to_commit,
-    interface_of,
-    points_to_an_issue,
-    prompt_of,
-    prompts_in,
-    read_texts,
-    request_of,
-)
+from pinbench.mining.prompts import prompts_in, read_texts
+from pinbench.mining.screening import Screened, screen
 from pinbench.mining.search import search
 from pinbench.mining.trials import (
     CAMPAIGN,
@@ -47,8 +38,7 @@ from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.scores import RUNNERS
-from pinbench.spec.read_scenario import BOOK
-from pinbench.spec.text import decoded
+from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.yaml_tree import MAX_VALUES, MAX_YAML_BYTES
 from pinbench.store.disk_space import FullDiskError
 from pinbench.store.records import digest, read_derivation, write_atomically, write_record
@@ -73,6 +63,7 @@ class Miner:
         repeats: int,
         programs: Mapping[str, str] | None,
         provider: PackageChooser | None,
+        texts: Mapping[str, str],
     ) -> None:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
@@ -87,6 +78,8 @@ class Miner:
         # Each commit is also the next one's parent, and is looked at again for its flags.
         self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
         self.trials = Trials(workspace, self._like)
+        tested = provider.harness if provider else None
+        self.finisher = Finisher(repository, workspace, texts, tested, self._harness_of)
 
     @cached_property
     def toolchain(self) -> Mapping[str, str]:
@@ -144,6 +137,8 @@ class Miner:
         others = self._asked_for - old.toolchain.keys()
         now = {name: version for name, version in self.toolchain.items() if name not in others}
         is_same = old.key == self._key(old.commit, {**old.toolchain, **now})
+        request = old.request_hash and self.finisher.request(self.repository.commit(old.commit))
+        is_same &= old.request_hash is None or old.request_hash == digest(request)
         return is_there and is_same and self._has_its_tools(old)
 
     def _has_its_tools(self, old: Outcome) -> bool:
@@ -159,6 +154,9 @@ class Miner:
             self._make_task_with_most_tools(commit, found)
         except NoTaskError as error:
             found |= {"reason": error.reason, "detail": error.detail}
+        except UnfairError as error:
+            found |= {"reason": error.reason, "detail": error.detail}
+            found["request_hash"] = digest(self.finisher.request(commit))
         except (StoppedError, FullDiskError, SandboxError, EditedError):
             raise
         except PinbenchError as error:
@@ -197,7 +195,8 @@ class Miner:
         change = self.change_of(commit)
         if reason := change.why_no_task():
             raise NoTaskError(f"{reason} outside the harness")
-        if not (plans := plans_of(change, self._command)):
+        kept, chosen = self._unscreened(commit)
+        if not (plans := plans_of(change, self._command, chosen)):
             known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
             raise NoTaskError(f"has no test for {known}", "give --test")
         fix = Fix(change)
@@ -224,7 +223,11 @@ class Miner:
         with self.trials.of(draft, toolchain) as trial:
             _refuse_copies(fix, trial.kits())
             valid = validate(trial, needs.build, self._repeats, must_build=must_build)
-        spec = draft.spec.model_copy(update={"suites": valid.suites})
+        request = self.finisher.request(commit)
+        screened = kept or screen(change, fix, request, valid.newly, valid.still)
+        valid.leave_out(screened.left_out.keys())
+        withheld = self.finisher.withheld(draft.name, commit, fix)
+        spec = draft.spec.model_copy(update={"suites": valid.suites, "withheld": withheld})
         text = as_yaml(spec).encode()
         if len(text) > MAX_YAML_BYTES or text.count(b"\n") > MAX_VALUES / 2:
             raise NoTaskError("has too many flaky tests to list")
@@ -242,9 +245,23 @@ class Miner:
             "newly_passing": valid.newly_passing,
             "still_passing": valid.still_passing,
             "flaky": valid.flaky,
-            "warnings": [*warnings, *valid.warnings],
-            "interface": interface_of(change, fix),
+            "warnings": [*warnings, *valid.warnings, *screened.warnings()],
+            "interface": screened.interface,
+            "relies_on": screened.relies_on,
         }
+
+    def _unscreened(self, commit: Commit) -> tuple[Screened | None, list[str]]:
+        """Return what a task from before there was screening keeps: its prompt and test files.
+
+        Other tests would change the scores of its runs, and its prompt would not state their needs.
+        """
+        old = read_derivation(self._records / f"{commit.id}.json", Outcome)
+        path = f"scenarios/{old and old.scenario}/scenario.yaml"
+        if not old or old.relies_on is not None or not (self.workspace / path).is_file():
+            return None, []
+        spec: ScenarioSpec = read_valid(self.workspace, path, ScenarioSpec, path).value
+        files = [file for suite in spec.suites if suite.project for file in suite.project.files]
+        return Screened(interface=old.interface), files
 
 
 def _refuse_copies(fix: Fix, kits: Mapping[str, Path]) -> None:
@@ -280,7 +297,7 @@ def mine_commits(
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
-    miner = Miner(source, workspace, command, repeats, programs, provider)
+    miner = Miner(source, workspace, command, repeats, programs, provider, supplied)
     commits = source.history(last or FURTHEST)
     with miner.trials.outputs.locked():
         workers = workers or os.cpu_count() or 1
@@ -290,7 +307,7 @@ def mine_commits(
             # Going on would leave tasks in the campaign that do not follow the new settings.
             fix = "Move each away, run this again, and repeat your edits there."
             raise RefusedError(listing("Mining must rewrite these:", sorted(miner.edited), fix))
-        outcomes, notes = _with_prompts(miner, outcomes, supplied, ends_with_commit)
+        outcomes, notes = miner.finisher.finish(outcomes, miner.change_of, ends_with_commit)
     if outcomes[-1].reason == _SHALLOW_END:
         fetch = f"git -C {shlex.quote(str(source.path))} fetch --unshallow"
         notes.append(f"This is a shallow clone. For older commits, run `{fetch}`, and this again.")
@@ -327,51 +344,3 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
         needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
         return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"
     return None
-
-
-def _with_prompts(
-    miner: Miner,
-    outcomes: Sequence[Outcome],
-    texts: Mapping[str, str],
-    ends_with_commit: Callable[[str], bool],
-) -> tuple[list[Outcome], list[str]]:
-    """Write the missing prompts, and return the outcomes with fresh flags, and any notes.
-
-    Flags concern the prompts and the harness as they are now, so each call works them out anew.
-    """
-    source, workspace = miner.repository, miner.workspace
-    today, present = source.tree(source.head), prompts_in(workspace)
-    if miner.provider:
-        harness = miner.provider.harness
-    else:
-        harness = {path: today[path] for path in sorted(harness_paths(today))}
-    new, committing, flagged, unread = {}, [], [], 0
-    for outcome in outcomes:
-        if name := outcome.scenario:
-            commit = source.commit(outcome.commit)
-            request = request_of(source, commit, texts)
-            if (own := workspace / "scenarios" / name / PROMPT).is_file():
-                prompt = decoded(own.read_bytes())
-            else:
-                new[name] = prompt_of(request, outcome.interface)
-                prompt = present.get(name, new[name])
-                unread += request not in prompt and request != request_of(source, commit, {})
-                if ends_with_commit(name) and COMMIT not in prompt:
-                    committing.append(name)
-                    prompt = f"{prompt}\n{COMMIT}\n"
-            fix = Fix(change := miner.change_of(commit))
-            written = prompt_of("", outcome.interface) + COMMIT
-            flags = [
-                *prompt_flags(prompt, written, fix, has_issue=points_to_an_issue(commit)),
-                *harness_flags(harness, today, change, fix),
-            ]
-            keep_flags(workspace / "scenarios" / name, flags, prompt)
-            outcome = outcome.model_copy(update={"flags": flags})
-        flagged.append(outcome)
-    add_prompts(workspace, new)
-    ask_to_commit(workspace, committing)
-    note = (
-        f"--texts was not used for {count(unread, 'task')} with a prompt in {BOOK} already. "
-        "Delete a task's prompt from that file to have it written again."
-    )
-    return flagged, [note] if unread else []

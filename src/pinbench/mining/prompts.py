@@ -1,23 +1,18 @@
-"""Writing a mined task's prompt: the request, and the interface that the hidden tests use.
-
-The request comes from the commit's message, or from its pull request and issues. The interface is
-what no agent could guess: new signatures, options and exact texts.
-"""
+"""A mined task's request, from its commit's message or its issues, and the file of prompts."""
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from pinbench.drafts.draft import read_or_refuse
 from pinbench.drafts.repository import Commit, Repository
+from pinbench.drafts.written import Written
 from pinbench.errors import RefusedError
-from pinbench.mining.change import BUILT, Change, Fix, words_in
-from pinbench.mining.languages import CODE, language_of
-from pinbench.mining.languages.protocol import Language, Signature, text_in
 from pinbench.spec.folder import is_litter
 from pinbench.spec.problems import MistakeError, Problems
 from pinbench.spec.read_scenario import BOOK, read_book, section, with_closing
+from pinbench.spec.scenario import prompt_hash
 from pinbench.spec.text import read_text
 from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.records import write_atomically
@@ -29,7 +24,8 @@ The agent is given the text below each `# task:` line, and nothing above the fir
 Edit it freely, then run `pinbench pin`. Mining again only adds the tasks that are missing.
 """
 _TRAILER = re.compile(
-    r"(?im)^([a-z]+(-[a-z]+)*-(by|id|session)|cc):\s.*$|^.{0,4}Generated with \[.*$|^-{5,}$"
+    r"(?im)^([a-z]+(-[a-z]+)*-(by|id|session)|cc|github-issue):\s.*$"
+    r"|^.{0,4}Generated with \[.*$|^-{5,}$"
 )
 _MERGE = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit) ")
 _ISSUE = r"(?:(?:[\w.-]+/[\w.-]+)?#\d+|https?://(?=\S*/(?:issues|pull)/\d)[^\s,]++)"
@@ -39,9 +35,13 @@ _POINTER = re.compile(
 _MERGED = re.compile(r"(?m)^Merge pull request #\d+ from \S+ *$")
 _KEY = re.compile(r"[0-9]+|[0-9a-f]{7,64}")
 _LARGEST_EXPORT = 64 << 20
-_MOST_SIGNATURES, _MOST_TEXTS, _LONGEST = 40, 20, 2000
-
-_LITERAL = re.compile(r"""(["'`])((?:(?!\1)[^\\\n]){4,160})\1""")
+_CODE = re.compile(
+    r"(?m)^ {0,3}(?P<fence>`{3,}|~{3,})[^`\n]*\n(?s:.*?)(?:^ {0,3}(?P=fence)[`~]* *$|\Z)"
+    r"|(?<=\n\n)(?:(?: {4}|\t).*(?:\n(?= {4}|\t))?)+"
+    r"|(?<!`)(?P<ticks>`++)(?:(?!\n\s*\n)(?s:.))+?(?<!`)(?P=ticks)(?!`)"
+    r"|(?P<comment><!--(?s:.*?)-->)"
+)
+"""A fenced block, an indented block or a span of Markdown, or else a comment that hides them."""
 
 
 def read_texts(folder: Path) -> dict[str, str]:
@@ -91,12 +91,26 @@ def request_of(repository: Repository, commit: Commit, texts: Mapping[str, str])
         merged = (each.message for each in repository.brought_in(commit))
         body = commit.message.strip().partition("\n")[2].strip()
         parts = [body] if body else [text for text in merged if not _MERGE.match(text)]
-    text = re.sub(r"(?s)<!--.*?-->|\0", "", "\n\n".join(parts))
+    text, restore = code_set_aside("\n\n".join(parts))
     # The number would lead an agent with a network to the answer.
     text = re.sub(r"(?m) *\(#\d+\)$", "", _TRAILER.sub("", text))
     if not supplied:
         text = _MERGED.sub("", _POINTER.sub("", text))
-    return re.sub(r"\n\s*\n", "\n\n", text).strip()
+    return restore(re.sub(r"\n\s*\n", "\n\n", text).strip())
+
+
+def code_set_aside(markdown: str) -> tuple[str, Callable[[str], str]]:
+    """Return Markdown with no comments and a mark for each piece of code, and the way back."""
+    pieces: list[str] = []
+
+    def mark(found: re.Match[str]) -> str:
+        pieces.append(found[0])
+        return "" if found["comment"] else f"\0{len(pieces) - 1}\0"
+
+    def restore(text: str) -> str:
+        return re.sub(r"\0(\d+)\0", lambda found: pieces[int(found[1])], text)
+
+    return _CODE.sub(mark, markdown.replace("\0", "")), restore
 
 
 def points_to_an_issue(commit: Commit) -> bool:
@@ -122,7 +136,18 @@ def add_prompts(workspace: Path, prompts: Mapping[str, str]) -> None:
     if missing := [section(name, text) for name, text in prompts.items() if name not in present]:
         old = read_or_refuse(path) if path.exists() else _PREFACE
         text = "\n".join([old if old.endswith("\n") else f"{old}\n", *missing])
+        for name in prompts.keys() - present:
+            Written(workspace, f"prompts/{name}").add(_fingerprint(prompts[name]))
         write_atomically(path.resolve(), text.encode(errors="replace"))
+
+
+def is_as_mined(workspace: Path, task: str, prompt: str) -> bool:
+    """Whether a prompt is one that mining wrote, and that nobody has edited."""
+    return _fingerprint(prompt) in Written(workspace, f"prompts/{task}").fingerprints
+
+
+def _fingerprint(prompt: str) -> str:
+    return prompt_hash(prompt.replace(COMMIT, ""))
 
 
 def ask_to_commit(workspace: Path, tasks: Collection[str]) -> None:
@@ -130,55 +155,3 @@ def ask_to_commit(workspace: Path, tasks: Collection[str]) -> None:
     if tasks:
         text = with_closing(read_or_refuse(path := workspace / BOOK), tasks, COMMIT)
         write_atomically(path.resolve(), text.encode(errors="replace"))
-
-
-def interface_of(change: Change, fix: Fix) -> str:
-    """Return the part of a prompt that lists the new signatures and texts that tests use.
-
-    It shows no function's body, and is empty if the tests need nothing new.
-    """
-    tests = "\n".join(change.added_text(path) for path in change.tests if path.endswith(CODE))
-    used, blocks = words_in(tests), []
-    for path in change.sources:
-        is_copy = BUILT.search(path) and not all(map(BUILT.search, change.sources))
-        if (language := language_of(path)) and path in change.after and not is_copy:
-            old = set(language.signatures(path, text_in(change.before, path)))
-            new = dict.fromkeys(language.signatures(path, text_in(change.after, path)))
-            if needed := [e for e in new if e not in old and _is_used(e, used, language)]:
-                blocks.append(_block(path, needed[:_MOST_SIGNATURES], language))
-    paragraphs = ["Tests will use these, which are new or changed:", *blocks] if blocks else []
-    if texts := [text for text in _texts(tests, fix) if text not in words_in("".join(blocks))]:
-        listed = "\n".join(f'- "{text}"' for text in texts[:_MOST_TEXTS])
-        paragraphs += ["Tests will expect these exact texts:", listed]
-    return "\n\n".join(paragraphs)
-
-
-def _is_used(signature: Signature, used: set[str], language: Language) -> bool:
-    name, owner, _ = signature
-    if name == language.constructor:
-        return any(each in used for each in re.findall(r"class ([\w$]+)", owner))
-    return name in used
-
-
-def _texts(tests: str, fix: Fix) -> list[str]:
-    """Return the string literals that both the tests and the fix have, and the seed lacks."""
-    code = re.sub(r"(?m)^\s*(#|//|/\*|\*).*", "", fix.new_text)
-    strings = "\n".join(found[2] for found in _LITERAL.finditer(code))
-    wanted = (found[2].strip() for found in _LITERAL.finditer(tests))
-    whole = (
-        text
-        for text in wanted
-        if re.search(r"[A-Za-z]{3}", text) and text in strings and text not in fix.old_text
-    )
-    return list(dict.fromkeys(whole))
-
-
-def _block(path: str, signatures: list[Signature], language: Language) -> str:
-    lines, last = [], ""
-    for _, owner, line in signatures:
-        if owner and owner != last:
-            lines.append(owner)
-        shown = line if len(line) <= _LONGEST else f"{line[:_LONGEST]} ..."
-        lines.append(f"    {shown}" if owner else shown)
-        last = owner or line
-    return "\n".join([f"```{language.fence}", f"{language.comment} {path}", *lines, "```"])

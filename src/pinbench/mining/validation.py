@@ -1,13 +1,13 @@
 """Deciding from as few scorings as possible whether a commit's tests tell its fix from its seed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from pinbench.errors import count
 from pinbench.mining.trials import Trial
 from pinbench.scoring.calibration import MANY_FAILURES
 from pinbench.scoring.scores import SuiteScore
-from pinbench.scoring.varying_ids import entry_for, left_out, passed_as, varying_starts
+from pinbench.scoring.varying_ids import Verdicts, entry_for, left_out, passed_as, varying_starts
 from pinbench.spec.scenario import SuiteSpec
 
 PASS_ANYWAY = "its tests pass without the change"
@@ -23,13 +23,37 @@ class NoTaskError(Exception):
 
 @dataclass
 class Validated:
-    """The suites that can score a task, with counts of their new, kept and flaky tests."""
+    """The suites that can score a task, with their new, kept and flaky tests."""
 
     suites: list[SuiteSpec] = field(default_factory=list)
-    newly_passing: int = 0
-    still_passing: int = 0
+    newly: set[str] = field(default_factory=set)
+    """The tests that count and need the fix."""
+    still: set[str] = field(default_factory=set)
+    """The tests that count and pass on the seed too."""
     flaky: int = 0
     warnings: list[str] = field(default_factory=list)
+    scorings: dict[str, list[Verdicts]] = field(default_factory=dict)
+    """Each suite's verdicts on the fix."""
+
+    @property
+    def newly_passing(self) -> int:
+        return len(self.newly)
+
+    @property
+    def still_passing(self) -> int:
+        return len(self.still)
+
+    def leave_out(self, tests: Collection[str]) -> None:
+        """Stop counting these tests, and drop any suite that has no other."""
+        self.newly.difference_update(tests)
+        self.still.difference_update(tests)
+        suites, self.suites = self.suites, []
+        for spec in suites:
+            scorings = self.scorings[spec.name]
+            new = (entry_for(spec, test, scorings) for test in tests if test in scorings[0])
+            if not (self.newly | self.still).isdisjoint(scorings[0]):
+                entries = sorted({*spec.leave_out, *new})
+                self.suites.append(spec.model_copy(update={"leave_out": entries}))
 
 
 def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
@@ -101,8 +125,9 @@ def _add(
     if not (counted := on_fix[0] - left_out(spec, known)):
         return
     found.suites.append(spec)
-    found.newly_passing += len(counted - on_seed[0])
-    found.still_passing += len(counted & on_seed[0])
+    found.scorings[spec.name] = list(scorings)
+    found.newly |= counted - on_seed[0]
+    found.still |= counted & on_seed[0]
     if (failed := _failures(fixed[0])) > MANY_FAILURES * len(known):
         found.warnings.append(f"the commit itself fails {failed} of {count(len(known), 'test')}")
     found.warnings += [f"on the commit itself, {problem}" for problem in fixed[0].faults[:3]]

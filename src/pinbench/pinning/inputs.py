@@ -104,7 +104,7 @@ def _scenario(scenario: Scenario) -> ScenarioPins:
             **{f"service {name}": folder.digest for name, folder in scenario.services.items()},
             **{f"program {each.variable}": digest(each.candidates) for each in spec.programs},
             **{f"seconds {n}": digest(s.seconds) for n, s in steps if s.seconds},
-            **_fields(spec, "workdir", "env", "exclude", "services"),
+            **_fields(spec, "workdir", "env", "exclude", "services", "withheld"),
         },
         rules={f"rules/{path}": digest(text) for path, text in scenario.rules.items()},
         solution={

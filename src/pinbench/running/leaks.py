@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from pinbench.spec.folder import Folder, printable
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.spec.withheld import file_without_lines
 
 Role = Literal["test", "group", "expected", "other"]
 
@@ -317,9 +318,11 @@ def _package_names(kit: KitRequest | None) -> set[str]:
 
 
 def _seen(scenario: Scenario, arms: Iterable[Arm]) -> _Files:
-    home = f"scenarios/{scenario.name}"
+    home, withheld = f"scenarios/{scenario.name}", scenario.spec.withheld
     for step, prompt in zip(scenario.spec.steps, scenario.prompts, strict=True):
-        yield f"{home}/{step.prompt}", prompt.encode()
+        # Mining has the prompt state the tests' names and texts on purpose.
+        if scenario.spec.origin != "mined":
+            yield f"{home}/{step.prompt}", prompt.encode()
     for path, rule in scenario.rules.items():
         yield f"{home}/rules/{path}", rule.encode()
     for path, content in scenario.attachments.items():
@@ -335,7 +338,8 @@ def _seen(scenario: Scenario, arms: Iterable[Arm]) -> _Files:
             yield f"arms/{arm.name}/{arm.spec.manual}", arm.manual.encode()
         if arm.overlay and not arm.copy_of:
             for path, content in _texts(arm.overlay):
-                yield f"arms/{arm.name}/{arm.spec.files}/{path}", content
+                shown = file_without_lines(content, withheld) if withheld else content
+                yield f"arms/{arm.name}/{arm.spec.files}/{path}", shown
         if arm.spec.setup:
             for path, content in _texts(arm.files.without(arm.spec.manual or "")):
                 yield f"arms/{arm.name}/{path}", content

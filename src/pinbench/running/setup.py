@@ -8,9 +8,11 @@ from pinbench.agents.command import read_usage_line
 from pinbench.running.context import Context
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount, Sandbox
+from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.fields import matcher
 from pinbench.spec.folder import Entry, Folder
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.spec.withheld import file_without_lines
 from pinbench.store.disk_space import limited
 from pinbench.store.history import start_repository
 from pinbench.store.observations import AttemptEnd, Cost
@@ -86,6 +88,12 @@ def write_files(
         (project / path).write_bytes(arm.rewritten_bytes(path))
     texts = {context.manual_name: arm.manual, CONTROL_FILE: control}
     _write(project, {path: text for path, text in texts.items() if text is not None})
+    if withheld := scenario.spec.withheld:
+        laid = arm.overlay.entries.items() if arm.overlay else ()
+        documents = [path for path, e in laid if e.kind == "file" and path.endswith(DOCUMENTS)]
+        for path in [*documents, *(path for path in texts if texts[path] is not None)]:
+            content = file_without_lines((project / path).read_bytes(), withheld)
+            (project / path).write_bytes(content)
 
 
 def run_setup(

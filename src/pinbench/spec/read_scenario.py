@@ -223,6 +223,17 @@ def with_closing(book: str, tasks: Collection[str], paragraph: str) -> str:
     return book
 
 
+def with_prompt(book: str, task: str, prompt: str) -> str:
+    """Return the text of prompts.md with another prompt for one task."""
+    end = len(book)
+    for heading in reversed(list(_HEADING.finditer(book))):
+        if heading[1] == task:
+            gap = "\n" if book[end:] else ""
+            return f"{book[: heading.start()]}{section(task, prompt)}{gap}{book[end:]}"
+        end = heading.start()
+    return book
+
+
 def read_book(workspace: WorkspaceFiles) -> Mapping[str, str]:
     """Return the prompts in prompts.md by task name. Text before the first heading is ignored."""
     text = (workspace.text(BOOK) if workspace.has(BOOK) else None) or ""

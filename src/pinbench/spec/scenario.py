@@ -32,6 +32,14 @@ class TaskFlag(Strict):
     """The hash of the prompt that was flagged. Once the prompt is edited, the flag is hidden."""
 
 
+class WithheldLine(Strict):
+    """A line of an arm's instructions that tells a task's fix, and that its runs do not get."""
+
+    line: str = Field(min_length=1)
+    instead: str = ""
+    """What the line said before the task's commit. By default it is just removed."""
+
+
 def prompt_hash(prompt: str) -> str:
     return hashlib.sha256(" ".join(prompt.split()).encode(errors="replace")).hexdigest()[:16]
 
@@ -292,6 +300,8 @@ class ScenarioSpec(Strict):
     """Texts that the leak scan lets the agent see, though a hidden test or a harness has them."""
     flags: list[TaskFlag] = Field(default_factory=list)
     """What mining found doubtful, for the report."""
+    withheld: list[WithheldLine] = Field(default_factory=list)
+    """Lines to take out of every arm's instruction file and documents, in this task alone."""
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec]
     """An imported task may have none. Its runs are then not graded."""

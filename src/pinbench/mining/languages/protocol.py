@@ -73,12 +73,19 @@ class Language(Protocol):
     """A pattern for a line that defines a top-level name, with that name as its one group."""
     import_line: str
     """A pattern for the start of a line that only imports, and so does not identify a fix."""
+    literal: str = (
+        r"""(?<!\w)b?r(?P<fence>#*)"(?s:.*?)"(?P=fence)|"(?:[^"\\]|\\(?s:.))*+"|`[^`]*+`"""
+        r"|'(?:[^'\\\n]|\\.[^'\n]{0,9})'"
+    )
+    """A pattern for a string or a character with its quotes. The default fits Go and Rust."""
     comment: str
     """What starts a line comment."""
     fence: str
     """Its name in a Markdown code block."""
     constructor: str | None = None
     """The method that a test calls by the name of its class."""
+    is_compiled: bool = False
+    """Whether a test needs every declaration that it touches to be just as it expects."""
 
     def is_test(self, tree: Tree, path: str) -> bool:
         """Whether a file of this language holds test cases, and is not only a helper."""

@@ -68,6 +68,10 @@ class Node(Language):
     comment = "//"
     fence = "ts"
     constructor = "constructor"
+    literal = (
+        r"""'(?:[^'\\\n]|\\(?s:.))*+'|"(?:[^"\\\n]|\\(?s:.))*+"|`(?:[^`\\]|\\(?s:.))*+`"""
+        r"|(?<=[(,=:\[!&|?])\s*+/(?![/*])(?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\])++/"
+    )
     dependencies = staticmethod(node_dependencies)
 
     def is_test(self, tree: Tree, path: str) -> bool:

@@ -62,6 +62,10 @@ class Python(Language):
     comment = "#"
     fence = "python"
     constructor = "__init__"
+    literal = (
+        r'"""(?:[^\\]|\\(?s:.))*?"""|"(?:[^"\\\n]|\\(?s:.))*+"'
+        r"|'''(?:[^\\]|\\(?s:.))*?'''|'(?:[^'\\\n]|\\(?s:.))*+'"
+    )
     dependencies = staticmethod(python_dependencies)
 
     def is_test(self, tree: Tree, path: str) -> bool:

@@ -1,0 +1,111 @@
+"""The part of a prompt that states what the hidden tests need and no agent could guess."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from pinbench.mining.change import BUILT, Change, words_in
+from pinbench.mining.demands import Demand
+from pinbench.mining.languages import language_of
+from pinbench.mining.languages.protocol import Language, Signature, text_in
+
+_LONGEST_SIGNATURE, _LONGEST_DOC = 2000, 400
+
+
+def signatures_for(
+    change: Change, files: Collection[str], mocked: set[str]
+) -> dict[str, list[Signature]]:
+    """Return the new and changed declarations that these test files need, by source file."""
+    used, around = set(mocked), set[str]()
+    for source in map(change.source, files):
+        used |= source.names_in(change.test_lines[source.path])
+        around |= source.names_in(range(len(source.code)))
+    candidates: list[tuple[str, Signature, bool, bool]] = []
+    for path in change.sources:
+        is_copy = BUILT.search(path) and not all(map(BUILT.search, change.sources))
+        if not (language := language_of(path)) or path not in change.after or is_copy:
+            continue
+        old = set(language.signatures(path, text_in(change.before, path)))
+        for each in dict.fromkeys(language.signatures(path, text_in(change.after, path))):
+            if each not in old:
+                was = [line for name, owner, line in old if (name, owner) == each[:2]]
+                # A call that spans lines may gain an argument on a line of its own.
+                gained = words_in(each[2]) - words_in(" ".join(was)) if was else set()
+                is_used = _is_used(each, used, language) or (
+                    bool(gained & used) and _is_used(each, around, language)
+                )
+                candidates.append((path, each, is_used, not was and not each[1]))
+    types = words_in(" ".join(each[2] for _, each, is_used, _ in candidates if is_used))
+    found: dict[str, list[Signature]] = {}
+    for path, each, is_used, is_new in candidates:
+        if is_used or (is_new and each[0][:1].isupper() and each[0] in types):
+            found.setdefault(path, []).append(each)
+    return found
+
+
+def _is_used(signature: Signature, used: set[str], language: Language) -> bool:
+    name, owner, _ = signature
+    if name == language.constructor:
+        return any(each in used for each in re.findall(r"class ([\w$]+)", owner))
+    return name in used
+
+
+def docs_in(change: Change, path: str) -> dict[str, str]:
+    """Return the docstring or comment of each name that the commit newly declared in a file."""
+    source, old = change.source(path), words_in(text_in(change.before, path))
+    new = (each for each in source.statements if each.name and each.name not in old)
+    docs = {each.name: source.doc_of(each) for each in reversed(list(new))}
+    return {name: shortened(doc, _LONGEST_DOC) for name, doc in docs.items() if doc}
+
+
+def shortened(text: str, most: int) -> str:
+    """Return as many whole sentences as fit, which may be none."""
+    return text if len(text) <= most else text[: text.rfind(". ", 0, most) + 1]
+
+
+def code_block(path: str, signatures: Sequence[Signature], docs: dict[str, str]) -> str:
+    language = language_of(path)
+    assert language
+    lines, last = [], ""
+    for name, owner, line in signatures:
+        if owner and owner != last:
+            lines.append(owner)
+        indent = "    " if owner else ""
+        if docs.get(name):
+            lines.append(f"{indent}{language.comment} {docs[name]}")
+        is_long = len(line) > _LONGEST_SIGNATURE
+        lines.append(indent + (f"{line[:_LONGEST_SIGNATURE]} ..." if is_long else line))
+        last = owner or line
+    return "\n".join([f"```{language.fence}", f"{language.comment} {path}", *lines, "```"])
+
+
+def interface_text(
+    blocks: Sequence[str], files: Sequence[str], demands: Iterable[Demand], tests: Sequence[str]
+) -> str:
+    """Join the signatures, new files, other demands and names of tests. Any may be empty."""
+    shown = words_in("\n".join(blocks))
+    wanted = sorted({each for each in demands if each.value not in shown})
+    texts = [each.value for each in wanted if each.kind == "text"]
+    names = [each.value for each in wanted if each.kind in ("name", "number")]
+    names = [name for name in names if name not in texts]
+    quoted = [json.dumps(text, ensure_ascii=False) for text in texts]
+    paragraphs = ["Tests will use these, which are new or changed:", *blocks] if blocks else []
+    if files:
+        paragraphs.append(f"Tests will load these new files: {_spans(files)}.")
+    if names:
+        paragraphs.append(f"Tests will use these new fields, keys and values: {_spans(names)}.")
+    if texts:
+        has_holes = any(re.search(r"\{.*\}|%[a-z]", text) for text in texts)
+        holes = ", with any placeholders filled in" if has_holes else ""
+        paragraphs += [f"Tests will expect these exact texts{holes}:", _listed(quoted)]
+    if tests:
+        paragraphs += ["These new or changed tests will check your work:", _listed(tests)]
+    return "\n\n".join(paragraphs)
+
+
+def _spans(texts: Iterable[str]) -> str:
+    return ", ".join(f"`{text}`" for text in texts)
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {text}" for text in texts)
