@@ -14,6 +14,7 @@ import numpy
 
 from pinbench.analysis.comparisons import decide
 from pinbench.analysis.estimates import estimate
+from pinbench.analysis.looks import AS_PLANNED
 from pinbench.analysis.power import DIFFICULTY_SPREAD, EFFECT_SPREAD, Size, power, shift_for
 
 MOST_WRONG, LEAST_POWER, MOST_MISPREDICTED = 0.06, 0.70, 0.10
@@ -97,7 +98,10 @@ def draw(world, size, gap, campaigns, seed):
 
 def verdict(scenarios, margin):
     found = estimate(scenarios, is_share=True)
-    return decide(found, scenarios, higher_is_better=True, is_share=True, margin=margin).verdict
+    ruling = decide(
+        found, scenarios, higher_is_better=True, is_share=True, margin=margin, looks=AS_PLANNED
+    )
+    return ruling.verdict
 
 
 def shares(world, size, gap, campaigns, seed, margin=None):

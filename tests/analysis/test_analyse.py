@@ -4,6 +4,7 @@ from typing import get_args
 import pytest
 
 from pinbench.analysis.analyse import analyse
+from pinbench.analysis.looks import FIRST_LOOK, Looks
 from pinbench.analysis.record import COMPARED, Design, RunValues
 from pinbench.report.text import analysis_text
 from pinbench.spec.campaign import SHARES, ComparedMetric
@@ -45,16 +46,16 @@ def planted(repetitions):
 def test_five_runs_of_15_violations_against_five_of_none_is_better():
     found = pooled(planted(5), "M-E1", controls={"docs": "tool"})
     assert (found.verdict, found.primary, found.variance) == ("better", True, "beyond variance")
-    assert (found.p_value, found.p_holm) == pytest.approx((2 / 252, 4 / 252))
+    assert (found.p_value, found.p_holm) == pytest.approx((2 / 252, 6 / 252))
     assert found.interval == pytest.approx((-15, -3.93), abs=0.01)
 
 
 def test_four_are_not_enough_for_two_arms_and_the_verdict_says_why():
     found = pooled(planted(4), "M-E1")
     assert (found.verdict, found.interval[1] < 0) == ("inconclusive", True)
-    assert "Holm's correction for 2 comparisons (p = 0.057)" in found.reason
-    assert found.needed.repetitions == 5
-    assert "Holm's correction" in analysis_text(analyse(planted(4), Design()))
+    assert "correction for 2 comparisons (p = 0.071)" in found.reason
+    assert found.needed.repetitions == 6
+    assert "after the correction for" in analysis_text(analyse(planted(4), Design()))
 
 
 def test_an_arm_with_no_result_has_no_comparison_and_still_counts_for_holm():
@@ -157,8 +158,9 @@ def test_a_pinned_primary_metric_takes_over_where_it_is_measured():
 def test_the_size_that_is_asked_for_does_settle_it():
     gains = [0.3, -0.1, 0.2, 0, -0.1, 0.3]
     few = pooled(tasks("baseline", [0.5] * 6) + tasks("tool", [0.5 + g for g in gains]))
-    assert (few.verdict, few.needed.scenarios, few.needed.repetitions) == ("inconclusive", 31, None)
-    many = pooled(tasks("baseline", [0.5] * 30) + tasks("tool", [0.5 + g for g in gains] * 5))
+    assert (few.verdict, few.needed.scenarios, few.needed.repetitions) == ("inconclusive", 52, None)
+    runs = tasks("baseline", [0.5] * 54) + tasks("tool", [0.5 + g for g in gains] * 9)
+    many = pooled(runs, looks=Looks(FIRST_LOOK, [0, 1]))
     assert (many.verdict, many.needed) == ("better", None)
 
 

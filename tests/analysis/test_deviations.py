@@ -74,10 +74,10 @@ def test_a_changed_arm_did_not_alternate(lab):
 def test_the_plan_gives_the_smallest_effect_and_the_price_of_a_wanted_one(lab):
     lab.set(repetitions=5, wanted_effect=0.5)
     shown = " ".join(lab.build("pin", "plan").out.split())
-    # 18 runs in each of 2 arms, at 0.25 USD or 0.20 EUR.
+    # 20 runs in each of 2 arms, at 0.25 USD or 0.20 EUR.
     assert (
-        "single (1 scenario, 5 runs each): a gain of 83.4 points or more. Detecting 50 points "
-        "would take 1 scenario, 18 runs each (about 7.20 EUR in all), "
+        "single (1 scenario, 5 runs each): a gain of 95.6 points or more. Detecting 50 points "
+        "would take 1 scenario, 20 runs each (about 8.00 EUR in all), "
         "or 6 scenarios, 5 runs each (about 12.00 EUR in all)."
     ) in shown
 

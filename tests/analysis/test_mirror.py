@@ -46,7 +46,7 @@ def test_each_planted_effect_is_found_in_its_own_part_alone(trials):
     assert [outcome_of_part(part, trials, {})[0] for part in PARTS] == [
         *("keep", "cut", "undecided", "undecided")
     ]
-    assert [cost_effect(trial, 4) for trial in trials] == [None, "dearer", None, None]
+    assert [cost_effect(trial) for trial in trials] == [None, "dearer", None, None]
     low, high = trials[1].comparisons[1].interval
     assert low < 1 / 1.6 - 1 < high
 
@@ -74,7 +74,7 @@ def test_a_run_without_its_partner_is_left_out_and_an_unknown_cost_gives_no_verd
     assert len(trials_of(choice, [first, *rest])[0].comparisons[0].scenarios) == 39
     unknown = RunValues(**vars(second) | {"unknown": frozenset({"cost"})})
     dear = trials_of(choice, [first, unknown, *rest])[1]
-    assert (cost_effect(dear, 4), dear.comparisons[1].reason) == (None, "it is not known for 1 run")
+    assert (cost_effect(dear), dear.comparisons[1].reason) == (None, "it is not known for 1 run")
 
 
 @pytest.mark.parametrize(

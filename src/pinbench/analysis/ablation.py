@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from pinbench.agents.registry import conventions_of
 from pinbench.analysis.adherence import Adherence
-from pinbench.analysis.comparisons import compare
+from pinbench.analysis.comparisons import compare, equivalence_level
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share
+from pinbench.analysis.looks import ONE_LOOK, Looks, PValues, Seen
 from pinbench.analysis.mirror import from_halves
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.part_use import sign_of, trace_of
@@ -78,6 +79,10 @@ class Ablation(Part):
     parts: list[PartResult]
     trials: list[Trial]
 
+    def tests(self, part: str) -> bool:
+        """Whether some runs lack this part and no other."""
+        return any(trial.parts == [part] for trial in self.trials)
+
 
 TESTS, COST = "M-Q1", "M-K1"
 _CONDUCT = ("M-E1", "M-F1")
@@ -90,37 +95,44 @@ def against_whole(
     derived: Sequence[str],
     primary: str | None,
     margins: Mapping[str, float],
+    looks: Looks = ONE_LOOK,
 ) -> dict[str, list[Comparison]]:
     """Compare each arm that lacks a part with the whole harness, on the deciding metrics and cost.
 
-    `runs` are all on one model.
+    `runs` are all on one model. Holm's correction spans all the comparisons.
     """
     by_arm: dict[str, list[Comparison]] = {arm: [] for arm in derived}
     # A part gets one answer, so all scenarios are one pool.
     pool = [replace(r, collection=None, category=None) for r in runs if r.arm in (whole, *derived)]
-    if not pool:
-        return by_arm
-    design = Design(baseline=whole, arms=derived, primary=TESTS, margins=margins)
-    found = list(compare(pool, design, pooled=True))
-    deciding = [each for each in found if each.metric in (TESTS, *_CONDUCT, primary)]
-    corrected = holm([each.p_value for each in deciding])
-    for each, p_holm in zip(deciding, corrected, strict=True):
-        changes: dict[str, object] = {"primary": True}
+    design = Design(whole, arms=derived, primary=TESTS, margins=margins, looks=looks.alone)
+    deciding = (TESTS, *_CONDUCT, primary)
+    found = [c for c in compare([pool] if pool else [], design) if c.metric in (*deciding, COST)]
+    # An arm with no result yet still counts, but costs that never differ can give no verdict.
+    tested = [each for each in found if each.metric in deciding or each.p_value is not None]
+
+    def earlier(seen: Seen) -> PValues:
+        pools = filter(None, [list(filter(seen, pool))])
+        then = {(c.arm, c.metric): c for c in compare(pools, replace(design, looks=ONE_LOOK))}
+        return [each.p_value if (each := then.get((c.arm, c.metric))) else None for c in tested]
+
+    p_values = [each.p_value for each in tested]
+    corrected = zip(holm(p_values), looks.adjusted(p_values, earlier), strict=True)
+    by_test = dict(zip(((c.arm, c.metric) for c in tested), corrected, strict=True))
+    for each in found:
+        changes: dict[str, object] = {"primary": each.metric in deciding}
+        p_holm, p_adjusted = by_test.get((each.arm, each.metric), (1, 1))
         if each.p_value is not None:
-            changes["p_holm"] = p_holm
-        if each.verdict in ("better", "worse") and p_holm >= ALPHA:
-            reason = f"not after Holm's correction for {len(deciding)} comparisons"
+            changes |= {"p_holm": p_holm, "p_adjusted": p_adjusted}
+        if each.verdict in ("better", "worse") and p_adjusted >= ALPHA:
+            reason = f"not after the correction for {looks.correction(len(tested))}"
             changes |= {"verdict": "inconclusive", "reason": reason}
         if each.metric == TESTS:
-            changes |= _with_no_difference(each, len(derived))
+            changes |= _with_no_difference(each, equivalence_level(len(derived), looks))
         by_arm[each.arm].append(each.model_copy(update=changes))
-    for each in found:
-        if each.metric == COST != primary:
-            by_arm[each.arm].append(each)
     return by_arm
 
 
-def _with_no_difference(tests: Comparison, family: int) -> dict[str, object]:
+def _with_no_difference(tests: Comparison, level: float) -> dict[str, object]:
     """Return the interval and verdict to use when no scenario's hidden tests differ at all.
 
     There is no t interval then, but the share of scenarios that could differ can be bounded.
@@ -129,7 +141,7 @@ def _with_no_difference(tests: Comparison, family: int) -> dict[str, object]:
     n = sum(pair.against_value > 0 for pair in tests.paired)
     if tests.interval or n < 2 or any(pair.difference for pair in tests.paired):
         return {}
-    reach, strict = (1 - lowest_share(n, n, a) for a in (ALPHA, min(ALPHA, 2 * ALPHA / family)))
+    reach, strict = (1 - lowest_share(n, n, a) for a in (ALPHA, level))
     verdict = "equivalent" if strict < (tests.margin or 0) else "inconclusive"
     method = "exact binomial limits, since no scenario differs"
     return {"interval": (-reach, reach), "method": method, "verdict": verdict, "reason": None}
@@ -185,16 +197,20 @@ def _labels(comparisons: Sequence[Comparison]) -> str:
 
 
 def ablations_of(
-    campaign: Campaign, rows: Sequence[Row], stored: Sequence[StoredRun], rules: Sequence[Adherence]
+    campaign: Campaign,
+    rows: Sequence[Row],
+    stored: Sequence[StoredRun],
+    rules: Sequence[Adherence],
+    looks: Looks,
 ) -> Iterator[Ablation]:
     """Yield the findings for each harness that lists its parts, even if none was left out."""
-    by_id = {run.record.id: run for run in stored}
+    by_id, looks = {run.record.id: run for run in stored}, looks.split(len(campaign.spec.models))
     for arm in map(campaign.arms.__getitem__, campaign.spec.arms):
         if arm.spec.parts and arm.spec.role == "harness" and not arm.is_ablation:
             for model in campaign.spec.models:
                 own = [row for row in rows if row.model == model]
                 verdicts = [rule for rule in rules if rule.model == model]
-                yield _ablation(campaign, arm, model, own, by_id, verdicts)
+                yield _ablation(campaign, arm, model, own, by_id, verdicts, looks)
 
 
 def _ablation(
@@ -204,6 +220,7 @@ def _ablation(
     rows: Sequence[Row],
     stored: Mapping[str, StoredRun],
     rules: Sequence[Adherence],
+    looks: Looks,
 ) -> Ablation:
     spec = campaign.spec
     choice = campaign.ablation if spec.ablate == arm.name else None
@@ -223,7 +240,7 @@ def _ablation(
         if sign and own and not any(seen):
             idle[part.name] = sign.absence
 
-    trials = list(_trials(campaign, choice, rows, idle)) if choice else []
+    trials = list(_trials(campaign, choice, rows, idle, looks)) if choice else []
     given = stored[whole[0].run].record.model_given if whole else model
     price = Prices(spec.prices).of(given)
     turns = [row.turns / len(row.steps) for row in whole if row.turns and row.steps]
@@ -247,7 +264,7 @@ def _ablation(
                 exercised_in=uses,
                 outcome=outcome,
                 reason=reason,
-                **(_cost_fields(alone, len(trials)) if alone else {}),
+                **(_cost_fields(alone) if alone else {}),
                 **(_to_decide(campaign, alone, rows) if alone and outcome == "undecided" else {}),
             )
         )
@@ -258,14 +275,14 @@ def _ablation(
 
 
 def _trials(
-    campaign: Campaign, choice: Choice, rows: Sequence[Row], idle: Mapping[str, str]
+    campaign: Campaign, choice: Choice, rows: Sequence[Row], idle: Mapping[str, str], looks: Looks
 ) -> Iterator[Trial]:
     runs, primary = list(map(run_of, rows)), campaign.spec.primary
     margins, arms = design_of(campaign).margins, list(map(choice.arm_without, choice.units))
     if choice.halves:
-        found = from_halves(runs, choice, [TESTS, *_CONDUCT, primary or TESTS], margins)
+        found = from_halves(runs, choice, [TESTS, *_CONDUCT, primary or TESTS], margins, looks)
     else:
-        found = against_whole(runs, choice.arm, arms, primary, margins)
+        found = against_whole(runs, choice.arm, arms, primary, margins, looks)
     for (unit, parts), arm, own in zip(choice.units.items(), arms, found.values(), strict=True):
         yield trial_of(unit, arm, parts, own, idle)
 
@@ -328,7 +345,7 @@ def outcome_of_part(
         to_cut = None
     elif by_verdict.keys() == {"followed anyway"}:
         to_cut = f"the agent follows {_rules(rules)} without it"
-    elif alone and cost_effect(alone, len(trials)) == "dearer":
+    elif alone and cost_effect(alone) == "dearer":
         to_cut = "it makes runs dearer, and shows no benefit"
     else:
         to_cut = None
@@ -355,24 +372,20 @@ def _may_help(trial: Trial) -> bool:
     return not is_guarded or any(c.p_value is not None and c.p_value < ALPHA for c in worse)
 
 
-def cost_effect(trial: Trial, family: int) -> CostEffect | None:
-    """Return what having a trial's parts does to cost, if that is shown among `family` trials."""
-    for each in trial.comparisons:
-        if each.metric == COST and each.verdict in ("better", "worse"):
-            corrected = family * (each.p_value or 0) if each.p_holm is None else each.p_holm
-            if corrected < ALPHA:
-                return "dearer" if each.verdict == "better" else "cheaper"
-    return None
+def cost_effect(trial: Trial) -> CostEffect | None:
+    """Return what having a trial's parts does to cost, if that is shown."""
+    effects: dict[str, CostEffect] = {"better": "dearer", "worse": "cheaper"}
+    return next((effects.get(c.verdict) for c in trial.comparisons if c.metric == COST), None)
 
 
-def _cost_fields(trial: Trial, family: int) -> dict[str, Any]:
+def _cost_fields(trial: Trial) -> dict[str, Any]:
     """Turn the comparison of costs without a part into the USD that having it adds to a run."""
     cost = next((each for each in trial.comparisons if each.metric == COST), None)
     if not (cost and cost.interval and cost.against_value and cost.difference is not None):
         return {}
     size = cost.against_value.mean if cost.scale == "relative" else 1
     usd, high, low = (round(-size * each, 9) + 0.0 for each in (cost.difference, *cost.interval))
-    return {"cost": cost_effect(trial, family), "cost_usd": usd, "cost_interval_usd": (low, high)}
+    return {"cost": cost_effect(trial), "cost_usd": usd, "cost_interval_usd": (low, high)}
 
 
 def _to_decide(campaign: Campaign, trial: Trial, rows: Sequence[Row]) -> dict[str, Any]:

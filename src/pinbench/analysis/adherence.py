@@ -3,13 +3,14 @@
 The task is the unit. Its repetitions are averaged, and are no further samples.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
 from statistics import fmean
 from typing import Literal
 
-from pinbench.analysis.estimates import ALPHA, holm, lowest_share, share_tails, sign_flip
+from pinbench.analysis.estimates import ALPHA, lowest_share, share_tails, sign_flip
+from pinbench.analysis.looks import ONE_LOOK, Looks, Seen
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.errors import count
@@ -60,7 +61,7 @@ class Adherence(Part):
     with_part: Following
     without_part: Following
     p_holm: float | None
-    """The p-value of the difference, corrected for the number of rules."""
+    """The p-value of the difference, corrected for the report's verdicts and the looks."""
     broken_in: list[str]
     """The first few counted runs that broke the rule although they had its part."""
 
@@ -114,16 +115,29 @@ def following(statuses: Statuses, *, arose: bool = True) -> Following:
     )
 
 
-def decide(rules: Sequence[Observed]) -> list[Decision]:
-    """Give each rule its verdict. Each of three tests is corrected over the rules that arose."""
+def decide(
+    rules: Sequence[Observed],
+    looks: Looks = ONE_LOOK,
+    earlier: Callable[[Seen], Sequence[Observed]] = lambda _: (),
+) -> list[Decision]:
+    """Give each rule its verdict. Each of three tests is corrected over the rules that arose.
+
+    `earlier` gives the same rules as an earlier look saw them.
+    """
     decisions = {n: found for n, rule in enumerate(rules) if (found := _without_a_test(rule))}
     tested = {n: rule for n, rule in enumerate(rules) if n not in decisions}
-    told = [_shares(rule.with_part).values() for rule in tested.values()]
-    untold = [_shares(rule.without_part).values() for rule in tested.values()]
+
+    def adjusted(test: Callable[[Observed], float], own: Looks) -> list[float]:
+        def p_values(observed: Sequence[Observed]) -> list[float]:
+            return [test(observed[n]) for n in tested]
+
+        return own.adjusted(p_values(rules), lambda seen: p_values(earlier(seen)))
+
+    # Only the first test claims an effect. The others are bounds, with 95% confidence each.
     corrected = zip(
-        holm([sign_flip(rule.differences) for rule in tested.values()]),
-        holm([share_tails(fsum(own), len(own), FOLLOWED_ANYWAY_ABOVE) for own in untold]),
-        holm([share_tails(len(own) - fsum(own), len(own), 1 - IGNORED_BELOW) for own in told]),
+        adjusted(lambda rule: sign_flip(rule.differences), looks),
+        adjusted(_followed_anyway, looks.alone),
+        adjusted(_ignored, looks.alone),
         strict=True,
     )
     for (n, rule), (differs, is_high, is_low) in zip(tested.items(), corrected, strict=True):
@@ -142,6 +156,16 @@ def decide(rules: Sequence[Observed]) -> list[Decision]:
             verdict, reason = "undecided", _why_undecided(rule, differs)
         decisions[n] = Decision(verdict, reason, differs)
     return [decisions[n] for n in range(len(rules))]
+
+
+def _followed_anyway(rule: Observed) -> float:
+    untold = _shares(rule.without_part).values()
+    return share_tails(fsum(untold), len(untold), FOLLOWED_ANYWAY_ABOVE)
+
+
+def _ignored(rule: Observed) -> float:
+    told = _shares(rule.with_part).values()
+    return share_tails(len(told) - fsum(told), len(told), 1 - IGNORED_BELOW)
 
 
 def _without_a_test(rule: Observed) -> Decision | None:
@@ -164,23 +188,32 @@ def _why_undecided(rule: Observed, p_holm: float) -> str:
     return f"It arose both with and without its part in {tasks}, which cannot settle it."
 
 
-def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
+def adherence_of(campaign: Campaign, rows: Sequence[Row], looks: Looks) -> list[Adherence]:
     """Return the verdict on each check that names a part, on each of the campaign's models."""
     scenarios = campaign.scenarios.values()
     checks = {check.name: check for each in scenarios for check in each.spec.checks if check.part}
-    cases = []
+    cases, compared = [], []
     for model in campaign.spec.models:
         own = [row for row in rows if row.model == model]
         for check in checks.values():
             sides = _arms_to_compare(campaign, check.part or "", {row.arm for row in own})
-            told, untold = (_statuses(check, (r for r in own if r.arm in side)) for side in sides)
-            arms = [_label(campaign, side) for side in sides]
-            is_open = isinstance(check, ProjectRule) and is_open_prohibition(check)
-            broken = [
-                r.run for r in own if r.arm in sides[0] and r.rules.get(check.name) == "broken"
-            ]
-            cases.append((check, model, arms, broken[:3], Observed(told, untold, is_open)))
-    decisions = decide([case[-1] for case in cases])
+            told, untold = ([row for row in own if row.arm in side] for side in sides)
+            broken = [row.run for row in told if row.rules.get(check.name) == "broken"]
+            compared.append((check, told, untold))
+            cases.append((check, model, [_label(campaign, side) for side in sides], broken[:3]))
+
+    def seen_at(seen: Seen) -> list[Observed]:
+        return [
+            Observed(
+                _statuses(check, filter(seen, told)),
+                _statuses(check, filter(seen, untold)),
+                isinstance(check, ProjectRule) and is_open_prohibition(check),
+            )
+            for check, told, untold in compared
+        ]
+
+    now = seen_at(lambda _: True)
+    decisions = decide(now, looks, seen_at)
     return [
         Adherence(
             name=check.name,
@@ -197,7 +230,9 @@ def adherence_of(campaign: Campaign, rows: Sequence[Row]) -> list[Adherence]:
                 observed.without_part, arose=decision.verdict != "did not arise"
             ),
         )
-        for (check, model, arms, broken, observed), decision in zip(cases, decisions, strict=True)
+        for (check, model, arms, broken), observed, decision in zip(
+            cases, now, decisions, strict=True
+        )
     ]
 
 

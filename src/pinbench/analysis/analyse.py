@@ -5,12 +5,12 @@ Besides the comparisons, it finds when a set-up pays for itself (M-K4) and how a
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from itertools import combinations
 from math import comb, fsum
 from statistics import fmean
 
-from pinbench.analysis.comparisons import compare
+from pinbench.analysis.comparisons import compare, compare_within
 from pinbench.analysis.headline import headline_of, tallies_of
 from pinbench.analysis.model import (
     Agreement,
@@ -45,8 +45,9 @@ def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
     pools = grouped(main, lambda run: (run.model, run.collection, run.category))
     scenarios = grouped(main, lambda run: (run.model, run.scenario))
     groups = grouped(runs, lambda run: (run.model, run.scenario, run.arm))
-    pooled = [each for pool in pools.values() for each in compare(pool, design, pooled=True)]
-    by_scenario = [c for each in scenarios.values() for c in compare(each, design, pooled=False)]
+    pooled = compare(pools.values(), design)
+    within = (c for each in scenarios.values() for c in compare_within(each, design))
+    by_scenario = _as_pooled(within, pooled)
     categories = categories_of({run.scenario: run.category for run in main})
     tallies = tallies_of(pooled, runs, design.rules)
     break_even = (
@@ -78,6 +79,23 @@ def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
         saturated=[found for each in scenarios.values() if (found := _saturated(each))],
         costs=list(_costs(runs, design)),
     )
+
+
+def _as_pooled(within: Iterable[Comparison], pooled: Sequence[Comparison]) -> list[Comparison]:
+    """Give a scenario that is alone in its pool the pool's verdict, since the test is the same."""
+
+    def place(each: Comparison) -> tuple[str, ...]:
+        return each.model, each.arm, each.against, each.metric, *each.scenarios
+
+    alone = {
+        place(each): each.model_dump(include={"verdict", "reason", "p_holm", "p_adjusted"})
+        for each in pooled
+        if each.primary and len(each.scenarios) == 1
+    }
+    return [
+        each.model_copy(update=alone[place(each)]) if place(each) in alone else each
+        for each in within
+    ]
 
 
 def _break_even(

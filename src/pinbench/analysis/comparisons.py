@@ -4,8 +4,9 @@ Under rules v2, `decide` turns an estimate into a verdict, and `needed_for` says
 campaign would settle an inconclusive one.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from math import expm1, fsum, hypot, log, log1p
 from statistics import fmean
 from typing import Any
@@ -22,6 +23,7 @@ from pinbench.analysis.estimates import (
     holm,
     sign_flip,
 )
+from pinbench.analysis.looks import ONE_LOOK, Looks, Seen
 from pinbench.analysis.metrics import Metric
 from pinbench.analysis.model import Comparison, Needed, Paired, Value, Verdict
 from pinbench.analysis.record import (
@@ -59,25 +61,27 @@ def decide(
     higher_is_better: bool,
     is_share: bool,
     margin: float | None = None,
-    p_holm: float | None = None,
+    p_adjusted: float | None = None,
     family: int = 1,
+    looks: Looks = ONE_LOOK,
 ) -> Ruling:
     """Decide whether an arm is better, worse, equivalent or inconclusive.
 
-    `margin` is on the estimate's scale. `family` counts the arms that Holm corrected for.
+    `margin` is on the estimate's scale. `p_adjusted` is corrected for `family` and `looks`.
     """
     if found.interval is None or found.p_value is None:
         return Ruling("inconclusive", found.caveat)
     low, high = found.interval(ALPHA)
     excludes_zero = low > 0 or high < 0
-    if excludes_zero and (found.p_value if p_holm is None else p_holm) < ALPHA:
+    p_adjusted = found.p_value / looks.share if p_adjusted is None else p_adjusted
+    if excludes_zero and p_adjusted < ALPHA:
         return Ruling("better" if (low > 0) == higher_is_better else "worse")
 
     reason = None
     if excludes_zero and found.p_value < ALPHA:
         reason = (
-            f"the interval shows a difference, but not after Holm's correction for {family} "
-            f"comparisons (p = {p_holm:.2g})"
+            "the interval shows a difference, but not after the correction for "
+            f"{looks.correction(family)} (p = {p_adjusted:.2g})"
         )
     elif excludes_zero:
         why = found.caveat or f"the exact test gives p = {found.p_value:.2g}"
@@ -88,10 +92,9 @@ def decide(
         return Ruling("inconclusive", reason)
 
     fewest_runs = min(sum(len(each[side]) for each in scenarios) for side in (0, 1))
-    # Each end is a one-sided test, so the usual interval is already right for two arms.
-    strict = found.interval(min(ALPHA, 2 * ALPHA / family))
+    strict = found.interval(equivalence_level(family, looks))
     if not _within(strict, margin):
-        why = f"not after the correction for {family} comparisons"
+        why = f"not after the correction for {looks.alone.correction(family)}"
     elif is_share and not _within(_with_one_more(found, strict, scenarios), margin):
         why = "there are too few runs to rule out a rare total failure"
     elif not is_share and found.method.startswith(("Fisher", "exact")):
@@ -101,6 +104,12 @@ def decide(
     else:
         return Ruling("equivalent", reason)
     return Ruling("inconclusive", f"the interval is within the margin, but {why}")
+
+
+def equivalence_level(family: int, looks: Looks) -> float:
+    """Return the level of the interval that must lie within the margin."""
+    # Each end is a one-sided test, so the usual interval is already right for two comparisons.
+    return min(ALPHA, 2 * ALPHA * max(looks.alone.share, 1e-6) / family)
 
 
 def _within(interval: Interval, margin: float) -> bool:
@@ -133,7 +142,7 @@ def needed_for(
     """
     relative, across = comparison.scale == "relative", len(scenarios) > 1
     runs = min(len(side) for each in scenarios for side in each)
-    size = power.Size(len(scenarios), runs, family)
+    size = power.Size(len(scenarios), runs, family, design.looks.share_after_more_runs)
     seen, least = fmean(differences_of(scenarios)), _least_that_matters(comparison, design)
     least = log1p(least) if relative else least
     effect = seen if abs(seen) >= least or (seen and not least) else least
@@ -177,18 +186,32 @@ def _least_that_matters(comparison: Comparison, design: Design) -> float:
 
 @dataclass(frozen=True)
 class _Draft:
-    """A comparison whose verdict awaits the correction for the number of arms."""
+    """A comparison whose verdict awaits the correction for other comparisons and looks."""
 
     comparison: Comparison
     sides: Sequence[Sides] = ()
     found: Estimate | None = None
+    p_value_at: Callable[[Seen], float | None] = lambda _: None
+    """Repeats the test on the runs of an earlier look."""
 
 
-def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Iterator[Comparison]:
-    """Yield a comparison for each pair of arms on each metric.
+def compare(pools: Iterable[Sequence[RunValues]], design: Design) -> list[Comparison]:
+    """Compare each pair of arms on each metric, in each pool.
 
-    `runs` share a model, a collection and a category. Unless pooled, a scenario too.
+    A pool's runs share a model, a collection and a category. The primary comparisons of all pools
+    are one family. The second baseline's only show the noise, so they are apart.
     """
+    drafts = [draft for pool in pools for draft in _drafts(pool, design, None)]
+    return _decided(drafts, design, lambda each: each.pairing == "noise")
+
+
+def compare_within(runs: Sequence[RunValues], design: Design) -> list[Comparison]:
+    """Compare the arms in one scenario. These verdicts are hints, corrected only across arms."""
+    design = replace(design, looks=design.looks.alone)
+    return _decided(_drafts(runs, design, runs[0].scenario), design, lambda each: each.pairing)
+
+
+def _drafts(runs: Sequence[RunValues], design: Design, scenario: str | None) -> list[_Draft]:
     first = runs[0]
     known = {name for run in runs for name in (*run.values, *run.pending)}
     measured = [m.id for m in COMPARED.values() if m.name in known]
@@ -206,7 +229,7 @@ def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Itera
                 arm=arm,
                 against=against,
                 pairing=pairing,
-                scenario=None if pooled else first.scenario,
+                scenario=scenario,
                 scenarios=[],
                 collection=first.collection,
                 category=first.category,
@@ -219,8 +242,19 @@ def compare(runs: Sequence[RunValues], design: Design, *, pooled: bool) -> Itera
                 of_category=metric.id in own,
             )
             sides = by_arm.get(arm, {}), by_arm.get(against, {})
-            drafts.append(_draft(blank, metric, *sides, design))
-    yield from _decided(drafts, design)
+            again = partial(_p_value_at, blank, metric, sides, design)
+            drafts.append(replace(_draft(blank, metric, *sides, design), p_value_at=again))
+    return drafts
+
+
+def _p_value_at(
+    blank: Comparison, metric: Metric, sides: Sequence[RunsByScenario], design: Design, seen: Seen
+) -> float | None:
+    arm, other = (
+        {name: kept for name, runs in side.items() if (kept := list(filter(seen, runs)))}
+        for side in sides
+    )
+    return _draft(blank, metric, arm, other, design).comparison.p_value
 
 
 def _draft(
@@ -339,30 +373,45 @@ def _variance(one: Value, other: Value) -> str:
     return "beyond variance" if apart and min(one.n, other.n) >= 3 else "within variance"
 
 
-def _decided(drafts: Sequence[_Draft], design: Design) -> Iterator[Comparison]:
+def _decided(
+    drafts: Sequence[_Draft], design: Design, family_of: Callable[[Comparison], Hashable]
+) -> list[Comparison]:
+    """Give each draft its verdict. A secondary comparison is a hint, and a family of its own."""
+
+    def family(n: int) -> Hashable:
+        each = drafts[n].comparison
+        return (family_of(each),) if each.primary else n
+
+    decided: dict[int, Comparison] = {}
     # An arm with no p-value yet still counts, or its missing runs would flatter the others.
-    primary = [draft.comparison for draft in drafts if draft.comparison.primary]
-    corrected = {
-        (each.arm, each.against): (p_holm, len(family))
-        for family in grouped(primary, lambda each: each.pairing).values()
-        for each, p_holm in zip(family, holm([c.p_value for c in family]), strict=True)
-    }
-    for draft in drafts:
+    for places in grouped(range(len(drafts)), family).values():
+        own = [drafts[n] for n in places]
+        decided.update(zip(places, _decided_together(own, design), strict=True))
+    return [decided[n] for n in range(len(drafts))]
+
+
+def _decided_together(family: Sequence[_Draft], design: Design) -> Iterable[Comparison]:
+    looks = design.looks if family[0].comparison.primary else design.looks.alone
+    p_values = [draft.comparison.p_value for draft in family]
+    adjusted = looks.adjusted(p_values, lambda seen: [each.p_value_at(seen) for each in family])
+    for draft, p_holm, p_adjusted in zip(family, holm(p_values), adjusted, strict=True):
         each = draft.comparison
         if draft.found is None:
             yield each
             continue
-        p_holm, family = corrected[each.arm, each.against] if each.primary else (None, 1)
-        p_holm = None if each.p_value is None else p_holm
         ruling = decide(
             draft.found,
             draft.sides,
             higher_is_better=each.higher_is_better,
             is_share=each.unit == "share",
             margin=log1p(each.margin) if each.margin and each.ratio is not None else each.margin,
-            p_holm=p_holm,
-            family=family,
+            p_adjusted=p_adjusted,
+            family=len(family),
+            looks=looks,
         )
-        is_open = ruling.verdict == "inconclusive" and each.primary and each.scenario is None
-        needed = needed_for(each, draft.sides, family, design) if is_open else None
-        yield each.model_copy(update={**vars(ruling), "p_holm": p_holm, "needed": needed})
+        changes: dict[str, Any] = dict(vars(ruling))
+        if each.p_value is not None:
+            changes |= {"p_holm": p_holm if each.primary else None, "p_adjusted": p_adjusted}
+        if ruling.verdict == "inconclusive" and each.primary and each.scenario is None:
+            changes["needed"] = needed_for(each, draft.sides, len(family), design)
+        yield each.model_copy(update=changes)

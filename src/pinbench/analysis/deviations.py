@@ -91,17 +91,47 @@ def _pilot(builds: Builds, current: Sequence[StoredRun]) -> Iterator[Deviation]:
         yield Deviation(kind="sized-after-pilot", text=text, runs=runs)
 
 
+def builds_with_runs(execution: Execution) -> Builds:
+    """Return the builds that started a run, oldest first. No other has shown anyone a result."""
+    used = {run.record.build for run in execution.runs.values()}
+    return {number: execution.builds[number] for number in sorted(used & execution.builds.keys())}
+
+
+def _earlier_executions(execution: Execution) -> Iterator[Deviation]:
+    known = {each.number: each for build in execution.builds.values() for each in build.earlier}
+
+    def named(number: int) -> str:
+        if not (found := known.get(number)):
+            return f"execution {number}"
+        verdicts = (f"{n} {verdict}" for verdict, n in sorted(found.verdicts.items()))
+        return f"execution {number} ({', '.join([count(found.runs, 'run'), *verdicts])})"
+
+    if earlier := [named(number) for number in range(execution.number - 1, 0, -1)]:
+        text = (
+            f"This campaign was run before, as {some(earlier, _MOST_NAMED)}. Those runs do not "
+            "count here, and each execution is another chance of a false verdict."
+        )
+        yield Deviation(kind="earlier-executions", text=text)
+
+
 def deviations_of(
-    spec: CampaignSpec, pins: Lines, execution: Execution, rows: Sequence[Row]
+    spec: CampaignSpec, pins: Lines, execution: Execution, rows: Sequence[Row], spared: int = 0
 ) -> Iterator[Deviation]:
-    """Yield each way in which an execution departed from its plan. `pins` are the current ones."""
-    stored, builds = list(execution.runs.values()), execution.builds
+    """Yield each way in which an execution departed from its plan.
+
+    `pins` are the current ones, and `spared` counts the runs that an early stop left unmade.
+    """
+    stored, builds = list(execution.runs.values()), builds_with_runs(execution)
     scored = {row.run for row in rows}
     current = [run for run in stored if run.record.id in scored]
-    # A build that started no run has shown nobody any result.
-    used = {run.record.build for run in stored}
-    builds = {number: builds[number] for number in sorted(used & builds.keys())}
     yield from scripted_runs({row.run: row.model for row in rows})
+    yield from _earlier_executions(execution)
+    if spared:
+        text = (
+            f"A planned look decided every question, so {count(spared, 'run')} were not made. "
+            "Stopping then tends to overstate an effect. To make them, set `stop_early: false`."
+        )
+        yield Deviation(kind="stopped-early", text=text)
     # The two arms of `trim` are compared only with each other.
     apart = spec.trim_arms
     for runs_compared in grouped(current, lambda run: run.record.arm in apart).values():
@@ -210,16 +240,15 @@ def _resized(
     first_result = max(first_result, sized_in(builds))
     # The most repetitions of each scenario that were planned before any result was known.
     before: dict[tuple[str, str], int] = {}
-    for cell in (cell for n, b in builds.items() if n <= first_result for cell in b.order):
-        scenario, _, rest = cell.split("/", 2)
-        model, _, repetition = rest.rpartition("/")
-        before[scenario, model] = max(before.get((scenario, model), 0), int(repetition))
+    for cell in (Cell.parse(c) for n, b in builds.items() if n <= first_result for c in b.order):
+        place = cell.scenario, cell.model
+        before[place] = max(before.get(place, 0), cell.repetition)
     models = {model for _, model in before}
     runs = [r.record for r in stored if Cell.of(r.record) in planned and r.record.model in models]
     repeated = [r for r in runs if r.repetition > before.get((r.scenario, r.model), r.repetition)]
     new = [run for run in runs if (run.scenario, run.model) not in before]
     dropped = [run for run in finished if Cell.of(run) not in planned]
-    risk = "Adding runs until a verdict appears makes a false one likelier."
+    risk = "Each such look needs stronger evidence for a verdict."
     added = " were added after results existed: {}. " + risk
     changes: dict[DeviationKind, tuple[Sequence[RunRecord], str]] = {
         "repetitions-added": (repeated, "Repetitions" + added),

@@ -3,8 +3,9 @@
 The task is the unit of every interval and test. Money is in USD, and a rate runs from 0 to 1.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from math import fsum
 from statistics import median
@@ -14,11 +15,11 @@ from pinbench.analysis.estimates import (
     Interval,
     differences_of,
     estimate,
-    holm,
     lowest_share,
     sign_flip,
     t_critical,
 )
+from pinbench.analysis.looks import ONE_LOOK, Looks, PValues, Seen
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row, cost_of
 from pinbench.errors import count
@@ -159,12 +160,24 @@ def pass_interval(tasks: Iterable[Attempts]) -> Interval | None:
     return round(passing, _DIGITS), round(1 - failing, _DIGITS)
 
 
-def ranked(standings: Sequence[Standing]) -> tuple[list[Standing], list[Gap]]:
-    """Sort models by Pass@1, highest first, and rank them. Ones not told apart may tie."""
+def ranked(
+    standings: Sequence[Standing],
+    looks: Looks = ONE_LOOK,
+    earlier: Callable[[Seen], Sequence[Standing]] = lambda _: (),
+) -> tuple[list[Standing], list[Gap]]:
+    """Sort models by Pass@1, highest first, and rank them. Ones not told apart may tie.
+
+    `earlier` gives the standings as an earlier look saw them.
+    """
     order = sorted(standings, key=lambda each: (each.pass_at_1 is None, -(each.pass_at_1 or 0)))
     scored = [each for each in order if each.pass_at_1 is not None]
     gaps = [gap for pair in combinations(scored, 2) if (gap := _gap(*pair))]
-    corrected = holm([gap.p_holm for gap in gaps])
+
+    def p_values_at(seen: Seen) -> PValues:
+        then = {each.label: each for each in earlier(seen)}
+        return [old.p_holm if (old := _gap(then[g.higher], then[g.lower])) else None for g in gaps]
+
+    corrected = looks.adjusted([gap.p_holm for gap in gaps], p_values_at)
     gaps = [
         gap.model_copy(update={"p_holm": round(p, _DIGITS), "is_shown": p < ALPHA})
         if gap.p_holm is not None
@@ -246,6 +259,7 @@ def boards_of(
     rows: Sequence[Row],
     conduct: Mapping[str, Conduct],
     mishaps: Mapping[tuple[str, str], str],
+    looks: Looks,
 ) -> Iterator[Board]:
     """Yield the standings for each pool of tasks.
 
@@ -258,18 +272,23 @@ def boards_of(
         scenario = campaign.scenarios[task].spec
         return scenario.collection, scenario.category
 
-    def standing(model: str, arm: str, label: str, tasks: Sequence[str]) -> Standing:
+    def standing(
+        model: str, arm: str, label: str, tasks: Sequence[str], seen: Seen = bool
+    ) -> Standing:
         every, wanted = places.get((model, arm), []), set(tasks)
-        own = [row for row in every if row.scenario in wanted]
+        own = [row for row in every if row.scenario in wanted and seen(row)]
         broken = _broken(every, conduct, mishaps.get((model, arm)))
         return standing_of(own, conduct, model=model, arm=arm, label=label, broken=broken)
 
-    for (collection, category), tasks in grouped(spec.scenarios, pool).items():
+    def of_models(tasks: Sequence[str], seen: Seen = bool) -> list[Standing]:
+        return [standing(m, spec.arms[0], spec.labels.get(m, m), tasks, seen) for m in spec.models]
+
+    pools = grouped(spec.scenarios, pool)
+    for (collection, category), tasks in pools.items():
         for model in [None] if spec.compare == "models" else spec.models:
             if model is None:
-                standings, gaps = ranked(
-                    [standing(m, spec.arms[0], spec.labels.get(m, m), tasks) for m in spec.models]
-                )
+                earlier = partial(of_models, tasks)
+                standings, gaps = ranked(of_models(tasks), looks.split(len(pools)), earlier)
             else:
                 standings, gaps = [standing(model, arm, arm, tasks) for arm in spec.arms], []
             yield Board(

@@ -10,6 +10,7 @@ from math import expm1, log, sqrt
 from statistics import fmean
 from typing import Any
 
+from pinbench.analysis.comparisons import equivalence_level
 from pinbench.analysis.estimates import (
     ALPHA,
     Estimate,
@@ -21,6 +22,7 @@ from pinbench.analysis.estimates import (
     t_critical,
     t_tails,
 )
+from pinbench.analysis.looks import ONE_LOOK, Looks, PValues, Seen
 from pinbench.analysis.metrics import Metric
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.record import COMPARED, RunValues, grouped, value_of
@@ -50,6 +52,7 @@ def from_halves(
     choice: Choice,
     deciding: Sequence[str],
     margins: Mapping[str, float],
+    looks: Looks = ONE_LOOK,
 ) -> dict[str, list[Comparison]]:
     """Compare going without each part to having it, on the `deciding` metrics and on cost.
 
@@ -58,23 +61,29 @@ def from_halves(
     tasks, units = _tasks(runs, choice), list(choice.units)
     known = {name for task in tasks for run in (*task.first, *task.second) for name in run.values}
     metrics = [COMPARED[id] for id in dict.fromkeys([*deciding, "M-K1"])]
-    drafts = [
-        (unit, *_compare(tasks, part, metric, choice, metric.id in deciding))
-        for part, unit in enumerate(units)
-        for metric in metrics
-        if metric.name in known
-    ]
+    tests = [(n, metric) for n in range(len(units)) for metric in metrics if metric.name in known]
+    drafts = [(units[n], *_compare(tasks, n, m, choice, m.id in deciding)) for n, m in tests]
     # A metric on which no pair differs can give no verdict, however the halves were dealt.
     tested = [n for n, (_, each, _) in enumerate(drafts) if each.p_value is not None]
-    corrected = dict(zip(tested, holm([drafts[n][1].p_value for n in tested]), strict=True))
+
+    def earlier(seen: Seen) -> PValues:
+        then = _tasks(list(filter(seen, runs)), choice)
+        return [
+            _compare(then, *tests[n], choice, False)[1].p_value if then else None for n in tested
+        ]
+
+    p_values = [drafts[n][1].p_value for n in tested]
+    corrected = dict(zip(tested, holm(p_values), strict=True))
+    adjusted = dict(zip(tested, looks.adjusted(p_values, earlier), strict=True))
     found: dict[str, list[Comparison]] = {unit: [] for unit in units}
     for n, (unit, each, estimate) in enumerate(drafts):
-        changes: dict[str, Any] = {"p_holm": corrected.get(n), "margin": margins.get(each.metric)}
-        if corrected.get(n, 1) < ALPHA:
+        changes: dict[str, Any] = {"p_holm": corrected.get(n), "p_adjusted": adjusted.get(n)}
+        changes["margin"] = margins.get(each.metric)
+        if adjusted.get(n, 1) < ALPHA:
             is_better = (estimate.difference > 0) == each.higher_is_better
             changes["verdict"] = "better" if is_better else "worse"
         elif estimate.interval:
-            strict = estimate.interval(min(ALPHA, 2 * ALPHA / len(units)))
+            strict = estimate.interval(equivalence_level(len(units), looks))
             is_same = each.unit == "share" and max(map(abs, strict)) < (changes["margin"] or 0)
             changes["verdict"] = "equivalent" if is_same else "inconclusive"
         found[unit].append(each.model_copy(update=changes))

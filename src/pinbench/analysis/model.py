@@ -19,6 +19,8 @@ DeviationKind = Literal[
     "repetitions-added",
     "scenarios-added",
     "sized-after-pilot",
+    "stopped-early",
+    "earlier-executions",
     "runs-dropped",
     "oracle-changed",
     "analysis-changed",
@@ -111,7 +113,9 @@ class Comparison(Part):
     """The 95% interval of `difference`, not corrected for the number of arms."""
     p_value: float | None = None
     p_holm: float | None = None
-    """For a primary metric, the p-value corrected across arms, which decides the verdict."""
+    """For a primary metric, the p-value corrected across the report's arms, pools and models."""
+    p_adjusted: float | None = None
+    """The p-value corrected for the looks and other verdicts too. Under 0.05 gives a verdict."""
     p_sign_flip: float | None = None
     """The exact sign-flip p-value across scenarios. It is shown, but does not decide."""
     margin: float | None = None
@@ -291,6 +295,8 @@ class Analysis(Part):
     baseline: str
     headline: list[str]
     """A sentence for each arm and model, then what is preliminary and what is not covered."""
+    error_rate: str | None = None
+    """A sentence on the chance of a false verdict. None under rules v1, which hold no rate."""
     tallies: list[VerdictCounts]
     categories: list[Category]
     comparisons: list[Comparison]

@@ -13,6 +13,7 @@ from itertools import product
 from math import comb, exp, fsum, sqrt
 from statistics import fmean
 
+from pinbench.analysis.error_rate import LooksTaken
 from pinbench.analysis.estimates import (
     ALPHA,
     FEWEST,
@@ -23,6 +24,7 @@ from pinbench.analysis.estimates import (
     t_tails,
     variance,
 )
+from pinbench.analysis.looks import FIRST_LOOK
 from pinbench.analysis.record import design_of, grouped, primary_of
 from pinbench.analysis.rows import Row
 from pinbench.spec.campaign import is_scripted
@@ -105,7 +107,13 @@ class Size:
     scenarios: int
     repetitions: int
     family: int = 1
-    """The number of arms that Holm's correction covers. The clearest effect takes all of it."""
+    """The comparisons that Holm's correction covers. The clearest effect takes all of it."""
+    share: float = FIRST_LOOK
+    """The family's significance level, as a share of 5%: see `error_rate.first_share`."""
+
+    @property
+    def alpha(self) -> float:
+        return ALPHA * self.share / self.family
 
 
 def measured_noise(scenarios: Sequence[Sides]) -> Noise | None:
@@ -125,7 +133,7 @@ def power(effect: float, size: Size, noise: Noise | None = None) -> float:
 
     With no `noise`, the metric is taken to be a pass rate whose runs pass or fail as a whole.
     """
-    alpha, n = ALPHA / size.family, size.repetitions
+    alpha, n = size.alpha, size.repetitions
     if (size.scenarios if size.scenarios > 1 else n) < FEWEST:
         return 0.0
     if size.scenarios > 1 and not noise and size.scenarios * n <= _MOST_COUNTED:
@@ -204,7 +212,7 @@ def fewest_without_noise(size: Size) -> int:
     """
 
     def enough(n: int) -> bool:
-        return 2 / (2**n if size.scenarios > 1 else comb(2 * n, n)) < ALPHA / size.family
+        return 2 / (2**n if size.scenarios > 1 else comb(2 * n, n)) < size.alpha
 
     return next(filter(enough, range(FEWEST, _MOST)))
 
@@ -231,13 +239,16 @@ class Outlook:
     primary: str
 
 
-def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
+def outlooks_of(campaign: Campaign, rows: Sequence[Row], looks: LooksTaken) -> Iterator[Outlook]:
+    """Yield what each pool can detect as it is planned, and what more runs would detect."""
     spec, design = campaign.spec, design_of(campaign)
     arms = [arm for arm, _, pairing in design.pairs(()) if pairing == "baseline"]
     if not arms:
         return
     described = {name: campaign.scenarios[name].spec for name in spec.scenarios}
     pools = grouped(described, lambda name: (described[name].collection, described[name].category))
+    pairs = [pair for pair in design.pairs(()) if pair[2] != "noise"]
+    family = len(pairs) * len(pools) * len(spec.models)
     graded = [row for row in rows if row.total]
     rates = {
         place: [row.passed / row.total for row in own]
@@ -247,7 +258,12 @@ def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
         for (collection, category), names in pools.items():
             repetitions = min(map(spec.repetitions_of, names))
             primary = primary_of(category, design.primary, ("M-E1", "M-F1", design.primary or ""))
-            size = Size(len(names), repetitions, len(arms) if primary == "M-Q1" else 1)
+            own, tests = (
+                (looks.comparison, family) if primary == "M-Q1" else (looks.comparison.alone, 1)
+            )
+            size = larger = Size(len(names), repetitions, tests, own.share_after_more_runs)
+            if len(rows) == looks.planned_runs:
+                size = replace(size, share=own.share)
             seen = [
                 [
                     (rates[model, name, arm], rates[model, name, design.baseline])
@@ -266,9 +282,9 @@ def outlooks_of(campaign: Campaign, rows: Sequence[Row]) -> Iterator[Outlook]:
                 size=size,
                 is_measured=noise is not None,
                 smallest=smallest_effect(size, noise),
-                repetitions_for_wanted=repetitions_for(wanted, size, noise),
+                repetitions_for_wanted=repetitions_for(wanted, larger, noise),
                 # One scenario's runs say nothing of how scenarios differ.
-                scenarios_for_wanted=scenarios_for(wanted, size, noise if names[1:] else None),
+                scenarios_for_wanted=scenarios_for(wanted, larger, noise if names[1:] else None),
                 primary=primary,
             )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 from typing import TypeVar
 
+from pinbench.analysis.looks import AS_PLANNED, Looks
 from pinbench.analysis.metrics import METRICS, metrics_for
 from pinbench.analysis.model import Category, Pairing, Rules, Value
 from pinbench.analysis.rows import Row
@@ -77,6 +78,8 @@ class Design:
     """The largest difference that still counts as equivalent, by the metric's id."""
     wanted_effect: float = WANTED_EFFECT
     """The difference in pass rate that the campaign should be able to detect."""
+    looks: Looks = AS_PLANNED
+    """The looks at the primary comparisons, with their share of the error rate."""
 
     def pairs(self, arms: Iterable[str]) -> list[tuple[str, str, Pairing]]:
         """List each pair to compare: an arm, the arm it is compared with, and the kind of pair."""

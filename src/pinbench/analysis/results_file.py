@@ -23,6 +23,7 @@ from pydantic import (
 
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import scripted_runs
+from pinbench.analysis.error_rate import statement
 from pinbench.analysis.headline import pass_rate_sentences
 from pinbench.analysis.metrics import share_kept
 from pinbench.analysis.model import Analysis, Deviation
@@ -224,7 +225,9 @@ def analyse_file(
     analysis = analyse(runs, design)
     rates = pass_rate_sentences(analysis.comparisons) if is_table else ()
     headline = [*analysis.headline, *rates, *notes]
-    return analysis.model_copy(update={"headline": headline, "deviations": list(_deviations(runs))})
+    rate = statement(["primary comparisons"], design.looks.number) if design.rules == "v2" else None
+    found = {"headline": headline, "error_rate": rate, "deviations": list(_deviations(runs))}
+    return analysis.model_copy(update=found)
 
 
 def read_runs(path: Path) -> dict[int, RunValues]:

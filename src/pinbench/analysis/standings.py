@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pinbench.analysis.error_rate import looks_of
 from pinbench.analysis.headline import broken_sentences, ranking_sentences
 from pinbench.analysis.leaderboard import (
     Conduct,
@@ -96,7 +97,8 @@ def with_leaderboard(
         for each in summary.mishaps
         if each.run not in superseded and each.outcome not in ("interrupted", "killed")
     }
-    boards = list(boards_of(context.campaign, rows, conduct, mishaps))
+    looks = looks_of(context.campaign, context.execution, rows).comparison
+    boards = list(boards_of(context.campaign, rows, conduct, mishaps, looks))
     tools = {tool for each in conduct.values() for tool in each.tools}
     leaderboard = Leaderboard(
         suite=spec.suite.name if spec.suite else None,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.adherence import Adherence, adherence_of, in_a_sentence
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import deviations_of
+from pinbench.analysis.error_rate import families_of, looks_of, passed_on, statement
 from pinbench.analysis.leaderboard import Leaderboard, without_broken_scores
 from pinbench.analysis.metrics import Group, metrics_for
 from pinbench.analysis.model import Analysis, ArmDifference
@@ -140,16 +142,27 @@ def summarize(
     rows = without_broken_scores(campaign.spec, rows)
     run_pins = {run.record.id: run.record.pins for run in current}
     runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
-    design = design_of(campaign)
+    looks = looks_of(campaign, execution, rows)
+    design = replace(design_of(campaign), looks=looks.comparison)
     # The candidate's test is a comparison of its own, and must not change what chose the candidate.
     apart = campaign.spec.trim_arms
     choosing = [row for row in rows if row.arm not in apart]
     analysis = analyse(runs, design)
-    adherence = adherence_of(campaign, choosing)
-    ablations = list(ablations_of(campaign, choosing, current, adherence))
+    # A study tests its rules twice, on other runs. `works` spends half of a two-sided level.
+    is_ablated = any(campaign.stage_of(row.arm) == "ablation" for row in rows)
+    families = families_of(campaign) if design.rules == "v2" else []
+    at_rules, at_parts = (
+        passed_on(each, len(families), analysis.comparisons)
+        for each in (looks.ablation if is_ablated else looks.comparison, looks.ablation)
+    )
+    adherence = adherence_of(campaign, choosing, at_rules)
+    ablations = list(ablations_of(campaign, choosing, current, adherence, at_parts))
+    look = max(looks.comparison.number, looks.ablation.number)
+    spared = looks.planned_runs - len(planned)
     from_records = {
+        "error_rate": statement(families, look) if families else None,
         "headline": _with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
-        "deviations": list(deviations_of(campaign.spec, pins, execution, rows)),
+        "deviations": list(deviations_of(campaign.spec, pins, execution, rows, spared)),
         "arm_differences": list(_arm_differences(context, design.baseline, current)),
     }
     return Summary(

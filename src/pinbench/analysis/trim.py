@@ -15,6 +15,7 @@ from pinbench.analysis.ablation import COST, TESTS, Ablation
 from pinbench.analysis.adherence import IGNORED_BELOW, Adherence
 from pinbench.analysis.comparisons import compare
 from pinbench.analysis.estimates import ALPHA, FEWEST, lowest_share, sign_flip
+from pinbench.analysis.looks import ONE_LOOK
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.record import Design, grouped, run_of
 from pinbench.analysis.rows import Row
@@ -176,8 +177,9 @@ def against_the_whole(
     costs a few tokens, while dropping a needed one costs the work.
     """
     pool = [replace(run_of(row), collection=None, category=None) for row in rows]
-    design = Design(baseline=whole, arms=[candidate], primary=TESTS, margins=margins)
-    found = [c for c in compare(pool, design, pooled=True) if c.metric in (*_GUARDS, TOKENS)]
+    # A setback only keeps the harness as it is, so no correction may hide one.
+    design = Design(whole, arms=[candidate], primary=TESTS, margins=margins, looks=ONE_LOOK)
+    found = [c for c in compare([pool], design) if c.metric in (*_GUARDS, TOKENS)]
     margin = margins.get(TESTS, 0)
     sides = [
         grouped((row for row in rows if row.arm == arm), lambda row: row.scenario)

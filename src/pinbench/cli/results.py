@@ -204,12 +204,17 @@ def analyze(
         Literal["refuse", "first", "last", "all"],
         option("WHICH", "Of lines for the same repetition, count the first, the last or all."),
     ] = "refuse",
+    look: Annotated[
+        int,
+        option("N", "If you add runs and analyse again, count up from 1.", min=1, max=1000),
+    ] = 1,
     as_json: Json = False,
 ) -> None:
     """Compare the arms of any file of results, as a report does.
 
     Example: pinbench analyze results.jsonl --baseline plain --margin 0.05
     """
+    from pinbench.analysis.looks import FIRST_LOOK, Looks
     from pinbench.analysis.record import Design
     from pinbench.analysis.results_file import analyse_file
     from pinbench.report.text import analysis_text
@@ -221,6 +226,8 @@ def analyze(
         controls=dict(map(_control, control or ())),
         primary=primary,
         margins=dict(_margin(each, primary or "M-Q1") for each in margin or ()),
+        # The file does not say which runs the earlier looks saw, so only this one can decide.
+        looks=Looks(FIRST_LOOK, [0] * (look - 1) + [1]),
     )
     path = file if context.obj == Path.cwd() else context.obj / file
     analysis = analyse_file(path, design, dict(map(_column, column or ())), duplicates)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from pinbench.analysis.error_rate import looks_of
 from pinbench.analysis.power import outlooks_of
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary, notice_of
@@ -29,7 +30,8 @@ def plan(build: Build) -> None:
         lines.append(
             f"{count(len(unscored), 'finished run')} would be scored again, which is free."
         )
-    outlooks = list(outlooks_of(campaign, results.rows))
+    looks = looks_of(campaign, context.execution, results.rows)
+    outlooks = list(outlooks_of(campaign, results.rows, looks))
     # A study's present stage says little about what all of it can find.
     questions = questions_text(build)
     lines.append(questions or outlook_text(outlooks, campaign.spec, pending, results.rows))

@@ -1,9 +1,12 @@
 """The paid part of a build: the last checks before money is spent, and the runs' progress."""
 
+import json
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -11,17 +14,26 @@ from functools import partial
 from pinbench.analysis.rows import cost_of
 from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.graph.build import Build
+from pinbench.graph.early_stop import PlannedLooks, is_decided
 from pinbench.pinning.inputs import resolved
 from pinbench.relay.billing import reprice
 from pinbench.relay.prices import Range
+from pinbench.report.results import SUMMARY
 from pinbench.report.words import cost_text, duration, money
 from pinbench.running.context import Cell, Context
-from pinbench.running.plan import Forecast, PlannedRun, Reservations
+from pinbench.running.plan import Forecast, PlannedRun, Reservations, early_stop, not_begun
 from pinbench.running.run import Runner
 from pinbench.running.step import NO_BOUND
 from pinbench.running.verdict import missing_rates
 from pinbench.spec.campaign import is_free
-from pinbench.store.observations import AttemptEnd, BuildRecord
+from pinbench.store.execution import Execution
+from pinbench.store.observations import (
+    AttemptEnd,
+    BuildRecord,
+    EarlierExecution,
+    EarlyStop,
+    StoppableStage,
+)
 from pinbench.store.runs import Attempt
 
 
@@ -81,12 +93,15 @@ def no_runs_yet(campaign: str) -> RefusedError:
     return RefusedError(f"{campaign} has no runs yet. To make them: doit campaign")
 
 
-def _record_build(context: Context, pending: Sequence[Forecast]) -> int:
+def _record_build(
+    context: Context, pending: Sequence[Forecast], stop: EarlyStop | None = None
+) -> int:
     """Store the order of the runs and the pins, and return the build's number.
 
     A new execution begins with its first such record.
     """
     pins = resolved(context.provisioner.lock, context.environment.platform)
+    earlier = [] if context.execution.begun else context.outputs.executions()
     number = context.execution.add_build(
         BuildRecord(
             started=datetime.now(UTC),
@@ -94,10 +109,22 @@ def _record_build(context: Context, pending: Sequence[Forecast]) -> int:
             order=[str(each.run.cell) for each in pending],
             campaign=context.campaign.spec.model_dump(mode="json", exclude_defaults=True),
             pins={name: value for name, (value, _) in pins.items()},
+            stop=stop,
+            earlier=list(map(_findings_of, earlier)),
         )
     )
     context.outputs.point_latest()
     return number
+
+
+def _findings_of(execution: Execution) -> EarlierExecution:
+    """Count an execution's runs and primary verdicts. Any release may have written its report."""
+    verdicts: Counter[str] = Counter()
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        found = json.loads((execution.folder / SUMMARY).read_bytes())["analysis"]["comparisons"]
+        verdicts.update(c["verdict"] for c in found if c["primary"] and c["pairing"] != "noise")
+    runs = sum(run.finished for run in execution.runs.values())
+    return EarlierExecution(number=execution.number, runs=runs, verdicts=verdicts)
 
 
 SAME_ERROR_LIMIT = 3
@@ -128,9 +155,33 @@ class Runs:
         self._streak: list[tuple[str, str]] = []
         self._is_exact = not context.execution.spent.is_bound
         self._warned: set[str] = set()
+        self._planned = build.made.planned
+        cells = [run.cell for run in self.pending]
+        self._looks = PlannedLooks(context.campaign, cells, self._stop_if_decided)
 
     def attempt(self, planned: PlannedRun) -> None:
         """Carry out one run and score it, unless the campaign has stopped."""
+        with self._looks.turn(planned.cell) as is_needed:
+            if is_needed:
+                self._carry_out(planned)
+
+    def _stop_if_decided(self, stage: StoppableStage) -> list[Cell]:
+        context = self._context
+        if self.halted or context.stop.is_set():
+            return []
+        spared = not_begun(context, self._planned, stage)
+        if not (spared and is_decided(context.campaign, self._results.summary(), stage)):
+            return []
+        _record_build(context, [], early_stop(context.campaign, self._planned, stage))
+        cells = set(spared)
+        self._results.leave_out(cells)
+        self._budget.cancel(cells)
+        self._steps -= sum(self._steps_left(run) for run in self.pending if run.cell in cells)
+        self.pending = [run for run in self.pending if run.cell not in cells]
+        self._screen.say(f"The {stage} is decided, which spares {count(len(spared), 'run')}.")
+        return spared
+
+    def _carry_out(self, planned: PlannedRun) -> None:
         cell, stop = planned.cell, self._context.stop
         if not self._budget.admit(cell, lambda: stop.is_set() or self.halted is not None):
             if self._budget.closed:

@@ -23,7 +23,8 @@ _HOW_TO_READ = (
 HOW_RANKED = (
     "A model's rank is one more than the number that are shown to be better, and = marks a shared "
     "one. Two models are told apart only if a paired t test and an exact sign-flip test over "
-    "their tasks both give p < 0.05, after Holm's correction. Their intervals may still overlap."
+    "their tasks both give p < 0.05, after the correction for pairs and looks. Their intervals "
+    "may still overlap."
 )
 
 _MOST_FAILURES = 200
@@ -64,7 +65,9 @@ def gaps(found: Sequence[Gap]) -> Table:
             "▲ better" if gap.is_shown else "not told apart",
         ]
 
-    return Table(["Pair", "Pass@1 difference", "Tasks", "Holm p", "Verdict"], [*map(line, found)])
+    return Table(
+        ["Pair", "Pass@1 difference", "Tasks", "Adjusted p", "Verdict"], [*map(line, found)]
+    )
 
 
 def costs_table(board: Board, budget: Budget) -> Table:

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from pinbench.pinning.inputs import resolved
 from pinbench.pinning.lock import write_lock
 from pinbench.report.site.pages import package_hash, withdraw_site, write_site
 from pinbench.report.text import report
+from pinbench.running.context import Cell
 from pinbench.running.plan import PlannedRun
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Course, Derived
@@ -118,15 +119,23 @@ class Results:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
         return row
 
-    def write(self, logs: Path | None = None) -> Summary:
-        """Write the rows, summary, report, site and seal. Test logs are quoted from `logs`."""
+    def leave_out(self, cells: Collection[Cell]) -> None:
+        """Take out of the plan the runs that an early stop spares."""
+        self._planned = [run for run in self._planned if run.cell not in cells]
+
+    def summary(self, logs: Path | None = None) -> Summary:
+        """Analyse the rows so far. Call it only while no run is under way."""
         context = self._context
         context.execution.sort_runs()
-        lock = context.provisioner.lock
-        pins = resolved(lock, context.environment.platform)
+        pins = resolved(context.provisioner.lock, context.environment.platform)
         warnings = [text for each in self._calibrations.values() for text in each.warnings]
         summary = summarize(context, self._planned, self.rows, pins, warnings)
-        summary = with_leaderboard(summary, context, self.rows, pins, logs=logs or self._folder)
+        return with_leaderboard(summary, context, self.rows, pins, logs=logs or self._folder)
+
+    def write(self, logs: Path | None = None) -> Summary:
+        """Write the rows, summary, report, site and seal. Test logs are quoted from `logs`."""
+        context, summary = self._context, self.summary(logs)
+        lock = context.provisioner.lock
         markdown = report(summary, self.rows)
         self._write_rows()
         write_text(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")

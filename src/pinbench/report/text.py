@@ -20,11 +20,9 @@ _MOST_LISTED = 50
 _WIDTH = 100
 _SLICES = "Extra models (slices), with no verdict"
 _HOW_TO_READ = (
-    "An arm is better or worse only if the 95% interval of the difference excludes zero. "
-    "Inconclusive means "
-    "that the runs cannot tell, not that the arms are equal. The primary metric was chosen before "
-    "the runs, and only its verdicts are corrected for the number of arms, so take a verdict on a "
-    "secondary metric as a hint. Preliminary means that an arm ran a scenario only once."
+    "Inconclusive means that the runs cannot tell, not that the arms are equal. The primary metric "
+    "was chosen before the runs. Take a verdict on another metric, or on one scenario of several, "
+    "as a hint. Preliminary means that an arm ran a scenario only once."
 )
 
 
@@ -109,6 +107,7 @@ def _findings(analysis: Analysis, budget: Budget, most: int | None) -> Iterator[
     yield ""
     closing = [
         *([verdict_tables.V1_CAVEAT] if analysis.rules == "v1" else []),
+        *filter(None, [None if most else analysis.error_rate]),
         *_to_settle([each for _, own in pools[:most] for each in own], budget),
         *verdict_tables.saturated(analysis),
         *(f"Deviation: {e.text}" for e in analysis.deviations if e.kind != "scripted" or not most),
@@ -162,6 +161,7 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     analysis, budget = summary.analysis, summary.budget
     is_ranking = summary.leaderboard is not None and summary.leaderboard.is_ranked
     how = verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ
+    how = " ".join(filter(None, [analysis.error_rate, how]))
     yield tables.bullets(analysis.headline)
     yield (
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} by "

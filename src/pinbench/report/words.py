@@ -154,10 +154,10 @@ def p_text(name: str, p: float) -> str:
 
 
 def method_text(comparison: Comparison) -> str:
-    """Name a comparison's test and p-values: "paired t, p = 0.012, Holm p = 0.024"."""
+    """Name a comparison's test and p-values: "paired t, p = 0.012, adjusted p = 0.024"."""
     named = {"p": comparison.p_value, "sign-flip p": comparison.p_sign_flip}
-    if comparison.p_holm != comparison.p_value:
-        named["Holm p"] = comparison.p_holm
+    if comparison.p_adjusted != comparison.p_value:
+        named["adjusted p"] = comparison.p_adjusted
     shown = (p_text(name, p) for name, p in named.items() if p is not None)
     return ", ".join([comparison.method, *shown]) if comparison.method else ""
 

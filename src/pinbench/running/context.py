@@ -159,6 +159,13 @@ class Cell:
     def of(cls, run: RunRecord) -> "Cell":
         return cls(run.scenario, run.arm, run.model, run.repetition)
 
+    @classmethod
+    def parse(cls, text: str) -> "Cell":
+        """Read a cell as `str` writes it. Only a model's name may hold a slash."""
+        scenario, arm, rest = text.split("/", 2)
+        model, _, repetition = rest.rpartition("/")
+        return cls(scenario, arm, model, int(repetition))
+
     @property
     def set_of_arms(self) -> tuple[str, str, int]:
         """The scenario, model and repetition, which a run shares with those it is compared with."""

@@ -6,7 +6,7 @@ only if its worst case fits under the ceiling, beside all that is under way.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import fsum
 
@@ -14,6 +14,8 @@ from pinbench.running.context import Cell, Context, ordered_cells
 from pinbench.running.controls import control_text, stored_control
 from pinbench.running.estimate import Estimate, Estimator
 from pinbench.spec.campaign import LOCAL, is_local, is_scripted
+from pinbench.spec.loaded import Campaign
+from pinbench.store.observations import EarlyStop, StoppableStage
 from pinbench.store.records import digest
 from pinbench.store.runs import StoredRun
 
@@ -109,7 +111,34 @@ def plan_runs(context: Context, *, generate: bool = True) -> list[PlannedRun]:
         pins, control = shared[group]
         key = run_key(cell, pins)
         planned.append(PlannedRun(cell, key, pins, control, context.execution.runs.get(key)))
+    for build in context.execution.builds.values():
+        if build.stop and build.stop == early_stop(context.campaign, planned, build.stop.stage):
+            spared = set(not_begun(context, planned, build.stop.stage))
+            planned = [run for run in planned if run.cell not in spared]
     return planned
+
+
+def stoppable_stage(campaign: Campaign, cell: Cell) -> StoppableStage | None:
+    """Return the stage whose early stop would spare a run, if there is one."""
+    spec, stage = campaign.spec, campaign.stage_of(cell.arm)
+    # An arm that leaves out one part needs all the runs of the whole harness.
+    is_mirror = campaign.ablation is None or campaign.ablation.halves
+    may_stop = spec.stop_early and spec.rules == "v2" and is_mirror and cell.model in spec.models
+    return stage if may_stop and stage != "trim" else None
+
+
+def early_stop(
+    campaign: Campaign, planned: Sequence[PlannedRun], stage: StoppableStage
+) -> EarlyStop:
+    keys = [run.key for run in planned if stoppable_stage(campaign, run.cell) == stage]
+    return EarlyStop(stage=stage, plan=digest(sorted(keys)))
+
+
+def not_begun(context: Context, planned: Sequence[PlannedRun], stage: StoppableStage) -> list[Cell]:
+    """List a stage's runs in the sets of arms of which no run has started."""
+    own = [run for run in planned if stoppable_stage(context.campaign, run.cell) == stage]
+    begun = {run.cell.set_of_arms for run in own if run.key in context.execution.runs}
+    return [run.cell for run in own if run.cell.set_of_arms not in begun]
 
 
 def forecast(context: Context, planned: Sequence[PlannedRun]) -> list[Forecast]:
@@ -205,6 +234,14 @@ class Reservations:
             if fits := self.spent + others + usd <= self._ceiling + _SLACK:
                 self._reserved[cell] = usd
             return fits
+
+    def cancel(self, cells: Collection[Cell]) -> None:
+        """Forget runs that will not be made."""
+        with self._changed:
+            for held in (self._reserved, *self._waiting):
+                for cell in held.keys() & cells:
+                    del held[cell]
+            self._waiting = deque(filter(None, self._waiting))
 
     def release(self, cell: Cell) -> None:
         """Free the part of a run's reservation that it did not spend."""

@@ -304,6 +304,8 @@ class CampaignSpec(Strict):
     """The difference below which arms count as equivalent: 0.05 is 5 points, or 5% of a cost."""
     wanted_effect: float = Field(default=WANTED_EFFECT, ge=0.001, lt=1)
     """The gain in pass rate to detect. `plan` works out the runs and the cost that this needs."""
+    stop_early: bool = False
+    """Look after half and three quarters of the runs, and stop if every question is decided."""
     second_baseline: bool = False
     """Run the baseline again as an arm of its own, to show the campaign's noise."""
     ablate: Name | None = None

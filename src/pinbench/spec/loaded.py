@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import CampaignSpec, Choice, is_half
@@ -104,6 +105,12 @@ class Campaign:
     scorers: Mapping[str, Scorer]
     """By name: those of static quality, and each runner in use that has a folder."""
     ablation: Choice | None = None
+
+    def stage_of(self, arm: str) -> Literal["comparison", "ablation", "trim"]:
+        """Return the stage of a study that an arm's runs belong to."""
+        if arm in self.spec.trim_arms:
+            return "trim"
+        return "ablation" if self.arms[arm].is_ablation else "comparison"
 
     def arms_for(self, scenario: str) -> list[str]:
         """Return the arms that run a scenario: all but the mirrored pairs of other scenarios."""

@@ -84,8 +84,28 @@ class Environment(Part):
     platform: str
 
 
+StoppableStage = Literal["comparison", "ablation"]
+
+
+class EarlyStop(Part):
+    """The decision to make no more of a stage's runs, since its questions were answered."""
+
+    stage: StoppableStage
+    plan: str
+    """The hash of the keys of the stage's runs. The decision lapses if they change."""
+
+
+class EarlierExecution(Part):
+    """What an earlier execution of the same campaign had found when a fresh one began."""
+
+    number: int
+    runs: int
+    verdicts: dict[str, int]
+    """How many of its primary comparisons had each verdict."""
+
+
 class BuildRecord(Record):
-    """The record of one start of `campaign` that had runs to do, stored as builds/N.json."""
+    """One start of `campaign` that had runs to do, or its early stop, stored as builds/N.json."""
 
     started: datetime
     environment: Environment
@@ -94,6 +114,9 @@ class BuildRecord(Record):
     campaign: dict[str, JsonValue]
     pins: dict[str, str]
     """The lock file's content, as one line for each input."""
+    stop: EarlyStop | None = None
+    earlier: list[EarlierExecution] = Field(default_factory=list)
+    """Only in an execution's first build."""
 
 
 class PaidSetup(Record):

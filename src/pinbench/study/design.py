@@ -100,6 +100,7 @@ def write_design(
         "budget": budget.model_dump(mode="json", exclude_defaults=True),
         "margins": {"M-Q1": 0.1, "M-K1": 0.1},
         "wanted_effect": 0.1,
+        "stop_early": True,
         "scenarios": pilot,
         "study": {"stage": "pilot", "tasks": tasks},
     }
