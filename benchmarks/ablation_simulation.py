@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--campaigns", type=int, default=300)
     campaigns, draw = range(parser.parse_args().campaigns), random.Random(1)
     needed, errors = [], []
-    for name, runs_a_task, tasks in ("Leaving out one at a time", 9, 112), ("The mirror", 2, 112):
+    for name, runs_a_task, tasks in ("Leaving out one at a time", 9, 96), ("The mirror", 2, 112):
         is_mirror, power = runs_a_task == 2, 0.0
         while power < 0.8:
             tasks += 8

@@ -2,11 +2,14 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count as counting
 from math import comb
 
 from pinbench.analysis import power
 from pinbench.analysis.adherence import Observed, Verdict, decide
+from pinbench.analysis.error_rate import first_share
+from pinbench.analysis.looks import AS_PLANNED, Looks
 from pinbench.errors import count, some
 from pinbench.report.words import money
 from pinbench.running.context import Cell
@@ -19,10 +22,10 @@ from pinbench.study.arising import applies, changed_by, rules_with_a_part, waits
 from pinbench.study.sizing import (
     USUAL_COST_EFFECT,
     StudySize,
-    compared_arms,
     harness_of,
     price_of_comparison,
     size_of,
+    sized,
     smallest_cost_effect,
 )
 
@@ -46,7 +49,7 @@ def prospects(campaign: Campaign, execution: Execution) -> list[str]:
             f"A run is taken to cost {money(price.usd, spec.budget)}, going by {price.basis}.",
             *_advice(campaign, planned),
         ]
-    size = power.Size(len(tasks), repetitions, compared_arms(campaign))
+    size = sized(campaign, len(tasks), repetitions)
     if not harness_of(campaign):
         by_part = "No: the harness is not divided into parts."
     elif planned and not (planned.finishes or planned.later_pairs):
@@ -97,8 +100,9 @@ def _on_rules(campaign: Campaign, tasks: Sequence[str]) -> dict[str, str]:
     changes = [changed_by(campaign.workspace, task) for task in tasks]
     raised = [(rule, sum(applies(rule, changed) for changed in changes)) for rule in rules]
     family = max(1, sum(bool(n) for _, n in raised))
+    looks = Looks(first_share(campaign))
     return {
-        "Does a rule work?": _for_rules(raised, tasks_to_show_it_works(family)),
+        "Does a rule work?": _for_rules(raised, tasks_to_show_it_works(family, looks)),
         "Is it followed anyway?": _for_rules(raised, fewest_tasks("followed anyway", family)),
     }
 
@@ -119,7 +123,7 @@ def _for_rules(raised: Sequence[tuple[ProjectRule, int]], needed: int) -> str:
     return " ".join([*said, f"A rule must arise in {needed} tasks."])
 
 
-def fewest_tasks(verdict: Verdict, rules: int) -> int:
+def fewest_tasks(verdict: Verdict, rules: int, looks: Looks = AS_PLANNED) -> int:
     """Return the fewest tasks in which one of so many rules can get a verdict, at its clearest."""
     others = [Observed({"": ["followed"]}, {"": ["followed"]})] * (rules - 1)
 
@@ -129,14 +133,14 @@ def fewest_tasks(verdict: Verdict, rules: int) -> int:
             {name: ["followed"] for name in names},
             {name: ["broken" if verdict == "works" else "followed"] for name in names},
         )
-        return decide([clearest, *others])[0].verdict == verdict
+        return decide([clearest, *others], looks)[0].verdict == verdict
 
     return next(filter(is_enough, counting(1)))
 
 
-def tasks_to_show_it_works(rules: int) -> int:
+def tasks_to_show_it_works(rules: int, looks: Looks = AS_PLANNED) -> int:
     """Return about how many tasks find a rule that works four times in five."""
-    fewest, gain = fewest_tasks("works", rules), _WITH_PART * (1 - _WITHOUT_PART)
+    fewest, gain = fewest_tasks("works", rules, looks), _WITH_PART * (1 - _WITHOUT_PART)
 
     def chance(n: int) -> float:
         return sum(comb(n, k) * gain**k * (1 - gain) ** (n - k) for k in range(fewest, n + 1))
@@ -158,7 +162,7 @@ def _on_parts(campaign: Campaign, size: power.Size) -> str:
     factors = min(parts, most_factors(size.scenarios))
     factors = len(campaign.ablation.units) if campaign.ablation else factors
     # The correction spans each part's hidden tests and cost.
-    own = power.Size(size.scenarios, size.repetitions, 2 * factors)
+    own = replace(size, family=2 * factors * len(campaign.spec.models))
     grouped = f" The {parts} parts are tested in {factors} groups." if factors < parts else ""
     return _on_cost(smallest_cost_effect(own, factors), usual=False) + grouped
 

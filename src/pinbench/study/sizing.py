@@ -4,12 +4,14 @@ It depends on what a run costs over all arms, and never on a difference between 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import expm1
 from typing import NamedTuple
 
 from pinbench.analysis import power
+from pinbench.analysis.error_rate import first_share
 from pinbench.analysis.estimates import FEWEST
+from pinbench.analysis.record import design_of
 from pinbench.running.estimate import Estimate, Estimator, basis_of, total_usd
 from pinbench.spec.campaign import StudySpec, is_local
 from pinbench.spec.loaded import Campaign
@@ -62,9 +64,10 @@ def harness_of(campaign: Campaign) -> str | None:
     return campaign.spec.ablate or next(divided, None)
 
 
-def compared_arms(campaign: Campaign) -> int:
-    """Return how many arms are compared with the baseline."""
-    return max(1, sum(campaign.arms[name].copy_of is None for name in campaign.spec.arms) - 1)
+def sized(campaign: Campaign, tasks: int, repetitions: int) -> power.Size:
+    """Return the size of a study's comparison, with its share of the report's error rate."""
+    comparisons = max(1, len(design_of(campaign).pairs(()))) * len(campaign.spec.models)
+    return power.Size(tasks, repetitions, comparisons, first_share(campaign))
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def size_of(
     tasks = known[: max(len(spec.scenarios), runs // runs_a_task(pairs))]
     affordable = runs // (runs_a_task(pairs) * len(tasks)) if pairs == wanted else 1
     sizes = [
-        power.Size(len(tasks), repetitions, compared_arms(campaign))
+        sized(campaign, len(tasks), repetitions)
         for repetitions in range(1, max(1, min(_MOST_REPETITIONS, affordable)) + 1)
     ]
     for_tests = (s for s in sizes if (power.smallest_effect(s) or 1) <= spec.wanted_effect)
@@ -148,5 +151,5 @@ def smallest_cost_effect(size: power.Size, parts: int = 1) -> float | None:
         return None
     share = spare / size.scenarios
     noise = power.Noise(COST_NOISE.within * share, COST_NOISE.between * share)
-    found = power.smallest_effect(power.Size(spare, size.repetitions, size.family), noise)
+    found = power.smallest_effect(replace(size, scenarios=spare), noise)
     return expm1(found) if found else None
