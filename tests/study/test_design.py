@@ -75,7 +75,7 @@ def run_study(lab, *words):
 
 @pytest.fixture(scope="module")
 def studied(tmp_path_factory, bubblewrap):
-    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 8, ceiling=24)
+    lab, _ = designed(tmp_path_factory.mktemp("study") / "lab", 10, ceiling=30)
     lab.write({"agent/run.sh": DEAR_WITH_STYLE})
     lab.edit("arms/harness/arm.yaml", parts=PARTS[1:3])
     lab.append("pins/lab.yaml", "# My own note.\n")
@@ -94,16 +94,16 @@ def test_a_study_finds_the_one_section_that_the_agent_heeds_within_its_budget(st
     assert "so cost is the primary metric" in built.out
     assert "going by 6 runs so far" in built.out
     # The stage's own announcement and the prompt to spend give one figure.
-    for runs in ("18 further runs", "16 runs"):
+    for runs in ("24 further runs", "20 runs"):
         (figure, *_) = re.findall(rf"{runs} would cost about ([\d.]+ EUR)", built.out)
         assert f"Estimate: about {figure}." in built.err
-    assert built.err.count("What this study can answer, with 8 tasks and 1 repetition:") == 3
+    assert built.err.count("What this study can answer, with 10 tasks and 1 repetition:") == 3
     assert built.out.endswith(" trim pins=lab\n")
 
-    # 8 tasks in 3 arms, a mirrored pair and the last stage's two, with the pilot's 6 runs.
-    assert len(lab.execution.runs) == summary["scored_runs"] == 56
-    # The three runs of a task that have the dear part cost 10 to 17 cents more.
-    assert summary["spending"]["total"]["usd"] == pytest.approx(56 * 0.25 + 3 * 1.08)
+    # 10 tasks in 3 arms, a mirrored pair and the last stage's two, with the pilot's 6 runs.
+    assert len(lab.execution.runs) == summary["scored_runs"] == 70
+    # The three runs of a task that have the dear part cost 10 to 19 cents more.
+    assert summary["spending"]["total"]["usd"] == pytest.approx(70 * 0.25 + 3 * 1.45)
     assert "# My own note." in (lab.root / "pins/lab.yaml").read_text()
     deviations = {each["kind"]: each for each in summary["analysis"]["deviations"]}
     assert deviations.keys() == {"sized-after-pilot"}
@@ -133,10 +133,10 @@ def test_trim_writes_the_patch_that_the_last_stage_tested_on_runs_of_its_own(stu
     sides = [{arms[run] for run in counted[side]["runs"]} for side in ("value", "against_value")]
     assert sides == [{arm} for arm in loaded(lab).spec.trim_arms]
     for said in (
-        "Money saved a run: 0.1076 EUR (0.0",
-        "Tokens saved a run: 13 (",
-        # 1 - 0.025 ** (1 / 8)
-        "a loss of up to 36.9 points is not ruled out",
+        "Money saved a run: 0.1155 EUR (0.",
+        "Tokens saved a run: 14 (",
+        # 1 - 0.025 ** (1 / 10)
+        "a loss of up to 30.8 points is not ruled out",
     ):
         assert said in found["paragraph"]
     assert "is not ruled out" in lab.report.partition("## The trimmed harness")[2]
@@ -154,7 +154,7 @@ def test_without_a_study_trim_names_the_key_and_withholds_a_cut_that_is_needed(s
     lab.set(study=None, trim=[])
     lab.build("pin", "report")
     said, patch = call(lab, "trim").out, lab.root / "outputs/lab/trim.patch"
-    assert "Testing it takes 16 more runs, for about 4.93 EUR, going by the whole" in said
+    assert "Testing it takes 20 more runs, for about 6.32 EUR, going by the whole" in said
     assert 'add `trim: ["style"]` to pins/lab.yaml' in said
     assert (said.startswith("UNTESTED"), patch.read_text().startswith("UNTESTED")) == (True, True)
 
@@ -183,13 +183,13 @@ def test_an_estimate_comes_from_the_nearest_runs_and_says_which(studied, tmp_pat
         ("task-3", "harness"): (0.38, "1 run of the same scenario and arm"),
         ("task-3", "half"): (0.38, "1 run of harness on the same scenario"),
         ("task-3", "new"): (0.3057, "7 runs of the same scenario in other arms"),
-        ("unseen", "harness"): (0.385, "8 runs of the same arm on other scenarios"),
-        ("unseen", "new"): (0.3079, "56 runs of the same model"),
+        ("unseen", "harness"): (0.395, "10 runs of the same arm on other scenarios"),
+        ("unseen", "new"): (0.3121, "70 runs of the same model"),
     }
     assert {place: estimate(campaign, *place, "none") for place in places} == places
     other = replace(campaign, name="other")
-    elsewhere = "56 runs of the same agent and model in other campaigns"
-    assert estimate(other, "task-3", "plain", "none") == (0.3079, elsewhere)
+    elsewhere = "70 runs of the same agent and model in other campaigns"
+    assert estimate(other, "task-3", "plain", "none") == (0.3121, elsewhere)
 
     prices = {"priced": Price(input=1, output=5, cache_read=0.1)}
     priced = replace(campaign, spec=campaign.spec.model_copy(update={"prices": prices}))
@@ -267,7 +267,7 @@ def test_a_study_says_which_rules_and_effects_its_tasks_can_decide(tmp_path):
     assert "each part cost? Only if it adds" in rich
     assert "would pay for 9 more tasks" in rich
     assert "each part cost? No: the budget is too small." in poor
-    assert "takes a budget of about 280.00 USD" in poor
+    assert "takes a budget of about 350.00 USD" in poor
 
 
 def judged(studied, whole, candidate, bans=()):
@@ -416,9 +416,9 @@ def sized(tmp_path, tasks, ceiling, price, **changes):
         (60, 150, 1.25, (17, 1), "M-K1", 7),
         (15, 150, 0.2, (15, 1), "M-K1", 7),
         (5, 150, 2, (5, 1), "M-K1", 7),
-        (50, 400, 0.2, (50, 2), "M-K1", 7),
+        (50, 400, 0.2, (50, 3), "M-K1", 7),
         (60, 70, 1.25, (10, 1), "M-K1", 5),
-        (200, 1500, 0.2, (200, 2), "M-Q1", 7),
+        (200, 1500, 0.2, (200, 3), "M-Q1", 7),
         (60, 50, 1.25, (12, 1), "M-K1", 3),
     ],
 )
@@ -495,7 +495,7 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "said"), [(2, "would end with its pilot"), (7, "may decide on no part"), (8, None)]
+    ("tasks", "said"), [(2, "would end with its pilot"), (7, "may decide on no part"), (10, None)]
 )
 def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
     given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=99)}

@@ -16,7 +16,7 @@ from pinbench.running.estimate import Estimate, Estimator, basis_of, total_usd
 from pinbench.spec.campaign import StudySpec, is_local
 from pinbench.spec.loaded import Campaign
 
-FEWEST_TO_ABLATE = 8
+FEWEST_TO_ABLATE = 10
 """With fewer tasks, not even a part that decides every run may get a verdict."""
 SAFETY = 1.2
 """A margin on a run's price, since the few runs so far may have been cheaper than the rest."""
