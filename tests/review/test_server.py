@@ -430,7 +430,6 @@ def test_a_long_note_comes_back_as_typed_and_is_not_called_saved_until_it_is(rev
     assert review.stored() == {"root-cause": (None, note)}
 
 
-@pytest.mark.firefox
 def test_the_keys_that_scroll_never_grade_and_a_grade_can_be_cleared(review):
     page = review.tab()
 
@@ -498,7 +497,6 @@ def test_a_key_acts_on_the_criterion_in_view(review):
     assert review.stored()["change-explained"] == ("partly met", "")
 
 
-@pytest.mark.firefox
 def test_next_goes_to_what_is_left_and_the_agreement_comes_last(review):
     first, second, _, last = review.ids
     grade_all(review.lab, "bo", "met")
@@ -527,7 +525,6 @@ def test_next_goes_to_what_is_left_and_the_agreement_comes_last(review):
     assert page.inner_text(".agreement").startswith("ana and bo gave the same grade in 21 of 28")
 
 
-@pytest.mark.firefox
 def test_every_file_is_saved_whole_and_none_runs_as_a_page(review):
     page = review.main.open(review.ids[0])
     links = {
