@@ -24,6 +24,7 @@ from pinbench.store.usage import Tokens
 ASSUMED_STEP = Tokens(output=20_000, cache_read=2_000_000, cache_write=80_000)
 """The tokens of 40 model calls, with a context of 50,000 tokens on average."""
 _SCRIPTED_STEP_USD = 0.05
+_SAME_PLACE, _SAME_ARM = "of the same scenario and arm", "the same arm"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Estimate:
     """Which runs it is the mean of, as in "of the same scenario", or else what is assumed."""
     runs: frozenset[str] = frozenset()
     """The folders of those runs. An assumption has none."""
+
+    @property
+    def is_of_arm(self) -> bool:
+        """Whether those runs are of the arm itself, on this scenario or on others."""
+        return self.basis in (_SAME_PLACE, f"of {_SAME_ARM} on other scenarios")
 
 
 def total_usd(estimates: Iterable[Estimate]) -> float:
@@ -117,10 +123,10 @@ class Estimator:
         """Yield where to look, nearest first. Tasks differ in cost by more than arms do."""
         scenario, arm, model = place
         whole = self._campaign.arms[arm].copy_of or arm
-        alike = "the same arm" if whole == arm else whole
+        alike = _SAME_ARM if whole == arm else whole
         if pins:
             yield "with the same inputs", self._by_pins, (place, digest(pins))
-        yield "of the same scenario and arm", self._by_place, place
+        yield _SAME_PLACE, self._by_place, place
         yield f"of {alike} on the same scenario", self._by_place, _Place(scenario, whole, model)
         yield "of the same scenario in other arms", self._by_scenario, (scenario, model)
         yield f"of {alike} on other scenarios", self._by_arm, (whole, model)

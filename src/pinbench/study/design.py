@@ -279,7 +279,8 @@ def last_stage(campaign: Campaign, study: StudySpec, trim: Trim, spent: float) -
     see, budget = _command(campaign, "trim"), campaign.spec.budget
     if trim.status == "recommended":
         why = "The study is finished, and the trimmed harness passed its test."
-        return _ended(campaign, spent, why, f"For the patch and its pull request: {see}")
+        more = _more_tasks(campaign, study, spent)
+        return _ended(campaign, spent, why, more, f"For the patch and its pull request: {see}")
     if trim.status == "not recommended":
         why = "The study is finished, and recommends no cut."
         fix = f"To test a smaller one, shorten `trim` in pins/{campaign.name}.yaml, then"

@@ -39,22 +39,20 @@ class RunPrice(NamedTuple):
 def price_of_comparison(campaign: Campaign, estimator: Estimator) -> RunPrice:
     """Estimate a run of a task that has not run yet, over all arms."""
     arms = campaign.arms_for(campaign.spec.scenarios[0])
-    estimates = estimator.of_each([""], arms)
-    runs = frozenset().union(*(each.runs for each in estimates))
-    if all(each.basis == "of the same arm on other scenarios" for each in estimates):
-        estimates = [Estimate(each.usd, "so far", runs) for each in estimates]
-    return _mean(estimates)
+    return _mean(estimator.of_each([""], arms), "so far")
 
 
 def price_of_harness(campaign: Campaign, estimator: Estimator) -> RunPrice:
     """Estimate a run of the harness, which is what the arms derived from it will cost."""
     harness = harness_of(campaign)
     arms = [harness] if harness else campaign.spec.arms
-    return _mean(estimator.of_each(campaign.spec.scenarios, arms))
+    return _mean(estimator.of_each(campaign.spec.scenarios, arms), "of the whole harness")
 
 
-def _mean(estimates: Sequence[Estimate]) -> RunPrice:
-    return RunPrice(total_usd(estimates) / len(estimates), basis_of(estimates))
+def _mean(estimates: Sequence[Estimate], own_runs: str) -> RunPrice:
+    """`own_runs` describes the runs of the very arms that are estimated."""
+    named = (replace(each, basis=own_runs) if each.is_of_arm else each for each in estimates)
+    return RunPrice(total_usd(estimates) / len(estimates), basis_of(named))
 
 
 def harness_of(campaign: Campaign) -> str | None:
