@@ -101,26 +101,30 @@ def _on_rules(campaign: Campaign, tasks: Sequence[str]) -> dict[str, str]:
     raised = [(rule, sum(applies(rule, changed) for changed in changes)) for rule in rules]
     family = max(1, sum(bool(n) for _, n in raised))
     looks = Looks(first_share(campaign))
+    works = tasks_to_show_it_works(family, looks), fewest_tasks("works", family, looks)
+    anyway = fewest_tasks("followed anyway", family)
     return {
-        "Does a rule work?": _for_rules(raised, tasks_to_show_it_works(family, looks)),
-        "Is it followed anyway?": _for_rules(raised, fewest_tasks("followed anyway", family)),
+        "Does a rule work?": _for_rules(raised, *works),
+        "Is it followed anyway?": _for_rules(raised, anyway, anyway),
     }
 
 
-def _for_rules(raised: Sequence[tuple[ProjectRule, int]], needed: int) -> str:
+def _for_rules(raised: Sequence[tuple[ProjectRule, int]], needed: int, fewest: int) -> str:
     """Answer for rules, each with the number of tasks whose commits are of the kind it is about."""
-    enough = [rule for rule, tasks in raised if tasks >= needed]
-    sure = [rule.name for rule in enough if not waits_for_a_command(rule)]
-    unsure = [rule.name for rule in enough if waits_for_a_command(rule)]
-    if not enough:
-        most = max(tasks for _, tasks in raised)
+    if (most := max(tasks for _, tasks in raised)) < fewest:
         return f"No: a rule must arise in {needed} tasks, and none does in more than {most}."
-    said = [f"Yes for {some(sure, 3)}."] if sure else []
-    if unsure:
-        said.append(f"For {some(unsure, 3)}, it depends on what the agent does.")
-    if rare := [rule.name for rule, tasks in raised if tasks < needed]:
-        said.append(f"No for {some(rare, 3)}.")
-    return " ".join([*said, f"A rule must arise in {needed} tasks."])
+    possible = [(rule, tasks) for rule, tasks in raised if tasks >= fewest]
+    foreseen = [(rule.name, tasks) for rule, tasks in possible if not waits_for_a_command(rule)]
+    answers = {
+        "Yes for {}.": [name for name, tasks in foreseen if tasks >= needed],
+        "For {}, only if it is very clear.": [name for name, tasks in foreseen if tasks < needed],
+        "For {}, it depends on what the agent does.": [
+            rule.name for rule, _ in possible if waits_for_a_command(rule)
+        ],
+        "No for {}.": [rule.name for rule, tasks in raised if tasks < fewest],
+    }
+    said = [text.format(some(names, 3)) for text, names in answers.items() if names]
+    return " ".join([*said, f"A rule should arise in {needed} tasks."])
 
 
 def fewest_tasks(verdict: Verdict, rules: int, looks: Looks = AS_PLANNED) -> int:
