@@ -10,6 +10,7 @@ from support.model_api import ask, asking, sse
 
 CAP = 1.0
 PATHS = {"messages": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
+PATHS["gemini"] = "/v1beta/models/m:generateContent"
 TRUE_RATES = {"input": 10, "output": 100, "cache_read": 1, "cache_write": 12.5}
 DEARER = {"model": 3, "tier": 2}
 LIMIT = 4000
@@ -29,13 +30,15 @@ class Provider:
         request = json.loads(exchange.server.seen[-1].body)
         if self.ending == "error":
             return exchange.whole(b"{}", 529)
+        if self.wire == "gemini":
+            self.tokens = self.tokens | {"cache_write": 0}
         bill = sum(TRUE_RATES[name] * count for name, count in self.tokens.items()) / 1e6
         self.bills.append(bill * DEARER.get(self.served, 1))
         events = self._events(request)
         if self.ending == "hang up":
             return None
         exchange.begin()
-        if not request["stream"]:
+        if not (request.get("stream") or "alt=sse" in exchange.path):
             text = json.dumps(self._whole()).encode()
             exchange.piece(text if self.ending == "whole" else text[:20])
         else:
@@ -46,6 +49,16 @@ class Provider:
         tokens, is_tier = self.tokens, self.served == "tier"
         usage = {"cost": self.bills[-1]} if self.states_cost else {}
         reply = {"model": "other" if self.served == "model" else "m", "usage": usage}
+        if self.wire == "gemini":
+            counts = {
+                "promptTokenCount": tokens["input"] + tokens["cache_read"],
+                "cachedContentTokenCount": tokens["cache_read"],
+                "candidatesTokenCount": tokens["output"] // 3,
+                "thoughtsTokenCount": tokens["output"] - tokens["output"] // 3,
+                "serviceTier": "priority" if is_tier else "standard",
+            }
+            ended = {"candidates": [{"finishReason": "STOP"}], "usageMetadata": counts}
+            return ended | {"modelVersion": reply["model"]}
         if self.wire == "messages":
             usage["inference_geo"] = "us" if is_tier else "global"
             usage["input_tokens"], usage["output_tokens"] = tokens["input"], tokens["output"]
@@ -64,6 +77,9 @@ class Provider:
     def _events(self, request):
         whole = self._whole()
         opening = whole | {"usage": None}
+        if self.wire == "gemini":
+            early = {n: whole["usageMetadata"][n] for n in ("promptTokenCount", "serviceTier")}
+            return [whole | {"candidates": [{}], "usageMetadata": early}, whole]
         if self.wire == "messages":
             start = whole | {"usage": whole["usage"] | {"output_tokens": 1, "cost": None}}
             delta = {"type": "message_delta", "usage": whole["usage"]}
@@ -80,7 +96,13 @@ class Provider:
 def call(line, wire, **request):
     """The status. The agent reads as much of the reply as there is."""
     request = {"model": "m", "messages": [{"content": "x" * 3000}], "max_tokens": LIMIT} | request
-    with asking(line, request, PATHS[wire]) as connection:
+    path = PATHS[wire]
+    if wire == "gemini":
+        if request["stream"]:
+            path = path.replace(":generateContent", ":streamGenerateContent?alt=sse")
+        limit = {"maxOutputTokens": request["max_tokens"]}
+        request = {"contents": [{"parts": [{"text": "x" * 3000}]}], "generationConfig": limit}
+    with asking(line, request, path) as connection:
         response = connection.getresponse()
         while connection.sock and response.fp and response.fp.readline() not in (b"", b"0\r\n"):
             pass
@@ -91,7 +113,7 @@ def call(line, wire, **request):
 def opened(paid, server):
     def open_on(wire, price):
         server.behaviour = provider = Provider(wire)
-        api = "anthropic" if wire == "messages" else "openai"
+        api = {"messages": "anthropic", "gemini": "gemini"}.get(wire, "openai")
         return paid(api, cap_usd=CAP, prices={"m": price}), provider
 
     return open_on

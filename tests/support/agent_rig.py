@@ -10,6 +10,7 @@ from pinbench.agents.protocol import ModelAccess, Output, Report, Session
 from pinbench.agents.registry import find_agent, known_dialect
 from pinbench.relay.policy import read_body
 from pinbench.relay.prices import Prices
+from pinbench.relay.provider import KEY_VARIABLES
 from pinbench.relay.scripted import Scripted
 from pinbench.relay.wire import whole_reply
 from pinbench.sandbox.capture import capture
@@ -18,7 +19,6 @@ from pinbench.spec.campaign import AgentSpec
 from pinbench.spec.scenario import Failure, Move, ToolCall
 from pinbench.store.trace import TraceEvent
 
-KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 THREAD = "01a2acf0-019f-7c10-b6b7-cd313b456423"
 
 
@@ -179,7 +179,7 @@ class Rig:
         model = Listening(moves, api, edit)
         ledger = self.folder / f"ledger-{len(self.earlier)}"
         with self.relay.line(model, prices=Prices({}), ledger=ledger, cap_usd=relay_cap) as line:
-            access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api])
+            access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api][0])
             given = {"model": self.agent.scripted_as, "earlier": tuple(self.earlier), **fields}
             session = session_of(self.kind, self.home, access=access, **given)
             start = self.run(

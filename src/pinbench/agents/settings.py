@@ -56,13 +56,17 @@ def versioned_url(access: ModelAccess) -> str | None:
     """Return the API's address with /v1, or with the version that a compatible server has."""
     if access.url is None:
         return None
-    return Provider(access.api, access.url, access.key, access.key_variable).address("/v1")
+    provider = Provider(access.api, access.url, access.key, access.key_variable)
+    return provider.address("/v1beta" if access.api == "gemini" else "/v1")
 
 
 def access_variables(access: ModelAccess | None) -> dict[str, str]:
     """Return the API's address and key, in the environment variables that its SDK reads."""
     if access is None:
         return {}
+    if access.api == "gemini":
+        address = {"GOOGLE_GEMINI_BASE_URL": access.url} if access.url else {}
+        return {"GEMINI_API_KEY": access.key} | address
     if access.api == "openai":
         url = versioned_url(access)
         return {"OPENAI_API_KEY": access.key} | ({"OPENAI_BASE_URL": url} if url else {})

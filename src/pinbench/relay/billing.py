@@ -9,7 +9,7 @@ from pinbench.relay.ledger import Began, Charge, Ended, Fault, Ledger, Sent
 from pinbench.relay.meter import UNPRICEABLE, Meter, tier_of
 from pinbench.relay.prices import Range, cost, dearest_cost
 from pinbench.relay.provider import LIMITED, MISNAMED, OVERLOADED, REFUSED, USED_UP
-from pinbench.relay.wire import Decoder, Json, Reply, Request, Wire, as_count, as_name
+from pinbench.relay.wire import Decoder, Json, Reply, Request, Wire, as_count, as_name, comparable
 from pinbench.spec.campaign import Price
 from pinbench.spec.text import as_objects, as_text, object_or_empty
 
@@ -101,7 +101,7 @@ class BilledCall:
 
     def __init__(self, ledger: Ledger, pricing: Pricing, wire: Wire, request: Request) -> None:
         body = Decoder(request.headers).feed(request.body)
-        self._size = size_of(object_or_empty(body), len(body))
+        self._size = size_of(comparable(wire, request.path, object_or_empty(body)), len(body))
         self._ledger, self._pricing, self._wire = ledger, pricing, wire
         self._call = ledger.next_call()
         self._status: int | None = None

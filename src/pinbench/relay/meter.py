@@ -3,6 +3,7 @@
 import json
 import re
 
+from pinbench.relay import gemini
 from pinbench.relay.ledger import Charge
 from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Wire, as_count, as_name
 from pinbench.spec.text import as_amount, as_object, as_objects, as_text, object_or_empty
@@ -80,6 +81,7 @@ _OUTSIDE_TOTALS = ("compaction", "advisor_message")
 """Work that Anthropic bills, but lists only under `iterations`."""
 _PAID_TOOLS = ("file_search_call", "code_interpreter_call", "image_generation_call")
 """OpenAI's tools that have a fee of their own, besides web search."""
+_AS_CHAT = ("chat", "gemini")
 _STREAM_START = re.compile(rb"\s*(data|event|id|retry)?:")
 _PREAMBLE = ("ping", "response.created", "response.queued", "response.in_progress")
 
@@ -105,6 +107,7 @@ class Meter:
         self._usage: Json = {}
         self._searches = 0
         self._paid_tools: list[str] = []
+        self._gemini = gemini.Replies() if wire == "gemini" else None
 
     def feed(self, chunk: bytes) -> None:
         searched = len(self._pending)
@@ -127,6 +130,12 @@ class Meter:
             for line in (self._pending.strip(), bytearray()):
                 self._line(line)
             self._ended |= self._stopped
+        elif self._gemini:
+            # Without `alt=sse`, a stream is one JSON array of its pieces.
+            whole = object_or_empty(b'{"pieces":%s}' % self._pending).get("pieces")
+            for piece in [whole] if isinstance(whole, dict) else as_objects(whole):
+                self._event(piece)
+            self._ended = self._stopped
         elif body := object_or_empty(bytes(self._pending)):
             self._take(body)
             self._ended = body.get("status") not in ("queued", "in_progress")
@@ -181,7 +190,7 @@ class Meter:
     @property
     def _counted(self) -> bool:
         """Whether the usage holds real token counts."""
-        names = ("prompt", "completion") if self._wire == "chat" else ("input", "output")
+        names = ("prompt", "completion") if self._wire in _AS_CHAT else ("input", "output")
         if any(as_count(self._usage.get(f"{name}_tokens")) is None for name in names):
             return False
         # No call is without input. Gateways say zero when they do not know.
@@ -198,6 +207,10 @@ class Meter:
                 self._event(object_or_empty(bytes(data)))
 
     def _event(self, event: Json) -> None:
+        if self._gemini:
+            event = self._gemini.as_chat(event)
+            self._searches = self._gemini.searches(as_name(event["model"]) or self.model)
+            self._paid_tools = self._gemini.paid_tools
         kind = as_text(event.get("type"))
         self._take(as_object(event.get("message") or event.get("response")) or event)
         if kind in ("error", "response.failed") or event.get("error"):

@@ -180,8 +180,12 @@ def render(
         "messages": (_message, _message_events),
         "responses": (_response, _response_events),
         "chat": (_completion, _completion_events),
+        "gemini": (_generation, _generation_events),
     }[wire]
-    whole = {"model": model, **build(identity, content, tokens)}
+    whole = {
+        "modelVersion" if wire == "gemini" else "model": model,
+        **build(identity, content, tokens),
+    }
     if not stream:
         return json_reply(whole)
     pieces = [
@@ -316,3 +320,37 @@ def _completion_events(whole: Json) -> Iterator[Json]:
     yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield chunk | {"choices": [], "usage": whole["usage"]}
+
+
+def _generation(identity: str, content: Content, tokens: Tokens) -> Json:
+    if isinstance(content, str):
+        parts: list[Json] = [{"text": content}]
+    else:
+        parts = [
+            {"functionCall": {"id": call, "name": use.name, "args": use.input}}
+            for call, use in content.items()
+        ]
+    return {
+        "responseId": identity,
+        "candidates": [
+            {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
+        ],
+        "usageMetadata": {
+            "promptTokenCount": tokens.total - tokens.output,
+            "cachedContentTokenCount": tokens.cache_read,
+            "candidatesTokenCount": tokens.output - _REASONING_TOKENS,
+            "thoughtsTokenCount": _REASONING_TOKENS,
+            "totalTokenCount": tokens.total,
+        },
+    }
+
+
+def _generation_events(whole: Json) -> Iterator[Json]:
+    (candidate,) = whole["candidates"]
+    sent = whole["usageMetadata"]["promptTokenCount"]
+    opening = {"content": candidate["content"], "index": 0}
+    usage = {"promptTokenCount": sent, "totalTokenCount": sent}
+    yield whole | {"candidates": [opening], "usageMetadata": usage}
+    yield whole | {
+        "candidates": [candidate | {"content": {"role": "model", "parts": [{"text": ""}]}}]
+    }

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pinbench.relay import gemini
 from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Request, Wire, as_name, header
 from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 
@@ -82,7 +83,8 @@ class Policy:
 
     def amended(self, wire: Wire, request: Request, body: Json) -> Request:
         """Return the request to forward: without web tools if offline, and asking for usage."""
-        new = body if self.network else _without_web(body)
+        offline = gemini.without_web if wire == "gemini" else _without_web
+        new = body if self.network else offline(body)
         if hides_usage(wire, body):
             options = as_object(body.get("stream_options")) | {"include_usage": True}
             new = new | {"stream_options": options}

@@ -30,6 +30,8 @@ _CACHE_WRITES = ("cache_write", "cache_write_1h", "cache_write_12h")
 _OPENAI_12H_FACTOR = 2
 """A 12-hour cache write, as a multiple of the 30-minute one."""
 _OPENAI_LONGEST_REPLY = {"gpt-5-pro": 272_000, None: 128_000}
+_GEMINI_LONGEST_REPLY = 65_536
+"""What Google allows a request that sets no limit, thinking included."""
 
 _MOST_TIMES_INPUT = {"cache_read": 1, **dict.fromkeys(_CACHE_WRITES, 2.5)}
 """Upper bounds for a missing cache rate. The dearest that is known is OpenAI's 12-hour write."""
@@ -194,6 +196,8 @@ def _as_price(provider: str, info: "ModelInfo", listed: "ModelPrice") -> Price |
     fields: dict[str, object] = {**rates, "long_context": long_context}
     if (searches := listed.web_searches_kcount) and not isinstance(searches, TieredPrices):
         fields["web_search"] = float(searches)
+    if provider == "google" and info.id.startswith("gemini"):
+        fields["max_output_tokens"] = _GEMINI_LONGEST_REPLY
     if provider == "openai":
         fields["max_output_tokens"] = _OPENAI_LONGEST_REPLY.get(
             info.id, _OPENAI_LONGEST_REPLY[None]

@@ -8,12 +8,19 @@ from urllib.parse import urlsplit
 from pinbench.errors import RefusedError, listing
 from pinbench.spec.campaign import Api, ProviderSpec
 
-USED_UP = r"usage limit|credit balance|out of credits|insufficient.quota|plan and billing"
+USED_UP = (
+    r"usage limit|credit balance|out of credits|insufficient.quota|credits are depleted"
+    # Gemini speaks of the plan for its limits a minute too.
+    r"|spending cap|PerDay|limit: 0,|plan and billing(?![\s\S]*(PerMinute|retry in))"
+)
 """Matches a provider's error when the credit or the subscription is used up."""
 
 LIMITED = (429, 503, 529)
 """The HTTP statuses of a rate limit or an overloaded provider. Both are waited out."""
-OVERLOADED = r"overloaded_error|server_is_overloaded|rate_limit_(error|exceeded)|slow_down"
+OVERLOADED = (
+    r"overloaded_error|server_is_overloaded|rate_limit_(error|exceeded)|slow_down"
+    r'|RESOURCE_EXHAUSTED|"status": "UNAVAILABLE"'
+)
 """Matches a rate limit or an overload, as an error's type or code inside a stream."""
 
 REFUSED = r"content_filter|content_policy|invalid_prompt|(cyber|bio)_policy|input was flagged"
@@ -25,11 +32,20 @@ MISNAMED = (
 )
 """Matches the text of an HTTP 400 that says that the model's name or the key is wrong."""
 
-_OWN_URL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
-_URL_VARIABLE = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
-_KEY_VARIABLES = {
+_OWN_URL = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+_URL_VARIABLE = {
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "openai": "OPENAI_BASE_URL",
+    "gemini": "GOOGLE_GEMINI_BASE_URL",
+}
+KEY_VARIABLES: Mapping[Api, tuple[str, ...]] = {
     "anthropic": ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
     "openai": ("OPENAI_API_KEY",),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
 }
 _VERSION = re.compile(r"/v\d+[a-z0-9]*(/|$)")
 
@@ -60,6 +76,8 @@ class Provider:
 
     def credentials(self) -> dict[str, str]:
         """Return the HTTP header that carries the key."""
+        if self.api == "gemini":
+            return {"x-goog-api-key": self.key}
         bearer = self.is_subscription or self.key_variable == "ANTHROPIC_AUTH_TOKEN"
         if self.api == "anthropic" and not bearer:
             return {"x-api-key": self.key}
@@ -84,10 +102,12 @@ def find_provider(
         problems.append(
             f"{source} must be an http:// or https:// address with no user name, query or space."
         )
+    elif api == "gemini":
+        url = re.sub(r"(?<=[^/])/v1(beta|alpha)?$", "", url)
     elif _ends_in_v1(url) and not _has_own_version(api, url.removesuffix("/v1")):
         url = url.removesuffix("/v1")
 
-    variables = (spec.key_variable,) if spec.key_variable else _KEY_VARIABLES[api]
+    variables = (spec.key_variable,) if spec.key_variable else KEY_VARIABLES[api]
     keys = {name: "".join(environ.get(name, "").split()) for name in variables}
     variable = next((name for name, key in keys.items() if key), "")
     if not variable:

@@ -23,13 +23,14 @@ from pinbench.relay.moves import (
 from pinbench.relay.policy import Dialect, read_body
 from pinbench.relay.prices import Prices, list_price
 from pinbench.relay.wire import (
-    BILLED,
-    COUNT_TOKENS,
     Json,
     Reply,
     Request,
     Wire,
     as_name,
+    billed_wire,
+    comparable,
+    counts_tokens,
     error_reply,
     header,
     json_reply,
@@ -165,6 +166,7 @@ def _codex_result(text: str) -> Result:
 PER_CALL: Mapping[Api, Tokens] = {
     "anthropic": Tokens(input=1000, output=100, cache_read=2000, cache_write=400),
     "openai": Tokens(input=1000, output=100, cache_read=2000),
+    "gemini": Tokens(input=1000, output=100, cache_read=2000),
 }
 _USED_UP = Move(say="Done.")
 _SIDE_ANSWER = "OK."
@@ -197,14 +199,15 @@ class Scripted:
         yield await self._answer(request)
 
     async def _answer(self, request: Request) -> Reply:
-        if request.method == "GET":
-            return json_reply({"object": "list", "data": [], "has_more": False})
-        body = read_body(request)
-        if request.path == COUNT_TOKENS:
-            return json_reply({"input_tokens": len(request.body) // 4})
+        is_gemini = self.api == "gemini"
+        if counts_tokens(self.api, request.path):
+            name = "totalTokens" if is_gemini else "input_tokens"
+            return json_reply({name: len(request.body) // 4})
+        if (wire := billed_wire(self.api, request.path)) is None:
+            listing: Json = {"object": "list", "data": [], "has_more": False}
+            return json_reply({"models": []} if is_gemini else listing)
 
-        wire = BILLED[self.api][request.path]
-        asking = _read_request(wire, body)
+        asking = _read_request(wire, comparable(wire, request.path, read_body(request)))
         self._memory.add(asking.told)
         if self._is_side_call(request, asking):
             turn: Turn | Failure = _SIDE_ANSWER

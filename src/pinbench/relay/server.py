@@ -32,13 +32,14 @@ from pinbench.relay.provider import Provider
 from pinbench.relay.scripted import Scripted, scripted_price
 from pinbench.relay.upstream import Upstream
 from pinbench.relay.wire import (
-    BILLED,
     BODY_LIMIT,
     HEADER_LIMIT,
     BrokenError,
     Json,
     Reply,
     Request,
+    billed_wire,
+    comparable,
     error_reply,
     header,
     is_forwarded,
@@ -134,6 +135,9 @@ class Line:
 
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         path, _, query = incoming.raw_path.partition("?")
+        if self.api == "gemini":
+            # The rest may hold the step's token, or hide the usage from the reply.
+            query = "alt=sse" if incoming.query.get("alt") == "sse" else ""
         if not self._holds_token(incoming):
             return await self._refuse(incoming, 401, "this is not the key that the step was given.")
         if not is_forwarded(self.api, incoming.method, path):
@@ -150,11 +154,11 @@ class Line:
         request = Request(incoming.method, path, query, list(incoming.headers.items()), bytes(body))
         del body
 
-        wire = BILLED[self.api].get(path)
+        wire = billed_wire(self.api, path)
         if wire is None:
             return await self._forward(incoming, request, None)
         asked = read_body(request)
-        if why := self._objection(request, asked):
+        if why := self._objection(request, comparable(wire, path, asked)):
             return await self._refuse(incoming, 400, why)
         request = self.policy.amended(wire, request, asked)
         try:
@@ -209,7 +213,9 @@ class Line:
 
     def _holds_token(self, incoming: web.BaseRequest) -> bool:
         scheme, _, bearer = incoming.headers.get("Authorization", "").partition(" ")
-        offered = [incoming.headers.get("x-api-key", "")]
+        offered = [incoming.headers.get(name, "") for name in ("x-api-key", "x-goog-api-key")]
+        if self.api == "gemini":
+            offered.append(incoming.query.get("key", ""))
         if scheme.lower() == "bearer":
             offered.append(bearer)
         return any(each.isascii() and hmac.compare_digest(each, self.token) for each in offered)

@@ -71,7 +71,7 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
-_REPLACED = {"accept-encoding", "authorization", "x-api-key"}
+_REPLACED = {"accept-encoding", "authorization", "x-api-key", "x-goog-api-key"}
 _OAUTH_BETA = "oauth-2025-04-20"
 _ERROR_LIMIT = 2**20
 _CONNECT_SECONDS = 30

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pinbench.relay import gemini
 from pinbench.spec.campaign import Api
 
 BODY_LIMIT = 64 * 2**20
@@ -14,10 +15,10 @@ BODY_LIMIT = 64 * 2**20
 HEADER_LIMIT = 64 * 2**10
 
 Json = dict[str, Any]
-Wire = Literal["messages", "responses", "chat"]
+Wire = Literal["messages", "responses", "chat", "gemini"]
 Headers = Sequence[tuple[str, str]]
 
-BILLED: Mapping[Api, Mapping[str, Wire]] = {
+_BILLED: Mapping[Api, Mapping[str, Wire]] = {
     "anthropic": {"/v1/messages": "messages"},
     "openai": {
         "/v1/responses": "responses",
@@ -25,7 +26,7 @@ BILLED: Mapping[Api, Mapping[str, Wire]] = {
         "/v1/chat/completions": "chat",
     },
 }
-COUNT_TOKENS = "/v1/messages/count_tokens"
+_COUNT_TOKENS = "/v1/messages/count_tokens"
 _MODELS = re.compile(r"/v1/models(/[A-Za-z0-9][\w.:@-]*)*", re.ASCII)
 
 _ERROR_TYPES = {
@@ -36,6 +37,13 @@ _ERROR_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
     529: "overloaded_error",
+}
+_GOOGLE_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
 }
 
 
@@ -90,8 +98,27 @@ class Decoder:
 def is_forwarded(api: Api, method: str, path: str) -> bool:
     """Whether a call belongs to the model API, and not to files, batches or the account."""
     if method == "POST":
-        return path in BILLED[api] or (api, path) == ("anthropic", COUNT_TOKENS)
-    return method == "GET" and bool(_MODELS.fullmatch(path))
+        return bool(billed_wire(api, path)) or counts_tokens(api, path)
+    listing = gemini.LISTING if api == "gemini" else _MODELS
+    return method == "GET" and bool(listing.fullmatch(path))
+
+
+def billed_wire(api: Api, path: str) -> Wire | None:
+    """Return the format of the calls to a path, if they are billed."""
+    if api == "gemini":
+        return api if gemini.CALL.fullmatch(path) and not counts_tokens(api, path) else None
+    return _BILLED[api].get(path)
+
+
+def counts_tokens(api: Api, path: str) -> bool:
+    if api == "gemini":
+        return bool(gemini.CALL.fullmatch(path)) and path.endswith(":countTokens")
+    return (api, path) == ("anthropic", _COUNT_TOKENS)
+
+
+def comparable(wire: Wire, path: str, body: Json) -> Json:
+    """Return a request's body with the keys that the relay reads, whichever its API."""
+    return gemini.request_as_chat(path, body) if wire == "gemini" else body
 
 
 def header(headers: Headers, name: str) -> str:
@@ -113,6 +140,10 @@ def json_reply(content: Json, status: int = 200, headers: Headers = ()) -> Reply
 
 def error_reply(api: Api, status: int, message: str, headers: Headers = ()) -> Reply:
     """Return an HTTP error reply in the API's own format."""
+    if api == "gemini":
+        code = _GOOGLE_CODES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
+        content = {"code": status, "message": message, "status": code}
+        return json_reply({"error": content}, status, headers)
     kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     error = {"type": kind, "message": message}
     if api == "anthropic":

@@ -16,9 +16,9 @@ from pinbench.agents.registry import known_dialect
 from pinbench.relay import moves
 from pinbench.relay.policy import Policy
 from pinbench.relay.prices import Prices
-from pinbench.relay.provider import Provider, find_provider
+from pinbench.relay.provider import KEY_VARIABLES, Provider, find_provider
 from pinbench.running.context import Cell, Context
-from pinbench.running.local import KEY_VARIABLES, LocalServers
+from pinbench.running.local import LocalServers
 from pinbench.running.setup import CONTROL_FILE
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.campaign import SCRIPTED, Api, CampaignSpec, is_free, is_local, is_scripted
@@ -181,7 +181,7 @@ class Models:
         )
         with opening as line:
             scripted = backend if isinstance(backend, Scripted) else None
-            variable = provider.key_variable if provider else KEY_VARIABLES[api]
+            variable = provider.key_variable if provider else KEY_VARIABLES[api][0]
             redactor = Redactor([line.token, provider.key] if provider else [line.token])
             access = ModelAccess(api, MODEL_URL, line.token, variable)
             yield ModelConnection(name, redactor, access, line, scripted, flags)

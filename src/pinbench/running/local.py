@@ -15,12 +15,11 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from pinbench.errors import PinbenchError, RefusedError, listing
-from pinbench.relay.provider import Provider, find_provider
+from pinbench.relay.provider import KEY_VARIABLES, Provider, find_provider
 from pinbench.running.context import Context
 from pinbench.spec.campaign import LOCAL, Api, ProviderSpec
 
 _HOST = "127.0.0.1"
-KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _LOADING_SECONDS = 900
 _LOG_BYTES = 4000
 
@@ -100,12 +99,17 @@ class LocalServers:
 
     def provider(self, model: str, api: Api) -> Provider:
         """Return the provider of a local model. Its server is installed and started if need be."""
-        name, variable = model.removeprefix(LOCAL), KEY_VARIABLES[api]
+        name, variable = model.removeprefix(LOCAL), KEY_VARIABLES[api][0]
         if url := self._context.campaign.spec.local[name].url:
             # A made-up key: none of the user's may be billed for a model that counts as free.
             spec = ProviderSpec(url=url, key_variable=variable)
             found = find_provider(api, spec, {variable: secrets.token_urlsafe(32)}, model)
             return replace(found, uses_proxy=not found.is_on_this_machine)
+        if api == "gemini":
+            raise RefusedError(
+                f"The server of {model} does not speak Gemini's API, and the agent no other. "
+                f"Choose another agent, or set `local.{name}.url` to a server that does."
+            )
         server = self._running(name)
         return Provider(api, server.url, server.key, variable, uses_proxy=False)
 

@@ -132,7 +132,7 @@ class LocalModel(Strict):
 SCRIPTED = "scripted"
 """The name of the built-in fake model, which follows a script and costs nothing."""
 
-Api = Literal["anthropic", "openai"]
+Api = Literal["anthropic", "openai", "gemini"]
 SandboxKind = Literal["bubblewrap", "docker"]
 _MODEL_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$"
 Model = Annotated[
