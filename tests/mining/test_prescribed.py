@@ -179,6 +179,15 @@ def test_a_node_project_gets_the_tools_that_it_does_not_list():
     assert (request.conda, request.python.requires) == ({"ripgrep": "*"}, ["ruff"])
 
 
+@pytest.mark.parametrize(("settings", "major"), [('version: "2"', "2"), ("run: {}", "1")])
+def test_a_taskfile_is_followed_to_the_linter_that_its_settings_are_for(settings, major):
+    tasks = "tasks:\n  lint: {deps: [fmt], cmds: ['golangci-lint run {{.A}}']}\n  fmt: gofumpt .\n"
+    files = {"Taskfile.yml": f"{tasks}  ship: [jq .]\n", ".golangci.yml": settings}
+    request, _ = provided("`task lint`", files)
+    assert request.conda == {"go-task": "*", "golangci-lint": major, "gofumpt": "*"}
+    assert provided("`task lint`", {})[1] == []
+
+
 def test_an_arm_written_by_hand_is_checked_too_but_only_while_runs_are_due(tmp_path, bubblewrap):
     lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "ruled"])
     manual = "Run `python -m json.tool a`, `python -m absent`, `npx absent` and `tox -e a`.\n"

@@ -146,9 +146,8 @@ def test_every_arm_gets_what_the_harness_prescribes_or_nothing_runs(tmp_path, bu
     lay(repository, {"sums.py": b"def add(a, b):\n    return a + b\n", "test_sums.py": test})
     commit_all(repository, "Make add add")
 
-    with pytest.raises(RefusedError) as refusal:
-        init(workspace, repository, "--budget", "150")
-    _, missing, *_, cure, _ = str(refusal.value).splitlines()
+    *_, said, _ = init(workspace, repository, "--budget", "150")["next_steps"]
+    _, missing, *_, cure = said.strip().splitlines()
     assert missing.startswith("  CLAUDE.md:4 of with-harness: `shipit --prod`: shipit is not inst")
     assert cure == '  commands_not_needed: ["shipit"]'
 
@@ -158,9 +157,10 @@ def test_every_arm_gets_what_the_harness_prescribes_or_nothing_runs(tmp_path, bu
     )
     lab, agent = Lab(workspace), {"kind": "command", "version": "1", "run": ["sh", "-c", script]}
     lab.edit("pins/repo.yaml", agent=agent, models=["none"])
-    for task in ("rehearse", "campaign"):
-        refused = lab.build(task, "pins=repo", "spend=yes")
-        assert (refused.code, refused.agents, missing in refused.err) == (2, 0, True)
+    rehearsed = lab.build("rehearse", "pins=repo")
+    assert (rehearsed.code, missing in rehearsed.out) == (0, True), rehearsed.err
+    refused = lab.build("campaign", "pins=repo", "spend=yes")
+    assert (refused.code, refused.agents, missing in refused.err) == (2, 0, True)
 
     lab.append("pins/repo.yaml", f"{cure.strip()}\n")
     built = lab.build("campaign", "pins=repo", "spend=yes")

@@ -157,7 +157,12 @@ def approve_runs(build: Build) -> None:
     wanted = list(dict.fromkeys(each.run.cell.model for each in pending))
     budget = approval.open_budget(build, pending)
     cells = {(each.run.cell.scenario, each.run.cell.arm) for each in pending}
-    problems = _missing_here(build, wanted) or _missing_commands(build, sorted(cells))
+    problems = _missing_here(build, wanted)
+    if not problems and (lacking := _missing_commands(build, sorted(cells))):
+        if "rehearse" in build.goals:
+            screen.say("\n".join([*lacking, "This rehearsal goes on. Paid runs will not start."]))
+        else:
+            problems = lacking
     problems += approval.rates_still_missing(build)
     if not budget.has_room:
         problems.append(approval.ceiling_problem(context, budget))

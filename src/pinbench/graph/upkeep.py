@@ -122,6 +122,7 @@ def _folders(cache: Path, lock: Lock) -> Iterator[Path]:
                 # The lock may have no entry for this platform.
                 with suppress(RefusedError):
                     yield kits.folder(kit, MOUNTS.get(kind_of(role), ""))
+                    yield from kits.compiled_folders(kit).values()
 
 
 def _size(folder: Path) -> int:

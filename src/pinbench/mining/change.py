@@ -17,6 +17,7 @@ from pinbench.drafts.repository import Tree
 from pinbench.mining.languages import CODE, LANGUAGES, language_of
 from pinbench.mining.languages.protocol import text_in
 from pinbench.mining.source import Source
+from pinbench.mining.trees import split, whole, with_manifests
 from pinbench.spec.folder import ALWAYS_SKIPPED, link_fault
 from pinbench.spec.scenario import steers_tests
 from pinbench.spec.text import decoded
@@ -25,6 +26,7 @@ _TEST_FOLDER = re.compile(
     r"(?:^|/)(?:tests?|testdata|test[-_]data|__(?:tests?|snapshots|mocks|fixtures)__)/|^(?:spec|testing)/"
 )
 _TEST_NAME = re.compile("|".join([r".*_test\.\w+", *(each.test_names for each in LANGUAGES)]))
+_TEST_PATH = re.compile("|".join(each.test_paths for each in LANGUAGES if each.test_paths))
 _NOT_SOURCE = re.compile(
     r"(?i)(^|/)\.|^docs?/|\.(md|mdx|rst|txt|adoc|png|jpe?g|gif|svg|lock)$|-lock\.\w+$|^licen[cs]e"
 )
@@ -50,7 +52,8 @@ def folder_of_tests(path: str) -> str | None:
 
 def is_for_tests(path: str) -> bool:
     """Whether a file is a test, a test helper or a fixture."""
-    return bool(folder_of_tests(path) or _TEST_NAME.fullmatch(posixpath.basename(path)))
+    is_named = _TEST_NAME.fullmatch(posixpath.basename(path)) or _TEST_PATH.fullmatch(path)
+    return bool(folder_of_tests(path) or is_named)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,11 @@ class Change:
     before: Tree
     after: Tree
     _read: dict[str, Source] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        before, after = whole(self.before), whole(self.after)
+        for name, tree in (("before", with_manifests(before, after)), ("after", after)):
+            object.__setattr__(self, name, split(tree, is_for_tests))
 
     @classmethod
     def between(cls, before: Tree, after: Tree, harness: set[str]) -> "Change":

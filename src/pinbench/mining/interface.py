@@ -10,6 +10,7 @@ from pinbench.mining.languages import language_of
 from pinbench.mining.languages.protocol import Language, Signature, text_in
 
 _LONGEST_SIGNATURE, _LONGEST_DOC = 2000, 400
+_TYPE = re.compile(r"(?:^|\s)(?:type|struct|enum|trait) \w")
 
 
 def signatures_for(
@@ -20,6 +21,7 @@ def signatures_for(
     for source in map(change.source, files):
         used |= source.names_in(change.test_lines[source.path])
         around |= source.names_in(range(len(source.code)))
+    compiled = _to_compile(change, around)
     candidates: list[tuple[str, Signature, bool, bool]] = []
     for path in change.sources:
         is_copy = BUILT.search(path) and not all(map(BUILT.search, change.sources))
@@ -38,8 +40,25 @@ def signatures_for(
     types = words_in(" ".join(each[2] for _, each, is_used, _ in candidates if is_used))
     found: dict[str, list[Signature]] = {}
     for path, each, is_used, is_new in candidates:
-        if is_used or (is_new and each[0][:1].isupper() and each[0] in types):
+        if is_used or each in compiled or (is_new and each[0][:1].isupper() and each[0] in types):
             found.setdefault(path, []).append(each)
+    return found
+
+
+def _to_compile(change: Change, names: set[str]) -> set[Signature]:
+    """Return the declarations that a compiler reads for these names, and the types in those."""
+    declared = {
+        each
+        for path in change.sources
+        if (language := language_of(path)) and language.is_compiled
+        for each in language.signatures(path, text_in(change.after, path))
+    }
+    types = {each for each in declared if _TYPE.search(each[2])}
+    found, more = set[Signature](), {each for each in declared if each[0] in names}
+    while more:
+        found |= more
+        named = words_in(" ".join(f"{owner} {line}" for _, owner, line in more))
+        more = {each for each in types if each[0] in named} - found
     return found
 
 

@@ -11,6 +11,7 @@ from pinbench.mining.change import Change, is_for_tests
 from pinbench.mining.languages import CODE
 from pinbench.mining.languages.protocol import text_in
 from pinbench.mining.source import Source, Statement
+from pinbench.scoring.runners.compiled.rust_tests import TESTS
 
 Line = tuple[str, int]
 """A file's path, and a line's index."""
@@ -49,6 +50,7 @@ class Reach:
     def case_of(self, test: str) -> Case | None:
         """Return a test's code, or None if it lies in no file that can be told."""
         path, _, rest = test.partition("::")
+        path = TESTS + path if TESTS + path in self._change.after else path
         is_known = path in self._change.after and path.endswith(CODE)
         rest = rest if is_known else test
         words = set(re.findall(r"[\w$]+", rest.partition("[")[0]))

@@ -18,6 +18,7 @@ from pinbench.mining.interface import (
 )
 from pinbench.mining.languages import CODE
 from pinbench.mining.reach import Case, Reach, loads, word_for
+from pinbench.scoring.runners.compiled.rust_tests import TESTS
 
 _STATED = ("name", "text", "number")
 _MOST_STATED, _MOST_SIGNATURES = 60, 120
@@ -177,7 +178,8 @@ class _Screening:
         loaded = [
             path
             for path in new
-            if any(
+            if TESTS + path in files
+            or any(
                 loads(change.source(file), word_for(path), is_code=path.endswith(CODE))
                 for file in files
             )
@@ -196,7 +198,7 @@ class _Screening:
         for test in self._kept(self._written):
             case = self._cases[test]
             assert case
-            label = test.removeprefix(f"{case.source.path}::")
+            label = test.removeprefix(f"{case.source.path.removeprefix(TESTS)}::")
             if case.statement and case.statement.title is None:
                 # Parameters are the test's data, and may differ each time.
                 label = re.split(r"\[| > \(", label)[0]

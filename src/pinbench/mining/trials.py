@@ -28,6 +28,7 @@ from pinbench.errors import PinbenchError, RefusedError
 from pinbench.mining.change import Change, folder_of_tests, is_for_tests
 from pinbench.mining.languages import LANGUAGES, checks_of
 from pinbench.mining.languages.protocol import Plan
+from pinbench.mining.trees import whole
 from pinbench.pinning.inputs import pin_inputs
 from pinbench.pinning.kits import Kits
 from pinbench.pinning.lock import CONDA_FORGE, NIX, Lock, lock_path, read_lock, write_lock
@@ -117,6 +118,8 @@ def draft_of(
     replaced = {folder_of_tests(path) or path for path in change.paths if is_for_tests(path)}
     replaced |= {folder for path in after if (folder := folder_of_tests(path))}
     removes = sorted(path for path in replaced if path not in after)
+    before, after = whole(before), whole(after)
+    written = [path for path, entry in after.entries.items() if entry != before.entries.get(path)]
     names = [plan.tests.framework or "tests" for plan in plans]
     suites = [
         SuiteSpec(
@@ -146,7 +149,7 @@ def draft_of(
     )
     files = {
         **{f"seed/{path}": file for path, file in before.items()},
-        **{f"reference/1/{path}": after[path] for path in change.paths if path in after},
+        **{f"reference/1/{path}": after[path] for path in written},
         **{f"{_ORACLE}/{path}": file for path, file in tests.items()},
     }
     return Draft(f"{collection}-{commit.id[:9]}", spec, files)
@@ -173,7 +176,7 @@ class Trial:
         """Return the kit folders that the agent's sandbox will have, by their mount points."""
         provisioner = self.derived.context.provisioner
         roles = (provisioner.toolchain_role, f"scenario/{self.scenario.name}")
-        kits = (provisioner.kit(role) for role in roles if role in provisioner.lock.kits)
+        kits = (kit for r in roles if r in provisioner.lock.kits for kit in provisioner.kits(r))
         return {kit.mount.target: kit.root for kit in kits}
 
     def _suite(self, spec: SuiteSpec) -> Suite:

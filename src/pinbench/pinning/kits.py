@@ -15,7 +15,8 @@ from pinbench.errors import RefusedError, first_few, listing
 from pinbench.pinning import checkout, npm, pypi, toolchain, tools, weights
 from pinbench.pinning.cache import Lease, damage, scratch, seal
 from pinbench.pinning.lock import KitLock, conda_versions
-from pinbench.pinning.project import install, node
+from pinbench.pinning.project import cargo, go, install, node
+from pinbench.pinning.project.compiled import Workshop, seed_with
 from pinbench.pinning.project.python import PythonResolver, find
 from pinbench.pinning.tools import PYPI_SITE, failure, host_platform, run_tool, wording
 from pinbench.sandbox.protocol import TOOLCHAIN, Mount, Sandbox
@@ -64,7 +65,7 @@ class Kits:
         self, request: KitRequest, *, known: Iterable[KitLock] = (), workspace: Path | None = None
     ) -> KitLock:
         """Resolve a request to exact versions, reusing a matching lock from `known`."""
-        alike = _without_own_versions(request)
+        alike, known = _without_own_versions(request), list(known)
         old = next(
             (k for k in known if _without_own_versions(k.request) == alike and not k.nix), None
         )
@@ -74,6 +75,11 @@ class Kits:
             old = old.model_copy(update={"request": request})
         if old and old.covers(self.platform) and self._suits_python(old):
             return old
+        if not old and (request.go or request.cargo):
+            # All commits get the same compiler, which is large, whenever they are resolved.
+            bare = KitRequest(conda=request.conda)
+            same = (k for k in known if k.request.conda == request.conda and not k.nix)
+            old = next((KitLock(request=bare, conda=k.conda) for k in same), None)
         with self._reporting("resolve a kit"), scratch(self.cache) as work:
             return self._resolve(request, old, workspace, work)
 
@@ -126,6 +132,66 @@ class Kits:
         root, mount = folder / "root", install.MOUNT
         site = f"{mount}/{install.SITE}" if lock.request.python else None
         return Kit(root, Mount(root, mount), (f"{mount}/{install.BIN}",), key, site)
+
+    def compiled(
+        self,
+        lock: KitLock,
+        *,
+        repair: bool = False,
+        sandbox: Callable[[], Sandbox],
+        workspace: Path | None,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> list[Kit]:
+        """Install the kits of a project's Go modules and crates, beside their compiler's."""
+
+        def fill(mount: str, root: Path, work: Path) -> None:
+            project = lock.request.go if mount == go.MOUNT else lock.request.cargo
+            assert project
+            compiler, host = (
+                self.folder(lock, install.DEPENDENCIES) / "root",
+                self._host_tools(lock),
+            )
+            seed = seed_with(project.files, workspace)
+            shop = Workshop(
+                root, mount, work, seed, compiler, host, self.cache, self.platform, sandbox
+            )
+            say("Compiling the project's dependencies")
+            if mount == go.MOUNT and lock.go:
+                go.install(project, lock.go, self._later_go(lock), shop)
+            elif lock.cargo:
+                cargo.install(project, lock.cargo, shop)
+
+        kits = []
+        for mount, folder in self.compiled_folders(lock).items():
+            self._ensure(folder, partial(fill, mount), "the project's dependencies", repair)
+            root = folder / "root"
+            kits.append(Kit(root, Mount(root, mount), (f"{mount}/{install.BIN}",), folder.name))
+        return kits
+
+    def compiled_folders(self, lock: KitLock) -> dict[str, Path]:
+        """Return the cache's folders for a project's Go modules and crates, by mount point."""
+        parts: dict[str, object] = {}
+        if lock.go and lock.request.go:
+            vendored = [path for path in lock.request.go.files if path.endswith(go.VENDOR_LIST)]
+            parts[go.MOUNT] = [lock.go.modules, self._later_go(lock), vendored]
+        if lock.cargo:
+            parts[cargo.MOUNT] = lock.cargo.crates
+        compiler = [tools.VERSION, self.platform, lock.conda.get(self.platform)]
+        keys = {mount: records.digest([*compiler, mount, part]) for mount, part in parts.items()}
+        return {mount: self.cache / "kits" / key[:32] for mount, key in keys.items()}
+
+    def _later_go(self, lock: KitLock) -> str | None:
+        return go.later_release(lock.go, lock.native_versions(self.platform)) if lock.go else None
+
+    def _host_tools(self, lock: KitLock) -> Path:
+        """Return a conda prefix with a lock's Go or Rust, built for this machine."""
+        bare = KitLock(request=KitRequest(conda=lock.request.conda), conda=lock.conda)
+        if host_platform() == self.platform:
+            return self.install(bare, install.DEPENDENCIES, repair=True).root
+        versions = lock.native_versions(self.platform)
+        wanted = {name: f"=={versions[name]}" for name in ("go", "rust") if name in versions}
+        host = Kits(self.cache, host_platform())
+        return host.install(host.resolve(KitRequest(conda=wanted)), TOOLCHAIN, repair=True).root
 
     def folder(self, lock: KitLock, mount: str) -> Path:
         """Return the kit's folder in the cache, whether or not it is installed."""
@@ -193,6 +259,13 @@ class Kits:
         model = old.weights if old else None
         if request.weights and not model:
             model = weights.resolve(request.weights, workspace)
+        modules, crates = (old.go, old.cargo) if old else (None, None)
+        if request.go and not modules:
+            modules = go.resolve(request.go, seed_with(request.go.files, workspace))
+        if request.cargo and not crates:
+            seed = seed_with(request.cargo.files, workspace)
+            host = self._host_tools(KitLock(request=KitRequest(conda=request.conda), conda=files))
+            crates = cargo.resolve(request.cargo, seed, host, work)
         return KitLock(
             request=request,
             conda=dict(sorted(files.items())),
@@ -200,6 +273,8 @@ class Kits:
             pypi=wheels,
             commit=commit,
             node=tree,
+            go=modules,
+            cargo=crates,
             weights=model,
         )
 

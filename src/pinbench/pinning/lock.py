@@ -46,12 +46,17 @@ _ModulePath = Annotated[str, Field(pattern=rf"^({_PART}/)*node_modules(/{_PART})
 ProjectPath = Annotated[str, Field(pattern=rf"^(\.|{_PART}(/{_PART})*)$")]
 _StorePath = Annotated[str, Field(pattern=r"^(/[^/\x00]+)+/[0-9a-z]{32}-[\w.+?=-]+$")]
 
+_GoModule = Annotated[str, Field(pattern=r"^\w[\w./~+-]*@v[\w.+-]+(/go\.mod)?$")]
+_Crate = Annotated[str, Field(pattern=r"^\w[\w-]*@\d[\w.+-]*$")]
+
+_PROJECTS = ("node", "cargo")
+"""The parts of a kit's lock for which empty is an answer: the project needs no package."""
+
 
 class _Compact(Strict):
     @model_serializer(mode="wrap")
     def _without_empty_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        # An empty `node` is an answer: the project needs no package.
-        fields = {k: v for k, v in serialize(self).items() if v or (k, v) == ("node", {})}
+        fields = {k: v for k, v in serialize(self).items() if v or (k in _PROJECTS and v == {})}
         if "request" in type(self).model_fields:
             fields["request"] = {k: v for k, v in fields.get("request", {}).items() if v}
         return dict(sorted(fields.items(), key=lambda field: field[0] != "request"))
@@ -99,6 +104,26 @@ class NodeLock(Strict):
         return sorted(f"{owner}/node_modules"[1:] for owner in {"", *owners})
 
 
+class GoLock(Strict):
+    """A Go project's pinned modules."""
+
+    version: str = Field(pattern=r"^\d+\.\d+\.\d+$")
+    """The oldest Go that the project accepts."""
+    modules: dict[_GoModule, Annotated[str, Field(pattern=r"^h1:[A-Za-z0-9+/=]+$")]] = Field(
+        default_factory=dict
+    )
+    """The hash of each PATH@VERSION and PATH@VERSION/go.mod, as in go.sum."""
+
+
+class CargoLock(Strict):
+    """A Rust project's pinned crates."""
+
+    crates: dict[_Crate, Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]] = Field(
+        default_factory=dict
+    )
+    """The SHA-256 of each NAME@VERSION, or its commit if it comes from git."""
+
+
 class NixLock(Strict):
     """A toolchain from Nix, pinned by its store path."""
 
@@ -130,6 +155,8 @@ class KitLock(_Compact):
     nix: dict[str, NixLock] = Field(default_factory=dict)
     """The Nix toolchain, by platform. It takes the place of the requested conda packages."""
     node: NodeLock | None = None
+    go: GoLock | None = None
+    cargo: CargoLock | None = None
     weights: WeightsLock | None = None
     packages_of: str | None = None
     """The role of an earlier kit with the same packages. Only the file uses this shorthand."""
@@ -140,6 +167,8 @@ class KitLock(_Compact):
             return self
         missing = [name for name in self.request.npm if name not in self.npm]
         missing += list(self.request.node.files) if self.request.node and not self.node else []
+        missing += list(self.request.go.files) if self.request.go and not self.go else []
+        missing += list(self.request.cargo.files) if self.request.cargo and not self.cargo else []
         for files in self.conda.values():
             found = conda_versions(files)
             missing += [name for name in self.request.conda if name.lower() not in found]
@@ -166,13 +195,18 @@ class KitLock(_Compact):
     def digest(self, platform: str) -> str:
         """Hash what the kit installs on a platform. How the request was worded does not count."""
         packages = self.packages_digest(platform)
+        if self.go or self.cargo:
+            packages = digest([packages, *(p and p.model_dump() for p in (self.go, self.cargo))])
         if python := self.request.python:
             own = [package.model_dump(exclude_defaults=True) for package in python.own]
             return digest([packages, own])
         return packages
 
     def packages_digest(self, platform: str) -> str:
-        """Hash the kit's third-party packages. Kits with the same hash share a cache folder."""
+        """Hash the kit's third-party packages. Kits with the same hash share a cache folder.
+
+        Go modules and crates have folders of their own, and do not count.
+        """
         self._require(platform)
         node = self.node.on(platform) if self.node else None
         # This enters the keys of paid runs. A change to its shape would run them all again.

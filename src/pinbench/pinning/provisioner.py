@@ -71,7 +71,7 @@ class Provisioner:
         self._workspace = workspace
         self._owner = digest(str(owner.resolve()))[:16]
         self._ready: dict[str, Kit] = {}
-        self._linking: dict[str, Kit | None] = {}
+        self._beside: dict[str, list[Kit]] = {}
         self._digest = cache(lambda role, platform: lock.kits[role].digest(platform))
         self._sandboxes: dict[SandboxKind, Sandbox | SandboxError] = {}
         self._image_lease: Lease | None = None
@@ -82,7 +82,9 @@ class Provisioner:
         return self._digest(role, platform or self.platform) if role in self.lock.kits else None
 
     def is_installed(self, role: str) -> bool:
-        return self._kits.is_installed(self.lock.kits[role], MOUNTS[kind_of(role)])
+        lock = self.lock.kits[role]
+        is_compiled = all(map(Path.exists, self._kits.compiled_folders(lock).values()))
+        return is_compiled and self._kits.is_installed(lock, MOUNTS[kind_of(role)])
 
     def kit(
         self, role: str, *, repair: bool = False, say: Callable[[str], None] = lambda _: None
@@ -90,8 +92,8 @@ class Provisioner:
         """Install a kit if need be, and check its files. `say` receives progress messages."""
         if role not in self._ready:
             lock = self.lock.kits[role]
-            self._linking[role] = self._kits.linking(lock, repair=repair)
-            self._ready[role] = self._kits.install(
+            linking = self._kits.linking(lock, repair=repair)
+            kit = self._kits.install(
                 lock,
                 MOUNTS[kind_of(role)],
                 repair=repair,
@@ -99,7 +101,17 @@ class Provisioner:
                 workspace=self._workspace,
                 say=say,
             )
+            compiled = self._kits.compiled(
+                lock, repair=repair, sandbox=self.any_sandbox, workspace=self._workspace, say=say
+            )
+            self._beside[role] = [*filter(None, [linking]), *compiled]
+            self._ready[role] = kit
         return self._ready[role]
+
+    def kits(self, role: str) -> list[Kit]:
+        """Return a role's kit, after those that link or compile its project's dependencies."""
+        packages = self.kit(role)
+        return [*self._beside[role], packages]
 
     def weights(self, role: str, say: Callable[[str], None]) -> Path:
         """Return the GGUF file of a local model, installed and checked against its lock."""
@@ -115,12 +127,11 @@ class Provisioner:
         path: list[str] = []
         python_path: list[str] = []
         for role in filter(self.lock.kits.__contains__, roles):
-            packages = self.kit(role)
-            for kit in filter(None, [self._linking[role], packages]):
+            for kit in self.kits(role):
                 mounts.append(kit.mount)
                 path += kit.path
                 python_path += filter(None, [kit.python_path])
-            mounts += self._node_mounts(role, packages.root)
+            mounts += self._node_mounts(role, self.kit(role).root)
         return Tools(tuple(mounts), tuple(path), tuple(python_path))
 
     def _node_mounts(self, role: str, root: Path) -> list[Mount]:

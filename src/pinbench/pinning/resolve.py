@@ -34,6 +34,8 @@ MOUNTS = {
 PACKAGE_MOUNTS = {"scenario": "/node_modules", "suite": "/opt/node_modules"}
 """Where Node finds a kit's packages, looking up from /workspace and from /opt/oracle."""
 
+_COMPILERS = {"go": {"go", "go-nocgo"}, "cargo": {"rust"}}
+
 
 def kind_of(role: str) -> str:
     return role.partition("/")[0]
@@ -63,6 +65,13 @@ def wanted_kits(
                 f"The kit of {role} has `python` or `node`, which only a scenario's "
                 "`dependencies` may have. Use `pypi` or `npm`."
             )
+        for key, compilers in _COMPILERS.items():
+            is_ready = request and kind_of(role) == "scenario" and compilers & request.conda.keys()
+            if getattr(request, key, None) and not is_ready:
+                raise RefusedError(
+                    f"The kit of {role} has `{key}`, which only a scenario's `dependencies` may "
+                    f"have, with {' or '.join(sorted(compilers))} under their `conda`."
+                )
     return {role: request for role, request in wanted.items() if request}
 
 

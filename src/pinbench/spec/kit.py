@@ -98,6 +98,13 @@ class NodeProject(Strict):
     """pnpm's publicHoistPattern."""
 
 
+class CompiledProject(Strict):
+    """A Go project's modules, or a Rust project's crates. They are installed compiled."""
+
+    files: dict[Inside, FileHash] = Field(min_length=1)
+    """Each go.mod and go.sum, or each Cargo.toml and Cargo.lock. One seed must hold them all."""
+
+
 class GitSource(Strict):
     """An npm package built from a commit, with that commit's own package-lock.json."""
 
@@ -133,5 +140,9 @@ class KitRequest(Strict):
     """The project's Python environment. Only a scenario may have it."""
     node: NodeProject | None = None
     """The project's node_modules. Only a scenario may have it."""
+    go: CompiledProject | None = None
+    """The project's Go modules. Only a scenario may have them, with Go among its `conda`."""
+    cargo: CompiledProject | None = None
+    """The project's crates. Only a scenario may have them, with Rust among its `conda`."""
     weights: Weights | None = None
     """A local model's files. pinbench sets this in the lock, from the campaign's `local`."""

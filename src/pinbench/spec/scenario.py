@@ -97,8 +97,8 @@ class Rehearsal(Strict):
 _TAKEN = re.compile(
     r"/(home|opt|tmp|var|var/tmp)"
     r"|/(bin|dev|etc|lib\w*|logs|node_modules|proc|sbin|solution|srv|sys|tests|usr|home/agent)(/.*)?"
-    r"|/opt/(agent|arm|attachments|dependencies|harness|node_modules|oracle|prepared|project|rules"
-    r"|scorer|screenshots|stand-ins|suite|system|toolchain)\b.*"
+    r"|/opt/(agent|arm|attachments|cargo|dependencies|go|harness|node_modules|oracle|prepared"
+    r"|project|rules|scorer|screenshots|stand-ins|suite|system|toolchain)\b.*"
     r"|/workspace/.*"
 )
 
@@ -127,7 +127,7 @@ class HarborTests(Strict):
     """If a reward is below its minimum here, the rewards of later steps do not count."""
 
 
-Framework = Literal["pytest", "node-test", "vitest", "jest"]
+Framework = Literal["pytest", "node-test", "vitest", "jest", "go-test", "cargo-test"]
 
 _STEERING = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py"

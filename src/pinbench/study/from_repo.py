@@ -175,11 +175,11 @@ def _design(
     if file.with_suffix(".lock.json").exists():
         result.next_steps.append("If anything changed, first accept it with the command `pin`.")
     if provider.prescriptions:
-        _check_commands(workspace, arm, result.scenarios)
+        result.next_steps += _missing_commands(workspace, arm, result.scenarios)
 
 
-def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> None:
-    """Refuse now, not at a later stage, if any task's sandbox lacks a prescribed command."""
+def _missing_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> list[str]:
+    """Say now, not only when runs are refused, if a task's sandbox lacks a prescribed command."""
     spec: CampaignSpec = read_valid(workspace, _PINS, CampaignSpec, _PINS).value
     scenarios: dict[str, Scenario] = {}
     for name in tasks:
@@ -191,9 +191,8 @@ def _check_commands(workspace: Path, arm: Prescriber, tasks: Sequence[str]) -> N
     provisioner = Trials(workspace, spec).provisioner(campaign)
     search = Search(spec, provisioner, provisioner.any_sandbox())
     search.look(arm, scenarios.values())
-    if search.missing:
-        again = "Then run this command again. It keeps the tasks that it has mined."
-        raise RefusedError(f"{search.refusal(CAMPAIGN)}\n{again}")
+    until = "Until then you can rehearse, but paid runs will not start."
+    return [f"\n{search.refusal(CAMPAIGN)}", until] if search.missing else []
 
 
 def _kept_campaign(workspace: Path) -> CampaignSpec | None:

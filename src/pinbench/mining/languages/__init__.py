@@ -5,15 +5,17 @@ from typing import Any
 
 from pinbench.errors import RefusedError
 from pinbench.harness.trees import Tree
+from pinbench.mining.languages.go import Go
 from pinbench.mining.languages.node import Node
 from pinbench.mining.languages.protocol import Dependencies, Files, Language, OptionalSet
 from pinbench.mining.languages.python import Python
+from pinbench.mining.languages.rust import Rust
 from pinbench.pinning.project.python import reading
 from pinbench.spec.checks import Check
 from pinbench.spec.folder import printable
 from pinbench.spec.kit import KitRequest
 
-LANGUAGES: list[Language] = [Python(), Node()]
+LANGUAGES: list[Language] = [Python(), Node(), Go(), Rust()]
 CODE = tuple(suffix for language in LANGUAGES for suffix in language.suffixes)
 """The endings of every language's source files."""
 FRAMEWORKS = [name for language in LANGUAGES for name in language.frameworks]

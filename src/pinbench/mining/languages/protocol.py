@@ -3,7 +3,7 @@
 import posixpath
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal, Protocol
@@ -61,6 +61,8 @@ class Language(Protocol):
     """The endings of its source files."""
     test_names: str
     """A pattern for the names of tests and their helpers, in any folder."""
+    test_paths: str | None = None
+    """A pattern for the whole paths of further helpers, such as generated mocks."""
     frameworks: tuple[str, ...]
     """Its test frameworks, as a user types them in --test."""
     launchers: tuple[str, ...] = ()
@@ -86,6 +88,8 @@ class Language(Protocol):
     """The method that a test calls by the name of its class."""
     is_compiled: bool = False
     """Whether a test needs every declaration that it touches to be just as it expects."""
+    split: Callable[[str], tuple[str, str]] | None = None
+    """Where tests lie inside source files: gives a file's text without them, and theirs."""
 
     def is_test(self, tree: Tree, path: str) -> bool:
         """Whether a file of this language holds test cases, and is not only a helper."""
@@ -103,6 +107,10 @@ class Language(Protocol):
         self, tree: Tree, framework: str, folder: str, files: list[str], options: list[str]
     ) -> Plan:
         """Return the suite for the test files that share a result of `runner_of`."""
+
+    def manifests(self, paths: Collection[str]) -> Iterable[str]:
+        """Return the files that choose what a build depends on. A seed gets the commit's."""
+        return ()
 
     def setup_files(self, tree: Tree, tests: Tree) -> Iterable[str]:
         """Return the other files of `tree` that the settings among `tests` run before any test."""
@@ -176,6 +184,12 @@ def some_names(packages: Iterable[str]) -> str:
 
 def not_installed(reasons: Mapping[str, str]) -> list[str]:
     return [f"{name} is not installed: {reason}." for name, reason in sorted(reasons.items())]
+
+
+def is_a_side_part(paths: Collection[str], *manifests: str) -> bool:
+    """Whether the project's top has another language's manifest, and none of these."""
+    others = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
+    return any(name in paths for name in others) and not any(name in paths for name in manifests)
 
 
 def first_with(tree: Tree, folders: Sequence[str], *names: str) -> str:

@@ -95,8 +95,8 @@ class PackageChooser:
         for need in needs:
             if python.takes(need) or need.kind not in ("program", "npx"):
                 continue
-            if need.kind == "program" and (package := tools.CONDA.get(need.name)):
-                conda |= {} if package in toolchain else {package: "*"}
+            if need.kind == "program" and (found := _conda_package(need.name, files)):
+                conda |= {} if found[0] in toolchain else dict([found])
             elif need.name not in own.npm:
                 npm |= _npm_package(need, files, Files(self.today))
         if python.sets:
@@ -167,6 +167,18 @@ class _PythonChoice:
         if not self._offered[key] <= self._installed:
             self.sets.append(key)
             self._installed |= self._offered[key]
+
+
+def _conda_package(program: str, files: Files) -> tuple[str, str] | None:
+    """Return the conda-forge package and version for a program, if known."""
+    if program == "task" and files.matching(tools.TASKFILE):
+        return "go-task", "*"
+    if program == "golangci-lint":
+        # Each major version refuses the other's settings.
+        settings = [files.text(path) or "" for path in files.matching(r"\.golangci\.\w+")]
+        is_old = settings and not re.search(r'(?m)^ {0,4}"?version\W+2', settings[0])
+        return program, "1" if is_old else "2"
+    return (tools.CONDA[program], "*") if program in tools.CONDA else None
 
 
 def _npm_package(need: Need, files: Files, today: Files) -> dict[str, str]:

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+import yaml
+
 from pinbench.instructions.prescribed import Prescription
 from pinbench.mining.languages.node import scripts_of
 from pinbench.mining.languages.protocol import Files, path_of
 from pinbench.rules.shell import read_script
-from pinbench.spec.text import object_or_empty
+from pinbench.spec.text import as_object, object_or_empty
 
 
 def _packages(same: str, **others: str) -> Mapping[str, str]:
@@ -35,7 +37,12 @@ NPM = _packages(
     markdownlint="markdownlint-cli",
     tsc="typescript",
 )
-CONDA = _packages("cmake jq just make shellcheck", fd="fd-find", rg="ripgrep", sqlite3="sqlite")
+CONDA = _packages(
+    "cargo-nextest cmake gofumpt golangci-lint jq just make shellcheck",
+    fd="fd-find",
+    rg="ripgrep",
+    sqlite3="sqlite",
+)
 """The package that has each program or module. These are provided even if no project lists them."""
 
 ONLY_IF_DECLARED = _packages(
@@ -61,8 +68,8 @@ _NO_PART_OF_A_TASK = frozenset(_ELSEWHERE.split())
 """Programs that reach a server or a desktop, or set up a machine. No arm can use them."""
 
 _OTHERS = (
-    "bun bundle bunx cargo composer deno dotnet go golangci-lint gradle mvn npm npx python python3 "
-    "rake rubocop swift uv uvx"
+    "bun bundle bunx cargo composer deno dotnet go gofmt goimports gradle mvn npm npx python "
+    "python3 rake rubocop swift uv uvx"
 )
 _KNOWN = frozenset(
     {*PYPI, *NPM, *CONDA, *ONLY_IF_DECLARED, *STAND_INS, *FAILS_OFFLINE, *_OTHERS.split()}
@@ -70,6 +77,7 @@ _KNOWN = frozenset(
 """The known programs. Code that starts with one is taken for a command, wherever it stands."""
 
 
+TASKFILE = r"[Tt]askfile(?:\.dist)?\.ya?ml"
 _FILES = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
     "just": ("justfile", "Justfile", ".justfile"),
@@ -172,10 +180,35 @@ class _Finder:
             yield from self._in(rest[next(start, len(rest)) :], inner)
         elif "/" in program or program in ("sh", "bash"):
             yield from self._in_file(program if "/" in program else "".join(rest[:1]), place)
-        elif _is_name(program) and (place.is_surely_shell or program in _KNOWN):
+        elif _is_name(program) and (place.is_surely_shell or self._is_known(program)):
             if program not in _NO_PART_OF_A_TASK:
                 yield Need("program", program, place.source)
             yield from self._in_arguments(program, rest, place.inner())
+
+    def _is_known(self, program: str) -> bool:
+        return program in _KNOWN or (program == "task" and bool(self._project.matching(TASKFILE)))
+
+    def _task_lines(self, waiting: list[str]) -> Iterator[str]:
+        """Yield the shell lines of these tasks of a Taskfile, and of the tasks that they call."""
+        try:
+            text = "".join(map(self._text, self._project.matching(TASKFILE)[:1]))
+            tasks = dict(as_object(as_object(yaml.safe_load(text)).get("tasks")))
+        except (yaml.YAMLError, ValueError, RecursionError):
+            return
+        while waiting:
+            task = tasks.pop(waiting.pop(), None)
+            fields = task if isinstance(task, dict) else {"cmds": task}
+            for key in ("deps", "cmds", "cmd"):
+                steps = fields.get(key)
+                for step in steps if isinstance(steps, list) else [steps]:
+                    named = (
+                        step
+                        if isinstance(step, dict)
+                        else {"task" if key == "deps" else "cmd": step}
+                    )
+                    waiting += [called] if isinstance(called := named.get("task"), str) else []
+                    if isinstance(line := named.get("cmd"), str):
+                        yield re.sub(r"\{\{.*?\}\}", "$UNKNOWN", line)
 
     def _in_file(self, path: str, place: _Place) -> Iterator[Need]:
         """Yield what a shell script needs. It may define functions, so only known tools count."""
@@ -207,6 +240,11 @@ class _Finder:
             if not _values(options, "-f", "--file", "--justfile") and "--list" not in rest:
                 for line in self._lines(program, folder, targets):
                     yield from self.follow(line, place.inner(folder))
+        elif program == "task":
+            for line in self._task_lines(_options(rest, "", anywhere=True)[1] or ["default"]):
+                yield from self.follow(line, place.inner())
+        elif program == "cargo" and list(rest[:1]) == ["nextest"]:
+            yield Need("program", "cargo-nextest", place.source)
         elif program == "pytest":
             for word in rest:
                 name = _PYTEST_OPTIONS.get(word.partition("=")[0], "")

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE
-from pinbench.scoring.runners import junit
+from pinbench.scoring.runners import junit, native
 from pinbench.scoring.runners.junit import MOST_BYTES
 from pinbench.scoring.runners.protocol import (
     DETAIL_CHARACTERS,
@@ -108,6 +108,8 @@ def _folders_above(path: str) -> Iterator[str]:
 def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str]) -> SuiteRun:
     # Old releases of the frameworks take their folder from nowhere but the process.
     start = ["sh", "-c", 'cd -- "$0" && exec "$@"', _whole(tests.under)]
+    if tests.framework in native.SCRIPTS:
+        job = native.with_scripts(job)
     if job.suite.run:
         any_pytest = f"--junitxml={junit.VARIABLES['PINBENCH_JUNIT_FILE']}"
         variables = {"PYTEST_ADDOPTS": any_pytest, **variables, **junit.VARIABLES}
@@ -136,6 +138,8 @@ def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
             chosen = ["--runTestsByPath", *files] if files else []
             script = ["node", f"{SCORER}/run-jest.cjs", "--config", settings or "{}"]
             return [*script, *tests.options, *chosen]
+        case "go-test" | "cargo-test":
+            return native.command(tests.framework, files, tests.options)
     relative = [posixpath.relpath(path, _whole(tests.under)) for path in files]
     return [*(job.suite.run or ()), *tests.options, *relative]
 
