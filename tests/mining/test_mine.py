@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 from pinbench.analysis.summary import flagged_tasks
 from pinbench.cli.main import app
 from pinbench.errors import RefusedError
-from pinbench.mining.fairness import Outcome
+from pinbench.mining.fairness import Outcome, keep_findings
 from pinbench.mining.mine import Miner, mine_commits
 from pinbench.mining.trials import Trials
 from pinbench.spec.workspace import load_campaign
-from pinbench.store.records import write_record
+from pinbench.store.records import read_derivation, write_record
 from support.bench import Lab
 from support.commits import SUBMODULE, History, Link
 
@@ -223,6 +223,19 @@ def test_mining_with_other_settings_keeps_an_edited_task(mined, copy):
     note.unlink()
     again = mine_commits(mined.repository, copy, test="pytest -q", repeats=1, most=1, say=print)
     assert (again.reused, again.scenarios) == (0, [mined.name])
+
+
+def test_a_task_from_before_screening_keeps_its_tests_and_its_runs(mined, copy, monkeypatch):
+    keep_findings(folder := copy / "scenarios" / mined.name, [], "", [])
+    (record,) = (copy / "mined/commits").glob(f"{mined.name[5:]}*.json")
+    old = read_derivation(record, Outcome)
+    write_record(record, old.model_copy(update={"relies_on": None, "key": "of an older release"}))
+    assert Lab(copy).build("campaign").code == 0
+    monkeypatch.delattr("pinbench.mining.mine.screen")
+    again = mine(mined.repository, copy, "--most", 1)
+    assert (again["reused"], again["scenarios"]) == (0, [mined.name])
+    assert "withheld" not in (folder / "scenario.yaml").read_text()
+    assert Lab(copy).build("plan").code == 0
 
 
 def test_a_deleted_task_and_prompt_come_back(mined, copy):

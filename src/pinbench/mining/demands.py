@@ -162,7 +162,8 @@ class Demands:
             return []
         if _is_code(plain) and plain in self._fix.new_text:
             return [Demand("code", plain)]
-        if _holds(self._strings, plain) or (" " in plain and _holds(self._prose, plain)):
+        is_setting = re.search(r"\w[ ._-]\w", plain) and _holds(self._prose, plain)
+        if is_setting or _holds(self._strings, plain):
             return [Demand("text" if _can_state(plain) else "code", plain)]
         found = []
         for piece, whole in self._pieces:
