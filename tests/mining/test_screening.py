@@ -101,7 +101,7 @@ def check(size):
     )
 
 
-def test_a_documented_helper_stays_where_no_other_test_is_left(tmp_path):
+def test_a_documented_helper_stays_where_most_tests_call_one(tmp_path):
     fix = "def tag(x):\n    '''Wrap a number in a picture.'''\ntag(1)\n"
     found = of_page(tmp_path, fix, "def test_tag():\n    assert tag(2)\n", "test_tag")
     assert (found.left_out, "# Wrap a number in a picture." in found.interface) == ({}, True)

@@ -128,11 +128,12 @@ class _Screening:
     def _leave_out_helpers(self, said: str) -> None:
         """Leave out the tests of the fix's own helpers, which nothing in the request asks for.
 
-        Where no other test is left, those of documented helpers stay, since the prompt shows that.
+        Where they are most of the tests, those of documented helpers stay: the prompt has the doc.
         """
         named = words_in(said)
         helpers = {t: self._values("helper", [t]) - named for t in self._kept(self._cases)}
-        if all(helpers[test] for test in self._kept(self._written)):
+        written = self._kept(self._written)
+        if sum(bool(helpers[test]) for test in written) > len(written) / 2:
             documented = {name for docs in self._docs.values() for name in docs}
             helpers = {test: names - documented for test, names in helpers.items()}
         reason = "calls a helper of the fix that the request does not ask for"
