@@ -36,8 +36,10 @@ def task_schemas() -> dict[str, object]:
     def write() -> None:
         from pinbench.audit.result import Audit
         from pinbench.evidence.schemas import schema_files
+        from pinbench.study.diff.result import Diff
+        from pinbench.study.diff.settings import DiffSettings
 
-        for name, text in schema_files(audit=Audit).items():
+        for name, text in schema_files(audit=Audit, diff=Diff, settings=DiffSettings).items():
             (ROOT / "docs" / "schemas" / name).write_text(text)
 
     return {"actions": [write]}

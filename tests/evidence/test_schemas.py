@@ -8,6 +8,8 @@ from jsonschema import Draft202012Validator
 from pinbench import places
 from pinbench.audit.result import Audit
 from pinbench.evidence.schemas import STORED, schema_files
+from pinbench.study.diff.result import Diff
+from pinbench.study.diff.settings import DiffSettings
 from support.bench import Lab
 
 ROOT = places.bundle()
@@ -20,7 +22,8 @@ def validator(name):
 
 def test_the_published_schemas_are_the_models():
     published = {path.name: path.read_text() for path in (ROOT / "docs/schemas").iterdir()}
-    assert published == schema_files(audit=Audit), "run: ./doit schemas"
+    expected = schema_files(audit=Audit, diff=Diff, settings=DiffSettings)
+    assert published == expected, "run: ./doit schemas"
 
 
 @pytest.mark.parametrize(

@@ -211,6 +211,7 @@ def init(
     Examples:
       pinbench init work
       pinbench init work --from-repo ~/shop --budget 50
+      pinbench init .pinbench --from-repo . --budget 40   # the settings of `diff`
     """
     options: dict[str, Any] = context.params | {"texts": texts and context.obj / texts}
     others = ("folder", "from_repo", "as_json")
@@ -222,9 +223,12 @@ def init(
         print(f"Made {folder}. The demo is free, since its model is scripted:")
         print(f"  {program_for(context.obj / folder)} campaign")
         return
+    from pinbench.drafts.repository import SETTINGS_FOLDER
+    from pinbench.study.diff.setup import init_settings
     from pinbench.study.from_repo import Wishes, init_from_repo
 
     tell = partial(say, stream=sys.stderr if as_json else sys.stdout)
-    account = init_from_repo(context.obj / folder, context.obj / from_repo, Wishes(**given), tell)
+    make = init_settings if folder.name == SETTINGS_FOLDER else init_from_repo
+    account = make(context.obj / folder, context.obj / from_repo, Wishes(**given), tell)
     if as_json:
         print_result(account, as_json=True)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pinbench.cli import audit, builds, init, results, rules, run
+from pinbench.cli import audit, builds, diff, init, results, rules, run
 from pinbench.cli.common import option, say, workers_option
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.graph import collect_rarely, usage
@@ -100,7 +100,7 @@ _Commands = Mapping[str, Callable[..., None]]
 _FREE: _Commands = {"audit": audit.audit}
 _COMMANDS: Mapping[str, _Commands] = {
     "Start here, for free": _FREE,
-    "Check your rules": {"rules": rules.rules, "rules draft": rules.draft},
+    "Check your rules": {"rules": rules.rules, "rules draft": rules.draft, "diff": diff.diff},
     "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
     "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {

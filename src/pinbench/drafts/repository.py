@@ -14,6 +14,9 @@ from pinbench.drafts.draft import File, Kind, LazyFiles
 from pinbench.errors import RefusedError
 from pinbench.spec.problems import shown
 
+SETTINGS_FOLDER = ".pinbench"
+"""A repository's settings for `pinbench diff`. No tree has it, so it reaches no seed and no arm."""
+
 # A submodule's content is in another repository. A clone without it has an empty folder there.
 _KINDS: dict[int, Kind] = {
     FileMode.BLOB_EXECUTABLE: "executable",
@@ -87,13 +90,13 @@ class Repository:
     def is_shallow(self) -> bool:
         return self._git.is_shallow
 
-    def resolve(self, revision: str) -> str:
-        """Return the id of the commit that --revision names."""
+    def resolve(self, revision: str, place: str = "--revision") -> str:
+        """Return the id of the commit that the user names at `place`."""
         try:
             return str(self._git.revparse_single(revision).peel(pygit2.Commit).id)
         except (KeyError, ValueError, pygit2.GitError):
             raise RefusedError(
-                f"--revision: {self.path} has no commit, branch or tag {shown(revision)}."
+                f"{place}: {self.path} has no commit, branch or tag {shown(revision)}."
             ) from None
 
     def check_workspace(self, workspace: Path) -> None:
@@ -107,13 +110,15 @@ class Repository:
                     f"Name a folder beside it, such as {folder}-bench."
                 )
 
-    def _tree(self, commit: str) -> Tree:
+    def _tree(self, commit: str, *, with_settings: bool = False) -> Tree:
         entries: dict[str, tuple[str, Kind]] = {}
         folders = [("", self._commit(commit).tree_id)]
         while folders:
             prefix, folder = folders.pop()
             for entry in self._object(str(folder)).peel(pygit2.Tree):
                 path = prefix + (entry.raw_name or b"").decode(errors="surrogateescape")
+                if path == SETTINGS_FOLDER and not with_settings:
+                    continue
                 if entry.filemode == FileMode.TREE:
                     folders.append((f"{path}/", entry.id))
                 else:

@@ -63,7 +63,7 @@ def merge(
 
     `paths` are the project's files, and `text_of` gives the text of one, or "".
     """
-    now = _present_rules(opened, [each.rule for each in written])
+    now = present_rules(opened, [each.rule for each in written])
     checks: dict[_Key, list[int]] = defaultdict(list)
     notes: dict[_Key, list[int]] = defaultdict(list)
     for index, check in enumerate(opened.checks):
@@ -151,7 +151,7 @@ def _moved(check: ProjectRule, rule: RuleText) -> ProjectRule:
     return check.model_copy(update={"rule": rule, "rule_is": "edited", "rule_was": was})
 
 
-def _present_rules(opened: OpenRules, rules: Sequence[RuleText]) -> dict[_Key, RuleText]:
+def present_rules(opened: OpenRules, rules: Sequence[RuleText]) -> dict[_Key, RuleText]:
     """Find what has become of each rule in the file: it is the same, has moved, or was edited."""
     file = opened.rules
     entries = [(c.rule, c.rule_is) for c in file.checks if c.rule]

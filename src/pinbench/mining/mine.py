@@ -33,7 +33,7 @@ from pinbench.mining.trials import (
     campaign_text,
     draft_of,
 )
-from pinbench.mining.validation import NoTaskError, validate
+from pinbench.mining.validation import KnownTask, NoTaskError, Validated, validate
 from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import SandboxError
@@ -69,6 +69,8 @@ class Miner:
         self.collection = scenario_name(repository.name[:40])
         self.reused: set[str] = set()
         self.edited: list[str] = []
+        self.known: Mapping[str, KnownTask] = {}
+        """What an earlier mining found, by task. The tests of these tasks are not run again."""
         self._command, self._repeats, self.provider = command, repeats, provider
         self._seeding, self._programs = Seeding(workspace), dict(programs or {})
         self._like = campaign_of(workspace, f"{self.collection}-")
@@ -222,10 +224,14 @@ class Miner:
         _refuse_copies(fix, self.trials.kits_known(toolchain))
         with self.trials.of(draft, toolchain) as trial:
             _refuse_copies(fix, trial.kits())
-            valid = validate(trial, needs.build, self._repeats, must_build=must_build)
-        request = self.finisher.request(commit)
-        screened = kept or screen(change, fix, request, valid.newly, valid.still)
-        valid.leave_out(screened.left_out.keys())
+            if earlier := self.known.get(draft.name):
+                valid = Validated(earlier.suites)
+                screened = Screened(interface=earlier.interface, relies_on=[])
+            else:
+                valid = validate(trial, needs.build, self._repeats, must_build=must_build)
+                request = self.finisher.request(commit)
+                screened = kept or screen(change, fix, request, valid.newly, valid.still)
+                valid.leave_out(screened.left_out.keys())
         withheld = self.finisher.withheld(draft.name, commit, fix)
         spec = draft.spec.model_copy(update={"suites": valid.suites, "withheld": withheld})
         text = as_yaml(spec).encode()
@@ -270,7 +276,7 @@ def _refuse_copies(fix: Fix, kits: Mapping[str, Path]) -> None:
 
 
 def mine_commits(
-    repository: Path,
+    repository: Path | Repository,
     workspace: Path,
     *,
     last: int | None = 100,
@@ -291,9 +297,10 @@ def mine_commits(
     task's dependencies. The flags are about that harness, or else about today's.
     `ends_with_commit` says whether a task's prompt is to gain a request to commit.
     """
-    started, source, workspace = time.monotonic(), Repository(repository), workspace.absolute()
+    started, workspace = time.monotonic(), workspace.absolute()
+    source = repository if isinstance(repository, Repository) else Repository(repository)
     source.check_workspace(workspace)
-    refuse_if_visible(repository, "The repository")
+    refuse_if_visible(source.path, "The repository")
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)

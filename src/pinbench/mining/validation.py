@@ -56,6 +56,14 @@ class Validated:
                 self.suites.append(spec.model_copy(update={"leave_out": entries}))
 
 
+@dataclass(frozen=True)
+class KnownTask:
+    """What mining found by running a task's tests, so that another clone need not run them."""
+
+    suites: list[SuiteSpec]
+    interface: str = ""
+
+
 def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build: bool) -> Validated:
     """Score the seed and the fix repeatedly. Raise NoTaskError if no stable test needs the fix."""
     given = trial.scenario.spec.suites

@@ -30,7 +30,7 @@ def check_campaign(campaign: Located) -> None:
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
     _check_ranking(campaign)
-    _check_budget(campaign["budget"])
+    check_budget(campaign["budget"])
     for margin in campaign["margins"].readable():
         if margin.keys[-1] in SHARES and margin.value >= 1:
             margin.complain("is a share, so it must be less than 1. For 5 points, write 0.05.")
@@ -263,7 +263,7 @@ def _overlap(one: Located, other: Located) -> bool:
     )
 
 
-def _check_budget(budget: Located) -> None:
+def check_budget(budget: Located) -> None:
     currency, rate = budget["currency"], budget["per_usd"]
     if currency.value == "USD" and rate.ok and rate.value != 1:
         rate.complain("must be 1 when the currency is USD. Remove it, or set `currency`.")

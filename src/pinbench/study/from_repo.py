@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from pinbench.agents.loading import RepoConventions
 from pinbench.agents.registry import repo_agents
 from pinbench.drafts.draft import read_valid
 from pinbench.drafts.repository import Repository
@@ -64,14 +65,7 @@ def init_from_repo(
     workspace: Path, path: Path, wishes: Wishes, say: Callable[[str], None]
 ) -> InitResult:
     """Write the inventory, the arms, the tasks and the campaign. `say` prints the progress."""
-    known = repo_agents()
-    if wishes.agent not in known:
-        raise RefusedError(
-            f"--agent: pinbench does not know which files {shown(wishes.agent)} loads. "
-            f"{suggest(wishes.agent, known)}"
-        )
-    conventions, budget = known[wishes.agent], _budget(wishes)
-    model = _model(wishes.model or conventions.model)
+    known, (conventions, model, budget) = repo_agents(), checked_wishes(wishes)
     repository = Repository(path)
     repository.check_workspace(workspace)
     if wishes.texts:
@@ -102,6 +96,18 @@ def init_from_repo(
     for line in result.next_steps:
         say(line)
     return result
+
+
+def checked_wishes(wishes: Wishes) -> tuple[RepoConventions, str, Budget]:
+    """Return the agent, the model and the budget that the options ask for, or refuse them."""
+    known = repo_agents()
+    if wishes.agent not in known:
+        raise RefusedError(
+            f"--agent: pinbench does not know which files {shown(wishes.agent)} loads. "
+            f"{suggest(wishes.agent, known)}"
+        )
+    conventions, budget = known[wishes.agent], _budget(wishes)
+    return conventions, _model(wishes.model or conventions.model), budget
 
 
 def _design(

@@ -64,13 +64,7 @@ def write_rules(
                 if (entry := entries[index]) and entry.rule_is == "gone":
                     entries[index] = None
         checks = [check for check in opened.rules.checks if check.rule_is != "gone"]
-        bans = [check for check in checks if _forbids_committing(check)]
-        banned = {check.rule.fingerprint for check in bans if check.rule}
-        others = (each for each in written if each.rule.fingerprint not in banned)
-        texts = (" ".join((*each.sections, each.rule.text)) for each in others)
-        commits = any(map(_COMMIT.search, texts)) or any(
-            _is_about_commits(check) for check in checks if check not in bans
-        )
+        bans, commits = list(filter(_forbids_committing, checks)), ask_for_commits(written, checks)
         _set_parts(opened, written, parts, bans if commits else [])
     rules = opened.rules
     proposed = sum(check.is_proposed for check in rules.checks)
@@ -86,6 +80,17 @@ def write_rules(
         names = some([check.name for check in bans])
         lines.append(f"No verdict is given on {names}, since the tasks ask for a commit.")
     return StudyRules(commits, lines)
+
+
+def ask_for_commits(written: Iterable[WrittenRule], checks: Sequence[ProjectRule]) -> bool:
+    """Whether some rule says how to commit. One that forbids committing does not count."""
+    bans = list(filter(_forbids_committing, checks))
+    banned = {check.rule.fingerprint for check in bans if check.rule}
+    others = (each for each in written if each.rule.fingerprint not in banned)
+    texts = (" ".join((*each.sections, each.rule.text)) for each in others)
+    return any(map(_COMMIT.search, texts)) or any(
+        _is_about_commits(check) for check in checks if check not in bans
+    )
 
 
 def tasks_to_ask(
