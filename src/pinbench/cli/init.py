@@ -205,13 +205,14 @@ def init(
     """Make a workspace: the demo, or a test of your own harness.
 
     With --from-repo it takes the harness from the repository and the tasks from its commits. That
-    is free. `pinbench study` then makes the paid runs.
+    is free. `pinbench study` then makes the paid runs. The folder .pinbench gets the settings of
+    `pinbench diff` instead.
 
     \b
     Examples:
       pinbench init work
       pinbench init work --from-repo ~/shop --budget 50
-      pinbench init .pinbench --from-repo . --budget 40   # the settings of `diff`
+      pinbench init .pinbench --from-repo . --budget 40
     """
     options: dict[str, Any] = context.params | {"texts": texts and context.obj / texts}
     others = ("folder", "from_repo", "as_json")

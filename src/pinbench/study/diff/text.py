@@ -79,7 +79,8 @@ def _blocks(diff: Diff) -> Iterator[_Block]:
         yield _Block("Runs:", list(_runs(diff, diff.measured)))
     if diff.not_measured:
         title = "The runs leave a gap:" if diff.measured else "Nothing was run:"
-        lines = diff.not_measured.removesuffix("\nNothing was run.").splitlines()
+        why = diff.not_measured.removesuffix("Nothing was run.")
+        lines = why.splitlines() or ["The runs were declined."]
         yield _Block(title, first_few([line.strip() for line in lines], _MOST_LINES))
     yield from (_Block(note, []) for note in diff.notes)
 
