@@ -94,21 +94,21 @@ def test_an_extension_is_a_second_look_and_a_fresh_execution_names_the_first(tmp
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_decided_campaign_stops_early_and_stays_stopped(tmp_path, workers):
-    lab = harness_lab(tmp_path / "lab", 20, stop_early=True)
+    lab = harness_lab(tmp_path / "lab", 16, stop_early=True)
     built = lab.campaign("-n", str(workers))
     assert (built.agents, primary_of(lab)["verdict"], lab.summary["unfinished"]) == (
         20,
         "better",
         [],
     )
-    assert "20 runs were not made" in deviation(lab, "stopped-early")
+    assert "8 runs were not made" in deviation(lab, "stopped-early")
     if workers == 1:
         lab.set(wanted_effect=0.2)
         assert lab.campaign().agents == 0
         assert lab.build("verify").code == 0
     else:
         lab.set(stop_early=False)
-        assert (lab.campaign().agents, deviation(lab, "stopped-early")) == (20, None)
+        assert (lab.campaign().agents, deviation(lab, "stopped-early")) == (8, None)
         assert "look 2" not in lab.summary["analysis"]["error_rate"]
 
 

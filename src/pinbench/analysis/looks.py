@@ -13,8 +13,12 @@ from pinbench.analysis.estimates import ALPHA, holm
 FIRST_LOOK = 0.8
 """The share of the error rate for the campaign as it was planned. Later looks have the rest."""
 
-_UNFINISHED = 4
-"""A look with only a share of its runs has that share of its level, to this power."""
+_UNFINISHED = 8
+"""A look with only a share of its runs has that share of its level, to this power.
+
+Successive looks share most of their runs, so they spend less than their levels add up to. With this
+power, what they leave covers a look after every twentieth of the planned runs.
+"""
 
 
 class Run(Protocol):

@@ -193,7 +193,7 @@ def _agent_and_models(
     )
     adapter = find_agent(agent.kind)
     if cells := parse_cells(flags.cell) or config.cells:
-        return agent, campaign_keys(cells, environ, needs_api=adapter.api is not None), files
+        return agent, campaign_keys(cells, environ, api=adapter.api), files
     if flags.models:
         raise RefusedError(f"{flags.models} has no `cells`. List some, or add --cell.")
     if adapter.reads_solution or (saved := saved_campaign(workspace)) is None:

@@ -149,11 +149,11 @@ def parse_cells(given: Sequence[str]) -> list[ModelChoice]:
 
 
 def campaign_keys(
-    cells: Sequence[ModelChoice], environ: Mapping[str, str], *, needs_api: bool
+    cells: Sequence[ModelChoice], environ: Mapping[str, str], *, api: Api | None
 ) -> dict[str, Any]:
     """Return a campaign's `models`, `labels` and `providers` for these cells.
 
-    An agent that needs no API may have any provider.
+    `api` is the agent's own. An agent that needs none may have any provider.
     """
     labels: dict[str, str] = {}
     providers: dict[str, ProviderSpec] = {}
@@ -171,7 +171,11 @@ def campaign_keys(
                 raise RefusedError(f"a label is one line of at most {_LONGEST_LABEL} characters.")
             if not re.fullmatch(NAME_PATTERN, alias) or not _is_model(f"{alias}/{model}"):
                 raise RefusedError("write the provider, and the id that its API takes.")
-            providers[alias] = provider_named(provider, environ, needs_api and model != SCRIPTED)
+            if api == "gemini" and provider in ("gemini", "google"):
+                providers[alias] = ProviderSpec(api=api)
+            else:
+                needs_api = api is not None and model != SCRIPTED
+                providers[alias] = provider_named(provider, environ, needs_api)
             labels[f"{alias}/{model}"] = cell.name
         except RefusedError as error:
             problems.append(f"{shown(cell.name)}: {error}")
