@@ -97,7 +97,7 @@ def test_a_decided_campaign_stops_early_and_stays_stopped(tmp_path, workers):
     lab = harness_lab(tmp_path / "lab", 16, stop_early=True)
     built = lab.campaign("-n", str(workers))
     assert (built.agents, primary_of(lab)["verdict"], lab.summary["unfinished"]) == (
-        20,
+        24,
         "better",
         [],
     )

@@ -20,7 +20,7 @@ def implied(folder, **flags):
 
 def test_a_cell_is_split_at_its_first_slash():
     cells = parse_cells(["q = openrouter/qwen/qwen3:free, OpenAI/gpt-5.4", "again=openai/gpt-5.4"])
-    keys = campaign_keys(cells, {}, needs_api=True)
+    keys = campaign_keys(cells, {}, api="openai")
     assert keys["models"] == ["openrouter/qwen/qwen3:free", "openai/gpt-5.4", "openai-2/gpt-5.4"]
     assert keys["providers"]["openrouter"].key_variable == "OPENROUTER_API_KEY"
     assert keys["providers"]["openai-2"] == keys["providers"]["openai"]
@@ -30,7 +30,7 @@ def test_a_cell_is_split_at_its_first_slash():
 def test_any_cell_is_read_or_refused(text):
     with suppress(RefusedError):
         cells = parse_cells([text])
-        assert len(campaign_keys(cells, {}, needs_api=False)["models"]) == len(cells) > 0
+        assert len(campaign_keys(cells, {}, api=None)["models"]) == len(cells) > 0
 
 
 def test_every_number_of_the_config_takes_effect_and_a_flag_wins(tmp_path):

@@ -16,7 +16,7 @@ from pinbench.agents.protocol import AGENT
 from pinbench.agents.registry import agent_kinds, default_version
 from pinbench.drafts.draft import File, files_of
 from pinbench.errors import RefusedError, listing
-from pinbench.spec.campaign import SCRIPTED, AgentSpec, Model, Price, ProviderSpec
+from pinbench.spec.campaign import SCRIPTED, AgentSpec, Api, Model, Price, ProviderSpec
 from pinbench.spec.fields import NAME_PATTERN, provider_url_fault
 from pinbench.spec.folder import read_folder
 from pinbench.spec.problems import shown, suggest
