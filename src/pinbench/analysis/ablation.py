@@ -222,7 +222,7 @@ def _ablation(
     rules: Sequence[Adherence],
     looks: Looks,
 ) -> Ablation:
-    spec = campaign.spec
+    spec, kind = campaign.spec, campaign.spec.agent_for(model).kind
     choice = campaign.ablation if spec.ablate == arm.name else None
     derived = choice.all_arms(spec.scenarios) if choice else {}
     whole = [row for row in rows if row.arm == arm.name]
@@ -231,7 +231,7 @@ def _ablation(
     used: dict[str, int | None] = {}
     idle: dict[str, str] = {}
     for part in arm.spec.parts:
-        sign = sign_of(arm, part, spec.agent.kind)
+        sign = sign_of(arm, part, kind)
         shown = {run: sign.shown_by(trace) for run, trace in traces.items() if sign and trace}
         own = [shown[row.run] for row in whole if row.run in shown]
         used[part.name] = sum(own) if own else None
@@ -247,7 +247,7 @@ def _ablation(
     steps = [len(row.steps) for row in whole]
     parts = []
     for part in arm.spec.parts:
-        tokens, uses = part_tokens(arm, part, conventions_of(spec.agent.kind)), used[part.name]
+        tokens, uses = part_tokens(arm, part, conventions_of(kind)), used[part.name]
         usd = None
         if tokens and price and turns and (uses is not None or not tokens.on_demand):
             usd = _carrying(tokens, price, fmean(turns), fmean(steps), (uses or 0) / len(whole))

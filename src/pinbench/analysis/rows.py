@@ -384,8 +384,8 @@ class ManualSizes:
 
     def tokens(self, run: StoredRun) -> int:
         """Count the tokens of a run's instruction file and of its arm's always-loaded parts."""
-        context = self._context
-        of_parts, has_the_manual = self._parts(run.record.arm)
+        context = self._context.for_model(run.record.model)
+        of_parts, has_the_manual = self._parts(run.record.arm, run.record.model)
         size = run.record.manual_bytes
         if not (size or has_the_manual) and run.snapshots:
             # The arm's `files` or its set-up may have written it.
@@ -395,9 +395,10 @@ class ManualSizes:
             size = len(after.removeprefix(before))
         return ceil(size / 4) + of_parts
 
-    def _of_parts(self, arm_name: str) -> tuple[int, bool]:
+    def _of_parts(self, arm_name: str, model: str) -> tuple[int, bool]:
         """Return the parts' tokens outside `manual`, and whether they form the instruction file."""
-        campaign, name = self._context.campaign, self._context.manual_name
+        context = self._context.for_model(model)
+        campaign, name = context.campaign, context.manual_name
         arm, conventions = campaign.arms[arm_name], conventions_of(campaign.spec.agent.kind)
         parts = (part for part in arm.spec.parts if part.file or not part.section)
         sizes = (part_tokens(arm, part, conventions) for part in parts)

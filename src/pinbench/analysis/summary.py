@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 from pydantic import Field
@@ -159,6 +160,7 @@ def summarize(
     ablations = list(ablations_of(campaign, choosing, current, adherence, at_parts))
     look = max(looks.comparison.number, looks.ablation.number)
     spared = looks.planned_runs - len(planned)
+    unchecked = map(_unchecked_loading, context.of_each_agent)
     from_records = {
         "error_rate": statement(families, look) if families else None,
         "headline": _with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
@@ -171,7 +173,7 @@ def summarize(
         rehearsal=execution.is_rehearsal,
         scripted=any(map(is_scripted, models_of(campaign.spec))),
         notice=notice_of(campaign),
-        agent=context.agent_name,
+        agent=", ".join(dict.fromkeys(each.agent_name for each in context.of_each_agent)),
         rules=campaign.spec.rules,
         budget=campaign.spec.budget,
         planned_runs=len(planned),
@@ -183,7 +185,7 @@ def summarize(
         ],
         groups=list(_groups(campaign, rows, runs)),
         analysis=analysis.model_copy(update=from_records),
-        warnings=[*warnings, *_systems(current), *_unchecked_loading(context)],
+        warnings=[*warnings, *_systems(current), *dict.fromkeys(chain.from_iterable(unchecked))],
         spending=_spending(current, old, Cost.sum(each.cost for each in execution.paid_setups)),
         mishaps=[entry for run in stored.values() for entry in _mishaps(run)],
         superseded=[Superseded(run=run.record.id, spent=run.spent) for run in old],

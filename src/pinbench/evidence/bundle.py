@@ -53,8 +53,9 @@ def copy_definitions(campaign: Campaign, lock: Lock, target: Path, holdout: Path
 
 
 def _folders(campaign: Campaign) -> Iterator[tuple[str, Folder]]:
-    if campaign.agent_files and campaign.spec.agent.files:
-        yield campaign.spec.agent.files, campaign.agent_files
+    agents = [campaign, *map(campaign.with_agent, campaign.spec.agents)]
+    of_agents = {each.spec.agent.files: each.agent_files for each in agents}
+    yield from ((path, files) for path, files in of_agents.items() if path and files)
     for name, scenario in campaign.scenarios.items():
         folders = {
             "seed": scenario.seed,

@@ -35,7 +35,7 @@ from pinbench.running.context import Context
 from pinbench.running.preflight import models_of
 from pinbench.scoring.calibration import Calibration
 from pinbench.scoring.derived import Derived
-from pinbench.spec.campaign import is_scripted
+from pinbench.spec.campaign import is_scripted, without_agent
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.records import write_atomically
@@ -72,9 +72,9 @@ def reasons_against(
 
 def _model_reasons(context: Context) -> Iterator[str]:
     models = models_of(context.campaign.spec)
-    if context.agent.reads_solution:
+    if any(each.agent.reads_solution for each in context.of_each_agent):
         yield "The agent copied the reference solution, and used no model."
-    elif unnamed := [model for model in models if model.lower() in _NO_NAMES]:
+    elif unnamed := [model for model in models if without_agent(model).lower() in _NO_NAMES]:
         yield f"The model is not named: the campaign calls it {_some(unnamed, ', ')}."
     if any(map(is_scripted, models)):
         yield "The model was scripted."

@@ -36,7 +36,7 @@ from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform
 from pinbench.relay.prices import Prices, pinned_price
 from pinbench.report.forecast import difference_lines
-from pinbench.running.preflight import campaign_problems, models_of
+from pinbench.running.preflight import campaign_problems, keys_of_agent, models_of
 from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.spec.campaign import CampaignSpec, is_scripted
 from pinbench.spec.loaded import Campaign
@@ -76,7 +76,8 @@ class Pinning:
             if builds := list(execution.builds.values()):
                 self.provider = NIX if builds[0].environment.provider == NIX else CONDA_FORGE
         agent = self.agent.kit(self.campaign.spec.agent)
-        self.wanted = wanted_kits(self.campaign, agent, self.kits.platform, self.provider)
+        further = {n: find_agent(a.kind).kit(a) for n, a in self.campaign.spec.agents.items()}
+        self.wanted = wanted_kits(self.campaign, agent, self.kits.platform, self.provider, further)
 
     @classmethod
     def read(
@@ -91,13 +92,19 @@ class Pinning:
         campaign = load_campaign(workspace, name, regroup=regroup, conventions_of=conventions_of)
         if holdout:
             campaign = _with_holdout(campaign, holdout)
-        try:
-            agent = find_agent(campaign.spec.agent.kind)
-        except RefusedError as error:
-            raise RefusedError(f"{locate(workspace, name, 'agent', 'kind')}: {error}") from None
-        if problems := list(campaign_problems(campaign, agent)):
+        agents: list[Agent] = []
+        problems: list[str] = []
+        for further in None, *campaign.spec.agents:
+            own = campaign.with_agent(further) if further else campaign
+            try:
+                agents.append(find_agent(own.spec.agent.kind))
+            except RefusedError as error:
+                place = locate(workspace, name, *keys_of_agent(further), "kind")
+                raise RefusedError(f"{place}: {error}") from None
+            problems += campaign_problems(own, agents[-1], further)
+        if problems := list(dict.fromkeys(problems)):
             raise RefusedError(listing(f"{name} cannot be run:", problems, "Nothing was run."))
-        return cls(campaign, agent)
+        return cls(campaign, agents[0])
 
     @property
     def provider_notice(self) -> str | None:

@@ -18,7 +18,6 @@ from pinbench.pinning.resolve import kind_of
 from pinbench.report.forecast import forecast_text
 from pinbench.report.results import Results
 from pinbench.report.sections import not_measured_text
-from pinbench.running.access import api_of
 from pinbench.running.controls import control_text, controls_of, generate, stored_control
 from pinbench.running.plan import Forecast, forecast, plan_runs
 from pinbench.running.preflight import inspections, missing_requirements, models_of
@@ -173,11 +172,10 @@ def approve_runs(build: Build) -> None:
     context.freeze({each.run.cell.scenario for each in pending})
     approval.ask(build, pending)
     models.local.say = screen.say
-    if not (build.options.cluster or context.agent.reads_solution):
-        for model in filter(is_local, wanted):
+    for model in filter(is_local, () if build.options.cluster else wanted):
+        if api := models.api(model):
             # This starts its server, so that a failure comes before the first run.
-            api = api_of(context.campaign.spec, context.agent, model)
-            models.local.provider(model, api or "openai")
+            models.local.provider(model, api)
     context.provisioner.remove_leftovers()
     build.made.runs = approval.Runs(build, pending, budget)
 

@@ -47,15 +47,12 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
     """Return the settings that every run depends on, as text. Unset ones are left out."""
     spec = campaign.spec
     settings: dict[str, object] = {
-        "agent.kind": spec.agent.kind,
-        "agent.version": spec.agent.version,
-        "agent.files": campaign.agent_files and campaign.agent_files.digest,
-        "agent.run": spec.agent.run,
-        "agent.manual_name": spec.agent.manual_name,
-        "agent.effort": spec.agent.effort,
-        "agent.max_turns": spec.agent.max_turns,
-        "agent.disallowed_tools": sorted(spec.agent.disallowed_tools),
-        "agent.env": spec.agent.env,
+        **_of_the_agent(campaign),
+        **{
+            f"agents.{name}.{key.removeprefix('agent.')}": value
+            for name in spec.agents
+            for key, value in _of_the_agent(campaign.with_agent(name)).items()
+        },
         "approver": spec.approver,
         "caps.step_seconds": spec.caps.step_seconds,
         "caps.step_tokens": spec.caps.step_tokens,
@@ -79,6 +76,37 @@ def settings_of(campaign: Campaign) -> dict[str, str]:
         },
     }
     return {name: _text(value) for name, value in settings.items() if value}
+
+
+def _of_the_agent(campaign: Campaign) -> dict[str, object]:
+    spec = campaign.spec
+    return {
+        "agent.kind": spec.agent.kind,
+        "agent.version": spec.agent.version,
+        "agent.files": campaign.agent_files and campaign.agent_files.digest,
+        "agent.run": spec.agent.run,
+        "agent.manual_name": spec.agent.manual_name,
+        "agent.effort": spec.agent.effort,
+        "agent.max_turns": spec.agent.max_turns,
+        "agent.disallowed_tools": sorted(spec.agent.disallowed_tools),
+        "agent.env": spec.agent.env,
+    }
+
+
+def settings_for(settings: Mapping[str, str], agent: str | None) -> dict[str, str]:
+    """Return the settings of one agent's runs, as they would be if it were the only agent."""
+    return {
+        f"agent.{name.rpartition('.')[2]}" if owner else name: value
+        for name, value in settings.items()
+        if (owner := _agent_of(name)) in (None, agent or "")
+    }
+
+
+def _agent_of(setting: str) -> str | None:
+    """Return the key of `agents` that a setting belongs to, or "" if it belongs to `agent`."""
+    if setting.startswith("agents."):
+        return setting.removeprefix("agents.").rpartition(".")[0]
+    return "" if setting.startswith("agent.") else None
 
 
 def _text(value: object) -> str:
@@ -181,6 +209,8 @@ class Reach:
     """Only runs made in these sandboxes are affected."""
     provider: str | None = None
     """If set, only the models of this entry of `providers`, or this local model, are affected."""
+    agent: str | None = None
+    """If set, only this entry of `agents` is affected, or with "" only `agent`."""
 
 
 Lines = dict[str, tuple[str, Reach]]
@@ -286,7 +316,7 @@ def _setting_reach(name: str, value: str) -> Reach:
     if name == "sandbox":
         ruled_out = {"bubblewrap": ("docker",), "docker": ("bubblewrap",)}
         return Reach("runs", sandboxes=ruled_out.get(value, ()))
-    return Reach("runs")
+    return Reach("runs", agent=_agent_of(name))
 
 
 def _folder_lines(folder: str, *groups: tuple[Mapping[str, str], Reach]) -> Lines:
@@ -303,6 +333,7 @@ def _kit_line(role: str) -> tuple[str, Reach]:
     kind, _, name = role.partition("/")
     first, _, suite = name.partition("/")
     return {
+        "agent": (f"agents.{name}" if name else kind, Reach("runs", agent=name)),
         "arm": (f"arms/{name}: harness", Reach("runs", arm=name)),
         "scenario": (f"scenarios/{name}: dependencies", Reach("runs", scenario=name)),
         "suite": (f"scenarios/{first}: kit of suite {suite}", Reach("scores", scenario=first)),

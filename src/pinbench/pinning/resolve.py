@@ -41,16 +41,29 @@ def kind_of(role: str) -> str:
     return role.partition("/")[0]
 
 
+def agent_role(name: str | None) -> str:
+    """Return the role of the kit of an entry of `agents`, or else of `agent`."""
+    return f"agent/{name}" if name else "agent"
+
+
 def wanted_kits(
-    campaign: Campaign, agent: KitRequest | None, platform: str, provider: str
+    campaign: Campaign,
+    agent: KitRequest | None,
+    platform: str,
+    provider: str,
+    further: Mapping[str, KitRequest | None] = {},
 ) -> dict[str, KitRequest]:
-    """Return the request for each kit that the campaign needs, by role, the toolchain first."""
+    """Return the request for each kit that the campaign needs, by role, the toolchain first.
+
+    `further` has the request of each entry of `agents`.
+    """
     spec = campaign.spec
     default_image = spec.sandbox != "bubblewrap" and spec.image is None
     wanted = {
         toolchain_role(provider): toolchain_request(spec.toolchain),
         f"system/{platform}": system_request(platform) if default_image else None,
         "agent": agent,
+        **{agent_role(name): request for name, request in further.items()},
         **{f"arm/{name}": arm.spec.harness for name, arm in campaign.arms.items()},
         **{f"scorer/{name}": scorer.tools for name, scorer in campaign.scorers.items()},
     }

@@ -19,7 +19,7 @@ from pinbench.report.words import cost_text, is_within_reach, money
 from pinbench.running.context import Cell, ordered_cells
 from pinbench.running.estimate import Estimator, basis_of, total_usd
 from pinbench.running.plan import Forecast
-from pinbench.spec.campaign import Budget, CampaignSpec, is_half, is_scripted
+from pinbench.spec.campaign import Budget, CampaignSpec, is_half, is_scripted, without_agent
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.observations import Cost
@@ -91,7 +91,13 @@ def _consequence(
     arms = campaign.arms
     runs = [run for run in runs if run.record.environment.sandbox in reach.sandboxes]
     runs = [run for run in runs if reach.scenario in (None, run.record.scenario)]
-    runs = [r for r in runs if reach.provider in (None, r.record.model.partition("/")[0])]
+    models = {
+        model
+        for model in {run.record.model for run in runs}
+        if reach.provider in (None, without_agent(model).partition("/")[0])
+        and reach.agent in (None, campaign.spec.further_agent(model) or "")
+    }
+    runs = [run for run in runs if run.record.model in models]
     own = [run for run in runs if reach.arm in (None, run.record.arm)]
     again: list[StoredRun] = []
     sources = {reach.arm}

@@ -53,7 +53,8 @@ class Mask:
         arms = campaign.arms.values()
         self._owned = [matcher(arm.spec.owns) for arm in arms]
         self._is_path = cache(self._names_a_path)
-        self._paths = {*_INSTRUCTION_FILES, *filter(None, [campaign.spec.agent.manual_name])}
+        agents = [campaign.spec.agent, *campaign.spec.agents.values()]
+        self._paths = {*_INSTRUCTION_FILES, *filter(None, (each.manual_name for each in agents))}
         self._quotes: set[str] = set()
         self._lines: set[str] = set()
         self._inserted: dict[str, set[str]] = {}

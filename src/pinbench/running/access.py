@@ -123,30 +123,37 @@ class Models:
 
     def __init__(self, context: Context, environ: Mapping[str, str], resources: ExitStack) -> None:
         self.local = LocalServers(context, resources)
-        self._context, self._spec, self._agent = context, context.campaign.spec, context.agent
+        self._context, self._spec = context, context.campaign.spec
         self._environ = environ
         self._resources = resources
         self._relay: Relay | None = None
         self._starting = threading.Lock()
 
+    def api(self, model: str) -> Api | None:
+        return api_of(self._spec, self._agent(model), model)
+
+    def _agent(self, model: str) -> Agent:
+        return self._context.for_model(model).agent
+
     def provider(self, model: str) -> Provider | None:
-        return provider_of(self._spec, self._agent, model, self._environ)
+        return provider_of(self._spec, self._agent(model), model, self._environ)
 
     def prices(self, model: str) -> Prices:
         return Prices.for_model(self._spec, model)
 
     def given(self, model: str) -> str:
         """Return the name by which the agent is told to call this model."""
-        return self._agent.scripted_as if is_scripted(model) else self._spec.id_of(model)
+        return self._agent(model).scripted_as if is_scripted(model) else self._spec.id_of(model)
 
     def is_relayed(self, model: str) -> bool:
-        return bool(api_of(self._spec, self._agent, model)) and self._spec.model_access == "relay"
+        return bool(self.api(model)) and self._spec.model_access == "relay"
 
     @contextmanager
     def connect(
         self, cell: Cell, step: int, ledger: Path, cap_usd: float
     ) -> Iterator[ModelConnection]:
-        spec, agent = self._spec, self._agent
+        context = self._context.for_model(cell.model)
+        spec, agent = context.campaign.spec, context.agent
         api, name = api_of(spec, agent, cell.model), self.given(cell.model)
         provider = self.provider(cell.model)
         if api is None:
@@ -164,7 +171,7 @@ class Models:
             return
         from pinbench.relay.scripted import Scripted
 
-        backend = provider or Scripted(_script_of(self._context, cell, step), api, known_dialect())
+        backend = provider or Scripted(_script_of(context, cell, step), api, known_dialect())
         opening = self._started().line(
             backend,
             prices=self.prices(cell.model),

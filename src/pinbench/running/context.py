@@ -9,11 +9,13 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pinbench.agents.protocol import Agent
+from pinbench.agents.registry import find_agent
 from pinbench.errors import StoppedError
 from pinbench.pinning.provisioner import KINDS, Provisioner
+from pinbench.pinning.resolve import agent_role
 from pinbench.sandbox.capture import Guarded
 from pinbench.sandbox.protocol import Sandbox
-from pinbench.spec.campaign import CampaignSpec, SandboxKind
+from pinbench.spec.campaign import ON_AGENT, CampaignSpec, SandboxKind
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
@@ -36,11 +38,35 @@ class Context:
     preferred_sandbox: SandboxKind | None = None
     """The kind of sandbox that `sandbox: auto` chooses in this build, if the user named one."""
     stop: threading.Event = field(default_factory=threading.Event)
+    further_agent: str | None = None
+    """The entry of the campaign's `agents` that stands in `agent` here, if one does."""
+    _of_agents: dict[str, "Context"] = field(default_factory=dict)
     _frozen: set[str] = field(default_factory=set)
     _archive: Archive = field(default_factory=Archive)
     _guarded: dict[Sandbox, Guarded] = field(default_factory=dict)
     _trees: dict[str, str] = field(default_factory=dict)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
+
+    def for_model(self, model: str) -> "Context":
+        """Return the context with the agent that runs a model. The two share all else."""
+        name = self.campaign.spec.further_agent(model)
+        if name is None or name == self.further_agent:
+            return self
+        if name not in self._of_agents:
+            campaign = self.campaign.with_agent(name)
+            agent = find_agent(campaign.spec.agent.kind)
+            own = replace(self, campaign=campaign, agent=agent, further_agent=name)
+            own.environment = self.environment
+            self._of_agents[name] = own
+        return self._of_agents[name]
+
+    @property
+    def of_each_agent(self) -> list["Context"]:
+        return [self, *(self.for_model(name + ON_AGENT) for name in self.campaign.spec.agents)]
+
+    @property
+    def agent_role(self) -> str:
+        return agent_role(self.further_agent)
 
     @property
     def manual_name(self) -> str:
@@ -49,7 +75,7 @@ class Context:
     @property
     def agent_name(self) -> str:
         """The agent's kind and exact version."""
-        spec, kit = self.campaign.spec.agent, self.provisioner.lock.kits.get("agent")
+        spec, kit = self.campaign.spec.agent, self.provisioner.lock.kits.get(self.agent_role)
         versions = kit.versions(self.environment.platform).values() if kit else [spec.version]
         return f"{spec.kind} {next(iter(versions))}"
 
@@ -122,6 +148,7 @@ class Context:
         """Copy every input that these scenarios' runs and scores will read, before they start."""
         campaign = self.campaign
         folders = [campaign.agent_files] if campaign.agent_files else []
+        folders += campaign.further_files.values()
         folders += [arm.files for arm in campaign.arms.values() if arm.spec.setup]
         folders += [arm.overlay for arm in campaign.arms.values() if arm.overlay]
         folders += [scorer.files for scorer in campaign.scorers.values()]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pinbench.errors import PinbenchError, count, listed
 from pinbench.relay.prices import pinned_price
-from pinbench.spec.campaign import is_local, is_scripted
+from pinbench.spec.campaign import is_local, is_scripted, without_agent
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.outputs import Outputs
@@ -71,6 +71,7 @@ class _Paid(NamedTuple):
     steps: int
     is_exact: bool
     folder: str
+    agent: str
 
 
 _Index = Mapping[Hashable, Sequence[_Paid]]
@@ -133,19 +134,23 @@ class Estimator:
         yield "of the same model", self._by_model, model
         yield "whose cost is only an upper bound or a guess", self._inexact, model
         if not is_scripted(model):
-            yield "of the same agent and model in other campaigns", self._elsewhere, model
+            kind = self._campaign.spec.agent_for(model).kind
+            yield (
+                "of the same agent and model in other campaigns",
+                self._elsewhere,
+                (kind, without_agent(model)),
+            )
 
     @cached_property
     def _elsewhere(self) -> _Index:
         paid: list[_Paid] = []
-        agent = self._campaign.spec.agent.kind
         for folder in sorted(self._campaign.workspace.glob("outputs/*/")):
             # Damage in another campaign is no reason to stop this one.
             with suppress(PinbenchError):
                 if folder != self._outputs.folder:
-                    runs = Outputs(folder).current().runs.values()
-                    paid += _paid(r for r in runs if r.record.agent.partition(" ")[0] == agent)
-        return _index((each for each in paid if each.is_exact), lambda run: run.place.model)
+                    paid += _paid(Outputs(folder).current().runs.values())
+        exact = (each for each in paid if each.is_exact)
+        return _index(exact, lambda run: (run.agent, without_agent(run.place.model)))
 
     def _assumed(self, model: str, steps: int) -> Estimate:
         spec = self._campaign.spec
@@ -178,6 +183,7 @@ def _paid(runs: Iterable[StoredRun]) -> Iterator[_Paid]:
                 record.steps,
                 not (cost.is_bound or is_guess),
                 str(run.folder),
+                record.agent.partition(" ")[0],
             )
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from pinbench.errors import PinbenchError, RefusedError, listing
 from pinbench.relay.provider import KEY_VARIABLES, Provider, find_provider
 from pinbench.running.context import Context
-from pinbench.spec.campaign import LOCAL, Api, ProviderSpec
+from pinbench.spec.campaign import Api, ProviderSpec
 
 _HOST = "127.0.0.1"
 _LOADING_SECONDS = 900
@@ -99,7 +99,7 @@ class LocalServers:
 
     def provider(self, model: str, api: Api) -> Provider:
         """Return the provider of a local model. Its server is installed and started if need be."""
-        name, variable = model.removeprefix(LOCAL), KEY_VARIABLES[api][0]
+        name, variable = self._context.campaign.spec.id_of(model), KEY_VARIABLES[api][0]
         if url := self._context.campaign.spec.local[name].url:
             # A made-up key: none of the user's may be billed for a model that counts as free.
             spec = ProviderSpec(url=url, key_variable=variable)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import fsum
 
+from pinbench.pinning.inputs import settings_for
 from pinbench.running.context import Cell, Context, ordered_cells
 from pinbench.running.controls import control_text, stored_control
 from pinbench.running.estimate import Estimate, Estimator
-from pinbench.spec.campaign import LOCAL, is_local, is_scripted
+from pinbench.spec.campaign import LOCAL, is_local, is_scripted, without_agent
 from pinbench.spec.loaded import Campaign
 from pinbench.store.observations import EarlyStop, StoppableStage
 from pinbench.store.records import digest
@@ -28,8 +29,13 @@ Raise it only when runs made before and after cannot be compared.
 
 def run_pins(context: Context, cell: Cell, control: str | None) -> dict[str, str]:
     """Return the hashes of a run's inputs, by name, so that a plan can say which one changed."""
+    context = context.for_model(cell.model)
     provisioner, environment = context.provisioner, context.environment
     inputs = provisioner.lock.inputs
+    settings, model = (
+        settings_for(inputs.settings, context.further_agent),
+        without_agent(cell.model),
+    )
     scenario, arm = inputs.scenarios[cell.scenario], inputs.arms[cell.arm]
 
     def kit(role: str) -> str | None:
@@ -38,10 +44,10 @@ def run_pins(context: Context, cell: Cell, control: str | None) -> dict[str, str
     in_docker = environment.sandbox == "docker"
     follows_solution = is_scripted(cell.model) or context.agent.reads_solution
     has_rules = context.campaign.arms[cell.arm].spec.setup and scenario.rules
-    local = cell.model.removeprefix(LOCAL) if is_local(cell.model) else None
-    own = f"providers.{cell.model if local else context.campaign.spec.provider_name(cell.model)}"
+    local = model.removeprefix(LOCAL) if is_local(model) else None
+    own = f"providers.{model if local else context.campaign.spec.provider_name(model)}"
     pins: dict[str, str | None] = {
-        **{n: v for n, v in inputs.settings.items() if n == own or not n.startswith("providers.")},
+        **{n: v for n, v in settings.items() if n == own or not n.startswith("providers.")},
         "protocol": str(PROTOCOL),
         "sandbox": environment.sandbox,
         "image": (provisioner.lock.image or kit(f"system/{environment.platform}"))
@@ -49,7 +55,7 @@ def run_pins(context: Context, cell: Cell, control: str | None) -> dict[str, str
         else None,
         "toolchain": kit(provisioner.toolchain_role),
         # Where there is a package, its content counts and the way it was asked for does not.
-        "agent.version": kit("agent") or inputs.settings["agent.version"],
+        "agent.version": kit(context.agent_role) or settings["agent.version"],
         "model weights": local and kit(f"model/{local}"),
         "model server": local and kit(f"server/{local}"),
         "seed and prompts": digest(scenario.seen),

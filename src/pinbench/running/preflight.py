@@ -32,6 +32,7 @@ from pinbench.agents.protocol import (
     holds_turn_cap,
     speaks,
 )
+from pinbench.agents.registry import find_agent
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.prices import pinned_price
 from pinbench.running.access import Models, api_of
@@ -50,6 +51,7 @@ from pinbench.spec.campaign import (
     ProviderSpec,
     is_free,
     is_local,
+    without_agent,
 )
 from pinbench.spec.fields import matcher
 from pinbench.spec.loaded import Campaign
@@ -63,15 +65,23 @@ def models_of(spec: CampaignSpec) -> list[str]:
     return list(dict.fromkeys([*spec.models, *(part.model for part in spec.slices)]))
 
 
-def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
-    """Yield each reason why a campaign cannot be run with this agent, with its place and fix."""
-    spec = campaign.spec
+def keys_of_agent(further: str | None) -> tuple[str, ...]:
+    """Return where a campaign's file has a further agent, or else the first."""
+    return ("agents", further) if further else ("agent",)
+
+
+def campaign_problems(
+    campaign: Campaign, agent: Agent, further: str | None = None
+) -> Iterator[str]:
+    """Yield each reason why an agent cannot run its models, with the place and the fix."""
+    spec, keys = campaign.spec, keys_of_agent(further)
     at = partial(locate, campaign.workspace, campaign.name)
-    for problem in agent.problems(spec.agent, [spec.id_of(model) for model in models_of(spec)]):
-        key = "models" if problem.startswith("The model") else "agent"
-        yield f"{at(key)}: {problem}"
+    models = [model for model in models_of(spec) if spec.further_agent(model) == further]
+    for problem in agent.problems(spec.agent, list(map(spec.id_of, models))):
+        yield f"{at('models') if problem.startswith('The model') else at(*keys)}: {problem}"
     for name, provider in spec.providers.items():
-        if provider.api and not speaks(agent, provider.api):
+        is_used = not spec.agents or name in map(spec.provider_name, models)
+        if is_used and provider.api and not speaks(agent, provider.api):
             yield (
                 f"{at('providers', name)}: {name} has the "
                 f"{provider.api} API, which {spec.agent.kind} cannot use. Choose another agent, "
@@ -80,7 +90,7 @@ def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
     is_unheld = spec.model_access == "direct" and agent.api and not holds_turn_cap(agent)
     if spec.agent.max_turns and is_unheld:
         yield (
-            f"{at('agent', 'max_turns')}: only the relay "
+            f"{at(*keys, 'max_turns')}: only the relay "
             f"can hold {spec.agent.kind} to it. Remove it, or use `model_access: relay`."
         )
     for name in spec.arms:
@@ -90,7 +100,8 @@ def campaign_problems(campaign: Campaign, agent: Agent) -> Iterator[str]:
                 "Leave the arm out, or choose another agent."
             )
     yield from overwrites(campaign, spec.agent.manual_name or agent.manual_name)
-    yield from leaks(campaign)
+    if not further:
+        yield from leaks(campaign)
 
 
 def missing_requirements(context: Context, models: Models, wanted: Sequence[str]) -> list[str]:
@@ -128,13 +139,14 @@ def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> 
             continue
         price, pinned = pinned_price(spec, model), context.provisioner.lock.inputs.models[model]
         # With direct access, a `command` agent states its own cost and holds its own cap.
-        counts_tokens = context.agent.api and not context.agent.holds_cost_cap
+        agent = context.for_model(model).agent
+        counts_tokens = agent.api and not agent.holds_cost_cap
         if price is None and (models.is_relayed(model) or counts_tokens):
             yield (
                 f"{locate(campaign.workspace, campaign.name, 'models')}: {model} has no price, so "
                 "nothing could hold a run to the cost cap. Add its rates, in USD per million "
-                f"tokens: `prices: {{{model}: {{input: ..., output: ..., cache_read: ..., "
-                "cache_write: ...}}`."
+                f"tokens: `prices: {{{without_agent(model)}: {{input: ..., output: ..., "
+                "cache_read: ..., cache_write: ...}}`."
             )
         elif price != (Price(**json.loads(pinned)) if pinned.startswith("{") else None):
             yield (
@@ -150,16 +162,19 @@ def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
     """
     spec = campaign.spec
     names = spec.scenarios[:PILOT_TASKS] if spec.study else spec.scenarios
-    api = api_of(spec, agent, spec.models[0]) if is_local(spec.models[0]) else spec.provider.api
+    is_own_api = is_local(spec.models[0]) and not spec.agents
+    api = api_of(spec, agent, spec.models[0]) if is_own_api else spec.provider.api
+    prefixes = (model.removesuffix(without_agent(model)) for model in models_of(spec))
+    agents = [agent, *(find_agent(each.kind) for each in spec.agents.values())]
     changes = {
-        "models": [SCRIPTED],
+        "models": [prefix + SCRIPTED for prefix in dict.fromkeys(prefixes)],
         "scenarios": names,
         "slices": [],
         "repetitions": 1,
         "model_access": "relay",
         "provider": ProviderSpec(api=api),
         # A program of the user's own might reach a paid model by means that we know nothing of.
-        "network": spec.network if agent.api else "none",
+        "network": spec.network if all(each.api for each in agents) else "none",
         "budget": spec.budget.model_copy(update={"warn": None}),
     }
     scenarios = {name: campaign.scenarios[name] for name in names}
@@ -178,13 +193,16 @@ def inspections(context: Context, *, everything: bool) -> Iterator[tuple[str, Ca
     Those that have passed before are skipped. Without `everything`, so are those with no run left
     to make.
     """
-    agent, campaign = context.agent, context.campaign
-    if not isinstance(agent, Inspectable):
+    campaign = context.campaign
+    if not any(isinstance(each.agent, Inspectable) for each in context.of_each_agent):
         return
-    runs = plan_runs(context, generate=False)
-    cells = {(r.cell.scenario, r.cell.arm): r.cell for r in runs if everything or not r.finished}
+    left = (r.cell for r in plan_runs(context, generate=False) if everything or not r.finished)
+    cells = {(c.scenario, c.arm, campaign.spec.further_agent(c.model)): c for c in left}
     reported: set[str] = set()
-    for cell in cells.values():
+    for place, cell in cells.items():
+        own = context.for_model(cell.model)
+        if not isinstance(own.agent, Inspectable):
+            continue
         arm = campaign.arms[cell.arm]
         if arm.spec.setup:
             # With a network, a set-up may pay for a model. Its runs are inspected after it.
@@ -193,9 +211,9 @@ def inspections(context: Context, *, everything: bool) -> Iterator[tuple[str, Ca
             seed = stripped(campaign.scenarios[cell.scenario].seed, arm)
             entries = {**seed.entries, **(arm.overlay.entries if arm.overlay else {})}
             links = (path for path, entry in entries.items() if entry.kind == "link")
-            is_wanted = bool(_own_settings(context, cell, entries)) or any(map(_is_hidden, links))
+            is_wanted = bool(_own_settings(own, cell, entries)) or any(map(_is_hidden, links))
         if is_wanted and not _passed(context, cell).exists():
-            yield f"harness:{cell.scenario}/{cell.arm}", partial(_inspect, context, cell, reported)
+            yield f"harness:{'/'.join(filter(None, place))}", partial(_inspect, own, cell, reported)
 
 
 def problems_after_setup(context: Context, cell: Cell, project: Path) -> list[str]:

@@ -41,7 +41,7 @@ class Runner:
     hand_in: Callable[[], None] | None = None
     """Set only on a cluster's worker, to wait until the build has stored the run's new files."""
 
-    _laid_out: dict[tuple[str, str, str | None], StepRecord] = field(default_factory=dict)
+    _laid_out: dict[tuple[str | None, ...], StepRecord] = field(default_factory=dict)
     """The first snapshots of arms with no set-up, which are the same for every repetition."""
 
     def carry_out(self, planned: PlannedRun) -> StoredRun:
@@ -77,7 +77,7 @@ class Runner:
             model_given=self.models.given(cell.model),
             repetition=cell.repetition,
             pins=planned.pins,
-            agent=context.agent_name,
+            agent=context.for_model(cell.model).agent_name,
             steps=len(scenario.prompts),
             cost_cap_usd=campaign.spec.caps.run_cost_usd,
             exclude=scenario.spec.exclude,
@@ -91,10 +91,11 @@ class Runner:
         )
 
     def _set_up(self, planned: PlannedRun, run: StoredRun) -> bool:
-        context, cell, project = self.context, planned.cell, project_of(self.context.outputs, run)
+        cell, project = planned.cell, project_of(self.context.outputs, run)
+        context = self.context.for_model(cell.model)
         scenario, arm = context.campaign.scenarios[cell.scenario], context.campaign.arms[cell.arm]
         snapshots = context.execution.snapshots
-        inputs = (cell.scenario, cell.arm, planned.control)
+        inputs = (cell.scenario, cell.arm, context.manual_name, planned.control)
         if known := self._laid_out.get(inputs):
             write_files(context, scenario, arm, project, planned.control)
             restore_history(snapshots, known.history, project)
@@ -145,7 +146,8 @@ class Runner:
             return False  # Only a missing rate can tell whether any of the cap is left.
         attempt = self._begin(run, left.least, relayed)
         is_exact = left.exact is not None
-        step = StepAttempt(self.context, self.models, cell, attempt, project, self.wait, is_exact)
+        context = self.context.for_model(cell.model)
+        step = StepAttempt(context, self.models, cell, attempt, project, self.wait, is_exact)
         try:
             redactor = step.run()
             if attempt.counts:

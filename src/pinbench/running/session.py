@@ -129,7 +129,9 @@ def agent_command(
 ) -> Command:
     """Build a command with the agent's mounts, variables and network, but no limits or model."""
     campaign, scenario = context.campaign, context.campaign.scenarios[cell.scenario]
-    tools = context.provisioner.tools(f"scenario/{cell.scenario}", f"arm/{cell.arm}", "agent")
+    tools = context.provisioner.tools(
+        f"scenario/{cell.scenario}", f"arm/{cell.arm}", context.agent_role
+    )
     mounts = [*project_mounts(project, scenario.spec.workdir), Mount(home, HOME, writable=True)]
     if campaign.agent_files:
         mounts.append(Mount(context.frozen(campaign.agent_files).root, AGENT))

@@ -83,7 +83,10 @@ def plain_name(tool: str) -> str:
 
 
 def funnel_of(derived: Derived, case: TraceEval | None, run: StoredRun) -> Funnel | None:
-    if case is None or derived.context.campaign.spec.agent.kind in _SILENT_AGENTS:
+    if (
+        case is None
+        or derived.context.campaign.spec.agent_for(run.record.model).kind in _SILENT_AGENTS
+    ):
         return None
     read = [[step.work.files, step.snapshot.tree] for step in run.steps]
     key = digest(["funnel", VERSION, case.retrieval, case.intent, read])

@@ -92,6 +92,19 @@ def is_half(arm: str) -> bool:
     return bool(re.search(r"-half-[01]+$", arm))
 
 
+ON_AGENT = "::"
+"""A model that is written AGENT::MODEL is run by that entry of the campaign's `agents`."""
+
+
+def agent_in(model: str) -> str | None:
+    """Return the name of the agent that is written before a model, if one is."""
+    return model.partition(ON_AGENT)[0] if ON_AGENT in model else None
+
+
+def without_agent(model: str) -> str:
+    return model.split(ON_AGENT, 1)[-1]
+
+
 LOCAL = "local:"
 """A model that is written local:NAME is the entry NAME of the campaign's `local`."""
 
@@ -99,7 +112,7 @@ _CONVERTER = {"gguf": "0.19.0"}
 
 
 def is_local(model: str) -> bool:
-    return model.startswith(LOCAL)
+    return without_agent(model).startswith(LOCAL)
 
 
 class LocalModel(Strict):
@@ -155,7 +168,7 @@ Repetitions = Annotated[int, Field(ge=1, le=10_000)]
 
 def is_scripted(model: str) -> bool:
     """Whether a model is the scripted one, with or without a `PROVIDER/` prefix to pick its API."""
-    return model.rpartition("/")[2] == SCRIPTED
+    return without_agent(model).rpartition("/")[2] == SCRIPTED
 
 
 def is_free(model: str) -> bool:
@@ -270,10 +283,12 @@ class StandardSuite(Strict):
 
 
 class CampaignSpec(Strict):
-    """A campaign: one agent does the same scenarios in each arm."""
+    """A campaign: each agent and model does the same scenarios in each arm."""
 
     format: Literal[1]
     agent: AgentSpec
+    agents: dict[Name, AgentSpec] = Field(default_factory=dict)
+    """Further agents. Each runs the models that are written NAME::MODEL."""
     models: list[Model] = Field(min_length=1)
     """Arms are compared within each model. All but `scripted` and `local:NAME` may cost money."""
     compare: Literal["arms", "models"] = "arms"
@@ -349,9 +364,16 @@ class CampaignSpec(Strict):
         mark = hashlib.sha256(" ".join(sorted(set(self.trim))).encode()).hexdigest()[:6]
         return f"{self.ablate}-trimmed-{mark}", f"{self.ablate}-whole-{mark}"
 
+    def further_agent(self, model: str) -> str | None:
+        """Return the key of `agents` that runs a model, or None if `agent` does."""
+        return name if (name := agent_in(model)) in self.agents else None
+
+    def agent_for(self, model: str) -> AgentSpec:
+        return self.agents.get(agent_in(model) or "", self.agent)
+
     def provider_name(self, model: str) -> str | None:
         """Return the key of `providers` that serves a model, or None for the default provider."""
-        name, _, rest = model.partition("/")
+        name, _, rest = without_agent(model).partition("/")
         return name if rest and name in self.providers else None
 
     def provider_for(self, model: str) -> ProviderSpec:
@@ -360,6 +382,7 @@ class CampaignSpec(Strict):
 
     def id_of(self, model: str) -> str:
         """Return the model's id at its provider, without a `PROVIDER/` or `local:` prefix."""
+        model = without_agent(model)
         if is_local(model):
             return model.removeprefix(LOCAL)
         return model.partition("/")[2] if self.provider_name(model) else model

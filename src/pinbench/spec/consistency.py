@@ -10,7 +10,16 @@ from itertools import product
 
 from pathspec import GitIgnoreSpec
 
-from pinbench.spec.campaign import LOCAL, SCRIPTED, SHARES, is_local, is_scripted
+from pinbench.spec.campaign import (
+    LOCAL,
+    ON_AGENT,
+    SCRIPTED,
+    SHARES,
+    agent_in,
+    is_local,
+    is_scripted,
+    without_agent,
+)
 from pinbench.spec.folder import Folder
 from pinbench.spec.kit import VERSION
 from pinbench.spec.problems import Located, shown, suggest
@@ -25,7 +34,8 @@ def check_campaign(campaign: Located) -> None:
     """Record a problem for each contradiction between the keys of a campaign file."""
     for key in ("models", "scenarios", "arms"):
         check_distinct(campaign[key])
-    _check_agent(campaign["agent"])
+    for agent in campaign["agent"], *campaign["agents"].parts.values():
+        _check_agent(agent)
     check_rules(campaign["checks"])
     _check_repetitions(campaign["repetitions"], campaign["scenarios"])
     _check_slices(campaign)
@@ -45,6 +55,7 @@ def check_campaign(campaign: Located) -> None:
         if model.ok and not is_scripted(model.value) and is_scripted(model.value.lower()):
             model.complain(f"would count as a paid model. {suggest(model.value, [SCRIPTED])}")
     _check_local(campaign["local"], [model for model in models if model.ok])
+    _check_further_agents(campaign, [model for model in models if model.ok])
     if (access := campaign["model_access"]).value == "direct":
         if campaign["network"].value == "none":
             access.complain(
@@ -189,17 +200,40 @@ def _check_agent(agent: Located) -> None:
         version.complain(problem)
 
 
+def _check_further_agents(campaign: Located, models: list[Located]) -> None:
+    """Check that each model names an agent that exists, and that each agent has a model."""
+    kind, further = campaign["agent"]["kind"], campaign["agents"].parts
+    if not (kind.ok and (campaign["agents"].ok or further)):
+        return
+    known = [kind.value, *map(str, further)]
+    for model in models:
+        if (name := agent_in(model.value)) is not None and name not in known:
+            fix = suggest(name, known) or "Add it there."
+            model.complain(f"{shown(name)} is not in `agents`. {fix}")
+            return
+        if not without_agent(model.value):
+            model.complain(f"names no model. Write {name}{ON_AGENT}MODEL.")
+    named = {agent_in(model.value) for model in models}
+    for key, entry in further.items():
+        if key not in named:
+            entry.complain(f"is not used. Write {key}{ON_AGENT}MODEL under `models`, or remove it.")
+    if further and named <= further.keys():
+        campaign["agent"].complain("runs no model. Give it one, or put one of `agents` here.")
+    if further and campaign["compare"].value == "models":
+        campaign["compare"].complain("ranks the models of one agent. Remove it, or `agents`.")
+
+
 def _check_local(local: Located, models: list[Located]) -> None:
     entries = {f"{LOCAL}{name}": entry for name, entry in local.parts.items()}
-    named = {model.value for model in models}
+    named = {without_agent(model.value) for model in models}
     for model in models:
-        if model.value in entries:
+        if without_agent(model.value) in entries:
             continue
         if is_local(model.value):
             fix = suggest(model.value, list(entries)) or "Add one with `hub`, `file` or `url`."
             model.complain(f"has no entry under `local`. {fix}")
             return
-        meant = LOCAL + re.sub(r"(?i)^local[:/]", "", model.value)
+        meant = LOCAL + re.sub(r"(?i)^local[:/]", "", without_agent(model.value))
         if meant in entries and meant not in named:
             model.complain(f"would count as a paid model. Write {meant}.")
             return

@@ -1,7 +1,7 @@
 """A campaign and its scenarios, arms and scorers, after their files have been read and checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -105,6 +105,13 @@ class Campaign:
     scorers: Mapping[str, Scorer]
     """By name: those of static quality, and each runner in use that has a folder."""
     ablation: Choice | None = None
+    further_files: Mapping[str, Folder] = field(default_factory=dict)
+    """The `files` of each entry of `agents` that has them."""
+
+    def with_agent(self, name: str) -> "Campaign":
+        """Return the campaign as one of its further agents runs it."""
+        spec = self.spec.model_copy(update={"agent": self.spec.agents[name]})
+        return replace(self, spec=spec, agent_files=self.further_files.get(name))
 
     def stage_of(self, arm: str) -> Literal["comparison", "ablation", "trim"]:
         """Return the stage of a study that an arm's runs belong to."""

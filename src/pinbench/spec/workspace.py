@@ -110,11 +110,24 @@ def load_campaign(
     in_use = sorted(runners | QUALITY_SCORERS if is_written or not scenarios else runners)
     scorers = {each: scorer for each in in_use if (scorer := _scorer(search, each))}
     agent_files = _agent_files(spec["agent"], search.own, source, hidden)
+    further = {
+        str(key): files
+        for key, agent in spec["agents"].parts.items()
+        if (files := _agent_files(agent, search.own, source, hidden))
+    }
 
     search.problems.refuse_if_any(f"The campaign {shown(name)}")
     whole = spec.value.model_copy(update={"arms": [*spec.value.arms, *added]})
     return Campaign(
-        name, workspace.absolute(), whole, agent_files, scenarios, arms | added, scorers, choice
+        name,
+        workspace.absolute(),
+        whole,
+        agent_files,
+        scenarios,
+        arms | added,
+        scorers,
+        choice,
+        further,
     )
 
 
