@@ -275,7 +275,10 @@ def test_a_project_whose_fix_the_toolchain_holds_gives_no_task(tmp_path, bubblew
 
 def test_tests_that_read_a_build_get_one(tmp_path, bubblewrap):
     history = History(tmp_path / "greeter")
-    scripts = {"build": "mkdir -p dist && cp src/*.js dist/", "test": "node --test"}
+    scripts = {
+        "build": "mkdir -p dist && cp src/*.js dist/ && echo $((40 + 2))nd",
+        "test": "node --test",
+    }
     manifest = {"name": "greeter", "type": "module", "main": "dist/index.js", "scripts": scripts}
     history.commit("Start", {"package.json": json.dumps(manifest), "src/index.js": "export {};"})
     test = (
@@ -284,8 +287,11 @@ def test_tests_that_read_a_build_get_one(tmp_path, bubblewrap):
     history.commit(
         "Greet", {"src/index.js": "export const greet = () => {};", "test/a.test.js": test}
     )
-    mined = mine_commits(history.path, tmp_path / "out", last=1, repeats=1, say=print)
+    mined = mine_commits(history.path, tmp_path / "out", last=1, say=print)
     assert mined.commits[0].reason == "1 test to make pass, 0 to keep passing"
+    # Of five scorings with the build, only the first of each side ran it.
+    logs = (tmp_path / "out/outputs").glob("mined/[0-9]*/derived/logs/*.txt")
+    assert sum("42nd" in log.read_text() for log in logs) == 2
     spec = yaml.safe_load(
         (tmp_path / "out/scenarios" / mined.scenarios[0] / "scenario.yaml").read_text()
     )

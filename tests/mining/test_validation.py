@@ -25,11 +25,11 @@ def validated(seed, fixed):
     trial = SimpleNamespace(
         scenario=SimpleNamespace(spec=spec), score=score, log=lambda *_, **__: ""
     )
-    return validate(trial, None, 3, must_build=False)
+    return validate(trial, None, 2, must_build=False)
 
 
 @pytest.mark.parametrize(
-    ("seed", "fixed"), [(["a", "a"], ["abc", "abc", "ab"]), (["a", "ac"], ["abc", "abc", "abc"])]
+    ("seed", "fixed"), [(["a", "a"], ["abc", "ab", "abc"]), (["a", "ac"], ["abc", "abc", "abc"])]
 )
 def test_a_test_that_wavers_on_either_side_is_left_out(seed, fixed):
     found = validated(seed, fixed)
@@ -89,6 +89,33 @@ def test_a_test_that_only_vanishes_is_flaky_beside_a_random_id():
 def test_a_parent_whose_tests_only_ran_out_of_time_draws_a_warning():
     (warning,) = validated([None, None], ["abc"] * 3).warnings
     assert warning.startswith("on the parent, the command did not end within 600 s")
+
+
+def test_a_commit_is_scored_a_third_time_only_in_doubt():
+    assert validated(["a", "a"], ["abc", "abc"]).newly == {"b", "c"}
+    with pytest.raises(NoTaskError, match="only flaky"):
+        validated(["ab", "ab"], ["abc", "abc", "ab"])
+
+
+@pytest.mark.parametrize(
+    ("failing", "faults", "is_built"),
+    [(1, [], False), (5, [], True), (0, ["b.js: did not load"], False), (0, ["c.js: x"], True)],
+)
+def test_no_build_is_tried_for_a_few_tests_where_others_make_the_task(failing, faults, is_built):
+    def score(spec, *, fixed, repeat=0):
+        plain = not spec.project.build
+        verdicts = {
+            f"a.js::{n}": "failed" if plain and n < failing else "passed" for n in range(20)
+        }
+        verdicts |= {"b.js::size": "skipped" if plain else "passed"}
+        verdicts |= {"a.js::new": "passed" if fixed else "failed"}
+        return SuiteScore(tree="", verdicts=verdicts, faults=faults if plain else [])
+
+    suite = SuiteSpec(name="s", runner="project", path=".", after=[1], project={})
+    trial = SimpleNamespace(
+        scenario=SimpleNamespace(spec=SimpleNamespace(suites=[suite])), score=score
+    )
+    assert bool(validate(trial, ["make"], 2, must_build=False).suites[0].project.build) == is_built
 
 
 def test_many_failures_of_the_commit_itself_draw_a_warning():

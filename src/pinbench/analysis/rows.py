@@ -231,7 +231,7 @@ def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: i
         notice=notice_for(record.model),
         outcome="loss" if loss else "completed",
         loss=loss,
-        passed=passed if resolved is None else int(resolved),
+        passed=min(passed, total) if resolved is None else int(resolved),
         total=total if resolved is None else 1,
         resolved=resolved,
         rewards=rewards,

@@ -26,7 +26,7 @@ from pinbench.running.context import Context
 from pinbench.running.plan import PlannedRun
 from pinbench.running.preflight import models_of
 from pinbench.scoring.static_quality import Outline
-from pinbench.scoring.tally import NO_SOURCE_CHANGE
+from pinbench.scoring.tally import NO_SOURCE_CHANGE, NOT_ATTEMPTED
 from pinbench.spec.arm import ArmSpec
 from pinbench.spec.campaign import Budget, Stage, is_scripted
 from pinbench.spec.loaded import Campaign
@@ -142,12 +142,14 @@ def summarize(
     scored = {row.run for row in rows}
     rows = without_broken_scores(campaign.spec, rows)
     run_pins = {run.record.id: run.record.pins for run in current}
-    runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in rows]
+    # No test can fail a run of an ungraded task, so an idle one would look cheap and obedient.
+    worked = [row for row in rows if NOT_ATTEMPTED not in row.flags]
+    runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in worked]
     looks = looks_of(campaign, execution, rows)
     design = replace(design_of(campaign), looks=looks.comparison)
     # The candidate's test is a comparison of its own, and must not change what chose the candidate.
     apart = campaign.spec.trim_arms
-    choosing = [row for row in rows if row.arm not in apart]
+    choosing = [row for row in worked if row.arm not in apart]
     analysis = analyse(runs, design)
     # A study tests its rules twice, on other runs. `works` spends half of a two-sided level.
     is_ablated = any(campaign.stage_of(row.arm) == "ablation" for row in rows)
@@ -194,7 +196,7 @@ def summarize(
         stage=campaign.spec.study.stage if campaign.spec.study else None,
         ablations=ablations,
         adherence=adherence,
-        trim=trim_of(campaign, rows, ablations, adherence),
+        trim=trim_of(campaign, worked, ablations, adherence),
         flagged_tasks=list(flagged_tasks(campaign)),
     )
 
@@ -233,6 +235,13 @@ def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
     elif idle:
         arms = some([f"{runs} in {arm}" for arm, runs in idle.items()])
         sentences.append(f"{idle.total()} of {len(rows)} runs changed no source file: {arms}.")
+    if ungraded := {row.scenario for row in rows if row.suites and not row.total and not row.loss}:
+        sentences.append(
+            f"In no pass rate, for lack of a hidden test: {count(len(ungraded), 'task')}."
+        )
+    if skipped := Counter(row.arm for row in rows if NOT_ATTEMPTED in row.flags):
+        arms = some([f"{runs} in {arm}" for arm, runs in skipped.items()])
+        sentences.append(f"Runs that did not attempt an ungraded task count nowhere: {arms}.")
     gaps = Counter(check for check, _ in {(c, r.scenario) for r in rows for c in r.check_gaps})
     if gaps:
         scenarios = count(len({row.scenario for row in rows}), "scenario")

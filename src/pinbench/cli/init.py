@@ -14,6 +14,7 @@ from pinbench.graph.usage import program_for
 from pinbench.spec.workspace import make_workspace
 
 _TEST = "How to run the tests. By default it is detected."
+_FILL = "With fewer tasks than this, add some that have no hidden test, for rules and cost."
 _TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
 
 
@@ -45,8 +46,9 @@ def commits(
     test: Annotated[str | None, option("COMMAND", _TEST)] = None,
     texts: Annotated[Path | None, option("DIR", _TEXTS)] = None,
     repeats: Annotated[
-        int, option("N", "Run each commit's tests this many times.", min=2, max=100)
-    ] = 3,
+        int, option("N", "Run each commit's tests at least this many times.", min=2, max=100)
+    ] = 2,
+    fill: Annotated[int, option("N", _FILL, min=0)] = 0,
     workers: Annotated[
         int | None, workers_option("How many commits to try at once. By default one for each core.")
     ] = None,
@@ -70,6 +72,7 @@ def commits(
         say=say,
         texts=texts and context.obj / texts,
         repeats=repeats,
+        fill=fill,
         workers=workers or context.meta["workers"],
     )
     advice = keep_campaign(workspace, mined)
@@ -177,6 +180,7 @@ def init(
             min=0,
         ),
     ] = None,
+    fill: Annotated[int | None, _mining("N", f"{_FILL} By default 30.", min=0)] = None,
     test: Annotated[str | None, _mining("COMMAND", _TEST)] = None,
     texts: Annotated[Path | None, _mining("DIR", _TEXTS)] = None,
     budget: Annotated[

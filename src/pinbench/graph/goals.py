@@ -65,6 +65,7 @@ def _scenario_line(scenario: Scenario, calibration: Calibration) -> str:
     lacking = len(calibration.checks_not_measured)
     return (
         f"{scenario.name}: {count(calibration.total, 'test')}"
+        f"{'' if scenario.spec.graded else ' as a guard only'}"
         f"{'' if scenario.has_reference else ', no reference solution to prove them with'}"
         f", {count(len(scenario.spec.checks), 'check')}"
         f"{f' ({lacking} not measured)' if lacking else ''}"

@@ -55,6 +55,8 @@ class Outcome(Record):
     detail: str = ""
     is_candidate: bool = True
     """Whether it changes both source and tests."""
+    graded: bool = True
+    """False for a task with no hidden test, which is for rules and cost alone."""
     newly_passing: int = 0
     still_passing: int = 0
     flaky: int = 0

@@ -1,9 +1,10 @@
 """`pinbench mine commits`: try a repository's newest commits in parallel, and keep the tasks."""
 
+import copy
 import os
 import shlex
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -33,7 +34,17 @@ from pinbench.mining.trials import (
     campaign_text,
     draft_of,
 )
-from pinbench.mining.validation import KnownTask, NoTaskError, Validated, validate
+from pinbench.mining.ungraded import code_of, guards_of, is_suitable
+from pinbench.mining.validation import (
+    FLAKY,
+    NO_GUARD,
+    PASS_ANYWAY,
+    KnownTask,
+    NoTaskError,
+    Validated,
+    validate,
+    validate_guard,
+)
 from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.bubblewrap import refuse_if_visible
 from pinbench.sandbox.protocol import SandboxError
@@ -50,10 +61,13 @@ FURTHEST = 1000
 """How many commits a search for a number of tasks looks at, at most."""
 
 _SHALLOW_END = "is where this shallow clone ends"
+_NO_USABLE_TEST = ("adds or changes no test", PASS_ANYWAY, FLAKY)
 
 
 class Miner:
     """Turns commits into tasks. Several threads may mine different commits at once."""
+
+    graded = True
 
     def __init__(
         self,
@@ -95,6 +109,16 @@ class Miner:
             return self._programs
         return {**self._programs, **needs.toolchain}
 
+    def ungraded(self) -> "Miner":
+        """Return a miner of tasks for rules and cost alone, which keeps records of its own."""
+        other = copy.copy(self)
+        other.graded, other.reused, other._records = (
+            False,
+            set(),
+            self._records.with_name("ungraded"),
+        )
+        return other
+
     def change_of(self, commit: Commit) -> Change:
         ends = commit.parent or "", commit.id
         before, after = map(self.repository.tree, ends)
@@ -105,9 +129,8 @@ class Miner:
         path = self._records / f"{commit.id}.json"
         old = read_derivation(path, Outcome)
         outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
-        trees = map(self.repository.tree, (commit.parent or "", commit.id))
         first = _SHALLOW_END if self.repository.is_shallow else "has no parent"
-        if reason := Change(*trees).why_no_task() if commit.parent else first:
+        if reason := self._why_no_candidate(commit) if commit.parent else first:
             outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
         elif old and self._still_holds(old):
             self.reused.add(commit.id)
@@ -125,6 +148,13 @@ class Miner:
         if outcome != old:
             write_record(path, outcome, durable=False)
         return outcome
+
+    def _why_no_candidate(self, commit: Commit) -> str | None:
+        if self.graded:
+            trees = map(self.repository.tree, (commit.parent or "", commit.id))
+            return Change(*trees).why_no_task()
+        is_fit = is_suitable(self.change_of(commit), self.finisher.request(commit))
+        return None if is_fit else "is no small change with a clear request"
 
     def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
         command = self._command and self._command.text
@@ -195,9 +225,11 @@ class Miner:
         Dependencies get the versions of the day of the commit `as_of`.
         """
         change = self.change_of(commit)
-        if reason := change.why_no_task():
+        if self.graded and (reason := change.why_no_task()):
             raise NoTaskError(f"{reason} outside the harness")
         kept, chosen = self._unscreened(commit)
+        if not self.graded and not (chosen := guards_of(change)):
+            raise NoTaskError(NO_GUARD)
         if not (plans := plans_of(change, self._command, chosen)):
             known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
             raise NoTaskError(f"has no test for {known}", "give --test")
@@ -218,6 +250,10 @@ class Miner:
         toolchain = {**programs, **self.toolchain}
         found |= {"toolchain": toolchain, "programs": sorted(programs), "warnings": warnings}
         draft = draft_of(self.collection, commit, change, plans, needs.request)
+        if not self.graded:
+            keys = {"graded": False, "must_change": code_of(change)}
+            name = f"{self.collection}-rules-{commit.id[:9]}"
+            draft = replace(draft, name=name, spec=draft.spec.model_copy(update=keys))
         # Where built files are committed, an agent that fixes only their source is right too.
         built = [path for path in change.sources if BUILT.search(path)]
         must_build = bool(copies) or 0 < len(built) < len(change.sources)
@@ -227,6 +263,9 @@ class Miner:
             if earlier := self.known.get(draft.name):
                 valid = Validated(earlier.suites)
                 screened = Screened(interface=earlier.interface, relies_on=[])
+            elif not self.graded:
+                valid = validate_guard(trial, needs.build, self._repeats)
+                screened = Screened(relies_on=[])
             else:
                 valid = validate(trial, needs.build, self._repeats, must_build=must_build)
                 request = self.finisher.request(commit)
@@ -244,10 +283,13 @@ class Miner:
             files[PROMPT] = File(own_prompt.read_bytes())
         write_unless_edited(self.workspace, replace(draft, spec=spec, files=files))
         flaky = f", {valid.flaky} flaky left out" if valid.flaky else ""
+        tests = f"{count(valid.newly_passing, 'test')} to make pass, {valid.still_passing}"
+        if not self.graded:
+            tests = f"for rules and cost only, with {count(valid.still_passing, 'test')}"
         found |= {
             "scenario": draft.name,
-            "reason": f"{count(valid.newly_passing, 'test')} to make pass, "
-            f"{valid.still_passing} to keep passing{flaky}",
+            "graded": self.graded,
+            "reason": f"{tests} to keep passing{flaky}",
             "newly_passing": valid.newly_passing,
             "still_passing": valid.still_passing,
             "flaky": valid.flaky,
@@ -271,8 +313,8 @@ class Miner:
 
 
 def _refuse_copies(fix: Fix, kits: Mapping[str, Path]) -> None:
-    if copy := next(fix.copies_in(kits), None):
-        raise NoTaskError("the sandbox would hold the fix", copy)
+    if path := next(fix.copies_in(kits), None):
+        raise NoTaskError("the sandbox would hold the fix", path)
 
 
 def mine_commits(
@@ -284,7 +326,8 @@ def mine_commits(
     most: int | None = None,
     say: Callable[[str], None],
     texts: Path | None = None,
-    repeats: int = 3,
+    repeats: int = 2,
+    fill: int = 0,
     workers: int | None = None,
     programs: Mapping[str, str] | None = None,
     provider: PackageChooser | None = None,
@@ -293,6 +336,7 @@ def mine_commits(
     """Mine tasks and write their prompts, but no campaign. `most` limits the number of tasks.
 
     With no `last`, it goes back until it has `most` tasks, or has no more hope of one.
+    With fewer than `fill` tasks, it adds ungraded ones up to that number.
     `programs` join the toolchain. `provider` adds the tools that its harness prescribes to each
     task's dependencies. The flags are about that harness, or else about today's.
     `ends_with_commit` says whether a task's prompt is to gain a request to commit.
@@ -309,6 +353,7 @@ def mine_commits(
     with miner.trials.outputs.locked():
         workers = workers or os.cpu_count() or 1
         outcomes, stopped = search(miner, commits, most, workers, say, gives_up=last is None)
+        outcomes = _filled(miner, outcomes, min(fill, most or fill), workers, say)
         Shelf(workspace).sweep()
         if miner.edited:
             # Going on would leave tasks in the campaign that do not follow the new settings.
@@ -318,7 +363,12 @@ def mine_commits(
     if outcomes[-1].reason == _SHALLOW_END:
         fetch = f"git -C {shlex.quote(str(source.path))} fetch --unshallow"
         notes.append(f"This is a shallow clone. For older commits, run `{fetch}`, and this again.")
-    kept = [each for each in outcomes if each.scenario]
+    kept = sorted((each for each in outcomes if each.scenario), key=lambda each: not each.graded)
+    if ungraded := sum(not each.graded for each in kept):
+        notes.append(
+            f"With no hidden test, for rules and cost only: {ungraded} of "
+            f"{count(len(kept), 'task')}. They are in no pass rate. To go without them: --fill 0"
+        )
     return Mined(
         repository=source.name,
         head=source.head,
@@ -329,6 +379,20 @@ def mine_commits(
         seconds=round(time.monotonic() - started, 1),
         notes=[*stopped, *notes],
     )
+
+
+def _filled(
+    miner: Miner, outcomes: Sequence[Outcome], fill: int, workers: int, say: Callable[[str], None]
+) -> list[Outcome]:
+    """Turn commits that only lacked a usable test into ungraded tasks, until there are `fill`."""
+    lacking = fill - sum(bool(each.scenario) for each in outcomes)
+    untested = (each for each in outcomes if each.reason.startswith(_NO_USABLE_TEST))
+    commits = [miner.repository.commit(each.commit) for each in untested if lacking > 0]
+    if commits:
+        say(f"Up to {count(lacking, 'more task')} may come from commits with no usable test.")
+    found, _ = search(miner.ungraded(), commits, lacking, workers, say, gives_up=True)
+    tasks = {each.commit: each for each in found if each.scenario}
+    return [tasks.get(each.commit, each) for each in outcomes]
 
 
 def keep_campaign(workspace: Path, mined: Mined) -> str | None:

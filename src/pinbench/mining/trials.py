@@ -194,6 +194,9 @@ class _StagedContext(Context):
         is_staged = folder.root.is_relative_to(self.campaign.workspace.resolve())
         return folder if is_staged else super().frozen(folder)
 
+    def kept_build(self, key: str) -> Path:
+        return self.scratch_root / f"built-{key}"
+
 
 class Trials:
     """Sets up a `Trial` for each draft. Threads may share one while its outputs are locked.

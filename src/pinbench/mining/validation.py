@@ -11,6 +11,8 @@ from pinbench.scoring.varying_ids import Verdicts, entry_for, left_out, passed_a
 from pinbench.spec.scenario import SuiteSpec
 
 PASS_ANYWAY = "its tests pass without the change"
+FLAKY = "only flaky tests need the change"
+NO_GUARD = "no existing test can guard it"
 
 
 class NoTaskError(Exception):
@@ -81,10 +83,34 @@ def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build:
     for spec in suites:
         fixed = [trial.score(spec, fixed=True, repeat=n) for n in range(repeats)]
         seed = [trial.score(spec, fixed=False, repeat=n) for n in range(min(repeats, 2))]
+        if repeats > 1 and _is_in_doubt(trial, spec, fixed, seed):
+            fixed.append(trial.score(spec, fixed=True, repeat=repeats))
         _add(found, spec, fixed, seed)
     if not found.newly_passing:
-        raise NoTaskError("only flaky tests need the change" if found.flaky else PASS_ANYWAY)
+        raise NoTaskError(FLAKY if found.flaky else PASS_ANYWAY)
     return found
+
+
+def validate_guard(trial: Trial, build: list[str] | None, repeats: int) -> Validated:
+    """Find the tests that pass on both the seed and the fix. Raise NoTaskError if there is none."""
+    found = Validated()
+    for given in trial.scenario.spec.suites:
+        is_enough = not build or trial.score(given, fixed=True).passed
+        spec = given if is_enough else _with_build_if_needed(trial, given, build, False)
+        if trial.score(spec, fixed=True).passed:
+            fixed = [trial.score(spec, fixed=True, repeat=n) for n in range(repeats)]
+            _add(found, spec, fixed, [trial.score(spec, fixed=False)])
+    if not found.still_passing:
+        raise NoTaskError(NO_GUARD)
+    return found
+
+
+def _is_in_doubt(
+    trial: Trial, spec: SuiteSpec, fixed: Sequence[SuiteScore], seed: Sequence[SuiteScore]
+) -> bool:
+    """Whether one test alone makes the task, or two scorings of the same files have differed."""
+    differ = any(score.verdicts != side[0].verdicts for side in (fixed, seed) for score in side)
+    return differ or len(_needing_the_fix(trial, spec)) == 1
 
 
 def _is_clean(score: SuiteScore) -> bool:
@@ -100,12 +126,21 @@ def _failures(score: SuiteScore) -> int:
     return list(score.verdicts.values()).count("failed")
 
 
+def _fails_few(score: SuiteScore) -> bool:
+    """Whether few tests failed or lie in a broken file. One that names no test may hold many."""
+    files = [f"{fault.rpartition(': ')[0]}::" for fault in score.faults]
+    broken = [[test for test in score.verdicts if test.startswith(file)] for file in files]
+    lost = _failures(score) + sum(map(len, broken))
+    return all(broken) and lost <= MANY_FAILURES * len(score.verdicts)
+
+
 def _with_build_if_needed(
     trial: Trial, spec: SuiteSpec, build: list[str] | None, must_build: bool
 ) -> SuiteSpec:
     """Add the project's build to a suite only if it must be built or more tests then pass.
 
-    A build can take far longer than the tests, and most tests read the sources.
+    A build can take far longer than the tests, and most tests read the sources. So it is not tried
+    for the sake of a few, where others tell the fix from the seed.
     """
     if build is None or spec.project is None:
         return spec
@@ -114,6 +149,8 @@ def _with_build_if_needed(
         return built
     plain = trial.score(spec, fixed=True)
     if not plain.faults and not _failures(plain):
+        return spec
+    if _fails_few(plain) and _needing_the_fix(trial, spec):
         return spec
     return built if len(trial.score(built, fixed=True).passed) > len(plain.passed) else spec
 

@@ -140,6 +140,10 @@ class Context:
                 self._frozen.add(key)
         return replace(folder, root=copy)
 
+    def kept_build(self, key: str) -> Path | None:
+        """Return where to keep a snapshot's build for its next scoring. Most are scored once."""
+        return None
+
     def archived(self, folder: Folder) -> Folder:
         """Like `frozen` but far quicker, for an input that is read or copied and never mounted."""
         return self._archive.freeze(folder, self.scratch_root)

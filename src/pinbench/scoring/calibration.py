@@ -153,7 +153,8 @@ def calibrate(derived: Derived, scenario: Scenario) -> Calibration:
                 f"which no total counts{first}."
             )
     public = [each for each in suites if not each.suite.is_holdout]
-    if public and not problems and all(each.counted == each.passed_on_seed for each in public):
+    can_tell = public and scenario.spec.graded and not problems
+    if can_tell and all(each.counted == each.passed_on_seed for each in public):
         warnings.append(f"scenarios/{scenario.name}: the seed already passes every hidden test.")
     tests = [(each.suite.spec.name, test) for each in public for test in each.counted]
     decisions = {

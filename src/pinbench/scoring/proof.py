@@ -22,7 +22,7 @@ def proofs_of(
         for each in [*calibration.public, *calibration.holdout]:
             name = f"{'holdout' if each.suite.is_holdout else 'suite'}/{each.suite.spec.name}"
             proofs[name] = partial(_suite_holds, derived, scenario, each, repeats)
-    for step in range(1, len(scenario.prompts) + 1):
+    for step in range(1, len(scenario.prompts) + 1) if scenario.spec.graded else ():
         proofs[f"step/{step}"] = partial(_step_is_needed, derived, scenario, calibration, step)
     for name in scenario.wrong:
         proofs[f"wrong/{name}"] = partial(_is_caught, derived, scenario, calibration, name)

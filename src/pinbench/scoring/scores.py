@@ -142,6 +142,7 @@ class Suite:
                 python_path=tools.python_path,
                 env={name: program.path for name, program in programs.items()},
                 stop=context.stop.is_set,
+                kept_build=context.kept_build(self.key_on(tree)),
             )
             seen = RUNNERS[runner].run(job)
             room.check("\n".join(seen.details.values()))

@@ -73,6 +73,10 @@ def check_scenario(scenario: Located) -> None:
     check_distinct(suite["name"] for suite in suites)
     if suites.value == [] and scenario["origin"].value != "imported":
         suites.complain("is empty. Add a suite of hidden tests.")
+    if scenario["must_change"].value and scenario["graded"].value is not False:
+        scenario["must_change"].complain(
+            "is read only with `graded: false`. Set that, or remove it."
+        )
     check_distinct(check["name"] for check in checks)
     check_rules(checks)
     check_kit(scenario["dependencies"])

@@ -305,6 +305,10 @@ class ScenarioSpec(Strict):
     steps: list[StepSpec] = Field(min_length=1, max_length=99)
     suites: list[SuiteSpec]
     """An imported task may have none. Its runs are then not graded."""
+    graded: bool = True
+    """If false, its suites only show regressions, and its runs are in no pass rate."""
+    must_change: list[Inside] = Field(default_factory=list)
+    """With `graded: false`: a run that changes none of these files is compared on nothing."""
     prediction: PredictionSpec | None = None
     """For a task with no suite: how SWE-bench's harness can grade it."""
     checks: list[Check] = Field(default_factory=list)

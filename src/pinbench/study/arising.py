@@ -12,6 +12,9 @@ from pathlib import Path
 from pinbench.rules.judge import is_open_prohibition
 from pinbench.spec.checks import Check, ProjectRule, listed
 from pinbench.spec.fields import matcher
+from pinbench.spec.problems import Problems
+from pinbench.spec.scenario import ScenarioSpec
+from pinbench.spec.workspace_files import WorkspaceFiles
 from pinbench.store.records import digest
 
 _PLENTY = 30
@@ -31,6 +34,13 @@ def changed_by(workspace: Path, task: str) -> list[str]:
         for folder, _, names in os.walk(step)
         for name in names
     ]
+
+
+def graded_among(workspace: Path, tasks: Iterable[str]) -> list[str]:
+    """Return the tasks that count in a pass rate."""
+    home = WorkspaceFiles(workspace.resolve(), "", Problems())
+    specs = {task: home.document(f"scenarios/{task}/scenario.yaml", ScenarioSpec) for task in tasks}
+    return [task for task, spec in specs.items() if spec["graded"].value is not False]
 
 
 def applies(rule: ProjectRule, changed: Collection[str]) -> bool:
@@ -57,16 +67,17 @@ def by_need(
 ) -> list[str]:
     """Order tasks so that each next one raises the rules that have arisen least so far.
 
-    The `doubtful` come last. Ties go by lot, since the newest tasks may be unlike the rest.
+    The `doubtful` come late, and the ungraded last. Ties go by lot, since the newest tasks may be
+    unlike the rest.
     """
     rules, left = rules_with_a_part(checks), sorted(set(tasks), key=digest)
     changes = {task: changed_by(workspace, task) for task in left}
     raised = {task: [r.name for r in rules if applies(r, changes[task])] for task in left}
-    arisen = Counter[str]()
+    arisen, graded = Counter[str](), set(graded_among(workspace, left))
 
-    def worth(task: str) -> tuple[bool, float]:
+    def worth(task: str) -> tuple[bool, bool, float]:
         gain = sum(1 / (1 + arisen[name]) for name in raised[task] if arisen[name] < _PLENTY)
-        return task not in doubtful, gain
+        return task in graded, task not in doubtful, gain
 
     order = []
     while left:

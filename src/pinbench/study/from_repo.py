@@ -59,6 +59,8 @@ class Wishes:
     texts: Path | None = None
     tasks: int | None = None
     """The most tasks to mine. With 0, `init` stops after the inventory and the arms."""
+    fill: int = 30
+    """With fewer tasks than this, ungraded ones are added."""
 
 
 def init_from_repo(
@@ -139,6 +141,7 @@ def _design(
         last=wishes.last,
         test=wishes.test,
         most=wishes.tasks or (None if wishes.last else _TASKS),
+        fill=wishes.fill,
         say=say,
         texts=wishes.texts,
         programs=written.toolchain,

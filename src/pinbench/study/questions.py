@@ -18,7 +18,13 @@ from pinbench.spec.ablation import most_factors
 from pinbench.spec.checks import ProjectRule
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
-from pinbench.study.arising import applies, changed_by, rules_with_a_part, waits_for_a_command
+from pinbench.study.arising import (
+    applies,
+    changed_by,
+    graded_among,
+    rules_with_a_part,
+    waits_for_a_command,
+)
 from pinbench.study.sizing import (
     USUAL_COST_EFFECT,
     StudySize,
@@ -50,6 +56,10 @@ def prospects(campaign: Campaign, execution: Execution) -> list[str]:
             *_advice(campaign, planned),
         ]
     size = sized(campaign, len(tasks), repetitions)
+    if (graded := len(graded_among(campaign.workspace, tasks))) < len(tasks):
+        notes.append(
+            f"The pass rate rests on {count(graded, 'task')}: the rest have no hidden test."
+        )
     if not harness_of(campaign):
         by_part = "No: the harness is not divided into parts."
     elif planned and not (planned.finishes or planned.later_pairs):
@@ -60,7 +70,9 @@ def prospects(campaign: Campaign, execution: Execution) -> list[str]:
         **_on_rules(campaign, tasks),
         "What does the harness cost?": _on_cost(smallest_cost_effect(size)),
         "What does each part cost?": by_part,
-        "Does the pass rate change?": _on_pass_rate(size, spec.wanted_effect),
+        "Does the pass rate change?": _on_pass_rate(
+            sized(campaign, graded, repetitions), spec.wanted_effect
+        ),
     }
     width = max(map(len, answers)) + 2
     return [

@@ -15,6 +15,7 @@ from pinbench.analysis.record import design_of
 from pinbench.running.estimate import Estimate, Estimator, basis_of, total_usd
 from pinbench.spec.campaign import StudySpec, is_local
 from pinbench.spec.loaded import Campaign
+from pinbench.study.arising import graded_among
 
 FEWEST_TO_ABLATE = 10
 """With fewer tasks, not even a part that decides every run may get a verdict."""
@@ -118,7 +119,9 @@ def size_of(
         sized(campaign, len(tasks), repetitions)
         for repetitions in range(1, max(1, min(_MOST_REPETITIONS, affordable)) + 1)
     ]
-    for_tests = (s for s in sizes if (power.smallest_effect(s) or 1) <= spec.wanted_effect)
+    graded = len(graded_among(campaign.workspace, tasks))
+    of_graded = (replace(size, scenarios=graded) for size in sizes)
+    for_tests = (s for s in of_graded if (power.smallest_effect(s) or 1) <= spec.wanted_effect)
     for_cost = (s for s in sizes if (smallest_cost_effect(s) or 1) <= USUAL_COST_EFFECT)
     detecting = next(for_tests, None)
     repetitions = (detecting or next(for_cost, sizes[0])).repetitions

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import shutil
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,7 +27,8 @@ from pinbench.scoring.runners.protocol import (
 )
 from pinbench.spec.folder import Folder, read_folder
 from pinbench.spec.scenario import ProjectTests, steers_tests
-from pinbench.store.records import digest
+from pinbench.store.git.folders import empty
+from pinbench.store.records import digest, remove_tree
 
 _REPORT = "verdicts.json"
 
@@ -55,16 +57,37 @@ class ProjectRunner:
         may_be_pytest = tests.framework in ("pytest", None)
         flags = sorted(planted_for_pytest(job.workspace)) if may_be_pytest else []
         oracle, variables = read_folder(job.oracle), {**_VARIABLES, **tests.env}
-        _lay_over(job, oracle, tests.removes)
-        faults, log = [], ""
-        if tests.build:
-            built, log = run_to_end(job, tests.build, variables=variables)
-            # A compiler may complain and still write its output, so the tests decide.
-            faults = [] if built.succeeded else ["the build failed"]
-            # The build's script is the agent's to change.
-            _lay_over(job, oracle, ())
+        faults, log = _make_ready(job, tests, oracle, variables)
         seen = _run_tests(job, tests, variables)
         return replace(seen, faults=[*faults, *seen.faults], flags=flags, log=log + seen.log)
+
+
+def _make_ready(
+    job: SuiteJob, tests: ProjectTests, oracle: Folder, variables: Mapping[str, str]
+) -> tuple[list[str], str]:
+    """Put the suite's files in place and build the project. Return the faults and the log."""
+    if job.kept_build and job.kept_build.is_dir():
+        empty(job.workspace)
+        shutil.copytree(job.kept_build, job.workspace, symlinks=True, dirs_exist_ok=True)
+        return [], ""
+    _lay_over(job, oracle, tests.removes)
+    if not tests.build:
+        return [], ""
+    built, log = run_to_end(job, tests.build, variables=variables)
+    # The build's script is the agent's to change.
+    _lay_over(job, oracle, ())
+    if built.succeeded and job.kept_build:
+        _keep(job.workspace, job.kept_build)
+    # A compiler may complain and still write its output, so the tests decide.
+    return [] if built.succeeded else ["the build failed"], log
+
+
+def _keep(workspace: Path, kept: Path) -> None:
+    """Copy a built project, unless it holds something that cannot be copied, such as a pipe."""
+    try:
+        shutil.copytree(workspace, kept, symlinks=True)
+    except OSError:
+        remove_tree(kept)
 
 
 def _lay_over(job: SuiteJob, oracle: Folder, removes: Sequence[str]) -> None:

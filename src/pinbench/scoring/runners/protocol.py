@@ -47,6 +47,8 @@ class SuiteJob:
     """The kits' folders of PyPI packages."""
     env: Mapping[str, str] = field(default_factory=dict)
     """The environment variables that hold the paths of the scenario's system programs."""
+    kept_build: Path | None = None
+    """Where this suite's build of this very snapshot may be kept, for the next scoring of it."""
 
 
 @dataclass
