@@ -142,7 +142,7 @@ def _facts(diff: Diff) -> _Block:
     added, lines = diff.new_tokens - diff.old_tokens, []
     if diff.changed_files:
         price = ""
-        if diff.added_price and diff.budget:
+        if diff.budget and diff.added_price and round(diff.added_price, 4):
             price = f", about {diff.added_price:+.4f} {diff.budget.currency} a run"
         lines += [
             f"Changed: {some(diff.changed_files)}.",
