@@ -158,7 +158,7 @@ def test_every_arm_gets_what_the_harness_prescribes_or_nothing_runs(tmp_path, bu
     lab, agent = Lab(workspace), {"kind": "command", "version": "1", "run": ["sh", "-c", script]}
     lab.edit("pins/repo.yaml", agent=agent, models=["none"])
     rehearsed = lab.build("rehearse", "pins=repo")
-    assert (rehearsed.code, missing in rehearsed.out) == (0, True), rehearsed.err
+    assert (rehearsed.code, missing in rehearsed.err) == (0, True), rehearsed.err
     refused = lab.build("campaign", "pins=repo", "spend=yes")
     assert (refused.code, refused.agents, missing in refused.err) == (2, 0, True)
 

@@ -22,6 +22,7 @@ from pinbench.pinning.tools import run_tool
 from pinbench.sandbox.protocol import Mount
 from pinbench.spec.kit import CompiledProject
 from pinbench.spec.text import decoded
+from pinbench.store.records import remove_tree
 
 MOUNT = "/opt/cargo"
 
@@ -182,10 +183,13 @@ def install(project: CompiledProject, lock: CargoLock, shop: Workshop) -> None:
     members = [f"--package={name}" for name in own] if 1 < len(own) <= _MOST_MEMBERS else []
     folder, choices = os.path.relpath(root, stand_in), shlex.join(["--workspace", *members])
     script = _COMPILE.format(root=shlex.quote(folder), choices=choices)
-    # Cargo would take what it made of the empty files for the project's own, and up to date.
     script += "".join(f"cargo clean --package {shlex.quote(name)}\n" for name in own)
     (target := shop.work / "target").mkdir()
     shop.compile(script, stand_in, Mount(target, _TARGET, writable=True))
+    # Had the script been cut short, Cargo could take what it made of the empty files as up to date.
+    for fingerprint in list(target.glob("**/.fingerprint/*")):
+        if fingerprint.name.rpartition("-")[0] in own:
+            remove_tree(fingerprint)
     target.rename(shop.root / "target")
 
 

@@ -187,7 +187,7 @@ class _Package:
 
     def _build(self, target: Sequence[str]) -> Path | None:
         """Build a target's tests, less those that do not compile. The others can still pass."""
-        chosen = ["--manifest-path", self._package["manifest_path"], *target, *self._job.options]
+        chosen = ["--package", self._package["id"], *target, *self._job.options]
         argv = ["cargo", "test", "--no-run", "--message-format=json", *chosen]
         for _ in range(MOST_BUILDS):
             is_built, printed = run(argv, self._root, {"CARGO_INCREMENTAL": "0"}, is_logged=False)
