@@ -147,10 +147,8 @@ class Kits:
         def fill(mount: str, root: Path, work: Path) -> None:
             project = lock.request.go if mount == go.MOUNT else lock.request.cargo
             assert project
-            compiler, host = (
-                self.folder(lock, install.DEPENDENCIES) / "root",
-                self._host_tools(lock),
-            )
+            compiler = self.folder(lock, install.DEPENDENCIES) / "root"
+            host = compiler if host_platform() == self.platform else self._host_tools(lock)
             seed = seed_with(project.files, workspace)
             shop = Workshop(
                 root, mount, work, seed, compiler, host, self.cache, self.platform, sandbox
