@@ -15,6 +15,8 @@ from pinbench import places
 from pinbench.graph.pinned import Pinning
 from pinbench.pinning.lock import read_lock
 from support.bench import Lab
+from support.browser import Tab
+from support.site import first_screen, rows_of
 
 ROOT = places.bundle()
 NOTICE = "The model was scripted. This result is no evidence"
@@ -113,7 +115,9 @@ def test_openspecs_other_scenarios_are_solved_by_their_scripts(tmp_path):
     assert (sorted(totals), totals["json-patch"]) == (sorted(names), 148)
 
 
-def test_the_demos_model_heeds_the_sections_that_it_is_sent_and_the_decision_comes_first(tmp_path):
+def test_the_demos_model_heeds_the_sections_that_it_is_sent_and_the_decision_comes_first(
+    tmp_path, web_browser, axe
+):
     lab = Lab(tmp_path)
     lab.write({"pins/lab.yaml": (ROOT / "pins/demo.yaml").read_text()})
     # One task shows each planted effect. benchmarks/demo.py checks the verdicts of them all.
@@ -131,7 +135,29 @@ def test_the_demos_model_heeds_the_sections_that_it_is_sent_and_the_decision_com
     for row in map(found.get, arms):
         assert (row["passed"], row["flags"], row["rules"]) == (1, {}, others)
 
-    _, notice, _, title, first, *_ = built.out.splitlines()
+    head, advice, _, parts, *_ = built.out.split("\n\n")
+    notice, (title, first, *_) = head.splitlines()[1], parts.splitlines()
+    assert advice.startswith(lab.summary["analysis"]["advice"][0]["title"])
     assert notice.startswith(NOTICE)
     assert (title, first.split()[0]) == ("The parts of claude-md", "orientation")
     assert built.out.index("The trimmed harness") < built.out.index("Rule violations, primary")
+
+    with Tab(web_browser, lab.latest / "site") as tab:
+        seen, page = first_screen(tab), tab.page
+        assert NOTICE in seen
+        assert "-## Orientation" in seen
+        text, beside = page.locator(".passage", has_text="## Checks").locator("> div").all()
+        assert "py_compile" in text.inner_text()
+        assert re.search(r"checks\s+19 tokens.*in 1 of 1 runs with it", beside.inner_text(), re.S)
+        assert (tab.overflow(), tab.serious_violations(axe)) == (0, [])
+        beside.get_by_role("link", name="0 of 1").click()
+        assert [row[4] for row in rows_of(page, "Violations")] == ["claude-md-without-checks"]
+        page.locator("#list tbody a").click()
+        page.locator(":target").get_by_role("link", name="in the transcript").click()
+        assert "Breaks the rule compile-last" in page.locator("li:target").inner_text()
+        folder = lab.latest / "runs" / found["claude-md-without-checks"]["run"]
+        trace = map(json.loads, (folder / "attempts/1/trace.jsonl").read_text().splitlines())
+        calls = [event["text"] for event in trace if event["kind"] == "tool-call"]
+        assert page.locator(".transcript summary code").all_inner_texts() == calls
+        tab.look(360, "dark")
+        assert (tab.overflow(), tab.serious_violations(axe), tab.messages) == (0, [], [])

@@ -64,12 +64,14 @@ def test_every_output_has_the_leaderboard(ranked):
     assert "Tried." in report
 
 
-def test_the_site_names_each_failure_and_quotes_no_test_and_no_agent(ranked):
+def test_a_failed_cell_leads_to_the_run_with_what_the_tests_and_the_agent_said(ranked):
     site = ranked.folder / "bench-results/latest/site"
     (failure,) = summary_of(ranked.folder / "bench-results")["leaderboard"]["failures"]
-    assert f">{failure['run']}</a>" in (site / "index.html").read_text()
-    pages = "".join(page.read_text() for page in site.rglob("*.html"))
-    assert ("No such file" in pages, "Tried." in pages) == (False, False)
+    path, index = f"runs/{failure['run']}.html", (site / "index.html").read_text()
+    assert f'<a href="{path}">fail</a>' in index
+    assert f'<a href="execution.html?arm={failure["arm"]}&amp;model=Good#list">Good</a>' in index
+    for text in ("No such file", "Tried.", "Side by side with Good"):
+        assert text in (site / path).read_text()
 
 
 def test_a_models_name_beside_its_bar_takes_one_line(ranked):

@@ -16,7 +16,8 @@ from pinbench.agents.codex import output as codex
 from pinbench.agents.protocol import Report
 from pinbench.analysis.rows import SCRIPTED_NOTICE
 from pinbench.errors import PinbenchError, RefusedError
-from pinbench.evidence.exports import inert, steps_of, trajectory, write_trajectories
+from pinbench.evidence.exports import steps_of, trajectory, write_trajectories
+from pinbench.report.spreadsheet import inert
 from pinbench.report.stored import find_execution
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Tokens

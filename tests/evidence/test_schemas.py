@@ -53,4 +53,4 @@ def test_all_that_a_real_build_stores_meets_its_schema(tmp_path):
             text = path.read_text()
             for record in text.splitlines() if path.suffix == ".jsonl" else [text]:
                 validator(name).validate(json.loads(record))
-    assert covered == set(lab.latest.glob("**/*.json*"))
+    assert covered == set(lab.latest.glob("**/*.json*")) - {lab.latest / "site/pins.lock.json"}

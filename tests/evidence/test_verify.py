@@ -372,7 +372,7 @@ def test_the_stored_execution_verifies_in_a_later_release(later_release):
     built = later_release.build("verify")
     assert built.code == 0, built.err
     assert "NOT CONFIRMED" in built.out
-    assert "\n  report.md\n  site/: 12 files\n" in built.out
+    assert "\n  report.md\n  site/: 22 files\n" in built.out
     assert "results.jsonl" not in built.out
     assert "lab/1 verifies in part." in built.out
     assert "3 rows, the spending." in built.out

@@ -22,6 +22,7 @@ from support.bench import Lab
 from support.browser import Tab
 from support.model_api import loopback_server
 from support.reviews import reviewing
+from support.site import first_screen
 from support.suite_runs import pinbench
 
 BUNDLED = yaml.safe_load((places.bundle() / "pins/local.yaml").read_text())
@@ -85,7 +86,7 @@ def short(tmp_path_factory):
     return seen
 
 
-def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
+def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short, web_browser, axe):
     lab, built, rows = short.lab, short.built, short.lab.rows
     assert [row["outcome"] for row in rows] == ["completed"] * 2
     assert sum(row["passed"] for row in rows) >= 1
@@ -114,6 +115,19 @@ def test_the_short_form_solves_tasks_and_counts_the_servers_own_tokens(short):
     for text in (built.err, built.out, again.out, lab.report, page, shown, rows[0]["notice"]):
         assert NOTICE in text
     assert "at its cap: 0.00 USD" in built.err
+
+    with Tab(web_browser, lab.latest / "site") as tab:
+        seen = first_screen(tab)
+        assert NOTICE in seen
+        assert f"{rows[1]['tokens']['input'] + rows[1]['tokens']['output']:,}" in seen
+        tab.page.locator(".answer .side [href*='arm=tools-only'][href^=violations]").click()
+        tab.page.locator("#list tbody a").first.click()
+        assert "def is_even" in tab.page.locator(":target .broke").inner_text()
+        trace = lab.latest / "runs" / rows[0]["run"] / "attempts/1/trace.jsonl"
+        said = json.loads(trace.read_text().splitlines()[-1])["text"]
+        assert tab.page.locator(".transcript .final pre").inner_text().split() == said.split()
+        tab.look(360, "dark")
+        assert (tab.overflow(), tab.serious_violations(axe), tab.messages) == (0, [], [])
 
 
 def test_the_models_own_code_is_reviewed_blind_in_a_browser(short, web_browser, axe):

@@ -61,7 +61,10 @@ def test_a_rule_that_the_reference_breaks_does_not_count(lab):
     shown = pinbench(lab.root, "show", lab.rows[0]["run"]).out
     assert "Check sunny: not measured, since the reference solution fails it" in shown
     pages = "".join(page.read_text() for page in (lab.latest / "site").rglob("*.html"))
-    assert '<td>not measured</td>\n<td class="long">the reference solution fails it' in pages
+    assert (
+        '>not measured</td>\n<td data-head="Where" class="long">the reference solution fails it'
+        in pages
+    )
 
 
 def test_what_is_not_measured_is_said_by_check_and_by_every_summary(lab, tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pinbench.analysis.model import Comparison
+from pinbench.report.site.effects import Axis
 from pinbench.report.site.render import anchor, prose
-from pinbench.report.site.view import Axis
 
 
 def axis_of(unit, scale, difference, interval):

@@ -11,7 +11,8 @@ import yaml
 
 from pinbench.drafts.draft import File
 from pinbench.errors import RefusedError
-from pinbench.evidence.exports import csv_text, write_trajectories
+from pinbench.evidence.exports import write_trajectories
+from pinbench.report.spreadsheet import csv_text
 from pinbench.report.stored import find_execution
 from pinbench.sandbox.docker_engine import Engine
 from pinbench.suites.harbor import environment

@@ -10,6 +10,7 @@ from itertools import combinations
 from math import comb, fsum
 from statistics import fmean
 
+from pinbench.analysis.advice import advice_on_arms
 from pinbench.analysis.comparisons import compare, compare_within
 from pinbench.analysis.headline import headline_of, tallies_of
 from pinbench.analysis.model import (
@@ -56,7 +57,7 @@ def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
         if c.metric == "M-Q1" and c.pairing == "baseline"
         for name in c.scenarios
     )
-    return Analysis(
+    analysis = Analysis(
         rules=design.rules,
         baseline=design.baseline,
         headline=list(headline_of(tallies, pooled, by_scenario, categories, design.rules)),
@@ -79,6 +80,7 @@ def analyse(runs: Sequence[RunValues], design: Design) -> Analysis:
         saturated=[found for each in scenarios.values() if (found := _saturated(each))],
         costs=list(_costs(runs, design)),
     )
+    return analysis.model_copy(update={"advice": advice_on_arms(analysis, main, design.controls)})
 
 
 def _as_pooled(within: Iterable[Comparison], pooled: Sequence[Comparison]) -> list[Comparison]:

@@ -288,11 +288,42 @@ class ArmDifference(Part):
     """The differences outside the project's files: programs, MCP servers and variables."""
 
 
+Action = Literal["use", "avoid", "weigh", "either", "wait", "cut", "keep"]
+
+
+class RunCost(Part):
+    """What one run of an arm costs, as a mean in which each scenario has the same weight."""
+
+    usd: float
+    """The cost of its steps."""
+    setup_usd: float
+    bound: Literal["at most", "at least"] | None
+    """Set if some cost is not known exactly."""
+
+
+class Advice(Part):
+    """What to do about one arm, or about the parts of a harness, in plain words."""
+
+    model: str
+    arm: str
+    against: str | None
+    """The baseline. None for advice on a harness's parts, whose action may be `cut` or `keep`."""
+    action: Action
+    title: str
+    reason: str
+    next_step: str | None = None
+    cautions: list[str] = Field(default_factory=list)
+    cost: RunCost | None = None
+    against_cost: RunCost | None = None
+    """The two arms' costs on the scenarios that both ran, or those after and before a cut."""
+
+
 class Analysis(Part):
     """All comparisons of a set of runs, with their verdicts and caveats."""
 
     rules: Rules
     baseline: str
+    advice: list[Advice] = Field(default_factory=list)
     headline: list[str]
     """A sentence for each arm and model, then what is preliminary and what is not covered."""
     error_rate: str | None = None

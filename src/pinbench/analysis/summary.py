@@ -11,6 +11,7 @@ from pydantic import Field
 from pinbench.agents.inspection import Inspectable
 from pinbench.analysis.ablation import Ablation, ablations_of
 from pinbench.analysis.adherence import Adherence, adherence_of, in_a_sentence
+from pinbench.analysis.advice import advice_on_parts
 from pinbench.analysis.analyse import analyse
 from pinbench.analysis.deviations import deviations_of
 from pinbench.analysis.error_rate import families_of, looks_of, passed_on, statement
@@ -163,9 +164,11 @@ def summarize(
     look = max(looks.comparison.number, looks.ablation.number)
     spared = looks.planned_runs - len(planned)
     unchecked = map(_unchecked_loading, context.of_each_agent)
+    trim = trim_of(campaign, worked, ablations, adherence)
     from_records = {
+        "advice": [*advice_on_parts(trim, ablations), *analysis.advice],
         "error_rate": statement(families, look) if families else None,
-        "headline": _with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
+        "headline": with_gaps([*analysis.headline, *in_a_sentence(adherence)], rows),
         "deviations": list(deviations_of(campaign.spec, pins, execution, rows, spared)),
         "arm_differences": list(_arm_differences(context, design.baseline, current)),
     }
@@ -196,7 +199,7 @@ def summarize(
         stage=campaign.spec.study.stage if campaign.spec.study else None,
         ablations=ablations,
         adherence=adherence,
-        trim=trim_of(campaign, worked, ablations, adherence),
+        trim=trim,
         flagged_tasks=list(flagged_tasks(campaign)),
     )
 
@@ -226,7 +229,7 @@ def _groups(campaign: Campaign, rows: Sequence[Row], runs: Sequence[RunValues]) 
         )
 
 
-def _with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
+def with_gaps(headline: Sequence[str], rows: Sequence[Row]) -> list[str]:
     """Add headline sentences on runs that changed no source and on unmeasured checks."""
     idle = Counter(row.arm for row in rows if NO_SOURCE_CHANGE in row.flags)
     sentences = list(headline)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from pinbench.analysis.rows import Row, notice_for
 from pinbench.errors import RefusedError
+from pinbench.report.site.story import REST, sections_of_log
 from pinbench.report.stored import Stored, run_at
 from pinbench.rules.result import CheckResult
 from pinbench.scoring.scores import SuiteScore
@@ -21,8 +22,6 @@ from pinbench.store.runs import Attempt, StoredRun
 from pinbench.store.snapshots import patch
 from pinbench.store.trace import TraceEvent
 from pinbench.store.usage import ModelUsage, Part, by_model
-
-_REST = "output"
 
 
 class SuiteView(Part):
@@ -196,30 +195,17 @@ def _suite(name: str | None, passed: int, total: int, failed: list[str], log: Pa
     if not failed:
         parts = {}
     elif log.is_file():
-        parts = _sections(log.read_text("utf-8", errors="replace"), {*failed, _REST})
+        parts = sections_of_log(log.read_text("utf-8", errors="replace"), {*failed, REST})
     else:
-        parts = {_REST: f"{log} is missing."}
+        parts = {REST: f"{log} is missing."}
     return SuiteView(
         name=name,
         passed=passed,
         total=total,
         failures={test: parts.get(test, "") for test in failed},
-        output=parts.get(_REST, ""),
+        output=parts.get(REST, ""),
         log=str(log),
     )
-
-
-def _sections(log: str, titles: Collection[str]) -> dict[str, str]:
-    """Split a log at its `--- TEST` lines, but not at others such as a diff's `--- expected`."""
-    sections: dict[str, list[str]] = {}
-    lines: list[str] = []
-    for line in log.split("\n"):
-        title = line.removeprefix("--- ")
-        if title != line and title in titles and title not in sections and _REST not in sections:
-            lines = sections[title] = []
-        else:
-            lines.append(line)
-    return {title: "\n".join(lines).strip("\n") for title, lines in sections.items()}
 
 
 def _attempt(attempt: Attempt) -> AttemptView:

@@ -104,6 +104,7 @@ _COMMANDS: Mapping[str, _Commands] = {
     "Set up": {"init": init.init, "doctor": builds.doctor, "prune": builds.prune},
     "Other ways to make runs": {"study": builds.study, "run": run.run, "list": run.list_suites},
     "Read and grade results": {
+        "open": results.open_site,
         "trim": builds.trim,
         "show": results.show,
         "checkout": results.checkout,

@@ -36,6 +36,22 @@ Output = Annotated[
 ]
 
 
+def open_site(
+    context: typer.Context, execution: ExecutionName = None, as_json: Json = False
+) -> None:
+    """Open the results in a browser, and print where they are.
+
+    Example: pinbench open demo
+    """
+    from pinbench.browse.opening import open_in_browser
+    from pinbench.report.stored import find_execution
+
+    page = find_execution(context.obj, execution).site
+    is_open = open_in_browser(page)
+    text = f"Opened {page}" if is_open else f"There is no browser here. The results are in {page}"
+    print_result({"file": str(page), "opened": is_open}, text, as_json=as_json)
+
+
 def show(
     context: typer.Context,
     run: RunName,

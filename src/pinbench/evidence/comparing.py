@@ -16,7 +16,7 @@ from pinbench.evidence.publish import INTERNAL, REVIEWABLE, reasons_against
 from pinbench.evidence.replay import Fields, Replay, logs_of, rows_that_follow, stored_rows
 from pinbench.evidence.schemas import STORED
 from pinbench.report.results import REPORT, ROWS, SUMMARY
-from pinbench.report.site.pages import unstamped, write_site
+from pinbench.report.site.pages import Edition, unstamped, write_site
 from pinbench.scoring.quality.protocol import Coverage
 from pinbench.scoring.static_quality import QualityRecord
 from pinbench.store.execution import is_stray
@@ -67,7 +67,9 @@ def compare_bundle(replay: Replay, summary: Summary, bundle: Path, claimed: Publ
         report = findings.differs_in_this_release if reasons else findings.differs
         report(MANIFEST, f"it omits a reason to label the result internal: {reason}")
     with context.scratch() as made:
-        write_site(campaign, execution, summary, rows, target=made / "site", reasons=reasons)
+        logs = replay.stored.folder if claimed.transcripts else None
+        edition = Edition(logs, is_published=True, reasons=reasons)
+        write_site(campaign, execution, summary, rows, edition, target=made / "site")
         for name in _files(made, "site") | _files(bundle, "site"):
             _compare_file(findings, name, _read(bundle / name), _read(made / name))
     text = readme(claimed, in_bundle=True).encode(errors="replace")

@@ -1,11 +1,8 @@
 """The export formats: CSV, a Markdown summary for a pull request, and Harbor's ATIF."""
 
-import csv
-import io
 import itertools
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +11,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from pinbench.analysis.headline import is_setback
-from pinbench.analysis.metrics import METRICS, Metric
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.rows import SCRIPTED_NOTICE, Row
 from pinbench.analysis.summary import Summary
@@ -22,10 +18,12 @@ from pinbench.errors import RefusedError, count, listing, plain_digits
 from pinbench.evidence.secrets import keys_in, scan_export
 from pinbench.report.leaderboard import without_excerpts
 from pinbench.report.sections import sections_of
+from pinbench.report.spreadsheet import csv_text
 from pinbench.report.stored import Stored
 from pinbench.report.tables import Section, Table, bullets, document, table, text
+from pinbench.report.text import advice_blocks
 from pinbench.report.verdict_tables import metric_text
-from pinbench.report.words import cost_text, effect_text, plain, pool_text, verdict_text
+from pinbench.report.words import cost_text, effect_text, pool_text, verdict_text
 from pinbench.scoring.tally import NO_SOURCE_CHANGE
 from pinbench.store.records import DamagedError, write_atomically
 from pinbench.store.runs import StoredRun
@@ -217,53 +215,6 @@ def _tool_call(event: TraceEvent, call: str) -> Json:
     }
 
 
-Cell = str | int | float | None
-
-_FIELDS = (
-    *("run", "scenario", "collection", "category", "arm", "model", "repetition"),
-    *("outcome", "loss", "passed", "total", "rules_checked", "retries", "final_tree"),
-)
-_SUFFIXES = {"usd": "_usd", "seconds": "_seconds"}
-
-# Where the locale splits cells at semicolons, quotes do not keep the rest of a text in its cell.
-_FORMULA = re.compile('(^|[;,])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
-
-
-def csv_text(rows: Sequence[Row], label: str | None = None) -> str:
-    """Return the results as CSV, a line a run. Texts are quoted; an unknown value is empty."""
-    head = [*_FIELDS, *map(_column, METRICS.values())]
-    head += ["cost_is_bound", "cost_at_least_usd", "setup_cost_is_bound", "warnings", "notice"]
-    head += ["checks_not_measured", "cost_is_unknown"]
-    rewards = sorted({name for row in rows for name in row.rewards or ()})
-    head += [name if name == "reward" else f"reward:{name}" for name in rewards]
-    lines: list[list[Cell]] = [[*head, "label"] if label else [*head]]
-    for row in rows:
-        lines.append(
-            [
-                *(getattr(row, name) for name in _FIELDS),
-                *(None if each.is_unknown(row) else each.of(row) for each in METRICS.values()),
-                *(int(row.cost_is_bound), row.cost_at_least_usd, int(row.setup.cost_is_bound)),
-                *(" ".join(row.flags.values()), row.notice, " ".join(row.not_measured)),
-                int(row.cost_is_unknown),
-                *((row.rewards or {}).get(name) for name in rewards),
-                *([label] if label else []),
-            ]
-        )
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([inert(c) if isinstance(c, str) else c for c in line] for line in lines)
-    return text.getvalue()
-
-
-def inert(text: str) -> str:
-    """Make a text safe for a CSV cell: one line, and an apostrophe before any formula."""
-    return _FORMULA.sub(r"\1'", " ".join(plain(text).split()))
-
-
-def _column(metric: Metric) -> str:
-    return metric.name + _SUFFIXES.get(metric.unit, "")
-
-
 _MOST_ROWS, _MOST_NOTES, _MOST_SECTION_ROWS = 20, 10, 50
 
 
@@ -292,6 +243,7 @@ def _blocks(
     yield f"### {text(summary.campaign)}, execution {summary.execution}"
     yield from label_lines(label, reasons)
     yield summary.notice and f"> {summary.notice}"
+    yield from advice_blocks(analysis.advice, summary.budget)
     yield bullets(analysis.headline)
     shown = [each for each in analysis.comparisons if is_setback(each)]
     shown += [each for each in analysis.comparisons if each.primary and not is_setback(each)]

@@ -28,6 +28,7 @@ from pinbench.evidence.manifest import (
 from pinbench.evidence.publish import ARCHIVE, EVIDENCE, PUBLISHED
 from pinbench.evidence.schemas import STORED, damage_of, misfit_of
 from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY, Seal, this_release
+from pinbench.report.site import paths
 from pinbench.report.stored import COMPARISON
 from pinbench.running.context import Cell
 from pinbench.running.controls import ControlRecord
@@ -107,7 +108,7 @@ class _IntegrityCheck:
             findings.differs(
                 SEAL, "it is missing or damaged, so the report's files cannot be checked"
             )
-            self._take(r"site/.+\.html")
+            self._take(f"site/({paths.FILES})")
             self._unchecked -= set(written)
             for name in set(written) - self._present:
                 findings.differs(name, "it is missing")
@@ -277,7 +278,7 @@ _LINE = re.compile(rb"(\\?)([0-9a-f]{64})  ([^\n]+)\n")
 _ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
 _RESULTS = ("outputs", "patches", "site", ".git")
 # What `report` adds when it is run in a bundle. The seal covers those pages.
-_ADDED_BY_A_BUILD = r"(evidence/)?outputs/{}/(latest|\.lock|\.lock-holder|{}/site/.+\.html)"
+_ADDED_BY_A_BUILD = r"(evidence/)?outputs/{}/(latest|\.lock|\.lock-holder|{}/site/({}))"
 
 
 def is_bundle(workspace: Path) -> bool:
@@ -296,7 +297,7 @@ def publication_faults(folder: Path, bundle: Path) -> Iterator[tuple[str, str]]:
     """Check a bundle, or the published/ around it, against SHA256SUMS and publication.json."""
     publication = read_publication(bundle)
     place = (re.escape(publication.campaign), publication.execution) if publication else ("", "")
-    added = re.compile(_ADDED_BY_A_BUILD.format(*place))
+    added = re.compile(_ADDED_BY_A_BUILD.format(*place, paths.FILES))
     yield from _checksum_problems(folder, added)
     inside = "" if bundle == folder else f"{bundle.name}/"
     if publication is None:

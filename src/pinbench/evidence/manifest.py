@@ -40,6 +40,8 @@ class Publication(Part):
     """Fingerprints of texts with a secret's shape that the publisher declared harmless."""
     links: dict[str, str]
     """Each symbolic link, which SHA256SUMS cannot list, with its target."""
+    transcripts: bool = False
+    """Whether the site shows the transcripts and the output of failed tests."""
 
 
 def links_in(folder: Path) -> dict[str, str]:

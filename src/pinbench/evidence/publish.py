@@ -30,7 +30,7 @@ from pinbench.evidence.manifest import (
 from pinbench.evidence.secrets import keys_in, scan
 from pinbench.report.results import REPORT, ROWS, SEAL, SUMMARY, write_text
 from pinbench.report.rubric import pending_text
-from pinbench.report.site.pages import write_site
+from pinbench.report.site.pages import Edition, write_site
 from pinbench.running.context import Context
 from pinbench.running.preflight import models_of
 from pinbench.scoring.calibration import Calibration
@@ -46,6 +46,7 @@ REVIEWABLE: Final = "reviewable"
 
 _NO_NAMES = frozenset({"none", "unknown", "default"})
 _MOST_NAMED = 5
+_NO_TRANSCRIPTS = "It shows no transcript and no test's output. To show them, add transcripts=yes."
 
 
 def reasons_against(
@@ -95,8 +96,12 @@ def write_publication(
     *,
     environ: Mapping[str, str],
     holdout: Path | None,
+    transcripts: bool = False,
 ) -> Publication:
-    """Publish the report that was just written. A refusal leaves the last publication in place."""
+    """Publish the report that was just written. A refusal leaves the last publication in place.
+
+    The evidence always has the transcripts and the tests' output. The site has them only if asked.
+    """
     context = derived.context
     target = context.execution.folder / PUBLISHED
     keys = keys_in(environ, context.campaign.spec.provider.key_variable)
@@ -105,7 +110,9 @@ def write_publication(
     with context.scratch() as scratch:
         draft = scratch / PUBLISHED
         try:
-            publication = _write(derived, calibrations, summary, rows, keys, holdout, draft)
+            publication = _write(
+                derived, calibrations, summary, rows, keys, holdout, draft, transcripts=transcripts
+            )
         except PinbenchError as error:
             kept = f" The earlier {target} was left as it is." if target.exists() else ""
             kind = RefusedError if isinstance(error, RefusedError) else PinbenchError
@@ -127,6 +134,7 @@ def outcome_text(publication: Publication, folder: Path) -> str:
         publication.notice,
         *redacted,
         f"The site: {folder / 'site/index.html'}",
+        None if publication.transcripts else _NO_TRANSCRIPTS,
         f"The evidence of {count(len(publication.runs), 'run')}: {folder / ARCHIVE}",
     ]
     return "\n".join(filter(None, lines))
@@ -140,6 +148,8 @@ def _write(
     keys: Mapping[str, str],
     holdout: Path | None,
     draft: Path,
+    *,
+    transcripts: bool,
 ) -> Publication:
     context = derived.context
     campaign, execution, evidence = context.campaign, context.execution, draft / EVIDENCE
@@ -160,7 +170,8 @@ def _write(
     reasons = reasons_against(context, summary, [*gaps, *missing], rows)
     label = INTERNAL if reasons else REVIEWABLE
     # From the copy, so that the pages can show nothing that the evidence lacks or has redacted.
-    write_site(campaign, copy, summary, rows, target=draft / "site", reasons=reasons)
+    edition = Edition(copy.folder if transcripts else None, is_published=True, reasons=reasons)
+    write_site(campaign, copy, summary, rows, edition, target=draft / "site")
     # Not in the execution's own site/, where the next `report` would take the label off.
     shutil.copytree(draft / "site", evidence / "site")
     for each in FORMATS.values():
@@ -179,6 +190,7 @@ def _write(
             redacted=redacted,
             harmless=harmless,
             links=links_in(evidence),
+            transcripts=transcripts,
         )
         fields = json.dumps(publication.model_dump(mode="json"), indent=1)
         write_text(evidence / MANIFEST, f"{fields}\n")

@@ -141,6 +141,7 @@ def publish(build: Build) -> None:
         build.results.rows,
         environ=build.call.environ,
         holdout=build.options.holdout,
+        transcripts=build.options.transcripts,
     )
     build.screen.result(outcome_text(publication, _shown(build, PUBLISHED)))
 

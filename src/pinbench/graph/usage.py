@@ -65,6 +65,9 @@ VARIABLES = {
     "strict": Variable(
         "yes", "Make verify fail if it could check only part of the results.", {"verify"}
     ),
+    "transcripts": Variable(
+        "yes", "Make the published site show transcripts and failed tests' output.", {"publish"}
+    ),
     "update": Variable(
         "yes",
         "Make pin look up every version again. Runs that depend on a changed one are repeated.",
@@ -310,6 +313,7 @@ class Options:
     holdout: Path | None = None
     repeats: int = 5
     strict: bool = False
+    transcripts: bool = False
     cluster: str | None = None
     tries: int = 10
     """How often `verify` repeats a suite to see a stored verdict that its first run missed."""
@@ -335,12 +339,14 @@ def misfits(options: Options, goals: Collection[str]) -> list[str]:
             "repeats= goes with `check` or `verify`. "
             "For more runs, raise `repetitions` in the campaign's file."
         )
+    if options.transcripts and "publish" not in asked:
+        problems.append("transcripts=yes goes with `publish`.")
     if options.update and "pin" not in asked:
         problems.append("update=yes goes with `pin`.")
     return problems
 
 
-_SWITCHES = ("spend", "fresh", "update", "strict")
+_SWITCHES = ("spend", "fresh", "update", "strict", "transcripts")
 _VALID = {
     "sandbox": ("|".join(KINDS), f"must be {' or '.join(KINDS)}"),
     "repeats": ("[1-9][0-9]{0,2}", "must be a whole number from 1 to 999"),

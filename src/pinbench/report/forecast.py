@@ -8,6 +8,7 @@ from math import fsum
 from operator import attrgetter
 from statistics import fmean
 
+from pinbench.analysis.advice import is_within_reach
 from pinbench.analysis.power import Outlook
 from pinbench.analysis.record import COMPARED, grouped
 from pinbench.analysis.rows import Row
@@ -15,7 +16,7 @@ from pinbench.errors import count, listed
 from pinbench.pinning.inputs import Difference, Reach
 from pinbench.report.tables import Table
 from pinbench.report.text import columns, wrapped
-from pinbench.report.words import cost_text, is_within_reach, money
+from pinbench.report.words import cost_text, money
 from pinbench.running.context import Cell, ordered_cells
 from pinbench.running.estimate import Estimator, basis_of, total_usd
 from pinbench.running.plan import Forecast

@@ -7,7 +7,7 @@ from pinbench.analysis.leaderboard import Attempts, Board, Gap, Leaderboard, Sta
 from pinbench.analysis.record import grouped
 from pinbench.analysis.summary import Summary
 from pinbench.errors import count, some
-from pinbench.report.tables import Section, Table
+from pinbench.report.tables import Linked, Section, Table
 from pinbench.report.words import cost_text, duration
 from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
@@ -36,11 +36,11 @@ def standings_table(board: Board) -> Table:
     ranks = [each.rank for each in board.standings]
 
     def line(each: Standing) -> dict[str, str]:
-        cells = {_kind(board): each.label}
+        cells: dict[str, str] = {_kind(board): _linked(each.label, each)}
         if any(ranks):
             tie = "=" if ranks.count(each.rank) > 1 else ""
             cells["Rank"] = f"{each.rank}{tie}" if each.rank else DASH
-        cells["Pass@1"] = _rate(each.pass_at_1)
+        cells["Pass@1"] = _linked(_rate(each.pass_at_1), each)
         cells["95% interval"] = " to ".join(map(percent, each.interval or ())) or DASH
         cells["Passed"] = f"{each.passed}/{each.graded}" if each.graded else DASH
         if repeats > 1:
@@ -74,7 +74,7 @@ def costs_table(board: Board, budget: Budget) -> Table:
     def line(each: Standing) -> list[str]:
         cheaper = [other.label for other in board.standings if _outdoes(other, each)]
         return [
-            each.label,
+            _linked(each.label, each),
             _rate(each.pass_at_1),
             _cost_per(each.cost, each.runs, budget),
             _cost_per(each.cost, each.passed if each.graded == each.runs else 0, budget),
@@ -93,7 +93,7 @@ def effort(board: Board) -> Table:
             return f"{'at least ' if each.unknown_costs else ''}{tokens / each.runs:,.0f}"
 
         return [
-            each.label,
+            _linked(each.label, each),
             mean(each.tokens.total - each.tokens.output),
             mean(each.tokens.output),
             DASH if each.median_turns is None else f"{each.median_turns:g}",
@@ -107,8 +107,15 @@ def effort(board: Board) -> Table:
 
 
 def matrix(board: Board, tasks: Sequence[str]) -> Table:
-    body = [[task, *(_cell(each.tasks.get(task)) for each in board.standings)] for task in tasks]
+    body = [
+        [task, *(_linked(_cell(s.tasks.get(task)), s, task=task) for s in board.standings)]
+        for task in tasks
+    ]
     return Table(["Task", *(each.label for each in board.standings)], body)
+
+
+def _linked(text: str, standing: Standing, **more: str) -> str:
+    return Linked(text, model=standing.model, arm=standing.arm, **more)
 
 
 def _cell(attempts: Attempts | None) -> str:
@@ -131,10 +138,13 @@ def _outdoes(one: Standing, other: Standing) -> bool:
 
 
 def _cost_per(cost: Cost, number: int, budget: Budget) -> str:
-    if not number:
-        return DASH
+    return cost_text(cost_per(cost, number), budget) if number else DASH
+
+
+def cost_per(cost: Cost, number: int) -> Cost:
+    """Divide a cost, and its bounds, among so many runs."""
     shares = {"usd": cost.usd / number, "at_least_usd": cost.at_least_usd / number}
-    return cost_text(cost.model_copy(update=shares), budget)
+    return cost.model_copy(update=shares)
 
 
 def _rate(rate: float | None) -> str:
@@ -221,7 +231,7 @@ def _failures(leaderboard: Leaderboard) -> Section:
     table = Table(["Run", "Model", "Status", "The grader said", "The agent said"], body)
     blocks: list[str | Table] = [table]
     if not any(each.grader or each.agent for each in failures):
-        rest = "For what the grader and the agent said: pinbench show RUN"
+        rest = "Each run leads to its failed tests."
         blocks = [Table(table.head[:3], [cells[:3] for cells in body]), rest]
     brief = [
         f"{each.run} on {each.label}, {each.status}: {each.grader or each.agent}"

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ from pinbench.analysis.standings import with_leaderboard
 from pinbench.analysis.summary import Summary, summarize
 from pinbench.pinning.inputs import resolved
 from pinbench.pinning.lock import write_lock
-from pinbench.report.site.pages import package_hash, withdraw_site, write_site
+from pinbench.report.site.pages import Edition, package_hash, withdraw_site, write_site
 from pinbench.report.text import report
 from pinbench.running.context import Cell
 from pinbench.running.plan import PlannedRun
@@ -56,8 +56,9 @@ def this_release() -> dict[str, str]:
     return {"code": package_hash()} | {name: version(name) for name in ("pinbench", *_LIBRARIES)}
 
 
-def _write_seal(folder: Path, names: Iterable[str]) -> None:
-    files = {name: sha256_of(folder / name) for name in sorted(names)}
+def _write_seal(folder: Path, site: Mapping[str, str]) -> None:
+    hashes = {name: sha256_of(folder / name) for name in (ROWS, SUMMARY, REPORT, "pins.lock.json")}
+    files = dict(sorted((hashes | {f"site/{path}": sha for path, sha in site.items()}).items()))
     seal, path = Seal(release=this_release(), files=files), folder / SEAL
     if read_derivation(path, Seal) != seal or not is_as_written(path.read_bytes()):
         write_record(path, seal, durable=False)
@@ -146,9 +147,11 @@ class Results:
                 name = f"controls/{run.cell.scenario}/{run.cell.arm}.md"
                 write_text(self._folder / name, run.control)
         site = (self._folder / SITE).parent
-        pages = write_site(context.campaign, context.execution, summary, self.rows, target=site)
-        written = [ROWS, SUMMARY, REPORT, "pins.lock.json", *(f"site/{page}" for page in pages)]
-        _write_seal(self._folder, written)
+        local = Edition(logs or self._folder)
+        pages = write_site(
+            context.campaign, context.execution, summary, self.rows, local, target=site
+        )
+        _write_seal(self._folder, pages)
         return summary
 
     def _row(self, run: StoredRun, derived: Derived) -> Row:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from pinbench.analysis.ablation import COST, TESTS, Ablation, PartResult, Trial
-from pinbench.analysis.adherence import Adherence, Following
+from pinbench.analysis.adherence import Adherence
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Comparison
 from pinbench.analysis.record import grouped
@@ -20,7 +20,7 @@ from pinbench.errors import count, listed, listing
 from pinbench.report import words
 from pinbench.report.leaderboard import DASH, leaderboard_sections
 from pinbench.report.rubric import rubric_sections
-from pinbench.report.tables import Section, Table
+from pinbench.report.tables import Linked, Section, Table
 from pinbench.scoring.calibration import Calibration
 from pinbench.spec.campaign import Budget
 
@@ -39,7 +39,7 @@ def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]
     for each in rules:
         name = f"{each.name} on {each.model}" if several else each.name
         name += " (proposed)" if each.proposed else ""
-        verdicts.append([name, each.verdict, *map(_followed, (each.with_part, each.without_part))])
+        verdicts.append([name, each.verdict, _followed(each, "yes"), _followed(each, "no")])
         said = f"{each.rule.text} ({each.rule.file}:{each.rule.line})" if each.rule else DASH
         compared = f"{each.arm} against {each.against}" if each.arm and each.against else DASH
         compared = f"halves of {each.arm}" if each.arm and each.arm == each.against else compared
@@ -57,11 +57,13 @@ def _rules(rules: Sequence[Adherence], rows: Sequence[Row]) -> Iterator[Section]
     yield Section("The evidence on each rule", blocks, in_terminal=False)
 
 
-def _followed(side: Following) -> str:
+def _followed(rule: Adherence, told: str) -> str:
+    side = rule.with_part if told == "yes" else rule.without_part
     if side.interval is None:
         return DASH
     low, high = side.interval
-    return f"{side.followed} of {side.followed + side.broken} ({100 * low:.0f} to {high:.0%})"
+    text = f"{side.followed} of {side.followed + side.broken} ({100 * low:.0f} to {high:.0%})"
+    return Linked(text, rule=rule.name, told=told, model=rule.model) if side.broken else text
 
 
 def _first_breach(row: Row, check: str) -> str:
@@ -126,15 +128,17 @@ _PRICE = (
 def _ablations(summary: Summary) -> Iterator[Section]:
     if summary.stage == "pilot":
         yield Section("Pilot", [_PILOT])
-    several = len({each.model for each in summary.ablations}) > 1
     for each in summary.ablations:
-        title = (
-            f"The parts of {each.arm} on {each.model}" if several else f"The parts of {each.arm}"
-        )
+        title = parts_title(each, summary)
         in_terminal = bool(each.trials) or summary.stage != "pilot"
         blocks = list(_blocks(each, summary.budget))
         lines: list[str | Table] = [_narrow(each, summary.budget), *_notes(each)]
         yield Section(title, blocks, in_terminal, lines=lines, opens=bool(each.trials))
+
+
+def parts_title(ablation: Ablation, summary: Summary) -> str:
+    several = len({each.model for each in summary.ablations}) > 1
+    return f"The parts of {ablation.arm}" + (f" on {ablation.model}" if several else "")
 
 
 def _narrow(ablation: Ablation, budget: Budget) -> Table:
@@ -197,9 +201,9 @@ def _part(part: PartResult, runs: int, budget: Budget) -> list[str]:
 
 
 def _trial(trial: Trial, budget: Budget) -> Iterator[list[str]]:
-    for place, each in enumerate(trial.comparisons):
+    for each in trial.comparisons:
         yield [
-            "" if place else trial.name,
+            trial.name,
             words.label_text(each),
             words.verdict_text(each.verdict),
             words.effect_text(each, budget),

@@ -64,6 +64,17 @@ class Stored:
         return lock
 
     @property
+    def site(self) -> Path:
+        """The landing page. In an evidence bundle that is the published site's."""
+        bundle = (
+            self.workspace if self.workspace and (self.workspace / "SHA256SUMS").exists() else None
+        )
+        for folder in filter(None, [self.execution.folder, bundle]):
+            if (page := folder / "site/index.html").is_file():
+                return page
+        raise RefusedError(f"{self.name} has no site yet. {self._how_to_fix}")
+
+    @property
     def platform(self) -> str:
         """The platform that the execution's runs were made on."""
         builds = self.execution.builds

@@ -13,6 +13,18 @@ from pinbench.report.words import CODE, cost_text, plain, value_text
 _MOST_FINDINGS = 60
 
 
+class Linked(str):
+    """A table's cell that, on the site, leads to the runs or the broken rules behind it."""
+
+    filters: dict[str, str]
+
+    def __new__(cls, text: str, **filters: str) -> "Linked":
+        """`filters` may name a `task`, an `arm` and a `model`, or a `rule`."""
+        cell = super().__new__(cls, text)
+        cell.filters = filters
+        return cell
+
+
 @dataclass(frozen=True)
 class Table:
     """A table of plain text: its column headings and its rows."""

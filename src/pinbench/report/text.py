@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from pinbench.analysis.metrics import METRICS
-from pinbench.analysis.model import Analysis, Comparison
+from pinbench.analysis.model import Advice, Analysis, Comparison
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
@@ -40,12 +40,12 @@ def wrapped(text: str) -> str:
 
 
 def comparison(summary: Summary, rows: Sequence[Row]) -> str:
-    """Return the results as the terminal shows them: any decision on parts, verdicts, spending."""
+    """Return the results as the terminal shows them: the advice, the parts, verdicts, spending."""
     shown = [section for section in sections_of(summary, rows) if section.in_terminal]
     opening = [line for section in shown if section.opens for line in _in_terminal(section)]
     lines = [f"{summary.campaign}, execution {summary.execution}: {summary.agent}"]
-    lines += [wrapped(summary.notice)] if opening and summary.notice else []
-    lines += ["", *opening]
+    lines += [wrapped(summary.notice)] if summary.analysis.advice and summary.notice else []
+    lines += ["", *_advice(summary.analysis, summary.budget), *opening]
     lines += [*_findings(summary.analysis, summary.budget, _MOST_POOLS), *summary.warnings]
     if not (summary.analysis.comparisons or shown):
         lines += _alone(summary)
@@ -70,7 +70,7 @@ def _in_terminal(section: Section) -> list[str]:
 def analysis_text(analysis: Analysis) -> str:
     """Return the terminal text for the analysis of a results file that has no campaign."""
     slices = columns(verdict_tables.slices(analysis, words.USD))
-    lines = list(_findings(analysis, words.USD, None))
+    lines = [*_advice(analysis, words.USD), *_findings(analysis, words.USD, None)]
     return "\n".join([*lines, f"{_SLICES}:", *slices] if slices else lines)
 
 
@@ -85,6 +85,11 @@ def _alone(summary: Summary) -> list[str]:
         for group in summary.groups[:_MOST_POOLS]
     ]
     return columns(Table(["", *(metric.label for metric in shown), "Runs"], body))
+
+
+def _advice(analysis: Analysis, budget: Budget) -> Iterator[str]:
+    for title, each in zip(words.advice_titles(analysis.advice), analysis.advice, strict=True):
+        yield from [wrapped(" ".join([title, words.advice_text(each, budget), *each.cautions])), ""]
 
 
 def _findings(analysis: Analysis, budget: Budget, most: int | None) -> Iterator[str]:
@@ -154,6 +159,13 @@ def report(summary: Summary, rows: Sequence[Row]) -> str:
     return tables.document(_blocks(summary, rows))
 
 
+def advice_blocks(advice: Sequence[Advice], budget: Budget) -> Iterator[str]:
+    """Yield a Markdown paragraph for each advice."""
+    for title, each in zip(words.advice_titles(advice), advice, strict=True):
+        rest = " ".join([words.advice_text(each, budget), *each.cautions])
+        yield f"**{tables.text(title)}** {tables.text(rest)}"
+
+
 def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     yield f"# {tables.text(summary.campaign)}, execution {summary.execution}"
     if summary.notice:
@@ -162,6 +174,7 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
     is_ranking = summary.leaderboard is not None and summary.leaderboard.is_ranked
     how = verdict_tables.V1_CAVEAT if summary.rules == "v1" else _HOW_TO_READ
     how = " ".join(filter(None, [analysis.error_rate, how]))
+    yield from advice_blocks(analysis.advice, budget)
     yield tables.bullets(analysis.headline)
     yield (
         f"{summary.scored_runs} of {count(summary.planned_runs, 'run')} by "

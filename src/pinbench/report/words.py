@@ -1,10 +1,12 @@
 """Formatting numbers, verdicts and untrusted text in the same way for every output."""
 
 import re
+from collections.abc import Sequence
 
+from pinbench.analysis.advice import MOST_REPETITIONS, MOST_SCENARIOS, is_within_reach
 from pinbench.analysis.headline import percent
 from pinbench.analysis.metrics import METRICS, Metric
-from pinbench.analysis.model import BreakEven, Comparison, Needed, Value, Verdict
+from pinbench.analysis.model import Advice, BreakEven, Comparison, Needed, RunCost, Value, Verdict
 from pinbench.errors import count, plain_digits
 from pinbench.spec.campaign import Budget
 from pinbench.store.observations import Cost
@@ -13,7 +15,6 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 """Splits a sentence at backticks: plain text at even indexes, and code at odd ones."""
 SYMBOLS: dict[Verdict, str] = {"better": "▲", "worse": "▼", "same": "=", "equivalent": "="}
-_MOST_SCENARIOS, _MOST_REPETITIONS = 5_000, 100
 
 USD = Budget(ceiling=1)
 """A budget that formats money in USD, since a run outside a report has no exchange rate."""
@@ -54,6 +55,30 @@ def cost_text(cost: Cost, budget: Budget) -> str:
         return money(cost.usd, budget)
     least = f" (at least {amount(cost.at_least_usd, budget)})" if cost.at_least_usd else ""
     return f"at most {money(cost.usd, budget)}{least}"
+
+
+def run_cost_text(cost: RunCost | None, budget: Budget) -> str:
+    """Format the mean cost of a run: "0.30 USD", "at most 0.30 USD plus 2.00 to set up"."""
+    if cost is None:
+        return "an unknown amount"
+    setup = f" plus {amount(cost.setup_usd, budget)} to set up" if cost.setup_usd else ""
+    return f"{cost.bound or ''} {money(cost.usd, budget)}{setup}".strip()
+
+
+def advice_text(advice: Advice, budget: Budget) -> str:
+    """Return what follows an advice's title: its reason, each arm's cost and the next step."""
+    sides, price = (advice.cost, advice.against_cost), None
+    if any(side and (side.usd or side.setup_usd or side.bound) for side in sides):
+        mine, theirs = (run_cost_text(side, budget) for side in sides)
+        other = f"for {advice.against}" if advice.against else "before the cut"
+        price = f"A run costs {mine}, against {theirs} {other}."
+    return " ".join(filter(None, [advice.reason, price, advice.next_step]))
+
+
+def advice_titles(advice: Sequence[Advice]) -> list[str]:
+    """Return each advice's title, after its model if there are several."""
+    several = len({each.model for each in advice}) > 1
+    return [f"On {each.model}: {each.title}" if several else each.title for each in advice]
 
 
 def short_pin(value: str) -> str:
@@ -125,15 +150,19 @@ def size_text(difference: float, comparison: Comparison, budget: Budget) -> str:
     return difference_text(difference, METRICS[comparison.name], budget)
 
 
+def ends_text(comparison: Comparison, budget: Budget) -> str:
+    """Format the ends of a comparison's interval, without their unit: "-1.2 to +9.2"."""
+    ends = (size_text(end, comparison, budget) for end in comparison.interval or ())
+    return " to ".join(re.sub(r" (points|times|[A-Z]{3})$", "", end) for end in ends)
+
+
 def effect_text(comparison: Comparison, budget: Budget) -> str:
     """Format a comparison's difference with its 95% interval: "+4.0 points (-1.2 to +9.2)"."""
     if comparison.difference is None:
         return comparison.reason or "not measured"
     text = size_text(comparison.difference, comparison, budget)
     if comparison.interval:
-        ends = (size_text(end, comparison, budget) for end in comparison.interval)
-        low, high = (re.sub(r" (points|times|[A-Z]{3})$", "", end) for end in ends)
-        text += f" ({low} to {high})"
+        text += f" ({ends_text(comparison, budget)})"
     sides = comparison.value, comparison.against_value
     return f"{text}, comparing upper bounds" if any(s and s.is_bound for s in sides) else text
 
@@ -145,7 +174,12 @@ def label_text(comparison: Comparison) -> str:
 def labels_text(comparison: Comparison) -> str:
     """Return the labels that say how far to trust a verdict: "primary, preliminary"."""
     role = "primary" if comparison.primary else "secondary"
-    certainty = "preliminary" if comparison.preliminary else comparison.variance
+    certainty: str | None = "preliminary" if comparison.preliminary else comparison.variance
+    # The ranges of the runs decide nothing, and their label must not read as a second verdict.
+    if (comparison.verdict, certainty) == ("inconclusive", "beyond variance"):
+        certainty = "no two runs overlap, but that may be chance"
+    elif comparison.p_value is not None and comparison.verdict in ("better", "worse"):
+        certainty = "some runs overlap" if certainty == "within variance" else certainty
     return ", ".join(filter(None, [role, certainty]))
 
 
@@ -171,11 +205,6 @@ def pool_text(comparison: Comparison) -> str:
     return " of ".join(filter(None, [count(len(comparison.scenarios), "scenario"), pool]))
 
 
-def is_within_reach(scenarios: int = 1, repetitions: int = 1) -> bool:
-    """Whether a campaign of this size is small enough to be worth suggesting."""
-    return scenarios <= _MOST_SCENARIOS and repetitions <= _MOST_REPETITIONS
-
-
 def sizes_text(comparison: Comparison, needed: Needed) -> str:
     """Say what campaign size is needed: "would take 9 repetitions or 40 scenarios in all"."""
     ways = []
@@ -186,8 +215,8 @@ def sizes_text(comparison: Comparison, needed: Needed) -> str:
     if ways:
         return f"would take {' or '.join(ways)} in all"
     if comparison.scenarios[1:]:
-        return f"would take more than {_MOST_SCENARIOS:,} scenarios"
-    return f"would take more than {_MOST_REPETITIONS} repetitions"
+        return f"would take more than {MOST_SCENARIOS:,} scenarios"
+    return f"would take more than {MOST_REPETITIONS} repetitions"
 
 
 def needed_text(comparison: Comparison, budget: Budget) -> str:

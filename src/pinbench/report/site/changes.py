@@ -1,8 +1,10 @@
 """What a run changed, for its page: each step's diffs within size limits, and its screenshots."""
 
+import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import islice, pairwise, starmap
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +26,7 @@ LONGEST_LINE = 400
 Changed = Mapping[str, tuple[FileEntry | None, FileEntry | None]]
 
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
+_HUNK = re.compile(r"@@ \S+ \+(\d+)")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,17 @@ class FileChange:
     note: str = ""
     """What is not shown, and why."""
 
+    @property
+    def numbered(self) -> Iterator[tuple[str, int | None, str]]:
+        """Each line's kind, its number in the new file if it is in that, and its text."""
+        number = 0
+        for kind, line in self.lines:
+            if kind == "hunk" and (start := _HUNK.match(line)):
+                number = int(start[1]) - 1
+            is_new = kind in ("", "added") and not line.startswith("\\")
+            number += is_new
+            yield kind, number if is_new else None, line
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -92,22 +106,32 @@ class StepChanges(NamedTuple):
     """Files that git ignores, such as build output. They are listed without a diff."""
 
 
-def changes_of(snapshots: Snapshots, run: StoredRun, owns: Sequence[str]) -> list[StepChanges]:
-    """Return the files that a run's set-up changed, and then those of each step."""
-    trees = [step.tree for step in run.snapshots]
-    if not trees:
-        return []
-    set_up, owned = snapshots.differences(run.record.seed_tree, trees[0]), matcher(owns)
-    ignores, nothing = IgnoredFiles(snapshots, run.record.seed_tree), Changes([], 0)
+class Differ:
+    """Works out what runs changed. What many share, such as a seed, is read only once."""
 
-    def of_step(old: str, new: str) -> StepChanges:
-        changed = snapshots.differences(old, new).items()
-        harness = {p: sides for p, sides in changed if p in set_up or owned(p)}
-        ignored = {p: sides for p, sides in changed if p not in harness and ignores(p)}
-        project = {p: sides for p, sides in changed if p not in harness and p not in ignored}
-        return StepChanges(diffed(snapshots, project), diffed(snapshots, harness), _named(ignored))
+    def __init__(self, snapshots: Snapshots) -> None:
+        self.snapshots = snapshots
+        self._set_up = lru_cache(maxsize=64)(snapshots.differences)
+        self._ignores = lru_cache(maxsize=8)(lambda seed: cache(IgnoredFiles(snapshots, seed)))
+        self._owned = cache(matcher)
 
-    return [StepChanges(nothing, _named(set_up), nothing), *starmap(of_step, pairwise(trees))]
+    def changes_of(self, run: StoredRun, owns: Sequence[str]) -> list[StepChanges]:
+        """Return the files that a run's set-up changed, and then those of each step."""
+        snapshots, trees = self.snapshots, [step.tree for step in run.snapshots]
+        if not trees:
+            return []
+        set_up, owned = self._set_up(run.record.seed_tree, trees[0]), self._owned(tuple(owns))
+        ignores, nothing = self._ignores(run.record.seed_tree), Changes([], 0)
+
+        def of_step(old: str, new: str) -> StepChanges:
+            changed = snapshots.differences(old, new).items()
+            harness = {p: sides for p, sides in changed if p in set_up or owned(p)}
+            ignored = {p: sides for p, sides in changed if p not in harness and ignores(p)}
+            project = {p: sides for p, sides in changed if p not in harness and p not in ignored}
+            shown = (diffed(snapshots, each) for each in (project, harness))
+            return StepChanges(next(shown), next(shown), _named(ignored))
+
+        return [StepChanges(nothing, _named(set_up), nothing), *starmap(of_step, pairwise(trees))]
 
 
 def _named(changed: Changed) -> Changes:
@@ -157,13 +181,13 @@ def _file_change(name: str, how: str, diff: bytes, most: int) -> FileChange:
     return FileChange(
         name,
         how,
-        [(kind, _cut(line)) for kind, line in lines[:most]],
+        [(kind, shortened(line)) for kind, line in lines[:most]],
         kinds.count("added"),
         kinds.count("removed"),
         f"the first {most:,} of {len(lines):,} lines" if len(lines) > most else "",
     )
 
 
-def _cut(line: str) -> str:
+def shortened(line: str) -> str:
     more = len(line) - LONGEST_LINE
     return (f"{line[:LONGEST_LINE]} [{more:,} more characters]" if more > 0 else line).expandtabs(4)

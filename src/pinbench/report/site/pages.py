@@ -5,16 +5,25 @@ again.
 """
 
 import hashlib
-from collections.abc import Callable, Container, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
+from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
 from pinbench.report.site import paths
-from pinbench.report.site.changes import changes_of, pairs_of
-from pinbench.report.site.view import View
+from pinbench.report.site.changes import Differ, pairs_of
+from pinbench.report.site.pairs import Pairing, by_run, pairings_of
+from pinbench.report.site.story import Story
+from pinbench.report.site.study import instruction_file
+from pinbench.report.site.view import View, model_names
+from pinbench.report.spreadsheet import csv_text
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
 from pinbench.store.records import digest, sha256_of, write_atomically
@@ -24,77 +33,155 @@ Context = Mapping[str, object]
 
 _OPENING = b"<!doctype html>\n<!-- pinbench "
 _CLOSING = b" -->\n"
+_TEMPLATES = Path(__file__).with_name("templates")
+_OVERVIEWS = (paths.METHOD, paths.MATERIALS, paths.VERIFY, paths.VIOLATIONS, paths.COST)
 
 
-@dataclass(frozen=True)
-class Page:
-    """A page to render: its template, a hash of its inputs, and a way to get its data."""
+class Page(NamedTuple):
+    """A page to render: its path, its template, a hash of its inputs, and a way to get its data."""
 
+    path: str
     template: str
-    key: str
+    key: str | None
+    """None for a page that every result bears on, which is always rendered."""
     context: Callable[[], Context]
     """Returns the template's data. It is called only if the stored page is out of date."""
 
 
-def _pages(
-    campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
-) -> dict[str, Page]:
-    """Return the site's pages by path, the landing page last so it never links to a missing one."""
-    stored = {run.record.id: run for run in execution.runs.values()}
-    pages = {paths.run(row.run): _run(campaign, execution, row, stored[row.run]) for row in rows}
-    pages |= {paths.scenario(s): _scenario(campaign, execution, s) for s in campaign.spec.scenarios}
-    for name in campaign.spec.arms:
-        arm = campaign.arms[name]
-        context = {"arm": arm, "arms": campaign.spec.arms}
-        key = digest([arm.spec, arm.manual, campaign.spec.arms])
-        pages[paths.arm(name)] = Page("arm.html", key, context.copy)
+@dataclass(frozen=True)
+class Edition:
+    """Who a site is for: the execution's owner, or the readers of a publication."""
 
-    # The order of the runs is the only thing below that no other page's key covers.
-    starts = [[run.record.id, run.record.started.isoformat()] for run in stored.values()]
-    whole = digest([summary, campaign.spec, starts, [page.key for page in pages.values()]])
-
-    view = cache(partial(View, campaign, execution, summary, rows))
-
-    def overview(template: str, **more: object) -> Page:
-        return Page(template, whole, lambda: {"view": view(), "summary": summary, **more})
-
-    for letter in {campaign.scenarios[name].spec.category for name in campaign.spec.scenarios}:
-        pages[paths.category(letter)] = overview("category.html", letter=letter)
-    for path in (paths.METHOD, paths.MATERIALS, paths.EXECUTION, paths.INDEX):
-        pages[path] = overview(path)
-    if campaign.spec.compare == "models":
-        pages[paths.INDEX] = overview("leaderboard.html")
-    return pages
+    logs: Path | None
+    """The execution whose test logs are quoted. With None, no log and no transcript is shown."""
+    is_published: bool = False
+    reasons: Sequence[str] = ()
+    """Why a publication is labelled internal."""
 
 
-def _run(campaign: Campaign, execution: Execution, row: Row, run: StoredRun) -> Page:
-    prompts, owns = campaign.scenarios[row.scenario].prompts, campaign.arms[row.arm].spec.owns
-    ends = [attempt.end for attempt in run.attempts]
-    shots = pairs_of(execution, row)
-    key = digest([row, run.record, run.snapshots, ends, prompts, owns, [s.key for s in shots]])
-    known = {"row": row, "run": run, "prompts": prompts, "screenshots": shots}
-    changes = partial(changes_of, execution.snapshots, run, owns)
-    return Page("run.html", key, lambda: {**known, "changes": changes()})
+class _Pages:
+    """Lists a site's pages one by one, so that only a few runs' evidence is in memory at a time."""
 
+    def __init__(
+        self,
+        campaign: Campaign,
+        execution: Execution,
+        summary: Summary,
+        rows: Sequence[Row],
+        logs: Path | None,
+    ) -> None:
+        self._campaign, self._execution, self._summary = campaign, execution, summary
+        self._rows, self._logs = rows, logs
+        self._stored = {run.record.id: run for run in execution.runs.values()}
+        self._models = model_names(rows, self._stored)
+        self._pairings = pairings_of(campaign, rows)
+        self._partners = by_run(self._pairings)
+        self._differ, self._by_id = Differ(execution.snapshots), {row.run: row for row in rows}
+        self._story = lru_cache(maxsize=8)(self._read)
 
-def _scenario(campaign: Campaign, execution: Execution, name: str) -> Page:
-    scenario = campaign.scenarios[name]
-    controls = {
-        arm: file.read_text(encoding="utf-8", errors="replace")
-        for arm in campaign.spec.arms
-        if campaign.arms[arm].spec.generated_from
-        if (file := execution.folder / "controls" / name / f"{arm}.md").is_file()
-    }
-    # Not the scenario itself: a template must have no way to its oracle or its hold-out.
-    context: dict[str, object] = {
-        "name": name,
-        "spec": scenario.spec,
-        "prompts": scenario.prompts,
-        "rules": dict(scenario.rules),
-        "notice": scenario.notice,
-        "controls": controls,
-    }
-    return Page("scenario.html", digest(context), context.copy)
+    def __iter__(self) -> Iterator[Page]:
+        """Yield the pages, the landing page last so that it never links to a missing one."""
+        campaign, summary = self._campaign, self._summary
+        yield from self._of_runs()
+        yield from map(self._scenario, campaign.spec.scenarios)
+        yield from map(self._arm, campaign.spec.arms)
+        view = View(campaign, self._execution, summary, self._rows, self._partners)
+        known = {"view": view, "summary": summary}
+        letters = {campaign.scenarios[name].spec.category for name in campaign.spec.scenarios}
+        for letter in letters:
+            yield Page(
+                paths.category(letter), "category.html", None, {**known, "letter": letter}.copy
+            )
+        yield from (Page(path, path, None, known.copy) for path in (*_OVERVIEWS, paths.EXECUTION))
+        landing = "leaderboard.html" if campaign.spec.compare == "models" else paths.INDEX
+        yield Page(paths.INDEX, landing, None, known.copy)
+
+    def _of_runs(self) -> Iterator[Page]:
+        """Yield each run's page, and each pair's as soon as both of its runs have been read."""
+        keys: dict[str, str] = {}
+        waiting: dict[str, list[Pairing]] = {}
+        for each in self._pairings:
+            for row in each:
+                waiting.setdefault(row.run, []).append(each)
+        for together in grouped(self._rows, lambda row: (row.scenario, row.repetition)).values():
+            scenario = self._campaign.scenarios[together[0].scenario]
+            shared = [*scenario.prompts, *(each.kind for each in scenario.spec.checks)]
+            for row in together:
+                shots, partners = pairs_of(self._execution, row), self._partners.get(row.run, [])
+                links = [[each.path, *map(self._name, each)] for each in partners]
+                arm = self._campaign.arms[row.arm]
+                inputs = [shared, arm.spec.owns, arm.left_out, self._name(row), links]
+                keys[row.run] = self._key(row, [*inputs, [each.key for each in shots]])
+                context = partial(self._run, row, screenshots=shots, partners=partners)
+                yield Page(paths.run(row.run), "run.html", keys[row.run], context)
+                for each in waiting.pop(row.run, ()):
+                    if all(side.run in keys for side in each):
+                        key = "".join(keys[side.run] for side in each)
+                        yield Page(each.path, "pair.html", key, partial(self._pair, each))
+
+    def _key(self, row: Row, more: object) -> str:
+        run: StoredRun = self._stored[row.run]
+        ends = (attempt.end for attempt in run.attempts if attempt.end)
+        texts = [each.model_dump_json() for each in (row, run.record, *run.snapshots, *ends)]
+        key = hashlib.sha256(ascii([more, len(run.attempts)]).encode() + "".join(texts).encode())
+        if self._logs:
+            # The records have the hashes of traces and streams, but a file may have gone since.
+            for attempt in run.attempts:
+                with suppress(FileNotFoundError):
+                    own = attempt.end.files if attempt.end else None
+                    names = [n for n in os.listdir(attempt.folder) if own is None or n in own]
+                    key.update(ascii(sorted(names)).encode())
+            suites = [row.suites or {}, *(step.suites for step in row.steps)]
+            for log in sorted({t.log for each in suites for t in each.values() if t.failed}):
+                with suppress(FileNotFoundError):
+                    key.update(sha256_of(self._logs / log).encode())
+        return key.hexdigest()
+
+    def _name(self, row: Row) -> tuple[str, str, int]:
+        return row.arm, self._models[row.run], row.repetition
+
+    def _read(self, run: str) -> Story:
+        return Story(self._campaign, self._differ, self._by_id[run], self._stored[run], self._logs)
+
+    def _run(self, row: Row, **more: object) -> Context:
+        story = self._story(row.run)
+        return {"row": row, "run": story.run, "story": story, "models": self._models, **more}
+
+    def _pair(self, pairing: Pairing) -> Context:
+        stories = [self._story(row.run) for row in pairing]
+        return {"pairing": pairing, "stories": stories, "models": self._models}
+
+    def _arm(self, name: str) -> Page:
+        arm, listed = self._campaign.arms[name], self._campaign.spec.arms
+        folder = f"arms/{arm.copy_of or name}"
+        pins = {
+            pin.removeprefix(folder).strip(": /") or "All its files": value
+            for pin, value in self._summary.pins.items()
+            if pin == folder or pin.startswith((f"{folder}:", f"{folder}/"))
+        }
+        manual = instruction_file(self._campaign, arm)
+        context = {"arm": arm, "arms": listed, "pins": pins, "manual": manual}
+        key = digest([arm.spec, manual, arm.left_out, listed, pins])
+        return Page(paths.arm(name), "arm.html", key, context.copy)
+
+    def _scenario(self, name: str) -> Page:
+        campaign, scenario = self._campaign, self._campaign.scenarios[name]
+        controls = {
+            arm: file.read_text(encoding="utf-8", errors="replace")
+            for arm in campaign.spec.arms
+            if campaign.arms[arm].spec.generated_from
+            if (file := self._execution.folder / "controls" / name / f"{arm}.md").is_file()
+        }
+        # Not the scenario itself: a template must have no way to its oracle or its hold-out.
+        context: dict[str, object] = {
+            "name": name,
+            "spec": scenario.spec,
+            "prompts": scenario.prompts,
+            "rules": dict(scenario.rules),
+            "notice": scenario.notice,
+            "controls": controls,
+        }
+        return Page(paths.scenario(name), "scenario.html", digest(context), context.copy)
 
 
 def write_site(
@@ -102,29 +189,53 @@ def write_site(
     execution: Execution,
     summary: Summary,
     rows: Sequence[Row],
+    edition: Edition,
     *,
     target: Path,
-    reasons: Sequence[str] = (),
-) -> list[str]:
-    """Bring the site in `target` up to date, and return the paths of its pages.
+) -> dict[str, str]:
+    """Bring the site in `target` up to date, and return the SHA-256 of each of its files.
 
-    With `reasons`, every page is labelled internal. Files that pinbench did not write stay.
+    Files that pinbench did not write stay.
     """
+    from pinbench.report.site.render import render
+
     # The campaign's name, currency and caveats, which every page of the site shows.
     frame = {name: getattr(summary, name) for name in ("campaign", "execution", "notice", "budget")}
-    frame |= {"label": "internal" if reasons else None, "reasons": reasons}
-    pages = _pages(campaign, execution, summary, rows)
-    _remove_all_but(pages, target, paths.FOLDERS)
-    shared = digest([package_hash(), frame])
-    for path, page in pages.items():
-        key, file = digest([shared, page.key]), target / path
-        stored = file.read_bytes() if file.is_file() else b""
-        if stored != _stamped(key, stored.partition(_CLOSING)[2]):
-            from pinbench.report.site.render import render
+    label = "internal" if edition.reasons else None
+    frame |= {"label": label, "reasons": edition.reasons, "version": version("pinbench")}
+    frame |= {"is_published": edition.is_published, "has_transcripts": edition.logs is not None}
+    shared, hashes = digest([package_hash(), frame]), {}
 
-            html = render(page.template, path, {**page.context(), "frame": frame}).encode()
-            write_atomically(file, _stamped(key, html), durable=False)
-    return list(pages)
+    def keep(path: str, stored: bytes, content: bytes) -> None:
+        if content != stored:
+            write_atomically(target / path, content, durable=False)
+        hashes[path] = hashlib.sha256(content).hexdigest()
+
+    files = {
+        paths.STYLE: b"".join((_TEMPLATES / n).read_bytes() for n in ("style.css", "site.css")),
+        paths.SCRIPT: (_TEMPLATES / "site.js").read_bytes(),
+        paths.LOCK: (execution.folder / paths.LOCK).read_bytes(),
+        paths.CSV: csv_text(rows, label).encode(errors="replace"),
+    }
+    while files:
+        path, content = files.popitem()
+        keep(path, _read(target, path), content)
+    for page in _Pages(campaign, execution, summary, rows, edition.logs):
+        key, content = shared + (page.key or ""), (stored := _read(target, page.path))
+        if page.key is None or stored != _stamped(key, stored.partition(_CLOSING)[2]):
+            html = render(page.template, page.path, {**page.context(), "frame": frame})
+            content = _stamped(key, html.encode())
+        keep(page.path, stored, content)
+    _remove_pages(target, paths.FOLDERS, hashes.__contains__)
+    return hashes
+
+
+def _read(target: Path, path: str) -> bytes:
+    try:
+        with open(f"{target}/{path}", "rb", buffering=0) as file:
+            return file.readall()
+    except FileNotFoundError:
+        return b""
 
 
 def unstamped(content: bytes) -> bytes:
@@ -133,17 +244,26 @@ def unstamped(content: bytes) -> bytes:
 
 
 def withdraw_site(target: Path, rows: Sequence[Row]) -> None:
-    """Delete every page that shows a result, except the pages of these runs."""
-    for path in (paths.INDEX, paths.EXECUTION):
+    """Delete every file that shows a result, except the pages of these runs and their pairs."""
+    for path in (paths.INDEX, paths.EXECUTION, paths.VIOLATIONS, paths.COST, paths.CSV):
         (target / path).unlink(missing_ok=True)
-    _remove_all_but({paths.run(row.run) for row in rows}, target, ("categories", "runs"))
+    runs = {row.run for row in rows}
+    endings = set(map(paths.ending, runs))
+
+    def stands(path: str) -> bool:
+        folder, _, name = path.removesuffix(".html").partition("/")
+        one, _, other = name.rpartition(".")
+        return one in runs and other in endings if folder == "pairs" else name in runs
+
+    _remove_pages(target, ("categories", "pairs", "runs"), stands)
 
 
-def _remove_all_but(wanted: Container[str], target: Path, folders: Sequence[str]) -> None:
-    for folder in folders:
-        for file in (target / folder).glob("*.html"):
-            if f"{folder}/{file.name}" not in wanted and file.read_bytes().startswith(_OPENING):
-                file.unlink()
+def _remove_pages(target: Path, folders: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
+    for folder in (folder for folder in folders if (target / folder).is_dir()):
+        for path in (f"{folder}/{name}" for name in os.listdir(target / folder)):
+            is_ours = path.endswith(".html") and not is_wanted(path)
+            if is_ours and _read(target, path).startswith(_OPENING):
+                (target / path).unlink()
 
 
 def _stamped(key: str, html: bytes) -> bytes:

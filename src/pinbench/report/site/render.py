@@ -14,18 +14,22 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from pinbench.analysis.advice import tasks_text
 from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.rows import cost_of
 from pinbench.errors import count
 from pinbench.report import rubric, words
-from pinbench.report.site import paths
-from pinbench.report.site.view import Axis, percent
+from pinbench.report.leaderboard import cost_per
+from pinbench.report.site import pairs, paths, study
+from pinbench.report.site.effects import Axis, leading, percent
+from pinbench.report.site.story import MOST_BREACHES, breaches_of
 from pinbench.report.words import CODE, plain
 from pinbench.running import verdict
 from pinbench.spec.campaign import is_half
 
 _LONGEST_RENDERED = 100_000
 _LEVELS_DOWN = 3
+_CELL = re.compile(r"(<t[rdh])(?=[ >])")
 
 
 def sentence(text: str) -> str:
@@ -75,7 +79,9 @@ def _image(_: Any, tokens: Sequence[Token], index: int, *rest: Any) -> str:
 
 def render(template: str, path: str, context: Mapping[str, object]) -> str:
     """Render a template as the HTML of the page at `path`."""
-    page = environment().get_template(template).render(context, here=path)
+    page = (
+        environment().get_template(template).render(context, here=path, up="../" * path.count("/"))
+    )
     # Last of all, so that no way into a page lets a control character through.
     return plain(page)
 
@@ -93,6 +99,7 @@ def environment() -> Environment:
     )
     site.globals.update(
         METRICS=METRICS,
+        MOST_BREACHES=MOST_BREACHES,
         Axis=Axis,
         percent=percent,
         anchor=anchor,
@@ -100,18 +107,30 @@ def environment() -> Environment:
         approver=verdict,
         cost_of=cost_of,
         count=count,
+        breaches_of=breaches_of,
+        leading=leading,
+        pairs=pairs,
+        study=study,
+        tasks_text=tasks_text,
         paths=paths,
         rubric=rubric,
         words=words,
     )
     site.filters.update(
+        amount=_with_budget(words.amount),
         cost=_with_budget(words.cost_text),
         money=_with_budget(words.money),
         number=_with_budget(words.number),
         value=_with_budget(words.value_text),
         effect=_with_budget(words.effect_text),
+        ends=_with_budget(words.ends_text),
+        advice=_with_budget(words.advice_text),
         size=_with_budget(words.size_text),
         needed=_with_budget(words.needed_text),
+        run_cost=_with_budget(words.run_cost_text),
+        difference=_with_budget(words.difference_text),
+        per=cost_per,
+        labelled=labelled,
         duration=words.duration,
         link=_link,
         moment=lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
@@ -132,8 +151,19 @@ def anchor(*names: str) -> str:
 
 @pass_context
 def _link(context: Context, path: str, *names: str) -> Markup:
-    up = "../" * context["here"].count("/")
-    return Markup(f"{up}{quote(path)}#{anchor(*names)}" if names else f"{up}{quote(path)}")
+    address = context["up"] + quote(path)
+    return Markup(f"{address}#{anchor(*names)}" if names else address)
+
+
+def labelled(body: str, head: Sequence[str]) -> Markup:
+    """Give each cell of a table's body its column's name, which a narrow page shows above it."""
+    names = [f' data-head="{escape(name)}"' for name in head]
+    pieces, column = _CELL.split(body), 0
+    for place in range(1, len(pieces), 2):
+        if pieces[place] == "<td" and len(head) > 2:
+            pieces[place] += names[column]
+        column = 0 if pieces[place] == "<tr" else column + 1
+    return Markup("".join(pieces))
 
 
 def _with_budget(word: Callable[..., str]) -> Callable[..., str]:

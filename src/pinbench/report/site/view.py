@@ -1,96 +1,49 @@
 """An execution's results, arranged for the site's pages and charts. No statistic is made here."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
-from pinbench.analysis.headline import is_counted, is_setback, setbacks
-from pinbench.analysis.model import Comparison, VerdictCounts
+from pinbench.analysis.ablation import Ablation
+from pinbench.analysis.headline import is_setback
+from pinbench.analysis.metrics import Group
+from pinbench.analysis.model import Comparison, Paired
 from pinbench.analysis.record import grouped
-from pinbench.analysis.rows import Row
-from pinbench.analysis.summary import Summary
+from pinbench.analysis.rows import Row, cost_of
+from pinbench.analysis.summary import Summary, with_gaps
 from pinbench.report import tables
 from pinbench.report.leaderboard import without_excerpts
-from pinbench.report.sections import sections_of
+from pinbench.report.sections import parts_title, sections_of
+from pinbench.report.site import paths
+from pinbench.report.site.pairs import Pairing
+from pinbench.report.tables import Linked
+from pinbench.spec.campaign import is_half
 from pinbench.spec.loaded import Campaign
 from pinbench.store.execution import Execution
-
-_RATIOS = (1.1, 1.25, 1.5, 2, 3, 5, 10, 100)
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A chart's axis of differences, with zero in the middle. Ratios use a logarithmic scale."""
-
-    reach: float
-    """The largest difference, or the largest ratio, that the axis shows."""
-    is_relative: bool
-
-    @classmethod
-    def of(cls, comparisons: Sequence[Comparison]) -> "Axis":
-        """Make the shortest axis with round ends that fits comparisons of one metric and scale."""
-        shown = [
-            value
-            for each in comparisons
-            for value in (each.difference, each.margin, *(each.interval or ()))
-            if value is not None
-        ]
-        if any(each.scale == "relative" and each.difference is not None for each in comparisons):
-            most = max((abs(_log_ratio(value)) for value in shown), default=0)
-            return cls(next((r for r in _RATIOS if math.log(r) >= most), _RATIOS[-1]), True)
-        is_share = comparisons[0].unit == "share"
-        most = max(map(abs, shown), default=0) or (0.1 if is_share else 1)
-        power = 10.0 ** math.floor(math.log10(most))
-        reach = next(step * power for step in (1, 2, 5, 10) if step * power >= most)
-        return cls(min(reach, 1) if is_share else reach, False)
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        highest = self.reach - 1 if self.is_relative else self.reach
-        return self.opposite(highest), highest
-
-    def opposite(self, difference: float) -> float:
-        """Return the equally large difference in the other direction: half, for double."""
-        return 1 / (1 + difference) - 1 if self.is_relative else -difference
-
-    def at(self, difference: float) -> str:
-        """Return a difference's position as a percentage of the width, clamped to the axis."""
-        return percent(0.5 + max(-1, min(1, self._part(difference))) / 2)
-
-    def holds(self, difference: float) -> bool:
-        return abs(self._part(difference)) <= 1 + 1e-9
-
-    def _part(self, difference: float) -> float:
-        if self.is_relative:
-            return _log_ratio(difference) / math.log(self.reach)
-        return difference / self.reach
+from pinbench.store.observations import Cost
+from pinbench.store.runs import StoredRun
+from pinbench.store.usage import Tokens
 
 
-def percent(share: float) -> str:
-    return f"{share:.2%}"
+def model_names(rows: Sequence[Row], stored: Mapping[str, StoredRun]) -> dict[str, str]:
+    """Name each run's model by its label, and with its agent if the runs' agents differ."""
+    several = len({stored[row.run].record.agent for row in rows}) > 1
+    return {
+        row.run: (row.label or row.model)
+        + (f" in {stored[row.run].record.agent}" if several else "")
+        for row in rows
+    }
 
 
-def _log_ratio(difference: float) -> float:
-    return math.log1p(difference) if difference > -1 else -math.inf
+class Task(NamedTuple):
+    """One arm's runs of a scenario, beside the baseline's if there are any."""
 
-
-@dataclass(frozen=True)
-class Answer:
-    """The landing page's summary card for one arm against the baseline."""
-
-    tally: VerdictCounts
-    setbacks: Sequence[Comparison]
-    """The verdicts of worse that the headline names. They stand above the counts."""
-    differing: Sequence[Comparison]
-    """The other comparisons that the headline counts as better or worse."""
-    preliminary: int
-    """How many of the counted comparisons are preliminary."""
-    losses: int
-    baseline_losses: int
+    group: Group
+    against: Group | None
+    pairing: Pairing | None
+    """A pair of their runs to look at first: one whose results differ, if any does."""
 
 
 class View:
@@ -107,7 +60,12 @@ class View:
     )
 
     def __init__(
-        self, campaign: Campaign, execution: Execution, summary: Summary, rows: Sequence[Row]
+        self,
+        campaign: Campaign,
+        execution: Execution,
+        summary: Summary,
+        rows: Sequence[Row],
+        partners: Mapping[str, Sequence[Pairing]],
     ) -> None:
         self.campaign, self.spec, self.analysis = campaign, campaign.spec, summary.analysis
         self.arms = sorted(
@@ -123,14 +81,129 @@ class View:
         self.has_holdout = any(row.holdout for row in rows)
         self.categories = {each.id: each for each in self.analysis.categories}
         self.places = list(_places(summary, rows))
+        self.places_of = grouped(self.places, itemgetter("scenario"))
+        self.arm_differences = grouped(self.analysis.arm_differences, attrgetter("scenario"))
         self.panels = _panels(self.analysis.comparisons)
         self.has_margin = any(c.margin for panel in self.panels for c in panel)
-        analysis = self.analysis
-        self._setbacks = setbacks(analysis.comparisons, analysis.by_scenario, analysis.rules)
-        self.answers = sorted(
-            map(self._answer, self.analysis.tallies),
-            key=lambda answer: (self.role(answer.tally.arm) != "harness", not answer.setbacks),
+        self.partners, self.summary = partners, summary
+        self.models = model_names(rows, {run.record.id: run for run in self.started})
+        self.has_models = len(set(self.models.values())) > 1
+        self.has_rules = any(row.rules for row in rows)
+        self.has_pools = len({(row.collection, row.category) for row in rows}) > 1
+        self.has_bounds = any(row.cost_is_bound for row in rows)
+        self.breaking = [row for row in rows if "broken" in row.rules.values()]
+        self.gaps = with_gaps([], rows)
+        self._groups = grouped(rows, attrgetter("model", "arm"))
+        self._cells = grouped(rows, attrgetter("model", "arm", "scenario"))
+
+    def model_name(self, model: str) -> str:
+        return self.spec.labels.get(model, model)
+
+    def runs_link(self, model: str, arm: str, task: str | None = None, **more: str | None) -> str:
+        """Return the address of some runs: the page of the only one, or else their list."""
+        own = (
+            self._cells.get((model, arm, task), []) if task else self._groups.get((model, arm), [])
         )
+        if len(own) == 1:
+            return paths.run(own[0].run)
+        names = {self.models[row.run] for row in own}
+        name = names.pop() if self.has_models and len(names) == 1 else None
+        return paths.filtered(paths.EXECUTION, task=task, arm=arm, model=name, **more)
+
+    def link_of(self, cell: str) -> str | None:
+        """Return the address of what a cell of the report's tables names, if it names anything."""
+        if isinstance(cell, Linked):
+            is_rule = "rule" in cell.filters
+            return self.rule_link(**cell.filters) if is_rule else self.runs_link(**cell.filters)
+        return paths.run(cell) if cell in self.rows else None
+
+    def rule_link(self, rule: str, model: str, told: str) -> str:
+        """Return the address of a rule's violations in the runs that its verdict counts."""
+        found = next(a for a in self.summary.adherence if (a.name, a.model) == (rule, model))
+        arm = found.arm if told == "yes" else found.against
+        arms = {"find": "-half-", "told": told} if found.arm == found.against else {"arm": arm}
+        name = self.model_name(model) if self.has_models else None
+        return paths.filtered(paths.VIOLATIONS, rule=rule, model=name, **arms)
+
+    def arm_name(self, row: Row) -> str:
+        """Name a run's arm, with all the halves of the mirror design as one."""
+        arm = self.campaign.arms[row.arm]
+        return f"halves of {arm.copy_of}" if arm.is_ablation and is_half(arm.name) else arm.name
+
+    def side_link(self, comparison: Comparison, arm: str) -> str:
+        """Return the address of what one arm's value in a comparison is the mean of."""
+        only = comparison.scenarios[0] if len(comparison.scenarios) == 1 else None
+        pool = None if only or not self.has_pools else self.pool_name(comparison)
+        if comparison.name == "violations":
+            model = self.model_name(comparison.model) if self.has_models else None
+            return paths.filtered(paths.VIOLATIONS, task=only, arm=arm, model=model, kind=pool)
+        return self.runs_link(comparison.model, arm, only, kind=pool)
+
+    def is_drawn(self, comparison: Comparison) -> bool:
+        """Whether a chart may show a comparison, and so link to its scenarios' differences."""
+        is_main = (
+            comparison.name in ("hidden_pass_rate", "tokens") or comparison.verdict == "better"
+        )
+        return is_main or any(comparison is each for panel in self.panels for each in panel)
+
+    def pool_name(self, of: Row | Comparison) -> str:
+        kind = self.categories[of.category].name if of.category else None
+        return ", ".join(filter(None, [of.collection, kind])) or "Other"
+
+    def tasks(self) -> Iterator[Task]:
+        """Yield a line for each scenario, model and arm that is compared with the baseline."""
+        for place in (each for each in self.places if not each["is_slice"]):
+            own = [g for g in place["groups"] if not self.campaign.arms[g.arm].is_ablation]
+            against = next((g for g in own if g.arm == self.analysis.baseline and own[1:]), None)
+            for group in (group for group in own if group is not against):
+                rows = self._cells[group.model, group.arm, group.scenario]
+                pairings = (
+                    each
+                    for row in rows
+                    for each in self.partners.get(row.run, ())
+                    if against and each.against.arm == against.arm
+                )
+                yield Task(group, against, min(pairings, key=_is_alike, default=None))
+
+    def totals(self) -> Iterator[tuple[Row, int, Cost, Cost, Tokens]]:
+        """Yield for each arm and model: a row, its runs, their steps' and set-ups' cost, tokens."""
+        for own in grouped(self.rows.values(), lambda r: (r.model, self.arm_name(r))).values():
+            steps = Cost.sum(map(cost_of, own))
+            setups = Cost.sum(cost_of(row.setup) for row in own)
+            counts = {n: sum(getattr(row.tokens, n) for row in own) for n in Tokens.model_fields}
+            yield own[0], len(own), steps, setups, Tokens(**counts)
+
+    def costs(self) -> dict[tuple[str, str, str], list[Paired]]:
+        """Return each scenario's two costs by model and arms, the largest increase first."""
+        compared = (c for c in self.analysis.comparisons if c.name == "cost" and c.paired)
+        return {
+            key: sorted((p for c in own for p in c.paired), key=lambda p: p.against_value - p.value)
+            for key, own in grouped(compared, attrgetter("model", "arm", "against")).items()
+        }
+
+    def parts_title(self, ablation: Ablation) -> str:
+        return parts_title(ablation, self.summary).lower().replace(" ", "-")
+
+    def had_part(self, row: Row, check: str) -> str:
+        """Say whether a run's arm had the part that states a rule: "yes", "no" or ""."""
+        checks = self.campaign.scenarios[row.scenario].spec.checks
+        if not (name := next(each.part for each in checks if each.name == check)):
+            return ""
+        return (
+            "yes" if any(p.name == name for p in self.campaign.arms[row.arm].spec.parts) else "no"
+        )
+
+    def rule_counts(self) -> dict[str, dict[str, Counter[str]]]:
+        """Count the violations and the runs of each status, by rule and arm. Halves are one arm."""
+        counts: dict[str, dict[str, Counter[str]]] = {}
+        for row in self.rows.values():
+            for rule, status in row.rules.items():
+                own = counts.setdefault(rule, {}).setdefault(self.arm_name(row), Counter())
+                own[status] += 1
+                own["violations"] += sum(
+                    s.checks[rule].violations for s in row.steps if rule in s.checks
+                )
+        return counts
 
     def pools(self, category: str | None) -> dict[tuple[str, str | None], list[Comparison]]:
         """Return a category's comparisons over several scenarios, by model and collection."""
@@ -158,21 +231,9 @@ class View:
     def title(self, category: str | None) -> str:
         return f"{category} · {self.categories[category].name}" if category else "No category"
 
-    def _answer(self, tally: VerdictCounts) -> Answer:
-        analysis = self.analysis
-        lost = Counter(loss.arm for loss in analysis.losses if loss.model == tally.model)
-        counted = [
-            each
-            for each in analysis.comparisons
-            if (each.model, each.arm) == (tally.model, tally.arm)
-            if is_counted(each, analysis.rules)
-        ]
-        worse = [c for c in self._setbacks if (c.model, c.arm) == (tally.model, tally.arm)]
-        differing = [c for c in counted if c.verdict in ("better", "worse") and c not in worse]
-        preliminary = sum(each.preliminary for each in counted)
-        return Answer(
-            tally, worse, differing, preliminary, lost[tally.arm], lost[analysis.baseline]
-        )
+
+def _is_alike(pairing: Pairing) -> bool:
+    return len({(row.passed, row.violations, row.outcome) for row in pairing}) == 1
 
 
 def _places(summary: Summary, rows: Sequence[Row]) -> Iterator[dict[str, Any]]:
