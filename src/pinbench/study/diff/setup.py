@@ -64,6 +64,8 @@ def init_settings(
         raise RefusedError(f"{SETTINGS_FOLDER} belongs in the top folder of {path}. Name it there.")
     if wishes.revision or wishes.tasks == 0:
         raise RefusedError(f"{SETTINGS_FOLDER} takes neither --revision nor --tasks 0. Remove it.")
+    if wishes.fill not in (0, Wishes.fill):
+        raise RefusedError(f"{SETTINGS_FOLDER} takes only tasks with hidden tests. Remove --fill.")
     present = SettingsFolder.read(repository, None)
     if kept := present.settings:
         if wishes != Wishes(last=wishes.last, tasks=wishes.tasks, texts=wishes.texts):
