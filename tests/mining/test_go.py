@@ -6,6 +6,7 @@ import pytest
 
 from pinbench.drafts.draft import File
 from pinbench.mining.frameworks import OwnCommand, plans_of
+from pinbench.mining.interface import signatures_for
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.go import Go
 from pinbench.mining.trees import whole
@@ -101,7 +102,6 @@ func (c *Cart) Add(item string,
 }
 """
     assert list(Go().signatures("shop.go", text)) == [
-        ("shop", "", "package shop"),
         ("Small", "", "const Small Size = iota"),
         ("Large", "", "const Large Size"),
         ("Name", "", 'const Name = "shop"'),
@@ -153,6 +153,14 @@ def test_vendored_code_and_mocks_are_no_part_of_the_fix(tmp_path):
     (plan,) = plans_of(change, OwnCommand.read("go test -tags=slow ./..."))
     assert (plan.tests.files, plan.tests.options) == (["calc_test.go"], ["-tags=slow"])
     assert sorted(plan.files) == ["go.mod", "vendor/a.com/b/b.go"]
+
+
+def test_the_prompt_has_no_member_of_a_type_that_the_tests_cannot_reach(tmp_path):
+    private = "type job struct {\n\tRest int\n}\nfunc (j job) Fail() {}\n"
+    changes = {"calc.go": NEW + private, "calc_test.go": NEW_TESTS}
+    change = change_of(tmp_path, {"go.mod": MODULE, "calc.go": OLD}, changes)
+    (shown,) = signatures_for(change, change.test_lines, set()).values()
+    assert [name for name, *_ in shown] == ["Half", "Rest", "Halve"]
 
 
 @pytest.fixture(scope="module")

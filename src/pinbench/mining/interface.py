@@ -29,7 +29,7 @@ def signatures_for(
             continue
         old = set(language.signatures(path, text_in(change.before, path)))
         for each in dict.fromkeys(language.signatures(path, text_in(change.after, path))):
-            if each not in old:
+            if each not in old and (each in compiled or not language.is_compiled):
                 was = [line for name, owner, line in old if (name, owner) == each[:2]]
                 # A call that spans lines may gain an argument on a line of its own.
                 gained = words_in(each[2]) - words_in(" ".join(was)) if was else set()
@@ -46,20 +46,34 @@ def signatures_for(
 
 
 def _to_compile(change: Change, names: set[str]) -> set[Signature]:
-    """Return the declarations that a compiler reads for these names, and the types in those."""
-    declared = {
-        each
-        for path in change.sources
-        if (language := language_of(path)) and language.is_compiled
-        for each in language.signatures(path, text_in(change.after, path))
-    }
+    """Return the declarations that a compiler reads for these names, and the types in those.
+
+    A member of a new type counts only if the tests can get hold of that type.
+    """
+    old, declared = set[Signature](), set[Signature]()
+    for path in change.sources:
+        if (language := language_of(path)) and language.is_compiled:
+            old.update(language.signatures(path, text_in(change.before, path)))
+            declared.update(language.signatures(path, text_in(change.after, path)))
     types = {each for each in declared if _TYPE.search(each[2])}
-    found, more = set[Signature](), {each for each in declared if each[0] in names}
-    while more:
+    unreached = {each[0] for each in types} - {each[0] for each in old} - names
+    found, named = set[Signature](), set(names)
+    while more := {
+        each
+        for each in declared - found
+        if each[0] in (named if each in types else names) and unreached.isdisjoint(_holders(each))
+    }:
         found |= more
-        named = words_in(" ".join(f"{owner} {line}" for _, owner, line in more))
-        more = {each for each in types if each[0] in named} - found
+        named |= words_in(" ".join(line for *_, line in more))
+        unreached -= named
     return found
+
+
+def _holders(signature: Signature) -> set[str]:
+    """Return the words that name the type of which a declaration is a member, as in a receiver."""
+    _, owner, line = signature
+    head = re.sub(r"(?:impl.* for )|<.*>|\[.*\]", "", owner)
+    return words_in(head or "".join(re.findall(r"^func \([^)]*\)", line)))
 
 
 def _is_used(signature: Signature, used: set[str], language: Language) -> bool:

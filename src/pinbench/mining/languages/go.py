@@ -108,9 +108,7 @@ class Go(Language):
     def signatures(self, path: str, text: str) -> Iterator[Signature]:
         code, plain = go_code(text), go_code(text, keep_strings=True)
         for item in go_items(code):
-            if item.kind == "package":
-                yield item.name, "", f"package {item.name}"
-            elif item.kind == "func":
+            if item.kind == "func":
                 has_body = item.body and code[item.end - 1] == "}"
                 line = _line(
                     plain[item.head : item.body[0] - 1 if item.body and has_body else item.end]

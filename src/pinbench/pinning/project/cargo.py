@@ -35,7 +35,7 @@ _MOST_MEMBERS = 12
 # target is outside the project, so that no snapshot holds it.
 _CARGO = """\
 export CARGO_HOME=/tmp/cargo-home CARGO_TARGET_DIR=${{CARGO_TARGET_DIR:-{target}}}
-export PKG_CONFIG_PATH=${{PKG_CONFIG_PATH:-{compiler}/lib/pkgconfig}}
+export AR=${{AR:-gcc-ar}} PKG_CONFIG_PATH=${{PKG_CONFIG_PATH:-{compiler}/lib/pkgconfig}}
 copy() {{
     if [ ! -e "$2" ] && new=$(mktemp -d); then
         cp -r --preserve=timestamps "$1/." "$new"
