@@ -55,8 +55,8 @@ def designed(root, tasks, ceiling):
         lab.root,
         scenarios=[f"task-{n}" for n in range(tasks)],
         arms=["plain", "harness", "control"],
-        agent=AGENT,
-        model="none",
+        agents=[AGENT],
+        models=["none"],
         budget=Budget(currency="EUR", per_usd=0.8, ceiling=ceiling),
         toolchain={},
     )
@@ -498,13 +498,13 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
     ("tasks", "said"), [(2, "would end with its pilot"), (7, "may decide on no part"), (10, None)]
 )
 def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
-    given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=99)}
+    given = {"arms": ["plain"], "agents": [AGENT], "models": ["none"], "budget": Budget(ceiling=99)}
     lines = write_design(tmp_path, scenarios=[f"t{n}" for n in range(tasks)], **given)
     assert [said in line for line in lines if "To find more" in line] == [True] * bool(said)
 
 
 def test_tasks_that_may_give_their_fix_away_are_taken_last(tmp_path):
-    given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=9)}
+    given = {"arms": ["plain"], "agents": [AGENT], "models": ["none"], "budget": Budget(ceiling=9)}
     names = [f"t{n}" for n in range(12)]
     write_design(tmp_path, scenarios=names, doubtful=names[2:], **given)
     spec = yaml.safe_load((tmp_path / "pins/repo.yaml").read_text())
@@ -512,7 +512,7 @@ def test_tasks_that_may_give_their_fix_away_are_taken_last(tmp_path):
 
 
 def test_a_design_never_replaces_a_campaign_and_needs_a_task(tmp_path):
-    given = {"arms": ["plain"], "agent": AGENT, "model": "none", "budget": Budget(ceiling=9)}
+    given = {"arms": ["plain"], "agents": [AGENT], "models": ["none"], "budget": Budget(ceiling=9)}
     with pytest.raises(RefusedError, match="no task"):
         write_design(tmp_path, scenarios=[], **given)
     write_design(tmp_path, scenarios=["one"], **given)

@@ -8,6 +8,7 @@ from pinbench.cli.main import app
 from pinbench.errors import PinbenchError, RefusedError
 from pinbench.harness.inventory_file import read_ledger
 from pinbench.report.stored import find_execution
+from pinbench.spec.workspace import load_campaign
 from pinbench.store.outputs import Outputs
 from support.bench import USAGE, Lab
 from support.projects import pyproject
@@ -198,6 +199,22 @@ def test_only_a_campaign_for_the_other_known_agent_stops_a_second_init(repositor
         init(lab.root, repository, "--tasks", "0")
 
 
+def test_several_agents_get_one_study_if_they_read_the_same_file(repository, bubblewrap):
+    workspace, both = repository.with_name("bench"), ["--agent", "claude-code,codex"]
+    init(workspace, repository, *both, "--model", "a,b", "--budget", "60")
+    campaign = load_campaign(workspace, "repo")
+    assert campaign.spec.models == ["claude-code::a", "codex::b"]
+    # 40% of the budget, for 1 task in 3 arms with 2 agents.
+    assert (campaign.spec.agents["codex"].kind, campaign.spec.caps.run_cost_usd) == ("codex", 4)
+    assert not campaign.arms["with-harness"].spec.skills, "Codex does not load .claude/skills"
+
+    (repository / "CLAUDE.md").unlink()
+    lay(repository, {"CLAUDE.md": b"# Other\n\nRules of its own.\n"})
+    commit_all(repository, "Part the manuals")
+    with pytest.raises(RefusedError, match=r"Claude Code reads CLAUDE\.md, and Codex does not"):
+        init(repository.with_name("other"), repository, *both, "--tasks", "0")
+
+
 def test_once_runs_exist_new_commits_do_not_move_the_harness_unasked(repository, monkeypatch):
     first, workspace = git(repository, "rev-parse", "HEAD"), repository.with_name("bench")
     manual = workspace / "arms/with-harness/files/AGENTS.md"
@@ -221,6 +238,8 @@ def test_once_runs_exist_new_commits_do_not_move_the_harness_unasked(repository,
         ("bench", "--budget 1 --currency CHF", "--per-usd"),
         ("bench", "--budget 1 --per-usd 2", "other than USD"),
         ("bench", "--budget 1 --agent claude", "claude-code"),
+        ("bench", "--budget 1 --agent codex,codex", "twice"),
+        ("bench", "--budget 1 --agent codex,claude-code --model a", "one model for each"),
         ("bench", "--budget 1 --texts absent", "is not a folder"),
         ("bench", "--budget 1 --model ?", "not a model"),
         ("bench", "--budget 1 --revision gone", "no commit, branch or tag `gone`"),

@@ -196,11 +196,11 @@ def init(
     ] = None,
     agent: Annotated[
         str | None,
-        _paying("KIND", "The agent, such as codex. By default claude-code."),
+        _paying("KIND", "The agent, or several with commas between. By default claude-code."),
     ] = None,
     model: Annotated[
         str | None,
-        _paying("NAME", "The model. By default one that suits the agent."),
+        _paying("NAME", "The model of each agent. By default one that suits it."),
     ] = None,
     as_json: Annotated[
         bool, switch("--json", "With --from-repo, print the result as JSON.")

@@ -169,10 +169,12 @@ def write_inventory(
     agent: RepoConventions,
     pricing: Pricing,
     checked: Sequence[RuleText] = (),
+    further: Sequence[RepoConventions] = (),
 ) -> WrittenHarness:
     """Write inventory.yaml and the arms. A refusal comes before anything is written.
 
-    `checked` are the rules that have a check already. Each becomes a part of its own.
+    `checked` are the rules that have a check already. Each becomes a part of its own. The parts
+    are those that `agent` loads, and the `further` agents get the same arms.
     """
     old, document = read_ledger(workspace), read_document(workspace)
     also = document.value.also if document else []
@@ -184,7 +186,7 @@ def write_inventory(
         entry.kind == "settings" and name in chosen and chosen[name].loaded == "left-out"
         for name, entry in old.found.items()
     )
-    found = survey(revision.tree, agent, also, with_settings=not without_settings)
+    found = survey(revision.tree, agent, also, with_settings=not without_settings, further=further)
     _refuse_empty_or_too_large(found, revision)
     notes, packages = [*revision.notes, *found.notes], dict(old.packages)
     found = replace(found, items=[_pinned(item, found, packages) for item in found.items])

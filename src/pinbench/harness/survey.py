@@ -10,7 +10,7 @@ from typing import Any
 from pinbench.agents.loading import Loading, Offer, RepoConventions
 from pinbench.drafts import repository
 from pinbench.drafts.draft import File
-from pinbench.errors import some
+from pinbench.errors import RefusedError, some
 from pinbench.harness.detect import AGENTS_FOLDER, MANUALS, for_agents, harness_paths, leads_to
 from pinbench.harness.items import Item, Kind, Loaded, named
 from pinbench.harness.loading import TreeProject, loading_of
@@ -51,11 +51,17 @@ class Survey:
 
 
 def survey(
-    tree: Tree, agent: RepoConventions, also: Sequence[str] = (), *, with_settings: bool = True
+    tree: Tree,
+    agent: RepoConventions,
+    also: Sequence[str] = (),
+    *,
+    with_settings: bool = True,
+    further: Sequence[RepoConventions] = (),
 ) -> Survey:
     """Find a tree's harness and sort it into parts. `also` has patterns of further files of it.
 
-    The project's settings decide what the agent loads, unless the arm is to go without them.
+    The project's settings decide what the agent loads, unless the arm is to go without them. The
+    `further` agents get the same files, and must load the same instructions.
     """
     paths = harness_paths(tree) | set(filter(matcher(also), tree) if also else ())
     files = {p: tree[p] for p in sorted(paths) if ALWAYS_SKIPPED.isdisjoint(p.split("/"))}
@@ -73,6 +79,10 @@ def survey(
     added = _stand_ins(tree, agent, files, notes) | _moved_settings(tree, agent, files, notes)
     files |= added
     tree = Layered(added, tree)
+    for other in further:
+        added = _stand_ins(tree, other, files, notes)
+        files |= added
+        tree = Layered(added, tree)
     loading = loading_of(tree, agent, with_settings=with_settings)
     sorter = _Sorter(tree, agent, files, loading)
     servers = read_servers(tree, agent, files, notes)
@@ -80,6 +90,12 @@ def survey(
     items += [server.item for server in servers.values()]
     sorter.claimed |= {file_at(tree, path) or path for path in (agent.hooks, agent.servers)}
     items += [*sorter.documents(), *sorter.product(paths)]
+    for other in further:
+        theirs = loading_of(tree, other)
+        notes += _differences(agent, loading, other, theirs)
+        # A run has no result if it lacks a skill that the arm requires, so all must load it.
+        shared = {offer.reported_as for offer in theirs.offers}
+        items = [i if i.loads_as in shared else replace(i, loads_as=None) for i in items]
     notes += [*sorter.notes, *_unloaded(loading, agent, files)]
     return Survey(tree, agent, loading, files, paths, named(items), servers, notes)
 
@@ -112,6 +128,25 @@ def _moved_settings(
         return {}
     notes.append(f"{path}: {change}.")
     return {path: File(f"{json.dumps(settings, indent=2)}\n".encode())}
+
+
+def _differences(
+    agent: RepoConventions, loading: Loading, other: RepoConventions, theirs: Loading
+) -> list[str]:
+    """Say which texts only one of two agents always loads. Refuse if they share no main file."""
+    main = max(loading.always, key=lambda path: len(loading.always[path].text), default=None)
+    if main and main not in theirs.always:
+        name = next(iter(theirs.manuals), other.instruction_files[0])
+        raise RefusedError(
+            f"{agent.title} reads {main}, and {other.title} does not, so no part can be tested on "
+            f"both. Commit {name} as a symbolic link to it, or study each agent in its own folder."
+        )
+    sides = ((agent, loading, other, theirs), (other, theirs, agent, loading))
+    return [
+        f"{one.title} always loads {some(only)}, and {two.title} does not."
+        for one, own, two, rest in sides
+        if (only := [path for path in own.always if path not in rest.always])
+    ]
 
 
 def _unloaded(loading: Loading, agent: RepoConventions, files: Tree) -> Iterator[str]:

@@ -63,8 +63,8 @@ def write_design(
     *,
     scenarios: Iterable[str],
     arms: Sequence[str],
-    agent: AgentSpec,
-    model: str,
+    agents: Sequence[AgentSpec],
+    models: Sequence[str],
     budget: Budget,
     toolchain: Mapping[str, str] | None = None,
     doubtful: Collection[str] = (),
@@ -86,13 +86,15 @@ def write_design(
         kept = f"Kept pins/{path.name} as it is, since runs may depend on it."
         return [kept, *_prospects(workspace), *commands]
     pilot = tasks[:PILOT_TASKS]
-    runs = len(pilot) * len(arms)
+    runs = len(pilot) * len(arms) * len(models)
     share = _LARGEST_PILOT * budget.ceiling / budget.per_usd / runs
     cap = max(0.01, min(_HIGHEST_CAP_USD, math.floor(share * 100) / 100))
+    first, *further = (agent.model_dump(mode="json", exclude_defaults=True) for agent in agents)
     fields: dict[str, Any] = {
         "format": 1,
-        "agent": agent.model_dump(mode="json", exclude_defaults=True),
-        "models": [model],
+        "agent": first,
+        **({"agents": {each["kind"]: each for each in further}} if further else {}),
+        "models": list(models),
         **({"toolchain": dict(toolchain)} if toolchain else {}),
         "arms": list(arms),
         **({"checks_from": RULES} if (workspace / RULES).exists() else {}),

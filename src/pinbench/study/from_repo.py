@@ -24,7 +24,7 @@ from pinbench.mining.prescribed.checking import PackageChooser, Prescriber, Sear
 from pinbench.mining.prompts import read_texts
 from pinbench.mining.trials import Trials
 from pinbench.spec.arm import ArmSpec
-from pinbench.spec.campaign import AgentSpec, Budget, CampaignSpec, Model
+from pinbench.spec.campaign import ON_AGENT, AgentSpec, Budget, CampaignSpec, Model
 from pinbench.spec.loaded import Campaign, Scenario
 from pinbench.spec.problems import Problems, shown, suggest
 from pinbench.spec.read_scenario import read_scenario
@@ -73,15 +73,17 @@ def init_from_repo(
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
-    if kept and kept.agent.kind in known.keys() - {conventions.kind}:
+    kinds = [a.kind for a in (kept.agent, *kept.agents.values()) if a.kind in known] if kept else []
+    if kinds != [agent.kind for agent, _ in agents_of(wishes)][: len(kinds)]:
+        had = ",".join(kinds)
         raise RefusedError(
-            f"{_PINS} is for {kept.agent.kind}, and the arms fit one agent. "
-            f"Add --agent {kept.agent.kind}, or name another folder."
+            f"{_PINS} is for {had}, which the arms fit. Add --agent {had}, or name another folder."
         )
     revision = _revision(workspace, repository, wishes.revision)
     decided = decided_for(repository.work_tree or repository.path, workspace)
     checked = checked_rules(workspace, decided)
-    written = write_inventory(workspace, revision, conventions, Pricing(model, budget), checked)
+    pricing, further = Pricing(model, budget), [agent for agent, _ in agents_of(wishes)[1:]]
+    written = write_inventory(workspace, revision, conventions, pricing, checked, further)
     write_basics(workspace)
     result, arm = written.result, read_valid(workspace, _ARM, ArmSpec, _ARM).value
     rules = write_rules(workspace, written, arm.parts, decided)
@@ -101,15 +103,32 @@ def init_from_repo(
 
 
 def checked_wishes(wishes: Wishes) -> tuple[RepoConventions, str, Budget]:
-    """Return the agent, the model and the budget that the options ask for, or refuse them."""
-    known = repo_agents()
-    if wishes.agent not in known:
-        raise RefusedError(
-            f"--agent: pinbench does not know which files {shown(wishes.agent)} loads. "
-            f"{suggest(wishes.agent, known)}"
-        )
-    conventions, budget = known[wishes.agent], _budget(wishes)
-    return conventions, _model(wishes.model or conventions.model), budget
+    """Return the first agent, its model and the budget that the options ask for, or refuse them."""
+    return *agents_of(wishes)[0], _budget(wishes)
+
+
+def agents_of(wishes: Wishes) -> list[tuple[RepoConventions, str]]:
+    """Return each agent that the options name, with its model."""
+    known, kinds = repo_agents(), [kind.strip() for kind in wishes.agent.split(",")]
+    for kind in kinds:
+        if kind not in known:
+            raise RefusedError(
+                f"--agent: pinbench does not know which files {shown(kind)} loads. "
+                f"{suggest(kind, known)}"
+            )
+        if kinds.count(kind) > 1:
+            raise RefusedError(f"--agent names {kind} twice. Remove one.")
+    models = wishes.model.split(",") if wishes.model else [known[kind].model for kind in kinds]
+    if len(models) != len(kinds):
+        raise RefusedError("--model must name one model for each agent, with commas between.")
+    return [(known[kind], _model(model.strip())) for kind, model in zip(kinds, models, strict=True)]
+
+
+def _specs_and_models(wishes: Wishes) -> tuple[list[AgentSpec], list[str]]:
+    """Return the campaign's agents and models. With several agents, each model names its own."""
+    agents = agents_of(wishes)
+    specs = [AgentSpec(kind=agent.kind, version=agent.version) for agent, _ in agents]
+    return specs, [f"{a.kind}{ON_AGENT}{model}" if agents[1:] else model for a, model in agents]
 
 
 def _design(
@@ -121,7 +140,7 @@ def _design(
     say: Callable[[str], None],
     rules: StudyRules,
 ) -> None:
-    result, agent = written.result, repo_agents()[wishes.agent]
+    result, agent = written.result, agents_of(wishes)[0][0]
     spec = read_valid(workspace, _ARM, ArmSpec, _ARM).value
     arm = Prescriber(WITH, spec, written.files, written_for=agent)
     kept, today = _kept_campaign(workspace), repository.tree(result.revision)
@@ -159,12 +178,13 @@ def _design(
     file = workspace / _PINS
     if kept is None:
         file.unlink(missing_ok=True)
+    specs, models = _specs_and_models(wishes)
     lines = write_design(
         workspace,
         scenarios=result.scenarios,
         arms=result.arms,
-        agent=AgentSpec(kind=agent.kind, version=agent.version),
-        model=result.model,
+        agents=specs,
+        models=models,
         budget=budget,
         toolchain=toolchain,
         doubtful=[
@@ -180,7 +200,7 @@ def _design(
     write_record(workspace / LEDGER, written.ledger.model_copy(update=done))
     if new:
         lines.insert(0, "The harness has rules about commits, so every arm is asked to commit.")
-    result.next_steps = [*(_unmet(kept, result, budget, toolchain) if kept else ()), *lines]
+    result.next_steps = [*(_unmet(kept, result, models, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
         result.next_steps.append("If anything changed, first accept it with the command `pin`.")
     if provider.prescriptions:
@@ -217,12 +237,16 @@ def _kept_campaign(workspace: Path) -> CampaignSpec | None:
 
 
 def _unmet(
-    kept: CampaignSpec, result: InitResult, budget: Budget, toolchain: Mapping[str, str]
+    kept: CampaignSpec,
+    result: InitResult,
+    models: Sequence[str],
+    budget: Budget,
+    toolchain: Mapping[str, str],
 ) -> Iterator[str]:
     """Yield a message for each option or finding that the existing campaign does not follow."""
     tasks = kept.study.tasks if kept.study else kept.scenarios
     lacking = {
-        "models": [result.model] if result.model not in kept.models else [],
+        "models": [model for model in models if model not in kept.models],
         "arms": [arm for arm in result.arms if arm not in kept.arms],
         "toolchain": [name for name in toolchain if name not in kept.toolchain],
         "study.tasks" if kept.study else "scenarios": [

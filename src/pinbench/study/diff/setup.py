@@ -31,7 +31,7 @@ from pinbench.study.diff.settings import (
     SettingsFolder,
 )
 from pinbench.study.diff.workspace import KNOWN_KITS, HarnessArm, tools_for
-from pinbench.study.from_repo import Wishes, checked_wishes
+from pinbench.study.from_repo import Wishes, agents_of, checked_wishes
 from pinbench.study.rules import ask_for_commits
 
 _TASKS_TO_CHOOSE_FROM = 20
@@ -66,6 +66,8 @@ def init_settings(
         raise RefusedError(f"{SETTINGS_FOLDER} takes neither --revision nor --tasks 0. Remove it.")
     if wishes.fill not in (0, Wishes.fill):
         raise RefusedError(f"{SETTINGS_FOLDER} takes only tasks with hidden tests. Remove --fill.")
+    if agents_of(wishes)[1:]:
+        raise RefusedError(f"{SETTINGS_FOLDER} is for one agent. Name one with --agent.")
     present = SettingsFolder.read(repository, None)
     if kept := present.settings:
         if wishes != Wishes(last=wishes.last, tasks=wishes.tasks, texts=wishes.texts):
