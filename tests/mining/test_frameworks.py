@@ -47,7 +47,8 @@ def test_a_changed_fixture_brings_the_tests_that_may_read_it(tmp_path, changed, 
             {"scripts": {"test": "rm -r x && node --import tsx --test"}},
             {"framework": "node-test", "options": ["--import", "tsx"]},
         ),
-        ({"scripts": {"test": "mocha"}, "devDependencies": {"jest-diff": "30"}}, None),
+        ({"devDependencies": {"mocha": "11"}}, {"framework": "mocha"}),
+        ({"scripts": {"test": "ava"}, "devDependencies": {"jest-diff": "30"}}, None),
     ],
 )
 def test_the_framework_is_read_from_the_manifest(tmp_path, manifest, expected):

@@ -6,6 +6,7 @@ from textwrap import dedent
 
 from pinbench.mining.mine import keep_campaign, mine_commits
 from pinbench.mining.trials import Trials
+from pinbench.places import bundle
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import WORKSPACE, Command, Mount
 from pinbench.scoring.runners.project import ProjectRunner
@@ -50,9 +51,10 @@ class MinedTask:
             workspace=project,
             oracle=self.folder / "oracle",
             scratch=project.with_suffix(".scratch"),
-            scorer=self.folder / "oracle",
+            scorer=bundle() / "scoring/project",
             mounts=self._tools.mounts,
             path=self._tools.path,
+            python_path=self._tools.python_path,
             stop=lambda: False,
         )
         seen = ProjectRunner().run(job)
@@ -62,6 +64,5 @@ class MinedTask:
     def shell(self, script):
         """Run a script on the seed, with what an agent's sandbox has."""
         mounts = [Mount(self._snapshot({}), WORKSPACE, writable=True), *self._tools.mounts]
-        return capture(
-            self._sandbox, Command(["bash", "-ec", script], mounts, path=self._tools.path)
-        )
+        command = Command(["bash", "-ec", script], mounts, self._tools.env, self._tools.path)
+        return capture(self._sandbox, command)

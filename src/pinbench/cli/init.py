@@ -15,6 +15,8 @@ from pinbench.spec.workspace import make_workspace
 
 _TEST = "How to run the tests. By default it is detected."
 _FILL = "With fewer tasks than this, add some that have no hidden test, for rules and cost."
+_IMAGE = "Run all in this Docker image, which has the tools for --test. By default none."
+_DOCKERFILE = "Build that image from this file and HEAD's files. By default none."
 _TEXTS = "Pull requests and issues, like 123.md. By default prompts come from commit messages."
 
 
@@ -44,6 +46,8 @@ def commits(
         option("N", "Stop at this many tasks. By default all.", "--most", "--tasks", min=1),
     ] = None,
     test: Annotated[str | None, option("COMMAND", _TEST)] = None,
+    image: Annotated[str | None, option("NAME", _IMAGE)] = None,
+    dockerfile: Annotated[Path | None, option("FILE", _DOCKERFILE)] = None,
     texts: Annotated[Path | None, option("DIR", _TEXTS)] = None,
     repeats: Annotated[
         int, option("N", "Run each commit's tests at least this many times.", min=2, max=100)
@@ -68,6 +72,8 @@ def commits(
         workspace,
         last=last,
         test=test,
+        image=image,
+        dockerfile=dockerfile and context.obj / dockerfile,
         most=most,
         say=say,
         texts=texts and context.obj / texts,
@@ -182,6 +188,8 @@ def init(
     ] = None,
     fill: Annotated[int | None, _mining("N", f"{_FILL} By default 30.", min=0)] = None,
     test: Annotated[str | None, _mining("COMMAND", _TEST)] = None,
+    image: Annotated[str | None, _mining("NAME", _IMAGE)] = None,
+    dockerfile: Annotated[Path | None, _mining("FILE", _DOCKERFILE)] = None,
     texts: Annotated[Path | None, _mining("DIR", _TEXTS)] = None,
     budget: Annotated[
         float | None,
@@ -219,6 +227,7 @@ def init(
       pinbench init .pinbench --from-repo . --budget 40
     """
     options: dict[str, Any] = context.params | {"texts": texts and context.obj / texts}
+    options["dockerfile"] = dockerfile and context.obj / dockerfile
     others = ("folder", "from_repo", "as_json")
     given = {n: value for n, value in options.items() if value is not None and n not in others}
     if from_repo is None:

@@ -12,6 +12,7 @@ from pinbench.drafts.draft import File, read_or_refuse, with_lists
 from pinbench.errors import count, some
 from pinbench.harness.stale import stale_references
 from pinbench.mining.change import Change, Fix, words_in
+from pinbench.mining.languages import STACKS
 from pinbench.mining.languages.protocol import text_in
 from pinbench.mining.prompts import code_set_aside
 from pinbench.spec.folder import printable
@@ -87,6 +88,8 @@ class Mined(Part):
     scenarios: list[str]
     toolchain: dict[str, str]
     """What a campaign of these scenarios needs in its `toolchain`."""
+    image: str | None = None
+    """The Docker image in which the tasks were tried, if it is the user's own."""
     commits: list[Outcome]
     reused: int
     """How many candidates an earlier call had tried."""
@@ -121,6 +124,8 @@ class Mined(Part):
             )
         if self.scenarios:
             yield "To have your model rewrite the prompts as issues: pinbench mine prompts --help"
+        else:
+            yield STACKS
         yield from self.notes
 
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from pinbench.drafts.draft import File, Shelf, as_yaml, read_valid, scenario_name, write_campaign
-from pinbench.drafts.repository import Commit, Repository
+from pinbench.drafts.repository import Commit, Repository, Tree
 from pinbench.drafts.written import EditedError, write_unless_edited
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count, listing
 from pinbench.harness.inventory_file import Seeding
@@ -18,7 +18,8 @@ from pinbench.mining.change import BUILT, Change, Fix
 from pinbench.mining.fairness import Mined, Outcome, UnfairError
 from pinbench.mining.finishing import Finisher
 from pinbench.mining.frameworks import OwnCommand, plans_of
-from pinbench.mining.languages import FRAMEWORKS, dependencies_of
+from pinbench.mining.image import CURE, ImageFiles, own_image
+from pinbench.mining.languages import dependencies_of
 from pinbench.mining.prescribed.checking import PackageChooser
 from pinbench.mining.prompts import prompts_in, read_texts
 from pinbench.mining.screening import Screened, screen
@@ -47,8 +48,10 @@ from pinbench.mining.validation import (
 )
 from pinbench.pinning.tools import toolchain_request
 from pinbench.sandbox.bubblewrap import refuse_if_visible
+from pinbench.sandbox.docker_engine import pin_image
 from pinbench.sandbox.protocol import SandboxError
 from pinbench.scoring.scores import RUNNERS
+from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ScenarioSpec
 from pinbench.spec.yaml_tree import MAX_VALUES, MAX_YAML_BYTES
 from pinbench.store.disk_space import FullDiskError
@@ -59,6 +62,10 @@ _VERSION = 2
 
 FURTHEST = 1000
 """How many commits a search for a number of tasks looks at, at most."""
+
+_NO_FRAMEWORK = "has no test for a framework that pinbench knows"
+_LATER_LOCKS = {"poetry.lock", "yarn.lock", "bun.lock", "bun.lockb"}
+"""Earlier releases made tasks without these."""
 
 _SHALLOW_END = "is where this shallow clone ends"
 _NO_USABLE_TEST = ("adds or changes no test", PASS_ANYWAY, FLAKY)
@@ -78,6 +85,7 @@ class Miner:
         programs: Mapping[str, str] | None,
         provider: PackageChooser | None,
         texts: Mapping[str, str],
+        image: str | None = None,
     ) -> None:
         self.repository, self.workspace = repository, workspace
         self.collection = scenario_name(repository.name[:40])
@@ -93,7 +101,10 @@ class Miner:
         self._asked_for = {name for old in records if old for name in old.programs}
         # Each commit is also the next one's parent, and is looked at again for its flags.
         self._harness_of = cache(lambda end: self._seeding.harness_paths(repository.tree(end)))
-        self.trials = Trials(workspace, self._like)
+        self.image = image or (self._like.image if self._like else None)
+        self.image_files: ImageFiles | None = None
+        self._image_id = [pin_image(self.image)] if self.image else []
+        self.trials = Trials(workspace, self._like, image)
         tested = provider.harness if provider else None
         self.finisher = Finisher(repository, workspace, texts, tested, self._harness_of)
 
@@ -159,6 +170,7 @@ class Miner:
     def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
         command = self._command and self._command.text
         settings = [_VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
+        settings += self._image_id
         ends = (self.repository.commit(commit).parent or "", commit)
         excepted = [self._seeding.exceptions(self.repository.tree(end)) for end in ends]
         return digest(settings + excepted if any(excepted) else settings)
@@ -171,14 +183,16 @@ class Miner:
         is_same = old.key == self._key(old.commit, {**old.toolchain, **now})
         request = old.request_hash and self.finisher.request(self.repository.commit(old.commit))
         is_same &= old.request_hash is None or old.request_hash == digest(request)
+        # An earlier release may not have known the framework, and asking again costs nothing.
+        is_same &= not old.reason.startswith("has no test for")
         return is_there and is_same and self._has_its_tools(old)
 
     def _has_its_tools(self, old: Outcome) -> bool:
         if not (self.provider and old.scenario) or old.scenario in self.provider.paid_for:
             return True
-        change = self.change_of(self.repository.commit(old.commit))
+        tree = self._as_first_read(old.commit, self.change_of(self.repository.commit(old.commit)))
         day = self.repository.day(old.commit)
-        return self.provider.dependencies(change.after, day, self.toolchain)[1] == old.tools
+        return self.provider.dependencies(tree, day, self.toolchain)[1] == old.tools
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -231,16 +245,17 @@ class Miner:
         if not self.graded and not (chosen := guards_of(change)):
             raise NoTaskError(NO_GUARD)
         if not (plans := plans_of(change, self._command, chosen)):
-            known = f"{', '.join(FRAMEWORKS[:-1])} or {FRAMEWORKS[-1]}"
-            raise NoTaskError(f"has no test for {known}", "give --test")
+            raise NoTaskError(_NO_FRAMEWORK, "give --test")
         fix = Fix(change)
+        if self.image_files and (copy := next(self.image_files.copies_of(change, fix), None)):
+            raise NoTaskError("the image holds the fix", f"{copy}. {CURE}")
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}
         change = Change(change.before.without(copies), change.after)
-        day = self.repository.day(as_of)
+        day, tree = self.repository.day(as_of), self._as_first_read(commit.id, change)
         if provider:
-            needs, found["tools"] = provider.dependencies(change.after, day, self.toolchain)
+            needs, found["tools"] = provider.dependencies(tree, day, self.toolchain)
         else:
-            needs, found["tools"] = dependencies_of(change.after, day), []
+            needs, found["tools"] = dependencies_of(tree, day), []
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
         if as_of != commit.id:
             warnings.append("the packages of its own day cannot be had, so it gets later ones")
@@ -298,6 +313,21 @@ class Miner:
             "relies_on": screened.relies_on,
         }
 
+    def _as_first_read(self, commit: str, change: Change) -> Tree:
+        """Return a commit's files without the lock files that its existing task was made without.
+
+        Other packages would have the task's runs made again.
+        """
+        old = read_derivation(self._records / f"{commit}.json", Outcome)
+        path = f"scenarios/{old and old.scenario}/scenario.yaml"
+        if _LATER_LOCKS.isdisjoint(change.after) or not (self.workspace / path).is_file():
+            return change.after
+        spec: ScenarioSpec = read_valid(self.workspace, path, ScenarioSpec, path).value
+        had = spec.dependencies or KitRequest()
+        read = {file for project in (had.python, had.node) if project for file in project.files}
+        read |= {"bun.lock", "bun.lockb"} if "bun" in had.conda else set()
+        return change.after.without(_LATER_LOCKS - read)
+
     def _unscreened(self, commit: Commit) -> tuple[Screened | None, list[str]]:
         """Return what a task from before there was screening keeps: its prompt and test files.
 
@@ -323,6 +353,8 @@ def mine_commits(
     *,
     last: int | None = 100,
     test: str | None = None,
+    image: str | None = None,
+    dockerfile: Path | None = None,
     most: int | None = None,
     say: Callable[[str], None],
     texts: Path | None = None,
@@ -348,8 +380,12 @@ def mine_commits(
     command = None if test is None else OwnCommand.read(test)
     supplied = read_texts(texts) if texts else {}
     prompts_in(workspace)
-    miner = Miner(source, workspace, command, repeats, programs, provider, supplied)
+    image = own_image(source, image, dockerfile, say)
+    miner = Miner(source, workspace, command, repeats, programs, provider, supplied, image)
     commits = source.history(last or FURTHEST)
+    if miner.image:
+        say(f"Searching {miner.image} for copies of the project")
+        miner.image_files = ImageFiles(miner.image, source, commits)
     with miner.trials.outputs.locked():
         workers = workers or os.cpu_count() or 1
         outcomes, stopped = search(miner, commits, most, workers, say, gives_up=last is None)
@@ -374,6 +410,7 @@ def mine_commits(
         head=source.head,
         scenarios=[each.scenario for each in kept if each.scenario],
         toolchain={name: v for each in kept[::-1] for name, v in each.toolchain.items()},
+        image=miner.image,
         commits=outcomes,
         reused=len(miner.reused.intersection(each.commit for each in outcomes)),
         seconds=round(time.monotonic() - started, 1),
@@ -409,8 +446,14 @@ def keep_campaign(workspace: Path, mined: Mined) -> str | None:
         earlier = (name for name in unseen if (workspace / "scenarios" / name).is_dir())
         names = list(dict.fromkeys([*mined.scenarios, *earlier]))
         toolchain = {**mined.toolchain, **(old.toolchain if old else {})}
-        write_campaign(workspace, CAMPAIGN, text := campaign_text(names, toolchain))
+        text = campaign_text(names, toolchain, image=mined.image)
+        write_campaign(workspace, CAMPAIGN, text)
         write_atomically(written, text.encode())
+    elif mined.image and mined.image != (old and old.image):
+        return (
+            f"Give your campaign `sandbox: docker`, `image: {mined.image}` and these "
+            f"`scenarios`: [{', '.join(mined.scenarios)}]"
+        )
     elif new := [name for name in mined.scenarios if name not in listed]:
         needs = f"\nIts `toolchain` needs: {mined.toolchain}" if mined.toolchain else ""
         return f"Add to your campaign's `scenarios`: [{', '.join(new)}]{needs}"

@@ -84,9 +84,13 @@ def campaign_of(workspace: Path, scenarios: str) -> CampaignSpec | None:
 
 
 def campaign_text(
-    scenarios: Sequence[str], toolchain: Mapping[str, str], like: CampaignSpec | None = None
+    scenarios: Sequence[str],
+    toolchain: Mapping[str, str],
+    like: CampaignSpec | None = None,
+    image: str | None = None,
 ) -> str:
-    """Return the text of pins/mined.yaml. Its sandbox settings are copied from `like`."""
+    """Return the text of pins/mined.yaml. Its sandbox is that of `like`, unless `image` is set."""
+    where = like.model_dump(include=_WHERE_IT_RUNS) if like else {}
     spec = CampaignSpec(
         format=1,
         agent=AgentSpec(kind="reference", version="1"),
@@ -96,7 +100,7 @@ def campaign_text(
         toolchain=dict(toolchain),
         caps=Caps(run_cost_usd=1),
         budget=Budget(ceiling=len(scenarios)),
-        **(like.model_dump(include=_WHERE_IT_RUNS) if like else {}),
+        **(where | {"sandbox": "docker", "image": image} if image else where),
     )
     return f"# Free: the `reference` agent replays each real commit.\n{as_yaml(spec)}"
 
@@ -204,10 +208,12 @@ class Trials:
     The scores are stored in the next execution of pins/mined.yaml, which so starts calibrated.
     """
 
-    def __init__(self, workspace: Path, like: CampaignSpec | None) -> None:
+    def __init__(
+        self, workspace: Path, like: CampaignSpec | None, image: str | None = None
+    ) -> None:
         self.outputs = Outputs.of(workspace, CAMPAIGN)
         self.stop = threading.Event()
-        self._workspace, self._like = workspace, like
+        self._workspace, self._like, self._image = workspace, like, image
         self._kit_record = workspace / RECORDS / "kits.json"
         self._execution = self.outputs.current(fresh=True)
         self._kits = Kits(places.cache(), sandbox_platform())
@@ -227,7 +233,8 @@ class Trials:
         try:
             files = {**draft.files, PROMPT: File(b"None yet.\n")}
             Shelf(stage, self._workspace).write(replace(draft, files=files))
-            write_campaign(stage, CAMPAIGN, campaign_text([draft.name], toolchain, self._like))
+            text = campaign_text([draft.name], toolchain, self._like, self._image)
+            write_campaign(stage, CAMPAIGN, text)
             campaign = load_campaign(stage, CAMPAIGN)
             provisioner = self.provisioner(campaign)
             agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"

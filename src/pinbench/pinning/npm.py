@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,8 +77,18 @@ class Npm:
         (work / "node_modules/.package-lock.json").unlink(missing_ok=True)
         (work / "node_modules").rename(root / "node_modules")
 
-    def run(self, arguments: list[str], doing: str, project: Path) -> None:
-        """Run npm in a project. `--prefix` keeps it from looking for one further up."""
+    def describe(self, releases: Collection[str], work: Path) -> dict[str, dict[str, Any]]:
+        """Return the registry's `integrity`, `os`, `cpu` and `libc` for each NAME@VERSION."""
+        if bad := [r for r in releases if not re.fullmatch(rf"{NPM_NAME}@\d+\.\d+\.[\w.+-]+", r)]:
+            raise ValueError(f"{bad[0]!r} is no release")
+        _write(file := work / "releases.json", list(releases))
+        self.run([], "look up packages in npm", work, Path(__file__).with_name("describe.cjs"))
+        return dict(json.loads(file.read_bytes()))
+
+    def run(
+        self, arguments: list[str], doing: str, project: Path, script: Path | None = None
+    ) -> None:
+        """Run npm, or a script that loads it. `--prefix` keeps it from looking further up."""
         env = {name: value for name, value in os.environ.items() if name != "NODE_OPTIONS"}
         env["PATH"] = f"{self.prefix}/bin{os.pathsep}{env.get('PATH', os.defpath)}"
         env["NODE_DISABLE_COMPILE_CACHE"] = "1"
@@ -87,7 +97,8 @@ class Npm:
         env.setdefault("npm_config_fetch_retry_maxtimeout", "5000")
         if "SSL_CERT_FILE" in env:
             env.setdefault("NODE_EXTRA_CA_CERTS", env["SSL_CERT_FILE"])
-        npm = [self.prefix / "bin/node", self.prefix / "lib/node_modules/npm/bin/npm-cli.js"]
+        program = self.prefix / "lib/node_modules/npm/bin/npm-cli.js"
+        npm = [self.prefix / "bin/node", *filter(None, [script]), program]
         places = [f"--prefix={project}", f"--cache={self.cache / 'npm'}"]
         cpu = f"--cpu={NPM_CPU[self.platform]}"
         run_tool([*npm, *arguments, *_SETTINGS, cpu, *places], doing, cwd=project, env=env)

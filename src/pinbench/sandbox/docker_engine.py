@@ -6,10 +6,10 @@ import json
 import os
 import tarfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from pinbench.errors import listing
 from pinbench.sandbox import session
@@ -174,6 +174,44 @@ def pin_image(name: str) -> str:
         digests = sorted(image.get("RepoDigests") or ())
         own = [digest for digest in digests if repository(digest) == repository(name)]
         return str([*own, *digests, image["Id"]][0])
+
+
+def build_image(
+    name: str, context: Callable[[], Path], seconds: float, dockerfile: str | None = None
+) -> str | None:
+    """Build an image from a folder, unless Docker has one of this name. Return any failure."""
+    with Engine().client("build its Dockerfile") as client:
+        if find_image(client, name) is None:
+            bridged = any(network["Name"] == "bridge" for network in client.networks())
+            messages: Any = client.build(
+                path=str(context()),
+                dockerfile=dockerfile,
+                tag=name,
+                decode=True,
+                forcerm=True,
+                timeout=int(seconds) + 1,
+                network_mode=None if bridged else "none",
+                use_config_proxy=False,
+            )
+            for message in messages:
+                if "error" in message:
+                    return str(message["error"][:300])
+    return None
+
+
+@contextmanager
+def archive_of(image: str) -> Iterator[IO[bytes]]:
+    """Yield an image's file system as a stream in tar format. No container is started."""
+    with Engine().client(f"read {image}") as client:
+        container = client.create_container(image, ["none"], network_disabled=True)
+        try:
+            address = f"{client.base_url}/v{client.api_version}/containers/{container['Id']}/export"
+            # The SDK's own `export` gives chunks, and tarfile needs a file.
+            with client.get(address, stream=True, timeout=None) as response:
+                response.raise_for_status()
+                yield cast("IO[bytes]", response.raw)
+        finally:
+            client.remove_container(container, v=True, force=True)
 
 
 def image_archive(system: Path, name: str) -> bytes:

@@ -67,11 +67,11 @@ class PythonProject(Strict):
     """A project's Python environment."""
 
     files: dict[Inside, FileHash] = Field(default_factory=dict)
-    """uv.lock, or requirements files. A seed or a reference solution must hold each."""
+    """uv.lock, poetry.lock with pyproject.toml, or requirements files, from a seed or solution."""
     groups: list[str] = Field(default_factory=list)
-    """The dependency groups of uv.lock to install."""
+    """The dependency groups of the lock to install."""
     extras: list[str] = Field(default_factory=list)
-    """The project's extras in uv.lock to install."""
+    """The project's extras in the lock to install."""
     requires: list[Requirement] = Field(default_factory=list)
     """More packages to install, written as in pyproject.toml."""
     as_of: Day | None = None
@@ -87,7 +87,7 @@ class NodeProject(Strict):
     """A project's node_modules, and those of its workspace's packages."""
 
     files: dict[Inside, FileHash] = Field(min_length=1)
-    """pnpm-lock.yaml, package-lock.json, or each package.json. A seed or a solution holds them."""
+    """A lock file, or each package.json, or for Yarn 1 both. A seed or a solution holds them."""
     as_of: Day | None = None
     """With no lock, packages get their newest versions at the end of this day, in UTC."""
     own: dict[NpmName, Inside] = Field(default_factory=dict)

@@ -127,7 +127,9 @@ class HarborTests(Strict):
     """If a reward is below its minimum here, the rewards of later steps do not count."""
 
 
-Framework = Literal["pytest", "node-test", "vitest", "jest", "go-test", "cargo-test"]
+Framework = Literal[
+    "pytest", "unittest", "node-test", "vitest", "jest", "mocha", "go-test", "cargo-test"
+]
 
 _STEERING = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py"

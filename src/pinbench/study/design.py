@@ -67,6 +67,7 @@ def write_design(
     models: Sequence[str],
     budget: Budget,
     toolchain: Mapping[str, str] | None = None,
+    image: str | None = None,
     doubtful: Collection[str] = (),
 ) -> list[str]:
     """Write the pilot as pins/repo.yaml, unless that file exists. Return the lines to print.
@@ -96,6 +97,7 @@ def write_design(
         **({"agents": {each["kind"]: each for each in further}} if further else {}),
         "models": list(models),
         **({"toolchain": dict(toolchain)} if toolchain else {}),
+        **({"sandbox": "docker", "image": image} if image else {}),
         "arms": list(arms),
         **({"checks_from": RULES} if (workspace / RULES).exists() else {}),
         "caps": {"step_seconds": 1800, "run_cost_usd": cap},

@@ -56,6 +56,8 @@ class Wishes:
     """The harness's commit. By default HEAD, or the commit that paid runs have already used."""
     last: int | None = None
     test: str | None = None
+    image: str | None = None
+    dockerfile: Path | None = None
     texts: Path | None = None
     tasks: int | None = None
     """The most tasks to mine. With 0, `init` stops after the inventory and the arms."""
@@ -159,6 +161,8 @@ def _design(
         workspace,
         last=wishes.last,
         test=wishes.test,
+        image=wishes.image,
+        dockerfile=wishes.dockerfile,
         most=wishes.tasks or (None if wishes.last else _TASKS),
         fill=wishes.fill,
         say=say,
@@ -187,6 +191,7 @@ def _design(
         models=models,
         budget=budget,
         toolchain=toolchain,
+        image=mined.image,
         doubtful=[
             each.scenario
             for each in mined.commits
@@ -198,6 +203,8 @@ def _design(
     done = {"finished": True, "campaign": text_digest, "asked_to_commit": [*asked, *new]}
     done["repository"] = os.path.relpath(repository.path, workspace.resolve())
     write_record(workspace / LEDGER, written.ledger.model_copy(update=done))
+    if kept and mined.image and mined.image != kept.image:
+        lines.insert(0, f"{_PINS} lacks `image: {mined.image}`. A new image repeats every run.")
     if new:
         lines.insert(0, "The harness has rules about commits, so every arm is asked to commit.")
     result.next_steps = [*(_unmet(kept, result, models, budget, toolchain) if kept else ()), *lines]

@@ -7,6 +7,7 @@ from pinbench.errors import RefusedError
 from pinbench.harness.trees import Tree
 from pinbench.mining.languages.go import Go
 from pinbench.mining.languages.node import Node
+from pinbench.mining.languages.other import LikeC, LikeRuby
 from pinbench.mining.languages.protocol import Dependencies, Files, Language, OptionalSet
 from pinbench.mining.languages.python import Python
 from pinbench.mining.languages.rust import Rust
@@ -15,10 +16,16 @@ from pinbench.spec.checks import Check
 from pinbench.spec.folder import printable
 from pinbench.spec.kit import KitRequest
 
-LANGUAGES: list[Language] = [Python(), Node(), Go(), Rust()]
+LANGUAGES: list[Language] = [Python(), Node(), Go(), Rust(), LikeC(), LikeRuby()]
 CODE = tuple(suffix for language in LANGUAGES for suffix in language.suffixes)
 """The endings of every language's source files."""
 FRAMEWORKS = [name for language in LANGUAGES for name in language.frameworks]
+STACKS = (
+    "pinbench detects "
+    + ", ".join(f"{it.name} ({', '.join(it.frameworks)})" for it in LANGUAGES if it.frameworks)
+    + ". For any other stack, give --test, with --image or --dockerfile for its tools."
+)
+"""Says which stacks work, for a user whose repository gave no task."""
 
 
 def language_of(path: str) -> Language | None:

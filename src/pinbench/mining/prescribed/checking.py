@@ -111,7 +111,7 @@ class PackageChooser:
             changes = {
                 "requires": [*project.requires, *python.requires],
                 "as_of": project.as_of or (day if python.requires else None),
-                "stand_ins": sorted(python.stand_ins - {"uv"}),
+                "stand_ins": sorted({*project.stand_ins, *python.stand_ins} - {"uv"}),
             }
             request = request.model_copy(update={"python": project.model_copy(update=changes)})
         return replace(plain, request=request) if added else plain, added

@@ -15,6 +15,7 @@ from pathlib import Path
 from pinbench.errors import RefusedError
 from pinbench.pinning.lock import KitLock, NodeLock, project_name
 from pinbench.pinning.npm import Npm
+from pinbench.pinning.project.bun import BUN_LOCK
 from pinbench.pinning.tools import NODE_LINKS, NODE_TREE, NODE_WRITTEN, PYPI_SITE
 from pinbench.sandbox.protocol import HOME, TOOLCHAIN, WORKSPACE
 from pinbench.spec.kit import OwnPackage
@@ -124,7 +125,9 @@ def linking_files(lock: KitLock) -> dict[str, str]:
     managers = ["npm", "pnpm"] if request.node else []
     managers += ["yarn"] if request.node and "yarn" in request.npm else []
     managers += ["npx"] if request.npm.keys() - {"pnpm"} else []
-    files = {}
+    files: dict[str, str] = {}
+    if request.node and BUN_LOCK in request.node.files and "bun" in request.conda:
+        files |= dict.fromkeys([f"{BIN}/bun", f"{BIN}/bunx"], _source("bun.sh"))
     if request.python:
         managers += ["pip", "pip3", "uv", "uvx", *request.python.stand_ins]
         paths = [_in_workspace(path) for package in request.python.own for path in package.paths]

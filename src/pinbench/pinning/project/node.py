@@ -1,7 +1,7 @@
-"""Working out a Node project's node_modules from its npm or pnpm lock, or its package.json.
+"""Working out a Node project's node_modules from its lock file, or its package.json.
 
-package-lock.json gives each package's folder itself. pnpm-lock.yaml is laid out as pnpm would:
-each package sees only what it depends on.
+package-lock.json gives each package's folder itself, and the locks of Yarn and Bun are converted
+to its form. pnpm-lock.yaml is laid out as pnpm would: each package sees only what it depends on.
 """
 
 import json
@@ -19,7 +19,9 @@ import yaml
 from pinbench.errors import RefusedError
 from pinbench.pinning.lock import NPM_CPU, NodeLock, NpmPackage, npm_suits
 from pinbench.pinning.npm import Npm, is_from_registry, limits
+from pinbench.pinning.project.bun import BUN_LOCK, bun_entries
 from pinbench.pinning.project.python import inside, reading, sha256
+from pinbench.pinning.project.yarn import YARN_LOCK, Describe, YarnLock, is_berry, read_classic
 from pinbench.spec.kit import NodeProject
 from pinbench.spec.text import json_object
 
@@ -59,9 +61,13 @@ NPM_LOCKS = ("npm-shrinkwrap.json", "package-lock.json")
 
 
 def _read_npm_lock(path: str, text: str, project: NodeProject) -> Tree:
-    tree = Tree()
     if (entries := json_object(text).get("packages")) is None:
         raise RefusedError(f"{path} is older than npm 7. Have a newer npm write it.")
+    return _tree_of(entries, project)
+
+
+def _tree_of(entries: Mapping[str, Any], project: NodeProject) -> Tree:
+    tree = Tree()
     for place, entry in sorted(entries.items()):
         parent, found, alias = f"/{place}".rpartition("/node_modules/")
         is_orphan = "/node_modules/" in parent and parent[1:] not in tree.packages
@@ -194,14 +200,58 @@ class _Reader:
         return place
 
 
-LOCKS = (PNPM_LOCK, *NPM_LOCKS)
+LOCKS = (PNPM_LOCK, *NPM_LOCKS, BUN_LOCK, YARN_LOCK)
 NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 
-def read_node_lock(path: str, text: str, project: NodeProject) -> Tree:
+def _unasked(releases: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Stand in for the registry, for a tree that is only looked at. No download has this hash."""
+    return {release: {"integrity": "sha0-0"} for release in releases}
+
+
+def _read_yarn_lock(
+    text: str, project: NodeProject, texts: Mapping[str, str], describe: Describe
+) -> Tree:
+    if is_berry(text):
+        lock = YarnLock(_load(text), {})
+    elif "package.json" in texts:
+        lock = YarnLock(read_classic(text), _manifests(texts))
+    else:
+        raise RefusedError(f"With Yarn 1's {YARN_LOCK}, `files` must name each package.json too.")
+    tree = _tree_of(lock.entries(project.own, describe), project)
+    tree.patched = lock.patched
+    return tree
+
+
+def _manifests(texts: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """Return each package.json among the files, by its folder."""
+    return {
+        inside(posixpath.dirname(path), ".") or ".": json_object(text)
+        for path, text in texts.items()
+        if posixpath.basename(path) == "package.json"
+    }
+
+
+def read_node_lock(
+    path: str,
+    text: str,
+    project: NodeProject,
+    manifests: Mapping[str, str] | None = None,
+    describe: Describe = _unasked,
+) -> Tree:
+    """Read a lock. Only Yarn's needs the texts of the `manifests`, and the registry."""
     with reading(path):
-        is_pnpm = path == PNPM_LOCK
-        tree = _read_pnpm_lock(text, project) if is_pnpm else _read_npm_lock(path, text, project)
+        if path == PNPM_LOCK:
+            tree = _read_pnpm_lock(text, project)
+        elif path == YARN_LOCK:
+            tree = _read_yarn_lock(text, project, manifests or {}, describe)
+        elif path == BUN_LOCK:
+            # Its JSON has trailing commas, which YAML allows.
+            document = _load(text)
+            tree = _tree_of(bun_entries(document), project)
+            tree.patched = set(document.get("patchedDependencies", ()))
+        else:
+            tree = _read_npm_lock(path, text, project)
         tree.locked()  # It refuses a path that no lock may hold.
     return tree
 
@@ -210,7 +260,7 @@ def resolve(
     project: NodeProject, texts: Mapping[str, str], npm: Callable[[], Npm], work: Path
 ) -> Tree:
     if lock := next((name for name in LOCKS if name in texts), None):
-        return read_node_lock(lock, texts[lock], project)
+        return read_node_lock(lock, texts[lock], project, texts, lambda r: npm().describe(r, work))
     if "package.json" not in texts:
         raise RefusedError(f"`files` under `node` must name package.json or {' or '.join(LOCKS)}.")
     _write_manifests(texts, folder := work / "project")
@@ -229,11 +279,7 @@ def unfetchable(manifest: Mapping[str, Any], members: Collection[str]) -> list[s
 def _write_manifests(texts: Mapping[str, str], root: Path) -> None:
     """Write stripped copies of the package.json files, so that npm contacts only its registry."""
     with reading("A package.json"):
-        manifests = {
-            inside(posixpath.dirname(path), ".") or ".": json_object(text)
-            for path, text in texts.items()
-            if posixpath.basename(path) == "package.json"
-        }
+        manifests = _manifests(texts)
         members = {m.get("name", "") for folder, m in manifests.items() if folder != "."}
         for folder, manifest in manifests.items():
             kept = ("name", "version", "bin", "peerDependenciesMeta")

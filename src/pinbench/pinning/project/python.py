@@ -1,4 +1,4 @@
-"""Resolving a Python project's dependencies to wheels, from uv.lock or requirements files.
+"""Resolving a Python project's dependencies to wheels, from its lock or its requirements files.
 
 The project itself is never among the wheels. Its files are untrusted, and may hold anything.
 """
@@ -21,6 +21,7 @@ from pinbench import places
 from pinbench.errors import RefusedError, listing
 from pinbench.pinning import pypi
 from pinbench.pinning.lock import PypiLock, project_name, wheel_versions
+from pinbench.pinning.project.poetry import POETRY_LOCK, as_uv_lock
 from pinbench.pinning.pypi import ARCHIVES
 from pinbench.pinning.tools import wording
 from pinbench.spec.folder import printable
@@ -170,12 +171,19 @@ class Selection:
 
 
 class UvLock:
-    """A parsed uv.lock. It selects packages by following the lock's graph, and resolves nothing."""
+    """A parsed uv.lock. It selects packages by following the lock's graph, and resolves nothing.
 
-    def __init__(self, text: str) -> None:
+    With `pyproject`, the text is that of a poetry.lock, which does not list the project's needs.
+    """
+
+    def __init__(self, text: str, pyproject: str | None = None) -> None:
+        self.path = UV_LOCK if pyproject is None else POETRY_LOCK
+        self.files = [UV_LOCK] if pyproject is None else [POETRY_LOCK, PYPROJECT]
         self._by_name: dict[str, list[_Entry]] = {}
-        with reading("uv.lock"):
+        with reading(self.path):
             document = tomllib.loads(text)
+            if pyproject is not None:
+                document = as_uv_lock(document, tomllib.loads(pyproject))
             for package in document["package"]:
                 self._by_name.setdefault(package["name"], []).append(package)
             local = [p for same in self._by_name.values() for p in same if _folder(p)]
@@ -190,7 +198,7 @@ class UvLock:
         self, groups: Collection[str], extras: Collection[str], python: str, platform: str
     ) -> Selection:
         found = Selection()
-        with reading("uv.lock"):
+        with reading(self.path):
             for package in self._reached(groups, extras, pypi.markers(python, platform)):
                 name = package["name"]
                 if folder := _folder(package):
@@ -228,7 +236,7 @@ class UvLock:
                 yield package
             elif chosen[name] is not package:
                 raise RefusedError(
-                    f"uv.lock gives two versions of {name} for these groups and extras. "
+                    f"{self.path} gives two versions of {name} for these groups and extras. "
                     "Leave out one of those that conflict."
                 )
             for extra in [*need.get("extra", ()), *need.get("extras", ())]:
@@ -260,7 +268,18 @@ def _wheels(package: _Entry) -> list[_Entry]:
     ]
 
 
-UV_LOCK = "uv.lock"
+UV_LOCK, PYPROJECT = "uv.lock", "pyproject.toml"
+
+
+def lock_in(text_of: Callable[[str], str | None]) -> UvLock | None:
+    """Return a project's uv.lock, or else its poetry.lock, if it has either."""
+    if (text := text_of(UV_LOCK)) is not None:
+        return UvLock(text)
+    if (text := text_of(POETRY_LOCK)) is None:
+        return None
+    if (pyproject := text_of(PYPROJECT)) is None:
+        raise RefusedError(f"{POETRY_LOCK} needs its {PYPROJECT}, under `files` too.")
+    return UvLock(text, pyproject)
 
 
 class PythonResolver:
@@ -272,8 +291,9 @@ class PythonResolver:
             fix = "Write each like click>=8.1, with no address or file."
             raise RefusedError(listing("These are not packages of PyPI:", bad, fix))
         self._request, self._project, self._uv = request, project, uv
-        self._lock = UvLock(texts[UV_LOCK]) if UV_LOCK in texts else None
-        self._listed = read_requirements([path for path in texts if path != UV_LOCK], texts.get)
+        self._lock = lock_in(texts.get)
+        others = [path for path in texts if not (self._lock and path in self._lock.files)]
+        self._listed = read_requirements(others, texts.get)
         self._lines = [*map(str, self._listed.wanted), *project.requires]
         self._lines += pypi.requirements(request.pypi)
         names = [*project.without, *(package.name for package in project.own)]

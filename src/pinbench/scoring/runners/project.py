@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE
+from pinbench.sandbox.protocol import TOOLCHAIN, WORKSPACE, Mount
 from pinbench.scoring.runners import junit, native
 from pinbench.scoring.runners.junit import MOST_BYTES
 from pinbench.scoring.runners.protocol import (
@@ -31,6 +31,9 @@ from pinbench.store.git.folders import empty
 from pinbench.store.records import digest, remove_tree
 
 _REPORT = "verdicts.json"
+
+_SCRIPTS = "/opt/scorer-scripts"
+"""The mount of scripts/. It is apart from scoring/project, whose hash is in users' locks."""
 
 _LONGEST_ID = 500
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "timed-out", "skipped", "passed")
@@ -54,7 +57,7 @@ class ProjectRunner:
     def run(self, job: SuiteJob) -> SuiteRun:
         tests = job.suite.project or ProjectTests()
         require_scorer(job, "project")
-        may_be_pytest = tests.framework in ("pytest", None)
+        may_be_pytest = tests.framework in ("pytest", "unittest", None)
         flags = sorted(planted_for_pytest(job.workspace)) if may_be_pytest else []
         oracle, variables = read_folder(job.oracle), {**_VARIABLES, **tests.env}
         faults, log = _make_ready(job, tests, oracle, variables)
@@ -133,6 +136,10 @@ def _run_tests(job: SuiteJob, tests: ProjectTests, variables: Mapping[str, str])
     start = ["sh", "-c", 'cd -- "$0" && exec "$@"', _whole(tests.under)]
     if tests.framework in native.SCRIPTS:
         job = native.with_scripts(job)
+    if tests.framework in ("unittest", "mocha"):
+        copy = job.scratch / "scripts"
+        shutil.copytree(Path(__file__).with_name("scripts"), copy)
+        job = replace(job, mounts=[*job.mounts, Mount(copy, _SCRIPTS)])
     if job.suite.run:
         any_pytest = f"--junitxml={junit.VARIABLES['PINBENCH_JUNIT_FILE']}"
         variables = {"PYTEST_ADDOPTS": any_pytest, **variables, **junit.VARIABLES}
@@ -149,6 +156,12 @@ def _command(job: SuiteJob, tests: ProjectTests) -> list[str]:
         case "pytest":
             script = [f"{TOOLCHAIN}/bin/python", f"{SCORER}/run_pytest.py"]
             return [*script, "-c", settings or f"{SCORER}/empty.ini", *tests.options, *files]
+        case "unittest":
+            script = [f"{TOOLCHAIN}/bin/python", f"{_SCRIPTS}/run_unittest.py"]
+            return [*script, *files, "--", *tests.options]
+        case "mocha":
+            config = ["--config", settings] if settings else []
+            return ["node", f"{_SCRIPTS}/run-mocha.cjs", *files, "--", *config, *tests.options]
         case "node-test":
             reporter = f"--test-reporter={SCORER}/node-reporter.mjs"
             # Node reads a file's name as a pattern.

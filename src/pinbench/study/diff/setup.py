@@ -68,6 +68,8 @@ def init_settings(
         raise RefusedError(f"{SETTINGS_FOLDER} takes only tasks with hidden tests. Remove --fill.")
     if agents_of(wishes)[1:]:
         raise RefusedError(f"{SETTINGS_FOLDER} is for one agent. Name one with --agent.")
+    if wishes.image or wishes.dockerfile:
+        raise RefusedError(f"{SETTINGS_FOLDER} takes neither --image nor --dockerfile. Remove it.")
     present = SettingsFolder.read(repository, None)
     if kept := present.settings:
         if wishes != Wishes(last=wishes.last, tasks=wishes.tasks, texts=wishes.texts):

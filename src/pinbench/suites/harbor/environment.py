@@ -13,7 +13,7 @@ from typing import Any
 
 from pinbench.drafts.draft import File, lazy_files, write_file
 from pinbench.running.session import project_mounts
-from pinbench.sandbox.docker_engine import Engine, find_image, pin_image
+from pinbench.sandbox.docker_engine import Engine, build_image, find_image, pin_image
 from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.spec.fields import matcher
 from pinbench.spec.folder import ALWAYS_SKIPPED, MAX_BYTES, Folder, printable, read_folder
@@ -55,21 +55,8 @@ def _pulled(name: str) -> Image:
 def built(context: Path, content: str, seconds: float) -> Image:
     """Build a task's image. Its tag is a hash of `content`, so a second import builds nothing."""
     name = f"pinbench-harbor:{digest(content)[:32]}"
-    with Engine().client("build its Dockerfile") as client:
-        if find_image(client, name) is None:
-            bridged = any(network["Name"] == "bridge" for network in client.networks())
-            messages: Any = client.build(
-                path=str(context),
-                tag=name,
-                decode=True,
-                forcerm=True,
-                timeout=int(seconds) + 1,
-                network_mode=None if bridged else "none",
-                use_config_proxy=False,
-            )
-            for message in messages:
-                if "error" in message:
-                    raise UnfitError(f"Docker could not build it: {message['error'][:300]}")
+    if fault := build_image(name, lambda: context, seconds):
+        raise UnfitError(f"Docker could not build it: {fault}")
     return _pulled(name)
 
 

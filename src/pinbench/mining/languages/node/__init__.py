@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import permutations
 from typing import Any, NamedTuple, cast
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, cast
 from pinbench.drafts.draft import File
 from pinbench.harness.trees import Tree
 from pinbench.mining.languages.node.dependencies import node_dependencies
+from pinbench.mining.languages.node.runners import MOCHA_CONFIGS, bun_plan, mocha_plan
 from pinbench.mining.languages.protocol import (
     Language,
     Plan,
@@ -29,7 +31,13 @@ _ENDINGS = ("ts", "mts", "cts", "js", "mjs", "cjs", "json")
 _CONFIGS = {
     "vitest": [f"{tool}.config.{end}" for tool in ("vitest", "vite") for end in _ENDINGS],
     "jest": [f"jest.config.{end}" for end in _ENDINGS],
+    "mocha": MOCHA_CONFIGS,
 }
+_SIGN = re.compile(
+    r"(?<![\w-])(?:(vitest)|(jest)|(node:test|--test)|((?:ts-|_)?mocha)|(bun[: ]test))(?![\w-])"
+)
+_SIGNED = ("vitest", "jest", "node-test", "mocha", "bun test")
+"""The framework for each group of `_SIGN`."""
 _NODE_OPTION = re.compile(
     r"(?:^|\s)(?:(--import|--loader|--require|--conditions|-r|-C)[ =]['\"]?([^\s'\"]+)"
     r"|(--experimental-(?!test-coverage)[\w-]+))"
@@ -54,13 +62,14 @@ _BIOME = {"check": ("lint", "format", "assist"), "ci": ("lint", "format", "assis
 
 
 class Node(Language):
-    """JavaScript and TypeScript projects, whose tests node:test, vitest or jest runs."""
+    """JavaScript and TypeScript projects."""
 
     name = "Node"
     suffixes = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
     test_names = r".+\.(test|spec)(-d)?\.[\w.]+"
-    frameworks = ("node:test", "vitest", "jest")
-    launchers = ("npx", "pnpm(?: exec)?", "yarn")
+    test_paths = r"test\.[cm]?[jt]s"
+    frameworks = ("node:test", "vitest", "jest", "mocha", "bun test")
+    launchers = ("npx", "bunx", "pnpm(?: exec)?", "yarn")
     command_settings = ("package.json",)
     built_folders = ("esm", "cjs", "node_modules")
     definition = r"(?:export )?(?:async )?(?:class|function|const)\*? +([\w$]+)"
@@ -77,7 +86,7 @@ class Node(Language):
     def is_test(self, tree: Tree, path: str) -> bool:
         if re.fullmatch(r".*[._-](test|spec)\.[cm]?[jt]sx?", path):
             return True
-        in_folder = re.search(r"(^|/)(tests?|__tests__)/", path)
+        in_folder = re.search(r"(^|/)(tests?|__tests__)/|^spec/|^test\.\w+$", path)
         return bool(in_folder and _DECLARES_TESTS.search(text_in(tree, path)))
 
     def runner_of(self, tree: Tree, path: str, wanted: str | None) -> tuple[str, str] | None:
@@ -95,6 +104,13 @@ class Node(Language):
     def plan(
         self, tree: Tree, framework: str, folder: str, files: list[str], options: list[str]
     ) -> Plan:
+        if framework == "bun test":
+            return bun_plan(tree, folder, files, options)
+        if framework == "mocha":
+            scripts = scripts_of(text_in(tree, f"{folder}package.json"))
+            plan = mocha_plan(tree, folder, files, options, scripts)
+            variables = dict(_variables(scripts.get("test", "")))
+            return replace(plan, tests=plan.tests.model_copy(update={"env": variables}))
         settings, manifest, extra = _settings(tree, framework, folder), _manifest(tree, folder), {}
         # package.json also describes the product, so the agent's must stay where it is.
         if settings == f"{folder}package.json":
@@ -183,8 +199,9 @@ def scripts_of(manifest: str) -> dict[str, str]:
     return {name: text for name, text in scripts.items() if isinstance(text, str)}
 
 
-def _framework(tree: Tree, path: str, wanted: str | None) -> Framework | None:
-    imported = re.findall(r"""["'](node:test|vitest|@jest/globals)["']""", text_in(tree, path))
+def _framework(tree: Tree, path: str, wanted: str | None) -> str | None:
+    modules = r"""["'](node:test|bun:test|vitest|@jest/globals|mocha)["']"""
+    imported = re.findall(modules, text_in(tree, path))
     manifests = [_manifest(tree, folder) for folder in folders_above(path)]
     keys = ("devDependencies", "dependencies")
     signs = [
@@ -194,8 +211,8 @@ def _framework(tree: Tree, path: str, wanted: str | None) -> Framework | None:
         *(name for each in manifests for key in keys for name in names_at(each, key)),
     ]
     for sign in signs:
-        if found := re.search(r"(?<![\w-])(?:(vitest)|(jest)|node:test|--test)(?![\w-])", sign):
-            return "vitest" if found[1] else "jest" if found[2] else "node-test"
+        if (found := _SIGN.search(sign)) and found.lastindex:
+            return _SIGNED[found.lastindex - 1]
     return None
 
 

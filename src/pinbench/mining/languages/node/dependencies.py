@@ -18,6 +18,7 @@ from pinbench.mining.languages.protocol import (
     some_names,
 )
 from pinbench.pinning.npm import is_from_registry
+from pinbench.pinning.project.bun import BUN_LOCK
 from pinbench.pinning.project.node import (
     LOCKS,
     NOT_IN_REGISTRY,
@@ -25,6 +26,7 @@ from pinbench.pinning.project.node import (
     read_node_lock,
     unfetchable,
 )
+from pinbench.pinning.project.yarn import YARN_LOCK, is_berry
 from pinbench.pinning.tools import toolchain_request
 from pinbench.spec.kit import KitRequest, NodeProject
 from pinbench.spec.text import value_at
@@ -36,7 +38,7 @@ _BOUND = re.compile(r"(>=|<=|>|<|)[\s=^~v]*(\d+)((?:\.[\dx*]+)*)")
 
 _Manifests = Mapping[str, Mapping[str, Any]]
 _SITE = re.compile(r"(.*/)?(docs?|documentation|website|site|www|storybook)([-_][^/]*)?")
-_UNREAD_LOCKS = ("yarn.lock", "bun.lock", "bun.lockb")
+_BINARY_LOCK = "bun.lockb"
 _NEWEST_PNPM = 11
 """The newest usable pnpm. Later ones are native programs that need their install script."""
 _NEEDS_NO_SCRIPT = {"esbuild", "@biomejs/biome", "core-js", "core-js-pure", "@swc/core", "msw"}
@@ -59,16 +61,24 @@ def node_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -> 
     }
     project = _locked(files, manifests, own, _hoisted(files, settings, pnpm), warnings)
     if project is None:
-        for name in sorted(files.paths.intersection(_UNREAD_LOCKS)):
-            warnings.append(f"{name} is not read. Versions are those of each commit's day.")
+        if _BINARY_LOCK in files.paths:
+            warnings.append(
+                f"{_BINARY_LOCK} is not read, unlike the {BUN_LOCK} of Bun 1.2 and later. "
+                "Versions are those of each commit's day."
+            )
         members = {manifest.get("name", "") for manifest in manifests.values()}
         lost = [name for each in manifests.values() for name in unfetchable(each, members)]
         warnings += not_installed(dict.fromkeys(lost, NOT_IN_REGISTRY))
         paths = [path_of(folder, "package.json") for folder in folders]
         project = NodeProject(files=files.hashes(paths), as_of=day, own=own)
     node = _node_version(files, value_at(root, "engines.node") or "", warnings)
+    # Berry runs nothing without the state of an install of its own, so Yarn 1 runs its scripts.
+    npm = {"pnpm": pnpm, "yarn": "1" if YARN_LOCK in project.files else None}
+    conda = {"nodejs": node, "bun": "1" if {BUN_LOCK, _BINARY_LOCK} & files.paths else None}
     request = KitRequest(
-        npm={"pnpm": pnpm} if pnpm else {}, conda={"nodejs": node} if node else {}, node=project
+        npm={name: version for name, version in npm.items() if version},
+        conda={name: version for name, version in conda.items() if version},
+        node=project,
     )
     return Dependencies(request, build=_build(files, manifests, bool(pnpm)), warnings=warnings)
 
@@ -80,11 +90,15 @@ def _locked(
         return None
     is_pnpm = path == PNPM_LOCK
     sites = [f for f, m in manifests.items() if is_pnpm and m.get("private") and _SITE.fullmatch(f)]
+    text = files.text(path) or ""
+    is_classic = path == YARN_LOCK and not is_berry(text)
+    others = [path_of(folder, "package.json") for folder in manifests if is_classic]
     project = NodeProject(
-        files=files.hashes([path]), own=own, dev_only=sites, hoist=hoist if is_pnpm else []
+        files=files.hashes([path, *others]), own=own, dev_only=sites, hoist=hoist if is_pnpm else []
     )
     try:
-        warnings += _lock_warnings(path, files.text(path) or "", project.model_dump_json())
+        texts = tuple((other, files.text(other) or "") for other in others)
+        warnings += _lock_warnings(path, text, project.model_dump_json(), texts)
     except RefusedError as error:
         warnings.append(f"{error} Versions are those of each commit's day.")
         return None
@@ -93,9 +107,11 @@ def _locked(
 
 # Many commits have the same lock, and a large one takes a second to read.
 @functools.lru_cache(maxsize=4)
-def _lock_warnings(path: str, text: str, asked: str) -> tuple[str, ...]:
+def _lock_warnings(
+    path: str, text: str, asked: str, manifests: tuple[tuple[str, str], ...]
+) -> tuple[str, ...]:
     project = NodeProject.model_validate_json(asked)
-    tree = read_node_lock(path, text, project)
+    tree = read_node_lock(path, text, project, dict(manifests))
     named = {
         "These releases of the project are replaced by links to /workspace": tree.replaced,
         "These websites get only their devDependencies": project.dev_only,

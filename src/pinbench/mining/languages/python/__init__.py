@@ -48,12 +48,13 @@ _LINT_SETTINGS = ("pyproject.toml", "setup.cfg", "mypy.ini", ".pre-commit-config
 
 
 class Python(Language):
-    """Python projects, whose tests pytest runs."""
+    """Python projects, whose tests pytest or unittest runs."""
 
     name = "Python"
     suffixes = (".py",)
     test_names = r"test_.*\.py|tests\.py|conftest\.py"
-    frameworks = ("pytest",)
+    test_paths = r"test\.py"
+    frameworks = ("pytest", "unittest")
     launchers = ("uv run", "poetry run", "python3? -m")
     command_settings = tuple(_PYTEST_SETTINGS)
     built_folders = ("_build", "site-packages", ".venv")
@@ -69,23 +70,33 @@ class Python(Language):
     dependencies = staticmethod(python_dependencies)
 
     def is_test(self, tree: Tree, path: str) -> bool:
-        return bool(re.fullmatch(r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py", path))
+        if re.fullmatch(r"(.*/)?(test_[^/]*|[^/]*_test|tests)\.py", path):
+            return True
+        # unittest also finds a name such as testparser.py.
+        is_named = re.fullmatch(r"((.*/)?tests?/(.*/)?test[^/]*|test)\.py", path)
+        return bool(is_named and re.search(r"def (test|load_tests)", text_in(tree, path)))
 
     def runner_of(self, tree: Tree, path: str, wanted: str | None) -> tuple[str, str]:
         folders = folders_above(path)
         configured = (folder for folder in folders if _pytest_settings(tree, folder))
-        return "pytest", next(configured, first_with(tree, folders, "pyproject.toml", "setup.py"))
+        folder = next(configured, first_with(tree, folders, "pyproject.toml", "setup.py"))
+        is_unittest = wanted == "unittest" or (not wanted and _needs_unittest(tree, path))
+        return "unittest" if is_unittest else "pytest", folder
 
     def plan(
         self, tree: Tree, framework: str, folder: str, files: list[str], options: list[str]
     ) -> Plan:
+        under = folder.rstrip("/") or "."
+        if framework == "unittest":
+            return Plan(
+                ProjectTests(framework="unittest", files=files, under=under, options=options)
+            )
         settings, extra = _pytest_settings(tree, folder), {}
         # These files also describe the product, so the agent's must stay where they are.
         if settings and _PYTEST_SETTINGS[posixpath.basename(settings)]:
             content = tree[settings].content
             settings = f"{folder}pinbench-pytest{posixpath.splitext(settings)[1]}"
             extra[settings] = File(content)
-        under = folder.rstrip("/") or "."
         tests = ProjectTests(
             framework="pytest", files=files, under=under, settings=settings, options=options
         )
@@ -116,6 +127,15 @@ class Python(Language):
             yield CommandCheck(
                 name=name, kind="command", run=shlex.split(call), files=["*.py", "*.pyi"]
             )
+
+
+def _needs_unittest(tree: Tree, path: str) -> bool:
+    """Whether a test file relies on `load_tests`, the one part of unittest that pytest ignores."""
+    text, folders = text_in(tree, path), folders_above(path)
+    if "pytest" in text or any(f"{folder}conftest.py" in tree for folder in folders):
+        return False
+    texts = [text, text_in(tree, f"{folders[0]}__init__.py")]
+    return any(re.search(r"(?m)^(def load_tests\(|load_tests *=)", each) for each in texts)
 
 
 def _pytest_settings(tree: Tree, folder: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Finding a Python project's packages, from uv.lock, requirements files or its manifests."""
+"""Finding a Python project's packages, from its lock, requirements files or its manifests."""
 
 import ast
 import configparser
@@ -21,11 +21,13 @@ from pinbench.mining.languages.protocol import (
     some_names,
 )
 from pinbench.pinning.lock import project_name, wheel_versions
+from pinbench.pinning.project.poetry import POETRY_LOCK, default_groups
 from pinbench.pinning.project.python import (
     UV_LOCK,
     UvLock,
     from_index,
     inside,
+    lock_in,
     read_requirements,
     without_address,
 )
@@ -49,7 +51,7 @@ _REQUIREMENTS = (
     rf"(({_WORK})[-_])?requirements([-_.]({_WORK}))?\.txt"
     rf"|requirements/({_WORK}|base|main|common|prod)\.txt|tests?/requirements\.txt"
 )
-_UNREAD_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml")
+_UNREAD_LOCKS = ("pdm.lock", "Pipfile.lock", "pylock.toml")
 
 
 @dataclass
@@ -247,8 +249,8 @@ def python_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -
         return Dependencies()
     root, warnings = _read_manifest(files, "."), list[str]()
     python = _python(root.python, files.text(".python-version") or "", warnings)
-    if (lock := files.text(UV_LOCK)) is not None:
-        project = _locked(files, UvLock(lock), python, day, also, warnings)
+    if lock := _lock_of(files, warnings):
+        project = _locked(files, lock, python, day, also, warnings)
     else:
         project = _unlocked(files, root, day, also, warnings)
     for package in project.own:
@@ -259,11 +261,22 @@ def python_dependencies(files: Files, day: str, also: Collection[OptionalSet]) -
     return Dependencies(KitRequest(python=project), toolchain, warnings=warnings)
 
 
+def _lock_of(files: Files, warnings: list[str]) -> UvLock | None:
+    """Return the project's lock. Poetry's may be older than its manifest, and is then not used."""
+    try:
+        return lock_in(files.text)
+    except RefusedError as error:
+        if UV_LOCK in files.paths:
+            raise
+        warnings.append(f"{error} Versions are those of each commit's day.")
+        return None
+
+
 def packages_in(files: Files, project: PythonProject, toolchain: Mapping[str, str]) -> set[str]:
     """Return the names of the packages that a project is known to get before resolving."""
     names = _names([*project.requires, *(package.name for package in project.own)])
-    if (lock := files.text(UV_LOCK)) is not None:
-        return names | _selected(UvLock(lock), project.groups, project.extras, toolchain)
+    if lock := _lock_of(files, []):
+        return names | _selected(lock, project.groups, project.extras, toolchain)
     return names | {
         project_name(r.name) for r in read_requirements(project.files, files.text).wanted
     }
@@ -272,11 +285,10 @@ def packages_in(files: Files, project: PythonProject, toolchain: Mapping[str, st
 def optional_sets(files: Files, toolchain: Mapping[str, str]) -> dict[OptionalSet, set[str]]:
     """Return the packages that each of the project's dependency groups and extras brings."""
     found: dict[OptionalSet, set[str]] = {}
-    if (text := files.text(UV_LOCK)) is None:
+    if not (lock := _lock_of(files, [])):
         root = _read_manifest(files, ".")
         found |= {("group", name): _names(lines) for name, lines in root.groups.items()}
         return found | {("extra", name): _names(lines) for name, lines in root.extras.items()}
-    lock = UvLock(text)
     for name in lock.groups:
         with suppress(RefusedError):
             found["group", name] = _selected(lock, [name], [], toolchain)
@@ -315,7 +327,9 @@ def _locked(
     also: Collection[OptionalSet],
     warnings: list[str],
 ) -> PythonProject:
-    usual = value_at(files.toml("pyproject.toml"), "tool.uv.default-groups") or []
+    pyproject, is_poetry = files.toml("pyproject.toml"), lock.path == POETRY_LOCK
+    usual = value_at(pyproject, "tool.uv.default-groups") or []
+    usual = default_groups(pyproject) if is_poetry else usual
     groups = [
         name
         for name in lock.groups
@@ -329,12 +343,13 @@ def _locked(
     manifests = [_read_manifest(files, folder) for folder in sorted(found.folders.values())]
     has_pytest = "pytest" in wheel_versions(found.wheels) or "pytest" in found.folders
     return PythonProject(
-        files=files.hashes([UV_LOCK]),
+        files=files.hashes(lock.files),
         groups=groups,
         extras=extras,
         requires=[] if has_pytest else ["pytest"],
         as_of=None if has_pytest else day,
         own=[manifest.own() for manifest in manifests if manifest.name],
+        stand_ins=["poetry"] if is_poetry else [],
     )
 
 
