@@ -57,7 +57,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 def listed(items: Sequence[str]) -> str:
     """Join items as in a sentence: "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def first_few(items: Sequence[str], most: int) -> list[str]:

@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 from scipy.linalg import hadamard
 
-from pinbench.analysis.ablation import cost_effect, outcome_of_part, trial_of
+from pinbench.analysis.ablation import Ablation, cost_effect, outcome_of_part, trial_of
+from pinbench.analysis.advice import advice_on_parts
 from pinbench.analysis.mirror import effect_of, from_halves
 from pinbench.analysis.record import RunValues
+from pinbench.analysis.trim import Trim
 from pinbench.spec.campaign import Choice
 
 PARTS = ["solves", "dear", "idle", "other"]
@@ -97,3 +99,9 @@ def test_a_parts_rules_decide_first_and_an_untested_one_is_never_cut(
 ):
     rules = [SimpleNamespace(name="r", verdict=each, proposed=False) for each in verdicts]
     assert outcome_of_part(part, trials, {}, rules)[0] == outcome
+
+
+def test_an_ablation_with_nothing_to_cut_gets_advice(trials):
+    found = Ablation(arm="a", model="m", runs=1, grouping=None, parts=[], trials=trials)
+    trim = Trim(arm="a", status="nothing to cut", reason="r", without=[])
+    assert [each.title for each in advice_on_parts(trim, [found])] == ["Cut nothing yet."]
