@@ -1,4 +1,4 @@
-"""How a build with nothing to do, and a report from nothing, grow with the stored runs.
+"""How a report from nothing, an idle build and one more run grow with the stored runs.
 
     .venv/bin/python benchmarks/scale.py [--folder DIR] [--sizes 10 1000 10000]
 
@@ -8,6 +8,7 @@ or the memory of 1,000.
 """
 
 import argparse
+import os
 import shutil
 import statistics
 import sys
@@ -23,16 +24,23 @@ MOST_SCENARIOS = 50
 
 def measure(root: Path, runs: int, rounds: int) -> dict[str, float]:
     found: dict[str, list[float]] = {}
+    execution = workspaces.execution(root)
+
+    def build(what: str, arguments: list[str]) -> None:
+        before = sum(os.times()[2:4])
+        seconds, megabytes = trivial.build(root, arguments)
+        values = {"s": seconds, "CPU s": sum(os.times()[2:4]) - before, "MB": megabytes}
+        for unit, value in values.items():
+            found.setdefault(f"{what} {unit}", []).append(value)
+
     for _ in range(rounds):
-        idle = trivial.build(root, CAMPAIGN)
-        shutil.rmtree(workspaces.execution(root) / "site")
+        shutil.rmtree(execution / "site")
         for name in ("results.jsonl", "summary.json", "report.md", "seal.json"):
-            (workspaces.execution(root) / name).unlink()
-        report = trivial.build(root, ["report"])
-        for name, value in zip(
-            ("idle s", "idle MB", "report s", "report MB"), idle + report, strict=True
-        ):
-            found.setdefault(name, []).append(value)
+            (execution / name).unlink()
+        build("report", ["report"])
+        build("idle", CAMPAIGN)
+        shutil.rmtree(max((execution / "runs").iterdir()))
+        build("one more run", CAMPAIGN)
     trivial.confirm(root, runs)
     return {name: statistics.median(values) for name, values in found.items()}
 

@@ -1,6 +1,7 @@
 """Writing an execution's results: results.jsonl, summary.json, report.md, the site and the seal."""
 
 import errno
+import hashlib
 import json
 import os
 import threading
@@ -8,6 +9,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+
+from pydantic_core import to_json
 
 from pinbench.analysis.metrics import row_order
 from pinbench.analysis.rows import ManualSizes, Row, row_of, with_grade
@@ -137,10 +140,9 @@ class Results:
         """Write the rows, summary, report, site and seal. Test logs are quoted from `logs`."""
         context, summary = self._context, self.summary(logs)
         lock = context.provisioner.lock
-        markdown = report(summary, self.rows)
         self._write_rows()
-        write_text(self._folder / SUMMARY, summary.model_dump_json(indent=1) + "\n")
-        write_text(self._folder / REPORT, markdown)
+        _write_bytes(self._folder / SUMMARY, to_json(summary, indent=1) + b"\n")
+        write_text(self._folder / REPORT, report(summary, self.rows))
         write_lock(self._folder / "pins.lock.json", lock)
         for run in self._planned:
             if run.control and run.cell.repetition == 1:
@@ -174,11 +176,14 @@ class Results:
         return self._amend(row)
 
     def _write_rows(self) -> None:
-        write_text(self._folder / ROWS, "".join(f"{row.model_dump_json()}\n" for row in self.rows))
+        _write_bytes(self._folder / ROWS, b"".join(to_json(row) + b"\n" for row in self.rows))
 
 
 def write_text(path: Path, text: str) -> None:
     """Write a file atomically, unless it has this text already."""
-    content = text.encode(errors="replace")
-    if not path.is_file() or path.read_bytes() != content:
+    _write_bytes(path, text.encode(errors="replace"))
+
+
+def _write_bytes(path: Path, content: bytes) -> None:
+    if not path.is_file() or sha256_of(path) != hashlib.sha256(content).hexdigest():
         write_atomically(path, content, durable=False)

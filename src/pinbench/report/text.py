@@ -196,12 +196,13 @@ def _blocks(summary: Summary, rows: Sequence[Row]) -> Iterator[str]:
         yield from _section(title, tables.table(table))
     # A leaderboard's matrix says the same in one table.
     places = grouped([] if is_ranking else summary.groups, lambda g: (g.scenario, g.model))
+    by_place = grouped(rows, lambda row: (row.scenario, row.model))
     for place, groups in places.items():
         aside = " (an extra model, with no comparison)" if groups[0].is_slice else ""
         yield f"## {tables.text(' on '.join(place))}{aside}"
         yield "Each value is a mean. Where the runs differ, their range and median follow."
         yield tables.table(tables.by_arm(summary, groups))
-        own = [row for row in rows if (row.scenario, row.model) == place]
+        own = by_place.get(place, [])
         yield tables.table(tables.runs(summary, own))
         yield tables.table(tables.findings(own))
     flags = [f"{row.run}: {text}" for row in rows for text in row.flags.values()]

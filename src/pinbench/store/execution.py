@@ -130,7 +130,7 @@ class Execution:
 
     def derivation(self, kind: str, key: str) -> Path:
         """Return the path of the recomputable record, such as a score, with this kind and key."""
-        return self.folder / "derived" / kind / f"{key}.json"
+        return self.folder / f"derived/{kind}/{key}.json"
 
 
 def _oldest_first(runs: Iterable[StoredRun]) -> dict[str, StoredRun]:

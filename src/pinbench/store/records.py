@@ -16,6 +16,7 @@ from subprocess import DEVNULL
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from pinbench.errors import PinbenchError
 from pinbench.spec.folder import activity
@@ -26,8 +27,7 @@ from pinbench.store.usage import Part
 
 def digest(value: object) -> str:
     """Return the SHA-256 of a value's canonical JSON. The order of keys does not affect it."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()
 
 
 def _plain(value: object) -> object:
@@ -36,6 +36,10 @@ def _plain(value: object) -> object:
     # Defaults are left out so that a release which adds an optional field changes no key.
     return value.model_dump(mode="json", exclude_defaults=True)
 
+
+_CANONICAL = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), allow_nan=False, default=_plain
+)
 
 FORMAT = 1
 
@@ -52,7 +56,7 @@ R = TypeVar("R", bound=Record)
 class DamagedError(PinbenchError):
     """A stored file is corrupt, or a file that belongs with it is missing."""
 
-    def __init__(self, path: Path, cause: str) -> None:
+    def __init__(self, path: Path | str, cause: str) -> None:
         super().__init__(
             f"{path} is damaged: {cause}.\n"
             "Restore it from a backup. pinbench does not repeat a damaged run by itself: "
@@ -67,10 +71,11 @@ def write_record(path: Path, record: Record, *, durable: bool = True) -> None:
     write_atomically(path, f"{text}\n".encode(), durable=durable)
 
 
-def read_record(path: Path, kind: type[R]) -> R | None:
+def read_record(path: Path | str, kind: type[R]) -> R | None:
     """Read and verify a record. Return None if it is absent, and raise if it is damaged."""
     try:
-        fields = json.loads(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:
+            fields = _parsed(file.readall())
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError):
@@ -91,6 +96,15 @@ def read_record(path: Path, kind: type[R]) -> R | None:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise DamagedError(path, f"{place}: {first['msg']}") from None
+
+
+def _parsed(content: bytes) -> object:
+    """Parse JSON. pydantic's parser shares short strings among records, which saves memory."""
+    try:
+        return from_json(content)
+    except ValueError:
+        # It refuses a lone surrogate, which stands for a byte of a name that is not UTF-8.
+        return json.loads(content)
 
 
 def read_derivation(path: Path, kind: type[R]) -> R | None:

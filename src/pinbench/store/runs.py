@@ -1,5 +1,6 @@
 """Reading and writing a run's folder, and working out its cost and state from its records."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,19 +83,19 @@ class StoredRun:
     @classmethod
     def read(cls, folder: Path) -> "StoredRun | None":
         """Read a run's folder. Return None if its build was killed before it wrote any record."""
-        record = read_record(folder / "run.json", RunRecord)
+        record = read_record(f"{folder}/run.json", RunRecord)
         if record is None:
             if (folder / "attempts").exists() or (folder / "steps").exists():
                 raise DamagedError(folder, "run.json is missing")
             return None
         run = cls(folder, record)
         # Steps first: a build that is still running writes a step's attempt before the step.
-        for number in numbers_in(folder / "steps"):
-            snapshot = read_record(folder / "steps" / f"{number}.json", StepRecord)
+        for number in numbers_in(f"{folder}/steps"):
+            snapshot = read_record(f"{folder}/steps/{number}.json", StepRecord)
             if snapshot is None or number != len(run.snapshots):
                 raise DamagedError(folder, f"steps/{len(run.snapshots)}.json is missing")
             run.snapshots.append(snapshot)
-        for number in numbers_in(folder / "attempts"):
+        for number in numbers_in(f"{folder}/attempts"):
             run._read_attempt(number)
         counting = {attempt.number for attempt in run.attempts if attempt.counts}
         for snapshot in run.snapshots:
@@ -103,9 +104,9 @@ class StoredRun:
         return run
 
     def _read_attempt(self, number: int) -> None:
-        folder = self.folder / "attempts" / str(number)
-        end = read_record(folder / "end.json", AttemptEnd)
-        start = read_record(folder / "start.json", AttemptStart)
+        folder = self.folder / f"attempts/{number}"
+        end = read_record(f"{folder}/end.json", AttemptEnd)
+        start = read_record(f"{folder}/start.json", AttemptStart)
         if start is None and end is None:
             return
         if start is None or number != len(self.attempts) + 1:
@@ -203,10 +204,10 @@ class StoredRun:
         return len(self.snapshots) > self.record.steps or self.ended_early is not None
 
 
-def numbers_in(folder: Path) -> list[int]:
+def numbers_in(folder: Path | str) -> list[int]:
     """Return the numbers that name a folder's entries, such as 2 and 10.json, in order."""
     try:
-        stems = [entry.name.removesuffix(".json") for entry in folder.iterdir()]
+        stems = [name.removesuffix(".json") for name in os.listdir(folder)]
     except FileNotFoundError:
         return []
     return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())

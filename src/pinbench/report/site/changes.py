@@ -13,6 +13,7 @@ from pinbench.analysis.rows import Row
 from pinbench.scoring.checks.files import IgnoredFiles
 from pinbench.spec.fields import matcher
 from pinbench.store.execution import Execution, screenshots_of
+from pinbench.store.git.objects import Database, Entry, Stream
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, patch_of, printable
 
@@ -106,11 +107,31 @@ class StepChanges(NamedTuple):
     """Files that git ignores, such as build output. They are listed without a diff."""
 
 
+class _RecentObjects(Database):
+    """A repository that remembers the last trees and small files that were read from it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._tree, self._small = lru_cache(256)(super().tree), lru_cache(32)(self._read_if_small)
+
+    def tree(self, object_id: str) -> dict[str, Entry]:
+        return self._tree(object_id)
+
+    def open(self, object_id: str, kind: str) -> Stream:
+        content = self._small(object_id) if kind == "blob" else None
+        return super().open(object_id, kind) if content is None else Stream.of(kind, content)
+
+    def _read_if_small(self, blob: str) -> bytes | None:
+        stream = super().open(blob, "blob")
+        return b"".join(stream.chunks) if stream.size <= LARGEST_FILE else None
+
+
 class Differ:
     """Works out what runs changed. What many share, such as a seed, is read only once."""
 
-    def __init__(self, snapshots: Snapshots) -> None:
-        self.snapshots = snapshots
+    def __init__(self, repository: Path) -> None:
+        self.snapshots = snapshots = Snapshots(repository)
+        snapshots.objects = _RecentObjects(snapshots.path)
         self._set_up = lru_cache(maxsize=64)(snapshots.differences)
         self._ignores = lru_cache(maxsize=8)(lambda seed: cache(IgnoredFiles(snapshots, seed)))
         self._owned = cache(matcher)

@@ -76,7 +76,7 @@ class _Pages:
         self._models = model_names(rows, self._stored)
         self._pairings = pairings_of(campaign, rows)
         self._partners = by_run(self._pairings)
-        self._differ, self._by_id = Differ(execution.snapshots), {row.run: row for row in rows}
+        self._differ, self._by_id = Differ(execution.snapshots.path), {row.run: row for row in rows}
         self._story = lru_cache(maxsize=8)(self._read)
 
     def __iter__(self) -> Iterator[Page]:

@@ -9,6 +9,15 @@ COST = "cost.html"
 MATERIALS = "materials.html"
 METHOD = "method.html"
 VERIFY = "verify.html"
+TITLES = {
+    INDEX: "Answer",
+    EXECUTION: "Runs",
+    VIOLATIONS: "Broken rules",
+    COST: "Cost",
+    MATERIALS: "Materials",
+    METHOD: "Method",
+    VERIFY: "Verify",
+}
 STYLE, SCRIPT, CSV, LOCK = "site.css", "site.js", "results.csv", "pins.lock.json"
 FOLDERS = ("arms", "categories", "pairs", "runs", "scenarios")
 FILES = r".+\.html|site\.css|site\.js|results\.csv|pins\.lock\.json"

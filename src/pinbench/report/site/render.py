@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -109,6 +109,7 @@ def environment() -> Environment:
         count=count,
         breaches_of=breaches_of,
         leading=leading,
+        navigation=navigation,
         pairs=pairs,
         study=study,
         tasks_text=tasks_text,
@@ -142,6 +143,17 @@ def environment() -> Environment:
     return site
 
 
+@cache
+def navigation(here: str) -> Markup:
+    """Return the header's links for a top page. Every page in a folder has those of "../"."""
+    up, link = here if here == "../" else "", Markup('<a href="{}"{}>{}</a>')
+    return Markup("\n").join(
+        link.format(up + path, Markup(' aria-current="page"' if path == here else ""), name)
+        for path, name in paths.TITLES.items()
+    )
+
+
+@lru_cache(maxsize=4096)
 def anchor(*names: str) -> str:
     """Make an HTML id from some names. Different names never give the same id."""
     return "--".join(

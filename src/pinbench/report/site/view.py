@@ -29,12 +29,13 @@ from pinbench.store.usage import Tokens
 
 def model_names(rows: Sequence[Row], stored: Mapping[str, StoredRun]) -> dict[str, str]:
     """Name each run's model by its label, and with its agent if the runs' agents differ."""
-    several = len({stored[row.run].record.agent for row in rows}) > 1
-    return {
-        row.run: (row.label or row.model)
-        + (f" in {stored[row.run].record.agent}" if several else "")
-        for row in rows
-    }
+    agents = {row.model: stored[row.run].record.agent for row in rows}
+    names = {row.model: row.label or row.model for row in rows}
+    if len(set(agents.values())) > 1:
+        names = {m: f"{name.rpartition('::')[2]} in {agents[m]}" for m, name in names.items()}
+    # Two set-ups of one agent differ only in the names that the campaign gave them.
+    is_clear = len(set(names.values())) == len(names)
+    return {row.run: names[row.model] if is_clear else row.model for row in rows}
 
 
 class Task(NamedTuple):
@@ -87,6 +88,7 @@ class View:
         self.has_margin = any(c.margin for panel in self.panels for c in panel)
         self.partners, self.summary = partners, summary
         self.models = model_names(rows, {run.record.id: run for run in self.started})
+        self._names = {row.model: self.models[row.run] for row in rows}
         self.has_models = len(set(self.models.values())) > 1
         self.has_rules = any(row.rules for row in rows)
         self.has_pools = len({(row.collection, row.category) for row in rows}) > 1
@@ -97,7 +99,7 @@ class View:
         self._cells = grouped(rows, attrgetter("model", "arm", "scenario"))
 
     def model_name(self, model: str) -> str:
-        return self.spec.labels.get(model, model)
+        return self._names.get(model, model)
 
     def runs_link(self, model: str, arm: str, task: str | None = None, **more: str | None) -> str:
         """Return the address of some runs: the page of the only one, or else their list."""
@@ -106,8 +108,7 @@ class View:
         )
         if len(own) == 1:
             return paths.run(own[0].run)
-        names = {self.models[row.run] for row in own}
-        name = names.pop() if self.has_models and len(names) == 1 else None
+        name = self.model_name(model) if self.has_models else None
         return paths.filtered(paths.EXECUTION, task=task, arm=arm, model=name, **more)
 
     def link_of(self, cell: str) -> str | None:
