@@ -63,8 +63,13 @@ class Npm:
         return {
             place.removeprefix("node_modules/"): _package(place, entry)
             for place, entry in sorted(entries.items())
-            if place and not entry.get("inBundle")
+            if place and not entry.get("inBundle") and not self._is_missing_elsewhere(place, entry)
         }
+
+    def _is_missing_elsewhere(self, place: str, entry: Mapping[str, Any]) -> bool:
+        """Whether an entry is another platform's optional binary, which the registry lacks."""
+        others = {"darwin", "win32", *NPM_CPU.values()} - {NPM_CPU[self.platform]}
+        return entry == {"optional": True} and not others.isdisjoint(re.split(r"[-/]", place))
 
     def install(self, packages: Mapping[str, NpmPackage], root: Path, work: Path) -> None:
         """Put exactly these packages in root/node_modules."""
