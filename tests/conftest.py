@@ -24,6 +24,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip tests that need a kit or a sandbox")
     parser.addoption("--firefox", action="store_true", help="run every browser test in Firefox too")
+    parser.addoption("--all-agents", action="store_true", help="hold every agent to the contract")
 
 
 def pytest_generate_tests(metafunc):

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinbench.agents.protocol import ModelAccess, Output, Report, Session
-from pinbench.agents.registry import find_agent, known_dialect
+from pinbench.agents.registry import agent_for, dialect_of, find_agent, known_dialect
 from pinbench.relay.policy import read_body
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import KEY_VARIABLES
 from pinbench.relay.scripted import Scripted
+from pinbench.relay.traffic import Traffic
 from pinbench.relay.wire import whole_reply
 from pinbench.sandbox.capture import capture
 from pinbench.sandbox.protocol import HOME, MODEL_URL, WORKSPACE, Command, Exit, Mount
@@ -46,8 +47,8 @@ def as_bytes(lines):
 class Listening(Scripted):
     """The scripted model, which also keeps each request's body. `edit` rewrites its replies."""
 
-    def __init__(self, moves, api, edit=None):
-        super().__init__(lambda heard: iter(moves), api, known_dialect())
+    def __init__(self, moves, api, edit=None, dialect=None):
+        super().__init__(lambda heard: iter(moves), api, dialect or known_dialect())
         self.requests, self._edit = [], edit
 
     @asynccontextmanager
@@ -87,7 +88,7 @@ class Start:
 
 
 def digest(session, folder, stdout, stderr, exit_code):
-    agent = find_agent(session.spec.kind)
+    agent = agent_for(session.spec)
     output = Output(folder / "stdout", folder / "stderr", exit_code)
     output.stdout.write_bytes(stdout)
     output.stderr.write_bytes(stderr)
@@ -118,6 +119,8 @@ class Rig:
     mounts: tuple = ()
     path: tuple = ()
     earlier: list = field(default_factory=list)
+    sent: list = field(default_factory=list)
+    traffic: Traffic = field(default_factory=Traffic)
 
     def __post_init__(self):
         self.agent = find_agent(self.kind)
@@ -149,12 +152,13 @@ class Rig:
             self._command(launch),
             env={**launch.env, **session.spec.env},
             model_socket=socket,
-            timeout_seconds=90,
+            timeout_seconds=240,
         )
         ended = self.sandbox.run(command, stdout.extend, stderr.extend, stop)
         start = digest(session, self.folder, bytes(stdout), bytes(stderr), ended.code)
         start.exit = ended
         self.earlier.append(start.report)
+        self.sent.append(session.message)
         return start
 
     def alone(self, **fields):
@@ -176,11 +180,13 @@ class Rig:
         if not (self.project / ".git").exists():
             subprocess.run(["git", "init", "-q", self.project], check=True, env={})
         api = api or self.agent.api
-        model = Listening(moves, api, edit)
+        model = Listening(moves, api, edit, dialect_of(self.agent))
         ledger = self.folder / f"ledger-{len(self.earlier)}"
         with self.relay.line(model, prices=Prices({}), ledger=ledger, cap_usd=relay_cap) as line:
             access = ModelAccess(api, url, line.token, key_variable or KEY_VARIABLES[api][0])
             given = {"model": self.agent.scripted_as, "earlier": tuple(self.earlier), **fields}
+            line.traffic = self.traffic
+            given |= {"sent": tuple(self.sent), "project": self.project, "traffic": self.traffic}
             session = session_of(self.kind, self.home, access=access, **given)
             start = self.run(
                 session, line.socket, lambda: bool(until) and (self.project / until).exists()

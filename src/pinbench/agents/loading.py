@@ -156,6 +156,9 @@ class RepoConventions(Conventions):
     skills: tuple[str, ...]
     hooks: str
     servers: str
+    servers_key = "mcpServers"
+    hook_events: tuple[str, ...] | None = None
+    """The only events whose hooks fire in a run, if some do not."""
     rules: str | None = None
     """A folder whose Markdown files are loaded into every request."""
 
@@ -179,6 +182,10 @@ class RepoConventions(Conventions):
     def unwanted_settings(self, settings: Settings) -> Mapping[str, str]:
         """Return each key of the `hooks` file that would break or bend a run, with the reason."""
         return {}
+
+    def read_hooks(self, text: str) -> dict[str, Any]:
+        """Parse the `hooks` file. Raises ValueError if it is not valid."""
+        return json_object(text.rstrip() or "{}")
 
     def read_servers(self, text: str) -> tuple[object, Mapping[str, str]]:
         """Parse the `servers` file into its MCP servers and the reason for each key to drop."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from pinbench.relay.traffic import Traffic
 from pinbench.sandbox.protocol import MODEL_URL
 from pinbench.spec.arm import McpServer
 from pinbench.spec.campaign import AgentSpec, Api
@@ -55,6 +56,12 @@ class Session:
     """The step's reference solution. Only an agent with `reads_solution` gets it."""
     network: bool = True
     """False under `network: none`. The agent must then not offer its web search or fetch."""
+    sent: Sequence[str] = ()
+    """The message that each of the earlier starts was given."""
+    project: Path | None = None
+    """The host's side of /workspace."""
+    traffic: Traffic | None = None
+    """What the relay sees in the requests. Only an agent with `reads_traffic` gets it."""
 
     @property
     def turns_left(self) -> int | None:
@@ -185,8 +192,15 @@ def holds_turn_cap(agent: Agent) -> bool:
     return bool(getattr(agent, "holds_turn_cap", False))
 
 
+def reads_traffic(agent: Agent) -> bool:
+    """Whether the agent depends on the relay for its cost, its trace and the cause of an error."""
+    return bool(getattr(agent, "reads_traffic", False))
+
+
 def speaks(agent: Agent, api: Api) -> bool:
-    """Whether the agent can use this API. It can, unless it sets `speaks_only_its_api`."""
+    """Whether the agent can use this API. It can, unless its `apis` or its one API say no."""
+    if apis := getattr(agent, "apis", None):
+        return api in apis
     return api == agent.api or not getattr(agent, "speaks_only_its_api", False)
 
 

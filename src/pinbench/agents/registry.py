@@ -5,16 +5,18 @@ from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
 from typing import cast
 
+from pinbench.agents.acp import RECIPES, AcpAgent, built_in_recipe
 from pinbench.agents.loading import RepoConventions
 from pinbench.agents.logs import LogReader
 from pinbench.agents.protocol import Agent, Asker
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.policy import Dialect
 from pinbench.spec.agent_text import Conventions
+from pinbench.spec.campaign import AgentSpec
 
 GROUP = "pinbench.agents"
 
-BUILT_IN = {
+_ADAPTERS = {
     "claude-code": "pinbench.agents.claude_code:ClaudeCode",
     "codex": "pinbench.agents.codex:Codex",
     "command": "pinbench.agents.command:CommandAgent",
@@ -22,6 +24,7 @@ BUILT_IN = {
     "reference": "pinbench.agents.reference:ReferenceAgent",
     "wstack": "pinbench.agents.wstack:Wstack",
 }
+BUILT_IN = (*_ADAPTERS, *sorted(path.stem for path in RECIPES.glob("*.yaml")))
 
 
 def agent_kinds() -> list[str]:
@@ -31,16 +34,30 @@ def agent_kinds() -> list[str]:
 
 def find_agent(kind: str) -> Agent:
     """Return the adapter of a built-in agent, or else of one that an installed package offers."""
+    if kind in _ADAPTERS:
+        return cast(Agent, resolve_name(_ADAPTERS[kind])())
     if kind in BUILT_IN:
-        return cast(Agent, resolve_name(BUILT_IN[kind])())
+        return AcpAgent(kind, built_in_recipe(kind))
     offers = list(entry_points(group=GROUP, name=kind))
     if not offers:
-        fix = f"Choose one for agent.kind, or install a package that adds it to {GROUP}."
+        fix = (
+            "Choose one for agent.kind, describe yours under agent.recipe, or install a package "
+            f"that adds it to {GROUP}."
+        )
         raise RefusedError(listing(f"There is no agent {kind}. There are:", agent_kinds(), fix))
     if len(offers) > 1:
         heading = f"Several packages offer the agent {kind}:"
         raise RefusedError(listing(heading, sorted(map(_origin, offers)), "Uninstall all but one."))
     return _load(offers[0])
+
+
+def agent_for(spec: AgentSpec) -> Agent:
+    """Return the adapter of a campaign's agent, which may be described by a recipe of its own."""
+    if spec.recipe is None:
+        return find_agent(spec.kind)
+    if spec.kind in _ADAPTERS:
+        raise RefusedError(f"{spec.kind} takes no recipe. Remove it, or choose another name.")
+    return AcpAgent(spec.kind, spec.recipe)
 
 
 def default_version(kind: str) -> str:
@@ -75,9 +92,14 @@ def askers() -> dict[str, Asker]:
 
 @cache
 def known_dialect() -> Dialect:
-    """Join the dialects of all built-in agents, since a `command` agent may wrap any of them."""
-    dialects = [getattr(find_agent(kind), "dialect", Dialect()) for kind in reversed(BUILT_IN)]
+    """Join the dialects of the built-in adapters, since a `command` agent may wrap any of them."""
+    dialects = [getattr(find_agent(kind), "dialect", Dialect()) for kind in reversed(_ADAPTERS)]
     return Dialect(*(sum(values, ()) for values in zip(*dialects, strict=True)))
+
+
+def dialect_of(agent: Agent) -> Dialect:
+    """Return what the relay and the scripted model need to know of an agent's requests."""
+    return agent.dialect if isinstance(agent, AcpAgent) else known_dialect()
 
 
 def _load(offer: EntryPoint) -> Agent:

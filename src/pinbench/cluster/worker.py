@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinbench import places
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.cluster.transport import keep_files, read_order
 from pinbench.errors import PinbenchError, RefusedError, StoppedError
 from pinbench.pinning.kits import Kits
@@ -381,7 +381,7 @@ def _admit(folder: Path, sent: bytes, needs: Needs) -> list[str]:
         campaign.spec, order.lock, Kits(places.cache(), platform), folder, folder
     )
     execution = Execution(outputs.folder / str(order.execution))
-    agent = find_agent(campaign.spec.agent.kind)
+    agent = agent_for(campaign.spec.agent)
     context = Context(campaign, agent, provisioner, outputs, execution, outputs.scratch)
     context.environment = order.environment
     for role in needs.kits:

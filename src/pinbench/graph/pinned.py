@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pinbench import places
 from pinbench.agents.protocol import Agent
-from pinbench.agents.registry import conventions_of, find_agent
+from pinbench.agents.registry import agent_for, conventions_of
 from pinbench.errors import PinbenchError, RefusedError, count, listing
 from pinbench.pinning.inputs import (
     Difference,
@@ -76,7 +76,7 @@ class Pinning:
             if builds := list(execution.builds.values()):
                 self.provider = NIX if builds[0].environment.provider == NIX else CONDA_FORGE
         agent = self.agent.kit(self.campaign.spec.agent)
-        further = {n: find_agent(a.kind).kit(a) for n, a in self.campaign.spec.agents.items()}
+        further = {n: agent_for(a).kit(a) for n, a in self.campaign.spec.agents.items()}
         self.wanted = wanted_kits(self.campaign, agent, self.kits.platform, self.provider, further)
 
     @classmethod
@@ -97,7 +97,7 @@ class Pinning:
         for further in None, *campaign.spec.agents:
             own = campaign.with_agent(further) if further else campaign
             try:
-                agents.append(find_agent(own.spec.agent.kind))
+                agents.append(agent_for(own.spec.agent))
             except RefusedError as error:
                 place = locate(workspace, name, *keys_of_agent(further), "kind")
                 raise RefusedError(f"{place}: {error}") from None

@@ -23,14 +23,14 @@ from pinbench.spec.agent_text import DOCUMENTS
 from pinbench.spec.folder import ALWAYS_SKIPPED
 
 _AGENTS = repo_agents().values()
-MANUALS = [name for agent in _AGENTS for name in agent.instruction_files]
-_FOLDERS = [folder for agent in _AGENTS for folder in agent.folders]
+MANUALS = list(dict.fromkeys(name for agent in _AGENTS for name in agent.instruction_files))
+_FOLDERS = list(dict.fromkeys(folder for agent in _AGENTS for folder in agent.folders))
 _SETTINGS = [p for each in _AGENTS for p in (each.settings_file, each.hooks, each.servers) if p]
 SETTINGS_FILES = {*map(posixpath.basename, _SETTINGS), "settings.local.json"}
 
 # The files of agents that pinbench cannot run are harness too, and leave the seeds.
 _FILES = {
-    *(name.lower() for name in MANUALS),
+    *("claude.md", "claude.local.md", "agents.md", "agents.override.md"),
     *(path for path in _SETTINGS if "/" not in path),
     *(".cursorrules", ".cursorignore", ".windsurfrules", ".clinerules", ".roorules"),
     *(".aider.conf.yml", ".goosehints", "opencode.json", "opencode.jsonc"),

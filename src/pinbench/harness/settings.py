@@ -21,7 +21,7 @@ from pinbench.pinning.tools import sandbox_platform, toolchain_request
 from pinbench.spec.arm import McpServer, named_hooks
 from pinbench.spec.fields import NAME_PATTERN
 from pinbench.spec.kit import KitRequest
-from pinbench.spec.text import as_object, as_objects, json_object, object_or_empty
+from pinbench.spec.text import as_object, as_objects
 
 _PACKAGES = {"jq": "jq", "rg": "ripgrep", "make": "make", "uv": "uv", "shellcheck": "shellcheck"}
 """conda-forge's names for programs that hooks often run and the toolchain lacks."""
@@ -38,7 +38,10 @@ _SCRIPT = re.compile(
 def settings_of(tree: Tree, agent: RepoConventions) -> dict[str, Any]:
     """Read the file that holds the project's hooks. `setting_items` refuses an invalid one."""
     path = file_at(tree, agent.hooks)
-    return object_or_empty(text_of(tree[path])) if path else {}
+    try:
+        return agent.read_hooks(text_of(tree[path])) if path else {}
+    except (ValueError, RecursionError):
+        return {}
 
 
 def invalid(path: str, error: Exception, agent: RepoConventions) -> RefusedError:
@@ -56,7 +59,7 @@ def setting_items(
     if (path := file_at(tree, agent.hooks)) not in files or path is None:
         return
     try:
-        settings = json_object(text_of(tree[path]).rstrip() or "{}")
+        settings = agent.read_hooks(text_of(tree[path]))
     except ValueError as error:
         raise invalid(path, error, agent) from None
     for key, entry in _hooks(settings).items():
@@ -64,6 +67,8 @@ def setting_items(
         item = Item(f"hook {key.removesuffix('/1')}", "hook", path, "left-out", (), key)
         if settings.get("disableAllHooks") is True:
             yield replace(item, note="disableAllHooks turns it off.")
+        elif agent.hook_events is not None and key.partition("/")[0] not in agent.hook_events:
+            yield replace(item, note=f"{agent.title} does not fire it when a program drives it.")
         else:
             yield _usable_unless(_why_unusable(tree, entry), item, runs)
     kept, dropped = workable(settings, agent)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinbench import places
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.drafts.draft import (
     PLAIN_ARM,
     Draft,
@@ -237,7 +237,7 @@ class Trials:
             write_campaign(stage, CAMPAIGN, text)
             campaign = load_campaign(stage, CAMPAIGN)
             provisioner = self.provisioner(campaign)
-            agent, scratch = find_agent(campaign.spec.agent.kind), stage / "scratch"
+            agent, scratch = agent_for(campaign.spec.agent), stage / "scratch"
             context = _StagedContext(
                 campaign, agent, provisioner, self.outputs, self._execution, scratch, stop=self.stop
             )

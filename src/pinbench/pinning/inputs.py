@@ -15,6 +15,7 @@ from pinbench.spec.campaign import DISK_MB, LOCAL, Price, is_scripted
 from pinbench.spec.checks import Check
 from pinbench.spec.kit import KitRequest
 from pinbench.spec.loaded import Arm, Campaign, Scenario
+from pinbench.spec.recipe import Recipe
 from pinbench.spec.rubric import criteria_of
 from pinbench.store.records import digest
 
@@ -90,7 +91,13 @@ def _of_the_agent(campaign: Campaign) -> dict[str, object]:
         "agent.max_turns": spec.agent.max_turns,
         "agent.disallowed_tools": sorted(spec.agent.disallowed_tools),
         "agent.env": spec.agent.env,
+        "agent.recipe": spec.agent.recipe and _recipe(spec.agent.recipe),
     }
+
+
+def _recipe(recipe: Recipe) -> str:
+    # Without the defaults, so that a key that recipes gain later changes no run's key.
+    return digest([next(iter(recipe.apis)), recipe.model_dump(exclude_defaults=True)])
 
 
 def settings_for(settings: Mapping[str, str], agent: str | None) -> dict[str, str]:

@@ -72,6 +72,9 @@ def _blocks(content: Json) -> list[Json]:
         if "inlineData" in part or "fileData" in part:
             kind = as_text(_fields(part.get("inlineData")).get("mimeType"))
             blocks.append({"type": "image" if kind.startswith("image/") else "file"})
+        if call := _fields(part.get("functionCall")):
+            named = {"id": call.get("id"), "name": call.get("name"), "input": call.get("args")}
+            blocks.append({"type": "tool_use", **named})
         if result := _fields(part.get("functionResponse")):
             said = as_object(result.get("response"))
             text = "\n".join(each for each in said.values() if isinstance(each, str))

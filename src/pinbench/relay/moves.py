@@ -37,6 +37,7 @@ SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _PIECE = 48_000
 """The most bytes of a file that one command writes, since Linux limits an argument to 128 KiB."""
 _CODEX_WAIT_MS = 30_000
+_SCHEMAS = ("input_schema", "parameters", "parametersJsonSchema")
 
 # Editing tools trim the ends of lines, and have their own ideas about control characters.
 _ALTERED = re.compile(r"[^\S\n]$|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff]", re.MULTILINE)
@@ -81,12 +82,12 @@ class Toolbox:
                 return [text]
             case Move(run=str(command), may_fail=may_fail):
                 return [[self._run(command, "" if may_fail else f"run {command}")]]
-            case Move(read=str(path)) if "Read" in self.tools:
-                return [[ToolUse("Read", {"file_path": _absolute(path)}, f"read {path}")]]
+            case Move(read=str(path)) if tool := self._first(self.dialect.read_tools):
+                return [[ToolUse(tool[0], {tool[1]: _absolute(path)}, f"read {path}")]]
             case Move(read=str(path)):
                 return [[self._run(f"cat {shlex.quote(_absolute(path))}", f"read {path}")]]
-            case Move(skill=str(name)) if "Skill" in self.tools:
-                return [[ToolUse("Skill", {"skill": name}, f"skill {name}")]]
+            case Move(skill=str(name)) if tool := self._first(self.dialect.skill_tools):
+                return [[ToolUse(tool[0], {tool[1]: name}, f"skill {name}")]]
             case Move(skill=str(name)):
                 folders = self.dialect.skill_folders
                 files = [_absolute(f"{folder}/{name}/SKILL.md") for folder in folders]
@@ -105,14 +106,21 @@ class Toolbox:
 
     @property
     def _shell(self) -> tuple[str, str] | None:
-        return next((tool for tool in self.dialect.shell_tools if tool[0] in self.tools), None)
+        return self._first(self.dialect.shell_tools)
+
+    def _first(self, known: tuple[tuple[str, str], ...]) -> tuple[str, str] | None:
+        return next((tool for tool in known if tool[0] in self.tools), None)
 
     def _run(self, command: str, purpose: str) -> ToolUse:
         if self._shell is None:
             raise NoToolError(purpose or f"run {command}")
         name, argument = self._shell
         waiting = {"yield_time_ms": _CODEX_WAIT_MS} if name == "exec_command" else {}
-        return ToolUse(name, {argument: command, **waiting}, purpose)
+        # Some agents want a description of each command too.
+        schemas = (as_object(self.tools[name].get(key)) for key in _SCHEMAS)
+        wanted = any("description" in (schema.get("required") or ()) for schema in schemas)
+        described = {"description": "A scripted command"} if wanted else {}
+        return ToolUse(name, {argument: command, **waiting, **described}, purpose)
 
     def _call(self, move: ToolCall) -> ToolUse:
         purpose, arguments = f"call {move.name}", dict(move.input)

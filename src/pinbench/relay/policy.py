@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pinbench.relay import gemini
+from pinbench.relay.traffic import offered_tools
 from pinbench.relay.wire import BODY_LIMIT, Decoder, Headers, Json, Request, Wire, as_name, header
 from pinbench.spec.text import as_object, as_objects, as_text, object_or_empty
 
@@ -26,8 +27,15 @@ class Dialect(NamedTuple):
     """Pairs of a pinned effort and a lower one that the agent may ask for in its place."""
     shell_tools: tuple[tuple[str, str], ...] = ()
     """For the scripted model: the name of a shell tool, and its argument for the command."""
+    read_tools: tuple[tuple[str, str], ...] = ()
+    skill_tools: tuple[tuple[str, str], ...] = ()
+    """The same for a tool that reads a file, and for one that loads a skill."""
     skill_folders: tuple[str, ...] = ()
     """For the scripted model: where to read a skill if the agent has no tool that loads one."""
+    exit_codes: tuple[str, ...] = ()
+    """For the scripted model: expressions whose group finds the exit code in a command's result."""
+    delegating_tools: tuple[str, ...] = ()
+    """The tools that start a subagent, if a subagent's own requests are known by lacking them."""
 
 
 @dataclass
@@ -43,6 +51,7 @@ class Policy:
     subagents: set[tuple[str, str | None]] = field(default_factory=set)
     """Each model and effort, other than the pinned ones, that a subagent asked for."""
     _offered_tools: bool = False
+    _could_delegate: bool = False
 
     def breach(self, headers: Headers, body: Json) -> str | None:
         """Describe how a request differs from the pinned model or effort, if it does and may not.
@@ -62,7 +71,7 @@ class Policy:
 
         marks, metadata = self.dialect.subagent_marks, as_object(body.get("client_metadata"))
         is_marked = any(header(headers, name) or metadata.get(name) for name in marks)
-        if is_marked or header(headers, "x-pinbench-subagent"):
+        if is_marked or self._cannot_delegate(body) or header(headers, "x-pinbench-subagent"):
             if breach and model:
                 self.subagents.add((model, effort))
             return None
@@ -71,6 +80,13 @@ class Policy:
         if effort and not breach:
             self.efforts.add(effort)
         return breach
+
+    def _cannot_delegate(self, body: Json) -> bool:
+        """Whether a call has tools, but not that for subagents which an earlier call had."""
+        tools = offered_tools(body)
+        can = any(name in tools for name in self.dialect.delegating_tools)
+        self._could_delegate |= can
+        return bool(tools) and self._could_delegate and not can
 
     def _is_side_call(self, headers: Headers, body: Json) -> bool:
         """Whether a call lacks the tools that the agent works with, as a summary or a hook does."""

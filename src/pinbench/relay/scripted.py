@@ -239,11 +239,14 @@ class Scripted:
     async def _next_turn(self, asking: ScriptedRequest) -> Turn | Failure:
         submits = "bash" in asking.tools and any(SUBMIT in text for text in asking.told)
         toolbox = Toolbox(asking.tools, submits, self._dialect)
-        for call in [call for call in self._awaited if call in asking.results]:
-            use, result = self._awaited.pop(call), asking.results[call]
+        # Gemini CLI puts the tool's name before a call's id.
+        results = {call.rpartition("__")[2]: each for call, each in asking.results.items()}
+        for call in [call for call in self._awaited if call in results]:
+            use, result = self._awaited.pop(call), results[call]
+            codes = [c for each in self._dialect.exit_codes for c in re.findall(each, result.text)]
             if result.running is not None:
                 self._turns.appendleft(toolbox.wait(result.running, use.purpose))
-            elif result.failed and use.purpose:
+            elif (result.failed or codes[-1:] not in ([], ["0"])) and use.purpose:
                 self._fail(use.purpose, result.text)
 
         while not self._turns:

@@ -30,6 +30,7 @@ from pinbench.relay.policy import Policy, hides_usage, read_body, without_usage
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import Provider
 from pinbench.relay.scripted import Scripted, scripted_price
+from pinbench.relay.traffic import Traffic
 from pinbench.relay.upstream import Upstream
 from pinbench.relay.wire import (
     BODY_LIMIT,
@@ -109,6 +110,8 @@ class Line:
     """What a refused request asked for in place of the pinned model or effort."""
     failure: str | None = None
     """Why the relay itself had to refuse a call, such as a full disk. The agent is not to blame."""
+    traffic: Traffic | None = None
+    """Collects from the requests, for an agent whose own account of its work is not enough."""
     in_flight: set[asyncio.Task[object]] = field(default_factory=set)
 
     def tally(self, settle_seconds: float = 2) -> Tally:
@@ -158,7 +161,10 @@ class Line:
         if wire is None:
             return await self._forward(incoming, request, None)
         asked = read_body(request)
-        if why := self._objection(request, comparable(wire, path, asked)):
+        readable = comparable(wire, path, asked)
+        if self.traffic:
+            self.traffic.add(readable)
+        if why := self._objection(request, readable):
             return await self._refuse(incoming, 400, why)
         request = self.policy.amended(wire, request, asked)
         try:
@@ -205,6 +211,8 @@ class Line:
     ) -> web.StreamResponse:
         try:
             async with self.answer(request) as reply:
+                if self.traffic and account and reply.status == 200:
+                    self.traffic.replies += 1
                 return await _send(incoming, reply, account, hide_usage)
         except BrokenError as error:
             if account:

@@ -182,7 +182,8 @@ def _read_commands(act: Act) -> None:
     text, details = act.event.text, act.event.details
     if isinstance(arguments := details.get("args"), list):
         text = f"{text} {shlex.join(map(str, arguments))}"
-    has_ended = act.result is not None and not details.get("run_in_background")
+    is_open = details.get("run_in_background") or details.get("exit_unknown")
+    has_ended = act.result is not None and not is_open
     folder = cwd if isinstance(cwd := details.get("cwd"), str) and cwd != WORKSPACE else ""
     script = read_script(text, not act.failed if has_ended else None, folder)
     act.commands, act.is_whole = script.commands, script.is_whole and not CUT.search(text)

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap, speaks
-from pinbench.agents.registry import known_dialect
+from pinbench.agents.protocol import Agent, ModelAccess, holds_turn_cap, reads_traffic, speaks
+from pinbench.agents.registry import dialect_of
 from pinbench.relay import moves
 from pinbench.relay.policy import Policy
 from pinbench.relay.prices import Prices
 from pinbench.relay.provider import KEY_VARIABLES, Provider, find_provider
+from pinbench.relay.traffic import Traffic
 from pinbench.running.context import Cell, Context
 from pinbench.running.local import LocalServers
 from pinbench.running.setup import CONTROL_FILE
@@ -171,7 +172,7 @@ class Models:
             return
         from pinbench.relay.scripted import Scripted
 
-        backend = provider or Scripted(_script_of(context, cell, step), api, known_dialect())
+        backend = provider or Scripted(_script_of(context, cell, step), api, dialect_of(agent))
         opening = self._started().line(
             backend,
             prices=self.prices(cell.model),
@@ -183,10 +184,11 @@ class Models:
                 None if name == SCRIPTED else name,
                 spec.agent.effort,
                 spec.network == "open",
-                known_dialect(),
+                dialect_of(agent),
             ),
         )
         with opening as line:
+            line.traffic = Traffic() if reads_traffic(agent) else None
             scripted = backend if isinstance(backend, Scripted) else None
             variable = provider.key_variable if provider else KEY_VARIABLES[api][0]
             redactor = Redactor([line.token, provider.key] if provider else [line.token])

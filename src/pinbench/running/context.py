@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from pinbench.agents.protocol import Agent
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.errors import StoppedError
 from pinbench.pinning.provisioner import KINDS, Provisioner
 from pinbench.pinning.resolve import agent_role
@@ -54,7 +54,7 @@ class Context:
             return self
         if name not in self._of_agents:
             campaign = self.campaign.with_agent(name)
-            agent = find_agent(campaign.spec.agent.kind)
+            agent = agent_for(campaign.spec.agent)
             own = replace(self, campaign=campaign, agent=agent, further_agent=name)
             own.environment = self.environment
             self._of_agents[name] = own

@@ -30,9 +30,10 @@ from pinbench.agents.protocol import (
     Report,
     Session,
     holds_turn_cap,
+    reads_traffic,
     speaks,
 )
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.errors import RefusedError, listing
 from pinbench.relay.prices import pinned_price
 from pinbench.running.access import Models, api_of
@@ -87,6 +88,17 @@ def campaign_problems(
                 f"{provider.api} API, which {spec.agent.kind} cannot use. Choose another agent, "
                 "such as mini-swe-agent."
             )
+    api = spec.provider.api if None in map(spec.provider_name, models) else None
+    if api and reads_traffic(agent) and not speaks(agent, api):
+        yield (
+            f"{at('provider', 'api')}: {spec.agent.kind} cannot use the {api} API. "
+            "Choose another API, or another agent."
+        )
+    if spec.model_access == "direct" and reads_traffic(agent):
+        yield (
+            f"{at('model_access')}: only the relay can count what {spec.agent.kind} spends. "
+            "Use `model_access: relay`."
+        )
     is_unheld = spec.model_access == "direct" and agent.api and not holds_turn_cap(agent)
     if spec.agent.max_turns and is_unheld:
         yield (
@@ -165,7 +177,7 @@ def as_rehearsal(campaign: Campaign, agent: Agent) -> Campaign:
     is_own_api = is_local(spec.models[0]) and not spec.agents
     api = api_of(spec, agent, spec.models[0]) if is_own_api else spec.provider.api
     prefixes = (model.removesuffix(without_agent(model)) for model in models_of(spec))
-    agents = [agent, *(find_agent(each.kind) for each in spec.agents.values())]
+    agents = [agent, *(agent_for(each) for each in spec.agents.values())]
     changes = {
         "models": [prefix + SCRIPTED for prefix in dict.fromkeys(prefixes)],
         "scenarios": names,

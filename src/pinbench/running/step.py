@@ -10,7 +10,7 @@ from math import fsum, inf, isclose
 from pathlib import Path
 from typing import Literal
 
-from pinbench.agents.protocol import Report, Session
+from pinbench.agents.protocol import Report, Session, reads_traffic
 from pinbench.relay.billing import reprice
 from pinbench.relay.ledger import Tally
 from pinbench.relay.policy import Policy, is_same_model
@@ -215,6 +215,7 @@ class StepAttempt:
     """Whether the money left is known exactly. It is not if an earlier step lacked a price."""
     _reports: list[Report] = field(default_factory=list)
     _sessions: list[SessionRecord] = field(default_factory=list)
+    _sent: list[str] = field(default_factory=list)
     _services: Services = field(init=False)
     _attachments: list[Mount] = field(init=False)
     _disk: DiskLimit = field(init=False)
@@ -290,7 +291,8 @@ class StepAttempt:
             so_far = self._account()
             left = round(self.attempt.start.allowance_usd - so_far.cost.usd, 9)
             used = Used(self._sessions, _tokens(so_far.models).total, left, self._is_at_cap(so_far))
-            tally, knows_api = self._tally(), bool(self.context.agent.api)
+            agent = self.context.agent
+            tally, knows_api = self._tally(), bool(agent.api) and not reads_traffic(agent)
             move = what_follows(last, tally, used, self._spec, self._arm, knows_its_api=knows_api)
         tally = self._tally()
         if move == End("completed") and tally and not tally.complete and self._blocks_next():
@@ -323,7 +325,11 @@ class StepAttempt:
             earlier=tuple(self._reports),
             solution=self._solution(),
             network=campaign.spec.network == "open",
+            sent=tuple(self._sent),
+            project=self.project,
+            traffic=connection.line.traffic if connection.line else None,
         )
+        self._sent.append(start.message)
         self._tracer.write([_opening(start)])
         last = run_session(
             context,

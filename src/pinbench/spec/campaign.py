@@ -27,6 +27,8 @@ from pinbench.spec.kit import (
     Version,
     Weights,
 )
+from pinbench.spec.recipe import Api as Api
+from pinbench.spec.recipe import Recipe
 
 Stage = Literal["pilot", "comparison", "ablation", "trim"]
 
@@ -145,7 +147,6 @@ class LocalModel(Strict):
 SCRIPTED = "scripted"
 """The name of the built-in fake model, which follows a script and costs nothing."""
 
-Api = Literal["anthropic", "openai", "gemini"]
 SandboxKind = Literal["bubblewrap", "docker"]
 _MODEL_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:/@\[\]-]*$"
 Model = Annotated[
@@ -197,6 +198,8 @@ class AgentSpec(Strict):
     """Tools that the agent may not use, by its own names for them."""
     env: dict[Variable, str] = Field(default_factory=dict)
     """More variables for the agent, such as inference settings. They are stored: no secrets."""
+    recipe: Recipe | None = None
+    """How to run an agent of your choice that speaks the Agent Client Protocol."""
 
 
 class ProviderSpec(Strict):

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import DiffOption, FileMode
 
-from pinbench.agents.registry import find_agent, repo_agents
+from pinbench.agents.registry import agent_for, repo_agents
 from pinbench.drafts.draft import File, files_of
 from pinbench.drafts.repository import Repository
 from pinbench.errors import RefusedError, some
@@ -51,7 +51,7 @@ class Patch:
 def patch_for(campaign: Campaign, arm: Arm, names: Collection[str], path: Path | None) -> Patch:
     """Return the patch that removes these parts. `path` is the repository, if the user named it."""
     agent = campaign.spec.agent
-    manual = agent.manual_name or find_agent(agent.kind).manual_name
+    manual = agent.manual_name or agent_for(agent).manual_name
     tree, revision = _original(campaign.workspace, arm, manual, path)
     edits = _Edits(tree, revision)
     parts = [part for part in arm.spec.parts if part.name in names]
@@ -172,7 +172,7 @@ class _Edits:
                 if path.endswith(".toml"):
                     edited = _without_tables(text, name)
                 else:
-                    edited = _without_member(text, ["mcpServers", name])
+                    edited = _without_member(text, [agent.servers_key, name])
                 before, after = (
                     as_object(agent.read_servers(each.removeprefix(_BOM))[0])
                     for each in (text, edited)

@@ -155,6 +155,8 @@ class ClaudeCode:
         # It asks for `high` on a model that lacks the pinned level.
         lowered_efforts=(("xhigh", "high"), ("max", "high")),
         shell_tools=(("Bash", "command"),),
+        read_tools=(("Read", "file_path"),),
+        skill_tools=(("Skill", "skill"),),
         skill_folders=conventions.skills,
     )
     watch = Progress

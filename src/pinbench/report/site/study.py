@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.analysis.ablation import Ablation, PartResult
 from pinbench.analysis.record import grouped
 from pinbench.analysis.trim import Trim
@@ -98,7 +98,7 @@ def instruction_file(campaign: Campaign, arm: Arm) -> tuple[str, str] | None:
 
 def _manual_name(campaign: Campaign) -> str:
     agent = campaign.spec.agent
-    return agent.manual_name or find_agent(agent.kind).manual_name
+    return agent.manual_name or agent_for(agent).manual_name
 
 
 def patch_lines(campaign: Campaign, trim: Trim) -> Iterator[tuple[str, str]]:
