@@ -7,8 +7,17 @@ from types import SimpleNamespace
 import pytest
 from scipy.linalg import hadamard
 
-from pinbench.analysis.ablation import Ablation, cost_effect, outcome_of_part, trial_of
+from pinbench.analysis.ablation import (
+    Ablation,
+    cost_effect,
+    outcome_of_part,
+    tasks_for_rules,
+    trial_of,
+)
+from pinbench.analysis.adherence import following
 from pinbench.analysis.advice import advice_on_parts
+from pinbench.analysis.estimates import estimate
+from pinbench.analysis.looks import ONE_LOOK
 from pinbench.analysis.mirror import effect_of, from_halves
 from pinbench.analysis.record import RunValues
 from pinbench.analysis.trim import Trim
@@ -105,3 +114,26 @@ def test_an_ablation_with_nothing_to_cut_gets_advice(trials):
     found = Ablation(arm="a", model="m", runs=1, grouping=None, parts=[], trials=trials)
     trim = Trim(arm="a", status="nothing to cut", reason="r", without=[])
     assert [each.title for each in advice_on_parts(trim, [found])] == ["Cut nothing yet."]
+
+
+@pytest.mark.parametrize(
+    ("told", "untold", "bans", "more"),
+    [
+        # At the second look's 0.625%, the rule must arise in 9, 26 and 7 tasks: here 1 in 2.
+        ("followed", "broken", (), 2 * 9 - 8),
+        ("followed", "followed", (), 2 * 26 - 8),
+        ("broken", "broken", (), 2 * 7 - 8),
+        ("followed", "followed", ("r",), None),
+    ],
+)
+def test_an_undecided_part_needs_only_the_tasks_that_settle_its_rule(told, untold, bans, more):
+    sides = [following({str(n): [each] for n in range(4)}) for each in (told, untold)]
+    given = {"name": "r", "part": "p", "verdict": "undecided", "p_holm": 1}
+    rule = SimpleNamespace(**given, with_part=sides[0], without_part=sides[1])
+    assert tasks_for_rules("p", [rule], bans, 8, ONE_LOOK) == more
+
+
+def test_a_constant_difference_may_be_larger_as_well_as_smaller_but_not_past_a_whole():
+    cost, share = (estimate([([1], [0])] * 12, is_share=each) for each in (False, True))
+    assert cost.interval(0.05) == pytest.approx((0.4707, 1.5293), abs=1e-4)
+    assert share.interval(0.05) == pytest.approx((0.4707, 1), abs=1e-4)

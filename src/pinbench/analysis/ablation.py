@@ -1,13 +1,13 @@
 """Ablation: whether to keep or cut each part of a harness, from runs that leave it out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil, fsum
 from statistics import fmean
 from typing import Any, Literal
 
 from pinbench.agents.registry import conventions_of
-from pinbench.analysis.adherence import Adherence
+from pinbench.analysis.adherence import Adherence, tasks_to_settle
 from pinbench.analysis.comparisons import compare, equivalence_level
 from pinbench.analysis.estimates import ALPHA, holm, lowest_share
 from pinbench.analysis.looks import ONE_LOOK, Looks, PValues, Seen
@@ -18,8 +18,10 @@ from pinbench.analysis.record import Design, RunValues, design_of, grouped, run_
 from pinbench.analysis.rows import Row
 from pinbench.errors import some
 from pinbench.relay.prices import Prices
+from pinbench.rules.judge import is_open_prohibition
 from pinbench.spec.agent_text import PartTokens, part_tokens
 from pinbench.spec.campaign import Choice, Price
+from pinbench.spec.checks import ProjectRule
 from pinbench.spec.loaded import Arm, Campaign
 from pinbench.store.runs import StoredRun
 from pinbench.store.usage import Part
@@ -62,7 +64,7 @@ class PartResult(Part):
     """The estimate of that effect in one run, if the part was left out by itself."""
     cost_interval_usd: tuple[float, float] | None = None
     tasks_to_decide: int | None = None
-    """For an undecided part: about how many more tasks would bring its interval to the margin."""
+    """For an undecided part: about how many more tasks would settle its rules or its tests."""
     usd_to_decide: float | None = None
     """What the runs of those tasks would cost."""
 
@@ -254,6 +256,7 @@ def _ablation(
         own_rules = [rule for rule in rules if rule.part == part.name]
         outcome, reason = outcome_of_part(part.name, trials, idle, own_rules)
         alone = next((trial for trial in trials if trial.parts == [part.name]), None)
+        is_open = outcome == "undecided" and any(part.name in trial.parts for trial in trials)
         parts.append(
             PartResult(
                 name=part.name,
@@ -265,7 +268,7 @@ def _ablation(
                 outcome=outcome,
                 reason=reason,
                 **(_cost_fields(alone) if alone else {}),
-                **(_to_decide(campaign, alone, rows) if alone and outcome == "undecided" else {}),
+                **(_to_decide(campaign, part.name, alone, rows, rules, looks) if is_open else {}),
             )
         )
     grouping = choice.why if choice else None
@@ -388,19 +391,51 @@ def _cost_fields(trial: Trial) -> dict[str, Any]:
     return {"cost": cost_effect(trial), "cost_usd": usd, "cost_interval_usd": (low, high)}
 
 
-def _to_decide(campaign: Campaign, trial: Trial, rows: Sequence[Row]) -> dict[str, Any]:
-    """Work out how many more tasks would narrow the interval of hidden tests to the margin."""
-    tests = next((each for each in trial.comparisons if each.metric == TESTS), None)
-    if not (tests and tests.interval):
+def _to_decide(
+    campaign: Campaign,
+    name: str,
+    trial: Trial | None,
+    rows: Sequence[Row],
+    rules: Sequence[Adherence],
+    looks: Looks,
+) -> dict[str, Any]:
+    """Work out how many more tasks would settle a part's rules, or else its hidden tests."""
+    tasks = len({row.scenario for row in rows})
+    checks = (check for each in campaign.scenarios.values() for check in each.spec.checks)
+    bans = {c.name for c in checks if isinstance(c, ProjectRule) and is_open_prohibition(c)}
+    more = tasks_for_rules(name, rules, bans, tasks, looks)
+    tests = (
+        next((each for each in trial.comparisons if each.metric == TESTS), None) if trial else None
+    )
+    if more is None and tests and tests.interval:
+        reach, graded = (tests.interval[1] - tests.interval[0]) / 2, len(tests.scenarios)
+        more = ceil(graded * (reach / (tests.margin or campaign.spec.wanted_effect)) ** 2) - graded
+    if more is None or more < 1:
         return {}
-    reach = (tests.interval[1] - tests.interval[0]) / 2
-    tasks = len(tests.scenarios)
-    if (
-        more := ceil(tasks * (reach / (tests.margin or campaign.spec.wanted_effect)) ** 2) - tasks
-    ) < 1:
-        return {}
-    each = fsum(row.cost_with_setup_usd for row in rows) / len({r.scenario for r in rows})
+    each = fsum(row.cost_with_setup_usd for row in rows) / tasks
     return {"tasks_to_decide": more, "usd_to_decide": round(more * each, 6)}
+
+
+def tasks_for_rules(
+    part: str, rules: Sequence[Adherence], bans: Collection[str], tasks: int, looks: Looks
+) -> int | None:
+    """Return how many more tasks would let a part's rules decide it, if any number would.
+
+    One rule that works or is ignored decides it, and otherwise all must be followed anyway.
+    """
+    own = [rule for rule in rules if rule.part == part and rule.verdict != "followed anyway"]
+    family = sum(rule.p_holm is not None for rule in rules)
+    decisive, anyway = [], []
+    for rule in (rule for rule in own if rule.verdict == "undecided" and rule.p_holm is not None):
+        arose = min(rule.with_part.tasks, rule.without_part.tasks)
+        for verdict, needed in tasks_to_settle(rule, family, looks).items():
+            more = max(1, ceil(needed * tasks / arose) - tasks)
+            if verdict != "followed anyway":
+                decisive.append(more)
+            elif rule.name not in bans:
+                anyway.append(more)
+    every = [max(anyway)] if anyway and len(anyway) == len(own) else []
+    return min([*decisive, *every], default=None)
 
 
 def _carrying(tokens: PartTokens, price: Price, calls: float, steps: float, share: float) -> float:

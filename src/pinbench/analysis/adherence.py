@@ -24,6 +24,7 @@ Verdict = Literal["works", "followed anyway", "ignored", "did not arise", "undec
 
 FOLLOWED_ANYWAY_ABOVE = 0.8
 IGNORED_BELOW = 0.6
+_MOST_TASKS = 500
 
 Statuses = Mapping[str, Sequence[Status]]
 """The status of one rule in each measured run, by task."""
@@ -166,6 +167,31 @@ def _followed_anyway(rule: Observed) -> float:
 def _ignored(rule: Observed) -> float:
     told = _shares(rule.with_part).values()
     return share_tails(len(told) - fsum(told), len(told), 1 - IGNORED_BELOW)
+
+
+def tasks_to_settle(rule: Adherence, rules: int, looks: Looks) -> dict[Verdict, int]:
+    """Return the tasks in which an undecided rule must arise for each verdict that is in reach.
+
+    It assumes that the rule goes on being followed as it has been, among so many `rules`.
+    """
+    told, untold = rule.with_part.rate, rule.without_part.rate
+    if told is None or untold is None:
+        return {}
+    gain, loss = told * (1 - untold), untold * (1 - told)
+    tests: dict[Verdict, tuple[Looks, Callable[[int], float]]] = {
+        "works": (looks, lambda n: share_tails(n * gain, n * (gain + loss), 0.5)),
+        "followed anyway": (
+            looks.alone,
+            lambda n: share_tails(n * untold, n, FOLLOWED_ANYWAY_ABOVE),
+        ),
+        "ignored": (looks.alone, lambda n: share_tails(n * (1 - told), n, 1 - IGNORED_BELOW)),
+    }
+    found = {}
+    for verdict, (own, p_value) in tests.items():
+        level = ALPHA * own.share_after_more_runs / rules
+        if tasks := next((n for n in range(1, _MOST_TASKS) if p_value(n) < level), None):
+            found[verdict] = tasks
+    return found
 
 
 def _without_a_test(rule: Observed) -> Decision | None:

@@ -151,7 +151,7 @@ def estimate(scenarios: Sequence[Sides], *, is_share: bool) -> Estimate:
     """
     differences = differences_of(scenarios)
     if len(scenarios) > 1:
-        return _across(differences)
+        return _across(differences, is_share)
     arm, other = ([round(each, 12) for each in side] for side in scenarios[0])
     if min(len(arm), len(other)) == 1:
         return Estimate(differences[0], "none", caveat="one run cannot show how much results vary")
@@ -173,7 +173,7 @@ def _student(difference: float, error: float, df: float, method: str) -> Estimat
     return Estimate(difference, method, t_tails(difference / error, df), interval)
 
 
-def _across(differences: Sequence[float]) -> Estimate:
+def _across(differences: Sequence[float], is_share: bool) -> Estimate:
     n, centre = len(differences), fmean(differences)
     if max(differences) - min(differences) > 1e-10 * max(1.0, abs(centre)):
         found = _student(centre, sqrt(variance(differences) / n), n - 1, "paired t")
@@ -185,9 +185,11 @@ def _across(differences: Sequence[float]) -> Estimate:
         return Estimate(0.0, "none", caveat="no scenario shows any difference")
 
     def interval(alpha: float) -> Interval:
-        # As many scenarios as the sign test cannot rule out might have gone the other way.
-        ends = centre, centre * (2 * lowest_share(n, n, alpha) - 1)
-        return min(ends), max(ends)
+        # As many scenarios as the sign test cannot rule out might have gone the other way,
+        # or as much further the same way.
+        reach = 2 * abs(centre) * (1 - lowest_share(n, n, alpha))
+        low, high = centre - reach, centre + reach
+        return (max(-1, low), min(1, high)) if is_share else (low, high)
 
     return Estimate(centre, "exact sign test", 2.0 ** (1 - n), interval)
 

@@ -119,6 +119,8 @@ def trim_of(
     fresh = [row for row in rows if row.arm in arms]
     checks = (check for each in campaign.scenarios.values() for check in each.spec.checks)
     bans = {c.name for c in checks if isinstance(c, ProjectRule) and is_open_prohibition(c)}
+    # One that any run broke was called for, so the test says whether it is still followed.
+    bans -= {name for row in rows for name, status in row.rules.items() if status == "broken"}
     margins = {str(metric): margin for metric, margin in spec.margins.items()}
     by_model = grouped(fresh, lambda row: row.model).values()
     tests = [against_the_whole(own, arms[0], arms[1], margins, bans) for own in by_model]
