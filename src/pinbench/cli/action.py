@@ -80,6 +80,7 @@ def _sign_in(job: Job) -> None:
 def compare(job: Job) -> int:
     from pinbench.cli.common import say
     from pinbench.cli.diff import builder
+    from pinbench.relay.provider import KEY_VARIABLES
     from pinbench.spec.campaign import is_free
     from pinbench.study.diff.comparing import Comparing, Request
     from pinbench.study.diff.remote import git
@@ -101,7 +102,7 @@ def compare(job: Job) -> int:
         result = comparing.unmeasured(why)
     else:
         own = settings.provider.key_variable if settings else None
-        names = [own] if own else ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]
+        names = [own] if own else [usual for usual, *_ in KEY_VARIABLES.values()]
         environ = {**os.environ, **dict.fromkeys(names, job.key)}
         workers = os.environ.get("PINBENCH_WORKERS", "1")
         if not (workers.isdecimal() and int(workers)):

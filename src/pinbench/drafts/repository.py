@@ -95,8 +95,9 @@ class Repository:
         try:
             return str(self._git.revparse_single(revision).peel(pygit2.Commit).id)
         except (KeyError, ValueError, pygit2.GitError):
+            fix = " It is a shallow clone. Try: git fetch --unshallow" * self._git.is_shallow
             raise RefusedError(
-                f"{place}: {self.path} has no commit, branch or tag {shown(revision)}."
+                f"{place}: {self.path} has no commit, branch or tag {shown(revision)}.{fix}"
             ) from None
 
     def check_workspace(self, workspace: Path) -> None:

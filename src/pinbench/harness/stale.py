@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -131,10 +131,13 @@ class Stale:
         return f"{self.file}:{self.line}: no such {self.kind}: {self.text}"
 
 
-def stale_references(harness: Tree, project: Tree) -> list[Stale]:
-    """Find the paths, scripts, make targets and extras that the harness names and no tree has."""
+def stale_references(harness: Tree, project: Tree, earlier: Iterable[str] = ()) -> list[Stale]:
+    """Find the paths, scripts, make targets and extras that the harness names and no tree has.
+
+    `earlier` are the files of an older revision, which show that a word is a path.
+    """
     tree = Layered(harness, project)
-    paths, commands = _Paths(tree), _Commands(tree)
+    paths, commands = _Paths(tree, earlier), _Commands(tree)
     found: dict[tuple[str, str], Stale] = {}
     for file in sorted(harness):
         imports = imports_in(text_of(harness[file])) if file.endswith(DOCUMENTS) else ()
@@ -161,8 +164,8 @@ def _lines(harness: Tree, file: str) -> Iterator[tuple[int, str, str | None]]:
 
 
 class _Paths:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, earlier: Iterable[str]) -> None:
+        self._tree, self._earlier = tree, set(earlier)
         self._known = {"."}
         self._tails: set[str] = set()
         for path in tree:
@@ -187,9 +190,15 @@ class _Paths:
             # Many things have a slash. Only one that starts in a real folder is taken for a path.
             first = path.removeprefix("./").partition("/")[0]
             rooted = first in self._known or beside(file, first) in self._known
+            rooted = rooted or self._was_there(path)
             shaped = _PATH.fullmatch(path) and re.search(r"\.[a-z]{1,5}$|/$", path)
             if shaped and rooted and first != ".." and self._missing(file, path):
                 yield path
+
+    def _was_there(self, word: str) -> bool:
+        path = word.removeprefix("./")
+        is_folder = path.endswith("/") and any(each.startswith(path) for each in self._earlier)
+        return is_folder or path in self._earlier
 
     def _missing(self, file: str, target: str) -> bool:
         path = posixpath.normpath(target).lstrip("/")

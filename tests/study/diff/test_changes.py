@@ -125,3 +125,23 @@ def test_a_mistake_in_the_settings_is_named_with_its_line(root, keys, said):
     settle(root, **keys)
     with pytest.raises(RefusedError, match=rf"\.pinbench/settings\.yaml:\d+: .*{said}"):
         shop.diff(root)
+
+
+def test_deleting_a_named_script_is_a_stale_reference_even_if_its_folder_goes_too(root):
+    lay(root, {"tools/check.sh": b"true\n", "CLAUDE.md": b"Run `tools/check.sh` first.\n"})
+    commit_all(root, "Add a script")
+    git(root, "rm", "-q", "tools/check.sh")
+    code, result = shop.diff(root, "--free")
+    assert (code, result["failures"]) == (1, ["the reference `tools/check.sh` is stale"])
+
+
+def test_a_shallow_clone_is_told_how_to_get_a_missing_revision(root, tmp_path):
+    git(tmp_path, "clone", "-q", "--depth", "1", root.as_uri(), "shallow")
+    with pytest.raises(RefusedError, match="git fetch --unshallow"):
+        Comparing(Request(tmp_path / "shallow", "HEAD~1"))
+
+
+def test_an_agents_own_folder_is_refused_where_it_is_written(root):
+    settle(root, agent={"kind": "command", "version": "1", "files": "mine", "run": ["sh"]})
+    with pytest.raises(RefusedError, match=r"settings.yaml:\d+: agent.files.*under `run`"):
+        Comparing(Request(root))

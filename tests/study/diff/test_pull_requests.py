@@ -113,6 +113,8 @@ def test_a_base_is_reused_only_while_it_is_recent_and_a_second_call_is_free(root
     shop.edit(root, "short", "brief")
     assert measured("spend=yes") == (0.5, 0, True)
     assert measured() == (0, 2, True)
+    said = shop.pinbench(root, "diff").stdout
+    assert said.startswith("Passed, but that shows little: a verdict on a rule takes 6 tasks, and")
     shop.edit(root, "brief", "very brief")
     assert measured(code=2) is None, "with no terminal to ask at, nothing is spent"
     shop.edit(root, "very brief", "terse")

@@ -1,7 +1,7 @@
 """What differs between two revisions of a harness, which costs nothing to find."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -57,9 +57,8 @@ class Side:
         lines = self.agent.instruction_text(self._texts.get(rule.file, "")).splitlines()
         return fold(rule.text) in (fold(line.lstrip("-*+ \t")) for line in lines)
 
-    @cached_property
-    def stale(self) -> list[Stale]:
-        found = stale_references(self.found.files, self.tree)
+    def stale(self, earlier: Iterable[str] = ()) -> list[Stale]:
+        found = stale_references(self.found.files, self.tree, earlier)
         return [each for each in found if SETTINGS_FOLDER not in each.text.split("/")]
 
     @property
@@ -102,10 +101,11 @@ def changed_files(old: Side, new: Side) -> list[str]:
     return sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
 
 
-def newly_stale(old: Side, new: Side) -> list[Stale]:
-    """Return the stale references that the old revision lacks, in whichever file or line."""
-    known = {(each.kind, each.text) for each in old.stale}
-    return [each for each in new.stale if (each.kind, each.text) not in known]
+def newly_stale(old: Side, new: Side) -> tuple[list[Stale], int]:
+    """Return the stale references that the old revision lacks, and the number of the others."""
+    known, now = {(each.kind, each.text) for each in old.stale()}, new.stale(old.tree)
+    added = [each for each in now if (each.kind, each.text) not in known]
+    return added, len(now) - len(added)
 
 
 @dataclass(frozen=True)

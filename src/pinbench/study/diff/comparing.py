@@ -65,7 +65,8 @@ class Comparing:
         settings, notes = self.folder.settings, []
         if trusted and files_in(source, new) != files_in(source, base):
             notes.append(f"The edits of {SETTINGS_FOLDER}/ apply once they are merged.")
-        stale, added = newly_stale(self.old, self.new), self.new.tokens - self.old.tokens
+        stale, kept_stale = newly_stale(self.old, self.new)
+        added = self.new.tokens - self.old.tokens
         facts = Diff(
             base=base,
             new=new,
@@ -76,7 +77,7 @@ class Comparing:
             new_tokens=self.new.tokens,
             added_price=settings and Pricing(settings.model, settings.budget).carried(added),
             new_stale=stale,
-            old_stale=len(self.new.stale) - len(stale),
+            old_stale=kept_stale,
             budget=settings and settings.budget,
             notes=notes,
         )

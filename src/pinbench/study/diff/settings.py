@@ -146,6 +146,9 @@ def _checked(whole: Located) -> DiffSettings | None:
         return None
     if len({task.rpartition("-")[0] for task in settings.tasks}) > 1:
         whole["tasks"].complain("must all start with the same name. Keep those of one `init`.")
+    if settings.agent.files:
+        fix = "Give the whole program under `run`, as in [sh, -c, SCRIPT]."
+        whole["agent"]["files"].complain(f"does not reach a comparison. {fix}")
     if settings.ceiling_30_days < settings.budget.ceiling:
         whole["ceiling_30_days"].complain("is below `budget.ceiling`, so nothing fits. Raise it.")
     if 2 * settings.caps.run_cost_usd * settings.budget.per_usd > settings.budget.ceiling:

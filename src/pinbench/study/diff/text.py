@@ -16,6 +16,7 @@ from pinbench.report.words import (
     verdict_text,
 )
 from pinbench.study.diff.result import CheckOutcome, Diff, Measured, RuleOutcome, is_failure
+from pinbench.study.questions import fewest_tasks
 
 _MOST_LINES, _LONGEST_RULE, _LONGEST_LINE = 10, 160, 900
 _UNSURE = " As one of several secondary metrics, that may be chance, and fails nothing."
@@ -67,6 +68,9 @@ def _headline(diff: Diff) -> str:
         return "Not measured. No new reference is stale."
     if diff.not_measured:
         return "Not finished. So far nothing is shown to be worse, and no new reference is stale."
+    if (tasks := diff.measured.tasks) < (fewest := fewest_tasks("works", 1)):
+        too_few = f"a verdict on a rule takes {fewest} tasks, and this had {tasks}"
+        return f"Passed, but that shows little: {too_few}. No new reference is stale."
     return "Passed: nothing is shown to be worse, and no new reference is stale."
 
 
