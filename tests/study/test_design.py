@@ -6,13 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from pydantic import TypeAdapter
 from typer.testing import CliRunner
 
 from pinbench.analysis.deviations import sized_in, why_nothing_worked
-from pinbench.analysis.trim import Trim, against_the_whole, removable, status_of
+from pinbench.analysis.trim import Trim, against_the_whole, removable, status_of, trim_of
 from pinbench.cli.main import app
 from pinbench.drafts.draft import with_keys
 from pinbench.errors import RefusedError
+from pinbench.graph.extending import to_grow
 from pinbench.graph.pinned import Pinning
 from pinbench.report.sections import trim_paragraph
 from pinbench.report.stored import Stored
@@ -21,10 +23,17 @@ from pinbench.running.estimate import Estimator, basis_of
 from pinbench.running.preflight import as_rehearsal
 from pinbench.spec.arm import HarnessPart
 from pinbench.spec.campaign import AgentSpec, Budget, Price, StudySpec
-from pinbench.spec.checks import PatternCheck
+from pinbench.spec.checks import Check, PatternCheck
 from pinbench.store.outputs import Outputs
 from pinbench.study.arising import by_need
-from pinbench.study.design import ablation, advance, comparison, last_stage, write_design
+from pinbench.study.design import (
+    _newly_cut,
+    ablation,
+    advance,
+    comparison,
+    last_stage,
+    write_design,
+)
 from pinbench.study.questions import fewest_tasks, prospects
 from pinbench.study.rehearsal import lay_out
 from pinbench.study.sizing import RunPrice
@@ -165,6 +174,33 @@ def test_without_a_study_trim_names_the_key_and_withholds_a_cut_that_is_needed(s
     lab.build("pin", "report")
     said = call(lab, "trim").out
     assert (said.startswith("Nothing is recommended"), patch.exists()) == (True, False)
+
+
+def test_a_command_extends_a_study_once_and_only_if_its_price_is_accepted(studied, tmp_path):
+    lab = studied[0].copy(tmp_path / "lab")
+    with pytest.raises(RefusedError, match="only 10 tasks are mined"):
+        run_study(lab, "--tasks", "11")
+    shutil.copytree(lab.root / "scenarios/task-9", lab.root / "scenarios/task-10")
+    study = loaded(lab).spec.study
+    lab.set(study={"stage": study.stage, "tasks": [*study.tasks, "task-10"]})
+    with pytest.raises(RefusedError, match=r"add: --budget 2\d$"):
+        run_study(lab, "--tasks", "11", "--budget", "19")
+
+    more = "--tasks", "11", "--budget", "40"
+    assert run_study(lab, *more).code == 2
+    assert (len(loaded(lab).spec.scenarios), loaded(lab).spec.trim) == (10, ["style"])
+    assert loaded(lab).spec.budget == Budget(currency="EUR", per_usd=0.8, ceiling=40)
+    assert run_study(lab, *more, "spend=yes", "-n", "2").code == 0
+    assert (len(lab.execution.runs), lab.summary["trim"]["status"]) == (77, "recommended")
+    assert to_grow(loaded(lab), Outputs.of(lab.root, "lab"), 11) == {}
+
+
+def test_a_part_that_is_cut_after_the_candidate_was_chosen_is_offered_for_a_test(studied):
+    campaign, stored = loaded(studied[0]), Stored(studied[0].execution)
+    assert _newly_cut(campaign, stored) == []
+    (found,) = stored.summary.ablations
+    found.parts[:] = [part.model_copy(update={"outcome": "cut"}) for part in found.parts]
+    assert 'set `trim: ["style", "finishing"]`' in _newly_cut(campaign, stored)[0]
 
 
 def test_an_estimate_comes_from_the_nearest_runs_and_says_which(studied, tmp_path):
@@ -317,6 +353,21 @@ def test_a_paragraph_claims_only_rules_that_arose_and_labels_a_scripted_model(st
     assert "says nothing about rules" in paragraph(["use-uv"])
 
 
+def test_a_prohibition_that_an_earlier_run_broke_counts_in_the_candidates_test(studied):
+    campaign, stored = loaded(studied[0]), Stored(studied[0].execution)
+    ban = TypeAdapter(Check).validate_python({"name": "ban", "kind": "paths", "forbid": ["dist/"]})
+    task = campaign.scenarios["task-0"]
+    task = replace(task, spec=task.spec.model_copy(update={"checks": [ban]}))
+    campaign = replace(campaign, scenarios={"task-0": task})
+    for earlier, listed in (("broken", ["still followed"]), ("followed", [])):
+        rows = [
+            row.model_copy(update={"rules": {"ban": earlier if row.arm == "plain" else "followed"}})
+            for row in stored.rows
+        ]
+        (test,) = trim_of(campaign, rows, stored.summary.ablations, []).tests
+        assert [rule.outcome for rule in test.rules] == listed
+
+
 def test_a_part_that_a_kept_part_needs_stays_however_indirectly(tmp_path):
     needs = {"hook": ["script"], "script": ["library"], "library": [], "idle": ["hook"]}
     parts = [HarnessPart(name=name, needs=own) for name, own in needs.items()]
@@ -449,7 +500,7 @@ def test_no_part_is_left_out_when_the_money_is_gone(tmp_path):
     study = StudySpec(stage="comparison", tasks=campaign.spec.scenarios)
     step = ablation(campaign, study, price=ONE_USD, spent=9, idle=[])
     assert (step.changes, "18 runs would cost about 18.00 USD" in step.lines[0]) == ({}, True)
-    assert step.lines[1].endswith("to about 53, then: pinbench study pins=lab")
+    assert step.lines[1].endswith(": pinbench study pins=lab --budget 53")
     assert ablation(campaign, study, price=ONE_USD, spent=8, idle=[]).changes["ablate"] == "harness"
 
 
@@ -464,13 +515,13 @@ def test_every_ending_gives_the_unspent_money_and_the_next_command(tmp_path):
     assert last("untested", usd=3).changes["trim"] == ["style"]
     lab.edit("arms/harness/arm.yaml", parts=[])
     endings = [
-        (last("untested"), "raise `budget.ceiling`"),
-        (last("nothing to cut", []), "That pays for about 2 more tasks"),
+        (last("untested"), "pins=lab --budget "),
+        (last("nothing to cut", []), "All 9 mined tasks are in use"),
         (last("not recommended"), "shorten `trim`"),
         (last("recommended"), "pinbench trim"),
         (
             ablation(campaign, study, ONE_USD, 20, [part["name"] for part in PARTS]),
-            "`init --last N`",
+            "run the same `init`",
         ),
         (ablation(loaded(lab), study, ONE_USD, 20, []), "list two or more `parts`"),
     ]
@@ -516,8 +567,10 @@ def test_a_design_never_replaces_a_campaign_and_needs_a_task(tmp_path):
     with pytest.raises(RefusedError, match="no task"):
         write_design(tmp_path, scenarios=[], **given)
     write_design(tmp_path, scenarios=["one"], **given)
-    assert write_design(tmp_path, scenarios=["two"], **given)[0].startswith("Kept")
-    assert yaml.safe_load((tmp_path / "pins/repo.yaml").read_text())["scenarios"] == ["one"]
+    assert write_design(tmp_path, scenarios=["one"], **given)[0].startswith("Kept")
+    write_design(tmp_path, scenarios=["one", "removed", "new"], earlier=["removed"], **given)
+    spec = yaml.safe_load((tmp_path / "pins/repo.yaml").read_text())
+    assert (spec["scenarios"], spec["study"]["tasks"]) == (["one"], ["one", "new"])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,7 +22,7 @@ from pinbench.cli.common import (
     switch,
     workers_option,
 )
-from pinbench.errors import RefusedError
+from pinbench.errors import RefusedError, StoppedError
 from pinbench.graph import usage
 from pinbench.graph.usage import GOALS, check_words, program_for, respelled
 from pinbench.spec.workspace import choose_campaign, load_campaign
@@ -98,6 +98,12 @@ def study(
     rehearse: Annotated[
         bool, switch("--rehearse", "Try every stage for free, with the scripted model.")
     ] = False,
+    tasks: Annotated[
+        int | None, option("N", "Extend the study to this many tasks in all.", min=1)
+    ] = None,
+    budget: Annotated[
+        float | None, option("AMOUNT", "Set what all its runs may cost, the earlier ones included.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Take the workspace of `init --from-repo` through its paid stages.
@@ -109,6 +115,7 @@ def study(
 
     Example: pinbench -C work study spend=yes -n 4
     """
+    from pinbench.graph.extending import grown, set_budget
     from pinbench.report.stored import Stored
     from pinbench.study.design import study_of
 
@@ -124,11 +131,18 @@ def study(
     name = choose_campaign(workspace, options.pins)
     study_of(load_campaign(workspace, name))
     given = _workers_option(context, workers)
+    if rehearse and (tasks or budget is not None):
+        raise RefusedError("--tasks and --budget change the real study. Leave out --rehearse.")
+    if budget is not None:
+        set_budget(workspace, name, budget)
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         if rehearse:
             workspace, code = _rehearse(workspace, name, given, words)
         else:
-            code = _stages(workspace, name, given, words)
+            with grown(workspace, name, tasks) if tasks else nullcontext():
+                code = _stages(workspace, name, given, words)
+    if code == StoppedError.exit_code:
+        say("The same command goes on from there, and pays for no finished run again.")
     if as_json and code in (0, 1):
         # A study that stopped at its ceiling has a report. One that failed may have none.
         with suppress(RefusedError):
@@ -174,7 +188,7 @@ def _stages(
         try:
             step = (advance or design.advance)(workspace, name)
         except design.NothingWorkedError as error:
-            say(f"\n{error}")
+            say(_for_workspace(f"\n{error}", workspace))
             return error.exit_code
         if step.lines:
             say(_for_workspace("\n".join(["", *step.lines]), workspace), sys.stdout)

@@ -142,7 +142,7 @@ _ABOUT = {
     ),
 }
 _NEXT_COMMAND = re.compile(
-    rf"(?:(?<=: )|(?<=:\n  ))(?:doit|pinbench)(?= (?:{'|'.join(GOALS)}|review)\b)"
+    rf"(?:(?<=: )|(?<=:\n  ))(?:doit|pinbench)(?= (?:{'|'.join(GOALS)}|review|study|trim)\b)"
 )
 _WIDEST_TERM = 26
 

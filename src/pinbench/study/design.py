@@ -3,6 +3,7 @@
 This writes each stage into the campaign's file, and says what to do once the last has ended.
 """
 
+import json
 import math
 import re
 import shlex
@@ -12,10 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pinbench.analysis.ablation import Outcome
 from pinbench.analysis.deviations import why_nothing_worked
 from pinbench.analysis.estimates import FEWEST
-from pinbench.analysis.trim import Trim
-from pinbench.drafts.draft import as_block, with_keys
+from pinbench.analysis.trim import Trim, removable
+from pinbench.drafts.draft import as_block, read_valid, with_keys
 from pinbench.errors import PinbenchError, RefusedError, count, listing, some
 from pinbench.report.stored import Stored
 from pinbench.report.words import money
@@ -25,6 +27,7 @@ from pinbench.spec.campaign import (
     PILOT_TASKS,
     AgentSpec,
     Budget,
+    CampaignSpec,
     StudySpec,
     is_local,
 )
@@ -43,10 +46,13 @@ from pinbench.study.sizing import (
     harness_of,
     price_of_comparison,
     price_of_harness,
+    price_of_tasks,
     size_of,
 )
 
 CAMPAIGN = "repo"
+
+MINE_MORE = "If the history has more, run the same `init` with a higher --tasks or --last"
 
 _HIGHEST_CAP_USD = 5
 _LARGEST_PILOT = 0.4
@@ -69,10 +75,12 @@ def write_design(
     toolchain: Mapping[str, str] | None = None,
     image: str | None = None,
     doubtful: Collection[str] = (),
+    earlier: Collection[str] = (),
 ) -> list[str]:
     """Write the pilot as pins/repo.yaml, unless that file exists. Return the lines to print.
 
-    The `doubtful` scenarios come last, so that a tight budget is spent on the others.
+    The `doubtful` scenarios come last, so that a tight budget is spent on the others. The `earlier`
+    ones were mined before: if the file lacks one, the user has taken it out.
     """
     path = workspace / "pins" / f"{CAMPAIGN}.yaml"
     checks = read_rules(workspace / RULES).checks if (workspace / RULES).exists() else []
@@ -84,8 +92,8 @@ def write_design(
         f"  pinbench -C {_quoted(workspace)} study              # paid: it asks before each stage",
     ]
     if path.exists():
-        kept = f"Kept pins/{path.name} as it is, since runs may depend on it."
-        return [kept, *_prospects(workspace), *commands]
+        new = [task for task in tasks if task not in earlier]
+        return [*_offer(workspace, new), *_prospects(workspace), *commands]
     pilot = tasks[:PILOT_TASKS]
     runs = len(pilot) * len(arms) * len(models)
     share = _LARGEST_PILOT * budget.ceiling / budget.per_usd / runs
@@ -129,6 +137,23 @@ def write_design(
         *_prospects(workspace),
         *commands,
     ]
+
+
+def _offer(workspace: Path, tasks: Sequence[str]) -> list[str]:
+    """Add new tasks to the end of `study.tasks`, where they change no run and start none."""
+    file = f"pins/{CAMPAIGN}.yaml"
+    spec: CampaignSpec = read_valid(workspace, file, CampaignSpec, file).value
+    new = [task for task in tasks if spec.study and task not in spec.study.tasks]
+    if not (spec.study and new):
+        return [f"Kept {file} as it is, since runs may depend on it."]
+    listed = [*spec.study.tasks, *new]
+    changes = {"study": {"stage": spec.study.stage, "tasks": listed}}
+    with Outputs.of(workspace, CAMPAIGN).locked():
+        text = with_keys(read_text(workspace / file), changes)
+        write_atomically(workspace / file, text.encode())
+    added = f"Added {count(len(new), 'task')} to `study.tasks` in {file}, and kept the rest of it."
+    use = f"To use them: pinbench -C {_quoted(workspace)} study --tasks {len(listed)}"
+    return [added] if spec.study.stage == "pilot" else [added, use]
 
 
 def _prospects(workspace: Path) -> list[str]:
@@ -202,9 +227,14 @@ def advance(workspace: Path, name: str) -> NextStage:
             step = comparison(campaign, study, price, spent, len(rows))
         elif stored.summary.trim:
             step = last_stage(campaign, study, stored.summary.trim, spent)
+            step = NextStage(
+                step.changes, [*step.lines[:1], *_newly_cut(campaign, stored), *step.lines[1:]]
+            )
         else:
             price = price_of_harness(campaign, estimator)
-            step = ablation(campaign, study, price, spent, _idle(campaign, stored))
+            step = ablation(
+                campaign, study, price, spent, _with_outcome("not exercised", campaign, stored)
+            )
         if step.changes:
             rewrite(workspace, name, step.changes)
     return step
@@ -219,8 +249,7 @@ def comparison(
     if len(tasks) < FEWEST:
         why = f"The study ends with its pilot: a verdict takes {FEWEST} tasks."
         if size.known < FEWEST:
-            fix = "Mine more with `init --last N`, and list them under `study.tasks`"
-            return _ended(campaign, spent, why, f"{fix}, then: {_command(campaign, 'study')}")
+            return _ended(campaign, spent, why, f"{MINE_MORE}, then: {_command(campaign, 'study')}")
         return _ended(campaign, spent, why, _raise_to(campaign, size.to_finish_usd, "finish"))
     primary = spec.primary or ("M-Q1" if size.detects_pass_rate else "M-K1")
     more = max(0, len(arms) * len(spec.models) * len(tasks) * size.repetitions - done)
@@ -306,6 +335,18 @@ def last_stage(campaign: Campaign, study: StudySpec, trim: Trim, spent: float) -
     return NextStage(changes, [f"{test}: {cost}."])
 
 
+def _newly_cut(campaign: Campaign, stored: Stored) -> list[str]:
+    """Say how to test another candidate, if an extension has cut parts since one was chosen."""
+    spec, parts = campaign.spec, campaign.arms[campaign.spec.ablate or ""].spec.parts
+    cut = removable(parts, _with_outcome("cut", campaign, stored))
+    arms = spec.model_copy(update={"trim": cut}).trim_arms
+    is_tried = any(run.record.arm in arms for run in stored.execution.runs.values())
+    if is_tried or not (spec.trim and (new := [name for name in cut if name not in spec.trim])):
+        return []
+    fix = f"set `trim: {json.dumps(cut)}` in pins/{campaign.name}.yaml"
+    return [f"The runs now also cut {some(new)}. To test that, {fix}, then: {_again(campaign)}"]
+
+
 def _needed(campaign: Campaign, runs: int, price: float) -> float:
     """Return the USD that pairs of runs need. The last pair starts only if it fits at its caps."""
     if all(map(is_local, campaign.spec.models)):
@@ -325,22 +366,27 @@ def _ended(campaign: Campaign, spent: float, why: str, *next_steps: str) -> Next
 
 def _raise_to(campaign: Campaign, usd: float, goal: str) -> str:
     ceiling = math.ceil(usd * campaign.spec.budget.per_usd)
-    fix = f"raise `budget.ceiling` in pins/{campaign.name}.yaml to about {ceiling}"
-    return f"To {goal}, {fix}, then: {_command(campaign, 'study')}"
+    return f"To {goal}, raise the budget: {_command(campaign, 'study')} --budget {ceiling}"
 
 
 def _more_tasks(campaign: Campaign, study: StudySpec, spent: float) -> str:
-    spec = campaign.spec
-    unused = [task for task in study.tasks if task not in spec.scenarios]
-    tasks = f"the other {count(len(unused), 'task')} of `study.tasks`" if unused else "new tasks"
-    mine = "" if unused else "mine further back with `init --last N`, and "
-    left, each = spec.budget.ceiling / spec.budget.per_usd - spent, spent / len(spec.scenarios)
-    first = "To learn more, "
-    if each and (affordable := int(left / (each * SAFETY))) > 0:
-        first = f"That pays for about {count(affordable, 'more task')}. {first}"
-    elif each:
-        first += "raise `budget.ceiling`, "
-    return f"{first}{mine}list {tasks} under `scenarios`, then: {_again(campaign)}"
+    """Give the command that extends a study as far as its mined tasks and its budget allow."""
+    spec, budget, command = campaign.spec, campaign.spec.budget, _command(campaign, "study")
+    has, unused = len(spec.scenarios), len({*study.tasks} - {*spec.scenarios})
+    outputs = Outputs.of(campaign.workspace, campaign.name)
+    price = price_of_tasks(campaign, Estimator(campaign, outputs, outputs.current()))
+    affordable = price.affordable(budget.ceiling / budget.per_usd - spent)
+    pays = ""
+    if 0 < affordable < math.inf:
+        pays = f"That pays for about {count(int(affordable), 'more task')}. "
+    if not unused:
+        return f"{pays}All {has} mined tasks are in use. {MINE_MORE}, then: {command} --tasks N"
+    # Each extension makes every later test stricter, so a very small one is not worth its price.
+    if (more := int(min(unused, affordable))) >= min(unused, has / 2):
+        return f"{pays}To learn more: {command} --tasks {has + more}"
+    more = min(unused, has)
+    ceiling = math.ceil((spent + price.usd(more)) * budget.per_usd)
+    return f"To learn more, raise the budget: {command} --tasks {has + more} --budget {ceiling}"
 
 
 def _command(campaign: Campaign, name: str) -> str:
@@ -351,11 +397,11 @@ def _again(campaign: Campaign) -> str:
     return f"{_command(campaign, 'pin')}, and this command again."
 
 
-def _idle(campaign: Campaign, stored: Stored) -> list[str]:
-    """Return the harness's parts that no run used, on any model."""
+def _with_outcome(outcome: Outcome, campaign: Campaign, stored: Stored) -> list[str]:
+    """Return the harness's parts that have an outcome on every model."""
     found = [each.parts for each in stored.summary.ablations if each.arm == harness_of(campaign)]
     on_each = zip(*found, strict=True)
-    return [same[0].name for same in on_each if all(p.outcome == "not exercised" for p in same)]
+    return [same[0].name for same in on_each if all(p.outcome == outcome for p in same)]
 
 
 def rewrite(workspace: Path, name: str, changes: Mapping[str, Any]) -> None:

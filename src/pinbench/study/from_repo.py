@@ -156,6 +156,7 @@ def _design(
     )
     asked = written.ledger.asked_to_commit
     ends_with_commit = tasks_to_ask(workspace, asked, is_wanted=rules.are_about_commits)
+    earlier = {path.name for path in workspace.glob("scenarios/*/")}
     mined = mine_commits(
         repository.path,
         workspace,
@@ -192,6 +193,7 @@ def _design(
         budget=budget,
         toolchain=toolchain,
         image=mined.image,
+        earlier=earlier,
         doubtful=[
             each.scenario
             for each in mined.commits
@@ -207,6 +209,7 @@ def _design(
         lines.insert(0, f"{_PINS} lacks `image: {mined.image}`. A new image repeats every run.")
     if new:
         lines.insert(0, "The harness has rules about commits, so every arm is asked to commit.")
+    kept = kept and _kept_campaign(workspace)
     result.next_steps = [*(_unmet(kept, result, models, budget, toolchain) if kept else ()), *lines]
     if file.with_suffix(".lock.json").exists():
         result.next_steps.append("If anything changed, first accept it with the command `pin`.")
@@ -269,7 +272,7 @@ def _unmet(
         yield f"Not mined this time, so their seeds are as they were: {some(others)}."
     if kept.budget.model_copy(update={"warn": None}) != budget:
         has = f"{kept.budget.ceiling:g} {kept.budget.currency} at {kept.budget.per_usd:g} for 1 USD"
-        yield f"{_PINS} keeps its `budget` of {has}. Change it there."
+        yield f"{_PINS} keeps its `budget` of {has}. Change it there, or with `study --budget`."
 
 
 def _revision(workspace: Path, repository: Repository, name: str | None) -> Revision:

@@ -100,7 +100,7 @@ def _advice(campaign: Campaign, size: StudySize) -> Iterator[str]:
     elif size.spare_tasks:
         yield (
             f"The budget would pay for {count(size.spare_tasks, 'more task')}, which decide more "
-            "than repetitions do: raise --last or --tasks of `init`."
+            "than repetitions do: if the history has more, raise --last or --tasks of `init`."
         )
 
 
@@ -136,7 +136,7 @@ def _for_rules(raised: Sequence[tuple[ProjectRule, int]], needed: int, fewest: i
         "No for {}.": [rule.name for rule, tasks in raised if tasks < fewest],
     }
     said = [text.format(some(names, 3)) for text, names in answers.items() if names]
-    return " ".join([*said, f"A rule should arise in {needed} tasks."])
+    return " ".join([*said, f"To be fairly sure takes {needed} tasks in which the rule arises."])
 
 
 def fewest_tasks(verdict: Verdict, rules: int, looks: Looks = AS_PLANNED) -> int:

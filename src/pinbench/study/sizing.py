@@ -5,7 +5,7 @@ It depends on what a run costs over all arms, and never on a difference between 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import expm1
+from math import expm1, inf
 from typing import NamedTuple
 
 from pinbench.analysis import power
@@ -48,6 +48,32 @@ def price_of_harness(campaign: Campaign, estimator: Estimator) -> RunPrice:
     harness = harness_of(campaign)
     arms = [harness] if harness else campaign.spec.arms
     return _mean(estimator.of_each(campaign.spec.scenarios, arms), "of the whole harness")
+
+
+class TaskPrice(NamedTuple):
+    """What further tasks need of a budget, in USD, to go through every stage."""
+
+    each: float
+    headroom: float
+    """The last set of arms starts only if it fits with each run at its cap."""
+
+    def usd(self, tasks: int) -> float:
+        return tasks * self.each + self.headroom
+
+    def affordable(self, usd: float) -> float:
+        return max(0, (usd - self.headroom) // self.each) if self.each else inf
+
+
+def price_of_tasks(campaign: Campaign, estimator: Estimator) -> TaskPrice:
+    spec = campaign.spec
+    if all(map(is_local, spec.models)):
+        return TaskPrice(0, 0)
+    cap, later = spec.caps.run_cost_usd, 4 if harness_of(campaign) else 0
+    names = [name for name in spec.arms if not campaign.arms[name].is_ablation]
+    prices = _mean(estimator.of_each([""], names), ""), price_of_harness(campaign, estimator)
+    arms, (compared, harness) = len(names), (min(cap, SAFETY * each.usd) for each in prices)
+    sets = spec.repetitions_of(spec.scenarios[0]) * len(spec.models)
+    return TaskPrice(sets * (arms * compared + later * harness), arms * (cap - compared))
 
 
 def _mean(estimates: Sequence[Estimate], own_runs: str) -> RunPrice:
