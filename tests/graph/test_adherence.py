@@ -5,7 +5,7 @@ import pytest
 from pinbench.evidence.replay import rows_that_follow
 from support.bench import FILES, Lab
 
-TASKS = [f"task-{n}" for n in range(7)]
+TASKS = [f"task-{n}" for n in range(8)]
 AGENT = """
 echo up > sun
 grep -q Tidy AGENTS.md || echo TODO >> sun
@@ -48,10 +48,10 @@ def test_every_output_gives_each_rule_its_verdict_and_marks_a_proposal(lab):
         "tests": "undecided",
     }
     sides = found["todo"]["with_part"], found["todo"]["without_part"]
-    assert [(each["followed"], each["broken"]) for each in sides] == [(7, 0), (0, 7)]
+    assert [(each["followed"], each["broken"]) for each in sides] == [(8, 0), (0, 8)]
     for text in lab.first.out, lab.report, (lab.latest / "site/index.html").read_text():
         assert "Of 4 rules, 1 works, 1 is ignored, 1 did not arise, 1 is undecided." in text
-        assert "7 of 7 (59 to 100%)" in text
+        assert "8 of 8 (63 to 100%)" in text
         assert "(proposed)" in text
 
 

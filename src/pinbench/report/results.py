@@ -163,7 +163,8 @@ class Results:
         row = row_of(campaign, run, score, self._manuals.tokens(run))
         funnel = funnel_of(derived, campaign.scenarios[name].spec.trace_eval, run)
         card = card_of(derived, self._calibrations[name], run, score, self._reviews)
-        row = row.model_copy(update={"funnel": funnel, "rubric": card})
+        if funnel or card:
+            row = row.model_copy(update={"funnel": funnel, "rubric": card})
         if (prediction := campaign.scenarios[name].spec.prediction) and not row.total:
             row = with_grade(row, self._context.execution, run, prediction, course.owns)
         model, builds = run.record.model, self._context.execution.builds

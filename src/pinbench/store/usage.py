@@ -6,11 +6,21 @@ from pydantic import BaseModel, Field
 
 from pinbench.spec.fields import EXACT
 
+_GIVEN: dict[frozenset[str], set[str]] = {}
+"""The sets of field names that frozen models share. A copy of a model gets its own."""
+
 
 class Part(BaseModel):
     """The base class for the models in stored records. It is frozen and refuses unknown keys."""
 
     model_config = EXACT
+
+    def model_post_init(self, _: object, /) -> None:
+        # pydantic gives each model a set of the fields that were given, which is most of its size.
+        given = self.__pydantic_fields_set__
+        object.__setattr__(
+            self, "__pydantic_fields_set__", _GIVEN.setdefault(frozenset(given), given)
+        )
 
 
 class Tokens(Part):
