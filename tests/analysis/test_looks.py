@@ -73,6 +73,10 @@ def deviation(lab, kind):
     return next((each["text"] for each in found if each["kind"] == kind), None)
 
 
+def above_the_advice(lab):
+    return (lab.latest / "site/index.html").read_text().partition("<h1")[0]
+
+
 def test_an_extension_is_a_second_look_and_a_fresh_execution_names_the_first(tmp_path):
     lab, names = harness_lab(tmp_path / "lab", 6), [f"task-{n}" for n in range(6)]
     # Two tasks can give no verdict, so they are no look.
@@ -89,6 +93,7 @@ def test_an_extension_is_a_second_look_and_a_fresh_execution_names_the_first(tmp
     said = " ".join(lab.campaign("fresh=yes").out.split())
     assert primary_of(lab)["verdict"] == "better"
     assert "run before, as execution 1 (12 runs, 1 inconclusive)" in said
+    assert "This campaign was run before" in above_the_advice(lab)
     assert lab.build("verify").code == 0
 
 
@@ -102,6 +107,7 @@ def test_a_decided_campaign_stops_early_and_stays_stopped(tmp_path, workers):
         [],
     )
     assert "8 runs were not made" in deviation(lab, "stopped-early")
+    assert "It stopped early" in above_the_advice(lab)
     if workers == 1:
         lab.set(wanted_effect=0.2)
         assert lab.campaign().agents == 0

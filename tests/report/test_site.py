@@ -224,6 +224,8 @@ def test_the_first_screen_gives_the_reports_advice_and_each_arms_cost_in_plain_w
     for text in (seen, lab.report, " ".join(lab.built.out.split())):
         assert first["title"] in text
         assert "A run costs 0.30 EUR, against 0.30 EUR for plain." in text
+    assert "Agent: a custom command, version 1." in seen
+    assert "Read with care" not in seen
     lines = tab.page.locator(".answer").first.locator(".effect-line:has(.plot)")
     assert lines.count() == lines.locator(".point").count() > 0
     text = text_of(tab, "index.html")
@@ -311,6 +313,7 @@ def test_with_no_script_the_keyboard_leads_to_a_run_and_every_row_is_there(web_b
         page.get_by_role("link", name="Runs", exact=True).press("Enter")
         page.wait_for_url("**/execution.html")
         assert page.locator("#list tbody tr:visible").count() == 10
+        assert "this list is not filtered" in page.inner_text("main")
         page.locator(f"[href='{run_page(lab, 'plain')}']").press("Enter")
         page.wait_for_url(f"**/{run_page(lab, 'plain')}")
         assert page.get_by_text("+under").is_visible()
@@ -379,6 +382,7 @@ def test_a_scenario_has_its_rules_its_control_and_its_licences(site):
     page = site["scenarios/double.html"].decode()
     rules, _, rest = page.partition('id="controls"')
     assert ("Make no waves." in rules, "Be brief." in rules) == (True, False)
+    assert "a check that no dependency was added" in rules
     assert ("Be brief." in rest, "Harbour Licence" in rest) == (True, True)
 
 
@@ -466,5 +470,6 @@ def test_rules_v1_have_their_own_verdicts_and_method(lab, tmp_path):
     assert lab.build("pin", "report", holdout).code == 0
     site = {path: page.decode() for path, page in files_in(lab.latest / "site").items()}
     assert "= same" in site["index.html"]
+    assert "changed after the first run" in site["index.html"].partition("<h1")[0]
     assert "whenever its mean differs" in site["method.html"]
     assert [path for path, page in site.items() if re.search("inconclusive|95%", page)] == []

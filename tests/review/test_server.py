@@ -286,6 +286,8 @@ def test_the_command_that_a_rehearsal_prints_opens_its_runs_and_leads_back(lab, 
     assert "To grade:" in out, out + err
     words = shlex.split(out.partition("To grade:")[2].strip().partition("\n")[0])
     assert words[:3] == ["pinbench", "-C", str(lab.root)]
+    page = next(outputs.rehearsal.folder.glob("latest/site/runs/*.untold.*")).read_text()
+    assert "<code>pinbench review pins=lab --rehearsal</code>" in page
     with reviewing(lab, *words[3:]) as url, Tab(browsers["chromium"], url) as tab:
         assert tab.open("").inner_text("h1") == "4 of 4 runs left to grade"
         grade_all(lab, "ana", "met", rehearsal=True)

@@ -1,7 +1,7 @@
 """What to do about each arm and about a harness's parts, in words that need no glossary.
 
-Advice follows from the verdicts alone. Only a primary verdict can recommend an arm, while any
-verdict of worse on the work speaks against it.
+Advice follows from the verdicts alone. Only a primary verdict can recommend an arm or reject it.
+Any other verdict on the work is a hint, and one of worse still speaks against adopting the arm.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +13,19 @@ from pinbench.analysis.metrics import METRICS
 from pinbench.analysis.model import Action, Advice, Analysis, Comparison, RunCost, Value
 from pinbench.analysis.record import RunValues, grouped, value_of
 from pinbench.analysis.trim import Trim
-from pinbench.errors import count, listed, some
+from pinbench.errors import count, listed, plain_digits, some
 
-# What an arm does when it is better on a metric, and when it is worse.
+# A verb for each metric, with what follows it when an arm is better, and when it is worse.
 _DOES = {
-    "hidden_pass_rate": ("passes more hidden tests", "passes fewer hidden tests"),
-    "holdout_pass_rate": ("passes more private tests", "passes fewer private tests"),
-    "violations": ("breaks fewer rules", "breaks more rules"),
-    "decision_consistency": ("keeps more earlier decisions", "keeps fewer earlier decisions"),
-    "regressions": ("breaks less that worked before", "breaks more that worked before"),
-    "rubric": ("scores higher on the rubric", "scores lower on the rubric"),
-    "cost": ("costs less", "costs more"),
-    "tokens": ("uses fewer tokens", "uses more tokens"),
-    "wall_time": ("takes less time", "takes more time"),
+    "hidden_pass_rate": ("pass", "more hidden tests", "fewer hidden tests"),
+    "holdout_pass_rate": ("pass", "more private tests", "fewer private tests"),
+    "violations": ("break", "fewer rules", "more rules"),
+    "decision_consistency": ("keep", "more earlier decisions", "fewer earlier decisions"),
+    "regressions": ("break", "less that worked before", "more that worked before"),
+    "rubric": ("score", "higher on the rubric", "lower on the rubric"),
+    "cost": ("cost", "less", "more"),
+    "tokens": ("use", "fewer tokens", "more tokens"),
+    "wall_time": ("take", "less time", "more time"),
 }
 MOST_SCENARIOS, MOST_REPETITIONS = 5_000, 100
 
@@ -77,7 +77,7 @@ class _Case:
             against=self.analysis.baseline,
             **ruling._asdict(),
             next_step=self._next_step() if ruling.action == "wait" else None,
-            cautions=list(self._cautions()),
+            cautions=list(self._cautions(ruling.action)),
             cost=self.costs[0],
             against_cost=self.costs[1],
         )
@@ -97,21 +97,23 @@ class _Case:
         ]
         if not (gains or losses):
             return self._with_no_difference(work)
-        sides = [gains, losses] if any(each.primary for each in gains) else [losses, gains]
+        is_proven = any(map(_is_main, gains))
+        sides = [gains, losses] if is_proven else [losses, gains]
         found = f"It {', but '.join(map(self._does, filter(None, sides)))}."
         if analysis.rules == "v1":
             why = f"{found} Only means were compared, so that may be chance."
             return _Ruling("wait", f"Confirm the result before you decide on {arm}.", why)
-        is_proven = any(each.primary for each in gains)
-        if not gains or (not is_proven and any(each.primary for each in losses)):
-            return _Ruling("avoid", f"Do not use {arm}.", found)
+        if not is_proven:
+            if any(map(_is_main, losses)):
+                return _Ruling("avoid", f"Do not use {arm}.", found)
+            why = f"{found} That is only a hint, since it is not the main comparison."
+            if losses:
+                return _Ruling("wait", f"Do not adopt {arm} yet: it may do harm.", why)
+            return _Ruling("wait", f"Confirm the gain before you adopt {arm}.", why)
         if losses:
             return _Ruling(
                 "weigh", f"Use {arm} only where its gain matters more than its harm.", found
             )
-        if not is_proven:
-            why = f"{found} That is a hint: it is not the measure that was chosen before the runs."
-            return _Ruling("wait", f"Confirm the gain before you adopt {arm}.", why)
         dear = ", if the gain is worth its higher cost" if self._price() == "more" else ""
         return _Ruling("use", f"Use {arm}{dear}.", found)
 
@@ -149,7 +151,12 @@ class _Case:
         """Say what the arm does better or worse: "passes more hidden tests (90% against 60%)"."""
         said = []
         for name, own in grouped(comparisons, lambda each: each.name).items():
-            text, first = _DOES[name][own[0].verdict == "worse"], own[0]
+            (verb, better, worse), first = _DOES[name], own[0]
+            if self.analysis.rules == "v1" or any(map(_is_main, own)):
+                verb += "es" if verb.endswith("s") else "s"
+            else:
+                verb = f"seems to {verb}"
+            text = f"{verb} {worse if first.verdict == 'worse' else better}"
             if self.has_pools or first.scenario:
                 text += f" on {some([tasks_text(each, self.analysis) for each in own], 3)}"
             if not own[1:] and first.value and first.against_value:
@@ -171,12 +178,23 @@ class _Case:
         each, needed = open_ones[0]
         ways = []
         if needed.scenarios and is_within_reach(scenarios=needed.scenarios):
-            ways.append(f"about {needed.scenarios:,} tasks in all")
+            ways.append(f"about {plain_digits(needed.scenarios, 2)} tasks in all")
         if needed.repetitions and is_within_reach(repetitions=needed.repetitions):
             ways.append(f"{'each task' if each.scenarios[1:] else 'it'} {needed.repetitions} times")
-        return f"To find out, run {' or '.join(ways)}." if ways else None
+        aim = f"settle the question of {each.label.lower()}"
+        if each.unit == "share":
+            points = plain_digits(100 * abs(needed.effect), 2)
+            aim = f"detect a difference of {points} points in {each.label.lower()}"
+        return f"To {aim}, run {' or '.join(ways)}." if ways else None
 
-    def _cautions(self) -> Iterator[str]:
+    def _cautions(self, action: Action) -> Iterator[str]:
+        tests = (
+            c for c in self.made if (c.name, c.verdict) == ("hidden_pass_rate", "inconclusive")
+        )
+        loss = max((-each.interval[0] for each in tests if each.interval), default=0)
+        if action == "use" and loss > 0:
+            where = " on some tasks" if self.has_pools else ""
+            yield _not_ruled_out(loss, where)
         if any(c.preliminary and len(c.scenarios) == 1 for c in self.made if c.primary):
             yield "A single run of a task cannot show how much results vary."
         lost = [sum(bool(run.loss) for run in side) for side in self.sides]
@@ -190,6 +208,16 @@ class _Case:
         for control, against in grouped(controls, lambda each: each.against).items():
             if wins and all(each.verdict != "better" for each in against):
                 yield f"It is not shown to beat {control}, the same information as plain text."
+
+
+def _is_main(comparison: Comparison) -> bool:
+    """Whether a verdict is a primary one of a whole pool, and so more than a hint."""
+    return comparison.primary and not comparison.scenario
+
+
+def _not_ruled_out(loss: float, where: str = "") -> str:
+    points = plain_digits(100 * min(loss, 1), 2)
+    return f"A loss of up to {points} points of hidden tests{where} is not ruled out."
 
 
 def _count(mean: float) -> str:
@@ -214,9 +242,16 @@ def _bound(costs: Sequence[Value]) -> Literal["at most", "at least"] | None:
 def advice_on_arms(
     analysis: Analysis, runs: Sequence[RunValues], controls: Iterable[str]
 ) -> list[Advice]:
-    """Advise on each arm that is compared with the baseline. Controls come last."""
+    """Advise on each arm that is compared with the baseline. Harm comes first, controls last."""
     found = [_Case(analysis, each.model, each.arm, runs).advice() for each in analysis.tallies]
-    return sorted(found, key=lambda each: (each.arm in controls, each.action != "avoid"))
+    lost = setbacks(analysis.comparisons, analysis.by_scenario, analysis.rules)
+    harmful = {(each.model, each.arm) for each in lost if each.pairing == "baseline"}
+
+    def place(each: Advice) -> tuple[bool, ...]:
+        is_harmless = (each.model, each.arm) not in harmful
+        return each.arm in controls, each.action != "avoid", is_harmless
+
+    return sorted(found, key=place)
 
 
 def advice_on_parts(trim: Trim | None, ablations: Sequence[Ablation]) -> Iterator[Advice]:
@@ -231,7 +266,9 @@ def advice_on_parts(trim: Trim | None, ablations: Sequence[Ablation]) -> Iterato
     action: Action = "keep"
     if trim.status == "recommended":
         action, title = "cut", f"Cut {cut}."
-        reason = "After that cut, the agent did no worse in a test on fresh runs."
+        reason = "Fresh runs showed no harm from that cut."
+        if loss := max((test.loss_not_ruled_out or 0 for test in trim.tests), default=0):
+            reason += f" {_not_ruled_out(loss)}"
         next_step = "`pinbench trim` writes the patch."
     elif trim.status == "untested":
         action, title = "wait", f"Test cutting {cut} before you do it."

@@ -65,11 +65,23 @@ def run_cost_text(cost: RunCost | None, budget: Budget) -> str:
     return f"{cost.bound or ''} {money(cost.usd, budget)}{setup}".strip()
 
 
+def _in_cents(sides: Sequence[RunCost | None], budget: Budget) -> Sequence[RunCost | None]:
+    """Round two costs to cents, unless one is small or a bound, or that would hide a difference."""
+    exact = [side for side in sides if side and not side.bound]
+    cents = [round(side.usd * budget.per_usd, 2) for side in exact]
+    if len(exact) < 2 or min(cents) < 0.1 or len(set(cents)) < len({side.usd for side in exact}):
+        return sides
+    return [
+        side.model_copy(update={"usd": rounded / budget.per_usd})
+        for side, rounded in zip(exact, cents, strict=True)
+    ]
+
+
 def advice_text(advice: Advice, budget: Budget) -> str:
     """Return what follows an advice's title: its reason, each arm's cost and the next step."""
     sides, price = (advice.cost, advice.against_cost), None
     if any(side and (side.usd or side.setup_usd or side.bound) for side in sides):
-        mine, theirs = (run_cost_text(side, budget) for side in sides)
+        mine, theirs = (run_cost_text(side, budget) for side in _in_cents(sides, budget))
         other = f"for {advice.against}" if advice.against else "before the cut"
         price = f"A run costs {mine}, against {theirs} {other}."
     return " ".join(filter(None, [advice.reason, price, advice.next_step]))

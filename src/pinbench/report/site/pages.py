@@ -17,6 +17,7 @@ from typing import NamedTuple
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
 from pinbench.analysis.summary import Summary
+from pinbench.report.rubric import review_command
 from pinbench.report.site import paths
 from pinbench.report.site.changes import Differ, pairs_of
 from pinbench.report.site.pairs import Pairing, by_run, pairings_of
@@ -204,6 +205,7 @@ def write_site(
     label = "internal" if edition.reasons else None
     frame |= {"label": label, "reasons": edition.reasons, "version": version("pinbench")}
     frame |= {"is_published": edition.is_published, "has_transcripts": edition.logs is not None}
+    frame |= {"review": review_command(summary)}
     shared, hashes = digest([package_hash(), frame]), {}
 
     def keep(path: str, stored: bytes, content: bytes) -> None:

@@ -85,7 +85,7 @@ class View:
         self.places_of = grouped(self.places, itemgetter("scenario"))
         self.arm_differences = grouped(self.analysis.arm_differences, attrgetter("scenario"))
         self.panels = _panels(self.analysis.comparisons)
-        self.has_margin = any(c.margin for panel in self.panels for c in panel)
+        self.has_margin = any(each.margin for each in self.analysis.comparisons)
         self.partners, self.summary = partners, summary
         self.models = model_names(rows, {run.record.id: run for run in self.started})
         self._names = {row.model: self.models[row.run] for row in rows}
