@@ -113,24 +113,25 @@ TWO_ARMS = {"arms": ["baseline", "harness"], "pools": 1, "is_study": False}
 CASES = {
     "Two arms, extended by tasks": (TWO_ARMS, 1),
     "Two arms, extended by repetitions": (TWO_ARMS | {"by_repetitions": True}, 1),
-    "Two arms in four pools": (TWO_ARMS | {"pools": 4}, 4),
+    "Two arms in four pools": (TWO_ARMS | {"pools": 4}, 1),
     "A study of 3 arms, 4 rules and 8 parts": (
         {"arms": ["baseline", "harness", "control"], "pools": 1, "is_study": True},
-        8,
+        4,
     ),
 }
 """Each case, and how many times fewer campaigns it gets for being slow."""
 
 
 def skipped(*_: object) -> None:
-    """Stands in for two figures that take most of the time, and that no verdict reads."""
+    """Stands in for the figures that take most of the time, and that no verdict reads."""
 
 
 @mock.patch("pinbench.analysis.comparisons.sign_flip", skipped)
 @mock.patch("pinbench.analysis.comparisons.needed_for", skipped)
+@mock.patch("pinbench.analysis.mirror.value_of", skipped)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--campaigns", type=int, default=4000)
+    parser.add_argument("--campaigns", type=int, default=2000)
     campaigns, is_missed = parser.parse_args().campaigns, False
     for name, (case, fewer) in CASES.items():
         rate = false_alarms(n := campaigns // fewer, case)

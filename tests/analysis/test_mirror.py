@@ -137,3 +137,22 @@ def test_a_constant_difference_may_be_larger_as_well_as_smaller_but_not_past_a_w
     cost, share = (estimate([([1], [0])] * 12, is_share=each) for each in (False, True))
     assert cost.interval(0.05) == pytest.approx((0.4707, 1.5293), abs=1e-4)
     assert share.interval(0.05) == pytest.approx((0.4707, 1), abs=1e-4)
+
+
+HALVES = [[(-1) ** (row & part).bit_count() for part in range(8)] for row in range(8)] * 2
+
+
+def p_values(signs, differences):
+    turned = (
+        [d * row[part] for d, row in zip(differences, signs, strict=True)] for part in range(8)
+    )
+    return [effect_of(part, signs, own).p_value or 1 for part, own in enumerate(turned)]
+
+
+def test_one_odd_task_shows_nothing_although_the_regression_fits_it_exactly():
+    assert p_values(HALVES[:15], [0] * 7 + [1] + [0] * 7) == [1] * 8
+
+
+def test_three_parts_with_like_effects_do_not_hide_each_other():
+    found = p_values(HALVES, [sum(row[1:4]) for row in HALVES])
+    assert found == [1, *[2**-15] * 3, 1, 1, 1, 1]

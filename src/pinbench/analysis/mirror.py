@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import expm1, log, sqrt
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinbench.analysis.comparisons import equivalence_level
 from pinbench.analysis.estimates import (
@@ -29,6 +29,14 @@ from pinbench.analysis.record import COMPARED, RunValues, grouped, value_of
 from pinbench.errors import count
 from pinbench.spec.campaign import Choice
 
+if TYPE_CHECKING:
+    from numpy import float64
+    from numpy.typing import NDArray
+
+    Numbers = NDArray[float64]
+
+_PLAIN_SCORE = 2
+"""A sum of differences over the root of their squares. To pass it takes five tasks that agree."""
 _SPARE_TASKS = 2
 """The tasks beyond one for each part that it takes to tell how much runs vary."""
 
@@ -191,10 +199,32 @@ def effect_of(part: int, signs: Sequence[Sequence[int]], differences: Sequence[f
     if values.round(12).any():
         p_value = t_tails(effect / error, spare) if error else float(not effect)
     if p_value is not None and p_value < ALPHA:
-        others = numpy.delete(design, part, axis=1)
-        left = values - others @ (numpy.linalg.pinv(others) @ values)
-        p_value = max(p_value, sign_flip(left.round(9).tolist()))
+        others = [column for column in _plain_effects(design, values) if column != part]
+        p_value = max(p_value, sign_flip(_without(others, design, values).tolist()))
     return Estimate(effect, "regression on the pairs' differences", p_value, interval)
+
+
+def _plain_effects(design: "Numbers", values: "Numbers") -> list[int]:
+    """Return the parts whose effects stand out by themselves, the clearest first.
+
+    Only these are taken out before signs are flipped. Taking out every part would spread the
+    difference of one odd task over all the tasks, which would then seem to agree.
+    """
+    found: list[int] = []
+    while (left := _without(found, design, values)).any():
+        scores = abs(left @ design) / sqrt(left @ left)
+        if scores.max() <= _PLAIN_SCORE:
+            break
+        found.append(int(scores.argmax()))
+    return found
+
+
+def _without(parts: list[int], design: "Numbers", values: "Numbers") -> "Numbers":
+    """Return the differences that some parts' effects do not explain."""
+    import numpy
+
+    columns = design[:, parts]
+    return numpy.round(values - columns @ (numpy.linalg.pinv(columns) @ values), 9)
 
 
 def _with_rare_failures(found: Estimate, tasks: int) -> Estimate:
