@@ -14,6 +14,7 @@ from pathlib import Path
 from string import Template
 
 import pytest
+import yaml
 
 from pinbench.agents.registry import dialect_of, find_agent, repo_agents
 from pinbench.harness.inventory_file import Seeding
@@ -148,7 +149,10 @@ class Contract:
 
 @pytest.fixture
 def contract(kind, request, tmp_path, bubblewrap):
-    if kind not in request.function.in_short_form and not request.config.option.all_agents:
+    if (
+        kind not in getattr(request.function, "in_short_form", ())
+        and not request.config.option.all_agents
+    ):
         pytest.skip(f"{kind} takes long to install and start: add --all-agents")
     with loopback_server() as server:
         yield Contract(kind, tmp_path, server)
@@ -179,7 +183,7 @@ def said_to_be_always_loaded(shop, path):
 @agents(*OWN_ADAPTERS, "gemini")
 def test_it_loads_the_inventory_is_traced_resumed_and_capped_and_has_no_key(contract, tmp_path):
     shop, words = harness(contract, tmp_path / "shop")
-    skill = shop.arm.skills[0]
+    skill = shop.arm.rehearsal.before[0].skill
     # The brackets keep the command itself, which the agent's logs hold, from matching.
     look = (
         f"env | grep -c '[s]{KEY[1:]}'; grep -rlIs '[s]{KEY[1:]}' ~/.[^c]* ~/.c[^a]* /tmp . | wc -l"
@@ -278,3 +282,13 @@ def test_a_providers_failure_is_no_result_and_keeps_what_was_spent(contract, fai
     (mishap,) = contract.lab.summary["mishaps"]
     assert (contract.lab.rows, mishap["outcome"]) == ([], outcome)
     assert mishap["cost"]["usd"] == pytest.approx(contract.call_usd)
+
+
+@pytest.mark.parametrize("kind", ["gemini"])
+def test_the_recipe_in_the_docs_runs(contract):
+    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    contract.lab.set(**yaml.safe_load(page.split("```yaml")[1].split("```")[0]))
+    contract.play([SOLVE, Move(say="Done.")])
+    assert contract.lab.row["passed"] == 1
+    assert contract.call("shell", "sun")[1]["details"] == {"exit_code": 0}
+    contract.assert_cost_is_the_bill(2)

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from pinbench.relay.scripted import Scripted
-from pinbench.running import session
 from pinbench.store.usage import Tokens
 from support.bench import Lab
 from support.model_api import KEY, loopback_server, sse
@@ -72,35 +71,6 @@ def test_a_question_is_answered_in_the_same_session_and_no_memory_crosses_steps(
     kinds = [event["kind"] for event in trace(lab) if event["kind"] not in ("context", "message")]
     assert kinds[:5] == ["prompt", "tool-call", "tool-result", "final", "approval"]
     assert kinds[-2:] == ["tool-result", "final"]
-
-
-@both
-def test_the_cost_cap_stops_the_agent_one_call_past_it(tmp_path, kind, billed):
-    cap = CALL_USD[kind] * 2.5
-    lab = scripted(tmp_path, kind, [{"run": "true"}] * 9, [], caps={"run_cost_usd": cap})
-    lab.campaign()
-    assert (lab.row["loss"], billed().output) == ("the cost cap was reached in step 1", 300)
-    assert_cost_is_the_bill(lab, kind, billed)
-
-
-@both
-def test_a_rate_limit_is_waited_out(tmp_path, kind, billed, monkeypatch):
-    monkeypatch.setattr(session, "RATE_LIMIT_SECONDS", 8)
-    limit = {"fail": {"status": 429, "headers": {"retry-after": "3600"}}}
-    lab = scripted(tmp_path, kind, [{"run": "true"}, limit, SOLVE])
-    built = lab.campaign()
-    assert (built.waits, lab.row["passed"], lab.row["interventions"]) == ([120], 1, 0)
-    assert [each.waited_seconds for each in lab.run.steps[0].work.sessions] == [0, 120]
-    assert_cost_is_the_bill(lab, kind, billed)
-
-
-@both
-def test_a_bad_key_is_no_result_and_keeps_what_was_spent(tmp_path, kind):
-    lab = scripted(tmp_path, kind, [{"run": "true"}, {"fail": {"status": 401, "times": 99}}])
-    lab.campaign(expect=1)
-    (mishap,) = lab.summary["mishaps"]
-    assert (lab.rows, mishap["outcome"]) == ([], "provider-error")
-    assert mishap["cost"]["usd"] == pytest.approx(CALL_USD[kind])
 
 
 @both

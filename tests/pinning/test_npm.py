@@ -136,3 +136,11 @@ def test_paths_and_repositories_are_refused(version):
 def test_every_form_of_version_is_accepted():
     versions = ["1.2.3-rc.1", "^1 || ~2.1", ">=1 <2", "1.x", "next", "npm:@scope/real@^3"]
     assert check_request({f"@scope/p{n}": v for n, v in enumerate(versions)}) is None
+
+
+def test_only_another_platforms_binary_may_be_missing_from_the_registry(own_kits, registry):
+    registry.npm("tool", "1.0.0", optionalDependencies={"tool-darwin-x64": "1.0.0"})
+    assert list(own_kits.resolve(KitRequest(npm={"tool": "1"})).npm) == ["tool"]
+    registry.npm("other", "1.0.0", optionalDependencies={"other-linux": "1.0.0"})
+    with pytest.raises(RefusedError, match="other-linux cannot be pinned"):
+        own_kits.resolve(KitRequest(npm={"other": "1"}))

@@ -104,6 +104,8 @@ class Line:
     paid: bool
     policy: Policy
     max_turns: int | None = None
+    forwarded: int = 0
+    """How many billed calls were passed on, whatever the answer."""
     out_of_turns: bool = False
     """Whether a call was refused because `max_turns` calls had been answered."""
     breach: str | None = None
@@ -180,6 +182,7 @@ class Line:
         except OSError as error:
             account.close(unbilled=True)
             return await self._unrecorded(incoming, error)
+        self.forwarded += 1
         try:
             return await self._forward(incoming, request, account, hides_usage(wire, asked))
         finally:

@@ -24,7 +24,7 @@ from pinbench.store.snapshots import FileEntry, Snapshots
 BLOT = "\u2588\u2588\u2588"
 CHECKS = "[the tests]"
 
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", CONTROL_FILE)
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "QWEN.md", CONTROL_FILE)
 _MOUNTS = re.compile(r"/opt/(arm|harness|rules)(/|$)")
 _TOKEN = re.compile(r"[\w.@+/-]*[\w/]")
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")

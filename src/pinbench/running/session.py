@@ -288,7 +288,7 @@ class _Watcher:
         self.reason: _Reason | None = None
         self.unanswered = 0.0
         self._watch, self._stop, self._line = watch, stop, line
-        self._replies = 0
+        self._replies, self._earlier_calls = 0, line.forwarded if line else 0
         self._last_output = self._last_look = self._last_unlimited = time.monotonic()
 
     def feed(self, chunk: bytes) -> None:
@@ -312,6 +312,7 @@ class _Watcher:
         )
         self.unanswered = self.unanswered + now - self._last_look if is_waiting else 0
         self._last_look, self._replies = now, tally.calls
-        if not tally.is_limited:
+        # A resumed agent that is still starting is not waiting on the last session's limit.
+        if not tally.is_limited or self._line.forwarded == self._earlier_calls:
             self._last_unlimited = now
         return "rate-limit" if now - self._last_unlimited > RATE_LIMIT_SECONDS else None

@@ -87,6 +87,8 @@ class Loads(Strict):
     """Its settings file, in JSON with or without comments."""
     names_key: str | None = None
     """The setting that gives further names of instruction files."""
+    names_replace: bool = False
+    """Whether those names take the place of its own."""
     patterns_key: str | None = None
     """The setting that lists patterns of further files for every request."""
     left_out: list[str] = Field(default_factory=list)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from pinbench import places
-from pinbench.agents.registry import find_agent
+from pinbench.agents.registry import agent_for
 from pinbench.drafts.draft import Collection, File, Shelf, as_yaml, files_of, read_valid, write_file
 from pinbench.drafts.written import Written, files_at, fingerprint
 from pinbench.errors import RefusedError, listing
@@ -108,7 +108,7 @@ def imply(workspace: Path, flags: Flags, environ: Mapping[str, str]) -> Implied:
     arms, arm_files = _arms(workspace, flags.arms)
     seconds, repeats = int(config.timeout_ms) / 1000, flags.repeats or int(config.repeats)
     collection = load_suite(name, flags.source, flags.limit, seconds, flags.out)
-    if name == "local" and find_agent(agent.kind).reads_solution:
+    if name == "local" and agent_for(agent).reads_solution:
         collection = _with_solutions(collection)
     if not collection.drafts:
         reasons = [f"{task}: {reason}" for task, reason in collection.skipped.items()]
@@ -191,7 +191,7 @@ def _agent_and_models(
     agent, files = agent_of(
         flags.agent, flags.agent_command, flags.agent_files, lambda path: placed(workspace, path)
     )
-    adapter = find_agent(agent.kind)
+    adapter = agent_for(agent)
     if cells := parse_cells(flags.cell) or config.cells:
         return agent, campaign_keys(cells, environ, api=adapter.api), files
     if flags.models:
@@ -205,7 +205,7 @@ def _agent_and_models(
         return agent, {"models": ["none"]}, files
     keys = {key: getattr(saved, key) for key in _ABOUT_MODELS}
     if flags.agent or flags.agent_command:
-        api = saved.provider.api or find_agent(saved.agent.kind).api
+        api = saved.provider.api or agent_for(saved.agent).api
         return agent, keys | {"provider": saved.provider.model_copy(update={"api": api})}, files
     if saved.agent.files:
         files = files_of(read_folder(workspace / saved.agent.files))
@@ -213,7 +213,7 @@ def _agent_and_models(
 
 
 def _refuse_unpriced(agent: AgentSpec, keys: Mapping[str, Any]) -> None:
-    adapter, prices = find_agent(agent.kind), Prices(keys["prices"])
+    adapter, prices = agent_for(agent), Prices(keys["prices"])
     unpriced = [m for m in keys["models"] if not is_scripted(m) and prices.of(m) is None]
     if unpriced and adapter.api:
         raise RefusedError(

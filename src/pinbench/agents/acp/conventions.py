@@ -146,9 +146,10 @@ class RecipeConventions(RepoConventions):
 
     def manual_names(self, settings: Settings) -> list[str]:
         """Return the names of its instruction files, with those that the settings add."""
-        return list(
-            dict.fromkeys([*_listed(settings, self.loads.names_key), *self.loads.instructions])
-        )
+        named, own = _listed(settings, self.loads.names_key), self.loads.instructions
+        if named and self.loads.names_replace:
+            own = [path for path in own if "/" in path]
+        return list(dict.fromkeys([*named, *own]))
 
     def patterned(self, project: Project, settings: Settings) -> list[str]:
         """Return the files that the settings put into every request."""
@@ -167,8 +168,9 @@ class RecipeConventions(RepoConventions):
         return [*named, *self.patterned(project, settings)]
 
     def stand_ins(self, project: Project, harness: Collection[str]) -> Iterator[StandIn]:
-        own = self.loads.instructions[0]
-        if own in project.paths or _Loader(project, self, self.settings_of(project)).load().manuals:
+        settings = self.settings_of(project)
+        own = self.manual_names(settings)[0]
+        if own in project.paths or _Loader(project, self, settings).load().manuals:
             return
         if other := next(filter(project.file_at, _OTHERS_MANUALS), None):
             note = f"{self.title} does not read {other}, so its arm gets {own} as a link."
