@@ -226,7 +226,7 @@ def test_it_loads_the_inventory_is_traced_resumed_and_capped_and_has_no_key(cont
 
     assert [each.cause for each in lab.run.steps[0].work.sessions] == ["prompt", "approval"]
     assert all(text in last for text in (PROMPT, "Shall I proceed?", "Approved. Proceed."))
-    assert len([each for each in contract.trace if "exit 3" in each.get("text", "")]) == 1
+    assert sum("action" in each and "exit 3" in each["text"] for each in contract.trace) == 1
     assert lab.row["steps"][0]["outcome"] == "cost-cap"
     contract.assert_cost_is_the_bill(8)
 

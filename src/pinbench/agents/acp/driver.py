@@ -64,6 +64,10 @@ class Client:
                 update.pop("content", None)
                 update.pop("rawOutput", None)
             emit("update", update=shortened(update))
+        elif event.message.get("method") == "session/request_permission":
+            # This may be all that is told of a call before it ends.
+            call = event.message["params"]["toolCall"] | {"sessionUpdate": "tool_call_update"}
+            emit("update", update=shortened(call))
 
     async def converse(self, connection: Any) -> Json:
         hello = {
