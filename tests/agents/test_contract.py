@@ -83,18 +83,17 @@ class Contract:
     def __init__(self, kind, folder, server):
         self.kind, self.agent, self.server = kind, find_agent(kind), server
         self.conventions, self.recipe = repo_agents()[kind], getattr(self.agent, "recipe", None)
-        self.lab = Lab.one_run(folder / "lab", scenario="single", models=[self.agent.scripted_as])
+        self.lab = Lab.one_run(folder / "lab", scenario="single")
         self.lab.write({"scenarios/single/1.md": PROMPT})
         self.lab.set(agent={"kind": kind, "version": self.conventions.version})
         self.asked = []
-        self.use(self.agent.api)
+        self.use(self.agent.api, self.agent.scripted_as)
 
-    def use(self, api):
+    def use(self, api, model):
         self.api = api
+        self.lab.set(models=[model])
         self.lab.set(provider={"api": api, "url": self.server.url, "key_variable": "THE_KEY"})
-        self.call_usd = cost(
-            list_price(self.agent.scripted_as), PER_CALL[api], longest_input=1
-        ).exact
+        self.call_usd = cost(list_price(model), PER_CALL[api], longest_input=1).exact
 
     def play(self, moves, *, calls=1000, expect=0):
         """Run the campaign, with a cost cap that is reached by so many calls."""
@@ -276,8 +275,8 @@ def test_a_rate_limit_is_waited_out_and_a_killed_step_is_billed_and_scored(contr
 )
 def test_a_providers_failure_is_no_result_and_keeps_what_was_spent(contract, failure, outcome):
     # An agent with several APIs meets one failure in its first, and the other in its last.
-    if contract.recipe and outcome == "usage-limit":
-        contract.use(contract.agent.apis[-1])
+    if contract.recipe and outcome == "usage-limit" and contract.agent.apis[1:]:
+        contract.use(contract.agent.apis[-1], "claude-sonnet-4-5")
     contract.play([SOLVE, *[failure] * 99], expect=1)
     (mishap,) = contract.lab.summary["mishaps"]
     assert (contract.lab.rows, mishap["outcome"]) == ([], outcome)

@@ -68,7 +68,7 @@ def test_any_value_may_be_of_the_wrong_kind(tmp_path_factory, kind, chance, junk
     assert start.trace[-1].kind == ("final" if start.report.ending == "done" else "error")
 
 
-@pytest.mark.parametrize("kind", sorted(BUILT_IN.keys() - {"reference"}))
+@pytest.mark.parametrize("kind", sorted(set(BUILT_IN) - {"reference"}))
 @pytest.mark.parametrize(
     "printed",
     [b"", b"\xff\0\n", b'{"a":' * 100_000, b'{"a":' + b"9" * 10_000 + b"}"],
