@@ -20,11 +20,13 @@ UNREADABLE = "unreadable files"
 BROKEN = "lines that are not a JSON object"
 TOO_LONG = "lines that are too long"
 UNKNOWN = "records of an unknown kind"
+TOO_LARGE = "files that are too large"
 MALFORMED = "records of an unexpected form"
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _BUFFER = 2**16
 _LINE_START = 600
+_DOCUMENT_LIMIT = 64 * 2**20
 _YEARS = range(1971, 9999)
 
 
@@ -50,6 +52,28 @@ def records(
                 skipped[BROKEN] += 1
     except OSError:
         skipped[UNREADABLE] += 1
+
+
+def start_of(file: Path, size: int) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(size)
+
+
+def document(file: Path, skipped: Counter[str]) -> Event:
+    """Return the JSON object that is a whole file, or count the file and return an empty one."""
+    try:
+        if (size := file.stat().st_size) > _DOCUMENT_LIMIT:
+            skipped[TOO_LARGE] += 1
+            return {}
+        found = parsed(start_of(file, size).removeprefix(b"\xef\xbb\xbf"))
+    except OSError:
+        found = None
+    skipped.update([UNREADABLE] if found is None else [])
+    return found or {}
+
+
+def last_time(file: Path) -> datetime | None:
+    return next(filter(None, map(time_of, last_records(file))), None)
 
 
 def last_records(file: Path) -> Iterator[Event]:

@@ -3,8 +3,9 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -40,6 +41,11 @@ def work_tree_of(cwd: str, trees: Sequence[Path]) -> str | None:
             if folder in named or (os.path.isabs(folder) and os.path.realpath(folder) in named):
                 return folder
     return None
+
+
+def with_hash(digest: str, folders: Iterable[str]) -> str:
+    """Return the folder whose path has this SHA-256, or "" if none has."""
+    return next((each for each in folders if sha256(os.fsencode(each)).hexdigest() == digest), "")
 
 
 def roots_of(cwds: Sequence[str], paths: Collection[str], trees: Sequence[Path]) -> list[str]:

@@ -41,6 +41,7 @@ class Place(NamedTuple):
 
     file: Path
     line: int
+    """0 if the log is not made of lines."""
     time: datetime | None
 
 
@@ -58,7 +59,8 @@ class ModelCall(NamedTuple):
 class Use(NamedTuple):
     """One use of a part of the harness."""
 
-    kind: Literal["skill", "command", "subagent", "hook", "mcp"]
+    kind: Literal["skill", "command", "subagent", "hook", "mcp", "tool"]
+    """A `tool` may be an MCP server's, in which case its name starts with the server's."""
     name: str
     """The part's name. For a hook it is the command, and for `mcp` the server."""
     failed: bool
@@ -101,7 +103,7 @@ _UNIQUE_LENGTH = 20
 
 
 class Head(NamedTuple):
-    """What a log file says about itself, without being read whole."""
+    """What a log file says about a session in it, without being read whole."""
 
     id: str
     cwd: str
@@ -109,19 +111,27 @@ class Head(NamedTuple):
     parent: str = ""
     """The session that started it, if it is a subagent's."""
     ended: datetime | None = None
+    cwd_hash: str = ""
+    """The SHA-256 of its folder's path, for a log that may give no `cwd`."""
+    may_be_blank: bool = False
+    """Whether the agent starts a log before any prompt. One with no reply is then no session."""
 
 
 class LogReader(Protocol):
     """Reads the logs that one agent keeps. An adapter offers it as `logs`."""
 
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """How the names of its logs end."""
+
     def folders(self) -> list[Path]:
-        """Return the folders in which the agent keeps this user's logs."""
+        """Return the folders, or single files, in which the agent keeps this user's logs."""
 
-    def head(self, file: Path, first: Iterable[Event]) -> Head | None:
-        """Describe a file by its first records. Return None if it is not this agent's log."""
+    def heads(self, file: Path, first: Iterable[Event]) -> list[Head]:
+        """Describe the sessions in a file, given its first records. Another agent's has none."""
 
-    def read(self, file: Path, draft: "Draft") -> None:
-        """Add a file's records to its session. This must not raise on any content."""
+    def read(self, file: Path, head: Head, draft: "Draft") -> None:
+        """Add a file's records of one session. This must not raise on any content."""
 
 
 class FileChange(NamedTuple):
@@ -155,7 +165,7 @@ class ToolCall:
     changes: Sequence[FileChange] = ()
     """The changes that it asked for. They were made, unless `changes_failed`."""
     changes_failed: bool = False
-    part: tuple[Literal["skill", "command", "subagent", "mcp"], str] | None = None
+    part: tuple[Literal["skill", "command", "subagent", "mcp", "tool"], str] | None = None
     """The kind and name of the part of the harness that it uses."""
     result: Result | None = None
 

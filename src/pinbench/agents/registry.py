@@ -24,6 +24,13 @@ _ADAPTERS = {
     "reference": "pinbench.agents.reference:ReferenceAgent",
     "wstack": "pinbench.agents.wstack:Wstack",
 }
+_LOG_READERS = {
+    "copilot": "pinbench.agents.acp.logs.copilot:CopilotLogs",
+    "gemini": "pinbench.agents.acp.logs.gemini:GeminiLogs",
+    "opencode": "pinbench.agents.acp.logs.opencode:OpenCodeLogs",
+    "qwen": "pinbench.agents.acp.logs.qwen:QwenLogs",
+}
+"""The readers of those recipes' agents that have one. Each takes the recipe's `tools`."""
 BUILT_IN = (*_ADAPTERS, *sorted(path.stem for path in RECIPES.glob("*.yaml")))
 
 
@@ -80,8 +87,11 @@ def repo_agents() -> dict[str, RepoConventions]:
 
 def log_readers() -> dict[str, LogReader]:
     """Return the reader of each built-in agent's own logs, by the agent's name."""
-    agents = {kind: find_agent(kind) for kind in BUILT_IN}
-    return {kind: agent.logs for kind, agent in agents.items() if hasattr(agent, "logs")}
+    agents = {kind: find_agent(kind) for kind in _ADAPTERS}
+    readers = {kind: agent.logs for kind, agent in agents.items() if hasattr(agent, "logs")}
+    for kind in filter(_LOG_READERS.__contains__, BUILT_IN):
+        readers[kind] = resolve_name(_LOG_READERS[kind])(built_in_recipe(kind).tools)
+    return readers
 
 
 def askers() -> dict[str, Asker]:

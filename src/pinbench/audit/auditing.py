@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from pinbench.agents.logs import LoggedSession
+from pinbench.agents.registry import repo_agents
 from pinbench.audit.adherence import CheckTally, shown_rule
 from pinbench.audit.costs import PartTallies, Totals, priced
 from pinbench.audit.history import History
@@ -81,7 +82,7 @@ def audit_sessions(
         subagent_tokens=totals.subagent_tokens,
         stale=list(_stale(top, today.tree)) if is_listed_whole else [],
         skipped={safe(reason, 100): number for reason, number in skipped.most_common() if number},
-        notes=list(_notes(top, history, is_listed_whole=is_listed_whole)),
+        notes=list(_notes(top, history, agents, is_listed_whole=is_listed_whole)),
     )
 
 
@@ -94,13 +95,20 @@ def _stale(top: Path, tree: Tree) -> Iterator[StaleReference]:
             yield StaleReference(file=file, line=each.line, kind=each.kind, text=text)
 
 
-def _notes(top: Path, history: History, *, is_listed_whole: bool) -> Iterator[str]:
+def _notes(top: Path, history: History, agents: Iterable[str], *, is_listed_whole: bool) -> Iterator[str]:
     if not history.today.files:
         yield "There is no instruction file that an agent loads, such as CLAUDE.md or AGENTS.md."
     elif git_of(top) is None:
         yield "There is no git history that can be read, so nothing shows when a rule was added."
     elif history.head is None:
         yield "There is no commit yet, so nothing shows when a rule was added."
+    for agent in agents if history.today.files else ():
+        if not ((loading := history.today.loading(agent)).always or loading.scoped):
+            known = repo_agents()[agent]
+            yield (
+                f"{known.title} loads none of the instruction files, so their rules do not count "
+                f"in its sessions. It reads {known.instruction_files[0]}."
+            )
     if not is_listed_whole:
         yield f"Only the folder's first {MOST_FILES_WITHOUT_GIT:,} files were listed."
 

@@ -174,6 +174,12 @@ class PartTallies:
         return self._by_agent[agent]
 
     def _count(self, agent: str, use: Use) -> None:
+        if use.kind == "tool":
+            tool = _logged_as("mcp", use.name)[1]
+            servers = (name for *owner, name in self._by_name if owner == [agent, "mcp"])
+            if not (fitting := [name for name in servers if tool.startswith(f"{name}_")]):
+                return
+            use = use._replace(kind="mcp", name=max(fitting, key=len))
         tallies = self._by_name.get((agent, *_logged_as(use.kind, use.name)), [])
         for tally in tallies:
             tally.uses += 1

@@ -19,6 +19,7 @@ class Quote(Part):
     file: str
     """The log."""
     line: int
+    """0 if the log is not made of lines, such as a database."""
 
 
 class Counts(Part):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pinbench.agents.log_files import UNREADABLE, is_earlier_copy, records
-from pinbench.agents.log_paths import absolute, work_tree_of
+from pinbench.agents.log_paths import absolute, with_hash, work_tree_of
 from pinbench.agents.logs import EARLIEST, Draft, Head, LoggedSession, LogReader
 from pinbench.agents.registry import log_readers
 
@@ -41,7 +41,7 @@ def read_sessions(
     else:
         found = _logs_among(_files(logs, skipped), readers, skipped)
     earlier: set[int] = set()
-    for identity, group in _by_session(found):
+    for identity, group in _by_session(_placed(log, roots) for log in found):
         main = group[0]
         if logs is None and not work_tree_of(absolute(main.head.cwd), roots):
             continue
@@ -49,19 +49,30 @@ def read_sessions(
         draft = Draft(session, earlier)
         draft.folder(main.head.cwd)
         for log in _without_copies(group):
-            readers[log.agent].read(log.file, draft)
+            readers[log.agent].read(log.file, log.head, draft)
         draft.finish(roots)
-        if session.events or session.calls or not draft.repeats:
+        if session.events or session.calls or not (draft.repeats or main.head.may_be_blank):
             yield session
         else:
             skipped.update(session.skipped)
 
 
+def _placed(log: _Log, roots: Sequence[Path]) -> _Log:
+    """Name the work tree of a log that gives only a hash of its folder."""
+    if log.head.cwd or not log.head.cwd_hash:
+        return log
+    folders = (each for root in roots for each in (str(root), os.path.realpath(root)))
+    return log._replace(head=log.head._replace(cwd=with_hash(log.head.cwd_hash, folders)))
+
+
 def _own_logs(readers: Mapping[str, LogReader], skipped: Counter[str]) -> Iterator[_Log]:
     for agent, reader in readers.items():
-        folders = filter(os.path.isdir, reader.folders())
-        files = (file for folder in folders for file in _files(folder, skipped))
-        named = (file for file in files if file.name.endswith(_SUFFIXES))
+        named = (
+            file
+            for place in filter(os.path.exists, reader.folders())
+            for file in _files(place, skipped)
+            if file == place or file.name.endswith(reader.suffixes)
+        )
         others: Counter[str] = Counter()
         yield from _logs_among(named, {agent: reader}, others)
         # A file with no session in it belongs to no project, but an unreadable one may be ours.
@@ -81,29 +92,33 @@ def _files(top: Path, skipped: Counter[str]) -> Iterator[Path]:
 def _logs_among(
     files: Iterable[Path], readers: Mapping[str, LogReader], skipped: Counter[str]
 ) -> Iterator[_Log]:
+    suffixes = tuple(suffix for reader in readers.values() for suffix in reader.suffixes)
     for file in files:
         problems: Counter[str] = Counter()
         try:
             # Opening a named pipe would wait for ever.
             if not file.is_file():
                 problems[UNREADABLE] += 1
-            elif log := _recognised(file, readers, problems):
-                yield log
+            elif found := _recognised(file, readers, problems):
+                yield from found
                 continue
         except OSError:
             problems[UNREADABLE] += 1
-        if file.name.endswith(_SUFFIXES):
-            skipped[UNREADABLE if problems[UNREADABLE] else NOT_A_LOG] += 1
+        if problems[UNREADABLE]:
+            skipped.update([UNREADABLE] if file.name.endswith(suffixes) else [])
+        elif file.name.endswith(_SUFFIXES):
+            skipped[NOT_A_LOG] += 1
 
 
 def _recognised(
     file: Path, readers: Mapping[str, LogReader], problems: Counter[str]
-) -> _Log | None:
+) -> list[_Log]:
     for agent, reader in readers.items():
         first = (record for _, record in records(file, problems, most=_FIRST_LINES))
-        if head := reader.head(file, first):
-            return _Log(agent, file, file.stat().st_size, head)
-    return None
+        if heads := reader.heads(file, first):
+            size = file.stat().st_size
+            return [_Log(agent, file, size, head) for head in heads]
+    return []
 
 
 def _by_session(found: Iterable[_Log]) -> list[tuple[str, list[_Log]]]:

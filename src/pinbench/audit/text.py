@@ -20,7 +20,10 @@ _WIDTH = 100
 def answer(audit: Audit) -> list[str]:
     """Return the sentences that sum an audit up."""
     name = Path(audit.repository).name or audit.repository
-    agents = [repo_agents()[kind].title for kind in audit.agents]
+    agents = [
+        repo_agents()[kind].title + (f" ({sessions:,})" if len(audit.agents) > 1 else "")
+        for kind, sessions in audit.agents.items()
+    ]
     if not audit.sessions:
         where = "If the logs are elsewhere, name their folder with --logs DIR."
         return [
@@ -172,9 +175,11 @@ def _breach(check: Adherence, quote: Quote) -> Iterator[str]:
     if rule := check.rule:
         written = f"{rule.file}:{rule.line}: {rule.text.replace('**', '')}"
         yield from _wrapped(textwrap.shorten(written, 180, placeholder=" ..."), "    ", "      ")
-    said = f"{day(quote.time)}, session {quote.session[:8]}: {quote.text}"
+    # Without a line, only the whole id leads to the place.
+    session, line = (quote.session[:8], f":{quote.line}") if quote.line else (quote.session, "")
+    said = f"{day(quote.time)}, session {session}: {quote.text}"
     yield from _wrapped(said, "    ", "      ")
-    yield f"    {_short(quote.file)}:{quote.line}"
+    yield f"    {_short(quote.file)}{line}"
 
 
 def _parts(audit: Audit) -> Iterator[str]:

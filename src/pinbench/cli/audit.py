@@ -26,7 +26,8 @@ def audit(
 ) -> None:
     """Show which rules your agent broke, and what your harness cost, from its logs.
 
-    It reads the logs of Claude Code and Codex. It is free, and nothing leaves this machine.
+    It reads the logs of Claude Code, Codex, Copilot CLI, Gemini CLI, OpenCode and Qwen Code.
+    It is free, and nothing leaves this machine.
 
     Example: pinbench audit ~/shop
     """

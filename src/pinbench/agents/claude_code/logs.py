@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pinbench.agents.claude_code.output import API_COUNTS, TOOLS
+from pinbench.agents.log_edits import as_asked
 from pinbench.agents.log_files import MALFORMED, UNKNOWN, last_records, records, text_of, time_of
 from pinbench.agents.logs import (
     Draft,
@@ -29,6 +30,8 @@ _IDLE = {
     *("call-started", "tools-used", "cost-state", "atis-latch"),
 }
 """The kinds of record that hold nothing for an audit."""
+_FOREIGN = {"payload", "projectHash", "parentId"}
+"""Keys that only other agents' records have."""
 _UNWANTED = re.compile(rb'"type":"(?:bash_progress|file-history-snapshot|api-request[a-z-]*)"')
 _SLASH_COMMAND = re.compile(
     r"\s*(?:<command-message>[^<]*</command-message>\s*)?<command-name>/?([^<\s]+)"
@@ -40,29 +43,31 @@ _HOOK_ERRORS = ("hook_non_blocking_error", "hook_error_during_execution")
 class ClaudeCodeLogs:
     """The reader of Claude Code's logs."""
 
+    suffixes = (".jsonl",)
+
     def folders(self) -> list[Path]:
         home = os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
         return [Path(os.path.expanduser(home), "projects")]
 
-    def head(self, file: Path, first: Iterable[Event]) -> Head | None:
+    def heads(self, file: Path, first: Iterable[Event]) -> list[Head]:
         found = None
         for record in first:
             if record.get("type") in _MESSAGES and isinstance(record.get("message"), dict):
                 found = record if "cwd" in record else found or record
                 if "cwd" in record:
                     break
-            elif "payload" in record:
+            elif not _FOREIGN.isdisjoint(record):
                 break
-        if found is None:
-            return None
+        if found is None or "parts" in found["message"]:
+            return []
         # A resumed session begins with records that may still carry the id of the old one.
         named = (each for each in last_records(file) if as_text(each.get("sessionId")))
         last = next((each for each in named if "timestamp" in each), found)
         session = as_text(last.get("sessionId")) or str(file)
         parent = session if found.get("isSidechain") is True else ""
-        return Head(session, as_text(found.get("cwd")), time_of(found), parent, time_of(last))
+        return [Head(session, as_text(found.get("cwd")), time_of(found), parent, time_of(last))]
 
-    def read(self, file: Path, draft: Draft) -> None:
+    def read(self, file: Path, head: Head, draft: Draft) -> None:
         log = _Log(draft)
         for line, record in records(file, draft.session.skipped, _UNWANTED):
             log.read(record, Place(file, line, time_of(record)))
@@ -192,7 +197,7 @@ def _call(block: Event, cwd: str, place: Place, subagent: bool) -> ToolCall | No
         case "read" if argument == "pattern":
             call.details = {"pattern": subject, "path": as_text(given.get("path"))}
         case "edit":
-            call.changes = [_as_asked(subject, given)]
+            call.changes = [as_asked(subject, given)]
         case "skill":
             name = subject.lstrip("/ ").partition(" ")[0]
             call.part = ("skill" if tool == "Skill" else "command", name)
@@ -201,16 +206,6 @@ def _call(block: Event, cwd: str, place: Place, subagent: bool) -> ToolCall | No
         case "mcp":
             call.part = ("mcp", subject or tool.removeprefix("mcp__").partition("__")[0])
     return call
-
-
-def _as_asked(path: str, given: Event) -> FileChange:
-    """Return the change that a call's own input describes."""
-    patches = []
-    for edit in as_objects(given.get("edits")) or [given]:
-        new = edit.get("new_string") or edit.get("content") or edit.get("new_source")
-        patches.append(Patch(_marked("-", edit.get("old_string")) + _marked("+", new)))
-    is_new = "content" in given or given.get("old_string") == ""
-    return FileChange(path, "added" if is_new else "changed", patches)
 
 
 def _as_made(asked: FileChange, text: str, outcome: Event) -> FileChange:
@@ -222,11 +217,6 @@ def _as_made(asked: FileChange, text: str, outcome: Event) -> FileChange:
     if outcome.get("type") == "update" or (not outcome and " has been updated" in text):
         asked = asked._replace(change="changed")
     return asked._replace(patches=patches or asked.patches)
-
-
-def _marked(sign: str, text: object) -> list[str]:
-    lines = as_text(text).removesuffix("\n").split("\n") if text else []
-    return [sign + line.removesuffix("\r") for line in lines]
 
 
 def _texts(value: object) -> list[str]:

@@ -44,21 +44,23 @@ _ENDINGS = {
 class CodexLogs:
     """The reader of Codex's logs."""
 
+    suffixes = (".jsonl", ".jsonl.zst")
+
     def folders(self) -> list[Path]:
         home = os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex")
         return [Path(home, "sessions"), Path(home, "archived_sessions")]
 
-    def head(self, file: Path, first: Iterable[Event]) -> Head | None:
+    def heads(self, file: Path, first: Iterable[Event]) -> list[Head]:
         for record in first:
             if record.get("type") in _KINDS and (payload := as_object(record.get("payload"))):
                 own = as_text(payload.get("id")) if record["type"] == "session_meta" else ""
                 cwd = as_text(payload.get("cwd"))
-                return Head(own or str(file), cwd, time_of(record), _parent(payload))
-            if "sessionId" in record:
+                return [Head(own or str(file), cwd, time_of(record), _parent(payload))]
+            if "sessionId" in record or "parentId" in record:
                 break
-        return None
+        return []
 
-    def read(self, file: Path, draft: Draft) -> None:
+    def read(self, file: Path, head: Head, draft: Draft) -> None:
         log = _Log(draft)
         for line, record in records(file, draft.session.skipped):
             kind, payload = record.get("type"), as_object(record.get("payload"))

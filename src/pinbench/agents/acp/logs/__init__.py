@@ -1,0 +1,1 @@
+"""Readers of the logs that some recipes' agents keep. An agent needs none to be studied."""
