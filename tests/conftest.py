@@ -43,6 +43,9 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
             del os.environ[name]
+    # Nor may one read their logs, which these would lead to from any HOME.
+    for name in ("COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB", "QWEN_HOME", "QWEN_RUNTIME_DIR"):
+        os.environ.pop(name, None)
     # The tests expect conda-forge's toolchain, inside `nix develop` too.
     os.environ.pop("PINBENCH_NIX_TOOLCHAIN", None)
 

@@ -12,6 +12,7 @@ from pinbench.cli.main import main
 from support.audits import Project, claude_log
 from support.browser import Tab, chromium
 from support.real_git import contents, git
+from support.recipe_logs import SAMPLES, write_sample
 
 SCHEMA = Path(__file__).parents[2] / "docs/schemas/audit.schema.json"
 MANUAL = "## Packages\n\n- Never run `pip install`.\n\n## Style\n\n- Be kind. See `src/gone.py`.\n"
@@ -83,6 +84,21 @@ def test_the_json_has_its_schema_and_a_rules_file_is_only_read(pinbench, shop, t
     )
     assert sum(found["skipped"].values()) == 1
     assert (tmp_path / "mine.yaml").read_text() == RULES
+
+
+def test_each_agents_sessions_are_judged_by_the_files_that_it_loads(pinbench, tmp_path):
+    project = Project(tmp_path / "shop")
+    servers = json.dumps({"mcp": {name: {"command": ["db"]} for name in ("my", "my-db")}})
+    project.commit(1, {"AGENTS.md": "- Never run `ruff`.\n", "opencode.json": servers})
+    for kind in SAMPLES:
+        write_sample(kind, tmp_path / "logs" / kind)
+    found = pinbench("shop", "--logs", "logs", "--json")
+    assert [(each["broken"], each["not_loaded"]) for each in found["adherence"]] == [(3, 1)]
+    uses = {part["name"]: part["uses"] for part in found["parts"] if part["file"]}
+    assert (uses["mcp my-db"], uses["mcp my"], found["cost_usd"]) == (1, 0, None)
+    out = " ".join(pinbench("shop", "--logs", "logs").split())
+    assert all(f"{agent} (1)" in out for agent in ("Copilot CLI", "OpenCode", "Qwen Code"))
+    assert "Gemini CLI loads none of the instruction files" in out
 
 
 def test_the_sessions_of_another_work_tree_count(pinbench, shop, tmp_path):

@@ -18,9 +18,11 @@ from support.logs import (
     claude,
     codex,
     commands,
+    damaged,
     edits,
     function,
     meta,
+    move_home,
     read,
     save,
     session_of,
@@ -31,9 +33,7 @@ from support.logs import (
 
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
-    monkeypatch.delenv("CODEX_HOME", raising=False)
+    move_home(monkeypatch, tmp_path / "home")
     save(tmp_path / "repository/src/cart.py")
     return tmp_path / "repository"
 
@@ -224,15 +224,6 @@ SAMPLES = [
         codex("event_msg", type="exec_command_end", command=["ls"], cwd="a", exit_code=1),
     ],
 ]
-ODD = [None, True, -1, 10**400, 1e999, "", "/", "\0", "\ud800", "C:", "9999-12-31", [], [[]], {}]
-
-
-def damaged(value, draw):
-    if draw.random() < 0.04:
-        return draw.choice(ODD)
-    if isinstance(value, dict):
-        return {key: damaged(item, draw) for key, item in value.items() if draw.random() > 0.02}
-    return [damaged(item, draw) for item in value] if isinstance(value, list) else value
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=["claude-code", "codex"])

@@ -79,6 +79,13 @@ def read(logs, *roots):
     return sessions, sum((session.skipped for session in sessions), skipped)
 
 
+def move_home(monkeypatch, home):
+    """Have every agent's logs looked for in their usual place under this folder."""
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
 def session_of(folder, *lines, roots=()):
     (session,), _ = read(save(folder / "logs/one.jsonl", *lines).parent, *roots)
     return session
@@ -99,3 +106,14 @@ def edits(session):
 
 def uses(session):
     return [use[:3] for use in session.uses]
+
+
+ODD = [None, True, -1, 10**400, 1e999, "", "/", "\0", "\ud800", "C:", "9999-12-31", [], [[]], {}]
+
+
+def damaged(value, draw):
+    if draw.random() < 0.04:
+        return draw.choice(ODD)
+    if isinstance(value, dict):
+        return {key: damaged(item, draw) for key, item in value.items() if draw.random() > 0.02}
+    return [damaged(item, draw) for item in value] if isinstance(value, list) else value

@@ -95,7 +95,9 @@ def _stale(top: Path, tree: Tree) -> Iterator[StaleReference]:
             yield StaleReference(file=file, line=each.line, kind=each.kind, text=text)
 
 
-def _notes(top: Path, history: History, agents: Iterable[str], *, is_listed_whole: bool) -> Iterator[str]:
+def _notes(
+    top: Path, history: History, agents: Iterable[str], *, is_listed_whole: bool
+) -> Iterator[str]:
     if not history.today.files:
         yield "There is no instruction file that an agent loads, such as CLAUDE.md or AGENTS.md."
     elif git_of(top) is None:

@@ -110,9 +110,7 @@ def _logs_among(
             skipped[NOT_A_LOG] += 1
 
 
-def _recognised(
-    file: Path, readers: Mapping[str, LogReader], problems: Counter[str]
-) -> list[_Log]:
+def _recognised(file: Path, readers: Mapping[str, LogReader], problems: Counter[str]) -> list[_Log]:
     for agent, reader in readers.items():
         first = (record for _, record in records(file, problems, most=_FIRST_LINES))
         if heads := reader.heads(file, first):

@@ -109,9 +109,9 @@ class _Log:
             tokens = _tokens(event, _IN_EVENT, "total_token_count")
             subagent = bool(event.get("subagent_name"))
             self.requests[key] = model_call(event.get("model"), tokens, place, subagent)
-        elif payload.get("sentToModel") is True:
-            if typed := _TYPED.match(as_text(payload.get("rawCommand"))):
-                self.calls.typed(key, typed[1], place)
+        typed = _TYPED.match(as_text(payload.get("rawCommand")))
+        if typed and payload.get("sentToModel") is True:
+            self.calls.typed(key, typed[1], place)
 
 
 def _tokens(counts: object, names: tuple[str, str, str, str], total: str) -> Tokens:
