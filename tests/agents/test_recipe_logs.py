@@ -224,13 +224,14 @@ def test_opencodes_subagents_forks_and_the_users_own_commands(tmp_path):
     typed = {"info": {"role": "user"}, "parts": said}
     sessions = [
         exported("ses_fork", bash(1, "one"), bash(71, "three"), second=70),
-        exported("ses_first", bash(1, "one"), typed, mine),
+        exported("ses_first", bash(1, "one"), typed, mine, bash(5, "last")),
         exported("ses_child", bash(2, "two"), second=2, parentID="ses_first"),
     ]
     database(tmp_path / "a.db", *sessions).close()
     first, fork = read(tmp_path)[0]
-    assert (commands(first), commands(fork)) == ([("one", False), ("two", False)], [("three", False)])
-    assert [call.subagent for call in first.calls] == [False, True]
+    assert [text for text, _ in commands(first)] == ["one", "two", "last"]
+    assert [call.subagent for call in first.calls] == [False, True, False]
+    assert commands(fork) == [("three", False)]
     assert (total(fork), fork.is_continued) == (ONE_CALL, True)
 
 

@@ -306,7 +306,10 @@ def _in_time_order(calls: Iterable[ToolCall]) -> list[ToolCall]:
     latest: dict[Path, datetime] = {}
 
     def moment(call: ToolCall) -> datetime:
-        file, _, time = call.place
+        file, line, time = call.place
+        if time and not line:
+            # A database holds a session and its subagents in no one order.
+            return time
         latest[file] = max(latest.get(file, EARLIEST), time or EARLIEST)
         return latest[file]
 
