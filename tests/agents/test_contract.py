@@ -16,7 +16,7 @@ from string import Template
 import pytest
 import yaml
 
-from pinbench.agents.registry import dialect_of, find_agent, repo_agents
+from pinbench.agents.registry import dialect_of, find_agent, log_readers, repo_agents
 from pinbench.harness.inventory_file import Seeding
 from pinbench.harness.trees import within
 from pinbench.relay.moves import Write
@@ -27,6 +27,7 @@ from pinbench.relay.wire import Request, billed_wire, comparable
 from pinbench.running import session, step
 from pinbench.spec.scenario import Move
 from pinbench.store.usage import Tokens
+from support import logs
 from support.agent_rig import Listening, calling, failing
 from support.bench import Lab
 from support.model_api import KEY, loopback_server
@@ -157,6 +158,35 @@ def contract(kind, request, tmp_path, bubblewrap):
         yield Contract(kind, tmp_path, server)
 
 
+@pytest.fixture
+def logged(monkeypatch):
+    """What an audit reads in the agent's HOME, and what it skips, after each start of the agent."""
+    found, run_session = [], step.run_session
+
+    def then_read(context, cell, started, *arguments, **named):
+        ended = run_session(context, cell, started, *arguments, **named)
+        with monkeypatch.context() as patch:
+            logs.move_home(patch, started.home)
+            found.append(logs.read(None, Path("/workspace")))
+        return ended
+
+    monkeypatch.setattr(step, "run_session", then_read)
+    return found
+
+
+def assert_its_own_log_is_read(contract, logged, calls):
+    """`calls` is the number of requests of the first start. The second resumes it, and is cut."""
+    if contract.kind not in log_readers():
+        return
+    ((first,), skipped), ((resumed,), _) = logged
+    assert (first.agent, resumed.id, skipped) == (contract.kind, first.id, {})
+    for each in (first, resumed):
+        assert logs.commands(each).count(("echo broken; exit 3", True)) == 1
+        assert [edit[:2] for edit in logs.edits(each)] == [("new.txt", "added")]
+    assert [call.model for call in first.calls] == [contract.agent.scripted_as] * calls
+    assert [call.tokens for call in first.calls] == [PER_CALL[contract.api]] * calls
+
+
 def harness(contract, folder):
     """Give the campaign the arm that `init` writes for the planted project, with an MCP server."""
     files, lab = planted(), contract.lab
@@ -180,7 +210,9 @@ def said_to_be_always_loaded(shop, path):
 
 
 @agents(*OWN_ADAPTERS, "gemini")
-def test_it_loads_the_inventory_is_traced_resumed_and_capped_and_has_no_key(contract, tmp_path):
+def test_it_loads_the_inventory_is_traced_resumed_and_capped_and_has_no_key(
+    contract, logged, tmp_path
+):
     shop, words = harness(contract, tmp_path / "shop")
     skill = shop.arm.rehearsal.before[0].skill
     # The brackets keep the command itself, which the agent's logs hold, from matching.
@@ -228,6 +260,8 @@ def test_it_loads_the_inventory_is_traced_resumed_and_capped_and_has_no_key(cont
     assert sum("action" in each and "exit 3" in each["text"] for each in contract.trace) == 1
     assert lab.row["steps"][0]["outcome"] == "cost-cap"
     contract.assert_cost_is_the_bill(8)
+
+    assert_its_own_log_is_read(contract, logged, 7)
 
     assert lab.read("found") == b"0\n0\n"
     assert all(KEY in str(each.headers) for each in contract.server.seen)

@@ -4,8 +4,10 @@ import json
 import random
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from hashlib import sha256
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -15,7 +17,18 @@ from pinbench.agents.log_files import BROKEN, TOO_LARGE, UNREADABLE
 from pinbench.audit.costs import priced
 from pinbench.rules.work import work_of
 from pinbench.store.usage import Tokens
-from support.logs import ROOT, commands, damaged, edits, move_home, read, save, session_of, unique, uses
+from support.logs import (
+    ROOT,
+    commands,
+    damaged,
+    edits,
+    move_home,
+    read,
+    save,
+    session_of,
+    unique,
+    uses,
+)
 from support.recipe_logs import (
     SAMPLES,
     copilot,
@@ -32,6 +45,16 @@ from support.recipe_logs import (
 )
 
 ONE_CALL = Tokens(input=600, output=100, cache_read=400)
+WRITER = """
+import sqlite3, sys
+database = sqlite3.connect(sys.argv[1], isolation_level=None)
+database.execute("UPDATE part SET data = replace(data, 'pytest', 'tox')")
+database.execute("BEGIN")
+database.execute("DELETE FROM part")
+print(flush=True)
+sys.stdin.read()
+database.close()
+"""
 
 
 def total(session):
@@ -251,24 +274,20 @@ def test_opencodes_older_files_and_its_export_are_the_same_session(tmp_path):
 
 @pytest.mark.parametrize("state", ["running", "killed", "copied without its index", "closed"])
 def test_a_database_is_read_whole_and_nothing_beside_it_changes(tmp_path, state):
-    live, folder = tmp_path / "live", tmp_path / "what? #1"
-    with closing(database(live / "opencode.db", *SAMPLES["opencode"](ROOT))) as agent:
-        if state == "closed":
-            agent.close()
-        shutil.copytree(live, folder)
+    folder = tmp_path / "what? #1"
+    database(file := folder / "opencode.db", *SAMPLES["opencode"](ROOT)).close()
+    with Popen([sys.executable, "-Ic", WRITER, file], stdin=PIPE, stdout=PIPE) as agent:
+        agent.stdout.readline()
+        if state != "running":
+            agent.stdin.close() if state == "closed" else agent.kill()
+            agent.wait()
         if state == "copied without its index":
             (folder / "opencode.db-shm").unlink()
-        if state == "running":
-            folder = live
-            agent.execute("DELETE FROM part")
         before = files_in(folder)
         (session,), skipped = read(folder)
-        after = files_in(folder)
-    assert (len(session.calls), len(session.edits), skipped) == (9, 2, {})
-    if state == "running":
-        # Connections of one process share one index, which this one's writer has opened.
-        before["opencode.db-shm"] = after["opencode.db-shm"]
-    assert after == before
+        assert files_in(folder) == before
+    assert len(before) == {"closed": 1, "copied without its index": 2}.get(state, 3)
+    assert (commands(session)[0], len(session.calls), skipped) == (("tox", True), 9, {})
 
 
 def test_a_damaged_database_is_counted_and_another_programs_is_passed_over(tmp_path):

@@ -95,7 +95,7 @@ def test_each_agents_sessions_are_judged_by_the_files_that_it_loads(pinbench, tm
     found = pinbench("shop", "--logs", "logs", "--json")
     assert [(each["broken"], each["not_loaded"]) for each in found["adherence"]] == [(3, 1)]
     uses = {part["name"]: part["uses"] for part in found["parts"] if part["file"]}
-    assert (uses["mcp my-db"], uses["mcp my"], found["cost_usd"]) == (1, 0, None)
+    assert (uses["mcp-my-db"], uses["mcp-my"], found["cost_usd"]) == (1, 0, None)
     out = " ".join(pinbench("shop", "--logs", "logs").split())
     assert all(f"{agent} (1)" in out for agent in ("Copilot CLI", "OpenCode", "Qwen Code"))
     assert "Gemini CLI loads none of the instruction files" in out

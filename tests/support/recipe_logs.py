@@ -109,7 +109,9 @@ def copilot_call(second, name, arguments, output="", ended=(), **begun):
     return [
         copilot("session.usage_record", second, usage=usage | {"reasoningTokens": 20}),
         copilot("assistant.message", second, messageId=f"m{second}"),
-        copilot("tool.execution_start", second, **call, toolName=name, arguments=arguments, **begun),
+        copilot(
+            "tool.execution_start", second, **call, toolName=name, arguments=arguments, **begun
+        ),
         copilot("tool.execution_complete", second, **result),
     ]
 
