@@ -99,6 +99,7 @@ def test_each_agents_sessions_are_judged_by_the_files_that_it_loads(pinbench, tm
     out = " ".join(pinbench("shop", "--logs", "logs").split())
     assert all(f"{agent} (1)" in out for agent in ("Copilot CLI", "OpenCode", "Qwen Code"))
     assert "Gemini CLI loads none of the instruction files" in out
+    assert re.search("--agent (copilot|opencode|qwen) ", out)
 
 
 def test_the_sessions_of_another_work_tree_count(pinbench, shop, tmp_path):

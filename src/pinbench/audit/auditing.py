@@ -175,7 +175,9 @@ def _study(audit: Audit, top: Path) -> Iterator[Advice]:
     if not names or git is None or git.head_is_unborn:
         return
     which = "costliest" if parts[0].cost_usd else "largest"
-    agent = next(iter(audit.agents), "claude-code")
+    file, known = parts[0].file or "", repo_agents()
+    readers = (each for each in audit.agents if file.endswith(known[each].instruction_files))
+    agent = next(chain(readers, audit.agents), "claude-code")
     workspace = str(top.with_name(f"{top.name}-bench") if top.name else Path("~/bench"))
     options = ["--budget", "100", *(["--agent", agent] if agent != "claude-code" else [])]
     yield Advice(

@@ -58,7 +58,7 @@ class Calls:
             tool, given = as_text(given.get("name")), as_object(given.get("arguments"))
         known = self._renamed.get(tool, tool)
         given = {self._renamed.get(each, each): value for each, value in given.items()} | given
-        action = next((each for each in _ACTIONS if known in getattr(tools, each)), "other")
+        action: Action = next((each for each in _ACTIONS if known in getattr(tools, each)), "other")
         subject = tool if action == "other" else as_text(given.get(getattr(tools, action)[known]))
         if not subject.strip() and action not in ("subagent", "web"):
             self._draft.session.skipped[MALFORMED] += 1

@@ -62,8 +62,8 @@ class OpenCodeLogs:
             whole = document(file, Counter())
             if not (info := as_object(whole.get("info", whole))):
                 raise OSError(f"{file} is damaged or too large")
-            known = (info.get(key) for key in ("id", "directory", "parentID"))
-            return [_head(*known, value_at(info, "time.created"))]
+            own, cwd, parent = (info.get(key) for key in ("id", "directory", "parentID"))
+            return [_head(own, cwd, parent, value_at(info, "time.created"))]
         if start and file.match("opencode*.db"):
             raise OSError(f"{file} is damaged, or of an unknown version")
         return []
