@@ -41,7 +41,7 @@ def pytest_configure(config):
     check_large_kits_once()
     # No test may spend the money of whoever runs it.
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_CODE_", "GEMINI_", "GOOGLE_")):
             del os.environ[name]
     # Nor may one read their logs, which these would lead to from any HOME.
     for name in ("COPILOT_HOME", "GEMINI_CLI_HOME", "OPENCODE_DB", "QWEN_HOME", "QWEN_RUNTIME_DIR"):

@@ -8,10 +8,11 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
 
 from pinbench.agents.inspection import (
     START_SECONDS,
@@ -90,10 +91,11 @@ def campaign_problems(
             )
     api = spec.provider.api if None in map(spec.provider_name, models) else None
     if api and reads_traffic(agent) and not speaks(agent, api):
-        yield (
-            f"{at('provider', 'api')}: {spec.agent.kind} cannot use the {api} API. "
-            "Choose another API, or another agent."
-        )
+        cure = "Choose another API, or another agent."
+        if spec.agents:
+            model = next(model for model in models if not spec.provider_name(model))
+            cure = _own_provider(spec, model, agent.api)
+        yield f"{at('provider', 'api')}: {spec.agent.kind} cannot use the {api} API. {cure}"
     if spec.model_access == "direct" and reads_traffic(agent):
         yield (
             f"{at('model_access')}: only the relay can count what {spec.agent.kind} spends. "
@@ -124,6 +126,7 @@ def missing_requirements(context: Context, models: Models, wanted: Sequence[str]
             models.provider(model)
         except RefusedError as error:
             missing.append(str(error))
+    missing += _shared_key(context, models, wanted)
     try:
         environment = context.environment
         if environment.platform != context.provisioner.platform:
@@ -141,6 +144,36 @@ def missing_requirements(context: Context, models: Models, wanted: Sequence[str]
     except RefusedError as error:
         missing.append(str(error))
     return list(dict.fromkeys(missing))
+
+
+def _shared_key(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
+    """Yield a problem if the agents would send `provider.key_variable` to different servers."""
+    campaign, spec = context.campaign, context.campaign.spec
+    # Finished models count too: the key is probably that of their provider.
+    sharing = [m for m in models_of(spec) if not spec.provider_name(m) and not is_free(m)]
+    if not spec.provider.key_variable or set(sharing).isdisjoint(wanted):
+        return
+    servers: dict[str, str] = {}
+    for model in sharing:
+        with suppress(RefusedError):
+            if provider := models.provider(model):
+                servers.setdefault(urlsplit(provider.url).netloc, model)
+    if len(servers) > 1:
+        model = list(servers.values())[-1]
+        yield (
+            f"{locate(campaign.workspace, campaign.name, 'provider', 'key_variable')}: the key in "
+            f"{spec.provider.key_variable} would be sent to {' and '.join(servers)}. "
+            f"{_own_provider(spec, model, api_of(spec, context.for_model(model).agent, model))}"
+        )
+
+
+def _own_provider(spec: CampaignSpec, model: str, api: str | None) -> str:
+    """Say how to give one agent's model another provider than the other agents have."""
+    prefix = model.removesuffix(without_agent(model))
+    return (
+        f"To give {model} a provider of its own, add `providers: {{NAME: {{api: {api}}}}}` and "
+        f"write it as {prefix}NAME/{spec.id_of(model)}."
+    )
 
 
 def _price_problems(context: Context, models: Models, wanted: Sequence[str]) -> Iterator[str]:
