@@ -79,3 +79,45 @@ def test_a_slip_in_the_agents_is_named(tmp_path, settings, said):
         "pin"
     )
     assert (built.code, said in built.err) == (2, True), built.err
+
+
+def test_one_key_is_not_sent_to_two_servers(tmp_path):
+    prices = {name: {"input": 1, "output": 1} for name in "ab"}
+    lab = harness_lab(tmp_path / "lab", 1, prices=prices, provider={"key_variable": "TEAM_KEY"})
+    codex = {"kind": "codex", "version": "0.177.3"}
+    lab.set(agent={"kind": "claude-code", "version": "2.1.358"}, agents={"codex": codex})
+    lab.set(models=["a", "codex::b"])
+    environ = {
+        "TEAM_KEY": "made-up",
+        "ANTHROPIC_BASE_URL": "http://127.0.0.1:1",
+        "OPENAI_BASE_URL": "http://127.0.0.1:2",
+    }
+    # Without `spend=yes`, it starts no agent either way.
+    refused = lab.build("pin", "campaign", environ=environ)
+    assert "TEAM_KEY would be sent to 127.0.0.1:1 and 127.0.0.1:2" in refused.err
+    assert "write it as codex::NAME/b" in refused.err
+
+    lab.set(models=["a", "codex::own/b"], providers={"own": {"api": "openai"}})
+    lab.set(prices=prices | {"own/b": prices["b"]})
+    cured = lab.build("pin", "campaign", environ=environ | {"OPENAI_API_KEY": "another"})
+    assert ("spend=yes" in cured.err, cured.agents) == (True, 0), cured.err
+
+
+def test_an_agent_that_cannot_use_the_shared_api_is_offered_its_own(tmp_path):
+    gemini = {"gemini": {"kind": "gemini", "version": "0.72.0"}}
+    settings = {"agents": gemini, "models": ["none", "gemini::g"], "provider": {"api": "openai"}}
+    said = harness_lab(tmp_path / "lab", 1, **settings).build("pin").err
+    assert "add `providers: {NAME: {api: gemini}}` and write it as gemini::NAME/g." in said
+
+
+def test_a_run_that_ignores_a_rule_has_exercised_its_part(tmp_path):
+    rule = {"name": "status", "part": "style", "kind": "ran", "command": "git status"}
+    lab = harness_lab(tmp_path / "lab", 1, checks=[rule])
+    lab.write({"arms/harness/files/AGENTS.md": "# Style\n\nRun `git status` last.\n"})
+    part = {"name": "style", "file": "AGENTS.md", "section": "Style"}
+    lab.edit("arms/harness/arm.yaml", parts=[part])
+    lab.set(agent={"kind": "claude-code", "version": "2.1.358"}, models=["scripted"])
+    lab.campaign()
+    (found,) = lab.summary["ablations"][0]["parts"]
+    assert (lab.rows[0]["rules"], found["exercised_in"]) == ({"status": "broken"}, 1)
+    assert found["outcome"] == "undecided"

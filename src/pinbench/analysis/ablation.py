@@ -235,6 +235,11 @@ def _ablation(
     for part in arm.spec.parts:
         sign = sign_of(arm, part, kind)
         shown = {run: sign.shown_by(trace) for run, trace in traces.items() if sign and trace}
+        if part.loaded == "always":
+            # An agent that ignores "run X" never touches X, though the task called for it.
+            checks = [rule.name for rule in rules if rule.part == part.name]
+            broke = (row.run for row in whole if "broken" in map(row.rules.get, checks))
+            shown |= {run: True for run in broke if run in shown}
         own = [shown[row.run] for row in whole if row.run in shown]
         used[part.name] = sum(own) if own else None
         # A rule against something is at work when only the runs without it do that thing.
