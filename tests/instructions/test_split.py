@@ -120,3 +120,8 @@ def test_a_rule_after_deep_nesting_is_still_found(nest):
 )
 def test_a_file_with_no_words_has_no_rules(text):
     assert texts(text) == []
+
+
+def test_a_line_that_only_imports_is_no_rule():
+    assert split_rules("@AGENTS.md\n@docs/style.md\n", "CLAUDE.md") == []
+    assert len(split_rules("Always follow @docs/style.md\n", "CLAUDE.md")) == 1

@@ -214,6 +214,13 @@ def test_several_agents_get_one_study_if_they_read_the_same_file(repository, bub
     with pytest.raises(RefusedError, match=r"Claude Code reads CLAUDE\.md, and Codex does not"):
         init(repository.with_name("other"), repository, *both, "--tasks", "0")
 
+    lay(repository, {"CLAUDE.md": b"@AGENTS.md\n\n" + b"More words of its own.\n" * 200})
+    commit_all(repository, "Import the shared manual")
+    with pytest.raises(RefusedError, match=r"AGENTS\.md.*which both read, name Codex first"):
+        init(repository.with_name("other"), repository, *both, "--tasks", "0")
+    swapped = ["--agent", "codex,claude-code", "--tasks", "0"]
+    assert init(repository.with_name("other"), repository, *swapped)["agent"] == "Codex"
+
 
 def test_once_runs_exist_new_commits_do_not_move_the_harness_unasked(repository, monkeypatch):
     first, workspace = git(repository, "rev-parse", "HEAD"), repository.with_name("bench")

@@ -136,6 +136,11 @@ def _differences(
     """Say which texts only one of two agents always loads. Refuse if they share no main file."""
     main = max(loading.always, key=lambda path: len(loading.always[path].text), default=None)
     if main and main not in theirs.always:
+        if shared := [path for path in theirs.always if path in loading.always]:
+            raise RefusedError(
+                f"{agent.title} reads {main}, and {other.title} does not. To study "
+                f"{some(shared)}, which both read, name {other.title} first in --agent."
+            )
         name = next(iter(theirs.manuals), other.instruction_files[0])
         raise RefusedError(
             f"{agent.title} reads {main}, and {other.title} does not, so no part can be tested on "

@@ -14,6 +14,7 @@ from pinbench.spec.checks import RuleText
 
 _SHELLS = {"", "sh", "bash", "shell", "zsh", "console", "shell-session", "terminal"}
 _BLOCKS = ("fence", "code_block")
+_IMPORTS = re.compile(r"@\S+(?: @\S+)*")
 _NEARBY = 600
 """How many characters around a rule are kept as its context."""
 
@@ -119,7 +120,7 @@ class _Splitter:
                 yield self._written(body, leads, place.of(start), last, earlier, after, code)
 
     def _is_rule(self, body: str, leads: tuple[str, ...], is_item: bool) -> bool:
-        if not re.search(r"\w", body):
+        if not re.search(r"\w", body) or _IMPORTS.fullmatch(body):
             return False
         if wording.instructs(body) or not self._is_english:
             return True

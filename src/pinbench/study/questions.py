@@ -99,7 +99,7 @@ def _advice(campaign: Campaign, size: StudySize) -> Iterator[str]:
         yield f"A larger budget would use more of the {size.known} tasks."
     elif size.spare_tasks:
         yield (
-            f"The budget would pay for {count(size.spare_tasks, 'more task')}, which decide more "
+            f"The budget would pay for {count(size.spare_tasks, 'more task')}. Tasks decide more "
             "than repetitions do: if the history has more, raise --last or --tasks of `init`."
         )
 
