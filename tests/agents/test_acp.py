@@ -18,6 +18,7 @@ from pinbench.relay.policy import Policy
 from pinbench.relay.prices import list_price
 from pinbench.relay.traffic import ToolCall, Traffic
 from pinbench.relay.wire import comparable
+from pinbench.rules.activity import Act
 from pinbench.spec.arm import McpServer
 from pinbench.spec.campaign import AgentSpec
 from support.agent_rig import read, session_of
@@ -180,6 +181,17 @@ def test_an_exit_code_is_the_agents_own_line(tmp_path, result, code):
     lines = BEGUN, update("run_shell_command__1", "completed"), DONE
     (ended,) = read("gemini", tmp_path, *lines, traffic=Traffic(calls=calls)).of("tool-result")
     assert (ended.details.get("exit_code"), ended.failed) == (code, bool(code))
+
+
+@pytest.mark.parametrize(
+    ("status", "refused"), [(None, True), ("failed", True), ("completed", False)]
+)
+def test_a_call_that_the_agents_settings_deny_did_not_run(tmp_path, status, refused):
+    said = "Permission to run this command was denied."
+    calls = {"1": ToolCall("run_shell_command", {"command": "git push"}, said, False)}
+    lines = BEGUN, *([update("1", status)] if status else []), DONE
+    start = read("qwen", tmp_path, *lines, traffic=Traffic(calls=calls))
+    assert Act(1, *start.of("tool-call"), *start.of("tool-result")).was_refused == refused
 
 
 def test_what_the_first_request_lacks_did_not_load(tmp_path):

@@ -20,6 +20,14 @@ from pinbench.relay.provider import REFUSED
 from pinbench.relay.traffic import Traffic
 from pinbench.spec.recipe import Recipe, Tools
 
+NEVER_BEGAN = re.compile(
+    r"\[Operation Cancelled\](?!.{0,30}cancelled tool execution)|Tool execution (denied|blocked)"
+    r"|Tool execution for .{0,80} denied|Command was cancelled by user before it could start"
+    r"|Qwen Code requires permission|The user (rejected|has specified a rule)|params\b"
+    r"|Permission denied (by|and)|Permission to run|Denied by|.{0,40} called with invalid arguments"
+)
+"""Matches what these agents answer to a call that they never began."""
+
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "done",
     "refusal": "done",

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import reduce
 
-from pinbench.agents.acp.output import is_from_subagent, tool_prefix, with_chunk
+from pinbench.agents.acp.output import NEVER_BEGAN, is_from_subagent, tool_prefix, with_chunk
 from pinbench.agents.protocol import Output, Report, Session
 from pinbench.agents.stream import Event, as_name, as_object, as_objects, as_text, events
 from pinbench.agents.tracing import Action, cut, details
@@ -126,11 +126,16 @@ class _Reader:
         if call in self._sent or state.get("status") in ("completed", "failed"):
             known = self._known(call, state)
             code = self._exit_code(call, state) if self._action(known, state) == "shell" else None
+            text, failed = known.result, known.failed or state.get("status") == "failed"
+            is_done = state.get("status") == "completed" and not failed
+            if not (code or is_done) and NEVER_BEGAN.match(text):
+                # By these words the rules know that the call did nothing.
+                text, failed, code = f"Permission for this call was refused: {text}", True, None
             yield TraceEvent(
                 kind="tool-result",
-                text=cut(known.result),
+                text=cut(text),
                 call_id=as_name(call),
-                failed=bool(code) or known.failed or state.get("status") == "failed",
+                failed=bool(code) or failed,
                 subagent=state.get("subagent") is True,
                 details={} if code is None else {"exit_code": code},
             )

@@ -1,9 +1,9 @@
 """What the readers share: making a logged call from a recipe's table of tools, and ending it."""
 
 import os
-import re
 from pathlib import Path
 
+from pinbench.agents.acp.output import NEVER_BEGAN
 from pinbench.agents.codex import patches
 from pinbench.agents.log_edits import as_asked
 from pinbench.agents.log_files import MALFORMED
@@ -19,13 +19,6 @@ UNCOUNTED = "replies without token counts"
 """Stands for the model of such a reply. It has no price, so the reply's cost is unknown."""
 
 _ACTIONS: tuple[Action, ...] = ("shell", "read", "edit", "skill", "subagent", "web")
-_REFUSED = re.compile(
-    r"\[Operation Cancelled\](?!.{0,30}cancelled tool execution)|Tool execution (denied|blocked)"
-    r"|Tool execution for .{0,80} denied|Command was cancelled by user before it could start"
-    r"|Qwen Code requires permission|The user (rejected|has specified a rule)|params\b"
-    r"|Permission denied (by|and)|Permission to run|Denied by|.{0,40} called with invalid arguments"
-)
-"""Matches what these agents answer to a call that they never began."""
 
 
 def folder_in(variable: str, default: str | Path) -> Path:
@@ -93,7 +86,7 @@ def end(
 ) -> None:
     """Set a call's result. A command's `code` is its exit code, if that is a number."""
     has_code = call.action == "shell" and type(code) is int
-    if refused or (failed and not has_code and _REFUSED.match(text)):
+    if refused or (failed and not has_code and NEVER_BEGAN.match(text)):
         # These are words by which the rules know a call that never began.
         text, failed = "rejected by user", True
     call.end(text, failed or (has_code and code != 0), place)
