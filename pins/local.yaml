@@ -38,6 +38,7 @@ scenarios:
   - fn-common-items
 arms: [tools-only, short-rules]
 ablate: short-rules
+trim: [no-print, standard-library]
 margins: {M-Q1: 0.1}
 # One check for each rule of arms/short-rules/manual.md.
 checks:

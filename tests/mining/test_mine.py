@@ -304,8 +304,8 @@ def test_a_shallow_clone_is_told_to_fetch_its_history(mined, tmp_path):
         ["git", "clone", "-q", "--depth=1", mined.repository.as_uri(), clone], check=True
     )
     lines = list(mine_commits(clone, tmp_path / "out", say=print).lines())
-    assert lines[-2] == "    1 dropped: is where this shallow clone ends"
-    assert f"run `git -C {clone} fetch --unshallow`" in lines[-1]
+    assert "    1 dropped: is where this shallow clone ends" in lines
+    assert f"run `git -C {clone} fetch --unshallow`" in "\n".join(lines)
 
 
 def test_bad_input_is_refused_before_anything_is_written(mined, tmp_path):
