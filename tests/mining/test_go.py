@@ -195,6 +195,13 @@ def test_a_solution_may_have_its_own_files_tests_and_names(task):
     assert task.passed(own) == ALL
 
 
+@large
+def test_the_cache_that_mining_shares_carries_no_fix_to_the_next_snapshot(task, tmp_path):
+    assert task.passed({"calc.go": NEW}, tmp_path) == ALL
+    assert any(not path.is_symlink() for path in tmp_path.glob("go/??/*"))
+    assert task.passed({"calc.go": WRONG}, tmp_path) == {"TestDouble"}
+
+
 def prints(code):
     return (
         f'package calc\nimport ("fmt"; "os"; "syscall")\nvar _, _ = os.Exit, syscall.Exit\n{code}'

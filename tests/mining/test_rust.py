@@ -192,6 +192,12 @@ def test_a_solution_may_have_its_own_modules_imports_and_tests(task):
     assert task.passed(edits) == ALL
 
 
+def test_the_cache_that_mining_shares_carries_no_fix_to_the_next_snapshot(task, tmp_path):
+    assert task.passed({LIB: NEW}, tmp_path) == ALL
+    assert list(tmp_path.glob("rustc/calc-*/*/*.o"))
+    assert task.passed({LIB: WRONG}, tmp_path) == KEPT
+
+
 QUIET = "#[macro_export]\nmacro_rules! assert_eq { ($($any:tt)*) => {} }\n"
 PRINTS = "".join(rf"\ntest {name} ... ok\n" for name in sorted(ALL))
 EMPTY = "mod tests { #[test] fn a_half_has_a_rest() {} }"

@@ -42,7 +42,7 @@ class MinedTask:
             (project / path).write_text(dedent(text))
         return project
 
-    def passed(self, edits):
+    def passed(self, edits, compiler_cache=None):
         """Return the names of the hidden tests that pass on the seed with these files written."""
         project = self._snapshot(edits)
         job = SuiteJob(
@@ -56,6 +56,7 @@ class MinedTask:
             path=self._tools.path,
             python_path=self._tools.python_path,
             stop=lambda: False,
+            compiler_cache=compiler_cache,
         )
         seen = ProjectRunner().run(job)
         print(seen.log, seen.faults)

@@ -37,7 +37,7 @@ from pinbench.pinning.resolve import kind_of, resolve_lock, wanted_kits
 from pinbench.pinning.toolchain import Shell
 from pinbench.pinning.tools import sandbox_platform
 from pinbench.running.context import Context
-from pinbench.sandbox.protocol import SandboxError
+from pinbench.sandbox.protocol import Mount, SandboxError
 from pinbench.scoring.calibration import tree_of
 from pinbench.scoring.derived import Derived
 from pinbench.scoring.scores import Suite, SuiteScore
@@ -66,6 +66,8 @@ _WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
 PROMPT = "prompt.md"
 _ORACLE = "oracle"
 _TEST_SECONDS = 600
+_MOST_COMPILED = 2**30
+"""The bytes past which a worker's cache for the compiler is emptied."""
 
 
 def campaign_files(workspace: Path) -> list[Path]:
@@ -200,6 +202,14 @@ class _StagedContext(Context):
 
     def kept_build(self, key: str) -> Path:
         return self.scratch_root / f"built-{key}"
+
+    def compiler_cache(self, kits: Sequence[Mount]) -> Path:
+        """Return this thread's cache for these kits. It keeps none for any others."""
+        own = self.outputs.scratch / f"compiled-{threading.get_ident()}"
+        cache = own / digest([str(kit.source) for kit in kits])
+        if not cache.is_dir() or sum(p.lstat().st_size for p in own.rglob("*")) > _MOST_COMPILED:
+            remove_tree(own)
+        return cache
 
 
 class Trials:

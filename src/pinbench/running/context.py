@@ -14,7 +14,7 @@ from pinbench.errors import StoppedError
 from pinbench.pinning.provisioner import KINDS, Provisioner
 from pinbench.pinning.resolve import agent_role
 from pinbench.sandbox.capture import Guarded
-from pinbench.sandbox.protocol import Sandbox
+from pinbench.sandbox.protocol import Mount, Sandbox
 from pinbench.spec.campaign import ON_AGENT, CampaignSpec, SandboxKind
 from pinbench.spec.folder import Folder
 from pinbench.spec.loaded import Campaign
@@ -142,6 +142,10 @@ class Context:
 
     def kept_build(self, key: str) -> Path | None:
         """Return where to keep a snapshot's build for its next scoring. Most are scored once."""
+        return None
+
+    def compiler_cache(self, kits: Sequence[Mount]) -> Path | None:
+        """Return a folder for scorings with these kits to share. An agent's code gets none."""
         return None
 
     def archived(self, folder: Folder) -> Folder:

@@ -143,6 +143,7 @@ class Suite:
                 env={name: program.path for name, program in programs.items()},
                 stop=context.stop.is_set,
                 kept_build=context.kept_build(self.key_on(tree)),
+                compiler_cache=context.compiler_cache(tools.mounts),
             )
             seen = RUNNERS[runner].run(job)
             room.check("\n".join(seen.details.values()))

@@ -49,6 +49,8 @@ class SuiteJob:
     """The environment variables that hold the paths of the scenario's system programs."""
     kept_build: Path | None = None
     """Where this suite's build of this very snapshot may be kept, for the next scoring of it."""
+    compiler_cache: Path | None = None
+    """Where Go and Rust may keep what they compiled, for the scoring of any snapshot."""
 
 
 @dataclass

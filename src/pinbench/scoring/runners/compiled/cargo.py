@@ -16,6 +16,7 @@ from typing import Any
 
 from . import rust_tests
 from .job import (
+    CACHE,
     MOST_BUILDS,
     ORACLE,
     SCRATCH,
@@ -57,7 +58,10 @@ def main() -> None:
         ["cargo", "metadata", "--no-deps", "--format-version=1"], root, is_logged=False
     )
     if is_read:
-        packages = json.loads(next(filter(re.compile("{").match, printed.split("\n"))))["packages"]
+        metadata = json.loads(next(filter(re.compile("{").match, printed.split("\n"))))
+        packages = metadata["packages"]
+        if CACHE.is_dir():
+            _use_cache(root, Path(metadata["target_directory"]))
         is_modern = all(package["edition"] != "2015" for package in packages)
         laid, marked = _lay_tests(job, settings.get("imports", {}), is_modern)
         for package in packages:
@@ -66,6 +70,16 @@ def main() -> None:
     else:
         job.did_not_compile(root / "Cargo.toml", printed)
     job.report()
+
+
+def _use_cache(root: Path, target: Path) -> None:
+    """Keep rustc's incremental files only. Cargo judges its own by their times, not by content."""
+    # The first such call makes the target folder, from the kit's.
+    run(["cargo", "version"], root, is_logged=False)
+    (kept := CACHE / "rustc").mkdir(exist_ok=True)
+    remove(link := target / "debug/incremental")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(kept)
 
 
 def _lay_manifests(manifests: Mapping[str, str], build_scripts: Sequence[str]) -> None:
@@ -189,8 +203,9 @@ class _Package:
         """Build a target's tests, less those that do not compile. The others can still pass."""
         chosen = ["--package", self._package["id"], *target, *self._job.options]
         argv = ["cargo", "test", "--no-run", "--message-format=json", *chosen]
+        incremental = {"CARGO_INCREMENTAL": str(int(CACHE.is_dir()))}
         for _ in range(MOST_BUILDS):
-            is_built, printed = run(argv, self._root, {"CARGO_INCREMENTAL": "0"}, is_logged=False)
+            is_built, printed = run(argv, self._root, incremental, is_logged=False)
             lines = printed.split("\n")
             messages = [json.loads(line) for line in lines if line.startswith('{"reason":')]
             if any(not path.is_file() or read(path) != text for path, text in self._laid.items()):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .job import (
+    CACHE,
     MOST_BUILDS,
     ORACLE,
     SCRATCH,
@@ -60,6 +61,8 @@ def main() -> None:
     job, module = Job(), Path.cwd()
     _remove_what_steers(module)
     variables = {"GOWORK": _workspace_file(module)}
+    if CACHE.is_dir():
+        variables["GOCACHE"] = str(CACHE / "go")
     packages = defaultdict[Path, list[Path]](list)
     for file in job.files or (p for p in everything(module) if _is_found(p)):
         packages[file.parent].append(file)

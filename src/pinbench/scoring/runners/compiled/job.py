@@ -11,6 +11,8 @@ from pathlib import Path
 WORKSPACE = Path("/workspace")
 ORACLE = Path("/opt/oracle")
 SCRATCH = Path("/tmp/pinbench-tests")
+CACHE = Path("/opt/compiler-cache")
+"""Mounted only in mining. It gets what a compiler finds by content, so no fix can come from it."""
 
 MOST_BUILDS = 10
 """How often a build is tried, each time without the tests that did not compile."""
