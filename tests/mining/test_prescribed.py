@@ -143,7 +143,7 @@ def provided(text, files, today=None):
     provider = PackageChooser(
         [*prescriptions_in("AGENTS.md", text)], [], {}, tree_of(today or files)
     )
-    needs, added = provider.dependencies(tree, str(DAY), {})
+    needs, added = provider.dependencies(tree, str(DAY), {}, "2026-02-01")
     return needs.request, added
 
 
@@ -159,7 +159,7 @@ def test_a_locked_tool_comes_from_the_smallest_group_that_has_it():
     assert added == ["the group tidy"]
     request, _ = provided("`uvx some.py`, `uvx ruff@0.9.1 check`, `uv run --group all x`", files)
     assert (request.python.groups, request.python.requires) == (["all", "dev"], ["ruff==0.9.1"])
-    assert request.python.as_of == "2025-03-10"
+    assert request.python.as_of == "2026-02-01"
 
 
 def test_no_package_is_guessed_from_an_unknown_name_or_added_twice():

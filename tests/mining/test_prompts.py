@@ -84,6 +84,8 @@ def test_typescript_gives_new_exports_and_only_the_new_members(tmp_path):
         ("Do: return sum(round_down(price)\n for price in prices if price)", "quotes 1 line"),
         ("The fault is that `_add_up` ignores its list.", "it names `_add_up`, which no test"),
         ("Fix", "too short"),
+        ("修正", "too short"),
+        ("初回のエラー終了を削除する", None),
     ],
 )
 def test_a_prompt_that_gives_the_fix_away_is_flagged(change, prompt, flag):

@@ -162,6 +162,11 @@ def telling_words(text: str) -> set[str]:
     return {word for word in map(str.lower, words) if not _EMPTY_WORD.fullmatch(word)}
 
 
+def _length(text: str) -> int:
+    """Count a text's words. In a script with no spaces, two signs are taken for one."""
+    return len(re.sub(r"[^\W\0-\u2e7f]{1,2}", " word ", text).split())
+
+
 def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False) -> Iterator[Flag]:
     """Yield a flag if a prompt gives the fix away or says too little.
 
@@ -171,9 +176,9 @@ def prompt_flags(prompt: str, written: str, fix: Fix, *, has_issue: bool = False
     request = "\n".join(line for line in prompt.split("\n") if line not in ours)
     if told := give_away(request, written, fix):
         yield Flag(kind="prompt", text=f"the prompt {told}")
-    elif len(request.split()) < _FEWEST_WORDS:
+    elif _length(request) < _FEWEST_WORDS:
         yield Flag(kind="prompt", text="the prompt is too short to say what is wanted")
-    elif has_issue and len(request.split()) < _FEWEST_BESIDE_AN_ISSUE:
+    elif has_issue and _length(request) < _FEWEST_BESIDE_AN_ISSUE:
         text = "the prompt leaves the details to an issue that the agent cannot read: see --texts"
         yield Flag(kind="prompt", text=text)
 

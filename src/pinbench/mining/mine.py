@@ -192,7 +192,7 @@ class Miner:
             return True
         tree = self._as_first_read(old.commit, self.change_of(self.repository.commit(old.commit)))
         day = self.repository.day(old.commit)
-        return self.provider.dependencies(tree, day, self.toolchain)[1] == old.tools
+        return self.provider.dependencies(tree, day, self.toolchain, day)[1] == old.tools
 
     def _tried(self, commit: Commit, blank: Outcome) -> Outcome:
         started, found = time.monotonic(), dict[str, object](toolchain=dict(self.toolchain))
@@ -253,7 +253,8 @@ class Miner:
         change = Change(change.before.without(copies), change.after)
         day, tree = self.repository.day(as_of), self._as_first_read(commit.id, change)
         if provider:
-            needs, found["tools"] = provider.dependencies(tree, day, self.toolchain)
+            tools_day = self._day_of_tools(commit.id)
+            needs, found["tools"] = provider.dependencies(tree, day, self.toolchain, tools_day)
         else:
             needs, found["tools"] = dependencies_of(tree, day), []
         warnings = [*needs.warnings, *(f"{p} held the fix, and left the seed" for p in copies)]
@@ -313,17 +314,31 @@ class Miner:
             "relies_on": screened.relies_on,
         }
 
+    def _existing(self, commit: str) -> tuple[Outcome, ScenarioSpec] | None:
+        """Return a commit's earlier outcome and the task that it gave, if that is still there."""
+        old = read_derivation(self._records / f"{commit}.json", Outcome)
+        path = f"scenarios/{old and old.scenario}/scenario.yaml"
+        if not (old and (self.workspace / path).is_file()):
+            return None
+        return old, read_valid(self.workspace, path, ScenarioSpec, path).value
+
+    def _day_of_tools(self, commit: str) -> str:
+        """Return the day of the harness's tools: the newest commit's, so that tasks share a kit.
+
+        A task keeps the day that it has, since other packages would have its runs made again.
+        """
+        had = (existing := self._existing(commit)) and existing[1].dependencies
+        kept = had.python.as_of if had and had.python else None
+        return kept or self.repository.day(self.repository.head)
+
     def _as_first_read(self, commit: str, change: Change) -> Tree:
         """Return a commit's files without the lock files that its existing task was made without.
 
         Other packages would have the task's runs made again.
         """
-        old = read_derivation(self._records / f"{commit}.json", Outcome)
-        path = f"scenarios/{old and old.scenario}/scenario.yaml"
-        if _LATER_LOCKS.isdisjoint(change.after) or not (self.workspace / path).is_file():
+        if _LATER_LOCKS.isdisjoint(change.after) or not (existing := self._existing(commit)):
             return change.after
-        spec: ScenarioSpec = read_valid(self.workspace, path, ScenarioSpec, path).value
-        had = spec.dependencies or KitRequest()
+        had = existing[1].dependencies or KitRequest()
         read = {file for project in (had.python, had.node) if project for file in project.files}
         read |= {"bun.lock", "bun.lockb"} if "bun" in had.conda else set()
         return change.after.without(_LATER_LOCKS - read)
@@ -333,11 +348,9 @@ class Miner:
 
         Other tests would change the scores of its runs, and its prompt would not state their needs.
         """
-        old = read_derivation(self._records / f"{commit.id}.json", Outcome)
-        path = f"scenarios/{old and old.scenario}/scenario.yaml"
-        if not old or old.relies_on is not None or not (self.workspace / path).is_file():
+        if not (existing := self._existing(commit.id)) or existing[0].relies_on is not None:
             return None, []
-        spec: ScenarioSpec = read_valid(self.workspace, path, ScenarioSpec, path).value
+        old, spec = existing
         files = [file for suite in spec.suites if suite.project for file in suite.project.files]
         return Screened(interface=old.interface), files
 

@@ -81,9 +81,12 @@ class PackageChooser:
     """Whether to add a package that only a command names, as `uvx NAME` does. It may not exist."""
 
     def dependencies(
-        self, tree: Tree, day: str, toolchain: Collection[str]
+        self, tree: Tree, day: str, toolchain: Collection[str], tools_day: str
     ) -> tuple[Dependencies, list[str]]:
-        """Return a commit's dependencies plus the harness's tools, and the added names."""
+        """Return a commit's dependencies plus the harness's tools, and the added names.
+
+        Where a lock file fixes the project's packages, Python tools are those of `tools_day`.
+        """
         plain, files = dependencies_of(tree, day), Files(tree)
         needs = needs_of(self.prescriptions, Files(Layered(self.harness, tree)), self.not_needed)
         needs = [need for need in needs if need.name not in tools.FAILS_OFFLINE]
@@ -110,7 +113,7 @@ class PackageChooser:
             project = request.python or PythonProject()
             changes = {
                 "requires": [*project.requires, *python.requires],
-                "as_of": project.as_of or (day if python.requires else None),
+                "as_of": project.as_of or (tools_day if python.requires else None),
                 "stand_ins": sorted({*project.stand_ins, *python.stand_ins} - {"uv"}),
             }
             request = request.model_copy(update={"python": project.model_copy(update=changes)})

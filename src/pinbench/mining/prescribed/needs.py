@@ -38,7 +38,7 @@ NPM = _packages(
     tsc="typescript",
 )
 CONDA = _packages(
-    "cargo-nextest cmake gofumpt golangci-lint jq just make shellcheck",
+    "bun cargo-nextest cmake deno gofumpt golangci-lint jq just make shellcheck",
     fd="fd-find",
     rg="ripgrep",
     sqlite3="sqlite",
@@ -68,8 +68,8 @@ _NO_PART_OF_A_TASK = frozenset(_ELSEWHERE.split())
 """Programs that reach a server or a desktop, or set up a machine. No arm can use them."""
 
 _OTHERS = (
-    "bun bundle bunx cargo composer deno dotnet go gofmt goimports gradle mvn npm npx python "
-    "python3 rake rubocop swift uv uvx"
+    "bundle bunx cargo composer dotnet go gofmt goimports gradle mvn npm npx python python3 "
+    "rake rubocop swift uv uvx"
 )
 _KNOWN = frozenset(
     {*PYPI, *NPM, *CONDA, *ONLY_IF_DECLARED, *STAND_INS, *FAILS_OFFLINE, *_OTHERS.split()}
