@@ -5,8 +5,9 @@ name it under `primary` or `margins`, also add its id to `ComparedMetric` in spe
 metric that only a group of runs has goes into `OF_GROUPS`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
@@ -92,7 +93,7 @@ def _cost(name: str, id: str, label: str, of: Callable[[Row], Cost | None]) -> M
         label,
         "usd",
         lambda row: cost.usd if (cost := of(row)) else None,
-        is_unknown=lambda row: (of(row) or Cost()).is_unknown,
+        is_unknown=lambda row: cost.is_unknown if (cost := of(row)) else False,
         at_least=lambda row: cost.at_least_usd if (cost := of(row)) and cost.is_bound else None,
     )
 
@@ -252,7 +253,8 @@ def _of_step(n: int) -> list[Metric]:
     ]
 
 
-def metrics_for(steps: int) -> dict[str, Metric]:
+@cache
+def metrics_for(steps: int) -> Mapping[str, Metric]:
     """Return every metric of a scenario with this many steps, by name."""
     later = (metric for step in range(2, steps + 1) for metric in _of_step(step))
     return METRICS | {metric.name: replace(metric, absent="not reached") for metric in later}

@@ -5,7 +5,7 @@ A run that an outside grader judges has its row updated once the grade arrives.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from math import ceil
 from typing import Any, Literal
 
@@ -190,12 +190,13 @@ class Row(Part):
 
 
 def cost_of(row: Row | StepRow | SetupRow) -> Cost:
-    return Cost(
-        usd=row.cost_usd,
-        at_least_usd=row.cost_at_least_usd if row.cost_is_bound else row.cost_usd,
-        is_bound=row.cost_is_bound,
-        is_unknown=row.cost_is_unknown,
-    )
+    at_least = row.cost_at_least_usd if row.cost_is_bound else row.cost_usd
+    return _cost(row.cost_usd, at_least, row.cost_is_bound, row.cost_is_unknown)
+
+
+@lru_cache(maxsize=64)
+def _cost(usd: float, at_least_usd: float, is_bound: bool, is_unknown: bool) -> Cost:
+    return Cost(usd=usd, at_least_usd=at_least_usd, is_bound=is_bound, is_unknown=is_unknown)
 
 
 def row_of(campaign: Campaign, run: StoredRun, score: RunScore, manual_tokens: int) -> Row:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import Literal
 
@@ -132,11 +133,7 @@ def summarize(
 ) -> Summary:
     """Analyse an execution's rows and add up its spending. `pins` are the current ones."""
     campaign, execution, stored = context.campaign, context.execution, context.execution.runs
-    outlines = {
-        row.run: read_derivation(execution.folder / row.outline, Outline)
-        for row in rows
-        if row.outline
-    }
+    outline = cache(lambda name: name and read_derivation(execution.folder / name, Outline))
     keys = {run.key for run in planned}
     current = [stored[run.key] for run in planned if run.key in stored]
     old = [run for key, run in stored.items() if key not in keys]
@@ -145,7 +142,7 @@ def summarize(
     run_pins = {run.record.id: run.record.pins for run in current}
     # No test can fail a run of an ungraded task, so an idle one would look cheap and obedient.
     worked = [row for row in rows if NOT_ATTEMPTED not in row.flags]
-    runs = [run_of(row, outlines.get(row.run), run_pins.get(row.run)) for row in worked]
+    runs = [run_of(row, outline(row.outline), run_pins.get(row.run)) for row in worked]
     looks = looks_of(campaign, execution, rows)
     design = replace(design_of(campaign), looks=looks.comparison)
     # The candidate's test is a comparison of its own, and must not change what chose the candidate.

@@ -8,7 +8,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -20,6 +20,8 @@ from pinbench.store.runs import StoredRun
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
+
+_RECENT_SEEDS = 64
 
 
 class NotStoredError(Exception):
@@ -36,6 +38,10 @@ class Derived:
         self._computes = True
         self._known: dict[str, Record] = {}
         self._tools: dict[tuple[str, ...], str] = {}
+        self.ignored_in: Callable[[str], Callable[[str], bool]] = lru_cache(_RECENT_SEEDS)(
+            lambda seed: cache(IgnoredFiles(context.execution.snapshots, seed))
+        )
+        """Returns a test of whether a seed's .gitignore files ignore a path."""
 
     @property
     def keys_read(self) -> frozenset[str]:
@@ -124,4 +130,4 @@ class Course:
 
     def is_ignored(self, derived: Derived) -> Callable[[str], bool]:
         """Return a test of whether the seed's .gitignore files ignore a path."""
-        return cache(IgnoredFiles(derived.context.execution.snapshots, self.seed))
+        return derived.ignored_in(self.seed)

@@ -205,25 +205,31 @@ class _Counter:
     def __init__(self, derived: Derived, seed: str) -> None:
         self.flags: set[str] = set()
         self._derived, self._seed = derived, seed
+        self._tallies: dict[tuple[str, str], SuiteTally] = {}
 
     def public(self, suites: Sequence[Calibrated], tree: str) -> dict[str, SuiteTally]:
-        tallies = {}
         for each in suites:
-            score = each.suite.score(self._derived, tree)
-            self.flags.update(set(score.flags) - each.usual_flags)
-            before, log = (f"derived/logs/{each.suite.key_on(t)}.txt" for t in (self._seed, tree))
-            shots = Screenshots(before=before, after=log) if each.suite.spec.screenshots else None
-            passed = each.passed_in(score)
-            tallies[each.suite.spec.name] = SuiteTally(
-                passed=len(each.counted & passed),
-                total=len(each.counted),
-                failed=sorted(each.counted - passed),
-                log=log,
-                screenshots=shots,
-                rewards=score.rewards,
-                no_reward=score.no_reward,
-            )
-        return tallies
+            if (each.suite.spec.name, tree) not in self._tallies:
+                self._tallies[each.suite.spec.name, tree] = self._tally(each, tree)
+        return {each.suite.spec.name: self._tallies[each.suite.spec.name, tree] for each in suites}
+
+    def _tally(self, calibrated: Calibrated, tree: str) -> SuiteTally:
+        suite, counted = calibrated.suite, calibrated.counted
+        score = suite.score(self._derived, tree)
+        self.flags.update(set(score.flags) - calibrated.usual_flags)
+        log, shots = f"derived/logs/{suite.key_on(tree)}.txt", None
+        if suite.spec.screenshots:
+            shots = Screenshots(before=f"derived/logs/{suite.key_on(self._seed)}.txt", after=log)
+        passed = calibrated.passed_in(score)
+        return SuiteTally(
+            passed=len(counted & passed),
+            total=len(counted),
+            failed=sorted(counted - passed),
+            log=log,
+            screenshots=shots,
+            rewards=score.rewards,
+            no_reward=score.no_reward,
+        )
 
     def held(self, suites: Sequence[Calibrated], tree: str | None) -> dict[str, Counts]:
         counts = {}

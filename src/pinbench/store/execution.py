@@ -71,8 +71,7 @@ class Execution:
     @cached_property
     def runs(self) -> dict[str, StoredRun]:
         """Every run, superseded ones too, by key and oldest first."""
-        folders = (folder for folder in self.folder.glob("runs/*") if folder.is_dir())
-        return _oldest_first(filter(None, map(StoredRun.read, folders)))
+        return _oldest_first(filter(None, map(StoredRun.read, self.folder.glob("runs/*/"))))
 
     def forget_runs(self) -> None:
         """Drop the cached `runs`, so that they are read from disk again on next use."""

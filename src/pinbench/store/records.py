@@ -125,17 +125,19 @@ _discarding = threading.Lock()
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Write a file in one step. With `durable`, also flush it to disk, to survive a power cut."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    folder, name = os.path.split(path)
+    if not os.path.isdir(folder):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    partial = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.partial")
     try:
-        with partial.open("xb") as file:
+        with open(partial, "xb") as file:
             file.write(content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(partial, path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        Path(partial).unlink(missing_ok=True)
         raise
     if durable:
         sync(path.parent)

@@ -24,6 +24,8 @@ from pinbench.store.git.folders import NO_ROOM, Cursor, empty
 from pinbench.store.git.objects import EXECUTABLE, FOLDER, LINK, Database, Entry, Stream
 from pinbench.store.redaction import Redactor
 
+_RECENT_TREES = 512
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -50,7 +52,7 @@ class Snapshots:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.objects = Database(self.path)
+        self.objects = Database(self.path, _RECENT_TREES)
         self._lock = threading.Lock()
         self._prepared = False
         self._listings: dict[Path, tuple[frozenset[str], Listing]] = {}

@@ -13,7 +13,7 @@ from pinbench.analysis.rows import Row
 from pinbench.scoring.checks.files import IgnoredFiles
 from pinbench.spec.fields import matcher
 from pinbench.store.execution import Execution, screenshots_of
-from pinbench.store.git.objects import Database, Entry, Stream
+from pinbench.store.git.objects import Database, Stream
 from pinbench.store.runs import StoredRun
 from pinbench.store.snapshots import FileEntry, Snapshots, patch_of, printable
 
@@ -111,11 +111,8 @@ class _RecentObjects(Database):
     """A repository that remembers the last trees and small files that were read from it."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._tree, self._small = lru_cache(256)(super().tree), lru_cache(32)(self._read_if_small)
-
-    def tree(self, object_id: str) -> dict[str, Entry]:
-        return self._tree(object_id)
+        super().__init__(path, recent_trees=256)
+        self._small = lru_cache(32)(self._read_if_small)
 
     def open(self, object_id: str, kind: str) -> Stream:
         content = self._small(object_id) if kind == "blob" else None

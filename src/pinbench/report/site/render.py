@@ -86,9 +86,15 @@ def render(template: str, path: str, context: Mapping[str, object]) -> str:
     return plain(page)
 
 
+class _Site(Environment):
+    def make_globals(self, _: object) -> dict[str, Any]:
+        """No template has globals of its own. Jinja's chain of mappings is slow to copy."""
+        return self.globals
+
+
 @cache
 def environment() -> Environment:
-    site = Environment(
+    site = _Site(
         loader=PackageLoader("pinbench.report.site"),
         autoescape=True,
         undefined=StrictUndefined,

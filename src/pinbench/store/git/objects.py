@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import BinaryIO
@@ -248,10 +249,12 @@ _FIX = "Put that folder back from a backup, or start a new execution with fresh=
 class Database:
     """Reads the objects of a bare git repository, checking each against its id. Thread-safe."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, recent_trees: int = 0) -> None:
+        """The last `recent_trees` trees are remembered, since many runs share a seed."""
         self.path = path
         self._objects = os.path.join(path, "objects")
         self._packs: tuple[frozenset[str], PackReader | None] = (frozenset(), None)
+        self._recent = lru_cache(recent_trees)(self._read_tree)
 
     def __contains__(self, object_id: str) -> bool:
         """Whether the repository has an object. Packs added since `refresh` are not seen."""
@@ -291,7 +294,10 @@ class Database:
     def blob(self, object_id: str) -> bytes:
         return b"".join(self.open(object_id, "blob").chunks)
 
-    def tree(self, object_id: str) -> dict[str, Entry]:
+    def tree(self, object_id: str) -> Mapping[str, Entry]:
+        return self._recent(object_id)
+
+    def _read_tree(self, object_id: str) -> dict[str, Entry]:
         with self._reporting_damage(f"Object {object_id}"):
             return parse_tree(b"".join(self.open(object_id, "tree").chunks))
 
