@@ -191,6 +191,8 @@ def test_a_taskfile_is_followed_to_the_linter_that_its_settings_are_for(settings
 def test_an_arm_written_by_hand_is_checked_too_but_only_while_runs_are_due(tmp_path, bubblewrap):
     lab = Lab(tmp_path / "lab", scenarios=["single"], arms=["plain", "ruled"])
     manual = "Run `python -m json.tool a`, `python -m absent`, `npx absent` and `tox -e a`.\n"
+    manual += "Run `shop --init`.\n"
+    lab.write({"scenarios/single/seed/cmd/shop/main.go": "package main\n"})
     arm = {"format": 1, "role": "harness", "manual": "manual.md"}
     lab.write({"arms/ruled/arm.yaml": arm, "arms/ruled/manual.md": manual})
     refused = lab.campaign(expect=2)

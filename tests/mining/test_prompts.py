@@ -56,7 +56,7 @@ def test_python_signatures_and_texts_are_given_only_where_tests_need_them(change
         "",
         "Tests will expect these exact texts:",
         "",
-        '- "cart is empty"',
+        '- "the cart is empty"',
     ]
 
 

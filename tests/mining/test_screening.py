@@ -182,3 +182,68 @@ def test_a_message_that_does_not_say_what_is_wanted_makes_no_task(tmp_path, requ
     test = f"def {name}():\n    assert page([1])\n"
     with pytest.raises(UnfairError, match="does not say what is wanted"):
         of_page(tmp_path, "page([])\n" * lines, test, name, request=request_)
+
+
+@pytest.mark.parametrize(
+    ("path", "fix", "test"),
+    [
+        (
+            "page.py",
+            'def go(n):\n    raise Refusal(\n        f"The page was made, but no picture "\n'
+            '        f"for part {n}"\n    )\n',
+            'def test_go():\n    assert go(1) == ("Failed: The page was made, "\n'
+            '        "but no picture for part 1")\n',
+        ),
+        (
+            "page.go",
+            'func Go(n int) string {\n\treturn fmt.Sprintf("The page was made, " +\n'
+            '\t\t"but no picture for part {n}")\n}\n',
+            'func TestGo(t *testing.T) {\n\tcheck(Go(1), "made, but no picture")\n}\n',
+        ),
+        (
+            "page.rs",
+            'pub fn go(n: u8) -> String {\n    format!("The page was made, \\\n'
+            '        but no picture for part {n}")\n}\n',
+            '#[test]\nfn test_go() {\n    assert!(go(1).contains("made, but no picture"));\n}\n',
+        ),
+        (
+            "page.ts",
+            "export function go(n) {\n"
+            '  throw Error("The page was made, but no picture for part {n}")\n}\n',
+            'it("test_go", () => {\n  expect(go).toThrow(/^The page/)\n})\n',
+        ),
+    ],
+)
+def test_a_message_is_stated_whole_however_it_is_split_or_matched(tmp_path, path, fix, test):
+    file = f"tests/page_test{path[-3:]}"
+    name = "TestGo" if path.endswith(".go") else "test_go"
+    found = screened(tmp_path, {path: "\n"}, {path: fix, file: test}, [f"{file}::{name}"])
+    assert '- "The page was made, but no picture for part {n}"\n' in found.interface
+
+
+def test_a_short_request_gets_the_new_documentation_and_what_the_tests_say_of_themselves(tmp_path):
+    fix = "def page(parts):\n    return render_every_picture(parts, lazily=True)\n"
+    tests = """\
+        def test_shows_pictures():
+            # Arrange
+            parts = [0]
+            # A part with the number zero
+            # is a picture too
+            assert page(parts)
+    """
+    more = {
+        ".changeset/a.md": "---\n'page': patch\n---\n\nNumbers are pictures (#12).\n",
+        "README.md": f"# task: a\nSee it.\n\n```\n{fix}```\n",
+        "docs/plans/pictures.md": "First write a renderer.\n",
+    }
+    found = of_page(tmp_path / "a", fix, tests, "test_shows_pictures", more=more)
+    assert found.interface == (
+        "From the documentation of this change:\n\n"
+        "> Numbers are pictures.\n> \n> # task: a\n> See it.\n\n"
+        "These new or changed tests will check your work:\n\n"
+        "- test_shows_pictures: A part with the number zero is a picture too."
+    )
+    told = of_page(
+        tmp_path / "b", fix, tests, "test_shows_pictures", more=more, request="Do " * 100
+    )
+    assert "documentation" not in told.interface

@@ -153,6 +153,11 @@ def words_in(text: str) -> set[str]:
     return set(_IDENTIFIER.findall(text))
 
 
+def coined_in(text: str) -> set[str]:
+    """Return the words that can only be names in code, like `by_day` or `splitRoute`."""
+    return set(filter(_COINED.search, words_in(text)))
+
+
 def _squeezed(text: str) -> str:
     """Strip the spacing and punctuation that a formatter or a simple compiler may change."""
     return re.sub(r"""[\s;,"'`]+""", "", text)

@@ -66,7 +66,7 @@ class Demands:
         read = [p for p in others if not _FOR_PEOPLE.search(p) or p.rpartition("/")[2] in tests]
         self._old = "\n".join([fix.old_text, *(text_in(change.before, path) for path in read)])
         self._old_names = words_in(self._old)
-        written = (t for s, rows in self._sources for t in s.values if rows.intersection(t.lines))
+        written = (t for s, rows in self._sources for t in s.messages if rows.intersection(t.lines))
         self._literals = list(dict.fromkeys(text.value for text in written))
         self._prose = "\n".join(change.added_text(path) for path in read)
         self._strings = "\n".join(self._literals)
@@ -140,7 +140,7 @@ class Demands:
                 found += [] if raw[line] in before else [Demand("limit", code.strip())]
             yield from ((line, demand) for demand in found)
         own = words_in(source.text)
-        for text in source.values:
+        for text in source.messages:
             if added := rows.intersection(text.lines):
                 wanted = self._of_mock(source, text) or self._of_text(text.value, own)
                 yield from ((min(added), demand) for demand in wanted)
@@ -148,6 +148,12 @@ class Demands:
     @cached_property
     def _numbers(self) -> set[str]:
         return set(_NUMBER.findall(self._new_code)) - set(_NUMBER.findall(self._old))
+
+    def _in_full(self, part: str) -> str:
+        """Return the one message that a part is from, since the whole says when it is due."""
+        wholes = {whole for piece, whole in self._pieces if _holds(piece, part)}
+        is_message = len(wholes) == 1 and _PROSE.search(whole := min(wholes)) and _can_state(whole)
+        return whole if is_message and _can_state(part) else part
 
     def _of_mock(self, source: Source, text: Text) -> list[Demand]:
         around = "".join(source.code[max(0, text.line - 2) : text.line + 1])
@@ -157,14 +163,14 @@ class Demands:
         return [Demand("mock", name) for name in names]
 
     def _of_text(self, value: str, own: set[str]) -> list[Demand]:
-        plain = re.sub(r"\\(\W)", r"\1", value).strip()
+        plain = re.sub(r"\\(\W)", r"\1", re.sub(r"^\^|(?<!\\)\$$", "", value)).strip()
         if len(plain) < 3 or not _has_words(plain) or _holds(self._old, plain):
             return []
         if _is_code(plain) and plain in self._fix.new_text:
             return [Demand("code", plain)]
         is_setting = re.search(r"\w[ ._-]\w", plain) and _holds(self._prose, plain)
         if is_setting or _holds(self._strings, plain):
-            return [Demand("text" if _can_state(plain) else "code", plain)]
+            return [Demand("text" if _can_state(plain) else "code", self._in_full(plain))]
         found = []
         for piece, whole in self._pieces:
             if piece not in plain:

@@ -2,15 +2,30 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+from textwrap import indent
 
-from pinbench.mining.change import BUILT, Change, words_in
+from pinbench.mining.change import BUILT, Change, is_for_tests, words_in
 from pinbench.mining.demands import Demand
 from pinbench.mining.languages import language_of
 from pinbench.mining.languages.protocol import Language, Signature, text_in
+from pinbench.mining.prompts import code_set_aside
 
 _LONGEST_SIGNATURE, _LONGEST_DOC = 2000, 400
 _TYPE = re.compile(r"(?:^|\s)(?:type|struct|enum|trait) \w")
+_FOR_USERS = [
+    re.compile(rf"(?i){pattern}\.(?:mdx?|rst|txt)")
+    for pattern in (r"(?:.*/)?(?:\.changeset/.*|change(?:log|s)|news)", "readme", "docs?/.*")
+]
+_NEW_ENOUGH = 0.4
+"""The share of a paragraph's pairs of words that must be new. With fewer, it was only edited."""
+_FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---\n")
+_FOR_DEVELOPERS = re.compile(r"(?i)plan|design|spec|\badrs?\b|todo|architect|internal|backlog")
+_NUMBERED = re.compile(
+    r" *\(?(?:\[#\d+\]\(\S+?\)|(?<![\w&])#\d+|https?://\S+/(?:pull|issues)/\d+)\)?"
+)
+"""A pull request's number, which would lead an agent with a network to the answer."""
 
 
 def signatures_for(
@@ -91,6 +106,23 @@ def docs_in(change: Change, path: str) -> dict[str, str]:
     return {name: shortened(doc, _LONGEST_DOC) for name, doc in docs.items() if doc}
 
 
+def new_documentation(change: Change) -> Iterator[str]:
+    """Yield the paragraphs that a commit wrote for users: in a changelog, README or manual."""
+    for pattern in _FOR_USERS:
+        for path in filter(pattern.fullmatch, change.paths):
+            if _FOR_DEVELOPERS.search(path) or is_for_tests(path):
+                continue
+            old = _phrases(text_in(change.before, path))
+            prose, restore = code_set_aside(_FRONT_MATTER.sub("", text_in(change.after, path)))
+            for paragraph in map(restore, re.split(r"\n\s*\n|\n(?=[-*] )", prose)):
+                if len((own := _phrases(paragraph)) - old) > _NEW_ENOUGH * len(own):
+                    yield _NUMBERED.sub("", paragraph).strip()
+
+
+def _phrases(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(re.findall(r"\w+", text)))
+
+
 def shortened(text: str, most: int) -> str:
     """Return as many whole sentences as fit, which may be none."""
     return text if len(text) <= most else text[: text.rfind(". ", 0, most) + 1]
@@ -103,26 +135,37 @@ def code_block(path: str, signatures: Sequence[Signature], docs: dict[str, str])
     for name, owner, line in signatures:
         if owner and owner != last:
             lines.append(owner)
-        indent = "    " if owner else ""
+        margin = "    " if owner else ""
         if docs.get(name):
-            lines.append(f"{indent}{language.comment} {docs[name]}")
+            lines.append(f"{margin}{language.comment} {docs[name]}")
         is_long = len(line) > _LONGEST_SIGNATURE
-        lines.append(indent + (f"{line[:_LONGEST_SIGNATURE]} ..." if is_long else line))
+        lines.append(margin + (f"{line[:_LONGEST_SIGNATURE]} ..." if is_long else line))
         last = owner or line
     return "\n".join([f"```{language.fence}", f"{language.comment} {path}", *lines, "```"])
 
 
 def interface_text(
-    blocks: Sequence[str], files: Sequence[str], demands: Iterable[Demand], tests: Sequence[str]
+    blocks: Sequence[str],
+    files: Sequence[str],
+    demands: Iterable[Demand],
+    tests: Sequence[str],
+    documentation: str = "",
 ) -> str:
-    """Join the signatures, new files, other demands and names of tests. Any may be empty."""
+    """Join documentation, signatures, new files, demands and tests' names. Any may be empty."""
     shown = words_in("\n".join(blocks))
     wanted = sorted({each for each in demands if each.value not in shown})
     texts = [each.value for each in wanted if each.kind == "text"]
     names = [each.value for each in wanted if each.kind in ("name", "number")]
     names = [name for name in names if name not in texts]
     quoted = [json.dumps(text, ensure_ascii=False) for text in texts]
-    paragraphs = ["Tests will use these, which are new or changed:", *blocks] if blocks else []
+    paragraphs = []
+    if documentation:
+        paragraphs += [
+            "From the documentation of this change:",
+            indent(documentation, "> ", lambda _: True),
+        ]
+    if blocks:
+        paragraphs += ["Tests will use these, which are new or changed:", *blocks]
     if files:
         paragraphs.append(f"Tests will load these new files: {_spans(files)}.")
     if names:

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from pinbench.errors import count
-from pinbench.mining.change import Change, Fix, words_in
+from pinbench.mining.change import Change, Fix, coined_in, words_in
 from pinbench.mining.demands import UNFAIR, Demand, Demands
 from pinbench.mining.fairness import UnfairError, give_away, telling_words, without_the_fix
 from pinbench.mining.interface import (
     code_block,
     docs_in,
     interface_text,
+    new_documentation,
     shortened,
     signatures_for,
 )
@@ -25,6 +26,9 @@ _MOST_STATED, _MOST_SIGNATURES = 60, 120
 _MOST_NAMED, _MOST_OF_ONE, _MOST_EXPLAINED, _LONGEST_NAME = 40, 6, 15, 200
 _LINES_UNSAID, _LINES_A_WORD = 600, 4
 """How large a fix may be: so many lines, and so many more for each word of its request."""
+_WORDS_ENOUGH, _MOST_DOCUMENTED = 100, 2000
+"""A request with fewer words gets up to so many characters of the commit's documentation."""
+_LONGEST_EXPLANATION, _WORDS_OF_A_REMARK = 400, 5
 _TOO_THIN = "its message does not say what is wanted"
 _RECORDED = re.compile(r"(?i)snapshot|golden|cassette|approv")
 
@@ -185,12 +189,28 @@ class _Screening:
                 for file in files
             )
         ]
-        names = self._names_of_tests(bare)
-        told = [said, *names, *(each[0] for own in signatures.values() for each in own)]
+        names, documentation = self._names_of_tests(bare), self._documentation(said, bare)
+        told = [
+            said,
+            documentation,
+            *names,
+            *(each[0] for own in signatures.values() for each in own),
+        ]
         if not telling_words(" ".join(told)):
             detail = "nor do the names of its tests. Give its issue with --texts"
             raise UnfairError(_TOO_THIN, detail)
-        return interface_text(blocks, loaded, stated, names)
+        return interface_text(blocks, loaded, stated, names, documentation)
+
+    def _documentation(self, said: str, shown: str) -> str:
+        """Return the start of the commit's new documentation, if its request says little."""
+        kept, room = list[str](), _MOST_DOCUMENTED if len(said.split()) < _WORDS_ENOUGH else 0
+        for paragraph in dict.fromkeys(new_documentation(self._change) if room else ()):
+            fair = without_the_fix(f"\n\n{paragraph}", shown, self._fix)
+            if fair not in said and (room := room - len(fair)) >= 0:
+                kept.append(fair)
+        while kept and re.fullmatch(r"#+ .*", kept[-1]):
+            kept.pop()
+        return "\n\n".join(kept)
 
     def _names_of_tests(self, shown: str) -> list[str]:
         """Name the tests that the commit wrote. They say what is wanted where a message may not."""
@@ -210,11 +230,26 @@ class _Screening:
         names, explained = [], set[Case]()
         for label, case in list(labels.items())[:_MOST_NAMED]:
             doc = ""
-            is_few = len(labels) <= _MOST_EXPLAINED
-            if is_few and case.statement and case.statement.name and case not in explained:
+            if len(taken) <= _MOST_EXPLAINED and case not in explained:
                 explained.add(case)
-                doc = shortened(case.source.doc_of(case.statement), _LONGEST_NAME)
-                doc = without_the_fix(f"\n\n{doc}", shown, self._fix)
+                doc = without_the_fix(f"\n\n{self._explanation(case)}", shown, self._fix)
             if not give_away(label, shown, self._fix):
                 names.append(f"{label}: {doc}" if doc else label)
         return names
+
+    def _explanation(self, case: Case) -> str:
+        """Return what a test says of itself: its docstring, and its new comments that say much."""
+        source, statement = case
+        if statement is None:
+            return ""
+        new = self._change.test_lines.get(source.path, set()).intersection(statement.lines)
+        remarks = (c for c in source.comments_in(new) if len(c.split()) >= _WORDS_OF_A_REMARK)
+        # A name that is only in a comment would read as one that the tests need.
+        used = words_in(" ".join([*source.code, *(text.value for text in source.values)]))
+        every = dict.fromkeys([source.doc_of(statement), *remarks])
+        said = (text for text in every if text and coined_in(text) <= used)
+        ended = (
+            text if text.endswith((".", "!", "?", "。")) else f"{text.rstrip(':')}."
+            for text in said
+        )
+        return shortened(" ".join(ended), _LONGEST_EXPLANATION)

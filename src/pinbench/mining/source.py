@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from pinbench.mining.languages.protocol import Language
@@ -75,6 +76,8 @@ class Source:
         self.path, self.text, self.language = path, text, language
         self.texts: list[Text] = []
         self._comments: dict[int, str] = {}
+        self._continued: dict[Text, Text] = {}
+        joins = re.compile(r"\s*\+?\s*[bfr]{0,2}" if language.comment == "#" else r"\s*\+\s*")
         blocks = r"|/\*(?s:.*?)\*/" if language.comment == "//" else ""
         pattern = f"(?P<comment>{re.escape(language.comment)}.*{blocks})|{language.literal}"
         parts, done, line = [], 0, 0
@@ -89,7 +92,11 @@ class Source:
             else:
                 blank, column = f'"{blank[1:]}', start - text.rfind("\n", 0, start) - 1
                 lines = range(line, line + len(rows))
-                self.texts.append(Text(_unquoted(token), line, column, lines))
+                # Rust skips the indentation after a backslash that ends a line.
+                whole = re.sub(r"\\\n\s+", "", token) if language.is_compiled else token
+                self.texts.append(Text(_unquoted(whole), line, column, lines))
+                if len(self.texts) > 1 and joins.fullmatch(text, done, start):
+                    self._continued[self.texts[-1]] = self.texts[-2]
             parts += [text[done:start], blank]
             done, line = found.end(), line + len(rows) - 1
         self.code = "".join([*parts, text[done:]]).split("\n")
@@ -171,6 +178,27 @@ class Source:
         ]
 
     @cached_property
+    def messages(self) -> list[Text]:
+        """The `values`, with strings that are written side by side or added up as one."""
+        found: list[Text] = []
+        for before, text in zip([None, *self.values], self.values, strict=False):
+            if before and self._continued.get(text) == before:
+                lines = range(found[-1].line, text.lines.stop)
+                found[-1] = found[-1]._replace(value=found[-1].value + text.value, lines=lines)
+            else:
+                found.append(text)
+        return found
+
+    def comments_in(self, lines: Iterable[int]) -> Iterator[str]:
+        """Yield each comment on these lines as one line. One may go on over several."""
+        said = sorted(self._comments.keys() & set(lines))
+        for _, run in groupby(enumerate(said), lambda each: each[1] - each[0]):
+            yield " ".join(" ".join(self._comment(line) for _, line in run).split())
+
+    def _comment(self, line: int) -> str:
+        return re.sub(r"^\s*(?:#+|/[/*!]+|\*(?!/))|\*/\s*$", "", self._comments[line])
+
+    @cached_property
     def docstrings(self) -> set[int]:
         """The lines that hold only a docstring."""
         return {line for text in filter(self._is_docstring, self.texts) for line in text.lines}
@@ -188,7 +216,7 @@ class Source:
         """Return the first paragraph of a declaration's docstring or comment, as one line."""
         rows, line = list[str](), statement.start - 1
         while line in self._comments and not self.code[line].strip():
-            rows.insert(0, re.sub(r"^\s*(?:#+|/[/*!]+|\*(?!/))|\*/\s*$", "", self._comments[line]))
+            rows.insert(0, self._comment(line))
             line -= 1
         body = (each for each in statement.children if each.head > statement.head)
         firsts = [text for each in body for text in self._texts_at[each.head][:1]]

@@ -369,8 +369,20 @@ class Search:
 
 def _is_the_projects(need: Need, project: Files, scenario: Scenario, *, has_path: bool) -> bool:
     """Whether the needed module or program is in the project or its reference solution."""
+    if need.kind == "program" and _builds(project, need.name):
+        return True
     if need.kind != "module" and not (need.kind == "program" and has_path):
         return False
     names = {need.name, f"{need.name}.py"}
     paths = [*project.paths, *(path for step in scenario.reference for path in step.entries)]
     return any(not names.isdisjoint(path.split("/")[:3]) for path in paths)
+
+
+def _builds(project: Files, program: str) -> bool:
+    """Whether a Go or Rust project builds this program. Its manual shows it as the product."""
+    name = re.escape(program)
+    if project.matching(rf"(?:.*/)?(?:cmd/{name}/[^/]+\.go|src/bin/{name}(?:/main)?\.rs)"):
+        return True
+    declared = re.compile(rf'(?m)^(?:module \S*/{name}(?:/v\d+)?|name *= *"{name}")\s*$')
+    manifests = project.matching(r"(?:[^/]+/){0,2}(?:go\.mod|Cargo\.toml)")
+    return any(declared.search(project.text(path) or "") for path in manifests)
