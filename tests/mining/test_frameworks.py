@@ -24,11 +24,18 @@ def plans(folder, before, changed, command=None):
         (["tests/__snapshots__/test_b.ambr"], ["b"]),
         (["tests/test_a.py", "tests/cassettes/test_b/one.yaml"], ["a", "b"]),
         (["tests/test_a.py", "tests/fixtures/test_sample.py"], ["a"]),
+        (["tests/fixtures/b/one.json"], ["b"]),
     ],
 )
 def test_a_changed_fixture_brings_the_tests_that_may_read_it(tmp_path, changed, files):
     (plan,) = plans(tmp_path, PYTHON, changed)
     assert plan.tests.files == [f"tests/test_{name}.py" for name in files]
+
+
+def test_a_fixture_that_any_test_may_read_brings_only_twelve(tmp_path):
+    before = PYTHON | {f"tests/test_{n}.py": "" for n in [*range(10, 30), "zoo"]} | {"zoo.py": ""}
+    (plan,) = plans(tmp_path, before, ["zoo.py", "tests/test_b.py", "tests/data/new.toml"])
+    assert plan.tests.files == [f"tests/test_{n}.py" for n in [*range(10, 21), "b", "zoo"]]
 
 
 @pytest.mark.parametrize(

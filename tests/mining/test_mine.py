@@ -13,7 +13,8 @@ from pinbench.analysis.summary import flagged_tasks
 from pinbench.cli.main import app
 from pinbench.errors import RefusedError
 from pinbench.mining.fairness import Outcome, keep_findings
-from pinbench.mining.mine import Miner, mine_commits
+from pinbench.mining.mine import mine_commits
+from pinbench.mining.miner import Miner
 from pinbench.mining.trials import Trials
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.records import read_derivation, write_record
@@ -231,7 +232,7 @@ def test_a_task_from_before_screening_keeps_its_tests_and_its_runs(mined, copy, 
     old = read_derivation(record, Outcome)
     write_record(record, old.model_copy(update={"relies_on": None, "key": "of an older release"}))
     assert Lab(copy).build("campaign").code == 0
-    monkeypatch.delattr("pinbench.mining.mine.screen")
+    monkeypatch.delattr("pinbench.mining.miner.screen")
     again = mine(mined.repository, copy, "--most", 1)
     assert (again["reused"], again["scenarios"]) == (0, [mined.name])
     assert "withheld" not in (folder / "scenario.yaml").read_text()

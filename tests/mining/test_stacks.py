@@ -11,7 +11,8 @@ from pinbench.drafts.repository import Repository
 from pinbench.errors import RefusedError
 from pinbench.mining.frameworks import OwnCommand, plans_of
 from pinbench.mining.languages import FRAMEWORKS, STACKS, dependencies_of
-from pinbench.mining.mine import Miner, keep_campaign, mine_commits
+from pinbench.mining.mine import keep_campaign, mine_commits
+from pinbench.mining.miner import Miner
 from pinbench.places import bundle
 from pinbench.sandbox.docker_engine import build_image
 from pinbench.spec.workspace import load_campaign
@@ -57,6 +58,17 @@ UNITTESTS = """
         tests.addTests(doctest.DocTestSuite(shop))
         return tests
 """
+
+
+def test_a_commit_about_an_optional_feature_gets_that_extra_and_no_other(tmp_path):
+    extras = 'optional-dependencies = {old = ["six==1.15.0"], web = ["idna"]}'
+    before = {
+        "pyproject.toml": f'[project]\nname = "shop"\nversion = "1"\n{extras}\n',
+        "shop.py": "",
+    }
+    test = "import six, shop\ndef test_halves():\n    assert shop.half(4) == 2\n"
+    task = MinedTask(tmp_path, before, "Halve a number", {"shop.py": HALF, "test_shop.py": test})
+    assert task.spec.dependencies.python.requires == ["pytest", "six==1.15.0"]
 
 
 def test_a_poetry_project_with_load_tests_is_mined_and_no_pass_can_be_faked(tmp_path):

@@ -16,6 +16,8 @@ from pinbench.mining.reach import users_of
 from pinbench.spec.scenario import ProjectTests
 
 _NOT_CASES = re.compile(r"(^|/)(node_modules|_*fixtures?_*|testdata|test[-_]data|__mocks__)/")
+_MOST_USERS = 12
+"""How many unchanged test files may run. A widely used helper would bring the whole suite."""
 _LAUNCHERS = "|".join(each for language in LANGUAGES for each in language.launchers)
 _KNOWN_COMMAND = re.compile(
     rf"(?:(?:{_LAUNCHERS}) )*(?P<tool>{'|'.join(FRAMEWORKS)})(?: run)?(?P<options> [^$`;&|<>]*)?"
@@ -63,23 +65,35 @@ def plans_of(change: Change, command: OwnCommand | None, chosen: Sequence[str] =
 
 def _chosen(change: Change) -> list[str]:
     """Return the changed test files, and those that use a changed helper or fixture."""
-    tree = change.after
-    cases = [path for path in tree if _is_case(tree, path)]
-    chosen = set(change.tests).intersection(cases)
-    helpers_decide = not chosen
+    cases = [path for path in change.after if _is_case(change.after, path)]
+    own, nearness = set(change.tests).intersection(cases), dict[str, int]()
     for path in set(change.tests).difference(cases):
-        if users := users_of(change, path, cases):
-            chosen |= users
-            continue
-        words = set(re.split(r"[/.]", path))
-        for folder in folders_above(path):
-            near = [case for case in cases if case.startswith(folder)]
-            named = [case for case in near if posixpath.basename(case).partition(".")[0] in words]
-            if named or (near and (helpers_decide or not path.endswith(CODE))):
-                chosen.update(named or near)
-            if near:
-                break
-    return sorted(chosen)
+        users = users_of(change, path, cases) or _likely_users(path, cases, must_be_some=not own)
+        for user in users - own:
+            shared = len(posixpath.commonpath([path, user]).split("/"))
+            nearness[user] = max(shared, nearness.get(user, 0))
+    about = {word for path in change.sources for word in _words_of(path)}
+    ranked = sorted(nearness, key=lambda p: (_subject_of(p) not in about, -nearness[p], p))
+    return sorted([*own, *ranked[:_MOST_USERS]])
+
+
+def _likely_users(helper: str, cases: Sequence[str], *, must_be_some: bool) -> set[str]:
+    """Return the nearest test files that are named like a helper's path, or else all of them."""
+    for folder in folders_above(helper):
+        if near := {case for case in cases if case.startswith(folder)}:
+            words = _words_of(helper)
+            named = {case for case in near if _subject_of(case) in words}
+            return named or (near if must_be_some or not helper.endswith(CODE) else set())
+    return set()
+
+
+def _words_of(path: str) -> set[str]:
+    return set(map(_subject_of, path.split("/")))
+
+
+def _subject_of(path: str) -> str:
+    """Return what a file is about: `cart` for cart.py, test_cart.py and cart.test.ts."""
+    return re.sub(r"^test_|_test$", "", posixpath.basename(path).partition(".")[0])
 
 
 def _is_case(tree: Tree, path: str) -> bool:

@@ -12,6 +12,7 @@ from pinbench.spec.scenario import SuiteSpec
 
 PASS_ANYWAY = "its tests pass without the change"
 FLAKY = "only flaky tests need the change"
+NONE_PASSES = "no test passes on the commit itself"
 NO_GUARD = "no existing test can guard it"
 
 
@@ -76,7 +77,7 @@ def validate(trial: Trial, build: list[str] | None, repeats: int, *, must_build:
     if not suites:
         faults = trial.score(tried[0], fixed=True).faults[:1]
         detail = "; ".join([*faults, f"see {trial.log(tried[0], fixed=True)}"])
-        raise NoTaskError("no test passes on the commit itself", detail)
+        raise NoTaskError(NONE_PASSES, detail)
     if not any(_needing_the_fix(trial, spec) for spec in suites):
         raise NoTaskError(PASS_ANYWAY)
     found = Validated()

@@ -81,13 +81,18 @@ class PackageChooser:
     """Whether to add a package that only a command names, as `uvx NAME` does. It may not exist."""
 
     def dependencies(
-        self, tree: Tree, day: str, toolchain: Collection[str], tools_day: str
+        self,
+        tree: Tree,
+        day: str,
+        toolchain: Collection[str],
+        tools_day: str,
+        also: Sequence[OptionalSet] = (),
     ) -> tuple[Dependencies, list[str]]:
         """Return a commit's dependencies plus the harness's tools, and the added names.
 
         Where a lock file fixes the project's packages, Python tools are those of `tools_day`.
         """
-        plain, files = dependencies_of(tree, day), Files(tree)
+        plain, files = dependencies_of(tree, day, also), Files(tree)
         needs = needs_of(self.prescriptions, Files(Layered(self.harness, tree)), self.not_needed)
         needs = [need for need in needs if need.name not in tools.FAILS_OFFLINE]
         if not self.downloads:
@@ -103,7 +108,7 @@ class PackageChooser:
             elif need.name not in own.npm:
                 npm |= _npm_package(need, files, Files(self.today))
         if python.sets:
-            plain = dependencies_of(tree, day, python.sets)
+            plain = dependencies_of(tree, day, [*also, *python.sets])
         request = (plain.request or KitRequest()).model_copy(
             update={"npm": npm | own.npm, "conda": conda | own.conda}
         )

@@ -28,7 +28,7 @@ from pinbench.harness.items import Pricing
 from pinbench.harness.rules import data_folder
 from pinbench.mining.change import Change
 from pinbench.mining.frameworks import OwnCommand
-from pinbench.mining.mine import Miner
+from pinbench.mining.miner import Miner
 from pinbench.mining.prescribed.checking import PackageChooser, Prescriber
 from pinbench.mining.search import search
 from pinbench.mining.trials import CAMPAIGN, RECORDS, campaign_text

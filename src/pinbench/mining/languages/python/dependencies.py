@@ -4,7 +4,7 @@ import ast
 import configparser
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +29,7 @@ from pinbench.pinning.project.python import (
     inside,
     lock_in,
     read_requirements,
+    reading,
     without_address,
 )
 from pinbench.pinning.tools import sandbox_platform, toolchain_request
@@ -296,6 +297,26 @@ def optional_sets(files: Files, toolchain: Mapping[str, str]) -> dict[OptionalSe
         with suppress(RefusedError):
             found["extra", name] = _selected(lock, [], [name], toolchain)
     return found
+
+
+def extras_for(
+    files: Files, paths: Sequence[str], imported: Collection[str], toolchain: Mapping[str, str]
+) -> list[OptionalSet]:
+    """Return the extras that these files are named after, or that bring a module they import."""
+    with suppress(RefusedError), reading("the project's manifests"):
+        offered = {k: v for k, v in optional_sets(files, toolchain).items() if k[0] == "extra"}
+        words = {project_name(word) for path in paths for word in re.split(r"[/.]", path)}
+        words |= {part for word in words for part in word.split("-")}
+        chosen = {key for key in offered if project_name(key[1]) in words}
+        # With a lock file, each extra is listed with all that the project always needs.
+        lock = _lock_of(files, [])
+        usual = _selected(lock, [], [], toolchain) if lock else set()
+        for package in sorted(set(map(project_name, imported)) - usual):
+            holders = [key for key in offered if package in offered[key]]
+            if holders and chosen.isdisjoint(holders):
+                chosen.add(min(holders, key=lambda key: len(offered[key])))
+        return sorted(chosen)
+    return []
 
 
 def _selected(
