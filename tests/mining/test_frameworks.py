@@ -72,6 +72,14 @@ def test_a_workspace_of_vitest_is_started_at_its_top(tmp_path, top, under):
     assert plan.tests.under == under
 
 
+@pytest.mark.parametrize(("own", "under"), [("vitest.config.js", "p/a"), ("package.json", ".")])
+def test_a_workspace_file_gives_way_to_a_packages_own_settings(tmp_path, own, under):
+    manifest = '{"devDependencies": {"vitest": "4"}}'
+    tree = {"package.json": manifest, "vitest.workspace.js": "", f"p/a/{own}": "{}"}
+    (plan,) = plans(tmp_path, tree, ["p/a/src/a.test.ts"])
+    assert plan.tests.under == under
+
+
 def test_a_plain_call_of_a_framework_only_adds_its_options(tmp_path):
     (plan,) = plans(tmp_path, PYTHON, ["tests/test_a.py"], "uv run pytest -m 'not slow'")
     assert (plan.run, plan.tests.options) == (None, ["-m", "not slow"])

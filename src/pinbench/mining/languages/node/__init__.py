@@ -93,13 +93,15 @@ class Node(Language):
         if not (framework := _framework(tree, path, wanted)):
             return None
         folders = folders_above(path)
+        configured = [folder for folder in folders if _settings(tree, framework, folder)]
         for folder in reversed(folders):
             settings = text_in(tree, _settings(tree, framework, folder) or "")
             listed = any(f"{folder}{framework}.workspace.{end}" in tree for end in _ENDINGS)
-            if listed or re.search(r"""\b(projects|workspace)["']?\s*:""", settings):
+            # vitest 4 ignores a workspace file, so a package's own settings come first.
+            is_top = listed and not any(len(each) > len(folder) for each in configured)
+            if is_top or re.search(r"""\b(projects|workspace)["']?\s*:""", settings):
                 return framework, folder
-        configured = (folder for folder in folders if _settings(tree, framework, folder))
-        return framework, next(configured, first_with(tree, folders, "package.json"))
+        return framework, configured[0] if configured else first_with(tree, folders, "package.json")
 
     def plan(
         self, tree: Tree, framework: str, folder: str, files: list[str], options: list[str]
