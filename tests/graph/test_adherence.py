@@ -1,5 +1,7 @@
 """Rules judged on real runs, from a campaign's `checks` to the verdicts in its outputs."""
 
+import re
+
 import pytest
 
 from pinbench.evidence.replay import rows_that_follow
@@ -50,7 +52,10 @@ def test_every_output_gives_each_rule_its_verdict_and_marks_a_proposal(lab):
     sides = found["todo"]["with_part"], found["todo"]["without_part"]
     assert [(each["followed"], each["broken"]) for each in sides] == [(8, 0), (0, 8)]
     for text in lab.first.out, lab.report, (lab.latest / "site/index.html").read_text():
-        assert "Of 4 rules, 1 works, 1 is ignored, 1 did not arise, 1 is undecided." in text
+        said = " ".join(re.sub("</?code>|`", "", text).split())
+        assert (
+            "Of 4 rules, 1 works, 1 is ignored (subject), 1 did not arise, 1 is undecided." in said
+        )
         assert "8 of 8 (63 to 100%)" in text
         assert "(proposed)" in text
 

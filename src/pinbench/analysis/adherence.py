@@ -13,7 +13,7 @@ from pinbench.analysis.estimates import ALPHA, lowest_share, share_tails, sign_f
 from pinbench.analysis.looks import ONE_LOOK, Looks, Seen
 from pinbench.analysis.record import grouped
 from pinbench.analysis.rows import Row
-from pinbench.errors import count
+from pinbench.errors import count, some
 from pinbench.rules.judge import is_open_prohibition
 from pinbench.rules.result import Status
 from pinbench.spec.checks import Check, ProjectRule, RuleText
@@ -299,8 +299,10 @@ def in_a_sentence(rules: Sequence[Adherence]) -> Iterator[str]:
     """Yield the headline's sentence on the rules, for each model."""
     models = list(dict.fromkeys(each.model for each in rules))
     for model in models:
-        verdicts = [each.verdict for each in rules if each.model == model]
-        counts = ((verdicts.count(verdict), verbs) for verdict, verbs in _AS_A_VERB.items())
-        said = ", ".join(f"{n} {one if n == 1 else many}" for n, (one, many) in counts if n)
+        own, said = [each for each in rules if each.model == model], []
+        for verdict, (one, many) in _AS_A_VERB.items():
+            if names := [f"`{each.name}`" for each in own if each.verdict == verdict]:
+                which = f" ({some(names, 3)})" if verdict == "ignored" else ""
+                said.append(f"{len(names)} {many if names[1:] else one}{which}")
         where = f" on {model}" if models[1:] else ""
-        yield f"Of {count(len(verdicts), 'rule')}{where}, {said}."
+        yield f"Of {count(len(own), 'rule')}{where}, {', '.join(said)}."

@@ -40,7 +40,7 @@ def first_share(campaign: Campaign) -> float:
 
 def passed_on(looks: Looks, families: int, comparisons: Sequence[Comparison]) -> Looks:
     """Add the primary comparisons' share to another family's, if all of them show an effect."""
-    primary = {each.verdict for each in comparisons if each.primary and each.pairing != "noise"}
+    primary = {each.verdict for each in comparisons if each.decides}
     is_spare = families > 1 and primary and primary <= {"better", "worse"}
     return looks.split(1 - 1 / families) if is_spare else looks
 

@@ -131,6 +131,11 @@ class Comparison(Part):
     needed: Needed | None = None
     """What would settle an inconclusive comparison that is pooled and primary."""
 
+    @property
+    def decides(self) -> bool:
+        """Whether it is a primary comparison, and not one of the baseline with itself."""
+        return self.primary and self.pairing != "noise"
+
 
 class Category(Part):
     """A kind of work that a harness may help with, and the scenarios that test it."""

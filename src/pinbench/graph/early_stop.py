@@ -22,8 +22,7 @@ def is_decided(campaign: Campaign, summary: Summary, stage: StoppableStage) -> b
         own = (each for each in summary.ablations if each.arm == campaign.spec.ablate)
         answers = [p.outcome for each in own for p in each.parts if each.tests(p.name)]
     else:
-        found = summary.analysis.comparisons
-        answers = [each.verdict for each in found if each.primary and each.pairing != "noise"]
+        answers = [each.verdict for each in summary.analysis.comparisons if each.decides]
         # Otherwise the runs that leave parts out will judge the rules.
         if not (campaign.spec.ablate or campaign.spec.study):
             answers += [rule.verdict for rule in summary.adherence]

@@ -69,14 +69,15 @@ def init_from_repo(
     workspace: Path, path: Path, wishes: Wishes, say: Callable[[str], None]
 ) -> InitResult:
     """Write the inventory, the arms, the tasks and the campaign. `say` prints the progress."""
-    known, (conventions, model, budget) = repo_agents(), checked_wishes(wishes)
+    known, agents, budget = repo_agents(), agents_of(wishes), budget_of(wishes)
+    (conventions, model), *others = agents
     repository = Repository(path)
     repository.check_workspace(workspace)
     if wishes.texts:
         read_texts(wishes.texts)
     kept = _kept_campaign(workspace)
     kinds = [a.kind for a in (kept.agent, *kept.agents.values()) if a.kind in known] if kept else []
-    if kinds != [agent.kind for agent, _ in agents_of(wishes)][: len(kinds)]:
+    if kinds != [agent.kind for agent, _ in agents][: len(kinds)]:
         had = ",".join(kinds)
         raise RefusedError(
             f"{_PINS} is for {had}, which the arms fit. Add --agent {had}, or name another folder."
@@ -84,7 +85,7 @@ def init_from_repo(
     revision = _revision(workspace, repository, wishes.revision)
     decided = decided_for(repository.work_tree or repository.path, workspace)
     checked = checked_rules(workspace, decided)
-    pricing, further = Pricing(model, budget), [agent for agent, _ in agents_of(wishes)[1:]]
+    pricing, further = Pricing(model, budget), [agent for agent, _ in others]
     written = write_inventory(workspace, revision, conventions, pricing, checked, further)
     write_basics(workspace)
     result, arm = written.result, read_valid(workspace, _ARM, ArmSpec, _ARM).value
@@ -102,11 +103,6 @@ def init_from_repo(
     for line in result.next_steps:
         say(line)
     return result
-
-
-def checked_wishes(wishes: Wishes) -> tuple[RepoConventions, str, Budget]:
-    """Return the first agent, its model and the budget that the options ask for, or refuse them."""
-    return *agents_of(wishes)[0], _budget(wishes)
 
 
 def agents_of(wishes: Wishes) -> list[tuple[RepoConventions, str]]:
@@ -297,7 +293,7 @@ def _revision(workspace: Path, repository: Repository, name: str | None) -> Revi
     return Revision(repository.name, commit, tree, notes)
 
 
-def _budget(wishes: Wishes) -> Budget:
+def budget_of(wishes: Wishes) -> Budget:
     currency = wishes.currency.upper()
     if not re.fullmatch("[A-Z]{3}", currency):
         raise RefusedError(

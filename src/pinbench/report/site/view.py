@@ -7,6 +7,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from pinbench.analysis.ablation import Ablation
+from pinbench.analysis.adherence import in_a_sentence
 from pinbench.analysis.headline import is_setback
 from pinbench.analysis.metrics import Group
 from pinbench.analysis.model import Comparison, Paired
@@ -94,7 +95,7 @@ class View:
         self.has_pools = len({(row.collection, row.category) for row in rows}) > 1
         self.has_bounds = any(row.cost_is_bound for row in rows)
         self.breaking = [row for row in rows if "broken" in row.rules.values()]
-        self.gaps = with_gaps([], rows)
+        self.gaps, self.of_rules = with_gaps([], rows), list(in_a_sentence(summary.adherence))
         self._groups = grouped(rows, attrgetter("model", "arm"))
         self._cells = grouped(rows, attrgetter("model", "arm", "scenario"))
 

@@ -31,7 +31,7 @@ from pinbench.study.diff.settings import (
     SettingsFolder,
 )
 from pinbench.study.diff.workspace import KNOWN_KITS, HarnessArm, tools_for
-from pinbench.study.from_repo import Wishes, agents_of, checked_wishes
+from pinbench.study.from_repo import Wishes, agents_of, budget_of
 from pinbench.study.rules import ask_for_commits
 
 _TASKS_TO_CHOOSE_FROM = 20
@@ -66,7 +66,7 @@ def init_settings(
         raise RefusedError(f"{SETTINGS_FOLDER} takes neither --revision nor --tasks 0. Remove it.")
     if wishes.fill not in (0, Wishes.fill):
         raise RefusedError(f"{SETTINGS_FOLDER} takes only tasks with hidden tests. Remove --fill.")
-    if agents_of(wishes)[1:]:
+    if (agents := agents_of(wishes))[1:]:
         raise RefusedError(f"{SETTINGS_FOLDER} is for one agent. Name one with --agent.")
     if wishes.image or wishes.dockerfile:
         raise RefusedError(f"{SETTINGS_FOLDER} takes neither --image nor --dockerfile. Remove it.")
@@ -80,7 +80,7 @@ def init_settings(
         agent, model, budget, test = present.agent, kept.model, kept.budget, kept.test
         repository.name = kept.tasks[0].rpartition("-")[0]
     else:
-        (agent, model, budget), test = checked_wishes(wishes), wishes.test
+        (agent, model), budget, test = agents[0], budget_of(wishes), wishes.test
     today = Side.of(repository, repository.head, agent)
     personal = data_folder(repository.work_tree) / RULES
     decided = present.texts.get(RULES) or (rules_text(personal) if personal.exists() else None)
