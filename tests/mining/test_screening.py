@@ -5,7 +5,7 @@ import pytest
 from pinbench.mining.change import Fix
 from pinbench.mining.fairness import UnfairError
 from pinbench.mining.frameworks import plans_of
-from pinbench.mining.screening import screen
+from pinbench.mining.screening import refuse_if_too_large, screen
 from support.commits import change_of
 
 REQUEST = "Show pictures in the page"
@@ -15,6 +15,7 @@ PLAIN = "def test_shows_pictures():\n    assert page([1])\n"
 
 def screened(folder, before, changes, newly, *, still=(), request=REQUEST):
     change = change_of(folder, before, changes)
+    refuse_if_too_large(change, Fix(change), request)
     return screen(change, Fix(change), request, newly, still)
 
 

@@ -21,7 +21,7 @@ from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.protocol import Files, OptionalSet
 from pinbench.mining.languages.python.dependencies import extras_for
 from pinbench.mining.prescribed.checking import PackageChooser
-from pinbench.mining.screening import Screened, screen
+from pinbench.mining.screening import Screened, refuse_if_too_large, screen
 from pinbench.mining.trials import (
     PROMPT,
     RECORDS,
@@ -289,10 +289,14 @@ class Miner:
         # Where built files are committed, an agent that fixes only their source is right too.
         built = [path for path in change.sources if BUILT.search(path)]
         must_build = bool(copies) or 0 < len(built) < len(change.sources)
+        request, earlier = self.finisher.request(commit), self.known.get(draft.name)
+        if not (kept or earlier):
+            refuse_if_too_large(change, fix, request)
+        withheld = self.finisher.withheld(draft.name, commit, fix)
         _refuse_copies(fix, self.trials.kits_known(toolchain))
         with self.trials.of(draft, toolchain) as trial:
             _refuse_copies(fix, trial.kits())
-            if earlier := self.known.get(draft.name):
+            if earlier:
                 valid = Validated(earlier.suites)
                 screened = Screened(interface=earlier.interface, relies_on=[])
             elif not self.graded:
@@ -300,10 +304,8 @@ class Miner:
                 screened = Screened(relies_on=[])
             else:
                 valid = validate(trial, needs.build, self._repeats, must_build=must_build)
-                request = self.finisher.request(commit)
                 screened = kept or screen(change, fix, request, valid.newly, valid.still)
                 valid.leave_out(screened.left_out.keys())
-        withheld = self.finisher.withheld(draft.name, commit, fix)
         spec = draft.spec.model_copy(update={"suites": valid.suites, "withheld": withheld})
         text = as_yaml(spec).encode()
         if len(text) > MAX_YAML_BYTES or text.count(b"\n") > MAX_VALUES / 2:

@@ -50,6 +50,15 @@ class Screened:
             yield f"left out, as it {reason}: {first[:120]}{more}"
 
 
+def refuse_if_too_large(change: Change, fix: Fix, request: str) -> None:
+    """Raise UnfairError for a fix that so short a request cannot describe."""
+    if (size := sum(map(len, change.fix_lines.values()))) > _LINES_UNSAID:
+        words = len(without_the_fix(request, "", fix).split())
+        if size > _LINES_UNSAID + _LINES_A_WORD * words:
+            detail = f"{count(words, 'word')} for {size} lines. Give its issue with --texts"
+            raise UnfairError(_TOO_THIN, detail)
+
+
 def screen(
     change: Change, fix: Fix, request: str, newly: Collection[str], still: Collection[str] = ()
 ) -> Screened:
@@ -87,10 +96,6 @@ class _Screening:
     def result(self, still: Collection[str]) -> Screened:
         # What is said beside the fix's own lines is cut from the prompt, so it excuses no test.
         said = without_the_fix(self._request, "", self._fix)
-        size, words = sum(map(len, self._change.fix_lines.values())), len(said.split())
-        if size > _LINES_UNSAID + _LINES_A_WORD * words:
-            detail = f"{count(words, 'word')} for {size} lines. Give its issue with --texts"
-            raise UnfairError(_TOO_THIN, detail)
         self._out |= {test: why for test in self._cases if (why := self._fault(test, said))}
         self._leave_out_helpers(said)
         stated = self._within_limits()
