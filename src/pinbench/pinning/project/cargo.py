@@ -8,10 +8,13 @@ import os
 import posixpath
 import re
 import shlex
+import shutil
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from pinbench.errors import RefusedError, some
 from pinbench.pinning.lock import CargoLock
@@ -22,7 +25,7 @@ from pinbench.pinning.tools import run_tool
 from pinbench.sandbox.protocol import Mount
 from pinbench.spec.kit import CompiledProject
 from pinbench.spec.text import decoded
-from pinbench.store.records import remove_tree
+from pinbench.store.records import digest, remove_tree
 
 MOUNT = "/opt/cargo"
 
@@ -53,15 +56,22 @@ offline = true
 [profile.dev]
 debug = false
 """
+_USED = "used.jsonl"
 _COMPILE = """
 cd {root}
+exec > {used}
+export CARGO_INCREMENTAL=0
 for chosen in {choices}; do
-    cargo build $chosen --all-targets --keep-going
-    cargo build $chosen --keep-going
+    cargo build $chosen --all-targets {options}
+    cargo build $chosen {options}
 done
-cargo check --workspace --all-targets --keep-going
-cargo check --workspace --keep-going
+cargo check --workspace --all-targets {options}
+cargo check --workspace {options}
 """
+_OPTIONS = "--keep-going --message-format=json-render-diagnostics"
+_HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
+"""What Cargo puts in the names of all that it makes for one crate with one set of settings."""
+_LONG_AGO = (10**9, 10**9)
 
 
 def _manifests(project: CompiledProject, seed: Path) -> dict[str, dict[str, Any]]:
@@ -182,15 +192,46 @@ def install(project: CompiledProject, lock: CargoLock, shop: Workshop) -> None:
             put(stand_in / path, (shop.seed / path).read_bytes())
     members = [f"--package={name}" for name in own] if 1 < len(own) <= _MOST_MEMBERS else []
     folder, choices = os.path.relpath(root, stand_in), shlex.join(["--workspace", *members])
-    script = _COMPILE.format(root=shlex.quote(folder), choices=choices)
-    script += "".join(f"cargo clean --package {shlex.quote(name)}\n" for name in own)
-    (target := shop.work / "target").mkdir()
-    shop.compile(script, stand_in, Mount(target, _TARGET, writable=True))
-    # Had the script been cut short, Cargo could take what it made of the empty files as up to date.
-    for fingerprint in list(target.glob("**/.fingerprint/*")):
-        if fingerprint.name.rpartition("-")[0] in own:
-            remove_tree(fingerprint)
-    target.rename(shop.root / "target")
+    used = f"{_TARGET}/{_USED}"
+    script = _COMPILE.format(root=shlex.quote(folder), choices=choices, used=used, options=_OPTIONS)
+    # Cargo tells a crate's copies apart by their version, which two commits from git may share.
+    from_git = sorted(
+        each["source"] for each in _packages(root) if "git+" in each.get("source", "")
+    )
+    _compile(shop, script, stand_in, digest([str(shop.compiler), own, from_git])[:32])
+
+
+def _compile(shop: Workshop, script: str, stand_in: Path, project: str) -> None:
+    """Compile in the folder that a project's kits share, and copy the dependencies that it used.
+
+    So the next commit's kit compiles only the crates that differ.
+    """
+    # A build script runs again if a file of its crate is newer than its output.
+    for path in (shop.root / "crates").rglob("*"):
+        os.utime(path, _LONG_AGO, follow_symlinks=False)
+    (shared := shop.cache / "cargo" / project).mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{shared}.lock"):
+        put(listed := shared / _USED, "")
+        shop.compile(script, stand_in, Mount(shared, _TARGET, writable=True))
+        # What Cargo made of the project's empty files must never pass for up to date.
+        lines = (
+            line for line in decoded(listed.read_bytes()).split("\n") if "path+file:" not in line
+        )
+        hashes = {found for line in lines for found in _HASH.findall(line)}
+        for path in list(_made_in(shared)):
+            if hashes.isdisjoint(_HASH.findall(path.name)):
+                remove = remove_tree if path.is_dir() and not path.is_symlink() else os.unlink
+                remove(path)
+        shutil.copytree(shared, shop.root / "target", symlinks=True)
+
+
+def _made_in(folder: Path) -> Iterator[Path]:
+    """Yield the files in a target folder, and in place of its files each folder of one crate."""
+    for path in folder.iterdir():
+        if path.is_symlink() or not path.is_dir() or _HASH.search(path.name):
+            yield path
+        else:
+            yield from _made_in(path)
 
 
 def _blank(crate: Path) -> None:
