@@ -33,3 +33,13 @@ def test_the_time_left_is_that_of_the_nearer_end():
     assert _progress(done, 100, None, 10) == "[10/100, 2 tasks, about 6 min left]"
     assert _progress(done, 100, 4, 10) == "[10/100, 2 of 4 tasks, about 40 s left]"
     assert _progress(done, 100, 2, 10) == "[10/100, 2 of 2 tasks]"
+
+
+def test_why_a_commit_could_not_be_set_up_is_said_at_once_and_only_once():
+    failed = outcome("d").model_copy(update={"detail": "Could not download:\n403"})
+    miner = SimpleNamespace(
+        reused=set(), mine=lambda commit, _: failed.model_copy(update={"commit": commit.id})
+    )
+    said = []
+    search(miner, [Commit(str(n), None, "") for n in range(2)], None, 1, said.append)
+    assert (len(said), said[1]) == (3, "  Could not download:\n  403")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import takewhile
+from textwrap import indent
 from typing import Protocol
 
 from pinbench.drafts.repository import Commit
@@ -37,6 +38,7 @@ def search(
     """Mine commits until `most` are tasks. Return the outcomes in order, and why it gave up."""
     done: dict[str, Outcome] = {}
     running: set[Future[Outcome]] = set()
+    causes = {""}
     waiting, started, tried, notes = list(reversed(commits)), time.monotonic(), 0, list[str]()
     with ThreadPoolExecutor(workers) as pool:
         try:
@@ -59,6 +61,10 @@ def search(
                             f"{outcome.commit[:9]} {verdict} after {outcome.seconds:.0f} s: "
                             f"{outcome.reason}"
                         )
+                        # The cause may be this machine's, and then no later commit fares better.
+                        if outcome.key is None and outcome.detail not in causes:
+                            causes.add(outcome.detail)
+                            say(indent(outcome.detail, "  "))
                 if gives_up and waiting and _in_vain(commits, done) >= _PATIENCE:
                     notes = [
                         f"It stopped after {_PATIENCE} candidates in a row gave no task. "
