@@ -2,6 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from pinbench.errors import PinbenchError
+from pinbench.mining.trials import Trials
 from pinbench.mining.validation import NoTaskError, validate
 from pinbench.scoring.runners.junit import judge
 from pinbench.scoring.scores import SuiteScore
@@ -120,3 +122,17 @@ def test_no_build_is_tried_for_a_few_tests_where_others_make_the_task(failing, f
 
 def test_many_failures_of_the_commit_itself_draw_a_warning():
     assert validated(["", ""], ["a"] * 3).warnings == ["the commit itself fails 2 of 3 tests"]
+
+
+def test_the_same_dependencies_are_tried_three_times_for_any_number_of_commits(tmp_path):
+    trials, tried = Trials(tmp_path, None), []
+
+    def tools(role):
+        tried.append(role)
+        raise PinbenchError("403")
+
+    provisioner = SimpleNamespace(digest=lambda role: role[0], tools=tools)
+    for role in ("a1", "a2", "a3", "a4", "b1"):
+        with pytest.raises(PinbenchError, match="403"):
+            trials._install(provisioner, role)
+    assert tried == ["a1", "a2", "a3", "b1"]

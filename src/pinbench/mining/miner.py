@@ -51,7 +51,9 @@ from pinbench.store.disk_space import FullDiskError
 from pinbench.store.records import digest, read_derivation, write_record
 
 _VERSION = 2
-"""Raise it when a commit that was tried before could now get a different outcome."""
+"""Raise it when a task that was made before is wrong. Every commit is then tried again."""
+_DROPPED_VERSION = 1
+"""Raise it when a commit that was dropped before could now be a task."""
 
 _NO_FRAMEWORK = "has no test for a framework that pinbench knows"
 _LATER_LOCKS = {"poetry.lock", "yarn.lock", "bun.lock", "bun.lockb"}
@@ -156,10 +158,10 @@ class Miner:
         is_fit = is_suitable(self.change_of(commit), self.finisher.request(commit))
         return None if is_fit else "is no small change with a clear request"
 
-    def _key(self, commit: str, toolchain: Mapping[str, str]) -> str:
-        command = self._command and self._command.text
+    def _key(self, outcome: Outcome, toolchain: Mapping[str, str]) -> str:
+        commit, command = outcome.commit, self._command and self._command.text
         settings = [_VERSION, RUNNERS["project"].version, command, self._repeats, toolchain]
-        settings += self._image_id
+        settings += [*self._image_id, *([] if outcome.scenario else [_DROPPED_VERSION])]
         ends = (self.repository.commit(commit).parent or "", commit)
         excepted = [self._seeding.exceptions(self.repository.tree(end)) for end in ends]
         return digest(settings + excepted if any(excepted) else settings)
@@ -169,11 +171,9 @@ class Miner:
         # A campaign gathers the programs of all its commits, and this one did without the others'.
         others = self._asked_for - old.toolchain.keys()
         now = {name: version for name, version in self.toolchain.items() if name not in others}
-        is_same = old.key == self._key(old.commit, {**old.toolchain, **now})
+        is_same = old.key == self._key(old, {**old.toolchain, **now})
         request = old.request_hash and self.finisher.request(self.repository.commit(old.commit))
         is_same &= old.request_hash is None or old.request_hash == digest(request)
-        # An earlier release may not have known the framework, and asking again costs nothing.
-        is_same &= not old.reason.startswith("has no test for")
         return is_there and is_same and self._has_its_tools(old)
 
     def _has_its_tools(self, old: Outcome) -> bool:
@@ -198,7 +198,7 @@ class Miner:
             # It may have been the network, so the next call tries again.
             found |= {"reason": "could not be set up", "detail": str(error)[:2000], "key": None}
         outcome = blank.model_copy(update=found | {"seconds": round(time.monotonic() - started, 1)})
-        key = found.get("key", self._key(commit.id, outcome.toolchain))
+        key = found.get("key", self._key(outcome, outcome.toolchain))
         return outcome.model_copy(update={"key": key})
 
     def _make_task_with_most_tools(self, commit: Commit, found: dict[str, object]) -> None:

@@ -66,6 +66,7 @@ _WHERE_IT_RUNS = {"sandbox", "image", "cpus", "memory_mb"}
 PROMPT = "prompt.md"
 _ORACLE = "oracle"
 _TEST_SECONDS = 600
+_MOST_INSTALLS = 3
 _MOST_COMPILED = 2**30
 """The bytes past which a worker's cache for the compiler is emptied."""
 
@@ -230,6 +231,7 @@ class Trials:
         self._shell = Shell.entered()
         self._guard = threading.Lock()
         self._resolving: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._failures: dict[str | None, list[str]] = {}
         self._toolchains: dict[str, dict[str, Path]] = {}
 
     def kits_known(self, toolchain: Mapping[str, str]) -> dict[str, Path]:
@@ -258,9 +260,21 @@ class Trials:
                 raise SandboxError(str(error)) from None
             kit = provisioner.kit(provisioner.toolchain_role)
             self._toolchains[digest(toolchain)] = {kit.mount.target: kit.root}
+            self._install(provisioner, f"scenario/{draft.name}")
             yield Trial(Derived(context), campaign.scenarios[draft.name])
         finally:
             remove_tree(stage)
+
+    def _install(self, provisioner: Provisioner, role: str) -> None:
+        """Install a draft's dependencies, unless that has failed too often for other commits."""
+        failures = self._failures.setdefault(provisioner.digest(role), [])
+        if len(failures) >= _MOST_INSTALLS:
+            raise PinbenchError(failures[-1])
+        try:
+            provisioner.tools(role)
+        except PinbenchError as error:
+            failures.append(str(error))
+            raise
 
     def provisioner(self, campaign: Campaign) -> Provisioner:
         """Return a provisioner of the campaign's kits, at the versions that mining resolved."""
