@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pinbench.drafts.draft import File
-from pinbench.mining.frameworks import OwnCommand, plans_of
+from pinbench.mining.frameworks import OwnCommand, plans_of, side_parts_of
 from pinbench.mining.interface import signatures_for
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.go import Go
@@ -129,6 +129,15 @@ func (c *Cart) Add(item string,
 )
 def test_the_toolchain_follows_the_project(files, conda):
     assert needs(files).request.conda == conda
+
+
+def test_a_module_below_another_language_is_installed_for_its_own_tests(tmp_path):
+    before = {"package.json": "{}", "api/go.mod": MODULE, "api/a.go": "package a"}
+    change = change_of(tmp_path, before, {"api/a.go": "package b", "api/a_test.go": "package b"})
+    (plan,) = plans_of(change, None)
+    assert (plan.tests.framework, plan.tests.under) == ("go-test", "api")
+    needs = dependencies_of(change.after, "2026-01-01", side_parts_of(change, [plan]))
+    assert list(needs.request.go.files) == ["api/go.mod"]
 
 
 def test_only_modules_with_tests_have_their_dependencies_installed():

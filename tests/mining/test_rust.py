@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pinbench.drafts.draft import File
-from pinbench.mining.frameworks import plans_of
+from pinbench.mining.frameworks import plans_of, side_parts_of
 from pinbench.mining.interface import signatures_for
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.rust import Rust
@@ -149,6 +149,18 @@ def test_the_suite_has_the_commits_manifests_and_imports(tmp_path):
     settings = json.loads(plan.files[".pinbench-suite/cargo.json"].content)
     assert settings["manifests"]["calc/Cargo.toml"] == CHANGES["calc/Cargo.toml"]
     assert settings["imports"] == {LIB: [["std::num::Wrapping", "Wrapping"]]}
+
+
+@pytest.mark.parametrize("is_about_rust", [True, False])
+def test_a_workspace_below_another_language_serves_only_its_own_commits(tmp_path, is_about_rust):
+    before = {f"rust/{path}": text for path, text in BEFORE.items()} | {"package.json": "{}"}
+    changes = {f"rust/{p}": text for p, text in CHANGES.items() if is_about_rust or "toml" in p}
+    change = change_of(tmp_path, before, changes | {"cart.py": "1", "test_cart.py": "2"})
+    plans = plans_of(change, None)
+    assert ("rust" in [plan.tests.under for plan in plans]) == is_about_rust
+    assert (b"itoa" in change.before["rust/calc/Cargo.toml"].content) == is_about_rust
+    needs = dependencies_of(change.after, "2026-01-01", side_parts_of(change, plans)).request
+    assert bool(needs and needs.cargo) == is_about_rust
 
 
 def test_the_prompt_has_the_types_that_a_test_needs_without_naming_them(tmp_path):

@@ -11,8 +11,9 @@ from pinbench.errors import RefusedError
 from pinbench.harness.trees import Tree
 from pinbench.mining.change import Change
 from pinbench.mining.languages import CODE, FRAMEWORKS, LANGUAGES, language_of
-from pinbench.mining.languages.protocol import Language, Plan, folders_above
+from pinbench.mining.languages.protocol import Language, OptionalSet, Plan, folders_above
 from pinbench.mining.reach import users_of
+from pinbench.mining.trees import languages_in_use
 from pinbench.spec.scenario import ProjectTests
 
 _NOT_CASES = re.compile(r"(^|/)(node_modules|_*fixtures?_*|testdata|test[-_]data|__mocks__)/")
@@ -53,7 +54,7 @@ def plans_of(change: Change, command: OwnCommand | None, chosen: Sequence[str] =
         return [Plan(ProjectTests(files=sorted({*files, *others})), run, _recipes(tree))]
     wanted, options = (command.framework, command.options) if command else (None, ())
     groups: defaultdict[tuple[str, str, Language], list[str]] = defaultdict(list)
-    for language in LANGUAGES:
+    for language in languages_in_use(change.before, tree):
         for path in (path for path in files if path.endswith(language.suffixes)):
             if (runner := language.runner_of(tree, path, wanted)) and wanted in (None, runner[0]):
                 groups[*runner, language].append(path)
@@ -61,6 +62,13 @@ def plans_of(change: Change, command: OwnCommand | None, chosen: Sequence[str] =
         language.plan(tree, framework, folder, paths, list(options))
         for (framework, folder, language), paths in sorted(groups.items())
     ]
+
+
+def side_parts_of(change: Change, plans: Sequence[Plan]) -> list[OptionalSet]:
+    """Return the side parts that have tests among these suites, and so must be installed."""
+    tested = {language_of(path) for plan in plans for path in plan.tests.files}
+    in_use = languages_in_use(change.before, change.after)
+    return [("side part", e.name) for e in in_use if e in tested and e.is_a_side_part(change.after)]
 
 
 def _chosen(change: Change) -> list[str]:

@@ -15,7 +15,7 @@ from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix
 from pinbench.mining.fairness import Outcome, UnfairError
 from pinbench.mining.finishing import Finisher
-from pinbench.mining.frameworks import OwnCommand, plans_of
+from pinbench.mining.frameworks import OwnCommand, plans_of, side_parts_of
 from pinbench.mining.image import CURE, ImageFiles
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.protocol import Files, OptionalSet
@@ -52,7 +52,7 @@ from pinbench.store.records import digest, read_derivation, write_record
 
 _VERSION = 2
 """Raise it when a task that was made before is wrong. Every commit is then tried again."""
-_DROPPED_VERSION = 1
+_DROPPED_VERSION = 2
 """Raise it when a commit that was dropped before could now be a task."""
 
 _NO_FRAMEWORK = "has no test for a framework that pinbench knows"
@@ -260,7 +260,7 @@ class Miner:
             raise NoTaskError(NO_GUARD)
         if not (plans := plans_of(change, self._command, chosen)):
             raise NoTaskError(_NO_FRAMEWORK, "give --test")
-        fix = Fix(change)
+        fix, extras = Fix(change), [*extras, *side_parts_of(change, plans)]
         if self.image_files and (copy := next(self.image_files.copies_of(change, fix), None)):
             raise NoTaskError("the image holds the fix", f"{copy}. {CURE}")
         copies = {path for path in fix.copies_in_seed() if BUILT.search(path)}

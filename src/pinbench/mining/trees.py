@@ -66,10 +66,22 @@ def _parts_of(tree: Tree, path: str, language: Language) -> tuple[File, File] | 
     return parts
 
 
+def languages_in_use(seed: Tree, commit: Tree) -> list[Language]:
+    """Return every language but those of the side parts whose code a commit leaves alone."""
+    changed = [path for path, entry in commit.entries.items() if entry != seed.entries.get(path)]
+    return [
+        each
+        for each in LANGUAGES
+        if not each.is_a_side_part(commit.entries)
+        or any(p.endswith(each.suffixes) for p in changed)
+    ]
+
+
 def with_manifests(seed: Tree, commit: Tree) -> Tree:
     """Return a seed with the commit's manifests, since only the commit's packages are installed."""
+    languages = languages_in_use(seed, commit)
     old, new = (
-        {path: tree.entries[path] for each in LANGUAGES for path in each.manifests(tree.entries)}
+        {path: tree.entries[path] for each in languages for path in each.manifests(tree.entries)}
         for tree in (seed, commit)
     )
     if old == new or not new:

@@ -45,12 +45,14 @@ def checks_of(tree: Tree) -> list[Check]:
 def dependencies_of(tree: Tree, day: str, also: Collection[OptionalSet] = ()) -> Dependencies:
     """Work out from a commit's files what its tests need installed. None of its code runs.
 
-    The scenario's seed/ or reference/ must hold the commit's lock files. `also` names groups and
-    extras to install besides the usual ones. A manifest that cannot be read gives a warning, and no
-    packages for its language.
+    The scenario's seed/ or reference/ must hold the commit's lock files. `also` names groups,
+    extras and side parts to install besides the usual ones. A manifest that cannot be read gives a
+    warning, and no packages for its language.
     """
     files, parts = Files(tree), []
     for language in LANGUAGES:
+        if language.is_a_side_part(files.paths) and ("side part", language.name) not in also:
+            continue
         try:
             with reading(f"A manifest of the {language.name} project"):
                 parts.append(language.dependencies(files, day, also))

@@ -14,9 +14,9 @@ from pinbench.mining.languages.protocol import (
     Signature,
     first_with,
     folders_above,
-    is_a_side_part,
     not_installed,
     text_in,
+    top_is_anothers,
 )
 from pinbench.pinning.project.go import VENDOR_LIST, directives, least_version
 from pinbench.pinning.project.python import inside
@@ -56,10 +56,13 @@ class Go(Language):
 
     def manifests(self, paths: Collection[str]) -> list[str]:
         found = [path for path in paths if "go." in path and _MANIFEST.fullmatch(path)]
-        if not found or is_a_side_part(paths, "go.mod", "go.work"):
+        if not found:
             return []
         vendors = tuple({f"{folders_above(path)[0]}vendor/" for path in found})
         return sorted([*found, *(path for path in paths if path.startswith(vendors))])
+
+    def is_a_side_part(self, paths: Collection[str]) -> bool:
+        return top_is_anothers(paths, "go.mod", "go.work")
 
     def dependencies(self, files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
         own = self.manifests(files.paths)
@@ -91,8 +94,7 @@ class Go(Language):
 
     def runner_of(self, tree: Tree, path: str, wanted: str | None) -> tuple[str, str] | None:
         folder = first_with(tree, folders_above(path), "go.mod")
-        is_known = f"{folder}go.mod" in tree and not is_a_side_part(tree, "go.mod", "go.work")
-        return ("go test", folder) if is_known else None
+        return ("go test", folder) if f"{folder}go.mod" in tree else None
 
     def plan(
         self, tree: Tree, framework: str, folder: str, files: list[str], options: list[str]

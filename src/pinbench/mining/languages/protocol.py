@@ -16,8 +16,8 @@ from pinbench.spec.kit import KitRequest
 from pinbench.spec.scenario import ProjectTests
 from pinbench.spec.text import decoded, json_object
 
-OptionalSet = tuple[Literal["group", "extra"], str]
-"""A dependency group or an extra, by its name."""
+OptionalSet = tuple[Literal["group", "extra", "side part"], str]
+"""A dependency group or an extra by its name, or a side part by its language's."""
 
 _MOST_NAMED = 8
 _LARGEST_TEXT = 2**20
@@ -112,6 +112,10 @@ class Language(Protocol):
         """Return the files that choose what a build depends on. A seed gets the commit's."""
         return ()
 
+    def is_a_side_part(self, paths: Collection[str]) -> bool:
+        """Whether the project's top is another language's. Only some commits then need this one."""
+        return False
+
     def setup_files(self, tree: Tree, tests: Tree) -> Iterable[str]:
         """Return the other files of `tree` that the settings among `tests` run before any test."""
         return ()
@@ -186,7 +190,7 @@ def not_installed(reasons: Mapping[str, str]) -> list[str]:
     return [f"{name} is not installed: {reason}." for name, reason in sorted(reasons.items())]
 
 
-def is_a_side_part(paths: Collection[str], *manifests: str) -> bool:
+def top_is_anothers(paths: Collection[str], *manifests: str) -> bool:
     """Whether the project's top has another language's manifest, and none of these."""
     others = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
     return any(name in paths for name in others) and not any(name in paths for name in manifests)

@@ -15,8 +15,8 @@ from pinbench.mining.languages.protocol import (
     Plan,
     Signature,
     folders_above,
-    is_a_side_part,
     text_in,
+    top_is_anothers,
 )
 from pinbench.scoring.runners.compiled import rust_tests
 from pinbench.scoring.runners.compiled.outline import Item, listed, rust_code, rust_items
@@ -71,12 +71,15 @@ class Rust(Language):
     def manifests(self, paths: Collection[str]) -> list[str]:
         """Return the manifests of the topmost workspace or package, its own first."""
         found = [path for path in paths if path.endswith(".toml") and _MANIFEST.fullmatch(path)]
-        if not found or is_a_side_part(paths, "Cargo.toml"):
+        if not found:
             return []
         found.sort(key=lambda path: (path.count("/"), path))
         root = folders_above(found[0])[0]
         settings = (root + name for name in _SETTINGS if root + name in paths)
         return [*(path for path in found if path.startswith(root)), *settings]
+
+    def is_a_side_part(self, paths: Collection[str]) -> bool:
+        return top_is_anothers(paths, "Cargo.toml")
 
     def dependencies(self, files: Files, day: str, also: Collection[OptionalSet]) -> Dependencies:
         if not (paths := self.manifests(files.paths)):
