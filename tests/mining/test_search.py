@@ -1,7 +1,11 @@
+from threading import Event
 from types import SimpleNamespace
 
+import pytest
+
 from pinbench.drafts.repository import Commit
-from pinbench.mining.fairness import Outcome
+from pinbench.mining.fairness import FIRST_COMMIT, NO_FRAMEWORK, SHALLOW_END, Mined, Outcome
+from pinbench.mining.languages import STACKS
 from pinbench.mining.search import _progress, search
 
 
@@ -43,3 +47,51 @@ def test_why_a_commit_could_not_be_set_up_is_said_at_once_and_only_once():
     said = []
     search(miner, [Commit(str(n), None, "") for n in range(2)], None, 1, said.append)
     assert (len(said), said[1]) == (3, "  Could not download:\n  403")
+
+
+def test_an_interrupted_search_says_how_to_go_on():
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    said, miner = [], SimpleNamespace(mine=interrupted, trials=SimpleNamespace(stop=Event()))
+    with pytest.raises(KeyboardInterrupt):
+        search(miner, [Commit("0", None, "")], None, 1, said.append)
+    assert miner.trials.stop.is_set()
+    assert "The same command goes on" in said[0]
+
+
+def dropped(*reasons, detail=""):
+    commits = [
+        outcome("." if reason in (FIRST_COMMIT, SHALLOW_END) else "d", str(n)).model_copy(
+            update={"reason": reason, "detail": detail}
+        )
+        for n, reason in enumerate(reasons)
+    ]
+    return Mined(
+        repository="shop",
+        head="0",
+        scenarios=[],
+        toolchain={},
+        commits=commits,
+        reused=0,
+        seconds=0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("reasons", "has_stacks", "has_last"),
+    [
+        ([SHALLOW_END], False, False),
+        ([FIRST_COMMIT], True, False),
+        ([NO_FRAMEWORK, FIRST_COMMIT], True, False),
+        (["could not be set up"], False, True),
+    ],
+)
+def test_with_no_task_it_advises_only_what_could_help(reasons, has_stacks, has_last):
+    mined = dropped(*reasons)
+    assert (STACKS in mined.lines(), "--last" in mined.why_none()) == (has_stacks, has_last)
+
+
+def test_the_summary_has_a_long_cause_only_once():
+    text = "\n".join(dropped(*["could not be set up"] * 3, detail="No download:\n403").lines())
+    assert (text.count("403"), text.count("could not be set up: as for 0")) == (1, 2)

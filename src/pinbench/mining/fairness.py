@@ -21,6 +21,10 @@ from pinbench.spec.scenario import TaskFlag, WithheldLine, prompt_hash
 from pinbench.store.records import Record, write_atomically
 from pinbench.store.usage import Part
 
+NO_FRAMEWORK = "has no test for a framework that pinbench knows"
+FIRST_COMMIT = "has no parent"
+SHALLOW_END = "is where this shallow clone ends"
+
 _FEWEST_WORDS = 4
 _FEWEST_BESIDE_AN_ISSUE = 15
 _EMPTY_WORD = re.compile(
@@ -98,10 +102,13 @@ class Mined(Part):
 
     def lines(self) -> Iterator[str]:
         candidates = [each for each in self.commits if each.is_candidate]
+        causes: dict[str, str] = {}
         for each in candidates:
             verdict = "kept   " if each.scenario else "dropped"
             yield f"{verdict} {each.commit[:9]} {each.subject[:72]}"
-            said = [": ".join(filter(None, [each.reason, each.detail]))]
+            first = causes.setdefault(each.detail, each.commit) if "\n" in each.detail else None
+            detail = f"as for {first[:9]}" if first and first != each.commit else each.detail
+            said = [": ".join(filter(None, [each.reason, detail]))]
             said += [f"warning: {warning}" for warning in each.warnings]
             if each.withheld:
                 said.append(f"its runs go without {count(each.withheld, 'line')} of the harness")
@@ -124,9 +131,14 @@ class Mined(Part):
             )
         if self.scenarios:
             yield "To have your model rewrite the prompts as issues: pinbench mine prompts --help"
-        else:
+        if NO_FRAMEWORK in dropped or not (candidates or SHALLOW_END in dropped):
             yield STACKS
         yield from self.notes
+
+    def why_none(self) -> str:
+        """Say where to turn when no commit became a task."""
+        is_all = self.commits[-1].reason in (FIRST_COMMIT, SHALLOW_END)
+        return "The reasons are above." + ("" if is_all else " To look further back, raise --last.")
 
 
 def give_away(text: str, shown: str, fix: Fix) -> str | None:

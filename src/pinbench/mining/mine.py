@@ -9,10 +9,10 @@ from pathlib import Path
 from pinbench.drafts.draft import Shelf, write_campaign
 from pinbench.drafts.repository import Repository
 from pinbench.errors import RefusedError, count, listing
-from pinbench.mining.fairness import Mined, Outcome
+from pinbench.mining.fairness import SHALLOW_END, Mined, Outcome
 from pinbench.mining.frameworks import OwnCommand
 from pinbench.mining.image import ImageFiles, own_image
-from pinbench.mining.miner import SHALLOW_END, Miner
+from pinbench.mining.miner import Miner
 from pinbench.mining.prescribed.checking import PackageChooser
 from pinbench.mining.prompts import prompts_in, read_texts
 from pinbench.mining.search import search

@@ -13,7 +13,7 @@ from pinbench.drafts.written import EditedError, write_unless_edited
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix
-from pinbench.mining.fairness import Outcome, UnfairError
+from pinbench.mining.fairness import FIRST_COMMIT, NO_FRAMEWORK, SHALLOW_END, Outcome, UnfairError
 from pinbench.mining.finishing import Finisher
 from pinbench.mining.frameworks import OwnCommand, plans_of, side_parts_of
 from pinbench.mining.image import CURE, ImageFiles
@@ -55,11 +55,8 @@ _VERSION = 2
 _DROPPED_VERSION = 2
 """Raise it when a commit that was dropped before could now be a task."""
 
-_NO_FRAMEWORK = "has no test for a framework that pinbench knows"
 _LATER_LOCKS = {"poetry.lock", "yarn.lock", "bun.lock", "bun.lockb"}
 """Earlier releases made tasks without these."""
-
-SHALLOW_END = "is where this shallow clone ends"
 
 
 class Miner:
@@ -131,7 +128,7 @@ class Miner:
         path = self._records / f"{commit.id}.json"
         old = read_derivation(path, Outcome)
         outcome = Outcome(commit=commit.id, subject=commit.subject, reason="")
-        first = SHALLOW_END if self.repository.is_shallow else "has no parent"
+        first = SHALLOW_END if self.repository.is_shallow else FIRST_COMMIT
         if reason := self._why_no_candidate(commit) if commit.parent else first:
             outcome = outcome.model_copy(update={"reason": reason, "is_candidate": False})
         elif old and self._still_holds(old):
@@ -259,7 +256,7 @@ class Miner:
         if not self.graded and not (chosen := guards_of(change)):
             raise NoTaskError(NO_GUARD)
         if not (plans := plans_of(change, self._command, chosen)):
-            raise NoTaskError(_NO_FRAMEWORK, "give --test")
+            raise NoTaskError(NO_FRAMEWORK, "give --test")
         fix, extras = Fix(change), [*extras, *side_parts_of(change, plans)]
         if self.image_files and (copy := next(self.image_files.copies_of(change, fix), None)):
             raise NoTaskError("the image holds the fix", f"{copy}. {CURE}")

@@ -70,8 +70,10 @@ def search(
                         f"It stopped after {_PATIENCE} candidates in a row gave no task. "
                         "To look further back, give --last."
                     ]
-        except BaseException:
+        except BaseException as error:
             miner.trials.stop.set()
+            if isinstance(error, KeyboardInterrupt):
+                say("Stopping. The same command goes on from the commits that have been tried.")
             raise
 
 

@@ -171,10 +171,7 @@ def _design(
     for line in [*mined.lines(), ""]:
         say(line)
     if not mined.scenarios:
-        raise PinbenchError(
-            "No commit became a task, so there is no campaign. The reasons are above.\n"
-            "Look further back with --last, or say with --test how the tests are run."
-        )
+        raise PinbenchError(f"No commit became a task, so there is no campaign. {mined.why_none()}")
     result.scenarios, toolchain = list(mined.scenarios), {**written.toolchain, **mined.toolchain}
     file = workspace / _PINS
     if kept is None:

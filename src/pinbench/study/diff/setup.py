@@ -106,8 +106,7 @@ def init_settings(
             say(line)
         if not mined.scenarios:
             raise PinbenchError(
-                "No commit became a task, so nothing was written. The reasons are above.\n"
-                "Look further back with --last, or say with --test how the tests are run."
+                f"No commit became a task, so nothing was written. {mined.why_none()}"
             )
         files = {BOOK: workspace / BOOK, PINS: workspace / KNOWN_KITS}
         texts = {name: file.read_text("utf-8") for name, file in files.items()}
