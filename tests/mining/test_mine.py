@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -12,14 +13,14 @@ from typer.testing import CliRunner
 from pinbench.analysis.summary import flagged_tasks
 from pinbench.cli.main import app
 from pinbench.errors import RefusedError
-from pinbench.mining.fairness import Outcome, keep_findings
+from pinbench.mining.fairness import Outcome, UnfairError, keep_findings, refuse_if_a_release
 from pinbench.mining.mine import mine_commits
 from pinbench.mining.miner import Miner
 from pinbench.mining.trials import Trials
 from pinbench.spec.workspace import load_campaign
 from pinbench.store.records import read_derivation, write_record
 from support.bench import Lab
-from support.commits import SUBMODULE, History, Link
+from support.commits import SUBMODULE, History, Link, change_of
 
 FIX = (
     "def halve(number, *, exact=False):\n    return number / 2 if exact else divmod(number, 2)[0]\n"
@@ -323,3 +324,19 @@ def test_bad_input_is_refused_before_anything_is_written(mined, tmp_path):
         with pytest.raises(RefusedError, match=message):
             mine_commits(repository, workspace, say=print, **more)
         assert not workspace.exists()
+
+
+@pytest.mark.parametrize(
+    ("message", "files", "is_dropped"),
+    [
+        ("v2.18.4", 6, True),
+        ("chore(release): 1.0.0-rc1", 6, True),
+        ("v2.18.4", 5, False),
+        ("Support TOML 1.1", 6, False),
+        ("Release 2.0\n\nTotals now skip missing prices.", 6, False),
+    ],
+)
+def test_a_whole_release_in_one_commit_is_no_task(tmp_path, message, files, is_dropped):
+    change = change_of(tmp_path, {"a.py": ""}, {f"shop{n}.py": "x = 1" for n in range(files)})
+    with pytest.raises(UnfairError, match="release") if is_dropped else nullcontext():
+        refuse_if_a_release(change, message)

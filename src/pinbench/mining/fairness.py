@@ -32,6 +32,10 @@ _EMPTY_WORD = re.compile(
     r"|minor|misc|more|new|of|on|refactor|small|some|stuff|tests?|the|things|to|up|update[sd]?|wip"
     r"|works?"
 )
+_ONLY_A_VERSION = re.compile(
+    r"(?i)(?:\W*(?:chore|prepare|release|bump|version|to|for)\b)*\W*v?\d+(?:\.\d+)+\S*"
+)
+_MOST_FILES_OF_A_RELEASE = 5
 
 
 class UnfairError(Exception):
@@ -139,6 +143,14 @@ class Mined(Part):
         """Say where to turn when no commit became a task."""
         is_all = self.commits[-1].reason in (FIRST_COMMIT, SHALLOW_END)
         return "The reasons are above." + ("" if is_all else " To look further back, raise --last.")
+
+
+def refuse_if_a_release(change: Change, request: str) -> None:
+    """Raise UnfairError for a release's many changes in one commit. A changelog tells only some."""
+    files = len(change.fix_lines)
+    if files > _MOST_FILES_OF_A_RELEASE and _ONLY_A_VERSION.fullmatch(request):
+        detail = f"{files} files of code, and only a version for a message. Give more with --texts"
+        raise UnfairError("is a whole release", detail)
 
 
 def give_away(text: str, shown: str, fix: Fix) -> str | None:

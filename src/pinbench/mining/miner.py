@@ -13,7 +13,14 @@ from pinbench.drafts.written import EditedError, write_unless_edited
 from pinbench.errors import PinbenchError, RefusedError, StoppedError, count
 from pinbench.harness.inventory_file import Seeding
 from pinbench.mining.change import BUILT, Change, Fix
-from pinbench.mining.fairness import FIRST_COMMIT, NO_FRAMEWORK, SHALLOW_END, Outcome, UnfairError
+from pinbench.mining.fairness import (
+    FIRST_COMMIT,
+    NO_FRAMEWORK,
+    SHALLOW_END,
+    Outcome,
+    UnfairError,
+    refuse_if_a_release,
+)
 from pinbench.mining.finishing import Finisher
 from pinbench.mining.frameworks import OwnCommand, plans_of, side_parts_of
 from pinbench.mining.image import CURE, ImageFiles
@@ -288,6 +295,7 @@ class Miner:
         must_build = bool(copies) or 0 < len(built) < len(change.sources)
         request, earlier = self.finisher.request(commit), self.known.get(draft.name)
         if not (kept or earlier):
+            refuse_if_a_release(change, request)
             refuse_if_too_large(change, fix, request)
         withheld = self.finisher.withheld(draft.name, commit, fix)
         _refuse_copies(fix, self.trials.kits_known(toolchain))
