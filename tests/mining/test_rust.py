@@ -9,7 +9,8 @@ from pinbench.mining.frameworks import plans_of, side_parts_of
 from pinbench.mining.interface import signatures_for
 from pinbench.mining.languages import dependencies_of
 from pinbench.mining.languages.rust import Rust
-from support.commits import change_of
+from pinbench.mining.mine import mine_commits
+from support.commits import History, change_of
 from support.mined_task import MinedTask
 
 PACKAGE = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
@@ -195,6 +196,15 @@ def test_an_agent_has_the_commits_crates_compiled_and_no_network(task):
     assert "tests::doubles ... ok" in said.stdout
     assert ("Compiling calc" in said.stderr, "itoa v" in said.stderr) == (True, False)
     assert "target" not in said.stdout
+
+
+def test_a_crate_from_a_submodule_is_named_as_the_cause(tmp_path, bubblewrap):
+    history = History(tmp_path / "project")
+    history.commit("Start", BEFORE)
+    manifest = f'{PACKAGE}\n[dependencies]\nwave = {{ path = "../wave" }}\n'
+    history.commit("Add halve, with a rest", CHANGES | {"calc/Cargo.toml": manifest})
+    outcome = mine_commits(history.path, tmp_path / "out", say=print).commits[0]
+    assert "needs the crate in wave, which the commit lacks" in outcome.detail
 
 
 def test_a_solution_may_have_its_own_modules_imports_and_tests(task):

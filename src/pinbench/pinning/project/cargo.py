@@ -16,7 +16,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from pinbench.errors import RefusedError, some
+from pinbench.errors import PinbenchError, RefusedError, some
 from pinbench.pinning.lock import CargoLock
 from pinbench.pinning.project.compiled import Workshop, put, sources_in
 from pinbench.pinning.project.install import DEPENDENCIES
@@ -72,6 +72,7 @@ _OPTIONS = "--keep-going --message-format=json-render-diagnostics"
 _HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
 """What Cargo puts in the names of all that it makes for one crate with one set of settings."""
 _LONG_AGO = (10**9, 10**9)
+_NO_MANIFEST = re.compile(r"failed to read `(.*)/Cargo\.toml`\s+Caused by:\s+No such file")
 
 
 def _manifests(project: CompiledProject, seed: Path) -> dict[str, dict[str, Any]]:
@@ -125,7 +126,16 @@ def _cargo(host: Path, words: list[str], doing: str, folder: Path) -> str:
     """Run Cargo on this machine, with the user's registries and credentials."""
     env = {**os.environ, "RUSTC": str(host / "bin/rustc"), "RUSTC_WRAPPER": ""}
     env.setdefault("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback")
-    return run_tool([host / "bin/cargo", *words], doing, cwd=folder, env=env)
+    try:
+        return run_tool([host / "bin/cargo", *words], doing, cwd=folder, env=env)
+    except PinbenchError as error:
+        if not (missing := _NO_MANIFEST.search(str(error))):
+            raise
+        place = os.path.relpath(missing[1], folder.resolve())
+        raise RefusedError(
+            f"Could not {doing}: a Cargo.toml needs the crate in {place}, which the commit lacks. "
+            "A task has no submodule's files, and none from outside the repository."
+        ) from None
 
 
 def _packages(root: Path) -> list[dict[str, Any]]:
