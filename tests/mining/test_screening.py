@@ -248,3 +248,26 @@ def test_a_short_request_gets_the_new_documentation_and_what_the_tests_say_of_th
         tmp_path / "b", fix, tests, "test_shows_pictures", more=more, request="Do " * 100
     )
     assert "documentation" not in told.interface
+
+
+def test_a_text_is_stated_if_it_was_only_a_comment_or_runs_into_a_placeholder(tmp_path):
+    old = "def go(code, what):\n    pass  # Could not load it\n"
+    fix = """\
+        def go(code, what):
+            warn("Could not load it")
+            warn(f"[page] Status {quote(code)}: going on without the stored {what} for now")
+    """
+    test = """\
+        def test_go():
+            said = go("gone", "some picture")
+            assert "Could not load it" in said and 'Status "gone"' in said
+            assert "without the stored parts" in said
+    """
+    found = screened(
+        tmp_path, {"a.py": old}, {"a.py": fix, "test_a.py": test}, ["test_a.py::test_go"]
+    )
+    assert [line for line in found.interface.split("\n") if line.startswith('- "')] == [
+        '- "Could not load it"',
+        r'- "Status \"gone\""',
+        '- "without the stored parts"',
+    ]

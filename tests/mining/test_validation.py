@@ -131,7 +131,9 @@ def test_the_same_dependencies_are_tried_three_times_for_any_number_of_commits(t
         tried.append(role)
         raise PinbenchError("403")
 
-    provisioner = SimpleNamespace(digest=lambda role: role[0], tools=tools)
+    provisioner = SimpleNamespace(
+        digest=lambda role: role[0], tools=tools, lock=SimpleNamespace(kits={})
+    )
     for role in ("a1", "a2", "a3", "a4", "b1"):
         with pytest.raises(PinbenchError, match="403"):
             trials._install(provisioner, role)

@@ -187,9 +187,9 @@ class Fix:
     def __init__(self, change: Change) -> None:
         self._change = change
         # Where a compiled copy is committed with its source, the source is the fix.
-        self._paths = [p for p in change.sources if not BUILT.search(p)] or change.sources
-        self.old_text = "\n".join(text_in(change.before, path) for path in self._paths)
-        self.new_text = "\n".join(map(change.added_text, self._paths))
+        self.paths = [p for p in change.sources if not BUILT.search(p)] or change.sources
+        self.old_text = "\n".join(text_in(change.before, path) for path in self.paths)
+        self.new_text = "\n".join(map(change.added_text, self.paths))
 
     @cached_property
     def lines(self) -> set[str]:
@@ -197,7 +197,7 @@ class Fix:
         old = _squeezed(self.old_text)
         lines = (
             _squeezed(_without_comment(line, path))
-            for path in self._paths
+            for path in self.paths
             for line in self._logic_in(path)
             if not _NOT_LOGIC.match(line)
         )
@@ -222,15 +222,15 @@ class Fix:
 
     def copies_in_seed(self) -> list[str]:
         seed = self._change.before
-        others = (p for p in seed if not is_for_tests(p) and p not in self._paths)
-        stems = set(map(_stem, self._paths))
+        others = (p for p in seed if not is_for_tests(p) and p not in self.paths)
+        stems = set(map(_stem, self.paths))
         likely = (p for p in others if BUILT.search(p) or _stem(p) in stems)
         return [path for path in likely if self.is_in(decoded(seed[path].content))]
 
     def copies_in(self, kits: Mapping[str, Path]) -> Iterator[str]:
         """Yield the files in these kits that are named like a fixed file and hold the fix."""
         for mount, root in kits.items():
-            for stem in sorted(set(map(_stem, self._paths))):
+            for stem in sorted(set(map(_stem, self.paths))):
                 for path in _by_stem(root).get(stem, ()):
                     if path.stat().st_size < _LARGEST_COPY and self.is_in(
                         decoded(path.read_bytes())
@@ -262,13 +262,13 @@ class Fix:
     def new_files(self) -> list[str]:
         """The source files that the fix adds, unless the seed has one of the same name."""
         taken = set(map(posixpath.basename, self._change.before))
-        return [path for path in self._paths if posixpath.basename(path) not in taken]
+        return [path for path in self.paths if posixpath.basename(path) not in taken]
 
     @cached_property
     def internals(self) -> set[str]:
         """The names in and around the fix that no test uses, so no prompt needs them."""
         change, names = self._change, words_in(self.new_text)
-        for path in self._paths:
+        for path in self.paths:
             lines, added = text_in(change.after, path).split("\n"), set(change.added[path])
             around = ""
             for index, line in enumerate(lines):

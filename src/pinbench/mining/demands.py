@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pinbench.mining.change import Change, Fix, is_for_tests, words_in
-from pinbench.mining.languages import CODE
+from pinbench.mining.languages import CODE, language_of
 from pinbench.mining.languages.protocol import text_in
 from pinbench.mining.reach import Line
 from pinbench.mining.source import NAME, Source, Text
@@ -42,7 +42,7 @@ _EXAMPLE = re.compile(r"(?:^|/)(?:docs?(?:_\w+)?|examples?)/")
 _FOR_PEOPLE = re.compile(
     r"(?i)(^|/)(\.|docs?/|readme|change(log|s)|history|llms)|\.(lock|sum|svg)$|-lock\.\w+$"
 )
-_LONGEST_TEXT = 240
+_LONGEST_TEXT, _SHORTEST_OVERLAP = 240, 5
 
 
 class Demand(NamedTuple):
@@ -64,7 +64,7 @@ class Demands:
         tests = "\n".join(text_in(change.after, path) for path in change.test_lines)
         others = (p for p in change.paths if not p.endswith(CODE) and not is_for_tests(p))
         read = [p for p in others if not _FOR_PEOPLE.search(p) or p.rpartition("/")[2] in tests]
-        self._old = "\n".join([fix.old_text, *(text_in(change.before, path) for path in read)])
+        self._old = "\n".join(_as_it_ran(change, path) for path in [*fix.paths, *read])
         self._old_names = words_in(self._old)
         written = (t for s, rows in self._sources for t in s.messages if rows.intersection(t.lines))
         self._literals = list(dict.fromkeys(text.value for text in written))
@@ -189,7 +189,29 @@ class Demands:
                 found += [Demand("text", whole) for whole in wholes if _can_state(whole)][:2]
                 if " " in part and _holds(self._prose, part) and _can_state(part):
                     found.append(Demand("text", part))
+        if not found and _can_state(plain) and self._overlaps_a_message(plain):
+            return [Demand("text", plain)]
         return found
+
+    def _overlaps_a_message(self, text: str) -> bool:
+        """Whether a text runs from the fixed words of a new message into one of its holes."""
+        words = text.split()
+        return len(words) > 1 and any(
+            ours == theirs and len(" ".join(ours)) >= _SHORTEST_OVERLAP
+            for own in self._beside_holes
+            for n in range(1, min(len(own), len(words) - 1) + 1)
+            for ours, theirs in ((own[-n:], words[:n]), (own[:n], words[-n:]))
+        )
+
+    @cached_property
+    def _beside_holes(self) -> list[list[str]]:
+        return [piece.split() for piece, whole in self._pieces if " " in piece and piece != whole]
+
+
+def _as_it_ran(change: Change, path: str) -> str:
+    """Return a file of the seed without its comments, whose words no test can have seen."""
+    text, language = text_in(change.before, path), language_of(path)
+    return Source(path, text, language).without_comments if language else text
 
 
 def _has_words(text: str) -> bool:

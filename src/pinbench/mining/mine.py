@@ -71,6 +71,7 @@ def mine_commits(
     prompts_in(workspace)
     image = own_image(source, image, dockerfile, say)
     miner = Miner(source, workspace, command, repeats, programs, provider, supplied, image)
+    miner.trials.say = say
     commits = source.history(last or FURTHEST)
     if miner.image:
         say(f"Searching {miner.image} for copies of the project")

@@ -228,7 +228,10 @@ class _Screening:
             if case.statement and case.statement.title is None:
                 # Parameters are the test's data, and may differ each time.
                 label = re.split(r"\[| > \(", label)[0]
-            label = " ".join(label.split())[:_LONGEST_NAME]
+            label = " ".join(label.split())
+            while len(label) > _LONGEST_NAME and " > " in label:
+                label = label.partition(" > ")[2]
+            label = label[:_LONGEST_NAME]
             if label not in labels and taken[case] < _MOST_OF_ONE:
                 labels[label] = case
                 taken[case] += 1

@@ -189,6 +189,11 @@ class Source:
                 found.append(text)
         return found
 
+    @property
+    def without_comments(self) -> str:
+        rows = enumerate(self._raw)
+        return "\n".join(row.replace(self._comments.get(line, ""), "") for line, row in rows)
+
     def comments_in(self, lines: Iterable[int]) -> Iterator[str]:
         """Yield each comment on these lines as one line. One may go on over several."""
         said = sorted(self._comments.keys() & set(lines))

@@ -7,7 +7,7 @@ That campaign, pins/mined.yaml, is free: its agent replays each commit.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -224,6 +224,7 @@ class Trials:
     ) -> None:
         self.outputs = Outputs.of(workspace, CAMPAIGN)
         self.stop = threading.Event()
+        self.say: Callable[[str], None] = lambda _: None
         self._workspace, self._like, self._image = workspace, like, image
         self._kit_record = workspace / RECORDS / "kits.json"
         self._execution = self.outputs.current(fresh=True)
@@ -270,6 +271,10 @@ class Trials:
         failures = self._failures.setdefault(provisioner.digest(role), [])
         if len(failures) >= _MOST_INSTALLS:
             raise PinbenchError(failures[-1])
+        if role in provisioner.lock.kits and not provisioner.is_installed(role):
+            self.say(
+                f"Installing the dependencies of {role.partition('/')[2]}, which can take minutes"
+            )
         try:
             provisioner.tools(role)
         except PinbenchError as error:

@@ -173,7 +173,7 @@ def _too_few(tasks: int) -> list[str]:
         lack = f"With fewer than {FEWEST_TO_ABLATE} tasks, stage 3 may decide on no part."
     else:
         return []
-    return [f"{lack} To find more, raise --last or --tasks."]
+    return [f"{lack} If the history has more, raise --last or --tasks."]
 
 
 def _quoted(workspace: Path) -> str:
