@@ -8,7 +8,8 @@ from pinbench.mining.frameworks import plans_of
 from pinbench.mining.screening import refuse_if_too_large, screen
 from support.commits import change_of
 
-REQUEST = "Show pictures in the page"
+TITLE = "Show pictures in the page"
+REQUEST = f"{TITLE}. " * 6
 PAGE = "def page(parts):\n    return ''.join(parts)\n"
 PLAIN = "def test_shows_pictures():\n    assert page([1])\n"
 
@@ -75,7 +76,7 @@ def test_a_search_for_what_the_request_says_counts_and_one_in_the_same_class_doe
                 assert "b.off(c)" in JS
     """
     names = [f"TestJs::test_{name}" for name in ("observes", "skips", "stops")]
-    found = of_page(tmp_path, fix, tests, *names, request="Watch the page, until `b.off(c)`")
+    found = of_page(tmp_path, fix, tests, *names, request=f"{REQUEST} Until `b.off(c)`")
     assert (list(found.left_out), found.relies_on) == ([f"test_page.py::{names[1]}"], ["b.off(c)"])
 
 
@@ -177,7 +178,7 @@ def test_a_changed_fixture_of_pytest_brings_in_the_files_that_ask_for_it(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("request_", "name", "lines"), [("fix some bugs", "test_it", 1), (REQUEST, "test_large", 700)]
+    ("request_", "name", "lines"), [("fix some bugs", "test_it", 1), (TITLE, "test_large", 700)]
 )
 def test_a_message_that_does_not_say_what_is_wanted_makes_no_task(tmp_path, request_, name, lines):
     test = f"def {name}():\n    assert page([1])\n"
@@ -270,4 +271,29 @@ def test_a_text_is_stated_if_it_was_only_a_comment_or_runs_into_a_placeholder(tm
         '- "Could not load it"',
         r'- "Status \"gone\""',
         '- "without the stored parts"',
+    ]
+
+
+def test_a_title_alone_gets_the_new_assertions_of_the_tests_that_count(tmp_path):
+    fix = "def page(parts):\n    return render_every_picture(parts, lazily=True)\n"
+    tests = """\
+        def test_shows_pictures():
+            shown = page([])
+            assert shown.query == {}  # Even if empty
+            for part in (1, 2):
+                assert page(
+                    [part],
+                ).size == 1
+            with pytest.raises(KeyError):
+                page(None)
+        def test_other():
+            assert page([1]) == snapshot_html
+    """
+    more = {"__snapshots__/test_page/test_other.html": "<img>"}
+    names = "test_shows_pictures", "test_other"
+    found = of_page(tmp_path, fix, tests, *names, more=more, request=TITLE)
+    assert found.interface.partition("they assert:\n\n")[2].split("\n") == [
+        "    assert shown.query == {}",
+        "    assert page([part]).size == 1",
+        "    with pytest.raises(KeyError): page(None)",
     ]

@@ -551,7 +551,7 @@ def test_a_pilot_at_its_worst_leaves_most_of_the_budget(tmp_path):
 def test_a_design_says_what_its_tasks_are_too_few_for(tmp_path, tasks, said):
     given = {"arms": ["plain"], "agents": [AGENT], "models": ["none"], "budget": Budget(ceiling=99)}
     lines = write_design(tmp_path, scenarios=[f"t{n}" for n in range(tasks)], **given)
-    assert [said in line for line in lines if "To find more" in line] == [True] * bool(said)
+    assert [said in line for line in lines if "If the history" in line] == [True] * bool(said)
 
 
 def test_tasks_that_may_give_their_fix_away_are_taken_last(tmp_path):

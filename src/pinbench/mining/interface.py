@@ -150,8 +150,9 @@ def interface_text(
     demands: Iterable[Demand],
     tests: Sequence[str],
     documentation: str = "",
+    assertions: Sequence[str] = (),
 ) -> str:
-    """Join documentation, signatures, new files, demands and tests' names. Any may be empty."""
+    """Join documentation, signatures, files, demands, tests and assertions. Any may be empty."""
     shown = words_in("\n".join(blocks))
     wanted = sorted({each for each in demands if each.value not in shown})
     texts = [each.value for each in wanted if each.kind == "text"]
@@ -176,6 +177,8 @@ def interface_text(
         paragraphs += [f"Tests will expect these exact texts{holes}:", _listed(quoted)]
     if tests:
         paragraphs += ["These new or changed tests will check your work:", _listed(tests)]
+    if assertions:
+        paragraphs += ["Among other things, they assert:", indent("\n".join(assertions), "    ")]
     return "\n\n".join(paragraphs)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice, zip_longest
 
 from pinbench.errors import count
 from pinbench.mining.change import Change, Fix, coined_in, words_in
@@ -28,6 +29,8 @@ _LINES_UNSAID, _LINES_A_WORD = 600, 4
 """How large a fix may be: so many lines, and so many more for each word of its request."""
 _WORDS_ENOUGH, _MOST_DOCUMENTED = 100, 2000
 """A request with fewer words gets up to so many characters of the commit's documentation."""
+_WORDS_OF_A_TITLE, _MOST_ASSERTIONS, _LONGEST_ASSERTION = 30, 40, 240
+"""A request with fewer words, its documentation included, gets so many of the tests' assertions."""
 _LONGEST_EXPLANATION, _WORDS_OF_A_REMARK = 400, 5
 _TOO_THIN = "its message does not say what is wanted"
 _RECORDED = re.compile(r"(?i)snapshot|golden|cassette|approv")
@@ -204,7 +207,26 @@ class _Screening:
         if not telling_words(" ".join(told)):
             detail = "nor do the names of its tests. Give its issue with --texts"
             raise UnfairError(_TOO_THIN, detail)
-        return interface_text(blocks, loaded, stated, names, documentation)
+        is_thin = len(f"{said} {documentation}".split()) < _WORDS_OF_A_TITLE
+        assertions = self._assertions(bare) if is_thin else []
+        return interface_text(blocks, loaded, stated, names, documentation, assertions)
+
+    def _assertions(self, shown: str) -> list[str]:
+        """Return the first of the tests' new assertions, taking from each test in turn."""
+        cases = filter(None, dict.fromkeys(map(self._cases.get, self._kept(self._written))))
+        of_each = [
+            [
+                text
+                for lines, text in source.assertions_in(statement)
+                if not self._change.test_lines.get(source.path, set()).isdisjoint(lines)
+                if len(text) <= _LONGEST_ASSERTION and not give_away(text, shown, self._fix)
+            ]
+            for source, statement in cases
+            if statement
+        ]
+        in_turns = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*of_each))))
+        chosen = set(islice(in_turns, _MOST_ASSERTIONS))
+        return [text for text in dict.fromkeys(chain.from_iterable(of_each)) if text in chosen]
 
     def _documentation(self, said: str, shown: str) -> str:
         """Return the start of the commit's new documentation, if its request says little."""

@@ -26,6 +26,10 @@ _CURRIED = re.compile(r"each|for|If")
 _IMPORTS = re.compile(
     r"\s*(?:import\b(?![.(])|from \S+ import\b|export\s+(?:type\s+)?[{*]|(?:pub\S* )?use\s)"
 )
+_ASSERTS = re.compile(
+    r"\s*(?:await |with )?(?:assert\b|assert_\w+!|expect[.(]|require\.|pytest\.raises"
+    r"|[\w.]+\.assert(?:_|[A-Z]))"
+)
 _GOES_ON = re.compile(r"[)\]}{>]|where\b")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "'": "'", "`": "`", "\\": "\\", "\n": ""}
@@ -193,6 +197,18 @@ class Source:
     def without_comments(self) -> str:
         rows = enumerate(self._raw)
         return "\n".join(row.replace(self._comments.get(line, ""), "") for line, row in rows)
+
+    def assertions_in(self, statement: Statement) -> Iterator[tuple[range, str]]:
+        """Yield the lines of each assertion within a statement, and its text as one line."""
+        for each in statement.children:
+            if _ASSERTS.match(self.code[each.head]):
+                rows = (self._raw[n].replace(self._comments.get(n, ""), "") for n in each.lines)
+                yield (
+                    each.lines,
+                    re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", " ".join(map(str.strip, rows))),
+                )
+            else:
+                yield from self.assertions_in(each)
 
     def comments_in(self, lines: Iterable[int]) -> Iterator[str]:
         """Yield each comment on these lines as one line. One may go on over several."""
