@@ -56,6 +56,11 @@ def is_for_tests(path: str) -> bool:
     return bool(folder_of_tests(path) or is_named)
 
 
+def subject_of(path: str) -> str:
+    """Return what a file is about: `cart` for cart.py, test_cart.py and cart.test.ts."""
+    return re.sub(r"^test_|_test$", "", posixpath.basename(path).partition(".")[0])
+
+
 @dataclass(frozen=True)
 class Change:
     """A commit's files before and after, less the harness and what no scenario can hold."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pinbench.errors import RefusedError
 from pinbench.harness.trees import Tree
-from pinbench.mining.change import Change
+from pinbench.mining.change import Change, subject_of
 from pinbench.mining.languages import CODE, FRAMEWORKS, LANGUAGES, language_of
 from pinbench.mining.languages.protocol import Language, OptionalSet, Plan, folders_above
 from pinbench.mining.reach import users_of
@@ -81,7 +81,7 @@ def _chosen(change: Change) -> list[str]:
             shared = len(posixpath.commonpath([path, user]).split("/"))
             nearness[user] = max(shared, nearness.get(user, 0))
     about = {word for path in change.sources for word in _words_of(path)}
-    ranked = sorted(nearness, key=lambda p: (_subject_of(p) not in about, -nearness[p], p))
+    ranked = sorted(nearness, key=lambda p: (subject_of(p) not in about, -nearness[p], p))
     return sorted([*own, *ranked[:_MOST_USERS]])
 
 
@@ -90,18 +90,13 @@ def _likely_users(helper: str, cases: Sequence[str], *, must_be_some: bool) -> s
     for folder in folders_above(helper):
         if near := {case for case in cases if case.startswith(folder)}:
             words = _words_of(helper)
-            named = {case for case in near if _subject_of(case) in words}
+            named = {case for case in near if subject_of(case) in words}
             return named or (near if must_be_some or not helper.endswith(CODE) else set())
     return set()
 
 
 def _words_of(path: str) -> set[str]:
-    return set(map(_subject_of, path.split("/")))
-
-
-def _subject_of(path: str) -> str:
-    """Return what a file is about: `cart` for cart.py, test_cart.py and cart.test.ts."""
-    return re.sub(r"^test_|_test$", "", posixpath.basename(path).partition(".")[0])
+    return set(map(subject_of, path.split("/")))
 
 
 def _is_case(tree: Tree, path: str) -> bool:

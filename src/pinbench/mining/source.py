@@ -195,18 +195,17 @@ class Source:
 
     @property
     def without_comments(self) -> str:
-        rows = enumerate(self._raw)
-        return "\n".join(row.replace(self._comments.get(line, ""), "") for line, row in rows)
+        return "\n".join(map(self._without_comment, range(len(self._raw))))
+
+    def _without_comment(self, line: int) -> str:
+        return self._raw[line].replace(self._comments.get(line, ""), "")
 
     def assertions_in(self, statement: Statement) -> Iterator[tuple[range, str]]:
         """Yield the lines of each assertion within a statement, and its text as one line."""
         for each in statement.children:
             if _ASSERTS.match(self.code[each.head]):
-                rows = (self._raw[n].replace(self._comments.get(n, ""), "") for n in each.lines)
-                yield (
-                    each.lines,
-                    re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", " ".join(map(str.strip, rows))),
-                )
+                text = " ".join(self._without_comment(line).strip() for line in each.lines)
+                yield each.lines, re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", text)
             else:
                 yield from self.assertions_in(each)
 

@@ -6,7 +6,7 @@ The project's existing tests guard such a task, but cannot say whether a run did
 import posixpath
 import re
 
-from pinbench.mining.change import BUILT, Change, Fix, is_for_tests, words_in
+from pinbench.mining.change import BUILT, Change, Fix, is_for_tests, subject_of, words_in
 from pinbench.mining.languages import CODE, language_of
 from pinbench.mining.languages.protocol import folders_above, text_in
 
@@ -45,9 +45,8 @@ def guards_of(change: Change) -> list[str]:
     folders = {folder for path in code for folder in folders_above(path)}
 
     def nearness(test: str) -> tuple[bool, bool, int]:
-        name = posixpath.basename(test).partition(".")[0]
         return (
-            name.removeprefix("test_").removesuffix("_test") in {s.lstrip("_") for s in stems},
+            subject_of(test) in {s.lstrip("_") for s in stems},
             not stems.isdisjoint(words_in(text_in(tree, test))),
             max(map(len, filter(test.startswith, folders))),
         )
